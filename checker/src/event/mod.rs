@@ -1,0 +1,106 @@
+//! The events of a history, as owned values.
+//!
+//! Three kinds of process write to a history: clients make calls, the nemesis injects faults, and
+//! the observer notes what the nodes report.
+
+pub(crate) mod nemesis;
+pub(crate) mod observation;
+
+use serde::{Deserialize, Serialize};
+
+use nemesis::Nemesis;
+use observation::Observation;
+
+/// One partition of the log. `0` and `"0"` are the same key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Key(u32);
+
+impl From<u32> for Key {
+    fn from(partition: u32) -> Self {
+        Key(partition)
+    }
+}
+
+/// What a record holds. Values are unique within a key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Value(i64);
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Value(number)
+    }
+}
+
+/// One line of a history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// Nanoseconds on one monotonic clock.
+    pub time: u64,
+    /// The node that served the call, or that the observation is about.
+    pub node: Option<String>,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    Call(Call),
+    Nemesis(Nemesis),
+    /// `seq` is the number that the node gave the line. It starts again when the node restarts.
+    Observer {
+        seq: Option<u64>,
+        observation: Observation,
+    },
+}
+
+/// The start or the end of a client's call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub process: u64,
+    pub phase: Phase,
+    pub op: Op,
+    pub error: Option<String>,
+    /// The leader epoch that acknowledged a send, where the system says.
+    pub epoch: Option<u64>,
+}
+
+/// An event's `type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The call began.
+    Invoke,
+    /// It happened.
+    Ok,
+    /// It certainly did not happen.
+    Fail,
+    /// Nobody knows whether it happened.
+    Info,
+}
+
+/// What a call does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// A `send`, a `poll` or, with steps of both kinds, a `txn`.
+    Steps(Vec<Step>),
+    Assign {
+        keys: Vec<Key>,
+        rewind: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// A send with no answer yet.
+    Send {
+        key: Key,
+        value: Value,
+    },
+    Sent {
+        key: Key,
+        offset: Option<u64>,
+        value: Value,
+    },
+    /// A poll with no answer yet.
+    Poll,
+    /// For each key, the offsets and values that came back.
+    Polled(Vec<(Key, Vec<(u64, Value)>)>),
+}

@@ -1,0 +1,215 @@
+//! What the `"observer"` process writes: the frame of a run, and what its nodes report.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Value};
+
+/// The variant is the event's `f`, and its content the `value`. The event's `node` says who
+/// reported it. `leo` is a log end offset and `hw` a high watermark.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "f", content = "value", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+pub enum Observation {
+    RunStart(Box<RunStart>),
+    RunEnd {
+        outcome: Ending,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// A scenario step begins. Steps count from 1, and `closing` marks those that the runner adds.
+    Step {
+        number: u64,
+        text: String,
+        closing: bool,
+    },
+    /// The controller chose a leader.
+    Election {
+        key: Key,
+        leader: String,
+        epoch: u64,
+        isr: Vec<String>,
+        drawn_from: Electorate,
+    },
+    /// The controller changed the ISR or the ELR, or left the partition without a leader.
+    IsrChange {
+        key: Key,
+        leader: Option<String>,
+        epoch: u64,
+        isr: Vec<String>,
+        elr: Vec<String>,
+    },
+    /// A replica took office, or began to follow, in `epoch`. The offsets are from before any cut.
+    Role {
+        key: Key,
+        role: Role,
+        epoch: u64,
+        leo: u64,
+        hw: u64,
+    },
+    /// A replica following in `epoch` dropped the records from `to` up to `from`. `hw` is from before.
+    Truncate {
+        key: Key,
+        from: u64,
+        to: u64,
+        hw: u64,
+        epoch: u64,
+        leader: String,
+        rule: TruncationRule,
+    },
+    /// The record appended at `offset` has another epoch than the one before it, or is the first.
+    EpochBoundary {
+        key: Key,
+        offset: u64,
+        epoch: u64,
+    },
+    /// A replica opened its log. `clean` says whether it found a clean-shutdown marker.
+    Recover {
+        key: Key,
+        leo: u64,
+        hw: u64,
+        clean: bool,
+        torn_bytes: u64,
+    },
+    /// A replica's offsets, reported now and then while they move.
+    Sample {
+        key: Key,
+        leo: u64,
+        hw: u64,
+    },
+    /// A node exited without being asked to.
+    NodeExit {
+        status: String,
+        blame: Blame,
+        output: String,
+    },
+    /// A consumer rewound `key` after the faults ended. It is `complete` if it reached the probe.
+    FinalRead {
+        key: Key,
+        complete: bool,
+    },
+    ReplicaLog(ReplicaLog),
+}
+
+/// Opens every history that floodmark records.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct RunStart {
+    pub format: u32,
+    /// floodmark's version.
+    pub version: String,
+    pub target: String,
+    pub hosts: String,
+    /// The replicas. Each must have a final log of each key, unless `skipped` has `replica-logs`.
+    pub nodes: Vec<String>,
+    pub controllers: Vec<String>,
+    pub keys: Vec<Key>,
+    pub settings: BTreeMap<String, String>,
+    pub mode: Mode,
+    pub seed: Option<u64>,
+    /// The scenario's name, title and prose, or empty for random faults.
+    pub scenario: String,
+    pub title: String,
+    pub about: String,
+    /// The kinds of fault that were asked for.
+    pub faults: Vec<String>,
+    /// Whether the target, under these settings, promises to survive these faults.
+    pub promised: bool,
+    /// Why it does or does not, as a sentence.
+    pub promise: String,
+    /// Kinds of anomaly that fail nothing in this run.
+    pub allow: Vec<String>,
+    /// What the target cannot do, such as `replica-logs`.
+    pub skipped: Vec<String>,
+    /// A command line that runs the same test again.
+    pub command: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    #[default]
+    Random,
+    Live,
+    Lockstep,
+}
+
+/// How a run ended. Only `Complete` can support a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Complete,
+    /// A signal cut the run off.
+    Interrupted,
+    /// The cluster did not come back after the faults were undone.
+    Unrecovered,
+    /// The cluster refused a scenario step.
+    Refused,
+    /// floodmark or the machine failed.
+    Failed,
+}
+
+/// The set that an election drew its winner from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Electorate {
+    Isr,
+    Elr,
+    /// The last replica to have left the ISR.
+    LastMember,
+    /// Any live replica.
+    Unclean,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Leader,
+    Follower,
+}
+
+/// What a replica cut its log back to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TruncationRule {
+    OwnHighWatermark,
+    /// Its own high watermark, because it had no epoch to ask about or got no answer.
+    FallbackHighWatermark,
+    LeaderHighWatermark,
+    /// The start of the leader's epoch.
+    EpochStart,
+    /// The end of an epoch, by the leader's epoch cache or its own.
+    EpochEnd,
+    LeaderLogEnd,
+    #[serde(other)]
+    Other,
+}
+
+/// Who answers for an exit that nobody asked for. Only `Node` is the anomaly `node-crash`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Blame {
+    Node,
+    /// A full disk, a file limit or no memory.
+    Machine,
+    /// The target declares this exit deliberate.
+    Deliberate,
+}
+
+/// A piece of one replica's log. A long log takes several, in order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ReplicaLog {
+    pub key: Key,
+    /// False for the snapshot that a lockstep run takes after each step.
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    #[serde(default)]
+    pub leader: bool,
+    pub high_watermark: u64,
+    /// Each record's offset, value and epoch.
+    pub records: Vec<(u64, Value, Option<u64>)>,
+    /// Marks the last piece of a log that was read whole.
+    #[serde(default)]
+    pub complete: bool,
+}

@@ -1,0 +1,1 @@
+//! Hosts, links and faults for floodmark.
