@@ -1,0 +1,27 @@
+//! What can go wrong on the hosts.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::{Host, State};
+
+/// A request that the hosts could not carry out.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum HostError {
+    #[error("there is no host named {0} that runs a process")]
+    Unknown(Host),
+    #[error("the host name {0} is already taken")]
+    NameTaken(Host),
+    /// Also the answer when the process ends by itself just before the request reaches it.
+    #[error("cannot {action} {host}: it is {state}")]
+    WrongState { host: Host, action: &'static str, state: State },
+    #[error("{} is not a file inside the data folder of {host}", path.display())]
+    OutsideData { host: Host, path: PathBuf },
+    #[error("{host} did not {action} in time")]
+    Stuck { host: Host, action: &'static str },
+    #[error("the hosts have been shut down")]
+    ShutDown,
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+}

@@ -1,0 +1,117 @@
+//! The seam between a test and the place where its processes run.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::{FaultKind, Healing, HostError, Link, Program, Rule};
+
+/// The name of a place that runs one process. Cheap to clone.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Host(Arc<str>);
+
+impl Host {
+    pub fn new(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    /// The workload's end of the network. It always exists, runs nothing, and only dials.
+    pub fn clients() -> Self {
+        Self::new("clients")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// What a host's process is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Down,
+    Running,
+    Paused,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Down => "down",
+            Self::Running => "running",
+            Self::Paused => "paused",
+        })
+    }
+}
+
+/// Where the processes run, and how a fault reaches them.
+///
+/// A method returns once its effect has been seen. Asking for the state that a host is already in
+/// (killing one that is down, pausing one that is paused, resuming one that runs) does nothing.
+/// No process outlives floodmark, however floodmark ends.
+#[async_trait]
+pub trait Hosts: Send + Sync {
+    /// The faults that these hosts can carry out.
+    fn faults(&self) -> &[FaultKind];
+
+    /// What the host's process should bind. Port 0 leaves the choice to the system.
+    fn listen_address(&self, host: &Host) -> SocketAddr;
+
+    /// Says where the host's process does listen. It holds until that process ends.
+    fn announce(&self, host: &Host, address: SocketAddr);
+
+    /// What `from` dials to reach `to`. It stays the same for the whole run.
+    ///
+    /// # Panics
+    /// If either is not one of these hosts, or `to` is [`Host::clients`].
+    fn address(&self, from: &Host, to: &Host) -> SocketAddr;
+
+    /// A way to the host that no rule touches. `None` unless it is up and has announced itself.
+    fn direct_address(&self, host: &Host) -> Option<SocketAddr>;
+
+    fn state(&self, host: &Host) -> State;
+
+    /// Starts a process on a host that is down.
+    async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError>;
+
+    /// Ends the process without warning, paused or not. Returns after the watcher has been told.
+    async fn kill(&self, host: &Host) -> Result<(), HostError>;
+
+    /// Asks the process to end, resuming it if need be, and kills it if `grace` runs out.
+    async fn stop(&self, host: &Host, grace: Duration) -> Result<(), HostError>;
+
+    /// Freezes the process, and returns once it is seen to be frozen.
+    async fn pause(&self, host: &Host) -> Result<(), HostError>;
+
+    async fn resume(&self, host: &Host) -> Result<(), HostError>;
+
+    /// Power loss, on a host that is down: shortens each file, named relative to the data folder,
+    /// to at most the given length. A missing file loses nothing. Returns the bytes lost.
+    async fn cut_files(&self, host: &Host, lengths: &[(PathBuf, u64)]) -> Result<u64, HostError>;
+
+    /// Empties the data folder of a host that is down.
+    async fn wipe(&self, host: &Host) -> Result<(), HostError>;
+
+    /// Sets a link's rule. Once it returns no byte crosses a cut link, even one sent earlier.
+    /// A link that these hosts lack carries nothing, so its rule changes nothing.
+    fn set_rule(&self, link: &Link, rule: Rule);
+
+    /// Opens every link.
+    fn heal(&self, healing: Healing);
+
+    /// Counts the bytes, connections and closes that the link has held back or delayed. It never
+    /// falls, and a rise is the proof that a rule had an effect.
+    fn affected(&self, link: &Link) -> u64;
+
+    /// Kills and reaps every process, and closes every socket. Nothing can be started afterwards.
+    async fn shutdown(&self);
+}

@@ -1,0 +1,52 @@
+//! What a host runs, and how its output and its end are observed.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::Host;
+
+/// A process to start on a host.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Program {
+    pub executable: PathBuf,
+    pub args: Vec<OsString>,
+    /// Added to floodmark's own environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// The folder that disk faults act on. It is made if it is missing.
+    pub data: PathBuf,
+    /// The file that lines of output are appended to, up to a limit.
+    pub log: PathBuf,
+}
+
+/// Hears what the processes say, and when they end.
+///
+/// Its methods must not block. They may call the synchronous methods of [`Hosts`](crate::Hosts).
+pub trait Watcher: Send + Sync {
+    /// One whole line of standard output, without its line ending, promptly and in order.
+    ///
+    /// A line that is overlong, or that the process left unfinished, goes only to the log.
+    fn line(&self, host: &Host, line: &str) -> Keep;
+
+    /// Called once for each start, after the last line. The host is already [`Down`].
+    ///
+    /// [`Down`]: crate::State::Down
+    fn exited(&self, host: &Host, exit: Exit);
+}
+
+/// Whether a line of standard output is copied to the log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    Yes,
+    No,
+}
+
+/// How a process ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Exit {
+    /// A kill, a stop or the shutdown ended it. False whenever its status shows otherwise.
+    pub asked: bool,
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+    /// The last few lines of standard error.
+    pub stderr_tail: String,
+}
