@@ -1,0 +1,138 @@
+//! The small values that everything else is made of.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::MAX_NODES;
+
+macro_rules! number {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub(crate) struct $name(pub(crate) $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(formatter)
+            }
+        }
+    };
+}
+
+number! {
+    /// A record's place in its partition.
+    Offset(u64)
+}
+number! {
+    /// A leader epoch. Each election raises it.
+    Epoch(u64)
+}
+number! {
+    /// A partition's number.
+    Key(u32)
+}
+number! {
+    /// One life of a replica's process. The controller hands out a higher one at each registration.
+    Incarnation(u64)
+}
+number! {
+    /// Names a request that is waiting for its answer.
+    Ticket(u64)
+}
+
+impl Offset {
+    pub(crate) fn plus(self, records: usize) -> Offset {
+        Offset(self.0.saturating_add(records as u64))
+    }
+}
+
+impl Key {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A replica, by its place in node order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "u8")]
+pub(crate) struct NodeId(u8);
+
+impl NodeId {
+    pub(crate) fn new(index: usize) -> NodeId {
+        assert!(index < MAX_NODES);
+        NodeId(index as u8)
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+impl TryFrom<u8> for NodeId {
+    type Error = &'static str;
+
+    fn try_from(index: u8) -> Result<NodeId, Self::Error> {
+        if usize::from(index) < MAX_NODES { Ok(NodeId(index)) } else { Err("there is no such node") }
+    }
+}
+
+/// A set of replicas, which iterates in node order.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct NodeSet(u8);
+
+impl NodeSet {
+    pub(crate) const EMPTY: NodeSet = NodeSet(0);
+
+    pub(crate) fn first(count: usize) -> NodeSet {
+        (0..count).map(NodeId::new).collect()
+    }
+
+    pub(crate) fn only(node: NodeId) -> NodeSet {
+        NodeSet(1 << node.0)
+    }
+
+    pub(crate) fn contains(self, node: NodeId) -> bool {
+        self.0 & (1 << node.0) != 0
+    }
+
+    pub(crate) fn with(self, node: NodeId) -> NodeSet {
+        self.union(NodeSet::only(node))
+    }
+
+    pub(crate) fn without(self, node: NodeId) -> NodeSet {
+        self.minus(NodeSet::only(node))
+    }
+
+    pub(crate) fn union(self, other: NodeSet) -> NodeSet {
+        NodeSet(self.0 | other.0)
+    }
+
+    pub(crate) fn minus(self, other: NodeSet) -> NodeSet {
+        NodeSet(self.0 & !other.0)
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.iter().count()
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = NodeId> {
+        (0..MAX_NODES).map(NodeId::new).filter(move |node| self.contains(*node))
+    }
+}
+
+impl FromIterator<NodeId> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> NodeSet {
+        nodes.into_iter().fold(NodeSet::EMPTY, NodeSet::with)
+    }
+}
+
+impl fmt::Debug for NodeSet {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_set().entries(self.iter().map(NodeId::index)).finish()
+    }
+}

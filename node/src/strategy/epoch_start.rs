@@ -1,0 +1,17 @@
+//! Unsafe: after a missed election the logs part before the start of the leader's epoch.
+
+use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+
+pub(super) const RULES: Rules = Rules {
+    name: "epoch-start",
+    aliases: &[],
+    summary: "Cut to the start of the leader's epoch (the textbook account of leader epochs)",
+    safe: false,
+    reconcile,
+    cache: CacheStyle::Terms,
+    fetch: FetchStyle::Plain,
+};
+
+fn reconcile(_: &LogView, answer: Option<&Answer>) -> Move {
+    answer.map_or(Move::Ask, |leader| Move::Cut(leader.epoch_start, Rule::EpochStart))
+}

@@ -1,0 +1,20 @@
+//! Safe: the cuts of `kip279` with no handshake, because the leader checks every fetch.
+
+use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules, kip279};
+
+pub(super) const RULES: Rules = Rules {
+    name: "kip595",
+    aliases: &["leader-epoch"],
+    summary: "The cuts of kip279, found by every fetch with no handshake (Kafka 2.8 on)",
+    safe: true,
+    reconcile,
+    cache: CacheStyle::Terms,
+    fetch: FetchStyle::WithEpoch,
+};
+
+fn reconcile(own: &LogView, answer: Option<&Answer>) -> Move {
+    match kip279::reconcile(own, answer) {
+        Move::Ask => Move::Fetch,
+        cut => cut,
+    }
+}

@@ -1,0 +1,17 @@
+//! Unsafe: a new leader's HW may be below acknowledged records, or above ones that it never had.
+
+use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+
+pub(super) const RULES: Rules = Rules {
+    name: "leader-hw",
+    aliases: &[],
+    summary: "Cut to the leader's high watermark (the textbook account of the old design)",
+    safe: false,
+    reconcile,
+    cache: CacheStyle::Terms,
+    fetch: FetchStyle::Plain,
+};
+
+fn reconcile(_: &LogView, answer: Option<&Answer>) -> Move {
+    answer.map_or(Move::Ask, |leader| Move::Cut(leader.hw, Rule::LeaderHighWatermark))
+}

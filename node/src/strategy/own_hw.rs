@@ -1,0 +1,17 @@
+//! Unsafe: a follower's HW trails the leader's, so acknowledged records lie above it.
+
+use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+
+pub(super) const RULES: Rules = Rules {
+    name: "own-hw",
+    aliases: &["high-watermark"],
+    summary: "Cut to the follower's own high watermark (Kafka up to 0.10.2)",
+    safe: false,
+    reconcile,
+    cache: CacheStyle::Terms,
+    fetch: FetchStyle::Plain,
+};
+
+fn reconcile(own: &LogView, _: Option<&Answer>) -> Move {
+    Move::Cut(own.hw, Rule::OwnHighWatermark)
+}

@@ -1,0 +1,49 @@
+use super::*;
+
+/// Reconciles a follower with a leader as far as the handshake goes, and returns its new LEO.
+fn reconciled(strategy: &str) -> u64 {
+    // The logs agree up to 2. The follower's epoch 2 and the leader's epoch 1 each missed the other.
+    let (mut epochs, mut leo) = (EpochCache::of(&[(0, 0), (2, 2)]), Offset(6));
+    let leader = EpochCache::of(&[(0, 0), (1, 3), (3, 5)]);
+    let rules = strategy.parse::<Strategy>().unwrap().rules();
+    let mut answer = None;
+    loop {
+        match (rules.reconcile)(&LogView { leo, hw: Offset(1), epochs: &epochs }, answer.take().as_ref()) {
+            Move::Ask => {
+                let epoch_end = rules.end_of(&leader, epochs.latest().unwrap(), Offset(7));
+                answer = Some(Answer { hw: Offset(4), epoch_start: Offset(5), epoch_end });
+            }
+            Move::Fetch => return leo.0,
+            Move::Cut(to, _) => return to.min(leo).0,
+            Move::CutAndRepeat(to, _) => {
+                leo = leo.min(to);
+                epochs.truncate(leo);
+            }
+        }
+    }
+}
+
+#[test]
+fn each_strategy_cuts_to_its_own_mark() {
+    let cuts = ["own-hw", "leader-hw", "epoch-start", "kip101", "kip279", "kip595"].map(reconciled);
+    assert_eq!(cuts, [1, 4, 5, 5, 2, 6]);
+}
+
+#[test]
+fn epoch_strategies_fall_back_on_the_own_hw() {
+    let silence = Answer { hw: Offset(4), epoch_start: Offset(5), epoch_end: None };
+    for name in ["kip101", "kip279", "kip595"] {
+        let reconcile = name.parse::<Strategy>().unwrap().rules().reconcile;
+        for (epochs, answer) in [(EpochCache::default(), None), (EpochCache::of(&[(0, 0)]), Some(&silence))] {
+            let own = LogView { leo: Offset(3), hw: Offset(1), epochs: &epochs };
+            assert_eq!(reconcile(&own, answer), Move::Cut(Offset(1), Rule::FallbackHighWatermark), "{name}");
+        }
+    }
+}
+
+#[test]
+fn only_kip101_has_no_answer_below_its_cache() {
+    let epochs = EpochCache::of(&[(2, 0)]);
+    assert_eq!(kip101::RULES.end_of(&epochs, Epoch(1), Offset(3)), None);
+    assert_eq!(kip279::RULES.end_of(&epochs, Epoch(1), Offset(3)), Some(EpochEnd { epoch: Epoch(1), end: Offset(0) }));
+}
