@@ -1,8 +1,41 @@
 //! Finds lost, divergent and misordered records in the history of a Kafka-style log.
+//!
+//! A history is what clients asked and what they were told, as JSON Lines or as the EDN of
+//! Jepsen's Kafka workload. [`History`] reads one, and [`check`] judges it.
+//!
+//! ```
+//! use floodmark_checker::{History, Kind, Options, Verdict, check};
+//!
+//! let events = r#"
+//!     {"type":"invoke","process":0,"f":"send","value":[["send",0,41]]}
+//!     {"type":"ok","process":0,"f":"send","value":[["send",0,[7,41]]]}
+//!     {"type":"invoke","process":0,"f":"send","value":[["send",0,42]]}
+//!     {"type":"ok","process":0,"f":"send","value":[["send",0,[8,42]]]}
+//!     {"type":"invoke","process":1,"f":"poll","value":[["poll"]]}
+//!     {"type":"ok","process":1,"f":"poll","value":[["poll",{"0":[[8,42]]}]]}
+//! "#;
+//! let outcome = check(&History::read(events.as_bytes())?, &Options::default());
+//!
+//! assert_eq!(outcome.verdict, Verdict::Invalid);
+//! assert_eq!(outcome.anomalies[0].kind, Kind::LostWrite);
+//! assert_eq!(outcome.anomalies[0].offset, Some(7));
+//! # Ok::<(), floodmark_checker::ReadError>(())
+//! ```
 
 mod event;
+mod history;
+mod kind;
+mod outcome;
+mod read;
+mod stats;
+mod verdict;
 
 pub use event::{Call, Key, Op, Phase, Step, Value};
+pub use history::History;
+pub use kind::{Kind, UnknownKind};
+pub use outcome::{Anomaly, OffsetRange, Outage, Outcome, Quantiles, Stats, Verdict};
+pub use read::ReadError;
+pub use verdict::{Options, check};
 
 /// What the `floodmark` binary and its report share with the checker. It may change in any release.
 #[doc(hidden)]
@@ -10,4 +43,8 @@ pub mod internal {
     pub use crate::event::nemesis::*;
     pub use crate::event::observation::*;
     pub use crate::event::{Body, Event};
+    pub use crate::history::view::{
+        CallSummary, EventText, Moment, NemesisAction, NemesisEvent, ObserverEvent, View,
+    };
+    pub use crate::stats::progress::Progress;
 }

@@ -3,33 +3,16 @@
 //! Three kinds of process write to a history: clients make calls, the nemesis injects faults, and
 //! the observer notes what the nodes report.
 
+mod key;
 pub(crate) mod nemesis;
 pub(crate) mod observation;
+mod value;
+mod write;
 
-use serde::{Deserialize, Serialize};
-
+pub use key::Key;
 use nemesis::Nemesis;
 use observation::Observation;
-
-/// One partition of the log. `0` and `"0"` are the same key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key(u32);
-
-impl From<u32> for Key {
-    fn from(partition: u32) -> Self {
-        Key(partition)
-    }
-}
-
-/// What a record holds. Values are unique within a key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Value(i64);
-
-impl From<i64> for Value {
-    fn from(number: i64) -> Self {
-        Value(number)
-    }
-}
+pub use value::Value;
 
 /// One line of a history.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +57,18 @@ pub enum Phase {
     Fail,
     /// Nobody knows whether it happened.
     Info,
+}
+
+impl Phase {
+    /// The name that a history gives it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Phase::Invoke => "invoke",
+            Phase::Ok => "ok",
+            Phase::Fail => "fail",
+            Phase::Info => "info",
+        }
+    }
 }
 
 /// What a call does.

@@ -29,6 +29,25 @@ pub enum Nemesis {
     Proof(Proof),
 }
 
+impl Nemesis {
+    /// The fault, if this event injects one.
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
+            Nemesis::Kill(fault)
+            | Nemesis::Stop(fault)
+            | Nemesis::Pause(fault)
+            | Nemesis::PowerOff(fault)
+            | Nemesis::Wipe(fault)
+            | Nemesis::Partition(fault)
+            | Nemesis::Delay(fault)
+            | Nemesis::Transfer(fault)
+            | Nemesis::Evict(fault)
+            | Nemesis::DropReply(fault) => Some(fault),
+            Nemesis::Start(_) | Nemesis::Resume(_) | Nemesis::Heal(_) | Nemesis::Proof(_) => None,
+        }
+    }
+}
+
 /// Written just before the fault is injected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]

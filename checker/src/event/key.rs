@@ -1,0 +1,68 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// One partition of the log: an integer or a text. `0` and `"0"` are the same key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Repr);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Repr {
+    Integer(i64),
+    /// Never the way an integer is written.
+    Text(Arc<str>),
+}
+
+impl Key {
+    pub(crate) fn integer(number: i64) -> Self {
+        Key(Repr::Integer(number))
+    }
+}
+
+impl From<u32> for Key {
+    fn from(partition: u32) -> Self {
+        Key::integer(partition.into())
+    }
+}
+
+impl From<&str> for Key {
+    fn from(text: &str) -> Self {
+        // "007", "+7" and "-0" parse as integers too, but name keys of their own.
+        let plain = text == "0" || !text.trim_start_matches('-').starts_with(['0', '+']);
+        match text.parse() {
+            Ok(number) if plain => Key::integer(number),
+            _ => Key(Repr::Text(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Repr::Integer(number) => number.fmt(f),
+            Repr::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+impl Serialize for Key {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Repr::Integer(number) => serializer.serialize_i64(*number),
+            Repr::Text(text) => serializer.serialize_str(text),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => Ok(text.as_str().into()),
+            serde_json::Value::Number(number) if !number.is_f64() => {
+                Ok(number.to_string().as_str().into())
+            }
+            _ => Err(serde::de::Error::custom("a key must be an integer or a string")),
+        }
+    }
+}

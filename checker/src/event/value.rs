@@ -1,0 +1,63 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// What a record holds: an integer, or any other scalar or structure. Values are unique within a
+/// key. One displays as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(Repr);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Repr {
+    Integer(i64),
+    /// Compact JSON with sorted members, so that equal values have equal text.
+    Json(Arc<str>),
+}
+
+impl Value {
+    /// The value, if it is an integer.
+    pub fn as_i64(&self) -> Option<i64> {
+        match self.0 {
+            Repr::Integer(number) => Some(number),
+            Repr::Json(_) => None,
+        }
+    }
+
+    pub(crate) fn from_json(mut json: serde_json::Value) -> Self {
+        json.sort_all_objects();
+        Value(json.as_i64().map_or_else(|| Repr::Json(json.to_string().into()), Repr::Integer))
+    }
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Value(Repr::Integer(number))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Repr::Integer(number) => number.fmt(f),
+            Repr::Json(text) => text.fmt(f),
+        }
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Repr::Integer(number) => serializer.serialize_i64(*number),
+            Repr::Json(text) => serde_json::from_str::<serde_json::Value>(text)
+                .map_err(serde::ser::Error::custom)?
+                .serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_json::Value::deserialize(deserializer).map(Value::from_json)
+    }
+}

@@ -1,0 +1,162 @@
+//! Small typed ids, and the tables that they index.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut, Range};
+
+use foldhash::HashMap;
+
+/// A position in a [`Table`]. The reader's limits keep every table below 2^32 rows.
+pub(crate) trait Id: Copy {
+    fn at(position: usize) -> Self;
+    fn position(self) -> usize;
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub(crate) struct $name(std::num::NonZeroU32);
+
+        impl Id for $name {
+            // Stored plus one, so that an optional id takes no more room.
+            fn at(position: usize) -> Self {
+                $name(std::num::NonZeroU32::MIN.saturating_add(position as u32))
+            }
+
+            fn position(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// An event. Ids rise in the order of the history, which is the order in real time.
+    EventId,
+    /// A call. Ids rise in the order of invocation.
+    CallId,
+    KeyId,
+    /// One value of one key.
+    ItemId,
+    ProcessId,
+    /// A node's name, a function's name or an error.
+    TextId,
+}
+
+/// A vector indexed by one kind of id.
+#[derive(Debug)]
+pub(crate) struct Table<I, T>(Vec<T>, PhantomData<I>);
+
+impl<I, T> Default for Table<I, T> {
+    fn default() -> Self {
+        Table(Vec::new(), PhantomData)
+    }
+}
+
+impl<I: Id, T> Table<I, T> {
+    pub(crate) fn push(&mut self, row: T) -> I {
+        self.0.push(row);
+        I::at(self.0.len() - 1)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn rows(&self) -> &[T] {
+        &self.0
+    }
+
+    pub(crate) fn rows_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
+        self.0.iter().enumerate().map(|(position, row)| (I::at(position), row))
+    }
+
+    /// A table with a default row for each row of this one.
+    pub(crate) fn parallel<U: Default>(&self) -> Table<I, U> {
+        Table(self.0.iter().map(|_| U::default()).collect(), PhantomData)
+    }
+}
+
+impl<I: Id, T> Index<I> for Table<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        &self.0[id.position()]
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for Table<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.0[id.position()]
+    }
+}
+
+/// A table that holds each row once.
+#[derive(Debug)]
+pub(crate) struct Interner<I, T> {
+    pub(crate) table: Table<I, T>,
+    ids: HashMap<T, I>,
+}
+
+impl<I, T> Default for Interner<I, T> {
+    fn default() -> Self {
+        Interner { table: Table::default(), ids: HashMap::default() }
+    }
+}
+
+impl<I: Id, T: Clone + Eq + Hash> Interner<I, T> {
+    pub(crate) fn find<Q>(&self, row: &Q) -> Option<I>
+    where
+        T: Borrow<Q>,
+        Q: Eq + Hash + ?Sized,
+    {
+        self.ids.get(row).copied()
+    }
+
+    pub(crate) fn intern<Q>(&mut self, row: &Q) -> I
+    where
+        T: Borrow<Q>,
+        Q: Eq + Hash + ToOwned<Owned = T> + ?Sized,
+    {
+        self.find(row).unwrap_or_else(|| {
+            let id = self.table.push(row.to_owned());
+            self.ids.insert(row.to_owned(), id);
+            id
+        })
+    }
+}
+
+impl<I: Id, T> Index<I> for Interner<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        &self.table[id]
+    }
+}
+
+/// A run of rows in an arena.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    pub(crate) fn new(rows: Range<usize>) -> Self {
+        Span { start: rows.start as u32, end: rows.end as u32 }
+    }
+
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+}

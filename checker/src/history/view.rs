@@ -1,0 +1,262 @@
+//! Read access to a history, for drawing it. An event's index is its position, from 0.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use super::table::{EventId, Id, Span};
+use super::{CallRow, Function, History, NoteBody, Record, StepRow};
+use crate::event::nemesis::Nemesis;
+use crate::event::observation::{Observation, RunStart};
+use crate::stats::progress::{self, Progress};
+use crate::{Key, Phase};
+
+/// The longest [`EventText::value`], in bytes.
+const VALUE_LIMIT: usize = 2000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a>(&'a History);
+
+#[derive(Clone, Copy, Debug)]
+pub struct ObserverEvent<'a> {
+    pub index: u64,
+    pub time: u64,
+    pub node: Option<&'a str>,
+    pub seq: Option<u64>,
+    pub observation: &'a Observation,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct NemesisEvent<'a> {
+    pub index: u64,
+    pub time: u64,
+    pub node: Option<&'a str>,
+    pub action: NemesisAction<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum NemesisAction<'a> {
+    Own(&'a Nemesis),
+    /// Another tool's event: its `f`, and its value as text.
+    Foreign {
+        f: &'a str,
+        text: &'a str,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CallSummary<'a> {
+    pub process: i64,
+    pub f: &'a str,
+    /// Never `Invoke`: a call that did not complete is `Info`.
+    pub outcome: Phase,
+    pub invoke: Moment,
+    pub completion: Option<Moment>,
+    pub node: Option<&'a str>,
+    pub epoch: Option<u64>,
+    /// How many records it sent.
+    pub sent: u64,
+    /// How many records its polls returned.
+    pub polled: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    pub index: u64,
+    pub time: u64,
+}
+
+/// One event, as a row of a table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventText {
+    pub index: u64,
+    pub time: u64,
+    /// A client's number, `nemesis` or `observer`.
+    pub process: String,
+    pub phase: Phase,
+    pub f: String,
+    /// The value, cut to about 2,000 bytes. A record reads `value@offset`.
+    pub value: String,
+    /// The keys that it names, sorted.
+    pub keys: Vec<Key>,
+    pub node: Option<String>,
+    pub error: Option<String>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(history: &'a History) -> Self {
+        View(history)
+    }
+
+    pub fn event_count(self) -> u64 {
+        self.0.events.len() as u64
+    }
+
+    /// The earliest and the latest time of any event.
+    pub fn time_span(self) -> (u64, u64) {
+        let times = || self.0.events.rows().iter().map(|event| event.time);
+        (times().min().unwrap_or(0), times().max().unwrap_or(0))
+    }
+
+    pub fn run_start(self) -> Option<&'a RunStart> {
+        self.0.run_start()
+    }
+
+    pub fn observations(self) -> impl Iterator<Item = ObserverEvent<'a>> {
+        self.0.notes.iter().filter_map(move |note| {
+            let NoteBody::Observer { seq, observation } = &note.body else { return None };
+            let Moment { index, time } = self.moment(note.event);
+            let node = self.0.node(note.event);
+            Some(ObserverEvent { index, time, node, seq: *seq, observation })
+        })
+    }
+
+    pub fn nemesis(self) -> impl Iterator<Item = NemesisEvent<'a>> {
+        self.0.notes.iter().filter_map(move |note| {
+            let action = match &note.body {
+                NoteBody::Nemesis(action) => NemesisAction::Own(action),
+                NoteBody::Foreign { process, f, text, .. }
+                    if self.0.texts[*process] == "nemesis" =>
+                {
+                    NemesisAction::Foreign { f: &self.0.texts[*f], text }
+                }
+                _ => return None,
+            };
+            let Moment { index, time } = self.moment(note.event);
+            Some(NemesisEvent { index, time, node: self.0.node(note.event), action })
+        })
+    }
+
+    /// Every call, in the order of invocation.
+    pub fn calls(self) -> impl Iterator<Item = CallSummary<'a>> {
+        let history = self.0;
+        history.calls.rows().iter().map(move |call| CallSummary {
+            process: history.processes[call.process],
+            f: history.function_name(call.function),
+            outcome: call.outcome,
+            invoke: self.moment(call.invoke),
+            completion: call.completion.map(|event| self.moment(event)),
+            node: history.node(call.end()).or(history.node(call.invoke)),
+            epoch: call.epoch,
+            sent: history.sends(call).count() as u64,
+            polled: history.batches(call).map(|(_, records)| records.len() as u64).sum(),
+        })
+    }
+
+    /// Consumer lag and unread records, at the ends of `points` equal spans of time.
+    pub fn progress(self, points: usize) -> Vec<Progress> {
+        progress::series(self.0, points)
+    }
+
+    pub fn event(self, index: u64) -> Option<EventText> {
+        let history = self.0;
+        let event = (index < self.event_count()).then(|| EventId::at(index as usize))?;
+        let mut text = EventText {
+            index,
+            time: history.time(event),
+            process: String::new(),
+            phase: Phase::Info,
+            f: String::new(),
+            value: String::new(),
+            keys: Vec::new(),
+            node: history.node(event).map(str::to_owned),
+            error: None,
+        };
+        if let Some(call) = history.events[event].call {
+            self.fill_call(&mut text, event, &history.calls[call]);
+        } else {
+            let note = history.notes.binary_search_by_key(&event, |note| note.event).ok()?;
+            match &history.notes[note].body {
+                NoteBody::Observer { observation, .. } => {
+                    fill_note(&mut text, "observer", observation);
+                }
+                NoteBody::Nemesis(action) => fill_note(&mut text, "nemesis", action),
+                NoteBody::Foreign { process, phase, f, text: value } => {
+                    text.process.clone_from(&history.texts[*process]);
+                    text.phase = *phase;
+                    text.f.clone_from(&history.texts[*f]);
+                    text.value.clone_from(value);
+                }
+            }
+        }
+        shorten(&mut text.value, VALUE_LIMIT);
+        Some(text)
+    }
+
+    fn moment(self, event: EventId) -> Moment {
+        Moment { index: event.position() as u64, time: self.0.time(event) }
+    }
+
+    fn fill_call(self, text: &mut EventText, event: EventId, call: &CallRow) {
+        let history = self.0;
+        let steps = if call.completion == Some(event) {
+            text.phase = call.outcome;
+            text.error = call.error.map(|error| history.texts[error].clone());
+            call.steps
+        } else {
+            text.phase = Phase::Invoke;
+            call.asked
+        };
+        text.process = history.processes[call.process].to_string();
+        text.f = history.function_name(call.function).to_owned();
+        text.value = self.describe_steps(steps);
+        if let Function::Assign { rewind: true } | Function::Subscribe { rewind: true } =
+            call.function
+        {
+            text.value.push_str(" from the beginning");
+        }
+        let keys = history.steps_in(steps).iter().filter_map(|step| match *step {
+            StepRow::Send(item) | StepRow::Sent(Record { item, .. }) => {
+                Some(history.items[item].key)
+            }
+            StepRow::Batch(key, _) | StepRow::Key(key) => Some(key),
+            StepRow::Poll | StepRow::Polled => None,
+        });
+        text.keys = keys.map(|key| history.keys[key].clone()).collect();
+        text.keys.sort();
+        text.keys.dedup();
+    }
+
+    fn describe_steps(self, steps: Span) -> String {
+        let history = self.0;
+        let record = |record: Record| {
+            let value = &history.items[record.item].value;
+            record.offset().map_or_else(|| value.to_string(), |offset| format!("{value}@{offset}"))
+        };
+        let send = |sent: Record| {
+            format!("; send key {}: {}", history.keys[history.items[sent.item].key], record(sent))
+        };
+        let mut text = String::new();
+        for step in history.steps_in(steps) {
+            match *step {
+                _ if text.len() > 2 * VALUE_LIMIT => break,
+                StepRow::Send(item) => text += &send(Record::new(None, item)),
+                StepRow::Sent(sent) => text += &send(sent),
+                StepRow::Poll | StepRow::Polled => text += "; poll",
+                StepRow::Batch(key, span) => {
+                    let records = history.records[span.range()].iter().take(VALUE_LIMIT);
+                    let records: Vec<_> = records.map(|&polled| record(polled)).collect();
+                    let _ = write!(text, " key {}: [{}]", history.keys[key], records.join(" "));
+                }
+                StepRow::Key(key) => text += &format!(", key {}", history.keys[key]),
+            }
+        }
+        text.trim_start_matches([';', ',', ' ']).to_owned()
+    }
+}
+
+fn fill_note(text: &mut EventText, process: &str, body: &impl Serialize) {
+    let json = serde_json::to_value(body).unwrap_or_default();
+    text.process = process.to_owned();
+    text.f = json["f"].as_str().unwrap_or_default().to_owned();
+    text.value = json["value"].to_string();
+    text.keys.extend(serde_json::from_value::<Key>(json["value"]["key"].clone()));
+}
+
+/// Cuts `text` to about `limit` bytes, and marks the cut.
+pub(crate) fn shorten(text: &mut String, limit: usize) {
+    if let Some(end) = (limit..text.len()).find(|&end| text.is_char_boundary(end)) {
+        text.truncate(end);
+        text.push('…');
+    }
+}

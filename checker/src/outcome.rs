@@ -1,0 +1,169 @@
+//! What a check finds. Serialised, it is `result.json`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::{Key, Kind, Value};
+
+/// Whether the log kept its promises in a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// No anomaly fails, and the history holds enough to show it.
+    Valid,
+    /// Some anomaly fails.
+    Invalid,
+    /// No anomaly fails, but the history cannot support a pass.
+    Unknown,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Verdict::Valid => "valid",
+            Verdict::Invalid => "invalid",
+            Verdict::Unknown => "unknown",
+        })
+    }
+}
+
+/// The verdict on a history, with its evidence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The version of the serialised form.
+    pub format: u32,
+    /// The verdict.
+    pub verdict: Verdict,
+    /// Why the verdict is [`Verdict::Unknown`]. Empty for the other two.
+    pub reasons: Vec<String>,
+    /// What a reader should know, though it decides nothing, such as a cut-off last line.
+    pub warnings: Vec<String>,
+    /// Every occurrence of each kind that fails.
+    pub counts: BTreeMap<Kind, u64>,
+    /// Every occurrence that fails nothing, by Kafka's semantics or on request.
+    pub allowed: BTreeMap<Kind, u64>,
+    /// The first hundred findings of each failing kind, gravest kind first.
+    pub anomalies: Vec<Anomaly>,
+    /// What the history holds.
+    pub stats: Stats,
+}
+
+/// One finding. It may cover many occurrences with one cause, such as a run of lost records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Anomaly {
+    /// What went wrong.
+    pub kind: Kind,
+    /// The key, unless the finding is about a node or several keys.
+    #[serde(default, serialize_with = "key_as_text", skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    /// The offset of the first occurrence, where it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+    /// The value of the first occurrence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Value>,
+    /// The offsets covered, when there are several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<OffsetRange>,
+    /// How many of [`Outcome::counts`] this finding stands for.
+    pub count: u64,
+    /// The first twenty values involved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<Value>,
+    /// The nodes involved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    /// What happened, in plain words.
+    pub summary: String,
+    /// The events that show it, in order, by their position in the history from 0.
+    pub events: Vec<u64>,
+    /// The first few skips and rewinds that follow from this finding.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub consequences: Vec<Anomaly>,
+}
+
+fn key_as_text<S: Serializer>(key: &Option<Key>, serializer: S) -> Result<S::Ok, S::Error> {
+    key.as_ref().map(Key::to_string).serialize(serializer)
+}
+
+/// The offsets from `first` to `last`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OffsetRange {
+    /// The lowest offset.
+    pub first: u64,
+    /// The highest offset.
+    pub last: u64,
+}
+
+/// Measures of a history. None of them decides the verdict.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Stats {
+    /// Events of every process.
+    pub events: u64,
+    /// Records whose send was `ok`.
+    pub acknowledged: u64,
+    /// Records whose send certainly failed.
+    pub failed: u64,
+    /// Records whose send has an unknown outcome.
+    pub indeterminate: u64,
+    /// Records that `ok` polls returned, rereads included.
+    pub polled: u64,
+    /// Keys named by any client.
+    pub keys: u64,
+    /// Faults with a proof that they took effect.
+    pub faults: u64,
+    /// Elections, without each key's first leader in epoch 0.
+    pub elections: u64,
+    /// Elections within a second of the previous one for that key.
+    pub double_failovers: u64,
+    /// Times that a replica dropped records from the end of its log.
+    pub truncations: u64,
+    /// The records that they dropped.
+    pub records_truncated: u64,
+    /// The fewest members that any ISR had, if ISRs were observed.
+    pub smallest_isr: Option<u64>,
+    /// From the first event to the last.
+    pub duration_ns: u64,
+    /// How long `ok` calls that send took.
+    pub send_latency: Option<Quantiles>,
+    /// How long `ok` calls that only poll took.
+    pub poll_latency: Option<Quantiles>,
+    /// From a record's acknowledgement to the first `ok` poll that returned it.
+    pub consumer_lag: Option<Quantiles>,
+    /// Acknowledged records that no `ok` poll returned.
+    pub unread: u64,
+    /// The spans of half a second or more in which sends were tried and none succeeded.
+    pub outages: Vec<Outage>,
+}
+
+/// The spread of some durations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Quantiles {
+    /// The median.
+    pub p50_ns: u64,
+    /// The 95th percentile.
+    pub p95_ns: u64,
+    /// The 99th percentile.
+    pub p99_ns: u64,
+    /// The longest.
+    pub max_ns: u64,
+}
+
+/// A span of the history's clock in which no send succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Outage {
+    /// When it began.
+    pub start_ns: u64,
+    /// When a send next succeeded, or the last one gave up.
+    pub end_ns: u64,
+}

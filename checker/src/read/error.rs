@@ -1,0 +1,79 @@
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+/// Why a history could not be read. Its message names the file, the line and the cause.
+#[derive(Debug)]
+pub struct ReadError {
+    path: Option<PathBuf>,
+    line: Option<u64>,
+    cause: Cause,
+}
+
+#[derive(Debug)]
+enum Cause {
+    Input(String),
+    Io(io::Error),
+}
+
+impl ReadError {
+    /// True if the input is at fault: it is damaged, missing or not ours to read. False if the
+    /// machine failed while reading it.
+    pub fn is_bad_input(&self) -> bool {
+        use io::ErrorKind::*;
+        match &self.cause {
+            Cause::Input(_) => true,
+            Cause::Io(error) => matches!(
+                error.kind(),
+                NotFound
+                    | PermissionDenied
+                    | NotADirectory
+                    | IsADirectory
+                    | InvalidFilename
+                    | InvalidData
+                    | InvalidInput
+                    | UnexpectedEof
+            ),
+        }
+    }
+
+    /// The file, unless the history came from a stream.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The line, from 1, where the damage is or where the damaged event begins.
+    pub fn line(&self) -> Option<u64> {
+        self.line
+    }
+
+    pub(super) fn input(line: Option<u64>, cause: impl Into<String>) -> Self {
+        ReadError { path: None, line, cause: Cause::Input(cause.into()) }
+    }
+
+    pub(super) fn io(error: io::Error) -> Self {
+        ReadError { path: None, line: None, cause: Cause::Io(error) }
+    }
+
+    /// Names the file, unless one is named already.
+    pub(super) fn in_file(mut self, path: &Path) -> Self {
+        self.path.get_or_insert_with(|| path.to_owned());
+        self
+    }
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(f, "{}, line {line}: ", path.display())?,
+            (Some(path), None) => write!(f, "{}: ", path.display())?,
+            (None, Some(line)) => write!(f, "line {line}: ")?,
+            (None, None) => {}
+        }
+        match &self.cause {
+            Cause::Input(cause) => f.write_str(cause),
+            Cause::Io(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for ReadError {}

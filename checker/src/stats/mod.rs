@@ -1,0 +1,150 @@
+//! Measures of a history that decide nothing.
+
+pub(crate) mod progress;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::event::nemesis::Nemesis;
+use crate::event::observation::Observation;
+use crate::history::NoteBody;
+use crate::history::view::View;
+use crate::{History, Outage, Phase, Quantiles, Stats};
+
+const DOUBLE_FAILOVER_NS: u64 = 1_000_000_000;
+const SHORTEST_OUTAGE_NS: u64 = 500_000_000;
+
+pub(crate) fn measure(history: &History) -> Stats {
+    let (start, end) = View::new(history).time_span();
+    let mut stats = Stats {
+        events: history.events.len() as u64,
+        keys: history.keys.table.len() as u64,
+        faults: proved_faults(history),
+        duration_ns: end - start,
+        outages: outages(history),
+        ..Stats::default()
+    };
+    measure_calls(history, &mut stats);
+    measure_lag(history, &mut stats);
+    measure_cluster(history, &mut stats);
+    stats
+}
+
+fn measure_calls(history: &History, stats: &mut Stats) {
+    let (mut sends, mut polls) = (Vec::new(), Vec::new());
+    for call in View::new(history).calls() {
+        match (call.outcome, call.completion) {
+            (Phase::Ok, Some(completion)) => {
+                stats.acknowledged += call.sent;
+                stats.polled += call.polled;
+                let latency = completion.time.saturating_sub(call.invoke.time);
+                if call.sent > 0 {
+                    sends.push(latency);
+                } else if matches!(call.f, "poll" | "txn") {
+                    polls.push(latency);
+                }
+            }
+            (Phase::Fail, _) => stats.failed += call.sent,
+            _ => stats.indeterminate += call.sent,
+        }
+    }
+    stats.send_latency = quantiles(sends);
+    stats.poll_latency = quantiles(polls);
+}
+
+fn measure_lag(history: &History, stats: &mut Stats) {
+    let mut lags = Vec::new();
+    for delivery in progress::deliveries(history).rows() {
+        match (delivery.acknowledged, delivery.read) {
+            (Some(acknowledged), Some(read)) => lags.push(read.saturating_sub(acknowledged)),
+            (Some(_), None) => stats.unread += 1,
+            (None, _) => {}
+        }
+    }
+    stats.consumer_lag = quantiles(lags);
+}
+
+fn measure_cluster(history: &History, stats: &mut Stats) {
+    let mut last_election = HashMap::default();
+    for (event, observation) in history.observations() {
+        if let Observation::Election { isr, .. } | Observation::IsrChange { isr, .. } = observation
+        {
+            let size = isr.len() as u64;
+            stats.smallest_isr = Some(stats.smallest_isr.map_or(size, |least| least.min(size)));
+        }
+        match observation {
+            Observation::Election { key, epoch: 1.., .. } => {
+                let time = history.time(event);
+                let since = last_election.insert(key, time).map(|last| time.saturating_sub(last));
+                stats.elections += 1;
+                stats.double_failovers += u64::from(since.is_some_and(|t| t <= DOUBLE_FAILOVER_NS));
+            }
+            Observation::Truncate { from, to, .. } if from > to => {
+                stats.truncations += 1;
+                stats.records_truncated = stats.records_truncated.saturating_add(from - to);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn proved_faults(history: &History) -> u64 {
+    let (mut injected, mut proved) = (HashSet::default(), HashSet::default());
+    for note in &history.notes {
+        match &note.body {
+            NoteBody::Nemesis(Nemesis::Proof(proof)) => proved.extend([proof.id]),
+            NoteBody::Nemesis(action) => injected.extend(action.fault().map(|fault| fault.id)),
+            _ => {}
+        }
+    }
+    injected.intersection(&proved).count() as u64
+}
+
+/// An outage runs from the first send that is open after a success, to the next success. So an
+/// idle producer is no outage.
+fn outages(history: &History) -> Vec<Outage> {
+    let mut outages = Vec::new();
+    let mut close = |start_ns: u64, end_ns: u64| {
+        if end_ns.saturating_sub(start_ns) >= SHORTEST_OUTAGE_NS {
+            outages.push(Outage { start_ns, end_ns });
+        }
+    };
+    let (mut open, mut waiting_since, mut last, mut any_ok) = (0_u64, None, 0, false);
+    for (id, event) in history.events.iter() {
+        let Some(call) = event.call.map(|call| &history.calls[call]) else { continue };
+        if call.completion.is_none() || history.sends(call).next().is_none() {
+            continue;
+        }
+        last = event.time;
+        if call.invoke == id {
+            open += 1;
+            waiting_since.get_or_insert(event.time);
+        }
+        if call.completion == Some(id) {
+            open -= 1;
+            if call.outcome == Phase::Ok {
+                close(waiting_since.unwrap_or(event.time), event.time);
+                waiting_since = (open > 0).then_some(event.time);
+                any_ok = true;
+            }
+        }
+    }
+    // Where nothing is ever acknowledged, as with acks=0, the history cannot tell up from down.
+    if let Some(start) = waiting_since.filter(|_| any_ok) {
+        close(start, last);
+    }
+    outages
+}
+
+fn quantiles(mut durations: Vec<u64>) -> Option<Quantiles> {
+    let max_ns = *durations.iter().max()?;
+    let mut percentile = |percent: usize| {
+        let rank = (durations.len() * percent).div_ceil(100) - 1;
+        *durations.select_nth_unstable(rank).1
+    };
+    Some(Quantiles {
+        p50_ns: percentile(50),
+        p95_ns: percentile(95),
+        p99_ns: percentile(99),
+        max_ns,
+    })
+}
