@@ -1,7 +1,7 @@
 //! What can go wrong on the hosts.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{Host, State};
 
@@ -24,4 +24,11 @@ pub enum HostError {
     ShutDown,
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
+}
+
+impl HostError {
+    /// For `map_err`: says what could not be done to which file.
+    pub(crate) fn on_path(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action: format!("{verb} {}", path.display()), cause }
+    }
 }

@@ -2,17 +2,28 @@
 //!
 //! [`Hosts`] is the seam between a test and the place where its processes run: it starts them,
 //! signals them, and rules the [`Link`]s between them. It knows nothing of what they do.
+//! [`LocalHosts`] does so with child processes and proxies on loopback.
 //! [`schedule`] says which fault comes when.
 
 mod error;
 mod fault;
 mod hosts;
 mod link;
+mod local;
+mod process;
 mod program;
 pub mod schedule;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::HostError;
 pub use fault::{FaultKind, UnknownFault};
 pub use hosts::{Host, Hosts, State};
 pub use link::{Healing, Link, Rule};
+pub use local::LocalHosts;
 pub use program::{Exit, Keep, Program, Watcher};
+
+/// Locks even after a panic elsewhere, since processes must still be killed and reaped.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,134 @@
+//! The proxy through which one host dials another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::lane::{Demand, Gate, Lane, Piece};
+use super::slot::Slot;
+
+/// Further connections wait, in silence, to be accepted.
+const MAX_CONNECTIONS: usize = 1024;
+/// How many connections a cut keeps for late delivery after their dialler has closed them.
+const MAX_ABANDONED: usize = 32;
+/// A host with a full backlog ignores dials. Its address is looked up afresh this often, since it
+/// may die meanwhile and its port go to someone else.
+const REDIAL: Duration = Duration::from_millis(500);
+const ACCEPT_RETRY: Duration = Duration::from_millis(10);
+
+pub(super) struct Proxy {
+    /// Rules what the dialler sends.
+    out: Arc<Gate>,
+    /// Rules what it gets back.
+    back: Arc<Gate>,
+    callee: Arc<Slot>,
+    abandoned: Semaphore,
+}
+
+enum Ending {
+    Closed,
+    Reset,
+}
+
+impl Proxy {
+    pub(super) fn new(out: Arc<Gate>, back: Arc<Gate>, callee: Arc<Slot>) -> Arc<Self> {
+        Arc::new(Self { out, back, callee, abandoned: Semaphore::new(MAX_ABANDONED) })
+    }
+
+    /// Serves until `closing` changes, and returns with every socket closed.
+    pub(super) async fn serve(
+        self: Arc<Self>,
+        listener: TcpListener,
+        mut closing: watch::Receiver<()>,
+    ) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                    match accepted {
+                        Ok((dialler, _)) => drop(connections.spawn(self.clone().connect(dialler))),
+                        // Most likely out of file descriptors, which other connections will free.
+                        Err(_) => sleep(ACCEPT_RETRY).await,
+                    }
+                }
+                Some(_) = connections.join_next() => {}
+                _ = closing.changed() => break,
+            }
+        }
+        connections.shutdown().await;
+    }
+
+    async fn connect(self: Arc<Self>, mut dialler: TcpStream) {
+        // Setting an option fails only on a dead socket, which the next read reports.
+        let _ = dialler.set_nodelay(true);
+        let mut callee = None;
+        if let Ending::Reset = self.relay(&mut dialler, &mut callee).await {
+            for socket in callee.iter().chain([&dialler]) {
+                let _ = socket.set_zero_linger();
+            }
+        }
+    }
+
+    async fn relay(&self, dialler: &mut TcpStream, callee: &mut Option<TcpStream>) -> Ending {
+        let (mut out, mut back) = (Lane::new(&self.out), Lane::new(&self.back));
+        let mut kept = None;
+        out.push(Piece::Dial);
+        loop {
+            match out.flush(callee.as_mut()).or_else(|| back.flush(Some(dialler))) {
+                None => {}
+                Some(Demand::Dial) => {
+                    *callee = self.dial().await;
+                    if callee.is_none() {
+                        out.end_sink();
+                        back.push(Piece::Reset);
+                    }
+                    continue;
+                }
+                Some(Demand::Reset) => return Ending::Reset,
+                Some(Demand::Discard) => {
+                    // A new cut may have followed the healing, and must stay silent too.
+                    while self.out.is_cut() || self.back.is_cut() {
+                        tokio::join!(self.out.uncut(), self.back.uncut());
+                    }
+                    return Ending::Reset;
+                }
+            }
+            if out.sink_ended() && back.sink_ended() {
+                return Ending::Closed;
+            }
+
+            // Dropping a connection must tell the callee nothing new: either it never heard the
+            // dial, or it has heard the close. No other kind can multiply during a cut.
+            let abandoned = out.source_ended()
+                && (callee.is_none() || out.sink_ended())
+                && (out.held_by_cut() || back.held_by_cut());
+            if abandoned && kept.is_none() {
+                let Ok(permit) = self.abandoned.try_acquire() else { return Ending::Reset };
+                kept = Some(permit);
+            }
+
+            let (from_dialler, to_dialler) = dialler.split();
+            let (from_callee, to_callee) = callee.as_mut().map(TcpStream::split).unzip();
+            tokio::select! {
+                () = out.wait(Some(from_dialler), to_callee) => {}
+                () = back.wait(from_callee, Some(to_dialler)) => {}
+            }
+        }
+    }
+
+    /// `None` if the callee is down, or refuses.
+    async fn dial(&self) -> Option<TcpStream> {
+        loop {
+            let address = self.callee.address()?;
+            if let Ok(connected) = timeout(REDIAL, TcpStream::connect(address)).await {
+                let callee = connected.ok()?;
+                let _ = callee.set_nodelay(true);
+                return Some(callee);
+            }
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! One life of a child process: from its start, through signals, to the report of its exit.
+
+mod group;
+mod output;
+
+use std::io;
+use std::net::SocketAddr;
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{self as signals, SignalKind};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use self::group::{Change, Group};
+use self::output::{Line, Log, Tail, drain};
+use crate::{Exit, Host, HostError, Keep, Program, State, Watcher, lock};
+
+/// How long a signal that cannot be refused may take to show.
+const SIGNAL_LIMIT: Duration = Duration::from_secs(20);
+/// How long to wait for output after an exit, when a descendant has escaped with the pipes.
+const DRAIN_LIMIT: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Running,
+    Paused,
+    /// Ended, with output perhaps still to come.
+    Reaped,
+    /// All output has been heard.
+    Drained,
+    /// The watcher has been told.
+    Reported,
+}
+
+/// How a process was asked to end.
+#[derive(Clone, Copy)]
+enum Request {
+    Stop,
+    Kill,
+}
+
+pub(crate) struct Process {
+    host: Host,
+    phase: watch::Sender<Phase>,
+    life: Mutex<Life>,
+    /// A pause takes two steps, and a resume must not come between them.
+    pausing: tokio::sync::Mutex<()>,
+}
+
+struct Life {
+    group: Group,
+    address: Option<SocketAddr>,
+    request: Option<Request>,
+    code: Option<i32>,
+    signal: Option<i32>,
+}
+
+impl Process {
+    /// Starts the program. The caller must run the future, which feeds the watcher.
+    pub(crate) fn spawn(
+        host: &Host,
+        program: &Program,
+        watcher: Arc<dyn Watcher>,
+    ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>), HostError> {
+        let log =
+            Log::open(&program.log).map_err(HostError::on_path("open the log", &program.log))?;
+        let started = Self::launch(host, program);
+        let (process, feeds) = started.map_err(HostError::on_path("start", &program.executable))?;
+        let process = Arc::new(process);
+        Ok((Arc::clone(&process), process.supervise(feeds, log, watcher)))
+    }
+
+    fn launch(host: &Host, program: &Program) -> io::Result<(Self, Feeds)> {
+        let child_signals = signals::signal(SignalKind::child())?;
+        let mut command = Command::new(&program.executable);
+        command.args(&program.args).envs(program.env.iter().cloned());
+        let (group, stdout, stderr) = Group::spawn(&mut command)?;
+        let feeds = Feeds {
+            child_signals,
+            stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
+            stderr: pipe::Receiver::from_owned_fd(stderr.into())?,
+        };
+        let life = Life { group, address: None, request: None, code: None, signal: None };
+        let process = Self {
+            host: host.clone(),
+            phase: watch::Sender::new(Phase::Running),
+            life: Mutex::new(life),
+            pausing: tokio::sync::Mutex::new(()),
+        };
+        Ok((process, feeds))
+    }
+
+    /// A process counts as down only once its last line has been heard.
+    pub(crate) fn state(&self) -> State {
+        match self.phase() {
+            Phase::Running | Phase::Reaped => State::Running,
+            Phase::Paused => State::Paused,
+            Phase::Drained | Phase::Reported => State::Down,
+        }
+    }
+
+    /// Ignored once the process is ending, since its port may soon be someone else's.
+    pub(crate) fn announce(&self, address: SocketAddr) {
+        let mut life = self.life();
+        if life.request.is_none() && self.phase() < Phase::Reaped {
+            life.address = Some(address);
+        }
+    }
+
+    pub(crate) fn address(&self) -> Option<SocketAddr> {
+        self.life().address
+    }
+
+    pub(crate) fn begin_kill(&self) {
+        self.ask(Request::Kill);
+    }
+
+    pub(crate) async fn kill(&self) -> Result<(), HostError> {
+        self.begin_kill();
+        self.reported().await
+    }
+
+    pub(crate) async fn stop(&self, grace: Duration) -> Result<(), HostError> {
+        self.ask(Request::Stop);
+        let _ = timeout(grace, self.reach(Phase::Reaped)).await;
+        self.kill().await
+    }
+
+    pub(crate) async fn pause(&self) -> Result<(), HostError> {
+        let _pausing = self.pausing.lock().await;
+        // The main process goes first: inside vfork it could not stop if its child already had.
+        self.life().group.signal_main(Signal::SIGSTOP);
+        self.see(Phase::Paused, "pause").await?;
+        {
+            let life = self.life();
+            if self.phase() == Phase::Paused {
+                life.group.signal_all(Signal::SIGSTOP);
+                return Ok(());
+            }
+        }
+        self.too_late("pause").await
+    }
+
+    pub(crate) async fn resume(&self) -> Result<(), HostError> {
+        let _pausing = self.pausing.lock().await;
+        if self.wake(&self.life()) { Ok(()) } else { self.too_late("resume").await }
+    }
+
+    /// Waits until the watcher has been told of the exit.
+    pub(crate) async fn reported(&self) -> Result<(), HostError> {
+        self.see(Phase::Reported, "end").await
+    }
+
+    /// Signals the process to end, unless it already has.
+    fn ask(&self, request: Request) {
+        let mut life = self.life();
+        if self.phase() >= Phase::Reaped {
+            return;
+        }
+        life.address = None;
+        life.request.get_or_insert(request);
+        match request {
+            Request::Kill => life.group.kill_all(),
+            Request::Stop => {
+                life.group.signal_all(Signal::SIGTERM);
+                self.wake(&life);
+            }
+        }
+    }
+
+    /// Kills and reaps at once, blocking. For when nothing can be awaited.
+    pub(crate) fn destroy(&self) {
+        self.ask(Request::Kill);
+        self.life().group.destroy();
+    }
+
+    /// Says whether there was still a process to wake.
+    fn wake(&self, life: &Life) -> bool {
+        let alive = self.phase() < Phase::Reaped;
+        if alive {
+            life.group.signal_all(Signal::SIGCONT);
+            self.phase.send_replace(Phase::Running);
+        }
+        alive
+    }
+
+    async fn too_late(&self, action: &'static str) -> Result<(), HostError> {
+        self.reported().await?;
+        Err(HostError::WrongState { host: self.host.clone(), action, state: State::Down })
+    }
+
+    fn phase(&self) -> Phase {
+        *self.phase.borrow()
+    }
+
+    async fn reach(&self, least: Phase) {
+        let _ = self.phase.subscribe().wait_for(|&phase| phase >= least).await;
+    }
+
+    async fn see(&self, least: Phase, action: &'static str) -> Result<(), HostError> {
+        let seen = timeout(SIGNAL_LIMIT, self.reach(least)).await;
+        seen.map_err(|_| HostError::Stuck { host: self.host.clone(), action })
+    }
+
+    /// Locks the process's record, first bringing it and the phase up to date with the system.
+    fn life(&self) -> MutexGuard<'_, Life> {
+        let mut life = lock(&self.life);
+        while let Some(change) = life.group.poll() {
+            self.phase.send_replace(match change {
+                Change::Stopped => Phase::Paused,
+                Change::Continued => Phase::Running,
+                Change::Ended { code, signal } => {
+                    life.address = None;
+                    life.code = code;
+                    life.signal = signal;
+                    Phase::Reaped
+                }
+            });
+        }
+        life
+    }
+
+    async fn supervise(self: Arc<Self>, feeds: Feeds, log: Log, watcher: Arc<dyn Watcher>) {
+        let Feeds { mut child_signals, stdout, stderr } = feeds;
+        let log = Mutex::new(log);
+        let mut tail = Tail::default();
+        let give_up = || async {
+            self.reach(Phase::Reaped).await;
+            sleep(DRAIN_LIMIT).await;
+        };
+        tokio::join!(
+            async { while !self.all_reaped() && child_signals.recv().await.is_some() {} },
+            drain(stdout, &log, give_up(), |line| match line {
+                Line::Whole(text) => watcher.line(&self.host, text),
+                Line::Partial(_) => Keep::Yes,
+            }),
+            drain(stderr, &log, give_up(), |(Line::Whole(text) | Line::Partial(text))| {
+                tail.push(text);
+                Keep::Yes
+            }),
+        );
+        drop(log);
+        let exit = self.life().exit(tail.text());
+        self.phase.send_replace(Phase::Drained);
+        watcher.exited(&self.host, exit);
+        self.phase.send_replace(Phase::Reported);
+    }
+
+    fn all_reaped(&self) -> bool {
+        let mut life = self.life();
+        self.phase() >= Phase::Reaped && life.group.reap()
+    }
+}
+
+/// Where news of a process comes from.
+struct Feeds {
+    child_signals: signals::Signal,
+    stdout: pipe::Receiver,
+    stderr: pipe::Receiver,
+}
+
+impl Life {
+    fn exit(&self, stderr_tail: String) -> Exit {
+        let by = |signal: Signal| self.signal == Some(signal as i32);
+        let asked = match self.request {
+            None => false,
+            Some(Request::Kill) => by(Signal::SIGKILL),
+            // Programs answer SIGTERM with all sorts of codes, so a code cannot tell.
+            Some(Request::Stop) => {
+                self.code.is_some() || by(Signal::SIGTERM) || by(Signal::SIGKILL)
+            }
+        };
+        Exit { asked, code: self.code, signal: self.signal, stderr_tail }
+    }
+}
