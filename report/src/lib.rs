@@ -1,1 +1,31 @@
-//! HTML reports for floodmark.
+//! floodmark's HTML pages: [`run_page`] for one history and its verdict, and [`comparison_page`] for
+//! a table of runs.
+//!
+//! A page is one file that needs neither the network nor JavaScript. Its markup is in `templates/`,
+//! which escape every text, and its styles and script are in `assets/`.
+
+mod comparison;
+mod run;
+mod text;
+
+pub use comparison::{Cell, Column, Comparison, Row, comparison_page};
+pub use run::run_page;
+
+/// A page could not be drawn.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot draw the report: {0}")]
+pub struct Error(String);
+
+impl Error {
+    fn new(cause: impl ToString) -> Self {
+        Error(cause.to_string())
+    }
+}
+
+mod assets {
+    pub(crate) const BASE_CSS: &str = include_str!("../assets/base.css");
+    pub(crate) const COMPARISON_CSS: &str = include_str!("../assets/comparison.css");
+    pub(crate) const RUN_CSS: &str = include_str!("../assets/run.css");
+    pub(crate) const TIMELINE_CSS: &str = include_str!("../assets/timeline.css");
+    pub(crate) const PAGE_JS: &str = include_str!("../assets/page.js");
+}

@@ -1,0 +1,74 @@
+// Conveniences only: every page reads the same without them.
+"use strict";
+
+function addCopyButton(command) {
+  const button = document.createElement("button");
+  button.type = "button";
+  button.textContent = "Copy";
+  button.addEventListener("click", async () => {
+    const text = command.querySelector("pre");
+    try {
+      await navigator.clipboard.writeText(text.textContent);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(text);
+      button.textContent = "Selected";
+    }
+  });
+  command.append(button);
+}
+
+// Unfolds whatever the address points at.
+function revealTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (!target) return;
+  for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) {
+    fold.open = true;
+  }
+  target.scrollIntoView();
+}
+
+// A line through every lane and chart, with the time under the pointer.
+function addCursor(timeline) {
+  const guides = timeline.querySelector(".guides");
+  const cursor = guides.appendChild(document.createElement("div"));
+  const readout = cursor.appendChild(document.createElement("span"));
+  cursor.className = "cursor";
+  cursor.hidden = true;
+  timeline.addEventListener("pointermove", (event) => {
+    const box = guides.getBoundingClientRect();
+    const share = (event.clientX - box.left) / box.width;
+    cursor.hidden = share < 0 || share > 1;
+    cursor.style.left = `${share * 100}%`;
+    cursor.classList.toggle("flipped", event.clientX > innerWidth / 2);
+    readout.textContent = `${(share * Number(timeline.dataset.seconds)).toFixed(3)} s`;
+  });
+  timeline.addEventListener("pointerleave", () => (cursor.hidden = true));
+}
+
+// Zooming closes in on the first anomaly, or else keeps the middle of the view where it is.
+function keepPlaceOnZoom(timeline) {
+  const viewport = timeline.parentElement;
+  const first = timeline.querySelector(".guides .first");
+  let width = timeline.offsetWidth;
+  let left = 0;
+  viewport.addEventListener("scroll", () => (left = viewport.scrollLeft));
+  document.querySelector(".zoom").addEventListener("change", () => {
+    const half = viewport.clientWidth / 2;
+    const wasWhole = width <= viewport.clientWidth + 1;
+    const middle =
+      first && wasWhole
+        ? first.parentElement.offsetLeft + first.offsetLeft
+        : ((left + half) / width) * timeline.offsetWidth;
+    width = timeline.offsetWidth;
+    viewport.scrollLeft = left = middle - half;
+  });
+}
+
+document.querySelectorAll(".command").forEach(addCopyButton);
+for (const timeline of document.querySelectorAll(".timeline")) {
+  addCursor(timeline);
+  keepPlaceOnZoom(timeline);
+}
+addEventListener("hashchange", revealTarget);
+revealTarget();

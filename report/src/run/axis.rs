@@ -1,0 +1,85 @@
+//! The one time axis that every lane and chart shares.
+
+use std::fmt;
+
+use crate::text;
+
+/// Maps a history's nanoseconds to places across the page.
+#[derive(Clone, Copy)]
+pub(crate) struct Axis {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+}
+
+/// A share of a track, which prints as a CSS percentage.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Percent(pub(crate) f64);
+
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.3}%", self.0 * 100.0)
+    }
+}
+
+pub(crate) struct Tick {
+    pub(crate) at: Percent,
+    pub(crate) label: String,
+}
+
+impl Axis {
+    /// The axis starts at zero, so that its times are the history's own, unless the history's clock
+    /// had long been running by its first event.
+    pub(crate) fn spanning(first: u64, last: u64) -> Self {
+        let start = if first > last.saturating_sub(first) { first } else { 0 };
+        Axis { start, end: last.max(start) }
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.end - self.start
+    }
+
+    pub(crate) fn seconds(&self) -> f64 {
+        self.length() as f64 / 1e9
+    }
+
+    /// From 0 at the start to 1 at the end.
+    pub(crate) fn share(&self, time: u64) -> f64 {
+        (time.saturating_sub(self.start) as f64 / self.length().max(1) as f64).min(1.0)
+    }
+
+    /// Which of `slots` equal parts of the axis holds `time`.
+    pub(crate) fn slot(&self, time: u64, slots: usize) -> usize {
+        ((self.share(time) * slots as f64) as usize).min(slots - 1)
+    }
+
+    /// `1.204 s`, with one more digit in a run so short that milliseconds do not tell events apart.
+    pub(crate) fn stamp(&self, time: u64) -> String {
+        let decimals = if self.seconds() < 1.0 { 4 } else { 3 };
+        format!("{:.decimals$} s", time.saturating_sub(self.start) as f64 / 1e9)
+    }
+
+    pub(crate) fn ticks(&self) -> Vec<Tick> {
+        let step = round_up(self.length() as f64 / 10.0).max(1.0) as u64;
+        (0..=self.length() / step)
+            .map(|count| Tick {
+                at: Percent(self.share(self.start + count * step)),
+                label: if count == 0 { "0".to_owned() } else { text::duration(count * step) },
+            })
+            // A label any further right would not fit.
+            .filter(|tick| tick.at < Percent(0.94))
+            .collect()
+    }
+}
+
+/// The least of 1, 2, 5, 10, 20 and so on that is at least `number`.
+pub(crate) fn round_up(number: f64) -> f64 {
+    if number <= 0.0 {
+        return 1.0;
+    }
+    let power = 10f64.powi(number.log10().floor() as i32);
+    [1.0, 2.0, 5.0]
+        .map(|step| step * power)
+        .into_iter()
+        .find(|&round| round >= number)
+        .unwrap_or(10.0 * power)
+}

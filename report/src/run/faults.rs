@@ -1,0 +1,250 @@
+//! Pairs each fault with its undoing and its proof.
+
+use std::collections::HashMap;
+
+use floodmark_checker::internal::{self, Nemesis, NemesisAction};
+
+use super::axis::Axis;
+use super::trace::Trace;
+use crate::text;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effect {
+    Down,
+    Paused,
+    Cut,
+    Slowed,
+    /// Over as soon as it is done.
+    Instant,
+}
+
+pub(crate) enum Proof {
+    Seen(String),
+    Missing,
+    /// Another tool's nemesis, which records no proofs. This is what it reported.
+    Foreign(String),
+}
+
+pub(crate) struct Hit {
+    pub(crate) node: String,
+    pub(crate) undone: Option<u64>,
+}
+
+pub(crate) struct Fault {
+    pub(crate) kind: String,
+    pub(crate) effect: Effect,
+    pub(crate) step: String,
+    pub(crate) from: u64,
+    /// When the last of it was undone.
+    pub(crate) undone: Option<u64>,
+    pub(crate) hits: Vec<Hit>,
+    links: Vec<(String, String)>,
+    pub(crate) proof: Proof,
+}
+
+/// A fault as a row of a table.
+pub(crate) struct Entry {
+    pub(crate) time: String,
+    pub(crate) lasted: String,
+    pub(crate) step: String,
+    pub(crate) effect: String,
+}
+
+impl Fault {
+    pub(crate) fn entry(&self, axis: Axis) -> Entry {
+        Entry {
+            time: axis.stamp(self.from),
+            lasted: match self.undone {
+                _ if self.effect == Effect::Instant => String::new(),
+                Some(time) => text::duration(time.saturating_sub(self.from)),
+                None => "to the end".to_owned(),
+            },
+            step: text::clipped(&self.step, 120),
+            effect: match &self.proof {
+                Proof::Seen(effect) | Proof::Foreign(effect) => text::clipped(effect, 120),
+                Proof::Missing => "no proof of effect".to_owned(),
+            },
+        }
+    }
+
+    pub(crate) fn until(&self, end_of_history: u64) -> u64 {
+        self.undone.unwrap_or(end_of_history).max(self.from)
+    }
+
+    /// Every cut has two sides. The one called cut off is the one that the fault names.
+    pub(crate) fn cuts_off(&self, node: &str) -> bool {
+        match self.hits.is_empty() {
+            false => self.hits.iter().any(|hit| hit.node == node),
+            true => self.links.iter().any(|(from, _)| from == node),
+        }
+    }
+
+    /// Undoes the fault on `nodes`, or on all if none is named.
+    fn undo(&mut self, time: u64, nodes: &[String]) {
+        for hit in self.hits.iter_mut().filter(|hit| nodes.is_empty() || nodes.contains(&hit.node))
+        {
+            hit.undone.get_or_insert(time);
+        }
+        if self.hits.iter().all(|hit| hit.undone.is_some()) {
+            self.undone = Some(time);
+        }
+    }
+}
+
+/// Every fault of the history, in order of time.
+pub(crate) fn all(trace: &Trace) -> Vec<Fault> {
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for event in trace.view.nemesis() {
+        match event.action {
+            NemesisAction::Own(action) => ours.push((event.time, action)),
+            NemesisAction::Foreign { f, text } => {
+                let value = if matches!(text, "null" | "nil") { "" } else { text };
+                theirs.push(Foreign { time: event.time, f, value });
+            }
+        }
+    }
+    let mut faults = own(&ours);
+    faults.extend(foreign(&theirs));
+    faults.sort_by_key(|fault| fault.from);
+    faults
+}
+
+fn own(events: &[(u64, &Nemesis)]) -> Vec<Fault> {
+    let mut faults: Vec<Fault> = Vec::new();
+    let mut open: Vec<usize> = Vec::new();
+    let mut by_id = HashMap::new();
+    for &(time, event) in events {
+        let mut undo = |effects: &[Effect], nodes: &[String]| {
+            undo_open(&mut faults, &mut open, time, effects, nodes)
+        };
+        match event {
+            Nemesis::Start(start) => undo(&[Effect::Down], &start.nodes),
+            Nemesis::Resume(resume) => undo(&[Effect::Paused], &resume.nodes),
+            Nemesis::Heal(_) => undo(&[Effect::Cut, Effect::Slowed], &[]),
+            Nemesis::Proof(proof) => {
+                if let Some(fault) =
+                    by_id.get(&proof.id).and_then(|&index: &usize| faults.get_mut(index))
+                {
+                    fault.proof = Proof::Seen(proof.evidence.clone());
+                }
+            }
+            _ => {}
+        }
+        let Some((kind, effect, fault)) = injected(event) else { continue };
+        if effect == Effect::Down && !fault.nodes.is_empty() {
+            // A paused process that is killed is paused no longer.
+            undo_open(&mut faults, &mut open, time, &[Effect::Paused], &fault.nodes);
+        }
+        by_id.insert(fault.id, faults.len());
+        if effect != Effect::Instant {
+            open.push(faults.len());
+        }
+        faults.push(Fault {
+            kind: kind.to_owned(),
+            effect,
+            step: if fault.step.is_empty() { kind.to_owned() } else { fault.step.clone() },
+            from: time,
+            undone: (effect == Effect::Instant).then_some(time),
+            hits: fault.nodes.iter().map(|node| Hit { node: node.clone(), undone: None }).collect(),
+            links: fault.links.clone(),
+            proof: Proof::Missing,
+        });
+    }
+    faults
+}
+
+/// `open` indexes the faults still in force.
+fn undo_open(
+    faults: &mut [Fault],
+    open: &mut Vec<usize>,
+    time: u64,
+    effects: &[Effect],
+    nodes: &[String],
+) {
+    open.retain(|&index| {
+        if effects.contains(&faults[index].effect) {
+            faults[index].undo(time, nodes);
+        }
+        faults[index].undone.is_none()
+    });
+}
+
+fn injected(event: &Nemesis) -> Option<(&'static str, Effect, &internal::Fault)> {
+    Some(match event {
+        Nemesis::Kill(fault) => ("kill", Effect::Down, fault),
+        Nemesis::Stop(fault) => ("stop", Effect::Down, fault),
+        Nemesis::PowerOff(fault) => ("power-off", Effect::Down, fault),
+        Nemesis::Wipe(fault) => ("wipe", Effect::Down, fault),
+        Nemesis::Pause(fault) => ("pause", Effect::Paused, fault),
+        Nemesis::Partition(fault) => ("partition", Effect::Cut, fault),
+        Nemesis::Delay(fault) => ("delay", Effect::Slowed, fault),
+        Nemesis::Transfer(fault) => ("transfer", Effect::Instant, fault),
+        Nemesis::Evict(fault) => ("evict", Effect::Instant, fault),
+        Nemesis::DropReply(fault) => ("drop-reply", Effect::Instant, fault),
+        Nemesis::Start(_) | Nemesis::Resume(_) | Nemesis::Heal(_) | Nemesis::Proof(_) => {
+            return None;
+        }
+    })
+}
+
+/// An event of another tool's nemesis.
+struct Foreign<'a> {
+    time: u64,
+    f: &'a str,
+    value: &'a str,
+}
+
+enum Verb<'a> {
+    Begin(&'a str, Effect),
+    End(&'a str),
+}
+
+/// Reads Jepsen's conventions: `start-x` and `stop-x`, `kill` and `start`, `pause` and `resume`. In a
+/// history without kills, a bare `start` begins a fault and `stop` ends it.
+fn verb(f: &str, has_kills: bool) -> Verb<'_> {
+    match (f, f.split_once('-')) {
+        (_, Some(("start", kind))) => Verb::Begin(kind, Effect::Cut),
+        (_, Some(("stop", kind))) => Verb::End(kind),
+        ("kill", _) => Verb::Begin("kill", Effect::Down),
+        ("start", _) if has_kills => Verb::End("kill"),
+        ("start", _) => Verb::Begin("nemesis", Effect::Cut),
+        ("stop", _) if !has_kills => Verb::End("nemesis"),
+        ("pause", _) => Verb::Begin("pause", Effect::Paused),
+        ("resume", _) => Verb::End("pause"),
+        _ => Verb::Begin(f, Effect::Instant),
+    }
+}
+
+fn foreign(events: &[Foreign]) -> Vec<Fault> {
+    let has_kills = events.iter().any(|event| event.f == "kill");
+    let mut faults: Vec<Fault> = Vec::new();
+    let mut open: HashMap<&str, Vec<usize>> = HashMap::new();
+    // Jepsen writes each operation twice: as asked for, then with its result.
+    for operation in events.chunk_by(|a, b| a.f == b.f).flat_map(|same| same.chunks(2)) {
+        let (asked, done) = (&operation[0], &operation[operation.len() - 1]);
+        match verb(asked.f, has_kills) {
+            Verb::End(kind) => {
+                for index in open.remove(kind).unwrap_or_default() {
+                    faults[index].undone = Some(done.time);
+                }
+            }
+            Verb::Begin(kind, effect) => {
+                if effect != Effect::Instant {
+                    open.entry(kind).or_default().push(faults.len());
+                }
+                let result = if operation.len() > 1 { done.value } else { "" };
+                faults.push(Fault {
+                    kind: text::clipped(kind, 40),
+                    effect,
+                    step: format!("{} {}", asked.f, asked.value).trim_end().to_owned(),
+                    from: asked.time,
+                    undone: (effect == Effect::Instant).then_some(done.time),
+                    hits: Vec::new(),
+                    links: Vec::new(),
+                    proof: Proof::Foreign(result.to_owned()),
+                });
+            }
+        }
+    }
+    faults
+}

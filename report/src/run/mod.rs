@@ -1,0 +1,45 @@
+//! A run's page. Each section is a module here that prepares it, and a template that shows it.
+
+mod anomalies;
+mod axis;
+mod faults;
+mod summary;
+mod timeline;
+mod trace;
+
+use askama::Template;
+use floodmark_checker::{History, Outcome};
+
+use crate::Error;
+use anomalies::Group;
+use summary::Summary;
+use timeline::Timeline;
+use trace::Trace;
+
+/// Draws a history and its verdict as one HTML page that needs no network.
+///
+/// `name` is the file or folder that was judged. The page's size does not grow with the number of
+/// calls or samples: it grows only by a line for each fault and for each event cited as evidence.
+pub fn run_page(history: &History, outcome: &Outcome, name: &str) -> Result<String, Error> {
+    let trace = Trace::new(history);
+    let faults = faults::all(&trace);
+    let page = Page {
+        summary: Summary::new(&trace, outcome, &faults, name),
+        groups: anomalies::groups(&trace, outcome),
+        timeline: Timeline::new(&trace, outcome, &faults)?,
+        faults: faults.iter().map(|fault| fault.entry(trace.axis)).collect(),
+        steps: trace.steps().collect(),
+    };
+    page.render().map_err(Error::new)
+}
+
+#[derive(Template)]
+#[template(path = "run/page.html", whitespace = "minimize")]
+struct Page<'a> {
+    summary: Summary<'a>,
+    groups: Vec<Group>,
+    /// `None` if the history's events have no times to tell them apart.
+    timeline: Option<Timeline>,
+    faults: Vec<faults::Entry>,
+    steps: Vec<trace::Step<'a>>,
+}

@@ -1,0 +1,238 @@
+//! The first screen: the verdict, what was found or tested, and how the run was set up.
+
+use std::collections::BTreeMap;
+
+use floodmark_checker::internal::{Mode, RunStart};
+use floodmark_checker::{Kind, Outcome, Stats, Verdict};
+
+use super::anomalies;
+use super::faults::{Fault, Proof};
+use super::trace::Trace;
+use crate::text::{self, counted};
+
+/// The first screen names this many kinds of anomaly. The section below it has them all.
+const LEADING_KINDS: usize = 4;
+
+pub(super) struct Summary<'a> {
+    pub(super) outcome: &'a Outcome,
+    pub(super) start: Option<&'a RunStart>,
+    /// What was run or judged, in a few words.
+    pub(super) subject: String,
+    pub(super) tone: &'static str,
+    pub(super) sign: char,
+    pub(super) headline: String,
+    pub(super) findings: Vec<Finding>,
+    pub(super) other_kinds: Vec<String>,
+    pub(super) figures: Vec<Figure>,
+    /// Sentences under the figures.
+    pub(super) remarks: Vec<String>,
+    pub(super) settings: Vec<(&'a str, String)>,
+}
+
+pub(super) struct Finding {
+    pub(super) kind: Kind,
+    pub(super) label: String,
+    /// The first anomaly of the kind.
+    pub(super) example: String,
+    pub(super) is_one_of_many: bool,
+}
+
+pub(super) struct Figure {
+    pub(super) number: String,
+    pub(super) label: &'static str,
+}
+
+impl<'a> Summary<'a> {
+    pub(super) fn new(
+        trace: &Trace<'a>,
+        outcome: &'a Outcome,
+        faults: &[Fault],
+        name: &str,
+    ) -> Self {
+        let (tone, sign) = match outcome.verdict {
+            Verdict::Valid => ("good", '✓'),
+            Verdict::Invalid => ("bad", '✕'),
+            Verdict::Unknown => ("doubt", '?'),
+        };
+        let kinds = || outcome.counts.iter().map(|(&kind, &count)| (kind, count));
+        Summary {
+            outcome,
+            start: trace.start,
+            subject: trace.start.map_or_else(|| name.to_owned(), subject),
+            tone,
+            sign,
+            headline: headline(outcome),
+            findings: kinds()
+                .take(LEADING_KINDS)
+                .map(|(kind, count)| finding(outcome, kind, count))
+                .collect(),
+            other_kinds: kinds()
+                .skip(LEADING_KINDS)
+                .map(|(kind, count)| anomalies::label(kind, count))
+                .collect(),
+            figures: figures(trace, &outcome.stats),
+            remarks: remarks(trace, outcome, faults),
+            settings: trace.start.map_or_else(|| contents(&outcome.stats), settings),
+        }
+    }
+}
+
+fn subject(start: &RunStart) -> String {
+    let test = match start.seed {
+        _ if !start.scenario.is_empty() => start.scenario.clone(),
+        Some(seed) => format!("random faults, seed {seed}"),
+        None => "random faults".to_owned(),
+    };
+    match start.settings.get("strategy").unwrap_or(&start.target) {
+        system if system.is_empty() => test,
+        system => format!("{system}, {test}"),
+    }
+}
+
+fn headline(outcome: &Outcome) -> String {
+    match (outcome.verdict, outcome.counts.first_key_value()) {
+        (Verdict::Invalid, Some((&kind, &count))) => anomalies::label(kind, count),
+        (Verdict::Invalid, None) => "The log broke a promise".to_owned(),
+        (Verdict::Unknown, _) => "This run proves nothing".to_owned(),
+        // A pass with allowed losses must not claim that nothing was lost.
+        (Verdict::Valid, _) if !outcome.allowed.is_empty() => {
+            "No anomaly beyond those allowed".to_owned()
+        }
+        (Verdict::Valid, _) => match outcome.stats.acknowledged {
+            0 => "No anomaly found".to_owned(),
+            count => format!(
+                "No anomaly in {}",
+                counted(count, "acknowledged record", "acknowledged records")
+            ),
+        },
+    }
+}
+
+fn finding(outcome: &Outcome, kind: Kind, count: u64) -> Finding {
+    let first = outcome.anomalies.iter().find(|anomaly| anomaly.kind == kind);
+    Finding {
+        kind,
+        label: anomalies::label(kind, count),
+        example: first.map_or_else(|| kind.describe().to_owned(), anomalies::sentence),
+        is_one_of_many: first.is_some_and(|anomaly| anomaly.count < count),
+    }
+}
+
+fn figures(trace: &Trace, stats: &Stats) -> Vec<Figure> {
+    let figure = |count, one, many| Figure {
+        number: text::grouped(count),
+        label: text::noun(count, one, many),
+    };
+    let mut figures = vec![
+        figure(stats.acknowledged, "send acknowledged", "sends acknowledged"),
+        figure(stats.polled, "record read", "records read"),
+    ];
+    if trace.start.is_some() || stats.faults > 0 {
+        figures.push(figure(stats.faults, "fault proved", "faults proved"));
+    }
+    // Where nobody watched the cluster, a zero would claim more than is known.
+    if stats.smallest_isr.is_some() || stats.truncations > 0 {
+        figures.push(figure(stats.elections, "election", "elections"));
+        figures.push(figure(stats.truncations, "truncation", "truncations"));
+    }
+    figures.extend(stats.smallest_isr.map(|size| figure(size, "smallest ISR", "smallest ISR")));
+    figures
+}
+
+fn remarks(trace: &Trace, outcome: &Outcome, faults: &[Fault]) -> Vec<String> {
+    let stats = &outcome.stats;
+    let mut remarks = Vec::new();
+    let mut list = |lead: &str, items: Vec<String>| {
+        if !items.is_empty() {
+            remarks.push(format!("{lead}: {}.", text::clipped(&items.join(", "), 400)));
+        }
+    };
+    list("Faults proved", by_kind(faults, |proof| matches!(proof, Proof::Seen(_))));
+    list(
+        "Injected with no proof of effect",
+        by_kind(faults, |proof| matches!(proof, Proof::Missing)),
+    );
+    list(
+        "Faults that the nemesis recorded",
+        by_kind(faults, |proof| matches!(proof, Proof::Foreign(_))),
+    );
+    let others = [(stats.failed, "failed"), (stats.indeterminate, "with an unknown outcome")];
+    let others = others.iter().filter(|(count, _)| *count > 0);
+    list(
+        "Other sends",
+        others.map(|(count, how)| format!("{} {how}", text::grouped(*count))).collect(),
+    );
+    let allowed = outcome.allowed.iter();
+    list(
+        "Found but allowed",
+        allowed.map(|(kind, count)| format!("{} {kind}", text::grouped(*count))).collect(),
+    );
+    list(
+        "Skipped, as the target cannot do it",
+        trace.start.map(|start| start.skipped.clone()).unwrap_or_default(),
+    );
+    if faults.is_empty() {
+        remarks.push("The history records no fault.".to_owned());
+    }
+    if let Some(longest) =
+        stats.outages.iter().map(|outage| outage.end_ns.saturating_sub(outage.start_ns)).max()
+    {
+        remarks.push(match stats.outages.len() {
+            1 => format!("Sends stalled once, for {}.", text::duration(longest)),
+            count => format!("Sends stalled {count} times, for up to {}.", text::duration(longest)),
+        });
+    }
+    remarks
+}
+
+fn by_kind(faults: &[Fault], wanted: impl Fn(&Proof) -> bool) -> Vec<String> {
+    let mut counts = BTreeMap::new();
+    for fault in faults.iter().filter(|fault| wanted(&fault.proof)) {
+        *counts.entry(fault.kind.as_str()).or_insert(0) += 1;
+    }
+    counts.into_iter().map(|(kind, count)| format!("{} {kind}", text::grouped(count))).collect()
+}
+
+fn settings(start: &RunStart) -> Vec<(&str, String)> {
+    let mode = match start.mode {
+        Mode::Random => "random",
+        Mode::Live => "live",
+        Mode::Lockstep => "lockstep",
+    };
+    // The settings that decide most verdicts come first.
+    let rank = |name: &str| ["strategy", "acks", "min-isr"].iter().position(|first| *first == name);
+    let mut chosen: Vec<_> =
+        start.settings.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
+    chosen.sort_by_key(|(name, _)| rank(name).unwrap_or(usize::MAX));
+    chosen.extend([
+        ("target", start.target.clone()),
+        ("hosts", start.hosts.clone()),
+        ("nodes", start.nodes.len().to_string()),
+        ("mode", mode.to_owned()),
+        ("seed", start.seed.map(|seed| seed.to_string()).unwrap_or_default()),
+        ("faults", start.faults.join(", ")),
+        ("allow", start.allow.join(", ")),
+    ]);
+    chosen.retain(|(_, value)| !value.is_empty());
+    chosen
+}
+
+/// Stands in for the settings of a history that records none.
+fn contents(stats: &Stats) -> Vec<(&'static str, String)> {
+    let mut rows = vec![
+        ("events", text::grouped(stats.events)),
+        ("keys", text::grouped(stats.keys)),
+        ("duration", text::duration(stats.duration_ns)),
+    ];
+    for (name, quantiles) in [
+        ("send latency, p50 / p99", stats.send_latency),
+        ("poll latency, p50 / p99", stats.poll_latency),
+        ("consumer lag, p50 / p99", stats.consumer_lag),
+    ] {
+        let spread = quantiles.filter(|spread| spread.max_ns > 0);
+        rows.extend(spread.map(|q| {
+            (name, format!("{} / {}", text::duration(q.p50_ns), text::duration(q.p99_ns)))
+        }));
+    }
+    rows
+}

@@ -1,0 +1,190 @@
+//! Anomalies, faults, nodes and charts on one time axis.
+
+mod nodes;
+mod offsets;
+mod plot;
+mod track;
+mod traffic;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use floodmark_checker::internal::Observation;
+use floodmark_checker::{Anomaly, Key, Outcome};
+
+use super::anomalies;
+use super::axis::{Axis, Percent, Tick};
+use super::faults::{Fault, Proof};
+use super::trace::Trace;
+use crate::{Error, text};
+use plot::Chart;
+use track::{Lane, Mark, Span, Track};
+
+/// More nodes than this get no lane.
+const MOST_NODES: usize = 16;
+/// Faults of further kinds share the last lane.
+const MOST_FAULT_LANES: usize = 10;
+/// Faults of one kind that overlap are stacked up to this deep.
+const MOST_FAULT_TRACKS: usize = 3;
+
+pub(super) struct Timeline {
+    pub(super) seconds: f64,
+    pub(super) ticks: Vec<Tick>,
+    /// Where the gravest anomaly begins, to be ruled through every lane.
+    pub(super) first_anomaly: Option<Percent>,
+    /// The anomalies, the scenario's steps and the faults.
+    pub(super) events: Vec<Lane>,
+    pub(super) nodes: Vec<Lane>,
+    /// Says which key and nodes the lanes show, if not all.
+    pub(super) scope: String,
+    pub(super) charts: Vec<Chart>,
+    pub(super) has_unproved: bool,
+}
+
+impl Timeline {
+    pub(super) fn new(
+        trace: &Trace,
+        outcome: &Outcome,
+        faults: &[Fault],
+    ) -> Result<Option<Self>, Error> {
+        let axis = trace.axis;
+        if axis.length() == 0 {
+            return Ok(None);
+        }
+        let keys = observed_keys(trace);
+        let mut blamed = outcome.anomalies.iter().filter_map(|anomaly| anomaly.key.as_ref());
+        let key = blamed.find(|key| keys.contains(key)).or(keys.first().copied());
+        let mut names = node_names(trace, faults);
+        let scope = scope(key, keys.len(), names.len());
+        names.truncate(MOST_NODES);
+
+        let mut charts = Vec::new();
+        if let Some(key) = key {
+            charts.extend(offsets::chart(trace, &names, key)?);
+        }
+        charts.extend(traffic::charts(trace.view, axis)?);
+
+        let events = anomaly_lane(trace, outcome).into_iter().chain(step_lane(trace));
+        Ok(Some(Timeline {
+            seconds: axis.seconds(),
+            ticks: axis.ticks(),
+            first_anomaly: outcome
+                .anomalies
+                .first()
+                .and_then(|anomaly| onset(trace, anomaly))
+                .map(|time| Percent(axis.share(time))),
+            events: events.chain(fault_lanes(faults, axis)).collect(),
+            nodes: names.iter().map(|node| nodes::lane(trace, faults, node, key)).collect(),
+            scope,
+            charts,
+            has_unproved: faults.iter().any(|fault| matches!(fault.proof, Proof::Missing)),
+        }))
+    }
+}
+
+/// The keys whose replicas were watched. Lanes and offsets are drawn for one: the first with an anomaly.
+fn observed_keys<'a>(trace: &Trace<'a>) -> BTreeSet<&'a Key> {
+    let keys = trace.observations.iter().filter_map(|seen| match seen.observation {
+        Observation::Election { key, .. }
+        | Observation::IsrChange { key, .. }
+        | Observation::Role { key, .. }
+        | Observation::Truncate { key, .. }
+        | Observation::Sample { key, .. } => Some(key),
+        _ => None,
+    });
+    keys.collect()
+}
+
+/// The replicas, then any other node that a fault hit. A controller that nothing happened to has
+/// nothing to show.
+fn node_names<'a>(trace: &Trace<'a>, faults: &'a [Fault]) -> Vec<&'a str> {
+    let mut names: Vec<&str> =
+        trace.start.iter().flat_map(|start| &start.nodes).map(String::as_str).collect();
+    let hit = faults.iter().flat_map(|fault| &fault.hits).map(|hit| hit.node.as_str());
+    let reporting = trace.observations.iter().filter_map(|seen| match seen.observation {
+        Observation::Role { .. } | Observation::Sample { .. } | Observation::NodeExit { .. } => {
+            seen.node
+        }
+        _ => None,
+    });
+    let mut others: BTreeSet<&str> = hit.chain(reporting).collect();
+    for name in &names {
+        others.remove(name);
+    }
+    names.extend(others);
+    names
+}
+
+fn scope(key: Option<&Key>, keys: usize, nodes: usize) -> String {
+    let mut parts = Vec::new();
+    if let Some(key) = key.filter(|_| keys > 1) {
+        parts.push(format!(
+            "roles and ISR for key {}, one of {keys}",
+            text::clipped(&key.to_string(), 40)
+        ));
+    }
+    if nodes > MOST_NODES {
+        parts.push(format!("the first {MOST_NODES} of {nodes} nodes"));
+    }
+    parts.join("; ")
+}
+
+/// When the first event that shows an anomaly happened.
+fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
+    Some(trace.view.event(*anomaly.events.first()?)?.time)
+}
+
+fn anomaly_lane(trace: &Trace, outcome: &Outcome) -> Option<Lane> {
+    let mark = |(index, anomaly): (usize, &Anomaly)| {
+        let time = onset(trace, anomaly)?;
+        Some(Mark {
+            at: Percent(trace.axis.share(time)),
+            class: "found",
+            title: format!("{}: {}", anomaly.kind, text::clipped(&anomaly.summary, 120)),
+            anchor: Some(anomalies::anchor(index)),
+        })
+    };
+    // In reverse, so that where marks coincide the gravest is drawn last, on top.
+    let marks: Vec<_> = outcome.anomalies.iter().enumerate().rev().filter_map(mark).collect();
+    (!marks.is_empty()).then(|| Lane {
+        name: "anomalies".to_owned(),
+        tracks: vec![Track::default().with_marks(marks)],
+    })
+}
+
+fn step_lane(trace: &Trace) -> Option<Lane> {
+    let steps: Vec<_> = trace.steps().collect();
+    let ends = steps.iter().skip(1).map(|next| next.time).chain([trace.axis.end]);
+    let spans: Vec<_> = (steps.iter().zip(ends))
+        .map(|(step, end)| {
+            Span::new(step.time, end, "step", format!("step {}, {}", step.number, step.text))
+                .labelled(step.number.to_string(), step.text)
+        })
+        .collect();
+    (!spans.is_empty()).then(|| Lane {
+        name: "steps".to_owned(),
+        tracks: vec![Track::of_spans(&spans, trace.axis)],
+    })
+}
+
+fn fault_lanes(faults: &[Fault], axis: Axis) -> Vec<Lane> {
+    let mut kinds: BTreeMap<&str, Vec<Vec<Span>>> = BTreeMap::new();
+    for fault in faults {
+        let has_room = kinds.len() < MOST_FAULT_LANES || kinds.contains_key(fault.kind.as_str());
+        let tracks = kinds.entry(if has_room { &fault.kind } else { "other" }).or_default();
+        let class = if matches!(fault.proof, Proof::Missing) { "unproved" } else { "fault" };
+        let nodes: Vec<_> = fault.hits.iter().map(|hit| hit.node.as_str()).collect();
+        let span = Span::new(fault.from, fault.until(axis.end), class, fault.step.clone())
+            .labelled(nodes.join(" "), "");
+        let free =
+            tracks.iter().position(|track| track.last().is_none_or(|last| last.to <= span.from));
+        match free.or((tracks.len() == MOST_FAULT_TRACKS).then_some(MOST_FAULT_TRACKS - 1)) {
+            Some(index) => tracks[index].push(span),
+            None => tracks.push(vec![span]),
+        }
+    }
+    let lane = |(kind, tracks): (&str, Vec<Vec<Span>>)| Lane {
+        name: kind.to_owned(),
+        tracks: tracks.iter().map(|spans| Track::of_spans(spans, axis)).collect(),
+    };
+    kinds.into_iter().map(lane).collect()
+}

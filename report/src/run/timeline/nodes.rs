@@ -1,0 +1,178 @@
+//! A lane for each node: its role and epoch, or that it was down or paused, over whether it was in
+//! the ISR and under whether it was cut off.
+
+use floodmark_checker::Key;
+use floodmark_checker::internal::{Observation, ObserverEvent, Role, TruncationRule};
+
+use super::track::{Lane, Mark, Span, Stretches, Track};
+use crate::run::axis::{Axis, Percent};
+use crate::run::faults::{Effect, Fault};
+use crate::run::trace::Trace;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// Running, with no role that anyone has reported.
+    Up,
+    Serving(Role, u64),
+    Paused,
+    Down,
+}
+
+enum Change {
+    Serve(Role, u64),
+    Resign,
+    Pause,
+    Resume,
+    Stop,
+    Start,
+    /// The node reported something, so it must have come back from an exit that nobody asked for.
+    Recover,
+    Exit,
+}
+
+pub(super) fn lane(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>) -> Lane {
+    let axis = trace.axis;
+    let states = Track::of_spans(&states(trace, faults, node, key, axis), axis);
+    Lane {
+        name: node.to_owned(),
+        tracks: vec![
+            Track::of_spans(&cuts(faults, node, axis), axis).into_strip(),
+            states.with_marks(truncations(trace, node, key, axis)),
+            Track::of_spans(&membership(trace, node, key, axis), axis).into_strip(),
+        ],
+    }
+}
+
+fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: Axis) -> Vec<Span> {
+    let mut changes = observed_changes(trace, node, key);
+    for fault in faults {
+        let (begin, end) = match fault.effect {
+            Effect::Down => (Change::Stop, Change::Start),
+            Effect::Paused => (Change::Pause, Change::Resume),
+            _ => continue,
+        };
+        if let Some(hit) = fault.hits.iter().find(|hit| hit.node == node) {
+            changes.push((fault.from, begin));
+            changes.extend(hit.undone.map(|time| (time, end)));
+        }
+    }
+    changes.sort_by_key(|(time, _)| *time);
+
+    let mut stretches = Stretches::new();
+    stretches.set(axis.start, Some(State::Up));
+    let (mut role, mut paused, mut stopped, mut exited) = (State::Up, false, false, false);
+    for (time, change) in changes {
+        match change {
+            // What a killed node wrote can be read after the kill is noted.
+            Change::Serve(..) if stopped => {}
+            Change::Serve(new, epoch) => (role, exited) = (State::Serving(new, epoch), false),
+            Change::Resign => role = State::Up,
+            Change::Pause => paused = true,
+            Change::Resume => paused = false,
+            Change::Stop => (role, paused, stopped) = (State::Up, false, true),
+            Change::Exit => (role, paused, exited) = (State::Up, false, true),
+            Change::Start => (stopped, exited) = (false, false),
+            Change::Recover => exited = false,
+        }
+        let state = match (stopped || exited, paused) {
+            (true, _) => State::Down,
+            (false, true) => State::Paused,
+            (false, false) => role,
+        };
+        stretches.set(time, Some(state));
+    }
+    stretches.until(axis.end).into_iter().map(|(from, to, state)| span(from, to, state)).collect()
+}
+
+/// A node's role is what it believed, which for a deposed leader is not what the controller did. Only
+/// for a node that reports none does the controller's word stand in.
+fn observed_changes(trace: &Trace, node: &str, wanted: Option<&Key>) -> Vec<(u64, Change)> {
+    let own = |seen: &ObserverEvent| seen.node == Some(node);
+    let reports_roles = trace
+        .observations
+        .iter()
+        .any(|seen| own(seen) && matches!(seen.observation, Observation::Role { .. }));
+    let change = |seen: &ObserverEvent| match seen.observation {
+        Observation::Role { key, role, epoch, .. } if own(seen) && Some(key) == wanted => {
+            Some(Change::Serve(*role, *epoch))
+        }
+        Observation::Election { key, leader, epoch, .. }
+            if !reports_roles && Some(key) == wanted =>
+        {
+            Some(if leader == node { Change::Serve(Role::Leader, *epoch) } else { Change::Resign })
+        }
+        Observation::NodeExit { .. } if own(seen) => Some(Change::Exit),
+        Observation::Recover { .. } if own(seen) => Some(Change::Recover),
+        _ => None,
+    };
+    trace.observations.iter().filter_map(|seen| Some((seen.time, change(seen)?))).collect()
+}
+
+fn span(from: u64, to: u64, state: State) -> Span {
+    let plain = |word: &'static str| Span::new(from, to, word, word.to_owned());
+    let serving = |class, epoch| {
+        Span::new(from, to, class, format!("{class} in epoch {epoch}"))
+            .labelled(format!("e{epoch}"), class)
+    };
+    match state {
+        State::Up => plain("up"),
+        State::Serving(Role::Leader, epoch) => serving("leader", epoch),
+        State::Serving(Role::Follower, epoch) => serving("follower", epoch),
+        State::Paused => plain("paused").labelled("paused".to_owned(), ""),
+        State::Down => plain("down").labelled("down".to_owned(), ""),
+    }
+}
+
+fn membership(trace: &Trace, node: &str, wanted: Option<&Key>, axis: Axis) -> Vec<Span> {
+    let mut stretches = Stretches::new();
+    for seen in &trace.observations {
+        if let Observation::Election { key, isr, .. } | Observation::IsrChange { key, isr, .. } =
+            seen.observation
+            && Some(key) == wanted
+        {
+            stretches.set(seen.time, isr.iter().any(|member| member == node).then_some(()));
+        }
+    }
+    let stretches = stretches.until(axis.end).into_iter();
+    stretches.map(|(from, to, ())| Span::new(from, to, "in-isr", "in the ISR".to_owned())).collect()
+}
+
+fn cuts(faults: &[Fault], node: &str, axis: Axis) -> Vec<Span> {
+    faults
+        .iter()
+        .filter(|fault| fault.effect == Effect::Cut && fault.cuts_off(node))
+        .map(|fault| Span::new(fault.from, fault.until(axis.end), "cut-off", fault.step.clone()))
+        .collect()
+}
+
+fn truncations(trace: &Trace, node: &str, wanted: Option<&Key>, axis: Axis) -> Vec<Mark> {
+    let mark = |seen: &ObserverEvent| match seen.observation {
+        Observation::Truncate { key, from, to, rule, .. } if Some(key) == wanted && to < from => {
+            Some(Mark {
+                at: Percent(axis.share(seen.time)),
+                class: "truncation",
+                title: format!(
+                    "truncated {from} → {to}{}: {}",
+                    target(*rule),
+                    axis.stamp(seen.time)
+                ),
+                anchor: None,
+            })
+        }
+        _ => None,
+    };
+    trace.observations.iter().filter(|seen| seen.node == Some(node)).filter_map(mark).collect()
+}
+
+/// What a replica truncated to, as the end of a sentence.
+fn target(rule: TruncationRule) -> &'static str {
+    match rule {
+        TruncationRule::OwnHighWatermark => ", to its own high watermark",
+        TruncationRule::FallbackHighWatermark => ", to its own high watermark for want of an epoch",
+        TruncationRule::LeaderHighWatermark => ", to the leader's high watermark",
+        TruncationRule::EpochStart => ", to the start of the leader's epoch",
+        TruncationRule::EpochEnd => ", to the end of an epoch",
+        TruncationRule::LeaderLogEnd => ", to the leader's log end",
+        TruncationRule::Other => "",
+    }
+}

@@ -1,0 +1,112 @@
+//! Each replica's log end offset (LEO) and high watermark (HW) over time, on one scale.
+
+use floodmark_checker::Key;
+use floodmark_checker::internal::Observation;
+
+use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
+use crate::run::axis::Axis;
+use crate::run::trace::Trace;
+use crate::{Error, text};
+
+const SLOTS: usize = 500;
+
+#[derive(Clone, Copy)]
+struct Reading {
+    time: u64,
+    leo: u64,
+    hw: u64,
+}
+
+pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<Chart>, Error> {
+    let axis = trace.axis;
+    let replicas: Vec<_> = nodes
+        .iter()
+        .map(|&node| (node, readings(trace, node, key)))
+        .filter(|(_, readings)| !readings.is_empty())
+        .collect();
+    let all = replicas.iter().flat_map(|(_, readings)| readings);
+    let Some(top) = all.map(|reading| reading.leo.max(reading.hw).max(1)).max() else {
+        return Ok(None);
+    };
+
+    let top_label = if top < 1_000_000 { text::grouped(top) } else { text::compact(top as f64) };
+    let scale = Scale(vec![(0.0, "0".to_owned()), (top as f64, top_label)]);
+    let plots = replicas.iter().map(|(node, readings)| {
+        let hw = steps(readings, |reading| reading.hw, axis);
+        let leo = steps(readings, |reading| reading.leo, axis);
+        Plot::draw(node, &scale, &[(Ink::Area, hw), (Ink::Main, leo)])
+    });
+    Ok(Some(Chart {
+        title: "Replica offsets",
+        unit: format!("key {}", text::clipped(&key.to_string(), 40)),
+        legend: vec![(Ink::Main, "log end (LEO)"), (Ink::Area, "high watermark (HW)")],
+        short: true,
+        plots: plots.collect::<Result<_, _>>()?,
+    }))
+}
+
+fn readings(trace: &Trace, node: &str, wanted: &Key) -> Vec<Reading> {
+    let mut readings = Vec::new();
+    for seen in trace.observations.iter().filter(|seen| seen.node == Some(node)) {
+        let mut read = |leo, hw| readings.push(Reading { time: seen.time, leo, hw });
+        match seen.observation {
+            Observation::Sample { key, leo, hw }
+            | Observation::Role { key, leo, hw, .. }
+            | Observation::Recover { key, leo, hw, .. }
+                if key == wanted =>
+            {
+                read(*leo, *hw);
+            }
+            Observation::Truncate { key, from, to, hw, .. } if key == wanted => {
+                read(*from, *hw);
+                read(*to, *hw.min(to));
+            }
+            // An earlier piece of a long log does not show where the log ends.
+            Observation::ReplicaLog(log) if log.key == *wanted && log.complete => {
+                let end = log.records.last().map_or(0, |record| record.0.saturating_add(1));
+                read(end.max(log.high_watermark), log.high_watermark);
+            }
+            _ => {}
+        }
+    }
+    readings
+}
+
+/// Each value holds until the next. Of a slot's readings only the highest, the lowest and the last
+/// are drawn, which keeps a truncation in sight however brief it was.
+fn steps(readings: &[Reading], value: impl Fn(&Reading) -> u64, axis: Axis) -> Path {
+    let mut kept = Vec::new();
+    for slot in readings.chunk_by(|a, b| axis.slot(a.time, SLOTS) == axis.slot(b.time, SLOTS)) {
+        let indices = || 0..slot.len();
+        let highest = indices().max_by_key(|&index| value(&slot[index]));
+        let lowest = indices().min_by_key(|&index| value(&slot[index]));
+        let mut picks: Vec<_> =
+            [highest, lowest, indices().next_back()].into_iter().flatten().collect();
+        picks.sort_unstable();
+        picks.dedup();
+        kept.extend(picks.into_iter().map(|index| slot[index]));
+    }
+    let mut path = Path::new();
+    for (index, reading) in kept.iter().enumerate() {
+        let until = kept.get(index + 1).map_or(1.0, |next| axis.share(next.time));
+        extend_level(&mut path, axis.share(reading.time), until, value(reading) as f64);
+    }
+    path
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_brief_dip_survives_thinning() {
+        let readings: Vec<_> = (0..100_000)
+            .map(|time| Reading { time, leo: if time == 50_050 { 7 } else { 1_000 + time }, hw: 0 })
+            .collect();
+
+        let path = steps(&readings, |reading| reading.leo, Axis::spanning(0, 100_000));
+
+        assert!(path.len() <= 6 * SLOTS);
+        assert!(path.iter().any(|point| point.1 == 7.0));
+    }
+}

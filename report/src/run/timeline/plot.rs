@@ -1,0 +1,130 @@
+//! Draws a chart with plotters, as SVG that stretches to its track and takes its colours from CSS.
+
+use plotters::prelude::*;
+
+use crate::Error;
+use crate::run::axis::Percent;
+
+/// plotters rounds to whole units, so the canvas is far larger than any screen.
+const CANVAS: (u32, u32) = (20_000, 500);
+
+/// How a series is drawn. The style sheet gives each ink its colour and its dashes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ink {
+    Grid,
+    /// Filled down to the foot of the chart.
+    Area,
+    Main,
+    Dotted,
+    Bad,
+    Doubt,
+}
+
+impl Ink {
+    const ALL: [Ink; 6] = [Ink::Grid, Ink::Area, Ink::Main, Ink::Dotted, Ink::Bad, Ink::Doubt];
+
+    pub(crate) fn class(self) -> &'static str {
+        match self {
+            Ink::Grid => "ink-grid",
+            Ink::Area => "ink-area",
+            Ink::Main => "ink-main",
+            Ink::Dotted => "ink-dotted",
+            Ink::Bad => "ink-bad",
+            Ink::Doubt => "ink-doubt",
+        }
+    }
+
+    pub(crate) fn is_area(self) -> bool {
+        self == Ink::Area
+    }
+
+    /// plotters knows only fixed colours. This one stands in until it is swapped for the class.
+    fn sentinel(self) -> RGBColor {
+        RGBColor(0, 0, self as u8)
+    }
+}
+
+/// Points as (share of the time axis, value).
+pub(crate) type Path = Vec<(f64, f64)>;
+
+/// A heading and a legend over one or more plots.
+pub(crate) struct Chart {
+    pub(crate) title: &'static str,
+    pub(crate) unit: String,
+    pub(crate) legend: Vec<(Ink, &'static str)>,
+    pub(crate) short: bool,
+    pub(crate) plots: Vec<Plot>,
+}
+
+pub(crate) struct Plot {
+    /// Empty where the chart has only one plot.
+    pub(crate) name: String,
+    /// From the lowest up, each with its distance from the top.
+    pub(crate) labels: Vec<(Percent, String)>,
+    /// Holds numbers and class names only, so it is safe to embed as it is.
+    pub(crate) svg: String,
+}
+
+/// The values that get a grid line and a label, lowest first. The ends bound the plot.
+pub(crate) struct Scale(pub(crate) Vec<(f64, String)>);
+
+impl Plot {
+    pub(crate) fn draw(name: &str, scale: &Scale, series: &[(Ink, Path)]) -> Result<Self, Error> {
+        let low = scale.0.first().map_or(0.0, |level| level.0);
+        let high = scale.0.last().map_or(1.0, |level| level.0);
+        let height =
+            |value: f64| ((value - low) / (high - low).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
+
+        let grid =
+            scale.0.iter().map(|&(y, _)| (Ink::Grid, vec![(0.0, height(y)), (1.0, height(y))]));
+        let data = series
+            .iter()
+            .map(|(ink, path)| (*ink, path.iter().map(|&(x, y)| (x, height(y))).collect()));
+        let svg = draw_unit_square(grid.chain(data)).map_err(Error::new)?;
+
+        let labels = scale.0.iter().map(|(y, label)| (Percent(1.0 - height(*y)), label.clone()));
+        Ok(Plot { name: name.to_owned(), labels: labels.collect(), svg: themed(&svg) })
+    }
+}
+
+fn draw_unit_square(
+    series: impl Iterator<Item = (Ink, Path)>,
+) -> Result<String, DrawingAreaErrorKind<std::io::Error>> {
+    let mut svg = String::new();
+    {
+        let canvas = SVGBackend::with_string(&mut svg, CANVAS).into_drawing_area();
+        let mut chart = ChartBuilder::on(&canvas).build_cartesian_2d(0.0..1.0, 0.0..1.0)?;
+        for (ink, path) in series.filter(|(_, path)| !path.is_empty()) {
+            if ink.is_area() {
+                chart.draw_series(AreaSeries::new(path, 0.0, ink.sentinel()))?;
+            } else {
+                chart.draw_series(LineSeries::new(path, ink.sentinel()))?;
+            }
+        }
+        canvas.present()?;
+    }
+    Ok(svg)
+}
+
+/// Swaps plotters' fixed size for one that stretches, and each sentinel colour for its class.
+fn themed(svg: &str) -> String {
+    let mut shapes =
+        svg.split_once('>').map_or("", |(_, shapes)| shapes).replace(" opacity=\"1\"", "");
+    for ink in Ink::ALL {
+        let attribute = if ink.is_area() { "fill" } else { "stroke" };
+        let sentinel = format!("{attribute}=\"#0000{:02X}\"", ink.sentinel().2);
+        shapes = shapes.replace(&sentinel, &format!("class=\"{}\"", ink.class()));
+    }
+    let (width, height) = CANVAS;
+    format!(
+        r#"<svg viewBox="0 0 {width} {height}" preserveAspectRatio="none" aria-hidden="true">{shapes}"#
+    )
+}
+
+/// Extends `path` by a level stretch, without adding points to one that is already level.
+pub(crate) fn extend_level(path: &mut Path, from: f64, to: f64, value: f64) {
+    match path.last_mut() {
+        Some(last) if last.1 == value => last.0 = to,
+        _ => path.extend([(from, value), (to, value)]),
+    }
+}

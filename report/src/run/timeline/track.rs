@@ -1,0 +1,183 @@
+//! Bars and marks along the time axis, and how they are thinned.
+//!
+//! Thinning joins neighbours too close to tell apart into one bar or mark that says how many it
+//! stands for. Nothing disappears.
+
+use crate::run::axis::{Axis, Percent};
+use crate::text;
+
+/// A track with more bars or marks than this is thinned to about as many.
+const CROWD: usize = 400;
+
+/// A stretch of time in one state.
+#[derive(Clone)]
+pub(crate) struct Span {
+    pub(crate) from: u64,
+    pub(crate) to: u64,
+    /// The CSS class that draws it.
+    pub(crate) class: &'static str,
+    pub(crate) label: String,
+    /// Shown after the label where the bar is wide enough for both.
+    pub(crate) gloss: String,
+    pub(crate) title: String,
+}
+
+impl Span {
+    pub(crate) fn new(from: u64, to: u64, class: &'static str, title: String) -> Self {
+        Span { from, to: to.max(from), class, label: String::new(), gloss: String::new(), title }
+    }
+
+    pub(crate) fn labelled(self, label: String, gloss: &str) -> Self {
+        Span { label, gloss: gloss.to_owned(), ..self }
+    }
+}
+
+pub(crate) struct Bar {
+    pub(crate) left: Percent,
+    pub(crate) width: Percent,
+    pub(crate) class: &'static str,
+    pub(crate) label: String,
+    pub(crate) gloss: String,
+    pub(crate) title: String,
+}
+
+/// An instant.
+pub(crate) struct Mark {
+    pub(crate) at: Percent,
+    pub(crate) class: &'static str,
+    pub(crate) title: String,
+    /// The id of the element that tells more.
+    pub(crate) anchor: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Track {
+    /// A thin track that qualifies the one beside it.
+    pub(crate) strip: bool,
+    pub(crate) bars: Vec<Bar>,
+    pub(crate) marks: Vec<Mark>,
+}
+
+/// A labelled row of the timeline.
+pub(crate) struct Lane {
+    pub(crate) name: String,
+    pub(crate) tracks: Vec<Track>,
+}
+
+impl Track {
+    /// `spans` are in order of their start.
+    pub(crate) fn of_spans(spans: &[Span], axis: Axis) -> Self {
+        let crowded = spans.len() > CROWD;
+        let slot = |time| axis.slot(time, CROWD / 2);
+        let bars = spans
+            .chunk_by(|a, b| crowded && slot(a.from) == slot(b.from))
+            .flat_map(|group| {
+                // The last of a slot's spans may run on for long, so it keeps its own bar.
+                let (early, last) = group.split_at(group.len() - 1);
+                joined(early).into_iter().chain(last.iter().cloned())
+            })
+            .map(|span| bar(span, axis))
+            .collect();
+        Track { bars, ..Track::default() }
+    }
+
+    pub(crate) fn into_strip(self) -> Self {
+        Track { strip: true, ..self }
+    }
+
+    pub(crate) fn with_marks(self, mut marks: Vec<Mark>) -> Self {
+        marks.sort_by(|a, b| a.at.0.total_cmp(&b.at.0));
+        if marks.len() <= CROWD {
+            return Track { marks, ..self };
+        }
+        let slot = |mark: &Mark| (mark.at.0 * CROWD as f64) as usize;
+        let marks = marks
+            .chunk_by(|a, b| slot(a) == slot(b))
+            .map(|group| {
+                let first = &group[0];
+                let title = match group.len() - 1 {
+                    0 => first.title.clone(),
+                    more => format!("{}, and {more} more", first.title),
+                };
+                Mark { title, anchor: first.anchor.clone(), ..*first }
+            })
+            .collect();
+        Track { marks, ..self }
+    }
+}
+
+fn joined(spans: &[Span]) -> Option<Span> {
+    let [first, _, ..] = spans else { return spans.first().cloned() };
+    let to = spans.iter().map(|span| span.to).max()?;
+    let title = format!("{} in quick succession", text::grouped(spans.len() as u64));
+    Some(Span::new(first.from, to, "many", title))
+}
+
+fn bar(span: Span, axis: Axis) -> Bar {
+    let (left, right) = (axis.share(span.from), axis.share(span.to));
+    let mut title = format!("{}: {}", text::clipped(&span.title, 120), axis.stamp(span.from));
+    if span.to > span.from {
+        title = format!("{title}, for {}", text::duration(span.to - span.from));
+    }
+    Bar {
+        left: Percent(left),
+        width: Percent(right - left),
+        class: span.class,
+        label: text::clipped(&span.label, 40),
+        gloss: text::clipped(&span.gloss, 40),
+        title,
+    }
+}
+
+/// Turns a series of changes into the stretches between them.
+pub(crate) struct Stretches<S> {
+    current: Option<(u64, S)>,
+    past: Vec<(u64, u64, S)>,
+}
+
+impl<S: PartialEq> Stretches<S> {
+    pub(crate) fn new() -> Self {
+        Stretches { current: None, past: Vec::new() }
+    }
+
+    /// `None` is a gap.
+    pub(crate) fn set(&mut self, time: u64, state: Option<S>) {
+        if self.current.as_ref().map(|(_, current)| current) == state.as_ref() {
+            return;
+        }
+        if let Some((since, old)) = self.current.take() {
+            self.past.push((since, time, old));
+        }
+        self.current = state.map(|state| (time, state));
+    }
+
+    /// Each stretch's start, end and state.
+    pub(crate) fn until(mut self, end: u64) -> Vec<(u64, u64, S)> {
+        self.set(end, None);
+        self.past
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_accounts_for_every_span_and_keeps_long_ones() {
+        let axis = Axis::spanning(0, 1_000_000);
+        let mut spans: Vec<_> =
+            (0..10_000).map(|i| Span::new(i * 10, i * 10 + 10, "up", String::new())).collect();
+        spans.push(Span::new(100_000, 1_000_000, "down", String::new()));
+
+        let bars = Track::of_spans(&spans, axis).bars;
+
+        assert!(bars.len() <= CROWD);
+        let count = |bar: &Bar| match bar.class {
+            "many" => bar.title.split(' ').next().unwrap().replace(',', "").parse().unwrap(),
+            _ => 1,
+        };
+        assert_eq!(bars.iter().map(count).sum::<usize>(), spans.len());
+        let last = bars.last().unwrap();
+        assert_eq!((last.class, last.width.to_string().as_str()), ("down", "90.000%"));
+    }
+}

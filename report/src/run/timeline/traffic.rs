@@ -1,0 +1,214 @@
+//! What the clients saw over time: throughput by outcome, latency and consumer lag.
+
+use floodmark_checker::Phase;
+use floodmark_checker::internal::{CallSummary, View};
+
+use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
+use crate::run::axis::{Axis, round_up};
+use crate::{Error, text};
+
+const MOST_BUCKETS: usize = 500;
+/// With fewer calls than this a rate per second would mislead, so calls are counted instead.
+const FEW_CALLS: usize = 200;
+
+/// The calls that ended in one slice of time.
+#[derive(Clone, Default)]
+struct Bucket {
+    /// The latency of each `ok` call that sent something.
+    sends: Vec<u64>,
+    /// The same for the `ok` calls that only polled.
+    polls: Vec<u64>,
+    failed: usize,
+    unknown: usize,
+}
+
+struct Buckets {
+    axis: Axis,
+    width: u64,
+    all: Vec<Bucket>,
+    per_second: bool,
+}
+
+pub(super) fn charts(view: View, axis: Axis) -> Result<Vec<Chart>, Error> {
+    let calls = || view.calls().filter(|call| matches!(call.f, "send" | "poll" | "txn"));
+    let count = calls().count();
+    if count == 0 {
+        return Ok(Vec::new());
+    }
+    let buckets = Buckets::fill(calls(), count, axis);
+    let charts = [
+        Some(buckets.throughput()?),
+        buckets.errors()?,
+        buckets.latency()?,
+        Some(lag(view, axis)?),
+    ];
+    Ok(charts.into_iter().flatten().collect())
+}
+
+impl Buckets {
+    fn fill<'a>(calls: impl Iterator<Item = CallSummary<'a>>, total: usize, axis: Axis) -> Self {
+        let wanted = (total / 10).clamp(100, MOST_BUCKETS);
+        let width = round_up(axis.length() as f64 / wanted as f64).max(1.0) as u64;
+        // The last bucket takes in the remainder, since a sliver of its own would have a wild rate.
+        let count = (axis.length() / width).max(1) as usize;
+        let mut all = vec![Bucket::default(); count];
+        for call in calls {
+            let ended = call.completion.unwrap_or(call.invoke).time;
+            let bucket =
+                &mut all[((ended.saturating_sub(axis.start) / width) as usize).min(count - 1)];
+            let latency = ended.saturating_sub(call.invoke.time);
+            match call.outcome {
+                Phase::Ok if call.sent > 0 => bucket.sends.push(latency),
+                Phase::Ok => bucket.polls.push(latency),
+                Phase::Fail => bucket.failed += 1,
+                Phase::Info | Phase::Invoke => bucket.unknown += 1,
+            }
+        }
+        for bucket in &mut all {
+            bucket.sends.sort_unstable();
+            bucket.polls.sort_unstable();
+        }
+        Buckets { axis, width, all, per_second: total >= FEW_CALLS }
+    }
+
+    /// Each bucket, with the shares of the axis at which it starts and ends.
+    fn placed(&self) -> impl Iterator<Item = (f64, f64, &Bucket)> {
+        let edge = |index: usize| match index == self.all.len() {
+            true => 1.0,
+            false => self.axis.share(self.axis.start + index as u64 * self.width),
+        };
+        self.all
+            .iter()
+            .enumerate()
+            .map(move |(index, bucket)| (edge(index), edge(index + 1), bucket))
+    }
+
+    fn rate(&self, count: impl Fn(&Bucket) -> usize) -> Path {
+        let mut path = Path::new();
+        for (from, to, bucket) in self.placed() {
+            let seconds = if self.per_second { (to - from) * self.axis.seconds() } else { 1.0 };
+            extend_level(&mut path, from, to, count(bucket) as f64 / seconds);
+        }
+        path
+    }
+
+    fn rate_unit(&self) -> String {
+        match self.per_second {
+            true => "calls per second".to_owned(),
+            false => format!("calls per {}", text::duration(self.width)),
+        }
+    }
+
+    fn throughput(&self) -> Result<Chart, Error> {
+        let sends = self.rate(|bucket| bucket.sends.len());
+        let polls = self.rate(|bucket| bucket.polls.len());
+        let mut series = vec![(Ink::Area, sends.clone())];
+        series.extend(above_zero(Ink::Dotted, &polls));
+        series.extend(above_zero(Ink::Main, &sends));
+        Ok(Chart {
+            title: "Throughput",
+            unit: self.rate_unit(),
+            legend: vec![(Ink::Main, "ok sends"), (Ink::Dotted, "ok polls")],
+            short: false,
+            plots: vec![Plot::draw("", &from_zero(&series), &series)?],
+        })
+    }
+
+    /// These have a chart of their own, because beside the successes they would be too small to see.
+    fn errors(&self) -> Result<Option<Chart>, Error> {
+        let mut series = above_zero(Ink::Bad, &self.rate(|bucket| bucket.failed));
+        series.extend(above_zero(Ink::Doubt, &self.rate(|bucket| bucket.unknown)));
+        if series.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Chart {
+            title: "Errors",
+            unit: self.rate_unit(),
+            legend: vec![
+                (Ink::Bad, "fail: did not happen"),
+                (Ink::Doubt, "info: may have happened"),
+            ],
+            short: true,
+            plots: vec![Plot::draw("", &from_zero(&series), &series)?],
+        }))
+    }
+
+    /// The logarithm of a latency, as a path for each run of buckets that have one.
+    fn latencies(&self, ink: Ink, pick: impl Fn(&Bucket) -> Option<&u64>) -> Vec<(Ink, Path)> {
+        let mut paths = vec![Path::new()];
+        for (from, to, bucket) in self.placed() {
+            match (pick(bucket), paths.last_mut()) {
+                (Some(&nanos), Some(path)) => {
+                    extend_level(path, from, to, (nanos.max(1_000) as f64).log10())
+                }
+                _ => paths.push(Path::new()),
+            }
+        }
+        paths.into_iter().filter(|path| !path.is_empty()).map(|path| (ink, path)).collect()
+    }
+
+    fn latency(&self) -> Result<Option<Chart>, Error> {
+        let mut series = self.latencies(Ink::Area, |bucket| bucket.sends.last());
+        series
+            .extend(self.latencies(Ink::Dotted, |bucket| bucket.polls.get(bucket.polls.len() / 2)));
+        series.extend(self.latencies(Ink::Main, |bucket| bucket.sends.get(bucket.sends.len() / 2)));
+        let Some(least) = values(&series).reduce(f64::min) else { return Ok(None) };
+
+        let lowest = least.floor() as u32;
+        let highest = (values(&series).fold(least, f64::max).ceil() as u32).max(lowest + 1);
+        let step = (highest - lowest).div_ceil(4);
+        let decades = (0..=(highest - lowest).div_ceil(step)).map(|count| lowest + count * step);
+        let levels =
+            decades.map(|power| (f64::from(power), text::duration(10u64.saturating_pow(power))));
+        Ok(Some(Chart {
+            title: "Latency",
+            unit: "of ok calls, on a log scale".to_owned(),
+            legend: vec![
+                (Ink::Main, "median send"),
+                (Ink::Area, "slowest send"),
+                (Ink::Dotted, "median poll"),
+            ],
+            short: false,
+            plots: vec![Plot::draw("", &Scale(levels.collect()), &series)?],
+        }))
+    }
+}
+
+fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
+    // Sampled more finely than it is drawn, so that a short peak still shows.
+    const SAMPLES_PER_BUCKET: usize = 8;
+    let mut path = Path::new();
+    let mut from = axis.share(view.time_span().0);
+    for samples in view.progress(MOST_BUCKETS * SAMPLES_PER_BUCKET).chunks(SAMPLES_PER_BUCKET) {
+        let to = samples.last().map_or(from, |last| axis.share(last.time));
+        let peak = samples.iter().map(|sample| sample.unread).max().unwrap_or(0);
+        extend_level(&mut path, from, to, peak as f64);
+        from = to;
+    }
+    let mut series = vec![(Ink::Area, path.clone())];
+    series.extend(above_zero(Ink::Main, &path));
+    Ok(Chart {
+        title: "Consumer lag",
+        unit: "records acknowledged and not yet read".to_owned(),
+        legend: Vec::new(),
+        short: true,
+        plots: vec![Plot::draw("", &from_zero(&series), &series)?],
+    })
+}
+
+/// Leaves out where a path runs along zero, so that series do not hide each other there.
+fn above_zero(ink: Ink, path: &Path) -> Vec<(Ink, Path)> {
+    let pieces = path.chunk_by(|a, b| a.1 > 0.0 || b.1 > 0.0);
+    pieces.filter(|piece| piece.len() > 1).map(|piece| (ink, piece.to_vec())).collect()
+}
+
+fn values(series: &[(Ink, Path)]) -> impl Iterator<Item = f64> {
+    series.iter().flat_map(|(_, path)| path).map(|point| point.1)
+}
+
+fn from_zero(series: &[(Ink, Path)]) -> Scale {
+    let most = values(series).fold(1.0, f64::max);
+    let step = round_up(most / 6.0).max(1.0);
+    let top = (most / step).ceil() * step;
+    Scale(vec![(0.0, "0".to_owned()), (top, text::compact(top))])
+}

@@ -1,0 +1,47 @@
+//! A history, with the parts that several sections read gathered once.
+
+use floodmark_checker::History;
+use floodmark_checker::internal::{Mode, Observation, ObserverEvent, RunStart, View};
+
+use super::axis::Axis;
+
+pub(crate) struct Trace<'a> {
+    pub(crate) view: View<'a>,
+    /// Present in floodmark's own histories only.
+    pub(crate) start: Option<&'a RunStart>,
+    pub(crate) observations: Vec<ObserverEvent<'a>>,
+    pub(crate) axis: Axis,
+}
+
+/// A step of a scenario.
+pub(crate) struct Step<'a> {
+    pub(crate) number: u64,
+    pub(crate) time: u64,
+    pub(crate) text: &'a str,
+    /// Added by the runner after the scenario's own.
+    pub(crate) closing: bool,
+}
+
+impl<'a> Trace<'a> {
+    pub(crate) fn new(history: &'a History) -> Self {
+        let view = View::new(history);
+        let (first, last) = view.time_span();
+        Trace {
+            view,
+            start: view.run_start(),
+            observations: view.observations().collect(),
+            axis: Axis::spanning(first, last),
+        }
+    }
+
+    /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = Step<'a>> {
+        let scripted = self.start.is_some_and(|start| start.mode != Mode::Random);
+        self.observations.iter().filter_map(move |seen| match seen.observation {
+            Observation::Step { number, text, closing } if scripted => {
+                Some(Step { number: *number, time: seen.time, text, closing: *closing })
+            }
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Numbers, times and lists as a reader wants them.
+
+use std::fmt::Write as _;
+
+/// `12,345`
+pub(crate) fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let mut text = String::new();
+    for (place, digit) in digits.chars().enumerate() {
+        if place > 0 && (digits.len() - place).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+pub(crate) fn noun<'a>(count: u64, one: &'a str, many: &'a str) -> &'a str {
+    if count == 1 { one } else { many }
+}
+
+/// `1 record`, `2 records`
+pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{} {}", grouped(count), noun(count, one, many))
+}
+
+/// A length of time, to three figures at most: `250 µs`, `1.25 s`.
+pub(crate) fn duration(nanos: u64) -> String {
+    let (unit, name) = match nanos {
+        0..1_000 => (1.0, "ns"),
+        1_000..999_500 => (1e3, "µs"),
+        999_500..999_500_000 => (1e6, "ms"),
+        _ => (1e9, "s"),
+    };
+    format!("{} {name}", three_figures(nanos as f64 / unit))
+}
+
+/// A quantity short enough for a chart's margin: `250`, `12.5k`.
+pub(crate) fn compact(number: f64) -> String {
+    match number {
+        ..1e4 => three_figures(number),
+        ..1e6 => format!("{}k", three_figures(number / 1e3)),
+        ..1e9 => format!("{}M", three_figures(number / 1e6)),
+        _ => format!("{number:.2e}"),
+    }
+}
+
+fn three_figures(number: f64) -> String {
+    let scale = match number {
+        ..10.0 => 100.0,
+        ..100.0 => 10.0,
+        _ => 1.0,
+    };
+    ((number * scale).round() / scale).to_string()
+}
+
+/// At most `limit` characters of `text`, with an ellipsis if there were more.
+pub(crate) fn clipped(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// A file's path as a link that cannot be read as a scheme, a host, a query or a fragment.
+pub(crate) fn relative_url(path: &str) -> String {
+    let mut url = String::new();
+    for byte in path.trim_start_matches('/').bytes() {
+        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+            url.push(char::from(byte));
+        } else {
+            let _ = write!(url, "%{byte:02X}");
+        }
+    }
+    url
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_naturally() {
+        assert_eq!([0, 999, 1_000, 1_234_567].map(grouped), ["0", "999", "1,000", "1,234,567"]);
+        assert_eq!(
+            [0, 250_000, 999_999, 1_254_000_000].map(duration),
+            ["0 ns", "250 µs", "1 ms", "1.25 s"]
+        );
+        assert_eq!([0.5, 2_500.0, 12_500.0, 3e6].map(compact), ["0.5", "2500", "12.5k", "3M"]);
+    }
+
+    #[test]
+    fn clipping_counts_characters() {
+        assert_eq!(clipped("µµµ", 2), "µµ…");
+        assert_eq!(clipped("µµ", 2), "µµ");
+    }
+}
