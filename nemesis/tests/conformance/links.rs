@@ -1,0 +1,229 @@
+//! Cuts, delays and healings.
+
+use std::time::{Duration, Instant};
+
+use floodmark_nemesis::{Healing, Host, Rule};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::Kind;
+use crate::rig::{Client, FOREVER, Rig, link, until};
+
+pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let mut open = rig.dial().await;
+    open.echo("before").await;
+    assert_eq!(rig.hosts.affected(&rig.up), 0);
+
+    rig.partition();
+    let mut new = rig.dial().await;
+    rig.send_held(&mut open, "on open").await;
+    rig.send_held(&mut new, "on new").await;
+    tokio::join!(open.expect_silence(), new.expect_silence());
+    Client::dial(rig.hosts.direct_address(&rig.a).unwrap()).await.echo("direct").await;
+    rig.hear(&rig.a, "got direct").await;
+    assert!(!rig.said(&rig.a, "got on open") && !rig.said(&rig.a, "got on new"));
+
+    rig.hosts.heal(Healing::Deliver);
+    open.expect("on open").await;
+    new.expect("on new").await;
+}
+
+pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let mut open = rig.dial().await;
+    open.echo("before").await;
+
+    rig.hosts.set_rule(&rig.down, Rule::Cut);
+    let mut new = rig.dial().await;
+    for (client, line) in [(&mut open, "on open"), (&mut new, "on new")] {
+        let before = rig.hosts.affected(&rig.down);
+        client.send(line).await;
+        rig.hear(&rig.a, &format!("got {line}")).await;
+        until(|| rig.hosts.affected(&rig.down) > before).await;
+        client.expect_silence().await;
+    }
+    assert_eq!(rig.hosts.affected(&rig.up), 0);
+
+    rig.hosts.set_rule(&rig.up, Rule::Cut);
+    rig.hosts.set_rule(&rig.down, Rule::Open);
+    open.expect("on open").await;
+    new.expect("on new").await;
+}
+
+pub(crate) async fn a_cut_between_nodes_spares_the_clients<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let (hosts, a, b) = (&rig.hosts, &rig.a, &rig.b);
+    rig.serve(b).await;
+    hosts.set_rule(&link(a, b), Rule::Cut);
+
+    rig.dial().await.echo(&format!("tell {} from a", hosts.address(a, b))).await;
+    until(|| hosts.affected(&link(a, b)) > 0).await;
+    let mut to_b = Client::dial(hosts.address(&Host::clients(), b)).await;
+    to_b.echo(&format!("tell {} from b", hosts.address(b, a))).await;
+    rig.hear(a, "got from b").await;
+    assert!(!rig.said(b, "got from a"));
+
+    hosts.heal(Healing::Deliver);
+    rig.hear(b, "got from a").await;
+}
+
+pub(crate) async fn a_cut_hides_a_death<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let mut open = rig.dial().await;
+    open.echo("before").await;
+
+    rig.hosts.set_rule(&rig.down, Rule::Cut);
+    rig.hosts.kill(&rig.a).await.unwrap();
+    let mut new = rig.dial().await;
+    // A write to a dead socket fails only from the second on.
+    for _ in 0..3 {
+        open.send("anyone?").await;
+        new.send("anyone?").await;
+        tokio::join!(open.expect_silence(), new.expect_silence());
+    }
+
+    rig.hosts.heal(Healing::Deliver);
+    assert_eq!((open.receive().await, new.receive().await), (None, None));
+}
+
+pub(crate) async fn a_dead_host_fails_dials_until_restarted<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let address = rig.hosts.address(&Host::clients(), &rig.a);
+    rig.hosts.kill(&rig.a).await.unwrap();
+    if let Ok(mut stream) = TcpStream::connect(address).await {
+        assert!(stream.read(&mut [0]).await.is_err());
+    }
+    rig.serve(&rig.a).await;
+    Client::dial(address).await.echo("back").await;
+}
+
+pub(crate) async fn a_reset_hits_only_connections_that_held_bytes<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let (mut idle, mut busy) = (rig.dial().await, rig.dial().await);
+    idle.echo("idle").await;
+    busy.echo("busy").await;
+
+    rig.partition();
+    let mut new = rig.dial().await;
+    rig.send_held(&mut busy, "doomed").await;
+    rig.send_held(&mut new, "doomed").await;
+    rig.hosts.heal(Healing::Reset);
+
+    assert!(busy.0.read(&mut [0]).await.is_err());
+    assert!(new.0.read(&mut [0]).await.is_err());
+    idle.echo("spared").await;
+    rig.hear(&rig.a, "got spared").await;
+    assert!(!rig.said(&rig.a, "got doomed"));
+}
+
+pub(crate) async fn a_delay_is_pipelined_and_ordered<K: Kind>() {
+    const DELAY: Duration = Duration::from_millis(400);
+    let rig = Rig::serving::<K>().await;
+    let mut client = rig.dial().await;
+    rig.hosts.set_rule(&rig.up, Rule::Delay(DELAY));
+
+    // Each line is a separate piece, and one delay after another would outlast the test's bound.
+    let start = Instant::now();
+    let mut sent = Vec::new();
+    let lines = || (0..200).map(|number| number.to_string());
+    for line in lines() {
+        sent.push(start.elapsed());
+        rig.send_held(&mut client, &line).await;
+    }
+    for (line, sent) in lines().zip(sent) {
+        client.expect(&line).await;
+        assert!(start.elapsed() >= sent + DELAY);
+    }
+}
+
+pub(crate) async fn a_cut_stops_delayed_bytes<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let mut client = rig.dial().await;
+    rig.hosts.set_rule(&rig.up, Rule::Delay(FOREVER));
+    rig.send_held(&mut client, "late").await;
+    rig.hosts.set_rule(&rig.up, Rule::Cut);
+    client.expect_silence().await;
+    rig.hosts.heal(Healing::Deliver);
+    client.expect("late").await;
+
+    // Now the delay runs out during the cut. A busy machine may deliver before the cut is set.
+    const DELAY: Duration = Duration::from_millis(50);
+    loop {
+        rig.hosts.set_rule(&rig.up, Rule::Delay(DELAY));
+        let start = Instant::now();
+        rig.send_held(&mut client, "due").await;
+        rig.hosts.set_rule(&rig.up, Rule::Cut);
+        if start.elapsed() < DELAY {
+            break client.expect_silence().await;
+        }
+        rig.hosts.heal(Healing::Deliver);
+        client.expect("due").await;
+    }
+}
+
+pub(crate) async fn a_stream_survives_changing_rules<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let sent: String = (0..400).map(|line| format!("{line:09}").repeat(2000) + "\n").collect();
+    let (mut reader, mut writer) = rig.dial().await.0.into_inner().into_split();
+    let mut received = String::new();
+    let write = async {
+        writer.write_all(sent.as_bytes()).await?;
+        writer.shutdown().await
+    };
+    let meddle = async {
+        let rules = [Rule::Cut, Rule::Delay(Duration::from_millis(1)), Rule::Open];
+        for (rule, link) in rules.iter().cycle().zip([&rig.up, &rig.down].iter().cycle()) {
+            rig.hosts.set_rule(link, *rule);
+            sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::select! {
+        ended = async { tokio::try_join!(write, reader.read_to_string(&mut received)) } => {
+            ended.unwrap();
+        }
+        () = meddle => {}
+    }
+    assert!(received == sent, "{} of {} bytes came back", received.len(), sent.len());
+    assert!(rig.hosts.affected(&rig.up) > 0 && rig.hosts.affected(&rig.down) > 0);
+}
+
+pub(crate) async fn a_cut_pushes_back_on_the_sender<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    rig.partition();
+    let mut client = rig.dial().await;
+    let megabyte = vec![b'x'; 1 << 20];
+    let mut taken = 0;
+    while let Ok(written) = timeout(Duration::from_millis(200), client.0.write_all(&megabyte)).await
+    {
+        written.unwrap();
+        taken += 1;
+        assert!(taken < 100, "the link buffers without limit");
+    }
+}
+
+pub(crate) async fn abandoned_connections_do_not_pile_up<K: Kind>() {
+    for cut_requests in [true, false] {
+        let rig = Rig::serving::<K>().await;
+        rig.hosts.set_rule(if cut_requests { &rig.up } else { &rig.down }, Rule::Cut);
+        let mut patient = rig.dial().await;
+        patient.send("patient").await;
+
+        // Closing only the sending half looks the same, and lets the test see who is dropped.
+        let mut waiting = tokio::task::JoinSet::new();
+        for _ in 0..100 {
+            let mut client = rig.dial().await;
+            client.send("gone").await;
+            client.0.shutdown().await.unwrap();
+            waiting.spawn(async move { client.receive().await });
+        }
+        for _ in 0..50 {
+            assert_eq!(waiting.join_next().await.unwrap().unwrap(), None);
+        }
+
+        rig.hosts.heal(Healing::Deliver);
+        patient.expect("patient").await;
+        assert!(waiting.join_all().await.contains(&Some("gone".into())));
+    }
+}

@@ -1,0 +1,37 @@
+//! The server that the suite puts on hosts: this test executable, run again.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::{env, thread};
+
+/// Holds the address to bind.
+pub(crate) const LISTEN: &str = "CONFORMANCE_LISTEN";
+
+#[test]
+#[ignore = "not a test: the suite runs it as a child process"]
+fn serve() {
+    let Ok(address) = env::var(LISTEN) else { return };
+    let listener = TcpListener::bind(address).unwrap();
+    // The test harness may have left a line open.
+    println!("\nlistening {}", listener.local_addr().unwrap());
+    for connection in listener.incoming().flatten() {
+        thread::spawn(move || echo(&connection));
+    }
+}
+
+/// Reports and echoes each line. `tell ADDRESS TEXT` also makes this node dial and send the text.
+fn echo(mut connection: &TcpStream) {
+    let _ = connection.set_nodelay(true);
+    for line in BufReader::new(connection).lines().map_while(Result::ok) {
+        println!("got {line:.40}");
+        if let Some((address, text)) = line.strip_prefix("tell ").and_then(|s| s.split_once(' ')) {
+            let (address, text) = (address.to_owned(), format!("{text}\n"));
+            thread::spawn(move || {
+                let mut peer = TcpStream::connect(address).unwrap();
+                peer.write_all(text.as_bytes()).unwrap();
+                BufReader::new(peer).read_line(&mut String::new())
+            });
+        }
+        let _ = connection.write_all(format!("{line}\n").as_bytes());
+    }
+}

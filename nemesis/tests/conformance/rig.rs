@@ -1,0 +1,203 @@
+//! Two hosts, a record of what they said, and a client to talk to them.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Duration;
+
+use floodmark_nemesis::{Exit, Host, Hosts, Keep, Link, Program, Rule, Watcher};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::{Kind, node};
+
+/// Longer than any test may take.
+pub(crate) const FOREVER: Duration = Duration::from_secs(3600);
+
+pub(crate) async fn bounded(test: impl Future<Output = ()>) {
+    timeout(Duration::from_secs(60), test).await.expect("what the test waited for never happened");
+}
+
+pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        sleep(Duration::from_millis(2)).await;
+    }
+}
+
+pub(crate) fn link(from: &Host, to: &Host) -> Link {
+    Link { from: from.clone(), to: to.clone() }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Event {
+    Line(String),
+    Exit(Exit),
+}
+
+#[derive(Default)]
+struct Recorder {
+    hosts: OnceLock<Weak<dyn Hosts>>,
+    events: Mutex<Vec<(Host, Event)>>,
+}
+
+impl Watcher for Recorder {
+    fn line(&self, host: &Host, line: &str) -> Keep {
+        if let Some(address) = line.strip_prefix("listening ")
+            && let Some(hosts) = self.hosts.get().and_then(Weak::upgrade)
+        {
+            hosts.announce(host, address.parse().unwrap());
+        }
+        self.events.lock().unwrap().push((host.clone(), Event::Line(line.to_owned())));
+        if line.starts_with("private") { Keep::No } else { Keep::Yes }
+    }
+
+    fn exited(&self, host: &Host, exit: Exit) {
+        self.events.lock().unwrap().push((host.clone(), Event::Exit(exit)));
+    }
+}
+
+pub(crate) struct Rig {
+    pub(crate) hosts: Arc<dyn Hosts>,
+    pub(crate) a: Host,
+    pub(crate) b: Host,
+    /// From the clients to `a`.
+    pub(crate) up: Link,
+    /// From `a` to the clients.
+    pub(crate) down: Link,
+    recorder: Arc<Recorder>,
+    folder: TempDir,
+}
+
+impl Rig {
+    pub(crate) async fn new<K: Kind>() -> Self {
+        let (a, b) = (Host::new("a"), Host::new("b"));
+        let recorder = Arc::new(Recorder::default());
+        let hosts = K::make(&[a.clone(), b.clone()], recorder.clone()).await;
+        recorder.hosts.set(Arc::downgrade(&hosts)).unwrap();
+        let (up, down) = (link(&Host::clients(), &a), link(&a, &Host::clients()));
+        Self { hosts, a, b, up, down, recorder, folder: TempDir::new().unwrap() }
+    }
+
+    /// With an echo server on `a`.
+    pub(crate) async fn serving<K: Kind>() -> Self {
+        let rig = Self::new::<K>().await;
+        rig.serve(&rig.a).await;
+        rig
+    }
+
+    pub(crate) fn data(&self, host: &Host) -> PathBuf {
+        self.folder.path().join(host.as_str()).join("data")
+    }
+
+    pub(crate) fn log(&self, host: &Host) -> PathBuf {
+        self.folder.path().join(host.as_str()).join("log")
+    }
+
+    /// A shell script, which finds its data folder in `$DATA`.
+    pub(crate) fn script(&self, host: &Host, script: &str) -> Program {
+        Program {
+            executable: "/bin/sh".into(),
+            args: vec!["-c".into(), script.into()],
+            env: vec![("DATA".into(), self.data(host).into())],
+            data: self.data(host),
+            log: self.log(host),
+        }
+    }
+
+    pub(crate) async fn run(&self, host: &Host, script: &str) {
+        self.hosts.start(host, &self.script(host, script)).await.unwrap();
+    }
+
+    pub(crate) async fn serve(&self, host: &Host) {
+        let program = Program {
+            executable: std::env::current_exe().unwrap(),
+            args: ["--exact", "node::serve", "--ignored", "--nocapture"].map(Into::into).into(),
+            env: vec![(node::LISTEN.into(), self.hosts.listen_address(host).to_string().into())],
+            data: self.data(host),
+            log: self.log(host),
+        };
+        self.hosts.start(host, &program).await.unwrap();
+        until(|| self.hosts.direct_address(host).is_some()).await;
+    }
+
+    pub(crate) fn events(&self, host: &Host) -> Vec<Event> {
+        let events = self.recorder.events.lock().unwrap();
+        events.iter().filter(|(from, _)| from == host).map(|(_, event)| event.clone()).collect()
+    }
+
+    pub(crate) fn said(&self, host: &Host, line: &str) -> bool {
+        self.events(host).contains(&Event::Line(line.to_owned()))
+    }
+
+    pub(crate) async fn hear(&self, host: &Host, line: &str) {
+        until(|| self.said(host, line)).await;
+    }
+
+    /// The host's latest event, if that is an exit.
+    pub(crate) fn exit(&self, host: &Host) -> Option<Exit> {
+        match self.events(host).pop()? {
+            Event::Exit(exit) => Some(exit),
+            Event::Line(_) => None,
+        }
+    }
+
+    pub(crate) async fn await_exit(&self, host: &Host) -> Exit {
+        until(|| self.exit(host).is_some()).await;
+        self.exit(host).unwrap()
+    }
+
+    /// Dials `a` as a client.
+    pub(crate) async fn dial(&self) -> Client {
+        Client::dial(self.hosts.address(&Host::clients(), &self.a)).await
+    }
+
+    pub(crate) fn partition(&self) {
+        self.hosts.set_rule(&self.up, Rule::Cut);
+        self.hosts.set_rule(&self.down, Rule::Cut);
+    }
+
+    /// Sends a line to `a`, and waits until the link has held it back.
+    pub(crate) async fn send_held(&self, client: &mut Client, line: &str) {
+        let before = self.hosts.affected(&self.up);
+        client.send(line).await;
+        until(|| self.hosts.affected(&self.up) > before + line.len() as u64).await;
+    }
+}
+
+pub(crate) struct Client(pub(crate) BufReader<TcpStream>);
+
+impl Client {
+    pub(crate) async fn dial(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        Self(BufReader::new(stream))
+    }
+
+    pub(crate) async fn send(&mut self, line: &str) {
+        self.0.write_all(format!("{line}\n").as_bytes()).await.unwrap();
+    }
+
+    /// `None` once the connection is closed or reset.
+    pub(crate) async fn receive(&mut self) -> Option<String> {
+        let mut line = String::new();
+        self.0.read_line(&mut line).await.ok()?;
+        line.strip_suffix('\n').map(str::to_owned)
+    }
+
+    pub(crate) async fn expect(&mut self, line: &str) {
+        assert_eq!(self.receive().await.as_deref(), Some(line));
+    }
+
+    pub(crate) async fn echo(&mut self, line: &str) {
+        self.send(line).await;
+        self.expect(line).await;
+    }
+
+    /// No bytes, no close and no reset, for a while.
+    pub(crate) async fn expect_silence(&mut self) {
+        let heard = timeout(Duration::from_millis(100), self.0.fill_buf()).await;
+        assert!(heard.is_err(), "expected silence, but heard {heard:?}");
+    }
+}
