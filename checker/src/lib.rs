@@ -22,13 +22,17 @@
 //! # Ok::<(), floodmark_checker::ReadError>(())
 //! ```
 
+mod anomaly;
+mod doubts;
 mod event;
 mod history;
+mod index;
 mod kind;
 mod outcome;
 mod read;
 mod stats;
 mod verdict;
+mod words;
 
 pub use event::{Call, Key, Op, Phase, Step, Value};
 pub use history::History;

@@ -1,9 +1,19 @@
-use crate::*;
-/// How to judge a history.
+//! From a history to its verdict.
+
+use std::collections::BTreeSet;
+
+use crate::anomaly::findings::Findings;
+use crate::index::Index;
+use crate::{History, Kind, Outcome, Verdict, anomaly, doubts, stats};
+
+const RESULT_FORMAT: u32 = 1;
+
+/// How to judge a history. By default, only what Kafka's own semantics allow is allowed.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    allowed: std::collections::BTreeSet<Kind>,
+    allowed: BTreeSet<Kind>,
 }
+
 impl Options {
     /// Reports `kind` under [`Outcome::allowed`], where it fails nothing.
     #[must_use]
@@ -12,16 +22,39 @@ impl Options {
         self
     }
 }
-/// Judges a history.
-pub fn check(history: &History, _options: &Options) -> Outcome {
+
+/// Judges a history. The same history and options always give the same outcome.
+///
+/// The kinds that a floodmark run allowed when it was recorded stay allowed.
+#[must_use]
+pub fn check(history: &History, options: &Options) -> Outcome {
+    let mut warnings = history.warnings.clone();
+    let mut allowed = options.allowed.clone();
+    for name in history.run_start().iter().flat_map(|start| &start.allow) {
+        match name.parse::<Kind>() {
+            Ok(kind) => allowed.extend([kind]),
+            Err(_) => warnings.push(format!("the run allows `{name}`, which is no known kind")),
+        }
+    }
+
+    let stats = stats::measure(history);
+    let index = Index::new(history);
+    let mut findings = Findings::new(allowed);
+    let losses = anomaly::find_all(&index, &mut findings);
+    let (verdict, reasons) = if findings.counts.is_empty() {
+        let reasons = doubts::find(&index, &losses, &stats);
+        (if reasons.is_empty() { Verdict::Valid } else { Verdict::Unknown }, reasons)
+    } else {
+        (Verdict::Invalid, Vec::new())
+    };
     Outcome {
-        format: 1,
-        verdict: Verdict::Unknown,
-        reasons: vec!["the checks are not built yet".into()],
-        warnings: vec![],
-        counts: Default::default(),
-        allowed: Default::default(),
-        anomalies: vec![],
-        stats: stats::measure(history),
+        format: RESULT_FORMAT,
+        verdict,
+        reasons,
+        warnings,
+        anomalies: findings.take_anomalies(),
+        counts: findings.counts,
+        allowed: findings.allowed,
+        stats,
     }
 }

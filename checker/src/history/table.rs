@@ -40,6 +40,8 @@ ids! {
     KeyId,
     /// One value of one key.
     ItemId,
+    /// One placed offset of one key.
+    SlotId,
     ProcessId,
     /// A node's name, a function's name or an error.
     TextId,

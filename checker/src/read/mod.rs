@@ -1,13 +1,92 @@
+//! Reading a history.
+//!
+//! Bytes pass through [`encoding`] to a [`stream`], which has [`json`] or [`edn`] parse one event
+//! at a time onto a [`tape`]. The [`builder`] takes it from there, whichever syntax it had.
+
+mod builder;
+mod edn;
+mod encoding;
 mod error;
+mod fields;
+mod json;
+mod notes;
+mod stream;
+mod tape;
+mod transcript;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
 use crate::History;
+use builder::Builder;
 pub use error::ReadError;
+use fields::Fields;
+use stream::Stream;
+use tape::Tape;
+use transcript::Transcript;
+
+const FILE_NAMES: [&str; 4] =
+    ["history.jsonl", "history.jsonl.gz", "history.edn", "history.edn.gz"];
+
 impl History {
     /// Reads a history from a file, a run's folder or a Jepsen store folder.
-    pub fn open(path: &std::path::Path) -> Result<History, ReadError> {
-        Err(ReadError::input(None, "the reader is not built yet").in_file(path))
+    ///
+    /// Poll results that the file lacks are taken from a `history.txt` beside it.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or is damaged. A last event that is cut off is only a
+    /// [warning](crate::Outcome::warnings).
+    pub fn open(path: &Path) -> Result<History, ReadError> {
+        let path = locate(path)?;
+        File::open(&path)
+            .map_err(ReadError::io)
+            .and_then(|file| read(file, Transcript::beside(&path)))
+            .map_err(|error| error.in_file(&path))
     }
-    /// Reads a history from a stream.
-    pub fn read(_input: impl std::io::Read) -> Result<History, ReadError> {
-        Err(ReadError::input(None, "the reader is not built yet"))
+
+    /// Reads JSON Lines or EDN, plain or gzipped, and tells which by the content. The input needs
+    /// no buffer.
+    ///
+    /// # Errors
+    ///
+    /// As for [`History::open`].
+    pub fn read(input: impl Read) -> Result<History, ReadError> {
+        read(input, None)
     }
+}
+
+fn locate(path: &Path) -> Result<PathBuf, ReadError> {
+    if !path.is_dir() {
+        return Ok(path.to_owned());
+    }
+    // The top of a Jepsen store, and `runs`, have a `latest` link.
+    let folders = [path.to_owned(), path.join("latest")];
+    let mut files = folders.iter().flat_map(|folder| FILE_NAMES.map(|name| folder.join(name)));
+    files.find(|file| file.is_file()).ok_or_else(|| {
+        ReadError::input(None, "this folder has no history.jsonl or history.edn").in_file(path)
+    })
+}
+
+fn read(input: impl Read, transcript: Option<Transcript>) -> Result<History, ReadError> {
+    build(Stream::new(encoding::decode(input).map_err(ReadError::io)?), transcript)
+}
+
+fn build(mut stream: Stream<'_>, mut transcript: Option<Transcript>) -> Result<History, ReadError> {
+    let (mut tape, mut builder) = (Tape::default(), Builder::default());
+    while stream.next(&mut tape)? {
+        let damaged = |cause| ReadError::input(Some(stream.line()), cause);
+        let mut event = Fields::of(tape.root()).map_err(damaged)?;
+        if let Some(transcript) = &mut transcript
+            && transcript::lost_its_result(&event)
+        {
+            event.optional.value = Some(transcript.value(builder.history.events.len(), &event)?);
+        }
+        builder.add(&event).map_err(damaged)?;
+    }
+    let mut history = builder.history;
+    history.warnings.extend(stream.warning);
+    history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));
+    Ok(history)
 }

@@ -1,0 +1,56 @@
+//! `replica-divergence`: final logs that disagree below their high watermarks.
+
+use super::findings::{Evidence, Findings};
+use crate::index::Index;
+use crate::index::final_logs::LogRecord;
+use crate::{Key, Kind, words};
+
+/// A record, and the node that holds it.
+type Held<'a> = (&'a str, LogRecord<'a>);
+
+pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
+    for (key, logs) in index.final_logs.by_key() {
+        let mut committed: Vec<Held<'_>> = Vec::new();
+        for log in logs {
+            let below = log.records().filter(|record| record.offset < log.high_watermark());
+            committed.extend(below.map(|record| (log.node, record)));
+        }
+        committed.sort_by_key(|(_, record)| record.offset);
+        let offsets: Vec<_> = committed.chunk_by(|(_, a), (_, b)| a.offset == b.offset).collect();
+        for run in offsets.split(|copies| agree(copies)).filter(|run| !run.is_empty()) {
+            findings.add(Kind::ReplicaDivergence, run.len(), || describe(key, run));
+        }
+    }
+}
+
+/// An epoch that is not known agrees with any.
+fn agree(copies: &[Held<'_>]) -> bool {
+    let mut epochs = copies.iter().filter_map(|(_, record)| record.epoch);
+    let first_epoch = epochs.next();
+    copies.iter().all(|(_, record)| record.value == copies[0].1.value)
+        && epochs.all(|epoch| Some(epoch) == first_epoch)
+}
+
+fn describe(key: &Key, run: &[&[Held<'_>]]) -> Evidence {
+    let copies = run[0];
+    let (first, last) = (copies[0].1.offset, run[run.len() - 1][0].1.offset);
+    let holdings = copies.iter().map(|(node, record)| match record.epoch {
+        Some(epoch) => format!("{node} has value {} (epoch {epoch})", record.value),
+        None => format!("{node} has value {}", record.value),
+    });
+    let mut values: Vec<_> = copies.iter().map(|(_, record)| record.value.clone()).collect();
+    values.dedup();
+    Evidence {
+        key: Some(key.clone()),
+        offsets: Some((first, last)),
+        values,
+        nodes: copies.iter().map(|(node, _)| (*node).to_owned()).collect(),
+        events: copies.iter().map(|(_, record)| record.event).collect(),
+        summary: format!(
+            "Replicas disagree at {} of key {key}, below their high watermarks. At offset \
+             {first}, {}.",
+            words::offsets(first, last),
+            words::list(holdings)
+        ),
+    }
+}

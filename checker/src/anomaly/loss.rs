@@ -1,0 +1,161 @@
+//! Records that should be there and are not: `lost-write`, `lost-read`, `unseen` and
+//! `torn-transaction`.
+
+use foldhash::HashSet;
+
+use super::findings::{EXAMPLES, Evidence, FindingId, Findings};
+use crate::history::table::{EventId, ItemId, KeyId, SlotId, Table};
+use crate::index::Index;
+use crate::index::final_logs::FinalLog;
+use crate::index::order::between;
+use crate::{Kind, words};
+
+/// The items that are missing, each with its finding unless that kind is allowed.
+pub(crate) struct Losses(Table<ItemId, Option<Option<FindingId>>>);
+
+impl Losses {
+    pub(crate) fn has(&self, item: ItemId) -> bool {
+        self.0[item].is_some()
+    }
+
+    pub(super) fn finding(&self, item: ItemId) -> Option<FindingId> {
+        self.0[item].flatten()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Missing {
+    key: KeyId,
+    kind: Kind,
+    slot: Option<SlotId>,
+    item: ItemId,
+}
+
+pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
+    let history = index.history;
+    let mut leaders: Table<KeyId, Option<&FinalLog<'_>>> = history.keys.table.parallel();
+    let mut kept: Table<ItemId, bool> = history.items.parallel();
+    for (id, key) in history.keys.table.iter() {
+        leaders[id] = index.final_logs.leader(key);
+        let records = leaders[id].iter().flat_map(|log| log.records());
+        for item in records.filter_map(|record| history.find_item(id, record.value)) {
+            kept[item] = true;
+        }
+    }
+
+    let mut missing: Vec<Missing> = (history.items.iter())
+        .filter_map(|(item, row)| {
+            let lost = match leaders[row.key] {
+                Some(_) if kept[item] => None,
+                Some(log) => absent_from_log(index, item, log),
+                None => passed_by_polls(index, item),
+            };
+            let kind = lost.or_else(|| never_delivered(index, item))?;
+            Some(Missing { key: row.key, kind, slot: index.order.home(item), item })
+        })
+        .collect();
+    missing.sort_unstable();
+
+    // A run goes on across records that are missing in another way, since one cut took them all.
+    let emptied: HashSet<SlotId> = missing.iter().filter_map(|missing| missing.slot).collect();
+    let same_run = |a: &Missing, b: &Missing| {
+        (a.key, a.kind) == (b.key, b.kind)
+            && match (a.slot, b.slot) {
+                (Some(low), Some(high)) => between(low, high).all(|slot| emptied.contains(&slot)),
+                (low, high) => low == high,
+            }
+    };
+    let mut losses = Losses(history.items.parallel());
+    for run in missing.chunk_by(same_run) {
+        let finding = findings.add(run[0].kind, run.len(), || describe(index, run));
+        run.iter().for_each(|missing| losses.0[missing.item] = Some(finding));
+    }
+    losses
+}
+
+/// A log says nothing about what was acknowledged or served after it was read.
+fn absent_from_log(index: &Index<'_>, item: ItemId, log: &FinalLog<'_>) -> Option<Kind> {
+    let fate = &index.fates[item];
+    if fate.first_send.is_some() && fate.served.is_some() && !index.is_acknowledged(item) {
+        return (fate.served? < log.event()).then_some(Kind::LostRead);
+    }
+    (fate.committed && sent_by(index, item)? < log.event()).then_some(Kind::LostWrite)
+}
+
+fn passed_by_polls(index: &Index<'_>, item: ItemId) -> Option<Kind> {
+    let reads = &index.final_reads[index.history.items[item].key];
+    if !is_unread(index, item) || (index.is_own && reads.witness.is_none()) {
+        return None;
+    }
+    (index.order.offset(index.order.home(item)?) <= reads.highest_read?.0)
+        .then_some(Kind::LostWrite)
+}
+
+fn never_delivered(index: &Index<'_>, item: ItemId) -> Option<Kind> {
+    if !is_unread(index, item) {
+        return None;
+    }
+    let final_read = index.final_reads[index.history.items[item].key].witness?;
+    if index.is_acknowledged(item) {
+        (sent_by(index, item)? < final_read).then_some(Kind::Unseen)
+    } else {
+        Some(Kind::TornTransaction)
+    }
+}
+
+/// A poll whose result the file lacks may have returned anything.
+fn is_unread(index: &Index<'_>, item: ItemId) -> bool {
+    let fate = &index.fates[item];
+    fate.committed && fate.read.is_none() && index.history.blank_polls == 0
+}
+
+fn sent_by(index: &Index<'_>, item: ItemId) -> Option<EventId> {
+    Some(index.history.calls[index.fates[item].send?].end())
+}
+
+fn describe(index: &Index<'_>, run: &[Missing]) -> Evidence {
+    let (first, last) = (run[0], run[run.len() - 1]);
+    let key = index.key_of(first.item);
+    let offset = |missing: Missing| missing.slot.map(|slot| index.order.offset(slot));
+    let offsets = offset(first).zip(offset(last));
+    let mut evidence = Evidence { key: Some(key.clone()), offsets, ..Evidence::default() };
+    for missing in run.iter().take(EXAMPLES).chain([&last]) {
+        let fate = &index.fates[missing.item];
+        let send = fate.send.or(fate.first_send).map(|call| index.events_of(call));
+        evidence.events.extend(send.into_iter().flatten().chain(fate.served));
+        evidence.nodes.extend(send.and_then(|[_, end]| index.history.node(end)).map(Into::into));
+    }
+    let values = || run.iter().map(|missing| index.value_of(missing.item));
+    evidence.values = values().take(EXAMPLES).cloned().collect();
+
+    let (is, it) = if run.len() == 1 { ("is", "it") } else { ("are", "them") };
+    let reads = &index.final_reads[first.key];
+    let (witness, finding) = match (first.kind, index.final_logs.leader(key)) {
+        (Kind::LostWrite | Kind::LostRead, Some(log)) => (
+            Some(log.event()),
+            format!("{is} missing from the final log of the leader, {}", log.node),
+        ),
+        (Kind::LostWrite, None) => (
+            reads.highest_read.map(|(_, event)| event),
+            format!(
+                "{is} lost, since consumers read as far as offset {} and never got {it}",
+                reads.highest_read.map_or(0, |(offset, _)| offset)
+            ),
+        ),
+        _ => (reads.witness, "never reached a consumer, not even in the final read".to_owned()),
+    };
+    evidence.events.extend(witness);
+
+    let count = |noun| words::count(run.len() as u64, noun);
+    let records = match first.kind {
+        Kind::LostRead => count("record") + " that consumers were served",
+        Kind::TornTransaction => count("record") + " of a partly visible transaction",
+        _ if run.iter().all(|m| index.is_acknowledged(m.item)) => count("acknowledged record"),
+        _ => count("committed record"),
+    };
+    let place =
+        offsets.map_or("sent to".into(), |(a, b)| format!("at {} of", words::offsets(a, b)));
+    let values = words::named("value", values());
+    evidence.summary = format!("{records} {finding}: {values} {place} key {key}.");
+    evidence
+}

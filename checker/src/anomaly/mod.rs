@@ -1,0 +1,28 @@
+//! The checks, one module for each family of anomalies.
+
+mod crashes;
+mod cycles;
+mod divergence;
+pub(crate) mod findings;
+pub(crate) mod loss;
+mod placement;
+mod polls;
+mod reads;
+mod sends;
+
+use crate::index::Index;
+use findings::Findings;
+use loss::Losses;
+
+/// Runs every check. Losses come first, so that what follows from one can be shown under it.
+pub(crate) fn find_all(index: &Index<'_>, findings: &mut Findings) -> Losses {
+    let losses = loss::find(index, findings);
+    placement::find(index, findings);
+    divergence::find(index, findings);
+    reads::find(index, findings);
+    polls::find(index, &losses, findings);
+    sends::find(index, &losses, findings);
+    cycles::find(index, findings);
+    crashes::find(index, findings);
+    losses
+}

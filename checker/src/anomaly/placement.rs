@@ -1,0 +1,74 @@
+//! One offset should hold one value, and one value one offset: `inconsistent-offsets` and
+//! `duplicate`.
+
+use super::findings::{EXAMPLES, Evidence, Findings};
+use crate::history::table::{Id, SlotId};
+use crate::index::Index;
+use crate::index::order::Placement;
+use crate::{Kind, words};
+
+pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
+    inconsistent_offsets(index, findings);
+    duplicates(index, findings);
+}
+
+fn inconsistent_offsets(index: &Index<'_>, findings: &mut Findings) {
+    let contested: Vec<_> = index.order.slots().filter(|(_, rivals)| rivals.len() > 1).collect();
+    let runs = contested.chunk_by(|(a, at_a), (b, at_b)| {
+        at_a[0].key == at_b[0].key && a.position() + 1 == b.position()
+    });
+    for run in runs {
+        findings.add(Kind::InconsistentOffsets, run.len(), || describe_rivals(index, run));
+    }
+}
+
+fn describe_rivals(index: &Index<'_>, run: &[(SlotId, &[Placement])]) -> Evidence {
+    let rivals = run[0].1;
+    let (first, last) = (rivals[0].offset, run[run.len() - 1].1[0].offset);
+    let key = index.key_of(rivals[0].item);
+    let values = words::named("value", rivals.iter().map(|at| index.value_of(at.item)));
+    let examples = || run.iter().flat_map(|(_, rivals)| *rivals).take(EXAMPLES);
+    Evidence {
+        key: Some(key.clone()),
+        offsets: Some((first, last)),
+        values: examples().map(|at| index.value_of(at.item).clone()).collect(),
+        nodes: examples().filter_map(|at| index.history.node(at.event)).map(Into::into).collect(),
+        events: examples().map(|at| at.event).collect(),
+        summary: if run.len() == 1 {
+            format!("Clients saw different records at offset {first} of key {key}: {values}.")
+        } else {
+            format!(
+                "Clients saw different records at {} offsets of key {key}, from {first} to \
+                 {last}. Offset {first} held {values}.",
+                run.len()
+            )
+        },
+    }
+}
+
+fn duplicates(index: &Index<'_>, findings: &mut Findings) {
+    let order = &index.order;
+    let mut repeats: Vec<(SlotId, &Placement)> = (order.slots())
+        .flat_map(|(slot, rivals)| rivals.iter().map(move |at| (slot, at)))
+        .filter_map(|(slot, at)| Some((order.home(at.item).filter(|&home| home != slot)?, at)))
+        .collect();
+    repeats.sort_by_key(|&(home, at)| (home, at.item));
+    for copies in repeats.chunk_by(|(_, a), (_, b)| a.item == b.item) {
+        let (home, &Placement { item, .. }) = copies[0];
+        findings.add(Kind::Duplicate, 1, || {
+            let original = order.at(home).iter().filter(|at| at.item == item);
+            let all: Vec<_> = original.chain(copies.iter().map(|&(_, at)| at)).collect();
+            Evidence {
+                offsets: Some((order.offset(home), all[all.len() - 1].offset)),
+                events: all.iter().take(EXAMPLES).map(|at| at.event).collect(),
+                summary: format!(
+                    "Value {} is in key {} more than once, at {}.",
+                    index.value_of(item),
+                    index.key_of(item),
+                    words::named("offset", all.iter().map(|at| at.offset))
+                ),
+                ..Evidence::about(index, item, None)
+            }
+        });
+    }
+}

@@ -1,0 +1,66 @@
+//! Values that no consumer should have been served: `G1a`, `phantom`, `future-read` and
+//! `precommitted-read`.
+
+use super::findings::{Evidence, Findings};
+use crate::Kind;
+use crate::history::table::{CallId, EventId, ItemId, Table};
+use crate::index::Index;
+
+pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
+    for (item, fate) in index.fates.iter() {
+        let Some(served) = fate.served else { continue };
+        let mut report = |kind, send, flaw| {
+            findings.add(kind, 1, || describe(index, item, served, send, flaw));
+        };
+        let Some(send) = fate.first_send else {
+            report(Kind::Phantom, None, "which nobody sent to that key");
+            continue;
+        };
+        if fate.send.is_none() {
+            report(Kind::G1a, Some(send), "although its producer was told that the send failed");
+        }
+        if served < index.history.calls[send].invoke {
+            report(Kind::FutureRead, Some(send), "before its send began");
+        }
+    }
+    precommitted_reads(index, findings);
+}
+
+fn precommitted_reads(index: &Index<'_>, findings: &mut Findings) {
+    let history = index.history;
+    let mut senders: Table<ItemId, Option<CallId>> = history.items.parallel();
+    for (id, call) in history.calls.iter() {
+        if history.sends(call).next().is_none() {
+            continue;
+        }
+        history.sends(call).for_each(|sent| senders[sent.item] = Some(id));
+        for polled in history.polled(call) {
+            // An earlier send of the same value may have committed.
+            if senders[polled.item].take() == Some(id) && !index.fates[polled.item].resent {
+                let flaw = "by the very call that sent it, before that call had committed";
+                findings.add(Kind::PrecommittedRead, 1, || {
+                    describe(index, polled.item, call.end(), Some(id), flaw)
+                });
+            }
+        }
+    }
+}
+
+fn describe(
+    index: &Index<'_>,
+    item: ItemId,
+    served: EventId,
+    send: Option<CallId>,
+    flaw: &str,
+) -> Evidence {
+    let offset = index.order.home(item).map(|slot| index.order.offset(slot));
+    let place = offset.map(|offset| format!("offset {offset} of ")).unwrap_or_default();
+    let (value, key) = (index.value_of(item), index.key_of(item));
+    let sent = send.into_iter().flat_map(|call| index.events_of(call));
+    Evidence {
+        events: sent.chain([served]).collect(),
+        nodes: index.history.node(served).map(Into::into).into_iter().collect(),
+        summary: format!("A consumer was served value {value} from {place}key {key}, {flaw}."),
+        ..Evidence::about(index, item, offset)
+    }
+}

@@ -1,0 +1,147 @@
+//! Why a history without anomalies may still not support a pass.
+
+use std::collections::BTreeSet;
+
+use crate::anomaly::loss::Losses;
+use crate::event::observation::{Blame, Ending, Observation, RunStart};
+use crate::index::Index;
+use crate::index::final_logs::FinalLog;
+use crate::{Key, Stats, words};
+
+/// The reasons for an `unknown`, root causes first. None if the history supports a pass.
+pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<String> {
+    let mut reasons = Vec::new();
+    if let Some(start) = index.history.run_start() {
+        reasons.extend(machine_failure(index));
+        match unfinished(index) {
+            Some(reason) => reasons.push(reason),
+            None => {
+                reasons.extend(missing_final_reads(index, start));
+                reasons.extend(missing_logs(index, start));
+            }
+        }
+        if !start.faults.is_empty() && stats.faults == 0 {
+            let faults = words::list(&start.faults);
+            reasons.push(format!("faults were asked for ({faults}), and none took effect"));
+        }
+    }
+    if !index.fates.rows().iter().any(|fate| fate.committed) {
+        reasons.push("no send committed, so there was nothing to lose".to_owned());
+    }
+    if index.history.blank_polls > 0 {
+        reasons.push(format!(
+            "the history lacks the results of {}, so a missing record proves nothing; Jepsen \
+             before 0.3.6 drops them from history.edn, so put the run's history.txt beside it",
+            words::count(index.history.blank_polls, "ok poll")
+        ));
+    } else {
+        reasons.extend(unread(index, losses));
+        reasons.extend(short_final_reads(index));
+    }
+    reasons
+}
+
+fn machine_failure(index: &Index<'_>) -> Option<String> {
+    index.history.observations().find_map(|(event, observation)| match observation {
+        Observation::NodeExit { status, blame: Blame::Machine, .. } => {
+            let node = index.history.node(event).unwrap_or("a node");
+            Some(format!("the machine made {node} exit ({status})"))
+        }
+        _ => None,
+    })
+}
+
+fn unfinished(index: &Index<'_>) -> Option<String> {
+    let end = index.history.observations().find_map(|(_, observation)| match observation {
+        Observation::RunEnd { outcome, reason } => Some((outcome, reason)),
+        _ => None,
+    });
+    let Some((outcome, detail)) = end else {
+        return Some("the run was cut off: its history has no run-end".to_owned());
+    };
+    let reason = match outcome {
+        Ending::Complete => return None,
+        Ending::Interrupted => "the run was cut off by a signal",
+        Ending::Unrecovered => "the cluster did not recover after the faults were undone",
+        Ending::Refused => "the cluster refused a step of the scenario",
+        Ending::Failed => "the run was cut off because floodmark or the machine failed",
+    };
+    Some(detail.as_ref().map_or(reason.to_owned(), |detail| format!("{reason}: {detail}")))
+}
+
+/// The keys that the run declared, and any others that its clients used.
+fn keys_of_run<'a>(index: &Index<'a>, start: &'a RunStart) -> BTreeSet<&'a Key> {
+    start.keys.iter().chain(index.history.keys.table.rows()).collect()
+}
+
+fn missing_final_reads(index: &Index<'_>, start: &RunStart) -> Option<String> {
+    let mut keys = keys_of_run(index, start);
+    for (_, observation) in index.history.observations() {
+        if let Observation::FinalRead { key, complete: true } = observation {
+            keys.remove(key);
+        }
+    }
+    (!keys.is_empty())
+        .then(|| format!("the final read of {} did not complete", words::named("key", keys)))
+}
+
+fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
+    if start.skipped.iter().any(|skipped| skipped == "replica-logs") {
+        return Vec::new();
+    }
+    let (keys, logs) = (keys_of_run(index, start), &index.final_logs);
+    let mut reasons = Vec::new();
+    for node in &start.nodes {
+        let lacks = |key: &&&Key| logs.of(key).iter().all(|log| log.node != node);
+        if keys.iter().any(|key| lacks(&key)) {
+            let keys = words::named("key", keys.iter().filter(lacks));
+            reasons.push(format!("{node}'s final log of {keys} could not be read"));
+        }
+    }
+    let leaderless: Vec<_> = keys.iter().filter(|key| logs.leader(key).is_none()).collect();
+    if reasons.is_empty() && !leaderless.is_empty() {
+        let keys = words::named("key", leaderless);
+        reasons.push(format!("none of the final logs of {keys} is the leader's"));
+    }
+    reasons
+}
+
+/// After a final read such a record is an anomaly, so those left had none.
+fn unread(index: &Index<'_>, losses: &Losses) -> Option<String> {
+    let (mut count, mut keys) = (0, BTreeSet::new());
+    for (item, fate) in index.fates.iter() {
+        if fate.committed && fate.read.is_none() && !losses.has(item) {
+            count += 1;
+            keys.insert(index.key_of(item));
+        }
+    }
+    (count > 0).then(|| {
+        format!(
+            "no consumer read {}, and there was no final read of {} to show whether the log \
+             kept everything",
+            words::count(count, "committed record"),
+            words::named("key", keys)
+        )
+    })
+}
+
+fn short_final_reads(index: &Index<'_>) -> Option<String> {
+    let mut short = index.final_reads.iter().filter_map(|(key, read)| {
+        let (key, (highest, _)) = (&index.history.keys[key], read.highest_read?);
+        if read.witness.is_none() || read.reached >= Some(highest) {
+            return None;
+        }
+        // The leader's log settles what became of the records beyond a read that reached its end.
+        let reached_end = |log: &_| index.is_own || read.reached >= FinalLog::last_offset(log);
+        (!index.final_logs.leader(key).is_some_and(reached_end)).then_some((key, highest))
+    });
+    let (key, highest) = short.next()?;
+    let others = match short.count() as u64 {
+        0 => String::new(),
+        others => format!(", as did that of {}", words::count(others, "other key")),
+    };
+    Some(format!(
+        "the final read of key {key} stopped short of offset {highest}, which was read \
+         earlier{others}"
+    ))
+}

@@ -1,0 +1,100 @@
+//! The replicas' logs at the end of a run, joined from their pieces.
+
+use std::collections::BTreeMap;
+
+use crate::event::observation::{Observation, ReplicaLog};
+use crate::history::table::EventId;
+use crate::{History, Key, Value};
+
+/// The logs that count, by key and then by node.
+pub(crate) struct FinalLogs<'a>(BTreeMap<&'a Key, Vec<FinalLog<'a>>>);
+
+pub(crate) struct FinalLog<'a> {
+    pub(crate) node: &'a str,
+    /// Never empty.
+    pieces: Vec<(EventId, &'a ReplicaLog)>,
+    last_offset: Option<u64>,
+}
+
+pub(crate) struct LogRecord<'a> {
+    pub(crate) offset: u64,
+    pub(crate) value: &'a Value,
+    pub(crate) epoch: Option<u64>,
+    /// The piece that holds it.
+    pub(crate) event: EventId,
+}
+
+impl<'a> FinalLogs<'a> {
+    /// In floodmark's own histories a log counts only if its last piece is marked complete.
+    pub(super) fn new(history: &'a History, is_own: bool) -> Self {
+        let (mut partial, mut whole) = (BTreeMap::new(), BTreeMap::new());
+        for (event, observation) in history.observations() {
+            let Observation::ReplicaLog(piece @ ReplicaLog { is_final: true, .. }) = observation
+            else {
+                continue;
+            };
+            let node = history.node(event).unwrap_or_default();
+            let id = (&piece.key, node);
+            let mut log = (partial.remove(&id))
+                .filter(|log: &FinalLog<'_>| log.goes_on_with(piece))
+                .unwrap_or(FinalLog { node, pieces: Vec::new(), last_offset: None });
+            log.pieces.push((event, piece));
+            log.last_offset = piece.records.last().map(|record| record.0).or(log.last_offset);
+            if piece.complete { &mut whole } else { &mut partial }.insert(id, log);
+        }
+        if !is_own {
+            whole.append(&mut partial);
+        }
+        let mut logs: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for ((key, _), log) in whole {
+            logs.entry(key).or_default().push(log);
+        }
+        FinalLogs(logs)
+    }
+
+    pub(crate) fn by_key(&self) -> impl Iterator<Item = (&'a Key, &[FinalLog<'a>])> {
+        self.0.iter().map(|(key, logs)| (*key, &logs[..]))
+    }
+
+    pub(crate) fn of(&self, key: &Key) -> &[FinalLog<'a>] {
+        self.0.get(key).map_or(&[], |logs| logs)
+    }
+
+    /// If several claim to lead, the one that was read last.
+    pub(crate) fn leader(&self, key: &Key) -> Option<&FinalLog<'a>> {
+        let leads = |log: &&FinalLog<'a>| log.pieces.iter().any(|(_, piece)| piece.leader);
+        self.of(key).iter().filter(leads).max_by_key(|log| log.event())
+    }
+}
+
+impl<'a> FinalLog<'a> {
+    /// A piece that goes back begins a second attempt at reading the log.
+    fn goes_on_with(&self, piece: &ReplicaLog) -> bool {
+        piece.records.first().is_none_or(|first| Some(first.0) > self.last_offset)
+    }
+
+    /// The event of the last piece.
+    pub(crate) fn event(&self) -> EventId {
+        self.pieces[self.pieces.len() - 1].0
+    }
+
+    pub(crate) fn high_watermark(&self) -> u64 {
+        self.pieces[self.pieces.len() - 1].1.high_watermark
+    }
+
+    pub(crate) fn last_offset(&self) -> Option<u64> {
+        self.last_offset
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = LogRecord<'a>> {
+        self.pieces.iter().flat_map(|&(event, piece)| {
+            let records = piece.records.iter();
+            records.map(move |&(offset, ref value, epoch)| LogRecord {
+                offset,
+                value,
+                epoch,
+                event,
+            })
+        })
+    }
+}

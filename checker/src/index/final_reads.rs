@@ -1,0 +1,93 @@
+//! The final read of a key: what consumers poll after rewinding it, once the last `ok` send to any
+//! key is over.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::event::observation::Observation;
+use crate::history::table::{EventId, KeyId, ProcessId, Table};
+use crate::history::{CallRow, Function, StepRow};
+use crate::{History, Phase};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FinalRead {
+    /// An event that shows that there was one: its first `ok` poll or, in floodmark's own
+    /// histories, the mark that it is complete.
+    pub(crate) witness: Option<EventId>,
+    /// The highest offset that it returned.
+    pub(crate) reached: Option<u64>,
+    /// The highest offset that any `ok` poll returned, and that poll.
+    pub(crate) highest_read: Option<(u64, EventId)>,
+}
+
+/// A consumer that has rewound since the sends ended.
+#[derive(Default)]
+struct Reader {
+    rewound: HashSet<KeyId>,
+    has_polled: bool,
+}
+
+pub(super) fn find(history: &History, is_own: bool) -> Table<KeyId, FinalRead> {
+    let mut reads = from_calls(history);
+    if is_own {
+        reads.rows_mut().iter_mut().for_each(|read| read.witness = None);
+        for (event, observation) in history.observations() {
+            if let Observation::FinalRead { key, complete: true } = observation
+                && let Some(key) = history.keys.find(key)
+            {
+                reads[key].witness = Some(event);
+            }
+        }
+    }
+    reads
+}
+
+fn from_calls(history: &History) -> Table<KeyId, FinalRead> {
+    let ok_calls = || history.calls.rows().iter().filter(|call| call.outcome == Phase::Ok);
+    let sends = ok_calls().filter(|call| history.sends(call).next().is_some());
+    let last_send = sends.map(CallRow::end).max();
+
+    let mut reads: Table<KeyId, FinalRead> = history.keys.table.parallel();
+    let mut readers: HashMap<ProcessId, Reader> = HashMap::default();
+    for call in ok_calls() {
+        match call.function {
+            Function::Assign { rewind: true } if Some(call.invoke) > last_send => {
+                let rewound = history.keys_in(call.steps).collect();
+                readers.insert(call.process, Reader { rewound, has_polled: false });
+            }
+            Function::Assign { .. } | Function::Subscribe { .. } => {
+                if let Some(reader) = readers.get_mut(&call.process) {
+                    let held = history.keys_in(call.steps);
+                    reader.rewound = held.filter(|key| reader.rewound.contains(key)).collect();
+                }
+            }
+            _ => note_poll(history, call, readers.get_mut(&call.process), &mut reads),
+        }
+    }
+    reads
+}
+
+fn note_poll(
+    history: &History,
+    call: &CallRow,
+    reader: Option<&mut Reader>,
+    reads: &mut Table<KeyId, FinalRead>,
+) {
+    for (key, records) in history.batches(call) {
+        let highest = records.iter().filter_map(|record| record.offset()).max();
+        let read = &mut reads[key];
+        if highest > read.highest_read.map(|(offset, _)| offset) {
+            read.highest_read = highest.map(|offset| (offset, call.end()));
+        }
+        if reader.as_ref().is_some_and(|reader| reader.rewound.contains(&key)) {
+            read.reached = read.reached.max(highest);
+        }
+    }
+    if let Some(reader) = reader.filter(|reader| !reader.has_polled)
+        && history.steps_in(call.steps).iter().any(|step| matches!(step, StepRow::Polled))
+    {
+        reader.has_polled = true;
+        for &key in &reader.rewound {
+            reads[key].witness.get_or_insert(call.end());
+        }
+    }
+}

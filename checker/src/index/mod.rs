@@ -1,0 +1,124 @@
+//! What every check needs to know about a history, worked out once.
+
+pub(crate) mod final_logs;
+pub(crate) mod final_reads;
+pub(crate) mod order;
+
+use crate::history::table::{CallId, EventId, ItemId, KeyId, Table};
+use crate::{History, Key, Phase, Value};
+use final_logs::FinalLogs;
+use final_reads::FinalRead;
+use order::Order;
+
+pub(crate) struct Index<'a> {
+    pub(crate) history: &'a History,
+    /// Whether floodmark recorded the history, and so marked what is complete.
+    pub(crate) is_own: bool,
+    pub(crate) fates: Table<ItemId, Fate>,
+    /// A call is committed if it is `ok`, or is `info` and an `ok` poll returned a value of it.
+    pub(crate) committed: Table<CallId, bool>,
+    pub(crate) order: Order,
+    pub(crate) final_reads: Table<KeyId, FinalRead>,
+    pub(crate) final_logs: FinalLogs<'a>,
+}
+
+/// Who sent one value of one key, and who was served it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Fate {
+    /// The first call to send it.
+    pub(crate) first_send: Option<CallId>,
+    /// The first `ok` call to send it, or else the first `info` one.
+    pub(crate) send: Option<CallId>,
+    /// Whether several sends of it may have taken effect, so that none is known to have.
+    pub(crate) resent: bool,
+    pub(crate) committed: bool,
+    /// The first completion of any outcome to return it.
+    pub(crate) served: Option<EventId>,
+    /// The first `ok` completion to return it.
+    pub(crate) read: Option<EventId>,
+}
+
+impl<'a> Index<'a> {
+    pub(crate) fn new(history: &'a History) -> Self {
+        let is_own = history.run_start().is_some();
+        let mut fates = fates(history);
+        let committed = commit(history, &mut fates);
+        Index {
+            history,
+            is_own,
+            order: Order::new(history, &committed),
+            final_reads: final_reads::find(history, is_own),
+            final_logs: FinalLogs::new(history, is_own),
+            fates,
+            committed,
+        }
+    }
+
+    pub(crate) fn key_of(&self, item: ItemId) -> &'a Key {
+        &self.history.keys[self.history.items[item].key]
+    }
+
+    pub(crate) fn value_of(&self, item: ItemId) -> &'a Value {
+        &self.history.items[item].value
+    }
+
+    pub(crate) fn process_of(&self, call: CallId) -> i64 {
+        self.history.processes[self.history.calls[call].process]
+    }
+
+    pub(crate) fn is_acknowledged(&self, item: ItemId) -> bool {
+        self.fates[item].send.is_some_and(|call| self.history.calls[call].outcome == Phase::Ok)
+    }
+
+    /// A call's invocation and completion.
+    pub(crate) fn events_of(&self, call: CallId) -> [EventId; 2] {
+        [self.history.calls[call].invoke, self.history.calls[call].end()]
+    }
+}
+
+fn fates(history: &History) -> Table<ItemId, Fate> {
+    let mut fates: Table<ItemId, Fate> = history.items.parallel();
+    for (id, call) in history.calls.iter() {
+        let is_ok = call.outcome == Phase::Ok;
+        for sent in history.sends(call) {
+            let fate = &mut fates[sent.item];
+            fate.first_send.get_or_insert(id);
+            if call.outcome != Phase::Fail {
+                fate.resent = fate.send.is_some();
+                if fate.send.is_none_or(|old| is_ok && history.calls[old].outcome != Phase::Ok) {
+                    fate.send = Some(id);
+                }
+            }
+        }
+        let earliest = |known: Option<EventId>| Some(known.unwrap_or(call.end()).min(call.end()));
+        for polled in history.polled(call) {
+            let fate = &mut fates[polled.item];
+            fate.served = earliest(fate.served);
+            if is_ok {
+                fate.read = earliest(fate.read);
+            }
+        }
+    }
+    fates
+}
+
+fn commit(history: &History, fates: &mut Table<ItemId, Fate>) -> Table<CallId, bool> {
+    let mut committed = Table::default();
+    for call in history.calls.rows() {
+        let shows_commit = |fate: &Fate| fate.read.is_some() && !fate.resent;
+        let is_committed = match call.outcome {
+            Phase::Ok => true,
+            Phase::Info => history.sends(call).any(|sent| shows_commit(&fates[sent.item])),
+            Phase::Fail | Phase::Invoke => false,
+        };
+        committed.push(is_committed);
+        if is_committed {
+            history.sends(call).for_each(|sent| fates[sent.item].committed = true);
+        }
+    }
+    // Of a value that was resent and read, some send committed, though it is not known which.
+    for fate in fates.rows_mut() {
+        fate.committed |= fate.resent && fate.read.is_some();
+    }
+    committed
+}

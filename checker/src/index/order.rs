@@ -1,0 +1,129 @@
+//! Where values were placed, by committed sends and by polls of any outcome.
+//!
+//! Each placed offset of each key is a slot. Slots are numbered by key and then by offset, so two
+//! offsets are neighbours when their numbers differ by one, however large the hole between them.
+
+use foldhash::HashMap;
+
+use crate::History;
+use crate::history::Record;
+use crate::history::table::{CallId, EventId, Id, ItemId, KeyId, SlotId, Span, Table};
+
+/// One value at one offset, and an event that put it there.
+#[derive(Clone, Copy)]
+pub(crate) struct Placement {
+    pub(crate) key: KeyId,
+    pub(crate) offset: u64,
+    pub(crate) item: ItemId,
+    pub(crate) event: EventId,
+}
+
+/// An item's lowest placement.
+#[derive(Clone, Copy)]
+struct Home {
+    offset: u64,
+    slot: SlotId,
+    is_only: bool,
+}
+
+pub(crate) struct Order {
+    /// Sorted by key, offset and event.
+    placements: Vec<Placement>,
+    slots: Table<SlotId, Span>,
+    first_slots: Table<KeyId, Option<SlotId>>,
+    homes: Table<ItemId, Option<Home>>,
+    /// The slots of the few placements that are not their item's lowest.
+    elsewhere: HashMap<(ItemId, u64), SlotId>,
+}
+
+impl Order {
+    pub(crate) fn new(history: &History, committed: &Table<CallId, bool>) -> Self {
+        let mut placements = distinct_placements(history, committed);
+        placements.sort_unstable_by_key(|at| (at.key, at.offset, at.event, at.item));
+
+        let mut slots = Table::default();
+        let mut first_slots: Table<KeyId, Option<SlotId>> = history.keys.table.parallel();
+        let mut homes: Table<ItemId, Option<Home>> = history.items.parallel();
+        let mut elsewhere = HashMap::default();
+        let mut start = 0;
+        for rivals in placements.chunk_by(|a, b| (a.key, a.offset) == (b.key, b.offset)) {
+            let slot = slots.push(Span::new(start..start + rivals.len()));
+            start += rivals.len();
+            for &Placement { key, offset, item, .. } in rivals {
+                first_slots[key].get_or_insert(slot);
+                if let Some(home) = &mut homes[item] {
+                    home.is_only = false;
+                    elsewhere.insert((item, offset), slot);
+                } else {
+                    homes[item] = Some(Home { offset, slot, is_only: true });
+                }
+            }
+        }
+        Order { placements, slots, first_slots, homes, elsewhere }
+    }
+
+    /// Where a placed record is. One without an offset is where others saw its value, if they
+    /// agree.
+    pub(crate) fn slot_of(&self, record: Record) -> Option<SlotId> {
+        let home = self.homes[record.item]?;
+        match record.offset() {
+            Some(offset) if offset == home.offset => Some(home.slot),
+            Some(offset) => self.elsewhere.get(&(record.item, offset)).copied(),
+            None => home.is_only.then_some(home.slot),
+        }
+    }
+
+    /// The lowest slot that holds `item`.
+    pub(crate) fn home(&self, item: ItemId) -> Option<SlotId> {
+        self.homes[item].map(|home| home.slot)
+    }
+
+    pub(crate) fn first_slot(&self, key: KeyId) -> Option<SlotId> {
+        self.first_slots[key]
+    }
+
+    /// Never empty.
+    pub(crate) fn at(&self, slot: SlotId) -> &[Placement] {
+        &self.placements[self.slots[slot].range()]
+    }
+
+    pub(crate) fn offset(&self, slot: SlotId) -> u64 {
+        self.at(slot)[0].offset
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = (SlotId, &[Placement])> {
+        self.slots.iter().map(|(slot, span)| (slot, &self.placements[span.range()]))
+    }
+}
+
+/// The slots above `low` and below `high`.
+pub(crate) fn between(
+    low: SlotId,
+    high: SlotId,
+) -> impl DoubleEndedIterator<Item = SlotId> + ExactSizeIterator + Clone {
+    (low.position() + 1..high.position()).map(SlotId::at)
+}
+
+fn distinct_placements(history: &History, committed: &Table<CallId, bool>) -> Vec<Placement> {
+    let mut placements = Vec::with_capacity(history.items.len());
+    let mut first_offsets: Table<ItemId, Option<u64>> = history.items.parallel();
+    let mut others = foldhash::HashSet::default();
+    for (id, call) in history.calls.iter() {
+        let mut place = |record: Record| {
+            let (Some(offset), item) = (record.offset(), record.item) else { return };
+            let is_new = match first_offsets[item] {
+                Some(first) => first != offset && others.insert((item, offset)),
+                None => first_offsets[item].replace(offset).is_none(),
+            };
+            if is_new {
+                let key = history.items[item].key;
+                placements.push(Placement { key, offset, item, event: call.end() });
+            }
+        };
+        if committed[id] {
+            history.sends(call).for_each(&mut place);
+        }
+        history.polled(call).for_each(place);
+    }
+    placements
+}

@@ -1,0 +1,238 @@
+//! Builds a history from events of either syntax, pairing each invocation with its completion.
+
+use super::fields::{self, Damage, Fields, expected};
+use super::notes;
+use super::tape::Form;
+use crate::history::table::{CallId, EventId, Id, KeyId, ProcessId, Span, Table};
+use crate::history::view::shorten;
+use crate::history::{CallRow, EventRow, Function, Note, Record, StepRow};
+use crate::{History, Phase};
+
+/// Leaves room below 2^32 for the rows of the largest event.
+const ROW_LIMIT: usize = 4_000_000_000;
+const ERROR_LIMIT: usize = 500;
+
+#[derive(Default)]
+pub(super) struct Builder {
+    pub(super) history: History,
+    open: Table<ProcessId, Option<CallId>>,
+    /// Whether any value sent was itself a pair, and so looks like [offset, value].
+    sent_pairs: bool,
+}
+
+impl Builder {
+    pub(super) fn add(&mut self, event: &Fields<'_>) -> Result<(), Damage> {
+        let history = &mut self.history;
+        if history.events.len().max(history.steps.len()).max(history.records.len()) > ROW_LIMIT {
+            return Err(format!("the history has over {ROW_LIMIT} events, steps or records"));
+        }
+        let id = EventId::at(history.events.len());
+        let time = event.time()?.or(history.events.rows().last().map(|last| last.time));
+        let node = event.optional.node.map(|node| history.texts.intern(&*node.text()));
+        let call = match event.process.integer() {
+            Some(process) => Some(self.client_event(id, process, event)?),
+            None => {
+                let body = notes::note(history, event)?;
+                history.notes.push(Note { event: id, body });
+                None
+            }
+        };
+        self.history.events.push(EventRow { time: time.unwrap_or(0), call, node });
+        Ok(())
+    }
+
+    fn client_event(
+        &mut self,
+        id: EventId,
+        number: i64,
+        event: &Fields<'_>,
+    ) -> Result<CallId, Damage> {
+        let process = self.history.processes.intern(&number);
+        if self.open.len() <= process.position() {
+            self.open.push(None);
+        }
+        let function = self.function(event)?;
+        match (event.phase, self.open[process].take()) {
+            (Phase::Invoke, None) => {
+                let asked = self.value(function, event)?;
+                let call = self.history.calls.push(CallRow {
+                    process,
+                    function,
+                    outcome: Phase::Info,
+                    invoke: id,
+                    completion: None,
+                    asked,
+                    steps: asked,
+                    rebalanced: Span::default(),
+                    error: None,
+                    epoch: None,
+                });
+                self.open[process] = Some(call);
+                Ok(call)
+            }
+            (Phase::Invoke, Some(_)) => {
+                Err(format!("process {number} begins a call while its last one is still open"))
+            }
+            (_, Some(call)) => self.complete(call, id, function, event).map(|()| call),
+            (_, None) => Err(format!("process {number} completes a call that it never began")),
+        }
+    }
+
+    fn function(&mut self, event: &Fields<'_>) -> Result<Function, Damage> {
+        Ok(match event.f.word() {
+            Some(b"send") => Function::Send,
+            Some(b"poll") => Function::Poll,
+            Some(b"txn") => Function::Txn,
+            Some(b"assign") => Function::Assign { rewind: event.rewinds()? },
+            Some(b"subscribe") => Function::Subscribe { rewind: event.rewinds()? },
+            _ => Function::Other(self.history.texts.intern(&*event.f.text())),
+        })
+    }
+
+    fn complete(
+        &mut self,
+        id: CallId,
+        completion: EventId,
+        function: Function,
+        event: &Fields<'_>,
+    ) -> Result<(), Damage> {
+        use Function::{Assign, Poll, Send, Subscribe, Txn};
+        let mut call = self.history.calls[id];
+        call.function = match (call.function, function) {
+            (Assign { rewind: a }, Assign { rewind: b }) => Assign { rewind: a || b },
+            (Subscribe { rewind: a }, Subscribe { rewind: b }) => Subscribe { rewind: a || b },
+            (begun @ (Send | Poll | Txn), Send | Poll | Txn) => begun,
+            (begun, ended) if begun == ended => begun,
+            (begun, ended) => {
+                let [begun, ended] = [begun, ended].map(|f| self.history.function_name(f));
+                return Err(format!("this `{ended}` completes a call that began as `{begun}`"));
+            }
+        };
+        call.outcome = event.phase;
+        call.completion = Some(completion);
+        if event.optional.value.is_some() {
+            let answered = self.value(function, event)?;
+            call.steps = self.with_omitted_sends(call.asked, answered);
+        }
+        let is_blank = |step: &StepRow| matches!(step, StepRow::Poll);
+        if call.outcome == Phase::Ok && self.history.steps_in(call.steps).iter().any(is_blank) {
+            self.history.blank_polls += 1;
+        }
+        if let Some(log) = event.optional.rebalances {
+            call.rebalanced = self.rebalanced_keys(log)?;
+        }
+        call.epoch = event.optional.epoch.and_then(Form::unsigned);
+        call.error = event.optional.error.map(|error| {
+            let mut text = error.text().into_owned();
+            shorten(&mut text, ERROR_LIMIT);
+            self.history.texts.intern(&text)
+        });
+        self.history.calls[id] = call;
+        Ok(())
+    }
+
+    /// A completion that stops early does not take back the sends that it leaves out.
+    /// `answered` must be the last steps in the arena.
+    fn with_omitted_sends(&mut self, asked: Span, answered: Span) -> Span {
+        let is_send = |step: &&StepRow| matches!(step, StepRow::Send(_) | StepRow::Sent(_));
+        let sends = |span| self.history.steps_in(span).iter().filter(is_send);
+        let omitted: Vec<StepRow> = sends(asked).skip(sends(answered).count()).copied().collect();
+        self.history.steps.extend(omitted);
+        Span::new(answered.range().start..self.history.steps.len())
+    }
+
+    fn value(&mut self, function: Function, event: &Fields<'_>) -> Result<Span, Damage> {
+        let start = self.history.steps.len();
+        match (function, event.optional.value) {
+            (Function::Send, None) => return Err("the send has no `value`".to_owned()),
+            (Function::Poll, None) => self.history.steps.push(StepRow::Poll),
+            (Function::Other(_), _) | (_, None) => {}
+            (Function::Assign { .. } | Function::Subscribe { .. }, Some(keys)) => {
+                self.keys(keys)?
+            }
+            (Function::Send | Function::Poll | Function::Txn, Some(steps)) => {
+                for step in steps.list().ok_or_else(|| expected("a list of steps", steps))? {
+                    self.step(step, event.phase)?;
+                }
+            }
+        }
+        Ok(Span::new(start..self.history.steps.len()))
+    }
+
+    fn step(&mut self, step: Form<'_>, phase: Phase) -> Result<(), Damage> {
+        let wrong = || expected("a step: [send, key, value], [poll] or [poll, records]", step);
+        let mut parts = step.list().ok_or_else(wrong)?;
+        let row = match (parts.next().and_then(Form::word), parts.next(), parts.next()) {
+            _ if parts.next().is_some() => return Err(wrong()),
+            (Some(b"send"), Some(key), Some(payload)) => self.send(key, payload, phase)?,
+            (Some(b"poll"), Some(result), None) if phase != Phase::Invoke => {
+                return self.polled(result);
+            }
+            (Some(b"poll"), _, None) => StepRow::Poll,
+            _ => return Err(wrong()),
+        };
+        self.history.steps.push(row);
+        Ok(())
+    }
+
+    fn send(&mut self, key: Form<'_>, payload: Form<'_>, phase: Phase) -> Result<StepRow, Damage> {
+        let key = self.key(key)?;
+        self.sent_pairs |= phase == Phase::Invoke && payload.pair().is_some();
+        let is_value = || {
+            let was_sent = || self.history.find_item(key, &fields::value(payload)).is_some();
+            phase == Phase::Invoke || (self.sent_pairs && was_sent())
+        };
+        Ok(if payload.pair().is_some() && !is_value() {
+            StepRow::Sent(self.record(key, payload)?)
+        } else {
+            StepRow::Send(self.history.intern_item(key, fields::value(payload)))
+        })
+    }
+
+    fn polled(&mut self, result: Form<'_>) -> Result<(), Damage> {
+        self.history.steps.push(StepRow::Polled);
+        if result.is_null() {
+            return Ok(());
+        }
+        let batches = result.map().ok_or_else(|| expected("a map from key to records", result))?;
+        for (key, records) in batches.filter(|(_, records)| !records.is_null()) {
+            let (key, start) = (self.key(key)?, self.history.records.len());
+            for record in records.list().ok_or_else(|| expected("a list of records", records))? {
+                let record = self.record(key, record)?;
+                self.history.records.push(record);
+            }
+            let records = Span::new(start..self.history.records.len());
+            self.history.steps.push(StepRow::Batch(key, records));
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, key: KeyId, record: Form<'_>) -> Result<Record, Damage> {
+        let (offset, value) = record.pair().ok_or_else(|| expected("[offset, value]", record))?;
+        let item = self.history.intern_item(key, fields::value(value));
+        Ok(Record::new(fields::offset(offset)?, item))
+    }
+
+    fn rebalanced_keys(&mut self, log: Form<'_>) -> Result<Span, Damage> {
+        let start = self.history.steps.len();
+        let rebalances = log.list().ok_or_else(|| expected("a list for `rebalance-log`", log))?;
+        for keys in rebalances.filter_map(|rebalance| rebalance.field("keys")) {
+            if !keys.is_null() {
+                self.keys(keys)?;
+            }
+        }
+        Ok(Span::new(start..self.history.steps.len()))
+    }
+
+    fn keys(&mut self, keys: Form<'_>) -> Result<(), Damage> {
+        for key in keys.list().ok_or_else(|| expected("a list of keys", keys))? {
+            let key = self.key(key)?;
+            self.history.steps.push(StepRow::Key(key));
+        }
+        Ok(())
+    }
+
+    fn key(&mut self, key: Form<'_>) -> Result<KeyId, Damage> {
+        Ok(self.history.intern_key(&fields::key(key)?))
+    }
+}

@@ -1,0 +1,117 @@
+//! The fields that every event shares, and the scalars within them.
+
+use super::tape::{Form, Token};
+use crate::history::Record;
+use crate::history::view::shorten;
+use crate::{Key, Phase, Value};
+
+/// What is wrong with an event. The stream adds the line.
+pub(super) type Damage = String;
+
+pub(super) struct Fields<'a> {
+    pub(super) phase: Phase,
+    pub(super) process: Form<'a>,
+    pub(super) f: Form<'a>,
+    pub(super) optional: Optional<'a>,
+}
+
+/// A null field counts as absent.
+#[derive(Default)]
+pub(super) struct Optional<'a> {
+    pub(super) value: Option<Form<'a>>,
+    pub(super) time: Option<Form<'a>>,
+    pub(super) node: Option<Form<'a>>,
+    pub(super) error: Option<Form<'a>>,
+    pub(super) epoch: Option<Form<'a>>,
+    pub(super) seq: Option<Form<'a>>,
+    pub(super) rewind: Option<Form<'a>>,
+    pub(super) rebalances: Option<Form<'a>>,
+}
+
+impl<'a> Fields<'a> {
+    pub(super) fn of(event: Form<'a>) -> Result<Self, Damage> {
+        let (mut phase, mut process, mut f) = (None, None, None);
+        let mut optional = Optional::default();
+        for (name, value) in event.map().ok_or_else(|| expected("an event", event))? {
+            let slot = match name.word() {
+                Some(b"type") => &mut phase,
+                Some(b"process") => &mut process,
+                Some(b"f") => &mut f,
+                Some(b"value") => &mut optional.value,
+                Some(b"time") => &mut optional.time,
+                Some(b"node") => &mut optional.node,
+                Some(b"error") => &mut optional.error,
+                Some(b"epoch") => &mut optional.epoch,
+                Some(b"seq") => &mut optional.seq,
+                Some(b"seek-to-beginning?") => &mut optional.rewind,
+                Some(b"rebalance-log") => &mut optional.rebalances,
+                Some(_) => continue,
+                None => return Err(expected("the name of a field", name)),
+            };
+            if !value.is_null() && slot.replace(value).is_some() {
+                return Err(format!("the event has two `{}` fields", name.text()));
+            }
+        }
+        let missing = |name| format!("the event has no `{name}`");
+        let phase = phase.ok_or_else(|| missing("type"))?;
+        Ok(Fields {
+            phase: match phase.word() {
+                Some(b"invoke") => Phase::Invoke,
+                Some(b"ok") => Phase::Ok,
+                Some(b"fail") => Phase::Fail,
+                Some(b"info") => Phase::Info,
+                _ => return Err(expected("a `type` of invoke, ok, fail or info", phase)),
+            },
+            process: process.ok_or_else(|| missing("process"))?,
+            f: f.ok_or_else(|| missing("f"))?,
+            optional,
+        })
+    }
+
+    pub(super) fn time(&self) -> Result<Option<u64>, Damage> {
+        let Some(time) = self.optional.time else { return Ok(None) };
+        match time.token() {
+            // Jepsen writes -1 for an event that has no time.
+            Token::Integer(nanoseconds) => Ok(nanoseconds.try_into().ok()),
+            _ => match time.to_json().as_f64() {
+                Some(nanoseconds) => Ok(Some(nanoseconds as u64)),
+                None => Err(expected("a `time` in nanoseconds", time)),
+            },
+        }
+    }
+
+    pub(super) fn rewinds(&self) -> Result<bool, Damage> {
+        self.optional.rewind.map_or(Ok(false), |flag| match flag.token() {
+            Token::Bool(rewinds) => Ok(rewinds),
+            _ => Err(expected("true or false for `seek-to-beginning?`", flag)),
+        })
+    }
+}
+
+pub(super) fn key(form: Form<'_>) -> Result<Key, Damage> {
+    match form.token() {
+        Token::Integer(number) => Ok(Key::integer(number)),
+        Token::Text(_) | Token::Keyword(_) | Token::Number(_) => Ok(Key::from(&*form.text())),
+        _ => Err(expected("a key: an integer or a string", form)),
+    }
+}
+
+pub(super) fn value(form: Form<'_>) -> Value {
+    form.integer().map_or_else(|| Value::from_json(form.to_json()), Value::from)
+}
+
+/// Kafka's clients give -1 for an offset that they do not know.
+pub(super) fn offset(form: Form<'_>) -> Result<Option<u64>, Damage> {
+    match form.unsigned() {
+        Some(offset) if offset <= Record::MAX_OFFSET => Ok(Some(offset)),
+        _ if form.is_null() || form.integer() == Some(-1) => Ok(None),
+        _ => Err(expected("an offset: a whole number from 0, or null", form)),
+    }
+}
+
+#[cold]
+pub(super) fn expected(what: &str, found: Form<'_>) -> Damage {
+    let mut found = found.to_string();
+    shorten(&mut found, 80);
+    format!("expected {what}, found {found}")
+}

@@ -1,0 +1,85 @@
+//! The events of the nemesis, the observer and any other process that is not a client.
+
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::fields::{self, Damage, Fields, expected};
+use super::tape::Form;
+use crate::History;
+use crate::event::observation::{Observation, ReplicaLog};
+use crate::history::NoteBody;
+use crate::history::view::shorten;
+
+/// The newest version of floodmark's own events that this reader knows.
+const FORMAT: u32 = 1;
+const FOREIGN_TEXT_LIMIT: usize = 1000;
+
+pub(super) fn note(history: &mut History, event: &Fields<'_>) -> Result<NoteBody, Damage> {
+    let value = event.optional.value;
+    let own = match event.process.word() {
+        Some(b"observer") => {
+            let seq = event.optional.seq.and_then(Form::unsigned);
+            observation(event)?.map(|observation| NoteBody::Observer { seq, observation })
+        }
+        // Jepsen's nemesis has a `kill` too, but never a value with these fields.
+        Some(b"nemesis") if value.and_then(|v| v.field("id").or(v.field("step"))).is_some() => {
+            typed(event.f, value.map(Form::to_json)).ok().map(NoteBody::Nemesis)
+        }
+        Some(b"nemesis") => None,
+        Some(_) if !matches!(event.f.word(), Some(b"send" | b"poll" | b"txn")) => None,
+        _ => return Err(expected("an integer for a client's `process`", event.process)),
+    };
+    Ok(own.unwrap_or_else(|| {
+        let mut text = value.map(|value| value.to_string()).unwrap_or_default();
+        shorten(&mut text, FOREIGN_TEXT_LIMIT);
+        let process = history.texts.intern(&*event.process.text());
+        let f = history.texts.intern(&*event.f.text());
+        NoteBody::Foreign { process, phase: event.phase, f, text }
+    }))
+}
+
+/// A damaged event is an error if the verdict rests on it, and is otherwise kept as foreign.
+fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
+    let (f, value) = (event.f.text(), event.optional.value);
+    let read = || typed(event.f, value.map(Form::to_json));
+    let observation = match &*f {
+        "replica-log" if event.optional.node.is_none() => Err("it names no `node`".to_owned()),
+        "replica-log" => replica_log(value).map(Observation::ReplicaLog),
+        "run-start" | "run-end" | "final-read" | "node-exit" => read(),
+        _ => return Ok(read().ok()),
+    };
+    match observation.map_err(|cause| format!("bad `{f}` event: {cause}"))? {
+        Observation::RunStart(start) if start.format > FORMAT => Err(format!(
+            "the history has format {}, and this floodmark reads up to {FORMAT}; use a newer one",
+            start.format
+        )),
+        observation => Ok(Some(observation)),
+    }
+}
+
+fn typed<T: DeserializeOwned>(f: Form<'_>, value: Option<serde_json::Value>) -> Result<T, Damage> {
+    let event = json!({"f": f.text(), "value": value.unwrap_or_else(|| json!({}))});
+    serde_json::from_value(event).map_err(|error| error.to_string())
+}
+
+/// The records come straight off the tape, since there are as many as the run wrote.
+fn replica_log(value: Option<Form<'_>>) -> Result<ReplicaLog, Damage> {
+    let value = value.ok_or("it has no `value`")?;
+    let head = value.map().ok_or_else(|| expected("a map", value))?.map(|(name, field)| {
+        (name.text(), if name.word() == Some(b"records") { json!([]) } else { field.to_json() })
+    });
+    let mut log: ReplicaLog =
+        serde_json::from_value(head.collect()).map_err(|error| error.to_string())?;
+    let records = value.field("records").and_then(Form::list).ok_or("`records` is not a list")?;
+    for record in records {
+        let wrong = || expected("a record: [offset, value, epoch or null]", record);
+        let mut parts = record.list().ok_or_else(wrong)?;
+        let offset = parts.next().and_then(Form::unsigned).ok_or_else(wrong)?;
+        let value = fields::value(parts.next().ok_or_else(wrong)?);
+        let epoch = parts.next().filter(|epoch| !epoch.is_null());
+        let epoch = epoch.map(|epoch| epoch.unsigned().ok_or_else(wrong)).transpose()?;
+        log.records.push((offset, value, epoch));
+    }
+    log.records.shrink_to_fit();
+    Ok(log)
+}

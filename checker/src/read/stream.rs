@@ -1,0 +1,188 @@
+//! Splits a stream into events, holding only a window of it in memory.
+
+use std::io::Read;
+
+use super::tape::{Stop, Tape};
+use super::{ReadError, edn, json};
+
+const WINDOW: usize = 256 << 10;
+pub(super) const EVENT_LIMIT: usize = 64 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Syntax {
+    /// JSON that has had one event a line so far, which is quicker to parse.
+    JsonLines,
+    Json,
+    Edn,
+}
+
+/// Where the stream is, relative to an array or vector around all the events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Enclosure {
+    Undecided,
+    Absent,
+    Open { closer: u8 },
+    Closed,
+}
+
+pub(super) struct Stream<'a> {
+    input: Box<dyn Read + 'a>,
+    window: Vec<u8>,
+    at: usize,
+    exhausted: bool,
+    /// The line on which the window begins.
+    first_line: u64,
+    /// Where the last event began.
+    event_at: usize,
+    /// Unknown until the first event, or something that only EDN has.
+    syntax: Option<Syntax>,
+    enclosure: Enclosure,
+    pub(super) warning: Option<String>,
+}
+
+impl<'a> Stream<'a> {
+    pub(super) fn new(input: Box<dyn Read + 'a>) -> Self {
+        Stream {
+            input,
+            window: Vec::new(),
+            at: 0,
+            exhausted: false,
+            first_line: 1,
+            event_at: 0,
+            syntax: None,
+            enclosure: Enclosure::Undecided,
+            warning: None,
+        }
+    }
+
+    /// Puts the next event on the tape. False at the end.
+    pub(super) fn next(&mut self, tape: &mut Tape) -> Result<bool, ReadError> {
+        loop {
+            match self.advance(tape) {
+                Ok(()) => return Ok(true),
+                Err(Stop::Incomplete) if self.exhausted => return self.finish().map(|()| false),
+                Err(Stop::Incomplete) => self.refill()?,
+                Err(Stop::Damaged { at, cause }) => {
+                    let (start, line) = (self.line_at(self.at), self.line_at(self.at + at));
+                    let seen = if line > start { format!(" (on line {line})") } else { "".into() };
+                    return Err(ReadError::input(Some(start), cause + &seen));
+                }
+            }
+        }
+    }
+
+    /// The line on which the last event began.
+    pub(super) fn line(&self) -> u64 {
+        self.line_at(self.event_at)
+    }
+
+    fn line_at(&self, at: usize) -> u64 {
+        let before = &self.window[..at.min(self.window.len())];
+        self.first_line + memchr::memchr_iter(b'\n', before).count() as u64
+    }
+
+    fn advance(&mut self, tape: &mut Tape) -> Result<(), Stop> {
+        let damaged = |cause: &str| Stop::Damaged { at: 0, cause: cause.to_owned() };
+        loop {
+            let rest = &self.window[self.at..];
+            let first = *rest.first().ok_or(Stop::Incomplete)?;
+            self.at += match (first, self.enclosure) {
+                _ if first == b',' || first.is_ascii_whitespace() => 1,
+                (b';' | b'#', _) if matches!(self.syntax, None | Some(Syntax::Edn)) => {
+                    match edn::ignorable(rest, tape)? {
+                        0 => return Err(damaged("expected an event")),
+                        length => length,
+                    }
+                }
+                (_, Enclosure::Closed) => return Err(damaged("more follows the closing bracket")),
+                (b'{', _) => return self.event(tape),
+                (b'[' | b'(', Enclosure::Undecided) => {
+                    let closer = if first == b'[' { b']' } else { b')' };
+                    self.enclosure = Enclosure::Open { closer };
+                    1
+                }
+                (_, Enclosure::Open { closer }) if first == closer => {
+                    self.enclosure = Enclosure::Closed;
+                    1
+                }
+                // Files that were joined keep their byte-order marks.
+                _ if rest.starts_with(b"\xef\xbb\xbf") => 3,
+                _ if b"\xef\xbb".starts_with(rest) => return Err(Stop::Incomplete),
+                _ => return Err(damaged("expected an event: a JSON object or an EDN map")),
+            };
+        }
+    }
+
+    fn event(&mut self, tape: &mut Tape) -> Result<(), Stop> {
+        let rest = &self.window[self.at..];
+        let syntax = match self.syntax {
+            Some(syntax) => syntax,
+            None => match rest[1..].trim_ascii_start().first().ok_or(Stop::Incomplete)? {
+                b'"' => Syntax::JsonLines,
+                _ => Syntax::Edn,
+            },
+        };
+        self.syntax = Some(syntax);
+        let length = match syntax {
+            Syntax::Edn => edn::parse(rest, tape)?,
+            Syntax::Json => json::parse(rest, tape)?,
+            Syntax::JsonLines => match json::parse_line(rest, tape) {
+                Some(length) => length,
+                None => {
+                    let length = json::parse(rest, tape)?;
+                    // Unless the window merely ended before the newline, lines are not events.
+                    if !rest[length..].trim_ascii().is_empty() {
+                        self.syntax = Some(Syntax::Json);
+                    }
+                    length
+                }
+            },
+        };
+        if self.enclosure == Enclosure::Undecided {
+            self.enclosure = Enclosure::Absent;
+        }
+        self.event_at = self.at;
+        self.at += length;
+        Ok(())
+    }
+
+    /// Doubles the window for an event that does not fit, so that parsing it again stays linear.
+    fn refill(&mut self) -> Result<(), ReadError> {
+        self.first_line = self.line_at(self.at);
+        self.window.drain(..self.at);
+        self.at = 0;
+        let held = self.window.len();
+        if held >= EVENT_LIMIT {
+            let cause = format!("this event is not closed within {} MiB", EVENT_LIMIT >> 20);
+            return Err(ReadError::input(Some(self.first_line), cause));
+        }
+        let wanted = held.max(WINDOW).min(EVENT_LIMIT - held);
+        let read = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.window);
+        self.exhausted = read.map_err(ReadError::io)? < wanted;
+        Ok(())
+    }
+
+    /// Tells a last event that was cut off from an unclosed one that swallowed those after it.
+    fn finish(&mut self) -> Result<(), ReadError> {
+        let (line, rest) = (self.line_at(self.at), &self.window[self.at..]);
+        if rest.is_empty() || rest.starts_with(b";") {
+            if matches!(self.enclosure, Enclosure::Open { .. }) {
+                self.warning = Some("the history ends without its closing bracket".to_owned());
+            }
+            return Ok(());
+        }
+        let begins_event = |line: &[u8]| {
+            let has = |field: &str| memchr::memmem::find(line, field.as_bytes()).is_some();
+            has(":process ") || has("\"process\"")
+        };
+        let mut lines = rest.split(|&byte| byte == b'\n');
+        let first = lines.next().unwrap_or_default();
+        let later: Vec<_> = lines.filter(|line| begins_event(line)).take(2).collect();
+        let is_whole_line = |line: &&[u8]| matches!(line.first(), Some(b'{' | b'#'));
+        if later.len() + usize::from(begins_event(first)) > 1 || later.iter().any(is_whole_line) {
+            return Err(ReadError::input(Some(line), "this event is never closed"));
+        }
+        self.warning = Some(format!("the last event, on line {line}, is cut off and was left out"));
+        Ok(())
+    }
+}

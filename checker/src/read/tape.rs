@@ -1,0 +1,227 @@
+//! One event, parsed but not yet understood. Both syntaxes fill the same flat tape, which is
+//! reused from event to event, so that reading allocates nothing.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::history::table::Span;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Token {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    /// Any other number, as written.
+    Number(Span),
+    Text(Span),
+    /// An EDN keyword, without its colon.
+    Keyword(Span),
+    /// Its members follow, up to the token at `end`.
+    Collection {
+        shape: Shape,
+        end: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shape {
+    List,
+    Set,
+    /// Names and values alternate.
+    Map,
+}
+
+/// Why a parser stopped.
+pub(super) enum Stop {
+    /// The bytes ended inside the event.
+    Incomplete,
+    Damaged {
+        at: usize,
+        cause: String,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Tape {
+    pub(super) tokens: Vec<Token>,
+    /// UTF-8, which the parsers see to.
+    pub(super) text: Vec<u8>,
+}
+
+impl Tape {
+    pub(super) fn clear(&mut self) {
+        self.tokens.clear();
+        self.text.clear();
+    }
+
+    pub(super) fn push_text(&mut self, token: impl FnOnce(Span) -> Token, text: &[u8]) {
+        let start = self.text.len();
+        self.text.extend_from_slice(text);
+        self.tokens.push(token(Span::new(start..self.text.len())));
+    }
+
+    /// Begins a collection, to be ended by passing the result to [`Tape::close`].
+    pub(super) fn open(&mut self) -> usize {
+        self.tokens.push(Token::Null);
+        self.tokens.len() - 1
+    }
+
+    pub(super) fn close(&mut self, opened: usize, shape: Shape) {
+        self.tokens[opened] = Token::Collection { shape, end: self.tokens.len() as u32 };
+    }
+
+    /// The value that a parser has just finished.
+    pub(super) fn root(&self) -> Form<'_> {
+        Form { tape: self, at: 0 }
+    }
+}
+
+/// A value on a tape.
+#[derive(Clone, Copy)]
+pub(super) struct Form<'a> {
+    tape: &'a Tape,
+    at: usize,
+}
+
+impl<'a> Form<'a> {
+    pub(super) fn token(self) -> Token {
+        self.tape.tokens[self.at]
+    }
+
+    pub(super) fn is_null(self) -> bool {
+        matches!(self.token(), Token::Null)
+    }
+
+    pub(super) fn integer(self) -> Option<i64> {
+        match self.token() {
+            Token::Integer(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    pub(super) fn unsigned(self) -> Option<u64> {
+        match self.token() {
+            Token::Integer(number) => number.try_into().ok(),
+            Token::Number(span) => self.string(span).parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// The bytes of a string or a keyword.
+    pub(super) fn word(self) -> Option<&'a [u8]> {
+        match self.token() {
+            Token::Text(span) | Token::Keyword(span) => Some(&self.tape.text[span.range()]),
+            _ => None,
+        }
+    }
+
+    /// A string or a keyword as it is, and anything else as it displays.
+    pub(super) fn text(self) -> Cow<'a, str> {
+        self.word().map_or_else(|| self.to_string().into(), String::from_utf8_lossy)
+    }
+
+    /// The members of a list, a vector or a set.
+    pub(super) fn list(self) -> Option<Members<'a>> {
+        match self.token() {
+            Token::Collection { shape: Shape::List | Shape::Set, end } => Some(self.members(end)),
+            _ => None,
+        }
+    }
+
+    /// The members of a list of two.
+    pub(super) fn pair(self) -> Option<(Form<'a>, Form<'a>)> {
+        let mut members = self.list()?;
+        let pair = (members.next()?, members.next()?);
+        members.next().is_none().then_some(pair)
+    }
+
+    pub(super) fn map(self) -> Option<impl Iterator<Item = (Form<'a>, Form<'a>)>> {
+        let Token::Collection { shape: Shape::Map, end } = self.token() else { return None };
+        let mut members = self.members(end);
+        Some(std::iter::from_fn(move || Some((members.next()?, members.next()?))))
+    }
+
+    pub(super) fn field(self, name: &str) -> Option<Form<'a>> {
+        self.map()?.find(|(key, _)| key.word() == Some(name.as_bytes())).map(|(_, value)| value)
+    }
+
+    /// Keywords become strings, and sets sorted arrays.
+    pub(super) fn to_json(self) -> serde_json::Value {
+        match self.token() {
+            Token::Null => serde_json::Value::Null,
+            Token::Bool(truth) => truth.into(),
+            Token::Integer(number) => number.into(),
+            Token::Number(span) => {
+                let text = self.string(span);
+                text.parse().map_or_else(|_| text.into(), serde_json::Value::Number)
+            }
+            Token::Text(span) | Token::Keyword(span) => self.string(span).into(),
+            Token::Collection { shape: Shape::Map, .. } => {
+                let fields = self.map().into_iter().flatten();
+                fields.map(|(name, value)| (name.text(), value.to_json())).collect()
+            }
+            Token::Collection { shape, end } => {
+                let mut members: Vec<_> = self.members(end).map(Form::to_json).collect();
+                if shape == Shape::Set {
+                    members.sort_by_cached_key(ToString::to_string);
+                }
+                members.into()
+            }
+        }
+    }
+
+    fn members(self, end: u32) -> Members<'a> {
+        Members { next: Form { tape: self.tape, at: self.at + 1 }, end: end as usize }
+    }
+
+    fn string(self, span: Span) -> Cow<'a, str> {
+        String::from_utf8_lossy(&self.tape.text[span.range()])
+    }
+}
+
+/// Displays as EDN, which suits both syntaxes well enough for a message.
+impl fmt::Display for Form<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.token() {
+            Token::Null => f.write_str("nil"),
+            Token::Bool(truth) => truth.fmt(f),
+            Token::Integer(number) => number.fmt(f),
+            Token::Number(span) => self.string(span).fmt(f),
+            Token::Text(span) => write!(f, "{:?}", self.string(span)),
+            Token::Keyword(span) => write!(f, ":{}", self.string(span)),
+            Token::Collection { shape, end } => {
+                let (open, close) = match shape {
+                    Shape::List => ("[", "]"),
+                    Shape::Set => ("#{", "}"),
+                    Shape::Map => ("{", "}"),
+                };
+                f.write_str(open)?;
+                for (position, member) in self.members(end).enumerate() {
+                    write!(f, "{}{member}", if position == 0 { "" } else { " " })?;
+                }
+                f.write_str(close)
+            }
+        }
+    }
+}
+
+pub(super) struct Members<'a> {
+    next: Form<'a>,
+    end: usize,
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = Form<'a>;
+
+    fn next(&mut self) -> Option<Form<'a>> {
+        let member = self.next;
+        if member.at >= self.end {
+            return None;
+        }
+        self.next.at = match member.token() {
+            Token::Collection { end, .. } => end as usize,
+            _ => member.at + 1,
+        };
+        Some(member)
+    }
+}
