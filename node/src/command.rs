@@ -1,19 +1,165 @@
 //! The command line of a replica and of the controller.
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
+
+use reqwest::Url;
+
+use crate::config::{Config, Pace};
+use crate::error::Fatal;
+use crate::ids::NodeId;
+use crate::settings::{MAX_NODES, Settings};
+use crate::shell::{self, Addresses};
+
+const CONTROLLER: &str = "controller";
 
 /// A process of the built-in log.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Run one replica
-    Replica,
-    /// Run the controller
-    Controller,
+    Replica(ReplicaFlags),
+    /// Run the controller, which elects leaders
+    Controller(NodeFlags),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct NodeFlags {
+    /// This node's own folder, created if need be
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// Where to serve HTTP; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+    /// The replicas' names, in the same order for every node
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "n1,n2,n3")]
+    nodes: Vec<String>,
+    /// Change a setting, alike for every node (repeatable)
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Fire no timer unasked, and serve the controls under /lockstep/
+    #[arg(long)]
+    lockstep: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ReplicaFlags {
+    /// Which of --nodes this is
+    #[arg(long)]
+    name: String,
+    /// Where to find `controller` and each other replica (repeatable)
+    #[arg(long, value_name = "NAME=HOST:PORT")]
+    peer: Vec<String>,
+    #[command(flatten)]
+    node: NodeFlags,
 }
 
 impl Command {
+    /// Serves until SIGTERM, on a runtime of its own, so it must not be called from async code.
+    ///
+    /// Exits 0 after a clean stop, 1 for corrupt data, 2 for bad flags and 4 when the machine is at fault.
     pub fn run(self) -> ExitCode {
-        eprintln!("error: this build has no nodes");
-        ExitCode::from(4)
+        match self.serve() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(fatal) => {
+                eprintln!("error: {fatal}");
+                ExitCode::from(fatal.exit_code())
+            }
+        }
     }
+
+    fn serve(self) -> Result<(), Fatal> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Fatal::machine("start the runtime"))?;
+        match self {
+            Command::Controller(flags) => {
+                let config = flags.config().map_err(Fatal::Usage)?;
+                runtime.block_on(shell::run_controller(config, &flags.data, flags.listen))
+            }
+            Command::Replica(flags) => {
+                let config = flags.node.config().map_err(Fatal::Usage)?;
+                let (me, addresses) = flags.place_in(&config).map_err(Fatal::Usage)?;
+                runtime.block_on(shell::run_replica(
+                    config,
+                    me,
+                    &flags.node.data,
+                    flags.node.listen,
+                    addresses,
+                ))
+            }
+        }
+    }
+}
+
+impl NodeFlags {
+    fn config(&self) -> Result<Config, String> {
+        if !(1..=MAX_NODES).contains(&self.nodes.len()) {
+            return Err(format!(
+                "--nodes names {} replicas; give from 1 to {MAX_NODES}",
+                self.nodes.len()
+            ));
+        }
+        for (index, name) in self.nodes.iter().enumerate() {
+            if name.is_empty()
+                || name.contains('=')
+                || name == CONTROLLER
+                || self.nodes[..index].contains(name)
+            {
+                return Err(format!(
+                    "--nodes cannot have `{name}` there; give each replica a name of its own, such as n1,n2,n3"
+                ));
+            }
+        }
+        let mut settings = Settings::default();
+        for change in &self.set {
+            let (key, value) = change
+                .split_once('=')
+                .ok_or_else(|| format!("--set {change} needs the form KEY=VALUE"))?;
+            settings.set(key, value).map_err(|error| error.to_string())?;
+        }
+        Ok(Config {
+            names: self.nodes.clone(),
+            settings,
+            pace: if self.lockstep { Pace::Lockstep } else { Pace::Live },
+        })
+    }
+}
+
+impl ReplicaFlags {
+    fn place_in(&self, config: &Config) -> Result<(NodeId, Addresses), String> {
+        let node = |name: &str| {
+            config
+                .node(name)
+                .ok_or_else(|| format!("`{name}` is not one of --nodes {}", config.names.join(",")))
+        };
+        let me = node(&self.name)?;
+        let (mut controller, mut replicas) = (None, vec![None; config.names.len()]);
+        for peer in &self.peer {
+            let (name, url) = parse_peer(peer)
+                .ok_or_else(|| format!("--peer {peer} needs the form NAME=HOST:PORT"))?;
+            let slot = if name == CONTROLLER {
+                &mut controller
+            } else {
+                &mut replicas[node(name)?.index()]
+            };
+            if slot.replace(url).is_some() {
+                return Err(format!("--peer gives `{name}` twice; keep one"));
+            }
+        }
+        let missing =
+            |name: &str| format!("there is no address for {name}; add --peer {name}=HOST:PORT");
+        if let Some(node) =
+            config.nodes().without(me).iter().find(|node| replicas[node.index()].is_none())
+        {
+            return Err(missing(&config.name(node)));
+        }
+        Ok((me, Addresses { controller: controller.ok_or_else(|| missing(CONTROLLER))?, replicas }))
+    }
+}
+
+fn parse_peer(peer: &str) -> Option<(&str, Url)> {
+    let (name, address) = peer.split_once('=')?;
+    let (host, port) = address.rsplit_once(':')?;
+    let is_plain = port.parse::<u16>().is_ok() && !host.contains(['/', '@', '?', '#']);
+    Some((name, Url::parse(&format!("http://{address}")).ok().filter(|_| is_plain)?))
 }

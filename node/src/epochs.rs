@@ -24,6 +24,11 @@ impl EpochCache {
         self.0.first().map(|(epoch, _)| *epoch)
     }
 
+    /// The epoch of the record just before `offset`.
+    pub(crate) fn before(&self, offset: Offset) -> Option<Epoch> {
+        self.0.iter().rev().find(|(_, start)| *start < offset).map(|(epoch, _)| *epoch)
+    }
+
     /// Adds an entry in place of those that it contradicts. An entry already there for the same
     /// epoch stays. Returns whether anything changed.
     pub(crate) fn add(&mut self, epoch: Epoch, start: Offset) -> bool {
@@ -72,7 +77,9 @@ mod tests {
     #[test]
     fn end_of_each_kind_of_epoch() {
         let cache = EpochCache::of(&[(1, 0), (3, 5), (6, 8)]);
-        let end_of = |epoch| cache.end_of(Epoch(epoch), Offset(9)).map(|answer| (answer.epoch.0, answer.end.0));
+        let end_of = |epoch| {
+            cache.end_of(Epoch(epoch), Offset(9)).map(|answer| (answer.epoch.0, answer.end.0))
+        };
         assert_eq!(end_of(6), Some((6, 9)));
         assert_eq!(end_of(7), None);
         assert_eq!(end_of(0), Some((0, 0)));

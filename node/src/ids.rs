@@ -73,7 +73,11 @@ impl TryFrom<u8> for NodeId {
     type Error = &'static str;
 
     fn try_from(index: u8) -> Result<NodeId, Self::Error> {
-        if usize::from(index) < MAX_NODES { Ok(NodeId(index)) } else { Err("there is no such node") }
+        if usize::from(index) < MAX_NODES {
+            Ok(NodeId(index))
+        } else {
+            Err("there is no such node")
+        }
     }
 }
 

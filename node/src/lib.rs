@@ -1,10 +1,28 @@
-//! The replicated log that is built into floodmark.
+//! The replicated log that is built into floodmark: Kafka-style partitions with one leader,
+//! followers that pull, and a controller that elects.
+//!
+//! [`Command`] runs a node, and [`Settings`] says how it behaves.
 
-mod command;
+// The vocabulary.
+mod config;
 mod epochs;
+mod event;
 mod ids;
+mod metadata;
+mod protocol;
+mod record;
 mod settings;
+
+// The cores: input in, effects out, with no I/O, clock or async.
+mod controller;
+mod replica;
 mod strategy;
+
+// What makes processes of them.
+mod command;
+mod error;
+mod shell;
+mod storage;
 
 pub use command::Command;
 pub use settings::{Acks, Election, Restart, SettingError, Settings};

@@ -95,7 +95,8 @@ type Spellings<T> = &'static [(&'static str, T)];
 pub(crate) const ACKS: Spellings<Acks> = &[("all", Acks::All), ("1", Acks::One), ("0", Acks::Zero)];
 const BOOLEANS: Spellings<bool> = &[("true", true), ("false", false)];
 const RESTARTS: Spellings<Restart> = &[("fence", Restart::Fence), ("keep", Restart::Keep)];
-const ELECTIONS: Spellings<Election> = &[("first-in-isr", Election::FirstInIsr), ("longest-log", Election::LongestLog)];
+const ELECTIONS: Spellings<Election> =
+    &[("first-in-isr", Election::FirstInIsr), ("longest-log", Election::LongestLog)];
 
 impl Settings {
     /// Changes one setting. On an error nothing changes.
@@ -120,7 +121,10 @@ impl Settings {
             _ => {
                 let keys: Vec<_> = self.entries().into_iter().map(|(key, _)| key).collect();
                 let hint = near_miss(key, &keys);
-                return Err(SettingError(format!("there is no setting `{key}`{hint}; the settings are {}", keys.join(", "))));
+                return Err(SettingError(format!(
+                    "there is no setting `{key}`{hint}; the settings are {}",
+                    keys.join(", ")
+                )));
             }
         }
         Ok(())
@@ -148,7 +152,11 @@ impl Settings {
     }
 }
 
-pub(crate) fn choose<T: Copy>(key: &str, value: &str, choices: &[(&str, T)]) -> Result<T, SettingError> {
+pub(crate) fn choose<T: Copy>(
+    key: &str,
+    value: &str,
+    choices: &[(&str, T)],
+) -> Result<T, SettingError> {
     choices.iter().find(|(name, _)| *name == value).map(|(_, choice)| *choice).ok_or_else(|| {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
         let hint = near_miss(value, &names);
@@ -157,13 +165,18 @@ pub(crate) fn choose<T: Copy>(key: &str, value: &str, choices: &[(&str, T)]) -> 
 }
 
 fn spell<T: PartialEq>(choice: T, choices: Spellings<T>) -> String {
-    let (name, _) = choices.iter().find(|(_, other)| *other == choice).expect("every choice has a spelling");
+    let (name, _) =
+        choices.iter().find(|(_, other)| *other == choice).expect("every choice has a spelling");
     (*name).to_owned()
 }
 
 fn number(key: &str, value: &str, range: RangeInclusive<u32>) -> Result<u32, SettingError> {
     value.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-        SettingError(format!("{key} cannot be `{value}`; use a whole number from {} to {}", range.start(), range.end()))
+        SettingError(format!(
+            "{key} cannot be `{value}`; use a whole number from {} to {}",
+            range.start(),
+            range.end()
+        ))
     })
 }
 
@@ -201,7 +214,12 @@ mod tests {
     #[test]
     fn entries_round_trip() {
         let mut changed = Settings::default();
-        for (key, value) in [("strategy", "high-watermark"), ("acks", "0"), ("restart", "keep"), ("lag-limit", "1s 500ms")] {
+        for (key, value) in [
+            ("strategy", "high-watermark"),
+            ("acks", "0"),
+            ("restart", "keep"),
+            ("lag-limit", "1s 500ms"),
+        ] {
             changed.set(key, value).unwrap();
         }
         let mut copy = Settings::default();

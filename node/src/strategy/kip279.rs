@@ -20,7 +20,9 @@ pub(super) fn reconcile(own: &LogView, answer: Option<&Answer>) -> Move {
     };
     match own.epochs.end_of(theirs.epoch, own.leo) {
         None => Move::Cut(theirs.end, Rule::EpochEnd),
-        Some(ours) if ours.epoch == theirs.epoch => Move::Cut(ours.end.min(theirs.end), Rule::EpochEnd),
+        Some(ours) if ours.epoch == theirs.epoch => {
+            Move::Cut(ours.end.min(theirs.end), Rule::EpochEnd)
+        }
         Some(ours) => Move::CutAndRepeat(ours.end, Rule::EpochEnd),
     }
 }

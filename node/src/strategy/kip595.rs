@@ -1,6 +1,6 @@
 //! Safe: the cuts of `kip279` with no handshake, because the leader checks every fetch.
 
-use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules, kip279};
+use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rules, kip279};
 
 pub(super) const RULES: Rules = Rules {
     name: "kip595",

@@ -20,7 +20,14 @@ use crate::epochs::{EpochCache, EpochEnd};
 use crate::ids::{Epoch, Offset};
 use crate::settings::{self, SettingError};
 
-const ALL: &[&Rules] = &[&own_hw::RULES, &leader_hw::RULES, &epoch_start::RULES, &kip101::RULES, &kip279::RULES, &kip595::RULES];
+const ALL: &[&Rules] = &[
+    &own_hw::RULES,
+    &leader_hw::RULES,
+    &epoch_start::RULES,
+    &kip101::RULES,
+    &kip279::RULES,
+    &kip595::RULES,
+];
 
 /// A rule for truncating a follower's log.
 #[derive(Clone, Copy)]
@@ -116,9 +123,18 @@ impl Strategy {
 
 impl Rules {
     /// A leader's answer to the question where `epoch` ends.
-    pub(crate) fn end_of(&self, epochs: &EpochCache, epoch: Epoch, leo: Offset) -> Option<EpochEnd> {
+    pub(crate) fn end_of(
+        &self,
+        epochs: &EpochCache,
+        epoch: Epoch,
+        leo: Offset,
+    ) -> Option<EpochEnd> {
         let below_all = epochs.earliest().is_some_and(|earliest| epoch < earliest);
-        if below_all && self.cache == CacheStyle::RecordsOnly { None } else { epochs.end_of(epoch, leo) }
+        if below_all && self.cache == CacheStyle::RecordsOnly {
+            None
+        } else {
+            epochs.end_of(epoch, leo)
+        }
     }
 }
 
@@ -143,7 +159,8 @@ impl FromStr for Strategy {
         match Strategy::all().find(|strategy| strategy.0.aliases.contains(&text)) {
             Some(strategy) => Ok(strategy),
             None => {
-                let names: Vec<_> = Strategy::all().map(|strategy| (strategy.0.name, strategy)).collect();
+                let names: Vec<_> =
+                    Strategy::all().map(|strategy| (strategy.0.name, strategy)).collect();
                 settings::choose("strategy", text, &names)
             }
         }

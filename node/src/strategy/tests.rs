@@ -8,7 +8,10 @@ fn reconciled(strategy: &str) -> u64 {
     let rules = strategy.parse::<Strategy>().unwrap().rules();
     let mut answer = None;
     loop {
-        match (rules.reconcile)(&LogView { leo, hw: Offset(1), epochs: &epochs }, answer.take().as_ref()) {
+        match (rules.reconcile)(
+            &LogView { leo, hw: Offset(1), epochs: &epochs },
+            answer.take().as_ref(),
+        ) {
             Move::Ask => {
                 let epoch_end = rules.end_of(&leader, epochs.latest().unwrap(), Offset(7));
                 answer = Some(Answer { hw: Offset(4), epoch_start: Offset(5), epoch_end });
@@ -34,9 +37,15 @@ fn epoch_strategies_fall_back_on_the_own_hw() {
     let silence = Answer { hw: Offset(4), epoch_start: Offset(5), epoch_end: None };
     for name in ["kip101", "kip279", "kip595"] {
         let reconcile = name.parse::<Strategy>().unwrap().rules().reconcile;
-        for (epochs, answer) in [(EpochCache::default(), None), (EpochCache::of(&[(0, 0)]), Some(&silence))] {
+        for (epochs, answer) in
+            [(EpochCache::default(), None), (EpochCache::of(&[(0, 0)]), Some(&silence))]
+        {
             let own = LogView { leo: Offset(3), hw: Offset(1), epochs: &epochs };
-            assert_eq!(reconcile(&own, answer), Move::Cut(Offset(1), Rule::FallbackHighWatermark), "{name}");
+            assert_eq!(
+                reconcile(&own, answer),
+                Move::Cut(Offset(1), Rule::FallbackHighWatermark),
+                "{name}"
+            );
         }
     }
 }
@@ -45,5 +54,8 @@ fn epoch_strategies_fall_back_on_the_own_hw() {
 fn only_kip101_has_no_answer_below_its_cache() {
     let epochs = EpochCache::of(&[(2, 0)]);
     assert_eq!(kip101::RULES.end_of(&epochs, Epoch(1), Offset(3)), None);
-    assert_eq!(kip279::RULES.end_of(&epochs, Epoch(1), Offset(3)), Some(EpochEnd { epoch: Epoch(1), end: Offset(0) }));
+    assert_eq!(
+        kip279::RULES.end_of(&epochs, Epoch(1), Offset(3)),
+        Some(EpochEnd { epoch: Epoch(1), end: Offset(0) })
+    );
 }

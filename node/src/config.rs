@@ -1,0 +1,80 @@
+//! What every node of a cluster is told when it starts.
+
+use std::time::Duration;
+
+use crate::ids::{Key, NodeId, NodeSet};
+use crate::settings::Settings;
+
+/// How long a process has been running. The cores read no clock: each step is given the time.
+pub(crate) type Time = Duration;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    /// The replicas, in node order.
+    pub(crate) names: Vec<String>,
+    pub(crate) settings: Settings,
+    pub(crate) pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Live,
+    /// Nothing replicates, times out or gets elected except on a cue.
+    Lockstep,
+}
+
+impl Config {
+    pub(crate) fn is_live(&self) -> bool {
+        self.pace == Pace::Live
+    }
+
+    pub(crate) fn nodes(&self) -> NodeSet {
+        NodeSet::first(self.names.len())
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> + use<> {
+        (0..self.settings.partitions).map(Key)
+    }
+
+    pub(crate) fn min_isr(&self) -> usize {
+        self.settings.min_isr.min(self.names.len())
+    }
+
+    /// How long the controller holds a heartbeat when it has no news.
+    pub(crate) fn heartbeat_wait(&self) -> Duration {
+        self.settings.session_timeout / 4
+    }
+
+    /// Capped, so that a follower is never taken for a laggard because its leader kept it waiting.
+    pub(crate) fn fetch_wait(&self) -> Duration {
+        self.settings.fetch_wait.min(self.settings.lag_limit / 2)
+    }
+
+    pub(crate) fn node(&self, name: &str) -> Option<NodeId> {
+        self.names.iter().position(|known| known == name).map(NodeId::new)
+    }
+
+    pub(crate) fn name(&self, node: NodeId) -> String {
+        self.names[node.index()].clone()
+    }
+
+    pub(crate) fn names_of(&self, nodes: NodeSet) -> Vec<String> {
+        nodes.iter().map(|node| self.name(node)).collect()
+    }
+}
+
+#[cfg(test)]
+impl Config {
+    /// A live cluster of `n1`, `n2` and so on.
+    pub(crate) fn of(nodes: usize, changes: &[(&str, &str)]) -> Config {
+        let mut settings = Settings::default();
+        for (key, value) in changes {
+            settings.set(key, value).unwrap();
+        }
+        Config {
+            names: (1..=nodes).map(|number| format!("n{number}")).collect(),
+            settings,
+            pace: Pace::Live,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The rules by which one partition's leader, ISR and ELR change.
+
+use crate::config::Config;
+use crate::event::Electorate;
+use crate::ids::{Epoch, NodeId, NodeSet};
+use crate::metadata::Assignment;
+
+impl Assignment {
+    /// The replicas that may win a clean election: the first of these sets that is not empty.
+    pub(super) fn electorate(&self) -> (Electorate, NodeSet) {
+        if !self.isr.is_empty() {
+            (Electorate::Isr, self.isr)
+        } else if !self.elr.is_empty() {
+            (Electorate::Elr, self.elr)
+        } else {
+            (Electorate::LastMember, self.last_member.into_iter().collect())
+        }
+    }
+
+    pub(super) fn set_isr(&mut self, config: &Config, isr: NodeSet) {
+        // Below min-isr the HW is frozen, so those who leave still hold everything committed.
+        let frozen = config.settings.elr && isr.len() < config.min_isr();
+        self.elr = if frozen { self.elr.union(self.isr).minus(isr) } else { NodeSet::EMPTY };
+        self.last_member = self.isr.minus(isr).iter().last().or(self.last_member);
+        self.isr = isr;
+    }
+
+    pub(super) fn depose(&mut self, node: NodeId) {
+        self.leader.take_if(|leader| *leader == node);
+    }
+
+    /// Takes `node` out of office and out of the ISR. Without ELR the last member stays listed,
+    /// since nothing else would remember who holds the committed records.
+    pub(super) fn evict(&mut self, config: &Config, node: NodeId) {
+        self.depose(node);
+        if self.isr.contains(node) && (config.settings.elr || self.isr.len() > 1) {
+            self.set_isr(config, self.isr.without(node));
+        }
+    }
+
+    pub(super) fn elect(&mut self, config: &Config, winner: NodeId, drawn_from: Electorate) {
+        self.leader = Some(winner);
+        self.epoch = Epoch(self.epoch.0 + 1);
+        if drawn_from != Electorate::Isr {
+            self.set_isr(config, NodeSet::only(winner));
+        }
+        if drawn_from == Electorate::Unclean {
+            self.elr = NodeSet::EMPTY;
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! The controller's core: sessions, ISR changes and elections. Input in, effects out.
+
+mod assignment;
+mod elections;
+#[cfg(test)]
+mod tests;
+
+use std::mem;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Config, Time};
+use crate::event::{Electorate, Event};
+use crate::ids::{Incarnation, Key, NodeId, NodeSet, Offset, Ticket};
+use crate::metadata::{Assignment, Metadata, Standing};
+use crate::protocol::{ControllerReply, ControllerRequest, Identity, Proposal};
+use crate::settings::Restart;
+
+pub(crate) use elections::Order;
+
+/// How long a new cluster waits for a replica's first word, so that start-up order elects nobody.
+const FIRST_START_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub(crate) enum Input {
+    /// Time has passed. Due every few milliseconds, and never in lockstep.
+    Tick,
+    Request(Ticket, ControllerRequest),
+    Order(Ticket, Order),
+}
+
+/// To be carried out in order, each before the next.
+#[derive(Debug)]
+pub(crate) enum Effect {
+    /// Replace the stored state, durably, and report the events that led to it.
+    Commit(State, Vec<Event>),
+    Reply(Ticket, ControllerReply),
+    /// An order was obeyed, or the reason why not.
+    Outcome(Ticket, Result<(), String>),
+}
+
+/// All that survives a restart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(crate) metadata: Metadata,
+    /// The process that holds each replica's present incarnation.
+    boots: Vec<Option<u64>>,
+}
+
+impl State {
+    pub(crate) fn fits(&self, config: &Config) -> bool {
+        self.metadata.fits(config) && self.boots.len() == config.names.len()
+    }
+}
+
+struct Session {
+    expires: Time,
+    leos: Vec<Offset>,
+    /// The heartbeat being held, and until when.
+    held: Option<(Ticket, Time)>,
+}
+
+pub(crate) struct Controller {
+    config: Config,
+    state: State,
+    sessions: Vec<Session>,
+    now: Time,
+    /// Whether the state has changed since the last commit.
+    dirty: bool,
+    events: Vec<Event>,
+    effects: Vec<Effect>,
+}
+
+impl Controller {
+    /// Starts at time zero. The effects of starting come out of the first step.
+    pub(crate) fn new(config: Config, stored: Option<State>) -> Controller {
+        let is_new = stored.is_none();
+        let state = stored.unwrap_or_else(|| State {
+            metadata: Metadata::initial(&config),
+            boots: vec![None; config.names.len()],
+        });
+        let timeout = config.settings.session_timeout;
+        let sessions = state.metadata.members.iter().map(|member| Session {
+            expires: if member.standing == Standing::Awaited {
+                timeout.max(FIRST_START_GRACE)
+            } else {
+                timeout
+            },
+            leos: Vec::new(),
+            held: None,
+        });
+        let sessions = sessions.collect();
+        let mut controller = Controller {
+            config,
+            state,
+            sessions,
+            now: Time::ZERO,
+            dirty: is_new,
+            events: Vec::new(),
+            effects: Vec::new(),
+        };
+        if is_new {
+            controller
+                .config
+                .keys()
+                .for_each(|key| controller.report_election(key, Electorate::Isr));
+        }
+        controller
+    }
+
+    pub(crate) fn metadata(&self) -> &Metadata {
+        &self.state.metadata
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        now: Time,
+        inputs: impl IntoIterator<Item = Input>,
+    ) -> Vec<Effect> {
+        self.now = now;
+        self.publish();
+        for input in inputs {
+            match input {
+                Input::Tick => {
+                    self.expire_sessions();
+                    self.publish();
+                    self.release_heartbeats(|until| until <= now, &ControllerReply::Unchanged);
+                }
+                Input::Request(ticket, request) => self.serve(ticket, request),
+                Input::Order(ticket, order) => {
+                    let outcome = self.obey(order);
+                    self.publish();
+                    self.effects.push(Effect::Outcome(ticket, outcome));
+                }
+            }
+        }
+        mem::take(&mut self.effects)
+    }
+
+    fn serve(&mut self, ticket: Ticket, request: ControllerRequest) {
+        match request {
+            ControllerRequest::Register { node, boot, clean }
+                if self.config.nodes().contains(node) =>
+            {
+                self.register(node, boot, clean);
+            }
+            ControllerRequest::Heartbeat { from, version, leos } if self.is_current(from) => {
+                self.sessions[from.node.index()].leos = leos;
+                self.renew(from.node);
+                self.publish();
+                if self.config.is_live() && version == Some(self.metadata().version) {
+                    return self.hold(from.node, ticket);
+                }
+            }
+            ControllerRequest::Propose { from, proposals } if self.is_current(from) => {
+                proposals.iter().for_each(|proposal| self.consider(from.node, proposal));
+            }
+            ControllerRequest::Leave { from } if self.is_current(from) => {
+                self.set_standing(from.node, Standing::Left);
+                self.evict(NodeSet::only(from.node));
+            }
+            _ => return self.effects.push(Effect::Reply(ticket, ControllerReply::Stranger)),
+        }
+        self.publish();
+        self.effects
+            .push(Effect::Reply(ticket, ControllerReply::Metadata(self.metadata().clone())));
+    }
+
+    fn is_current(&self, identity: Identity) -> bool {
+        let is_registered =
+            self.state.boots.get(identity.node.index()).is_some_and(Option::is_some);
+        is_registered && self.metadata().incarnation(identity.node) == identity.incarnation
+    }
+
+    fn register(&mut self, node: NodeId, boot: u64, clean: Option<Incarnation>) {
+        let previous_boot = self.state.boots[node.index()].replace(boot);
+        if previous_boot != Some(boot) {
+            let member = &mut self.state.metadata.members[node.index()];
+            // A marker from an earlier life says nothing of how the last one ended.
+            let stopped_cleanly = clean == Some(member.incarnation);
+            member.incarnation = Incarnation(member.incarnation.0 + 1);
+            member.standing = Standing::Alive;
+            self.sessions[node.index()].leos.clear();
+            self.dirty = true;
+            if previous_boot.is_some() {
+                self.note_restart(node, stopped_cleanly);
+            }
+        }
+        self.renew(node);
+    }
+
+    fn note_restart(&mut self, node: NodeId, stopped_cleanly: bool) {
+        for key in self.config.keys() {
+            self.amend(key, |config, assignment| {
+                match config.settings.restart {
+                    Restart::Fence => assignment.evict(config, node),
+                    Restart::Keep => assignment.depose(node),
+                }
+                if !stopped_cleanly {
+                    assignment.elr = assignment.elr.without(node);
+                }
+            });
+        }
+    }
+
+    fn renew(&mut self, node: NodeId) {
+        self.sessions[node.index()].expires = self.now + self.config.settings.session_timeout;
+        if self.metadata().members[node.index()].standing == Standing::Expired {
+            self.set_standing(node, Standing::Alive);
+        }
+    }
+
+    fn set_standing(&mut self, node: NodeId, standing: Standing) {
+        self.dirty |=
+            mem::replace(&mut self.state.metadata.members[node.index()].standing, standing)
+                != standing;
+    }
+
+    fn expire_sessions(&mut self) {
+        let is_overdue = |node: &NodeId| {
+            let standing = self.metadata().members[node.index()].standing;
+            matches!(standing, Standing::Alive | Standing::Awaited)
+                && self.sessions[node.index()].expires <= self.now
+        };
+        let overdue: NodeSet = self.config.nodes().iter().filter(is_overdue).collect();
+        if !overdue.is_empty() {
+            overdue.iter().for_each(|node| self.set_standing(node, Standing::Expired));
+            self.evict(overdue);
+        }
+    }
+
+    fn evict(&mut self, nodes: NodeSet) {
+        for key in self.config.keys() {
+            self.amend(key, |config, assignment| {
+                // The leader goes last: if one stays listed, let it be the one with the longest log.
+                let (leader, followers): (Vec<_>, Vec<_>) =
+                    nodes.iter().partition(|node| assignment.leader == Some(*node));
+                followers.into_iter().chain(leader).for_each(|node| assignment.evict(config, node));
+            });
+        }
+    }
+
+    /// A compare-and-swap. Even a refusal moves the partition epoch on, so a leader that sees it
+    /// move knows that no late copy of its proposal can still be accepted.
+    fn consider(&mut self, proposer: NodeId, proposal: &Proposal) {
+        let Some(current) = self.metadata().partitions.get(proposal.key.index()).copied() else {
+            return;
+        };
+        if (current.leader, current.epoch, current.partition_epoch)
+            != (Some(proposer), proposal.epoch, proposal.partition_epoch)
+        {
+            return;
+        }
+        let alive = self.metadata().alive();
+        let isr: NodeSet = proposal.isr.iter().map(|member| member.node).collect();
+        if isr.contains(proposer)
+            && proposal
+                .isr
+                .iter()
+                .all(|member| self.is_current(*member) && alive.contains(member.node))
+        {
+            self.amend(proposal.key, |config, assignment| assignment.set_isr(config, isr));
+        }
+        self.state.metadata.partitions[proposal.key.index()].partition_epoch =
+            current.partition_epoch + 1;
+        self.dirty = true;
+    }
+
+    /// Changes an assignment short of an election, and reports it if anything did change.
+    fn amend(&mut self, key: Key, change: impl FnOnce(&Config, &mut Assignment)) {
+        let assignment = &mut self.state.metadata.partitions[key.index()];
+        let before = *assignment;
+        change(&self.config, assignment);
+        if *assignment != before {
+            assignment.partition_epoch += 1;
+            self.dirty = true;
+            self.report_isr(key);
+        }
+    }
+
+    fn report_isr(&mut self, key: Key) {
+        let Assignment { leader, epoch, isr, elr, .. } = self.metadata().partitions[key.index()];
+        let leader = leader.map(|leader| self.config.name(leader));
+        self.events.push(Event::IsrChange {
+            key,
+            leader,
+            epoch,
+            isr: self.config.names_of(isr),
+            elr: self.config.names_of(elr),
+        });
+    }
+
+    /// Fills the offices that can be filled, commits what has changed, and then tells the replicas.
+    fn publish(&mut self) {
+        if !self.dirty {
+            return;
+        }
+        if self.config.is_live() {
+            self.fill_vacancies();
+        }
+        self.dirty = false;
+        self.state.metadata.version += 1;
+        self.effects.push(Effect::Commit(self.state.clone(), mem::take(&mut self.events)));
+        self.release_heartbeats(|_| true, &ControllerReply::Metadata(self.metadata().clone()));
+    }
+
+    fn hold(&mut self, node: NodeId, ticket: Ticket) {
+        let until = self.now + self.config.heartbeat_wait();
+        if let Some((earlier, _)) = self.sessions[node.index()].held.replace((ticket, until)) {
+            self.effects.push(Effect::Reply(earlier, ControllerReply::Unchanged));
+        }
+    }
+
+    fn release_heartbeats(&mut self, is_due: impl Fn(Time) -> bool, reply: &ControllerReply) {
+        for session in &mut self.sessions {
+            if let Some((ticket, _)) = session.held.take_if(|(_, until)| is_due(*until)) {
+                self.effects.push(Effect::Reply(ticket, reply.clone()));
+            }
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Why a node gives up.
+
+use std::io;
+use std::path::Path;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fatal {
+    /// The flags are wrong, or do not fit the data folder or the cluster.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{file} is corrupt: {problem}. Restore the data folder, or empty it to start afresh")]
+    Corrupt { file: String, problem: String },
+    /// A full disk, a file limit, a read-only folder and the like.
+    #[error("cannot {action}: {source}")]
+    Machine { action: String, source: io::Error },
+}
+
+impl Fatal {
+    pub(crate) fn corrupt(file: &Path, problem: impl ToString) -> Fatal {
+        Fatal::Corrupt { file: file.display().to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn machine(action: &str) -> impl FnOnce(io::Error) -> Fatal {
+        move |source| Fatal::Machine { action: action.to_owned(), source }
+    }
+
+    pub(crate) fn file(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Fatal {
+        move |source| Fatal::Machine { action: format!("{verb} {}", path.display()), source }
+    }
+
+    pub(crate) fn exit_code(&self) -> u8 {
+        match self {
+            Fatal::Corrupt { .. } => 1,
+            Fatal::Usage(_) => 2,
+            Fatal::Machine { .. } => 4,
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the controller decides, and the replicas hear.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::ids::{Epoch, Incarnation, NodeId, NodeSet};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Metadata {
+    /// Rises with every change, so that a late copy is known for what it is.
+    pub(crate) version: u64,
+    /// In node order.
+    pub(crate) members: Vec<Member>,
+    pub(crate) partitions: Vec<Assignment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub(crate) incarnation: Incarnation,
+    pub(crate) standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Standing {
+    /// The cluster is new, and this replica has yet to register.
+    Awaited,
+    Alive,
+    /// Its heartbeats stopped. The next one revives it.
+    Expired,
+    /// It said that it is stopping. Only a new incarnation revives it.
+    Left,
+}
+
+/// Who leads one partition, and who could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Assignment {
+    pub(crate) leader: Option<NodeId>,
+    pub(crate) epoch: Epoch,
+    /// Rises with every change here. A proposal holds only for the value that it was based on.
+    pub(crate) partition_epoch: u64,
+    pub(crate) isr: NodeSet,
+    pub(crate) elr: NodeSet,
+    /// The replica that left the ISR last.
+    pub(crate) last_member: Option<NodeId>,
+}
+
+impl Metadata {
+    /// A new cluster: every ISR is full, and the partitions are dealt out in node order.
+    pub(crate) fn initial(config: &Config) -> Metadata {
+        let assignment = |index: usize| Assignment {
+            leader: Some(NodeId::new(index % config.names.len())),
+            epoch: Epoch(0),
+            partition_epoch: 0,
+            isr: config.nodes(),
+            elr: NodeSet::EMPTY,
+            last_member: None,
+        };
+        Metadata {
+            version: 0,
+            members: vec![
+                Member { incarnation: Incarnation(0), standing: Standing::Awaited };
+                config.names.len()
+            ],
+            partitions: config.keys().map(|key| assignment(key.index())).collect(),
+        }
+    }
+
+    /// Whether this describes a cluster of the configured size. The cores take no other.
+    pub(crate) fn fits(&self, config: &Config) -> bool {
+        let names_only_members = |assignment: &Assignment| {
+            let named: NodeSet =
+                assignment.leader.into_iter().chain(assignment.last_member).collect();
+            named.union(assignment.isr).union(assignment.elr).minus(config.nodes()).is_empty()
+        };
+        self.members.len() == config.names.len()
+            && self.partitions.len() == config.keys().count()
+            && self.partitions.iter().all(names_only_members)
+    }
+
+    pub(crate) fn incarnation(&self, node: NodeId) -> Incarnation {
+        self.members[node.index()].incarnation
+    }
+
+    pub(crate) fn alive(&self) -> NodeSet {
+        let nodes = NodeSet::first(self.members.len());
+        nodes.iter().filter(|node| self.members[node.index()].standing == Standing::Alive).collect()
+    }
+}

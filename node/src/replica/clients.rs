@@ -1,0 +1,157 @@
+//! A leader's producers and consumers, and those of them that wait for the HW.
+
+use std::collections::BTreeMap;
+
+use super::context::Context;
+use super::io::{Ack, Consume, Produce, Refusal, Reply, Visible};
+use super::log::Log;
+use super::producers::Seen;
+use crate::config::Time;
+use crate::ids::{Epoch, NodeId, NodeSet, Offset, Ticket};
+use crate::record::{Origin, Record};
+use crate::settings::Acks;
+
+/// The most sends, and the most reads, that may wait on one partition.
+const MAX_WAITING: usize = 10_000;
+
+/// Lives no longer than its epoch, so a send is only ever acknowledged in the epoch that took it.
+pub(super) struct Clients {
+    epoch: Epoch,
+    /// By the HW that each needs.
+    sends: BTreeMap<(Offset, Ticket), WaitingSend>,
+    reads: Vec<WaitingRead>,
+}
+
+struct WaitingSend {
+    first: Offset,
+    deadline: Time,
+}
+
+struct WaitingRead {
+    ticket: Ticket,
+    request: Consume,
+    deadline: Time,
+}
+
+impl Clients {
+    pub(super) fn new(epoch: Epoch) -> Clients {
+        Clients { epoch, sends: BTreeMap::new(), reads: Vec::new() }
+    }
+
+    pub(super) fn produce(
+        &mut self,
+        cx: &mut Context,
+        log: &mut Log,
+        isr: NodeSet,
+        ticket: Ticket,
+        send: Produce,
+    ) {
+        let (acks, count, deadline) = (send.acks, send.values.len(), cx.now + send.timeout);
+        match self.place(cx, log, isr, send) {
+            Ok(first) if acks == Acks::All && first.plus(count) > log.hw => {
+                self.sends.insert((first.plus(count), ticket), WaitingSend { first, deadline });
+            }
+            outcome => {
+                let ack = |first| Ack {
+                    offset: (acks != Acks::Zero).then_some(first),
+                    epoch: self.epoch,
+                };
+                cx.reply(ticket, Reply::Produced(outcome.map(ack)));
+            }
+        }
+    }
+
+    /// Appends the send unless it is in the log already, and returns its first offset.
+    fn place(
+        &self,
+        cx: &mut Context,
+        log: &mut Log,
+        isr: NodeSet,
+        send: Produce,
+    ) -> Result<Offset, Refusal> {
+        if self.sends.len() >= MAX_WAITING {
+            return Err(Refusal::Busy);
+        }
+        match send
+            .origin
+            .map_or(Seen::Never, |origin| log.producers.look_up(origin, send.values.len()))
+        {
+            Seen::At(first) => Ok(first),
+            Seen::Overtaken => Err(Refusal::OutOfSequence),
+            Seen::Never if send.acks == Acks::All && isr.len() < cx.config.min_isr() => {
+                Err(Refusal::NotEnoughReplicas)
+            }
+            Seen::Never => {
+                let first = log.leo;
+                let records = send.values.into_iter().zip(0..).map(|(value, index)| Record {
+                    epoch: self.epoch,
+                    origin: send.origin.map(|origin| Origin {
+                        sequence: origin.sequence.saturating_add(index),
+                        ..origin
+                    }),
+                    value,
+                });
+                log.append(cx, records.collect());
+                Ok(first)
+            }
+        }
+    }
+
+    pub(super) fn consume(
+        &mut self,
+        cx: &mut Context,
+        log: &Log,
+        ticket: Ticket,
+        request: Consume,
+    ) {
+        if request.offset < log.hw || request.wait.is_zero() || !cx.config.is_live() {
+            cx.reply(ticket, visible(log, &request));
+        } else if self.reads.len() >= MAX_WAITING {
+            cx.reply(ticket, Reply::Consumed(Err(Refusal::Busy)));
+        } else {
+            self.reads.push(WaitingRead { ticket, deadline: cx.now + request.wait, request });
+        }
+    }
+
+    /// Answers those whom the HW has passed.
+    pub(super) fn acknowledge(&mut self, cx: &mut Context, log: &Log) {
+        while let Some(entry) = self.sends.first_entry().filter(|entry| entry.key().0 <= log.hw) {
+            let ((_, ticket), send) = entry.remove_entry();
+            cx.reply(
+                ticket,
+                Reply::Produced(Ok(Ack { offset: Some(send.first), epoch: self.epoch })),
+            );
+        }
+        for read in self.reads.extract_if(.., |read| read.request.offset < log.hw) {
+            cx.reply(read.ticket, visible(log, &read.request));
+        }
+    }
+
+    pub(super) fn expire(&mut self, cx: &mut Context, log: &Log) {
+        let now = cx.now;
+        self.sends.retain(|(_, ticket), send| {
+            if send.deadline <= now {
+                cx.reply(*ticket, Reply::Produced(Err(Refusal::Timeout)));
+            }
+            send.deadline > now
+        });
+        for read in self.reads.extract_if(.., |read| read.deadline <= now) {
+            cx.reply(read.ticket, visible(log, &read.request));
+        }
+    }
+
+    pub(super) fn dismiss(self, cx: &mut Context, successor: Option<NodeId>) {
+        for (_, ticket) in self.sends.into_keys() {
+            cx.reply(ticket, Reply::Produced(Err(Refusal::LeadershipLost(successor))));
+        }
+        for read in self.reads {
+            cx.reply(read.ticket, Reply::Consumed(Err(Refusal::NotLeader(successor))));
+        }
+    }
+}
+
+/// A read beyond the HW is empty and no error, because a new leader's HW can step back for a while.
+fn visible(log: &Log, request: &Consume) -> Reply {
+    let records = request.offset.min(log.hw)..request.offset.plus(request.max).min(log.hw);
+    Reply::Consumed(Ok(Visible { key: log.key, records, hw: log.hw }))
+}

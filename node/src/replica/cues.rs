@@ -1,0 +1,65 @@
+//! Lockstep: doing on cue, once, what a live replica does all the time.
+
+use super::io::Cue;
+use super::{Partition, Replica, Role};
+use crate::config::Config;
+use crate::protocol::Purpose;
+
+/// The latest cue, and why it failed if it has.
+pub(super) struct Performance {
+    cue: Cue,
+    failure: Option<String>,
+}
+
+impl Replica {
+    /// How the latest cue went, once all the calls that it led to have ended.
+    pub(crate) fn cue_outcome(&self) -> Option<Result<(), String>> {
+        let is_busy =
+            self.session.is_calling() || self.links.iter().any(|link| link.sent.is_some());
+        let performance = self.performance.as_ref().filter(|_| !is_busy)?;
+        Some(performance.failure.clone().map_or(Ok(()), Err))
+    }
+
+    pub(super) fn on_cue(&mut self, cue: Cue) {
+        self.performance = Some(Performance { cue, failure: None });
+        match cue {
+            Cue::Register | Cue::Hear => self.send_heartbeat(),
+            Cue::Reconcile => {}
+            Cue::Fetch | Cue::FetchAndDropReply => {
+                self.send_fetches(|purpose| purpose == Purpose::Records);
+                if self.cue_outcome().is_some() {
+                    let me = self.cx.me;
+                    self.fail_cue(|config| {
+                        format!("{} has no leader that it has reconciled with", config.name(me))
+                    });
+                }
+            }
+            Cue::Admit(node) => {
+                for Partition { log, role } in &mut self.partitions {
+                    if let (Role::Leader(leader), Some(metadata)) = (role, &self.metadata) {
+                        leader.advance_hw(&mut self.cx, log);
+                        leader.admit(&self.cx, log, metadata, node);
+                    }
+                }
+                self.send_proposals();
+            }
+        }
+    }
+
+    /// Reconciling is the one cue that can take several round trips.
+    pub(super) fn continue_cue(&mut self) {
+        if matches!(self.performance, Some(Performance { cue: Cue::Reconcile, failure: None })) {
+            self.send_fetches(|purpose| purpose != Purpose::Records);
+        }
+    }
+
+    pub(super) fn drops_reply(&self) -> bool {
+        matches!(self.performance, Some(Performance { cue: Cue::FetchAndDropReply, .. }))
+    }
+
+    pub(super) fn fail_cue(&mut self, reason: impl FnOnce(&Config) -> String) {
+        if let Some(performance) = &mut self.performance {
+            performance.failure = Some(reason(&self.cx.config));
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Fetches between replicas. One request carries all the partitions that two replicas share.
+
+use std::ops::Range;
+
+use super::io::{Effect, Reply};
+use super::{Partition, Replica, Role};
+use crate::config::Time;
+use crate::ids::{Key, NodeId, Offset, Ticket};
+use crate::protocol::{Fetch, FetchPart, Fetched, Purpose};
+use crate::record::Record;
+
+/// The fetches under way between this replica and one other.
+#[derive(Default)]
+pub(super) struct Link {
+    /// Ours, with its parts in key order. The reply to any earlier one is ignored.
+    pub(super) sent: Option<(Ticket, Vec<FetchPart>)>,
+    /// Theirs, held until there is something to say.
+    held: Option<Held>,
+}
+
+struct Held {
+    ticket: Ticket,
+    fetch: Fetch,
+    until: Time,
+}
+
+impl Replica {
+    /// Asks each leader for what is wanted of it, unless a request in flight already does.
+    pub(super) fn send_fetches(&mut self, is_wanted: impl Fn(Purpose) -> bool) {
+        let Some(from) = self.identity() else { return };
+        for leader in self.cx.config.nodes().iter() {
+            let request = |partition: &Partition| match &partition.role {
+                Role::Follower(follower)
+                    if follower.leader == leader && is_wanted(follower.purpose) =>
+                {
+                    (follower.backoff.is_over(self.cx.now) || !self.cx.config.is_live())
+                        .then(|| follower.request(&partition.log))
+                }
+                _ => None,
+            };
+            let parts: Vec<_> = self.partitions.iter().filter_map(request).collect();
+            let link = &mut self.links[leader.index()];
+            let sent = link.sent.as_ref().map_or(&[][..], |(_, sent)| sent);
+            let is_sent = |part: &FetchPart| {
+                sent.binary_search_by_key(&part.key, |sent| sent.key)
+                    .is_ok_and(|at| sent[at] == *part)
+            };
+            if !parts.iter().all(is_sent) {
+                let ticket = self.cx.call(|ticket| {
+                    Effect::Fetch(ticket, leader, Fetch { from, parts: parts.clone() })
+                });
+                link.sent = Some((ticket, parts));
+            }
+        }
+    }
+
+    pub(super) fn on_fetched(
+        &mut self,
+        ticket: Ticket,
+        replies: Option<Vec<Fetched<Vec<Record>>>>,
+    ) {
+        let Some((_, parts)) =
+            self.links.iter_mut().find_map(|link| link.sent.take_if(|(sent, _)| *sent == ticket))
+        else {
+            return;
+        };
+        let mut replies = replies.unwrap_or_default().into_iter();
+        for asked in parts {
+            // A call that failed is as good as one that was refused.
+            let reply = replies.next().unwrap_or(Fetched::Fenced);
+            if self.drops_reply() && !matches!(reply, Fetched::Fenced) {
+                continue;
+            }
+            if let Partition { log, role: Role::Follower(follower) } =
+                &mut self.partitions[asked.key.index()]
+                && !follower.receive(&mut self.cx, log, asked, reply)
+            {
+                let leader = follower.leader;
+                self.fail_cue(|config| {
+                    format!(
+                        "{} does not answer as the leader of epoch {}",
+                        config.name(leader),
+                        asked.epoch
+                    )
+                });
+            }
+        }
+    }
+
+    pub(super) fn on_fetch(&mut self, ticket: Ticket, fetch: Fetch) {
+        let follower = fetch.from.node;
+        if !self.cx.config.nodes().contains(follower) {
+            return self.cx.reply(ticket, Reply::Fetched(Vec::new()));
+        }
+        for part in &fetch.parts {
+            if let (Some(Partition { log, role: Role::Leader(leader) }), Some(metadata)) =
+                (self.partitions.get_mut(part.key.index()), &self.metadata)
+            {
+                leader.count(&mut self.cx, log, metadata, fetch.from, part);
+            }
+        }
+        self.release_fetch(follower);
+        let until = if self.cx.config.is_live() {
+            self.cx.now + self.cx.config.fetch_wait()
+        } else {
+            self.cx.now
+        };
+        self.links[follower.index()].held = Some(Held { ticket, fetch, until });
+    }
+
+    /// A rise of the HW alone releases no fetch, so a follower's HW trails by a round trip.
+    pub(super) fn release_due_fetches(&mut self) {
+        for follower in self.cx.config.nodes().iter() {
+            let Some(held) = &self.links[follower.index()].held else { continue };
+            let is_news = |(_, reply)| !matches!(reply, Fetched::<Range<Offset>>::Records { records, .. } if records.is_empty());
+            if held.until <= self.cx.now || self.answers(&held.fetch).any(is_news) {
+                self.release_fetch(follower);
+            }
+        }
+    }
+
+    fn release_fetch(&mut self, follower: NodeId) {
+        if let Some(held) = self.links[follower.index()].held.take() {
+            let answers = self.answers(&held.fetch).collect();
+            self.cx.reply(held.ticket, Reply::Fetched(answers));
+        }
+    }
+
+    fn answers(&self, fetch: &Fetch) -> impl Iterator<Item = (Key, Fetched<Range<Offset>>)> {
+        fetch.parts.iter().map(|part| match self.partitions.get(part.key.index()) {
+            Some(Partition { log, role: Role::Leader(leader) }) => {
+                (part.key, leader.answer(&self.cx, log, fetch.from, part))
+            }
+            _ => (part.key, Fetched::Fenced),
+        })
+    }
+}

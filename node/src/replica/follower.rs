@@ -1,0 +1,111 @@
+//! Following one leader in one epoch: first reconcile, then fetch.
+
+use super::context::{Backoff, Context};
+use super::log::Log;
+use crate::event::{Event, RoleName};
+use crate::ids::{Epoch, NodeId, Offset};
+use crate::protocol::{FetchPart, Fetched, Purpose};
+use crate::record::Record;
+use crate::strategy::{Answer, FetchStyle, Move, Rule};
+
+pub(super) struct Follower {
+    pub(super) leader: NodeId,
+    pub(super) epoch: Epoch,
+    /// What the next request is for. It is `Records` once the log is reconciled.
+    pub(super) purpose: Purpose,
+    pub(super) backoff: Backoff,
+}
+
+impl Follower {
+    pub(super) fn begin(cx: &mut Context, log: &mut Log, leader: NodeId, epoch: Epoch) -> Follower {
+        cx.report(Event::Role {
+            key: log.key,
+            role: RoleName::Follower,
+            epoch,
+            leo: log.leo,
+            hw: log.hw,
+        });
+        let mut follower =
+            Follower { leader, epoch, purpose: Purpose::Ask, backoff: Backoff::default() };
+        follower.reconcile(cx, log, None);
+        follower
+    }
+
+    pub(super) fn request(&self, log: &Log) -> FetchPart {
+        let latest_epoch = log.epochs.latest();
+        FetchPart {
+            key: log.key,
+            epoch: self.epoch,
+            offset: log.leo,
+            latest_epoch,
+            purpose: self.purpose,
+        }
+    }
+
+    /// Takes the reply to `asked`, unless the epoch or the log changed while it was on its way.
+    /// Returns whether the leader served the request.
+    pub(super) fn receive(
+        &mut self,
+        cx: &mut Context,
+        log: &mut Log,
+        asked: FetchPart,
+        reply: Fetched<Vec<Record>>,
+    ) -> bool {
+        if asked != self.request(log) {
+            return true;
+        }
+        let served = match reply {
+            Fetched::Fenced => false,
+            Fetched::Answer(answer) => {
+                self.reconcile(cx, log, Some(answer));
+                // An answer that changes nothing would only be given again.
+                asked != self.request(log)
+            }
+            Fetched::Agreed => {
+                self.purpose = Purpose::Records;
+                true
+            }
+            Fetched::BeyondEnd { leo } => {
+                self.cut(cx, log, leo, Rule::LeaderLogEnd);
+                true
+            }
+            Fetched::Records { hw, records } => {
+                log.append(cx, records);
+                log.hw = hw.min(log.leo);
+                true
+            }
+        };
+        self.backoff.note(cx.now, served);
+        served
+    }
+
+    fn reconcile(&mut self, cx: &mut Context, log: &mut Log, mut answer: Option<Answer>) {
+        loop {
+            match (cx.rules().reconcile)(&log.view(), answer.take().as_ref()) {
+                Move::Ask => return self.purpose = Purpose::Ask,
+                Move::CutAndRepeat(to, rule) => self.cut(cx, log, to, rule),
+                Move::Cut(to, rule) => break self.cut(cx, log, to, rule),
+                Move::Fetch => break,
+            }
+        }
+        // Lockstep keeps truncating and fetching apart, even where one request does both.
+        let checks_first = cx.rules().fetch == FetchStyle::WithEpoch && !cx.config.is_live();
+        self.purpose = if checks_first { Purpose::Check } else { Purpose::Records };
+    }
+
+    fn cut(&self, cx: &mut Context, log: &mut Log, to: Offset, rule: Rule) {
+        if to < log.leo {
+            let leader = cx.config.name(self.leader);
+            cx.report(Event::Truncate {
+                key: log.key,
+                from: log.leo,
+                to,
+                hw: log.hw,
+                epoch: self.epoch,
+                leader,
+                rule,
+            });
+        }
+        log.cut(cx, to);
+    }
+}

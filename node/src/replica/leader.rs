@@ -1,0 +1,220 @@
+//! Leading one partition in one epoch: the followers' positions, the HW and the ISR.
+
+use std::ops::Range;
+
+use super::clients::Clients;
+use super::context::Context;
+use super::log::Log;
+use crate::config::Time;
+use crate::event::{Event, RoleName};
+use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, Offset};
+use crate::metadata::Metadata;
+use crate::protocol::{FetchPart, Fetched, Identity, Proposal, Purpose};
+use crate::strategy::{Answer, CacheStyle, FetchStyle};
+
+pub(super) struct Leader {
+    pub(super) epoch: Epoch,
+    epoch_start: Offset,
+    partition_epoch: u64,
+    /// As the controller last told it.
+    pub(super) isr: NodeSet,
+    /// In flight until the partition epoch moves on: a call that failed may still have been accepted.
+    pub(super) proposal: Option<Proposal>,
+    /// In node order. The leader's own entry holds only its incarnation.
+    followers: Vec<Progress>,
+    pub(super) clients: Clients,
+}
+
+struct Progress {
+    incarnation: Incarnation,
+    /// The offset that it last asked for.
+    position: Option<Offset>,
+    /// When it last fetched, and the leader's LEO then.
+    last_fetch: Option<(Time, Offset)>,
+    caught_up: Time,
+}
+
+impl Progress {
+    fn unknown(incarnation: Incarnation, now: Time) -> Progress {
+        Progress { incarnation, position: None, last_fetch: None, caught_up: now }
+    }
+
+    /// A follower that restarted may have lost what it had.
+    fn meet(&mut self, incarnation: Incarnation, now: Time) {
+        if incarnation > self.incarnation {
+            *self = Progress::unknown(incarnation, now);
+        }
+    }
+}
+
+impl Leader {
+    pub(super) fn take_office(cx: &mut Context, log: &mut Log, metadata: &Metadata) -> Leader {
+        let assignment = metadata.partitions[log.key.index()];
+        let epoch = assignment.epoch;
+        cx.report(Event::Role {
+            key: log.key,
+            role: RoleName::Leader,
+            epoch,
+            leo: log.leo,
+            hw: log.hw,
+        });
+        if cx.rules().cache == CacheStyle::Terms {
+            log.begin_epoch(cx, epoch);
+        }
+        let mut leader = Leader {
+            epoch,
+            epoch_start: log.leo,
+            partition_epoch: assignment.partition_epoch,
+            isr: assignment.isr,
+            proposal: None,
+            followers: metadata
+                .members
+                .iter()
+                .map(|member| Progress::unknown(member.incarnation, cx.now))
+                .collect(),
+            clients: Clients::new(epoch),
+        };
+        leader.on_change(cx, log);
+        leader
+    }
+
+    /// Takes in newer metadata of the same epoch.
+    pub(super) fn hear(&mut self, cx: &mut Context, log: &mut Log, metadata: &Metadata) {
+        let assignment = metadata.partitions[log.key.index()];
+        if assignment.partition_epoch > self.partition_epoch {
+            self.partition_epoch = assignment.partition_epoch;
+            self.isr = assignment.isr;
+            self.proposal = None;
+        }
+        for (progress, member) in self.followers.iter_mut().zip(&metadata.members) {
+            progress.meet(member.incarnation, cx.now);
+        }
+        self.on_change(cx, log);
+    }
+
+    /// To be called when a position, the LEO or the ISR has changed.
+    pub(super) fn on_change(&mut self, cx: &mut Context, log: &mut Log) {
+        if cx.config.settings.hw_interval.is_zero() {
+            self.advance_hw(cx, log);
+        }
+    }
+
+    pub(super) fn advance_hw(&mut self, cx: &mut Context, log: &mut Log) {
+        if self.isr.len() < cx.config.min_isr() {
+            return;
+        }
+        // The controller may already count on a replica that is entering, and still on one that is leaving.
+        let proposed = self
+            .proposal
+            .iter()
+            .flat_map(|proposal| &proposal.isr)
+            .map(|member| member.node)
+            .collect();
+        let members = self.isr.union(proposed).without(cx.me);
+        let lowest = members.iter().try_fold(log.leo, |lowest, node| {
+            Some(lowest.min(self.followers[node.index()].position?))
+        });
+        if let Some(hw) = lowest.filter(|lowest| *lowest > log.hw) {
+            log.hw = hw;
+            self.clients.acknowledge(cx, log);
+        }
+    }
+
+    /// The reply to `part` as things stand. This counts nothing.
+    pub(super) fn answer(
+        &self,
+        cx: &Context,
+        log: &Log,
+        from: Identity,
+        part: &FetchPart,
+    ) -> Fetched<Range<Offset>> {
+        let is_known = self
+            .followers
+            .get(from.node.index())
+            .is_some_and(|known| known.incarnation <= from.incarnation);
+        if part.epoch != self.epoch || !is_known || from.node == cx.me {
+            return Fetched::Fenced;
+        }
+        let epoch_end =
+            part.latest_epoch.and_then(|latest| cx.rules().end_of(&log.epochs, latest, log.leo));
+        let diverges = cx.rules().fetch == FetchStyle::WithEpoch
+            && part.latest_epoch.is_some_and(|latest| {
+                epoch_end.is_none_or(|ours| ours.epoch < latest || ours.end < part.offset)
+            });
+        if part.purpose == Purpose::Ask || diverges {
+            Fetched::Answer(Answer { hw: log.hw, epoch_start: self.epoch_start, epoch_end })
+        } else if part.offset > log.leo {
+            Fetched::BeyondEnd { leo: log.leo }
+        } else if part.purpose == Purpose::Check {
+            Fetched::Agreed
+        } else {
+            Fetched::Records { hw: log.hw, records: part.offset..log.leo }
+        }
+    }
+
+    /// Takes the offset that a follower asks for as its position, if the fetch is one that counts.
+    pub(super) fn count(
+        &mut self,
+        cx: &mut Context,
+        log: &mut Log,
+        metadata: &Metadata,
+        from: Identity,
+        part: &FetchPart,
+    ) {
+        if !matches!(self.answer(cx, log, from, part), Fetched::Records { .. }) {
+            return;
+        }
+        let progress = &mut self.followers[from.node.index()];
+        progress.meet(from.incarnation, cx.now);
+        progress.position = Some(part.offset);
+        let previous = progress.last_fetch.replace((cx.now, log.leo));
+        if part.offset >= log.leo {
+            progress.caught_up = cx.now;
+        } else if let Some((then, _)) = previous.filter(|(_, leo)| part.offset >= *leo) {
+            progress.caught_up = progress.caught_up.max(then);
+        }
+        self.on_change(cx, log);
+        if cx.config.is_live() {
+            self.admit(cx, log, metadata, from.node);
+        }
+    }
+
+    /// Proposes `node` for the ISR if it holds everything that may have been committed. The HW alone
+    /// does not show that: a new leader's HW can be behind its predecessor's, but its epoch's start cannot.
+    pub(super) fn admit(&mut self, cx: &Context, log: &Log, metadata: &Metadata, node: NodeId) {
+        if self.proposal.is_some() || self.isr.contains(node) || !metadata.alive().contains(node) {
+            return;
+        }
+        let progress = &mut self.followers[node.index()];
+        let has_enough = progress
+            .position
+            .is_some_and(|position| position >= log.hw && position >= self.epoch_start);
+        if has_enough && progress.incarnation == metadata.incarnation(node) {
+            progress.caught_up = cx.now;
+            self.propose(log, self.isr.with(node));
+        }
+    }
+
+    pub(super) fn drop_laggards(&mut self, cx: &Context, log: &Log) {
+        let lags = |node: &NodeId| {
+            self.followers[node.index()].caught_up + cx.config.settings.lag_limit < cx.now
+        };
+        let laggards: NodeSet = self.isr.without(cx.me).iter().filter(lags).collect();
+        if self.proposal.is_none() && !laggards.is_empty() {
+            self.propose(log, self.isr.minus(laggards));
+        }
+    }
+
+    fn propose(&mut self, log: &Log, isr: NodeSet) {
+        let isr = isr
+            .iter()
+            .map(|node| Identity { node, incarnation: self.followers[node.index()].incarnation })
+            .collect();
+        self.proposal = Some(Proposal {
+            key: log.key,
+            epoch: self.epoch,
+            partition_epoch: self.partition_epoch,
+            isr,
+        });
+    }
+}

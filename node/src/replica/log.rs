@@ -1,0 +1,100 @@
+//! What the core knows of one partition's log. The records themselves are on disk.
+
+use std::time::Duration;
+
+use super::context::Context;
+use super::io::{Effect, RecoveredLog};
+use super::producers::Producers;
+use crate::config::Time;
+use crate::epochs::EpochCache;
+use crate::event::Event;
+use crate::ids::{Epoch, Key, Offset};
+use crate::record::Record;
+use crate::strategy::LogView;
+
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(super) struct Log {
+    pub(super) key: Key,
+    pub(super) leo: Offset,
+    pub(super) hw: Offset,
+    pub(super) epochs: EpochCache,
+    pub(super) producers: Producers,
+    sampled: (Offset, Offset),
+    next_sample: Time,
+}
+
+impl Log {
+    pub(super) fn recover(cx: &mut Context, key: Key, found: RecoveredLog, clean: bool) -> Log {
+        let RecoveredLog { leo, hw, epochs, producers, torn_bytes } = found;
+        let hw = hw.min(leo);
+        cx.report(Event::Recover { key, leo, hw, clean, torn_bytes });
+        let mut log =
+            Log { key, leo, hw, epochs, producers, sampled: (leo, hw), next_sample: Time::ZERO };
+        log.trim_epochs(cx);
+        log
+    }
+
+    pub(super) fn view(&self) -> LogView<'_> {
+        LogView { leo: self.leo, hw: self.hw, epochs: &self.epochs }
+    }
+
+    pub(super) fn begin_epoch(&mut self, cx: &mut Context, epoch: Epoch) {
+        if self.epochs.add(epoch, self.leo) {
+            cx.effects.push(Effect::SaveEpochs(self.key, self.epochs.clone()));
+        }
+    }
+
+    pub(super) fn append(&mut self, cx: &mut Context, records: Vec<Record>) {
+        let mut previous = self.epochs.before(self.leo);
+        for record in &records {
+            if previous.replace(record.epoch) != Some(record.epoch) {
+                cx.report(Event::EpochBoundary {
+                    key: self.key,
+                    offset: self.leo,
+                    epoch: record.epoch,
+                });
+            }
+            self.begin_epoch(cx, record.epoch);
+            if let Some(origin) = record.origin {
+                self.producers.note(origin, self.leo);
+            }
+            self.leo = self.leo.plus(1);
+        }
+        if !records.is_empty() {
+            cx.effects.push(Effect::Append(self.key, records));
+        }
+    }
+
+    /// Drops the records from `to` on. The epoch cache is trimmed even when no record goes.
+    pub(super) fn cut(&mut self, cx: &mut Context, to: Offset) {
+        if to < self.leo {
+            cx.effects.push(Effect::Truncate(self.key, to));
+            self.leo = to;
+            self.hw = self.hw.min(to);
+            self.producers.truncate(to);
+            self.sample(cx);
+        }
+        self.trim_epochs(cx);
+    }
+
+    fn trim_epochs(&mut self, cx: &mut Context) {
+        if self.epochs.truncate(self.leo) {
+            cx.effects.push(Effect::SaveEpochs(self.key, self.epochs.clone()));
+        }
+    }
+
+    pub(super) fn sample_if_due(&mut self, cx: &mut Context) {
+        if self.sampled != (self.leo, self.hw)
+            && (self.next_sample <= cx.now || !cx.config.is_live())
+        {
+            self.sample(cx);
+        }
+    }
+
+    fn sample(&mut self, cx: &mut Context) {
+        self.sampled = (self.leo, self.hw);
+        self.next_sample = cx.now + SAMPLE_INTERVAL;
+        cx.report(Event::Sample { key: self.key, leo: self.leo, hw: self.hw });
+    }
+}

@@ -1,0 +1,210 @@
+//! A replica's core: input in, effects out, with no I/O, clock or async.
+//!
+//! [`io`] is the contract with whoever drives it. Each partition has a [`log::Log`] and a role, which
+//! is a [`leader::Leader`] or a [`follower::Follower`] and lasts for one epoch.
+
+mod clients;
+mod context;
+mod cues;
+mod fetching;
+mod follower;
+mod io;
+mod leader;
+mod log;
+mod producers;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::mem;
+
+use crate::config::{Config, Time};
+use crate::epochs::EpochCache;
+use crate::event::RoleName;
+use crate::ids::{Incarnation, Key, NodeId, Offset};
+use crate::metadata::{Assignment, Metadata};
+
+use context::Context;
+use cues::Performance;
+use fetching::Link;
+use follower::Follower;
+use leader::Leader;
+use log::Log;
+use session::Session;
+
+pub(crate) use io::{
+    Ack, Consume, Cue, Effect, Input, Produce, Recovered, RecoveredLog, Refusal, Reply,
+};
+
+pub(crate) struct Replica {
+    cx: Context,
+    session: Session,
+    /// The newest that it has heard.
+    metadata: Option<Metadata>,
+    partitions: Vec<Partition>,
+    /// In node order.
+    links: Vec<Link>,
+    checkpointed: Vec<Offset>,
+    next_checkpoint: Time,
+    next_hw_advance: Time,
+    performance: Option<Performance>,
+}
+
+struct Partition {
+    log: Log,
+    role: Role,
+}
+
+enum Role {
+    None,
+    Leader(Leader),
+    Follower(Follower),
+}
+
+/// One partition, as a replica sees it.
+pub(crate) struct Status<'a> {
+    pub(crate) role: RoleName,
+    pub(crate) assignment: Option<Assignment>,
+    pub(crate) leo: Offset,
+    pub(crate) hw: Offset,
+    pub(crate) epochs: &'a EpochCache,
+}
+
+impl Replica {
+    /// Starts at time zero. `boot` must differ from that of any other process of this replica. The
+    /// effects of starting come out of the first step.
+    pub(crate) fn new(config: Config, me: NodeId, boot: u64, found: Recovered) -> Replica {
+        assert_eq!(found.logs.len(), config.keys().count());
+        let mut cx = Context::new(config, me);
+        let checkpointed = found.logs.iter().map(|log| log.hw).collect();
+        let partitions = (cx.config.keys().zip(found.logs))
+            .map(|(key, log)| Partition {
+                log: Log::recover(&mut cx, key, log, found.clean.is_some()),
+                role: Role::None,
+            })
+            .collect();
+        Replica {
+            session: Session::new(boot, found.clean),
+            metadata: None,
+            partitions,
+            links: cx.config.nodes().iter().map(|_| Link::default()).collect(),
+            checkpointed,
+            next_checkpoint: Time::ZERO,
+            next_hw_advance: Time::ZERO,
+            performance: None,
+            cx,
+        }
+    }
+
+    /// Inputs that share a step share the fetch replies that carry their records.
+    pub(crate) fn step(
+        &mut self,
+        now: Time,
+        inputs: impl IntoIterator<Item = Input>,
+    ) -> Vec<Effect> {
+        self.cx.now = now;
+        inputs.into_iter().for_each(|input| self.take(input));
+        self.release_due_fetches();
+        if !self.cx.config.is_live() {
+            self.continue_cue();
+        } else if !self.session.is_stopping {
+            self.send_heartbeat();
+            self.send_proposals();
+            self.send_fetches(|_| true);
+        }
+        self.partitions.iter_mut().for_each(|partition| partition.log.sample_if_due(&mut self.cx));
+        self.checkpoint_if_due();
+        mem::take(&mut self.cx.effects)
+    }
+
+    pub(crate) fn status(&self, key: Key) -> Status<'_> {
+        let Partition { log, role } = &self.partitions[key.index()];
+        let role = match role {
+            Role::None => RoleName::None,
+            Role::Leader(_) => RoleName::Leader,
+            Role::Follower(_) => RoleName::Follower,
+        };
+        Status {
+            role,
+            assignment: self.assignment(key),
+            leo: log.leo,
+            hw: log.hw,
+            epochs: &log.epochs,
+        }
+    }
+
+    pub(crate) fn metadata(&self) -> Option<&Metadata> {
+        self.metadata.as_ref()
+    }
+
+    pub(crate) fn high_watermarks(&self) -> Vec<Offset> {
+        self.partitions.iter().map(|partition| partition.log.hw).collect()
+    }
+
+    /// What to put in the clean-shutdown marker. A replica that stops before it has told the
+    /// controller of an unclean start leaves none, or the loss would be forgotten.
+    pub(crate) fn marker(&self) -> Option<Incarnation> {
+        self.session.vouched
+    }
+
+    fn assignment(&self, key: Key) -> Option<Assignment> {
+        self.metadata.as_ref().map(|metadata| metadata.partitions[key.index()])
+    }
+
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Tick => self.tick(),
+            Input::Produce(ticket, send) => match &mut self.partitions[send.key.index()] {
+                Partition { log, role: Role::Leader(leader) } => {
+                    leader.clients.produce(&mut self.cx, log, leader.isr, ticket, send);
+                    leader.on_change(&mut self.cx, log);
+                }
+                _ => self.cx.reply(ticket, Reply::Produced(Err(self.not_leader(send.key)))),
+            },
+            Input::Consume(ticket, request) => match &mut self.partitions[request.key.index()] {
+                Partition { log, role: Role::Leader(leader) } => {
+                    leader.clients.consume(&mut self.cx, log, ticket, request)
+                }
+                _ => self.cx.reply(ticket, Reply::Consumed(Err(self.not_leader(request.key)))),
+            },
+            Input::Fetch(ticket, fetch) => self.on_fetch(ticket, fetch),
+            Input::Fetched(ticket, replies) => self.on_fetched(ticket, replies),
+            Input::ControllerReplied(ticket, reply) => self.on_controller_reply(ticket, reply),
+            Input::Cue(cue) => self.on_cue(cue),
+            Input::Stop => self.stop(),
+        }
+    }
+
+    fn not_leader(&self, key: Key) -> Refusal {
+        Refusal::NotLeader(self.assignment(key).and_then(|assignment| assignment.leader))
+    }
+
+    fn tick(&mut self) {
+        let cx = &mut self.cx;
+        let hw_interval = cx.config.settings.hw_interval;
+        let hw_is_due = !hw_interval.is_zero() && self.next_hw_advance <= cx.now;
+        if hw_is_due {
+            self.next_hw_advance = cx.now + hw_interval;
+        }
+        for Partition { log, role } in &mut self.partitions {
+            let Role::Leader(leader) = role else { continue };
+            if hw_is_due {
+                leader.advance_hw(cx, log);
+            }
+            leader.drop_laggards(cx, log);
+            leader.clients.expire(cx, log);
+        }
+    }
+
+    fn checkpoint_if_due(&mut self) {
+        if self.cx.config.is_live() && self.cx.now < self.next_checkpoint {
+            return;
+        }
+        self.next_checkpoint = self.cx.now + self.cx.config.settings.checkpoint_interval;
+        let hws = self.high_watermarks();
+        if hws != self.checkpointed {
+            self.checkpointed.clone_from(&hws);
+            self.cx.effects.push(Effect::Checkpoint(hws));
+        }
+    }
+}

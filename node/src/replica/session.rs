@@ -1,0 +1,188 @@
+//! A replica's dealings with the controller: registering, heartbeats, proposals and leaving.
+
+use std::mem;
+
+use super::context::{Backoff, Context};
+use super::follower::Follower;
+use super::io::Effect;
+use super::leader::Leader;
+use super::{Partition, Replica, Role};
+use crate::ids::{Incarnation, Ticket};
+use crate::metadata::Metadata;
+use crate::protocol::{ControllerReply, ControllerRequest, Identity};
+
+pub(super) struct Session {
+    boot: u64,
+    /// The incarnation that a clean-shutdown marker would vouch for.
+    pub(super) vouched: Option<Incarnation>,
+    /// `None` while the replica needs to register.
+    incarnation: Option<Incarnation>,
+    /// Carries the registration, then the heartbeats, and at last the notice of leaving.
+    heartbeats: Line,
+    proposals: Line,
+    pub(super) is_stopping: bool,
+}
+
+/// Carries one call at a time.
+#[derive(Default)]
+struct Line {
+    in_flight: Option<Ticket>,
+    backoff: Backoff,
+}
+
+impl Line {
+    fn is_free(&self, cx: &Context) -> bool {
+        self.in_flight.is_none() && (self.backoff.is_over(cx.now) || !cx.config.is_live())
+    }
+
+    fn call(&mut self, cx: &mut Context, request: ControllerRequest) {
+        self.in_flight = Some(cx.call(|ticket| Effect::CallController(ticket, request)));
+    }
+
+    /// Returns whether `ticket` is this line's call.
+    fn hang_up(&mut self, cx: &Context, ticket: Ticket, succeeded: bool) -> bool {
+        let is_ours = self.in_flight.take_if(|ours| *ours == ticket).is_some();
+        if is_ours {
+            self.backoff.note(cx.now, succeeded);
+        }
+        is_ours
+    }
+}
+
+impl Session {
+    pub(super) fn new(boot: u64, clean: Option<Incarnation>) -> Session {
+        let (heartbeats, proposals) = Default::default();
+        Session {
+            boot,
+            vouched: clean,
+            incarnation: None,
+            heartbeats,
+            proposals,
+            is_stopping: false,
+        }
+    }
+
+    pub(super) fn is_calling(&self) -> bool {
+        self.heartbeats.in_flight.is_some() || self.proposals.in_flight.is_some()
+    }
+}
+
+impl Replica {
+    pub(super) fn identity(&self) -> Option<Identity> {
+        self.session.incarnation.map(|incarnation| Identity { node: self.cx.me, incarnation })
+    }
+
+    /// Registers instead, if that is still to do.
+    pub(super) fn send_heartbeat(&mut self) {
+        if !self.session.heartbeats.is_free(&self.cx) {
+            return;
+        }
+        let request = match self.identity() {
+            None => ControllerRequest::Register {
+                node: self.cx.me,
+                boot: self.session.boot,
+                clean: self.session.vouched,
+            },
+            Some(from) => ControllerRequest::Heartbeat {
+                from,
+                version: self.metadata.as_ref().map(|metadata| metadata.version),
+                leos: self.partitions.iter().map(|partition| partition.log.leo).collect(),
+            },
+        };
+        self.session.heartbeats.call(&mut self.cx, request);
+    }
+
+    pub(super) fn send_proposals(&mut self) {
+        let Some(from) = self.identity().filter(|_| self.session.proposals.is_free(&self.cx))
+        else {
+            return;
+        };
+        let proposal = |partition: &Partition| match &partition.role {
+            Role::Leader(leader) => leader.proposal.clone(),
+            _ => None,
+        };
+        let proposals: Vec<_> = self.partitions.iter().filter_map(proposal).collect();
+        if !proposals.is_empty() {
+            self.session
+                .proposals
+                .call(&mut self.cx, ControllerRequest::Propose { from, proposals });
+        }
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.session.is_stopping = true;
+        match self.identity().filter(|_| self.cx.config.is_live()) {
+            Some(from) => {
+                self.session.heartbeats.call(&mut self.cx, ControllerRequest::Leave { from })
+            }
+            None => self.cx.effects.push(Effect::Stopped),
+        }
+    }
+
+    pub(super) fn on_controller_reply(&mut self, ticket: Ticket, reply: Option<ControllerReply>) {
+        let succeeded =
+            matches!(reply, Some(ControllerReply::Metadata(_) | ControllerReply::Unchanged));
+        let is_heartbeat = self.session.heartbeats.hang_up(&self.cx, ticket, succeeded);
+        if !is_heartbeat && !self.session.proposals.hang_up(&self.cx, ticket, succeeded) {
+            return;
+        }
+        match reply {
+            Some(ControllerReply::Metadata(metadata))
+                if is_heartbeat && self.session.incarnation.is_none() =>
+            {
+                self.session.incarnation = Some(metadata.incarnation(self.cx.me));
+                self.session.vouched = self.session.incarnation;
+                if self.cx.config.is_live() {
+                    self.hear(metadata);
+                }
+            }
+            Some(ControllerReply::Metadata(metadata)) => self.hear(metadata),
+            Some(ControllerReply::Stranger) if is_heartbeat => self.session.incarnation = None,
+            _ => {}
+        }
+        if !succeeded {
+            self.fail_cue(|_| "the controller does not answer".to_owned());
+        }
+        if is_heartbeat && self.session.is_stopping {
+            self.cx.effects.push(Effect::Stopped);
+        }
+    }
+
+    /// Takes the roles that `metadata` gives, unless it is old or speaks of another incarnation.
+    fn hear(&mut self, metadata: Metadata) {
+        let is_old = self.metadata.as_ref().is_some_and(|known| known.version >= metadata.version);
+        if is_old || self.session.incarnation != Some(metadata.incarnation(self.cx.me)) {
+            return;
+        }
+        let cx = &mut self.cx;
+        for (Partition { log, role }, assignment) in
+            self.partitions.iter_mut().zip(&metadata.partitions)
+        {
+            match role {
+                Role::Leader(leader)
+                    if assignment.leader == Some(cx.me) && assignment.epoch == leader.epoch =>
+                {
+                    leader.hear(cx, log, &metadata);
+                }
+                Role::Follower(follower)
+                    if assignment.leader == Some(follower.leader)
+                        && assignment.epoch == follower.epoch => {}
+                _ => {
+                    if let Role::Leader(leader) = mem::replace(role, Role::None) {
+                        leader.clients.dismiss(cx, assignment.leader);
+                    }
+                    *role = match assignment.leader.filter(|_| !self.session.is_stopping) {
+                        Some(leader) if leader == cx.me => {
+                            Role::Leader(Leader::take_office(cx, log, &metadata))
+                        }
+                        Some(leader) => {
+                            Role::Follower(Follower::begin(cx, log, leader, assignment.epoch))
+                        }
+                        None => Role::None,
+                    };
+                }
+            }
+        }
+        self.metadata = Some(metadata);
+    }
+}

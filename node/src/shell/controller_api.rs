@@ -1,0 +1,105 @@
+//! The controller's routes.
+
+use std::collections::BTreeMap;
+
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+
+use super::controller::Node;
+use super::http::{self, ApiError, ApiResult, AssignmentView, Body, MetadataView};
+use super::peers::CONTROLLER_ROUTE;
+use crate::controller::Order;
+use crate::ids::{Key, Offset};
+use crate::protocol::{ControllerReply, ControllerRequest};
+
+pub(super) const ROUTES: &str = "GET /metadata or POST /transfer";
+
+type Api = http::Api<Node>;
+
+pub(super) fn router(api: Api) -> Router {
+    let mut router = Router::new()
+        .route("/metadata", get(metadata))
+        .route("/transfer", post(transfer))
+        .route(CONTROLLER_ROUTE, post(internal));
+    if !api.config.is_live() {
+        router =
+            router.route("/lockstep/order", post(order)).route("/lockstep/progress", get(progress));
+    }
+    router.with_state(api)
+}
+
+async fn metadata(State(api): State<Api>) -> ApiResult<MetadataView> {
+    api.node
+        .inspect(move |node| MetadataView::of(&api.config, node.core.metadata()))
+        .await
+        .map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Transfer {
+    #[serde(default)]
+    partition: Key,
+    to: String,
+}
+
+async fn transfer(
+    State(api): State<Api>,
+    Body(transfer): Body<Transfer>,
+) -> ApiResult<AssignmentView> {
+    let key = api.key(transfer.partition)?;
+    give(&api, Order::Elect(key, api.replica(&transfer.to)?)).await?;
+    api.node
+        .inspect(move |node| AssignmentView::of(&api.config, node.core.metadata(), key))
+        .await
+        .map(Json)
+}
+
+async fn give(api: &Api, order: Order) -> Result<(), ApiError> {
+    api.node.ask(|node, outcome| node.order(order, outcome)).await?.map_err(ApiError::refused)
+}
+
+async fn internal(
+    State(api): State<Api>,
+    Body(request): Body<ControllerRequest>,
+) -> ApiResult<ControllerReply> {
+    api.node.ask(|node, reply| node.request(request, reply)).await.map(Json)
+}
+
+/// An [`Order`] by name. Lockstep elections are for partition 0.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum NamedOrder {
+    Elect(String),
+    ElectUnclean(String),
+    ElectAmong(BTreeMap<String, Offset>),
+    Evict(String),
+    Expire(String),
+}
+
+#[derive(Serialize)]
+struct Progress {
+    /// The number of the last line printed.
+    seq: u64,
+}
+
+async fn order(State(api): State<Api>, Body(named): Body<NamedOrder>) -> ApiResult<Progress> {
+    let order = match named {
+        NamedOrder::Elect(name) => Order::Elect(Key(0), api.replica(&name)?),
+        NamedOrder::ElectUnclean(name) => Order::ElectUnclean(Key(0), api.replica(&name)?),
+        NamedOrder::ElectAmong(leos) => {
+            let candidates = leos.iter().map(|(name, leo)| Ok((api.replica(name)?, *leo)));
+            Order::ElectAmong(Key(0), candidates.collect::<Result<_, ApiError>>()?)
+        }
+        NamedOrder::Evict(name) => Order::Evict(api.replica(&name)?),
+        NamedOrder::Expire(name) => Order::Expire(api.replica(&name)?),
+    };
+    give(&api, order).await?;
+    progress(State(api)).await
+}
+
+async fn progress(State(api): State<Api>) -> ApiResult<Progress> {
+    api.node.inspect(|node| Progress { seq: node.output.seq() }).await.map(Json)
+}

@@ -1,0 +1,228 @@
+//! What the two HTTP APIs share: the server, the extractors and the form of an error.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Query, Request};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::inbox::Handle;
+use crate::config::Config;
+use crate::error::Fatal;
+use crate::ids::{Epoch, Key, NodeId};
+use crate::metadata::Metadata;
+
+const BODY_LIMIT: usize = 1 << 20;
+/// How long a node that is stopping gives its last replies to leave.
+const LINGER: Duration = Duration::from_millis(50);
+
+pub(super) struct Server {
+    pub(super) address: SocketAddr,
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Server {
+    /// `routes` is for the message that a wrong path gets.
+    pub(super) async fn start(
+        listen: SocketAddr,
+        router: Router,
+        routes: &'static str,
+    ) -> Result<Server, Fatal> {
+        let action = format!("listen on {listen}");
+        let listener = TcpListener::bind(listen).await.map_err(Fatal::machine(&action))?;
+        let address = listener.local_addr().map_err(Fatal::machine(&action))?;
+        // Setting the option fails only on a connection that is already dead.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let unknown = move |status, code| {
+            move |method: Method, uri: Uri| async move {
+                ApiError::definite(
+                    status,
+                    code,
+                    format!("there is no {method} {}; try {routes}", uri.path()),
+                )
+            }
+        };
+        let router = router
+            .fallback(unknown(StatusCode::NOT_FOUND, "not-found"))
+            .method_not_allowed_fallback(unknown(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method-not-allowed",
+            ))
+            .layer(DefaultBodyLimit::max(BODY_LIMIT));
+        let (stop, stopped) = oneshot::channel();
+        let serving =
+            axum::serve(listener, router).with_graceful_shutdown(async { drop(stopped.await) });
+        Ok(Server { address, stop, task: tokio::spawn(async { drop(serving.await) }) })
+    }
+
+    pub(super) async fn stop(self) {
+        drop(self.stop);
+        drop(tokio::time::timeout(LINGER, self.task).await);
+    }
+}
+
+/// The state of a node's handlers.
+pub(super) struct Api<N> {
+    pub(super) config: Arc<Config>,
+    pub(super) node: Handle<N>,
+}
+
+impl<N> Clone for Api<N> {
+    fn clone(&self) -> Self {
+        Api { config: self.config.clone(), node: self.node.clone() }
+    }
+}
+
+impl<N> Api<N> {
+    pub(super) fn key(&self, partition: Key) -> Result<Key, ApiError> {
+        let last = self.config.settings.partitions - 1;
+        if partition.0 > last {
+            let message = format!("there is no partition {partition}; the last is {last}");
+            return Err(ApiError::definite(StatusCode::NOT_FOUND, "unknown-partition", message));
+        }
+        Ok(partition)
+    }
+
+    pub(super) fn replica(&self, name: &str) -> Result<NodeId, ApiError> {
+        let unknown = || {
+            format!(
+                "there is no replica `{name}`; the replicas are {}",
+                self.config.names.join(", ")
+            )
+        };
+        self.config.node(name).ok_or_else(|| ApiError::bad_request(unknown()))
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct ApiError {
+    #[serde(skip)]
+    pub(super) status: StatusCode,
+    pub(super) error: &'static str,
+    pub(super) message: String,
+    /// Whether the request certainly had no effect, and never will.
+    pub(super) definite: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) leader: Option<String>,
+}
+
+impl ApiError {
+    pub(super) fn definite(status: StatusCode, error: &'static str, message: String) -> ApiError {
+        ApiError { status, error, message, definite: true, leader: None }
+    }
+
+    pub(super) fn bad_request(message: impl ToString) -> ApiError {
+        ApiError::definite(StatusCode::BAD_REQUEST, "bad-request", message.to_string())
+    }
+
+    pub(super) fn refused(reason: String) -> ApiError {
+        ApiError::definite(StatusCode::CONFLICT, "refused", reason)
+    }
+
+    pub(super) fn stopping() -> ApiError {
+        let message = "the node stopped before it could answer".to_owned();
+        ApiError {
+            status: StatusCode::SERVICE_UNAVAILABLE,
+            error: "stopping",
+            message,
+            definite: false,
+            leader: None,
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(self)).into_response()
+    }
+}
+
+pub(super) type ApiResult<T> = Result<Json<T>, ApiError>;
+
+/// A JSON body, whatever its Content-Type says.
+pub(super) struct Body<T>(pub(super) T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        let bytes =
+            Bytes::from_request(request, state).await.map_err(|rejection| {
+                match rejection.status() {
+                    status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::definite(
+                        status,
+                        "too-large",
+                        format!("a body may have at most {BODY_LIMIT} bytes"),
+                    ),
+                    _ => ApiError::bad_request(rejection.body_text()),
+                }
+            })?;
+        serde_json::from_slice(&bytes)
+            .map(Body)
+            .map_err(|error| ApiError::bad_request(format!("bad JSON body: {error}")))
+    }
+}
+
+/// A query string.
+pub(super) struct Params<T>(pub(super) T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let query = Query::try_from_uri(&parts.uri)
+            .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
+        Ok(Params(query.0))
+    }
+}
+
+/// The reply to `GET /metadata`.
+#[derive(Serialize)]
+pub(super) struct MetadataView {
+    partitions: Vec<AssignmentView>,
+}
+
+#[derive(Serialize)]
+pub(super) struct AssignmentView {
+    partition: Key,
+    leader: Option<String>,
+    epoch: Epoch,
+    isr: Vec<String>,
+    elr: Vec<String>,
+}
+
+impl MetadataView {
+    pub(super) fn of(config: &Config, metadata: &Metadata) -> MetadataView {
+        MetadataView {
+            partitions: config
+                .keys()
+                .map(|key| AssignmentView::of(config, metadata, key))
+                .collect(),
+        }
+    }
+}
+
+impl AssignmentView {
+    pub(super) fn of(config: &Config, metadata: &Metadata, key: Key) -> AssignmentView {
+        let assignment = metadata.partitions[key.index()];
+        AssignmentView {
+            partition: key,
+            leader: assignment.leader.map(|leader| config.name(leader)),
+            epoch: assignment.epoch,
+            isr: config.names_of(assignment.isr),
+            elr: config.names_of(assignment.elr),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! How work reaches a node's loop.
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{self, Interval, MissedTickBehavior};
+
+use super::clock::TICK;
+use super::http::ApiError;
+use crate::config::Config;
+use crate::error::Fatal;
+
+const CAPACITY: usize = 1024;
+
+/// Runs inside the loop, with the whole node `N` to itself.
+type Job<N> = Box<dyn FnOnce(&mut N) + Send>;
+
+pub(super) struct Inbox<N> {
+    jobs: mpsc::Receiver<Job<N>>,
+    ticks: Option<Interval>,
+    terminate: Signal,
+}
+
+pub(super) struct Handle<N>(mpsc::Sender<Job<N>>);
+
+pub(super) enum Wake {
+    Jobs,
+    Tick,
+    Terminate,
+}
+
+pub(super) fn open<N>(config: &Config) -> Result<(Handle<N>, Inbox<N>), Fatal> {
+    let (sender, jobs) = mpsc::channel(CAPACITY);
+    let terminate =
+        signal(SignalKind::terminate()).map_err(Fatal::machine("listen for SIGTERM"))?;
+    // With a handler, a write past the file size limit is an error to report, not a silent death.
+    let too_large = SignalKind::from_raw(nix::sys::signal::Signal::SIGXFSZ as i32);
+    drop(signal(too_large).map_err(Fatal::machine("listen for SIGXFSZ"))?);
+    let ticks = config.is_live().then(|| {
+        let mut ticks = time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        ticks
+    });
+    Ok((Handle(sender), Inbox { jobs, ticks, terminate }))
+}
+
+impl<N> Inbox<N> {
+    /// Waits for something to happen. If that is jobs, runs all that are queued.
+    pub(super) async fn next(&mut self, node: &mut N) -> Wake {
+        let mut jobs = Vec::new();
+        tokio::select! {
+            biased;
+            _ = self.terminate.recv() => Wake::Terminate,
+            Some(_) = async { Some(self.ticks.as_mut()?.tick().await) } => Wake::Tick,
+            1.. = self.jobs.recv_many(&mut jobs, CAPACITY) => {
+                jobs.into_iter().for_each(|job| job(node));
+                Wake::Jobs
+            }
+        }
+    }
+}
+
+impl<N> Handle<N> {
+    /// Has the loop run `job`, which may keep the sender to answer later.
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut N, oneshot::Sender<T>) + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (sender, answer) = oneshot::channel();
+        self.tell(move |node| job(node, sender)).await;
+        answer.await.map_err(|_| ApiError::stopping())
+    }
+
+    /// Has the loop run `look` between two steps, when the disk agrees with the core.
+    pub(super) async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut N) -> T + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.ask(|node, sender| answer(sender, look(node))).await
+    }
+
+    /// Does nothing once the loop has ended.
+    pub(super) async fn tell(&self, job: impl FnOnce(&mut N) + Send + 'static) {
+        drop(self.0.send(Box::new(job)).await);
+    }
+}
+
+impl<N> Clone for Handle<N> {
+    fn clone(&self) -> Self {
+        Handle(self.0.clone())
+    }
+}
+
+/// A caller that has hung up needs no answer.
+pub(super) fn answer<T>(sender: oneshot::Sender<T>, value: T) {
+    drop(sender.send(value));
+}

@@ -1,0 +1,46 @@
+//! Events as numbered JSON lines on standard output.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::error::Fatal;
+use crate::event::Event;
+
+#[derive(Default)]
+pub(super) struct Output {
+    /// The number of the last line. Lines count from 1.
+    seq: u64,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    seq: u64,
+    #[serde(flatten)]
+    event: &'a Event,
+}
+
+impl Output {
+    pub(super) fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    /// Once this returns, the lines have left the process and no kill can hide them.
+    pub(super) fn print(&mut self, events: &[Event]) -> Result<(), Fatal> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let mut write = || {
+            let mut lines = Vec::new();
+            for event in events {
+                self.seq += 1;
+                serde_json::to_writer(&mut lines, &Line { seq: self.seq, event })?;
+                lines.push(b'\n');
+            }
+            let mut stdout = io::stdout().lock();
+            stdout.write_all(&lines)?;
+            stdout.flush()
+        };
+        write().map_err(Fatal::machine("write to standard output"))
+    }
+}

@@ -1,0 +1,83 @@
+//! A replica's calls to the controller and to its leaders.
+
+use std::io;
+use std::time::Duration;
+
+use reqwest::{Client, Url};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::config::Config;
+use crate::error::Fatal;
+use crate::ids::NodeId;
+use crate::protocol::{ControllerReply, ControllerRequest, Fetch, Fetched};
+use crate::record::Record;
+
+pub(super) const CONTROLLER_ROUTE: &str = "/internal/controller";
+pub(super) const FETCH_ROUTE: &str = "/internal/fetch";
+
+/// The least time that a reply is given, beyond that for which the peer may hold the request.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// In lockstep a slow machine must not change the outcome.
+const LOCKSTEP_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Where this replica finds the others.
+pub(crate) struct Addresses {
+    pub(crate) controller: Url,
+    /// In node order. A replica needs none for itself.
+    pub(crate) replicas: Vec<Option<Url>>,
+}
+
+pub(super) struct Peers {
+    client: Client,
+    addresses: Addresses,
+    controller_timeout: Duration,
+    fetch_timeout: Duration,
+}
+
+impl Peers {
+    pub(super) fn new(config: &Config, mut addresses: Addresses) -> Result<Peers, Fatal> {
+        let client =
+            Client::builder().no_proxy().tcp_nodelay(true).pool_max_idle_per_host(4).build();
+        let client =
+            client.map_err(io::Error::other).map_err(Fatal::machine("make an HTTP client"))?;
+        addresses.controller.set_path(CONTROLLER_ROUTE);
+        addresses.replicas.iter_mut().flatten().for_each(|url| url.set_path(FETCH_ROUTE));
+        let patience = if config.is_live() { PATIENCE } else { LOCKSTEP_PATIENCE };
+        Ok(Peers {
+            client,
+            addresses,
+            controller_timeout: config.heartbeat_wait()
+                + patience.max(config.settings.session_timeout),
+            fetch_timeout: config.fetch_wait() + patience.max(config.settings.lag_limit),
+        })
+    }
+
+    pub(super) fn call_controller(
+        &self,
+        request: &ControllerRequest,
+    ) -> impl Future<Output = Option<ControllerReply>> + use<> {
+        receive(Some(self.post(&self.addresses.controller, request, self.controller_timeout)))
+    }
+
+    pub(super) fn fetch(
+        &self,
+        leader: NodeId,
+        fetch: &Fetch,
+    ) -> impl Future<Output = Option<Vec<Fetched<Vec<Record>>>>> + use<> {
+        receive(
+            self.addresses.replicas[leader.index()]
+                .as_ref()
+                .map(|url| self.post(url, fetch, self.fetch_timeout)),
+        )
+    }
+
+    fn post(&self, url: &Url, body: &impl Serialize, timeout: Duration) -> reqwest::RequestBuilder {
+        self.client.post(url.clone()).json(body).timeout(timeout)
+    }
+}
+
+/// The core treats every failure alike, since none of them says whether the request arrived.
+async fn receive<T: DeserializeOwned>(request: Option<reqwest::RequestBuilder>) -> Option<T> {
+    request?.send().await.ok()?.error_for_status().ok()?.json().await.ok()
+}

@@ -1,0 +1,242 @@
+//! A replica's process: the loop that drives its core, its disk and its calls.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::mem;
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::clock::Clock;
+use super::http::{Api, Server};
+use super::inbox::{self, Handle, Inbox, Wake, answer};
+use super::output::Output;
+use super::peers::{Addresses, Peers};
+use super::replica_api;
+use super::replica_lockstep::Lockstep;
+use crate::config::Config;
+use crate::error::Fatal;
+use crate::event::Event;
+use crate::ids::{Key, NodeId, Offset, Ticket};
+use crate::protocol::{ControllerReply, Fetched};
+use crate::record::Record;
+use crate::replica::{Ack, Effect, Input, Refusal, Replica, Reply};
+use crate::storage::{Folder, ReplicaStore};
+
+/// How long a replica that is told to stop waits for the controller to take over its duties.
+const HANDOVER: Duration = Duration::from_millis(250);
+/// About the most bytes of records in one reply.
+const REPLY_BYTES: u64 = 1 << 20;
+
+pub(super) struct Node {
+    pub(super) core: Replica,
+    pub(super) store: ReplicaStore,
+    pub(super) output: Output,
+    pub(super) lockstep: Lockstep,
+    pub(super) inputs: Vec<Input>,
+    pub(super) waiting: HashMap<Ticket, Waiter>,
+    /// What a job ran into. It ends the process before the next step.
+    pub(super) failure: Option<Fatal>,
+    config: Arc<Config>,
+    handle: Handle<Node>,
+    peers: Peers,
+    clock: Clock,
+    tickets: u64,
+    has_handed_over: bool,
+}
+
+/// A request that the core has yet to answer.
+pub(super) enum Waiter {
+    Producer(oneshot::Sender<Result<Ack, Refusal>>),
+    /// Gets the records, and the HW.
+    Consumer(oneshot::Sender<Result<(Vec<Record>, Offset), Refusal>>),
+    Follower(oneshot::Sender<Vec<Fetched<Vec<Record>>>>),
+}
+
+pub(crate) async fn run(
+    config: Config,
+    me: NodeId,
+    data: &Path,
+    listen: SocketAddr,
+    addresses: Addresses,
+) -> Result<(), Fatal> {
+    let (handle, mut inbox) = inbox::open(&config)?;
+    let (store, recovered) =
+        ReplicaStore::open(Folder::open(data, &config.name(me), &config)?, &config)?;
+    let boot = RandomState::new().hash_one(std::process::id());
+    let mut node = Node {
+        core: Replica::new(config.clone(), me, boot, recovered),
+        store,
+        output: Output::default(),
+        lockstep: Lockstep::default(),
+        inputs: Vec::new(),
+        waiting: HashMap::new(),
+        failure: None,
+        peers: Peers::new(&config, addresses)?,
+        config: Arc::new(config),
+        handle,
+        clock: Clock::start(),
+        tickets: 0,
+        has_handed_over: false,
+    };
+    let router =
+        replica_api::router(Api { config: node.config.clone(), node: node.handle.clone() }, me);
+    let server = Server::start(listen, router, replica_api::ROUTES).await?;
+    node.step()?;
+    node.output.print(&[Event::Listening { address: server.address }])?;
+    node.serve(&mut inbox).await?;
+    drop(inbox);
+    node.close()?;
+    server.stop().await;
+    Ok(())
+}
+
+impl Node {
+    /// Queues a request for the next step.
+    pub(super) fn submit(&mut self, waiter: Waiter, input: impl FnOnce(Ticket) -> Input) -> Ticket {
+        self.tickets += 1;
+        let ticket = Ticket(self.tickets);
+        self.waiting.insert(ticket, waiter);
+        self.inputs.push(input(ticket));
+        ticket
+    }
+
+    pub(super) fn read(&self, key: Key, range: Range<Offset>) -> Result<Vec<Record>, Fatal> {
+        self.store.read(key, range, REPLY_BYTES)
+    }
+
+    async fn serve(&mut self, inbox: &mut Inbox<Node>) -> Result<(), Fatal> {
+        let mut deadline = None;
+        while !self.has_handed_over && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            match inbox.next(self).await {
+                Wake::Jobs => {}
+                Wake::Tick => self.inputs.push(Input::Tick),
+                Wake::Terminate => {
+                    deadline.get_or_insert(Instant::now() + HANDOVER);
+                    self.inputs.push(Input::Stop);
+                }
+            }
+            self.failure.take().map_or(Ok(()), Err)?;
+            self.step()?;
+        }
+        Ok(())
+    }
+
+    fn close(mut self) -> Result<(), Fatal> {
+        self.store.sync_all()?;
+        self.output.print(&self.store.take_syncs())?;
+        self.store.checkpoint(&self.core.high_watermarks())?;
+        self.core.marker().map_or(Ok(()), |incarnation| self.store.mark_clean(incarnation))
+    }
+
+    /// Whatever leaves the process is put off until the step's writes are done, so that they can be
+    /// one write and one sync.
+    fn step(&mut self) -> Result<(), Fatal> {
+        let (mut events, mut deferred) = (Vec::new(), Vec::new());
+        for effect in self.core.step(self.clock.now(), self.inputs.drain(..)) {
+            match effect {
+                Effect::Report(event) => events.push(event),
+                Effect::Append(key, records) => self.store.append(key, &records),
+                Effect::SaveEpochs(key, epochs) => self.store.set_epochs(key, epochs),
+                Effect::Truncate(key, to) => {
+                    // An earlier reply may name records that are about to go.
+                    self.release(mem::take(&mut events), mem::take(&mut deferred))?;
+                    self.store.truncate(key, to)?;
+                }
+                effect => deferred.push(effect),
+            }
+        }
+        self.release(events, deferred)?;
+        self.answer_lockstep();
+        Ok(())
+    }
+
+    fn release(&mut self, events: Vec<Event>, deferred: Vec<Effect>) -> Result<(), Fatal> {
+        self.output.print(&events)?;
+        self.store.flush()?;
+        self.output.print(&self.store.take_syncs())?;
+        for effect in deferred {
+            match effect {
+                Effect::Checkpoint(hws) => self.store.checkpoint(&hws)?,
+                Effect::Reply(ticket, reply) => self.reply(ticket, reply)?,
+                Effect::Fetch(ticket, leader, fetch) => {
+                    self.spawn(self.peers.fetch(leader, &fetch), move |node, reply| {
+                        node.inputs.push(Input::Fetched(ticket, reply))
+                    });
+                }
+                Effect::CallController(ticket, request) => {
+                    self.spawn(self.peers.call_controller(&request), move |node, reply| {
+                        node.controller_replied(ticket, reply)
+                    });
+                }
+                Effect::Stopped => self.has_handed_over = true,
+                Effect::Report(_)
+                | Effect::Append(..)
+                | Effect::SaveEpochs(..)
+                | Effect::Truncate(..) => {
+                    unreachable!("these are never put off")
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn spawn<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = T> + Send + 'static,
+        then: impl FnOnce(&mut Node, T) + Send + 'static,
+    ) {
+        let handle = self.handle.clone();
+        tokio::spawn(async move {
+            let reply = call.await;
+            handle.tell(|node| then(node, reply)).await;
+        });
+    }
+
+    fn controller_replied(&mut self, ticket: Ticket, reply: Option<ControllerReply>) {
+        if matches!(&reply, Some(ControllerReply::Metadata(metadata)) if !metadata.fits(&self.config))
+        {
+            let message = "the controller runs another cluster; give every node the same --nodes and --set partitions";
+            self.failure = Some(Fatal::Usage(message.to_owned()));
+        } else {
+            self.inputs.push(Input::ControllerReplied(ticket, reply));
+        }
+    }
+
+    fn reply(&mut self, ticket: Ticket, reply: Reply) -> Result<(), Fatal> {
+        match (self.waiting.remove(&ticket), reply) {
+            (Some(Waiter::Producer(sender)), Reply::Produced(outcome)) => answer(sender, outcome),
+            (Some(Waiter::Consumer(sender)), Reply::Consumed(Err(refusal))) => {
+                answer(sender, Err(refusal))
+            }
+            (Some(Waiter::Consumer(sender)), Reply::Consumed(Ok(visible))) => {
+                answer(sender, Ok((self.read(visible.key, visible.records)?, visible.hw)));
+            }
+            (Some(Waiter::Follower(sender)), Reply::Fetched(parts)) => {
+                answer(sender, self.load(parts)?)
+            }
+            _ => unreachable!("each request gets one reply, of its own kind"),
+        }
+        Ok(())
+    }
+
+    /// Shares one reply's bytes among the partitions that have records to send.
+    fn load(
+        &self,
+        parts: Vec<(Key, Fetched<Range<Offset>>)>,
+    ) -> Result<Vec<Fetched<Vec<Record>>>, Fatal> {
+        let behind = parts.iter().filter(
+            |(_, part)| matches!(part, Fetched::Records { records, .. } if !records.is_empty()),
+        );
+        let share = REPLY_BYTES / behind.count().max(1) as u64;
+        parts
+            .into_iter()
+            .map(|(key, part)| part.load(|range| self.store.read(key, range, share)))
+            .collect()
+    }
+}

@@ -1,0 +1,324 @@
+//! A replica's routes.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::http::{self, ApiError, ApiResult, Body, MetadataView, Params};
+use super::peers::FETCH_ROUTE;
+use super::replica::{Node, Waiter};
+use super::replica_lockstep;
+use crate::config::Config;
+use crate::epochs::EpochCache;
+use crate::event::RoleName;
+use crate::ids::{Epoch, Key, NodeId, Offset};
+use crate::protocol::{Fetch, Fetched};
+use crate::record::{Origin, Record, Value};
+use crate::replica::{Consume, Input, Produce, Refusal};
+use crate::settings::{self, ACKS};
+
+pub(super) const ROUTES: &str = "POST /produce, or GET /fetch, /status, /log or /metadata";
+
+const DEFAULT_TIMEOUT_MS: u64 = 5_000;
+const LONGEST_WAIT_MS: u64 = 60_000;
+const DEFAULT_MAX_RECORDS: usize = 500;
+
+pub(super) type Api = http::Api<Node>;
+
+pub(super) fn router(api: Api, me: NodeId) -> Router {
+    let mut router = Router::new()
+        .route("/produce", post(produce))
+        .route("/fetch", get(fetch))
+        .route("/status", get(move |api| status(api, me)))
+        .route("/log", get(log))
+        .route("/metadata", get(metadata))
+        .route(FETCH_ROUTE, post(internal));
+    if !api.config.is_live() {
+        router = router.merge(replica_lockstep::router());
+    }
+    router.with_state(api)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct ProduceBody {
+    #[serde(default)]
+    partition: Key,
+    #[serde(default, deserialize_with = "even_null")]
+    value: Option<Value>,
+    values: Option<Vec<Value>>,
+    acks: Option<serde_json::Value>,
+    timeout_ms: Option<u64>,
+    producer: Option<u64>,
+    sequence: Option<u64>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+impl ProduceBody {
+    fn check(self, api: &Api) -> Result<Produce, ApiError> {
+        let values = match (self.value, self.values) {
+            (Some(value), None) => vec![value],
+            (None, Some(values)) if !values.is_empty() => values,
+            _ => {
+                return Err(ApiError::bad_request(
+                    "give either `value`, or `values` with at least one",
+                ));
+            }
+        };
+        let acks = match self.acks {
+            None => Ok(api.config.settings.acks),
+            Some(serde_json::Value::String(text)) => settings::choose("acks", &text, ACKS),
+            Some(other) => settings::choose("acks", &other.to_string(), ACKS),
+        };
+        let origin = match (self.producer, self.sequence) {
+            (None, None) => None,
+            _ if !api.config.settings.idempotence => {
+                return Err(ApiError::bad_request(
+                    "`producer` and `sequence` need the setting idempotence=true",
+                ));
+            }
+            (Some(_), Some(sequence)) if sequence.checked_add(values.len() as u64).is_none() => {
+                return Err(ApiError::bad_request("`sequence` is too large"));
+            }
+            (Some(producer), Some(sequence)) => Some(Origin { producer, sequence }),
+            _ => {
+                return Err(ApiError::bad_request(
+                    "give both `producer` and `sequence`, or neither",
+                ));
+            }
+        };
+        let timeout = wait("timeout-ms", self.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS))?;
+        Ok(Produce {
+            key: api.key(self.partition)?,
+            values,
+            acks: acks.map_err(ApiError::bad_request)?,
+            origin,
+            timeout,
+        })
+    }
+}
+
+fn wait(field: &str, millis: u64) -> Result<Duration, ApiError> {
+    if millis > LONGEST_WAIT_MS {
+        return Err(ApiError::bad_request(format!("`{field}` may be at most {LONGEST_WAIT_MS}")));
+    }
+    Ok(Duration::from_millis(millis))
+}
+
+#[derive(Serialize)]
+struct Produced {
+    offset: Option<Offset>,
+    epoch: Epoch,
+}
+
+async fn produce(State(api): State<Api>, Body(body): Body<ProduceBody>) -> ApiResult<Produced> {
+    let send = body.check(&api)?;
+    let is_live = api.config.is_live();
+    let outcome = api.node.ask(move |node, sender| {
+        let ticket = node.submit(Waiter::Producer(sender), |ticket| Input::Produce(ticket, send));
+        if !is_live {
+            node.lockstep.note_send(ticket);
+        }
+    });
+    let ack = outcome.await?.map_err(|refusal| explain(&api.config, refusal))?;
+    Ok(Json(Produced { offset: ack.offset, epoch: ack.epoch }))
+}
+
+fn explain(config: &Config, refusal: Refusal) -> ApiError {
+    let (status, error, message) = match refusal {
+        Refusal::NotLeader(_) => {
+            (StatusCode::CONFLICT, "not-leader", "this replica does not lead the partition")
+        }
+        Refusal::NotEnoughReplicas => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "not-enough-replicas",
+            "the ISR is smaller than min-isr",
+        ),
+        Refusal::Busy => (
+            StatusCode::TOO_MANY_REQUESTS,
+            "busy",
+            "too many requests are waiting on this partition",
+        ),
+        Refusal::LeadershipLost(_) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "leadership-lost",
+            "the send was appended, and the leader left office before it was committed",
+        ),
+        Refusal::Timeout => (
+            StatusCode::GATEWAY_TIMEOUT,
+            "timeout",
+            "the send was appended, and not committed in time",
+        ),
+        Refusal::OutOfSequence => (
+            StatusCode::CONFLICT,
+            "out-of-sequence",
+            "the log holds later records of this producer, or only a part of this batch",
+        ),
+    };
+    let leader = match refusal {
+        Refusal::NotLeader(leader) | Refusal::LeadershipLost(leader) => {
+            leader.map(|leader| config.name(leader))
+        }
+        _ => None,
+    };
+    ApiError { status, error, message: message.to_owned(), definite: refusal.is_definite(), leader }
+}
+
+#[derive(Serialize)]
+struct RecordView {
+    offset: Offset,
+    value: Value,
+    epoch: Epoch,
+}
+
+fn views(first: Offset, records: Vec<Record>) -> Vec<RecordView> {
+    let view = |(index, record): (usize, Record)| RecordView {
+        offset: first.plus(index),
+        value: record.value,
+        epoch: record.epoch,
+    };
+    records.into_iter().enumerate().map(view).collect()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct FetchQuery {
+    partition: Key,
+    offset: Offset,
+    max: Option<usize>,
+    wait_ms: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct FetchView {
+    records: Vec<RecordView>,
+    high_watermark: Offset,
+}
+
+async fn fetch(State(api): State<Api>, Params(query): Params<FetchQuery>) -> ApiResult<FetchView> {
+    let request = Consume {
+        key: api.key(query.partition)?,
+        offset: query.offset,
+        max: query.max.unwrap_or(DEFAULT_MAX_RECORDS),
+        wait: wait("wait-ms", query.wait_ms)?,
+    };
+    let outcome = api.node.ask(|node, sender| {
+        node.submit(Waiter::Consumer(sender), |ticket| Input::Consume(ticket, request));
+    });
+    let (records, high_watermark) =
+        outcome.await?.map_err(|refusal| explain(&api.config, refusal))?;
+    Ok(Json(FetchView { records: views(query.offset, records), high_watermark }))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct LogQuery {
+    partition: Key,
+    offset: Offset,
+    max: Option<usize>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct LogView {
+    records: Vec<RecordView>,
+    high_watermark: Offset,
+    leo: Offset,
+    epoch: Option<Epoch>,
+    leader: bool,
+}
+
+async fn log(State(api): State<Api>, Params(query): Params<LogQuery>) -> ApiResult<LogView> {
+    let key = api.key(query.partition)?;
+    let range = query.offset..query.offset.plus(query.max.unwrap_or(DEFAULT_MAX_RECORDS));
+    let view = api.node.inspect(move |node| {
+        let records = node.read(key, range).map_err(|fatal| node.failure = Some(fatal)).ok()?;
+        let status = node.core.status(key);
+        Some(LogView {
+            records: views(query.offset, records),
+            high_watermark: status.hw,
+            leo: status.leo,
+            epoch: status.assignment.map(|assignment| assignment.epoch),
+            leader: status.role == RoleName::Leader,
+        })
+    });
+    view.await?.map(Json).ok_or_else(ApiError::stopping)
+}
+
+#[derive(Serialize)]
+struct StatusView {
+    node: String,
+    partitions: Vec<PartitionView>,
+}
+
+/// The epoch is null, and the ISR empty, until the replica has heard from the controller.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct PartitionView {
+    partition: Key,
+    role: RoleName,
+    epoch: Option<Epoch>,
+    leader: Option<String>,
+    leo: Offset,
+    high_watermark: Offset,
+    isr: Vec<String>,
+    epochs: EpochCache,
+}
+
+async fn status(State(api): State<Api>, me: NodeId) -> ApiResult<StatusView> {
+    let config = api.config;
+    let view = api.node.inspect(move |node| {
+        let partition = |key| {
+            let status = node.core.status(key);
+            PartitionView {
+                partition: key,
+                role: status.role,
+                epoch: status.assignment.map(|assignment| assignment.epoch),
+                leader: status
+                    .assignment
+                    .and_then(|assignment| assignment.leader)
+                    .map(|leader| config.name(leader)),
+                leo: status.leo,
+                high_watermark: status.hw,
+                isr: status
+                    .assignment
+                    .map(|assignment| config.names_of(assignment.isr))
+                    .unwrap_or_default(),
+                epochs: status.epochs.clone(),
+            }
+        };
+        StatusView { node: config.name(me), partitions: config.keys().map(partition).collect() }
+    });
+    view.await.map(Json)
+}
+
+async fn metadata(State(api): State<Api>) -> ApiResult<MetadataView> {
+    let view = api.node.inspect(move |node| {
+        node.core.metadata().map(|metadata| MetadataView::of(&api.config, metadata))
+    });
+    view.await?.map(Json).ok_or_else(|| {
+        let message = "this replica has not heard from the controller yet".to_owned();
+        ApiError::definite(StatusCode::SERVICE_UNAVAILABLE, "no-metadata", message)
+    })
+}
+
+async fn internal(
+    State(api): State<Api>,
+    Body(fetch): Body<Fetch>,
+) -> ApiResult<Vec<Fetched<Vec<Record>>>> {
+    if fetch.parts.len() > api.config.keys().count() {
+        return Err(ApiError::bad_request("the fetch has more parts than there are partitions"));
+    }
+    let reply = api.node.ask(|node, sender| {
+        node.submit(Waiter::Follower(sender), |ticket| Input::Fetch(ticket, fetch));
+    });
+    reply.await.map(Json)
+}

@@ -1,0 +1,162 @@
+//! One partition's records: an append-only file, and an index of it in memory.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use super::frame::{self, HEADER_BYTES, Header};
+use crate::error::Fatal;
+use crate::ids::Offset;
+use crate::record::{Origin, Record};
+
+pub(super) struct LogFile {
+    path: PathBuf,
+    file: File,
+    /// The byte at which each record starts, and then the one at which the next will.
+    starts: Vec<u64>,
+    /// Appended, and not yet written.
+    buffer: Vec<u8>,
+}
+
+enum Frame {
+    Whole {
+        bytes: u64,
+        origin: Option<Origin>,
+    },
+    /// What a write that never finished can leave: too few bytes, or zeros in place of the last ones.
+    Torn,
+    Damaged,
+}
+
+impl LogFile {
+    /// Checks every record, and drops a torn tail. Returns the bytes dropped too.
+    ///
+    /// `may_be_torn` is false after a clean shutdown, when any damage is corruption.
+    pub(super) fn open(
+        path: PathBuf,
+        may_be_torn: bool,
+        mut visit: impl FnMut(Origin, Offset),
+    ) -> Result<(LogFile, u64), Fatal> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+        let file = file.map_err(Fatal::file("open", &path))?;
+        let size = file.metadata().map_err(Fatal::file("read", &path))?.len();
+        let mut reader = BufReader::with_capacity(1 << 16, &file);
+        let (mut starts, mut end, mut scratch) = (vec![0], 0, Vec::new());
+        while end < size {
+            let offset = Offset(starts.len() as u64 - 1);
+            match next_frame(&mut reader, size - end, &mut scratch)
+                .map_err(Fatal::file("read", &path))?
+            {
+                Frame::Whole { bytes, origin } => {
+                    origin.into_iter().for_each(|origin| visit(origin, offset));
+                    end += bytes;
+                    starts.push(end);
+                }
+                Frame::Torn if may_be_torn => {
+                    file.set_len(end).map_err(Fatal::file("truncate", &path))?;
+                    break;
+                }
+                Frame::Torn | Frame::Damaged => {
+                    return Err(Fatal::corrupt(&path, damage(offset, end)));
+                }
+            }
+        }
+        Ok((LogFile { path, file, starts, buffer: Vec::new() }, size - end))
+    }
+
+    pub(super) fn leo(&self) -> Offset {
+        Offset(self.starts.len() as u64 - 1)
+    }
+
+    /// The size of the records below `offset`.
+    pub(super) fn bytes_below(&self, offset: Offset) -> u64 {
+        self.starts[offset.min(self.leo()).0 as usize]
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes_below(self.leo())
+    }
+
+    pub(super) fn append(&mut self, records: &[Record]) {
+        let written = self.bytes() - self.buffer.len() as u64;
+        for record in records {
+            frame::encode(record, &mut self.buffer);
+            self.starts.push(written + self.buffer.len() as u64);
+        }
+    }
+
+    /// Writes what was appended. Returns whether there was anything.
+    pub(super) fn write(&mut self) -> Result<bool, Fatal> {
+        if self.buffer.is_empty() {
+            return Ok(false);
+        }
+        let at = self.bytes() - self.buffer.len() as u64;
+        self.file.write_all_at(&self.buffer, at).map_err(Fatal::file("write", &self.path))?;
+        self.buffer = Vec::new();
+        Ok(true)
+    }
+
+    pub(super) fn sync(&self) -> Result<(), Fatal> {
+        assert!(self.buffer.is_empty());
+        self.file.sync_data().map_err(Fatal::file("sync", &self.path))
+    }
+
+    pub(super) fn truncate(&mut self, to: Offset) -> Result<(), Fatal> {
+        assert!(self.buffer.is_empty());
+        self.starts.truncate(to.0 as usize + 1);
+        self.file.set_len(self.bytes()).map_err(Fatal::file("truncate", &self.path))
+    }
+
+    /// The first records of `range` that fit in `budget` bytes, and at least one if there is any.
+    pub(super) fn read(&self, range: Range<Offset>, budget: u64) -> Result<Vec<Record>, Fatal> {
+        assert!(self.buffer.is_empty());
+        let end = range.end.min(self.leo());
+        if range.start >= end {
+            return Ok(Vec::new());
+        }
+        let starts = &self.starts[range.start.0 as usize..=end.0 as usize];
+        let count = starts[1..].partition_point(|next| next - starts[0] <= budget).max(1);
+        let mut bytes = vec![0; (starts[count] - starts[0]) as usize];
+        self.file.read_exact_at(&mut bytes, starts[0]).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                Fatal::corrupt(&self.path, "it has shrunk while in use")
+            }
+            _ => Fatal::file("read", &self.path)(error),
+        })?;
+        let mut rest = bytes.as_slice();
+        let corrupt =
+            |index| Fatal::corrupt(&self.path, damage(range.start.plus(index), starts[index]));
+        (0..count).map(|index| frame::decode(&mut rest).ok_or_else(|| corrupt(index))).collect()
+    }
+}
+
+fn damage(offset: Offset, byte: u64) -> String {
+    format!("the record at offset {offset}, from byte {byte}, is damaged")
+}
+
+fn next_frame(reader: &mut impl BufRead, bytes_left: u64, body: &mut Vec<u8>) -> io::Result<Frame> {
+    if bytes_left < HEADER_BYTES as u64 {
+        return Ok(Frame::Torn);
+    }
+    let mut header = [0; HEADER_BYTES];
+    reader.read_exact(&mut header)?;
+    if let Some(header) = Header::parse(&header) {
+        let bytes = (HEADER_BYTES + header.body_bytes) as u64;
+        if bytes > bytes_left {
+            return Ok(Frame::Torn);
+        }
+        body.resize(header.body_bytes, 0);
+        reader.read_exact(body)?;
+        if let Some(body) = header.check(body) {
+            return Ok(Frame::Whole { bytes, origin: body.origin });
+        }
+    }
+    for byte in reader.bytes() {
+        if byte? != 0 {
+            return Ok(Frame::Damaged);
+        }
+    }
+    Ok(Frame::Torn)
+}

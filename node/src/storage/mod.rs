@@ -1,0 +1,22 @@
+//! A node's data folder.
+//!
+//! | File | Holds | Written |
+//! |---|---|---|
+//! | `node.json` | The format's version, and whose folder this is | Once |
+//! | `N.log` | The records of partition N | On append; synced with `fsync`, on a cut and at a clean stop |
+//! | `epochs.json` | Every partition's epoch cache | Replaced and synced |
+//! | `checkpoint.json` | Every partition's HW | Replaced |
+//! | `clean-shutdown.json` | The incarnation that stopped cleanly | At a clean stop; removed at the start |
+//! | `controller.json` | The controller's state | Replaced and synced |
+
+mod folder;
+mod frame;
+mod log_file;
+mod replica;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use folder::{Durability, Folder};
+pub(crate) use replica::ReplicaStore;
+
+pub(crate) const CONTROLLER_STATE: &str = "controller.json";

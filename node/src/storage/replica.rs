@@ -1,0 +1,178 @@
+//! Everything that a replica stores.
+
+use std::mem;
+use std::ops::Range;
+
+use super::folder::{Durability, Folder};
+use super::log_file::LogFile;
+use crate::config::Config;
+use crate::epochs::EpochCache;
+use crate::error::Fatal;
+use crate::event::Event;
+use crate::ids::{Incarnation, Key, Offset};
+use crate::record::Record;
+use crate::replica::{Recovered, RecoveredLog};
+
+const EPOCHS: &str = "epochs.json";
+const CHECKPOINT: &str = "checkpoint.json";
+const MARKER: &str = "clean-shutdown.json";
+
+/// Appends and epoch caches gather in memory until [`ReplicaStore::flush`], so that many share one
+/// write. After an error the store must not be used again.
+pub(crate) struct ReplicaStore {
+    folder: Folder,
+    fsync: bool,
+    logs: Vec<LogFile>,
+    epochs: Vec<EpochCache>,
+    epochs_changed: bool,
+    syncs: Vec<Event>,
+}
+
+impl ReplicaStore {
+    pub(crate) fn open(
+        folder: Folder,
+        config: &Config,
+    ) -> Result<(ReplicaStore, Recovered), Fatal> {
+        let clean: Option<Incarnation> = folder.load(MARKER)?;
+        let mut epochs: Vec<EpochCache> = folder.load(EPOCHS)?.unwrap_or_default();
+        epochs.resize(config.keys().count(), EpochCache::default());
+        // The checkpoint is never synced, so a power loss may garble it. A HW of zero is always true.
+        let hws: Vec<Offset> = match folder.load(CHECKPOINT) {
+            Err(Fatal::Corrupt { .. }) => Vec::new(),
+            hws => hws?.unwrap_or_default(),
+        };
+
+        let fsync = config.settings.fsync;
+        let mut store = ReplicaStore {
+            folder,
+            fsync,
+            logs: Vec::new(),
+            epochs,
+            epochs_changed: false,
+            syncs: Vec::new(),
+        };
+        let mut logs = Vec::new();
+        for key in config.keys() {
+            let hw = hws.get(key.index()).copied().unwrap_or_default();
+            logs.push(store.open_log(key, hw, clean.is_some())?);
+        }
+        if clean.is_some() {
+            store.folder.remove(MARKER)?;
+        }
+        Ok((store, Recovered { clean, logs }))
+    }
+
+    fn open_log(&mut self, key: Key, hw: Offset, clean: bool) -> Result<RecoveredLog, Fatal> {
+        let mut found = RecoveredLog {
+            hw,
+            epochs: self.epochs[key.index()].clone(),
+            ..RecoveredLog::default()
+        };
+        let path = self.folder.path_of(&Self::file_name(key));
+        let (log, torn_bytes) =
+            LogFile::open(path, !clean, |origin, offset| found.producers.note(origin, offset))?;
+        (found.leo, found.torn_bytes) = (log.leo(), torn_bytes);
+        self.logs.push(log);
+        let has_records = found.leo > Offset(0);
+        if has_records && found.epochs.latest().is_none() {
+            return Err(Fatal::corrupt(
+                &self.folder.path_of(EPOCHS),
+                format!("it has no epochs for the records of partition {key}"),
+            ));
+        }
+        // A kill can leave records that were written and never synced, and they are about to be reported.
+        if torn_bytes > 0 || (has_records && self.fsync) {
+            self.sync(key)?;
+        } else if !has_records {
+            self.note_synced(key);
+        }
+        Ok(found)
+    }
+
+    pub(crate) fn file_name(key: Key) -> String {
+        format!("{key}.log")
+    }
+
+    pub(crate) fn append(&mut self, key: Key, records: &[Record]) {
+        self.logs[key.index()].append(records);
+    }
+
+    pub(crate) fn set_epochs(&mut self, key: Key, epochs: EpochCache) {
+        self.epochs[key.index()] = epochs;
+        self.epochs_changed = true;
+    }
+
+    /// The epoch caches go first, so that no record is ever on disk without its entry. Saving them
+    /// syncs the folder too, and with it the name of a log that is getting its first record.
+    pub(crate) fn flush(&mut self) -> Result<(), Fatal> {
+        if mem::take(&mut self.epochs_changed) {
+            self.folder.save(EPOCHS, &self.epochs, Durability::Synced)?;
+        }
+        for key in self.keys() {
+            if self.logs[key.index()].write()? && self.fsync {
+                self.sync(key)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn truncate(&mut self, key: Key, to: Offset) -> Result<(), Fatal> {
+        self.flush()?;
+        self.logs[key.index()].truncate(to)?;
+        self.sync(key)
+    }
+
+    pub(crate) fn checkpoint(&self, hws: &[Offset]) -> Result<(), Fatal> {
+        self.folder.save(CHECKPOINT, &hws, Durability::Written)
+    }
+
+    /// The first records of `range` that fit in `budget` bytes, and at least one if there is any.
+    /// Everything must have been flushed.
+    pub(crate) fn read(
+        &self,
+        key: Key,
+        range: Range<Offset>,
+        budget: u64,
+    ) -> Result<Vec<Record>, Fatal> {
+        self.logs[key.index()].read(range, budget)
+    }
+
+    pub(crate) fn bytes_below(&self, key: Key, offset: Offset) -> u64 {
+        self.logs[key.index()].bytes_below(offset)
+    }
+
+    /// The first half of a clean shutdown.
+    pub(crate) fn sync_all(&mut self) -> Result<(), Fatal> {
+        self.flush()?;
+        self.keys().try_for_each(|key| {
+            if self.logs[key.index()].bytes() > 0 { self.sync(key) } else { Ok(()) }
+        })
+    }
+
+    /// The second half, once the syncs have been reported.
+    pub(crate) fn mark_clean(self, incarnation: Incarnation) -> Result<(), Fatal> {
+        self.folder.save(MARKER, &incarnation, Durability::Synced)
+    }
+
+    /// An [`Event::Synced`] for each sync of a log since the last call.
+    pub(crate) fn take_syncs(&mut self) -> Vec<Event> {
+        mem::take(&mut self.syncs)
+    }
+
+    fn keys(&self) -> impl Iterator<Item = Key> + use<> {
+        (0..self.logs.len() as u32).map(Key)
+    }
+
+    fn sync(&mut self, key: Key) -> Result<(), Fatal> {
+        self.logs[key.index()].sync()?;
+        self.note_synced(key);
+        Ok(())
+    }
+
+    fn note_synced(&mut self, key: Key) {
+        self.syncs.push(Event::Synced {
+            file: Self::file_name(key),
+            length: self.logs[key.index()].bytes(),
+        });
+    }
+}
