@@ -54,10 +54,9 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     for row in &comparison.rows {
         let (cells, columns) = (row.cells.len(), comparison.columns.len());
         if cells != columns {
-            return Err(Error::new(format!(
-                "row {} has {cells} cells for {columns} columns",
-                row.name
-            )));
+            let cells = text::counted(cells as u64, "cell", "cells");
+            let columns = text::counted(columns as u64, "column", "columns");
+            return Err(Error::new(format!("row {} has {cells} for {columns}", row.name)));
         }
         let cells = row.cells.iter().zip(&comparison.columns);
         rows.push((

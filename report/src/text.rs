@@ -62,6 +62,14 @@ pub(crate) fn clipped(text: &str, limit: usize) -> String {
     }
 }
 
+/// The same, from the end of `text`.
+pub(crate) fn tail(text: &str, limit: usize) -> String {
+    match text.char_indices().nth_back(limit) {
+        Some((cut, dropped)) => format!("…{}", &text[cut + dropped.len_utf8()..]),
+        None => text.to_owned(),
+    }
+}
+
 /// A file's path as a link that cannot be read as a scheme, a host, a query or a fragment.
 pub(crate) fn relative_url(path: &str) -> String {
     let mut url = String::new();
@@ -93,5 +101,6 @@ mod tests {
     fn clipping_counts_characters() {
         assert_eq!(clipped("µµµ", 2), "µµ…");
         assert_eq!(clipped("µµ", 2), "µµ");
+        assert_eq!([tail("µµa", 2), tail("µa", 2)], ["…µa", "µa"]);
     }
 }

@@ -2,6 +2,7 @@
 
 mod anomalies;
 mod axis;
+mod evidence;
 mod faults;
 mod summary;
 mod timeline;
@@ -19,7 +20,7 @@ use trace::Trace;
 /// Draws a history and its verdict as one HTML page that needs no network.
 ///
 /// `name` is the file or folder that was judged. The page's size does not grow with the number of
-/// calls or samples: it grows only by a line for each fault and for each event cited as evidence.
+/// calls or samples: it grows only by a line for each fault and for each step of a scenario.
 pub fn run_page(history: &History, outcome: &Outcome, name: &str) -> Result<String, Error> {
     let trace = Trace::new(history);
     let faults = faults::all(&trace);

@@ -12,6 +12,7 @@ use crate::text::{self, counted};
 
 /// The first screen names this many kinds of anomaly. The section below it has them all.
 const LEADING_KINDS: usize = 4;
+const LEADING_SETTINGS: [&str; 3] = ["strategy", "acks", "min-isr"];
 
 pub(super) struct Summary<'a> {
     pub(super) outcome: &'a Outcome,
@@ -26,7 +27,9 @@ pub(super) struct Summary<'a> {
     pub(super) figures: Vec<Figure>,
     /// Sentences under the figures.
     pub(super) remarks: Vec<String>,
-    pub(super) settings: Vec<(&'a str, String)>,
+    /// The settings that decide most verdicts, or what a history without settings holds.
+    pub(super) setup: Vec<(&'a str, String)>,
+    pub(super) other_settings: Vec<(&'a String, &'a String)>,
 }
 
 pub(super) struct Finding {
@@ -72,7 +75,10 @@ impl<'a> Summary<'a> {
                 .collect(),
             figures: figures(trace, &outcome.stats),
             remarks: remarks(trace, outcome, faults),
-            settings: trace.start.map_or_else(|| contents(&outcome.stats), settings),
+            setup: trace.start.map_or_else(|| contents(&outcome.stats), setup),
+            other_settings: (trace.start.iter().flat_map(|start| &start.settings))
+                .filter(|(name, _)| !LEADING_SETTINGS.contains(&name.as_str()))
+                .collect(),
         }
     }
 }
@@ -109,7 +115,7 @@ fn headline(outcome: &Outcome) -> String {
 }
 
 fn finding(outcome: &Outcome, kind: Kind, count: u64) -> Finding {
-    let first = outcome.anomalies.iter().find(|anomaly| anomaly.kind == kind);
+    let first = anomalies::first_of(outcome, kind);
     Finding {
         kind,
         label: anomalies::label(kind, count),
@@ -193,23 +199,18 @@ fn by_kind(faults: &[Fault], wanted: impl Fn(&Proof) -> bool) -> Vec<String> {
     counts.into_iter().map(|(kind, count)| format!("{} {kind}", text::grouped(count))).collect()
 }
 
-fn settings(start: &RunStart) -> Vec<(&str, String)> {
+fn setup(start: &RunStart) -> Vec<(&str, String)> {
     let mode = match start.mode {
         Mode::Random => "random",
         Mode::Live => "live",
         Mode::Lockstep => "lockstep",
     };
-    // The settings that decide most verdicts come first.
-    let rank = |name: &str| ["strategy", "acks", "min-isr"].iter().position(|first| *first == name);
-    let mut chosen: Vec<_> =
-        start.settings.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
-    chosen.sort_by_key(|(name, _)| rank(name).unwrap_or(usize::MAX));
+    let setting = |name| (name, start.settings.get(name).cloned().unwrap_or_default());
+    let mut chosen = LEADING_SETTINGS.map(setting).to_vec();
     chosen.extend([
         ("target", start.target.clone()),
-        ("hosts", start.hosts.clone()),
-        ("nodes", start.nodes.len().to_string()),
-        ("mode", mode.to_owned()),
-        ("seed", start.seed.map(|seed| seed.to_string()).unwrap_or_default()),
+        ("nodes", format!("{} {}", start.nodes.len(), start.hosts)),
+        ("mode", start.seed.map_or_else(|| mode.to_owned(), |seed| format!("{mode}, seed {seed}"))),
         ("faults", start.faults.join(", ")),
         ("allow", start.allow.join(", ")),
     ]);

@@ -34,6 +34,12 @@ impl<'a> Trace<'a> {
         }
     }
 
+    /// What event number `index` observed, if it is the observer's.
+    pub(crate) fn observation(&self, index: u64) -> Option<&'a Observation> {
+        let position = self.observations.binary_search_by_key(&index, |seen| seen.index).ok()?;
+        Some(self.observations[position].observation)
+    }
+
     /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.
     pub(crate) fn steps(&self) -> impl Iterator<Item = Step<'a>> {
         let scripted = self.start.is_some_and(|start| start.mode != Mode::Random);

@@ -145,7 +145,7 @@ impl<S: PartialEq> Stretches<S> {
         if self.current.as_ref().map(|(_, current)| current) == state.as_ref() {
             return;
         }
-        if let Some((since, old)) = self.current.take() {
+        if let Some((since, old)) = self.current.take().filter(|(since, _)| *since < time) {
             self.past.push((since, time, old));
         }
         self.current = state.map(|state| (time, state));

@@ -116,12 +116,14 @@ impl Buckets {
 
     /// These have a chart of their own, because beside the successes they would be too small to see.
     fn errors(&self) -> Result<Option<Chart>, Error> {
-        let mut series = above_zero(Ink::Bad, &self.rate(|bucket| bucket.failed));
-        series.extend(above_zero(Ink::Doubt, &self.rate(|bucket| bucket.unknown)));
-        if series.is_empty() {
-            return Ok(None);
-        }
-        Ok(Some(Chart {
+        let failed = above_zero(Ink::Bad, &self.rate(|bucket| bucket.failed));
+        let unknown = above_zero(Ink::Doubt, &self.rate(|bucket| bucket.unknown));
+        let scale = from_zero(&[failed.as_slice(), &unknown].concat());
+        let outcomes = [("fail", failed), ("info", unknown)];
+        let plots = (outcomes.iter().filter(|(_, series)| !series.is_empty()))
+            .map(|(name, series)| Plot::draw(name, &scale, series))
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok((!plots.is_empty()).then(|| Chart {
             title: "Errors",
             unit: self.rate_unit(),
             legend: vec![
@@ -129,7 +131,7 @@ impl Buckets {
                 (Ink::Doubt, "info: may have happened"),
             ],
             short: true,
-            plots: vec![Plot::draw("", &from_zero(&series), &series)?],
+            plots,
         }))
     }
 

@@ -1,0 +1,88 @@
+use floodmark_checker::Verdict;
+use floodmark_report::{Cell, Column, Comparison, Row, comparison_page};
+
+use crate::{MARKUP, assert_inert, assert_says, text_of};
+
+fn cell(verdict: Option<Verdict>, as_expected: bool) -> Cell {
+    Cell { verdict, detail: String::new(), as_expected, link: "a/report.html".into() }
+}
+
+fn comparison(cells: Vec<Cell>) -> Comparison {
+    let column = |name: &str| Column { name: name.into(), about: format!("about {name}") };
+    Comparison {
+        command: "floodmark compare".into(),
+        columns: vec![column("own-hw"), column("kip595")],
+        rows: vec![Row { name: "failover".into(), title: "One failover".into(), cells }],
+    }
+}
+
+fn page(cells: Vec<Cell>) -> String {
+    comparison_page(&comparison(cells)).unwrap()
+}
+
+#[test]
+fn an_expected_invalid_run_raises_no_alarm() {
+    let page = page(vec![cell(Some(Verdict::Invalid), true), cell(Some(Verdict::Valid), true)]);
+
+    assert_says(
+        &page,
+        &["All 2 runs came out as expected", "1 run is invalid as expected", "floodmark compare"],
+    );
+    assert!(!text_of(&page).to_lowercase().contains("unexpected"));
+    assert!(!page.contains(r#"class="surprise""#));
+}
+
+#[test]
+fn anything_unexpected_is_named_and_marked() {
+    for (verdict, word) in [
+        (Some(Verdict::Valid), "valid"),
+        (Some(Verdict::Invalid), "invalid"),
+        (Some(Verdict::Unknown), "unknown"),
+        (None, "floodmark failed"),
+    ] {
+        let page = page(vec![cell(Some(Verdict::Invalid), true), cell(verdict, false)]);
+
+        let (listed, marked) =
+            (format!("failover with kip595: {word}"), format!("{word} unexpected"));
+        assert_says(&page, &["1 of 2 runs did not come out as expected", &listed, &marked]);
+        assert_eq!(page.matches(r#"class="surprise""#).count(), 1);
+    }
+}
+
+#[test]
+fn links_stay_relative_paths() {
+    let link = |link: &str| Cell { link: link.into(), ..cell(Some(Verdict::Valid), true) };
+
+    let page = page(vec![link("acks=1 #2/é?/report.html"), link("//a:b/report.html")]);
+
+    assert!(page.contains(r#"href="acks%3D1%20%232/%C3%A9%3F/report.html""#));
+    assert!(page.contains(r#"href="a%3Ab/report.html""#));
+}
+
+#[test]
+fn names_stay_text() {
+    let text = || MARKUP.to_owned();
+    let cells = vec![Cell { verdict: None, detail: text(), as_expected: false, link: text() }];
+    let comparison = Comparison {
+        command: text(),
+        columns: vec![Column { name: text(), about: text() }],
+        rows: vec![Row { name: text(), title: text(), cells }],
+    };
+
+    assert_inert(&comparison_page(&comparison).unwrap());
+}
+
+#[test]
+fn an_empty_comparison_does_not_pass() {
+    let page = comparison_page(&Comparison { rows: Vec::new(), ..comparison(Vec::new()) }).unwrap();
+
+    assert_says(&page, &["Nothing was run"]);
+    assert!(!text_of(&page).contains("xpected"));
+}
+
+#[test]
+fn a_ragged_row_is_an_error() {
+    let error = comparison_page(&comparison(vec![cell(None, false)])).unwrap_err();
+
+    assert_eq!(error.to_string(), "cannot draw the report: row failover has 1 cell for 2 columns");
+}

@@ -1,0 +1,40 @@
+//! What the pages say, for histories written here and judged by the real checker.
+
+mod comparison;
+mod recorder;
+mod run;
+mod size;
+
+/// Text that would run, or break out of an attribute, if a page did not escape it.
+const MARKUP: &str = r#"</script><img src=x onerror='alert(1)'>"&"#;
+
+/// What a reader sees of `html`, with single spaces in place of tags.
+fn text_of(html: &str) -> String {
+    let body = html.split_once("<body>").map_or(html, |(_, body)| body);
+    let body = body.split_once("<script>").map_or(body, |(body, _)| body);
+    let words: Vec<_> = body
+        .split('<')
+        .flat_map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text).split_whitespace())
+        .collect();
+    [("&#60;", "<"), ("&#62;", ">"), ("&#34;", "\""), ("&#39;", "'"), ("&#38;", "&")]
+        .iter()
+        .fold(words.join(" "), |text, (entity, character)| text.replace(entity, character))
+}
+
+#[track_caller]
+fn assert_says(html: &str, sentences: &[&str]) {
+    let text = text_of(html);
+    for sentence in sentences {
+        assert!(text.contains(sentence), "the page does not say {sentence:?}:\n{text}");
+    }
+}
+
+/// The page has its own script and no other, shows [`MARKUP`] as text, and loads nothing.
+#[track_caller]
+fn assert_inert(html: &str) {
+    assert_says(html, &[MARKUP]);
+    assert_eq!(html.matches("</script>").count(), 1);
+    for live in ["<img", "onerror='", "'>\"", "http:", "https:", "url(", "@import"] {
+        assert!(!html.contains(live), "the page holds {live}");
+    }
+}

@@ -1,0 +1,206 @@
+use floodmark_checker::Verdict;
+use serde_json::json;
+
+use crate::recorder::{Recorder, judged};
+use crate::{MARKUP, assert_inert, assert_says, text_of};
+
+/// n1 acknowledges value 41 and is killed, and n2 takes over.
+fn failover() -> Recorder {
+    let mut run = Recorder::started(json!({}));
+    run.send(0, 41);
+    run.inject("kill", "n1");
+    run.prove("n1 is gone");
+    run.elect("n2", 1, &["n2"]);
+    run.undo("start", "n1");
+    run.role("n1", "follower", 1);
+    run
+}
+
+/// The tooltips of the bars and marks in the lane called `name`.
+fn lane<'a>(page: &'a str, name: &str) -> Vec<&'a str> {
+    let (_, rest) = page.split_once(&format!(r#"<span title="{name}">"#)).expect("no such lane");
+    let row = rest.split(r#"<div class="row"#).next().unwrap();
+    row.split(r#" title=""#).skip(1).map(|title| title.split('"').next().unwrap()).collect()
+}
+
+#[test]
+fn an_invalid_run_opens_with_the_loss_and_how_to_repeat_it() {
+    let mut run = failover();
+    run.send(0, 42);
+    run.finish(&[json!(42)]);
+
+    let (outcome, page) = run.judged();
+
+    let (first_screen, rest) = page.split_once(r#"<section id="anomalies">"#).unwrap();
+    assert_says(
+        first_screen,
+        &[
+            "invalid 1 committed record lost",
+            &outcome.anomalies[0].summary,
+            "One failover The leader dies.",
+            "These settings do not promise to survive these faults. own-hw can drop",
+            "strategy own-hw acks all",
+            "floodmark run --scenario failover",
+        ],
+    );
+    assert_says(rest, &["5 0.0050 s 0 send ok n1"]);
+    assert!(rest.contains("<mark>41@0</mark>") && rest.contains("<mark>42@0 (e0)</mark>"));
+    assert!(rest.contains(r#"id="anomaly-1""#) && rest.contains(r##"href="#anomaly-1""##));
+}
+
+#[test]
+fn a_valid_run_says_what_was_tested() {
+    let mut run = failover();
+    run.observe("n1", "truncate", json!({"key": 0, "from": 2, "to": 1, "hw": 1, "epoch": 1, "leader": "n2", "rule": "epoch-end"}));
+    run.inject("pause", "n1");
+    run.undo("resume", "n1");
+    run.send(1, 42);
+    run.finish(&[json!(41), json!(42)]);
+
+    let (outcome, page) = run.judged();
+
+    assert_eq!(outcome.verdict, Verdict::Valid, "{outcome:?}");
+    assert_says(
+        &page,
+        &[
+            "No anomaly in 2 acknowledged records",
+            "sends acknowledged 2",
+            "fault proved 1 election 1 truncation 1 smallest ISR 1",
+            "Faults proved: 1 kill. Injected with no proof of effect: 1 pause.",
+            "kill n1 n1 is gone",
+        ],
+    );
+    assert!(!page.contains(r#"id="anomalies""#));
+}
+
+#[test]
+fn an_unknown_run_gives_its_reasons() {
+    let (outcome, page) = failover().judged();
+
+    assert_eq!(outcome.verdict, Verdict::Unknown);
+    assert!(!outcome.reasons.is_empty());
+    assert_says(&page, &["unknown This run proves nothing"]);
+    for reason in &outcome.reasons {
+        assert_says(&page, &[reason]);
+    }
+}
+
+#[test]
+fn a_lane_follows_a_node_through_its_faults() {
+    let mut run = failover();
+    run.observe("n1", "truncate", json!({"key": 0, "from": 1, "to": 0, "hw": 0, "epoch": 1, "leader": "n2", "rule": "own-high-watermark"}));
+    run.inject("partition", "n1");
+    run.inject("pause", "n1");
+    run.undo("resume", "n1");
+    run.nemesis("heal", json!({"step": "heal"}));
+    run.inject("pause", "n1");
+    run.inject("kill", "n1");
+    run.undo("start", "n1");
+    run.observe("", "run-end", json!({"outcome": "interrupted"}));
+
+    let (_, page) = run.judged();
+
+    assert_eq!(
+        lane(&page, "n1"),
+        [
+            "partition n1: 0.0130 s, for 3 ms",
+            "up: 0.0000 s, for 2 ms",
+            "leader in epoch 0: 0.0020 s, for 4 ms",
+            "down: 0.0060 s, for 4 ms",
+            "up: 0.0100 s, for 1 ms",
+            "follower in epoch 1: 0.0110 s, for 3 ms",
+            "paused: 0.0140 s, for 1 ms",
+            "follower in epoch 1: 0.0150 s, for 2 ms",
+            "paused: 0.0170 s, for 1 ms",
+            "down: 0.0180 s, for 1 ms",
+            "up: 0.0190 s, for 1 ms",
+            "truncated 1 → 0, to its own high watermark: 0.0120 s",
+            "in the ISR: 0.0010 s, for 7 ms",
+        ]
+    );
+    assert_eq!(
+        lane(&page, "pause"),
+        ["pause n1: 0.0140 s, for 1 ms", "pause n1: 0.0170 s, for 1 ms"]
+    );
+}
+
+#[test]
+fn charts_take_their_colours_from_the_style_sheet() {
+    let (_, page) = failover().judged();
+
+    assert_says(&page, &["Replica offsets", "Throughput", "Latency", "Consumer lag"]);
+    assert!(page.contains(r#"<polyline fill="none" class="ink-main""#));
+    assert!(page.contains(r#"<polygon class="ink-area""#));
+    assert!(!page.contains(r##"stroke="#"##) && !page.contains(r##"fill="#"##));
+}
+
+#[test]
+fn a_jepsen_history_gets_its_faults_and_charts() {
+    let history = r#"
+        {:time 0, :type :invoke, :process 0, :f :send, :value [[:send 0 1]]}
+        {:time 1000000, :type :ok, :process 0, :f :send, :value [[:send 0 [0 1]]]}
+        {:time 2000000, :type :info, :process :nemesis, :f :start-partition, :value nil}
+        {:time 3000000, :type :info, :process :nemesis, :f :start-partition, :value :isolated}
+        {:time 4000000, :type :info, :process :nemesis, :f :kill, :value nil}
+        {:time 5000000, :type :info, :process :nemesis, :f :kill, :value :done}
+        {:time 6000000, :type :info, :process :nemesis, :f :stop-partition, :value nil}
+        {:time 7000000, :type :info, :process :nemesis, :f :stop-partition, :value :healed}
+        {:time 8000000, :type :invoke, :process 1, :f :poll, :value [[:poll]]}
+        {:time 9000000, :type :ok, :process 1, :f :poll, :value [[:poll {0 [[0 1]]}]]}"#;
+
+    let (_, page) = judged(history, "store/latest");
+
+    assert_says(
+        &page,
+        &["store/latest", "recorded: 1 kill, 1 partition.", "to the end kill", "Throughput"],
+    );
+    assert_eq!(lane(&page, "partition"), ["start-partition: 0.0020 s, for 5 ms"]);
+    let text = text_of(&page);
+    assert!(!text.contains("election") && !text.contains("Run it again"), "{text}");
+}
+
+#[test]
+fn histories_with_no_events_or_odd_clocks_are_drawn() {
+    let send = |began: u64, ended: u64| {
+        let invoke = json!({"time": began, "type": "invoke", "process": 0, "f": "send", "value": [["send", 0, 1]]});
+        let ok = json!({"time": ended, "type": "ok", "process": 0, "f": "send", "value": [["send", 0, [0, 1]]]});
+        format!("{invoke}\n{ok}\n")
+    };
+    let far = i64::MAX as u64;
+    for (history, has_timeline) in [
+        (String::new(), false),
+        (send(0, 0), false),
+        (send(0, 1), true),
+        (send(9, 2), true),
+        (send(0, far), true),
+        (send(far - 5, far), true),
+    ] {
+        let (_, page) = judged(&history, "odd");
+        assert_eq!(page.contains(r#"<section id="timeline">"#), has_timeline, "{history}");
+        assert!(!page.contains("NaN") && !page.contains("inf%"), "{history}");
+    }
+}
+
+#[test]
+fn text_from_a_history_stays_text() {
+    let mut run = Recorder::started(json!({
+        "target": MARKUP, "hosts": MARKUP, "nodes": ["n1", "n2", MARKUP], "settings": {MARKUP: MARKUP},
+        "scenario": MARKUP, "title": MARKUP, "about": MARKUP, "promise": MARKUP, "command": MARKUP,
+        "faults": [MARKUP], "skipped": [MARKUP],
+    }));
+    run.observe("", "step", json!({"number": 1, "text": MARKUP, "closing": false}));
+    run.observe(MARKUP, "sample", json!({"key": 0, "leo": 1, "hw": 0}));
+    run.send(0, MARKUP);
+    run.send(0, 2);
+    run.inject("partition", MARKUP);
+    run.prove(MARKUP);
+    run.nemesis(MARKUP, json!(MARKUP));
+    run.observe(MARKUP, "node-exit", json!({"status": MARKUP, "blame": "node", "output": MARKUP}));
+    run.finish(&[json!(2)]);
+
+    let (outcome, page) = run.judged();
+
+    assert_eq!(outcome.verdict, Verdict::Invalid);
+    assert_inert(&page);
+    assert_inert(&judged("", MARKUP).1);
+}
