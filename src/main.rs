@@ -1,1 +1,20 @@
-fn main() {}
+//! The `floodmark` binary.
+//!
+//! [`cli`] turns a command line and a [`scenario`] into a plan. [`run`] carries it out: it starts a
+//! [`target`], drives it with [`lockstep`] or [`live`] steps and a [`workload`], and has the history
+//! judged and drawn. [`campaign`] makes many runs, and [`terminal`] says what came of them.
+
+mod campaign;
+mod cli;
+mod exit;
+mod live;
+mod lockstep;
+mod run;
+mod scenario;
+mod target;
+mod terminal;
+mod workload;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

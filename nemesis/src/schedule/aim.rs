@@ -76,9 +76,12 @@ impl Role {
             Role::LastFollower => one(cast.in_sync.last()),
             Role::Lagging => one(cast.lagging.as_ref()),
             Role::It => one(cast.subject.as_ref()),
-            Role::Followers => {
-                cast.replicas.iter().filter(|&host| Some(host) != cast.leader.as_ref()).cloned().collect()
-            }
+            Role::Followers => cast
+                .replicas
+                .iter()
+                .filter(|&host| Some(host) != cast.leader.as_ref())
+                .cloned()
+                .collect(),
             Role::Majority => cast.halves().0,
             Role::Minority => cast.halves().1,
             Role::Replicas => cast.replicas.clone(),
@@ -142,10 +145,12 @@ impl FromStr for Aim {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let pick = |word: &str| match word.trim() {
-            "" => Err(SyntaxError::new("say whom it hits: a node such as `n1`, or a role such as `leader`")),
-            word if word.contains(char::is_whitespace) => {
-                Err(SyntaxError::new(format!("`{word}` is not one node or role; part several with commas")))
-            }
+            "" => Err(SyntaxError::new(
+                "say whom it hits: a node such as `n1`, or a role such as `leader`",
+            )),
+            word if word.contains(char::is_whitespace) => Err(SyntaxError::new(format!(
+                "`{word}` is not one node or role; part several with commas"
+            ))),
             word => Ok(match ROLES.iter().find(|(name, _)| *name == word) {
                 Some((_, role)) => Pick::Role(*role),
                 None => Pick::Named(Host::new(word)),
@@ -159,7 +164,9 @@ impl fmt::Display for Aim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = self.0.iter().filter_map(|pick| match pick {
             Pick::Named(host) => Some(host.as_str()),
-            Pick::Role(role) => ROLES.iter().find(|(_, known)| known == role).map(|(name, _)| *name),
+            Pick::Role(role) => {
+                ROLES.iter().find(|(_, known)| known == role).map(|(name, _)| *name)
+            }
         });
         f.write_str(&words.collect::<Vec<_>>().join(","))
     }
@@ -197,7 +204,11 @@ pub(super) mod tests {
             ("it", ""),
         ] {
             let hosts = aim.parse::<Aim>().unwrap().resolve(&cast());
-            assert_eq!(hosts.iter().map(Host::as_str).collect::<Vec<_>>().join(" "), expected, "{aim}");
+            assert_eq!(
+                hosts.iter().map(Host::as_str).collect::<Vec<_>>().join(" "),
+                expected,
+                "{aim}"
+            );
         }
     }
 }

@@ -15,8 +15,10 @@ use super::aim::{Aim, Role, Role::*};
 use super::step::{Action, Condition, Route, Step, Trigger};
 use crate::{FaultKind, Healing};
 
+type Roles = &'static [Role];
+
 /// Whom a process fault hits, with weights.
-const VICTIMS: [(&[Role], u32); 9] = [
+const VICTIMS: [(Roles, u32); 9] = [
     (&[Leader], 12),
     (&[Follower], 2),
     (&[LastFollower], 2),
@@ -29,7 +31,7 @@ const VICTIMS: [(&[Role], u32); 9] = [
 ];
 
 /// The two sides of a network fault, with weights.
-const SIDES: [((&[Role], &[Role]), u32); 9] = [
+const SIDES: [((Roles, Roles), u32); 9] = [
     ((&[Leader], &[Rest]), 6),
     ((&[Leader], &[Followers]), 2),
     ((&[Leader], &[Follower]), 3),
@@ -73,7 +75,10 @@ impl Generator {
             self.gap();
         }
         self.undo();
-        let step = |action: Action| Step { optional: !matches!(action, Action::Sleep(_) | Action::Focus(_)), action };
+        let step = |action: Action| Step {
+            optional: !matches!(action, Action::Sleep(_) | Action::Focus(_)),
+            action,
+        };
         self.round.drain(..).map(step).collect()
     }
 
@@ -82,8 +87,12 @@ impl Generator {
             FaultKind::Kill => Action::Kill(self.victim()),
             FaultKind::Stop => Action::Stop(self.victim()),
             FaultKind::Pause => Action::Pause(self.victim()),
-            FaultKind::PowerOff => Action::PowerOff { aim: self.victim(), torn: self.random.random() },
-            FaultKind::Wipe => Action::Wipe(self.one_of(&[Leader, Follower, LastFollower, Lagging])),
+            FaultKind::PowerOff => {
+                Action::PowerOff { aim: self.victim(), torn: self.random.random() }
+            }
+            FaultKind::Wipe => {
+                Action::Wipe(self.one_of(&[Leader, Follower, LastFollower, Lagging]))
+            }
             FaultKind::Transfer => Action::Transfer(self.one_of(&[Follower, LastFollower])),
             FaultKind::Partition => Action::Partition(self.route()),
             FaultKind::Delay => Action::Delay(self.route(), self.millis(5, 200)),
@@ -99,10 +108,16 @@ impl Generator {
     }
 
     fn undo(&mut self) {
-        let used = |kinds: &[FaultKind]| self.round.iter().filter_map(Action::fault).any(|kind| kinds.contains(&kind));
+        let used = |kinds: &[FaultKind]| {
+            self.round.iter().filter_map(Action::fault).any(|kind| kinds.contains(&kind))
+        };
         let mut undo = Vec::new();
         if used(&[FaultKind::Partition, FaultKind::Delay]) {
-            undo.push(Action::Heal(if self.random.random() { Healing::Deliver } else { Healing::Reset }));
+            undo.push(Action::Heal(if self.random.random() {
+                Healing::Deliver
+            } else {
+                Healing::Reset
+            }));
         }
         if used(&[FaultKind::Pause]) {
             undo.push(Action::Resume(Aim::roles(&[All])));
@@ -163,21 +178,24 @@ mod tests {
 
     #[test]
     fn a_seed_fixes_the_schedule() {
-        assert_eq!(steps(7, &FaultKind::ALL), steps(7, &FaultKind::ALL));
-        assert_ne!(steps(7, &FaultKind::ALL), steps(8, &FaultKind::ALL));
+        assert_eq!(steps(7, FaultKind::ALL), steps(7, FaultKind::ALL));
+        assert_ne!(steps(7, FaultKind::ALL), steps(8, FaultKind::ALL));
     }
 
     #[test]
     fn it_draws_the_faults_asked_for_and_no_others() {
-        for asked in [&[][..], &[FaultKind::Delay], &[FaultKind::Kill, FaultKind::Wipe], &FaultKind::ALL] {
-            let drawn: BTreeSet<_> = steps(1, asked).iter().filter_map(|step| step.action.fault()).collect();
+        for asked in
+            [&[][..], &[FaultKind::Delay], &[FaultKind::Kill, FaultKind::Wipe], FaultKind::ALL]
+        {
+            let drawn: BTreeSet<_> =
+                steps(1, asked).iter().filter_map(|step| step.action.fault()).collect();
             assert_eq!(drawn, asked.iter().copied().collect());
         }
     }
 
     #[test]
     fn every_generated_step_can_be_read_back() {
-        for step in (0..20).flat_map(|seed| steps(seed, &FaultKind::ALL)) {
+        for step in (0..20).flat_map(|seed| steps(seed, FaultKind::ALL)) {
             assert_eq!(step.to_string().parse(), Ok(step));
         }
     }

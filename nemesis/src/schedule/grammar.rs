@@ -16,8 +16,23 @@ pub const MAX_WAIT: Duration = Duration::from_secs(3600);
 pub const MAX_SENDS: u32 = 1000;
 
 const VERBS: [&str; 17] = [
-    "workload", "produce", "sleep", "await", "focus", "kill", "stop", "pause", "power-off", "wipe", "transfer",
-    "elect", "partition", "delay", "start", "resume", "heal",
+    "workload",
+    "produce",
+    "sleep",
+    "await",
+    "focus",
+    "kill",
+    "stop",
+    "pause",
+    "power-off",
+    "wipe",
+    "transfer",
+    "elect",
+    "partition",
+    "delay",
+    "start",
+    "resume",
+    "heal",
 ];
 
 const TRIGGERS: [(&str, Trigger); 5] = [
@@ -40,7 +55,11 @@ impl SyntaxError {
 }
 
 /// The message for a word that is none of `known`: the nearest if it looks like a slip, or else all.
-pub fn unknown_word<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn unknown_word<'a>(
+    what: &str,
+    word: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let short: String = word.chars().take(60).collect();
     let distance = |other: &str| strsim::damerau_levenshtein(&short.to_lowercase(), other);
@@ -53,26 +72,36 @@ pub fn unknown_word<'a>(what: &str, word: &str, known: impl IntoIterator<Item = 
 
 fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim();
-    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 fn duration(text: &str) -> Result<Duration, SyntaxError> {
     match humantime::parse_duration(text) {
         Ok(duration) if duration <= MAX_WAIT => Ok(duration),
-        Ok(_) => Err(SyntaxError(format!("`{text}` is too long; the limit is {}", format_duration(MAX_WAIT)))),
-        Err(_) => Err(SyntaxError(format!("`{text}` is not a duration; write it like `200ms` or `2s`"))),
+        Ok(_) => Err(SyntaxError(format!(
+            "`{text}` is too long; the limit is {}",
+            format_duration(MAX_WAIT)
+        ))),
+        Err(_) => {
+            Err(SyntaxError(format!("`{text}` is not a duration; write it like `200ms` or `2s`")))
+        }
     }
 }
 
 fn number(text: &str, least: u32, most: u32) -> Result<u32, SyntaxError> {
     let number = text.parse().ok().filter(|number| (least..=most).contains(number));
-    number.ok_or_else(|| SyntaxError(format!("`{text}` is not a whole number from {least} to {most}")))
+    number.ok_or_else(|| {
+        SyntaxError(format!("`{text}` is not a whole number from {least} to {most}"))
+    })
 }
 
 fn processes(text: &str) -> Result<Aim, SyntaxError> {
     let aim: Aim = text.parse()?;
     if aim.has(Role::Clients) || aim.has(Role::Rest) {
-        return Err(SyntaxError::new("`clients` and `rest` can only be a side of a partition or a delay"));
+        return Err(SyntaxError::new(
+            "`clients` and `rest` can only be a side of a partition or a delay",
+        ));
     }
     Ok(aim)
 }
@@ -81,7 +110,11 @@ fn route(text: &str) -> Result<Route, SyntaxError> {
     let ((from, to), one_way) = match (text.split_once('|'), text.split_once("->")) {
         (Some(sides), None) if !sides.1.contains('|') => (sides, false),
         (None, Some(sides)) if !sides.1.contains("->") => (sides, true),
-        _ => return Err(SyntaxError::new("give two sides, like `leader | rest`, or `leader -> n2` for one way")),
+        _ => {
+            return Err(SyntaxError::new(
+                "give two sides, like `leader | rest`, or `leader -> n2` for one way",
+            ));
+        }
     };
     let route = Route { from: from.parse()?, to: to.parse()?, one_way };
     if route.from == route.to {
@@ -113,7 +146,9 @@ fn action(text: &str) -> Result<Action, SyntaxError> {
     Ok(match first_word(text) {
         ("workload", "start") => Action::StartWorkload,
         ("workload", "stop") => Action::StopWorkload,
-        ("workload", _) => return Err(SyntaxError::new("write `workload start` or `workload stop`")),
+        ("workload", _) => {
+            return Err(SyntaxError::new("write `workload start` or `workload stop`"));
+        }
         ("produce", "") => Action::Produce(1),
         ("produce", count) => Action::Produce(number(count, 1, MAX_SENDS)?),
         ("sleep", time) => Action::Sleep(duration(time)?),
@@ -174,9 +209,10 @@ impl fmt::Display for Condition {
         match self {
             Condition::IsrFull => f.write_str("isr full"),
             Condition::IsrSize(size) => write!(f, "isr {size}"),
-            Condition::Event(trigger) => {
-                TRIGGERS.iter().filter(|(_, known)| known == trigger).try_for_each(|(name, _)| f.write_str(name))
-            }
+            Condition::Event(trigger) => TRIGGERS
+                .iter()
+                .filter(|(_, known)| known == trigger)
+                .try_for_each(|(name, _)| f.write_str(name)),
         }
     }
 }
@@ -192,12 +228,16 @@ impl fmt::Display for Action {
             Action::Produce(count) => write!(f, "produce {count}"),
             Action::Sleep(span) => write!(f, "sleep {}", time(span)),
             Action::Await(condition, None) => write!(f, "await {condition}"),
-            Action::Await(condition, Some(limit)) => write!(f, "await {condition} within {}", time(limit)),
+            Action::Await(condition, Some(limit)) => {
+                write!(f, "await {condition} within {}", time(limit))
+            }
             Action::Focus(partition) => write!(f, "focus {partition}"),
             Action::Kill(aim) => write!(f, "kill {aim}"),
             Action::Stop(aim) => write!(f, "stop {aim}"),
             Action::Pause(aim) => write!(f, "pause {aim}"),
-            Action::PowerOff { aim, torn } => write!(f, "power-off {aim}{}", if *torn { " torn" } else { "" }),
+            Action::PowerOff { aim, torn } => {
+                write!(f, "power-off {aim}{}", if *torn { " torn" } else { "" })
+            }
             Action::Wipe(aim) => write!(f, "wipe {aim}"),
             Action::Transfer(aim) => write!(f, "transfer {aim}"),
             Action::Partition(route) => write!(f, "partition {route}"),
@@ -229,7 +269,10 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Step>().unwrap().to_string(), text);
         }
-        assert_eq!("  partition  n1 , n2|rest ".parse::<Step>().unwrap().to_string(), "partition n1,n2 | rest");
+        assert_eq!(
+            "  partition  n1 , n2|rest ".parse::<Step>().unwrap().to_string(),
+            "partition n1,n2 | rest"
+        );
     }
 
     #[test]

@@ -132,7 +132,9 @@ mod tests {
     use crate::schedule::aim::tests::cast;
 
     fn links(step: &str) -> String {
-        let Action::Partition(route) = step.parse::<Step>().unwrap().action else { panic!("not a partition") };
+        let Action::Partition(route) = step.parse::<Step>().unwrap().action else {
+            panic!("not a partition")
+        };
         let links = route.resolve(&cast()).1;
         links.iter().map(|link| format!("{}>{}", link.from, link.to)).collect::<Vec<_>>().join(" ")
     }

@@ -1,0 +1,62 @@
+//! `floodmark check`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use floodmark_checker::{Kind, Options};
+
+use super::flags::open_history;
+use crate::exit::Exit;
+use crate::terminal;
+
+/// Judge a history
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  floodmark check runs/latest
+  floodmark check --json --allow duplicate store/latest/history.edn")]
+pub(super) struct Check {
+    #[command(flatten)]
+    subject: Subject,
+
+    /// Print result.json
+    #[arg(long)]
+    json: bool,
+}
+
+/// A history, and how to judge it.
+#[derive(clap::Args)]
+pub(super) struct Subject {
+    /// A history file, a run's folder, a Jepsen store folder, or - for standard input
+    #[arg(value_name = "HISTORY|RUN")]
+    pub(super) path: PathBuf,
+
+    /// Kinds of anomaly that fail nothing
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    allow: Vec<Kind>,
+}
+
+impl Subject {
+    pub(super) fn options(&self) -> Options {
+        self.allow.iter().copied().fold(Options::default(), Options::allow)
+    }
+}
+
+impl Check {
+    pub(super) fn execute(self) -> Result<Exit> {
+        let began = Instant::now();
+        let outcome =
+            floodmark_checker::check(&open_history(&self.subject.path)?, &self.subject.options());
+        if self.json {
+            terminal::print(&serde_json::to_string_pretty(&outcome)?)?;
+        } else {
+            terminal::print(&terminal::verdict(
+                &outcome,
+                &self.subject.path.to_string_lossy(),
+                began.elapsed(),
+                &[],
+            ))?;
+        }
+        Ok(outcome.verdict.into())
+    }
+}

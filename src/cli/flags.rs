@@ -1,0 +1,133 @@
+//! The flags that several commands share.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::RangedU64ValueParser;
+use floodmark_checker::History;
+use floodmark_nemesis::FaultKind;
+use floodmark_node::Strategy;
+use rand::RngExt;
+
+use crate::exit::bad_input;
+use crate::run::{Choices, RandomFaults, default_faults};
+use crate::target::builtin::{self, MAX_NODES};
+use crate::workload::LoadChoices;
+
+const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct ClusterFlags {
+    /// The system under test
+    #[arg(long, default_value = builtin::NAME, value_parser = [builtin::NAME])]
+    target: String,
+
+    /// Where its processes run
+    #[arg(long, default_value = "local", value_parser = ["local"])]
+    hosts: String,
+
+    /// Replicas [default: 3]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_NODES as u64))]
+    nodes: Option<usize>,
+
+    /// A setting, such as acks=1 or min-isr=1; repeatable
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
+    settings: Vec<(String, String)>,
+
+    /// The folder for the results, new or empty [default: a new one under runs/]
+    #[arg(long, value_name = "DIR")]
+    pub(super) out: Option<PathBuf>,
+
+    #[command(flatten)]
+    load: LoadChoices,
+}
+
+impl ClusterFlags {
+    pub(super) fn choices(&self, strategy: Option<Strategy>) -> Choices {
+        let strategy = strategy.map(|strategy| ("strategy".to_owned(), strategy.to_string()));
+        Choices {
+            nodes: self.nodes,
+            settings: self.settings.iter().cloned().chain(strategy).collect(),
+            load: self.load,
+        }
+    }
+
+    /// The last value that `--set` gives for `key`.
+    pub(super) fn setting(&self, key: &str) -> Option<&str> {
+        self.settings.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Random faults")]
+pub(super) struct RandomFlags {
+    /// The faults to draw from, or none [default: kill,stop,pause,partition,delay,transfer]
+    #[arg(long, value_name = "KIND,...", value_parser = fault_list)]
+    faults: Option<FaultList>,
+
+    /// Fixes the random choices, though not the timing [default: a fresh one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
+    /// How long one run injects faults, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    time: Option<Duration>,
+}
+
+impl RandomFlags {
+    pub(super) fn faults(&self, default_time: Duration) -> RandomFaults {
+        let faults = self.faults.clone().map_or_else(default_faults, |FaultList(faults)| faults);
+        RandomFaults { faults, time: self.time.unwrap_or(default_time) }
+    }
+
+    /// Short enough to type, when it is a fresh one.
+    pub(super) fn seed(&self) -> u64 {
+        self.seed.unwrap_or_else(|| {
+            rand::make_rng::<rand_chacha::ChaCha8Rng>().random_range(0..1_000_000_000)
+        })
+    }
+
+    /// Whether a flag is given that only random faults use.
+    pub(super) fn shape_faults(&self) -> bool {
+        self.faults.is_some() || self.time.is_some()
+    }
+}
+
+#[derive(Clone)]
+struct FaultList(Vec<FaultKind>);
+
+fn fault_list(text: &str) -> Result<FaultList, floodmark_nemesis::UnknownFault> {
+    let names = text.split(',').filter(|_| text != "none");
+    let mut faults = names.map(|name| name.trim().parse()).collect::<Result<Vec<_>, _>>()?;
+    faults.sort();
+    faults.dedup();
+    Ok(FaultList(faults))
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, like acks=1")?;
+    Ok((key.trim().into(), value.trim().into()))
+}
+
+pub(super) fn time(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(time) if !time.is_zero() && time <= MAX_TIME => Ok(time),
+        Ok(_) => Err(format!(
+            "give a time above zero and at most {}",
+            humantime::format_duration(MAX_TIME)
+        )),
+        Err(_) => Err("give a number and a unit, like 30s or 5m".into()),
+    }
+}
+
+/// Reads the history that a `HISTORY|RUN` argument names. `-` is standard input.
+pub(super) fn open_history(path: &Path) -> Result<History> {
+    let history = if path == Path::new("-") {
+        History::read(std::io::stdin().lock())
+    } else {
+        History::open(path)
+    };
+    history.map_err(|error| if error.is_bad_input() { bad_input(error) } else { error.into() })
+}

@@ -1,0 +1,73 @@
+//! The command line. Each command has a file; this one only dispatches.
+
+mod check;
+mod compare;
+mod flags;
+mod report;
+mod run;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use crate::exit::Exit;
+use crate::terminal::{self, BAD};
+
+const EXIT_CODES: &str = "\
+Start with:
+  floodmark compare
+
+Exit codes:
+  0  valid, or as expected     2  bad usage or input    4  floodmark or the machine failed
+  1  invalid, or unexpected    3  unknown: the run proves nothing";
+
+/// Fault injection for Kafka-style replicated logs
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Compare(compare::Compare),
+    Check(check::Check),
+    Report(report::Report),
+    /// Run one process of the built-in log
+    #[command(subcommand)]
+    Node(floodmark_node::Command),
+}
+
+pub(crate) fn main() -> ExitCode {
+    let dispatch = || match Cli::parse().command {
+        Command::Node(node) => node.run(),
+        Command::Check(check) => conclude(check.execute()),
+        Command::Report(report) => conclude(report.execute()),
+        Command::Run(run) => conclude(with_clusters(run.execute())),
+        Command::Compare(compare) => conclude(with_clusters(compare.execute())),
+    };
+    std::panic::catch_unwind(dispatch).unwrap_or(Exit::Failed.into())
+}
+
+fn conclude(result: Result<Exit>) -> ExitCode {
+    let exit = result.unwrap_or_else(|error| {
+        terminal::remark(&format!(
+            "{BAD}error:{BAD:#} {}",
+            terminal::harmless(&format!("{error:#}"))
+        ));
+        Exit::from(&error)
+    });
+    exit.into()
+}
+
+/// Runs a command that starts clusters.
+fn with_clusters(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    runtime.block_on(async {
+        crate::run::interrupt::listen()?;
+        command.await
+    })
+}

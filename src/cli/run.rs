@@ -1,0 +1,67 @@
+//! `floodmark run`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use floodmark_node::Strategy;
+
+use super::flags::{ClusterFlags, RandomFlags};
+use crate::exit::{Exit, bad_input};
+use crate::run::{self, Finished, Plan, folder};
+use crate::scenario::library;
+use crate::terminal::{self, Progress};
+
+const DEFAULT_TIME: Duration = Duration::from_secs(30);
+
+/// Run one test: a scenario, or 30 s of seeded random faults
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  floodmark run --scenario double-failover --strategy own-hw
+  floodmark run --time 10s --seed 7 --set acks=1
+  floodmark run --faults kill,power-off --set fsync=true")]
+pub(super) struct Run {
+    /// A built-in scenario's name, or a file
+    #[arg(long, value_name = "NAME|FILE")]
+    scenario: Option<PathBuf>,
+
+    /// How followers truncate [default: kip595]
+    #[arg(long, value_name = "NAME")]
+    strategy: Option<Strategy>,
+
+    #[command(flatten)]
+    random: RandomFlags,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl Run {
+    pub(super) async fn execute(self) -> Result<Exit> {
+        let (choices, seed) = (self.cluster.choices(self.strategy), self.random.seed());
+        let plan = match &self.scenario {
+            Some(_) if self.random.shape_faults() => {
+                return Err(bad_input(
+                    "a scenario has its own faults and length; drop --faults and --time, or --scenario",
+                ));
+            }
+            Some(name) => Plan::scripted(Arc::new(library::find(name)?), &choices, seed)?,
+            None => Plan::random(self.random.faults(DEFAULT_TIME), &choices, seed)?,
+        };
+        let folder = folder::claim(self.cluster.out.as_deref(), &plan.name())?;
+        let finished = run::execute(&plan, &folder, &Progress::new()).await?;
+        tell(&plan, &finished)
+    }
+}
+
+/// Prints a run's verdict, and returns the exit code that goes with it.
+pub(super) fn tell(plan: &Plan, finished: &Finished) -> Result<Exit> {
+    let Finished { folder, outcome, took } = finished;
+    let links = [
+        ("report", folder.join(folder::REPORT).display().to_string()),
+        ("again", plan.command(folder)),
+    ];
+    terminal::print(&terminal::verdict(outcome, &plan.subject(), *took, &links))?;
+    Ok(outcome.verdict.into())
+}

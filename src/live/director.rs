@@ -1,0 +1,213 @@
+//! Carries out one live step at a time: works out who has which role, waits, and sends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use floodmark_nemesis::schedule::{Action, Cast, Condition, Step, Trigger};
+use floodmark_nemesis::{Host, State};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::faults::Injector;
+use super::{Effect, closing};
+use crate::run::{Cluster, Halt, Plan, View};
+use crate::target::{Durability, Fate};
+use crate::terminal::Progress;
+use crate::workload::{Ledger, Load, Producer, Workload};
+
+/// How long a step waits, unless it says `within`.
+pub(super) const WAIT_LIMIT: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(1);
+const RESEND_PAUSE: Duration = Duration::from_millis(20);
+
+const TRIGGERS: [Trigger; 5] =
+    [Trigger::Election, Trigger::Truncate, Trigger::IsrChange, Trigger::Restart, Trigger::Ack];
+
+pub(super) struct Director<'a> {
+    cluster: &'a Cluster,
+    injector: Injector<'a>,
+    ledger: Arc<Ledger>,
+    load: Load,
+    workload: Option<Workload>,
+    producer: Producer,
+    /// The partition whose roles and events the steps mean.
+    focus: u32,
+    /// How often each event had happened when the last fault or undo began, or was last awaited.
+    seen: BTreeMap<Trigger, u64>,
+    subject: Option<Host>,
+}
+
+impl<'a> Director<'a> {
+    pub(super) fn new(cluster: &'a Cluster, plan: &Plan) -> Self {
+        let ledger = Arc::default();
+        let mut director = Director {
+            cluster,
+            injector: Injector::new(cluster, plan.seed),
+            producer: Producer::new(cluster, &ledger, PATIENCE),
+            ledger,
+            load: plan.load,
+            workload: None,
+            focus: 0,
+            seen: BTreeMap::new(),
+            subject: None,
+        };
+        director.forget_events();
+        director
+    }
+
+    pub(super) async fn perform(&mut self, step: &Step) -> Result<Effect> {
+        self.injector.prove_network_faults();
+        match &step.action {
+            Action::StartWorkload => {
+                self.workload
+                    .get_or_insert_with(|| Workload::start(self.cluster, &self.ledger, self.load));
+            }
+            Action::StopWorkload => self.stop_workload().await?,
+            Action::Sleep(time) => sleep(*time).await,
+            Action::Focus(key) => {
+                self.focus = *key;
+                self.forget_events();
+            }
+            Action::Produce(count) => return Ok(self.produce(*count, step.optional).await),
+            Action::Await(condition, limit) => {
+                return Ok(self.wait(*condition, limit.unwrap_or(WAIT_LIMIT)).await);
+            }
+            action => {
+                let cast = if step.optional { self.cast() } else { self.full_cast(action).await };
+                self.forget_events();
+                return self.injector.inject(action, &cast, self.focus).await;
+            }
+        }
+        Ok(Effect::Done(String::new()))
+    }
+
+    /// Undoes every fault, stops the clients, and reads what the cluster has kept.
+    pub(super) async fn close(mut self, progress: &Progress) -> Result<(), Halt> {
+        progress.show(1.0, || format!("{}; reading back", self.status()));
+        closing::announce(self.cluster);
+        self.injector.undo_all().await?;
+        self.stop_workload().await?;
+        closing::read_back(self.cluster, &self.ledger).await
+    }
+
+    pub(super) fn status(&self) -> String {
+        let (acknowledged, elections) =
+            (*self.ledger.acknowledged.borrow(), self.cluster.view().elections);
+        format!(
+            "{acknowledged} acknowledged, {} faults, {elections} elections",
+            self.cluster.faults()
+        )
+    }
+
+    async fn stop_workload(&mut self) -> Result<()> {
+        match self.workload.take() {
+            Some(workload) => workload.stop().await,
+            None => Ok(()),
+        }
+    }
+
+    /// A send whose fate is unknown has been made. One that is refused is made again, unless `optional`.
+    async fn produce(&mut self, count: u32, optional: bool) -> Effect {
+        for _ in 0..count {
+            let deadline = Instant::now() + WAIT_LIMIT;
+            while let Fate::Refused(why) =
+                self.producer.send(self.focus, 1, Durability::Configured).await
+            {
+                if optional || Instant::now() >= deadline {
+                    return Effect::Refused(why);
+                }
+                sleep(RESEND_PAUSE).await;
+            }
+        }
+        Effect::Done(String::new())
+    }
+
+    async fn wait(&mut self, condition: Condition, limit: Duration) -> Effect {
+        let replicas = &self.cluster.target.describe().replicas;
+        let is_up = |view: &View, host| view.node(host).is_some_and(|node| node.address.is_some());
+        let holds = |view: &View| match condition {
+            Condition::Event(trigger) => self.tally(view, trigger).0 > self.seen[&trigger],
+            Condition::IsrSize(size) => {
+                view.partition(self.focus).is_some_and(|partition| partition.isr.len() == size)
+            }
+            Condition::IsrFull => view.partition(self.focus).is_some_and(|partition| {
+                partition.leader.is_some()
+                    && replicas.iter().all(|host| partition.isr.contains(host) && is_up(view, host))
+            }),
+        };
+        let met = if condition == Condition::Event(Trigger::Ack) {
+            let mut acknowledged = self.ledger.acknowledged.subscribe();
+            timeout(limit, acknowledged.wait_for(|&count| count > self.seen[&Trigger::Ack]))
+                .await
+                .is_ok()
+        } else {
+            self.cluster.wait_for(limit, |view| holds(view).then_some(())).await.is_some()
+        };
+        if !met {
+            return Effect::Refused(format!(
+                "it did not happen in {}",
+                humantime::format_duration(limit)
+            ));
+        }
+        let Condition::Event(trigger) = condition else { return Effect::Done(String::new()) };
+        let (count, subject) = self.tally(&self.cluster.view(), trigger);
+        self.seen.insert(trigger, count);
+        let note = subject.as_ref().map(Host::to_string).unwrap_or_default();
+        self.subject = subject.or(self.subject.take());
+        Effect::Done(note)
+    }
+
+    /// How often the event has happened, and to whom last.
+    fn tally(&self, view: &View, trigger: Trigger) -> (u64, Option<Host>) {
+        let tally = match trigger {
+            Trigger::Ack => return (*self.ledger.acknowledged.borrow(), None),
+            Trigger::Restart => Some(&view.starts),
+            _ => view.partition(self.focus).and_then(|partition| partition.events.get(&trigger)),
+        };
+        tally.map_or((0, None), |tally| (tally.count, tally.last.clone()))
+    }
+
+    fn forget_events(&mut self) {
+        let view = self.cluster.view();
+        self.seen =
+            TRIGGERS.into_iter().map(|trigger| (trigger, self.tally(&view, trigger).0)).collect();
+    }
+
+    fn cast(&self) -> Cast {
+        let partition = self.cluster.view().partition(self.focus).cloned().unwrap_or_default();
+        let target = self.cluster.target.describe();
+        let followers = target.replicas.iter().filter(|&host| {
+            Some(host) != partition.leader.as_ref() && self.cluster.hosts.state(host) != State::Down
+        });
+        Cast {
+            in_sync: followers
+                .clone()
+                .filter(|host| partition.isr.contains(host))
+                .cloned()
+                .collect(),
+            lagging: followers
+                .min_by_key(|&host| (partition.isr.contains(host), partition.ends.get(host)))
+                .cloned(),
+            replicas: target.replicas.clone(),
+            controllers: target.controllers.clone(),
+            subject: self.subject.clone(),
+            leader: partition.leader.clone(),
+        }
+    }
+
+    /// The cast, once every aim of `action` finds somebody, or when the wait for that runs out.
+    async fn full_cast(&self, action: &Action) -> Cast {
+        let deadline = Instant::now() + WAIT_LIMIT;
+        loop {
+            let changed = self.cluster.next_change();
+            let cast = self.cast();
+            if action.aims().iter().all(|aim| !aim.resolve(&cast).is_empty())
+                || Instant::now() >= deadline
+            {
+                return cast;
+            }
+            tokio::time::timeout_at(deadline, changed).await.ok();
+        }
+    }
+}

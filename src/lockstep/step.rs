@@ -1,0 +1,161 @@
+//! The steps of a lockstep scenario.
+
+use std::fmt;
+
+use floodmark_nemesis::schedule::{MAX_SENDS, unknown_word};
+use floodmark_nemesis::{FaultKind, Host};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Step {
+    pub(crate) action: Action,
+    /// Written `try`: the cluster may refuse it.
+    pub(crate) optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Action {
+    Produce(u32),
+    Fetch(Host),
+    FetchDropReply(Host),
+    Reconcile(Host),
+    Settle(Option<Host>),
+    Evict(Host),
+    Kill(Host),
+    KillUnnoticed(Host),
+    PowerOff { node: Host, keep: u64 },
+    Start(Host),
+    Elect(Host),
+    ElectUnclean(Host),
+    ElectAny,
+}
+
+/// Each verb, and how its steps are written.
+const FORMS: [(&str, &str); 9] = [
+    ("produce", "`produce` or `produce N`"),
+    ("fetch", "`fetch NODE` or `fetch NODE drop-reply`"),
+    ("reconcile", "`reconcile NODE`"),
+    ("settle", "`settle` or `settle NODE`"),
+    ("evict", "`evict NODE`"),
+    ("kill", "`kill NODE` or `kill NODE unnoticed`"),
+    ("power-off", "`power-off NODE keep N`"),
+    ("start", "`start NODE`"),
+    ("elect", "`elect NODE`, `elect NODE unclean` or `elect any`"),
+];
+
+impl Step {
+    /// Parses a step for a cluster of these replicas. The error says how to mend it.
+    pub(crate) fn parse(text: &str, replicas: &[Host]) -> Result<Step, String> {
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let (optional, words) = match words.split_first() {
+            Some((&"try", rest)) => (true, rest),
+            _ => (false, &words[..]),
+        };
+        let node = |name: &str| {
+            let known = replicas.iter().find(|host| host.as_str() == name);
+            known
+                .cloned()
+                .ok_or_else(|| unknown_word("node", name, replicas.iter().map(Host::as_str)))
+        };
+        let action = match *words {
+            ["produce"] => Action::Produce(1),
+            ["produce", count] => match count.parse() {
+                Ok(count @ 1..=MAX_SENDS) => Action::Produce(count),
+                _ => return Err(format!("`{count}` is not a whole number from 1 to {MAX_SENDS}")),
+            },
+            ["fetch", name] => Action::Fetch(node(name)?),
+            ["fetch", name, "drop-reply"] => Action::FetchDropReply(node(name)?),
+            ["reconcile", name] => Action::Reconcile(node(name)?),
+            ["settle"] => Action::Settle(None),
+            ["settle", name] => Action::Settle(Some(node(name)?)),
+            ["evict", name] => Action::Evict(node(name)?),
+            ["kill", name] => Action::Kill(node(name)?),
+            ["kill", name, "unnoticed"] => Action::KillUnnoticed(node(name)?),
+            ["power-off", name, "keep", keep] => Action::PowerOff {
+                node: node(name)?,
+                keep: keep.parse().map_err(|_| format!("`{keep}` is not a number of records"))?,
+            },
+            ["start", name] => Action::Start(node(name)?),
+            ["elect", "any"] => Action::ElectAny,
+            ["elect", name] => Action::Elect(node(name)?),
+            ["elect", name, "unclean"] => Action::ElectUnclean(node(name)?),
+            _ => {
+                let verb = words.first().copied().unwrap_or_default();
+                return Err(match FORMS.iter().find(|(known, _)| *known == verb) {
+                    Some((_, form)) => format!("write it as {form}"),
+                    None => unknown_word("lockstep step", verb, FORMS.map(|(known, _)| known)),
+                });
+            }
+        };
+        Ok(Step { action, optional })
+    }
+
+    /// The fault that this step is certain to inject, if the scenario runs to its end.
+    pub(crate) fn fault(&self) -> Option<FaultKind> {
+        match self.action {
+            _ if self.optional => None,
+            Action::Kill(_) | Action::KillUnnoticed(_) => Some(FaultKind::Kill),
+            Action::PowerOff { .. } => Some(FaultKind::PowerOff),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.optional {
+            f.write_str("try ")?;
+        }
+        match &self.action {
+            Action::Produce(1) => f.write_str("produce"),
+            Action::Produce(count) => write!(f, "produce {count}"),
+            Action::Fetch(node) => write!(f, "fetch {node}"),
+            Action::FetchDropReply(node) => write!(f, "fetch {node} drop-reply"),
+            Action::Reconcile(node) => write!(f, "reconcile {node}"),
+            Action::Settle(None) => f.write_str("settle"),
+            Action::Settle(Some(node)) => write!(f, "settle {node}"),
+            Action::Evict(node) => write!(f, "evict {node}"),
+            Action::Kill(node) => write!(f, "kill {node}"),
+            Action::KillUnnoticed(node) => write!(f, "kill {node} unnoticed"),
+            Action::PowerOff { node, keep } => write!(f, "power-off {node} keep {keep}"),
+            Action::Start(node) => write!(f, "start {node}"),
+            Action::Elect(node) => write!(f, "elect {node}"),
+            Action::ElectUnclean(node) => write!(f, "elect {node} unclean"),
+            Action::ElectAny => f.write_str("elect any"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Step, String> {
+        Step::parse(text, &[Host::new("n1"), Host::new("n2")])
+    }
+
+    #[test]
+    fn a_step_prints_as_it_is_written() {
+        for text in [
+            "try produce 2",
+            "fetch n2 drop-reply",
+            "settle",
+            "power-off n1 keep 0",
+            "elect n2 unclean",
+        ] {
+            assert_eq!(parse(text).unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_bad_step_says_how_to_mend_it() {
+        for (text, mend) in [
+            ("fetch n3", "use one of n1, n2"),
+            ("fetsh n2", "did you mean `fetch`?"),
+            ("power-off n1", "`power-off NODE keep N`"),
+            ("produce -1", "from 1 to 1000"),
+            ("", "use one of produce"),
+        ] {
+            assert!(parse(text).unwrap_err().contains(mend), "{text}");
+        }
+    }
+}

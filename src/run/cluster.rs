@@ -1,0 +1,154 @@
+//! A target's nodes, running on hosts, with everything that happens to them on record.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use floodmark_checker::internal::{Fault, Nemesis, Proof};
+use floodmark_nemesis::{Host, Hosts, LocalHosts};
+use futures_util::future::try_join_all;
+use tokio::sync::watch;
+
+use super::observer::Observer;
+use super::recorder::Recorder;
+use super::view::View;
+use crate::target::{Connection, Target};
+
+const START_LIMIT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Cluster {
+    pub(crate) target: Arc<dyn Target>,
+    pub(crate) hosts: Arc<dyn Hosts>,
+    pub(crate) connection: Box<dyn Connection>,
+    pub(crate) recorder: Arc<Recorder>,
+    observer: Arc<Observer>,
+    folder: PathBuf,
+    faults: AtomicU64,
+}
+
+/// Whether a node that was started came up.
+#[must_use]
+pub(crate) enum Started {
+    Listening,
+    /// It ended first, like this. The history has the exit.
+    Exited(String),
+}
+
+impl Cluster {
+    /// Lays out the hosts, and starts nothing. Each node gets a folder under `folder`.
+    pub(crate) async fn new(
+        target: Arc<dyn Target>,
+        recorder: Arc<Recorder>,
+        folder: &Path,
+    ) -> Result<Self> {
+        let observer = Arc::new(Observer::new(target.clone(), recorder.clone()));
+        let hosts: Arc<dyn Hosts> =
+            Arc::new(LocalHosts::new(&target.describe().hosts(), observer.clone()).await?);
+        let connection = target.connect(hosts.clone())?;
+        Ok(Cluster {
+            target,
+            hosts,
+            connection,
+            recorder,
+            observer,
+            folder: folder.into(),
+            faults: AtomicU64::new(0),
+        })
+    }
+
+    /// Starts every node for the first time, controllers first.
+    pub(crate) async fn launch(&self) -> Result<()> {
+        let target = self.target.describe();
+        for group in [&target.controllers, &target.replicas] {
+            for started in try_join_all(group.iter().map(|host| self.start(host))).await? {
+                if let Started::Exited(story) = started {
+                    bail!("the cluster did not start: {story}");
+                }
+            }
+        }
+        self.observer.launched.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Starts a node that is down, and waits until it listens.
+    pub(crate) async fn start(&self, host: &Host) -> Result<Started> {
+        self.observer.view.send_modify(|view| {
+            let node = view.node_mut(host);
+            (node.exit, node.seq) = (None, 0);
+        });
+        let program = self.target.program(host, &*self.hosts, &self.folder.join(host.as_str()));
+        self.hosts.start(host, &program).await?;
+        let came_up = self.wait_for(START_LIMIT, |view| {
+            let node = view.node(host)?;
+            node.address.map(Ok).or_else(|| node.exit.clone().map(Err))
+        });
+        match came_up.await {
+            Some(Ok(address)) => {
+                self.hosts.announce(host, address);
+                Ok(Started::Listening)
+            }
+            Some(Err(story)) => Ok(Started::Exited(story)),
+            None => bail!(
+                "{host} did not start listening in {START_LIMIT:?}; see {}",
+                program.log.display()
+            ),
+        }
+    }
+
+    /// Hold the guard only briefly, and never across an await.
+    pub(crate) fn view(&self) -> watch::Ref<'_, View> {
+        self.observer.view.borrow()
+    }
+
+    /// Waits until `look` finds something in the view, for at most `limit`.
+    pub(crate) async fn wait_for<T>(
+        &self,
+        limit: Duration,
+        mut look: impl FnMut(&View) -> Option<T>,
+    ) -> Option<T> {
+        let mut found = None;
+        let mut view = self.observer.view.subscribe();
+        let wait = view.wait_for(|view| {
+            found = look(view);
+            found.is_some()
+        });
+        drop(tokio::time::timeout(limit, wait).await);
+        found
+    }
+
+    /// Ends at the first change to the view after this call.
+    pub(crate) fn next_change(&self) -> impl Future<Output = ()> + use<> {
+        let mut view = self.observer.view.subscribe();
+        async move { view.changed().await.unwrap_or_default() }
+    }
+
+    /// Returns only if the machine fails the run: a node for lack of disk, say, or the history.
+    pub(crate) async fn failure(&self) -> anyhow::Error {
+        tokio::select! {
+            error = self.recorder.keep_flushing() => error,
+            Some(story) = self.wait_for(Duration::MAX, |view| view.failure.clone()) => anyhow!(story),
+        }
+    }
+
+    /// Records a fault that is about to be injected, and returns the id that its proof needs.
+    pub(crate) fn record_fault(&self, kind: fn(Fault) -> Nemesis, fault: Fault) -> u64 {
+        let id = self.faults.fetch_add(1, Ordering::Relaxed) + 1;
+        self.recorder.nemesis(kind(Fault { id, ..fault }));
+        id
+    }
+
+    pub(crate) fn prove(&self, id: u64, evidence: String) {
+        self.recorder.nemesis(Nemesis::Proof(Proof { id, evidence }));
+    }
+
+    /// How many faults have been injected.
+    pub(crate) fn faults(&self) -> u64 {
+        self.faults.load(Ordering::Relaxed)
+    }
+}
+
+pub(crate) fn names(hosts: &[Host]) -> Vec<String> {
+    hosts.iter().map(Host::to_string).collect()
+}

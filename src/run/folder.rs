@@ -1,0 +1,101 @@
+//! Output folders. One that holds anything is never used again.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+use crate::exit::bad_input;
+
+pub(crate) const RUN: &str = "run.json";
+pub(crate) const SCENARIO: &str = "scenario.toml";
+pub(crate) const HISTORY: &str = "history.jsonl";
+pub(crate) const RESULT: &str = "result.json";
+pub(crate) const REPORT: &str = "report.html";
+pub(crate) const NODES: &str = "nodes";
+
+const RUNS: &str = "runs";
+/// Made exclusively, so that of two commands that find one folder empty only one gets it.
+const CLAIM: &str = ".floodmark";
+
+/// Claims the folder that `--out` names, or else a new one under `runs/` with `runs/latest` at it.
+pub(crate) fn claim(out: Option<&Path>, label: &str) -> Result<PathBuf> {
+    match out {
+        Some(folder) => claim_named(folder).map(|()| folder.into()),
+        None => claim_fresh(label),
+    }
+}
+
+fn claim_named(folder: &Path) -> Result<()> {
+    let used = || {
+        bad_input(format!(
+            "{} is already in use; give --out a new or empty folder",
+            folder.display()
+        ))
+    };
+    if folder.is_file() {
+        return Err(used());
+    }
+    create(folder)?;
+    if fs::read_dir(folder)
+        .with_context(|| format!("cannot read {}", folder.display()))?
+        .next()
+        .is_some()
+    {
+        return Err(used());
+    }
+    match fs::File::create_new(folder.join(CLAIM)) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(used()),
+        claimed => {
+            claimed.map(drop).with_context(|| format!("cannot write in {}", folder.display()))
+        }
+    }
+}
+
+fn claim_fresh(label: &str) -> Result<PathBuf> {
+    let runs = Path::new(RUNS);
+    create(runs)?;
+    let time =
+        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace([':', 'Z'], "");
+    let stem = format!("{time}-{}", slug(label));
+    for attempt in 1..1000 {
+        let name = if attempt == 1 { stem.clone() } else { format!("{stem}-{attempt}") };
+        let folder = runs.join(&name);
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+            created => created.with_context(|| format!("cannot create {}", folder.display()))?,
+        }
+        let link = runs.join(format!(".{name}"));
+        std::os::unix::fs::symlink(&name, &link)
+            .and_then(|()| fs::rename(&link, runs.join("latest")))
+            .with_context(|| format!("cannot point {RUNS}/latest at {name}"))?;
+        return Ok(folder);
+    }
+    bail!("cannot find an unused name under {RUNS}/")
+}
+
+/// `text` as a short, plain file name.
+pub(crate) fn slug(text: &str) -> String {
+    text.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect()
+}
+
+pub(crate) fn create(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+/// Replaces a file in one step, so that a kill or a full disk leaves the old one whole.
+pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let mut draft = path.as_os_str().to_owned();
+    draft.push(".part");
+    let written = fs::write(&draft, content).and_then(|()| fs::rename(&draft, path));
+    if written.is_err() {
+        fs::remove_file(&draft).ok();
+    }
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(crate) fn write_json(path: &Path, content: &impl serde::Serialize) -> Result<()> {
+    write(path, serde_json::to_string_pretty(content)? + "\n")
+}

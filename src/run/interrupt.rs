@@ -1,0 +1,37 @@
+//! Ctrl-C and SIGTERM. The first asks runs to end and write what they have; the second exits.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::exit::Exit;
+
+static INTERRUPTED: LazyLock<watch::Sender<bool>> = LazyLock::new(watch::Sender::default);
+
+pub(crate) fn listen() -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for signals")?;
+    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if INTERRUPTED.send_replace(true) {
+                // The hosts end every child, however floodmark ends.
+                std::process::exit(Exit::Unknown as i32);
+            }
+        }
+    });
+    Ok(())
+}
+
+pub(crate) fn happened() -> bool {
+    *INTERRUPTED.borrow()
+}
+
+pub(crate) async fn wait() {
+    drop(INTERRUPTED.subscribe().wait_for(|&interrupted| interrupted).await);
+}

@@ -1,0 +1,117 @@
+//! One run: start the cluster, drive it, close the history, judge it and draw it.
+
+mod cluster;
+pub(crate) mod folder;
+pub(crate) mod interrupt;
+mod observer;
+mod plan;
+mod recorder;
+mod view;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use floodmark_checker::internal::{Ending, Observation};
+use floodmark_checker::{History, Options, Outcome};
+
+pub(crate) use cluster::{Cluster, Started, names};
+pub(crate) use plan::{Choices, Plan, RandomFaults, Script, default_faults};
+pub(crate) use recorder::Recorder;
+pub(crate) use view::View;
+
+use crate::scenario::Transcript;
+use crate::terminal::Progress;
+use crate::{live, lockstep};
+
+/// Why a run stopped short of its end.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    Interrupted,
+    /// The cluster refused a step. The text names the step and the reason.
+    Refused(String),
+    /// The cluster did not come back after the faults were undone.
+    Unrecovered(String),
+    /// floodmark or the machine failed.
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Halt::Failed(error.into())
+    }
+}
+
+/// A run that has been judged.
+pub(crate) struct Finished {
+    pub(crate) folder: PathBuf,
+    pub(crate) outcome: Outcome,
+    pub(crate) took: Duration,
+}
+
+/// Runs `plan`, and leaves its files in `folder`. An error is floodmark's or the machine's.
+pub(crate) async fn execute(plan: &Plan, folder: &Path, progress: &Progress) -> Result<Finished> {
+    let began = Instant::now();
+    record(plan, folder, progress).await?;
+    let folder = folder.to_owned();
+    let judged =
+        tokio::task::spawn_blocking(move || judge(&folder).map(|outcome| (folder, outcome)));
+    let (folder, outcome) = judged.await.context("the checker failed")??;
+    Ok(Finished { folder, outcome, took: began.elapsed() })
+}
+
+async fn record(plan: &Plan, folder: &Path, progress: &Progress) -> Result<()> {
+    let start = plan.run_start(folder);
+    let mut transcript = Transcript::new(plan);
+    folder::create(folder)?;
+    folder::write_json(&folder.join(folder::RUN), &plan.manifest(&start))?;
+    let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
+    recorder.observe(None, Observation::RunStart(Box::new(start)));
+
+    let cluster =
+        Cluster::new(plan.target.clone(), recorder.clone(), &folder.join(folder::NODES)).await?;
+    let drive = async {
+        cluster.launch().await?;
+        match &plan.script {
+            Script::Lockstep(steps) => lockstep::drive(&cluster, steps).await,
+            Script::Live(steps) => {
+                live::follow(&cluster, plan, steps, &mut transcript, progress).await
+            }
+            Script::Random(random) => {
+                live::improvise(&cluster, plan, random, &mut transcript, progress).await
+            }
+        }
+    };
+    let driven = tokio::select! {
+        biased;
+        error = cluster.failure() => Err(Halt::Failed(error)),
+        () = interrupt::wait() => Err(Halt::Interrupted),
+        driven = drive => driven,
+    };
+    cluster.hosts.shutdown().await;
+
+    let (outcome, reason) = match &driven {
+        Ok(()) => (Ending::Complete, None),
+        Err(Halt::Interrupted) => (Ending::Interrupted, None),
+        Err(Halt::Refused(why)) => (Ending::Refused, Some(why.clone())),
+        Err(Halt::Unrecovered(why)) => (Ending::Unrecovered, Some(why.clone())),
+        Err(Halt::Failed(error)) => (Ending::Failed, Some(format!("{error:#}"))),
+    };
+    let closed = recorder.close(Observation::RunEnd { outcome, reason });
+    let saved = folder::write(&folder.join(folder::SCENARIO), transcript.to_toml());
+    match driven {
+        Err(Halt::Failed(error)) => Err(error),
+        _ => closed.and(saved),
+    }
+}
+
+/// Reads the history back from disk, as `check` would, so that the two cannot disagree.
+fn judge(folder: &Path) -> Result<Outcome> {
+    let history = History::open(&folder.join(folder::HISTORY))?;
+    let outcome = floodmark_checker::check(&history, &Options::default());
+    folder::write_json(&folder.join(folder::RESULT), &outcome)?;
+    let page = floodmark_report::run_page(&history, &outcome, &folder.to_string_lossy())?;
+    folder::write(&folder.join(folder::REPORT), page)?;
+    Ok(outcome)
+}

@@ -1,0 +1,113 @@
+//! Turns what the nodes print, and how they end, into observer events and the run's view.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use floodmark_checker::internal::{Blame, Body, Observation};
+use floodmark_nemesis::{Exit, Host, Keep, Watcher};
+use nix::sys::signal::Signal;
+use tokio::sync::watch;
+
+use super::recorder::Recorder;
+use super::view::View;
+use crate::target::{Line, Target};
+
+pub(super) struct Observer {
+    target: Arc<dyn Target>,
+    recorder: Arc<Recorder>,
+    pub(super) view: watch::Sender<View>,
+    /// Until every node has come up once, an exit says nothing about the system under test.
+    pub(super) launched: AtomicBool,
+    earlier_oom_kills: Option<u64>,
+}
+
+impl Observer {
+    pub(super) fn new(target: Arc<dyn Target>, recorder: Arc<Recorder>) -> Self {
+        let (view, launched) = (watch::Sender::default(), AtomicBool::new(false));
+        Observer { target, recorder, view, launched, earlier_oom_kills: oom_kills() }
+    }
+
+    fn blame(&self, exit: &Exit) -> Blame {
+        let machine = match exit.signal.and_then(|signal| Signal::try_from(signal).ok()) {
+            Some(Signal::SIGKILL) => oom_kills() > self.earlier_oom_kills,
+            Some(Signal::SIGXFSZ | Signal::SIGXCPU) => true,
+            Some(Signal::SIGABRT) => exit.stderr_tail.contains("memory allocation of"),
+            _ => false,
+        };
+        if machine || !self.launched.load(Ordering::Relaxed) {
+            Blame::Machine
+        } else {
+            self.target.blame(exit)
+        }
+    }
+}
+
+/// How many processes the kernel has killed for lack of memory, on systems that say.
+fn oom_kills() -> Option<u64> {
+    let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
+}
+
+impl Watcher for Observer {
+    fn line(&self, host: &Host, line: &str) -> Keep {
+        match self.target.read_line(line) {
+            Line::Listening(address) => self.view.send_modify(|view| {
+                view.node_mut(host).address = Some(address);
+                view.starts.add(Some(host.clone()));
+            }),
+            Line::Synced { file, length } => {
+                // With fsync these come by the thousand, and nobody waits for them.
+                self.view.send_if_modified(|view| {
+                    view.node_mut(host).synced.insert(file, length);
+                    false
+                });
+                return Keep::No;
+            }
+            Line::Observed { seq, observation } => {
+                // The history first, so that an event precedes any fault that it sets off.
+                self.recorder
+                    .record(Some(host), Body::Observer { seq, observation: observation.clone() });
+                self.view.send_modify(|view| {
+                    view.node_mut(host).seq = seq.unwrap_or_default();
+                    view.apply(host, &observation);
+                });
+                if matches!(observation, Observation::Sample { .. }) {
+                    return Keep::No;
+                }
+            }
+            Line::Other => {}
+        }
+        Keep::Yes
+    }
+
+    fn exited(&self, host: &Host, exit: Exit) {
+        let status = match (exit.code, exit.signal) {
+            (Some(code), _) => format!("exit code {code}"),
+            (_, Some(signal)) => {
+                Signal::try_from(signal).map_or(format!("signal {signal}"), |name| name.to_string())
+            }
+            (None, None) => "an unknown status".into(),
+        };
+        let story =
+            format!("{host} ended with {status}\n{}", exit.stderr_tail).trim_end().to_owned();
+        // A node that was asked to stop can still find the disk full as it does so.
+        let blame = if exit.asked {
+            Some(self.target.blame(&exit)).filter(|&blame| blame == Blame::Machine)
+        } else {
+            Some(self.blame(&exit))
+        };
+        if let Some(blame) = blame {
+            self.recorder.observe(
+                Some(host),
+                Observation::NodeExit { status, blame, output: exit.stderr_tail },
+            );
+        }
+        self.view.send_modify(|view| {
+            if blame == Some(Blame::Machine) {
+                view.failure.get_or_insert(story.clone());
+            }
+            let node = view.node_mut(host);
+            (node.address, node.exit) = (None, Some(story));
+        });
+    }
+}

@@ -1,0 +1,241 @@
+//! One test, validated and ready to run.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use floodmark_checker::internal::{Mode, RunStart};
+use floodmark_nemesis::FaultKind;
+use floodmark_nemesis::schedule;
+use floodmark_node::Settings;
+
+use super::cluster::names;
+use super::folder;
+use crate::exit::bad_input;
+use crate::lockstep;
+use crate::scenario::{Expectation, Scenario, Steps};
+use crate::target::builtin::Builtin;
+use crate::target::{Description, Target};
+use crate::terminal::shell_word;
+use crate::workload::{Load, LoadChoices};
+
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const DEFAULT_NODES: usize = 3;
+const HOSTS: &str = "local";
+
+/// What the flags say about the cluster and its workload. They win over a scenario's file.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Choices {
+    pub(crate) nodes: Option<usize>,
+    pub(crate) settings: Vec<(String, String)>,
+    pub(crate) load: LoadChoices,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RandomFaults {
+    pub(crate) faults: Vec<FaultKind>,
+    pub(crate) time: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Script {
+    Random(RandomFaults),
+    Live(Vec<schedule::Step>),
+    Lockstep(Vec<lockstep::Step>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) target: Arc<dyn Target>,
+    pub(crate) script: Script,
+    pub(crate) load: Load,
+    pub(crate) seed: u64,
+    /// None for random faults.
+    pub(crate) scenario: Option<Arc<Scenario>>,
+}
+
+impl Plan {
+    pub(crate) fn random(faults: RandomFaults, choices: &Choices, seed: u64) -> Result<Plan> {
+        let target = build_target(Settings::default(), choices.nodes, choices, false)?;
+        let load = choices.load.over(Load::default());
+        Ok(Plan { target, script: Script::Random(faults), load, seed, scenario: None })
+    }
+
+    pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
+        let mut settings = Settings::default();
+        scenario.each_setting(|key, value| settings.set(key, value))?;
+        let target = build_target(
+            settings,
+            choices.nodes.or(scenario.nodes),
+            choices,
+            scenario.is_lockstep(),
+        )?;
+        let script = match scenario.steps(target.describe())? {
+            Steps::Live(steps) => Script::Live(steps),
+            Steps::Lockstep(steps) => Script::Lockstep(steps),
+        };
+        let load = choices.load.over(scenario.load.over(Load::default()));
+        Ok(Plan { target, script, load, seed, scenario: Some(scenario) })
+    }
+
+    /// The scenario's name, or the seed.
+    pub(crate) fn name(&self) -> String {
+        self.scenario
+            .as_ref()
+            .map_or_else(|| format!("seed {}", self.seed), |scenario| scenario.name.clone())
+    }
+
+    /// What is tested, and with what: the strategy or else the target, and the plan's name.
+    pub(crate) fn subject(&self) -> String {
+        let target = self.target.describe();
+        format!("{}, {}", target.settings.get("strategy").unwrap_or(&target.name), self.name())
+    }
+
+    /// The kinds of fault that the run is asked to inject.
+    pub(crate) fn faults(&self) -> Vec<FaultKind> {
+        let mut faults: Vec<FaultKind> = match &self.script {
+            Script::Random(random) => random.faults.clone(),
+            Script::Live(steps) => steps.iter().filter_map(|step| step.action.fault()).collect(),
+            Script::Lockstep(steps) => steps.iter().filter_map(lockstep::Step::fault).collect(),
+        };
+        faults.sort();
+        faults.dedup();
+        faults
+    }
+
+    pub(crate) fn expectation(&self) -> Expectation {
+        match &self.scenario {
+            Some(scenario) => scenario.expect.of(self.target.describe()),
+            None if self.target.promise(&self.faults()).holds => Expectation::Valid,
+            None => Expectation::EitherWay,
+        }
+    }
+
+    pub(super) fn run_start(&self, folder: &Path) -> RunStart {
+        let target = self.target.describe();
+        let promise = self.target.promise(&self.faults());
+        let text = |pick: fn(&Scenario) -> &String| {
+            self.scenario.as_deref().map(pick).cloned().unwrap_or_default()
+        };
+        let mode = match self.script {
+            Script::Random(_) => Mode::Random,
+            Script::Live(_) => Mode::Live,
+            Script::Lockstep(_) => Mode::Lockstep,
+        };
+        RunStart {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            target: target.name.clone(),
+            hosts: HOSTS.into(),
+            nodes: names(&target.replicas),
+            controllers: names(&target.controllers),
+            keys: (0..target.partitions).map(Into::into).collect(),
+            settings: target.settings.clone(),
+            mode,
+            seed: (mode != Mode::Lockstep).then_some(self.seed),
+            scenario: text(|scenario| &scenario.name),
+            title: text(|scenario| &scenario.title),
+            about: text(|scenario| &scenario.about),
+            faults: self.faults().iter().map(FaultKind::to_string).collect(),
+            promised: promise.holds,
+            promise: promise.why,
+            command: self.command(folder),
+            ..RunStart::default()
+        }
+    }
+
+    /// The content of `run.json`.
+    pub(super) fn manifest(&self, start: &RunStart) -> serde_json::Value {
+        let time = match &self.script {
+            Script::Random(random) => Some(humantime::format_duration(random.time).to_string()),
+            _ => None,
+        };
+        serde_json::json!({
+            "format": FORMAT,
+            "version": start.version,
+            "target": start.target,
+            "target-version": self.target.describe().version,
+            "hosts": start.hosts,
+            "nodes": start.nodes.len(),
+            "settings": start.settings,
+            "workload": self.load,
+            "mode": start.mode,
+            "scenario": self.scenario.as_ref().map(|scenario| &scenario.name),
+            "faults": start.faults,
+            "time": time,
+            "seed": self.seed,
+            "command": start.command,
+        })
+    }
+
+    /// A command that runs this test again, giving only what differs from the defaults.
+    pub(crate) fn command(&self, folder: &Path) -> String {
+        let target = self.target.describe();
+        let mut words = vec!["floodmark run".to_owned()];
+        let (mut nodes, mut settings, mut load) =
+            (DEFAULT_NODES, Settings::default(), Load::default());
+        match (&self.script, &self.scenario) {
+            (Script::Random(RandomFaults { faults, time }), _) => {
+                let time = humantime::format_duration(*time).to_string().replace(' ', "");
+                words.push(format!("--seed {} --time {time}", self.seed));
+                if *faults != default_faults() {
+                    let names: Vec<String> = faults.iter().map(FaultKind::to_string).collect();
+                    words.push(format!(
+                        "--faults {}",
+                        if names.is_empty() { "none".into() } else { names.join(",") }
+                    ));
+                }
+            }
+            (_, Some(scenario)) if scenario.is_built_in() => {
+                words.push(format!("--scenario {}", scenario.name));
+                scenario.each_setting(|key, value| settings.set(key, value)).ok();
+                (nodes, load) = (scenario.nodes.unwrap_or(nodes), scenario.load.over(load));
+            }
+            _ => {
+                let file = folder.join(folder::SCENARIO);
+                return format!("floodmark run --scenario {}", shell_word(&file.to_string_lossy()));
+            }
+        }
+        if target.replicas.len() != nodes {
+            words.push(format!("--nodes {}", target.replicas.len()));
+        }
+        words.extend(changed_settings(target, &settings));
+        words.extend(self.load.flags_beyond(load));
+        words.join(" ")
+    }
+}
+
+/// What the default settings promise to survive.
+pub(crate) fn default_faults() -> Vec<FaultKind> {
+    FaultKind::ALL
+        .iter()
+        .copied()
+        .filter(|kind| !matches!(kind, FaultKind::PowerOff | FaultKind::Wipe))
+        .collect()
+}
+
+fn changed_settings(target: &Description, base: &Settings) -> impl Iterator<Item = String> {
+    base.entries().into_iter().filter_map(|(key, unchanged)| {
+        let value = shell_word(target.settings.get(key).filter(|&value| *value != unchanged)?);
+        Some(if key == "strategy" {
+            format!("--strategy {value}")
+        } else {
+            format!("--set {key}={value}")
+        })
+    })
+}
+
+fn build_target(
+    mut settings: Settings,
+    nodes: Option<usize>,
+    choices: &Choices,
+    lockstep: bool,
+) -> Result<Arc<dyn Target>> {
+    for (key, value) in &choices.settings {
+        settings
+            .set(key, value)
+            .map_err(|error| bad_input(format!("--set {key}={value}: {error}")))?;
+    }
+    Ok(Arc::new(Builtin::new(nodes.unwrap_or(DEFAULT_NODES), settings, lockstep)?))
+}

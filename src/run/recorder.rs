@@ -1,0 +1,120 @@
+//! Writes `history.jsonl` as the run goes.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use floodmark_checker::internal::{Body, Event, Nemesis, Observation};
+use floodmark_nemesis::Host;
+
+const BUFFER_BYTES: usize = 64 * 1024;
+/// The most of the history that a SIGKILL of floodmark can lose.
+const FLUSH_EVERY: Duration = Duration::from_millis(50);
+
+/// Events are numbered and timed under one lock, so their order in the file is their order in time.
+/// The caller that fills the buffer writes it out: a slow disk slows the run, and drops nothing.
+pub(crate) struct Recorder {
+    path: PathBuf,
+    began: Instant,
+    next_process: AtomicU64,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// None once the history is closed or a write has failed.
+    file: Option<File>,
+    buffer: Vec<u8>,
+    events: u64,
+    failure: Option<std::io::Error>,
+}
+
+impl State {
+    fn flush(&mut self) {
+        if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(&self.buffer)) {
+            (self.file, self.failure) = (None, Some(error));
+        }
+        self.buffer.clear();
+    }
+}
+
+impl Recorder {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
+        let file =
+            File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?;
+        let state =
+            Mutex::new(State { file: Some(file), buffer: Vec::new(), events: 0, failure: None });
+        Ok(Recorder {
+            path: path.into(),
+            began: Instant::now(),
+            next_process: AtomicU64::new(0),
+            state,
+        })
+    }
+
+    /// The time on the history's clock.
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    /// A client process number that nobody has used.
+    pub(crate) fn new_process(&self) -> u64 {
+        self.next_process.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) fn record(&self, node: Option<&Host>, body: Body) {
+        self.push(&mut self.state(), node, body);
+    }
+
+    pub(crate) fn observe(&self, node: Option<&Host>, observation: Observation) {
+        self.record(node, Body::Observer { seq: None, observation });
+    }
+
+    pub(crate) fn nemesis(&self, event: Nemesis) {
+        self.record(None, Body::Nemesis(event));
+    }
+
+    /// Keeps the file current. Returns only if it cannot be written.
+    pub(crate) async fn keep_flushing(&self) -> anyhow::Error {
+        loop {
+            if let Err(error) = self.flush(&mut self.state()) {
+                return error;
+            }
+            tokio::time::sleep(FLUSH_EVERY).await;
+        }
+    }
+
+    /// Writes the last event. Whatever is recorded after it is dropped.
+    pub(crate) fn close(&self, last: Observation) -> Result<()> {
+        let mut state = self.state();
+        self.push(&mut state, None, Body::Observer { seq: None, observation: last });
+        let flushed = self.flush(&mut state);
+        state.file = None;
+        flushed
+    }
+
+    fn push(&self, state: &mut State, node: Option<&Host>, body: Body) {
+        let event =
+            Event { time: self.elapsed().as_nanos() as u64, node: node.map(Host::to_string), body };
+        event.write_json(state.events, &mut state.buffer);
+        state.events += 1;
+        if state.buffer.len() >= BUFFER_BYTES {
+            state.flush();
+        }
+    }
+
+    fn flush(&self, state: &mut State) -> Result<()> {
+        state.flush();
+        state
+            .failure
+            .as_ref()
+            .map_or(Ok(()), |error| Err(anyhow!("cannot write {}: {error}", self.path.display())))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

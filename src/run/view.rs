@@ -1,0 +1,107 @@
+//! What the run knows of the cluster, from what its nodes have printed so far.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use floodmark_checker::Key;
+use floodmark_checker::internal::Observation;
+use floodmark_nemesis::Host;
+use floodmark_nemesis::schedule::Trigger;
+
+#[derive(Debug, Default)]
+pub(crate) struct View {
+    partitions: HashMap<Key, Partition>,
+    nodes: HashMap<Host, Node>,
+    pub(crate) starts: Tally,
+    pub(crate) elections: u64,
+    /// Why the run cannot go on, if the machine has failed a node.
+    pub(crate) failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Partition {
+    pub(crate) leader: Option<Host>,
+    pub(crate) isr: Vec<Host>,
+    /// Each replica's last reported log end.
+    pub(crate) ends: HashMap<Host, u64>,
+    pub(crate) events: BTreeMap<Trigger, Tally>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    /// Where its present process listens.
+    pub(crate) address: Option<SocketAddr>,
+    /// How its last process ended, unless another has been started since.
+    pub(crate) exit: Option<String>,
+    /// The number of the last line that its present process printed.
+    pub(crate) seq: u64,
+    /// How much of each file would survive a power loss. It outlasts the process.
+    pub(crate) synced: BTreeMap<PathBuf, u64>,
+}
+
+/// How often something has happened, and to whom last.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) count: u64,
+    pub(crate) last: Option<Host>,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, host: Option<Host>) {
+        *self = Tally { count: self.count + 1, last: host };
+    }
+}
+
+impl View {
+    pub(crate) fn partition(&self, key: u32) -> Option<&Partition> {
+        self.partitions.get(&Key::from(key))
+    }
+
+    pub(crate) fn node(&self, host: &Host) -> Option<&Node> {
+        self.nodes.get(host)
+    }
+
+    pub(super) fn node_mut(&mut self, host: &Host) -> &mut Node {
+        self.nodes.entry(host.clone()).or_default()
+    }
+
+    pub(super) fn apply(&mut self, reporter: &Host, observation: &Observation) {
+        let hosts = |names: &[String]| names.iter().map(|name| Host::new(name)).collect::<Vec<_>>();
+        match observation {
+            Observation::Election { key, leader, epoch, isr, .. } => {
+                let partition = self.partitions.entry(key.clone()).or_default();
+                (partition.leader, partition.isr) = (Some(Host::new(leader)), hosts(isr));
+                if *epoch > 0 {
+                    partition
+                        .events
+                        .entry(Trigger::Election)
+                        .or_default()
+                        .add(Some(Host::new(leader)));
+                    self.elections += 1;
+                }
+            }
+            Observation::IsrChange { key, leader, isr, .. } => {
+                let partition = self.partitions.entry(key.clone()).or_default();
+                let old = std::mem::replace(&mut partition.isr, hosts(isr));
+                let new = &partition.isr;
+                let moved = old
+                    .iter()
+                    .chain(new)
+                    .find(|host| old.contains(host) != new.contains(host))
+                    .cloned();
+                partition.leader = leader.as_deref().map(Host::new);
+                partition.events.entry(Trigger::IsrChange).or_default().add(moved);
+            }
+            Observation::Truncate { key, to, .. } => {
+                let partition = self.partitions.entry(key.clone()).or_default();
+                partition.ends.insert(reporter.clone(), *to);
+                partition.events.entry(Trigger::Truncate).or_default().add(Some(reporter.clone()));
+            }
+            Observation::Sample { key, leo, .. } | Observation::Recover { key, leo, .. } => {
+                self.partitions.entry(key.clone()).or_default().ends.insert(reporter.clone(), *leo);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! A scenario's `[expect]`: which anomalies must and must not appear, and where.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::Result;
+use floodmark_checker::{Kind, Outcome, Verdict};
+use floodmark_nemesis::schedule::unknown_word;
+use floodmark_node::{Settings, Strategy};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+use super::source::{Scalar, Source};
+use crate::target::{Description, builtin};
+
+/// The key of the kinds for every strategy that has no key of its own.
+const OTHERS: &str = "others";
+/// The key of the cases that depend on more than the strategy.
+const WHEN: &str = "when";
+
+/// What one run should show.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Expectation {
+    Valid,
+    Invalid {
+        required: Vec<Kind>,
+        forbidden: Vec<Kind>,
+    },
+    /// Random faults that the target never promised to survive.
+    EitherWay,
+}
+
+impl Expectation {
+    /// A run that proves nothing meets no expectation.
+    pub(crate) fn is_met_by(&self, outcome: &Outcome) -> bool {
+        let found = |kind| outcome.counts.contains_key(kind);
+        match self {
+            Expectation::Valid => outcome.verdict == Verdict::Valid,
+            Expectation::Invalid { required, forbidden } => {
+                required.iter().all(found) && !forbidden.iter().any(found)
+            }
+            Expectation::EitherWay => outcome.verdict != Verdict::Unknown,
+        }
+    }
+
+    fn parse(kinds: &Kinds, source: &Source) -> Result<Self> {
+        let (mut required, mut forbidden) = (Vec::new(), Vec::new());
+        for word in kinds {
+            let (list, name) = match word.get_ref().strip_prefix('!') {
+                Some(name) => (&mut forbidden, name),
+                None => (&mut required, word.get_ref().as_str()),
+            };
+            list.push(
+                name.parse::<Kind>().map_err(|error| source.error(word.span().start, error))?,
+            );
+        }
+        Ok(if required.is_empty() {
+            Expectation::Valid
+        } else {
+            Expectation::Invalid { required, forbidden }
+        })
+    }
+}
+
+impl fmt::Display for Expectation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Expectation::Valid => f.write_str("valid"),
+            Expectation::EitherWay => f.write_str("valid or invalid"),
+            Expectation::Invalid { required, forbidden } => {
+                let forbidden = forbidden.iter().map(|kind| format!("no {kind}"));
+                f.write_str(
+                    &required
+                        .iter()
+                        .map(Kind::to_string)
+                        .chain(forbidden)
+                        .collect::<Vec<_>>()
+                        .join(", "),
+                )
+            }
+        }
+    }
+}
+
+/// Cases in the order in which they are tried. A run that matches none should be valid.
+#[derive(Debug)]
+pub(crate) struct Expect(Vec<(Condition, Expectation)>);
+
+#[derive(Debug, Default)]
+struct Condition {
+    target: Option<String>,
+    version: Option<String>,
+    settings: BTreeMap<String, String>,
+}
+
+impl Condition {
+    fn holds_for(&self, target: &Description) -> bool {
+        // `0.10` matches 0.10.2, and `0.1` does not.
+        let has_version =
+            |version: &String| format!("{}.", target.version).starts_with(&format!("{version}."));
+        self.target.as_ref().is_none_or(|name| *name == target.name)
+            && self.version.as_ref().is_none_or(has_version)
+            && self.settings.iter().all(|(key, value)| target.settings.get(key) == Some(value))
+    }
+}
+
+impl Expect {
+    pub(super) fn new(layout: Layout, source: &Source) -> Result<Self> {
+        let mut cases = Vec::new();
+        for When { target, version, settings, kinds } in layout.when {
+            let checked = target.as_ref().is_none_or(|name| name == builtin::NAME);
+            let setting = |(key, Scalar(value)): (Spanned<String>, Scalar)| {
+                let value = if checked { canonical(&key, &value, source)? } else { value };
+                Ok((key.into_inner(), value))
+            };
+            let settings = settings.into_iter().map(setting).collect::<Result<_>>()?;
+            cases.push((
+                Condition { target, version, settings },
+                Expectation::parse(&kinds, source)?,
+            ));
+        }
+        let (others, named): (Vec<_>, Vec<_>) =
+            layout.strategies.iter().partition(|(key, _)| key.get_ref() == OTHERS);
+        for (name, kinds) in named {
+            let strategy: Strategy = name.get_ref().parse().map_err(|_| {
+                let known: Vec<String> =
+                    Strategy::all().map(|strategy| strategy.to_string()).collect();
+                let known = known.iter().map(String::as_str).chain([OTHERS, WHEN]);
+                source.error(name.span().start, unknown_word("strategy", name.get_ref(), known))
+            })?;
+            let settings = [("strategy".to_owned(), strategy.to_string())].into();
+            cases.push((
+                Condition { settings, ..Condition::default() },
+                Expectation::parse(kinds, source)?,
+            ));
+        }
+        for (_, kinds) in others {
+            cases.push((Condition::default(), Expectation::parse(kinds, source)?));
+        }
+        Ok(Expect(cases))
+    }
+
+    pub(crate) fn of(&self, target: &Description) -> Expectation {
+        let case = self.0.iter().find(|(condition, _)| condition.holds_for(target));
+        case.map_or(Expectation::Valid, |(_, expectation)| expectation.clone())
+    }
+}
+
+/// A value as the built-in log spells it, so that `leader-epoch` matches `kip595`.
+fn canonical(key: &Spanned<String>, value: &str, source: &Source) -> Result<String> {
+    let mut settings = Settings::default();
+    settings.set(key.get_ref(), value).map_err(|error| source.error(key.span().start, error))?;
+    let spelt = settings.entries().into_iter().find(|(name, _)| name == key.get_ref());
+    Ok(spelt.map_or_else(|| value.into(), |(_, spelt)| spelt))
+}
+
+type Kinds = Vec<Spanned<String>>;
+
+#[derive(Default)]
+pub(super) struct Layout {
+    when: Vec<When>,
+    strategies: Vec<(Spanned<String>, Kinds)>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct When {
+    target: Option<String>,
+    version: Option<String>,
+    #[serde(default)]
+    settings: BTreeMap<Spanned<String>, Scalar>,
+    kinds: Kinds,
+}
+
+// By hand, because `#[serde(flatten)]` would lose the line numbers.
+impl<'de> Deserialize<'de> for Layout {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(Layout::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Layout {
+    type Value = Layout;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table of strategies and their anomalies")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Layout, A::Error> {
+        while let Some(key) = map.next_key::<Spanned<String>>()? {
+            match key.get_ref().as_str() {
+                WHEN => self.when = map.next_value()?,
+                _ => self.strategies.push((key, map.next_value()?)),
+            }
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expected(target: &str, version: &str, settings: &[(&str, &str)]) -> String {
+        let text = r#"
+            high-watermark = ["lost-write", "!duplicate"]
+            others = ["unseen"]
+            [[when]]
+            target = "kafka"
+            version = "0.10"
+            kinds = ["replica-divergence"]
+            [[when]]
+            settings = { min-isr = 3 }
+            kinds = []
+        "#;
+        let source = Source::new("test".into(), text);
+        let target = Description {
+            name: target.into(),
+            version: version.into(),
+            replicas: Vec::new(),
+            controllers: Vec::new(),
+            partitions: 1,
+            settings: settings
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string()))
+                .collect(),
+        };
+        Expect::new(source.parse().unwrap(), &source).unwrap().of(&target).to_string()
+    }
+
+    #[test]
+    fn the_first_case_that_matches_decides() {
+        assert_eq!(
+            expected("builtin", "0.10.0", &[("strategy", "own-hw")]),
+            "lost-write, no duplicate"
+        );
+        assert_eq!(
+            expected("builtin", "0.1.0", &[("strategy", "own-hw"), ("min-isr", "3")]),
+            "valid"
+        );
+        assert_eq!(expected("builtin", "0.1.0", &[("strategy", "kip595")]), "unseen");
+        assert_eq!(expected("kafka", "0.10.2", &[("min-isr", "3")]), "replica-divergence");
+        assert_eq!(expected("kafka", "0.100.2", &[]), "unseen");
+    }
+}

@@ -1,0 +1,34 @@
+//! The scenarios that are built into the binary, from `scenarios/`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use floodmark_nemesis::schedule::unknown_word;
+
+use super::{Origin, Scenario, Source};
+use crate::exit::bad_input;
+
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
+
+fn parse(&(name, text): &(&str, &str)) -> Result<Scenario> {
+    Scenario::parse(name, Source::new(format!("scenarios/{name}.toml"), text), Origin::Library)
+}
+
+pub(crate) fn all() -> Result<Vec<Scenario>> {
+    FILES.iter().map(parse).collect()
+}
+
+/// The built-in scenario of that name, or else the file at that path.
+pub(crate) fn find(name: &Path) -> Result<Scenario> {
+    if let Some(file) = FILES.iter().find(|(known, _)| name == Path::new(known)) {
+        return parse(file);
+    }
+    if name.exists() || name.extension().is_some() || name.components().count() > 1 {
+        return Scenario::read(name);
+    }
+    Err(bad_input(unknown_word(
+        "scenario",
+        &name.to_string_lossy(),
+        FILES.iter().map(|(known, _)| *known),
+    )))
+}

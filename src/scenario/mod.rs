@@ -1,0 +1,191 @@
+//! Scenario files: reading them, checking them against a cluster, and writing a run as one.
+
+mod expect;
+pub(crate) mod library;
+mod source;
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::Path;
+
+use anyhow::Result;
+use floodmark_nemesis::Host;
+use floodmark_nemesis::schedule::{self, Action, Aim, Condition, unknown_word};
+use serde::Deserialize;
+use toml::Spanned;
+
+pub(crate) use expect::{Expect, Expectation};
+use source::{Scalar, Source};
+pub(crate) use transcript::Transcript;
+
+use crate::lockstep;
+use crate::target::Description;
+use crate::target::builtin::MAX_NODES;
+use crate::workload::LoadChoices;
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug)]
+pub(crate) struct Scenario {
+    pub(crate) name: String,
+    pub(crate) title: String,
+    pub(crate) about: String,
+    pub(crate) nodes: Option<usize>,
+    pub(crate) load: LoadChoices,
+    pub(crate) expect: Expect,
+    origin: Origin,
+    mode: Spanned<Mode>,
+    steps: Vec<Spanned<String>>,
+    settings: BTreeMap<Spanned<String>, Scalar>,
+    source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Library,
+    File,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Mode {
+    Lockstep,
+    Live,
+}
+
+pub(crate) enum Steps {
+    Lockstep(Vec<lockstep::Step>),
+    Live(Vec<schedule::Step>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Layout {
+    /// Read first and alone, by `Version`.
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    #[serde(default)]
+    title: String,
+    #[serde(default)]
+    about: String,
+    mode: Spanned<Mode>,
+    nodes: Option<Spanned<usize>>,
+    steps: Vec<Spanned<String>>,
+    #[serde(default)]
+    settings: BTreeMap<Spanned<String>, Scalar>,
+    #[serde(default)]
+    workload: LoadChoices,
+    #[serde(default)]
+    expect: expect::Layout,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    format: Option<Spanned<u32>>,
+}
+
+impl Scenario {
+    pub(crate) fn read(path: &Path) -> Result<Scenario> {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        Scenario::parse(&name, Source::read(path)?, Origin::File)
+    }
+
+    fn parse(name: &str, source: Source, origin: Origin) -> Result<Scenario> {
+        if let Some(format) =
+            source.parse::<Version>()?.format.filter(|format| *format.get_ref() > FORMAT)
+        {
+            let message =
+                format!("this floodmark reads scenarios up to format {FORMAT}; upgrade it");
+            return Err(source.error(format.span().start, message));
+        }
+        let Layout { title, about, mode, nodes, steps, settings, workload, expect, .. } =
+            source.parse()?;
+        if let Some(nodes) =
+            nodes.as_ref().filter(|nodes| !(1..=MAX_NODES).contains(nodes.get_ref()))
+        {
+            return Err(
+                source.error(nodes.span().start, format!("give from 1 to {MAX_NODES} nodes"))
+            );
+        }
+        let (nodes, expect) = (nodes.map(Spanned::into_inner), Expect::new(expect, &source)?);
+        Ok(Scenario {
+            name: name.into(),
+            title,
+            about,
+            nodes,
+            load: workload,
+            expect,
+            origin,
+            mode,
+            steps,
+            settings,
+            source,
+        })
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.origin == Origin::Library
+    }
+
+    pub(crate) fn is_lockstep(&self) -> bool {
+        *self.mode.get_ref() == Mode::Lockstep
+    }
+
+    /// Hands each of the file's settings to `apply`, and points at the line of one that it refuses.
+    pub(crate) fn each_setting<E: Display>(
+        &self,
+        mut apply: impl FnMut(&str, &str) -> Result<(), E>,
+    ) -> Result<()> {
+        self.settings.iter().try_for_each(|(key, Scalar(value))| {
+            apply(key.get_ref(), value).map_err(|error| self.source.error(key.span().start, error))
+        })
+    }
+
+    /// The steps, if they all make sense for this cluster.
+    pub(crate) fn steps(&self, target: &Description) -> Result<Steps> {
+        match self.mode.get_ref() {
+            Mode::Lockstep if target.partitions > 1 => Err(self
+                .source
+                .error(self.mode.span().start, "lockstep runs one partition; set partitions=1")),
+            Mode::Lockstep => self
+                .parse_steps(|text| lockstep::Step::parse(text, &target.replicas))
+                .map(Steps::Lockstep),
+            Mode::Live => self.parse_steps(|text| live_step(text, target)).map(Steps::Live),
+        }
+    }
+
+    fn parse_steps<S>(&self, parse: impl Fn(&str) -> Result<S, String>) -> Result<Vec<S>> {
+        let step = |(step, number): (&Spanned<String>, usize)| {
+            parse(step.get_ref()).map_err(|error| {
+                self.source.error(step.span().start, format!("step {number}: {error}"))
+            })
+        };
+        self.steps.iter().zip(1..).map(step).collect()
+    }
+}
+
+fn live_step(text: &str, target: &Description) -> Result<schedule::Step, String> {
+    let step = text.parse::<schedule::Step>().map_err(|error| error.to_string())?;
+    let hosts = target.hosts();
+    if let Some(stranger) =
+        step.action.aims().into_iter().flat_map(Aim::names).find(|name| !hosts.contains(name))
+    {
+        let known = target
+            .replicas
+            .iter()
+            .map(Host::as_str)
+            .chain(Aim::role_names().map(|name| name as &str));
+        return Err(unknown_word("node or role", stranger.as_str(), known));
+    }
+    match step.action {
+        Action::Focus(key) if key >= target.partitions => Err(format!(
+            "there is no partition {key}; they count from 0, and partitions={}",
+            target.partitions
+        )),
+        Action::Await(Condition::IsrSize(size), _) if size > target.replicas.len() => {
+            Err(format!("the ISR of {} nodes cannot have {size} members", target.replicas.len()))
+        }
+        _ => Ok(step),
+    }
+}

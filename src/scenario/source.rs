@@ -1,0 +1,110 @@
+//! A TOML file that a user wrote, and errors that point into it.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+
+use crate::exit::bad_input;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Source {
+    label: String,
+    text: String,
+}
+
+impl Source {
+    pub(crate) fn new(label: String, text: &str) -> Self {
+        Source {
+            label,
+            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
+        }
+    }
+
+    /// Reads UTF-8, or UTF-16 as PowerShell writes it, with any line endings.
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let label = path.display().to_string();
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| bad_input(format!("cannot read {label}: {error}")))?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(bad_input(format!(
+                "{label} is larger than the limit of {} MB",
+                MAX_BYTES >> 20
+            )));
+        }
+        match decode(&bytes) {
+            Ok(text) => Ok(Source::new(label, &text)),
+            Err(line) => Err(bad_input(format!(
+                "{label}:{line}: this is not UTF-8 text; save the file as UTF-8"
+            ))),
+        }
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let start = error.span().map_or(0, |span| span.start);
+            let curly =
+                self.line_at(start).1.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']);
+            self.error(
+                start,
+                format!("{}{}", error.message(), if curly { "; use straight quotes" } else { "" }),
+            )
+        })
+    }
+
+    /// An error about the text at byte `at`, which names the file and shows the line.
+    pub(crate) fn error(&self, at: usize, message: impl Display) -> anyhow::Error {
+        let (number, line) = self.line_at(at);
+        let shown: String = line.trim().chars().take(100).collect();
+        bad_input(format!("{}:{number}: {message}\n    {shown}", self.label).trim_end())
+    }
+
+    fn line_at(&self, at: usize) -> (usize, &str) {
+        let index = self.text.bytes().take(at).filter(|&byte| byte == b'\n').count();
+        (index + 1, self.text.lines().nth(index).unwrap_or_default())
+    }
+}
+
+/// The text, or the line at which it stops being text.
+fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
+        String::from_utf16(&units).map_err(|_| 1)
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => std::str::from_utf8(bytes)
+            .map(str::to_owned)
+            .map_err(|error| bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count()),
+    }
+}
+
+/// A setting's value, written as a string, a whole number or a boolean, as `--set` would spell it.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub(crate) struct Scalar(pub(crate) String);
+
+impl TryFrom<toml::Value> for Scalar {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        match value {
+            toml::Value::String(text) => Ok(Scalar(text)),
+            toml::Value::Integer(_) | toml::Value::Boolean(_) => Ok(Scalar(value.to_string())),
+            other => Err(format!(
+                "a setting is a string, a whole number or a boolean, not a {}",
+                other.type_str()
+            )),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! A run written as a scenario that stands alone: every setting, and the steps as they happened.
+
+use std::fmt::Write;
+
+use toml::Value;
+
+use super::FORMAT;
+use crate::run::{Plan, Script};
+
+pub(crate) struct Transcript {
+    head: String,
+    /// Each step, and a note on what it did.
+    steps: Vec<(String, String)>,
+    tail: String,
+}
+
+impl Transcript {
+    /// Starts with the plan's steps, so that a run that is cut off still leaves all of them.
+    pub(crate) fn new(plan: &Plan) -> Self {
+        let target = plan.target.describe();
+        let (mode, steps): (_, Vec<String>) = match &plan.script {
+            Script::Random(_) => ("live", Vec::new()),
+            Script::Live(steps) => ("live", steps.iter().map(ToString::to_string).collect()),
+            Script::Lockstep(steps) => {
+                ("lockstep", steps.iter().map(ToString::to_string).collect())
+            }
+        };
+        let (title, about) = match &plan.scenario {
+            Some(scenario) => (scenario.title.clone(), scenario.about.clone()),
+            None => (format!("Random faults from seed {}", plan.seed), String::new()),
+        };
+        let mut head = format!("format = {FORMAT}\n");
+        for (key, text) in
+            [("title", title), ("about", about)].into_iter().filter(|(_, text)| !text.is_empty())
+        {
+            head += &format!("{key} = {}\n", Value::String(text));
+        }
+        head += &format!("mode = \"{mode}\"\nnodes = {}\n", target.replicas.len());
+
+        let settings = target.settings.iter().map(|(key, value)| (key.clone(), typed(value)));
+        let mut tail = format!("\n[settings]\n{}", settings.collect::<toml::Table>());
+        if !matches!(plan.script, Script::Lockstep(_)) {
+            let load = plan.load;
+            tail += &format!(
+                "\n[workload]\nclients = {}\nrate = {}\nbatch = {}\n",
+                load.clients, load.rate, load.batch
+            );
+        }
+        Transcript {
+            head,
+            steps: steps.into_iter().map(|step| (step, String::new())).collect(),
+            tail,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// Notes what the step at `index` did. An index past the end adds the step.
+    pub(crate) fn note(&mut self, index: usize, step: &impl ToString, note: String) {
+        match self.steps.get_mut(index) {
+            Some((_, known)) => *known = note,
+            None => self.steps.push((step.to_string(), note)),
+        }
+    }
+
+    pub(crate) fn to_toml(&self) -> String {
+        let mut text = format!("{}steps = [\n", self.head);
+        for (step, note) in &self.steps {
+            let step = format!("  {},", Value::from(step.as_str()));
+            let note = note.replace(char::is_control, " ");
+            let _ = if note.is_empty() {
+                writeln!(text, "{step}")
+            } else {
+                writeln!(text, "{step:<52} # {note}")
+            };
+        }
+        text + "]\n" + &self.tail
+    }
+}
+
+/// A setting's value as a person would write it in TOML.
+fn typed(text: &str) -> Value {
+    let plain = text.parse().map(Value::Boolean).or_else(|_| text.parse().map(Value::Integer));
+    plain.ok().filter(|value| value.to_string() == text).unwrap_or_else(|| text.into())
+}

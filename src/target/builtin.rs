@@ -1,0 +1,180 @@
+//! The built-in log as a target: its nodes are this same binary, run as `floodmark node`.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use floodmark_checker::internal::{Blame, Observation};
+use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+use floodmark_node::{Acks, Restart, Settings};
+use serde::Deserialize;
+
+use super::http::HttpConnection;
+use super::{Connection, Description, Line, Promise, Target};
+
+pub(crate) const NAME: &str = "builtin";
+pub(crate) const MAX_NODES: usize = 7;
+
+/// The node's exit code for a full disk, a file limit and the like.
+const MACHINE_FAILED: i32 = 4;
+
+pub(crate) struct Builtin {
+    description: Description,
+    settings: Settings,
+    executable: PathBuf,
+    lockstep: bool,
+}
+
+pub(crate) fn replica_names(nodes: usize) -> Vec<Host> {
+    (1..=nodes).map(|number| Host::new(&format!("n{number}"))).collect()
+}
+
+impl Builtin {
+    pub(crate) fn new(nodes: usize, settings: Settings, lockstep: bool) -> Result<Self> {
+        let description = Description {
+            name: NAME.into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            replicas: replica_names(nodes),
+            controllers: vec![Host::new("controller")],
+            partitions: settings.partitions,
+            settings: settings
+                .entries()
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value))
+                .collect(),
+        };
+        let executable =
+            std::env::current_exe().context("cannot find floodmark's own executable")?;
+        Ok(Builtin { description, settings, executable, lockstep })
+    }
+
+    /// The first reason why these settings do not promise to survive `faults`.
+    fn caveat(&self, faults: &[FaultKind]) -> Option<String> {
+        let settings = &self.settings;
+        let reason = if faults.is_empty() && !self.lockstep {
+            return None;
+        } else if settings.acks != Acks::All {
+            "a send is acknowledged before it is replicated unless acks=all".into()
+        } else if settings.unclean_election {
+            "an unclean election can choose a replica that lacks acknowledged records".into()
+        } else if faults.contains(&FaultKind::Wipe) {
+            "no setting promises to survive wiped disks".into()
+        } else if faults.contains(&FaultKind::PowerOff) && !settings.fsync {
+            "without fsync, a power loss can take acknowledged records".into()
+        } else if !settings.strategy.is_safe() {
+            format!("the strategy {} is known to be unsafe", settings.strategy)
+        } else if settings.restart == Restart::Keep && faults.contains(&FaultKind::PowerOff) {
+            "with restart=keep, a replica stays in the ISR whatever it lost".into()
+        } else {
+            return None;
+        };
+        Some(reason)
+    }
+}
+
+impl Target for Builtin {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn promise(&self, faults: &[FaultKind]) -> Promise {
+        match self.caveat(faults) {
+            None => Promise {
+                holds: true,
+                why: "These settings promise to survive these faults.".into(),
+            },
+            Some(reason) => Promise {
+                holds: false,
+                why: format!("These settings never promised to survive these faults: {reason}."),
+            },
+        }
+    }
+
+    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Program {
+        let Description { replicas, settings, .. } = &self.description;
+        let is_replica = replicas.contains(host);
+        let data = folder.join("data");
+        let mut args: Vec<OsString> =
+            vec!["node".into(), if is_replica { "replica" } else { "controller" }.into()];
+        let mut flag = |name: &str, value: OsString| args.extend([name.into(), value]);
+        flag("--data", data.clone().into());
+        flag("--listen", hosts.listen_address(host).to_string().into());
+        flag("--nodes", replicas.iter().map(Host::as_str).collect::<Vec<_>>().join(",").into());
+        for (key, value) in settings {
+            flag("--set", format!("{key}={value}").into());
+        }
+        if is_replica {
+            flag("--name", host.as_str().into());
+            for peer in self.description.hosts().iter().filter(|&peer| peer != host) {
+                flag("--peer", format!("{peer}={}", hosts.address(host, peer)).into());
+            }
+        }
+        if self.lockstep {
+            args.push("--lockstep".into());
+        }
+        Program {
+            executable: self.executable.clone(),
+            args,
+            env: Vec::new(),
+            data,
+            log: folder.join("output.log"),
+        }
+    }
+
+    fn read_line(&self, line: &str) -> Line {
+        #[derive(Deserialize)]
+        #[serde(tag = "f", content = "value", rename_all = "kebab-case")]
+        enum ForRunner {
+            Listening { address: SocketAddr },
+            Synced { file: PathBuf, length: u64 },
+        }
+        #[derive(Deserialize)]
+        struct ForHistory {
+            seq: u64,
+            #[serde(flatten)]
+            observation: Observation,
+        }
+        match serde_json::from_str(line) {
+            Ok(ForRunner::Listening { address }) => Line::Listening(address),
+            Ok(ForRunner::Synced { file, length }) => Line::Synced { file, length },
+            Err(_) => {
+                serde_json::from_str(line).map_or(Line::Other, |ForHistory { seq, observation }| {
+                    Line::Observed { seq: Some(seq), observation }
+                })
+            }
+        }
+    }
+
+    fn blame(&self, exit: &Exit) -> Blame {
+        if exit.code == Some(MACHINE_FAILED) { Blame::Machine } else { Blame::Node }
+    }
+
+    fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(HttpConnection::new(hosts, &self.description, self.settings.idempotence)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn promised(settings: &[(&str, &str)], faults: &[FaultKind]) -> bool {
+        let mut all = Settings::default();
+        settings.iter().for_each(|(key, value)| all.set(key, value).unwrap());
+        Builtin::new(3, all, false).unwrap().promise(faults).holds
+    }
+
+    #[test]
+    fn the_promise_depends_on_both_settings_and_faults() {
+        use FaultKind::*;
+        assert!(promised(&[], &[Kill, Stop, Pause, Partition, Delay, Transfer]));
+        assert!(promised(&[("fsync", "true")], &[PowerOff]));
+        assert!(!promised(&[], &[PowerOff]));
+        assert!(!promised(&[("fsync", "true")], &[Wipe]));
+        assert!(!promised(&[("acks", "1")], &[Kill]));
+        assert!(!promised(&[("unclean-election", "true")], &[Kill]));
+        assert!(!promised(&[("strategy", "kip101")], &[Kill]));
+    }
+}

@@ -1,0 +1,146 @@
+//! The seam between a run and the system under test.
+//!
+//! A target says how to start the system's nodes, how to read what they print, and how to talk to
+//! them. The run loop, the workload and the nemesis know nothing else about it.
+
+pub(crate) mod builtin;
+pub(crate) mod http;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_checker::internal::{Blame, Observation};
+use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+
+pub(crate) trait Target: Send + Sync {
+    fn describe(&self) -> &Description;
+
+    /// Whether the system, as it is set up, promises to keep what it acknowledges under `faults`.
+    fn promise(&self, faults: &[FaultKind]) -> Promise;
+
+    /// The process for `host`. It keeps its data and output under `folder`.
+    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Program;
+
+    /// What a line of a node's standard output says.
+    fn read_line(&self, line: &str) -> Line;
+
+    /// Who answers for an exit that nobody asked for.
+    fn blame(&self, exit: &Exit) -> Blame;
+
+    fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>>;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Description {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) replicas: Vec<Host>,
+    pub(crate) controllers: Vec<Host>,
+    pub(crate) partitions: u32,
+    /// Every setting, spelt as `--set` takes it.
+    pub(crate) settings: BTreeMap<String, String>,
+}
+
+impl Description {
+    pub(crate) fn hosts(&self) -> Vec<Host> {
+        [self.controllers.as_slice(), &self.replicas].concat()
+    }
+}
+
+pub(crate) struct Promise {
+    pub(crate) holds: bool,
+    /// A sentence.
+    pub(crate) why: String,
+}
+
+pub(crate) enum Line {
+    Listening(SocketAddr),
+    /// This much of a file in the node's data folder would survive a power loss.
+    Synced {
+        file: PathBuf,
+        length: u64,
+    },
+    Observed {
+        seq: Option<u64>,
+        observation: Observation,
+    },
+    Other,
+}
+
+/// The way into one running cluster. Clients go through the faulted links, and the rest goes round.
+#[async_trait]
+pub(crate) trait Connection: Send + Sync {
+    /// A client that waits `patience` for an answer, and has the identity `id` within the run.
+    fn client(&self, id: u64, patience: Duration) -> Box<dyn Client>;
+
+    async fn transfer(&self, key: u32, to: &Host) -> Result<()>;
+
+    /// One replica's records from `offset` on, as many as fit a page.
+    async fn replica_log(&self, replica: &Host, key: u32, offset: u64) -> Result<LogPage>;
+}
+
+/// Each call ends within a small multiple of the client's patience.
+#[async_trait]
+pub(crate) trait Client: Send {
+    async fn produce(&mut self, key: u32, values: &[i64], durability: Durability) -> Sent;
+
+    /// Committed records from `offset` on. It may wait a little for the first.
+    async fn fetch(&mut self, key: u32, offset: u64) -> Result<Fetched>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Durability {
+    /// As the run's settings say.
+    Configured,
+    /// The strongest that the system offers, whatever the settings say.
+    Strongest,
+}
+
+/// What became of a send, and the last node that was tried.
+#[derive(Debug)]
+pub(crate) struct Sent {
+    pub(crate) node: Option<Host>,
+    pub(crate) fate: Fate,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// The values lie at `offset` and after.
+    Acknowledged {
+        offset: u64,
+        epoch: Option<u64>,
+    },
+    /// Certainly not appended, now or later.
+    Refused(String),
+    Unknown(String),
+}
+
+#[derive(Debug)]
+pub(crate) struct Fetched {
+    pub(crate) node: Host,
+    pub(crate) records: Vec<Record>,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+pub(crate) struct Record {
+    pub(crate) offset: u64,
+    pub(crate) value: floodmark_checker::Value,
+    pub(crate) epoch: Option<u64>,
+}
+
+#[derive(Debug, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct LogPage {
+    pub(crate) records: Vec<Record>,
+    pub(crate) high_watermark: u64,
+    pub(crate) leo: u64,
+    /// The leader epoch that the replica is in, if it knows of one.
+    pub(crate) epoch: Option<u64>,
+    /// Whether it believes that it leads.
+    pub(crate) leader: bool,
+}

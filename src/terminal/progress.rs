@@ -1,0 +1,47 @@
+//! Progress: a bar on a terminal, and a plain line now and then anywhere else.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::remark;
+
+const STEPS: u64 = 1000;
+const LINE_EVERY: Duration = Duration::from_secs(5);
+
+pub(crate) enum Progress {
+    Bar(ProgressBar),
+    /// When the last line was printed.
+    Lines(Mutex<Instant>),
+    Silent,
+}
+
+impl Progress {
+    pub(crate) fn new() -> Self {
+        let bar = ProgressBar::new(STEPS).with_finish(ProgressFinish::AndClear);
+        match ProgressStyle::with_template("{bar:24} {elapsed:>3}  {wide_msg}") {
+            Ok(style) if !bar.is_hidden() => Progress::Bar(bar.with_style(style)),
+            _ => Progress::Lines(Mutex::new(Instant::now())),
+        }
+    }
+
+    /// `done` runs from 0 to 1.
+    pub(crate) fn show(&self, done: f64, status: impl FnOnce() -> String) {
+        let done = done.clamp(0.0, 1.0);
+        match self {
+            Progress::Bar(bar) => {
+                bar.set_position((done * STEPS as f64) as u64);
+                bar.set_message(status());
+            }
+            Progress::Lines(last) => {
+                let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
+                if last.elapsed() >= LINE_EVERY {
+                    *last = Instant::now();
+                    remark(&format!("{:3.0}%  {}", done * 100.0, status()));
+                }
+            }
+            Progress::Silent => {}
+        }
+    }
+}

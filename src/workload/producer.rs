@@ -1,0 +1,78 @@
+//! A client that sends unique values, and records what became of each.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodmark_checker::internal::Body;
+use floodmark_checker::{Call, Op, Phase, Step};
+
+use super::Ledger;
+use crate::run::{Cluster, Recorder};
+use crate::target::{Client, Durability, Fate, Sent};
+
+pub(crate) struct Producer {
+    client: Box<dyn Client>,
+    recorder: Arc<Recorder>,
+    ledger: Arc<Ledger>,
+    /// A process for each place in a batch. The checker takes one call's sends to be a transaction,
+    /// and a batch is not one: a log may rightly keep part of a batch that it never acknowledged.
+    processes: Vec<u64>,
+}
+
+impl Producer {
+    pub(crate) fn new(cluster: &Cluster, ledger: &Arc<Ledger>, patience: Duration) -> Self {
+        let client = cluster.connection.client(ledger.new_client(), patience);
+        Producer {
+            client,
+            recorder: cluster.recorder.clone(),
+            ledger: ledger.clone(),
+            processes: Vec::new(),
+        }
+    }
+
+    /// Sends `count` new values to `key` as one batch.
+    pub(crate) async fn send(&mut self, key: u32, count: usize, durability: Durability) -> Fate {
+        let values = self.ledger.new_values(count);
+        self.processes.resize_with(count, || self.recorder.new_process());
+        let unanswered =
+            |value: i64| Op::Steps(vec![Step::Send { key: key.into(), value: value.into() }]);
+        for (&process, &value) in self.processes.iter().zip(&values) {
+            let call = Call {
+                process,
+                phase: Phase::Invoke,
+                op: unanswered(value),
+                error: None,
+                epoch: None,
+            };
+            self.recorder.record(None, Body::Call(call));
+        }
+
+        let Sent { node, fate } = self.client.produce(key, &values, durability).await;
+
+        for ((&process, &value), place) in self.processes.iter().zip(&values).zip(0..) {
+            let (phase, op, error, epoch) = match &fate {
+                Fate::Acknowledged { offset, epoch } => {
+                    let step = Step::Sent {
+                        key: key.into(),
+                        offset: offset.checked_add(place),
+                        value: value.into(),
+                    };
+                    (Phase::Ok, Op::Steps(vec![step]), None, *epoch)
+                }
+                Fate::Refused(why) => (Phase::Fail, unanswered(value), Some(why.clone()), None),
+                Fate::Unknown(why) => (Phase::Info, unanswered(value), Some(why.clone()), None),
+            };
+            self.recorder
+                .record(node.as_ref(), Body::Call(Call { process, phase, op, error, epoch }));
+        }
+        match fate {
+            Fate::Acknowledged { .. } => {
+                self.ledger.acknowledged.send_modify(|total| *total += count as u64)
+            }
+            // The send may still land, so these processes never finish their calls.
+            Fate::Unknown(_) => self.processes.clear(),
+            Fate::Refused(_) => {}
+        }
+        fate
+    }
+}
