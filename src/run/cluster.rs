@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use floodmark_checker::internal::{Fault, Nemesis, Proof};
-use floodmark_nemesis::{Host, Hosts, LocalHosts};
+use floodmark_nemesis::{Host, Hosts, LocalHosts, Program};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
 
@@ -72,13 +72,17 @@ impl Cluster {
         Ok(())
     }
 
+    pub(crate) fn program(&self, host: &Host) -> Program {
+        self.target.program(host, &*self.hosts, &self.folder.join(host.as_str()))
+    }
+
     /// Starts a node that is down, and waits until it listens.
     pub(crate) async fn start(&self, host: &Host) -> Result<Started> {
         self.observer.view.send_modify(|view| {
             let node = view.node_mut(host);
             (node.exit, node.seq) = (None, 0);
         });
-        let program = self.target.program(host, &*self.hosts, &self.folder.join(host.as_str()));
+        let program = self.program(host);
         self.hosts.start(host, &program).await?;
         let came_up = self.wait_for(START_LIMIT, |view| {
             let node = view.node(host)?;

@@ -50,34 +50,26 @@ fn oom_kills() -> Option<u64> {
 
 impl Watcher for Observer {
     fn line(&self, host: &Host, line: &str) -> Keep {
-        match self.target.read_line(line) {
-            Line::Listening(address) => self.view.send_modify(|view| {
-                view.node_mut(host).address = Some(address);
-                view.starts.add(Some(host.clone()));
-            }),
-            Line::Synced { file, length } => {
-                // With fsync these come by the thousand, and nobody waits for them.
-                self.view.send_if_modified(|view| {
-                    view.node_mut(host).synced.insert(file, length);
-                    false
-                });
-                return Keep::No;
-            }
-            Line::Observed { seq, observation } => {
-                // The history first, so that an event precedes any fault that it sets off.
-                self.recorder
-                    .record(Some(host), Body::Observer { seq, observation: observation.clone() });
-                self.view.send_modify(|view| {
-                    view.node_mut(host).seq = seq.unwrap_or_default();
-                    view.apply(host, &observation);
-                });
-                if matches!(observation, Observation::Sample { .. }) {
-                    return Keep::No;
-                }
-            }
-            Line::Other => {}
+        let (seq, said) = self.target.read_line(line);
+        // The history first, so that an event precedes any fault that it sets off.
+        if let Line::Observed(observation) = &said {
+            self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
         }
-        Keep::Yes
+        let routine = matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. }));
+        self.view.send_modify(|view| {
+            let node = view.node_mut(host);
+            node.seq = seq.unwrap_or(node.seq);
+            match said {
+                Line::Listening(address) => {
+                    node.address = Some(address);
+                    view.starts.add(Some(host.clone()));
+                }
+                Line::Synced { file, length } => drop(node.synced.insert(file, length)),
+                Line::Observed(observation) => view.apply(host, &observation),
+                Line::Other => {}
+            }
+        });
+        if routine { Keep::No } else { Keep::Yes }
     }
 
     fn exited(&self, host: &Host, exit: Exit) {

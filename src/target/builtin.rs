@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use floodmark_checker::internal::{Blame, Observation};
+use floodmark_checker::internal::Blame;
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
 use floodmark_node::{Acks, Restart, Settings};
 use serde::Deserialize;
@@ -123,7 +123,7 @@ impl Target for Builtin {
         }
     }
 
-    fn read_line(&self, line: &str) -> Line {
+    fn read_line(&self, line: &str) -> (Option<u64>, Line) {
         #[derive(Deserialize)]
         #[serde(tag = "f", content = "value", rename_all = "kebab-case")]
         enum ForRunner {
@@ -131,20 +131,15 @@ impl Target for Builtin {
             Synced { file: PathBuf, length: u64 },
         }
         #[derive(Deserialize)]
-        struct ForHistory {
+        struct Numbered {
             seq: u64,
-            #[serde(flatten)]
-            observation: Observation,
         }
-        match serde_json::from_str(line) {
+        let said = match serde_json::from_str(line) {
             Ok(ForRunner::Listening { address }) => Line::Listening(address),
             Ok(ForRunner::Synced { file, length }) => Line::Synced { file, length },
-            Err(_) => {
-                serde_json::from_str(line).map_or(Line::Other, |ForHistory { seq, observation }| {
-                    Line::Observed { seq: Some(seq), observation }
-                })
-            }
-        }
+            Err(_) => serde_json::from_str(line).map_or(Line::Other, Line::Observed),
+        };
+        (serde_json::from_str(line).ok().map(|Numbered { seq }| seq), said)
     }
 
     fn blame(&self, exit: &Exit) -> Blame {

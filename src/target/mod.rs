@@ -26,8 +26,8 @@ pub(crate) trait Target: Send + Sync {
     /// The process for `host`. It keeps its data and output under `folder`.
     fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Program;
 
-    /// What a line of a node's standard output says.
-    fn read_line(&self, line: &str) -> Line;
+    /// The number that a node gave a line of its standard output, if any, and what the line says.
+    fn read_line(&self, line: &str) -> (Option<u64>, Line);
 
     /// Who answers for an exit that nobody asked for.
     fn blame(&self, exit: &Exit) -> Blame;
@@ -65,10 +65,7 @@ pub(crate) enum Line {
         file: PathBuf,
         length: u64,
     },
-    Observed {
-        seq: Option<u64>,
-        observation: Observation,
-    },
+    Observed(Observation),
     Other,
 }
 
