@@ -1,0 +1,76 @@
+//! Mistakes exit 2 before anything starts, and say what to change.
+
+use crate::support::{Sandbox, assert_has};
+
+#[test]
+fn a_bad_flag_or_setting_is_named() {
+    let sandbox = Sandbox::new();
+    for (arguments, mend) in [
+        ("run --strategy kip59", "kip595"),
+        ("run --set acks=2", "all"),
+        ("run --set min-irs=2", "min-isr"),
+        ("run --set acks", "KEY=VALUE"),
+        ("run --nodes 8", "1..=7"),
+        ("run --time 10", "like 30s"),
+        ("run --time 9999h", "at most"),
+        ("run --faults kill,partiton", "partition"),
+        ("run --clients 0", "1..=1000"),
+        ("run --scenario double-fialover", "did you mean `double-failover`?"),
+        ("run --scenario missing.toml", "cannot read missing.toml"),
+        ("run --scenario double-failover --nodes 2", "no node `n3`"),
+        ("run --scenario double-failover --time 1s", "drop --faults and --time"),
+        ("compare --set fsync=perhaps", "true"),
+        ("check missing.jsonl", "missing.jsonl"),
+        ("check --allow duplicates x", "duplicate"),
+    ] {
+        assert_has(&sandbox.run(arguments, 2).stderr, mend);
+        assert!(!sandbox.path("runs").exists(), "{arguments} made a folder");
+    }
+}
+
+#[test]
+fn a_bad_scenario_is_named_with_its_line() {
+    let sandbox = Sandbox::new();
+    for (rest, line, mend) in [
+        ("steps = [\n\"produce\",\n\"kil n1\"]", 4, "did you mean `kill`?"),
+        ("steps = []\nnode = 3", 3, "unknown field `node`"),
+        ("steps = []\nnodes = 0", 3, "from 1 to 7"),
+        ("steps = []\n[settings]\nmin_isr = 1", 4, "min-isr"),
+        ("steps = []\n[workload]\nbatch = 0", 4, "from 1 to 1000"),
+        ("steps = []\n[expect]\nownhw = []", 4, "did you mean `own-hw`?"),
+        ("steps = []\n[expect]\nown-hw = [\"lost-writes\"]", 4, "lost-write"),
+        ("format = 2\nsteps = []\nnovelty = 1", 2, "upgrade"),
+        ("steps = [\u{201c}produce\u{201d}]", 2, "straight quotes"),
+    ] {
+        sandbox.write("bad.toml", format!("mode = \"lockstep\"\n{rest}\n"));
+        let message = sandbox.run("run --scenario bad.toml", 2).stderr;
+        assert_has(&message, &format!("bad.toml:{line}:"));
+        assert_has(&message, mend);
+        assert!(!sandbox.path("runs").exists());
+    }
+}
+
+#[test]
+fn a_used_folder_is_never_overwritten() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --scenario textbook-sync --out mine", 0);
+    let history = sandbox.read("mine/history.jsonl");
+    for command in ["run --scenario textbook-sync", "compare"] {
+        assert_has(&sandbox.run(&format!("{command} --out mine"), 2).stderr, "already in use");
+    }
+    sandbox.run("report mine --out mine/history.jsonl", 2);
+    assert_eq!(sandbox.read("mine/history.jsonl"), history);
+}
+
+#[test]
+fn a_scenario_may_be_saved_as_windows_saves_it() {
+    let sandbox = Sandbox::new();
+    let text =
+        "\u{feff}title = \"Café\"\r\nmode = \"lockstep\"\r\nsteps = [\"produce\", \"settle\"]\r\n";
+    sandbox.write("utf8.toml", text);
+    sandbox.write("utf16.toml", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    for name in ["utf8", "utf16"] {
+        sandbox.run(&format!("run --scenario {name}.toml --out {name}"), 0);
+        assert_eq!(sandbox.history(name)[0]["value"]["title"], "Café");
+    }
+}

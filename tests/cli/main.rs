@@ -1,0 +1,8 @@
+//! The binary, end to end, on real processes. One test executable keeps the build short.
+
+mod bad_input;
+mod compare;
+mod live;
+mod lockstep;
+mod signals;
+mod support;

@@ -1,0 +1,62 @@
+//! However floodmark ends, it leaves no process behind, and what it wrote can be read.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::{Process, Ran, Running, Sandbox, assert_has, eventually, live, processes};
+
+/// A run that has paused n2, and its children.
+fn paused_run(sandbox: &Sandbox) -> (Running, Vec<Process>) {
+    sandbox.write(
+        "long.toml",
+        live(&["produce", "pause n2", "await isr 1 within 2m"], "[settings]\nmin-isr = 1"),
+    );
+    let run = sandbox.spawn("run --scenario long.toml --out run");
+    eventually("the pause is on record", || {
+        sandbox.history("run").iter().any(|event| event["f"] == "proof").then_some(())
+    });
+    let children: Vec<_> =
+        processes().into_iter().filter(|process| process.parent == run.id()).collect();
+    assert_eq!(children.iter().filter(|child| child.command.contains(" node ")).count(), 4);
+    assert_eq!(children.iter().filter(|child| child.state == 'T').count(), 1);
+    (run, children)
+}
+
+fn end_by(signal: Signal, sandbox: &Sandbox) -> Ran {
+    let (run, children) = paused_run(sandbox);
+    kill(Pid::from_raw(run.id()), signal).unwrap();
+    let ran = run.wait();
+    let is_child = |process: &Process| {
+        children.iter().any(|child| (child.id, &child.command) == (process.id, &process.command))
+    };
+    eventually("every child is gone", || (!processes().iter().any(is_child)).then_some(()));
+
+    let result: serde_json::Value =
+        serde_json::from_str(&sandbox.run("check run --json", 3).stdout).unwrap();
+    assert_eq!(result["stats"]["faults"], 1);
+    ran
+}
+
+#[test]
+fn ctrl_c_and_sigterm_still_write_the_result_and_the_report() {
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let sandbox = Sandbox::new();
+        assert_eq!(end_by(signal, &sandbox).code, Some(3));
+        assert_eq!(sandbox.json("run/result.json")["verdict"], "unknown");
+        assert_has(&sandbox.read("run/report.html"), "</html>");
+    }
+}
+
+#[test]
+fn sigkill_leaves_no_child_and_a_readable_history() {
+    assert_eq!(end_by(Signal::SIGKILL, &Sandbox::new()).code, None);
+}
+
+#[test]
+fn a_node_that_dies_unasked_is_a_finding() {
+    let sandbox = Sandbox::new();
+    let (run, children) = paused_run(&sandbox);
+    let n3 = children.iter().find(|child| child.command.contains("--name n3")).unwrap();
+    kill(Pid::from_raw(n3.id), Signal::SIGABRT).unwrap();
+    assert_has(&run.exits(1).stdout, "node-crash");
+}

@@ -1,0 +1,146 @@
+//! Runs floodmark in a folder of its own, and reads what it leaves.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+const WAIT_LIMIT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Sandbox(tempfile::TempDir);
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+/// A floodmark in the background. It is killed if the test ends first.
+pub(crate) struct Running(Option<Child>);
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        Sandbox(tempfile::Builder::new().prefix("floodmark é ").tempdir().unwrap())
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub(crate) fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// The whole events that a run has recorded so far.
+    pub(crate) fn history(&self, run: &str) -> Vec<Value> {
+        let text =
+            std::fs::read_to_string(self.path(run).join("history.jsonl")).unwrap_or_default();
+        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// `arguments` are split at spaces.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_floodmark"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn spawn(&self, arguments: &str) -> Running {
+        Running::from(self.command(arguments))
+    }
+
+    /// Runs floodmark, and asserts its exit code.
+    #[track_caller]
+    pub(crate) fn run(&self, arguments: &str, code: i32) -> Ran {
+        self.spawn(arguments).exits(code)
+    }
+}
+
+impl From<Command> for Running {
+    fn from(mut command: Command) -> Self {
+        Running(Some(command.spawn().unwrap()))
+    }
+}
+
+impl Running {
+    pub(crate) fn id(&self) -> i32 {
+        self.0.as_ref().unwrap().id() as i32
+    }
+
+    pub(crate) fn wait(mut self) -> Ran {
+        let output = self.0.take().unwrap().wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Ran {
+        let ran = self.wait();
+        assert_eq!(ran.code, Some(code), "{}{}", ran.stdout, ran.stderr);
+        ran
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            child.kill().ok();
+            child.wait().ok();
+        }
+    }
+}
+
+/// Polls until `look` finds something.
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + WAIT_LIMIT;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}
+
+/// A live scenario with these steps, and more TOML after them.
+pub(crate) fn live(steps: &[&str], rest: &str) -> String {
+    format!("mode = \"live\"\nsteps = {steps:?}\n{rest}")
+}
+
+#[derive(Debug)]
+pub(crate) struct Process {
+    pub(crate) id: i32,
+    pub(crate) parent: i32,
+    pub(crate) state: char,
+    pub(crate) command: String,
+}
+
+/// Every process that has not ended.
+pub(crate) fn processes() -> Vec<Process> {
+    let output =
+        Command::new("ps").args(["-A", "-ww", "-o", "pid=,ppid=,stat=,args="]).output().unwrap();
+    let process = |line: &str| {
+        let mut words = line.split_whitespace();
+        let (id, parent) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        let state = words.next()?.chars().next().filter(|&state| state != 'Z')?;
+        Some(Process { id, parent, state, command: words.collect::<Vec<_>>().join(" ") })
+    };
+    String::from_utf8_lossy(&output.stdout).lines().filter_map(process).collect()
+}
