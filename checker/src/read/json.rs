@@ -3,13 +3,16 @@
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::de::{Read, SliceRead, StrRead};
 
 use super::tape::{Shape, Stop, Tape, Token};
 
 /// Parses the first line of `bytes`, if it is one whole value, and returns its length.
 pub(super) fn parse_line(bytes: &[u8], tape: &mut Tape) -> Option<usize> {
     let length = memchr::memchr(b'\n', bytes)?;
-    parse_exactly(&bytes[..length], tape).ok().map(|()| length)
+    // Checking the line's UTF-8 at once is quicker than checking each string's.
+    let line = str::from_utf8(&bytes[..length]).ok()?;
+    parse_exactly(StrRead::new(line), tape).ok().map(|()| length)
 }
 
 /// Parses the first value of `bytes` and returns its length. This takes two passes, because
@@ -18,13 +21,13 @@ pub(super) fn parse(bytes: &[u8], tape: &mut Tape) -> Result<usize, Stop> {
     let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
     values.next().ok_or(Stop::Incomplete)?.map_err(|error| stop(bytes, &error))?;
     let length = values.byte_offset();
-    parse_exactly(&bytes[..length], tape).map_err(|error| stop(bytes, &error))?;
+    parse_exactly(SliceRead::new(&bytes[..length]), tape).map_err(|error| stop(bytes, &error))?;
     Ok(length)
 }
 
-fn parse_exactly(bytes: &[u8], tape: &mut Tape) -> serde_json::Result<()> {
+fn parse_exactly<'a>(input: impl Read<'a>, tape: &mut Tape) -> serde_json::Result<()> {
     tape.clear();
-    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    let mut parser = serde_json::Deserializer::new(input);
     Onto(tape).deserialize(&mut parser)?;
     parser.end()
 }

@@ -1,0 +1,191 @@
+//! Files as tools write them and as people save them.
+
+use std::fs;
+use std::io::{self, Read, Write};
+
+use floodmark_checker::{History, Key, Kind, Options, Outcome, Verdict, check};
+
+const JSON: &str = r#"{"type":"invoke","process":0,"f":"send","value":[["send",0,"é😀"]]}
+{"type":"ok","process":0,"f":"send","value":[["send",0,[7,"é😀"]]]}
+{"type":"invoke","process":0,"f":"send","value":[["send","0",[1,2]]]}
+{"type":"info","process":0,"f":"send","value":[["send","0",[1,2]]],"error":[-1.5e3,null]}
+{"type":"invoke","process":1,"f":"poll","value":[["poll"]]}
+{"type":"ok","process":1,"f":"poll","value":[["poll",{"0":[[8,[1,2]]]}]]}
+"#;
+
+const EDN: &str = r##"; A comment.
+[#jepsen.history.Op{:type :invoke, :process 0, :f :send, :value ([:send 0 "é😀"])}
+ {:type :ok :process 0 :f :send
+  :value #any/tag [[:send 0N [7 "\u00e9\ud83d\ude00"]]] #_ :dropped}
+ #_ {:dropped event}
+ {:type :invoke, :process 0, :f :send, :value [[:send "0" [1 2]]]}
+ {:type :info, :process 0, :f :send, :value [[:send "0" (1 2)]],
+  :error #error {:cause "a \"}\"
+line", :data #{\} \a 1/2 1.5M ##NaN #"\d+" #object[a.B 0x1f "c"] ^:meta sym #:ns{:a -1}}}}
+ {:type :invoke, :process 1, :f :poll, :value [[:poll]]} ; Another.
+ {:type :ok, :process 1, :f :poll, :value [[:poll {0 [[8 [1 2]]]}]]}]
+"##;
+
+fn judge(bytes: impl AsRef<[u8]>) -> Outcome {
+    check(&History::read(bytes.as_ref()).unwrap(), &Options::default())
+}
+
+#[track_caller]
+fn refusal(text: impl AsRef<[u8]>) -> String {
+    let error = History::read(text.as_ref()).unwrap_err();
+    assert!(error.is_bad_input());
+    error.to_string()
+}
+
+#[test]
+fn every_way_of_saving_gives_the_same_outcome() {
+    let clean = judge(JSON);
+    assert_eq!(clean.counts, [(Kind::LostWrite, 1)].into());
+    assert_eq!(clean.anomalies[0].value.as_ref().unwrap().to_string(), r#""é😀""#);
+
+    let events: Vec<serde_json::Value> = JSON.lines().map(|line| line.parse().unwrap()).collect();
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(EDN.as_bytes()).unwrap();
+    let forms: [Vec<u8>; 11] = [
+        EDN.into(),
+        JSON.trim_end().into(),
+        JSON.replace('\n', "\r\n\r\n").into(),
+        format!("\u{feff}{JSON}").into(),
+        serde_json::to_vec(&events).unwrap(),
+        serde_json::to_vec_pretty(&events).unwrap(),
+        events.iter().flat_map(|event| format!("{event:#}\n").into_bytes()).collect(),
+        utf16(&format!("\u{feff}{JSON}"), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{EDN}"), u16::to_be_bytes),
+        utf16(JSON, u16::to_le_bytes),
+        gzip.finish().unwrap(),
+    ];
+    for (number, form) in forms.iter().enumerate() {
+        assert_eq!(judge(form), clean, "form {number}");
+    }
+}
+
+#[test]
+fn an_event_may_straddle_the_window_at_any_byte() {
+    for text in [JSON, EDN] {
+        let clean = judge(text);
+        for cut in 0..text.len() {
+            // One long comment or string is much quicker to pass over than as many blanks.
+            let (open, close) = match text {
+                JSON => (r#"{"type":"info","process":"x","f":"x","x":""#, "\"}\n"),
+                _ => (";", "\n"),
+            };
+            let filler = "x".repeat((256 << 10) - cut - open.len() - close.len());
+            let outcome = judge([open, &filler, close, text].concat());
+            assert_eq!((outcome.counts, outcome.warnings), (clean.counts.clone(), vec![]), "{cut}");
+        }
+    }
+}
+
+#[test]
+fn a_history_may_be_cut_off_at_any_byte() {
+    for text in [JSON, EDN] {
+        for cut in 0..text.len() {
+            let history = History::read(&text.as_bytes()[..cut]);
+            assert!(history.is_ok(), "{cut}: {history:?}");
+        }
+    }
+    let outcome = judge(&JSON[..JSON.len() - 9]);
+    assert_eq!(outcome.warnings, ["the last event, on line 6, is cut off and was left out"]);
+    assert_eq!((outcome.verdict, outcome.stats.events), (Verdict::Unknown, 5));
+}
+
+#[test]
+fn damage_is_refused_with_its_line_and_cause() {
+    let second_line = |from: &str, to: &str| refusal(JSON.replacen(from, to, 1));
+    assert_eq!(
+        second_line("[7,", "[-7,"),
+        "line 2: expected an offset: a whole number from 0, or null, found -7"
+    );
+    assert_eq!(second_line("[7,", "[7 "), "line 2: bad JSON: expected `,` or `]`");
+    assert_eq!(second_line(r#""type":"ok","#, ""), "line 2: the event has no `type`");
+    assert_eq!(
+        second_line(r#""ok","process":0"#, r#""ok","process":5"#),
+        "line 2: process 5 completes a call that it never began"
+    );
+    assert!(second_line(r#""ok""#, r#""invoke""#).contains("line 2: process 0 begins a call"));
+    assert!(second_line(r#""process":0"#, r#""process":"0""#).contains("an integer"));
+    assert!(second_line("]]]}\n", "]]]\n").starts_with("line 2: bad JSON"));
+    assert!(refusal("Notes\n").starts_with("line 1: expected an event"));
+    assert!(refusal(format!("{}{{", "\n".repeat(300_000)) + ":a}").starts_with("line 300001:"));
+}
+
+#[test]
+fn an_unclosed_event_is_not_taken_for_a_cut_off_one() {
+    let event = "{:type :info, :process :nemesis, :f :kill, :value [}\n";
+    let text = [event.replace('[', "1"), event.replace('}', ""), event.replace('[', "1")].concat();
+    assert_eq!(refusal(text), "line 2: this event is never closed");
+}
+
+#[test]
+fn nesting_and_size_have_limits() {
+    for start in ["{:a ", "{\"a\":"] {
+        let message = refusal([start, &"[".repeat(10_000), &"]".repeat(10_000), "}"].concat());
+        assert!(message.contains("nest") || message.contains("recursion limit"), "{message}");
+    }
+    for prefix in ["#a ", "#_", "^"] {
+        assert!(refusal(["{:a ", &prefix.repeat(10_000), "1}"].concat()).contains("nest"));
+    }
+    let endless = History::read(b"{:a \"".chain(io::repeat(b'x'))).unwrap_err();
+    assert_eq!(endless.to_string(), "line 1: this event is not closed within 64 MiB");
+}
+
+#[test]
+fn the_events_that_a_verdict_rests_on_must_be_whole() {
+    let observer = |f: &str, value: &str| {
+        format!(r#"{{"type":"info","process":"observer","node":"n1","f":"{f}","value":{value}}}"#)
+    };
+    assert!(refusal(observer("replica-log", r#"{"key":0}"#)).contains("bad `replica-log` event"));
+    assert!(refusal(observer("run-start", r#"{"format":2}"#)).contains("use a newer one"));
+    assert_eq!(judge(observer("weather", "1")).stats.events, 1);
+}
+
+#[test]
+fn a_failing_device_is_not_bad_input() {
+    struct Broken;
+    impl Read for Broken {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::Error::other("the disk is gone"))
+        }
+    }
+    assert!(!History::read(Broken).unwrap_err().is_bad_input());
+}
+
+#[test]
+fn a_store_folder_gives_back_lost_poll_results() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || History::open(folder.path()).map(|history| check(&history, &Options::default()));
+    assert!(open().unwrap_err().to_string().contains("no history.jsonl or history.edn"));
+
+    let edn = "{:type :invoke, :process 0, :f :send, :value [[:send 0 1]]}
+               {:type :info, :process 0, :f :send, :value [[:send 0 1]]}
+               {:type :invoke, :process 1, :f :poll, :value [[:poll]]}
+               {:type :ok, :process 1, :f :poll, :value [[:poll]]}";
+    fs::write(folder.path().join("history.edn"), edn).unwrap();
+    assert_eq!(open().unwrap().verdict, Verdict::Unknown);
+
+    let txt = "0\t:invoke\t:send\t[[:send 0 1]]\n0\t:info\t:send\t[[:send 0 1]]\tan error\n\tat a.B\n\
+               1\t:invoke\t:poll\t[[:poll]]\n1\t:ok\t:poll\t[[:poll {\"0\" [[0 1]]}]]\n";
+    let path = folder.path().join("history.txt");
+    fs::write(&path, txt).unwrap();
+    let outcome = open().unwrap();
+    assert_eq!(outcome.verdict, Verdict::Valid);
+    assert!(outcome.warnings[0].contains("taken from history.txt"));
+
+    fs::write(&path, txt.replace("1\t:ok", "2\t:ok")).unwrap();
+    let error = open().unwrap_err();
+    assert_eq!((error.path(), error.line()), (Some(&*path), Some(5)));
+}
+
+#[test]
+fn only_the_plain_spelling_of_an_integer_is_that_key() {
+    assert_eq!(Key::from("7"), Key::from(7));
+    for spelling in ["07", "+7", "-0", "7.0"] {
+        assert_eq!(Key::from(spelling).to_string(), spelling);
+    }
+}

@@ -1,0 +1,160 @@
+//! Records that are missing, misplaced or should not be there.
+
+use floodmark_checker::internal::ReplicaLog;
+use floodmark_checker::{Kind, OffsetRange, Phase};
+
+use crate::script::{Script, leader_log, log, polled, run_start, sent, unanswered};
+
+#[test]
+fn a_write_missing_from_the_leader_is_lost_even_if_it_was_read() {
+    let script = Script::run(run_start()).sends(0, &[(0, 1)]).rewound_read(&[(0, 1)]);
+    let outcome = (script.sends(1, &[(0, 2)]).close(&[(0, 2)]))
+        .shows(&[(Kind::LostWrite, 1), (Kind::InconsistentOffsets, 1)]);
+    let lost = serde_json::to_value(&outcome.anomalies[0]).unwrap();
+    let expected = serde_json::json!({
+        "kind": "lost-write", "key": "0", "offset": 0, "value": 1, "count": 1, "values": [1],
+        "summary": "1 acknowledged record is missing from the final log of the leader, n1: \
+                    value 1 at offset 0 of key 0.",
+        "events": [1, 2, 6, 14],
+    });
+    assert_eq!(lost, expected);
+}
+
+#[test]
+fn without_logs_a_write_is_lost_once_a_poll_gets_past_it() {
+    let script = Script::default().sends(0, &[(0, 1), (1, 2)]).poll(1, &[(1, 2)]);
+    assert_eq!(script.shows(&[(Kind::LostWrite, 1)]).anomalies[0].value, Some(1.into()));
+}
+
+#[test]
+fn one_truncation_is_one_finding_with_its_skip_under_it() {
+    let records: Vec<_> = (0..1002).map(|n| (3 * n as u64, n)).collect();
+    let script = Script::default().sends(0, &records).rewound_read(&[(0, 0), (3003, 1001)]);
+    let outcome = script.shows(&[(Kind::LostWrite, 1000), (Kind::IntPollSkip, 1)]);
+    let [lost] = &outcome.anomalies[..] else { panic!("{outcome:#?}") };
+    assert_eq!((lost.count, lost.range), (1000, Some(OffsetRange { first: 3, last: 3000 })));
+    assert_eq!(lost.consequences[0].kind, Kind::IntPollSkip);
+}
+
+#[test]
+fn counts_stay_complete_when_the_list_is_cut() {
+    let records: Vec<_> = (0..300).map(|n| (n as u64, n)).collect();
+    let kept: Vec<_> = records.iter().copied().skip(1).step_by(2).collect();
+    let outcome = (Script::default().sends(0, &records).poll(1, &kept))
+        .shows(&[(Kind::LostWrite, 150), (Kind::IntPollSkip, 149)]);
+    assert_eq!(outcome.anomalies.len(), 100);
+}
+
+#[test]
+fn a_served_value_that_was_never_acknowledged_is_a_lost_read_only() {
+    let script = Script::run(run_start()).call(0, Phase::Info, &[unanswered(0, 1)]);
+    let script = script.poll(1, &[(0, 1)]).call(2, Phase::Info, &[unanswered(0, 2)]);
+    script.close(&[(0, 2)]).shows(&[(Kind::LostRead, 1), (Kind::InconsistentOffsets, 1)]);
+}
+
+#[test]
+fn sends_of_unknown_outcome_may_be_there_or_not() {
+    let script = Script::run(run_start()).call(0, Phase::Info, &[unanswered(0, 1)]);
+    let script = script.call(1, Phase::Info, &[unanswered(0, 2)]).begin(2, &[unanswered(0, 3)]);
+    script.close(&[(0, 3), (1, 1)]).is_valid();
+}
+
+#[test]
+fn a_write_beyond_the_final_read_is_unseen() {
+    let script = Script::default().sends(0, &[(0, 1), (1, 2)]).rewound_read(&[(0, 1)]);
+    script.shows(&[(Kind::Unseen, 1)]);
+}
+
+#[test]
+fn a_write_that_the_leader_holds_and_does_not_serve_is_unseen() {
+    let script = Script::default().sends(0, &[(0, 1), (1, 2)]).rewound_read(&[(0, 1)]);
+    script.log("n1", leader_log(&[(0, 1), (1, 2)])).shows(&[(Kind::Unseen, 1)]);
+}
+
+#[test]
+fn half_of_a_transaction_is_torn() {
+    let script = Script::default().call(0, Phase::Info, &[unanswered(0, 1), unanswered(0, 2)]);
+    script.rewound_read(&[(0, 1)]).shows(&[(Kind::TornTransaction, 1)]);
+}
+
+#[test]
+fn a_retry_does_not_commit_the_transaction_that_it_repeats() {
+    let script = Script::default().call(0, Phase::Info, &[unanswered(0, 1), unanswered(0, 2)]);
+    script.sends(1, &[(0, 1)]).rewound_read(&[(0, 1)]).is_valid();
+}
+
+#[test]
+fn a_value_at_two_offsets_is_a_duplicate() {
+    let script = Script::default().sends(0, &[(4, 1)]).poll(1, &[(2, 1), (4, 1)]);
+    let outcome = script.shows(&[(Kind::Duplicate, 1)]);
+    assert_eq!(
+        outcome.anomalies[0].summary,
+        "Value 1 is in key 0 more than once, at offsets 2 and 4."
+    );
+}
+
+#[test]
+fn values_are_unique_within_a_key_only() {
+    let script = Script::default().call(0, Phase::Ok, &[sent(0, 0, 1), sent(1, 5, 1)]);
+    script.call(1, Phase::Ok, &[polled(0, &[(0, 1)]), polled(1, &[(5, 1)])]).is_valid();
+}
+
+fn with_follower(follower: ReplicaLog) -> Script {
+    let records = [(0, 1), (1, 2), (2, 3)];
+    let script = Script::default().sends(0, &records).poll(1, &records);
+    script.log("n1", leader_log(&records)).log("n2", follower)
+}
+
+#[test]
+fn replicas_diverge_by_value_or_by_epoch() {
+    let outcome =
+        with_follower(log(&[(0, 1), (1, 8), (2, 9)])).shows(&[(Kind::ReplicaDivergence, 2)]);
+    assert_eq!(outcome.anomalies[0].range, Some(OffsetRange { first: 1, last: 2 }));
+    assert_eq!(outcome.anomalies[0].nodes, ["n1", "n2"]);
+
+    let in_epoch = |epoch| ReplicaLog { records: vec![(0, 1.into(), epoch)], ..log(&[(0, 1)]) };
+    with_follower(in_epoch(Some(4))).shows(&[(Kind::ReplicaDivergence, 1)]);
+    with_follower(in_epoch(None)).is_valid();
+}
+
+#[test]
+fn a_short_log_an_uncommitted_tail_and_a_snapshot_are_not_divergence() {
+    with_follower(log(&[(0, 1)])).is_valid();
+    with_follower(ReplicaLog { high_watermark: 1, ..log(&[(0, 1), (1, 8)]) }).is_valid();
+    with_follower(ReplicaLog { is_final: false, ..log(&[(0, 8)]) }).is_valid();
+}
+
+#[test]
+fn a_log_is_joined_from_its_pieces_and_a_second_attempt_replaces_the_first() {
+    let records = [(0, 1), (1, 2)];
+    let piece = |records| ReplicaLog { complete: false, ..leader_log(records) };
+    let script = || Script::default().sends(0, &records).poll(1, &records);
+    script().log("n1", piece(&records[..1])).log("n1", piece(&records[1..])).is_valid();
+    (script().log("n1", piece(&records)).log("n1", leader_log(&records[..1])))
+        .shows(&[(Kind::LostWrite, 1)]);
+}
+
+#[test]
+fn a_failed_send_must_not_be_served_even_to_a_failed_poll() {
+    let failed = || Script::default().call(0, Phase::Fail, &[unanswered(0, 1)]);
+    failed().call(1, Phase::Fail, &[polled(0, &[(0, 1)])]).shows(&[(Kind::G1a, 1)]);
+    failed().sends(0, &[(0, 1)]).poll(1, &[(0, 1)]).is_valid();
+}
+
+#[test]
+fn a_value_sent_to_another_key_is_a_phantom() {
+    let script = Script::default().call(0, Phase::Ok, &[sent(1, 0, 1)]).poll(1, &[(0, 1)]);
+    script.shows(&[(Kind::Phantom, 1)]);
+}
+
+#[test]
+fn a_read_may_precede_the_acknowledgement_but_not_the_send() {
+    Script::default().poll(1, &[(0, 1)]).sends(0, &[(0, 1)]).shows(&[(Kind::FutureRead, 1)]);
+    Script::default().overlap(&[polled(0, &[(0, 1)])], &[sent(0, 0, 1)]).is_valid();
+}
+
+#[test]
+fn a_transaction_must_not_read_its_own_send() {
+    let script = Script::default().call(0, Phase::Ok, &[sent(0, 0, 1), polled(0, &[(0, 1)])]);
+    script.shows(&[(Kind::PrecommittedRead, 1)]);
+}

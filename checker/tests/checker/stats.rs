@@ -1,0 +1,71 @@
+//! Measures, and the view that the report draws from.
+
+use floodmark_checker::Phase;
+use floodmark_checker::internal::{Electorate, NemesisAction, Observation, TruncationRule, View};
+
+use crate::script::{MILLISECOND, Script, sent, unanswered};
+
+#[test]
+fn elections_and_truncations() {
+    let election = |epoch, members| Observation::Election {
+        key: 0.into(),
+        leader: "n1".into(),
+        epoch,
+        isr: vec!["n".into(); members],
+        drawn_from: Electorate::Isr,
+    };
+    let (key, leader, rule) = (0.into(), "n1".into(), TruncationRule::EpochEnd);
+    let stats = Script::default()
+        .observe("c", election(0, 3))
+        .observe("c", election(1, 2))
+        .observe("c", election(2, 1))
+        .wait(1500)
+        .observe("c", election(3, 2))
+        .observe("n2", Observation::Truncate { key, from: 9, to: 5, hw: 5, epoch: 3, leader, rule })
+        .check()
+        .stats;
+    assert_eq!((stats.elections, stats.double_failovers, stats.smallest_isr), (3, 1, Some(1)));
+    assert_eq!((stats.truncations, stats.records_truncated), (1, 4));
+}
+
+#[test]
+fn an_outage_needs_sends_that_did_not_succeed() {
+    let script = Script::default().sends(0, &[(0, 1)]).wait(998);
+    let script = script.call(0, Phase::Fail, &[unanswered(0, 2)]).wait(997).sends(0, &[(1, 3)]);
+    let stats = script.check().stats;
+    let outages: Vec<_> = stats.outages.iter().map(|span| (span.start_ns, span.end_ns)).collect();
+    assert_eq!(outages, [(1000 * MILLISECOND, 2000 * MILLISECOND)]);
+    assert_eq!((stats.acknowledged, stats.failed, stats.unread), (2, 1, 2));
+}
+
+#[test]
+fn latency_and_lag() {
+    let slow = [sent(0, 1, 2)];
+    let script = Script::default().sends(0, &[(0, 1)]).begin(0, &slow).wait(7);
+    let script = script.end(0, Phase::Ok, &slow).wait(8).poll(1, &[(0, 1), (1, 2)]);
+    let stats = script.check().stats;
+    let latency = stats.send_latency.unwrap();
+    assert_eq!((latency.p50_ns, latency.p99_ns), (MILLISECOND, 8 * MILLISECOND));
+    assert_eq!(stats.consumer_lag.unwrap().max_ns, 19 * MILLISECOND);
+
+    let series = View::new(&script.history()).progress(4);
+    let points: Vec<_> = series.iter().map(|at| (at.unread, at.lag / MILLISECOND)).collect();
+    assert_eq!(points, [(1, 4), (2, 9), (2, 14), (0, 0)]);
+}
+
+#[test]
+fn events_can_be_shown_by_index() {
+    let history = (Script::default().sends(3, &[(7, 41)]).poll(4, &[(7, 41)]))
+        .line(r#"{"type":"info","process":"nemesis","f":"kill","value":["n1"]}"#)
+        .history();
+    let view = View::new(&history);
+    let values: Vec<_> = (0..).map_while(|index| view.event(index)).map(|at| at.value).collect();
+    assert_eq!(
+        values,
+        ["send key 0: 41", "send key 0: 41@7", "poll", "poll key 0: [41@7]", r#"["n1"]"#]
+    );
+    let calls: Vec<_> = view.calls().map(|call| (call.process, call.f, call.polled)).collect();
+    assert_eq!(calls, [(3, "send", 0), (4, "poll", 1)]);
+    let action = view.nemesis().next().unwrap().action;
+    assert!(matches!(action, NemesisAction::Foreign { f: "kill", .. }));
+}

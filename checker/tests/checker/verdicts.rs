@@ -1,0 +1,139 @@
+//! What a history must hold to support a pass, and what may be allowed.
+
+use floodmark_checker::internal::{
+    Blame, Ending, Fault, Nemesis, Observation, Proof, ReplicaLog, RunStart,
+};
+use floodmark_checker::{Kind, Options, Outcome, Phase, Step, Verdict, check};
+
+use crate::script::{Script, leader_log, log, run_start, unanswered};
+
+const LOG: [(u64, i64); 2] = [(0, 1), (1, 2)];
+
+fn run() -> Script {
+    Script::run(run_start()).sends(0, &LOG)
+}
+
+#[test]
+fn a_whole_run_is_valid() {
+    run().close(&LOG).is_valid();
+}
+
+#[test]
+fn nothing_committed_proves_nothing() {
+    Script::default().is_unknown("no send committed");
+    let script = Script::default().call(0, Phase::Info, &[unanswered(0, 1)]);
+    script.rewound_read(&[]).is_unknown("no send committed");
+}
+
+#[test]
+fn an_unread_record_needs_a_final_read() {
+    Script::default().sends(0, &LOG).poll(1, &LOG[..1]).is_unknown("no final read of key 0");
+    let early = Script::default().assign(1, &[0], true).sends(0, &LOG).poll(1, &LOG[..1]);
+    early.is_unknown("no final read of key 0");
+    Script::default().sends(0, &LOG).assign(1, &[0], true).is_unknown("no final read of key 0");
+}
+
+#[test]
+fn a_final_read_must_get_as_far_as_earlier_reads() {
+    let script = Script::default().sends(0, &LOG).poll(1, &LOG).rewound_read(&LOG[..1]);
+    script.is_unknown("stopped short of offset 1");
+}
+
+#[test]
+fn a_poll_without_its_result_proves_no_loss() {
+    let script = Script::default().sends(0, &LOG).poll(2, &LOG[1..]).assign(1, &[0], true);
+    script.call(1, Phase::Ok, &[Step::Poll]).is_unknown("history.txt");
+}
+
+#[test]
+fn a_run_that_did_not_finish_is_never_unseen_or_lost() {
+    let partial = || {
+        let piece = ReplicaLog { complete: false, ..leader_log(&LOG[..1]) };
+        run().poll(1, &LOG[1..]).rewound_read(&[]).log("n1", piece)
+    };
+    partial().is_unknown("no run-end");
+    partial().run_end(Ending::Interrupted).is_unknown("cut off by a signal");
+    partial().run_end(Ending::Unrecovered).is_unknown("did not recover");
+    partial().run_end(Ending::Refused).is_unknown("refused");
+    partial().run_end(Ending::Failed).is_unknown("failed");
+    partial().run_end(Ending::Complete).is_unknown("the final read of key 0 did not complete");
+}
+
+#[test]
+fn a_run_that_was_cut_off_still_shows_what_it_proved() {
+    run().poll(1, &[(0, 1), (1, 1)]).shows(&[(Kind::InconsistentOffsets, 1), (Kind::Duplicate, 1)]);
+}
+
+#[test]
+fn every_replica_must_give_its_log_and_one_must_lead() {
+    let ending =
+        |n1, n2| run().final_read(&LOG).log("n1", n1).log("n2", n2).run_end(Ending::Complete);
+    ending(leader_log(&LOG), ReplicaLog { complete: false, ..log(&LOG) })
+        .is_unknown("n2's final log of key 0 could not be read");
+    ending(log(&LOG), log(&LOG)).is_unknown("is the leader's");
+}
+
+#[test]
+fn a_target_without_replica_logs_is_judged_by_its_final_read() {
+    let run = |read| {
+        let start = RunStart { skipped: vec!["replica-logs".into()], ..run_start() };
+        Script::run(start).sends(0, &LOG).final_read(read).run_end(Ending::Complete)
+    };
+    run(&LOG).is_valid();
+    run(&LOG[1..]).shows(&[(Kind::LostWrite, 1), (Kind::PollSkip, 1)]);
+}
+
+#[test]
+fn a_fault_counts_once_it_is_proved() {
+    let killed = || {
+        let script = Script::run(RunStart { faults: vec!["kill".into()], ..run_start() });
+        script.sends(0, &LOG).nemesis(Nemesis::Kill(Fault { id: 1, ..Fault::default() }))
+    };
+    let proof = |id| Nemesis::Proof(Proof { id, evidence: "n1 is gone".into() });
+    killed().close(&LOG).is_unknown("none took effect");
+    killed().nemesis(proof(2)).close(&LOG).is_unknown("none took effect");
+    let outcome = killed().nemesis(proof(1)).nemesis(proof(1)).close(&LOG).is_valid();
+    assert_eq!(outcome.stats.faults, 1);
+}
+
+#[test]
+fn an_exit_is_judged_by_its_blame() {
+    let exit = |blame| {
+        let (status, output) = ("exit 101".into(), "starting\npanicked\n".into());
+        run().observe("n2", Observation::NodeExit { status, blame, output }).close(&LOG)
+    };
+    assert_eq!(
+        exit(Blame::Node).shows(&[(Kind::NodeCrash, 1)]).anomalies[0].summary,
+        "n2 exited without being asked to (exit 101). Its last output was: panicked"
+    );
+    exit(Blame::Machine).is_unknown("the machine made n2 exit");
+    exit(Blame::Deliberate).is_valid();
+}
+
+#[test]
+fn a_kind_is_allowed_by_the_run_or_by_the_options() {
+    let lossy = |allow| {
+        Script::run(RunStart { allow, ..run_start() }).sends(0, &LOG).poll(1, &LOG).close(&LOG[..1])
+    };
+    lossy(vec![]).shows(&[(Kind::LostWrite, 1)]);
+    let by_run = lossy(vec!["lost-write".into()]).is_valid();
+    assert_eq!(by_run.allowed, [(Kind::LostWrite, 1)].into());
+    let by_options = check(&lossy(vec![]).history(), &Options::default().allow(Kind::LostWrite));
+    assert_eq!((by_options.verdict, by_options.allowed), (Verdict::Valid, by_run.allowed));
+}
+
+#[test]
+fn an_outcome_survives_its_json() {
+    let outcome = run().close(&LOG[1..]).shows(&[(Kind::LostWrite, 1), (Kind::PollSkip, 1)]);
+    let json = serde_json::to_string(&outcome).unwrap();
+    assert!(json.starts_with(r#"{"format":1,"verdict":"invalid","reasons":[],"#), "{json}");
+    assert_eq!(serde_json::from_str::<Outcome>(&json).unwrap(), outcome);
+}
+
+#[test]
+fn kinds_parse_by_name() {
+    for &kind in Kind::ALL {
+        assert_eq!(kind.to_string().parse(), Ok(kind));
+    }
+    assert!("lost".parse::<Kind>().unwrap_err().to_string().contains("lost-write, lost-read"));
+}
