@@ -1,12 +1,60 @@
 //! Lockstep scenarios: real processes in which nothing happens except by a step.
+//!
+//! A step is a few calls to the nodes' lockstep controls, each answered only when its work is done.
+//! So there are no sleeps, and a scenario ends the same way every time.
 
+mod controls;
+mod readings;
+mod sends;
+mod stage;
 mod step;
+
+use floodmark_checker::internal::Observation;
 
 pub(crate) use step::Step;
 
 use crate::run::{Cluster, Halt};
+use stage::Stage;
+use step::Action;
+
+/// The one partition of a lockstep run.
+const KEY: u32 = 0;
 
 /// Runs the steps and the closing ones on a launched cluster, up to the replicas' final logs.
-pub(crate) async fn drive(_cluster: &Cluster, _steps: &[Step]) -> Result<(), Halt> {
-    Err(anyhow::anyhow!("lockstep mode is not built yet").into())
+pub(crate) async fn drive(cluster: &Cluster, steps: &[Step]) -> Result<(), Halt> {
+    let mut stage = Stage::open(cluster).await?;
+    for (step, number) in steps.iter().zip(1..) {
+        if let Some(why) = play(cluster, &mut stage, step, number, false).await? {
+            return Err(Halt::Refused(format!("step {number} (`{step}`) was refused: {why}")));
+        }
+    }
+
+    let starts = stage.dead().into_iter().map(Action::Start);
+    let probe = [Action::ElectAny, Action::Settle(None), Action::Produce(1), Action::Settle(None)];
+    for (action, number) in starts.chain(probe).zip(steps.len() as u64 + 1..) {
+        let step = Step { action, optional: false };
+        if let Some(why) = play(cluster, &mut stage, &step, number, true).await? {
+            return Err(Halt::Unrecovered(format!("the closing step `{step}` was refused: {why}")));
+        }
+    }
+    stage.close().await
+}
+
+/// Plays one step, and records all that came of it. Returns why it was refused, if that matters.
+async fn play(
+    cluster: &Cluster,
+    stage: &mut Stage<'_>,
+    step: &Step,
+    number: u64,
+    closing: bool,
+) -> Result<Option<String>, Halt> {
+    cluster.recorder.observe(None, Observation::Step { number, text: step.to_string(), closing });
+    let refusal = match stage.perform(step).await {
+        Ok(()) => None,
+        Err(Halt::Refused(why)) => Some(why),
+        Err(halt) => return Err(halt),
+    };
+    stage.come_to_rest().await?;
+    stage.take_readings().await?;
+    Ok(refusal.filter(|_| !step.optional))
 }

@@ -81,7 +81,7 @@ enum NamedOrder {
 
 #[derive(Serialize)]
 struct Progress {
-    /// The number of the last line printed.
+    /// The number of the last observation printed.
     seq: u64,
 }
 
@@ -101,5 +101,5 @@ async fn order(State(api): State<Api>, Body(named): Body<NamedOrder>) -> ApiResu
 }
 
 async fn progress(State(api): State<Api>) -> ApiResult<Progress> {
-    api.node.inspect(|node| Progress { seq: node.output.seq() }).await.map(Json)
+    api.node.inspect(|node| Progress { seq: node.output.last_observation() }).await.map(Json)
 }

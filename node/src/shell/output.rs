@@ -11,6 +11,7 @@ use crate::event::Event;
 pub(super) struct Output {
     /// The number of the last line. Lines count from 1.
     seq: u64,
+    last_observation: u64,
 }
 
 #[derive(Serialize)]
@@ -21,8 +22,9 @@ struct Line<'a> {
 }
 
 impl Output {
-    pub(super) fn seq(&self) -> u64 {
-        self.seq
+    /// The number of the last line that belongs in a history, which `listening` and `synced` do not.
+    pub(super) fn last_observation(&self) -> u64 {
+        self.last_observation
     }
 
     /// Once this returns, the lines have left the process and no kill can hide them.
@@ -34,6 +36,9 @@ impl Output {
             let mut lines = Vec::new();
             for event in events {
                 self.seq += 1;
+                if !matches!(event, Event::Listening { .. } | Event::Synced { .. }) {
+                    self.last_observation = self.seq;
+                }
                 serde_json::to_writer(&mut lines, &Line { seq: self.seq, event })?;
                 lines.push(b'\n');
             }

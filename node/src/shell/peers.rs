@@ -37,8 +37,13 @@ pub(super) struct Peers {
 
 impl Peers {
     pub(super) fn new(config: &Config, mut addresses: Addresses) -> Result<Peers, Fatal> {
-        let client =
-            Client::builder().no_proxy().tcp_nodelay(true).pool_max_idle_per_host(4).build();
+        // In lockstep no call is retried, so none may try a connection to a process that has died.
+        let idle_connections = if config.is_live() { 4 } else { 0 };
+        let client = Client::builder()
+            .no_proxy()
+            .tcp_nodelay(true)
+            .pool_max_idle_per_host(idle_connections)
+            .build();
         let client =
             client.map_err(io::Error::other).map_err(Fatal::machine("make an HTTP client"))?;
         addresses.controller.set_path(CONTROLLER_ROUTE);

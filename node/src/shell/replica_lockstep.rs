@@ -27,7 +27,7 @@ pub(super) struct Lockstep {
 
 #[derive(Serialize)]
 struct Progress {
-    /// The number of the last line printed.
+    /// The number of the last observation printed.
     seq: u64,
     /// The numbers of the sends that wait for the HW. The answers to all others are on their way.
     waiting: Vec<u64>,
@@ -55,7 +55,7 @@ impl Node {
             .extract_if(.., |(sends, sender)| *sends <= lockstep.sends || sender.is_closed())
         {
             let waiting = lockstep.open_sends.iter().map(|(number, _)| *number).collect();
-            answer(sender, Progress { seq: self.output.seq(), waiting });
+            answer(sender, Progress { seq: self.output.last_observation(), waiting });
         }
     }
 }

@@ -1,0 +1,218 @@
+//! A client of the built-in nodes' lockstep controls. It goes straight to each node, past the links.
+//!
+//! A node that says no yields [`Halt::Refused`] with its reason.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use floodmark_nemesis::Host;
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::run::{Cluster, Halt, View};
+use crate::target::http::plain_client;
+
+/// No wait here is for a timer, so only a node that hangs gets near this.
+pub(super) const LIMIT: Duration = Duration::from_secs(30);
+/// How long a failed call waits for word that its node has ended.
+const EXIT_NOTICE: Duration = Duration::from_secs(1);
+
+pub(super) struct Controls<'a> {
+    pub(super) cluster: &'a Cluster,
+    http: reqwest::Client,
+    controller: Host,
+}
+
+/// One thing that a live replica would do unasked.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Cue {
+    Register,
+    /// Hear the controller's decisions.
+    Hear,
+    Reconcile,
+    Fetch,
+    FetchAndDropReply,
+    /// Let the follower with this place in node order into the ISR, if it may enter.
+    Admit(usize),
+}
+
+/// A decision for the controller to make.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Order<'a> {
+    Elect(&'a str),
+    ElectUnclean(&'a str),
+    /// The running replicas, each with its log end.
+    ElectAmong(BTreeMap<String, u64>),
+    Evict(&'a str),
+    /// Evict, and take for dead.
+    Expire(&'a str),
+}
+
+#[derive(Deserialize)]
+struct Progress {
+    seq: u64,
+    #[serde(default)]
+    waiting: Vec<u64>,
+}
+
+#[derive(Deserialize)]
+struct Partitions<T> {
+    partitions: (T,),
+}
+
+/// The controller's word on the partition.
+#[derive(Deserialize, PartialEq)]
+pub(super) struct Assignment {
+    pub(super) leader: Option<String>,
+    isr: Vec<String>,
+}
+
+/// A replica's own view of the partition.
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Status {
+    epoch: Option<u64>,
+    pub(super) leo: u64,
+    high_watermark: u64,
+    isr: Vec<String>,
+}
+
+impl<'a> Controls<'a> {
+    pub(super) fn new(cluster: &'a Cluster) -> Result<Self, Halt> {
+        let controller = cluster.target.describe().controllers.first().cloned();
+        let controller = controller.ok_or_else(|| anyhow!("lockstep needs a controller"))?;
+        Ok(Controls { cluster, http: plain_client()?, controller })
+    }
+
+    pub(super) fn replicas(&self) -> &'a [Host] {
+        &self.cluster.target.describe().replicas
+    }
+
+    /// The replicas that have been started and not killed, in node order.
+    pub(super) fn running(&self) -> Vec<Host> {
+        self.replicas().iter().filter(|replica| self.is_running(replica)).cloned().collect()
+    }
+
+    pub(super) fn is_running(&self, host: &Host) -> bool {
+        self.cluster.hosts.direct_address(host).is_some()
+    }
+
+    /// Returns once the replica has done it, and what it reported is in the history.
+    pub(super) async fn cue(&self, replica: &Host, cue: Cue) -> Result<(), Halt> {
+        let request = self.request(Method::POST, replica, "lockstep/cue")?.json(&cue);
+        self.follow(replica, request).await.map(drop)
+    }
+
+    /// Returns once the controller has done it, and what it reported is in the history.
+    pub(super) async fn order(&self, order: Order<'_>) -> Result<(), Halt> {
+        let request = self.request(Method::POST, &self.controller, "lockstep/order")?.json(&order);
+        self.follow(&self.controller, request).await.map(drop)
+    }
+
+    /// Waits until the replica has taken `sends` sends since it started, and all that it has
+    /// reported is in the history. Returns the numbers, from 1, of the sends that it has not answered.
+    pub(super) async fn catch_up(&self, replica: &Host, sends: u64) -> Result<Vec<u64>, Halt> {
+        let path = format!("lockstep/progress?sends={sends}");
+        self.follow(replica, self.request(Method::GET, replica, &path)?).await
+    }
+
+    pub(super) async fn catch_up_with_controller(&self) -> Result<(), Halt> {
+        let request = self.request(Method::GET, &self.controller, "lockstep/progress")?;
+        self.follow(&self.controller, request).await.map(drop)
+    }
+
+    pub(super) async fn assignment(&self) -> Result<Assignment, Halt> {
+        Ok(self.get::<Partitions<_>>(&self.controller, "metadata").await?.partitions.0)
+    }
+
+    /// The controller's leader, which may have died unnoticed.
+    pub(super) async fn leader(&self) -> Result<Option<Host>, Halt> {
+        Ok(self.assignment().await?.leader.as_deref().map(Host::new))
+    }
+
+    pub(super) async fn running_leader(&self) -> Result<Option<Host>, Halt> {
+        Ok(self.leader().await?.filter(|leader| self.is_running(leader)))
+    }
+
+    pub(super) async fn status(&self, replica: &Host) -> Result<Status, Halt> {
+        Ok(self.get::<Partitions<_>>(replica, "status").await?.partitions.0)
+    }
+
+    /// The file that holds the replica's log, and the size of its first `records` records.
+    pub(super) async fn prefix(
+        &self,
+        replica: &Host,
+        records: u64,
+    ) -> Result<(PathBuf, u64), Halt> {
+        #[derive(Deserialize)]
+        struct Prefix {
+            file: PathBuf,
+            length: u64,
+        }
+        let prefix: Prefix =
+            self.get(replica, &format!("lockstep/prefix?records={records}")).await?;
+        Ok((prefix.file, prefix.length))
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(
+        &self,
+        host: &Host,
+        path: &str,
+    ) -> Result<T, Halt> {
+        self.call(host, self.request(Method::GET, host, path)?).await
+    }
+
+    pub(super) fn request(
+        &self,
+        method: Method,
+        host: &Host,
+        path: &str,
+    ) -> Result<RequestBuilder, Halt> {
+        let address = self.cluster.hosts.direct_address(host);
+        let address = address.ok_or_else(|| Halt::Refused(format!("{host} is not running")))?;
+        Ok(self.http.request(method, format!("http://{address}/{path}")))
+    }
+
+    async fn follow(&self, host: &Host, request: RequestBuilder) -> Result<Vec<u64>, Halt> {
+        let Progress { seq, waiting } = self.call(host, request).await?;
+        let is_recorded = |view: &View| (view.node(host)?.seq >= seq).then_some(());
+        let recorded = self.cluster.wait_for(LIMIT, is_recorded).await;
+        recorded.ok_or_else(|| anyhow!("line {seq} of {host}'s output never arrived"))?;
+        Ok(waiting)
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        host: &Host,
+        request: RequestBuilder,
+    ) -> Result<T, Halt> {
+        #[derive(Deserialize)]
+        struct Refusal {
+            message: String,
+        }
+        let exchange = async {
+            let response = request.timeout(LIMIT).send().await?;
+            if response.status() == StatusCode::CONFLICT {
+                response.json::<Refusal>().await.map(Err)
+            } else {
+                response.error_for_status()?.json().await.map(Ok)
+            }
+        };
+        match exchange.await {
+            Ok(reply) => reply.map_err(|refusal| Halt::Refused(refusal.message)),
+            // A node that crashed is a finding, and anything else is floodmark's own failure.
+            Err(error) => {
+                match self.cluster.wait_for(EXIT_NOTICE, |view| view.node(host)?.exit.clone()).await
+                {
+                    Some(story) => Err(Halt::Unrecovered(story)),
+                    None => Err(anyhow!(error).context(format!("{host} did not answer")).into()),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a lockstep run reads after each step: the log as a consumer sees it, and as each replica holds it.
+
+use floodmark_checker::internal::{Body, Observation, ReplicaLog};
+use floodmark_checker::{Call, Op, Phase, Step};
+use floodmark_nemesis::Host;
+use serde::Deserialize;
+
+use super::KEY;
+use super::controls::Controls;
+use crate::run::Halt;
+use crate::target::{LogPage, Record};
+
+const PAGE_RECORDS: usize = 5000;
+
+/// Has `process` rewind and read all that the leader shows. Returns the offset that it reached.
+pub(super) async fn consume(
+    controls: &Controls<'_>,
+    process: u64,
+    leader: &Host,
+) -> Result<u64, Halt> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Page {
+        records: Vec<Record>,
+        high_watermark: u64,
+    }
+    let record = |node, phase, op| {
+        let call = Call { process, phase, op, error: None, epoch: None };
+        controls.cluster.recorder.record(node, Body::Call(call));
+    };
+    for phase in [Phase::Invoke, Phase::Ok] {
+        record(None, phase, Op::Assign { keys: vec![KEY.into()], rewind: true });
+    }
+    let mut position = 0;
+    loop {
+        record(None, Phase::Invoke, Op::Steps(vec![Step::Poll]));
+        let page: Page =
+            controls.get(leader, &format!("fetch?offset={position}&max={PAGE_RECORDS}")).await?;
+        let records: Vec<_> =
+            page.records.into_iter().map(|record| (record.offset, record.value)).collect();
+        position += records.len() as u64;
+        let is_last = records.is_empty() || position >= page.high_watermark;
+        let polled = if records.is_empty() { Vec::new() } else { vec![(KEY.into(), records)] };
+        record(Some(leader), Phase::Ok, Op::Steps(vec![Step::Polled(polled)]));
+        if is_last {
+            return Ok(position);
+        }
+    }
+}
+
+/// Records the log of each running replica. Only the controller's leader is marked as leading.
+pub(super) async fn record_logs(
+    controls: &Controls<'_>,
+    leader: Option<&Host>,
+    is_final: bool,
+) -> Result<(), Halt> {
+    for replica in controls.running() {
+        let (mut position, mut is_last) = (0, false);
+        while !is_last {
+            let page: LogPage = controls
+                .get(&replica, &format!("log?offset={position}&max={PAGE_RECORDS}"))
+                .await?;
+            position += page.records.len() as u64;
+            is_last = page.records.is_empty() || position >= page.leo;
+            let piece = ReplicaLog {
+                key: KEY.into(),
+                is_final,
+                leader: leader == Some(&replica),
+                high_watermark: page.high_watermark,
+                records: page
+                    .records
+                    .into_iter()
+                    .map(|record| (record.offset, record.value, record.epoch))
+                    .collect(),
+                complete: position >= page.leo,
+            };
+            controls.cluster.recorder.observe(Some(&replica), Observation::ReplicaLog(piece));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! A scenario's sends. Each has a process of its own, since it may wait over many steps.
+
+use std::collections::HashMap;
+
+use anyhow::Context;
+use floodmark_checker::internal::Body;
+use floodmark_checker::{Call, Op, Phase, Step};
+use floodmark_nemesis::Host;
+use reqwest::{Method, RequestBuilder};
+use serde::Deserialize;
+use tokio::task::JoinHandle;
+
+use super::KEY;
+use super::controls::{Controls, LIMIT};
+use crate::run::{Halt, Recorder};
+use crate::target::Fate;
+
+#[derive(Default)]
+pub(super) struct Sends {
+    last_value: i64,
+    /// How many each replica has been sent since it last started.
+    counts: HashMap<Host, u64>,
+    /// The oldest first.
+    waiting: Vec<Waiting>,
+}
+
+#[derive(Clone, Copy)]
+struct Invoked {
+    process: u64,
+    value: i64,
+}
+
+struct Waiting {
+    call: Invoked,
+    replica: Host,
+    /// Its place among that replica's sends, from 1.
+    number: u64,
+    reply: JoinHandle<Fate>,
+}
+
+impl Sends {
+    /// Sends the next value to the controller's leader, and waits until it is appended or refused.
+    pub(super) async fn produce(&mut self, controls: &Controls<'_>) -> Result<(), Halt> {
+        let recorder = &controls.cluster.recorder;
+        let leader = controls.running_leader().await?;
+        self.last_value += 1;
+        let call = Invoked { process: recorder.new_process(), value: self.last_value };
+        call.record(recorder, None, None);
+        let Some(replica) = leader else {
+            call.record(recorder, None, Some(&Fate::Refused("no-leader".into())));
+            return Err(Halt::Refused("there is no running leader".into()));
+        };
+
+        let body = serde_json::json!({ "partition": KEY, "value": call.value });
+        let reply =
+            tokio::spawn(send(controls.request(Method::POST, &replica, "produce")?.json(&body)));
+        let count = self.counts.entry(replica.clone()).or_default();
+        *count += 1;
+        self.waiting.push(Waiting { call, replica: replica.clone(), number: *count, reply });
+        match self.collect(controls, &replica).await?.pop() {
+            Some(Fate::Refused(why)) => Err(Halt::Refused(format!("{replica} answered {why}"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Brings the history up to date with what the replica has reported and answered.
+    pub(super) async fn collect(
+        &mut self,
+        controls: &Controls<'_>,
+        replica: &Host,
+    ) -> Result<Vec<Fate>, Halt> {
+        let sent = self.counts.get(replica).copied().unwrap_or_default();
+        let unanswered = controls.catch_up(replica, sent).await?;
+        self.finish(&controls.cluster.recorder, replica, &unanswered).await
+    }
+
+    /// Ends the sends that were waiting on a replica that has been killed.
+    pub(super) async fn orphan(&mut self, recorder: &Recorder, replica: &Host) -> Result<(), Halt> {
+        self.counts.remove(replica);
+        self.finish(recorder, replica, &[]).await.map(drop)
+    }
+
+    /// Ends the sends that were never answered.
+    pub(super) fn abandon(self, recorder: &Recorder) {
+        for send in self.waiting {
+            send.reply.abort();
+            send.call.record(
+                recorder,
+                Some(&send.replica),
+                Some(&Fate::Unknown("never-answered".into())),
+            );
+        }
+    }
+
+    async fn finish(
+        &mut self,
+        recorder: &Recorder,
+        replica: &Host,
+        except: &[u64],
+    ) -> Result<Vec<Fate>, Halt> {
+        let is_over = |send: &mut Waiting| {
+            send.replica == *replica && except.binary_search(&send.number).is_err()
+        };
+        let mut fates = Vec::new();
+        for send in self.waiting.extract_if(.., is_over).collect::<Vec<_>>() {
+            let reply = tokio::time::timeout(LIMIT, send.reply).await;
+            let fate =
+                reply.with_context(|| format!("{replica}'s answer to a send never arrived"))??;
+            send.call.record(recorder, Some(replica), Some(&fate));
+            fates.push(fate);
+        }
+        Ok(fates)
+    }
+}
+
+impl Invoked {
+    /// Records the call's end, or with no fate its start.
+    fn record(self, recorder: &Recorder, replica: Option<&Host>, fate: Option<&Fate>) {
+        let (key, value) = (KEY.into(), self.value.into());
+        let (phase, error, epoch) = match fate {
+            None => (Phase::Invoke, None, None),
+            Some(Fate::Acknowledged { epoch, .. }) => (Phase::Ok, None, *epoch),
+            Some(Fate::Refused(why)) => (Phase::Fail, Some(why.clone()), None),
+            Some(Fate::Unknown(why)) => (Phase::Info, Some(why.clone()), None),
+        };
+        let step = match fate {
+            Some(Fate::Acknowledged { offset, .. }) => {
+                Step::Sent { key, offset: Some(*offset), value }
+            }
+            _ => Step::Send { key, value },
+        };
+        let call = Call { process: self.process, phase, op: Op::Steps(vec![step]), error, epoch };
+        recorder.record(replica, Body::Call(call));
+    }
+}
+
+/// Has no time limit: the send ends when it is answered, its replica is killed or the run closes.
+async fn send(request: RequestBuilder) -> Fate {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Reply {
+        Error { error: String, definite: bool },
+        Ack { offset: Option<u64>, epoch: u64 },
+    }
+    match async { request.send().await?.json().await }.await {
+        Ok(Reply::Ack { offset: Some(offset), epoch }) => {
+            Fate::Acknowledged { offset, epoch: Some(epoch) }
+        }
+        Ok(Reply::Ack { offset: None, .. }) => Fate::Unknown("not-acknowledged".into()),
+        Ok(Reply::Error { error, definite: true }) => Fate::Refused(error),
+        Ok(Reply::Error { error, definite: false }) => Fate::Unknown(error),
+        Err(_) => Fate::Unknown("connection-lost".into()),
+    }
+}

@@ -1,0 +1,301 @@
+//! What each lockstep step does to the cluster.
+
+use std::collections::BTreeMap;
+
+use anyhow::anyhow;
+use floodmark_checker::internal::{Fault, Nemesis, Observation, Undo};
+use floodmark_nemesis::Host;
+
+use super::controls::{Controls, Cue, Order, Status};
+use super::sends::Sends;
+use super::step::{Action, Step};
+use super::{KEY, readings};
+use crate::run::{Cluster, Halt, Started};
+
+/// Far more than a `settle` needs, since one fetch carries all that a follower lacks.
+const SETTLE_ROUNDS: usize = 100;
+
+pub(super) struct Stage<'a> {
+    cluster: &'a Cluster,
+    controls: Controls<'a>,
+    sends: Sends,
+    consumer: u64,
+}
+
+fn refuse<T>(why: impl Into<String>) -> Result<T, Halt> {
+    Err(Halt::Refused(why.into()))
+}
+
+impl<'a> Stage<'a> {
+    /// Brings a launched cluster to where scenarios start: the first leader in office, and the
+    /// others reconciled.
+    pub(super) async fn open(cluster: &'a Cluster) -> Result<Self, Halt> {
+        let controls = Controls::new(cluster)?;
+        for replica in controls.replicas() {
+            controls.cue(replica, Cue::Register).await?;
+        }
+        // In node order, so the leader is in office before anyone asks it anything.
+        for replica in controls.replicas() {
+            controls.cue(replica, Cue::Hear).await?;
+            controls.cue(replica, Cue::Reconcile).await?;
+        }
+        let consumer = cluster.recorder.new_process();
+        let mut stage = Stage { cluster, controls, sends: Sends::default(), consumer };
+        stage.come_to_rest().await?;
+        Ok(stage)
+    }
+
+    pub(super) fn dead(&self) -> Vec<Host> {
+        let replicas = self.controls.replicas().iter();
+        replicas.filter(|replica| !self.controls.is_running(replica)).cloned().collect()
+    }
+
+    /// A step that the cluster will not take ends in [`Halt::Refused`], with the bare reason.
+    pub(super) async fn perform(&mut self, step: &Step) -> Result<(), Halt> {
+        match &step.action {
+            Action::Produce(count) => self.produce(*count).await,
+            Action::Fetch(node) => self.controls.cue(node, Cue::Fetch).await,
+            Action::FetchDropReply(node) => {
+                let id = self.fault(Nemesis::DropReply, step, node)?;
+                self.controls.cue(node, Cue::FetchAndDropReply).await?;
+                self.cluster.prove(id, format!("the leader answered, and {node} never heard"));
+                Ok(())
+            }
+            Action::Reconcile(node) => self.reconcile(node, &self.leader().await?).await,
+            Action::Settle(node) => self.settle(node.as_ref()).await,
+            Action::Evict(node) => self.evict(step, node).await,
+            Action::Kill(node) | Action::KillUnnoticed(node) => {
+                let id = self.fault(Nemesis::Kill, step, node)?;
+                self.kill(node).await?;
+                self.cluster.prove(id, format!("{node} is gone"));
+                match step.action {
+                    Action::KillUnnoticed(_) => Ok(()),
+                    _ => self.decide(Order::Expire(node.as_str())).await,
+                }
+            }
+            Action::PowerOff { node, keep } => self.power_off(step, node, *keep).await,
+            Action::Start(node) => self.start(node).await,
+            Action::Elect(node) => self.elect(step, node).await,
+            Action::ElectUnclean(node) => {
+                self.require_running(node)?;
+                self.decide(Order::ElectUnclean(node.as_str())).await
+            }
+            Action::ElectAny => self.elect_any().await,
+        }
+    }
+
+    /// Returns once every event and every answer that the nodes have released is in the history.
+    pub(super) async fn come_to_rest(&mut self) -> Result<(), Halt> {
+        self.controls.catch_up_with_controller().await?;
+        for replica in self.controls.running() {
+            self.sends.collect(&self.controls, &replica).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn take_readings(&self) -> Result<(), Halt> {
+        let leader = self.controls.running_leader().await?;
+        if let Some(leader) = &leader {
+            readings::consume(&self.controls, self.consumer, leader).await?;
+        }
+        readings::record_logs(&self.controls, leader.as_ref(), false).await
+    }
+
+    /// The final read, which must reach the probe at the end of the leader's log, and the final logs.
+    pub(super) async fn close(self) -> Result<(), Halt> {
+        let leader = self.leader().await?;
+        self.sends.abandon(&self.cluster.recorder);
+        let reached = readings::consume(&self.controls, self.consumer, &leader).await?;
+        let complete = reached == self.controls.status(&leader).await?.leo;
+        self.cluster.recorder.observe(None, Observation::FinalRead { key: KEY.into(), complete });
+        readings::record_logs(&self.controls, Some(&leader), true).await?;
+        if complete {
+            Ok(())
+        } else {
+            Err(Halt::Unrecovered(format!("{leader} never committed the closing send")))
+        }
+    }
+
+    fn require_running(&self, node: &Host) -> Result<(), Halt> {
+        if self.controls.is_running(node) {
+            Ok(())
+        } else {
+            refuse(format!("{node} is not running"))
+        }
+    }
+
+    async fn leader(&self) -> Result<Host, Halt> {
+        self.controls
+            .running_leader()
+            .await?
+            .map_or_else(|| refuse("there is no running leader"), Ok)
+    }
+
+    /// Records a fault on a running node, and returns the id for its proof.
+    fn fault(&self, kind: fn(Fault) -> Nemesis, step: &Step, node: &Host) -> Result<u64, Halt> {
+        self.require_running(node)?;
+        let fault =
+            Fault { step: step.to_string(), nodes: vec![node.to_string()], ..Fault::default() };
+        Ok(self.cluster.record_fault(kind, fault))
+    }
+
+    async fn decide(&self, order: Order<'_>) -> Result<(), Halt> {
+        self.controls.order(order).await?;
+        self.tell_leader().await
+    }
+
+    /// The leader hears of a decision at once, and nobody else does.
+    async fn tell_leader(&self) -> Result<(), Halt> {
+        match self.controls.running_leader().await? {
+            Some(leader) => self.controls.cue(&leader, Cue::Hear).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Makes every send even after a refusal, because each takes up a value.
+    async fn produce(&mut self, count: u32) -> Result<(), Halt> {
+        let mut outcome = Ok(());
+        for _ in 0..count {
+            match self.sends.produce(&self.controls).await {
+                refused @ Err(Halt::Refused(_)) => outcome = refused,
+                sent => sent?,
+            }
+        }
+        outcome
+    }
+
+    async fn reconcile(&self, node: &Host, leader: &Host) -> Result<(), Halt> {
+        if node == leader {
+            return refuse(format!("{node} is the leader"));
+        }
+        self.controls.cue(node, Cue::Hear).await?;
+        self.controls.cue(node, Cue::Reconcile).await
+    }
+
+    async fn settle(&self, only: Option<&Host>) -> Result<(), Halt> {
+        let leader = self.leader().await?;
+        let is_chosen = |node: &Host| match only {
+            Some(only) => node == only,
+            None => *node != leader && self.controls.is_running(node),
+        };
+        let followers: Vec<_> = self
+            .controls
+            .replicas()
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| is_chosen(node))
+            .collect();
+        let mut before = Vec::new();
+        for round in 0..SETTLE_ROUNDS {
+            for &(place, follower) in &followers {
+                if round == 0 {
+                    self.reconcile(follower, &leader).await?;
+                }
+                self.controls.cue(follower, Cue::Fetch).await?;
+                self.controls.cue(&leader, Cue::Admit(place)).await?;
+            }
+            if followers.is_empty() {
+                // Nobody can enter, but a leader whose HW moves on a timer still needs it fired.
+                let place =
+                    self.controls.replicas().iter().take_while(|node| **node != leader).count();
+                self.controls.cue(&leader, Cue::Admit(place)).await?;
+            }
+            let after = self.statuses().await?;
+            if after == before {
+                return Ok(());
+            }
+            before = after;
+        }
+        Err(anyhow!("the cluster was still changing after {SETTLE_ROUNDS} rounds of `settle`")
+            .into())
+    }
+
+    async fn statuses(&self) -> Result<Vec<(Host, Status)>, Halt> {
+        let mut statuses = Vec::new();
+        for replica in self.controls.running() {
+            let status = self.controls.status(&replica).await?;
+            statuses.push((replica, status));
+        }
+        Ok(statuses)
+    }
+
+    async fn evict(&self, step: &Step, node: &Host) -> Result<(), Halt> {
+        if !self.controls.is_running(node) {
+            // The controller notices a kill at last. That is no new fault.
+            return self.decide(Order::Expire(node.as_str())).await;
+        }
+        let before = self.controls.assignment().await?;
+        let id = self.fault(Nemesis::Evict, step, node)?;
+        self.decide(Order::Evict(node.as_str())).await?;
+        if self.controls.assignment().await? != before {
+            self.cluster.prove(id, format!("the controller put {node} out"));
+        }
+        Ok(())
+    }
+
+    async fn kill(&mut self, node: &Host) -> Result<(), Halt> {
+        self.cluster.hosts.kill(node).await?;
+        self.sends.orphan(&self.cluster.recorder, node).await
+    }
+
+    async fn power_off(&mut self, step: &Step, node: &Host, keep: u64) -> Result<(), Halt> {
+        let (file, mut length) = self.controls.prefix(node, keep).await?;
+        let id = self.fault(Nemesis::PowerOff, step, node)?;
+        self.kill(node).await?;
+        // Without fsync the scenario alone says what survives. With it, so does what was really synced.
+        if self.cluster.target.describe().settings.get("fsync").is_some_and(|fsync| fsync == "true")
+        {
+            let synced =
+                self.cluster.view().node(node).and_then(|node| node.synced.get(&file).copied());
+            length = length.max(synced.unwrap_or_default());
+        }
+        let lost = self.cluster.hosts.cut_files(node, &[(file, length)]).await?;
+        self.cluster.prove(id, format!("{node} is gone, and {lost} bytes of its log with it"));
+        self.decide(Order::Expire(node.as_str())).await
+    }
+
+    async fn start(&self, node: &Host) -> Result<(), Halt> {
+        if self.controls.is_running(node) {
+            return refuse(format!("{node} is running already"));
+        }
+        let undo = Undo { step: format!("start {node}"), nodes: vec![node.to_string()] };
+        self.cluster.recorder.nemesis(Nemesis::Start(undo));
+        if let Started::Exited(story) = self.cluster.start(node).await? {
+            return Err(Halt::Unrecovered(story));
+        }
+        self.controls.cue(node, Cue::Register).await?;
+        self.tell_leader().await
+    }
+
+    async fn elect(&self, step: &Step, node: &Host) -> Result<(), Halt> {
+        self.require_running(node)?;
+        let transfer = match self.controls.leader().await? {
+            Some(_) => Some(self.fault(Nemesis::Transfer, step, node)?),
+            None => None,
+        };
+        self.decide(Order::Elect(node.as_str())).await?;
+        if let Some(id) = transfer {
+            self.cluster.prove(id, format!("{node} was elected"));
+        }
+        Ok(())
+    }
+
+    async fn elect_any(&self) -> Result<(), Halt> {
+        match self.elect_among_running().await {
+            Err(Halt::Refused(_)) => {
+                for node in self.dead() {
+                    self.start(&node).await?;
+                }
+                self.elect_among_running().await
+            }
+            elected => elected,
+        }
+    }
+
+    async fn elect_among_running(&self) -> Result<(), Halt> {
+        let statuses = self.statuses().await?.into_iter();
+        let ends: BTreeMap<_, _> =
+            statuses.map(|(replica, status)| (replica.to_string(), status.leo)).collect();
+        self.decide(Order::ElectAmong(ends)).await
+    }
+}
