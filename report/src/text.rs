@@ -2,6 +2,9 @@
 
 use std::fmt::Write as _;
 
+/// Clipping spares words shorter than this, since half of a number reads as another number.
+const LONG_WORD: usize = 24;
+
 /// `12,345`
 pub(crate) fn grouped(number: u64) -> String {
     let digits = number.to_string();
@@ -57,7 +60,13 @@ fn three_figures(number: f64) -> String {
 /// At most `limit` characters of `text`, with an ellipsis if there were more.
 pub(crate) fn clipped(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]),
+        Some((end, _)) => format!(
+            "{}…",
+            text[..end]
+                .rfind(' ')
+                .filter(|space| end - space < LONG_WORD)
+                .map_or(&text[..end], |space| &text[..=space])
+        ),
         None => text.to_owned(),
     }
 }
@@ -65,9 +74,30 @@ pub(crate) fn clipped(text: &str, limit: usize) -> String {
 /// The same, from the end of `text`.
 pub(crate) fn tail(text: &str, limit: usize) -> String {
     match text.char_indices().nth_back(limit) {
-        Some((cut, dropped)) => format!("…{}", &text[cut + dropped.len_utf8()..]),
+        Some((cut, dropped)) => {
+            let space = text[cut..].find(' ').filter(|&space| space < LONG_WORD);
+            format!("…{}", &text[cut + space.unwrap_or(dropped.len_utf8())..])
+        }
         None => text.to_owned(),
     }
+}
+
+/// Makes a sentence of a message that was worded for a terminal.
+pub(crate) fn sentence(message: &str) -> String {
+    let mut text = message.to_owned();
+    // Names such as `n1` and `history.txt` keep their case.
+    if message
+        .split(' ')
+        .next()
+        .is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))
+        && let Some(initial) = text.get_mut(..1)
+    {
+        initial.make_ascii_uppercase();
+    }
+    if !text.is_empty() && !text.ends_with(['.', '!', '?', '…']) {
+        text.push('.');
+    }
+    text
 }
 
 /// A file's path as a link that cannot be read as a scheme, a host, a query or a fragment.
@@ -95,6 +125,16 @@ mod tests {
             ["0 ns", "250 µs", "1 ms", "1.25 s"]
         );
         assert_eq!([0.5, 2_500.0, 12_500.0, 3e6].map(compact), ["0.5", "2500", "12.5k", "3M"]);
+    }
+
+    #[test]
+    fn clipping_does_not_split_a_record() {
+        assert_eq!([clipped("10@1 11@22", 9), tail("10@1 11@22", 8)], ["10@1 …", "… 11@22"]);
+    }
+
+    #[test]
+    fn messages_become_sentences() {
+        assert_eq!(["no send", "n1 left.", ""].map(sentence), ["No send.", "n1 left.", ""]);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use crate::text;
 /// Past the very first anomaly, only evidence this short is shown unasked.
 const SHORT_EVIDENCE: usize = 8;
 /// A kind shows this many anomalies, and folds the rest away.
-const UNFOLDED: usize = 5;
+const UNFOLDED: usize = 3;
 
 pub(super) struct Group {
     pub(super) kind: Kind,

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use crate::text;
-
 /// Maps a history's nanoseconds to places across the page.
 #[derive(Clone, Copy)]
 pub(crate) struct Axis {
@@ -58,15 +56,18 @@ impl Axis {
         format!("{:.decimals$} s", time.saturating_sub(self.start) as f64 / 1e9)
     }
 
-    pub(crate) fn ticks(&self) -> Vec<Tick> {
-        let step = round_up(self.length() as f64 / 10.0).max(1.0) as u64;
+    /// About ten ticks for each screenful, when the axis is `zoom` screens long.
+    pub(crate) fn ticks(&self, zoom: u32) -> Vec<Tick> {
+        let zoom = f64::from(zoom);
+        let step = round_up(self.length() as f64 / (11.0 * zoom)).max(1.0) as u64;
+        let (unit, name) = if self.seconds() < 1.0 { (1e6, "ms") } else { (1e9, "s") };
         (0..=self.length() / step)
             .map(|count| Tick {
                 at: Percent(self.share(self.start + count * step)),
-                label: if count == 0 { "0".to_owned() } else { text::duration(count * step) },
+                label: format!("{} {name}", (count * step) as f64 / unit),
             })
             // A label any further right would not fit.
-            .filter(|tick| tick.at < Percent(0.94))
+            .filter(|tick| tick.at < Percent(1.0 - 0.06 / zoom))
             .collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use floodmark_checker::internal::{EventText, Observation, ReplicaLog};
+use floodmark_checker::internal::{EventText, Observation, ObserverEvent, ReplicaLog};
 use floodmark_checker::{Anomaly, Outcome};
 
 use super::trace::Trace;
@@ -59,39 +59,52 @@ impl Evidence {
             false => Vec::new(),
         };
         let subject = Subject::of(anomaly);
-        let events = shown.into_iter().filter_map(|index| trace.view.event(index));
-        Evidence {
-            rows: events.map(|event| row(trace, event, &subject, room.characters)).collect(),
-            further,
-        }
+        let rows = shown.into_iter().filter_map(|index| {
+            let observed = trace
+                .observed(index)
+                .and_then(|seen| bulky_row(trace, seen, &subject, room.characters));
+            observed
+                .or_else(|| Some(row(trace, trace.view.event(index)?, &subject, room.characters)))
+        });
+        Evidence { rows: rows.collect(), further }
     }
 }
 
-fn row(trace: &Trace, event: EventText, subject: &Subject, width: usize) -> Row {
-    let value = match trace.observation(event.index) {
-        Some(Observation::ReplicaLog(log)) => log_excerpt(log, subject, width),
-        Some(Observation::NodeExit { status, output, .. }) => {
-            // A crash explains itself at the end of its output.
+/// A row for the observations whose beginning says the least.
+fn bulky_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usize) -> Option<Row> {
+    let (action, value) = match seen.observation {
+        Observation::ReplicaLog(log) => ("replica-log", log_excerpt(log, subject, width)),
+        Observation::NodeExit { status, output, .. } => {
             let before =
-                format!("{}: {}", text::clipped(status, 80), text::tail(output, 8 * width));
-            Excerpt { before, ..Excerpt::default() }
+                format!("{}\n{}", text::clipped(status, 80), text::tail(output, 8 * width));
+            ("node-exit", Excerpt { before, ..Excerpt::default() })
         }
-        _ => {
-            let repeats_f =
-                event.value.strip_prefix(&event.f).filter(|_| !event.value.contains(';'));
-            excerpt(repeats_f.unwrap_or(&event.value).trim_start(), subject, width)
-        }
+        _ => return None,
     };
+    Some(Row {
+        index: seen.index,
+        time: trace.axis.stamp(seen.time),
+        process: "observer".to_owned(),
+        action: action.to_owned(),
+        node: text::clipped(seen.node.unwrap_or_default(), 40),
+        value,
+        error: String::new(),
+    })
+}
+
+fn row(trace: &Trace, event: EventText, subject: &Subject, width: usize) -> Row {
+    // The only step of a call need not repeat the call's name.
+    let lone_step = event.value.strip_prefix(&event.f).filter(|_| !event.value.contains(';'));
     Row {
         index: event.index,
         time: trace.axis.stamp(event.time),
+        process: text::clipped(&event.process, 40),
         action: match event.process.as_str() {
             "nemesis" | "observer" => text::clipped(&event.f, 40),
             _ => format!("{} {}", text::clipped(&event.f, 40), event.phase.name()),
         },
-        process: text::clipped(&event.process, 40),
         node: text::clipped(&event.node.unwrap_or_default(), 40),
-        value,
+        value: excerpt(lone_step.unwrap_or(&event.value).trim_start(), subject, width),
         error: text::clipped(&event.error.unwrap_or_default(), width),
     }
 }

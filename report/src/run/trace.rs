@@ -34,10 +34,15 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// What event number `index` observed, if it is the observer's.
-    pub(crate) fn observation(&self, index: u64) -> Option<&'a Observation> {
+    /// Event number `index`, if it is the observer's. Prefer this to [`View::event`], which would
+    /// turn a replica's whole log into text each time that an anomaly cites it.
+    pub(crate) fn observed(&self, index: u64) -> Option<ObserverEvent<'a>> {
         let position = self.observations.binary_search_by_key(&index, |seen| seen.index).ok()?;
-        Some(self.observations[position].observation)
+        Some(self.observations[position])
+    }
+
+    pub(crate) fn time_of(&self, index: u64) -> Option<u64> {
+        self.observed(index).map(|seen| seen.time).or_else(|| Some(self.view.event(index)?.time))
     }
 
     /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.

@@ -81,7 +81,7 @@ fn an_unknown_run_gives_its_reasons() {
     assert!(!outcome.reasons.is_empty());
     assert_says(&page, &["unknown This run proves nothing"]);
     for reason in &outcome.reasons {
-        assert_says(&page, &[reason]);
+        assert_says(&page, &[&reason[1..]]);
     }
 }
 

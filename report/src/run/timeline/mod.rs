@@ -19,6 +19,8 @@ use crate::{Error, text};
 use plot::Chart;
 use track::{Lane, Mark, Span, Track};
 
+/// The style sheet has a rule for each.
+const ZOOMS: [u32; 3] = [1, 4, 16];
 /// More nodes than this get no lane.
 const MOST_NODES: usize = 16;
 /// Faults of further kinds share the last lane.
@@ -28,7 +30,8 @@ const MOST_FAULT_TRACKS: usize = 3;
 
 pub(super) struct Timeline {
     pub(super) seconds: f64,
-    pub(super) ticks: Vec<Tick>,
+    /// The ticks to show at each zoom.
+    pub(super) rulers: Vec<(u32, Vec<Tick>)>,
     /// Where the gravest anomaly begins, to be ruled through every lane.
     pub(super) first_anomaly: Option<Percent>,
     /// The anomalies, the scenario's steps and the faults.
@@ -37,7 +40,6 @@ pub(super) struct Timeline {
     /// Says which key and nodes the lanes show, if not all.
     pub(super) scope: String,
     pub(super) charts: Vec<Chart>,
-    pub(super) has_unproved: bool,
 }
 
 impl Timeline {
@@ -66,7 +68,7 @@ impl Timeline {
         let events = anomaly_lane(trace, outcome).into_iter().chain(step_lane(trace));
         Ok(Some(Timeline {
             seconds: axis.seconds(),
-            ticks: axis.ticks(),
+            rulers: ZOOMS.map(|zoom| (zoom, axis.ticks(zoom))).into(),
             first_anomaly: outcome
                 .anomalies
                 .first()
@@ -76,8 +78,32 @@ impl Timeline {
             nodes: names.iter().map(|node| nodes::lane(trace, faults, node, key)).collect(),
             scope,
             charts,
-            has_unproved: faults.iter().any(|fault| matches!(fault.proof, Proof::Missing)),
         }))
+    }
+
+    pub(super) fn event_legend(&self) -> Vec<(&'static str, &'static str)> {
+        let entries = [
+            ("found", "first evidence of a listed anomaly"),
+            ("fault", "fault, until undone"),
+            ("unproved", "fault with no proof of effect"),
+            ("many", "several"),
+        ];
+        track::legend(&self.events, &entries)
+    }
+
+    pub(super) fn node_legend(&self) -> Vec<(&'static str, &'static str)> {
+        let entries = [
+            ("leader", "leader"),
+            ("follower", "follower"),
+            ("up", "no role"),
+            ("down", "down"),
+            ("paused", "paused"),
+            ("many", "quick changes"),
+            ("cut-off", "cut off"),
+            ("in-isr", "in the ISR"),
+            ("truncation", "truncation"),
+        ];
+        track::legend(&self.nodes, &entries)
     }
 }
 
@@ -130,7 +156,7 @@ fn scope(key: Option<&Key>, keys: usize, nodes: usize) -> String {
 
 /// When the first event that shows an anomaly happened.
 fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
-    Some(trace.view.event(*anomaly.events.first()?)?.time)
+    trace.time_of(*anomaly.events.first()?)
 }
 
 fn anomaly_lane(trace: &Trace, outcome: &Outcome) -> Option<Lane> {

@@ -3,6 +3,8 @@
 //! Thinning joins neighbours too close to tell apart into one bar or mark that says how many it
 //! stands for. Nothing disappears.
 
+use std::collections::HashSet;
+
 use crate::run::axis::{Axis, Percent};
 use crate::text;
 
@@ -104,6 +106,18 @@ impl Track {
             .collect();
         Track { marks, ..self }
     }
+}
+
+/// Of `entries`, each a class and its meaning, those that `lanes` use.
+pub(crate) fn legend<'a>(
+    lanes: &[Lane],
+    entries: &[(&'a str, &'a str)],
+) -> Vec<(&'a str, &'a str)> {
+    let tracks = || lanes.iter().flat_map(|lane| &lane.tracks);
+    let bars = tracks().flat_map(|track| &track.bars).map(|bar| bar.class);
+    let marks = tracks().flat_map(|track| &track.marks).map(|mark| mark.class);
+    let used: HashSet<&str> = bars.chain(marks).collect();
+    entries.iter().copied().filter(|(class, _)| used.contains(class)).collect()
 }
 
 fn joined(spans: &[Span]) -> Option<Span> {

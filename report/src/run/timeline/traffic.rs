@@ -158,7 +158,7 @@ impl Buckets {
 
         let lowest = least.floor() as u32;
         let highest = (values(&series).fold(least, f64::max).ceil() as u32).max(lowest + 1);
-        let step = (highest - lowest).div_ceil(4);
+        let step = (highest - lowest).div_ceil(3);
         let decades = (0..=(highest - lowest).div_ceil(step)).map(|count| lowest + count * step);
         let levels =
             decades.map(|power| (f64::from(power), text::duration(10u64.saturating_pow(power))));
