@@ -109,10 +109,10 @@ fn row(trace: &Trace, event: EventText, subject: &Subject, width: usize) -> Row 
     }
 }
 
-/// The records that an anomaly is about: those of its key with its value, or at its offsets.
+/// The records that an anomaly is about: those of its key with its values, or at its offsets.
 struct Subject {
     key: Option<String>,
-    value: Option<String>,
+    values: Vec<String>,
     offsets: Option<RangeInclusive<u64>>,
 }
 
@@ -121,7 +121,7 @@ impl Subject {
         let range = anomaly.range.map(|range| range.first..=range.last);
         Subject {
             key: anomaly.key.as_ref().map(ToString::to_string),
-            value: anomaly.value.as_ref().map(ToString::to_string),
+            values: anomaly.value.iter().chain(&anomaly.values).map(ToString::to_string).collect(),
             offsets: range.or(anomaly.offset.map(|offset| offset..=offset)),
         }
     }
@@ -129,7 +129,7 @@ impl Subject {
     /// `word` is `value@offset`, or a bare value.
     fn includes(&self, word: &str) -> bool {
         let (value, offset) = word.rsplit_once('@').unwrap_or((word, ""));
-        self.value.as_deref() == Some(value)
+        self.values.iter().any(|wanted| wanted == value)
             || offset
                 .parse()
                 .is_ok_and(|offset| self.offsets.as_ref().is_some_and(|it| it.contains(&offset)))
@@ -211,7 +211,7 @@ mod tests {
     fn subject(key: &str, value: u32, offsets: RangeInclusive<u64>) -> Subject {
         Subject {
             key: Some(key.to_owned()),
-            value: Some(value.to_string()),
+            values: vec![value.to_string()],
             offsets: Some(offsets),
         }
     }

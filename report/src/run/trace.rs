@@ -41,10 +41,6 @@ impl<'a> Trace<'a> {
         Some(self.observations[position])
     }
 
-    pub(crate) fn time_of(&self, index: u64) -> Option<u64> {
-        self.observed(index).map(|seen| seen.time).or_else(|| Some(self.view.event(index)?.time))
-    }
-
     /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.
     pub(crate) fn steps(&self) -> impl Iterator<Item = Step<'a>> {
         let scripted = self.start.is_some_and(|start| start.mode != Mode::Random);

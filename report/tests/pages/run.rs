@@ -38,7 +38,7 @@ fn an_invalid_run_opens_with_the_loss_and_how_to_repeat_it() {
             "invalid 1 committed record lost",
             &outcome.anomalies[0].summary,
             "One failover The leader dies.",
-            "These settings do not promise to survive these faults. own-hw can drop",
+            "Promised to survive? No. own-hw can drop",
             "strategy own-hw acks all",
             "floodmark run --scenario failover",
         ],

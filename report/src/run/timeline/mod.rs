@@ -9,7 +9,7 @@ mod traffic;
 use std::collections::{BTreeMap, BTreeSet};
 
 use floodmark_checker::internal::Observation;
-use floodmark_checker::{Anomaly, Key, Outcome};
+use floodmark_checker::{Anomaly, Key, Outcome, Phase};
 
 use super::anomalies;
 use super::axis::{Axis, Percent, Tick};
@@ -154,9 +154,21 @@ fn scope(key: Option<&Key>, keys: usize, nodes: usize) -> String {
     parts.join("; ")
 }
 
-/// When the first event that shows an anomaly happened.
+/// When an anomaly's evidence begins. An invocation shows nothing until it is answered.
 fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
-    trace.time_of(*anomaly.events.first()?)
+    let answered = |&index: &u64| match trace.observed(index) {
+        Some(seen) => Some(seen.time),
+        None => trace
+            .view
+            .event(index)
+            .filter(|event| event.phase != Phase::Invoke)
+            .map(|event| event.time),
+    };
+    anomaly
+        .events
+        .iter()
+        .find_map(answered)
+        .or_else(|| Some(trace.view.event(*anomaly.events.first()?)?.time))
 }
 
 fn anomaly_lane(trace: &Trace, outcome: &Outcome) -> Option<Lane> {
