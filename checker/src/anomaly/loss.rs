@@ -56,12 +56,17 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
         .collect();
     missing.sort_unstable();
 
-    // A run goes on across records that are missing in another way, since one cut took them all.
+    // One cut also takes records that are missing in another way, and unacknowledged ones whose
+    // offsets later sends then fill. A run goes on across both.
     let emptied: HashSet<SlotId> = missing.iter().filter_map(|missing| missing.slot).collect();
     let same_run = |a: &Missing, b: &Missing| {
+        let was_cut = |slot| {
+            let mut heirs = index.order.at(slot).iter().map(|at| sent_by(index, at.item));
+            emptied.contains(&slot) || heirs.all(|sent| sent > sent_by(index, b.item))
+        };
         (a.key, a.kind) == (b.key, b.kind)
             && match (a.slot, b.slot) {
-                (Some(low), Some(high)) => between(low, high).all(|slot| emptied.contains(&slot)),
+                (Some(low), Some(high)) => between(low, high).all(was_cut),
                 (low, high) => low == high,
             }
     };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::table::{EventId, Id, Span};
 use super::{CallRow, Function, History, NoteBody, Record, StepRow};
 use crate::event::nemesis::Nemesis;
-use crate::event::observation::{Observation, RunStart};
+use crate::event::observation::{Observation, ReplicaLog, RunStart};
 use crate::stats::progress::{self, Progress};
 use crate::{Key, Phase};
 
@@ -167,6 +167,12 @@ impl<'a> View<'a> {
         } else {
             let note = history.notes.binary_search_by_key(&event, |note| note.event).ok()?;
             match &history.notes[note].body {
+                NoteBody::Observer { observation: Observation::ReplicaLog(log), .. } => {
+                    // More records than this cannot fit in the text, and a log may hold millions.
+                    let records = log.records.iter().take(VALUE_LIMIT / 4).cloned().collect();
+                    let head = ReplicaLog { key: log.key.clone(), records, ..*log };
+                    fill_note(&mut text, "observer", &Observation::ReplicaLog(head));
+                }
                 NoteBody::Observer { observation, .. } => {
                     fill_note(&mut text, "observer", observation);
                 }

@@ -37,6 +37,15 @@ fn one_truncation_is_one_finding_with_its_skip_under_it() {
 }
 
 #[test]
+fn an_unacknowledged_record_does_not_split_a_truncation() {
+    let heirs = [(0, 4), (1, 5), (2, 6)];
+    let script = Script::run(run_start()).call(1, Phase::Info, &[unanswered(0, 2)]);
+    let outcome = script.sends(0, &[(0, 1), (2, 3)]).sends(2, &heirs).close(&heirs).check();
+    let lost = &outcome.anomalies[0];
+    assert_eq!((lost.count, lost.range), (2, Some(OffsetRange { first: 0, last: 2 })));
+}
+
+#[test]
 fn counts_stay_complete_when_the_list_is_cut() {
     let records: Vec<_> = (0..300).map(|n| (n as u64, n)).collect();
     let kept: Vec<_> = records.iter().copied().skip(1).step_by(2).collect();
