@@ -57,12 +57,14 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
     missing.sort_unstable();
 
     // One cut also takes records that are missing in another way, and unacknowledged ones whose
-    // offsets later sends then fill. A run goes on across both.
+    // offsets are filled by sends that end after the next lost one began.
+    // A run goes on across both.
     let emptied: HashSet<SlotId> = missing.iter().filter_map(|missing| missing.slot).collect();
     let same_run = |a: &Missing, b: &Missing| {
+        let began = index.fates[b.item].send.map(|call| history.calls[call].invoke);
         let was_cut = |slot| {
             let mut heirs = index.order.at(slot).iter().map(|at| sent_by(index, at.item));
-            emptied.contains(&slot) || heirs.all(|sent| sent > sent_by(index, b.item))
+            emptied.contains(&slot) || heirs.all(|sent| sent > began)
         };
         (a.key, a.kind) == (b.key, b.kind)
             && match (a.slot, b.slot) {

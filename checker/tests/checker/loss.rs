@@ -40,7 +40,10 @@ fn one_truncation_is_one_finding_with_its_skip_under_it() {
 fn an_unacknowledged_record_does_not_split_a_truncation() {
     let heirs = [(0, 4), (1, 5), (2, 6)];
     let script = Script::run(run_start()).call(1, Phase::Info, &[unanswered(0, 2)]);
-    let outcome = script.sends(0, &[(0, 1), (2, 3)]).sends(2, &heirs).close(&heirs).check();
+    // The old leader answers its last send only after the new one has filled those offsets.
+    let late = [sent(0, 2, 3)];
+    let script = script.sends(0, &[(0, 1)]).begin(0, &late).sends(2, &heirs);
+    let outcome = script.end(0, Phase::Ok, &late).close(&heirs).check();
     let lost = &outcome.anomalies[0];
     assert_eq!((lost.count, lost.range), (2, Some(OffsetRange { first: 0, last: 2 })));
 }
