@@ -16,13 +16,7 @@ pub(crate) struct Identity {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ControllerRequest {
-    /// `boot` is drawn by each process, so that a retry is not taken for another restart. `clean`
-    /// is the incarnation in the clean-shutdown marker.
-    Register {
-        node: NodeId,
-        boot: u64,
-        clean: Option<Incarnation>,
-    },
+    Register(Registration),
     /// Held until the metadata moves on from `version`, or for the heartbeat wait.
     Heartbeat {
         from: Identity,
@@ -36,6 +30,18 @@ pub(crate) enum ControllerRequest {
     Leave {
         from: Identity,
     },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Registration {
+    pub(crate) node: NodeId,
+    /// Drawn by each process, so that a retry is not taken for another restart.
+    pub(crate) boot: u64,
+    /// The incarnation in the clean-shutdown marker.
+    pub(crate) clean: Option<Incarnation>,
+    /// The newest metadata version and leader epochs that the replica has seen.
+    pub(crate) version: u64,
+    pub(crate) epochs: Vec<Epoch>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

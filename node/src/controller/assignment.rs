@@ -40,7 +40,7 @@ impl Assignment {
 
     pub(super) fn elect(&mut self, config: &Config, winner: NodeId, drawn_from: Electorate) {
         self.leader = Some(winner);
-        self.epoch = Epoch(self.epoch.0 + 1);
+        self.epoch = Epoch(self.epoch.0.saturating_add(1));
         if drawn_from != Electorate::Isr {
             self.set_isr(config, NodeSet::only(winner));
         }

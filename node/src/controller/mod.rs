@@ -14,7 +14,7 @@ use crate::config::{Config, Time};
 use crate::event::{Electorate, Event};
 use crate::ids::{Incarnation, Key, NodeId, NodeSet, Offset, Ticket};
 use crate::metadata::{Assignment, Metadata, Standing};
-use crate::protocol::{ControllerReply, ControllerRequest, Identity, Proposal};
+use crate::protocol::{ControllerReply, ControllerRequest, Identity, Proposal, Registration};
 use crate::settings::Restart;
 
 pub(crate) use elections::Order;
@@ -140,10 +140,11 @@ impl Controller {
 
     fn serve(&mut self, ticket: Ticket, request: ControllerRequest) {
         match request {
-            ControllerRequest::Register { node, boot, clean }
-                if self.config.nodes().contains(node) =>
+            ControllerRequest::Register(registration)
+                if self.config.nodes().contains(registration.node) =>
             {
-                self.register(node, boot, clean);
+                self.outrun(&registration);
+                self.register(&registration);
             }
             ControllerRequest::Heartbeat { from, version, leos } if self.is_current(from) => {
                 self.sessions[from.node.index()].leos = leos;
@@ -173,7 +174,21 @@ impl Controller {
         is_registered && self.metadata().incarnation(identity.node) == identity.incarnation
     }
 
-    fn register(&mut self, node: NodeId, boot: u64, clean: Option<Incarnation>) {
+    /// A replica is ahead of the controller only if the controller lost its disk. What it knew of
+    /// the ISR is gone for good, but with newer numbers the replicas will at least listen to it again.
+    fn outrun(&mut self, seen: &Registration) {
+        let is_behind = seen.version > self.metadata().version;
+        self.state.metadata.version = self.metadata().version.max(seen.version);
+        for (key, &epoch) in self.config.keys().zip(&seen.epochs) {
+            self.amend(key, |_, assignment| {
+                if is_behind || epoch > assignment.epoch {
+                    (assignment.leader, assignment.epoch) = (None, assignment.epoch.max(epoch));
+                }
+            });
+        }
+    }
+
+    fn register(&mut self, &Registration { node, boot, clean, .. }: &Registration) {
         let previous_boot = self.state.boots[node.index()].replace(boot);
         if previous_boot != Some(boot) {
             let member = &mut self.state.metadata.members[node.index()];
@@ -300,7 +315,7 @@ impl Controller {
             self.fill_vacancies();
         }
         self.dirty = false;
-        self.state.metadata.version += 1;
+        self.state.metadata.version = self.metadata().version.saturating_add(1);
         self.effects.push(Effect::Commit(self.state.clone(), mem::take(&mut self.events)));
         self.release_heartbeats(|_| true, &ControllerReply::Metadata(self.metadata().clone()));
     }

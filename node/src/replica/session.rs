@@ -9,7 +9,7 @@ use super::leader::Leader;
 use super::{Partition, Replica, Role};
 use crate::ids::{Incarnation, Ticket};
 use crate::metadata::Metadata;
-use crate::protocol::{ControllerReply, ControllerRequest, Identity};
+use crate::protocol::{ControllerReply, ControllerRequest, Identity, Registration};
 
 pub(super) struct Session {
     boot: u64,
@@ -78,11 +78,7 @@ impl Replica {
             return;
         }
         let request = match self.identity() {
-            None => ControllerRequest::Register {
-                node: self.cx.me,
-                boot: self.session.boot,
-                clean: self.session.vouched,
-            },
+            None => ControllerRequest::Register(self.registration()),
             Some(from) => ControllerRequest::Heartbeat {
                 from,
                 version: self.metadata.as_ref().map(|metadata| metadata.version),
@@ -90,6 +86,20 @@ impl Replica {
             },
         };
         self.session.heartbeats.call(&mut self.cx, request);
+    }
+
+    fn registration(&self) -> Registration {
+        let newest_epoch = |Partition { log, .. }: &Partition| {
+            let heard = self.assignment(log.key).map(|assignment| assignment.epoch);
+            heard.max(log.epochs.latest()).unwrap_or_default()
+        };
+        Registration {
+            node: self.cx.me,
+            boot: self.session.boot,
+            clean: self.session.vouched,
+            version: self.metadata.as_ref().map_or(0, |metadata| metadata.version),
+            epochs: self.partitions.iter().map(newest_epoch).collect(),
+        }
     }
 
     pub(super) fn send_proposals(&mut self) {

@@ -34,7 +34,9 @@ impl ReplicaStore {
         config: &Config,
     ) -> Result<(ReplicaStore, Recovered), Fatal> {
         let clean: Option<Incarnation> = folder.load(MARKER)?;
-        let mut epochs: Vec<EpochCache> = folder.load(EPOCHS)?.unwrap_or_default();
+        let epochs: Option<Vec<EpochCache>> = folder.load(EPOCHS)?;
+        let has_epochs = epochs.is_some();
+        let mut epochs = epochs.unwrap_or_default();
         epochs.resize(config.keys().count(), EpochCache::default());
         // The checkpoint is never synced, so a power loss may garble it. A HW of zero is always true.
         let hws: Vec<Offset> = match folder.load(CHECKPOINT) {
@@ -56,6 +58,12 @@ impl ReplicaStore {
             let hw = hws.get(key.index()).copied().unwrap_or_default();
             logs.push(store.open_log(key, hw, clean.is_some())?);
         }
+        if !has_epochs && logs.iter().any(|log| log.leo > Offset(0)) {
+            return Err(Fatal::corrupt(
+                &store.folder.path_of(EPOCHS),
+                "it is missing, though there are records",
+            ));
+        }
         if clean.is_some() {
             store.folder.remove(MARKER)?;
         }
@@ -74,12 +82,6 @@ impl ReplicaStore {
         (found.leo, found.torn_bytes) = (log.leo(), torn_bytes);
         self.logs.push(log);
         let has_records = found.leo > Offset(0);
-        if has_records && found.epochs.latest().is_none() {
-            return Err(Fatal::corrupt(
-                &self.folder.path_of(EPOCHS),
-                format!("it has no epochs for the records of partition {key}"),
-            ));
-        }
         // A kill can leave records that were written and never synced, and they are about to be reported.
         if torn_bytes > 0 || (has_records && self.fsync) {
             self.sync(key)?;
