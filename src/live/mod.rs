@@ -6,11 +6,12 @@ mod faults;
 
 use std::time::Duration;
 
-use floodmark_nemesis::schedule::{Action, Generator, Step};
+use floodmark_nemesis::schedule::{Action, Condition, Generator, Step, Terrain, Trigger};
 use tokio::time::Instant;
 
 use crate::run::{Cluster, Halt, Plan, RandomFaults};
 use crate::scenario::Transcript;
+use crate::target::Description;
 use crate::terminal::Progress;
 use director::Director;
 
@@ -57,8 +58,8 @@ pub(crate) async fn improvise(
     progress: &Progress,
 ) -> Result<(), Halt> {
     let mut director = Director::new(cluster, plan);
-    let mut generator =
-        Generator::new(plan.seed, &random.faults, plan.target.describe().partitions);
+    let &Description { partitions, failover, .. } = plan.target.describe();
+    let mut generator = Generator::new(plan.seed, &random.faults, Terrain { partitions, failover });
     let start = Instant::now();
     for step in opening().into_iter().chain(std::iter::repeat_with(|| generator.round()).flatten())
     {
@@ -77,7 +78,6 @@ pub(crate) async fn improvise(
 
 /// Starts the workload, and lets it get going.
 fn opening() -> [Step; 2] {
-    use floodmark_nemesis::schedule::{Condition, Trigger};
     [
         Step { action: Action::StartWorkload, optional: false },
         Step {

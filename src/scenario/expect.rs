@@ -221,6 +221,7 @@ mod tests {
             replicas: Vec::new(),
             controllers: Vec::new(),
             partitions: 1,
+            failover: std::time::Duration::ZERO,
             settings: settings
                 .iter()
                 .map(|(key, value)| (key.to_string(), value.to_string()))

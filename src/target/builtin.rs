@@ -39,6 +39,7 @@ impl Builtin {
             replicas: replica_names(nodes),
             controllers: vec![Host::new("controller")],
             partitions: settings.partitions,
+            failover: settings.session_timeout,
             settings: settings
                 .entries()
                 .into_iter()

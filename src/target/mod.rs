@@ -42,6 +42,8 @@ pub(crate) struct Description {
     pub(crate) replicas: Vec<Host>,
     pub(crate) controllers: Vec<Host>,
     pub(crate) partitions: u32,
+    /// About how long it takes to notice that a node has gone.
+    pub(crate) failover: Duration,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
 }

@@ -17,97 +17,231 @@ use crate::{FaultKind, Healing};
 
 type Roles = &'static [Role];
 
+/// What a fault is likely to do to the cluster, and so what is worth waiting for after it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Aftermath {
+    /// Someone else will lead.
+    Election,
+    /// The leader carries on, perhaps with fewer followers.
+    Limping,
+    /// Nothing can be decided until the fault is undone.
+    Standstill,
+}
+
 /// Whom a process fault hits, with weights.
-const VICTIMS: [(Roles, u32); 9] = [
-    (&[Leader], 12),
-    (&[Follower], 2),
-    (&[LastFollower], 2),
-    (&[Lagging], 1),
-    (&[It], 1),
-    (&[Majority], 2),
-    (&[Replicas], 1),
-    (&[Controller], 1),
-    (&[All], 1),
+const VICTIMS: [((Roles, Aftermath), u32); 8] = [
+    ((&[Leader], Aftermath::Election), 16),
+    ((&[Follower], Aftermath::Limping), 2),
+    ((&[LastFollower], Aftermath::Limping), 1),
+    ((&[Lagging], Aftermath::Limping), 1),
+    ((&[Majority], Aftermath::Election), 1),
+    ((&[Replicas], Aftermath::Standstill), 1),
+    ((&[Controller], Aftermath::Standstill), 1),
+    ((&[All], Aftermath::Standstill), 1),
 ];
 
-/// The two sides of a network fault, with weights.
-const SIDES: [((Roles, Roles), u32); 9] = [
-    ((&[Leader], &[Rest]), 6),
-    ((&[Leader], &[Followers]), 2),
-    ((&[Leader], &[Follower]), 3),
-    ((&[Leader], &[Minority]), 1),
-    ((&[Leader], &[Controller]), 2),
-    ((&[Leader], &[Clients]), 1),
-    ((&[LastFollower], &[Rest]), 1),
-    ((&[LastFollower], &[Controller]), 1),
-    ((&[Majority], &[Rest]), 1),
+/// The two sides of a network fault within a burst, with weights.
+const SIDES: [((Roles, Roles, Aftermath), u32); 7] = [
+    ((&[Leader], &[Rest], Aftermath::Election), 5),
+    ((&[Leader], &[Controller], Aftermath::Election), 2),
+    ((&[Majority], &[Rest], Aftermath::Election), 1),
+    ((&[Leader], &[Minority], Aftermath::Limping), 1),
+    ((&[Leader], &[Clients], Aftermath::Limping), 1),
+    ((&[LastFollower], &[Rest], Aftermath::Limping), 1),
+    ((&[Follower], &[Controller], Aftermath::Limping), 1),
 ];
+
+/// The sides of a network fault that hinders replication alone, so that elections and sends go on.
+const DRIFTS: [((Roles, Roles), u32); 5] = [
+    ((&[Leader], &[Followers]), 4),
+    ((&[Leader], &[Follower]), 2),
+    ((&[Follower], &[Replicas]), 3),
+    ((&[LastFollower], &[Replicas]), 1),
+    ((&[Follower], &[LastFollower]), 1),
+];
+
+/// All that the generator knows of the system under test.
+#[derive(Clone, Copy, Debug)]
+pub struct Terrain {
+    pub partitions: u32,
+    /// About how long it takes to notice that a node has gone. Every wait is a multiple of this.
+    pub failover: Duration,
+}
+
+/// What a seed draws once. Times are in failovers, and the rest are chances.
+struct Temperament {
+    mix: Vec<(FaultKind, u32)>,
+    /// The most faults in one burst.
+    burst: u32,
+    calm: f64,
+    drift: f64,
+    /// That a node which was ended starts again within the burst.
+    bounce: f64,
+    /// That a fault follows its trigger with no pause at all.
+    haste: f64,
+}
 
 /// An endless schedule. The same arguments give the same steps.
 pub struct Generator {
     random: ChaCha8Rng,
-    mix: Vec<(FaultKind, u32)>,
-    partitions: u32,
-    /// The most faults in one burst.
-    burst: u32,
-    /// The longest calm between two rounds, in milliseconds.
-    calm: u64,
+    terrain: Terrain,
+    temperament: Temperament,
     round: Vec<Action>,
 }
 
 impl Generator {
-    pub fn new(seed: u64, faults: &[FaultKind], partitions: u32) -> Self {
+    pub fn new(seed: u64, faults: &[FaultKind], terrain: Terrain) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mix = faults.iter().map(|&kind| (kind, 1 << random.random_range(0..3))).collect();
-        let (burst, calm) = (random.random_range(2..=4), random.random_range(100..=400));
-        Generator { random, mix, partitions, burst, calm, round: Vec::new() }
+        // Faults that cost no timeout get more turns: in the same time they try more interleavings.
+        let cheapness = |kind| if kind == FaultKind::Transfer { 3 } else { 1 };
+        let temperament = Temperament {
+            mix: faults
+                .iter()
+                .map(|&kind| (kind, cheapness(kind) << random.random_range(0..3)))
+                .collect(),
+            burst: random.random_range(2..=5),
+            calm: random.random_range(0.4..0.9),
+            drift: random.random_range(0.3..0.9),
+            bounce: random.random_range(0.2..0.8),
+            haste: random.random_range(0.1..0.5),
+        };
+        Generator { random, terrain, temperament, round: Vec::new() }
     }
 
     /// The next burst of faults, ending with their undoing.
     pub fn round(&mut self) -> Vec<Step> {
-        if self.partitions > 1 {
-            self.round.push(Action::Focus(self.random.random_range(0..self.partitions)));
+        if self.terrain.partitions > 1 {
+            self.round.push(Action::Focus(self.random.random_range(0..self.terrain.partitions)));
         }
-        self.sleep(self.calm / 2, self.calm);
-        for _ in 0..self.random.random_range(1..=self.burst) {
-            let Some(kind) = draw(&mut self.random, &self.mix) else { break };
-            self.fault(kind);
-            self.gap();
+        self.sleep(self.temperament.calm * 0.7, self.temperament.calm);
+        if !self.temperament.mix.is_empty() {
+            if self.random.random_bool(self.temperament.drift) {
+                self.drift();
+            }
+            self.burst();
+            self.recover();
         }
-        self.undo();
         let step = |action: Action| Step {
-            optional: !matches!(action, Action::Sleep(_) | Action::Focus(_)),
+            optional: action.fault().is_some() || matches!(action, Action::Await(..)),
             action,
         };
         self.round.drain(..).map(step).collect()
     }
 
-    fn fault(&mut self, kind: FaultKind) {
-        let action = match kind {
-            FaultKind::Kill => Action::Kill(self.victim()),
-            FaultKind::Stop => Action::Stop(self.victim()),
-            FaultKind::Pause => Action::Pause(self.victim()),
+    fn drift(&mut self) {
+        let network =
+            |(kind, _): &(FaultKind, u32)| matches!(kind, FaultKind::Partition | FaultKind::Delay);
+        let kinds: Vec<_> = self.temperament.mix.iter().copied().filter(network).collect();
+        if let (Some(kind), Some((near, far))) =
+            (draw(&mut self.random, &kinds), draw(&mut self.random, &DRIFTS))
+        {
+            self.obstruct(kind, near, far);
+            self.sleep(0.01, 0.1);
+        }
+    }
+
+    fn burst(&mut self) {
+        // A cluster that has lost two leaders to timeouts has little left to lose.
+        let mut timeouts = 0;
+        for _ in 0..self
+            .random
+            .random_range(1..=self.temperament.burst)
+            .max(self.random.random_range(1..=2))
+        {
+            let Some(kind) = draw(&mut self.random, &self.temperament.mix) else { return };
+            let mut aftermath = self.fault(kind);
+            let ended = matches!(
+                kind,
+                FaultKind::Kill | FaultKind::Stop | FaultKind::PowerOff | FaultKind::Wipe
+            );
+            let bounced = ended && self.random.random_bool(self.temperament.bounce);
+            if bounced {
+                self.round.push(Action::Start(Aim::roles(&[All])));
+                if aftermath == Aftermath::Standstill {
+                    aftermath = Aftermath::Limping;
+                }
+            }
+            match aftermath {
+                Aftermath::Standstill => return self.sleep(0.05, 1.5),
+                Aftermath::Election => self.react_to_election(kind),
+                Aftermath::Limping if bounced => self.wait(Trigger::IsrChange, 0.1),
+                Aftermath::Limping if self.random.random_bool(0.25) => {
+                    self.wait(Trigger::IsrChange, 1.3)
+                }
+                Aftermath::Limping => {}
+            }
+            if !self.random.random_bool(self.temperament.haste) {
+                self.sleep(0.005, 0.2);
+            }
+            timeouts += u32::from(
+                aftermath == Aftermath::Election && kind != FaultKind::Transfer && !bounced,
+            );
+            if timeouts == 2 {
+                return;
+            }
+        }
+    }
+
+    fn react_to_election(&mut self, cause: FaultKind) {
+        if cause != FaultKind::Transfer {
+            // Now and then the next fault comes first, so that the election picks a node that is doomed.
+            if self.random.random_bool(0.15) {
+                return;
+            }
+            self.wait(Trigger::Election, 1.3);
+        }
+        if self.random.random_bool(0.25) {
+            self.wait(Trigger::Truncate, 0.05);
+        }
+    }
+
+    fn fault(&mut self, kind: FaultKind) -> Aftermath {
+        let (victims, aftermath) = draw(&mut self.random, &VICTIMS).unwrap_or(VICTIMS[0].0);
+        let aim = Aim::roles(victims);
+        let (action, aftermath) = match kind {
+            FaultKind::Kill => (Action::Kill(aim), aftermath),
+            FaultKind::Stop => (Action::Stop(aim), aftermath),
+            FaultKind::Pause => (Action::Pause(aim), aftermath),
             FaultKind::PowerOff => {
-                Action::PowerOff { aim: self.victim(), torn: self.random.random() }
+                (Action::PowerOff { aim, torn: self.random.random() }, aftermath)
             }
+            // No replicated log survives the loss of every copy, so one disk goes at a time.
+            FaultKind::Wipe if victims == [Leader] => (Action::Wipe(aim), aftermath),
             FaultKind::Wipe => {
-                Action::Wipe(self.one_of(&[Leader, Follower, LastFollower, Lagging]))
+                (Action::Wipe(self.one_of(&[Follower, LastFollower, Lagging])), Aftermath::Limping)
             }
-            FaultKind::Transfer => Action::Transfer(self.one_of(&[Follower, LastFollower])),
-            FaultKind::Partition => Action::Partition(self.route()),
-            FaultKind::Delay => Action::Delay(self.route(), self.millis(5, 200)),
+            FaultKind::Transfer => (
+                Action::Transfer(self.one_of(&[Follower, Follower, LastFollower])),
+                Aftermath::Election,
+            ),
+            FaultKind::Partition | FaultKind::Delay => {
+                let (near, far, aftermath) = draw(&mut self.random, &SIDES).unwrap_or(SIDES[0].0);
+                self.obstruct(kind, near, far);
+                return if kind == FaultKind::Delay { Aftermath::Limping } else { aftermath };
+            }
+        };
+        self.round.push(action);
+        aftermath
+    }
+
+    fn obstruct(&mut self, kind: FaultKind, near: Roles, far: Roles) {
+        let one_way = self.random.random_bool(0.3);
+        let (from, to) = if one_way && !far.contains(&Replicas) && self.random.random() {
+            (far, near)
+        } else {
+            (near, far)
+        };
+        let route = Route { from: Aim::roles(from), to: Aim::roles(to), one_way };
+        let action = if kind == FaultKind::Delay {
+            Action::Delay(route, self.time(0.02, 0.5))
+        } else {
+            Action::Partition(route)
         };
         self.round.push(action);
     }
 
-    fn gap(&mut self) {
-        if self.random.random_bool(0.7) {
-            self.wait(Condition::Event(Trigger::Election), 600);
-        }
-        self.sleep(1, 100);
-    }
-
-    fn undo(&mut self) {
+    /// Undoes the round's faults, and waits until the cluster takes writes again.
+    fn recover(&mut self) {
         let used = |kinds: &[FaultKind]| {
             self.round.iter().filter_map(Action::fault).any(|kind| kinds.contains(&kind))
         };
@@ -125,39 +259,39 @@ impl Generator {
         if used(&[FaultKind::Kill, FaultKind::Stop, FaultKind::PowerOff, FaultKind::Wipe]) {
             undo.push(Action::Start(Aim::roles(&[All])));
         }
+        // The last leader gets time to take writes while the others still cannot hear of them.
+        if !undo.is_empty() && self.random.random() {
+            self.sleep(0.02, 0.2);
+        }
         self.round.extend(undo);
-        self.wait(Condition::IsrFull, 2000);
-        self.wait(Condition::Event(Trigger::Ack), 2000);
-    }
-
-    fn victim(&mut self) -> Aim {
-        Aim::roles(draw(&mut self.random, &VICTIMS).unwrap_or(&[Leader]))
+        let limit = Some(self.terrain.failover * 5);
+        self.round.extend([
+            Action::Await(Condition::IsrFull, limit),
+            Action::Await(Condition::Event(Trigger::Ack), limit),
+        ]);
     }
 
     fn one_of(&mut self, roles: &[Role]) -> Aim {
         Aim::roles(&[roles[self.random.random_range(0..roles.len())]])
     }
 
-    fn route(&mut self) -> Route {
-        let (near, far) = draw(&mut self.random, &SIDES).unwrap_or((&[Leader], &[Rest]));
-        let one_way = self.random.random_bool(0.3);
-        let (from, to) = if one_way && self.random.random() { (far, near) } else { (near, far) };
-        Route { from: Aim::roles(from), to: Aim::roles(to), one_way }
-    }
-
     /// Log-uniform, since nobody knows the scale of the window that hides a bug.
-    fn millis(&mut self, least: u64, most: u64) -> Duration {
-        let exponent = self.random.random_range((least as f64).ln()..=(most as f64).ln());
-        Duration::from_millis(exponent.exp().round() as u64)
+    fn time(&mut self, least: f64, most: f64) -> Duration {
+        let failovers = self.random.random_range(least.ln()..=most.ln()).exp();
+        self.failovers(failovers)
     }
 
-    fn sleep(&mut self, least: u64, most: u64) {
-        let time = self.millis(least, most);
+    fn failovers(&self, count: f64) -> Duration {
+        Duration::from_millis(self.terrain.failover.mul_f64(count).as_millis().max(1) as u64)
+    }
+
+    fn sleep(&mut self, least: f64, most: f64) {
+        let time = self.time(least, most);
         self.round.push(Action::Sleep(time));
     }
 
-    fn wait(&mut self, condition: Condition, limit_ms: u64) {
-        self.round.push(Action::Await(condition, Some(Duration::from_millis(limit_ms))));
+    fn wait(&mut self, trigger: Trigger, failovers: f64) {
+        self.round.push(Action::Await(Condition::Event(trigger), Some(self.failovers(failovers))));
     }
 }
 
@@ -172,7 +306,11 @@ mod tests {
     use super::*;
 
     fn steps(seed: u64, faults: &[FaultKind]) -> Vec<Step> {
-        let mut generator = Generator::new(seed, faults, 2);
+        let mut generator = Generator::new(
+            seed,
+            faults,
+            Terrain { partitions: 2, failover: Duration::from_millis(400) },
+        );
         (0..100).flat_map(|_| generator.round()).collect()
     }
 
