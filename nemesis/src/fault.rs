@@ -37,6 +37,22 @@ impl FaultKind {
         Self::Transfer,
     ];
 
+    /// One line about it, for a user.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Kill => {
+                "SIGKILL: the process ends without warning, and its files keep every byte"
+            }
+            Self::Stop => "SIGTERM: the process may hand over and sync first",
+            Self::Pause => "SIGSTOP: the process is frozen, and later carries on",
+            Self::Partition => "Links fall silent, one way or both",
+            Self::Delay => "Links carry their bytes late",
+            Self::PowerOff => "A kill that also loses what was not synced; not drawn by default",
+            Self::Wipe => "A kill that also empties the disk; not drawn by default",
+            Self::Transfer => "Leadership is handed to an in-sync follower",
+        }
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Kill => "kill",

@@ -13,6 +13,7 @@ use crate::exit::{Exit, bad_input};
 use crate::run::{Plan, folder};
 use crate::scenario::{Scenario, library};
 use crate::terminal::{self, Progress};
+use crate::workload::LoadChoices;
 
 /// Between them they break each unsafe strategy.
 const HEADLINES: [&str; 5] =
@@ -42,13 +43,18 @@ pub(super) struct Compare {
 
     #[command(flatten)]
     cluster: ClusterFlags,
+
+    #[command(flatten)]
+    load: LoadChoices,
 }
 
 impl Compare {
     pub(super) async fn execute(self) -> Result<Exit> {
         let (strategies, seed) = (self.strategies()?, self.random.seed());
-        let choices: Vec<_> =
-            strategies.iter().map(|&strategy| self.cluster.choices(Some(strategy))).collect();
+        let choices: Vec<_> = strategies
+            .iter()
+            .map(|&strategy| self.cluster.choices(Some(strategy), self.load))
+            .collect();
         let mut rows = Vec::new();
         for scenario in self.scenarios()?.into_iter().map(Arc::new) {
             let plans =

@@ -39,18 +39,15 @@ pub(super) struct ClusterFlags {
     /// The folder for the results, new or empty [default: a new one under runs/]
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
-
-    #[command(flatten)]
-    load: LoadChoices,
 }
 
 impl ClusterFlags {
-    pub(super) fn choices(&self, strategy: Option<Strategy>) -> Choices {
+    pub(super) fn choices(&self, strategy: Option<Strategy>, load: LoadChoices) -> Choices {
         let strategy = strategy.map(|strategy| ("strategy".to_owned(), strategy.to_string()));
         Choices {
             nodes: self.nodes,
             settings: self.settings.iter().cloned().chain(strategy).collect(),
-            load: self.load,
+            load,
         }
     }
 

@@ -1,8 +1,10 @@
 //! The command line. Each command has a file; this one only dispatches.
 
 mod check;
+mod cluster;
 mod compare;
 mod flags;
+mod list;
 mod report;
 mod run;
 
@@ -36,6 +38,8 @@ enum Command {
     Compare(compare::Compare),
     Check(check::Check),
     Report(report::Report),
+    Cluster(cluster::Cluster),
+    List(list::List),
     /// Run one process of the built-in log
     #[command(subcommand)]
     Node(floodmark_node::Command),
@@ -46,6 +50,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Node(node) => node.run(),
         Command::Check(check) => conclude(check.execute()),
         Command::Report(report) => conclude(report.execute()),
+        Command::List(list) => conclude(list.execute()),
+        Command::Cluster(cluster) => conclude(with_clusters(cluster.execute())),
         Command::Run(run) => conclude(with_clusters(run.execute())),
         Command::Compare(compare) => conclude(with_clusters(compare.execute())),
     };

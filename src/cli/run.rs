@@ -12,6 +12,7 @@ use crate::exit::{Exit, bad_input};
 use crate::run::{self, Finished, Plan, folder};
 use crate::scenario::library;
 use crate::terminal::{self, Progress};
+use crate::workload::LoadChoices;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(30);
 
@@ -35,11 +36,14 @@ pub(super) struct Run {
 
     #[command(flatten)]
     cluster: ClusterFlags,
+
+    #[command(flatten)]
+    load: LoadChoices,
 }
 
 impl Run {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let (choices, seed) = (self.cluster.choices(self.strategy), self.random.seed());
+        let (choices, seed) = (self.cluster.choices(self.strategy, self.load), self.random.seed());
         let plan = match &self.scenario {
             Some(_) if self.random.shape_faults() => {
                 return Err(bad_input(

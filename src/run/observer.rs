@@ -53,9 +53,11 @@ impl Watcher for Observer {
         let (seq, said) = self.target.read_line(line);
         // The history first, so that an event precedes any fault that it sets off.
         if let Line::Observed(observation) = &said {
-            self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
+            self.recorder
+                .record(Some(host), Body::Observer { seq, observation: observation.clone() });
         }
-        let routine = matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. }));
+        let routine =
+            matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. }));
         self.view.send_modify(|view| {
             let node = view.node_mut(host);
             node.seq = seq.unwrap_or(node.seq);

@@ -32,6 +32,13 @@ pub(crate) struct Choices {
     pub(crate) load: LoadChoices,
 }
 
+impl Choices {
+    /// The target that the flags alone describe.
+    pub(crate) fn target(&self) -> Result<Arc<dyn Target>> {
+        build_target(Settings::default(), self.nodes, self, false)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct RandomFaults {
     pub(crate) faults: Vec<FaultKind>,
@@ -57,7 +64,7 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn random(faults: RandomFaults, choices: &Choices, seed: u64) -> Result<Plan> {
-        let target = build_target(Settings::default(), choices.nodes, choices, false)?;
+        let target = choices.target()?;
         let load = choices.load.over(Load::default());
         Ok(Plan { target, script: Script::Random(faults), load, seed, scenario: None })
     }

@@ -18,7 +18,13 @@ fn paused_run(sandbox: &Sandbox) -> (Running, Vec<Process>) {
     let children: Vec<_> =
         processes().into_iter().filter(|process| process.parent == run.id()).collect();
     assert_eq!(children.iter().filter(|child| child.command.contains(" node ")).count(), 4);
-    assert_eq!(children.iter().filter(|child| child.state == 'T').count(), 1);
+    assert_eq!(
+        children
+            .iter()
+            .filter(|child| child.state == 'T' && child.command.contains("--name n2"))
+            .count(),
+        1
+    );
     (run, children)
 }
 

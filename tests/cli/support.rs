@@ -1,5 +1,6 @@
 //! Runs floodmark in a folder of its own, and reads what it leaves.
 
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -76,6 +77,16 @@ impl From<Command> for Running {
 impl Running {
     pub(crate) fn id(&self) -> i32 {
         self.0.as_ref().unwrap().id() as i32
+    }
+
+    /// Reads standard output up to the first line that has `part`.
+    pub(crate) fn read_until(&mut self, part: &str) -> String {
+        let stdout = self.0.as_mut().unwrap().stdout.as_mut().unwrap();
+        let (mut reader, mut text) = (BufReader::new(stdout), String::new());
+        while !text.contains(part) {
+            assert_ne!(reader.read_line(&mut text).unwrap(), 0, "no `{part}` in:\n{text}");
+        }
+        text
     }
 
     pub(crate) fn wait(mut self) -> Ran {

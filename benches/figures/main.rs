@@ -1,0 +1,38 @@
+//! Measures the figures in `docs/benchmarks.md`, on real processes.
+//!
+//! `cargo bench` takes them all, one at a time. `cargo bench -- NAME...` takes some.
+
+mod lockstep;
+mod support;
+mod throughput;
+
+use anyhow::{Result, ensure};
+
+type Benchmark = (&'static str, fn() -> Result<()>);
+
+const BENCHMARKS: &[Benchmark] =
+    &[("lockstep", lockstep::measure), ("throughput", throughput::measure)];
+
+fn main() -> Result<()> {
+    let (flags, chosen): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|word| word.starts_with('-'));
+    // `cargo test --all-targets` runs this too, without the flag.
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return Ok(());
+    }
+    let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    for name in &chosen {
+        ensure!(
+            names.contains(&name.as_str()),
+            "there is no benchmark `{name}`; use one of {}",
+            names.join(", ")
+        );
+    }
+    for (name, measure) in BENCHMARKS {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            println!("## {name}");
+            measure()?;
+        }
+    }
+    Ok(())
+}

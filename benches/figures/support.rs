@@ -1,0 +1,49 @@
+//! Running floodmark, and summing up samples.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+
+/// `arguments` are split at spaces.
+pub(crate) fn floodmark(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_floodmark"));
+    command.args(arguments.split_whitespace()).current_dir(folder).stdin(Stdio::null());
+    command
+}
+
+pub(crate) struct Ran {
+    /// 0, 1 or 3.
+    pub(crate) code: i32,
+    pub(crate) seconds: f64,
+    pub(crate) stdout: String,
+}
+
+/// Runs floodmark to a verdict. Any other end is an error.
+pub(crate) fn run(folder: &Path, arguments: &str) -> Result<Ran> {
+    let began = Instant::now();
+    let output = floodmark(folder, arguments).output()?;
+    let (seconds, stdout) = (began.elapsed().as_secs_f64(), String::from_utf8(output.stdout)?);
+    match output.status.code() {
+        Some(code @ (0 | 1 | 3)) => Ok(Ran { code, seconds, stdout }),
+        _ => bail!(
+            "floodmark {arguments}: {}\n{}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        ),
+    }
+}
+
+pub(crate) struct Spread {
+    pub(crate) least: f64,
+    pub(crate) median: f64,
+    pub(crate) most: f64,
+}
+
+pub(crate) fn spread(mut samples: Vec<f64>) -> Spread {
+    samples.sort_by(f64::total_cmp);
+    let count = samples.len();
+    let median = (samples[(count - 1) / 2] + samples[count / 2]) / 2.0;
+    Spread { least: samples[0], median, most: samples[count - 1] }
+}

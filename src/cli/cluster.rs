@@ -1,0 +1,94 @@
+//! `floodmark cluster`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use floodmark_nemesis::Host;
+use floodmark_node::Strategy;
+
+use super::flags::ClusterFlags;
+use crate::exit::Exit;
+use crate::run::{self, Recorder, folder, interrupt};
+use crate::terminal::{self, PLAIN};
+
+/// Start a built-in cluster that stays up until Ctrl-C, to try with curl
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  floodmark cluster
+  floodmark cluster --nodes 5 --set partitions=4 --set min-isr=3")]
+pub(super) struct Cluster {
+    /// How followers truncate [default: kip595]
+    #[arg(long, value_name = "NAME")]
+    strategy: Option<Strategy>,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl Cluster {
+    pub(super) async fn execute(self) -> Result<Exit> {
+        let target = self.cluster.choices(self.strategy, Default::default()).target()?;
+        let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
+        let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
+        let nodes = folder.join(folder::NODES);
+        let cluster = run::Cluster::new(target, recorder, &nodes).await?;
+        let serve = async {
+            cluster.launch().await?;
+            let logs = format!("Output and data are in {}. Ctrl-C ends it.", nodes.display());
+            terminal::print(&format!("{}\n{logs}", guide(&cluster)?))?;
+            report_exits(&cluster).await;
+            Ok(Exit::Failed)
+        };
+        let ended = tokio::select! {
+            error = cluster.failure() => Err(error),
+            () = interrupt::wait() => Ok(Exit::Pass),
+            served = serve => served,
+        };
+        cluster.hosts.shutdown().await;
+        ended
+    }
+}
+
+/// Where each node listens, and commands to try.
+fn guide(cluster: &run::Cluster) -> Result<String> {
+    let target = cluster.target.describe();
+    let url = |host: &Host| {
+        let address =
+            cluster.hosts.direct_address(host).with_context(|| format!("{host} ended at once"));
+        address.map(|address| format!("http://{address}"))
+    };
+    let row = |host: &Host| Ok(vec![(PLAIN.bold(), host.to_string()), (PLAIN, url(host)?)]);
+    let mut text = terminal::table(&target.hosts().iter().map(row).collect::<Result<Vec<_>>>()?);
+
+    let (first, controller) = (&target.replicas[0], url(&target.controllers[0])?);
+    let leader = url(first)?;
+    text += &format!(
+        r#"
+{first} leads partition 0. Try:
+  curl {leader}/produce -d '{{"value": "hello"}}'
+  curl '{leader}/fetch?offset=0'
+  curl {leader}/status
+  curl {controller}/metadata
+"#
+    );
+    if let Some(second) = target.replicas.get(1) {
+        text += &format!("  curl {}/log\n", url(second)?);
+        text += &format!("  curl {controller}/transfer -d '{{\"to\": \"{second}\"}}'\n");
+    }
+    Ok(text)
+}
+
+/// Says when a node ends, as one does if the user kills it. Returns when none is left.
+async fn report_exits(cluster: &run::Cluster) {
+    let mut running = cluster.target.describe().hosts();
+    while !running.is_empty() {
+        let ended = cluster.wait_for(std::time::Duration::MAX, |view| {
+            let exit = |(place, host)| Some((place, view.node(host)?.exit.clone()?));
+            running.iter().enumerate().find_map(exit)
+        });
+        if let Some((place, story)) = ended.await {
+            running.remove(place);
+            terminal::remark(&terminal::harmless(&story));
+        }
+    }
+}
