@@ -24,6 +24,10 @@ mod error;
 mod shell;
 mod storage;
 
+// The cores under simulated faults.
+#[cfg(test)]
+mod simulation;
+
 pub use command::Command;
 pub use settings::{Acks, Election, Restart, SettingError, Settings};
 pub use strategy::Strategy;

@@ -1,0 +1,147 @@
+//! Producers, which retry under idempotence, and consumers, which read anywhere.
+
+use std::time::Duration;
+
+use super::coverage::Branch;
+use super::disk::Payload;
+use super::network::{Address, Message};
+use super::oracle::Verdict;
+use super::replicas::Waiter;
+use super::{STORM, World};
+use crate::config::Time;
+use crate::ids::{Key, NodeId, Offset};
+use crate::record::Origin;
+use crate::replica::{Ack, Consume, Input, Produce, Refusal};
+use crate::settings::Acks;
+
+/// How long a producer waits in a storm. It is short, so that attempts overlap.
+const PATIENCE: Duration = Duration::from_millis(40);
+const LEADER_PATIENCE: Duration = Duration::from_millis(150);
+const MAX_RETRIES: u32 = 5;
+
+#[derive(Default)]
+pub(super) struct Producer {
+    next_sequence: u64,
+    /// The latest attempt at the send under way, and when to stop waiting for it.
+    pending: Option<(Attempt, Time)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Attempt {
+    pub(super) key: Key,
+    first: Payload,
+    pub(super) count: usize,
+    pub(super) acks: Acks,
+    retries: u32,
+    pub(super) is_after_storm: bool,
+}
+
+impl Attempt {
+    pub(super) fn payloads(self) -> impl Iterator<Item = Payload> {
+        let sequences = (self.first.sequence..).take(self.count);
+        sequences.map(move |sequence| Payload { sequence, ..self.first })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Read {
+    key: Key,
+    offset: Offset,
+}
+
+impl World {
+    pub(super) fn tick_clients(&mut self) {
+        for producer in 0..self.producers.len() {
+            let attempt = match self.producers[producer].pending {
+                Some((_, deadline)) if self.now < deadline => continue,
+                Some((last, _))
+                    if self.config.settings.idempotence && last.retries < MAX_RETRIES =>
+                {
+                    Attempt { retries: last.retries + 1, ..last }
+                }
+                _ if self.dice.percent(50) => self.new_send(producer),
+                _ => continue,
+            };
+            self.producers[producer].pending = Some((attempt, self.now + PATIENCE));
+            let node = self.guess_leader(attempt.key);
+            self.send(Address::Clients, Message::Produce(node, attempt));
+        }
+        if self.dice.percent(20) {
+            let key = self.any_key();
+            let offset = (self.oracle.committed(key).len() + 1).saturating_sub(self.dice.below(6));
+            let node = self.guess_leader(key);
+            let read = Read { key, offset: Offset(offset as u64) };
+            self.send(Address::Clients, Message::Consume(node, read));
+        }
+    }
+
+    /// Some sends ask for `acks=1`. They are promised nothing, but grow the tails that must be cut.
+    fn new_send(&mut self, producer: usize) -> Attempt {
+        let count = self.dice.pick(&[1, 1, 2, 3]);
+        let sequence = self.producers[producer].next_sequence;
+        self.producers[producer].next_sequence += count as u64;
+        Attempt {
+            key: self.any_key(),
+            first: Payload { producer, sequence },
+            count,
+            acks: if self.dice.percent(20) { Acks::One } else { Acks::All },
+            retries: 0,
+            is_after_storm: self.now >= STORM,
+        }
+    }
+
+    pub(super) fn any_key(&mut self) -> Key {
+        Key(self.dice.below(self.config.keys().count()) as u32)
+    }
+
+    /// Often wrong, so that deposed leaders get requests too.
+    fn guess_leader(&mut self, key: Key) -> NodeId {
+        match self.controller.leader(key) {
+            Some(leader) if self.dice.percent(70) => leader,
+            _ => self.any_node(),
+        }
+    }
+
+    pub(super) fn produce(&mut self, node: NodeId, attempt: Attempt) -> Verdict {
+        let Payload { producer, sequence } = attempt.first;
+        let origin = Origin { producer: producer as u64, sequence };
+        let send = Produce {
+            key: attempt.key,
+            values: attempt.payloads().map(Payload::to_value).collect(),
+            acks: attempt.acks,
+            origin: self.config.settings.idempotence.then_some(origin),
+            timeout: LEADER_PATIENCE,
+        };
+        let log = self.replicas[node.index()].disk.log(attempt.key);
+        let is_repeat =
+            attempt.retries > 0 && log.iter().any(|entry| entry.payload == attempt.first);
+        let waiter = Waiter::Producer { attempt, is_repeat };
+        self.submit(node, waiter, |ticket| Input::Produce(ticket, send))
+    }
+
+    pub(super) fn consume(&mut self, node: NodeId, Read { key, offset }: Read) -> Verdict {
+        let wait = self.dice.pick(&[Duration::ZERO, PATIENCE]);
+        let request = Consume { key, offset, max: 4, wait };
+        self.submit(node, Waiter::Consumer, |ticket| Input::Consume(ticket, request))
+    }
+
+    pub(super) fn hear_outcome(
+        &mut self,
+        attempt: Attempt,
+        outcome: Result<Ack, Refusal>,
+    ) -> Verdict {
+        let pending = &mut self.producers[attempt.first.producer].pending;
+        if pending.take_if(|(latest, _)| *latest == attempt).is_none() {
+            return Ok(());
+        }
+        match outcome {
+            Err(refusal) if refusal.is_definite() && attempt.retries == 0 => {
+                self.reach(Branch::Refusal);
+                return self.oracle.note_refused(attempt);
+            }
+            Ok(_) | Err(Refusal::OutOfSequence) => {}
+            Err(_) => *pending = Some((attempt, self.now)),
+        }
+        Ok(())
+    }
+}

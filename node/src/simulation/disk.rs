@@ -1,0 +1,129 @@
+//! A replica's disk, which keeps the promises of the real storage and no more.
+
+use std::mem;
+use std::ops::Range;
+
+use serde_json::value::to_raw_value;
+
+use super::dice::Dice;
+use crate::config::Config;
+use crate::epochs::EpochCache;
+use crate::ids::{Epoch, Incarnation, Key, Offset};
+use crate::record::{Origin, Record, Value};
+use crate::replica::{Recovered, RecoveredLog};
+
+/// A record that is cheap to compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    epoch: Epoch,
+    origin: Option<Origin>,
+    pub(super) payload: Payload,
+}
+
+/// A record's value. No two sends share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Payload {
+    pub(super) producer: usize,
+    pub(super) sequence: u64,
+}
+
+impl Payload {
+    pub(super) fn to_value(self) -> Value {
+        to_raw_value(&(self.producer, self.sequence)).unwrap()
+    }
+
+    fn from_value(value: &Value) -> Payload {
+        let (producer, sequence) = serde_json::from_str(value.get()).unwrap();
+        Payload { producer, sequence }
+    }
+}
+
+pub(super) struct Disk {
+    logs: Vec<StoredLog>,
+    pub(super) marker: Option<Incarnation>,
+}
+
+#[derive(Default)]
+struct StoredLog {
+    entries: Vec<Entry>,
+    synced: usize,
+    is_torn: bool,
+    epochs: EpochCache,
+    hw: Offset,
+}
+
+impl Disk {
+    pub(super) fn new(config: &Config) -> Disk {
+        Disk { logs: config.keys().map(|_| StoredLog::default()).collect(), marker: None }
+    }
+
+    pub(super) fn log(&self, key: Key) -> &[Entry] {
+        &self.logs[key.index()].entries
+    }
+
+    pub(super) fn read(&self, key: Key, range: Range<Offset>, most: usize) -> Vec<Record> {
+        let entries = &self.log(key)[range.start.0 as usize..range.end.0 as usize];
+        let record =
+            |&Entry { epoch, origin, payload }| Record { epoch, origin, value: payload.to_value() };
+        entries.iter().take(most).map(record).collect()
+    }
+
+    pub(super) fn append(&mut self, key: Key, records: &[Record]) {
+        self.logs[key.index()].entries.extend(records.iter().map(|record| Entry {
+            epoch: record.epoch,
+            origin: record.origin,
+            payload: Payload::from_value(&record.value),
+        }));
+    }
+
+    pub(super) fn truncate(&mut self, key: Key, to: Offset) {
+        let log = &mut self.logs[key.index()];
+        log.entries.truncate(to.0 as usize);
+        log.synced = log.entries.len();
+    }
+
+    pub(super) fn save_epochs(&mut self, key: Key, epochs: EpochCache) {
+        self.logs[key.index()].epochs = epochs;
+    }
+
+    pub(super) fn checkpoint(&mut self, hws: Vec<Offset>) {
+        self.logs.iter_mut().zip(hws).for_each(|(log, hw)| log.hw = hw);
+    }
+
+    pub(super) fn sync(&mut self) {
+        self.logs.iter_mut().for_each(|log| log.synced = log.entries.len());
+    }
+
+    /// Takes any part of each unsynced tail, and perhaps the checkpoint, which is never synced.
+    pub(super) fn lose_power(&mut self, dice: &mut Dice) {
+        let loses_checkpoint = dice.percent(30);
+        for log in &mut self.logs {
+            let kept = dice.within(log.synced..=log.entries.len());
+            log.is_torn |= kept < log.entries.len();
+            log.entries.truncate(kept);
+            log.synced = kept;
+            if loses_checkpoint {
+                log.hw = Offset(0);
+            }
+        }
+    }
+
+    pub(super) fn recover(&mut self) -> Recovered {
+        let recover = |log: &mut StoredLog| {
+            let mut found = RecoveredLog {
+                hw: log.hw,
+                epochs: log.epochs.clone(),
+                torn_bytes: mem::take(&mut log.is_torn).into(),
+                ..RecoveredLog::default()
+            };
+            for entry in &log.entries {
+                if let Some(origin) = entry.origin {
+                    found.producers.note(origin, found.leo);
+                }
+                found.leo = found.leo.plus(1);
+            }
+            found
+        };
+        Recovered { clean: self.marker.take(), logs: self.logs.iter_mut().map(recover).collect() }
+    }
+}

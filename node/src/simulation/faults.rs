@@ -1,0 +1,147 @@
+//! The faults of a storm. They are drawn blindly: none is aimed at a known weakness.
+
+use std::time::Duration;
+
+use super::dice::Dice;
+use super::network::{Address, Break, Happening};
+use super::oracle::Verdict;
+use super::replicas::Crash;
+use super::{STORM, World};
+use crate::config::Config;
+use crate::ids::NodeId;
+use crate::replica::Input;
+use crate::settings::Restart;
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    BreakLink,
+    Split,
+    Pause,
+    Crash,
+    CrashAmidEffects,
+    CrashAll,
+    Stop,
+    Transfer,
+    PauseController,
+    KillController,
+}
+
+/// Each fault, and the most weight that a run may give it.
+const FAULTS: &[(Fault, usize)] = &[
+    (Fault::BreakLink, 6),
+    (Fault::Split, 3),
+    (Fault::Pause, 3),
+    (Fault::Crash, 2),
+    (Fault::CrashAmidEffects, 3),
+    (Fault::CrashAll, 1),
+    (Fault::Stop, 2),
+    (Fault::Transfer, 10),
+    (Fault::PauseController, 1),
+    (Fault::KillController, 1),
+];
+
+pub(super) struct Nemesis {
+    /// Each run has a mix of its own, since one fault can hide what another would show.
+    mix: Vec<Fault>,
+    longest_gap: Duration,
+    crashes: &'static [Crash],
+    /// How many more times a replica may go down.
+    stops_left: usize,
+}
+
+impl Nemesis {
+    pub(super) fn new(dice: &mut Dice, config: &Config) -> Nemesis {
+        let mut mix = vec![dice.pick(FAULTS).0];
+        for &(fault, most) in FAULTS {
+            if dice.percent(60) {
+                mix.extend(vec![fault; dice.within(1..=most)]);
+            }
+        }
+        let settings = &config.settings;
+        let (crashes, stops_left): (&[Crash], _) = if settings.fsync {
+            (&[Crash::Kill, Crash::PowerLoss], usize::MAX)
+        } else if settings.elr && settings.restart == Restart::Fence && dice.percent(50) {
+            // The ELR covers fewer than min-isr unclean stops. A graceful stop counts too, because it
+            // passes for an unclean one if it cuts a registration short.
+            (&[Crash::PowerLoss], config.min_isr() - 1)
+        } else {
+            (&[Crash::Kill], usize::MAX)
+        };
+        let longest_gap = Duration::from_millis(dice.pick(&[30, 80, 200]));
+        Nemesis { mix, longest_gap, crashes, stops_left }
+    }
+
+    fn allows_stop(&mut self) -> bool {
+        self.stops_left.checked_sub(1).map(|left| self.stops_left = left).is_some()
+    }
+}
+
+impl World {
+    pub(super) fn strike(&mut self) -> Verdict {
+        if self.now >= STORM {
+            self.controller.is_doomed = false;
+            self.replicas.iter_mut().for_each(|host| host.doom = None);
+            return Ok(());
+        }
+        let next = self.now + self.dice.up_to(self.nemesis.longest_gap);
+        self.network.schedule(next.min(STORM), Happening::Fault);
+
+        let (fault, crash) =
+            (self.dice.pick(&self.nemesis.mix), self.dice.pick(self.nemesis.crashes));
+        let (node, key) = (self.victim(), self.any_key());
+        let until = self.now + self.dice.outage();
+        let how = self.dice.pick(&[Break::Drops, Break::Stalls]);
+        self.trace(format_args!("fault: {fault:?}"));
+        match fault {
+            Fault::BreakLink => {
+                let ends = (Address::Replica(node), self.dice.pick(&self.servers()));
+                let (from, to) = self.dice.pick(&[ends, (ends.1, ends.0)]);
+                self.network.break_link(from, to, how, until);
+            }
+            Fault::Split => {
+                let (left, right): (Vec<_>, Vec<_>) =
+                    self.servers().into_iter().partition(|_| self.dice.percent(50));
+                for &one in &left {
+                    for &other in &right {
+                        self.network.break_link(one, other, how, until);
+                        self.network.break_link(other, one, how, until);
+                    }
+                }
+            }
+            Fault::Pause => self.replicas[node.index()].idle_until = until,
+            Fault::Crash if self.nemesis.allows_stop() => self.crash(node, crash),
+            Fault::CrashAmidEffects if self.nemesis.allows_stop() => {
+                self.replicas[node.index()].doom = Some(crash)
+            }
+            Fault::CrashAll => {
+                for node in self.config.nodes().iter() {
+                    if self.nemesis.allows_stop() {
+                        self.crash(node, crash);
+                    }
+                }
+            }
+            Fault::Stop if self.nemesis.allows_stop() => self.give(node, Input::Stop)?,
+            Fault::Crash | Fault::CrashAmidEffects | Fault::Stop => {}
+            Fault::Transfer => {
+                let successor = self.any_node();
+                self.transfer(key, successor)?;
+            }
+            Fault::PauseController => self.controller.idle_until = until,
+            Fault::KillController => self.controller.is_doomed = true,
+        }
+        self.check_electable()
+    }
+
+    /// A leader more often than not.
+    fn victim(&mut self) -> NodeId {
+        let key = self.any_key();
+        match self.controller.leader(key) {
+            Some(leader) if self.dice.percent(40) => leader,
+            _ => self.any_node(),
+        }
+    }
+
+    fn servers(&self) -> Vec<Address> {
+        self.config.nodes().iter().map(Address::Replica).chain([Address::Controller]).collect()
+    }
+}

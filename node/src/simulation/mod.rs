@@ -1,0 +1,150 @@
+//! A seeded simulation of a whole cluster: the real cores, with a simulated clock, network and disks.
+//!
+//! A seed decides the settings, the faults and every delay, so a run repeats exactly. A run is a
+//! storm of faults and then a calm in which the cluster must recover. The [`oracle`] judges every step.
+
+mod clients;
+mod controller;
+mod coverage;
+mod dice;
+mod disk;
+mod faults;
+mod network;
+mod oracle;
+mod plan;
+mod replicas;
+mod tests;
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::config::{Config, Time};
+use crate::ids::NodeId;
+use crate::strategy::Strategy;
+
+use clients::Producer;
+use controller::ControllerHost;
+use coverage::{Branch, Coverage};
+use dice::Dice;
+use faults::Nemesis;
+use network::{Happening, Network};
+use oracle::{Oracle, Verdict, Violation};
+use replicas::ReplicaHost;
+
+const TICK: Duration = Duration::from_millis(10);
+const STORM: Duration = Duration::from_millis(1000);
+const RECOVERY_LIMIT: Duration = Duration::from_secs(5);
+
+struct World {
+    config: Config,
+    now: Time,
+    dice: Dice,
+    network: Network,
+    nemesis: Nemesis,
+    controller: ControllerHost,
+    replicas: Vec<ReplicaHost>,
+    producers: Vec<Producer>,
+    oracle: Oracle,
+    coverage: Coverage,
+    /// The last number given to a ticket or a process.
+    serial: u64,
+    is_traced: bool,
+}
+
+impl World {
+    fn new(strategy: Strategy, seed: u64) -> World {
+        let mut dice = Dice::new(seed);
+        let config = plan::draw_config(&mut dice, strategy);
+        World {
+            now: Time::ZERO,
+            network: Network::new(&mut dice),
+            nemesis: Nemesis::new(&mut dice, &config),
+            controller: ControllerHost::default(),
+            replicas: config.nodes().iter().map(|_| ReplicaHost::new(&config)).collect(),
+            producers: (0..dice.within(1..=3)).map(|_| Producer::default()).collect(),
+            oracle: Oracle::new(&config),
+            coverage: Coverage::default(),
+            serial: 0,
+            is_traced: false,
+            dice,
+            config,
+        }
+    }
+
+    fn run(&mut self) -> Verdict {
+        self.trace(format_args!("{:?}", self.config));
+        self.network.schedule(Time::ZERO, Happening::Tick);
+        self.network.schedule(TICK, Happening::Fault);
+        while self.now < STORM || !self.has_recovered() {
+            if self.now > STORM + RECOVERY_LIMIT {
+                return Err(Violation::NoRecovery(self.controller.metadata().cloned()));
+            }
+            let happening;
+            (self.now, happening) = self.network.next();
+            match happening {
+                Happening::Tick => self.tick()?,
+                Happening::Fault => self.strike()?,
+                Happening::Arrival(message) => self.deliver(message)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Verdict {
+        self.network.schedule(self.now + TICK, Happening::Tick);
+        self.tick_controller()?;
+        for node in self.config.nodes().iter() {
+            self.tick_replica(node)?;
+        }
+        self.tick_clients();
+        Ok(())
+    }
+
+    /// Whether every partition has acknowledged a send made after the storm, has a full ISR, and has
+    /// that send below the HW of every replica.
+    fn has_recovered(&self) -> bool {
+        let Some(metadata) = self.controller.metadata() else { return false };
+        self.config.keys().all(|key| {
+            let Some(probe) = self.oracle.probe(key) else { return false };
+            metadata.partitions[key.index()].isr == self.config.nodes()
+                && self.replicas.iter().all(|host| host.hw(key).is_some_and(|hw| hw > probe))
+        })
+    }
+
+    /// Whoever could win a clean election, running or not, must hold everything committed.
+    fn check_electable(&self) -> Verdict {
+        let Some(metadata) = self.controller.metadata() else { return Ok(()) };
+        for (key, assignment) in self.config.keys().zip(&metadata.partitions) {
+            let mut electable = assignment.isr.union(assignment.elr);
+            if electable.is_empty() {
+                electable = assignment.last_member.into_iter().collect();
+            }
+            for node in electable.iter() {
+                let host = &self.replicas[node.index()];
+                if !host.has_unreported_loss {
+                    self.oracle.check_holds_all(key, node, host.disk.log(key))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn any_node(&mut self) -> NodeId {
+        NodeId::new(self.dice.below(self.replicas.len()))
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    fn reach(&mut self, branch: Branch) {
+        self.coverage.note(branch);
+    }
+
+    fn trace(&self, line: fmt::Arguments) {
+        if self.is_traced {
+            println!("{:9.3} ms  {line}", self.now.as_secs_f64() * 1e3);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! What must hold after every step.
+//!
+//! A record is committed once any replica has had it below its HW, has acknowledged it under
+//! `acks=all`, or has shown it to a consumer. The oracle keeps each partition's committed log.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::clients::Attempt;
+use super::disk::{Entry, Payload};
+use crate::config::Config;
+use crate::ids::{Key, NodeId, Offset};
+use crate::metadata::Metadata;
+
+pub(super) type Verdict = Result<(), Violation>;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Violation {
+    #[error("{2:?} could lead partition {0}, but lacks the committed record at offset {1}")]
+    Lost(Key, usize, NodeId),
+    #[error("{2:?} and the committed log of partition {0} disagree at offset {1}")]
+    Diverged(Key, usize, NodeId),
+    #[error("{0:?} was acknowledged at {1:?}, where the committed log does not have it")]
+    FalseAcknowledgement(Attempt, Option<Offset>),
+    #[error("a consumer read partition {0} up to offset {1}, which is not committed")]
+    DirtyRead(Key, Offset),
+    #[error("{0:?} was committed twice")]
+    Duplicated(Payload),
+    #[error("{0:?} was committed after a later record of its producer")]
+    Reordered(Payload),
+    #[error("{0:?} was refused for certain, and committed")]
+    RefusedButCommitted(Payload),
+    #[error("{1:?} takes the LEO of partition {0} for another than its disk has")]
+    WrongLeo(Key, NodeId),
+    #[error("the cluster did not recover once the faults had ended: {0:?}")]
+    NoRecovery(Option<Metadata>),
+}
+
+pub(super) struct Oracle {
+    partitions: Vec<Partition>,
+    committed: BTreeSet<Payload>,
+    refused: BTreeSet<Payload>,
+    promises_order: bool,
+}
+
+#[derive(Default)]
+struct Partition {
+    log: Vec<Entry>,
+    /// By producer.
+    last_sequences: BTreeMap<usize, u64>,
+    probe: Option<Offset>,
+}
+
+impl Oracle {
+    pub(super) fn new(config: &Config) -> Oracle {
+        Oracle {
+            partitions: config.keys().map(|_| Partition::default()).collect(),
+            committed: BTreeSet::new(),
+            refused: BTreeSet::new(),
+            promises_order: config.settings.idempotence,
+        }
+    }
+
+    pub(super) fn committed(&self, key: Key) -> &[Entry] {
+        &self.partitions[key.index()].log
+    }
+
+    /// The offset of the first send that was both made and acknowledged after the storm.
+    pub(super) fn probe(&self, key: Key) -> Option<Offset> {
+        self.partitions[key.index()].probe
+    }
+
+    /// Takes the word of `node` that its `log` is committed below `end`.
+    pub(super) fn commit(&mut self, key: Key, node: NodeId, log: &[Entry], end: Offset) -> Verdict {
+        let partition = &mut self.partitions[key.index()];
+        let claimed = log.get(..end.0 as usize).ok_or(Violation::Diverged(key, log.len(), node))?;
+        let shared = shared_length(claimed, &partition.log);
+        if shared < claimed.len().min(partition.log.len()) {
+            return Err(Violation::Diverged(key, shared, node));
+        }
+        for entry in &claimed[shared..] {
+            let payload = entry.payload;
+            let previous = partition.last_sequences.insert(payload.producer, payload.sequence);
+            if !self.committed.insert(payload) {
+                return Err(Violation::Duplicated(payload));
+            } else if self.promises_order && previous > Some(payload.sequence) {
+                return Err(Violation::Reordered(payload));
+            } else if self.refused.contains(&payload) {
+                return Err(Violation::RefusedButCommitted(payload));
+            }
+            partition.log.push(*entry);
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_holds_all(&self, key: Key, node: NodeId, log: &[Entry]) -> Verdict {
+        let shared = shared_length(log, self.committed(key));
+        if shared < self.committed(key).len() {
+            return Err(Violation::Lost(key, shared, node));
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_acknowledged(
+        &mut self,
+        node: NodeId,
+        log: &[Entry],
+        attempt: Attempt,
+        offset: Option<Offset>,
+    ) -> Verdict {
+        let is_there = |first: &Offset| {
+            let entries = log.iter().skip(first.0 as usize).take(attempt.count);
+            entries.map(|entry| entry.payload).eq(attempt.payloads())
+        };
+        let Some(first) = offset.filter(is_there) else {
+            return Err(Violation::FalseAcknowledgement(attempt, offset));
+        };
+        if attempt.is_after_storm {
+            self.partitions[attempt.key.index()].probe.get_or_insert(first);
+        }
+        self.commit(attempt.key, node, log, first.plus(attempt.count))
+    }
+
+    pub(super) fn note_refused(&mut self, attempt: Attempt) -> Verdict {
+        self.refused.extend(attempt.payloads());
+        match attempt.payloads().find(|payload| self.committed.contains(payload)) {
+            Some(payload) => Err(Violation::RefusedButCommitted(payload)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn shared_length(one: &[Entry], other: &[Entry]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+}

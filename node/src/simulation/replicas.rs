@@ -1,0 +1,296 @@
+//! Drives each replica's core as its process would, and shows the oracle what comes of it.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use super::World;
+use super::clients::Attempt;
+use super::coverage::Branch;
+use super::disk::Disk;
+use super::network::{Address, Caller, Message};
+use super::oracle::{Verdict, Violation};
+use crate::config::{Config, Time};
+use crate::event::Event;
+use crate::ids::{Key, NodeId, Offset, Ticket};
+use crate::protocol::{Fetch, Fetched};
+use crate::replica::{Effect, Input, Refusal, Replica, Reply};
+use crate::settings::Acks;
+
+const CALL_TIMEOUT: Duration = Duration::from_millis(70);
+
+pub(super) struct ReplicaHost {
+    pub(super) disk: Disk,
+    process: Option<Process>,
+    /// Until then it neither starts nor steps.
+    pub(super) idle_until: Time,
+    /// It dies this way partway through its next step that writes to its log or epoch cache.
+    pub(super) doom: Option<Crash>,
+    /// It lost power without `fsync` and has not registered since, so the controller cannot know.
+    pub(super) has_unreported_loss: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Crash {
+    Kill,
+    PowerLoss,
+}
+
+struct Process {
+    core: Replica,
+    boot: u64,
+    started: Time,
+    inbox: Vec<Input>,
+    waiters: BTreeMap<Ticket, Waiter>,
+    calls: Vec<Call>,
+    has_stopped: bool,
+}
+
+struct Call {
+    ticket: Ticket,
+    deadline: Time,
+    on_timeout: Input,
+}
+
+pub(super) enum Waiter {
+    Producer { attempt: Attempt, is_repeat: bool },
+    Consumer,
+    Follower(Caller),
+}
+
+impl ReplicaHost {
+    pub(super) fn new(config: &Config) -> ReplicaHost {
+        ReplicaHost {
+            disk: Disk::new(config),
+            process: None,
+            idle_until: Time::ZERO,
+            doom: None,
+            has_unreported_loss: false,
+        }
+    }
+
+    pub(super) fn hw(&self, key: Key) -> Option<Offset> {
+        self.process.as_ref().map(|process| process.core.status(key).hw)
+    }
+}
+
+impl World {
+    pub(super) fn tick_replica(&mut self, node: NodeId) -> Verdict {
+        let boot = self.next_serial();
+        let host = &mut self.replicas[node.index()];
+        if self.now < host.idle_until {
+            return Ok(());
+        }
+        let process = host.process.get_or_insert_with(|| Process {
+            core: Replica::new(self.config.clone(), node, boot, host.disk.recover()),
+            boot,
+            started: self.now,
+            inbox: Vec::new(),
+            waiters: BTreeMap::new(),
+            calls: Vec::new(),
+            has_stopped: false,
+        });
+        let overdue = process.calls.extract_if(.., |call| call.deadline <= self.now);
+        process.inbox.extend(overdue.map(|call| call.on_timeout));
+        process.inbox.insert(self.dice.within(0..=process.inbox.len()), Input::Tick);
+        self.step_replica(node)
+    }
+
+    pub(super) fn fetch(&mut self, node: NodeId, caller: Caller, fetch: Fetch) -> Verdict {
+        self.submit(node, Waiter::Follower(caller), |ticket| Input::Fetch(ticket, fetch))
+    }
+
+    pub(super) fn submit(
+        &mut self,
+        node: NodeId,
+        waiter: Waiter,
+        input: impl FnOnce(Ticket) -> Input,
+    ) -> Verdict {
+        let ticket = Ticket(self.next_serial());
+        let Some(process) = &mut self.replicas[node.index()].process else { return Ok(()) };
+        process.waiters.insert(ticket, waiter);
+        self.give(node, input(ticket))
+    }
+
+    /// Even a reply to a call that has ended is passed on: the core must know to ignore it.
+    pub(super) fn end_call(&mut self, caller: Caller, reply: Input) -> Verdict {
+        let process = self.replicas[caller.node.index()].process.as_mut();
+        let Some(process) = process.filter(|process| process.boot == caller.boot) else {
+            return Ok(());
+        };
+        process.calls.retain(|call| call.ticket != caller.ticket);
+        self.give(caller.node, reply)
+    }
+
+    /// Some inputs wait for the next, and share its step.
+    pub(super) fn give(&mut self, node: NodeId, input: Input) -> Verdict {
+        let host = &mut self.replicas[node.index()];
+        let Some(process) = &mut host.process else { return Ok(()) };
+        process.inbox.push(input);
+        if self.now < host.idle_until || self.dice.percent(10) {
+            return Ok(());
+        }
+        self.step_replica(node)
+    }
+
+    pub(super) fn crash(&mut self, node: NodeId, crash: Crash) {
+        self.trace(format_args!("{node:?} dies: {crash:?}"));
+        let host = &mut self.replicas[node.index()];
+        host.process = None;
+        host.idle_until = self.now + self.dice.outage();
+        if crash == Crash::PowerLoss {
+            let held = |disk: &Disk, key| disk.log(key).len().min(self.oracle.committed(key).len());
+            let before: usize = self.config.keys().map(|key| held(&host.disk, key)).sum();
+            host.disk.lose_power(&mut self.dice);
+            host.has_unreported_loss = !self.config.settings.fsync;
+            if self.config.keys().map(|key| held(&host.disk, key)).sum::<usize>() < before {
+                self.reach(Branch::UnsyncedCommitLost);
+            }
+        }
+    }
+
+    fn step_replica(&mut self, node: NodeId) -> Verdict {
+        let host = &mut self.replicas[node.index()];
+        let Some(mut process) = host.process.take() else { return Ok(()) };
+        let mut effects = process.core.step(self.now - process.started, process.inbox.drain(..));
+        let writes = |effect: &Effect| {
+            matches!(effect, Effect::Append(..) | Effect::Truncate(..) | Effect::SaveEpochs(..))
+        };
+        let doom = host.doom.take_if(|_| effects.iter().any(writes));
+        self.reach(Branch::Step);
+        if doom.is_some() {
+            self.reach(Branch::KillAmidEffects);
+            effects.truncate(self.dice.within(0..=effects.len()));
+        }
+        for effect in effects {
+            self.carry_out(node, &mut process, effect)?;
+        }
+        match doom {
+            Some(crash) => self.crash(node, crash),
+            None => self.finish_step(node, process)?,
+        }
+        self.check_electable()
+    }
+
+    fn finish_step(&mut self, node: NodeId, process: Process) -> Verdict {
+        self.flush(node);
+        let host = &mut self.replicas[node.index()];
+        for key in self.config.keys() {
+            let (status, log) = (process.core.status(key), host.disk.log(key));
+            if status.leo != Offset(log.len() as u64) {
+                return Err(Violation::WrongLeo(key, node));
+            }
+            self.oracle.commit(key, node, log, status.hw)?;
+        }
+        host.has_unreported_loss &= process.core.metadata().is_none();
+        if process.has_stopped {
+            host.disk.sync();
+            host.disk.checkpoint(process.core.high_watermarks());
+            host.disk.marker = process.core.marker();
+            host.idle_until = self.now + self.dice.outage();
+        } else {
+            host.process = Some(process);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, node: NodeId) {
+        if self.config.settings.fsync {
+            self.replicas[node.index()].disk.sync();
+        }
+    }
+
+    fn carry_out(&mut self, node: NodeId, process: &mut Process, effect: Effect) -> Verdict {
+        let disk = &mut self.replicas[node.index()].disk;
+        let (boot, deadline) = (process.boot, self.now + CALL_TIMEOUT);
+        match effect {
+            Effect::Report(event) => self.note_event(node, &event),
+            Effect::Append(key, records) => disk.append(key, &records),
+            Effect::Truncate(key, to) => disk.truncate(key, to),
+            Effect::SaveEpochs(key, epochs) => disk.save_epochs(key, epochs),
+            Effect::Checkpoint(hws) => disk.checkpoint(hws),
+            Effect::Reply(ticket, reply) => {
+                let waiter = process.waiters.remove(&ticket).expect("one reply for a request");
+                self.flush(node);
+                self.reply(node, waiter, reply)?;
+            }
+            Effect::Fetch(ticket, leader, fetch) => {
+                let on_timeout = Input::Fetched(ticket, None);
+                process.calls.push(Call { ticket, deadline, on_timeout });
+                self.flush(node);
+                let message = Message::Fetch(Caller { node, boot, ticket }, leader, fetch);
+                self.send(Address::Replica(node), message);
+            }
+            Effect::CallController(ticket, request) => {
+                let on_timeout = Input::ControllerReplied(ticket, None);
+                process.calls.push(Call { ticket, deadline, on_timeout });
+                self.flush(node);
+                let message = Message::Request(Caller { node, boot, ticket }, request);
+                self.send(Address::Replica(node), message);
+            }
+            Effect::Stopped => process.has_stopped = true,
+        }
+        Ok(())
+    }
+
+    /// A reply is judged as it leaves, whether or not it arrives.
+    fn reply(&mut self, node: NodeId, waiter: Waiter, reply: Reply) -> Verdict {
+        let disk = &self.replicas[node.index()].disk;
+        match (waiter, reply) {
+            (Waiter::Producer { attempt, is_repeat }, Reply::Produced(outcome)) => {
+                match outcome {
+                    Ok(ack) if attempt.acks == Acks::All => {
+                        let log = disk.log(attempt.key);
+                        self.oracle.note_acknowledged(node, log, attempt, ack.offset)?;
+                        self.reach(Branch::Acknowledgement);
+                        match (is_repeat, attempt.count) {
+                            (false, _) => {}
+                            (true, 1) => self.reach(Branch::RetryAnswered),
+                            (true, _) => self.reach(Branch::BatchRetryAnswered),
+                        }
+                    }
+                    Err(Refusal::OutOfSequence) if is_repeat => {
+                        self.reach(Branch::PartOfBatchFound)
+                    }
+                    _ => {}
+                }
+                self.send(Address::Replica(node), Message::Produced(attempt, outcome));
+            }
+            (Waiter::Consumer, Reply::Consumed(Ok(visible))) => {
+                self.oracle.commit(visible.key, node, disk.log(visible.key), visible.hw)?;
+                if visible.records.end > visible.hw {
+                    return Err(Violation::DirtyRead(visible.key, visible.records.end));
+                } else if !visible.records.is_empty() {
+                    self.reach(Branch::Read);
+                }
+            }
+            (Waiter::Consumer, Reply::Consumed(Err(_))) => {}
+            (Waiter::Follower(caller), Reply::Fetched(parts)) => {
+                // A reply may stop short, even inside a batch.
+                let most = self.dice.pick(&[1, 2, usize::MAX, usize::MAX]);
+                let load = |(key, part): (Key, Fetched<_>)| {
+                    let Ok(part) =
+                        part.load(|range| Ok::<_, Infallible>(disk.read(key, range, most)));
+                    part
+                };
+                let parts: Vec<_> = parts.into_iter().map(load).collect();
+                if parts.iter().any(|part| matches!(part, Fetched::Fenced)) {
+                    self.reach(Branch::FencedFetch);
+                }
+                self.send(Address::Replica(node), Message::Fetched(caller, parts));
+            }
+            (_, reply) => panic!("{reply:?} answers a request of another kind"),
+        }
+        Ok(())
+    }
+
+    fn note_event(&mut self, node: NodeId, event: &Event) {
+        self.trace(format_args!("{node:?}: {event:?}"));
+        match event {
+            Event::Truncate { .. } => self.reach(Branch::Truncation),
+            Event::Recover { torn_bytes: 1.., .. } => self.reach(Branch::TornTail),
+            Event::Recover { clean: true, .. } => self.reach(Branch::CleanStart),
+            _ => {}
+        }
+    }
+}
