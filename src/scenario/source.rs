@@ -50,12 +50,18 @@ impl Source {
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
-            let curly =
-                self.line_at(start).1.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']);
-            self.error(
-                start,
-                format!("{}{}", error.message(), if curly { "; use straight quotes" } else { "" }),
-            )
+            // Both come with text that is pasted from a web page, and neither shows on the screen.
+            let hint = match self.line_at(start).1 {
+                line if line.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) => {
+                    "; use straight quotes"
+                }
+                line if line.contains('\u{a0}') => "; replace the no-break space with a plain one",
+                _ if self.text.contains('\u{a0}') => {
+                    "; the file has a no-break space, which TOML does not take for a space"
+                }
+                _ => "",
+            };
+            self.error(start, format!("{}{hint}", error.message()))
         })
     }
 

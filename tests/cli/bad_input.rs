@@ -41,6 +41,7 @@ fn a_bad_scenario_is_named_with_its_line() {
         ("steps = []\n[expect]\nown-hw = [\"lost-writes\"]", 4, "lost-write"),
         ("format = 2\nsteps = []\nnovelty = 1", 2, "upgrade"),
         ("steps = [\u{201c}produce\u{201d}]", 2, "straight quotes"),
+        ("steps\u{a0}= []", 2, "no-break space"),
     ] {
         sandbox.write("bad.toml", format!("mode = \"lockstep\"\n{rest}\n"));
         let message = sandbox.run("run --scenario bad.toml", 2).stderr;
