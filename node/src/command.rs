@@ -55,7 +55,7 @@ pub struct ReplicaFlags {
 }
 
 impl Command {
-    /// Serves until SIGTERM, on a runtime of its own, so it must not be called from async code.
+    /// Serves until SIGTERM or SIGINT, on a runtime of its own, so it must not be called from async code.
     ///
     /// Exits 0 after a clean stop, 1 for corrupt data, 2 for bad flags and 4 when the machine is at fault.
     pub fn run(self) -> ExitCode {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use axum::Router;
 use axum::extract::State;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 
 use super::controller::Node;
-use super::http::{self, ApiError, ApiResult, AssignmentView, Body, MetadataView};
+use super::http::{self, ApiError, ApiResult, AssignmentView, Body, Json, MetadataView};
 use super::peers::CONTROLLER_ROUTE;
 use crate::controller::Order;
 use crate::ids::{Key, Offset};
@@ -38,7 +38,7 @@ async fn metadata(State(api): State<Api>) -> ApiResult<MetadataView> {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"an object such as {"to": "n2"}"#)]
 struct Transfer {
     #[serde(default)]
     partition: Key,

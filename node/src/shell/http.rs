@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Query, Request};
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode, Uri};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
-use axum::{Json, Router};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
@@ -149,6 +149,18 @@ impl IntoResponse for ApiError {
     }
 }
 
+/// A JSON reply. It ends in a newline, so that the prompt after curl starts a line of its own.
+pub(super) struct Json<T>(pub(super) T);
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        let mut body = serde_json::to_vec(&self.0).expect("every reply has a JSON form");
+        body.push(b'\n');
+        ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body)
+            .into_response()
+    }
+}
+
 pub(super) type ApiResult<T> = Result<Json<T>, ApiError>;
 
 /// A JSON body, whatever its Content-Type says.
@@ -158,6 +170,12 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        // Ignoring `?partition=1` would send the request to the wrong partition.
+        if request.uri().query().is_some_and(|query| !query.is_empty()) {
+            return Err(ApiError::bad_request(
+                "a POST takes its fields in the JSON body, not after `?`",
+            ));
+        }
         let bytes =
             Bytes::from_request(request, state).await.map_err(|rejection| {
                 match rejection.status() {

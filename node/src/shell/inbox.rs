@@ -18,6 +18,7 @@ pub(super) struct Inbox<N> {
     jobs: mpsc::Receiver<Job<N>>,
     ticks: Option<Interval>,
     terminate: Signal,
+    interrupt: Signal,
 }
 
 pub(super) struct Handle<N>(mpsc::Sender<Job<N>>);
@@ -32,6 +33,7 @@ pub(super) fn open<N>(config: &Config) -> Result<(Handle<N>, Inbox<N>), Fatal> {
     let (sender, jobs) = mpsc::channel(CAPACITY);
     let terminate =
         signal(SignalKind::terminate()).map_err(Fatal::machine("listen for SIGTERM"))?;
+    let interrupt = signal(SignalKind::interrupt()).map_err(Fatal::machine("listen for SIGINT"))?;
     // With a handler, a write past the file size limit is an error to report, not a silent death.
     let too_large = SignalKind::from_raw(nix::sys::signal::Signal::SIGXFSZ as i32);
     drop(signal(too_large).map_err(Fatal::machine("listen for SIGXFSZ"))?);
@@ -40,7 +42,7 @@ pub(super) fn open<N>(config: &Config) -> Result<(Handle<N>, Inbox<N>), Fatal> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         ticks
     });
-    Ok((Handle(sender), Inbox { jobs, ticks, terminate }))
+    Ok((Handle(sender), Inbox { jobs, ticks, terminate, interrupt }))
 }
 
 impl<N> Inbox<N> {
@@ -50,6 +52,7 @@ impl<N> Inbox<N> {
         tokio::select! {
             biased;
             _ = self.terminate.recv() => Wake::Terminate,
+            _ = self.interrupt.recv() => Wake::Terminate,
             Some(_) = async { Some(self.ticks.as_mut()?.tick().await) } => Wake::Tick,
             1.. = self.jobs.recv_many(&mut jobs, CAPACITY) => {
                 jobs.into_iter().for_each(|job| job(node));

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::http::{self, ApiError, ApiResult, Body, MetadataView, Params};
+use super::http::{self, ApiError, ApiResult, Body, Json, MetadataView, Params};
 use super::peers::FETCH_ROUTE;
 use super::replica::{Node, Waiter};
 use super::replica_lockstep;
@@ -45,6 +45,7 @@ pub(super) fn router(api: Api, me: NodeId) -> Router {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(expecting = r#"an object such as {"value": 1}"#)]
 struct ProduceBody {
     #[serde(default)]
     partition: Key,

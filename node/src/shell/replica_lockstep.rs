@@ -1,12 +1,12 @@
 //! The routes by which a runner moves a replica in lockstep, and learns that it has come to rest.
 
+use axum::Router;
 use axum::extract::State;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::http::{ApiError, ApiResult, Body, Params};
+use super::http::{ApiError, ApiResult, Body, Json, Params};
 use super::inbox::answer;
 use super::replica::Node;
 use super::replica_api::Api;

@@ -80,6 +80,12 @@ impl ReplicaStore {
         let (log, torn_bytes) =
             LogFile::open(path, !clean, |origin, offset| found.producers.note(origin, offset))?;
         (found.leo, found.torn_bytes) = (log.leo(), torn_bytes);
+        // A log that was deleted, or cut between two records, has no damage to show.
+        if clean && found.leo < hw {
+            let problem =
+                format!("it ends at offset {}, and reached {hw} at the clean stop", found.leo);
+            return Err(Fatal::corrupt(&self.folder.path_of(&Self::file_name(key)), problem));
+        }
         self.logs.push(log);
         let has_records = found.leo > Offset(0);
         // A kill can leave records that were written and never synced, and they are about to be reported.

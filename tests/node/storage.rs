@@ -1,0 +1,122 @@
+//! Data folders that are torn, damaged, full, too new or taken.
+
+use std::fs;
+
+use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::support::{CONTROLLER, Cluster};
+
+const LOG: &str = "n1/0.log";
+/// A header, an epoch, the flag for no producer, and a value such as `"a"`.
+const RECORD_BYTES: usize = 12 + 8 + 1 + 3;
+
+/// Also returns the bytes of the log.
+async fn three_records() -> (Cluster, Vec<u8>) {
+    let cluster = Cluster::running(1, "").await;
+    cluster.produce("n1", json!({"values": ["a", "b", "c"]})).await.ok();
+    let log = fs::read(cluster.file(LOG)).unwrap();
+    assert_eq!(log.len(), 3 * RECORD_BYTES);
+    (cluster, log)
+}
+
+fn flip(log: &[u8], byte: usize) -> Vec<u8> {
+    let mut log = log.to_vec();
+    log[byte] ^= 0x10;
+    log
+}
+
+#[tokio::test]
+async fn a_torn_tail_is_dropped_and_written_over() {
+    let (mut cluster, log) = three_records().await;
+    cluster.end("n1", SIGKILL).await;
+    fs::write(cluster.file(LOG), &log[..log.len() - 2]).unwrap();
+    assert_eq!(cluster.start("n1").await["torn-bytes"], RECORD_BYTES - 2);
+    cluster.until("n1", "role", json!("leader")).await;
+    assert_eq!(cluster.produce("n1", json!({"value": "d"})).await.ok()["offset"], 2);
+    assert_eq!(cluster.values("n1").await, json!(["a", "b", "d"]));
+}
+
+#[tokio::test]
+async fn damage_in_the_middle_is_refused_and_left_as_found() {
+    let (mut cluster, log) = three_records().await;
+    cluster.end("n1", SIGKILL).await;
+    // The length, each checksum, the epoch and the value.
+    for byte in [1, 4, 8, 12, 22] {
+        let damaged = flip(&log, RECORD_BYTES + byte);
+        fs::write(cluster.file(LOG), &damaged).unwrap();
+        cluster.fail_to_start("n1").await.with(1, "0.log is corrupt: the record at offset 1");
+        assert_eq!(fs::read(cluster.file(LOG)).unwrap(), damaged);
+    }
+}
+
+#[tokio::test]
+async fn damage_under_a_running_replica_is_never_served() {
+    for path in ["/fetch", "/log"] {
+        let (mut cluster, log) = three_records().await;
+        fs::write(cluster.file(LOG), flip(&log, RECORD_BYTES + 22)).unwrap();
+        if let Some(reply) = cluster.call("n1", Method::GET, path, "").await {
+            reply.indefinite(503, "stopping");
+        }
+        cluster.exit("n1").await.with(1, "0.log is corrupt: the record at offset 1");
+    }
+}
+
+#[tokio::test]
+async fn after_a_clean_stop_a_short_log_is_corrupt() {
+    let (mut cluster, log) = three_records().await;
+    cluster.end("n1", SIGTERM).await.cleanly();
+    for length in [log.len() - 2, 2 * RECORD_BYTES] {
+        fs::write(cluster.file(LOG), &log[..length]).unwrap();
+        cluster.fail_to_start("n1").await.with(1, "0.log is corrupt");
+    }
+    fs::remove_file(cluster.file(LOG)).unwrap();
+    cluster.fail_to_start("n1").await.with(1, "ends at offset 0, and reached 3");
+    fs::write(cluster.file(LOG), log).unwrap();
+    assert_eq!(cluster.start("n1").await["leo"], 3);
+}
+
+#[tokio::test]
+async fn a_write_that_does_not_fit_is_never_acknowledged() {
+    let mut cluster = Cluster::plan(1, "").await;
+    cluster.start(CONTROLLER).await;
+    cluster.start_after("n1", "ulimit -f 8").await;
+    cluster.until("n1", "role", json!("leader")).await;
+    cluster.produce("n1", json!({"value": "fits"})).await.ok();
+    let send = json!({"value": "x".repeat(20_000), "acks": 1}).to_string();
+    if let Some(reply) = cluster.call("n1", Method::POST, "/produce", &send).await {
+        reply.indefinite(503, "stopping");
+    }
+    cluster.exit("n1").await.with(4, "cannot write");
+    assert_ne!(cluster.start("n1").await["torn-bytes"], 0);
+    assert_eq!(cluster.values("n1").await, json!(["fits"]));
+}
+
+#[tokio::test]
+async fn a_folder_of_a_newer_format_is_refused_untouched() {
+    let cluster = Cluster::plan(1, "").await;
+    for name in [CONTROLLER, "n1"] {
+        fs::create_dir(cluster.file(name)).unwrap();
+        let label = r#"{"crc32c":995311787,"content":{"format":2}}"#;
+        fs::write(cluster.file(name).join("node.json"), label).unwrap();
+        cluster.fail_to_start(name).await.with(2, "is in format 2, and this version reads 1");
+        assert_eq!(fs::read_dir(cluster.file(name)).unwrap().count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_folder_serves_one_process_and_one_node() {
+    let mut cluster = Cluster::running(1, "").await;
+    for name in [CONTROLLER, "n1"] {
+        cluster.fail_to_start(name).await.with(2, "another node is using");
+    }
+    cluster.produce("n1", json!({"value": 1})).await.ok();
+
+    for name in [CONTROLLER, "n1"] {
+        cluster.end(name, SIGKILL).await;
+    }
+    fs::remove_dir_all(cluster.file(CONTROLLER)).unwrap();
+    fs::rename(cluster.file("n1"), cluster.file(CONTROLLER)).unwrap();
+    cluster.fail_to_start(CONTROLLER).await.with(2, "belongs to n1");
+}
