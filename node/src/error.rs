@@ -8,7 +8,10 @@ pub(crate) enum Fatal {
     /// The flags are wrong, or do not fit the data folder or the cluster.
     #[error("{0}")]
     Usage(String),
-    #[error("{file} is corrupt: {problem}. Restore the data folder, or empty it to start afresh")]
+    #[error(
+        "{file} is corrupt: {problem}. Restore the data folder. A replica's can be emptied instead, \
+         if another replica holds its records"
+    )]
     Corrupt { file: String, problem: String },
     /// A full disk, a file limit, a read-only folder and the like.
     #[error("cannot {action}: {source}")]
