@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::anomaly::loss::Losses;
-use crate::event::observation::{Blame, Ending, Observation, RunStart};
+use crate::event::observation::{Blame, Ending, Mode, Observation, RunStart};
 use crate::index::Index;
 use crate::index::final_logs::FinalLog;
 use crate::{Key, Stats, words};
@@ -27,6 +27,8 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
     }
     if !index.fates.rows().iter().any(|fate| fate.committed) {
         reasons.push("no send committed, so there was nothing to lose".to_owned());
+    } else {
+        reasons.extend(only_probed(index));
     }
     if index.history.blank_polls > 0 {
         reasons.push(format!(
@@ -67,6 +69,19 @@ fn unfinished(index: &Index<'_>) -> Option<String> {
         Ending::Failed => "the run was cut off because floodmark or the machine failed",
     };
     Some(detail.as_ref().map_or(reason.to_owned(), |detail| format!("{reason}: {detail}")))
+}
+
+/// The closing steps send to a healed cluster, which says nothing about the faults.
+fn only_probed(index: &Index<'_>) -> Option<String> {
+    let history = index.history;
+    history.run_start().filter(|start| matches!(start.mode, Mode::Random | Mode::Live))?;
+    let (closing, _) = (history.observations())
+        .find(|(_, observation)| matches!(observation, Observation::Step { closing: true, .. }))?;
+    let committed = index.fates.rows().iter().filter(|fate| fate.committed);
+    let mut sends = committed.filter_map(|fate| fate.send);
+    sends.all(|call| history.calls[call].end() > closing).then(|| {
+        "no send committed before the closing steps, so only their probe was tested".to_owned()
+    })
 }
 
 /// The keys that the run declared, and any others that its clients used.

@@ -30,7 +30,8 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
                 let previous = producers[call.process].insert(key, landing);
                 match misorder(landing, previous, highest_acknowledged[key]) {
                     Some((kind, earlier)) => {
-                        let cause = losses.finding(earlier.item);
+                        // The later send is the lost one if a deposed leader took it.
+                        let cause = losses.finding(earlier.item).or(losses.finding(landing.item));
                         findings.add_under(cause, kind, || describe(index, kind, earlier, landing));
                     }
                     None => {

@@ -170,3 +170,16 @@ fn a_transaction_must_not_read_its_own_send() {
     let script = Script::default().call(0, Phase::Ok, &[sent(0, 0, 1), polled(0, &[(0, 1)])]);
     script.shows(&[(Kind::PrecommittedRead, 1)]);
 }
+
+#[test]
+fn a_misordered_send_is_shown_under_the_loss_of_either_record() {
+    for (process, kind) in [(0, Kind::NonmonotonicSend), (1, Kind::StaleAppend)] {
+        for kept in [(5, 1), (2, 2)] {
+            let script = Script::default().sends(0, &[(5, 1)]).sends(process, &[(2, 2)]);
+            let script = script.poll(2, &[kept]).log("n1", leader_log(&[kept]));
+            let outcome = script.shows(&[(Kind::LostWrite, 1), (kind, 1)]);
+            assert_eq!(outcome.anomalies.len(), 1);
+            assert_eq!(outcome.anomalies[0].consequences[0].kind, kind);
+        }
+    }
+}

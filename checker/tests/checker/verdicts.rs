@@ -1,7 +1,7 @@
 //! What a history must hold to support a pass, and what may be allowed.
 
 use floodmark_checker::internal::{
-    Blame, Ending, Fault, Nemesis, Observation, Proof, ReplicaLog, RunStart,
+    Blame, Ending, Fault, Mode, Nemesis, Observation, Proof, ReplicaLog, RunStart,
 };
 use floodmark_checker::{Kind, Options, Outcome, Phase, Step, Verdict, check};
 
@@ -23,6 +23,22 @@ fn nothing_committed_proves_nothing() {
     Script::default().is_unknown("no send committed");
     let script = Script::default().call(0, Phase::Info, &[unanswered(0, 1)]);
     script.rewound_read(&[]).is_unknown("no send committed");
+}
+
+#[test]
+fn the_closing_probe_alone_proves_nothing() {
+    let run = |mode, outcome, records| {
+        let closing = Observation::Step { number: 1, text: "heal".into(), closing: true };
+        let script = Script::run(RunStart { mode, ..run_start() });
+        let script = script.call(1, outcome, &[unanswered(0, 1)]).observe("n1", closing);
+        script.sends(0, &LOG[1..]).close(records)
+    };
+    for mode in [Mode::Random, Mode::Live] {
+        run(mode, Phase::Fail, &LOG[1..]).is_unknown("before the closing steps");
+        run(mode, Phase::Info, &LOG[1..]).is_unknown("before the closing steps");
+        run(mode, Phase::Info, &LOG).is_valid();
+    }
+    run(Mode::Lockstep, Phase::Fail, &LOG[1..]).is_valid();
 }
 
 #[test]

@@ -1,0 +1,153 @@
+//! A history as the simulation writes it, and its JSON under any naming of keys and offsets.
+
+use floodmark_checker::{History, Options, Outcome, check};
+use serde_json::{Value as Json, json};
+
+pub(crate) const KEYS: usize = 3;
+pub(crate) const NODES: [&str; 2] = ["n1", "n2"];
+
+/// An offset and a value.
+pub(crate) type Record = (u64, i64);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    Send { key: usize, offset: Option<u64>, value: i64 },
+    Poll(Option<Vec<(usize, Vec<Record>)>>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Op {
+    Steps { steps: Vec<Step>, rebalanced: Vec<usize> },
+    Assign { keys: Vec<usize>, rewind: bool },
+    Subscribe(Vec<usize>),
+    Crash,
+    Debug,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Event {
+    Client { process: u64, phase: &'static str, op: Op },
+    Nemesis,
+    RunStart,
+    Closing,
+    FinalRead(usize),
+    Log { node: &'static str, key: usize, hw: u64, records: Vec<Record>, complete: bool },
+    NodeExit,
+    RunEnd,
+}
+
+impl Op {
+    pub(crate) fn of(steps: Vec<Step>) -> Self {
+        Op::Steps { steps, rebalanced: Vec::new() }
+    }
+
+    /// The op without its results.
+    pub(crate) fn asked(&self) -> Self {
+        let Op::Steps { steps, .. } = self else { return self.clone() };
+        let asked = steps.iter().map(|step| match *step {
+            Step::Send { key, value, .. } => Step::Send { key, offset: None, value },
+            Step::Poll(_) => Step::Poll(None),
+        });
+        Op::of(asked.collect())
+    }
+}
+
+/// How keys and offsets are written.
+#[derive(Clone, Debug)]
+pub(crate) struct Naming {
+    pub(crate) keys: Vec<Json>,
+    pub(crate) shift: u64,
+}
+
+impl Default for Naming {
+    fn default() -> Self {
+        Naming { keys: (0..KEYS).map(Json::from).collect(), shift: 0 }
+    }
+}
+
+impl Naming {
+    pub(crate) fn lines(&self, events: &[Event]) -> Vec<String> {
+        events.iter().map(|event| self.event(event).to_string()).collect()
+    }
+
+    fn event(&self, event: &Event) -> Json {
+        let observe = |node: &str, f: &str, value: Json| json!({"type": "info", "process": "observer", "node": node, "f": f, "value": value});
+        match event {
+            Event::Client { process, phase, op } => {
+                let mut event = self.op(op);
+                event["process"] = json!(process);
+                event["type"] = json!(phase);
+                event
+            }
+            Event::Nemesis => {
+                json!({"type": "info", "process": "nemesis", "f": "kill", "value": ["n1"]})
+            }
+            Event::RunStart => {
+                observe("n1", "run-start", json!({"format": 1, "nodes": NODES, "keys": self.keys}))
+            }
+            Event::Closing => {
+                observe("n1", "step", json!({"number": 1, "text": "heal", "closing": true}))
+            }
+            Event::FinalRead(key) => {
+                observe("n1", "final-read", json!({"key": self.keys[*key], "complete": true}))
+            }
+            Event::Log { node, key, hw, records, complete } => {
+                let records: Json =
+                    records.iter().map(|(at, value)| json!([at + self.shift, value, 0])).collect();
+                let log = json!({
+                    "key": self.keys[*key], "final": true, "leader": *node == NODES[0],
+                    "high-watermark": hw + self.shift, "records": records, "complete": complete,
+                });
+                observe(node, "replica-log", log)
+            }
+            Event::NodeExit => {
+                observe("n2", "node-exit", json!({"status": "1", "blame": "node", "output": ""}))
+            }
+            Event::RunEnd => observe("n1", "run-end", json!({"outcome": "complete"})),
+        }
+    }
+
+    fn op(&self, op: &Op) -> Json {
+        let named = |keys: &[usize]| keys.iter().map(|&key| &self.keys[key]).collect::<Vec<_>>();
+        match op {
+            Op::Steps { steps, rebalanced } => {
+                let f = match steps[..] {
+                    [Step::Send { .. }] => "send",
+                    [Step::Poll(_)] => "poll",
+                    _ => "txn",
+                };
+                let steps: Json = steps.iter().map(|step| self.step(step)).collect();
+                let log = json!([{"type": "assigned", "keys": named(rebalanced)}]);
+                json!({"f": f, "value": steps, "rebalance-log": log})
+            }
+            Op::Assign { keys, rewind } => {
+                json!({"f": "assign", "value": named(keys), "seek-to-beginning?": rewind})
+            }
+            Op::Subscribe(keys) => json!({"f": "subscribe", "value": named(keys)}),
+            Op::Crash => json!({"f": "crash"}),
+            Op::Debug => json!({"f": "debug-topic-partitions", "value": {"node": "n1"}}),
+        }
+    }
+
+    fn step(&self, step: &Step) -> Json {
+        match step {
+            Step::Send { key, offset: None, value } => json!(["send", self.keys[*key], value]),
+            Step::Send { key, offset: Some(at), value } => {
+                json!(["send", self.keys[*key], [at + self.shift, value]])
+            }
+            Step::Poll(None) => json!(["poll"]),
+            Step::Poll(Some(batches)) => {
+                let batches = batches.iter().map(|(key, records)| {
+                    let key = &self.keys[*key];
+                    let records = records.iter().map(|(at, value)| json!([at + self.shift, value]));
+                    (key.as_str().map_or_else(|| key.to_string(), Into::into), records.collect())
+                });
+                json!(["poll", Json::Object(batches.collect())])
+            }
+        }
+    }
+}
+
+pub(crate) fn judge(lines: &[String]) -> Outcome {
+    check(&History::read(lines.join("\n").as_bytes()).unwrap(), &Options::default())
+}

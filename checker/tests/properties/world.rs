@@ -1,0 +1,325 @@
+//! Concurrent clients on a correct log with Kafka's semantics: the writes of transactions
+//! interleave, aborted ones leave holes, and consumers stop at the first that is still open.
+
+use std::collections::BTreeMap;
+
+use crate::record::{Event, KEYS, NODES, Op, Record, Step};
+
+const CLIENTS: usize = 4;
+
+/// The choices of one move, drawn from one number so that a failing case shrinks.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, sides: usize) -> usize {
+        let roll = self.0 % sides as u64;
+        self.0 /= sides as u64;
+        roll as usize
+    }
+
+    fn one_in(&mut self, sides: usize) -> bool {
+        self.below(sides) == sides - 1
+    }
+
+    fn keys(&mut self) -> Vec<usize> {
+        (0..KEYS).filter(|_| !self.one_in(3)).collect()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    Open,
+    Committed,
+    Aborted,
+}
+
+struct Entry {
+    record: Record,
+    state: State,
+}
+
+#[derive(Default)]
+struct Client {
+    process: u64,
+    /// For each key that it holds, the place in the log of the next entry to read.
+    positions: BTreeMap<usize, usize>,
+    is_subscribed: bool,
+    call: Option<Call>,
+}
+
+struct Call {
+    steps: Vec<Step>,
+    done: usize,
+    rebalanced: Vec<usize>,
+    /// Where an abort puts the consumer back.
+    start: BTreeMap<usize, usize>,
+    is_committed: bool,
+    /// The caller gave up, yet the call goes on and may commit at any later time.
+    is_abandoned: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct World {
+    pub(crate) events: Vec<Event>,
+    /// Whether the history has the events that floodmark adds.
+    is_own: bool,
+    logs: [Vec<Entry>; KEYS],
+    /// Values count up in each key, so that keys share them.
+    values: [i64; KEYS],
+    clients: [Client; CLIENTS],
+    processes: u64,
+}
+
+impl World {
+    pub(crate) fn new(is_own: bool) -> Self {
+        let mut world = World { is_own, ..World::default() };
+        world.observe(Event::RunStart);
+        world.clients = std::array::from_fn(|_| world.client());
+        world.send_alone(0);
+        world
+    }
+
+    pub(crate) fn process(&mut self) -> u64 {
+        self.processes += 1;
+        self.processes
+    }
+
+    pub(crate) fn value(&mut self, key: usize) -> i64 {
+        self.values[key] += 1;
+        self.values[key]
+    }
+
+    pub(crate) fn append(&mut self, key: usize, value: i64, state: State) -> Record {
+        let log = &mut self.logs[key];
+        let hole = if value % 5 == 0 { 3 } else { 0 };
+        let record = (log.last().map_or(0, |last| last.record.0 + 1) + hole, value);
+        log.push(Entry { record, state });
+        record
+    }
+
+    /// Writes a call that nothing overlaps.
+    pub(crate) fn call(&mut self, process: u64, outcome: &'static str, op: Op) {
+        self.emit(process, "invoke", op.asked());
+        self.emit(process, outcome, op);
+    }
+
+    pub(crate) fn emit(&mut self, process: u64, phase: &'static str, op: Op) {
+        self.events.push(Event::Client { process, phase, op });
+    }
+
+    /// Each move takes one client a little further.
+    pub(crate) fn play(&mut self, moves: &[u64]) {
+        for &choices in moves {
+            let dice = &mut Dice(choices);
+            self.advance(dice.below(CLIENTS), dice);
+        }
+    }
+
+    /// Lets every call end, then probes and reads back each key.
+    pub(crate) fn close(mut self) -> Vec<Event> {
+        for seat in 0..CLIENTS {
+            while self.clients[seat].call.is_some() {
+                self.advance(seat, &mut Dice(0));
+            }
+        }
+        self.observe(Event::Closing);
+        (0..KEYS).for_each(|key| self.send_alone(key));
+        for key in 0..KEYS {
+            let (reader, mut position) = (self.process(), 0);
+            self.call(reader, "ok", Op::Assign { keys: vec![key], rewind: true });
+            loop {
+                let records = self.fetch(key, &mut position, 4);
+                let is_last = records.is_empty();
+                self.call(reader, "ok", Op::of(vec![Step::Poll(Some(vec![(key, records)]))]));
+                if is_last {
+                    break;
+                }
+            }
+            self.observe(Event::FinalRead(key));
+        }
+        (0..KEYS).for_each(|key| self.dump(key));
+        self.observe(Event::RunEnd);
+        self.events
+    }
+
+    /// The leader's log comes in two pieces. The follower lags, and has a stale tail.
+    fn dump(&mut self, key: usize) {
+        let kept = self.logs[key].iter().filter(|entry| entry.state != State::Aborted);
+        let all: Vec<Record> = kept.map(|entry| entry.record).collect();
+        let (head, tail) = all.split_at(all.len().div_ceil(2));
+        let end = |records: &[Record]| records[records.len() - 1].0 + 1;
+        let stale = [head, &[(end(head), -1)]].concat();
+        for (node, hw, records, complete) in [
+            (NODES[0], end(&all), head.to_vec(), false),
+            (NODES[0], end(&all), tail.to_vec(), true),
+            (NODES[1], end(head), stale, true),
+        ] {
+            self.observe(Event::Log { node, key, hw, records, complete });
+        }
+    }
+
+    fn observe(&mut self, event: Event) {
+        self.events.extend(self.is_own.then_some(event));
+    }
+
+    fn client(&mut self) -> Client {
+        Client { process: self.process(), ..Client::default() }
+    }
+
+    fn send_alone(&mut self, key: usize) {
+        let (process, value) = (self.process(), self.value(key));
+        let offset = Some(self.append(key, value, State::Committed).0);
+        self.call(process, "ok", Op::of(vec![Step::Send { key, offset, value }]));
+    }
+
+    fn fetch(&self, key: usize, position: &mut usize, most: usize) -> Vec<Record> {
+        let mut records = Vec::new();
+        for entry in &self.logs[key][*position..] {
+            if entry.state == State::Open || records.len() == most {
+                break;
+            }
+            *position += 1;
+            records.extend((entry.state == State::Committed).then_some(entry.record));
+        }
+        records
+    }
+
+    fn anywhere(&self, key: usize, dice: &mut Dice) -> usize {
+        dice.below(self.logs[key].len() + 1)
+    }
+
+    fn advance(&mut self, seat: usize, dice: &mut Dice) {
+        let mut client = std::mem::take(&mut self.clients[seat]);
+        match client.call.take() {
+            None => self.begin(&mut client, dice),
+            Some(call) => self.proceed(&mut client, call, dice),
+        }
+        self.clients[seat] = client;
+    }
+
+    fn begin(&mut self, client: &mut Client, dice: &mut Dice) {
+        let length = match dice.below(16) {
+            0..=5 => 1,
+            6..=9 => 2 + dice.below(3),
+            10..=13 => return self.take_keys(client, dice),
+            14 => return self.events.push(Event::Nemesis),
+            _ if dice.one_in(2) => return self.call(client.process, "ok", Op::Debug),
+            _ => {
+                self.call(client.process, "info", Op::Crash);
+                *client = self.client();
+                return;
+            }
+        };
+        if client.is_subscribed && dice.one_in(4) {
+            let key = dice.below(KEYS);
+            client.positions.insert(key, self.anywhere(key, dice));
+        }
+        let step = |_| match dice.below(2 * KEYS) {
+            key @ ..KEYS => Step::Send { key, offset: None, value: self.value(key) },
+            _ => Step::Poll(None),
+        };
+        let steps: Vec<Step> = (0..length).map(step).collect();
+        self.emit(client.process, "invoke", Op::of(steps.clone()));
+        client.call = Some(Call {
+            steps,
+            done: 0,
+            rebalanced: Vec::new(),
+            start: client.positions.clone(),
+            is_committed: false,
+            is_abandoned: false,
+        });
+    }
+
+    fn take_keys(&mut self, client: &mut Client, dice: &mut Dice) {
+        let (keys, subscribes) = (dice.keys(), dice.one_in(3));
+        let rewind = !subscribes && dice.one_in(3);
+        let op = match subscribes {
+            true => Op::Subscribe(keys.clone()),
+            false => Op::Assign { keys: keys.clone(), rewind },
+        };
+        match dice.below(8) {
+            6 => self.call(client.process, "fail", op),
+            7 => {
+                self.call(client.process, "info", op);
+                *client = self.client();
+            }
+            _ => {
+                self.call(client.process, "ok", op);
+                let position = |key| match client.positions.get(&key) {
+                    _ if rewind => (key, 0),
+                    Some(&kept) => (key, kept),
+                    None => (key, self.anywhere(key, dice)),
+                };
+                client.positions = keys.into_iter().map(position).collect();
+                client.is_subscribed = subscribes;
+            }
+        }
+    }
+
+    fn proceed(&mut self, client: &mut Client, mut call: Call, dice: &mut Dice) {
+        if !call.is_abandoned && dice.one_in(14) {
+            let has_results = dice.one_in(2);
+            let op = if has_results { call.op() } else { call.op().asked() };
+            // Some calls never complete.
+            if !dice.one_in(4) {
+                self.emit(client.process, "info", op);
+            }
+            call.is_abandoned = true;
+        } else if call.is_committed {
+            return self.end(client, &call, "ok");
+        } else if dice.one_in(14) {
+            self.settle(&call, State::Aborted);
+            client.positions = call.start.clone();
+            return self.end(client, &call, "fail");
+        } else if call.done == call.steps.len() {
+            self.settle(&call, State::Committed);
+            call.is_committed = true;
+        } else {
+            self.step(client, &mut call, dice);
+        }
+        client.call = Some(call);
+    }
+
+    fn step(&mut self, client: &mut Client, call: &mut Call, dice: &mut Dice) {
+        match &mut call.steps[call.done] {
+            Step::Send { key, offset, value } => {
+                let (at, _) = self.append(*key, *value, State::Open);
+                *offset = (!dice.one_in(10)).then_some(at);
+            }
+            Step::Poll(result) => {
+                if client.is_subscribed && dice.one_in(3) {
+                    let key = dice.below(KEYS);
+                    client.positions.insert(key, self.anywhere(key, dice));
+                    call.rebalanced.push(key);
+                }
+                let batches = (client.positions.iter_mut())
+                    .map(|(&key, position)| (key, self.fetch(key, position, dice.below(4))));
+                *result = Some(batches.collect());
+            }
+        }
+        call.done += 1;
+    }
+
+    fn settle(&mut self, call: &Call, state: State) {
+        for step in &call.steps[..call.done] {
+            if let Step::Send { key, value, .. } = *step {
+                let entry = self.logs[key].iter_mut().find(|entry| entry.record.1 == value);
+                entry.unwrap().state = state;
+            }
+        }
+    }
+
+    fn end(&mut self, client: &mut Client, call: &Call, outcome: &'static str) {
+        if call.is_abandoned {
+            *client = self.client();
+        } else {
+            self.emit(client.process, outcome, call.op());
+        }
+    }
+}
+
+impl Call {
+    fn op(&self) -> Op {
+        Op::Steps { steps: self.steps.clone(), rebalanced: self.rebalanced.clone() }
+    }
+}
