@@ -1,0 +1,15 @@
+//! JSON events: after a fixed first one, and as a whole file of any encoding or syntax.
+
+#![no_main]
+
+use std::io::Read;
+
+use floodmark_checker::History;
+
+const FIRST: &[u8] = br#"{"type":"invoke","process":0,"f":"send","value":[["send",0,1]]}
+"#;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    floodmark_fuzz::judge(History::read(FIRST.chain(data)));
+    floodmark_fuzz::judge(History::read(data));
+});
