@@ -23,6 +23,7 @@
 //! ```
 
 mod anomaly;
+mod convert;
 mod doubts;
 mod event;
 mod history;
@@ -44,11 +45,13 @@ pub use verdict::{Options, check};
 /// What the `floodmark` binary and its report share with the checker. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::convert::{ConvertError, Converted, Format, Input, convert};
     pub use crate::event::nemesis::*;
     pub use crate::event::observation::*;
     pub use crate::event::{Body, Event};
     pub use crate::history::view::{
         CallSummary, EventText, Moment, NemesisAction, NemesisEvent, ObserverEvent, View,
     };
+    pub use crate::read::locate;
     pub use crate::stats::progress::Progress;
 }

@@ -179,13 +179,14 @@ impl Builder {
         let key = self.key(key)?;
         self.sent_pairs |= phase == Phase::Invoke && payload.pair().is_some();
         let is_value = || {
-            let was_sent = || self.history.find_item(key, &fields::value(payload)).is_some();
-            phase == Phase::Invoke || (self.sent_pairs && was_sent())
+            let is_known = |value| self.history.find_item(key, &value).is_some();
+            phase == Phase::Invoke
+                || (self.sent_pairs && fields::value(payload).is_ok_and(is_known))
         };
         Ok(if payload.pair().is_some() && !is_value() {
             StepRow::Sent(self.record(key, payload)?)
         } else {
-            StepRow::Send(self.history.intern_item(key, fields::value(payload)))
+            StepRow::Send(self.history.intern_item(key, fields::value(payload)?))
         })
     }
 
@@ -209,7 +210,7 @@ impl Builder {
 
     fn record(&mut self, key: KeyId, record: Form<'_>) -> Result<Record, Damage> {
         let (offset, value) = record.pair().ok_or_else(|| expected("[offset, value]", record))?;
-        let item = self.history.intern_item(key, fields::value(value));
+        let item = self.history.intern_item(key, fields::value(value)?);
         Ok(Record::new(fields::offset(offset)?, item))
     }
 

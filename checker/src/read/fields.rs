@@ -6,20 +6,21 @@ use crate::history::view::shorten;
 use crate::{Key, Phase, Value};
 
 /// What is wrong with an event. The stream adds the line.
-pub(super) type Damage = String;
+pub(crate) type Damage = String;
 
-pub(super) struct Fields<'a> {
-    pub(super) phase: Phase,
-    pub(super) process: Form<'a>,
-    pub(super) f: Form<'a>,
-    pub(super) optional: Optional<'a>,
+pub(crate) struct Fields<'a> {
+    pub(crate) whole: Form<'a>,
+    pub(crate) phase: Phase,
+    pub(crate) process: Form<'a>,
+    pub(crate) f: Form<'a>,
+    pub(crate) optional: Optional<'a>,
 }
 
 /// A null field counts as absent.
 #[derive(Default)]
-pub(super) struct Optional<'a> {
-    pub(super) value: Option<Form<'a>>,
-    pub(super) time: Option<Form<'a>>,
+pub(crate) struct Optional<'a> {
+    pub(crate) value: Option<Form<'a>>,
+    pub(crate) time: Option<Form<'a>>,
     pub(super) node: Option<Form<'a>>,
     pub(super) error: Option<Form<'a>>,
     pub(super) epoch: Option<Form<'a>>,
@@ -55,6 +56,7 @@ impl<'a> Fields<'a> {
         let missing = |name| format!("the event has no `{name}`");
         let phase = phase.ok_or_else(|| missing("type"))?;
         Ok(Fields {
+            whole: event,
             phase: match phase.word() {
                 Some(b"invoke") => Phase::Invoke,
                 Some(b"ok") => Phase::Ok,
@@ -88,16 +90,30 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub(super) fn key(form: Form<'_>) -> Result<Key, Damage> {
+pub(crate) fn key(form: Form<'_>) -> Result<Key, Damage> {
     match form.token() {
         Token::Integer(number) => Ok(Key::integer(number)),
+        Token::Number(_) if form.has_huge_number() => Err(too_large("key", form)),
         Token::Text(_) | Token::Keyword(_) | Token::Number(_) => Ok(Key::from(&*form.text())),
         _ => Err(expected("a key: an integer or a string", form)),
     }
 }
 
-pub(super) fn value(form: Form<'_>) -> Value {
-    form.integer().map_or_else(|| Value::from_json(form.to_json()), Value::from)
+#[inline]
+pub(super) fn value(form: Form<'_>) -> Result<Value, Damage> {
+    form.integer().map_or_else(|| other_value(form), |number| Ok(number.into()))
+}
+
+fn other_value(form: Form<'_>) -> Result<Value, Damage> {
+    if form.has_huge_number() {
+        return Err(too_large("value", form));
+    }
+    Ok(Value::from_json(form.to_json()))
+}
+
+fn too_large(what: &str, found: Form<'_>) -> Damage {
+    expected(&format!("a {what} with numbers that fit 64 bits"), found)
+        + "; write larger ones as strings"
 }
 
 /// Kafka's clients give -1 for an offset that they do not know.

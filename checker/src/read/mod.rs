@@ -7,11 +7,11 @@ mod builder;
 mod edn;
 mod encoding;
 mod error;
-mod fields;
+pub(crate) mod fields;
 mod json;
 mod notes;
 mod stream;
-mod tape;
+pub(crate) mod tape;
 mod transcript;
 
 use std::fs::File;
@@ -39,11 +39,7 @@ impl History {
     /// If the file cannot be read, or is damaged. A last event that is cut off is only a
     /// [warning](crate::Outcome::warnings).
     pub fn open(path: &Path) -> Result<History, ReadError> {
-        let path = locate(path)?;
-        File::open(&path)
-            .map_err(ReadError::io)
-            .and_then(|file| read(file, Transcript::beside(&path)))
-            .map_err(|error| error.in_file(&path))
+        Source::open(&locate(path)?)?.read_each(|_, _| Ok(()))
     }
 
     /// Reads JSON Lines or EDN, plain or gzipped, and tells which by the content. The input needs
@@ -53,11 +49,12 @@ impl History {
     ///
     /// As for [`History::open`].
     pub fn read(input: impl Read) -> Result<History, ReadError> {
-        read(input, None)
+        Source::new(input)?.read_each(|_, _| Ok(()))
     }
 }
 
-fn locate(path: &Path) -> Result<PathBuf, ReadError> {
+/// The file that [`History::open`] reads for `path`.
+pub fn locate(path: &Path) -> Result<PathBuf, ReadError> {
     if !path.is_dir() {
         return Ok(path.to_owned());
     }
@@ -69,24 +66,51 @@ fn locate(path: &Path) -> Result<PathBuf, ReadError> {
     })
 }
 
-fn read(input: impl Read, transcript: Option<Transcript>) -> Result<History, ReadError> {
-    build(Stream::new(encoding::decode(input).map_err(ReadError::io)?), transcript)
+/// A history that is about to be read.
+pub(crate) struct Source<'a> {
+    stream: Stream<'a>,
+    transcript: Option<Transcript>,
+    path: Option<PathBuf>,
 }
 
-fn build(mut stream: Stream<'_>, mut transcript: Option<Transcript>) -> Result<History, ReadError> {
-    let (mut tape, mut builder) = (Tape::default(), Builder::default());
-    while stream.next(&mut tape)? {
-        let damaged = |cause| ReadError::input(Some(stream.line()), cause);
-        let mut event = Fields::of(tape.root()).map_err(damaged)?;
-        if let Some(transcript) = &mut transcript
-            && transcript::lost_its_result(&event)
-        {
-            event.optional.value = Some(transcript.value(builder.history.events.len(), &event)?);
-        }
-        builder.add(&event).map_err(damaged)?;
+impl<'a> Source<'a> {
+    pub(crate) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
+        let stream = Stream::new(encoding::decode(input).map_err(ReadError::io)?);
+        Ok(Source { stream, transcript: None, path: None })
     }
-    let mut history = builder.history;
-    history.warnings.extend(stream.warning);
-    history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));
-    Ok(history)
+
+    pub(crate) fn open(file: &Path) -> Result<Self, ReadError> {
+        let source = File::open(file).map_err(ReadError::io).and_then(Source::new);
+        let stream = source.map_err(|error| error.in_file(file))?.stream;
+        Ok(Source { stream, transcript: Transcript::beside(file), path: Some(file.to_owned()) })
+    }
+
+    /// Shows `visit` each event, once it is the last one of the history so far.
+    pub(crate) fn read_each<E: From<ReadError>>(
+        self,
+        mut visit: impl FnMut(&Fields<'_>, &History) -> Result<(), E>,
+    ) -> Result<History, E> {
+        let Source { mut stream, mut transcript, path } = self;
+        let named = |error: ReadError| match &path {
+            Some(path) => error.in_file(path),
+            None => error,
+        };
+        let (mut tape, mut builder) = (Tape::default(), Builder::default());
+        while stream.next(&mut tape).map_err(named)? {
+            let damaged = |cause| named(ReadError::input(Some(stream.line()), cause));
+            let mut event = Fields::of(tape.root()).map_err(damaged)?;
+            if let Some(transcript) = &mut transcript
+                && transcript::lost_its_result(&event)
+            {
+                let position = builder.history.events.len();
+                event.optional.value = Some(transcript.value(position, &event)?);
+            }
+            builder.add(&event).map_err(damaged)?;
+            visit(&event, &builder.history)?;
+        }
+        let mut history = builder.history;
+        history.warnings.extend(stream.warning);
+        history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));
+        Ok(history)
+    }
 }

@@ -75,7 +75,7 @@ fn replica_log(value: Option<Form<'_>>) -> Result<ReplicaLog, Damage> {
         let wrong = || expected("a record: [offset, value, epoch or null]", record);
         let mut parts = record.list().ok_or_else(wrong)?;
         let offset = parts.next().and_then(Form::unsigned).ok_or_else(wrong)?;
-        let value = fields::value(parts.next().ok_or_else(wrong)?);
+        let value = fields::value(parts.next().ok_or_else(wrong)?)?;
         let epoch = parts.next().filter(|epoch| !epoch.is_null());
         let epoch = epoch.map(|epoch| epoch.unsigned().ok_or_else(wrong)).transpose()?;
         log.records.push((offset, value, epoch));

@@ -7,7 +7,7 @@ use std::fmt;
 use crate::history::table::Span;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Token {
+pub(crate) enum Token {
     Null,
     Bool(bool),
     Integer(i64),
@@ -24,7 +24,7 @@ pub(super) enum Token {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     List,
     Set,
     /// Names and values alternate.
@@ -78,21 +78,21 @@ impl Tape {
 
 /// A value on a tape.
 #[derive(Clone, Copy)]
-pub(super) struct Form<'a> {
+pub(crate) struct Form<'a> {
     tape: &'a Tape,
     at: usize,
 }
 
 impl<'a> Form<'a> {
-    pub(super) fn token(self) -> Token {
+    pub(crate) fn token(self) -> Token {
         self.tape.tokens[self.at]
     }
 
-    pub(super) fn is_null(self) -> bool {
+    pub(crate) fn is_null(self) -> bool {
         matches!(self.token(), Token::Null)
     }
 
-    pub(super) fn integer(self) -> Option<i64> {
+    pub(crate) fn integer(self) -> Option<i64> {
         match self.token() {
             Token::Integer(number) => Some(number),
             _ => None,
@@ -108,7 +108,7 @@ impl<'a> Form<'a> {
     }
 
     /// The bytes of a string or a keyword.
-    pub(super) fn word(self) -> Option<&'a [u8]> {
+    pub(crate) fn word(self) -> Option<&'a [u8]> {
         match self.token() {
             Token::Text(span) | Token::Keyword(span) => Some(&self.tape.text[span.range()]),
             _ => None,
@@ -116,12 +116,12 @@ impl<'a> Form<'a> {
     }
 
     /// A string or a keyword as it is, and anything else as it displays.
-    pub(super) fn text(self) -> Cow<'a, str> {
+    pub(crate) fn text(self) -> Cow<'a, str> {
         self.word().map_or_else(|| self.to_string().into(), String::from_utf8_lossy)
     }
 
     /// The members of a list, a vector or a set.
-    pub(super) fn list(self) -> Option<Members<'a>> {
+    pub(crate) fn list(self) -> Option<Members<'a>> {
         match self.token() {
             Token::Collection { shape: Shape::List | Shape::Set, end } => Some(self.members(end)),
             _ => None,
@@ -135,18 +135,30 @@ impl<'a> Form<'a> {
         members.next().is_none().then_some(pair)
     }
 
-    pub(super) fn map(self) -> Option<impl Iterator<Item = (Form<'a>, Form<'a>)>> {
+    pub(crate) fn map(self) -> Option<impl Iterator<Item = (Form<'a>, Form<'a>)>> {
         let Token::Collection { shape: Shape::Map, end } = self.token() else { return None };
         let mut members = self.members(end);
         Some(std::iter::from_fn(move || Some((members.next()?, members.next()?))))
     }
 
-    pub(super) fn field(self, name: &str) -> Option<Form<'a>> {
+    pub(crate) fn field(self, name: &str) -> Option<Form<'a>> {
         self.map()?.find(|(key, _)| key.word() == Some(name.as_bytes())).map(|(_, value)| value)
     }
 
+    /// Whether this is or holds a number beyond 64 bits. JSON's parser rounds those, so that two
+    /// different ones could pass for the same.
+    pub(super) fn has_huge_number(self) -> bool {
+        match self.token() {
+            Token::Number(span) if self.unsigned().is_none() => {
+                self.string(span).parse().is_ok_and(|number: f64| number.abs() >= 2_f64.powi(63))
+            }
+            Token::Collection { end, .. } => self.members(end).any(Form::has_huge_number),
+            _ => false,
+        }
+    }
+
     /// Keywords become strings, and sets sorted arrays.
-    pub(super) fn to_json(self) -> serde_json::Value {
+    pub(crate) fn to_json(self) -> serde_json::Value {
         match self.token() {
             Token::Null => serde_json::Value::Null,
             Token::Bool(truth) => truth.into(),
@@ -205,7 +217,7 @@ impl fmt::Display for Form<'_> {
     }
 }
 
-pub(super) struct Members<'a> {
+pub(crate) struct Members<'a> {
     next: Form<'a>,
     end: usize,
 }

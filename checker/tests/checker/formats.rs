@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Read, Write};
 
+use floodmark_checker::internal::{Format, Input, convert};
 use floodmark_checker::{History, Key, Kind, Options, Outcome, Verdict, check};
 
 const JSON: &str = r#"{"type":"invoke","process":0,"f":"send","value":[["send",0,"é😀"]]}
@@ -188,4 +189,76 @@ fn only_the_plain_spelling_of_an_integer_is_that_key() {
     for spelling in ["07", "+7", "-0", "7.0"] {
         assert_eq!(Key::from(spelling).to_string(), spelling);
     }
+}
+
+#[test]
+fn numbers_beyond_64_bits_are_refused_and_the_rest_are_exact() {
+    let json = |key: &str, value: &str| {
+        format!(r#"{{"type":"invoke","process":0,"f":"send","value":[["send",{key},{value}]]}}"#)
+    };
+    let edn = |key: &str, value: &str| {
+        format!("{{:type :invoke :process 0 :f :send :value [[:send {key} {value}]]}}")
+    };
+    for event in [json, edn] {
+        for huge in ["18446744073709551616", "-9223372036854775809"] {
+            for text in [event("0", huge), event("0", &format!("[[{huge}]]")), event(huge, "0")] {
+                assert!(refusal(&text).ends_with("write larger ones as strings"), "{text}");
+            }
+        }
+    }
+    let text = JSON.replacen(r#""é😀""#, "18446744073709551615", 2);
+    let outcome = judge(text.replace("[1,2]", "18446744073709551614"));
+    assert_eq!(outcome.counts, [(Kind::LostWrite, 1)].into());
+    assert_eq!(outcome.anomalies[0].value.as_ref().unwrap().to_string(), "18446744073709551615");
+}
+
+fn converted(bytes: impl AsRef<[u8]>, name: &str) -> Vec<u8> {
+    let (mut output, format) = (Vec::new(), Format::of(name.as_ref()).unwrap());
+    convert(Input::Stream(&mut bytes.as_ref()), &mut output, format).unwrap();
+    output
+}
+
+#[test]
+fn a_converted_history_has_the_same_outcome() {
+    let values = [
+        "nil true 1 1.0 1/2 \"1\" \"a\\\"\\\\\\n\\u0001{\" :a/b 18446744073709551615",
+        "[] {} [1] [[1]] #{3 2 1} {:a 1} {\"a b\" nil} {1 {:b [2]}}",
+    ];
+    let mut shapes = String::new();
+    for (process, values) in values.iter().enumerate() {
+        for value in [format!("[{values}]"), format!("{{:all ({values})}}"), "1.5".to_owned()] {
+            for (phase, payload) in [("invoke", value.clone()), ("ok", format!("[0 {value}]"))] {
+                shapes += &format!(
+                    "{{:type :{phase} :process {process} :f :send :value [[:send :k {payload}]]}}\n"
+                );
+            }
+        }
+    }
+    assert!(judge(&shapes).counts.contains_key(&Kind::InconsistentOffsets));
+    for text in [JSON, EDN, &shapes] {
+        let mut copy = text.as_bytes().to_vec();
+        for name in ["a.edn", "a.jsonl", "a.edn.gz", "a.jsonl.gz"] {
+            copy = converted(copy, name);
+            assert_eq!(judge(&copy), judge(text), "{name}");
+        }
+    }
+}
+
+#[test]
+fn converted_edn_has_the_forms_that_jepsen_matches_on() {
+    let json = r#"{"index":9,"type":"invoke","process":0,"f":"assign","value":["0","a"],"seek-to-beginning?":true}
+{"time":5,"type":"invoke","process":1,"f":"txn","value":[["send","0","x"],["poll",null]]}
+{"type":"info","process":1,"f":"txn","error":"timed out","odd name":1}
+{"type":"invoke","process":2,"f":"poll","value":[["poll"]]}
+{"type":"ok","process":2,"f":"poll","value":[["poll",{"0":[[1,"x"]],"a":[]}]],"rebalance-log":[{"type":"assigned","keys":["0"]}]}
+{"type":"info","process":"nemesis","f":"kill","value":{"nodes":["n1"]}}
+"#;
+    let edn = r#"{:index 0, :time 0, :type :invoke, :process 0, :f :assign, :value [0 "a"], :seek-to-beginning? true}
+{:index 1, :time 5, :type :invoke, :process 1, :f :txn, :value [[:send 0 "x"] [:poll]]}
+{:index 2, :time 5, :type :info, :process 1, :f :txn, :value [[:send 0 "x"] [:poll]], :error "timed out", "odd name" 1}
+{:index 3, :time 5, :type :invoke, :process 2, :f :poll, :value [[:poll]]}
+{:index 4, :time 5, :type :ok, :process 2, :f :poll, :value [[:poll {0 [[1 "x"]], "a" []}]], :rebalance-log [{:type :assigned, :keys [0]}]}
+{:index 5, :time 5, :type :info, :process :nemesis, :f :kill, :value {:nodes ["n1"]}}
+"#;
+    assert_eq!(String::from_utf8(converted(json, "a.edn")).unwrap(), edn);
 }

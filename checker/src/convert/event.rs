@@ -1,0 +1,173 @@
+//! One event as a line, in the forms that Jepsen's checker matches on.
+//!
+//! The reader has accepted each event already, so the shapes here need no second check.
+
+use std::borrow::Cow;
+
+use foldhash::{HashMap, HashSet};
+use serde_json::json;
+
+use super::printer::{Printer, Syntax};
+use crate::read::fields::{self, Fields};
+use crate::read::tape::{Form, Shape, Token};
+use crate::{History, Key, Phase};
+
+/// The fields that come first, whatever the input's order.
+const HEAD: [&str; 6] = ["index", "time", "type", "process", "f", "value"];
+
+pub(super) struct Translator {
+    out: Printer,
+    /// The printed `value` of each process's open call.
+    asked: HashMap<i64, String>,
+}
+
+impl Translator {
+    pub(super) fn new(syntax: Syntax) -> Self {
+        Translator { out: Printer { syntax, text: String::new() }, asked: HashMap::default() }
+    }
+
+    /// `event` is the last one of `history`.
+    pub(super) fn line(&mut self, event: &Fields<'_>, history: &History) -> &str {
+        self.out.text.clear();
+        self.out.raw('{');
+        head(&mut self.out, event, history);
+        self.value(event);
+        other_fields(&mut self.out, event);
+        self.out.raw("}\n");
+        &self.out.text
+    }
+
+    fn value(&mut self, event: &Fields<'_>) {
+        let (out, client) = (&mut self.out, event.process.integer());
+        let asked = client.and_then(|process| self.asked.remove(&process));
+        out.field("value");
+        let start = out.text.len();
+        match (event.optional.value, client.and(event.f.word())) {
+            // Jepsen looks only at the completion for what a call may have sent.
+            (None, Some(b"send" | b"txn")) if event.phase != Phase::Ok && asked.is_some() => {
+                out.raw(asked.unwrap_or_default());
+            }
+            (None, _) => out.json(&json!(null)),
+            (Some(keys), Some(b"assign" | b"subscribe")) => out.list(members(keys), key),
+            (Some(steps), Some(b"send" | b"poll" | b"txn")) => {
+                out.list(members(steps), |out, form| step(out, form, event.phase));
+            }
+            (Some(value), _) => out.data(value),
+        }
+        if let (Some(process), Phase::Invoke) = (client, event.phase) {
+            self.asked.insert(process, out.text[start..].to_owned());
+        }
+    }
+}
+
+fn head(out: &mut Printer, event: &Fields<'_>, history: &History) {
+    out.field("index");
+    out.raw(history.events.len() - 1);
+    // Jepsen's events all have a time.
+    if event.optional.time.is_some() || out.syntax == Syntax::Edn {
+        out.field("time");
+        out.raw(history.events.rows().last().map_or(0, |row| row.time));
+    }
+    out.field("type");
+    out.name(match event.phase {
+        Phase::Invoke => "invoke",
+        Phase::Ok => "ok",
+        Phase::Fail => "fail",
+        Phase::Info => "info",
+    });
+    out.field("process");
+    match event.process.integer() {
+        Some(process) => out.raw(process),
+        None => out.name(&event.process.text()),
+    }
+    out.field("f");
+    out.name(&event.f.text());
+}
+
+fn other_fields(out: &mut Printer, event: &Fields<'_>) {
+    let mut written = HashSet::<Cow<'_, str>>::default();
+    for (name, value) in event.whole.map().into_iter().flatten() {
+        let name = name.text();
+        if value.is_null() || HEAD.contains(&&*name) || !written.insert(name.clone()) {
+            continue;
+        }
+        out.field(&name);
+        match (&*name, value.list()) {
+            ("rebalance-log", Some(log)) => out.list(log, rebalance),
+            // The checker quotes these, and the quotation must not change.
+            ("error" | "node", _) if !displays_the_same(value) => {
+                out.string(&value.text());
+            }
+            _ => out.data(value),
+        }
+    }
+}
+
+/// Whether [`Printer::data`] prints a form that reads back with the same text.
+fn displays_the_same(form: Form<'_>) -> bool {
+    match form.token() {
+        Token::Collection { shape: Shape::List, .. } => members(form).all(|member| {
+            !matches!(member.token(), Token::Keyword(_)) && displays_the_same(member)
+        }),
+        Token::Collection { .. } | Token::Number(_) => false,
+        _ => true,
+    }
+}
+
+fn step(out: &mut Printer, step: Form<'_>, phase: Phase) {
+    let is_send = members(step).next().and_then(Form::word) == Some(b"send");
+    let length = if is_send || phase != Phase::Invoke { 3 } else { 1 };
+    out.list(members(step).take(length).enumerate(), |out, (position, part)| match position {
+        0 => out.name(&part.text()),
+        1 if is_send => key(out, part),
+        1 => poll_result(out, part),
+        _ => out.data(part),
+    });
+}
+
+fn poll_result(out: &mut Printer, result: Form<'_>) {
+    // A map may not name a key twice, as it would for `0` and `"0"`.
+    let mut positions = HashMap::<Key, usize>::default();
+    let mut batches: Vec<(Form<'_>, Vec<Form<'_>>)> = Vec::new();
+    for (name, records) in result.map().into_iter().flatten() {
+        let (Ok(key), Some(records)) = (fields::key(name), records.list()) else { continue };
+        let position = *positions.entry(key).or_insert(batches.len());
+        if position == batches.len() {
+            batches.push((name, Vec::new()));
+        }
+        batches[position].1.extend(records);
+    }
+    out.raw('{');
+    for (name, records) in batches {
+        out.entry(|out| match out.syntax {
+            Syntax::Json => out.string(&name.text()),
+            Syntax::Edn => key(out, name),
+        });
+        out.list(records, |out, record| out.list(members(record), Printer::data));
+    }
+    out.raw('}');
+}
+
+fn rebalance(out: &mut Printer, rebalance: Form<'_>) {
+    let Some(keys) = rebalance.field("keys") else { return out.data(rebalance) };
+    out.raw('{');
+    if let Some(kind) = rebalance.field("type") {
+        out.field("type");
+        out.name(&kind.text());
+    }
+    out.field("keys");
+    out.list(members(keys), key);
+    out.raw('}');
+}
+
+/// Jepsen tells `0` from `"0"`, so a key that can be an integer always is one.
+fn key(out: &mut Printer, form: Form<'_>) {
+    match fields::key(form) {
+        Ok(key) => out.json(&json!(key)),
+        Err(_) => out.data(form),
+    }
+}
+
+fn members(form: Form<'_>) -> impl Iterator<Item = Form<'_>> {
+    form.list().into_iter().flatten()
+}

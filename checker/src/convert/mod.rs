@@ -1,0 +1,94 @@
+//! Writing a history again in either syntax, one event at a time.
+//!
+//! Events pass through the same reader as for a check, so what a check refuses is refused here.
+
+mod event;
+mod printer;
+
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::read::{self, ReadError, Source};
+use event::Translator;
+use printer::Syntax;
+
+/// How a converted history is written.
+#[derive(Clone, Copy, Debug)]
+pub struct Format {
+    syntax: Syntax,
+    gzip: bool,
+}
+
+impl Format {
+    /// The format that a name asks for: `.jsonl` or `.edn`, with or without `.gz`.
+    pub fn of(path: &Path) -> Option<Format> {
+        let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+        let plain = name.strip_suffix(".gz");
+        let syntax = match plain.unwrap_or(&name).rsplit_once('.')?.1 {
+            "jsonl" => Syntax::Json,
+            "edn" => Syntax::Edn,
+            _ => return None,
+        };
+        Some(Format { syntax, gzip: plain.is_some() })
+    }
+}
+
+/// Where a history comes from.
+pub enum Input<'a> {
+    /// As for [`History::open`](crate::History::open).
+    Path(&'a Path),
+    /// As for [`History::read`](crate::History::read).
+    Stream(&'a mut dyn Read),
+}
+
+/// What a conversion did.
+#[derive(Debug)]
+pub struct Converted {
+    pub events: usize,
+    /// About the input. The output does not carry them.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConvertError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Write(#[from] io::Error),
+}
+
+/// After an error, `output` holds part of the history.
+pub fn convert(
+    input: Input<'_>,
+    output: impl Write,
+    format: Format,
+) -> Result<Converted, ConvertError> {
+    if !format.gzip {
+        return translate(input, output, format.syntax);
+    }
+    let mut output = GzEncoder::new(output, Compression::default());
+    let converted = translate(input, &mut output, format.syntax)?;
+    output.finish()?;
+    Ok(converted)
+}
+
+fn translate(
+    input: Input<'_>,
+    output: impl Write,
+    syntax: Syntax,
+) -> Result<Converted, ConvertError> {
+    let source = match input {
+        Input::Path(path) => Source::open(&read::locate(path)?)?,
+        Input::Stream(stream) => Source::new(stream)?,
+    };
+    let mut output = BufWriter::with_capacity(1 << 16, output);
+    let mut translator = Translator::new(syntax);
+    let history = source.read_each(|event, history| {
+        output.write_all(translator.line(event, history).as_bytes()).map_err(ConvertError::Write)
+    })?;
+    output.flush()?;
+    Ok(Converted { events: history.events.len(), warnings: history.warnings })
+}
