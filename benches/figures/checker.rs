@@ -1,0 +1,184 @@
+//! The CPU time and peak memory of `floodmark check`, beside `md5sum` on the same EDN file.
+//!
+//! `FLOODMARK_BENCH_HISTORY` names an EDN file to measure as well as the generated shapes.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::support::run;
+
+const RUNS: usize = 5;
+/// A command, as JSON. The system tells only the peak of all children together, so each command
+/// is measured by a fresh copy of this program.
+const METERED: &str = "FLOODMARK_BENCH_METERED";
+
+#[derive(Clone, Copy)]
+struct Shape {
+    calls: u64,
+    writes_per_key: u64,
+    first_offset: u64,
+    /// The share of acknowledged records that polls leave out or return with a wrong value.
+    damage: f64,
+}
+
+const PLAIN: Shape = Shape { calls: 1_000_000, writes_per_key: 1024, first_offset: 0, damage: 0.0 };
+const MANY_KEYS: Shape = Shape { writes_per_key: 16, ..PLAIN };
+const SHAPES: [(&str, Shape); 4] = [
+    ("plain", PLAIN),
+    ("16 writes a key", MANY_KEYS),
+    ("offsets near 2^63", Shape { first_offset: i64::MAX as u64 - 2048, ..PLAIN }),
+    ("full of anomalies", Shape { damage: 0.3, ..PLAIN }),
+];
+
+pub(crate) fn measure() -> Result<()> {
+    if let Ok(command) = env::var(METERED) {
+        return meter(&serde_json::from_str::<Vec<String>>(&command)?);
+    }
+    let folder = tempfile::tempdir()?;
+    let (folder, edn) = (folder.path(), folder.path().join("history.edn"));
+    println!("User and system CPU time, the least of {RUNS} runs");
+    if let Some(given) = env::var_os("FLOODMARK_BENCH_HISTORY") {
+        fs::copy(&given, &edn).with_context(|| format!("cannot read {}", given.display()))?;
+        compare(&given.to_string_lossy(), folder, None)?;
+    }
+    for (name, shape) in SHAPES {
+        let mut costs = Vec::new();
+        for calls in [shape.calls / 10, shape.calls] {
+            generate(&edn, Shape { calls, ..shape })?;
+            let verdict = i32::from(shape.damage > 0.0);
+            costs.push(compare(&format!("{name}, {calls} calls"), folder, Some(verdict))?);
+        }
+        for (syntax, (small, large)) in
+            ["EDN", "JSON Lines"].iter().zip(costs[0].iter().zip(costs[1]))
+        {
+            let (time, memory) = (large.seconds / small.seconds, large.megabytes / small.megabytes);
+            println!(
+                "  ten times the calls, {syntax}: {time:.1}x the time, {memory:.1}x the memory"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    megabytes: f64,
+}
+
+/// The costs of checking the folder's `history.edn`, and its copy in JSON Lines.
+fn compare(name: &str, folder: &Path, verdict: Option<i32>) -> Result<[Cost; 2]> {
+    run(folder, "convert history.edn history.jsonl")?;
+    let floodmark = env!("CARGO_BIN_EXE_floodmark");
+    let commands = [
+        (vec!["md5sum", "history.edn"], Some(0)),
+        (vec![floodmark, "check", "history.edn"], verdict),
+        (vec![floodmark, "check", "history.jsonl"], verdict),
+    ];
+    let mut best = [Cost { seconds: f64::INFINITY, megabytes: 0.0 }; 3];
+    // Taking turns gives all three the same share of a busy spell.
+    for _ in 0..RUNS {
+        for (best, (command, code)) in best.iter_mut().zip(&commands) {
+            let Cost { seconds, megabytes } = cost(folder, command, *code)?;
+            best.seconds = best.seconds.min(seconds);
+            best.megabytes = best.megabytes.max(megabytes);
+        }
+    }
+    let [md5sum, edn, json] = best;
+    let size = fs::metadata(folder.join("history.edn"))?.len() as f64 / 1e6;
+    println!("{name}: {size:.0} MB of EDN, md5sum {:.3} s", md5sum.seconds);
+    for (syntax, Cost { seconds, megabytes }) in [("EDN", edn), ("JSON Lines", json)] {
+        let ratio = seconds / md5sum.seconds;
+        println!("  {syntax}: {seconds:.3} s ({ratio:.1}x md5sum), {megabytes:.0} MB");
+    }
+    Ok([edn, json])
+}
+
+fn cost(folder: &Path, command: &[&str], expected: Option<i32>) -> Result<Cost> {
+    let output = Command::new(env::current_exe()?)
+        .args(["--bench", "checker"])
+        .env(METERED, serde_json::to_string(command)?)
+        .current_dir(folder)
+        .stderr(Stdio::inherit())
+        .output()?;
+    let stdout = String::from_utf8(output.stdout)?;
+    let (code, seconds, megabytes): (i32, f64, f64) =
+        serde_json::from_str(stdout.lines().last().unwrap_or_default())
+            .with_context(|| format!("cannot measure {command:?}"))?;
+    let is_right = expected.map_or(matches!(code, 0 | 1 | 3), |expected| code == expected);
+    ensure!(is_right, "{command:?} exited with {code}");
+    Ok(Cost { seconds, megabytes })
+}
+
+fn meter(command: &[String]) -> Result<()> {
+    let status = Command::new(&command[0]).args(&command[1..]).stdout(Stdio::null()).status()?;
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let seconds = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
+    let unit = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
+    let megabytes = usage.max_rss() as f64 * unit / 1e6;
+    println!("{}", serde_json::to_string(&(status.code().unwrap_or(-1), seconds, megabytes))?);
+    Ok(())
+}
+
+/// Producers fill one key after another, and a consumer follows them in polls of random size.
+fn generate(path: &Path, shape: Shape) -> Result<()> {
+    let mut out = Script { file: BufWriter::new(File::create(path)?), events: 0 };
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    for key in 0_u64.. {
+        if out.events >= 2 * shape.calls {
+            break;
+        }
+        out.call(0, "assign", &format!("[{key}]"), &format!("[{key}]"))?;
+        let mut unread = String::new();
+        for value in 0..shape.writes_per_key {
+            let offset = shape.first_offset + value;
+            let sent = format!("[[:send {key} [{offset} {value}]]]");
+            out.call(
+                random.random_range(1..9),
+                "send",
+                &format!("[[:send {key} {value}]]"),
+                &sent,
+            )?;
+            if !random.random_bool(shape.damage) {
+                unread += &format!("[{offset} {value}]");
+            } else if random.random_bool(0.5) {
+                unread +=
+                    &format!("[{offset} {}]", random.random_range(0..2 * shape.writes_per_key));
+            }
+            if random.random_bool(0.5) || value + 1 == shape.writes_per_key {
+                out.call(0, "poll", "[[:poll]]", &format!("[[:poll {{{key} [{unread}]}}]]"))?;
+                unread.clear();
+            }
+        }
+    }
+    Ok(out.file.flush()?)
+}
+
+struct Script {
+    file: BufWriter<File>,
+    events: u64,
+}
+
+impl Script {
+    fn call(&mut self, process: u32, f: &str, asked: &str, answered: &str) -> Result<()> {
+        for (phase, value) in [("invoke", asked), ("ok", answered)] {
+            let (index, time) = (self.events, self.events * 50_000);
+            writeln!(
+                self.file,
+                "{{:index {index}, :time {time}, :type :{phase}, :process {process}, :f :{f}, \
+                 :value {value}}}"
+            )?;
+            self.events += 1;
+        }
+        Ok(())
+    }
+}
