@@ -124,8 +124,8 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
 /// After a final read such a record is an anomaly, so those left had none.
 fn unread(index: &Index<'_>, losses: &Losses) -> Option<String> {
     let (mut count, mut keys) = (0, BTreeSet::new());
-    for (item, fate) in index.fates.iter() {
-        if fate.committed && fate.read.is_none() && !losses.has(item) {
+    for (item, _) in index.fates.iter() {
+        if index.is_unread(item) && !losses.has(item) {
             count += 1;
             keys.insert(index.key_of(item));
         }

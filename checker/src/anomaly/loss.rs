@@ -112,8 +112,7 @@ fn never_delivered(index: &Index<'_>, item: ItemId) -> Option<Kind> {
 
 /// A poll whose result the file lacks may have returned anything.
 fn is_unread(index: &Index<'_>, item: ItemId) -> bool {
-    let fate = &index.fates[item];
-    fate.committed && fate.read.is_none() && index.history.blank_polls == 0
+    index.is_unread(item) && index.history.blank_polls == 0
 }
 
 fn sent_by(index: &Index<'_>, item: ItemId) -> Option<EventId> {

@@ -4,7 +4,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::event::observation::Observation;
-use crate::history::table::{EventId, KeyId, ProcessId, Table};
+use crate::history::table::{EventId, ItemId, KeyId, ProcessId, Table};
 use crate::history::{CallRow, Function, StepRow};
 use crate::{History, Phase};
 
@@ -17,6 +17,8 @@ pub(crate) struct FinalRead {
     pub(crate) reached: Option<u64>,
     /// The highest offset that any `ok` poll returned, and that poll.
     pub(crate) highest_read: Option<(u64, EventId)>,
+    /// The value at that offset.
+    pub(crate) last_item: Option<ItemId>,
 }
 
 /// A consumer that has rewound since the sends ended.
@@ -77,6 +79,8 @@ fn note_poll(
         let read = &mut reads[key];
         if highest > read.highest_read.map(|(offset, _)| offset) {
             read.highest_read = highest.map(|offset| (offset, call.end()));
+            let last = records.iter().rfind(|record| record.offset() == highest);
+            read.last_item = last.map(|record| record.item);
         }
         if reader.as_ref().is_some_and(|reader| reader.rewound.contains(&key)) {
             read.reached = read.reached.max(highest);

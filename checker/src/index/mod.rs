@@ -70,6 +70,17 @@ impl<'a> Index<'a> {
         self.fates[item].send.is_some_and(|call| self.history.calls[call].outcome == Phase::Ok)
     }
 
+    /// Whether a committed value is owed to consumers and never reached one. floodmark's final read
+    /// ends once it has the probe, which may be in the middle of an `info` batch that landed later.
+    pub(crate) fn is_unread(&self, item: ItemId) -> bool {
+        let (fate, reads) = (&self.fates[item], &self.final_reads[self.history.items[item].key]);
+        // Items are numbered in the order that they were sent.
+        let goes_on = |last: ItemId| last < item && self.fates[last].send == fate.send;
+        let is_past_the_end =
+            || self.is_own && !self.is_acknowledged(item) && reads.last_item.is_some_and(goes_on);
+        fate.committed && fate.read.is_none() && !is_past_the_end()
+    }
+
     /// A call's invocation and completion.
     pub(crate) fn events_of(&self, call: CallId) -> [EventId; 2] {
         [self.history.calls[call].invoke, self.history.calls[call].end()]

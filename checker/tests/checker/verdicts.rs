@@ -153,3 +153,17 @@ fn kinds_parse_by_name() {
     }
     assert!("lost".parse::<Kind>().unwrap_err().to_string().contains("lost-write, lost-read"));
 }
+
+#[test]
+fn a_final_read_may_stop_inside_a_batch_that_landed_after_the_probe() {
+    let run = |read: &[(u64, i64)], kept: &[(u64, i64)]| {
+        let batch = [unanswered(0, 3), unanswered(0, 4)];
+        let script = Script::run(run_start()).call(1, Phase::Info, &batch).sends(0, &LOG);
+        let script = script.final_read(read).log("n1", leader_log(kept));
+        script.log("n2", log(kept)).run_end(Ending::Complete)
+    };
+    let late = [(0, 1), (1, 2), (2, 3), (3, 4)];
+    run(&late[..3], &late).is_valid();
+    run(&late[..3], &late[..3]).shows(&[(Kind::LostWrite, 1)]);
+    run(&[(0, 1), (1, 2), (3, 4)], &late).shows(&[(Kind::TornTransaction, 1)]);
+}
