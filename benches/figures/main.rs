@@ -2,6 +2,7 @@
 //!
 //! `cargo bench` takes them all, one at a time. `cargo bench -- NAME...` takes some.
 
+mod checker;
 mod lockstep;
 mod support;
 mod throughput;
@@ -10,8 +11,11 @@ use anyhow::{Result, ensure};
 
 type Benchmark = (&'static str, fn() -> Result<()>);
 
-const BENCHMARKS: &[Benchmark] =
-    &[("lockstep", lockstep::measure), ("throughput", throughput::measure)];
+const BENCHMARKS: &[Benchmark] = &[
+    ("lockstep", lockstep::measure),
+    ("throughput", throughput::measure),
+    ("checker", checker::measure),
+];
 
 fn main() -> Result<()> {
     let (flags, chosen): (Vec<_>, Vec<_>) =

@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod compare;
+mod convert;
 mod flags;
 mod list;
 mod report;
@@ -38,6 +39,7 @@ enum Command {
     Compare(compare::Compare),
     Check(check::Check),
     Report(report::Report),
+    Convert(convert::Convert),
     Cluster(cluster::Cluster),
     List(list::List),
     /// Run one process of the built-in log
@@ -50,6 +52,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Node(node) => node.run(),
         Command::Check(check) => conclude(check.execute()),
         Command::Report(report) => conclude(report.execute()),
+        Command::Convert(convert) => conclude(convert.execute()),
         Command::List(list) => conclude(list.execute()),
         Command::Cluster(cluster) => conclude(with_clusters(cluster.execute())),
         Command::Run(run) => conclude(with_clusters(run.execute())),

@@ -3,6 +3,7 @@
 mod bad_input;
 mod cluster;
 mod compare;
+mod histories;
 mod live;
 mod lockstep;
 mod signals;
