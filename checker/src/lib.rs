@@ -35,7 +35,7 @@ mod stats;
 mod verdict;
 mod words;
 
-pub use event::{Call, Key, Op, Phase, Step, Value};
+pub use event::{Key, Value};
 pub use history::History;
 pub use kind::{Kind, UnknownKind};
 pub use outcome::{Anomaly, OffsetRange, Outage, Outcome, Quantiles, Stats, Verdict};
@@ -48,7 +48,7 @@ pub mod internal {
     pub use crate::convert::{ConvertError, Converted, Format, Input, convert};
     pub use crate::event::nemesis::*;
     pub use crate::event::observation::*;
-    pub use crate::event::{Body, Event};
+    pub use crate::event::{Body, Call, Event, Op, Phase, Step};
     pub use crate::history::view::{
         CallSummary, EventText, Moment, NemesisAction, NemesisEvent, ObserverEvent, View,
     };

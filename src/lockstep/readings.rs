@@ -1,7 +1,6 @@
 //! What a lockstep run reads after each step: the log as a consumer sees it, and as each replica holds it.
 
-use floodmark_checker::internal::{Body, Observation, ReplicaLog};
-use floodmark_checker::{Call, Op, Phase, Step};
+use floodmark_checker::internal::{Body, Call, Observation, Op, Phase, ReplicaLog, Step};
 use floodmark_nemesis::Host;
 use serde::Deserialize;
 

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Context;
-use floodmark_checker::internal::Body;
-use floodmark_checker::{Call, Op, Phase, Step};
+use floodmark_checker::internal::{Body, Call, Op, Phase, Step};
 use floodmark_nemesis::Host;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;

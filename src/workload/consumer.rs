@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodmark_checker::internal::Body;
-use floodmark_checker::{Call, Op, Phase, Step};
+use floodmark_checker::internal::{Body, Call, Op, Phase, Step};
 use floodmark_nemesis::Host;
 
 use super::Ledger;

@@ -5,10 +5,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::findings::{EXAMPLES, Evidence, Findings};
 use super::loss::Losses;
+use crate::event::Phase;
 use crate::history::table::{CallId, EventId, Id, ItemId, KeyId, ProcessId, SlotId, Table};
 use crate::history::{CallRow, Function, Record, StepRow};
 use crate::index::Index;
-use crate::{Kind, Phase, words};
+use crate::{Kind, words};
 
 #[derive(Default)]
 struct Consumer {

@@ -5,10 +5,11 @@ use foldhash::HashMap;
 
 use super::findings::{Evidence, Findings};
 use super::loss::Losses;
+use crate::Kind;
+use crate::event::Phase;
 use crate::history::table::{CallId, ItemId, KeyId, ProcessId, SlotId, Table};
 use crate::index::Index;
 use crate::index::order::between;
-use crate::{Kind, Phase};
 
 #[derive(Clone, Copy)]
 struct Landing {

@@ -8,9 +8,10 @@ use foldhash::{HashMap, HashSet};
 use serde_json::json;
 
 use super::printer::{Printer, Syntax};
+use crate::event::Phase;
 use crate::read::fields::{self, Fields};
 use crate::read::tape::{Form, Shape, Token};
-use crate::{History, Key, Phase};
+use crate::{History, Key};
 
 /// The fields that come first, whatever the input's order.
 const HEAD: [&str; 6] = ["index", "time", "type", "process", "f", "value"];

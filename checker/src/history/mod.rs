@@ -5,9 +5,10 @@ pub(crate) mod view;
 
 use foldhash::HashMap;
 
+use crate::event::Phase;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, RunStart};
-use crate::{Key, Phase, Value};
+use crate::{Key, Value};
 use table::{CallId, EventId, Interner, ItemId, KeyId, ProcessId, Span, Table, TextId};
 
 /// Everything that happened in one test, ready to be [checked](crate::check).

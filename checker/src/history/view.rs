@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::table::{EventId, Id, Span};
 use super::{CallRow, Function, History, NoteBody, Record, StepRow};
+use crate::Key;
+use crate::event::Phase;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, ReplicaLog, RunStart};
 use crate::stats::progress::{self, Progress};
-use crate::{Key, Phase};
 
 /// The longest [`EventText::value`], in bytes.
 const VALUE_LIMIT: usize = 2000;

@@ -3,10 +3,11 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::History;
+use crate::event::Phase;
 use crate::event::observation::Observation;
 use crate::history::table::{EventId, ItemId, KeyId, ProcessId, Table};
 use crate::history::{CallRow, Function, StepRow};
-use crate::{History, Phase};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct FinalRead {

@@ -4,8 +4,9 @@ pub(crate) mod final_logs;
 pub(crate) mod final_reads;
 pub(crate) mod order;
 
+use crate::event::Phase;
 use crate::history::table::{CallId, EventId, ItemId, KeyId, Table};
-use crate::{History, Key, Phase, Value};
+use crate::{History, Key, Value};
 use final_logs::FinalLogs;
 use final_reads::FinalRead;
 use order::Order;

@@ -3,10 +3,11 @@
 use super::fields::{self, Damage, Fields, expected};
 use super::notes;
 use super::tape::Form;
+use crate::History;
+use crate::event::Phase;
 use crate::history::table::{CallId, EventId, Id, KeyId, ProcessId, Span, Table};
 use crate::history::view::shorten;
 use crate::history::{CallRow, EventRow, Function, Note, Record, StepRow};
-use crate::{History, Phase};
 
 /// Leaves room below 2^32 for the rows of the largest event.
 const ROW_LIMIT: usize = 4_000_000_000;

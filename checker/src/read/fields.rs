@@ -1,9 +1,10 @@
 //! The fields that every event shares, and the scalars within them.
 
 use super::tape::{Form, Token};
+use crate::event::Phase;
 use crate::history::Record;
 use crate::history::view::shorten;
-use crate::{Key, Phase, Value};
+use crate::{Key, Value};
 
 /// What is wrong with an event. The stream adds the line.
 pub(crate) type Damage = String;

@@ -12,7 +12,7 @@ use super::fields::Fields;
 use super::stream::EVENT_LIMIT;
 use super::tape::{Form, Stop, Tape};
 use super::{ReadError, edn, encoding};
-use crate::Phase;
+use crate::event::Phase;
 
 pub(super) struct Transcript {
     path: PathBuf,

@@ -4,11 +4,12 @@ pub(crate) mod progress;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::event::Phase;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::Observation;
 use crate::history::NoteBody;
 use crate::history::view::View;
-use crate::{History, Outage, Phase, Quantiles, Stats};
+use crate::{History, Outage, Quantiles, Stats};
 
 const DOUBLE_FAILOVER_NS: u64 = 1_000_000_000;
 const SHORTEST_OUTAGE_NS: u64 = 500_000_000;

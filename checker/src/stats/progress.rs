@@ -1,8 +1,9 @@
 //! How far consumers were behind producers.
 
+use crate::History;
+use crate::event::Phase;
 use crate::history::table::{ItemId, Table};
 use crate::history::view::View;
-use crate::{History, Phase};
 
 /// The state of the consumers at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Records that are missing, misplaced or should not be there.
 
-use floodmark_checker::internal::ReplicaLog;
-use floodmark_checker::{Kind, OffsetRange, Phase};
+use floodmark_checker::internal::{Phase, ReplicaLog};
+use floodmark_checker::{Kind, OffsetRange};
 
 use crate::script::{Script, leader_log, log, polled, run_start, sent, unanswered};
 

@@ -1,7 +1,8 @@
 //! Measures, and the view that the report draws from.
 
-use floodmark_checker::Phase;
-use floodmark_checker::internal::{Electorate, NemesisAction, Observation, TruncationRule, View};
+use floodmark_checker::internal::{
+    Electorate, NemesisAction, Observation, Phase, TruncationRule, View,
+};
 
 use crate::script::{MILLISECOND, Script, sent, unanswered};
 

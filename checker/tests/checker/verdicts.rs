@@ -1,9 +1,9 @@
 //! What a history must hold to support a pass, and what may be allowed.
 
 use floodmark_checker::internal::{
-    Blame, Ending, Fault, Mode, Nemesis, Observation, Proof, ReplicaLog, RunStart,
+    Blame, Ending, Fault, Mode, Nemesis, Observation, Phase, Proof, ReplicaLog, RunStart, Step,
 };
-use floodmark_checker::{Kind, Options, Outcome, Phase, Step, Verdict, check};
+use floodmark_checker::{Kind, Options, Outcome, Verdict, check};
 
 use crate::script::{Script, leader_log, log, run_start, unanswered};
 

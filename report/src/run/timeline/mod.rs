@@ -8,8 +8,8 @@ mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use floodmark_checker::internal::Observation;
-use floodmark_checker::{Anomaly, Key, Outcome, Phase};
+use floodmark_checker::internal::{Observation, Phase};
+use floodmark_checker::{Anomaly, Key, Outcome};
 
 use super::anomalies;
 use super::axis::{Axis, Percent, Tick};

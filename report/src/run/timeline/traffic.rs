@@ -1,7 +1,6 @@
 //! What the clients saw over time: throughput by outcome, latency and consumer lag.
 
-use floodmark_checker::Phase;
-use floodmark_checker::internal::{CallSummary, View};
+use floodmark_checker::internal::{CallSummary, Phase, View};
 
 use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
 use crate::run::axis::{Axis, round_up};
