@@ -4,6 +4,7 @@
 
 mod checker;
 mod lockstep;
+mod nemesis;
 mod support;
 mod throughput;
 
@@ -15,6 +16,9 @@ const BENCHMARKS: &[Benchmark] = &[
     ("lockstep", lockstep::measure),
     ("throughput", throughput::measure),
     ("checker", checker::measure),
+    ("hunt", nemesis::hunt),
+    ("shrink", nemesis::shrink),
+    ("false-alarms", nemesis::false_alarms),
 ];
 
 fn main() -> Result<()> {

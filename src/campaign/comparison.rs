@@ -8,7 +8,6 @@ use floodmark_checker::Verdict;
 use floodmark_node::Strategy;
 use futures_util::StreamExt;
 
-use super::parallel_runs;
 use super::summary::{self, Case, End};
 use crate::exit::Exit;
 use crate::run::{self, Plan, folder, interrupt};
@@ -32,6 +31,7 @@ impl Comparison {
     pub(crate) async fn run(
         strategies: Vec<Strategy>,
         rows: Vec<Row>,
+        at_once: usize,
         out: &Path,
         progress: &Progress,
     ) -> Self {
@@ -67,7 +67,7 @@ impl Comparison {
                     end,
                 }
             });
-        let cases = futures_util::stream::iter(runs).buffered(parallel_runs()).collect().await;
+        let cases = futures_util::stream::iter(runs).buffered(at_once).collect().await;
         Comparison { strategies, rows, cases }
     }
 

@@ -1,11 +1,15 @@
 //! Commands that make many runs.
 
 mod comparison;
+mod hunt;
+mod rate;
+mod replay;
+mod shrink;
 mod summary;
+mod trials;
 
 pub(crate) use comparison::{Comparison, Row};
-
-/// How many clusters run at once. A cluster spends most of its time waiting for a timeout.
-fn parallel_runs() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(8)
-}
+pub(crate) use hunt::{Hunt, hunt};
+pub(crate) use rate::Rate;
+pub(crate) use replay::replay;
+pub(crate) use shrink::{Shrinking, Shrunk};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_node::Strategy;
 
-use super::flags::{ClusterFlags, RandomFlags};
+use super::flags::{ClusterFlags, Jobs, RandomFlags};
 use crate::campaign::{Comparison, Row};
 use crate::exit::{Exit, bad_input};
 use crate::run::{Plan, folder};
@@ -37,6 +37,9 @@ pub(super) struct Compare {
     /// The strategies to compare [default: all six]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     strategy: Vec<Strategy>,
+
+    #[command(flatten)]
+    jobs: Jobs,
 
     #[command(flatten)]
     random: RandomFlags,
@@ -76,7 +79,8 @@ impl Compare {
         }
 
         let folder = folder::claim(self.cluster.out.as_deref(), "compare")?;
-        let comparison = Comparison::run(strategies, rows, &folder, &Progress::new()).await;
+        let comparison =
+            Comparison::run(strategies, rows, self.jobs.count(), &folder, &Progress::new()).await;
         let index = comparison.write(&folder)?;
         terminal::print(&format!("{}  report  {}", comparison.to_terminal(), index.display()))?;
         Ok(comparison.exit())

@@ -92,6 +92,22 @@ impl RandomFlags {
     }
 }
 
+#[derive(clap::Args)]
+pub(super) struct Jobs {
+    /// How many clusters run at once [default: two for each core, up to 16]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
+    jobs: Option<usize>,
+}
+
+impl Jobs {
+    /// A cluster under the default workload takes about a quarter of a core.
+    pub(super) fn count(&self) -> usize {
+        self.jobs.unwrap_or_else(|| {
+            (std::thread::available_parallelism().map_or(1, usize::from) * 2).min(16)
+        })
+    }
+}
+
 #[derive(Clone)]
 struct FaultList(Vec<FaultKind>);
 

@@ -5,9 +5,12 @@ mod cluster;
 mod compare;
 mod convert;
 mod flags;
+mod hunt;
 mod list;
+mod replay;
 mod report;
 mod run;
+mod shrink;
 
 use std::process::ExitCode;
 
@@ -37,6 +40,9 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Compare(compare::Compare),
+    Hunt(hunt::Hunt),
+    Replay(replay::Replay),
+    Shrink(shrink::Shrink),
     Check(check::Check),
     Report(report::Report),
     Convert(convert::Convert),
@@ -55,6 +61,9 @@ pub(crate) fn main() -> ExitCode {
         Command::Convert(convert) => conclude(convert.execute()),
         Command::List(list) => conclude(list.execute()),
         Command::Cluster(cluster) => conclude(with_clusters(cluster.execute())),
+        Command::Hunt(hunt) => conclude(with_clusters(hunt.execute())),
+        Command::Replay(replay) => conclude(with_clusters(replay.execute())),
+        Command::Shrink(shrink) => conclude(with_clusters(shrink.execute())),
         Command::Run(run) => conclude(with_clusters(run.execute())),
         Command::Compare(compare) => conclude(with_clusters(compare.execute())),
     };

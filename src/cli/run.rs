@@ -1,6 +1,6 @@
 //! `floodmark run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use floodmark_node::Strategy;
 
 use super::flags::{ClusterFlags, RandomFlags};
 use crate::exit::{Exit, bad_input};
-use crate::run::{self, Finished, Plan, folder};
+use crate::run::{self, Finished, Plan, folder, replay_command};
 use crate::scenario::library;
 use crate::terminal::{self, Progress};
 use crate::workload::LoadChoices;
@@ -23,6 +23,13 @@ const DEFAULT_TIME: Duration = Duration::from_secs(30);
   floodmark run --time 10s --seed 7 --set acks=1
   floodmark run --faults kill,power-off --set fsync=true")]
 pub(super) struct Run {
+    #[command(flatten)]
+    test: Test,
+}
+
+/// The flags that describe one test.
+#[derive(clap::Args)]
+pub(super) struct Test {
     /// A built-in scenario's name, or a file
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Option<PathBuf>,
@@ -41,31 +48,39 @@ pub(super) struct Run {
     load: LoadChoices,
 }
 
-impl Run {
-    pub(super) async fn execute(self) -> Result<Exit> {
+impl Test {
+    pub(super) fn plan(&self, default_time: Duration) -> Result<Plan> {
         let (choices, seed) = (self.cluster.choices(self.strategy, self.load), self.random.seed());
-        let plan = match &self.scenario {
-            Some(_) if self.random.shape_faults() => {
-                return Err(bad_input(
-                    "a scenario has its own faults and length; drop --faults and --time, or --scenario",
-                ));
-            }
-            Some(name) => Plan::scripted(Arc::new(library::find(name)?), &choices, seed)?,
-            None => Plan::random(self.random.faults(DEFAULT_TIME), &choices, seed)?,
-        };
-        let folder = folder::claim(self.cluster.out.as_deref(), &plan.name())?;
-        let finished = run::execute(&plan, &folder, &Progress::new()).await?;
-        tell(&plan, &finished)
+        match &self.scenario {
+            Some(_) if self.random.shape_faults() => Err(bad_input(
+                "a scenario has its own faults and length; drop --faults and --time, or --scenario",
+            )),
+            Some(name) => Plan::scripted(Arc::new(library::find(name)?), &choices, seed),
+            None => Plan::random(self.random.faults(default_time), &choices, seed),
+        }
+    }
+
+    pub(super) fn out(&self) -> Option<&Path> {
+        self.cluster.out.as_deref()
     }
 }
 
-/// Prints a run's verdict, and returns the exit code that goes with it.
-pub(super) fn tell(plan: &Plan, finished: &Finished) -> Result<Exit> {
+impl Run {
+    pub(super) async fn execute(self) -> Result<Exit> {
+        let plan = self.test.plan(DEFAULT_TIME)?;
+        let folder = folder::claim(self.test.out(), &plan.name())?;
+        let finished = run::execute(&plan, &folder, &Progress::new()).await?;
+        tell(&plan, &finished, &[])
+    }
+}
+
+/// Prints a run's verdict with `more` lines under it, and returns the exit code that goes with it.
+pub(super) fn tell(plan: &Plan, finished: &Finished, more: &[(&str, String)]) -> Result<Exit> {
     let Finished { folder, outcome, took } = finished;
     let links = [
         ("report", folder.join(folder::REPORT).display().to_string()),
-        ("again", plan.command(folder)),
+        ("again", replay_command(folder)),
     ];
-    terminal::print(&terminal::verdict(outcome, &plan.subject(), *took, &links))?;
+    terminal::print(&terminal::verdict(outcome, &plan.subject(), *took, &[&links, more].concat()))?;
     Ok(outcome.verdict.into())
 }

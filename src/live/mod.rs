@@ -60,9 +60,13 @@ pub(crate) async fn improvise(
     let mut director = Director::new(cluster, plan);
     let &Description { partitions, failover, .. } = plan.target.describe();
     let mut generator = Generator::new(plan.seed, &random.faults, Terrain { partitions, failover });
+    for step in opening() {
+        let began = cluster.recorder.elapsed();
+        let effect = director.perform(&step).await?;
+        transcript.note(transcript.len(), &step, note(began, &effect));
+    }
     let start = Instant::now();
-    for step in opening().into_iter().chain(std::iter::repeat_with(|| generator.round()).flatten())
-    {
+    for step in std::iter::repeat_with(|| generator.round()).flatten() {
         let Some(left) = random.time.checked_sub(start.elapsed()) else { break };
         progress.show(start.elapsed().div_duration_f64(random.time), || director.status());
         let step = shortened(step, left);

@@ -89,6 +89,15 @@ impl Step {
         Ok(Step { action, optional })
     }
 
+    /// Whether it does anything that a healthy cluster would not do by itself.
+    pub(crate) fn is_disruptive(&self) -> bool {
+        use Action::*;
+        matches!(
+            self.action,
+            FetchDropReply(_) | Evict(_) | Kill(_) | KillUnnoticed(_) | PowerOff { .. }
+        )
+    }
+
     /// The fault that this step is certain to inject, if the scenario runs to its end.
     pub(crate) fn fault(&self) -> Option<FaultKind> {
         match self.action {

@@ -6,6 +6,7 @@ pub(crate) mod interrupt;
 mod observer;
 mod plan;
 mod recorder;
+mod saved;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use floodmark_checker::internal::{Ending, Observation};
 use floodmark_checker::{History, Options, Outcome};
 
 pub(crate) use cluster::{Cluster, Started, names};
-pub(crate) use plan::{Choices, Plan, RandomFaults, Script, default_faults};
+pub(crate) use plan::{Choices, Plan, RandomFaults, Script, default_faults, replay_command};
 pub(crate) use recorder::Recorder;
 pub(crate) use view::View;
 
@@ -52,8 +53,18 @@ pub(crate) struct Finished {
 
 /// Runs `plan`, and leaves its files in `folder`. An error is floodmark's or the machine's.
 pub(crate) async fn execute(plan: &Plan, folder: &Path, progress: &Progress) -> Result<Finished> {
+    execute_until(plan, folder, progress, std::future::pending()).await
+}
+
+/// The same, but the run is cut off, as by Ctrl-C, when `stop` ends.
+pub(crate) async fn execute_until(
+    plan: &Plan,
+    folder: &Path,
+    progress: &Progress,
+    stop: impl Future<Output = ()>,
+) -> Result<Finished> {
     let began = Instant::now();
-    record(plan, folder, progress).await?;
+    record(plan, folder, progress, stop).await?;
     let folder = folder.to_owned();
     let judged =
         tokio::task::spawn_blocking(move || judge(&folder).map(|outcome| (folder, outcome)));
@@ -61,7 +72,12 @@ pub(crate) async fn execute(plan: &Plan, folder: &Path, progress: &Progress) -> 
     Ok(Finished { folder, outcome, took: began.elapsed() })
 }
 
-async fn record(plan: &Plan, folder: &Path, progress: &Progress) -> Result<()> {
+async fn record(
+    plan: &Plan,
+    folder: &Path,
+    progress: &Progress,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
     let start = plan.run_start(folder);
     let mut transcript = Transcript::new(plan);
     folder::create(folder)?;
@@ -87,6 +103,7 @@ async fn record(plan: &Plan, folder: &Path, progress: &Progress) -> Result<()> {
         biased;
         error = cluster.failure() => Err(Halt::Failed(error)),
         () = interrupt::wait() => Err(Halt::Interrupted),
+        () = stop => Err(Halt::Interrupted),
         driven = drive => driven,
     };
     cluster.hosts.shutdown().await;

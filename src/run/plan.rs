@@ -1,6 +1,6 @@
 //! One test, validated and ready to run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,6 @@ use floodmark_nemesis::schedule;
 use floodmark_node::Settings;
 
 use super::cluster::names;
-use super::folder;
 use crate::exit::bad_input;
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps};
@@ -52,6 +51,17 @@ pub(crate) enum Script {
     Lockstep(Vec<lockstep::Step>),
 }
 
+impl Script {
+    /// The steps that are known beforehand, as a scenario writes them.
+    pub(crate) fn steps(&self) -> Vec<String> {
+        match self {
+            Script::Random(_) => Vec::new(),
+            Script::Live(steps) => steps.iter().map(ToString::to_string).collect(),
+            Script::Lockstep(steps) => steps.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) target: Arc<dyn Target>,
@@ -60,13 +70,15 @@ pub(crate) struct Plan {
     pub(crate) seed: u64,
     /// None for random faults.
     pub(crate) scenario: Option<Arc<Scenario>>,
+    /// Where the run will be moved if it is kept, for the command that runs it again.
+    pub(crate) home: Option<PathBuf>,
 }
 
 impl Plan {
     pub(crate) fn random(faults: RandomFaults, choices: &Choices, seed: u64) -> Result<Plan> {
         let target = choices.target()?;
         let load = choices.load.over(Load::default());
-        Ok(Plan { target, script: Script::Random(faults), load, seed, scenario: None })
+        Ok(Plan { target, script: Script::Random(faults), load, seed, scenario: None, home: None })
     }
 
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
@@ -83,7 +95,7 @@ impl Plan {
             Steps::Lockstep(steps) => Script::Lockstep(steps),
         };
         let load = choices.load.over(scenario.load.over(Load::default()));
-        Ok(Plan { target, script, load, seed, scenario: Some(scenario) })
+        Ok(Plan { target, script, load, seed, scenario: Some(scenario), home: None })
     }
 
     /// The scenario's name, or the seed.
@@ -177,7 +189,7 @@ impl Plan {
     }
 
     /// A command that runs this test again, giving only what differs from the defaults.
-    pub(crate) fn command(&self, folder: &Path) -> String {
+    fn command(&self, folder: &Path) -> String {
         let target = self.target.describe();
         let mut words = vec!["floodmark run".to_owned()];
         let (mut nodes, mut settings, mut load) =
@@ -199,10 +211,7 @@ impl Plan {
                 scenario.each_setting(|key, value| settings.set(key, value)).ok();
                 (nodes, load) = (scenario.nodes.unwrap_or(nodes), scenario.load.over(load));
             }
-            _ => {
-                let file = folder.join(folder::SCENARIO);
-                return format!("floodmark run --scenario {}", shell_word(&file.to_string_lossy()));
-            }
+            _ => return replay_command(self.home.as_deref().unwrap_or(folder)),
         }
         if target.replicas.len() != nodes {
             words.push(format!("--nodes {}", target.replicas.len()));
@@ -211,6 +220,10 @@ impl Plan {
         words.extend(self.load.flags_beyond(load));
         words.join(" ")
     }
+}
+
+pub(crate) fn replay_command(folder: &Path) -> String {
+    format!("floodmark replay {}", shell_word(&folder.to_string_lossy()))
 }
 
 /// What the default settings promise to survive.

@@ -15,7 +15,7 @@ use super::source::{Scalar, Source};
 use crate::target::{Description, builtin};
 
 /// The key of the kinds for every strategy that has no key of its own.
-const OTHERS: &str = "others";
+pub(super) const OTHERS: &str = "others";
 /// The key of the cases that depend on more than the strategy.
 const WHEN: &str = "when";
 

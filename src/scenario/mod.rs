@@ -91,6 +91,10 @@ impl Scenario {
         Scenario::parse(&name, Source::read(path)?, Origin::File)
     }
 
+    pub(crate) fn from_text(name: &str, text: &str) -> Result<Scenario> {
+        Scenario::parse(name, Source::new(name.into(), text), Origin::File)
+    }
+
     fn parse(name: &str, source: Source, origin: Origin) -> Result<Scenario> {
         if let Some(format) =
             source.parse::<Version>()?.format.filter(|format| *format.get_ref() > FORMAT)

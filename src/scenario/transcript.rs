@@ -2,9 +2,11 @@
 
 use std::fmt::Write;
 
+use floodmark_checker::Kind;
 use toml::Value;
 
 use super::FORMAT;
+use super::expect::OTHERS;
 use crate::run::{Plan, Script};
 
 pub(crate) struct Transcript {
@@ -17,23 +19,20 @@ pub(crate) struct Transcript {
 impl Transcript {
     /// Starts with the plan's steps, so that a run that is cut off still leaves all of them.
     pub(crate) fn new(plan: &Plan) -> Self {
+        match &plan.scenario {
+            Some(scenario) => Transcript::titled(plan, &scenario.title, &scenario.about),
+            None => Transcript::titled(plan, &format!("Random faults from seed {}", plan.seed), ""),
+        }
+    }
+
+    pub(crate) fn titled(plan: &Plan, title: &str, about: &str) -> Self {
         let target = plan.target.describe();
-        let (mode, steps): (_, Vec<String>) = match &plan.script {
-            Script::Random(_) => ("live", Vec::new()),
-            Script::Live(steps) => ("live", steps.iter().map(ToString::to_string).collect()),
-            Script::Lockstep(steps) => {
-                ("lockstep", steps.iter().map(ToString::to_string).collect())
-            }
-        };
-        let (title, about) = match &plan.scenario {
-            Some(scenario) => (scenario.title.clone(), scenario.about.clone()),
-            None => (format!("Random faults from seed {}", plan.seed), String::new()),
-        };
+        let mode = if matches!(plan.script, Script::Lockstep(_)) { "lockstep" } else { "live" };
         let mut head = format!("format = {FORMAT}\n");
         for (key, text) in
             [("title", title), ("about", about)].into_iter().filter(|(_, text)| !text.is_empty())
         {
-            head += &format!("{key} = {}\n", Value::String(text));
+            head += &format!("{key} = {}\n", Value::from(text));
         }
         head += &format!("mode = \"{mode}\"\nnodes = {}\n", target.replicas.len());
 
@@ -48,9 +47,17 @@ impl Transcript {
         }
         Transcript {
             head,
-            steps: steps.into_iter().map(|step| (step, String::new())).collect(),
+            steps: plan.script.steps().into_iter().map(|step| (step, String::new())).collect(),
             tail,
         }
+    }
+
+    /// Says that `kind` must appear, under the plan's strategy if it has one.
+    pub(crate) fn expecting(mut self, plan: &Plan, kind: Kind) -> Self {
+        let strategy =
+            plan.target.describe().settings.get("strategy").map_or(OTHERS, String::as_str);
+        self.tail += &format!("\n[expect]\n{strategy} = [\"{kind}\"]\n");
+        self
     }
 
     pub(crate) fn len(&self) -> usize {

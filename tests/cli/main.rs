@@ -3,8 +3,10 @@
 mod bad_input;
 mod cluster;
 mod compare;
+mod faults;
 mod histories;
 mod live;
 mod lockstep;
+mod search;
 mod signals;
 mod support;

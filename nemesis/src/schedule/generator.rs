@@ -114,18 +114,15 @@ impl Generator {
             self.round.push(Action::Focus(self.random.random_range(0..self.terrain.partitions)));
         }
         self.sleep(self.temperament.calm * 0.7, self.temperament.calm);
+        let mut recovery = Vec::new();
         if !self.temperament.mix.is_empty() {
             if self.random.random_bool(self.temperament.drift) {
                 self.drift();
             }
             self.burst();
-            self.recover();
+            recovery = self.recover();
         }
-        let step = |action: Action| Step {
-            optional: action.fault().is_some() || matches!(action, Action::Await(..)),
-            action,
-        };
-        self.round.drain(..).map(step).collect()
+        self.round.drain(..).map(Step::lenient).chain(recovery).collect()
     }
 
     fn drift(&mut self) {
@@ -240,35 +237,13 @@ impl Generator {
         self.round.push(action);
     }
 
-    /// Undoes the round's faults, and waits until the cluster takes writes again.
-    fn recover(&mut self) {
-        let used = |kinds: &[FaultKind]| {
-            self.round.iter().filter_map(Action::fault).any(|kind| kinds.contains(&kind))
-        };
-        let mut undo = Vec::new();
-        if used(&[FaultKind::Partition, FaultKind::Delay]) {
-            undo.push(Action::Heal(if self.random.random() {
-                Healing::Deliver
-            } else {
-                Healing::Reset
-            }));
-        }
-        if used(&[FaultKind::Pause]) {
-            undo.push(Action::Resume(Aim::roles(&[All])));
-        }
-        if used(&[FaultKind::Kill, FaultKind::Stop, FaultKind::PowerOff, FaultKind::Wipe]) {
-            undo.push(Action::Start(Aim::roles(&[All])));
-        }
+    fn recover(&mut self) -> Vec<Step> {
         // The last leader gets time to take writes while the others still cannot hear of them.
-        if !undo.is_empty() && self.random.random() {
+        if self.random.random() {
             self.sleep(0.02, 0.2);
         }
-        self.round.extend(undo);
-        let limit = Some(self.terrain.failover * 5);
-        self.round.extend([
-            Action::Await(Condition::IsrFull, limit),
-            Action::Await(Condition::Event(Trigger::Ack), limit),
-        ]);
+        let healing = if self.random.random() { Healing::Deliver } else { Healing::Reset };
+        recovery(&self.round, healing, self.terrain.failover)
     }
 
     fn one_of(&mut self, roles: &[Role]) -> Aim {
@@ -293,6 +268,26 @@ impl Generator {
     fn wait(&mut self, trigger: Trigger, failovers: f64) {
         self.round.push(Action::Await(Condition::Event(trigger), Some(self.failovers(failovers))));
     }
+}
+
+/// The steps that undo whatever `actions` did, and wait until the cluster takes writes again.
+pub fn recovery<'a>(
+    actions: impl IntoIterator<Item = &'a Action>,
+    healing: Healing,
+    failover: Duration,
+) -> Vec<Step> {
+    use FaultKind::*;
+    let faults: Vec<_> = actions.into_iter().filter_map(Action::fault).collect();
+    let undoings: [(&[FaultKind], _); 3] = [
+        (&[Partition, Delay], Action::Heal(healing)),
+        (&[Pause], Action::Resume(Aim::roles(&[All]))),
+        (&[Kill, Stop, PowerOff, Wipe], Action::Start(Aim::roles(&[All]))),
+    ];
+    let needed =
+        undoings.into_iter().filter(|(kinds, _)| faults.iter().any(|kind| kinds.contains(kind)));
+    let waits = [Condition::IsrFull, Condition::Event(Trigger::Ack)]
+        .map(|whole| Action::Await(whole, Some(failover * 5)));
+    needed.map(|(_, undo)| undo).chain(waits).map(Step::lenient).collect()
 }
 
 fn draw<T: Copy>(random: &mut ChaCha8Rng, weighted: &[(T, u32)]) -> Option<T> {

@@ -9,6 +9,6 @@ mod grammar;
 mod step;
 
 pub use aim::{Aim, Cast};
-pub use generator::{Generator, Terrain};
+pub use generator::{Generator, Terrain, recovery};
 pub use grammar::{MAX_SENDS, MAX_WAIT, SyntaxError, unknown_word};
 pub use step::{Action, Condition, Route, Step, Trigger};

@@ -12,6 +12,13 @@ pub struct Step {
     pub optional: bool,
 }
 
+impl Step {
+    /// `action`, as a `try` if it is one that a cluster can refuse.
+    pub fn lenient(action: Action) -> Step {
+        Step { optional: action.fault().is_some() || matches!(action, Action::Await(..)), action }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     StartWorkload,
@@ -70,6 +77,15 @@ pub struct Route {
 }
 
 impl Route {
+    /// The links that replication uses, and no others.
+    pub fn leader_from_followers() -> Route {
+        Route {
+            from: Aim::roles(&[Role::Leader]),
+            to: Aim::roles(&[Role::Followers]),
+            one_way: false,
+        }
+    }
+
     /// The hosts on the first side, and the links to the second. A host that both sides pick stays
     /// on the first, unless that side is `rest`.
     pub fn resolve(&self, cast: &Cast) -> (Vec<Host>, Vec<Link>) {
@@ -104,10 +120,6 @@ impl Action {
             Action::Delay(..) => FaultKind::Delay,
             _ => return None,
         })
-    }
-
-    pub fn is_undo(&self) -> bool {
-        matches!(self, Action::Start(_) | Action::Resume(_) | Action::Heal(_))
     }
 
     pub fn aims(&self) -> Vec<&Aim> {

@@ -1,0 +1,75 @@
+//! How often something happened in a number of runs, and how far that can be trusted.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Rate {
+    pub(crate) hits: u32,
+    pub(crate) runs: u32,
+}
+
+impl Rate {
+    pub(crate) fn add(&mut self, hit: bool) {
+        self.hits += u32::from(hit);
+        self.runs += 1;
+    }
+
+    pub(crate) fn share(self) -> f64 {
+        f64::from(self.hits) / f64::from(self.runs.max(1))
+    }
+
+    /// The 95% Wilson score interval, which stays honest at 0 hits and with few runs.
+    pub(crate) fn interval(self) -> (f64, f64) {
+        const Z: f64 = 1.959_964;
+        if self.runs == 0 {
+            return (0.0, 1.0);
+        }
+        let (share, runs) = (self.share(), f64::from(self.runs));
+        let weight = Z * Z / runs;
+        let spread = Z * (share * (1.0 - share) / runs + weight / (4.0 * runs)).sqrt();
+        let bound =
+            |spread: f64| ((share + weight / 2.0 + spread) / (1.0 + weight)).clamp(0.0, 1.0);
+        (bound(-spread), bound(spread))
+    }
+}
+
+impl std::ops::Add for Rate {
+    type Output = Rate;
+
+    fn add(self, other: Rate) -> Rate {
+        Rate { hits: self.hits + other.hits, runs: self.runs + other.runs }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (low, high) = self.interval();
+        write!(
+            f,
+            "{} of {} (95% interval {:.0}% to {:.0}%)",
+            self.hits,
+            self.runs,
+            low * 100.0,
+            high * 100.0
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_interval_matches_published_values() {
+        // Newcombe 1998, "Two-sided confidence intervals for the single proportion", method 3.
+        for (hits, runs, low, high) in
+            [(81, 263, 0.2553, 0.3662), (0, 20, 0.0, 0.1611), (1, 29, 0.0061, 0.1718)]
+        {
+            let interval = Rate { hits, runs }.interval();
+            assert!(
+                (interval.0 - low).abs() < 1e-4 && (interval.1 - high).abs() < 1e-4,
+                "{interval:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Runs that are made in search of one worth keeping.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use crate::run::{self, Finished, Plan, interrupt};
+use crate::terminal::Progress;
+
+const SCRATCH: &str = "trials";
+
+/// Each trial has a folder under `out/trials`, which goes when this is dropped.
+pub(super) struct Trials {
+    out: PathBuf,
+    made: AtomicU64,
+    called_off: watch::Sender<bool>,
+}
+
+/// A trial's run. Its folder goes when this is dropped, so a long search takes no more disk than a short one.
+pub(super) struct Trial(pub(super) Finished);
+
+impl Drop for Trial {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.0.folder).ok();
+    }
+}
+
+impl Trials {
+    pub(super) fn new(out: &Path) -> Self {
+        Trials { out: out.into(), made: AtomicU64::new(0), called_off: watch::Sender::default() }
+    }
+
+    /// Runs `plan`, cutting it off at `deadline` or when the trials are called off.
+    pub(super) async fn run(&self, plan: &Plan, deadline: Instant) -> Result<Trial> {
+        let folder =
+            self.out.join(SCRATCH).join(self.made.fetch_add(1, Ordering::Relaxed).to_string());
+        let plan = Plan { home: Some(self.out.clone()), ..plan.clone() };
+        let mut called_off = self.called_off.subscribe();
+        let stop = async {
+            tokio::select! {
+                () = sleep_until(deadline) => {}
+                _ = called_off.wait_for(|&off| off) => {}
+            }
+        };
+        run::execute_until(&plan, &folder, &Progress::Silent, stop).await.map(Trial)
+    }
+
+    pub(super) fn call_off(&self) {
+        self.called_off.send_replace(true);
+    }
+
+    /// Whether another trial may begin.
+    pub(super) fn go_on(&self, deadline: Instant) -> bool {
+        Instant::now() < deadline && !*self.called_off.borrow() && !interrupt::happened()
+    }
+
+    /// Makes `trial` the run in `out`.
+    pub(super) fn keep(&self, trial: Trial) -> Result<Finished> {
+        let moved = fs::read_dir(&trial.0.folder).and_then(|mut entries| {
+            entries.try_for_each(|entry| {
+                entry.and_then(|entry| fs::rename(entry.path(), self.out.join(entry.file_name())))
+            })
+        });
+        moved.with_context(|| format!("cannot move the run to {}", self.out.display()))?;
+        Ok(Finished {
+            folder: self.out.clone(),
+            outcome: trial.0.outcome.clone(),
+            took: trial.0.took,
+        })
+    }
+}
+
+impl Drop for Trials {
+    fn drop(&mut self) {
+        fs::remove_dir_all(self.out.join(SCRATCH)).ok();
+    }
+}
