@@ -23,6 +23,7 @@
 //! ```
 
 mod anomaly;
+mod cause;
 mod convert;
 mod doubts;
 mod event;
@@ -35,6 +36,7 @@ mod stats;
 mod verdict;
 mod words;
 
+pub use cause::{Beat, Cause, CauseKind};
 pub use event::{Key, Value};
 pub use history::History;
 pub use kind::{Kind, UnknownKind};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Key, Kind, Value};
+use crate::{Cause, Key, Kind, Value};
 
 /// Whether the log kept its promises in a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -81,6 +81,9 @@ pub struct Anomaly {
     pub summary: String,
     /// The events that show it, in order, by their position in the history from 0.
     pub events: Vec<u64>,
+    /// Why a record was lost or forked. Other kinds of finding have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// The first few skips and rewinds that follow from this finding.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub consequences: Vec<Anomaly>,

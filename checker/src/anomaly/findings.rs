@@ -67,6 +67,7 @@ impl Evidence {
             nodes: self.nodes,
             summary: self.summary,
             events: self.events.iter().map(|event| event.position() as u64).collect(),
+            cause: None,
             consequences: Vec::new(),
         }
     }

@@ -1,0 +1,90 @@
+//! A cause, as `result.json` stores it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The step that lost or forked a record, and how it came to that.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// What sort of step it was.
+    pub kind: CauseKind,
+    /// The name of the truncation rule at fault, such as `own-high-watermark`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The cause in one sentence.
+    pub summary: String,
+    /// What happened, in order.
+    pub story: Vec<Beat>,
+}
+
+impl Cause {
+    /// The kind and the rule, such as `truncation/own-high-watermark`. It names no node and no
+    /// offset, so that failures can be grouped by it.
+    #[must_use]
+    pub fn signature(&self) -> String {
+        match &self.rule {
+            Some(rule) => format!("{}/{rule}", self.kind),
+            None => self.kind.to_string(),
+        }
+    }
+}
+
+/// The sorts of step that lose or fork a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum CauseKind {
+    /// A replica cut the record from its log, and then led without it.
+    Truncation,
+    /// A replica that was not in sync was elected.
+    UncleanElection,
+    /// A power loss took the record from a replica that then led without it.
+    PowerLoss,
+    /// A replica lost its whole disk, and then led.
+    WipedDisk,
+    /// A replica restarted without the record, though no fault touched its disk, and then led.
+    ShortRecovery,
+    /// The record was acknowledged or served before the next leader had it.
+    Unreplicated,
+    /// The record was acknowledged or served by a leader that had already been replaced.
+    DeposedLeader,
+    /// A follower kept a record that its leader did not have, and appended after it.
+    MissedTruncation,
+    /// The history does not show why.
+    #[serde(other)]
+    Unknown,
+}
+
+impl fmt::Display for CauseKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            CauseKind::Truncation => "truncation",
+            CauseKind::UncleanElection => "unclean-election",
+            CauseKind::PowerLoss => "power-loss",
+            CauseKind::WipedDisk => "wiped-disk",
+            CauseKind::ShortRecovery => "short-recovery",
+            CauseKind::Unreplicated => "unreplicated",
+            CauseKind::DeposedLeader => "deposed-leader",
+            CauseKind::MissedTruncation => "missed-truncation",
+            CauseKind::Unknown => "unknown",
+        })
+    }
+}
+
+/// One line of a story.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Beat {
+    /// When, on the history's clock.
+    pub time_ns: u64,
+    /// The event that shows it, by its position in the history from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<u64>,
+    /// What happened, in plain words.
+    pub text: String,
+    /// Whether events state it. Otherwise it is inferred from the events around it.
+    pub observed: bool,
+}
