@@ -1,0 +1,135 @@
+//! The replicas' logs side by side, frame by frame.
+//!
+//! [`window`] picks the offsets of each view, [`replay`] plays the history through them, and
+//! [`picture`] lays the frames out. Every frame is in the HTML: the script only chooses one.
+
+mod picture;
+mod replay;
+mod replica;
+mod replies;
+mod window;
+mod words;
+
+use askama::Template;
+use floodmark_checker::Outcome;
+
+use super::trace::Trace;
+use crate::Error;
+use crate::text::clipped;
+use picture::{Painter, Picture};
+use replay::Film;
+use window::{Pace, Window};
+
+const STYLE: &str = include_str!("../../../assets/logs.css");
+const SCRIPT: &str = include_str!("../../../assets/logs.js");
+
+/// The bytes that all views may take together.
+const ROOM: usize = 450_000;
+const LIVE_FRAMES: usize = 32;
+const LOCKSTEP_FRAMES: usize = 200;
+
+#[derive(Template)]
+#[template(path = "run/logs.html", whitespace = "minimize")]
+struct Section {
+    views: Vec<View>,
+    /// Whether some frames are rebuilt from samples.
+    approximate: bool,
+}
+
+struct View {
+    name: String,
+    width: usize,
+    frames: Vec<String>,
+    opening: usize,
+    /// Each anomaly that this view shows, by its index in the outcome, with the frame to open on.
+    anomalies: Vec<(usize, usize)>,
+}
+
+#[derive(Template)]
+#[template(path = "run/logs-frame.html", whitespace = "suppress")]
+struct FrameHtml {
+    number: usize,
+    picture: Picture,
+    pace: Pace,
+    decisive: bool,
+}
+
+/// The section as HTML, with its own style and script. `None` if the history shows no replica's log.
+pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<String>, Error> {
+    let windows = window::choose(trace, outcome);
+    if windows.is_empty() {
+        return Ok(None);
+    }
+    let calls = replies::calls(trace, &windows);
+    // A view of the anomaly itself comes before one that merely covers its offset.
+    let homes: Vec<_> = outcome
+        .anomalies
+        .iter()
+        .map(|anomaly| {
+            let covering = windows.iter().enumerate().filter(|(_, window)| window.covers(anomaly));
+            let elsewhere =
+                |window: &Window| window.finding.and_then(|it| it.offset) != anomaly.offset;
+            covering.min_by_key(|(_, window)| elsewhere(window)).map(|(number, _)| number)
+        })
+        .collect();
+    let mut section = Section { views: Vec::new(), approximate: false };
+    let mut room = ROOM;
+    for (number, window) in windows.iter().enumerate() {
+        let film = replay::play(trace, window, &replies::about(trace, window, &calls));
+        let shown = (0..homes.len()).filter(|&index| homes[index] == Some(number));
+        let share = room / (windows.len() - number);
+        if let Some(view) = view(trace, window, &film, outcome, shown, share)? {
+            room = room.saturating_sub(view.frames.iter().map(String::len).sum());
+            section.approximate |= window.pace == Pace::Events && film.frames[0].index < u64::MAX;
+            section.views.push(view);
+        }
+    }
+    (!section.views.is_empty()).then(|| section.render().map_err(Error::new)).transpose()
+}
+
+fn view(
+    trace: &Trace,
+    window: &Window,
+    film: &Film,
+    outcome: &Outcome,
+    anomalies: impl Iterator<Item = usize>,
+    room: usize,
+) -> Result<Option<View>, Error> {
+    let Some(last) = film.frames.len().checked_sub(1) else { return Ok(None) };
+    let painter = Painter::new(window, film, outcome);
+    let turn = |anomaly| painter.decisive(anomaly, window::root(trace, anomaly));
+    let decisive = window.finding.and_then(turn);
+    // A lesson with nothing wrong in it is read from the start.
+    let opening = decisive.unwrap_or(if window.finding.is_some() { last } else { 0 });
+
+    let mut wanted: Vec<_> = (0..=last).collect();
+    wanted.sort_by_key(|&at| {
+        (at != opening, at != last, !film.frames[at].pivotal, at.abs_diff(opening))
+    });
+    wanted.truncate(if window.pace == Pace::Steps { LOCKSTEP_FRAMES } else { LIVE_FRAMES });
+    let (kept, frames) = loop {
+        let mut kept = wanted.clone();
+        kept.sort_unstable();
+        let draw = |(number, &at): (usize, &usize)| {
+            let picture = painter.paint(at, kept[..number].last().copied());
+            FrameHtml { number, picture, pace: window.pace, decisive: Some(at) == decisive }
+                .render()
+        };
+        let frames: Result<Vec<_>, _> = kept.iter().enumerate().map(draw).collect();
+        let frames = frames.map_err(Error::new)?;
+        if kept.len() == 1 || frames.iter().map(String::len).sum::<usize>() <= room {
+            break (kept, frames);
+        }
+        wanted.truncate(wanted.len() * 4 / 5);
+    };
+    let place = |at: usize| kept.binary_search(&at).ok();
+    let opening = place(opening).unwrap_or(0);
+    let anomalies = anomalies
+        .map(|index| (index, turn(&outcome.anomalies[index]).and_then(place).unwrap_or(opening)));
+    let key = clipped(&window.key.to_string(), 48);
+    let name = match window.finding.and_then(|finding| Some((finding.kind, finding.offset?))) {
+        Some((kind, offset)) => format!("{kind} at offset {offset} of key {key}"),
+        None => format!("key {key}"),
+    };
+    Ok(Some(View { name, width: window.width(), frames, opening, anomalies: anomalies.collect() }))
+}

@@ -1,0 +1,211 @@
+//! Turns frames into the rows and cells that the template shows.
+
+use floodmark_checker::internal::Role;
+use floodmark_checker::{Anomaly, Outcome};
+
+use super::replay::{Film, Frame};
+use super::replica::{Health, Record, State};
+use super::window::{Window, is_loss, loses};
+use super::words;
+use crate::text::{clipped, counted};
+
+/// The style sheet has this many colours for epochs.
+const COLOURS: usize = 6;
+const MOST_NOTES: usize = 12;
+
+pub(super) struct Picture {
+    pub(super) label: String,
+    pub(super) title: String,
+    pub(super) notes: Vec<String>,
+    /// Frames that thinning took from just before this one.
+    pub(super) skipped: u64,
+    pub(super) columns: Vec<Column>,
+    pub(super) rows: Vec<Row>,
+}
+
+pub(super) struct Column {
+    pub(super) offset: u64,
+    pub(super) forked: bool,
+}
+
+pub(super) struct Row {
+    pub(super) name: String,
+    pub(super) leads: bool,
+    pub(super) role: String,
+    pub(super) in_isr: Option<bool>,
+    pub(super) trouble: Option<&'static str>,
+    pub(super) down: bool,
+    pub(super) hw: u64,
+    pub(super) leo: u64,
+    /// One for each column, and one more to carry marks at the window's end.
+    pub(super) slots: Vec<Slot>,
+}
+
+pub(super) struct Slot {
+    pub(super) cell: Option<Cell>,
+    /// The marks at its left edge: `HW`, `LEO`, both or neither.
+    pub(super) marks: &'static str,
+}
+
+pub(super) struct Cell {
+    pub(super) value: String,
+    pub(super) epoch: Option<u64>,
+    pub(super) classes: String,
+    /// The record was just cut.
+    pub(super) ghost: bool,
+    pub(super) lost: bool,
+}
+
+pub(super) struct Painter<'a> {
+    window: &'a Window<'a>,
+    film: &'a Film<'a>,
+    losses: Vec<&'a Anomaly>,
+    /// Every epoch in view, in order, so that neighbours get different colours.
+    epochs: Vec<u64>,
+}
+
+impl<'a> Painter<'a> {
+    pub(super) fn new(window: &'a Window<'a>, film: &'a Film<'a>, outcome: &'a Outcome) -> Self {
+        let states = film.frames.iter().flat_map(|frame| &frame.replicas);
+        let records = states.flat_map(|state| state.records.iter().chain(&state.dropped));
+        let mut epochs: Vec<_> = records.filter_map(|record| (*record)?.epoch).collect();
+        epochs.sort_unstable();
+        epochs.dedup();
+        let near = |found: &&Anomaly| {
+            let last = found.range.map(|range| range.last).or(found.offset);
+            found.key.as_ref() == Some(window.key)
+                && found.offset < Some(window.offsets.end)
+                && last >= Some(window.offsets.start)
+        };
+        Painter { window, film, losses: outcome.anomalies.iter().filter(near).collect(), epochs }
+    }
+
+    /// The frame of the cause's root, or else the one in which the record goes or the fork appears.
+    pub(super) fn decisive(&self, anomaly: &Anomaly, root: Option<u64>) -> Option<usize> {
+        let frames = &self.film.frames;
+        if let Some(root) = root {
+            return frames.iter().position(|frame| frame.index >= root);
+        }
+        let offset = anomaly.offset?;
+        let column = self.window.column(offset)?;
+        if !is_loss(anomaly) {
+            return frames.iter().position(|frame| forked(frame, column));
+        }
+        let drops_it = |state: &State| {
+            let value = state.dropped[column].and_then(|record| self.value(offset, record));
+            value.is_some_and(|value| loses(anomaly, offset, &value))
+        };
+        let dropped = frames.iter().position(|frame| frame.replicas.iter().any(drops_it));
+        dropped.or_else(|| frames.iter().position(|frame| forked(frame, column)))
+    }
+
+    pub(super) fn paint(&self, number: usize, previous: Option<usize>) -> Picture {
+        let frame = &self.film.frames[number];
+        let columns = self.window.offsets.clone().enumerate();
+        let columns: Vec<_> = columns
+            .map(|(column, offset)| Column { offset, forked: forked(frame, column) })
+            .collect();
+        let rows = frame.replicas.iter().enumerate().map(|(row, state)| {
+            let before = previous.map(|previous| &self.film.frames[previous].replicas[row]);
+            self.row(state, before, &columns)
+        });
+        let mut notes: Vec<_> = frame.notes.iter().take(MOST_NOTES).cloned().collect();
+        if frame.notes.len() > MOST_NOTES {
+            let more = (frame.notes.len() - MOST_NOTES) as u64;
+            notes.push(format!("And {}.", counted(more, "more change", "more changes")));
+        }
+        Picture {
+            label: frame.label.clone(),
+            title: frame.title.clone(),
+            notes,
+            skipped: (number - previous.map_or(0, |previous| previous + 1)) as u64,
+            rows: rows.collect(),
+            columns,
+        }
+    }
+
+    fn row(&self, state: &State, before: Option<&State>, columns: &[Column]) -> Row {
+        let marks = |offset| match (state.hw == offset, state.leo == offset) {
+            (true, true) => "HW LEO",
+            (true, false) => "HW",
+            (false, true) => "LEO",
+            (false, false) => "",
+        };
+        let mut slots = Vec::new();
+        for (place, column) in columns.iter().enumerate() {
+            let earlier = before.and_then(|before| before.records[place]);
+            let cell = match state.records[place] {
+                Some(record) => {
+                    let mut cell = self.cell(column.offset, record);
+                    let fresh = state.dropped[place].is_some()
+                        || (before.is_some() && earlier.is_none_or(|old| old.differs(record)));
+                    cell.classes += if fresh { " new" } else { "" };
+                    cell.classes += if column.forked { " fork" } else { "" };
+                    Some(cell)
+                }
+                None => state.dropped[place]
+                    .or(earlier)
+                    .map(|record| Cell { ghost: true, ..self.cell(column.offset, record) }),
+            };
+            slots.push(Slot { cell, marks: marks(column.offset) });
+        }
+        slots.push(Slot { cell: None, marks: marks(self.window.offsets.end) });
+        let down = !matches!(state.health, Health::Up | Health::Paused);
+        Row {
+            name: words::name(state.name),
+            leads: state.leads() && !down,
+            role: role(state, down),
+            in_isr: state.in_isr,
+            trouble: trouble(state),
+            down,
+            hw: state.hw,
+            leo: state.leo,
+            slots,
+        }
+    }
+
+    fn cell(&self, offset: u64, record: Record) -> Cell {
+        let value = self.value(offset, record);
+        let rank = record.epoch.and_then(|epoch| self.epochs.binary_search(&epoch).ok());
+        Cell {
+            lost: value
+                .as_ref()
+                .is_some_and(|value| self.losses.iter().any(|loss| loses(loss, offset, value))),
+            value: value.map_or_else(|| "?".to_owned(), |value| clipped(&value, 8)),
+            epoch: record.epoch,
+            classes: rank.map_or_else(String::new, |rank| format!("e{}", rank % COLOURS)),
+            ghost: false,
+        }
+    }
+
+    fn value(&self, offset: u64, record: Record) -> Option<String> {
+        let learned = || self.film.values.get(&(offset, record.epoch?)).cloned();
+        record.value.map(ToString::to_string).or_else(learned)
+    }
+}
+
+fn forked(frame: &Frame, column: usize) -> bool {
+    let records = || frame.replicas.iter().filter_map(|state| state.records[column]);
+    records().any(|one| records().any(|other| one.differs(other)))
+}
+
+fn role(state: &State, down: bool) -> String {
+    let Some((role, epoch)) = state.role else { return String::new() };
+    let role = match (role, down) {
+        (Role::Leader, false) => "leader",
+        (Role::Leader, true) => "led",
+        (Role::Follower, false) => "follower",
+        (Role::Follower, true) => "followed",
+    };
+    epoch.map_or_else(|| role.to_owned(), |epoch| format!("{role} in e{epoch}"))
+}
+
+fn trouble(state: &State) -> Option<&'static str> {
+    match state.health {
+        Health::Up => state.cut_off.then_some("cut off"),
+        Health::Paused => Some("paused"),
+        Health::Down => Some("down"),
+        Health::PoweredOff => Some("no power"),
+        Health::Wiped => Some("wiped"),
+    }
+}

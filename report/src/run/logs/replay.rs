@@ -1,0 +1,311 @@
+//! Plays a history through the replicas, and keeps frames of one window.
+
+use std::collections::BTreeMap;
+
+use floodmark_checker::internal::{
+    Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role,
+};
+
+use super::replica::{Health, Replica, State};
+use super::replies::{Answer, Reply};
+use super::window::{Pace, Window, positions_of, root};
+use super::words;
+use crate::run::trace::Trace;
+use crate::text::clipped;
+
+const MOST_REPLICAS: usize = 12;
+/// Frames gathered for a view, before it is thinned to fit the page.
+const MOST_FRAMES: usize = 1_000;
+/// Frames of a live run from before the first bad offset was written.
+const LEAD_IN: usize = 2;
+
+pub(super) struct Frame<'a> {
+    /// The last event that it takes in.
+    pub(super) index: u64,
+    pub(super) label: String,
+    pub(super) title: String,
+    pub(super) notes: Vec<String>,
+    pub(super) replicas: Vec<State<'a>>,
+    /// Whether the first bad offset changed, or a client heard of it. Thinning spares these.
+    pub(super) pivotal: bool,
+}
+
+pub(super) struct Film<'a> {
+    pub(super) frames: Vec<Frame<'a>>,
+    /// By offset and epoch, for records that were inferred and not read.
+    pub(super) values: BTreeMap<(u64, u64), String>,
+}
+
+enum Happening<'a, 'r> {
+    Seen(ObserverEvent<'a>),
+    Done(&'a Nemesis),
+    Told(&'r Reply<'a>),
+}
+
+struct Player<'a, 'w> {
+    trace: &'w Trace<'a>,
+    window: &'w Window<'a>,
+    replicas: Vec<Replica<'a>>,
+    notes: Vec<String>,
+    film: Film<'a>,
+}
+
+pub(super) fn play<'a>(trace: &Trace<'a>, window: &Window<'a>, replies: &[Reply<'a>]) -> Film<'a> {
+    let seen = trace.observations.iter();
+    let mut happenings: Vec<_> = seen
+        .map(|&seen| (Moment { index: seen.index, time: seen.time }, Happening::Seen(seen)))
+        .collect();
+    happenings.extend(trace.view.nemesis().filter_map(|event| match event.action {
+        NemesisAction::Own(action) => {
+            Some((Moment { index: event.index, time: event.time }, Happening::Done(action)))
+        }
+        NemesisAction::Foreign { .. } => None,
+    }));
+    happenings.extend(replies.iter().map(|reply| (reply.at, Happening::Told(reply))));
+    happenings.sort_by_key(|(at, _)| at.index);
+
+    let film = Film { frames: Vec::new(), values: BTreeMap::new() };
+    let replicas = cast(trace, window);
+    let mut player = Player { trace, window, replicas, notes: Vec::new(), film };
+    match window.pace {
+        Pace::Steps => player.by_steps(&happenings),
+        Pace::Events => player.by_events(&happenings, replies),
+    }
+    player.film
+}
+
+/// The replicas that report on the key, in the order in which the run lists them.
+fn cast<'a>(trace: &Trace<'a>, window: &Window) -> Vec<Replica<'a>> {
+    let mut names = Vec::new();
+    for seen in &trace.observations {
+        if let Some(node) = seen.node
+            && positions_of(seen.observation) == Some(window.key)
+            && names.len() < MOST_REPLICAS
+            && !names.contains(&node)
+        {
+            names.push(node);
+        }
+    }
+    let listed = trace.start.map_or(&[][..], |start| &start.nodes);
+    names.sort_by_key(|name| (listed.iter().position(|node| node == name), *name));
+    names.into_iter().map(|name| Replica::new(name, window)).collect()
+}
+
+impl<'a> Player<'a, '_> {
+    fn by_steps(&mut self, happenings: &[(Moment, Happening<'a, '_>)]) {
+        let mut step = None;
+        for (at, happening) in happenings {
+            if let Happening::Seen(seen) = happening
+                && let Observation::Step { number, text, closing } = seen.observation
+            {
+                let kind = if *closing { "Closing step" } else { "Step" };
+                match step.replace((format!("{kind} {number}"), clipped(text, 100))) {
+                    Some((label, title)) if self.film.frames.len() < MOST_FRAMES => {
+                        self.shoot(at.index.saturating_sub(1), label, title, false);
+                    }
+                    _ => self.forget(),
+                }
+            }
+            self.apply(happening);
+        }
+        if let Some((label, title)) = step {
+            self.shoot(u64::MAX, label, title, false);
+        }
+    }
+
+    fn by_events(&mut self, happenings: &[(Moment, Happening<'a, '_>)], replies: &[Reply]) {
+        let mut ending = cast(self.trace, self.window);
+        let mut is_read = vec![false; ending.len()];
+        for seen in &self.trace.observations {
+            if let Observation::ReplicaLog(log) = seen.observation
+                && log.is_final
+                && log.key == *self.window.key
+                && let Some(row) = self.row(seen.node)
+            {
+                ending[row].read(log, self.window);
+                is_read[row] = true;
+            }
+        }
+        let root = self.window.finding.and_then(|finding| root(self.trace, finding));
+        let last_cited = replies.last().map(|reply| reply.at.index).max(root);
+        let mut focus = self.window.focus();
+        let mut written = false;
+        for (at, happening) in happenings {
+            let column = focus.filter(|_| !is_final_log(happening));
+            let before = column.map(|column| self.epochs_in(column));
+            self.apply(happening);
+            let (Some(column), Some(title)) = (column, self.notes.pop()) else {
+                self.forget();
+                continue;
+            };
+            let now = self.epochs_in(column);
+            let pivotal = before.as_ref() != Some(&now)
+                || matches!(happening, Happening::Told(_))
+                || Some(at.index) == root;
+            written |= pivotal;
+            if !written && self.film.frames.len() == LEAD_IN {
+                self.film.frames.remove(0);
+            }
+            let room = if pivotal { 2 * MOST_FRAMES } else { MOST_FRAMES };
+            if self.film.frames.len() < room || Some(at.index) == root {
+                self.shoot(at.index, self.trace.axis.stamp(at.time), title, pivotal);
+            }
+            let settled = (0..now.len()).filter(|&row| is_read[row]).all(|row| {
+                now[row] == ending[row].state.records[column].map(|record| record.epoch)
+            });
+            if written && settled && Some(at.index) >= last_cited {
+                focus = None;
+            }
+        }
+        if is_read.contains(&true) {
+            let title = "The logs as they were read at the end of the run.".to_owned();
+            self.shoot(u64::MAX, "Final logs".to_owned(), title, true);
+        }
+    }
+
+    /// For each replica, the epoch of the record that it holds in `column`, if it holds one.
+    fn epochs_in(&self, column: usize) -> Vec<Option<Option<u64>>> {
+        let records = self.replicas.iter().map(|replica| replica.state.records[column]);
+        records.map(|record| record.map(|record| record.epoch)).collect()
+    }
+
+    fn shoot(&mut self, index: u64, label: String, title: String, pivotal: bool) {
+        let replicas: Vec<_> = self.replicas.iter().map(|replica| replica.state.clone()).collect();
+        let notes = std::mem::take(&mut self.notes);
+        self.film.frames.push(Frame { index, label, title, notes, replicas, pivotal });
+        self.forget();
+    }
+
+    /// Starts the next frame afresh.
+    fn forget(&mut self) {
+        self.notes.clear();
+        for replica in &mut self.replicas {
+            replica.state.dropped.fill(None);
+        }
+    }
+
+    fn row(&self, node: Option<&str>) -> Option<usize> {
+        self.replicas.iter().position(|replica| Some(replica.state.name) == node)
+    }
+
+    fn apply(&mut self, happening: &Happening<'a, '_>) {
+        match happening {
+            Happening::Seen(seen) => self.observe(seen),
+            Happening::Done(action) => self.suffer(action),
+            Happening::Told(reply) => self.hear(reply),
+        }
+    }
+
+    fn observe(&mut self, seen: &ObserverEvent<'a>) {
+        let window = self.window;
+        if let Observation::Election { key, isr, .. } | Observation::IsrChange { key, isr, .. } =
+            seen.observation
+            && key == window.key
+        {
+            for Replica { state, .. } in &mut self.replicas {
+                state.in_isr = Some(isr.iter().any(|member| member == state.name));
+            }
+            self.notes.extend(words::observation(seen.observation, None));
+        }
+        let exited = matches!(seen.observation, Observation::NodeExit { .. });
+        let concerned = exited || positions_of(seen.observation) == Some(window.key);
+        let Some(row) = self.row(seen.node).filter(|_| concerned) else { return };
+        let replica = &mut self.replicas[row];
+        let before = replica.state.clone();
+        let mut place = |leo, hw| {
+            replica.end_at(leo, window);
+            replica.state.hw = hw;
+        };
+        match *seen.observation {
+            Observation::Sample { leo, hw, .. } => place(leo, hw),
+            Observation::Role { role, epoch, leo, hw, .. } => {
+                place(leo, hw);
+                replica.state.role = Some((role, Some(epoch)));
+            }
+            Observation::Recover { leo, hw, .. } => {
+                place(leo, hw);
+                replica.state.role = None;
+                replica.state.health = Health::Up;
+            }
+            Observation::Truncate { from, to, hw, .. } => {
+                place(from, hw);
+                replica.end_at(to, window);
+            }
+            Observation::EpochBoundary { offset, epoch, .. } => {
+                replica.begin_epoch(offset, epoch, window);
+            }
+            Observation::ReplicaLog(ref log) => {
+                replica.read(log, window);
+                for (offset, record) in window.offsets.clone().zip(&replica.state.records) {
+                    if let Some((epoch, value)) = record.and_then(|it| it.epoch.zip(it.value)) {
+                        self.film.values.insert((offset, epoch), value.to_string());
+                    }
+                }
+            }
+            _ => replica.state.health = Health::Down,
+        }
+        let now = &replica.state;
+        let stepped = window.pace == Pace::Steps;
+        if let Some(note) = words::observation(seen.observation, Some(&before)) {
+            self.notes.push(note);
+        } else {
+            if now.leo > before.leo && (stepped || now.records != before.records) {
+                self.notes.push(words::growth(now, before.leo));
+            }
+            if stepped {
+                self.notes.extend(words::watermark(&before, now));
+            }
+        }
+    }
+
+    fn suffer(&mut self, action: &Nemesis) {
+        for Replica { state, .. } in &mut self.replicas {
+            let hit = |nodes: &[String]| nodes.iter().any(|node| node == state.name);
+            match action {
+                Nemesis::Kill(fault) | Nemesis::Stop(fault) if hit(&fault.nodes) => {
+                    state.health = Health::Down;
+                }
+                Nemesis::PowerOff(fault) if hit(&fault.nodes) => state.health = Health::PoweredOff,
+                Nemesis::Wipe(fault) if hit(&fault.nodes) => state.health = Health::Wiped,
+                Nemesis::Pause(fault) if hit(&fault.nodes) => state.health = Health::Paused,
+                Nemesis::Partition(fault) if hit(&fault.nodes) => state.cut_off = true,
+                Nemesis::Start(undo) if hit(&undo.nodes) => {
+                    state.health = Health::Up;
+                    state.role = None;
+                }
+                Nemesis::Resume(undo) if hit(&undo.nodes) && state.health == Health::Paused => {
+                    state.health = Health::Up;
+                }
+                Nemesis::Heal(_) => state.cut_off = false,
+                _ => {}
+            }
+        }
+        self.notes.extend(words::nemesis(action));
+    }
+
+    fn hear(&mut self, reply: &Reply) {
+        self.notes.push(words::reply(reply));
+        let (Answer::Acknowledged { offset } | Answer::Read { offset }) = reply.answer else {
+            return;
+        };
+        let mut epoch = reply.epoch;
+        if let Some(row) = self.row(reply.node) {
+            let replica = &mut self.replicas[row];
+            // A leader that has answered holds the record, though no sample may have said so yet.
+            let in_office = matches!(replica.state.role, Some((Role::Leader, own))
+                if reply.epoch.is_none() || own == reply.epoch);
+            if in_office && replica.state.leo <= offset && self.window.pace == Pace::Events {
+                replica.end_at(offset.saturating_add(1), self.window);
+            }
+            epoch = epoch.or(replica.epoch_at(offset).filter(|_| in_office));
+        }
+        if let Some(epoch) = epoch {
+            self.film.values.entry((offset, epoch)).or_insert_with(|| reply.value.clone());
+        }
+    }
+}
+
+fn is_final_log(happening: &Happening) -> bool {
+    matches!(happening, Happening::Seen(seen)
+        if matches!(seen.observation, Observation::ReplicaLog(log) if log.is_final))
+}

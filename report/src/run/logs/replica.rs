@@ -1,0 +1,126 @@
+//! One replica's log within a window, as far as the history has shown it.
+
+use floodmark_checker::Value;
+use floodmark_checker::internal::{ReplicaLog, Role};
+
+use super::window::{Window, end_of};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Record<'a> {
+    pub(super) epoch: Option<u64>,
+    /// Known here only if the log itself was read.
+    pub(super) value: Option<&'a Value>,
+}
+
+impl Record<'_> {
+    /// Whether two records at one offset are known to be different records.
+    pub(super) fn differs(self, other: Self) -> bool {
+        self.epoch.zip(other.epoch).is_some_and(|(one, other)| one != other)
+            || self.value.zip(other.value).is_some_and(|(one, other)| one != other)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Health {
+    Up,
+    Paused,
+    Down,
+    PoweredOff,
+    Wiped,
+}
+
+/// What a frame shows of a replica.
+#[derive(Clone)]
+pub(super) struct State<'a> {
+    pub(super) name: &'a str,
+    pub(super) health: Health,
+    pub(super) cut_off: bool,
+    /// The role that it believes it has, and in which epoch.
+    pub(super) role: Option<(Role, Option<u64>)>,
+    pub(super) in_isr: Option<bool>,
+    pub(super) leo: u64,
+    pub(super) hw: u64,
+    /// One for each column.
+    pub(super) records: Vec<Option<Record<'a>>>,
+    /// What each column has lost since the last frame.
+    pub(super) dropped: Vec<Option<Record<'a>>>,
+}
+
+impl State<'_> {
+    pub(super) fn leads(&self) -> bool {
+        matches!(self.role, Some((Role::Leader, _)))
+    }
+}
+
+pub(super) struct Replica<'a> {
+    pub(super) state: State<'a>,
+    /// Each run of records from one epoch, as its first offset and the epoch.
+    boundaries: Vec<(u64, u64)>,
+    /// Whether more pieces of a log are to come.
+    mid_log: bool,
+}
+
+impl<'a> Replica<'a> {
+    pub(super) fn new(name: &'a str, window: &Window) -> Self {
+        let state = State {
+            name,
+            health: Health::Up,
+            cut_off: false,
+            role: None,
+            in_isr: None,
+            leo: 0,
+            hw: 0,
+            records: vec![None; window.width()],
+            dropped: vec![None; window.width()],
+        };
+        Replica { state, boundaries: Vec::new(), mid_log: false }
+    }
+
+    pub(super) fn epoch_at(&self, offset: u64) -> Option<u64> {
+        let after = self.boundaries.partition_point(|&(first, _)| first <= offset);
+        self.boundaries[..after].last().map(|&(_, epoch)| epoch)
+    }
+
+    /// Grows or cuts the log so that it ends at `leo`.
+    pub(super) fn end_at(&mut self, leo: u64, window: &Window) {
+        self.boundaries.truncate(self.boundaries.partition_point(|&(first, _)| first < leo));
+        for (column, offset) in window.offsets.clone().enumerate() {
+            if offset >= leo {
+                if let Some(record) = self.state.records[column].take() {
+                    self.state.dropped[column].get_or_insert(record);
+                }
+            } else if offset >= self.state.leo {
+                self.state.records[column] =
+                    Some(Record { epoch: self.epoch_at(offset), value: None });
+            }
+        }
+        self.state.leo = leo;
+        self.state.hw = self.state.hw.min(leo);
+    }
+
+    pub(super) fn begin_epoch(&mut self, offset: u64, epoch: u64, window: &Window) {
+        self.end_at(offset, window);
+        self.boundaries.push((offset, epoch));
+        self.end_at(offset.saturating_add(1), window);
+    }
+
+    /// Takes a piece of the log as it was read, in place of what was inferred.
+    pub(super) fn read(&mut self, log: &'a ReplicaLog, window: &Window) {
+        if !self.mid_log {
+            self.state.records.fill(None);
+            self.state.leo = 0;
+        }
+        self.mid_log = !log.complete;
+        self.state.leo = self.state.leo.max(end_of(log));
+        self.state.hw = log.high_watermark;
+        for (offset, value, epoch) in &log.records {
+            if let Some(column) = window.column(*offset) {
+                self.state.records[column] = Some(Record { epoch: *epoch, value: Some(value) });
+            }
+        }
+        if log.leader != self.state.leads() && (log.leader || log.is_final) {
+            let role = if log.leader { Role::Leader } else { Role::Follower };
+            self.state.role = Some((role, None));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! What clients were told about the records in view.
+
+use std::collections::BTreeSet;
+
+use floodmark_checker::internal::{CallSummary, Moment, Phase};
+
+use super::window::{Pace, Window};
+use crate::run::trace::Trace;
+
+const MOST_REPLIES: usize = 2_000;
+
+pub(super) struct Reply<'a> {
+    pub(super) at: Moment,
+    pub(super) node: Option<&'a str>,
+    pub(super) epoch: Option<u64>,
+    pub(super) value: String,
+    pub(super) answer: Answer,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Answer {
+    Acknowledged { offset: u64 },
+    Read { offset: u64 },
+    Refused,
+    Unknown,
+}
+
+/// The calls that the views may tell of: any in a lockstep run, and else those that findings cite.
+pub(super) fn calls<'a>(trace: &Trace<'a>, windows: &[Window]) -> Vec<CallSummary<'a>> {
+    let findings = windows.iter().filter_map(|window| window.finding);
+    let cited: BTreeSet<_> = findings.flat_map(|finding| &finding.events).collect();
+    let stepped = windows.iter().any(|window| window.pace == Pace::Steps);
+    let wanted = |call: &CallSummary| {
+        call.completion.is_some_and(|end| cited.contains(&end.index) || (stepped && call.sent > 0))
+    };
+    trace.view.calls().filter(wanted).take(MOST_REPLIES).collect()
+}
+
+/// In the order of the history.
+pub(super) fn about<'a>(
+    trace: &Trace,
+    window: &Window,
+    calls: &[CallSummary<'a>],
+) -> Vec<Reply<'a>> {
+    let send = format!("send key {}: ", window.key);
+    let mut replies = Vec::new();
+    for call in calls {
+        let Some(at) = call.completion else { continue };
+        let finding = window.finding.filter(|finding| finding.events.contains(&at.index));
+        if finding.is_none() && window.pace == Pace::Events {
+            continue;
+        }
+        let mut reply = |value: &str, answer| {
+            let (node, epoch) = (call.node, call.epoch);
+            replies.push(Reply { at, node, epoch, value: value.to_owned(), answer });
+        };
+        if call.sent == 0 {
+            // A finding may also cite a poll that saw whatever took the record's place.
+            if let Some(finding) = finding
+                && let (Some(offset), Some(value)) = (finding.offset, &finding.value)
+                && let Some(event) = trace.view.event(at.index)
+                && event
+                    .value
+                    .split(['[', ' ', ']'])
+                    .any(|word| word == format!("{value}@{offset}"))
+            {
+                reply(&value.to_string(), Answer::Read { offset });
+            }
+            continue;
+        }
+        let Some(event) = trace.view.event(at.index) else { continue };
+        for record in event.value.split("; ").filter_map(|step| step.strip_prefix(&send)) {
+            let placed = record
+                .rsplit_once('@')
+                .and_then(|(value, offset)| offset.parse().ok().map(|offset: u64| (value, offset)));
+            match (call.outcome, placed) {
+                (Phase::Ok, Some((value, offset))) if window.offsets.contains(&offset) => {
+                    reply(value, Answer::Acknowledged { offset });
+                }
+                (Phase::Fail, None) => reply(record, Answer::Refused),
+                (Phase::Info, None) => reply(record, Answer::Unknown),
+                _ => {}
+            }
+        }
+    }
+    replies.sort_by_key(|reply| reply.at.index);
+    replies
+}

@@ -1,0 +1,167 @@
+//! Which offsets of which key each view shows, and what the findings say about them.
+
+use std::ops::Range;
+
+use floodmark_checker::internal::{Electorate, Mode, Observation, ObserverEvent, ReplicaLog};
+use floodmark_checker::{Anomaly, CauseKind, Key, Kind, Outcome};
+
+use crate::run::trace::Trace;
+
+const MOST_VIEWS: usize = 8;
+const LIVE_WIDTH: u64 = 8;
+const LOCKSTEP_WIDTH: u64 = 12;
+const NARROWEST: u64 = 3;
+/// Offsets shown before the first bad one.
+const CONTEXT: u64 = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pace {
+    /// A frame for each step of a lockstep scenario.
+    Steps,
+    /// A frame for each event that matters to the window.
+    Events,
+}
+
+pub(super) struct Window<'a> {
+    pub(super) key: &'a Key,
+    pub(super) offsets: Range<u64>,
+    pub(super) pace: Pace,
+    /// The finding that the view is about. Without one it shows the end of the log.
+    pub(super) finding: Option<&'a Anomaly>,
+}
+
+impl<'a> Window<'a> {
+    pub(super) fn width(&self) -> usize {
+        self.offsets.clone().count()
+    }
+
+    pub(super) fn column(&self, offset: u64) -> Option<usize> {
+        self.offsets.contains(&offset).then(|| (offset - self.offsets.start) as usize)
+    }
+
+    /// The column of the first bad offset.
+    pub(super) fn focus(&self) -> Option<usize> {
+        self.column(self.finding?.offset?)
+    }
+
+    pub(super) fn covers(&self, anomaly: &Anomaly) -> bool {
+        anomaly.key.as_ref() == Some(self.key)
+            && anomaly.offset.is_some_and(|offset| self.offsets.contains(&offset))
+    }
+
+    /// Whether a view of `anomaly` would only repeat this one.
+    fn serves(&self, anomaly: &Anomaly) -> bool {
+        let same_offset = self.finding.is_some_and(|own| own.offset == anomaly.offset);
+        self.covers(anomaly) && (self.pace == Pace::Steps || same_offset)
+    }
+}
+
+pub(super) fn is_loss(anomaly: &Anomaly) -> bool {
+    matches!(anomaly.kind, Kind::LostWrite | Kind::LostRead)
+}
+
+/// Whether `anomaly` names this record as lost.
+pub(super) fn loses(anomaly: &Anomaly, offset: u64, value: &str) -> bool {
+    let within = anomaly.range.is_some_and(|range| (range.first..=range.last).contains(&offset));
+    is_loss(anomaly)
+        && (within || anomaly.offset == Some(offset))
+        && anomaly.value.iter().chain(&anomaly.values).any(|lost| lost.to_string() == value)
+}
+
+/// The step that a finding's cause names, among the events that its story cites.
+pub(super) fn root(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
+    let cause = anomaly.cause.as_ref()?;
+    let is_root = |seen: &ObserverEvent| match *seen.observation {
+        Observation::Truncate { .. } => cause.kind == CauseKind::Truncation,
+        Observation::Election { drawn_from: Electorate::Unclean, .. } => {
+            cause.kind == CauseKind::UncleanElection
+        }
+        Observation::Election { .. } => cause.kind == CauseKind::Unreplicated,
+        Observation::Recover { .. } => matches!(
+            cause.kind,
+            CauseKind::PowerLoss | CauseKind::WipedDisk | CauseKind::ShortRecovery
+        ),
+        _ => false,
+    };
+    let mut cited = cause.story.iter().filter_map(|beat| trace.observed(beat.event?));
+    cited.find(is_root).map(|seen| seen.index)
+}
+
+pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<'a>> {
+    let logs = || {
+        trace.observations.iter().filter_map(|seen| match seen.observation {
+            Observation::ReplicaLog(log) if seen.node.is_some() => Some(log),
+            _ => None,
+        })
+    };
+    let stepped = trace.start.is_some_and(|start| start.mode == Mode::Lockstep)
+        && trace.steps().next().is_some()
+        && logs().any(|log| !log.is_final);
+    let pace = if stepped { Pace::Steps } else { Pace::Events };
+    let window = |key: &'a Key, finding: Option<&'a Anomaly>| {
+        let end = logs().filter(|log| log.key == *key).map(end_of).max().unwrap_or(0);
+        let offsets = offsets(pace, finding.and_then(|finding| finding.offset), end);
+        Window { key, offsets, pace, finding }
+    };
+
+    let mut findings: Vec<_> = outcome
+        .anomalies
+        .iter()
+        .filter(|found| is_loss(found) || found.kind == Kind::ReplicaDivergence)
+        .filter(|found| found.offset.is_some())
+        .collect();
+    // A long list of losses must not crowd out the only fork.
+    if let Some(fork) = findings.iter().position(|found| !is_loss(found))
+        && fork >= MOST_VIEWS / 2
+    {
+        findings[MOST_VIEWS / 2..=fork].rotate_right(1);
+    }
+    let mut windows: Vec<Window> = Vec::new();
+    for finding in findings {
+        if windows.len() < MOST_VIEWS
+            && let Some(key) = &finding.key
+            && !windows.iter().any(|window| window.serves(finding))
+            && trace.observations.iter().any(|seen| positions_of(seen.observation) == Some(key))
+        {
+            windows.push(window(key, Some(finding)));
+        }
+    }
+    if windows.is_empty() {
+        for log in logs() {
+            if windows.len() < MOST_VIEWS && windows.iter().all(|window| *window.key != log.key) {
+                windows.push(window(&log.key, None));
+            }
+        }
+    }
+    windows
+}
+
+/// The key of which an observation gives one replica's offsets.
+pub(super) fn positions_of(observation: &Observation) -> Option<&Key> {
+    match observation {
+        Observation::Role { key, .. }
+        | Observation::Truncate { key, .. }
+        | Observation::EpochBoundary { key, .. }
+        | Observation::Recover { key, .. }
+        | Observation::Sample { key, .. }
+        | Observation::ReplicaLog(ReplicaLog { key, .. }) => Some(key),
+        _ => None,
+    }
+}
+
+pub(super) fn end_of(log: &ReplicaLog) -> u64 {
+    log.records.last().map_or(0, |(offset, ..)| offset.saturating_add(1))
+}
+
+fn offsets(pace: Pace, bad: Option<u64>, log_end: u64) -> Range<u64> {
+    let width = if pace == Pace::Steps { LOCKSTEP_WIDTH } else { LIVE_WIDTH };
+    let end = log_end.max(bad.map_or(0, |bad| bad.saturating_add(1))).max(NARROWEST);
+    match bad {
+        _ if end <= width && (pace == Pace::Steps || bad.is_none()) => 0..end,
+        Some(bad) => {
+            let start = bad.saturating_sub(CONTEXT);
+            start..start.saturating_add(width)
+        }
+        None => end - width..end,
+    }
+}

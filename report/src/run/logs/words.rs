@@ -1,0 +1,134 @@
+//! The sentences of a frame's caption.
+
+use floodmark_checker::internal::{Electorate, Nemesis, Observation, Role, TruncationRule};
+
+use super::replica::{Health, State};
+use super::replies::{Answer, Reply};
+use crate::text::{clipped, counted};
+
+pub(super) fn name(node: &str) -> String {
+    clipped(node, 48)
+}
+
+fn names(nodes: &[String]) -> String {
+    if nodes.is_empty() { "nobody".to_owned() } else { clipped(&nodes.join(", "), 100) }
+}
+
+/// `offset 3`, `offsets 3 to 5`
+fn span(start: u64, end: u64) -> String {
+    match end.saturating_sub(start) {
+        0 | 1 => format!("offset {start}"),
+        _ => format!("offsets {start} to {}", end - 1),
+    }
+}
+
+/// `before` is the reporting replica as it was until now.
+pub(super) fn observation(seen: &Observation, before: Option<&State>) -> Option<String> {
+    let node = before.map_or_else(String::new, |state| name(state.name));
+    Some(match seen {
+        Observation::Election { leader, epoch, drawn_from, .. } => {
+            let how = match drawn_from {
+                Electorate::Isr => "from the ISR",
+                Electorate::Elr => "from the eligible leader replicas",
+                Electorate::LastMember => "as the last replica to have left the ISR",
+                Electorate::Unclean => "from outside the ISR: an unclean election",
+            };
+            format!("{} is elected leader for epoch {epoch}, {how}.", name(leader))
+        }
+        Observation::IsrChange { leader, isr, .. } => {
+            let leaderless = if leader.is_none() { "There is no leader. " } else { "" };
+            format!("{leaderless}The ISR holds {}.", names(isr))
+        }
+        Observation::Role { role: Role::Leader, epoch, leo, .. } => {
+            format!(
+                "{node} takes office, and will stamp epoch {epoch} on records from offset {leo}."
+            )
+        }
+        Observation::Role { role: Role::Follower, epoch, .. } => {
+            format!("{node} starts to follow in epoch {epoch}.")
+        }
+        Observation::Truncate { from, to, leader, rule, .. } if to < from => {
+            let (dropped, rule) = (span(*to, *from), truncation(*rule, &name(leader)));
+            format!("{node} truncates to {to}{rule}, and drops {dropped}.")
+        }
+        Observation::Recover { leo, hw, .. } => {
+            let gone = match before?.leo.saturating_sub(*leo) {
+                0 => String::new(),
+                gone => format!(" Its disk has lost {}.", counted(gone, "record", "records")),
+            };
+            format!("{node} opens its log with LEO {leo} and HW {hw}.{gone}")
+        }
+        Observation::NodeExit { .. } if before.is_some() => format!("{node} exits by itself."),
+        _ => return None,
+    })
+}
+
+fn truncation(rule: TruncationRule, leader: &str) -> String {
+    match rule {
+        TruncationRule::OwnHighWatermark => ", its own high watermark".to_owned(),
+        TruncationRule::FallbackHighWatermark => {
+            ", its own high watermark, for want of an answer about its epoch".to_owned()
+        }
+        TruncationRule::LeaderHighWatermark => format!(", the high watermark of {leader}"),
+        TruncationRule::EpochStart => format!(", where the epoch of {leader} starts"),
+        TruncationRule::EpochEnd => format!(", the end of an epoch that it asked {leader} about"),
+        TruncationRule::LeaderLogEnd => format!(", where the log of {leader} ends"),
+        TruncationRule::Other => String::new(),
+    }
+}
+
+pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
+    let (nodes, what) = match action {
+        Nemesis::Kill(fault) => (&fault.nodes, "is killed"),
+        Nemesis::Stop(fault) => (&fault.nodes, "is shut down cleanly"),
+        Nemesis::Pause(fault) => (&fault.nodes, "is paused"),
+        Nemesis::PowerOff(fault) => {
+            (&fault.nodes, "loses power. Only a restart will show what had reached the disk")
+        }
+        Nemesis::Wipe(fault) => (&fault.nodes, "is wiped"),
+        Nemesis::Partition(fault) => (&fault.nodes, "is cut off by a partition"),
+        Nemesis::Delay(fault) => (&fault.nodes, "has its traffic delayed"),
+        Nemesis::Transfer(fault) => (&fault.nodes, "is asked to take over as leader"),
+        Nemesis::Evict(fault) => (&fault.nodes, "is taken out of the ISR"),
+        Nemesis::DropReply(fault) => {
+            (&fault.nodes, "fetches, but the reply, with the leader's HW in it, never arrives")
+        }
+        Nemesis::Start(undo) => (&undo.nodes, "is started"),
+        Nemesis::Resume(undo) => (&undo.nodes, "resumes"),
+        Nemesis::Heal(_) => return Some("The network heals.".to_owned()),
+        Nemesis::Proof(_) => return None,
+    };
+    let each = if nodes.len() > 1 { "Each of " } else { "" };
+    (!nodes.is_empty()).then(|| format!("{each}{} {what}.", names(nodes)))
+}
+
+pub(super) fn reply(reply: &Reply) -> String {
+    let node = reply.node.map_or_else(|| "The leader".to_owned(), name);
+    let value = clipped(&reply.value, 48);
+    match reply.answer {
+        Answer::Acknowledged { offset } => {
+            format!("{node} acknowledges value {value} at offset {offset}.")
+        }
+        Answer::Read { offset } => format!("A consumer reads value {value} at offset {offset}."),
+        Answer::Refused => format!("The send of value {value} is refused."),
+        Answer::Unknown => format!("The send of value {value} ends with no acknowledgement."),
+    }
+}
+
+/// That a replica's log grew from `start`.
+pub(super) fn growth(state: &State, start: u64) -> String {
+    let verb = if state.leads() { "appends" } else { "copies" };
+    format!("{} {verb} {}.", name(state.name), span(start, state.leo))
+}
+
+/// That a replica's high watermark rose, if it did.
+pub(super) fn watermark(before: &State, now: &State) -> Option<String> {
+    let (node, hw) = (name(now.name), now.hw);
+    (hw > before.hw && before.health == Health::Up).then(|| {
+        if now.leads() {
+            format!("{node} raises its HW to {hw}, which commits {}.", span(before.hw, hw))
+        } else {
+            format!("{node} learns that the HW is {hw}.")
+        }
+    })
+}
