@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::anomaly::findings::Findings;
 use crate::index::Index;
-use crate::{History, Kind, Outcome, Verdict, anomaly, doubts, stats};
+use crate::{History, Kind, Outcome, Verdict, anomaly, cause, doubts, stats};
 
 const RESULT_FORMAT: u32 = 1;
 
@@ -47,12 +47,14 @@ pub fn check(history: &History, options: &Options) -> Outcome {
     } else {
         (Verdict::Invalid, Vec::new())
     };
+    let mut anomalies = findings.take_anomalies();
+    cause::explain(&index, &mut anomalies);
     Outcome {
         format: RESULT_FORMAT,
         verdict,
         reasons,
         warnings,
-        anomalies: findings.take_anomalies(),
+        anomalies,
         counts: findings.counts,
         allowed: findings.allowed,
         stats,

@@ -1,17 +1,19 @@
 //! A verdict and its findings, on one screen.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
-use floodmark_checker::{Outcome, Stats, Verdict};
+use floodmark_checker::{Anomaly, Cause, CauseKind, Kind, Outcome, Stats, Verdict};
 
 use super::{BAD, DOUBTFUL, FAINT, GOOD, harmless};
 
-/// The findings of one kind that are spelt out. The rest are counted.
-const SHOWN: usize = 2;
+/// Lists break before this column.
+const MARGIN: usize = 96;
 const WIDTH: usize = 72;
 
-/// The verdict on `subject`, then the findings, then `links` as labelled lines.
+/// The verdict on `subject`, then the gravest finding and its story, the rest in brief, and
+/// `links` as labelled lines.
 pub(crate) fn verdict(
     outcome: &Outcome,
     subject: &str,
@@ -34,20 +36,11 @@ pub(crate) fn verdict(
     };
 
     outcome.reasons.iter().for_each(|reason| line(reason));
-    for (kind, &total) in &outcome.counts {
-        let mut told = 0;
-        for anomaly in outcome.anomalies.iter().filter(|anomaly| anomaly.kind == *kind).take(SHOWN)
-        {
-            line(&format!("{kind}: {}", anomaly.summary));
-            told += anomaly.count;
-        }
-        if told < total {
-            line(&format!(
-                "{kind}: {}{}",
-                total - told,
-                if told > 0 { " more" } else { ", following from the above" }
-            ));
-        }
+    if let Some(gravest) = outcome.anomalies.first() {
+        line(&headline(gravest));
+        gravest.cause.iter().flat_map(story).for_each(|beat| line(&beat));
+        labelled("also", rest(outcome, gravest)).iter().for_each(|row| line(row));
+        labelled("causes", other_causes(outcome, gravest)).iter().for_each(|row| line(row));
     }
     for (kind, count) in &outcome.allowed {
         line(&format!("allowed: {count} {kind}"));
@@ -56,6 +49,80 @@ pub(crate) fn verdict(
     line(&format!("tested  {}", tested(&outcome.stats)));
     links.iter().for_each(|(label, target)| line(&format!("{label:<7} {target}")));
     text
+}
+
+fn headline(anomaly: &Anomaly) -> String {
+    let Anomaly { kind, count, summary, .. } = anomaly;
+    let (Some(key), Some(first), Some(value)) = (&anomaly.key, anomaly.offset, &anomaly.value)
+    else {
+        return format!("{kind}: {summary}");
+    };
+    let (records, place) = match anomaly.range {
+        Some(range) => ("records", format!("offsets {first} to {} of key {key}", range.last)),
+        None => {
+            (if *count == 1 { "record" } else { "records" }, format!("offset {first} of key {key}"))
+        }
+    };
+    let more = if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+    let what = match kind {
+        // A send whose outcome is unknown is committed once a part of it is read.
+        Kind::LostWrite if !summary.contains("acknowledged") => format!("committed {records} lost"),
+        Kind::LostWrite => format!("acknowledged {records} lost"),
+        Kind::LostRead => format!("{records} read, then lost"),
+        Kind::ReplicaDivergence => return format!("replicas disagree at {place} ({kind})"),
+        _ => return format!("{kind}: {summary}"),
+    };
+    format!("{count} {what}: value {value}{more} at {place} ({kind})")
+}
+
+fn story(cause: &Cause) -> Vec<String> {
+    let time = |ns: u64| format!("{}.{:03}s", ns / 1_000_000_000, ns / 1_000_000 % 1000);
+    let width = cause.story.iter().map(|beat| time(beat.time_ns).len()).max().unwrap_or(0);
+    let beats = cause.story.iter().map(|beat| {
+        let mark = if beat.observed { "" } else { " (inferred)" };
+        format!("  {:>width$}  {}{mark}", time(beat.time_ns), beat.text)
+    });
+    beats.chain([format!("why     {}", cause.summary)]).collect()
+}
+
+/// The count of each kind, less what the headline told.
+fn rest(outcome: &Outcome, told: &Anomaly) -> Vec<String> {
+    let counts = outcome.counts.iter().filter_map(|(&kind, &count)| {
+        if kind == told.kind {
+            (count > told.count).then(|| format!("{} more {kind}", count - told.count))
+        } else {
+            Some(format!("{count} {kind}"))
+        }
+    });
+    counts.collect()
+}
+
+/// Every signature, if some finding has a known cause that the story did not tell.
+fn other_causes(outcome: &Outcome, told: &Anomaly) -> Vec<String> {
+    let first = told.cause.as_ref().map(Cause::signature);
+    let causes = outcome.anomalies.iter().filter_map(|anomaly| anomaly.cause.as_ref());
+    let known = causes.filter(|cause| cause.kind != CauseKind::Unknown).map(Cause::signature);
+    let others: BTreeSet<_> = known.filter(|other| Some(other) != first.as_ref()).collect();
+    if others.is_empty() {
+        return Vec::new();
+    }
+    first.into_iter().chain(others).collect()
+}
+
+/// A list after a label, on as many lines as it needs.
+fn labelled(label: &str, items: Vec<String>) -> Vec<String> {
+    let mut rows: Vec<String> = Vec::new();
+    for item in items {
+        match rows.last_mut() {
+            Some(row) if row.len() + item.len() + 2 < MARGIN => *row += &format!(", {item}"),
+            Some(row) => {
+                row.push(',');
+                rows.push(format!("{:<7} {item}", ""));
+            }
+            None => rows.push(format!("{label:<7} {item}")),
+        }
+    }
+    rows
 }
 
 fn tested(stats: &Stats) -> String {

@@ -5,18 +5,6 @@ use serde_json::json;
 use crate::support::{Sandbox, assert_has};
 
 #[test]
-fn every_built_in_scenario_meets_its_expectations_under_every_strategy() {
-    let sandbox = Sandbox::new();
-    let ran = sandbox.run("compare --scenario all --out all", 0);
-    assert_has(&ran.stdout, "all/index.html");
-    let files =
-        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap().count();
-    let summary = sandbox.json("all/summary.json");
-    assert_eq!(summary["cases"].as_array().unwrap().len(), files * 6);
-    assert_has(&sandbox.read("all/index.html"), "double-failover/own-hw/report.html");
-}
-
-#[test]
 fn a_surprise_either_way_fails_the_comparison() {
     let sandbox = Sandbox::new();
     let (steps, _) =

@@ -1,6 +1,7 @@
 //! The binary, end to end, on real processes. One test executable keeps the build short.
 
 mod bad_input;
+mod causes;
 mod cluster;
 mod compare;
 mod faults;

@@ -27,6 +27,8 @@ impl Losses {
 struct Missing {
     key: KeyId,
     kind: Kind,
+    /// The epoch that acknowledged it. Two cuts may take the same offsets, but in two epochs.
+    epoch: Option<u64>,
     slot: Option<SlotId>,
     item: ItemId,
 }
@@ -51,7 +53,8 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
                 None => passed_by_polls(index, item),
             };
             let kind = lost.or_else(|| never_delivered(index, item))?;
-            Some(Missing { key: row.key, kind, slot: index.order.home(item), item })
+            let epoch = index.fates[item].send.and_then(|call| history.calls[call].epoch);
+            Some(Missing { key: row.key, kind, epoch, slot: index.order.home(item), item })
         })
         .collect();
     missing.sort_unstable();
@@ -66,7 +69,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
             let mut heirs = index.order.at(slot).iter().map(|at| sent_by(index, at.item));
             emptied.contains(&slot) || heirs.all(|sent| sent > began)
         };
-        (a.key, a.kind) == (b.key, b.kind)
+        (a.key, a.kind, a.epoch) == (b.key, b.kind, b.epoch)
             && match (a.slot, b.slot) {
                 (Some(low), Some(high)) => between(low, high).all(was_cut),
                 (low, high) => low == high,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Cause {
     /// What sort of step it was.
     pub kind: CauseKind,
-    /// The name of the truncation rule at fault, such as `own-high-watermark`.
+    /// The name of the truncation rule that cut the record, such as `own-high-watermark`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     /// The cause in one sentence.
@@ -20,6 +20,11 @@ pub struct Cause {
 }
 
 impl Cause {
+    pub(super) fn new(kind: CauseKind, summary: String, mut story: Vec<Beat>) -> Self {
+        story.sort_by_key(|beat| beat.event);
+        Cause { kind, rule: None, summary, story }
+    }
+
     /// The kind and the rule, such as `truncation/own-high-watermark`. It names no node and no
     /// offset, so that failures can be grouped by it.
     #[must_use]

@@ -1,5 +1,6 @@
 //! The checker through its public API, on small histories.
 
+mod causes;
 mod formats;
 mod loss;
 mod order;

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use floodmark_checker::internal::{Mode, RunStart};
-use floodmark_checker::{Kind, Outcome, Stats, Verdict};
+use floodmark_checker::{Cause, Kind, Outcome, Stats, Verdict};
 
 use super::anomalies;
 use super::faults::{Fault, Proof};
 use super::trace::Trace;
 use crate::text::{self, counted};
 
-/// The first screen names this many kinds of anomaly. The section below it has them all.
-const LEADING_KINDS: usize = 4;
 const LEADING_SETTINGS: [&str; 3] = ["strategy", "acks", "min-isr"];
 
 pub(super) struct Summary<'a> {
@@ -22,8 +20,9 @@ pub(super) struct Summary<'a> {
     pub(super) tone: &'static str,
     pub(super) sign: char,
     pub(super) headline: String,
-    pub(super) findings: Vec<Finding>,
-    pub(super) other_kinds: Vec<String>,
+    /// The gravest kind. The section below the first screen has them all.
+    pub(super) finding: Option<Finding<'a>>,
+    pub(super) other_kinds: Vec<(Kind, String)>,
     pub(super) figures: Vec<Figure>,
     /// Sentences under the figures.
     pub(super) remarks: Vec<String>,
@@ -32,9 +31,9 @@ pub(super) struct Summary<'a> {
     pub(super) other_settings: Vec<(&'a String, &'a String)>,
 }
 
-pub(super) struct Finding {
+pub(super) struct Finding<'a> {
     pub(super) kind: Kind,
-    pub(super) label: String,
+    pub(super) cause: Option<&'a Cause>,
     /// The first anomaly of the kind.
     pub(super) example: String,
     pub(super) is_one_of_many: bool,
@@ -65,13 +64,9 @@ impl<'a> Summary<'a> {
             tone,
             sign,
             headline: headline(outcome),
-            findings: kinds()
-                .take(LEADING_KINDS)
-                .map(|(kind, count)| finding(outcome, kind, count))
-                .collect(),
-            other_kinds: kinds()
-                .skip(LEADING_KINDS)
-                .map(|(kind, count)| anomalies::label(kind, count))
+            finding: kinds().next().map(|(kind, count)| finding(outcome, kind, count)),
+            other_kinds: (kinds().skip(1))
+                .map(|(kind, count)| (kind, anomalies::label(kind, count)))
                 .collect(),
             figures: figures(trace, &outcome.stats),
             remarks: remarks(trace, outcome, faults),
@@ -114,11 +109,11 @@ fn headline(outcome: &Outcome) -> String {
     }
 }
 
-fn finding(outcome: &Outcome, kind: Kind, count: u64) -> Finding {
+fn finding(outcome: &Outcome, kind: Kind, count: u64) -> Finding<'_> {
     let first = anomalies::first_of(outcome, kind);
     Finding {
         kind,
-        label: anomalies::label(kind, count),
+        cause: first.and_then(|anomaly| anomaly.cause.as_ref()),
         example: first.map_or_else(|| kind.describe().to_owned(), anomalies::sentence),
         is_one_of_many: first.is_some_and(|anomaly| anomaly.count < count),
     }

@@ -1,0 +1,273 @@
+//! The events that bear on one key, and the lines of a story that tell them.
+
+use std::collections::BTreeMap;
+
+use super::{Beat, Cause, CauseKind};
+use crate::event::nemesis::Nemesis;
+use crate::event::observation::{Electorate, Observation, TruncationRule};
+use crate::history::NoteBody;
+use crate::history::table::{EventId, Id};
+use crate::{Anomaly, History, Key, words};
+
+/// How many faults stand in for a story that is not known.
+const NEARBY_FAULTS: usize = 3;
+/// How many of the elections on the way to a root step are told.
+const ELECTIONS_TOLD: usize = 2;
+
+type Seen<'a> = (EventId, &'a Observation);
+
+pub(super) struct Scenes<'a> {
+    history: &'a History,
+    replica_events: BTreeMap<&'a Key, Vec<Seen<'a>>>,
+    controller_events: BTreeMap<&'a Key, Vec<Seen<'a>>>,
+    faults: Vec<(EventId, &'a Nemesis)>,
+    /// The events of another tool's nemesis, each with its `f`.
+    foreign: Vec<(EventId, &'a str)>,
+}
+
+pub(super) struct Scene<'a> {
+    pub(super) history: &'a History,
+    pub(super) replica_events: &'a [Seen<'a>],
+    controller_events: &'a [Seen<'a>],
+    faults: &'a [(EventId, &'a Nemesis)],
+    foreign: &'a [(EventId, &'a str)],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Election<'a> {
+    pub(super) event: EventId,
+    pub(super) leader: &'a str,
+    pub(super) epoch: u64,
+    pub(super) drawn_from: Electorate,
+}
+
+impl<'a> Scenes<'a> {
+    pub(super) fn new(history: &'a History) -> Self {
+        let (replica_events, controller_events, faults, foreign) = Default::default();
+        let mut scenes = Scenes { history, replica_events, controller_events, faults, foreign };
+        for note in &history.notes {
+            match &note.body {
+                NoteBody::Observer { observation, .. } => scenes.file(note.event, observation),
+                NoteBody::Nemesis(nemesis) if nemesis.fault().is_some() => {
+                    scenes.faults.push((note.event, nemesis));
+                }
+                NoteBody::Foreign { process, f, .. } if history.texts[*process] == "nemesis" => {
+                    scenes.foreign.push((note.event, &history.texts[*f]));
+                }
+                _ => {}
+            }
+        }
+        scenes
+    }
+
+    fn file(&mut self, event: EventId, observation: &'a Observation) {
+        let (events, key) = match observation {
+            Observation::Election { key, .. } | Observation::IsrChange { key, .. } => {
+                (&mut self.controller_events, key)
+            }
+            Observation::Role { key, .. }
+            | Observation::Truncate { key, .. }
+            | Observation::EpochBoundary { key, .. }
+            | Observation::Recover { key, .. }
+            | Observation::Sample { key, .. } => (&mut self.replica_events, key),
+            _ => return,
+        };
+        events.entry(key).or_default().push((event, observation));
+    }
+
+    pub(super) fn of(&self, key: &Key) -> Scene<'_> {
+        Scene {
+            history: self.history,
+            replica_events: self.replica_events.get(key).map_or(&[], |events| events),
+            controller_events: self.controller_events.get(key).map_or(&[], |events| events),
+            faults: &self.faults,
+            foreign: &self.foreign,
+        }
+    }
+}
+
+impl<'a> Scene<'a> {
+    pub(super) fn observed(&self, event: EventId, text: String) -> Beat {
+        let time_ns = self.history.time(event);
+        Beat { time_ns, event: Some(event.position() as u64), text, observed: true }
+    }
+
+    pub(super) fn inferred(&self, event: EventId, text: String) -> Beat {
+        Beat { observed: false, ..self.observed(event, text) }
+    }
+
+    fn elections(&self) -> impl DoubleEndedIterator<Item = Election<'a>> {
+        self.controller_events.iter().filter_map(|&(event, observation)| match *observation {
+            Observation::Election { ref leader, epoch, drawn_from, .. } => {
+                Some(Election { event, leader, epoch, drawn_from })
+            }
+            _ => None,
+        })
+    }
+
+    pub(super) fn election(&self, epoch: u64) -> Option<Election<'a>> {
+        self.elections().find(|election| election.epoch == epoch)
+    }
+
+    pub(super) fn election_after(&self, epoch: u64) -> Option<Election<'a>> {
+        self.elections().find(|election| election.epoch > epoch)
+    }
+
+    /// The last fault between two events that named `node`, and is `wanted`.
+    pub(super) fn fault_on(
+        &self,
+        node: &str,
+        (after, before): (EventId, EventId),
+        wanted: impl Fn(&Nemesis) -> bool,
+    ) -> Option<(EventId, &'a Nemesis)> {
+        let earlier = &self.faults[..self.faults.partition_point(|&(event, _)| event < before)];
+        let mut between = earlier.iter().rev().take_while(|&&(event, _)| event > after).copied();
+        between.find(|(_, nemesis)| {
+            wanted(nemesis)
+                && nemesis.fault().is_some_and(|fault| {
+                    fault.nodes.iter().any(|name| name == node)
+                        || fault.links.iter().any(|(from, to)| {
+                            [[from, to], [to, from]]
+                                .iter()
+                                .any(|[near, far]| *near == node && self.is_controller(far))
+                        })
+                })
+        })
+    }
+
+    fn is_controller(&self, name: &str) -> bool {
+        let first = self.controller_events.first();
+        first.and_then(|&(event, _)| self.history.node(event)) == Some(name)
+    }
+
+    /// `n1 killed; n2 elected (epoch 1)`, and then `ending`. A fault that `story` has is not
+    /// told twice.
+    pub(super) fn tell_election(&self, story: &mut Vec<Beat>, won: Election<'_>, ending: &str) {
+        let previous = self.elections().rfind(|election| election.epoch < won.epoch);
+        let fault = previous.and_then(|previous| {
+            let term = (previous.event, won.event);
+            let is_transfer = |nemesis: &Nemesis| matches!(nemesis, Nemesis::Transfer(_));
+            let unseats = |nemesis: &Nemesis| {
+                !matches!(nemesis, Nemesis::Transfer(_) | Nemesis::DropReply(_))
+            };
+            let faults = [
+                self.fault_on(previous.leader, term, unseats),
+                self.fault_on(won.leader, term, is_transfer),
+            ];
+            faults.into_iter().flatten().max_by_key(|&(event, _)| event)
+        });
+        let lead = lead(story, fault);
+        let how = match won.drawn_from {
+            Electorate::Isr => "",
+            Electorate::Elr => " from the ELR",
+            Electorate::LastMember => " as the last to leave the ISR",
+            Electorate::Unclean => " uncleanly",
+        };
+        let text = format!("{lead}{} elected{how} (epoch {}){ending}", won.leader, won.epoch);
+        story.push(self.observed(won.event, text));
+    }
+
+    /// The last few elections strictly between two epochs.
+    pub(super) fn tell_elections(&self, story: &mut Vec<Beat>, after: u64, before: u64) {
+        let between = self.elections().rev().filter(|won| after < won.epoch && won.epoch < before);
+        between.take(ELECTIONS_TOLD).for_each(|won| self.tell_election(story, won, ""));
+    }
+
+    /// The last change before `before` that took a `wanted` replica out of the ISR.
+    pub(super) fn tell_isr_exit(
+        &self,
+        story: &[Beat],
+        before: EventId,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Option<(EventId, Beat)> {
+        let earlier = self.controller_events.iter().take_while(|&&(event, _)| event < before);
+        let isrs: Vec<_> = earlier
+            .filter_map(|&(event, observation)| match observation {
+                Observation::Election { isr, .. } | Observation::IsrChange { isr, .. } => {
+                    Some((event, isr))
+                }
+                _ => None,
+            })
+            .collect();
+        isrs.windows(2).rev().find_map(|pair| {
+            let ((since, old), (event, new)) = (pair[0], pair[1]);
+            let left = || old.iter().filter(|node| !new.contains(node));
+            let node = left().find(|node| wanted(node))?;
+            let lead = lead(story, self.fault_on(node, (since, event), |_| true));
+            let rest = if new.is_empty() { "nobody".to_owned() } else { words::list(new) };
+            let text = format!("{lead}{} left the ISR, leaving {rest}", words::list(left()));
+            Some((event, self.observed(event, text)))
+        })
+    }
+
+    /// A truncation's rule, and `n3 truncated 1 -> 0, to its own high watermark`.
+    pub(super) fn truncation(
+        &self,
+        event: EventId,
+    ) -> Option<(&'static str, &'static str, String)> {
+        let position = self.replica_events.binary_search_by_key(&event, |seen| seen.0).ok()?;
+        let Observation::Truncate { from, to, rule, .. } = self.replica_events[position].1 else {
+            return None;
+        };
+        let (name, target) = match rule {
+            TruncationRule::OwnHighWatermark => ("own-high-watermark", "to its own high watermark"),
+            TruncationRule::FallbackHighWatermark => {
+                ("fallback-high-watermark", "to its own high watermark, for want of an epoch")
+            }
+            TruncationRule::LeaderHighWatermark => {
+                ("leader-high-watermark", "to the leader's high watermark")
+            }
+            TruncationRule::EpochStart => ("epoch-start", "to the start of the leader's epoch"),
+            TruncationRule::EpochEnd => ("epoch-end", "to the end of an epoch"),
+            TruncationRule::LeaderLogEnd => ("leader-log-end", "to the end of the leader's log"),
+            TruncationRule::Other => ("other", "by a rule of its own"),
+        };
+        let node = self.history.node(event)?;
+        Some((name, target, format!("{node} truncated {from} -> {to}, {target}")))
+    }
+
+    /// Says that the cause is not known, and lists the faults around the finding's first event.
+    pub(super) fn unknown(&self, anomaly: &Anomaly) -> Cause {
+        let first = anomaly.events.first().map_or(0, |&event| event as usize);
+        let own = nearby(self.faults, first).iter().map(|&(at, fault)| (at, tell_fault(fault)));
+        let foreign = nearby(self.foreign, first).iter().map(|&(at, f)| (at, f.to_owned()));
+        let story = (own.chain(foreign))
+            .map(|(event, fault)| self.observed(event, format!("nemesis, nearby: {fault}")));
+        let summary = if self.replica_events.is_empty() {
+            "The cause is not known: the history does not record what the replicas did."
+        } else {
+            "The cause is not known: no step that the replicas reported accounts for it."
+        };
+        Cause::new(CauseKind::Unknown, summary.to_owned(), story.collect())
+    }
+}
+
+/// `n1 killed; `, unless `story` has told that fault.
+fn lead(story: &[Beat], fault: Option<(EventId, &Nemesis)>) -> String {
+    let is_told = |at: EventId| story.iter().any(|beat| beat.event == Some(at.position() as u64));
+    let fresh = fault.filter(|&(event, _)| !is_told(event));
+    fresh.map(|(_, fault)| tell_fault(fault) + "; ").unwrap_or_default()
+}
+
+/// The last one before `position`, and the next few.
+fn nearby<T>(events: &[(EventId, T)], position: usize) -> &[(EventId, T)] {
+    let first = events.partition_point(|(event, _)| event.position() < position).saturating_sub(1);
+    &events[first..events.len().min(first + NEARBY_FAULTS)]
+}
+
+pub(super) fn tell_fault(nemesis: &Nemesis) -> String {
+    let nodes = words::list(nemesis.fault().iter().flat_map(|fault| &fault.nodes));
+    match nemesis {
+        Nemesis::Kill(_) => format!("{nodes} killed"),
+        Nemesis::Stop(_) => format!("{nodes} stopped"),
+        Nemesis::Pause(_) => format!("{nodes} paused"),
+        Nemesis::PowerOff(_) => format!("{nodes} lost power"),
+        Nemesis::Wipe(_) => format!("{nodes} wiped"),
+        Nemesis::Partition(_) => format!("links of {nodes} cut"),
+        Nemesis::Delay(_) => format!("links of {nodes} delayed"),
+        Nemesis::Transfer(_) => "leadership transferred".to_owned(),
+        Nemesis::Evict(_) => format!("{nodes} evicted"),
+        Nemesis::DropReply(_) => format!("a reply to {nodes} dropped"),
+        Nemesis::Start(_) | Nemesis::Resume(_) | Nemesis::Heal(_) | Nemesis::Proof(_) => nodes,
+    }
+}
