@@ -103,7 +103,7 @@ fn a_lockstep_run_has_a_frame_for_each_step() {
         ]
     );
     assert!(frames[0].contains("n1 acknowledges value 7 at offset 0."));
-    assert!(frames[1].contains(r#"class="down""#) && frames[1].contains("no power"));
+    assert!(frames[1].contains(r#"class="dead""#) && frames[1].contains("no power"));
     assert!(frames[3].contains("Its disk has lost 1 record."));
     assert!(frames[4].contains("n2 is elected leader for epoch 2"));
 }
@@ -197,4 +197,27 @@ fn text_from_the_history_stays_text() {
     assert!(section.contains("<th><b>&#60;/script&#62;&#60;img src=x"));
     assert_eq!(section.matches("</script>").count(), 1);
     assert!(!section.contains("<img") && !section.contains("onerror='"));
+}
+
+#[test]
+fn a_report_that_trails_the_acknowledgement_cuts_nothing() {
+    let mut run = Recorder::started(json!({"mode": "random"}));
+    run.observe("n1", "epoch-boundary", json!({"key": 0, "offset": 0, "epoch": 0}));
+    run.send(0, 1);
+    run.send(1, 2);
+    sample(&mut run, "n1", 1, 1);
+    run.inject("kill", "n1");
+    run.finish(&[json!(1)]);
+    let section = section(&run);
+    let killed = frames(&section).into_iter().find(|frame| frame.contains("n1 is killed."));
+    assert_eq!(log(killed.unwrap(), "n1"), "1 e0 | HW | 2 e0 | LEO");
+}
+
+#[test]
+fn records_appended_in_one_step_take_one_sentence() {
+    let mut run = Recorder::started(json!({}));
+    step(&mut run, 1, "produce 3");
+    (1..=3).for_each(|leo| sample(&mut run, "n1", leo, 0));
+    snapshot(&mut run, "n1", 0, json!([[0, 1, 0], [1, 2, 0], [2, 3, 0]]));
+    assert!(section(&run).contains("<ul> <li>n1 appends offsets 0 to 2.</li></ul>"));
 }

@@ -47,6 +47,8 @@ struct Player<'a, 'w> {
     window: &'w Window<'a>,
     replicas: Vec<Replica<'a>>,
     notes: Vec<String>,
+    /// The latest note about a growing log, and the offset from which it grew.
+    growth: Option<(String, u64)>,
     film: Film<'a>,
 }
 
@@ -66,7 +68,7 @@ pub(super) fn play<'a>(trace: &Trace<'a>, window: &Window<'a>, replies: &[Reply<
 
     let film = Film { frames: Vec::new(), values: BTreeMap::new() };
     let replicas = cast(trace, window);
-    let mut player = Player { trace, window, replicas, notes: Vec::new(), film };
+    let mut player = Player { trace, window, replicas, notes: Vec::new(), growth: None, film };
     match window.pace {
         Pace::Steps => player.by_steps(&happenings),
         Pace::Events => player.by_events(&happenings, replies),
@@ -217,6 +219,8 @@ impl<'a> Player<'a, '_> {
             replica.state.hw = hw;
         };
         match *seen.observation {
+            // A leader never cuts its log, so a shorter one is a sample that a reply has overtaken.
+            Observation::Sample { leo, hw, .. } if before.leads() => place(leo.max(before.leo), hw),
             Observation::Sample { leo, hw, .. } => place(leo, hw),
             Observation::Role { role, epoch, leo, hw, .. } => {
                 place(leo, hw);
@@ -250,7 +254,19 @@ impl<'a> Player<'a, '_> {
             self.notes.push(note);
         } else {
             if now.leo > before.leo && (stepped || now.records != before.records) {
-                self.notes.push(words::growth(now, before.leo));
+                let goes_on = |(note, start): &(String, u64)| {
+                    self.notes.last() == Some(note) && *note == words::growth(&before, *start)
+                };
+                let start = match self.growth.take().filter(goes_on) {
+                    Some((_, start)) => {
+                        self.notes.pop();
+                        start
+                    }
+                    None => before.leo,
+                };
+                let note = words::growth(now, start);
+                self.growth = Some((note.clone(), start));
+                self.notes.push(note);
             }
             if stepped {
                 self.notes.extend(words::watermark(&before, now));
@@ -295,6 +311,9 @@ impl<'a> Player<'a, '_> {
             let in_office = matches!(replica.state.role, Some((Role::Leader, own))
                 if reply.epoch.is_none() || own == reply.epoch);
             if in_office && replica.state.leo <= offset && self.window.pace == Pace::Events {
+                if let Some((_, Some(own))) = replica.state.role {
+                    replica.begin_epoch(replica.state.leo, own, self.window);
+                }
                 replica.end_at(offset.saturating_add(1), self.window);
             }
             epoch = epoch.or(replica.epoch_at(offset).filter(|_| in_office));

@@ -99,6 +99,9 @@ impl<'a> Replica<'a> {
     }
 
     pub(super) fn begin_epoch(&mut self, offset: u64, epoch: u64, window: &Window) {
+        if offset < self.state.leo && self.epoch_at(offset) == Some(epoch) {
+            return;
+        }
         self.end_at(offset, window);
         self.boundaries.push((offset, epoch));
         self.end_at(offset.saturating_add(1), window);

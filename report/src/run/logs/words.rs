@@ -86,7 +86,10 @@ pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
             (&fault.nodes, "loses power. Only a restart will show what had reached the disk")
         }
         Nemesis::Wipe(fault) => (&fault.nodes, "is wiped"),
-        Nemesis::Partition(fault) => (&fault.nodes, "is cut off by a partition"),
+        Nemesis::Partition(fault) => {
+            let (side, step) = (names(&fault.nodes), clipped(&fault.step, 100));
+            return Some(format!("The network splits, with {side} on one side ({step})."));
+        }
         Nemesis::Delay(fault) => (&fault.nodes, "has its traffic delayed"),
         Nemesis::Transfer(fault) => (&fault.nodes, "is asked to take over as leader"),
         Nemesis::Evict(fault) => (&fault.nodes, "is taken out of the ISR"),
