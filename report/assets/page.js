@@ -18,16 +18,6 @@ function addCopyButton(command) {
   command.append(button);
 }
 
-// Unfolds whatever the address points at.
-function revealTarget() {
-  const target = document.getElementById(location.hash.slice(1));
-  if (!target) return;
-  for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) {
-    fold.open = true;
-  }
-  target.scrollIntoView();
-}
-
 // A line through every lane and chart, with the time under the pointer.
 function addCursor(timeline) {
   const guides = timeline.querySelector(".guides");
@@ -46,7 +36,7 @@ function addCursor(timeline) {
   timeline.addEventListener("pointerleave", () => (cursor.hidden = true));
 }
 
-// Zooming closes in on the first anomaly, or else keeps the middle of the view where it is.
+// Zooming closes in on the chosen anomaly, or else keeps the middle of the view where it is.
 function keepPlaceOnZoom(timeline) {
   const viewport = timeline.parentElement;
   const first = timeline.querySelector(".guides .first");
@@ -70,5 +60,3 @@ for (const timeline of document.querySelectorAll(".timeline")) {
   addCursor(timeline);
   keepPlaceOnZoom(timeline);
 }
-addEventListener("hashchange", revealTarget);
-revealTarget();

@@ -23,6 +23,8 @@ impl Error {
 }
 
 mod assets {
+    pub(crate) const ANOMALIES_CSS: &str = include_str!("../assets/anomalies.css");
+    pub(crate) const ANOMALIES_JS: &str = include_str!("../assets/anomalies.js");
     pub(crate) const BASE_CSS: &str = include_str!("../assets/base.css");
     pub(crate) const COMPARISON_CSS: &str = include_str!("../assets/comparison.css");
     pub(crate) const RUN_CSS: &str = include_str!("../assets/run.css");

@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::table::{EventId, Id, Span};
+use super::table::{EventId, Id};
 use super::{CallRow, Function, History, NoteBody, Record, StepRow};
-use crate::Key;
 use crate::event::Phase;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, ReplicaLog, RunStart};
 use crate::stats::progress::{self, Progress};
+use crate::{Key, Value};
 
 /// The longest [`EventText::value`], in bytes.
 const VALUE_LIMIT: usize = 2000;
@@ -190,6 +190,46 @@ impl<'a> View<'a> {
         Some(text)
     }
 
+    /// Like [`View::event`], but a call that is too long to show whole starts just before its
+    /// first record that is `wanted`, given the record's key, offset and value.
+    pub fn event_near(
+        self,
+        index: u64,
+        wanted: impl Fn(&Key, Option<u64>, &Value) -> bool,
+    ) -> Option<EventText> {
+        let history = self.0;
+        let mut text = self.event(index)?;
+        let event = EventId::at(index as usize);
+        let Some(call) = history.events[event].call.filter(|_| text.value.len() > VALUE_LIMIT)
+        else {
+            return Some(text);
+        };
+        let call = &history.calls[call];
+        let steps = if call.completion == Some(event) { call.steps } else { call.asked };
+        let steps = history.steps_in(steps);
+        let is_wanted = |record: &Record| {
+            let item = &history.items[record.item];
+            wanted(&history.keys[item.key], record.offset(), &item.value)
+        };
+        let found = steps.iter().enumerate().find_map(|(place, step)| match *step {
+            StepRow::Send(item) => is_wanted(&Record::new(None, item)).then_some((place, 0)),
+            StepRow::Sent(sent) => is_wanted(&sent).then_some((place, 0)),
+            StepRow::Batch(_, span) => {
+                let records = &history.records[span.range()];
+                let at = records.iter().position(is_wanted)?;
+                let short = |record: &&Record| self.describe_record(**record).len() < 100;
+                Some((place, at - records[..at].iter().rev().take(3).take_while(short).count()))
+            }
+            _ => None,
+        });
+        if let Some((place, skipped)) = found {
+            let cut = if place > 0 { "… " } else { "" };
+            text.value = format!("{cut}{}", self.describe_steps(&steps[place..], skipped));
+            shorten(&mut text.value, VALUE_LIMIT);
+        }
+        Some(text)
+    }
+
     fn moment(self, event: EventId) -> Moment {
         Moment { index: event.position() as u64, time: self.0.time(event) }
     }
@@ -206,7 +246,7 @@ impl<'a> View<'a> {
         };
         text.process = history.processes[call.process].to_string();
         text.f = history.function_name(call.function).to_owned();
-        text.value = self.describe_steps(steps);
+        text.value = self.describe_steps(history.steps_in(steps), 0);
         if let Function::Assign { rewind: true } | Function::Subscribe { rewind: true } =
             call.function
         {
@@ -224,26 +264,32 @@ impl<'a> View<'a> {
         text.keys.dedup();
     }
 
-    fn describe_steps(self, steps: Span) -> String {
+    fn describe_record(self, record: Record) -> String {
+        let value = &self.0.items[record.item].value;
+        record.offset().map_or_else(|| value.to_string(), |offset| format!("{value}@{offset}"))
+    }
+
+    /// Leaves out the first `skipped` records of the first batch.
+    fn describe_steps(self, steps: &[StepRow], mut skipped: usize) -> String {
         let history = self.0;
-        let record = |record: Record| {
-            let value = &history.items[record.item].value;
-            record.offset().map_or_else(|| value.to_string(), |offset| format!("{value}@{offset}"))
-        };
         let send = |sent: Record| {
-            format!("; send key {}: {}", history.keys[history.items[sent.item].key], record(sent))
+            let key = &history.keys[history.items[sent.item].key];
+            format!("; send key {key}: {}", self.describe_record(sent))
         };
         let mut text = String::new();
-        for step in history.steps_in(steps) {
+        for step in steps {
             match *step {
                 _ if text.len() > 2 * VALUE_LIMIT => break,
                 StepRow::Send(item) => text += &send(Record::new(None, item)),
                 StepRow::Sent(sent) => text += &send(sent),
                 StepRow::Poll | StepRow::Polled => text += "; poll",
                 StepRow::Batch(key, span) => {
-                    let records = history.records[span.range()].iter().take(VALUE_LIMIT);
-                    let records: Vec<_> = records.map(|&polled| record(polled)).collect();
-                    let _ = write!(text, " key {}: [{}]", history.keys[key], records.join(" "));
+                    let cut = if skipped > 0 { "… " } else { "" };
+                    let records = &history.records[span.range()][std::mem::take(&mut skipped)..];
+                    let records = records.iter().take(VALUE_LIMIT);
+                    let records: Vec<_> = records.map(|&it| self.describe_record(it)).collect();
+                    let _ =
+                        write!(text, " key {}: [{cut}{}]", history.keys[key], records.join(" "));
                 }
                 StepRow::Key(key) => text += &format!(", key {}", history.keys[key]),
             }

@@ -1,32 +1,36 @@
 //! The anomalies by kind, each with the events that show it.
 
-use floodmark_checker::{Anomaly, Kind, Outcome};
+use floodmark_checker::internal::{Observation, Phase};
+use floodmark_checker::{Anomaly, Cause, Kind, Outcome};
 
-use super::evidence::{Evidence, Room};
+use super::around::{Room, Table};
+use super::axis::Percent;
 use super::trace::Trace;
 use crate::text;
 
-/// Past the very first anomaly, only evidence this short is shown unasked.
-const SHORT_EVIDENCE: usize = 8;
-/// A kind shows this many anomalies, and folds the rest away.
+/// The gravest kind shows this many anomalies and each other kind one. The rest are folded away.
 const UNFOLDED: usize = 3;
 
-pub(super) struct Group {
+pub(super) struct Group<'a> {
     pub(super) kind: Kind,
     pub(super) label: String,
-    pub(super) first: Vec<Item>,
-    pub(super) rest: Vec<Item>,
+    pub(super) first: Vec<Item<'a>>,
+    pub(super) rest: Vec<Item<'a>>,
     /// Occurrences that the checker counted, but did not list under this kind.
     pub(super) unlisted: u64,
     /// The anchor of the first anomaly that lists some of them as its consequences.
     pub(super) cause: Option<String>,
 }
 
-pub(super) struct Item {
+pub(super) struct Item<'a> {
+    /// Its place in [`Outcome::anomalies`].
+    pub(super) index: usize,
     pub(super) anchor: String,
     pub(super) sentence: String,
-    pub(super) open: bool,
-    pub(super) evidence: Evidence,
+    /// Its time, as text and as a place on the timeline.
+    pub(super) when: Option<(String, Percent)>,
+    pub(super) cause: Option<&'a Cause>,
+    pub(super) table: Table,
     pub(super) consequences: Vec<Consequence>,
 }
 
@@ -88,22 +92,50 @@ pub(super) fn first_of(outcome: &Outcome, kind: Kind) -> Option<&Anomaly> {
     outcome.anomalies.iter().chain(consequences).find(|anomaly| anomaly.kind == kind)
 }
 
-pub(super) fn groups(trace: &Trace, outcome: &Outcome) -> Vec<Group> {
+/// When an anomaly came about. Without a cause, that is when its evidence begins, and an invocation
+/// shows nothing until it is answered.
+pub(super) fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
+    let answered = |&index: &u64| match trace.observed(index) {
+        Some(seen) => Some(seen.time),
+        None => trace.view.event(index).filter(|it| it.phase != Phase::Invoke).map(|it| it.time),
+    };
+    (anomaly.cause.as_ref().and_then(|cause| turning_point(trace, cause)))
+        .or_else(|| anomaly.events.iter().find_map(answered))
+        .or_else(|| Some(trace.view.event(*anomaly.events.first()?)?.time))
+}
+
+/// The time of a story's last election or truncation, or else of its first line. Later lines only
+/// tell how the damage came to light.
+fn turning_point(trace: &Trace, cause: &Cause) -> Option<u64> {
+    let turns = |&index: &u64| {
+        trace.observed(index).is_some_and(|seen| {
+            matches!(seen.observation, Observation::Election { .. } | Observation::Truncate { .. })
+        })
+    };
+    let turn = cause.story.iter().rfind(|beat| beat.event.iter().any(turns));
+    turn.or(cause.story.first()).map(|beat| beat.time_ns)
+}
+
+pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> {
     let room = Room::for_each_of(outcome);
-    let group = |(&kind, &count): (&Kind, &u64)| {
+    let nemesis: Vec<u64> = trace.view.nemesis().map(|event| event.index).collect();
+    let axis = trace.axis;
+    let group = |(rank, (&kind, &count)): (usize, (&Kind, &u64))| {
         let of_kind =
             || outcome.anomalies.iter().enumerate().filter(|(_, anomaly)| anomaly.kind == kind);
-        let mut items = of_kind().enumerate().map(|(rank, (index, anomaly))| Item {
+        let mut items = of_kind().map(|(index, anomaly)| Item {
+            index,
             anchor: anchor(index),
             sentence: sentence(anomaly),
-            open: index == 0 || (rank == 0 && anomaly.events.len() <= SHORT_EVIDENCE),
-            evidence: Evidence::new(trace, anomaly, room),
+            when: onset(trace, anomaly).map(|time| (axis.stamp(time), Percent(axis.share(time)))),
+            cause: anomaly.cause.as_ref(),
+            table: Table::new(trace, &nemesis, anomaly, room),
             consequences: anomaly.consequences.iter().map(|next| consequence(next, room)).collect(),
         });
         Group {
             kind,
             label: label(kind, count),
-            first: items.by_ref().take(UNFOLDED).collect(),
+            first: items.by_ref().take(if rank == 0 { UNFOLDED } else { 1 }).collect(),
             rest: items.collect(),
             unlisted: count.saturating_sub(of_kind().map(|(_, anomaly)| anomaly.count).sum()),
             cause: outcome
@@ -113,7 +145,7 @@ pub(super) fn groups(trace: &Trace, outcome: &Outcome) -> Vec<Group> {
                 .map(anchor),
         }
     };
-    outcome.counts.iter().map(group).collect()
+    outcome.counts.iter().enumerate().map(group).collect()
 }
 
 fn consequence(anomaly: &Anomaly, room: Room) -> Consequence {

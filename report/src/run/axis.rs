@@ -53,7 +53,10 @@ impl Axis {
     /// `1.204 s`, with one more digit in a run so short that milliseconds do not tell events apart.
     pub(crate) fn stamp(&self, time: u64) -> String {
         let decimals = if self.seconds() < 1.0 { 4 } else { 3 };
-        format!("{:.decimals$} s", time.saturating_sub(self.start) as f64 / 1e9)
+        // Cut, not rounded, as in the terminal's stories.
+        let nanos = time.saturating_sub(self.start);
+        let fraction = format!("{:09}", nanos % 1_000_000_000);
+        format!("{}.{} s", nanos / 1_000_000_000, &fraction[..decimals])
     }
 
     /// About ten ticks for each screenful, when the axis is `zoom` screens long.

@@ -1,43 +1,23 @@
-//! The events that show an anomaly, as rows of a table with the records in question picked out.
+//! An event as a row of a table, with the records that an anomaly is about picked out.
 
 use std::ops::{Range, RangeInclusive};
 
 use floodmark_checker::internal::{EventText, Observation, ObserverEvent, ReplicaLog};
-use floodmark_checker::{Anomaly, Outcome};
+use floodmark_checker::{Anomaly, Key, Value};
 
 use super::trace::Trace;
 use crate::text;
-
-/// What the evidence of all anomalies may take up together.
-const ROW_BUDGET: usize = 10_000;
-const CHARACTER_BUDGET: usize = 400_000;
-
-/// One anomaly's share of the page. Events beyond its rows are still cited, by number.
-#[derive(Clone, Copy)]
-pub(super) struct Room {
-    rows: usize,
-    pub(super) characters: usize,
-}
-
-impl Room {
-    pub(super) fn for_each_of(outcome: &Outcome) -> Self {
-        let events: usize = outcome.anomalies.iter().map(|anomaly| anomaly.events.len()).sum();
-        let rows = if events <= ROW_BUDGET { events } else { ROW_BUDGET / outcome.anomalies.len() };
-        Room { rows: rows.max(4), characters: (CHARACTER_BUDGET / events.max(1)).clamp(48, 240) }
-    }
-}
-
-pub(super) struct Evidence {
-    pub(super) rows: Vec<Row>,
-    pub(super) further: Vec<u64>,
-}
 
 pub(super) struct Row {
     pub(super) index: u64,
     pub(super) time: String,
     pub(super) process: String,
     pub(super) action: String,
+    /// Empty unless the event is a client's.
+    pub(super) outcome: &'static str,
     pub(super) node: String,
+    /// One a line, for the filter.
+    pub(super) keys: String,
     pub(super) value: Excerpt,
     pub(super) error: String,
 }
@@ -50,34 +30,31 @@ pub(super) struct Excerpt {
     pub(super) after: String,
 }
 
-impl Evidence {
-    pub(super) fn new(trace: &Trace, anomaly: &Anomaly, room: Room) -> Self {
-        // The last event is usually the one that proves the anomaly, so it always gets a row.
-        let mut shown = anomaly.events.clone();
-        let further = match shown.len() > room.rows {
-            true => shown.drain(room.rows - 1..anomaly.events.len() - 1).collect(),
-            false => Vec::new(),
-        };
-        let subject = Subject::of(anomaly);
-        let rows = shown.into_iter().filter_map(|index| {
-            let observed = trace
-                .observed(index)
-                .and_then(|seen| bulky_row(trace, seen, &subject, room.characters));
-            observed
-                .or_else(|| Some(row(trace, trace.view.event(index)?, &subject, room.characters)))
-        });
-        Evidence { rows: rows.collect(), further }
+impl Row {
+    /// Event number `index`, with its value cut to about `width` characters.
+    pub(super) fn new(trace: &Trace, index: u64, subject: &Subject, width: usize) -> Option<Self> {
+        let worded = trace.observed(index).and_then(|seen| worded_row(trace, seen, subject, width));
+        worded.or_else(|| {
+            let wanted = |key: &Key, offset, value: &Value| subject.covers(key, offset, value);
+            Some(row(trace, trace.view.event_near(index, wanted)?, subject, width))
+        })
     }
 }
 
-/// A row for the observations whose beginning says the least.
-fn bulky_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usize) -> Option<Row> {
-    let (action, value) = match seen.observation {
-        Observation::ReplicaLog(log) => ("replica-log", log_excerpt(log, subject, width)),
+/// A row for the observations whose JSON would read badly.
+fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usize) -> Option<Row> {
+    let (action, key, value) = match seen.observation {
+        Observation::ReplicaLog(log) => {
+            ("replica-log", Some(log.key.clone()), log_excerpt(log, subject, width))
+        }
         Observation::NodeExit { status, output, .. } => {
             let before =
                 format!("{}\n{}", text::clipped(status, 80), text::tail(output, 8 * width));
-            ("node-exit", Excerpt { before, ..Excerpt::default() })
+            ("node-exit", None, Excerpt { before, ..Excerpt::default() })
+        }
+        Observation::Step { number, text, .. } => {
+            let before = format!("{number}. {}", text::clipped(text, width));
+            ("step", None, Excerpt { before, ..Excerpt::default() })
         }
         _ => return None,
     };
@@ -86,6 +63,8 @@ fn bulky_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usize
         time: trace.axis.stamp(seen.time),
         process: "observer".to_owned(),
         action: action.to_owned(),
+        outcome: "",
+        keys: key_lines(key.as_slice(), subject, width),
         node: text::clipped(seen.node.unwrap_or_default(), 40),
         value,
         error: String::new(),
@@ -95,61 +74,119 @@ fn bulky_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usize
 fn row(trace: &Trace, event: EventText, subject: &Subject, width: usize) -> Row {
     // The only step of a call need not repeat the call's name.
     let lone_step = event.value.strip_prefix(&event.f).filter(|_| !event.value.contains(';'));
+    let value = match event.process.as_str() {
+        "nemesis" | "observer" => &unquoted(&event.value),
+        _ => lone_step.unwrap_or(&event.value).trim_start(),
+    };
     Row {
         index: event.index,
         time: trace.axis.stamp(event.time),
         process: text::clipped(&event.process, 40),
-        action: match event.process.as_str() {
-            "nemesis" | "observer" => text::clipped(&event.f, 40),
-            _ => format!("{} {}", text::clipped(&event.f, 40), event.phase.name()),
+        action: text::clipped(&event.f, 40),
+        outcome: match event.process.as_str() {
+            "nemesis" | "observer" => "",
+            _ => event.phase.name(),
         },
+        keys: key_lines(&event.keys, subject, width),
         node: text::clipped(&event.node.unwrap_or_default(), 40),
-        value: excerpt(lone_step.unwrap_or(&event.value).trim_start(), subject, width),
+        value: excerpt(value, subject, width),
         error: text::clipped(&event.error.unwrap_or_default(), width),
     }
 }
 
+/// A JSON object with less punctuation: `epoch 1, isr [n1, n2]`. What is inside strings is kept.
+fn unquoted(json: &str) -> String {
+    let Some(fields) = json.strip_prefix("{\"") else { return json.to_owned() };
+    let (mut text, mut quoted) = (String::new(), true);
+    let mut characters = fields.strip_suffix('}').unwrap_or(fields).chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '"' => quoted = !quoted,
+            '\\' => match characters.next() {
+                Some(plain @ ('"' | '\\')) => text.push(plain),
+                other => text.extend(['\\'].into_iter().chain(other)),
+            },
+            ':' if !quoted => text.push(' '),
+            ',' if !quoted => text.push_str(", "),
+            _ => text.push(character),
+        }
+    }
+    text
+}
+
+/// As many keys as a row of `width` has room for, the anomaly's own first.
+fn key_lines(keys: &[Key], subject: &Subject, width: usize) -> String {
+    let (own, others): (Vec<_>, Vec<_>) =
+        keys.iter().partition(|key| subject.key.as_ref() == Some(key));
+    let line = |key: &Key| text::clipped(&key.to_string(), 40).replace('\n', " ");
+    own.into_iter().chain(others).take(width / 8).map(line).collect::<Vec<_>>().join("\n")
+}
+
 /// The records that an anomaly is about: those of its key with its values, or at its offsets.
-struct Subject {
-    key: Option<String>,
-    values: Vec<String>,
+pub(super) struct Subject {
+    key: Option<Key>,
+    values: Vec<Value>,
     offsets: Option<RangeInclusive<u64>>,
 }
 
 impl Subject {
-    fn of(anomaly: &Anomaly) -> Self {
+    pub(super) fn of(anomaly: &Anomaly) -> Self {
         let range = anomaly.range.map(|range| range.first..=range.last);
         Subject {
-            key: anomaly.key.as_ref().map(ToString::to_string),
-            values: anomaly.value.iter().chain(&anomaly.values).map(ToString::to_string).collect(),
+            key: anomaly.key.clone(),
+            values: anomaly.value.iter().chain(&anomaly.values).cloned().collect(),
             offsets: range.or(anomaly.offset.map(|offset| offset..=offset)),
         }
+    }
+
+    fn spans(&self, offset: Option<u64>) -> bool {
+        self.offsets.as_ref().zip(offset).is_some_and(|(offsets, at)| offsets.contains(&at))
+    }
+
+    fn covers(&self, key: &Key, offset: Option<u64>, value: &Value) -> bool {
+        self.key.as_ref() == Some(key) && (self.spans(offset) || self.values.contains(value))
     }
 
     /// `word` is `value@offset`, or a bare value.
     fn includes(&self, word: &str) -> bool {
         let (value, offset) = word.rsplit_once('@').unwrap_or((word, ""));
-        self.values.iter().any(|wanted| wanted == value)
-            || offset
-                .parse()
-                .is_ok_and(|offset| self.offsets.as_ref().is_some_and(|it| it.contains(&offset)))
+        self.spans(offset.parse().ok()) || self.values.iter().any(|it| it.to_string() == value)
     }
 
     /// Where the first run of such records stands in an event's value.
     fn locate(&self, value: &str) -> Option<Range<usize>> {
         let opening = format!("key {}: ", self.key.as_ref()?);
         value.match_indices(&opening).find_map(|(at, _)| {
-            let mut next = at + opening.len();
-            let records = value[next..].split([']', ';']).next().unwrap_or_default();
-            let words = records.split([' ', '[']).map(|word| {
-                let start = next;
-                next += word.len() + 1;
-                (start..start + word.len(), self.includes(word))
-            });
+            let words = record_words(value, at + opening.len())
+                .into_iter()
+                .map(|word| (word.clone(), self.includes(&value[word])));
             let run = words.skip_while(|(_, wanted)| !wanted).take_while(|(_, wanted)| *wanted);
             run.map(|(range, _)| range).reduce(|first, last| first.start..last.end)
         })
     }
+}
+
+/// Where each record stands in the list that begins at `from`. A quoted value may hold anything.
+fn record_words(text: &str, from: usize) -> Vec<Range<usize>> {
+    let (mut words, mut start) = (Vec::new(), from);
+    let (mut quoted, mut escaped) = (false, false);
+    for (at, byte) in text.bytes().enumerate().skip(from) {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => quoted = !quoted,
+            b' ' | b'[' | b']' | b';' if !quoted => {
+                words.push(start..at);
+                start = at + 1;
+                if matches!(byte, b']' | b';') {
+                    return words;
+                }
+            }
+            _ => {}
+        }
+    }
+    words.push(start..text.len());
+    words
 }
 
 fn excerpt(value: &str, subject: &Subject, width: usize) -> Excerpt {
@@ -208,12 +245,14 @@ fn log_excerpt(log: &ReplicaLog, subject: &Subject, width: usize) -> Excerpt {
 mod tests {
     use super::*;
 
-    fn subject(key: &str, value: u32, offsets: RangeInclusive<u64>) -> Subject {
-        Subject {
-            key: Some(key.to_owned()),
-            values: vec![value.to_string()],
-            offsets: Some(offsets),
-        }
+    fn subject(key: u32, value: i64, offsets: RangeInclusive<u64>) -> Subject {
+        Subject { key: Some(key.into()), values: vec![value.into()], offsets: Some(offsets) }
+    }
+
+    #[test]
+    fn json_loses_its_punctuation_but_not_its_text() {
+        let json = r#"{"isr":["n1","n2"],"why":"a:\"b\",c\n"}"#;
+        assert_eq!(unquoted(json), r#"isr [n1, n2], why a:"b",c\n"#);
     }
 
     fn shown(Excerpt { before, records, after }: Excerpt) -> String {
@@ -223,9 +262,15 @@ mod tests {
     #[test]
     fn records_are_picked_out_within_their_own_key() {
         let poll = |subject| shown(excerpt("key 1: [5@0] key 2: [15@0 5@1 6@2]", &subject, 240));
-        assert_eq!(poll(subject("2", 5, 9..=9)), "key 1: [5@0] key 2: [15@0 <5@1> 6@2]");
-        assert_eq!(poll(subject("2", 9, 0..=1)), "key 1: [5@0] key 2: [<15@0 5@1> 6@2]");
-        assert_eq!(poll(subject("3", 5, 0..=0)), "key 1: [5@0] key 2: [15@0 5@1 6@2]<>");
+        assert_eq!(poll(subject(2, 5, 9..=9)), "key 1: [5@0] key 2: [15@0 <5@1> 6@2]");
+        assert_eq!(poll(subject(2, 9, 0..=1)), "key 1: [5@0] key 2: [<15@0 5@1> 6@2]");
+        assert_eq!(poll(subject(3, 5, 0..=0)), "key 1: [5@0] key 2: [15@0 5@1 6@2]<>");
+    }
+
+    #[test]
+    fn a_quoted_value_is_picked_out_whole() {
+        let poll = excerpt(r#"key 1: ["a] b"@0 "c\"; d"@1]"#, &subject(1, 9, 1..=1), 240);
+        assert_eq!(shown(poll), r#"key 1: ["a] b"@0 <"c\"; d"@1>]"#);
     }
 
     #[test]
@@ -241,7 +286,7 @@ mod tests {
                 records,
                 complete: true,
             };
-            shown(log_excerpt(&log, &subject("0", 0, offset..=offset), 240))
+            shown(log_excerpt(&log, &subject(0, 0, offset..=offset), 240))
         };
         assert_eq!(log(9, 4), "HW 1, key 0: [… 12@2 13@3 <14@4> 15@5 16@6 …]");
         assert_eq!(log(1, 0), "HW 1, key 0: [<10@0>]");

@@ -8,6 +8,9 @@ use super::axis::Axis;
 use super::trace::Trace;
 use crate::text;
 
+/// What one column of the table of faults may take up.
+const TABLE_CHARACTERS: usize = 500_000;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Effect {
     Down,
@@ -51,7 +54,9 @@ pub(crate) struct Entry {
 }
 
 impl Fault {
-    pub(crate) fn entry(&self, axis: Axis) -> Entry {
+    /// Its row in a table of `rows`. The longer the table, the fewer words a row gets.
+    pub(crate) fn entry(&self, axis: Axis, rows: usize) -> Entry {
+        let width = (TABLE_CHARACTERS / rows.max(1)).min(120);
         Entry {
             time: axis.stamp(self.from),
             lasted: match self.undone {
@@ -59,9 +64,10 @@ impl Fault {
                 Some(time) => text::duration(time.saturating_sub(self.from)),
                 None => "to the end".to_owned(),
             },
-            step: text::clipped(&self.step, 120),
+            step: text::clipped(&self.step, width.max(32)),
             effect: match &self.proof {
-                Proof::Seen(effect) | Proof::Foreign(effect) => text::clipped(effect, 120),
+                Proof::Seen(_) if width < 32 => "proved".to_owned(),
+                Proof::Seen(effect) | Proof::Foreign(effect) => text::clipped(effect, width),
                 Proof::Missing => "no proof of effect".to_owned(),
             },
         }

@@ -1,9 +1,11 @@
 //! A run's page. Each section is a module here that prepares it, and a template that shows it.
 
 mod anomalies;
+mod around;
 mod axis;
 mod evidence;
 mod faults;
+mod logs;
 mod summary;
 mod timeline;
 mod trace;
@@ -26,9 +28,10 @@ pub fn run_page(history: &History, outcome: &Outcome, name: &str) -> Result<Stri
     let faults = faults::all(&trace);
     let page = Page {
         summary: Summary::new(&trace, outcome, &faults, name),
+        logs: logs::section(&trace, outcome)?,
         groups: anomalies::groups(&trace, outcome),
         timeline: Timeline::new(&trace, outcome, &faults)?,
-        faults: faults.iter().map(|fault| fault.entry(trace.axis)).collect(),
+        faults: faults.iter().map(|fault| fault.entry(trace.axis, faults.len())).collect(),
         steps: trace.steps().collect(),
     };
     page.render().map_err(Error::new)
@@ -38,7 +41,8 @@ pub fn run_page(history: &History, outcome: &Outcome, name: &str) -> Result<Stri
 #[template(path = "run/page.html", whitespace = "minimize")]
 struct Page<'a> {
     summary: Summary<'a>,
-    groups: Vec<Group>,
+    logs: Option<String>,
+    groups: Vec<Group<'a>>,
     /// `None` if the history's events have no times to tell them apart.
     timeline: Option<Timeline>,
     faults: Vec<faults::Entry>,

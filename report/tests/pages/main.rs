@@ -11,7 +11,11 @@ const MARKUP: &str = r#"</script><img src=x onerror='alert(1)'>"&"#;
 /// What a reader sees of `html`, with single spaces in place of tags.
 fn text_of(html: &str) -> String {
     let body = html.split_once("<body>").map_or(html, |(_, body)| body);
-    let body = body.split_once("<script>").map_or(body, |(body, _)| body);
+    let outside = |html: &str, tag: &str| -> String {
+        let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
+        html.split(&close).filter_map(|piece| piece.split(&open).next()).collect()
+    };
+    let body = outside(&outside(body, "script"), "style");
     let words: Vec<_> = body
         .split('<')
         .flat_map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text).split_whitespace())
@@ -29,11 +33,12 @@ fn assert_says(html: &str, sentences: &[&str]) {
     }
 }
 
-/// The page has its own script and no other, shows [`MARKUP`] as text, and loads nothing.
+/// The page has its own scripts and no other, shows [`MARKUP`] as text, and loads nothing.
 #[track_caller]
 fn assert_inert(html: &str) {
     assert_says(html, &[MARKUP]);
-    assert_eq!(html.matches("</script>").count(), 1);
+    let own_scripts = 1 + usize::from(html.contains(r#"<section id="logs""#));
+    assert_eq!(html.matches("</script>").count(), own_scripts);
     for live in ["<img", "onerror='", "'>\"", "http:", "https:", "url(", "@import"] {
         assert!(!html.contains(live), "the page holds {live}");
     }

@@ -43,7 +43,7 @@ fn an_invalid_run_opens_with_the_loss_and_how_to_repeat_it() {
             "floodmark run --scenario failover",
         ],
     );
-    assert_says(rest, &["5 0.0050 s 0 send ok n1"]);
+    assert_says(rest, &["5 0.0050 s 0 send ok n1", "6 0.0060 s nemesis kill", "observer election"]);
     assert!(rest.contains("<mark>41@0</mark>") && rest.contains("<mark>42@0 (e0)</mark>"));
     assert!(rest.contains(r#"id="anomaly-1""#) && rest.contains(r##"href="#anomaly-1""##));
 }

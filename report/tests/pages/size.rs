@@ -48,9 +48,35 @@ fn thinning_keeps_every_fault_and_all_evidence() {
         let html = html.split("</details>").next().unwrap();
         for event in &outcome.anomalies[number.parse::<usize>().unwrap() - 1].events {
             assert!(
-                html.contains(&format!("<tr><td>{event}<td>")),
+                html.contains(&format!(r#"<tr class="evidence" data-keys="0"><td>{event}<td>"#)),
                 "anomaly {number} lacks event {event}"
             );
         }
     }
+}
+
+#[test]
+fn a_record_deep_in_a_long_poll_shows_in_its_row() {
+    let mut run = long_run(3_000, 3_000);
+    let log = (0..3_000).map(|value| json!(if value == 2_500 { -1 } else { value }));
+    run.finish(&log.collect::<Vec<_>>());
+
+    let (_, page) = run.judged();
+
+    assert!(page.contains("2499@2499 <mark>-1@2500</mark> 2501@2501"));
+}
+
+#[test]
+fn tens_of_thousands_of_faults_each_keep_a_row() {
+    let mut run = Recorder::started(json!({"mode": "random"}));
+    for _ in 0..50_000 {
+        run.inject("kill", "n2");
+        run.prove(&"it is gone, ".repeat(10));
+        run.undo("start", "n2");
+    }
+
+    let (_, page) = run.judged();
+
+    assert_eq!(page.matches("<td>kill n2<td>").count(), 50_000);
+    assert!(page.len() < 3_000_000, "{} bytes", page.len());
 }

@@ -8,10 +8,10 @@ mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use floodmark_checker::internal::{Observation, Phase};
+use floodmark_checker::internal::Observation;
 use floodmark_checker::{Anomaly, Key, Outcome};
 
-use super::anomalies;
+use super::anomalies::{self, onset};
 use super::axis::{Axis, Percent, Tick};
 use super::faults::{Fault, Proof};
 use super::trace::Trace;
@@ -83,7 +83,7 @@ impl Timeline {
 
     pub(super) fn event_legend(&self) -> Vec<(&'static str, &'static str)> {
         let entries = [
-            ("found", "first evidence of a listed anomaly"),
+            ("found", "anomaly"),
             ("fault", "fault, until undone"),
             ("unproved", "fault with no proof of effect"),
             ("many", "several"),
@@ -152,23 +152,6 @@ fn scope(key: Option<&Key>, keys: usize, nodes: usize) -> String {
         parts.push(format!("the first {MOST_NODES} of {nodes} nodes"));
     }
     parts.join("; ")
-}
-
-/// When an anomaly's evidence begins. An invocation shows nothing until it is answered.
-fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
-    let answered = |&index: &u64| match trace.observed(index) {
-        Some(seen) => Some(seen.time),
-        None => trace
-            .view
-            .event(index)
-            .filter(|event| event.phase != Phase::Invoke)
-            .map(|event| event.time),
-    };
-    anomaly
-        .events
-        .iter()
-        .find_map(answered)
-        .or_else(|| Some(trace.view.event(*anomaly.events.first()?)?.time))
 }
 
 fn anomaly_lane(trace: &Trace, outcome: &Outcome) -> Option<Lane> {

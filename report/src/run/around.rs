@@ -1,0 +1,130 @@
+//! The history around an anomaly: its evidence, the events that its cause cites, and their neighbours.
+
+use std::collections::BTreeMap;
+
+use floodmark_checker::internal::Observation;
+use floodmark_checker::{Anomaly, Outcome};
+
+use super::evidence::{Row, Subject};
+use super::trace::Trace;
+use crate::text;
+
+/// What the tables of all anomalies may take up together.
+const EVIDENCE_ROWS: usize = 10_000;
+const CONTEXT_ROWS: usize = 3_000;
+const CHARACTERS: usize = 700_000;
+/// The most neighbours on each side of an event.
+const REACH: usize = 3;
+/// How far to look for them among routine events.
+const SEARCH: usize = 200;
+
+/// One anomaly's share of the page. Evidence beyond its rows is still cited, by number.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    evidence: usize,
+    context: usize,
+    pub(super) characters: usize,
+}
+
+impl Room {
+    pub(super) fn for_each_of(outcome: &Outcome) -> Self {
+        let anomalies = outcome.anomalies.len().max(1);
+        let sizes: Vec<_> = outcome.anomalies.iter().map(|anomaly| cited(anomaly).len()).collect();
+        // Only the longest lists give way.
+        let rows = |limit: usize| sizes.iter().map(|&size| size.min(limit)).sum::<usize>();
+        let mut evidence = EVIDENCE_ROWS;
+        while evidence > 4 && rows(evidence) > EVIDENCE_ROWS {
+            evidence -= evidence.div_ceil(8);
+        }
+        let context = (CONTEXT_ROWS / anomalies).min(40);
+        let characters = CHARACTERS / (rows(evidence) + context * anomalies).max(1);
+        Room { evidence, context, characters: characters.clamp(48, 240) }
+    }
+}
+
+/// Why an event has a row.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Evidence,
+    Cause,
+    Context,
+}
+
+pub(super) struct Line {
+    /// Says what is left out just before this row, if anything.
+    pub(super) gap: Option<String>,
+    pub(super) part: Part,
+    pub(super) row: Row,
+}
+
+pub(super) struct Table {
+    pub(super) lines: Vec<Line>,
+    /// Evidence that has no row.
+    pub(super) further: Vec<u64>,
+}
+
+impl Table {
+    /// `nemesis` holds the index of each of the nemesis's events.
+    pub(super) fn new(trace: &Trace, nemesis: &[u64], anomaly: &Anomaly, room: Room) -> Self {
+        let mut parts = cited(anomaly);
+        // The last event is usually the one that proves the anomaly, so it always gets a row.
+        let excess = parts.len().saturating_sub(room.evidence);
+        let further: Vec<u64> = parts.keys().rev().skip(1).take(excess).rev().copied().collect();
+        for index in &further {
+            parts.remove(index);
+        }
+
+        let most = parts.len() + room.context;
+        let anchors: Vec<u64> = parts.keys().copied().collect();
+        for index in context(trace, nemesis, &anchors) {
+            if parts.len() < most && further.binary_search(&index).is_err() {
+                parts.entry(index).or_insert(Part::Context);
+            }
+        }
+
+        let subject = Subject::of(anomaly);
+        let mut previous = None;
+        let lines = parts.into_iter().filter_map(|(index, part)| {
+            let row = Row::new(trace, index, &subject, room.characters)?;
+            let gap = previous.replace(index).and_then(|last| gap(trace, last + 1, index));
+            Some(Line { gap, part, row })
+        });
+        Table { lines: lines.collect(), further }
+    }
+}
+
+fn cited(anomaly: &Anomaly) -> BTreeMap<u64, Part> {
+    let beats = anomaly.cause.iter().flat_map(|cause| &cause.story);
+    let causes = beats.flat_map(|beat| &beat.event).map(|&index| (index, Part::Cause));
+    causes.chain(anomaly.events.iter().map(|&index| (index, Part::Evidence))).collect()
+}
+
+/// The events worth showing beside `anchors`, the most telling first: what the nemesis last did
+/// before each, then their neighbours from the nearest outwards.
+fn context(trace: &Trace, nemesis: &[u64], anchors: &[u64]) -> Vec<u64> {
+    let mut ranked = Vec::new();
+    for &anchor in anchors {
+        let earlier = &nemesis[..nemesis.partition_point(|&index| index < anchor)];
+        ranked.extend(earlier.iter().rev().take(2).map(|&index| (0, index)));
+        let telling = |index: &u64| !is_routine(trace, *index);
+        let before = (0..anchor).rev().take(SEARCH).filter(telling);
+        let after = (anchor + 1..trace.view.event_count()).take(SEARCH).filter(telling);
+        ranked.extend((1..=REACH).zip(before).chain((1..=REACH).zip(after)));
+    }
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(_, index)| index).collect()
+}
+
+/// Whether the observer wrote the event only so that the charts and the logs can be drawn.
+fn is_routine(trace: &Trace, index: u64) -> bool {
+    trace.observed(index).is_some_and(|seen| match seen.observation {
+        Observation::Sample { .. } => true,
+        Observation::ReplicaLog(log) => !log.is_final,
+        _ => false,
+    })
+}
+
+fn gap(trace: &Trace, from: u64, to: u64) -> Option<String> {
+    let all_routine = to - from <= SEARCH as u64 && (from..to).all(|at| is_routine(trace, at));
+    (!all_routine).then(|| text::counted(to - from, "event", "events"))
+}
