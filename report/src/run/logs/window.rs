@@ -68,7 +68,7 @@ pub(super) fn loses(anomaly: &Anomaly, offset: u64, value: &str) -> bool {
         && anomaly.value.iter().chain(&anomaly.values).any(|lost| lost.to_string() == value)
 }
 
-/// The step that a finding's cause names, among the events that its story cites.
+/// The step that the cause names. Earlier steps of its sort in the story only lead up to it.
 pub(super) fn root(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
     let cause = anomaly.cause.as_ref()?;
     let is_root = |seen: &ObserverEvent| match *seen.observation {
@@ -84,7 +84,7 @@ pub(super) fn root(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
         _ => false,
     };
     let mut cited = cause.story.iter().filter_map(|beat| trace.observed(beat.event?));
-    cited.find(is_root).map(|seen| seen.index)
+    cited.rfind(is_root).map(|seen| seen.index)
 }
 
 pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<'a>> {
