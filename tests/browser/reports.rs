@@ -1,0 +1,62 @@
+//! Reports to open, made by the real command.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub(crate) struct Report(TempDir);
+
+impl Report {
+    /// A lockstep scenario's, which must end with exit code `code`.
+    pub(crate) fn of_scenario(scenario: &str, strategy: &str, code: i32) -> Self {
+        let report = Report(tempfile::tempdir().unwrap());
+        report.run(&["run", "--scenario", scenario, "--strategy", strategy, "--out", "run"], code);
+        report
+    }
+
+    pub(crate) fn of_history(history: &str) -> Self {
+        let report = Report(tempfile::tempdir().unwrap());
+        fs::create_dir(report.0.path().join("run")).unwrap();
+        fs::write(report.0.path().join("run/history.jsonl"), history).unwrap();
+        report.run(&["report", "run/history.jsonl", "--out", "run/report.html"], 0);
+        report
+    }
+
+    /// Five reads of values that nobody sent, a second apart, among calls to two keys.
+    pub(crate) fn of_five_phantoms() -> Self {
+        let mut events = Vec::new();
+        let mut call = |process: u32, f: &str, asked: Value, outcome: &str, answer: Value| {
+            for (phase, value) in [("invoke", asked), (outcome, answer)] {
+                let time = events.len() as u64 * 1_000_000_000 / 6;
+                let event = json!({"time": time, "type": phase, "process": process, "f": f, "value": value});
+                events.push(event.to_string());
+            }
+        };
+        for round in 0..5 {
+            let (refused, offset) = (json!([["send", 9, round]]), 2 * round);
+            let sent = json!([["send", 0, [offset, round]]]);
+            let read = json!([["poll", {"0": [[offset, round], [offset + 1, 100 + round]]}]]);
+            call(0, "send", json!([["send", 0, round]]), "ok", sent);
+            call(1, "poll", json!([["poll"]]), "ok", read);
+            call(2, "send", refused.clone(), "fail", refused);
+        }
+        Report::of_history(&(events.join("\n") + "\n"))
+    }
+
+    pub(crate) fn page(&self) -> PathBuf {
+        self.0.path().join("run/report.html")
+    }
+
+    pub(crate) fn history(&self) -> String {
+        fs::read_to_string(self.0.path().join("run/history.jsonl")).unwrap()
+    }
+
+    fn run(&self, arguments: &[&str], code: i32) {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_floodmark"));
+        let output = command.args(arguments).current_dir(self.0.path()).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
