@@ -5,6 +5,7 @@
 mod checker;
 mod lockstep;
 mod nemesis;
+mod report;
 mod support;
 mod throughput;
 
@@ -16,6 +17,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("lockstep", lockstep::measure),
     ("throughput", throughput::measure),
     ("checker", checker::measure),
+    ("report", report::measure),
     ("hunt", nemesis::hunt),
     ("shrink", nemesis::shrink),
     ("false-alarms", nemesis::false_alarms),

@@ -1,0 +1,59 @@
+//! The size of the report on a real run of a million events, and the time of `report` beyond `check`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::support::{run, spread};
+
+const EVENTS: u64 = 1_000_000;
+const RUNS: usize = 5;
+
+pub(crate) fn measure() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let folder = folder.path();
+    // A run ends by time, so each try tells how long the next must be.
+    let (mut seconds, mut tries) = (10, 0);
+    let (name, result) = loop {
+        tries += 1;
+        ensure!(tries <= 4, "no run reached {EVENTS} events");
+        let name = format!("run-{tries}");
+        let result = record(folder, &name, seconds)?;
+        let events = result["stats"]["events"].as_u64().context("the result has no events")?;
+        if events >= EVENTS {
+            break (name, result);
+        }
+        fs::remove_dir_all(folder.join(name))?;
+        seconds = (seconds * EVENTS * 11 / 10).div_ceil(events.max(1)).min(900);
+    };
+    let (stats, anomalies) = (&result["stats"], result["anomalies"].as_array().map_or(0, Vec::len));
+    ensure!(anomalies > 0 && stats["faults"] != 0, "the run has no anomaly or no fault to draw");
+    println!(
+        "{seconds} s of acks=1: {} events, {} records acknowledged, {} faults, {anomalies} anomalies listed",
+        stats["events"], stats["acknowledged"], stats["faults"]
+    );
+
+    let (mut checks, mut reports) = (Vec::new(), Vec::new());
+    // Taking turns gives both the same share of a busy spell.
+    for _ in 0..RUNS {
+        checks.push(run(folder, &format!("check {name}"))?.seconds);
+        reports.push(run(folder, &format!("report {name} --out report.html"))?.seconds);
+    }
+    let (check, report) = (spread(checks), spread(reports));
+    for (command, time) in [("check", &check), ("report", &report)] {
+        println!("  {command}: {:.2} s ({:.2} to {:.2})", time.median, time.least, time.most);
+    }
+    println!("  report beyond check, medians of {RUNS}: {:.2} s", report.median - check.median);
+    println!("  size: {:.2} MB", fs::metadata(folder.join("report.html"))?.len() as f64 / 1e6);
+    Ok(())
+}
+
+fn record(folder: &Path, name: &str, seconds: u64) -> Result<Value> {
+    run(
+        folder,
+        &format!("run --rate 0 --batch 20 --set acks=1 --seed 3 --time {seconds}s --out {name}"),
+    )?;
+    Ok(serde_json::from_slice(&fs::read(folder.join(name).join("result.json"))?)?)
+}
