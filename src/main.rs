@@ -11,6 +11,7 @@ mod live;
 mod lockstep;
 mod run;
 mod scenario;
+mod source;
 mod target;
 mod terminal;
 mod workload;

@@ -5,6 +5,7 @@
 //! which escape every text, and its styles and script are in `assets/`.
 
 mod comparison;
+pub mod night;
 mod run;
 mod text;
 
@@ -27,6 +28,7 @@ mod assets {
     pub(crate) const ANOMALIES_JS: &str = include_str!("../assets/anomalies.js");
     pub(crate) const BASE_CSS: &str = include_str!("../assets/base.css");
     pub(crate) const COMPARISON_CSS: &str = include_str!("../assets/comparison.css");
+    pub(crate) const NIGHT_CSS: &str = include_str!("../assets/night.css");
     pub(crate) const RUN_CSS: &str = include_str!("../assets/run.css");
     pub(crate) const TIMELINE_CSS: &str = include_str!("../assets/timeline.css");
     pub(crate) const PAGE_JS: &str = include_str!("../assets/page.js");

@@ -1,12 +1,15 @@
 //! Commands that make many runs.
 
 mod comparison;
+mod formats;
 mod hunt;
+pub(crate) mod nightly;
 mod rate;
 mod replay;
 mod shrink;
 mod summary;
 mod trials;
+mod variants;
 
 pub(crate) use comparison::{Comparison, Row};
 pub(crate) use hunt::{Hunt, hunt};

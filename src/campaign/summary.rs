@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use floodmark_checker::{Kind, Outcome, Verdict};
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use serde_json::json;
 
+use super::formats::{Check, Mark, markdown, write_junit};
 use crate::run::{Finished, folder};
 use crate::scenario::Expectation;
 use crate::terminal::kinds;
@@ -102,7 +102,7 @@ pub(super) fn headline(cases: &[Case]) -> String {
 pub(super) fn write(cases: &[Case], out: &Path) -> Result<()> {
     folder::write_json(&out.join("summary.json"), &to_json(cases))?;
     folder::write(&out.join("summary.md"), to_markdown(cases))?;
-    folder::write(&out.join("junit.xml"), to_junit(cases).to_string()?)
+    write_junit(out, cases.iter().map(check))
 }
 
 fn to_json(cases: &[Case]) -> serde_json::Value {
@@ -142,37 +142,13 @@ fn to_markdown(cases: &[Case]) -> String {
     text
 }
 
-/// `text` as it must be written to stay text in a Markdown table.
-fn markdown(text: &str) -> String {
-    let escape = |c: char| match c {
-        _ if c.is_control() => " ".into(),
-        '-' | ',' | '.' | ':' | ';' | '=' | '/' | '\'' => c.to_string(),
-        _ if c.is_ascii_punctuation() => format!("\\{c}"),
-        _ => c.to_string(),
+fn check(case: &Case) -> Check {
+    let mark = match case.verdict() {
+        _ if case.is_as_expected() => Mark::Passed,
+        _ if matches!(case.end, End::NotRun) => Mark::Skipped(case.detail()),
+        Some(Verdict::Valid | Verdict::Invalid) => Mark::Failed(case.surprise()),
+        Some(Verdict::Unknown) | None => Mark::Erred(case.surprise()),
     };
-    text.chars().map(escape).collect()
-}
-
-fn to_junit(cases: &[Case]) -> Report {
-    let mut suite = TestSuite::new("floodmark");
-    for case in cases {
-        let mut status = match case.verdict() {
-            _ if case.is_as_expected() => TestCaseStatus::success(),
-            _ if matches!(case.end, End::NotRun) => TestCaseStatus::skipped(),
-            Some(Verdict::Valid | Verdict::Invalid) => {
-                TestCaseStatus::non_success(NonSuccessKind::Failure)
-            }
-            Some(Verdict::Unknown) | None => TestCaseStatus::non_success(NonSuccessKind::Error),
-        };
-        status.set_message(case.surprise());
-        let mut test = TestCase::new(&case.variant, status);
-        test.set_classname(&case.scenario);
-        if let Some(finished) = case.finished() {
-            test.set_time(finished.took);
-        }
-        suite.add_test_case(test);
-    }
-    let mut report = Report::new("floodmark");
-    report.add_test_suite(suite);
-    report
+    let took = case.finished().map(|finished| finished.took).unwrap_or_default();
+    Check { class: case.scenario.clone(), name: case.variant.clone(), took, mark }
 }

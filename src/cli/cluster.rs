@@ -27,11 +27,13 @@ pub(super) struct Cluster {
 
 impl Cluster {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let target = self.cluster.choices(self.strategy, Default::default()).target()?;
+        let choices = self.cluster.choices(self.strategy, Default::default());
+        let target = choices.target(None)?;
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
         let nodes = folder.join(folder::NODES);
-        let cluster = run::Cluster::new(target, recorder, &nodes).await?;
+        let cluster =
+            run::Cluster::new(target, choices.hosts.unwrap_or_default(), recorder, &nodes).await?;
         let serve = async {
             cluster.launch().await?;
             let logs = format!("Output and data are in {}. Ctrl-C ends it.", nodes.display());

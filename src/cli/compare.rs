@@ -102,11 +102,7 @@ impl Compare {
         }
         let mut scenarios = Vec::new();
         for name in &self.scenario {
-            if name == Path::new("all") {
-                scenarios.extend(library::all()?);
-            } else {
-                scenarios.push(library::find(name)?);
-            }
+            scenarios.extend(library::select(name, Path::new(""))?);
         }
         Ok(scenarios)
     }

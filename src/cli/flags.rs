@@ -11,22 +11,21 @@ use floodmark_node::Strategy;
 use rand::RngExt;
 
 use crate::exit::bad_input;
-use crate::run::{Choices, RandomFaults, default_faults};
-use crate::target::builtin::{self, MAX_NODES};
+use crate::run::{Choices, HostsKind, MAX_TIME, RandomFaults, default_faults};
+use crate::source::time_up_to;
+use crate::target::{Choice, MAX_NODES};
 use crate::workload::LoadChoices;
-
-const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ClusterFlags {
-    /// The system under test
-    #[arg(long, default_value = builtin::NAME, value_parser = [builtin::NAME])]
-    target: String,
+    /// The system under test [default: builtin]
+    #[arg(long, value_parser = |name: &str| Choice::parse(name, Path::new("")))]
+    target: Option<Choice>,
 
-    /// Where its processes run
-    #[arg(long, default_value = "local", value_parser = ["local"])]
-    hosts: String,
+    /// Where its processes run [default: local]
+    #[arg(long)]
+    hosts: Option<HostsKind>,
 
     /// Replicas [default: 3]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_NODES as u64))]
@@ -45,6 +44,8 @@ impl ClusterFlags {
     pub(super) fn choices(&self, strategy: Option<Strategy>, load: LoadChoices) -> Choices {
         let strategy = strategy.map(|strategy| ("strategy".to_owned(), strategy.to_string()));
         Choices {
+            target: self.target.clone(),
+            hosts: self.hosts,
             nodes: self.nodes,
             settings: self.settings.iter().cloned().chain(strategy).collect(),
             load,
@@ -125,14 +126,7 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub(super) fn time(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(time) if !time.is_zero() && time <= MAX_TIME => Ok(time),
-        Ok(_) => Err(format!(
-            "give a time above zero and at most {}",
-            humantime::format_duration(MAX_TIME)
-        )),
-        Err(_) => Err("give a number and a unit, like 30s or 5m".into()),
-    }
+    time_up_to(text, MAX_TIME)
 }
 
 /// Reads the history that a `HISTORY|RUN` argument names. `-` is standard input.

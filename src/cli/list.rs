@@ -5,11 +5,12 @@ use floodmark_checker::Kind;
 use floodmark_nemesis::FaultKind;
 use floodmark_node::{Settings, Strategy};
 
+use crate::campaign::nightly::Campaign;
 use crate::exit::Exit;
 use crate::scenario::library;
 use crate::terminal::{self, PLAIN};
 
-/// Show the scenarios, strategies, settings, faults and anomalies on offer
+/// Show the scenarios, campaigns, strategies, settings, faults and anomalies on offer
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   floodmark list
@@ -22,6 +23,7 @@ pub(super) struct List {
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Part {
     Scenarios,
+    Campaigns,
     Strategies,
     Settings,
     Faults,
@@ -36,6 +38,10 @@ impl Part {
                 .into_iter()
                 .map(|scenario| (scenario.name, scenario.title))
                 .collect(),
+            Part::Campaigns => {
+                let entry = |name: &str| Ok((name.into(), Campaign::title_of(name)?));
+                Campaign::names().map(entry).collect::<Result<_>>()?
+            }
             Part::Strategies => {
                 Strategy::all().map(|one| (one.to_string(), one.summary().into())).collect()
             }

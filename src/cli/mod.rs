@@ -7,6 +7,7 @@ mod convert;
 mod flags;
 mod hunt;
 mod list;
+mod nightly;
 mod replay;
 mod report;
 mod run;
@@ -43,6 +44,8 @@ enum Command {
     Hunt(hunt::Hunt),
     Replay(replay::Replay),
     Shrink(shrink::Shrink),
+    Nightly(nightly::Nightly),
+    Merge(nightly::Merge),
     Check(check::Check),
     Report(report::Report),
     Convert(convert::Convert),
@@ -64,6 +67,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Hunt(hunt) => conclude(with_clusters(hunt.execute())),
         Command::Replay(replay) => conclude(with_clusters(replay.execute())),
         Command::Shrink(shrink) => conclude(with_clusters(shrink.execute())),
+        Command::Merge(merge) => conclude(merge.execute()),
+        Command::Nightly(nightly) => conclude(with_clusters(nightly.execute())),
         Command::Run(run) => conclude(with_clusters(run.execute())),
         Command::Compare(compare) => conclude(with_clusters(compare.execute())),
     };

@@ -49,9 +49,17 @@ impl Shrink {
         };
         let out = folder::claim(self.saved.cluster.out.as_deref(), "shrink")?;
         let (budget, jobs, progress) = (self.budget, self.saved.jobs.count(), Progress::new());
-        let shrunk = Shrinking { plan: &plan, kind, budget, jobs, out: &out, progress: &progress }
-            .run()
-            .await?;
+        let shrunk = Shrinking {
+            plan: &plan,
+            kind,
+            signature: None,
+            budget,
+            jobs,
+            out: &out,
+            progress: &progress,
+        }
+        .run()
+        .await?;
         drop(progress);
         let Some(Shrunk { plan, run, faults_before, faults_after, rate }) = shrunk else {
             terminal::print(&format!(

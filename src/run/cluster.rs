@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use floodmark_checker::internal::{Fault, Nemesis, Proof};
-use floodmark_nemesis::{Host, Hosts, LocalHosts, Program};
+use floodmark_nemesis::{Host, Hosts, Program};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
 
+use super::HostsKind;
 use super::observer::Observer;
 use super::recorder::Recorder;
 use super::view::View;
@@ -40,12 +41,12 @@ impl Cluster {
     /// Lays out the hosts, and starts nothing. Each node gets a folder under `folder`.
     pub(crate) async fn new(
         target: Arc<dyn Target>,
+        hosts: HostsKind,
         recorder: Arc<Recorder>,
         folder: &Path,
     ) -> Result<Self> {
         let observer = Arc::new(Observer::new(target.clone(), recorder.clone()));
-        let hosts: Arc<dyn Hosts> =
-            Arc::new(LocalHosts::new(&target.describe().hosts(), observer.clone()).await?);
+        let hosts = hosts.open(target.describe(), observer.clone()).await?;
         let connection = target.connect(hosts.clone())?;
         Ok(Cluster {
             target,

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
+use nix::fcntl::{Flock, FlockArg};
 
 use crate::exit::bad_input;
 
@@ -74,6 +76,32 @@ fn claim_fresh(label: &str) -> Result<PathBuf> {
         return Ok(folder);
     }
     bail!("cannot find an unused name under {RUNS}/")
+}
+
+/// The folder that holds, or will hold, the one that [`claim`] gives for `out`.
+pub(crate) fn parent_of(out: Option<&Path>) -> &Path {
+    match out.map(Path::parent) {
+        None => Path::new(RUNS),
+        Some(Some(parent)) if !parent.as_os_str().is_empty() => parent,
+        Some(_) => Path::new("."),
+    }
+}
+
+/// Where `folder` leads now, if it is a link such as `runs/latest` that another command may move.
+pub(crate) fn settled(folder: PathBuf) -> PathBuf {
+    fs::read_link(&folder).map_or(folder.clone(), |target| parent_of(Some(&folder)).join(target))
+}
+
+/// Keeps other commands from carrying on in `folder`, until the result is dropped or this one ends.
+pub(crate) fn lock(folder: &Path) -> Result<Flock<fs::File>> {
+    let file =
+        fs::File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+    Flock::lock(file, FlockArg::LockExclusiveNonblock).map_err(|(_, error)| match error {
+        Errno::EWOULDBLOCK => {
+            bad_input(format!("{} is in use by another floodmark", folder.display()))
+        }
+        _ => anyhow::Error::from(error).context(format!("cannot lock {}", folder.display())),
+    })
 }
 
 /// `text` as a short, plain file name.

@@ -1,7 +1,9 @@
 //! One run: start the cluster, drive it, close the history, judge it and draw it.
 
+mod choices;
 mod cluster;
 pub(crate) mod folder;
+mod hosts;
 pub(crate) mod interrupt;
 mod observer;
 mod plan;
@@ -17,8 +19,10 @@ use anyhow::{Context, Result};
 use floodmark_checker::internal::{Ending, Observation};
 use floodmark_checker::{History, Options, Outcome};
 
+pub(crate) use choices::Choices;
 pub(crate) use cluster::{Cluster, Started, names};
-pub(crate) use plan::{Choices, Plan, RandomFaults, Script, default_faults, replay_command};
+pub(crate) use hosts::HostsKind;
+pub(crate) use plan::{MAX_TIME, Plan, RandomFaults, Script, default_faults, replay_command};
 pub(crate) use recorder::Recorder;
 pub(crate) use view::View;
 
@@ -85,8 +89,13 @@ async fn record(
     let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
     recorder.observe(None, Observation::RunStart(Box::new(start)));
 
-    let cluster =
-        Cluster::new(plan.target.clone(), recorder.clone(), &folder.join(folder::NODES)).await?;
+    let cluster = Cluster::new(
+        plan.target.clone(),
+        plan.hosts,
+        recorder.clone(),
+        &folder.join(folder::NODES),
+    )
+    .await?;
     let drive = async {
         cluster.launch().await?;
         match &plan.script {

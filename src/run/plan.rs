@@ -8,35 +8,18 @@ use anyhow::Result;
 use floodmark_checker::internal::{Mode, RunStart};
 use floodmark_nemesis::FaultKind;
 use floodmark_nemesis::schedule;
-use floodmark_node::Settings;
 
 use super::cluster::names;
-use crate::exit::bad_input;
+use super::{Choices, HostsKind};
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps};
-use crate::target::builtin::Builtin;
-use crate::target::{Description, Target};
+use crate::target::Target;
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
 
 pub(crate) const FORMAT: u32 = 1;
-pub(crate) const DEFAULT_NODES: usize = 3;
-const HOSTS: &str = "local";
-
-/// What the flags say about the cluster and its workload. They win over a scenario's file.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Choices {
-    pub(crate) nodes: Option<usize>,
-    pub(crate) settings: Vec<(String, String)>,
-    pub(crate) load: LoadChoices,
-}
-
-impl Choices {
-    /// The target that the flags alone describe.
-    pub(crate) fn target(&self) -> Result<Arc<dyn Target>> {
-        build_target(Settings::default(), self.nodes, self, false)
-    }
-}
+/// The longest that random faults may go on in one run.
+pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
 
 #[derive(Clone, Debug)]
 pub(crate) struct RandomFaults {
@@ -65,6 +48,9 @@ impl Script {
 #[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) target: Arc<dyn Target>,
+    pub(crate) hosts: HostsKind,
+    /// What the target, the hosts and the load were made from.
+    pub(crate) choices: Choices,
     pub(crate) script: Script,
     pub(crate) load: Load,
     pub(crate) seed: u64,
@@ -76,26 +62,38 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn random(faults: RandomFaults, choices: &Choices, seed: u64) -> Result<Plan> {
-        let target = choices.target()?;
-        let load = choices.load.over(Load::default());
-        Ok(Plan { target, script: Script::Random(faults), load, seed, scenario: None, home: None })
+        Plan::new(choices.target(None)?, Script::Random(faults), None, choices, seed)
     }
 
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
-        let mut settings = Settings::default();
-        scenario.each_setting(|key, value| settings.set(key, value))?;
-        let target = build_target(
-            settings,
-            choices.nodes.or(scenario.nodes),
-            choices,
-            scenario.is_lockstep(),
-        )?;
+        let target = choices.target(Some(&scenario))?;
         let script = match scenario.steps(target.describe())? {
             Steps::Live(steps) => Script::Live(steps),
             Steps::Lockstep(steps) => Script::Lockstep(steps),
         };
-        let load = choices.load.over(scenario.load.over(Load::default()));
-        Ok(Plan { target, script, load, seed, scenario: Some(scenario), home: None })
+        Plan::new(target, script, Some(scenario), choices, seed)
+    }
+
+    fn new(
+        target: Arc<dyn Target>,
+        script: Script,
+        scenario: Option<Arc<Scenario>>,
+        choices: &Choices,
+        seed: u64,
+    ) -> Result<Plan> {
+        let load = scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.load);
+        let load = choices.load.over(load.over(Load::default()));
+        let hosts = choices.hosts.unwrap_or_default();
+        Ok(Plan {
+            target,
+            hosts,
+            choices: choices.clone(),
+            script,
+            load,
+            seed,
+            scenario,
+            home: None,
+        })
     }
 
     /// The scenario's name, or the seed.
@@ -146,7 +144,7 @@ impl Plan {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             target: target.name.clone(),
-            hosts: HOSTS.into(),
+            hosts: self.hosts.to_string(),
             nodes: names(&target.replicas),
             controllers: names(&target.controllers),
             keys: (0..target.partitions).map(Into::into).collect(),
@@ -173,7 +171,7 @@ impl Plan {
         serde_json::json!({
             "format": FORMAT,
             "version": start.version,
-            "target": start.target,
+            "target": self.choices.target.clone().unwrap_or_default().to_string(),
             "target-version": self.target.describe().version,
             "hosts": start.hosts,
             "nodes": start.nodes.len(),
@@ -188,12 +186,9 @@ impl Plan {
         })
     }
 
-    /// A command that runs this test again, giving only what differs from the defaults.
+    /// A command that runs this test again.
     fn command(&self, folder: &Path) -> String {
-        let target = self.target.describe();
         let mut words = vec!["floodmark run".to_owned()];
-        let (mut nodes, mut settings, mut load) =
-            (DEFAULT_NODES, Settings::default(), Load::default());
         match (&self.script, &self.scenario) {
             (Script::Random(RandomFaults { faults, time }), _) => {
                 let time = humantime::format_duration(*time).to_string().replace(' ', "");
@@ -208,16 +203,10 @@ impl Plan {
             }
             (_, Some(scenario)) if scenario.is_built_in() => {
                 words.push(format!("--scenario {}", scenario.name));
-                scenario.each_setting(|key, value| settings.set(key, value)).ok();
-                (nodes, load) = (scenario.nodes.unwrap_or(nodes), scenario.load.over(load));
             }
             _ => return replay_command(self.home.as_deref().unwrap_or(folder)),
         }
-        if target.replicas.len() != nodes {
-            words.push(format!("--nodes {}", target.replicas.len()));
-        }
-        words.extend(changed_settings(target, &settings));
-        words.extend(self.load.flags_beyond(load));
+        words.extend(self.choices.flags());
         words.join(" ")
     }
 }
@@ -233,29 +222,4 @@ pub(crate) fn default_faults() -> Vec<FaultKind> {
         .copied()
         .filter(|kind| !matches!(kind, FaultKind::PowerOff | FaultKind::Wipe))
         .collect()
-}
-
-fn changed_settings(target: &Description, base: &Settings) -> impl Iterator<Item = String> {
-    base.entries().into_iter().filter_map(|(key, unchanged)| {
-        let value = shell_word(target.settings.get(key).filter(|&value| *value != unchanged)?);
-        Some(if key == "strategy" {
-            format!("--strategy {value}")
-        } else {
-            format!("--set {key}={value}")
-        })
-    })
-}
-
-fn build_target(
-    mut settings: Settings,
-    nodes: Option<usize>,
-    choices: &Choices,
-    lockstep: bool,
-) -> Result<Arc<dyn Target>> {
-    for (key, value) in &choices.settings {
-        settings
-            .set(key, value)
-            .map_err(|error| bad_input(format!("--set {key}={value}: {error}")))?;
-    }
-    Ok(Arc::new(Builtin::new(nodes.unwrap_or(DEFAULT_NODES), settings, lockstep)?))
 }

@@ -10,11 +10,14 @@ use super::plan::FORMAT;
 use super::{Choices, Plan, folder};
 use crate::exit::bad_input;
 use crate::scenario::Scenario;
+use crate::target::Choice;
 
 /// What `run.json` holds that `scenario.toml` does not.
 #[derive(Deserialize)]
 struct Manifest {
     format: u32,
+    target: Option<String>,
+    hosts: Option<String>,
     #[serde(default)]
     seed: u64,
     #[serde(default)]
@@ -42,6 +45,21 @@ impl Plan {
         }
         let mut scenario = Scenario::read(&run.join(folder::SCENARIO))?;
         scenario.name = manifest.scenario.unwrap_or_else(|| format!("seed {}", manifest.seed));
-        Plan::scripted(Arc::new(scenario), choices, manifest.seed)
+        let mut choices = choices.clone();
+        if choices.target.is_none() {
+            choices.target = manifest
+                .target
+                .map(|name| Choice::parse(&name, run))
+                .transpose()
+                .map_err(|error| unreadable(&error))?;
+        }
+        if choices.hosts.is_none() {
+            choices.hosts = manifest
+                .hosts
+                .map(|name| name.parse())
+                .transpose()
+                .map_err(|error: String| unreadable(&error))?;
+        }
+        Plan::scripted(Arc::new(scenario), &choices, manifest.seed)
     }
 }

@@ -11,7 +11,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::source::{Scalar, Source};
+use crate::source::{Scalar, Source};
 use crate::target::{Description, builtin};
 
 /// The key of the kinds for every strategy that has no key of its own.

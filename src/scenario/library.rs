@@ -18,12 +18,23 @@ pub(crate) fn all() -> Result<Vec<Scenario>> {
     FILES.iter().map(parse).collect()
 }
 
+/// The scenarios that `name` stands for: `all`, one that is built in, or a file relative to `folder`.
+pub(crate) fn select(name: &Path, folder: &Path) -> Result<Vec<Scenario>> {
+    match name.to_str() {
+        Some("all") => all(),
+        _ if name.extension().is_some() || name.components().count() > 1 => {
+            Ok(vec![Scenario::read(&folder.join(name))?])
+        }
+        _ => Ok(vec![find(name)?]),
+    }
+}
+
 /// The built-in scenario of that name, or else the file at that path.
 pub(crate) fn find(name: &Path) -> Result<Scenario> {
     if let Some(file) = FILES.iter().find(|(known, _)| name == Path::new(known)) {
         return parse(file);
     }
-    if name.exists() || name.extension().is_some() || name.components().count() > 1 {
+    if Source::is_path(name) {
         return Scenario::read(name);
     }
     Err(bad_input(unknown_word(

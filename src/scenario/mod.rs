@@ -2,7 +2,6 @@
 
 mod expect;
 pub(crate) mod library;
-mod source;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -16,12 +15,11 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub(crate) use expect::{Expect, Expectation};
-use source::{Scalar, Source};
 pub(crate) use transcript::Transcript;
 
 use crate::lockstep;
-use crate::target::Description;
-use crate::target::builtin::MAX_NODES;
+use crate::source::{Scalar, Source};
+use crate::target::{Description, MAX_NODES};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
@@ -62,7 +60,6 @@ pub(crate) enum Steps {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Layout {
-    /// Read first and alone, by `Version`.
     #[serde(rename = "format")]
     _format: Option<u32>,
     #[serde(default)]
@@ -80,11 +77,6 @@ struct Layout {
     expect: expect::Layout,
 }
 
-#[derive(Deserialize)]
-struct Version {
-    format: Option<Spanned<u32>>,
-}
-
 impl Scenario {
     pub(crate) fn read(path: &Path) -> Result<Scenario> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -96,15 +88,8 @@ impl Scenario {
     }
 
     fn parse(name: &str, source: Source, origin: Origin) -> Result<Scenario> {
-        if let Some(format) =
-            source.parse::<Version>()?.format.filter(|format| *format.get_ref() > FORMAT)
-        {
-            let message =
-                format!("this floodmark reads scenarios up to format {FORMAT}; upgrade it");
-            return Err(source.error(format.span().start, message));
-        }
         let Layout { title, about, mode, nodes, steps, settings, workload, expect, .. } =
-            source.parse()?;
+            source.parse_up_to(FORMAT)?;
         if let Some(nodes) =
             nodes.as_ref().filter(|nodes| !(1..=MAX_NODES).contains(nodes.get_ref()))
         {

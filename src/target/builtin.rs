@@ -9,48 +9,67 @@ use anyhow::{Context, Result};
 use floodmark_checker::internal::Blame;
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
 use floodmark_node::{Acks, Restart, Settings};
+use nix::unistd::{AccessFlags, access};
 use serde::Deserialize;
 
 use super::http::HttpConnection;
-use super::{Connection, Description, Line, Promise, Target};
+use super::{Blueprint, Connection, Description, Line, Promise, Target};
 
 pub(crate) const NAME: &str = "builtin";
-pub(crate) const MAX_NODES: usize = 7;
+/// The setting that names another build of floodmark to run the nodes.
+const BINARY: &str = "binary";
 
 /// The node's exit code for a full disk, a file limit and the like.
 const MACHINE_FAILED: i32 = 4;
 
-pub(crate) struct Builtin {
+struct Builtin {
     description: Description,
     settings: Settings,
     executable: PathBuf,
     lockstep: bool,
 }
 
-pub(crate) fn replica_names(nodes: usize) -> Vec<Host> {
-    (1..=nodes).map(|number| Host::new(&format!("n{number}"))).collect()
+#[derive(Default)]
+pub(super) struct Setup {
+    settings: Settings,
+    binary: Option<PathBuf>,
 }
 
-impl Builtin {
-    pub(crate) fn new(nodes: usize, settings: Settings, lockstep: bool) -> Result<Self> {
+impl Blueprint for Setup {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        if key != BINARY {
+            return self.settings.set(key, value).map_err(|error| error.to_string());
+        }
+        let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+        let path = std::path::absolute(value).ok().filter(is_program);
+        self.binary = Some(path.ok_or("give the path of a build of floodmark")?);
+        Ok(())
+    }
+
+    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn Target>> {
+        let Setup { settings, binary } = *self;
+        let entries = settings
+            .entries()
+            .into_iter()
+            .chain(binary.iter().map(|path| (BINARY, path.display().to_string())));
         let description = Description {
             name: NAME.into(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            replicas: replica_names(nodes),
+            version: if binary.is_some() { "another build" } else { env!("CARGO_PKG_VERSION") }
+                .into(),
+            replicas: (1..=nodes).map(|number| Host::new(&format!("n{number}"))).collect(),
             controllers: vec![Host::new("controller")],
             partitions: settings.partitions,
             failover: settings.session_timeout,
-            settings: settings
-                .entries()
-                .into_iter()
-                .map(|(key, value)| (key.to_owned(), value))
-                .collect(),
+            settings: entries.map(|(key, value)| (key.to_owned(), value)).collect(),
         };
-        let executable =
-            std::env::current_exe().context("cannot find floodmark's own executable")?;
-        Ok(Builtin { description, settings, executable, lockstep })
+        let executable = binary
+            .map_or_else(std::env::current_exe, Ok)
+            .context("cannot find floodmark's own executable")?;
+        Ok(Arc::new(Builtin { description, settings, executable, lockstep }))
     }
+}
 
+impl Builtin {
     /// The first reason why these settings do not promise to survive `faults`.
     fn caveat(&self, faults: &[FaultKind]) -> Option<String> {
         let settings = &self.settings;
@@ -94,7 +113,7 @@ impl Target for Builtin {
     }
 
     fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Program {
-        let Description { replicas, settings, .. } = &self.description;
+        let replicas = &self.description.replicas;
         let is_replica = replicas.contains(host);
         let data = folder.join("data");
         let mut args: Vec<OsString> =
@@ -103,7 +122,7 @@ impl Target for Builtin {
         flag("--data", data.clone().into());
         flag("--listen", hosts.listen_address(host).to_string().into());
         flag("--nodes", replicas.iter().map(Host::as_str).collect::<Vec<_>>().join(",").into());
-        for (key, value) in settings {
+        for (key, value) in self.settings.entries() {
             flag("--set", format!("{key}={value}").into());
         }
         if is_replica {
@@ -157,9 +176,9 @@ mod tests {
     use super::*;
 
     fn promised(settings: &[(&str, &str)], faults: &[FaultKind]) -> bool {
-        let mut all = Settings::default();
+        let mut all = Box::new(Setup::default());
         settings.iter().for_each(|(key, value)| all.set(key, value).unwrap());
-        Builtin::new(3, all, false).unwrap().promise(faults).holds
+        all.build(3, false).unwrap().promise(faults).holds
     }
 
     #[test]

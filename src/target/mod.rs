@@ -4,6 +4,7 @@
 //! them. The run loop, the workload and the nemesis know nothing else about it.
 
 pub(crate) mod builtin;
+mod choice;
 pub(crate) mod http;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_checker::internal::{Blame, Observation};
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+
+pub(crate) use choice::{Blueprint, Choice};
+
+pub(crate) const MAX_NODES: usize = 7;
 
 pub(crate) trait Target: Send + Sync {
     fn describe(&self) -> &Description;

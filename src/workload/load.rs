@@ -30,18 +30,6 @@ impl Load {
             Duration::from_secs(u64::from(self.clients) * u64::from(self.batch)) / self.rate
         })
     }
-
-    /// The flags that turn `base` into this.
-    pub(crate) fn flags_beyond(self, base: Load) -> impl Iterator<Item = String> {
-        [
-            ("clients", self.clients, base.clients),
-            ("rate", self.rate, base.rate),
-            ("batch", self.batch, base.batch),
-        ]
-        .into_iter()
-        .filter(|(_, value, base)| value != base)
-        .map(|(flag, value, _)| format!("--{flag} {value}"))
-    }
 }
 
 /// The parts of a load that flags, or a scenario's `[workload]`, give.
@@ -66,6 +54,11 @@ pub(crate) struct LoadChoices {
 }
 
 impl LoadChoices {
+    pub(crate) fn flags(self) -> impl Iterator<Item = String> {
+        let all = [("clients", self.clients), ("rate", self.rate), ("batch", self.batch)];
+        all.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", value?)))
+    }
+
     pub(crate) fn over(self, base: Load) -> Load {
         Load {
             clients: self.clients.unwrap_or(base.clients),

@@ -8,6 +8,7 @@ mod faults;
 mod histories;
 mod live;
 mod lockstep;
+mod nightly;
 mod search;
 mod signals;
 mod support;

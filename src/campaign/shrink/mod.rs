@@ -13,6 +13,7 @@ use futures_util::stream::{self, StreamExt};
 use tokio::time::Instant;
 
 use super::Rate;
+use super::nightly::signatures;
 use super::trials::{Trial, Trials};
 use crate::run::{Finished, Plan, Script, folder, interrupt};
 use crate::scenario::{Scenario, Transcript};
@@ -37,6 +38,8 @@ pub(crate) struct Shrunk {
 pub(crate) struct Shrinking<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) kind: Kind,
+    /// If given, the anomaly must have this cause too.
+    pub(crate) signature: Option<&'a str>,
     pub(crate) budget: Duration,
     pub(crate) jobs: usize,
     pub(crate) out: &'a Path,
@@ -116,7 +119,7 @@ impl Bench<'_> {
         times: u32,
         deadline: Instant,
     ) -> Result<(Vec<Rate>, Option<Trial>)> {
-        let Shrinking { kind, jobs, budget, progress, .. } = *self.shrinking;
+        let Shrinking { kind, signature, jobs, budget, progress, .. } = *self.shrinking;
         let turns = (0..times)
             .flat_map(|_| plans.iter().enumerate())
             .take_while(|_| self.trials.go_on(deadline));
@@ -126,7 +129,9 @@ impl Bench<'_> {
         let (mut rates, mut example) = (vec![Rate::default(); plans.len()], None);
         while let Some((place, trial)) = runs.next().await {
             let trial = trial?;
-            let hit = trial.0.outcome.counts.contains_key(&kind);
+            let outcome = &trial.0.outcome;
+            let hit = outcome.counts.contains_key(&kind)
+                && signature.is_none_or(|wanted| signatures(outcome).contains_key(wanted));
             if hit || self.trials.go_on(deadline) {
                 rates[place].add(hit);
             }

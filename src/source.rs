@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
@@ -44,6 +45,32 @@ impl Source {
             Err(line) => Err(bad_input(format!(
                 "{label}:{line}: this is not UTF-8 text; save the file as UTF-8"
             ))),
+        }
+    }
+
+    /// Whether `name` is meant as a file, rather than as the name of something built in.
+    pub(crate) fn is_path(name: &Path) -> bool {
+        name.is_file() || name.extension().is_some() || name.components().count() > 1
+    }
+
+    /// Tells this text from any other that a user is likely to write.
+    pub(crate) fn digest(&self) -> String {
+        format!("{:08x}", crc32c::crc32c(self.text.as_bytes()))
+    }
+
+    /// Parses a file whose optional `format` may be at most `newest`. That is read first and alone,
+    /// since a newer file would otherwise fail on some key that this release does not know.
+    pub(crate) fn parse_up_to<T: DeserializeOwned>(&self, newest: u32) -> Result<T> {
+        #[derive(serde::Deserialize)]
+        struct Version {
+            format: Option<toml::Spanned<u32>>,
+        }
+        match self.parse::<Version>()?.format.filter(|format| *format.get_ref() > newest) {
+            Some(format) => Err(self.error(
+                format.span().start,
+                format!("this floodmark reads such files up to format {newest}; upgrade it"),
+            )),
+            None => self.parse(),
         }
     }
 
@@ -92,6 +119,17 @@ fn decode(bytes: &[u8]) -> Result<String, usize> {
         _ => std::str::from_utf8(bytes)
             .map(str::to_owned)
             .map_err(|error| bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count()),
+    }
+}
+
+/// A time such as `30s`, in a file or a flag.
+pub(crate) fn time_up_to(text: &str, most: Duration) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(time) if !time.is_zero() && time <= most => Ok(time),
+        Ok(_) => {
+            Err(format!("give a time above zero and at most {}", humantime::format_duration(most)))
+        }
+        Err(_) => Err("give a number and a unit, like 30s or 5m".into()),
     }
 }
 

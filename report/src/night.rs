@@ -1,0 +1,184 @@
+//! The page above a campaign's runs: red or green, the failures by signature, and the trend.
+
+use askama::Template;
+
+use crate::{Error, text};
+
+/// A night as its page shows it. It is green if it has no `reasons`.
+#[derive(Clone, Debug, Default)]
+pub struct Night {
+    /// The campaign, the date and the like.
+    pub subject: String,
+    pub title: String,
+    /// Why it is red.
+    pub reasons: Vec<String>,
+    pub counts: Counts,
+    pub failures: Vec<Failure>,
+    /// Signatures of the night before that did not show.
+    pub gone: Vec<String>,
+    /// Oldest first, and this night last.
+    pub trend: Vec<Past>,
+    pub cells: Vec<Cell>,
+}
+
+/// Runs, by how they came out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub as_expected: usize,
+    pub findings: usize,
+    pub known: usize,
+    pub inconclusive: usize,
+    pub errors: usize,
+}
+
+/// The runs that failed in one way.
+#[derive(Clone, Debug, Default)]
+pub struct Failure {
+    pub signature: String,
+    /// Whether it makes the night red.
+    pub is_alarm: bool,
+    /// Such as "new; finding", or why it is known.
+    pub standing: String,
+    pub summary: String,
+    pub runs: usize,
+    pub cells: Vec<String>,
+    /// A few words on its shortest example.
+    pub example: String,
+    /// That example's report, relative to the page and not yet encoded. Empty if it has none.
+    pub link: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    pub date: String,
+    pub green: bool,
+    pub counts: Counts,
+}
+
+/// One scenario, or random faults, under one set of settings.
+#[derive(Clone, Debug, Default)]
+pub struct Cell {
+    pub test: String,
+    pub name: String,
+    pub counts: Counts,
+    /// Runs that were invalid, as expected or not.
+    pub invalid: usize,
+    pub faults: u64,
+    pub acknowledged: u64,
+    pub link: String,
+}
+
+impl Counts {
+    fn runs(&self) -> usize {
+        self.parts().iter().map(|(_, _, count)| count).sum()
+    }
+
+    /// Each count with its class and label, gravest first.
+    fn parts(&self) -> [(&'static str, &'static str, usize); 5] {
+        [
+            ("findings", "with findings", self.findings),
+            ("known", "known failures", self.known),
+            ("errors", "floodmark failed", self.errors),
+            ("inconclusive", "inconclusive", self.inconclusive),
+            ("as-expected", "as expected", self.as_expected),
+        ]
+    }
+
+    /// The counts that are not zero, in words.
+    fn in_words(&self) -> String {
+        let parts = self.parts().into_iter().filter(|(_, _, count)| *count > 0);
+        parts
+            .map(|(_, label, count)| format!("{} {label}", number(&count)))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+fn number(count: &usize) -> String {
+    text::grouped(*count as u64)
+}
+
+/// A test's cells are folded away if it has more than this many, and all went as expected.
+const UNFOLDED_CELLS: usize = 12;
+
+struct Test<'a> {
+    name: &'a str,
+    runs: usize,
+    is_open: bool,
+    cells: Vec<&'a Cell>,
+}
+
+#[derive(Template)]
+#[template(path = "night.html", whitespace = "minimize")]
+struct Page<'a> {
+    night: &'a Night,
+    headline: String,
+    /// The runs of the busiest night in the trend.
+    most_runs: usize,
+    tests: Vec<Test<'a>>,
+}
+
+/// Draws a night as one HTML page that needs no network.
+pub fn night_page(night: &Night) -> Result<String, Error> {
+    let alarms = night.failures.iter().filter(|failure| failure.is_alarm).count() as u64;
+    let headline = match alarms {
+        0 if night.reasons.is_empty() => {
+            format!("No finding in {}", text::counted(night.counts.runs() as u64, "run", "runs"))
+        }
+        0 => "The night tested less than it should".into(),
+        _ => text::counted(alarms, "failure needs a look", "failures need a look"),
+    };
+    let mut tests: Vec<Test<'_>> = Vec::new();
+    for cell in &night.cells {
+        match tests.iter_mut().find(|test| test.name == cell.test) {
+            Some(test) => test.cells.push(cell),
+            None => {
+                tests.push(Test { name: &cell.test, runs: 0, is_open: true, cells: vec![cell] })
+            }
+        }
+    }
+    for test in &mut tests {
+        test.runs = test.cells.iter().map(|cell| cell.counts.runs()).sum();
+        test.is_open = test.cells.len() <= UNFOLDED_CELLS
+            || test.cells.iter().any(|cell| cell.counts.as_expected < cell.counts.runs());
+    }
+    let most_runs =
+        night.trend.iter().map(|past| past.counts.runs()).max().unwrap_or_default().max(1);
+    Page { night, headline, most_runs, tests }.render().map_err(Error::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_from_a_campaign_stays_text() {
+        let hostile = || "</title><script>\"x\"".to_owned();
+        let failure = Failure {
+            signature: hostile(),
+            standing: hostile(),
+            summary: hostile(),
+            cells: vec![hostile()],
+            example: hostile(),
+            link: hostile(),
+            ..Failure::default()
+        };
+        let night = Night {
+            subject: hostile(),
+            title: hostile(),
+            reasons: vec![hostile()],
+            failures: vec![failure],
+            gone: vec![hostile()],
+            trend: vec![Past { date: hostile(), ..Past::default() }; 2],
+            cells: vec![Cell {
+                test: hostile(),
+                name: hostile(),
+                link: hostile(),
+                ..Cell::default()
+            }],
+            ..Night::default()
+        };
+        let page = night_page(&night).unwrap();
+        assert!(!page.contains("<script>\"") && page.contains("&#60;script&#62;"));
+    }
+}

@@ -1,0 +1,373 @@
+//! A campaign file. All of it is checked, down to each step, before anything runs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use floodmark_nemesis::FaultKind;
+use floodmark_nemesis::schedule::unknown_word;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::signature::{Excuse, Known};
+use crate::campaign::variants::variants;
+use crate::exit::bad_input;
+use crate::run::{Choices, MAX_TIME, Plan, RandomFaults, default_faults};
+use crate::scenario::{Expectation, library};
+use crate::source::{Scalar, Source, time_up_to};
+use crate::workload::LoadChoices;
+
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"));
+const FORMAT: u32 = 1;
+const MAX_BUDGET: Duration = Duration::from_secs(48 * 3600);
+const MAX_CELLS: usize = 10_000;
+const DEFAULT_TIME: Duration = Duration::from_secs(10);
+const DEFAULT_SHRINK: Duration = Duration::from_secs(120);
+pub(super) const CANARY: &str = "canary";
+const DEFAULT_CANARY: &str =
+    "scenarios = [\"double-failover\"]\nsettings = { strategy = \"own-hw\" }";
+
+pub(crate) struct Campaign {
+    pub(super) name: String,
+    pub(super) title: String,
+    /// Tells this text of the campaign from any other.
+    pub(super) digest: String,
+    pub(super) budget: Duration,
+    /// The most time for shrinking one failure.
+    pub(super) shrink: Duration,
+    /// The canary's come first.
+    pub(super) cells: Vec<Cell>,
+    pub(super) known: Vec<Known>,
+}
+
+/// One scenario, or random faults, under one set of settings.
+pub(super) struct Cell {
+    pub(super) test: String,
+    /// The test, the scenario and the variant.
+    pub(super) name: String,
+    pub(super) plan: Plan,
+    pub(super) expected: Expectation,
+    /// None for as many as the budget allows.
+    pub(super) runs: Option<u32>,
+}
+
+type Settings = BTreeMap<Spanned<String>, Scalar>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Layout {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    #[serde(default)]
+    title: String,
+    budget: Spanned<String>,
+    shrink: Option<Spanned<String>>,
+    canary: Option<Spanned<Test>>,
+    #[serde(default)]
+    test: Vec<Spanned<Test>>,
+    #[serde(default)]
+    known: Vec<KnownFailure>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Test {
+    name: Option<Spanned<String>>,
+    target: Option<Spanned<String>>,
+    hosts: Option<Spanned<String>>,
+    nodes: Option<usize>,
+    #[serde(default)]
+    scenarios: Vec<Spanned<String>>,
+    faults: Option<Vec<Spanned<String>>>,
+    time: Option<Spanned<String>>,
+    runs: Option<std::num::NonZeroU32>,
+    expect: Option<Demand>,
+    #[serde(default)]
+    settings: Settings,
+    #[serde(default)]
+    vary: BTreeMap<String, Vec<Scalar>>,
+    #[serde(default)]
+    workload: LoadChoices,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Demand {
+    /// Whatever the scenario expects, or the settings promise.
+    Valid,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KnownFailure {
+    signature: Spanned<String>,
+    test: Option<Spanned<String>>,
+    #[serde(default)]
+    settings: Settings,
+    reason: Spanned<String>,
+    expires: Spanned<toml::Value>,
+}
+
+impl Campaign {
+    /// The names of the campaigns that are built in.
+    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+        FILES.iter().map(|(name, _)| *name)
+    }
+
+    /// The built-in campaign of that name, or else the file at that path.
+    pub(crate) fn find(name: &Path) -> Result<Campaign> {
+        let source = match FILES.iter().find(|(known, _)| name == Path::new(known)) {
+            Some((name, text)) => Source::new(format!("campaigns/{name}.toml"), text),
+            None if Source::is_path(name) => Source::read(name)?,
+            None => {
+                return Err(bad_input(unknown_word(
+                    "campaign",
+                    &name.to_string_lossy(),
+                    Campaign::names(),
+                )));
+            }
+        };
+        let reader = Reader { source: &source, folder: name.parent().unwrap_or(Path::new("")) };
+        reader.campaign(name.file_stem().unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    /// A built-in campaign's title. Unlike `find`, this needs none of its targets to be installed.
+    pub(crate) fn title_of(name: &str) -> Result<String> {
+        let text = FILES.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text);
+        Ok(toml::from_str::<Layout>(text)?.title)
+    }
+}
+
+pub(crate) fn budget(text: &str) -> Result<Duration, String> {
+    time_up_to(text, MAX_BUDGET)
+}
+
+struct Reader<'a> {
+    source: &'a Source,
+    /// What the file's paths are relative to.
+    folder: &'a Path,
+}
+
+impl Reader<'_> {
+    fn campaign(&self, name: String) -> Result<Campaign> {
+        let layout: Layout = self.source.parse_up_to(FORMAT)?;
+        let budget = self.duration(&layout.budget, MAX_BUDGET)?;
+        let shrink = match &layout.shrink {
+            Some(time) if time.get_ref() == "off" => Duration::ZERO,
+            Some(time) => self.duration(time, MAX_BUDGET)?,
+            None => DEFAULT_SHRINK,
+        };
+        let mut cells = match &layout.canary {
+            Some(canary) => self.cells(CANARY, canary)?,
+            None => self.cells(CANARY, &Spanned::new(0..0, toml::from_str(DEFAULT_CANARY)?))?,
+        };
+        for cell in &mut cells {
+            cell.runs = cell.runs.or(Some(1));
+        }
+        if layout.test.is_empty() {
+            return Err(self.source.error(0, "the campaign has no [[test]]"));
+        }
+        for (test, number) in layout.test.iter().zip(1..) {
+            let name = test
+                .get_ref()
+                .name
+                .as_ref()
+                .map_or(format!("test-{number}"), |name| name.get_ref().clone());
+            if cells.iter().any(|cell| cell.test == name) {
+                return Err(self
+                    .source
+                    .error(test.span().start, format!("the name `{name}` is taken")));
+            }
+            cells.extend(self.cells(&name, test)?);
+            if cells.len() > MAX_CELLS {
+                return Err(self.source.error(
+                    test.span().start,
+                    format!("the campaign has more than {MAX_CELLS} different cases"),
+                ));
+            }
+        }
+        let known =
+            layout.known.iter().map(|known| self.known(known, &cells)).collect::<Result<_>>()?;
+        Ok(Campaign {
+            name,
+            title: layout.title,
+            digest: self.source.digest(),
+            budget,
+            shrink,
+            cells,
+            known,
+        })
+    }
+
+    fn cells(&self, name: &str, spanned: &Spanned<Test>) -> Result<Vec<Cell>> {
+        let test = spanned.get_ref();
+        let in_test = |error: anyhow::Error| {
+            self.source.error(spanned.span().start, format!("in `{name}`: {error:#}"))
+        };
+        if !test.scenarios.is_empty() && (test.faults.is_some() || test.time.is_some()) {
+            return Err(in_test(anyhow::anyhow!(
+                "give scenarios, or faults and time, but not both"
+            )));
+        }
+        let mut scenarios = Vec::new();
+        for wanted in &test.scenarios {
+            let found = library::select(Path::new(wanted.get_ref()), self.folder);
+            scenarios.extend(
+                found
+                    .map_err(|error| self.source.error(wanted.span().start, error))?
+                    .into_iter()
+                    .map(Arc::new),
+            );
+        }
+        let axes: Vec<_> = test
+            .vary
+            .iter()
+            .map(|(key, values)| {
+                (key.clone(), values.iter().map(|value| value.0.clone()).collect())
+            })
+            .collect();
+        let (base, random) = (self.choices(test)?, self.random_faults(test)?);
+
+        let mut cells = Vec::new();
+        for variant in variants(&axes).map_err(in_test)? {
+            let choices = Choices {
+                settings: [base.settings.clone(), variant.settings.clone()].concat(),
+                ..base.clone()
+            };
+            let mut plans: Vec<_> = scenarios
+                .iter()
+                .map(|scenario| Plan::scripted(scenario.clone(), &choices, 0))
+                .collect();
+            if scenarios.is_empty() {
+                plans.push(Plan::random(random.clone(), &choices, 0));
+            }
+            for plan in plans {
+                let plan = plan.map_err(in_test)?;
+                let scenario = plan.scenario.as_ref().map(|scenario| scenario.name.clone());
+                let runs = test.runs.map(u32::from).or(scenario.as_ref().map(|_| 1));
+                let parts = [name.to_owned(), scenario.unwrap_or_default(), variant.name()];
+                let expected = test
+                    .expect
+                    .map_or_else(|| plan.expectation(), |Demand::Valid| Expectation::Valid);
+                let full_name =
+                    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
+                cells.push(Cell { test: name.into(), name: full_name, plan, expected, runs });
+            }
+        }
+        Ok(cells)
+    }
+
+    fn choices(&self, test: &Test) -> Result<Choices> {
+        let settings =
+            test.settings.iter().map(|(key, Scalar(value))| (key.get_ref().clone(), value.clone()));
+        Ok(Choices {
+            target: test
+                .target
+                .as_ref()
+                .map(|target| {
+                    self.word(target, |name| crate::target::Choice::parse(name, self.folder))
+                })
+                .transpose()?,
+            hosts: test.hosts.as_ref().map(|hosts| self.word(hosts, str::parse)).transpose()?,
+            nodes: test.nodes,
+            settings: settings.collect(),
+            load: test.workload,
+        })
+    }
+
+    fn random_faults(&self, test: &Test) -> Result<RandomFaults> {
+        let time =
+            test.time.as_ref().map_or(Ok(DEFAULT_TIME), |time| self.duration(time, MAX_TIME))?;
+        let Some(names) = &test.faults else {
+            return Ok(RandomFaults { faults: default_faults(), time });
+        };
+        let mut faults = names
+            .iter()
+            .map(|name| self.word(name, str::parse::<FaultKind>))
+            .collect::<Result<Vec<_>>>()?;
+        faults.sort();
+        faults.dedup();
+        Ok(RandomFaults { faults, time })
+    }
+
+    fn known(&self, known: &KnownFailure, cells: &[Cell]) -> Result<Known> {
+        let tests = || cells.iter().filter(|cell| cell.test != CANARY);
+        if let Some(test) =
+            known.test.as_ref().filter(|test| tests().all(|cell| cell.test != *test.get_ref()))
+        {
+            let mut names: Vec<_> = tests().map(|cell| cell.test.as_str()).collect();
+            names.dedup();
+            return Err(self
+                .source
+                .error(test.span().start, unknown_word("test", test.get_ref(), names)));
+        }
+        for (key, Scalar(value)) in &known.settings {
+            if tests()
+                .all(|cell| cell.plan.target.describe().settings.get(key.get_ref()) != Some(value))
+            {
+                return Err(self.source.error(
+                    key.span().start,
+                    format!("no test runs with {key}={value}; spell it as run.json does"),
+                ));
+            }
+        }
+        if known.reason.get_ref().trim().is_empty() {
+            return Err(self
+                .source
+                .error(known.reason.span().start, "say why this failure may stay"));
+        }
+        let expires = match known.expires.get_ref() {
+            toml::Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        if humantime::parse_rfc3339(&format!("{expires}T00:00:00Z")).is_err() {
+            return Err(self
+                .source
+                .error(known.expires.span().start, "write the date as YYYY-MM-DD"));
+        }
+        Ok(Known {
+            signature: known.signature.get_ref().clone(),
+            test: known.test.as_ref().map(|test| test.get_ref().clone()),
+            settings: known
+                .settings
+                .iter()
+                .map(|(key, value)| (key.get_ref().clone(), value.0.clone()))
+                .collect(),
+            excuse: Excuse { reason: known.reason.get_ref().clone(), expires },
+        })
+    }
+
+    fn duration(&self, text: &Spanned<String>, most: Duration) -> Result<Duration> {
+        self.word(text, |text| time_up_to(text, most))
+    }
+
+    fn word<T, E: std::fmt::Display>(
+        &self,
+        text: &Spanned<String>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<T> {
+        parse(text.get_ref()).map_err(|error| self.source.error(text.span().start, error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_campaigns_are_sound() {
+        for name in ["smoke", "nightly"] {
+            let campaign = Campaign::find(Path::new(name)).unwrap();
+            assert!(
+                matches!(campaign.cells[0].expected, Expectation::Invalid { .. }),
+                "{name}'s canary may pass"
+            );
+            assert!(
+                campaign.cells.iter().any(|cell| cell.plan.scenario.is_none()),
+                "{name} has no random faults"
+            );
+        }
+    }
+}

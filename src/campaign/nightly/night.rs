@@ -1,0 +1,212 @@
+//! What a night has done so far. It is the part of `summary.json` that is read back.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Component, Path};
+use std::time::SystemTime;
+
+use anyhow::Result;
+use floodmark_checker::Verdict;
+use serde::{Deserialize, Serialize};
+
+use super::cases::{Shard, turns};
+use super::file::Campaign;
+use super::signature::Excuse;
+use super::trend::Past;
+use crate::exit::bad_input;
+
+pub(super) const SUMMARY: &str = "summary.json";
+const FORMAT: u32 = 1;
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Night {
+    pub(super) format: u32,
+    /// floodmark's.
+    pub(super) version: String,
+    pub(crate) campaign: String,
+    pub(super) title: String,
+    pub(super) digest: String,
+    /// In UTC, when it began. Known failures expire against this.
+    pub(super) date: String,
+    pub(super) seed: u64,
+    pub(super) shard: Shard,
+    pub(crate) budget_seconds: f64,
+    pub(super) spent_seconds: f64,
+    /// False while it runs, and after it was cut off.
+    pub(super) finished: bool,
+    /// The cells that it has to run at least once.
+    pub(super) planned: Vec<String>,
+    /// In a merge, the shards that were not given.
+    pub(super) missing_shards: Vec<u32>,
+    pub(super) cases: Vec<Case>,
+    pub(super) shrunk: Vec<Shrunk>,
+    /// Oldest first.
+    pub(crate) earlier: Vec<Past>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Case {
+    pub(super) number: usize,
+    pub(super) test: String,
+    pub(super) name: String,
+    pub(super) seed: u64,
+    pub(super) status: Status,
+    /// None if floodmark failed.
+    pub(super) verdict: Option<Verdict>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) failures: Vec<Failure>,
+    /// Why it proved nothing, or how floodmark failed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) detail: String,
+    pub(super) faults: u64,
+    pub(super) acknowledged: u64,
+    pub(super) seconds: f64,
+    /// Relative to the summary. None if it was pruned.
+    pub(super) folder: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Status {
+    /// Not as expected, and not excused.
+    Finding,
+    /// Not as expected, but each of its failures is known.
+    Known,
+    /// floodmark or the machine failed.
+    Error,
+    Inconclusive,
+    /// Valid, or invalid where it should or may be.
+    AsExpected,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub(super) signature: String,
+    pub(super) summary: String,
+    /// The known failure that it matches, whether or not that has expired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) known: Option<Excuse>,
+}
+
+/// An attempt to shrink a failure.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Shrunk {
+    pub(super) signature: String,
+    pub(super) seconds: f64,
+    /// None if the failure did not show again.
+    pub(super) result: Option<ShrunkRun>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct ShrunkRun {
+    pub(super) folder: String,
+    pub(super) faults: u64,
+    pub(super) hits: u32,
+    pub(super) runs: u32,
+}
+
+/// The date in UTC, as `YYYY-MM-DD`.
+fn today() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string().chars().take(10).collect()
+}
+
+impl Night {
+    pub(crate) fn begin(campaign: &Campaign, seed: Option<u64>, shard: Shard) -> Night {
+        let date = today();
+        let first_round = turns(campaign.cells.iter().map(|_| Some(1)).collect(), shard);
+        Night {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            campaign: campaign.name.clone(),
+            title: campaign.title.clone(),
+            digest: campaign.digest.clone(),
+            // The date differs each night, and shards agree on it unasked.
+            seed: seed.unwrap_or_else(|| date.replace('-', "").parse().unwrap_or_default()),
+            date,
+            shard,
+            budget_seconds: campaign.budget.as_secs_f64(),
+            spent_seconds: 0.0,
+            finished: false,
+            planned: first_round.map(|turn| campaign.cells[turn.cell].name.clone()).collect(),
+            missing_shards: Vec::new(),
+            cases: Vec::new(),
+            shrunk: Vec::new(),
+            earlier: Vec::new(),
+        }
+    }
+
+    /// Reads a night's folder, or its `summary.json`.
+    pub(crate) fn read(path: &Path) -> Result<Night> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let path = if path.is_dir() { path.join(SUMMARY) } else { path.into() };
+        let unfit = |why: &dyn std::fmt::Display| {
+            bad_input(format!("{} is not a night's summary: {why}", path.display()))
+        };
+        let mut text = String::new();
+        std::fs::File::open(&path)
+            .and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text))
+            .map_err(|error| unfit(&error))?;
+        let Version { format } = serde_json::from_str(&text).map_err(|error| unfit(&error))?;
+        if format > FORMAT {
+            return Err(bad_input(format!(
+                "{} has format {format}, and this floodmark reads up to {FORMAT}; upgrade it",
+                path.display()
+            )));
+        }
+        let night: Night = serde_json::from_str(&text).map_err(|error| unfit(&error))?;
+        let is_inside = |folder: &&str| {
+            !folder.is_empty()
+                && Path::new(folder).components().all(|part| matches!(part, Component::Normal(_)))
+        };
+        if let Some(stray) = night.folders().find(|folder| !is_inside(folder)) {
+            return Err(unfit(&format!("the folder `{stray}` is not inside the night's own")));
+        }
+        let times = night
+            .cases
+            .iter()
+            .map(|case| case.seconds)
+            .chain([night.budget_seconds, night.spent_seconds]);
+        if !times
+            .chain(night.shrunk.iter().map(|shrunk| shrunk.seconds))
+            .all(|seconds| (0.0..1e9).contains(&seconds))
+        {
+            return Err(unfit(&"a time is out of range"));
+        }
+        Ok(night)
+    }
+
+    /// The night in `out`, to carry on with.
+    pub(crate) fn resume(out: &Path, campaign: &Campaign) -> Result<Night> {
+        let mut night = Night::read(out)?;
+        if night.digest != campaign.digest {
+            return Err(bad_input(format!(
+                "{} is from another campaign, or the file has changed; start a new night",
+                out.display()
+            )));
+        }
+        night.finished = false;
+        Ok(night)
+    }
+
+    /// The runs that it keeps.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &str> {
+        let shrunk =
+            self.shrunk.iter().filter_map(|shrunk| Some(shrunk.result.as_ref()?.folder.as_str()));
+        self.cases.iter().filter_map(|case| case.folder.as_deref()).chain(shrunk)
+    }
+
+    /// The cases of each cell, in the order in which the cells first ran.
+    pub(super) fn by_cell(&self) -> Vec<(&str, Vec<&Case>)> {
+        let mut cells: BTreeMap<&str, Vec<&Case>> = BTreeMap::new();
+        self.cases.iter().for_each(|case| cells.entry(&case.name).or_default().push(case));
+        let mut cells: Vec<_> = cells.into_iter().collect();
+        cells.sort_by_key(|(_, cases)| cases.iter().map(|case| case.number).min());
+        cells
+    }
+}

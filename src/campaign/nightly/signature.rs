@@ -1,0 +1,70 @@
+//! Names for failures that stay the same from run to run, and the list of those that are known.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use floodmark_checker::{Anomaly, Kind, Outcome};
+use serde::{Deserialize, Serialize};
+
+/// Each distinct kind and cause among a run's findings, such as `lost-write/power-loss`, with the first
+/// finding that has it. A run can have several, and a known one must not hide the others.
+pub(crate) fn signatures(outcome: &Outcome) -> BTreeMap<String, &Anomaly> {
+    let cause = |anomaly: &Anomaly| anomaly.cause.as_ref().map(|cause| cause.signature());
+    // Two values at one offset are how a loss or a fork looks to clients, and no further bug.
+    let is_symptom = |anomaly: &Anomaly| anomaly.kind == Kind::InconsistentOffsets;
+    let explained: BTreeSet<_> =
+        outcome.anomalies.iter().filter(|anomaly| !is_symptom(anomaly)).filter_map(cause).collect();
+    let mut found = BTreeMap::new();
+    for anomaly in &outcome.anomalies {
+        let signature = match cause(anomaly) {
+            Some(cause) if is_symptom(anomaly) && explained.contains(&cause) => continue,
+            Some(cause) => format!("{}/{cause}", anomaly.kind),
+            None => anomaly.kind.to_string(),
+        };
+        found.entry(signature).or_insert(anomaly);
+    }
+    found
+}
+
+/// An entry of a campaign's known failures.
+#[derive(Clone, Debug)]
+pub(super) struct Known {
+    pub(super) signature: String,
+    /// Only in the test of this name.
+    pub(super) test: Option<String>,
+    /// Only under these settings.
+    pub(super) settings: BTreeMap<String, String>,
+    pub(super) excuse: Excuse,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Excuse {
+    pub(super) reason: String,
+    /// The last day on which it holds, as `YYYY-MM-DD` in UTC.
+    pub(super) expires: String,
+}
+
+impl Excuse {
+    pub(super) fn holds_on(&self, date: &str) -> bool {
+        date <= self.expires.as_str()
+    }
+}
+
+/// The longest-lasting excuse for a failure, whether or not it still holds.
+pub(super) fn excuse(
+    known: &[Known],
+    signature: &str,
+    test: &str,
+    settings: &BTreeMap<String, String>,
+) -> Option<Excuse> {
+    let covers = |known: &&Known| {
+        known.signature == signature
+            && known.test.as_ref().is_none_or(|name| name == test)
+            && known.settings.iter().all(|(key, value)| settings.get(key) == Some(value))
+    };
+    known
+        .iter()
+        .filter(covers)
+        .map(|known| &known.excuse)
+        .max_by_key(|excuse| &excuse.expires)
+        .cloned()
+}

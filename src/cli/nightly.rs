@@ -1,0 +1,118 @@
+//! `floodmark nightly` and `floodmark merge`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::flags::Jobs;
+use crate::campaign::nightly::{self, Campaign, Night, Runner, Shard, Shards};
+use crate::exit::Exit;
+use crate::run::folder;
+use crate::terminal::Progress;
+
+/// Run a campaign under its time budget
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  floodmark nightly smoke
+  floodmark nightly campaigns/nightly.toml --shard 1/4 --out shard-1
+  floodmark nightly campaigns/nightly.toml --resume runs/latest")]
+pub(super) struct Nightly {
+    /// A campaign file, or a built-in campaign's name
+    campaign: PathBuf,
+
+    /// Run only this part of it, for `merge` to join
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+
+    /// Fixes the seeds of all its runs [default: the date in UTC]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
+    /// Another budget than the file's
+    #[arg(long, value_name = "TIME", value_parser = nightly::budget)]
+    budget: Option<Duration>,
+
+    /// Carry on with the night in this folder, with what is left of its budget
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["out", "previous", "shard", "seed"])]
+    resume: Option<PathBuf>,
+
+    #[command(flatten)]
+    jobs: Jobs,
+
+    #[command(flatten)]
+    places: Places,
+}
+
+/// Join the shards of a night into one summary
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  floodmark merge shard-1 shard-2 --out night
+  floodmark merge shards/* --previous last-night/summary.json")]
+pub(super) struct Merge {
+    /// The shards' folders
+    #[arg(value_name = "DIR", required = true)]
+    shards: Vec<PathBuf>,
+
+    #[command(flatten)]
+    places: Places,
+}
+
+#[derive(clap::Args)]
+struct Places {
+    /// The folder for the results, new or empty [default: a new one under runs/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// The night before, for the trend [default: the newest one beside the results]
+    #[arg(long, value_name = "DIR|FILE")]
+    previous: Option<PathBuf>,
+}
+
+impl Nightly {
+    pub(super) async fn execute(self) -> Result<Exit> {
+        let campaign = Campaign::find(&self.campaign)?;
+        let Places { out, previous } = &self.places;
+        let (mut night, out) = match self.resume {
+            Some(folder) => (Night::resume(&folder, &campaign)?, folder::settled(folder)),
+            None => {
+                let mut night =
+                    Night::begin(&campaign, self.seed, self.shard.unwrap_or(Shard::WHOLE));
+                // A shard sees too little to say what is gone, so the trend waits for the merge.
+                if self.shard.is_none() {
+                    night.earlier = nightly::earlier_nights(
+                        previous.as_deref(),
+                        &night.campaign,
+                        out.as_deref(),
+                    )?;
+                }
+                let out = folder::claim(out.as_deref(), &night.campaign)?;
+                (night, out)
+            }
+        };
+        night.budget_seconds =
+            self.budget.map_or(night.budget_seconds, |budget| budget.as_secs_f64());
+        let _ours = folder::lock(&out)?;
+        Runner {
+            campaign: &campaign,
+            jobs: self.jobs.count(),
+            out: &out,
+            progress: &Progress::new(),
+        }
+        .run(&mut night)
+        .await?;
+        nightly::conclude(&night, &out)
+    }
+}
+
+impl Merge {
+    pub(super) fn execute(self) -> Result<Exit> {
+        let (shards, Places { out, previous }) = (Shards::read(&self.shards)?, &self.places);
+        let earlier =
+            nightly::earlier_nights(previous.as_deref(), shards.campaign(), out.as_deref())?;
+        let out = folder::claim(out.as_deref(), shards.campaign())?;
+        let mut night = shards.join(&out)?;
+        night.earlier = earlier;
+        nightly::conclude(&night, &out)
+    }
+}

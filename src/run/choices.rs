@@ -1,0 +1,67 @@
+//! What flags, or a campaign, say about a cluster and its workload. They win over a scenario's file.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::HostsKind;
+use crate::exit::bad_input;
+use crate::scenario::Scenario;
+use crate::target::{self, MAX_NODES, Target};
+use crate::terminal::shell_word;
+use crate::workload::LoadChoices;
+
+const DEFAULT_NODES: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Choices {
+    pub(crate) target: Option<target::Choice>,
+    pub(crate) hosts: Option<HostsKind>,
+    pub(crate) nodes: Option<usize>,
+    /// A later one wins.
+    pub(crate) settings: Vec<(String, String)>,
+    pub(crate) load: LoadChoices,
+}
+
+impl Choices {
+    /// The target that these choices make, over those of `scenario`.
+    pub(crate) fn target(&self, scenario: Option<&Scenario>) -> Result<Arc<dyn Target>> {
+        let mut blueprint = self.target.clone().unwrap_or_default().blueprint()?;
+        if let Some(scenario) = scenario {
+            scenario.each_setting(|key, value| blueprint.set(key, value))?;
+        }
+        for (key, value) in &self.settings {
+            blueprint
+                .set(key, value)
+                .map_err(|error| bad_input(format!("{key}={value}: {error}")))?;
+        }
+        let nodes =
+            self.nodes.or(scenario.and_then(|scenario| scenario.nodes)).unwrap_or(DEFAULT_NODES);
+        if !(1..=MAX_NODES).contains(&nodes) {
+            return Err(bad_input(format!("give from 1 to {MAX_NODES} nodes")));
+        }
+        blueprint.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
+    }
+
+    /// The flags that make the same choices.
+    pub(super) fn flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        flags.extend(
+            self.target
+                .iter()
+                .map(|target| format!("--target {}", shell_word(&target.to_string()))),
+        );
+        flags.extend(self.hosts.iter().map(|hosts| format!("--hosts {hosts}")));
+        flags.extend(self.nodes.iter().map(|nodes| format!("--nodes {nodes}")));
+        for (place, (key, value)) in self.settings.iter().enumerate() {
+            if self.settings[place + 1..].iter().all(|(later, _)| later != key) {
+                flags.push(match key.as_str() {
+                    "strategy" => format!("--strategy {}", shell_word(value)),
+                    _ => format!("--set {}", shell_word(&format!("{key}={value}"))),
+                });
+            }
+        }
+        flags.extend(self.load.flags());
+        flags
+    }
+}
