@@ -129,6 +129,8 @@ pub struct Stats {
     pub truncations: u64,
     /// The records that they dropped.
     pub records_truncated: u64,
+    /// Those of them that the same replica fetched again, and holds at the end.
+    pub records_fetched_again: u64,
     /// The fewest members that any ISR had, if ISRs were observed.
     pub smallest_isr: Option<u64>,
     /// From the first event to the last.

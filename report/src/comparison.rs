@@ -29,12 +29,44 @@ pub struct Column {
 pub struct Row {
     pub name: String,
     pub title: String,
-    pub cells: Vec<Cell>,
+    /// For each column, its runs.
+    pub cells: Vec<Vec<Run>>,
+    pub statistics: Option<Statistics>,
+}
+
+/// The runs of a test that was repeated, summed up.
+#[derive(Clone, Debug)]
+pub struct Statistics {
+    /// Of each column's `figures`.
+    pub headings: Vec<String>,
+    pub columns: Vec<Measured>,
+    pub remarks: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Measured {
+    /// Of failing runs, from 0 to 1.
+    pub share: f64,
+    pub interval: (f64, f64),
+    /// Each as text, and as the number that sets the length of its bar.
+    pub figures: Vec<(String, f64)>,
+}
+
+impl Statistics {
+    /// The value that a whole bar stands for.
+    fn largest(&self, figure: usize) -> f64 {
+        let values = self.columns.iter().filter_map(|column| column.figures.get(figure));
+        values.map(|(_, value)| *value).fold(f64::MIN_POSITIVE, f64::max)
+    }
+}
+
+fn percent(share: &f64) -> String {
+    format!("{:.0}%", share * 100.0)
 }
 
 /// One run.
 #[derive(Clone, Debug)]
-pub struct Cell {
+pub struct Run {
     /// `None` if floodmark itself failed.
     pub verdict: Option<Verdict>,
     /// A few words, such as the kinds of anomaly found.
@@ -59,13 +91,12 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
             return Err(Error::new(format!("row {} has {cells} for {columns}", row.name)));
         }
         let cells = row.cells.iter().zip(&comparison.columns);
-        rows.push((
-            row,
-            cells.map(|(cell, column)| Entry::new(row, column, cell)).collect::<Vec<_>>(),
-        ));
+        let entries = cells
+            .map(|(runs, column)| runs.iter().map(|run| Entry::new(row, column, run)).collect());
+        rows.push((row, entries.map(|runs| Cell { runs }).collect::<Vec<_>>()));
     }
 
-    let entries = || rows.iter().flat_map(|(_, entries)| entries);
+    let entries = || rows.iter().flat_map(|(_, cells)| cells).flat_map(|cell| &cell.runs);
     let runs = entries().count() as u64;
     let surprises: Vec<_> = entries().filter(|entry| !entry.as_expected).collect();
     let headline = match (runs, surprises.len()) {
@@ -77,10 +108,7 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
             text::counted(runs, "run", "runs")
         ),
     };
-    let cells = comparison.rows.iter().flat_map(|row| &row.cells);
-    let foreseen = cells
-        .filter(|cell| cell.as_expected && cell.verdict == Some(Verdict::Invalid))
-        .count() as u64;
+    let foreseen = entries().filter(|entry| entry.as_expected && entry.is_invalid).count() as u64;
     Page { comparison, headline, runs, foreseen, surprises, rows: &rows }
         .render()
         .map_err(Error::new)
@@ -95,10 +123,25 @@ struct Page<'a> {
     /// How many runs were invalid, as expected.
     foreseen: u64,
     surprises: Vec<&'a Entry<'a>>,
-    rows: &'a [(&'a Row, Vec<Entry<'a>>)],
+    rows: &'a [(&'a Row, Vec<Cell<'a>>)],
 }
 
-/// A cell as it is shown.
+struct Cell<'a> {
+    runs: Vec<Entry<'a>>,
+}
+
+impl Cell<'_> {
+    /// The run that stands for the cell: an unexpected one, or else an invalid one, or else the first.
+    fn lead(&self) -> Option<&Entry<'_>> {
+        self.runs.iter().min_by_key(|run| (run.as_expected, !run.is_invalid))
+    }
+
+    fn invalid(&self) -> usize {
+        self.runs.iter().filter(|run| run.is_invalid).count()
+    }
+}
+
+/// A run as it is shown.
 struct Entry<'a> {
     row: &'a str,
     column: &'a str,
@@ -107,27 +150,29 @@ struct Entry<'a> {
     word: &'static str,
     detail: &'a str,
     as_expected: bool,
+    is_invalid: bool,
     href: String,
 }
 
 impl<'a> Entry<'a> {
-    fn new(row: &'a Row, column: &'a Column, cell: &'a Cell) -> Self {
-        let (class, sign, word) = match cell.verdict {
+    fn new(row: &'a Row, column: &'a Column, run: &'a Run) -> Self {
+        let (class, sign, word) = match run.verdict {
             Some(Verdict::Valid) => ("kept", '✓', "valid"),
             Some(Verdict::Invalid) => ("foreseen", '✕', "invalid"),
             Some(Verdict::Unknown) => ("foreseen", '?', "unknown"),
             None => ("foreseen", '–', "floodmark failed"),
         };
-        let (class, sign) = if cell.as_expected { (class, sign) } else { ("surprise", '▲') };
+        let (class, sign) = if run.as_expected { (class, sign) } else { ("surprise", '▲') };
         Entry {
             row: &row.name,
             column: &column.name,
             class,
             sign,
             word,
-            detail: &cell.detail,
-            as_expected: cell.as_expected,
-            href: text::relative_url(&cell.link),
+            detail: &run.detail,
+            as_expected: run.as_expected,
+            is_invalid: run.verdict == Some(Verdict::Invalid),
+            href: text::relative_url(&run.link),
         }
     }
 }

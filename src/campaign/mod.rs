@@ -7,12 +7,12 @@ pub(crate) mod nightly;
 mod rate;
 mod replay;
 mod shrink;
-mod summary;
 mod trials;
 mod variants;
 
-pub(crate) use comparison::{Comparison, Row};
+pub(crate) use comparison::{Comparing, Test};
 pub(crate) use hunt::{Hunt, hunt};
 pub(crate) use rate::Rate;
 pub(crate) use replay::replay;
 pub(crate) use shrink::{Shrinking, Shrunk};
+pub(crate) use variants::{Variant, variants};

@@ -18,6 +18,14 @@ impl Rate {
         f64::from(self.hits) / f64::from(self.runs.max(1))
     }
 
+    /// Whether the 95% interval of the difference leaves out zero, by Newcombe's method from the two
+    /// Wilson intervals.
+    pub(crate) fn differs_from(self, other: Rate) -> bool {
+        let (high, low) = if self.share() > other.share() { (self, other) } else { (other, self) };
+        high.share() - low.share()
+            > (high.share() - high.interval().0).hypot(low.interval().1 - low.share())
+    }
+
     /// The 95% Wilson score interval, which stays honest at 0 hits and with few runs.
     pub(crate) fn interval(self) -> (f64, f64) {
         const Z: f64 = 1.959_964;
@@ -60,8 +68,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_interval_matches_published_values() {
-        // Newcombe 1998, "Two-sided confidence intervals for the single proportion", method 3.
+    fn the_interval_is_wilsons() {
         for (hits, runs, low, high) in
             [(81, 263, 0.2553, 0.3662), (0, 20, 0.0, 0.1611), (1, 29, 0.0061, 0.1718)]
         {

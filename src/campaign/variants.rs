@@ -2,6 +2,8 @@
 
 use anyhow::{Result, ensure};
 
+use crate::run::Choices;
+
 const MAX_VARIANTS: usize = 64;
 
 /// One combination.
@@ -11,6 +13,10 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
+    pub(crate) fn over(&self, base: &Choices) -> Choices {
+        Choices { settings: [base.settings.as_slice(), &self.settings].concat(), ..base.clone() }
+    }
+
     /// Such as `own-hw acks=1`. Empty if nothing varies.
     pub(crate) fn name(&self) -> String {
         let word = |(key, value): &(String, String)| {

@@ -8,9 +8,9 @@ use anyhow::Result;
 use floodmark_node::Strategy;
 
 use super::flags::{ClusterFlags, Jobs, RandomFlags};
-use crate::campaign::{Comparison, Row};
+use crate::campaign::{Comparing, Test, Variant, variants};
 use crate::exit::{Exit, bad_input};
-use crate::run::{Plan, folder};
+use crate::run::{Choices, Plan, folder};
 use crate::scenario::{Scenario, library};
 use crate::terminal::{self, Progress};
 use crate::workload::LoadChoices;
@@ -19,24 +19,36 @@ use crate::workload::LoadChoices;
 const HEADLINES: [&str; 5] =
     ["kip101-loss", "double-failover", "kip101-divergence", "missed-election", "kip279-failover"];
 const DEFAULT_TIME: Duration = Duration::from_secs(3);
+/// With `--vary`, the question is how often, and one run cannot say.
+const RUNS_WHEN_VARIED: u32 = 10;
 
-/// Run the same scenarios and random faults under each strategy
+/// Run the same scenarios and seeds across strategies, settings or builds
 ///
-/// With no flags: the headline scenarios, and 3 s of random faults. With --scenario, random faults
-/// are added only if --time or --faults is given too.
+/// With no flags: the headline scenarios, and 3 s of random faults, under each strategy. --scenario
+/// picks scenarios; --time, --faults and --runs ask for random faults; give both kinds for both.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   floodmark compare
   floodmark compare --scenario all
-  floodmark compare --strategy own-hw,kip595 --time 20s")]
+  floodmark compare --runs 60 --time 5s
+  floodmark compare --vary acks=1,all --vary min-isr=1,2 --runs 20
+  floodmark compare --vary binary=./old/floodmark,./new/floodmark")]
 pub(super) struct Compare {
     /// Built-in scenarios' names or files, or all; repeatable
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Vec<PathBuf>,
 
-    /// The strategies to compare [default: all six]
+    /// The strategies to compare [default: all six, unless --vary is given]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     strategy: Vec<Strategy>,
+
+    /// A setting and the values to compare; repeatable, for every combination
+    #[arg(long, value_name = "KEY=A,B", value_parser = axis)]
+    vary: Vec<(String, Vec<String>)>,
+
+    /// Runs of each live or random test [default: 1, or 10 with --vary]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    runs: Option<u32>,
 
     #[command(flatten)]
     jobs: Jobs,
@@ -51,18 +63,21 @@ pub(super) struct Compare {
     load: LoadChoices,
 }
 
+fn axis(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (key, values) = text.split_once('=').ok_or("write it as KEY=A,B, like acks=1,all")?;
+    Ok((key.trim().into(), values.split(',').map(|value| value.trim().into()).collect()))
+}
+
 impl Compare {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let (strategies, seed) = (self.strategies()?, self.random.seed());
-        let choices: Vec<_> = strategies
-            .iter()
-            .map(|&strategy| self.cluster.choices(Some(strategy), self.load))
-            .collect();
-        let mut rows = Vec::new();
+        let (variants, seed) = (self.variants()?, self.random.seed());
+        let base = self.cluster.choices(None, self.load);
+        let choices: Vec<Choices> = variants.iter().map(|variant| variant.over(&base)).collect();
+        let mut tests = Vec::new();
         for scenario in self.scenarios()?.into_iter().map(Arc::new) {
             let plans =
                 choices.iter().map(|choices| Plan::scripted(scenario.clone(), choices, seed));
-            rows.push(Row {
+            tests.push(Test {
                 name: scenario.name.clone(),
                 title: scenario.title.clone(),
                 plans: plans.collect::<Result<_>>()?,
@@ -71,39 +86,41 @@ impl Compare {
         if self.scenario.is_empty() || self.random.shape_faults() {
             let faults = self.random.faults(DEFAULT_TIME);
             let title = format!(
-                "{} of random faults from seed {seed}",
+                "{} of random faults, from seed {seed}",
                 humantime::format_duration(faults.time)
             );
             let plans = choices.iter().map(|choices| Plan::random(faults.clone(), choices, seed));
-            rows.push(Row { name: "random".into(), title, plans: plans.collect::<Result<_>>()? });
+            tests.push(Test { name: "random".into(), title, plans: plans.collect::<Result<_>>()? });
         }
 
-        let folder = folder::claim(self.cluster.out.as_deref(), "compare")?;
+        let out = folder::claim(self.cluster.out.as_deref(), "compare")?;
+        let runs = self.runs.unwrap_or(if self.vary.is_empty() { 1 } else { RUNS_WHEN_VARIED });
         let comparison =
-            Comparison::run(strategies, rows, self.jobs.count(), &folder, &Progress::new()).await;
-        let index = comparison.write(&folder)?;
+            Comparing { runs, jobs: self.jobs.count(), out: &out, progress: &Progress::new() }
+                .run(variants, tests)
+                .await;
+        let index = comparison.write(&out)?;
         terminal::print(&format!("{}  report  {}", comparison.to_terminal(), index.display()))?;
         Ok(comparison.exit())
     }
 
-    fn strategies(&self) -> Result<Vec<Strategy>> {
-        let mut named = self.strategy.clone();
-        if let Some(name) = self.cluster.setting("strategy").filter(|_| named.is_empty()) {
-            named.push(name.parse().map_err(bad_input)?);
+    fn variants(&self) -> Result<Vec<Variant>> {
+        let mut strategies: Vec<String> = self.strategy.iter().map(Strategy::to_string).collect();
+        if strategies.is_empty() && self.vary.is_empty() {
+            let all = || Strategy::all().map(|strategy| strategy.to_string()).collect();
+            strategies = self.cluster.setting("strategy").map_or_else(all, |one| vec![one.into()]);
         }
-        Ok(Strategy::all()
-            .filter(|strategy| named.is_empty() || named.contains(strategy))
-            .collect())
+        let strategies =
+            Some(("strategy".to_owned(), strategies)).filter(|(_, names)| !names.is_empty());
+        variants(&strategies.into_iter().chain(self.vary.iter().cloned()).collect::<Vec<_>>())
+            .map_err(bad_input)
     }
 
     fn scenarios(&self) -> Result<Vec<Scenario>> {
-        if self.scenario.is_empty() {
+        if self.scenario.is_empty() && !self.random.shape_faults() && self.runs.is_none() {
             return HEADLINES.iter().map(|name| library::find(Path::new(name))).collect();
         }
-        let mut scenarios = Vec::new();
-        for name in &self.scenario {
-            scenarios.extend(library::select(name, Path::new(""))?);
-        }
-        Ok(scenarios)
+        let selected = self.scenario.iter().map(|name| library::select(name, Path::new("")));
+        Ok(selected.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 }

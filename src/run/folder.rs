@@ -113,6 +113,19 @@ pub(crate) fn create(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
+/// Removes a file or a folder that floodmark made, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+/// Removes the bulk of a run. Its report stays, and it can still be replayed.
+pub(crate) fn prune(run: &Path) -> Result<()> {
+    [NODES, HISTORY].iter().try_for_each(|part| remove(&run.join(part)))
+}
+
 /// Replaces a file in one step, so that a kill or a full disk leaves the old one whole.
 pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let mut draft = path.as_os_str().to_owned();

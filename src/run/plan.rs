@@ -122,11 +122,31 @@ impl Plan {
     }
 
     pub(crate) fn expectation(&self) -> Expectation {
-        match &self.scenario {
-            Some(scenario) => scenario.expect.of(self.target.describe()),
-            None if self.target.promise(&self.faults()).holds => Expectation::Valid,
-            None => Expectation::EitherWay,
-        }
+        let target = self.target.describe();
+        let scripted = self.scenario.as_deref().and_then(|scenario| {
+            let expect = &scenario.expect;
+            expect
+                .conditional(target)
+                .or_else(|| self.is_as_written(scenario).then(|| expect.by_strategy(target)))
+        });
+        let is_promised = || self.target.promise(&self.faults()).holds;
+        scripted.unwrap_or_else(|| {
+            if is_promised() { Expectation::Valid } else { Expectation::EitherWay }
+        })
+    }
+
+    /// Whether the cluster is the one that the scenario's file describes, but for its strategy and build.
+    fn is_as_written(&self, scenario: &Scenario) -> bool {
+        let settings =
+            self.choices.settings.iter().filter(|(key, _)| key == "strategy" || key == "binary");
+        let unchanged =
+            Choices { nodes: None, settings: settings.cloned().collect(), ..self.choices.clone() };
+        let (Ok(written), chosen) = (unchanged.target(Some(scenario)), self.target.describe())
+        else {
+            return false;
+        };
+        (&written.describe().settings, &written.describe().replicas)
+            == (&chosen.settings, &chosen.replicas)
     }
 
     pub(super) fn run_start(&self, folder: &Path) -> RunStart {

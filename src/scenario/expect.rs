@@ -83,9 +83,12 @@ impl fmt::Display for Expectation {
     }
 }
 
-/// Cases in the order in which they are tried. A run that matches none should be valid.
+/// Each list is tried in order.
 #[derive(Debug)]
-pub(crate) struct Expect(Vec<(Condition, Expectation)>);
+pub(crate) struct Expect {
+    when: Vec<(Condition, Expectation)>,
+    strategies: Vec<(Condition, Expectation)>,
+}
 
 #[derive(Debug, Default)]
 struct Condition {
@@ -120,6 +123,7 @@ impl Expect {
                 Expectation::parse(&kinds, source)?,
             ));
         }
+        let when = std::mem::take(&mut cases);
         let (others, named): (Vec<_>, Vec<_>) =
             layout.strategies.iter().partition(|(key, _)| key.get_ref() == OTHERS);
         for (name, kinds) in named {
@@ -138,13 +142,25 @@ impl Expect {
         for (_, kinds) in others {
             cases.push((Condition::default(), Expectation::parse(kinds, source)?));
         }
-        Ok(Expect(cases))
+        Ok(Expect { when, strategies: cases })
     }
 
-    pub(crate) fn of(&self, target: &Description) -> Expectation {
-        let case = self.0.iter().find(|(condition, _)| condition.holds_for(target));
-        case.map_or(Expectation::Valid, |(_, expectation)| expectation.clone())
+    /// What a `when` case says of this target, if one does.
+    pub(crate) fn conditional(&self, target: &Description) -> Option<Expectation> {
+        first_match(&self.when, target)
     }
+
+    /// What should come of the file's own settings. A strategy that it does not list should be valid.
+    pub(crate) fn by_strategy(&self, target: &Description) -> Expectation {
+        first_match(&self.strategies, target).unwrap_or(Expectation::Valid)
+    }
+}
+
+fn first_match(cases: &[(Condition, Expectation)], target: &Description) -> Option<Expectation> {
+    cases
+        .iter()
+        .find(|(condition, _)| condition.holds_for(target))
+        .map(|(_, expectation)| expectation.clone())
 }
 
 /// A value as the built-in log spells it, so that `leader-epoch` matches `kip595`.
@@ -227,7 +243,8 @@ mod tests {
                 .map(|(key, value)| (key.to_string(), value.to_string()))
                 .collect(),
         };
-        Expect::new(source.parse().unwrap(), &source).unwrap().of(&target).to_string()
+        let expect = Expect::new(source.parse().unwrap(), &source).unwrap();
+        expect.conditional(&target).unwrap_or_else(|| expect.by_strategy(&target)).to_string()
     }
 
     #[test]

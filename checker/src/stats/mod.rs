@@ -1,6 +1,7 @@
 //! Measures of a history that decide nothing.
 
 pub(crate) mod progress;
+mod refetch;
 
 use foldhash::{HashMap, HashSet};
 
@@ -22,6 +23,7 @@ pub(crate) fn measure(history: &History) -> Stats {
         faults: proved_faults(history),
         duration_ns: end - start,
         outages: outages(history),
+        records_fetched_again: refetch::count(history),
         ..Stats::default()
     };
     measure_calls(history, &mut stats);

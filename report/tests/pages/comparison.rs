@@ -1,22 +1,27 @@
 use floodmark_checker::Verdict;
-use floodmark_report::{Cell, Column, Comparison, Row, comparison_page};
+use floodmark_report::{Column, Comparison, Row, Run, comparison_page};
 
 use crate::{MARKUP, assert_inert, assert_says, text_of};
 
-fn cell(verdict: Option<Verdict>, as_expected: bool) -> Cell {
-    Cell { verdict, detail: String::new(), as_expected, link: "a/report.html".into() }
+fn cell(verdict: Option<Verdict>, as_expected: bool) -> Run {
+    Run { verdict, detail: String::new(), as_expected, link: "a/report.html".into() }
 }
 
-fn comparison(cells: Vec<Cell>) -> Comparison {
+fn comparison(cells: Vec<Run>) -> Comparison {
     let column = |name: &str| Column { name: name.into(), about: format!("about {name}") };
     Comparison {
         command: "floodmark compare".into(),
         columns: vec![column("own-hw"), column("kip595")],
-        rows: vec![Row { name: "failover".into(), title: "One failover".into(), cells }],
+        rows: vec![Row {
+            name: "failover".into(),
+            title: "One failover".into(),
+            cells: cells.into_iter().map(|run| vec![run]).collect(),
+            statistics: None,
+        }],
     }
 }
 
-fn page(cells: Vec<Cell>) -> String {
+fn page(cells: Vec<Run>) -> String {
     comparison_page(&comparison(cells)).unwrap()
 }
 
@@ -51,7 +56,7 @@ fn anything_unexpected_is_named_and_marked() {
 
 #[test]
 fn links_stay_relative_paths() {
-    let link = |link: &str| Cell { link: link.into(), ..cell(Some(Verdict::Valid), true) };
+    let link = |link: &str| Run { link: link.into(), ..cell(Some(Verdict::Valid), true) };
 
     let page = page(vec![link("acks=1 #2/é?/report.html"), link("//a:b/report.html")]);
 
@@ -62,11 +67,16 @@ fn links_stay_relative_paths() {
 #[test]
 fn names_stay_text() {
     let text = || MARKUP.to_owned();
-    let cells = vec![Cell { verdict: None, detail: text(), as_expected: false, link: text() }];
+    let cells = vec![Run { verdict: None, detail: text(), as_expected: false, link: text() }];
     let comparison = Comparison {
         command: text(),
         columns: vec![Column { name: text(), about: text() }],
-        rows: vec![Row { name: text(), title: text(), cells }],
+        rows: vec![Row {
+            name: text(),
+            title: text(),
+            cells: cells.into_iter().map(|run| vec![run]).collect(),
+            statistics: None,
+        }],
     };
 
     assert_inert(&comparison_page(&comparison).unwrap());

@@ -232,10 +232,7 @@ impl Reader<'_> {
 
         let mut cells = Vec::new();
         for variant in variants(&axes).map_err(in_test)? {
-            let choices = Choices {
-                settings: [base.settings.clone(), variant.settings.clone()].concat(),
-                ..base.clone()
-            };
+            let choices = variant.over(&base);
             let mut plans: Vec<_> = scenarios
                 .iter()
                 .map(|scenario| Plan::scripted(scenario.clone(), &choices, 0))

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use floodmark_checker::Verdict;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::{Instant, sleep_until};
@@ -17,6 +17,7 @@ use super::outputs;
 use super::review::{Counts, Review};
 use super::signature::{excuse, signatures};
 use crate::campaign::Shrinking;
+use crate::run::folder::remove;
 use crate::run::{self, Choices, Finished, Plan, Script, folder, interrupt};
 use crate::scenario::Expectation;
 use crate::terminal::{Progress, kinds};
@@ -202,8 +203,7 @@ impl Runner<'_> {
         let path = self.out.join(folder);
         if !is_worth_keeping(&case, night) {
             if turn.round == 0 && case.verdict.is_some() {
-                remove(&path.join(folder::NODES))?;
-                remove(&path.join(folder::HISTORY))?;
+                folder::prune(&path)?;
             } else {
                 remove(&path)?;
                 case.folder = None;
@@ -357,13 +357,5 @@ fn is_worth_keeping(case: &Case, night: &Night) -> bool {
             alike().filter(shares_it).count() < EXAMPLES
                 || alike().filter(shares_it).all(|other| case.faults < other.faults)
         }),
-    }
-}
-
-fn remove(path: &Path) -> Result<()> {
-    let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-    match removed {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
     }
 }

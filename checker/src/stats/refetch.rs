@@ -1,0 +1,74 @@
+//! Records that a replica truncated and then fetched again: work that a better rule would have saved.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::History;
+use crate::event::observation::Observation;
+
+/// One replica's log of one key, as far as its events tell. A record is known by offset and epoch.
+#[derive(Default)]
+struct Log {
+    /// The offset at which each run of one epoch starts, and that epoch.
+    starts: Vec<(u64, u64)>,
+    end: u64,
+    cut: Vec<(Range<u64>, u64)>,
+}
+
+impl Log {
+    /// Removes the records from `to` on, and returns them.
+    fn take_from(&mut self, to: u64) -> Vec<(Range<u64>, u64)> {
+        let mut taken = Vec::new();
+        while let Some(&(start, epoch)) = self.starts.last() {
+            taken.push((start.max(to)..self.end, epoch));
+            if start < to {
+                break;
+            }
+            self.starts.pop();
+            self.end = start;
+        }
+        self.end = to;
+        taken
+    }
+
+    /// How many of the records that it ever cut it holds at the end.
+    fn fetched_again(mut self) -> u64 {
+        let held: HashMap<u64, Range<u64>> =
+            self.take_from(0).into_iter().map(|(offsets, epoch)| (epoch, offsets)).collect();
+        let overlap = |(cut, epoch): &(Range<u64>, u64)| {
+            held.get(epoch)
+                .map_or(0, |held| cut.end.min(held.end).saturating_sub(cut.start.max(held.start)))
+        };
+        self.cut.iter().map(overlap).fold(0, u64::saturating_add)
+    }
+}
+
+pub(super) fn count(history: &History) -> u64 {
+    let mut logs: HashMap<_, Log> = HashMap::default();
+    for (event, observation) in history.observations() {
+        let node = history.node(event);
+        match observation {
+            Observation::EpochBoundary { key, offset, epoch } => {
+                logs.entry((node, key)).or_default().starts.push((*offset, *epoch))
+            }
+            Observation::Sample { key, leo, .. } => logs.entry((node, key)).or_default().end = *leo,
+            Observation::Recover { key, leo, .. } => {
+                drop(logs.entry((node, key)).or_default().take_from(*leo))
+            }
+            Observation::Truncate { key, from, to, .. } => {
+                let log = logs.entry((node, key)).or_default();
+                log.end = *from;
+                let cut = log.take_from(*to);
+                log.cut.extend(cut);
+            }
+            Observation::ReplicaLog(piece) if piece.is_final => {
+                if let Some((last, ..)) = piece.records.last() {
+                    logs.entry((node, &piece.key)).or_default().end = last.saturating_add(1);
+                }
+            }
+            _ => {}
+        }
+    }
+    logs.into_values().map(Log::fetched_again).fold(0, u64::saturating_add)
+}

@@ -1,0 +1,100 @@
+//! One run of a comparison, held to what it should show.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use floodmark_checker::{Kind, Outcome, Verdict};
+
+use crate::campaign::formats::Mark;
+use crate::run::Finished;
+use crate::scenario::Expectation;
+use crate::terminal::kinds;
+
+pub(super) struct Case {
+    pub(super) seed: u64,
+    /// Relative to the summaries.
+    pub(super) folder: String,
+    pub(super) expected: Expectation,
+    pub(super) end: End,
+}
+
+pub(super) enum End {
+    Judged(Box<Finished>),
+    /// floodmark or the machine failed.
+    Failed(String),
+    NotRun,
+}
+
+impl From<Result<Finished>> for End {
+    fn from(result: Result<Finished>) -> Self {
+        result.map_or_else(
+            |error| End::Failed(format!("{error:#}")),
+            |finished| End::Judged(Box::new(finished)),
+        )
+    }
+}
+
+impl Case {
+    fn finished(&self) -> Option<&Finished> {
+        if let End::Judged(finished) = &self.end { Some(finished) } else { None }
+    }
+
+    pub(super) fn outcome(&self) -> Option<&Outcome> {
+        self.finished().map(|finished| &finished.outcome)
+    }
+
+    pub(super) fn verdict(&self) -> Option<Verdict> {
+        self.outcome().map(|outcome| outcome.verdict)
+    }
+
+    pub(super) fn is_as_expected(&self) -> bool {
+        self.outcome().is_some_and(|outcome| self.expected.is_met_by(outcome))
+    }
+
+    /// The end in a word or two, for a narrow table.
+    pub(super) fn word(&self) -> String {
+        let outcome = match &self.end {
+            End::Judged(finished) => &finished.outcome,
+            End::Failed(_) => return "error".into(),
+            End::NotRun => return "not run".into(),
+        };
+        let has = |kind| outcome.counts.contains_key(&kind);
+        match (has(Kind::LostWrite) || has(Kind::LostRead), has(Kind::ReplicaDivergence)) {
+            (true, true) => "lost+fork".into(),
+            (true, false) => "lost".into(),
+            (false, true) => "fork".into(),
+            (false, false) => outcome.verdict.to_string(),
+        }
+    }
+
+    /// The kinds found, or why there is no verdict.
+    pub(super) fn detail(&self) -> String {
+        match &self.end {
+            End::Judged(finished) => kinds(&finished.outcome) + &finished.outcome.reasons.join(" "),
+            End::Failed(error) => error.clone(),
+            End::NotRun => "interrupted before it began".into(),
+        }
+    }
+
+    fn result(&self) -> String {
+        let verdict = self.verdict().map_or_else(|| self.word(), |verdict| verdict.to_string());
+        format!("{verdict}: {}", self.detail()).trim_end_matches(": ").to_owned()
+    }
+
+    pub(super) fn surprise(&self) -> String {
+        format!("expected {}; got {}", self.expected, self.result())
+    }
+
+    pub(super) fn took(&self) -> Duration {
+        self.finished().map(|finished| finished.took).unwrap_or_default()
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        match self.verdict() {
+            _ if self.is_as_expected() => Mark::Passed,
+            _ if matches!(self.end, End::NotRun) => Mark::Skipped(self.detail()),
+            Some(Verdict::Valid | Verdict::Invalid) => Mark::Failed(self.surprise()),
+            Some(Verdict::Unknown) | None => Mark::Erred(self.surprise()),
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! A comparison written down: `index.html`, `summary.json`, `summary.md`, `junit.xml` and the terminal.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use floodmark_checker::Verdict;
+use floodmark_node::Strategy;
+use floodmark_report as page;
+use serde_json::json;
+
+use super::case::{Case, End};
+use super::measures::{Measures, remarks};
+use super::{Comparison, Row};
+use crate::campaign::formats::{Check, markdown, write_junit};
+use crate::campaign::variants::Variant;
+use crate::run::folder;
+use crate::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless, shell_word};
+
+const FORMAT: u32 = 1;
+const SURPRISES_SHOWN: usize = 20;
+const HEADINGS: [&str; 8] = [
+    "failing runs",
+    "95% interval",
+    "lost",
+    "diverged",
+    "first anomaly",
+    "truncated",
+    "fetched again",
+    "unavailable",
+];
+const LEGEND: &str = "Records, offsets and time unavailable are means for a run. The time to the first anomaly is a median.";
+
+/// The runs of one test that was repeated, summed up for each variant.
+struct Statistics<'a> {
+    row: &'a Row,
+    measures: Vec<(String, Measures)>,
+    remarks: Vec<String>,
+}
+
+fn columns(measures: &Measures) -> [String; 8] {
+    let (low, high) = measures.interval;
+    [
+        format!("{} of {}", measures.failing, measures.runs),
+        format!("{:.0}% to {:.0}%", low * 100.0, high * 100.0),
+        format!("{:.1}", measures.records_lost),
+        format!("{:.1}", measures.offsets_diverged),
+        measures.seconds_to_first_anomaly.map_or("-".into(), |seconds| format!("{seconds:.1} s")),
+        format!("{:.1}", measures.records_truncated),
+        format!("{:.1}", measures.records_fetched_again),
+        format!("{:.1} s", measures.seconds_unavailable),
+    ]
+}
+
+/// The one run's end, or how many of several were invalid.
+fn word(cases: &[Case]) -> String {
+    match cases {
+        [case] => case.word(),
+        _ => format!(
+            "{} of {}",
+            cases.iter().filter(|case| case.verdict() == Some(Verdict::Invalid)).count(),
+            cases.len()
+        ),
+    }
+}
+
+impl Comparison {
+    /// Writes the summaries and `index.html`, and returns the path of that.
+    pub(crate) fn write(&self, out: &Path) -> Result<PathBuf> {
+        folder::write_json(&out.join("summary.json"), &self.to_json())?;
+        folder::write(&out.join("summary.md"), self.to_markdown())?;
+        let check = |(row, variant, case): (&Row, &Variant, &Case)| {
+            let seed = if row.cells[0].len() > 1 {
+                format!(", seed {}", case.seed)
+            } else {
+                String::new()
+            };
+            Check {
+                class: row.name.clone(),
+                name: variant.name() + &seed,
+                took: case.took(),
+                mark: case.mark(),
+            }
+        };
+        write_junit(out, self.cases().map(check))?;
+        let index = out.join("index.html");
+        folder::write(&index, page::comparison_page(&self.to_page())?)?;
+        Ok(index)
+    }
+
+    fn statistics<'a>(&self, row: &'a Row) -> Option<Statistics<'a>> {
+        let cells = self.variants.iter().zip(&row.cells);
+        let measures: Vec<_> =
+            cells.map(|(variant, cases)| (variant.name(), Measures::of(cases))).collect();
+        let rates: Vec<_> =
+            measures.iter().map(|(name, measures)| (name.clone(), measures.rate())).collect();
+        (row.cells[0].len() > 1).then(|| Statistics { row, measures, remarks: remarks(&rates) })
+    }
+
+    fn all_statistics(&self) -> impl Iterator<Item = Statistics<'_>> {
+        self.rows.iter().filter_map(|row| self.statistics(row))
+    }
+
+    fn headline(&self) -> String {
+        match (
+            self.cases().filter(|(_, _, case)| !case.is_as_expected()).count(),
+            self.cases().count(),
+        ) {
+            (0, runs) => format!("All {runs} runs came out as expected."),
+            (surprises, runs) => {
+                format!("{surprises} of {runs} runs did not come out as expected.")
+            }
+        }
+    }
+
+    fn surprises(&self) -> impl Iterator<Item = String> {
+        let surprises = self
+            .cases()
+            .filter(|(_, _, case)| !case.is_as_expected() && !matches!(case.end, End::NotRun));
+        surprises
+            .take(SURPRISES_SHOWN)
+            .map(|(_, _, case)| format!("{}: {}", case.folder, case.surprise()))
+    }
+
+    pub(crate) fn to_terminal(&self) -> String {
+        let mut text = String::new();
+        let mut lines = vec![
+            [String::new()]
+                .into_iter()
+                .chain(self.variants.iter().map(Variant::name))
+                .map(|name| (PLAIN.bold(), name))
+                .collect(),
+        ];
+        for row in self.rows.iter().filter(|row| row.cells[0].len() == 1) {
+            let cells = row.cells.iter().flatten().map(|case| match case.verdict() {
+                _ if !case.is_as_expected() => (BAD, format!("{} !", case.word())),
+                Some(Verdict::Valid) => (GOOD, case.word()),
+                _ => (DOUBTFUL, case.word()),
+            });
+            lines.push([(PLAIN, row.name.clone())].into_iter().chain(cells).collect());
+        }
+        if lines.len() > 1 {
+            let legend = "lost: an acknowledged or served record is gone. fork: replicas disagree below their HW.";
+            text += &format!("{}{FAINT}{legend}{FAINT:#}\n\n", terminal::table(&lines));
+        }
+        for Statistics { row, measures, remarks } in self.all_statistics() {
+            let headings = [row.name.as_str()]
+                .into_iter()
+                .chain(HEADINGS)
+                .map(|heading| (PLAIN.bold(), heading.to_owned()));
+            let line = |(name, measures): (String, Measures)| {
+                [name].into_iter().chain(columns(&measures)).map(|cell| (PLAIN, cell)).collect()
+            };
+            let lines: Vec<_> =
+                [headings.collect()].into_iter().chain(measures.into_iter().map(line)).collect();
+            text += &format!(
+                "{}{FAINT}{LEGEND}{FAINT:#}\n{}\n\n",
+                terminal::table(&lines),
+                harmless(&remarks.join("\n"))
+            );
+        }
+        text.extend(self.surprises().map(|surprise| harmless(&format!("! {surprise}\n"))));
+        text + &self.headline() + "\n"
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let case = |(row, variant, case): (&Row, &Variant, &Case)| {
+            json!({
+                "scenario": row.name,
+                "variant": variant.name(),
+                "seed": case.seed,
+                "folder": case.folder,
+                "expected": case.expected.to_string(),
+                "as-expected": case.is_as_expected(),
+                "verdict": case.verdict(),
+                "counts": case.outcome().map(|outcome| &outcome.counts),
+                "detail": case.detail(),
+            })
+        };
+        let cells = self.rows.iter().flat_map(|row| {
+            let cell = |(variant, cases): (&Variant, &Vec<Case>)| json!({ "scenario": row.name, "variant": variant.name(), "measures": Measures::of(cases) });
+            self.variants.iter().zip(&row.cells).map(cell)
+        });
+        json!({
+            "format": FORMAT,
+            "as-expected": self.cases().all(|(_, _, case)| case.is_as_expected()),
+            "cells": cells.collect::<Vec<_>>(),
+            "cases": self.cases().map(case).collect::<Vec<_>>(),
+        })
+    }
+
+    fn to_markdown(&self) -> String {
+        let line = |cells: Vec<String>| {
+            format!(
+                "| {} |\n",
+                cells.iter().map(|cell| markdown(cell)).collect::<Vec<_>>().join(" | ")
+            )
+        };
+        let heading = |cells: Vec<String>| {
+            format!("\n{}{}|\n", line(cells.clone()), "|---".repeat(cells.len()))
+        };
+        let mut text = format!("**{}**\n\n", self.headline());
+        text.extend(self.surprises().map(|surprise| format!("- {}\n", markdown(&surprise))));
+        text += &heading(
+            [String::new()].into_iter().chain(self.variants.iter().map(Variant::name)).collect(),
+        );
+        for row in &self.rows {
+            text += &line(
+                [row.name.clone()]
+                    .into_iter()
+                    .chain(row.cells.iter().map(|cases| word(cases)))
+                    .collect(),
+            );
+        }
+        for Statistics { row, measures, remarks } in self.all_statistics() {
+            text += &heading(
+                [row.name.as_str()].into_iter().chain(HEADINGS).map(String::from).collect(),
+            );
+            text.extend(measures.into_iter().map(|(name, measures)| {
+                line([name].into_iter().chain(columns(&measures)).collect())
+            }));
+            text += &format!("\n{LEGEND} {}\n", markdown(&remarks.join(" ")));
+        }
+        text
+    }
+
+    fn to_page(&self) -> page::Comparison {
+        let run = |case: &Case| page::Run {
+            verdict: case.verdict(),
+            detail: case.detail(),
+            as_expected: case.is_as_expected(),
+            link: case
+                .outcome()
+                .map(|_| format!("{}/{}", case.folder, folder::REPORT))
+                .unwrap_or_default(),
+        };
+        let column = |variant: &Variant| {
+            let strategy = variant
+                .settings
+                .iter()
+                .find(|(key, _)| key == "strategy")
+                .and_then(|(_, name)| name.parse::<Strategy>().ok());
+            page::Column {
+                name: variant.name(),
+                about: strategy.map(|strategy| strategy.summary().into()).unwrap_or_default(),
+            }
+        };
+        let measured = |(_, measures): (String, Measures)| page::Measured {
+            share: measures.rate().share(),
+            interval: measures.interval,
+            figures: {
+                let values = [
+                    measures.records_lost,
+                    measures.offsets_diverged,
+                    measures.seconds_to_first_anomaly.unwrap_or_default(),
+                    measures.records_truncated,
+                    measures.records_fetched_again,
+                    measures.seconds_unavailable,
+                ];
+                columns(&measures).into_iter().skip(2).zip(values).collect()
+            },
+        };
+        let statistics = |statistics: Statistics<'_>| page::Statistics {
+            headings: HEADINGS.into_iter().skip(2).map(String::from).collect(),
+            columns: statistics.measures.into_iter().map(measured).collect(),
+            remarks: statistics.remarks.into_iter().chain([LEGEND.into()]).collect(),
+        };
+        let row = |row: &Row| page::Row {
+            name: row.name.clone(),
+            title: row.title.clone(),
+            cells: row.cells.iter().map(|cases| cases.iter().map(run).collect()).collect(),
+            statistics: self.statistics(row).map(statistics),
+        };
+        let arguments = std::env::args_os()
+            .skip(1)
+            .map(|word| format!(" {}", shell_word(&word.to_string_lossy())));
+        page::Comparison {
+            command: format!("floodmark{}", arguments.collect::<String>()),
+            columns: self.variants.iter().map(column).collect(),
+            rows: self.rows.iter().map(row).collect(),
+        }
+    }
+}
