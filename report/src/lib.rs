@@ -24,6 +24,7 @@ impl Error {
 }
 
 mod assets {
+    pub(crate) const STORY_CSS: &str = include_str!("../assets/story.css");
     pub(crate) const ANOMALIES_CSS: &str = include_str!("../assets/anomalies.css");
     pub(crate) const ANOMALIES_JS: &str = include_str!("../assets/anomalies.js");
     pub(crate) const BASE_CSS: &str = include_str!("../assets/base.css");

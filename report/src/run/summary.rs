@@ -175,8 +175,10 @@ fn remarks(trace: &Trace, outcome: &Outcome, faults: &[Fault]) -> Vec<String> {
     if faults.is_empty() {
         remarks.push("The history records no fault.".to_owned());
     }
-    if let Some(longest) =
-        stats.outages.iter().map(|outage| outage.end_ns.saturating_sub(outage.start_ns)).max()
+    // In lockstep a send waits for the steps, so its time says nothing about the log.
+    if trace.start.is_none_or(|start| start.mode != Mode::Lockstep)
+        && let Some(longest) =
+            stats.outages.iter().map(|outage| outage.end_ns.saturating_sub(outage.start_ns)).max()
     {
         remarks.push(match stats.outages.len() {
             1 => format!("Sends stalled once, for {}.", text::duration(longest)),
