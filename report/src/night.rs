@@ -77,7 +77,7 @@ impl Counts {
     fn parts(&self) -> [(&'static str, &'static str, usize); 5] {
         [
             ("findings", "with findings", self.findings),
-            ("known", "known failures", self.known),
+            ("known", "known", self.known),
             ("errors", "floodmark failed", self.errors),
             ("inconclusive", "inconclusive", self.inconclusive),
             ("as-expected", "as expected", self.as_expected),

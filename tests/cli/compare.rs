@@ -55,6 +55,10 @@ fn varied_settings_get_the_same_seeds_and_a_hit_rate() {
     let lossy = &summary["cells"][0]["measures"];
     assert_eq!((&lossy["failing"], &lossy["records-lost"]), (&json!(4), &json!(3.0)));
     assert_eq!(summary["cells"][1]["measures"]["failing"], 0);
+    assert!(
+        !sandbox.read("two/index.html").contains("--out"),
+        "the command to run it again would be refused"
+    );
     assert_has(&sandbox.read("two/index.html"), "dark/fsync-true/4/report.html");
 }
 

@@ -63,6 +63,20 @@ fn word(cases: &[Case]) -> String {
     }
 }
 
+/// This command line without its `--out`, which can never be used twice.
+fn command_again() -> String {
+    let mut words = vec!["floodmark".to_owned()];
+    let mut arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    while let Some(word) = arguments.next() {
+        match word.as_str() {
+            "--out" => drop(arguments.next()),
+            _ if word.starts_with("--out=") => {}
+            _ => words.push(shell_word(&word)),
+        }
+    }
+    words.join(" ")
+}
+
 impl Comparison {
     /// Writes the summaries and `index.html`, and returns the path of that.
     pub(crate) fn write(&self, out: &Path) -> Result<PathBuf> {
@@ -152,11 +166,9 @@ impl Comparison {
             };
             let lines: Vec<_> =
                 [headings.collect()].into_iter().chain(measures.into_iter().map(line)).collect();
-            text += &format!(
-                "{}{FAINT}{LEGEND}{FAINT:#}\n{}\n\n",
-                terminal::table(&lines),
-                harmless(&remarks.join("\n"))
-            );
+            text += &format!("{}{FAINT}{LEGEND}{FAINT:#}\n", terminal::table(&lines));
+            text.extend(remarks.iter().map(|remark| harmless(remark) + "\n"));
+            text.push('\n');
         }
         text.extend(self.surprises().map(|surprise| harmless(&format!("! {surprise}\n"))));
         text + &self.headline() + "\n"
@@ -270,11 +282,9 @@ impl Comparison {
             cells: row.cells.iter().map(|cases| cases.iter().map(run).collect()).collect(),
             statistics: self.statistics(row).map(statistics),
         };
-        let arguments = std::env::args_os()
-            .skip(1)
-            .map(|word| format!(" {}", shell_word(&word.to_string_lossy())));
+
         page::Comparison {
-            command: format!("floodmark{}", arguments.collect::<String>()),
+            command: command_again(),
             columns: self.variants.iter().map(column).collect(),
             rows: self.rows.iter().map(row).collect(),
         }
