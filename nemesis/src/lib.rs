@@ -2,9 +2,11 @@
 //!
 //! [`Hosts`] is the seam between a test and the place where its processes run: it starts them,
 //! signals them, and rules the [`Link`]s between them. It knows nothing of what they do.
-//! [`LocalHosts`] does so with child processes and proxies on loopback.
+//! [`LocalHosts`] does so with child processes and proxies on loopback, and [`DockerHosts`] with
+//! containers.
 //! [`schedule`] says which fault comes when.
 
+mod docker;
 mod error;
 mod fault;
 mod hosts;
@@ -16,6 +18,7 @@ pub mod schedule;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use docker::{DockerHosts, Recipe};
 pub use error::HostError;
 pub use fault::{FaultKind, UnknownFault};
 pub use hosts::{Host, Hosts, State};

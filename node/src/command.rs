@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use reqwest::Url;
 
@@ -13,6 +14,7 @@ use crate::settings::{MAX_NODES, Settings};
 use crate::shell::{self, Addresses};
 
 const CONTROLLER: &str = "controller";
+const HEALTH_LIMIT: Duration = Duration::from_secs(5);
 
 /// A process of the built-in log.
 #[derive(Debug, clap::Subcommand)]
@@ -21,6 +23,11 @@ pub enum Command {
     Replica(ReplicaFlags),
     /// Run the controller, which elects leaders
     Controller(NodeFlags),
+    /// Exit 0 if the node at this address serves its metadata, and 1 if not
+    Health {
+        #[arg(value_name = "ADDR")]
+        address: SocketAddr,
+    },
 }
 
 #[derive(Debug, clap::Args)]
@@ -72,6 +79,9 @@ impl Command {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Fatal::machine("start the runtime"))?;
         match self {
+            Command::Health { address } => runtime
+                .block_on(ask_for_metadata(address))
+                .map_err(|error| Fatal::Unhealthy { address, cause: innermost(&error) }),
             Command::Controller(flags) => {
                 let config = flags.config().map_err(Fatal::Usage)?;
                 runtime.block_on(shell::run_controller(config, &flags.data, flags.listen))
@@ -155,6 +165,15 @@ impl ReplicaFlags {
         }
         Ok((me, Addresses { controller: controller.ok_or_else(|| missing(CONTROLLER))?, replicas }))
     }
+}
+
+async fn ask_for_metadata(address: SocketAddr) -> reqwest::Result<()> {
+    let client = reqwest::Client::builder().no_proxy().timeout(HEALTH_LIMIT).build()?;
+    client.get(format!("http://{address}/metadata")).send().await?.error_for_status().map(drop)
+}
+
+fn innermost(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), innermost)
 }
 
 fn parse_peer(peer: &str) -> Option<(&str, Url)> {

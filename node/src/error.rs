@@ -1,6 +1,7 @@
 //! Why a node gives up.
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +17,8 @@ pub(crate) enum Fatal {
     /// A full disk, a file limit, a read-only folder and the like.
     #[error("cannot {action}: {source}")]
     Machine { action: String, source: io::Error },
+    #[error("the node at {address} is not healthy: {cause}")]
+    Unhealthy { address: SocketAddr, cause: String },
 }
 
 impl Fatal {
@@ -33,7 +36,7 @@ impl Fatal {
 
     pub(crate) fn exit_code(&self) -> u8 {
         match self {
-            Fatal::Corrupt { .. } => 1,
+            Fatal::Corrupt { .. } | Fatal::Unhealthy { .. } => 1,
             Fatal::Usage(_) => 2,
             Fatal::Machine { .. } => 4,
         }

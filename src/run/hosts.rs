@@ -6,19 +6,42 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_nemesis::schedule::unknown_word;
-use floodmark_nemesis::{Hosts, LocalHosts, Watcher};
+use floodmark_nemesis::{DockerHosts, FaultKind, Hosts, LocalHosts, Recipe, Watcher};
 
+use crate::exit::bad_input;
 use crate::target::Description;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum HostsKind {
     #[default]
     Local,
+    Docker,
 }
 
-const NAMES: [(&str, HostsKind); 1] = [("local", HostsKind::Local)];
+const NAMES: [(&str, HostsKind); 2] = [("local", HostsKind::Local), ("docker", HostsKind::Docker)];
+
+const RECIPE: Recipe = Recipe {
+    compose: include_str!("../../docker-compose.yml"),
+    dockerfile: include_str!("../../Dockerfile"),
+};
 
 impl HostsKind {
+    /// Refuses faults that these hosts cannot carry out.
+    pub(super) fn check(self, faults: &[FaultKind]) -> Result<()> {
+        let offered = match self {
+            HostsKind::Local => FaultKind::ALL,
+            HostsKind::Docker => DockerHosts::FAULTS,
+        };
+        let Some(fault) = faults.iter().find(|fault| !offered.contains(fault)) else {
+            return Ok(());
+        };
+        let names: Vec<_> = offered.iter().map(FaultKind::to_string).collect();
+        Err(bad_input(format!(
+            "{self} hosts cannot carry out the fault {fault}; use --hosts local, or only {}",
+            names.join(", ")
+        )))
+    }
+
     /// Lays out a host for each of the target's nodes, and starts nothing on them.
     pub(super) async fn open(
         self,
@@ -27,6 +50,9 @@ impl HostsKind {
     ) -> Result<Arc<dyn Hosts>> {
         match self {
             HostsKind::Local => Ok(Arc::new(LocalHosts::new(&target.hosts(), watcher).await?)),
+            HostsKind::Docker => {
+                Ok(Arc::new(DockerHosts::new(RECIPE, &target.hosts(), watcher).await?))
+            }
         }
     }
 }

@@ -32,6 +32,8 @@ impl Observer {
             Some(Signal::SIGKILL) => oom_kills() > self.earlier_oom_kills,
             Some(Signal::SIGXFSZ | Signal::SIGXCPU) => true,
             Some(Signal::SIGABRT) => exit.stderr_tail.contains("memory allocation of"),
+            // Without a status the hosts lost sight of the node, as when a Docker engine dies.
+            None => exit.code.is_none() && exit.signal.is_none(),
             _ => false,
         };
         if machine || !self.launched.load(Ordering::Relaxed) {

@@ -84,7 +84,7 @@ impl Plan {
         let load = scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.load);
         let load = choices.load.over(load.over(Load::default()));
         let hosts = choices.hosts.unwrap_or_default();
-        Ok(Plan {
+        let plan = Plan {
             target,
             hosts,
             choices: choices.clone(),
@@ -93,7 +93,9 @@ impl Plan {
             seed,
             scenario,
             home: None,
-        })
+        };
+        hosts.check(&plan.faults())?;
+        Ok(plan)
     }
 
     /// The scenario's name, or the seed.

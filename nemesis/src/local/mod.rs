@@ -5,24 +5,20 @@
 
 mod disk;
 mod lane;
+pub(crate) mod network;
 mod proxy;
 mod slot;
 
 use std::collections::BTreeMap;
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use self::lane::Gate;
-use self::proxy::Proxy;
+use self::network::{Callee, Network};
 use self::slot::Slot;
 use crate::process::Process;
 use crate::{
@@ -30,9 +26,6 @@ use crate::{
 };
 
 const ANY_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
-const BACKLOG: u32 = 1024;
-/// The most that macOS grants.
-const OPEN_FILES: nix::libc::rlim_t = 10_240;
 
 /// [`Hosts`] on this machine. They need no privileges.
 ///
@@ -42,8 +35,7 @@ const OPEN_FILES: nix::libc::rlim_t = 10_240;
 /// would survive a SIGKILL of floodmark.
 pub struct LocalHosts {
     slots: BTreeMap<Host, Arc<Slot>>,
-    gates: BTreeMap<Link, Arc<Gate>>,
-    proxies: BTreeMap<Link, SocketAddr>,
+    network: Network,
     /// `None` once shut down.
     live: Mutex<Option<Live>>,
     /// Makes a second shutdown wait for the first.
@@ -53,9 +45,6 @@ pub struct LocalHosts {
 struct Live {
     watcher: Arc<dyn Watcher>,
     supervisors: JoinSet<()>,
-    proxies: JoinSet<()>,
-    /// Dropped to end the proxies.
-    open: watch::Sender<()>,
 }
 
 impl LocalHosts {
@@ -63,7 +52,6 @@ impl LocalHosts {
     ///
     /// Also raises this process's limit on open files, as every connection costs a proxy two.
     pub async fn new(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Result<Self, HostError> {
-        raise_file_limit();
         let clients = Host::clients();
         let mut slots = BTreeMap::<Host, Arc<Slot>>::new();
         for host in hosts.iter().filter(|&host| *host != clients) {
@@ -72,26 +60,10 @@ impl LocalHosts {
             }
         }
 
-        let open = watch::Sender::new(());
-        let mut live = Live { watcher, supervisors: JoinSet::new(), proxies: JoinSet::new(), open };
-        let (mut gates, mut proxies) = (BTreeMap::new(), BTreeMap::new());
-        let mut gate = |from: &Host, to: &Host| {
-            let link = Link { from: from.clone(), to: to.clone() };
-            Arc::clone(gates.entry(link).or_insert_with(|| Arc::new(Gate::new())))
-        };
-        for from in slots.keys().chain([&clients]) {
-            for (to, slot) in &slots {
-                let (listener, address) = listen().map_err(|cause| HostError::Io {
-                    action: format!("listen on loopback for the link from {from} to {to}"),
-                    cause,
-                })?;
-                let proxy = Proxy::new(gate(from, to), gate(to, from), Arc::clone(slot));
-                live.proxies.spawn(proxy.serve(listener, live.open.subscribe()));
-                proxies.insert(Link { from: from.clone(), to: to.clone() }, address);
-            }
-        }
+        let network = Network::new(ANY_PORT.ip(), &slots)?;
+        let live = Live { watcher, supervisors: JoinSet::new() };
         let (live, shutting_down) = (Mutex::new(Some(live)), tokio::sync::Mutex::new(()));
-        Ok(Self { slots, gates, proxies, live, shutting_down })
+        Ok(Self { slots, network, live, shutting_down })
     }
 
     fn slot(&self, host: &Host) -> Result<&Arc<Slot>, HostError> {
@@ -125,8 +97,7 @@ impl Hosts for LocalHosts {
     }
 
     fn address(&self, from: &Host, to: &Host) -> SocketAddr {
-        let link = Link { from: from.clone(), to: to.clone() };
-        *self.proxies.get(&link).unwrap_or_else(|| panic!("nothing can be dialled on {link}"))
+        self.network.address(from, to)
     }
 
     fn direct_address(&self, host: &Host) -> Option<SocketAddr> {
@@ -184,19 +155,15 @@ impl Hosts for LocalHosts {
     }
 
     fn set_rule(&self, link: &Link, rule: Rule) {
-        if let Some(gate) = self.gates.get(link) {
-            gate.set(rule);
-        }
+        self.network.set_rule(link, rule);
     }
 
     fn heal(&self, healing: Healing) {
-        for gate in self.gates.values() {
-            gate.heal(healing);
-        }
+        self.network.heal(healing);
     }
 
     fn affected(&self, link: &Link) -> u64 {
-        self.gates.get(link).map_or(0, |gate| gate.affected())
+        self.network.affected(link)
     }
 
     async fn shutdown(&self) {
@@ -204,13 +171,13 @@ impl Hosts for LocalHosts {
         let Some(mut live) = lock(&self.live).take() else { return };
         // All at once, so that none has time to react to the death of another.
         self.processes().for_each(|process| process.begin_kill());
-        drop(live.open);
+        let closed = self.network.close();
         for process in self.processes() {
             // One that SIGKILL does not end is beyond help, and must not keep the rest open.
             let _ = process.reported().await;
         }
         live.supervisors.shutdown().await;
-        while live.proxies.join_next().await.is_some() {}
+        closed.await;
     }
 }
 
@@ -219,21 +186,5 @@ impl Drop for LocalHosts {
         // Dropping its tasks aborts them, which closes their sockets and pipes.
         drop(lock(&self.live).take());
         self.processes().for_each(|process| process.destroy());
-    }
-}
-
-fn listen() -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind(ANY_PORT)?;
-    let address = socket.local_addr()?;
-    Ok((socket.listen(BACKLOG)?, address))
-}
-
-fn raise_file_limit() {
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
-        && soft < OPEN_FILES
-    {
-        // Small runs fit the old limit, so a refusal is no reason to stop.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.min(hard), hard);
     }
 }

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::lane::{Demand, Gate, Lane, Piece};
-use super::slot::Slot;
+use super::network::Callee;
 
 /// Further connections wait, in silence, to be accepted.
 const MAX_CONNECTIONS: usize = 1024;
@@ -25,7 +25,7 @@ pub(super) struct Proxy {
     out: Arc<Gate>,
     /// Rules what it gets back.
     back: Arc<Gate>,
-    callee: Arc<Slot>,
+    callee: Arc<dyn Callee>,
     abandoned: Semaphore,
 }
 
@@ -35,7 +35,7 @@ enum Ending {
 }
 
 impl Proxy {
-    pub(super) fn new(out: Arc<Gate>, back: Arc<Gate>, callee: Arc<Slot>) -> Arc<Self> {
+    pub(super) fn new(out: Arc<Gate>, back: Arc<Gate>, callee: Arc<dyn Callee>) -> Arc<Self> {
         Arc::new(Self { out, back, callee, abandoned: Semaphore::new(MAX_ABANDONED) })
     }
 

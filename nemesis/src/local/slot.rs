@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use super::network::Callee;
 use crate::process::Process;
 use crate::{Host, HostError, State, lock};
 
@@ -16,6 +17,12 @@ pub(super) struct Slot {
 /// The data folder of a host that is down, if it ever ran. Nothing starts there while this is held.
 pub(super) type Vacancy<'a> = tokio::sync::MutexGuard<'a, Option<PathBuf>>;
 
+impl Callee for Slot {
+    fn address(&self) -> Option<SocketAddr> {
+        self.process()?.address()
+    }
+}
+
 impl Slot {
     /// The latest process, which may have ended.
     pub(super) fn process(&self) -> Option<Arc<Process>> {
@@ -24,10 +31,6 @@ impl Slot {
 
     pub(super) fn install(&self, process: Arc<Process>) {
         *lock(&self.latest) = Some(process);
-    }
-
-    pub(super) fn address(&self) -> Option<SocketAddr> {
-        self.process()?.address()
     }
 
     pub(super) fn state(&self) -> State {

@@ -1,6 +1,6 @@
 //! What every kind of [`Hosts`] must do, shown on real processes and sockets.
 //!
-//! To put a new kind through the suite, implement [`Kind`] and add a `conformance!` line.
+//! To put a new kind through the suite, implement [`Kind`] and add a module of its cases.
 
 mod cleanup;
 mod disks;
@@ -11,12 +11,14 @@ mod rig;
 
 use std::sync::Arc;
 
-use floodmark_nemesis::{Host, Hosts, LocalHosts, Watcher};
+use floodmark_nemesis::{DockerHosts, Host, Hosts, LocalHosts, Recipe, Watcher};
 
 /// A kind of hosts under test.
 trait Kind {
     /// The name of its module of tests.
     const NAME: &str;
+    /// How often a case repeats a step to provoke a race.
+    const ROUNDS: usize;
 
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts>;
 }
@@ -25,53 +27,79 @@ struct Local;
 
 impl Kind for Local {
     const NAME: &str = "local";
+    const ROUNDS: usize = 200;
 
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
         Arc::new(LocalHosts::new(hosts, watcher).await.unwrap())
     }
 }
 
+struct Docker;
+
+impl Kind for Docker {
+    const NAME: &str = "docker";
+    const ROUNDS: usize = 3;
+
+    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
+        let recipe = Recipe {
+            compose: include_str!("../../../docker-compose.yml"),
+            dockerfile: include_str!("../../../Dockerfile"),
+        };
+        Arc::new(DockerHosts::new(recipe, hosts, watcher).await.unwrap())
+    }
+}
+
 macro_rules! cases {
-    ($kind:ident: $($module:ident::$case:ident,)*) => {$(
+    ($kind:ident, #[$when:meta]: $($module:ident::$case:ident,)*) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        #[$when]
         async fn $case() {
             crate::rig::bounded(crate::$module::$case::<crate::$kind>()).await;
         }
     )*};
 }
 
-macro_rules! conformance {
-    ($name:ident, $kind:ident) => {
-        mod $name {
-            cases! { $kind:
-                processes::last_lines_come_before_the_exit,
-                processes::unasked_exits_are_reported,
-                processes::a_crash_just_before_a_kill_is_not_asked,
-                processes::a_descendant_ends_with_its_parent,
-                processes::stop_asks_first_and_wakes_the_paused,
-                processes::stop_kills_when_grace_runs_out,
-                processes::pause_freezes_until_resumed,
-                processes::an_ended_process_has_no_address,
-                processes::output_is_bounded,
-                processes::bad_requests_are_errors,
-                disks::power_loss_only_shortens,
-                disks::disk_faults_stay_inside_the_data_folder,
-                links::nothing_crosses_a_partition,
-                links::a_one_way_cut_passes_the_other_way,
-                links::a_cut_between_nodes_spares_the_clients,
-                links::a_cut_hides_a_death,
-                links::a_dead_host_fails_dials_until_restarted,
-                links::a_reset_hits_only_connections_that_held_bytes,
-                links::a_delay_is_pipelined_and_ordered,
-                links::a_cut_stops_delayed_bytes,
-                links::a_stream_survives_changing_rules,
-                links::a_cut_pushes_back_on_the_sender,
-                links::abandoned_connections_do_not_pile_up,
-                cleanup::no_child_survives_a_sigkill,
-                cleanup::nothing_leaks,
-            }
+/// The cases whose hosts run nothing but the suite's own server.
+macro_rules! server_cases {
+    ($kind:ident, #[$when:meta]) => {
+        cases! { $kind, #[$when]:
+            processes::a_server_is_heard_to_its_last_line,
+            processes::pause_freezes_until_resumed,
+            links::nothing_crosses_a_partition,
+            links::a_one_way_cut_passes_the_other_way,
+            links::a_cut_between_nodes_spares_the_clients,
+            links::a_cut_hides_a_death,
+            links::a_dead_host_fails_dials_until_restarted,
+            links::a_reset_hits_only_connections_that_held_bytes,
+            links::a_delay_is_pipelined_and_ordered,
+            links::a_cut_stops_delayed_bytes,
+            links::a_stream_survives_changing_rules,
+            links::a_cut_pushes_back_on_the_sender,
+            links::abandoned_connections_do_not_pile_up,
         }
     };
 }
 
-conformance!(local, Local);
+mod local {
+    server_cases!(Local, #[cfg(unix)]);
+    cases! { Local, #[cfg(unix)]:
+        processes::last_lines_come_before_the_exit,
+        processes::unasked_exits_are_reported,
+        processes::a_crash_just_before_a_kill_is_not_asked,
+        processes::a_descendant_ends_with_its_parent,
+        processes::stop_asks_first_and_wakes_the_paused,
+        processes::stop_kills_when_grace_runs_out,
+        processes::an_ended_process_has_no_address,
+        processes::output_is_bounded,
+        processes::bad_requests_are_errors,
+        disks::power_loss_only_shortens,
+        disks::disk_faults_stay_inside_the_data_folder,
+        cleanup::no_child_survives_a_sigkill,
+        cleanup::nothing_leaks,
+    }
+}
+
+/// The other cases need a shell on the hosts, or their files and processes within reach.
+mod docker {
+    server_cases!(Docker, #[ignore = "needs a Docker engine"]);
+}

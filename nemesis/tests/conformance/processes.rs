@@ -25,6 +25,23 @@ pub(crate) async fn last_lines_come_before_the_exit<K: Kind>() {
     assert_eq!(rig.hosts.state(&rig.a), State::Down);
 }
 
+pub(crate) async fn a_server_is_heard_to_its_last_line<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let mut client = rig.dial().await;
+    let lines: Vec<_> = (0..5000).map(|number| number.to_string()).collect();
+    client.send(&lines.join("\n")).await;
+    // The server prints each line before it echoes it.
+    for line in &lines {
+        client.expect(line).await;
+    }
+    rig.hosts.kill(&rig.a).await.unwrap();
+
+    let exit = Exit { asked: true, code: None, signal: SIGKILL, stderr_tail: String::new() };
+    let heard = lines.iter().map(|line| Event::Line(format!("got {line}")));
+    assert!(rig.events(&rig.a).ends_with(&heard.chain([Event::Exit(exit)]).collect::<Vec<_>>()));
+    assert_eq!((rig.hosts.state(&rig.a), rig.hosts.direct_address(&rig.a)), (State::Down, None));
+}
+
 pub(crate) async fn unasked_exits_are_reported<K: Kind>() {
     let rig = Rig::new::<K>().await;
     rig.run(&rig.a, "echo public; echo private; printf unfinished; echo oops >&2; exit 3").await;
@@ -98,7 +115,7 @@ pub(crate) async fn pause_freezes_until_resumed<K: Kind>() {
     assert_eq!(rig.hosts.state(&rig.a), State::Running);
     client.expect("asleep").await;
 
-    for _ in 0..200 {
+    for _ in 0..K::ROUNDS {
         rig.hosts.resume(&rig.a).await.unwrap();
         rig.hosts.pause(&rig.a).await.unwrap();
         assert_eq!(rig.hosts.state(&rig.a), State::Paused);

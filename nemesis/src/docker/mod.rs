@@ -1,0 +1,164 @@
+//! Hosts that are Docker containers, with a proxy for each ordered pair.
+//!
+//! The engine carries out the faults on processes. Links are those of the local hosts: their proxies
+//! listen on the gateway of the containers' network, so an image needs no tools and no privileges.
+
+mod container;
+mod engine;
+mod project;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::task::JoinSet;
+
+use self::container::Container;
+use self::project::Project;
+pub use self::project::Recipe;
+use crate::local::network::{Callee, Network};
+use crate::{FaultKind, Healing, Host, HostError, Hosts, Link, Program, Rule, State, Watcher};
+
+const FIRST_PORT: u16 = 9100;
+
+/// [`Hosts`] on a Docker engine that shares this machine's network.
+///
+/// Every host runs the same executable, in an image that holds only that and its libraries. A host's
+/// data is a volume: an argument that names [`Program::data`] is changed to name that instead.
+pub struct DockerHosts {
+    project: Arc<Project>,
+    containers: BTreeMap<Host, Arc<Container>>,
+    network: Network,
+    shut_down: AtomicBool,
+    /// Makes a second shutdown wait for the first.
+    shutting_down: tokio::sync::Mutex<()>,
+}
+
+impl DockerHosts {
+    /// All but the faults on disks, since a volume's files belong to the engine.
+    pub const FAULTS: &'static [FaultKind] = &[
+        FaultKind::Kill,
+        FaultKind::Stop,
+        FaultKind::Pause,
+        FaultKind::Partition,
+        FaultKind::Delay,
+        FaultKind::Transfer,
+    ];
+
+    /// Makes these hosts, all down, and [`Host::clients`], whether or not it is listed.
+    pub async fn new(
+        recipe: Recipe,
+        hosts: &[Host],
+        watcher: Arc<dyn Watcher>,
+    ) -> Result<Self, HostError> {
+        let project = Arc::new(Project::open(recipe).await?);
+        let mut containers = BTreeMap::new();
+        for host in hosts.iter().filter(|&host| *host != Host::clients()) {
+            let container = Container::new(host, Arc::clone(&project), Arc::clone(&watcher));
+            if containers.insert(host.clone(), Arc::new(container)).is_some() {
+                return Err(HostError::NameTaken(host.clone()));
+            }
+        }
+        let network = Network::new(project.gateway, &containers).map_err(|error| {
+            engine::refusal("reach containers; a remote, rootless or Desktop engine will not do")(
+                error,
+            )
+        })?;
+        let (shut_down, shutting_down) = Default::default();
+        Ok(Self { project, containers, network, shut_down, shutting_down })
+    }
+
+    fn container(&self, host: &Host) -> Result<&Arc<Container>, HostError> {
+        self.containers.get(host).ok_or_else(|| HostError::Unknown(host.clone()))
+    }
+}
+
+#[async_trait]
+impl Hosts for DockerHosts {
+    fn faults(&self) -> &[FaultKind] {
+        Self::FAULTS
+    }
+
+    /// Each host has a port of its own, because a dead container's address can pass to another.
+    fn listen_address(&self, host: &Host) -> SocketAddr {
+        let mut ports = self.containers.keys().zip(FIRST_PORT..);
+        let port = ports.find(|(name, _)| *name == host).map_or(0, |(_, port)| port);
+        (Ipv4Addr::UNSPECIFIED, port).into()
+    }
+
+    fn announce(&self, host: &Host, address: SocketAddr) {
+        if let Some(container) = self.containers.get(host) {
+            container.announce(address.port());
+        }
+    }
+
+    fn address(&self, from: &Host, to: &Host) -> SocketAddr {
+        self.network.address(from, to)
+    }
+
+    fn direct_address(&self, host: &Host) -> Option<SocketAddr> {
+        self.containers.get(host)?.address()
+    }
+
+    fn state(&self, host: &Host) -> State {
+        self.containers.get(host).map_or(State::Down, |container| container.state())
+    }
+
+    async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError> {
+        if self.shut_down.load(Ordering::Relaxed) {
+            return Err(HostError::ShutDown);
+        }
+        self.container(host)?.start(program).await
+    }
+
+    async fn kill(&self, host: &Host) -> Result<(), HostError> {
+        self.container(host)?.kill().await
+    }
+
+    async fn stop(&self, host: &Host, grace: Duration) -> Result<(), HostError> {
+        self.container(host)?.stop(grace).await
+    }
+
+    async fn pause(&self, host: &Host) -> Result<(), HostError> {
+        self.container(host)?.pause().await
+    }
+
+    async fn resume(&self, host: &Host) -> Result<(), HostError> {
+        self.container(host)?.resume().await
+    }
+
+    async fn cut_files(&self, _host: &Host, _lengths: &[(PathBuf, u64)]) -> Result<u64, HostError> {
+        Err(HostError::Unsupported("docker", FaultKind::PowerOff))
+    }
+
+    async fn wipe(&self, _host: &Host) -> Result<(), HostError> {
+        Err(HostError::Unsupported("docker", FaultKind::Wipe))
+    }
+
+    fn set_rule(&self, link: &Link, rule: Rule) {
+        self.network.set_rule(link, rule);
+    }
+
+    fn heal(&self, healing: Healing) {
+        self.network.heal(healing);
+    }
+
+    fn affected(&self, link: &Link) -> u64 {
+        self.network.affected(link)
+    }
+
+    async fn shutdown(&self) {
+        let _alone = self.shutting_down.lock().await;
+        self.shut_down.store(true, Ordering::Relaxed);
+        self.containers.values().for_each(|container| container.begin_shutdown());
+        self.network.close().await;
+        let kills = self.containers.values().cloned().map(|it| async move { it.kill().await });
+        // The sweep removes by force any that would not die.
+        kills.collect::<JoinSet<_>>().join_all().await;
+        self.project.engine.sweep().await;
+    }
+}
