@@ -15,10 +15,11 @@ use support::{Running, Sandbox, assert_has, eventually, live, processes};
 /// Timeouts so long that only the steps, and never a busy machine, change who leads.
 const STEADY: &str = "[settings]\nsession-timeout = \"60s\"\nlag-limit = \"60s\"";
 
-fn docker(arguments: &str) -> String {
+/// What the command printed, if it succeeded.
+fn docker(arguments: &str) -> Option<String> {
     let output = Command::new("docker").args(arguments.split(' ')).output().unwrap();
-    assert!(output.status.success(), "docker {arguments}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
 }
 
 /// A run in the background, with the name of its compose project.
@@ -37,7 +38,9 @@ fn launch(sandbox: &Sandbox, flags: &str) -> (Running, String) {
 /// The kinds of thing that the engine holds for a project.
 fn held(project: &str) -> Vec<&'static str> {
     let lists = ["ps --all", "volume ls", "network ls", "image ls"];
-    lists.into_iter().filter(|list| docker(list).contains(project)).collect()
+    // An engine can fail to list images while another run removes one.
+    let listed = |list| eventually(list, || docker(list));
+    lists.into_iter().filter(|list| listed(list).contains(project)).collect()
 }
 
 fn named<'a>(history: &'a [Value], f: &'a str) -> impl Iterator<Item = &'a Value> {
@@ -51,7 +54,10 @@ fn paused_run(sandbox: &Sandbox) -> (Running, String) {
     eventually("the pause is on record", || {
         named(&sandbox.history("run"), "proof").next().cloned()
     });
-    assert_eq!(docker(&format!("inspect -f {{{{.State.Status}}}} {project}-n1")), "paused\n");
+    assert_eq!(
+        docker(&format!("inspect -f {{{{.State.Status}}}} {project}-n1")).unwrap(),
+        "paused\n"
+    );
     assert_eq!(held(&project).len(), 4);
     (run, project)
 }
@@ -131,7 +137,7 @@ fn sigkill_leaves_nothing() {
 fn a_container_that_dies_unasked_is_a_finding() {
     let sandbox = Sandbox::new();
     let (run, project) = paused_run(&sandbox);
-    docker(&format!("kill {project}-n1"));
+    docker(&format!("kill {project}-n1")).unwrap();
     eventually("the exit is on record", || {
         named(&sandbox.history("run"), "node-exit").next().cloned()
     });
@@ -177,4 +183,13 @@ fn what_is_missing_is_named() {
         std::fs::set_permissions(sandbox.path("docker"), PermissionsExt::from_mode(0o755)).unwrap();
         assert_has(&complaint(), mend);
     }
+}
+
+#[test]
+fn the_health_check_fails_where_no_node_answers() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let sandbox = Sandbox::new();
+    let check = sandbox.spawn(&format!("node health {}", listener.local_addr().unwrap()));
+    drop(listener.accept().unwrap());
+    assert_has(&check.exits(1).stderr, "is not healthy");
 }

@@ -107,7 +107,7 @@ impl Project {
         service["container_name"] = json!(self.container(host));
         service["command"] = json!(command);
         service["environment"] = json!(environment);
-        service["volumes"] = json!([format!("{host}:{DATA}")]);
+        service["volumes"] = json!([{ "type": "volume", "source": host.as_str(), "target": DATA }]);
         // Output is read as it comes, and a log in the engine would grow without bound.
         service["logging"] = json!({ "driver": "none" });
         Ok(service)
