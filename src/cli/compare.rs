@@ -74,7 +74,7 @@ impl Compare {
         let base = self.cluster.choices(None, self.load);
         let choices: Vec<Choices> = variants.iter().map(|variant| variant.over(&base)).collect();
         let mut tests = Vec::new();
-        for scenario in self.scenarios()?.into_iter().map(Arc::new) {
+        for scenario in self.scenarios(&base)?.into_iter().map(Arc::new) {
             let plans =
                 choices.iter().map(|choices| Plan::scripted(scenario.clone(), choices, seed));
             tests.push(Test {
@@ -116,11 +116,12 @@ impl Compare {
             .map_err(bad_input)
     }
 
-    fn scenarios(&self) -> Result<Vec<Scenario>> {
+    fn scenarios(&self, choices: &Choices) -> Result<Vec<Scenario>> {
         if self.scenario.is_empty() && !self.random.shape_faults() && self.runs.is_none() {
             return HEADLINES.iter().map(|name| library::find(Path::new(name))).collect();
         }
-        let selected = self.scenario.iter().map(|name| library::select(name, Path::new("")));
+        let selected =
+            self.scenario.iter().map(|name| library::select(name, Path::new(""), choices));
         Ok(selected.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 }

@@ -14,7 +14,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
 use crate::run::{Cluster, Halt};
-use crate::target::{Durability, Fate, Record};
+use crate::target::{Ability, Fate, Fetched, Record};
 use crate::workload::{Consumer, Ledger, Producer};
 
 const RECOVERY_LIMIT: Duration = Duration::from_secs(30);
@@ -30,6 +30,7 @@ const PIECE: usize = 5000;
 #[derive(Clone, Copy)]
 struct Probe {
     key: u32,
+    value: i64,
     offset: u64,
     epoch: Option<u64>,
 }
@@ -53,7 +54,7 @@ pub(super) async fn read_back(cluster: &Cluster, ledger: &Arc<Ledger>) -> Result
     let mut trouble = String::new();
     for _ in 0..ROUNDS {
         let probes = try_join_all(pending.drain(..).map(|key| probe(cluster, ledger, key))).await?;
-        for probe in probes {
+        for probe in probes.into_iter().flatten() {
             if let Err(error) = read_key(cluster, ledger, probe).await {
                 trouble = format!("key {}: {error:#}", probe.key);
                 pending.push(probe.key);
@@ -66,27 +67,62 @@ pub(super) async fn read_back(cluster: &Cluster, ledger: &Arc<Ledger>) -> Result
     Err(Halt::Unrecovered(trouble))
 }
 
-async fn probe(cluster: &Cluster, ledger: &Arc<Ledger>, key: u32) -> Result<Probe, Halt> {
-    let mut producer = Producer::new(cluster, ledger, PATIENCE);
-    let deadline = Instant::now() + RECOVERY_LIMIT;
+/// None if the log is gone altogether, which is then on record as an empty one.
+async fn probe(cluster: &Cluster, ledger: &Arc<Ledger>, key: u32) -> Result<Option<Probe>, Halt> {
+    let target = cluster.target.describe();
+    let (mut producer, limit) =
+        (Producer::new(cluster, ledger, patience(cluster)), target.limit(RECOVERY_LIMIT, 15));
+    let deadline = Instant::now() + limit;
     loop {
-        match producer.send(key, 1, Durability::Strongest).await {
-            Fate::Acknowledged { offset, epoch } => return Ok(Probe { key, offset, epoch }),
-            Fate::Refused(why) | Fate::Unknown(why) if Instant::now() >= deadline => {
-                let why = format!(
-                    "key {key} acknowledged no write within {RECOVERY_LIMIT:?} of healing ({why})"
-                );
-                return Err(Halt::Unrecovered(why));
+        let why = match producer.probe(key).await {
+            (value, Fate::Acknowledged { offset, epoch }) => {
+                return Ok(Some(Probe { key, value, offset, epoch }));
             }
-            _ => sleep(RETRY_PAUSE).await,
+            (_, Fate::Refused(why) | Fate::Unknown(why)) => why,
+        };
+        if cluster.connection.has_vanished(key).await {
+            cluster
+                .recorder
+                .observe(None, Observation::FinalRead { key: key.into(), complete: true });
+            for (place, replica) in target.replicas.iter().enumerate() {
+                record_log(
+                    cluster,
+                    replica,
+                    key,
+                    &mut Log { records: Vec::new(), high_watermark: 0, leader: place == 0 },
+                );
+            }
+            return Ok(None);
         }
+        if Instant::now() >= deadline {
+            return Err(Halt::Unrecovered(format!(
+                "key {key} acknowledged no write within {limit:?} of healing ({why})"
+            )));
+        }
+        sleep(RETRY_PAUSE.max(target.failover / 50)).await;
     }
 }
 
+fn patience(cluster: &Cluster) -> Duration {
+    cluster.target.describe().limit(PATIENCE, 1)
+}
+
+fn stall_limit(cluster: &Cluster) -> Duration {
+    cluster.target.describe().limit(STALL_LIMIT, 4)
+}
+
 async fn read_key(cluster: &Cluster, ledger: &Ledger, probe: Probe) -> Result<()> {
-    let complete = final_read(cluster, ledger, probe).await;
-    cluster.recorder.observe(None, Observation::FinalRead { key: probe.key.into(), complete });
-    ensure!(complete, "the final read stalled short of the probe at offset {}", probe.offset);
+    let read = final_read(cluster, ledger, probe).await;
+    cluster
+        .recorder
+        .observe(None, Observation::FinalRead { key: probe.key.into(), complete: read.is_ok() });
+    let Fetched { node, records } = read?;
+    if !cluster.target.describe().can(Ability::ReplicaLogs) {
+        let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
+        record_log(cluster, &node, probe.key, &mut Log { records, high_watermark, leader: true });
+        return Ok(());
+    }
+    drop(records);
 
     let replicas = &cluster.target.describe().replicas;
     let mut logs =
@@ -101,19 +137,34 @@ async fn read_key(cluster: &Cluster, ledger: &Ledger, probe: Probe) -> Result<()
     Ok(())
 }
 
-async fn final_read(cluster: &Cluster, ledger: &Ledger, probe: Probe) -> bool {
-    let mut consumer = Consumer::rewound(cluster, ledger, probe.key, PATIENCE);
-    let mut progressed = Instant::now();
-    while consumer.position() <= probe.offset && progressed.elapsed() < STALL_LIMIT {
+/// Everything from the start up to the probe, and the node that served the last of it.
+async fn final_read(cluster: &Cluster, ledger: &Ledger, probe: Probe) -> Result<Fetched> {
+    let mut consumer = Consumer::rewound(cluster, ledger, probe.key, patience(cluster));
+    let (mut records, mut progressed) = (Vec::new(), Instant::now());
+    loop {
+        ensure!(
+            progressed.elapsed() < stall_limit(cluster),
+            "the final read stalled short of the probe at offset {}",
+            probe.offset
+        );
         let before = consumer.position();
-        consumer.poll().await;
-        if consumer.position() > before {
-            progressed = Instant::now();
-        } else {
+        let Some(fetched) = consumer.poll().await.filter(|_| consumer.position() > before) else {
             sleep(RETRY_PAUSE).await;
+            continue;
+        };
+        progressed = Instant::now();
+        records.extend(fetched.records);
+        if consumer.position() > probe.offset {
+            // Without replicas' logs, only the probe shows that this was the log that took it, and not a stale one.
+            let has_probe =
+                || records.iter().rev().any(|record| record.value == probe.value.into());
+            ensure!(
+                cluster.target.describe().can(Ability::ReplicaLogs) || has_probe(),
+                "the final read went past the probe without it"
+            );
+            return Ok(Fetched { node: fetched.node, records });
         }
     }
-    consumer.position() > probe.offset
 }
 
 /// Lets the replica catch up with the probe, since divergence shows only below its high watermark.
@@ -122,7 +173,7 @@ async fn catch_up(cluster: &Cluster, replica: &Host, probe: Probe) -> Result<()>
     let (mut furthest, mut progressed) = (0, Instant::now());
     loop {
         let page = cluster.connection.replica_log(replica, probe.key, probe.offset).await?;
-        if page.high_watermark > probe.offset || progressed.elapsed() >= STALL_LIMIT {
+        if page.high_watermark > probe.offset || progressed.elapsed() >= stall_limit(cluster) {
             return Ok(());
         }
         if page.leo > furthest {

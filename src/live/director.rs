@@ -12,12 +12,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::faults::Injector;
 use super::{Effect, closing};
 use crate::run::{Cluster, Halt, Plan, View};
-use crate::target::{Durability, Fate};
+use crate::target::{Ability, Description, Fate};
 use crate::terminal::Progress;
 use crate::workload::{Ledger, Load, Producer, Workload};
 
 /// How long a step waits, unless it says `within`.
-pub(super) const WAIT_LIMIT: Duration = Duration::from_secs(10);
+pub(super) fn wait_limit(target: &Description) -> Duration {
+    target.limit(Duration::from_secs(10), 6)
+}
+
 const PATIENCE: Duration = Duration::from_secs(1);
 const RESEND_PAUSE: Duration = Duration::from_millis(20);
 
@@ -71,7 +74,9 @@ impl<'a> Director<'a> {
             }
             Action::Produce(count) => return Ok(self.produce(*count, step.optional).await),
             Action::Await(condition, limit) => {
-                return Ok(self.wait(*condition, limit.unwrap_or(WAIT_LIMIT)).await);
+                return Ok(self
+                    .wait(*condition, limit.unwrap_or(wait_limit(self.cluster.target.describe())))
+                    .await);
             }
             action => {
                 let cast = if step.optional { self.cast() } else { self.full_cast(action).await };
@@ -110,10 +115,8 @@ impl<'a> Director<'a> {
     /// A send whose fate is unknown has been made. One that is refused is made again, unless `optional`.
     async fn produce(&mut self, count: u32, optional: bool) -> Effect {
         for _ in 0..count {
-            let deadline = Instant::now() + WAIT_LIMIT;
-            while let Fate::Refused(why) =
-                self.producer.send(self.focus, 1, Durability::Configured).await
-            {
+            let deadline = Instant::now() + wait_limit(self.cluster.target.describe());
+            while let Fate::Refused(why) = self.producer.send(self.focus, 1).await {
                 if optional || Instant::now() >= deadline {
                     return Effect::Refused(why);
                 }
@@ -124,17 +127,23 @@ impl<'a> Director<'a> {
     }
 
     async fn wait(&mut self, condition: Condition, limit: Duration) -> Effect {
-        let replicas = &self.cluster.target.describe().replicas;
-        let is_up = |view: &View, host| view.node(host).is_some_and(|node| node.address.is_some());
+        let target = self.cluster.target.describe();
+        let is_up = |view: &View, host| view.node(host).is_some_and(|node| node.is_up);
         let holds = |view: &View| match condition {
             Condition::Event(trigger) => self.tally(view, trigger).0 > self.seen[&trigger],
             Condition::IsrSize(size) => {
                 view.partition(self.focus).is_some_and(|partition| partition.isr.len() == size)
             }
-            Condition::IsrFull => view.partition(self.focus).is_some_and(|partition| {
-                partition.leader.is_some()
-                    && replicas.iter().all(|host| partition.isr.contains(host) && is_up(view, host))
-            }),
+            Condition::IsrFull => {
+                let partition = view.partition(self.focus);
+                let in_sync = |host| {
+                    !target.can(Ability::Isr)
+                        || partition.is_some_and(|partition| partition.isr.contains(host))
+                };
+                (!target.can(Ability::Leader)
+                    || partition.is_some_and(|partition| partition.leader.is_some()))
+                    && target.replicas.iter().all(|host| in_sync(host) && is_up(view, host))
+            }
         };
         let met = if condition == Condition::Event(Trigger::Ack) {
             let mut acknowledged = self.ledger.acknowledged.subscribe();
@@ -175,8 +184,18 @@ impl<'a> Director<'a> {
     }
 
     fn cast(&self) -> Cast {
-        let partition = self.cluster.view().partition(self.focus).cloned().unwrap_or_default();
+        let mut partition = self.cluster.view().partition(self.focus).cloned().unwrap_or_default();
         let target = self.cluster.target.describe();
+        if !target.can(Ability::Leader) {
+            // Every replica gets its turn, so that the one that does lead is hit too.
+            partition.leader = target
+                .replicas
+                .get(self.cluster.faults() as usize % target.replicas.len())
+                .cloned();
+        }
+        if !target.can(Ability::Isr) {
+            partition.isr.clone_from(&target.replicas);
+        }
         let followers = target.replicas.iter().filter(|&host| {
             Some(host) != partition.leader.as_ref() && self.cluster.hosts.state(host) != State::Down
         });
@@ -198,7 +217,7 @@ impl<'a> Director<'a> {
 
     /// The cast, once every aim of `action` finds somebody, or when the wait for that runs out.
     async fn full_cast(&self, action: &Action) -> Cast {
-        let deadline = Instant::now() + WAIT_LIMIT;
+        let deadline = Instant::now() + wait_limit(self.cluster.target.describe());
         loop {
             let changed = self.cluster.next_change();
             let cast = self.cast();

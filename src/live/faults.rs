@@ -186,7 +186,9 @@ impl<'a> Injector<'a> {
                 (view.partition(key)?.leader.as_ref() == Some(heir)).then_some(())
             };
             anyhow::Context::context(
-                self.cluster.wait_for(TRANSFER_PROOF_LIMIT, leads).await,
+                self.cluster
+                    .wait_for(self.cluster.target.describe().limit(TRANSFER_PROOF_LIMIT, 2), leads)
+                    .await,
                 "no election followed",
             )
         };

@@ -33,7 +33,7 @@ pub(crate) async fn follow(
 ) -> Result<(), Halt> {
     let mut director = Director::new(cluster, plan);
     if !steps.iter().any(|step| matches!(step.action, Action::StartWorkload | Action::Produce(_))) {
-        for step in opening() {
+        for step in opening(plan.target.describe()) {
             director.perform(&step).await?;
         }
     }
@@ -60,7 +60,7 @@ pub(crate) async fn improvise(
     let mut director = Director::new(cluster, plan);
     let &Description { partitions, failover, .. } = plan.target.describe();
     let mut generator = Generator::new(plan.seed, &random.faults, Terrain { partitions, failover });
-    for step in opening() {
+    for step in opening(plan.target.describe()) {
         let began = cluster.recorder.elapsed();
         let effect = director.perform(&step).await?;
         transcript.note(transcript.len(), &step, note(began, &effect));
@@ -81,11 +81,14 @@ pub(crate) async fn improvise(
 }
 
 /// Starts the workload, and lets it get going.
-fn opening() -> [Step; 2] {
+fn opening(target: &Description) -> [Step; 2] {
     [
         Step { action: Action::StartWorkload, optional: false },
         Step {
-            action: Action::Await(Condition::Event(Trigger::Ack), Some(director::WAIT_LIMIT)),
+            action: Action::Await(
+                Condition::Event(Trigger::Ack),
+                Some(director::wait_limit(target)),
+            ),
             optional: true,
         },
     ]

@@ -1,5 +1,6 @@
 //! What flags, or a campaign, say about a cluster and its workload. They win over a scenario's file.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -24,6 +25,20 @@ pub(crate) struct Choices {
 }
 
 impl Choices {
+    /// With the target that `scenario` was written for, unless another has been chosen.
+    pub(super) fn for_scenario(mut self, scenario: &Scenario) -> Result<Choices> {
+        if let (None, Some(name)) = (&self.target, &scenario.target) {
+            let unknown = |_| {
+                bad_input(format!(
+                    "{} is for the target `{name}`; give that target's file with --target",
+                    scenario.name
+                ))
+            };
+            self.target = Some(target::Choice::parse(name, Path::new("")).map_err(unknown)?);
+        }
+        Ok(self)
+    }
+
     /// The target that these choices make, over those of `scenario`.
     pub(crate) fn target(&self, scenario: Option<&Scenario>) -> Result<Arc<dyn Target>> {
         let mut blueprint = self.target.clone().unwrap_or_default().blueprint()?;

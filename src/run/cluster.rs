@@ -5,17 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use floodmark_checker::internal::{Fault, Nemesis, Proof};
 use floodmark_nemesis::{Host, Hosts, Program};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::HostsKind;
 use super::observer::Observer;
 use super::recorder::Recorder;
 use super::view::View;
-use crate::target::{Connection, Target};
+use crate::target::{Addressing, Connection, Target};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 
@@ -69,11 +70,13 @@ impl Cluster {
                 }
             }
         }
+        let prepared = timeout(target.limit(START_LIMIT, 10), self.connection.prepare()).await;
+        prepared.context("the cluster started, but its log could not be made in time")??;
         self.observer.launched.store(true, Ordering::Relaxed);
         Ok(())
     }
 
-    pub(crate) fn program(&self, host: &Host) -> Program {
+    pub(crate) fn program(&self, host: &Host) -> Result<Program> {
         self.target.program(host, &*self.hosts, &self.folder.join(host.as_str()))
     }
 
@@ -83,23 +86,30 @@ impl Cluster {
             let node = view.node_mut(host);
             (node.exit, node.seq) = (None, 0);
         });
-        let program = self.program(host);
+        let program = self.program(host)?;
         self.hosts.start(host, &program).await?;
-        let came_up = self.wait_for(START_LIMIT, |view| {
-            let node = view.node(host)?;
-            node.address.map(Ok).or_else(|| node.exit.clone().map(Err))
-        });
-        match came_up.await {
-            Some(Ok(address)) => {
-                self.hosts.announce(host, address);
-                Ok(Started::Listening)
-            }
-            Some(Err(story)) => Ok(Started::Exited(story)),
-            None => bail!(
-                "{host} did not start listening in {START_LIMIT:?}; see {}",
-                program.log.display()
-            ),
+        let limit = self.target.describe().limit(START_LIMIT, 10);
+        tokio::select! {
+            biased;
+            Some(story) = self.wait_for(limit, |view| view.node(host)?.exit.clone()) => Ok(Started::Exited(story)),
+            Ok(Some(())) = timeout(limit, self.come_up(host, limit)) => Ok(Started::Listening),
+            else => bail!("{host} was not ready in {limit:?}; see {}", program.log.display()),
         }
+    }
+
+    async fn come_up(&self, host: &Host, limit: Duration) -> Option<()> {
+        let address = match self.target.describe().addressing {
+            Addressing::Announced => self.wait_for(limit, |view| view.node(host)?.address).await?,
+            Addressing::Fixed => self.hosts.listen_address(host),
+        };
+        self.hosts.announce(host, address);
+        self.connection.ready(host).await;
+        self.observer.view.send_modify(|view| {
+            let node = view.node_mut(host);
+            node.is_up = node.exit.is_none();
+            view.starts.add(Some(host.clone()));
+        });
+        Some(())
     }
 
     /// Hold the guard only briefly, and never across an await.
@@ -119,7 +129,7 @@ impl Cluster {
             found = look(view);
             found.is_some()
         });
-        drop(tokio::time::timeout(limit, wait).await);
+        drop(timeout(limit, wait).await);
         found
     }
 
@@ -129,12 +139,20 @@ impl Cluster {
         async move { view.changed().await.unwrap_or_default() }
     }
 
-    /// Returns only if the machine fails the run: a node for lack of disk, say, or the history.
+    /// Keeps the history and the view current. Returns only if the machine fails the run: a node for lack of disk, say, or the history.
     pub(crate) async fn failure(&self) -> anyhow::Error {
         tokio::select! {
             error = self.recorder.keep_flushing() => error,
+            never = self.watch() => match never {},
             Some(story) = self.wait_for(Duration::MAX, |view| view.failure.clone()) => anyhow!(story),
         }
+    }
+
+    async fn watch(&self) -> std::convert::Infallible {
+        self.connection
+            .watch(&|host, observation| self.observer.note(host, None, &observation))
+            .await;
+        std::future::pending().await
     }
 
     /// Records a fault that is about to be injected, and returns the id that its proof needs.

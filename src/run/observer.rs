@@ -27,6 +27,12 @@ impl Observer {
         Observer { target, recorder, view, launched, earlier_oom_kills: oom_kills() }
     }
 
+    pub(super) fn note(&self, host: &Host, seq: Option<u64>, observation: &Observation) {
+        // The history first, so that an event precedes any fault that it sets off.
+        self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
+        self.view.send_modify(|view| view.apply(host, observation));
+    }
+
     fn blame(&self, exit: &Exit) -> Blame {
         let machine = match exit.signal.and_then(|signal| Signal::try_from(signal).ok()) {
             Some(Signal::SIGKILL) => oom_kills() > self.earlier_oom_kills,
@@ -53,10 +59,8 @@ fn oom_kills() -> Option<u64> {
 impl Watcher for Observer {
     fn line(&self, host: &Host, line: &str) -> Keep {
         let (seq, said) = self.target.read_line(line);
-        // The history first, so that an event precedes any fault that it sets off.
         if let Line::Observed(observation) = &said {
-            self.recorder
-                .record(Some(host), Body::Observer { seq, observation: observation.clone() });
+            self.note(host, seq, observation);
         }
         let routine =
             matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. }));
@@ -64,13 +68,9 @@ impl Watcher for Observer {
             let node = view.node_mut(host);
             node.seq = seq.unwrap_or(node.seq);
             match said {
-                Line::Listening(address) => {
-                    node.address = Some(address);
-                    view.starts.add(Some(host.clone()));
-                }
+                Line::Listening(address) => node.address = Some(address),
                 Line::Synced { file, length } => drop(node.synced.insert(file, length)),
-                Line::Observed(observation) => view.apply(host, &observation),
-                Line::Other => {}
+                Line::Observed(_) | Line::Other => {}
             }
         });
         if routine { Keep::No } else { Keep::Yes }
@@ -103,7 +103,7 @@ impl Watcher for Observer {
                 view.failure.get_or_insert(story.clone());
             }
             let node = view.node_mut(host);
-            (node.address, node.exit) = (None, Some(story));
+            (node.address, node.is_up, node.exit) = (None, false, Some(story));
         });
     }
 }

@@ -66,6 +66,7 @@ impl Plan {
     }
 
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
+        let choices = &choices.clone().for_scenario(&scenario)?;
         let target = choices.target(Some(&scenario))?;
         let script = match scenario.steps(target.describe())? {
             Steps::Live(steps) => Script::Live(steps),
@@ -180,7 +181,8 @@ impl Plan {
             promised: promise.holds,
             promise: promise.why,
             command: self.command(folder),
-            ..RunStart::default()
+            allow: target.allow.iter().map(ToString::to_string).collect(),
+            skipped: target.lacks.iter().map(|ability| ability.name().into()).collect(),
         }
     }
 

@@ -30,8 +30,10 @@ pub(crate) struct Partition {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
-    /// Where its present process listens.
+    /// Where its present process says that it listens.
     pub(crate) address: Option<SocketAddr>,
+    /// Whether that process has become ready.
+    pub(crate) is_up: bool,
     /// How its last process ended, unless another has been started since.
     pub(crate) exit: Option<String>,
     /// The number of the last line that its present process printed.

@@ -234,14 +234,11 @@ mod tests {
         let target = Description {
             name: target.into(),
             version: version.into(),
-            replicas: Vec::new(),
-            controllers: Vec::new(),
-            partitions: 1,
-            failover: std::time::Duration::ZERO,
             settings: settings
                 .iter()
                 .map(|(key, value)| (key.to_string(), value.to_string()))
                 .collect(),
+            ..Description::default()
         };
         let expect = Expect::new(source.parse().unwrap(), &source).unwrap();
         expect.conditional(&target).unwrap_or_else(|| expect.by_strategy(&target)).to_string()

@@ -7,6 +7,7 @@ use floodmark_nemesis::schedule::unknown_word;
 
 use super::{Origin, Scenario, Source};
 use crate::exit::bad_input;
+use crate::run::Choices;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
@@ -18,10 +19,13 @@ pub(crate) fn all() -> Result<Vec<Scenario>> {
     FILES.iter().map(parse).collect()
 }
 
-/// The scenarios that `name` stands for: `all`, one that is built in, or a file relative to `folder`.
-pub(crate) fn select(name: &Path, folder: &Path) -> Result<Vec<Scenario>> {
+/// The scenarios that `name` stands for: `all` that suit the chosen target, one that is built in, or a file relative to `folder`.
+pub(crate) fn select(name: &Path, folder: &Path, choices: &Choices) -> Result<Vec<Scenario>> {
     match name.to_str() {
-        Some("all") => all(),
+        Some("all") => {
+            let target = choices.target(None)?;
+            Ok(all()?.into_iter().filter(|scenario| scenario.suits(target.describe())).collect())
+        }
         _ if name.extension().is_some() || name.components().count() > 1 => {
             Ok(vec![Scenario::read(&folder.join(name))?])
         }

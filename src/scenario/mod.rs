@@ -19,7 +19,7 @@ pub(crate) use transcript::Transcript;
 
 use crate::lockstep;
 use crate::source::{Scalar, Source};
-use crate::target::{Description, MAX_NODES};
+use crate::target::{Ability, Description, MAX_NODES, builtin};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
@@ -29,6 +29,8 @@ pub(crate) struct Scenario {
     pub(crate) name: String,
     pub(crate) title: String,
     pub(crate) about: String,
+    /// The name of the target that it was written for, if it is not for any.
+    pub(crate) target: Option<String>,
     pub(crate) nodes: Option<usize>,
     pub(crate) load: LoadChoices,
     pub(crate) expect: Expect,
@@ -67,6 +69,7 @@ struct Layout {
     #[serde(default)]
     about: String,
     mode: Spanned<Mode>,
+    target: Option<String>,
     nodes: Option<Spanned<usize>>,
     steps: Vec<Spanned<String>>,
     #[serde(default)]
@@ -88,7 +91,7 @@ impl Scenario {
     }
 
     fn parse(name: &str, source: Source, origin: Origin) -> Result<Scenario> {
-        let Layout { title, about, mode, nodes, steps, settings, workload, expect, .. } =
+        let Layout { title, about, target, mode, nodes, steps, settings, workload, expect, .. } =
             source.parse_up_to(FORMAT)?;
         if let Some(nodes) =
             nodes.as_ref().filter(|nodes| !(1..=MAX_NODES).contains(nodes.get_ref()))
@@ -102,6 +105,7 @@ impl Scenario {
             name: name.into(),
             title,
             about,
+            target,
             nodes,
             load: workload,
             expect,
@@ -115,6 +119,12 @@ impl Scenario {
 
     pub(crate) fn is_built_in(&self) -> bool {
         self.origin == Origin::Library
+    }
+
+    /// Whether `all` includes it, for this target.
+    fn suits(&self, target: &Description) -> bool {
+        let written_for = self.target.as_deref().or(self.is_lockstep().then_some(builtin::NAME));
+        written_for.is_none_or(|name| name == target.name)
     }
 
     pub(crate) fn is_lockstep(&self) -> bool {
@@ -160,11 +170,8 @@ fn live_step(text: &str, target: &Description) -> Result<schedule::Step, String>
     if let Some(stranger) =
         step.action.aims().into_iter().flat_map(Aim::names).find(|name| !hosts.contains(name))
     {
-        let known = target
-            .replicas
-            .iter()
-            .map(Host::as_str)
-            .chain(Aim::role_names().map(|name| name as &str));
+        let known =
+            hosts.iter().map(Host::as_str).chain(Aim::role_names().map(|name| name as &str));
         return Err(unknown_word("node or role", stranger.as_str(), known));
     }
     match step.action {
@@ -174,6 +181,9 @@ fn live_step(text: &str, target: &Description) -> Result<schedule::Step, String>
         )),
         Action::Await(Condition::IsrSize(size), _) if size > target.replicas.len() => {
             Err(format!("the ISR of {} nodes cannot have {size} members", target.replicas.len()))
+        }
+        Action::Await(Condition::IsrSize(_), _) if !target.can(Ability::Isr) => {
+            Err(format!("{} does not say which replicas are in sync", target.name))
         }
         _ => Ok(step),
     }

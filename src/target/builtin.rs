@@ -61,6 +61,7 @@ impl Blueprint for Setup {
             partitions: settings.partitions,
             failover: settings.session_timeout,
             settings: entries.map(|(key, value)| (key.to_owned(), value)).collect(),
+            ..Description::default()
         };
         let executable = binary
             .map_or_else(std::env::current_exe, Ok)
@@ -112,7 +113,7 @@ impl Target for Builtin {
         }
     }
 
-    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Program {
+    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
         let replicas = &self.description.replicas;
         let is_replica = replicas.contains(host);
         let data = folder.join("data");
@@ -134,13 +135,13 @@ impl Target for Builtin {
         if self.lockstep {
             args.push("--lockstep".into());
         }
-        Program {
+        Ok(Program {
             executable: self.executable.clone(),
             args,
             env: Vec::new(),
             data,
             log: folder.join("output.log"),
-        }
+        })
     }
 
     fn read_line(&self, line: &str) -> (Option<u64>, Line) {

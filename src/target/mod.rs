@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use floodmark_checker::Kind;
 use floodmark_checker::internal::{Blame, Observation};
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
 
@@ -28,8 +29,9 @@ pub(crate) trait Target: Send + Sync {
     /// Whether the system, as it is set up, promises to keep what it acknowledges under `faults`.
     fn promise(&self, faults: &[FaultKind]) -> Promise;
 
-    /// The process for `host`. It keeps its data and output under `folder`.
-    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Program;
+    /// The process for `host`. It keeps its data and output under `folder`, where this may write
+    /// its configuration too.
+    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program>;
 
     /// The number that a node gave a line of its standard output, if any, and what the line says.
     fn read_line(&self, line: &str) -> (Option<u64>, Line);
@@ -40,7 +42,7 @@ pub(crate) trait Target: Send + Sync {
     fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>>;
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Description {
     pub(crate) name: String,
     pub(crate) version: String,
@@ -51,9 +53,57 @@ pub(crate) struct Description {
     pub(crate) failover: Duration,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
+    pub(crate) addressing: Addressing,
+    /// What it cannot do. The result names these as skipped.
+    pub(crate) lacks: Vec<Ability>,
+    /// Kinds of anomaly that its semantics allow.
+    pub(crate) allow: Vec<Kind>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Addressing {
+    /// A node binds any port and prints where, and is told what to dial for each peer. So its
+    /// links can go through proxies.
+    #[default]
+    Announced,
+    /// A node is found where it is told to listen, so each needs an address of its own.
+    Fixed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ability {
+    /// Saying who leads.
+    Leader,
+    /// Saying which replicas are in sync.
+    Isr,
+    Transfer,
+    ReplicaLogs,
+    /// Saying how much of each file is synced, which a power loss needs on hosts that cannot tell.
+    SyncReports,
+}
+
+impl Ability {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Ability::Leader => "leader",
+            Ability::Isr => "isr",
+            Ability::Transfer => "transfer",
+            Ability::ReplicaLogs => "replica-logs",
+            Ability::SyncReports => "sync-reports",
+        }
+    }
 }
 
 impl Description {
+    pub(crate) fn can(&self, ability: Ability) -> bool {
+        !self.lacks.contains(&ability)
+    }
+
+    /// A limit on a wait: `least`, or more for a target that is slow to fail over.
+    pub(crate) fn limit(&self, least: Duration, failovers: u32) -> Duration {
+        least.max(self.failover * failovers)
+    }
+
     pub(crate) fn hosts(&self) -> Vec<Host> {
         [self.controllers.as_slice(), &self.replicas].concat()
     }
@@ -76,11 +126,30 @@ pub(crate) enum Line {
     Other,
 }
 
+pub(crate) type Report<'a> = dyn Fn(&Host, Observation) + Sync + 'a;
+
 /// The way into one running cluster. Clients go through the faulted links, and the rest goes round.
 #[async_trait]
 pub(crate) trait Connection: Send + Sync {
     /// A client that waits `patience` for an answer, and has the identity `id` within the run.
     fn client(&self, id: u64, patience: Duration) -> Box<dyn Client>;
+
+    /// Returns once a node that has been started can be talked to. The caller bounds the wait.
+    async fn ready(&self, _node: &Host) {}
+
+    /// Makes the log, once every node has started for the first time. The caller bounds the wait.
+    async fn prepare(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// For as long as the run lasts, asks the nodes what they do not print, such as who leads, and
+    /// hands each change to `report` with the node that told of it.
+    async fn watch(&self, _report: &Report<'_>) {}
+
+    /// Whether the healed cluster says, with authority, that it has no such log. Silence never is that.
+    async fn has_vanished(&self, _key: u32) -> bool {
+        false
+    }
 
     async fn transfer(&self, key: u32, to: &Host) -> Result<()>;
 

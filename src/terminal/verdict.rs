@@ -130,9 +130,11 @@ fn tested(stats: &Stats) -> String {
         |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let mut parts =
         vec![format!("{} acknowledged", stats.acknowledged), count(stats.faults, "fault")];
-    if let Some(smallest) = stats.smallest_isr {
+    if stats.smallest_isr.is_some() || stats.elections > 0 {
         parts.push(count(stats.elections, "election"));
         parts.push(count(stats.double_failovers, "double failover"));
+    }
+    if let Some(smallest) = stats.smallest_isr {
         parts.push(count(stats.truncations, "truncation"));
         parts.push(format!("smallest ISR {smallest}"));
     }

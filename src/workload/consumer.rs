@@ -43,31 +43,26 @@ impl Consumer {
         self.position
     }
 
-    /// Polls once, and returns how many records came.
-    pub(crate) async fn poll(&mut self) -> usize {
+    /// Polls once. None if the poll failed.
+    pub(crate) async fn poll(&mut self) -> Option<Fetched> {
         self.record(None, Phase::Invoke, Op::Steps(vec![Step::Poll]), None);
-        match self.client.fetch(self.key, self.position).await {
+        let fetched = self.client.fetch(self.key, self.position).await;
+        match &fetched {
             Ok(Fetched { node, records }) => {
-                let count = records.len();
                 self.position =
                     records.last().map_or(self.position, |last| last.offset.saturating_add(1));
-                let records =
-                    records.into_iter().map(|record| (record.offset, record.value)).collect();
-                let polled = if count == 0 { Vec::new() } else { vec![(self.key.into(), records)] };
-                self.record(Some(&node), Phase::Ok, Op::Steps(vec![Step::Polled(polled)]), None);
-                count
+                let pairs =
+                    records.iter().map(|record| (record.offset, record.value.clone())).collect();
+                let polled =
+                    if records.is_empty() { Vec::new() } else { vec![(self.key.into(), pairs)] };
+                self.record(Some(node), Phase::Ok, Op::Steps(vec![Step::Polled(polled)]), None);
             }
             // The position is the client's own, so a poll that brought nothing changed nothing.
             Err(error) => {
-                self.record(
-                    None,
-                    Phase::Fail,
-                    Op::Steps(vec![Step::Poll]),
-                    Some(error.to_string()),
-                );
-                0
+                self.record(None, Phase::Fail, Op::Steps(vec![Step::Poll]), Some(error.to_string()))
             }
         }
+        fetched.ok()
     }
 
     fn record(&self, node: Option<&Host>, phase: Phase, op: Op, error: Option<String>) {

@@ -17,11 +17,13 @@ pub(crate) use load::{Load, LoadChoices};
 pub(crate) use producer::Producer;
 
 use crate::run::Cluster;
-use crate::target::{Durability, Fate};
+use crate::target::Fate;
 
 /// How long clients wait for an answer. They differ, as real ones do: the hasty reach a new leader
 /// early, and the patient are still there when a deposed one answers.
 const PATIENCE_MS: [u64; 4] = [1000, 150, 400, 150];
+/// Patience grows with the seconds that a target takes to fail over, up to this factor.
+const MOST_SLOWNESS: u64 = 4;
 /// The least time between two polls of one consumer, and the pause after a refused send.
 const PAUSE: Duration = Duration::from_millis(10);
 
@@ -54,8 +56,10 @@ impl Workload {
     pub(crate) fn start(cluster: &Cluster, ledger: &Arc<Ledger>, load: Load) -> Self {
         let mut workload = Workload { stop: watch::Sender::default(), clients: JoinSet::new() };
         let keys = cluster.target.describe().partitions;
-        let patience =
-            |client: u32| Duration::from_millis(PATIENCE_MS[client as usize % PATIENCE_MS.len()]);
+        let slowness = cluster.target.describe().failover.as_secs().clamp(1, MOST_SLOWNESS);
+        let patience = |client: u32| {
+            Duration::from_millis(PATIENCE_MS[client as usize % PATIENCE_MS.len()] * slowness)
+        };
         for client in 0..load.clients {
             let producer = Producer::new(cluster, ledger, patience(client));
             workload.clients.spawn(produce(
@@ -111,9 +115,7 @@ async fn produce(
         if *stop.borrow() {
             return;
         }
-        if let Fate::Refused(_) =
-            producer.send(key, load.batch as usize, Durability::Configured).await
-        {
+        if let Fate::Refused(_) = producer.send(key, load.batch as usize).await {
             sleep(PAUSE).await;
         }
     }
@@ -122,7 +124,7 @@ async fn produce(
 async fn consume(mut consumer: Consumer, period: Duration, mut stop: watch::Receiver<bool>) {
     while !*stop.borrow() {
         let next = sleep(period);
-        if consumer.poll().await < consumer::BACKLOG {
+        if consumer.poll().await.is_none_or(|fetched| fetched.records.len() < consumer::BACKLOG) {
             tokio::select! {
                 () = next => {}
                 _ = stop.changed() => {}

@@ -30,8 +30,18 @@ impl Producer {
     }
 
     /// Sends `count` new values to `key` as one batch.
-    pub(crate) async fn send(&mut self, key: u32, count: usize, durability: Durability) -> Fate {
-        let values = self.ledger.new_values(count);
+    pub(crate) async fn send(&mut self, key: u32, count: usize) -> Fate {
+        self.send_values(key, self.ledger.new_values(count), Durability::Configured).await
+    }
+
+    /// Sends one new value as durably as the target can, and returns it too.
+    pub(crate) async fn probe(&mut self, key: u32) -> (i64, Fate) {
+        let values = self.ledger.new_values(1);
+        (values[0], self.send_values(key, values, Durability::Strongest).await)
+    }
+
+    async fn send_values(&mut self, key: u32, values: Vec<i64>, durability: Durability) -> Fate {
+        let count = values.len();
         self.processes.resize_with(count, || self.recorder.new_process());
         let unanswered =
             |value: i64| Op::Steps(vec![Step::Send { key: key.into(), value: value.into() }]);

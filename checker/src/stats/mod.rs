@@ -67,9 +67,14 @@ fn measure_lag(history: &History, stats: &mut Stats) {
 }
 
 fn measure_cluster(history: &History, stats: &mut Stats) {
+    let has_isr = history
+        .run_start()
+        .is_none_or(|start| start.skipped.iter().all(|skipped| skipped != "isr"));
     let mut last_election = HashMap::default();
     for (event, observation) in history.observations() {
-        if let Observation::Election { isr, .. } | Observation::IsrChange { isr, .. } = observation
+        if has_isr
+            && let Observation::Election { isr, .. } | Observation::IsrChange { isr, .. } =
+                observation
         {
             let size = isr.len() as u64;
             stats.smallest_isr = Some(stats.smallest_isr.map_or(size, |least| least.min(size)));

@@ -211,9 +211,10 @@ impl Reader<'_> {
                 "give scenarios, or faults and time, but not both"
             )));
         }
+        let (base, random) = (self.choices(test)?, self.random_faults(test)?);
         let mut scenarios = Vec::new();
         for wanted in &test.scenarios {
-            let found = library::select(Path::new(wanted.get_ref()), self.folder);
+            let found = library::select(Path::new(wanted.get_ref()), self.folder, &base);
             scenarios.extend(
                 found
                     .map_err(|error| self.source.error(wanted.span().start, error))?
@@ -228,7 +229,6 @@ impl Reader<'_> {
                 (key.clone(), values.iter().map(|value| value.0.clone()).collect())
             })
             .collect();
-        let (base, random) = (self.choices(test)?, self.random_faults(test)?);
 
         let mut cells = Vec::new();
         for variant in variants(&axes).map_err(in_test)? {
