@@ -17,5 +17,5 @@ mod terminal;
 mod workload;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    floodmark_nemesis::netns::take_stage().unwrap_or_else(cli::main)
 }

@@ -22,6 +22,12 @@ pub enum FaultKind {
     Wipe,
     /// Leadership moves. The target carries this out, not the hosts.
     Transfer,
+    /// Links drop some of their packets.
+    Loss,
+    /// Links deliver some of their packets out of order.
+    Reorder,
+    /// Links deliver some of their packets twice.
+    Duplicate,
 }
 
 impl FaultKind {
@@ -35,7 +41,15 @@ impl FaultKind {
         Self::PowerOff,
         Self::Wipe,
         Self::Transfer,
+        Self::Loss,
+        Self::Reorder,
+        Self::Duplicate,
     ];
+
+    /// Whether it acts on links, and so is undone by healing.
+    pub fn is_network(self) -> bool {
+        matches!(self, Self::Partition | Self::Delay | Self::Loss | Self::Reorder | Self::Duplicate)
+    }
 
     /// One line about it, for a user.
     pub fn describe(self) -> &'static str {
@@ -50,6 +64,13 @@ impl FaultKind {
             Self::PowerOff => "A kill that also loses what was not synced; not drawn by default",
             Self::Wipe => "A kill that also empties the disk; not drawn by default",
             Self::Transfer => "Leadership is handed to an in-sync follower",
+            Self::Loss => "Links drop some packets; netns hosts only, and not drawn by default",
+            Self::Reorder => {
+                "Links reorder some packets; netns hosts only, and not drawn by default"
+            }
+            Self::Duplicate => {
+                "Links repeat some packets; netns hosts only, and not drawn by default"
+            }
         }
     }
 
@@ -63,6 +84,9 @@ impl FaultKind {
             Self::PowerOff => "power-off",
             Self::Wipe => "wipe",
             Self::Transfer => "transfer",
+            Self::Loss => "loss",
+            Self::Reorder => "reorder",
+            Self::Duplicate => "duplicate",
         }
     }
 }

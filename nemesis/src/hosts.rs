@@ -94,9 +94,15 @@ pub trait Hosts: Send + Sync {
 
     async fn resume(&self, host: &Host) -> Result<(), HostError>;
 
-    /// Power loss, on a host that is down: shortens each file, named relative to the data folder,
-    /// to at most the given length. A missing file loses nothing. Returns the bytes lost.
-    async fn cut_files(&self, host: &Host, lengths: &[(PathBuf, u64)]) -> Result<u64, HostError>;
+    /// Power loss, on a host that is down: its files lose what was not synced, but for up to `tear`
+    /// bytes that were appended to each. Hosts that cannot see syncs go by `synced`, the length of each
+    /// file relative to the data folder; a missing file loses nothing. Returns the bytes lost.
+    async fn power_off(
+        &self,
+        host: &Host,
+        synced: &[(PathBuf, u64)],
+        tear: u64,
+    ) -> Result<u64, HostError>;
 
     /// Empties the data folder of a host that is down.
     async fn wipe(&self, host: &Host) -> Result<(), HostError>;

@@ -18,7 +18,7 @@ impl fmt::Display for Link {
     }
 }
 
-/// What a link does with its bytes. No rule drops part of a stream, or reorders it.
+/// What a link does with its bytes. No rule drops part of a TCP stream, or reorders it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rule {
     Open,
@@ -26,6 +26,11 @@ pub enum Rule {
     Cut,
     /// Adds this much latency.
     Delay(Duration),
+    /// Drops this percentage of the packets. This and the next two need hosts that see packets.
+    Lose(u8),
+    /// Lets later packets overtake this percentage of them.
+    Reorder(u8),
+    Duplicate(u8),
 }
 
 /// What becomes of the bytes that links hold when they are healed.

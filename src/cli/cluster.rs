@@ -7,9 +7,11 @@ use floodmark_nemesis::Host;
 use floodmark_node::Strategy;
 
 use super::flags::ClusterFlags;
-use crate::exit::Exit;
-use crate::run::{self, Recorder, folder, interrupt};
+use crate::exit::{Exit, bad_input};
+use crate::run::{self, HostsKind, Recorder, folder, interrupt};
+use crate::target::builtin;
 use crate::terminal::{self, PLAIN};
+use floodmark_nemesis::netns::Disks;
 
 /// Start a built-in cluster that stays up until Ctrl-C, to try with curl
 #[derive(clap::Args)]
@@ -29,11 +31,16 @@ impl Cluster {
     pub(super) async fn execute(self) -> Result<Exit> {
         let choices = self.cluster.choices(self.strategy, Default::default());
         let target = choices.target(None)?;
+        let hosts = choices.hosts_for(target.describe());
+        if hosts == HostsKind::Netns || target.describe().name != builtin::NAME {
+            return Err(bad_input(
+                "cluster starts the built-in log where curl can reach it; drop --target and --hosts netns",
+            ));
+        }
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
         let nodes = folder.join(folder::NODES);
-        let cluster =
-            run::Cluster::new(target, choices.hosts.unwrap_or_default(), recorder, &nodes).await?;
+        let cluster = run::Cluster::new(target, hosts, Disks::Plain, recorder, &nodes).await?;
         let serve = async {
             cluster.launch().await?;
             let logs = format!("Output and data are in {}. Ctrl-C ends it.", nodes.display());

@@ -10,7 +10,7 @@ use floodmark_node::Strategy;
 use super::flags::{ClusterFlags, Jobs, RandomFlags};
 use crate::campaign::{Comparing, Test, Variant, variants};
 use crate::exit::{Exit, bad_input};
-use crate::run::{Choices, Plan, folder};
+use crate::run::{Choices, Plan, folder, get_ready};
 use crate::scenario::{Scenario, library};
 use crate::terminal::{self, Progress};
 use crate::workload::LoadChoices;
@@ -84,15 +84,15 @@ impl Compare {
             });
         }
         if self.scenario.is_empty() || self.random.shape_faults() {
-            let faults = self.random.faults(DEFAULT_TIME);
             let title = format!(
                 "{} of random faults, from seed {seed}",
-                humantime::format_duration(faults.time)
+                humantime::format_duration(self.random.time(DEFAULT_TIME))
             );
-            let plans = choices.iter().map(|choices| Plan::random(faults.clone(), choices, seed));
+            let plans = choices.iter().map(|choices| self.random.plan(DEFAULT_TIME, choices, seed));
             tests.push(Test { name: "random".into(), title, plans: plans.collect::<Result<_>>()? });
         }
 
+        get_ready(tests.iter().flat_map(|test| &test.plans))?;
         let out = folder::claim(self.cluster.out.as_deref(), "compare")?;
         let runs = self.runs.unwrap_or(if self.vary.is_empty() { 1 } else { RUNS_WHEN_VARIED });
         let comparison =

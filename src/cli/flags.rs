@@ -11,7 +11,7 @@ use floodmark_node::Strategy;
 use rand::RngExt;
 
 use crate::exit::bad_input;
-use crate::run::{Choices, HostsKind, MAX_TIME, RandomFaults, default_faults};
+use crate::run::{Choices, HostsKind, MAX_TIME, Plan};
 use crate::source::time_up_to;
 use crate::target::{Choice, MAX_NODES};
 use crate::workload::LoadChoices;
@@ -75,9 +75,22 @@ pub(super) struct RandomFlags {
 }
 
 impl RandomFlags {
-    pub(super) fn faults(&self, default_time: Duration) -> RandomFaults {
-        let faults = self.faults.clone().map_or_else(default_faults, |FaultList(faults)| faults);
-        RandomFaults { faults, time: self.time.unwrap_or(default_time) }
+    pub(super) fn plan(
+        &self,
+        default_time: Duration,
+        choices: &Choices,
+        seed: u64,
+    ) -> Result<Plan> {
+        Plan::random(
+            self.faults.as_ref().map(|FaultList(faults)| &faults[..]),
+            self.time(default_time),
+            choices,
+            seed,
+        )
+    }
+
+    pub(super) fn time(&self, default: Duration) -> Duration {
+        self.time.unwrap_or(default)
     }
 
     /// Short enough to type, when it is a fresh one.
@@ -114,10 +127,7 @@ struct FaultList(Vec<FaultKind>);
 
 fn fault_list(text: &str) -> Result<FaultList, floodmark_nemesis::UnknownFault> {
     let names = text.split(',').filter(|_| text != "none");
-    let mut faults = names.map(|name| name.trim().parse()).collect::<Result<Vec<_>, _>>()?;
-    faults.sort();
-    faults.dedup();
-    Ok(FaultList(faults))
+    names.map(|name| name.trim().parse()).collect::<Result<_, _>>().map(FaultList)
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::flags::Jobs;
 use crate::campaign::nightly::{self, Campaign, Night, Runner, Shard, Shards};
 use crate::exit::Exit;
-use crate::run::folder;
+use crate::run::{folder, get_ready};
 use crate::terminal::Progress;
 
 /// Run a campaign under its time budget
@@ -72,6 +72,7 @@ struct Places {
 impl Nightly {
     pub(super) async fn execute(self) -> Result<Exit> {
         let campaign = Campaign::find(&self.campaign)?;
+        get_ready(campaign.plans())?;
         let Places { out, previous } = &self.places;
         let (mut night, out) = match self.resume {
             Some(folder) => (Night::resume(&folder, &campaign)?, folder::settled(folder)),

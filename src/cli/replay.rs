@@ -54,7 +54,9 @@ pub(super) struct Saved {
 
 impl Saved {
     pub(super) fn plan(&self) -> Result<Plan> {
-        Plan::saved(&self.run, &self.cluster.choices(self.strategy, self.load))
+        let plan = Plan::saved(&self.run, &self.cluster.choices(self.strategy, self.load))?;
+        run::get_ready([&plan])?;
+        Ok(plan)
     }
 }
 

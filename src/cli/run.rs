@@ -51,13 +51,15 @@ pub(super) struct Test {
 impl Test {
     pub(super) fn plan(&self, default_time: Duration) -> Result<Plan> {
         let (choices, seed) = (self.cluster.choices(self.strategy, self.load), self.random.seed());
-        match &self.scenario {
+        let plan = match &self.scenario {
             Some(_) if self.random.shape_faults() => Err(bad_input(
                 "a scenario has its own faults and length; drop --faults and --time, or --scenario",
             )),
             Some(name) => Plan::scripted(Arc::new(library::find(name)?), &choices, seed),
-            None => Plan::random(self.random.faults(default_time), &choices, seed),
-        }
+            None => self.random.plan(default_time, &choices, seed),
+        }?;
+        run::get_ready([&plan])?;
+        Ok(plan)
     }
 
     pub(super) fn out(&self) -> Option<&Path> {

@@ -53,9 +53,10 @@ impl<'a> Injector<'a> {
     ) -> Result<Effect> {
         let step = action.to_string();
         let aimed = action.aims().first().map(|aim| aim.resolve(cast)).unwrap_or_default();
+        if let Some((route, rule)) = action.obstruction() {
+            return Ok(self.obstruct(step, route, cast, rule));
+        }
         match action {
-            Action::Partition(route) => Ok(self.obstruct(step, route, cast, Rule::Cut)),
-            Action::Delay(route, time) => Ok(self.obstruct(step, route, cast, Rule::Delay(*time))),
             Action::Transfer(_) => Ok(self.transfer(step, &aimed, cast, key).await),
             Action::Heal(healing) => Ok(self.heal(step, *healing)),
             Action::Resume(_) => self.resume(step, &aimed).await,
@@ -76,7 +77,7 @@ impl<'a> Injector<'a> {
         self.unproved.retain(|fault| {
             let proved = affected(cluster, &fault.links) > fault.affected;
             if proved {
-                cluster.prove(fault.id, "traffic was held back".into());
+                cluster.prove(fault.id, "traffic was held back, dropped or repeated".into());
             }
             !proved
         });
@@ -132,18 +133,15 @@ impl<'a> Injector<'a> {
         Ok(Effect::Done(list))
     }
 
-    /// Cuts each file back to the length that its node last reported as synced.
+    /// Hosts that cannot see syncs go by the lengths that each node last reported as synced.
     async fn lose_unsynced(&mut self, victims: &[Host], torn: bool) -> Result<u64> {
         let mut lost = 0;
         for host in victims {
             let synced =
                 self.cluster.view().node(host).map(|node| node.synced.clone()).unwrap_or_default();
             // Log-uniform, so that the tear can fall inside one short record as well as among many.
-            let mut tear =
-                || if torn { (TORN_BYTES as f64).powf(self.random.random()) as u64 } else { 0 };
-            let lengths: Vec<_> =
-                synced.into_iter().map(|(file, length)| (file, length + tear())).collect();
-            lost += self.cluster.hosts.cut_files(host, &lengths).await?;
+            let tear = if torn { (TORN_BYTES as f64).powf(self.random.random()) as u64 } else { 0 };
+            lost += self.cluster.hosts.power_off(host, &Vec::from_iter(synced), tear).await?;
         }
         Ok(lost)
     }
@@ -158,7 +156,10 @@ impl<'a> Injector<'a> {
         }
         let (kind, delay_ms): (fn(Fault) -> Nemesis, _) = match rule {
             Rule::Delay(time) => (Nemesis::Delay, Some(time.as_millis() as u64)),
-            _ => (Nemesis::Partition, None),
+            Rule::Lose(_) => (Nemesis::Loss, None),
+            Rule::Reorder(_) => (Nemesis::Reorder, None),
+            Rule::Duplicate(_) => (Nemesis::Duplicate, None),
+            Rule::Cut | Rule::Open => (Nemesis::Partition, None),
         };
         let pairs = links.iter().map(|link| (link.from.to_string(), link.to.to_string())).collect();
         let id = self

@@ -249,7 +249,7 @@ impl<'a> Stage<'a> {
                 self.cluster.view().node(node).and_then(|node| node.synced.get(&file).copied());
             length = length.max(synced.unwrap_or_default());
         }
-        let lost = self.cluster.hosts.cut_files(node, &[(file, length)]).await?;
+        let lost = self.cluster.hosts.power_off(node, &[(file, length)], 0).await?;
         self.cluster.prove(id, format!("{node} is gone, and {lost} bytes of its log with it"));
         self.decide(Order::Expire(node.as_str())).await
     }

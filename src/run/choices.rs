@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::HostsKind;
 use crate::exit::bad_input;
 use crate::scenario::Scenario;
-use crate::target::{self, MAX_NODES, Target};
+use crate::target::{self, Description, MAX_NODES, Target};
 use crate::terminal::shell_word;
 use crate::workload::LoadChoices;
 
@@ -56,6 +56,10 @@ impl Choices {
             return Err(bad_input(format!("give from 1 to {MAX_NODES} nodes")));
         }
         blueprint.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
+    }
+
+    pub(crate) fn hosts_for(&self, target: &Description) -> HostsKind {
+        self.hosts.unwrap_or_else(|| HostsKind::default_for(target))
     }
 
     /// The flags that make the same choices.

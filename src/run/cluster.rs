@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use floodmark_checker::internal::{Fault, Nemesis, Proof};
+use floodmark_nemesis::netns::Disks;
 use floodmark_nemesis::{Host, Hosts, Program};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
@@ -43,11 +44,12 @@ impl Cluster {
     pub(crate) async fn new(
         target: Arc<dyn Target>,
         hosts: HostsKind,
+        disks: Disks,
         recorder: Arc<Recorder>,
         folder: &Path,
     ) -> Result<Self> {
         let observer = Arc::new(Observer::new(target.clone(), recorder.clone()));
-        let hosts = hosts.open(target.describe(), observer.clone()).await?;
+        let hosts = hosts.open(target.describe(), disks, observer.clone()).await?;
         let connection = target.connect(hosts.clone())?;
         Ok(Cluster {
             target,

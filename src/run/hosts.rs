@@ -5,20 +5,23 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Result;
+use floodmark_nemesis::netns::{self, Disks};
 use floodmark_nemesis::schedule::unknown_word;
-use floodmark_nemesis::{DockerHosts, FaultKind, Hosts, LocalHosts, Recipe, Watcher};
+use floodmark_nemesis::{ChildHosts, DockerHosts, FaultKind, Hosts, Recipe, Watcher};
 
+use super::{Plan, Script};
 use crate::exit::bad_input;
-use crate::target::Description;
+use crate::target::{Ability, Addressing, Description, builtin};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum HostsKind {
-    #[default]
     Local,
+    Netns,
     Docker,
 }
 
-const NAMES: [(&str, HostsKind); 2] = [("local", HostsKind::Local), ("docker", HostsKind::Docker)];
+const NAMES: [(&str, HostsKind); 3] =
+    [("local", HostsKind::Local), ("netns", HostsKind::Netns), ("docker", HostsKind::Docker)];
 
 const RECIPE: Recipe = Recipe {
     compose: include_str!("../../docker-compose.yml"),
@@ -26,35 +29,103 @@ const RECIPE: Recipe = Recipe {
 };
 
 impl HostsKind {
-    /// Refuses faults that these hosts cannot carry out.
-    pub(super) fn check(self, faults: &[FaultKind]) -> Result<()> {
-        let offered = match self {
-            HostsKind::Local => FaultKind::ALL,
+    /// The plainest hosts that can run `target`.
+    pub(crate) fn default_for(target: &Description) -> Self {
+        match target.addressing {
+            Addressing::Announced => HostsKind::Local,
+            Addressing::Fixed => HostsKind::Netns,
+        }
+    }
+
+    pub(crate) fn faults(self) -> &'static [FaultKind] {
+        match self {
+            HostsKind::Local => ChildHosts::LOCAL_FAULTS,
+            HostsKind::Netns => FaultKind::ALL,
             HostsKind::Docker => DockerHosts::FAULTS,
+        }
+    }
+
+    /// Why `target` cannot have this fault on these hosts, if it cannot.
+    pub(super) fn refusal(self, target: &Description, fault: FaultKind) -> Option<String> {
+        if !self.faults().contains(&fault) {
+            let names: Vec<_> = self.faults().iter().map(FaultKind::to_string).collect();
+            Some(format!(
+                "{self} hosts cannot carry out the fault {fault}; use --hosts netns, or only {}",
+                names.join(", ")
+            ))
+        } else if fault == FaultKind::Transfer && !target.can(Ability::Transfer) {
+            Some(format!("{} cannot transfer leadership", target.name))
+        } else if fault == FaultKind::PowerOff
+            && self != HostsKind::Netns
+            && !target.can(Ability::SyncReports)
+        {
+            Some(format!(
+                "{} does not say what it has synced, so power-off needs --hosts netns",
+                target.name
+            ))
+        } else {
+            None
+        }
+    }
+
+    /// Refuses a target, or faults, that these hosts cannot carry.
+    pub(super) fn check(self, target: &Description, faults: &[FaultKind]) -> Result<()> {
+        let unfit = match self {
+            HostsKind::Docker if target.name != builtin::NAME => {
+                Some("docker hosts run only the built-in log".into())
+            }
+            HostsKind::Local if target.addressing == Addressing::Fixed => Some(format!(
+                "each node of {} needs an address of its own; use --hosts netns",
+                target.name
+            )),
+            _ => faults.iter().find_map(|&fault| self.refusal(target, fault)),
         };
-        let Some(fault) = faults.iter().find(|fault| !offered.contains(fault)) else {
-            return Ok(());
-        };
-        let names: Vec<_> = offered.iter().map(FaultKind::to_string).collect();
-        Err(bad_input(format!(
-            "{self} hosts cannot carry out the fault {fault}; use --hosts local, or only {}",
-            names.join(", ")
-        )))
+        unfit.map_or(Ok(()), |why| Err(bad_input(why)))
     }
 
     /// Lays out a host for each of the target's nodes, and starts nothing on them.
     pub(super) async fn open(
         self,
         target: &Description,
+        disks: Disks,
         watcher: Arc<dyn Watcher>,
     ) -> Result<Arc<dyn Hosts>> {
-        match self {
-            HostsKind::Local => Ok(Arc::new(LocalHosts::new(&target.hosts(), watcher).await?)),
-            HostsKind::Docker => {
-                Ok(Arc::new(DockerHosts::new(RECIPE, &target.hosts(), watcher).await?))
-            }
-        }
+        let hosts = target.hosts();
+        Ok(match self {
+            HostsKind::Local => Arc::new(ChildHosts::local(&hosts, watcher).await?),
+            HostsKind::Netns => Arc::new(ChildHosts::netns(&hosts, disks, watcher).await?),
+            HostsKind::Docker => Arc::new(DockerHosts::new(RECIPE, &hosts, watcher).await?),
+        })
     }
+}
+
+impl Plan {
+    /// FUSE costs time and a device, so only a run that loses power gets it. A lockstep step says
+    /// itself what survives.
+    pub(super) fn disks(&self) -> Disks {
+        let loses_power = self.faults().contains(&FaultKind::PowerOff)
+            && !matches!(self.script, Script::Lockstep(_));
+        if loses_power { Disks::Volatile } else { Disks::Plain }
+    }
+}
+
+/// Gets this process ready to run `plans`. If any is on netns hosts, the whole command starts over
+/// inside new namespaces, so this must come before anything is written or started.
+pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
+    let plans: Vec<_> = plans.into_iter().collect();
+    let on = |kind| plans.iter().filter(move |plan| plan.hosts == kind);
+    if on(HostsKind::Netns).next().is_none() || netns::is_inside() {
+        return Ok(());
+    }
+    if on(HostsKind::Docker).next().is_some() {
+        return Err(bad_input(
+            "one command cannot use both netns and docker hosts; split the campaign",
+        ));
+    }
+    if let Some(why) = on(HostsKind::Netns).find_map(|plan| netns::missing_device(plan.disks())) {
+        anyhow::bail!(why);
+    }
+    match netns::enter()? {}
 }
 
 impl FromStr for HostsKind {

@@ -21,8 +21,8 @@ use floodmark_checker::{History, Options, Outcome};
 
 pub(crate) use choices::Choices;
 pub(crate) use cluster::{Cluster, Started, names};
-pub(crate) use hosts::HostsKind;
-pub(crate) use plan::{MAX_TIME, Plan, RandomFaults, Script, default_faults, replay_command};
+pub(crate) use hosts::{HostsKind, get_ready};
+pub(crate) use plan::{MAX_TIME, Plan, RandomFaults, Script, replay_command};
 pub(crate) use recorder::Recorder;
 pub(crate) use view::View;
 
@@ -92,6 +92,7 @@ async fn record(
     let cluster = Cluster::new(
         plan.target.clone(),
         plan.hosts,
+        plan.disks(),
         recorder.clone(),
         &folder.join(folder::NODES),
     )

@@ -21,6 +21,12 @@ pub(crate) const FORMAT: u32 = 1;
 /// The longest that random faults may go on in one run.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
 
+/// What the built-in log's default settings promise to survive, and every kind of hosts can do.
+const DEFAULT_FAULTS: [FaultKind; 6] = {
+    use FaultKind::*;
+    [Kill, Stop, Pause, Partition, Delay, Transfer]
+};
+
 #[derive(Clone, Debug)]
 pub(crate) struct RandomFaults {
     pub(crate) faults: Vec<FaultKind>,
@@ -61,8 +67,21 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn random(faults: RandomFaults, choices: &Choices, seed: u64) -> Result<Plan> {
-        Plan::new(choices.target(None)?, Script::Random(faults), None, choices, seed)
+    /// With no `faults` named, those of the default mix that the target and the hosts can carry out.
+    pub(crate) fn random(
+        faults: Option<&[FaultKind]>,
+        time: Duration,
+        choices: &Choices,
+        seed: u64,
+    ) -> Result<Plan> {
+        let target = choices.target(None)?;
+        let (description, hosts) = (target.describe(), choices.hosts_for(target.describe()));
+        let possible =
+            DEFAULT_FAULTS.into_iter().filter(|&fault| hosts.refusal(description, fault).is_none());
+        let mut faults = faults.map_or_else(|| possible.collect(), <[_]>::to_vec);
+        faults.sort();
+        faults.dedup();
+        Plan::new(target, Script::Random(RandomFaults { faults, time }), None, choices, seed)
     }
 
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
@@ -84,7 +103,7 @@ impl Plan {
     ) -> Result<Plan> {
         let load = scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.load);
         let load = choices.load.over(load.over(Load::default()));
-        let hosts = choices.hosts.unwrap_or_default();
+        let hosts = choices.hosts_for(target.describe());
         let plan = Plan {
             target,
             hosts,
@@ -95,7 +114,7 @@ impl Plan {
             scenario,
             home: None,
         };
-        hosts.check(&plan.faults())?;
+        hosts.check(plan.target.describe(), &plan.faults())?;
         Ok(plan)
     }
 
@@ -217,7 +236,7 @@ impl Plan {
             (Script::Random(RandomFaults { faults, time }), _) => {
                 let time = humantime::format_duration(*time).to_string().replace(' ', "");
                 words.push(format!("--seed {} --time {time}", self.seed));
-                if *faults != default_faults() {
+                if *faults != DEFAULT_FAULTS {
                     let names: Vec<String> = faults.iter().map(FaultKind::to_string).collect();
                     words.push(format!(
                         "--faults {}",
@@ -237,13 +256,4 @@ impl Plan {
 
 pub(crate) fn replay_command(folder: &Path) -> String {
     format!("floodmark replay {}", shell_word(&folder.to_string_lossy()))
-}
-
-/// What the default settings promise to survive.
-pub(crate) fn default_faults() -> Vec<FaultKind> {
-    FaultKind::ALL
-        .iter()
-        .copied()
-        .filter(|kind| !matches!(kind, FaultKind::PowerOff | FaultKind::Wipe))
-        .collect()
 }

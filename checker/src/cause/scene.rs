@@ -264,6 +264,9 @@ pub(super) fn tell_fault(nemesis: &Nemesis) -> String {
         Nemesis::PowerOff(_) => format!("{nodes} lost power"),
         Nemesis::Wipe(_) => format!("{nodes} wiped"),
         Nemesis::Partition(_) => format!("links of {nodes} cut"),
+        Nemesis::Loss(_) | Nemesis::Reorder(_) | Nemesis::Duplicate(_) => {
+            format!("packets of {nodes} disturbed")
+        }
         Nemesis::Delay(_) => format!("links of {nodes} delayed"),
         Nemesis::Transfer(_) => "leadership transferred".to_owned(),
         Nemesis::Evict(_) => format!("{nodes} evicted"),

@@ -13,6 +13,10 @@ pub enum Nemesis {
     Wipe(Fault),
     Partition(Fault),
     Delay(Fault),
+    /// These three hit the share of packets that their `step` gives.
+    Loss(Fault),
+    Reorder(Fault),
+    Duplicate(Fault),
     /// Leadership moves to the one node named.
     Transfer(Fault),
     /// Lockstep: the controller takes a running node out of the ISR.
@@ -23,7 +27,7 @@ pub enum Nemesis {
     Start(Undo),
     /// Undoes a pause of the nodes named.
     Resume(Undo),
-    /// Undoes every partition and delay.
+    /// Undoes every network fault.
     Heal(Undo),
     /// A fault's effect was seen. A fault without a proof does not count.
     Proof(Proof),
@@ -40,6 +44,9 @@ impl Nemesis {
             | Nemesis::Wipe(fault)
             | Nemesis::Partition(fault)
             | Nemesis::Delay(fault)
+            | Nemesis::Loss(fault)
+            | Nemesis::Reorder(fault)
+            | Nemesis::Duplicate(fault)
             | Nemesis::Transfer(fault)
             | Nemesis::Evict(fault)
             | Nemesis::DropReply(fault) => Some(fault),

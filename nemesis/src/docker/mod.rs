@@ -131,7 +131,7 @@ impl Hosts for DockerHosts {
         self.container(host)?.resume().await
     }
 
-    async fn cut_files(&self, _host: &Host, _lengths: &[(PathBuf, u64)]) -> Result<u64, HostError> {
+    async fn power_off(&self, _: &Host, _: &[(PathBuf, u64)], _: u64) -> Result<u64, HostError> {
         Err(HostError::Unsupported("docker", FaultKind::PowerOff))
     }
 

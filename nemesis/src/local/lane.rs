@@ -212,8 +212,9 @@ impl Lane {
         match (self.rule, &first.piece) {
             (Rule::Cut, _) => None,
             // The dialler is already sending, so a delayed dial would count the delay twice.
-            (Rule::Open, _) | (_, Piece::Dial) => Some(Duration::ZERO),
+            (_, Piece::Dial) => Some(Duration::ZERO),
             (Rule::Delay(delay), _) => Some(delay.saturating_sub(first.arrived.elapsed())),
+            _ => Some(Duration::ZERO),
         }
     }
 

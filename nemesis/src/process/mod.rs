@@ -2,6 +2,7 @@
 
 mod group;
 mod output;
+pub(crate) mod slot;
 
 use std::io;
 use std::net::SocketAddr;

@@ -126,8 +126,7 @@ impl Generator {
     }
 
     fn drift(&mut self) {
-        let network =
-            |(kind, _): &(FaultKind, u32)| matches!(kind, FaultKind::Partition | FaultKind::Delay);
+        let network = |(kind, _): &(FaultKind, u32)| kind.is_network();
         let kinds: Vec<_> = self.temperament.mix.iter().copied().filter(network).collect();
         if let (Some(kind), Some((near, far))) =
             (draw(&mut self.random, &kinds), draw(&mut self.random, &DRIFTS))
@@ -211,10 +210,14 @@ impl Generator {
                 Action::Transfer(self.one_of(&[Follower, Follower, LastFollower])),
                 Aftermath::Election,
             ),
-            FaultKind::Partition | FaultKind::Delay => {
+            FaultKind::Partition
+            | FaultKind::Delay
+            | FaultKind::Loss
+            | FaultKind::Reorder
+            | FaultKind::Duplicate => {
                 let (near, far, aftermath) = draw(&mut self.random, &SIDES).unwrap_or(SIDES[0].0);
                 self.obstruct(kind, near, far);
-                return if kind == FaultKind::Delay { Aftermath::Limping } else { aftermath };
+                return if kind == FaultKind::Partition { aftermath } else { Aftermath::Limping };
             }
         };
         self.round.push(action);
@@ -229,10 +232,12 @@ impl Generator {
             (near, far)
         };
         let route = Route { from: Aim::roles(from), to: Aim::roles(to), one_way };
-        let action = if kind == FaultKind::Delay {
-            Action::Delay(route, self.time(0.02, 0.5))
-        } else {
-            Action::Partition(route)
+        let action = match kind {
+            FaultKind::Delay => Action::Delay(route, self.time(0.02, 0.5)),
+            FaultKind::Loss => Action::Loss(route, self.random.random_range(5..=50)),
+            FaultKind::Reorder => Action::Reorder(route, self.random.random_range(5..=50)),
+            FaultKind::Duplicate => Action::Duplicate(route, self.random.random_range(5..=50)),
+            _ => Action::Partition(route),
         };
         self.round.push(action);
     }
@@ -279,7 +284,7 @@ pub fn recovery<'a>(
     use FaultKind::*;
     let faults: Vec<_> = actions.into_iter().filter_map(Action::fault).collect();
     let undoings: [(&[FaultKind], _); 3] = [
-        (&[Partition, Delay], Action::Heal(healing)),
+        (&[Partition, Delay, Loss, Reorder, Duplicate], Action::Heal(healing)),
         (&[Pause], Action::Resume(Aim::roles(&[All]))),
         (&[Kill, Stop, PowerOff, Wipe], Action::Start(Aim::roles(&[All]))),
     ];

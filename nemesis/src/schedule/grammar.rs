@@ -15,7 +15,7 @@ pub const MAX_WAIT: Duration = Duration::from_secs(3600);
 /// The most sends of one `produce` step.
 pub const MAX_SENDS: u32 = 1000;
 
-const VERBS: [&str; 17] = [
+const VERBS: [&str; 20] = [
     "workload",
     "produce",
     "sleep",
@@ -30,6 +30,9 @@ const VERBS: [&str; 17] = [
     "elect",
     "partition",
     "delay",
+    "loss",
+    "reorder",
+    "duplicate",
     "start",
     "resume",
     "heal",
@@ -123,6 +126,15 @@ fn route(text: &str) -> Result<Route, SyntaxError> {
     Ok(route)
 }
 
+fn packets(text: &str, fault: fn(Route, u8) -> Action) -> Result<Action, SyntaxError> {
+    match text.strip_suffix('%').and_then(|text| text.rsplit_once(char::is_whitespace)) {
+        Some((sides, percent)) => Ok(fault(route(sides)?, number(percent, 1, 100)? as u8)),
+        None => Err(SyntaxError::new(
+            "give two sides and a share of the packets, like `leader | rest 10%`",
+        )),
+    }
+}
+
 fn wait(text: &str) -> Result<Action, SyntaxError> {
     let (what, limit) = match text.split_once(" within ") {
         Some((what, limit)) => (what, Some(duration(limit.trim())?)),
@@ -172,6 +184,9 @@ fn action(text: &str) -> Result<Action, SyntaxError> {
             }
             None => return Err(SyntaxError::new("write it like `delay leader | rest 50ms`")),
         },
+        ("loss", rest) => packets(rest, Action::Loss)?,
+        ("reorder", rest) => packets(rest, Action::Reorder)?,
+        ("duplicate", rest) => packets(rest, Action::Duplicate)?,
         ("start", aim) => Action::Start(processes(aim)?),
         ("resume", aim) => Action::Resume(processes(aim)?),
         ("heal", "") => Action::Heal(Healing::Deliver),
@@ -242,6 +257,9 @@ impl fmt::Display for Action {
             Action::Transfer(aim) => write!(f, "transfer {aim}"),
             Action::Partition(route) => write!(f, "partition {route}"),
             Action::Delay(route, span) => write!(f, "delay {route} {}", time(span)),
+            Action::Loss(route, percent) => write!(f, "loss {route} {percent}%"),
+            Action::Reorder(route, percent) => write!(f, "reorder {route} {percent}%"),
+            Action::Duplicate(route, percent) => write!(f, "duplicate {route} {percent}%"),
             Action::Start(aim) => write!(f, "start {aim}"),
             Action::Resume(aim) => write!(f, "resume {aim}"),
             Action::Heal(Healing::Deliver) => f.write_str("heal"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::aim::{Aim, Cast, Role};
-use crate::{FaultKind, Healing, Host, Link};
+use crate::{FaultKind, Healing, Host, Link, Rule};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -42,6 +42,10 @@ pub enum Action {
     Transfer(Aim),
     Partition(Route),
     Delay(Route, Duration),
+    /// Each of these three hits a percentage of the packets.
+    Loss(Route, u8),
+    Reorder(Route, u8),
+    Duplicate(Route, u8),
     Start(Aim),
     Resume(Aim),
     Heal(Healing),
@@ -118,6 +122,21 @@ impl Action {
             Action::Transfer(_) => FaultKind::Transfer,
             Action::Partition(_) => FaultKind::Partition,
             Action::Delay(..) => FaultKind::Delay,
+            Action::Loss(..) => FaultKind::Loss,
+            Action::Reorder(..) => FaultKind::Reorder,
+            Action::Duplicate(..) => FaultKind::Duplicate,
+            _ => return None,
+        })
+    }
+
+    /// For a network fault, its links and the rule that they get.
+    pub fn obstruction(&self) -> Option<(&Route, Rule)> {
+        Some(match self {
+            Action::Partition(route) => (route, Rule::Cut),
+            Action::Delay(route, time) => (route, Rule::Delay(*time)),
+            Action::Loss(route, percent) => (route, Rule::Lose(*percent)),
+            Action::Reorder(route, percent) => (route, Rule::Reorder(*percent)),
+            Action::Duplicate(route, percent) => (route, Rule::Duplicate(*percent)),
             _ => return None,
         })
     }
@@ -132,8 +151,9 @@ impl Action {
             | Action::Transfer(aim)
             | Action::Start(aim)
             | Action::Resume(aim) => vec![aim],
-            Action::Partition(route) | Action::Delay(route, _) => vec![&route.from, &route.to],
-            _ => Vec::new(),
+            _ => {
+                self.obstruction().map_or_else(Vec::new, |(route, _)| vec![&route.from, &route.to])
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ mod rig;
 
 use std::sync::Arc;
 
-use floodmark_nemesis::{DockerHosts, Host, Hosts, LocalHosts, Recipe, Watcher};
+use floodmark_nemesis::{ChildHosts, DockerHosts, Host, Hosts, Recipe, Watcher};
 
 /// A kind of hosts under test.
 trait Kind {
@@ -30,7 +30,7 @@ impl Kind for Local {
     const ROUNDS: usize = 200;
 
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
-        Arc::new(LocalHosts::new(hosts, watcher).await.unwrap())
+        Arc::new(ChildHosts::local(hosts, watcher).await.unwrap())
     }
 }
 

@@ -177,7 +177,7 @@ pub(crate) async fn bad_requests_are_errors<K: Kind>() {
     hosts.start(a, &program).await.unwrap();
     assert!(wrong_state(hosts.start(a, &program).await));
     assert!(wrong_state(hosts.wipe(a).await));
-    assert!(wrong_state(hosts.cut_files(a, &[]).await.map(drop)));
+    assert!(wrong_state(hosts.power_off(a, &[], 0).await.map(drop)));
     hosts.kill(a).await.unwrap();
     hosts.kill(a).await.unwrap();
     assert!(wrong_state(hosts.pause(a).await));

@@ -14,7 +14,7 @@ use toml::Spanned;
 use super::signature::{Excuse, Known};
 use crate::campaign::variants::variants;
 use crate::exit::bad_input;
-use crate::run::{Choices, MAX_TIME, Plan, RandomFaults, default_faults};
+use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
 use crate::source::{Scalar, Source, time_up_to};
 use crate::workload::LoadChoices;
@@ -133,6 +133,10 @@ impl Campaign {
         reader.campaign(name.file_stem().unwrap_or_default().to_string_lossy().into_owned())
     }
 
+    pub(crate) fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.cells.iter().map(|cell| &cell.plan)
+    }
+
     /// A built-in campaign's title. Unlike `find`, this needs none of its targets to be installed.
     pub(crate) fn title_of(name: &str) -> Result<String> {
         let text = FILES.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text);
@@ -211,7 +215,7 @@ impl Reader<'_> {
                 "give scenarios, or faults and time, but not both"
             )));
         }
-        let (base, random) = (self.choices(test)?, self.random_faults(test)?);
+        let (base, (faults, time)) = (self.choices(test)?, self.random_faults(test)?);
         let mut scenarios = Vec::new();
         for wanted in &test.scenarios {
             let found = library::select(Path::new(wanted.get_ref()), self.folder, &base);
@@ -238,7 +242,7 @@ impl Reader<'_> {
                 .map(|scenario| Plan::scripted(scenario.clone(), &choices, 0))
                 .collect();
             if scenarios.is_empty() {
-                plans.push(Plan::random(random.clone(), &choices, 0));
+                plans.push(Plan::random(faults.as_deref(), time, &choices, 0));
             }
             for plan in plans {
                 let plan = plan.map_err(in_test)?;
@@ -274,19 +278,14 @@ impl Reader<'_> {
         })
     }
 
-    fn random_faults(&self, test: &Test) -> Result<RandomFaults> {
+    fn random_faults(&self, test: &Test) -> Result<(Option<Vec<FaultKind>>, Duration)> {
         let time =
             test.time.as_ref().map_or(Ok(DEFAULT_TIME), |time| self.duration(time, MAX_TIME))?;
-        let Some(names) = &test.faults else {
-            return Ok(RandomFaults { faults: default_faults(), time });
-        };
-        let mut faults = names
-            .iter()
-            .map(|name| self.word(name, str::parse::<FaultKind>))
-            .collect::<Result<Vec<_>>>()?;
-        faults.sort();
-        faults.dedup();
-        Ok(RandomFaults { faults, time })
+        let faults = test
+            .faults
+            .as_ref()
+            .map(|names| names.iter().map(|name| self.word(name, str::parse)).collect());
+        Ok((faults.transpose()?, time))
     }
 
     fn known(&self, known: &KnownFailure, cells: &[Cell]) -> Result<Known> {

@@ -90,6 +90,9 @@ pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
             let (side, step) = (names(&fault.nodes), clipped(&fault.step, 100));
             return Some(format!("The network splits, with {side} on one side ({step})."));
         }
+        Nemesis::Loss(fault) | Nemesis::Reorder(fault) | Nemesis::Duplicate(fault) => {
+            (&fault.nodes, "has its packets disturbed")
+        }
         Nemesis::Delay(fault) => (&fault.nodes, "has its traffic delayed"),
         Nemesis::Transfer(fault) => (&fault.nodes, "is asked to take over as leader"),
         Nemesis::Evict(fault) => (&fault.nodes, "is taken out of the ISR"),

@@ -9,7 +9,7 @@ use crate::{Host, HostError};
 /// Shortens files in `data`, and returns the bytes lost.
 ///
 /// The names come from the system under test, so all are checked before any file is touched.
-pub(super) fn cut(host: &Host, data: &Path, lengths: &[(PathBuf, u64)]) -> Result<u64, HostError> {
+pub(crate) fn cut(host: &Host, data: &Path, lengths: &[(PathBuf, u64)]) -> Result<u64, HostError> {
     let mut files = Vec::new();
     for (name, length) in lengths {
         if let Some(path) = resolve(host, data, name)? {
@@ -46,7 +46,7 @@ fn shorten(path: &Path, length: u64) -> io::Result<u64> {
 }
 
 /// Empties `data`, without following links out of it.
-pub(super) fn wipe(data: &Path) -> io::Result<()> {
+pub(crate) fn wipe(data: &Path) -> io::Result<()> {
     fs::create_dir_all(data)?;
     for entry in fs::read_dir(data)? {
         let entry = entry?;

@@ -1,21 +1,21 @@
-//! What lasts of a local host from one process to the next.
+//! What lasts of a host from one process to the next.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::network::Callee;
+use crate::local::network::Callee;
 use crate::process::Process;
 use crate::{Host, HostError, State, lock};
 
 #[derive(Default)]
-pub(super) struct Slot {
+pub(crate) struct Slot {
     latest: Mutex<Option<Arc<Process>>>,
     data: tokio::sync::Mutex<Option<PathBuf>>,
 }
 
 /// The data folder of a host that is down, if it ever ran. Nothing starts there while this is held.
-pub(super) type Vacancy<'a> = tokio::sync::MutexGuard<'a, Option<PathBuf>>;
+pub(crate) type Vacancy<'a> = tokio::sync::MutexGuard<'a, Option<PathBuf>>;
 
 impl Callee for Slot {
     fn address(&self) -> Option<SocketAddr> {
@@ -25,20 +25,20 @@ impl Callee for Slot {
 
 impl Slot {
     /// The latest process, which may have ended.
-    pub(super) fn process(&self) -> Option<Arc<Process>> {
+    pub(crate) fn process(&self) -> Option<Arc<Process>> {
         lock(&self.latest).clone()
     }
 
-    pub(super) fn install(&self, process: Arc<Process>) {
+    pub(crate) fn install(&self, process: Arc<Process>) {
         *lock(&self.latest) = Some(process);
     }
 
-    pub(super) fn state(&self) -> State {
+    pub(crate) fn state(&self) -> State {
         self.process().map_or(State::Down, |process| process.state())
     }
 
     /// Fails unless the host is down.
-    pub(super) async fn vacancy(
+    pub(crate) async fn vacancy(
         &self,
         host: &Host,
         action: &'static str,

@@ -1,0 +1,229 @@
+//! Hosts whose processes are children of this one. What joins them is up to a [`Fabric`].
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::task::JoinSet;
+
+use crate::local::network::Callee;
+use crate::process::Process;
+use crate::process::slot::Slot;
+use crate::{
+    FaultKind, Healing, Host, HostError, Hosts, Link, Program, Rule, State, Watcher, folder, lock,
+};
+
+pub(crate) type Slots = BTreeMap<Host, Arc<Slot>>;
+
+/// What surrounds the processes. Methods named as in [`Hosts`] have the same contract.
+#[async_trait]
+pub(crate) trait Fabric: Send + Sync {
+    fn faults(&self) -> &[FaultKind];
+
+    fn listen_address(&self, host: &Host) -> SocketAddr;
+
+    fn address(&self, from: &Host, to: &Host) -> SocketAddr;
+
+    /// The way round every rule to a host that listens at `announced`.
+    fn bypass(&self, _host: &Host, announced: SocketAddr) -> SocketAddr {
+        announced
+    }
+
+    /// Calls `spawn` in the host's surroundings.
+    fn launch(
+        &self,
+        _host: &Host,
+        _program: &Program,
+        spawn: &mut dyn FnMut() -> Result<(), HostError>,
+    ) -> Result<(), HostError> {
+        spawn()
+    }
+
+    /// The bytes lost, or None if it cannot tell what was synced.
+    fn power_off(&self, _host: &Host, _tear: u64) -> Option<u64> {
+        None
+    }
+
+    fn set_rule(&self, link: &Link, rule: Rule);
+
+    fn heal(&self, healing: Healing);
+
+    fn affected(&self, link: &Link) -> u64;
+
+    /// Called once every process has ended.
+    async fn close(&self);
+}
+
+/// [`Hosts`] on this machine.
+pub struct ChildHosts {
+    slots: Slots,
+    fabric: Box<dyn Fabric>,
+    /// `None` once shut down.
+    live: Mutex<Option<Live>>,
+    /// Makes a second shutdown wait for the first.
+    shutting_down: tokio::sync::Mutex<()>,
+}
+
+struct Live {
+    watcher: Arc<dyn Watcher>,
+    supervisors: JoinSet<()>,
+}
+
+impl ChildHosts {
+    pub(crate) fn new<F: Fabric + 'static>(
+        hosts: &[Host],
+        watcher: Arc<dyn Watcher>,
+        weave: impl FnOnce(&Slots) -> Result<F, HostError>,
+    ) -> Result<Self, HostError> {
+        let clients = Host::clients();
+        let mut slots = BTreeMap::<Host, Arc<Slot>>::new();
+        for host in hosts.iter().filter(|&host| *host != clients) {
+            if slots.insert(host.clone(), Arc::default()).is_some() {
+                return Err(HostError::NameTaken(host.clone()));
+            }
+        }
+
+        let fabric = Box::new(weave(&slots)?);
+        let live = Live { watcher, supervisors: JoinSet::new() };
+        let (live, shutting_down) = (Mutex::new(Some(live)), tokio::sync::Mutex::new(()));
+        Ok(Self { slots, fabric, live, shutting_down })
+    }
+
+    fn slot(&self, host: &Host) -> Result<&Arc<Slot>, HostError> {
+        self.slots.get(host).ok_or_else(|| HostError::Unknown(host.clone()))
+    }
+
+    fn process(&self, host: &Host, action: &'static str) -> Result<Arc<Process>, HostError> {
+        let down = || HostError::WrongState { host: host.clone(), action, state: State::Down };
+        self.slot(host)?.process().ok_or_else(down)
+    }
+
+    fn processes(&self) -> impl Iterator<Item = Arc<Process>> {
+        self.slots.values().filter_map(|slot| slot.process())
+    }
+}
+
+#[async_trait]
+impl Hosts for ChildHosts {
+    fn faults(&self) -> &[FaultKind] {
+        self.fabric.faults()
+    }
+
+    fn listen_address(&self, host: &Host) -> SocketAddr {
+        self.fabric.listen_address(host)
+    }
+
+    fn announce(&self, host: &Host, address: SocketAddr) {
+        if let Some(process) = self.slots.get(host).and_then(|slot| slot.process()) {
+            process.announce(address);
+        }
+    }
+
+    fn address(&self, from: &Host, to: &Host) -> SocketAddr {
+        self.fabric.address(from, to)
+    }
+
+    fn direct_address(&self, host: &Host) -> Option<SocketAddr> {
+        Some(self.fabric.bypass(host, self.slots.get(host)?.address()?))
+    }
+
+    fn state(&self, host: &Host) -> State {
+        self.slots.get(host).map_or(State::Down, |slot| slot.state())
+    }
+
+    async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError> {
+        let slot = self.slot(host)?;
+        let mut data = slot.vacancy(host, "start").await?;
+        // Held to the end, so that a shutdown cannot miss the new process.
+        let mut live = lock(&self.live);
+        let live = live.as_mut().ok_or(HostError::ShutDown)?;
+        std::fs::create_dir_all(&program.data)
+            .map_err(HostError::on_path("make the data folder", &program.data))?;
+        self.fabric.launch(host, program, &mut || {
+            let (process, supervisor) = Process::spawn(host, program, Arc::clone(&live.watcher))?;
+            *data = Some(program.data.clone());
+            // Installed before its first line is heard, which may well be an announcement.
+            slot.install(process);
+            while live.supervisors.try_join_next().is_some() {}
+            live.supervisors.spawn(supervisor);
+            Ok(())
+        })
+    }
+
+    async fn kill(&self, host: &Host) -> Result<(), HostError> {
+        let Some(process) = self.slot(host)?.process() else { return Ok(()) };
+        process.kill().await
+    }
+
+    async fn stop(&self, host: &Host, grace: Duration) -> Result<(), HostError> {
+        let Some(process) = self.slot(host)?.process() else { return Ok(()) };
+        process.stop(grace).await
+    }
+
+    async fn pause(&self, host: &Host) -> Result<(), HostError> {
+        self.process(host, "pause")?.pause().await
+    }
+
+    async fn resume(&self, host: &Host) -> Result<(), HostError> {
+        self.process(host, "resume")?.resume().await
+    }
+
+    async fn power_off(
+        &self,
+        host: &Host,
+        synced: &[(PathBuf, u64)],
+        tear: u64,
+    ) -> Result<u64, HostError> {
+        let data = self.slot(host)?.vacancy(host, "cut the power of").await?;
+        let kept: Vec<_> = synced
+            .iter()
+            .map(|(file, length)| (file.clone(), length.saturating_add(tear)))
+            .collect();
+        match (self.fabric.power_off(host, tear), data.as_ref()) {
+            (None, Some(data)) => folder::cut(host, data, &kept),
+            (lost, _) => Ok(lost.unwrap_or_default()),
+        }
+    }
+
+    async fn wipe(&self, host: &Host) -> Result<(), HostError> {
+        let data = self.slot(host)?.vacancy(host, "wipe").await?;
+        let Some(data) = data.as_ref() else { return Ok(()) };
+        folder::wipe(data).map_err(HostError::on_path("empty", data))
+    }
+
+    fn set_rule(&self, link: &Link, rule: Rule) {
+        self.fabric.set_rule(link, rule);
+    }
+
+    fn heal(&self, healing: Healing) {
+        self.fabric.heal(healing);
+    }
+
+    fn affected(&self, link: &Link) -> u64 {
+        self.fabric.affected(link)
+    }
+
+    async fn shutdown(&self) {
+        let _alone = self.shutting_down.lock().await;
+        let Some(mut live) = lock(&self.live).take() else { return };
+        // All at once, so that none has time to react to the death of another.
+        self.processes().for_each(|process| process.begin_kill());
+        for process in self.processes() {
+            // One that SIGKILL does not end is beyond help, and must not keep the rest open.
+            let _ = process.reported().await;
+        }
+        live.supervisors.shutdown().await;
+        self.fabric.close().await;
+    }
+}
+
+impl Drop for ChildHosts {
+    fn drop(&mut self) {
+        // Dropping its tasks aborts them, which closes their sockets and pipes.
+        drop(lock(&self.live).take());
+        self.processes().for_each(|process| process.destroy());
+    }
+}

@@ -1,0 +1,157 @@
+//! One file's bytes, now and as of its last sync. Holes take no memory.
+
+use std::collections::BTreeMap;
+
+pub(super) const PAGE: u64 = 4096;
+
+type Page = Box<[u8; PAGE as usize]>;
+
+/// Bytes at or past `length` are zero in any page that exists.
+#[derive(Default)]
+pub(super) struct Content {
+    pages: BTreeMap<u64, Page>,
+    length: u64,
+    synced_length: u64,
+    /// The synced form of each page that has changed since. None was a hole.
+    undo: BTreeMap<u64, Option<Page>>,
+}
+
+impl Content {
+    pub(super) fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// The pages that it keeps in memory.
+    pub(super) fn weight(&self) -> u64 {
+        (self.pages.len() + self.undo.len()) as u64
+    }
+
+    /// The stretches that are not holes, each with its offset.
+    pub(super) fn stretches(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.pages.iter().map(|(number, page)| {
+            (number * PAGE, &page[..(self.length - number * PAGE).min(PAGE) as usize])
+        })
+    }
+
+    pub(super) fn read(&self, offset: u64, most: u64) -> Vec<u8> {
+        let end = offset.saturating_add(most).min(self.length);
+        let mut bytes = vec![0; end.saturating_sub(offset) as usize];
+        if !bytes.is_empty() {
+            for (number, page) in self.pages.range(offset / PAGE..=(end - 1) / PAGE) {
+                let (start, stop) = (offset.max(number * PAGE), end.min((number + 1) * PAGE));
+                let within = (start % PAGE) as usize;
+                bytes[(start - offset) as usize..(stop - offset) as usize]
+                    .copy_from_slice(&page[within..within + (stop - start) as usize]);
+            }
+        }
+        bytes
+    }
+
+    pub(super) fn write(&mut self, mut offset: u64, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let within = (offset % PAGE) as usize;
+            let (part, rest) = bytes.split_at(bytes.len().min(PAGE as usize - within));
+            self.page_to_change(offset / PAGE)[within..within + part.len()].copy_from_slice(part);
+            (offset, bytes) = (offset + part.len() as u64, rest);
+            self.length = self.length.max(offset);
+        }
+    }
+
+    pub(super) fn set_length(&mut self, length: u64) {
+        for (number, page) in self.pages.split_off(&length.div_ceil(PAGE)) {
+            self.undo.entry(number).or_insert(Some(page));
+        }
+        if length < self.length && self.pages.contains_key(&(length / PAGE)) {
+            self.page_to_change(length / PAGE)[(length % PAGE) as usize..].fill(0);
+        }
+        self.length = length;
+    }
+
+    pub(super) fn sync(&mut self) {
+        self.undo.clear();
+        self.synced_length = self.length;
+    }
+
+    /// Returns the bytes that were appended and are gone, or the size of the pages that changed back.
+    pub(super) fn power_off(&mut self, tear: u64) -> u64 {
+        let (before, tail) = (self.length, self.read(self.synced_length, tear));
+        let overwritten = self.undo.range(..self.synced_length / PAGE).count() as u64 * PAGE;
+        for (number, page) in std::mem::take(&mut self.undo) {
+            match page {
+                Some(page) => self.pages.insert(number, page),
+                None => self.pages.remove(&number),
+            };
+        }
+        self.length = self.synced_length;
+        self.write(self.length, &tail);
+        self.sync();
+        before.saturating_sub(self.length) + overwritten
+    }
+
+    fn page_to_change(&mut self, number: u64) -> &mut Page {
+        self.undo.entry(number).or_insert_with(|| self.pages.get(&number).cloned());
+        self.pages.entry(number).or_insert_with(|| Box::new([0; PAGE as usize]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    #[test]
+    fn it_behaves_as_two_plain_copies_of_the_file_would() {
+        for seed in 0..100 {
+            let mut random = ChaCha8Rng::seed_from_u64(seed);
+            let (mut content, mut now, mut synced) =
+                (Content::default(), Vec::<u8>::new(), Vec::<u8>::new());
+            for step in 0..40 {
+                // Half of all places are at or beside the edge of a page.
+                let mut place = || match random.random_range(0..3 * PAGE) {
+                    at if at % 2 == 0 => at as usize,
+                    at => (at / PAGE * PAGE + at / 2 % 3).saturating_sub(1) as usize,
+                };
+                let (at, size) = (place(), place());
+                match random.random_range(0..8) {
+                    kind @ 0..4 => {
+                        let at = if kind < 2 { now.len() } else { at };
+                        content.write(at as u64, &vec![step + 1; size + 1]);
+                        now.resize(now.len().max(at + size + 1), 0);
+                        now[at..=at + size].fill(step + 1);
+                    }
+                    4 | 5 => {
+                        content.set_length(at as u64);
+                        now.resize(at, 0);
+                    }
+                    6 => {
+                        content.sync();
+                        synced.clone_from(&now);
+                    }
+                    _ => {
+                        let tear = if at % 2 == 0 { 0 } else { size };
+                        content.power_off(tear as u64);
+                        synced.extend(now.iter().skip(synced.len()).take(tear));
+                        now.clone_from(&synced);
+                    }
+                }
+                assert!(content.read(0, u64::MAX) == now, "seed {seed}, step {step}");
+                assert!(
+                    content.read(at as u64, size as u64)
+                        == now[at.min(now.len())..(at + size).min(now.len())],
+                    "seed {seed}, step {step}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_hole_takes_no_memory() {
+        let mut content = Content::default();
+        content.set_length(1 << 40);
+        content.write(1 << 39, b"x");
+        content.sync();
+        assert_eq!((content.weight(), content.read((1 << 39) - 1, 3)), (1, b"\0x\0".to_vec()));
+    }
+}

@@ -1,0 +1,60 @@
+//! A disk that can lose power: a FUSE file system, in memory, that keeps synced and unsynced data apart.
+//!
+//! A file's content and length survive only as of its last `fsync`. Operations on directories (create,
+//! rename, unlink and the like) survive at once and in order, as they mostly do on a journalling file
+//! system. So a program that forgets to sync a file is caught, and one that forgets to sync its
+//! directory is not.
+
+mod content;
+mod server;
+mod tree;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use fuser::{BackgroundSession, Config, MountOption};
+
+use crate::{HostError, lock};
+use tree::Tree;
+
+/// Mounted over a folder. When dropped, it leaves what it held in that folder.
+pub(crate) struct Disk {
+    tree: Arc<Mutex<Tree>>,
+    session: Option<BackgroundSession>,
+    folder: PathBuf,
+}
+
+impl Disk {
+    /// Mounts an empty disk, which needs the right to mount and to open `/dev/fuse`.
+    pub(crate) fn mount(folder: &Path) -> Result<Disk, HostError> {
+        let tree = Arc::new(Mutex::new(Tree::new()));
+        let mut config = Config::default();
+        config.mount_options = vec![MountOption::FSName("floodmark".into()), MountOption::NoAtime];
+        let session = std::fs::create_dir_all(folder)
+            .and_then(|()| fuser::spawn_mount(server::Server(tree.clone()), folder, &config));
+        let session = session.map_err(HostError::on_path("mount a FUSE file system on", folder))?;
+        Ok(Disk { tree, session: Some(session), folder: folder.into() })
+    }
+
+    /// Takes every file back to its last sync, but for up to `tear` bytes that were appended to it
+    /// since. Returns about how many bytes that lost. No process may have a file open.
+    pub(crate) fn power_off(&self, tear: u64) -> u64 {
+        lock(&self.tree).power_off(tear)
+    }
+
+    /// Unmounts, and writes the files into the folder beneath.
+    fn eject(&mut self) -> Result<(), HostError> {
+        let Some(session) = self.session.take() else { return Ok(()) };
+        let written = session
+            .umount_and_join()
+            .and_then(|()| lock(&self.tree).export(tree::ROOT, &self.folder));
+        written.map_err(HostError::on_path("write out the disk that was on", &self.folder))
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        // Nobody is left to tell, and the run's verdict does not rest on these files.
+        let _ = self.eject();
+    }
+}

@@ -1,0 +1,128 @@
+//! Moving the whole program into namespaces of its own.
+//!
+//! A process cannot enter a user namespace once it has threads, nor a PID namespace at all. So the
+//! program runs itself again with the same arguments, in three stages that a variable tells apart:
+//! the first makes the namespaces and waits outside, the second is their init, and the third does
+//! the work. When the init dies, however that happens, the kernel kills everything else in them.
+
+use std::convert::Infallible;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::{env, fs, io};
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, getegid, geteuid};
+
+use super::interface;
+use crate::HostError;
+
+const STAGE: &str = "FLOODMARK_NETNS_STAGE";
+/// The machine's own network namespace, so that the work can be sure that it has left it.
+const OUTSIDE: &str = "FLOODMARK_NETNS_OUTSIDE";
+/// The exit code when the namespaces cannot be made, or the work dies by a signal.
+const FAILED: u8 = 4;
+
+fn network_namespace() -> io::Result<std::ffi::OsString> {
+    fs::read_link("/proc/thread-self/ns/net").map(Into::into)
+}
+
+/// Whether this process is doing its work inside namespaces that [`enter`] made.
+pub fn is_inside() -> bool {
+    env::var_os(OUTSIDE).is_some_and(|outside| network_namespace().is_ok_and(|own| own != outside))
+}
+
+/// Starts this program over inside new namespaces, in place of this process. Its `main` must call
+/// [`take_stage`] first of all.
+pub fn enter() -> Result<Infallible, HostError> {
+    let cause = again("outside").map_or_else(|error| error, |mut command| command.exec());
+    Err(HostError::Io { action: "run floodmark again in new namespaces".into(), cause })
+}
+
+/// Plays this process's part if it is one of the first two stages, and returns its exit code.
+/// Returns None if it is to do the program's work. There must be no other thread yet.
+pub fn take_stage() -> Option<ExitCode> {
+    let played = match env::var(STAGE).ok()?.as_str() {
+        "outside" => make_namespaces().and_then(|()| supervise("init")),
+        "init" => furnish().and_then(|()| supervise("work")),
+        _ => {
+            SigSet::empty().thread_set_mask().ok();
+            return None;
+        }
+    };
+    Some(ExitCode::from(played.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        FAILED
+    })))
+}
+
+fn again(stage: &str) -> io::Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.args(env::args_os().skip(1)).env(STAGE, stage);
+    if stage == "outside" {
+        command.env(OUTSIDE, network_namespace()?);
+    }
+    Ok(command)
+}
+
+fn failed<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> HostError {
+    move |cause| HostError::Io { action: action.into(), cause: cause.into() }
+}
+
+fn make_namespaces() -> Result<(), HostError> {
+    let (user, group) = (geteuid(), getegid());
+    let kinds = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    // Root needs no user namespace, and would lose its reach over other users' files in one.
+    if user.is_root() && unshare(kinds).is_ok() {
+        return Ok(());
+    }
+    let refused = "make namespaces for netns hosts. This system, or the container, does not allow \
+                   unprivileged user namespaces: see the sysctls user.max_user_namespaces, \
+                   kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns";
+    unshare(kinds | CloneFlags::CLONE_NEWUSER).map_err(failed(refused))?;
+    fs::write("/proc/self/setgroups", "deny")
+        .and_then(|()| fs::write("/proc/self/uid_map", format!("0 {user} 1")))
+        .and_then(|()| fs::write("/proc/self/gid_map", format!("0 {group} 1")))
+        .map_err(failed(refused))
+}
+
+fn furnish() -> Result<(), HostError> {
+    // Mounting anything in the machine's own namespaces would outlive floodmark.
+    if std::process::id() != 1 || !is_inside() {
+        return Err(failed("set up the namespaces")(io::Error::other(format!("unset {STAGE}"))));
+    }
+    prctl::set_pdeathsig(Signal::SIGKILL).map_err(failed("tie the namespaces to floodmark"))?;
+    let none = None::<&str>;
+    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none)
+        .map_err(failed("make mounts private"))?;
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+    mount(Some("proc"), "/proc", Some("proc"), flags, none)
+        .map_err(failed("mount /proc in the new namespaces"))?;
+    interface::raise_loopback().map_err(failed("bring up loopback in the new namespaces"))
+}
+
+/// Runs the next stage, passes it the signals that ask for an end, and reaps whatever dies.
+fn supervise(stage: &str) -> Result<u8, HostError> {
+    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGCHLD]);
+    signals.thread_block().map_err(failed("block signals"))?;
+    // In a group of its own, so that a Ctrl-C reaches it once, through this process.
+    let child = again(stage).and_then(|mut command| command.process_group(0).spawn());
+    let child = Pid::from_raw(child.map_err(failed("run floodmark again"))?.id() as i32);
+    loop {
+        match signals.wait().map_err(failed("wait for signals"))? {
+            Signal::SIGCHLD => {}
+            signal => drop(kill(child, signal)),
+        }
+        loop {
+            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(pid, code)) if pid == child => return Ok(code as u8),
+                Ok(WaitStatus::Signaled(pid, ..)) if pid == child => return Ok(FAILED),
+                Ok(WaitStatus::StillAlive) | Err(_) => break,
+                Ok(_) => {}
+            }
+        }
+    }
+}

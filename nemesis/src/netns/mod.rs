@@ -1,0 +1,212 @@
+//! Child processes that each have a network namespace, an address and, if asked, a disk of their own.
+//!
+//! Each namespace has one TUN device, and a [`switch`] inside this process carries the packets. All
+//! of it lies inside the namespaces that [`entry`] makes, so the machine's network is never touched.
+
+mod disks;
+mod entry;
+mod interface;
+mod subnet;
+mod switch;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use nix::sched::{CloneFlags, setns, unshare};
+use tokio::task::JoinSet;
+
+pub use disks::Disks;
+pub use entry::{enter, is_inside, take_stage};
+
+use self::subnet::{CLIENTS, FIRST_HOST, Subnet};
+use self::switch::Switch;
+use crate::children::{Fabric, Slots};
+use crate::fuse::Disk;
+use crate::{ChildHosts, FaultKind, Healing, Host, HostError, Link, Program, Rule, Watcher, lock};
+
+/// Where a host is told to listen. It is free to use any other port too.
+const PORT: u16 = 7000;
+const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
+/// TCP backs off during a cut. These make it try again within a second of the healing, and not give
+/// up before. Older kernels lack the first.
+const SYSCTLS: [(&str, &str); 2] = [("tcp_rto_max_ms", "1000"), ("tcp_retries2", "100")];
+
+/// Why this machine cannot have netns hosts with such disks, if a device is in the way.
+pub fn missing_device(disks: Disks) -> Option<String> {
+    let devices = [(interface::DEVICE, "netns hosts"), ("/dev/fuse", "power-off on netns hosts")];
+    devices.into_iter().take(if disks == Disks::Volatile { 2 } else { 1 }).find_map(|(device, purpose)| {
+        let error = File::options().read(true).write(true).open(device).err()?;
+        Some(format!("{device} is needed for {purpose}, and cannot be opened: {error}. Make it readable and writable for this user, or pass it to the container"))
+    })
+}
+
+struct Namespaces {
+    /// Each host's port on the switch, and its namespace.
+    hosts: BTreeMap<Host, (u8, File)>,
+    own: File,
+    switch: Arc<Switch>,
+    tasks: Mutex<JoinSet<()>>,
+    /// None with plain disks.
+    disks: Option<Mutex<BTreeMap<Host, Disk>>>,
+}
+
+impl ChildHosts {
+    /// Makes these hosts, all down, and [`Host::clients`], each with an address of its own. The
+    /// process must have been through [`enter`].
+    ///
+    /// A cut drops packets, and TCP sends them again after the healing, so both kinds of healing are alike.
+    pub async fn netns(
+        hosts: &[Host],
+        disks: Disks,
+        watcher: Arc<dyn Watcher>,
+    ) -> Result<Self, HostError> {
+        ChildHosts::new(hosts, watcher, |slots| {
+            Namespaces::new(slots, disks)
+                .map_err(|cause| HostError::Io { action: "make the hosts' network".into(), cause })
+        })
+    }
+}
+
+impl Namespaces {
+    fn new(slots: &Slots, disks: Disks) -> io::Result<Self> {
+        if !is_inside() {
+            return Err(io::Error::other("floodmark is not in namespaces of its own"));
+        }
+        let subnet = Subnet::take()
+            .filter(|_| slots.len() < 250)
+            .ok_or_else(|| io::Error::other("there are too many clusters or hosts"))?;
+        let own_device = |role, address| {
+            interface::tun(
+                &format!("{role}{}", subnet.number()),
+                address,
+                Ipv4Addr::new(255, 255, 255, 0),
+            )
+        };
+        let mut ports =
+            BTreeMap::from([(CLIENTS, own_device("clients", subnet.address(CLIENTS))?)]);
+        let observer = own_device("observer", subnet.side_door(CLIENTS))?;
+        tune_tcp();
+        let mut hosts = BTreeMap::new();
+        for (host, port) in slots.keys().zip(FIRST_HOST..) {
+            let address = subnet.address(port);
+            // A namespace is made by moving a thread into it, so a thread is spent on each.
+            let made = std::thread::Builder::new().spawn(move || new_namespace(address))?.join();
+            let (namespace, device) = made.map_err(|_| io::Error::other("a thread panicked"))??;
+            ports.insert(port, device);
+            hosts.insert(host.clone(), (port, namespace));
+        }
+        let (switch, tasks) = Switch::start(subnet, ports, observer)?;
+        let disks = (disks == Disks::Volatile).then(Mutex::default);
+        Ok(Namespaces {
+            hosts,
+            own: File::open(OWN_NAMESPACE)?,
+            switch,
+            tasks: Mutex::new(tasks),
+            disks,
+        })
+    }
+
+    fn port(&self, host: &Host) -> Option<u8> {
+        self.hosts
+            .get(host)
+            .map(|(port, _)| *port)
+            .or((*host == Host::clients()).then_some(CLIENTS))
+    }
+
+    fn ports(&self, link: &Link) -> Option<(u8, u8)> {
+        self.port(&link.from).zip(self.port(&link.to))
+    }
+}
+
+/// Moves this thread into a new namespace, and returns that and its device.
+fn new_namespace(address: Ipv4Addr) -> io::Result<(File, File)> {
+    unshare(CloneFlags::CLONE_NEWNET)?;
+    interface::raise_loopback()?;
+    tune_tcp();
+    Ok((
+        File::open(OWN_NAMESPACE)?,
+        interface::tun("eth0", address, Ipv4Addr::new(255, 255, 0, 0))?,
+    ))
+}
+
+/// For this thread's namespace alone. Without it a run only recovers more slowly.
+fn tune_tcp() {
+    for (name, value) in SYSCTLS {
+        fs::write(format!("/proc/sys/net/ipv4/{name}"), value).ok();
+    }
+}
+
+#[async_trait]
+impl Fabric for Namespaces {
+    fn faults(&self) -> &[FaultKind] {
+        FaultKind::ALL
+    }
+
+    fn listen_address(&self, host: &Host) -> SocketAddr {
+        let port = self.port(host).unwrap_or_else(|| panic!("there is no host {host}"));
+        (self.switch.subnet.address(port), PORT).into()
+    }
+
+    fn address(&self, _from: &Host, to: &Host) -> SocketAddr {
+        self.listen_address(to)
+    }
+
+    fn bypass(&self, host: &Host, announced: SocketAddr) -> SocketAddr {
+        self.port(host)
+            .map_or(announced, |port| (self.switch.subnet.side_door(port), announced.port()).into())
+    }
+
+    /// A child is born in the namespace of the thread that spawns it.
+    fn launch(
+        &self,
+        host: &Host,
+        program: &Program,
+        spawn: &mut dyn FnMut() -> Result<(), HostError>,
+    ) -> Result<(), HostError> {
+        if let Some(mut disks) =
+            self.disks.as_ref().map(lock).filter(|disks| !disks.contains_key(host))
+        {
+            disks.insert(host.clone(), Disk::mount(&program.data)?);
+        }
+        let (_, namespace) =
+            self.hosts.get(host).ok_or_else(|| HostError::Unknown(host.clone()))?;
+        let move_to = |namespace: &File| {
+            setns(namespace, CloneFlags::CLONE_NEWNET).map_err(|cause| HostError::Io {
+                action: format!("change to or from the namespace of {host}"),
+                cause: cause.into(),
+            })
+        };
+        move_to(namespace)?;
+        let spawned = spawn();
+        move_to(&self.own).and(spawned)
+    }
+
+    fn power_off(&self, host: &Host, tear: u64) -> Option<u64> {
+        Some(lock(self.disks.as_ref()?).get(host).map_or(0, |disk| disk.power_off(tear)))
+    }
+
+    fn set_rule(&self, link: &Link, rule: Rule) {
+        if let Some(ports) = self.ports(link) {
+            self.switch.set_rule(ports, rule);
+        }
+    }
+
+    fn heal(&self, _healing: Healing) {
+        self.switch.heal();
+    }
+
+    fn affected(&self, link: &Link) -> u64 {
+        self.ports(link).map_or(0, |ports| self.switch.affected(ports))
+    }
+
+    async fn close(&self) {
+        let mut tasks = std::mem::take(&mut *lock(&self.tasks));
+        tasks.shutdown().await;
+        let disks = self.disks.as_ref().map(|disks| std::mem::take(&mut *lock(disks)));
+        tokio::task::spawn_blocking(|| drop(disks)).await.ok();
+    }
+}
