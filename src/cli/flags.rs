@@ -19,11 +19,11 @@ use crate::workload::LoadChoices;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ClusterFlags {
-    /// The system under test [default: builtin]
+    /// The system under test: builtin, nats or a target file [default: builtin]
     #[arg(long, value_parser = |name: &str| Choice::parse(name, Path::new("")))]
     target: Option<Choice>,
 
-    /// Where its processes run [default: local]
+    /// Where its processes run: local, netns or docker [default: local, if the target can]
     #[arg(long)]
     hosts: Option<HostsKind>,
 

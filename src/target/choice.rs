@@ -1,18 +1,24 @@
 //! The targets that `--target` can name.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_nemesis::schedule::unknown_word;
 
-use super::{Target, builtin};
+use super::{Target, builtin, file, nats};
+use crate::source::Source;
+
+pub(super) const NATS: &str = "nats";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Choice {
     #[default]
     Builtin,
+    Nats,
+    /// A target file, by its absolute path.
+    File(PathBuf),
 }
 
 /// A target whose settings are still being given.
@@ -24,17 +30,23 @@ pub(crate) trait Blueprint {
 }
 
 impl Choice {
-    /// A path is taken to be relative to `_folder`.
-    pub(crate) fn parse(name: &str, _folder: &Path) -> Result<Choice, String> {
+    /// A path is taken to be relative to `folder`.
+    pub(crate) fn parse(name: &str, folder: &Path) -> Result<Choice, String> {
         match name {
             builtin::NAME => Ok(Choice::Builtin),
-            _ => Err(unknown_word("target", name, [builtin::NAME])),
+            NATS => Ok(Choice::Nats),
+            _ if Source::is_path(Path::new(name)) => std::path::absolute(folder.join(name))
+                .map(Choice::File)
+                .map_err(|error| error.to_string()),
+            _ => Err(unknown_word("target", name, [builtin::NAME, NATS, "FILE.toml"])),
         }
     }
 
     pub(crate) fn blueprint(&self) -> Result<Box<dyn Blueprint>> {
         match self {
             Choice::Builtin => Ok(Box::new(builtin::Setup::default())),
+            Choice::Nats => nats::blueprint(),
+            Choice::File(path) => file::blueprint(path),
         }
     }
 }
@@ -44,6 +56,8 @@ impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Choice::Builtin => f.write_str(builtin::NAME),
+            Choice::Nats => f.write_str(NATS),
+            Choice::File(path) => write!(f, "{}", path.display()),
         }
     }
 }

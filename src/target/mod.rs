@@ -5,7 +5,9 @@
 
 pub(crate) mod builtin;
 mod choice;
+mod file;
 pub(crate) mod http;
+mod nats;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
