@@ -6,9 +6,13 @@ use crate::support::{Spread, run, spread};
 
 pub(crate) fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let listed = run(folder.path(), "list scenarios")?.stdout;
     let mut seconds = Vec::new();
-    for name in listed.lines().skip(1).filter_map(|line| line.split_whitespace().next()) {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios"))? {
+        let path = entry?.path();
+        if !std::fs::read_to_string(&path)?.contains("mode = \"lockstep\"") {
+            continue;
+        }
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
         for strategy in ["own-hw", "kip595"] {
             let ran = run(folder.path(), &format!("run --scenario {name} --strategy {strategy}"))?;
             ensure!(ran.code != 3, "{}", ran.stdout);

@@ -8,6 +8,7 @@ use toml::Value;
 use super::FORMAT;
 use super::expect::OTHERS;
 use crate::run::{Plan, Script};
+use crate::target::builtin;
 
 pub(crate) struct Transcript {
     head: String,
@@ -33,6 +34,9 @@ impl Transcript {
             [("title", title), ("about", about)].into_iter().filter(|(_, text)| !text.is_empty())
         {
             head += &format!("{key} = {}\n", Value::from(text));
+        }
+        if target.name != builtin::NAME {
+            head += &format!("target = {}\n", Value::from(target.name.as_str()));
         }
         head += &format!("mode = \"{mode}\"\nnodes = {}\n", target.replicas.len());
 
