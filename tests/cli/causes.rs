@@ -60,8 +60,11 @@ fn every_built_in_scenario_meets_its_expectations_for_the_right_cause() {
     assert_has(&ran.stdout, "all/index.html");
     assert_has(&sandbox.read("all/index.html"), "double-failover/own-hw/report.html");
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
-    let scenarios: Vec<String> = files
-        .map(|file| file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned())
+    let paths = files.map(|file| file.unwrap().path());
+    // One that names a target is no part of `all` for the built-in log.
+    let scenarios: Vec<String> = paths
+        .filter(|path| !std::fs::read_to_string(path).unwrap().contains("\ntarget = "))
+        .map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned())
         .collect();
     let summary = sandbox.json("all/summary.json");
     assert_eq!(summary["cases"].as_array().unwrap().len(), scenarios.len() * STRATEGIES.len());

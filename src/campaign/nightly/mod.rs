@@ -6,6 +6,7 @@
 
 mod cases;
 mod file;
+mod judging;
 mod merge;
 mod night;
 mod outputs;

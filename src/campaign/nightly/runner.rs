@@ -11,21 +11,18 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
 use super::cases::{Turn, turns};
-use super::file::{CANARY, Campaign, Cell};
-use super::night::{Case, Failure, Night, Shrunk, ShrunkRun, Status};
+use super::file::Campaign;
+use super::judging::{is_worth_keeping, judge};
+use super::night::{Case, Night, Shrunk, ShrunkRun, Status};
 use super::outputs;
 use super::review::{Counts, Review};
-use super::signature::{excuse, signatures};
 use crate::campaign::Shrinking;
 use crate::run::folder::remove;
 use crate::run::{self, Choices, Finished, Plan, Script, folder, interrupt};
-use crate::scenario::Expectation;
-use crate::terminal::{Progress, kinds};
+use crate::terminal::Progress;
 
 const CASES: &str = "cases";
 const SHRUNK: &str = "shrunk";
-/// The runs that are kept whole for each way of not being green, besides any that is the shortest yet.
-const EXAMPLES: usize = 3;
 /// After this many failures of floodmark in a row, the machine is taken to be broken.
 const ERRORS_IN_A_ROW: usize = 5;
 /// Shrinking may take one part in this many of the budget.
@@ -198,7 +195,7 @@ impl Runner<'_> {
             Ok(run) if run.outcome.verdict == Verdict::Unknown && clock.left().is_zero() => {
                 return remove(&run.folder);
             }
-            Ok(run) => self.judge(&mut case, cell, &run, &night.date),
+            Ok(run) => judge(&mut case, cell, &run, &self.campaign.known, &night.date),
         }
         let path = self.out.join(folder);
         if !is_worth_keeping(&case, night) {
@@ -211,60 +208,6 @@ impl Runner<'_> {
         }
         night.cases.push(case);
         Ok(())
-    }
-
-    fn judge(&self, case: &mut Case, cell: &Cell, run: &Finished, date: &str) {
-        let outcome = &run.outcome;
-        (case.verdict, case.seconds) = (Some(outcome.verdict), run.took.as_secs_f64());
-        (case.faults, case.acknowledged) = (outcome.stats.faults, outcome.stats.acknowledged);
-        let failure = |signature: String, summary: String| {
-            let known = excuse(
-                &self.campaign.known,
-                &signature,
-                &cell.test,
-                &cell.plan.target.describe().settings,
-            );
-            Failure { signature, summary, known }
-        };
-        let found = || {
-            signatures(outcome)
-                .into_iter()
-                .map(|(signature, anomaly)| failure(signature, anomaly.summary.clone()))
-                .collect()
-        };
-        let is_met = cell.expected.is_met_by(outcome);
-        case.failures = match (&cell.expected, outcome.verdict) {
-            (_, Verdict::Unknown) => {
-                (case.status, case.detail) = (Status::Inconclusive, outcome.reasons.join("; "));
-                return;
-            }
-            (_, Verdict::Valid) if cell.test == CANARY => {
-                let summary =
-                    "The canary passed. It must fail, so tonight's other passes cannot be trusted."
-                        .into();
-                vec![Failure { signature: "canary-passed".into(), summary, known: None }]
-            }
-            (Expectation::Invalid { .. }, _) if !is_met => {
-                let got =
-                    if outcome.verdict == Verdict::Valid { "valid".into() } else { kinds(outcome) };
-                vec![failure(
-                    format!("unexpected/{}", cell.name),
-                    format!("Expected {}; got {got}.", cell.expected),
-                )]
-            }
-            (Expectation::Invalid { .. }, _) => Vec::new(),
-            _ if cell.test == CANARY => Vec::new(),
-            _ => found(),
-        };
-        let is_excused =
-            |failure: &Failure| failure.known.as_ref().is_some_and(|known| known.holds_on(date));
-        case.status = if case.failures.is_empty() || is_met && cell.test != CANARY {
-            Status::AsExpected
-        } else if case.failures.iter().all(is_excused) {
-            Status::Known
-        } else {
-            Status::Finding
-        };
     }
 
     /// A finding that has not been shrunk tonight, if there is time for it.
@@ -337,25 +280,5 @@ fn least_time(plan: &Plan) -> Duration {
     match &plan.script {
         Script::Random(random) => random.time + MARGIN,
         _ => Duration::ZERO,
-    }
-}
-
-/// Whether it is among the first few to go wrong in some way, or the shortest yet.
-fn is_worth_keeping(case: &Case, night: &Night) -> bool {
-    let alike =
-        || night.cases.iter().filter(|other| other.status == case.status && other.folder.is_some());
-    match case.status {
-        Status::Inconclusive | Status::Error => {
-            alike().filter(|other| other.name == case.name).count() < EXAMPLES
-        }
-        _ => case.failures.iter().any(|failure| {
-            let shares_it = |other: &&Case| {
-                other.failures.iter().any(|theirs| {
-                    (&theirs.signature, &theirs.known) == (&failure.signature, &failure.known)
-                })
-            };
-            alike().filter(shares_it).count() < EXAMPLES
-                || alike().filter(shares_it).all(|other| case.faults < other.faults)
-        }),
     }
 }
