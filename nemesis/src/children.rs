@@ -1,8 +1,9 @@
 //! Hosts whose processes are children of this one. What joins them is up to a [`Fabric`].
 
 use std::collections::BTreeMap;
+use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -32,14 +33,24 @@ pub(crate) trait Fabric: Send + Sync {
         announced
     }
 
+    fn make_data_folder(&self, _host: &Host, data: &Path) -> Result<(), HostError> {
+        folder::make(data)
+    }
+
     /// Calls `spawn` in the host's surroundings.
     fn launch(
         &self,
         _host: &Host,
-        _program: &Program,
         spawn: &mut dyn FnMut() -> Result<(), HostError>,
     ) -> Result<(), HostError> {
         spawn()
+    }
+
+    /// Ends whatever still runs on a host that is down, if it can tell what does.
+    async fn sweep(&self, _host: &Host) {}
+
+    fn wipe(&self, _host: &Host, data: &Path) -> io::Result<()> {
+        folder::wipe(data)
     }
 
     /// The bytes lost, or None if it cannot tell what was synced.
@@ -101,6 +112,14 @@ impl ChildHosts {
         self.slot(host)?.process().ok_or_else(down)
     }
 
+    /// Does nothing if the host has been started again meanwhile.
+    async fn sweep(&self, host: &Host) -> Result<(), HostError> {
+        if let Ok(_vacant) = self.slot(host)?.vacancy(host, "sweep").await {
+            self.fabric.sweep(host).await;
+        }
+        Ok(())
+    }
+
     fn processes(&self) -> impl Iterator<Item = Arc<Process>> {
         self.slots.values().filter_map(|slot| slot.process())
     }
@@ -140,9 +159,8 @@ impl Hosts for ChildHosts {
         // Held to the end, so that a shutdown cannot miss the new process.
         let mut live = lock(&self.live);
         let live = live.as_mut().ok_or(HostError::ShutDown)?;
-        std::fs::create_dir_all(&program.data)
-            .map_err(HostError::on_path("make the data folder", &program.data))?;
-        self.fabric.launch(host, program, &mut || {
+        self.fabric.make_data_folder(host, &program.data)?;
+        self.fabric.launch(host, &mut || {
             let (process, supervisor) = Process::spawn(host, program, Arc::clone(&live.watcher))?;
             *data = Some(program.data.clone());
             // Installed before its first line is heard, which may well be an announcement.
@@ -154,13 +172,17 @@ impl Hosts for ChildHosts {
     }
 
     async fn kill(&self, host: &Host) -> Result<(), HostError> {
-        let Some(process) = self.slot(host)?.process() else { return Ok(()) };
-        process.kill().await
+        if let Some(process) = self.slot(host)?.process() {
+            process.kill().await?;
+        }
+        self.sweep(host).await
     }
 
     async fn stop(&self, host: &Host, grace: Duration) -> Result<(), HostError> {
-        let Some(process) = self.slot(host)?.process() else { return Ok(()) };
-        process.stop(grace).await
+        if let Some(process) = self.slot(host)?.process() {
+            process.stop(grace).await?;
+        }
+        self.sweep(host).await
     }
 
     async fn pause(&self, host: &Host) -> Result<(), HostError> {
@@ -191,7 +213,7 @@ impl Hosts for ChildHosts {
     async fn wipe(&self, host: &Host) -> Result<(), HostError> {
         let data = self.slot(host)?.vacancy(host, "wipe").await?;
         let Some(data) = data.as_ref() else { return Ok(()) };
-        folder::wipe(data).map_err(HostError::on_path("empty", data))
+        self.fabric.wipe(host, data).map_err(HostError::on_path("empty", data))
     }
 
     fn set_rule(&self, link: &Link, rule: Rule) {

@@ -6,6 +6,10 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::{Host, HostError};
 
+pub(crate) fn make(data: &Path) -> Result<(), HostError> {
+    fs::create_dir_all(data).map_err(HostError::on_path("make the data folder", data))
+}
+
 /// Shortens files in `data`, and returns the bytes lost.
 ///
 /// The names come from the system under test, so all are checked before any file is touched.

@@ -114,8 +114,9 @@ pub trait Hosts: Send + Sync {
     /// Opens every link.
     fn heal(&self, healing: Healing);
 
-    /// Counts the bytes, connections and closes that the link has held back or delayed. It never
-    /// falls, and a rise is the proof that a rule had an effect.
+    /// Counts the bytes, connections and closes that the link has held back or delayed, or the
+    /// packets that it has dropped, delayed or repeated. It never falls, and a rise
+    /// is the proof that a rule had an effect.
     fn affected(&self, link: &Link) -> u64;
 
     /// Kills and reaps every process, and closes every socket. Nothing can be started afterwards.

@@ -4,6 +4,9 @@
 //! rename, unlink and the like) survive at once and in order, as they mostly do on a journalling file
 //! system. So a program that forgets to sync a file is caught, and one that forgets to sync its
 //! directory is not.
+//!
+//! floodmark itself must keep out of the mount. Were it killed while one of its threads waited for an
+//! answer from another, the first would wait for ever.
 
 mod content;
 mod server;
@@ -40,6 +43,11 @@ impl Disk {
     /// since. Returns about how many bytes that lost. No process may have a file open.
     pub(crate) fn power_off(&self, tear: u64) -> u64 {
         lock(&self.tree).power_off(tear)
+    }
+
+    /// Removes every file. No process may have one open.
+    pub(crate) fn wipe(&self) {
+        lock(&self.tree).wipe();
     }
 
     /// Unmounts, and writes the files into the folder beneath.

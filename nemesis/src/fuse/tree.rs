@@ -166,6 +166,10 @@ impl Tree {
         }
     }
 
+    pub(super) fn wipe(&mut self) {
+        *self = Tree { last: self.last, ..Tree::new() };
+    }
+
     pub(super) fn power_off(&mut self, tear: u64) -> u64 {
         let named: Vec<u64> = self
             .inodes

@@ -23,6 +23,8 @@ use crate::HostError;
 const STAGE: &str = "FLOODMARK_NETNS_STAGE";
 /// The machine's own network namespace, so that the work can be sure that it has left it.
 const OUTSIDE: &str = "FLOODMARK_NETNS_OUTSIDE";
+/// The first stage's process id, so that the init can tell whether it is still there.
+const PARENT: &str = "FLOODMARK_NETNS_PARENT";
 /// The exit code when the namespaces cannot be made, or the work dies by a signal.
 const FAILED: u8 = 4;
 
@@ -63,7 +65,7 @@ fn again(stage: &str) -> io::Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     command.args(env::args_os().skip(1)).env(STAGE, stage);
     if stage == "outside" {
-        command.env(OUTSIDE, network_namespace()?);
+        command.env(OUTSIDE, network_namespace()?).env(PARENT, fs::read_link("/proc/self")?);
     }
     Ok(command)
 }
@@ -95,6 +97,9 @@ fn furnish() -> Result<(), HostError> {
         return Err(failed("set up the namespaces")(io::Error::other(format!("unset {STAGE}"))));
     }
     prctl::set_pdeathsig(Signal::SIGKILL).map_err(failed("tie the namespaces to floodmark"))?;
+    if is_orphan() {
+        return Err(failed("set up the namespaces")(io::Error::other("floodmark has ended")));
+    }
     let none = None::<&str>;
     mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none)
         .map_err(failed("make mounts private"))?;
@@ -102,6 +107,13 @@ fn furnish() -> Result<(), HostError> {
     mount(Some("proc"), "/proc", Some("proc"), flags, none)
         .map_err(failed("mount /proc in the new namespaces"))?;
     interface::raise_loopback().map_err(failed("bring up loopback in the new namespaces"))
+}
+
+/// Whether the first stage died before the init was tied to it. Only the outer `/proc` shows that.
+fn is_orphan() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
+    parent.is_some_and(|parent| env::var(PARENT).is_ok_and(|first| first != parent.trim()))
 }
 
 /// Runs the next stage, passes it the signals that ask for an end, and reaps whatever dies.

@@ -6,6 +6,7 @@
 mod disks;
 mod entry;
 mod interface;
+mod strays;
 mod subnet;
 mod switch;
 
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -23,10 +25,10 @@ pub use disks::Disks;
 pub use entry::{enter, is_inside, take_stage};
 
 use self::subnet::{CLIENTS, FIRST_HOST, Subnet};
-use self::switch::Switch;
+use self::switch::{Links, Switch};
 use crate::children::{Fabric, Slots};
 use crate::fuse::Disk;
-use crate::{ChildHosts, FaultKind, Healing, Host, HostError, Link, Program, Rule, Watcher, lock};
+use crate::{ChildHosts, FaultKind, Healing, Host, HostError, Link, Rule, Watcher, folder, lock};
 
 /// Where a host is told to listen. It is free to use any other port too.
 const PORT: u16 = 7000;
@@ -45,10 +47,12 @@ pub fn missing_device(disks: Disks) -> Option<String> {
 }
 
 struct Namespaces {
-    /// Each host's port on the switch, and its namespace.
-    hosts: BTreeMap<Host, (u8, File)>,
-    own: File,
-    switch: Arc<Switch>,
+    /// Each host's port on the switch.
+    ports: BTreeMap<Host, u8>,
+    /// Empty once closed.
+    namespaces: Mutex<BTreeMap<Host, Arc<File>>>,
+    subnet: Arc<Subnet>,
+    links: Arc<Links>,
     tasks: Mutex<JoinSet<()>>,
     /// None with plain disks.
     disks: Option<Mutex<BTreeMap<Host, Disk>>>,
@@ -78,6 +82,7 @@ impl Namespaces {
         }
         let subnet = Subnet::take()
             .filter(|_| slots.len() < 250)
+            .map(Arc::new)
             .ok_or_else(|| io::Error::other("there are too many clusters or hosts"))?;
         let own_device = |role, address| {
             interface::tun(
@@ -86,35 +91,33 @@ impl Namespaces {
                 Ipv4Addr::new(255, 255, 255, 0),
             )
         };
-        let mut ports =
+        let mut devices =
             BTreeMap::from([(CLIENTS, own_device("clients", subnet.address(CLIENTS))?)]);
         let observer = own_device("observer", subnet.side_door(CLIENTS))?;
         tune_tcp();
-        let mut hosts = BTreeMap::new();
+        let (mut ports, mut namespaces) = (BTreeMap::new(), BTreeMap::new());
         for (host, port) in slots.keys().zip(FIRST_HOST..) {
             let address = subnet.address(port);
             // A namespace is made by moving a thread into it, so a thread is spent on each.
             let made = std::thread::Builder::new().spawn(move || new_namespace(address))?.join();
             let (namespace, device) = made.map_err(|_| io::Error::other("a thread panicked"))??;
-            ports.insert(port, device);
-            hosts.insert(host.clone(), (port, namespace));
+            devices.insert(port, device);
+            ports.insert(host.clone(), port);
+            namespaces.insert(host.clone(), Arc::new(namespace));
         }
-        let (switch, tasks) = Switch::start(subnet, ports, observer)?;
+        let links = Arc::default();
+        let tasks = Switch::start(Arc::clone(&subnet), Arc::clone(&links), devices, observer)?;
         let disks = (disks == Disks::Volatile).then(Mutex::default);
-        Ok(Namespaces {
-            hosts,
-            own: File::open(OWN_NAMESPACE)?,
-            switch,
-            tasks: Mutex::new(tasks),
-            disks,
-        })
+        let (namespaces, tasks) = (Mutex::new(namespaces), Mutex::new(tasks));
+        Ok(Namespaces { ports, namespaces, subnet, links, tasks, disks })
+    }
+
+    fn namespace(&self, host: &Host) -> Option<Arc<File>> {
+        lock(&self.namespaces).get(host).cloned()
     }
 
     fn port(&self, host: &Host) -> Option<u8> {
-        self.hosts
-            .get(host)
-            .map(|(port, _)| *port)
-            .or((*host == Host::clients()).then_some(CLIENTS))
+        self.ports.get(host).copied().or((*host == Host::clients()).then_some(CLIENTS))
     }
 
     fn ports(&self, link: &Link) -> Option<(u8, u8)> {
@@ -148,7 +151,7 @@ impl Fabric for Namespaces {
 
     fn listen_address(&self, host: &Host) -> SocketAddr {
         let port = self.port(host).unwrap_or_else(|| panic!("there is no host {host}"));
-        (self.switch.subnet.address(port), PORT).into()
+        (self.subnet.address(port), PORT).into()
     }
 
     fn address(&self, _from: &Host, to: &Host) -> SocketAddr {
@@ -157,32 +160,47 @@ impl Fabric for Namespaces {
 
     fn bypass(&self, host: &Host, announced: SocketAddr) -> SocketAddr {
         self.port(host)
-            .map_or(announced, |port| (self.switch.subnet.side_door(port), announced.port()).into())
+            .map_or(announced, |port| (self.subnet.side_door(port), announced.port()).into())
+    }
+
+    fn make_data_folder(&self, host: &Host, data: &Path) -> Result<(), HostError> {
+        let Some(mut disks) = self.disks.as_ref().map(lock) else { return folder::make(data) };
+        if !disks.contains_key(host) {
+            disks.insert(host.clone(), Disk::mount(data)?);
+        }
+        Ok(())
     }
 
     /// A child is born in the namespace of the thread that spawns it.
     fn launch(
         &self,
         host: &Host,
-        program: &Program,
         spawn: &mut dyn FnMut() -> Result<(), HostError>,
     ) -> Result<(), HostError> {
-        if let Some(mut disks) =
-            self.disks.as_ref().map(lock).filter(|disks| !disks.contains_key(host))
-        {
-            disks.insert(host.clone(), Disk::mount(&program.data)?);
-        }
-        let (_, namespace) =
-            self.hosts.get(host).ok_or_else(|| HostError::Unknown(host.clone()))?;
+        let namespace = self.namespace(host).ok_or(HostError::ShutDown)?;
+        let own = File::open(OWN_NAMESPACE)
+            .map_err(HostError::on_path("open", Path::new(OWN_NAMESPACE)))?;
         let move_to = |namespace: &File| {
             setns(namespace, CloneFlags::CLONE_NEWNET).map_err(|cause| HostError::Io {
                 action: format!("change to or from the namespace of {host}"),
                 cause: cause.into(),
             })
         };
-        move_to(namespace)?;
+        move_to(&namespace)?;
         let spawned = spawn();
-        move_to(&self.own).and(spawned)
+        move_to(&own).and(spawned)
+    }
+
+    async fn sweep(&self, host: &Host) {
+        if let Some(namespace) = self.namespace(host) {
+            strays::sweep(&namespace).await;
+        }
+    }
+
+    fn wipe(&self, host: &Host, data: &Path) -> io::Result<()> {
+        let Some(disks) = self.disks.as_ref().map(lock) else { return folder::wipe(data) };
+        disks.get(host).into_iter().for_each(Disk::wipe);
+        Ok(())
     }
 
     fn power_off(&self, host: &Host, tear: u64) -> Option<u64> {
@@ -191,19 +209,23 @@ impl Fabric for Namespaces {
 
     fn set_rule(&self, link: &Link, rule: Rule) {
         if let Some(ports) = self.ports(link) {
-            self.switch.set_rule(ports, rule);
+            self.links.set_rule(ports, rule);
         }
     }
 
     fn heal(&self, _healing: Healing) {
-        self.switch.heal();
+        self.links.heal();
     }
 
     fn affected(&self, link: &Link) -> u64 {
-        self.ports(link).map_or(0, |ports| self.switch.affected(ports))
+        self.ports(link).map_or(0, |ports| self.links.affected(ports))
     }
 
     async fn close(&self) {
+        let namespaces = std::mem::take(&mut *lock(&self.namespaces));
+        for namespace in namespaces.into_values() {
+            strays::sweep(&namespace).await;
+        }
         let mut tasks = std::mem::take(&mut *lock(&self.tasks));
         tasks.shutdown().await;
         let disks = self.disks.as_ref().map(|disks| std::mem::take(&mut *lock(disks)));

@@ -5,16 +5,17 @@
 //! rewrites them on the way: one address gains in its third byte what the other loses, and so every
 //! checksum stays right.
 
-use std::collections::BTreeSet;
+use std::collections::VecDeque;
 use std::net::Ipv4Addr;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use crate::lock;
 
 pub(super) const CLIENTS: u8 = 1;
 pub(super) const FIRST_HOST: u8 = 2;
 
-static TAKEN: Mutex<BTreeSet<u8>> = Mutex::new(BTreeSet::new());
+/// The longest unused first. A device can outlive its cluster by a moment, and a client by longer.
+static FREE: LazyLock<Mutex<VecDeque<u8>>> = LazyLock::new(|| Mutex::new((1..=250).collect()));
 
 /// Another cluster can have its number once it is dropped.
 pub(super) struct Subnet(u8);
@@ -31,8 +32,7 @@ pub(super) enum Hop {
 
 impl Subnet {
     pub(super) fn take() -> Option<Subnet> {
-        let mut taken = lock(&TAKEN);
-        (1..=250).find(|&number| taken.insert(number)).map(Subnet)
+        lock(&FREE).pop_front().map(Subnet)
     }
 
     pub(super) fn number(&self) -> u8 {
@@ -68,6 +68,6 @@ impl Subnet {
 
 impl Drop for Subnet {
     fn drop(&mut self) {
-        lock(&TAKEN).remove(&self.0);
+        lock(&FREE).push_back(self.0);
     }
 }

@@ -22,11 +22,28 @@ const QUEUE_BYTES: usize = 16 << 20;
 const REORDER_DELAY: Duration = Duration::from_millis(20);
 
 pub(super) struct Switch {
-    pub(super) subnet: Subnet,
     ports: BTreeMap<u8, Device>,
     observer: Device,
-    /// A link that is not listed is open.
-    links: Mutex<BTreeMap<Ends, LinkState>>,
+    subnet: Arc<Subnet>,
+    links: Arc<Links>,
+}
+
+/// The rules and their counters. A link that is not listed is open.
+#[derive(Default)]
+pub(super) struct Links(Mutex<BTreeMap<Ends, LinkState>>);
+
+impl Links {
+    pub(super) fn set_rule(&self, link: Ends, rule: Rule) {
+        lock(&self.0).entry(link).or_insert(LinkState { rule, affected: 0 }).rule = rule;
+    }
+
+    pub(super) fn heal(&self) {
+        lock(&self.0).values_mut().for_each(|link| link.rule = Rule::Open);
+    }
+
+    pub(super) fn affected(&self, link: Ends) -> u64 {
+        lock(&self.0).get(&link).map_or(0, |link| link.affected)
+    }
 }
 
 /// A TUN device. To tokio it is as good as a pipe: each read gives one packet.
@@ -85,39 +102,23 @@ impl Queue {
 }
 
 impl Switch {
-    /// The switch works for as long as the tasks are kept.
+    /// The switch works, and the devices exist, for as long as the tasks are kept.
     pub(super) fn start(
-        subnet: Subnet,
+        subnet: Arc<Subnet>,
+        links: Arc<Links>,
         ports: BTreeMap<u8, File>,
         observer: File,
-    ) -> io::Result<(Arc<Switch>, JoinSet<()>)> {
+    ) -> io::Result<JoinSet<()>> {
         let ports = ports
             .into_iter()
             .map(|(number, file)| Ok((number, Device::new(file)?)))
             .collect::<io::Result<_>>()?;
-        let switch = Arc::new(Switch {
-            subnet,
-            ports,
-            observer: Device::new(observer)?,
-            links: Mutex::default(),
-        });
+        let switch = Arc::new(Switch { subnet, ports, observer: Device::new(observer)?, links });
         let mut tasks = JoinSet::new();
         for port in switch.ports.keys().copied().map(Some).chain([None]) {
             tasks.spawn(Arc::clone(&switch).serve(port));
         }
-        Ok((switch, tasks))
-    }
-
-    pub(super) fn set_rule(&self, link: Ends, rule: Rule) {
-        lock(&self.links).entry(link).or_insert(LinkState { rule, affected: 0 }).rule = rule;
-    }
-
-    pub(super) fn heal(&self) {
-        lock(&self.links).values_mut().for_each(|link| link.rule = Rule::Open);
-    }
-
-    pub(super) fn affected(&self, link: Ends) -> u64 {
-        lock(&self.links).get(&link).map_or(0, |link| link.affected)
+        Ok(tasks)
     }
 
     /// Forwards what one port sends. None is the observer's.
@@ -154,7 +155,7 @@ impl Switch {
     fn release(&self, queue: &mut Queue) {
         if let Some((_, (link, packet))) = queue.packets.pop_first() {
             queue.bytes -= packet.len();
-            let links = lock(&self.links);
+            let links = lock(&self.links.0);
             if links.get(&link).is_none_or(|link| link.rule != Rule::Cut) {
                 self.deliver(link.1, &packet);
             }
@@ -163,7 +164,7 @@ impl Switch {
 
     /// Applies a link's rule to a packet. Returns how long it must wait, if it is neither delivered nor dropped.
     fn cross(&self, link: Ends, packet: &[u8], random: &mut ChaCha8Rng) -> Option<Duration> {
-        let mut links = lock(&self.links);
+        let mut links = lock(&self.links.0);
         let mut chance = |percent: u8| random.random_range(0..100) < percent;
         let (copies, delay) = match links.get(&link).map_or(Rule::Open, |link| link.rule) {
             Rule::Cut => (0, None),

@@ -15,8 +15,10 @@ use crate::rig::{Event, Rig, until};
 const INNER: &str = "CONFORMANCE_INNER";
 
 fn again<K: Kind>(test: &str) -> Command {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", &format!("{}::{test}", K::NAME), "--nocapture"]);
+    // Two processes in one network namespace would give out the same addresses.
+    let mut command = Command::new(if K::PACKETS { "unshare" } else { "env" });
+    command.args(K::PACKETS.then_some("--net")).arg(env::current_exe().unwrap());
+    command.args(["--exact", &format!("{}::{test}", K::NAME), "--nocapture", "--include-ignored"]);
     command.env(INNER, "1").stdout(Stdio::piped()).kill_on_drop(true);
     command
 }
@@ -67,6 +69,25 @@ pub(crate) async fn no_child_survives_a_sigkill<K: Kind>() {
 
     parent.kill().await.unwrap();
     until(|| !children.iter().any(|pid| alive(pid))).await;
+}
+
+pub(crate) async fn a_daemon_ends_with_its_host<K: Kind>() {
+    let rig = Rig::new::<K>().await;
+    let script = r#"setsid sh -c 'echo $$; exec sleep 600 >"$DATA/open" 2>&1' & wait"#;
+    let mut daemons = Vec::new();
+    for host in [&rig.a, &rig.b] {
+        rig.run(host, script).await;
+        until(|| rig.data(host).join("open").exists() && !rig.events(host).is_empty()).await;
+        let Event::Line(pid) = rig.events(host).remove(0) else { panic!("no process id") };
+        daemons.push(pid);
+    }
+
+    rig.hosts.kill(&rig.a).await.unwrap();
+    until(|| !alive(&daemons[0])).await;
+    assert!(alive(&daemons[1]));
+    rig.hosts.shutdown().await;
+    until(|| !alive(&daemons[1])).await;
+    assert!(rig.data(&rig.b).join("open").exists());
 }
 
 pub(crate) async fn nothing_leaks<K: Kind>() {

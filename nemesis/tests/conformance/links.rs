@@ -7,8 +7,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use crate::Kind;
 use crate::rig::{Client, FOREVER, Rig, link, until};
+use crate::{Kind, packets};
 
 pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
     let rig = Rig::serving::<K>().await;
@@ -17,20 +17,29 @@ pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
     assert_eq!(rig.hosts.affected(&rig.up), 0);
 
     rig.partition();
-    let mut new = rig.dial().await;
+    let mut new = rig.dial_across_cut().await;
     rig.send_held(&mut open, "on open").await;
-    rig.send_held(&mut new, "on new").await;
-    tokio::join!(open.expect_silence(), new.expect_silence());
+    if let Some(new) = &mut new {
+        rig.send_held(new, "on new").await;
+        new.expect_silence().await;
+    }
+    open.expect_silence().await;
     Client::dial(rig.hosts.direct_address(&rig.a).unwrap()).await.echo("direct").await;
     rig.hear(&rig.a, "got direct").await;
     assert!(!rig.said(&rig.a, "got on open") && !rig.said(&rig.a, "got on new"));
 
     rig.hosts.heal(Healing::Deliver);
     open.expect("on open").await;
-    new.expect("on new").await;
+    if let Some(new) = &mut new {
+        new.expect("on new").await;
+    }
 }
 
 pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
+    if K::PACKETS {
+        // Without its acknowledgements TCP stalls both ways.
+        return packets::a_one_way_cut_passes_the_other_way::<K>().await;
+    }
     let rig = Rig::serving::<K>().await;
     let mut open = rig.dial().await;
     open.echo("before").await;
@@ -61,7 +70,9 @@ pub(crate) async fn a_cut_between_nodes_spares_the_clients<K: Kind>() {
     rig.dial().await.echo(&format!("tell {} from a", hosts.address(a, b))).await;
     until(|| hosts.affected(&link(a, b)) > 0).await;
     let mut to_b = Client::dial(hosts.address(&Host::clients(), b)).await;
-    to_b.echo(&format!("tell {} from b", hosts.address(b, a))).await;
+    // With packets, the cut would stop the answer to a dial from `b`.
+    let verb = if K::PACKETS { "post" } else { "tell" };
+    to_b.echo(&format!("{verb} {} from b", hosts.address(b, a))).await;
     rig.hear(a, "got from b").await;
     assert!(!rig.said(b, "got from a"));
 
@@ -76,16 +87,19 @@ pub(crate) async fn a_cut_hides_a_death<K: Kind>() {
 
     rig.hosts.set_rule(&rig.down, Rule::Cut);
     rig.hosts.kill(&rig.a).await.unwrap();
-    let mut new = rig.dial().await;
+    let mut clients = Vec::from_iter(rig.dial_across_cut().await.into_iter().chain([open]));
     // A write to a dead socket fails only from the second on.
     for _ in 0..3 {
-        open.send("anyone?").await;
-        new.send("anyone?").await;
-        tokio::join!(open.expect_silence(), new.expect_silence());
+        for client in &mut clients {
+            client.send("anyone?").await;
+            client.expect_silence().await;
+        }
     }
 
     rig.hosts.heal(Healing::Deliver);
-    assert_eq!((open.receive().await, new.receive().await), (None, None));
+    for client in &mut clients {
+        assert_eq!(client.receive().await, None);
+    }
 }
 
 pub(crate) async fn a_dead_host_fails_dials_until_restarted<K: Kind>() {
@@ -106,8 +120,14 @@ pub(crate) async fn a_reset_hits_only_connections_that_held_bytes<K: Kind>() {
     busy.echo("busy").await;
 
     rig.partition();
-    let mut new = rig.dial().await;
+    let new = rig.dial_across_cut().await;
     rig.send_held(&mut busy, "doomed").await;
+    let Some(mut new) = new else {
+        // A link that drops packets holds no bytes, so it resets nothing, and TCP sends them again.
+        rig.hosts.heal(Healing::Reset);
+        busy.expect("doomed").await;
+        return idle.echo("spared").await;
+    };
     rig.send_held(&mut new, "doomed").await;
     rig.hosts.heal(Healing::Reset);
 
@@ -120,6 +140,10 @@ pub(crate) async fn a_reset_hits_only_connections_that_held_bytes<K: Kind>() {
 
 pub(crate) async fn a_delay_is_pipelined_and_ordered<K: Kind>() {
     const DELAY: Duration = Duration::from_millis(400);
+    if K::PACKETS {
+        // TCP's own window would hide what the link does.
+        return packets::a_delay_is_pipelined_and_ordered::<K>(DELAY).await;
+    }
     let rig = Rig::serving::<K>().await;
     let mut client = rig.dial().await;
     rig.hosts.set_rule(&rig.up, Rule::Delay(DELAY));
@@ -173,7 +197,11 @@ pub(crate) async fn a_stream_survives_changing_rules<K: Kind>() {
         writer.shutdown().await
     };
     let meddle = async {
-        let rules = [Rule::Cut, Rule::Delay(Duration::from_millis(1)), Rule::Open];
+        let mut rules = vec![Rule::Cut, Rule::Delay(Duration::from_millis(1)), Rule::Open];
+        if K::PACKETS {
+            // Each cut would cost TCP a timeout.
+            rules.splice(..1, [Rule::Lose(5), Rule::Reorder(20), Rule::Duplicate(20)]);
+        }
         for (rule, link) in rules.iter().cycle().zip([&rig.up, &rig.down].iter().cycle()) {
             rig.hosts.set_rule(link, *rule);
             sleep(Duration::from_millis(2)).await;
@@ -191,8 +219,9 @@ pub(crate) async fn a_stream_survives_changing_rules<K: Kind>() {
 
 pub(crate) async fn a_cut_pushes_back_on_the_sender<K: Kind>() {
     let rig = Rig::serving::<K>().await;
+    let open = rig.dial().await;
     rig.partition();
-    let mut client = rig.dial().await;
+    let mut client = rig.dial_across_cut().await.unwrap_or(open);
     let megabyte = vec![b'x'; 1 << 20];
     let mut taken = 0;
     while let Ok(written) = timeout(Duration::from_millis(200), client.0.write_all(&megabyte)).await
@@ -203,6 +232,7 @@ pub(crate) async fn a_cut_pushes_back_on_the_sender<K: Kind>() {
     }
 }
 
+/// For proxies only: a link that carries packets keeps nothing for a connection.
 pub(crate) async fn abandoned_connections_do_not_pile_up<K: Kind>() {
     for cut_requests in [true, false] {
         let rig = Rig::serving::<K>().await;

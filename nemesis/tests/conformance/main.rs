@@ -4,13 +4,17 @@
 
 mod cleanup;
 mod disks;
+#[cfg(target_os = "linux")]
+mod fuse;
 mod links;
 mod node;
+mod packets;
 mod processes;
 mod rig;
 
 use std::sync::Arc;
 
+use floodmark_nemesis::netns::Disks;
 use floodmark_nemesis::{ChildHosts, DockerHosts, Host, Hosts, Recipe, Watcher};
 
 /// A kind of hosts under test.
@@ -19,6 +23,8 @@ trait Kind {
     const NAME: &str;
     /// How often a case repeats a step to provoke a race.
     const ROUNDS: usize;
+    /// Whether its links carry packets, which a cut drops, and not streams, which a cut holds back.
+    const PACKETS: bool = false;
 
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts>;
 }
@@ -31,6 +37,20 @@ impl Kind for Local {
 
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
         Arc::new(ChildHosts::local(hosts, watcher).await.unwrap())
+    }
+}
+
+/// With plain disks, or with FUSE ones.
+struct Netns<const FUSE: bool>;
+
+impl<const FUSE: bool> Kind for Netns<FUSE> {
+    const NAME: &str = if FUSE { "netns_fuse" } else { "netns" };
+    const ROUNDS: usize = 200;
+    const PACKETS: bool = true;
+
+    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
+        let disks = if FUSE { Disks::Volatile } else { Disks::Plain };
+        Arc::new(ChildHosts::netns(hosts, disks, watcher).await.unwrap())
     }
 }
 
@@ -50,18 +70,18 @@ impl Kind for Docker {
 }
 
 macro_rules! cases {
-    ($kind:ident, #[$when:meta]: $($module:ident::$case:ident,)*) => {$(
+    ($kind:ty, #[$when:meta]: $($module:ident::$case:ident,)*) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         #[$when]
         async fn $case() {
-            crate::rig::bounded(crate::$module::$case::<crate::$kind>()).await;
+            crate::rig::bounded(crate::$module::$case::<$kind>()).await;
         }
     )*};
 }
 
 /// The cases whose hosts run nothing but the suite's own server.
 macro_rules! server_cases {
-    ($kind:ident, #[$when:meta]) => {
+    ($kind:ty, #[$when:meta]) => {
         cases! { $kind, #[$when]:
             processes::a_server_is_heard_to_its_last_line,
             processes::pause_freezes_until_resumed,
@@ -75,31 +95,67 @@ macro_rules! server_cases {
             links::a_cut_stops_delayed_bytes,
             links::a_stream_survives_changing_rules,
             links::a_cut_pushes_back_on_the_sender,
-            links::abandoned_connections_do_not_pile_up,
+        }
+    };
+}
+
+/// The cases that need a shell on the hosts, or their files and processes within reach.
+macro_rules! child_cases {
+    ($kind:ty, #[$when:meta]) => {
+        cases! { $kind, #[$when]:
+            processes::last_lines_come_before_the_exit,
+            processes::unasked_exits_are_reported,
+            processes::a_crash_just_before_a_kill_is_not_asked,
+            processes::a_descendant_ends_with_its_parent,
+            processes::stop_asks_first_and_wakes_the_paused,
+            processes::stop_kills_when_grace_runs_out,
+            processes::an_ended_process_has_no_address,
+            processes::output_is_bounded,
+            processes::bad_requests_are_errors,
+            disks::power_loss_only_shortens,
+            disks::disk_faults_stay_inside_the_data_folder,
+            cleanup::no_child_survives_a_sigkill,
+            cleanup::nothing_leaks,
         }
     };
 }
 
 mod local {
-    server_cases!(Local, #[cfg(unix)]);
-    cases! { Local, #[cfg(unix)]:
-        processes::last_lines_come_before_the_exit,
-        processes::unasked_exits_are_reported,
-        processes::a_crash_just_before_a_kill_is_not_asked,
-        processes::a_descendant_ends_with_its_parent,
-        processes::stop_asks_first_and_wakes_the_paused,
-        processes::stop_kills_when_grace_runs_out,
-        processes::an_ended_process_has_no_address,
-        processes::output_is_bounded,
-        processes::bad_requests_are_errors,
-        disks::power_loss_only_shortens,
-        disks::disk_faults_stay_inside_the_data_folder,
-        cleanup::no_child_survives_a_sigkill,
+    server_cases!(crate::Local, #[cfg(unix)]);
+    child_cases!(crate::Local, #[cfg(unix)]);
+    cases! { crate::Local, #[cfg(unix)]: links::abandoned_connections_do_not_pile_up, }
+}
+
+mod netns {
+    type Plain = crate::Netns<false>;
+
+    server_cases!(Plain, #[ignore = "must be inside namespaces: run .ci/netns"]);
+    child_cases!(Plain, #[ignore = "must be inside namespaces: run .ci/netns"]);
+    cases! { Plain, #[ignore = "must be inside namespaces: run .ci/netns"]:
+        packets::loss_drops_its_share,
+        packets::reorder_lets_packets_overtake,
+        packets::duplicate_repeats_its_share,
+        packets::an_idle_link_proves_nothing,
+        packets::the_bypass_reaches_a_node_that_is_cut_off,
+        packets::clusters_cannot_reach_each_other,
+        cleanup::a_daemon_ends_with_its_host,
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod netns_fuse {
+    cases! { crate::Netns<true>, #[ignore = "needs /dev/fuse, inside namespaces: run .ci/netns"]:
+        fuse::the_disk_behaves_as_its_model,
+        fuse::a_long_listing_survives_removals,
+        fuse::a_wipe_empties_it_and_the_end_writes_it_out,
+        cleanup::a_daemon_ends_with_its_host,
         cleanup::nothing_leaks,
     }
 }
 
-/// The other cases need a shell on the hosts, or their files and processes within reach.
 mod docker {
-    server_cases!(Docker, #[ignore = "needs a Docker engine"]);
+    server_cases!(crate::Docker, #[ignore = "needs a Docker engine"]);
+    cases! { crate::Docker, #[ignore = "needs a Docker engine"]:
+        links::abandoned_connections_do_not_pile_up,
+    }
 }

@@ -16,6 +16,9 @@ use crate::{Kind, node};
 /// Longer than any test may take.
 pub(crate) const FOREVER: Duration = Duration::from_secs(3600);
 
+/// How long a test listens to be satisfied that nothing comes.
+pub(crate) const SILENCE: Duration = Duration::from_millis(100);
+
 pub(crate) async fn bounded(test: impl Future<Output = ()>) {
     timeout(Duration::from_secs(60), test).await.expect("what the test waited for never happened");
 }
@@ -66,6 +69,7 @@ pub(crate) struct Rig {
     pub(crate) up: Link,
     /// From `a` to the clients.
     pub(crate) down: Link,
+    packets: bool,
     recorder: Arc<Recorder>,
     folder: TempDir,
 }
@@ -77,7 +81,16 @@ impl Rig {
         let hosts = K::make(&[a.clone(), b.clone()], recorder.clone()).await;
         recorder.hosts.set(Arc::downgrade(&hosts)).unwrap();
         let (up, down) = (link(&Host::clients(), &a), link(&a, &Host::clients()));
-        Self { hosts, a, b, up, down, recorder, folder: TempDir::new().unwrap() }
+        Self {
+            hosts,
+            a,
+            b,
+            up,
+            down,
+            packets: K::PACKETS,
+            recorder,
+            folder: TempDir::new().unwrap(),
+        }
     }
 
     /// With an echo server on `a`.
@@ -110,14 +123,20 @@ impl Rig {
         self.hosts.start(host, &self.script(host, script)).await.unwrap();
     }
 
-    pub(crate) async fn serve(&self, host: &Host) {
-        let program = Program {
+    /// One of this executable's ignored tests, with one variable set.
+    pub(crate) fn helper(&self, host: &Host, test: &str, variable: &str, value: &str) -> Program {
+        Program {
             executable: std::env::current_exe().unwrap(),
-            args: ["--exact", "node::serve", "--ignored", "--nocapture"].map(Into::into).into(),
-            env: vec![(node::LISTEN.into(), self.hosts.listen_address(host).to_string().into())],
+            args: ["--exact", test, "--ignored", "--nocapture"].map(Into::into).into(),
+            env: vec![(variable.into(), value.into()), ("DATA".into(), self.data(host).into())],
             data: self.data(host),
             log: self.log(host),
-        };
+        }
+    }
+
+    pub(crate) async fn serve(&self, host: &Host) {
+        let address = self.hosts.listen_address(host).to_string();
+        let program = self.helper(host, "node::serve", node::LISTEN, &address);
         self.hosts.start(host, &program).await.unwrap();
         until(|| self.hosts.direct_address(host).is_some()).await;
     }
@@ -162,7 +181,19 @@ impl Rig {
     pub(crate) async fn send_held(&self, client: &mut Client, line: &str) {
         let before = self.hosts.affected(&self.up);
         client.send(line).await;
-        until(|| self.hosts.affected(&self.up) > before + line.len() as u64).await;
+        let size = if self.packets { 0 } else { line.len() as u64 };
+        until(|| self.hosts.affected(&self.up) > before + size).await;
+    }
+
+    /// Dials `a` across a cut. A proxy takes the call, but with packets there is no answer, and None.
+    pub(crate) async fn dial_across_cut(&self) -> Option<Client> {
+        if !self.packets {
+            return Some(self.dial().await);
+        }
+        let dial = TcpStream::connect(self.hosts.address(&Host::clients(), &self.a));
+        let answer = timeout(SILENCE, dial).await;
+        assert!(answer.is_err(), "expected silence, but heard {answer:?}");
+        None
     }
 }
 
@@ -197,7 +228,7 @@ impl Client {
 
     /// No bytes, no close and no reset, for a while.
     pub(crate) async fn expect_silence(&mut self) {
-        let heard = timeout(Duration::from_millis(100), self.0.fill_buf()).await;
+        let heard = timeout(SILENCE, self.0.fill_buf()).await;
         assert!(heard.is_err(), "expected silence, but heard {heard:?}");
     }
 }
