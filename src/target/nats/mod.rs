@@ -1,5 +1,30 @@
-//! Placeholder.
+//! NATS JetStream as a target: a cluster of `nats-server`, with a replicated stream for each partition.
 
-pub(super) fn blueprint() -> anyhow::Result<Box<dyn super::Blueprint>> {
-    anyhow::bail!("not built yet")
+#[cfg(feature = "nats")]
+mod api;
+#[cfg(feature = "nats")]
+mod client;
+#[cfg(feature = "nats")]
+mod connection;
+#[cfg(feature = "nats")]
+mod monitor;
+#[cfg(feature = "nats")]
+mod server;
+#[cfg(feature = "nats")]
+mod setup;
+
+use anyhow::Result;
+
+use super::Blueprint;
+
+#[cfg(feature = "nats")]
+pub(super) fn blueprint() -> Result<Box<dyn Blueprint>> {
+    Ok(Box::new(setup::Setup::default()))
+}
+
+#[cfg(not(feature = "nats"))]
+pub(super) fn blueprint() -> Result<Box<dyn Blueprint>> {
+    Err(crate::exit::bad_input(
+        "this build of floodmark has no NATS client; build it with `cargo install --path . --features nats`",
+    ))
 }
