@@ -48,8 +48,8 @@ pub fn enter() -> Result<Infallible, HostError> {
 /// Returns None if it is to do the program's work. There must be no other thread yet.
 pub fn take_stage() -> Option<ExitCode> {
     let played = match env::var(STAGE).ok()?.as_str() {
-        "outside" => make_namespaces().and_then(|()| supervise("init")),
-        "init" => furnish().and_then(|()| supervise("work")),
+        "outside" => supervise(make_namespaces, "init"),
+        "init" => supervise(furnish, "work"),
         _ => {
             SigSet::empty().thread_set_mask().ok();
             return None;
@@ -116,12 +116,15 @@ fn is_orphan() -> bool {
     parent.is_some_and(|parent| env::var(PARENT).is_ok_and(|first| first != parent.trim()))
 }
 
-/// Runs the next stage, passes it the signals that ask for an end, and reaps whatever dies.
-fn supervise(stage: &str) -> Result<u8, HostError> {
+/// Does `prepare`, runs the next stage, passes it the signals that ask for an end, and reaps whatever dies.
+fn supervise(prepare: fn() -> Result<(), HostError>, stage: &str) -> Result<u8, HostError> {
+    // This comes first: the last process to leave a mount namespace loses the path of its executable.
+    let mut command = again(stage).map_err(failed("find floodmark's executable"))?;
+    prepare()?;
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGCHLD]);
     signals.thread_block().map_err(failed("block signals"))?;
     // In a group of its own, so that a Ctrl-C reaches it once, through this process.
-    let child = again(stage).and_then(|mut command| command.process_group(0).spawn());
+    let child = command.process_group(0).spawn();
     let child = Pid::from_raw(child.map_err(failed("run floodmark again"))?.id() as i32);
     loop {
         match signals.wait().map_err(failed("wait for signals"))? {
