@@ -1,0 +1,115 @@
+//! The cases, each for any row.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::Row;
+use crate::support::{Running, Sandbox, live};
+
+struct Run {
+    history: Vec<Value>,
+    result: Value,
+}
+
+impl Run {
+    /// It must be valid, or, if it `may_lose`, show nothing but what a lost write explains.
+    fn new(row: &Row, sandbox: &Sandbox, flags: &str, may_lose: bool) -> Run {
+        let mut command = sandbox.command(&format!("run --out run --rate 100 {flags}"));
+        command.args(["--target", row.target]);
+        let ran = Running::from(command).wait();
+        assert!(ran.code == Some(0) || may_lose && ran.code == Some(1), "{ran:#?}");
+        let run = Run { history: sandbox.history("run"), result: sandbox.json("run/result.json") };
+        assert_eq!(run.first("run-end")["outcome"], "complete", "{ran:#?}");
+        assert_eq!(run.first("final-read")["complete"], true);
+        let anomalies = run.result["anomalies"].as_array().unwrap();
+        assert!(anomalies.iter().all(|anomaly| anomaly["kind"] != "node-crash"), "{ran:#?}");
+        run
+    }
+
+    fn scripted(row: &Row, steps: &[&str], may_lose: bool) -> Run {
+        let sandbox = Sandbox::new();
+        sandbox.write("steps.toml", live(steps, ""));
+        Run::new(row, &sandbox, "--scenario steps.toml", may_lose)
+    }
+
+    fn first(&self, f: &str) -> &Value {
+        let event = self.history.iter().find(|event| event["f"] == f);
+        &event.unwrap_or_else(|| panic!("there is no {f} event"))["value"]
+    }
+
+    /// The events between the first `fault` and the next `undo`.
+    fn during(&self, fault: &str, undo: &str) -> Vec<&Value> {
+        let from = self.history.iter().skip_while(|event| event["f"] != fault);
+        from.take_while(|event| event["f"] != undo).collect()
+    }
+}
+
+/// Whether a send both began and was acknowledged among these events.
+fn has_write(events: &[&Value]) -> bool {
+    let mut waiting = BTreeSet::new();
+    events.iter().filter(|event| event["f"] == "send").any(|event| {
+        let process = event["process"].to_string();
+        if event["type"] == "invoke" {
+            waiting.insert(process);
+            false
+        } else {
+            waiting.remove(&process) && event["type"] == "ok"
+        }
+    })
+}
+
+pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &Row) {
+    let run = Run::new(row, &Sandbox::new(), "--faults none --time 1s", false);
+    let stats = &run.result["stats"];
+    assert!(stats["acknowledged"].as_u64().unwrap() > 1, "{stats}");
+    assert!(stats["unread"] == 0 && stats["faults"] == 0, "{stats}");
+
+    let skipped = run.first("run-start")["skipped"].as_array().into_iter().flatten();
+    let skipped: BTreeSet<_> = skipped.map(|name| name.as_str().unwrap()).collect();
+    assert_eq!(skipped, row.lacks.iter().copied().collect());
+    let logs = run.history.iter().filter(|event| event["f"] == "replica-log");
+    let complete = logs.filter(|log| log["value"]["complete"] == true).count();
+    assert_eq!(complete, if skipped.contains("replica-logs") { 0 } else { 3 });
+}
+
+pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &Row) {
+    let faults = [
+        ("kill", "kill follower", "start all"),
+        ("pause", "pause follower", "resume all"),
+        ("partition", "partition follower | rest", "heal"),
+    ];
+    let mut steps = vec!["workload start", "await ack"];
+    for (_, fault, undo) in faults {
+        steps.extend(["await isr full", fault, "produce 3", "await ack", undo]);
+    }
+    let run = Run::scripted(row, &steps, false);
+    assert_eq!(run.result["stats"]["faults"], 3);
+    for (fault, _, undo) in faults {
+        let undo = undo.trim_end_matches(" all");
+        assert!(has_write(&run.during(fault, undo)), "nothing was written during the {fault}");
+    }
+}
+
+pub(crate) fn another_leads_once_the_leader_is_killed(row: &Row) {
+    let steps = [
+        "workload start",
+        "await ack",
+        "await isr full",
+        "kill leader",
+        "await election",
+        "produce 3",
+        "await ack",
+    ];
+    let run = Run::scripted(row, &steps, !row.synchronous);
+    assert_eq!(run.result["stats"]["faults"], 1);
+
+    let dead = &run.first("kill")["nodes"][0];
+    let events = run.during("kill", "start");
+    let is_heir = |event: &&Value| {
+        let leader = &event["value"]["leader"];
+        event["f"] == "election" && leader.is_string() && leader != dead
+    };
+    let elected = events.iter().position(is_heir).expect("nobody else was elected");
+    assert!(has_write(&events[elected..]), "nothing was written under the new leader");
+}

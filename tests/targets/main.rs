@@ -1,0 +1,52 @@
+//! What every target must do, shown through the binary. To put a new one through it, add a row.
+
+mod cases;
+#[allow(dead_code)]
+#[path = "../cli/support.rs"]
+mod support;
+
+/// A target under test.
+struct Row {
+    /// What `--target` takes.
+    target: &'static str,
+    /// What its runs must name as skipped.
+    lacks: &'static [&'static str],
+    /// Whether a write is on a follower by the time that it is acknowledged.
+    synchronous: bool,
+}
+
+macro_rules! row {
+    ($name:ident, #[$when:meta], $row:expr) => {
+        row!($name, #[$when], $row,
+            a_calm_run_is_valid_and_names_what_it_skipped
+            a_follower_may_be_killed_paused_or_cut_off
+            another_leads_once_the_leader_is_killed
+        );
+    };
+    ($name:ident, #[$when:meta], $row:expr, $($case:ident)*) => {
+        mod $name {
+            use super::*;
+            $(
+                #[test]
+                #[$when]
+                fn $case() {
+                    cases::$case(&$row);
+                }
+            )*
+        }
+    };
+}
+
+row!(builtin, #[cfg(unix)], Row { target: "builtin", lacks: &[], synchronous: true });
+
+row!(redis, #[ignore = "needs redis-server, Python and netns hosts"], Row {
+    target: concat!(env!("CARGO_MANIFEST_DIR"), "/examples/redis/target.toml"),
+    lacks: &["transfer", "replica-logs", "sync-reports"],
+    synchronous: false,
+});
+
+row!(nats, #[ignore = "needs nats-server and netns hosts"], Row {
+    target: "nats",
+    lacks: &["transfer", "sync-reports"],
+    synchronous: true,
+});
