@@ -54,11 +54,14 @@ enum Command {
     /// Run one process of the built-in log
     #[command(subcommand)]
     Node(floodmark_node::Command),
+    #[command(hide = true)]
+    Supervise(crate::target::Supervise),
 }
 
 pub(crate) fn main() -> ExitCode {
     let dispatch = || match Cli::parse().command {
         Command::Node(node) => node.run(),
+        Command::Supervise(supervise) => supervise.run(),
         Command::Check(check) => conclude(check.execute()),
         Command::Report(report) => conclude(report.execute()),
         Command::Convert(convert) => conclude(convert.execute()),

@@ -12,7 +12,7 @@ use floodmark_node::{Acks, Restart, Settings};
 use nix::unistd::{AccessFlags, access};
 use serde::Deserialize;
 
-use super::http::HttpConnection;
+use super::http::{Dialect, HttpConnection};
 use super::{Blueprint, Connection, Description, Line, Promise, Target};
 
 pub(crate) const NAME: &str = "builtin";
@@ -168,7 +168,8 @@ impl Target for Builtin {
     }
 
     fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(HttpConnection::new(hosts, &self.description, self.settings.idempotence)?))
+        let dialect = Dialect { idempotent: self.settings.idempotence, ..Dialect::default() };
+        Ok(Box::new(HttpConnection::new(hosts, &self.description, dialect)?))
     }
 }
 

@@ -22,6 +22,7 @@ use floodmark_checker::internal::{Blame, Observation};
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
 
 pub(crate) use choice::{Blueprint, Choice};
+pub(crate) use file::Supervise;
 
 pub(crate) const MAX_NODES: usize = 7;
 

@@ -1,0 +1,112 @@
+//! A target file as it is written. Each value that can be checked alone is checked as it is read.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use floodmark_checker::Kind;
+use floodmark_nemesis::FaultKind;
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+use super::patterns::EventKind;
+use crate::source::{Scalar, time_up_to};
+
+pub(super) const FORMAT: u32 = 1;
+const MAX_FAILOVER: Duration = Duration::from_secs(120);
+
+pub(super) type Text = Spanned<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Layout {
+    #[serde(rename = "format")]
+    _format: Option<IgnoredAny>,
+    pub(super) name: Text,
+    #[serde(default)]
+    pub(super) version: String,
+    pub(super) failover: Option<Failover>,
+    pub(super) partitions: Option<Spanned<u32>>,
+    #[serde(default)]
+    pub(super) routes: Vec<Route>,
+    pub(super) reports_isr: Option<Spanned<bool>>,
+    #[serde(default)]
+    pub(super) allow: Vec<Kind>,
+    #[serde(default)]
+    pub(super) survives: Vec<Fault>,
+    pub(super) announce: Option<Text>,
+    #[serde(default)]
+    pub(super) settings: BTreeMap<Text, Scalar>,
+    pub(super) replica: Group,
+    pub(super) controller: Option<Group>,
+    #[serde(default, rename = "event")]
+    pub(super) events: Vec<Event>,
+}
+
+impl Layout {
+    pub(super) fn reports_isr(&self) -> bool {
+        self.reports_isr.as_ref().is_some_and(|reports| *reports.get_ref())
+    }
+}
+
+/// The routes of the HTTP API that a target need not have.
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Route {
+    Metadata,
+    Log,
+    Transfer,
+}
+
+/// What each node of one role runs.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Group {
+    pub(super) count: Option<Spanned<usize>>,
+    #[serde(default)]
+    pub(super) ready: Ready,
+    #[serde(rename = "process")]
+    pub(super) processes: Spanned<Vec<Process>>,
+    #[serde(default)]
+    pub(super) files: BTreeMap<Text, Text>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Ready {
+    pub(super) port: Option<Spanned<NonZeroU16>>,
+    pub(super) path: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Process {
+    pub(super) command: Spanned<Vec<Text>>,
+    #[serde(default)]
+    pub(super) env: BTreeMap<Text, Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Event {
+    pub(super) kind: EventKind,
+    pub(super) pattern: Text,
+}
+
+pub(super) struct Failover(pub(super) Duration);
+
+impl<'de> Deserialize<'de> for Failover {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        time_up_to(&text, MAX_FAILOVER).map(Failover).map_err(D::Error::custom)
+    }
+}
+
+pub(super) struct Fault(pub(super) FaultKind);
+
+impl<'de> Deserialize<'de> for Fault {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Fault).map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,111 @@
+//! Patterns that read a node's output: where it listens, and what happened to it.
+
+use anyhow::Result;
+use floodmark_checker::internal::{Electorate, Observation, TruncationRule};
+use regex_lite::{Captures, Regex};
+use serde::Deserialize;
+
+use super::layout::{Layout, Text};
+use crate::source::Source;
+use crate::target::{Description, Line};
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum EventKind {
+    Election,
+    IsrChange,
+    Truncate,
+}
+
+pub(super) struct Patterns {
+    announce: Option<Regex>,
+    events: Vec<(EventKind, Regex)>,
+}
+
+impl EventKind {
+    /// The groups that its pattern must have, and those that it may.
+    fn groups(self) -> (&'static [&'static str], &'static [&'static str]) {
+        match self {
+            EventKind::Election => (&["leader", "epoch"], &["partition", "isr"]),
+            EventKind::IsrChange => (&["leader", "isr"], &["partition", "epoch"]),
+            EventKind::Truncate => (&["from", "to"], &["partition", "epoch", "leader", "hw"]),
+        }
+    }
+}
+
+impl Patterns {
+    pub(super) fn new(layout: &Layout, source: &Source) -> Result<Self> {
+        let announce = layout.announce.as_ref();
+        let events = layout.events.iter().map(|event| {
+            compile(&event.pattern, event.kind.groups(), source).map(|regex| (event.kind, regex))
+        });
+        Ok(Patterns {
+            announce: announce
+                .map(|text| compile(text, (&["address"], &[]), source))
+                .transpose()?,
+            events: events.collect::<Result<_>>()?,
+        })
+    }
+
+    pub(super) fn has(&self, kind: EventKind) -> bool {
+        self.events.iter().any(|(known, _)| *known == kind)
+    }
+
+    /// A line whose groups make no sense is no event.
+    pub(super) fn read(&self, line: &str, target: &Description) -> Line {
+        let address = |regex: &Regex| regex.captures(line)?.name("address")?.as_str().parse().ok();
+        if let Some(address) = self.announce.as_ref().and_then(address) {
+            return Line::Listening(address);
+        }
+        let event = |(kind, regex): &(_, Regex)| observe(*kind, &regex.captures(line)?, target);
+        self.events.iter().find_map(event).map_or(Line::Other, Line::Observed)
+    }
+}
+
+fn compile(text: &Text, (needed, optional): (&[&str], &[&str]), source: &Source) -> Result<Regex> {
+    let error = |message: String| source.error(text.span().start, message);
+    let regex = Regex::new(text.get_ref()).map_err(|why| error(format!("bad pattern: {why}")))?;
+    let groups: Vec<&str> = regex.capture_names().flatten().collect();
+    if let Some(missing) = needed.iter().find(|name| !groups.contains(name)) {
+        return Err(error(format!("this pattern needs a group (?<{missing}>...)")));
+    }
+    let known = [needed, optional].concat();
+    if let Some(odd) = groups.iter().find(|name| !known.contains(name)) {
+        return Err(error(format!("`{odd}` is not one of its groups: {}", known.join(", "))));
+    }
+    Ok(regex)
+}
+
+fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<Observation> {
+    let text = |name| groups.name(name).map(|found| found.as_str());
+    let number = |name| text(name).map_or(Some(0), |text| text.parse::<u32>().ok());
+    let offset = |name| text(name).map_or(Some(0), |text| text.parse::<u64>().ok());
+    let replica = |word: &str| {
+        let name = format!("n{}", word.strip_prefix('n').unwrap_or(word));
+        target.replicas.iter().any(|host| host.as_str() == name).then_some(name)
+    };
+    let key = number("partition").filter(|&key| key < target.partitions)?.into();
+    let (leader, epoch) = (text("leader").and_then(replica), offset("epoch")?);
+    let members = text("isr").unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric());
+    let isr = members.filter(|word| !word.is_empty()).map(replica).collect::<Option<_>>()?;
+    Some(match kind {
+        EventKind::Election => {
+            Observation::Election { key, leader: leader?, epoch, isr, drawn_from: Electorate::Isr }
+        }
+        EventKind::IsrChange => Observation::IsrChange { key, leader, epoch, isr, elr: Vec::new() },
+        EventKind::Truncate => {
+            let (from, to) = (offset("from")?, offset("to")?);
+            let (hw, leader) = (offset("hw")?, leader.unwrap_or_default());
+            let rule = TruncationRule::Other;
+            (to < from).then_some(Observation::Truncate {
+                key,
+                from,
+                to,
+                hw,
+                epoch,
+                leader,
+                rule,
+            })?
+        }
+    })
+}

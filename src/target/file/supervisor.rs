@@ -1,0 +1,168 @@
+//! `floodmark supervise`: the one process that a host starts for a node of a target file.
+//!
+//! The node's own processes stay in its process group, so a fault reaches them all. It ends when any
+//! of them does, and in the same way; the host then kills the rest.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+/// What standard error has, if it was the supervisor that failed and not the node.
+pub(super) const OWN_FAILURE: &str = "floodmark could not run this node";
+/// Above the longest line that a host reads, so that no piece of a line passes for a whole one.
+const MAX_LINE: u64 = 512 << 10;
+const TAIL_LINES: usize = 8;
+const TAIL_WIDTH: usize = 200;
+/// How long the last output of a process may take, if its descendants keep the pipe open.
+const DRAIN_LIMIT: Duration = Duration::from_millis(200);
+/// A SIGTERM to the group may be heard just after the exit that it caused.
+const SIGNAL_LAG: Duration = Duration::from_millis(20);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Orders {
+    /// The working directory of every process.
+    pub(super) data: PathBuf,
+    /// Written into it, where they are missing.
+    pub(super) files: BTreeMap<PathBuf, String>,
+    pub(super) jobs: Vec<Job>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub(super) program: PathBuf,
+    pub(super) args: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+}
+
+struct Ended {
+    program: PathBuf,
+    status: ExitStatus,
+    last_lines: String,
+}
+
+type Tail = Arc<Mutex<VecDeque<String>>>;
+
+/// Run the processes of one node of a target file
+#[derive(clap::Args)]
+pub(crate) struct Supervise {
+    orders: PathBuf,
+}
+
+impl Supervise {
+    pub(crate) fn run(self) -> ExitCode {
+        self.supervise().unwrap_or_else(|error| {
+            writeln!(io::stderr(), "{OWN_FAILURE}: {error:#}").ok();
+            crate::exit::Exit::Failed.into()
+        })
+    }
+
+    fn supervise(self) -> Result<ExitCode> {
+        let orders: Orders = serde_json::from_slice(&fs::read(&self.orders)?)?;
+        for (name, text) in &orders.files {
+            let path = orders.data.join(name);
+            install(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        // Every process inherits this copy. A host waits for its output to close, and so for the last
+        // of them to die, before it cuts the power or starts the node again.
+        let _held = nix::unistd::dup(io::stdout())?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let Ended { program, status, last_lines } = runtime.block_on(run_all(&orders))?;
+        writeln!(io::stderr(), "{last_lines}{} ended ({status})", program.display()).ok();
+        match status.signal() {
+            None => Ok(ExitCode::from(status.code().unwrap_or(1) as u8)),
+            // This process has handlers for some signals, and an exec sheds them.
+            Some(number) => {
+                let script = format!("ulimit -c 0; kill -{number} $$");
+                Err(Command::new("/bin/sh").args(["-c", &script]).exec().into())
+            }
+        }
+    }
+}
+
+/// Whole and synced, so that no fault leaves half a configuration.
+fn install(path: &Path, text: &str) -> io::Result<()> {
+    if path.try_exists()? {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let draft = path.with_file_name(".floodmark-draft");
+    let mut file = File::create(&draft)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_all()?;
+    fs::rename(draft, path)
+}
+
+/// The first process to end. After a SIGTERM all get their time, and one that crashed comes first.
+async fn run_all(orders: &Orders) -> Result<Ended> {
+    let mut stop = signal(SignalKind::terminate())?;
+    let mut running = JoinSet::new();
+    for job in &orders.jobs {
+        let started = start(job, &orders.data);
+        running.spawn(started.with_context(|| format!("cannot start {}", job.program.display()))?);
+    }
+    let mut ended = running.join_next().await.context("there is nothing to run")???;
+    if timeout(SIGNAL_LAG, stop.recv()).await.is_ok() {
+        while let Some(next) = running.join_next().await {
+            let next = next??;
+            if next.status.signal().is_some_and(|number| number != Signal::SIGTERM as i32) {
+                ended = next;
+            }
+        }
+    }
+    Ok(ended)
+}
+
+fn start(job: &Job, data: &Path) -> Result<impl Future<Output = io::Result<Ended>> + use<>> {
+    let (output, writer) = io::pipe()?;
+    let mut child = tokio::process::Command::new(&job.program)
+        .args(&job.args)
+        .envs(&job.env)
+        .current_dir(data)
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .spawn()?;
+    let (tail, (drained, drain)) = (Tail::default(), oneshot::channel());
+    let kept = tail.clone();
+    std::thread::Builder::new().spawn(move || drained.send(relay(output, &kept)))?;
+    let program = job.program.clone();
+    Ok(async move {
+        let status = child.wait().await?;
+        timeout(DRAIN_LIMIT, drain).await.ok();
+        let tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Ended { program, status, last_lines: tail.iter().map(String::as_str).collect() })
+    })
+}
+
+/// Passes output on a line at a time, so that the lines of two processes never mix.
+fn relay(output: PipeReader, tail: &Tail) -> io::Result<()> {
+    let (mut output, mut line) = (BufReader::new(output), Vec::new());
+    while output.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
+        if !line.ends_with(b"\n") {
+            output.skip_until(b'\n')?;
+            line.push(b'\n');
+        }
+        io::stdout().write_all(&line)?;
+        let start = String::from_utf8_lossy(&line[..line.len().min(TAIL_WIDTH)]);
+        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.push_back(format!("{}\n", start.trim_end()));
+        if tail.len() > TAIL_LINES {
+            tail.pop_front();
+        }
+        line.clear();
+    }
+    Ok(())
+}
