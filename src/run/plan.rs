@@ -11,6 +11,7 @@ use floodmark_nemesis::schedule;
 
 use super::cluster::names;
 use super::{Choices, HostsKind};
+use crate::exit::bad_input;
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps};
 use crate::target::Target;
@@ -103,6 +104,10 @@ impl Plan {
     ) -> Result<Plan> {
         let load = scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.load);
         let load = choices.load.over(load.over(Load::default()));
+        if load.batch > 1 && !target.takes_batches() {
+            let name = &target.describe().name;
+            return Err(bad_input(format!("{name} takes one record in each send; use --batch 1")));
+        }
         let hosts = choices.hosts_for(target.describe());
         let plan = Plan {
             target,

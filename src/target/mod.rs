@@ -32,6 +32,11 @@ pub(crate) trait Target: Send + Sync {
     /// Whether the system, as it is set up, promises to keep what it acknowledges under `faults`.
     fn promise(&self, faults: &[FaultKind]) -> Promise;
 
+    /// Whether the records of one send are sure to get consecutive offsets.
+    fn takes_batches(&self) -> bool {
+        true
+    }
+
     /// The process for `host`. It keeps its data and output under `folder`, where this may write
     /// its configuration too.
     fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program>;

@@ -111,6 +111,10 @@ impl Target for Nats {
         Promise { holds: false, why }
     }
 
+    fn takes_batches(&self) -> bool {
+        false
+    }
+
     fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
         let (file, data) = (folder.join("server.conf"), folder.join("data"));
         std::fs::create_dir_all(folder)
