@@ -18,6 +18,7 @@ fn what_the_server_cannot_do_is_refused() {
     sandbox.write("server", "#!/bin/sh\necho 'nats-server: v2.9.10'\n");
     std::fs::set_permissions(sandbox.path("server"), PermissionsExt::from_mode(0o755)).unwrap();
     for (flags, message) in [
+        ("--batch 2", "use --batch 1"),
         ("--nodes 7", "at most 5 replicas"),
         ("--set acks=1", "there is no setting `acks`"),
         ("--set sync-interval=always", "needs nats-server 2.10 or later"),
@@ -43,7 +44,8 @@ fn a_kill_in_its_place_takes_nothing() {
     sandbox.run("run --scenario kill.toml --out run", 0);
     let history = sandbox.history("run");
     let named = |f: &'static str| history.iter().filter(move |event| event["f"] == f);
-    let log = &named("replica-log").next().unwrap()["value"];
-    assert!(log["records"].as_array().unwrap().len() > 20, "{log}");
+    let logs: Vec<_> = named("replica-log").map(|event| &event["value"]["records"]).collect();
+    assert_eq!(logs.len(), 3);
+    assert!(logs.iter().all(|log| log.as_array().unwrap().len() > 20), "{logs:?}");
     assert!(named("election").next().is_some());
 }

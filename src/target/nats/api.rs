@@ -6,9 +6,11 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use async_nats::{ConnectOptions, RequestErrorKind};
+use async_nats::{ConnectOptions, RequestErrorKind, Subscriber};
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use floodmark_checker::Value;
+use floodmark_nemesis::Host;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -39,6 +41,19 @@ pub(super) struct StreamInfo {
 #[derive(Deserialize)]
 pub(super) struct StreamState {
     pub(super) last_seq: u64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ConsumerInfo {
+    pub(super) name: String,
+    cluster: Option<Group>,
+}
+
+impl ConsumerInfo {
+    pub(super) fn lives_on(&self, server: &Host) -> bool {
+        let home = self.cluster.as_ref().and_then(|group| group.leader.as_deref());
+        home == Some(server.as_str())
+    }
 }
 
 /// A Raft group, as one of its members sees it.
@@ -115,7 +130,31 @@ impl Session {
         let body = format!(r#"{{"seq":{},"next_by_subj":">"}}"#, offset.saturating_add(1));
         let Got { message } =
             self.ask(format!("$JS.API.STREAM.MSG.GET.{}", stream(key)), body).await?;
-        Ok(Record { offset: offset_of(message.seq)?, value: value_of(&message.data)?, epoch: None })
+        let payload = STANDARD.decode(message.data).map_err(senseless)?;
+        Ok(Record { offset: offset_of(message.seq)?, value: value_of(&payload)?, epoch: None })
+    }
+
+    /// Makes a pull consumer that starts at `offset`, and lives on one server.
+    pub(super) async fn consumer(&self, key: u32, offset: u64) -> Result<ConsumerInfo, Failure> {
+        let config = json!({
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": offset.saturating_add(1),
+            "ack_policy": "none",
+            "num_replicas": 1,
+            "mem_storage": true,
+        });
+        let body = json!({"stream_name": stream(key), "config": config});
+        self.ask(format!("$JS.API.CONSUMER.CREATE.{}", stream(key)), body.to_string()).await
+    }
+
+    /// Asks a consumer for its next `count` messages.
+    pub(super) async fn pull(&self, key: u32, consumer: &str, count: u64) -> Result<Subscriber> {
+        let inbox = self.0.new_inbox();
+        let deliveries = self.0.subscribe(inbox.clone()).await?;
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", stream(key));
+        let body = json!({"batch": count}).to_string();
+        self.0.publish_with_reply(subject, inbox, body.into()).await?;
+        Ok(deliveries)
     }
 
     async fn ask<T: DeserializeOwned>(&self, subject: String, body: String) -> Result<T, Failure> {
@@ -152,9 +191,8 @@ fn offset_of(sequence: u64) -> Result<u64, Failure> {
 }
 
 /// A payload that is not a number is kept as text, for the checker to find that nobody sent it.
-fn value_of(encoded: &str) -> Result<Value, Failure> {
-    let bytes = base64::engine::general_purpose::STANDARD.decode(encoded).map_err(senseless)?;
-    let text = String::from_utf8_lossy(&bytes);
+pub(super) fn value_of(payload: &[u8]) -> Result<Value, Failure> {
+    let text = String::from_utf8_lossy(payload);
     match text.parse::<i64>() {
         Ok(number) => Ok(number.into()),
         Err(_) => serde_json::from_value(json!(text)).map_err(senseless),
@@ -178,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_damaged_payload_is_still_a_record() {
-        assert_eq!(value_of("NDI=").unwrap(), 42.into());
-        assert_eq!(value_of("NHg=").unwrap().to_string(), "\"4x\"");
+        assert_eq!(value_of(b"42").unwrap(), 42.into());
+        assert_eq!(value_of(b"4x").unwrap().to_string(), "\"4x\"");
     }
 }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::api::{Failure, STREAM_NOT_FOUND, Session, stream};
 use super::client::NatsClient;
 use super::monitor::{Opinion, Status, Succession};
+use super::replica;
 use super::server::MONITOR_PORT;
 use crate::target::http::plain_client;
 use crate::target::{Client, Connection, Description, LogPage, Report};
@@ -170,7 +171,13 @@ impl Connection for NatsConnection {
         bail!("a NATS leader cannot be told whom to step down for")
     }
 
-    async fn replica_log(&self, _replica: &Host, _key: u32, _offset: u64) -> Result<LogPage> {
-        bail!("a NATS read cannot be aimed at one replica")
+    async fn replica_log(&self, server: &Host, key: u32, offset: u64) -> Result<LogPage> {
+        let status = self.status(server).await;
+        let status = status.with_context(|| format!("{server} does not say what it holds"))?;
+        // A server stores a message only once it takes it to be committed.
+        let end = status.end(key);
+        let records = replica::read(&self.session(server).await?, server, key, offset..end).await?;
+        let leader = status.leader(key).as_ref() == Some(server);
+        Ok(LogPage { records, high_watermark: end, leo: end, epoch: None, leader })
     }
 }

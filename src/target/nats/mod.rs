@@ -9,6 +9,8 @@ mod connection;
 #[cfg(feature = "nats")]
 mod monitor;
 #[cfg(feature = "nats")]
+mod replica;
+#[cfg(feature = "nats")]
 mod server;
 #[cfg(feature = "nats")]
 mod setup;

@@ -3,7 +3,7 @@
 use floodmark_nemesis::Host;
 use serde::Deserialize;
 
-use super::api::{Group, stream};
+use super::api::{Group, StreamState, stream};
 
 /// The reply to `/jsz?streams=true`.
 #[derive(Default, Deserialize)]
@@ -22,6 +22,7 @@ struct Account {
 #[derive(Deserialize)]
 struct Held {
     name: String,
+    state: StreamState,
     cluster: Option<Group>,
 }
 
@@ -38,6 +39,11 @@ impl Status {
 
     pub(super) fn holds(&self, key: u32) -> bool {
         self.held(key).is_some()
+    }
+
+    /// The offset after the last record of its own copy.
+    pub(super) fn end(&self, key: u32) -> u64 {
+        self.held(key).map_or(0, |held| held.state.last_seq)
     }
 
     /// A server that has not yet joined the stream's group names itself, with no peers.

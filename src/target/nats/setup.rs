@@ -93,12 +93,7 @@ impl Blueprint for Setup {
             failover: FAILOVER,
             settings,
             addressing: Addressing::Fixed,
-            lacks: vec![
-                Ability::Isr,
-                Ability::Transfer,
-                Ability::ReplicaLogs,
-                Ability::SyncReports,
-            ],
+            lacks: vec![Ability::Isr, Ability::Transfer, Ability::SyncReports],
             ..Description::default()
         };
         Ok(Arc::new(Nats { description, executable, syncing }))
