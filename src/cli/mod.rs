@@ -4,6 +4,7 @@ mod check;
 mod cluster;
 mod compare;
 mod convert;
+mod doctor;
 mod flags;
 mod hunt;
 mod list;
@@ -50,6 +51,7 @@ enum Command {
     Report(report::Report),
     Convert(convert::Convert),
     Cluster(cluster::Cluster),
+    Doctor(doctor::Doctor),
     List(list::List),
     /// Run one process of the built-in log
     #[command(subcommand)]
@@ -67,6 +69,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Convert(convert) => conclude(convert.execute()),
         Command::List(list) => conclude(list.execute()),
         Command::Cluster(cluster) => conclude(with_clusters(cluster.execute())),
+        Command::Doctor(doctor) => conclude(with_clusters(doctor.execute())),
         Command::Hunt(hunt) => conclude(with_clusters(hunt.execute())),
         Command::Replay(replay) => conclude(with_clusters(replay.execute())),
         Command::Shrink(shrink) => conclude(with_clusters(shrink.execute())),

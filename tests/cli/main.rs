@@ -12,3 +12,4 @@ mod nightly;
 mod search;
 mod signals;
 mod support;
+mod targets;

@@ -1,0 +1,77 @@
+//! `floodmark doctor`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use floodmark_nemesis::FaultKind;
+use floodmark_nemesis::netns::Disks;
+
+use super::flags::ClusterFlags;
+use crate::doctor::{Findings, machine, target};
+use crate::exit::{Exit, bad_input};
+use crate::run::{self, Choices, Plan, folder, interrupt};
+use crate::terminal;
+
+/// Say what works on this machine, or try a target and say what is wrong with it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  floodmark doctor
+  floodmark doctor --target mine.toml")]
+pub(super) struct Doctor {
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    /// Gives netns hosts the disks that power-off needs
+    #[arg(long, hide = true)]
+    volatile_disks: bool,
+}
+
+impl Doctor {
+    pub(super) async fn execute(self) -> Result<Exit> {
+        let choices = self.cluster.choices(None, Default::default());
+        if choices.target.is_some() {
+            return self.try_target(&choices).await;
+        }
+        let Choices { hosts, nodes, settings, .. } = choices;
+        if hosts.is_some() || nodes.is_some() || !settings.is_empty() || self.cluster.out.is_some()
+        {
+            return Err(bad_input("these flags are for trying a target; give --target too"));
+        }
+        let findings = machine::examine().await;
+        if interrupt::happened() {
+            return Ok(Exit::Unknown);
+        }
+        terminal::print(&findings.table())?;
+        Ok(if findings.is_sound() { Exit::Pass } else { Exit::Finding })
+    }
+
+    async fn try_target(&self, choices: &Choices) -> Result<Exit> {
+        let (faults, disks): (&[_], _) = match self.volatile_disks {
+            true => (&[FaultKind::PowerOff], Disks::Volatile),
+            false => (&[], Disks::Plain),
+        };
+        let plan = match Plan::random(Some(faults), Duration::ZERO, choices, 0) {
+            Err(missing) if Exit::from(&missing) == Exit::Failed => {
+                terminal::print(&Findings::unusable(&missing).table())?;
+                return Ok(Exit::Finding);
+            }
+            plan => plan?,
+        };
+        run::get_ready([&plan])?;
+        let out = folder::claim(self.cluster.out.as_deref(), "doctor")?;
+        let Some(findings) = target::examine(&plan, disks, &out).await? else {
+            return Ok(Exit::Unknown);
+        };
+        let (verdict, exit) = match findings.is_sound() {
+            true => ("is usable", Exit::Pass),
+            false => ("is not usable yet", Exit::Finding),
+        };
+        terminal::print(&format!(
+            "{}\n{} {verdict}. What its nodes printed is in {}.",
+            findings.table(),
+            plan.target.describe().name,
+            out.join(folder::NODES).display()
+        ))?;
+        Ok(exit)
+    }
+}

@@ -1,0 +1,101 @@
+//! Which hosts, faults and targets work here.
+
+use std::fs;
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use floodmark_nemesis::FaultKind;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::{Findings, Grade};
+use crate::run::HostsKind;
+use crate::target::Choice;
+
+const COMMAND_LIMIT: Duration = Duration::from_secs(60);
+
+pub(crate) async fn examine() -> Findings {
+    let mut findings = Findings::default();
+    let local = findings.note("hosts local", try_cluster(&["--hosts=local"]).await, Grade::Wrong);
+    let netns = findings.note("hosts netns", try_cluster(&["--hosts=netns"]).await, Grade::Missing);
+    let docker = findings.note("hosts docker", try_docker().await, Grade::Missing);
+
+    let mut possible = Vec::new();
+    for (works, hosts) in
+        [(local, HostsKind::Local), (netns, HostsKind::Netns), (docker, HostsKind::Docker)]
+    {
+        possible.extend(hosts.faults().iter().filter(|_| works));
+    }
+    let (have, lack): (Vec<&FaultKind>, _) =
+        FaultKind::ALL.iter().partition(|fault| possible.contains(fault));
+    for (grade, faults, remark) in
+        [(Grade::Works, have, ""), (Grade::Missing, lack, "; these need netns hosts")]
+    {
+        let names: Vec<String> = faults.iter().map(ToString::to_string).collect();
+        if !names.is_empty() {
+            findings.add(grade, "faults", names.join(", ") + remark);
+        }
+    }
+    let subject = "power-off for any target";
+    if netns {
+        let tried = try_cluster(&["--hosts=netns", "--volatile-disks"]).await;
+        findings.note(subject, tried.map(|text| text + " on FUSE disks"), Grade::Missing);
+    } else {
+        findings.add(Grade::Missing, subject, "it needs netns hosts and /dev/fuse");
+    }
+
+    for choice in [Choice::Builtin, Choice::Nats] {
+        let found = choice.blueprint().and_then(|blueprint| blueprint.build(3, false));
+        let found = found.and_then(|target| {
+            let hosts = HostsKind::default_for(target.describe());
+            ensure!(
+                if hosts == HostsKind::Netns { netns } else { local },
+                "it needs {hosts} hosts"
+            );
+            Ok(format!("version {}", target.describe().version))
+        });
+        findings.note(&format!("target {choice}"), found, Grade::Missing);
+    }
+    findings
+}
+
+/// In a child process, since a process that enters namespaces cannot come back.
+async fn try_cluster(flags: &[&str]) -> Result<String> {
+    let name =
+        format!("floodmark-doctor-{:016x}", rand::TryRng::try_next_u64(&mut rand::rngs::SysRng)?);
+    let folder = std::env::temp_dir().join(name);
+    fs::create_dir(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut command = Command::new(std::env::current_exe()?);
+    let ran =
+        run(command.args(["doctor", "--target=builtin", "--out"]).arg(&folder).args(flags)).await;
+    fs::remove_dir_all(&folder).ok();
+    let Output { status, stdout, stderr } = ran?;
+    if !status.success() {
+        let said = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let lines = said.iter().flat_map(|text| text.lines());
+        let reason = |line: &str| {
+            line.strip_prefix("error:").or(line.strip_prefix("wrong")).map(|why| why.trim().into())
+        };
+        bail!(lines.into_iter().find_map(reason).unwrap_or(format!("a trial ended with {status}")));
+    }
+    Ok("a cluster of the built-in log ran".into())
+}
+
+async fn try_docker() -> Result<String> {
+    let needs: [(&[&str], &str); 3] = [
+        (&["--version"], "the docker command does not run; install Docker"),
+        (&["compose", "version"], "`docker compose` does not run; install Docker's compose plugin"),
+        (&["version"], "no Docker engine answers; start one, or check DOCKER_HOST and your rights"),
+    ];
+    for (args, advice) in needs {
+        let ran = run(Command::new("docker").args(args)).await;
+        ensure!(ran.is_ok_and(|output| output.status.success()), advice);
+    }
+    Ok("the client, compose and an engine answer".into())
+}
+
+async fn run(command: &mut Command) -> Result<Output> {
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    Ok(timeout(COMMAND_LIMIT, output).await.context("a trial did not end in time")??)
+}

@@ -1,0 +1,65 @@
+//! Says what works on this [`machine`], and whether a [`target`] is fit to be tested.
+
+mod errors;
+pub(crate) mod machine;
+pub(crate) mod target;
+
+use crate::terminal::{self, BAD, DOUBTFUL, GOOD, PLAIN};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Grade {
+    Works,
+    /// Runs can do without it.
+    Missing,
+    Wrong,
+}
+
+/// What was tried, and what came of each.
+#[derive(Default)]
+pub(crate) struct Findings(Vec<(Grade, String, String)>);
+
+impl Findings {
+    /// For a target that cannot even be started.
+    pub(crate) fn unusable(why: &anyhow::Error) -> Self {
+        Findings(vec![(Grade::Wrong, "programs".into(), format!("{why:#}"))])
+    }
+
+    fn add(&mut self, grade: Grade, subject: &str, text: impl Into<String>) {
+        self.0.push((grade, subject.into(), text.into()));
+    }
+
+    /// Notes what a trial showed, or else its error as `failed`. Says whether it succeeded.
+    fn note(&mut self, subject: &str, tried: anyhow::Result<String>, failed: Grade) -> bool {
+        let works = tried.is_ok();
+        match tried {
+            Ok(text) => self.add(Grade::Works, subject, text),
+            Err(error) => self.add(failed, subject, format!("{error:#}")),
+        }
+        works
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        self.0.iter().all(|(grade, ..)| *grade != Grade::Wrong)
+    }
+
+    pub(crate) fn table(&self) -> String {
+        let mut rows = Vec::new();
+        for (grade, subject, text) in &self.0 {
+            let (style, mut word) = match grade {
+                Grade::Works => (GOOD, "ok"),
+                Grade::Missing => (DOUBTFUL, "missing"),
+                Grade::Wrong => (BAD, "wrong"),
+            };
+            let mut subject = subject.as_str();
+            for line in text.lines() {
+                rows.push(vec![
+                    (style, word.into()),
+                    (PLAIN, subject.into()),
+                    (PLAIN, line.into()),
+                ]);
+                (word, subject) = ("", "");
+            }
+        }
+        terminal::table(&rows)
+    }
+}

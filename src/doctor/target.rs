@@ -1,0 +1,286 @@
+//! Starts a target, and uses it as a run would, with no faults.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use floodmark_nemesis::Host;
+use floodmark_nemesis::netns::Disks;
+use tokio::time::{Instant, sleep};
+
+use super::errors::Caller;
+use super::{Findings, Grade};
+use crate::run::{Cluster, Plan, Recorder, View, folder, interrupt};
+use crate::target::{Ability, Choice, Client, Durability, Fate, Record};
+
+const BATCHES: [&[i64]; 3] = [&[101], &[102, 103, 104], &[105]];
+/// Sent to followers.
+const STRAY: i64 = 201;
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+/// Each value that was acknowledged, after its offset.
+type Written = Vec<(u64, i64)>;
+
+/// None if it was interrupted.
+pub(crate) async fn examine(plan: &Plan, disks: Disks, out: &Path) -> Result<Option<Findings>> {
+    let recorder = Arc::new(Recorder::create(&out.join(folder::HISTORY))?);
+    let nodes = out.join(folder::NODES);
+    let cluster = Cluster::new(plan.target.clone(), plan.hosts, disks, recorder, &nodes).await?;
+    let mut findings = Findings::default();
+    let speaks_http = plan.choices.target != Some(Choice::Nats);
+    let ended = tokio::select! {
+        error = cluster.failure() => Some(Err(error)),
+        () = interrupt::wait() => None,
+        tried = try_all(&cluster, speaks_http, &mut findings) => Some(tried),
+    };
+    let exit = |host: &Host| cluster.view().node(host)?.exit.clone();
+    let crashes: Vec<String> = plan.target.describe().hosts().iter().filter_map(exit).collect();
+    cluster.hosts.shutdown().await;
+    match &ended {
+        Some(Err(error)) => findings.add(Grade::Wrong, "nodes", format!("{error:#}")),
+        _ => crashes.into_iter().for_each(|story| findings.add(Grade::Wrong, "nodes", story)),
+    }
+    Ok(ended.map(|_| findings))
+}
+
+async fn try_all(cluster: &Cluster, speaks_http: bool, findings: &mut Findings) -> Result<()> {
+    let target = cluster.target.describe();
+    cluster.launch().await?;
+    findings.add(Grade::Works, "nodes", format!("{} started and got ready", target.hosts().len()));
+
+    let patience = target.limit(Duration::from_secs(3), 1);
+    let mut trial = Trial {
+        cluster,
+        client: cluster.connection.client(1, patience),
+        limit: target.limit(Duration::from_secs(10), 6),
+        written: Vec::new(),
+        server: None,
+    };
+    if !findings.note("produce", trial.produce().await, Grade::Wrong) {
+        return Ok(());
+    }
+    let sound = findings.note("offsets", trial.offsets(), Grade::Wrong)
+        && findings.note("fetch", trial.fetch().await, Grade::Wrong);
+    if !sound {
+        return Ok(());
+    }
+    if target.partitions > 1 {
+        findings.note("partitions", trial.partitions().await, Grade::Wrong);
+    }
+    let lacks = |ability: Ability, without: &str, findings: &mut Findings| {
+        if !target.can(ability) {
+            findings.add(Grade::Missing, ability.name(), without);
+        }
+        !target.can(ability)
+    };
+    if !lacks(Ability::Leader, "`leader` means each replica in turn; serve /metadata", findings) {
+        let found = trial.leader().await.map(|leader| format!("{leader} leads"));
+        findings.note(Ability::Leader.name(), found, Grade::Wrong);
+    }
+    if !lacks(Ability::Isr, "every replica is taken to be in sync; see `reports-isr`", findings) {
+        findings.note(Ability::Isr.name(), trial.isr().await, Grade::Wrong);
+    }
+    if !lacks(Ability::ReplicaLogs, "replicas that diverge go unnoticed; serve /log", findings) {
+        findings.note(Ability::ReplicaLogs.name(), trial.replica_logs().await, Grade::Wrong);
+    }
+    if let Some(server) = trial.server.clone().filter(|_| speaks_http) {
+        let caller = Caller::new(cluster, patience)?;
+        findings.note("followers", trial.followers(&caller, &server).await, Grade::Wrong);
+        // A run sends no bad request, so it can do without this.
+        findings.note("errors", caller.bad_request(&server).await, Grade::Missing);
+    }
+    if !lacks(Ability::Transfer, "there is no `transfer` fault; serve /transfer", findings) {
+        findings.note(Ability::Transfer.name(), trial.transfer().await, Grade::Wrong);
+    }
+    Ok(())
+}
+
+struct Trial<'a> {
+    cluster: &'a Cluster,
+    client: Box<dyn Client>,
+    /// For each thing that may take a while.
+    limit: Duration,
+    /// To partition 0.
+    written: Written,
+    /// The node that acknowledged last.
+    server: Option<Host>,
+}
+
+/// Tries until it succeeds, and gives the last error if it never does.
+async fn persist<T>(limit: Duration, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + limit;
+    loop {
+        match attempt().await {
+            Err(_) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            result => return result,
+        }
+    }
+}
+
+/// Up to the last of `written`, `records` must be just those. `from` is where the read began.
+fn compare(records: &[Record], written: &[(u64, i64)], from: u64) -> Result<()> {
+    let mut records = records.iter();
+    for &(offset, value) in written {
+        let found = records.next().with_context(|| format!("{value} is not at offset {offset}"))?;
+        ensure!(
+            (found.offset, &found.value) == (offset, &value.into()),
+            "a read from offset {from} has {:.40} at offset {}, where {value} at offset {offset} is due",
+            found.value.to_string(),
+            found.offset
+        );
+    }
+    records.next().map_or(Ok(()), |extra| {
+        Err(anyhow!("a read from offset {from} has a record too many, at offset {}", extra.offset))
+    })
+}
+
+impl Trial<'_> {
+    /// Only a refused send is made again, so the log holds each value once.
+    async fn send(&mut self, key: u32, values: &[i64], durability: Durability) -> Result<Written> {
+        let attempt = async || {
+            let sent = self.client.produce(key, values, durability).await;
+            self.server = sent.node;
+            match sent.fate {
+                Fate::Acknowledged { offset, .. } => Ok(Ok(offset)),
+                Fate::Refused(why) => bail!("every send was refused: {why}"),
+                Fate::Unknown(why) => Ok(Err(anyhow!("a send got no offset: {why}"))),
+            }
+        };
+        let offset = persist(self.limit, attempt).await??;
+        Ok((offset..).zip(values.iter().copied()).collect())
+    }
+
+    async fn produce(&mut self) -> Result<String> {
+        let durabilities = [Durability::Configured, Durability::Configured, Durability::Strongest];
+        for (values, durability) in BATCHES.into_iter().zip(durabilities) {
+            let written = self.send(0, values, durability).await?;
+            self.written.extend(written);
+        }
+        Ok("single records and a batch were acknowledged".into())
+    }
+
+    fn offsets(&self) -> Result<String> {
+        let offsets: Vec<u64> = self.written.iter().map(|(offset, _)| *offset).collect();
+        ensure!(
+            offsets.is_sorted_by(|earlier, later| earlier < later),
+            "records that were sent in order got {offsets:?}; `offset` is that of a batch's first"
+        );
+        Ok(format!("they rise: {offsets:?}"))
+    }
+
+    /// Reads from `from` to the last of `written`, or once if that is empty.
+    async fn read(&mut self, key: u32, from: u64, written: &[(u64, i64)]) -> Result<()> {
+        let mut records: Vec<Record> = Vec::new();
+        let attempt = async || {
+            let next = records.last().map_or(from, |last| last.offset.saturating_add(1));
+            records.extend(self.client.fetch(key, next).await?.records);
+            let (have, due) = (records.len(), written.len());
+            ensure!(have >= due, "only {have} of {due} acknowledged records were served");
+            Ok(())
+        };
+        persist(self.limit, attempt).await.with_context(|| format!("from offset {from}"))?;
+        compare(&records, written, from)
+    }
+
+    async fn fetch(&mut self) -> Result<String> {
+        let written = self.written.clone();
+        self.read(0, 0, &written).await?;
+        self.read(0, written[2].0, &written[2..]).await?;
+        self.read(0, written[written.len() - 1].0 + 1, &[]).await?;
+        Ok("they came back in order, from the start and the middle; the end is empty".into())
+    }
+
+    async fn partitions(&mut self) -> Result<String> {
+        let server = self.server.clone();
+        for key in 1..self.cluster.target.describe().partitions {
+            let written = self.send(key, &[1000 + i64::from(key)], Durability::Strongest).await?;
+            self.read(key, 0, &written).await.with_context(|| format!("partition {key}"))?;
+        }
+        self.server = server;
+        Ok("each is a log of its own".into())
+    }
+
+    async fn leader(&self) -> Result<Host> {
+        let leader = self.cluster.wait_for(self.limit, |view| view.partition(0)?.leader.clone());
+        leader.await.context("no /metadata or `election` pattern gave a `leader` and an `epoch`")
+    }
+
+    async fn isr(&self) -> Result<String> {
+        let replicas = &self.cluster.target.describe().replicas;
+        let full = self.cluster.wait_for(self.limit, |view| {
+            let isr = &view.partition(0)?.isr;
+            replicas.iter().all(|host| isr.contains(host)).then_some(())
+        });
+        full.await.context("the ISR never had every replica in it")?;
+        Ok("every replica is in sync".into())
+    }
+
+    async fn replica_logs(&self) -> Result<String> {
+        let end = self.written.last().map_or(0, |(offset, _)| offset + 1);
+        let mut leaders = 0;
+        for replica in &self.cluster.target.describe().replicas {
+            let attempt = async || {
+                let mut records: Vec<Record> = Vec::new();
+                loop {
+                    let next = records.last().map_or(0, |last| last.offset.saturating_add(1));
+                    let page = self.cluster.connection.replica_log(replica, 0, next).await?;
+                    if page.records.is_empty() || records.len() > self.written.len() {
+                        compare(&records, &self.written, 0)?;
+                        ensure!(page.leo == end, "`leo` is {}, and not {end}", page.leo);
+                        ensure!(page.high_watermark == end, "`high-watermark` is not {end}");
+                        return Ok(page.leader);
+                    }
+                    records.extend(page.records);
+                }
+            };
+            let leads = persist(self.limit, attempt).await.with_context(|| replica.to_string())?;
+            leaders += usize::from(leads);
+        }
+        ensure!(leaders == 1, "{leaders} replicas say that they are the `leader`");
+        Ok("every replica has the records".into())
+    }
+
+    /// A follower may pass a write on. If it refuses one, that must be definite, and true.
+    async fn followers(&mut self, caller: &Caller<'_>, leader: &Host) -> Result<String> {
+        let replicas = &self.cluster.target.describe().replicas;
+        let mut refused = Vec::new();
+        for (host, value) in replicas.iter().filter(|&host| host != leader).zip(STRAY..) {
+            if caller.refuses(host, value).await.with_context(|| host.to_string())? {
+                refused.push((host, value.into()));
+            }
+        }
+        let (last, _) = self.send(0, &[STRAY - 1], Durability::Strongest).await?[0];
+        let (mut next, mut values) = (0, Vec::new());
+        let attempt = async || {
+            for record in self.client.fetch(0, next).await?.records {
+                next = record.offset.saturating_add(1);
+                values.push(record.value);
+            }
+            ensure!(next > last, "the acknowledged record at offset {last} was never served");
+            Ok(())
+        };
+        persist(self.limit, attempt).await?;
+        if let Some((host, _)) = refused.iter().find(|(_, value)| values.contains(value)) {
+            bail!("{host} refused a write as `definite`, and yet it is in the log");
+        }
+        Ok(format!("{} refused a write as definite, and kept their word", refused.len()))
+    }
+
+    async fn transfer(&mut self) -> Result<String> {
+        let target = self.cluster.target.describe();
+        let knows = target.can(Ability::Leader);
+        let leader = if knows { Some(self.leader().await?) } else { self.server.clone() };
+        let Some(to) = target.replicas.iter().find(|&host| Some(host) != leader.as_ref()) else {
+            return Ok("not tried, with one replica".into());
+        };
+        persist(self.limit, async || self.cluster.connection.transfer(0, to).await).await?;
+        if !knows {
+            return Ok(format!("a transfer to {to} was accepted"));
+        }
+        let leads = |view: &View| view.partition(0)?.leader.clone().filter(|one| one == to);
+        let moved = self.cluster.wait_for(self.limit, leads).await;
+        moved.with_context(|| format!("the transfer was accepted, but {to} never led"))?;
+        Ok(format!("leadership went to {to}"))
+    }
+}
