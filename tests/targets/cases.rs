@@ -13,7 +13,7 @@ struct Run {
 }
 
 impl Run {
-    /// It must be valid, or, if it `may_lose`, show nothing but what a lost write explains.
+    /// It must run to its end, with a complete final read and no crash. It must be valid unless it `may_lose`.
     fn new(row: &Row, sandbox: &Sandbox, flags: &str, may_lose: bool) -> Run {
         let mut command = sandbox.command(&format!("run --out run --rate 100 {flags}"));
         command.args(["--target", row.target]);
@@ -70,7 +70,8 @@ pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &Row) {
     assert_eq!(skipped, row.lacks.iter().copied().collect());
     let logs = run.history.iter().filter(|event| event["f"] == "replica-log");
     let complete = logs.filter(|log| log["value"]["complete"] == true).count();
-    assert_eq!(complete, if skipped.contains("replica-logs") { 0 } else { 3 });
+    // Without replica logs, the final read stands in for the leader's.
+    assert_eq!(complete, if skipped.contains("replica-logs") { 1 } else { 3 });
 }
 
 pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &Row) {

@@ -45,8 +45,9 @@ row!(redis, #[ignore = "needs redis-server, Python and netns hosts"], Row {
     synchronous: false,
 });
 
+#[cfg(feature = "nats")]
 row!(nats, #[ignore = "needs nats-server and netns hosts"], Row {
     target: "nats",
-    lacks: &["transfer", "sync-reports"],
+    lacks: &["isr", "transfer", "sync-reports"],
     synchronous: true,
 });
