@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use async_nats::{ConnectOptions, RequestErrorKind, Subscriber};
+use async_nats::header::NATS_MESSAGE_ID;
+use async_nats::{ConnectOptions, HeaderMap, Request, RequestErrorKind, Subscriber};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use floodmark_checker::Value;
@@ -104,13 +105,17 @@ impl Session {
         self.ask(format!("$JS.API.STREAM.INFO.{}", stream(key)), String::new()).await
     }
 
-    /// Returns the offset that was acknowledged.
+    /// Returns the offset that was acknowledged. One publish can reach both an old leader and a new
+    /// one, and JetStream promises to store it once only if it has an id.
     pub(super) async fn publish(&self, key: u32, value: i64) -> Result<u64, Failure> {
         #[derive(Deserialize)]
         struct Ack {
             seq: u64,
         }
-        let Ack { seq } = self.ask(stream(key), value.to_string()).await?;
+        let mut headers = HeaderMap::new();
+        headers.insert(NATS_MESSAGE_ID, value.to_string());
+        let request = Request::new().headers(headers).payload(value.to_string().into());
+        let Ack { seq } = self.send(stream(key), request).await?;
         offset_of(seq)
     }
 
@@ -158,7 +163,15 @@ impl Session {
     }
 
     async fn ask<T: DeserializeOwned>(&self, subject: String, body: String) -> Result<T, Failure> {
-        match self.0.request(subject, body.into()).await {
+        self.send(subject, Request::new().payload(body.into())).await
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        subject: String,
+        request: Request,
+    ) -> Result<T, Failure> {
+        match self.0.send_request(subject, request).await {
             Ok(reply) => parse(&reply.payload),
             Err(error) if error.kind() == RequestErrorKind::NoResponders => {
                 Err(Failure::NoResponders)
