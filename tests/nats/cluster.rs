@@ -41,6 +41,7 @@ fn a_power_loss_takes_the_acknowledged_messages() {
 fn a_kill_in_its_place_takes_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("kill.toml", SCENARIO.replace("\"power-off all\"", "\"kill all\""));
+    sandbox.run("run --scenario kill.toml --nodes 1 --out alone", 0);
     sandbox.run("run --scenario kill.toml --out run", 0);
     let history = sandbox.history("run");
     let named = |f: &'static str| history.iter().filter(move |event| event["f"] == f);

@@ -94,6 +94,10 @@ impl Session {
         self.0.connection_state() == async_nats::connection::State::Connected
     }
 
+    pub(super) fn is_clustered(&self) -> bool {
+        self.0.server_info().cluster.is_some()
+    }
+
     pub(super) async fn create(&self, key: u32, replicas: usize) -> Result<StreamInfo, Failure> {
         let name = stream(key);
         let body =

@@ -56,7 +56,7 @@ async fn place(session: &Session, replica: &Host, key: u32, offset: u64) -> Resu
     let deadline = Instant::now() + PLACEMENT_LIMIT;
     loop {
         let why = match session.consumer(key, offset).await {
-            Ok(made) if made.lives_on(replica) => return Ok(made.name),
+            Ok(made) if made.lives_on(replica) || !session.is_clustered() => return Ok(made.name),
             Ok(_) => "they landed elsewhere".into(),
             Err(failure) => failure.to_string(),
         };
