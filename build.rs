@@ -1,4 +1,4 @@
-//! Embeds every file of `scenarios/` and `campaigns/` in the binary, so that adding one needs no code.
+//! Embeds the files of `scenarios/` and `campaigns/` in the binary, so that adding one needs no code.
 
 use std::path::Path;
 use std::{env, fs};
@@ -9,6 +9,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let mut entries = Vec::new();
         for entry in fs::read_dir(Path::new(&env::var("CARGO_MANIFEST_DIR")?).join(folder))? {
             let path = entry?.path();
+            // A file that names another one works only where it lies.
+            if path.is_dir() || fs::read_to_string(&path)?.contains(".toml\"") {
+                continue;
+            }
             if let Some(name) =
                 path.file_name().and_then(|name| name.to_str()?.strip_suffix(".toml"))
             {
