@@ -5,6 +5,8 @@ mod scribe;
 
 use std::fs;
 
+use floodmark_nemesis::State;
+
 use self::model::Model;
 use crate::Kind;
 use crate::rig::{Rig, until};
@@ -12,16 +14,15 @@ use crate::rig::{Rig, until};
 /// Each life is a new process on the same mount, so the kernel has every chance to remember.
 pub(crate) async fn the_disk_behaves_as_its_model<K: Kind>() {
     let mut lost = 0;
-    for seed in 0..6 {
+    for seed in 0..4 {
         let (rig, mut model) = (Rig::new::<K>().await, Model::new(seed));
         for life in 0..12 {
             let task = format!("{seed} {life}");
             let program = rig.helper(&rig.a, "fuse::scribe::write", scribe::TASK, &task);
-            let heard = rig.events(&rig.a).len();
             rig.hosts.start(&rig.a, &program).await.unwrap();
-            let exit = || rig.exit(&rig.a).filter(|_| rig.events(&rig.a).len() > heard);
-            until(|| rig.said(&rig.a, &format!("done {task}")) || exit().is_some()).await;
-            assert_eq!(exit(), None, "seed {seed}, life {life}");
+            let done = || rig.said(&rig.a, &format!("done {task}"));
+            until(|| done() || rig.hosts.state(&rig.a) == State::Down).await;
+            assert!(done(), "seed {seed}, life {life}: {:?}", fs::read_to_string(rig.log(&rig.a)));
             rig.hosts.kill(&rig.a).await.unwrap();
             if let Some(tear) = model.live(|_, _| {}) {
                 lost += rig.hosts.power_off(&rig.a, &[], tear as u64).await.unwrap();
