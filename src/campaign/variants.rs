@@ -17,8 +17,11 @@ impl Variant {
         Choices { settings: [base.settings.as_slice(), &self.settings].concat(), ..base.clone() }
     }
 
-    /// Such as `own-hw acks=1`. Empty if nothing varies.
+    /// Such as `own-hw acks=1`.
     pub(crate) fn name(&self) -> String {
+        if self.settings.is_empty() {
+            return "as-given".into();
+        }
         let word = |(key, value): &(String, String)| {
             if key == "strategy" { value.clone() } else { format!("{key}={value}") }
         };
@@ -66,7 +69,7 @@ mod tests {
 
     #[test]
     fn variants_are_every_combination_once() {
-        assert_eq!(names(&[]).unwrap(), [""]);
+        assert_eq!(names(&[]).unwrap(), ["as-given"]);
         assert_eq!(
             names(&[("strategy", "a,b"), ("acks", "1,all")]).unwrap(),
             ["a acks=1", "a acks=all", "b acks=1", "b acks=all"]

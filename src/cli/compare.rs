@@ -12,6 +12,7 @@ use crate::campaign::{Comparing, Test, Variant, variants};
 use crate::exit::{Exit, bad_input};
 use crate::run::{Choices, Plan, folder, get_ready};
 use crate::scenario::{Scenario, library};
+use crate::target::{Choice, builtin};
 use crate::terminal::{self, Progress};
 use crate::workload::LoadChoices;
 
@@ -70,11 +71,18 @@ fn axis(text: &str) -> Result<(String, Vec<String>), &'static str> {
 
 impl Compare {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let (variants, seed) = (self.variants()?, self.random.seed());
         let base = self.cluster.choices(None, self.load);
+        let scenarios = self.scenarios(&base)?;
+        let is_builtin = match &base.target {
+            Some(target) => *target == Choice::Builtin,
+            None => scenarios
+                .iter()
+                .all(|scenario| scenario.target.as_ref().is_none_or(|name| name == builtin::NAME)),
+        };
+        let (variants, seed) = (self.variants(is_builtin)?, self.random.seed());
         let choices: Vec<Choices> = variants.iter().map(|variant| variant.over(&base)).collect();
         let mut tests = Vec::new();
-        for scenario in self.scenarios(&base)?.into_iter().map(Arc::new) {
+        for scenario in scenarios.into_iter().map(Arc::new) {
             let plans =
                 choices.iter().map(|choices| Plan::scripted(scenario.clone(), choices, seed));
             tests.push(Test {
@@ -104,9 +112,10 @@ impl Compare {
         Ok(comparison.exit())
     }
 
-    fn variants(&self) -> Result<Vec<Variant>> {
+    /// Only the built-in log has strategies to compare unasked.
+    fn variants(&self, is_builtin: bool) -> Result<Vec<Variant>> {
         let mut strategies: Vec<String> = self.strategy.iter().map(Strategy::to_string).collect();
-        if strategies.is_empty() && self.vary.is_empty() {
+        if strategies.is_empty() && self.vary.is_empty() && is_builtin {
             let all = || Strategy::all().map(|strategy| strategy.to_string()).collect();
             strategies = self.cluster.setting("strategy").map_or_else(all, |one| vec![one.into()]);
         }
@@ -117,7 +126,12 @@ impl Compare {
     }
 
     fn scenarios(&self, choices: &Choices) -> Result<Vec<Scenario>> {
-        if self.scenario.is_empty() && !self.random.shape_faults() && self.runs.is_none() {
+        let has_lockstep = choices.target.as_ref().is_none_or(|target| *target == Choice::Builtin);
+        if has_lockstep
+            && self.scenario.is_empty()
+            && !self.random.shape_faults()
+            && self.runs.is_none()
+        {
             return HEADLINES.iter().map(|name| library::find(Path::new(name))).collect();
         }
         let selected =

@@ -266,3 +266,11 @@ fn doctor_says_what_the_machine_lacks() {
     assert_has(&report, "compose");
     assert!(!sandbox.path("runs").exists());
 }
+
+#[test]
+fn a_target_without_strategies_is_compared_as_it_is() {
+    let sandbox = wrapper(ALL_ROUTES, "");
+    sandbox.write("s.toml", live(&["produce 2"], ""));
+    let ran = sandbox.run("compare --target t.toml --scenario s.toml --runs 2", 0);
+    assert_has(&ran.stdout, "All 2 runs came out as expected");
+}

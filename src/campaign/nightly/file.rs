@@ -248,7 +248,8 @@ impl Reader<'_> {
                 let plan = plan.map_err(in_test)?;
                 let scenario = plan.scenario.as_ref().map(|scenario| scenario.name.clone());
                 let runs = test.runs.map(u32::from).or(scenario.as_ref().map(|_| 1));
-                let parts = [name.to_owned(), scenario.unwrap_or_default(), variant.name()];
+                let varied = if axes.is_empty() { String::new() } else { variant.name() };
+                let parts = [name.to_owned(), scenario.unwrap_or_default(), varied];
                 let expected = test
                     .expect
                     .map_or_else(|| plan.expectation(), |Demand::Valid| Expectation::Valid);
