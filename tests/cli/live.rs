@@ -20,8 +20,14 @@ fn four_random_runs_at_once_are_all_valid() {
 #[test]
 fn a_cut_off_leader_loses_what_it_acknowledged_alone() {
     let sandbox = Sandbox::new();
-    let steps = ["produce", "partition leader | rest", "produce", "await election", "heal"];
-    sandbox.write("cut.toml", live(&steps, ""));
+    // Healing delivers the old leader's last reply late, so the new one must be in office first.
+    // The last send shows that it is.
+    let steps =
+        ["produce", "partition n1 | rest", "produce", "await election", "kill n1", "produce"];
+    sandbox.write(
+        "cut.toml",
+        live(&steps, "[settings]\nsession-timeout = \"2s\"\nlag-limit = \"30s\""),
+    );
 
     sandbox.run("run --scenario cut.toml --set acks=1 --out one", 1);
     let result = sandbox.json("one/result.json");
