@@ -4,7 +4,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::run::folder;
 
@@ -26,22 +25,54 @@ pub(super) struct Check {
 }
 
 pub(super) fn write_junit(out: &Path, checks: impl IntoIterator<Item = Check>) -> Result<()> {
-    let mut suite = TestSuite::new("floodmark");
+    folder::write(&out.join("junit.xml"), junit(checks))
+}
+
+fn junit(checks: impl IntoIterator<Item = Check>) -> String {
+    let (mut cases, mut tests) = (String::new(), 0);
+    let (mut skipped, mut failures, mut errors) = (0, 0, 0);
     for Check { class, name, took, mark } in checks {
-        let (mut status, message) = match mark {
-            Mark::Passed => (TestCaseStatus::success(), String::new()),
-            Mark::Skipped(why) => (TestCaseStatus::skipped(), why),
-            Mark::Failed(why) => (TestCaseStatus::non_success(NonSuccessKind::Failure), why),
-            Mark::Erred(why) => (TestCaseStatus::non_success(NonSuccessKind::Error), why),
+        let counted = |count: &mut usize, tag: &str, why: &str| {
+            *count += 1;
+            format!(r#"<{tag} message="{}"/>"#, xml(why))
         };
-        status.set_message(message);
-        let mut case = TestCase::new(name, status);
-        case.set_classname(class).set_time(took);
-        suite.add_test_case(case);
+        let body = match mark {
+            Mark::Passed => String::new(),
+            Mark::Skipped(why) => counted(&mut skipped, "skipped", &why),
+            Mark::Failed(why) => counted(&mut failures, "failure", &why),
+            Mark::Erred(why) => counted(&mut errors, "error", &why),
+        };
+        let (name, class, time) = (xml(&name), xml(&class), took.as_secs_f64());
+        cases += &format!(
+            "    <testcase name=\"{name}\" classname=\"{class}\" time=\"{time:.3}\">{body}</testcase>\n"
+        );
+        tests += 1;
     }
-    let mut report = Report::new("floodmark");
-    report.add_test_suite(suite);
-    folder::write(&out.join("junit.xml"), report.to_string()?)
+    let totals =
+        format!(r#"name="floodmark" tests="{tests}" failures="{failures}" errors="{errors}""#);
+    format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<testsuites {totals}>
+  <testsuite {totals} skipped="{skipped}">
+{cases}  </testsuite>
+</testsuites>
+"#
+    )
+}
+
+/// `text` as it must be written to stay text in an XML attribute.
+fn xml(text: &str) -> String {
+    let escape = |c: char| match c {
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        '&' => "&amp;".into(),
+        '"' => "&quot;".into(),
+        '\n' => "&#10;".into(),
+        // XML has no way to write most of these.
+        _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => " ".into(),
+        _ => c.to_string(),
+    };
+    text.chars().map(escape).collect()
 }
 
 /// `text` as it must be written to stay text in a Markdown table.
@@ -53,4 +84,25 @@ pub(super) fn markdown(text: &str) -> String {
         _ => c.to_string(),
     };
     text.chars().map(escape).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn junit_counts_each_mark_and_keeps_text_as_text() {
+        let check = |mark| Check {
+            class: "a&b".into(),
+            name: "\"><é".into(),
+            took: Duration::from_millis(1500),
+            mark,
+        };
+        let why = || "one\ntwo\0\u{1b}\u{ffff}".to_owned();
+        let marks = [Mark::Passed, Mark::Skipped(why()), Mark::Failed(why()), Mark::Failed(why())];
+        let text = junit(marks.map(check));
+        assert!(text.contains(r#"tests="4" failures="2" errors="0" skipped="1">"#), "{text}");
+        let failed = r#"<testcase name="&quot;&gt;&lt;é" classname="a&amp;b" time="1.500"><failure message="one&#10;two   "/></testcase>"#;
+        assert_eq!(text.matches(failed).count(), 2, "{text}");
+    }
 }
