@@ -67,10 +67,17 @@ impl fmt::Display for Kind {
     }
 }
 
-/// A name that is no [`Kind`]'s. Its message lists the names that are.
+/// A name that is no [`Kind`]'s. Its message offers the nearest name, and all the others.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{0}` is not a kind of anomaly; the kinds are {names}", names = names())]
+#[error("`{0}` is not a kind of anomaly{hint}; the kinds are {names}", hint = hint(.0), names = names())]
 pub struct UnknownKind(String);
+
+fn hint(word: &str) -> String {
+    let word = word.chars().take(60).collect::<String>().to_lowercase();
+    let distance = |name: &&str| strsim::damerau_levenshtein(&word, &name.to_lowercase());
+    let close = Kind::ALL.iter().map(|kind| kind.name()).filter(|it| distance(it) <= it.len() / 3);
+    close.min_by_key(distance).map_or_else(String::new, |name| format!(" (did you mean `{name}`?)"))
+}
 
 fn names() -> String {
     Kind::ALL.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")
