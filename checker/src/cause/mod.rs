@@ -10,6 +10,7 @@ mod loss;
 mod scene;
 mod trail;
 mod types;
+mod unknown;
 
 pub use types::{Beat, Cause, CauseKind};
 
@@ -32,7 +33,7 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
             Kind::ReplicaDivergence => fork::explain(index, &scene, anomaly),
             _ => continue,
         };
-        anomaly.cause = Some(cause.unwrap_or_else(|| scene.unknown(anomaly)));
+        anomaly.cause = Some(cause.unwrap_or_else(|| unknown::explain(index, &scene, anomaly)));
     }
     for position in 0..anomalies.len() {
         let effect = &anomalies[position];

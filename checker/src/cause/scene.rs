@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Beat, Cause, CauseKind};
+use super::Beat;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Electorate, Observation, TruncationRule};
 use crate::history::NoteBody;
 use crate::history::table::{EventId, Id};
-use crate::{Anomaly, History, Key, words};
+use crate::{History, Key, words};
 
-/// How many faults stand in for a story that is not known.
-const NEARBY_FAULTS: usize = 3;
 /// How many of the elections on the way to a root step are told.
 const ELECTIONS_TOLD: usize = 2;
 
@@ -20,7 +18,7 @@ pub(super) struct Scenes<'a> {
     history: &'a History,
     replica_events: BTreeMap<&'a Key, Vec<Seen<'a>>>,
     controller_events: BTreeMap<&'a Key, Vec<Seen<'a>>>,
-    faults: Vec<(EventId, &'a Nemesis)>,
+    nemesis: Vec<(EventId, &'a Nemesis)>,
     /// The events of another tool's nemesis, each with its `f`.
     foreign: Vec<(EventId, &'a str)>,
 }
@@ -29,8 +27,8 @@ pub(super) struct Scene<'a> {
     pub(super) history: &'a History,
     pub(super) replica_events: &'a [Seen<'a>],
     controller_events: &'a [Seen<'a>],
-    faults: &'a [(EventId, &'a Nemesis)],
-    foreign: &'a [(EventId, &'a str)],
+    pub(super) nemesis: &'a [(EventId, &'a Nemesis)],
+    pub(super) foreign: &'a [(EventId, &'a str)],
 }
 
 #[derive(Clone, Copy)]
@@ -43,14 +41,12 @@ pub(super) struct Election<'a> {
 
 impl<'a> Scenes<'a> {
     pub(super) fn new(history: &'a History) -> Self {
-        let (replica_events, controller_events, faults, foreign) = Default::default();
-        let mut scenes = Scenes { history, replica_events, controller_events, faults, foreign };
+        let (replica_events, controller_events, nemesis, foreign) = Default::default();
+        let mut scenes = Scenes { history, replica_events, controller_events, nemesis, foreign };
         for note in &history.notes {
             match &note.body {
                 NoteBody::Observer { observation, .. } => scenes.file(note.event, observation),
-                NoteBody::Nemesis(nemesis) if nemesis.fault().is_some() => {
-                    scenes.faults.push((note.event, nemesis));
-                }
+                NoteBody::Nemesis(nemesis) => scenes.nemesis.push((note.event, nemesis)),
                 NoteBody::Foreign { process, f, .. } if history.texts[*process] == "nemesis" => {
                     scenes.foreign.push((note.event, &history.texts[*f]));
                 }
@@ -80,7 +76,7 @@ impl<'a> Scenes<'a> {
             history: self.history,
             replica_events: self.replica_events.get(key).map_or(&[], |events| events),
             controller_events: self.controller_events.get(key).map_or(&[], |events| events),
-            faults: &self.faults,
+            nemesis: &self.nemesis,
             foreign: &self.foreign,
         }
     }
@@ -120,7 +116,7 @@ impl<'a> Scene<'a> {
         (after, before): (EventId, EventId),
         wanted: impl Fn(&Nemesis) -> bool,
     ) -> Option<(EventId, &'a Nemesis)> {
-        let earlier = &self.faults[..self.faults.partition_point(|&(event, _)| event < before)];
+        let earlier = &self.nemesis[..self.nemesis.partition_point(|&(event, _)| event < before)];
         let mut between = earlier.iter().rev().take_while(|&&(event, _)| event > after).copied();
         between.find(|(_, nemesis)| {
             wanted(nemesis)
@@ -158,7 +154,7 @@ impl<'a> Scene<'a> {
         });
         let lead = lead(story, fault);
         let how = match won.drawn_from {
-            Electorate::Isr => "",
+            Electorate::Isr | Electorate::Unstated => "",
             Electorate::Elr => " from the ELR",
             Electorate::LastMember => " as the last to leave the ISR",
             Electorate::Unclean => " uncleanly",
@@ -225,21 +221,6 @@ impl<'a> Scene<'a> {
         let node = self.history.node(event)?;
         Some((name, target, format!("{node} truncated {from} -> {to}, {target}")))
     }
-
-    /// Says that the cause is not known, and lists the faults around the finding's first event.
-    pub(super) fn unknown(&self, anomaly: &Anomaly) -> Cause {
-        let first = anomaly.events.first().map_or(0, |&event| event as usize);
-        let own = nearby(self.faults, first).iter().map(|&(at, fault)| (at, tell_fault(fault)));
-        let foreign = nearby(self.foreign, first).iter().map(|&(at, f)| (at, f.to_owned()));
-        let story = (own.chain(foreign))
-            .map(|(event, fault)| self.observed(event, format!("nemesis, nearby: {fault}")));
-        let summary = if self.replica_events.is_empty() {
-            "The cause is not known: the history does not record what the replicas did."
-        } else {
-            "The cause is not known: no step that the replicas reported accounts for it."
-        };
-        Cause::new(CauseKind::Unknown, summary.to_owned(), story.collect())
-    }
 }
 
 /// `n1 killed; `, unless `story` has told that fault.
@@ -247,12 +228,6 @@ fn lead(story: &[Beat], fault: Option<(EventId, &Nemesis)>) -> String {
     let is_told = |at: EventId| story.iter().any(|beat| beat.event == Some(at.position() as u64));
     let fresh = fault.filter(|&(event, _)| !is_told(event));
     fresh.map(|(_, fault)| tell_fault(fault) + "; ").unwrap_or_default()
-}
-
-/// The last one before `position`, and the next few.
-fn nearby<T>(events: &[(EventId, T)], position: usize) -> &[(EventId, T)] {
-    let first = events.partition_point(|(event, _)| event.position() < position).saturating_sub(1);
-    &events[first..events.len().min(first + NEARBY_FAULTS)]
 }
 
 pub(super) fn tell_fault(nemesis: &Nemesis) -> String {

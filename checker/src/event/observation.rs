@@ -159,6 +159,8 @@ pub enum Electorate {
     LastMember,
     /// Any live replica.
     Unclean,
+    /// The system does not say, or has no such sets, as under Raft.
+    Unstated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

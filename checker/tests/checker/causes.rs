@@ -110,3 +110,70 @@ fn two_losses_of_one_offset_are_two_findings_with_a_cause_each() {
     run.elect("n2", 2);
     assert_eq!(kinds(&run.losses("n2")), [CauseKind::Unreplicated, CauseKind::PowerLoss]);
 }
+
+/// A history with no events from replicas. `send V` is a send with no answer, `ack V` one that is
+/// acknowledged at offset 0, and the rest are the nemesis's. n1 ends with value 1, and n2 with 2.
+fn stories(steps: &[&str]) -> Vec<(Kind, Vec<String>)> {
+    let mut run = Run(Vec::new());
+    for step in steps {
+        let (f, word) = step.split_once(' ').unwrap_or((step, ""));
+        let Ok(value) = word.parse::<u64>() else {
+            let nodes: Vec<_> = word.split_whitespace().collect();
+            let value = json!({"step": step, "nodes": nodes});
+            run.0.push(json!({"type": "info", "process": "nemesis", "f": f, "value": value}));
+            continue;
+        };
+        let end = if f == "ack" { ("ok", json!([0, value])) } else { ("info", json!(value)) };
+        for (phase, sent) in [("invoke", json!(value)), end] {
+            let sent = json!([["send", 0, sent]]);
+            run.0.push(json!({"type": phase, "process": value, "f": "send", "value": sent}));
+        }
+    }
+    for (node, value) in [("n1", 1), ("n2", 2)] {
+        let log = json!({"final": true, "leader": node == "n1", "high-watermark": 1, "records": [[0, value, null]], "complete": true});
+        run.see(node, "replica-log", log);
+    }
+    let text: String = run.0.iter().map(|event| format!("{event}\n")).collect();
+    let outcome = check(&History::read(text.as_bytes()).unwrap(), &Options::default());
+    let told = outcome.anomalies.into_iter().filter_map(|anomaly| {
+        let story = anomaly.cause?.story.into_iter();
+        Some((anomaly.kind, story.map(|beat| beat.text.replace("nemesis, nearby: ", "")).collect()))
+    });
+    told.collect()
+}
+
+#[test]
+fn an_unknown_cause_tells_the_faults_in_force_when_the_offset_was_first_claimed() {
+    let told = stories(&[
+        "partition n3",
+        "heal",
+        "partition n1",
+        "pause n2 n3",
+        "resume n2",
+        "kill n2",
+        "start n2",
+        "send 1",
+        "stop n2",
+        "heal",
+        "wipe n3",
+        "ack 2",
+        "kill n1",
+    ]);
+    let story = [
+        "links of n1 cut",
+        "n2 and n3 paused",
+        "value 1 sent, the first of those at offset 0",
+        "n2 stopped",
+    ];
+    for kind in [Kind::LostWrite, Kind::ReplicaDivergence] {
+        assert!(told.contains(&(kind, story.map(String::from).into())), "{told:#?}");
+    }
+}
+
+#[test]
+fn with_no_fault_in_force_an_unknown_cause_tells_the_last_and_the_next() {
+    let told =
+        stories(&["kill n3", "pause n2", "start n3", "resume n2", "ack 2", "kill n2", "send 1"]);
+    let story = ["n2 paused", "value 2 sent, the first of those at offset 0", "n2 killed"];
+    assert!(told.contains(&(Kind::LostWrite, story.map(String::from).into())), "{told:#?}");
+}

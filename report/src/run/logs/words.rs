@@ -28,12 +28,13 @@ pub(super) fn observation(seen: &Observation, before: Option<&State>) -> Option<
     Some(match seen {
         Observation::Election { leader, epoch, drawn_from, .. } => {
             let how = match drawn_from {
-                Electorate::Isr => "from the ISR",
-                Electorate::Elr => "from the eligible leader replicas",
-                Electorate::LastMember => "as the last replica to have left the ISR",
-                Electorate::Unclean => "from outside the ISR: an unclean election",
+                Electorate::Isr => ", from the ISR",
+                Electorate::Elr => ", from the eligible leader replicas",
+                Electorate::LastMember => ", as the last replica to have left the ISR",
+                Electorate::Unclean => ", from outside the ISR: an unclean election",
+                Electorate::Unstated => "",
             };
-            format!("{} is elected leader for epoch {epoch}, {how}.", name(leader))
+            format!("{} is elected leader for epoch {epoch}{how}.", name(leader))
         }
         Observation::IsrChange { leader, isr, .. } => {
             let leaderless = if leader.is_none() { "There is no leader. " } else { "" };
@@ -137,4 +138,22 @@ pub(super) fn watermark(before: &State, now: &State) -> Option<String> {
             format!("{node} learns that the HW is {hw}.")
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_election_names_only_an_electorate_that_was_stated() {
+        let told = |drawn_from| {
+            let (key, leader, isr) = (0_u32.into(), "n2".into(), Vec::new());
+            observation(&Observation::Election { key, leader, epoch: 3, isr, drawn_from }, None)
+        };
+        assert_eq!(told(Electorate::Unstated).unwrap(), "n2 is elected leader for epoch 3.");
+        assert_eq!(
+            told(Electorate::Isr).unwrap(),
+            "n2 is elected leader for epoch 3, from the ISR."
+        );
+    }
 }
