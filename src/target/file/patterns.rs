@@ -89,9 +89,13 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<O
     let members = text("isr").unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric());
     let isr = members.filter(|word| !word.is_empty()).map(replica).collect::<Option<_>>()?;
     Some(match kind {
-        EventKind::Election => {
-            Observation::Election { key, leader: leader?, epoch, isr, drawn_from: Electorate::Isr }
-        }
+        EventKind::Election => Observation::Election {
+            key,
+            leader: leader?,
+            epoch,
+            isr,
+            drawn_from: Electorate::Unstated,
+        },
         EventKind::IsrChange => Observation::IsrChange { key, leader, epoch, isr, elr: Vec::new() },
         EventKind::Truncate => {
             let (from, to) = (offset("from")?, offset("to")?);
@@ -108,4 +112,75 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<O
             })?
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use floodmark_nemesis::Host;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The event's `value`, as the history would have it, for three replicas and two partitions.
+    fn event(kind: &str, pattern: &str, line: &str) -> Option<Value> {
+        let text = format!(
+            "name = 'x'\n[[replica.process]]\ncommand = ['x']\n\
+             [[event]]\nkind = '{kind}'\npattern = '{pattern}'"
+        );
+        let source = Source::new("t.toml".into(), &text);
+        let patterns = Patterns::new(&source.parse().unwrap(), &source).unwrap();
+        let replicas = ["n1", "n2", "n3"].map(Host::new).into();
+        let target = Description { replicas, partitions: 2, ..Description::default() };
+        let Line::Observed(seen) = patterns.read(line, &target) else { return None };
+        let seen = serde_json::to_value(seen).unwrap();
+        assert_eq!(seen["f"], kind);
+        Some(seen["value"].clone())
+    }
+
+    #[test]
+    fn an_election_says_nothing_of_its_electorate() {
+        let won = event("election", r"(?<leader>\d) won (?<epoch>\d)", "2 won 7").unwrap();
+        assert_eq!(
+            won,
+            json!({"key": 0, "leader": "n2", "epoch": 7, "isr": [], "drawn-from": "unstated"})
+        );
+    }
+
+    #[test]
+    fn an_isr_change_names_replicas_by_name_or_number() {
+        let pattern = r"p(?<partition>\d+) e(?<epoch>\d+) under (?<leader>\S+): (?<isr>.*)";
+        let read = |line| event("isr-change", pattern, line);
+        assert_eq!(
+            read("p1 e4 under 3: [n1, 3]").unwrap(),
+            json!({"key": 1, "leader": "n3", "epoch": 4, "isr": ["n1", "n3"], "elr": []})
+        );
+        assert_eq!(
+            read("p0 e5 under -1: []").unwrap(),
+            json!({"key": 0, "leader": null, "epoch": 5, "isr": [], "elr": []})
+        );
+        assert_eq!(read("p0 e4 under 1: 1,4"), None, "there is no n4");
+        assert_eq!(read("p2 e4 under 1: 1,2"), None, "there is no partition 2");
+    }
+
+    #[test]
+    fn a_truncation_must_shorten_the_log() {
+        let read = |line| event("truncate", r"cut (?<from>\S+) to (?<to>\S+)", line);
+        assert_eq!(
+            read("cut 9 to 5").unwrap(),
+            json!({"key": 0, "from": 9, "to": 5, "hw": 0, "epoch": 0, "leader": "", "rule": "other"})
+        );
+        for line in ["cut 5 to 5", "cut 5 to 9", "cut 5 to -1", "cut 99999999999999999999 to 1"] {
+            assert_eq!(read(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_truncation_keeps_its_optional_groups() {
+        let pattern =
+            r"(?<partition>\d) (?<from>\d) (?<to>\d) (?<hw>\d) (?<epoch>\d) (?<leader>\w+)";
+        assert_eq!(
+            event("truncate", pattern, "1 9 5 4 7 n2").unwrap(),
+            json!({"key": 1, "from": 9, "to": 5, "hw": 4, "epoch": 7, "leader": "n2", "rule": "other"})
+        );
+    }
 }

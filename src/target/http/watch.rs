@@ -76,7 +76,7 @@ fn news(
     let isr: Vec<String> = names().filter(|name| members.contains(name)).collect();
     let (key, term) = (partition.into(), Term { leader: leader.clone(), epoch, isr: isr.clone() });
     let event = match terms.get(&partition).filter(|known| known.epoch >= epoch) {
-        None => Observation::Election { key, leader, epoch, isr, drawn_from: Electorate::Isr },
+        None => Observation::Election { key, leader, epoch, isr, drawn_from: Electorate::Unstated },
         Some(known)
             if (known.epoch, &known.leader) == (epoch, &leader)
                 && teller.as_str() == leader

@@ -146,9 +146,8 @@ impl Connection for NatsConnection {
                         key: key.into(),
                         leader: leader.to_string(),
                         epoch,
-                        // Raft has no ISR. Its elections are clean, which is all that these say.
                         isr: Vec::new(),
-                        drawn_from: Electorate::Isr,
+                        drawn_from: Electorate::Unstated,
                     };
                     report(&leader, election);
                 }
