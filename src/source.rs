@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use floodmark_nemesis::netns;
 use serde::de::DeserializeOwned;
 
 use crate::exit::bad_input;
@@ -30,6 +31,13 @@ impl Source {
     /// Reads UTF-8, or UTF-16 as PowerShell writes it, with any line endings.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let label = path.display().to_string();
+        // The command has started over inside its namespaces, and drained any pipe the first time.
+        if netns::is_inside() && path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+            return Err(bad_input(format!(
+                "{label} is a pipe or a device, and netns hosts need to read it twice; \
+                 save it to a file"
+            )));
+        }
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))

@@ -4,6 +4,7 @@
 mod access;
 mod endings;
 mod faults;
+mod input;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
