@@ -20,10 +20,16 @@ const HEALTH_LIMIT: Duration = Duration::from_secs(5);
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Run one replica
+    #[command(after_help = "Examples:
+  floodmark node replica --name n1 --nodes n1 --data n1 --peer controller=127.0.0.1:9100")]
     Replica(ReplicaFlags),
     /// Run the controller, which elects leaders
+    #[command(after_help = "Examples:
+  floodmark node controller --nodes n1 --data controller --listen 127.0.0.1:9100")]
     Controller(NodeFlags),
     /// Exit 0 if the node at this address serves its metadata, and 1 if not
+    #[command(after_help = "Examples:
+  floodmark node health 127.0.0.1:9100")]
     Health {
         #[arg(value_name = "ADDR")]
         address: SocketAddr,

@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod compare;
+mod completions;
 mod convert;
 mod doctor;
 mod flags;
@@ -13,6 +14,7 @@ mod replay;
 mod report;
 mod run;
 mod shrink;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -29,6 +31,10 @@ Start with:
 Exit codes:
   0  valid, or as expected     2  bad usage or input    4  floodmark or the machine failed
   1  invalid, or unexpected    3  unknown: the run proves nothing";
+
+const NODE_EXAMPLES: &str = "Examples:
+  floodmark node controller --nodes n1 --data controller --listen 127.0.0.1:9100
+  floodmark node replica --name n1 --nodes n1 --data n1 --peer controller=127.0.0.1:9100";
 
 /// Fault injection for Kafka-style replicated logs
 #[derive(Parser)]
@@ -53,21 +59,23 @@ enum Command {
     Cluster(cluster::Cluster),
     Doctor(doctor::Doctor),
     List(list::List),
+    Completions(completions::Completions),
     /// Run one process of the built-in log
-    #[command(subcommand)]
+    #[command(subcommand, after_help = NODE_EXAMPLES)]
     Node(floodmark_node::Command),
     #[command(hide = true)]
     Supervise(crate::target::Supervise),
 }
 
 pub(crate) fn main() -> ExitCode {
-    let dispatch = || match Cli::parse().command {
+    let dispatch = || match usage::parse().command {
         Command::Node(node) => node.run(),
         Command::Supervise(supervise) => supervise.run(),
         Command::Check(check) => conclude(check.execute()),
         Command::Report(report) => conclude(report.execute()),
         Command::Convert(convert) => conclude(convert.execute()),
         Command::List(list) => conclude(list.execute()),
+        Command::Completions(completions) => conclude(completions.execute()),
         Command::Cluster(cluster) => conclude(with_clusters(cluster.execute())),
         Command::Doctor(doctor) => conclude(with_clusters(doctor.execute())),
         Command::Hunt(hunt) => conclude(with_clusters(hunt.execute())),
