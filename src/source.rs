@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_nemesis::netns;
+use floodmark_nemesis::schedule::parse_time;
 use serde::de::DeserializeOwned;
 
 use crate::exit::bad_input;
@@ -76,7 +77,7 @@ impl Source {
         match self.parse::<Version>()?.format.filter(|format| *format.get_ref() > newest) {
             Some(format) => Err(self.error(
                 format.span().start,
-                format!("this floodmark reads such files up to format {newest}; upgrade it"),
+                format!("the file has format {format}, and this floodmark reads up to {newest}; upgrade it"),
             )),
             None => self.parse(),
         }
@@ -96,7 +97,7 @@ impl Source {
                 }
                 _ => "",
             };
-            self.error(start, format!("{}{hint}", error.message()))
+            self.error(start, format!("{}{hint}", in_plain_words(error.message())))
         })
     }
 
@@ -111,6 +112,18 @@ impl Source {
         let index = self.text.bytes().take(at).filter(|&byte| byte == b'\n').count();
         (index + 1, self.text.lines().nth(index).unwrap_or_default())
     }
+}
+
+/// serde calls a number by its Rust type.
+fn in_plain_words(message: &str) -> String {
+    let plain = [
+        ("i64", "a whole number"),
+        ("u32", "a small whole number, with no sign"),
+        ("usize", "a small whole number, with no sign"),
+        ("a nonzero u16", "a whole number from 1 to 65535"),
+    ];
+    let reword = |(rust, words)| Some(format!("{}{words}", message.strip_suffix(rust)?));
+    plain.into_iter().find_map(reword).unwrap_or_else(|| message.into())
 }
 
 /// The text, or the line at which it stops being text.
@@ -132,12 +145,12 @@ fn decode(bytes: &[u8]) -> Result<String, usize> {
 
 /// A time such as `30s`, in a file or a flag.
 pub(crate) fn time_up_to(text: &str, most: Duration) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(time) if !time.is_zero() && time <= most => Ok(time),
-        Ok(_) => {
+    match parse_time(text) {
+        Some(time) if !time.is_zero() && time <= most => Ok(time),
+        Some(_) => {
             Err(format!("give a time above zero and at most {}", humantime::format_duration(most)))
         }
-        Err(_) => Err("give a number and a unit, like 30s or 5m".into()),
+        None => Err("give a number and a unit, like 30s or 5m".into()),
     }
 }
 

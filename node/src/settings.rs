@@ -181,8 +181,11 @@ fn number(key: &str, value: &str, range: RangeInclusive<u32>) -> Result<u32, Set
 }
 
 fn duration(key: &str, value: &str, least: Duration) -> Result<Duration, SettingError> {
-    humantime::parse_duration(value)
-        .ok()
+    // humantime can panic on a huge number.
+    let is_modest = |part: &str| part.bytes().filter(u8::is_ascii_digit).count() <= 10;
+    (value.len() <= 64 && value.split(char::is_alphabetic).all(is_modest))
+        .then(|| humantime::parse_duration(value).ok())
+        .flatten()
         .filter(|duration| (least..=MAX_DURATION).contains(duration) && duration.subsec_nanos() % 1_000_000 == 0)
         .ok_or_else(|| {
             let (least, most) = (spell_duration(least), spell_duration(MAX_DURATION));

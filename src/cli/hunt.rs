@@ -44,7 +44,10 @@ impl Hunt {
             "{valid} valid and {unknown} unknown runs, {faults} faults in {:.1} s",
             took.as_secs_f64()
         );
-        let Some((plan, run)) = kept else { return Ok(Exit::Unknown) };
+        let Some((plan, run)) = kept else {
+            terminal::print("UNKNOWN  the hunt ended before any run began.")?;
+            return Ok(Exit::Unknown);
+        };
         let links = if run.outcome.verdict == Verdict::Invalid {
             let shrink = format!("floodmark shrink {}", shell_word(&out.to_string_lossy()));
             vec![("shrink", shrink), ("hunt", format!("found after {tally}"))]

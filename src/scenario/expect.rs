@@ -94,17 +94,22 @@ pub(crate) struct Expect {
 struct Condition {
     target: Option<String>,
     version: Option<String>,
-    settings: BTreeMap<String, String>,
+    settings: BTreeMap<Spanned<String>, String>,
 }
 
 impl Condition {
-    fn holds_for(&self, target: &Description) -> bool {
+    fn is_about(&self, target: &Description) -> bool {
         // `0.10` matches 0.10.2, and `0.1` does not.
         let has_version =
             |version: &String| format!("{}.", target.version).starts_with(&format!("{version}."));
         self.target.as_ref().is_none_or(|name| *name == target.name)
             && self.version.as_ref().is_none_or(has_version)
-            && self.settings.iter().all(|(key, value)| target.settings.get(key) == Some(value))
+    }
+
+    fn holds_for(&self, target: &Description) -> bool {
+        let is_set =
+            |(key, value): (&Spanned<String>, _)| target.settings.get(key.get_ref()) == Some(value);
+        self.is_about(target) && self.settings.iter().all(is_set)
     }
 }
 
@@ -115,7 +120,7 @@ impl Expect {
             let checked = target.as_ref().is_none_or(|name| name == builtin::NAME);
             let setting = |(key, Scalar(value)): (Spanned<String>, Scalar)| {
                 let value = if checked { canonical(&key, &value, source)? } else { value };
-                Ok((key.into_inner(), value))
+                Ok((key, value))
             };
             let settings = settings.into_iter().map(setting).collect::<Result<_>>()?;
             cases.push((
@@ -133,7 +138,8 @@ impl Expect {
                 let known = known.iter().map(String::as_str).chain([OTHERS, WHEN]);
                 source.error(name.span().start, unknown_word("strategy", name.get_ref(), known))
             })?;
-            let settings = [("strategy".to_owned(), strategy.to_string())].into();
+            let key = Spanned::new(name.span(), "strategy".to_owned());
+            let settings = [(key, strategy.to_string())].into();
             cases.push((
                 Condition { settings, ..Condition::default() },
                 Expectation::parse(kinds, source)?,
@@ -143,6 +149,19 @@ impl Expect {
             cases.push((Condition::default(), Expectation::parse(kinds, source)?));
         }
         Ok(Expect { when, strategies: cases })
+    }
+
+    /// Refuses a `when` case that names this target, and a setting that it does not have.
+    pub(super) fn check_settings(&self, target: &Description, source: &Source) -> Result<()> {
+        let cases = self.when.iter().map(|(condition, _)| condition);
+        let stranger = cases
+            .filter(|condition| condition.target.is_some() && condition.is_about(target))
+            .flat_map(|condition| condition.settings.keys())
+            .find(|key| !target.settings.contains_key(key.get_ref()));
+        stranger.map_or(Ok(()), |key| {
+            let known = target.settings.keys().map(String::as_str);
+            Err(source.error(key.span().start, unknown_word("setting", key.get_ref(), known)))
+        })
     }
 
     /// What a `when` case says of this target, if one does.

@@ -24,12 +24,36 @@ pub(crate) fn select(name: &Path, folder: &Path, choices: &Choices) -> Result<Ve
     match name.to_str() {
         Some("all") => {
             let target = choices.target(None)?;
-            Ok(all()?.into_iter().filter(|scenario| scenario.suits(target.describe())).collect())
+            let mut scenarios = all()?;
+            scenarios.retain(|scenario| scenario.suits(target.describe()));
+            if scenarios.is_empty() {
+                return Err(bad_input(format!(
+                    "no built-in scenario is for {}; name scenario files in place of `all`",
+                    target.describe().name
+                )));
+            }
+            Ok(scenarios)
         }
         _ if name.extension().is_some() || name.components().count() > 1 => {
-            Ok(vec![Scenario::read(&folder.join(name))?])
+            Ok(vec![read(&folder.join(name))?])
         }
         _ => Ok(vec![find(name)?]),
+    }
+}
+
+fn read(path: &Path) -> Result<Scenario> {
+    refuse_misnamed("scenario", path, FILES)?;
+    Scenario::read(path)
+}
+
+/// Refuses a file that is missing, where the name of one of the built-in `files` may be meant.
+pub(crate) fn refuse_misnamed(what: &str, path: &Path, files: &[(&str, &str)]) -> Result<()> {
+    match files.iter().find(|(name, _)| path.file_stem().is_some_and(|stem| stem == *name)) {
+        Some((name, _)) if matches!(path.try_exists(), Ok(false)) => Err(bad_input(format!(
+            "there is no file {}; did you mean the built-in {what} `{name}`?",
+            path.display()
+        ))),
+        _ => Ok(()),
     }
 }
 
@@ -39,7 +63,7 @@ pub(crate) fn find(name: &Path) -> Result<Scenario> {
         return parse(file);
     }
     if Source::is_path(name) {
-        return Scenario::read(name);
+        return read(name);
     }
     Err(bad_input(unknown_word(
         "scenario",

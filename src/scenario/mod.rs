@@ -100,6 +100,10 @@ impl Scenario {
                 source.error(nodes.span().start, format!("give from 1 to {MAX_NODES} nodes"))
             );
         }
+        if *mode.get_ref() == Mode::Lockstep && workload.flags().next().is_some() {
+            let message = "in lockstep only `produce` sends; drop [workload], or use \"live\"";
+            return Err(source.error(mode.span().start, message));
+        }
         let (nodes, expect) = (nodes.map(Spanned::into_inner), Expect::new(expect, &source)?);
         Ok(Scenario {
             name: name.into(),
@@ -141,8 +145,9 @@ impl Scenario {
         })
     }
 
-    /// The steps, if they all make sense for this cluster.
+    /// The steps, if they and the expectations all make sense for this cluster.
     pub(crate) fn steps(&self, target: &Description) -> Result<Steps> {
+        self.expect.check_settings(target, &self.source)?;
         match self.mode.get_ref() {
             Mode::Lockstep if target.partitions > 1 => Err(self
                 .source

@@ -1,6 +1,9 @@
 //! Mistakes exit 2 before anything starts, and say what to change.
 
-use crate::support::{Sandbox, assert_has};
+use crate::support::{Sandbox, assert_has, live};
+
+const TARGET: &str = "name = 'mine'\nannounce = '(?<address>never)'\nsettings = { sync = false }
+[[replica.process]]\ncommand = ['{{floodmark}}']";
 
 #[test]
 fn a_bad_flag_or_setting_is_named() {
@@ -21,7 +24,17 @@ fn a_bad_flag_or_setting_is_named() {
         ("run --scenario double-failover --time 1s", "drop --faults and --time"),
         ("compare --set fsync=perhaps", "true"),
         ("check missing.jsonl", "missing.jsonl"),
-        ("check --allow duplicates x", "duplicate"),
+        ("check --allow duplicates x", "did you mean `duplicate`?"),
+        ("rnu", "did you mean `run`?"),
+        ("comapre", "compare"),
+        ("run --stratgy own-hw", "--strategy"),
+        ("run --target bultin", "did you mean `builtin`?"),
+        ("nightly smok", "did you mean `smoke`?"),
+        ("nightly smoke.toml", "the built-in campaign `smoke`?"),
+        ("run --scenario double-failover.toml", "the built-in scenario `double-failover`?"),
+        ("run --clients -1", "-1 is not in 1..=1000"),
+        ("run --time 18446744073709551615s1000ms", "like 30s"),
+        ("run --set lag-limit=18446744073709551615s1000ms", "from 20ms to 3600s"),
     ] {
         assert_has(&sandbox.run(arguments, 2).stderr, mend);
         assert!(!sandbox.path("runs").exists(), "{arguments} made a folder");
@@ -34,11 +47,13 @@ fn a_bad_scenario_is_named_with_its_line() {
     for (rest, line, mend) in [
         ("steps = [\n\"produce\",\n\"kil n1\"]", 4, "did you mean `kill`?"),
         ("steps = []\nnode = 3", 3, "unknown field `node`"),
+        ("steps = []\nnodes = '3'", 3, "expected a small whole number"),
         ("steps = []\nnodes = 0", 3, "from 1 to 7"),
         ("steps = []\n[settings]\nmin_isr = 1", 4, "min-isr"),
         ("steps = []\n[workload]\nbatch = 0", 4, "from 1 to 1000"),
         ("steps = []\n[expect]\nownhw = []", 4, "did you mean `own-hw`?"),
         ("steps = []\n[expect]\nown-hw = [\"lost-writes\"]", 4, "lost-write"),
+        ("steps = []\n[workload]\nclients = 2", 1, "drop [workload]"),
         ("format = 2\nsteps = []\nnovelty = 1", 2, "upgrade"),
         ("steps = [\u{201c}produce\u{201d}]", 2, "straight quotes"),
         ("steps\u{a0}= []", 2, "no-break space"),
@@ -48,6 +63,67 @@ fn a_bad_scenario_is_named_with_its_line() {
         assert_has(&message, &format!("bad.toml:{line}:"));
         assert_has(&message, mend);
         assert!(!sandbox.path("runs").exists());
+    }
+}
+
+#[test]
+fn a_bad_campaign_is_named_with_its_line() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.toml", TARGET);
+    let known = "[[known]]\nreason = 'x'\nexpires = 2030-01-01\nsignature =";
+    for (rest, line, mend) in [
+        ("rusn = 1", 3, "unknown field `rusn`"),
+        ("faults = ['kil']", 3, "kill"),
+        ("time = '10'", 3, "like 30s"),
+        ("scenarios = ['double-fialover']", 3, "double-failover"),
+        ("[[known]]\nsignature = 'x'\nreason = 'y'\nexpires = 'soon'", 6, "YYYY-MM-DD"),
+        ("[[known]]\nsignature = 'x'\nreason = 'y'", 3, "missing field `expires`"),
+        ("runs = 0", 3, "from 1 to 100000 runs"),
+        ("runs = 100001", 3, "from 1 to 100000 runs"),
+        ("nodes = -1", 3, "from 1 to 7 nodes"),
+        ("[test.settings]\nfsync = true\nack = 1", 5, "did you mean `acks`?"),
+        ("[test.vary]\nacks = [1, 2]", 4, "acks cannot be `2`"),
+        ("scenarios = []", 2, "`scenarios` is empty"),
+        ("target = 't.toml'\nscenarios = ['all']", 4, "no built-in scenario is for mine"),
+        (&format!("{known} 'lost-writ'"), 6, "did you mean `lost-write`?"),
+        (&format!("{known} 'lost-write/power-los'"), 6, "no cause `power-los`"),
+    ] {
+        sandbox.write("bad.toml", format!("budget = '1m'\n[[test]]\n{rest}\n"));
+        let message = sandbox.run("nightly bad.toml", 2).stderr;
+        assert_has(&message, &format!("bad.toml:{line}:"));
+        assert_has(&message, mend);
+        assert!(!sandbox.path("runs").exists());
+    }
+    sandbox.write("empty.toml", "budget = '1m'");
+    let message = sandbox.run("nightly empty.toml", 2).stderr;
+    assert_has(&message, "empty.toml:1: the campaign has no [[test]]");
+}
+
+#[test]
+fn a_bad_live_scenario_is_named_with_its_line() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.toml", TARGET);
+    let when = "[[expect.when]]\ntarget = 'mine'\nsettings = { snyc = true }\nkinds = []";
+    for (text, line, mend) in [
+        (live(&["produce"], when), 5, "did you mean `sync`?"),
+        (live(&["sleep 18446744073709551615s1000ms"], ""), 2, "is not a duration"),
+        (live(&["sleep 2h"], ""), 2, "the limit is 1h"),
+    ] {
+        sandbox.write("bad.toml", text);
+        let message = sandbox.run("run --target t.toml --scenario bad.toml", 2).stderr;
+        assert_has(&message, &format!("bad.toml:{line}:"));
+        assert_has(&message, mend);
+    }
+}
+
+#[test]
+fn a_shell_completes_commands_but_not_hidden_ones() {
+    let sandbox = Sandbox::new();
+    for shell in ["bash", "zsh", "fish"] {
+        let script = sandbox.run(&format!("completions {shell}"), 0).stdout;
+        assert_has(&script, "nightly");
+        assert_has(&script, "strategy");
+        assert!(!script.contains("supervise"));
     }
 }
 

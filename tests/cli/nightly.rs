@@ -184,29 +184,3 @@ fn two_shards_merge_into_the_same_cases_as_the_whole() {
     sandbox.run("nightly c.toml --seed 8 --shard 2/2 --out stray", 0);
     assert_has(&sandbox.run("merge one stray", 2).stderr, "different seeds");
 }
-
-#[test]
-fn a_bad_campaign_is_named_with_its_line() {
-    let sandbox = Sandbox::new();
-    for (tail, line, mend) in [
-        ("[[test]]\nfault = []", 4, "unknown field `fault`"),
-        ("[[test]]\nfaults = [\"kil\"]", 4, "kill"),
-        ("[[test]]\ntime = \"10\"", 4, "like 30s"),
-        ("[[test]]\nscenarios = [\"double-fialover\"]", 4, "double-failover"),
-        ("[[test]]\nvary = { acks = [1, 2] }", 3, "acks=2"),
-        ("[[test]]\nnodes = 9", 3, "from 1 to 7"),
-        (
-            "[[test]]\n[[known]]\nsignature = \"x\"\nreason = \"y\"\nexpires = \"soon\"",
-            7,
-            "YYYY-MM-DD",
-        ),
-        ("[[test]]\n[[known]]\nsignature = \"x\"\nreason = \"y\"", 4, "missing field `expires`"),
-        ("", 1, "no [[test]]"),
-    ] {
-        sandbox.write("bad.toml", format!("{HEAD}{tail}\n"));
-        let message = sandbox.run("nightly bad.toml", 2).stderr;
-        assert_has(&message, &format!("bad.toml:{line}:"));
-        assert_has(&message, mend);
-        assert!(!sandbox.path("runs").exists());
-    }
-}

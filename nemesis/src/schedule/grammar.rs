@@ -79,14 +79,21 @@ fn first_word(text: &str) -> (&str, &str) {
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
+/// A time such as `1s 500ms`. One with a huge number is not read, since humantime can panic on it.
+pub fn parse_time(text: &str) -> Option<Duration> {
+    let is_modest = |part: &str| part.bytes().filter(u8::is_ascii_digit).count() <= 10;
+    let is_safe = text.len() <= 64 && text.split(char::is_alphabetic).all(is_modest);
+    is_safe.then(|| humantime::parse_duration(text).ok())?
+}
+
 fn duration(text: &str) -> Result<Duration, SyntaxError> {
-    match humantime::parse_duration(text) {
-        Ok(duration) if duration <= MAX_WAIT => Ok(duration),
-        Ok(_) => Err(SyntaxError(format!(
+    match parse_time(text) {
+        Some(duration) if duration <= MAX_WAIT => Ok(duration),
+        Some(_) => Err(SyntaxError(format!(
             "`{text}` is too long; the limit is {}",
             format_duration(MAX_WAIT)
         ))),
-        Err(_) => {
+        None => {
             Err(SyntaxError(format!("`{text}` is not a duration; write it like `200ms` or `2s`")))
         }
     }

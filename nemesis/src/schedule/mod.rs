@@ -10,5 +10,5 @@ mod step;
 
 pub use aim::{Aim, Cast};
 pub use generator::{Generator, Terrain, recovery};
-pub use grammar::{MAX_SENDS, MAX_WAIT, SyntaxError, unknown_word};
+pub use grammar::{MAX_SENDS, MAX_WAIT, SyntaxError, parse_time, unknown_word};
 pub use step::{Action, Condition, Route, Step, Trigger};

@@ -11,12 +11,14 @@ use floodmark_nemesis::schedule::unknown_word;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::signature::{Excuse, Known};
+use super::cases::MAX_CASES;
+use super::signature::{self, Excuse, Known};
 use crate::campaign::variants::variants;
 use crate::exit::bad_input;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
 use crate::source::{Scalar, Source, time_up_to};
+use crate::target::{Blueprint, MAX_NODES};
 use crate::workload::LoadChoices;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"));
@@ -77,17 +79,16 @@ struct Test {
     name: Option<Spanned<String>>,
     target: Option<Spanned<String>>,
     hosts: Option<Spanned<String>>,
-    nodes: Option<usize>,
-    #[serde(default)]
-    scenarios: Vec<Spanned<String>>,
+    nodes: Option<Spanned<i64>>,
+    scenarios: Option<Vec<Spanned<String>>>,
     faults: Option<Vec<Spanned<String>>>,
     time: Option<Spanned<String>>,
-    runs: Option<std::num::NonZeroU32>,
+    runs: Option<Spanned<i64>>,
     expect: Option<Demand>,
     #[serde(default)]
     settings: Settings,
     #[serde(default)]
-    vary: BTreeMap<String, Vec<Scalar>>,
+    vary: BTreeMap<Spanned<String>, Vec<Scalar>>,
     #[serde(default)]
     workload: LoadChoices,
 }
@@ -120,7 +121,10 @@ impl Campaign {
     pub(crate) fn find(name: &Path) -> Result<Campaign> {
         let source = match FILES.iter().find(|(known, _)| name == Path::new(known)) {
             Some((name, text)) => Source::new(format!("campaigns/{name}.toml"), text),
-            None if Source::is_path(name) => Source::read(name)?,
+            None if Source::is_path(name) => {
+                library::refuse_misnamed("campaign", name, FILES)?;
+                Source::read(name)?
+            }
             None => {
                 return Err(bad_input(unknown_word(
                     "campaign",
@@ -210,14 +214,20 @@ impl Reader<'_> {
         let in_test = |error: anyhow::Error| {
             self.source.error(spanned.span().start, format!("in `{name}`: {error:#}"))
         };
-        if !test.scenarios.is_empty() && (test.faults.is_some() || test.time.is_some()) {
+        if test.scenarios.is_some() && (test.faults.is_some() || test.time.is_some()) {
             return Err(in_test(anyhow::anyhow!(
                 "give scenarios, or faults and time, but not both"
             )));
         }
+        if test.scenarios.as_ref().is_some_and(Vec::is_empty) {
+            return Err(in_test(anyhow::anyhow!(
+                "`scenarios` is empty; name some, or drop it for random faults"
+            )));
+        }
+        let runs = self.count(&test.runs, MAX_CASES, "runs")?.map(|runs| runs as u32);
         let (base, (faults, time)) = (self.choices(test)?, self.random_faults(test)?);
         let mut scenarios = Vec::new();
-        for wanted in &test.scenarios {
+        for wanted in test.scenarios.iter().flatten() {
             let found = library::select(Path::new(wanted.get_ref()), self.folder, &base);
             scenarios.extend(
                 found
@@ -226,11 +236,18 @@ impl Reader<'_> {
                     .map(Arc::new),
             );
         }
+        // With no target named, each scenario brings its own, and the plans check the settings.
+        if base.target.is_some() || scenarios.iter().all(|scenario| scenario.target.is_none()) {
+            self.check_settings(
+                test,
+                base.target.clone().unwrap_or_default().blueprint().map_err(in_test)?,
+            )?;
+        }
         let axes: Vec<_> = test
             .vary
             .iter()
             .map(|(key, values)| {
-                (key.clone(), values.iter().map(|value| value.0.clone()).collect())
+                (key.get_ref().clone(), values.iter().map(|value| value.0.clone()).collect())
             })
             .collect();
 
@@ -247,7 +264,7 @@ impl Reader<'_> {
             for plan in plans {
                 let plan = plan.map_err(in_test)?;
                 let scenario = plan.scenario.as_ref().map(|scenario| scenario.name.clone());
-                let runs = test.runs.map(u32::from).or(scenario.as_ref().map(|_| 1));
+                let runs = runs.or(scenario.as_ref().map(|_| 1));
                 let varied = if axes.is_empty() { String::new() } else { variant.name() };
                 let parts = [name.to_owned(), scenario.unwrap_or_default(), varied];
                 let expected = test
@@ -273,10 +290,34 @@ impl Reader<'_> {
                 })
                 .transpose()?,
             hosts: test.hosts.as_ref().map(|hosts| self.word(hosts, str::parse)).transpose()?,
-            nodes: test.nodes,
+            nodes: self.count(&test.nodes, MAX_NODES, "nodes")?,
             settings: settings.collect(),
             load: test.workload,
         })
+    }
+
+    /// Points at the line of a setting, fixed or varied, that the target refuses.
+    fn check_settings(&self, test: &Test, mut target: Box<dyn Blueprint>) -> Result<()> {
+        let varied =
+            test.vary.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
+        test.settings
+            .iter()
+            .chain(varied)
+            .try_for_each(|(key, Scalar(value))| self.word(key, |key| target.set(key, value)))
+    }
+
+    fn count(
+        &self,
+        given: &Option<Spanned<i64>>,
+        most: usize,
+        what: &str,
+    ) -> Result<Option<usize>> {
+        let check = |count: &Spanned<i64>| {
+            let fit = usize::try_from(*count.get_ref()).ok().filter(|it| (1..=most).contains(it));
+            let message = format!("give from 1 to {most} {what}");
+            fit.ok_or_else(|| self.source.error(count.span().start, message))
+        };
+        given.as_ref().map(check).transpose()
     }
 
     fn random_faults(&self, test: &Test) -> Result<(Option<Vec<FaultKind>>, Duration)> {
@@ -324,8 +365,9 @@ impl Reader<'_> {
                 .source
                 .error(known.expires.span().start, "write the date as YYYY-MM-DD"));
         }
+        let names: Vec<_> = cells.iter().map(|cell| cell.name.as_str()).collect();
         Ok(Known {
-            signature: known.signature.get_ref().clone(),
+            signature: self.word(&known.signature, |text| signature::parse(text, &names))?,
             test: known.test.as_ref().map(|test| test.get_ref().clone()),
             settings: known
                 .settings
@@ -343,7 +385,7 @@ impl Reader<'_> {
     fn word<T, E: std::fmt::Display>(
         &self,
         text: &Spanned<String>,
-        parse: impl Fn(&str) -> Result<T, E>,
+        parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<T> {
         parse(text.get_ref()).map_err(|error| self.source.error(text.span().start, error))
     }

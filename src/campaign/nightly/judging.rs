@@ -4,7 +4,7 @@ use floodmark_checker::Verdict;
 
 use super::file::{CANARY, Cell};
 use super::night::{Case, Failure, Night, Status};
-use super::signature::{Known, excuse, signatures};
+use super::signature::{CANARY_PASSED, Known, UNEXPECTED, excuse, signatures};
 use crate::run::Finished;
 use crate::scenario::Expectation;
 use crate::terminal::kinds;
@@ -37,13 +37,13 @@ pub(super) fn judge(case: &mut Case, cell: &Cell, run: &Finished, known: &[Known
             let summary =
                 "The canary passed. It must fail, so tonight's other passes cannot be trusted."
                     .into();
-            vec![Failure { signature: "canary-passed".into(), summary, known: None }]
+            vec![Failure { signature: CANARY_PASSED.into(), summary, known: None }]
         }
         (Expectation::Invalid { .. }, _) if !is_met => {
             let got =
                 if outcome.verdict == Verdict::Valid { "valid".into() } else { kinds(outcome) };
             vec![failure(
-                format!("unexpected/{}", cell.name),
+                format!("{UNEXPECTED}{}", cell.name),
                 format!("Expected {}; got {got}.", cell.expected),
             )]
         }

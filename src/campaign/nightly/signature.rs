@@ -2,8 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use floodmark_checker::{Anomaly, Kind, Outcome};
+use floodmark_checker::{Anomaly, CauseKind, Kind, Outcome};
+use floodmark_nemesis::schedule::unknown_word;
 use serde::{Deserialize, Serialize};
+
+/// The signature of a canary's run that passed.
+pub(super) const CANARY_PASSED: &str = "canary-passed";
+/// With a cell's name after it, the signature of a run that lacks the anomalies that it should show.
+pub(super) const UNEXPECTED: &str = "unexpected/";
 
 /// Each distinct kind and cause among a run's findings, such as `lost-write/power-loss`, with the first
 /// finding that has it. A run can have several, and a known one must not hide the others.
@@ -23,6 +29,27 @@ pub(crate) fn signatures(outcome: &Outcome) -> BTreeMap<String, &Anomaly> {
         found.entry(signature).or_insert(anomaly);
     }
     found
+}
+
+/// A signature as a user wrote it, if a failure in one of these `cells` could have it.
+pub(super) fn parse(text: &str, cells: &[&str]) -> Result<String, String> {
+    match text.strip_prefix(UNEXPECTED) {
+        Some(cell) if cells.contains(&cell) => return Ok(text.into()),
+        Some(cell) => return Err(unknown_word("case", cell, cells.iter().copied())),
+        None if text == CANARY_PASSED => return Ok(text.into()),
+        None => {}
+    }
+    let mut parts = text.split('/');
+    let kind = parts.next().unwrap_or_default().parse::<Kind>().map_err(|why| why.to_string())?;
+    let is_cause = |name: &&str| {
+        serde_json::from_value::<CauseKind>((*name).into()).is_ok_and(|it| it.to_string() == *name)
+    };
+    match parts.clone().next().filter(|cause| !is_cause(cause)) {
+        Some(cause) => {
+            Err(format!("there is no cause `{cause}`; copy the signature from a night's summary"))
+        }
+        None => Ok([kind.name()].into_iter().chain(parts).collect::<Vec<_>>().join("/")),
+    }
 }
 
 /// An entry of a campaign's known failures.
@@ -67,4 +94,19 @@ pub(super) fn excuse(
         .map(|known| &known.excuse)
         .max_by_key(|excuse| &excuse.expires)
         .cloned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_shape_of_signature_can_be_known() {
+        let parse = |text| parse(text, &["safe own-hw"]);
+        for text in ["G1a", "lost-write/truncation/own-high-watermark", "unexpected/safe own-hw"] {
+            assert_eq!(parse(text).as_deref(), Ok(text));
+        }
+        assert_eq!(parse("g1a/unknown").as_deref(), Ok("G1a/unknown"));
+        assert!(parse("unexpected/safe ownhw").unwrap_err().contains("mean `safe own-hw`?"));
+    }
 }

@@ -34,10 +34,10 @@ impl FromStr for Syncing {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let allowed = Duration::from_millis(1)..=Duration::from_secs(3600);
-        match (text, humantime::parse_duration(text)) {
+        match (text, floodmark_nemesis::schedule::parse_time(text)) {
             ("default", _) => Ok(Syncing::Default),
             ("always", _) => Ok(Syncing::Always),
-            (_, Ok(period)) if allowed.contains(&period) => Ok(Syncing::Every(period)),
+            (_, Some(period)) if allowed.contains(&period) => Ok(Syncing::Every(period)),
             _ => Err("give default, always, or a time from 1ms to 1h".into()),
         }
     }
