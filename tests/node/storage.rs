@@ -1,6 +1,7 @@
 //! Data folders that are torn, damaged, full, too new or taken.
 
 use std::fs;
+use std::process::Command;
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use reqwest::Method;
@@ -91,6 +92,26 @@ async fn a_write_that_does_not_fit_is_never_acknowledged() {
     cluster.exit("n1").await.with(4, "cannot write");
     assert_ne!(cluster.start("n1").await["torn-bytes"], 0);
     assert_eq!(cluster.values("n1").await, json!(["fits"]));
+}
+
+#[tokio::test]
+async fn folders_of_format_1_are_served_and_written_on() {
+    let mut cluster = Cluster::plan(1, "--set idempotence=true").await;
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/data/.");
+    let copied = Command::new("cp").args(["-R", fixtures]).arg(cluster.file("")).status();
+    assert!(copied.unwrap().success());
+    cluster.start(CONTROLLER).await;
+    assert_eq!(cluster.start("n1").await["leo"], 3);
+    cluster.until("n1", "role", json!("leader")).await;
+
+    let retry = json!({"value": {"é": [2]}, "producer": 7, "sequence": 0});
+    assert_eq!(cluster.produce("n1", retry).await.ok()["offset"], 1);
+    assert_eq!(cluster.produce("n1", json!({"value": 4})).await.ok()["offset"], 3);
+    let fetched = cluster.get("n1", "/fetch?offset=0").await;
+    assert_eq!(fetched.values(), json!(["a", {"é": [2]}, 3, 4]));
+    // Only a controller that has read its own folder goes on from the old epochs.
+    let epoch = |offset: usize| fetched.ok()["records"][offset]["epoch"].as_u64().unwrap();
+    assert!(epoch(1) == 0 && epoch(1) < epoch(2) && epoch(2) < epoch(3), "{}", fetched.text);
 }
 
 #[tokio::test]

@@ -45,15 +45,20 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
     let observation = match &*f {
         "replica-log" if event.optional.node.is_none() => Err("it names no `node`".to_owned()),
         "replica-log" => replica_log(value).map(Observation::ReplicaLog),
-        "run-start" | "run-end" | "final-read" | "node-exit" => read(),
+        "run-start" => refuse_newer(value).map(|()| read())?,
+        "run-end" | "final-read" | "node-exit" => read(),
         _ => return Ok(read().ok()),
     };
-    match observation.map_err(|cause| format!("bad `{f}` event: {cause}"))? {
-        Observation::RunStart(start) if start.format > FORMAT => Err(format!(
-            "the history has format {}, and this floodmark reads up to {FORMAT}; use a newer one",
-            start.format
+    observation.map(Some).map_err(|cause| format!("bad `{f}` event: {cause}"))
+}
+
+/// The format is read first and alone, since the rest of a newer event may have any shape.
+fn refuse_newer(start: Option<Form<'_>>) -> Result<(), Damage> {
+    match start.and_then(|start| start.to_json().get("format")?.as_u64()) {
+        Some(format) if format > FORMAT.into() => Err(format!(
+            "the history has format {format}, and this floodmark reads up to {FORMAT}; use a newer one"
         )),
-        observation => Ok(Some(observation)),
+        _ => Ok(()),
     }
 }
 
