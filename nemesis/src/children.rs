@@ -97,6 +97,7 @@ impl ChildHosts {
             }
         }
 
+        crate::file_limit::raise();
         let fabric = Box::new(weave(&slots)?);
         let live = Live { watcher, supervisors: JoinSet::new() };
         let (live, shutting_down) = (Mutex::new(Some(live)), tokio::sync::Mutex::new(()));

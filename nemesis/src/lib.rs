@@ -10,6 +10,7 @@ mod children;
 mod docker;
 mod error;
 mod fault;
+mod file_limit;
 mod folder;
 #[cfg(target_os = "linux")]
 mod fuse;

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -13,6 +14,9 @@ static INTERRUPTED: LazyLock<watch::Sender<bool>> = LazyLock::new(watch::Sender:
 pub(crate) fn listen() -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for signals")?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
+    // Once this is caught, a write past a limit on file size is an error, as on a full disk.
+    let too_large = SignalKind::from_raw(Signal::SIGXFSZ as i32);
+    drop(signal(too_large).context("cannot listen for signals")?);
     tokio::spawn(async move {
         loop {
             tokio::select! {

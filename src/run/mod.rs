@@ -6,6 +6,7 @@ pub(crate) mod folder;
 mod hosts;
 pub(crate) mod interrupt;
 mod observer;
+mod open_files;
 mod plan;
 mod recorder;
 mod saved;
@@ -112,6 +113,7 @@ async fn record(
     let driven = tokio::select! {
         biased;
         error = cluster.failure() => Err(Halt::Failed(error)),
+        error = open_files::shortage() => Err(Halt::Failed(error)),
         () = interrupt::wait() => Err(Halt::Interrupted),
         () = stop => Err(Halt::Interrupted),
         driven = drive => driven,

@@ -5,7 +5,6 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -15,8 +14,6 @@ use super::proxy::Proxy;
 use crate::{Healing, Host, HostError, Link, Rule, lock};
 
 const BACKLOG: u32 = 1024;
-/// The most that macOS grants.
-const OPEN_FILES: nix::libc::rlim_t = 10_240;
 
 /// The far end of a proxy.
 pub(crate) trait Callee: Send + Sync {
@@ -37,7 +34,6 @@ impl Network {
         ip: IpAddr,
         hosts: &BTreeMap<Host, Arc<impl Callee + 'static>>,
     ) -> Result<Self, HostError> {
-        raise_file_limit();
         let (mut proxies, open) = (JoinSet::new(), watch::Sender::new(()));
         let (mut gates, mut addresses) = (BTreeMap::new(), BTreeMap::new());
         let mut gate = |from: &Host, to: &Host| {
@@ -92,13 +88,4 @@ fn listen(ip: IpAddr) -> io::Result<(TcpListener, SocketAddr)> {
     socket.bind(SocketAddr::new(ip, 0))?;
     let address = socket.local_addr()?;
     Ok((socket.listen(BACKLOG)?, address))
-}
-
-fn raise_file_limit() {
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
-        && soft < OPEN_FILES
-    {
-        // Small runs fit the old limit, so a refusal is no reason to stop.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.min(hard), hard);
-    }
 }
