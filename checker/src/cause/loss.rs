@@ -169,7 +169,9 @@ impl Case<'_> {
 
     /// The fault that ended a replica's life before `restart`. Of several, the last to hit its disk.
     fn crash(&self, restart: &Stint<'_>) -> Option<(EventId, &Nemesis)> {
-        let span = (self.trail.before(restart).next()?.opened, restart.opened);
+        // A fault is recorded before it lands, so the replica may have changed its role after it.
+        let born = self.trail.before(restart).find(|stint| stint.role.is_none());
+        let span = (born.or_else(|| self.trail.before(restart).last())?.opened, restart.opened);
         let on_disk = |fault: &Nemesis| matches!(fault, Nemesis::PowerOff(_) | Nemesis::Wipe(_));
         let ends = |fault: &Nemesis| matches!(fault, Nemesis::Kill(_) | Nemesis::Stop(_));
         (self.scene.fault_on(restart.node, span, on_disk))

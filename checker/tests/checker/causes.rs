@@ -79,6 +79,24 @@ fn a_short_log_after_a_restart_is_blamed_on_the_fault_before_it() {
 }
 
 #[test]
+fn a_crash_is_sought_in_the_whole_of_the_last_life_and_no_further() {
+    for (fault, kind) in [("power-off", CauseKind::PowerLoss), ("kill", CauseKind::ShortRecovery)] {
+        let mut run = Run::new();
+        run.restart_empty("n2", "wipe");
+        run.see("n2", "role", json!({"role": "follower", "epoch": 0, "leo": 0, "hw": 0}));
+        run.send("n1", 0, 1);
+        run.append("n2", 0);
+        run.restart_empty("n2", fault);
+        // n2 takes office between the fault's event and its death.
+        let recovery = run.0.pop().unwrap();
+        run.see("n2", "role", json!({"role": "leader", "epoch": 1, "leo": 1, "hw": 0}));
+        run.0.push(recovery);
+        run.elect("n2", 2);
+        assert_eq!(kinds(&run.losses("n2")), [kind]);
+    }
+}
+
+#[test]
 fn a_committed_record_that_the_heir_never_reported_is_inferred_or_unknown() {
     for (fault, kind) in [("power-off", CauseKind::PowerLoss), ("kill", CauseKind::Unknown)] {
         let mut run = Run::new();
