@@ -2,14 +2,14 @@
 
 use super::findings::{Evidence, Findings};
 use crate::index::Index;
-use crate::index::final_logs::LogRecord;
+use crate::index::final_logs::{FinalLog, LogRecord};
 use crate::{Key, Kind, words};
 
 /// A record, and the node that holds it.
 type Held<'a> = (&'a str, LogRecord<'a>);
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
-    for (key, logs) in index.final_logs.by_key() {
+    for (key, logs) in index.final_logs.by_key().filter(|(_, logs)| !are_alike(logs)) {
         let mut committed: Vec<Held<'_>> = Vec::new();
         for log in logs {
             let below = log.records().filter(|record| record.offset < log.high_watermark());
@@ -21,6 +21,21 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
             findings.add(Kind::ReplicaDivergence, run.len(), || describe(key, run));
         }
     }
+}
+
+/// Whether each log has one record an offset, and is a prefix of the longest. That is the usual
+/// case, and takes no copy of the logs to see.
+fn are_alike(logs: &[FinalLog<'_>]) -> bool {
+    let Some(longest) = logs.iter().max_by_key(|log| log.last_offset()) else { return true };
+    let is_prefix = |log: &FinalLog<'_>| {
+        let mut model = longest.records();
+        log.records().all(|record| {
+            model.next().is_some_and(|same| {
+                (same.offset, same.value, same.epoch) == (record.offset, record.value, record.epoch)
+            })
+        })
+    };
+    longest.records().is_sorted_by(|a, b| a.offset < b.offset) && logs.iter().all(is_prefix)
 }
 
 /// An epoch that is not known agrees with any.

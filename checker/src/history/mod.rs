@@ -1,14 +1,14 @@
 //! A history in memory: flat tables and arenas, with keys, values and names interned.
 
+mod item_ids;
 pub(crate) mod table;
 pub(crate) mod view;
-
-use foldhash::HashMap;
 
 use crate::event::Phase;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, RunStart};
 use crate::{Key, Value};
+use item_ids::ItemIds;
 use table::{CallId, EventId, Interner, ItemId, KeyId, ProcessId, Span, Table, TextId};
 
 /// Everything that happened in one test, ready to be [checked](crate::check).
@@ -21,8 +21,7 @@ pub struct History {
     pub(crate) steps: Vec<StepRow>,
     pub(crate) records: Vec<Record>,
     pub(crate) items: Table<ItemId, Item>,
-    /// One small map a key stays in cache, where one map of all items would not.
-    item_ids: Table<KeyId, HashMap<Value, ItemId>>,
+    item_ids: Table<KeyId, ItemIds>,
     pub(crate) keys: Interner<KeyId, Key>,
     pub(crate) processes: Interner<ProcessId, i64>,
     pub(crate) texts: Interner<TextId, String>,
@@ -144,18 +143,18 @@ impl History {
     pub(crate) fn intern_key(&mut self, key: &Key) -> KeyId {
         let id = self.keys.intern(key);
         if self.item_ids.len() < self.keys.table.len() {
-            self.item_ids.push(HashMap::default());
+            self.item_ids.push(ItemIds::default());
         }
         id
     }
 
     pub(crate) fn intern_item(&mut self, key: KeyId, value: Value) -> ItemId {
-        let entry = self.item_ids[key].entry(value);
-        *entry.or_insert_with_key(|value| self.items.push(Item { key, value: value.clone() }))
+        self.item_ids[key]
+            .intern(value, |value| self.items.push(Item { key, value: value.clone() }))
     }
 
     pub(crate) fn find_item(&self, key: KeyId, value: &Value) -> Option<ItemId> {
-        self.item_ids[key].get(value).copied()
+        self.item_ids[key].find(value)
     }
 
     pub(crate) fn steps_in(&self, span: Span) -> &[StepRow] {

@@ -49,11 +49,13 @@ fn stop(bytes: &[u8], error: &serde_json::Error) -> Stop {
 struct Onto<'a>(&'a mut Tape);
 
 impl Onto<'_> {
+    #[inline]
     fn push<E>(self, token: Token) -> Result<(), E> {
         self.0.tokens.push(token);
         Ok(())
     }
 
+    #[inline]
     fn push_text<E>(self, text: &str) -> Result<(), E> {
         self.0.push_text(Token::Text, text.as_bytes());
         Ok(())
@@ -68,6 +70,7 @@ impl Onto<'_> {
 impl<'de> DeserializeSeed<'de> for Onto<'_> {
     type Value = ();
 
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
     }
@@ -88,10 +91,12 @@ impl<'de> Visitor<'de> for Onto<'_> {
         self.push(Token::Bool(truth))
     }
 
+    #[inline]
     fn visit_i64<E>(self, number: i64) -> Result<(), E> {
         self.push(Token::Integer(number))
     }
 
+    #[inline]
     fn visit_u64<E>(self, number: u64) -> Result<(), E> {
         match number.try_into() {
             Ok(number) => self.push(Token::Integer(number)),
@@ -103,6 +108,7 @@ impl<'de> Visitor<'de> for Onto<'_> {
         self.push_number(number)
     }
 
+    #[inline]
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
         self.push_text(text)
     }

@@ -1,0 +1,79 @@
+//! Finds the item that one value of one key stands for.
+
+use foldhash::HashMap;
+
+use super::table::ItemId;
+use crate::Value;
+
+/// Workloads count upwards, and consumers read in much the same order. A sorted list is then read
+/// from end to end, where a hash map of a key's million values would miss the cache on each.
+#[derive(Debug, Default)]
+pub(super) struct ItemIds {
+    /// Each integer that was above all those before it.
+    rising: Vec<(i64, ItemId)>,
+    /// The place in `rising` after the last value that was found there.
+    next: usize,
+    others: HashMap<Value, ItemId>,
+}
+
+impl ItemIds {
+    pub(super) fn find(&self, value: &Value) -> Option<ItemId> {
+        match self.place(value) {
+            Some(place) => Some(self.rising[place].1),
+            None => self.others.get(value).copied(),
+        }
+    }
+
+    /// `add` makes the item, if the value is new.
+    pub(super) fn intern(&mut self, value: Value, add: impl FnOnce(&Value) -> ItemId) -> ItemId {
+        if let Some(number) = value.as_i64()
+            && self.rising.last().is_none_or(|&(last, _)| last < number)
+        {
+            let item = add(&value);
+            self.rising.push((number, item));
+            item
+        } else if let Some(place) = self.place(&value) {
+            self.next = place + 1;
+            self.rising[place].1
+        } else {
+            *self.others.entry(value).or_insert_with_key(add)
+        }
+    }
+
+    fn place(&self, value: &Value) -> Option<usize> {
+        let number = value.as_i64()?;
+        if self.rising.get(self.next).is_some_and(|&(next, _)| next == number) {
+            return Some(self.next);
+        }
+        self.rising.binary_search_by_key(&number, |&(known, _)| known).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::history::table::Id;
+
+    proptest! {
+        #[test]
+        fn values_in_any_order_are_numbered_as_they_first_appear(
+            numbers in prop::collection::vec(-20..20i64, 0..100),
+        ) {
+            let (mut ids, mut seen) = (ItemIds::default(), Vec::new());
+            for number in numbers {
+                let value =
+                    if number % 7 == 0 { Value::from_json([number].into()) } else { number.into() };
+                let known = seen.iter().position(|old| *old == value).map(ItemId::at);
+                prop_assert_eq!(ids.find(&value), known);
+                let fresh = ItemId::at(seen.len());
+                let item = ids.intern(value, |value| {
+                    seen.push(value.clone());
+                    fresh
+                });
+                prop_assert_eq!(item, known.unwrap_or(fresh));
+            }
+        }
+    }
+}
