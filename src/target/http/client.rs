@@ -13,7 +13,8 @@ use floodmark_nemesis::Host;
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::wire::{ApiError, FETCH_RECORDS, Metadata, call, check_offset, check_records};
 use super::{Discovery, HttpConnection, Replica};
@@ -27,7 +28,9 @@ const IDEMPOTENT_ATTEMPTS: u32 = 4;
 pub(super) struct HttpClient {
     http: reqwest::Client,
     replicas: Arc<[Replica]>,
+    askers: Arc<Semaphore>,
     discovery: Discovery,
+    partitions: u32,
     patience: Duration,
     /// The producer id, with idempotence.
     producer: Option<u64>,
@@ -58,7 +61,9 @@ impl HttpClient {
         HttpClient {
             http: connection.http.clone(),
             replicas: connection.replicas.clone(),
+            askers: connection.askers.clone(),
             discovery: connection.dialect.discovery,
+            partitions: connection.partitions,
             patience,
             producer: connection.dialect.idempotent.then_some(id),
             sequences: HashMap::new(),
@@ -76,12 +81,13 @@ impl HttpClient {
             return Some(self.turn % self.replicas.len());
         }
         let deadline = Instant::now() + self.patience;
+        let askers = self.askers.clone();
         while Instant::now() < deadline {
+            let _asking = timeout_at(deadline, askers.acquire()).await.ok()?;
             self.turn = (self.turn + 1) % self.replicas.len();
             if let Some(named) = self.ask_who_leads(self.turn, key).await
                 && (named == self.turn || self.ask_who_leads(named, key).await == Some(named))
             {
-                self.leaders.insert(key, named);
                 return Some(named);
             }
             sleep(BACKOFF).await;
@@ -89,12 +95,21 @@ impl HttpClient {
         None
     }
 
-    async fn ask_who_leads(&self, replica: usize, key: u32) -> Option<usize> {
+    /// Also notes every key that `replica` says it leads, unless that key has a known leader.
+    async fn ask_who_leads(&mut self, replica: usize, key: u32) -> Option<usize> {
         let request = self.http.get(self.replicas[replica].metadata.clone());
         let metadata: Metadata = call(request, self.patience / 4).await.ok()?;
-        let leader =
-            metadata.partitions.into_iter().find(|partition| partition.partition == key)?.leader?;
-        self.index_of(&leader)
+        let mut named = None;
+        for partition in metadata.partitions {
+            let leader = partition.leader.and_then(|name| self.index_of(&name));
+            if leader == Some(replica) && partition.partition < self.partitions {
+                self.leaders.entry(partition.partition).or_insert(replica);
+            }
+            if partition.partition == key {
+                named = leader;
+            }
+        }
+        named
     }
 
     fn index_of(&self, name: &str) -> Option<usize> {
@@ -203,5 +218,52 @@ impl Client for HttpClient {
         let Reply { records } = reply?;
         check_records(&records)?;
         Ok(Fetched { node, records })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use axum::routing::{get, post};
+    use axum::{Json, Router};
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn one_question_finds_every_key_that_a_replica_leads() {
+        static QUESTIONS: AtomicUsize = AtomicUsize::new(0);
+        let metadata = async || {
+            QUESTIONS.fetch_add(1, Ordering::Relaxed);
+            let led = [0, 1, 2].map(|key| json!({ "partition": key, "leader": "n1" }));
+            Json(json!({ "partitions": led }))
+        };
+        let router = Router::new()
+            .route("/metadata", get(metadata))
+            .route("/produce", post(async |_: String| Json(json!({ "offset": 0 }))));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(axum::serve(listener, router).into_future());
+
+        let [produce, fetch, metadata] = ["produce", "fetch", "metadata"]
+            .map(|path| format!("http://{address}/{path}").parse().unwrap());
+        let mut client = HttpClient {
+            http: crate::target::http::plain_client().unwrap(),
+            replicas: [Replica { host: Host::new("n1"), produce, fetch, metadata }].into(),
+            askers: Arc::new(Semaphore::new(1)),
+            discovery: Discovery::Metadata,
+            partitions: 3,
+            patience: Duration::from_secs(60),
+            producer: None,
+            sequences: HashMap::new(),
+            leaders: HashMap::new(),
+            turn: 0,
+        };
+        for key in 0..3 {
+            let sent = client.produce(key, &[1], Durability::Configured).await;
+            assert!(matches!(sent.fate, Fate::Acknowledged { .. }));
+        }
+        assert_eq!(QUESTIONS.load(Ordering::Relaxed), 1);
     }
 }

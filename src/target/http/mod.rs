@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use floodmark_nemesis::{Host, Hosts};
 use serde::de::IgnoredAny;
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 pub(crate) use watch::Watch;
@@ -26,6 +27,9 @@ const TRANSFER_LIMIT: Duration = Duration::from_secs(1);
 const PAGE_LIMIT: Duration = Duration::from_secs(10);
 const PROBE_LIMIT: Duration = Duration::from_secs(2);
 const PROBE_PAUSE: Duration = Duration::from_millis(20);
+/// How many clients may ask who leads at once. Hundreds that all ask during an election take the
+/// processor from the nodes, whose sessions then time out and bring on more elections.
+const ASKERS: usize = 16;
 
 /// How much of the API a target serves. The default suits the built-in log.
 #[derive(Default)]
@@ -57,6 +61,7 @@ pub(crate) struct HttpConnection {
     http: reqwest::Client,
     hosts: Arc<dyn Hosts>,
     replicas: Arc<[Replica]>,
+    askers: Arc<Semaphore>,
     controllers: Vec<Host>,
     partitions: u32,
     dialect: Dialect,
@@ -91,6 +96,7 @@ impl HttpConnection {
             http: plain_client()?,
             hosts,
             replicas,
+            askers: Arc::new(Semaphore::new(ASKERS)),
             controllers: target.controllers.clone(),
             partitions: target.partitions,
             dialect,
