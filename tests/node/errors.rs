@@ -1,7 +1,11 @@
 //! Requests that fail, and whether they say that they certainly did.
 
+use std::time::Duration;
+
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::support::{CONTROLLER, Cluster};
 
@@ -86,4 +90,17 @@ async fn a_send_that_outlives_its_leader_is_indefinite() {
         cluster.post(CONTROLLER, "/transfer", json!({"to": "n2"})).await.ok()
     });
     assert_eq!(reply.indefinite(503, "leadership-lost")["leader"], "n2");
+}
+
+#[tokio::test]
+async fn a_body_that_never_ends_is_refused_and_its_connection_closed() {
+    let cluster = Cluster::running(1, "").await;
+    let mut stream = TcpStream::connect(cluster.address("n1")).await.unwrap();
+    let request = "POST /produce HTTP/1.1\r\nHost: n1\r\nContent-Length: 99\r\n\r\n{\"value\": 1}";
+    stream.write_all(request.as_bytes()).await.unwrap();
+    let mut reply = String::new();
+    let read = tokio::time::timeout(Duration::from_secs(60), stream.read_to_string(&mut reply));
+    read.await.unwrap().unwrap();
+    assert!(reply.starts_with("HTTP/1.1 408") && reply.contains(r#""definite":true"#), "{reply}");
+    assert_eq!(cluster.values("n1").await, json!([]));
 }

@@ -161,6 +161,10 @@ impl Cluster {
         self.exit(name).await
     }
 
+    pub(crate) fn address(&self, name: &str) -> SocketAddr {
+        self.relays[name].node.borrow().unwrap()
+    }
+
     /// `None` if the connection broke.
     pub(crate) async fn call(
         &self,
@@ -169,8 +173,7 @@ impl Cluster {
         path: &str,
         body: &str,
     ) -> Option<Reply> {
-        let address = self.relays[name].node.borrow().unwrap();
-        let request = self.client.request(method, format!("http://{address}{path}"));
+        let request = self.client.request(method, format!("http://{}{path}", self.address(name)));
         let response = request.body(body.to_owned()).send().await.ok()?;
         assert_eq!(response.headers()["content-type"], "application/json");
         Some(Reply { status: response.status().as_u16(), text: response.text().await.ok()? })

@@ -24,6 +24,7 @@ use crate::ids::{Epoch, Key, NodeId};
 use crate::metadata::Metadata;
 
 const BODY_LIMIT: usize = 1 << 20;
+const BODY_TIME: Duration = Duration::from_secs(5);
 /// How long a node that is stopping gives its last replies to leave.
 const LINGER: Duration = Duration::from_millis(50);
 
@@ -176,17 +177,19 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
                 "a POST takes its fields in the JSON body, not after `?`",
             ));
         }
-        let bytes =
-            Bytes::from_request(request, state).await.map_err(|rejection| {
-                match rejection.status() {
-                    status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::definite(
-                        status,
-                        "too-large",
-                        format!("a body may have at most {BODY_LIMIT} bytes"),
-                    ),
-                    _ => ApiError::bad_request(rejection.body_text()),
-                }
-            })?;
+        let late = |_| {
+            let message = format!("the body did not arrive within {BODY_TIME:?}");
+            ApiError::definite(StatusCode::REQUEST_TIMEOUT, "too-slow", message)
+        };
+        let read = tokio::time::timeout(BODY_TIME, Bytes::from_request(request, state));
+        let bytes = read.await.map_err(late)?.map_err(|rejection| match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::definite(
+                status,
+                "too-large",
+                format!("a body may have at most {BODY_LIMIT} bytes"),
+            ),
+            _ => ApiError::bad_request(rejection.body_text()),
+        })?;
         serde_json::from_slice(&bytes)
             .map(Body)
             .map_err(|error| ApiError::bad_request(format!("bad JSON body: {error}")))
