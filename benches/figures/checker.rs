@@ -5,21 +5,16 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use anyhow::{Context, Result};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::meter::{Cost, cost};
 use crate::support::run;
 
 const RUNS: usize = 5;
-/// A command, as JSON. The system tells only the peak of all children together, so each command
-/// is measured by a fresh copy of this program.
-const METERED: &str = "FLOODMARK_BENCH_METERED";
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -40,9 +35,6 @@ const SHAPES: [(&str, Shape); 4] = [
 ];
 
 pub(crate) fn measure() -> Result<()> {
-    if let Ok(command) = env::var(METERED) {
-        return meter(&serde_json::from_str::<Vec<String>>(&command)?);
-    }
     let folder = tempfile::tempdir()?;
     let (folder, edn) = (folder.path(), folder.path().join("history.edn"));
     println!("User and system CPU time, the least of {RUNS} runs");
@@ -67,12 +59,6 @@ pub(crate) fn measure() -> Result<()> {
         }
     }
     Ok(())
-}
-
-#[derive(Clone, Copy)]
-struct Cost {
-    seconds: f64,
-    megabytes: f64,
 }
 
 /// The costs of checking the folder's `history.edn`, and its copy in JSON Lines.
@@ -101,32 +87,6 @@ fn compare(name: &str, folder: &Path, verdict: Option<i32>) -> Result<[Cost; 2]>
         println!("  {syntax}: {seconds:.3} s ({ratio:.1}x md5sum), {megabytes:.0} MB");
     }
     Ok([edn, json])
-}
-
-fn cost(folder: &Path, command: &[&str], expected: Option<i32>) -> Result<Cost> {
-    let output = Command::new(env::current_exe()?)
-        .args(["--bench", "checker"])
-        .env(METERED, serde_json::to_string(command)?)
-        .current_dir(folder)
-        .stderr(Stdio::inherit())
-        .output()?;
-    let stdout = String::from_utf8(output.stdout)?;
-    let (code, seconds, megabytes): (i32, f64, f64) =
-        serde_json::from_str(stdout.lines().last().unwrap_or_default())
-            .with_context(|| format!("cannot measure {command:?}"))?;
-    let is_right = expected.map_or(matches!(code, 0 | 1 | 3), |expected| code == expected);
-    ensure!(is_right, "{command:?} exited with {code}");
-    Ok(Cost { seconds, megabytes })
-}
-
-fn meter(command: &[String]) -> Result<()> {
-    let status = Command::new(&command[0]).args(&command[1..]).stdout(Stdio::null()).status()?;
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    let seconds = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
-    let unit = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
-    let megabytes = usage.max_rss() as f64 * unit / 1e6;
-    println!("{}", serde_json::to_string(&(status.code().unwrap_or(-1), seconds, megabytes))?);
-    Ok(())
 }
 
 /// Producers fill one key after another, and a consumer follows them in polls of random size.

@@ -3,7 +3,9 @@
 //! `cargo bench` takes them all, one at a time. `cargo bench -- NAME...` takes some.
 
 mod checker;
+mod load;
 mod lockstep;
+mod meter;
 mod nemesis;
 mod report;
 mod support;
@@ -18,12 +20,16 @@ const BENCHMARKS: &[Benchmark] = &[
     ("throughput", throughput::measure),
     ("checker", checker::measure),
     ("report", report::measure),
+    ("load", load::measure),
     ("hunt", nemesis::hunt),
     ("shrink", nemesis::shrink),
     ("false-alarms", nemesis::false_alarms),
 ];
 
 fn main() -> Result<()> {
+    if let Some(metered) = meter::serve() {
+        return metered;
+    }
     let (flags, chosen): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).partition(|word| word.starts_with('-'));
     // `cargo test --all-targets` runs this too, without the flag.

@@ -1,4 +1,4 @@
-//! The size of the report on a real run of a million events, and the time of `report` beyond `check`.
+//! The size of the report on a real run of a million events, and the CPU time of `check` and `report`.
 
 use std::fs;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::meter::cost;
 use crate::support::{run, spread};
 
 const EVENTS: u64 = 1_000_000;
@@ -35,11 +36,14 @@ pub(crate) fn measure() -> Result<()> {
         stats["events"], stats["acknowledged"], stats["faults"]
     );
 
+    let floodmark = env!("CARGO_BIN_EXE_floodmark");
     let (mut checks, mut reports) = (Vec::new(), Vec::new());
     // Taking turns gives both the same share of a busy spell.
     for _ in 0..RUNS {
-        checks.push(run(folder, &format!("check {name}"))?.seconds);
-        reports.push(run(folder, &format!("report {name} --out report.html"))?.seconds);
+        checks.push(cost(folder, &[floodmark, "check", &name], Some(1))?.seconds);
+        reports.push(
+            cost(folder, &[floodmark, "report", &name, "--out=report.html"], Some(0))?.seconds,
+        );
     }
     let (check, report) = (spread(checks), spread(reports));
     for (command, time) in [("check", &check), ("report", &report)] {
