@@ -62,6 +62,11 @@ impl Source {
         name.is_file() || name.extension().is_some() || name.components().count() > 1
     }
 
+    #[cfg(feature = "kafka")]
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Tells this text from any other that a user is likely to write.
     pub(crate) fn digest(&self) -> String {
         format!("{:08x}", crc32c::crc32c(self.text.as_bytes()))

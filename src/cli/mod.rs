@@ -13,6 +13,7 @@ mod nightly;
 mod replay;
 mod report;
 mod run;
+mod setup;
 mod shrink;
 mod usage;
 
@@ -58,6 +59,7 @@ enum Command {
     Convert(convert::Convert),
     Cluster(cluster::Cluster),
     Doctor(doctor::Doctor),
+    Setup(setup::Setup),
     List(list::List),
     Completions(completions::Completions),
     /// Run one process of the built-in log
@@ -78,6 +80,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Completions(completions) => conclude(completions.execute()),
         Command::Cluster(cluster) => conclude(with_clusters(cluster.execute())),
         Command::Doctor(doctor) => conclude(with_clusters(doctor.execute())),
+        Command::Setup(setup) => conclude(with_clusters(setup.execute())),
         Command::Hunt(hunt) => conclude(with_clusters(hunt.execute())),
         Command::Replay(replay) => conclude(with_clusters(replay.execute())),
         Command::Shrink(shrink) => conclude(with_clusters(shrink.execute())),

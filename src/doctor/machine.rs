@@ -45,7 +45,7 @@ pub(crate) async fn examine() -> Findings {
         findings.add(Grade::Missing, subject, "it needs netns hosts and /dev/fuse");
     }
 
-    for choice in [Choice::Builtin, Choice::Nats] {
+    for choice in [Choice::Builtin, Choice::Kafka, Choice::Nats] {
         let found = choice.blueprint().and_then(|blueprint| blueprint.build(3, false));
         let found = found.and_then(|target| {
             let hosts = HostsKind::default_for(target.describe());

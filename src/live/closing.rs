@@ -53,6 +53,7 @@ pub(super) async fn read_back(cluster: &Cluster, ledger: &Arc<Ledger>) -> Result
     let mut pending: Vec<u32> = (0..cluster.target.describe().partitions).collect();
     let mut trouble = String::new();
     for _ in 0..ROUNDS {
+        cluster.revive().await?;
         let probes = try_join_all(pending.drain(..).map(|key| probe(cluster, ledger, key))).await?;
         for probe in probes.into_iter().flatten() {
             if let Err(error) = read_key(cluster, ledger, probe).await {
@@ -200,7 +201,9 @@ async fn read_log(cluster: &Cluster, replica: &Host, probe: Probe) -> Result<Log
         if page.records.first().is_none_or(|record| record.offset < next) {
             ensure!(page.leo == next, "{replica} did not serve its log beyond offset {next}");
             // A deposed leader that has not heard yet may lack committed records.
-            let leader = first.leader && first.epoch >= probe.epoch;
+            let has_probe = first.high_watermark > probe.offset;
+            let leader =
+                first.leader && probe.epoch.map_or(has_probe, |_| first.epoch >= probe.epoch);
             return Ok(Log { records, high_watermark: first.high_watermark, leader });
         }
         records.extend(page.records);

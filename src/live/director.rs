@@ -47,7 +47,7 @@ impl<'a> Director<'a> {
         let mut director = Director {
             cluster,
             injector: Injector::new(cluster, plan.seed),
-            producer: Producer::new(cluster, &ledger, PATIENCE),
+            producer: Producer::new(cluster, &ledger, cluster.target.describe().limit(PATIENCE, 1)),
             ledger,
             load: plan.load,
             workload: None,

@@ -11,7 +11,7 @@ use floodmark_nemesis::netns::Disks;
 use floodmark_nemesis::{Host, Hosts, Program};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::HostsKind;
 use super::observer::Observer;
@@ -20,11 +20,12 @@ use super::view::View;
 use crate::target::{Addressing, Connection, Target};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
+const START_ATTEMPTS: u32 = 5;
 
 pub(crate) struct Cluster {
     pub(crate) target: Arc<dyn Target>,
     pub(crate) hosts: Arc<dyn Hosts>,
-    pub(crate) connection: Box<dyn Connection>,
+    pub(crate) connection: Arc<dyn Connection>,
     pub(crate) recorder: Arc<Recorder>,
     observer: Arc<Observer>,
     folder: PathBuf,
@@ -50,7 +51,8 @@ impl Cluster {
     ) -> Result<Self> {
         let observer = Arc::new(Observer::new(target.clone(), recorder.clone()));
         let hosts = hosts.open(target.describe(), disks, observer.clone()).await?;
-        let connection = target.connect(hosts.clone())?;
+        let connection: Arc<dyn Connection> = target.connect(hosts.clone())?.into();
+        observer.connection.get_or_init(|| Arc::downgrade(&connection));
         Ok(Cluster {
             target,
             hosts,
@@ -72,7 +74,7 @@ impl Cluster {
                 }
             }
         }
-        let prepared = timeout(target.limit(START_LIMIT, 10), self.connection.prepare()).await;
+        let prepared = timeout(self.start_limit(), self.connection.prepare()).await;
         prepared.context("the cluster started, but its log could not be made in time")??;
         self.observer.launched.store(true, Ordering::Relaxed);
         Ok(())
@@ -82,15 +84,44 @@ impl Cluster {
         self.target.program(host, &*self.hosts, &self.folder.join(host.as_str()))
     }
 
-    /// Starts a node that is down, and waits until it listens.
+    fn start_limit(&self) -> Duration {
+        let target = self.target.describe();
+        target.limit(START_LIMIT, 10).max(target.startup)
+    }
+
+    /// Starts a node that is down, and waits until it listens. Like an init system, it tries a few
+    /// times with one that exits on purpose.
     pub(crate) async fn start(&self, host: &Host) -> Result<Started> {
+        for _ in 1..START_ATTEMPTS {
+            let started = self.start_once(host).await?;
+            if !self.has_given_up(host) {
+                return Ok(started);
+            }
+            sleep(self.target.describe().failover / 4).await;
+        }
+        self.start_once(host).await
+    }
+
+    /// Starts each node that has exited on purpose since it came up.
+    pub(crate) async fn revive(&self) -> Result<()> {
+        let everyone = self.target.describe().hosts();
+        let quitters = everyone.iter().filter(|host| self.has_given_up(host));
+        try_join_all(quitters.map(|host| self.start(host))).await.map(drop)
+    }
+
+    fn has_given_up(&self, host: &Host) -> bool {
+        self.view().node(host).is_some_and(|node| node.gave_up)
+    }
+
+    async fn start_once(&self, host: &Host) -> Result<Started> {
         self.observer.view.send_modify(|view| {
             let node = view.node_mut(host);
-            (node.exit, node.seq) = (None, 0);
+            (node.exit, node.gave_up, node.seq) = (None, false, 0);
         });
         let program = self.program(host)?;
+        self.connection.starting(host, &program);
         self.hosts.start(host, &program).await?;
-        let limit = self.target.describe().limit(START_LIMIT, 10);
+        let limit = self.start_limit();
         tokio::select! {
             biased;
             Some(story) = self.wait_for(limit, |view| view.node(host)?.exit.clone()) => Ok(Started::Exited(story)),

@@ -1,7 +1,7 @@
 //! Turns what the nodes print, and how they end, into observer events and the run's view.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 
 use floodmark_checker::internal::{Blame, Body, Observation};
 use floodmark_nemesis::{Exit, Host, Keep, Watcher};
@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::recorder::Recorder;
 use super::view::View;
-use crate::target::{Line, Target};
+use crate::target::{Connection, Line, Target};
 
 pub(super) struct Observer {
     target: Arc<dyn Target>,
@@ -18,13 +18,16 @@ pub(super) struct Observer {
     pub(super) view: watch::Sender<View>,
     /// Until every node has come up once, an exit says nothing about the system under test.
     pub(super) launched: AtomicBool,
+    /// Weak, since it holds the hosts, which hold this.
+    pub(super) connection: OnceLock<Weak<dyn Connection>>,
     earlier_oom_kills: Option<u64>,
 }
 
 impl Observer {
     pub(super) fn new(target: Arc<dyn Target>, recorder: Arc<Recorder>) -> Self {
         let (view, launched) = (watch::Sender::default(), AtomicBool::new(false));
-        Observer { target, recorder, view, launched, earlier_oom_kills: oom_kills() }
+        let connection = OnceLock::new();
+        Observer { target, recorder, view, launched, connection, earlier_oom_kills: oom_kills() }
     }
 
     pub(super) fn note(&self, host: &Host, seq: Option<u64>, observation: &Observation) {
@@ -58,6 +61,9 @@ fn oom_kills() -> Option<u64> {
 
 impl Watcher for Observer {
     fn line(&self, host: &Host, line: &str) -> Keep {
+        if let Some(connection) = self.connection.get().and_then(Weak::upgrade) {
+            connection.hear(host, line);
+        }
         let (seq, said) = self.target.read_line(line);
         if let Line::Observed(observation) = &said {
             self.note(host, seq, observation);
@@ -104,6 +110,7 @@ impl Watcher for Observer {
             }
             let node = view.node_mut(host);
             (node.address, node.is_up, node.exit) = (None, false, Some(story));
+            node.gave_up = blame == Some(Blame::Deliberate);
         });
     }
 }

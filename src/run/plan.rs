@@ -22,6 +22,9 @@ pub(crate) const FORMAT: u32 = 1;
 /// The longest that random faults may go on in one run.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
 
+/// The settings that say which build of a system runs, and not how it is set up.
+const BUILD_KEYS: [&str; 5] = ["strategy", "binary", "version", "home", "java"];
+
 /// What the built-in log's default settings promise to survive, and every kind of hosts can do.
 const DEFAULT_FAULTS: [FaultKind; 6] = {
     use FaultKind::*;
@@ -130,10 +133,14 @@ impl Plan {
             .map_or_else(|| format!("seed {}", self.seed), |scenario| scenario.name.clone())
     }
 
-    /// What is tested, and with what: the strategy or else the target, and the plan's name.
+    /// What is tested, and with what: the release, the strategy or else the target, and the plan's name.
     pub(crate) fn subject(&self) -> String {
         let target = self.target.describe();
-        format!("{}, {}", target.settings.get("strategy").unwrap_or(&target.name), self.name())
+        let system = match (target.settings.get("version"), target.settings.get("strategy")) {
+            (Some(version), _) => format!("{} {version}", target.name),
+            (None, strategy) => strategy.unwrap_or(&target.name).clone(),
+        };
+        format!("{system}, {}", self.name())
     }
 
     /// The kinds of fault that the run is asked to inject.
@@ -165,7 +172,7 @@ impl Plan {
     /// Whether the cluster is the one that the scenario's file describes, but for its strategy and build.
     fn is_as_written(&self, scenario: &Scenario) -> bool {
         let settings =
-            self.choices.settings.iter().filter(|(key, _)| key == "strategy" || key == "binary");
+            self.choices.settings.iter().filter(|(key, _)| BUILD_KEYS.contains(&key.as_str()));
         let unchanged =
             Choices { nodes: None, settings: settings.cloned().collect(), ..self.choices.clone() };
         let (Ok(written), chosen) = (unchanged.target(Some(scenario)), self.target.describe())

@@ -36,6 +36,8 @@ pub(crate) struct Node {
     pub(crate) is_up: bool,
     /// How its last process ended, unless another has been started since.
     pub(crate) exit: Option<String>,
+    /// Whether that exit was on purpose, so that the node expects to be started again.
+    pub(crate) gave_up: bool,
     /// The number of the last line that its present process printed.
     pub(crate) seq: u64,
     /// How much of each file would survive a power loss. It outlasts the process.

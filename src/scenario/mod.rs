@@ -19,7 +19,7 @@ pub(crate) use transcript::Transcript;
 
 use crate::lockstep;
 use crate::source::{Scalar, Source};
-use crate::target::{Ability, Description, MAX_NODES, builtin};
+use crate::target::{Ability, Description, KAFKA, MAX_NODES, builtin};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
@@ -127,8 +127,9 @@ impl Scenario {
 
     /// Whether `all` includes it, for this target.
     fn suits(&self, target: &Description) -> bool {
-        let written_for = self.target.as_deref().or(self.is_lockstep().then_some(builtin::NAME));
-        written_for.is_none_or(|name| name == target.name)
+        // The built-in log can run Kafka's live scenarios too, but has each case as an exact lockstep one.
+        let by_mode = if self.is_lockstep() { builtin::NAME } else { KAFKA };
+        self.target.as_deref().unwrap_or(by_mode) == target.name
     }
 
     pub(crate) fn is_lockstep(&self) -> bool {

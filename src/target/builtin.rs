@@ -70,29 +70,24 @@ impl Blueprint for Setup {
     }
 }
 
-impl Builtin {
-    /// The first reason why these settings do not promise to survive `faults`.
-    fn caveat(&self, faults: &[FaultKind]) -> Option<String> {
-        let settings = &self.settings;
-        let reason = if faults.is_empty() && !self.lockstep {
-            return None;
-        } else if settings.acks != Acks::All {
-            "a send is acknowledged before it is replicated unless acks=all".into()
-        } else if settings.unclean_election {
-            "an unclean election can choose a replica that lacks acknowledged records".into()
-        } else if faults.contains(&FaultKind::Wipe) {
-            "no setting promises to survive wiped disks".into()
-        } else if faults.contains(&FaultKind::PowerOff) && !settings.fsync {
-            "without fsync, a power loss can take acknowledged records".into()
-        } else if !settings.strategy.is_safe() {
-            format!("the strategy {} is known to be unsafe", settings.strategy)
-        } else if settings.restart == Restart::Keep && faults.contains(&FaultKind::PowerOff) {
-            "with restart=keep, a replica stays in the ISR whatever it lost".into()
-        } else {
-            return None;
-        };
-        Some(reason)
-    }
+/// The first reason why these settings do not promise to survive `faults`.
+pub(super) fn caveat(settings: &Settings, faults: &[FaultKind]) -> Option<String> {
+    let reason = if settings.acks != Acks::All {
+        "a send is acknowledged before it is replicated unless acks=all".into()
+    } else if settings.unclean_election {
+        "an unclean election can choose a replica that lacks acknowledged records".into()
+    } else if faults.contains(&FaultKind::Wipe) {
+        "no setting promises to survive wiped disks".into()
+    } else if faults.contains(&FaultKind::PowerOff) && !settings.fsync {
+        "without fsync, a power loss can take acknowledged records".into()
+    } else if !settings.strategy.is_safe() {
+        format!("the strategy {} is known to be unsafe", settings.strategy)
+    } else if settings.restart == Restart::Keep && faults.contains(&FaultKind::PowerOff) {
+        "with restart=keep, a replica stays in the ISR whatever it lost".into()
+    } else {
+        return None;
+    };
+    Some(reason)
 }
 
 impl Target for Builtin {
@@ -101,16 +96,9 @@ impl Target for Builtin {
     }
 
     fn promise(&self, faults: &[FaultKind]) -> Promise {
-        match self.caveat(faults) {
-            None => Promise {
-                holds: true,
-                why: "These settings promise to survive these faults.".into(),
-            },
-            Some(reason) => Promise {
-                holds: false,
-                why: format!("These settings never promised to survive these faults: {reason}."),
-            },
-        }
+        Promise::unless(
+            caveat(&self.settings, faults).filter(|_| self.lockstep || !faults.is_empty()),
+        )
     }
 
     fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {

@@ -7,15 +7,17 @@ use std::sync::Arc;
 use anyhow::Result;
 use floodmark_nemesis::schedule::unknown_word;
 
-use super::{Target, builtin, file, nats};
+use super::{Target, builtin, file, kafka, nats};
 use crate::source::Source;
 
+pub(crate) const KAFKA: &str = "kafka";
 pub(super) const NATS: &str = "nats";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Choice {
     #[default]
     Builtin,
+    Kafka,
     Nats,
     /// A target file, by its absolute path.
     File(PathBuf),
@@ -34,17 +36,19 @@ impl Choice {
     pub(crate) fn parse(name: &str, folder: &Path) -> Result<Choice, String> {
         match name {
             builtin::NAME => Ok(Choice::Builtin),
+            KAFKA => Ok(Choice::Kafka),
             NATS => Ok(Choice::Nats),
             _ if Source::is_path(Path::new(name)) => std::path::absolute(folder.join(name))
                 .map(Choice::File)
                 .map_err(|error| error.to_string()),
-            _ => Err(unknown_word("target", name, [builtin::NAME, NATS, "FILE.toml"])),
+            _ => Err(unknown_word("target", name, [builtin::NAME, KAFKA, NATS, "FILE.toml"])),
         }
     }
 
     pub(crate) fn blueprint(&self) -> Result<Box<dyn Blueprint>> {
         match self {
             Choice::Builtin => Ok(Box::new(builtin::Setup::default())),
+            Choice::Kafka => kafka::blueprint(),
             Choice::Nats => nats::blueprint(),
             Choice::File(path) => file::blueprint(path),
         }
@@ -56,6 +60,7 @@ impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Choice::Builtin => f.write_str(builtin::NAME),
+            Choice::Kafka => f.write_str(KAFKA),
             Choice::Nats => f.write_str(NATS),
             Choice::File(path) => write!(f, "{}", path.display()),
         }

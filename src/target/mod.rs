@@ -7,6 +7,7 @@ pub(crate) mod builtin;
 mod choice;
 mod file;
 pub(crate) mod http;
+pub(crate) mod kafka;
 mod nats;
 
 use std::collections::BTreeMap;
@@ -21,7 +22,7 @@ use floodmark_checker::Kind;
 use floodmark_checker::internal::{Blame, Observation};
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
 
-pub(crate) use choice::{Blueprint, Choice};
+pub(crate) use choice::{Blueprint, Choice, KAFKA};
 pub(crate) use file::Supervise;
 
 pub(crate) const MAX_NODES: usize = 7;
@@ -59,6 +60,8 @@ pub(crate) struct Description {
     pub(crate) partitions: u32,
     /// About how long it takes to notice that a node has gone.
     pub(crate) failover: Duration,
+    /// The longest that a node may take to start, if that is longer than for most.
+    pub(crate) startup: Duration,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) addressing: Addressing,
@@ -123,6 +126,19 @@ pub(crate) struct Promise {
     pub(crate) why: String,
 }
 
+impl Promise {
+    /// It holds unless there is a reason why it should not.
+    fn unless(caveat: Option<String>) -> Promise {
+        let why = match &caveat {
+            None => "These settings promise to survive these faults.".into(),
+            Some(reason) => {
+                format!("These settings never promised to survive these faults: {reason}.")
+            }
+        };
+        Promise { holds: caveat.is_none(), why }
+    }
+}
+
 pub(crate) enum Line {
     Listening(SocketAddr),
     /// This much of a file in the node's data folder would survive a power loss.
@@ -141,6 +157,12 @@ pub(crate) type Report<'a> = dyn Fn(&Host, Observation) + Sync + 'a;
 pub(crate) trait Connection: Send + Sync {
     /// A client that waits `patience` for an answer, and has the identity `id` within the run.
     fn client(&self, id: u64, patience: Duration) -> Box<dyn Client>;
+
+    /// Told just before a node is started.
+    fn starting(&self, _node: &Host, _program: &Program) {}
+
+    /// Told each line of a node's standard output, for what one line alone does not show. It must not block.
+    fn hear(&self, _node: &Host, _line: &str) {}
 
     /// Returns once a node that has been started can be talked to. The caller bounds the wait.
     async fn ready(&self, _node: &Host) {}

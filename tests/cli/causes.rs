@@ -61,9 +61,9 @@ fn every_built_in_scenario_meets_its_expectations_for_the_right_cause() {
     assert_has(&sandbox.read("all/index.html"), "double-failover/own-hw/report.html");
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
     let paths = files.map(|file| file.unwrap().path());
-    // One that names a target is no part of `all` for the built-in log.
+    // For the built-in log, `all` is the lockstep scenarios.
     let scenarios: Vec<String> = paths
-        .filter(|path| !std::fs::read_to_string(path).unwrap().contains("\ntarget = "))
+        .filter(|path| std::fs::read_to_string(path).unwrap().contains("mode = \"lockstep\""))
         .map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned())
         .collect();
     let summary = sandbox.json("all/summary.json");

@@ -51,3 +51,10 @@ row!(nats, #[ignore = "needs nats-server and netns hosts"], Row {
     lacks: &["isr", "transfer", "sync-reports"],
     synchronous: true,
 });
+
+#[cfg(feature = "kafka")]
+row!(kafka, #[ignore = "needs Kafka 4.4, Java 17 and netns hosts"], Row {
+    target: "kafka",
+    lacks: &["transfer", "sync-reports"],
+    synchronous: true,
+});

@@ -109,6 +109,7 @@ impl Setup {
                 count => numbered("c", count),
             },
             partitions: layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
+            startup: Duration::ZERO,
             failover: layout.failover.as_ref().map_or(DEFAULT_FAILOVER, |time| time.0),
             settings: self.settings.clone(),
             addressing: match layout.announce {

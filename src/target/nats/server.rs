@@ -104,11 +104,9 @@ impl Target for Nats {
         } else if faults.contains(&FaultKind::PowerOff) && self.syncing != Syncing::Always {
             "unless sync-interval=always, JetStream acknowledges a message before it is synced"
         } else {
-            let why = "These settings promise to survive these faults.".into();
-            return Promise { holds: true, why };
+            return Promise::unless(None);
         };
-        let why = format!("These settings never promised to survive these faults: {reason}.");
-        Promise { holds: false, why }
+        Promise::unless(Some(reason.into()))
     }
 
     fn takes_batches(&self) -> bool {

@@ -1,0 +1,63 @@
+//! Where a release's jars are: in floodmark's cache, or in a distribution that the user unpacked.
+
+mod java;
+mod maven;
+mod release;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+
+pub(crate) use java::find_java;
+pub(crate) use maven::download;
+pub(crate) use release::Release;
+
+use crate::exit::bad_input;
+
+const LIBS: &str = "libs";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Distribution {
+    pub(crate) release: Release,
+    pub(crate) home: PathBuf,
+}
+
+impl Distribution {
+    /// The release is read from the name of the broker's jar.
+    pub(crate) fn at(home: &Path) -> Result<Distribution, String> {
+        let home = std::path::absolute(home).map_err(|error| error.to_string())?;
+        if home.to_string_lossy().contains(':') {
+            return Err(format!("Java cannot load jars from {}, for its colon", home.display()));
+        }
+        let version = |name: &str| {
+            let (_scala, rest) = name.strip_prefix("kafka_")?.split_once('-')?;
+            Some(rest.strip_suffix(".jar")?.split('-').next()?.to_owned())
+        };
+        let mut jars = fs::read_dir(home.join(LIBS)).into_iter().flatten().flatten();
+        let version = (jars.find_map(|jar| version(jar.file_name().to_str()?)))
+            .ok_or_else(|| format!("{} has no {LIBS}/kafka_*.jar", home.display()))?;
+        Ok(Distribution { release: Release::exact(&version)?, home })
+    }
+
+    pub(crate) fn cached(release: &Release) -> Result<Distribution> {
+        Distribution::at(&cache(release)?).map_err(|_| {
+            bad_input(format!(
+                "Kafka {release} is not set up; run `floodmark setup kafka {release}`, or give --set home=DIR"
+            ))
+        })
+    }
+
+    pub(crate) fn class_path(&self) -> PathBuf {
+        self.home.join(LIBS).join("*")
+    }
+}
+
+fn cache(release: &Release) -> Result<PathBuf> {
+    let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let root = folder("FLOODMARK_CACHE")
+        .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("floodmark")))
+        .or_else(|| Some(folder("HOME")?.join(".cache/floodmark")))
+        .ok_or_else(|| bad_input("there is no folder for Kafka's jars; set FLOODMARK_CACHE"))?;
+    Ok(root.join("kafka").join(release.to_string()))
+}

@@ -1,0 +1,161 @@
+//! Kafka's record formats, which are the same on the wire and on disk.
+//!
+//! A log is a row of batches. In formats 0 and 1, from before 0.11, a batch is one message with no
+//! epoch. In format 2 it has many records, and the epoch of the leader that wrote it.
+
+use bytes::Buf;
+
+/// Enough of a batch's start for [`Batch::read`], in any format.
+pub(super) const HEADER: usize = 27;
+/// The offset and the length, which the length leaves out.
+const PREFIX: usize = 12;
+const COMPRESSION: u8 = 0b111;
+const CONTROL: u8 = 0b10_0000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Batch {
+    /// The offset after its last record.
+    pub(super) end: u64,
+    pub(super) epoch: Option<u64>,
+    pub(super) checksum: u32,
+    /// In bytes, all of it.
+    pub(super) size: usize,
+}
+
+impl Batch {
+    /// None unless `bytes` begin with a batch's header.
+    pub(super) fn read(mut bytes: &[u8]) -> Option<Batch> {
+        let offset = u64::try_from(bytes.try_get_i64().ok()?).ok()?;
+        let size = usize::try_from(bytes.try_get_i32().ok()?).ok()? + PREFIX;
+        let (word, format) = (bytes.try_get_i32().ok()?, bytes.try_get_u8().ok()?);
+        match format {
+            0 | 1 if size >= 26 => {
+                Some(Batch { end: offset + 1, epoch: None, checksum: word.cast_unsigned(), size })
+            }
+            2 if size >= 61 => {
+                let (checksum, _flags) = (bytes.try_get_u32().ok()?, bytes.try_get_u16().ok()?);
+                let last = u64::try_from(bytes.try_get_i32().ok()?).ok()?;
+                Some(Batch { end: offset + last + 1, epoch: word.try_into().ok(), checksum, size })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A record's offset and value, and the batch that holds it.
+pub(super) type Stored<'a> = (u64, &'a [u8], Batch);
+
+/// The records of each whole batch, since a broker may cut the last one short. None if one is
+/// damaged or compressed.
+pub(super) fn read_records(mut bytes: &[u8]) -> Option<Vec<Stored<'_>>> {
+    let mut records = Vec::new();
+    while bytes.len() >= HEADER {
+        let batch = Batch::read(bytes)?;
+        let Some(mut body) = take(&mut bytes, batch.size) else { break };
+        let first = body.try_get_u64().ok()?;
+        take(&mut body, 8)?;
+        let format = body.try_get_u8().ok()?;
+        if format == 2 {
+            take(&mut body, 5)?;
+        }
+        let flags = body.try_get_u8().ok().filter(|flags| flags & COMPRESSION == 0)?;
+        if format < 2 {
+            take(&mut body, usize::from(format) * 8)?;
+            let mut field = || {
+                let length = body.try_get_i32().ok()?;
+                sized(&mut body, length.into())
+            };
+            field()?;
+            records.push((first, field()?, batch));
+        } else if flags & CONTROL == 0 {
+            take(&mut body, 34)?;
+            for _ in 0..body.try_get_u32().ok()? {
+                let mut record = field(&mut body)?;
+                take(&mut record, 1)?;
+                let (_time, place) = (varint(&mut record)?, varint(&mut record)?);
+                let (_key, value) = (field(&mut record)?, field(&mut record)?);
+                records.push((first.checked_add_signed(place)?, value, batch));
+            }
+        }
+    }
+    Some(records)
+}
+
+pub(super) fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
+    bytes.split_off(..count)
+}
+
+/// A negative length stands for null, which is read as empty.
+pub(super) fn sized<'a>(bytes: &mut &'a [u8], length: i64) -> Option<&'a [u8]> {
+    take(bytes, usize::try_from(length.max(0)).ok()?)
+}
+
+fn field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = varint(bytes)?;
+    sized(bytes, length)
+}
+
+/// Seven bits to a byte, lowest first, with the sign in the lowest bit.
+fn varint(bytes: &mut &[u8]) -> Option<i64> {
+    let mut zigzag = 0_u64;
+    for shift in (0..64).step_by(7) {
+        let byte = bytes.try_get_u8().ok()?;
+        zigzag |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use bytes::BufMut;
+
+    use super::*;
+
+    /// One record in format 1. Its checksum is its value, which nothing here verifies.
+    pub(crate) fn message(offset: u64, value: u8) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        bytes.put_u64(offset);
+        bytes.put_slice(&[0, 0, 0, 23, 0, 0, 0, value, 1, 0]);
+        bytes.put_bytes(0, 8);
+        bytes.put_slice(&[0xff, 0xff, 0xff, 0xff, 0, 0, 0, 1, value]);
+        bytes
+    }
+
+    /// Records of one byte each in format 2.
+    fn batch(offset: u64, epoch: u32, flags: u8, values: &[u8]) -> Vec<u8> {
+        let (mut bytes, count) = (Vec::new(), values.len() as u32);
+        bytes.put_u64(offset);
+        bytes.put_u32(49 + 8 * count);
+        bytes.put_u32(epoch);
+        bytes.put_slice(&[2, 0, 0, 0, 0, 0, flags]);
+        bytes.put_u32(count - 1);
+        bytes.put_bytes(0, 30);
+        bytes.put_u32(count);
+        for (place, &value) in (0..).zip(values) {
+            bytes.put_slice(&[14, 0, 0, place * 2, 1, 2, value, 0]);
+        }
+        bytes
+    }
+
+    #[test]
+    fn whole_batches_are_read_and_one_that_is_cut_short_is_left() {
+        let log = [
+            message(0, b'a'),
+            batch(1, 4, 0, b"bc"),
+            batch(3, 4, CONTROL, b"x"),
+            batch(4, 5, 0, b"d"),
+        ]
+        .concat();
+        let read = |bytes| -> Vec<_> {
+            let records = read_records(bytes).unwrap().into_iter();
+            records.map(|(offset, value, batch)| (offset, value[0], batch.epoch)).collect()
+        };
+        let all = [(0, b'a', None), (1, b'b', Some(4)), (2, b'c', Some(4)), (4, b'd', Some(5))];
+        assert_eq!(read(&log), all);
+        assert_eq!(read(&log[..log.len() - 1]), all[..3]);
+        assert_eq!(read_records(&batch(0, 0, 2, b"a")), None);
+    }
+}

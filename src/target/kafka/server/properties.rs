@@ -1,0 +1,131 @@
+//! Kafka's own properties, as users pass them through: which are free, and which floodmark must know of.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::source::Source;
+
+pub(crate) type Properties = BTreeMap<(Scope, String), String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Broker,
+    Topic,
+    Client,
+}
+
+impl Scope {
+    const ALL: [Scope; 3] = [Scope::Broker, Scope::Topic, Scope::Client];
+    pub(crate) const PATTERNS: [&str; 3] = ["broker.*", "topic.*", "client.*"];
+
+    pub(crate) fn split(key: &str) -> Option<(Scope, &str)> {
+        let name = |scope: Scope| key.strip_prefix(&scope.join("")).filter(|name| !name.is_empty());
+        Scope::ALL.into_iter().find_map(|scope| Some((scope, name(scope)?)))
+    }
+
+    pub(crate) fn join(self, name: &str) -> String {
+        Scope::PATTERNS[self as usize].replace('*', name)
+    }
+
+    pub(crate) fn of(self, all: &Properties) -> impl Iterator<Item = (String, String)> {
+        let own = all.iter().filter(move |((scope, _), _)| *scope == self);
+        own.map(|((_, name), value)| (name.clone(), value.clone()))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Meaning {
+    /// It is one of floodmark's settings by another name. The run's promise depends on those.
+    Setting(&'static str, String),
+    /// It would move a process, lock floodmark out, or make a correct Kafka drop records.
+    Reserved,
+    Free,
+}
+
+/// How the names of reserved properties begin.
+const BROKER: &[&str] = &[
+    "advertised.",
+    "authorizer.",
+    "broker.id",
+    "control.plane.",
+    "controller.listener.",
+    "controller.quorum.bootstrap.",
+    "controller.quorum.voters",
+    "early.start.listeners",
+    "host.name",
+    "inter.broker.listener.",
+    "kafka.metrics.reporters",
+    "listener",
+    "log.cleanup.policy",
+    "log.dir",
+    "log.preallocate",
+    "log.retention.",
+    "metadata.log.dir",
+    "metric.reporters",
+    "node.id",
+    "port",
+    "process.roles",
+    "remote.log.",
+    "sasl.",
+    "security.",
+    "ssl.",
+    "zookeeper.",
+];
+const TOPIC: &[&str] = &["cleanup.policy", "preallocate", "remote.", "retention."];
+const CLIENT: &[&str] = &[
+    "auto.offset.reset",
+    "bootstrap.servers",
+    "delivery.report.only.error",
+    "enable.partition.eof",
+    "metadata.broker.list",
+    "security.protocol",
+    "transactional.id",
+];
+
+pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
+    use Scope::*;
+    let same = |key| Meaning::Setting(key, value.to_lowercase());
+    let millis = |key| Meaning::Setting(key, format!("{value}ms"));
+    match (scope, name) {
+        (Broker | Topic, "min.insync.replicas") => same("min-isr"),
+        (Broker | Topic, "unclean.leader.election.enable") => same("unclean-election"),
+        (Broker, "log.flush.interval.messages") | (Topic, "flush.messages") if value == "1" => {
+            Meaning::Setting("fsync", "true".into())
+        }
+        (Broker, "broker.session.timeout.ms" | "zookeeper.session.timeout.ms") => {
+            millis("session-timeout")
+        }
+        (Broker, "replica.lag.time.max.ms") => millis("lag-limit"),
+        (Broker, "replica.fetch.wait.max.ms") => millis("fetch-wait"),
+        (Broker, "replica.high.watermark.checkpoint.interval.ms") => millis("checkpoint-interval"),
+        (Client, "acks" | "request.required.acks") => {
+            Meaning::Setting("acks", value.replace("-1", "all"))
+        }
+        (Client, "enable.idempotence") => same("idempotence"),
+        _ => {
+            let reserved = [BROKER, TOPIC, CLIENT][scope as usize];
+            if reserved.iter().any(|start| name.starts_with(start))
+                || ["password", "secret"].iter().any(|word| name.contains(word))
+            {
+                Meaning::Reserved
+            } else {
+                Meaning::Free
+            }
+        }
+    }
+}
+
+/// Whether the brokers will store compressed records.
+pub(crate) fn compress(properties: &Properties) -> bool {
+    properties.iter().any(|((_, name), value)| {
+        ["compression.type", "compression.codec"].contains(&name.as_str())
+            && !["none", "uncompressed", "producer", "inherit"].contains(&value.as_str())
+    })
+}
+
+/// A `server.properties`. Kafka trims each value, and so does this.
+pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, String>, String> {
+    let source = Source::read(path).map_err(|error| error.to_string())?;
+    let all = java_properties::read(source.text().as_bytes()).map_err(|error| error.to_string())?;
+    Ok(all.into_iter().map(|(name, value)| (name, value.trim().to_owned())).collect())
+}

@@ -1,0 +1,54 @@
+//! Real brokers: a failing and a passing cell under ZooKeeper or KRaft, and a broker that exits on purpose.
+
+use serde_json::Value;
+
+use crate::support::{Sandbox, assert_has, live};
+
+fn events(sandbox: &Sandbox, f: &str) -> Vec<Value> {
+    let named = sandbox.history("run").into_iter().filter(|event| event["f"] == f);
+    named.map(|event| event["value"].clone()).collect()
+}
+
+#[test]
+#[ignore = "needs Kafka 0.10, Java 8 and netns hosts"]
+fn before_leader_epochs_a_double_failover_loses_a_record() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run("run --target kafka --scenario live-double-failover --out run", 1);
+    assert_has(&ran.stdout, "kafka 0.10.2.2");
+    assert_has(&ran.stdout, "1 acknowledged record lost");
+    assert_has(&ran.stdout, "n3 truncated to its own high watermark");
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17, netns hosts and FUSE"]
+fn with_elr_the_last_replica_standing_may_lose_power() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run --target kafka --scenario live-last-standing --set elr=true --out run", 0);
+    let elections = events(&sandbox, "election");
+    assert!(elections.iter().any(|election| election["drawn-from"] == "elr"), "{elections:?}");
+    let recovered = events(&sandbox, "recover");
+    assert_eq!(recovered.last().unwrap()["leo"], 0, "the power loss took nothing");
+
+    let logs = events(&sandbox, "replica-log");
+    assert_eq!(logs.len(), 3);
+    for log in logs {
+        let records = log["records"].as_array().unwrap();
+        assert_eq!(records[0][2], 0, "{log}");
+        assert!(records.last().unwrap()[2].as_u64().unwrap() > 0, "{log}");
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka 0.10, Java 8 and netns hosts"]
+fn a_broker_that_is_back_before_its_session_ends_has_not_crashed() {
+    let sandbox = Sandbox::new();
+    let steps = ["produce", "kill n1", "start n1", "produce"];
+    let settings = "nodes = 1\n[settings]\nversion = \"0.10\"\nsession-timeout = \"20s\"";
+    sandbox.write("quick.toml", live(&steps, settings));
+    sandbox.run("run --target kafka --scenario quick.toml --out run", 0);
+    let exits = events(&sandbox, "node-exit");
+    assert!(
+        !exits.is_empty() && exits.iter().all(|exit| exit["blame"] == "deliberate"),
+        "{exits:?}"
+    );
+}
