@@ -152,7 +152,7 @@ impl<'a> Scene<'a> {
             ];
             faults.into_iter().flatten().max_by_key(|&(event, _)| event)
         });
-        let lead = lead(story, fault);
+        let lead = self.lead(story, fault);
         let how = match won.drawn_from {
             Electorate::Isr | Electorate::Unstated => "",
             Electorate::Elr => " from the ELR",
@@ -189,11 +189,28 @@ impl<'a> Scene<'a> {
             let ((since, old), (event, new)) = (pair[0], pair[1]);
             let left = || old.iter().filter(|node| !new.contains(node));
             let node = left().find(|node| wanted(node))?;
-            let lead = lead(story, self.fault_on(node, (since, event), |_| true));
+            let lead = self.lead(story, self.fault_on(node, (since, event), |_| true));
             let rest = if new.is_empty() { "nobody".to_owned() } else { words::list(new) };
             let text = format!("{lead}{} left the ISR, leaving {rest}", words::list(left()));
             Some((event, self.observed(event, text)))
         })
+    }
+
+    /// `n1 killed; `, unless `story` has told that fault, in a line of its own or ahead of another.
+    fn lead(&self, story: &[Beat], fault: Option<(EventId, &Nemesis)>) -> String {
+        let Some((at, fault)) = fault else { return String::new() };
+        let words = tell_fault(fault);
+        // The same words mean the last such fault before the line that has them.
+        let tells_it = |beat: &Beat| {
+            let Some(line) = beat.event.map(|event| EventId::at(event as usize)) else {
+                return false;
+            };
+            let earlier = &self.nemesis[..self.nemesis.partition_point(|&(at, _)| at <= line)];
+            let meant = || earlier.iter().rfind(|(_, other)| tell_fault(other) == words);
+            beat.text.split("; ").next() == Some(&words)
+                && meant().is_some_and(|&(event, _)| event == at)
+        };
+        if story.iter().any(tells_it) { String::new() } else { words + "; " }
     }
 
     /// A truncation's rule, and `n3 truncated 1 -> 0, to its own high watermark`.
@@ -221,13 +238,6 @@ impl<'a> Scene<'a> {
         let node = self.history.node(event)?;
         Some((name, target, format!("{node} truncated {from} -> {to}, {target}")))
     }
-}
-
-/// `n1 killed; `, unless `story` has told that fault.
-fn lead(story: &[Beat], fault: Option<(EventId, &Nemesis)>) -> String {
-    let is_told = |at: EventId| story.iter().any(|beat| beat.event == Some(at.position() as u64));
-    let fresh = fault.filter(|&(event, _)| !is_told(event));
-    fresh.map(|(_, fault)| tell_fault(fault) + "; ").unwrap_or_default()
 }
 
 pub(super) fn tell_fault(nemesis: &Nemesis) -> String {

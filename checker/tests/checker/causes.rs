@@ -129,6 +129,28 @@ fn two_losses_of_one_offset_are_two_findings_with_a_cause_each() {
     assert_eq!(kinds(&run.losses("n2")), [CauseKind::Unreplicated, CauseKind::PowerLoss]);
 }
 
+#[test]
+fn a_fault_behind_both_an_isr_exit_and_an_election_is_told_once() {
+    let mut run = Run::new();
+    run.send("n1", 0, 1);
+    run.append("n2", 0);
+    run.restart_empty("n1", "wipe");
+    for (node, epoch, leo, from) in [("n2", 1, 1, "isr"), ("n1", 2, 0, "unclean")] {
+        let won = json!({"leader": node, "epoch": epoch, "isr": [node], "drawn-from": from});
+        run.see("controller", "election", won);
+        run.see(node, "role", json!({"role": "leader", "epoch": epoch, "leo": leo, "hw": 0}));
+    }
+    let story = run.losses("n1").remove(0).cause.unwrap().story;
+    assert_eq!(
+        story[1..].iter().map(|beat| &beat.text).collect::<Vec<_>>(),
+        [
+            "n1 wiped; n1 left the ISR, leaving n2",
+            "n2 elected (epoch 1)",
+            "n1 elected uncleanly (epoch 2) without it"
+        ]
+    );
+}
+
 /// A history with no events from replicas. `send V` is a send with no answer, `ack V` one that is
 /// acknowledged at offset 0, and the rest are the nemesis's. n1 ends with value 1, and n2 with 2.
 fn stories(steps: &[&str]) -> Vec<(Kind, Vec<String>)> {

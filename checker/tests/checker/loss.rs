@@ -12,11 +12,14 @@ fn a_write_missing_from_the_leader_is_lost_even_if_it_was_read() {
         .shows(&[(Kind::LostWrite, 1), (Kind::InconsistentOffsets, 1)]);
     let lost = serde_json::to_value(&outcome.anomalies[0]).unwrap();
     let expected = serde_json::json!({
-            "cause": {
-                "kind": "unknown",
-                "summary": "The cause is not known: the history does not record what the replicas did.",
-                "story": [],
-            },
+        "cause": {
+            "kind": "unknown",
+            "summary": "The cause is not known: the history does not record what the replicas did.",
+            "story": [{
+                "time-ns": 1_000_000, "event": 1, "observed": true,
+                "text": "value 1 sent, the first of those at offset 0",
+            }],
+        },
         "kind": "lost-write", "key": "0", "offset": 0, "value": 1, "count": 1, "values": [1],
         "summary": "1 acknowledged record is missing from the final log of the leader, n1: \
                     value 1 at offset 0 of key 0.",
