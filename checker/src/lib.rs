@@ -47,6 +47,7 @@ pub use verdict::{Options, check};
 /// What the `floodmark` binary and its report share with the checker. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::anomaly::loss::was_acknowledged;
     pub use crate::convert::{ConvertError, Converted, Format, Input, convert};
     pub use crate::event::nemesis::*;
     pub use crate::event::observation::*;

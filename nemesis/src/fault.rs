@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::spelling::nearest_word;
+
 /// A kind of fault.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FaultKind {
@@ -47,7 +49,7 @@ impl FaultKind {
     ];
 
     /// Whether it acts on links, and so is undone by healing.
-    pub fn is_network(self) -> bool {
+    pub(crate) fn is_network(self) -> bool {
         matches!(self, Self::Partition | Self::Delay | Self::Loss | Self::Reorder | Self::Duplicate)
     }
 
@@ -113,11 +115,10 @@ pub struct UnknownFault(String);
 impl fmt::Display for UnknownFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = FaultKind::ALL.iter().map(|kind| kind.name()).collect();
-        let distance = |name: &str| strsim::damerau_levenshtein(name, &self.0.to_lowercase());
         write!(f, "unknown fault {:?}", self.0)?;
-        match names.iter().min_by_key(|name| distance(name)) {
-            Some(nearest) if distance(nearest) <= 2 => write!(f, "; did you mean \"{nearest}\"?")?,
-            _ => write!(f, ".")?,
+        match nearest_word(&self.0, names.iter().copied()) {
+            Some(nearest) => write!(f, "; did you mean \"{nearest}\"?")?,
+            None => write!(f, ".")?,
         }
         write!(f, " The faults are {}", names.join(", "))
     }

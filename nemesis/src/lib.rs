@@ -5,6 +5,8 @@
 //! [`ChildHosts`] does so with child processes, on loopback or in namespaces, and [`DockerHosts`] with
 //! containers.
 //! [`schedule`] says which fault comes when.
+//!
+//! This crate is a part of the `floodmark` command, and its interface changes with each release.
 
 mod children;
 mod docker;
@@ -22,6 +24,7 @@ pub mod netns;
 mod process;
 mod program;
 pub mod schedule;
+mod spelling;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -2,6 +2,8 @@
 //! followers that pull, and a controller that elects.
 //!
 //! [`Command`] runs a node, and [`Settings`] says how it behaves.
+//!
+//! This crate is a part of the `floodmark` command, and its interface changes with each release.
 
 // The vocabulary.
 mod config;
@@ -29,5 +31,5 @@ mod storage;
 mod simulation;
 
 pub use command::Command;
-pub use settings::{Acks, Election, Restart, SettingError, Settings};
+pub use settings::{Acks, Restart, SettingError, Settings};
 pub use strategy::Strategy;

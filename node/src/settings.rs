@@ -24,9 +24,9 @@ pub struct Settings {
     pub fsync: bool,
     pub idempotence: bool,
     pub restart: Restart,
-    pub election: Election,
+    pub(crate) election: Election,
     /// How often a leader recomputes its high watermark. Zero means on every event.
-    pub hw_interval: Duration,
+    pub(crate) hw_interval: Duration,
     pub partitions: u32,
     /// How long the controller waits for a heartbeat before it takes a replica for dead.
     pub session_timeout: Duration,
@@ -80,7 +80,7 @@ pub enum Restart {
 
 /// Which of the candidates wins an election.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Election {
+pub(crate) enum Election {
     FirstInIsr,
     LongestLog,
 }

@@ -99,7 +99,13 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     let entries = || rows.iter().flat_map(|(_, cells)| cells).flat_map(|cell| &cell.runs);
     let runs = entries().count() as u64;
     let surprises: Vec<_> = entries().filter(|entry| !entry.as_expected).collect();
+    let all = comparison.rows.iter().flat_map(|row| &row.cells).flatten();
+    let failed = all.filter(|run| run.verdict.is_none()).count();
     let headline = match (runs, surprises.len()) {
+        _ if failed > 0 => format!(
+            "floodmark or the machine failed in {failed} of {}",
+            text::counted(runs, "run", "runs")
+        ),
         (0, _) => "Nothing was run".to_owned(),
         (1, 0) => "The run came out as expected".to_owned(),
         (_, 0) => format!("All {} runs came out as expected", text::grouped(runs)),

@@ -1,8 +1,10 @@
-//! floodmark's HTML pages: [`run_page`] for one history and its verdict, and [`comparison_page`] for
-//! a table of runs.
+//! floodmark's HTML pages: [`run_page`] for one history and its verdict, [`comparison_page`] for
+//! a table of runs, and [`night`] for a campaign.
 //!
 //! A page is one file that needs neither the network nor JavaScript. Its markup is in `templates/`,
 //! which escape every text, and its styles and script are in `assets/`.
+//!
+//! This crate is a part of the `floodmark` command, and its interface changes with each release.
 
 mod comparison;
 pub mod night;

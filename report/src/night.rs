@@ -125,6 +125,7 @@ pub fn night_page(night: &Night) -> Result<String, Error> {
         0 if night.reasons.is_empty() => {
             format!("No finding in {}", text::counted(night.counts.runs() as u64, "run", "runs"))
         }
+        0 if night.counts.errors > 0 => "floodmark or the machine failed".into(),
         0 => "The night tested less than it should".into(),
         _ => text::counted(alarms, "failure needs a look", "failures need a look"),
     };

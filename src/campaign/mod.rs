@@ -7,6 +7,7 @@ pub(crate) mod nightly;
 mod rate;
 mod replay;
 mod shrink;
+mod signature;
 mod trials;
 mod variants;
 

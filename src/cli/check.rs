@@ -1,13 +1,12 @@
 //! `floodmark check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
-use floodmark_checker::{Kind, Options};
+use floodmark_checker::{History, Kind, Options};
 
-use super::flags::open_history;
-use crate::exit::Exit;
+use crate::exit::{Exit, bad_input};
 use crate::terminal;
 
 /// Judge a history
@@ -59,4 +58,14 @@ impl Check {
         }
         Ok(outcome.verdict.into())
     }
+}
+
+/// Reads the history that a `HISTORY|RUN` argument names. `-` is standard input.
+pub(super) fn open_history(path: &Path) -> Result<History> {
+    let history = if path == Path::new("-") {
+        History::read(std::io::stdin().lock())
+    } else {
+        History::open(path)
+    };
+    history.map_err(|error| if error.is_bad_input() { bad_input(error) } else { error.into() })
 }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use floodmark_nemesis::Host;
+use floodmark_nemesis::netns::Disks;
 use floodmark_node::Strategy;
 
 use super::flags::ClusterFlags;
+use crate::cluster::{self, HostsKind, Recorder};
 use crate::exit::{Exit, bad_input};
-use crate::run::{self, HostsKind, Recorder, folder, interrupt};
+use crate::run::{folder, interrupt};
 use crate::target::builtin;
 use crate::terminal::{self, PLAIN};
-use floodmark_nemesis::netns::Disks;
 
 /// Start a built-in cluster that stays up until Ctrl-C, to try with curl
 #[derive(clap::Args)]
@@ -40,7 +41,7 @@ impl Cluster {
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
         let nodes = folder.join(folder::NODES);
-        let cluster = run::Cluster::new(target, hosts, Disks::Plain, recorder, &nodes).await?;
+        let cluster = cluster::Cluster::new(target, hosts, Disks::Plain, recorder, &nodes).await?;
         let serve = async {
             cluster.launch().await?;
             let logs = format!("Output and data are in {}. Ctrl-C ends it.", nodes.display());
@@ -59,7 +60,7 @@ impl Cluster {
 }
 
 /// Where each node listens, and commands to try.
-fn guide(cluster: &run::Cluster) -> Result<String> {
+fn guide(cluster: &cluster::Cluster) -> Result<String> {
     let target = cluster.target.describe();
     let url = |host: &Host| {
         let address =
@@ -88,7 +89,7 @@ fn guide(cluster: &run::Cluster) -> Result<String> {
 }
 
 /// Says when a node ends, as one does if the user kills it. Returns when none is left.
-async fn report_exits(cluster: &run::Cluster) {
+async fn report_exits(cluster: &cluster::Cluster) {
     let mut running = cluster.target.describe().hosts();
     while !running.is_empty() {
         let ended = cluster.wait_for(std::time::Duration::MAX, |view| {

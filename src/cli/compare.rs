@@ -134,8 +134,10 @@ impl Compare {
         {
             return HEADLINES.iter().map(|name| library::find(Path::new(name))).collect();
         }
-        let selected =
-            self.scenario.iter().map(|name| library::select(name, Path::new(""), choices));
+        let selected = self
+            .scenario
+            .iter()
+            .map(|name| library::select(name, Path::new(""), || choices.target(None)));
         Ok(selected.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 }

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
-use floodmark_checker::History;
 use floodmark_nemesis::FaultKind;
 use floodmark_node::Strategy;
 use rand::RngExt;
 
-use crate::exit::bad_input;
-use crate::run::{Choices, HostsKind, MAX_TIME, Plan};
+use crate::cluster::HostsKind;
+use crate::run::{Choices, MAX_TIME, Plan};
 use crate::source::time_up_to;
 use crate::target::{Choice, MAX_NODES};
 use crate::workload::LoadChoices;
@@ -19,7 +18,7 @@ use crate::workload::LoadChoices;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ClusterFlags {
-    /// The system under test: builtin, nats or a target file [default: builtin]
+    /// The system under test: builtin, kafka, nats or a target file [default: builtin]
     #[arg(long, value_parser = |name: &str| Choice::parse(name, Path::new("")))]
     target: Option<Choice>,
 
@@ -137,14 +136,4 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 
 pub(super) fn time(text: &str) -> Result<Duration, String> {
     time_up_to(text, MAX_TIME)
-}
-
-/// Reads the history that a `HISTORY|RUN` argument names. `-` is standard input.
-pub(super) fn open_history(path: &Path) -> Result<History> {
-    let history = if path == Path::new("-") {
-        History::read(std::io::stdin().lock())
-    } else {
-        History::open(path)
-    };
-    history.map_err(|error| if error.is_bad_input() { bad_input(error) } else { error.into() })
 }

@@ -69,7 +69,12 @@ impl List {
                 let row = |(name, about)| vec![(PLAIN, format!("  {name}")), (PLAIN, about)];
                 let rows: Vec<_> = part.entries()?.into_iter().map(row).collect();
                 let heading = PLAIN.bold();
-                text += &format!("{heading}{part:?}{heading:#}\n{}\n", terminal::table(&rows));
+                let scope = match part {
+                    Part::Settings => " of the built-in log; other targets have their own",
+                    _ => "",
+                };
+                text +=
+                    &format!("{heading}{part:?}{heading:#}{scope}\n{}\n", terminal::table(&rows));
             }
         }
         terminal::print(&text)?;

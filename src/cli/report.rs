@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::check::Subject;
-use super::flags::open_history;
+use super::check::{Subject, open_history};
 use crate::exit::{Exit, bad_input};
 use crate::run::folder;
 use crate::terminal;

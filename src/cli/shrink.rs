@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_checker::{Kind, Options};
 
-use super::flags::{open_history, time};
+use super::check::open_history;
+use super::flags::time;
 use super::replay::Saved;
 use super::run::tell;
 use crate::campaign::{Shrinking, Shrunk};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use floodmark_nemesis::Host;
 use serde::Deserialize;
 
-use crate::run::Cluster;
+use crate::cluster::Cluster;
 use crate::target::http::{exchange, plain_client};
 
 /// How much of a reply to show.

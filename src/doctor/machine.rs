@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Findings, Grade};
-use crate::run::HostsKind;
+use crate::cluster::HostsKind;
 use crate::target::Choice;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
@@ -45,7 +45,7 @@ pub(crate) async fn examine() -> Findings {
         findings.add(Grade::Missing, subject, "it needs netns hosts and /dev/fuse");
     }
 
-    for choice in [Choice::Builtin, Choice::Kafka, Choice::Nats] {
+    for choice in Choice::NAMED {
         let found = choice.blueprint().and_then(|blueprint| blueprint.build(3, false));
         let found = found.and_then(|target| {
             let hosts = HostsKind::default_for(target.describe());

@@ -11,8 +11,9 @@ use tokio::time::{Instant, sleep};
 
 use super::errors::Caller;
 use super::{Findings, Grade};
-use crate::run::{Cluster, Plan, Recorder, View, folder, interrupt};
-use crate::target::{Ability, Choice, Client, Durability, Fate, Record};
+use crate::cluster::{Cluster, Recorder, View};
+use crate::run::{Plan, folder, interrupt};
+use crate::target::{Ability, Client, Durability, Fate, Record};
 
 const BATCHES: [&[i64]; 3] = [&[101], &[102, 103, 104], &[105]];
 /// Sent to followers.
@@ -28,11 +29,10 @@ pub(crate) async fn examine(plan: &Plan, disks: Disks, out: &Path) -> Result<Opt
     let nodes = out.join(folder::NODES);
     let cluster = Cluster::new(plan.target.clone(), plan.hosts, disks, recorder, &nodes).await?;
     let mut findings = Findings::default();
-    let speaks_http = plan.choices.target != Some(Choice::Nats);
     let ended = tokio::select! {
         error = cluster.failure() => Some(Err(error)),
         () = interrupt::wait() => None,
-        tried = try_all(&cluster, speaks_http, &mut findings) => Some(tried),
+        tried = try_all(&cluster, &mut findings) => Some(tried),
     };
     let exit = |host: &Host| cluster.view().node(host)?.exit.clone();
     let crashes: Vec<String> = plan.target.describe().hosts().iter().filter_map(exit).collect();
@@ -44,7 +44,7 @@ pub(crate) async fn examine(plan: &Plan, disks: Disks, out: &Path) -> Result<Opt
     Ok(ended.map(|_| findings))
 }
 
-async fn try_all(cluster: &Cluster, speaks_http: bool, findings: &mut Findings) -> Result<()> {
+async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     let target = cluster.target.describe();
     cluster.launch().await?;
     findings.add(Grade::Works, "nodes", format!("{} started and got ready", target.hosts().len()));
@@ -84,7 +84,7 @@ async fn try_all(cluster: &Cluster, speaks_http: bool, findings: &mut Findings) 
     if !lacks(Ability::ReplicaLogs, "replicas that diverge go unnoticed; serve /log", findings) {
         findings.note(Ability::ReplicaLogs.name(), trial.replica_logs().await, Grade::Wrong);
     }
-    if let Some(server) = trial.server.clone().filter(|_| speaks_http) {
+    if let Some(server) = trial.server.clone().filter(|_| cluster.target.serves_http_api()) {
         let caller = Caller::new(cluster, patience)?;
         findings.note("followers", trial.followers(&caller, &server).await, Grade::Wrong);
         // A run sends no bad request, so it can do without this.

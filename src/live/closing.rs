@@ -13,7 +13,7 @@ use floodmark_nemesis::Host;
 use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
-use crate::run::{Cluster, Halt};
+use crate::cluster::{Cluster, Halt};
 use crate::target::{Ability, Fate, Fetched, Record};
 use crate::workload::{Consumer, Ledger, Producer};
 

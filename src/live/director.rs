@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::faults::Injector;
 use super::{Effect, closing};
-use crate::run::{Cluster, Halt, Plan, View};
+use crate::cluster::{Cluster, Halt, View};
 use crate::target::{Ability, Description, Fate};
 use crate::terminal::Progress;
 use crate::workload::{Ledger, Load, Producer, Workload};
@@ -42,14 +42,14 @@ pub(super) struct Director<'a> {
 }
 
 impl<'a> Director<'a> {
-    pub(super) fn new(cluster: &'a Cluster, plan: &Plan) -> Self {
+    pub(super) fn new(cluster: &'a Cluster, seed: u64, load: Load) -> Self {
         let ledger = Arc::default();
         let mut director = Director {
             cluster,
-            injector: Injector::new(cluster, plan.seed),
+            injector: Injector::new(cluster, seed),
             producer: Producer::new(cluster, &ledger, cluster.target.describe().limit(PATIENCE, 1)),
             ledger,
-            load: plan.load,
+            load,
             workload: None,
             focus: 0,
             seen: BTreeMap::new(),

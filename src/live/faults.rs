@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::Effect;
-use crate::run::{Cluster, Started, names};
+use crate::cluster::{Cluster, Started, names};
 
 const STOP_GRACE: Duration = Duration::from_secs(10);
 const TRANSFER_PROOF_LIMIT: Duration = Duration::from_secs(1);
@@ -183,7 +183,7 @@ impl<'a> Injector<'a> {
         );
         let led = async {
             self.cluster.connection.transfer(key, heir).await?;
-            let leads = |view: &crate::run::View| {
+            let leads = |view: &crate::cluster::View| {
                 (view.partition(key)?.leader.as_ref() == Some(heir)).then_some(())
             };
             anyhow::Context::context(

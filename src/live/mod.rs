@@ -6,14 +6,22 @@ mod faults;
 
 use std::time::Duration;
 
+use floodmark_nemesis::FaultKind;
 use floodmark_nemesis::schedule::{Action, Condition, Generator, Step, Terrain, Trigger};
 use tokio::time::Instant;
 
-use crate::run::{Cluster, Halt, Plan, RandomFaults};
+use crate::cluster::{Cluster, Halt};
 use crate::scenario::Transcript;
 use crate::target::Description;
 use crate::terminal::Progress;
+use crate::workload::Load;
 use director::Director;
+
+#[derive(Clone, Debug)]
+pub(crate) struct RandomFaults {
+    pub(crate) faults: Vec<FaultKind>,
+    pub(crate) time: Duration,
+}
 
 /// What came of a step.
 enum Effect {
@@ -26,14 +34,15 @@ enum Effect {
 /// Runs a scenario's steps, then the closing ones. If no step sends, the workload runs throughout.
 pub(crate) async fn follow(
     cluster: &Cluster,
-    plan: &Plan,
+    seed: u64,
+    load: Load,
     steps: &[Step],
     transcript: &mut Transcript,
     progress: &Progress,
 ) -> Result<(), Halt> {
-    let mut director = Director::new(cluster, plan);
+    let mut director = Director::new(cluster, seed, load);
     if !steps.iter().any(|step| matches!(step.action, Action::StartWorkload | Action::Produce(_))) {
-        for step in opening(plan.target.describe()) {
+        for step in opening(cluster.target.describe()) {
             director.perform(&step).await?;
         }
     }
@@ -52,15 +61,16 @@ pub(crate) async fn follow(
 /// Runs seeded random faults for their time, then the closing steps.
 pub(crate) async fn improvise(
     cluster: &Cluster,
-    plan: &Plan,
+    seed: u64,
+    load: Load,
     random: &RandomFaults,
     transcript: &mut Transcript,
     progress: &Progress,
 ) -> Result<(), Halt> {
-    let mut director = Director::new(cluster, plan);
-    let &Description { partitions, failover, .. } = plan.target.describe();
-    let mut generator = Generator::new(plan.seed, &random.faults, Terrain { partitions, failover });
-    for step in opening(plan.target.describe()) {
+    let mut director = Director::new(cluster, seed, load);
+    let &Description { partitions, failover, .. } = cluster.target.describe();
+    let mut generator = Generator::new(seed, &random.faults, Terrain { partitions, failover });
+    for step in opening(cluster.target.describe()) {
         let began = cluster.recorder.elapsed();
         let effect = director.perform(&step).await?;
         transcript.note(transcript.len(), &step, note(began, &effect));

@@ -12,7 +12,7 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::run::{Cluster, Halt, View};
+use crate::cluster::{Cluster, Halt, View};
 use crate::target::http::plain_client;
 
 /// No wait here is for a timer, so only a node that hangs gets near this.

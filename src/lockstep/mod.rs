@@ -13,7 +13,7 @@ use floodmark_checker::internal::Observation;
 
 pub(crate) use step::Step;
 
-use crate::run::{Cluster, Halt};
+use crate::cluster::{Cluster, Halt};
 use stage::Stage;
 use step::Action;
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::KEY;
 use super::controls::Controls;
-use crate::run::Halt;
+use crate::cluster::Halt;
 use crate::target::{LogPage, Record};
 
 const PAGE_RECORDS: usize = 5000;

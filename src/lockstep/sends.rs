@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use anyhow::Context;
-use floodmark_checker::internal::{Body, Call, Op, Phase, Step};
 use floodmark_nemesis::Host;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
@@ -11,8 +10,9 @@ use tokio::task::JoinHandle;
 
 use super::KEY;
 use super::controls::{Controls, LIMIT};
-use crate::run::{Halt, Recorder};
+use crate::cluster::{Halt, Recorder};
 use crate::target::Fate;
+use crate::workload::SendCall;
 
 #[derive(Default)]
 pub(super) struct Sends {
@@ -23,14 +23,8 @@ pub(super) struct Sends {
     waiting: Vec<Waiting>,
 }
 
-#[derive(Clone, Copy)]
-struct Invoked {
-    process: u64,
-    value: i64,
-}
-
 struct Waiting {
-    call: Invoked,
+    call: SendCall,
     replica: Host,
     /// Its place among that replica's sends, from 1.
     number: u64,
@@ -43,10 +37,10 @@ impl Sends {
         let recorder = &controls.cluster.recorder;
         let leader = controls.running_leader().await?;
         self.last_value += 1;
-        let call = Invoked { process: recorder.new_process(), value: self.last_value };
-        call.record(recorder, None, None);
+        let call = SendCall { process: recorder.new_process(), key: KEY, value: self.last_value };
+        recorder.record(None, call.start());
         let Some(replica) = leader else {
-            call.record(recorder, None, Some(&Fate::Refused("no-leader".into())));
+            recorder.record(None, call.end(&Fate::Refused("no-leader".into()), 0));
             return Err(Halt::Refused("there is no running leader".into()));
         };
 
@@ -83,11 +77,8 @@ impl Sends {
     pub(super) fn abandon(self, recorder: &Recorder) {
         for send in self.waiting {
             send.reply.abort();
-            send.call.record(
-                recorder,
-                Some(&send.replica),
-                Some(&Fate::Unknown("never-answered".into())),
-            );
+            let fate = Fate::Unknown("never-answered".into());
+            recorder.record(Some(&send.replica), send.call.end(&fate, 0));
         }
     }
 
@@ -105,31 +96,10 @@ impl Sends {
             let reply = tokio::time::timeout(LIMIT, send.reply).await;
             let fate =
                 reply.with_context(|| format!("{replica}'s answer to a send never arrived"))??;
-            send.call.record(recorder, Some(replica), Some(&fate));
+            recorder.record(Some(replica), send.call.end(&fate, 0));
             fates.push(fate);
         }
         Ok(fates)
-    }
-}
-
-impl Invoked {
-    /// Records the call's end, or with no fate its start.
-    fn record(self, recorder: &Recorder, replica: Option<&Host>, fate: Option<&Fate>) {
-        let (key, value) = (KEY.into(), self.value.into());
-        let (phase, error, epoch) = match fate {
-            None => (Phase::Invoke, None, None),
-            Some(Fate::Acknowledged { epoch, .. }) => (Phase::Ok, None, *epoch),
-            Some(Fate::Refused(why)) => (Phase::Fail, Some(why.clone()), None),
-            Some(Fate::Unknown(why)) => (Phase::Info, Some(why.clone()), None),
-        };
-        let step = match fate {
-            Some(Fate::Acknowledged { offset, .. }) => {
-                Step::Sent { key, offset: Some(*offset), value }
-            }
-            _ => Step::Send { key, value },
-        };
-        let call = Call { process: self.process, phase, op: Op::Steps(vec![step]), error, epoch };
-        recorder.record(replica, Body::Call(call));
     }
 }
 

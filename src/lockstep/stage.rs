@@ -10,7 +10,7 @@ use super::controls::{Controls, Cue, Order, Status};
 use super::sends::Sends;
 use super::step::{Action, Step};
 use super::{KEY, readings};
-use crate::run::{Cluster, Halt, Started};
+use crate::cluster::{Cluster, Halt, Started};
 
 /// Far more than a `settle` needs, since one fetch carries all that a follower lacks.
 const SETTLE_ROUNDS: usize = 100;

@@ -1,11 +1,10 @@
 //! What flags, or a campaign, say about a cluster and its workload. They win over a scenario's file.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::HostsKind;
+use crate::cluster::HostsKind;
 use crate::exit::bad_input;
 use crate::scenario::Scenario;
 use crate::target::{self, Description, MAX_NODES, Target};
@@ -27,14 +26,8 @@ pub(crate) struct Choices {
 impl Choices {
     /// With the target that `scenario` was written for, unless another has been chosen.
     pub(super) fn for_scenario(mut self, scenario: &Scenario) -> Result<Choices> {
-        if let (None, Some(name)) = (&self.target, &scenario.target) {
-            let unknown = |_| {
-                bad_input(format!(
-                    "{} is for the target `{name}`; give that target's file with --target",
-                    scenario.name
-                ))
-            };
-            self.target = Some(target::Choice::parse(name, Path::new("")).map_err(unknown)?);
+        if self.target.is_none() {
+            self.target = scenario.own_target()?;
         }
         Ok(self)
     }

@@ -1,13 +1,15 @@
 //! Output folders. One that holds anything is never used again.
 
+use std::fmt::Display;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
 use nix::fcntl::{Flock, FlockArg};
+use serde::de::DeserializeOwned;
 
 use crate::exit::bad_input;
 
@@ -139,4 +141,32 @@ pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 pub(crate) fn write_json(path: &Path, content: &impl serde::Serialize) -> Result<()> {
     write(path, serde_json::to_string_pretty(content)? + "\n")
+}
+
+/// Reads up to `most_bytes` of a file whose `format` may be at most `newest`. `unfit` words any
+/// other error.
+pub(crate) fn read_json<T: DeserializeOwned>(
+    path: &Path,
+    newest: u32,
+    most_bytes: u64,
+    unfit: impl Fn(&dyn Display) -> anyhow::Error,
+) -> Result<T> {
+    /// Read first and alone, since the rest of a newer file may have any shape.
+    #[derive(serde::Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let mut text = String::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(most_bytes).read_to_string(&mut text))
+        .map_err(|error| unfit(&error))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let Version { format } = serde_json::from_str(text).map_err(|error| unfit(&error))?;
+    if format > newest {
+        return Err(bad_input(format!(
+            "{} has format {format}, and this floodmark reads up to {newest}; upgrade it",
+            path.display()
+        )));
+    }
+    serde_json::from_str(text).map_err(|error| unfit(&error))
 }

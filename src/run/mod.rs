@@ -1,16 +1,12 @@
 //! One run: start the cluster, drive it, close the history, judge it and draw it.
 
 mod choices;
-mod cluster;
 pub(crate) mod folder;
-mod hosts;
 pub(crate) mod interrupt;
-mod observer;
+mod namespaces;
 mod open_files;
 mod plan;
-mod recorder;
 mod saved;
-mod view;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,33 +17,12 @@ use floodmark_checker::internal::{Ending, Observation};
 use floodmark_checker::{History, Options, Outcome};
 
 pub(crate) use choices::Choices;
-pub(crate) use cluster::{Cluster, Started, names};
-pub(crate) use hosts::{HostsKind, get_ready};
-pub(crate) use plan::{MAX_TIME, Plan, RandomFaults, Script, replay_command};
-pub(crate) use recorder::Recorder;
-pub(crate) use view::View;
+pub(crate) use namespaces::get_ready;
+pub(crate) use plan::{MAX_TIME, Plan, Script, replay_command};
 
-use crate::scenario::Transcript;
+use crate::cluster::{Cluster, Halt, Recorder};
 use crate::terminal::Progress;
 use crate::{live, lockstep};
-
-/// Why a run stopped short of its end.
-#[derive(Debug)]
-pub(crate) enum Halt {
-    Interrupted,
-    /// The cluster refused a step. The text names the step and the reason.
-    Refused(String),
-    /// The cluster did not come back after the faults were undone.
-    Unrecovered(String),
-    /// floodmark or the machine failed.
-    Failed(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Halt {
-    fn from(error: E) -> Self {
-        Halt::Failed(error.into())
-    }
-}
 
 /// A run that has been judged.
 pub(crate) struct Finished {
@@ -84,7 +59,7 @@ async fn record(
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let start = plan.run_start(folder);
-    let mut transcript = Transcript::new(plan);
+    let mut transcript = plan.transcript();
     folder::create(folder)?;
     folder::write_json(&folder.join(folder::RUN), &plan.manifest(&start))?;
     let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
@@ -103,10 +78,11 @@ async fn record(
         match &plan.script {
             Script::Lockstep(steps) => lockstep::drive(&cluster, steps).await,
             Script::Live(steps) => {
-                live::follow(&cluster, plan, steps, &mut transcript, progress).await
+                live::follow(&cluster, plan.seed, plan.load, steps, &mut transcript, progress).await
             }
             Script::Random(random) => {
-                live::improvise(&cluster, plan, random, &mut transcript, progress).await
+                live::improvise(&cluster, plan.seed, plan.load, random, &mut transcript, progress)
+                    .await
             }
         }
     };

@@ -9,12 +9,13 @@ use floodmark_checker::internal::{Mode, RunStart};
 use floodmark_nemesis::FaultKind;
 use floodmark_nemesis::schedule;
 
-use super::cluster::names;
-use super::{Choices, HostsKind};
+use super::Choices;
+use crate::cluster::{HostsKind, names};
 use crate::exit::bad_input;
+use crate::live::RandomFaults;
 use crate::lockstep;
-use crate::scenario::{Expectation, Scenario, Steps};
-use crate::target::Target;
+use crate::scenario::{Expectation, Scenario, Steps, Transcript};
+use crate::target::{BUILD_SETTINGS, Target};
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
 
@@ -22,20 +23,11 @@ pub(crate) const FORMAT: u32 = 1;
 /// The longest that random faults may go on in one run.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
 
-/// The settings that say which build of a system runs, and not how it is set up.
-const BUILD_KEYS: [&str; 5] = ["strategy", "binary", "version", "home", "java"];
-
 /// What the built-in log's default settings promise to survive, and every kind of hosts can do.
 const DEFAULT_FAULTS: [FaultKind; 6] = {
     use FaultKind::*;
     [Kill, Stop, Pause, Partition, Delay, Transfer]
 };
-
-#[derive(Clone, Debug)]
-pub(crate) struct RandomFaults {
-    pub(crate) faults: Vec<FaultKind>,
-    pub(crate) time: Duration,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) enum Script {
@@ -122,7 +114,7 @@ impl Plan {
             scenario,
             home: None,
         };
-        hosts.check(plan.target.describe(), &plan.faults())?;
+        hosts.check(&*plan.target, &plan.faults())?;
         Ok(plan)
     }
 
@@ -172,7 +164,7 @@ impl Plan {
     /// Whether the cluster is the one that the scenario's file describes, but for its strategy and build.
     fn is_as_written(&self, scenario: &Scenario) -> bool {
         let settings =
-            self.choices.settings.iter().filter(|(key, _)| BUILD_KEYS.contains(&key.as_str()));
+            self.choices.settings.iter().filter(|(key, _)| BUILD_SETTINGS.contains(&key.as_str()));
         let unchanged =
             Choices { nodes: None, settings: settings.cloned().collect(), ..self.choices.clone() };
         let (Ok(written), chosen) = (unchanged.target(Some(scenario)), self.target.describe())
@@ -181,6 +173,19 @@ impl Plan {
         };
         (&written.describe().settings, &written.describe().replicas)
             == (&chosen.settings, &chosen.replicas)
+    }
+
+    /// The plan as a scenario, under its own title.
+    pub(super) fn transcript(&self) -> Transcript {
+        match &self.scenario {
+            Some(scenario) => self.titled_transcript(&scenario.title, &scenario.about),
+            None => self.titled_transcript(&format!("Random faults from seed {}", self.seed), ""),
+        }
+    }
+
+    pub(crate) fn titled_transcript(&self, title: &str, about: &str) -> Transcript {
+        let load = (!matches!(self.script, Script::Lockstep(_))).then_some(self.load);
+        Transcript::new(title, about, self.target.describe(), load, self.script.steps())
     }
 
     pub(super) fn run_start(&self, folder: &Path) -> RunStart {

@@ -1,7 +1,5 @@
 //! A run's folder, opened to run it again.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,12 +13,6 @@ use crate::scenario::Scenario;
 use crate::target::Choice;
 
 const MAX_BYTES: u64 = 16 << 20;
-
-/// Read first and alone, since the rest of a newer file may have any shape.
-#[derive(Deserialize)]
-struct Version {
-    format: u32,
-}
 
 /// What `run.json` holds that `scenario.toml` does not.
 #[derive(Deserialize)]
@@ -43,19 +35,7 @@ impl Plan {
                 path.display()
             ))
         };
-        let mut text = String::new();
-        File::open(&path)
-            .and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text))
-            .map_err(|error| unreadable(&error))?;
-        let text = text.trim_start_matches('\u{feff}');
-        let Version { format } = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
-        if format > FORMAT {
-            return Err(bad_input(format!(
-                "{} has format {format}, and this floodmark reads up to {FORMAT}; upgrade it",
-                path.display()
-            )));
-        }
-        let manifest: Manifest = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+        let manifest: Manifest = folder::read_json(&path, FORMAT, MAX_BYTES, unreadable)?;
         let mut scenario = Scenario::read(&run.join(folder::SCENARIO))?;
         scenario.name = manifest.scenario.unwrap_or_else(|| format!("seed {}", manifest.seed));
         let mut choices = choices.clone();

@@ -1,13 +1,14 @@
 //! The scenarios that are built into the binary, from `scenarios/`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_nemesis::schedule::unknown_word;
 
 use super::{Origin, Scenario, Source};
 use crate::exit::bad_input;
-use crate::run::Choices;
+use crate::target::Target;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
@@ -19,11 +20,16 @@ pub(crate) fn all() -> Result<Vec<Scenario>> {
     FILES.iter().map(parse).collect()
 }
 
-/// The scenarios that `name` stands for: `all` that suit the chosen target, one that is built in, or a file relative to `folder`.
-pub(crate) fn select(name: &Path, folder: &Path, choices: &Choices) -> Result<Vec<Scenario>> {
+/// The scenarios that `name` stands for: `all` that suit the `chosen` target, one that is built in,
+/// or a file relative to `folder`.
+pub(crate) fn select(
+    name: &Path,
+    folder: &Path,
+    chosen: impl FnOnce() -> Result<Arc<dyn Target>>,
+) -> Result<Vec<Scenario>> {
     match name.to_str() {
         Some("all") => {
-            let target = choices.target(None)?;
+            let target = chosen()?;
             let mut scenarios = all()?;
             scenarios.retain(|scenario| scenario.suits(target.describe()));
             if scenarios.is_empty() {

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use floodmark_nemesis::Host;
-use floodmark_nemesis::schedule::{self, Action, Aim, Condition, unknown_word};
+use floodmark_nemesis::schedule::{self, Action, Aim, Condition, nearest_word, unknown_word};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -19,7 +19,7 @@ pub(crate) use transcript::Transcript;
 
 use crate::lockstep;
 use crate::source::{Scalar, Source};
-use crate::target::{Ability, Description, KAFKA, MAX_NODES, builtin};
+use crate::target::{Ability, Choice, Description, KAFKA, MAX_NODES, builtin};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
@@ -34,6 +34,8 @@ pub(crate) struct Scenario {
     pub(crate) nodes: Option<usize>,
     pub(crate) load: LoadChoices,
     pub(crate) expect: Expect,
+    /// Where the file names its target.
+    target_at: usize,
     origin: Origin,
     mode: Spanned<Mode>,
     steps: Vec<Spanned<String>>,
@@ -69,7 +71,7 @@ struct Layout {
     #[serde(default)]
     about: String,
     mode: Spanned<Mode>,
-    target: Option<String>,
+    target: Option<Spanned<String>>,
     nodes: Option<Spanned<usize>>,
     steps: Vec<Spanned<String>>,
     #[serde(default)]
@@ -109,7 +111,8 @@ impl Scenario {
             name: name.into(),
             title,
             about,
-            target,
+            target_at: target.as_ref().map_or(0, |name| name.span().start),
+            target: target.map(Spanned::into_inner),
             nodes,
             load: workload,
             expect,
@@ -123,6 +126,24 @@ impl Scenario {
 
     pub(crate) fn is_built_in(&self) -> bool {
         self.origin == Origin::Library
+    }
+
+    /// The target that it was written for, if its name alone is enough to start that.
+    pub(crate) fn own_target(&self) -> Result<Option<Choice>> {
+        let Some(name) = &self.target else { return Ok(None) };
+        Choice::parse(name, Path::new("")).map(Some).map_err(|_| {
+            let known = Choice::NAMED.map(|choice| choice.to_string());
+            let message = match nearest_word(name, known.iter().map(String::as_str)) {
+                Some(nearest) => format!(
+                    "there is no target `{name}`; did you mean `{nearest}`? If not, give its file with --target"
+                ),
+                None => format!(
+                    "{} is for the target `{name}`; give that target's file with --target",
+                    self.name
+                ),
+            };
+            self.source.error(self.target_at, message)
+        })
     }
 
     /// Whether `all` includes it, for this target.

@@ -7,8 +7,8 @@ use toml::Value;
 
 use super::FORMAT;
 use super::expect::OTHERS;
-use crate::run::{Plan, Script};
-use crate::target::builtin;
+use crate::target::{Description, builtin};
+use crate::workload::Load;
 
 pub(crate) struct Transcript {
     head: String,
@@ -18,17 +18,16 @@ pub(crate) struct Transcript {
 }
 
 impl Transcript {
-    /// Starts with the plan's steps, so that a run that is cut off still leaves all of them.
-    pub(crate) fn new(plan: &Plan) -> Self {
-        match &plan.scenario {
-            Some(scenario) => Transcript::titled(plan, &scenario.title, &scenario.about),
-            None => Transcript::titled(plan, &format!("Random faults from seed {}", plan.seed), ""),
-        }
-    }
-
-    pub(crate) fn titled(plan: &Plan, title: &str, about: &str) -> Self {
-        let target = plan.target.describe();
-        let mode = if matches!(plan.script, Script::Lockstep(_)) { "lockstep" } else { "live" };
+    /// Starts with the steps that are known, so that a run that is cut off still leaves all of them.
+    /// A run with no `load` is in lockstep.
+    pub(crate) fn new(
+        title: &str,
+        about: &str,
+        target: &Description,
+        load: Option<Load>,
+        steps: Vec<String>,
+    ) -> Self {
+        let mode = if load.is_some() { "live" } else { "lockstep" };
         let mut head = format!("format = {FORMAT}\n");
         for (key, text) in
             [("title", title), ("about", about)].into_iter().filter(|(_, text)| !text.is_empty())
@@ -42,8 +41,7 @@ impl Transcript {
 
         let settings = target.settings.iter().map(|(key, value)| (key.clone(), typed(value)));
         let mut tail = format!("\n[settings]\n{}", settings.collect::<toml::Table>());
-        if !matches!(plan.script, Script::Lockstep(_)) {
-            let load = plan.load;
+        if let Some(load) = load {
             tail += &format!(
                 "\n[workload]\nclients = {}\nrate = {}\nbatch = {}\n",
                 load.clients, load.rate, load.batch
@@ -51,15 +49,14 @@ impl Transcript {
         }
         Transcript {
             head,
-            steps: plan.script.steps().into_iter().map(|step| (step, String::new())).collect(),
+            steps: steps.into_iter().map(|step| (step, String::new())).collect(),
             tail,
         }
     }
 
-    /// Says that `kind` must appear, under the plan's strategy if it has one.
-    pub(crate) fn expecting(mut self, plan: &Plan, kind: Kind) -> Self {
-        let strategy =
-            plan.target.describe().settings.get("strategy").map_or(OTHERS, String::as_str);
+    /// Says that `kind` must appear, under the target's strategy if it has one.
+    pub(crate) fn expecting(mut self, target: &Description, kind: Kind) -> Self {
+        let strategy = target.settings.get("strategy").map_or(OTHERS, String::as_str);
         self.tail += &format!("\n[expect]\n{strategy} = [\"{kind}\"]\n");
         self
     }

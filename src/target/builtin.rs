@@ -9,11 +9,10 @@ use anyhow::{Context, Result};
 use floodmark_checker::internal::Blame;
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
 use floodmark_node::{Acks, Restart, Settings};
-use nix::unistd::{AccessFlags, access};
 use serde::Deserialize;
 
 use super::http::{Dialect, HttpConnection};
-use super::{Blueprint, Connection, Description, Line, Promise, Target};
+use super::{Blueprint, Connection, Description, Line, Promise, Target, is_program, replica_names};
 
 pub(crate) const NAME: &str = "builtin";
 /// The setting that names another build of floodmark to run the nodes.
@@ -40,8 +39,7 @@ impl Blueprint for Setup {
         if key != BINARY {
             return self.settings.set(key, value).map_err(|error| error.to_string());
         }
-        let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-        let path = std::path::absolute(value).ok().filter(is_program);
+        let path = std::path::absolute(value).ok().filter(|path| is_program(path));
         self.binary = Some(path.ok_or("give the path of a build of floodmark")?);
         Ok(())
     }
@@ -56,7 +54,7 @@ impl Blueprint for Setup {
             name: NAME.into(),
             version: if binary.is_some() { "another build" } else { env!("CARGO_PKG_VERSION") }
                 .into(),
-            replicas: (1..=nodes).map(|number| Host::new(&format!("n{number}"))).collect(),
+            replicas: replica_names(nodes),
             controllers: vec![Host::new("controller")],
             partitions: settings.partitions,
             failover: settings.session_timeout,
@@ -99,6 +97,14 @@ impl Target for Builtin {
         Promise::unless(
             caveat(&self.settings, faults).filter(|_| self.lockstep || !faults.is_empty()),
         )
+    }
+
+    fn serves_http_api(&self) -> bool {
+        true
+    }
+
+    fn is_self_contained(&self) -> bool {
+        true
     }
 
     fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {

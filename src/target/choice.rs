@@ -32,6 +32,9 @@ pub(crate) trait Blueprint {
 }
 
 impl Choice {
+    /// Those that need no file.
+    pub(crate) const NAMED: [Choice; 3] = [Choice::Builtin, Choice::Kafka, Choice::Nats];
+
     /// A path is taken to be relative to `folder`.
     pub(crate) fn parse(name: &str, folder: &Path) -> Result<Choice, String> {
         match name {

@@ -21,11 +21,14 @@ use async_trait::async_trait;
 use floodmark_checker::Kind;
 use floodmark_checker::internal::{Blame, Observation};
 use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+use nix::unistd::{AccessFlags, access};
 
 pub(crate) use choice::{Blueprint, Choice, KAFKA};
 pub(crate) use file::Supervise;
 
 pub(crate) const MAX_NODES: usize = 7;
+/// The settings that say which build of a system runs, and not how it is set up.
+pub(crate) const BUILD_SETTINGS: [&str; 5] = ["strategy", "binary", "version", "home", "java"];
 
 pub(crate) trait Target: Send + Sync {
     fn describe(&self) -> &Description;
@@ -36,6 +39,16 @@ pub(crate) trait Target: Send + Sync {
     /// Whether the records of one send are sure to get consecutive offsets.
     fn takes_batches(&self) -> bool {
         true
+    }
+
+    /// Whether its nodes serve the built-in log's HTTP API, or a part of it.
+    fn serves_http_api(&self) -> bool {
+        false
+    }
+
+    /// Whether every node runs one executable that needs no other file, as an image for Docker must.
+    fn is_self_contained(&self) -> bool {
+        false
     }
 
     /// The process for `host`. It keeps its data and output under `folder`, where this may write
@@ -118,6 +131,15 @@ impl Description {
     pub(crate) fn hosts(&self) -> Vec<Host> {
         [self.controllers.as_slice(), &self.replicas].concat()
     }
+}
+
+/// `n1`, `n2` and so on, as scenarios and reports name the replicas of every target.
+fn replica_names(count: usize) -> Vec<Host> {
+    (1..=count).map(|number| Host::new(&format!("n{number}"))).collect()
+}
+
+fn is_program(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }
 
 pub(crate) struct Promise {

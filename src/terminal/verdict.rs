@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
+use floodmark_checker::internal::was_acknowledged;
 use floodmark_checker::{Anomaly, Cause, CauseKind, Kind, Outcome, Stats, Verdict};
 
 use super::{BAD, DOUBTFUL, FAINT, GOOD, harmless};
@@ -65,9 +66,8 @@ fn headline(anomaly: &Anomaly) -> String {
     };
     let more = if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
     let what = match kind {
-        // A send whose outcome is unknown is committed once a part of it is read.
-        Kind::LostWrite if !summary.contains("acknowledged") => format!("committed {records} lost"),
-        Kind::LostWrite => format!("acknowledged {records} lost"),
+        Kind::LostWrite if was_acknowledged(anomaly) => format!("acknowledged {records} lost"),
+        Kind::LostWrite => format!("committed {records} lost"),
         Kind::LostRead => format!("{records} read, then lost"),
         Kind::ReplicaDivergence => return format!("replicas disagree at {place} ({kind})"),
         _ => return format!("{kind}: {summary}"),

@@ -7,7 +7,7 @@ use floodmark_checker::internal::{Body, Call, Op, Phase, Step};
 use floodmark_nemesis::Host;
 
 use super::Ledger;
-use crate::run::{Cluster, Recorder};
+use crate::cluster::{Cluster, Recorder};
 use crate::target::{Client, Fetched};
 
 /// A poll that returns this many records is probably behind, so the next one need not wait.

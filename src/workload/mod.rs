@@ -3,6 +3,7 @@
 mod consumer;
 mod load;
 mod producer;
+mod send_call;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
@@ -15,8 +16,9 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 pub(crate) use consumer::Consumer;
 pub(crate) use load::{Load, LoadChoices};
 pub(crate) use producer::Producer;
+pub(crate) use send_call::SendCall;
 
-use crate::run::Cluster;
+use crate::cluster::Cluster;
 use crate::target::Fate;
 
 /// How long clients wait for an answer. They differ, as real ones do: the hasty reach a new leader

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodmark_checker::internal::{Body, Call, Op, Phase, Step};
-
-use super::Ledger;
-use crate::run::{Cluster, Recorder};
+use super::{Ledger, SendCall};
+use crate::cluster::{Cluster, Recorder};
 use crate::target::{Client, Durability, Fate, Sent};
 
 pub(crate) struct Producer {
@@ -43,36 +41,14 @@ impl Producer {
     async fn send_values(&mut self, key: u32, values: Vec<i64>, durability: Durability) -> Fate {
         let count = values.len();
         self.processes.resize_with(count, || self.recorder.new_process());
-        let unanswered =
-            |value: i64| Op::Steps(vec![Step::Send { key: key.into(), value: value.into() }]);
         for (&process, &value) in self.processes.iter().zip(&values) {
-            let call = Call {
-                process,
-                phase: Phase::Invoke,
-                op: unanswered(value),
-                error: None,
-                epoch: None,
-            };
-            self.recorder.record(None, Body::Call(call));
+            self.recorder.record(None, SendCall { process, key, value }.start());
         }
 
         let Sent { node, fate } = self.client.produce(key, &values, durability).await;
 
         for ((&process, &value), place) in self.processes.iter().zip(&values).zip(0..) {
-            let (phase, op, error, epoch) = match &fate {
-                Fate::Acknowledged { offset, epoch } => {
-                    let step = Step::Sent {
-                        key: key.into(),
-                        offset: offset.checked_add(place),
-                        value: value.into(),
-                    };
-                    (Phase::Ok, Op::Steps(vec![step]), None, *epoch)
-                }
-                Fate::Refused(why) => (Phase::Fail, unanswered(value), Some(why.clone()), None),
-                Fate::Unknown(why) => (Phase::Info, unanswered(value), Some(why.clone()), None),
-            };
-            self.recorder
-                .record(node.as_ref(), Body::Call(Call { process, phase, op, error, epoch }));
+            self.recorder.record(node.as_ref(), SendCall { process, key, value }.end(&fate, place));
         }
         match fate {
             Fate::Acknowledged { .. } => {

@@ -48,6 +48,8 @@ fn a_bad_scenario_is_named_with_its_line() {
         ("steps = [\n\"produce\",\n\"kil n1\"]", 4, "did you mean `kill`?"),
         ("steps = []\nnode = 3", 3, "unknown field `node`"),
         ("steps = []\nnodes = '3'", 3, "expected a small whole number"),
+        ("steps = []\ntarget = 'kafak'", 3, "did you mean `kafka`?"),
+        ("steps = []\ntarget = 'redis'", 3, "give that target's file with --target"),
         ("steps = []\nnodes = 0", 3, "from 1 to 7"),
         ("steps = []\n[settings]\nmin_isr = 1", 4, "min-isr"),
         ("steps = []\n[workload]\nbatch = 0", 4, "from 1 to 1000"),

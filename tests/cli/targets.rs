@@ -247,23 +247,36 @@ fn doctor_says_what_is_wrong_with_a_reply() {
     assert_has(&report, r#"has "101" at offset 0, where 101 at offset 0 is due"#);
 }
 
+/// Whether a server that is new enough is where floodmark looks whatever PATH says.
+fn has_system_nats() -> bool {
+    let ran = std::process::Command::new("/usr/sbin/nats-server").arg("--version").output();
+    let printed = String::from_utf8(ran.map(|ran| ran.stdout).unwrap_or_default()).unwrap();
+    let numbers = printed.trim_start_matches("nats-server: v").split('.');
+    numbers.map_while(|number| number.parse::<u32>().ok()).ge([2, 9])
+}
+
 #[test]
 fn doctor_says_what_the_machine_lacks() {
     let sandbox = Sandbox::new();
     sandbox.write("docker", "#!/bin/sh\n[ \"$1\" = --version ]\n");
     std::fs::set_permissions(sandbox.path("docker"), PermissionsExt::from_mode(0o755)).unwrap();
     let mut command = sandbox.command("doctor");
-    command.env("PATH", sandbox.path(""));
+    command.env("PATH", sandbox.path("")).env("FLOODMARK_CACHE", sandbox.path(""));
     let report = Running::from(command).exits(0).stdout;
+    let has_nats =
+        cfg!(feature = "nats") && has_system_nats() && grade(&report, "hosts netns") == "ok";
     for (subject, expected) in [
         ("hosts local", "ok"),
         ("hosts docker", "missing"),
         ("target builtin", "ok"),
-        ("target nats", "missing"),
+        ("target kafka", "missing"),
+        ("target nats", if has_nats { "ok" } else { "missing" }),
     ] {
         assert_eq!(grade(&report, subject), expected, "{report}");
     }
     assert_has(&report, "compose");
+    assert_has(&report, if cfg!(feature = "kafka") { "setup kafka" } else { "--features kafka" });
+    assert_eq!(report.contains("--features nats"), !cfg!(feature = "nats"), "{report}");
     assert!(!sandbox.path("runs").exists());
 }
 

@@ -112,6 +112,20 @@ fn a_node_that_cannot_start_is_quoted() {
 }
 
 #[test]
+fn campaigns_blame_the_machine_for_nodes_that_cannot_start() {
+    let sandbox = Sandbox::new();
+    write_node(&sandbox, "exit 127");
+    let ran = sandbox.run("compare --scenario textbook-sync --set binary=node.sh", 4);
+    assert_has(&ran.stdout, "floodmark or the machine failed in 6 of 6 runs.");
+
+    let test = "[[test]]\nscenarios = ['textbook-sync']\nsettings = { binary = 'node.sh' }\n";
+    sandbox.write("c.toml", format!("budget = '5m'\n{}", test.repeat(7)));
+    let ran = sandbox.run("nightly c.toml --jobs 1", 4);
+    assert_has(&ran.stdout, "failed too often to go on, so 2 of the cases never ran");
+    assert!(!ran.stdout.contains("budget"), "{}", ran.stdout);
+}
+
+#[test]
 fn a_flood_of_output_changes_no_verdict_and_is_not_all_kept() {
     let sandbox = Sandbox::new();
     let flood = "case \"$*\" in *'--name n3'*) head -c 40000000 /dev/zero >&2;; esac";

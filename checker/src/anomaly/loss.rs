@@ -168,3 +168,9 @@ fn describe(index: &Index<'_>, run: &[Missing]) -> Evidence {
     evidence.summary = format!("{records} {finding}: {values} {place} key {key}.");
     evidence
 }
+
+/// Whether each record of a lost write was acknowledged, as its summary begins by saying. A send of
+/// unknown outcome is committed too, once a part of it is read.
+pub fn was_acknowledged(lost: &crate::Anomaly) -> bool {
+    lost.summary.split(' ').nth(1) == Some("acknowledged")
+}

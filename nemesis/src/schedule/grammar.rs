@@ -9,9 +9,10 @@ use humantime::format_duration;
 use super::aim::{Aim, Role};
 use super::step::{Action, Condition, Route, Step, Trigger};
 use crate::Healing;
+use crate::spelling::unknown_word;
 
 /// The longest sleep, wait or delay of one step.
-pub const MAX_WAIT: Duration = Duration::from_secs(3600);
+const MAX_WAIT: Duration = Duration::from_secs(3600);
 /// The most sends of one `produce` step.
 pub const MAX_SENDS: u32 = 1000;
 
@@ -54,22 +55,6 @@ pub struct SyntaxError(String);
 impl SyntaxError {
     pub(super) fn new(message: impl Into<String>) -> Self {
         SyntaxError(message.into())
-    }
-}
-
-/// The message for a word that is none of `known`: the nearest if it looks like a slip, or else all.
-pub fn unknown_word<'a>(
-    what: &str,
-    word: &str,
-    known: impl IntoIterator<Item = &'a str>,
-) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
-    let short: String = word.chars().take(60).collect();
-    let distance = |other: &str| strsim::damerau_levenshtein(&short.to_lowercase(), other);
-    let close = known.iter().filter(|other| distance(other) <= other.len() / 3);
-    match close.min_by_key(|other| distance(other)) {
-        Some(nearest) => format!("there is no {what} `{short}`; did you mean `{nearest}`?"),
-        None => format!("there is no {what} `{short}`; use one of {}", known.join(", ")),
     }
 }
 

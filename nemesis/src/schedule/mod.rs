@@ -10,5 +10,7 @@ mod step;
 
 pub use aim::{Aim, Cast};
 pub use generator::{Generator, Terrain, recovery};
-pub use grammar::{MAX_SENDS, MAX_WAIT, SyntaxError, parse_time, unknown_word};
+pub use grammar::{MAX_SENDS, SyntaxError, parse_time};
 pub use step::{Action, Condition, Route, Step, Trigger};
+
+pub use crate::spelling::{nearest_word, unknown_word};

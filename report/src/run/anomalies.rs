@@ -1,6 +1,6 @@
 //! The anomalies by kind, each with the events that show it.
 
-use floodmark_checker::internal::{Observation, Phase};
+use floodmark_checker::internal::{Observation, Phase, was_acknowledged};
 use floodmark_checker::{Anomaly, Cause, Kind, Outcome};
 
 use super::around::{Room, Table};
@@ -45,9 +45,13 @@ pub(super) fn anchor(index: usize) -> String {
     format!("anomaly-{}", index + 1)
 }
 
-/// `3 committed records lost`
-pub(super) fn label(kind: Kind, count: u64) -> String {
+/// `3 acknowledged records lost`
+pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
+    let listed = || outcome.anomalies.iter().filter(|anomaly| anomaly.kind == kind);
     let (one, many) = match kind {
+        Kind::LostWrite if listed().all(was_acknowledged) => {
+            ("acknowledged record lost", "acknowledged records lost")
+        }
         Kind::LostWrite => ("committed record lost", "committed records lost"),
         Kind::LostRead => ("record read, then lost", "records read, then lost"),
         Kind::InconsistentOffsets => {
@@ -134,7 +138,7 @@ pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> 
         });
         Group {
             kind,
-            label: label(kind, count),
+            label: label(outcome, kind, count),
             first: items.by_ref().take(if rank == 0 { UNFOLDED } else { 1 }).collect(),
             rest: items.collect(),
             unlisted: count.saturating_sub(of_kind().map(|(_, anomaly)| anomaly.count).sum()),

@@ -66,7 +66,7 @@ impl<'a> Summary<'a> {
             headline: headline(outcome),
             finding: kinds().next().map(|(kind, count)| finding(outcome, kind, count)),
             other_kinds: (kinds().skip(1))
-                .map(|(kind, count)| (kind, anomalies::label(kind, count)))
+                .map(|(kind, count)| (kind, anomalies::label(outcome, kind, count)))
                 .collect(),
             figures: figures(trace, &outcome.stats),
             remarks: remarks(trace, outcome, faults),
@@ -92,7 +92,7 @@ fn subject(start: &RunStart) -> String {
 
 fn headline(outcome: &Outcome) -> String {
     match (outcome.verdict, outcome.counts.first_key_value()) {
-        (Verdict::Invalid, Some((&kind, &count))) => anomalies::label(kind, count),
+        (Verdict::Invalid, Some((&kind, &count))) => anomalies::label(outcome, kind, count),
         (Verdict::Invalid, None) => "The log broke a promise".to_owned(),
         (Verdict::Unknown, _) => "This run proves nothing".to_owned(),
         // A pass with allowed losses must not claim that nothing was lost.

@@ -49,7 +49,11 @@ fn anything_unexpected_is_named_and_marked() {
 
         let (listed, marked) =
             (format!("failover with kip595: {word}"), format!("{word} unexpected"));
-        assert_says(&page, &["1 of 2 runs did not come out as expected", &listed, &marked]);
+        let headline = match verdict {
+            Some(_) => "1 of 2 runs did not come out as expected",
+            None => "floodmark or the machine failed in 1 of 2 runs",
+        };
+        assert_says(&page, &[headline, &listed, &marked]);
         assert_eq!(page.matches(r#"class="surprise""#).count(), 1);
     }
 }

@@ -35,7 +35,7 @@ fn an_invalid_run_opens_with_the_loss_and_how_to_repeat_it() {
     assert_says(
         first_screen,
         &[
-            "invalid 1 committed record lost",
+            "invalid 1 acknowledged record lost",
             &outcome.anomalies[0].summary,
             "One failover The leader dies.",
             "Promised to survive? No. own-hw can drop",

@@ -115,14 +115,16 @@ impl Comparison {
     }
 
     fn headline(&self) -> String {
-        match (
-            self.cases().filter(|(_, _, case)| !case.is_as_expected()).count(),
-            self.cases().count(),
-        ) {
-            (0, runs) => format!("All {runs} runs came out as expected."),
-            (surprises, runs) => {
-                format!("{surprises} of {runs} runs did not come out as expected.")
-            }
+        let cases = || self.cases().map(|(_, _, case)| case);
+        let runs = cases().count();
+        let failed = cases().filter(|case| matches!(case.end, End::Failed(_))).count();
+        match (failed, cases().filter(|case| !case.is_as_expected()).count() - failed) {
+            (0, 0) => format!("All {runs} runs came out as expected."),
+            (0, surprises) => format!("{surprises} of {runs} runs did not come out as expected."),
+            (_, 0) => format!("floodmark or the machine failed in {failed} of {runs} runs."),
+            (_, surprises) => format!(
+                "floodmark or the machine failed in {failed} of {runs} runs, and {surprises} more did not come out as expected."
+            ),
         }
     }
 
@@ -237,7 +239,10 @@ impl Comparison {
 
     fn to_page(&self) -> page::Comparison {
         let run = |case: &Case| page::Run {
-            verdict: case.verdict(),
+            verdict: match case.end {
+                End::NotRun => Some(Verdict::Unknown),
+                _ => case.verdict(),
+            },
             detail: case.detail(),
             as_expected: case.is_as_expected(),
             link: case

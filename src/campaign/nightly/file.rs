@@ -12,7 +12,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::cases::MAX_CASES;
-use super::signature::{self, Excuse, Known};
+use super::known::{self, Excuse, Known};
 use crate::campaign::variants::variants;
 use crate::exit::bad_input;
 use crate::run::{Choices, MAX_TIME, Plan};
@@ -228,7 +228,8 @@ impl Reader<'_> {
         let (base, (faults, time)) = (self.choices(test)?, self.random_faults(test)?);
         let mut scenarios = Vec::new();
         for wanted in test.scenarios.iter().flatten() {
-            let found = library::select(Path::new(wanted.get_ref()), self.folder, &base);
+            let found =
+                library::select(Path::new(wanted.get_ref()), self.folder, || base.target(None));
             scenarios.extend(
                 found
                     .map_err(|error| self.source.error(wanted.span().start, error))?
@@ -367,7 +368,7 @@ impl Reader<'_> {
         }
         let names: Vec<_> = cells.iter().map(|cell| cell.name.as_str()).collect();
         Ok(Known {
-            signature: self.word(&known.signature, |text| signature::parse(text, &names))?,
+            signature: self.word(&known.signature, |text| known::parse_signature(text, &names))?,
             test: known.test.as_ref().map(|test| test.get_ref().clone()),
             settings: known
                 .settings

@@ -3,8 +3,9 @@
 use floodmark_checker::Verdict;
 
 use super::file::{CANARY, Cell};
+use super::known::{CANARY_PASSED, Known, UNEXPECTED, excuse};
 use super::night::{Case, Failure, Night, Status};
-use super::signature::{CANARY_PASSED, Known, UNEXPECTED, excuse, signatures};
+use crate::campaign::signature::signatures;
 use crate::run::Finished;
 use crate::scenario::Expectation;
 use crate::terminal::kinds;

@@ -65,6 +65,7 @@ impl Shards {
                     .with_context(|| format!("cannot copy {}", folder.join(kept).display()))?;
             }
             whole.finished &= night.finished;
+            whole.gave_up |= night.gave_up;
             whole.spent_seconds = whole.spent_seconds.max(night.spent_seconds);
             whole.planned.extend(night.planned);
             whole.cases.extend(night.cases);

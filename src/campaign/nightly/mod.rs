@@ -7,12 +7,12 @@
 mod cases;
 mod file;
 mod judging;
+mod known;
 mod merge;
 mod night;
 mod outputs;
 mod review;
 mod runner;
-mod signature;
 mod trend;
 
 pub(crate) use cases::Shard;
@@ -21,5 +21,4 @@ pub(crate) use merge::Shards;
 pub(crate) use night::Night;
 pub(crate) use outputs::conclude;
 pub(crate) use runner::Runner;
-pub(crate) use signature::signatures;
 pub(crate) use trend::earlier_nights;

@@ -1,7 +1,6 @@
 //! What a night has done so far. It is the part of `summary.json` that is read back.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Component, Path};
 use std::time::SystemTime;
 
@@ -11,9 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::cases::{Shard, turns};
 use super::file::Campaign;
-use super::signature::Excuse;
+use super::known::Excuse;
 use super::trend::Past;
 use crate::exit::bad_input;
+use crate::run::folder;
 
 pub(super) const SUMMARY: &str = "summary.json";
 const FORMAT: u32 = 1;
@@ -36,6 +36,9 @@ pub(crate) struct Night {
     pub(super) spent_seconds: f64,
     /// False while it runs, and after it was cut off.
     pub(super) finished: bool,
+    /// Whether it stopped because floodmark or the machine failed again and again.
+    #[serde(default)]
+    pub(super) gave_up: bool,
     /// The cells that it has to run at least once.
     pub(super) planned: Vec<String>,
     /// In a merge, the shards that were not given.
@@ -130,6 +133,7 @@ impl Night {
             budget_seconds: campaign.budget.as_secs_f64(),
             spent_seconds: 0.0,
             finished: false,
+            gave_up: false,
             planned: first_round.map(|turn| campaign.cells[turn.cell].name.clone()).collect(),
             missing_shards: Vec::new(),
             cases: Vec::new(),
@@ -140,26 +144,11 @@ impl Night {
 
     /// Reads a night's folder, or its `summary.json`.
     pub(crate) fn read(path: &Path) -> Result<Night> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
         let path = if path.is_dir() { path.join(SUMMARY) } else { path.into() };
         let unfit = |why: &dyn std::fmt::Display| {
             bad_input(format!("{} is not a night's summary: {why}", path.display()))
         };
-        let mut text = String::new();
-        std::fs::File::open(&path)
-            .and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text))
-            .map_err(|error| unfit(&error))?;
-        let Version { format } = serde_json::from_str(&text).map_err(|error| unfit(&error))?;
-        if format > FORMAT {
-            return Err(bad_input(format!(
-                "{} has format {format}, and this floodmark reads up to {FORMAT}; upgrade it",
-                path.display()
-            )));
-        }
-        let night: Night = serde_json::from_str(&text).map_err(|error| unfit(&error))?;
+        let night: Night = folder::read_json(&path, FORMAT, MAX_BYTES, unfit)?;
         let is_inside = |folder: &&str| {
             !folder.is_empty()
                 && Path::new(folder).components().all(|part| matches!(part, Component::Normal(_)))
@@ -190,7 +179,7 @@ impl Night {
                 out.display()
             )));
         }
-        night.finished = false;
+        (night.finished, night.gave_up) = (false, false);
         Ok(night)
     }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cases::Shard;
 use super::file::CANARY;
+use super::known::Excuse;
 use super::night::{Case, Night, ShrunkRun, Status};
-use super::signature::Excuse;
 use crate::exit::Exit;
 
 /// A night proves little if more than one run in this many proves nothing.
@@ -184,7 +184,12 @@ fn gaps(night: &Night, counts: Counts) -> Vec<String> {
     let is_whole = night.shard == Shard::WHOLE;
     let unrun: Vec<_> =
         night.planned.iter().filter(|cell| !cells.contains_key(cell.as_str())).collect();
-    if is_whole && night.cases.iter().all(|case| case.test == CANARY) {
+    if let Some(first) = unrun.first().filter(|_| night.gave_up) {
+        reasons.push(format!(
+            "floodmark or the machine failed too often to go on, so {} of the cases never ran, the first being {first}",
+            unrun.len()
+        ));
+    } else if is_whole && night.cases.iter().all(|case| case.test == CANARY) {
         reasons.push("nothing ran".into());
     } else if let Some(first) = unrun.first() {
         reasons.push(format!(

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use super::cases::{Turn, turns};
 use super::file::Campaign;
 use super::judging::{is_worth_keeping, judge};
+use super::known::UNEXPECTED;
 use super::night::{Case, Night, Shrunk, ShrunkRun, Status};
 use super::outputs;
 use super::review::{Counts, Review};
@@ -114,6 +115,7 @@ impl Runner<'_> {
                 next_write = Instant::now() + began.elapsed() * 20;
             }
         }
+        night.gave_up = errors >= ERRORS_IN_A_ROW;
         night.finished = !interrupt::happened();
         night.spent_seconds = clock.spent().as_secs_f64();
         Ok(())
@@ -219,7 +221,7 @@ impl Runner<'_> {
         let review = (budget >= SHORTEST_SHRINK).then(|| Review::of(night))?;
         let group = review.groups.iter().find(|group| {
             let is_anomaly = group.example.verdict == Some(Verdict::Invalid)
-                && !group.signature.starts_with("unexpected/");
+                && !group.signature.starts_with(UNEXPECTED);
             group.status == Status::Finding
                 && is_anomaly
                 && night.shrunk.iter().all(|shrunk| shrunk.signature != group.signature)

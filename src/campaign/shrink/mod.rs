@@ -13,10 +13,10 @@ use futures_util::stream::{self, StreamExt};
 use tokio::time::Instant;
 
 use super::Rate;
-use super::nightly::signatures;
+use super::signature::signatures;
 use super::trials::{Trial, Trials};
 use crate::run::{Finished, Plan, Script, folder, interrupt};
-use crate::scenario::{Scenario, Transcript};
+use crate::scenario::Scenario;
 use crate::terminal::Progress;
 use edits::{Editable, faults};
 use search::{Oracle, Search};
@@ -82,7 +82,9 @@ impl Shrinking<'_> {
         let origin = format!("Shrunk from the {faults_before} faults of {}.", self.plan.name());
         let bare = Plan { script: S::script(steps), ..self.plan.clone() };
         let text = |about: &str| {
-            Transcript::titled(&bare, &title, about).expecting(&bare, self.kind).to_toml()
+            bare.titled_transcript(&title, about)
+                .expecting(bare.target.describe(), self.kind)
+                .to_toml()
         };
         let plan = Plan {
             scenario: Some(Arc::new(Scenario::from_text("shrunk", &text(&origin))?)),

@@ -112,6 +112,10 @@ impl Target for FileTarget {
         Promise { holds: beyond.is_empty(), why }
     }
 
+    fn serves_http_api(&self) -> bool {
+        true
+    }
+
     fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
         let folder = std::path::absolute(folder)?;
         let (data, path) = (folder.join("data"), folder.join("processes.json"));

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use nix::unistd::{AccessFlags, access};
 
 use super::layout::{Group, Process, Text};
 use super::supervisor::{Job, Orders};
 use super::template::{Mistake, Scope, Template};
 use crate::source::Source;
+use crate::target::is_program;
 
 /// The length of `"""` and a line break. It leads into a tag whichever quotes a string has.
 const OPENING: usize = 4;
@@ -78,14 +78,16 @@ impl Recipe<'_> {
 
     /// Makes each program an absolute path. One that is missing is the machine's fault, not the file's.
     pub(super) fn locate(&self, orders: &mut Orders, target: &str) -> Result<()> {
-        let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
         for Job { program, .. } in &mut orders.jobs {
             let (found, trouble) = if program.components().count() > 1 {
-                (Some(self.here.join(&program)).filter(is_program), "is no executable file")
+                (
+                    Some(self.here.join(&program)).filter(|path| is_program(path)),
+                    "is no executable file",
+                )
             } else {
                 let folders = std::env::var_os("PATH").unwrap_or_default();
                 let mut paths = std::env::split_paths(&folders).map(|folder| folder.join(&program));
-                (paths.find(is_program), "is not on PATH; install it")
+                (paths.find(|path| is_program(path)), "is not on PATH; install it")
             };
             let missing = || anyhow!("{target} needs `{}`, which {trouble}", program.display());
             *program = std::path::absolute(found.ok_or_else(missing)?)?;

@@ -15,7 +15,9 @@ use super::layout::{FORMAT, Layout, Route};
 use super::patterns::{EventKind, Patterns};
 use crate::exit::bad_input;
 use crate::source::Source;
-use crate::target::{Ability, Addressing, Blueprint, Description, MAX_NODES, Target, builtin};
+use crate::target::{
+    Ability, Addressing, Blueprint, Description, MAX_NODES, Target, builtin, replica_names,
+};
 
 const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
 const MAX_PARTITIONS: u32 = 64;
@@ -85,9 +87,6 @@ fn check(layout: &Layout) -> Result<(), (usize, String)> {
 impl Setup {
     fn describe(&self, nodes: usize) -> Description {
         let layout = &self.layout;
-        let numbered = |prefix: &str, count: usize| {
-            (1..=count).map(|number| Host::new(&format!("{prefix}{number}"))).collect()
-        };
         let controllers = layout
             .controller
             .as_ref()
@@ -103,10 +102,10 @@ impl Setup {
         Description {
             name: layout.name.get_ref().clone(),
             version: layout.version.clone(),
-            replicas: numbered("n", nodes),
+            replicas: replica_names(nodes),
             controllers: match controllers {
                 1 => vec![Host::new("controller")],
-                count => numbered("c", count),
+                count => (1..=count).map(|number| Host::new(&format!("c{number}"))).collect(),
             },
             partitions: layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
             startup: Duration::ZERO,

@@ -27,6 +27,6 @@ pub(super) fn blueprint() -> Result<Box<dyn Blueprint>> {
 #[cfg(not(feature = "nats"))]
 pub(super) fn blueprint() -> Result<Box<dyn Blueprint>> {
     Err(crate::exit::bad_input(
-        "this build of floodmark has no NATS client; build it with `cargo install --path . --features nats`",
+        "this build of floodmark has no NATS client; build it with `cargo install --locked --path . --features nats`",
     ))
 }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_nemesis::Host;
 use floodmark_nemesis::schedule::unknown_word;
-use nix::unistd::{AccessFlags, access};
 
 use super::server::{Nats, Syncing};
 use crate::exit::bad_input;
 use crate::target::choice::NATS;
-use crate::target::{Ability, Addressing, Blueprint, Description, Target};
+use crate::target::{
+    Ability, Addressing, Blueprint, Description, Target, is_program, replica_names,
+};
 
 const BINARY: &str = "binary";
 const PARTITIONS: &str = "partitions";
@@ -88,7 +88,7 @@ impl Blueprint for Setup {
         let description = Description {
             name: NATS.into(),
             version,
-            replicas: (1..=nodes).map(|number| Host::new(&format!("n{number}"))).collect(),
+            replicas: replica_names(nodes),
             partitions,
             failover: FAILOVER,
             settings,
@@ -98,10 +98,6 @@ impl Blueprint for Setup {
         };
         Ok(Arc::new(Nats { description, executable, syncing }))
     }
-}
-
-fn is_program(path: &Path) -> bool {
-    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }
 
 fn find_server(folders: impl Iterator<Item = PathBuf>) -> Result<PathBuf> {

@@ -1,8 +1,8 @@
-//! Names for failures that stay the same from run to run, and the list of those that are known.
+//! A campaign's known failures, and the signatures that they may name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use floodmark_checker::{Anomaly, CauseKind, Kind, Outcome};
+use floodmark_checker::{CauseKind, Kind};
 use floodmark_nemesis::schedule::unknown_word;
 use serde::{Deserialize, Serialize};
 
@@ -11,28 +11,8 @@ pub(super) const CANARY_PASSED: &str = "canary-passed";
 /// With a cell's name after it, the signature of a run that lacks the anomalies that it should show.
 pub(super) const UNEXPECTED: &str = "unexpected/";
 
-/// Each distinct kind and cause among a run's findings, such as `lost-write/power-loss`, with the first
-/// finding that has it. A run can have several, and a known one must not hide the others.
-pub(crate) fn signatures(outcome: &Outcome) -> BTreeMap<String, &Anomaly> {
-    let cause = |anomaly: &Anomaly| anomaly.cause.as_ref().map(|cause| cause.signature());
-    // Two values at one offset are how a loss or a fork looks to clients, and no further bug.
-    let is_symptom = |anomaly: &Anomaly| anomaly.kind == Kind::InconsistentOffsets;
-    let explained: BTreeSet<_> =
-        outcome.anomalies.iter().filter(|anomaly| !is_symptom(anomaly)).filter_map(cause).collect();
-    let mut found = BTreeMap::new();
-    for anomaly in &outcome.anomalies {
-        let signature = match cause(anomaly) {
-            Some(cause) if is_symptom(anomaly) && explained.contains(&cause) => continue,
-            Some(cause) => format!("{}/{cause}", anomaly.kind),
-            None => anomaly.kind.to_string(),
-        };
-        found.entry(signature).or_insert(anomaly);
-    }
-    found
-}
-
 /// A signature as a user wrote it, if a failure in one of these `cells` could have it.
-pub(super) fn parse(text: &str, cells: &[&str]) -> Result<String, String> {
+pub(super) fn parse_signature(text: &str, cells: &[&str]) -> Result<String, String> {
     match text.strip_prefix(UNEXPECTED) {
         Some(cell) if cells.contains(&cell) => return Ok(text.into()),
         Some(cell) => return Err(unknown_word("case", cell, cells.iter().copied())),
@@ -102,7 +82,7 @@ mod tests {
 
     #[test]
     fn each_shape_of_signature_can_be_known() {
-        let parse = |text| parse(text, &["safe own-hw"]);
+        let parse = |text| parse_signature(text, &["safe own-hw"]);
         for text in ["G1a", "lost-write/truncation/own-high-watermark", "unexpected/safe own-hw"] {
             assert_eq!(parse(text).as_deref(), Ok(text));
         }

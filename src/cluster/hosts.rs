@@ -5,13 +5,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use floodmark_nemesis::netns::{self, Disks};
+use floodmark_nemesis::netns::Disks;
 use floodmark_nemesis::schedule::unknown_word;
 use floodmark_nemesis::{ChildHosts, DockerHosts, FaultKind, Hosts, Recipe, Watcher};
 
-use super::{Plan, Script};
 use crate::exit::bad_input;
-use crate::target::{Ability, Addressing, Description, builtin};
+use crate::target::{Ability, Addressing, Description, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum HostsKind {
@@ -46,7 +45,7 @@ impl HostsKind {
     }
 
     /// Why `target` cannot have this fault on these hosts, if it cannot.
-    pub(super) fn refusal(self, target: &Description, fault: FaultKind) -> Option<String> {
+    pub(crate) fn refusal(self, target: &Description, fault: FaultKind) -> Option<String> {
         if !self.faults().contains(&fault) {
             let names: Vec<_> = self.faults().iter().map(FaultKind::to_string).collect();
             Some(format!(
@@ -69,9 +68,10 @@ impl HostsKind {
     }
 
     /// Refuses a target, or faults, that these hosts cannot carry.
-    pub(super) fn check(self, target: &Description, faults: &[FaultKind]) -> Result<()> {
+    pub(crate) fn check(self, target: &dyn Target, faults: &[FaultKind]) -> Result<()> {
+        let (is_self_contained, target) = (target.is_self_contained(), target.describe());
         let unfit = match self {
-            HostsKind::Docker if target.name != builtin::NAME => {
+            HostsKind::Docker if !is_self_contained => {
                 Some("docker hosts run only the built-in log".into())
             }
             HostsKind::Local if target.addressing == Addressing::Fixed => Some(format!(
@@ -97,35 +97,6 @@ impl HostsKind {
             HostsKind::Docker => Arc::new(DockerHosts::new(RECIPE, &hosts, watcher).await?),
         })
     }
-}
-
-impl Plan {
-    /// FUSE costs time and a device, so only a run that loses power gets it. A lockstep step says
-    /// itself what survives.
-    pub(super) fn disks(&self) -> Disks {
-        let loses_power = self.faults().contains(&FaultKind::PowerOff)
-            && !matches!(self.script, Script::Lockstep(_));
-        if loses_power { Disks::Volatile } else { Disks::Plain }
-    }
-}
-
-/// Gets this process ready to run `plans`. If any is on netns hosts, the whole command starts over
-/// inside new namespaces, so this must come before anything is written or started.
-pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
-    let plans: Vec<_> = plans.into_iter().collect();
-    let on = |kind| plans.iter().filter(move |plan| plan.hosts == kind);
-    if on(HostsKind::Netns).next().is_none() || netns::is_inside() {
-        return Ok(());
-    }
-    if on(HostsKind::Docker).next().is_some() {
-        return Err(bad_input(
-            "one command cannot use both netns and docker hosts; split the campaign",
-        ));
-    }
-    if let Some(why) = on(HostsKind::Netns).find_map(|plan| netns::missing_device(plan.disks())) {
-        anyhow::bail!(why);
-    }
-    match netns::enter()? {}
 }
 
 impl FromStr for HostsKind {

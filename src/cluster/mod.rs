@@ -1,5 +1,10 @@
 //! A target's nodes, running on hosts, with everything that happens to them on record.
 
+mod hosts;
+mod observer;
+mod recorder;
+mod view;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,10 +18,11 @@ use futures_util::future::try_join_all;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::HostsKind;
-use super::observer::Observer;
-use super::recorder::Recorder;
-use super::view::View;
+pub(crate) use hosts::HostsKind;
+pub(crate) use recorder::Recorder;
+pub(crate) use view::View;
+
+use self::observer::Observer;
 use crate::target::{Addressing, Connection, Target};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
@@ -38,6 +44,24 @@ pub(crate) enum Started {
     Listening,
     /// It ended first, like this. The history has the exit.
     Exited(String),
+}
+
+/// Why a run stopped short of its end.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    Interrupted,
+    /// The cluster refused a step. The text names the step and the reason.
+    Refused(String),
+    /// The cluster did not come back after the faults were undone.
+    Unrecovered(String),
+    /// floodmark or the machine failed.
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Halt::Failed(error.into())
+    }
 }
 
 impl Cluster {
@@ -80,7 +104,7 @@ impl Cluster {
         Ok(())
     }
 
-    pub(crate) fn program(&self, host: &Host) -> Result<Program> {
+    fn program(&self, host: &Host) -> Result<Program> {
         self.target.program(host, &*self.hosts, &self.folder.join(host.as_str()))
     }
 
