@@ -1,6 +1,7 @@
 //! `floodmark cluster`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use floodmark_nemesis::Host;
@@ -13,6 +14,8 @@ use crate::exit::{Exit, bad_input};
 use crate::run::{folder, interrupt};
 use crate::target::builtin;
 use crate::terminal::{self, PLAIN};
+
+const ROLE_LIMIT: Duration = Duration::from_secs(30);
 
 /// Start a built-in cluster that stays up until Ctrl-C, to try with curl
 #[derive(clap::Args)]
@@ -44,6 +47,7 @@ impl Cluster {
         let cluster = cluster::Cluster::new(target, hosts, Disks::Plain, recorder, &nodes).await?;
         let serve = async {
             cluster.launch().await?;
+            await_roles(&cluster).await?;
             let logs = format!("Output and data are in {}. Ctrl-C ends it.", nodes.display());
             terminal::print(&format!("{}\n{logs}", guide(&cluster)?))?;
             report_exits(&cluster).await;
@@ -57,6 +61,16 @@ impl Cluster {
         cluster.hosts.shutdown().await;
         ended
     }
+}
+
+/// A replica listens before it has heard from the controller, and until then refuses every write.
+async fn await_roles(cluster: &cluster::Cluster) -> Result<()> {
+    let replicas = &cluster.target.describe().replicas;
+    let ready = cluster.wait_for(ROLE_LIMIT, |view| {
+        let has_role = |host| view.node(host).is_some_and(|node| node.has_had_role);
+        replicas.iter().all(has_role).then_some(())
+    });
+    ready.await.context("the nodes started, but some replica never heard from the controller")
 }
 
 /// Where each node listens, and commands to try.
@@ -92,7 +106,7 @@ fn guide(cluster: &cluster::Cluster) -> Result<String> {
 async fn report_exits(cluster: &cluster::Cluster) {
     let mut running = cluster.target.describe().hosts();
     while !running.is_empty() {
-        let ended = cluster.wait_for(std::time::Duration::MAX, |view| {
+        let ended = cluster.wait_for(Duration::MAX, |view| {
             let exit = |(place, host)| Some((place, view.node(host)?.exit.clone()?));
             running.iter().enumerate().find_map(exit)
         });

@@ -34,6 +34,8 @@ pub(crate) struct Node {
     pub(crate) address: Option<SocketAddr>,
     /// Whether that process has become ready.
     pub(crate) is_up: bool,
+    /// Whether it has ever taken office or begun to follow.
+    pub(crate) has_had_role: bool,
     /// How its last process ended, unless another has been started since.
     pub(crate) exit: Option<String>,
     /// Whether that exit was on purpose, so that the node expects to be started again.
@@ -105,6 +107,7 @@ impl View {
             Observation::Sample { key, leo, .. } | Observation::Recover { key, leo, .. } => {
                 self.partitions.entry(key.clone()).or_default().ends.insert(reporter.clone(), *leo);
             }
+            Observation::Role { .. } => self.node_mut(reporter).has_had_role = true,
             _ => {}
         }
     }
