@@ -107,7 +107,9 @@ fn every_built_in_scenario_meets_its_expectations_for_the_right_cause() {
 #[test]
 fn a_live_leader_that_is_cut_off_acknowledges_what_no_follower_has() {
     let sandbox = Sandbox::new();
-    let steps = ["produce", "partition leader | rest", "produce", "await election", "heal"];
+    // Until the winner hears of the election it still follows n1, and a plain heal would let it fetch.
+    let steps =
+        ["produce", "partition n1 | rest", "produce", "await election", "kill n1", "heal reset"];
     sandbox.write("cut.toml", live(&steps, ""));
     sandbox.run("run --scenario cut.toml --set acks=1 --out one", 1);
 
