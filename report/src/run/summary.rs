@@ -84,10 +84,11 @@ fn subject(start: &RunStart) -> String {
         Some(seed) => format!("random faults, seed {seed}"),
         None => "random faults".to_owned(),
     };
-    match start.settings.get("strategy").unwrap_or(&start.target) {
-        system if system.is_empty() => test,
-        system => format!("{system}, {test}"),
-    }
+    let system = match (start.settings.get("version"), start.settings.get("strategy")) {
+        (Some(version), _) => format!("{} {version}", start.target),
+        (None, strategy) => strategy.unwrap_or(&start.target).clone(),
+    };
+    if system.is_empty() { test } else { format!("{system}, {test}") }
 }
 
 fn headline(outcome: &Outcome) -> String {

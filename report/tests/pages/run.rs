@@ -24,6 +24,13 @@ fn lane<'a>(page: &'a str, name: &str) -> Vec<&'a str> {
 }
 
 #[test]
+fn a_run_of_a_release_is_named_for_it_and_not_for_its_strategy() {
+    let settings = json!({"version": "0.10.2.2", "strategy": "own-hw"});
+    let (_, page) = Recorder::started(json!({"target": "kafka", "settings": settings})).judged();
+    assert_says(&page, &["kafka 0.10.2.2, failover"]);
+}
+
+#[test]
 fn an_invalid_run_opens_with_the_loss_and_how_to_repeat_it() {
     let mut run = failover();
     run.send(0, 42);
