@@ -39,7 +39,7 @@ impl ZooKeeper {
     }
 }
 
-fn read_reply(mut reply: &[u8]) -> Option<Option<Standing>> {
+pub(super) fn read_reply(mut reply: &[u8]) -> Option<Option<Standing>> {
     // The request's number and the last change.
     take(&mut reply, 12)?;
     if reply.try_get_i32().ok()? != 0 {
