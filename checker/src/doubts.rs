@@ -53,7 +53,7 @@ fn machine_failure(index: &Index<'_>) -> Option<String> {
     })
 }
 
-fn unfinished(index: &Index<'_>) -> Option<String> {
+pub(crate) fn unfinished(index: &Index<'_>) -> Option<String> {
     let end = index.history.observations().find_map(|(_, observation)| match observation {
         Observation::RunEnd { outcome, reason } => Some((outcome, reason)),
         _ => None,

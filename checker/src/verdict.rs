@@ -45,6 +45,8 @@ pub fn check(history: &History, options: &Options) -> Outcome {
         let reasons = doubts::find(&index, &losses, &stats);
         (if reasons.is_empty() { Verdict::Valid } else { Verdict::Unknown }, reasons)
     } else {
+        let cut_short = history.run_start().and_then(|_| doubts::unfinished(&index));
+        warnings.extend(cut_short.map(|why| format!("there may be more to find, since {why}")));
         (Verdict::Invalid, Vec::new())
     };
     let mut anomalies = findings.take_anomalies();

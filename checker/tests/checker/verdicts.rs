@@ -77,7 +77,11 @@ fn a_run_that_did_not_finish_is_never_unseen_or_lost() {
 
 #[test]
 fn a_run_that_was_cut_off_still_shows_what_it_proved() {
-    run().poll(1, &[(0, 1), (1, 1)]).shows(&[(Kind::InconsistentOffsets, 1), (Kind::Duplicate, 1)]);
+    let script = run().poll(1, &[(0, 1), (1, 1)]);
+    let outcome = script.shows(&[(Kind::InconsistentOffsets, 1), (Kind::Duplicate, 1)]);
+    let warning =
+        "there may be more to find, since the run was cut off: its history has no run-end";
+    assert_eq!(outcome.warnings, [warning]);
 }
 
 #[test]
