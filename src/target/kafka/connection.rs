@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use floodmark_nemesis::{Host, Hosts, Program, State};
+use floodmark_nemesis::{Host, Hosts, Link, Program, State};
 use futures_util::future::join_all;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
@@ -87,6 +87,13 @@ impl KafkaConnection {
     fn address(&self, node: &Host) -> Result<std::net::SocketAddr> {
         let runs = self.hosts.state(node) == State::Running;
         self.hosts.direct_address(node).filter(|_| runs).with_context(|| format!("{node} is down"))
+    }
+
+    fn dropped_near_controllers(&self, node: &Host) -> u64 {
+        let link = |from: &Host, to: &Host| Link { from: from.clone(), to: to.clone() };
+        let links =
+            self.target.controllers.iter().flat_map(|other| [link(node, other), link(other, node)]);
+        links.map(|link| self.hosts.affected(&link)).sum()
     }
 
     fn every_start(&self) -> Vec<(u32, u64)> {
@@ -236,13 +243,21 @@ impl Connection for KafkaConnection {
         }
     }
 
-    /// A broker finishes starting only once it reaches the controller. A fault may forbid that, and
-    /// the steps that would undo it must not wait for ever.
+    /// A broker finishes starting only once it reaches the controller. If a fault forbids that, the
+    /// steps that would undo the fault must not wait for it.
     async fn ready(&self, node: &Host) {
-        let is_restart = self.prepared.load(Ordering::Relaxed);
-        let limit = if is_restart { self.target.failover * 6 } else { Duration::MAX };
+        let (began, dropped) = (Instant::now(), self.dropped_near_controllers(node));
         let mut ready = self.ready.subscribe();
-        drop(timeout(limit, ready.wait_for(|ready| ready.contains(node))).await);
+        let round = self.target.failover * 2;
+        while timeout(round, ready.wait_for(|ready| ready.contains(node))).await.is_err() {
+            let is_stopped = |host| self.hosts.state(host) != State::Running;
+            let is_hopeless = self.target.controllers.iter().any(is_stopped)
+                || self.dropped_near_controllers(node) > dropped
+                || began.elapsed() > self.target.startup / 2;
+            if is_hopeless && self.prepared.load(Ordering::Relaxed) {
+                return;
+            }
+        }
     }
 
     async fn prepare(&self) -> Result<()> {
