@@ -68,20 +68,25 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     if target.partitions > 1 {
         findings.note("partitions", trial.partitions().await, Grade::Wrong);
     }
-    let lacks = |ability: Ability, without: &str, findings: &mut Findings| {
+    let lacks = |ability: Ability, [without, mend]: [&str; 2], findings: &mut Findings| {
         if !target.can(ability) {
-            findings.add(Grade::Missing, ability.name(), without);
+            let mend =
+                if cluster.target.serves_http_api() { format!("; {mend}") } else { String::new() };
+            findings.add(Grade::Missing, ability.name(), format!("{without}{mend}"));
         }
         !target.can(ability)
     };
-    if !lacks(Ability::Leader, "`leader` means each replica in turn; serve /metadata", findings) {
+    if !lacks(Ability::Leader, ["`leader` means each replica in turn", "serve /metadata"], findings)
+    {
         let found = trial.leader().await.map(|leader| format!("{leader} leads"));
         findings.note(Ability::Leader.name(), found, Grade::Wrong);
     }
-    if !lacks(Ability::Isr, "every replica is taken to be in sync; see `reports-isr`", findings) {
+    if !lacks(Ability::Isr, ["every replica is taken to be in sync", "see `reports-isr`"], findings)
+    {
         findings.note(Ability::Isr.name(), trial.isr().await, Grade::Wrong);
     }
-    if !lacks(Ability::ReplicaLogs, "replicas that diverge go unnoticed; serve /log", findings) {
+    if !lacks(Ability::ReplicaLogs, ["replicas that diverge go unnoticed", "serve /log"], findings)
+    {
         findings.note(Ability::ReplicaLogs.name(), trial.replica_logs().await, Grade::Wrong);
     }
     if let Some(server) = trial.server.clone().filter(|_| cluster.target.serves_http_api()) {
@@ -90,7 +95,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
         // A run sends no bad request, so it can do without this.
         findings.note("errors", caller.bad_request(&server).await, Grade::Missing);
     }
-    if !lacks(Ability::Transfer, "there is no `transfer` fault; serve /transfer", findings) {
+    if !lacks(Ability::Transfer, ["there is no `transfer` fault", "serve /transfer"], findings) {
         findings.note(Ability::Transfer.name(), trial.transfer().await, Grade::Wrong);
     }
     Ok(())
@@ -144,7 +149,10 @@ impl Trial<'_> {
             match sent.fate {
                 Fate::Acknowledged { offset, .. } => Ok(Ok(offset)),
                 Fate::Refused(why) => bail!("every send was refused: {why}"),
-                Fate::Unknown(why) => Ok(Err(anyhow!("a send got no offset: {why}"))),
+                Fate::Unknown(why) => Ok(Err(anyhow!(
+                    "a send{} got no offset: {why}",
+                    if durability == Durability::Strongest { " with acks=all" } else { "" }
+                ))),
             }
         };
         let offset = persist(self.limit, attempt).await??;

@@ -138,6 +138,15 @@ fn replica_names(count: usize) -> Vec<Host> {
     (1..=count).map(|number| Host::new(&format!("n{number}"))).collect()
 }
 
+/// A record's value, for systems that store bytes. What is no number is kept as text, for the checker
+/// to find that nobody sent it.
+#[cfg(any(feature = "kafka", feature = "nats"))]
+fn value_of(payload: &[u8]) -> floodmark_checker::Value {
+    let text = String::from_utf8_lossy(payload);
+    let as_text = |_| serde_json::from_value(text.as_ref().into()).expect("a string is a value");
+    text.parse::<i64>().map_or_else(as_text, Into::into)
+}
+
 fn is_program(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }

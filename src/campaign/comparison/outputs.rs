@@ -119,6 +119,7 @@ impl Comparison {
         let runs = cases().count();
         let failed = cases().filter(|case| matches!(case.end, End::Failed(_))).count();
         match (failed, cases().filter(|case| !case.is_as_expected()).count() - failed) {
+            (0, 0) if runs == 1 => "The run came out as expected.".into(),
             (0, 0) => format!("All {runs} runs came out as expected."),
             (0, surprises) => format!("{surprises} of {runs} runs did not come out as expected."),
             (_, 0) => format!("floodmark or the machine failed in {failed} of {runs} runs."),

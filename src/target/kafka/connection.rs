@@ -1,11 +1,11 @@
-//! The way into a running Kafka cluster. All but the clients go round the faults.
+//! The way into a running Kafka cluster. The topic is made before the first fault; after that, all but the clients go round them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use floodmark_nemesis::{Host, Hosts, Link, Program, State};
 use futures_util::future::join_all;
@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::TOPIC;
-use super::client::{ClientSetup, Handle, KafkaClient, value_of};
+use super::client::{ClientSetup, Handle, KafkaClient};
 use super::install::Release;
 use super::observe::lines::{self, Mark};
 use super::observe::zookeeper::ZooKeeper;
@@ -25,14 +25,14 @@ use super::records::read_records;
 use super::server::{Kafka, ZOOKEEPER};
 use super::wire::{Asker, Frames, Part};
 use crate::exit::bad_input;
-use crate::target::{Client, Connection, Description, LogPage, Record, Report};
+use crate::target::{Client, Connection, Description, LogPage, Record, Report, value_of};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How often the logs of up to eight partitions are looked at. High watermarks are asked for half as often.
 const LOOK_PAUSE: Duration = Duration::from_millis(25);
 const PAGE_BYTES: i32 = 1 << 20;
-/// News that waits for the next look. No node comes near it.
+/// News that waits for the next look. More is dropped, which can spoil a story but not a verdict.
 const MOST_NEWS: usize = 1 << 20;
 
 pub(super) struct KafkaConnection {
@@ -107,7 +107,10 @@ impl KafkaConnection {
     {
         let deadline = Instant::now() + limit;
         loop {
-            match timeout(PATIENCE * 2, attempt()).await.context("no answer came").flatten() {
+            match timeout(PATIENCE * 2, attempt())
+                .await
+                .unwrap_or_else(|_| Err(anyhow!("no answer came")))
+            {
                 Err(error) if Instant::now() < deadline && !error.is::<crate::exit::BadInput>() => {
                     sleep(RETRY_PAUSE).await;
                 }
@@ -181,7 +184,7 @@ impl KafkaConnection {
             let tracker = Arc::clone(&self.tracker);
             let news = std::mem::take(&mut *lock(&self.news));
             let seen = tokio::task::spawn_blocking(move || lock(&tracker).advance(news)).await;
-            for (host, observation) in seen.unwrap_or_default() {
+            for (host, observation) in seen.expect("the tracker does not panic") {
                 report(&host, observation);
             }
             sleep(self.look_pause()).await;

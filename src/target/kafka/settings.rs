@@ -17,7 +17,7 @@ use super::server::properties::{self, Meaning, Properties, Scope};
 use super::server::{CONTROLLER, Kafka, ZOOKEEPER};
 use crate::exit::bad_input;
 use crate::target::choice::KAFKA;
-use crate::target::{Ability, Addressing, Blueprint, Description, Target};
+use crate::target::{Ability, Addressing, Blueprint, Description, Target, replica_names};
 
 /// These mean what they mean for the built-in log.
 const SHARED: [&str; 11] = [
@@ -165,7 +165,7 @@ impl Blueprint for Setup {
         let description = Description {
             name: KAFKA.into(),
             version: release.to_string(),
-            replicas: (1..=nodes).map(|number| Host::new(&format!("n{number}"))).collect(),
+            replicas: replica_names(nodes),
             controllers: controllers.iter().map(|name| Host::new(name)).collect(),
             partitions: settings.partitions,
             failover: settings.session_timeout,

@@ -10,14 +10,13 @@ use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::{ConnectOptions, HeaderMap, Request, RequestErrorKind, Subscriber};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use floodmark_checker::Value;
 use floodmark_nemesis::Host;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::target::Record;
+use crate::target::{Record, value_of};
 
 pub(super) const STREAM_NOT_FOUND: u32 = 10059;
 
@@ -140,7 +139,7 @@ impl Session {
         let Got { message } =
             self.ask(format!("$JS.API.STREAM.MSG.GET.{}", stream(key)), body).await?;
         let payload = STANDARD.decode(message.data).map_err(senseless)?;
-        Ok(Record { offset: offset_of(message.seq)?, value: value_of(&payload)?, epoch: None })
+        Ok(Record { offset: offset_of(message.seq)?, value: value_of(&payload), epoch: None })
     }
 
     /// Makes a pull consumer that starts at `offset`, and lives on one server.
@@ -207,15 +206,6 @@ fn offset_of(sequence: u64) -> Result<u64, Failure> {
     sequence.checked_sub(1).ok_or_else(|| senseless("sequence 0"))
 }
 
-/// A payload that is not a number is kept as text, for the checker to find that nobody sent it.
-pub(super) fn value_of(payload: &[u8]) -> Result<Value, Failure> {
-    let text = String::from_utf8_lossy(payload);
-    match text.parse::<i64>() {
-        Ok(number) => Ok(number.into()),
-        Err(_) => serde_json::from_value(json!(text)).map_err(senseless),
-    }
-}
-
 fn senseless(why: impl std::fmt::Display) -> Failure {
     Failure::Unanswered(format!("the reply makes no sense: {why}"))
 }
@@ -233,7 +223,7 @@ mod tests {
 
     #[test]
     fn a_damaged_payload_is_still_a_record() {
-        assert_eq!(value_of(b"42").unwrap(), 42.into());
-        assert_eq!(value_of(b"4x").unwrap().to_string(), "\"4x\"");
+        assert_eq!(value_of(b"42"), 42.into());
+        assert_eq!(value_of(b"4x").to_string(), "\"4x\"");
     }
 }

@@ -11,8 +11,8 @@ use floodmark_nemesis::Host;
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::api::{Session, value_of};
-use crate::target::Record;
+use super::api::Session;
+use crate::target::{Record, value_of};
 
 /// Less than the client buffers for one subscription.
 const PAGE: u64 = 20_000;
@@ -42,7 +42,7 @@ pub(super) async fn read(
             .with_context(|| format!("{replica} delivered no record: {:?}", message.description))?;
         ensure!(number == expected, "a delivery from {replica} went missing");
         if offset < offsets.end {
-            records.push(Record { offset, value: value_of(&message.payload)?, epoch: None });
+            records.push(Record { offset, value: value_of(&message.payload), epoch: None });
         }
         if offset + 1 >= offsets.end {
             break;

@@ -8,9 +8,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::{ClientSetup, Handle, broker_of, leader, value_of};
+use super::{ClientSetup, Handle, broker_of, leader};
 use crate::target::kafka::TOPIC;
-use crate::target::{Fetched, Record};
+use crate::target::{Fetched, Record, value_of};
 
 const WAIT: Duration = Duration::from_millis(100);
 const MOST_RECORDS: usize = 1000;

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use floodmark_checker::Value;
 use floodmark_nemesis::Host;
 use floodmark_node::{Acks, Settings};
 use rdkafka::client::ClientContext;
@@ -154,11 +153,4 @@ fn leader<C: ClientContext>(
 fn broker_of(message: &BorrowedMessage<'_>) -> Option<Host> {
     // SAFETY: the pointer is valid while the message is borrowed, and the call only reads through it.
     replica(unsafe { rdkafka::bindings::rd_kafka_message_broker_id(message.ptr()) })
-}
-
-/// floodmark sends numbers as text. Anything else that comes back is kept as a string, for the checker to flag.
-pub(super) fn value_of(payload: &[u8]) -> Value {
-    let text = String::from_utf8_lossy(payload);
-    let as_text = |_| serde_json::from_value(text.as_ref().into()).expect("a string is a value");
-    text.parse::<i64>().map_or_else(as_text, Value::from)
 }
