@@ -48,7 +48,7 @@ pub(super) struct Setup {
     java: Option<PathBuf>,
     heap_mb: Option<u32>,
     /// From the user's `server.properties`. Anything in `given` wins over it.
-    file: Layer,
+    file: Option<Layer>,
     given: Layer,
 }
 
@@ -111,7 +111,7 @@ impl Blueprint for Setup {
                 let size = value.parse().ok().filter(|size| (64..=65536).contains(size));
                 self.heap_mb = Some(size.ok_or("give a number from 64 to 65536")?);
             }
-            "properties" => self.file = Layer::read(Path::new(value))?,
+            "properties" => self.file = Some(Layer::read(Path::new(value))?),
             _ if SHARED.contains(&key) => self.given.set_shared(key, value)?,
             _ => {
                 let known = SHARED.into_iter().chain(OWN).chain(Scope::PATTERNS);
@@ -128,11 +128,6 @@ impl Blueprint for Setup {
             return Err(bad_input("lockstep scenarios run only on the built-in log"));
         }
         let Setup { release, is_named, home, java, heap_mb, file, given } = *self;
-        let mut settings = slower_defaults();
-        for (key, value) in file.shared.iter().chain(&given.shared) {
-            settings.set(key, value)?;
-        }
-        let properties: Properties = file.properties.into_iter().chain(given.properties).collect();
         let release = match (&home, release) {
             (Some(home), Some(named)) if is_named && named != home.release => {
                 return Err(bad_input(format!("that home is {}, not {named}", home.release)));
@@ -140,6 +135,7 @@ impl Blueprint for Setup {
             (Some(home), _) => home.release.clone(),
             (None, release) => release.unwrap_or_else(Release::newest),
         };
+        let (settings, properties) = resolve(file, given, &release)?;
         check(&settings, &release).map_err(bad_input)?;
         let clients = ClientSetup::new(&settings, &properties)?;
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);
@@ -188,6 +184,19 @@ impl Blueprint for Setup {
             clients,
         }))
     }
+}
+
+fn resolve(file: Option<Layer>, given: Layer, release: &Release) -> Result<(Settings, Properties)> {
+    let mut settings = slower_defaults();
+    if file.is_some() {
+        // Where the file is silent, its cluster has Kafka's defaults, which are weaker than floodmark's.
+        (settings.min_isr, settings.unclean_election) = (1, !release.is_at_least(0, 11));
+    }
+    let file = file.unwrap_or_default();
+    for (key, value) in file.shared.iter().chain(&given.shared) {
+        settings.set(key, value)?;
+    }
+    Ok((settings, file.properties.into_iter().chain(given.properties).collect()))
 }
 
 /// As short as stays stable while several JVMs start on a small machine.
@@ -242,12 +251,27 @@ mod tests {
         let text = "\u{feff}# mine\r\nmin.insync.replicas = 1 \r\nlisteners=SSL://kafka:9093\r\n\
                     ssl.key.password=secret\r\nnum.io.threads: \\\r\n  4\r\n";
         std::fs::write(&file, text).unwrap();
-        let layer = setup(&[("properties", file.path().to_str().unwrap())]).unwrap().file;
+        let layer = setup(&[("properties", file.path().to_str().unwrap())]).unwrap().file.unwrap();
         assert_eq!(layer.shared, [("min-isr".into(), "1".into())].into());
         assert_eq!(
             layer.properties,
             [((Scope::Broker, "num.io.threads".into()), "4".into())].into()
         );
+    }
+
+    #[test]
+    fn a_silent_file_means_kafkas_defaults_and_any_setting_wins_over_it() {
+        let empty = tempfile::NamedTempFile::new().unwrap();
+        let file = ("properties", empty.path().to_str().unwrap());
+        let resolved = |settings: &[(&str, &str)], release: &str| {
+            let Setup { file, given, .. } = setup(settings).unwrap();
+            let (settings, _) = resolve(file, given, &release.parse().unwrap()).unwrap();
+            (settings.min_isr, settings.unclean_election)
+        };
+        assert_eq!(resolved(&[], "0.10"), (2, false));
+        assert_eq!(resolved(&[file], "0.10"), (1, true));
+        assert_eq!(resolved(&[file], "4"), (1, false));
+        assert_eq!(resolved(&[("topic.min.insync.replicas", "3"), file], "4"), (3, false));
     }
 
     #[test]
