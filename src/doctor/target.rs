@@ -161,11 +161,17 @@ impl Trial<'_> {
 
     async fn produce(&mut self) -> Result<String> {
         let durabilities = [Durability::Configured, Durability::Configured, Durability::Strongest];
+        let (most, what) = match self.cluster.target.takes_batches() {
+            true => (usize::MAX, "single records and a batch"),
+            false => (1, "single records"),
+        };
         for (values, durability) in BATCHES.into_iter().zip(durabilities) {
-            let written = self.send(0, values, durability).await?;
-            self.written.extend(written);
+            for batch in values.chunks(most) {
+                let written = self.send(0, batch, durability).await?;
+                self.written.extend(written);
+            }
         }
-        Ok("single records and a batch were acknowledged".into())
+        Ok(format!("{what} were acknowledged"))
     }
 
     fn offsets(&self) -> Result<String> {

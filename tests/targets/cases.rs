@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::Row;
-use crate::support::{Running, Sandbox, live};
+use crate::support::{Running, Sandbox, assert_has, live};
 
 struct Run {
     history: Vec<Value>,
@@ -57,6 +57,13 @@ fn has_write(events: &[&Value]) -> bool {
             waiting.remove(&process) && event["type"] == "ok"
         }
     })
+}
+
+pub(crate) fn doctor_finds_nothing_wrong(row: &Row) {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("doctor --target");
+    command.arg(row.target);
+    assert_has(&Running::from(command).exits(0).stdout, "acknowledged");
 }
 
 pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &Row) {

@@ -18,6 +18,7 @@ struct Row {
 macro_rules! row {
     ($name:ident, #[$when:meta], $row:expr) => {
         row!($name, #[$when], $row,
+            doctor_finds_nothing_wrong
             a_calm_run_is_valid_and_names_what_it_skipped
             a_follower_may_be_killed_paused_or_cut_off
             another_leads_once_the_leader_is_killed
