@@ -27,6 +27,10 @@ const RESEND_PAUSE: Duration = Duration::from_millis(20);
 const TRIGGERS: [Trigger; 5] =
     [Trigger::Election, Trigger::Truncate, Trigger::IsrChange, Trigger::Restart, Trigger::Ack];
 
+fn new_producer(cluster: &Cluster, ledger: &Arc<Ledger>) -> Producer {
+    Producer::new(cluster, ledger, cluster.target.describe().limit(PATIENCE, 1))
+}
+
 pub(super) struct Director<'a> {
     cluster: &'a Cluster,
     injector: Injector<'a>,
@@ -47,7 +51,7 @@ impl<'a> Director<'a> {
         let mut director = Director {
             cluster,
             injector: Injector::new(cluster, seed),
-            producer: Producer::new(cluster, &ledger, cluster.target.describe().limit(PATIENCE, 1)),
+            producer: new_producer(cluster, &ledger),
             ledger,
             load,
             workload: None,
@@ -81,7 +85,15 @@ impl<'a> Director<'a> {
             action => {
                 let cast = if step.optional { self.cast() } else { self.full_cast(action).await };
                 self.forget_events();
-                return self.injector.inject(action, &cast, self.focus).await;
+                let effect = self.injector.inject(action, &cast, self.focus).await;
+                // A client that remembers a dead leader may spend its next send on finding that out.
+                if cast
+                    .leader
+                    .is_some_and(|leader| self.cluster.hosts.state(&leader) == State::Down)
+                {
+                    self.producer = new_producer(self.cluster, &self.ledger);
+                }
+                return effect;
             }
         }
         Ok(Effect::Done(String::new()))
