@@ -82,10 +82,12 @@ pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &Row) {
 }
 
 pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &Row) {
+    // The cut comes first, while the follower is sure to have traffic to prove it. On a target with no
+    // ISR, nothing says when one that was restarted has found its peers again.
     let faults = [
-        ("kill", "kill follower", "start all"),
-        ("pause", "pause follower", "resume all"),
         ("partition", "partition follower | rest", "heal"),
+        ("pause", "pause follower", "resume all"),
+        ("kill", "kill follower", "start all"),
     ];
     let mut steps = vec!["workload start", "await ack"];
     for (_, fault, undo) in faults {
