@@ -49,22 +49,33 @@ impl Driver {
         Driver { process, folder }
     }
 
-    fn port(&self) -> Option<u16> {
-        let output = fs::read_to_string(self.folder.path().join("output")).ok()?;
+    /// None until it listens. It takes a port that is free for one kind of address, and exits if that
+    /// port is in use for the other; it is then started again.
+    fn port(&mut self) -> Option<u16> {
+        let ended = self.process.try_wait().unwrap();
+        let output = fs::read_to_string(self.folder.path().join("output")).unwrap();
+        if let Some(status) = ended {
+            assert!(output.contains("port not available"), "chromedriver: {status}\n{output}");
+            *self = Driver::start();
+            return None;
+        }
         output.split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        killpg(Pid::from_raw(self.process.id() as i32), Signal::SIGKILL).ok();
-        self.process.wait().ok();
+        // Once it has been reaped, its id may be another's.
+        if let Ok(None) = self.process.try_wait() {
+            killpg(Pid::from_raw(self.process.id() as i32), Signal::SIGKILL).ok();
+            self.process.wait().ok();
+        }
     }
 }
 
 impl Browser {
     pub(crate) fn start() -> Self {
-        let driver = Driver::start();
+        let mut driver = Driver::start();
         let port = eventually("chromedriver listens", || driver.port());
         let mut browser = Browser {
             driver,
