@@ -15,7 +15,7 @@ mod lockstep;
 mod run;
 mod scenario;
 mod source;
-mod target;
+mod system;
 mod terminal;
 mod workload;
 

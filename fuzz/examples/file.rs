@@ -7,7 +7,7 @@
 mod exit;
 #[path = "../../src/source.rs"]
 mod source;
-#[path = "../../src/target/file/template.rs"]
+#[path = "../../src/system/file/template.rs"]
 mod template;
 
 use std::collections::BTreeMap;

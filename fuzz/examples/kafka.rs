@@ -3,21 +3,21 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../src/target/kafka/observe/elections.rs"]
+#[path = "../../src/system/kafka/observe/elections.rs"]
 mod elections;
-#[path = "../../src/target/kafka/install/release.rs"]
+#[path = "../../src/system/kafka/install/release.rs"]
 mod install;
-#[path = "../../src/target/kafka/observe/lines.rs"]
+#[path = "../../src/system/kafka/observe/lines.rs"]
 mod lines;
-#[path = "../../src/target/kafka/records.rs"]
+#[path = "../../src/system/kafka/records.rs"]
 mod records;
-#[path = "../../src/target/kafka/wire.rs"]
+#[path = "../../src/system/kafka/wire.rs"]
 mod wire;
-#[path = "../../src/target/kafka/observe/zookeeper.rs"]
+#[path = "../../src/system/kafka/observe/zookeeper.rs"]
 mod zookeeper;
 
 /// The same modules, by the paths that they know each other by.
-mod target {
+mod system {
     pub(crate) mod kafka {
         pub(crate) use crate::TOPIC;
         pub(crate) mod records {

@@ -12,7 +12,7 @@ use super::flags::ClusterFlags;
 use crate::cluster::{self, HostsKind, Recorder};
 use crate::exit::{Exit, bad_input};
 use crate::run::{folder, interrupt};
-use crate::target::builtin;
+use crate::system::builtin;
 use crate::terminal::{self, PLAIN};
 
 const ROLE_LIMIT: Duration = Duration::from_secs(30);

@@ -12,7 +12,7 @@ use crate::campaign::{Comparing, Test, Variant, variants};
 use crate::exit::{Exit, bad_input};
 use crate::run::{Choices, Plan, folder, get_ready};
 use crate::scenario::{Scenario, library};
-use crate::target::{Choice, builtin};
+use crate::system::{Choice, builtin};
 use crate::terminal::{self, Progress};
 use crate::workload::LoadChoices;
 

@@ -12,7 +12,7 @@ use rand::RngExt;
 use crate::cluster::HostsKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::source::time_up_to;
-use crate::target::{Choice, MAX_NODES};
+use crate::system::{Choice, MAX_NODES};
 use crate::workload::LoadChoices;
 
 #[derive(clap::Args)]

@@ -66,7 +66,7 @@ enum Command {
     #[command(subcommand, after_help = NODE_EXAMPLES)]
     Node(floodmark_node::Command),
     #[command(hide = true)]
-    Supervise(crate::target::Supervise),
+    Supervise(crate::system::Supervise),
 }
 
 pub(crate) fn main() -> ExitCode {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::exit::Exit;
 use crate::run::interrupt;
-use crate::target::kafka::install::{self, Release};
+use crate::system::kafka::install::{self, Release};
 use crate::terminal::{self, DOUBTFUL};
 
 /// Get a target's server: Apache Kafka's own jars, through Maven

@@ -10,7 +10,7 @@ use floodmark_nemesis::schedule::unknown_word;
 use floodmark_nemesis::{ChildHosts, DockerHosts, FaultKind, Hosts, Recipe, Watcher};
 
 use crate::exit::bad_input;
-use crate::target::{Ability, Addressing, Description, Target};
+use crate::system::{Ability, Addressing, Description, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum HostsKind {

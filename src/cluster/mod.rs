@@ -23,7 +23,7 @@ pub(crate) use recorder::Recorder;
 pub(crate) use view::View;
 
 use self::observer::Observer;
-use crate::target::{Addressing, Connection, Target};
+use crate::system::{Addressing, Connection, Target};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const START_ATTEMPTS: u32 = 5;

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::recorder::Recorder;
 use super::view::View;
-use crate::target::{Connection, Line, Target};
+use crate::system::{Connection, Line, Target};
 
 pub(super) struct Observer {
     target: Arc<dyn Target>,

@@ -7,7 +7,7 @@ use floodmark_nemesis::Host;
 use serde::Deserialize;
 
 use crate::cluster::Cluster;
-use crate::target::http::{exchange, plain_client};
+use crate::system::http::{exchange, plain_client};
 
 /// How much of a reply to show.
 const SHOWN: usize = 80;

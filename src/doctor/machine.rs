@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::{Findings, Grade};
 use crate::cluster::HostsKind;
-use crate::target::Choice;
+use crate::system::Choice;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 

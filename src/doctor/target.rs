@@ -13,7 +13,7 @@ use super::errors::Caller;
 use super::{Findings, Grade};
 use crate::cluster::{Cluster, Recorder, View};
 use crate::run::{Plan, folder, interrupt};
-use crate::target::{Ability, Client, Durability, Fate, Record};
+use crate::system::{Ability, Client, Durability, Fate, Record};
 
 const BATCHES: [&[i64]; 3] = [&[101], &[102, 103, 104], &[105]];
 /// Sent to followers.

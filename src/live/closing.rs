@@ -14,7 +14,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::{Cluster, Halt};
-use crate::target::{Ability, Fate, Fetched, Record};
+use crate::system::{Ability, Fate, Fetched, Record};
 use crate::workload::{Consumer, Ledger, Producer};
 
 const RECOVERY_LIMIT: Duration = Duration::from_secs(30);

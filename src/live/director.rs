@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::faults::Injector;
 use super::{Effect, closing};
 use crate::cluster::{Cluster, Halt, View};
-use crate::target::{Ability, Description, Fate};
+use crate::system::{Ability, Description, Fate};
 use crate::terminal::Progress;
 use crate::workload::{Ledger, Load, Producer, Workload};
 

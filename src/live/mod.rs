@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::cluster::{Cluster, Halt};
 use crate::scenario::Transcript;
-use crate::target::Description;
+use crate::system::Description;
 use crate::terminal::Progress;
 use crate::workload::Load;
 use director::Director;

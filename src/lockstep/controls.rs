@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Cluster, Halt, View};
-use crate::target::http::plain_client;
+use crate::system::http::plain_client;
 
 /// No wait here is for a timer, so only a node that hangs gets near this.
 pub(super) const LIMIT: Duration = Duration::from_secs(30);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::KEY;
 use super::controls::Controls;
 use crate::cluster::Halt;
-use crate::target::{LogPage, Record};
+use crate::system::{LogPage, Record};
 
 const PAGE_RECORDS: usize = 5000;
 

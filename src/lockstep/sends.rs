@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use super::KEY;
 use super::controls::{Controls, LIMIT};
 use crate::cluster::{Halt, Recorder};
-use crate::target::Fate;
+use crate::system::Fate;
 use crate::workload::SendCall;
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cluster::HostsKind;
 use crate::exit::bad_input;
 use crate::scenario::Scenario;
-use crate::target::{self, Description, MAX_NODES, Target};
+use crate::system::{Choice, Description, MAX_NODES, Target};
 use crate::terminal::shell_word;
 use crate::workload::LoadChoices;
 
@@ -15,7 +15,7 @@ const DEFAULT_NODES: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Choices {
-    pub(crate) target: Option<target::Choice>,
+    pub(crate) target: Option<Choice>,
     pub(crate) hosts: Option<HostsKind>,
     pub(crate) nodes: Option<usize>,
     /// A later one wins.

@@ -15,7 +15,7 @@ use crate::exit::bad_input;
 use crate::live::RandomFaults;
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps, Transcript};
-use crate::target::{BUILD_SETTINGS, Target};
+use crate::system::{BUILD_SETTINGS, Target};
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
 

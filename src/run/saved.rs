@@ -10,7 +10,7 @@ use super::plan::FORMAT;
 use super::{Choices, Plan, folder};
 use crate::exit::bad_input;
 use crate::scenario::Scenario;
-use crate::target::Choice;
+use crate::system::Choice;
 
 const MAX_BYTES: u64 = 16 << 20;
 

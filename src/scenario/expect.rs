@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use crate::source::{Scalar, Source};
-use crate::target::{Description, builtin};
+use crate::system::{Description, builtin};
 
 /// The key of the kinds for every strategy that has no key of its own.
 pub(super) const OTHERS: &str = "others";

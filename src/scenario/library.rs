@@ -8,7 +8,7 @@ use floodmark_nemesis::schedule::unknown_word;
 
 use super::{Origin, Scenario, Source};
 use crate::exit::bad_input;
-use crate::target::Target;
+use crate::system::Target;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 

@@ -19,7 +19,7 @@ pub(crate) use transcript::Transcript;
 
 use crate::lockstep;
 use crate::source::{Scalar, Source};
-use crate::target::{Ability, Choice, Description, KAFKA, MAX_NODES, builtin};
+use crate::system::{Ability, Choice, Description, KAFKA, MAX_NODES, builtin};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;

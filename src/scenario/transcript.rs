@@ -7,7 +7,7 @@ use toml::Value;
 
 use super::FORMAT;
 use super::expect::OTHERS;
-use crate::target::{Description, builtin};
+use crate::system::{Description, builtin};
 use crate::workload::Load;
 
 pub(crate) struct Transcript {

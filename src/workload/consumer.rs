@@ -8,7 +8,7 @@ use floodmark_nemesis::Host;
 
 use super::Ledger;
 use crate::cluster::{Cluster, Recorder};
-use crate::target::{Client, Fetched};
+use crate::system::{Client, Fetched};
 
 /// A poll that returns this many records is probably behind, so the next one need not wait.
 pub(super) const BACKLOG: usize = 500;

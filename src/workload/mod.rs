@@ -19,7 +19,7 @@ pub(crate) use producer::Producer;
 pub(crate) use send_call::SendCall;
 
 use crate::cluster::Cluster;
-use crate::target::Fate;
+use crate::system::Fate;
 
 /// How long clients wait for an answer. They differ, as real ones do: the hasty reach a new leader
 /// early, and the patient are still there when a deposed one answers.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Ledger, SendCall};
 use crate::cluster::{Cluster, Recorder};
-use crate::target::{Client, Durability, Fate, Sent};
+use crate::system::{Client, Durability, Fate, Sent};
 
 pub(crate) struct Producer {
     client: Box<dyn Client>,

@@ -2,7 +2,7 @@
 
 use floodmark_checker::internal::{Body, Call, Op, Phase, Step};
 
-use crate::target::Fate;
+use crate::system::Fate;
 
 #[derive(Clone, Copy)]
 pub(crate) struct SendCall {

@@ -18,7 +18,7 @@ use crate::exit::bad_input;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
 use crate::source::{Scalar, Source, time_up_to};
-use crate::target::{Blueprint, MAX_NODES};
+use crate::system::{Blueprint, MAX_NODES};
 use crate::workload::LoadChoices;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"));
@@ -287,7 +287,7 @@ impl Reader<'_> {
                 .target
                 .as_ref()
                 .map(|target| {
-                    self.word(target, |name| crate::target::Choice::parse(name, self.folder))
+                    self.word(target, |name| crate::system::Choice::parse(name, self.folder))
                 })
                 .transpose()?,
             hosts: test.hosts.as_ref().map(|hosts| self.word(hosts, str::parse)).transpose()?,

@@ -1,0 +1,1 @@
+//! The events of a history, and their readers and writers.

@@ -1,0 +1,186 @@
+//! Patterns that read a node's output: where it listens, and what happened to it.
+
+use anyhow::Result;
+use floodmark_checker::internal::{Electorate, Observation, TruncationRule};
+use regex_lite::{Captures, Regex};
+use serde::Deserialize;
+
+use super::layout::{Layout, Text};
+use crate::source::Source;
+use crate::system::{Description, Line};
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum EventKind {
+    Election,
+    IsrChange,
+    Truncate,
+}
+
+pub(super) struct Patterns {
+    announce: Option<Regex>,
+    events: Vec<(EventKind, Regex)>,
+}
+
+impl EventKind {
+    /// The groups that its pattern must have, and those that it may.
+    fn groups(self) -> (&'static [&'static str], &'static [&'static str]) {
+        match self {
+            EventKind::Election => (&["leader", "epoch"], &["partition", "isr"]),
+            EventKind::IsrChange => (&["leader", "isr"], &["partition", "epoch"]),
+            EventKind::Truncate => (&["from", "to"], &["partition", "epoch", "leader", "hw"]),
+        }
+    }
+}
+
+impl Patterns {
+    pub(super) fn new(layout: &Layout, source: &Source) -> Result<Self> {
+        let announce = layout.announce.as_ref();
+        let events = layout.events.iter().map(|event| {
+            compile(&event.pattern, event.kind.groups(), source).map(|regex| (event.kind, regex))
+        });
+        Ok(Patterns {
+            announce: announce
+                .map(|text| compile(text, (&["address"], &[]), source))
+                .transpose()?,
+            events: events.collect::<Result<_>>()?,
+        })
+    }
+
+    pub(super) fn has(&self, kind: EventKind) -> bool {
+        self.events.iter().any(|(known, _)| *known == kind)
+    }
+
+    /// A line whose groups make no sense is no event.
+    pub(super) fn read(&self, line: &str, target: &Description) -> Line {
+        let address = |regex: &Regex| regex.captures(line)?.name("address")?.as_str().parse().ok();
+        if let Some(address) = self.announce.as_ref().and_then(address) {
+            return Line::Listening(address);
+        }
+        let event = |(kind, regex): &(_, Regex)| observe(*kind, &regex.captures(line)?, target);
+        self.events.iter().find_map(event).map_or(Line::Other, Line::Observed)
+    }
+}
+
+fn compile(text: &Text, (needed, optional): (&[&str], &[&str]), source: &Source) -> Result<Regex> {
+    let error = |message: String| source.error(text.span().start, message);
+    let regex = Regex::new(text.get_ref()).map_err(|why| error(format!("bad pattern: {why}")))?;
+    let groups: Vec<&str> = regex.capture_names().flatten().collect();
+    if let Some(missing) = needed.iter().find(|name| !groups.contains(name)) {
+        return Err(error(format!("this pattern needs a group (?<{missing}>...)")));
+    }
+    let known = [needed, optional].concat();
+    if let Some(odd) = groups.iter().find(|name| !known.contains(name)) {
+        return Err(error(format!("`{odd}` is not one of its groups: {}", known.join(", "))));
+    }
+    Ok(regex)
+}
+
+fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<Observation> {
+    let text = |name| groups.name(name).map(|found| found.as_str());
+    let number = |name| text(name).map_or(Some(0), |text| text.parse::<u32>().ok());
+    let offset = |name| text(name).map_or(Some(0), |text| text.parse::<u64>().ok());
+    let replica = |word: &str| {
+        let name = format!("n{}", word.strip_prefix('n').unwrap_or(word));
+        target.replicas.iter().any(|host| host.as_str() == name).then_some(name)
+    };
+    let key = number("partition").filter(|&key| key < target.partitions)?.into();
+    let (leader, epoch) = (text("leader").and_then(replica), offset("epoch")?);
+    let members = text("isr").unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric());
+    let isr = members.filter(|word| !word.is_empty()).map(replica).collect::<Option<_>>()?;
+    Some(match kind {
+        EventKind::Election => Observation::Election {
+            key,
+            leader: leader?,
+            epoch,
+            isr,
+            drawn_from: Electorate::Unstated,
+        },
+        EventKind::IsrChange => Observation::IsrChange { key, leader, epoch, isr, elr: Vec::new() },
+        EventKind::Truncate => {
+            let (from, to) = (offset("from")?, offset("to")?);
+            let (hw, leader) = (offset("hw")?, leader.unwrap_or_default());
+            let rule = TruncationRule::Other;
+            (to < from).then_some(Observation::Truncate {
+                key,
+                from,
+                to,
+                hw,
+                epoch,
+                leader,
+                rule,
+            })?
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use floodmark_nemesis::Host;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The event's `value`, as the history would have it, for three replicas and two partitions.
+    fn event(kind: &str, pattern: &str, line: &str) -> Option<Value> {
+        let text = format!(
+            "name = 'x'\n[[replica.process]]\ncommand = ['x']\n\
+             [[event]]\nkind = '{kind}'\npattern = '{pattern}'"
+        );
+        let source = Source::new("t.toml".into(), &text);
+        let patterns = Patterns::new(&source.parse().unwrap(), &source).unwrap();
+        let replicas = ["n1", "n2", "n3"].map(Host::new).into();
+        let target = Description { replicas, partitions: 2, ..Description::default() };
+        let Line::Observed(seen) = patterns.read(line, &target) else { return None };
+        let seen = serde_json::to_value(seen).unwrap();
+        assert_eq!(seen["f"], kind);
+        Some(seen["value"].clone())
+    }
+
+    #[test]
+    fn an_election_says_nothing_of_its_electorate() {
+        let won = event("election", r"(?<leader>\d) won (?<epoch>\d)", "2 won 7").unwrap();
+        assert_eq!(
+            won,
+            json!({"key": 0, "leader": "n2", "epoch": 7, "isr": [], "drawn-from": "unstated"})
+        );
+    }
+
+    #[test]
+    fn an_isr_change_names_replicas_by_name_or_number() {
+        let pattern = r"p(?<partition>\d+) e(?<epoch>\d+) under (?<leader>\S+): (?<isr>.*)";
+        let read = |line| event("isr-change", pattern, line);
+        assert_eq!(
+            read("p1 e4 under 3: [n1, 3]").unwrap(),
+            json!({"key": 1, "leader": "n3", "epoch": 4, "isr": ["n1", "n3"], "elr": []})
+        );
+        assert_eq!(
+            read("p0 e5 under -1: []").unwrap(),
+            json!({"key": 0, "leader": null, "epoch": 5, "isr": [], "elr": []})
+        );
+        assert_eq!(read("p0 e4 under 1: 1,4"), None, "there is no n4");
+        assert_eq!(read("p2 e4 under 1: 1,2"), None, "there is no partition 2");
+    }
+
+    #[test]
+    fn a_truncation_must_shorten_the_log() {
+        let read = |line| event("truncate", r"cut (?<from>\S+) to (?<to>\S+)", line);
+        assert_eq!(
+            read("cut 9 to 5").unwrap(),
+            json!({"key": 0, "from": 9, "to": 5, "hw": 0, "epoch": 0, "leader": "", "rule": "other"})
+        );
+        for line in ["cut 5 to 5", "cut 5 to 9", "cut 5 to -1", "cut 99999999999999999999 to 1"] {
+            assert_eq!(read(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_truncation_keeps_its_optional_groups() {
+        let pattern =
+            r"(?<partition>\d) (?<from>\d) (?<to>\d) (?<hw>\d) (?<epoch>\d) (?<leader>\w+)";
+        assert_eq!(
+            event("truncate", pattern, "1 9 5 4 7 n2").unwrap(),
+            json!({"key": 1, "from": 9, "to": 5, "hw": 4, "epoch": 7, "leader": "n2", "rule": "other"})
+        );
+    }
+}

@@ -1,0 +1,151 @@
+//! Reads a target file and its settings, and refuses whatever would fail later.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use floodmark_nemesis::Host;
+use floodmark_nemesis::schedule::unknown_word;
+
+use super::FileTarget;
+use super::layout::{FORMAT, Layout, Route};
+use super::patterns::{EventKind, Patterns};
+use crate::exit::bad_input;
+use crate::source::Source;
+use crate::system::{
+    Ability, Addressing, Blueprint, Description, MAX_NODES, Target, builtin, replica_names,
+};
+
+const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
+const MAX_PARTITIONS: u32 = 64;
+
+struct Setup {
+    source: Source,
+    here: PathBuf,
+    layout: Layout,
+    patterns: Patterns,
+    settings: BTreeMap<String, String>,
+}
+
+pub(in crate::system) fn blueprint(path: &Path) -> Result<Box<dyn Blueprint>> {
+    let source = Source::read(path)?;
+    let layout: Layout = source.parse_up_to(FORMAT)?;
+    check(&layout).map_err(|(at, message)| source.error(at, message))?;
+    let defaults = layout.settings.iter();
+    Ok(Box::new(Setup {
+        patterns: Patterns::new(&layout, &source)?,
+        settings: defaults.map(|(key, value)| (key.get_ref().clone(), value.0.clone())).collect(),
+        here: path.parent().unwrap_or(path).into(),
+        source,
+        layout,
+    }))
+}
+
+/// The first mistake outside templates and patterns, and where it is.
+fn check(layout: &Layout) -> Result<(), (usize, String)> {
+    let demand = |holds: bool, span: std::ops::Range<usize>, message: &str| {
+        if holds { Ok(()) } else { Err((span.start, message.to_owned())) }
+    };
+    for name in layout.settings.keys().chain([&layout.name]) {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let is_word =
+            (1..=64).contains(&name.get_ref().len()) && name.get_ref().chars().all(is_plain);
+        demand(is_word, name.span(), "a name is up to 64 letters, digits, `-`, `_` and `.`")?;
+    }
+    let name = &layout.name;
+    demand(name.get_ref() != builtin::NAME, name.span(), "that is the built-in log's name")?;
+    if let Some(count) = &layout.partitions {
+        let message = format!("give from 1 to {MAX_PARTITIONS} partitions");
+        demand((1..=MAX_PARTITIONS).contains(count.get_ref()), count.span(), &message)?;
+    }
+    if let Some(reports) = &layout.reports_isr {
+        let possible = !reports.get_ref() || layout.routes.contains(&Route::Metadata);
+        demand(possible, reports.span(), "the ISR is reported by /metadata; add it to `routes`")?;
+    }
+    if let Some(count) = &layout.replica.count {
+        demand(false, count.span(), "--nodes, or the scenario, says how many replicas there are")?;
+    }
+    if let Some(count) = layout.controller.as_ref().and_then(|group| group.count.as_ref()) {
+        let message = format!("give from 1 to {MAX_NODES} controllers");
+        demand((1..=MAX_NODES).contains(count.get_ref()), count.span(), &message)?;
+    }
+    for group in layout.controller.iter().chain([&layout.replica]) {
+        if let Some(port) = &group.ready.port {
+            let message = "with `announce`, a node is probed at the port that it announces";
+            demand(layout.announce.is_none(), port.span(), message)?;
+        }
+        if let Some(path) = &group.ready.path {
+            demand(path.get_ref().starts_with('/'), path.span(), "a path begins with `/`")?;
+        }
+    }
+    Ok(())
+}
+
+impl Setup {
+    fn describe(&self, nodes: usize) -> Description {
+        let layout = &self.layout;
+        let controllers = layout
+            .controller
+            .as_ref()
+            .map_or(0, |group| group.count.as_ref().map_or(1, |count| *count.get_ref()));
+        let serves = |route| layout.routes.contains(&route);
+        let abilities = [
+            (Ability::Leader, serves(Route::Metadata) || self.patterns.has(EventKind::Election)),
+            (Ability::Isr, layout.reports_isr() || self.patterns.has(EventKind::IsrChange)),
+            (Ability::Transfer, serves(Route::Transfer)),
+            (Ability::ReplicaLogs, serves(Route::Log)),
+            (Ability::SyncReports, false),
+        ];
+        Description {
+            name: layout.name.get_ref().clone(),
+            version: layout.version.clone(),
+            replicas: replica_names(nodes),
+            controllers: match controllers {
+                1 => vec![Host::new("controller")],
+                count => (1..=count).map(|number| Host::new(&format!("c{number}"))).collect(),
+            },
+            partitions: layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
+            startup: Duration::ZERO,
+            failover: layout.failover.as_ref().map_or(DEFAULT_FAILOVER, |time| time.0),
+            settings: self.settings.clone(),
+            addressing: match layout.announce {
+                Some(_) => Addressing::Announced,
+                None => Addressing::Fixed,
+            },
+            lacks: abilities.iter().filter(|(_, has)| !has).map(|(lack, _)| *lack).collect(),
+            allow: layout.allow.clone(),
+        }
+    }
+}
+
+impl Blueprint for Setup {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        if let Some(setting) = self.settings.get_mut(key) {
+            *setting = value.into();
+            Ok(())
+        } else if self.settings.is_empty() {
+            Err(format!("the file of {} has no [settings]", self.layout.name.get_ref()))
+        } else {
+            Err(unknown_word("setting", key, self.settings.keys().map(String::as_str)))
+        }
+    }
+
+    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn Target>> {
+        if lockstep {
+            return Err(bad_input("a lockstep scenario runs only on the built-in log"));
+        }
+        let description = self.describe(nodes);
+        let Setup { source, here, layout, patterns, .. } = *self;
+        let floodmark =
+            std::env::current_exe().context("cannot find floodmark's own executable")?;
+        let target = FileTarget { description, source, here, floodmark, layout, patterns };
+        // A rehearsal, with made-up addresses, finds every bad template and missing program.
+        for host in target.description.hosts() {
+            target.orders(&host, |_| SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), "data".into())?;
+        }
+        Ok(Arc::new(target))
+    }
+}

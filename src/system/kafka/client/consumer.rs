@@ -1,0 +1,92 @@
+//! Polls. The position is the caller's: no group is joined, and no offset is committed or reset.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use floodmark_nemesis::Host;
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::{ClientSetup, Handle, broker_of, leader};
+use crate::system::kafka::TOPIC;
+use crate::system::{Fetched, Record, value_of};
+
+const WAIT: Duration = Duration::from_millis(100);
+const MOST_RECORDS: usize = 1000;
+const OWN: [(&str, &str); 8] = [
+    // librdkafka assigns partitions only within a group.
+    ("group.id", "floodmark"),
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("auto.offset.reset", "error"),
+    ("check.crcs", "true"),
+    ("fetch.wait.max.ms", "100"),
+    ("fetch.error.backoff.ms", "50"),
+    ("fetch.queue.backoff.ms", "10"),
+];
+
+pub(super) struct Consumer {
+    handle: Handle<BaseConsumer>,
+    patience: Duration,
+    /// None after an error, which may have stopped the fetching.
+    place: Option<Place>,
+}
+
+struct Place {
+    key: u32,
+    offset: u64,
+    node: Host,
+}
+
+impl Consumer {
+    pub(super) fn new(setup: &ClientSetup, patience: Duration) -> Result<Self> {
+        let handle = Handle::new(setup.config(patience, &OWN).create()?);
+        Ok(Consumer { handle, patience, place: None })
+    }
+
+    /// It blocks.
+    pub(super) fn poll(&mut self, key: u32, offset: u64) -> Result<Fetched> {
+        let place = self.place.take().filter(|place| (place.key, place.offset) == (key, offset));
+        let mut place = place.map_or_else(|| self.assign(key, offset), Ok)?;
+        let (mut records, mut notice, began) = (Vec::new(), None, Instant::now());
+        while records.len() < MOST_RECORDS && began.elapsed() < self.patience {
+            let left = WAIT.saturating_sub(began.elapsed());
+            match self.handle.poll(if records.is_empty() { left } else { Duration::ZERO }) {
+                None => break,
+                Some(Err(error)) if is_notice(&error) => notice = Some(error),
+                Some(Err(error)) if records.is_empty() => return Err(error.into()),
+                Some(Err(_)) => return Ok(Fetched { node: place.node, records }),
+                Some(Ok(message)) => {
+                    let node = broker_of(&message).unwrap_or(place.node);
+                    let offset = u64::try_from(message.offset())?;
+                    let value = value_of(message.payload().unwrap_or_default());
+                    records.push(Record { offset, value, epoch: None });
+                    place = Place { key, offset: offset + 1, node };
+                }
+            }
+        }
+        let node = self.place.insert(place).node.clone();
+        match notice {
+            Some(error) if records.is_empty() => Err(error.into()),
+            _ => Ok(Fetched { node, records }),
+        }
+    }
+
+    fn assign(&self, key: u32, offset: u64) -> Result<Place> {
+        let node = leader(self.handle.client(), key, self.patience)?;
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(TOPIC, key.cast_signed(), Offset::Offset(offset.try_into()?))?;
+        self.handle.assign(&list)?;
+        Ok(Place { key, offset, node })
+    }
+}
+
+/// Each failed connection to any broker queues one of these, faster than polls come. Fetching goes on.
+fn is_notice(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, OperationTimedOut};
+    matches!(
+        error.rdkafka_error_code(),
+        Some(AllBrokersDown | BrokerTransportFailure | OperationTimedOut)
+    )
+}

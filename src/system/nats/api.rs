@@ -1,0 +1,229 @@
+//! The few JetStream requests that floodmark makes, over a connection to one server.
+//!
+//! They are plain NATS requests, so that no layer retries one unseen.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_nats::header::NATS_MESSAGE_ID;
+use async_nats::{ConnectOptions, HeaderMap, Request, RequestErrorKind, Subscriber};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use floodmark_nemesis::Host;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::system::{Record, value_of};
+
+pub(super) const STREAM_NOT_FOUND: u32 = 10059;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    /// The server that took the request passed it to nobody.
+    #[error("no responders")]
+    NoResponders,
+    #[error("{description} ({code})")]
+    Answered { code: u32, description: String },
+    /// No answer came, or none that makes sense.
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+#[derive(Deserialize)]
+pub(super) struct StreamInfo {
+    pub(super) state: StreamState,
+    pub(super) cluster: Option<Group>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct StreamState {
+    pub(super) last_seq: u64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ConsumerInfo {
+    pub(super) name: String,
+    cluster: Option<Group>,
+}
+
+impl ConsumerInfo {
+    pub(super) fn lives_on(&self, server: &Host) -> bool {
+        let home = self.cluster.as_ref().and_then(|group| group.leader.as_deref());
+        home == Some(server.as_str())
+    }
+}
+
+/// A Raft group, as one of its members sees it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Group {
+    pub(super) leader: Option<String>,
+    /// The other members.
+    pub(super) replicas: Vec<Peer>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Peer {
+    pub(super) current: bool,
+}
+
+/// The name of a partition's stream, which is its only subject too.
+pub(super) fn stream(key: u32) -> String {
+    format!("log-{key}")
+}
+
+pub(super) struct Session(async_nats::Client);
+
+impl Session {
+    /// It stays with the server at `address`, and waits `patience` for it and for each answer.
+    pub(super) async fn open(address: SocketAddr, patience: Duration) -> Result<Session> {
+        let options = ConnectOptions::new()
+            .ignore_discovered_servers()
+            // The fewest there can be: 0 means no limit.
+            .max_reconnects(1)
+            .request_timeout(Some(patience));
+        let client = timeout(patience, options.connect(address.to_string())).await;
+        Ok(Session(client.context("timed out")??))
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.0.connection_state() == async_nats::connection::State::Connected
+    }
+
+    pub(super) fn is_clustered(&self) -> bool {
+        self.0.server_info().cluster.is_some()
+    }
+
+    pub(super) async fn create(&self, key: u32, replicas: usize) -> Result<StreamInfo, Failure> {
+        let name = stream(key);
+        let body =
+            json!({"name": name, "subjects": [name], "storage": "file", "num_replicas": replicas});
+        self.ask(format!("$JS.API.STREAM.CREATE.{name}"), body.to_string()).await
+    }
+
+    pub(super) async fn info(&self, key: u32) -> Result<StreamInfo, Failure> {
+        self.ask(format!("$JS.API.STREAM.INFO.{}", stream(key)), String::new()).await
+    }
+
+    /// Returns the offset that was acknowledged. One publish can reach both an old leader and a new
+    /// one, and JetStream promises to store it once only if it has an id.
+    pub(super) async fn publish(&self, key: u32, value: i64) -> Result<u64, Failure> {
+        #[derive(Deserialize)]
+        struct Ack {
+            seq: u64,
+        }
+        let mut headers = HeaderMap::new();
+        headers.insert(NATS_MESSAGE_ID, value.to_string());
+        let request = Request::new().headers(headers).payload(value.to_string().into());
+        let Ack { seq } = self.send(stream(key), request).await?;
+        offset_of(seq)
+    }
+
+    /// The first record at or after `offset`, so that any gap is the server's own word. Only a
+    /// stream's leader answers this request.
+    pub(super) async fn first_from(&self, key: u32, offset: u64) -> Result<Record, Failure> {
+        #[derive(Deserialize)]
+        struct Got {
+            message: Stored,
+        }
+        #[derive(Deserialize)]
+        struct Stored {
+            seq: u64,
+            #[serde(default)]
+            data: String,
+        }
+        let body = format!(r#"{{"seq":{},"next_by_subj":">"}}"#, offset.saturating_add(1));
+        let Got { message } =
+            self.ask(format!("$JS.API.STREAM.MSG.GET.{}", stream(key)), body).await?;
+        let payload = STANDARD.decode(message.data).map_err(senseless)?;
+        Ok(Record { offset: offset_of(message.seq)?, value: value_of(&payload), epoch: None })
+    }
+
+    /// Makes a pull consumer that starts at `offset`, and lives on one server.
+    pub(super) async fn consumer(&self, key: u32, offset: u64) -> Result<ConsumerInfo, Failure> {
+        let config = json!({
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": offset.saturating_add(1),
+            "ack_policy": "none",
+            "num_replicas": 1,
+            "mem_storage": true,
+        });
+        let body = json!({"stream_name": stream(key), "config": config});
+        self.ask(format!("$JS.API.CONSUMER.CREATE.{}", stream(key)), body.to_string()).await
+    }
+
+    /// Asks a consumer for its next `count` messages.
+    pub(super) async fn pull(&self, key: u32, consumer: &str, count: u64) -> Result<Subscriber> {
+        let inbox = self.0.new_inbox();
+        let deliveries = self.0.subscribe(inbox.clone()).await?;
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", stream(key));
+        let body = json!({"batch": count}).to_string();
+        self.0.publish_with_reply(subject, inbox, body.into()).await?;
+        Ok(deliveries)
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, subject: String, body: String) -> Result<T, Failure> {
+        self.send(subject, Request::new().payload(body.into())).await
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        subject: String,
+        request: Request,
+    ) -> Result<T, Failure> {
+        match self.0.send_request(subject, request).await {
+            Ok(reply) => parse(&reply.payload),
+            Err(error) if error.kind() == RequestErrorKind::NoResponders => {
+                Err(Failure::NoResponders)
+            }
+            Err(error) => Err(Failure::Unanswered(error.to_string())),
+        }
+    }
+}
+
+/// An error wins over whatever else the reply holds: a failed publish has a `seq` too.
+fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Failure> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        error: Option<Complaint>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Complaint {
+        err_code: u32,
+        description: String,
+    }
+    if let Envelope { error: Some(error) } = serde_json::from_slice(reply).map_err(senseless)? {
+        return Err(Failure::Answered { code: error.err_code, description: error.description });
+    }
+    serde_json::from_slice(reply).map_err(senseless)
+}
+
+fn offset_of(sequence: u64) -> Result<u64, Failure> {
+    sequence.checked_sub(1).ok_or_else(|| senseless("sequence 0"))
+}
+
+fn senseless(why: impl std::fmt::Display) -> Failure {
+    Failure::Unanswered(format!("the reply makes no sense: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_beside_a_sequence_is_an_error() {
+        let reply = br#"{"error":{"code":503,"err_code":10077,"description":"x"},"seq":7}"#;
+        let parsed = parse::<serde_json::Value>(reply);
+        assert!(matches!(parsed, Err(Failure::Answered { code: 10077, .. })));
+    }
+
+    #[test]
+    fn a_damaged_payload_is_still_a_record() {
+        assert_eq!(value_of(b"42"), 42.into());
+        assert_eq!(value_of(b"4x").to_string(), "\"4x\"");
+    }
+}

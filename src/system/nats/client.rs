@@ -1,0 +1,154 @@
+//! A producer or consumer. It talks to one server at a time, through the faulted links.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use floodmark_nemesis::Host;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::api::{Failure, Session};
+use crate::system::{Client, Durability, Fate, Fetched, Record, Sent};
+
+/// The most records in one poll.
+const PAGE: u64 = 2000;
+/// How many of them are asked for at once.
+const WINDOW: usize = 128;
+/// An election takes seconds, and refusals come at once. Without this they would fill the history.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct NatsClient {
+    servers: Vec<(Host, SocketAddr)>,
+    current: usize,
+    session: Option<Session>,
+    patience: Duration,
+}
+
+impl NatsClient {
+    /// Clients start at different servers, so that both sides of a partition have some.
+    pub(super) fn new(servers: Vec<(Host, SocketAddr)>, id: u64, patience: Duration) -> Self {
+        let current = (id % servers.len() as u64) as usize;
+        NatsClient { servers, current, session: None, patience }
+    }
+
+    fn server(&self) -> Host {
+        self.servers[self.current].0.clone()
+    }
+
+    async fn session(&mut self) -> Result<&Session> {
+        let session = match self.session.take().filter(Session::is_connected) {
+            Some(session) => session,
+            None => Session::open(self.servers[self.current].1, self.patience).await?,
+        };
+        Ok(self.session.insert(session))
+    }
+
+    fn move_on(&mut self) {
+        self.session = None;
+        self.current = (self.current + 1) % self.servers.len();
+    }
+
+    async fn read(&mut self, key: u32, offset: u64) -> Result<Fetched> {
+        let (server, patience, alone) = (self.server(), self.patience, self.servers.len() == 1);
+        let session = self.session().await?;
+        let info = session.info(key).await?;
+        let leader = info.cluster.and_then(|group| group.leader).map(|name| Host::new(&name));
+        let node = leader.or(alone.then_some(server)).context("the stream has no leader")?;
+        let end = info.state.last_seq.min(offset.saturating_add(PAGE));
+        let replies = stream::iter(offset..end).map(|offset| session.first_from(key, offset));
+        let records = gather(offset, replies.buffered(WINDOW), Instant::now() + patience).await?;
+        Ok(Fetched { node, records })
+    }
+}
+
+/// `replies` has the first record at or after each offset from `start` on. The page ends at the
+/// first failure, so that it has no gap but those that the server reported.
+async fn gather(
+    start: u64,
+    replies: impl Stream<Item = Result<Record, Failure>>,
+    deadline: Instant,
+) -> Result<Vec<Record>, Failure> {
+    let mut replies = std::pin::pin!(replies);
+    let mut records: Vec<Record> = Vec::new();
+    for asked in start.. {
+        let late = |_| Some(Err(Failure::Unanswered("timed out".into())));
+        match timeout_at(deadline, replies.next()).await.unwrap_or_else(late) {
+            Some(Ok(_)) if records.last().is_some_and(|last| asked <= last.offset) => {}
+            Some(Ok(record)) => records.push(record),
+            Some(Err(failure)) if records.is_empty() => return Err(failure),
+            Some(Err(_)) | None => break,
+        }
+    }
+    Ok(records)
+}
+
+/// Each replica stores a message by itself once it is committed, so an error from the leader does
+/// not show that no other has it. And a request that timed out may yet leave the client's buffer.
+fn fate(published: Result<u64, Failure>) -> Fate {
+    match published {
+        Ok(offset) => Fate::Acknowledged { offset, epoch: None },
+        Err(failure @ Failure::NoResponders) => Fate::Refused(failure.to_string()),
+        Err(failure) => Fate::Unknown(failure.to_string()),
+    }
+}
+
+#[async_trait]
+impl Client for NatsClient {
+    async fn produce(&mut self, key: u32, values: &[i64], _durability: Durability) -> Sent {
+        let &[value] = values else {
+            return Sent { node: None, fate: Fate::Refused("NATS takes no batches".into()) };
+        };
+        let node = Some(self.server());
+        let fate = match self.session().await {
+            Ok(session) => fate(session.publish(key, value).await),
+            Err(error) => Fate::Refused(format!("cannot connect: {error}")),
+        };
+        if !matches!(fate, Fate::Acknowledged { .. }) {
+            self.move_on();
+        }
+        if matches!(fate, Fate::Refused(_)) {
+            sleep(REFUSAL_PAUSE).await;
+        }
+        Sent { node, fate }
+    }
+
+    async fn fetch(&mut self, key: u32, offset: u64) -> Result<Fetched> {
+        let fetched = self.read(key, offset).await;
+        if fetched.is_err() {
+            self.move_on();
+            sleep(REFUSAL_PAUSE).await;
+        }
+        fetched
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The offsets of the page from 0, given each reply's offset, or None for a failure.
+    async fn page(replies: &[Option<u64>]) -> Option<Vec<u64>> {
+        let record = |offset| Record { offset, value: 0.into(), epoch: None };
+        let replies = replies.iter().map(|reply| reply.map(record).ok_or(Failure::NoResponders));
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let records = gather(0, stream::iter(replies), deadline).await.ok()?;
+        Some(records.iter().map(|record| record.offset).collect())
+    }
+
+    #[tokio::test]
+    async fn a_page_has_only_the_gaps_that_the_server_reports() {
+        assert_eq!(page(&[Some(0), None, Some(2)]).await, Some(vec![0]));
+        assert_eq!(page(&[None, Some(1)]).await, None);
+        assert_eq!(page(&[Some(0), Some(2), Some(2), Some(3)]).await, Some(vec![0, 2, 3]));
+    }
+
+    #[test]
+    fn only_a_publish_that_reached_nobody_is_refused() {
+        let answered = Failure::Answered { code: 10077, description: "store failed".into() };
+        assert!(matches!(fate(Err(Failure::NoResponders)), Fate::Refused(_)));
+        assert!(matches!(fate(Err(answered)), Fate::Unknown(_)));
+        assert!(matches!(fate(Err(Failure::Unanswered("timed out".into()))), Fate::Unknown(_)));
+    }
+}

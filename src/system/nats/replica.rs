@@ -1,0 +1,90 @@
+//! Reads one replica's own copy of a stream.
+//!
+//! No request can be aimed at a replica. But a consumer that is not replicated lives on one of the
+//! stream's servers, chosen at random, says which, and delivers from that server's store.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use floodmark_nemesis::Host;
+use futures_util::StreamExt;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::api::Session;
+use crate::system::{Record, value_of};
+
+/// Less than the client buffers for one subscription.
+const PAGE: u64 = 20_000;
+/// Making a consumer needs a meta leader, who may be elected well after the stream's.
+const PLACEMENT_LIMIT: Duration = Duration::from_secs(20);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const DELIVERY_LIMIT: Duration = Duration::from_secs(5);
+
+/// The first page of the records that `replica` has within `offsets`.
+pub(super) async fn read(
+    session: &Session,
+    replica: &Host,
+    key: u32,
+    offsets: Range<u64>,
+) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    if offsets.is_empty() {
+        return Ok(records);
+    }
+    let consumer = place(session, replica, key, offsets.start).await?;
+    let count = PAGE.min(offsets.end - offsets.start);
+    let mut deliveries = session.pull(key, &consumer, count).await?;
+    for expected in 1..=count {
+        let message = timeout(DELIVERY_LIMIT, deliveries.next()).await.ok().flatten();
+        let message = message.with_context(|| format!("{replica} stopped delivering its log"))?;
+        let (offset, number) = (message.reply.as_deref().and_then(position))
+            .with_context(|| format!("{replica} delivered no record: {:?}", message.description))?;
+        ensure!(number == expected, "a delivery from {replica} went missing");
+        if offset < offsets.end {
+            records.push(Record { offset, value: value_of(&message.payload), epoch: None });
+        }
+        if offset + 1 >= offsets.end {
+            break;
+        }
+    }
+    Ok(records)
+}
+
+/// Makes consumers until one lands on `replica`, and returns its name. Idle ones expire by themselves.
+async fn place(session: &Session, replica: &Host, key: u32, offset: u64) -> Result<String> {
+    let deadline = Instant::now() + PLACEMENT_LIMIT;
+    loop {
+        let why = match session.consumer(key, offset).await {
+            Ok(made) if made.lives_on(replica) || !session.is_clustered() => return Ok(made.name),
+            Ok(_) => "they landed elsewhere".into(),
+            Err(failure) => failure.to_string(),
+        };
+        ensure!(Instant::now() < deadline, "no consumer could be made on {replica}: {why}");
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+/// A delivery's offset, and its number among the consumer's deliveries, from its reply subject.
+fn position(subject: &str) -> Option<(u64, u64)> {
+    let tokens: Vec<_> = subject.strip_prefix("$JS.ACK.")?.split('.').collect();
+    // The longer form begins with a domain and an account.
+    let ([_, _, _, sequence, number, _, _] | [_, _, _, _, _, sequence, number, _, _, ..]) =
+        tokens[..]
+    else {
+        return None;
+    };
+    Some((sequence.parse::<u64>().ok()?.checked_sub(1)?, number.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_of_reply_subject_give_the_position() {
+        assert_eq!(position("$JS.ACK.log-0.c.1.42.7.1700.0"), Some((41, 7)));
+        assert_eq!(position("$JS.ACK._.hash.log-0.c.1.42.7.1700.0.x"), Some((41, 7)));
+        assert_eq!(position("$JS.ACK.log-0.c.1.42"), None);
+    }
+}

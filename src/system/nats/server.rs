@@ -1,0 +1,166 @@
+//! How each `nats-server` is configured and started, and what the cluster then promises.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use floodmark_checker::internal::Blame;
+use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+
+use super::connection::NatsConnection;
+use crate::system::{Connection, Description, Line, Promise, Target};
+
+const ROUTE_PORT: u16 = 6222;
+pub(super) const MONITOR_PORT: u16 = 8222;
+/// Left to itself the server takes a share of the free space, which a FUSE disk need not report.
+const STORE_LIMIT: &str = "64GB";
+const MACHINE_FAILURES: [&str; 3] =
+    ["no space left on device", "too many open files", "out of memory"];
+
+/// When a server syncs what it has written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Syncing {
+    Default,
+    Every(Duration),
+    Always,
+}
+
+impl FromStr for Syncing {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(3600);
+        match (text, floodmark_nemesis::schedule::parse_time(text)) {
+            ("default", _) => Ok(Syncing::Default),
+            ("always", _) => Ok(Syncing::Always),
+            (_, Some(period)) if allowed.contains(&period) => Ok(Syncing::Every(period)),
+            _ => Err("give default, always, or a time from 1ms to 1h".into()),
+        }
+    }
+}
+
+/// As `--set` takes it, and the server too.
+impl fmt::Display for Syncing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Syncing::Default => f.write_str("default"),
+            Syncing::Every(period) => write!(f, "{}ms", period.as_millis()),
+            Syncing::Always => f.write_str("always"),
+        }
+    }
+}
+
+pub(super) struct Nats {
+    pub(super) description: Description,
+    pub(super) executable: PathBuf,
+    pub(super) syncing: Syncing,
+}
+
+impl Nats {
+    /// The data folder is given by a flag, where no character of its path needs quoting.
+    fn configuration(&self, host: &Host, hosts: &dyn Hosts) -> String {
+        let listen = hosts.listen_address(host);
+        let port = |address: SocketAddr, port| SocketAddr::new(address.ip(), port);
+        let mut lines = vec![
+            format!("server_name: \"{host}\""),
+            format!("listen: \"{listen}\""),
+            format!("http: \"{}\"", port(listen, MONITOR_PORT)),
+            "jetstream {".into(),
+            format!("  max_file_store: {STORE_LIMIT}"),
+        ];
+        if self.syncing != Syncing::Default {
+            lines.push(format!("  sync_interval: \"{}\"", self.syncing));
+        }
+        lines.push("}".into());
+        let replicas = &self.description.replicas;
+        if replicas.len() > 1 {
+            let route =
+                |peer| format!("\"nats://{}\"", port(hosts.address(host, peer), ROUTE_PORT));
+            let routes: Vec<_> = replicas.iter().map(route).collect();
+            lines.extend([
+                "cluster {".into(),
+                "  name: \"floodmark\"".into(),
+                format!("  listen: \"{}\"", port(listen, ROUTE_PORT)),
+                format!("  routes: [{}]", routes.join(", ")),
+                "}".into(),
+            ]);
+        }
+        lines.join("\n") + "\n"
+    }
+}
+
+impl Target for Nats {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn promise(&self, faults: &[FaultKind]) -> Promise {
+        let reason = if faults.contains(&FaultKind::Wipe) {
+            "no setting promises to survive wiped disks"
+        } else if faults.contains(&FaultKind::PowerOff) && self.syncing != Syncing::Always {
+            "unless sync-interval=always, JetStream acknowledges a message before it is synced"
+        } else {
+            return Promise::unless(None);
+        };
+        Promise::unless(Some(reason.into()))
+    }
+
+    fn takes_batches(&self) -> bool {
+        false
+    }
+
+    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
+        let (file, data) = (folder.join("server.conf"), folder.join("data"));
+        std::fs::create_dir_all(folder)
+            .and_then(|()| std::fs::write(&file, self.configuration(host, hosts)))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(Program {
+            executable: self.executable.clone(),
+            args: vec!["--config".into(), file.into(), "--store_dir".into(), data.clone().into()],
+            env: Vec::new(),
+            data,
+            log: folder.join("output.log"),
+        })
+    }
+
+    fn read_line(&self, _line: &str) -> (Option<u64>, Line) {
+        (None, Line::Other)
+    }
+
+    fn blame(&self, exit: &Exit) -> Blame {
+        if MACHINE_FAILURES.iter().any(|failure| exit.stderr_tail.contains(failure)) {
+            Blame::Machine
+        } else {
+            Blame::Node
+        }
+    }
+
+    fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(NatsConnection::new(hosts, &self.description)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_syncing_every_write_promises_to_survive_a_power_loss() {
+        use FaultKind::*;
+        let promised = |syncing: &str, faults: &[FaultKind]| {
+            let (description, executable) = Default::default();
+            Nats { description, executable, syncing: syncing.parse().unwrap() }
+                .promise(faults)
+                .holds
+        };
+        assert!(promised("default", &[Kill, Pause, Partition]));
+        assert!(!promised("default", &[PowerOff]));
+        assert!(!promised("1ms", &[PowerOff]));
+        assert!(promised("always", &[PowerOff]));
+        assert!(!promised("always", &[Wipe]));
+    }
+}

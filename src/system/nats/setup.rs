@@ -1,0 +1,156 @@
+//! The target's settings, and finding the server that they ask for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use floodmark_nemesis::schedule::unknown_word;
+
+use super::server::{Nats, Syncing};
+use crate::exit::bad_input;
+use crate::system::choice::NATS;
+use crate::system::{
+    Ability, Addressing, Blueprint, Description, Target, is_program, replica_names,
+};
+
+const BINARY: &str = "binary";
+const PARTITIONS: &str = "partitions";
+const SYNC_INTERVAL: &str = "sync-interval";
+
+const SERVER: &str = "nats-server";
+/// Debian puts the server here, which is not on an ordinary user's PATH.
+const SYSTEM_FOLDER: &str = "/usr/sbin";
+/// JetStream's own limit.
+const MOST_REPLICAS: usize = 5;
+const MOST_PARTITIONS: u32 = 64;
+/// The first release whose message get takes `next_by_subj`.
+const OLDEST: (u32, u32) = (2, 9);
+const FIRST_WITH_SYNC_INTERVAL: (u32, u32) = (2, 10);
+/// The shortest of JetStream's election timeouts.
+const FAILOVER: Duration = Duration::from_secs(4);
+
+pub(super) struct Setup {
+    binary: Option<PathBuf>,
+    partitions: u32,
+    syncing: Syncing,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Setup { binary: None, partitions: 1, syncing: Syncing::Default }
+    }
+}
+
+impl Blueprint for Setup {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        match key {
+            BINARY => {
+                let path = std::path::absolute(value).ok().filter(|path| is_program(path));
+                self.binary =
+                    Some(path.ok_or(format!("there is no {SERVER} to run at that path"))?);
+            }
+            PARTITIONS => {
+                let count = value.parse().ok().filter(|n| (1..=MOST_PARTITIONS).contains(n));
+                self.partitions =
+                    count.ok_or(format!("give a number from 1 to {MOST_PARTITIONS}"))?;
+            }
+            SYNC_INTERVAL => self.syncing = value.parse()?,
+            _ => return Err(unknown_word("setting", key, [BINARY, PARTITIONS, SYNC_INTERVAL])),
+        }
+        Ok(())
+    }
+
+    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn Target>> {
+        let Setup { binary, partitions, syncing } = *self;
+        if lockstep {
+            return Err(bad_input("lockstep scenarios run only on the built-in log"));
+        }
+        if nodes > MOST_REPLICAS {
+            return Err(bad_input(format!(
+                "a NATS stream has at most {MOST_REPLICAS} replicas; give fewer nodes"
+            )));
+        }
+        let mut settings = BTreeMap::from([
+            (PARTITIONS.to_owned(), partitions.to_string()),
+            (SYNC_INTERVAL.to_owned(), syncing.to_string()),
+        ]);
+        settings.extend(binary.iter().map(|path| (BINARY.to_owned(), path.display().to_string())));
+
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let folders = std::env::split_paths(&path).chain([SYSTEM_FOLDER.into()]);
+        let executable = binary.map_or_else(|| find_server(folders), Ok)?;
+        let version = version_of(&executable)?;
+        check_release(&version, syncing)?;
+
+        let description = Description {
+            name: NATS.into(),
+            version,
+            replicas: replica_names(nodes),
+            partitions,
+            failover: FAILOVER,
+            settings,
+            addressing: Addressing::Fixed,
+            lacks: vec![Ability::Isr, Ability::Transfer, Ability::SyncReports],
+            ..Description::default()
+        };
+        Ok(Arc::new(Nats { description, executable, syncing }))
+    }
+}
+
+fn find_server(folders: impl Iterator<Item = PathBuf>) -> Result<PathBuf> {
+    let mut paths = folders.filter_map(|folder| std::path::absolute(folder.join(SERVER)).ok());
+    paths.find(|path| is_program(path)).ok_or_else(|| {
+        bad_input(format!(
+            "{SERVER} is not on PATH or in {SYSTEM_FOLDER}; install it (`apt install {SERVER}` on Debian), or give --set {BINARY}=PATH"
+        ))
+    })
+}
+
+fn version_of(executable: &Path) -> Result<String> {
+    let output = Command::new(executable).arg("--version").stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot run {}", executable.display()))?;
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let version = printed.trim().strip_prefix("nats-server: v").map(str::to_owned);
+    version.ok_or_else(|| {
+        bad_input(format!("{} does not say that it is a {SERVER}", executable.display()))
+    })
+}
+
+fn check_release(version: &str, syncing: Syncing) -> Result<()> {
+    let mut numbers = version.split('.').map(|number| number.parse::<u32>().ok());
+    let release = numbers.next().flatten().zip(numbers.next().flatten());
+    let (what, (major, minor)) = match syncing {
+        Syncing::Default => ("floodmark", OLDEST),
+        _ => (SYNC_INTERVAL, FIRST_WITH_SYNC_INTERVAL),
+    };
+    if release < Some((major, minor)) {
+        return Err(bad_input(format!(
+            "{what} needs {SERVER} {major}.{minor} or later, and this one is {version}"
+        )));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_is_nowhere_is_named() {
+        let empty = tempfile::tempdir().unwrap();
+        let error = find_server([empty.path().to_owned()].into_iter()).unwrap_err();
+        assert!(error.to_string().starts_with("nats-server is not on PATH"), "{error}");
+    }
+
+    #[test]
+    fn releases_compare_as_numbers() {
+        assert!(check_release("2.9.10", Syncing::Default).is_ok());
+        assert!(check_release("2.8.4", Syncing::Default).is_err());
+        assert!(check_release("2.9.10", Syncing::Always).is_err());
+        assert!(check_release("2.10.0-beta", Syncing::Always).is_ok());
+        assert!(check_release("next", Syncing::Default).is_err());
+    }
+}
