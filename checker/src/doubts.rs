@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use floodmark_history::{Blame, Ending, Mode, Observation, RunStart};
+use floodmark_words as words;
+
 use crate::anomaly::loss::Losses;
-use crate::event::observation::{Blame, Ending, Mode, Observation, RunStart};
 use crate::index::Index;
 use crate::index::final_logs::FinalLog;
-use crate::{Key, Stats, words};
+use crate::{Key, Stats};
 
 /// The reasons for an `unknown`, root causes first. None if the history supports a pass.
 pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<String> {

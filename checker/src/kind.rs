@@ -73,10 +73,8 @@ impl fmt::Display for Kind {
 pub struct UnknownKind(String);
 
 fn hint(word: &str) -> String {
-    let word = word.chars().take(60).collect::<String>().to_lowercase();
-    let distance = |name: &&str| strsim::damerau_levenshtein(&word, &name.to_lowercase());
-    let close = Kind::ALL.iter().map(|kind| kind.name()).filter(|it| distance(it) <= it.len() / 3);
-    close.min_by_key(distance).map_or_else(String::new, |name| format!(" (did you mean `{name}`?)"))
+    let nearest = floodmark_words::nearest_word(word, Kind::ALL.iter().map(|kind| kind.name()));
+    nearest.map_or_else(String::new, |name| format!(" (did you mean `{name}`?)"))
 }
 
 fn names() -> String {

@@ -24,37 +24,23 @@
 
 mod anomaly;
 mod cause;
-mod convert;
 mod doubts;
-mod event;
-mod history;
 mod index;
 mod kind;
 mod outcome;
-mod read;
 mod stats;
 mod verdict;
-mod words;
 
 pub use cause::{Beat, Cause, CauseKind};
-pub use event::{Key, Value};
-pub use history::History;
+#[doc(inline)]
+pub use floodmark_history::{History, Key, ReadError, Value};
 pub use kind::{Kind, UnknownKind};
 pub use outcome::{Anomaly, OffsetRange, Outage, Outcome, Quantiles, Stats, Verdict};
-pub use read::ReadError;
 pub use verdict::{Options, check};
 
 /// What the `floodmark` binary and its report share with the checker. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::anomaly::loss::was_acknowledged;
-    pub use crate::convert::{ConvertError, Converted, Format, Input, convert};
-    pub use crate::event::nemesis::*;
-    pub use crate::event::observation::*;
-    pub use crate::event::{Body, Call, Event, Op, Phase, Step};
-    pub use crate::history::view::{
-        CallSummary, EventText, Moment, NemesisAction, NemesisEvent, ObserverEvent, View,
-    };
-    pub use crate::read::locate;
-    pub use crate::stats::progress::Progress;
+    pub use floodmark_history::*;
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use floodmark_history::tables::Tables;
+
 use crate::anomaly::findings::Findings;
 use crate::index::Index;
 use crate::{History, Kind, Outcome, Verdict, anomaly, cause, doubts, stats};
@@ -28,6 +30,7 @@ impl Options {
 /// The kinds that a floodmark run allowed when it was recorded stay allowed.
 #[must_use]
 pub fn check(history: &History, options: &Options) -> Outcome {
+    let history = Tables::of(history);
     let mut warnings = history.warnings.clone();
     let mut allowed = options.allowed.clone();
     for name in history.run_start().iter().flat_map(|start| &start.allow) {

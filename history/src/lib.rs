@@ -1,1 +1,26 @@
-//! The events of a history, and their readers and writers.
+//! The events of a floodmark or Jepsen history, and their readers and writers.
+//!
+//! A run writes each [`Event`] as a line. [`History`] reads the lines back, a [`View`] shows what
+//! they hold, and [`convert()`] writes them in the other syntax. [`tables`] is for the checker alone.
+//!
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
+
+mod convert;
+mod event;
+mod read;
+pub mod tables;
+mod view;
+
+pub use convert::{ConvertError, Converted, Format, Input, convert};
+pub use event::nemesis::*;
+pub use event::observation::*;
+pub use event::{Body, Call, Event, Key, Op, Phase, Step, Value};
+pub use read::{ReadError, locate};
+pub use view::*;
+
+// The checker re-exports `History`, `Key`, `Value` and `ReadError`, so whatever is public on those
+// four is a part of its interface.
+
+/// Everything that happened in one test, ready to be checked.
+#[derive(Debug, Default)]
+pub struct History(tables::Tables);

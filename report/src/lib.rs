@@ -4,7 +4,7 @@
 //! A page is one file that needs neither the network nor JavaScript. Its markup is in `templates/`,
 //! which escape every text, and its styles and script are in `assets/`.
 //!
-//! This crate is a part of the `floodmark` command, and its interface changes with each release.
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 
 mod comparison;
 pub mod night;

@@ -1,9 +1,9 @@
 //! `node-crash`: a node that exited unasked, through no fault of the machine.
 
+use floodmark_history::{Blame, Observation, shorten};
+
 use super::findings::{Evidence, Findings};
 use crate::Kind;
-use crate::event::observation::{Blame, Observation};
-use crate::history::view::shorten;
 use crate::index::Index;
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {

@@ -1,14 +1,15 @@
 //! Cycles among committed calls. One made of reads alone is `G1c`. Kafka interleaves the writes of
 //! transactions, so one made of writes (`G0`), or one that needs a write, fails nothing.
 
+use floodmark_history::tables::{CallId, Id, ItemId};
+use floodmark_words as words;
 use foldhash::{HashMap, HashSet};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
 use super::findings::{EXAMPLES, Evidence, Findings};
-use crate::history::table::{CallId, Id, ItemId};
+use crate::Kind;
 use crate::index::Index;
-use crate::{Kind, words};
 
 /// `to` read `item` from `from`, or wrote it just after a write by `from`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,9 +1,11 @@
 //! `replica-divergence`: final logs that disagree below their high watermarks.
 
+use floodmark_words as words;
+
 use super::findings::{Evidence, Findings};
 use crate::index::Index;
 use crate::index::final_logs::{FinalLog, LogRecord};
-use crate::{Key, Kind, words};
+use crate::{Key, Kind};
 
 /// A record, and the node that holds it.
 type Held<'a> = (&'a str, LogRecord<'a>);

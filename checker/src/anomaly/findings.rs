@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::history::table::{EventId, Id, ItemId};
+use floodmark_history::tables::{EventId, Id, ItemId};
+
 use crate::index::Index;
 use crate::{Anomaly, Key, Kind, OffsetRange, Value};
 

@@ -1,14 +1,15 @@
 //! Records that should be there and are not: `lost-write`, `lost-read`, `unseen` and
 //! `torn-transaction`.
 
+use floodmark_history::tables::{EventId, ItemId, KeyId, SlotId, Table};
+use floodmark_words as words;
 use foldhash::HashSet;
 
 use super::findings::{EXAMPLES, Evidence, FindingId, Findings};
-use crate::history::table::{EventId, ItemId, KeyId, SlotId, Table};
+use crate::Kind;
 use crate::index::Index;
 use crate::index::final_logs::FinalLog;
 use crate::index::order::between;
-use crate::{Kind, words};
 
 /// The items that are missing, each with its finding unless that kind is allowed.
 pub(crate) struct Losses(Table<ItemId, Option<Option<FindingId>>>);

@@ -1,11 +1,13 @@
 //! One offset should hold one value, and one value one offset: `inconsistent-offsets` and
 //! `duplicate`.
 
+use floodmark_history::tables::{Id, SlotId};
+use floodmark_words as words;
+
 use super::findings::{EXAMPLES, Evidence, Findings};
-use crate::history::table::{Id, SlotId};
+use crate::Kind;
 use crate::index::Index;
 use crate::index::order::Placement;
-use crate::{Kind, words};
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     inconsistent_offsets(index, findings);

@@ -1,15 +1,18 @@
 //! Each consumer should get its keys' records in order, without gaps: `poll-skip`,
 //! `nonmonotonic-poll`, their `int-` forms within one call, and `unassigned-read`.
 
+use floodmark_history::Phase;
+use floodmark_history::tables::{
+    CallId, CallRow, EventId, Function, Id, ItemId, KeyId, ProcessId, Record, SlotId, StepRow,
+    Table,
+};
+use floodmark_words as words;
 use foldhash::{HashMap, HashSet};
 
 use super::findings::{EXAMPLES, Evidence, Findings};
 use super::loss::Losses;
-use crate::event::Phase;
-use crate::history::table::{CallId, EventId, Id, ItemId, KeyId, ProcessId, SlotId, Table};
-use crate::history::{CallRow, Function, Record, StepRow};
+use crate::Kind;
 use crate::index::Index;
-use crate::{Kind, words};
 
 #[derive(Default)]
 struct Consumer {

@@ -1,9 +1,10 @@
 //! Values that no consumer should have been served: `G1a`, `phantom`, `future-read` and
 //! `precommitted-read`.
 
+use floodmark_history::tables::{CallId, EventId, ItemId, Table};
+
 use super::findings::{Evidence, Findings};
 use crate::Kind;
-use crate::history::table::{CallId, EventId, ItemId, Table};
 use crate::index::Index;
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {

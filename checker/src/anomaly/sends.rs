@@ -1,13 +1,13 @@
 //! A send should land above those that came before it: `int-nonmonotonic-send`,
 //! `nonmonotonic-send`, `stale-append`, and the harmless `int-send-skip`.
 
+use floodmark_history::Phase;
+use floodmark_history::tables::{CallId, ItemId, KeyId, ProcessId, SlotId, Table};
 use foldhash::HashMap;
 
 use super::findings::{Evidence, Findings};
 use super::loss::Losses;
 use crate::Kind;
-use crate::event::Phase;
-use crate::history::table::{CallId, ItemId, KeyId, ProcessId, SlotId, Table};
 use crate::index::Index;
 use crate::index::order::between;
 

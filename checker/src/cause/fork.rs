@@ -1,11 +1,12 @@
 //! Why two replicas hold different records at one offset.
 
+use floodmark_history::Role;
+use floodmark_history::tables::EventId;
+
 use super::scene::Scene;
 use super::trail::{Stint, Trail};
 use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
-use crate::event::observation::Role;
-use crate::history::table::EventId;
 use crate::index::Index;
 
 /// A follower that reconciled with a leader, and went on with a record that the leader lacked.

@@ -1,14 +1,15 @@
 //! Why the leader ended up without a record that a client was promised or served.
 
+use floodmark_history::tables::EventId;
+use floodmark_history::{Electorate, Nemesis, Observation, Role};
+use floodmark_words as words;
+
 use super::fork::first_miss;
 use super::scene::{Election, Scene, tell_fault};
 use super::trail::{Stint, Trail};
 use super::{Beat, Cause, CauseKind};
-use crate::event::nemesis::Nemesis;
-use crate::event::observation::{Electorate, Observation, Role};
-use crate::history::table::EventId;
+use crate::Anomaly;
 use crate::index::Index;
-use crate::{Anomaly, words};
 
 /// The answer that made a record a promise.
 struct Promise {

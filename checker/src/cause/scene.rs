@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use floodmark_history::tables::{EventId, Id, NoteBody, Tables};
+use floodmark_history::{Electorate, Nemesis, Observation, TruncationRule};
+use floodmark_words as words;
+
 use super::Beat;
-use crate::event::nemesis::Nemesis;
-use crate::event::observation::{Electorate, Observation, TruncationRule};
-use crate::history::NoteBody;
-use crate::history::table::{EventId, Id};
-use crate::{History, Key, words};
+use crate::Key;
 
 /// How many of the elections on the way to a root step are told.
 const ELECTIONS_TOLD: usize = 2;
@@ -15,7 +15,7 @@ const ELECTIONS_TOLD: usize = 2;
 type Seen<'a> = (EventId, &'a Observation);
 
 pub(super) struct Scenes<'a> {
-    history: &'a History,
+    history: &'a Tables,
     replica_events: BTreeMap<&'a Key, Vec<Seen<'a>>>,
     controller_events: BTreeMap<&'a Key, Vec<Seen<'a>>>,
     nemesis: Vec<(EventId, &'a Nemesis)>,
@@ -24,7 +24,7 @@ pub(super) struct Scenes<'a> {
 }
 
 pub(super) struct Scene<'a> {
-    pub(super) history: &'a History,
+    pub(super) history: &'a Tables,
     pub(super) replica_events: &'a [Seen<'a>],
     controller_events: &'a [Seen<'a>],
     pub(super) nemesis: &'a [(EventId, &'a Nemesis)],
@@ -40,7 +40,7 @@ pub(super) struct Election<'a> {
 }
 
 impl<'a> Scenes<'a> {
-    pub(super) fn new(history: &'a History) -> Self {
+    pub(super) fn new(history: &'a Tables) -> Self {
         let (replica_events, controller_events, nemesis, foreign) = Default::default();
         let mut scenes = Scenes { history, replica_events, controller_events, nemesis, foreign };
         for note in &history.notes {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use floodmark_history::tables::EventId;
+use floodmark_history::{Observation, Role};
+
 use super::scene::Scene;
-use crate::event::observation::{Observation, Role};
-use crate::history::table::EventId;
 
 /// A replica's log at one moment.
 #[derive(Clone, Copy, Default)]

@@ -6,10 +6,11 @@
 
 use std::collections::BTreeMap;
 
+use floodmark_history::Nemesis;
+use floodmark_history::tables::{EventId, Id};
+
 use super::scene::{Scene, tell_fault};
 use super::{Cause, CauseKind};
-use crate::event::nemesis::Nemesis;
-use crate::history::table::{EventId, Id};
 use crate::index::Index;
 use crate::{Anomaly, Value};
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::event::observation::{Observation, ReplicaLog};
-use crate::history::table::EventId;
-use crate::{History, Key, Value};
+use floodmark_history::tables::{EventId, Tables};
+use floodmark_history::{Observation, ReplicaLog};
+
+use crate::{Key, Value};
 
 /// The logs that count, by key and then by node.
 pub(crate) struct FinalLogs<'a>(BTreeMap<&'a Key, Vec<FinalLog<'a>>>);
@@ -26,7 +27,7 @@ pub(crate) struct LogRecord<'a> {
 
 impl<'a> FinalLogs<'a> {
     /// In floodmark's own histories a log counts only if its last piece is marked complete.
-    pub(super) fn new(history: &'a History, is_own: bool) -> Self {
+    pub(super) fn new(history: &'a Tables, is_own: bool) -> Self {
         let (mut partial, mut whole) = (BTreeMap::new(), BTreeMap::new());
         for (event, observation) in history.observations() {
             let Observation::ReplicaLog(piece @ ReplicaLog { is_final: true, .. }) = observation

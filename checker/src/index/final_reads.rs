@@ -1,13 +1,11 @@
 //! The final read of a key: what consumers poll after rewinding it, once the last `ok` send to any
 //! key is over.
 
+use floodmark_history::tables::{
+    CallRow, EventId, Function, ItemId, KeyId, ProcessId, StepRow, Table, Tables,
+};
+use floodmark_history::{Observation, Phase};
 use foldhash::{HashMap, HashSet};
-
-use crate::History;
-use crate::event::Phase;
-use crate::event::observation::Observation;
-use crate::history::table::{EventId, ItemId, KeyId, ProcessId, Table};
-use crate::history::{CallRow, Function, StepRow};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct FinalRead {
@@ -29,7 +27,7 @@ struct Reader {
     has_polled: bool,
 }
 
-pub(super) fn find(history: &History, is_own: bool) -> Table<KeyId, FinalRead> {
+pub(super) fn find(history: &Tables, is_own: bool) -> Table<KeyId, FinalRead> {
     let mut reads = from_calls(history);
     if is_own {
         reads.rows_mut().iter_mut().for_each(|read| read.witness = None);
@@ -44,7 +42,7 @@ pub(super) fn find(history: &History, is_own: bool) -> Table<KeyId, FinalRead> {
     reads
 }
 
-fn from_calls(history: &History) -> Table<KeyId, FinalRead> {
+fn from_calls(history: &Tables) -> Table<KeyId, FinalRead> {
     let ok_calls = || history.calls.rows().iter().filter(|call| call.outcome == Phase::Ok);
     let sends = ok_calls().filter(|call| history.sends(call).next().is_some());
     let last_send = sends.map(CallRow::end).max();
@@ -70,7 +68,7 @@ fn from_calls(history: &History) -> Table<KeyId, FinalRead> {
 }
 
 fn note_poll(
-    history: &History,
+    history: &Tables,
     call: &CallRow,
     reader: Option<&mut Reader>,
     reads: &mut Table<KeyId, FinalRead>,

@@ -4,15 +4,16 @@ pub(crate) mod final_logs;
 pub(crate) mod final_reads;
 pub(crate) mod order;
 
-use crate::event::Phase;
-use crate::history::table::{CallId, EventId, ItemId, KeyId, Table};
-use crate::{History, Key, Value};
+use floodmark_history::Phase;
+use floodmark_history::tables::{CallId, EventId, ItemId, KeyId, Table, Tables};
+
+use crate::{Key, Value};
 use final_logs::FinalLogs;
 use final_reads::FinalRead;
 use order::Order;
 
 pub(crate) struct Index<'a> {
-    pub(crate) history: &'a History,
+    pub(crate) history: &'a Tables,
     /// Whether floodmark recorded the history, and so marked what is complete.
     pub(crate) is_own: bool,
     pub(crate) fates: Table<ItemId, Fate>,
@@ -40,7 +41,7 @@ pub(crate) struct Fate {
 }
 
 impl<'a> Index<'a> {
-    pub(crate) fn new(history: &'a History) -> Self {
+    pub(crate) fn new(history: &'a Tables) -> Self {
         let is_own = history.run_start().is_some();
         let mut fates = fates(history);
         let committed = commit(history, &mut fates);
@@ -88,7 +89,7 @@ impl<'a> Index<'a> {
     }
 }
 
-fn fates(history: &History) -> Table<ItemId, Fate> {
+fn fates(history: &Tables) -> Table<ItemId, Fate> {
     let mut fates: Table<ItemId, Fate> = history.items.parallel();
     for (id, call) in history.calls.iter() {
         let is_ok = call.outcome == Phase::Ok;
@@ -114,7 +115,7 @@ fn fates(history: &History) -> Table<ItemId, Fate> {
     fates
 }
 
-fn commit(history: &History, fates: &mut Table<ItemId, Fate>) -> Table<CallId, bool> {
+fn commit(history: &Tables, fates: &mut Table<ItemId, Fate>) -> Table<CallId, bool> {
     let mut committed = Table::default();
     for call in history.calls.rows() {
         let shows_commit = |fate: &Fate| fate.read.is_some() && !fate.resent;

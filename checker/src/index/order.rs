@@ -3,11 +3,10 @@
 //! Each placed offset of each key is a slot. Slots are numbered by key and then by offset, so two
 //! offsets are neighbours when their numbers differ by one, however large the hole between them.
 
+use floodmark_history::tables::{
+    CallId, EventId, Id, ItemId, KeyId, Record, SlotId, Span, Table, Tables,
+};
 use foldhash::HashMap;
-
-use crate::History;
-use crate::history::Record;
-use crate::history::table::{CallId, EventId, Id, ItemId, KeyId, SlotId, Span, Table};
 
 /// One value at one offset, and an event that put it there.
 #[derive(Clone, Copy)]
@@ -37,7 +36,7 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    pub(crate) fn new(history: &History, committed: &Table<CallId, bool>) -> Self {
+    pub(crate) fn new(history: &Tables, committed: &Table<CallId, bool>) -> Self {
         let mut placements = distinct_placements(history, committed);
         placements.sort_unstable_by_key(|at| (at.key, at.offset, at.event, at.item));
 
@@ -104,7 +103,7 @@ pub(crate) fn between(
     (low.position() + 1..high.position()).map(SlotId::at)
 }
 
-fn distinct_placements(history: &History, committed: &Table<CallId, bool>) -> Vec<Placement> {
+fn distinct_placements(history: &Tables, committed: &Table<CallId, bool>) -> Vec<Placement> {
     let mut placements = Vec::with_capacity(history.items.len());
     let mut first_offsets: Table<ItemId, Option<u64>> = history.items.parallel();
     let mut others = foldhash::HashSet::default();

@@ -1,22 +1,18 @@
 //! Measures of a history that decide nothing.
 
-pub(crate) mod progress;
 mod refetch;
 
+use floodmark_history::tables::{NoteBody, Tables};
+use floodmark_history::{Nemesis, Observation, Phase};
 use foldhash::{HashMap, HashSet};
 
-use crate::event::Phase;
-use crate::event::nemesis::Nemesis;
-use crate::event::observation::Observation;
-use crate::history::NoteBody;
-use crate::history::view::View;
-use crate::{History, Outage, Quantiles, Stats};
+use crate::{Outage, Quantiles, Stats};
 
 const DOUBLE_FAILOVER_NS: u64 = 1_000_000_000;
 const SHORTEST_OUTAGE_NS: u64 = 500_000_000;
 
-pub(crate) fn measure(history: &History) -> Stats {
-    let (start, end) = View::new(history).time_span();
+pub(crate) fn measure(history: &Tables) -> Stats {
+    let (start, end) = history.view().time_span();
     let mut stats = Stats {
         events: history.events.len() as u64,
         keys: history.keys.table.len() as u64,
@@ -32,9 +28,9 @@ pub(crate) fn measure(history: &History) -> Stats {
     stats
 }
 
-fn measure_calls(history: &History, stats: &mut Stats) {
+fn measure_calls(history: &Tables, stats: &mut Stats) {
     let (mut sends, mut polls) = (Vec::new(), Vec::new());
-    for call in View::new(history).calls() {
+    for call in history.view().calls() {
         match (call.outcome, call.completion) {
             (Phase::Ok, Some(completion)) => {
                 stats.acknowledged += call.sent;
@@ -54,9 +50,9 @@ fn measure_calls(history: &History, stats: &mut Stats) {
     stats.poll_latency = quantiles(polls);
 }
 
-fn measure_lag(history: &History, stats: &mut Stats) {
+fn measure_lag(history: &Tables, stats: &mut Stats) {
     let mut lags = Vec::new();
-    for delivery in progress::deliveries(history).rows() {
+    for delivery in history.view().deliveries() {
         match (delivery.acknowledged, delivery.read) {
             (Some(acknowledged), Some(read)) => lags.push(read.saturating_sub(acknowledged)),
             (Some(_), None) => stats.unread += 1,
@@ -66,7 +62,7 @@ fn measure_lag(history: &History, stats: &mut Stats) {
     stats.consumer_lag = quantiles(lags);
 }
 
-fn measure_cluster(history: &History, stats: &mut Stats) {
+fn measure_cluster(history: &Tables, stats: &mut Stats) {
     let has_isr = history
         .run_start()
         .is_none_or(|start| start.skipped.iter().all(|skipped| skipped != "isr"));
@@ -95,7 +91,7 @@ fn measure_cluster(history: &History, stats: &mut Stats) {
     }
 }
 
-fn proved_faults(history: &History) -> u64 {
+fn proved_faults(history: &Tables) -> u64 {
     let (mut injected, mut proved) = (HashSet::default(), HashSet::default());
     for note in &history.notes {
         match &note.body {
@@ -109,7 +105,7 @@ fn proved_faults(history: &History) -> u64 {
 
 /// An outage runs from the first send that is open after a success, to the next success. So an
 /// idle producer is no outage.
-fn outages(history: &History) -> Vec<Outage> {
+fn outages(history: &Tables) -> Vec<Outage> {
     let mut outages = Vec::new();
     let mut close = |start_ns: u64, end_ns: u64| {
         if end_ns.saturating_sub(start_ns) >= SHORTEST_OUTAGE_NS {

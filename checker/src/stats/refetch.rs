@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
+use floodmark_history::Observation;
+use floodmark_history::tables::Tables;
 use foldhash::HashMap;
-
-use crate::History;
-use crate::event::observation::Observation;
 
 /// One replica's log of one key, as far as its events tell. A record is known by offset and epoch.
 #[derive(Default)]
@@ -44,7 +43,7 @@ impl Log {
     }
 }
 
-pub(super) fn count(history: &History) -> u64 {
+pub(super) fn count(history: &Tables) -> u64 {
     let mut logs: HashMap<_, Log> = HashMap::default();
     for (event, observation) in history.observations() {
         let node = history.node(event);

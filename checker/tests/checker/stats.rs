@@ -48,10 +48,6 @@ fn latency_and_lag() {
     let latency = stats.send_latency.unwrap();
     assert_eq!((latency.p50_ns, latency.p99_ns), (MILLISECOND, 8 * MILLISECOND));
     assert_eq!(stats.consumer_lag.unwrap().max_ns, 19 * MILLISECOND);
-
-    let series = View::new(&script.history()).progress(4);
-    let points: Vec<_> = series.iter().map(|at| (at.unread, at.lag / MILLISECOND)).collect();
-    assert_eq!(points, [(1, 4), (2, 9), (2, 14), (0, 0)]);
 }
 
 #[test]

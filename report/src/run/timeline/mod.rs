@@ -3,6 +3,7 @@
 mod nodes;
 mod offsets;
 mod plot;
+mod progress;
 mod track;
 mod traffic;
 

@@ -3,6 +3,7 @@
 use floodmark_checker::internal::{CallSummary, Phase, View};
 
 use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
+use super::progress;
 use crate::run::axis::{Axis, round_up};
 use crate::{Error, text};
 
@@ -180,7 +181,9 @@ fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
     const SAMPLES_PER_BUCKET: usize = 8;
     let mut path = Path::new();
     let mut from = axis.share(view.time_span().0);
-    for samples in view.progress(MOST_BUCKETS * SAMPLES_PER_BUCKET).chunks(SAMPLES_PER_BUCKET) {
+    for samples in
+        progress::series(view, MOST_BUCKETS * SAMPLES_PER_BUCKET).chunks(SAMPLES_PER_BUCKET)
+    {
         let to = samples.last().map_or(from, |last| axis.share(last.time));
         let peak = samples.iter().map(|sample| sample.unread).max().unwrap_or(0);
         extend_level(&mut path, from, to, peak as f64);

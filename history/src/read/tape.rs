@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::history::table::Span;
+use crate::tables::Span;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Token {

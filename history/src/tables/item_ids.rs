@@ -17,6 +17,7 @@ pub(super) struct ItemIds {
 }
 
 impl ItemIds {
+    #[inline]
     pub(super) fn find(&self, value: &Value) -> Option<ItemId> {
         match self.place(value) {
             Some(place) => Some(self.rising[place].1),
@@ -40,6 +41,7 @@ impl ItemIds {
         }
     }
 
+    #[inline]
     fn place(&self, value: &Value) -> Option<usize> {
         let number = value.as_i64()?;
         if self.rising.get(self.next).is_some_and(|&(next, _)| next == number) {
@@ -54,7 +56,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::history::table::Id;
+    use crate::tables::Id;
 
     proptest! {
         #[test]

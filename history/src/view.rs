@@ -4,19 +4,17 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::table::{EventId, Id};
-use super::{CallRow, Function, History, NoteBody, Record, StepRow};
 use crate::event::Phase;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, ReplicaLog, RunStart};
-use crate::stats::progress::{self, Progress};
-use crate::{Key, Value};
+use crate::tables::{CallRow, EventId, Function, Id, NoteBody, Record, StepRow, Tables};
+use crate::{History, Key, Value};
 
 /// The longest [`EventText::value`], in bytes.
 const VALUE_LIMIT: usize = 2000;
 
 #[derive(Clone, Copy, Debug)]
-pub struct View<'a>(&'a History);
+pub struct View<'a>(pub(crate) &'a Tables);
 
 #[derive(Clone, Copy, Debug)]
 pub struct ObserverEvent<'a> {
@@ -67,6 +65,13 @@ pub struct Moment {
     pub time: u64,
 }
 
+/// When a record was first acknowledged, and when an `ok` poll first returned it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Delivery {
+    pub acknowledged: Option<u64>,
+    pub read: Option<u64>,
+}
+
 /// One event, as a row of a table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventText {
@@ -86,7 +91,7 @@ pub struct EventText {
 
 impl<'a> View<'a> {
     pub fn new(history: &'a History) -> Self {
-        View(history)
+        View(&history.0)
     }
 
     pub fn event_count(self) -> u64 {
@@ -144,9 +149,18 @@ impl<'a> View<'a> {
         })
     }
 
-    /// Consumer lag and unread records, at the ends of `points` equal spans of time.
-    pub fn progress(self, points: usize) -> Vec<Progress> {
-        progress::series(self.0, points)
+    /// One for each value of each key.
+    pub fn deliveries(self) -> Vec<Delivery> {
+        let history = self.0;
+        let mut all = vec![Delivery::default(); history.items.len()];
+        for call in history.calls.rows().iter().filter(|call| call.outcome == Phase::Ok) {
+            let time = history.time(call.end());
+            let earliest =
+                |slot: &mut Option<u64>| *slot = Some(slot.map_or(time, |t| t.min(time)));
+            history.sends(call).for_each(|it| earliest(&mut all[it.item.position()].acknowledged));
+            history.polled(call).for_each(|it| earliest(&mut all[it.item.position()].read));
+        }
+        all
     }
 
     pub fn event(self, index: u64) -> Option<EventText> {
@@ -230,6 +244,7 @@ impl<'a> View<'a> {
         Some(text)
     }
 
+    #[inline]
     fn moment(self, event: EventId) -> Moment {
         Moment { index: event.position() as u64, time: self.0.time(event) }
     }
@@ -307,7 +322,7 @@ fn fill_note(text: &mut EventText, process: &str, body: &impl Serialize) {
 }
 
 /// Cuts `text` to about `limit` bytes, and marks the cut.
-pub(crate) fn shorten(text: &mut String, limit: usize) {
+pub fn shorten(text: &mut String, limit: usize) {
     if let Some(end) = (limit..text.len()).find(|&end| text.is_char_boundary(end)) {
         text.truncate(end);
         text.push('…');

@@ -63,7 +63,7 @@ impl Transcript {
     }
 
     pub(super) fn warning(&self) -> Option<String> {
-        let polls = crate::words::count(self.restored, "poll");
+        let polls = floodmark_words::count(self.restored, "poll");
         (self.restored > 0).then(|| {
             format!("the history lacks the results of {polls}; they were taken from history.txt")
         })

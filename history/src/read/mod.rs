@@ -19,6 +19,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::History;
+use crate::tables::Tables;
 use builder::Builder;
 pub use error::ReadError;
 use fields::Fields;
@@ -37,9 +38,9 @@ impl History {
     /// # Errors
     ///
     /// If the file cannot be read, or is damaged. A last event that is cut off is only a
-    /// [warning](crate::Outcome::warnings).
+    /// warning in the outcome of a check.
     pub fn open(path: &Path) -> Result<History, ReadError> {
-        Source::open(&locate(path)?)?.read_each(|_, _| Ok(()))
+        Source::open(&locate(path)?)?.read_each(|_, _| Ok(())).map(History)
     }
 
     /// Reads JSON Lines or EDN, plain or gzipped, and tells which by the content. The input needs
@@ -49,7 +50,7 @@ impl History {
     ///
     /// As for [`History::open`].
     pub fn read(input: impl Read) -> Result<History, ReadError> {
-        Source::new(input)?.read_each(|_, _| Ok(()))
+        Source::new(input)?.read_each(|_, _| Ok(())).map(History)
     }
 }
 
@@ -88,8 +89,8 @@ impl<'a> Source<'a> {
     /// Shows `visit` each event, once it is the last one of the history so far.
     pub(crate) fn read_each<E: From<ReadError>>(
         self,
-        mut visit: impl FnMut(&Fields<'_>, &History) -> Result<(), E>,
-    ) -> Result<History, E> {
+        mut visit: impl FnMut(&Fields<'_>, &Tables) -> Result<(), E>,
+    ) -> Result<Tables, E> {
         let Source { mut stream, mut transcript, path } = self;
         let named = |error: ReadError| match &path {
             Some(path) => error.in_file(path),

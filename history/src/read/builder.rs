@@ -3,11 +3,11 @@
 use super::fields::{self, Damage, Fields, expected};
 use super::notes;
 use super::tape::Form;
-use crate::History;
 use crate::event::Phase;
-use crate::history::table::{CallId, EventId, Id, KeyId, ProcessId, Span, Table};
-use crate::history::view::shorten;
-use crate::history::{CallRow, EventRow, Function, Note, Record, StepRow};
+use crate::tables::Tables;
+use crate::tables::{CallId, EventId, Id, KeyId, ProcessId, Span, Table};
+use crate::tables::{CallRow, EventRow, Function, Note, Record, StepRow};
+use crate::view::shorten;
 
 /// Leaves room below 2^32 for the rows of the largest event.
 const ROW_LIMIT: usize = 4_000_000_000;
@@ -15,7 +15,7 @@ const ERROR_LIMIT: usize = 500;
 
 #[derive(Default)]
 pub(super) struct Builder {
-    pub(super) history: History,
+    pub(super) history: Tables,
     open: Table<ProcessId, Option<CallId>>,
     /// Whether any value sent was itself a pair, and so looks like [offset, value].
     sent_pairs: bool,

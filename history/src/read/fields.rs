@@ -2,8 +2,8 @@
 
 use super::tape::{Form, Token};
 use crate::event::Phase;
-use crate::history::Record;
-use crate::history::view::shorten;
+use crate::tables::Record;
+use crate::view::shorten;
 use crate::{Key, Value};
 
 /// What is wrong with an event. The stream adds the line.

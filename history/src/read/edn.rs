@@ -3,7 +3,7 @@
 //! Tags and metadata are dropped. Symbols, characters and regular expressions become text.
 
 use super::tape::{Shape, Stop, Tape, Token};
-use crate::history::table::Span;
+use crate::tables::Span;
 
 /// As in serde_json, so that the limit is the same for both syntaxes.
 const DEPTH_LIMIT: usize = 128;

@@ -8,7 +8,7 @@ use std::ops::{Index, IndexMut, Range};
 use foldhash::HashMap;
 
 /// A position in a [`Table`]. The reader's limits keep every table below 2^32 rows.
-pub(crate) trait Id: Copy {
+pub trait Id: Copy {
     fn at(position: usize) -> Self;
     fn position(self) -> usize;
 }
@@ -17,14 +17,16 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub(crate) struct $name(std::num::NonZeroU32);
+        pub struct $name(std::num::NonZeroU32);
 
         impl Id for $name {
             // Stored plus one, so that an optional id takes no more room.
+            #[inline]
             fn at(position: usize) -> Self {
                 $name(std::num::NonZeroU32::MIN.saturating_add(position as u32))
             }
 
+            #[inline]
             fn position(self) -> usize {
                 self.0.get() as usize - 1
             }
@@ -49,7 +51,7 @@ ids! {
 
 /// A vector indexed by one kind of id.
 #[derive(Debug)]
-pub(crate) struct Table<I, T>(Vec<T>, PhantomData<I>);
+pub struct Table<I, T>(Vec<T>, PhantomData<I>);
 
 impl<I, T> Default for Table<I, T> {
     fn default() -> Self {
@@ -58,29 +60,33 @@ impl<I, T> Default for Table<I, T> {
 }
 
 impl<I: Id, T> Table<I, T> {
-    pub(crate) fn push(&mut self, row: T) -> I {
+    pub fn push(&mut self, row: T) -> I {
         self.0.push(row);
         I::at(self.0.len() - 1)
     }
 
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.0.len()
     }
 
-    pub(crate) fn rows(&self) -> &[T] {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn rows(&self) -> &[T] {
         &self.0
     }
 
-    pub(crate) fn rows_mut(&mut self) -> &mut [T] {
+    pub fn rows_mut(&mut self) -> &mut [T] {
         &mut self.0
     }
 
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
         self.0.iter().enumerate().map(|(position, row)| (I::at(position), row))
     }
 
     /// A table with a default row for each row of this one.
-    pub(crate) fn parallel<U: Default>(&self) -> Table<I, U> {
+    pub fn parallel<U: Default>(&self) -> Table<I, U> {
         Table(self.0.iter().map(|_| U::default()).collect(), PhantomData)
     }
 }
@@ -101,8 +107,8 @@ impl<I: Id, T> IndexMut<I> for Table<I, T> {
 
 /// A table that holds each row once.
 #[derive(Debug)]
-pub(crate) struct Interner<I, T> {
-    pub(crate) table: Table<I, T>,
+pub struct Interner<I, T> {
+    pub table: Table<I, T>,
     ids: HashMap<T, I>,
 }
 
@@ -113,7 +119,7 @@ impl<I, T> Default for Interner<I, T> {
 }
 
 impl<I: Id, T: Clone + Eq + Hash> Interner<I, T> {
-    pub(crate) fn find<Q>(&self, row: &Q) -> Option<I>
+    pub fn find<Q>(&self, row: &Q) -> Option<I>
     where
         T: Borrow<Q>,
         Q: Eq + Hash + ?Sized,
@@ -121,7 +127,7 @@ impl<I: Id, T: Clone + Eq + Hash> Interner<I, T> {
         self.ids.get(row).copied()
     }
 
-    pub(crate) fn intern<Q>(&mut self, row: &Q) -> I
+    pub fn intern<Q>(&mut self, row: &Q) -> I
     where
         T: Borrow<Q>,
         Q: Eq + Hash + ToOwned<Owned = T> + ?Sized,
@@ -144,21 +150,24 @@ impl<I: Id, T> Index<I> for Interner<I, T> {
 
 /// A run of rows in an arena.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Span {
+pub struct Span {
     start: u32,
     end: u32,
 }
 
 impl Span {
-    pub(crate) fn new(rows: Range<usize>) -> Self {
+    #[inline]
+    pub fn new(rows: Range<usize>) -> Self {
         Span { start: rows.start as u32, end: rows.end as u32 }
     }
 
-    pub(crate) fn range(self) -> Range<usize> {
+    #[inline]
+    pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 
-    pub(crate) fn is_empty(self) -> bool {
+    #[inline]
+    pub fn is_empty(self) -> bool {
         self.start == self.end
     }
 }

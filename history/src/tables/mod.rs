@@ -1,72 +1,75 @@
-//! A history in memory: flat tables and arenas, with keys, values and names interned.
+//! A history as the checker works on it: flat tables and arenas, with keys, values and names
+//! interned. Every other reader takes a [`View`].
 
 mod item_ids;
-pub(crate) mod table;
-pub(crate) mod view;
+mod table;
 
 use crate::event::Phase;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, RunStart};
-use crate::{Key, Value};
+use crate::{History, Key, Value, View};
 use item_ids::ItemIds;
-use table::{CallId, EventId, Interner, ItemId, KeyId, ProcessId, Span, Table, TextId};
+pub use table::{
+    CallId, EventId, Id, Interner, ItemId, KeyId, ProcessId, SlotId, Span, Table, TextId,
+};
 
-/// Everything that happened in one test, ready to be [checked](crate::check).
+/// The content of a [`History`].
 #[derive(Debug, Default)]
-pub struct History {
-    pub(crate) events: Table<EventId, EventRow>,
-    pub(crate) calls: Table<CallId, CallRow>,
+pub struct Tables {
+    pub events: Table<EventId, EventRow>,
+    pub calls: Table<CallId, CallRow>,
     /// The events of every process that is not a client, in order.
-    pub(crate) notes: Vec<Note>,
-    pub(crate) steps: Vec<StepRow>,
-    pub(crate) records: Vec<Record>,
-    pub(crate) items: Table<ItemId, Item>,
+    pub notes: Vec<Note>,
+    pub steps: Vec<StepRow>,
+    pub records: Vec<Record>,
+    pub items: Table<ItemId, Item>,
     item_ids: Table<KeyId, ItemIds>,
-    pub(crate) keys: Interner<KeyId, Key>,
-    pub(crate) processes: Interner<ProcessId, i64>,
-    pub(crate) texts: Interner<TextId, String>,
+    pub keys: Interner<KeyId, Key>,
+    pub processes: Interner<ProcessId, i64>,
+    pub texts: Interner<TextId, String>,
     /// `ok` polls whose results the file does not hold.
-    pub(crate) blank_polls: u64,
-    pub(crate) warnings: Vec<String>,
+    pub blank_polls: u64,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct EventRow {
-    pub(crate) time: u64,
+pub struct EventRow {
+    pub time: u64,
     /// `None` for a note.
-    pub(crate) call: Option<CallId>,
-    pub(crate) node: Option<TextId>,
+    pub call: Option<CallId>,
+    pub node: Option<TextId>,
 }
 
 /// An invocation together with its completion.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct CallRow {
-    pub(crate) process: ProcessId,
-    pub(crate) function: Function,
+pub struct CallRow {
+    pub process: ProcessId,
+    pub function: Function,
     /// Never `Invoke`: a call that does not complete is `Info`.
-    pub(crate) outcome: Phase,
-    pub(crate) invoke: EventId,
-    pub(crate) completion: Option<EventId>,
+    pub outcome: Phase,
+    pub invoke: EventId,
+    pub completion: Option<EventId>,
     /// The steps of the invocation.
-    pub(crate) asked: Span,
+    pub asked: Span,
     /// The steps of the completion, or of the invocation where that says more.
-    pub(crate) steps: Span,
+    pub steps: Span,
     /// The keys of the `rebalance-log`, as [`StepRow::Key`].
-    pub(crate) rebalanced: Span,
-    pub(crate) error: Option<TextId>,
-    pub(crate) epoch: Option<u64>,
+    pub rebalanced: Span,
+    pub error: Option<TextId>,
+    pub epoch: Option<u64>,
 }
 
 impl CallRow {
     /// The last event of the call.
-    pub(crate) fn end(&self) -> EventId {
+    #[inline]
+    pub fn end(&self) -> EventId {
         self.completion.unwrap_or(self.invoke)
     }
 }
 
 /// A call's `f`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Function {
+pub enum Function {
     Send,
     Poll,
     Txn,
@@ -76,7 +79,7 @@ pub(crate) enum Function {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum StepRow {
+pub enum StepRow {
     /// A send with no answer.
     Send(ItemId),
     Sent(Record),
@@ -84,7 +87,7 @@ pub(crate) enum StepRow {
     Poll,
     /// An answered poll. Its batches follow.
     Polled,
-    /// What a poll returned for one key, as a span of [`History::records`].
+    /// What a poll returned for one key, as a span of [`Tables::records`].
     Batch(KeyId, Span),
     /// A key of an assign, a subscribe or a rebalance.
     Key(KeyId),
@@ -93,38 +96,40 @@ pub(crate) enum StepRow {
 /// A value, and the offset at which a client saw it. Records are most of a history, hence packed.
 #[derive(Clone, Copy, Debug)]
 #[repr(Rust, packed(4))]
-pub(crate) struct Record {
+pub struct Record {
     offset: u64,
-    pub(crate) item: ItemId,
+    pub item: ItemId,
 }
 
 impl Record {
     /// The highest offset that a history may hold. The one above it stands for "none".
     pub(crate) const MAX_OFFSET: u64 = u64::MAX - 1;
 
-    pub(crate) fn new(offset: Option<u64>, item: ItemId) -> Self {
+    #[inline]
+    pub fn new(offset: Option<u64>, item: ItemId) -> Self {
         Record { offset: offset.unwrap_or(u64::MAX), item }
     }
 
-    pub(crate) fn offset(self) -> Option<u64> {
+    #[inline]
+    pub fn offset(self) -> Option<u64> {
         Some(self.offset).filter(|&offset| offset <= Self::MAX_OFFSET)
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Item {
-    pub(crate) key: KeyId,
-    pub(crate) value: Value,
+pub struct Item {
+    pub key: KeyId,
+    pub value: Value,
 }
 
 #[derive(Debug)]
-pub(crate) struct Note {
-    pub(crate) event: EventId,
-    pub(crate) body: NoteBody,
+pub struct Note {
+    pub event: EventId,
+    pub body: NoteBody,
 }
 
 #[derive(Debug)]
-pub(crate) enum NoteBody {
+pub enum NoteBody {
     Observer {
         seq: Option<u64>,
         observation: Observation,
@@ -139,7 +144,16 @@ pub(crate) enum NoteBody {
     },
 }
 
-impl History {
+impl Tables {
+    /// Not a method of [`History`], whose methods are a part of the checker's interface.
+    pub fn of(history: &History) -> &Tables {
+        &history.0
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View(self)
+    }
+
     pub(crate) fn intern_key(&mut self, key: &Key) -> KeyId {
         let id = self.keys.intern(key);
         if self.item_ids.len() < self.keys.table.len() {
@@ -153,16 +167,19 @@ impl History {
             .intern(value, |value| self.items.push(Item { key, value: value.clone() }))
     }
 
-    pub(crate) fn find_item(&self, key: KeyId, value: &Value) -> Option<ItemId> {
+    #[inline]
+    pub fn find_item(&self, key: KeyId, value: &Value) -> Option<ItemId> {
         self.item_ids[key].find(value)
     }
 
-    pub(crate) fn steps_in(&self, span: Span) -> &[StepRow] {
+    #[inline]
+    pub fn steps_in(&self, span: Span) -> &[StepRow] {
         &self.steps[span.range()]
     }
 
     /// What a call sent, in order.
-    pub(crate) fn sends(&self, call: &CallRow) -> impl Iterator<Item = Record> {
+    #[inline]
+    pub fn sends(&self, call: &CallRow) -> impl Iterator<Item = Record> {
         self.steps_in(call.steps).iter().filter_map(|step| match *step {
             StepRow::Send(item) => Some(Record::new(None, item)),
             StepRow::Sent(record) => Some(record),
@@ -171,7 +188,8 @@ impl History {
     }
 
     /// What a call's polls returned, in order, without the empty batches.
-    pub(crate) fn batches(&self, call: &CallRow) -> impl Iterator<Item = (KeyId, &[Record])> {
+    #[inline]
+    pub fn batches(&self, call: &CallRow) -> impl Iterator<Item = (KeyId, &[Record])> {
         self.steps_in(call.steps).iter().filter_map(|step| match *step {
             StepRow::Batch(key, span) if !span.is_empty() => {
                 Some((key, &self.records[span.range()]))
@@ -181,18 +199,20 @@ impl History {
     }
 
     /// Every record that a call's polls returned, in order.
-    pub(crate) fn polled(&self, call: &CallRow) -> impl Iterator<Item = Record> {
+    #[inline]
+    pub fn polled(&self, call: &CallRow) -> impl Iterator<Item = Record> {
         self.batches(call).flat_map(|(_, records)| records.iter().copied())
     }
 
-    pub(crate) fn keys_in(&self, span: Span) -> impl Iterator<Item = KeyId> {
+    #[inline]
+    pub fn keys_in(&self, span: Span) -> impl Iterator<Item = KeyId> {
         self.steps_in(span).iter().filter_map(|step| match *step {
             StepRow::Key(key) => Some(key),
             _ => None,
         })
     }
 
-    pub(crate) fn observations(&self) -> impl Iterator<Item = (EventId, &Observation)> {
+    pub fn observations(&self) -> impl Iterator<Item = (EventId, &Observation)> {
         self.notes.iter().filter_map(|note| match &note.body {
             NoteBody::Observer { observation, .. } => Some((note.event, observation)),
             _ => None,
@@ -200,22 +220,25 @@ impl History {
     }
 
     /// Present in floodmark's own histories only.
-    pub(crate) fn run_start(&self) -> Option<&RunStart> {
+    pub fn run_start(&self) -> Option<&RunStart> {
         self.observations().find_map(|(_, observation)| match observation {
             Observation::RunStart(start) => Some(&**start),
             _ => None,
         })
     }
 
-    pub(crate) fn time(&self, event: EventId) -> u64 {
+    #[inline]
+    pub fn time(&self, event: EventId) -> u64 {
         self.events[event].time
     }
 
-    pub(crate) fn node(&self, event: EventId) -> Option<&str> {
+    #[inline]
+    pub fn node(&self, event: EventId) -> Option<&str> {
         self.events[event].node.map(|name| self.texts[name].as_str())
     }
 
-    pub(crate) fn function_name(&self, function: Function) -> &str {
+    #[inline]
+    pub fn function_name(&self, function: Function) -> &str {
         match function {
             Function::Send => "send",
             Function::Poll => "poll",

@@ -17,6 +17,7 @@ enum Repr {
 
 impl Value {
     /// The value, if it is an integer.
+    #[inline]
     pub fn as_i64(&self) -> Option<i64> {
         match self.0 {
             Repr::Integer(number) => Some(number),

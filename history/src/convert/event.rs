@@ -8,10 +8,11 @@ use foldhash::{HashMap, HashSet};
 use serde_json::json;
 
 use super::printer::{Printer, Syntax};
+use crate::Key;
 use crate::event::Phase;
 use crate::read::fields::{self, Fields};
 use crate::read::tape::{Form, Shape, Token};
-use crate::{History, Key};
+use crate::tables::Tables;
 
 /// The fields that come first, whatever the input's order.
 const HEAD: [&str; 6] = ["index", "time", "type", "process", "f", "value"];
@@ -28,7 +29,7 @@ impl Translator {
     }
 
     /// `event` is the last one of `history`.
-    pub(super) fn line(&mut self, event: &Fields<'_>, history: &History) -> &str {
+    pub(super) fn line(&mut self, event: &Fields<'_>, history: &Tables) -> &str {
         self.out.text.clear();
         self.out.raw('{');
         head(&mut self.out, event, history);
@@ -61,7 +62,7 @@ impl Translator {
     }
 }
 
-fn head(out: &mut Printer, event: &Fields<'_>, history: &History) {
+fn head(out: &mut Printer, event: &Fields<'_>, history: &Tables) {
     out.field("index");
     out.raw(history.events.len() - 1);
     // Jepsen's events all have a time.

@@ -5,16 +5,16 @@ use serde_json::json;
 
 use super::fields::{self, Damage, Fields, expected};
 use super::tape::Form;
-use crate::History;
 use crate::event::observation::{Observation, ReplicaLog};
-use crate::history::NoteBody;
-use crate::history::view::shorten;
+use crate::tables::NoteBody;
+use crate::tables::Tables;
+use crate::view::shorten;
 
 /// The newest version of floodmark's own events that this reader knows.
 const FORMAT: u32 = 1;
 const FOREIGN_TEXT_LIMIT: usize = 1000;
 
-pub(super) fn note(history: &mut History, event: &Fields<'_>) -> Result<NoteBody, Damage> {
+pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<NoteBody, Damage> {
     let value = event.optional.value;
     let own = match event.process.word() {
         Some(b"observer") => {
