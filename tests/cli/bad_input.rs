@@ -153,3 +153,12 @@ fn a_scenario_may_be_saved_as_windows_saves_it() {
         assert_eq!(sandbox.history(name)[0]["value"]["title"], "Café");
     }
 }
+
+#[test]
+fn a_build_without_a_client_says_how_to_get_it() {
+    let targets = [("kafka", cfg!(feature = "kafka")), ("nats", cfg!(feature = "nats"))];
+    for (target, _) in targets.into_iter().filter(|(_, is_built)| !is_built) {
+        let ran = Sandbox::new().run(&format!("run --target {target}"), 2);
+        assert_has(&ran.stderr, &format!("--features {target}"));
+    }
+}

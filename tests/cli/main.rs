@@ -1,17 +1,25 @@
 //! The binary, end to end, on real processes. One test executable keeps the build short.
+//!
+//! A test that needs more than floodmark itself is ignored, and its module says how to run it.
 
 mod bad_input;
+mod browser;
 mod causes;
 mod cluster;
 mod compare;
+mod docker;
 mod faults;
 mod formats;
 mod histories;
+mod kafka;
 mod live;
 mod lockstep;
+mod nats;
+mod netns;
 mod nightly;
 mod search;
 mod signals;
 mod support;
+mod target_files;
 mod targets;
 mod world;

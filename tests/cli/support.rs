@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-const WAIT_LIMIT: Duration = Duration::from_secs(60);
+pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(60);
+/// Timeouts so long that only the steps, and never a busy machine, change who leads.
+pub(crate) const STEADY: &str = "[settings]\nsession-timeout = \"60s\"\nlag-limit = \"60s\"";
 
 pub(crate) struct Sandbox(tempfile::TempDir);
 
@@ -47,6 +49,11 @@ impl Sandbox {
         let text =
             std::fs::read_to_string(self.path(run).join("history.jsonl")).unwrap_or_default();
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// The values of a run's events that are called `f`.
+    pub(crate) fn events(&self, run: &str, f: &str) -> Vec<Value> {
+        named(&self.history(run), f).cloned().collect()
     }
 
     /// `arguments` are split at spaces.
@@ -128,6 +135,11 @@ pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> 
 #[track_caller]
 pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}
+
+/// The values of the events that are called `f`.
+pub(crate) fn named<'a>(history: &'a [Value], f: &'a str) -> impl Iterator<Item = &'a Value> {
+    history.iter().filter(move |event| event["f"] == f).map(|event| &event["value"])
 }
 
 /// A live scenario with these steps, and more TOML after them.

@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -14,7 +13,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-const WAIT_LIMIT: Duration = Duration::from_secs(60);
+use crate::support::{WAIT_LIMIT, eventually};
+
 /// WebDriver's name for the field that identifies an element.
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 pub(crate) const LEFT: char = '\u{e012}';
@@ -172,17 +172,5 @@ impl Drop for Browser {
         let complaints = if std::thread::panicking() { Vec::new() } else { self.complaints() };
         self.runtime.block_on(async { self.client.delete(&self.url).send().await.ok() });
         assert!(complaints.is_empty(), "the console has {complaints:#?}");
-    }
-}
-
-#[track_caller]
-fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + WAIT_LIMIT;
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -1,11 +1,11 @@
-//! Reports in a real browser: `cargo test --test browser -- --ignored`.
+//! Reports in a real browser: `cargo test --test cli -- --ignored browser::`.
 
-mod browser;
+mod chromium;
 mod reports;
 
 use serde_json::{Value, json};
 
-use browser::{Browser, LEFT, RIGHT};
+use chromium::{Browser, LEFT, RIGHT};
 use reports::Report;
 
 /// Text that would run, or break out of an attribute, if a page did not escape it.

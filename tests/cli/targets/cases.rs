@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::Row;
+use super::Row;
 use crate::support::{Running, Sandbox, assert_has, live};
 
 struct Run {

@@ -1,13 +1,6 @@
 //! Real brokers: a failing and a passing cell under ZooKeeper or KRaft, and a broker that exits on purpose.
 
-use serde_json::Value;
-
 use crate::support::{Sandbox, assert_has, live};
-
-fn events(sandbox: &Sandbox, f: &str) -> Vec<Value> {
-    let named = sandbox.history("run").into_iter().filter(|event| event["f"] == f);
-    named.map(|event| event["value"].clone()).collect()
-}
 
 #[test]
 #[ignore = "needs Kafka 0.10, Java 8 and netns hosts"]
@@ -24,12 +17,12 @@ fn before_leader_epochs_a_double_failover_loses_a_record() {
 fn with_elr_the_last_replica_standing_may_lose_power() {
     let sandbox = Sandbox::new();
     sandbox.run("run --target kafka --scenario live-last-standing --set elr=true --out run", 0);
-    let elections = events(&sandbox, "election");
+    let elections = sandbox.events("run", "election");
     assert!(elections.iter().any(|election| election["drawn-from"] == "elr"), "{elections:?}");
-    let recovered = events(&sandbox, "recover");
+    let recovered = sandbox.events("run", "recover");
     assert_eq!(recovered.last().unwrap()["leo"], 0, "the power loss took nothing");
 
-    let logs = events(&sandbox, "replica-log");
+    let logs = sandbox.events("run", "replica-log");
     assert_eq!(logs.len(), 3);
     for log in logs {
         let records = log["records"].as_array().unwrap();
@@ -46,7 +39,7 @@ fn a_broker_that_is_back_before_its_session_ends_has_not_crashed() {
     let settings = "nodes = 1\n[settings]\nversion = \"0.10\"\nsession-timeout = \"20s\"";
     sandbox.write("quick.toml", live(&steps, settings));
     sandbox.run("run --target kafka --scenario quick.toml --out run", 0);
-    let exits = events(&sandbox, "node-exit");
+    let exits = sandbox.events("run", "node-exit");
     assert!(
         !exits.is_empty() && exits.iter().all(|exit| exit["blame"] == "deliberate"),
         "{exits:?}"

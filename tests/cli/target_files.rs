@@ -54,11 +54,6 @@ fn fail_over(sandbox: &Sandbox, last_step: &str) {
     sandbox.write("s.toml", live(&steps, ""));
 }
 
-fn events(sandbox: &Sandbox, run: &str, f: &str) -> Vec<serde_json::Value> {
-    let history = sandbox.history(run).into_iter();
-    history.filter(|event| event["f"] == f).map(|event| event["value"].clone()).collect()
-}
-
 fn is_valid_unless_acks_is_one(sandbox: &Sandbox) {
     sandbox.run("run --target t.toml --scenario s.toml --out safe", 0);
     let ran = sandbox.run("run --target t.toml --scenario s.toml --set acks=1 --out lossy", 1);
@@ -70,11 +65,11 @@ fn a_target_with_every_route_is_judged_and_its_elections_are_seen() {
     let sandbox = wrapper(ALL_ROUTES, "");
     fail_over(&sandbox, "await election");
     is_valid_unless_acks_is_one(&sandbox);
-    let elections = events(&sandbox, "safe", "election");
+    let elections = sandbox.events("safe", "election");
     assert_eq!(elections[0]["leader"], "n1");
     assert_ne!(elections[1]["leader"], "n1");
     assert_eq!(
-        events(&sandbox, "safe", "run-start")[0]["skipped"],
+        sandbox.events("safe", "run-start")[0]["skipped"],
         serde_json::json!(["sync-reports"])
     );
 }
@@ -84,7 +79,7 @@ fn produce_and_fetch_are_enough() {
     let sandbox = wrapper("", "");
     fail_over(&sandbox, "heal reset");
     is_valid_unless_acks_is_one(&sandbox);
-    let skipped = events(&sandbox, "safe", "run-start")[0]["skipped"].to_string();
+    let skipped = sandbox.events("safe", "run-start")[0]["skipped"].to_string();
     assert_has(&skipped, r#""leader","isr","transfer","replica-logs""#);
 }
 
@@ -93,7 +88,7 @@ fn a_pattern_makes_events_of_output() {
     let sandbox = wrapper("", ELECTIONS);
     sandbox.write("s.toml", live(&["produce", "kill leader", "await election", "produce"], ""));
     sandbox.run("run --target t.toml --scenario s.toml --out run", 0);
-    let first = &events(&sandbox, "run", "election")[0];
+    let first = &sandbox.events("run", "election")[0];
     assert_eq!(first["leader"], "n1");
     assert_eq!(first["isr"], serde_json::json!(["n1", "n2", "n3"]));
 }

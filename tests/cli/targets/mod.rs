@@ -1,9 +1,6 @@
 //! What every target must do, shown through the binary. To put a new one through it, add a row.
 
 mod cases;
-#[allow(dead_code)]
-#[path = "../cli/support.rs"]
-mod support;
 
 /// A target under test.
 struct Row {

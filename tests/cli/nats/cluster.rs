@@ -2,7 +2,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Sandbox, assert_has};
 
-const SCENARIO: &str = include_str!("../../scenarios/nats-power-loss.toml");
+const SCENARIO: &str = include_str!("../../../scenarios/nats-power-loss.toml");
 
 #[test]
 fn a_missing_server_is_named_before_anything_starts() {
@@ -43,10 +43,8 @@ fn a_kill_in_its_place_takes_nothing() {
     sandbox.write("kill.toml", SCENARIO.replace("\"power-off all\"", "\"kill all\""));
     sandbox.run("run --scenario kill.toml --nodes 1 --out alone", 0);
     sandbox.run("run --scenario kill.toml --out run", 0);
-    let history = sandbox.history("run");
-    let named = |f: &'static str| history.iter().filter(move |event| event["f"] == f);
-    let logs: Vec<_> = named("replica-log").map(|event| &event["value"]["records"]).collect();
+    let logs = sandbox.events("run", "replica-log");
     assert_eq!(logs.len(), 3);
-    assert!(logs.iter().all(|log| log.as_array().unwrap().len() > 20), "{logs:?}");
-    assert!(named("election").next().is_some());
+    assert!(logs.iter().all(|log| log["records"].as_array().unwrap().len() > 20), "{logs:?}");
+    assert!(!sandbox.events("run", "election").is_empty());
 }

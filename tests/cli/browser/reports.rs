@@ -1,28 +1,27 @@
 //! Reports to open, made by the real command.
 
-use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-pub(crate) struct Report(TempDir);
+use crate::support::Sandbox;
+
+pub(crate) struct Report(Sandbox);
 
 impl Report {
     /// A lockstep scenario's, which must end with exit code `code`.
     pub(crate) fn of_scenario(scenario: &str, strategy: &str, code: i32) -> Self {
-        let report = Report(tempfile::tempdir().unwrap());
-        report.run(&["run", "--scenario", scenario, "--strategy", strategy, "--out", "run"], code);
-        report
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("run --scenario {scenario} --strategy {strategy} --out run"), code);
+        Report(sandbox)
     }
 
     pub(crate) fn of_history(history: &str) -> Self {
-        let report = Report(tempfile::tempdir().unwrap());
-        fs::create_dir(report.0.path().join("run")).unwrap();
-        fs::write(report.0.path().join("run/history.jsonl"), history).unwrap();
-        report.run(&["report", "run/history.jsonl", "--out", "run/report.html"], 0);
-        report
+        let sandbox = Sandbox::new();
+        std::fs::create_dir(sandbox.path("run")).unwrap();
+        sandbox.write("run/history.jsonl", history);
+        sandbox.run("report run/history.jsonl --out run/report.html", 0);
+        Report(sandbox)
     }
 
     /// Five reads of values that nobody sent, a second apart, among calls to two keys.
@@ -47,16 +46,10 @@ impl Report {
     }
 
     pub(crate) fn page(&self) -> PathBuf {
-        self.0.path().join("run/report.html")
+        self.0.path("run/report.html")
     }
 
     pub(crate) fn history(&self) -> String {
-        fs::read_to_string(self.0.path().join("run/history.jsonl")).unwrap()
-    }
-
-    fn run(&self, arguments: &[&str], code: i32) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_floodmark"));
-        let output = command.args(arguments).current_dir(self.0.path()).output().unwrap();
-        assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
+        self.0.read("run/history.jsonl")
     }
 }

@@ -1,19 +1,12 @@
 //! `--hosts docker`, end to end. `.ci/docker` runs the ignored tests on an engine of its own.
 
-#[allow(dead_code, reason = "these tests need only some of it")]
-#[path = "../cli/support.rs"]
-mod support;
-
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::Value;
-use support::{Running, Sandbox, assert_has, eventually, live, processes};
 
-/// Timeouts so long that only the steps, and never a busy machine, change who leads.
-const STEADY: &str = "[settings]\nsession-timeout = \"60s\"\nlag-limit = \"60s\"";
+use crate::support::{Running, STEADY, Sandbox, assert_has, eventually, live, named, processes};
 
 /// What the command printed, if it succeeded.
 fn docker(arguments: &str) -> Option<String> {
@@ -41,10 +34,6 @@ fn held(project: &str) -> Vec<&'static str> {
     // An engine can fail to list images while another run removes one.
     let listed = |list| eventually(list, || docker(list));
     lists.into_iter().filter(|list| listed(list).contains(project)).collect()
-}
-
-fn named<'a>(history: &'a [Value], f: &'a str) -> impl Iterator<Item = &'a Value> {
-    history.iter().filter(move |event| event["f"] == f).map(|event| &event["value"])
 }
 
 /// A run that has paused n1, its only replica, and waits.

@@ -4,14 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{Sandbox, assert_has, live};
-
-/// Timeouts so long that only the steps, and never a busy machine, change who leads.
-const STEADY: &str = "[settings]\nsession-timeout = \"30s\"\nlag-limit = \"30s\"";
-
-fn named<'a>(history: &'a [Value], f: &'a str) -> impl Iterator<Item = &'a Value> {
-    history.iter().filter(move |event| event["f"] == f).map(|event| &event["value"])
-}
+use crate::support::{STEADY, Sandbox, assert_has, live, named};
 
 /// The verbs of the faults that have a proof.
 fn proved(history: &[Value]) -> BTreeSet<&str> {

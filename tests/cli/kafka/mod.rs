@@ -1,0 +1,6 @@
+//! `--target kafka`, end to end. The tests that start brokers need `floodmark setup kafka 0.10 4.4`, Java 8
+//! and Java 17: `cargo test --features kafka --test cli -- --include-ignored kafka:: --skip targets::`.
+
+#[cfg(feature = "kafka")]
+mod cluster;
+mod setup;
