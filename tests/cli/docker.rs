@@ -6,7 +6,10 @@ use std::process::Command;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Running, STEADY, Sandbox, assert_has, eventually, live, named, processes};
+use crate::support::{Running, Sandbox, assert_has, eventually, live, named, processes};
+
+/// Timeouts so long that only the steps, and never a slow engine, change who leads.
+const STEADY: &str = "[settings]\nsession-timeout = \"60s\"\nlag-limit = \"60s\"";
 
 /// What the command printed, if it succeeded.
 fn docker(arguments: &str) -> Option<String> {

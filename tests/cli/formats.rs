@@ -1,31 +1,146 @@
 //! The files in `tests/fixtures` can still be opened, and newer ones are refused.
 
-use std::process::Command;
+use serde_json::{Value, json};
 
 use crate::support::{Sandbox, assert_has};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/.");
-
 fn fixtures() -> Sandbox {
-    let sandbox = Sandbox::new();
-    let copied = Command::new("cp").args(["-R", FIXTURES]).arg(sandbox.path("")).status();
-    assert!(copied.unwrap().success());
-    sandbox
+    Sandbox::with_fixtures("format-1")
+}
+
+/// Asserts that `now` has all that `then` has. It may have more fields, and a finding other words.
+#[track_caller]
+fn assert_keeps(now: &Value, then: &Value, path: &str) {
+    match (now, then) {
+        (Value::Object(_), Value::Object(fields)) => {
+            for (name, field) in fields {
+                let path = format!("{path}.{name}");
+                let kept = now.get(name).unwrap_or_else(|| panic!("{path} is gone"));
+                if ["summary", "text"].contains(&name.as_str()) {
+                    assert!(kept.is_string(), "{path} is {kept}");
+                } else {
+                    assert_keeps(kept, field, &path);
+                }
+            }
+        }
+        (Value::Array(kept), Value::Array(items)) if kept.len() == items.len() => {
+            for (index, (kept, item)) in kept.iter().zip(items).enumerate() {
+                assert_keeps(kept, item, &format!("{path}[{index}]"));
+            }
+        }
+        // A reader of JSON may round a fraction's last digit.
+        (Value::Number(now), Value::Number(then)) if then.is_f64() => {
+            assert!((now.as_f64().unwrap() - then.as_f64().unwrap()).abs() < 1e-9, "{path}");
+        }
+        _ => assert_eq!(now, then, "{path}"),
+    }
+}
+
+/// Replays a run into `again`, asserts that it was the same test, and returns the exit code.
+fn replay(sandbox: &Sandbox, run: &str) -> i32 {
+    let ran = sandbox.spawn(&format!("replay {run} --out again")).wait();
+    assert!(matches!(ran.code, Some(0 | 1)), "{ran:?}");
+    let [now, then] = ["again", run].map(|folder| sandbox.json(&format!("{folder}/run.json")));
+    for field in ["target", "hosts", "nodes", "settings", "workload"] {
+        assert_keeps(&now[field], &then[field], field);
+    }
+    let steps = |folder: &str| {
+        let scenario: toml::Table =
+            sandbox.read(&format!("{folder}/scenario.toml")).parse().unwrap();
+        scenario["steps"].clone()
+    };
+    assert_eq!(steps("again"), steps(run));
+    ran.code.unwrap()
+}
+
+/// A night's cases, by number.
+fn cases(night: &Value) -> Vec<Value> {
+    let mut cases = night["cases"].as_array().unwrap().clone();
+    cases.sort_by_key(|case| case["number"].as_u64());
+    cases
 }
 
 #[test]
-fn an_old_run_is_judged_drawn_and_replayed() {
+fn every_old_history_gets_its_stored_result_and_is_drawn() {
     let sandbox = fixtures();
-    let then = sandbox.json("run/result.json");
-    sandbox.write("now.json", sandbox.run("check run --json", 1).stdout);
-    sandbox.run("replay run --out again", 1);
-    for now in ["now.json", "again/result.json"].map(|name| sandbox.json(name)) {
-        assert_eq!(now["counts"]["lost-write"], 1);
-        assert_eq!(now["counts"], then["counts"]);
-        assert_eq!(now["anomalies"][0]["cause"]["rule"], "own-high-watermark");
+    for (run, code, shown) in [
+        ("run", 1, "its own high watermark"),
+        ("whole/lockstep-valid", 0, "evict n"),
+        ("whole/random-valid", 0, "power-off "),
+        ("whole/random-power-loss", 1, "power-off "),
+        ("whole/random-wiped-disk", 1, "wipe "),
+        ("whole/night/cases/00003-unsafe-lockstep", 1, "kill n2"),
+    ] {
+        let then = sandbox.json(&format!("{run}/result.json"));
+        let checked = sandbox.run(&format!("check {run} --json"), code);
+        let now: Value = serde_json::from_str(&checked.stdout).unwrap();
+        assert_keeps(&now, &then, run);
+        assert_eq!((&now["counts"], &now["allowed"]), (&then["counts"], &then["allowed"]));
+
+        sandbox.run(&format!("report {run}"), 0);
+        assert_has(&sandbox.read(&format!("{run}/report.html")), shown);
     }
-    sandbox.run("report run", 0);
-    assert_has(&sandbox.read("run/report.html"), "its own high watermark");
+}
+
+#[test]
+fn old_lockstep_runs_are_replayed_to_the_same_end() {
+    // The night has pruned its canary's history.
+    for (run, code) in
+        [("run", 1), ("whole/lockstep-valid", 0), ("whole/night/cases/00000-canary-lockstep", 1)]
+    {
+        let sandbox = fixtures();
+        assert_eq!(replay(&sandbox, run), code);
+        let [now, then] = ["again", run].map(|run| sandbox.json(&format!("{run}/result.json")));
+        assert_eq!(now["counts"], then["counts"]);
+        let rule = |result: &Value| result["anomalies"][0]["cause"]["rule"].clone();
+        assert_eq!(rule(&now), rule(&then));
+        assert_eq!(now["stats"]["faults"], then["stats"]["faults"]);
+    }
+}
+
+#[test]
+fn old_random_runs_are_replayed() {
+    assert_eq!(replay(&fixtures(), "whole/random-valid"), 0);
+    // Whether the loss shows again depends on timing.
+    replay(&fixtures(), "whole/random-wiped-disk");
+}
+
+#[test]
+fn whole_shards_are_merged_into_the_stored_night() {
+    let sandbox = fixtures();
+    sandbox.run("merge whole/shard-1 whole/shard-2 --out night", 0);
+    let then = sandbox.json("whole/night/summary.json");
+    let mut now = sandbox.json("night/summary.json");
+    now["version"] = then["version"].clone();
+    assert_keeps(&now, &then, "summary");
+    for case in cases(&then) {
+        let result = format!("night/{}/result.json", case["folder"].as_str().unwrap());
+        assert_eq!(sandbox.read(&result), sandbox.read(&format!("whole/{result}")));
+    }
+    sandbox.run("check night/cases/00003-unsafe-lockstep", 1);
+
+    sandbox.run("merge whole/shard-1 whole/shard-2 --previous whole/night --out next", 0);
+    assert_keeps(
+        &sandbox.json("next/summary.json")["earlier"][0]["counts"],
+        &then["counts"],
+        "counts",
+    );
+}
+
+#[test]
+fn a_night_that_was_killed_amid_a_run_is_resumed() {
+    let sandbox = fixtures();
+    let then = sandbox.json("whole/night-killed/summary.json");
+    sandbox.run("check whole/night-killed/cases/00001-safe-lockstep-kip279", 3);
+    sandbox.run("nightly campaign.toml --resume whole/night-killed", 0);
+
+    let now = sandbox.json("whole/night-killed/summary.json");
+    assert_keeps(&now["cases"][0], &then["cases"][0], "the case that had finished");
+    let outline = |night: &Value| -> Vec<Value> {
+        let line = |case: &Value| json!([case["name"], case["seed"], case["status"]]);
+        cases(night).iter().map(line).collect()
+    };
+    assert_eq!(outline(&now), outline(&sandbox.json("whole/night/summary.json")));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod docker;
 mod faults;
 mod formats;
 mod histories;
+mod interface;
 mod kafka;
 mod live;
 mod lockstep;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(60);
 /// Timeouts so long that only the steps, and never a busy machine, change who leads.
-pub(crate) const STEADY: &str = "[settings]\nsession-timeout = \"60s\"\nlag-limit = \"60s\"";
+pub(crate) const STEADY: &str = "[settings]\nsession-timeout = \"30s\"\nlag-limit = \"30s\"";
 
 pub(crate) struct Sandbox(tempfile::TempDir);
 
@@ -26,6 +26,15 @@ pub(crate) struct Running(Option<Child>);
 impl Sandbox {
     pub(crate) fn new() -> Self {
         Sandbox(tempfile::Builder::new().prefix("floodmark é ").tempdir().unwrap())
+    }
+
+    /// With a copy of what this folder of `tests/fixtures` holds.
+    pub(crate) fn with_fixtures(folder: &str) -> Self {
+        let sandbox = Sandbox::new();
+        let fixtures = format!("{}/tests/fixtures/{folder}/.", env!("CARGO_MANIFEST_DIR"));
+        let copied = Command::new("cp").args(["-R", &fixtures]).arg(sandbox.path("")).status();
+        assert!(copied.unwrap().success());
+        sandbox
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -88,6 +88,11 @@ async fn each_partition_has_its_own_leader_and_log() {
     cluster.produce("n2", json!({"partition": 1, "value": "a"})).await.ok();
     assert_eq!(cluster.get("n2", "/fetch?partition=1").await.values(), json!(["a"]));
     assert_eq!(cluster.get("n1", "/fetch").await.values(), json!([]));
+
+    cluster.produce("n2", json!({"partition": 1, "value": "b"})).await.ok();
+    assert_eq!(cluster.get("n1", "/log?partition=1&max=1").await.values(), json!(["a"]));
+    let moved = cluster.post(CONTROLLER, "/transfer", json!({"partition": 1, "to": "n1"})).await;
+    assert_eq!((&moved.ok()["partition"], &moved.ok()["leader"]), (&json!(1), &json!("n1")));
 }
 
 #[tokio::test]

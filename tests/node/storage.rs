@@ -5,7 +5,7 @@ use std::process::Command;
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{CONTROLLER, Cluster};
 
@@ -20,6 +20,13 @@ async fn three_records() -> (Cluster, Vec<u8>) {
     let log = fs::read(cluster.file(LOG)).unwrap();
     assert_eq!(log.len(), 3 * RECORD_BYTES);
     (cluster, log)
+}
+
+/// Gives the nodes a copy of these data folders of `tests/fixtures/format-1`.
+fn restore(cluster: &Cluster, folder: &str) {
+    let fixtures = format!("{}/tests/fixtures/format-1/{folder}/.", env!("CARGO_MANIFEST_DIR"));
+    let copied = Command::new("cp").args(["-R", &fixtures]).arg(cluster.file("")).status();
+    assert!(copied.unwrap().success());
 }
 
 fn flip(log: &[u8], byte: usize) -> Vec<u8> {
@@ -97,9 +104,7 @@ async fn a_write_that_does_not_fit_is_never_acknowledged() {
 #[tokio::test]
 async fn folders_of_format_1_are_served_and_written_on() {
     let mut cluster = Cluster::plan(1, "--set idempotence=true").await;
-    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/data/.");
-    let copied = Command::new("cp").args(["-R", fixtures]).arg(cluster.file("")).status();
-    assert!(copied.unwrap().success());
+    restore(&cluster, "data");
     cluster.start(CONTROLLER).await;
     assert_eq!(cluster.start("n1").await["leo"], 3);
     cluster.until("n1", "role", json!("leader")).await;
@@ -112,6 +117,42 @@ async fn folders_of_format_1_are_served_and_written_on() {
     // Only a controller that has read its own folder goes on from the old epochs.
     let epoch = |offset: usize| fetched.ok()["records"][offset]["epoch"].as_u64().unwrap();
     assert!(epoch(1) == 0 && epoch(1) < epoch(2) && epoch(2) < epoch(3), "{}", fetched.text);
+}
+
+#[tokio::test]
+async fn folders_of_format_1_are_recovered_after_a_kill() {
+    let mut cluster = Cluster::plan(1, "--set idempotence=true --set partitions=2").await;
+    restore(&cluster, "whole/data-killed");
+    cluster.start(CONTROLLER).await;
+    assert_eq!(cluster.start("n1").await["clean"], false);
+    cluster.until("n1", "role", json!("leader")).await;
+
+    let retry = json!({"value": {"é": [2]}, "producer": 7, "sequence": 0});
+    assert_eq!(cluster.produce("n1", retry).await.ok()["offset"], 1);
+    let ack = cluster.produce("n1", json!({"value": 4})).await.ok();
+    assert_eq!(ack, json!({"offset": 3, "epoch": 2}));
+    assert_eq!(cluster.get("n1", "/fetch").await.values(), json!(["a", {"é": [2]}, 3, 4]));
+    assert_eq!(cluster.get("n1", "/fetch?partition=1").await.values(), json!(["b"]));
+}
+
+#[tokio::test]
+async fn the_nodes_of_an_old_run_hold_the_logs_that_its_history_ends_with() {
+    let mut cluster = Cluster::plan(3, "").await;
+    restore(&cluster, "whole/random-valid");
+    let history = fs::read_to_string(cluster.file("history.jsonl")).unwrap();
+    let logs: Vec<Value> = (history.lines().map(|line| serde_json::from_str(line).unwrap()))
+        .filter(|event: &Value| event["f"] == "replica-log")
+        .collect();
+    assert_eq!(logs.len(), 3);
+    for log in logs {
+        let name = log["node"].as_str().unwrap();
+        fs::rename(cluster.file(&format!("nodes/{name}/data")), cluster.file(name)).unwrap();
+        cluster.start(name).await;
+        let held = cluster.get(name, "/log").await.ok();
+        let records = held["records"].as_array().unwrap().iter();
+        let row = |record: &Value| json!([record["offset"], record["value"], record["epoch"]]);
+        assert_eq!(records.map(row).collect::<Value>(), log["value"]["records"]);
+    }
 }
 
 #[tokio::test]
