@@ -7,8 +7,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use floodmark_nemesis::netns;
-use floodmark_nemesis::schedule::parse_time;
+use floodmark_words::parse_time;
 use serde::de::DeserializeOwned;
 
 use crate::exit::bad_input;
@@ -23,10 +24,7 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(label: String, text: &str) -> Self {
-        Source {
-            label,
-            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
-        }
+        Source { label, text: text.replace("\r\n", "\n").replace('\r', "\n") }
     }
 
     /// Reads UTF-8, or UTF-16 as PowerShell writes it, with any line endings.
@@ -39,9 +37,7 @@ impl Source {
                  save it to a file"
             )));
         }
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        let bytes = read_decoded(path, MAX_BYTES + 1)
             .map_err(|error| bad_input(format!("cannot read {label}: {error}")))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(bad_input(format!(
@@ -49,12 +45,11 @@ impl Source {
                 MAX_BYTES >> 20
             )));
         }
-        match decode(&bytes) {
-            Ok(text) => Ok(Source::new(label, &text)),
-            Err(line) => Err(bad_input(format!(
-                "{label}:{line}: this is not UTF-8 text; save the file as UTF-8"
-            ))),
-        }
+        let text = std::str::from_utf8(&bytes).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            bad_input(format!("{label}:{line}: this is not UTF-8 text; save the file as UTF-8"))
+        })?;
+        Ok(Source::new(label, text))
     }
 
     /// Whether `name` is meant as a file, rather than as the name of something built in.
@@ -97,6 +92,7 @@ impl Source {
                     "; use straight quotes"
                 }
                 line if line.contains('\u{a0}') => "; replace the no-break space with a plain one",
+                line if line.contains('\0') => "; save the file as UTF-8",
                 _ if self.text.contains('\u{a0}') => {
                     "; the file has a no-break space, which TOML does not take for a space"
                 }
@@ -131,21 +127,25 @@ fn in_plain_words(message: &str) -> String {
     plain.into_iter().find_map(reword).unwrap_or_else(|| message.into())
 }
 
-/// The text, or the line at which it stops being text.
-fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        String::from_utf16(&units).map_err(|_| 1)
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => std::str::from_utf8(bytes)
-            .map(str::to_owned)
-            .map_err(|error| bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count()),
+/// At most `limit` bytes of a file, without its byte-order mark, and as UTF-8 if that says UTF-16.
+pub(crate) fn read_decoded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
+    let (mut decoder, mut bytes) = (DecodeReaderBytesBuilder::new(), Vec::new());
+    let file = decoder.utf8_passthru(true).strip_bom(true).build(File::open(path)?);
+    file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// A sleep, a wait or a delay in a step.
+pub(crate) fn step_time(text: &str) -> Result<Duration, String> {
+    match parse_time(text) {
+        Some(time) if time <= Duration::from_secs(3600) => Ok(time),
+        Some(_) => Err(format!("`{text}` is too long; the limit is 1h")),
+        None => Err(format!("`{text}` is not a duration; write it like `200ms` or `2s`")),
     }
+}
+
+pub(crate) fn step_number(text: &str, least: u32, most: u32) -> Result<u32, String> {
+    let number = text.parse().ok().filter(|number| (least..=most).contains(number));
+    number.ok_or_else(|| format!("`{text}` is not a whole number from {least} to {most}"))
 }
 
 /// A time such as `30s`, in a file or a flag.

@@ -27,7 +27,7 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
             reasons.push(format!("faults were asked for ({faults}), and none took effect"));
         }
     }
-    if !index.fates.rows().iter().any(|fate| fate.committed) {
+    if !index.accesses.rows().iter().any(|access| access.committed) {
         reasons.push("no send committed, so there was nothing to lose".to_owned());
     } else {
         reasons.extend(only_probed(index));
@@ -79,8 +79,8 @@ fn only_probed(index: &Index<'_>) -> Option<String> {
     history.run_start().filter(|start| matches!(start.mode, Mode::Random | Mode::Live))?;
     let (closing, _) = (history.observations())
         .find(|(_, observation)| matches!(observation, Observation::Step { closing: true, .. }))?;
-    let committed = index.fates.rows().iter().filter(|fate| fate.committed);
-    let mut sends = committed.filter_map(|fate| fate.send);
+    let committed = index.accesses.rows().iter().filter(|access| access.committed);
+    let mut sends = committed.filter_map(|access| access.send);
     sends.all(|call| history.calls[call].end() > closing).then(|| {
         "no send committed before the closing steps, so only their probe was tested".to_owned()
     })
@@ -99,7 +99,7 @@ fn missing_final_reads(index: &Index<'_>, start: &RunStart) -> Option<String> {
         }
     }
     (!keys.is_empty())
-        .then(|| format!("the final read of {} did not complete", words::named("key", keys)))
+        .then(|| format!("the final read of {} did not complete", words::named("partition", keys)))
 }
 
 fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
@@ -111,13 +111,13 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
     for node in &start.nodes {
         let lacks = |key: &&&Key| logs.of(key).iter().all(|log| log.node != node);
         if keys.iter().any(|key| lacks(&key)) {
-            let keys = words::named("key", keys.iter().filter(lacks));
+            let keys = words::named("partition", keys.iter().filter(lacks));
             reasons.push(format!("{node}'s final log of {keys} could not be read"));
         }
     }
     let leaderless: Vec<_> = keys.iter().filter(|key| logs.leader(key).is_none()).collect();
     if reasons.is_empty() && !leaderless.is_empty() {
-        let keys = words::named("key", leaderless);
+        let keys = words::named("partition", leaderless);
         reasons.push(format!("none of the final logs of {keys} is the leader's"));
     }
     reasons
@@ -126,7 +126,7 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
 /// After a final read such a record is an anomaly, so those left had none.
 fn unread(index: &Index<'_>, losses: &Losses) -> Option<String> {
     let (mut count, mut keys) = (0, BTreeSet::new());
-    for (item, _) in index.fates.iter() {
+    for (item, _) in index.accesses.iter() {
         if index.is_unread(item) && !losses.has(item) {
             count += 1;
             keys.insert(index.key_of(item));
@@ -137,7 +137,7 @@ fn unread(index: &Index<'_>, losses: &Losses) -> Option<String> {
             "no consumer read {}, and there was no final read of {} to show whether the log \
              kept everything",
             words::count(count, "committed record"),
-            words::named("key", keys)
+            words::named("partition", keys)
         )
     })
 }
@@ -149,16 +149,16 @@ fn short_final_reads(index: &Index<'_>) -> Option<String> {
             return None;
         }
         // The leader's log settles what became of the records beyond a read that reached its end.
-        let reached_end = |log: &_| index.is_own || read.reached >= FinalLog::last_offset(log);
+        let reached_end = |log: &FinalLog<'_>| index.is_own || read.reached >= log.last_offset;
         (!index.final_logs.leader(key).is_some_and(reached_end)).then_some((key, highest))
     });
     let (key, highest) = short.next()?;
     let others = match short.count() as u64 {
         0 => String::new(),
-        others => format!(", as did that of {}", words::count(others, "other key")),
+        others => format!(", as did that of {}", words::count(others, "other partition")),
     };
     Some(format!(
-        "the final read of key {key} stopped short of offset {highest}, which was read \
+        "the final read of partition {key} stopped short of offset {highest}, which was read \
          earlier{others}"
     ))
 }

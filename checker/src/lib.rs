@@ -37,10 +37,3 @@ pub use floodmark_history::{History, Key, ReadError, Value};
 pub use kind::{Kind, UnknownKind};
 pub use outcome::{Anomaly, OffsetRange, Outage, Outcome, Quantiles, Stats, Verdict};
 pub use verdict::{Options, check};
-
-/// What the `floodmark` binary and its report share with the checker. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::anomaly::loss::was_acknowledged;
-    pub use floodmark_history::*;
-}

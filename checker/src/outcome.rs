@@ -1,15 +1,15 @@
 //! What a check finds. Serialised, it is `result.json`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Cause, Key, Kind, Value};
 
 /// Whether the log kept its promises in a history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// No anomaly fails, and the history holds enough to show it.
     Valid,
@@ -17,16 +17,6 @@ pub enum Verdict {
     Invalid,
     /// No anomaly fails, but the history cannot support a pass.
     Unknown,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Verdict::Valid => "valid",
-            Verdict::Invalid => "invalid",
-            Verdict::Unknown => "unknown",
-        })
-    }
 }
 
 /// The verdict on a history, with its evidence.
@@ -71,6 +61,10 @@ pub struct Anomaly {
     pub range: Option<OffsetRange>,
     /// How many of [`Outcome::counts`] this finding stands for.
     pub count: u64,
+    /// True for a [`Kind::LostWrite`] whose records were all acknowledged. A send of unknown outcome
+    /// is committed too, once a part of it is read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub acknowledged: bool,
     /// The first twenty values involved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Value>,

@@ -11,11 +11,11 @@ mod read;
 pub mod tables;
 mod view;
 
-pub use convert::{ConvertError, Converted, Format, Input, convert};
+pub use convert::{ConvertError, Converted, Format, convert};
 pub use event::nemesis::*;
 pub use event::observation::*;
 pub use event::{Body, Call, Event, Key, Op, Phase, Step, Value};
-pub use read::{ReadError, locate};
+pub use read::{Input, ReadError, locate};
 pub use view::*;
 
 // The checker re-exports `History`, `Key`, `Value` and `ReadError`, so whatever is public on those

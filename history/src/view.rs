@@ -1,14 +1,9 @@
 //! Read access to a history, for drawing it. An event's index is its position, from 0.
 
-use std::fmt::Write;
-
 use serde::Serialize;
 
-use crate::event::Phase;
-use crate::event::nemesis::Nemesis;
-use crate::event::observation::{Observation, ReplicaLog, RunStart};
-use crate::tables::{CallRow, EventId, Function, Id, NoteBody, Record, StepRow, Tables};
-use crate::{History, Key, Value};
+use crate::tables::{CallRow, EventId, Function, Id, Note, Record, StepRow, Tables};
+use crate::{History, Key, Nemesis, Observation, Phase, ReplicaLog, RunStart, Value};
 
 /// The longest [`EventText::value`], in bytes.
 const VALUE_LIMIT: usize = 2000;
@@ -109,27 +104,25 @@ impl<'a> View<'a> {
     }
 
     pub fn observations(self) -> impl Iterator<Item = ObserverEvent<'a>> {
-        self.0.notes.iter().filter_map(move |note| {
-            let NoteBody::Observer { seq, observation } = &note.body else { return None };
-            let Moment { index, time } = self.moment(note.event);
-            let node = self.0.node(note.event);
+        self.0.notes.iter().filter_map(move |&(event, ref note)| {
+            let Note::Observer { seq, observation } = note else { return None };
+            let Moment { index, time } = self.moment(event);
+            let node = self.0.node(event);
             Some(ObserverEvent { index, time, node, seq: *seq, observation })
         })
     }
 
     pub fn nemesis(self) -> impl Iterator<Item = NemesisEvent<'a>> {
-        self.0.notes.iter().filter_map(move |note| {
-            let action = match &note.body {
-                NoteBody::Nemesis(action) => NemesisAction::Own(action),
-                NoteBody::Foreign { process, f, text, .. }
-                    if self.0.texts[*process] == "nemesis" =>
-                {
+        self.0.notes.iter().filter_map(move |&(event, ref note)| {
+            let action = match note {
+                Note::Nemesis(action) => NemesisAction::Own(action),
+                Note::Foreign { process, f, text, .. } if self.0.texts[*process] == "nemesis" => {
                     NemesisAction::Foreign { f: &self.0.texts[*f], text }
                 }
                 _ => return None,
             };
-            let Moment { index, time } = self.moment(note.event);
-            Some(NemesisEvent { index, time, node: self.0.node(note.event), action })
+            let Moment { index, time } = self.moment(event);
+            Some(NemesisEvent { index, time, node: self.0.node(event), action })
         })
     }
 
@@ -180,19 +173,19 @@ impl<'a> View<'a> {
         if let Some(call) = history.events[event].call {
             self.fill_call(&mut text, event, &history.calls[call]);
         } else {
-            let note = history.notes.binary_search_by_key(&event, |note| note.event).ok()?;
-            match &history.notes[note].body {
-                NoteBody::Observer { observation: Observation::ReplicaLog(log), .. } => {
+            let note = history.notes.binary_search_by_key(&event, |&(event, _)| event).ok()?;
+            match &history.notes[note].1 {
+                Note::Observer { observation: Observation::ReplicaLog(log), .. } => {
                     // More records than this cannot fit in the text, and a log may hold millions.
                     let records = log.records.iter().take(VALUE_LIMIT / 4).cloned().collect();
                     let head = ReplicaLog { key: log.key.clone(), records, ..*log };
                     fill_note(&mut text, "observer", &Observation::ReplicaLog(head));
                 }
-                NoteBody::Observer { observation, .. } => {
+                Note::Observer { observation, .. } => {
                     fill_note(&mut text, "observer", observation);
                 }
-                NoteBody::Nemesis(action) => fill_note(&mut text, "nemesis", action),
-                NoteBody::Foreign { process, phase, f, text: value } => {
+                Note::Nemesis(action) => fill_note(&mut text, "nemesis", action),
+                Note::Foreign { process, phase, f, text: value } => {
                     text.process.clone_from(&history.texts[*process]);
                     text.phase = *phase;
                     text.f.clone_from(&history.texts[*f]);
@@ -226,8 +219,7 @@ impl<'a> View<'a> {
             wanted(&history.keys[item.key], record.offset(), &item.value)
         };
         let found = steps.iter().enumerate().find_map(|(place, step)| match *step {
-            StepRow::Send(item) => is_wanted(&Record::new(None, item)).then_some((place, 0)),
-            StepRow::Sent(sent) => is_wanted(&sent).then_some((place, 0)),
+            StepRow::Send(sent) => is_wanted(&sent).then_some((place, 0)),
             StepRow::Batch(_, span) => {
                 let records = &history.records[span.range()];
                 let at = records.iter().position(is_wanted)?;
@@ -268,9 +260,7 @@ impl<'a> View<'a> {
             text.value.push_str(" from the beginning");
         }
         let keys = history.steps_in(steps).iter().filter_map(|step| match *step {
-            StepRow::Send(item) | StepRow::Sent(Record { item, .. }) => {
-                Some(history.items[item].key)
-            }
+            StepRow::Send(sent) => Some(history.items[sent.item].key),
             StepRow::Batch(key, _) | StepRow::Key(key) => Some(key),
             StepRow::Poll | StepRow::Polled => None,
         });
@@ -287,24 +277,21 @@ impl<'a> View<'a> {
     /// Leaves out the first `skipped` records of the first batch.
     fn describe_steps(self, steps: &[StepRow], mut skipped: usize) -> String {
         let history = self.0;
-        let send = |sent: Record| {
-            let key = &history.keys[history.items[sent.item].key];
-            format!("; send key {key}: {}", self.describe_record(sent))
-        };
         let mut text = String::new();
         for step in steps {
             match *step {
                 _ if text.len() > 2 * VALUE_LIMIT => break,
-                StepRow::Send(item) => text += &send(Record::new(None, item)),
-                StepRow::Sent(sent) => text += &send(sent),
+                StepRow::Send(sent) => {
+                    let key = &history.keys[history.items[sent.item].key];
+                    text += &format!("; send key {key}: {}", self.describe_record(sent));
+                }
                 StepRow::Poll | StepRow::Polled => text += "; poll",
                 StepRow::Batch(key, span) => {
                     let cut = if skipped > 0 { "… " } else { "" };
                     let records = &history.records[span.range()][std::mem::take(&mut skipped)..];
                     let records = records.iter().take(VALUE_LIMIT);
                     let records: Vec<_> = records.map(|&it| self.describe_record(it)).collect();
-                    let _ =
-                        write!(text, " key {}: [{cut}{}]", history.keys[key], records.join(" "));
+                    text += &format!(" key {}: [{cut}{}]", history.keys[key], records.join(" "));
                 }
                 StepRow::Key(key) => text += &format!(", key {}", history.keys[key]),
             }

@@ -14,16 +14,14 @@ use crate::local::network::Callee;
 use crate::process::Process;
 use crate::process::slot::Slot;
 use crate::{
-    FaultKind, Healing, Host, HostError, Hosts, Link, Program, Rule, State, Watcher, folder, lock,
+    Disks, Host, HostError, Hosts, Links, Processes, Program, State, Watcher, folder, lock,
 };
 
 pub(crate) type Slots = BTreeMap<Host, Arc<Slot>>;
 
-/// What surrounds the processes. Methods named as in [`Hosts`] have the same contract.
+/// What surrounds the processes. Methods named as in [`Hosts`] and [`Disks`] have the same contract.
 #[async_trait]
-pub(crate) trait Fabric: Send + Sync {
-    fn faults(&self) -> &[FaultKind];
-
+pub(crate) trait Fabric: Links + Send {
     fn listen_address(&self, host: &Host) -> SocketAddr;
 
     fn address(&self, from: &Host, to: &Host) -> SocketAddr;
@@ -57,12 +55,6 @@ pub(crate) trait Fabric: Send + Sync {
     fn power_off(&self, _host: &Host, _tear: u64) -> Option<u64> {
         None
     }
-
-    fn set_rule(&self, link: &Link, rule: Rule);
-
-    fn heal(&self, healing: Healing);
-
-    fn affected(&self, link: &Link) -> u64;
 
     /// Called once every process has ended.
     async fn close(&self);
@@ -121,17 +113,13 @@ impl ChildHosts {
         Ok(())
     }
 
-    fn processes(&self) -> impl Iterator<Item = Arc<Process>> {
+    fn children(&self) -> impl Iterator<Item = Arc<Process>> {
         self.slots.values().filter_map(|slot| slot.process())
     }
 }
 
 #[async_trait]
 impl Hosts for ChildHosts {
-    fn faults(&self) -> &[FaultKind] {
-        self.fabric.faults()
-    }
-
     fn listen_address(&self, host: &Host) -> SocketAddr {
         self.fabric.listen_address(host)
     }
@@ -154,6 +142,34 @@ impl Hosts for ChildHosts {
         self.slots.get(host).map_or(State::Down, |slot| slot.state())
     }
 
+    fn processes(&self) -> Option<&dyn Processes> {
+        Some(self)
+    }
+
+    fn links(&self) -> Option<&dyn Links> {
+        Some(&*self.fabric)
+    }
+
+    fn disks(&self) -> Option<&dyn Disks> {
+        Some(self)
+    }
+
+    async fn shutdown(&self) {
+        let _alone = self.shutting_down.lock().await;
+        let Some(mut live) = lock(&self.live).take() else { return };
+        // All at once, so that none has time to react to the death of another.
+        self.children().for_each(|process| process.begin_kill());
+        for process in self.children() {
+            // One that SIGKILL does not end is beyond help, and must not keep the rest open.
+            let _ = process.reported().await;
+        }
+        live.supervisors.shutdown().await;
+        self.fabric.close().await;
+    }
+}
+
+#[async_trait]
+impl Processes for ChildHosts {
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError> {
         let slot = self.slot(host)?;
         let mut data = slot.vacancy(host, "start").await?;
@@ -193,7 +209,10 @@ impl Hosts for ChildHosts {
     async fn resume(&self, host: &Host) -> Result<(), HostError> {
         self.process(host, "resume")?.resume().await
     }
+}
 
+#[async_trait]
+impl Disks for ChildHosts {
     async fn power_off(
         &self,
         host: &Host,
@@ -216,37 +235,12 @@ impl Hosts for ChildHosts {
         let Some(data) = data.as_ref() else { return Ok(()) };
         self.fabric.wipe(host, data).map_err(HostError::on_path("empty", data))
     }
-
-    fn set_rule(&self, link: &Link, rule: Rule) {
-        self.fabric.set_rule(link, rule);
-    }
-
-    fn heal(&self, healing: Healing) {
-        self.fabric.heal(healing);
-    }
-
-    fn affected(&self, link: &Link) -> u64 {
-        self.fabric.affected(link)
-    }
-
-    async fn shutdown(&self) {
-        let _alone = self.shutting_down.lock().await;
-        let Some(mut live) = lock(&self.live).take() else { return };
-        // All at once, so that none has time to react to the death of another.
-        self.processes().for_each(|process| process.begin_kill());
-        for process in self.processes() {
-            // One that SIGKILL does not end is beyond help, and must not keep the rest open.
-            let _ = process.reported().await;
-        }
-        live.supervisors.shutdown().await;
-        self.fabric.close().await;
-    }
 }
 
 impl Drop for ChildHosts {
     fn drop(&mut self) {
         // Dropping its tasks aborts them, which closes their sockets and pipes.
         drop(lock(&self.live).take());
-        self.processes().for_each(|process| process.destroy());
+        self.children().for_each(|process| process.destroy());
     }
 }

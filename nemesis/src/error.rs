@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{FaultKind, Host, State};
+use crate::{Host, State};
 
 /// A request that the hosts could not carry out.
 #[derive(Debug, thiserror::Error)]
@@ -22,8 +22,6 @@ pub enum HostError {
     Stuck { host: Host, action: &'static str },
     #[error("the hosts have been shut down")]
     ShutDown,
-    #[error("{0} hosts cannot carry out the fault {1}")]
-    Unsupported(&'static str, FaultKind),
     /// Docker is missing, or refused.
     #[error("cannot {action}: {cause}")]
     Docker { action: String, cause: String },

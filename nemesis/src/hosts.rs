@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{FaultKind, Healing, HostError, Link, Program, Rule};
+use crate::{HostError, Links, Program};
 
 /// The name of a place that runs one process. Cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,33 +36,17 @@ impl fmt::Display for Host {
 }
 
 /// What a host's process is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     Down,
     Running,
     Paused,
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Down => "down",
-            Self::Running => "running",
-            Self::Paused => "paused",
-        })
-    }
-}
-
-/// Where the processes run, and how a fault reaches them.
-///
-/// A method returns once its effect has been seen. Asking for the state that a host is already in
-/// (killing one that is down, pausing one that is paused, resuming one that runs) does nothing.
-/// No process outlives floodmark, however floodmark ends.
+/// Where the processes run, and what a fault can reach there.
 #[async_trait]
 pub trait Hosts: Send + Sync {
-    /// The faults that these hosts can carry out.
-    fn faults(&self) -> &[FaultKind];
-
     /// What the host's process should bind. Port 0 leaves the choice to the system.
     fn listen_address(&self, host: &Host) -> SocketAddr;
 
@@ -80,6 +64,21 @@ pub trait Hosts: Send + Sync {
 
     fn state(&self, host: &Host) -> State;
 
+    fn processes(&self) -> Option<&dyn Processes>;
+
+    fn links(&self) -> Option<&dyn Links>;
+
+    fn disks(&self) -> Option<&dyn Disks>;
+
+    /// Kills and reaps every process, and closes every socket. Nothing can be started afterwards.
+    async fn shutdown(&self);
+}
+
+/// A method returns once its effect has been seen. Asking for the state that a host is already in
+/// (killing one that is down, pausing one that is paused, resuming one that runs) does nothing.
+/// No process outlives floodmark, however floodmark ends.
+#[async_trait]
+pub trait Processes: Sync {
     /// Starts a process on a host that is down.
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError>;
 
@@ -93,7 +92,11 @@ pub trait Hosts: Send + Sync {
     async fn pause(&self, host: &Host) -> Result<(), HostError>;
 
     async fn resume(&self, host: &Host) -> Result<(), HostError>;
+}
 
+/// The hosts' data folders.
+#[async_trait]
+pub trait Disks: Sync {
     /// Power loss, on a host that is down: its files lose what was not synced, but for up to `tear`
     /// bytes that were appended to each. Hosts that cannot see syncs go by `synced`, the length of each
     /// file relative to the data folder; a missing file loses nothing. Returns the bytes lost.
@@ -106,19 +109,13 @@ pub trait Hosts: Send + Sync {
 
     /// Empties the data folder of a host that is down.
     async fn wipe(&self, host: &Host) -> Result<(), HostError>;
+}
 
-    /// Sets a link's rule. Once it returns no byte crosses a cut link, even one sent earlier.
-    /// A link that these hosts lack carries nothing, so its rule changes nothing.
-    fn set_rule(&self, link: &Link, rule: Rule);
-
-    /// Opens every link.
-    fn heal(&self, healing: Healing);
-
-    /// Counts the bytes, connections and closes that the link has held back or delayed, or the
-    /// packets that it has dropped, delayed or repeated. It never falls, and a rise
-    /// is the proof that a rule had an effect.
-    fn affected(&self, link: &Link) -> u64;
-
-    /// Kills and reaps every process, and closes every socket. Nothing can be started afterwards.
-    async fn shutdown(&self);
+/// Where a netns host's data lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskKind {
+    /// In its folder. A power loss takes only what the caller says was not synced.
+    Plain,
+    /// On a FUSE file system over its folder, which knows what was not.
+    Volatile,
 }

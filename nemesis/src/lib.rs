@@ -1,17 +1,14 @@
-//! Hosts, links and faults for floodmark.
+//! The places where a test's processes run.
 //!
-//! [`Hosts`] is the seam between a test and the place where its processes run: it starts them,
-//! signals them, and rules the [`Link`]s between them. It knows nothing of what they do.
-//! [`ChildHosts`] does so with child processes, on loopback or in namespaces, and [`DockerHosts`] with
-//! containers.
-//! [`schedule`] says which fault comes when.
+//! [`Hosts`] says where each process is found, and offers what a fault can act on: [`Processes`],
+//! [`Links`] and [`Disks`]. It knows nothing of what the processes do. [`ChildHosts`] runs child
+//! processes, on loopback or in namespaces, and [`DockerHosts`] runs containers.
 //!
-//! This crate is a part of the `floodmark` command, and its interface changes with each release.
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 
 mod children;
 mod docker;
 mod error;
-mod fault;
 mod file_limit;
 mod folder;
 #[cfg(target_os = "linux")]
@@ -19,24 +16,25 @@ mod fuse;
 mod hosts;
 mod link;
 mod local;
-#[cfg_attr(not(target_os = "linux"), path = "netns/absent.rs")]
+#[cfg(target_os = "linux")]
 pub mod netns;
+#[cfg(not(target_os = "linux"))]
+pub mod no_netns;
 mod process;
 mod program;
-pub mod schedule;
-mod spelling;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use children::ChildHosts;
 pub use docker::{DockerHosts, Recipe};
 pub use error::HostError;
-pub use fault::{FaultKind, UnknownFault};
-pub use hosts::{Host, Hosts, State};
-pub use link::{Healing, Link, Rule};
+pub use hosts::{DiskKind, Disks, Host, Hosts, Processes, State};
+pub use link::{Healing, Link, Links, Rule};
+#[cfg(not(target_os = "linux"))]
+pub use no_netns as netns;
 pub use program::{Exit, Keep, Program, Watcher};
 
-/// Locks even after a panic elsewhere, since processes must still be killed and reaped.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks even after a panic elsewhere, since processes must still be killed and histories closed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

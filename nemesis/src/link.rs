@@ -5,6 +5,20 @@ use std::time::Duration;
 
 use crate::Host;
 
+pub trait Links: Sync {
+    /// Sets a link's rule. Once it returns no byte crosses a cut link, even one sent earlier.
+    /// A link that these hosts lack carries nothing, so its rule changes nothing.
+    fn set_rule(&self, link: &Link, rule: Rule);
+
+    /// Opens every link.
+    fn heal(&self, healing: Healing);
+
+    /// Counts the bytes, connections and closes that the link has held back or delayed, or the
+    /// packets that it has dropped, delayed or repeated. It never falls, and a rise
+    /// is the proof that a rule had an effect.
+    fn affected(&self, link: &Link) -> u64;
+}
+
 /// The direction in which bytes flow, whoever dialled.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Link {

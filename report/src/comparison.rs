@@ -86,8 +86,8 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     for row in &comparison.rows {
         let (cells, columns) = (row.cells.len(), comparison.columns.len());
         if cells != columns {
-            let cells = text::counted(cells as u64, "cell", "cells");
-            let columns = text::counted(columns as u64, "column", "columns");
+            let cells = floodmark_words::count(cells as u64, "cell");
+            let columns = floodmark_words::count(columns as u64, "column");
             return Err(Error::new(format!("row {} has {cells} for {columns}", row.name)));
         }
         let cells = row.cells.iter().zip(&comparison.columns);

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_nemesis::Host;
-use floodmark_nemesis::netns::Disks;
+use floodmark_nemesis::{DiskKind, Host};
 use floodmark_node::Strategy;
 
 use super::flags::ClusterFlags;
@@ -44,7 +43,8 @@ impl Cluster {
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
         let nodes = folder.join(folder::NODES);
-        let cluster = cluster::Cluster::new(target, hosts, Disks::Plain, recorder, &nodes).await?;
+        let cluster =
+            cluster::Cluster::new(&target, hosts, DiskKind::Plain, recorder, &nodes).await?;
         let serve = async {
             cluster.launch().await?;
             await_roles(&cluster).await?;
@@ -58,14 +58,14 @@ impl Cluster {
             () = interrupt::wait() => Ok(Exit::Pass),
             served = serve => served,
         };
-        cluster.hosts.shutdown().await;
+        cluster.nodes.hosts.shutdown().await;
         ended
     }
 }
 
 /// A replica listens before it has heard from the controller, and until then refuses every write.
 async fn await_roles(cluster: &cluster::Cluster) -> Result<()> {
-    let replicas = &cluster.target.describe().replicas;
+    let replicas = &cluster.describe().replicas;
     let ready = cluster.wait_for(ROLE_LIMIT, |view| {
         let has_role = |host| view.node(host).is_some_and(|node| node.has_had_role);
         replicas.iter().all(has_role).then_some(())
@@ -75,10 +75,13 @@ async fn await_roles(cluster: &cluster::Cluster) -> Result<()> {
 
 /// Where each node listens, and commands to try.
 fn guide(cluster: &cluster::Cluster) -> Result<String> {
-    let target = cluster.target.describe();
+    let target = cluster.describe();
     let url = |host: &Host| {
-        let address =
-            cluster.hosts.direct_address(host).with_context(|| format!("{host} ended at once"));
+        let address = cluster
+            .nodes
+            .hosts
+            .direct_address(host)
+            .with_context(|| format!("{host} ended at once"));
         address.map(|address| format!("http://{address}"))
     };
     let row = |host: &Host| Ok(vec![(PLAIN.bold(), host.to_string()), (PLAIN, url(host)?)]);
@@ -104,7 +107,7 @@ fn guide(cluster: &cluster::Cluster) -> Result<String> {
 
 /// Says when a node ends, as one does if the user kills it. Returns when none is left.
 async fn report_exits(cluster: &cluster::Cluster) {
-    let mut running = cluster.target.describe().hosts();
+    let mut running = cluster.describe().hosts();
     while !running.is_empty() {
         let ended = cluster.wait_for(Duration::MAX, |view| {
             let exit = |(place, host)| Some((place, view.node(host)?.exit.clone()?));

@@ -7,8 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use floodmark_checker::ReadError;
-use floodmark_checker::internal::{ConvertError, Converted, Format, Input, convert, locate};
+use floodmark_history::ReadError;
+use floodmark_history::{ConvertError, Converted, Format, Input, convert, locate};
 
 use crate::exit::{Exit, bad_input};
 use crate::terminal;

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_nemesis::FaultKind;
-use floodmark_nemesis::netns::Disks;
+use floodmark_nemesis::DiskKind;
 
 use super::flags::ClusterFlags;
 use crate::doctor::{Findings, machine, target};
@@ -47,8 +46,8 @@ impl Doctor {
 
     async fn try_target(&self, choices: &Choices) -> Result<Exit> {
         let (faults, disks): (&[_], _) = match self.volatile_disks {
-            true => (&[FaultKind::PowerOff], Disks::Volatile),
-            false => (&[], Disks::Plain),
+            true => (&[&crate::fault::POWER_OFF], DiskKind::Volatile),
+            false => (&[], DiskKind::Plain),
         };
         let plan = match Plan::random(Some(faults), Duration::ZERO, choices, 0) {
             Err(missing) if Exit::from(&missing) == Exit::Failed => {
@@ -69,7 +68,7 @@ impl Doctor {
         terminal::print(&format!(
             "{}\n{} {verdict}. What its nodes printed is in {}.",
             findings.table(),
-            plan.target.describe().name,
+            plan.system.describe().name,
             out.join(folder::NODES).display()
         ))?;
         Ok(exit)

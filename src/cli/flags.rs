@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
-use floodmark_nemesis::FaultKind;
 use floodmark_node::Strategy;
 use rand::RngExt;
 
 use crate::cluster::HostsKind;
+use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::source::time_up_to;
 use crate::system::{Choice, MAX_NODES};
@@ -124,7 +124,7 @@ impl Jobs {
 #[derive(Clone)]
 struct FaultList(Vec<FaultKind>);
 
-fn fault_list(text: &str) -> Result<FaultList, floodmark_nemesis::UnknownFault> {
+fn fault_list(text: &str) -> Result<FaultList, String> {
     let names = text.split(',').filter(|_| text != "none");
     names.map(|name| name.trim().parse()).collect::<Result<_, _>>().map(FaultList)
 }

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use floodmark_checker::Kind;
-use floodmark_nemesis::FaultKind;
 use floodmark_node::{Settings, Strategy};
 
 use crate::campaign::nightly::Campaign;
@@ -50,10 +49,9 @@ impl Part {
                 .into_iter()
                 .map(|(key, value)| (key.into(), format!("default {value}")))
                 .collect(),
-            Part::Faults => FaultKind::ALL
-                .iter()
-                .map(|kind| (kind.to_string(), kind.describe().into()))
-                .collect(),
+            Part::Faults => {
+                crate::fault::ALL.iter().map(|kind| (kind.to_string(), kind.about.into())).collect()
+            }
             Part::Anomalies => {
                 Kind::ALL.iter().map(|kind| (kind.to_string(), kind.describe().into())).collect()
             }

@@ -66,7 +66,7 @@ enum Command {
     #[command(subcommand, after_help = NODE_EXAMPLES)]
     Node(floodmark_node::Command),
     #[command(hide = true)]
-    Supervise(crate::system::Supervise),
+    Supervise(crate::system::file::Supervise),
 }
 
 pub(crate) fn main() -> ExitCode {

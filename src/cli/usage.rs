@@ -2,7 +2,7 @@
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, CommandFactory, FromArgMatches};
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::unknown_word;
 
 use super::Cli;
 

@@ -1,9 +1,9 @@
-//! A target's nodes, running on hosts, with everything that happens to them on record.
+//! A system's nodes, running on hosts, with everything that happens to them on record.
 
 mod hosts;
-mod observer;
 mod recorder;
 mod view;
+mod watcher;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,29 +11,28 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use floodmark_checker::internal::{Fault, Nemesis, Proof};
-use floodmark_nemesis::netns::Disks;
-use floodmark_nemesis::{Host, Hosts, Program};
-use futures_util::future::try_join_all;
+use floodmark_history::{Fault, Nemesis, Proof};
+use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State};
+use futures_util::future::{join_all, try_join_all};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-pub(crate) use hosts::HostsKind;
+pub(crate) use hosts::{Facility, HostsKind};
 pub(crate) use recorder::Recorder;
-pub(crate) use view::View;
+pub(crate) use view::{Trigger, View};
 
-use self::observer::Observer;
-use crate::system::{Addressing, Connection, Target};
+use self::watcher::NodeWatcher;
+use crate::system::http::plain_client;
+use crate::system::{Description, Nodes, Parts, Placement, System};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const START_ATTEMPTS: u32 = 5;
 
 pub(crate) struct Cluster {
-    pub(crate) target: Arc<dyn Target>,
-    pub(crate) hosts: Arc<dyn Hosts>,
-    pub(crate) connection: Arc<dyn Connection>,
+    pub(crate) nodes: Nodes,
+    pub(crate) parts: Arc<Parts>,
     pub(crate) recorder: Arc<Recorder>,
-    observer: Arc<Observer>,
+    watcher: Arc<NodeWatcher>,
     folder: PathBuf,
     faults: AtomicU64,
 }
@@ -67,30 +66,47 @@ impl<E: Into<anyhow::Error>> From<E> for Halt {
 impl Cluster {
     /// Lays out the hosts, and starts nothing. Each node gets a folder under `folder`.
     pub(crate) async fn new(
-        target: Arc<dyn Target>,
+        system: &Arc<dyn System>,
         hosts: HostsKind,
-        disks: Disks,
+        disks: DiskKind,
         recorder: Arc<Recorder>,
         folder: &Path,
     ) -> Result<Self> {
-        let observer = Arc::new(Observer::new(target.clone(), recorder.clone()));
-        let hosts = hosts.open(target.describe(), disks, observer.clone()).await?;
-        let connection: Arc<dyn Connection> = target.connect(hosts.clone())?.into();
-        observer.connection.get_or_init(|| Arc::downgrade(&connection));
-        Ok(Cluster {
-            target,
-            hosts,
-            connection,
-            recorder,
-            observer,
-            folder: folder.into(),
-            faults: AtomicU64::new(0),
-        })
+        let (description, parts) = (system.describe().clone(), Arc::new(system.clone().parts()));
+        let watcher = Arc::new(NodeWatcher::new(parts.clone(), recorder.clone()));
+        let hosts = hosts.open(&description, disks, watcher.clone()).await?;
+        let nodes = Nodes { description, hosts, http: plain_client()? };
+        Ok(Cluster { nodes, parts, recorder, watcher, folder: folder.into(), faults: 0.into() })
+    }
+
+    pub(crate) fn describe(&self) -> &Description {
+        &self.nodes.description
+    }
+
+    pub(crate) fn processes(&self) -> Result<&dyn Processes> {
+        self.nodes.hosts.processes().context("these hosts have no processes within reach")
+    }
+
+    pub(crate) fn links(&self) -> Result<&dyn Links> {
+        self.nodes.hosts.links().context("these hosts have no links within reach")
+    }
+
+    pub(crate) fn disks(&self) -> Result<&dyn Disks> {
+        self.nodes.hosts.disks().context("these hosts have no disks within reach")
+    }
+
+    pub(crate) fn in_state(
+        &self,
+        mut nodes: Vec<Host>,
+        wanted: impl Fn(State) -> bool,
+    ) -> Vec<Host> {
+        nodes.retain(|node| wanted(self.nodes.hosts.state(node)));
+        nodes
     }
 
     /// Starts every node for the first time, controllers first.
     pub(crate) async fn launch(&self) -> Result<()> {
-        let target = self.target.describe();
+        let target = self.describe();
         for group in [&target.controllers, &target.replicas] {
             for started in try_join_all(group.iter().map(|host| self.start(host))).await? {
                 if let Started::Exited(story) = started {
@@ -98,18 +114,16 @@ impl Cluster {
                 }
             }
         }
-        let prepared = timeout(self.start_limit(), self.connection.prepare()).await;
-        prepared.context("the cluster started, but its log could not be made in time")??;
-        self.observer.launched.store(true, Ordering::Relaxed);
+        if let Some(topic) = &self.parts.topic {
+            let made = timeout(self.start_limit(), topic.create(&self.nodes)).await;
+            made.context("the cluster started, but its log could not be made in time")??;
+        }
+        self.watcher.launched.store(true, Ordering::Relaxed);
         Ok(())
     }
 
-    fn program(&self, host: &Host) -> Result<Program> {
-        self.target.program(host, &*self.hosts, &self.folder.join(host.as_str()))
-    }
-
     fn start_limit(&self) -> Duration {
-        let target = self.target.describe();
+        let target = self.describe();
         target.limit(START_LIMIT, 10).max(target.startup)
     }
 
@@ -121,14 +135,14 @@ impl Cluster {
             if !self.has_given_up(host) {
                 return Ok(started);
             }
-            sleep(self.target.describe().failover / 4).await;
+            sleep(self.describe().failover / 4).await;
         }
         self.start_once(host).await
     }
 
     /// Starts each node that has exited on purpose since it came up.
     pub(crate) async fn revive(&self) -> Result<()> {
-        let everyone = self.target.describe().hosts();
+        let everyone = self.describe().hosts();
         let quitters = everyone.iter().filter(|host| self.has_given_up(host));
         try_join_all(quitters.map(|host| self.start(host))).await.map(drop)
     }
@@ -138,13 +152,14 @@ impl Cluster {
     }
 
     async fn start_once(&self, host: &Host) -> Result<Started> {
-        self.observer.view.send_modify(|view| {
+        self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             (node.exit, node.gave_up, node.seq) = (None, false, 0);
         });
-        let program = self.program(host)?;
-        self.connection.starting(host, &program);
-        self.hosts.start(host, &program).await?;
+        let folder = self.folder.join(host.as_str());
+        let program = self.parts.deployment.program(&*self.nodes.hosts, host, &folder)?;
+        self.parts.observers.iter().for_each(|observer| observer.starting(host, &program));
+        self.processes()?.start(host, &program).await?;
         let limit = self.start_limit();
         tokio::select! {
             biased;
@@ -155,13 +170,15 @@ impl Cluster {
     }
 
     async fn come_up(&self, host: &Host, limit: Duration) -> Option<()> {
-        let address = match self.target.describe().addressing {
-            Addressing::Announced => self.wait_for(limit, |view| view.node(host)?.address).await?,
-            Addressing::Fixed => self.hosts.listen_address(host),
+        let address = match self.describe().placement {
+            Placement::SelfContained | Placement::AnyPort => {
+                self.wait_for(limit, |view| view.node(host)?.address).await?
+            }
+            Placement::OwnAddress => self.nodes.hosts.listen_address(host),
         };
-        self.hosts.announce(host, address);
-        self.connection.ready(host).await;
-        self.observer.view.send_modify(|view| {
+        self.nodes.hosts.announce(host, address);
+        self.parts.deployment.ready(&self.nodes, host).await;
+        self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             node.is_up = node.exit.is_none();
             view.starts.add(Some(host.clone()));
@@ -171,7 +188,7 @@ impl Cluster {
 
     /// Hold the guard only briefly, and never across an await.
     pub(crate) fn view(&self) -> watch::Ref<'_, View> {
-        self.observer.view.borrow()
+        self.watcher.view.borrow()
     }
 
     /// Waits until `look` finds something in the view, for at most `limit`.
@@ -181,7 +198,7 @@ impl Cluster {
         mut look: impl FnMut(&View) -> Option<T>,
     ) -> Option<T> {
         let mut found = None;
-        let mut view = self.observer.view.subscribe();
+        let mut view = self.watcher.view.subscribe();
         let wait = view.wait_for(|view| {
             found = look(view);
             found.is_some()
@@ -192,7 +209,7 @@ impl Cluster {
 
     /// Ends at the first change to the view after this call.
     pub(crate) fn next_change(&self) -> impl Future<Output = ()> + use<> {
-        let mut view = self.observer.view.subscribe();
+        let mut view = self.watcher.view.subscribe();
         async move { view.changed().await.unwrap_or_default() }
     }
 
@@ -206,16 +223,15 @@ impl Cluster {
     }
 
     async fn watch(&self) -> std::convert::Infallible {
-        self.connection
-            .watch(&|host, observation| self.observer.note(host, None, &observation))
-            .await;
+        let report = |host: &Host, observation| self.watcher.note(host, None, &observation);
+        join_all(self.parts.observers.iter().map(|it| it.watch(&self.nodes, &report))).await;
         std::future::pending().await
     }
 
     /// Records a fault that is about to be injected, and returns the id that its proof needs.
-    pub(crate) fn record_fault(&self, kind: fn(Fault) -> Nemesis, fault: Fault) -> u64 {
+    pub(crate) fn record_fault(&self, fault: Fault) -> u64 {
         let id = self.faults.fetch_add(1, Ordering::Relaxed) + 1;
-        self.recorder.nemesis(kind(Fault { id, ..fault }));
+        self.recorder.nemesis(Nemesis::Fault(Fault { id, ..fault }));
         id
     }
 

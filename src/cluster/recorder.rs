@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use floodmark_checker::internal::{Body, Event, Nemesis, Observation};
-use floodmark_nemesis::Host;
+use floodmark_history::{Body, Call, Event, Nemesis, Observation, Op, Phase};
+use floodmark_nemesis::{Host, lock};
+
+use crate::system::client::Completion;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 /// The most of the history that a SIGKILL of floodmark can lose.
@@ -69,6 +71,18 @@ impl Recorder {
         self.push(&mut self.state(), node, body);
     }
 
+    pub(crate) fn invoke(&self, process: u64, op: Op) {
+        let call = Call { process, phase: Phase::Invoke, op, error: None, epoch: None };
+        self.record(None, Body::Call(call));
+    }
+
+    /// `op` is that of `completion`, or the part of it that `process` stands for.
+    pub(crate) fn complete(&self, process: u64, op: Op, completion: &Completion) {
+        let Completion { phase, ref node, epoch, .. } = *completion;
+        let error = completion.error.clone();
+        self.record(node.as_ref(), Body::Call(Call { process, phase, op, error, epoch }));
+    }
+
     pub(crate) fn observe(&self, node: Option<&Host>, observation: Observation) {
         self.record(node, Body::Observer { seq: None, observation });
     }
@@ -115,6 +129,6 @@ impl Recorder {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }

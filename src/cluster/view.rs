@@ -5,9 +5,32 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use floodmark_checker::Key;
-use floodmark_checker::internal::Observation;
+use floodmark_history::Observation;
 use floodmark_nemesis::Host;
-use floodmark_nemesis::schedule::Trigger;
+
+/// An event that a step can wait for.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Trigger {
+    Election,
+    Truncate,
+    IsrChange,
+    Restart,
+    /// A send was acknowledged.
+    Ack,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct View {
@@ -60,8 +83,8 @@ impl Tally {
 }
 
 impl View {
-    pub(crate) fn partition(&self, key: u32) -> Option<&Partition> {
-        self.partitions.get(&Key::from(key))
+    pub(crate) fn partition(&self, partition: u32) -> Option<&Partition> {
+        self.partitions.get(&Key::from(partition))
     }
 
     pub(crate) fn node(&self, host: &Host) -> Option<&Node> {

@@ -7,7 +7,7 @@ use floodmark_nemesis::Host;
 use serde::Deserialize;
 
 use crate::cluster::Cluster;
-use crate::system::http::{exchange, plain_client};
+use crate::system::http::{direct, exchange};
 
 /// How much of a reply to show.
 const SHOWN: usize = 80;
@@ -20,22 +20,16 @@ struct Refusal {
 }
 
 pub(super) struct Caller<'a> {
-    cluster: &'a Cluster,
-    http: reqwest::Client,
-    patience: Duration,
+    pub(super) cluster: &'a Cluster,
+    pub(super) timeout: Duration,
 }
 
-impl<'a> Caller<'a> {
-    pub(super) fn new(cluster: &'a Cluster, patience: Duration) -> Result<Self> {
-        Ok(Caller { cluster, http: plain_client()?, patience })
-    }
-
+impl Caller<'_> {
     /// None if it succeeds.
     async fn produce(&self, host: &Host, body: String) -> Result<Option<Refusal>> {
-        let address = self.cluster.hosts.direct_address(host).context("it is down")?;
-        let request = self.http.post(format!("http://{address}/produce"));
+        let request = self.cluster.nodes.http.post(direct(&self.cluster.nodes, host, "produce")?);
         let request = request.header("content-type", "application/json").body(body);
-        let (status, reply) = exchange(request, self.patience).await?;
+        let (status, reply) = exchange(request, self.timeout).await?;
         if status.is_success() {
             return Ok(None);
         }
@@ -57,7 +51,7 @@ impl<'a> Caller<'a> {
 
     /// Whether `follower` refuses a write of `value`, in a way that lets a client move on.
     pub(super) async fn refuses(&self, follower: &Host, value: i64) -> Result<bool> {
-        let timeout_ms = self.patience.as_millis() as u64;
+        let timeout_ms = self.timeout.as_millis() as u64;
         let body =
             serde_json::json!({ "partition": 0, "values": [value], "timeout-ms": timeout_ms });
         let Some(refusal) = self.produce(follower, body.to_string()).await? else {
@@ -65,7 +59,7 @@ impl<'a> Caller<'a> {
         };
         ensure!(refusal.definite, "it refuses a write, but does not call that `definite`");
         if let Some(hint) = refusal.leader {
-            let replicas = &self.cluster.target.describe().replicas;
+            let replicas = &self.cluster.describe().replicas;
             let is_node = replicas.iter().any(|replica| replica.as_str() == hint);
             ensure!(is_node, "it names the leader `{hint:.SHOWN$}`; give a name such as `n1`");
         }

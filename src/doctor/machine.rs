@@ -5,12 +5,12 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use floodmark_nemesis::FaultKind;
 use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Findings, Grade};
 use crate::cluster::HostsKind;
+use crate::fault::{self, FaultKind};
 use crate::system::Choice;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
@@ -21,14 +21,10 @@ pub(crate) async fn examine() -> Findings {
     let netns = findings.note("hosts netns", try_cluster(&["--hosts=netns"]).await, Grade::Missing);
     let docker = findings.note("hosts docker", try_docker().await, Grade::Missing);
 
-    let mut possible = Vec::new();
-    for (works, hosts) in
-        [(local, HostsKind::Local), (netns, HostsKind::Netns), (docker, HostsKind::Docker)]
-    {
-        possible.extend(hosts.faults().iter().filter(|_| works));
-    }
-    let (have, lack): (Vec<&FaultKind>, _) =
-        FaultKind::ALL.iter().partition(|fault| possible.contains(fault));
+    let hosts = [(local, HostsKind::Local), (netns, HostsKind::Netns), (docker, HostsKind::Docker)];
+    let is_possible =
+        |fault: &&FaultKind| hosts.iter().any(|&(works, it)| works && fault.suits(it));
+    let (have, lack): (Vec<&FaultKind>, _) = fault::ALL.iter().partition(is_possible);
     for (grade, faults, remark) in
         [(Grade::Works, have, ""), (Grade::Missing, lack, "; these need netns hosts")]
     {
@@ -46,7 +42,7 @@ pub(crate) async fn examine() -> Findings {
     }
 
     for choice in Choice::NAMED {
-        let found = choice.blueprint().and_then(|blueprint| blueprint.build(3, false));
+        let found = choice.builder().and_then(|builder| builder.build(3, false));
         let found = found.and_then(|target| {
             let hosts = HostsKind::default_for(target.describe());
             ensure!(

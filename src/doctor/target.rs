@@ -5,29 +5,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use floodmark_nemesis::Host;
-use floodmark_nemesis::netns::Disks;
-use tokio::time::{Instant, sleep};
+use floodmark_history::{Phase, Value};
+use floodmark_nemesis::{DiskKind, Host};
 
 use super::errors::Caller;
 use super::{Findings, Grade};
 use crate::cluster::{Cluster, Recorder, View};
+use crate::retry::retry;
 use crate::run::{Plan, folder, interrupt};
-use crate::system::{Ability, Client, Durability, Fate, Record};
+use crate::system::client::{Client, ClientOptions, Durability, poll, rewind, sends};
+use crate::system::{Ability, ReplicaLogs, Transfer, http};
 
 const BATCHES: [&[i64]; 3] = [&[101], &[102, 103, 104], &[105]];
 /// Sent to followers.
 const STRAY: i64 = 201;
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Each value that was acknowledged, after its offset.
 type Written = Vec<(u64, i64)>;
 
 /// None if it was interrupted.
-pub(crate) async fn examine(plan: &Plan, disks: Disks, out: &Path) -> Result<Option<Findings>> {
+pub(crate) async fn examine(plan: &Plan, disks: DiskKind, out: &Path) -> Result<Option<Findings>> {
     let recorder = Arc::new(Recorder::create(&out.join(folder::HISTORY))?);
     let nodes = out.join(folder::NODES);
-    let cluster = Cluster::new(plan.target.clone(), plan.hosts, disks, recorder, &nodes).await?;
+    let cluster = Cluster::new(&plan.system, plan.hosts, disks, recorder, &nodes).await?;
     let mut findings = Findings::default();
     let ended = tokio::select! {
         error = cluster.failure() => Some(Err(error)),
@@ -35,8 +35,8 @@ pub(crate) async fn examine(plan: &Plan, disks: Disks, out: &Path) -> Result<Opt
         tried = try_all(&cluster, &mut findings) => Some(tried),
     };
     let exit = |host: &Host| cluster.view().node(host)?.exit.clone();
-    let crashes: Vec<String> = plan.target.describe().hosts().iter().filter_map(exit).collect();
-    cluster.hosts.shutdown().await;
+    let crashes: Vec<String> = plan.system.describe().hosts().iter().filter_map(exit).collect();
+    cluster.nodes.hosts.shutdown().await;
     match &ended {
         Some(Err(error)) => findings.add(Grade::Wrong, "nodes", format!("{error:#}")),
         _ => crashes.into_iter().for_each(|story| findings.add(Grade::Wrong, "nodes", story)),
@@ -45,14 +45,15 @@ pub(crate) async fn examine(plan: &Plan, disks: Disks, out: &Path) -> Result<Opt
 }
 
 async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
-    let target = cluster.target.describe();
+    let target = cluster.describe();
     cluster.launch().await?;
     findings.add(Grade::Works, "nodes", format!("{} started and got ready", target.hosts().len()));
 
-    let patience = target.limit(Duration::from_secs(3), 1);
+    let timeout = target.limit(Duration::from_secs(3), 1);
     let mut trial = Trial {
         cluster,
-        client: cluster.connection.client(1, patience),
+        timeout,
+        clients: 0,
         limit: target.limit(Duration::from_secs(10), 6),
         written: Vec::new(),
         server: None,
@@ -68,42 +69,49 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     if target.partitions > 1 {
         findings.note("partitions", trial.partitions().await, Grade::Wrong);
     }
+    let (parts, speaks_http) = (&cluster.parts, cluster.parts.driver.name() == http::NAME);
     let lacks = |ability: Ability, [without, mend]: [&str; 2], findings: &mut Findings| {
-        if !target.can(ability) {
-            let mend =
-                if cluster.target.serves_http_api() { format!("; {mend}") } else { String::new() };
-            findings.add(Grade::Missing, ability.name(), format!("{without}{mend}"));
+        if !parts.can(ability) {
+            let mend = if speaks_http { format!("; {mend}") } else { String::new() };
+            findings.add(Grade::Missing, &ability.to_string(), format!("{without}{mend}"));
         }
-        !target.can(ability)
+        !parts.can(ability)
     };
     if !lacks(Ability::Leader, ["`leader` means each replica in turn", "serve /metadata"], findings)
     {
         let found = trial.leader().await.map(|leader| format!("{leader} leads"));
-        findings.note(Ability::Leader.name(), found, Grade::Wrong);
+        findings.note(&Ability::Leader.to_string(), found, Grade::Wrong);
     }
     if !lacks(Ability::Isr, ["every replica is taken to be in sync", "see `reports-isr`"], findings)
     {
-        findings.note(Ability::Isr.name(), trial.isr().await, Grade::Wrong);
+        findings.note(&Ability::Isr.to_string(), trial.isr().await, Grade::Wrong);
     }
-    if !lacks(Ability::ReplicaLogs, ["replicas that diverge go unnoticed", "serve /log"], findings)
-    {
-        findings.note(Ability::ReplicaLogs.name(), trial.replica_logs().await, Grade::Wrong);
+    lacks(Ability::ReplicaLogs, ["replicas that diverge go unnoticed", "serve /log"], findings);
+    if let Some(logs) = parts.replica_logs.as_deref() {
+        findings.note(
+            &Ability::ReplicaLogs.to_string(),
+            trial.replica_logs(logs).await,
+            Grade::Wrong,
+        );
     }
-    if let Some(server) = trial.server.clone().filter(|_| cluster.target.serves_http_api()) {
-        let caller = Caller::new(cluster, patience)?;
+    if let Some(server) = trial.server.clone().filter(|_| speaks_http) {
+        let caller = Caller { cluster, timeout };
         findings.note("followers", trial.followers(&caller, &server).await, Grade::Wrong);
         // A run sends no bad request, so it can do without this.
         findings.note("errors", caller.bad_request(&server).await, Grade::Missing);
     }
-    if !lacks(Ability::Transfer, ["there is no `transfer` fault", "serve /transfer"], findings) {
-        findings.note(Ability::Transfer.name(), trial.transfer().await, Grade::Wrong);
+    lacks(Ability::Transfer, ["there is no `transfer` fault", "serve /transfer"], findings);
+    if let Some(transfer) = parts.transfer.as_deref() {
+        findings.note(&Ability::Transfer.to_string(), trial.transfer(transfer).await, Grade::Wrong);
     }
     Ok(())
 }
 
 struct Trial<'a> {
     cluster: &'a Cluster,
-    client: Box<dyn Client>,
+    timeout: Duration,
+    /// How many it has opened.
+    clients: u64,
     /// For each thing that may take a while.
     limit: Duration,
     /// To partition 0.
@@ -112,56 +120,55 @@ struct Trial<'a> {
     server: Option<Host>,
 }
 
-/// Tries until it succeeds, and gives the last error if it never does.
-async fn persist<T>(limit: Duration, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + limit;
-    loop {
-        match attempt().await {
-            Err(_) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
-            result => return result,
-        }
-    }
-}
-
 /// Up to the last of `written`, `records` must be just those. `from` is where the read began.
-fn compare(records: &[Record], written: &[(u64, i64)], from: u64) -> Result<()> {
+fn compare(records: &[(u64, Value)], written: &[(u64, i64)], from: u64) -> Result<()> {
     let mut records = records.iter();
     for &(offset, value) in written {
         let found = records.next().with_context(|| format!("{value} is not at offset {offset}"))?;
         ensure!(
-            (found.offset, &found.value) == (offset, &value.into()),
+            (found.0, &found.1) == (offset, &value.into()),
             "a read from offset {from} has {:.40} at offset {}, where {value} at offset {offset} is due",
-            found.value.to_string(),
-            found.offset
+            found.1.to_string(),
+            found.0
         );
     }
     records.next().map_or(Ok(()), |extra| {
-        Err(anyhow!("a read from offset {from} has a record too many, at offset {}", extra.offset))
+        Err(anyhow!("a read from offset {from} has a record too many, at offset {}", extra.0))
     })
 }
 
 impl Trial<'_> {
+    fn open(&mut self, durability: Durability, first_offset: u64) -> Result<Box<dyn Client>> {
+        self.clients += 1;
+        let options =
+            ClientOptions { id: self.clients, timeout: self.timeout, durability, first_offset };
+        self.cluster.parts.driver.open(&self.cluster.nodes, options)
+    }
+
     /// Only a refused send is made again, so the log holds each value once.
-    async fn send(&mut self, key: u32, values: &[i64], durability: Durability) -> Result<Written> {
+    async fn send(
+        &mut self,
+        partition: u32,
+        values: &[i64],
+        durability: Durability,
+    ) -> Result<Written> {
+        let mut producer = self.open(durability, 0)?;
         let attempt = async || {
-            let sent = self.client.produce(key, values, durability).await;
-            self.server = sent.node;
-            match sent.fate {
-                Fate::Acknowledged { offset, .. } => Ok(Ok(offset)),
-                Fate::Refused(why) => bail!("every send was refused: {why}"),
-                Fate::Unknown(why) => Ok(Err(anyhow!(
-                    "a send{} got no offset: {why}",
-                    if durability == Durability::Strongest { " with acks=all" } else { "" }
-                ))),
-            }
+            let sent = producer.invoke(&sends(partition, values.iter().copied())).await;
+            let why = sent.error.as_deref().unwrap_or_default();
+            ensure!(sent.phase != Phase::Fail, "every send was refused: {why}");
+            self.server.clone_from(&sent.node);
+            let acks = if durability == Durability::Strongest { " with acks=all" } else { "" };
+            let offset = sent.acknowledged().map(|(offset, _)| offset);
+            Ok(offset.with_context(|| format!("a send{acks} got no offset: {why}")))
         };
-        let offset = persist(self.limit, attempt).await??;
+        let offset = retry(self.limit, attempt).await??;
         Ok((offset..).zip(values.iter().copied()).collect())
     }
 
     async fn produce(&mut self) -> Result<String> {
         let durabilities = [Durability::Configured, Durability::Configured, Durability::Strongest];
-        let (most, what) = match self.cluster.target.takes_batches() {
+        let (most, what) = match self.cluster.parts.driver.takes_batches() {
             true => (usize::MAX, "single records and a batch"),
             false => (1, "single records"),
         };
@@ -183,18 +190,32 @@ impl Trial<'_> {
         Ok(format!("they rise: {offsets:?}"))
     }
 
-    /// Reads from `from` to the last of `written`, or once if that is empty.
-    async fn read(&mut self, key: u32, from: u64, written: &[(u64, i64)]) -> Result<()> {
-        let mut records: Vec<Record> = Vec::new();
+    /// Polls from offset `from` until `suffices` has no complaint.
+    async fn poll(
+        &mut self,
+        partition: u32,
+        from: u64,
+        suffices: impl Fn(&[(u64, Value)]) -> Result<()>,
+    ) -> Result<Vec<(u64, Value)>> {
+        let (mut consumer, mut records) = (self.open(Durability::Configured, from)?, Vec::new());
+        consumer.invoke(&rewind(partition)).await;
         let attempt = async || {
-            let next = records.last().map_or(from, |last| last.offset.saturating_add(1));
-            records.extend(self.client.fetch(key, next).await?.records);
+            let polled = consumer.invoke(&poll()).await;
+            ensure!(polled.phase == Phase::Ok, polled.error.unwrap_or_default());
+            records.extend_from_slice(polled.records());
+            suffices(&records)
+        };
+        retry(self.limit, attempt).await.map(|()| records)
+    }
+
+    /// Reads from `from` to the last of `written`, or once if that is empty.
+    async fn read(&mut self, partition: u32, from: u64, written: &[(u64, i64)]) -> Result<()> {
+        let records = self.poll(partition, from, |records| {
             let (have, due) = (records.len(), written.len());
             ensure!(have >= due, "only {have} of {due} acknowledged records were served");
             Ok(())
-        };
-        persist(self.limit, attempt).await.with_context(|| format!("from offset {from}"))?;
-        compare(&records, written, from)
+        });
+        compare(&records.await.with_context(|| format!("from offset {from}"))?, written, from)
     }
 
     async fn fetch(&mut self) -> Result<String> {
@@ -207,9 +228,12 @@ impl Trial<'_> {
 
     async fn partitions(&mut self) -> Result<String> {
         let server = self.server.clone();
-        for key in 1..self.cluster.target.describe().partitions {
-            let written = self.send(key, &[1000 + i64::from(key)], Durability::Strongest).await?;
-            self.read(key, 0, &written).await.with_context(|| format!("partition {key}"))?;
+        for partition in 1..self.cluster.describe().partitions {
+            let written =
+                self.send(partition, &[1000 + i64::from(partition)], Durability::Strongest).await?;
+            self.read(partition, 0, &written)
+                .await
+                .with_context(|| format!("partition {partition}"))?;
         }
         self.server = server;
         Ok("each is a log of its own".into())
@@ -221,7 +245,7 @@ impl Trial<'_> {
     }
 
     async fn isr(&self) -> Result<String> {
-        let replicas = &self.cluster.target.describe().replicas;
+        let replicas = &self.cluster.describe().replicas;
         let full = self.cluster.wait_for(self.limit, |view| {
             let isr = &view.partition(0)?.isr;
             replicas.iter().all(|host| isr.contains(host)).then_some(())
@@ -230,25 +254,25 @@ impl Trial<'_> {
         Ok("every replica is in sync".into())
     }
 
-    async fn replica_logs(&self) -> Result<String> {
+    async fn replica_logs(&self, logs: &dyn ReplicaLogs) -> Result<String> {
         let end = self.written.last().map_or(0, |(offset, _)| offset + 1);
         let mut leaders = 0;
-        for replica in &self.cluster.target.describe().replicas {
+        for replica in &self.cluster.describe().replicas {
             let attempt = async || {
-                let mut records: Vec<Record> = Vec::new();
+                let mut records: Vec<(u64, Value)> = Vec::new();
                 loop {
-                    let next = records.last().map_or(0, |last| last.offset.saturating_add(1));
-                    let page = self.cluster.connection.replica_log(replica, 0, next).await?;
+                    let next = records.last().map_or(0, |last| last.0.saturating_add(1));
+                    let page = logs.page(&self.cluster.nodes, replica, 0, next).await?;
                     if page.records.is_empty() || records.len() > self.written.len() {
                         compare(&records, &self.written, 0)?;
                         ensure!(page.leo == end, "`leo` is {}, and not {end}", page.leo);
                         ensure!(page.high_watermark == end, "`high-watermark` is not {end}");
                         return Ok(page.leader);
                     }
-                    records.extend(page.records);
+                    records.extend(page.records.into_iter().map(|it| (it.offset, it.value)));
                 }
             };
-            let leads = persist(self.limit, attempt).await.with_context(|| replica.to_string())?;
+            let leads = retry(self.limit, attempt).await.with_context(|| replica.to_string())?;
             leaders += usize::from(leads);
         }
         ensure!(leaders == 1, "{leaders} replicas say that they are the `leader`");
@@ -257,7 +281,7 @@ impl Trial<'_> {
 
     /// A follower may pass a write on. If it refuses one, that must be definite, and true.
     async fn followers(&mut self, caller: &Caller<'_>, leader: &Host) -> Result<String> {
-        let replicas = &self.cluster.target.describe().replicas;
+        let replicas = &self.cluster.describe().replicas;
         let mut refused = Vec::new();
         for (host, value) in replicas.iter().filter(|&host| host != leader).zip(STRAY..) {
             if caller.refuses(host, value).await.with_context(|| host.to_string())? {
@@ -265,30 +289,26 @@ impl Trial<'_> {
             }
         }
         let (last, _) = self.send(0, &[STRAY - 1], Durability::Strongest).await?[0];
-        let (mut next, mut values) = (0, Vec::new());
-        let attempt = async || {
-            for record in self.client.fetch(0, next).await?.records {
-                next = record.offset.saturating_add(1);
-                values.push(record.value);
-            }
-            ensure!(next > last, "the acknowledged record at offset {last} was never served");
+        let records = self.poll(0, 0, |records| {
+            let has_last = records.last().is_some_and(|(offset, _)| *offset >= last);
+            ensure!(has_last, "the acknowledged record at offset {last} was never served");
             Ok(())
-        };
-        persist(self.limit, attempt).await?;
+        });
+        let values: Vec<Value> = records.await?.into_iter().map(|(_, value)| value).collect();
         if let Some((host, _)) = refused.iter().find(|(_, value)| values.contains(value)) {
             bail!("{host} refused a write as `definite`, and yet it is in the log");
         }
         Ok(format!("{} refused a write as definite, and kept their word", refused.len()))
     }
 
-    async fn transfer(&mut self) -> Result<String> {
-        let target = self.cluster.target.describe();
-        let knows = target.can(Ability::Leader);
+    async fn transfer(&self, transfer: &dyn Transfer) -> Result<String> {
+        let target = self.cluster.describe();
+        let knows = self.cluster.parts.can(Ability::Leader);
         let leader = if knows { Some(self.leader().await?) } else { self.server.clone() };
         let Some(to) = target.replicas.iter().find(|&host| Some(host) != leader.as_ref()) else {
             return Ok("not tried, with one replica".into());
         };
-        persist(self.limit, async || self.cluster.connection.transfer(0, to).await).await?;
+        retry(self.limit, async || transfer.transfer(&self.cluster.nodes, 0, to).await).await?;
         if !knows {
             return Ok(format!("a transfer to {to} was accepted"));
         }

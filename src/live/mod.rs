@@ -1,34 +1,25 @@
 //! Live runs: the cluster runs by itself, while steps inject faults, wait and send.
 
 mod closing;
-mod director;
-mod faults;
+mod interpreter;
 
 use std::time::Duration;
 
-use floodmark_nemesis::FaultKind;
-use floodmark_nemesis::schedule::{Action, Condition, Generator, Step, Terrain, Trigger};
 use tokio::time::Instant;
 
-use crate::cluster::{Cluster, Halt};
+use crate::cluster::{Cluster, Halt, Trigger};
+use crate::fault::{FaultKind, StepResult};
 use crate::scenario::Transcript;
+use crate::schedule::{Action, Condition, Generator, Step};
 use crate::system::Description;
 use crate::terminal::Progress;
 use crate::workload::Load;
-use director::Director;
+use interpreter::Interpreter;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct RandomFaults {
     pub(crate) faults: Vec<FaultKind>,
     pub(crate) time: Duration,
-}
-
-/// What came of a step.
-enum Effect {
-    /// It was carried out. The text says on whom, if on anyone.
-    Done(String),
-    /// It could not be, for this reason.
-    Refused(String),
 }
 
 /// Runs a scenario's steps, then the closing ones. If no step sends, the workload runs throughout.
@@ -40,26 +31,27 @@ pub(crate) async fn follow(
     transcript: &mut Transcript,
     progress: &Progress,
 ) -> Result<(), Halt> {
-    let mut director = Director::new(cluster, seed, load);
+    let mut interpreter = Interpreter::new(cluster, seed, load)?;
     if !steps.iter().any(|step| matches!(step.action, Action::StartWorkload | Action::Produce(_))) {
-        for step in opening(cluster.target.describe()) {
-            director.perform(&step).await?;
+        for step in opening(cluster.describe()) {
+            // A first acknowledgement that never comes is for the checker to weigh.
+            interpreter.perform(&step).await?.ok();
         }
     }
     for (index, step) in steps.iter().enumerate() {
-        progress.show(index as f64 / steps.len() as f64, || director.status());
+        progress.show(index as f64 / steps.len() as f64, || interpreter.status());
         let began = cluster.recorder.elapsed();
-        let effect = director.perform(step).await?;
-        transcript.note(index, step, note(began, &effect));
-        if let (Effect::Refused(why), false) = (effect, step.optional) {
+        let result = interpreter.perform(step).await?;
+        transcript.note(index, step, note(began, &result));
+        if let (Err(why), false) = (result, step.optional) {
             return Err(Halt::Refused(format!("step {} (`{step}`) was refused: {why}", index + 1)));
         }
     }
-    director.close(progress).await
+    interpreter.close(progress).await
 }
 
 /// Runs seeded random faults for their time, then the closing steps.
-pub(crate) async fn improvise(
+pub(crate) async fn run_random(
     cluster: &Cluster,
     seed: u64,
     load: Load,
@@ -67,27 +59,27 @@ pub(crate) async fn improvise(
     transcript: &mut Transcript,
     progress: &Progress,
 ) -> Result<(), Halt> {
-    let mut director = Director::new(cluster, seed, load);
-    let &Description { partitions, failover, .. } = cluster.target.describe();
-    let mut generator = Generator::new(seed, &random.faults, Terrain { partitions, failover });
-    for step in opening(cluster.target.describe()) {
+    let mut interpreter = Interpreter::new(cluster, seed, load)?;
+    let &Description { partitions, failover, .. } = cluster.describe();
+    let mut generator = Generator::new(seed, &random.faults, partitions, failover);
+    for step in opening(cluster.describe()) {
         let began = cluster.recorder.elapsed();
-        let effect = director.perform(&step).await?;
-        transcript.note(transcript.len(), &step, note(began, &effect));
+        let result = interpreter.perform(&step).await?;
+        transcript.note(transcript.len(), &step, note(began, &result));
     }
     let start = Instant::now();
     for step in std::iter::repeat_with(|| generator.round()).flatten() {
         let Some(left) = random.time.checked_sub(start.elapsed()) else { break };
-        progress.show(start.elapsed().div_duration_f64(random.time), || director.status());
+        progress.show(start.elapsed().div_duration_f64(random.time), || interpreter.status());
         let step = shortened(step, left);
         let began = cluster.recorder.elapsed();
-        let effect = director.perform(&step).await?;
+        let result = interpreter.perform(&step).await?;
         // A fault that found nobody to hit is no part of what happened. A wait that ran out is.
-        if matches!(effect, Effect::Done(_)) || step.action.fault().is_none() {
-            transcript.note(transcript.len(), &step, note(began, &effect));
+        if result.is_ok() || step.action.fault().is_none() {
+            transcript.note(transcript.len(), &step, note(began, &result));
         }
     }
-    director.close(progress).await
+    interpreter.close(progress).await
 }
 
 /// Starts the workload, and lets it get going.
@@ -97,7 +89,7 @@ fn opening(target: &Description) -> [Step; 2] {
         Step {
             action: Action::Await(
                 Condition::Event(Trigger::Ack),
-                Some(director::wait_limit(target)),
+                Some(interpreter::wait_limit(target)),
             ),
             optional: true,
         },
@@ -112,7 +104,7 @@ fn shortened(mut step: Step, left: Duration) -> Step {
     step
 }
 
-fn note(began: Duration, effect: &Effect) -> String {
-    let (Effect::Done(text) | Effect::Refused(text)) = effect;
+fn note(began: Duration, result: &StepResult) -> String {
+    let (Ok(text) | Err(text)) = result;
     format!("{:.3}s {text}", began.as_secs_f64()).trim_end().to_owned()
 }

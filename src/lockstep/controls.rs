@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Cluster, Halt, View};
-use crate::system::http::plain_client;
+use crate::system::http::direct;
 
 /// No wait here is for a timer, so only a node that hangs gets near this.
 pub(super) const LIMIT: Duration = Duration::from_secs(30);
@@ -22,7 +22,6 @@ const EXIT_NOTICE: Duration = Duration::from_secs(1);
 
 pub(super) struct Controls<'a> {
     pub(super) cluster: &'a Cluster,
-    http: reqwest::Client,
     controller: Host,
 }
 
@@ -84,13 +83,13 @@ pub(super) struct Status {
 
 impl<'a> Controls<'a> {
     pub(super) fn new(cluster: &'a Cluster) -> Result<Self, Halt> {
-        let controller = cluster.target.describe().controllers.first().cloned();
+        let controller = cluster.describe().controllers.first().cloned();
         let controller = controller.ok_or_else(|| anyhow!("lockstep needs a controller"))?;
-        Ok(Controls { cluster, http: plain_client()?, controller })
+        Ok(Controls { cluster, controller })
     }
 
     pub(super) fn replicas(&self) -> &'a [Host] {
-        &self.cluster.target.describe().replicas
+        &self.cluster.describe().replicas
     }
 
     /// The replicas that have been started and not killed, in node order.
@@ -99,7 +98,7 @@ impl<'a> Controls<'a> {
     }
 
     pub(super) fn is_running(&self, host: &Host) -> bool {
-        self.cluster.hosts.direct_address(host).is_some()
+        self.cluster.nodes.hosts.direct_address(host).is_some()
     }
 
     /// Returns once the replica has done it, and what it reported is in the history.
@@ -173,9 +172,9 @@ impl<'a> Controls<'a> {
         host: &Host,
         path: &str,
     ) -> Result<RequestBuilder, Halt> {
-        let address = self.cluster.hosts.direct_address(host);
-        let address = address.ok_or_else(|| Halt::Refused(format!("{host} is not running")))?;
-        Ok(self.http.request(method, format!("http://{address}/{path}")))
+        let url = direct(&self.cluster.nodes, host, path);
+        let url = url.map_err(|_| Halt::Refused(format!("{host} is not running")))?;
+        Ok(self.cluster.nodes.http.request(method, url))
     }
 
     async fn follow(&self, host: &Host, request: RequestBuilder) -> Result<Vec<u64>, Halt> {

@@ -9,7 +9,7 @@ mod sends;
 mod stage;
 mod step;
 
-use floodmark_checker::internal::Observation;
+use floodmark_history::Observation;
 
 pub(crate) use step::Step;
 
@@ -18,7 +18,7 @@ use stage::Stage;
 use step::Action;
 
 /// The one partition of a lockstep run.
-const KEY: u32 = 0;
+const PARTITION: u32 = 0;
 
 /// Runs the steps and the closing ones on a launched cluster, up to the replicas' final logs.
 pub(crate) async fn drive(cluster: &Cluster, steps: &[Step]) -> Result<(), Halt> {

@@ -1,12 +1,13 @@
 //! What a lockstep run reads after each step: the log as a consumer sees it, and as each replica holds it.
 
-use floodmark_checker::internal::{Body, Call, Observation, Op, Phase, ReplicaLog, Step};
+use floodmark_history::{Observation, ReplicaLog};
 use floodmark_nemesis::Host;
 use serde::Deserialize;
 
-use super::KEY;
+use super::PARTITION;
 use super::controls::Controls;
 use crate::cluster::Halt;
+use crate::system::client::{Completion, Fetched, poll, rewind};
 use crate::system::{LogPage, Record};
 
 const PAGE_RECORDS: usize = 5000;
@@ -23,24 +24,18 @@ pub(super) async fn consume(
         records: Vec<Record>,
         high_watermark: u64,
     }
-    let record = |node, phase, op| {
-        let call = Call { process, phase, op, error: None, epoch: None };
-        controls.cluster.recorder.record(node, Body::Call(call));
-    };
-    for phase in [Phase::Invoke, Phase::Ok] {
-        record(None, phase, Op::Assign { keys: vec![KEY.into()], rewind: true });
-    }
+    let recorder = &controls.cluster.recorder;
+    recorder.invoke(process, rewind(PARTITION));
+    recorder.complete(process, rewind(PARTITION), &Completion::ok(rewind(PARTITION), None));
     let mut position = 0;
     loop {
-        record(None, Phase::Invoke, Op::Steps(vec![Step::Poll]));
+        recorder.invoke(process, poll());
         let page: Page =
             controls.get(leader, &format!("fetch?offset={position}&max={PAGE_RECORDS}")).await?;
-        let records: Vec<_> =
-            page.records.into_iter().map(|record| (record.offset, record.value)).collect();
-        position += records.len() as u64;
-        let is_last = records.is_empty() || position >= page.high_watermark;
-        let polled = if records.is_empty() { Vec::new() } else { vec![(KEY.into(), records)] };
-        record(Some(leader), Phase::Ok, Op::Steps(vec![Step::Polled(polled)]));
+        position += page.records.len() as u64;
+        let is_last = page.records.is_empty() || position >= page.high_watermark;
+        let polled = Fetched { node: leader.clone(), records: page.records }.completion(PARTITION);
+        recorder.complete(process, polled.op.clone(), &polled);
         if is_last {
             return Ok(position);
         }
@@ -62,7 +57,7 @@ pub(super) async fn record_logs(
             position += page.records.len() as u64;
             is_last = page.records.is_empty() || position >= page.leo;
             let piece = ReplicaLog {
-                key: KEY.into(),
+                key: PARTITION.into(),
                 is_final,
                 leader: leader == Some(&replica),
                 high_watermark: page.high_watermark,

@@ -8,11 +8,10 @@ use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use tokio::task::JoinHandle;
 
-use super::KEY;
+use super::PARTITION;
 use super::controls::{Controls, LIMIT};
 use crate::cluster::{Halt, Recorder};
-use crate::system::Fate;
-use crate::workload::SendCall;
+use crate::system::client::{SendResult, Sent, sends};
 
 #[derive(Default)]
 pub(super) struct Sends {
@@ -23,12 +22,25 @@ pub(super) struct Sends {
     waiting: Vec<Waiting>,
 }
 
+#[derive(Clone, Copy)]
+struct SendCall {
+    process: u64,
+    value: i64,
+}
+
+impl SendCall {
+    fn end(self, recorder: &Recorder, node: Option<Host>, result: SendResult) {
+        let completion = Sent { node, result }.completion(PARTITION, &[self.value]);
+        recorder.complete(self.process, completion.op.clone(), &completion);
+    }
+}
+
 struct Waiting {
     call: SendCall,
     replica: Host,
     /// Its place among that replica's sends, from 1.
     number: u64,
-    reply: JoinHandle<Fate>,
+    reply: JoinHandle<SendResult>,
 }
 
 impl Sends {
@@ -37,21 +49,23 @@ impl Sends {
         let recorder = &controls.cluster.recorder;
         let leader = controls.running_leader().await?;
         self.last_value += 1;
-        let call = SendCall { process: recorder.new_process(), key: KEY, value: self.last_value };
-        recorder.record(None, call.start());
+        let call = SendCall { process: recorder.new_process(), value: self.last_value };
+        recorder.invoke(call.process, sends(PARTITION, [call.value]));
         let Some(replica) = leader else {
-            recorder.record(None, call.end(&Fate::Refused("no-leader".into()), 0));
+            call.end(recorder, None, SendResult::Refused("no-leader".into()));
             return Err(Halt::Refused("there is no running leader".into()));
         };
 
-        let body = serde_json::json!({ "partition": KEY, "value": call.value });
+        let body = serde_json::json!({ "partition": PARTITION, "value": call.value });
         let reply =
             tokio::spawn(send(controls.request(Method::POST, &replica, "produce")?.json(&body)));
         let count = self.counts.entry(replica.clone()).or_default();
         *count += 1;
         self.waiting.push(Waiting { call, replica: replica.clone(), number: *count, reply });
         match self.collect(controls, &replica).await?.pop() {
-            Some(Fate::Refused(why)) => Err(Halt::Refused(format!("{replica} answered {why}"))),
+            Some(SendResult::Refused(why)) => {
+                Err(Halt::Refused(format!("{replica} answered {why}")))
+            }
             _ => Ok(()),
         }
     }
@@ -61,7 +75,7 @@ impl Sends {
         &mut self,
         controls: &Controls<'_>,
         replica: &Host,
-    ) -> Result<Vec<Fate>, Halt> {
+    ) -> Result<Vec<SendResult>, Halt> {
         let sent = self.counts.get(replica).copied().unwrap_or_default();
         let unanswered = controls.catch_up(replica, sent).await?;
         self.finish(&controls.cluster.recorder, replica, &unanswered).await
@@ -77,8 +91,11 @@ impl Sends {
     pub(super) fn abandon(self, recorder: &Recorder) {
         for send in self.waiting {
             send.reply.abort();
-            let fate = Fate::Unknown("never-answered".into());
-            recorder.record(Some(&send.replica), send.call.end(&fate, 0));
+            send.call.end(
+                recorder,
+                Some(send.replica),
+                SendResult::Unknown("never-answered".into()),
+            );
         }
     }
 
@@ -87,24 +104,24 @@ impl Sends {
         recorder: &Recorder,
         replica: &Host,
         except: &[u64],
-    ) -> Result<Vec<Fate>, Halt> {
+    ) -> Result<Vec<SendResult>, Halt> {
         let is_over = |send: &mut Waiting| {
             send.replica == *replica && except.binary_search(&send.number).is_err()
         };
-        let mut fates = Vec::new();
+        let mut results = Vec::new();
         for send in self.waiting.extract_if(.., is_over).collect::<Vec<_>>() {
             let reply = tokio::time::timeout(LIMIT, send.reply).await;
-            let fate =
+            let result =
                 reply.with_context(|| format!("{replica}'s answer to a send never arrived"))??;
-            recorder.record(Some(replica), send.call.end(&fate, 0));
-            fates.push(fate);
+            send.call.end(recorder, Some(send.replica), result.clone());
+            results.push(result);
         }
-        Ok(fates)
+        Ok(results)
     }
 }
 
 /// Has no time limit: the send ends when it is answered, its replica is killed or the run closes.
-async fn send(request: RequestBuilder) -> Fate {
+async fn send(request: RequestBuilder) -> SendResult {
     #[derive(Deserialize)]
     #[serde(untagged)]
     enum Reply {
@@ -113,11 +130,11 @@ async fn send(request: RequestBuilder) -> Fate {
     }
     match async { request.send().await?.json().await }.await {
         Ok(Reply::Ack { offset: Some(offset), epoch }) => {
-            Fate::Acknowledged { offset, epoch: Some(epoch) }
+            SendResult::Acknowledged { offset, epoch: Some(epoch) }
         }
-        Ok(Reply::Ack { offset: None, .. }) => Fate::Unknown("not-acknowledged".into()),
-        Ok(Reply::Error { error, definite: true }) => Fate::Refused(error),
-        Ok(Reply::Error { error, definite: false }) => Fate::Unknown(error),
-        Err(_) => Fate::Unknown("connection-lost".into()),
+        Ok(Reply::Ack { offset: None, .. }) => SendResult::Unknown("not-acknowledged".into()),
+        Ok(Reply::Error { error, definite: true }) => SendResult::Refused(error),
+        Ok(Reply::Error { error, definite: false }) => SendResult::Unknown(error),
+        Err(_) => SendResult::Unknown("connection-lost".into()),
     }
 }

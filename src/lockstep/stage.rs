@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
-use floodmark_checker::internal::{Fault, Nemesis, Observation, Undo};
+use floodmark_history::{Effect, Fault, Nemesis, Observation, Undo, UndoKind};
 use floodmark_nemesis::Host;
 
 use super::controls::{Controls, Cue, Order, Status};
 use super::sends::Sends;
 use super::step::{Action, Step};
-use super::{KEY, readings};
+use super::{PARTITION, readings};
 use crate::cluster::{Cluster, Halt, Started};
+use crate::fault::{FaultKind, KILL, POWER_OFF, TRANSFER};
 
 /// Far more than a `settle` needs, since one fetch carries all that a follower lacks.
 const SETTLE_ROUNDS: usize = 100;
@@ -56,7 +57,13 @@ impl<'a> Stage<'a> {
             Action::Produce(count) => self.produce(*count).await,
             Action::Fetch(node) => self.controls.cue(node, Cue::Fetch).await,
             Action::FetchDropReply(node) => {
-                let id = self.fault(Nemesis::DropReply, step, node)?;
+                let id = self.own_fault(
+                    "drop-reply",
+                    Effect::Instant,
+                    format!("a reply to {node} dropped"),
+                    step,
+                    node,
+                )?;
                 self.controls.cue(node, Cue::FetchAndDropReply).await?;
                 self.cluster.prove(id, format!("the leader answered, and {node} never heard"));
                 Ok(())
@@ -65,13 +72,13 @@ impl<'a> Stage<'a> {
             Action::Settle(node) => self.settle(node.as_ref()).await,
             Action::Evict(node) => self.evict(step, node).await,
             Action::Kill(node) | Action::KillUnnoticed(node) => {
-                let id = self.fault(Nemesis::Kill, step, node)?;
+                let id = self.fault(&KILL, step, node)?;
                 self.kill(node).await?;
                 self.cluster.prove(id, format!("{node} is gone"));
-                match step.action {
-                    Action::KillUnnoticed(_) => Ok(()),
-                    _ => self.decide(Order::Expire(node.as_str())).await,
+                if matches!(step.action, Action::KillUnnoticed(_)) {
+                    return Ok(());
                 }
+                self.decide(Order::Expire(node.as_str())).await
             }
             Action::PowerOff { node, keep } => self.power_off(step, node, *keep).await,
             Action::Start(node) => self.start(node).await,
@@ -107,7 +114,9 @@ impl<'a> Stage<'a> {
         self.sends.abandon(&self.cluster.recorder);
         let reached = readings::consume(&self.controls, self.consumer, &leader).await?;
         let complete = reached == self.controls.status(&leader).await?.leo;
-        self.cluster.recorder.observe(None, Observation::FinalRead { key: KEY.into(), complete });
+        self.cluster
+            .recorder
+            .observe(None, Observation::FinalRead { key: PARTITION.into(), complete });
         readings::record_logs(&self.controls, Some(&leader), true).await?;
         if complete {
             Ok(())
@@ -132,11 +141,30 @@ impl<'a> Stage<'a> {
     }
 
     /// Records a fault on a running node, and returns the id for its proof.
-    fn fault(&self, kind: fn(Fault) -> Nemesis, step: &Step, node: &Host) -> Result<u64, Halt> {
+    fn fault(&self, kind: FaultKind, step: &Step, node: &Host) -> Result<u64, Halt> {
         self.require_running(node)?;
-        let fault =
-            Fault { step: step.to_string(), nodes: vec![node.to_string()], ..Fault::default() };
-        Ok(self.cluster.record_fault(kind, fault))
+        Ok(self.cluster.record_fault(kind.event(step.to_string(), std::slice::from_ref(node))))
+    }
+
+    /// The same, for a kind that only lockstep has.
+    fn own_fault(
+        &self,
+        kind: &str,
+        effect: Effect,
+        summary: String,
+        step: &Step,
+        node: &Host,
+    ) -> Result<u64, Halt> {
+        self.require_running(node)?;
+        let (kind, step, nodes) = (kind.into(), step.to_string(), vec![node.to_string()]);
+        Ok(self.cluster.record_fault(Fault {
+            kind,
+            step,
+            nodes,
+            effect,
+            summary,
+            ..Fault::default()
+        }))
     }
 
     async fn decide(&self, order: Order<'_>) -> Result<(), Halt> {
@@ -225,7 +253,7 @@ impl<'a> Stage<'a> {
             return self.decide(Order::Expire(node.as_str())).await;
         }
         let before = self.controls.assignment().await?;
-        let id = self.fault(Nemesis::Evict, step, node)?;
+        let id = self.own_fault("evict", Effect::Evicted, format!("{node} evicted"), step, node)?;
         self.decide(Order::Evict(node.as_str())).await?;
         if self.controls.assignment().await? != before {
             self.cluster.prove(id, format!("the controller put {node} out"));
@@ -234,22 +262,21 @@ impl<'a> Stage<'a> {
     }
 
     async fn kill(&mut self, node: &Host) -> Result<(), Halt> {
-        self.cluster.hosts.kill(node).await?;
+        self.cluster.processes()?.kill(node).await?;
         self.sends.orphan(&self.cluster.recorder, node).await
     }
 
     async fn power_off(&mut self, step: &Step, node: &Host, keep: u64) -> Result<(), Halt> {
         let (file, mut length) = self.controls.prefix(node, keep).await?;
-        let id = self.fault(Nemesis::PowerOff, step, node)?;
+        let id = self.fault(&POWER_OFF, step, node)?;
         self.kill(node).await?;
         // Without fsync the scenario alone says what survives. With it, so does what was really synced.
-        if self.cluster.target.describe().settings.get("fsync").is_some_and(|fsync| fsync == "true")
-        {
+        if self.cluster.describe().settings.get("fsync").is_some_and(|fsync| fsync == "true") {
             let synced =
                 self.cluster.view().node(node).and_then(|node| node.synced.get(&file).copied());
             length = length.max(synced.unwrap_or_default());
         }
-        let lost = self.cluster.hosts.power_off(node, &[(file, length)], 0).await?;
+        let lost = self.cluster.disks()?.power_off(node, &[(file, length)], 0).await?;
         self.cluster.prove(id, format!("{node} is gone, and {lost} bytes of its log with it"));
         self.decide(Order::Expire(node.as_str())).await
     }
@@ -258,8 +285,12 @@ impl<'a> Stage<'a> {
         if self.controls.is_running(node) {
             return refuse(format!("{node} is running already"));
         }
-        let undo = Undo { step: format!("start {node}"), nodes: vec![node.to_string()] };
-        self.cluster.recorder.nemesis(Nemesis::Start(undo));
+        let undo = Undo {
+            kind: UndoKind::Start,
+            step: format!("start {node}"),
+            nodes: vec![node.to_string()],
+        };
+        self.cluster.recorder.nemesis(Nemesis::Undo(undo));
         if let Started::Exited(story) = self.cluster.start(node).await? {
             return Err(Halt::Unrecovered(story));
         }
@@ -270,7 +301,7 @@ impl<'a> Stage<'a> {
     async fn elect(&self, step: &Step, node: &Host) -> Result<(), Halt> {
         self.require_running(node)?;
         let transfer = match self.controls.leader().await? {
-            Some(_) => Some(self.fault(Nemesis::Transfer, step, node)?),
+            Some(_) => Some(self.fault(&TRANSFER, step, node)?),
             None => None,
         };
         self.decide(Order::Elect(node.as_str())).await?;

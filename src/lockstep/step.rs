@@ -2,8 +2,12 @@
 
 use std::fmt;
 
-use floodmark_nemesis::schedule::{MAX_SENDS, unknown_word};
-use floodmark_nemesis::{FaultKind, Host};
+use floodmark_nemesis::Host;
+use floodmark_words::unknown_word;
+
+use crate::fault::{FaultKind, KILL, POWER_OFF};
+use crate::schedule::MAX_SENDS;
+use crate::source::step_number;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Step {
@@ -58,10 +62,7 @@ impl Step {
         };
         let action = match *words {
             ["produce"] => Action::Produce(1),
-            ["produce", count] => match count.parse() {
-                Ok(count @ 1..=MAX_SENDS) => Action::Produce(count),
-                _ => return Err(format!("`{count}` is not a whole number from 1 to {MAX_SENDS}")),
-            },
+            ["produce", count] => Action::Produce(step_number(count, 1, MAX_SENDS)?),
             ["fetch", name] => Action::Fetch(node(name)?),
             ["fetch", name, "drop-reply"] => Action::FetchDropReply(node(name)?),
             ["reconcile", name] => Action::Reconcile(node(name)?),
@@ -100,12 +101,9 @@ impl Step {
 
     /// The fault that this step is certain to inject, if the scenario runs to its end.
     pub(crate) fn fault(&self) -> Option<FaultKind> {
-        match self.action {
-            _ if self.optional => None,
-            Action::Kill(_) | Action::KillUnnoticed(_) => Some(FaultKind::Kill),
-            Action::PowerOff { .. } => Some(FaultKind::PowerOff),
-            _ => None,
-        }
+        let kills = matches!(self.action, Action::Kill(_) | Action::KillUnnoticed(_));
+        let cuts_power = matches!(self.action, Action::PowerOff { .. });
+        kills.then_some(&KILL).or(cuts_power.then_some(&POWER_OFF)).filter(|_| !self.optional)
     }
 }
 

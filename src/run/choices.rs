@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cluster::HostsKind;
 use crate::exit::bad_input;
 use crate::scenario::Scenario;
-use crate::system::{Choice, Description, MAX_NODES, Target};
+use crate::system::{Choice, Description, MAX_NODES, System};
 use crate::terminal::shell_word;
 use crate::workload::LoadChoices;
 
@@ -33,13 +33,13 @@ impl Choices {
     }
 
     /// The target that these choices make, over those of `scenario`.
-    pub(crate) fn target(&self, scenario: Option<&Scenario>) -> Result<Arc<dyn Target>> {
-        let mut blueprint = self.target.clone().unwrap_or_default().blueprint()?;
+    pub(crate) fn target(&self, scenario: Option<&Scenario>) -> Result<Arc<dyn System>> {
+        let mut builder = self.target.clone().unwrap_or_default().builder()?;
         if let Some(scenario) = scenario {
-            scenario.each_setting(|key, value| blueprint.set(key, value))?;
+            scenario.each_setting(|key, value| builder.set(key, value))?;
         }
         for (key, value) in &self.settings {
-            blueprint
+            builder
                 .set(key, value)
                 .map_err(|error| bad_input(format!("{key}={value}: {error}")))?;
         }
@@ -48,7 +48,7 @@ impl Choices {
         if !(1..=MAX_NODES).contains(&nodes) {
             return Err(bad_input(format!("give from 1 to {MAX_NODES} nodes")));
         }
-        blueprint.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
+        builder.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
     }
 
     pub(crate) fn hosts_for(&self, target: &Description) -> HostsKind {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,6 +12,7 @@ use nix::fcntl::{Flock, FlockArg};
 use serde::de::DeserializeOwned;
 
 use crate::exit::bad_input;
+use crate::source::read_decoded;
 
 pub(crate) const RUN: &str = "run.json";
 pub(crate) const SCENARIO: &str = "scenario.toml";
@@ -156,17 +157,13 @@ pub(crate) fn read_json<T: DeserializeOwned>(
     struct Version {
         format: u32,
     }
-    let mut text = String::new();
-    fs::File::open(path)
-        .and_then(|file| file.take(most_bytes).read_to_string(&mut text))
-        .map_err(|error| unfit(&error))?;
-    let text = text.trim_start_matches('\u{feff}');
-    let Version { format } = serde_json::from_str(text).map_err(|error| unfit(&error))?;
+    let bytes = read_decoded(path, most_bytes).map_err(|error| unfit(&error))?;
+    let Version { format } = serde_json::from_slice(&bytes).map_err(|error| unfit(&error))?;
     if format > newest {
         return Err(bad_input(format!(
             "{} has format {format}, and this floodmark reads up to {newest}; upgrade it",
             path.display()
         )));
     }
-    serde_json::from_str(text).map_err(|error| unfit(&error))
+    serde_json::from_slice(&bytes).map_err(|error| unfit(&error))
 }

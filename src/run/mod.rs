@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use floodmark_checker::internal::{Ending, Observation};
 use floodmark_checker::{History, Options, Outcome};
+use floodmark_history::{Ending, Observation};
 
 pub(crate) use choices::Choices;
 pub(crate) use namespaces::get_ready;
@@ -66,7 +66,7 @@ async fn record(
     recorder.observe(None, Observation::RunStart(Box::new(start)));
 
     let cluster = Cluster::new(
-        plan.target.clone(),
+        &plan.system,
         plan.hosts,
         plan.disks(),
         recorder.clone(),
@@ -81,7 +81,7 @@ async fn record(
                 live::follow(&cluster, plan.seed, plan.load, steps, &mut transcript, progress).await
             }
             Script::Random(random) => {
-                live::improvise(&cluster, plan.seed, plan.load, random, &mut transcript, progress)
+                live::run_random(&cluster, plan.seed, plan.load, random, &mut transcript, progress)
                     .await
             }
         }
@@ -94,7 +94,7 @@ async fn record(
         () = stop => Err(Halt::Interrupted),
         driven = drive => driven,
     };
-    cluster.hosts.shutdown().await;
+    cluster.nodes.hosts.shutdown().await;
 
     let (outcome, reason) = match &driven {
         Ok(()) => (Ending::Complete, None),

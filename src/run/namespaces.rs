@@ -1,8 +1,8 @@
 //! What plans on netns hosts need before any runs: namespaces for the whole process, and disks.
 
 use anyhow::Result;
-use floodmark_nemesis::FaultKind;
-use floodmark_nemesis::netns::{self, Disks};
+use floodmark_history::Effect;
+use floodmark_nemesis::{DiskKind, netns};
 
 use super::{Plan, Script};
 use crate::cluster::HostsKind;
@@ -11,10 +11,10 @@ use crate::exit::bad_input;
 impl Plan {
     /// FUSE costs time and a device, so only a run that loses power gets it. A lockstep step says
     /// itself what survives.
-    pub(super) fn disks(&self) -> Disks {
-        let loses_power = self.faults().contains(&FaultKind::PowerOff)
+    pub(super) fn disks(&self) -> DiskKind {
+        let loses_power = self.faults().iter().any(|fault| fault.effect == Effect::PoweredOff)
             && !matches!(self.script, Script::Lockstep(_));
-        if loses_power { Disks::Volatile } else { Disks::Plain }
+        if loses_power { DiskKind::Volatile } else { DiskKind::Plain }
     }
 }
 

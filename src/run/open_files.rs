@@ -4,7 +4,7 @@
 //! went on would blame the cluster for it.
 
 use std::os::fd::AsFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -29,7 +29,7 @@ pub(super) async fn shortage() -> anyhow::Error {
 }
 
 fn ensure_spare() -> Result<()> {
-    let _looking = LOOKING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _looking = floodmark_nemesis::lock(&LOOKING);
     let copy = |_| std::io::stderr().as_fd().try_clone_to_owned();
     let failure = (0..SPARE).map(copy).collect::<Result<Vec<_>, _>>().err();
     if failure.is_some_and(|error| error.raw_os_error() == Some(Errno::EMFILE as i32)) {

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_checker::internal::{Mode, RunStart};
-use floodmark_nemesis::FaultKind;
-use floodmark_nemesis::schedule;
+use floodmark_history::{Mode, RunStart};
+use floodmark_words::spell_time;
+use strum::VariantArray;
 
 use super::Choices;
 use crate::cluster::{HostsKind, names};
 use crate::exit::bad_input;
+use crate::fault::{self, FaultKind};
 use crate::live::RandomFaults;
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps, Transcript};
-use crate::system::{BUILD_SETTINGS, Target};
+use crate::schedule;
+use crate::system::{Ability, BUILD_SETTINGS, System};
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
 
@@ -23,13 +25,11 @@ pub(crate) const FORMAT: u32 = 1;
 /// The longest that random faults may go on in one run.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
 
-/// What the built-in log's default settings promise to survive, and every kind of hosts can do.
-const DEFAULT_FAULTS: [FaultKind; 6] = {
-    use FaultKind::*;
-    [Kill, Stop, Pause, Partition, Delay, Transfer]
-};
+fn default_faults() -> impl Iterator<Item = FaultKind> {
+    fault::ALL.iter().copied().filter(|kind| kind.is_default)
+}
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Script {
     Random(RandomFaults),
     Live(Vec<schedule::Step>),
@@ -49,9 +49,9 @@ impl Script {
 
 #[derive(Clone)]
 pub(crate) struct Plan {
-    pub(crate) target: Arc<dyn Target>,
+    pub(crate) system: Arc<dyn System>,
     pub(crate) hosts: HostsKind,
-    /// What the target, the hosts and the load were made from.
+    /// What the system, the hosts and the load were made from.
     pub(crate) choices: Choices,
     pub(crate) script: Script,
     pub(crate) load: Load,
@@ -63,35 +63,32 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// With no `faults` named, those of the default mix that the target and the hosts can carry out.
+    /// With no `faults` named, those of the default mix that the system and the hosts can carry out.
     pub(crate) fn random(
         faults: Option<&[FaultKind]>,
         time: Duration,
         choices: &Choices,
         seed: u64,
     ) -> Result<Plan> {
-        let target = choices.target(None)?;
-        let (description, hosts) = (target.describe(), choices.hosts_for(target.describe()));
-        let possible =
-            DEFAULT_FAULTS.into_iter().filter(|&fault| hosts.refusal(description, fault).is_none());
-        let mut faults = faults.map_or_else(|| possible.collect(), <[_]>::to_vec);
-        faults.sort();
-        faults.dedup();
-        Plan::new(target, Script::Random(RandomFaults { faults, time }), None, choices, seed)
+        let system = choices.target(None)?;
+        let (hosts, parts) = (choices.hosts_for(system.describe()), system.clone().parts());
+        let possible = default_faults().filter(|fault| fault.refusal("", &parts, hosts).is_none());
+        let faults = faults.map_or_else(|| possible.collect(), fault::in_order);
+        Plan::new(system, Script::Random(RandomFaults { faults, time }), None, choices, seed)
     }
 
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
         let choices = &choices.clone().for_scenario(&scenario)?;
-        let target = choices.target(Some(&scenario))?;
-        let script = match scenario.steps(target.describe())? {
+        let system = choices.target(Some(&scenario))?;
+        let script = match scenario.steps(&system)? {
             Steps::Live(steps) => Script::Live(steps),
             Steps::Lockstep(steps) => Script::Lockstep(steps),
         };
-        Plan::new(target, script, Some(scenario), choices, seed)
+        Plan::new(system, script, Some(scenario), choices, seed)
     }
 
     fn new(
-        target: Arc<dyn Target>,
+        system: Arc<dyn System>,
         script: Script,
         scenario: Option<Arc<Scenario>>,
         choices: &Choices,
@@ -99,23 +96,19 @@ impl Plan {
     ) -> Result<Plan> {
         let load = scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.load);
         let load = choices.load.over(load.over(Load::default()));
-        if load.batch > 1 && !target.takes_batches() {
-            let name = &target.describe().name;
-            return Err(bad_input(format!("{name} takes one record in each send; use --batch 1")));
+        let (hosts, choices) = (choices.hosts_for(system.describe()), choices.clone());
+        let plan = Plan { system, hosts, choices, script, load, seed, scenario, home: None };
+        plan.refusal().map_or(Ok(plan), |why| Err(bad_input(why)))
+    }
+
+    /// Why the system, its hosts, the load and the faults do not go together, if they do not.
+    fn refusal(&self) -> Option<String> {
+        let (system, parts) = (self.system.describe(), self.system.clone().parts());
+        if self.load.batch > 1 && !parts.driver.takes_batches() {
+            return Some(format!("{} takes one record in each send; use --batch 1", system.name));
         }
-        let hosts = choices.hosts_for(target.describe());
-        let plan = Plan {
-            target,
-            hosts,
-            choices: choices.clone(),
-            script,
-            load,
-            seed,
-            scenario,
-            home: None,
-        };
-        hosts.check(&*plan.target, &plan.faults())?;
-        Ok(plan)
+        let refused = |fault: FaultKind| fault.refusal(&system.name, &parts, self.hosts);
+        self.hosts.refusal(system).or_else(|| self.faults().into_iter().find_map(refused))
     }
 
     /// The scenario's name, or the seed.
@@ -125,37 +118,35 @@ impl Plan {
             .map_or_else(|| format!("seed {}", self.seed), |scenario| scenario.name.clone())
     }
 
-    /// What is tested, and with what: the release, the strategy or else the target, and the plan's name.
+    /// What is tested, and with what: the release, the strategy or else the system, and the plan's name.
     pub(crate) fn subject(&self) -> String {
-        let target = self.target.describe();
-        let system = match (target.settings.get("version"), target.settings.get("strategy")) {
-            (Some(version), _) => format!("{} {version}", target.name),
-            (None, strategy) => strategy.unwrap_or(&target.name).clone(),
+        let system = self.system.describe();
+        let system = match (system.settings.get("version"), system.settings.get("strategy")) {
+            (Some(version), _) => format!("{} {version}", system.name),
+            (None, strategy) => strategy.unwrap_or(&system.name).clone(),
         };
         format!("{system}, {}", self.name())
     }
 
     /// The kinds of fault that the run is asked to inject.
     pub(crate) fn faults(&self) -> Vec<FaultKind> {
-        let mut faults: Vec<FaultKind> = match &self.script {
+        let faults: Vec<FaultKind> = match &self.script {
             Script::Random(random) => random.faults.clone(),
             Script::Live(steps) => steps.iter().filter_map(|step| step.action.fault()).collect(),
             Script::Lockstep(steps) => steps.iter().filter_map(lockstep::Step::fault).collect(),
         };
-        faults.sort();
-        faults.dedup();
-        faults
+        fault::in_order(&faults)
     }
 
     pub(crate) fn expectation(&self) -> Expectation {
-        let target = self.target.describe();
+        let system = self.system.describe();
         let scripted = self.scenario.as_deref().and_then(|scenario| {
             let expect = &scenario.expect;
             expect
-                .conditional(target)
-                .or_else(|| self.is_as_written(scenario).then(|| expect.by_strategy(target)))
+                .conditional(system)
+                .or_else(|| self.is_as_written(scenario).then(|| expect.by_strategy(system)))
         });
-        let is_promised = || self.target.promise(&self.faults()).holds;
+        let is_promised = || self.system.promise(&self.faults()).holds;
         scripted.unwrap_or_else(|| {
             if is_promised() { Expectation::Valid } else { Expectation::EitherWay }
         })
@@ -167,7 +158,7 @@ impl Plan {
             self.choices.settings.iter().filter(|(key, _)| BUILD_SETTINGS.contains(&key.as_str()));
         let unchanged =
             Choices { nodes: None, settings: settings.cloned().collect(), ..self.choices.clone() };
-        let (Ok(written), chosen) = (unchanged.target(Some(scenario)), self.target.describe())
+        let (Ok(written), chosen) = (unchanged.target(Some(scenario)), self.system.describe())
         else {
             return false;
         };
@@ -185,12 +176,13 @@ impl Plan {
 
     pub(crate) fn titled_transcript(&self, title: &str, about: &str) -> Transcript {
         let load = (!matches!(self.script, Script::Lockstep(_))).then_some(self.load);
-        Transcript::new(title, about, self.target.describe(), load, self.script.steps())
+        Transcript::new(title, about, self.system.describe(), load, self.script.steps())
     }
 
     pub(super) fn run_start(&self, folder: &Path) -> RunStart {
-        let target = self.target.describe();
-        let promise = self.target.promise(&self.faults());
+        let system = self.system.describe();
+        let (promise, parts) = (self.system.promise(&self.faults()), self.system.clone().parts());
+        let lacks = Ability::VARIANTS.iter().filter(|&&ability| !parts.can(ability));
         let text = |pick: fn(&Scenario) -> &String| {
             self.scenario.as_deref().map(pick).cloned().unwrap_or_default()
         };
@@ -202,23 +194,23 @@ impl Plan {
         RunStart {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
-            target: target.name.clone(),
+            target: system.name.clone(),
             hosts: self.hosts.to_string(),
-            nodes: names(&target.replicas),
-            controllers: names(&target.controllers),
-            keys: (0..target.partitions).map(Into::into).collect(),
-            settings: target.settings.clone(),
+            nodes: names(&system.replicas),
+            controllers: names(&system.controllers),
+            keys: (0..system.partitions).map(Into::into).collect(),
+            settings: system.settings.clone(),
             mode,
             seed: (mode != Mode::Lockstep).then_some(self.seed),
             scenario: text(|scenario| &scenario.name),
             title: text(|scenario| &scenario.title),
             about: text(|scenario| &scenario.about),
-            faults: self.faults().iter().map(FaultKind::to_string).collect(),
+            faults: self.faults().iter().map(ToString::to_string).collect(),
             promised: promise.holds,
             promise: promise.why,
             command: self.command(folder),
-            allow: target.allow.iter().map(ToString::to_string).collect(),
-            skipped: target.lacks.iter().map(|ability| ability.name().into()).collect(),
+            allow: system.allow.iter().map(ToString::to_string).collect(),
+            skipped: lacks.map(Ability::to_string).collect(),
         }
     }
 
@@ -232,7 +224,7 @@ impl Plan {
             "format": FORMAT,
             "version": start.version,
             "target": self.choices.target.clone().unwrap_or_default().to_string(),
-            "target-version": self.target.describe().version,
+            "target-version": self.system.describe().version,
             "hosts": start.hosts,
             "nodes": start.nodes.len(),
             "settings": start.settings,
@@ -251,10 +243,10 @@ impl Plan {
         let mut words = vec!["floodmark run".to_owned()];
         match (&self.script, &self.scenario) {
             (Script::Random(RandomFaults { faults, time }), _) => {
-                let time = humantime::format_duration(*time).to_string().replace(' ', "");
+                let time = spell_time(*time);
                 words.push(format!("--seed {} --time {time}", self.seed));
-                if *faults != DEFAULT_FAULTS {
-                    let names: Vec<String> = faults.iter().map(FaultKind::to_string).collect();
+                if !faults.iter().copied().eq(default_faults()) {
+                    let names: Vec<String> = faults.iter().map(ToString::to_string).collect();
                     words.push(format!(
                         "--faults {}",
                         if names.is_empty() { "none".into() } else { names.join(",") }

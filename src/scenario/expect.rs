@@ -5,8 +5,8 @@ use std::fmt;
 
 use anyhow::Result;
 use floodmark_checker::{Kind, Outcome, Verdict};
-use floodmark_nemesis::schedule::unknown_word;
 use floodmark_node::{Settings, Strategy};
+use floodmark_words::unknown_word;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;

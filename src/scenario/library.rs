@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::unknown_word;
 
 use super::{Origin, Scenario, Source};
 use crate::exit::bad_input;
-use crate::system::Target;
+use crate::system::System;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
@@ -25,7 +25,7 @@ pub(crate) fn all() -> Result<Vec<Scenario>> {
 pub(crate) fn select(
     name: &Path,
     folder: &Path,
-    chosen: impl FnOnce() -> Result<Arc<dyn Target>>,
+    chosen: impl FnOnce() -> Result<Arc<dyn System>>,
 ) -> Result<Vec<Scenario>> {
     match name.to_str() {
         Some("all") => {

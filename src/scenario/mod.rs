@@ -7,19 +7,22 @@ mod transcript;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_nemesis::Host;
-use floodmark_nemesis::schedule::{self, Action, Aim, Condition, nearest_word, unknown_word};
+use floodmark_words::{nearest_word, unknown_word};
 use serde::Deserialize;
 use toml::Spanned;
 
 pub(crate) use expect::{Expect, Expectation};
 pub(crate) use transcript::Transcript;
 
+use crate::fault::Aim;
 use crate::lockstep;
+use crate::schedule::{self, Action, Condition};
 use crate::source::{Scalar, Source};
-use crate::system::{Ability, Choice, Description, KAFKA, MAX_NODES, builtin};
+use crate::system::{Ability, Choice, Description, KAFKA, MAX_NODES, Parts, System, builtin};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
@@ -168,7 +171,8 @@ impl Scenario {
     }
 
     /// The steps, if they and the expectations all make sense for this cluster.
-    pub(crate) fn steps(&self, target: &Description) -> Result<Steps> {
+    pub(crate) fn steps(&self, system: &Arc<dyn System>) -> Result<Steps> {
+        let (target, parts) = (system.describe(), system.clone().parts());
         self.expect.check_settings(target, &self.source)?;
         match self.mode.get_ref() {
             Mode::Lockstep if target.partitions > 1 => Err(self
@@ -177,7 +181,7 @@ impl Scenario {
             Mode::Lockstep => self
                 .parse_steps(|text| lockstep::Step::parse(text, &target.replicas))
                 .map(Steps::Lockstep),
-            Mode::Live => self.parse_steps(|text| live_step(text, target)).map(Steps::Live),
+            Mode::Live => self.parse_steps(|text| live_step(text, target, &parts)).map(Steps::Live),
         }
     }
 
@@ -191,8 +195,8 @@ impl Scenario {
     }
 }
 
-fn live_step(text: &str, target: &Description) -> Result<schedule::Step, String> {
-    let step = text.parse::<schedule::Step>().map_err(|error| error.to_string())?;
+fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule::Step, String> {
+    let step = text.parse::<schedule::Step>()?;
     let hosts = target.hosts();
     if let Some(stranger) =
         step.action.aims().into_iter().flat_map(Aim::names).find(|name| !hosts.contains(name))
@@ -209,7 +213,7 @@ fn live_step(text: &str, target: &Description) -> Result<schedule::Step, String>
         Action::Await(Condition::IsrSize(size), _) if size > target.replicas.len() => {
             Err(format!("the ISR of {} nodes cannot have {size} members", target.replicas.len()))
         }
-        Action::Await(Condition::IsrSize(_), _) if !target.can(Ability::Isr) => {
+        Action::Await(Condition::IsrSize(_), _) if !parts.can(Ability::Isr) => {
             Err(format!("{} does not say which replicas are in sync", target.name))
         }
         _ => Ok(step),

@@ -6,13 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use floodmark_checker::internal::Blame;
-use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+use floodmark_history::{Blame, Effect};
+use floodmark_nemesis::{Exit, Host, Hosts, Program};
 use floodmark_node::{Acks, Restart, Settings};
 use serde::Deserialize;
 
-use super::http::{Dialect, HttpConnection};
-use super::{Blueprint, Connection, Description, Line, Promise, Target, is_program, replica_names};
+use super::http::{self, Discovery, HttpDriver};
+use super::{
+    Ability, Builder, Deployment, Description, Line, Observer, Parts, Promise, System, is_program,
+    replica_names,
+};
+use crate::fault::FaultKind;
 
 pub(crate) const NAME: &str = "builtin";
 /// The setting that names another build of floodmark to run the nodes.
@@ -34,7 +38,7 @@ pub(super) struct Setup {
     binary: Option<PathBuf>,
 }
 
-impl Blueprint for Setup {
+impl Builder for Setup {
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         if key != BINARY {
             return self.settings.set(key, value).map_err(|error| error.to_string());
@@ -44,7 +48,7 @@ impl Blueprint for Setup {
         Ok(())
     }
 
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn Target>> {
+    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
         let Setup { settings, binary } = *self;
         let entries = settings
             .entries()
@@ -69,18 +73,19 @@ impl Blueprint for Setup {
 }
 
 /// The first reason why these settings do not promise to survive `faults`.
-pub(super) fn caveat(settings: &Settings, faults: &[FaultKind]) -> Option<String> {
+fn caveat(settings: &Settings, faults: &[FaultKind]) -> Option<String> {
+    let has = |effect| faults.iter().any(|fault| fault.effect == effect);
     let reason = if settings.acks != Acks::All {
         "a send is acknowledged before it is replicated unless acks=all".into()
     } else if settings.unclean_election {
         "an unclean election can choose a replica that lacks acknowledged records".into()
-    } else if faults.contains(&FaultKind::Wipe) {
+    } else if has(Effect::Wiped) {
         "no setting promises to survive wiped disks".into()
-    } else if faults.contains(&FaultKind::PowerOff) && !settings.fsync {
+    } else if has(Effect::PoweredOff) && !settings.fsync {
         "without fsync, a power loss can take acknowledged records".into()
     } else if !settings.strategy.is_safe() {
         format!("the strategy {} is known to be unsafe", settings.strategy)
-    } else if settings.restart == Restart::Keep && faults.contains(&FaultKind::PowerOff) {
+    } else if settings.restart == Restart::Keep && has(Effect::PoweredOff) {
         "with restart=keep, a replica stays in the ISR whatever it lost".into()
     } else {
         return None;
@@ -88,7 +93,7 @@ pub(super) fn caveat(settings: &Settings, faults: &[FaultKind]) -> Option<String
     Some(reason)
 }
 
-impl Target for Builtin {
+impl System for Builtin {
     fn describe(&self) -> &Description {
         &self.description
     }
@@ -99,15 +104,19 @@ impl Target for Builtin {
         )
     }
 
-    fn serves_http_api(&self) -> bool {
-        true
+    fn parts(self: Arc<Self>) -> Parts {
+        let driver = HttpDriver::new(Discovery::Metadata, self.settings.idempotence);
+        Parts {
+            observers: vec![Arc::new(Events)],
+            replica_logs: Some(Arc::new(http::Routes)),
+            transfer: Some(Arc::new(http::Routes)),
+            ..Parts::new(self, driver)
+        }
     }
+}
 
-    fn is_self_contained(&self) -> bool {
-        true
-    }
-
-    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
+impl Deployment for Builtin {
+    fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
         let replicas = &self.description.replicas;
         let is_replica = replicas.contains(host);
         let data = folder.join("data");
@@ -138,7 +147,20 @@ impl Target for Builtin {
         })
     }
 
-    fn read_line(&self, line: &str) -> (Option<u64>, Line) {
+    fn blame(&self, exit: &Exit) -> Blame {
+        if exit.code == Some(MACHINE_FAILED) { Blame::Machine } else { Blame::Node }
+    }
+}
+
+/// The nodes print their events as a history has them.
+struct Events;
+
+impl Observer for Events {
+    fn shows(&self, _ability: Ability) -> bool {
+        true
+    }
+
+    fn read(&self, _node: &Host, line: &str) -> (Option<u64>, Line) {
         #[derive(Deserialize)]
         #[serde(tag = "f", content = "value", rename_all = "kebab-case")]
         enum ForRunner {
@@ -156,36 +178,27 @@ impl Target for Builtin {
         };
         (serde_json::from_str(line).ok().map(|Numbered { seq }| seq), said)
     }
-
-    fn blame(&self, exit: &Exit) -> Blame {
-        if exit.code == Some(MACHINE_FAILED) { Blame::Machine } else { Blame::Node }
-    }
-
-    fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>> {
-        let dialect = Dialect { idempotent: self.settings.idempotence, ..Dialect::default() };
-        Ok(Box::new(HttpConnection::new(hosts, &self.description, dialect)?))
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fault::kinds;
 
-    fn promised(settings: &[(&str, &str)], faults: &[FaultKind]) -> bool {
+    fn promised(settings: &[(&str, &str)], faults: &str) -> bool {
         let mut all = Box::new(Setup::default());
         settings.iter().for_each(|(key, value)| all.set(key, value).unwrap());
-        all.build(3, false).unwrap().promise(faults).holds
+        all.build(3, false).unwrap().promise(&kinds(faults)).holds
     }
 
     #[test]
     fn the_promise_depends_on_both_settings_and_faults() {
-        use FaultKind::*;
-        assert!(promised(&[], &[Kill, Stop, Pause, Partition, Delay, Transfer]));
-        assert!(promised(&[("fsync", "true")], &[PowerOff]));
-        assert!(!promised(&[], &[PowerOff]));
-        assert!(!promised(&[("fsync", "true")], &[Wipe]));
-        assert!(!promised(&[("acks", "1")], &[Kill]));
-        assert!(!promised(&[("unclean-election", "true")], &[Kill]));
-        assert!(!promised(&[("strategy", "kip101")], &[Kill]));
+        assert!(promised(&[], "kill stop pause partition delay transfer"));
+        assert!(promised(&[("fsync", "true")], "power-off"));
+        assert!(!promised(&[], "power-off"));
+        assert!(!promised(&[("fsync", "true")], "wipe"));
+        assert!(!promised(&[("acks", "1")], "kill"));
+        assert!(!promised(&[("unclean-election", "true")], "kill"));
+        assert!(!promised(&[("strategy", "kip101")], "kill"));
     }
 }

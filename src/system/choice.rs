@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::unknown_word;
 
-use super::{Target, builtin, file, kafka, nats};
+use super::{System, builtin, file, kafka, nats};
 use crate::source::Source;
 
 pub(crate) const KAFKA: &str = "kafka";
@@ -24,11 +24,11 @@ pub(crate) enum Choice {
 }
 
 /// A target whose settings are still being given.
-pub(crate) trait Blueprint {
+pub(crate) trait Builder {
     /// The error says what the key, or the value, may be.
     fn set(&mut self, key: &str, value: &str) -> Result<(), String>;
 
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn Target>>;
+    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>>;
 }
 
 impl Choice {
@@ -48,12 +48,12 @@ impl Choice {
         }
     }
 
-    pub(crate) fn blueprint(&self) -> Result<Box<dyn Blueprint>> {
+    pub(crate) fn builder(&self) -> Result<Box<dyn Builder>> {
         match self {
             Choice::Builtin => Ok(Box::new(builtin::Setup::default())),
-            Choice::Kafka => kafka::blueprint(),
-            Choice::Nats => nats::blueprint(),
-            Choice::File(path) => file::blueprint(path),
+            Choice::Kafka => kafka::builder(),
+            Choice::Nats => nats::builder(),
+            Choice::File(path) => file::builder(path),
         }
     }
 }

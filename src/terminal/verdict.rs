@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
-use floodmark_checker::internal::was_acknowledged;
 use floodmark_checker::{Anomaly, Cause, CauseKind, Kind, Outcome, Stats, Verdict};
+use floodmark_words::count;
 
 use super::{BAD, DOUBTFUL, FAINT, GOOD, harmless};
 
@@ -59,14 +59,15 @@ fn headline(anomaly: &Anomaly) -> String {
         return format!("{kind}: {summary}");
     };
     let (records, place) = match anomaly.range {
-        Some(range) => ("records", format!("offsets {first} to {} of key {key}", range.last)),
-        None => {
-            (if *count == 1 { "record" } else { "records" }, format!("offset {first} of key {key}"))
-        }
+        Some(range) => ("records", format!("offsets {first} to {} of partition {key}", range.last)),
+        None => (
+            if *count == 1 { "record" } else { "records" },
+            format!("offset {first} of partition {key}"),
+        ),
     };
     let more = if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
     let what = match kind {
-        Kind::LostWrite if was_acknowledged(anomaly) => format!("acknowledged {records} lost"),
+        Kind::LostWrite if anomaly.acknowledged => format!("acknowledged {records} lost"),
         Kind::LostWrite => format!("committed {records} lost"),
         Kind::LostRead => format!("{records} read, then lost"),
         Kind::ReplicaDivergence => return format!("replicas disagree at {place} ({kind})"),
@@ -126,8 +127,6 @@ fn labelled(label: &str, items: Vec<String>) -> Vec<String> {
 }
 
 fn tested(stats: &Stats) -> String {
-    let count =
-        |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let mut parts =
         vec![format!("{} acknowledged", stats.acknowledged), count(stats.faults, "fault")];
     if stats.smallest_isr.is_some() || stats.elections > 0 {

@@ -44,7 +44,8 @@ pub fn number(key: &str, value: &str, range: RangeInclusive<u32>) -> Result<u32,
 
 pub fn duration(key: &str, value: &str, least_ms: u64) -> Result<Duration, String> {
     let range = Duration::from_millis(least_ms)..=MAX_DURATION;
-    let fits = |time: &Duration| range.contains(time) && time.subsec_nanos() % 1_000_000 == 0;
+    let fits =
+        |time: &Duration| range.contains(time) && time.subsec_nanos().is_multiple_of(1_000_000);
     parse_time(value).filter(fits).ok_or_else(|| {
         let [least, most] = [*range.start(), MAX_DURATION].map(spell_duration);
         format!("{key} cannot be `{value}`; use whole milliseconds from {least} to {most}, such as 200ms")

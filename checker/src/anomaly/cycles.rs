@@ -31,22 +31,23 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     }
     let mut edges = read_edges(index);
     edges.extend(write_edges(index));
-    for knot in knots(&edges) {
-        let (reads, writes): (Vec<Edge>, Vec<Edge>) = knot.iter().partition(|edge| edge.is_read);
-        let read_knots = knots(&reads);
-        for knot in &read_knots {
-            findings.add(Kind::G1c, 1, || describe(index, &cycle_in(knot)));
+    for component in components(&edges) {
+        let (reads, writes): (Vec<Edge>, Vec<Edge>) =
+            component.iter().partition(|edge| edge.is_read);
+        let read_components = components(&reads);
+        for component in &read_components {
+            findings.add(Kind::G1c, 1, || describe(index, &cycle_in(component)));
         }
-        findings.excuse(Kind::G0, knots(&writes).len());
-        if read_knots.iter().map(Vec::len).sum::<usize>() < reads.len() {
+        findings.excuse(Kind::G0, components(&writes).len());
+        if read_components.iter().map(Vec::len).sum::<usize>() < reads.len() {
             findings.excuse(Kind::G1c, 1);
         }
     }
 }
 
 fn writer(index: &Index<'_>, item: ItemId) -> Option<CallId> {
-    let fate = &index.fates[item];
-    fate.send.filter(|&call| index.committed[call] && !fate.resent)
+    let access = &index.accesses[item];
+    access.send.filter(|&call| index.committed[call] && !access.resent)
 }
 
 /// A call that sends nothing has no way out, and so is in no cycle.
@@ -74,7 +75,7 @@ fn write_edges(index: &Index<'_>) -> impl Iterator<Item = Edge> {
 }
 
 /// The edges within each strongly connected component that has any.
-fn knots(edges: &[Edge]) -> Vec<Vec<Edge>> {
+fn components(edges: &[Edge]) -> Vec<Vec<Edge>> {
     let edges = near_back_edges(edges);
     let mut graph = DiGraph::<(), ()>::with_capacity(0, edges.len());
     let mut nodes = HashMap::default();
@@ -84,19 +85,19 @@ fn knots(edges: &[Edge]) -> Vec<Vec<Edge>> {
         graph.add_edge(from, to, ());
     }
     // Kosaraju's, because petgraph's Tarjan recurses as deep as the history is long.
-    let mut components = vec![0; graph.node_count()];
+    let mut membership = vec![0; graph.node_count()];
     for (component, members) in kosaraju_scc(&graph).iter().enumerate() {
-        members.iter().for_each(|node| components[node.index()] = component);
+        members.iter().for_each(|node| membership[node.index()] = component);
     }
     let mut inner: Vec<(usize, Edge)> = (graph.raw_edges().iter().zip(edges))
         .filter_map(|(ends, edge)| {
-            let component = components[ends.source().index()];
-            (component == components[ends.target().index()]).then_some((component, edge))
+            let component = membership[ends.source().index()];
+            (component == membership[ends.target().index()]).then_some((component, edge))
         })
         .collect();
     inner.sort_by_key(|&(component, _)| component);
-    let knots = inner.chunk_by(|(a, _), (b, _)| a == b);
-    knots.map(|knot| knot.iter().map(|&(_, edge)| edge).collect()).collect()
+    let components = inner.chunk_by(|(a, _), (b, _)| a == b);
+    components.map(|component| component.iter().map(|&(_, edge)| edge).collect()).collect()
 }
 
 /// Drops most edges cheaply. A cycle must come back over every call that it goes forward over, so
@@ -121,13 +122,14 @@ fn near_back_edges(edges: &[Edge]) -> Vec<Edge> {
     edges.iter().filter(is_covered).copied().collect()
 }
 
-/// Every call of a knot has an edge onwards, so any walk must come back to a call.
-fn cycle_in(knot: &[Edge]) -> Vec<Edge> {
-    let onwards: HashMap<CallId, Edge> = knot.iter().map(|edge| (edge.from, *edge)).collect();
+/// Every call of a component has an edge onwards, so any walk must come back to a call.
+fn cycle_in(component: &[Edge]) -> Vec<Edge> {
+    let onwards: HashMap<CallId, Edge> = component.iter().map(|edge| (edge.from, *edge)).collect();
     let mut seen = HashSet::default();
-    let mut walk: Vec<Edge> = std::iter::successors(Some(knot[0]), |edge| Some(onwards[&edge.to]))
-        .take_while(|edge| seen.insert(edge.from))
-        .collect();
+    let mut walk: Vec<Edge> =
+        std::iter::successors(Some(component[0]), |edge| Some(onwards[&edge.to]))
+            .take_while(|edge| seen.insert(edge.from))
+            .collect();
     let end = walk[walk.len() - 1].to;
     walk.split_off(walk.iter().position(|edge| edge.from == end).unwrap_or(0))
 }
@@ -135,7 +137,7 @@ fn cycle_in(knot: &[Edge]) -> Vec<Edge> {
 fn describe(index: &Index<'_>, cycle: &[Edge]) -> Evidence {
     let reads = cycle.iter().map(|edge| {
         format!(
-            "process {} read value {} of key {} from process {}",
+            "process {} read value {} of partition {} from process {}",
             index.process_of(edge.to),
             index.value_of(edge.item),
             index.key_of(edge.item),
@@ -143,7 +145,7 @@ fn describe(index: &Index<'_>, cycle: &[Edge]) -> Evidence {
         )
     });
     let examples = || cycle.iter().take(EXAMPLES);
-    let offset = index.order.home(cycle[0].item).map(|slot| index.order.offset(slot));
+    let offset = index.order.lowest_slot(cycle[0].item).map(|slot| index.order.offset(slot));
     Evidence {
         values: examples().map(|edge| index.value_of(edge.item).clone()).collect(),
         events: examples().flat_map(|edge| index.events_of(edge.from)).collect(),

@@ -28,7 +28,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
 /// Whether each log has one record an offset, and is a prefix of the longest. That is the usual
 /// case, and takes no copy of the logs to see.
 fn are_alike(logs: &[FinalLog<'_>]) -> bool {
-    let Some(longest) = logs.iter().max_by_key(|log| log.last_offset()) else { return true };
+    let Some(longest) = logs.iter().max_by_key(|log| log.last_offset) else { return true };
     let is_prefix = |log: &FinalLog<'_>| {
         let mut model = longest.records();
         log.records().all(|record| {
@@ -64,10 +64,11 @@ fn describe(key: &Key, run: &[&[Held<'_>]]) -> Evidence {
         nodes: copies.iter().map(|(node, _)| (*node).to_owned()).collect(),
         events: copies.iter().map(|(_, record)| record.event).collect(),
         summary: format!(
-            "Replicas disagree at {} of key {key}, below their high watermarks. At offset \
+            "Replicas disagree at {} of partition {key}, below their high watermarks. At offset \
              {first}, {}.",
             words::offsets(first, last),
             words::list(holdings)
         ),
+        ..Evidence::default()
     }
 }

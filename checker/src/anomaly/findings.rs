@@ -13,6 +13,7 @@ const CONSEQUENCES_PER_FINDING: usize = 5;
 /// How many of a finding's values, and of the calls behind it, are listed.
 pub(super) const EXAMPLES: usize = 20;
 
+#[derive(Default)]
 pub(crate) struct Findings {
     allow: BTreeSet<Kind>,
     pub(crate) counts: BTreeMap<Kind, u64>,
@@ -37,6 +38,7 @@ pub(super) struct Evidence {
     pub(super) nodes: Vec<String>,
     pub(super) events: Vec<EventId>,
     pub(super) summary: String,
+    pub(super) acknowledged: bool,
 }
 
 impl Evidence {
@@ -64,6 +66,7 @@ impl Evidence {
             value: self.values.first().cloned(),
             range: range.map(|(first, last)| OffsetRange { first, last }),
             count,
+            acknowledged: self.acknowledged,
             values: self.values,
             nodes: self.nodes,
             summary: self.summary,
@@ -76,8 +79,7 @@ impl Evidence {
 
 impl Findings {
     pub(crate) fn new(allow: BTreeSet<Kind>) -> Self {
-        let (counts, allowed, listed) = Default::default();
-        Findings { allow, counts, allowed, listed }
+        Findings { allow, ..Findings::default() }
     }
 
     /// Records `count` occurrences with one cause. Returns `None` if their kind is allowed.

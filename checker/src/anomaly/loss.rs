@@ -54,8 +54,8 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
                 None => passed_by_polls(index, item),
             };
             let kind = lost.or_else(|| never_delivered(index, item))?;
-            let epoch = index.fates[item].send.and_then(|call| history.calls[call].epoch);
-            Some(Missing { key: row.key, kind, epoch, slot: index.order.home(item), item })
+            let epoch = index.accesses[item].send.and_then(|call| history.calls[call].epoch);
+            Some(Missing { key: row.key, kind, epoch, slot: index.order.lowest_slot(item), item })
         })
         .collect();
     missing.sort_unstable();
@@ -65,10 +65,10 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
     // A run goes on across both.
     let emptied: HashSet<SlotId> = missing.iter().filter_map(|missing| missing.slot).collect();
     let same_run = |a: &Missing, b: &Missing| {
-        let began = index.fates[b.item].send.map(|call| history.calls[call].invoke);
+        let began = index.accesses[b.item].send.map(|call| history.calls[call].invoke);
         let was_cut = |slot| {
-            let mut heirs = index.order.at(slot).iter().map(|at| sent_by(index, at.item));
-            emptied.contains(&slot) || heirs.all(|sent| sent > began)
+            let mut successors = index.order.at(slot).iter().map(|at| sent_by(index, at.item));
+            emptied.contains(&slot) || successors.all(|sent| sent > began)
         };
         (a.key, a.kind, a.epoch) == (b.key, b.kind, b.epoch)
             && match (a.slot, b.slot) {
@@ -86,11 +86,11 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
 
 /// A log says nothing about what was acknowledged or served after it was read.
 fn absent_from_log(index: &Index<'_>, item: ItemId, log: &FinalLog<'_>) -> Option<Kind> {
-    let fate = &index.fates[item];
-    if fate.first_send.is_some() && fate.served.is_some() && !index.is_acknowledged(item) {
-        return (fate.served? < log.event()).then_some(Kind::LostRead);
+    let access = &index.accesses[item];
+    if access.first_send.is_some() && access.served.is_some() && !index.is_acknowledged(item) {
+        return (access.served? < log.event()).then_some(Kind::LostRead);
     }
-    (fate.committed && sent_by(index, item)? < log.event()).then_some(Kind::LostWrite)
+    (access.committed && sent_by(index, item)? < log.event()).then_some(Kind::LostWrite)
 }
 
 fn passed_by_polls(index: &Index<'_>, item: ItemId) -> Option<Kind> {
@@ -98,7 +98,7 @@ fn passed_by_polls(index: &Index<'_>, item: ItemId) -> Option<Kind> {
     if !is_unread(index, item) || (index.is_own && reads.witness.is_none()) {
         return None;
     }
-    (index.order.offset(index.order.home(item)?) <= reads.highest_read?.0)
+    (index.order.offset(index.order.lowest_slot(item)?) <= reads.highest_read?.0)
         .then_some(Kind::LostWrite)
 }
 
@@ -120,7 +120,7 @@ fn is_unread(index: &Index<'_>, item: ItemId) -> bool {
 }
 
 fn sent_by(index: &Index<'_>, item: ItemId) -> Option<EventId> {
-    Some(index.history.calls[index.fates[item].send?].end())
+    Some(index.history.calls[index.accesses[item].send?].end())
 }
 
 fn describe(index: &Index<'_>, run: &[Missing]) -> Evidence {
@@ -130,9 +130,9 @@ fn describe(index: &Index<'_>, run: &[Missing]) -> Evidence {
     let offsets = offset(first).zip(offset(last));
     let mut evidence = Evidence { key: Some(key.clone()), offsets, ..Evidence::default() };
     for missing in run.iter().take(EXAMPLES).chain([&last]) {
-        let fate = &index.fates[missing.item];
-        let send = fate.send.or(fate.first_send).map(|call| index.events_of(call));
-        evidence.events.extend(send.into_iter().flatten().chain(fate.served));
+        let access = &index.accesses[missing.item];
+        let send = access.send.or(access.first_send).map(|call| index.events_of(call));
+        evidence.events.extend(send.into_iter().flatten().chain(access.served));
         evidence.nodes.extend(send.and_then(|[_, end]| index.history.node(end)).map(Into::into));
     }
     let values = || run.iter().map(|missing| index.value_of(missing.item));
@@ -156,22 +156,18 @@ fn describe(index: &Index<'_>, run: &[Missing]) -> Evidence {
     };
     evidence.events.extend(witness);
 
+    let acknowledged = run.iter().all(|missing| index.is_acknowledged(missing.item));
+    evidence.acknowledged = acknowledged && first.kind == Kind::LostWrite;
     let count = |noun| words::count(run.len() as u64, noun);
     let records = match first.kind {
         Kind::LostRead => count("record") + " that consumers were served",
         Kind::TornTransaction => count("record") + " of a partly visible transaction",
-        _ if run.iter().all(|m| index.is_acknowledged(m.item)) => count("acknowledged record"),
+        _ if acknowledged => count("acknowledged record"),
         _ => count("committed record"),
     };
     let place =
         offsets.map_or("sent to".into(), |(a, b)| format!("at {} of", words::offsets(a, b)));
     let values = words::named("value", values());
-    evidence.summary = format!("{records} {finding}: {values} {place} key {key}.");
+    evidence.summary = format!("{records} {finding}: {values} {place} partition {key}.");
     evidence
-}
-
-/// Whether each record of a lost write was acknowledged, as its summary begins by saying. A send of
-/// unknown outcome is committed too, once a part of it is read.
-pub fn was_acknowledged(lost: &crate::Anomaly) -> bool {
-    lost.summary.split(' ').nth(1) == Some("acknowledged")
 }

@@ -37,14 +37,15 @@ fn describe_rivals(index: &Index<'_>, run: &[(SlotId, &[Placement])]) -> Evidenc
         nodes: examples().filter_map(|at| index.history.node(at.event)).map(Into::into).collect(),
         events: examples().map(|at| at.event).collect(),
         summary: if run.len() == 1 {
-            format!("Clients saw different records at offset {first} of key {key}: {values}.")
+            format!("Clients saw different records at offset {first} of partition {key}: {values}.")
         } else {
             format!(
-                "Clients saw different records at {} offsets of key {key}, from {first} to \
+                "Clients saw different records at {} offsets of partition {key}, from {first} to \
                  {last}. Offset {first} held {values}.",
                 run.len()
             )
         },
+        ..Evidence::default()
     }
 }
 
@@ -52,19 +53,21 @@ fn duplicates(index: &Index<'_>, findings: &mut Findings) {
     let order = &index.order;
     let mut repeats: Vec<(SlotId, &Placement)> = (order.slots())
         .flat_map(|(slot, rivals)| rivals.iter().map(move |at| (slot, at)))
-        .filter_map(|(slot, at)| Some((order.home(at.item).filter(|&home| home != slot)?, at)))
+        .filter_map(|(slot, at)| {
+            Some((order.lowest_slot(at.item).filter(|&lowest| lowest != slot)?, at))
+        })
         .collect();
-    repeats.sort_by_key(|&(home, at)| (home, at.item));
+    repeats.sort_by_key(|&(lowest, at)| (lowest, at.item));
     for copies in repeats.chunk_by(|(_, a), (_, b)| a.item == b.item) {
-        let (home, &Placement { item, .. }) = copies[0];
+        let (lowest, &Placement { item, .. }) = copies[0];
         findings.add(Kind::Duplicate, 1, || {
-            let original = order.at(home).iter().filter(|at| at.item == item);
+            let original = order.at(lowest).iter().filter(|at| at.item == item);
             let all: Vec<_> = original.chain(copies.iter().map(|&(_, at)| at)).collect();
             Evidence {
-                offsets: Some((order.offset(home), all[all.len() - 1].offset)),
+                offsets: Some((order.offset(lowest), all[all.len() - 1].offset)),
                 events: all.iter().take(EXAMPLES).map(|at| at.event).collect(),
                 summary: format!(
-                    "Value {} is in key {} more than once, at {}.",
+                    "Value {} is in partition {} more than once, at {}.",
                     index.value_of(item),
                     index.key_of(item),
                     words::named("offset", all.iter().map(|at| at.offset))

@@ -179,8 +179,8 @@ impl Check<'_> {
         self.findings.add(Kind::UnassignedRead, 1, || Evidence {
             events: vec![assign, index.history.calls[call].end()],
             summary: format!(
-                "Process {} was served records of key {}, which is not among the keys that it \
-                 was last assigned.",
+                "Process {} was served records of partition {}, which is not among the \
+                 partitions that it was last assigned.",
                 index.process_of(call),
                 index.key_of(first.item)
             ),
@@ -203,8 +203,8 @@ impl Jump {
         let order = &index.order;
         let (process, key) = (index.process_of(self.call), index.key_of(self.item));
         let start = match self.from.after {
-            Some((slot, _)) => format!("read offset {} of key {key}", order.offset(slot)),
-            None => format!("rewound key {key}"),
+            Some((slot, _)) => format!("read offset {} of partition {key}", order.offset(slot)),
+            None => format!("rewound partition {key}"),
         };
         let when = if is_within_call { "in the same call" } else { "in a later call" };
         let to = order.offset(self.to);

@@ -8,16 +8,16 @@ use crate::Kind;
 use crate::index::Index;
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
-    for (item, fate) in index.fates.iter() {
-        let Some(served) = fate.served else { continue };
+    for (item, access) in index.accesses.iter() {
+        let Some(served) = access.served else { continue };
         let mut report = |kind, send, flaw| {
             findings.add(kind, 1, || describe(index, item, served, send, flaw));
         };
-        let Some(send) = fate.first_send else {
-            report(Kind::Phantom, None, "which nobody sent to that key");
+        let Some(send) = access.first_send else {
+            report(Kind::Phantom, None, "which nobody sent to that partition");
             continue;
         };
-        if fate.send.is_none() {
+        if access.send.is_none() {
             report(Kind::G1a, Some(send), "although its producer was told that the send failed");
         }
         if served < index.history.calls[send].invoke {
@@ -37,7 +37,7 @@ fn precommitted_reads(index: &Index<'_>, findings: &mut Findings) {
         history.sends(call).for_each(|sent| senders[sent.item] = Some(id));
         for polled in history.polled(call) {
             // An earlier send of the same value may have committed.
-            if senders[polled.item].take() == Some(id) && !index.fates[polled.item].resent {
+            if senders[polled.item].take() == Some(id) && !index.accesses[polled.item].resent {
                 let flaw = "by the very call that sent it, before that call had committed";
                 findings.add(Kind::PrecommittedRead, 1, || {
                     describe(index, polled.item, call.end(), Some(id), flaw)
@@ -54,14 +54,16 @@ fn describe(
     send: Option<CallId>,
     flaw: &str,
 ) -> Evidence {
-    let offset = index.order.home(item).map(|slot| index.order.offset(slot));
+    let offset = index.order.lowest_slot(item).map(|slot| index.order.offset(slot));
     let place = offset.map(|offset| format!("offset {offset} of ")).unwrap_or_default();
     let (value, key) = (index.value_of(item), index.key_of(item));
     let sent = send.into_iter().flat_map(|call| index.events_of(call));
     Evidence {
         events: sent.chain([served]).collect(),
         nodes: index.history.node(served).map(Into::into).into_iter().collect(),
-        summary: format!("A consumer was served value {value} from {place}key {key}, {flaw}."),
+        summary: format!(
+            "A consumer was served value {value} from {place}partition {key}, {flaw}."
+        ),
         ..Evidence::about(index, item, offset)
     }
 }

@@ -12,7 +12,7 @@ use crate::index::Index;
 use crate::index::order::between;
 
 #[derive(Clone, Copy)]
-struct Landing {
+struct PlacedSend {
     call: CallId,
     item: ItemId,
     slot: SlotId,
@@ -20,33 +20,33 @@ struct Landing {
 
 pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
     let history = index.history;
-    let mut highest_acknowledged: Table<KeyId, Option<Landing>> = history.keys.table.parallel();
-    let mut producers: Table<ProcessId, HashMap<KeyId, Landing>> =
+    let mut highest_acknowledged: Table<KeyId, Option<PlacedSend>> = history.keys.table.parallel();
+    let mut producers: Table<ProcessId, HashMap<KeyId, PlacedSend>> =
         history.processes.table.parallel();
     for (event, row) in history.events.iter() {
         let Some(id) = row.call else { continue };
         let call = &history.calls[id];
         if event == call.invoke {
-            for (key, landing) in landings(index, id) {
-                let previous = producers[call.process].insert(key, landing);
-                match misorder(landing, previous, highest_acknowledged[key]) {
+            for (key, send) in placed_sends(index, id) {
+                let previous = producers[call.process].insert(key, send);
+                match misorder(send, previous, highest_acknowledged[key]) {
                     Some((kind, earlier)) => {
                         // The later send is the lost one if a deposed leader took it.
-                        let cause = losses.finding(earlier.item).or(losses.finding(landing.item));
-                        findings.add_under(cause, kind, || describe(index, kind, earlier, landing));
+                        let cause = losses.finding(earlier.item).or(losses.finding(send.item));
+                        findings.add_under(cause, kind, || describe(index, kind, earlier, send));
                     }
                     None => {
                         let same_call = previous.filter(|previous| previous.call == id);
-                        if same_call.is_some_and(|low| between(low.slot, landing.slot).len() > 0) {
+                        if same_call.is_some_and(|low| between(low.slot, send.slot).len() > 0) {
                             findings.excuse(Kind::IntSendSkip, 1);
                         }
                     }
                 }
             }
         } else if call.outcome == Phase::Ok {
-            for (key, landing) in landings(index, id) {
-                if highest_acknowledged[key].is_none_or(|highest| highest.slot < landing.slot) {
-                    highest_acknowledged[key] = Some(landing);
+            for (key, send) in placed_sends(index, id) {
+                if highest_acknowledged[key].is_none_or(|highest| highest.slot < send.slot) {
+                    highest_acknowledged[key] = Some(send);
                 }
             }
         } else if call.outcome == Phase::Info {
@@ -58,30 +58,30 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
 
 /// A value that was sent twice is left out: a log that drops repeats answers the second send with
 /// the offset of the first.
-fn landings(index: &Index<'_>, call: CallId) -> impl Iterator<Item = (KeyId, Landing)> {
+fn placed_sends(index: &Index<'_>, call: CallId) -> impl Iterator<Item = (KeyId, PlacedSend)> {
     let history = index.history;
     history.sends(&history.calls[call]).filter_map(move |sent| {
-        let counts = index.committed[call] && !index.fates[sent.item].resent;
+        let counts = index.committed[call] && !index.accesses[sent.item].resent;
         let slot = index.order.slot_of(sent).filter(|_| counts)?;
-        Some((history.items[sent.item].key, Landing { call, item: sent.item, slot }))
+        Some((history.items[sent.item].key, PlacedSend { call, item: sent.item, slot }))
     })
 }
 
 fn misorder(
-    landing: Landing,
-    previous: Option<Landing>,
-    highest_acknowledged: Option<Landing>,
-) -> Option<(Kind, Landing)> {
-    match previous.filter(|previous| landing.slot <= previous.slot) {
-        Some(earlier) if earlier.call == landing.call => Some((Kind::IntNonmonotonicSend, earlier)),
+    send: PlacedSend,
+    previous: Option<PlacedSend>,
+    highest_acknowledged: Option<PlacedSend>,
+) -> Option<(Kind, PlacedSend)> {
+    match previous.filter(|previous| send.slot <= previous.slot) {
+        Some(earlier) if earlier.call == send.call => Some((Kind::IntNonmonotonicSend, earlier)),
         Some(earlier) => Some((Kind::NonmonotonicSend, earlier)),
         None => highest_acknowledged
-            .filter(|highest| landing.slot < highest.slot)
+            .filter(|highest| send.slot < highest.slot)
             .map(|highest| (Kind::StaleAppend, highest)),
     }
 }
 
-fn describe(index: &Index<'_>, kind: Kind, earlier: Landing, later: Landing) -> Evidence {
+fn describe(index: &Index<'_>, kind: Kind, earlier: PlacedSend, later: PlacedSend) -> Evidence {
     let offset = index.order.offset(later.slot);
     let relation = match kind {
         Kind::IntNonmonotonicSend => "the same call sent earlier",
@@ -92,8 +92,8 @@ fn describe(index: &Index<'_>, kind: Kind, earlier: Landing, later: Landing) -> 
         values: [later.item, earlier.item].map(|item| index.value_of(item).clone()).into(),
         events: [index.events_of(earlier.call), index.events_of(later.call)].concat(),
         summary: format!(
-            "Process {} sent value {} to key {} and it landed at offset {offset}, although value \
-             {}, which {relation}, is at offset {}.",
+            "Process {} sent value {} to partition {} and it landed at offset {offset}, although \
+             value {}, which {relation}, is at offset {}.",
             index.process_of(later.call),
             index.value_of(later.item),
             index.key_of(later.item),

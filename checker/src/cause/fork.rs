@@ -3,16 +3,16 @@
 use floodmark_history::Role;
 use floodmark_history::tables::EventId;
 
-use super::scene::Scene;
-use super::trail::{Stint, Trail};
+use super::partition::PartitionEvents;
+use super::periods::{RolePeriod, RolePeriods};
 use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
 
 /// A follower that reconciled with a leader, and went on with a record that the leader lacked.
-pub(super) struct Miss<'a> {
-    follower: &'a Stint<'a>,
-    leader: &'a Stint<'a>,
+pub(super) struct MissedCut<'a> {
+    follower: &'a RolePeriod<'a>,
+    leader: &'a RolePeriod<'a>,
     pub(super) epoch: u64,
     /// The epochs of the follower's record and of the leader's.
     pub(super) stray: u64,
@@ -20,29 +20,29 @@ pub(super) struct Miss<'a> {
     went_on: EventId,
 }
 
-/// The earliest miss that is `wanted`.
-pub(super) fn first_miss<'a>(
-    trail: &'a Trail<'a>,
-    wanted: impl Fn(&Miss<'a>) -> bool,
-) -> Option<Miss<'a>> {
-    let misses = trail.0.iter().filter_map(|follower| {
+/// The earliest that is `wanted`.
+pub(super) fn first_missed_cut<'a>(
+    periods: &'a RolePeriods<'a>,
+    wanted: impl Fn(&MissedCut<'a>) -> bool,
+) -> Option<MissedCut<'a>> {
+    let misses = periods.0.iter().filter_map(|follower| {
         let stray = follower.start.record.filter(|_| follower.dropped.is_none())?;
         let (epoch, went_on) = (follower.epoch_as(Role::Follower)?, follower.went_on?);
-        let leader = trail.term(epoch)?;
+        let leader = periods.term(epoch)?;
         let rival = leader.end.record.filter(|&rival| rival != stray)?;
-        Some(Miss { follower, leader, epoch, stray, rival, went_on })
+        Some(MissedCut { follower, leader, epoch, stray, rival, went_on })
     });
     misses.filter(wanted).min_by_key(|miss| miss.epoch)
 }
 
-impl Miss<'_> {
-    pub(super) fn tell(&self, scene: &Scene<'_>, offset: u64, story: &mut Vec<Beat>) {
-        let Miss { follower, leader, stray, rival, .. } = self;
-        story.push(match follower.cut.and_then(|cut| Some((cut, scene.truncation(cut)?))) {
-            Some((cut, (_, _, text))) => {
-                scene.observed(cut, format!("{text}, which spared offset {offset}"))
+impl MissedCut<'_> {
+    pub(super) fn tell(&self, partition: &PartitionEvents<'_>, offset: u64, story: &mut Vec<Beat>) {
+        let MissedCut { follower, leader, stray, rival, .. } = self;
+        story.push(match follower.cut.and_then(|cut| Some((cut, partition.truncation(cut)?))) {
+            Some((cut, (_, text))) => {
+                partition.observed(cut, format!("{text}, which spared offset {offset}"))
             }
-            None => scene.observed(
+            None => partition.observed(
                 follower.opened,
                 format!(
                     "{} followed {} with LEO {} and HW {}, and cut nothing",
@@ -54,7 +54,7 @@ impl Miss<'_> {
             "{} fetched on, keeping offset {offset} of epoch {stray} where {} has epoch {rival}",
             follower.node, leader.node
         );
-        story.push(scene.inferred(self.went_on, text));
+        story.push(partition.inferred(self.went_on, text));
     }
 
     pub(super) fn summary(&self) -> String {
@@ -65,29 +65,37 @@ impl Miss<'_> {
     }
 }
 
-pub(super) fn explain(index: &Index<'_>, scene: &Scene<'_>, anomaly: &Anomaly) -> Option<Cause> {
+pub(super) fn explain(
+    index: &Index<'_>,
+    partition: &PartitionEvents<'_>,
+    anomaly: &Anomaly,
+) -> Option<Cause> {
     let offset = anomaly.offset?;
-    let trail = Trail::new(scene, offset, None);
+    let periods = RolePeriods::new(partition, offset, None);
     let logs = index.final_logs.of(anomaly.key.as_ref()?).iter();
     let survivors: Vec<u64> = logs
         .filter_map(|log| log.records().find(|record| record.offset == offset)?.epoch)
         .collect();
     let survives = |epoch| survivors.contains(&epoch);
-    let miss = first_miss(&trail, |miss| survives(miss.stray) && survives(miss.rival))
-        .or_else(|| first_miss(&trail, |miss| survives(miss.stray)))?;
+    let miss = first_missed_cut(&periods, |miss| survives(miss.stray) && survives(miss.rival))
+        .or_else(|| first_missed_cut(&periods, |miss| survives(miss.stray)))?;
 
     let mut story = Vec::new();
     let (older, newer) = (miss.stray.min(miss.rival), miss.stray.max(miss.rival));
-    if let Some(won) = scene.election(older) {
+    if let Some(won) = partition.election(older) {
         let ending = format!(", and later wrote offset {offset}");
-        scene.tell_election(&mut story, won, &ending);
+        partition.tell_election(&mut story, won, &ending);
     }
-    if let Some(won) = scene.election(newer) {
-        scene.tell_election(&mut story, won, " without that record, and wrote another there");
+    if let Some(won) = partition.election(newer) {
+        partition.tell_election(&mut story, won, " without that record, and wrote another there");
     }
-    if let Some(won) = scene.election(miss.epoch).filter(|won| won.epoch > newer) {
-        scene.tell_election(&mut story, won, &format!(" with the record of epoch {}", miss.rival));
+    if let Some(won) = partition.election(miss.epoch).filter(|won| won.epoch > newer) {
+        partition.tell_election(
+            &mut story,
+            won,
+            &format!(" with the record of epoch {}", miss.rival),
+        );
     }
-    miss.tell(scene, offset, &mut story);
+    miss.tell(partition, offset, &mut story);
     Some(Cause::new(CauseKind::MissedTruncation, miss.summary() + ".", story))
 }

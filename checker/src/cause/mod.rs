@@ -1,39 +1,41 @@
 //! Why a record was lost or forked, from the observer's and the nemesis's events alone.
 //!
-//! A record is known by its offset and the epoch that wrote it. [`trail`] replays what each replica
-//! held at that one offset. A record is lost when leadership passes, for the last time, from a
-//! replica that has it to one that does not, so [`loss`] asks why that heir lacked it. Logs fork
-//! when a follower goes on past a record that its leader does not have, which [`fork`] looks for.
+//! A record is known by its offset and the epoch that wrote it. [`periods`] replays what each
+//! replica held at that one offset. A record is lost when leadership passes, for the last time, from
+//! a replica that has it to one that does not, so [`loss`] asks why that successor lacked it. Logs
+//! fork when a follower goes on past a record that its leader does not have, which [`fork`] finds.
 
 mod fork;
 mod loss;
-mod scene;
-mod trail;
+mod partition;
+mod periods;
 mod types;
 mod unknown;
+
+use std::collections::BTreeMap;
 
 pub use types::{Beat, Cause, CauseKind};
 
 use crate::index::Index;
 use crate::{Anomaly, Kind};
-use scene::Scenes;
+use partition::PartitionEvents;
 
 /// Gives a cause to each loss and fork, and to the inconsistent offsets that follow from one.
-/// Each costs one pass over the events of its key.
+/// Each costs one pass over the events of its partition.
 pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
-    if anomalies.is_empty() {
-        return;
-    }
-    let scenes = Scenes::new(index.history);
+    let mut partitions = BTreeMap::new();
     for anomaly in anomalies.iter_mut() {
-        let Some(key) = &anomaly.key else { continue };
-        let scene = scenes.of(key);
-        let cause = match anomaly.kind {
-            Kind::LostWrite | Kind::LostRead => loss::explain(index, &scene, anomaly),
-            Kind::ReplicaDivergence => fork::explain(index, &scene, anomaly),
+        let explain = match anomaly.kind {
+            Kind::LostWrite | Kind::LostRead => loss::explain,
+            Kind::ReplicaDivergence => fork::explain,
             _ => continue,
         };
-        anomaly.cause = Some(cause.unwrap_or_else(|| unknown::explain(index, &scene, anomaly)));
+        let Some(key) = &anomaly.key else { continue };
+        let partition = partitions
+            .entry(key.clone())
+            .or_insert_with(|| PartitionEvents::new(index.history, key));
+        let cause = explain(index, partition, anomaly);
+        anomaly.cause = Some(cause.unwrap_or_else(|| unknown::explain(index, partition, anomaly)));
     }
     for position in 0..anomalies.len() {
         let effect = &anomalies[position];

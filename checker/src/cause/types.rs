@@ -1,7 +1,5 @@
 //! A cause, as `result.json` stores it.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 /// The step that lost or forked a record, and how it came to that.
@@ -39,6 +37,8 @@ impl Cause {
 /// The sorts of step that lose or fork a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[derive(strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CauseKind {
     /// A replica cut the record from its log, and then led without it.
@@ -60,22 +60,6 @@ pub enum CauseKind {
     /// The history does not show why.
     #[serde(other)]
     Unknown,
-}
-
-impl fmt::Display for CauseKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            CauseKind::Truncation => "truncation",
-            CauseKind::UncleanElection => "unclean-election",
-            CauseKind::PowerLoss => "power-loss",
-            CauseKind::WipedDisk => "wiped-disk",
-            CauseKind::ShortRecovery => "short-recovery",
-            CauseKind::Unreplicated => "unreplicated",
-            CauseKind::DeposedLeader => "deposed-leader",
-            CauseKind::MissedTruncation => "missed-truncation",
-            CauseKind::Unknown => "unknown",
-        })
-    }
 }
 
 /// One line of a story.

@@ -14,7 +14,7 @@ pub(crate) struct FinalLog<'a> {
     pub(crate) node: &'a str,
     /// Never empty.
     pieces: Vec<(EventId, &'a ReplicaLog)>,
-    last_offset: Option<u64>,
+    pub(crate) last_offset: Option<u64>,
 }
 
 pub(crate) struct LogRecord<'a> {
@@ -81,10 +81,6 @@ impl<'a> FinalLog<'a> {
 
     pub(crate) fn high_watermark(&self) -> u64 {
         self.pieces[self.pieces.len() - 1].1.high_watermark
-    }
-
-    pub(crate) fn last_offset(&self) -> Option<u64> {
-        self.last_offset
     }
 
     pub(crate) fn records(&self) -> impl Iterator<Item = LogRecord<'a>> {

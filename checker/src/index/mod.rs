@@ -16,7 +16,7 @@ pub(crate) struct Index<'a> {
     pub(crate) history: &'a Tables,
     /// Whether floodmark recorded the history, and so marked what is complete.
     pub(crate) is_own: bool,
-    pub(crate) fates: Table<ItemId, Fate>,
+    pub(crate) accesses: Table<ItemId, Access>,
     /// A call is committed if it is `ok`, or is `info` and an `ok` poll returned a value of it.
     pub(crate) committed: Table<CallId, bool>,
     pub(crate) order: Order,
@@ -26,7 +26,7 @@ pub(crate) struct Index<'a> {
 
 /// Who sent one value of one key, and who was served it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Fate {
+pub(crate) struct Access {
     /// The first call to send it.
     pub(crate) first_send: Option<CallId>,
     /// The first `ok` call to send it, or else the first `info` one.
@@ -43,15 +43,15 @@ pub(crate) struct Fate {
 impl<'a> Index<'a> {
     pub(crate) fn new(history: &'a Tables) -> Self {
         let is_own = history.run_start().is_some();
-        let mut fates = fates(history);
-        let committed = commit(history, &mut fates);
+        let mut accesses = accesses(history);
+        let committed = commit(history, &mut accesses);
         Index {
             history,
             is_own,
             order: Order::new(history, &committed),
             final_reads: final_reads::find(history, is_own),
             final_logs: FinalLogs::new(history, is_own),
-            fates,
+            accesses,
             committed,
         }
     }
@@ -69,18 +69,19 @@ impl<'a> Index<'a> {
     }
 
     pub(crate) fn is_acknowledged(&self, item: ItemId) -> bool {
-        self.fates[item].send.is_some_and(|call| self.history.calls[call].outcome == Phase::Ok)
+        self.accesses[item].send.is_some_and(|call| self.history.calls[call].outcome == Phase::Ok)
     }
 
     /// Whether a committed value is owed to consumers and never reached one. floodmark's final read
     /// ends once it has the probe, which may be in the middle of an `info` batch that landed later.
     pub(crate) fn is_unread(&self, item: ItemId) -> bool {
-        let (fate, reads) = (&self.fates[item], &self.final_reads[self.history.items[item].key]);
+        let (access, reads) =
+            (&self.accesses[item], &self.final_reads[self.history.items[item].key]);
         // Items are numbered in the order that they were sent.
-        let goes_on = |last: ItemId| last < item && self.fates[last].send == fate.send;
+        let goes_on = |last: ItemId| last < item && self.accesses[last].send == access.send;
         let is_past_the_end =
             || self.is_own && !self.is_acknowledged(item) && reads.last_item.is_some_and(goes_on);
-        fate.committed && fate.read.is_none() && !is_past_the_end()
+        access.committed && access.read.is_none() && !is_past_the_end()
     }
 
     /// A call's invocation and completion.
@@ -89,49 +90,49 @@ impl<'a> Index<'a> {
     }
 }
 
-fn fates(history: &Tables) -> Table<ItemId, Fate> {
-    let mut fates: Table<ItemId, Fate> = history.items.parallel();
+fn accesses(history: &Tables) -> Table<ItemId, Access> {
+    let mut accesses: Table<ItemId, Access> = history.items.parallel();
     for (id, call) in history.calls.iter() {
         let is_ok = call.outcome == Phase::Ok;
         for sent in history.sends(call) {
-            let fate = &mut fates[sent.item];
-            fate.first_send.get_or_insert(id);
+            let access = &mut accesses[sent.item];
+            access.first_send.get_or_insert(id);
             if call.outcome != Phase::Fail {
-                fate.resent = fate.send.is_some();
-                if fate.send.is_none_or(|old| is_ok && history.calls[old].outcome != Phase::Ok) {
-                    fate.send = Some(id);
+                access.resent = access.send.is_some();
+                if access.send.is_none_or(|old| is_ok && history.calls[old].outcome != Phase::Ok) {
+                    access.send = Some(id);
                 }
             }
         }
         let earliest = |known: Option<EventId>| Some(known.unwrap_or(call.end()).min(call.end()));
         for polled in history.polled(call) {
-            let fate = &mut fates[polled.item];
-            fate.served = earliest(fate.served);
+            let access = &mut accesses[polled.item];
+            access.served = earliest(access.served);
             if is_ok {
-                fate.read = earliest(fate.read);
+                access.read = earliest(access.read);
             }
         }
     }
-    fates
+    accesses
 }
 
-fn commit(history: &Tables, fates: &mut Table<ItemId, Fate>) -> Table<CallId, bool> {
+fn commit(history: &Tables, accesses: &mut Table<ItemId, Access>) -> Table<CallId, bool> {
     let mut committed = Table::default();
     for call in history.calls.rows() {
-        let shows_commit = |fate: &Fate| fate.read.is_some() && !fate.resent;
+        let shows_commit = |access: &Access| access.read.is_some() && !access.resent;
         let is_committed = match call.outcome {
             Phase::Ok => true,
-            Phase::Info => history.sends(call).any(|sent| shows_commit(&fates[sent.item])),
+            Phase::Info => history.sends(call).any(|sent| shows_commit(&accesses[sent.item])),
             Phase::Fail | Phase::Invoke => false,
         };
         committed.push(is_committed);
         if is_committed {
-            history.sends(call).for_each(|sent| fates[sent.item].committed = true);
+            history.sends(call).for_each(|sent| accesses[sent.item].committed = true);
         }
     }
     // Of a value that was resent and read, some send committed, though it is not known which.
-    for fate in fates.rows_mut() {
-        fate.committed |= fate.resent && fate.read.is_some();
+    for access in accesses.rows_mut() {
+        access.committed |= access.resent && access.read.is_some();
     }
     committed
 }

@@ -19,7 +19,7 @@ pub(crate) struct Placement {
 
 /// An item's lowest placement.
 #[derive(Clone, Copy)]
-struct Home {
+struct Lowest {
     offset: u64,
     slot: SlotId,
     is_only: bool,
@@ -30,7 +30,7 @@ pub(crate) struct Order {
     placements: Vec<Placement>,
     slots: Table<SlotId, Span>,
     first_slots: Table<KeyId, Option<SlotId>>,
-    homes: Table<ItemId, Option<Home>>,
+    lowest: Table<ItemId, Option<Lowest>>,
     /// The slots of the few placements that are not their item's lowest.
     elsewhere: HashMap<(ItemId, u64), SlotId>,
 }
@@ -42,7 +42,7 @@ impl Order {
 
         let mut slots = Table::default();
         let mut first_slots: Table<KeyId, Option<SlotId>> = history.keys.table.parallel();
-        let mut homes: Table<ItemId, Option<Home>> = history.items.parallel();
+        let mut lowest: Table<ItemId, Option<Lowest>> = history.items.parallel();
         let mut elsewhere = HashMap::default();
         let mut start = 0;
         for rivals in placements.chunk_by(|a, b| (a.key, a.offset) == (b.key, b.offset)) {
@@ -50,31 +50,31 @@ impl Order {
             start += rivals.len();
             for &Placement { key, offset, item, .. } in rivals {
                 first_slots[key].get_or_insert(slot);
-                if let Some(home) = &mut homes[item] {
-                    home.is_only = false;
+                if let Some(lowest) = &mut lowest[item] {
+                    lowest.is_only = false;
                     elsewhere.insert((item, offset), slot);
                 } else {
-                    homes[item] = Some(Home { offset, slot, is_only: true });
+                    lowest[item] = Some(Lowest { offset, slot, is_only: true });
                 }
             }
         }
-        Order { placements, slots, first_slots, homes, elsewhere }
+        Order { placements, slots, first_slots, lowest, elsewhere }
     }
 
     /// Where a placed record is. One without an offset is where others saw its value, if they
     /// agree.
     pub(crate) fn slot_of(&self, record: Record) -> Option<SlotId> {
-        let home = self.homes[record.item]?;
+        let lowest = self.lowest[record.item]?;
         match record.offset() {
-            Some(offset) if offset == home.offset => Some(home.slot),
+            Some(offset) if offset == lowest.offset => Some(lowest.slot),
             Some(offset) => self.elsewhere.get(&(record.item, offset)).copied(),
-            None => home.is_only.then_some(home.slot),
+            None => lowest.is_only.then_some(lowest.slot),
         }
     }
 
     /// The lowest slot that holds `item`.
-    pub(crate) fn home(&self, item: ItemId) -> Option<SlotId> {
-        self.homes[item].map(|home| home.slot)
+    pub(crate) fn lowest_slot(&self, item: ItemId) -> Option<SlotId> {
+        self.lowest[item].map(|lowest| lowest.slot)
     }
 
     pub(crate) fn first_slot(&self, key: KeyId) -> Option<SlotId> {

@@ -2,7 +2,7 @@
 
 mod refetch;
 
-use floodmark_history::tables::{NoteBody, Tables};
+use floodmark_history::tables::Tables;
 use floodmark_history::{Nemesis, Observation, Phase};
 use foldhash::{HashMap, HashSet};
 
@@ -68,10 +68,7 @@ fn measure_cluster(history: &Tables, stats: &mut Stats) {
         .is_none_or(|start| start.skipped.iter().all(|skipped| skipped != "isr"));
     let mut last_election = HashMap::default();
     for (event, observation) in history.observations() {
-        if has_isr
-            && let Observation::Election { isr, .. } | Observation::IsrChange { isr, .. } =
-                observation
-        {
+        if let Some((_, isr)) = observation.isr().filter(|_| has_isr) {
             let size = isr.len() as u64;
             stats.smallest_isr = Some(stats.smallest_isr.map_or(size, |least| least.min(size)));
         }
@@ -93,11 +90,11 @@ fn measure_cluster(history: &Tables, stats: &mut Stats) {
 
 fn proved_faults(history: &Tables) -> u64 {
     let (mut injected, mut proved) = (HashSet::default(), HashSet::default());
-    for note in &history.notes {
-        match &note.body {
-            NoteBody::Nemesis(Nemesis::Proof(proof)) => proved.extend([proof.id]),
-            NoteBody::Nemesis(action) => injected.extend(action.fault().map(|fault| fault.id)),
-            _ => {}
+    for (_, action) in history.nemesis() {
+        match action {
+            Nemesis::Fault(fault) => injected.extend([fault.id]),
+            Nemesis::Proof(proof) => proved.extend([proof.id]),
+            Nemesis::Undo(_) => {}
         }
     }
     injected.intersection(&proved).count() as u64

@@ -46,25 +46,19 @@ impl Log {
 pub(super) fn count(history: &Tables) -> u64 {
     let mut logs: HashMap<_, Log> = HashMap::default();
     for (event, observation) in history.observations() {
-        let node = history.node(event);
-        match observation {
-            Observation::EpochBoundary { key, offset, epoch } => {
-                logs.entry((node, key)).or_default().starts.push((*offset, *epoch))
-            }
-            Observation::Sample { key, leo, .. } => logs.entry((node, key)).or_default().end = *leo,
-            Observation::Recover { key, leo, .. } => {
-                drop(logs.entry((node, key)).or_default().take_from(*leo))
-            }
-            Observation::Truncate { key, from, to, .. } => {
-                let log = logs.entry((node, key)).or_default();
-                log.end = *from;
-                let cut = log.take_from(*to);
+        let Some(key) = observation.replica_key() else { continue };
+        let log = logs.entry((history.node(event), key)).or_default();
+        match *observation {
+            Observation::EpochBoundary { offset, epoch, .. } => log.starts.push((offset, epoch)),
+            Observation::Sample { leo, .. } => log.end = leo,
+            Observation::Recover { leo, .. } => drop(log.take_from(leo)),
+            Observation::Truncate { from, to, .. } => {
+                log.end = from;
+                let cut = log.take_from(to);
                 log.cut.extend(cut);
             }
-            Observation::ReplicaLog(piece) if piece.is_final => {
-                if let Some((last, ..)) = piece.records.last() {
-                    logs.entry((node, &piece.key)).or_default().end = last.saturating_add(1);
-                }
+            Observation::ReplicaLog(ref piece) if piece.is_final && piece.end() > 0 => {
+                log.end = piece.end()
             }
             _ => {}
         }

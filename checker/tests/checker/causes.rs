@@ -217,3 +217,17 @@ fn with_no_fault_in_force_an_unknown_cause_tells_the_last_and_the_next() {
     let story = ["n2 paused", "value 2 sent, the first of those at offset 0", "n2 killed"];
     assert!(told.contains(&(Kind::LostWrite, story.map(String::from).into())), "{told:#?}");
 }
+
+#[test]
+fn a_fault_of_any_kind_is_blamed_by_its_effect_and_told_by_its_summary() {
+    let mut run = Run::new();
+    run.send("n1", 0, 1);
+    run.append("n2", 0);
+    let melt = json!({"id": 1, "nodes": ["n2"], "effect": "wiped", "summary": "n2 melted"});
+    run.0.push(json!({"type": "info", "process": "nemesis", "f": "melt", "value": melt}));
+    run.see("n2", "recover", json!({"leo": 0, "hw": 0, "clean": false, "torn-bytes": 0}));
+    run.elect("n2", 1);
+    let cause = run.losses("n2").remove(0).cause.unwrap();
+    assert_eq!(cause.kind, CauseKind::WipedDisk);
+    assert!(cause.story.iter().any(|beat| beat.text == "n2 melted"), "{cause:#?}");
+}

@@ -3,8 +3,8 @@
 use std::fs;
 use std::io::{self, Read, Write};
 
-use floodmark_checker::internal::{Format, Input, convert};
 use floodmark_checker::{History, Key, Kind, Options, Outcome, Verdict, check};
+use floodmark_history::{Format, Input, convert};
 
 const JSON: &str = r#"{"type":"invoke","process":0,"f":"send","value":[["send",0,"é😀"]]}
 {"type":"ok","process":0,"f":"send","value":[["send",0,[7,"é😀"]]]}
@@ -58,12 +58,17 @@ fn every_way_of_saving_gives_the_same_outcome() {
         events.iter().flat_map(|event| format!("{event:#}\n").into_bytes()).collect(),
         utf16(&format!("\u{feff}{JSON}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{EDN}"), u16::to_be_bytes),
-        utf16(JSON, u16::to_le_bytes),
+        utf16(&format!("\u{feff};{}\n{EDN}", "é😀".repeat(100_000)), u16::to_le_bytes),
         gzip.finish().unwrap(),
     ];
     for (number, form) in forms.iter().enumerate() {
         assert_eq!(judge(form), clean, "form {number}");
     }
+    for unmarked in [utf16(JSON, u16::to_le_bytes), utf16(EDN, u16::to_be_bytes)] {
+        assert!(refusal(unmarked).contains("UTF-16 without a byte-order mark"));
+    }
+    let latin1 = [&b"\xef\xbb\xbf"[..], br#"{"type":"info","process":"x","f":""#, b"\xe9\"}\n"];
+    assert!(refusal(latin1.concat()).starts_with("line 1: bad JSON"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Records that are missing, misplaced or should not be there.
 
-use floodmark_checker::internal::{Phase, ReplicaLog};
 use floodmark_checker::{Kind, OffsetRange};
+use floodmark_history::{Phase, ReplicaLog};
 
 use crate::script::{Script, leader_log, log, polled, run_start, sent, unanswered};
 
@@ -20,9 +20,10 @@ fn a_write_missing_from_the_leader_is_lost_even_if_it_was_read() {
                 "text": "value 1 sent, the first of those at offset 0",
             }],
         },
-        "kind": "lost-write", "key": "0", "offset": 0, "value": 1, "count": 1, "values": [1],
+        "kind": "lost-write", "key": "0", "offset": 0, "value": 1, "count": 1, "acknowledged": true,
+        "values": [1],
         "summary": "1 acknowledged record is missing from the final log of the leader, n1: \
-                    value 1 at offset 0 of key 0.",
+                    value 1 at offset 0 of partition 0.",
         "events": [1, 2, 6, 14],
     });
     assert_eq!(lost, expected);
@@ -109,7 +110,7 @@ fn a_value_at_two_offsets_is_a_duplicate() {
     let outcome = script.shows(&[(Kind::Duplicate, 1)]);
     assert_eq!(
         outcome.anomalies[0].summary,
-        "Value 1 is in key 0 more than once, at offsets 2 and 4."
+        "Value 1 is in partition 0 more than once, at offsets 2 and 4."
     );
 }
 
@@ -190,4 +191,17 @@ fn a_misordered_send_is_shown_under_the_loss_of_either_record() {
             assert_eq!(outcome.anomalies[0].consequences[0].kind, kind);
         }
     }
+}
+
+#[test]
+fn only_a_lost_write_of_ok_sends_is_acknowledged() {
+    // Reading a part of the `info` call commits the rest.
+    let script = Script::default().call(0, Phase::Info, &[unanswered(0, 1), unanswered(0, 2)]);
+    let script = script.poll(1, &[(0, 1)]).log("n1", leader_log(&[(0, 1)]));
+    let lost = &script.shows(&[(Kind::LostWrite, 1)]).anomalies[0];
+    assert!(lost.summary.starts_with("1 committed record") && !lost.acknowledged, "{lost:#?}");
+    assert_eq!(serde_json::json!(lost).get("acknowledged"), None);
+
+    let script = Script::default().sends(0, &[(0, 1)]).rewound_read(&[]);
+    assert!(!script.shows(&[(Kind::Unseen, 1)]).anomalies[0].acknowledged);
 }

@@ -1,7 +1,7 @@
 //! The order of polls, sends and transactions.
 
 use floodmark_checker::Kind;
-use floodmark_checker::internal::Phase;
+use floodmark_history::Phase;
 
 use crate::script::{Script, polled, sent};
 

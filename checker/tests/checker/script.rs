@@ -1,9 +1,9 @@
 //! Writes small histories the way that a run does.
 
-use floodmark_checker::internal::{
+use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
+use floodmark_history::{
     Body, Call, Ending, Event, Nemesis, Observation, Op, Phase, ReplicaLog, RunStart, Step,
 };
-use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
 
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 const READER: u64 = 99;

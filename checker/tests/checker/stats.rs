@@ -1,8 +1,6 @@
 //! Measures, and the view that the report draws from.
 
-use floodmark_checker::internal::{
-    Electorate, NemesisAction, Observation, Phase, TruncationRule, View,
-};
+use floodmark_history::{Electorate, NemesisAction, Observation, Phase, TruncationRule, View};
 
 use crate::script::{MILLISECOND, Script, sent, unanswered};
 

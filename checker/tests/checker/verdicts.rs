@@ -1,9 +1,9 @@
 //! What a history must hold to support a pass, and what may be allowed.
 
-use floodmark_checker::internal::{
+use floodmark_checker::{Kind, Options, Outcome, Verdict, check};
+use floodmark_history::{
     Blame, Ending, Fault, Mode, Nemesis, Observation, Phase, Proof, ReplicaLog, RunStart, Step,
 };
-use floodmark_checker::{Kind, Options, Outcome, Verdict, check};
 
 use crate::script::{Script, leader_log, log, run_start, unanswered};
 
@@ -43,10 +43,13 @@ fn the_closing_probe_alone_proves_nothing() {
 
 #[test]
 fn an_unread_record_needs_a_final_read() {
-    Script::default().sends(0, &LOG).poll(1, &LOG[..1]).is_unknown("no final read of key 0");
+    Script::default().sends(0, &LOG).poll(1, &LOG[..1]).is_unknown("no final read of partition 0");
     let early = Script::default().assign(1, &[0], true).sends(0, &LOG).poll(1, &LOG[..1]);
-    early.is_unknown("no final read of key 0");
-    Script::default().sends(0, &LOG).assign(1, &[0], true).is_unknown("no final read of key 0");
+    early.is_unknown("no final read of partition 0");
+    Script::default()
+        .sends(0, &LOG)
+        .assign(1, &[0], true)
+        .is_unknown("no final read of partition 0");
 }
 
 #[test]
@@ -72,7 +75,9 @@ fn a_run_that_did_not_finish_is_never_unseen_or_lost() {
     partial().run_end(Ending::Unrecovered).is_unknown("did not recover");
     partial().run_end(Ending::Refused).is_unknown("refused");
     partial().run_end(Ending::Failed).is_unknown("failed");
-    partial().run_end(Ending::Complete).is_unknown("the final read of key 0 did not complete");
+    partial()
+        .run_end(Ending::Complete)
+        .is_unknown("the final read of partition 0 did not complete");
 }
 
 #[test]
@@ -89,7 +94,7 @@ fn every_replica_must_give_its_log_and_one_must_lead() {
     let ending =
         |n1, n2| run().final_read(&LOG).log("n1", n1).log("n2", n2).run_end(Ending::Complete);
     ending(leader_log(&LOG), ReplicaLog { complete: false, ..log(&LOG) })
-        .is_unknown("n2's final log of key 0 could not be read");
+        .is_unknown("n2's final log of partition 0 could not be read");
     ending(log(&LOG), log(&LOG)).is_unknown("is the leader's");
 }
 
@@ -107,7 +112,11 @@ fn a_target_without_replica_logs_is_judged_by_its_final_read() {
 fn a_fault_counts_once_it_is_proved() {
     let killed = || {
         let script = Script::run(RunStart { faults: vec!["kill".into()], ..run_start() });
-        script.sends(0, &LOG).nemesis(Nemesis::Kill(Fault { id: 1, ..Fault::default() }))
+        script.sends(0, &LOG).nemesis(Nemesis::Fault(Fault {
+            kind: "kill".into(),
+            id: 1,
+            ..Fault::default()
+        }))
     };
     let proof = |id| Nemesis::Proof(Proof { id, evidence: "n1 is gone".into() });
     killed().close(&LOG).is_unknown("none took effect");
@@ -170,4 +179,17 @@ fn a_final_read_may_stop_inside_a_batch_that_landed_after_the_probe() {
     run(&late[..3], &late).is_valid();
     run(&late[..3], &late[..3]).shows(&[(Kind::LostWrite, 1)]);
     run(&[(0, 1), (1, 2), (3, 4)], &late).shows(&[(Kind::TornTransaction, 1)]);
+}
+
+#[test]
+fn kinds_are_named_in_any_case_and_described() {
+    for &kind in Kind::ALL {
+        assert_eq!(kind.name().to_uppercase().parse(), Ok(kind));
+        assert_eq!(serde_json::json!(kind), kind.to_string());
+        assert!(kind.describe().ends_with('.') && kind.describe() == kind.describe().trim());
+    }
+    assert_eq!([Kind::G1a, Kind::G1c, Kind::G0].map(Kind::name), ["G1a", "G1c", "G0"]);
+    assert_eq!(format!("{:>5}", Kind::G0), "   G0");
+    let slip = "lost-wirte".parse::<Kind>().unwrap_err().to_string();
+    assert!(slip.contains("(did you mean `lost-write`?); the kinds are lost-write, lost-read"));
 }

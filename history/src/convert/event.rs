@@ -71,12 +71,7 @@ fn head(out: &mut Printer, event: &Fields<'_>, history: &Tables) {
         out.raw(history.events.rows().last().map_or(0, |row| row.time));
     }
     out.field("type");
-    out.name(match event.phase {
-        Phase::Invoke => "invoke",
-        Phase::Ok => "ok",
-        Phase::Fail => "fail",
-        Phase::Info => "info",
-    });
+    out.name(event.phase.name());
     out.field("process");
     match event.process.integer() {
         Some(process) => out.raw(process),

@@ -5,13 +5,13 @@
 mod event;
 mod printer;
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::read::{self, ReadError, Source};
+use crate::read::{Input, ReadError, read_each};
 use event::Translator;
 use printer::Syntax;
 
@@ -34,14 +34,6 @@ impl Format {
         };
         Some(Format { syntax, gzip: plain.is_some() })
     }
-}
-
-/// Where a history comes from.
-pub enum Input<'a> {
-    /// As for [`History::open`](crate::History::open).
-    Path(&'a Path),
-    /// As for [`History::read`](crate::History::read).
-    Stream(&'a mut dyn Read),
 }
 
 /// What a conversion did.
@@ -80,13 +72,9 @@ fn translate(
     output: impl Write,
     syntax: Syntax,
 ) -> Result<Converted, ConvertError> {
-    let source = match input {
-        Input::Path(path) => Source::open(&read::locate(path)?)?,
-        Input::Stream(stream) => Source::new(stream)?,
-    };
     let mut output = BufWriter::with_capacity(1 << 16, output);
     let mut translator = Translator::new(syntax);
-    let history = source.read_each(|event, history| {
+    let history = read_each(input, |event, history| {
         output.write_all(translator.line(event, history).as_bytes()).map_err(ConvertError::Write)
     })?;
     output.flush()?;

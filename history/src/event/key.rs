@@ -1,13 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// One partition of the log: an integer or a text. `0` and `"0"` are the same key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(transparent)]
 pub struct Key(Repr);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(untagged)]
 enum Repr {
     Integer(i64),
     /// Never the way an integer is written.
@@ -42,15 +44,6 @@ impl fmt::Display for Key {
         match &self.0 {
             Repr::Integer(number) => number.fmt(f),
             Repr::Text(text) => text.fmt(f),
-        }
-    }
-}
-
-impl Serialize for Key {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0 {
-            Repr::Integer(number) => serializer.serialize_i64(*number),
-            Repr::Text(text) => serializer.serialize_str(text),
         }
     }
 }

@@ -9,6 +9,8 @@ pub(crate) mod observation;
 mod value;
 mod write;
 
+use strum::VariantArray;
+
 pub use key::Key;
 use nemesis::Nemesis;
 use observation::Observation;
@@ -47,7 +49,8 @@ pub struct Call {
 }
 
 /// An event's `type`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Phase {
     /// The call began.
     Invoke,
@@ -62,12 +65,11 @@ pub enum Phase {
 impl Phase {
     /// The name that a history gives it.
     pub fn name(self) -> &'static str {
-        match self {
-            Phase::Invoke => "invoke",
-            Phase::Ok => "ok",
-            Phase::Fail => "fail",
-            Phase::Info => "info",
-        }
+        self.into()
+    }
+
+    pub(crate) fn named(name: &[u8]) -> Option<Phase> {
+        Phase::VARIANTS.iter().copied().find(|phase| phase.name().as_bytes() == name)
     }
 }
 
@@ -80,6 +82,13 @@ pub enum Op {
         keys: Vec<Key>,
         rewind: bool,
     },
+}
+
+impl Op {
+    /// None for an assignment.
+    pub fn steps(&self) -> &[Step] {
+        if let Op::Steps(steps) = self { steps } else { &[] }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,64 +1,26 @@
 //! What the `"nemesis"` process writes.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Value as Json, from_value, json};
 
-/// A nemesis event of floodmark's own. The variant is the event's `f`, and its content the `value`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "f", content = "value", rename_all = "kebab-case")]
+use super::write::tagged;
+
+/// A nemesis event of floodmark's own.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Nemesis {
-    Kill(Fault),
-    Stop(Fault),
-    Pause(Fault),
-    PowerOff(Fault),
-    Wipe(Fault),
-    Partition(Fault),
-    Delay(Fault),
-    /// These three hit the share of packets that their `step` gives.
-    Loss(Fault),
-    Reorder(Fault),
-    Duplicate(Fault),
-    /// Leadership moves to the one node named.
-    Transfer(Fault),
-    /// Lockstep: the controller takes a running node out of the ISR.
-    Evict(Fault),
-    /// Lockstep: the node never gets the reply to its fetch.
-    DropReply(Fault),
-    /// Undoes a kill, a stop, a power loss or a wipe of the nodes named.
-    Start(Undo),
-    /// Undoes a pause of the nodes named.
-    Resume(Undo),
-    /// Undoes every network fault.
-    Heal(Undo),
-    /// A fault's effect was seen. A fault without a proof does not count.
+    Fault(Fault),
+    Undo(Undo),
     Proof(Proof),
 }
 
-impl Nemesis {
-    /// The fault, if this event injects one.
-    pub fn fault(&self) -> Option<&Fault> {
-        match self {
-            Nemesis::Kill(fault)
-            | Nemesis::Stop(fault)
-            | Nemesis::Pause(fault)
-            | Nemesis::PowerOff(fault)
-            | Nemesis::Wipe(fault)
-            | Nemesis::Partition(fault)
-            | Nemesis::Delay(fault)
-            | Nemesis::Loss(fault)
-            | Nemesis::Reorder(fault)
-            | Nemesis::Duplicate(fault)
-            | Nemesis::Transfer(fault)
-            | Nemesis::Evict(fault)
-            | Nemesis::DropReply(fault) => Some(fault),
-            Nemesis::Start(_) | Nemesis::Resume(_) | Nemesis::Heal(_) | Nemesis::Proof(_) => None,
-        }
-    }
-}
-
-/// Written just before the fault is injected.
+/// Written just before the fault is injected. Its readers go by `effect` and `summary`, so they need
+/// not know the kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Fault {
+    /// The event's `f`, such as `kill`.
+    #[serde(skip_serializing)]
+    pub kind: String,
     /// Counts from 1 within a run.
     pub id: u64,
     /// The scenario step, such as `kill leader`.
@@ -70,15 +32,68 @@ pub struct Fault {
     pub links: Vec<(String, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_ms: Option<u64>,
+    pub effect: Effect,
+    /// For stories and frames: `n1 killed`, `links of n1 cut`.
+    pub summary: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// What a fault does to its nodes or links.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// The process ends, and its disk is left alone.
+    Down,
+    /// The process ends, and its disk may lose what was not flushed.
+    PoweredOff,
+    /// The process ends, and its disk is emptied.
+    Wiped,
+    Paused,
+    Cut,
+    /// The links still carry traffic, but badly.
+    Degraded,
+    /// Leadership moves to the one node named.
+    LeaderMoved,
+    /// The controller takes a running node out of the ISR.
+    Evicted,
+    /// Anything else that is over as soon as it is done.
+    #[default]
+    #[serde(other)]
+    Instant,
+}
+
+impl Effect {
+    /// `None` if there is nothing to undo.
+    pub fn undone_by(self) -> Option<UndoKind> {
+        match self {
+            Effect::Down | Effect::PoweredOff | Effect::Wiped => Some(UndoKind::Start),
+            Effect::Paused => Some(UndoKind::Resume),
+            Effect::Cut | Effect::Degraded => Some(UndoKind::Heal),
+            Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Undo {
+    /// The event's `f`.
+    #[serde(skip_serializing)]
+    pub kind: UndoKind,
+    #[serde(default)]
     pub step: String,
+    #[serde(default)]
     pub nodes: Vec<String>,
 }
 
+/// `Heal` undoes every network fault. The others undo the faults of the nodes named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum UndoKind {
+    Heal,
+    Resume,
+    Start,
+}
+
+/// A fault's effect was seen. A fault without a proof does not count.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Proof {
@@ -86,4 +101,64 @@ pub struct Proof {
     pub id: u64,
     /// What was seen, such as `n1 is gone` or `312 bytes held back`.
     pub evidence: String,
+}
+
+impl Nemesis {
+    /// The fault, if this event injects one.
+    pub fn fault(&self) -> Option<&Fault> {
+        if let Nemesis::Fault(fault) = self { Some(fault) } else { None }
+    }
+
+    /// `None` if the event is another tool's.
+    pub(crate) fn read(f: &str, mut value: Json) -> Option<Nemesis> {
+        // Jepsen's nemesis has a `kill` too, but never a value with these fields.
+        value.get("id").or(value.get("step"))?;
+        value["kind"] = json!(f);
+        if f == "proof" {
+            return from_value(value).ok().map(Nemesis::Proof);
+        } else if from_value::<UndoKind>(json!(f)).is_ok() {
+            return from_value(value).ok().map(Nemesis::Undo);
+        }
+        let states_effect = value.get("effect").is_some();
+        let mut fault: Fault = from_value(value).ok()?;
+        let implied = implied_by(f, &floodmark_words::list(&fault.nodes));
+        if !states_effect {
+            fault.effect = implied.as_ref()?.0;
+        }
+        if fault.summary.is_empty() {
+            fault.summary = implied.map_or_else(|| f.to_owned(), |(_, summary)| summary);
+        }
+        Some(Nemesis::Fault(fault))
+    }
+}
+
+/// The effect and the summary of each kind that a stored history may have without them. The table is
+/// frozen: any other kind states its own.
+fn implied_by(kind: &str, nodes: &str) -> Option<(Effect, String)> {
+    Some(match kind {
+        "kill" => (Effect::Down, format!("{nodes} killed")),
+        "stop" => (Effect::Down, format!("{nodes} stopped")),
+        "pause" => (Effect::Paused, format!("{nodes} paused")),
+        "power-off" => (Effect::PoweredOff, format!("{nodes} lost power")),
+        "wipe" => (Effect::Wiped, format!("{nodes} wiped")),
+        "partition" => (Effect::Cut, format!("links of {nodes} cut")),
+        "delay" => (Effect::Degraded, format!("links of {nodes} delayed")),
+        "loss" | "reorder" | "duplicate" => {
+            (Effect::Degraded, format!("packets of {nodes} disturbed"))
+        }
+        "transfer" => (Effect::LeaderMoved, "leadership transferred".to_owned()),
+        "evict" => (Effect::Evicted, format!("{nodes} evicted")),
+        "drop-reply" => (Effect::Instant, format!("a reply to {nodes} dropped")),
+        _ => return None,
+    })
+}
+
+impl Serialize for Nemesis {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Nemesis::Fault(fault) => tagged(&fault.kind, fault).serialize(serializer),
+            Nemesis::Undo(undo) => tagged(undo.kind, undo).serialize(serializer),
+            Nemesis::Proof(proof) => tagged("proof", proof).serialize(serializer),
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use super::{Key, Value};
 
@@ -91,6 +92,31 @@ pub enum Observation {
     ReplicaLog(ReplicaLog),
 }
 
+impl Observation {
+    /// The partition, if this gives one replica's offsets in it.
+    pub fn replica_key(&self) -> Option<&Key> {
+        match self {
+            Observation::Role { key, .. }
+            | Observation::Truncate { key, .. }
+            | Observation::EpochBoundary { key, .. }
+            | Observation::Recover { key, .. }
+            | Observation::Sample { key, .. }
+            | Observation::ReplicaLog(ReplicaLog { key, .. }) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// The partition and its ISR, if the controller reported this.
+    pub fn isr(&self) -> Option<(&Key, &[String])> {
+        match self {
+            Observation::Election { key, isr, .. } | Observation::IsrChange { key, isr, .. } => {
+                Some((key, isr))
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Opens every history that floodmark records.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -125,8 +151,9 @@ pub struct RunStart {
     pub command: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Mode {
     #[default]
     Random,
@@ -171,8 +198,9 @@ pub enum Role {
 }
 
 /// What a replica cut its log back to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum TruncationRule {
     OwnHighWatermark,
     /// Its own high watermark, because it had no epoch to ask about or got no answer.
@@ -185,6 +213,21 @@ pub enum TruncationRule {
     LeaderLogEnd,
     #[serde(other)]
     Other,
+}
+
+impl TruncationRule {
+    /// The end of a sentence that begins `n3 truncated`.
+    pub fn target(self) -> &'static str {
+        match self {
+            Self::OwnHighWatermark => "to its own high watermark",
+            Self::FallbackHighWatermark => "to its own high watermark, for want of an epoch",
+            Self::LeaderHighWatermark => "to the leader's high watermark",
+            Self::EpochStart => "to the start of the leader's epoch",
+            Self::EpochEnd => "to the end of an epoch",
+            Self::LeaderLogEnd => "to the end of the leader's log",
+            Self::Other => "by a rule of its own",
+        }
+    }
 }
 
 /// Who answers for an exit that nobody asked for. Only `Node` is the anomaly `node-crash`.
@@ -214,4 +257,11 @@ pub struct ReplicaLog {
     /// Marks the last piece of a log that was read whole.
     #[serde(default)]
     pub complete: bool,
+}
+
+impl ReplicaLog {
+    /// The offset after the last record of this piece, or 0.
+    pub fn end(&self) -> u64 {
+        self.records.last().map_or(0, |(offset, ..)| offset.saturating_add(1))
+    }
 }

@@ -1,84 +1,72 @@
 //! An event as a line of JSON.
 
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::{Serialize, Serializer};
 
-use super::{Body, Call, Event, Key, Op, Step, Value};
+use super::{Body, Event, Key, Op, Phase, Step, Value};
 
 impl Event {
     /// Appends the event as one line of a history, newline included.
     pub fn write_json(&self, index: u64, out: &mut Vec<u8>) {
-        let (time, node) = (self.time, self.node.as_deref());
-        let written = match &self.body {
-            Body::Call(call) => {
-                serde_json::to_writer(&mut *out, &CallLine { index, time, node, call })
-            }
-            Body::Nemesis(body) => {
-                let (process, seq) = ("nemesis", None);
-                let line = NoteLine { index, time, r#type: "info", process, body, node, seq };
-                serde_json::to_writer(&mut *out, &line)
-            }
-            Body::Observer { seq, observation: body } => {
-                let (process, seq) = ("observer", *seq);
-                let line = NoteLine { index, time, r#type: "info", process, body, node, seq };
-                serde_json::to_writer(&mut *out, &line)
-            }
+        match &self.body {
+            Body::Call(call) => self.write(index, call.process, &call.op, out),
+            Body::Nemesis(action) => self.write(index, "nemesis", action, out),
+            Body::Observer { observation, .. } => self.write(index, "observer", observation, out),
+        }
+    }
+
+    fn write(&self, index: u64, process: impl Serialize, body: impl Serialize, out: &mut Vec<u8>) {
+        let (phase, seq, epoch, error) = match &self.body {
+            Body::Call(call) => (call.phase, None, call.epoch, call.error.as_deref()),
+            Body::Nemesis(_) => (Phase::Info, None, None, None),
+            Body::Observer { seq, .. } => (Phase::Info, *seq, None, None),
         };
-        written.expect("every event has a JSON form, and writing to memory cannot fail");
+        let (time, r#type, node) = (self.time, phase.name(), self.node.as_deref());
+        let line = Line { index, time, r#type, process, body, node, seq, epoch, error };
+        serde_json::to_writer(&mut *out, &line)
+            .expect("every event has a JSON form, and writing to memory cannot fail");
         out.push(b'\n');
     }
 }
 
-#[derive(serde::Serialize)]
-struct NoteLine<'a, T> {
+#[derive(Serialize)]
+struct Line<'a, P, B> {
     index: u64,
     time: u64,
     r#type: &'static str,
-    process: &'static str,
+    process: P,
     #[serde(flatten)]
-    body: &'a T,
+    body: B,
     #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     seq: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    epoch: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
 }
 
-struct CallLine<'a> {
-    index: u64,
-    time: u64,
-    node: Option<&'a str>,
-    call: &'a Call,
+/// The fields of a line that say what was done.
+#[derive(Serialize)]
+pub(super) struct Tagged<F, V> {
+    f: F,
+    value: V,
+    #[serde(rename = "seek-to-beginning?", skip_serializing_if = "std::ops::Not::not")]
+    rewind: bool,
 }
 
-impl Serialize for CallLine<'_> {
+pub(super) fn tagged<F, V>(f: F, value: V) -> Tagged<F, V> {
+    Tagged { f, value, rewind: false }
+}
+
+impl Serialize for Op {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut line = serializer.serialize_map(None)?;
-        line.serialize_entry("index", &self.index)?;
-        line.serialize_entry("time", &self.time)?;
-        line.serialize_entry("type", self.call.phase.name())?;
-        line.serialize_entry("process", &self.call.process)?;
-        match &self.call.op {
-            Op::Steps(steps) => {
-                line.serialize_entry("f", function_of(steps))?;
-                line.serialize_entry("value", steps)?;
-            }
-            Op::Assign { keys, rewind } => {
-                line.serialize_entry("f", "assign")?;
-                line.serialize_entry("value", keys)?;
-                if *rewind {
-                    line.serialize_entry("seek-to-beginning?", &true)?;
-                }
+        match *self {
+            Op::Steps(ref steps) => tagged(function_of(steps), steps).serialize(serializer),
+            Op::Assign { ref keys, rewind } => {
+                Tagged { f: "assign", value: keys, rewind }.serialize(serializer)
             }
         }
-        if let Some(node) = self.node {
-            line.serialize_entry("node", node)?;
-        }
-        if let Some(epoch) = self.call.epoch {
-            line.serialize_entry("epoch", &epoch)?;
-        }
-        if let Some(error) = &self.call.error {
-            line.serialize_entry("error", error)?;
-        }
-        line.end()
     }
 }
 

@@ -6,7 +6,7 @@ use super::tape::Form;
 use crate::event::Phase;
 use crate::tables::Tables;
 use crate::tables::{CallId, EventId, Id, KeyId, ProcessId, Span, Table};
-use crate::tables::{CallRow, EventRow, Function, Note, Record, StepRow};
+use crate::tables::{CallRow, EventRow, Function, Record, StepRow};
 use crate::view::shorten;
 
 /// Leaves room below 2^32 for the rows of the largest event.
@@ -33,8 +33,8 @@ impl Builder {
         let call = match event.process.integer() {
             Some(process) => Some(self.client_event(id, process, event)?),
             None => {
-                let body = notes::note(history, event)?;
-                history.notes.push(Note { event: id, body });
+                let note = notes::note(history, event)?;
+                history.notes.push((id, note));
                 None
             }
         };
@@ -135,7 +135,7 @@ impl Builder {
     /// A completion that stops early does not take back the sends that it leaves out.
     /// `answered` must be the last steps in the arena.
     fn with_omitted_sends(&mut self, asked: Span, answered: Span) -> Span {
-        let is_send = |step: &&StepRow| matches!(step, StepRow::Send(_) | StepRow::Sent(_));
+        let is_send = |step: &&StepRow| matches!(step, StepRow::Send(_));
         let sends = |span| self.history.steps_in(span).iter().filter(is_send);
         let omitted: Vec<StepRow> = sends(asked).skip(sends(answered).count()).copied().collect();
         self.history.steps.extend(omitted);
@@ -165,7 +165,9 @@ impl Builder {
         let mut parts = step.list().ok_or_else(wrong)?;
         let row = match (parts.next().and_then(Form::word), parts.next(), parts.next()) {
             _ if parts.next().is_some() => return Err(wrong()),
-            (Some(b"send"), Some(key), Some(payload)) => self.send(key, payload, phase)?,
+            (Some(b"send"), Some(key), Some(payload)) => {
+                StepRow::Send(self.send(key, payload, phase)?)
+            }
             (Some(b"poll"), Some(result), None) if phase != Phase::Invoke => {
                 return self.polled(result);
             }
@@ -176,7 +178,7 @@ impl Builder {
         Ok(())
     }
 
-    fn send(&mut self, key: Form<'_>, payload: Form<'_>, phase: Phase) -> Result<StepRow, Damage> {
+    fn send(&mut self, key: Form<'_>, payload: Form<'_>, phase: Phase) -> Result<Record, Damage> {
         let key = self.key(key)?;
         self.sent_pairs |= phase == Phase::Invoke && payload.pair().is_some();
         let is_value = || {
@@ -185,9 +187,9 @@ impl Builder {
                 || (self.sent_pairs && fields::value(payload).is_ok_and(is_known))
         };
         Ok(if payload.pair().is_some() && !is_value() {
-            StepRow::Sent(self.record(key, payload)?)
+            self.record(key, payload)?
         } else {
-            StepRow::Send(self.history.intern_item(key, fields::value(payload)?))
+            Record::new(None, self.history.intern_item(key, fields::value(payload)?))
         })
     }
 

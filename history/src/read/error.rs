@@ -6,13 +6,8 @@ use std::{fmt, io};
 pub struct ReadError {
     path: Option<PathBuf>,
     line: Option<u64>,
-    cause: Cause,
-}
-
-#[derive(Debug)]
-enum Cause {
-    Input(String),
-    Io(io::Error),
+    /// Damage is of the kind `InvalidData`.
+    cause: io::Error,
 }
 
 impl ReadError {
@@ -20,20 +15,9 @@ impl ReadError {
     /// machine failed while reading it.
     pub fn is_bad_input(&self) -> bool {
         use io::ErrorKind::*;
-        match &self.cause {
-            Cause::Input(_) => true,
-            Cause::Io(error) => matches!(
-                error.kind(),
-                NotFound
-                    | PermissionDenied
-                    | NotADirectory
-                    | IsADirectory
-                    | InvalidFilename
-                    | InvalidData
-                    | InvalidInput
-                    | UnexpectedEof
-            ),
-        }
+        let unreadable = [NotFound, PermissionDenied, NotADirectory, IsADirectory, InvalidFilename];
+        let damaged = [InvalidData, InvalidInput, UnexpectedEof];
+        unreadable.contains(&self.cause.kind()) || damaged.contains(&self.cause.kind())
     }
 
     /// The file, unless the history came from a stream.
@@ -47,11 +31,11 @@ impl ReadError {
     }
 
     pub(super) fn input(line: Option<u64>, cause: impl Into<String>) -> Self {
-        ReadError { path: None, line, cause: Cause::Input(cause.into()) }
+        ReadError { line, ..Self::io(io::Error::new(io::ErrorKind::InvalidData, cause.into())) }
     }
 
-    pub(super) fn io(error: io::Error) -> Self {
-        ReadError { path: None, line: None, cause: Cause::Io(error) }
+    pub(super) fn io(cause: io::Error) -> Self {
+        ReadError { path: None, line: None, cause }
     }
 
     /// Names the file, unless one is named already.
@@ -69,10 +53,7 @@ impl fmt::Display for ReadError {
             (None, Some(line)) => write!(f, "line {line}: ")?,
             (None, None) => {}
         }
-        match &self.cause {
-            Cause::Input(cause) => f.write_str(cause),
-            Cause::Io(error) => error.fmt(f),
-        }
+        self.cause.fmt(f)
     }
 }
 

@@ -58,13 +58,8 @@ impl<'a> Fields<'a> {
         let phase = phase.ok_or_else(|| missing("type"))?;
         Ok(Fields {
             whole: event,
-            phase: match phase.word() {
-                Some(b"invoke") => Phase::Invoke,
-                Some(b"ok") => Phase::Ok,
-                Some(b"fail") => Phase::Fail,
-                Some(b"info") => Phase::Info,
-                _ => return Err(expected("a `type` of invoke, ok, fail or info", phase)),
-            },
+            phase: (phase.word().and_then(Phase::named))
+                .ok_or_else(|| expected("a `type` of invoke, ok, fail or info", phase))?,
             process: process.ok_or_else(|| missing("process"))?,
             f: f.ok_or_else(|| missing("f"))?,
             optional,

@@ -55,12 +55,6 @@ impl Onto<'_> {
         Ok(())
     }
 
-    #[inline]
-    fn push_text<E>(self, text: &str) -> Result<(), E> {
-        self.0.push_text(Token::Text, text.as_bytes());
-        Ok(())
-    }
-
     fn push_number<E>(self, number: impl fmt::Debug) -> Result<(), E> {
         self.0.push_text(Token::Number, format!("{number:?}").as_bytes());
         Ok(())
@@ -110,7 +104,8 @@ impl<'de> Visitor<'de> for Onto<'_> {
 
     #[inline]
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        self.push_text(text)
+        self.0.push_text(Token::Text, text.as_bytes());
+        Ok(())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {

@@ -40,7 +40,7 @@ impl History {
     /// If the file cannot be read, or is damaged. A last event that is cut off is only a
     /// warning in the outcome of a check.
     pub fn open(path: &Path) -> Result<History, ReadError> {
-        Source::open(&locate(path)?)?.read_each(|_, _| Ok(())).map(History)
+        read_each(Input::Path(path), |_, _| Ok(())).map(History)
     }
 
     /// Reads JSON Lines or EDN, plain or gzipped, and tells which by the content. The input needs
@@ -49,8 +49,8 @@ impl History {
     /// # Errors
     ///
     /// As for [`History::open`].
-    pub fn read(input: impl Read) -> Result<History, ReadError> {
-        Source::new(input)?.read_each(|_, _| Ok(())).map(History)
+    pub fn read(mut input: impl Read) -> Result<History, ReadError> {
+        read_each(Input::Stream(&mut input), |_, _| Ok(())).map(History)
     }
 }
 
@@ -67,51 +67,47 @@ pub fn locate(path: &Path) -> Result<PathBuf, ReadError> {
     })
 }
 
-/// A history that is about to be read.
-pub(crate) struct Source<'a> {
-    stream: Stream<'a>,
-    transcript: Option<Transcript>,
-    path: Option<PathBuf>,
+/// Where a history comes from.
+pub enum Input<'a> {
+    /// As for [`History::open`].
+    Path(&'a Path),
+    /// As for [`History::read`].
+    Stream(&'a mut dyn Read),
 }
 
-impl<'a> Source<'a> {
-    pub(crate) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
-        let stream = Stream::new(encoding::decode(input).map_err(ReadError::io)?);
-        Ok(Source { stream, transcript: None, path: None })
-    }
-
-    pub(crate) fn open(file: &Path) -> Result<Self, ReadError> {
-        let source = File::open(file).map_err(ReadError::io).and_then(Source::new);
-        let stream = source.map_err(|error| error.in_file(file))?.stream;
-        Ok(Source { stream, transcript: Transcript::beside(file), path: Some(file.to_owned()) })
-    }
-
-    /// Shows `visit` each event, once it is the last one of the history so far.
-    pub(crate) fn read_each<E: From<ReadError>>(
-        self,
-        mut visit: impl FnMut(&Fields<'_>, &Tables) -> Result<(), E>,
-    ) -> Result<Tables, E> {
-        let Source { mut stream, mut transcript, path } = self;
-        let named = |error: ReadError| match &path {
-            Some(path) => error.in_file(path),
-            None => error,
-        };
-        let (mut tape, mut builder) = (Tape::default(), Builder::default());
-        while stream.next(&mut tape).map_err(named)? {
-            let damaged = |cause| named(ReadError::input(Some(stream.line()), cause));
-            let mut event = Fields::of(tape.root()).map_err(damaged)?;
-            if let Some(transcript) = &mut transcript
-                && transcript::lost_its_result(&event)
-            {
-                let position = builder.history.events.len();
-                event.optional.value = Some(transcript.value(position, &event)?);
-            }
-            builder.add(&event).map_err(damaged)?;
-            visit(&event, &builder.history)?;
+/// Shows `visit` each event, once it is the last one of the history so far.
+pub(crate) fn read_each<E: From<ReadError>>(
+    input: Input<'_>,
+    mut visit: impl FnMut(&Fields<'_>, &Tables) -> Result<(), E>,
+) -> Result<Tables, E> {
+    let (bytes, path) = match input {
+        Input::Path(path) => {
+            let path = locate(path)?;
+            (File::open(&path).and_then(encoding::decode), Some(path))
         }
-        let mut history = builder.history;
-        history.warnings.extend(stream.warning);
-        history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));
-        Ok(history)
+        Input::Stream(stream) => (encoding::decode(stream), None),
+    };
+    let named = |error: ReadError| match &path {
+        Some(path) => error.in_file(path),
+        None => error,
+    };
+    let mut stream = Stream::new(bytes.map_err(ReadError::io).map_err(named)?);
+    let mut transcript = path.as_deref().and_then(Transcript::beside);
+    let (mut tape, mut builder) = (Tape::default(), Builder::default());
+    while stream.next(&mut tape).map_err(named)? {
+        let damaged = |cause| named(ReadError::input(Some(stream.line()), cause));
+        let mut event = Fields::of(tape.root()).map_err(damaged)?;
+        if let Some(transcript) = &mut transcript
+            && transcript::lost_its_result(&event)
+        {
+            let position = builder.history.events.len();
+            event.optional.value = Some(transcript.value(position, &event)?);
+        }
+        builder.add(&event).map_err(damaged)?;
+        visit(&event, &builder.history)?;
     }
+    let mut history = builder.history;
+    history.warnings.extend(stream.warning);
+    history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));
+    Ok(history)
 }

@@ -1,31 +1,28 @@
 //! The events of the nemesis, the observer and any other process that is not a client.
 
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::fields::{self, Damage, Fields, expected};
 use super::tape::Form;
+use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, ReplicaLog};
-use crate::tables::NoteBody;
-use crate::tables::Tables;
+use crate::tables::{Note, Tables};
 use crate::view::shorten;
 
 /// The newest version of floodmark's own events that this reader knows.
 const FORMAT: u32 = 1;
 const FOREIGN_TEXT_LIMIT: usize = 1000;
 
-pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<NoteBody, Damage> {
+pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Damage> {
     let value = event.optional.value;
     let own = match event.process.word() {
         Some(b"observer") => {
             let seq = event.optional.seq.and_then(Form::unsigned);
-            observation(event)?.map(|observation| NoteBody::Observer { seq, observation })
+            observation(event)?.map(|observation| Note::Observer { seq, observation })
         }
-        // Jepsen's nemesis has a `kill` too, but never a value with these fields.
-        Some(b"nemesis") if value.and_then(|v| v.field("id").or(v.field("step"))).is_some() => {
-            typed(event.f, value.map(Form::to_json)).ok().map(NoteBody::Nemesis)
-        }
-        Some(b"nemesis") => None,
+        Some(b"nemesis") => value
+            .and_then(|value| Nemesis::read(&event.f.text(), value.to_json()))
+            .map(Note::Nemesis),
         Some(_) if !matches!(event.f.word(), Some(b"send" | b"poll" | b"txn")) => None,
         _ => return Err(expected("an integer for a client's `process`", event.process)),
     };
@@ -34,14 +31,17 @@ pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<NoteBody,
         shorten(&mut text, FOREIGN_TEXT_LIMIT);
         let process = history.texts.intern(&*event.process.text());
         let f = history.texts.intern(&*event.f.text());
-        NoteBody::Foreign { process, phase: event.phase, f, text }
+        Note::Foreign { process, phase: event.phase, f, text }
     }))
 }
 
 /// A damaged event is an error if the verdict rests on it, and is otherwise kept as foreign.
 fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
     let (f, value) = (event.f.text(), event.optional.value);
-    let read = || typed(event.f, value.map(Form::to_json));
+    let read = || {
+        let event = json!({"f": f, "value": value.map_or_else(|| json!({}), Form::to_json)});
+        serde_json::from_value(event).map_err(|error| error.to_string())
+    };
     let observation = match &*f {
         "replica-log" if event.optional.node.is_none() => Err("it names no `node`".to_owned()),
         "replica-log" => replica_log(value).map(Observation::ReplicaLog),
@@ -60,11 +60,6 @@ fn refuse_newer(start: Option<Form<'_>>) -> Result<(), Damage> {
         )),
         _ => Ok(()),
     }
-}
-
-fn typed<T: DeserializeOwned>(f: Form<'_>, value: Option<serde_json::Value>) -> Result<T, Damage> {
-    let event = json!({"f": f.text(), "value": value.unwrap_or_else(|| json!({}))});
-    serde_json::from_value(event).map_err(|error| error.to_string())
 }
 
 /// The records come straight off the tape, since there are as many as the run wrote.

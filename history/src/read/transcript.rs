@@ -14,6 +14,7 @@ use super::tape::{Form, Stop, Tape};
 use super::{ReadError, edn, encoding};
 use crate::event::Phase;
 
+#[derive(Default)]
 pub(super) struct Transcript {
     path: PathBuf,
     /// Opened on first use, so that a history that lost nothing does not depend on it.
@@ -40,15 +41,7 @@ impl Transcript {
     pub(super) fn beside(history: &Path) -> Option<Self> {
         let names = ["history.txt", "history.txt.gz"];
         let path = names.map(|name| history.with_file_name(name)).into_iter().find(|p| p.is_file());
-        Some(Transcript {
-            path: path?,
-            input: None,
-            line: Vec::new(),
-            lines_read: 0,
-            events_read: 0,
-            tape: Tape::default(),
-            restored: 0,
-        })
+        Some(Transcript { path: path?, ..Transcript::default() })
     }
 
     /// The value of `event`, which is at `position`. Positions must rise from call to call.
@@ -120,6 +113,5 @@ fn columns(line: &[u8]) -> Option<([&[u8]; 3], &[u8])> {
         Some(word.strip_prefix(b":").unwrap_or(word))
     };
     let head = [word()?, word()?, word()?];
-    let is_event = matches!(head[1], b"invoke" | b"ok" | b"fail" | b"info");
-    is_event.then_some((head, columns.next()?))
+    Phase::named(head[1]).and(Some((head, columns.next()?)))
 }

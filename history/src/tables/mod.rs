@@ -4,10 +4,7 @@
 mod item_ids;
 mod table;
 
-use crate::event::Phase;
-use crate::event::nemesis::Nemesis;
-use crate::event::observation::{Observation, RunStart};
-use crate::{History, Key, Value, View};
+use crate::{History, Key, Nemesis, Observation, Phase, RunStart, Value, View};
 use item_ids::ItemIds;
 pub use table::{
     CallId, EventId, Id, Interner, ItemId, KeyId, ProcessId, SlotId, Span, Table, TextId,
@@ -19,7 +16,7 @@ pub struct Tables {
     pub events: Table<EventId, EventRow>,
     pub calls: Table<CallId, CallRow>,
     /// The events of every process that is not a client, in order.
-    pub notes: Vec<Note>,
+    pub(crate) notes: Vec<(EventId, Note)>,
     pub steps: Vec<StepRow>,
     pub records: Vec<Record>,
     pub items: Table<ItemId, Item>,
@@ -68,7 +65,8 @@ impl CallRow {
 }
 
 /// A call's `f`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Function {
     Send,
     Poll,
@@ -80,9 +78,8 @@ pub enum Function {
 
 #[derive(Clone, Copy, Debug)]
 pub enum StepRow {
-    /// A send with no answer.
-    Send(ItemId),
-    Sent(Record),
+    /// It has no offset until it is answered.
+    Send(Record),
     /// A poll with no answer.
     Poll,
     /// An answered poll. Its batches follow.
@@ -123,13 +120,7 @@ pub struct Item {
 }
 
 #[derive(Debug)]
-pub struct Note {
-    pub event: EventId,
-    pub body: NoteBody,
-}
-
-#[derive(Debug)]
-pub enum NoteBody {
+pub(crate) enum Note {
     Observer {
         seq: Option<u64>,
         observation: Observation,
@@ -181,8 +172,7 @@ impl Tables {
     #[inline]
     pub fn sends(&self, call: &CallRow) -> impl Iterator<Item = Record> {
         self.steps_in(call.steps).iter().filter_map(|step| match *step {
-            StepRow::Send(item) => Some(Record::new(None, item)),
-            StepRow::Sent(record) => Some(record),
+            StepRow::Send(record) => Some(record),
             _ => None,
         })
     }
@@ -213,8 +203,16 @@ impl Tables {
     }
 
     pub fn observations(&self) -> impl Iterator<Item = (EventId, &Observation)> {
-        self.notes.iter().filter_map(|note| match &note.body {
-            NoteBody::Observer { observation, .. } => Some((note.event, observation)),
+        self.notes.iter().filter_map(|(event, note)| match note {
+            Note::Observer { observation, .. } => Some((*event, observation)),
+            _ => None,
+        })
+    }
+
+    /// The events of floodmark's own nemesis.
+    pub fn nemesis(&self) -> impl Iterator<Item = (EventId, &Nemesis)> {
+        self.notes.iter().filter_map(|(event, note)| match note {
+            Note::Nemesis(action) => Some((*event, action)),
             _ => None,
         })
     }
@@ -239,13 +237,6 @@ impl Tables {
 
     #[inline]
     pub fn function_name(&self, function: Function) -> &str {
-        match function {
-            Function::Send => "send",
-            Function::Poll => "poll",
-            Function::Txn => "txn",
-            Function::Assign { .. } => "assign",
-            Function::Subscribe { .. } => "subscribe",
-            Function::Other(name) => &self.texts[name],
-        }
+        if let Function::Other(name) = function { &self.texts[name] } else { function.into() }
     }
 }

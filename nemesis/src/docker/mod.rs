@@ -9,7 +9,6 @@ mod project;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -21,7 +20,7 @@ use self::container::Container;
 use self::project::Project;
 pub use self::project::Recipe;
 use crate::local::network::{Callee, Network};
-use crate::{FaultKind, Healing, Host, HostError, Hosts, Link, Program, Rule, State, Watcher};
+use crate::{Disks, Host, HostError, Hosts, Links, Processes, Program, State, Watcher};
 
 const FIRST_PORT: u16 = 9100;
 
@@ -39,16 +38,6 @@ pub struct DockerHosts {
 }
 
 impl DockerHosts {
-    /// All but the faults on disks, since a volume's files belong to the engine.
-    pub const FAULTS: &'static [FaultKind] = &[
-        FaultKind::Kill,
-        FaultKind::Stop,
-        FaultKind::Pause,
-        FaultKind::Partition,
-        FaultKind::Delay,
-        FaultKind::Transfer,
-    ];
-
     /// Makes these hosts, all down, and [`Host::clients`], whether or not it is listed.
     pub async fn new(
         recipe: Recipe,
@@ -79,10 +68,6 @@ impl DockerHosts {
 
 #[async_trait]
 impl Hosts for DockerHosts {
-    fn faults(&self) -> &[FaultKind] {
-        Self::FAULTS
-    }
-
     /// Each host has a port of its own, because a dead container's address can pass to another.
     fn listen_address(&self, host: &Host) -> SocketAddr {
         let mut ports = self.containers.keys().zip(FIRST_PORT..);
@@ -108,6 +93,33 @@ impl Hosts for DockerHosts {
         self.containers.get(host).map_or(State::Down, |container| container.state())
     }
 
+    fn processes(&self) -> Option<&dyn Processes> {
+        Some(self)
+    }
+
+    fn links(&self) -> Option<&dyn Links> {
+        Some(&self.network)
+    }
+
+    /// A volume's files belong to the engine.
+    fn disks(&self) -> Option<&dyn Disks> {
+        None
+    }
+
+    async fn shutdown(&self) {
+        let _alone = self.shutting_down.lock().await;
+        self.shut_down.store(true, Ordering::Relaxed);
+        self.containers.values().for_each(|container| container.begin_shutdown());
+        self.network.close().await;
+        let kills = self.containers.values().cloned().map(|it| async move { it.kill().await });
+        // The sweep removes by force any that would not die.
+        kills.collect::<JoinSet<_>>().join_all().await;
+        self.project.engine.sweep().await;
+    }
+}
+
+#[async_trait]
+impl Processes for DockerHosts {
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError> {
         if self.shut_down.load(Ordering::Relaxed) {
             return Err(HostError::ShutDown);
@@ -129,36 +141,5 @@ impl Hosts for DockerHosts {
 
     async fn resume(&self, host: &Host) -> Result<(), HostError> {
         self.container(host)?.resume().await
-    }
-
-    async fn power_off(&self, _: &Host, _: &[(PathBuf, u64)], _: u64) -> Result<u64, HostError> {
-        Err(HostError::Unsupported("docker", FaultKind::PowerOff))
-    }
-
-    async fn wipe(&self, _host: &Host) -> Result<(), HostError> {
-        Err(HostError::Unsupported("docker", FaultKind::Wipe))
-    }
-
-    fn set_rule(&self, link: &Link, rule: Rule) {
-        self.network.set_rule(link, rule);
-    }
-
-    fn heal(&self, healing: Healing) {
-        self.network.heal(healing);
-    }
-
-    fn affected(&self, link: &Link) -> u64 {
-        self.network.affected(link)
-    }
-
-    async fn shutdown(&self) {
-        let _alone = self.shutting_down.lock().await;
-        self.shut_down.store(true, Ordering::Relaxed);
-        self.containers.values().for_each(|container| container.begin_shutdown());
-        self.network.close().await;
-        let kills = self.containers.values().cloned().map(|it| async move { it.kill().await });
-        // The sweep removes by force any that would not die.
-        kills.collect::<JoinSet<_>>().join_all().await;
-        self.project.engine.sweep().await;
     }
 }

@@ -14,20 +14,15 @@ use async_trait::async_trait;
 
 use self::network::Network;
 use crate::children::{Fabric, Slots};
-use crate::{ChildHosts, FaultKind, Healing, Host, HostError, Link, Rule, Watcher};
+use crate::{ChildHosts, Host, HostError, Watcher};
 
 const ANY_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 impl ChildHosts {
-    /// A proxy sees streams and not packets, so it cannot lose, reorder or duplicate any.
-    pub const LOCAL_FAULTS: &[FaultKind] = {
-        use FaultKind::*;
-        &[Kill, Stop, Pause, Partition, Delay, PowerOff, Wipe, Transfer]
-    };
-
     /// Makes these hosts, all down, and [`Host::clients`], on loopback. They need no privileges.
     ///
-    /// A proxy accepts every dial, so a host that is down shows as a reset rather than a refusal.
+    /// A proxy sees streams and not packets, so it cannot lose, reorder or duplicate any.
+    /// It accepts every dial, so a host that is down shows as a reset rather than a refusal.
     /// A cut keeps a few dozen connections per pair that their dialler has closed, to deliver late; it
     /// resets any more. A process that moves to a process group of its own still gets its signals, but
     /// would survive a SIGKILL of floodmark.
@@ -38,28 +33,12 @@ impl ChildHosts {
 
 #[async_trait]
 impl Fabric for Network {
-    fn faults(&self) -> &[FaultKind] {
-        ChildHosts::LOCAL_FAULTS
-    }
-
     fn listen_address(&self, _host: &Host) -> SocketAddr {
         ANY_PORT
     }
 
     fn address(&self, from: &Host, to: &Host) -> SocketAddr {
         Network::address(self, from, to)
-    }
-
-    fn set_rule(&self, link: &Link, rule: Rule) {
-        Network::set_rule(self, link, rule);
-    }
-
-    fn heal(&self, healing: Healing) {
-        Network::heal(self, healing);
-    }
-
-    fn affected(&self, link: &Link) -> u64 {
-        Network::affected(self, link)
     }
 
     async fn close(&self) {

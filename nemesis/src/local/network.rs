@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::lane::Gate;
 use super::proxy::Proxy;
-use crate::{Healing, Host, HostError, Link, Rule, lock};
+use crate::{Healing, Host, HostError, Link, Links, Rule, lock};
 
 const BACKLOG: u32 = 1024;
 
@@ -59,27 +59,29 @@ impl Network {
         *self.addresses.get(&link).unwrap_or_else(|| panic!("nothing can be dialled on {link}"))
     }
 
-    pub(crate) fn set_rule(&self, link: &Link, rule: Rule) {
-        if let Some(gate) = self.gates.get(link) {
-            gate.set(rule);
-        }
-    }
-
-    pub(crate) fn heal(&self, healing: Healing) {
-        for gate in self.gates.values() {
-            gate.heal(healing);
-        }
-    }
-
-    pub(crate) fn affected(&self, link: &Link) -> u64 {
-        self.gates.get(link).map_or(0, |gate| gate.affected())
-    }
-
     /// Tells the proxies to end, at once. The future ends when every socket is closed.
     pub(crate) fn close(&self) -> impl Future<Output = ()> + use<> {
         let mut proxies =
             lock(&self.serving).take().map(|(proxies, _open)| proxies).unwrap_or_default();
         async move { while proxies.join_next().await.is_some() {} }
+    }
+}
+
+impl Links for Network {
+    fn set_rule(&self, link: &Link, rule: Rule) {
+        if let Some(gate) = self.gates.get(link) {
+            gate.set(rule);
+        }
+    }
+
+    fn heal(&self, healing: Healing) {
+        for gate in self.gates.values() {
+            gate.heal(healing);
+        }
+    }
+
+    fn affected(&self, link: &Link) -> u64 {
+        self.gates.get(link).map_or(0, |gate| gate.affected())
     }
 }
 

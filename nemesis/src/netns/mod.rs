@@ -3,7 +3,6 @@
 //! Each namespace has one TUN device, and a [`switch`] inside this process carries the packets. All
 //! of it lies inside the namespaces that [`entry`] makes, so the machine's network is never touched.
 
-mod disks;
 mod entry;
 mod interface;
 mod strays;
@@ -21,14 +20,15 @@ use async_trait::async_trait;
 use nix::sched::{CloneFlags, setns, unshare};
 use tokio::task::JoinSet;
 
-pub use disks::Disks;
 pub use entry::{enter, is_inside, take_stage};
 
 use self::subnet::{CLIENTS, FIRST_HOST, Subnet};
-use self::switch::{Links, Switch};
+use self::switch::{Rules, Switch};
 use crate::children::{Fabric, Slots};
 use crate::fuse::Disk;
-use crate::{ChildHosts, FaultKind, Healing, Host, HostError, Link, Rule, Watcher, folder, lock};
+use crate::{
+    ChildHosts, DiskKind, Healing, Host, HostError, Link, Links, Rule, Watcher, folder, lock,
+};
 
 /// Where a host is told to listen. It is free to use any other port too.
 const PORT: u16 = 7000;
@@ -38,9 +38,9 @@ const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 const SYSCTLS: [(&str, &str); 2] = [("tcp_rto_max_ms", "1000"), ("tcp_retries2", "100")];
 
 /// Why this machine cannot have netns hosts with such disks, if a device is in the way.
-pub fn missing_device(disks: Disks) -> Option<String> {
+pub fn missing_device(disks: DiskKind) -> Option<String> {
     let devices = [(interface::DEVICE, "netns hosts"), ("/dev/fuse", "power-off on netns hosts")];
-    devices.into_iter().take(if disks == Disks::Volatile { 2 } else { 1 }).find_map(|(device, purpose)| {
+    devices.into_iter().take(if disks == DiskKind::Volatile { 2 } else { 1 }).find_map(|(device, purpose)| {
         let error = File::options().read(true).write(true).open(device).err()?;
         Some(format!("{device} is needed for {purpose}, and cannot be opened: {error}. Make it readable and writable for this user, or pass it to the container"))
     })
@@ -52,7 +52,7 @@ struct Namespaces {
     /// Empty once closed.
     namespaces: Mutex<BTreeMap<Host, Arc<File>>>,
     subnet: Arc<Subnet>,
-    links: Arc<Links>,
+    links: Arc<Rules>,
     tasks: Mutex<JoinSet<()>>,
     /// None with plain disks.
     disks: Option<Mutex<BTreeMap<Host, Disk>>>,
@@ -65,7 +65,7 @@ impl ChildHosts {
     /// A cut drops packets, and TCP sends them again after the healing, so both kinds of healing are alike.
     pub async fn netns(
         hosts: &[Host],
-        disks: Disks,
+        disks: DiskKind,
         watcher: Arc<dyn Watcher>,
     ) -> Result<Self, HostError> {
         ChildHosts::new(hosts, watcher, |slots| {
@@ -76,7 +76,7 @@ impl ChildHosts {
 }
 
 impl Namespaces {
-    fn new(slots: &Slots, disks: Disks) -> io::Result<Self> {
+    fn new(slots: &Slots, disks: DiskKind) -> io::Result<Self> {
         if !is_inside() {
             return Err(io::Error::other("floodmark is not in namespaces of its own"));
         }
@@ -107,7 +107,7 @@ impl Namespaces {
         }
         let links = Arc::default();
         let tasks = Switch::start(Arc::clone(&subnet), Arc::clone(&links), devices, observer)?;
-        let disks = (disks == Disks::Volatile).then(Mutex::default);
+        let disks = (disks == DiskKind::Volatile).then(Mutex::default);
         let (namespaces, tasks) = (Mutex::new(namespaces), Mutex::new(tasks));
         Ok(Namespaces { ports, namespaces, subnet, links, tasks, disks })
     }
@@ -145,10 +145,6 @@ fn tune_tcp() {
 
 #[async_trait]
 impl Fabric for Namespaces {
-    fn faults(&self) -> &[FaultKind] {
-        FaultKind::ALL
-    }
-
     fn listen_address(&self, host: &Host) -> SocketAddr {
         let port = self.port(host).unwrap_or_else(|| panic!("there is no host {host}"));
         (self.subnet.address(port), PORT).into()
@@ -207,6 +203,19 @@ impl Fabric for Namespaces {
         Some(lock(self.disks.as_ref()?).get(host).map_or(0, |disk| disk.power_off(tear)))
     }
 
+    async fn close(&self) {
+        let namespaces = std::mem::take(&mut *lock(&self.namespaces));
+        for namespace in namespaces.into_values() {
+            strays::sweep(&namespace).await;
+        }
+        let mut tasks = std::mem::take(&mut *lock(&self.tasks));
+        tasks.shutdown().await;
+        let disks = self.disks.as_ref().map(|disks| std::mem::take(&mut *lock(disks)));
+        tokio::task::spawn_blocking(|| drop(disks)).await.ok();
+    }
+}
+
+impl Links for Namespaces {
     fn set_rule(&self, link: &Link, rule: Rule) {
         if let Some(ports) = self.ports(link) {
             self.links.set_rule(ports, rule);
@@ -219,16 +228,5 @@ impl Fabric for Namespaces {
 
     fn affected(&self, link: &Link) -> u64 {
         self.ports(link).map_or(0, |ports| self.links.affected(ports))
-    }
-
-    async fn close(&self) {
-        let namespaces = std::mem::take(&mut *lock(&self.namespaces));
-        for namespace in namespaces.into_values() {
-            strays::sweep(&namespace).await;
-        }
-        let mut tasks = std::mem::take(&mut *lock(&self.tasks));
-        tasks.shutdown().await;
-        let disks = self.disks.as_ref().map(|disks| std::mem::take(&mut *lock(disks)));
-        tokio::task::spawn_blocking(|| drop(disks)).await.ok();
     }
 }

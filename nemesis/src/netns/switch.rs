@@ -25,14 +25,14 @@ pub(super) struct Switch {
     ports: BTreeMap<u8, Device>,
     observer: Device,
     subnet: Arc<Subnet>,
-    links: Arc<Links>,
+    links: Arc<Rules>,
 }
 
 /// The rules and their counters. A link that is not listed is open.
 #[derive(Default)]
-pub(super) struct Links(Mutex<BTreeMap<Ends, LinkState>>);
+pub(super) struct Rules(Mutex<BTreeMap<Ends, LinkState>>);
 
-impl Links {
+impl Rules {
     pub(super) fn set_rule(&self, link: Ends, rule: Rule) {
         lock(&self.0).entry(link).or_insert(LinkState { rule, affected: 0 }).rule = rule;
     }
@@ -105,7 +105,7 @@ impl Switch {
     /// The switch works, and the devices exist, for as long as the tasks are kept.
     pub(super) fn start(
         subnet: Arc<Subnet>,
-        links: Arc<Links>,
+        links: Arc<Rules>,
         ports: BTreeMap<u8, File>,
         observer: File,
     ) -> io::Result<JoinSet<()>> {

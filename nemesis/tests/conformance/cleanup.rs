@@ -54,7 +54,7 @@ pub(crate) async fn no_child_survives_a_sigkill<K: Kind>() {
             rig.run(host, "trap '' HUP TERM; sleep 600 & echo ready; wait").await;
             rig.hear(host, "ready").await;
         }
-        rig.hosts.pause(&rig.b).await.unwrap();
+        rig.processes().pause(&rig.b).await.unwrap();
         println!("\nready");
         return std::future::pending().await;
     }
@@ -82,7 +82,7 @@ pub(crate) async fn a_daemon_ends_with_its_host<K: Kind>() {
         daemons.push(pid);
     }
 
-    rig.hosts.kill(&rig.a).await.unwrap();
+    rig.processes().kill(&rig.a).await.unwrap();
     until(|| !alive(&daemons[0])).await;
     assert!(alive(&daemons[1]));
     rig.hosts.shutdown().await;
@@ -105,10 +105,10 @@ pub(crate) async fn nothing_leaks<K: Kind>() {
     for shut_down in [true, false, true, false] {
         let rig = Rig::serving::<K>().await;
         rig.run(&rig.b, "sleep 600").await;
-        rig.hosts.pause(&rig.b).await.unwrap();
+        rig.processes().pause(&rig.b).await.unwrap();
         let mut client = rig.dial().await;
         client.echo("open").await;
-        rig.hosts.set_rule(&rig.up, Rule::Cut);
+        rig.links().set_rule(&rig.up, Rule::Cut);
         rig.send_held(&mut client, "held").await;
         drop(client);
 

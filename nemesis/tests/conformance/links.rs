@@ -14,7 +14,7 @@ pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let mut open = rig.dial().await;
     open.echo("before").await;
-    assert_eq!(rig.hosts.affected(&rig.up), 0);
+    assert_eq!(rig.links().affected(&rig.up), 0);
 
     rig.partition();
     let mut new = rig.dial_across_cut().await;
@@ -28,7 +28,7 @@ pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
     rig.hear(&rig.a, "got direct").await;
     assert!(!rig.said(&rig.a, "got on open") && !rig.said(&rig.a, "got on new"));
 
-    rig.hosts.heal(Healing::Deliver);
+    rig.links().heal(Healing::Deliver);
     open.expect("on open").await;
     if let Some(new) = &mut new {
         new.expect("on new").await;
@@ -44,19 +44,19 @@ pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
     let mut open = rig.dial().await;
     open.echo("before").await;
 
-    rig.hosts.set_rule(&rig.down, Rule::Cut);
+    rig.links().set_rule(&rig.down, Rule::Cut);
     let mut new = rig.dial().await;
     for (client, line) in [(&mut open, "on open"), (&mut new, "on new")] {
-        let before = rig.hosts.affected(&rig.down);
+        let before = rig.links().affected(&rig.down);
         client.send(line).await;
         rig.hear(&rig.a, &format!("got {line}")).await;
-        until(|| rig.hosts.affected(&rig.down) > before).await;
+        until(|| rig.links().affected(&rig.down) > before).await;
         client.expect_silence().await;
     }
-    assert_eq!(rig.hosts.affected(&rig.up), 0);
+    assert_eq!(rig.links().affected(&rig.up), 0);
 
-    rig.hosts.set_rule(&rig.up, Rule::Cut);
-    rig.hosts.set_rule(&rig.down, Rule::Open);
+    rig.links().set_rule(&rig.up, Rule::Cut);
+    rig.links().set_rule(&rig.down, Rule::Open);
     open.expect("on open").await;
     new.expect("on new").await;
 }
@@ -65,10 +65,10 @@ pub(crate) async fn a_cut_between_nodes_spares_the_clients<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let (hosts, a, b) = (&rig.hosts, &rig.a, &rig.b);
     rig.serve(b).await;
-    hosts.set_rule(&link(a, b), Rule::Cut);
+    hosts.links().unwrap().set_rule(&link(a, b), Rule::Cut);
 
     rig.dial().await.echo(&format!("tell {} from a", hosts.address(a, b))).await;
-    until(|| hosts.affected(&link(a, b)) > 0).await;
+    until(|| hosts.links().unwrap().affected(&link(a, b)) > 0).await;
     let mut to_b = Client::dial(hosts.address(&Host::clients(), b)).await;
     // With packets, the cut would stop the answer to a dial from `b`.
     let verb = if K::PACKETS { "post" } else { "tell" };
@@ -76,7 +76,7 @@ pub(crate) async fn a_cut_between_nodes_spares_the_clients<K: Kind>() {
     rig.hear(a, "got from b").await;
     assert!(!rig.said(b, "got from a"));
 
-    hosts.heal(Healing::Deliver);
+    hosts.links().unwrap().heal(Healing::Deliver);
     rig.hear(b, "got from a").await;
 }
 
@@ -85,8 +85,8 @@ pub(crate) async fn a_cut_hides_a_death<K: Kind>() {
     let mut open = rig.dial().await;
     open.echo("before").await;
 
-    rig.hosts.set_rule(&rig.down, Rule::Cut);
-    rig.hosts.kill(&rig.a).await.unwrap();
+    rig.links().set_rule(&rig.down, Rule::Cut);
+    rig.processes().kill(&rig.a).await.unwrap();
     let mut clients = Vec::from_iter(rig.dial_across_cut().await.into_iter().chain([open]));
     // A write to a dead socket fails only from the second on.
     for _ in 0..3 {
@@ -96,7 +96,7 @@ pub(crate) async fn a_cut_hides_a_death<K: Kind>() {
         }
     }
 
-    rig.hosts.heal(Healing::Deliver);
+    rig.links().heal(Healing::Deliver);
     for client in &mut clients {
         assert_eq!(client.receive().await, None);
     }
@@ -105,7 +105,7 @@ pub(crate) async fn a_cut_hides_a_death<K: Kind>() {
 pub(crate) async fn a_dead_host_fails_dials_until_restarted<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let address = rig.hosts.address(&Host::clients(), &rig.a);
-    rig.hosts.kill(&rig.a).await.unwrap();
+    rig.processes().kill(&rig.a).await.unwrap();
     if let Ok(mut stream) = TcpStream::connect(address).await {
         assert!(stream.read(&mut [0]).await.is_err());
     }
@@ -124,12 +124,12 @@ pub(crate) async fn a_reset_hits_only_connections_that_held_bytes<K: Kind>() {
     rig.send_held(&mut busy, "doomed").await;
     let Some(mut new) = new else {
         // A link that drops packets holds no bytes, so it resets nothing, and TCP sends them again.
-        rig.hosts.heal(Healing::Reset);
+        rig.links().heal(Healing::Reset);
         busy.expect("doomed").await;
         return idle.echo("spared").await;
     };
     rig.send_held(&mut new, "doomed").await;
-    rig.hosts.heal(Healing::Reset);
+    rig.links().heal(Healing::Reset);
 
     assert!(busy.0.read(&mut [0]).await.is_err());
     assert!(new.0.read(&mut [0]).await.is_err());
@@ -146,7 +146,7 @@ pub(crate) async fn a_delay_is_pipelined_and_ordered<K: Kind>() {
     }
     let rig = Rig::serving::<K>().await;
     let mut client = rig.dial().await;
-    rig.hosts.set_rule(&rig.up, Rule::Delay(DELAY));
+    rig.links().set_rule(&rig.up, Rule::Delay(DELAY));
 
     // Each line is a separate piece, and one delay after another would outlast the test's bound.
     let start = Instant::now();
@@ -165,24 +165,24 @@ pub(crate) async fn a_delay_is_pipelined_and_ordered<K: Kind>() {
 pub(crate) async fn a_cut_stops_delayed_bytes<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let mut client = rig.dial().await;
-    rig.hosts.set_rule(&rig.up, Rule::Delay(FOREVER));
+    rig.links().set_rule(&rig.up, Rule::Delay(FOREVER));
     rig.send_held(&mut client, "late").await;
-    rig.hosts.set_rule(&rig.up, Rule::Cut);
+    rig.links().set_rule(&rig.up, Rule::Cut);
     client.expect_silence().await;
-    rig.hosts.heal(Healing::Deliver);
+    rig.links().heal(Healing::Deliver);
     client.expect("late").await;
 
     // Now the delay runs out during the cut. A busy machine may deliver before the cut is set.
     const DELAY: Duration = Duration::from_millis(50);
     loop {
-        rig.hosts.set_rule(&rig.up, Rule::Delay(DELAY));
+        rig.links().set_rule(&rig.up, Rule::Delay(DELAY));
         let start = Instant::now();
         rig.send_held(&mut client, "due").await;
-        rig.hosts.set_rule(&rig.up, Rule::Cut);
+        rig.links().set_rule(&rig.up, Rule::Cut);
         if start.elapsed() < DELAY {
             break client.expect_silence().await;
         }
-        rig.hosts.heal(Healing::Deliver);
+        rig.links().heal(Healing::Deliver);
         client.expect("due").await;
     }
 }
@@ -203,7 +203,7 @@ pub(crate) async fn a_stream_survives_changing_rules<K: Kind>() {
             rules.splice(..1, [Rule::Lose(5), Rule::Reorder(20), Rule::Duplicate(20)]);
         }
         for (rule, link) in rules.iter().cycle().zip([&rig.up, &rig.down].iter().cycle()) {
-            rig.hosts.set_rule(link, *rule);
+            rig.links().set_rule(link, *rule);
             sleep(Duration::from_millis(2)).await;
         }
     };
@@ -214,7 +214,7 @@ pub(crate) async fn a_stream_survives_changing_rules<K: Kind>() {
         () = meddle => {}
     }
     assert!(received == sent, "{} of {} bytes came back", received.len(), sent.len());
-    assert!(rig.hosts.affected(&rig.up) > 0 && rig.hosts.affected(&rig.down) > 0);
+    assert!(rig.links().affected(&rig.up) > 0 && rig.links().affected(&rig.down) > 0);
 }
 
 pub(crate) async fn a_cut_pushes_back_on_the_sender<K: Kind>() {
@@ -236,7 +236,7 @@ pub(crate) async fn a_cut_pushes_back_on_the_sender<K: Kind>() {
 pub(crate) async fn abandoned_connections_do_not_pile_up<K: Kind>() {
     for cut_requests in [true, false] {
         let rig = Rig::serving::<K>().await;
-        rig.hosts.set_rule(if cut_requests { &rig.up } else { &rig.down }, Rule::Cut);
+        rig.links().set_rule(if cut_requests { &rig.up } else { &rig.down }, Rule::Cut);
         let mut patient = rig.dial().await;
         patient.send("patient").await;
 
@@ -252,7 +252,7 @@ pub(crate) async fn abandoned_connections_do_not_pile_up<K: Kind>() {
             assert_eq!(waiting.join_next().await.unwrap().unwrap(), None);
         }
 
-        rig.hosts.heal(Healing::Deliver);
+        rig.links().heal(Healing::Deliver);
         patient.expect("patient").await;
         assert!(waiting.join_all().await.contains(&Some("gone".into())));
     }

@@ -14,8 +14,7 @@ mod rig;
 
 use std::sync::Arc;
 
-use floodmark_nemesis::netns::Disks;
-use floodmark_nemesis::{ChildHosts, DockerHosts, Host, Hosts, Recipe, Watcher};
+use floodmark_nemesis::{ChildHosts, DiskKind, DockerHosts, Host, Hosts, Recipe, Watcher};
 
 /// A kind of hosts under test.
 trait Kind {
@@ -49,7 +48,7 @@ impl<const FUSE: bool> Kind for Netns<FUSE> {
     const PACKETS: bool = true;
 
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
-        let disks = if FUSE { Disks::Volatile } else { Disks::Plain };
+        let disks = if FUSE { DiskKind::Volatile } else { DiskKind::Plain };
         Arc::new(ChildHosts::netns(hosts, disks, watcher).await.unwrap())
     }
 }

@@ -39,17 +39,17 @@ fn numbers(rig: &Rig) -> Vec<usize> {
 async fn burst<K: Kind>(rule: Rule, due: fn(usize) -> usize) -> (Vec<usize>, usize) {
     let rig = Rig::serving::<K>().await;
     let socket = socket(&rig).await;
-    rig.hosts.set_rule(&rig.up, rule);
+    rig.links().set_rule(&rig.up, rule);
     for number in 0..BURST {
         socket.send(number.to_string().as_bytes()).await.unwrap();
     }
     // The switch takes the clients' packets in order, so an answer from `b` means that it has had these.
     rig.serve(&rig.b).await;
     Client::dial(rig.hosts.address(&Host::clients(), &rig.b)).await.echo("through").await;
-    let affected = rig.hosts.affected(&rig.up) as usize;
+    let affected = rig.links().affected(&rig.up) as usize;
     until(|| numbers(&rig).len() >= due(affected)).await;
     sleep(SILENCE).await;
-    assert_eq!(rig.hosts.affected(&rig.down), 0);
+    assert_eq!(rig.links().affected(&rig.down), 0);
     assert_eq!(numbers(&rig).len(), due(affected));
     (numbers(&rig), affected)
 }
@@ -78,13 +78,13 @@ pub(crate) async fn duplicate_repeats_its_share<K: Kind>() {
 pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let socket = socket(&rig).await;
-    rig.hosts.set_rule(&rig.down, Rule::Cut);
+    rig.links().set_rule(&rig.down, Rule::Cut);
     socket.send(b"unanswered").await.unwrap();
     rig.hear(&rig.a, "got unanswered").await;
-    until(|| rig.hosts.affected(&rig.down) == 1).await;
-    assert_eq!(rig.hosts.affected(&rig.up), 0);
+    until(|| rig.links().affected(&rig.down) == 1).await;
+    assert_eq!(rig.links().affected(&rig.up), 0);
 
-    rig.hosts.heal(Healing::Deliver);
+    rig.links().heal(Healing::Deliver);
     socket.send(b"answered").await.unwrap();
     assert_eq!(receive(&socket).await, "answered");
 }
@@ -92,7 +92,7 @@ pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
 pub(crate) async fn a_delay_is_pipelined_and_ordered<K: Kind>(delay: Duration) {
     let rig = Rig::serving::<K>().await;
     let socket = socket(&rig).await;
-    rig.hosts.set_rule(&rig.up, Rule::Delay(delay));
+    rig.links().set_rule(&rig.up, Rule::Delay(delay));
     // One delay after another would outlast the test's bound.
     for _ in 0..2 {
         let start = Instant::now();
@@ -104,7 +104,7 @@ pub(crate) async fn a_delay_is_pipelined_and_ordered<K: Kind>(delay: Duration) {
             assert!(start.elapsed() >= delay);
         }
     }
-    assert_eq!(rig.hosts.affected(&rig.up), 2 * BURST as u64);
+    assert_eq!(rig.links().affected(&rig.up), 2 * BURST as u64);
 }
 
 /// A new interface chatters by itself, and that must not pass for traffic.
@@ -119,24 +119,24 @@ pub(crate) async fn an_idle_link_proves_nothing<K: Kind>() {
         Rule::Duplicate(100),
     ];
     for rule in rules {
-        idle.iter().for_each(|link| rig.hosts.set_rule(link, rule));
+        idle.iter().for_each(|link| rig.links().set_rule(link, rule));
         for host in [&rig.a, &rig.b] {
             rig.serve(host).await;
             Client::dial(rig.hosts.address(&Host::clients(), host)).await.echo("busy").await;
-            rig.hosts.kill(host).await.unwrap();
+            rig.processes().kill(host).await.unwrap();
         }
-        assert_eq!(idle.each_ref().map(|link| rig.hosts.affected(link)), [0, 0], "{rule:?}");
+        assert_eq!(idle.each_ref().map(|link| rig.links().affected(link)), [0, 0], "{rule:?}");
     }
 }
 
 pub(crate) async fn the_bypass_reaches_a_node_that_is_cut_off<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let links = [rig.up.clone(), rig.down.clone(), link(&rig.a, &rig.b), link(&rig.b, &rig.a)];
-    links.iter().for_each(|link| rig.hosts.set_rule(link, Rule::Cut));
+    links.iter().for_each(|link| rig.links().set_rule(link, Rule::Cut));
 
     let mut observer = Client::dial(rig.hosts.direct_address(&rig.a).unwrap()).await;
     observer.echo(&"more than a packet ".repeat(4000)).await;
-    assert_eq!(links.each_ref().map(|link| rig.hosts.affected(link)), [0; 4]);
+    assert_eq!(links.each_ref().map(|link| rig.links().affected(link)), [0; 4]);
     assert!(rig.dial_across_cut().await.is_none());
 }
 

@@ -17,7 +17,7 @@ pub(crate) async fn last_lines_come_before_the_exit<K: Kind>() {
         r#"i=0; while [ $i -lt 5000 ]; do echo $i; i=$((i+1)); done; : >"$DATA/done"; sleep 600"#;
     rig.run(&rig.a, script).await;
     until(|| rig.data(&rig.a).join("done").exists()).await;
-    rig.hosts.kill(&rig.a).await.unwrap();
+    rig.processes().kill(&rig.a).await.unwrap();
 
     let exit = Exit { asked: true, code: None, signal: SIGKILL, stderr_tail: String::new() };
     let lines = (0..5000).map(|number| Event::Line(number.to_string()));
@@ -34,7 +34,7 @@ pub(crate) async fn a_server_is_heard_to_its_last_line<K: Kind>() {
     for line in &lines {
         client.expect(line).await;
     }
-    rig.hosts.kill(&rig.a).await.unwrap();
+    rig.processes().kill(&rig.a).await.unwrap();
 
     let exit = Exit { asked: true, code: None, signal: SIGKILL, stderr_tail: String::new() };
     let heard = lines.iter().map(|line| Event::Line(format!("got {line}")));
@@ -65,7 +65,7 @@ pub(crate) async fn a_crash_just_before_a_kill_is_not_asked<K: Kind>() {
     for round in 0..40 {
         rig.run(&rig.a, "exit 7").await;
         std::thread::sleep(Duration::from_micros(50 * round));
-        rig.hosts.kill(&rig.a).await.unwrap();
+        rig.processes().kill(&rig.a).await.unwrap();
         let exit = rig.exit(&rig.a).unwrap();
         let seen = (exit.asked, exit.code, exit.signal);
         assert!(seen == (false, Some(7), None) || seen == (true, None, SIGKILL), "{exit:?}");
@@ -85,8 +85,8 @@ pub(crate) async fn stop_asks_first_and_wakes_the_paused<K: Kind>() {
     let rig = Rig::new::<K>().await;
     rig.run(&rig.a, "trap 'echo bye; exit 0' TERM; echo ready; while :; do sleep 0.05; done").await;
     rig.hear(&rig.a, "ready").await;
-    rig.hosts.pause(&rig.a).await.unwrap();
-    rig.hosts.stop(&rig.a, FOREVER).await.unwrap();
+    rig.processes().pause(&rig.a).await.unwrap();
+    rig.processes().stop(&rig.a, FOREVER).await.unwrap();
     let exit = rig.exit(&rig.a).unwrap();
     assert_eq!((exit.asked, exit.code), (true, Some(0)));
     assert!(rig.said(&rig.a, "bye"));
@@ -96,7 +96,7 @@ pub(crate) async fn stop_kills_when_grace_runs_out<K: Kind>() {
     let rig = Rig::new::<K>().await;
     rig.run(&rig.a, "trap '' TERM; echo ready; sleep 600").await;
     rig.hear(&rig.a, "ready").await;
-    rig.hosts.stop(&rig.a, Duration::from_millis(20)).await.unwrap();
+    rig.processes().stop(&rig.a, Duration::from_millis(20)).await.unwrap();
     let exit = rig.exit(&rig.a).unwrap();
     assert_eq!((exit.asked, exit.signal), (true, SIGKILL));
 }
@@ -106,21 +106,21 @@ pub(crate) async fn pause_freezes_until_resumed<K: Kind>() {
     let mut client = rig.dial().await;
     client.echo("awake").await;
     for _ in 0..2 {
-        rig.hosts.pause(&rig.a).await.unwrap();
+        rig.processes().pause(&rig.a).await.unwrap();
         assert_eq!(rig.hosts.state(&rig.a), State::Paused);
     }
     client.send("asleep").await;
     client.expect_silence().await;
-    rig.hosts.resume(&rig.a).await.unwrap();
+    rig.processes().resume(&rig.a).await.unwrap();
     assert_eq!(rig.hosts.state(&rig.a), State::Running);
     client.expect("asleep").await;
 
     for _ in 0..K::ROUNDS {
-        rig.hosts.resume(&rig.a).await.unwrap();
-        rig.hosts.pause(&rig.a).await.unwrap();
+        rig.processes().resume(&rig.a).await.unwrap();
+        rig.processes().pause(&rig.a).await.unwrap();
         assert_eq!(rig.hosts.state(&rig.a), State::Paused);
     }
-    rig.hosts.kill(&rig.a).await.unwrap();
+    rig.processes().kill(&rig.a).await.unwrap();
     assert!(rig.exit(&rig.a).unwrap().asked);
 }
 
@@ -134,10 +134,10 @@ pub(crate) async fn an_ended_process_has_no_address<K: Kind>() {
         format!("trap '{announce}; echo late' TERM; {announce}; while :; do sleep 1; done");
     rig.run(&rig.b, &script).await;
     until(|| rig.hosts.direct_address(&rig.b).is_some()).await;
-    let (stopped, ()) = tokio::join!(rig.hosts.stop(&rig.b, FOREVER), async {
+    let (stopped, ()) = tokio::join!(rig.processes().stop(&rig.b, FOREVER), async {
         rig.hear(&rig.b, "late").await;
         assert_eq!(rig.hosts.direct_address(&rig.b), None);
-        rig.hosts.kill(&rig.b).await.unwrap();
+        rig.processes().kill(&rig.b).await.unwrap();
     });
     stopped.unwrap();
 
@@ -169,21 +169,27 @@ pub(crate) async fn bad_requests_are_errors<K: Kind>() {
     let wrong_state = |result| matches!(result, Err(HostError::WrongState { .. }));
 
     let missing = Program { executable: "/no/such/program".into(), ..program.clone() };
-    let error = hosts.start(a, &missing).await.unwrap_err();
+    let error = hosts.processes().unwrap().start(a, &missing).await.unwrap_err();
     assert!(error.to_string().contains("/no/such/program"), "{error}");
-    assert!(matches!(hosts.kill(&Host::new("z")).await, Err(HostError::Unknown(_))));
-    assert!(wrong_state(hosts.pause(a).await));
+    assert!(matches!(
+        hosts.processes().unwrap().kill(&Host::new("z")).await,
+        Err(HostError::Unknown(_))
+    ));
+    assert!(wrong_state(hosts.processes().unwrap().pause(a).await));
 
-    hosts.start(a, &program).await.unwrap();
-    assert!(wrong_state(hosts.start(a, &program).await));
-    assert!(wrong_state(hosts.wipe(a).await));
-    assert!(wrong_state(hosts.power_off(a, &[], 0).await.map(drop)));
-    hosts.kill(a).await.unwrap();
-    hosts.kill(a).await.unwrap();
-    assert!(wrong_state(hosts.pause(a).await));
-    assert!(wrong_state(hosts.resume(a).await));
+    hosts.processes().unwrap().start(a, &program).await.unwrap();
+    assert!(wrong_state(hosts.processes().unwrap().start(a, &program).await));
+    assert!(wrong_state(hosts.disks().unwrap().wipe(a).await));
+    assert!(wrong_state(hosts.disks().unwrap().power_off(a, &[], 0).await.map(drop)));
+    hosts.processes().unwrap().kill(a).await.unwrap();
+    hosts.processes().unwrap().kill(a).await.unwrap();
+    assert!(wrong_state(hosts.processes().unwrap().pause(a).await));
+    assert!(wrong_state(hosts.processes().unwrap().resume(a).await));
     assert_eq!(rig.events(a).len(), 1);
 
     hosts.shutdown().await;
-    assert!(matches!(hosts.start(a, &program).await, Err(HostError::ShutDown)));
+    assert!(matches!(
+        hosts.processes().unwrap().start(a, &program).await,
+        Err(HostError::ShutDown)
+    ));
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use floodmark_nemesis::{Exit, Host, Hosts, Keep, Link, Program, Rule, Watcher};
+use floodmark_nemesis::{
+    Disks, Exit, Host, Hosts, Keep, Link, Links, Processes, Program, Rule, Watcher,
+};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -100,6 +102,18 @@ impl Rig {
         rig
     }
 
+    pub(crate) fn processes(&self) -> &dyn Processes {
+        self.hosts.processes().unwrap()
+    }
+
+    pub(crate) fn links(&self) -> &dyn Links {
+        self.hosts.links().unwrap()
+    }
+
+    pub(crate) fn disks(&self) -> &dyn Disks {
+        self.hosts.disks().unwrap()
+    }
+
     pub(crate) fn data(&self, host: &Host) -> PathBuf {
         self.folder.path().join(host.as_str()).join("data")
     }
@@ -120,7 +134,7 @@ impl Rig {
     }
 
     pub(crate) async fn run(&self, host: &Host, script: &str) {
-        self.hosts.start(host, &self.script(host, script)).await.unwrap();
+        self.processes().start(host, &self.script(host, script)).await.unwrap();
     }
 
     /// One of this executable's ignored tests, with one variable set.
@@ -137,7 +151,7 @@ impl Rig {
     pub(crate) async fn serve(&self, host: &Host) {
         let address = self.hosts.listen_address(host).to_string();
         let program = self.helper(host, "node::serve", node::LISTEN, &address);
-        self.hosts.start(host, &program).await.unwrap();
+        self.processes().start(host, &program).await.unwrap();
         until(|| self.hosts.direct_address(host).is_some()).await;
     }
 
@@ -173,16 +187,16 @@ impl Rig {
     }
 
     pub(crate) fn partition(&self) {
-        self.hosts.set_rule(&self.up, Rule::Cut);
-        self.hosts.set_rule(&self.down, Rule::Cut);
+        self.links().set_rule(&self.up, Rule::Cut);
+        self.links().set_rule(&self.down, Rule::Cut);
     }
 
     /// Sends a line to `a`, and waits until the link has held it back.
     pub(crate) async fn send_held(&self, client: &mut Client, line: &str) {
-        let before = self.hosts.affected(&self.up);
+        let before = self.links().affected(&self.up);
         client.send(line).await;
         let size = if self.packets { 0 } else { line.len() as u64 };
-        until(|| self.hosts.affected(&self.up) > before + size).await;
+        until(|| self.links().affected(&self.up) > before + size).await;
     }
 
     /// Dials `a` across a cut. A proxy takes the call, but with packets there is no answer, and None.

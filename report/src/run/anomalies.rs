@@ -1,7 +1,7 @@
 //! The anomalies by kind, each with the events that show it.
 
-use floodmark_checker::internal::{Observation, Phase, was_acknowledged};
 use floodmark_checker::{Anomaly, Cause, Kind, Outcome};
+use floodmark_history::{Observation, Phase};
 
 use super::around::{Room, Table};
 use super::axis::Percent;
@@ -31,13 +31,8 @@ pub(super) struct Item<'a> {
     pub(super) when: Option<(String, Percent)>,
     pub(super) cause: Option<&'a Cause>,
     pub(super) table: Table,
-    pub(super) consequences: Vec<Consequence>,
-}
-
-pub(super) struct Consequence {
-    pub(super) kind: Kind,
-    pub(super) sentence: String,
-    pub(super) events: Vec<u64>,
+    /// Each with its sentence.
+    pub(super) consequences: Vec<(&'a Anomaly, String)>,
 }
 
 /// The id of the element that shows `outcome.anomalies[index]`.
@@ -49,7 +44,7 @@ pub(super) fn anchor(index: usize) -> String {
 pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
     let listed = || outcome.anomalies.iter().filter(|anomaly| anomaly.kind == kind);
     let (one, many) = match kind {
-        Kind::LostWrite if listed().all(was_acknowledged) => {
+        Kind::LostWrite if listed().all(|lost| lost.acknowledged) => {
             ("acknowledged record lost", "acknowledged records lost")
         }
         Kind::LostWrite => ("committed record lost", "committed records lost"),
@@ -67,7 +62,9 @@ pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
         Kind::Phantom => ("read of a value never sent", "reads of values never sent"),
         Kind::FutureRead => ("read before its send began", "reads before their sends began"),
         Kind::PrecommittedRead => ("read of an uncommitted send", "reads of uncommitted sends"),
-        Kind::UnassignedRead => ("read of an unassigned key", "reads of unassigned keys"),
+        Kind::UnassignedRead => {
+            ("read of an unassigned partition", "reads of unassigned partitions")
+        }
         Kind::IntPollSkip => ("skip within a poll", "skips within polls"),
         Kind::IntNonmonotonicPoll => ("rewind within a poll", "rewinds within polls"),
         Kind::PollSkip => ("skip between polls", "skips between polls"),
@@ -124,6 +121,7 @@ pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> 
     let room = Room::for_each_of(outcome);
     let nemesis: Vec<u64> = trace.view.nemesis().map(|event| event.index).collect();
     let axis = trace.axis;
+    let consequence = |next: &'a Anomaly| (next, text::clipped(&next.summary, 3 * room.characters));
     let group = |(rank, (&kind, &count)): (usize, (&Kind, &u64))| {
         let of_kind =
             || outcome.anomalies.iter().enumerate().filter(|(_, anomaly)| anomaly.kind == kind);
@@ -134,7 +132,7 @@ pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> 
             when: onset(trace, anomaly).map(|time| (axis.stamp(time), Percent(axis.share(time)))),
             cause: anomaly.cause.as_ref(),
             table: Table::new(trace, &nemesis, anomaly, room),
-            consequences: anomaly.consequences.iter().map(|next| consequence(next, room)).collect(),
+            consequences: anomaly.consequences.iter().map(consequence).collect(),
         });
         Group {
             kind,
@@ -150,12 +148,4 @@ pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> 
         }
     };
     outcome.counts.iter().enumerate().map(group).collect()
-}
-
-fn consequence(anomaly: &Anomaly, room: Room) -> Consequence {
-    Consequence {
-        kind: anomaly.kind,
-        sentence: text::clipped(&anomaly.summary, 3 * room.characters),
-        events: anomaly.events.clone(),
-    }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use floodmark_checker::internal::Observation;
 use floodmark_checker::{Anomaly, Outcome};
+use floodmark_history::Observation;
 
 use super::evidence::{Row, Subject};
 use super::trace::Trace;

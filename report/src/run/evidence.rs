@@ -2,8 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use floodmark_checker::internal::{EventText, Observation, ObserverEvent, ReplicaLog};
 use floodmark_checker::{Anomaly, Key, Value};
+use floodmark_history::{EventText, Observation, ObserverEvent, ReplicaLog};
 
 use super::trace::Trace;
 use crate::text;
@@ -43,18 +43,15 @@ impl Row {
 
 /// A row for the observations whose JSON would read badly.
 fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usize) -> Option<Row> {
-    let (action, key, value) = match seen.observation {
-        Observation::ReplicaLog(log) => {
-            ("replica-log", Some(log.key.clone()), log_excerpt(log, subject, width))
-        }
+    let plain = |before| Excerpt { before, ..Excerpt::default() };
+    let (action, value) = match seen.observation {
+        Observation::ReplicaLog(log) => ("replica-log", log_excerpt(log, subject, width)),
         Observation::NodeExit { status, output, .. } => {
-            let before =
-                format!("{}\n{}", text::clipped(status, 80), text::tail(output, 8 * width));
-            ("node-exit", None, Excerpt { before, ..Excerpt::default() })
+            let (status, output) = (text::clipped(status, 80), text::tail(output, 8 * width));
+            ("node-exit", plain(format!("{status}\n{output}")))
         }
         Observation::Step { number, text, .. } => {
-            let before = format!("{number}. {}", text::clipped(text, width));
-            ("step", None, Excerpt { before, ..Excerpt::default() })
+            ("step", plain(format!("{number}. {}", text::clipped(text, width))))
         }
         _ => return None,
     };
@@ -64,7 +61,7 @@ fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usiz
         process: "observer".to_owned(),
         action: action.to_owned(),
         outcome: "",
-        keys: key_lines(key.as_slice(), subject, width),
+        keys: key_lines(seen.observation.replica_key().cloned().as_slice(), subject, width),
         node: text::clipped(seen.node.unwrap_or_default(), 40),
         value,
         error: String::new(),
@@ -74,22 +71,19 @@ fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usiz
 fn row(trace: &Trace, event: EventText, subject: &Subject, width: usize) -> Row {
     // The only step of a call need not repeat the call's name.
     let lone_step = event.value.strip_prefix(&event.f).filter(|_| !event.value.contains(';'));
-    let value = match event.process.as_str() {
-        "nemesis" | "observer" => &unquoted(&event.value),
-        _ => lone_step.unwrap_or(&event.value).trim_start(),
+    let (outcome, value) = match event.process.as_str() {
+        "nemesis" | "observer" => ("", unquoted(&event.value)),
+        _ => (event.phase.name(), lone_step.unwrap_or(&event.value).trim_start().to_owned()),
     };
     Row {
         index: event.index,
         time: trace.axis.stamp(event.time),
         process: text::clipped(&event.process, 40),
         action: text::clipped(&event.f, 40),
-        outcome: match event.process.as_str() {
-            "nemesis" | "observer" => "",
-            _ => event.phase.name(),
-        },
+        outcome,
         keys: key_lines(&event.keys, subject, width),
         node: text::clipped(&event.node.unwrap_or_default(), 40),
-        value: excerpt(value, subject, width),
+        value: excerpt(&value, subject, width),
         error: text::clipped(&event.error.unwrap_or_default(), width),
     }
 }

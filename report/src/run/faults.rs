@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use floodmark_checker::internal::{self, Nemesis, NemesisAction};
+use floodmark_history::{Effect, Nemesis, NemesisAction, UndoKind};
 
 use super::axis::Axis;
 use super::trace::Trace;
@@ -10,16 +10,6 @@ use crate::text;
 
 /// What one column of the table of faults may take up.
 const TABLE_CHARACTERS: usize = 500_000;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Effect {
-    Down,
-    Paused,
-    Cut,
-    Slowed,
-    /// Over as soon as it is done.
-    Instant,
-}
 
 pub(crate) enum Proof {
     Seen(String),
@@ -60,7 +50,7 @@ impl Fault {
         Entry {
             time: axis.stamp(self.from),
             lasted: match self.undone {
-                _ if self.effect == Effect::Instant => String::new(),
+                _ if self.effect.undone_by().is_none() => String::new(),
                 Some(time) => text::duration(time.saturating_sub(self.from)),
                 None => "to the end".to_owned(),
             },
@@ -117,83 +107,49 @@ pub(crate) fn all(trace: &Trace) -> Vec<Fault> {
 
 fn own(events: &[(u64, &Nemesis)]) -> Vec<Fault> {
     let mut faults: Vec<Fault> = Vec::new();
+    // The places in `faults` of those still in force.
     let mut open: Vec<usize> = Vec::new();
-    let mut by_id = HashMap::new();
+    let mut by_id: HashMap<u64, usize> = HashMap::new();
     for &(time, event) in events {
-        let mut undo = |effects: &[Effect], nodes: &[String]| {
-            undo_open(&mut faults, &mut open, time, effects, nodes)
+        let mut undo = |kind, nodes: &[String]| {
+            open.retain(|&index| {
+                if faults[index].effect.undone_by() == Some(kind) {
+                    faults[index].undo(time, nodes);
+                }
+                faults[index].undone.is_none()
+            });
         };
         match event {
-            Nemesis::Start(start) => undo(&[Effect::Down], &start.nodes),
-            Nemesis::Resume(resume) => undo(&[Effect::Paused], &resume.nodes),
-            Nemesis::Heal(_) => undo(&[Effect::Cut, Effect::Slowed], &[]),
+            Nemesis::Undo(done) if done.kind == UndoKind::Heal => undo(done.kind, &[]),
+            Nemesis::Undo(done) => undo(done.kind, &done.nodes),
             Nemesis::Proof(proof) => {
-                if let Some(fault) =
-                    by_id.get(&proof.id).and_then(|&index: &usize| faults.get_mut(index))
-                {
-                    fault.proof = Proof::Seen(proof.evidence.clone());
+                if let Some(&index) = by_id.get(&proof.id) {
+                    faults[index].proof = Proof::Seen(proof.evidence.clone());
                 }
             }
-            _ => {}
+            Nemesis::Fault(fault) => {
+                let undone_by = fault.effect.undone_by();
+                if undone_by == Some(UndoKind::Start) && !fault.nodes.is_empty() {
+                    // A paused process that is killed is paused no longer.
+                    undo(UndoKind::Resume, &fault.nodes);
+                }
+                by_id.insert(fault.id, faults.len());
+                open.extend(undone_by.map(|_| faults.len()));
+                let hit = |node: &String| Hit { node: node.clone(), undone: None };
+                faults.push(Fault {
+                    kind: text::clipped(&fault.kind, 40),
+                    effect: fault.effect,
+                    step: if fault.step.is_empty() { &fault.kind } else { &fault.step }.clone(),
+                    from: time,
+                    undone: undone_by.is_none().then_some(time),
+                    hits: fault.nodes.iter().map(hit).collect(),
+                    links: fault.links.clone(),
+                    proof: Proof::Missing,
+                });
+            }
         }
-        let Some((kind, effect, fault)) = injected(event) else { continue };
-        if effect == Effect::Down && !fault.nodes.is_empty() {
-            // A paused process that is killed is paused no longer.
-            undo_open(&mut faults, &mut open, time, &[Effect::Paused], &fault.nodes);
-        }
-        by_id.insert(fault.id, faults.len());
-        if effect != Effect::Instant {
-            open.push(faults.len());
-        }
-        faults.push(Fault {
-            kind: kind.to_owned(),
-            effect,
-            step: if fault.step.is_empty() { kind.to_owned() } else { fault.step.clone() },
-            from: time,
-            undone: (effect == Effect::Instant).then_some(time),
-            hits: fault.nodes.iter().map(|node| Hit { node: node.clone(), undone: None }).collect(),
-            links: fault.links.clone(),
-            proof: Proof::Missing,
-        });
     }
     faults
-}
-
-/// `open` indexes the faults still in force.
-fn undo_open(
-    faults: &mut [Fault],
-    open: &mut Vec<usize>,
-    time: u64,
-    effects: &[Effect],
-    nodes: &[String],
-) {
-    open.retain(|&index| {
-        if effects.contains(&faults[index].effect) {
-            faults[index].undo(time, nodes);
-        }
-        faults[index].undone.is_none()
-    });
-}
-
-fn injected(event: &Nemesis) -> Option<(&'static str, Effect, &internal::Fault)> {
-    Some(match event {
-        Nemesis::Kill(fault) => ("kill", Effect::Down, fault),
-        Nemesis::Stop(fault) => ("stop", Effect::Down, fault),
-        Nemesis::PowerOff(fault) => ("power-off", Effect::Down, fault),
-        Nemesis::Wipe(fault) => ("wipe", Effect::Down, fault),
-        Nemesis::Pause(fault) => ("pause", Effect::Paused, fault),
-        Nemesis::Partition(fault) => ("partition", Effect::Cut, fault),
-        Nemesis::Loss(fault) => ("loss", Effect::Slowed, fault),
-        Nemesis::Reorder(fault) => ("reorder", Effect::Slowed, fault),
-        Nemesis::Duplicate(fault) => ("duplicate", Effect::Slowed, fault),
-        Nemesis::Delay(fault) => ("delay", Effect::Slowed, fault),
-        Nemesis::Transfer(fault) => ("transfer", Effect::Instant, fault),
-        Nemesis::Evict(fault) => ("evict", Effect::Instant, fault),
-        Nemesis::DropReply(fault) => ("drop-reply", Effect::Instant, fault),
-        Nemesis::Start(_) | Nemesis::Resume(_) | Nemesis::Heal(_) | Nemesis::Proof(_) => {
-            return None;
-        }
-    })
 }
 
 /// An event of another tool's nemesis.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use floodmark_checker::internal::{Mode, RunStart};
 use floodmark_checker::{Cause, Kind, Outcome, Stats, Verdict};
+use floodmark_history::{Mode, RunStart};
 
 use super::anomalies;
 use super::faults::{Fault, Proof};
@@ -23,7 +23,8 @@ pub(super) struct Summary<'a> {
     /// The gravest kind. The section below the first screen has them all.
     pub(super) finding: Option<Finding<'a>>,
     pub(super) other_kinds: Vec<(Kind, String)>,
-    pub(super) figures: Vec<Figure>,
+    /// Each number, with what it counts.
+    pub(super) figures: Vec<(String, &'static str)>,
     /// Sentences under the figures.
     pub(super) remarks: Vec<String>,
     /// The settings that decide most verdicts, or what a history without settings holds.
@@ -37,11 +38,6 @@ pub(super) struct Finding<'a> {
     /// The first anomaly of the kind.
     pub(super) example: String,
     pub(super) is_one_of_many: bool,
-}
-
-pub(super) struct Figure {
-    pub(super) number: String,
-    pub(super) label: &'static str,
 }
 
 impl<'a> Summary<'a> {
@@ -120,11 +116,8 @@ fn finding(outcome: &Outcome, kind: Kind, count: u64) -> Finding<'_> {
     }
 }
 
-fn figures(trace: &Trace, stats: &Stats) -> Vec<Figure> {
-    let figure = |count, one, many| Figure {
-        number: text::grouped(count),
-        label: text::noun(count, one, many),
-    };
+fn figures(trace: &Trace, stats: &Stats) -> Vec<(String, &'static str)> {
+    let figure = |count, one, many| (text::grouped(count), text::noun(count, one, many));
     let mut figures = vec![
         figure(stats.acknowledged, "send acknowledged", "sends acknowledged"),
         figure(stats.polled, "record read", "records read"),
@@ -198,17 +191,16 @@ fn by_kind(faults: &[Fault], wanted: impl Fn(&Proof) -> bool) -> Vec<String> {
 }
 
 fn setup(start: &RunStart) -> Vec<(&str, String)> {
-    let mode = match start.mode {
-        Mode::Random => "random",
-        Mode::Live => "live",
-        Mode::Lockstep => "lockstep",
-    };
+    let mode = start.mode;
     let setting = |name| (name, start.settings.get(name).cloned().unwrap_or_default());
     let mut chosen = LEADING_SETTINGS.map(setting).to_vec();
     chosen.extend([
         ("target", start.target.clone()),
         ("nodes", format!("{} {}", start.nodes.len(), start.hosts)),
-        ("mode", start.seed.map_or_else(|| mode.to_owned(), |seed| format!("{mode}, seed {seed}"))),
+        (
+            "mode",
+            start.seed.map_or_else(|| mode.to_string(), |seed| format!("{mode}, seed {seed}")),
+        ),
         ("faults", start.faults.join(", ")),
         ("allow", start.allow.join(", ")),
     ]);
@@ -220,7 +212,7 @@ fn setup(start: &RunStart) -> Vec<(&str, String)> {
 fn contents(stats: &Stats) -> Vec<(&'static str, String)> {
     let mut rows = vec![
         ("events", text::grouped(stats.events)),
-        ("keys", text::grouped(stats.keys)),
+        ("partitions", text::grouped(stats.keys)),
         ("duration", text::duration(stats.duration_ns)),
     ];
     for (name, quantiles) in [

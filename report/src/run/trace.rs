@@ -1,7 +1,6 @@
 //! A history, with the parts that several sections read gathered once.
 
-use floodmark_checker::History;
-use floodmark_checker::internal::{Mode, Observation, ObserverEvent, RunStart, View};
+use floodmark_history::{History, Key, Mode, Observation, ObserverEvent, RunStart, View};
 
 use super::axis::Axis;
 
@@ -39,6 +38,16 @@ impl<'a> Trace<'a> {
     pub(crate) fn observed(&self, index: u64) -> Option<ObserverEvent<'a>> {
         let position = self.observations.binary_search_by_key(&index, |seen| seen.index).ok()?;
         Some(self.observations[position])
+    }
+
+    /// What `node` reported of its replica of `key`.
+    pub(crate) fn reports(
+        &self,
+        node: &str,
+        key: Option<&Key>,
+    ) -> impl Iterator<Item = &ObserverEvent<'a>> {
+        let of_node = self.observations.iter().filter(move |seen| seen.node == Some(node));
+        of_node.filter(move |seen| seen.observation.replica_key() == key)
     }
 
     /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.

@@ -1,6 +1,7 @@
 //! What the pages say, for histories written here and judged by the real checker.
 
 mod comparison;
+mod logs;
 mod recorder;
 mod run;
 mod size;

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_nemesis::FaultKind;
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::unknown_word;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -15,10 +14,11 @@ use super::cases::MAX_CASES;
 use super::known::{self, Excuse, Known};
 use crate::campaign::variants::variants;
 use crate::exit::bad_input;
+use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
 use crate::source::{Scalar, Source, time_up_to};
-use crate::system::{Blueprint, MAX_NODES};
+use crate::system::{Builder, MAX_NODES};
 use crate::workload::LoadChoices;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"));
@@ -241,7 +241,7 @@ impl Reader<'_> {
         if base.target.is_some() || scenarios.iter().all(|scenario| scenario.target.is_none()) {
             self.check_settings(
                 test,
-                base.target.clone().unwrap_or_default().blueprint().map_err(in_test)?,
+                base.target.clone().unwrap_or_default().builder().map_err(in_test)?,
             )?;
         }
         let axes: Vec<_> = test
@@ -298,7 +298,7 @@ impl Reader<'_> {
     }
 
     /// Points at the line of a setting, fixed or varied, that the target refuses.
-    fn check_settings(&self, test: &Test, mut target: Box<dyn Blueprint>) -> Result<()> {
+    fn check_settings(&self, test: &Test, mut target: Box<dyn Builder>) -> Result<()> {
         let varied =
             test.vary.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
         test.settings
@@ -344,7 +344,7 @@ impl Reader<'_> {
         }
         for (key, Scalar(value)) in &known.settings {
             if tests()
-                .all(|cell| cell.plan.target.describe().settings.get(key.get_ref()) != Some(value))
+                .all(|cell| cell.plan.system.describe().settings.get(key.get_ref()) != Some(value))
             {
                 return Err(self.source.error(
                     key.span().start,

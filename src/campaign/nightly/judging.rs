@@ -19,7 +19,7 @@ pub(super) fn judge(case: &mut Case, cell: &Cell, run: &Finished, known: &[Known
     (case.verdict, case.seconds) = (Some(outcome.verdict), run.took.as_secs_f64());
     (case.faults, case.acknowledged) = (outcome.stats.faults, outcome.stats.acknowledged);
     let failure = |signature: String, summary: String| {
-        let known = excuse(known, &signature, &cell.test, &cell.plan.target.describe().settings);
+        let known = excuse(known, &signature, &cell.test, &cell.plan.system.describe().settings);
         Failure { signature, summary, known }
     };
     let found = || {

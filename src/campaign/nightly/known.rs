@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use floodmark_checker::{CauseKind, Kind};
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::unknown_word;
 use serde::{Deserialize, Serialize};
 
 /// The signature of a canary's run that passed.

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use floodmark_nemesis::schedule::{Action, Condition, Route, Step, Trigger, recovery};
-use floodmark_nemesis::{FaultKind, Healing};
+use floodmark_nemesis::Healing;
 
+use crate::cluster::Trigger;
+use crate::fault::{Fault, FaultKind, Undo, leader_from_followers};
 use crate::lockstep;
 use crate::run::Script;
+use crate::schedule::{Action, Condition, Step, recovery};
 
 /// A step of either mode, as shrinking sees it.
 pub(super) trait Editable: Clone + PartialEq {
@@ -82,51 +84,43 @@ impl Editable for Step {
     }
 
     fn plainer(&self) -> Vec<Self> {
-        let action = match self.action.clone() {
-            Action::PowerOff { aim, torn: true } => Action::PowerOff { aim, torn: false },
-            Action::PowerOff { aim, .. } | Action::Wipe(aim) => Action::Kill(aim),
-            Action::Partition(route) if route.one_way => {
-                Action::Partition(Route { one_way: false, ..route })
-            }
-            Action::Heal(Healing::Reset) => Action::Heal(Healing::Deliver),
-            _ => return Vec::new(),
+        let action = if let Action::Fault(fault) = &self.action {
+            fault.plainer().map(Action::Fault)
+        } else {
+            let resets = self.action == Action::Undo(Undo::Heal(Healing::Reset));
+            resets.then_some(Action::Undo(Undo::Heal(Healing::Deliver)))
         };
-        vec![Step { action, ..*self }]
+        Vec::from_iter(action.map(|action| Step { action, ..*self }))
     }
 
     fn sharper(steps: &[Self], allowed: &[FaultKind], failover: Duration) -> Vec<Vec<Self>> {
         let step = Step::lenient;
         let moment =
             step(Action::Sleep(Duration::from_millis(failover.as_millis() as u64 / 8 + 1)));
-        let may_cut = allowed.contains(&FaultKind::Partition);
-        let cut = step(Action::Partition(Route::leader_from_followers()));
+        let if_allowed =
+            |fault: Fault| allowed.contains(&fault.kind).then(|| step(Action::Fault(fault)));
 
         // A window closes when replication catches up, so holding that back keeps it open.
         let mut variants = Vec::new();
-        if let Some(first) =
-            steps.iter().position(Self::is_fault).filter(|_| may_cut && !steps.contains(&cut))
+        if let Some(cut) = if_allowed(leader_from_followers()).filter(|cut| !steps.contains(cut))
+            && let Some(first) = steps.iter().position(Self::is_fault)
         {
-            variants.push(replaced(
-                steps,
-                first,
-                &[cut.clone(), moment.clone(), steps[first].clone()],
-            ));
+            variants.push(replaced(steps, first, &[cut, moment.clone(), steps[first].clone()]));
         }
         for (at, old) in steps.iter().enumerate() {
             let is_pause =
                 |step: &Step| matches!(step.action, Action::Sleep(_) | Action::Await(..));
             let mut offer = |by: &[Step]| variants.push(replaced(steps, at, by));
-            match &old.action {
-                Action::Delay(route, _) if may_cut => {
-                    offer(&[step(Action::Partition(Route { one_way: false, ..route.clone() }))])
-                }
-                Action::Partition(route) if route.one_way => offer(&old.plainer()),
-                Action::Sleep(time) if *time < failover / 8 => {
+            if let Action::Fault(fault) = &old.action {
+                fault.harsher().and_then(if_allowed).into_iter().for_each(|it| offer(&[it]));
+            } else if let Action::Sleep(time) = old.action {
+                let is_short = time < failover / 8;
+                if is_short {
                     offer(std::slice::from_ref(&moment));
+                }
+                if is_short || faults(&steps[..at]) > 0 {
                     offer(&[]);
                 }
-                Action::Sleep(_) if faults(&steps[..at]) > 0 => offer(&[]),
-                _ => {}
             }
             let is_followed_at_once =
                 !steps.get(at + 1).is_some_and(|next| matches!(next.action, Action::Sleep(_)));
@@ -146,11 +140,8 @@ impl Editable for Step {
     }
 
     fn insisting(&self) -> Self {
-        match self.action {
-            // The limit of a `try await` is a guess that it is fine to miss.
-            Action::Await(..) => self.clone(),
-            _ => Step { optional: false, ..self.clone() },
-        }
+        // The limit of a `try await` is a guess that it is fine to miss.
+        Step { optional: self.optional && matches!(self.action, Action::Await(..)), ..self.clone() }
     }
 }
 
@@ -176,13 +167,13 @@ mod tests {
             steps("delay leader | rest 5ms; transfer; sleep 1ms; transfer"),
             Duration::from_millis(400),
         );
-        let has_cut = |allowed: &[FaultKind]| {
-            Step::sharper(&all, allowed, failover)
+        let has_cut = |allowed: &str| {
+            Step::sharper(&all, &crate::fault::kinds(allowed), failover)
                 .concat()
                 .iter()
-                .any(|step| step.action.fault() == Some(FaultKind::Partition))
+                .any(|step| step.action.fault() == "partition".parse().ok())
         };
-        assert!(has_cut(&[FaultKind::Partition]));
-        assert!(!has_cut(&[FaultKind::Delay, FaultKind::Transfer]));
+        assert!(has_cut("partition"));
+        assert!(!has_cut("delay transfer"));
     }
 }

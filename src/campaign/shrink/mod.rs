@@ -62,7 +62,7 @@ impl Shrinking<'_> {
         is_certain: bool,
     ) -> Result<Option<Shrunk>> {
         let bench = Bench { shrinking: self, trials: Trials::new(self.out), began: Instant::now() };
-        let (allowed, failover) = (self.plan.faults(), self.plan.target.describe().failover);
+        let (allowed, failover) = (self.plan.faults(), self.plan.system.describe().failover);
         let search = Search {
             oracle: &bench,
             is_certain,
@@ -83,7 +83,7 @@ impl Shrinking<'_> {
         let bare = Plan { script: S::script(steps), ..self.plan.clone() };
         let text = |about: &str| {
             bare.titled_transcript(&title, about)
-                .expecting(bare.target.describe(), self.kind)
+                .expecting(bare.system.describe(), self.kind)
                 .to_toml()
         };
         let plan = Plan {

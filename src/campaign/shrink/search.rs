@@ -7,10 +7,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_nemesis::FaultKind;
 
 use super::edits::{self, Editable, faults, replaced};
 use crate::campaign::Rate;
+use crate::fault::FaultKind;
 
 /// A hit rate that is not worth trying to raise.
 const RELIABLE: f64 = 0.93;
@@ -214,11 +214,12 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
 mod tests {
     use std::cell::{Cell, RefCell};
 
-    use floodmark_nemesis::schedule::{Action, Generator, Step, Terrain};
     use rand::{RngExt, SeedableRng};
     use rand_chacha::ChaCha8Rng;
 
     use super::*;
+    use crate::fault::{ALL, kinds};
+    use crate::schedule::{Generator, Step};
 
     const FAILOVER: Duration = Duration::from_millis(400);
 
@@ -231,8 +232,9 @@ mod tests {
 
     fn chance(steps: &[Step]) -> f64 {
         let in_round = |round: &[Step]| {
-            let at = |kind| round.iter().position(|step| step.action.fault() == Some(kind));
-            match (at(FaultKind::PowerOff), at(FaultKind::Wipe), at(FaultKind::Partition)) {
+            let at =
+                |kind: &str| round.iter().position(|step| step.action.fault() == kind.parse().ok());
+            match (at("power-off"), at("wipe"), at("partition")) {
                 (Some(first), Some(second), Some(cut)) if first < second && cut < second => 1.0,
                 (Some(first), Some(second), _) if first < second => 0.4,
                 _ => 0.0,
@@ -263,13 +265,12 @@ mod tests {
     }
 
     async fn shrink(seed: u64, culprit: &str) -> Option<Vec<Step>> {
-        let terrain = Terrain { partitions: 1, failover: FAILOVER };
-        let mut generator = Generator::new(seed, &[FaultKind::Kill, FaultKind::Transfer], terrain);
+        let mut generator = Generator::new(seed, &kinds("kill transfer"), 1, FAILOVER);
         let mut rounds: Vec<Vec<Step>> = (0..20).map(|_| generator.round()).collect();
         rounds[11] = culprit.split(';').map(|step| step.parse().unwrap()).collect();
         let oracle =
             Flaky { random: RefCell::new(ChaCha8Rng::seed_from_u64(seed)), runs: Cell::new(0) };
-        let (steps, allowed) = (rounds.concat(), FaultKind::ALL.to_vec());
+        let (steps, allowed) = (rounds.concat(), ALL.to_vec());
         assert!(faults(&steps) >= 30);
         Search {
             oracle: &oracle,
@@ -295,7 +296,7 @@ mod tests {
             .unwrap();
             assert_eq!(chance(&steps), 1.0, "seed {seed}: {steps:?}");
             assert_eq!(steps.len(), 3, "seed {seed}: {steps:?}");
-            assert!(matches!(steps[2].action, Action::Wipe(_)));
+            assert!(steps[2].action.fault() == "wipe".parse().ok());
         }
     }
 

@@ -5,12 +5,12 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use floodmark_checker::Kind;
-use floodmark_nemesis::FaultKind;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::patterns::EventKind;
+use crate::fault::FaultKind;
 use crate::source::{Scalar, time_up_to};
 
 pub(super) const FORMAT: u32 = 1;

@@ -8,28 +8,36 @@ mod patterns;
 mod recipe;
 mod setup;
 mod supervisor;
-mod template;
+pub(crate) mod template;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_checker::internal::Blame;
-use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+use async_trait::async_trait;
+use floodmark_history::Blame;
+use floodmark_nemesis::{Exit, Host, Hosts, Program};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
 
-pub(super) use setup::blueprint;
+pub(super) use setup::builder;
 pub(crate) use supervisor::Supervise;
 
-use self::layout::{Group, Layout, Route};
-use self::patterns::{EventKind, Patterns};
+use self::layout::{Group, Layout, Ready, Route};
+use self::patterns::Patterns;
 use self::recipe::Recipe;
 use self::supervisor::Orders;
 use self::template::{Node, Role, Scope};
-use super::http::{Dialect, Discovery, HttpConnection, Probe, Watch};
-use super::{Connection, Description, Line, Promise, Target};
+use super::http::{self, Discovery, HttpDriver, Watch, exchange};
+use super::{Ability, Deployment, Description, Nodes, Parts, Promise, System};
+use crate::fault::FaultKind;
 use crate::source::Source;
+
+const PROBE_LIMIT: Duration = Duration::from_secs(2);
+const PROBE_PAUSE: Duration = Duration::from_millis(20);
 
 struct FileTarget {
     description: Description,
@@ -38,7 +46,7 @@ struct FileTarget {
     here: PathBuf,
     floodmark: PathBuf,
     layout: Layout,
-    patterns: Patterns,
+    patterns: Arc<Patterns>,
 }
 
 impl FileTarget {
@@ -93,7 +101,7 @@ impl FileTarget {
     }
 }
 
-impl Target for FileTarget {
+impl System for FileTarget {
     fn describe(&self) -> &Description {
         &self.description
     }
@@ -102,7 +110,7 @@ impl Target for FileTarget {
         let is_promised =
             |fault: &&FaultKind| self.layout.survives.iter().any(|one| one.0 == **fault);
         let beyond: Vec<String> =
-            faults.iter().filter(|fault| !is_promised(fault)).map(FaultKind::to_string).collect();
+            faults.iter().filter(|fault| !is_promised(fault)).map(ToString::to_string).collect();
         let name = &self.description.name;
         let why = if beyond.is_empty() {
             format!("The target file of {name} promises to survive these faults.")
@@ -112,11 +120,26 @@ impl Target for FileTarget {
         Promise { holds: beyond.is_empty(), why }
     }
 
-    fn serves_http_api(&self) -> bool {
-        true
+    fn parts(self: Arc<Self>) -> Parts {
+        let serves = |route| self.layout.routes.contains(&route);
+        let discovery =
+            if serves(Route::Metadata) { Discovery::Metadata } else { Discovery::Trial };
+        let mut parts = Parts {
+            observers: vec![self.patterns.clone()],
+            replica_logs: serves(Route::Log).then(|| Arc::new(http::Routes) as _),
+            transfer: serves(Route::Transfer).then(|| Arc::new(http::Routes) as _),
+            ..Parts::new(self.clone(), HttpDriver::new(discovery, false))
+        };
+        let elections = serves(Route::Metadata) && !parts.can(Ability::Leader);
+        let isr = self.layout.reports_isr() && !parts.can(Ability::Isr);
+        parts.observers.extend((elections || isr).then(|| Arc::new(Watch { elections, isr }) as _));
+        parts
     }
+}
 
-    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
+#[async_trait(?Send)]
+impl Deployment for FileTarget {
+    fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
         let folder = std::path::absolute(folder)?;
         let (data, path) = (folder.join("data"), folder.join("processes.json"));
         let address = |to: &Host| {
@@ -135,8 +158,25 @@ impl Target for FileTarget {
         })
     }
 
-    fn read_line(&self, line: &str) -> (Option<u64>, Line) {
-        (None, self.patterns.read(line, &self.description))
+    /// When a GET of its path succeeds, or without one when it takes a connection.
+    async fn ready(&self, nodes: &Nodes, node: &Host) {
+        let Ready { port, path } = &self.group(node).ready;
+        let answers = async || {
+            let mut address = nodes.hosts.direct_address(node)?;
+            address.set_port(port.as_ref().map_or(address.port(), |port| port.get_ref().get()));
+            let Some(path) = path else {
+                return timeout(PROBE_LIMIT, TcpStream::connect(address))
+                    .await
+                    .ok()?
+                    .ok()
+                    .map(drop);
+            };
+            let request = nodes.http.get(format!("http://{address}{path}"));
+            exchange(request, PROBE_LIMIT).await.ok()?.0.is_success().then_some(())
+        };
+        while answers().await.is_none() {
+            sleep(PROBE_PAUSE).await;
+        }
     }
 
     fn blame(&self, exit: &Exit) -> Blame {
@@ -147,24 +187,5 @@ impl Target for FileTarget {
         } else {
             Blame::Node
         }
-    }
-
-    fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>> {
-        let probe = |host: Host| {
-            let ready = &self.group(&host).ready;
-            let port = ready.port.as_ref().map(|port| port.get_ref().get());
-            (host, Probe { port, path: ready.path.as_ref().map(|path| path.get_ref().clone()) })
-        };
-        let has_metadata = self.layout.routes.contains(&Route::Metadata);
-        let dialect = Dialect {
-            idempotent: false,
-            discovery: if has_metadata { Discovery::Metadata } else { Discovery::Trial },
-            probes: self.description.hosts().into_iter().map(probe).collect(),
-            watch: Watch {
-                elections: has_metadata && !self.patterns.has(EventKind::Election),
-                isr: self.layout.reports_isr() && !self.patterns.has(EventKind::IsrChange),
-            },
-        };
-        Ok(Box::new(HttpConnection::new(hosts, &self.description, dialect)?))
     }
 }

@@ -1,13 +1,14 @@
 //! Patterns that read a node's output: where it listens, and what happened to it.
 
 use anyhow::Result;
-use floodmark_checker::internal::{Electorate, Observation, TruncationRule};
+use floodmark_history::{Electorate, Observation, TruncationRule};
+use floodmark_nemesis::Host;
 use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 
 use super::layout::{Layout, Text};
 use crate::source::Source;
-use crate::system::{Description, Line};
+use crate::system::{Ability, Description, Line, Observer};
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "kebab-case")]
@@ -20,6 +21,8 @@ pub(super) enum EventKind {
 pub(super) struct Patterns {
     announce: Option<Regex>,
     events: Vec<(EventKind, Regex)>,
+    /// Whose replicas and partitions a line may name.
+    system: Description,
 }
 
 impl EventKind {
@@ -44,21 +47,30 @@ impl Patterns {
                 .map(|text| compile(text, (&["address"], &[]), source))
                 .transpose()?,
             events: events.collect::<Result<_>>()?,
+            system: Description::default(),
         })
     }
 
-    pub(super) fn has(&self, kind: EventKind) -> bool {
-        self.events.iter().any(|(known, _)| *known == kind)
+    pub(super) fn of(self, system: &Description) -> Self {
+        Patterns { system: system.clone(), ..self }
+    }
+}
+
+impl Observer for Patterns {
+    fn shows(&self, ability: Ability) -> bool {
+        let shown = [(EventKind::Election, Ability::Leader), (EventKind::IsrChange, Ability::Isr)];
+        self.events.iter().any(|(kind, _)| shown.contains(&(*kind, ability)))
     }
 
     /// A line whose groups make no sense is no event.
-    pub(super) fn read(&self, line: &str, target: &Description) -> Line {
+    fn read(&self, _node: &Host, line: &str) -> (Option<u64>, Line) {
         let address = |regex: &Regex| regex.captures(line)?.name("address")?.as_str().parse().ok();
         if let Some(address) = self.announce.as_ref().and_then(address) {
-            return Line::Listening(address);
+            return (None, Line::Listening(address));
         }
-        let event = |(kind, regex): &(_, Regex)| observe(*kind, &regex.captures(line)?, target);
-        self.events.iter().find_map(event).map_or(Line::Other, Line::Observed)
+        let event =
+            |(kind, regex): &(_, Regex)| observe(*kind, &regex.captures(line)?, &self.system);
+        (None, self.events.iter().find_map(event).map_or(Line::Other, Line::Observed))
     }
 }
 
@@ -116,7 +128,6 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<O
 
 #[cfg(test)]
 mod tests {
-    use floodmark_nemesis::Host;
     use serde_json::{Value, json};
 
     use super::*;
@@ -131,7 +142,9 @@ mod tests {
         let patterns = Patterns::new(&source.parse().unwrap(), &source).unwrap();
         let replicas = ["n1", "n2", "n3"].map(Host::new).into();
         let target = Description { replicas, partitions: 2, ..Description::default() };
-        let Line::Observed(seen) = patterns.read(line, &target) else { return None };
+        let (_, Line::Observed(seen)) = patterns.of(&target).read(&Host::new("n1"), line) else {
+            return None;
+        };
         let seen = serde_json::to_value(seen).unwrap();
         assert_eq!(seen["f"], kind);
         Some(seen["value"].clone())

@@ -8,16 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use floodmark_nemesis::Host;
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::unknown_word;
 
 use super::FileTarget;
 use super::layout::{FORMAT, Layout, Route};
-use super::patterns::{EventKind, Patterns};
+use super::patterns::Patterns;
 use crate::exit::bad_input;
 use crate::source::Source;
-use crate::system::{
-    Ability, Addressing, Blueprint, Description, MAX_NODES, Target, builtin, replica_names,
-};
+use crate::system::{Builder, Description, MAX_NODES, Placement, System, builtin, replica_names};
 
 const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
 const MAX_PARTITIONS: u32 = 64;
@@ -30,7 +28,7 @@ struct Setup {
     settings: BTreeMap<String, String>,
 }
 
-pub(in crate::system) fn blueprint(path: &Path) -> Result<Box<dyn Blueprint>> {
+pub(in crate::system) fn builder(path: &Path) -> Result<Box<dyn Builder>> {
     let source = Source::read(path)?;
     let layout: Layout = source.parse_up_to(FORMAT)?;
     check(&layout).map_err(|(at, message)| source.error(at, message))?;
@@ -91,14 +89,6 @@ impl Setup {
             .controller
             .as_ref()
             .map_or(0, |group| group.count.as_ref().map_or(1, |count| *count.get_ref()));
-        let serves = |route| layout.routes.contains(&route);
-        let abilities = [
-            (Ability::Leader, serves(Route::Metadata) || self.patterns.has(EventKind::Election)),
-            (Ability::Isr, layout.reports_isr() || self.patterns.has(EventKind::IsrChange)),
-            (Ability::Transfer, serves(Route::Transfer)),
-            (Ability::ReplicaLogs, serves(Route::Log)),
-            (Ability::SyncReports, false),
-        ];
         Description {
             name: layout.name.get_ref().clone(),
             version: layout.version.clone(),
@@ -111,17 +101,16 @@ impl Setup {
             startup: Duration::ZERO,
             failover: layout.failover.as_ref().map_or(DEFAULT_FAILOVER, |time| time.0),
             settings: self.settings.clone(),
-            addressing: match layout.announce {
-                Some(_) => Addressing::Announced,
-                None => Addressing::Fixed,
+            placement: match layout.announce {
+                Some(_) => Placement::AnyPort,
+                None => Placement::OwnAddress,
             },
-            lacks: abilities.iter().filter(|(_, has)| !has).map(|(lack, _)| *lack).collect(),
             allow: layout.allow.clone(),
         }
     }
 }
 
-impl Blueprint for Setup {
+impl Builder for Setup {
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         if let Some(setting) = self.settings.get_mut(key) {
             *setting = value.into();
@@ -133,7 +122,7 @@ impl Blueprint for Setup {
         }
     }
 
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn Target>> {
+    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
         if lockstep {
             return Err(bad_input("a lockstep scenario runs only on the built-in log"));
         }
@@ -141,6 +130,7 @@ impl Blueprint for Setup {
         let Setup { source, here, layout, patterns, .. } = *self;
         let floodmark =
             std::env::current_exe().context("cannot find floodmark's own executable")?;
+        let patterns = Arc::new(patterns.of(&description));
         let target = FileTarget { description, source, here, floodmark, layout, patterns };
         // A rehearsal, with made-up addresses, finds every bad template and missing program.
         for host in target.description.hosts() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::unknown_word;
 
 const MAX_DEPTH: usize = 4;
 const MAX_BYTES: usize = 1 << 20;
@@ -12,36 +12,36 @@ const FIELDS: [&str; 5] = ["name", "number", "ip", "port", "address"];
 
 /// What is wrong, and at which byte of the template.
 #[derive(Debug)]
-pub(super) struct Mistake {
-    pub(super) at: usize,
-    pub(super) message: String,
+pub(crate) struct Mistake {
+    pub(crate) at: usize,
+    pub(crate) message: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Replica,
     Controller,
 }
 
 /// A node, as the node that is being started reaches it.
-pub(super) struct Node {
-    pub(super) name: String,
-    pub(super) number: usize,
-    pub(super) role: Role,
-    pub(super) address: SocketAddr,
+pub(crate) struct Node {
+    pub(crate) name: String,
+    pub(crate) number: usize,
+    pub(crate) role: Role,
+    pub(crate) address: SocketAddr,
 }
 
 /// What names stand for.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
-    pub(super) values: &'a BTreeMap<String, String>,
-    pub(super) nodes: &'a [Node],
-    pub(super) me: Option<&'a Node>,
+pub(crate) struct Scope<'a> {
+    pub(crate) values: &'a BTreeMap<String, String>,
+    pub(crate) nodes: &'a [Node],
+    pub(crate) me: Option<&'a Node>,
     /// The node that the innermost `for` has come to.
-    pub(super) it: Option<&'a Node>,
+    pub(crate) it: Option<&'a Node>,
 }
 
-pub(super) struct Template(Vec<Part>);
+pub(crate) struct Template(Vec<Part>);
 
 struct Part {
     at: usize,
@@ -98,12 +98,12 @@ impl<'a> Scope<'a> {
 }
 
 impl Template {
-    pub(super) fn parse(text: &str) -> Result<Template, Mistake> {
+    pub(crate) fn parse(text: &str) -> Result<Template, Mistake> {
         Parser { text, at: 0 }.block(None, 0)
     }
 
     /// Parts that are left out are still worked out, so that one rendering finds every mistake.
-    pub(super) fn render(&self, scope: Scope) -> Result<String, Mistake> {
+    pub(crate) fn render(&self, scope: Scope) -> Result<String, Mistake> {
         let mut out = String::new();
         for &Part { at, ref piece } in &self.0 {
             let value = |name| scope.value(name).map_err(|message| Mistake { at, message });
@@ -129,7 +129,7 @@ impl Template {
 
     /// One argument, unless the whole template is a block: a `for` with no `join` makes one for each
     /// node, and a block that comes to nothing makes none.
-    pub(super) fn arguments(&self, scope: Scope) -> Result<Vec<String>, Mistake> {
+    pub(crate) fn arguments(&self, scope: Scope) -> Result<Vec<String>, Mistake> {
         let mut arguments = match &self.0[..] {
             [Part { piece: Piece::For { list, join: None, body }, .. }] => {
                 body.repeat(list, scope)?

@@ -1,6 +1,6 @@
 //! A producer and consumer.
 //!
-//! Its one hard duty is honesty. A send is refused only if no attempt can have been appended: the
+//! A send is refused only if no attempt can have been appended: the
 //! request never left, or the server said so. Anything else that goes wrong leaves it unknown.
 
 use std::collections::HashMap;
@@ -17,25 +17,54 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::wire::{ApiError, FETCH_RECORDS, Metadata, call, check_offset, check_records};
-use super::{Discovery, HttpConnection, Replica};
-use crate::system::{Client, Durability, Fate, Fetched, Record, Sent};
+use crate::system::client::{
+    Client, ClientOptions, Driver, Durability, Fetched, PlainLog, SendResult, Sent, plain,
+};
+use crate::system::{Nodes, Record};
 
+pub(crate) const NAME: &str = "http";
 /// The pause between two rounds of asking who leads.
 const BACKOFF: Duration = Duration::from_millis(5);
 /// How many times an idempotent producer sends one batch at most.
 const IDEMPOTENT_ATTEMPTS: u32 = 4;
+/// How many clients may ask who leads at once. Hundreds that all ask during an election take the
+/// processor from the nodes, whose sessions then time out and bring on more elections.
+const ASKERS: usize = 16;
 
-pub(super) struct HttpClient {
+/// How a client finds the leader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Discovery {
+    Metadata,
+    /// It tries a replica, and after a refusal the one that is named, or else the next.
+    Trial,
+}
+
+pub(crate) struct HttpDriver {
+    discovery: Discovery,
+    idempotent: bool,
+    askers: Arc<Semaphore>,
+}
+
+/// A replica as clients reach it.
+struct Replica {
+    host: Host,
+    produce: reqwest::Url,
+    fetch: reqwest::Url,
+    metadata: reqwest::Url,
+}
+
+struct HttpClient {
     http: reqwest::Client,
-    replicas: Arc<[Replica]>,
+    replicas: Vec<Replica>,
     askers: Arc<Semaphore>,
     discovery: Discovery,
     partitions: u32,
-    patience: Duration,
+    timeout: Duration,
+    durability: Durability,
     /// The producer id, with idempotence.
     producer: Option<u64>,
     sequences: HashMap<u32, u64>,
-    /// For each key, the index of the replica that last said that it leads. Like a real client,
+    /// For each partition, the index of the replica that last said that it leads. Like a real client,
     /// this one stays with a deposed leader until a call to it goes wrong.
     leaders: HashMap<u32, usize>,
     /// Whom to ask next who leads, or to try next.
@@ -56,37 +85,60 @@ struct Produce<'a> {
     sequence: Option<u64>,
 }
 
-impl HttpClient {
-    pub(super) fn new(connection: &HttpConnection, id: u64, patience: Duration) -> Self {
-        HttpClient {
-            http: connection.http.clone(),
-            replicas: connection.replicas.clone(),
-            askers: connection.askers.clone(),
-            discovery: connection.dialect.discovery,
-            partitions: connection.partitions,
-            patience,
-            producer: connection.dialect.idempotent.then_some(id),
-            sequences: HashMap::new(),
-            leaders: HashMap::new(),
-            turn: id as usize,
-        }
+impl HttpDriver {
+    pub(crate) fn new(discovery: Discovery, idempotent: bool) -> Self {
+        HttpDriver { discovery, idempotent, askers: Arc::new(Semaphore::new(ASKERS)) }
+    }
+}
+
+impl Driver for HttpDriver {
+    fn name(&self) -> &str {
+        NAME
     }
 
-    /// Finds a replica that says that it leads `key`, so that no send is wasted on a dead one.
-    async fn leader(&mut self, key: u32) -> Option<usize> {
-        if let Some(&known) = self.leaders.get(&key) {
+    fn takes_batches(&self) -> bool {
+        true
+    }
+
+    fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
+        let replica = |(host, address): (&Host, _)| {
+            let url = |path| format!("http://{address}/{path}").parse();
+            let (produce, fetch, metadata) = (url("produce")?, url("fetch")?, url("metadata")?);
+            Ok(Replica { host: host.clone(), produce, fetch, metadata })
+        };
+        let client = HttpClient {
+            http: nodes.http.clone(),
+            replicas: nodes.for_clients().map(replica).collect::<Result<_>>()?,
+            askers: self.askers.clone(),
+            discovery: self.discovery,
+            partitions: nodes.description.partitions,
+            timeout: options.timeout,
+            durability: options.durability,
+            producer: self.idempotent.then_some(options.id),
+            sequences: HashMap::new(),
+            leaders: HashMap::new(),
+            turn: options.id as usize,
+        };
+        Ok(plain(client, options))
+    }
+}
+
+impl HttpClient {
+    /// Finds a replica that says that it leads `partition`, so that no send is wasted on a dead one.
+    async fn leader(&mut self, partition: u32) -> Option<usize> {
+        if let Some(&known) = self.leaders.get(&partition) {
             return Some(known);
         }
         if self.discovery == Discovery::Trial {
             return Some(self.turn % self.replicas.len());
         }
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.timeout;
         let askers = self.askers.clone();
         while Instant::now() < deadline {
             let _asking = timeout_at(deadline, askers.acquire()).await.ok()?;
             self.turn = (self.turn + 1) % self.replicas.len();
-            if let Some(named) = self.ask_who_leads(self.turn, key).await
-                && (named == self.turn || self.ask_who_leads(named, key).await == Some(named))
+            if let Some(named) = self.ask_who_leads(self.turn, partition).await
+                && (named == self.turn || self.ask_who_leads(named, partition).await == Some(named))
             {
                 return Some(named);
             }
@@ -95,17 +147,17 @@ impl HttpClient {
         None
     }
 
-    /// Also notes every key that `replica` says it leads, unless that key has a known leader.
-    async fn ask_who_leads(&mut self, replica: usize, key: u32) -> Option<usize> {
+    /// Also notes every partition that `replica` says it leads, unless that partition has a known leader.
+    async fn ask_who_leads(&mut self, replica: usize, partition: u32) -> Option<usize> {
         let request = self.http.get(self.replicas[replica].metadata.clone());
-        let metadata: Metadata = call(request, self.patience / 4).await.ok()?;
+        let metadata: Metadata = call(request, self.timeout / 4).await.ok()?;
         let mut named = None;
-        for partition in metadata.partitions {
-            let leader = partition.leader.and_then(|name| self.index_of(&name));
-            if leader == Some(replica) && partition.partition < self.partitions {
-                self.leaders.entry(partition.partition).or_insert(replica);
+        for it in metadata.partitions {
+            let leader = it.leader.and_then(|name| self.index_of(&name));
+            if leader == Some(replica) && it.partition < self.partitions {
+                self.leaders.entry(it.partition).or_insert(replica);
             }
-            if partition.partition == key {
+            if it.partition == partition {
                 named = leader;
             }
         }
@@ -116,24 +168,24 @@ impl HttpClient {
         self.replicas.iter().position(|replica| replica.host.as_str() == name)
     }
 
-    /// Calls the leader of `key`, and says who that was. None if nobody leads. Only a definite
+    /// Calls the leader of `partition`, and says who that was. None if nobody leads. Only a definite
     /// refusal leads to another replica, so at most one call can have had an effect.
     async fn call_leader<T: DeserializeOwned>(
         &mut self,
-        key: u32,
+        partition: u32,
         request: impl Fn(&reqwest::Client, &Replica) -> RequestBuilder,
     ) -> Option<(Host, Result<T, ApiError>)> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.timeout;
         let mut tried = Vec::new();
         loop {
-            let index = self.leader(key).await?;
+            let index = self.leader(partition).await?;
             let host = self.replicas[index].host.clone();
-            let reply = call(request(&self.http, &self.replicas[index]), self.patience).await;
+            let reply = call(request(&self.http, &self.replicas[index]), self.timeout).await;
             let Err(error) = &reply else {
-                self.leaders.insert(key, index);
+                self.leaders.insert(partition, index);
                 return Some((host, reply));
             };
-            self.leaders.remove(&key);
+            self.leaders.remove(&partition);
             if self.discovery == Discovery::Metadata {
                 return Some((host, reply));
             }
@@ -157,30 +209,30 @@ impl HttpClient {
         }
         let post = |http: &reqwest::Client, to: &Replica| http.post(to.produce.clone()).json(body);
         let Some((node, reply)) = self.call_leader(body.partition, post).await else {
-            return Sent { node: None, fate: Fate::Refused("no-leader".into()) };
+            return Sent { node: None, result: SendResult::Refused("no-leader".into()) };
         };
-        let fate = match reply {
+        let result = match reply {
             Ok(Reply { offset: Some(offset), epoch }) => match check_offset(offset) {
-                Ok(()) => Fate::Acknowledged { offset, epoch },
-                Err(nonsense) => Fate::Unknown(nonsense.error),
+                Ok(()) => SendResult::Acknowledged { offset, epoch },
+                Err(nonsense) => SendResult::Unknown(nonsense.error),
             },
-            Ok(Reply { offset: None, .. }) => Fate::Unknown("not-acknowledged".into()),
-            Err(ApiError { error, definite: true, .. }) => Fate::Refused(error),
-            Err(ApiError { error, .. }) => Fate::Unknown(error),
+            Ok(Reply { offset: None, .. }) => SendResult::Unknown("not-acknowledged".into()),
+            Err(ApiError { error, definite: true, .. }) => SendResult::Refused(error),
+            Err(ApiError { error, .. }) => SendResult::Unknown(error),
         };
-        Sent { node: Some(node), fate }
+        Sent { node: Some(node), result }
     }
 }
 
 #[async_trait]
-impl Client for HttpClient {
-    async fn produce(&mut self, key: u32, values: &[i64], durability: Durability) -> Sent {
-        let next = self.sequences.entry(key).or_default();
+impl PlainLog for HttpClient {
+    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
+        let next = self.sequences.entry(partition).or_default();
         let body = Produce {
-            partition: key,
+            partition,
             values,
-            timeout_ms: self.patience.as_millis(),
-            acks: (durability == Durability::Strongest).then_some("all"),
+            timeout_ms: self.timeout.as_millis(),
+            acks: (self.durability == Durability::Strongest).then_some("all"),
             producer: self.producer,
             sequence: self.producer.map(|_| *next),
         };
@@ -189,32 +241,35 @@ impl Client for HttpClient {
         let mut sent = self.attempt(&body).await;
         for _ in 1..if self.producer.is_some() { IDEMPOTENT_ATTEMPTS } else { 1 } {
             // Under acks=0 the reply is unknown by design, and leaves the leader known.
-            if !matches!(sent.fate, Fate::Unknown(_)) || self.leaders.contains_key(&key) {
+            if !matches!(sent.result, SendResult::Unknown(_))
+                || self.leaders.contains_key(&partition)
+            {
                 break;
             }
             let retry = self.attempt(&body).await;
             // A refused retry says nothing about the attempts before it.
-            if !matches!(retry.fate, Fate::Refused(_)) {
+            if !matches!(retry.result, SendResult::Refused(_)) {
                 sent = retry;
             }
         }
         sent
     }
 
-    async fn fetch(&mut self, key: u32, offset: u64) -> Result<Fetched> {
+    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
         #[derive(Deserialize)]
         struct Reply {
             records: Vec<Record>,
         }
-        let wait_ms = self.patience.as_millis().min(400) / 4;
+        let wait_ms = self.timeout.as_millis().min(400) / 4;
         let query =
-            format!("partition={key}&offset={offset}&max={FETCH_RECORDS}&wait-ms={wait_ms}");
+            format!("partition={partition}&offset={offset}&max={FETCH_RECORDS}&wait-ms={wait_ms}");
         let get = |http: &reqwest::Client, from: &Replica| {
             let mut url = from.fetch.clone();
             url.set_query(Some(&query));
             http.get(url)
         };
-        let (node, reply) = self.call_leader(key, get).await.ok_or_else(|| anyhow!("no-leader"))?;
+        let (node, reply) =
+            self.call_leader(partition, get).await.ok_or_else(|| anyhow!("no-leader"))?;
         let Reply { records } = reply?;
         check_records(&records)?;
         Ok(Fetched { node, records })
@@ -236,7 +291,7 @@ mod tests {
         static QUESTIONS: AtomicUsize = AtomicUsize::new(0);
         let metadata = async || {
             QUESTIONS.fetch_add(1, Ordering::Relaxed);
-            let led = [0, 1, 2].map(|key| json!({ "partition": key, "leader": "n1" }));
+            let led = [0, 1, 2].map(|partition| json!({ "partition": partition, "leader": "n1" }));
             Json(json!({ "partitions": led }))
         };
         let router = Router::new()
@@ -254,15 +309,16 @@ mod tests {
             askers: Arc::new(Semaphore::new(1)),
             discovery: Discovery::Metadata,
             partitions: 3,
-            patience: Duration::from_secs(60),
+            timeout: Duration::from_secs(60),
+            durability: Durability::Configured,
             producer: None,
             sequences: HashMap::new(),
             leaders: HashMap::new(),
             turn: 0,
         };
-        for key in 0..3 {
-            let sent = client.produce(key, &[1], Durability::Configured).await;
-            assert!(matches!(sent.fate, Fate::Acknowledged { .. }));
+        for partition in 0..3 {
+            let sent = client.produce(partition, &[1]).await;
+            assert!(matches!(sent.result, SendResult::Acknowledged { .. }));
         }
         assert_eq!(QUESTIONS.load(Ordering::Relaxed), 1);
     }

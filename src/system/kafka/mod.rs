@@ -1,6 +1,6 @@
-//! Apache Kafka as a target: real brokers, with one topic whose partitions are the keys.
+//! Apache Kafka as a target: real brokers, with one topic.
 //!
-//! [`install`] finds a release's jars and a Java for them. `settings` and `server` make processes of
+//! [`install`] finds a release's jars and a Java for them. `setup` and `server` make processes of
 //! those. `client` is the workload's way in, and `observe` turns what the brokers do into events.
 
 #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
@@ -8,8 +8,8 @@ pub(crate) mod install;
 
 #[cfg(feature = "kafka")]
 mod client;
-#[cfg(feature = "kafka")]
-mod connection;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 #[cfg(feature = "kafka")]
 mod observe;
 #[cfg(feature = "kafka")]
@@ -19,22 +19,26 @@ mod server;
 #[cfg(feature = "kafka")]
 mod settings;
 #[cfg(feature = "kafka")]
+mod setup;
+#[cfg(feature = "kafka")]
+mod topic;
+#[cfg(feature = "kafka")]
 mod wire;
 
 use anyhow::Result;
 
-use super::Blueprint;
+use super::Builder;
 
 #[cfg(feature = "kafka")]
 const TOPIC: &str = "log";
 
 #[cfg(feature = "kafka")]
-pub(super) fn blueprint() -> Result<Box<dyn Blueprint>> {
-    Ok(Box::new(settings::Setup::default()))
+pub(super) fn builder() -> Result<Box<dyn Builder>> {
+    Ok(Box::new(setup::Setup::default()))
 }
 
 #[cfg(not(feature = "kafka"))]
-pub(super) fn blueprint() -> Result<Box<dyn Blueprint>> {
+pub(super) fn builder() -> Result<Box<dyn Builder>> {
     Err(crate::exit::bad_input(
         "this build of floodmark has no Kafka client; build it with `cargo install --locked --path . --features kafka`",
     ))

@@ -1,23 +1,28 @@
 //! The one request that librdkafka cannot make: a fetch from a replica that does not lead.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bytes::{Buf, BufMut};
+use bytes::Buf;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::{ApiKey, FetchRequest, RequestHeader, TopicName};
+use kafka_protocol::protocol::Encodable;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::TOPIC;
 use super::install::Release;
 use super::records::{sized, take};
+use crate::system::Nodes;
 
-const FETCH: i16 = 1;
-const READ_UNCOMMITTED: &[u8] = &[0];
-const NO_SESSION: &[u8] = &[0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff];
-const ANY_EPOCH: &[u8] = &[0xff; 4];
-const NO_LOG_START: &[u8] = &[0xff; 8];
-const NO_FORGOTTEN_TOPICS_OR_RACK: &[u8] = &[0; 6];
+/// For one request that goes round the faults.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_FRAME: u32 = 256 << 20;
+/// The oldest fetch that `kafka-protocol` has. Kafka 0.10 takes only the one before it.
+const OLDEST_FETCH: i16 = 4;
+/// Where that has the isolation level, which is all that it added to a request.
+const ISOLATION_AT: usize = 16;
 
 /// Who a fetch says that it is from. Either is served only what lies below the high watermark.
 #[derive(Clone, Copy)]
@@ -30,9 +35,14 @@ pub(super) enum Asker {
 
 /// One partition's part of a reply.
 pub(super) struct Part {
-    pub(super) key: u32,
+    pub(super) partition: u32,
     pub(super) high_watermark: u64,
     pub(super) records: Vec<u8>,
+}
+
+/// The first offset of each partition.
+pub(super) fn every_start(nodes: &Nodes) -> Vec<(u32, u64)> {
+    (0..nodes.description.partitions).map(|partition| (partition, 0)).collect()
 }
 
 /// A connection that carries frames, each after its length, as both Kafka's and ZooKeeper's do.
@@ -54,7 +64,7 @@ impl Frames {
         Ok(reply)
     }
 
-    /// Asks for about `limit` bytes from each key's offset. A key that the broker refuses has no part.
+    /// Asks for about `limit` bytes from each partition's offset. A partition that the broker refuses has no part.
     pub(super) async fn fetch(
         &mut self,
         release: &Release,
@@ -66,38 +76,33 @@ impl Frames {
             // From 2.4 on, a follower serves only versions that can name a rack.
             Asker::Debugger if release.is_at_least(2, 4) => 11,
             // The first that serves epochs, and the oldest that Kafka 4 takes.
-            _ if release.has_leader_epochs() => 4,
-            _ => 3,
+            _ if release.has_leader_epochs() => OLDEST_FETCH,
+            _ => OLDEST_FETCH - 1,
         };
-        let since = |first: i16, bytes: &'static [u8]| if version >= first { bytes } else { &[] };
+        let partitions = from.iter().map(|&(partition, offset)| {
+            let part = FetchPartition::default().with_partition(partition.cast_signed());
+            part.with_fetch_offset(offset.cast_signed()).with_partition_max_bytes(limit)
+        });
+        let topic = FetchTopic::default().with_topic(TopicName(TOPIC.into()));
+        let fetch = FetchRequest::default().with_replica_id((asker as i32).into());
+        let fetch = fetch
+            .with_max_bytes(limit)
+            .with_topics(vec![topic.with_partitions(partitions.collect())]);
+        let header = RequestHeader::default().with_request_api_key(ApiKey::Fetch as i16);
+        let header =
+            header.with_request_api_version(version).with_client_id(Some("floodmark".into()));
         let mut request = Vec::new();
-        request.put_i16(FETCH);
-        request.put_i16(version);
-        request.put_i32(0);
-        put_name(&mut request, "floodmark");
-        [asker as i32, 0, 0, limit].into_iter().for_each(|number| request.put_i32(number));
-        request.extend(since(4, READ_UNCOMMITTED));
-        request.extend(since(11, NO_SESSION));
-        request.put_i32(1);
-        put_name(&mut request, TOPIC);
-        request.put_u32(from.len() as u32);
-        for &(key, offset) in from {
-            request.put_u32(key);
-            request.extend(since(11, ANY_EPOCH));
-            request.put_u64(offset);
-            request.extend(since(11, NO_LOG_START));
-            request.put_i32(limit);
+        header.encode(&mut request, 1)?;
+        let body = request.len();
+        fetch.encode(&mut request, version.max(OLDEST_FETCH))?;
+        if version < OLDEST_FETCH {
+            request.remove(body + ISOLATION_AT);
         }
-        request.extend(since(11, NO_FORGOTTEN_TOPICS_OR_RACK));
         read_reply(&self.ask(&request).await?, version).context("the reply to a fetch is malformed")
     }
 }
 
-fn put_name(request: &mut Vec<u8>, name: &str) {
-    request.put_u16(name.len() as u16);
-    request.put_slice(name.as_bytes());
-}
-
+/// By hand, since `kafka-protocol` lacks the oldest version, and allocates whatever count a reply names.
 pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
     let since = |first: i16, size: usize| if version >= first { size } else { 0 };
     let mut parts = Vec::new();
@@ -107,7 +112,7 @@ pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
         let name = reply.try_get_i16().ok()?;
         sized(&mut reply, name.into())?;
         for _ in 0..reply.try_get_i32().ok()? {
-            let (key, error) = (reply.try_get_u32().ok()?, reply.try_get_i16().ok()?);
+            let (partition, error) = (reply.try_get_u32().ok()?, reply.try_get_i16().ok()?);
             let high_watermark = u64::try_from(reply.try_get_i64().ok()?);
             if version >= 4 {
                 // The last stable offset, the log's start, the aborted transactions, and a replica to prefer.
@@ -119,7 +124,7 @@ pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
             let length = reply.try_get_i32().ok()?;
             let records = sized(&mut reply, length.into())?.to_vec();
             if let (0, Ok(high_watermark)) = (error, high_watermark) {
-                parts.push(Part { key, high_watermark, records });
+                parts.push(Part { partition, high_watermark, records });
             }
         }
     }

@@ -14,11 +14,12 @@ use floodmark_nemesis::Host;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::time::timeout;
 
-use crate::system::{Record, value_of};
+use crate::system::{Nodes, Record, value_of};
 
 pub(super) const STREAM_NOT_FOUND: u32 = 10059;
+/// For a request that goes round the faults.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -71,22 +72,26 @@ pub(super) struct Peer {
 }
 
 /// The name of a partition's stream, which is its only subject too.
-pub(super) fn stream(key: u32) -> String {
-    format!("log-{key}")
+pub(super) fn stream(partition: u32) -> String {
+    format!("log-{partition}")
 }
 
 pub(super) struct Session(async_nats::Client);
 
 impl Session {
-    /// It stays with the server at `address`, and waits `patience` for it and for each answer.
-    pub(super) async fn open(address: SocketAddr, patience: Duration) -> Result<Session> {
+    /// It stays with the server at `address`, and waits `timeout` for it and for each answer.
+    pub(super) async fn open(address: SocketAddr, timeout: Duration) -> Result<Session> {
         let options = ConnectOptions::new()
             .ignore_discovered_servers()
             // The fewest there can be: 0 means no limit.
             .max_reconnects(1)
-            .request_timeout(Some(patience));
-        let client = timeout(patience, options.connect(address.to_string())).await;
+            .request_timeout(Some(timeout));
+        let client = tokio::time::timeout(timeout, options.connect(address.to_string())).await;
         Ok(Session(client.context("timed out")??))
+    }
+
+    pub(super) async fn direct(nodes: &Nodes, server: &Host) -> Result<Session> {
+        Session::open(nodes.direct(server)?, TIMEOUT).await
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -97,20 +102,24 @@ impl Session {
         self.0.server_info().cluster.is_some()
     }
 
-    pub(super) async fn create(&self, key: u32, replicas: usize) -> Result<StreamInfo, Failure> {
-        let name = stream(key);
+    pub(super) async fn create(
+        &self,
+        partition: u32,
+        replicas: usize,
+    ) -> Result<StreamInfo, Failure> {
+        let name = stream(partition);
         let body =
             json!({"name": name, "subjects": [name], "storage": "file", "num_replicas": replicas});
         self.ask(format!("$JS.API.STREAM.CREATE.{name}"), body.to_string()).await
     }
 
-    pub(super) async fn info(&self, key: u32) -> Result<StreamInfo, Failure> {
-        self.ask(format!("$JS.API.STREAM.INFO.{}", stream(key)), String::new()).await
+    pub(super) async fn info(&self, partition: u32) -> Result<StreamInfo, Failure> {
+        self.ask(format!("$JS.API.STREAM.INFO.{}", stream(partition)), String::new()).await
     }
 
     /// Returns the offset that was acknowledged. One publish can reach both an old leader and a new
     /// one, and JetStream promises to store it once only if it has an id.
-    pub(super) async fn publish(&self, key: u32, value: i64) -> Result<u64, Failure> {
+    pub(super) async fn publish(&self, partition: u32, value: i64) -> Result<u64, Failure> {
         #[derive(Deserialize)]
         struct Ack {
             seq: u64,
@@ -118,13 +127,13 @@ impl Session {
         let mut headers = HeaderMap::new();
         headers.insert(NATS_MESSAGE_ID, value.to_string());
         let request = Request::new().headers(headers).payload(value.to_string().into());
-        let Ack { seq } = self.send(stream(key), request).await?;
+        let Ack { seq } = self.send(stream(partition), request).await?;
         offset_of(seq)
     }
 
     /// The first record at or after `offset`, so that any gap is the server's own word. Only a
     /// stream's leader answers this request.
-    pub(super) async fn first_from(&self, key: u32, offset: u64) -> Result<Record, Failure> {
+    pub(super) async fn first_from(&self, partition: u32, offset: u64) -> Result<Record, Failure> {
         #[derive(Deserialize)]
         struct Got {
             message: Stored,
@@ -137,13 +146,17 @@ impl Session {
         }
         let body = format!(r#"{{"seq":{},"next_by_subj":">"}}"#, offset.saturating_add(1));
         let Got { message } =
-            self.ask(format!("$JS.API.STREAM.MSG.GET.{}", stream(key)), body).await?;
+            self.ask(format!("$JS.API.STREAM.MSG.GET.{}", stream(partition)), body).await?;
         let payload = STANDARD.decode(message.data).map_err(senseless)?;
         Ok(Record { offset: offset_of(message.seq)?, value: value_of(&payload), epoch: None })
     }
 
     /// Makes a pull consumer that starts at `offset`, and lives on one server.
-    pub(super) async fn consumer(&self, key: u32, offset: u64) -> Result<ConsumerInfo, Failure> {
+    pub(super) async fn consumer(
+        &self,
+        partition: u32,
+        offset: u64,
+    ) -> Result<ConsumerInfo, Failure> {
         let config = json!({
             "deliver_policy": "by_start_sequence",
             "opt_start_seq": offset.saturating_add(1),
@@ -151,15 +164,20 @@ impl Session {
             "num_replicas": 1,
             "mem_storage": true,
         });
-        let body = json!({"stream_name": stream(key), "config": config});
-        self.ask(format!("$JS.API.CONSUMER.CREATE.{}", stream(key)), body.to_string()).await
+        let body = json!({"stream_name": stream(partition), "config": config});
+        self.ask(format!("$JS.API.CONSUMER.CREATE.{}", stream(partition)), body.to_string()).await
     }
 
     /// Asks a consumer for its next `count` messages.
-    pub(super) async fn pull(&self, key: u32, consumer: &str, count: u64) -> Result<Subscriber> {
+    pub(super) async fn pull(
+        &self,
+        partition: u32,
+        consumer: &str,
+        count: u64,
+    ) -> Result<Subscriber> {
         let inbox = self.0.new_inbox();
         let deliveries = self.0.subscribe(inbox.clone()).await?;
-        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", stream(key));
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", stream(partition));
         let body = json!({"batch": count}).to_string();
         self.0.publish_with_reply(subject, inbox, body.into()).await?;
         Ok(deliveries)

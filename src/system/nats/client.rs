@@ -10,7 +10,10 @@ use futures_util::{Stream, StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::api::{Failure, Session};
-use crate::system::{Client, Durability, Fate, Fetched, Record, Sent};
+use crate::system::client::{
+    Client, ClientOptions, Driver, Fetched, PlainLog, SendResult, Sent, plain,
+};
+use crate::system::{Nodes, Record};
 
 /// The most records in one poll.
 const PAGE: u64 = 2000;
@@ -19,20 +22,34 @@ const WINDOW: usize = 128;
 /// An election takes seconds, and refusals come at once. Without this they would fill the history.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) struct NatsClient {
+pub(super) struct NatsDriver;
+
+struct NatsClient {
     servers: Vec<(Host, SocketAddr)>,
     current: usize,
     session: Option<Session>,
-    patience: Duration,
+    timeout: Duration,
+}
+
+impl Driver for NatsDriver {
+    fn name(&self) -> &str {
+        "nats"
+    }
+
+    fn takes_batches(&self) -> bool {
+        false
+    }
+
+    /// Clients start at different servers, so that both sides of a partition have some.
+    fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
+        let servers: Vec<_> =
+            nodes.for_clients().map(|(it, address)| (it.clone(), address)).collect();
+        let current = (options.id % servers.len() as u64) as usize;
+        Ok(plain(NatsClient { servers, current, session: None, timeout: options.timeout }, options))
+    }
 }
 
 impl NatsClient {
-    /// Clients start at different servers, so that both sides of a partition have some.
-    pub(super) fn new(servers: Vec<(Host, SocketAddr)>, id: u64, patience: Duration) -> Self {
-        let current = (id % servers.len() as u64) as usize;
-        NatsClient { servers, current, session: None, patience }
-    }
-
     fn server(&self) -> Host {
         self.servers[self.current].0.clone()
     }
@@ -40,7 +57,7 @@ impl NatsClient {
     async fn session(&mut self) -> Result<&Session> {
         let session = match self.session.take().filter(Session::is_connected) {
             Some(session) => session,
-            None => Session::open(self.servers[self.current].1, self.patience).await?,
+            None => Session::open(self.servers[self.current].1, self.timeout).await?,
         };
         Ok(self.session.insert(session))
     }
@@ -50,15 +67,15 @@ impl NatsClient {
         self.current = (self.current + 1) % self.servers.len();
     }
 
-    async fn read(&mut self, key: u32, offset: u64) -> Result<Fetched> {
-        let (server, patience, alone) = (self.server(), self.patience, self.servers.len() == 1);
+    async fn read(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+        let (server, timeout, alone) = (self.server(), self.timeout, self.servers.len() == 1);
         let session = self.session().await?;
-        let info = session.info(key).await?;
+        let info = session.info(partition).await?;
         let leader = info.cluster.and_then(|group| group.leader).map(|name| Host::new(&name));
         let node = leader.or(alone.then_some(server)).context("the stream has no leader")?;
         let end = info.state.last_seq.min(offset.saturating_add(PAGE));
-        let replies = stream::iter(offset..end).map(|offset| session.first_from(key, offset));
-        let records = gather(offset, replies.buffered(WINDOW), Instant::now() + patience).await?;
+        let replies = stream::iter(offset..end).map(|offset| session.first_from(partition, offset));
+        let records = gather(offset, replies.buffered(WINDOW), Instant::now() + timeout).await?;
         Ok(Fetched { node, records })
     }
 }
@@ -86,36 +103,39 @@ async fn gather(
 
 /// Each replica stores a message by itself once it is committed, so an error from the leader does
 /// not show that no other has it. And a request that timed out may yet leave the client's buffer.
-fn fate(published: Result<u64, Failure>) -> Fate {
+fn result_of(published: Result<u64, Failure>) -> SendResult {
     match published {
-        Ok(offset) => Fate::Acknowledged { offset, epoch: None },
-        Err(failure @ Failure::NoResponders) => Fate::Refused(failure.to_string()),
-        Err(failure) => Fate::Unknown(failure.to_string()),
+        Ok(offset) => SendResult::Acknowledged { offset, epoch: None },
+        Err(failure @ Failure::NoResponders) => SendResult::Refused(failure.to_string()),
+        Err(failure) => SendResult::Unknown(failure.to_string()),
     }
 }
 
 #[async_trait]
-impl Client for NatsClient {
-    async fn produce(&mut self, key: u32, values: &[i64], _durability: Durability) -> Sent {
+impl PlainLog for NatsClient {
+    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
         let &[value] = values else {
-            return Sent { node: None, fate: Fate::Refused("NATS takes no batches".into()) };
+            return Sent {
+                node: None,
+                result: SendResult::Refused("NATS takes no batches".into()),
+            };
         };
         let node = Some(self.server());
-        let fate = match self.session().await {
-            Ok(session) => fate(session.publish(key, value).await),
-            Err(error) => Fate::Refused(format!("cannot connect: {error}")),
+        let result = match self.session().await {
+            Ok(session) => result_of(session.publish(partition, value).await),
+            Err(error) => SendResult::Refused(format!("cannot connect: {error}")),
         };
-        if !matches!(fate, Fate::Acknowledged { .. }) {
+        if !matches!(result, SendResult::Acknowledged { .. }) {
             self.move_on();
         }
-        if matches!(fate, Fate::Refused(_)) {
+        if matches!(result, SendResult::Refused(_)) {
             sleep(REFUSAL_PAUSE).await;
         }
-        Sent { node, fate }
+        Sent { node, result }
     }
 
-    async fn fetch(&mut self, key: u32, offset: u64) -> Result<Fetched> {
-        let fetched = self.read(key, offset).await;
+    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+        let fetched = self.read(partition, offset).await;
         if fetched.is_err() {
             self.move_on();
             sleep(REFUSAL_PAUSE).await;
@@ -147,8 +167,11 @@ mod tests {
     #[test]
     fn only_a_publish_that_reached_nobody_is_refused() {
         let answered = Failure::Answered { code: 10077, description: "store failed".into() };
-        assert!(matches!(fate(Err(Failure::NoResponders)), Fate::Refused(_)));
-        assert!(matches!(fate(Err(answered)), Fate::Unknown(_)));
-        assert!(matches!(fate(Err(Failure::Unanswered("timed out".into()))), Fate::Unknown(_)));
+        assert!(matches!(result_of(Err(Failure::NoResponders)), SendResult::Refused(_)));
+        assert!(matches!(result_of(Err(answered)), SendResult::Unknown(_)));
+        assert!(matches!(
+            result_of(Err(Failure::Unanswered("timed out".into()))),
+            SendResult::Unknown(_)
+        ));
     }
 }

@@ -1,9 +1,64 @@
 //! What each server says of itself on its monitoring port, and the elections that this shows.
 
-use floodmark_nemesis::Host;
-use serde::Deserialize;
+use std::time::Duration;
 
-use super::api::{Group, StreamState, stream};
+use async_trait::async_trait;
+use floodmark_history::{Electorate, Observation};
+use floodmark_nemesis::{Host, State};
+use futures_util::future::join_all;
+use serde::Deserialize;
+use tokio::time::sleep;
+
+use super::api::{Group, StreamState, TIMEOUT, stream};
+use super::server::MONITOR_PORT;
+use crate::system::{Ability, Nodes, Observer, Report};
+
+pub(super) const POLL_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) async fn status(nodes: &Nodes, server: &Host) -> Option<Status> {
+    let mut address = nodes.direct(server).ok()?;
+    address.set_port(MONITOR_PORT);
+    let request = nodes.http.get(format!("http://{address}/jsz?streams=true"));
+    request.timeout(TIMEOUT).send().await.ok()?.error_for_status().ok()?.json().await.ok()
+}
+
+pub(super) async fn statuses(nodes: &Nodes) -> Vec<Option<Status>> {
+    join_all(nodes.description.replicas.iter().map(|server| status(nodes, server))).await
+}
+
+pub(super) struct Monitor;
+
+#[async_trait(?Send)]
+impl Observer for Monitor {
+    fn shows(&self, ability: Ability) -> bool {
+        ability == Ability::Leader
+    }
+
+    async fn watch(&self, nodes: &Nodes, report: &Report<'_>) {
+        let mut successions = vec![Succession::default(); nodes.description.partitions as usize];
+        loop {
+            let statuses = statuses(nodes).await;
+            for (partition, succession) in (0..).zip(&mut successions) {
+                let opinion = |server, status: &Option<Status>| match status {
+                    Some(status) => {
+                        status.leader(partition).map_or(Opinion::Nobody, Opinion::Leader)
+                    }
+                    None if nodes.hosts.state(server) == State::Down => Opinion::Nobody,
+                    None => Opinion::Silent,
+                };
+                let servers = nodes.description.replicas.iter().zip(&statuses);
+                let opinions: Vec<_> =
+                    servers.map(|(it, status)| (it, opinion(it, status))).collect();
+                if let Some((winner, epoch)) = succession.advance(&opinions) {
+                    let (key, leader) = (partition.into(), winner.to_string());
+                    let (isr, drawn_from) = (Vec::new(), Electorate::Unstated);
+                    report(&winner, Observation::Election { key, leader, epoch, isr, drawn_from });
+                }
+            }
+            sleep(POLL_PAUSE).await;
+        }
+    }
+}
 
 /// The reply to `/jsz?streams=true`.
 #[derive(Default, Deserialize)]
@@ -31,31 +86,31 @@ impl Status {
         self.meta_cluster.as_ref()?.leader.as_deref()
     }
 
-    fn held(&self, key: u32) -> Option<&Held> {
-        let name = stream(key);
+    fn held(&self, partition: u32) -> Option<&Held> {
+        let name = stream(partition);
         let mut all = self.account_details.iter().flat_map(|account| &account.stream_detail);
         all.find(|held| held.name == name)
     }
 
-    pub(super) fn holds(&self, key: u32) -> bool {
-        self.held(key).is_some()
+    pub(super) fn holds(&self, partition: u32) -> bool {
+        self.held(partition).is_some()
     }
 
     /// The offset after the last record of its own copy.
-    pub(super) fn end(&self, key: u32) -> u64 {
-        self.held(key).map_or(0, |held| held.state.last_seq)
+    pub(super) fn end(&self, partition: u32) -> u64 {
+        self.held(partition).map_or(0, |held| held.state.last_seq)
     }
 
     /// A server that has not yet joined the stream's group names itself, with no peers.
-    pub(super) fn leader(&self, key: u32) -> Option<Host> {
-        let group = self.held(key)?.cluster.as_ref()?;
+    pub(super) fn leader(&self, partition: u32) -> Option<Host> {
+        let group = self.held(partition)?.cluster.as_ref()?;
         let has_joined = self.meta_cluster.is_none() || !group.replicas.is_empty();
         group.leader.as_deref().filter(|_| has_joined).map(Host::new)
     }
 }
 
 /// Whom one server takes to lead a stream.
-pub(super) enum Opinion {
+enum Opinion {
     Leader(Host),
     /// It knows of none, or it is down.
     Nobody,
@@ -64,8 +119,8 @@ pub(super) enum Opinion {
 }
 
 /// Counts one stream's leaders.
-#[derive(Default)]
-pub(super) struct Succession {
+#[derive(Clone, Default)]
+struct Succession {
     leader: Option<Host>,
     epochs: u64,
 }
@@ -73,7 +128,7 @@ pub(super) struct Succession {
 impl Succession {
     /// Takes every server's opinion, and returns a new leader with its epoch. A deposed leader can
     /// go on claiming office, so a claim counts only when a majority shares it.
-    pub(super) fn advance(&mut self, opinions: &[(&Host, Opinion)]) -> Option<(Host, u64)> {
+    fn advance(&mut self, opinions: &[(&Host, Opinion)]) -> Option<(Host, u64)> {
         let names = |opinion: &Opinion, host: &Host| matches!(opinion, Opinion::Leader(leader) if leader == host);
         let has_left = |(host, opinion): &(&Host, Opinion)| {
             self.leader.as_ref() == Some(host)

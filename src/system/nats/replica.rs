@@ -7,34 +7,58 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
 use floodmark_nemesis::Host;
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
 use super::api::Session;
-use crate::system::{Record, value_of};
+use super::monitor::status;
+use crate::retry::retry;
+use crate::system::{LogPage, Nodes, Record, ReplicaLogs, value_of};
 
 /// Less than the client buffers for one subscription.
 const PAGE: u64 = 20_000;
 /// Making a consumer needs a meta leader, who may be elected well after the stream's.
 const PLACEMENT_LIMIT: Duration = Duration::from_secs(20);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const DELIVERY_LIMIT: Duration = Duration::from_secs(5);
 
+pub(super) struct Consumers;
+
+#[async_trait(?Send)]
+impl ReplicaLogs for Consumers {
+    async fn page(
+        &self,
+        nodes: &Nodes,
+        server: &Host,
+        partition: u32,
+        offset: u64,
+    ) -> Result<LogPage> {
+        let status = status(nodes, server).await;
+        let status = status.with_context(|| format!("{server} does not say what it holds"))?;
+        // A server stores a message only once it takes it to be committed.
+        let end = status.end(partition);
+        let records =
+            read(&Session::direct(nodes, server).await?, server, partition, offset..end).await?;
+        let leader = status.leader(partition).as_ref() == Some(server);
+        Ok(LogPage { records, high_watermark: end, leo: end, epoch: None, leader })
+    }
+}
+
 /// The first page of the records that `replica` has within `offsets`.
-pub(super) async fn read(
+async fn read(
     session: &Session,
     replica: &Host,
-    key: u32,
+    partition: u32,
     offsets: Range<u64>,
 ) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     if offsets.is_empty() {
         return Ok(records);
     }
-    let consumer = place(session, replica, key, offsets.start).await?;
+    let consumer = place(session, replica, partition, offsets.start).await?;
     let count = PAGE.min(offsets.end - offsets.start);
-    let mut deliveries = session.pull(key, &consumer, count).await?;
+    let mut deliveries = session.pull(partition, &consumer, count).await?;
     for expected in 1..=count {
         let message = timeout(DELIVERY_LIMIT, deliveries.next()).await.ok().flatten();
         let message = message.with_context(|| format!("{replica} stopped delivering its log"))?;
@@ -52,17 +76,14 @@ pub(super) async fn read(
 }
 
 /// Makes consumers until one lands on `replica`, and returns its name. Idle ones expire by themselves.
-async fn place(session: &Session, replica: &Host, key: u32, offset: u64) -> Result<String> {
-    let deadline = Instant::now() + PLACEMENT_LIMIT;
-    loop {
-        let why = match session.consumer(key, offset).await {
-            Ok(made) if made.lives_on(replica) || !session.is_clustered() => return Ok(made.name),
-            Ok(_) => "they landed elsewhere".into(),
-            Err(failure) => failure.to_string(),
-        };
-        ensure!(Instant::now() < deadline, "no consumer could be made on {replica}: {why}");
-        sleep(RETRY_PAUSE).await;
-    }
+async fn place(session: &Session, replica: &Host, partition: u32, offset: u64) -> Result<String> {
+    let attempt = async || {
+        let made = session.consumer(partition, offset).await?;
+        ensure!(made.lives_on(replica) || !session.is_clustered(), "they landed elsewhere");
+        Ok(made.name)
+    };
+    let placed = retry(PLACEMENT_LIMIT, attempt).await;
+    placed.with_context(|| format!("no consumer could be made on {replica}"))
 }
 
 /// A delivery's offset, and its number among the consumer's deliveries, from its reply subject.

@@ -8,11 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_checker::internal::Blame;
-use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
+use async_trait::async_trait;
+use floodmark_history::{Blame, Effect};
+use floodmark_nemesis::{Exit, Host, Hosts, Program};
 
-use super::connection::NatsConnection;
-use crate::system::{Connection, Description, Line, Promise, Target};
+use super::admin::Streams;
+use super::api::Session;
+use super::client::NatsDriver;
+use super::monitor::{Monitor, POLL_PAUSE};
+use super::replica::Consumers;
+use crate::fault::FaultKind;
+use crate::system::{Deployment, Description, Nodes, Parts, Promise, System};
 
 const ROUTE_PORT: u16 = 6222;
 pub(super) const MONITOR_PORT: u16 = 8222;
@@ -34,7 +40,7 @@ impl FromStr for Syncing {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let allowed = Duration::from_millis(1)..=Duration::from_secs(3600);
-        match (text, floodmark_nemesis::schedule::parse_time(text)) {
+        match (text, floodmark_words::parse_time(text)) {
             ("default", _) => Ok(Syncing::Default),
             ("always", _) => Ok(Syncing::Always),
             (_, Some(period)) if allowed.contains(&period) => Ok(Syncing::Every(period)),
@@ -93,15 +99,16 @@ impl Nats {
     }
 }
 
-impl Target for Nats {
+impl System for Nats {
     fn describe(&self) -> &Description {
         &self.description
     }
 
     fn promise(&self, faults: &[FaultKind]) -> Promise {
-        let reason = if faults.contains(&FaultKind::Wipe) {
+        let has = |effect| faults.iter().any(|fault| fault.effect == effect);
+        let reason = if has(Effect::Wiped) {
             "no setting promises to survive wiped disks"
-        } else if faults.contains(&FaultKind::PowerOff) && self.syncing != Syncing::Always {
+        } else if has(Effect::PoweredOff) && self.syncing != Syncing::Always {
             "unless sync-interval=always, JetStream acknowledges a message before it is synced"
         } else {
             return Promise::unless(None);
@@ -109,11 +116,20 @@ impl Target for Nats {
         Promise::unless(Some(reason.into()))
     }
 
-    fn takes_batches(&self) -> bool {
-        false
+    fn parts(self: Arc<Self>) -> Parts {
+        Parts {
+            observers: vec![Arc::new(Monitor)],
+            topic: Some(Arc::new(Streams)),
+            replica_logs: Some(Arc::new(Consumers)),
+            absence: Some(Arc::new(Streams)),
+            ..Parts::new(self, NatsDriver)
+        }
     }
+}
 
-    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
+#[async_trait(?Send)]
+impl Deployment for Nats {
+    fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
         let (file, data) = (folder.join("server.conf"), folder.join("data"));
         std::fs::create_dir_all(folder)
             .and_then(|()| std::fs::write(&file, self.configuration(host, hosts)))
@@ -127,8 +143,10 @@ impl Target for Nats {
         })
     }
 
-    fn read_line(&self, _line: &str) -> (Option<u64>, Line) {
-        (None, Line::Other)
+    async fn ready(&self, nodes: &Nodes, node: &Host) {
+        while Session::direct(nodes, node).await.is_err() {
+            tokio::time::sleep(POLL_PAUSE).await;
+        }
     }
 
     fn blame(&self, exit: &Exit) -> Blame {
@@ -138,10 +156,6 @@ impl Target for Nats {
             Blame::Node
         }
     }
-
-    fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(NatsConnection::new(hosts, &self.description)?))
-    }
 }
 
 #[cfg(test)]
@@ -150,17 +164,16 @@ mod tests {
 
     #[test]
     fn only_syncing_every_write_promises_to_survive_a_power_loss() {
-        use FaultKind::*;
-        let promised = |syncing: &str, faults: &[FaultKind]| {
+        let promised = |syncing: &str, faults: &str| {
             let (description, executable) = Default::default();
             Nats { description, executable, syncing: syncing.parse().unwrap() }
-                .promise(faults)
+                .promise(&crate::fault::kinds(faults))
                 .holds
         };
-        assert!(promised("default", &[Kill, Pause, Partition]));
-        assert!(!promised("default", &[PowerOff]));
-        assert!(!promised("1ms", &[PowerOff]));
-        assert!(promised("always", &[PowerOff]));
-        assert!(!promised("always", &[Wipe]));
+        assert!(promised("default", "kill pause partition"));
+        assert!(!promised("default", "power-off"));
+        assert!(!promised("1ms", "power-off"));
+        assert!(promised("always", "power-off"));
+        assert!(!promised("always", "wipe"));
     }
 }

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_nemesis::schedule::unknown_word;
+use floodmark_words::{setting, unknown_word};
 
 use super::server::{Nats, Syncing};
 use crate::exit::bad_input;
 use crate::system::choice::NATS;
-use crate::system::{
-    Ability, Addressing, Blueprint, Description, Target, is_program, replica_names,
-};
+use crate::system::{Builder, Description, Placement, System, is_program, replica_names};
 
 const BINARY: &str = "binary";
 const PARTITIONS: &str = "partitions";
@@ -44,7 +42,7 @@ impl Default for Setup {
     }
 }
 
-impl Blueprint for Setup {
+impl Builder for Setup {
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
             BINARY => {
@@ -52,18 +50,14 @@ impl Blueprint for Setup {
                 self.binary =
                     Some(path.ok_or(format!("there is no {SERVER} to run at that path"))?);
             }
-            PARTITIONS => {
-                let count = value.parse().ok().filter(|n| (1..=MOST_PARTITIONS).contains(n));
-                self.partitions =
-                    count.ok_or(format!("give a number from 1 to {MOST_PARTITIONS}"))?;
-            }
+            PARTITIONS => self.partitions = setting::number(key, value, 1..=MOST_PARTITIONS)?,
             SYNC_INTERVAL => self.syncing = value.parse()?,
             _ => return Err(unknown_word("setting", key, [BINARY, PARTITIONS, SYNC_INTERVAL])),
         }
         Ok(())
     }
 
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn Target>> {
+    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
         let Setup { binary, partitions, syncing } = *self;
         if lockstep {
             return Err(bad_input("lockstep scenarios run only on the built-in log"));
@@ -92,8 +86,7 @@ impl Blueprint for Setup {
             partitions,
             failover: FAILOVER,
             settings,
-            addressing: Addressing::Fixed,
-            lacks: vec![Ability::Isr, Ability::Transfer, Ability::SyncReports],
+            placement: Placement::OwnAddress,
             ..Description::default()
         };
         Ok(Arc::new(Nats { description, executable, syncing }))

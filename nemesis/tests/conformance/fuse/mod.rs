@@ -19,13 +19,13 @@ pub(crate) async fn the_disk_behaves_as_its_model<K: Kind>() {
         for life in 0..12 {
             let task = format!("{seed} {life}");
             let program = rig.helper(&rig.a, "fuse::scribe::write", scribe::TASK, &task);
-            rig.hosts.start(&rig.a, &program).await.unwrap();
+            rig.processes().start(&rig.a, &program).await.unwrap();
             let done = || rig.said(&rig.a, &format!("done {task}"));
             until(|| done() || rig.hosts.state(&rig.a) == State::Down).await;
             assert!(done(), "seed {seed}, life {life}: {:?}", fs::read_to_string(rig.log(&rig.a)));
-            rig.hosts.kill(&rig.a).await.unwrap();
+            rig.processes().kill(&rig.a).await.unwrap();
             if let Some(tear) = model.live(|_, _| {}) {
-                lost += rig.hosts.power_off(&rig.a, &[], tear as u64).await.unwrap();
+                lost += rig.disks().power_off(&rig.a, &[], tear as u64).await.unwrap();
             }
         }
         rig.hosts.shutdown().await;
@@ -56,11 +56,11 @@ pub(crate) async fn a_long_listing_survives_removals<K: Kind>() {
 pub(crate) async fn a_wipe_empties_it_and_the_end_writes_it_out<K: Kind>() {
     let rig = Rig::new::<K>().await;
     succeed(&rig, "mkdir d; echo old >d/f; sync d/f; ln d/f hard; ln -s d soft; cat soft/f").await;
-    rig.hosts.wipe(&rig.a).await.unwrap();
+    rig.disks().wipe(&rig.a).await.unwrap();
     let script = r#"[ -z "$(ls -A)" ]; [ ! -e d/f ]; mkdir d; echo new >d/f
         truncate -s 100G sparse; echo end >>sparse; sync sparse; truncate -s 0 sparse"#;
     succeed(&rig, script).await;
-    rig.hosts.power_off(&rig.a, &[], 2).await.unwrap();
+    rig.disks().power_off(&rig.a, &[], 2).await.unwrap();
     succeed(&rig, r#"[ "$(tail -c 4 sparse)" = end ]; [ "$(du -k sparse | cut -f1)" -lt 99 ]"#)
         .await;
 

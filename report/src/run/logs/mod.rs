@@ -17,7 +17,7 @@ use super::trace::Trace;
 use crate::Error;
 use crate::text::clipped;
 use picture::{Painter, Picture};
-use replay::Film;
+use replay::Replay;
 use window::{Pace, Window};
 
 const STYLE: &str = include_str!("../../../assets/logs.css");
@@ -75,12 +75,12 @@ pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<Str
     let mut section = Section { views: Vec::new(), approximate: false };
     let mut room = ROOM;
     for (number, window) in windows.iter().enumerate() {
-        let film = replay::play(trace, window, &replies::about(trace, window, &calls));
+        let replay = replay::play(trace, window, &replies::about(trace, window, &calls));
         let shown = (0..homes.len()).filter(|&index| homes[index] == Some(number));
         let share = room / (windows.len() - number);
-        if let Some(view) = view(trace, window, &film, outcome, shown, share)? {
+        if let Some(view) = view(trace, window, &replay, outcome, shown, share)? {
             room = room.saturating_sub(view.frames.iter().map(String::len).sum());
-            section.approximate |= window.pace == Pace::Events && film.frames[0].index < u64::MAX;
+            section.approximate |= window.pace == Pace::Events && replay.frames[0].index < u64::MAX;
             section.views.push(view);
         }
     }
@@ -90,13 +90,13 @@ pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<Str
 fn view(
     trace: &Trace,
     window: &Window,
-    film: &Film,
+    replay: &Replay,
     outcome: &Outcome,
     anomalies: impl Iterator<Item = usize>,
     room: usize,
 ) -> Result<Option<View>, Error> {
-    let Some(last) = film.frames.len().checked_sub(1) else { return Ok(None) };
-    let painter = Painter::new(window, film, outcome);
+    let Some(last) = replay.frames.len().checked_sub(1) else { return Ok(None) };
+    let painter = Painter::new(window, replay, outcome);
     let turn = |anomaly| painter.decisive(anomaly, window::root(trace, anomaly));
     let decisive = window.finding.and_then(turn);
     // A lesson with nothing wrong in it is read from the start.
@@ -104,7 +104,7 @@ fn view(
 
     let mut wanted: Vec<_> = (0..=last).collect();
     wanted.sort_by_key(|&at| {
-        (at != opening, at != last, !film.frames[at].pivotal, at.abs_diff(opening))
+        (at != opening, at != last, !replay.frames[at].pivotal, at.abs_diff(opening))
     });
     wanted.truncate(if window.pace == Pace::Steps { LOCKSTEP_FRAMES } else { LIVE_FRAMES });
     let (kept, frames) = loop {
@@ -128,8 +128,8 @@ fn view(
         .map(|index| (index, turn(&outcome.anomalies[index]).and_then(place).unwrap_or(opening)));
     let key = clipped(&window.key.to_string(), 48);
     let name = match window.finding.and_then(|finding| Some((finding.kind, finding.offset?))) {
-        Some((kind, offset)) => format!("{kind} at offset {offset} of key {key}"),
-        None => format!("key {key}"),
+        Some((kind, offset)) => format!("{kind} at offset {offset} of partition {key}"),
+        None => format!("partition {key}"),
     };
     Ok(Some(View { name, width: window.width(), frames, opening, anomalies: anomalies.collect() }))
 }

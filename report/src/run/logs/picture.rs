@@ -1,13 +1,13 @@
 //! Turns frames into the rows and cells that the template shows.
 
-use floodmark_checker::internal::Role;
 use floodmark_checker::{Anomaly, Outcome};
+use floodmark_history::{Effect, Role};
 
-use super::replay::{Film, Frame};
-use super::replica::{Health, Record, State};
+use super::replay::{Frame, Replay};
+use super::replica::{Record, State};
 use super::window::{Window, is_loss, loses};
 use super::words;
-use crate::text::{clipped, counted};
+use crate::text::clipped;
 
 /// The style sheet has this many colours for epochs.
 const COLOURS: usize = 6;
@@ -58,15 +58,19 @@ pub(super) struct Cell {
 
 pub(super) struct Painter<'a> {
     window: &'a Window<'a>,
-    film: &'a Film<'a>,
+    replay: &'a Replay<'a>,
     losses: Vec<&'a Anomaly>,
     /// Every epoch in view, in order, so that neighbours get different colours.
     epochs: Vec<u64>,
 }
 
 impl<'a> Painter<'a> {
-    pub(super) fn new(window: &'a Window<'a>, film: &'a Film<'a>, outcome: &'a Outcome) -> Self {
-        let states = film.frames.iter().flat_map(|frame| &frame.replicas);
+    pub(super) fn new(
+        window: &'a Window<'a>,
+        replay: &'a Replay<'a>,
+        outcome: &'a Outcome,
+    ) -> Self {
+        let states = replay.frames.iter().flat_map(|frame| &frame.replicas);
         let records = states.flat_map(|state| state.records.iter().chain(&state.dropped));
         let mut epochs: Vec<_> = records.filter_map(|record| (*record)?.epoch).collect();
         epochs.sort_unstable();
@@ -77,12 +81,12 @@ impl<'a> Painter<'a> {
                 && found.offset < Some(window.offsets.end)
                 && last >= Some(window.offsets.start)
         };
-        Painter { window, film, losses: outcome.anomalies.iter().filter(near).collect(), epochs }
+        Painter { window, replay, losses: outcome.anomalies.iter().filter(near).collect(), epochs }
     }
 
     /// The frame of the cause's root, or else the one in which the record goes or the fork appears.
     pub(super) fn decisive(&self, anomaly: &Anomaly, root: Option<u64>) -> Option<usize> {
-        let frames = &self.film.frames;
+        let frames = &self.replay.frames;
         if let Some(root) = root {
             return frames.iter().position(|frame| frame.index >= root);
         }
@@ -100,19 +104,19 @@ impl<'a> Painter<'a> {
     }
 
     pub(super) fn paint(&self, number: usize, previous: Option<usize>) -> Picture {
-        let frame = &self.film.frames[number];
+        let frame = &self.replay.frames[number];
         let columns = self.window.offsets.clone().enumerate();
         let columns: Vec<_> = columns
             .map(|(column, offset)| Column { offset, forked: forked(frame, column) })
             .collect();
         let rows = frame.replicas.iter().enumerate().map(|(row, state)| {
-            let before = previous.map(|previous| &self.film.frames[previous].replicas[row]);
+            let before = previous.map(|previous| &self.replay.frames[previous].replicas[row]);
             self.row(state, before, &columns)
         });
         let mut notes: Vec<_> = frame.notes.iter().take(MOST_NOTES).cloned().collect();
         if frame.notes.len() > MOST_NOTES {
             let more = (frame.notes.len() - MOST_NOTES) as u64;
-            notes.push(format!("And {}.", counted(more, "more change", "more changes")));
+            notes.push(format!("And {}.", floodmark_words::count(more, "more change")));
         }
         Picture {
             label: frame.label.clone(),
@@ -150,7 +154,7 @@ impl<'a> Painter<'a> {
             slots.push(Slot { cell, marks: marks(column.offset) });
         }
         slots.push(Slot { cell: None, marks: marks(self.window.offsets.end) });
-        let down = !matches!(state.health, Health::Up | Health::Paused);
+        let down = state.halted.is_some_and(|effect| effect != Effect::Paused);
         Row {
             name: words::name(state.name),
             leads: state.leads() && !down,
@@ -179,7 +183,7 @@ impl<'a> Painter<'a> {
     }
 
     fn value(&self, offset: u64, record: Record) -> Option<String> {
-        let learned = || self.film.values.get(&(offset, record.epoch?)).cloned();
+        let learned = || self.replay.values.get(&(offset, record.epoch?)).cloned();
         record.value.map(ToString::to_string).or_else(learned)
     }
 }
@@ -201,11 +205,13 @@ fn role(state: &State, down: bool) -> String {
 }
 
 fn trouble(state: &State) -> Option<&'static str> {
-    match state.health {
-        Health::Up => state.cut_off.then_some("cut off"),
-        Health::Paused => Some("paused"),
-        Health::Down => Some("down"),
-        Health::PoweredOff => Some("no power"),
-        Health::Wiped => Some("wiped"),
-    }
+    let halted = state.halted.and_then(|effect| match effect {
+        Effect::Paused => Some("paused"),
+        Effect::Down => Some("down"),
+        Effect::PoweredOff => Some("no power"),
+        Effect::Wiped => Some("wiped"),
+        Effect::Cut | Effect::Degraded => None,
+        Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
+    });
+    halted.or(state.cut_off.then_some("cut off"))
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use floodmark_checker::internal::{
-    Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role,
+use floodmark_history::{
+    Effect, Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role, UndoKind,
 };
 
-use super::replica::{Health, Replica, State};
+use super::replica::{Replica, State};
 use super::replies::{Answer, Reply};
-use super::window::{Pace, Window, positions_of, root};
+use super::window::{Pace, Window, root};
 use super::words;
 use crate::run::trace::Trace;
 use crate::text::clipped;
@@ -30,13 +30,14 @@ pub(super) struct Frame<'a> {
     pub(super) pivotal: bool,
 }
 
-pub(super) struct Film<'a> {
+#[derive(Default)]
+pub(super) struct Replay<'a> {
     pub(super) frames: Vec<Frame<'a>>,
     /// By offset and epoch, for records that were inferred and not read.
     pub(super) values: BTreeMap<(u64, u64), String>,
 }
 
-enum Happening<'a, 'r> {
+enum Event<'a, 'r> {
     Seen(ObserverEvent<'a>),
     Done(&'a Nemesis),
     Told(&'r Reply<'a>),
@@ -49,39 +50,43 @@ struct Player<'a, 'w> {
     notes: Vec<String>,
     /// The latest note about a growing log, and the offset from which it grew.
     growth: Option<(String, u64)>,
-    film: Film<'a>,
+    replay: Replay<'a>,
 }
 
-pub(super) fn play<'a>(trace: &Trace<'a>, window: &Window<'a>, replies: &[Reply<'a>]) -> Film<'a> {
+pub(super) fn play<'a>(
+    trace: &Trace<'a>,
+    window: &Window<'a>,
+    replies: &[Reply<'a>],
+) -> Replay<'a> {
     let seen = trace.observations.iter();
-    let mut happenings: Vec<_> = seen
-        .map(|&seen| (Moment { index: seen.index, time: seen.time }, Happening::Seen(seen)))
+    let mut events: Vec<_> = seen
+        .map(|&seen| (Moment { index: seen.index, time: seen.time }, Event::Seen(seen)))
         .collect();
-    happenings.extend(trace.view.nemesis().filter_map(|event| match event.action {
+    events.extend(trace.view.nemesis().filter_map(|event| match event.action {
         NemesisAction::Own(action) => {
-            Some((Moment { index: event.index, time: event.time }, Happening::Done(action)))
+            Some((Moment { index: event.index, time: event.time }, Event::Done(action)))
         }
         NemesisAction::Foreign { .. } => None,
     }));
-    happenings.extend(replies.iter().map(|reply| (reply.at, Happening::Told(reply))));
-    happenings.sort_by_key(|(at, _)| at.index);
+    events.extend(replies.iter().map(|reply| (reply.at, Event::Told(reply))));
+    events.sort_by_key(|(at, _)| at.index);
 
-    let film = Film { frames: Vec::new(), values: BTreeMap::new() };
-    let replicas = cast(trace, window);
-    let mut player = Player { trace, window, replicas, notes: Vec::new(), growth: None, film };
+    let replay = Replay::default();
+    let replicas = replicas_of(trace, window);
+    let mut player = Player { trace, window, replicas, notes: Vec::new(), growth: None, replay };
     match window.pace {
-        Pace::Steps => player.by_steps(&happenings),
-        Pace::Events => player.by_events(&happenings, replies),
+        Pace::Steps => player.by_steps(&events),
+        Pace::Events => player.by_events(&events, replies),
     }
-    player.film
+    player.replay
 }
 
 /// The replicas that report on the key, in the order in which the run lists them.
-fn cast<'a>(trace: &Trace<'a>, window: &Window) -> Vec<Replica<'a>> {
+fn replicas_of<'a>(trace: &Trace<'a>, window: &Window) -> Vec<Replica<'a>> {
     let mut names = Vec::new();
     for seen in &trace.observations {
         if let Some(node) = seen.node
-            && positions_of(seen.observation) == Some(window.key)
+            && seen.observation.replica_key() == Some(window.key)
             && names.len() < MOST_REPLICAS
             && !names.contains(&node)
         {
@@ -94,29 +99,29 @@ fn cast<'a>(trace: &Trace<'a>, window: &Window) -> Vec<Replica<'a>> {
 }
 
 impl<'a> Player<'a, '_> {
-    fn by_steps(&mut self, happenings: &[(Moment, Happening<'a, '_>)]) {
+    fn by_steps(&mut self, events: &[(Moment, Event<'a, '_>)]) {
         let mut step = None;
-        for (at, happening) in happenings {
-            if let Happening::Seen(seen) = happening
+        for (at, event) in events {
+            if let Event::Seen(seen) = event
                 && let Observation::Step { number, text, closing } = seen.observation
             {
                 let kind = if *closing { "Closing step" } else { "Step" };
                 match step.replace((format!("{kind} {number}"), clipped(text, 100))) {
-                    Some((label, title)) if self.film.frames.len() < MOST_FRAMES => {
-                        self.shoot(at.index.saturating_sub(1), label, title, false);
+                    Some((label, title)) if self.replay.frames.len() < MOST_FRAMES => {
+                        self.add_frame(at.index.saturating_sub(1), label, title, false);
                     }
                     _ => self.forget(),
                 }
             }
-            self.apply(happening);
+            self.apply(event);
         }
         if let Some((label, title)) = step {
-            self.shoot(u64::MAX, label, title, false);
+            self.add_frame(u64::MAX, label, title, false);
         }
     }
 
-    fn by_events(&mut self, happenings: &[(Moment, Happening<'a, '_>)], replies: &[Reply]) {
-        let mut ending = cast(self.trace, self.window);
+    fn by_events(&mut self, events: &[(Moment, Event<'a, '_>)], replies: &[Reply]) {
+        let mut ending = replicas_of(self.trace, self.window);
         let mut is_read = vec![false; ending.len()];
         for seen in &self.trace.observations {
             if let Observation::ReplicaLog(log) = seen.observation
@@ -132,25 +137,25 @@ impl<'a> Player<'a, '_> {
         let last_cited = replies.last().map(|reply| reply.at.index).max(root);
         let mut focus = self.window.focus();
         let mut written = false;
-        for (at, happening) in happenings {
-            let column = focus.filter(|_| !is_final_log(happening));
+        for (at, event) in events {
+            let column = focus.filter(|_| !is_final_log(event));
             let before = column.map(|column| self.epochs_in(column));
-            self.apply(happening);
+            self.apply(event);
             let (Some(column), Some(title)) = (column, self.notes.pop()) else {
                 self.forget();
                 continue;
             };
             let now = self.epochs_in(column);
             let pivotal = before.as_ref() != Some(&now)
-                || matches!(happening, Happening::Told(_))
+                || matches!(event, Event::Told(_))
                 || Some(at.index) == root;
             written |= pivotal;
-            if !written && self.film.frames.len() == LEAD_IN {
-                self.film.frames.remove(0);
+            if !written && self.replay.frames.len() == LEAD_IN {
+                self.replay.frames.remove(0);
             }
             let room = if pivotal { 2 * MOST_FRAMES } else { MOST_FRAMES };
-            if self.film.frames.len() < room || Some(at.index) == root {
-                self.shoot(at.index, self.trace.axis.stamp(at.time), title, pivotal);
+            if self.replay.frames.len() < room || Some(at.index) == root {
+                self.add_frame(at.index, self.trace.axis.stamp(at.time), title, pivotal);
             }
             let settled = (0..now.len()).filter(|&row| is_read[row]).all(|row| {
                 now[row] == ending[row].state.records[column].map(|record| record.epoch)
@@ -161,7 +166,7 @@ impl<'a> Player<'a, '_> {
         }
         if is_read.contains(&true) {
             let title = "The logs as they were read at the end of the run.".to_owned();
-            self.shoot(u64::MAX, "Final logs".to_owned(), title, true);
+            self.add_frame(u64::MAX, "Final logs".to_owned(), title, true);
         }
     }
 
@@ -171,10 +176,10 @@ impl<'a> Player<'a, '_> {
         records.map(|record| record.map(|record| record.epoch)).collect()
     }
 
-    fn shoot(&mut self, index: u64, label: String, title: String, pivotal: bool) {
+    fn add_frame(&mut self, index: u64, label: String, title: String, pivotal: bool) {
         let replicas: Vec<_> = self.replicas.iter().map(|replica| replica.state.clone()).collect();
         let notes = std::mem::take(&mut self.notes);
-        self.film.frames.push(Frame { index, label, title, notes, replicas, pivotal });
+        self.replay.frames.push(Frame { index, label, title, notes, replicas, pivotal });
         self.forget();
     }
 
@@ -190,18 +195,17 @@ impl<'a> Player<'a, '_> {
         self.replicas.iter().position(|replica| Some(replica.state.name) == node)
     }
 
-    fn apply(&mut self, happening: &Happening<'a, '_>) {
-        match happening {
-            Happening::Seen(seen) => self.observe(seen),
-            Happening::Done(action) => self.suffer(action),
-            Happening::Told(reply) => self.hear(reply),
+    fn apply(&mut self, event: &Event<'a, '_>) {
+        match event {
+            Event::Seen(seen) => self.observe(seen),
+            Event::Done(action) => self.apply_nemesis(action),
+            Event::Told(reply) => self.apply_reply(reply),
         }
     }
 
     fn observe(&mut self, seen: &ObserverEvent<'a>) {
         let window = self.window;
-        if let Observation::Election { key, isr, .. } | Observation::IsrChange { key, isr, .. } =
-            seen.observation
+        if let Some((key, isr)) = seen.observation.isr()
             && key == window.key
         {
             for Replica { state, .. } in &mut self.replicas {
@@ -210,7 +214,7 @@ impl<'a> Player<'a, '_> {
             self.notes.extend(words::observation(seen.observation, None));
         }
         let exited = matches!(seen.observation, Observation::NodeExit { .. });
-        let concerned = exited || positions_of(seen.observation) == Some(window.key);
+        let concerned = exited || seen.observation.replica_key() == Some(window.key);
         let Some(row) = self.row(seen.node).filter(|_| concerned) else { return };
         let replica = &mut self.replicas[row];
         let before = replica.state.clone();
@@ -228,8 +232,7 @@ impl<'a> Player<'a, '_> {
             }
             Observation::Recover { leo, hw, .. } => {
                 place(leo, hw);
-                replica.state.role = None;
-                replica.state.health = Health::Up;
+                (replica.state.role, replica.state.halted) = (None, None);
             }
             Observation::Truncate { from, to, hw, .. } => {
                 place(from, hw);
@@ -242,11 +245,11 @@ impl<'a> Player<'a, '_> {
                 replica.read(log, window);
                 for (offset, record) in window.offsets.clone().zip(&replica.state.records) {
                     if let Some((epoch, value)) = record.and_then(|it| it.epoch.zip(it.value)) {
-                        self.film.values.insert((offset, epoch), value.to_string());
+                        self.replay.values.insert((offset, epoch), value.to_string());
                     }
                 }
             }
-            _ => replica.state.health = Health::Down,
+            _ => replica.state.halted = Some(Effect::Down),
         }
         let now = &replica.state;
         let stepped = window.pace == Pace::Steps;
@@ -274,32 +277,29 @@ impl<'a> Player<'a, '_> {
         }
     }
 
-    fn suffer(&mut self, action: &Nemesis) {
+    fn apply_nemesis(&mut self, action: &Nemesis) {
         for Replica { state, .. } in &mut self.replicas {
             let hit = |nodes: &[String]| nodes.iter().any(|node| node == state.name);
             match action {
-                Nemesis::Kill(fault) | Nemesis::Stop(fault) if hit(&fault.nodes) => {
-                    state.health = Health::Down;
-                }
-                Nemesis::PowerOff(fault) if hit(&fault.nodes) => state.health = Health::PoweredOff,
-                Nemesis::Wipe(fault) if hit(&fault.nodes) => state.health = Health::Wiped,
-                Nemesis::Pause(fault) if hit(&fault.nodes) => state.health = Health::Paused,
-                Nemesis::Partition(fault) if hit(&fault.nodes) => state.cut_off = true,
-                Nemesis::Start(undo) if hit(&undo.nodes) => {
-                    state.health = Health::Up;
-                    state.role = None;
-                }
-                Nemesis::Resume(undo) if hit(&undo.nodes) && state.health == Health::Paused => {
-                    state.health = Health::Up;
-                }
-                Nemesis::Heal(_) => state.cut_off = false,
-                _ => {}
+                Nemesis::Fault(fault) if hit(&fault.nodes) => match fault.effect.undone_by() {
+                    Some(UndoKind::Start | UndoKind::Resume) => state.halted = Some(fault.effect),
+                    Some(UndoKind::Heal) | None => state.cut_off |= fault.effect == Effect::Cut,
+                },
+                Nemesis::Undo(undo) => match undo.kind {
+                    UndoKind::Heal => state.cut_off = false,
+                    UndoKind::Start | UndoKind::Resume if !hit(&undo.nodes) => {}
+                    UndoKind::Start => (state.halted, state.role) = (None, None),
+                    UndoKind::Resume => {
+                        state.halted = state.halted.filter(|&by| by != Effect::Paused)
+                    }
+                },
+                Nemesis::Fault(_) | Nemesis::Proof(_) => {}
             }
         }
         self.notes.extend(words::nemesis(action));
     }
 
-    fn hear(&mut self, reply: &Reply) {
+    fn apply_reply(&mut self, reply: &Reply) {
         self.notes.push(words::reply(reply));
         let (Answer::Acknowledged { offset } | Answer::Read { offset }) = reply.answer else {
             return;
@@ -319,12 +319,12 @@ impl<'a> Player<'a, '_> {
             epoch = epoch.or(replica.epoch_at(offset).filter(|_| in_office));
         }
         if let Some(epoch) = epoch {
-            self.film.values.entry((offset, epoch)).or_insert_with(|| reply.value.clone());
+            self.replay.values.entry((offset, epoch)).or_insert_with(|| reply.value.clone());
         }
     }
 }
 
-fn is_final_log(happening: &Happening) -> bool {
-    matches!(happening, Happening::Seen(seen)
+fn is_final_log(event: &Event) -> bool {
+    matches!(event, Event::Seen(seen)
         if matches!(seen.observation, Observation::ReplicaLog(log) if log.is_final))
 }

@@ -1,9 +1,8 @@
 //! One replica's log within a window, as far as the history has shown it.
 
-use floodmark_checker::Value;
-use floodmark_checker::internal::{ReplicaLog, Role};
+use floodmark_history::{Effect, ReplicaLog, Role, Value};
 
-use super::window::{Window, end_of};
+use super::window::Window;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Record<'a> {
@@ -20,20 +19,12 @@ impl Record<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Health {
-    Up,
-    Paused,
-    Down,
-    PoweredOff,
-    Wiped,
-}
-
 /// What a frame shows of a replica.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct State<'a> {
     pub(super) name: &'a str,
-    pub(super) health: Health,
+    /// What keeps its process from running.
+    pub(super) halted: Option<Effect>,
     pub(super) cut_off: bool,
     /// The role that it believes it has, and in which epoch.
     pub(super) role: Option<(Role, Option<u64>)>,
@@ -62,17 +53,8 @@ pub(super) struct Replica<'a> {
 
 impl<'a> Replica<'a> {
     pub(super) fn new(name: &'a str, window: &Window) -> Self {
-        let state = State {
-            name,
-            health: Health::Up,
-            cut_off: false,
-            role: None,
-            in_isr: None,
-            leo: 0,
-            hw: 0,
-            records: vec![None; window.width()],
-            dropped: vec![None; window.width()],
-        };
+        let empty = vec![None; window.width()];
+        let state = State { name, records: empty.clone(), dropped: empty, ..State::default() };
         Replica { state, boundaries: Vec::new(), mid_log: false }
     }
 
@@ -114,7 +96,7 @@ impl<'a> Replica<'a> {
             self.state.leo = 0;
         }
         self.mid_log = !log.complete;
-        self.state.leo = self.state.leo.max(end_of(log));
+        self.state.leo = self.state.leo.max(log.end());
         self.state.hw = log.high_watermark;
         for (offset, value, epoch) in &log.records {
             if let Some(column) = window.column(*offset) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use floodmark_checker::internal::{CallSummary, Moment, Phase};
+use floodmark_history::{CallSummary, Moment, Phase};
 
 use super::window::{Pace, Window};
 use crate::run::trace::Trace;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use floodmark_checker::internal::{Electorate, Mode, Observation, ObserverEvent, ReplicaLog};
 use floodmark_checker::{Anomaly, CauseKind, Key, Kind, Outcome};
+use floodmark_history::{Electorate, Mode, Observation, ObserverEvent, ReplicaLog};
 
 use crate::run::trace::Trace;
 
@@ -99,7 +99,7 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<
         && logs().any(|log| !log.is_final);
     let pace = if stepped { Pace::Steps } else { Pace::Events };
     let window = |key: &'a Key, finding: Option<&'a Anomaly>| {
-        let end = logs().filter(|log| log.key == *key).map(end_of).max().unwrap_or(0);
+        let end = logs().filter(|log| log.key == *key).map(ReplicaLog::end).max().unwrap_or(0);
         let offsets = offsets(pace, finding.and_then(|finding| finding.offset), end);
         Window { key, offsets, pace, finding }
     };
@@ -121,7 +121,7 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<
         if windows.len() < MOST_VIEWS
             && let Some(key) = &finding.key
             && !windows.iter().any(|window| window.serves(finding))
-            && trace.observations.iter().any(|seen| positions_of(seen.observation) == Some(key))
+            && trace.observations.iter().any(|seen| seen.observation.replica_key() == Some(key))
         {
             windows.push(window(key, Some(finding)));
         }
@@ -134,23 +134,6 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<
         }
     }
     windows
-}
-
-/// The key of which an observation gives one replica's offsets.
-pub(super) fn positions_of(observation: &Observation) -> Option<&Key> {
-    match observation {
-        Observation::Role { key, .. }
-        | Observation::Truncate { key, .. }
-        | Observation::EpochBoundary { key, .. }
-        | Observation::Recover { key, .. }
-        | Observation::Sample { key, .. }
-        | Observation::ReplicaLog(ReplicaLog { key, .. }) => Some(key),
-        _ => None,
-    }
-}
-
-pub(super) fn end_of(log: &ReplicaLog) -> u64 {
-    log.records.last().map_or(0, |(offset, ..)| offset.saturating_add(1))
 }
 
 fn offsets(pace: Pace, bad: Option<u64>, log_end: u64) -> Range<u64> {

@@ -1,10 +1,10 @@
 //! The sentences of a frame's caption.
 
-use floodmark_checker::internal::{Electorate, Nemesis, Observation, Role, TruncationRule};
+use floodmark_history::{Effect, Electorate, Nemesis, Observation, Role, TruncationRule, UndoKind};
 
-use super::replica::{Health, State};
+use super::replica::State;
 use super::replies::{Answer, Reply};
-use crate::text::{clipped, counted};
+use crate::text::{clipped, counted, sentence};
 
 pub(super) fn name(node: &str) -> String {
     clipped(node, 48)
@@ -14,12 +14,9 @@ fn names(nodes: &[String]) -> String {
     if nodes.is_empty() { "nobody".to_owned() } else { clipped(&nodes.join(", "), 100) }
 }
 
-/// `offset 3`, `offsets 3 to 5`
+/// The offsets from `start` up to, but not including, `end`.
 fn span(start: u64, end: u64) -> String {
-    match end.saturating_sub(start) {
-        0 | 1 => format!("offset {start}"),
-        _ => format!("offsets {start} to {}", end - 1),
-    }
+    floodmark_words::offsets(start, end.saturating_sub(1).max(start))
 }
 
 /// `before` is the reporting replica as it was until now.
@@ -80,29 +77,21 @@ fn truncation(rule: TruncationRule, leader: &str) -> String {
 
 pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
     let (nodes, what) = match action {
-        Nemesis::Kill(fault) => (&fault.nodes, "is killed"),
-        Nemesis::Stop(fault) => (&fault.nodes, "is shut down cleanly"),
-        Nemesis::Pause(fault) => (&fault.nodes, "is paused"),
-        Nemesis::PowerOff(fault) => {
-            (&fault.nodes, "loses power. Only a restart will show what had reached the disk")
+        Nemesis::Fault(fault) => {
+            let detail = match fault.effect {
+                Effect::PoweredOff => ". Only a restart will show what had reached the disk".into(),
+                Effect::Cut => format!(" ({})", clipped(&fault.step, 100)),
+                Effect::LeaderMoved => format!(" (to {})", names(&fault.nodes)),
+                Effect::Down | Effect::Wiped | Effect::Paused => String::new(),
+                Effect::Degraded | Effect::Evicted | Effect::Instant => String::new(),
+            };
+            return Some(sentence(&(clipped(&fault.summary, 160) + &detail)));
         }
-        Nemesis::Wipe(fault) => (&fault.nodes, "is wiped"),
-        Nemesis::Partition(fault) => {
-            let (side, step) = (names(&fault.nodes), clipped(&fault.step, 100));
-            return Some(format!("The network splits, with {side} on one side ({step})."));
-        }
-        Nemesis::Loss(fault) | Nemesis::Reorder(fault) | Nemesis::Duplicate(fault) => {
-            (&fault.nodes, "has its packets disturbed")
-        }
-        Nemesis::Delay(fault) => (&fault.nodes, "has its traffic delayed"),
-        Nemesis::Transfer(fault) => (&fault.nodes, "is asked to take over as leader"),
-        Nemesis::Evict(fault) => (&fault.nodes, "is taken out of the ISR"),
-        Nemesis::DropReply(fault) => {
-            (&fault.nodes, "fetches, but the reply, with the leader's HW in it, never arrives")
-        }
-        Nemesis::Start(undo) => (&undo.nodes, "is started"),
-        Nemesis::Resume(undo) => (&undo.nodes, "resumes"),
-        Nemesis::Heal(_) => return Some("The network heals.".to_owned()),
+        Nemesis::Undo(undo) => match undo.kind {
+            UndoKind::Start => (&undo.nodes, "is started"),
+            UndoKind::Resume => (&undo.nodes, "resumes"),
+            UndoKind::Heal => return Some("The network heals.".to_owned()),
+        },
         Nemesis::Proof(_) => return None,
     };
     let each = if nodes.len() > 1 { "Each of " } else { "" };
@@ -131,7 +120,7 @@ pub(super) fn growth(state: &State, start: u64) -> String {
 /// That a replica's high watermark rose, if it did.
 pub(super) fn watermark(before: &State, now: &State) -> Option<String> {
     let (node, hw) = (name(now.name), now.hw);
-    (hw > before.hw && before.health == Health::Up).then(|| {
+    (hw > before.hw && before.halted.is_none()).then(|| {
         if now.leads() {
             format!("{node} raises its HW to {hw}, which commits {}.", span(before.hw, hw))
         } else {

@@ -9,8 +9,8 @@ mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use floodmark_checker::internal::Observation;
 use floodmark_checker::{Anomaly, Key, Outcome};
+use floodmark_history::Observation;
 
 use super::anomalies::{self, onset};
 use super::axis::{Axis, Percent, Tick};
@@ -145,7 +145,7 @@ fn scope(key: Option<&Key>, keys: usize, nodes: usize) -> String {
     let mut parts = Vec::new();
     if let Some(key) = key.filter(|_| keys > 1) {
         parts.push(format!(
-            "roles and ISR for key {}, one of {keys}",
+            "roles and ISR for partition {}, one of {keys}",
             text::clipped(&key.to_string(), 40)
         ));
     }

@@ -1,12 +1,11 @@
 //! A lane for each node: its role and epoch, or that it was down or paused, over whether it was in
 //! the ISR and under whether it was cut off.
 
-use floodmark_checker::Key;
-use floodmark_checker::internal::{Observation, ObserverEvent, Role, TruncationRule};
+use floodmark_history::{Effect, Key, Observation, ObserverEvent, Role, UndoKind};
 
-use super::track::{Lane, Mark, Span, Stretches, Track};
+use super::track::{Lane, Mark, Span, Track, stretches};
 use crate::run::axis::{Axis, Percent};
-use crate::run::faults::{Effect, Fault};
+use crate::run::faults::Fault;
 use crate::run::trace::Trace;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,10 +45,10 @@ pub(super) fn lane(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key
 fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: Axis) -> Vec<Span> {
     let mut changes = observed_changes(trace, node, key);
     for fault in faults {
-        let (begin, end) = match fault.effect {
-            Effect::Down => (Change::Stop, Change::Start),
-            Effect::Paused => (Change::Pause, Change::Resume),
-            _ => continue,
+        let (begin, end) = match fault.effect.undone_by() {
+            Some(UndoKind::Start) => (Change::Stop, Change::Start),
+            Some(UndoKind::Resume) => (Change::Pause, Change::Resume),
+            Some(UndoKind::Heal) | None => continue,
         };
         if let Some(hit) = fault.hits.iter().find(|hit| hit.node == node) {
             changes.push((fault.from, begin));
@@ -58,8 +57,7 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
     }
     changes.sort_by_key(|(time, _)| *time);
 
-    let mut stretches = Stretches::new();
-    stretches.set(axis.start, Some(State::Up));
+    let mut states = vec![(axis.start, Some(State::Up))];
     let (mut role, mut paused, mut stopped, mut exited) = (State::Up, false, false, false);
     for (time, change) in changes {
         match change {
@@ -79,9 +77,9 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
             (false, true) => State::Paused,
             (false, false) => role,
         };
-        stretches.set(time, Some(state));
+        states.push((time, Some(state)));
     }
-    stretches.until(axis.end).into_iter().map(|(from, to, state)| span(from, to, state)).collect()
+    stretches(states, axis.end).map(|(from, to, state)| span(from, to, state)).collect()
 }
 
 /// A node's role is what it believed, which for a deposed leader is not what the controller did. Only
@@ -124,17 +122,12 @@ fn span(from: u64, to: u64, state: State) -> Span {
 }
 
 fn membership(trace: &Trace, node: &str, wanted: Option<&Key>, axis: Axis) -> Vec<Span> {
-    let mut stretches = Stretches::new();
-    for seen in &trace.observations {
-        if let Observation::Election { key, isr, .. } | Observation::IsrChange { key, isr, .. } =
-            seen.observation
-            && Some(key) == wanted
-        {
-            stretches.set(seen.time, isr.iter().any(|member| member == node).then_some(()));
-        }
-    }
-    let stretches = stretches.until(axis.end).into_iter();
-    stretches.map(|(from, to, ())| Span::new(from, to, "in-isr", "in the ISR".to_owned())).collect()
+    let changes = trace.observations.iter().filter_map(|seen| {
+        let (_, isr) = seen.observation.isr().filter(|(key, _)| Some(*key) == wanted)?;
+        Some((seen.time, isr.iter().any(|member| member == node).then_some(())))
+    });
+    let span = |(from, to, ())| Span::new(from, to, "in-isr", "in the ISR".to_owned());
+    stretches(changes.collect(), axis.end).map(span).collect()
 }
 
 fn cuts(faults: &[Fault], node: &str, axis: Axis) -> Vec<Span> {
@@ -147,32 +140,13 @@ fn cuts(faults: &[Fault], node: &str, axis: Axis) -> Vec<Span> {
 
 fn truncations(trace: &Trace, node: &str, wanted: Option<&Key>, axis: Axis) -> Vec<Mark> {
     let mark = |seen: &ObserverEvent| match seen.observation {
-        Observation::Truncate { key, from, to, rule, .. } if Some(key) == wanted && to < from => {
-            Some(Mark {
-                at: Percent(axis.share(seen.time)),
-                class: "truncation",
-                title: format!(
-                    "truncated {from} → {to}{}: {}",
-                    target(*rule),
-                    axis.stamp(seen.time)
-                ),
-                anchor: None,
-            })
-        }
+        Observation::Truncate { from, to, rule, .. } if to < from => Some(Mark {
+            at: Percent(axis.share(seen.time)),
+            class: "truncation",
+            title: format!("truncated {from} → {to}, {}: {}", rule.target(), axis.stamp(seen.time)),
+            anchor: None,
+        }),
         _ => None,
     };
-    trace.observations.iter().filter(|seen| seen.node == Some(node)).filter_map(mark).collect()
-}
-
-/// What a replica truncated to, as the end of a sentence.
-fn target(rule: TruncationRule) -> &'static str {
-    match rule {
-        TruncationRule::OwnHighWatermark => ", to its own high watermark",
-        TruncationRule::FallbackHighWatermark => ", to its own high watermark for want of an epoch",
-        TruncationRule::LeaderHighWatermark => ", to the leader's high watermark",
-        TruncationRule::EpochStart => ", to the start of the leader's epoch",
-        TruncationRule::EpochEnd => ", to the end of an epoch",
-        TruncationRule::LeaderLogEnd => ", to the leader's log end",
-        TruncationRule::Other => "",
-    }
+    trace.reports(node, wanted).filter_map(mark).collect()
 }

@@ -1,7 +1,6 @@
 //! Each replica's log end offset (LEO) and high watermark (HW) over time, on one scale.
 
-use floodmark_checker::Key;
-use floodmark_checker::internal::Observation;
+use floodmark_history::{Key, Observation};
 
 use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
 use crate::run::axis::Axis;
@@ -38,33 +37,28 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
     });
     Ok(Some(Chart {
         title: "Replica offsets",
-        unit: format!("key {}", text::clipped(&key.to_string(), 40)),
+        unit: format!("partition {}", text::clipped(&key.to_string(), 40)),
         legend: vec![(Ink::Main, "log end (LEO)"), (Ink::Area, "high watermark (HW)")],
         short: true,
         plots: plots.collect::<Result<_, _>>()?,
     }))
 }
 
-fn readings(trace: &Trace, node: &str, wanted: &Key) -> Vec<Reading> {
+fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<Reading> {
     let mut readings = Vec::new();
-    for seen in trace.observations.iter().filter(|seen| seen.node == Some(node)) {
+    for seen in trace.reports(node, Some(key)) {
         let mut read = |leo, hw| readings.push(Reading { time: seen.time, leo, hw });
-        match seen.observation {
-            Observation::Sample { key, leo, hw }
-            | Observation::Role { key, leo, hw, .. }
-            | Observation::Recover { key, leo, hw, .. }
-                if key == wanted =>
-            {
-                read(*leo, *hw);
-            }
-            Observation::Truncate { key, from, to, hw, .. } if key == wanted => {
-                read(*from, *hw);
-                read(*to, *hw.min(to));
+        match *seen.observation {
+            Observation::Sample { leo, hw, .. }
+            | Observation::Role { leo, hw, .. }
+            | Observation::Recover { leo, hw, .. } => read(leo, hw),
+            Observation::Truncate { from, to, hw, .. } => {
+                read(from, hw);
+                read(to, hw.min(to));
             }
             // An earlier piece of a long log does not show where the log ends.
-            Observation::ReplicaLog(log) if log.key == *wanted && log.complete => {
-                let end = log.records.last().map_or(0, |record| record.0.saturating_add(1));
-                read(end.max(log.high_watermark), log.high_watermark);
+            Observation::ReplicaLog(ref log) if log.complete => {
+                read(log.end().max(log.high_watermark), log.high_watermark);
             }
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! Draws a chart with plotters, as SVG that stretches to its track and takes its colours from CSS.
 
 use plotters::prelude::*;
+use strum::{Display, VariantArray};
 
 use crate::Error;
 use crate::run::axis::Percent;
@@ -8,8 +9,9 @@ use crate::run::axis::Percent;
 /// plotters rounds to whole units, so the canvas is far larger than any screen.
 const CANVAS: (u32, u32) = (20_000, 500);
 
-/// How a series is drawn. The style sheet gives each ink its colour and its dashes.
-#[derive(Clone, Copy, PartialEq)]
+/// How a series is drawn. It displays as the class that gives it its colour and its dashes.
+#[derive(Clone, Copy, PartialEq, Display, VariantArray)]
+#[strum(prefix = "ink-", serialize_all = "lowercase")]
 pub(crate) enum Ink {
     Grid,
     /// Filled down to the foot of the chart.
@@ -21,19 +23,6 @@ pub(crate) enum Ink {
 }
 
 impl Ink {
-    const ALL: [Ink; 6] = [Ink::Grid, Ink::Area, Ink::Main, Ink::Dotted, Ink::Bad, Ink::Doubt];
-
-    pub(crate) fn class(self) -> &'static str {
-        match self {
-            Ink::Grid => "ink-grid",
-            Ink::Area => "ink-area",
-            Ink::Main => "ink-main",
-            Ink::Dotted => "ink-dotted",
-            Ink::Bad => "ink-bad",
-            Ink::Doubt => "ink-doubt",
-        }
-    }
-
     pub(crate) fn is_area(self) -> bool {
         self == Ink::Area
     }
@@ -110,10 +99,10 @@ fn draw_unit_square(
 fn themed(svg: &str) -> String {
     let mut shapes =
         svg.split_once('>').map_or("", |(_, shapes)| shapes).replace(" opacity=\"1\"", "");
-    for ink in Ink::ALL {
+    for ink in Ink::VARIANTS {
         let attribute = if ink.is_area() { "fill" } else { "stroke" };
         let sentinel = format!("{attribute}=\"#0000{:02X}\"", ink.sentinel().2);
-        shapes = shapes.replace(&sentinel, &format!("class=\"{}\"", ink.class()));
+        shapes = shapes.replace(&sentinel, &format!("class=\"{ink}\""));
     }
     let (width, height) = CANVAS;
     format!(

@@ -2,15 +2,9 @@
 
 use floodmark_history::View;
 
-/// The state of the consumers at one time.
-pub(super) struct Progress {
-    pub(super) time: u64,
-    /// Records that were acknowledged, and that no `ok` poll had yet returned.
-    pub(super) unread: usize,
-}
-
-/// At the ends of `points` equal spans of time.
-pub(super) fn series(view: View, points: usize) -> Vec<Progress> {
+/// At the end of each of `points` equal spans: the time, and how many records were acknowledged
+/// that no `ok` poll had yet returned.
+pub(super) fn unread(view: View, points: usize) -> Vec<(u64, usize)> {
     let (mut acknowledgements, mut reads): (Vec<u64>, Vec<u64>) = (view.deliveries().into_iter())
         .filter_map(|record| Some((record.acknowledged?, record.read.unwrap_or(u64::MAX))))
         .filter(|(acknowledged, read)| acknowledged < read)
@@ -22,7 +16,7 @@ pub(super) fn series(view: View, points: usize) -> Vec<Progress> {
     let at = |point| {
         let time = start + (u128::from(end - start) * point / points as u128) as u64;
         let so_far = |times: &[u64]| times.partition_point(|&other| other <= time);
-        Progress { time, unread: so_far(&acknowledgements) - so_far(&reads) }
+        (time, so_far(&acknowledgements) - so_far(&reads))
     };
     (1..=points as u128).map(at).collect()
 }
@@ -43,8 +37,7 @@ mod tests {
             {"time":19,"type":"invoke","process":1,"f":"poll","value":[["poll"]]}
             {"time":20,"type":"ok","process":1,"f":"poll","value":[["poll",{"0":[[0,1],[1,2]]}]]}
         "#;
-        let series = series(View::new(&History::read(events.as_bytes()).unwrap()), 4);
-        let points: Vec<_> = series.iter().map(|at| (at.time, at.unread)).collect();
+        let points = unread(View::new(&History::read(events.as_bytes()).unwrap()), 4);
         assert_eq!(points, [(5, 1), (10, 2), (15, 2), (20, 0)]);
     }
 }

@@ -37,10 +37,8 @@ impl Span {
 pub(crate) struct Bar {
     pub(crate) left: Percent,
     pub(crate) width: Percent,
-    pub(crate) class: &'static str,
-    pub(crate) label: String,
-    pub(crate) gloss: String,
-    pub(crate) title: String,
+    /// With its texts as they are shown.
+    pub(crate) span: Span,
 }
 
 /// An instant.
@@ -114,7 +112,7 @@ pub(crate) fn legend<'a>(
     entries: &[(&'a str, &'a str)],
 ) -> Vec<(&'a str, &'a str)> {
     let tracks = || lanes.iter().flat_map(|lane| &lane.tracks);
-    let bars = tracks().flat_map(|track| &track.bars).map(|bar| bar.class);
+    let bars = tracks().flat_map(|track| &track.bars).map(|bar| bar.span.class);
     let marks = tracks().flat_map(|track| &track.marks).map(|mark| mark.class);
     let used: HashSet<&str> = bars.chain(marks).collect();
     entries.iter().copied().filter(|(class, _)| used.contains(class)).collect()
@@ -133,43 +131,22 @@ fn bar(span: Span, axis: Axis) -> Bar {
     if span.to > span.from {
         title = format!("{title}, for {}", text::duration(span.to - span.from));
     }
-    Bar {
-        left: Percent(left),
-        width: Percent(right - left),
-        class: span.class,
-        label: text::clipped(&span.label, 40),
-        gloss: text::clipped(&span.gloss, 40),
-        title,
-    }
+    let [label, gloss] = [&span.label, &span.gloss].map(|words| text::clipped(words, 40));
+    let span = Span { label, gloss, title, ..span };
+    Bar { left: Percent(left), width: Percent(right - left), span }
 }
 
-/// Turns a series of changes into the stretches between them.
-pub(crate) struct Stretches<S> {
-    current: Option<(u64, S)>,
-    past: Vec<(u64, u64, S)>,
-}
-
-impl<S: PartialEq> Stretches<S> {
-    pub(crate) fn new() -> Self {
-        Stretches { current: None, past: Vec::new() }
-    }
-
-    /// `None` is a gap.
-    pub(crate) fn set(&mut self, time: u64, state: Option<S>) {
-        if self.current.as_ref().map(|(_, current)| current) == state.as_ref() {
-            return;
-        }
-        if let Some((since, old)) = self.current.take().filter(|(since, _)| *since < time) {
-            self.past.push((since, time, old));
-        }
-        self.current = state.map(|state| (time, state));
-    }
-
-    /// Each stretch's start, end and state.
-    pub(crate) fn until(mut self, end: u64) -> Vec<(u64, u64, S)> {
-        self.set(end, None);
-        self.past
-    }
+/// The start, the end and the state of each stretch between `changes`. `None` is a gap.
+pub(crate) fn stretches<S: Copy + PartialEq>(
+    mut changes: Vec<(u64, Option<S>)>,
+    end: u64,
+) -> impl Iterator<Item = (u64, u64, S)> {
+    changes.push((end, None));
+    changes.dedup_by_key(|&mut (_, state)| state);
+    (1..changes.len()).filter_map(move |next| {
+        let ((from, state), (to, _)) = (changes[next - 1], changes[next]);
+        state.filter(|_| from < to).map(|state| (from, to, state))
+    })
 }
 
 #[cfg(test)]
@@ -186,12 +163,12 @@ mod tests {
         let bars = Track::of_spans(&spans, axis).bars;
 
         assert!(bars.len() <= CROWD);
-        let count = |bar: &Bar| match bar.class {
-            "many" => bar.title.split(' ').next().unwrap().replace(',', "").parse().unwrap(),
+        let count = |bar: &Bar| match bar.span.class {
+            "many" => bar.span.title.split(' ').next().unwrap().replace(',', "").parse().unwrap(),
             _ => 1,
         };
         assert_eq!(bars.iter().map(count).sum::<usize>(), spans.len());
         let last = bars.last().unwrap();
-        assert_eq!((last.class, last.width.to_string().as_str()), ("down", "90.000%"));
+        assert_eq!((last.span.class, last.width.to_string().as_str()), ("down", "90.000%"));
     }
 }

@@ -1,6 +1,6 @@
 //! What the clients saw over time: throughput by outcome, latency and consumer lag.
 
-use floodmark_checker::internal::{CallSummary, Phase, View};
+use floodmark_history::{CallSummary, Phase, View};
 
 use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
 use super::progress;
@@ -182,10 +182,10 @@ fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
     let mut path = Path::new();
     let mut from = axis.share(view.time_span().0);
     for samples in
-        progress::series(view, MOST_BUCKETS * SAMPLES_PER_BUCKET).chunks(SAMPLES_PER_BUCKET)
+        progress::unread(view, MOST_BUCKETS * SAMPLES_PER_BUCKET).chunks(SAMPLES_PER_BUCKET)
     {
-        let to = samples.last().map_or(from, |last| axis.share(last.time));
-        let peak = samples.iter().map(|sample| sample.unread).max().unwrap_or(0);
+        let to = samples.last().map_or(from, |&(time, _)| axis.share(time));
+        let peak = samples.iter().map(|&(_, unread)| unread).max().unwrap_or(0);
         extend_level(&mut path, from, to, peak as f64);
         from = to;
     }

@@ -9,8 +9,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::{ClientSetup, Handle, broker_of, leader};
+use crate::system::client::Fetched;
 use crate::system::kafka::TOPIC;
-use crate::system::{Fetched, Record, value_of};
+use crate::system::{Record, value_of};
 
 const WAIT: Duration = Duration::from_millis(100);
 const MOST_RECORDS: usize = 1000;
@@ -28,29 +29,32 @@ const OWN: [(&str, &str); 8] = [
 
 pub(super) struct Consumer {
     handle: Handle<BaseConsumer>,
-    patience: Duration,
+    timeout: Duration,
     /// None after an error, which may have stopped the fetching.
     place: Option<Place>,
 }
 
 struct Place {
-    key: u32,
+    partition: u32,
     offset: u64,
     node: Host,
 }
 
 impl Consumer {
-    pub(super) fn new(setup: &ClientSetup, patience: Duration) -> Result<Self> {
-        let handle = Handle::new(setup.config(patience, &OWN).create()?);
-        Ok(Consumer { handle, patience, place: None })
+    pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
+        let handle = Handle::new(setup.config(timeout, &OWN).create()?);
+        Ok(Consumer { handle, timeout, place: None })
     }
 
     /// It blocks.
-    pub(super) fn poll(&mut self, key: u32, offset: u64) -> Result<Fetched> {
-        let place = self.place.take().filter(|place| (place.key, place.offset) == (key, offset));
-        let mut place = place.map_or_else(|| self.assign(key, offset), Ok)?;
+    pub(super) fn poll(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+        let place = self
+            .place
+            .take()
+            .filter(|place| (place.partition, place.offset) == (partition, offset));
+        let mut place = place.map_or_else(|| self.assign(partition, offset), Ok)?;
         let (mut records, mut notice, began) = (Vec::new(), None, Instant::now());
-        while records.len() < MOST_RECORDS && began.elapsed() < self.patience {
+        while records.len() < MOST_RECORDS && began.elapsed() < self.timeout {
             let left = WAIT.saturating_sub(began.elapsed());
             match self.handle.poll(if records.is_empty() { left } else { Duration::ZERO }) {
                 None => break,
@@ -62,7 +66,7 @@ impl Consumer {
                     let offset = u64::try_from(message.offset())?;
                     let value = value_of(message.payload().unwrap_or_default());
                     records.push(Record { offset, value, epoch: None });
-                    place = Place { key, offset: offset + 1, node };
+                    place = Place { partition, offset: offset + 1, node };
                 }
             }
         }
@@ -73,12 +77,16 @@ impl Consumer {
         }
     }
 
-    fn assign(&self, key: u32, offset: u64) -> Result<Place> {
-        let node = leader(self.handle.client(), key, self.patience)?;
+    fn assign(&self, partition: u32, offset: u64) -> Result<Place> {
+        let node = leader(self.handle.client(), partition, self.timeout)?;
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(TOPIC, key.cast_signed(), Offset::Offset(offset.try_into()?))?;
+        list.add_partition_offset(
+            TOPIC,
+            partition.cast_signed(),
+            Offset::Offset(offset.try_into()?),
+        )?;
         self.handle.assign(&list)?;
-        Ok(Place { key, offset, node })
+        Ok(Place { partition, offset, node })
     }
 }
 

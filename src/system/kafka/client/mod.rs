@@ -10,7 +10,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
-use floodmark_node::{Acks, Settings};
 use rdkafka::client::ClientContext;
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::message::BorrowedMessage;
@@ -20,8 +19,12 @@ use self::producer::Producer;
 use super::TOPIC;
 use super::server::properties::{Properties, Scope};
 use super::server::replica;
+use super::settings::{Acks, Settings};
 use crate::exit::bad_input;
-use crate::system::{Client, Durability, Fate, Fetched, Sent};
+use crate::system::Nodes;
+use crate::system::client::{
+    Client, ClientOptions, Driver, Durability, Fetched, PlainLog, SendResult, Sent, plain,
+};
 
 /// So that a client finds a new leader, or one that is back, within a fraction of a failover.
 const EAGER: [(&str, &str); 8] = [
@@ -54,14 +57,15 @@ impl ClientSetup {
         Ok(setup)
     }
 
-    pub(super) fn dialling(&self, brokers: String) -> Self {
-        ClientSetup { brokers, ..self.clone() }
+    pub(super) fn dialling(&self, nodes: &Nodes) -> Self {
+        let brokers: Vec<_> = nodes.for_clients().map(|(_, address)| address.to_string()).collect();
+        ClientSetup { brokers: brokers.join(","), ..self.clone() }
     }
 
-    pub(super) fn config(&self, patience: Duration, own: &[(&str, &str)]) -> ClientConfig {
+    pub(super) fn config(&self, timeout: Duration, own: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.brokers).set_log_level(RDKafkaLogLevel::Emerg);
-        config.set("socket.timeout.ms", patience.as_millis().max(1500).to_string());
+        config.set("socket.timeout.ms", timeout.as_millis().max(1500).to_string());
         let given = self.given.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in EAGER.into_iter().chain(own.iter().copied()).chain(given) {
             config.set(name, value);
@@ -70,42 +74,51 @@ impl ClientSetup {
     }
 }
 
+impl Driver for ClientSetup {
+    fn name(&self) -> &str {
+        "librdkafka"
+    }
+
+    fn takes_batches(&self) -> bool {
+        false
+    }
+
+    fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
+        let mut setup = self.dialling(nodes);
+        if options.durability == Durability::Strongest {
+            setup.acks = Acks::All;
+        }
+        Ok(plain(
+            KafkaClient { setup, timeout: options.timeout, producer: None, consumer: None },
+            options,
+        ))
+    }
+}
+
 /// Each handle is made when it is first needed.
-pub(super) struct KafkaClient {
+struct KafkaClient {
     setup: ClientSetup,
-    patience: Duration,
-    producer: Option<(Durability, Producer)>,
+    timeout: Duration,
+    producer: Option<Producer>,
     consumer: Option<Consumer>,
 }
 
-impl KafkaClient {
-    pub(super) fn new(setup: ClientSetup, patience: Duration) -> Self {
-        KafkaClient { setup, patience, producer: None, consumer: None }
-    }
-}
-
 #[async_trait]
-impl Client for KafkaClient {
-    async fn produce(&mut self, key: u32, values: &[i64], durability: Durability) -> Sent {
-        let refused = |why| Sent { node: None, fate: Fate::Refused(why) };
+impl PlainLog for KafkaClient {
+    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
+        let refused = |why| Sent { node: None, result: SendResult::Refused(why) };
         let &[value] = values else { return refused("a send has one record".into()) };
-        let fit = self.producer.take().filter(|(own, old)| *own == durability && old.works());
-        let mut producer = match fit {
-            Some((_, producer)) => producer,
-            None => match Producer::new(&self.setup, self.patience, durability) {
-                Ok(producer) => producer,
-                Err(error) => return refused(error.to_string()),
-            },
-        };
-        let sent = producer.send(key, value).await;
-        self.producer = Some((durability, producer));
-        sent
+        let new = || Producer::new(&self.setup, self.timeout);
+        match self.producer.take().filter(Producer::works).map_or_else(new, Ok) {
+            Ok(producer) => self.producer.insert(producer).send(partition, value).await,
+            Err(error) => refused(error.to_string()),
+        }
     }
 
-    async fn fetch(&mut self, key: u32, offset: u64) -> Result<Fetched> {
-        let new = || Consumer::new(&self.setup, self.patience);
+    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+        let new = || Consumer::new(&self.setup, self.timeout);
         let mut consumer = self.consumer.take().map_or_else(new, Ok)?;
-        let poll = move || (consumer.poll(key, offset), consumer);
+        let poll = move || (consumer.poll(partition, offset), consumer);
         let (fetched, consumer) = tokio::task::spawn_blocking(poll).await?;
         self.consumer = Some(consumer);
         fetched
@@ -139,13 +152,13 @@ impl<T: Send + Sync> Drop for Handle<T> {
 /// Asks a broker who leads, which also brings the handle's own metadata up to date. It blocks.
 fn leader<C: ClientContext>(
     client: &rdkafka::client::Client<C>,
-    key: u32,
-    patience: Duration,
+    partition: u32,
+    timeout: Duration,
 ) -> Result<Host> {
-    let metadata = client.fetch_metadata(Some(TOPIC), patience)?;
+    let metadata = client.fetch_metadata(Some(TOPIC), timeout)?;
     let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
-    let partition = partitions.find(|partition| partition.id() == key.cast_signed());
-    partition.and_then(|partition| replica(partition.leader())).context("no leader is known")
+    let found = partitions.find(|it| it.id() == partition.cast_signed());
+    found.and_then(|it| replica(it.leader())).context("no leader is known")
 }
 
 /// The broker that a message was sent to, or came from.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_node::Acks;
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
@@ -16,15 +15,15 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::{ClientSetup, Handle, broker_of, leader};
+use crate::system::client::{SendResult, Sent};
 use crate::system::kafka::TOPIC;
-use crate::system::{Durability, Fate, Sent};
 
 /// For this long after an acknowledgement, a send does not first ask who leads.
 const TRUST: Duration = Duration::from_millis(500);
 
 pub(super) struct Producer {
     handle: Handle<ThreadedProducer<Reports>>,
-    patience: Duration,
+    timeout: Duration,
     acknowledged: Option<Instant>,
 }
 
@@ -37,31 +36,26 @@ impl ProducerContext for Reports {
 
     fn delivery(&self, result: &DeliveryResult<'_>, waiter: Self::DeliveryOpaque) {
         let (Ok(message) | Err((_, message))) = result;
-        let fate = match (result, u64::try_from(message.offset())) {
-            (Ok(_), Ok(offset)) => Fate::Acknowledged { offset, epoch: None },
-            (Ok(_), Err(_)) => Fate::Unknown("no offset came back".into()),
-            (Err((error, _)), _) => Fate::Unknown(error.to_string()),
+        let result = match (result, u64::try_from(message.offset())) {
+            (Ok(_), Ok(offset)) => SendResult::Acknowledged { offset, epoch: None },
+            (Ok(_), Err(_)) => SendResult::Unknown("no offset came back".into()),
+            (Err((error, _)), _) => SendResult::Unknown(error.to_string()),
         };
-        waiter.send(Sent { node: broker_of(message), fate }).ok();
+        waiter.send(Sent { node: broker_of(message), result }).ok();
     }
 }
 
 impl Producer {
-    pub(super) fn new(setup: &ClientSetup, patience: Duration, wanted: Durability) -> Result<Self> {
-        let acks = match (wanted, setup.acks) {
-            (Durability::Strongest, _) | (_, Acks::All) => "all",
-            (_, Acks::One) => "1",
-            (_, Acks::Zero) => "0",
-        };
-        let millis = patience.as_millis().to_string();
+    pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
+        let millis = timeout.as_millis().to_string();
         let own = [
-            ("acks", acks),
+            ("acks", setup.acks.into()),
             if setup.idempotence { ("enable.idempotence", "true") } else { ("retries", "0") },
             ("message.timeout.ms", &millis),
             ("request.timeout.ms", &millis),
         ];
-        let handle = Handle::new(setup.config(patience, &own).create_with_context(Reports)?);
-        Ok(Producer { handle, patience, acknowledged: None })
+        let handle = Handle::new(setup.config(timeout, &own).create_with_context(Reports)?);
+        Ok(Producer { handle, timeout, acknowledged: None })
     }
 
     /// An idempotent producer that has lost track of its sequence numbers takes no more sends.
@@ -69,27 +63,31 @@ impl Producer {
         self.handle.client().fatal_error().is_none()
     }
 
-    pub(super) async fn send(&mut self, key: u32, value: i64) -> Sent {
-        let report = match self.queue(key, value).await {
+    pub(super) async fn send(&mut self, partition: u32, value: i64) -> Sent {
+        let report = match self.queue(partition, value).await {
             Ok(report) => report,
-            Err(error) => return Sent { node: None, fate: Fate::Refused(error.to_string()) },
+            Err(error) => {
+                return Sent { node: None, result: SendResult::Refused(error.to_string()) };
+            }
         };
         // librdkafka looks for late messages once a second.
-        let sent = timeout(self.patience + Duration::from_secs(1), report).await;
-        let silence = || Sent { node: None, fate: Fate::Unknown("timeout".into()) };
+        let sent = timeout(self.timeout + Duration::from_secs(1), report).await;
+        let silence = || Sent { node: None, result: SendResult::Unknown("timeout".into()) };
         let sent = sent.ok().and_then(Result::ok).unwrap_or_else(silence);
-        self.acknowledged = matches!(sent.fate, Fate::Acknowledged { .. }).then(Instant::now);
+        self.acknowledged =
+            matches!(sent.result, SendResult::Acknowledged { .. }).then(Instant::now);
         sent
     }
 
-    async fn queue(&self, key: u32, value: i64) -> Result<oneshot::Receiver<Sent>> {
+    async fn queue(&self, partition: u32, value: i64) -> Result<oneshot::Receiver<Sent>> {
         if self.acknowledged.is_none_or(|time| time.elapsed() > TRUST) {
-            let (handle, patience) = (Arc::clone(&self.handle), self.patience);
-            tokio::task::spawn_blocking(move || leader(handle.client(), key, patience)).await??;
+            let (handle, timeout) = (Arc::clone(&self.handle), self.timeout);
+            tokio::task::spawn_blocking(move || leader(handle.client(), partition, timeout))
+                .await??;
         }
         let ((waiter, report), payload) = (oneshot::channel(), value.to_string());
         let record = BaseRecord::<(), _, _>::with_opaque_to(TOPIC, Box::new(waiter));
-        let queued = self.handle.send(record.partition(key.cast_signed()).payload(&payload));
+        let queued = self.handle.send(record.partition(partition.cast_signed()).payload(&payload));
         queued.map_err(|(error, _)| error)?;
         Ok(report)
     }

@@ -1,12 +1,12 @@
 //! One partition's leader, ISR and ELR as the controller has them, and the events that a change makes.
 
-use floodmark_checker::internal::{Electorate, Observation};
+use floodmark_history::{Electorate, Observation};
 
 use crate::system::kafka::server::replica;
 
 /// As ZooKeeper stores it. Nodes are broker ids, and a leader of -1 is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct PartitionState {
     leader: i32,
     leader_epoch: u64,
     isr: Vec<i32>,
@@ -20,14 +20,14 @@ pub(crate) struct Standing {
 }
 
 #[derive(Default)]
-pub(super) struct Elections {
-    told: Option<Standing>,
+pub(crate) struct Elections {
+    told: Option<PartitionState>,
     /// Where the KRaft controller has got to. After a restart it goes through old changes again.
-    replayed: Standing,
+    replayed: PartitionState,
 }
 
 impl Elections {
-    pub(super) fn advance(&mut self, key: u32, new: Standing) -> Option<Observation> {
+    pub(super) fn advance(&mut self, partition: u32, new: PartitionState) -> Option<Observation> {
         if self.told.as_ref().is_some_and(|old| new.version < old.version || new == *old) {
             return None;
         }
@@ -38,7 +38,7 @@ impl Elections {
             names.sort();
             names
         };
-        let (key, epoch, isr) = (key.into(), new.leader_epoch, names(&new.isr));
+        let (key, epoch, isr) = (partition.into(), new.leader_epoch, names(&new.isr));
         Some(match name(&new.leader) {
             Some(leader) if old.as_ref().is_none_or(|old| old.leader != new.leader) => {
                 let drawn_from = match &old {
@@ -52,7 +52,7 @@ impl Elections {
     }
 
     /// Takes a line with a whole state, as `isr=[1, 2]`, or with changes, as `isr: [1, 2] -> [1]`.
-    pub(super) fn replay(&mut self, key: u32, line: &str) -> Option<Observation> {
+    pub(crate) fn replay(&mut self, partition: u32, line: &str) -> Option<Observation> {
         let state = &mut self.replayed;
         for (name, list) in [
             ("isr", &mut state.isr),
@@ -67,11 +67,11 @@ impl Elections {
         state.leader = field(line, "leader").and_then(|id| id.parse().ok()).unwrap_or(state.leader);
         state.leader_epoch = number("leaderEpoch").unwrap_or(state.leader_epoch);
         state.version = number("partitionEpoch")?;
-        self.advance(key, self.replayed.clone())
+        self.advance(partition, self.replayed.clone())
     }
 }
 
-impl Standing {
+impl PartitionState {
     fn outsider(&self, winner: i32) -> Electorate {
         if self.elr.contains(&winner) {
             Electorate::Elr

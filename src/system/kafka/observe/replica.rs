@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use floodmark_checker::internal::{Observation, Role, TruncationRule};
+use floodmark_history::{Observation, Role, TruncationRule};
 use floodmark_nemesis::Host;
 
 use super::lines::{Leader, Mark};
@@ -23,7 +23,7 @@ pub(super) type Labels = HashMap<(u64, u32), u64>;
 
 pub(super) struct Replica {
     host: Host,
-    key: u32,
+    partition: u32,
     data: PathBuf,
     truncates_to_hw: bool,
     log: Segments,
@@ -42,13 +42,13 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    pub(super) fn new(host: Host, key: u32, data: &Path, truncates_to_hw: bool) -> Self {
+    pub(super) fn new(host: Host, partition: u32, data: &Path, truncates_to_hw: bool) -> Self {
         Replica {
             host,
-            key,
+            partition,
             data: data.into(),
             truncates_to_hw,
-            log: Segments::new(data.join(format!("{TOPIC}-{key}"))),
+            log: Segments::new(data.join(format!("{TOPIC}-{partition}"))),
             hw: 0,
             opening: None,
             term: None,
@@ -113,7 +113,7 @@ impl Replica {
         }
         let (leo, hw) = self.offsets();
         if std::mem::replace(&mut self.sampled, (leo, hw)) != (leo, hw) {
-            self.seen.push(Observation::Sample { key: self.key.into(), leo, hw });
+            self.seen.push(Observation::Sample { key: self.partition.into(), leo, hw });
         }
         std::mem::take(&mut self.seen)
     }
@@ -128,7 +128,7 @@ impl Replica {
         (self.term, self.hw) = (None, self.checkpoint().unwrap_or(0));
         let (leo, hw) = self.offsets();
         self.seen.push(Observation::Recover {
-            key: self.key.into(),
+            key: self.partition.into(),
             leo,
             hw,
             clean,
@@ -138,7 +138,7 @@ impl Replica {
 
     fn checkpoint(&self) -> Option<u64> {
         let text = std::fs::read_to_string(self.data.join("replication-offset-checkpoint")).ok()?;
-        let start = format!("{TOPIC} {} ", self.key);
+        let start = format!("{TOPIC} {} ", self.partition);
         text.lines().find_map(|line| line.strip_prefix(&start))?.parse().ok()
     }
 
@@ -155,7 +155,7 @@ impl Replica {
         }
         let role = if leader == self.host { Role::Leader } else { Role::Follower };
         let (leo, hw) = said.unwrap_or(self.offsets());
-        self.seen.push(Observation::Role { key: self.key.into(), role, epoch, leo, hw });
+        self.seen.push(Observation::Role { key: self.partition.into(), role, epoch, leo, hw });
         self.term = Some((leader, epoch));
         self.rule = match self.truncates_to_hw {
             true => TruncationRule::OwnHighWatermark,
@@ -176,7 +176,7 @@ impl Replica {
         let hw = if to_hw { to } else { known_hw };
         self.cut_at = Some(Instant::now());
         self.log.cut(to);
-        let (key, leader, to) = (self.key.into(), leader.to_string(), self.log.end());
+        let (key, leader, to) = (self.partition.into(), leader.to_string(), self.log.end());
         self.hw = hw.min(to);
         if to < from {
             self.seen.push(Observation::Truncate { key, from, to, hw, epoch, leader, rule });
@@ -194,7 +194,11 @@ impl Replica {
         for (offset, batch) in self.log.extend(limit) {
             let epoch = epoch_of(batch);
             if last.replace(epoch) != Some(epoch) {
-                self.seen.push(Observation::EpochBoundary { key: self.key.into(), offset, epoch });
+                self.seen.push(Observation::EpochBoundary {
+                    key: self.partition.into(),
+                    offset,
+                    epoch,
+                });
             }
         }
     }

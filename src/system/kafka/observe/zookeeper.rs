@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result};
 use bytes::{Buf, BufMut};
 
-use super::Standing;
+use super::PartitionState;
 use crate::system::kafka::TOPIC;
 use crate::system::kafka::records::{sized, take};
 use crate::system::kafka::wire::Frames;
@@ -29,8 +29,8 @@ impl ZooKeeper {
     }
 
     /// None until the partition has been made.
-    pub(crate) async fn standing(&mut self, key: u32) -> Result<Option<Standing>> {
-        let path = format!("/brokers/topics/{TOPIC}/partitions/{key}/state");
+    pub(crate) async fn state(&mut self, partition: u32) -> Result<Option<PartitionState>> {
+        let path = format!("/brokers/topics/{TOPIC}/partitions/{partition}/state");
         let mut request = Vec::new();
         [1, GET_DATA, path.len() as i32].into_iter().for_each(|number| request.put_i32(number));
         request.put_slice(path.as_bytes());
@@ -39,16 +39,17 @@ impl ZooKeeper {
     }
 }
 
-pub(super) fn read_reply(mut reply: &[u8]) -> Option<Option<Standing>> {
+pub(crate) fn read_reply(mut reply: &[u8]) -> Option<Option<PartitionState>> {
     // The request's number and the last change.
     take(&mut reply, 12)?;
     if reply.try_get_i32().ok()? != 0 {
         return Some(None);
     }
     let length = reply.try_get_i32().ok()?;
-    let mut standing: Standing = serde_json::from_slice(sized(&mut reply, length.into())?).ok()?;
+    let mut state: PartitionState =
+        serde_json::from_slice(sized(&mut reply, length.into())?).ok()?;
     // When the node was made and last changed, as two ids and two times.
     take(&mut reply, 32)?;
-    standing.version = reply.try_get_u32().ok()?.into();
-    Some(Some(standing))
+    state.version = reply.try_get_u32().ok()?.into();
+    Some(Some(state))
 }

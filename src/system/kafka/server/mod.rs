@@ -1,6 +1,7 @@
 //! How each of Kafka's processes is started, why one may exit, and what the cluster promises.
 
 mod config;
+mod deployment;
 pub(super) mod properties;
 
 use std::ffi::OsString;
@@ -9,16 +10,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use floodmark_checker::internal::Blame;
-use floodmark_nemesis::{Exit, FaultKind, Host, Hosts, Program};
-use floodmark_node::Settings;
+use floodmark_history::Blame;
+use floodmark_nemesis::{Exit, Host, Hosts, Program};
 
 use self::config::Config;
+use self::deployment::Processes;
 use self::properties::Properties;
 use super::client::ClientSetup;
-use super::connection::KafkaConnection;
 use super::install::Distribution;
-use crate::system::{Connection, Description, Line, Promise, Target, builtin};
+use super::observe::KafkaObserver;
+use super::settings::Settings;
+use crate::fault::FaultKind;
+use crate::system::{Description, Parts, Promise, System};
 
 /// Under KRaft, the only voter. Under ZooKeeper, a broker that holds no replica and starts first,
 /// and so is the controller until a fault unseats it.
@@ -130,22 +133,30 @@ fn write_config(folder: &Path, name: &str, config: &Config) -> Result<PathBuf> {
     write(folder, name, &text)
 }
 
-impl Target for Kafka {
+impl System for Kafka {
     fn describe(&self) -> &Description {
         &self.description
     }
 
     fn promise(&self, faults: &[FaultKind]) -> Promise {
-        let mut settings = self.settings.clone();
-        settings.strategy = self.description.settings["strategy"].parse().unwrap_or_default();
-        Promise::unless(builtin::caveat(&settings, faults).filter(|_| !faults.is_empty()))
+        Promise::unless(self.settings.caveat(&self.description.settings["strategy"], faults))
     }
 
-    fn takes_batches(&self) -> bool {
-        false
+    fn parts(self: Arc<Self>) -> Parts {
+        let observer =
+            Arc::new(KafkaObserver::new(&self.description, self.distribution.release.clone()));
+        let processes = Arc::new(Processes::of(self.clone()));
+        Parts {
+            observers: vec![processes.clone(), observer.clone()],
+            topic: Some(self.clone()),
+            replica_logs: (!properties::compress(&self.properties)).then_some(observer as _),
+            ..Parts::new(processes, self.clients.clone())
+        }
     }
+}
 
-    fn program(&self, host: &Host, hosts: &dyn Hosts, folder: &Path) -> Result<Program> {
+impl Kafka {
+    fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
         let folder = &std::path::absolute(folder)?;
         let data = folder.join("data");
         let mut words = self.jvm(folder)?;
@@ -171,18 +182,6 @@ impl Target for Kafka {
         // Java reads file names by the locale, and a plain one has no accents.
         let env = vec![("LC_ALL".into(), "C.UTF-8".into())];
         Ok(Program { executable, args: words, env, data, log: folder.join("output.log") })
-    }
-
-    fn read_line(&self, _line: &str) -> (Option<u64>, Line) {
-        (None, Line::Other)
-    }
-
-    fn blame(&self, exit: &Exit) -> Blame {
-        blame(exit)
-    }
-
-    fn connect(&self, hosts: Arc<dyn Hosts>) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(KafkaConnection::new(self, hosts)))
     }
 }
 

@@ -1,0 +1,168 @@
+//! The events that bear on one partition, and the lines of a story that tell them.
+
+use floodmark_history::tables::{EventId, Id, Tables};
+use floodmark_history::{Effect, Electorate, Fault, Key, Observation, TruncationRule};
+use floodmark_words as words;
+
+use super::Beat;
+
+/// How many of the elections on the way to a root step are told.
+const ELECTIONS_TOLD: usize = 2;
+
+type Seen<'a> = (EventId, &'a Observation);
+pub(super) type Injected<'a> = (EventId, &'a Fault);
+
+pub(super) struct PartitionEvents<'a> {
+    pub(super) history: &'a Tables,
+    pub(super) replica_events: Vec<Seen<'a>>,
+    controller_events: Vec<Seen<'a>>,
+    pub(super) faults: Vec<Injected<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Election<'a> {
+    pub(super) event: EventId,
+    pub(super) leader: &'a str,
+    pub(super) epoch: u64,
+    pub(super) drawn_from: Electorate,
+}
+
+impl<'a> PartitionEvents<'a> {
+    pub(super) fn new(history: &'a Tables, key: &Key) -> Self {
+        let from_replica = |(_, seen): &Seen<'_>| {
+            seen.replica_key() == Some(key) && !matches!(seen, Observation::ReplicaLog(_))
+        };
+        let from_controller = |(_, seen): &Seen<'_>| seen.isr().is_some_and(|(of, _)| of == key);
+        PartitionEvents {
+            history,
+            replica_events: history.observations().filter(from_replica).collect(),
+            controller_events: history.observations().filter(from_controller).collect(),
+            faults: history.nemesis().filter_map(|(at, it)| Some((at, it.fault()?))).collect(),
+        }
+    }
+
+    pub(super) fn observed(&self, event: EventId, text: String) -> Beat {
+        let time_ns = self.history.time(event);
+        Beat { time_ns, event: Some(event.position() as u64), text, observed: true }
+    }
+
+    pub(super) fn inferred(&self, event: EventId, text: String) -> Beat {
+        Beat { observed: false, ..self.observed(event, text) }
+    }
+
+    fn elections(&self) -> impl DoubleEndedIterator<Item = Election<'a>> {
+        self.controller_events.iter().filter_map(|&(event, observation)| match *observation {
+            Observation::Election { ref leader, epoch, drawn_from, .. } => {
+                Some(Election { event, leader, epoch, drawn_from })
+            }
+            _ => None,
+        })
+    }
+
+    pub(super) fn election(&self, epoch: u64) -> Option<Election<'a>> {
+        self.elections().find(|election| election.epoch == epoch)
+    }
+
+    pub(super) fn election_after(&self, epoch: u64) -> Option<Election<'a>> {
+        self.elections().find(|election| election.epoch > epoch)
+    }
+
+    /// The last fault between two events that named `node`, and is `wanted`.
+    pub(super) fn fault_on(
+        &self,
+        node: &str,
+        (after, before): (EventId, EventId),
+        wanted: impl Fn(Effect) -> bool,
+    ) -> Option<Injected<'a>> {
+        let earlier = &self.faults[..self.faults.partition_point(|&(event, _)| event < before)];
+        let mut between = earlier.iter().rev().take_while(|&&(event, _)| event > after).copied();
+        let joins = |near: &str, far: &str| near == node && self.is_controller(far);
+        between.find(|(_, fault)| {
+            wanted(fault.effect)
+                && (fault.nodes.iter().any(|name| name == node)
+                    || fault.links.iter().any(|(from, to)| joins(from, to) || joins(to, from)))
+        })
+    }
+
+    fn is_controller(&self, name: &str) -> bool {
+        let first = self.controller_events.first();
+        first.and_then(|&(event, _)| self.history.node(event)) == Some(name)
+    }
+
+    /// `n1 killed; n2 elected (epoch 1)`, and then `ending`. A fault that `story` has is not
+    /// told twice.
+    pub(super) fn tell_election(&self, story: &mut Vec<Beat>, won: Election<'_>, ending: &str) {
+        let previous = self.elections().rfind(|election| election.epoch < won.epoch);
+        let fault = previous.and_then(|previous| {
+            let term = (previous.event, won.event);
+            let unseats =
+                |effect: Effect| effect.undone_by().is_some() || effect == Effect::Evicted;
+            let faults = [
+                self.fault_on(previous.leader, term, unseats),
+                self.fault_on(won.leader, term, |effect| effect == Effect::LeaderMoved),
+            ];
+            faults.into_iter().flatten().max_by_key(|&(event, _)| event)
+        });
+        let lead = self.lead(story, fault);
+        let how = match won.drawn_from {
+            Electorate::Isr | Electorate::Unstated => "",
+            Electorate::Elr => " from the ELR",
+            Electorate::LastMember => " as the last to leave the ISR",
+            Electorate::Unclean => " uncleanly",
+        };
+        let text = format!("{lead}{} elected{how} (epoch {}){ending}", won.leader, won.epoch);
+        story.push(self.observed(won.event, text));
+    }
+
+    /// The last few elections strictly between two epochs.
+    pub(super) fn tell_elections(&self, story: &mut Vec<Beat>, after: u64, before: u64) {
+        let between = self.elections().rev().filter(|won| after < won.epoch && won.epoch < before);
+        between.take(ELECTIONS_TOLD).for_each(|won| self.tell_election(story, won, ""));
+    }
+
+    /// The last change before `before` that took a `wanted` replica out of the ISR.
+    pub(super) fn tell_isr_exit(
+        &self,
+        story: &[Beat],
+        before: EventId,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Option<(EventId, Beat)> {
+        let earlier = self.controller_events.iter().take_while(|&&(event, _)| event < before);
+        let isrs: Vec<_> = earlier.filter_map(|&(at, seen)| Some((at, seen.isr()?.1))).collect();
+        isrs.windows(2).rev().find_map(|pair| {
+            let ((since, old), (event, new)) = (pair[0], pair[1]);
+            let left = || old.iter().filter(|node| !new.contains(node));
+            let node = left().find(|node| wanted(node))?;
+            let lead = self.lead(story, self.fault_on(node, (since, event), |_| true));
+            let rest = if new.is_empty() { "nobody".to_owned() } else { words::list(new) };
+            let text = format!("{lead}{} left the ISR, leaving {rest}", words::list(left()));
+            Some((event, self.observed(event, text)))
+        })
+    }
+
+    /// `n1 killed; `, unless `story` has told that fault, in a line of its own or ahead of another.
+    fn lead(&self, story: &[Beat], fault: Option<Injected<'_>>) -> String {
+        let Some((at, fault)) = fault else { return String::new() };
+        // The same words mean the last such fault before the line that has them.
+        let tells_it = |beat: &Beat| {
+            let Some(line) = beat.event.map(|event| EventId::at(event as usize)) else {
+                return false;
+            };
+            let earlier = &self.faults[..self.faults.partition_point(|&(at, _)| at <= line)];
+            let meant = || earlier.iter().rfind(|(_, other)| other.summary == fault.summary);
+            beat.text.split("; ").next() == Some(&fault.summary)
+                && meant().is_some_and(|&(event, _)| event == at)
+        };
+        if story.iter().any(tells_it) { String::new() } else { format!("{}; ", fault.summary) }
+    }
+
+    /// A truncation's rule, and `n3 truncated 1 -> 0, to its own high watermark`.
+    pub(super) fn truncation(&self, event: EventId) -> Option<(TruncationRule, String)> {
+        let position = self.replica_events.binary_search_by_key(&event, |seen| seen.0).ok()?;
+        let Observation::Truncate { from, to, rule, .. } = self.replica_events[position].1 else {
+            return None;
+        };
+        let node = self.history.node(event)?;
+        Some((*rule, format!("{node} truncated {from} -> {to}, {}", rule.target())))
+    }
+}

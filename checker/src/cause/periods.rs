@@ -1,0 +1,176 @@
+//! What each replica held at one offset, from one change of role to the next.
+
+use std::collections::BTreeMap;
+
+use floodmark_history::tables::EventId;
+use floodmark_history::{Observation, Role};
+
+use super::partition::PartitionEvents;
+
+/// A replica's log at one moment.
+#[derive(Clone, Copy, Default)]
+pub(super) struct State {
+    pub(super) leo: u64,
+    pub(super) hw: u64,
+    /// The epoch of the record at the offset.
+    pub(super) record: Option<u64>,
+}
+
+/// A replica's time in one role and epoch, or from a restart to its first role.
+pub(super) struct RolePeriod<'a> {
+    pub(super) node: &'a str,
+    pub(super) role: Option<(Role, u64)>,
+    pub(super) opened: EventId,
+    pub(super) start: State,
+    pub(super) end: State,
+    /// The last state with a record at the offset.
+    pub(super) held: Option<State>,
+    /// The truncation or recovery that took a record from the offset, and that record's epoch.
+    pub(super) dropped: Option<(EventId, u64)>,
+    /// The last truncation, whatever it took.
+    pub(super) cut: Option<EventId>,
+    /// The first event to show the LEO or the HW rising while the first record was still there.
+    pub(super) went_on: Option<EventId>,
+}
+
+impl RolePeriod<'_> {
+    pub(super) fn epoch_as(&self, wanted: Role) -> Option<u64> {
+        self.role.filter(|(role, _)| *role == wanted).map(|(_, epoch)| epoch)
+    }
+}
+
+/// Every period of every replica. Those of one replica are in its own order.
+pub(super) struct RolePeriods<'a>(pub(super) Vec<RolePeriod<'a>>);
+
+impl<'a> RolePeriods<'a> {
+    /// The leader of epoch `witness` answered a client for the offset, so it had a record there
+    /// even if it died before its next sample.
+    pub(super) fn new(partition: &PartitionEvents<'a>, offset: u64, witness: Option<u64>) -> Self {
+        let mut replicas: BTreeMap<&str, Replay<'a>> = BTreeMap::new();
+        for &(event, observation) in &partition.replica_events {
+            let Some(node) = partition.history.node(event) else { continue };
+            let new = || Replay { node, offset, witness, spans: Vec::new(), periods: Vec::new() };
+            replicas.entry(node).or_insert_with(new).apply(event, observation);
+        }
+        replicas.values_mut().for_each(Replay::close);
+        RolePeriods(replicas.into_values().flat_map(|replay| replay.periods).collect())
+    }
+
+    /// The period of the replica that took office in `epoch`, if one did.
+    pub(super) fn term(&self, epoch: u64) -> Option<&RolePeriod<'a>> {
+        self.0.iter().find(|period| period.epoch_as(Role::Leader) == Some(epoch))
+    }
+
+    /// The periods of a replica up to `last`, latest first.
+    pub(super) fn before(&self, last: &RolePeriod<'a>) -> impl Iterator<Item = &RolePeriod<'a>> {
+        let (node, opened) = (last.node, last.opened);
+        self.0.iter().rev().filter(move |period| period.node == node && period.opened < opened)
+    }
+}
+
+/// One node's events come down one pipe, so the history has them in the order of their `seq`.
+struct Replay<'a> {
+    node: &'a str,
+    offset: u64,
+    witness: Option<u64>,
+    /// The first offset and the epoch of each span of the log that starts at or below the offset.
+    spans: Vec<(u64, u64)>,
+    periods: Vec<RolePeriod<'a>>,
+}
+
+impl Replay<'_> {
+    fn apply(&mut self, event: EventId, observation: &Observation) {
+        let now = self.now();
+        match *observation {
+            Observation::Sample { leo, hw, .. } => self.advance(event, leo, hw),
+            Observation::EpochBoundary { offset, epoch, .. } => {
+                self.trim(offset);
+                if offset <= self.offset {
+                    self.spans.push((offset, epoch));
+                }
+                self.advance(event, offset.saturating_add(1), now.hw);
+            }
+            Observation::Role { role, epoch, leo, hw, .. } => {
+                self.advance(event, leo, hw);
+                self.open(event, Some((role, epoch)), self.state(leo, hw));
+            }
+            Observation::Truncate { from, to, hw, .. } => {
+                self.advance(event, from, hw);
+                self.shorten(event, to, hw.min(to));
+                self.periods.last_mut().into_iter().for_each(|period| period.cut = Some(event));
+            }
+            Observation::Recover { leo, hw, .. } => {
+                self.advance(event, leo.max(now.leo), now.hw);
+                self.close();
+                self.open(event, None, self.now());
+                self.shorten(event, leo, hw);
+            }
+            _ => {}
+        }
+    }
+
+    fn now(&self) -> State {
+        self.periods.last().map(|period| period.end).unwrap_or_default()
+    }
+
+    fn state(&self, leo: u64, hw: u64) -> State {
+        State {
+            leo,
+            hw,
+            record: self.spans.last().filter(|_| leo > self.offset).map(|span| span.1),
+        }
+    }
+
+    fn trim(&mut self, end: u64) {
+        self.spans.truncate(self.spans.partition_point(|&(first, _)| first < end));
+    }
+
+    fn open(&mut self, opened: EventId, role: Option<(Role, u64)>, start: State) {
+        self.periods.push(RolePeriod {
+            node: self.node,
+            role,
+            opened,
+            start,
+            end: start,
+            held: start.record.map(|_| start),
+            dropped: None,
+            cut: None,
+            went_on: None,
+        });
+    }
+
+    fn close(&mut self) {
+        let led = self.periods.last().and_then(|period| period.epoch_as(Role::Leader));
+        if led.is_some() && led == self.witness {
+            let now = self.now();
+            self.set(self.state(now.leo.max(self.offset.saturating_add(1)), now.hw));
+        }
+    }
+
+    fn set(&mut self, state: State) {
+        if let Some(period) = self.periods.last_mut() {
+            period.end = state;
+            period.held = state.record.map(|_| state).or(period.held);
+        }
+    }
+
+    fn advance(&mut self, event: EventId, leo: u64, hw: u64) {
+        if let Some(period) = self.periods.last_mut()
+            && period.dropped.is_none()
+            && (leo > period.end.leo || hw > period.end.hw)
+        {
+            period.went_on.get_or_insert(event);
+        }
+        self.set(self.state(leo, hw));
+    }
+
+    fn shorten(&mut self, event: EventId, leo: u64, hw: u64) {
+        if let Some(period) = self.periods.last_mut()
+            && let Some(record) = period.end.record.filter(|_| leo <= self.offset)
+        {
+            period.dropped = Some((event, record));
+        }
+        self.trim(leo);
+        self.set(self.state(leo, hw));
+    }
+}

@@ -1,0 +1,35 @@
+//! What stands in for netns hosts on a system without namespaces: a refusal.
+
+use std::convert::Infallible;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use crate::{ChildHosts, DiskKind, Host, HostError, Watcher};
+
+const REASON: &str = "netns hosts need Linux";
+
+fn refusal() -> HostError {
+    HostError::Io { action: "make namespaces".into(), cause: std::io::Error::other(REASON) }
+}
+
+pub fn missing_device(_disks: DiskKind) -> Option<String> {
+    Some(REASON.into())
+}
+
+pub fn is_inside() -> bool {
+    false
+}
+
+pub fn enter() -> Result<Infallible, HostError> {
+    Err(refusal())
+}
+
+pub fn take_stage() -> Option<ExitCode> {
+    None
+}
+
+impl ChildHosts {
+    pub async fn netns(_: &[Host], _: DiskKind, _: Arc<dyn Watcher>) -> Result<Self, HostError> {
+        Err(refusal())
+    }
+}

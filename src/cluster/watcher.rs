@@ -1,0 +1,113 @@
+//! Turns what the nodes print, and how they end, into observer events and the run's view.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use floodmark_history::{Blame, Body, Observation};
+use floodmark_nemesis::{Exit, Host, Keep, Watcher};
+use nix::sys::signal::Signal;
+use tokio::sync::watch;
+
+use super::recorder::Recorder;
+use super::view::View;
+use crate::system::{Line, Parts};
+
+pub(super) struct NodeWatcher {
+    parts: Arc<Parts>,
+    recorder: Arc<Recorder>,
+    pub(super) view: watch::Sender<View>,
+    /// Until every node has come up once, an exit says nothing about the system under test.
+    pub(super) launched: AtomicBool,
+    earlier_oom_kills: Option<u64>,
+}
+
+impl NodeWatcher {
+    pub(super) fn new(parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
+        let (view, launched) = (watch::Sender::default(), AtomicBool::new(false));
+        NodeWatcher { parts, recorder, view, launched, earlier_oom_kills: oom_kills() }
+    }
+
+    pub(super) fn note(&self, host: &Host, seq: Option<u64>, observation: &Observation) {
+        // The history first, so that an event precedes any fault that it sets off.
+        self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
+        self.view.send_modify(|view| view.apply(host, observation));
+    }
+
+    fn blame(&self, exit: &Exit) -> Blame {
+        let machine = match exit.signal.and_then(|signal| Signal::try_from(signal).ok()) {
+            Some(Signal::SIGKILL) => oom_kills() > self.earlier_oom_kills,
+            Some(Signal::SIGXFSZ | Signal::SIGXCPU) => true,
+            Some(Signal::SIGABRT) => exit.stderr_tail.contains("memory allocation of"),
+            // Without a status the hosts lost sight of the node, as when a Docker engine dies.
+            None => exit.code.is_none() && exit.signal.is_none(),
+            _ => false,
+        };
+        if machine || !self.launched.load(Ordering::Relaxed) {
+            Blame::Machine
+        } else {
+            self.parts.deployment.blame(exit)
+        }
+    }
+}
+
+/// How many processes the kernel has killed for lack of memory, on systems that say.
+fn oom_kills() -> Option<u64> {
+    let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
+}
+
+impl Watcher for NodeWatcher {
+    fn line(&self, host: &Host, line: &str) -> Keep {
+        let mut keep = Keep::Yes;
+        for (seq, said) in self.parts.observers.iter().map(|observer| observer.read(host, line)) {
+            if let Line::Observed(observation) = &said {
+                self.note(host, seq, observation);
+            }
+            if matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. })) {
+                keep = Keep::No;
+            }
+            self.view.send_modify(|view| {
+                let node = view.node_mut(host);
+                node.seq = seq.unwrap_or(node.seq);
+                match said {
+                    Line::Listening(address) => node.address = Some(address),
+                    Line::Synced { file, length } => drop(node.synced.insert(file, length)),
+                    Line::Observed(_) | Line::Other => {}
+                }
+            });
+        }
+        keep
+    }
+
+    fn exited(&self, host: &Host, exit: Exit) {
+        let status = match (exit.code, exit.signal) {
+            (Some(code), _) => format!("exit code {code}"),
+            (_, Some(signal)) => {
+                Signal::try_from(signal).map_or(format!("signal {signal}"), |name| name.to_string())
+            }
+            (None, None) => "an unknown status".into(),
+        };
+        let story =
+            format!("{host} ended with {status}\n{}", exit.stderr_tail).trim_end().to_owned();
+        // A node that was asked to stop can still find the disk full as it does so.
+        let blame = if exit.asked {
+            Some(self.parts.deployment.blame(&exit)).filter(|&blame| blame == Blame::Machine)
+        } else {
+            Some(self.blame(&exit))
+        };
+        if let Some(blame) = blame {
+            self.recorder.observe(
+                Some(host),
+                Observation::NodeExit { status, blame, output: exit.stderr_tail },
+            );
+        }
+        self.view.send_modify(|view| {
+            if blame == Some(Blame::Machine) {
+                view.failure.get_or_insert(story.clone());
+            }
+            let node = view.node_mut(host);
+            (node.address, node.is_up, node.exit) = (None, false, Some(story));
+            node.gave_up = blame == Some(Blame::Deliberate);
+        });
+    }
+}

@@ -1,0 +1,203 @@
+//! Whom a step hits: hosts picked by name or by the role that they have at that moment.
+
+use std::fmt;
+use std::str::FromStr;
+
+use floodmark_nemesis::Host;
+use strum::VariantNames;
+
+/// Who has which role right now.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Roles {
+    pub(crate) replicas: Vec<Host>,
+    pub(crate) controllers: Vec<Host>,
+    pub(crate) leader: Option<Host>,
+    /// The running followers that could be elected, in node order.
+    pub(crate) in_sync: Vec<Host>,
+    /// The running follower that is furthest behind.
+    pub(crate) lagging: Option<Host>,
+    /// The host that the last awaited event was about.
+    pub(crate) subject: Option<Host>,
+}
+
+impl Roles {
+    fn everyone(&self) -> Vec<Host> {
+        [self.replicas.as_slice(), &self.controllers].concat()
+    }
+
+    /// The replicas as a majority around the leader, and the others.
+    fn halves(&self) -> (Vec<Host>, Vec<Host>) {
+        let mut majority = self.replicas.clone();
+        majority.sort_by_key(|host| Some(host) != self.leader.as_ref());
+        let minority = majority.split_off((majority.len() / 2 + 1).min(majority.len()));
+        (majority, minority)
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub(super) enum Role {
+    Leader,
+    Follower,
+    LastFollower,
+    Lagging,
+    Followers,
+    Majority,
+    Minority,
+    Replicas,
+    Controller,
+    All,
+    It,
+    Clients,
+    Rest,
+}
+
+impl Role {
+    fn resolve(self, roles: &Roles) -> Vec<Host> {
+        let one = |host: Option<&Host>| host.cloned().into_iter().collect();
+        match self {
+            Role::Leader => one(roles.leader.as_ref()),
+            Role::Follower => one(roles.in_sync.first()),
+            Role::LastFollower => one(roles.in_sync.last()),
+            Role::Lagging => one(roles.lagging.as_ref()),
+            Role::It => one(roles.subject.as_ref()),
+            Role::Followers => roles
+                .replicas
+                .iter()
+                .filter(|&host| Some(host) != roles.leader.as_ref())
+                .cloned()
+                .collect(),
+            Role::Majority => roles.halves().0,
+            Role::Minority => roles.halves().1,
+            Role::Replicas => roles.replicas.clone(),
+            Role::Controller => roles.controllers.clone(),
+            // A route takes its other side out of `rest`.
+            Role::All | Role::Rest => roles.everyone(),
+            Role::Clients => vec![Host::clients()],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Pick {
+    Role(Role),
+    Named(Host),
+}
+
+/// A list of roles and names, such as `leader,n3`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Aim(Vec<Pick>);
+
+impl Aim {
+    pub(super) fn of(roles: &[Role]) -> Self {
+        Aim(roles.iter().copied().map(Pick::Role).collect())
+    }
+
+    pub(super) fn has(&self, role: Role) -> bool {
+        self.0.contains(&Pick::Role(role))
+    }
+
+    /// Reads an aim that must pick processes.
+    pub(crate) fn of_nodes(text: &str) -> Result<Aim, String> {
+        let aim: Aim = text.parse()?;
+        if aim.has(Role::Clients) || aim.has(Role::Rest) {
+            return Err("`clients` and `rest` can only be a side of a partition or a delay".into());
+        }
+        Ok(aim)
+    }
+
+    /// The words that name roles.
+    pub(crate) fn role_names() -> impl Iterator<Item = &'static str> {
+        Role::VARIANTS.iter().copied()
+    }
+
+    /// The hosts that it picks by name. Only the caller can know whether they exist.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Host> {
+        self.0.iter().filter_map(|pick| match pick {
+            Pick::Named(host) => Some(host),
+            Pick::Role(_) => None,
+        })
+    }
+
+    /// The hosts meant, each once. A role that nobody has adds none.
+    pub(crate) fn resolve(&self, roles: &Roles) -> Vec<Host> {
+        let mut hosts = Vec::new();
+        for pick in &self.0 {
+            match pick {
+                Pick::Role(role) => hosts.extend(role.resolve(roles)),
+                Pick::Named(host) => hosts.push(host.clone()),
+            }
+        }
+        hosts.sort();
+        hosts.dedup();
+        hosts
+    }
+}
+
+impl FromStr for Aim {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let pick = |word: &str| match word.trim() {
+            "" => Err("say whom it hits: a node such as `n1`, or a role such as `leader`".into()),
+            word if word.contains(char::is_whitespace) => {
+                Err(format!("`{word}` is not one node or role; part several with commas"))
+            }
+            word => Ok(word.parse().map_or_else(|_| Pick::Named(Host::new(word)), Pick::Role)),
+        };
+        text.split(',').map(pick).collect::<Result<_, _>>().map(Aim)
+    }
+}
+
+impl fmt::Display for Aim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = self.0.iter().map(|pick| match pick {
+            Pick::Named(host) => host.to_string(),
+            Pick::Role(role) => role.to_string(),
+        });
+        f.write_str(&words.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// Five replicas: n3 leads, n1 and n4 are in sync, and n5 lags.
+    pub(in crate::fault) fn roles() -> Roles {
+        let hosts = |names: &str| names.split(' ').map(Host::new).collect();
+        Roles {
+            replicas: hosts("n1 n2 n3 n4 n5"),
+            controllers: hosts("controller"),
+            leader: Some(Host::new("n3")),
+            in_sync: hosts("n1 n4"),
+            lagging: Some(Host::new("n5")),
+            subject: None,
+        }
+    }
+
+    #[test]
+    fn roles_resolve_to_whoever_has_them() {
+        for (aim, expected) in [
+            ("leader", "n3"),
+            ("follower", "n1"),
+            ("last-follower", "n4"),
+            ("lagging", "n5"),
+            ("followers", "n1 n2 n4 n5"),
+            ("majority", "n1 n2 n3"),
+            ("minority", "n4 n5"),
+            ("all", "controller n1 n2 n3 n4 n5"),
+            ("leader, n3,n2", "n2 n3"),
+            ("it", ""),
+        ] {
+            let hosts = aim.parse::<Aim>().unwrap().resolve(&roles());
+            assert_eq!(
+                hosts.iter().map(Host::as_str).collect::<Vec<_>>().join(" "),
+                expected,
+                "{aim}"
+            );
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The random choices that a fault is made from.
+
+use std::time::Duration;
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha8Rng;
+
+use super::aim::Role::{self, *};
+use super::{Aim, Route};
+
+type Side = &'static [Role];
+
+/// What a fault is likely to do to the cluster, and so what is worth waiting for after it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Aftermath {
+    /// Someone else will lead.
+    Election,
+    /// The leader carries on, perhaps with fewer followers.
+    Degraded,
+    /// Nothing can be decided until the fault is undone.
+    Standstill,
+}
+
+/// Whom a process fault hits, with weights.
+const VICTIMS: [((Side, Aftermath), u32); 8] = [
+    ((&[Leader], Aftermath::Election), 16),
+    ((&[Follower], Aftermath::Degraded), 2),
+    ((&[LastFollower], Aftermath::Degraded), 1),
+    ((&[Lagging], Aftermath::Degraded), 1),
+    ((&[Majority], Aftermath::Election), 1),
+    ((&[Replicas], Aftermath::Standstill), 1),
+    ((&[Controller], Aftermath::Standstill), 1),
+    ((&[All], Aftermath::Standstill), 1),
+];
+
+/// The two sides of a network fault within a burst, with weights.
+const SIDES: [((Side, Side, Aftermath), u32); 7] = [
+    ((&[Leader], &[Rest], Aftermath::Election), 5),
+    ((&[Leader], &[Controller], Aftermath::Election), 2),
+    ((&[Majority], &[Rest], Aftermath::Election), 1),
+    ((&[Leader], &[Minority], Aftermath::Degraded), 1),
+    ((&[Leader], &[Clients], Aftermath::Degraded), 1),
+    ((&[LastFollower], &[Rest], Aftermath::Degraded), 1),
+    ((&[Follower], &[Controller], Aftermath::Degraded), 1),
+];
+
+/// The sides of a network fault that hinders replication alone, so that elections and sends go on.
+const DRIFTS: [((Side, Side), u32); 5] = [
+    ((&[Leader], &[Followers]), 4),
+    ((&[Leader], &[Follower]), 2),
+    ((&[Follower], &[Replicas]), 3),
+    ((&[LastFollower], &[Replicas]), 1),
+    ((&[Follower], &[LastFollower]), 1),
+];
+
+pub(crate) struct Draw<'a> {
+    pub(super) random: &'a mut ChaCha8Rng,
+    /// Of a fault that ends or silences the victims, or cuts the route.
+    pub(super) aftermath: Aftermath,
+    failover: Duration,
+    near: Side,
+    /// Given if the links are chosen already.
+    far: Option<Side>,
+}
+
+impl<'a> Draw<'a> {
+    pub(crate) fn new(random: &'a mut ChaCha8Rng, failover: Duration) -> Self {
+        let (near, aftermath) = weighted(random, &VICTIMS).unwrap_or(VICTIMS[0].0);
+        Draw { random, aftermath, failover, near, far: None }
+    }
+
+    /// For a fault on the links that replication uses.
+    pub(crate) fn on_replication(random: &'a mut ChaCha8Rng, failover: Duration) -> Self {
+        let (near, far) = weighted(random, &DRIFTS).unwrap_or(DRIFTS[0].0);
+        Draw { random, aftermath: Aftermath::Degraded, failover, near, far: Some(far) }
+    }
+
+    pub(super) fn victims(&self) -> Aim {
+        Aim::of(self.near)
+    }
+
+    pub(super) fn one_of(&mut self, roles: &[Role]) -> Aim {
+        Aim::of(&[roles[self.random.random_range(0..roles.len())]])
+    }
+
+    pub(super) fn route(&mut self) -> Route {
+        let (near, far);
+        (near, far, self.aftermath) = match self.far {
+            Some(far) => (self.near, far, self.aftermath),
+            None => weighted(self.random, &SIDES).unwrap_or(SIDES[0].0),
+        };
+        let one_way = self.random.random_bool(0.3);
+        let is_inbound = one_way && !far.contains(&Replicas) && self.random.random();
+        let (from, to) = if is_inbound { (far, near) } else { (near, far) };
+        Route { from: Aim::of(from), to: Aim::of(to), one_way }
+    }
+
+    /// From `least` to `most` times what the system takes to fail over.
+    pub(super) fn time(&mut self, least: f64, most: f64) -> Duration {
+        log_uniform(self.random, self.failover, least, most)
+    }
+}
+
+/// Log-uniform, since nobody knows the scale of the window that hides a bug.
+pub(crate) fn log_uniform(
+    random: &mut ChaCha8Rng,
+    unit: Duration,
+    least: f64,
+    most: f64,
+) -> Duration {
+    let time = unit.mul_f64(random.random_range(least.ln()..=most.ln()).exp());
+    Duration::from_millis(time.as_millis().max(1) as u64)
+}
+
+pub(crate) fn weighted<T: Copy>(random: &mut ChaCha8Rng, choices: &[(T, u32)]) -> Option<T> {
+    choices.choose_weighted(random, |(_, weight)| *weight).ok().map(|(item, _)| *item)
+}

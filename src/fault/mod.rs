@@ -1,0 +1,219 @@
+//! The faults. Each has a file with its [`Definition`] and its [`Inject`], and a place in [`ALL`].
+
+mod aim;
+mod delay;
+mod draw;
+mod injection;
+mod kill;
+mod packets;
+mod partition;
+mod pause;
+mod power_off;
+mod route;
+mod stop;
+mod transfer;
+mod undo;
+mod wipe;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::{self as history, Effect};
+use floodmark_nemesis::Host;
+use floodmark_words::{list, unknown_word};
+
+pub(crate) use self::aim::{Aim, Roles};
+pub(crate) use self::draw::{Aftermath, Draw, log_uniform, weighted};
+use self::injection::Injection;
+pub(crate) use self::injection::{Injector, StepResult};
+pub(crate) use self::kill::KILL;
+pub(crate) use self::partition::leader_from_followers;
+pub(crate) use self::power_off::POWER_OFF;
+use self::route::Route;
+pub(crate) use self::transfer::TRANSFER;
+pub(crate) use self::undo::Undo;
+use crate::cluster::{Facility, HostsKind, names};
+use crate::system::Parts;
+
+/// A seed's schedule depends on this order, so a new fault goes last.
+pub(crate) static ALL: &[FaultKind] = &[
+    &KILL,
+    &stop::STOP,
+    &pause::PAUSE,
+    &partition::PARTITION,
+    &delay::DELAY,
+    &POWER_OFF,
+    &wipe::WIPE,
+    &TRANSFER,
+    &packets::LOSS,
+    &packets::REORDER,
+    &packets::DUPLICATE,
+];
+
+pub(crate) type FaultKind = &'static Definition;
+
+pub(crate) struct Definition {
+    /// In `--faults`, in a step and in a history.
+    pub(crate) name: &'static str,
+    /// Its line in `floodmark list`.
+    pub(crate) about: &'static str,
+    /// What a story says of it, given the nodes that it hit.
+    summary: fn(&str) -> String,
+    /// How a report draws it, and which step undoes it.
+    pub(crate) effect: Effect,
+    needs: &'static [Facility],
+    /// What else may rule it out, in words that follow the system's name.
+    refusal: fn(&Parts, HostsKind) -> Option<&'static str>,
+    /// Whether it is drawn when `--faults` is not given.
+    pub(crate) is_default: bool,
+    /// Its share of the draws, against 1 for most.
+    pub(crate) weight: u32,
+    /// Reads the words of a step after its name. The error says how to mend them.
+    pub(crate) parse: fn(&str) -> Result<Fault, String>,
+    pub(crate) draw: fn(&mut Draw<'_>) -> (Fault, Aftermath),
+}
+
+impl Definition {
+    pub(crate) fn suits(&self, hosts: HostsKind) -> bool {
+        self.needs.iter().all(|&facility| hosts.have(facility))
+    }
+
+    /// Why the system `name` cannot have this fault on these hosts, if it cannot.
+    pub(crate) fn refusal(&self, name: &str, parts: &Parts, hosts: HostsKind) -> Option<String> {
+        if self.suits(hosts) {
+            return (self.refusal)(parts, hosts).map(|why| format!("{name} {why}"));
+        }
+        let others: Vec<_> = ALL.iter().filter(|it| it.suits(hosts)).map(|it| it.name).collect();
+        Some(format!(
+            "{hosts} hosts cannot carry out the fault {self}; use --hosts netns, or only {}",
+            others.join(", ")
+        ))
+    }
+
+    /// The event that records `step` hitting `nodes`.
+    pub(crate) fn event(&self, step: String, nodes: &[Host]) -> history::Fault {
+        let (kind, summary) = (self.name.into(), (self.summary)(&list(nodes)));
+        let (nodes, effect) = (names(nodes), self.effect);
+        history::Fault { kind, step, nodes, effect, summary, ..history::Fault::default() }
+    }
+
+    fn on(&'static self, whom: impl Into<Whom>, how: impl Inject + 'static) -> Fault {
+        Fault { kind: self, whom: whom.into(), how: Arc::new(how) }
+    }
+}
+
+/// What a fault does. The value holds whatever its step says after whom it hits.
+#[async_trait(?Send)]
+trait Inject: Send + Sync {
+    /// Records the fault, carries it out, and records its proof once the effect is seen.
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult>;
+
+    /// The end of its step, with the space before it.
+    fn argument(&self) -> String {
+        String::new()
+    }
+
+    /// For shrinking: a fault that could take its place, and is easier to understand.
+    fn plainer(&self, _whom: &Whom) -> Option<Fault> {
+        None
+    }
+
+    /// For shrinking: one that keeps a narrow window open for longer.
+    fn harsher(&self, _whom: &Whom) -> Option<Fault> {
+        None
+    }
+}
+
+#[derive(Clone)]
+enum Whom {
+    Nodes(Aim),
+    Links(Route),
+}
+
+impl From<Aim> for Whom {
+    fn from(aim: Aim) -> Self {
+        Whom::Nodes(aim)
+    }
+}
+
+impl From<Route> for Whom {
+    fn from(route: Route) -> Self {
+        Whom::Links(route)
+    }
+}
+
+/// A step that injects a fault.
+#[derive(Clone)]
+pub(crate) struct Fault {
+    pub(crate) kind: FaultKind,
+    whom: Whom,
+    how: Arc<dyn Inject>,
+}
+
+impl Fault {
+    pub(crate) fn aims(&self) -> Vec<&Aim> {
+        match &self.whom {
+            Whom::Nodes(aim) => vec![aim],
+            Whom::Links(route) => vec![&route.from, &route.to],
+        }
+    }
+
+    pub(crate) fn plainer(&self) -> Option<Fault> {
+        self.how.plainer(&self.whom)
+    }
+
+    pub(crate) fn harsher(&self) -> Option<Fault> {
+        self.how.harsher(&self.whom)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whom: &dyn fmt::Display = match &self.whom {
+            Whom::Nodes(aim) => aim,
+            Whom::Links(route) => route,
+        };
+        write!(f, "{} {whom}{}", self.kind, self.how.argument())
+    }
+}
+
+impl PartialEq for Fault {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+impl fmt::Display for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
+    }
+}
+
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl FromStr for FaultKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = ALL.iter().copied().find(|kind| kind.name == text);
+        found.ok_or_else(|| unknown_word("fault", text, ALL.iter().map(|kind| kind.name)))
+    }
+}
+
+/// Each of `kinds` once, in the order of [`ALL`].
+pub(crate) fn in_order(kinds: &[FaultKind]) -> Vec<FaultKind> {
+    ALL.iter().copied().filter(|kind| kinds.contains(kind)).collect()
+}
+
+/// The kinds that `names` lists, with spaces between them.
+#[cfg(test)]
+pub(crate) fn kinds(names: &str) -> Vec<FaultKind> {
+    names.split_whitespace().map(|name| name.parse().unwrap()).collect()
+}

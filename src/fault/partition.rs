@@ -1,0 +1,49 @@
+//! `partition A | B`, or `A -> B` for one way.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::Effect;
+use floodmark_nemesis::Rule;
+
+use super::aim::Role::{Followers, Leader};
+use super::{Aim, Definition, Facility, Fault, Inject, Injection, Route, StepResult, Whom};
+
+pub(super) static PARTITION: Definition = Definition {
+    name: "partition",
+    about: "Links fall silent, one way or both",
+    summary: |nodes| format!("links of {nodes} cut"),
+    effect: Effect::Cut,
+    needs: &[Facility::Links],
+    refusal: |_, _| None,
+    is_default: true,
+    weight: 1,
+    parse: |words| Ok(PARTITION.on(words.parse::<Route>()?, Cut)),
+    draw: |draw| (PARTITION.on(draw.route(), Cut), draw.aftermath),
+};
+
+struct Cut;
+
+/// Cuts the links that replication uses, and no others.
+pub(crate) fn leader_from_followers() -> Fault {
+    PARTITION.on(Route { from: Aim::of(&[Leader]), to: Aim::of(&[Followers]), one_way: false }, Cut)
+}
+
+pub(super) fn both_ways(whom: &Whom) -> Option<Fault> {
+    let Whom::Links(route) = whom else { return None };
+    Some(PARTITION.on(Route { one_way: false, ..route.clone() }, Cut))
+}
+
+#[async_trait(?Send)]
+impl Inject for Cut {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+        injection.on_links(Rule::Cut)
+    }
+
+    fn plainer(&self, whom: &Whom) -> Option<Fault> {
+        both_ways(whom).filter(|_| matches!(whom, Whom::Links(route) if route.one_way))
+    }
+
+    fn harsher(&self, whom: &Whom) -> Option<Fault> {
+        self.plainer(whom)
+    }
+}

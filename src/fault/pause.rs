@@ -1,0 +1,32 @@
+//! `pause WHOM`.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::Effect;
+use floodmark_nemesis::State;
+
+use super::{Aim, Definition, Facility, Inject, Injection, StepResult};
+
+pub(super) static PAUSE: Definition = Definition {
+    name: "pause",
+    about: "SIGSTOP: the process is frozen, and later carries on",
+    summary: |nodes| format!("{nodes} paused"),
+    effect: Effect::Paused,
+    needs: &[Facility::Processes],
+    refusal: |_, _| None,
+    is_default: true,
+    weight: 1,
+    parse: |words| Ok(PAUSE.on(Aim::of_nodes(words)?, Pause)),
+    draw: |draw| (PAUSE.on(draw.victims(), Pause), draw.aftermath),
+};
+
+struct Pause;
+
+#[async_trait(?Send)]
+impl Inject for Pause {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+        let processes = injection.cluster.processes()?;
+        let pause = async |node: &_| Ok(processes.pause(node).await.map(|()| "stopped".into())?);
+        injection.on_nodes(|state| state == State::Running, pause).await
+    }
+}

@@ -1,0 +1,37 @@
+//! `stop WHOM`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::Effect;
+use floodmark_nemesis::State;
+
+use super::{Aim, Definition, Facility, Inject, Injection, StepResult};
+
+const GRACE: Duration = Duration::from_secs(10);
+
+pub(super) static STOP: Definition = Definition {
+    name: "stop",
+    about: "SIGTERM: the process may hand over and sync first",
+    summary: |nodes| format!("{nodes} stopped"),
+    effect: Effect::Down,
+    needs: &[Facility::Processes],
+    refusal: |_, _| None,
+    is_default: true,
+    weight: 1,
+    parse: |words| Ok(STOP.on(Aim::of_nodes(words)?, Stop)),
+    draw: |draw| (STOP.on(draw.victims(), Stop), draw.aftermath),
+};
+
+struct Stop;
+
+#[async_trait(?Send)]
+impl Inject for Stop {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+        let processes = injection.cluster.processes()?;
+        let stop =
+            async |node: &_| Ok(processes.stop(node, GRACE).await.map(|()| "gone".into())?);
+        injection.on_nodes(|state| state != State::Down, stop).await
+    }
+}

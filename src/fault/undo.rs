@@ -1,0 +1,95 @@
+//! The steps that undo faults. A fault's effect says which one it needs.
+
+use std::fmt;
+
+use anyhow::Result;
+use floodmark_history::{self as history, Nemesis, UndoKind};
+use floodmark_nemesis::{Healing, Host, State};
+use futures_util::future::try_join_all;
+
+use super::aim::Role;
+use super::{Aim, Injector, Roles, StepResult};
+use crate::cluster::{Started, names};
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Undo {
+    Heal(Healing),
+    Resume(Aim),
+    Start(Aim),
+}
+
+impl Undo {
+    /// In the order in which they are made, since a node may need its links to start.
+    pub(crate) const KINDS: [UndoKind; 3] = [UndoKind::Heal, UndoKind::Resume, UndoKind::Start];
+
+    /// The step that undoes every fault that needs a `kind`.
+    pub(crate) fn all(kind: UndoKind, healing: Healing) -> Undo {
+        match kind {
+            UndoKind::Heal => Undo::Heal(healing),
+            UndoKind::Resume => Undo::Resume(Aim::of(&[Role::All])),
+            UndoKind::Start => Undo::Start(Aim::of(&[Role::All])),
+        }
+    }
+
+    pub(crate) fn aim(&self) -> Option<&Aim> {
+        match self {
+            Undo::Heal(_) => None,
+            Undo::Resume(aim) | Undo::Start(aim) => Some(aim),
+        }
+    }
+}
+
+impl fmt::Display for Undo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Undo::Heal(Healing::Deliver) => f.write_str("heal"),
+            Undo::Heal(Healing::Reset) => f.write_str("heal reset"),
+            Undo::Resume(aim) => write!(f, "resume {aim}"),
+            Undo::Start(aim) => write!(f, "start {aim}"),
+        }
+    }
+}
+
+impl Injector<'_> {
+    /// Does nothing, and records nothing, where there is nothing to undo.
+    pub(crate) async fn undo(&mut self, undo: &Undo, roles: &Roles) -> Result<StepResult> {
+        let cluster = self.cluster;
+        let record = |kind, nodes: &[Host]| {
+            let (step, nodes) = (undo.to_string(), names(nodes));
+            cluster.recorder.nemesis(Nemesis::Undo(history::Undo { kind, step, nodes }));
+        };
+        let begin = |kind, aim: &Aim, state| {
+            let nodes = cluster.in_state(aim.resolve(roles), |found| found == state);
+            if !nodes.is_empty() {
+                record(kind, &nodes);
+            }
+            nodes
+        };
+        let nodes = match undo {
+            Undo::Heal(healing) => {
+                self.prove_link_faults();
+                if !std::mem::take(&mut self.links).rules.is_empty() {
+                    record(UndoKind::Heal, &[]);
+                    cluster.links()?.heal(*healing);
+                }
+                Vec::new()
+            }
+            Undo::Resume(aim) => {
+                let (paused, processes) =
+                    (begin(UndoKind::Resume, aim, State::Paused), cluster.processes()?);
+                try_join_all(paused.iter().map(|node| processes.resume(node))).await?;
+                paused
+            }
+            Undo::Start(aim) => {
+                let down = begin(UndoKind::Start, aim, State::Down);
+                for started in try_join_all(down.iter().map(|node| cluster.start(node))).await? {
+                    if let Started::Exited(story) = started {
+                        return Ok(Err(story));
+                    }
+                }
+                down
+            }
+        };
+        Ok(Ok(names(&nodes).join(", ")))
+    }
+}

@@ -1,0 +1,55 @@
+//! What the programs of `fuzz/` hold the private parsers to.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use floodmark_nemesis::Host;
+
+use crate::exit::Exit;
+use crate::source::{Scalar, Source};
+use crate::system::file::template::{Node, Role, Scope, Template};
+pub use crate::system::kafka::fuzz::kafka;
+use crate::{lockstep, schedule};
+
+/// Whatever is wrong with a file is blamed on the file, by name.
+pub fn toml(file: &Path) {
+    let read = Source::read(file).and_then(|text| text.parse_up_to::<BTreeMap<String, Scalar>>(1));
+    if let Err(error) = read {
+        assert_eq!(Exit::from(&error), Exit::BadInput, "{error}");
+        assert!(error.to_string().starts_with(file.to_str().unwrap()), "{error}");
+    }
+}
+
+/// A mistake points into the template, and text with no tag stands for itself.
+pub fn template(text: &str) {
+    let node = |name: &str, number: usize, role| Node {
+        name: name.into(),
+        number,
+        role,
+        address: ([127, 0, 0, 1], 7000 + number as u16).into(),
+    };
+    let nodes = [
+        node("n1", 1, Role::Replica),
+        node("n2", 2, Role::Replica),
+        node("c1", 1, Role::Controller),
+    ];
+    let values = BTreeMap::from([("set.x".into(), "{{name}}".into())]);
+    for me in &nodes[1..] {
+        let scope = Scope { values: &values, nodes: &nodes, me: Some(me), it: None };
+        match Template::parse(text).and_then(|template| template.arguments(scope)) {
+            Ok(arguments) => assert!(text.contains("{{") || arguments == [text]),
+            Err(mistake) => assert!(mistake.at < text.len(), "{mistake:?}"),
+        }
+    }
+}
+
+/// A step that parses must print as text that parses back equal.
+pub fn step(text: &str) {
+    if let Ok(step) = text.parse::<schedule::Step>() {
+        assert_eq!(step.to_string().parse(), Ok(step));
+    }
+    let replicas = ["n1", "n2", "n3"].map(Host::new);
+    if let Ok(step) = lockstep::Step::parse(text, &replicas) {
+        assert_eq!(lockstep::Step::parse(&step.to_string(), &replicas), Ok(step));
+    }
+}

@@ -1,0 +1,224 @@
+//! The closing steps against a log in memory, on a clock that skips ahead.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
+use floodmark_history::{Blame, Ending, RunStart};
+use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
+
+use super::*;
+use crate::cluster::{HostsKind, Recorder, names};
+use crate::fault::FaultKind;
+use crate::system::client::{Client, ClientOptions, Driver, PlainLog, SendResult, Sent, plain};
+use crate::system::{Absence, Deployment, Description, LogPage, Nodes, Parts, Promise, System};
+
+/// The records that are sent before the closing steps.
+const EARLY: usize = 5;
+const PAGE: usize = 2;
+
+/// What is wrong with the log once the closing steps begin.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Flaw {
+    #[default]
+    None,
+    RefusesSends,
+    Vanished,
+    LostItsTail,
+    ServesNothingNew,
+    NobodyLeads,
+    DeposedLeaderToo,
+    FollowerForked,
+    FollowerUnreadable,
+    EpochKeepsChanging,
+}
+
+#[derive(Default)]
+struct State {
+    flaw: Flaw,
+    values: Vec<i64>,
+    pages: u64,
+}
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<State>>);
+
+fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
+    let record =
+        |(offset, &value): (u64, &i64)| Record { offset, value: value.into(), epoch: None };
+    (0..).zip(values).skip(offset as usize).take(PAGE).map(record).collect()
+}
+
+#[async_trait]
+impl PlainLog for Log {
+    async fn produce(&mut self, _partition: u32, values: &[i64]) -> Sent {
+        let mut log = lock(&self.0);
+        if [Flaw::RefusesSends, Flaw::Vanished].contains(&log.flaw) {
+            return Sent { node: None, result: SendResult::Refused("closed".into()) };
+        }
+        let offset = log.values.len() as u64;
+        log.values.extend(values);
+        Sent { node: None, result: SendResult::Acknowledged { offset, epoch: Some(2) } }
+    }
+
+    async fn fetch(&mut self, _partition: u32, offset: u64) -> Result<Fetched> {
+        let log = lock(&self.0);
+        let end = if log.flaw == Flaw::ServesNothingNew { EARLY } else { log.values.len() };
+        Ok(Fetched { node: Host::new("n2"), records: page_of(&log.values[..end], offset) })
+    }
+}
+
+#[async_trait(?Send)]
+impl ReplicaLogs for Log {
+    /// n2 leads.
+    async fn page(&self, _: &Nodes, replica: &Host, _: u32, offset: u64) -> Result<LogPage> {
+        let mut log = lock(&self.0);
+        log.pages += 1;
+        let (mut values, mut epoch) = (log.values.clone(), 2);
+        let mut leader = replica.as_str() == "n2" && log.flaw != Flaw::NobodyLeads;
+        if replica.as_str() == "n1" {
+            ensure!(log.flaw != Flaw::FollowerUnreadable, "n1 is down");
+            if log.flaw == Flaw::DeposedLeaderToo {
+                (leader, epoch, values) = (true, 1, values[..2].to_vec());
+            } else if log.flaw == Flaw::FollowerForked {
+                values.swap(1, 2);
+            } else if log.flaw == Flaw::EpochKeepsChanging {
+                epoch = log.pages;
+            }
+        }
+        let (records, leo) = (page_of(&values, offset), values.len() as u64);
+        Ok(LogPage { records, high_watermark: leo, leo, epoch: Some(epoch), leader })
+    }
+}
+
+#[async_trait(?Send)]
+impl Absence for Log {
+    async fn has_vanished(&self, _: &Nodes, _: u32) -> bool {
+        lock(&self.0).flaw == Flaw::Vanished
+    }
+}
+
+impl Driver for Log {
+    fn name(&self) -> &str {
+        "memory"
+    }
+
+    fn takes_batches(&self) -> bool {
+        true
+    }
+
+    fn open(&self, _: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
+        Ok(plain(self.clone(), options))
+    }
+}
+
+impl Deployment for Log {
+    fn program(&self, _: &dyn Hosts, _: &Host, _: &Path) -> Result<Program> {
+        anyhow::bail!("it has no processes")
+    }
+
+    fn blame(&self, _: &Exit) -> Blame {
+        Blame::Node
+    }
+}
+
+struct InMemory {
+    description: Description,
+    log: Log,
+    shows_logs: bool,
+}
+
+impl System for InMemory {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn promise(&self, _: &[FaultKind]) -> Promise {
+        Promise { holds: true, why: String::new() }
+    }
+
+    fn parts(self: Arc<Self>) -> Parts {
+        let log = Arc::new(self.log.clone());
+        Parts {
+            replica_logs: self.shows_logs.then(|| log.clone() as _),
+            absence: Some(log.clone()),
+            ..Parts::new(log, self.log.clone())
+        }
+    }
+}
+
+/// The checker's word on a run that sends `early` records, gets `flaw`, and is closed.
+async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
+    let (folder, log) = (tempfile::tempdir().unwrap(), Log::default());
+    let (path, replicas) = (folder.path().join("history.jsonl"), ["n1", "n2"].map(Host::new));
+    let recorder = Arc::new(Recorder::create(&path).unwrap());
+    let skipped = Vec::from_iter((!shows_logs).then(|| "replica-logs".into()));
+    let start =
+        RunStart { nodes: names(&replicas), keys: vec![0.into()], skipped, ..RunStart::default() };
+    recorder.observe(None, Observation::RunStart(Box::new(start)));
+    let description =
+        Description { replicas: replicas.into(), partitions: 1, ..Description::default() };
+    let system: Arc<dyn System> = Arc::new(InMemory { description, log: log.clone(), shows_logs });
+    let cluster =
+        Cluster::new(&system, HostsKind::Local, DiskKind::Plain, recorder.clone(), folder.path());
+    let (cluster, counters) = (cluster.await.unwrap(), Arc::default());
+
+    let mut producer = Process::new(&cluster, &counters, TIMEOUT, Durability::Configured).unwrap();
+    producer.send(0, early).await;
+    lock(&log.0).flaw = flaw;
+    if flaw == Flaw::LostItsTail {
+        lock(&log.0).values.truncate(EARLY - 2);
+    }
+    announce(&cluster);
+    let (outcome, reason) = match read_back(&cluster, &counters).await {
+        Ok(()) => (Ending::Complete, None),
+        Err(Halt::Unrecovered(why)) => (Ending::Unrecovered, Some(why)),
+        Err(other) => panic!("{other:?}"),
+    };
+    recorder.close(Observation::RunEnd { outcome, reason }).unwrap();
+    check(&History::open(&path).unwrap(), &Options::default())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sound_log_is_read_whole_with_or_without_its_replicas_logs() {
+    for shows_logs in [true, false] {
+        let outcome = closed(Flaw::None, EARLY, shows_logs).await;
+        assert_eq!((outcome.verdict, outcome.stats.polled), (Verdict::Valid, EARLY as u64 + 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deposed_leaders_short_log_is_not_taken_for_the_leaders() {
+    let outcome = closed(Flaw::DeposedLeaderToo, EARLY, true).await;
+    assert_eq!(outcome.verdict, Verdict::Valid, "{outcome:#?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_gone_or_forked_is_found() {
+    for (flaw, shows_logs, kind, count) in [
+        (Flaw::LostItsTail, true, Kind::LostWrite, 2),
+        (Flaw::LostItsTail, false, Kind::LostWrite, 2),
+        (Flaw::Vanished, true, Kind::LostWrite, EARLY as u64),
+        (Flaw::FollowerForked, true, Kind::ReplicaDivergence, 2),
+    ] {
+        let outcome = closed(flaw, EARLY, shows_logs).await;
+        assert_eq!(outcome.counts.get(&kind), Some(&count), "{outcome:#?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_cannot_be_read_back_proves_nothing() {
+    for (flaw, early, reason) in [
+        (Flaw::None, 0, "only their probe was tested"),
+        (Flaw::RefusesSends, EARLY, "acknowledged no write"),
+        (Flaw::ServesNothingNew, EARLY, "stalled short of the probe"),
+        (Flaw::NobodyLeads, EARLY, "no replica led"),
+        (Flaw::FollowerUnreadable, EARLY, "n1 is down"),
+        (Flaw::EpochKeepsChanging, EARLY, "n1 changed role"),
+    ] {
+        let outcome = closed(flaw, early, true).await;
+        assert_eq!(outcome.verdict, Verdict::Unknown, "{reason}: {outcome:#?}");
+        assert!(outcome.reasons[0].contains(reason), "{:?}", outcome.reasons);
+    }
+}

@@ -1,0 +1,255 @@
+//! Carries out one live step at a time: works out who has which role, waits, and sends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use floodmark_history::Phase;
+use floodmark_nemesis::{Healing, Host, State};
+use strum::VariantArray;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::closing;
+use crate::cluster::{Cluster, Halt, Trigger, View};
+use crate::fault::{Injector, Roles, StepResult, Undo};
+use crate::retry::retry;
+use crate::schedule::{Action, Condition, Step};
+use crate::system::client::Durability;
+use crate::system::{Ability, Description};
+use crate::terminal::Progress;
+use crate::workload::{self, Counters, Load, Process, Workload};
+
+/// How long a step waits, unless it says `within`.
+pub(super) fn wait_limit(target: &Description) -> Duration {
+    target.limit(Duration::from_secs(10), 6)
+}
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+fn new_producer(cluster: &Cluster, counters: &Arc<Counters>) -> Result<Process> {
+    Process::new(cluster, counters, cluster.describe().limit(TIMEOUT, 1), Durability::Configured)
+}
+
+pub(super) struct Interpreter<'a> {
+    cluster: &'a Cluster,
+    injector: Injector<'a>,
+    counters: Arc<Counters>,
+    load: Load,
+    workload: Option<Workload>,
+    producer: Process,
+    /// The partition whose roles and events the steps mean.
+    focus: u32,
+    /// How often each event had happened when the last fault or undo began, or was last awaited.
+    seen: BTreeMap<Trigger, u64>,
+    subject: Option<Host>,
+}
+
+impl<'a> Interpreter<'a> {
+    pub(super) fn new(cluster: &'a Cluster, seed: u64, load: Load) -> Result<Self> {
+        let counters = Arc::default();
+        let mut interpreter = Interpreter {
+            cluster,
+            injector: Injector::new(cluster, seed),
+            producer: new_producer(cluster, &counters)?,
+            counters,
+            load,
+            workload: None,
+            focus: 0,
+            seen: BTreeMap::new(),
+            subject: None,
+        };
+        interpreter.forget_events();
+        Ok(interpreter)
+    }
+
+    pub(super) async fn perform(&mut self, step: &Step) -> Result<StepResult> {
+        self.injector.prove_link_faults();
+        match &step.action {
+            Action::StartWorkload => {
+                if self.workload.is_none() {
+                    self.workload = Some(workload::start(self.cluster, &self.counters, self.load)?);
+                }
+            }
+            Action::StopWorkload => self.stop_workload().await?,
+            Action::Sleep(time) => sleep(*time).await,
+            Action::Focus(partition) => {
+                self.focus = *partition;
+                self.forget_events();
+            }
+            Action::Produce(count) => return Ok(self.produce(*count, step.optional).await),
+            Action::Await(condition, limit) => {
+                return Ok(self
+                    .wait(*condition, limit.unwrap_or(wait_limit(self.cluster.describe())))
+                    .await);
+            }
+            Action::Fault(fault) => {
+                let roles = self.aim(step).await;
+                let result = self.injector.inject(fault, &roles, self.focus).await;
+                return self.forget_dead_leader(roles).and(result);
+            }
+            Action::Undo(undo) => {
+                let roles = self.aim(step).await;
+                let result = self.injector.undo(undo, &roles).await;
+                return self.forget_dead_leader(roles).and(result);
+            }
+        }
+        Ok(Ok(String::new()))
+    }
+
+    /// A client that remembers a dead leader may spend its next send on finding that out.
+    fn forget_dead_leader(&mut self, roles: Roles) -> Result<()> {
+        if roles.leader.is_some_and(|it| self.cluster.nodes.hosts.state(&it) == State::Down) {
+            self.producer = new_producer(self.cluster, &self.counters)?;
+        }
+        Ok(())
+    }
+
+    /// Undoes every fault, stops the clients, and reads what the cluster has kept.
+    pub(super) async fn close(mut self, progress: &Progress) -> Result<(), Halt> {
+        progress.show(1.0, || format!("{}; reading back", self.status()));
+        closing::announce(self.cluster);
+        for kind in Undo::KINDS {
+            // A node that does not start is on record as an exit.
+            self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?.ok();
+        }
+        self.stop_workload().await?;
+        closing::read_back(self.cluster, &self.counters).await
+    }
+
+    pub(super) fn status(&self) -> String {
+        let (acknowledged, elections) =
+            (*self.counters.acknowledged.borrow(), self.cluster.view().elections);
+        format!(
+            "{acknowledged} acknowledged, {} faults, {elections} elections",
+            self.cluster.faults()
+        )
+    }
+
+    async fn stop_workload(&mut self) -> Result<()> {
+        match self.workload.take() {
+            Some(workload) => workload.stop().await,
+            None => Ok(()),
+        }
+    }
+
+    /// A send whose result is unknown has been made. One that is refused is made again, unless `optional`.
+    async fn produce(&mut self, count: u32, optional: bool) -> StepResult {
+        let limit = if optional { Duration::ZERO } else { wait_limit(self.cluster.describe()) };
+        for _ in 0..count {
+            let send = async || {
+                let sent = self.producer.send(self.focus, 1).await;
+                ensure!(sent.phase != Phase::Fail, sent.error.unwrap_or_default());
+                Ok(())
+            };
+            retry(limit, send).await.map_err(|why| why.to_string())?;
+        }
+        Ok(String::new())
+    }
+
+    async fn wait(&mut self, condition: Condition, limit: Duration) -> StepResult {
+        let target = self.cluster.describe();
+        let is_up = |view: &View, host| view.node(host).is_some_and(|node| node.is_up);
+        let holds = |view: &View| match condition {
+            Condition::Event(trigger) => self.tally(view, trigger).0 > self.seen[&trigger],
+            Condition::IsrSize(size) => {
+                view.partition(self.focus).is_some_and(|partition| partition.isr.len() == size)
+            }
+            Condition::IsrFull => {
+                let partition = view.partition(self.focus);
+                let in_sync = |host| {
+                    !self.cluster.parts.can(Ability::Isr)
+                        || partition.is_some_and(|partition| partition.isr.contains(host))
+                };
+                (!self.cluster.parts.can(Ability::Leader)
+                    || partition.is_some_and(|partition| partition.leader.is_some()))
+                    && target.replicas.iter().all(|host| in_sync(host) && is_up(view, host))
+            }
+        };
+        let met = if condition == Condition::Event(Trigger::Ack) {
+            let mut acknowledged = self.counters.acknowledged.subscribe();
+            timeout(limit, acknowledged.wait_for(|&count| count > self.seen[&Trigger::Ack]))
+                .await
+                .is_ok()
+        } else {
+            self.cluster.wait_for(limit, |view| holds(view).then_some(())).await.is_some()
+        };
+        if !met {
+            return Err(format!("it did not happen in {}", humantime::format_duration(limit)));
+        }
+        let Condition::Event(trigger) = condition else { return Ok(String::new()) };
+        let (count, subject) = self.tally(&self.cluster.view(), trigger);
+        self.seen.insert(trigger, count);
+        let note = subject.as_ref().map(Host::to_string).unwrap_or_default();
+        self.subject = subject.or(self.subject.take());
+        Ok(note)
+    }
+
+    /// How often the event has happened, and to whom last.
+    fn tally(&self, view: &View, trigger: Trigger) -> (u64, Option<Host>) {
+        let tally = match trigger {
+            Trigger::Ack => return (*self.counters.acknowledged.borrow(), None),
+            Trigger::Restart => Some(&view.starts),
+            Trigger::Election | Trigger::Truncate | Trigger::IsrChange => {
+                view.partition(self.focus).and_then(|partition| partition.events.get(&trigger))
+            }
+        };
+        tally.map_or((0, None), |tally| (tally.count, tally.last.clone()))
+    }
+
+    fn forget_events(&mut self) {
+        let view = self.cluster.view();
+        self.seen = Trigger::VARIANTS
+            .iter()
+            .map(|&trigger| (trigger, self.tally(&view, trigger).0))
+            .collect();
+    }
+
+    fn roles(&self) -> Roles {
+        let mut partition = self.cluster.view().partition(self.focus).cloned().unwrap_or_default();
+        let target = self.cluster.describe();
+        if !self.cluster.parts.can(Ability::Leader) {
+            // Every replica gets its turn, so that the one that does lead is hit too.
+            partition.leader = target
+                .replicas
+                .get(self.cluster.faults() as usize % target.replicas.len())
+                .cloned();
+        }
+        if !self.cluster.parts.can(Ability::Isr) {
+            partition.isr.clone_from(&target.replicas);
+        }
+        let followers = target.replicas.iter().filter(|&host| {
+            Some(host) != partition.leader.as_ref()
+                && self.cluster.nodes.hosts.state(host) != State::Down
+        });
+        Roles {
+            in_sync: followers
+                .clone()
+                .filter(|host| partition.isr.contains(host))
+                .cloned()
+                .collect(),
+            lagging: followers
+                .min_by_key(|&host| (partition.isr.contains(host), partition.ends.get(host)))
+                .cloned(),
+            replicas: target.replicas.clone(),
+            controllers: target.controllers.clone(),
+            subject: self.subject.clone(),
+            leader: partition.leader.clone(),
+        }
+    }
+
+    /// The roles once every aim of `step` finds somebody, or when the wait for that runs out. A `try`
+    /// does not wait. Events count from then on.
+    async fn aim(&mut self, step: &Step) -> Roles {
+        let deadline = Instant::now() + wait_limit(self.cluster.describe());
+        loop {
+            let (changed, roles) = (self.cluster.next_change(), self.roles());
+            let is_aimed = step.action.aims().iter().all(|aim| !aim.resolve(&roles).is_empty());
+            if step.optional || is_aimed || Instant::now() >= deadline {
+                self.forget_events();
+                return roles;
+            }
+            tokio::time::timeout_at(deadline, changed).await.ok();
+        }
+    }
+}

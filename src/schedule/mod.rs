@@ -1,0 +1,10 @@
+//! Fault schedules: the steps of a live scenario, and a seeded generator of them.
+//!
+//! A step aims at roles rather than at names, so a schedule still makes sense when a replay elects
+//! other leaders, or when shrinking drops the steps before it.
+
+mod generator;
+mod step;
+
+pub(crate) use generator::{Generator, recovery};
+pub(crate) use step::{Action, Condition, MAX_SENDS, Step};

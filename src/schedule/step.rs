@@ -1,0 +1,207 @@
+//! The steps of a live scenario. Printing a step and parsing it gives the same step.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use floodmark_nemesis::Healing;
+use floodmark_words::{spell_time, unknown_word};
+use strum::VariantNames;
+
+use crate::cluster::Trigger;
+use crate::fault::{self, Aim, Fault, FaultKind, Undo};
+use crate::source::{step_number, step_time};
+
+/// The most sends of one `produce` step.
+pub(crate) const MAX_SENDS: u32 = 1000;
+/// Besides the faults' names.
+const VERBS: [&str; 9] =
+    ["workload", "produce", "sleep", "await", "focus", "elect", "start", "resume", "heal"];
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Step {
+    pub(crate) action: Action,
+    /// Written `try`: the run goes on if the cluster refuses the step.
+    pub(crate) optional: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Action {
+    StartWorkload,
+    StopWorkload,
+    /// This many sends, one by one.
+    Produce(u32),
+    Sleep(Duration),
+    Await(Condition, Option<Duration>),
+    /// From here on, roles are those of this partition.
+    Focus(u32),
+    Fault(Fault),
+    Undo(Undo),
+}
+
+/// What a step can wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Condition {
+    /// The event has happened since the last fault or undo began.
+    Event(Trigger),
+    /// The ISR has this many members.
+    IsrSize(usize),
+    /// Every replica is running and in the ISR, and one leads.
+    IsrFull,
+}
+
+impl Step {
+    /// `action`, as a `try` if it is one that a cluster can refuse.
+    pub(crate) fn lenient(action: Action) -> Step {
+        Step { optional: matches!(action, Action::Fault(_) | Action::Await(..)), action }
+    }
+}
+
+impl Action {
+    pub(crate) fn fault(&self) -> Option<FaultKind> {
+        if let Action::Fault(fault) = self { Some(fault.kind) } else { None }
+    }
+
+    pub(crate) fn aims(&self) -> Vec<&Aim> {
+        if let Action::Fault(fault) = self {
+            return fault.aims();
+        }
+        Vec::from_iter(if let Action::Undo(undo) = self { undo.aim() } else { None })
+    }
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+fn wait(text: &str) -> Result<Action, String> {
+    let (what, limit) = match text.split_once(" within ") {
+        Some((what, limit)) => (what, Some(step_time(limit.trim())?)),
+        None => (text, None),
+    };
+    let condition = match first_word(what) {
+        ("isr", "full") => Condition::IsrFull,
+        ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
+        _ => Condition::Event(what.trim().parse().map_err(|_| {
+            let known = Trigger::VARIANTS.iter().copied().chain(["isr N", "isr full"]);
+            unknown_word("event", what, known)
+        })?),
+    };
+    Ok(Action::Await(condition, limit))
+}
+
+fn action(text: &str) -> Result<Action, String> {
+    Ok(match first_word(text) {
+        ("workload", "start") => Action::StartWorkload,
+        ("workload", "stop") => Action::StopWorkload,
+        ("workload", _) => return Err("write `workload start` or `workload stop`".into()),
+        ("produce", "") => Action::Produce(1),
+        ("produce", count) => Action::Produce(step_number(count, 1, MAX_SENDS)?),
+        ("sleep", time) => Action::Sleep(step_time(time)?),
+        ("await", rest) => wait(rest)?,
+        ("focus", partition) => Action::Focus(step_number(partition, 0, u16::MAX.into())?),
+        ("start", aim) => Action::Undo(Undo::Start(Aim::of_nodes(aim)?)),
+        ("resume", aim) => Action::Undo(Undo::Resume(Aim::of_nodes(aim)?)),
+        ("heal", "") => Action::Undo(Undo::Heal(Healing::Deliver)),
+        ("heal", "reset") => Action::Undo(Undo::Heal(Healing::Reset)),
+        ("heal", _) => return Err("write `heal` or `heal reset`".into()),
+        // As a lockstep scenario says it.
+        ("elect", aim) => action(&format!("{} {}", fault::TRANSFER, Aim::of_nodes(aim)?))?,
+        (verb, words) => {
+            let known = VERBS.into_iter().chain(fault::ALL.iter().map(|kind| kind.name));
+            let kind: FaultKind =
+                verb.parse().map_err(|_| unknown_word("live step", verb, known))?;
+            Action::Fault((kind.parse)(words)?)
+        }
+    })
+}
+
+impl FromStr for Step {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match first_word(text) {
+            ("try", rest) => Ok(Step { action: action(rest)?, optional: true }),
+            _ => Ok(Step { action: action(text)?, optional: false }),
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.optional { "try " } else { "" })?;
+        match &self.action {
+            Action::StartWorkload => f.write_str("workload start"),
+            Action::StopWorkload => f.write_str("workload stop"),
+            Action::Produce(1) => f.write_str("produce"),
+            Action::Produce(count) => write!(f, "produce {count}"),
+            Action::Sleep(time) => write!(f, "sleep {}", spell_time(*time)),
+            Action::Await(condition, limit) => {
+                match condition {
+                    Condition::IsrFull => f.write_str("await isr full"),
+                    Condition::IsrSize(size) => write!(f, "await isr {size}"),
+                    Condition::Event(trigger) => write!(f, "await {trigger}"),
+                }?;
+                limit.map_or(Ok(()), |limit| write!(f, " within {}", spell_time(limit)))
+            }
+            Action::Focus(partition) => write!(f, "focus {partition}"),
+            Action::Fault(fault) => fault.fmt(f),
+            Action::Undo(undo) => undo.fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{self}`")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_prints_as_it_is_written() {
+        for text in [
+            "workload start",
+            "produce 3",
+            "sleep 1s500ms",
+            "try await isr 1 within 2s",
+            "await truncate",
+            "power-off leader,n2 torn",
+            "partition leader -> controller",
+            "delay leader | rest 1s50ms",
+            "heal reset",
+        ] {
+            assert_eq!(text.parse::<Step>().unwrap().to_string(), text);
+        }
+        assert_eq!(
+            "  partition  n1 , n2|rest ".parse::<Step>().unwrap().to_string(),
+            "partition n1,n2 | rest"
+        );
+    }
+
+    #[test]
+    fn a_bad_step_says_how_to_mend_it() {
+        for (text, mend) in [
+            ("kil leader", "did you mean `kill`?"),
+            ("kill", "say whom it hits"),
+            ("kill clients", "side of a partition"),
+            ("kill n1 n2", "commas"),
+            ("partition leader", "two sides"),
+            ("partition n1 | n2 | n3", "two sides"),
+            ("delay n1 | n2", "not a duration"),
+            ("sleep 200", "like `200ms`"),
+            ("sleep 2h", "the limit is 1h"),
+            ("produce 0", "from 1 to 1000"),
+            ("await elections", "did you mean `election`?"),
+            ("try try heal", "no live step `try`"),
+        ] {
+            let error = text.parse::<Step>().unwrap_err();
+            assert!(error.contains(mend), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A client takes a call of the history, and returns its completion.
+
+mod plain;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::{Op, Phase, Step, Value};
+use floodmark_nemesis::Host;
+
+pub(crate) use plain::{Fetched, PlainLog, SendResult, Sent, plain};
+
+use super::Nodes;
+
+/// Opens the clients of one cluster.
+pub(crate) trait Driver: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Whether the records of one call are sure to get consecutive offsets.
+    fn takes_batches(&self) -> bool;
+
+    /// It does not connect yet: a cluster that is down shows in its completions.
+    fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ClientOptions {
+    /// Its identity within the run.
+    pub(crate) id: u64,
+    /// How long it waits for an answer. Each call ends within a small multiple of this.
+    pub(crate) timeout: Duration,
+    pub(crate) durability: Durability,
+    /// Where it begins to read a partition that it is assigned.
+    pub(crate) first_offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Durability {
+    /// As the run's settings say.
+    Configured,
+    /// The strongest that the system offers, whatever the settings say.
+    Strongest,
+}
+
+/// Its one hard duty is honesty: a call is `Fail` only if it certainly has no effect, now or later.
+#[async_trait]
+pub(crate) trait Client: Send {
+    async fn invoke(&mut self, call: &Op) -> Completion;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Completion {
+    pub(crate) phase: Phase,
+    /// The call, with whatever answers it got.
+    pub(crate) op: Op,
+    /// The last node that was tried.
+    pub(crate) node: Option<Host>,
+    pub(crate) error: Option<String>,
+    /// The leader epoch that acknowledged a send, where the system says.
+    pub(crate) epoch: Option<u64>,
+}
+
+impl Completion {
+    pub(crate) fn ok(op: Op, node: Option<Host>) -> Self {
+        Completion { phase: Phase::Ok, op, node, error: None, epoch: None }
+    }
+
+    pub(crate) fn failed(call: &Op, why: impl ToString) -> Self {
+        Completion {
+            phase: Phase::Fail,
+            error: Some(why.to_string()),
+            ..Self::ok(call.clone(), None)
+        }
+    }
+
+    /// Its first record and where that lies, if it was acknowledged.
+    pub(crate) fn acknowledged(&self) -> Option<(u64, &Value)> {
+        let Step::Sent { offset, value, .. } = self.op.steps().first()? else { return None };
+        Some(((*offset)?, value)).filter(|_| self.phase == Phase::Ok)
+    }
+
+    /// The offsets and values that its first poll returned of its first partition.
+    pub(crate) fn records(&self) -> &[(u64, Value)] {
+        let Some(Step::Polled(batches)) = self.op.steps().first() else { return &[] };
+        batches.first().map_or(&[], |(_, records)| records)
+    }
+}
+
+pub(crate) fn sends(partition: u32, values: impl IntoIterator<Item = i64>) -> Op {
+    let send = |value: i64| Step::Send { key: partition.into(), value: value.into() };
+    Op::Steps(values.into_iter().map(send).collect())
+}
+
+pub(crate) fn rewind(partition: u32) -> Op {
+    Op::Assign { keys: vec![partition.into()], rewind: true }
+}
+
+pub(crate) fn poll() -> Op {
+    Op::Steps(vec![Step::Poll])
+}

@@ -1,0 +1,125 @@
+//! A client for a log with no transactions and no groups. It keeps its own position.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::{Key, Op, Phase, Step};
+use floodmark_nemesis::Host;
+
+use super::{Client, ClientOptions, Completion};
+use crate::system::Record;
+
+/// The two requests that such a log takes.
+#[async_trait]
+pub(crate) trait PlainLog: Send {
+    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent;
+
+    /// Committed records from `offset` on. It may wait a little for the first.
+    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched>;
+}
+
+/// What became of a send, and the last node that was tried.
+pub(crate) struct Sent {
+    pub(crate) node: Option<Host>,
+    pub(crate) result: SendResult,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum SendResult {
+    /// The values lie at `offset` and after.
+    Acknowledged {
+        offset: u64,
+        epoch: Option<u64>,
+    },
+    /// Certainly not appended, now or later.
+    Refused(String),
+    Unknown(String),
+}
+
+pub(crate) struct Fetched {
+    pub(crate) node: Host,
+    pub(crate) records: Vec<Record>,
+}
+
+impl Sent {
+    pub(crate) fn completion(self, partition: u32, values: &[i64]) -> Completion {
+        let (phase, error) = match self.result {
+            SendResult::Acknowledged { offset, epoch } => {
+                let sent = values.iter().zip(0..).map(|(&value, place)| Step::Sent {
+                    key: partition.into(),
+                    offset: offset.checked_add(place),
+                    value: value.into(),
+                });
+                return Completion {
+                    epoch,
+                    ..Completion::ok(Op::Steps(sent.collect()), self.node)
+                };
+            }
+            SendResult::Refused(why) => (Phase::Fail, Some(why)),
+            SendResult::Unknown(why) => (Phase::Info, Some(why)),
+        };
+        let op = super::sends(partition, values.iter().copied());
+        Completion { phase, op, node: self.node, error, epoch: None }
+    }
+}
+
+impl Fetched {
+    pub(crate) fn completion(self, partition: u32) -> Completion {
+        let records: Vec<_> = self.records.into_iter().map(|it| (it.offset, it.value)).collect();
+        let batches = Vec::from_iter((!records.is_empty()).then(|| (partition.into(), records)));
+        Completion::ok(Op::Steps(vec![Step::Polled(batches)]), Some(self.node))
+    }
+}
+
+pub(crate) fn plain(log: impl PlainLog + 'static, options: ClientOptions) -> Box<dyn Client> {
+    Box::new(Plain { log, first_offset: options.first_offset, position: None })
+}
+
+struct Plain<L> {
+    log: L,
+    first_offset: u64,
+    /// The partition that it reads, and the offset that it asks for next.
+    position: Option<(u32, u64)>,
+}
+
+fn partition_of(key: &Key) -> Option<u32> {
+    key.to_string().parse().ok()
+}
+
+/// The partition and the values, if `steps` are all sends of numbers to one partition.
+fn batch(steps: &[Step]) -> Option<(u32, Vec<i64>)> {
+    let Step::Send { key: first, .. } = steps.first()? else { return None };
+    let value = |step: &Step| {
+        let Step::Send { key, value } = step else { return None };
+        value.as_i64().filter(|_| key == first)
+    };
+    partition_of(first).zip(steps.iter().map(value).collect())
+}
+
+#[async_trait]
+impl<L: PlainLog> Client for Plain<L> {
+    async fn invoke(&mut self, call: &Op) -> Completion {
+        if let Some((partition, values)) = batch(call.steps()) {
+            self.log.produce(partition, &values).await.completion(partition, &values)
+        } else if let Op::Assign { keys, rewind: true } = call
+            && let [key] = &keys[..]
+            && let Some(partition) = partition_of(key)
+        {
+            self.position = Some((partition, self.first_offset));
+            Completion::ok(call.clone(), None)
+        } else if *call == super::poll()
+            && let Some((partition, offset)) = &mut self.position
+        {
+            match self.log.fetch(*partition, *offset).await {
+                Ok(fetched) => {
+                    let last = fetched.records.last();
+                    *offset = last.map_or(*offset, |last| last.offset.saturating_add(1));
+                    fetched.completion(*partition)
+                }
+                // The position is the client's own, so a poll that brought nothing changed nothing.
+                Err(error) => Completion::failed(call, error),
+            }
+        } else {
+            Completion::failed(call, "this client only sends to one partition, or polls one")
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The parts that a system is put together from. Clients go through the faulted links, and the rest
+//! go round them.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use floodmark_history::{Blame, Observation};
+use floodmark_nemesis::{Exit, Host, Hosts, Link, Program, State};
+
+use super::Description;
+use super::client::Driver;
+
+pub(crate) struct Parts {
+    pub(crate) deployment: Arc<dyn Deployment>,
+    pub(crate) driver: Box<dyn Driver>,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+    /// None if the nodes make the log by themselves.
+    pub(crate) topic: Option<Arc<dyn Topic>>,
+    pub(crate) replica_logs: Option<Arc<dyn ReplicaLogs>>,
+    pub(crate) transfer: Option<Arc<dyn Transfer>>,
+    pub(crate) absence: Option<Arc<dyn Absence>>,
+}
+
+/// What a system may or may not be able to do. A result names those that it lacks as skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Ability {
+    /// Saying who leads.
+    Leader,
+    /// Saying which replicas are in sync.
+    Isr,
+    Transfer,
+    ReplicaLogs,
+    /// Saying how much of each file is synced, which a power loss needs on hosts that cannot tell.
+    SyncReports,
+}
+
+impl Parts {
+    /// The least that makes a system.
+    pub(crate) fn new(deployment: Arc<dyn Deployment>, driver: impl Driver + 'static) -> Self {
+        let (observers, topic, replica_logs, transfer, absence) = Default::default();
+        Parts {
+            deployment,
+            driver: Box::new(driver),
+            observers,
+            topic,
+            replica_logs,
+            transfer,
+            absence,
+        }
+    }
+
+    pub(crate) fn can(&self, ability: Ability) -> bool {
+        match ability {
+            Ability::Transfer => self.transfer.is_some(),
+            Ability::ReplicaLogs => self.replica_logs.is_some(),
+            Ability::Leader | Ability::Isr | Ability::SyncReports => {
+                self.observers.iter().any(|observer| observer.shows(ability))
+            }
+        }
+    }
+}
+
+/// One cluster, as its parts reach it.
+pub(crate) struct Nodes {
+    pub(crate) description: Description,
+    pub(crate) hosts: Arc<dyn Hosts>,
+    pub(crate) http: reqwest::Client,
+}
+
+impl Nodes {
+    /// Each replica, and where a client dials it.
+    pub(super) fn for_clients(&self) -> impl Iterator<Item = (&Host, SocketAddr)> {
+        let dial = |replica| (replica, self.hosts.address(&Host::clients(), replica));
+        self.description.replicas.iter().map(dial)
+    }
+
+    /// The way round the faults to a node that is neither down nor paused.
+    pub(crate) fn direct(&self, node: &Host) -> Result<SocketAddr> {
+        let runs = self.hosts.state(node) == State::Running;
+        self.hosts.direct_address(node).filter(|_| runs).with_context(|| format!("{node} is down"))
+    }
+
+    /// How much traffic the rules of these links have touched so far.
+    pub(crate) fn affected(&self, links: &[Link]) -> u64 {
+        self.hosts.links().map_or(0, |all| links.iter().map(|link| all.affected(link)).sum())
+    }
+}
+
+/// How each node is started.
+#[async_trait(?Send)]
+pub(crate) trait Deployment: Send + Sync {
+    /// The process for `node`. It keeps its data and output under `folder`, where this may write
+    /// its configuration too.
+    fn program(&self, hosts: &dyn Hosts, node: &Host, folder: &Path) -> Result<Program>;
+
+    /// Returns once a node that listens can be talked to. The caller bounds the wait.
+    async fn ready(&self, _nodes: &Nodes, _node: &Host) {}
+
+    /// Who answers for an exit that nobody asked for.
+    fn blame(&self, exit: &Exit) -> Blame;
+}
+
+/// Learns what happens in the cluster: by reading what the nodes print, by asking them, or both.
+#[async_trait(?Send)]
+pub(crate) trait Observer: Send + Sync {
+    fn shows(&self, ability: Ability) -> bool;
+
+    /// Told just before a node is started.
+    fn starting(&self, _node: &Host, _program: &Program) {}
+
+    /// What a line of a node's standard output says, and the number that the node gave it. It must
+    /// not block.
+    fn read(&self, _node: &Host, _line: &str) -> (Option<u64>, Line) {
+        (None, Line::Other)
+    }
+
+    /// Asks for as long as the run lasts, and hands each change to `report` with the node that told of it.
+    async fn watch(&self, _nodes: &Nodes, _report: &Report<'_>) {}
+}
+
+pub(crate) enum Line {
+    Listening(SocketAddr),
+    /// This much of a file in the node's data folder would survive a power loss.
+    Synced {
+        file: PathBuf,
+        length: u64,
+    },
+    Observed(Observation),
+    Other,
+}
+
+pub(crate) type Report<'a> = dyn Fn(&Host, Observation) + 'a;
+
+#[async_trait(?Send)]
+pub(crate) trait Topic: Send + Sync {
+    /// Makes the log, once every node has started for the first time. The caller bounds the wait.
+    async fn create(&self, nodes: &Nodes) -> Result<()>;
+}
+
+#[async_trait(?Send)]
+pub(crate) trait ReplicaLogs: Send + Sync {
+    /// One replica's records from `offset` on, as many as fit a page.
+    async fn page(
+        &self,
+        nodes: &Nodes,
+        replica: &Host,
+        partition: u32,
+        offset: u64,
+    ) -> Result<LogPage>;
+}
+
+#[async_trait(?Send)]
+pub(crate) trait Transfer: Send + Sync {
+    /// Asks that `to` should lead.
+    async fn transfer(&self, nodes: &Nodes, partition: u32, to: &Host) -> Result<()>;
+}
+
+#[async_trait(?Send)]
+pub(crate) trait Absence: Send + Sync {
+    /// Whether the healed cluster says, with authority, that it has no such log. Silence never is that.
+    async fn has_vanished(&self, nodes: &Nodes, partition: u32) -> bool;
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+pub(crate) struct Record {
+    pub(crate) offset: u64,
+    pub(crate) value: floodmark_history::Value,
+    pub(crate) epoch: Option<u64>,
+}
+
+#[derive(Debug, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct LogPage {
+    pub(crate) records: Vec<Record>,
+    pub(crate) high_watermark: u64,
+    pub(crate) leo: u64,
+    /// The leader epoch that the replica is in, if it knows of one.
+    pub(crate) epoch: Option<u64>,
+    /// Whether it believes that it leads.
+    pub(crate) leader: bool,
+}
