@@ -1,5 +1,6 @@
 //! The command line of a replica and of the controller.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 
-use crate::config::{Config, Pace};
+use crate::config::Config;
 use crate::error::Fatal;
 use crate::ids::NodeId;
 use crate::settings::{MAX_NODES, Settings};
@@ -95,13 +96,8 @@ impl Command {
             Command::Replica(flags) => {
                 let config = flags.node.config().map_err(Fatal::Usage)?;
                 let (me, addresses) = flags.place_in(&config).map_err(Fatal::Usage)?;
-                runtime.block_on(shell::run_replica(
-                    config,
-                    me,
-                    &flags.node.data,
-                    flags.node.listen,
-                    addresses,
-                ))
+                let NodeFlags { data, listen, .. } = flags.node;
+                runtime.block_on(shell::run_replica(config, me, &data, listen, addresses))
             }
         }
     }
@@ -133,11 +129,7 @@ impl NodeFlags {
                 .ok_or_else(|| format!("--set {change} needs the form KEY=VALUE"))?;
             settings.set(key, value).map_err(|error| error.to_string())?;
         }
-        Ok(Config {
-            names: self.nodes.clone(),
-            settings,
-            pace: if self.lockstep { Pace::Lockstep } else { Pace::Live },
-        })
+        Ok(Config { names: self.nodes.clone(), settings, is_lockstep: self.lockstep })
     }
 }
 
@@ -149,27 +141,25 @@ impl ReplicaFlags {
                 .ok_or_else(|| format!("`{name}` is not one of --nodes {}", config.names.join(",")))
         };
         let me = node(&self.name)?;
-        let (mut controller, mut replicas) = (None, vec![None; config.names.len()]);
+        let mut urls = BTreeMap::new();
         for peer in &self.peer {
             let (name, url) = parse_peer(peer)
                 .ok_or_else(|| format!("--peer {peer} needs the form NAME=HOST:PORT"))?;
-            let slot = if name == CONTROLLER {
-                &mut controller
-            } else {
-                &mut replicas[node(name)?.index()]
-            };
-            if slot.replace(url).is_some() {
+            if name != CONTROLLER {
+                node(name)?;
+            }
+            if urls.insert(name, url).is_some() {
                 return Err(format!("--peer gives `{name}` twice; keep one"));
             }
         }
-        let missing =
-            |name: &str| format!("there is no address for {name}; add --peer {name}=HOST:PORT");
-        if let Some(node) =
-            config.nodes().without(me).iter().find(|node| replicas[node.index()].is_none())
-        {
-            return Err(missing(&config.name(node)));
-        }
-        Ok((me, Addresses { controller: controller.ok_or_else(|| missing(CONTROLLER))?, replicas }))
+        let url_of = |name: &str| {
+            let missing = format!("there is no address for {name}; add --peer {name}=HOST:PORT");
+            urls.get(name).cloned().ok_or(missing)
+        };
+        let others = config.nodes().without(me).iter();
+        let replicas = others.map(|node| Ok((node, url_of(&config.name(node))?)));
+        let replicas = replicas.collect::<Result<_, String>>()?;
+        Ok((me, Addresses { controller: url_of(CONTROLLER)?, replicas }))
     }
 }
 

@@ -13,19 +13,13 @@ pub(crate) struct Config {
     /// The replicas, in node order.
     pub(crate) names: Vec<String>,
     pub(crate) settings: Settings,
-    pub(crate) pace: Pace,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pace {
-    Live,
-    /// Nothing replicates, times out or gets elected except on a cue.
-    Lockstep,
+    /// In lockstep nothing replicates, times out or gets elected except on a cue.
+    pub(crate) is_lockstep: bool,
 }
 
 impl Config {
     pub(crate) fn is_live(&self) -> bool {
-        self.pace == Pace::Live
+        !self.is_lockstep
     }
 
     pub(crate) fn nodes(&self) -> NodeSet {
@@ -46,8 +40,10 @@ impl Config {
     }
 
     /// Capped, so that a follower is never taken for a laggard because its leader kept it waiting.
+    /// In lockstep no fetch is held.
     pub(crate) fn fetch_wait(&self) -> Duration {
-        self.settings.fetch_wait.min(self.settings.lag_limit / 2)
+        let capped = self.settings.fetch_wait.min(self.settings.lag_limit / 2);
+        if self.is_lockstep { Duration::ZERO } else { capped }
     }
 
     pub(crate) fn node(&self, name: &str) -> Option<NodeId> {
@@ -71,10 +67,7 @@ impl Config {
         for (key, value) in changes {
             settings.set(key, value).unwrap();
         }
-        Config {
-            names: (1..=nodes).map(|number| format!("n{number}")).collect(),
-            settings,
-            pace: Pace::Live,
-        }
+        let names = (1..=nodes).map(|number| format!("n{number}")).collect();
+        Config { names, settings, is_lockstep: false }
     }
 }

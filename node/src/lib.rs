@@ -3,7 +3,7 @@
 //!
 //! [`Command`] runs a node, and [`Settings`] says how it behaves.
 //!
-//! This crate is a part of the `floodmark` command, and its interface changes with each release.
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 
 // The vocabulary.
 mod config;
@@ -32,4 +32,6 @@ mod simulation;
 
 pub use command::Command;
 pub use settings::{Acks, Restart, SettingError, Settings};
+#[cfg(feature = "fuzz")]
+pub use storage::fuzz;
 pub use strategy::Strategy;

@@ -1,14 +1,16 @@
 //! The settings of the built-in log, and how they are spelled.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use floodmark_words::setting::{boolean, duration, number, spell_duration, variant};
+use floodmark_words::unknown_word;
+use strum::{Display, VariantArray};
 
 use crate::strategy::Strategy;
 
 /// The most replicas that a cluster can have.
 pub(crate) const MAX_NODES: usize = 7;
 const MAX_PARTITIONS: u32 = 256;
-const MAX_DURATION: Duration = Duration::from_secs(3600);
 
 /// Every node of a cluster must be given the same settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,25 +63,30 @@ impl Default for Settings {
 }
 
 /// When a send is answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Acks {
     /// When the high watermark has passed it.
     All,
     /// After the leader's append.
+    #[strum(serialize = "1")]
     One,
     /// At once, with no offset and no promise.
+    #[strum(serialize = "0")]
     Zero,
 }
 
 /// What a restart does to a replica's place in the ISR.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Restart {
     Fence,
     Keep,
 }
 
 /// Which of the candidates wins an election.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Election {
     FirstInIsr,
     LongestLog,
@@ -88,44 +95,32 @@ pub(crate) enum Election {
 /// A key or a value that is not allowed. The message says what is.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct SettingError(String);
-
-type Spellings<T> = &'static [(&'static str, T)];
-
-pub(crate) const ACKS: Spellings<Acks> = &[("all", Acks::All), ("1", Acks::One), ("0", Acks::Zero)];
-const BOOLEANS: Spellings<bool> = &[("true", true), ("false", false)];
-const RESTARTS: Spellings<Restart> = &[("fence", Restart::Fence), ("keep", Restart::Keep)];
-const ELECTIONS: Spellings<Election> =
-    &[("first-in-isr", Election::FirstInIsr), ("longest-log", Election::LongestLog)];
+pub struct SettingError(pub(crate) String);
 
 impl Settings {
     /// Changes one setting. On an error nothing changes.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), SettingError> {
-        let at_least = |millis| duration(key, value, Duration::from_millis(millis));
+        self.apply(key, value).map_err(SettingError)
+    }
+
+    fn apply(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
-            "strategy" => self.strategy = value.parse()?,
-            "acks" => self.acks = choose(key, value, ACKS)?,
+            "strategy" => self.strategy = Strategy::named(value)?,
+            "acks" => self.acks = variant(key, value)?,
             "min-isr" => self.min_isr = number(key, value, 1..=MAX_NODES as u32)? as usize,
-            "unclean-election" => self.unclean_election = choose(key, value, BOOLEANS)?,
-            "elr" => self.elr = choose(key, value, BOOLEANS)?,
-            "fsync" => self.fsync = choose(key, value, BOOLEANS)?,
-            "idempotence" => self.idempotence = choose(key, value, BOOLEANS)?,
-            "restart" => self.restart = choose(key, value, RESTARTS)?,
-            "election" => self.election = choose(key, value, ELECTIONS)?,
-            "hw-interval" => self.hw_interval = at_least(0)?,
+            "unclean-election" => self.unclean_election = boolean(key, value)?,
+            "elr" => self.elr = boolean(key, value)?,
+            "fsync" => self.fsync = boolean(key, value)?,
+            "idempotence" => self.idempotence = boolean(key, value)?,
+            "restart" => self.restart = variant(key, value)?,
+            "election" => self.election = variant(key, value)?,
+            "hw-interval" => self.hw_interval = duration(key, value, 0)?,
             "partitions" => self.partitions = number(key, value, 1..=MAX_PARTITIONS)?,
-            "session-timeout" => self.session_timeout = at_least(20)?,
-            "lag-limit" => self.lag_limit = at_least(20)?,
-            "fetch-wait" => self.fetch_wait = at_least(1)?,
-            "checkpoint-interval" => self.checkpoint_interval = at_least(1)?,
-            _ => {
-                let keys: Vec<_> = self.entries().into_iter().map(|(key, _)| key).collect();
-                let hint = near_miss(key, &keys);
-                return Err(SettingError(format!(
-                    "there is no setting `{key}`{hint}; the settings are {}",
-                    keys.join(", ")
-                )));
-            }
+            "session-timeout" => self.session_timeout = duration(key, value, 20)?,
+            "lag-limit" => self.lag_limit = duration(key, value, 20)?,
+            "fetch-wait" => self.fetch_wait = duration(key, value, 1)?,
+            "checkpoint-interval" => self.checkpoint_interval = duration(key, value, 1)?,
+            _ => return Err(unknown_word("setting", key, self.entries().iter().map(|row| row.0))),
         }
         Ok(())
     }
@@ -134,14 +129,14 @@ impl Settings {
     pub fn entries(&self) -> Vec<(&'static str, String)> {
         vec![
             ("strategy", self.strategy.to_string()),
-            ("acks", spell(self.acks, ACKS)),
+            ("acks", self.acks.to_string()),
             ("min-isr", self.min_isr.to_string()),
             ("unclean-election", self.unclean_election.to_string()),
             ("elr", self.elr.to_string()),
             ("fsync", self.fsync.to_string()),
             ("idempotence", self.idempotence.to_string()),
-            ("restart", spell(self.restart, RESTARTS)),
-            ("election", spell(self.election, ELECTIONS)),
+            ("restart", self.restart.to_string()),
+            ("election", self.election.to_string()),
             ("hw-interval", spell_duration(self.hw_interval)),
             ("partitions", self.partitions.to_string()),
             ("session-timeout", spell_duration(self.session_timeout)),
@@ -150,64 +145,6 @@ impl Settings {
             ("checkpoint-interval", spell_duration(self.checkpoint_interval)),
         ]
     }
-}
-
-pub(crate) fn choose<T: Copy>(
-    key: &str,
-    value: &str,
-    choices: &[(&str, T)],
-) -> Result<T, SettingError> {
-    choices.iter().find(|(name, _)| *name == value).map(|(_, choice)| *choice).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-        let hint = near_miss(value, &names);
-        SettingError(format!("{key} cannot be `{value}`{hint}; use one of {}", names.join(", ")))
-    })
-}
-
-fn spell<T: PartialEq>(choice: T, choices: Spellings<T>) -> String {
-    let (name, _) =
-        choices.iter().find(|(_, other)| *other == choice).expect("every choice has a spelling");
-    (*name).to_owned()
-}
-
-fn number(key: &str, value: &str, range: RangeInclusive<u32>) -> Result<u32, SettingError> {
-    value.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-        SettingError(format!(
-            "{key} cannot be `{value}`; use a whole number from {} to {}",
-            range.start(),
-            range.end()
-        ))
-    })
-}
-
-fn duration(key: &str, value: &str, least: Duration) -> Result<Duration, SettingError> {
-    // humantime can panic on a huge number.
-    let is_modest = |part: &str| part.bytes().filter(u8::is_ascii_digit).count() <= 10;
-    (value.len() <= 64 && value.split(char::is_alphabetic).all(is_modest))
-        .then(|| humantime::parse_duration(value).ok())
-        .flatten()
-        .filter(|duration| (least..=MAX_DURATION).contains(duration) && duration.subsec_nanos() % 1_000_000 == 0)
-        .ok_or_else(|| {
-            let (least, most) = (spell_duration(least), spell_duration(MAX_DURATION));
-            SettingError(format!("{key} cannot be `{value}`; use whole milliseconds from {least} to {most}, such as 200ms"))
-        })
-}
-
-fn spell_duration(duration: Duration) -> String {
-    match duration.as_millis() {
-        0 => "0".to_owned(),
-        millis if millis % 1000 == 0 => format!("{}s", millis / 1000),
-        millis => format!("{millis}ms"),
-    }
-}
-
-fn near_miss(word: &str, known: &[&str]) -> String {
-    known
-        .iter()
-        .map(|name| (strsim::jaro_winkler(&word.to_lowercase(), name), name))
-        .filter(|(likeness, _)| *likeness > 0.85)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map_or_else(String::new, |(_, name)| format!(" (did you mean `{name}`?)"))
 }
 
 #[cfg(test)]

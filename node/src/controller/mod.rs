@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Config, Time};
 use crate::event::{Electorate, Event};
 use crate::ids::{Incarnation, Key, NodeId, NodeSet, Offset, Ticket};
-use crate::metadata::{Assignment, Metadata, Standing};
+use crate::metadata::{Assignment, Member, Metadata, Standing};
 use crate::protocol::{ControllerReply, ControllerRequest, Identity, Proposal, Registration};
 use crate::settings::Restart;
 
@@ -81,16 +81,12 @@ impl Controller {
             boots: vec![None; config.names.len()],
         });
         let timeout = config.settings.session_timeout;
-        let sessions = state.metadata.members.iter().map(|member| Session {
-            expires: if member.standing == Standing::Awaited {
-                timeout.max(FIRST_START_GRACE)
-            } else {
-                timeout
-            },
-            leos: Vec::new(),
-            held: None,
-        });
-        let sessions = sessions.collect();
+        let session = |member: &Member| {
+            let is_awaited = member.standing == Standing::Awaited;
+            let expires = if is_awaited { timeout.max(FIRST_START_GRACE) } else { timeout };
+            Session { expires, leos: Vec::new(), held: None }
+        };
+        let sessions = state.metadata.members.iter().map(session).collect();
         let mut controller = Controller {
             config,
             state,

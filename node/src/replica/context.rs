@@ -62,7 +62,8 @@ impl Backoff {
         }
     }
 
-    pub(super) fn is_over(&self, now: Time) -> bool {
-        self.until <= now
+    /// In lockstep a call is made on cue, whenever the last one failed.
+    pub(super) fn is_over(&self, cx: &Context) -> bool {
+        self.until <= cx.now || !cx.config.is_live()
     }
 }

@@ -33,8 +33,7 @@ impl Replica {
                 Role::Follower(follower)
                     if follower.leader == leader && is_wanted(follower.purpose) =>
                 {
-                    (follower.backoff.is_over(self.cx.now) || !self.cx.config.is_live())
-                        .then(|| follower.request(&partition.log))
+                    follower.backoff.is_over(&self.cx).then(|| follower.request(&partition.log))
                 }
                 _ => None,
             };
@@ -100,11 +99,7 @@ impl Replica {
             }
         }
         self.release_fetch(follower);
-        let until = if self.cx.config.is_live() {
-            self.cx.now + self.cx.config.fetch_wait()
-        } else {
-            self.cx.now
-        };
+        let until = self.cx.now + self.cx.config.fetch_wait();
         self.links[follower.index()].held = Some(Held { ticket, fetch, until });
     }
 

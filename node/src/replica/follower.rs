@@ -18,13 +18,7 @@ pub(super) struct Follower {
 
 impl Follower {
     pub(super) fn begin(cx: &mut Context, log: &mut Log, leader: NodeId, epoch: Epoch) -> Follower {
-        cx.report(Event::Role {
-            key: log.key,
-            role: RoleName::Follower,
-            epoch,
-            leo: log.leo,
-            hw: log.hw,
-        });
+        log.report_role(cx, RoleName::Follower, epoch);
         let mut follower =
             Follower { leader, epoch, purpose: Purpose::Ask, backoff: Backoff::default() };
         follower.reconcile(cx, log, None);

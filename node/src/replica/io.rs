@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::producers::Producers;
 use crate::epochs::EpochCache;
@@ -109,7 +109,7 @@ pub(crate) enum Reply {
     Fetched(Vec<(Key, Fetched<Range<Offset>>)>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Ack {
     /// That of the first value, except under `acks=0`.
     pub(crate) offset: Option<Offset>,
@@ -123,17 +123,22 @@ pub(crate) struct Visible {
     pub(crate) hw: Offset,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In kebab case, a variant's name is the `error` of an HTTP reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Refusal {
     /// With the leader, if this replica knows of one.
+    #[error("this replica does not lead the partition")]
     NotLeader(Option<NodeId>),
+    #[error("the ISR is smaller than min-isr")]
     NotEnoughReplicas,
-    /// Too many requests are waiting already.
+    #[error("too many requests are waiting on this partition")]
     Busy,
-    /// The leader left office while the send waited.
+    #[error("the send was appended, and the leader left office before it was committed")]
     LeadershipLost(Option<NodeId>),
+    #[error("the send was appended, and not committed in time")]
     Timeout,
-    /// The producer has sent later records since, or the log holds only a part of this batch.
+    #[error("the log holds later records of this producer, or only a part of this batch")]
     OutOfSequence,
 }
 

@@ -6,7 +6,7 @@ use super::clients::Clients;
 use super::context::Context;
 use super::log::Log;
 use crate::config::Time;
-use crate::event::{Event, RoleName};
+use crate::event::RoleName;
 use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, Offset};
 use crate::metadata::Metadata;
 use crate::protocol::{FetchPart, Fetched, Identity, Proposal, Purpose};
@@ -51,13 +51,7 @@ impl Leader {
     pub(super) fn take_office(cx: &mut Context, log: &mut Log, metadata: &Metadata) -> Leader {
         let assignment = metadata.partitions[log.key.index()];
         let epoch = assignment.epoch;
-        cx.report(Event::Role {
-            key: log.key,
-            role: RoleName::Leader,
-            epoch,
-            leo: log.leo,
-            hw: log.hw,
-        });
+        log.report_role(cx, RoleName::Leader, epoch);
         if cx.rules().cache == CacheStyle::Terms {
             log.begin_epoch(cx, epoch);
         }

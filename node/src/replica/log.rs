@@ -7,7 +7,7 @@ use super::io::{Effect, RecoveredLog};
 use super::producers::Producers;
 use crate::config::Time;
 use crate::epochs::EpochCache;
-use crate::event::Event;
+use crate::event::{Event, RoleName};
 use crate::ids::{Epoch, Key, Offset};
 use crate::record::Record;
 use crate::strategy::LogView;
@@ -37,6 +37,10 @@ impl Log {
 
     pub(super) fn view(&self) -> LogView<'_> {
         LogView { leo: self.leo, hw: self.hw, epochs: &self.epochs }
+    }
+
+    pub(super) fn report_role(&self, cx: &mut Context, role: RoleName, epoch: Epoch) {
+        cx.report(Event::Role { key: self.key, role, epoch, leo: self.leo, hw: self.hw });
     }
 
     pub(super) fn begin_epoch(&mut self, cx: &mut Context, epoch: Epoch) {

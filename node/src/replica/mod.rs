@@ -21,7 +21,7 @@ use std::mem;
 use crate::config::{Config, Time};
 use crate::epochs::EpochCache;
 use crate::event::RoleName;
-use crate::ids::{Incarnation, Key, NodeId, Offset};
+use crate::ids::{Epoch, Incarnation, Key, NodeId, Offset};
 use crate::metadata::{Assignment, Metadata};
 
 use context::Context;
@@ -61,13 +61,19 @@ enum Role {
     Follower(Follower),
 }
 
-/// One partition, as a replica sees it.
-pub(crate) struct Status<'a> {
+/// One partition, as a replica sees it and as `/status` shows it. The epoch is null, and the ISR
+/// empty, until the replica has heard from the controller.
+#[derive(serde::Serialize)]
+pub(crate) struct Status {
+    partition: Key,
     pub(crate) role: RoleName,
-    pub(crate) assignment: Option<Assignment>,
+    pub(crate) epoch: Option<Epoch>,
+    leader: Option<String>,
     pub(crate) leo: Offset,
+    #[serde(rename = "high-watermark")]
     pub(crate) hw: Offset,
-    pub(crate) epochs: &'a EpochCache,
+    isr: Vec<String>,
+    epochs: EpochCache,
 }
 
 impl Replica {
@@ -117,20 +123,31 @@ impl Replica {
         mem::take(&mut self.cx.effects)
     }
 
-    pub(crate) fn status(&self, key: Key) -> Status<'_> {
+    pub(crate) fn status(&self, key: Key) -> Status {
         let Partition { log, role } = &self.partitions[key.index()];
         let role = match role {
             Role::None => RoleName::None,
             Role::Leader(_) => RoleName::Leader,
             Role::Follower(_) => RoleName::Follower,
         };
+        let (config, heard) = (&self.cx.config, self.assignment(key));
         Status {
+            partition: key,
             role,
-            assignment: self.assignment(key),
+            epoch: heard.map(|heard| heard.epoch),
+            leader: heard.and_then(|heard| heard.leader).map(|leader| config.name(leader)),
             leo: log.leo,
             hw: log.hw,
-            epochs: &log.epochs,
+            isr: heard.map(|heard| config.names_of(heard.isr)).unwrap_or_default(),
+            epochs: log.epochs.clone(),
         }
+    }
+
+    /// The LEO and the HW, for less than a [`Status`] costs.
+    #[cfg(test)]
+    pub(crate) fn offsets(&self, key: Key) -> (Offset, Offset) {
+        let log = &self.partitions[key.index()].log;
+        (log.leo, log.hw)
     }
 
     pub(crate) fn metadata(&self) -> Option<&Metadata> {

@@ -11,6 +11,7 @@ use crate::ids::{Incarnation, Ticket};
 use crate::metadata::Metadata;
 use crate::protocol::{ControllerReply, ControllerRequest, Identity, Registration};
 
+#[derive(Default)]
 pub(super) struct Session {
     boot: u64,
     /// The incarnation that a clean-shutdown marker would vouch for.
@@ -32,7 +33,7 @@ struct Line {
 
 impl Line {
     fn is_free(&self, cx: &Context) -> bool {
-        self.in_flight.is_none() && (self.backoff.is_over(cx.now) || !cx.config.is_live())
+        self.in_flight.is_none() && self.backoff.is_over(cx)
     }
 
     fn call(&mut self, cx: &mut Context, request: ControllerRequest) {
@@ -51,15 +52,7 @@ impl Line {
 
 impl Session {
     pub(super) fn new(boot: u64, clean: Option<Incarnation>) -> Session {
-        let (heartbeats, proposals) = Default::default();
-        Session {
-            boot,
-            vouched: clean,
-            incarnation: None,
-            heartbeats,
-            proposals,
-            is_stopping: false,
-        }
+        Session { boot, vouched: clean, ..Session::default() }
     }
 
     pub(super) fn is_calling(&self) -> bool {

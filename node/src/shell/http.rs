@@ -8,9 +8,10 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Query, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
+use floodmark_words::unknown_word;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
@@ -48,19 +49,14 @@ impl Server {
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let unknown = move |status, code| {
             move |method: Method, uri: Uri| async move {
-                ApiError::definite(
-                    status,
-                    code,
-                    format!("there is no {method} {}; try {routes}", uri.path()),
-                )
+                let message = format!("there is no {method} {}; try {routes}", uri.path());
+                ApiError::definite(status, code, message)
             }
         };
+        let wrong_method = unknown(StatusCode::METHOD_NOT_ALLOWED, "method-not-allowed");
         let router = router
             .fallback(unknown(StatusCode::NOT_FOUND, "not-found"))
-            .method_not_allowed_fallback(unknown(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "method-not-allowed",
-            ))
+            .method_not_allowed_fallback(wrong_method)
             .layer(DefaultBodyLimit::max(BODY_LIMIT));
         let (stop, stopped) = oneshot::channel();
         let serving =
@@ -97,13 +93,10 @@ impl<N> Api<N> {
     }
 
     pub(super) fn replica(&self, name: &str) -> Result<NodeId, ApiError> {
-        let unknown = || {
-            format!(
-                "there is no replica `{name}`; the replicas are {}",
-                self.config.names.join(", ")
-            )
-        };
-        self.config.node(name).ok_or_else(|| ApiError::bad_request(unknown()))
+        self.config.node(name).ok_or_else(|| {
+            let known = self.config.names.iter().map(String::as_str);
+            ApiError::bad_request(unknown_word("replica", name, known))
+        })
     }
 }
 
@@ -120,12 +113,12 @@ pub(super) struct ApiError {
 }
 
 impl ApiError {
-    pub(super) fn definite(status: StatusCode, error: &'static str, message: String) -> ApiError {
-        ApiError { status, error, message, definite: true, leader: None }
+    pub(super) fn definite(status: StatusCode, error: &'static str, why: impl ToString) -> Self {
+        ApiError { status, error, message: why.to_string(), definite: true, leader: None }
     }
 
     pub(super) fn bad_request(message: impl ToString) -> ApiError {
-        ApiError::definite(StatusCode::BAD_REQUEST, "bad-request", message.to_string())
+        ApiError::definite(StatusCode::BAD_REQUEST, "bad-request", message)
     }
 
     pub(super) fn refused(reason: String) -> ApiError {
@@ -133,14 +126,9 @@ impl ApiError {
     }
 
     pub(super) fn stopping() -> ApiError {
-        let message = "the node stopped before it could answer".to_owned();
-        ApiError {
-            status: StatusCode::SERVICE_UNAVAILABLE,
-            error: "stopping",
-            message,
-            definite: false,
-            leader: None,
-        }
+        let message = "the node stopped before it could answer";
+        let error = ApiError::definite(StatusCode::SERVICE_UNAVAILABLE, "stopping", message);
+        ApiError { definite: false, ..error }
     }
 }
 
@@ -157,8 +145,7 @@ impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
         let mut body = serde_json::to_vec(&self.0).expect("every reply has a JSON form");
         body.push(b'\n');
-        ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body)
-            .into_response()
+        ([(header::CONTENT_TYPE, "application/json")], body).into_response()
     }
 }
 

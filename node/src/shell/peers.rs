@@ -1,9 +1,10 @@
 //! A replica's calls to the controller and to its leaders.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use reqwest::{Client, Url};
+use reqwest::{Client, RequestBuilder, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,8 +25,8 @@ const LOCKSTEP_PATIENCE: Duration = Duration::from_secs(20);
 /// Where this replica finds the others.
 pub(crate) struct Addresses {
     pub(crate) controller: Url,
-    /// In node order. A replica needs none for itself.
-    pub(crate) replicas: Vec<Option<Url>>,
+    /// Every replica but this one.
+    pub(crate) replicas: BTreeMap<NodeId, Url>,
 }
 
 pub(super) struct Peers {
@@ -47,7 +48,7 @@ impl Peers {
         let client =
             client.map_err(io::Error::other).map_err(Fatal::machine("make an HTTP client"))?;
         addresses.controller.set_path(CONTROLLER_ROUTE);
-        addresses.replicas.iter_mut().flatten().for_each(|url| url.set_path(FETCH_ROUTE));
+        addresses.replicas.values_mut().for_each(|url| url.set_path(FETCH_ROUTE));
         let patience = if config.is_live() { PATIENCE } else { LOCKSTEP_PATIENCE };
         Ok(Peers {
             client,
@@ -62,7 +63,7 @@ impl Peers {
         &self,
         request: &ControllerRequest,
     ) -> impl Future<Output = Option<ControllerReply>> + use<> {
-        receive(Some(self.post(&self.addresses.controller, request, self.controller_timeout)))
+        receive(self.post(&self.addresses.controller, request, self.controller_timeout))
     }
 
     pub(super) fn fetch(
@@ -70,19 +71,15 @@ impl Peers {
         leader: NodeId,
         fetch: &Fetch,
     ) -> impl Future<Output = Option<Vec<Fetched<Vec<Record>>>>> + use<> {
-        receive(
-            self.addresses.replicas[leader.index()]
-                .as_ref()
-                .map(|url| self.post(url, fetch, self.fetch_timeout)),
-        )
+        receive(self.post(&self.addresses.replicas[&leader], fetch, self.fetch_timeout))
     }
 
-    fn post(&self, url: &Url, body: &impl Serialize, timeout: Duration) -> reqwest::RequestBuilder {
+    fn post(&self, url: &Url, body: &impl Serialize, timeout: Duration) -> RequestBuilder {
         self.client.post(url.clone()).json(body).timeout(timeout)
     }
 }
 
 /// The core treats every failure alike, since none of them says whether the request arrived.
-async fn receive<T: DeserializeOwned>(request: Option<reqwest::RequestBuilder>) -> Option<T> {
-    request?.send().await.ok()?.error_for_status().ok()?.json().await.ok()
+async fn receive<T: DeserializeOwned>(request: RequestBuilder) -> Option<T> {
+    request.send().await.ok()?.error_for_status().ok()?.json().await.ok()
 }

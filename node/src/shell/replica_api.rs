@@ -6,6 +6,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
+use floodmark_words::setting::variant;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::http::{self, ApiError, ApiResult, Body, Json, MetadataView, Params};
@@ -13,13 +14,12 @@ use super::peers::FETCH_ROUTE;
 use super::replica::{Node, Waiter};
 use super::replica_lockstep;
 use crate::config::Config;
-use crate::epochs::EpochCache;
 use crate::event::RoleName;
 use crate::ids::{Epoch, Key, NodeId, Offset};
 use crate::protocol::{Fetch, Fetched};
 use crate::record::{Origin, Record, Value};
-use crate::replica::{Consume, Input, Produce, Refusal};
-use crate::settings::{self, ACKS};
+use crate::replica::{Ack, Consume, Input, Produce, Refusal, Status};
+use crate::settings::Settings;
 
 pub(super) const ROUTES: &str = "POST /produce, or GET /fetch, /status, /log or /metadata";
 
@@ -63,64 +63,43 @@ fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>
 }
 
 impl ProduceBody {
-    fn check(self, api: &Api) -> Result<Produce, ApiError> {
+    fn check(self, settings: &Settings) -> Result<Produce, String> {
         let values = match (self.value, self.values) {
             (Some(value), None) => vec![value],
             (None, Some(values)) if !values.is_empty() => values,
-            _ => {
-                return Err(ApiError::bad_request(
-                    "give either `value`, or `values` with at least one",
-                ));
-            }
-        };
-        let acks = match self.acks {
-            None => Ok(api.config.settings.acks),
-            Some(serde_json::Value::String(text)) => settings::choose("acks", &text, ACKS),
-            Some(other) => settings::choose("acks", &other.to_string(), ACKS),
+            _ => return Err("give either `value`, or `values` with at least one".into()),
         };
         let origin = match (self.producer, self.sequence) {
             (None, None) => None,
-            _ if !api.config.settings.idempotence => {
-                return Err(ApiError::bad_request(
-                    "`producer` and `sequence` need the setting idempotence=true",
-                ));
+            _ if !settings.idempotence => {
+                return Err("`producer` and `sequence` need the setting idempotence=true".into());
             }
             (Some(_), Some(sequence)) if sequence.checked_add(values.len() as u64).is_none() => {
-                return Err(ApiError::bad_request("`sequence` is too large"));
+                return Err("`sequence` is too large".into());
             }
             (Some(producer), Some(sequence)) => Some(Origin { producer, sequence }),
-            _ => {
-                return Err(ApiError::bad_request(
-                    "give both `producer` and `sequence`, or neither",
-                ));
-            }
+            _ => return Err("give both `producer` and `sequence`, or neither".into()),
         };
         let timeout = wait("timeout-ms", self.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS))?;
-        Ok(Produce {
-            key: api.key(self.partition)?,
-            values,
-            acks: acks.map_err(ApiError::bad_request)?,
-            origin,
-            timeout,
-        })
+        let acks = match self.acks {
+            None => settings.acks,
+            Some(serde_json::Value::String(text)) => variant("acks", &text)?,
+            Some(other) => variant("acks", &other.to_string())?,
+        };
+        Ok(Produce { key: self.partition, values, acks, origin, timeout })
     }
 }
 
-fn wait(field: &str, millis: u64) -> Result<Duration, ApiError> {
+fn wait(field: &str, millis: u64) -> Result<Duration, String> {
     if millis > LONGEST_WAIT_MS {
-        return Err(ApiError::bad_request(format!("`{field}` may be at most {LONGEST_WAIT_MS}")));
+        return Err(format!("`{field}` may be at most {LONGEST_WAIT_MS}"));
     }
     Ok(Duration::from_millis(millis))
 }
 
-#[derive(Serialize)]
-struct Produced {
-    offset: Option<Offset>,
-    epoch: Epoch,
-}
-
-async fn produce(State(api): State<Api>, Body(body): Body<ProduceBody>) -> ApiResult<Produced> {
-    let send = body.check(&api)?;
+async fn produce(State(api): State<Api>, Body(body): Body<ProduceBody>) -> ApiResult<Ack> {
+    let send = body.check(&api.config.settings).map_err(ApiError::bad_request)?;
+    api.key(send.key)?;
     let is_live = api.config.is_live();
     let outcome = api.node.ask(move |node, sender| {
         let ticket = node.submit(Waiter::Producer(sender), |ticket| Input::Produce(ticket, send));
@@ -128,48 +107,20 @@ async fn produce(State(api): State<Api>, Body(body): Body<ProduceBody>) -> ApiRe
             node.lockstep.note_send(ticket);
         }
     });
-    let ack = outcome.await?.map_err(|refusal| explain(&api.config, refusal))?;
-    Ok(Json(Produced { offset: ack.offset, epoch: ack.epoch }))
+    outcome.await?.map(Json).map_err(|refusal| explain(&api.config, refusal))
 }
 
 fn explain(config: &Config, refusal: Refusal) -> ApiError {
-    let (status, error, message) = match refusal {
-        Refusal::NotLeader(_) => {
-            (StatusCode::CONFLICT, "not-leader", "this replica does not lead the partition")
-        }
-        Refusal::NotEnoughReplicas => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "not-enough-replicas",
-            "the ISR is smaller than min-isr",
-        ),
-        Refusal::Busy => (
-            StatusCode::TOO_MANY_REQUESTS,
-            "busy",
-            "too many requests are waiting on this partition",
-        ),
-        Refusal::LeadershipLost(_) => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "leadership-lost",
-            "the send was appended, and the leader left office before it was committed",
-        ),
-        Refusal::Timeout => (
-            StatusCode::GATEWAY_TIMEOUT,
-            "timeout",
-            "the send was appended, and not committed in time",
-        ),
-        Refusal::OutOfSequence => (
-            StatusCode::CONFLICT,
-            "out-of-sequence",
-            "the log holds later records of this producer, or only a part of this batch",
-        ),
+    let (status, leader) = match refusal {
+        Refusal::NotLeader(leader) => (StatusCode::CONFLICT, leader),
+        Refusal::NotEnoughReplicas => (StatusCode::SERVICE_UNAVAILABLE, None),
+        Refusal::Busy => (StatusCode::TOO_MANY_REQUESTS, None),
+        Refusal::LeadershipLost(leader) => (StatusCode::SERVICE_UNAVAILABLE, leader),
+        Refusal::Timeout => (StatusCode::GATEWAY_TIMEOUT, None),
+        Refusal::OutOfSequence => (StatusCode::CONFLICT, None),
     };
-    let leader = match refusal {
-        Refusal::NotLeader(leader) | Refusal::LeadershipLost(leader) => {
-            leader.map(|leader| config.name(leader))
-        }
-        _ => None,
-    };
-    ApiError { status, error, message: message.to_owned(), definite: refusal.is_definite(), leader }
+    let (leader, definite) = (leader.map(|leader| config.name(leader)), refusal.is_definite());
+    ApiError { status, error: refusal.into(), message: refusal.to_string(), definite, leader }
 }
 
 #[derive(Serialize)]
@@ -209,7 +160,7 @@ async fn fetch(State(api): State<Api>, Params(query): Params<FetchQuery>) -> Api
         key: api.key(query.partition)?,
         offset: query.offset,
         max: query.max.unwrap_or(DEFAULT_MAX_RECORDS),
-        wait: wait("wait-ms", query.wait_ms)?,
+        wait: wait("wait-ms", query.wait_ms).map_err(ApiError::bad_request)?,
     };
     let outcome = api.node.ask(|node, sender| {
         node.submit(Waiter::Consumer(sender), |ticket| Input::Consume(ticket, request));
@@ -247,7 +198,7 @@ async fn log(State(api): State<Api>, Params(query): Params<LogQuery>) -> ApiResu
             records: views(query.offset, records),
             high_watermark: status.hw,
             leo: status.leo,
-            epoch: status.assignment.map(|assignment| assignment.epoch),
+            epoch: status.epoch,
             leader: status.role == RoleName::Leader,
         })
     });
@@ -257,46 +208,13 @@ async fn log(State(api): State<Api>, Params(query): Params<LogQuery>) -> ApiResu
 #[derive(Serialize)]
 struct StatusView {
     node: String,
-    partitions: Vec<PartitionView>,
-}
-
-/// The epoch is null, and the ISR empty, until the replica has heard from the controller.
-#[derive(Serialize)]
-#[serde(rename_all = "kebab-case")]
-struct PartitionView {
-    partition: Key,
-    role: RoleName,
-    epoch: Option<Epoch>,
-    leader: Option<String>,
-    leo: Offset,
-    high_watermark: Offset,
-    isr: Vec<String>,
-    epochs: EpochCache,
+    partitions: Vec<Status>,
 }
 
 async fn status(State(api): State<Api>, me: NodeId) -> ApiResult<StatusView> {
-    let config = api.config;
     let view = api.node.inspect(move |node| {
-        let partition = |key| {
-            let status = node.core.status(key);
-            PartitionView {
-                partition: key,
-                role: status.role,
-                epoch: status.assignment.map(|assignment| assignment.epoch),
-                leader: status
-                    .assignment
-                    .and_then(|assignment| assignment.leader)
-                    .map(|leader| config.name(leader)),
-                leo: status.leo,
-                high_watermark: status.hw,
-                isr: status
-                    .assignment
-                    .map(|assignment| config.names_of(assignment.isr))
-                    .unwrap_or_default(),
-                epochs: status.epochs.clone(),
-            }
-        };
-        StatusView { node: config.name(me), partitions: config.keys().map(partition).collect() }
+        let partitions = api.config.keys().map(|key| node.core.status(key)).collect();
+        StatusView { node: api.config.name(me), partitions }
     });
     view.await.map(Json)
 }
@@ -306,7 +224,7 @@ async fn metadata(State(api): State<Api>) -> ApiResult<MetadataView> {
         node.core.metadata().map(|metadata| MetadataView::of(&api.config, metadata))
     });
     view.await?.map(Json).ok_or_else(|| {
-        let message = "this replica has not heard from the controller yet".to_owned();
+        let message = "this replica has not heard from the controller yet";
         ApiError::definite(StatusCode::SERVICE_UNAVAILABLE, "no-metadata", message)
     })
 }
@@ -322,4 +240,16 @@ async fn internal(
         node.submit(Waiter::Follower(sender), |ticket| Input::Fetch(ticket, fetch));
     });
     reply.await.map(Json)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It takes too many requests to see this from outside.
+    #[test]
+    fn a_full_queue_is_busy() {
+        let error = explain(&Config::of(1, &[]), Refusal::Busy);
+        assert_eq!((error.status.as_u16(), error.error, error.definite), (429, "busy", true));
+    }
 }

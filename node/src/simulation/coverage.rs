@@ -1,17 +1,9 @@
 //! Counts of the dangerous things that happened, since a run that met none of them proves nothing.
 
-macro_rules! branches {
-    ($($name:ident),* $(,)?) => {
-        #[derive(Clone, Copy, Debug)]
-        pub(super) enum Branch {
-            $($name),*
-        }
+use strum::VariantArray;
 
-        const BRANCHES: &[Branch] = &[$(Branch::$name),*];
-    };
-}
-
-branches! {
+#[derive(Clone, Copy, Debug, VariantArray)]
+pub(super) enum Branch {
     Step,
     Acknowledgement,
     Read,
@@ -36,7 +28,7 @@ branches! {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Coverage([u64; BRANCHES.len()]);
+pub(super) struct Coverage([u64; Branch::VARIANTS.len()]);
 
 impl Coverage {
     pub(super) fn note(&mut self, branch: Branch) {
@@ -48,6 +40,6 @@ impl Coverage {
     }
 
     pub(super) fn counts(&self) -> impl Iterator<Item = (Branch, u64)> {
-        BRANCHES.iter().copied().zip(self.0)
+        Branch::VARIANTS.iter().copied().zip(self.0)
     }
 }

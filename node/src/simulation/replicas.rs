@@ -70,7 +70,7 @@ impl ReplicaHost {
     }
 
     pub(super) fn hw(&self, key: Key) -> Option<Offset> {
-        self.process.as_ref().map(|process| process.core.status(key).hw)
+        self.process.as_ref().map(|process| process.core.offsets(key).1)
     }
 }
 
@@ -176,11 +176,11 @@ impl World {
         self.flush(node);
         let host = &mut self.replicas[node.index()];
         for key in self.config.keys() {
-            let (status, log) = (process.core.status(key), host.disk.log(key));
-            if status.leo != Offset(log.len() as u64) {
+            let ((leo, hw), log) = (process.core.offsets(key), host.disk.log(key));
+            if leo != Offset(log.len() as u64) {
                 return Err(Violation::WrongLeo(key, node));
             }
-            self.oracle.commit(key, node, log, status.hw)?;
+            self.oracle.commit(key, node, log, hw)?;
         }
         host.has_unreported_loss &= process.core.metadata().is_none();
         if process.has_stopped {

@@ -37,8 +37,12 @@ pub(super) fn encode(record: &Record, out: &mut Vec<u8>) {
         out.extend(origin.sequence.to_le_bytes());
     }
     out.extend_from_slice(record.value.get().as_bytes());
+    seal(&mut out[start..]);
+}
 
-    let (header, body) = out[start..].split_at_mut(HEADER_BYTES);
+/// Fills in the header at the front of `frame`, to fit the body after it.
+pub(super) fn seal(frame: &mut [u8]) {
+    let (header, body) = frame.split_at_mut(HEADER_BYTES);
     let length = u32::try_from(body.len()).expect("a record is no larger than a request");
     header[..4].copy_from_slice(&length.to_le_bytes());
     header[4..8].copy_from_slice(&crc32c(body).to_le_bytes());

@@ -11,6 +11,8 @@
 
 mod folder;
 mod frame;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod log_file;
 mod replica;
 #[cfg(test)]

@@ -184,3 +184,9 @@ fn a_folder_serves_one_node() {
     assert!(refusal("n2", 3).contains("belongs to n1 of n1,n2,n3"));
     assert!(refusal("n1", 2).contains("not to n1 of n1,n2 with"));
 }
+
+#[cfg(feature = "fuzz")]
+#[test]
+fn the_fuzz_target_passes_a_whole_record_and_a_torn_one() {
+    super::fuzz::log(b"+\0\0\0\0\0\0\0\0\0true\ntorn");
+}

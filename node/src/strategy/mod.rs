@@ -14,11 +14,12 @@ mod tests;
 use std::fmt;
 use std::str::FromStr;
 
+use floodmark_words::setting::choose;
 use serde::{Deserialize, Serialize};
 
 use crate::epochs::{EpochCache, EpochEnd};
 use crate::ids::{Epoch, Offset};
-use crate::settings::{self, SettingError};
+use crate::settings::SettingError;
 
 const ALL: &[&Rules] = &[
     &own_hw::RULES,
@@ -116,6 +117,11 @@ impl Strategy {
         self.0.safe
     }
 
+    pub(crate) fn named(name: &str) -> Result<Strategy, String> {
+        let aliased = Strategy::all().find(|strategy| strategy.0.aliases.contains(&name));
+        aliased.map_or_else(|| choose("strategy", name, Strategy::all()), Ok)
+    }
+
     pub(crate) fn rules(self) -> &'static Rules {
         self.0
     }
@@ -156,14 +162,7 @@ impl FromStr for Strategy {
     type Err = SettingError;
 
     fn from_str(text: &str) -> Result<Self, SettingError> {
-        match Strategy::all().find(|strategy| strategy.0.aliases.contains(&text)) {
-            Some(strategy) => Ok(strategy),
-            None => {
-                let names: Vec<_> =
-                    Strategy::all().map(|strategy| (strategy.0.name, strategy)).collect();
-                settings::choose("strategy", text, &names)
-            }
-        }
+        Strategy::named(text).map_err(SettingError)
     }
 }
 
