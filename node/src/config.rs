@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::ids::{Key, NodeId, NodeSet};
+use crate::ids::{NodeId, NodeSet, PartitionId};
 use crate::settings::Settings;
 
 /// How long a process has been running. The cores read no clock: each step is given the time.
@@ -26,8 +26,8 @@ impl Config {
         NodeSet::first(self.names.len())
     }
 
-    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> + use<> {
-        (0..self.settings.partitions).map(Key)
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = PartitionId> + use<> {
+        (0..self.settings.partitions).map(PartitionId)
     }
 
     pub(crate) fn min_isr(&self) -> usize {

@@ -4,21 +4,21 @@ use std::net::SocketAddr;
 
 use serde::Serialize;
 
-use crate::ids::{Epoch, Key, Offset};
+use crate::ids::{Epoch, Offset, PartitionId};
 use crate::strategy::Rule;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "f", content = "value", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub(crate) enum Event {
     Election {
-        key: Key,
+        key: PartitionId,
         leader: String,
         epoch: Epoch,
         isr: Vec<String>,
-        drawn_from: Electorate,
+        drawn_from: CandidateSet,
     },
     IsrChange {
-        key: Key,
+        key: PartitionId,
         leader: Option<String>,
         epoch: Epoch,
         isr: Vec<String>,
@@ -26,7 +26,7 @@ pub(crate) enum Event {
     },
     /// The offsets are from before any cut.
     Role {
-        key: Key,
+        key: PartitionId,
         role: RoleName,
         epoch: Epoch,
         leo: Offset,
@@ -34,7 +34,7 @@ pub(crate) enum Event {
     },
     /// The records from `to` up to `from` are about to go. `hw` is from before.
     Truncate {
-        key: Key,
+        key: PartitionId,
         from: Offset,
         to: Offset,
         hw: Offset,
@@ -44,19 +44,19 @@ pub(crate) enum Event {
     },
     /// The record at `offset` has another epoch than the one before it, or is the first.
     EpochBoundary {
-        key: Key,
+        key: PartitionId,
         offset: Offset,
         epoch: Epoch,
     },
     Recover {
-        key: Key,
+        key: PartitionId,
         leo: Offset,
         hw: Offset,
         clean: bool,
         torn_bytes: u64,
     },
     Sample {
-        key: Key,
+        key: PartitionId,
         leo: Offset,
         hw: Offset,
     },
@@ -73,7 +73,7 @@ pub(crate) enum Event {
 /// The set that an election drew its winner from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Electorate {
+pub(crate) enum CandidateSet {
     Isr,
     Elr,
     LastMember,

@@ -30,7 +30,7 @@ number! {
 }
 number! {
     /// A partition's number.
-    Key(u32)
+    PartitionId(u32)
 }
 number! {
     /// One life of a replica's process. The controller hands out a higher one at each registration.
@@ -47,7 +47,7 @@ impl Offset {
     }
 }
 
-impl Key {
+impl PartitionId {
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
-use crate::ids::{Epoch, Incarnation, NodeId, NodeSet};
+use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, PartitionId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Metadata {
@@ -17,12 +17,13 @@ pub(crate) struct Metadata {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub(crate) incarnation: Incarnation,
-    pub(crate) standing: Standing,
+    #[serde(rename = "standing")]
+    pub(crate) liveness: Liveness,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Standing {
+pub(crate) enum Liveness {
     /// The cluster is new, and this replica has yet to register.
     Awaited,
     Alive,
@@ -49,22 +50,17 @@ pub(crate) struct Assignment {
 impl Metadata {
     /// A new cluster: every ISR is full, and the partitions are dealt out in node order.
     pub(crate) fn initial(config: &Config) -> Metadata {
-        let assignment = |index: usize| Assignment {
-            leader: Some(NodeId::new(index % config.names.len())),
+        let assignment = |partition: PartitionId| Assignment {
+            leader: Some(NodeId::new(partition.index() % config.names.len())),
             epoch: Epoch(0),
             partition_epoch: 0,
             isr: config.nodes(),
             elr: NodeSet::EMPTY,
             last_member: None,
         };
-        Metadata {
-            version: 0,
-            members: vec![
-                Member { incarnation: Incarnation(0), standing: Standing::Awaited };
-                config.names.len()
-            ],
-            partitions: config.keys().map(|key| assignment(key.index())).collect(),
-        }
+        let member = Member { incarnation: Incarnation(0), liveness: Liveness::Awaited };
+        let partitions = config.partitions().map(assignment).collect();
+        Metadata { version: 0, members: vec![member; config.names.len()], partitions }
     }
 
     /// Whether this describes a cluster of the configured size. The cores take no other.
@@ -75,7 +71,7 @@ impl Metadata {
             named.union(assignment.isr).union(assignment.elr).minus(config.nodes()).is_empty()
         };
         self.members.len() == config.names.len()
-            && self.partitions.len() == config.keys().count()
+            && self.partitions.len() == config.partitions().count()
             && self.partitions.iter().all(names_only_members)
     }
 
@@ -85,6 +81,6 @@ impl Metadata {
 
     pub(crate) fn alive(&self) -> NodeSet {
         let nodes = NodeSet::first(self.members.len());
-        nodes.iter().filter(|node| self.members[node.index()].standing == Standing::Alive).collect()
+        nodes.iter().filter(|node| self.members[node.index()].liveness == Liveness::Alive).collect()
     }
 }

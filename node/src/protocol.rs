@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Epoch, Incarnation, Key, NodeId, Offset};
+use crate::ids::{Epoch, Incarnation, NodeId, Offset, PartitionId};
 use crate::metadata::Metadata;
 use crate::strategy::Answer;
 
@@ -50,14 +50,16 @@ pub(crate) enum ControllerReply {
     Metadata(Metadata),
     Unchanged,
     /// The controller knows another incarnation of the caller, which must register again.
-    Stranger,
+    #[serde(rename = "stranger")]
+    MustRegister,
 }
 
 /// A leader's wish for a new ISR.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Proposal {
-    pub(crate) key: Key,
+    #[serde(rename = "key")]
+    pub(crate) partition: PartitionId,
     pub(crate) epoch: Epoch,
     pub(crate) partition_epoch: u64,
     pub(crate) isr: Vec<Identity>,
@@ -73,7 +75,8 @@ pub(crate) struct Fetch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct FetchPart {
-    pub(crate) key: Key,
+    #[serde(rename = "key")]
+    pub(crate) partition: PartitionId,
     /// The leader epoch that the follower believes in.
     pub(crate) epoch: Epoch,
     /// The follower's LEO.

@@ -1,19 +1,19 @@
 //! The rules by which one partition's leader, ISR and ELR change.
 
 use crate::config::Config;
-use crate::event::Electorate;
+use crate::event::CandidateSet;
 use crate::ids::{Epoch, NodeId, NodeSet};
 use crate::metadata::Assignment;
 
 impl Assignment {
     /// The replicas that may win a clean election: the first of these sets that is not empty.
-    pub(super) fn electorate(&self) -> (Electorate, NodeSet) {
+    pub(super) fn electable(&self) -> (CandidateSet, NodeSet) {
         if !self.isr.is_empty() {
-            (Electorate::Isr, self.isr)
+            (CandidateSet::Isr, self.isr)
         } else if !self.elr.is_empty() {
-            (Electorate::Elr, self.elr)
+            (CandidateSet::Elr, self.elr)
         } else {
-            (Electorate::LastMember, self.last_member.into_iter().collect())
+            (CandidateSet::LastMember, self.last_member.into_iter().collect())
         }
     }
 
@@ -38,13 +38,13 @@ impl Assignment {
         }
     }
 
-    pub(super) fn elect(&mut self, config: &Config, winner: NodeId, drawn_from: Electorate) {
+    pub(super) fn elect(&mut self, config: &Config, winner: NodeId, drawn_from: CandidateSet) {
         self.leader = Some(winner);
         self.epoch = Epoch(self.epoch.0.saturating_add(1));
-        if drawn_from != Electorate::Isr {
+        if drawn_from != CandidateSet::Isr {
             self.set_isr(config, NodeSet::only(winner));
         }
-        if drawn_from == Electorate::Unclean {
+        if drawn_from == CandidateSet::Unclean {
             self.elr = NodeSet::EMPTY;
         }
     }

@@ -3,20 +3,20 @@
 use std::cmp::Reverse;
 
 use super::Controller;
-use crate::event::{Electorate, Event};
-use crate::ids::{Key, NodeId, NodeSet, Offset};
-use crate::metadata::{Assignment, Standing};
+use crate::event::{CandidateSet, Event};
+use crate::ids::{NodeId, NodeSet, Offset, PartitionId};
+use crate::metadata::{Assignment, Liveness};
 use crate::settings::Election;
 
 /// What an operator, or the runner of a lockstep scenario, tells the controller to do.
 #[derive(Debug)]
 pub(crate) enum Order {
     /// A clean election of this replica. If there is a leader, that is a transfer.
-    Elect(Key, NodeId),
+    Elect(PartitionId, NodeId),
     /// An unclean election of this replica, as if those with a better claim were cut off.
-    ElectUnclean(Key, NodeId),
+    ElectUnclean(PartitionId, NodeId),
     /// Unless there is a leader, a clean election among these replicas, each given with its LEO.
-    ElectAmong(Key, Vec<(NodeId, Offset)>),
+    ElectAmong(PartitionId, Vec<(NodeId, Offset)>),
     /// Take a running replica out of every ISR and office.
     Evict(NodeId),
     /// The same, and take it for dead.
@@ -26,98 +26,92 @@ pub(crate) enum Order {
 impl Controller {
     pub(super) fn fill_vacancies(&mut self) {
         let alive = self.metadata().alive();
-        for key in self.config.keys() {
-            let assignment = self.assignment(key);
+        for partition in self.config.partitions() {
+            let assignment = self.assignment(partition);
             if assignment.leader.is_some() {
                 continue;
             }
-            let (drawn_from, electorate) = assignment.electorate();
+            let (drawn_from, electable) = assignment.electable();
             let reported = |node: NodeId| {
-                (
-                    node,
-                    self.sessions[node.index()].leos.get(key.index()).copied().unwrap_or_default(),
-                )
+                let leo = self.sessions[node.index()].leos.get(partition.index());
+                (node, leo.copied().unwrap_or_default())
             };
             let candidates: Vec<_> = alive.iter().map(reported).collect();
-            if let Some(winner) = self.best(&candidates, electorate) {
-                self.elect(key, winner, drawn_from);
+            if let Some(winner) = self.best(&candidates, electable) {
+                self.elect(partition, winner, drawn_from);
             } else if let Some(winner) =
                 self.best(&candidates, alive).filter(|_| self.config.settings.unclean_election)
             {
-                self.elect(key, winner, Electorate::Unclean);
+                self.elect(partition, winner, CandidateSet::Unclean);
             }
         }
     }
 
     pub(super) fn obey(&mut self, order: Order) -> Result<(), String> {
         match order {
-            Order::Elect(key, node) => {
-                let (drawn_from, electorate) = self.assignment(key).electorate();
-                self.check_candidate(key, node)?;
-                if !electorate.contains(node) {
-                    return Err(format!(
-                        "{} cannot win a clean election; {}",
-                        self.config.name(node),
-                        self.who_can(electorate)
-                    ));
+            Order::Elect(partition, node) => {
+                let (drawn_from, electable) = self.assignment(partition).electable();
+                let name = self.check_candidate(partition, node)?;
+                if !electable.contains(node) {
+                    let others = self.who_can(electable);
+                    return Err(format!("{name} cannot win a clean election; {others}"));
                 }
-                self.elect(key, node, drawn_from);
+                self.elect(partition, node, drawn_from);
             }
-            Order::ElectUnclean(key, node) => {
-                let assignment = self.assignment(key);
-                self.check_candidate(key, node)?;
+            Order::ElectUnclean(partition, node) => {
+                let assignment = self.assignment(partition);
+                let name = self.check_candidate(partition, node)?;
                 if !self.config.settings.unclean_election {
                     return Err(
-                        "an unclean election needs the setting unclean-election=true".to_owned()
+                        "an unclean election needs the setting unclean-election=true".into()
                     );
-                } else if let Some(leader) = assignment.leader {
-                    return Err(format!(
-                        "{} leads, and an unclean election needs a vacancy",
-                        self.config.name(leader)
-                    ));
-                } else if assignment.electorate().1.contains(node) {
-                    return Err(format!("{} can win a clean election", self.config.name(node)));
+                } else if let Some(leader) = assignment.leader.map(|node| self.config.name(node)) {
+                    return Err(format!("{leader} leads, and an unclean election needs a vacancy"));
+                } else if assignment.electable().1.contains(node) {
+                    return Err(format!("{name} can win a clean election"));
                 }
-                self.elect(key, node, Electorate::Unclean);
+                self.elect(partition, node, CandidateSet::Unclean);
             }
-            Order::ElectAmong(key, _) if self.assignment(key).leader.is_some() => {}
-            Order::ElectAmong(key, candidates) => {
-                let (drawn_from, electorate) = self.assignment(key).electorate();
-                let winner = self.best(&candidates, electorate);
+            Order::ElectAmong(partition, _) if self.assignment(partition).leader.is_some() => {}
+            Order::ElectAmong(partition, candidates) => {
+                let (drawn_from, electable) = self.assignment(partition).electable();
+                let winner = self.best(&candidates, electable);
                 let winner = winner.ok_or_else(|| {
-                    format!("no running replica can win; {}", self.who_can(electorate))
+                    format!("no running replica can win; {}", self.who_can(electable))
                 })?;
-                self.elect(key, winner, drawn_from);
+                self.elect(partition, winner, drawn_from);
             }
             Order::Evict(node) => self.evict(NodeSet::only(node)),
             Order::Expire(node) => {
-                self.set_standing(node, Standing::Expired);
+                self.set_liveness(node, Liveness::Expired);
                 self.evict(NodeSet::only(node));
             }
         }
         Ok(())
     }
 
-    fn assignment(&self, key: Key) -> Assignment {
-        self.metadata().partitions[key.index()]
+    pub(super) fn assignment(&self, partition: PartitionId) -> Assignment {
+        self.metadata().partitions[partition.index()]
     }
 
-    fn check_candidate(&self, key: Key, node: NodeId) -> Result<(), String> {
-        if self.assignment(key).leader == Some(node) {
-            Err(format!("{} already leads", self.config.name(node)))
+    /// Returns its name.
+    fn check_candidate(&self, partition: PartitionId, node: NodeId) -> Result<String, String> {
+        let name = self.config.name(node);
+        if self.assignment(partition).leader == Some(node) {
+            Err(format!("{name} already leads"))
         } else if !self.metadata().alive().contains(node) {
-            Err(format!("{} is not alive", self.config.name(node)))
+            Err(format!("{name} is not alive"))
         } else {
-            Ok(())
+            Ok(name)
         }
     }
 
-    fn who_can(&self, electorate: NodeSet) -> String {
-        format!("only {} can", self.config.names_of(electorate).join(", "))
+    fn who_can(&self, electable: NodeSet) -> String {
+        format!("only {} can", self.config.names_of(electable).join(", "))
     }
 
-    fn best(&self, candidates: &[(NodeId, Offset)], electorate: NodeSet) -> Option<NodeId> {
-        let eligible = candidates.iter().copied().filter(|(node, _)| electorate.contains(*node));
+    fn best(&self, candidates: &[(NodeId, Offset)], electable: NodeSet) -> Option<NodeId> {
+        let eligible = candidates.iter().copied().filter(|(node, _)| electable.contains(*node));
         let winner = match self.config.settings.election {
             Election::FirstInIsr => eligible.min_by_key(|(node, _)| *node),
             Election::LongestLog => eligible.min_by_key(|(node, leo)| (Reverse(*leo), *node)),
@@ -125,23 +119,23 @@ impl Controller {
         winner.map(|(node, _)| node)
     }
 
-    fn elect(&mut self, key: Key, winner: NodeId, drawn_from: Electorate) {
-        let assignment = &mut self.state.metadata.partitions[key.index()];
+    fn elect(&mut self, partition: PartitionId, winner: NodeId, drawn_from: CandidateSet) {
+        let assignment = &mut self.state.metadata.partitions[partition.index()];
         let elr = assignment.elr;
         assignment.elect(&self.config, winner, drawn_from);
         assignment.partition_epoch += 1;
         self.dirty = true;
-        self.report_election(key, drawn_from);
-        if self.assignment(key).elr != elr {
-            self.report_isr(key);
+        self.report_election(partition, drawn_from);
+        if self.assignment(partition).elr != elr {
+            self.report_isr(partition);
         }
     }
 
-    pub(super) fn report_election(&mut self, key: Key, drawn_from: Electorate) {
-        let Assignment { leader: Some(leader), epoch, isr, .. } = self.assignment(key) else {
+    pub(super) fn report_election(&mut self, partition: PartitionId, drawn_from: CandidateSet) {
+        let Assignment { leader: Some(leader), epoch, isr, .. } = self.assignment(partition) else {
             return;
         };
         let (leader, isr) = (self.config.name(leader), self.config.names_of(isr));
-        self.events.push(Event::Election { key, leader, epoch, isr, drawn_from });
+        self.events.push(Event::Election { key: partition, leader, epoch, isr, drawn_from });
     }
 }

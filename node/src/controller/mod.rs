@@ -11,9 +11,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, Time};
-use crate::event::{Electorate, Event};
-use crate::ids::{Incarnation, Key, NodeId, NodeSet, Offset, Ticket};
-use crate::metadata::{Assignment, Member, Metadata, Standing};
+use crate::event::{CandidateSet, Event};
+use crate::ids::{Incarnation, NodeId, NodeSet, Offset, PartitionId, Ticket};
+use crate::metadata::{Assignment, Liveness, Member, Metadata};
 use crate::protocol::{ControllerReply, ControllerRequest, Identity, Proposal, Registration};
 use crate::settings::Restart;
 
@@ -82,7 +82,7 @@ impl Controller {
         });
         let timeout = config.settings.session_timeout;
         let session = |member: &Member| {
-            let is_awaited = member.standing == Standing::Awaited;
+            let is_awaited = member.liveness == Liveness::Awaited;
             let expires = if is_awaited { timeout.max(FIRST_START_GRACE) } else { timeout };
             Session { expires, leos: Vec::new(), held: None }
         };
@@ -97,10 +97,9 @@ impl Controller {
             effects: Vec::new(),
         };
         if is_new {
-            controller
-                .config
-                .keys()
-                .for_each(|key| controller.report_election(key, Electorate::Isr));
+            for partition in controller.config.partitions() {
+                controller.report_election(partition, CandidateSet::Isr);
+            }
         }
         controller
     }
@@ -139,7 +138,7 @@ impl Controller {
             ControllerRequest::Register(registration)
                 if self.config.nodes().contains(registration.node) =>
             {
-                self.outrun(&registration);
+                self.adopt_newer_epochs(&registration);
                 self.register(&registration);
             }
             ControllerRequest::Heartbeat { from, version, leos } if self.is_current(from) => {
@@ -154,10 +153,10 @@ impl Controller {
                 proposals.iter().for_each(|proposal| self.consider(from.node, proposal));
             }
             ControllerRequest::Leave { from } if self.is_current(from) => {
-                self.set_standing(from.node, Standing::Left);
+                self.set_liveness(from.node, Liveness::Left);
                 self.evict(NodeSet::only(from.node));
             }
-            _ => return self.effects.push(Effect::Reply(ticket, ControllerReply::Stranger)),
+            _ => return self.effects.push(Effect::Reply(ticket, ControllerReply::MustRegister)),
         }
         self.publish();
         self.effects
@@ -172,11 +171,11 @@ impl Controller {
 
     /// A replica is ahead of the controller only if the controller lost its disk. What it knew of
     /// the ISR is gone for good, but with newer numbers the replicas will at least listen to it again.
-    fn outrun(&mut self, seen: &Registration) {
+    fn adopt_newer_epochs(&mut self, seen: &Registration) {
         let is_behind = seen.version > self.metadata().version;
         self.state.metadata.version = self.metadata().version.max(seen.version);
-        for (key, &epoch) in self.config.keys().zip(&seen.epochs) {
-            self.amend(key, |_, assignment| {
+        for (partition, &epoch) in self.config.partitions().zip(&seen.epochs) {
+            self.amend(partition, |_, assignment| {
                 if is_behind || epoch > assignment.epoch {
                     (assignment.leader, assignment.epoch) = (None, assignment.epoch.max(epoch));
                 }
@@ -191,7 +190,7 @@ impl Controller {
             // A marker from an earlier life says nothing of how the last one ended.
             let stopped_cleanly = clean == Some(member.incarnation);
             member.incarnation = Incarnation(member.incarnation.0 + 1);
-            member.standing = Standing::Alive;
+            member.liveness = Liveness::Alive;
             self.sessions[node.index()].leos.clear();
             self.dirty = true;
             if previous_boot.is_some() {
@@ -202,8 +201,8 @@ impl Controller {
     }
 
     fn note_restart(&mut self, node: NodeId, stopped_cleanly: bool) {
-        for key in self.config.keys() {
-            self.amend(key, |config, assignment| {
+        for partition in self.config.partitions() {
+            self.amend(partition, |config, assignment| {
                 match config.settings.restart {
                     Restart::Fence => assignment.evict(config, node),
                     Restart::Keep => assignment.depose(node),
@@ -217,33 +216,33 @@ impl Controller {
 
     fn renew(&mut self, node: NodeId) {
         self.sessions[node.index()].expires = self.now + self.config.settings.session_timeout;
-        if self.metadata().members[node.index()].standing == Standing::Expired {
-            self.set_standing(node, Standing::Alive);
+        if self.metadata().members[node.index()].liveness == Liveness::Expired {
+            self.set_liveness(node, Liveness::Alive);
         }
     }
 
-    fn set_standing(&mut self, node: NodeId, standing: Standing) {
+    fn set_liveness(&mut self, node: NodeId, liveness: Liveness) {
         self.dirty |=
-            mem::replace(&mut self.state.metadata.members[node.index()].standing, standing)
-                != standing;
+            mem::replace(&mut self.state.metadata.members[node.index()].liveness, liveness)
+                != liveness;
     }
 
     fn expire_sessions(&mut self) {
         let is_overdue = |node: &NodeId| {
-            let standing = self.metadata().members[node.index()].standing;
-            matches!(standing, Standing::Alive | Standing::Awaited)
+            let liveness = self.metadata().members[node.index()].liveness;
+            matches!(liveness, Liveness::Alive | Liveness::Awaited)
                 && self.sessions[node.index()].expires <= self.now
         };
         let overdue: NodeSet = self.config.nodes().iter().filter(is_overdue).collect();
         if !overdue.is_empty() {
-            overdue.iter().for_each(|node| self.set_standing(node, Standing::Expired));
+            overdue.iter().for_each(|node| self.set_liveness(node, Liveness::Expired));
             self.evict(overdue);
         }
     }
 
     fn evict(&mut self, nodes: NodeSet) {
-        for key in self.config.keys() {
-            self.amend(key, |config, assignment| {
+        for partition in self.config.partitions() {
+            self.amend(partition, |config, assignment| {
                 // The leader goes last: if one stays listed, let it be the one with the longest log.
                 let (leader, followers): (Vec<_>, Vec<_>) =
                     nodes.iter().partition(|node| assignment.leader == Some(*node));
@@ -255,7 +254,8 @@ impl Controller {
     /// A compare-and-swap. Even a refusal moves the partition epoch on, so a leader that sees it
     /// move knows that no late copy of its proposal can still be accepted.
     fn consider(&mut self, proposer: NodeId, proposal: &Proposal) {
-        let Some(current) = self.metadata().partitions.get(proposal.key.index()).copied() else {
+        let Some(current) = self.metadata().partitions.get(proposal.partition.index()).copied()
+        else {
             return;
         };
         if (current.leader, current.epoch, current.partition_epoch)
@@ -271,35 +271,30 @@ impl Controller {
                 .iter()
                 .all(|member| self.is_current(*member) && alive.contains(member.node))
         {
-            self.amend(proposal.key, |config, assignment| assignment.set_isr(config, isr));
+            self.amend(proposal.partition, |config, assignment| assignment.set_isr(config, isr));
         }
-        self.state.metadata.partitions[proposal.key.index()].partition_epoch =
+        self.state.metadata.partitions[proposal.partition.index()].partition_epoch =
             current.partition_epoch + 1;
         self.dirty = true;
     }
 
     /// Changes an assignment short of an election, and reports it if anything did change.
-    fn amend(&mut self, key: Key, change: impl FnOnce(&Config, &mut Assignment)) {
-        let assignment = &mut self.state.metadata.partitions[key.index()];
+    fn amend(&mut self, partition: PartitionId, change: impl FnOnce(&Config, &mut Assignment)) {
+        let assignment = &mut self.state.metadata.partitions[partition.index()];
         let before = *assignment;
         change(&self.config, assignment);
         if *assignment != before {
             assignment.partition_epoch += 1;
             self.dirty = true;
-            self.report_isr(key);
+            self.report_isr(partition);
         }
     }
 
-    fn report_isr(&mut self, key: Key) {
-        let Assignment { leader, epoch, isr, elr, .. } = self.metadata().partitions[key.index()];
+    fn report_isr(&mut self, partition: PartitionId) {
+        let Assignment { leader, epoch, isr, elr, .. } = self.assignment(partition);
         let leader = leader.map(|leader| self.config.name(leader));
-        self.events.push(Event::IsrChange {
-            key,
-            leader,
-            epoch,
-            isr: self.config.names_of(isr),
-            elr: self.config.names_of(elr),
-        });
+        let [isr, elr] = [isr, elr].map(|nodes| self.config.names_of(nodes));
+        self.events.push(Event::IsrChange { key: partition, leader, epoch, isr, elr });
     }
 
     /// Fills the offices that can be filled, commits what has changed, and then tells the replicas.

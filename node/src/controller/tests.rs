@@ -1,7 +1,7 @@
 use super::*;
 use crate::ids::Epoch;
 
-const KEY: Key = Key(0);
+const PARTITION: PartitionId = PartitionId(0);
 
 /// A live controller whose replicas have all registered. Nodes are numbered from 1, as in their names.
 struct Bench {
@@ -94,7 +94,7 @@ impl Bench {
         let isr = isr.iter().map(|&number| self.identity(number)).collect();
         ControllerRequest::Propose {
             from: self.identity(1),
-            proposals: vec![Proposal { key: KEY, epoch, partition_epoch, isr }],
+            proposals: vec![Proposal { partition: PARTITION, epoch, partition_epoch, isr }],
         }
     }
 
@@ -208,7 +208,7 @@ fn a_late_heartbeat_does_not_revive_a_replica_that_left() {
 fn a_transfer_releases_held_heartbeats_and_survives_a_restart() {
     let mut bench = Bench::new(&[]);
     assert!(bench.beat(2, 0).is_empty());
-    let effects = bench.step(Input::Order(Ticket(1), Order::Elect(KEY, node(3))));
+    let effects = bench.step(Input::Order(Ticket(1), Order::Elect(PARTITION, node(3))));
     assert!(matches!(
         effects[..],
         [

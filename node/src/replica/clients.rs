@@ -153,5 +153,5 @@ impl Clients {
 /// A read beyond the HW is empty and no error, because a new leader's HW can step back for a while.
 fn visible(log: &Log, request: &Consume) -> Reply {
     let records = request.offset.min(log.hw)..request.offset.plus(request.max).min(log.hw);
-    Reply::Consumed(Ok(Visible { key: log.key, records, hw: log.hw }))
+    Reply::Consumed(Ok(Visible { partition: log.partition, records, hw: log.hw }))
 }

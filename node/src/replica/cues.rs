@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::protocol::Purpose;
 
 /// The latest cue, and why it failed if it has.
-pub(super) struct Performance {
+pub(super) struct CueState {
     cue: Cue,
     failure: Option<String>,
 }
@@ -16,12 +16,12 @@ impl Replica {
     pub(crate) fn cue_outcome(&self) -> Option<Result<(), String>> {
         let is_busy =
             self.session.is_calling() || self.links.iter().any(|link| link.sent.is_some());
-        let performance = self.performance.as_ref().filter(|_| !is_busy)?;
-        Some(performance.failure.clone().map_or(Ok(()), Err))
+        let latest_cue = self.latest_cue.as_ref().filter(|_| !is_busy)?;
+        Some(latest_cue.failure.clone().map_or(Ok(()), Err))
     }
 
     pub(super) fn on_cue(&mut self, cue: Cue) {
-        self.performance = Some(Performance { cue, failure: None });
+        self.latest_cue = Some(CueState { cue, failure: None });
         match cue {
             Cue::Register | Cue::Hear => self.send_heartbeat(),
             Cue::Reconcile => {}
@@ -48,18 +48,18 @@ impl Replica {
 
     /// Reconciling is the one cue that can take several round trips.
     pub(super) fn continue_cue(&mut self) {
-        if matches!(self.performance, Some(Performance { cue: Cue::Reconcile, failure: None })) {
+        if matches!(self.latest_cue, Some(CueState { cue: Cue::Reconcile, failure: None })) {
             self.send_fetches(|purpose| purpose != Purpose::Records);
         }
     }
 
     pub(super) fn drops_reply(&self) -> bool {
-        matches!(self.performance, Some(Performance { cue: Cue::FetchAndDropReply, .. }))
+        matches!(self.latest_cue, Some(CueState { cue: Cue::FetchAndDropReply, .. }))
     }
 
     pub(super) fn fail_cue(&mut self, reason: impl FnOnce(&Config) -> String) {
-        if let Some(performance) = &mut self.performance {
-            performance.failure = Some(reason(&self.cx.config));
+        if let Some(latest_cue) = &mut self.latest_cue {
+            latest_cue.failure = Some(reason(&self.cx.config));
         }
     }
 }

@@ -1,18 +1,16 @@
 //! Fetches between replicas. One request carries all the partitions that two replicas share.
 
-use std::ops::Range;
-
-use super::io::{Effect, Reply};
+use super::io::{Effect, Reply, UnreadPart};
 use super::{Partition, Replica, Role};
 use crate::config::Time;
-use crate::ids::{Key, NodeId, Offset, Ticket};
+use crate::ids::{NodeId, Ticket};
 use crate::protocol::{Fetch, FetchPart, Fetched, Purpose};
 use crate::record::Record;
 
 /// The fetches under way between this replica and one other.
 #[derive(Default)]
 pub(super) struct Link {
-    /// Ours, with its parts in key order. The reply to any earlier one is ignored.
+    /// Ours, with its parts in partition order. The reply to any earlier one is ignored.
     pub(super) sent: Option<(Ticket, Vec<FetchPart>)>,
     /// Theirs, held until there is something to say.
     held: Option<Held>,
@@ -41,7 +39,7 @@ impl Replica {
             let link = &mut self.links[leader.index()];
             let sent = link.sent.as_ref().map_or(&[][..], |(_, sent)| sent);
             let is_sent = |part: &FetchPart| {
-                sent.binary_search_by_key(&part.key, |sent| sent.key)
+                sent.binary_search_by_key(&part.partition, |sent| sent.partition)
                     .is_ok_and(|at| sent[at] == *part)
             };
             if !parts.iter().all(is_sent) {
@@ -71,7 +69,7 @@ impl Replica {
                 continue;
             }
             if let Partition { log, role: Role::Follower(follower) } =
-                &mut self.partitions[asked.key.index()]
+                &mut self.partitions[asked.partition.index()]
                 && !follower.receive(&mut self.cx, log, asked, reply)
             {
                 let leader = follower.leader;
@@ -93,7 +91,7 @@ impl Replica {
         }
         for part in &fetch.parts {
             if let (Some(Partition { log, role: Role::Leader(leader) }), Some(metadata)) =
-                (self.partitions.get_mut(part.key.index()), &self.metadata)
+                (self.partitions.get_mut(part.partition.index()), &self.metadata)
             {
                 leader.count(&mut self.cx, log, metadata, fetch.from, part);
             }
@@ -107,7 +105,7 @@ impl Replica {
     pub(super) fn release_due_fetches(&mut self) {
         for follower in self.cx.config.nodes().iter() {
             let Some(held) = &self.links[follower.index()].held else { continue };
-            let is_news = |(_, reply)| !matches!(reply, Fetched::<Range<Offset>>::Records { records, .. } if records.is_empty());
+            let is_news = |(_, reply): UnreadPart| !matches!(reply, Fetched::Records { records, .. } if records.is_empty());
             if held.until <= self.cx.now || self.answers(&held.fetch).any(is_news) {
                 self.release_fetch(follower);
             }
@@ -121,12 +119,12 @@ impl Replica {
         }
     }
 
-    fn answers(&self, fetch: &Fetch) -> impl Iterator<Item = (Key, Fetched<Range<Offset>>)> {
-        fetch.parts.iter().map(|part| match self.partitions.get(part.key.index()) {
+    fn answers(&self, fetch: &Fetch) -> impl Iterator<Item = UnreadPart> {
+        fetch.parts.iter().map(|part| match self.partitions.get(part.partition.index()) {
             Some(Partition { log, role: Role::Leader(leader) }) => {
-                (part.key, leader.answer(&self.cx, log, fetch.from, part))
+                (part.partition, leader.answer(&self.cx, log, fetch.from, part))
             }
-            _ => (part.key, Fetched::Fenced),
+            _ => (part.partition, Fetched::Fenced),
         })
     }
 }

@@ -28,7 +28,7 @@ impl Follower {
     pub(super) fn request(&self, log: &Log) -> FetchPart {
         let latest_epoch = log.epochs.latest();
         FetchPart {
-            key: log.key,
+            partition: log.partition,
             epoch: self.epoch,
             offset: log.leo,
             latest_epoch,
@@ -91,7 +91,7 @@ impl Follower {
         if to < log.leo {
             let leader = cx.config.name(self.leader);
             cx.report(Event::Truncate {
-                key: log.key,
+                key: log.partition,
                 from: log.leo,
                 to,
                 hw: log.hw,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::producers::Producers;
 use crate::epochs::EpochCache;
 use crate::event::Event;
-use crate::ids::{Epoch, Incarnation, Key, NodeId, Offset, Ticket};
+use crate::ids::{Epoch, Incarnation, NodeId, Offset, PartitionId, Ticket};
 use crate::protocol::{ControllerReply, ControllerRequest, Fetch, Fetched};
 use crate::record::{Origin, Record, Value};
 use crate::settings::Acks;
@@ -50,7 +50,7 @@ pub(crate) enum Input {
 
 #[derive(Debug)]
 pub(crate) struct Produce {
-    pub(crate) key: Key,
+    pub(crate) partition: PartitionId,
     /// At least one.
     pub(crate) values: Vec<Value>,
     pub(crate) acks: Acks,
@@ -61,7 +61,7 @@ pub(crate) struct Produce {
 
 #[derive(Debug)]
 pub(crate) struct Consume {
-    pub(crate) key: Key,
+    pub(crate) partition: PartitionId,
     pub(crate) offset: Offset,
     pub(crate) max: usize,
     pub(crate) wait: Duration,
@@ -87,11 +87,11 @@ pub(crate) enum Cue {
 #[derive(Debug)]
 pub(crate) enum Effect {
     Report(Event),
-    Append(Key, Vec<Record>),
+    Append(PartitionId, Vec<Record>),
     /// Drop the records from this offset on, and sync.
-    Truncate(Key, Offset),
+    Truncate(PartitionId, Offset),
     /// Replace the stored epoch cache, and sync.
-    SaveEpochs(Key, EpochCache),
+    SaveEpochs(PartitionId, EpochCache),
     /// Store each partition's HW.
     Checkpoint(Vec<Offset>),
     Reply(Ticket, Reply),
@@ -106,8 +106,10 @@ pub(crate) enum Effect {
 pub(crate) enum Reply {
     Produced(Result<Ack, Refusal>),
     Consumed(Result<Visible, Refusal>),
-    Fetched(Vec<(Key, Fetched<Range<Offset>>)>),
+    Fetched(Vec<UnreadPart>),
 }
+
+pub(crate) type UnreadPart = (PartitionId, Fetched<Range<Offset>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Ack {
@@ -118,7 +120,7 @@ pub(crate) struct Ack {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Visible {
-    pub(crate) key: Key,
+    pub(crate) partition: PartitionId,
     pub(crate) records: Range<Offset>,
     pub(crate) hw: Offset,
 }

@@ -48,8 +48,8 @@ impl Progress {
 }
 
 impl Leader {
-    pub(super) fn take_office(cx: &mut Context, log: &mut Log, metadata: &Metadata) -> Leader {
-        let assignment = metadata.partitions[log.key.index()];
+    pub(super) fn begin(cx: &mut Context, log: &mut Log, metadata: &Metadata) -> Leader {
+        let assignment = metadata.partitions[log.partition.index()];
         let epoch = assignment.epoch;
         log.report_role(cx, RoleName::Leader, epoch);
         if cx.rules().cache == CacheStyle::Terms {
@@ -74,7 +74,7 @@ impl Leader {
 
     /// Takes in newer metadata of the same epoch.
     pub(super) fn hear(&mut self, cx: &mut Context, log: &mut Log, metadata: &Metadata) {
-        let assignment = metadata.partitions[log.key.index()];
+        let assignment = metadata.partitions[log.partition.index()];
         if assignment.partition_epoch > self.partition_epoch {
             self.partition_epoch = assignment.partition_epoch;
             self.isr = assignment.isr;
@@ -205,7 +205,7 @@ impl Leader {
             .map(|node| Identity { node, incarnation: self.followers[node.index()].incarnation })
             .collect();
         self.proposal = Some(Proposal {
-            key: log.key,
+            partition: log.partition,
             epoch: self.epoch,
             partition_epoch: self.partition_epoch,
             isr,

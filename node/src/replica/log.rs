@@ -8,14 +8,14 @@ use super::producers::Producers;
 use crate::config::Time;
 use crate::epochs::EpochCache;
 use crate::event::{Event, RoleName};
-use crate::ids::{Epoch, Key, Offset};
+use crate::ids::{Epoch, Offset, PartitionId};
 use crate::record::Record;
 use crate::strategy::LogView;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Log {
-    pub(super) key: Key,
+    pub(super) partition: PartitionId,
     pub(super) leo: Offset,
     pub(super) hw: Offset,
     pub(super) epochs: EpochCache,
@@ -25,12 +25,24 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn recover(cx: &mut Context, key: Key, found: RecoveredLog, clean: bool) -> Log {
+    pub(super) fn recover(
+        cx: &mut Context,
+        partition: PartitionId,
+        found: RecoveredLog,
+        clean: bool,
+    ) -> Log {
         let RecoveredLog { leo, hw, epochs, producers, torn_bytes } = found;
         let hw = hw.min(leo);
-        cx.report(Event::Recover { key, leo, hw, clean, torn_bytes });
-        let mut log =
-            Log { key, leo, hw, epochs, producers, sampled: (leo, hw), next_sample: Time::ZERO };
+        cx.report(Event::Recover { key: partition, leo, hw, clean, torn_bytes });
+        let mut log = Log {
+            partition,
+            leo,
+            hw,
+            epochs,
+            producers,
+            sampled: (leo, hw),
+            next_sample: Time::ZERO,
+        };
         log.trim_epochs(cx);
         log
     }
@@ -40,12 +52,12 @@ impl Log {
     }
 
     pub(super) fn report_role(&self, cx: &mut Context, role: RoleName, epoch: Epoch) {
-        cx.report(Event::Role { key: self.key, role, epoch, leo: self.leo, hw: self.hw });
+        cx.report(Event::Role { key: self.partition, role, epoch, leo: self.leo, hw: self.hw });
     }
 
     pub(super) fn begin_epoch(&mut self, cx: &mut Context, epoch: Epoch) {
         if self.epochs.add(epoch, self.leo) {
-            cx.effects.push(Effect::SaveEpochs(self.key, self.epochs.clone()));
+            cx.effects.push(Effect::SaveEpochs(self.partition, self.epochs.clone()));
         }
     }
 
@@ -54,7 +66,7 @@ impl Log {
         for record in &records {
             if previous.replace(record.epoch) != Some(record.epoch) {
                 cx.report(Event::EpochBoundary {
-                    key: self.key,
+                    key: self.partition,
                     offset: self.leo,
                     epoch: record.epoch,
                 });
@@ -66,14 +78,14 @@ impl Log {
             self.leo = self.leo.plus(1);
         }
         if !records.is_empty() {
-            cx.effects.push(Effect::Append(self.key, records));
+            cx.effects.push(Effect::Append(self.partition, records));
         }
     }
 
     /// Drops the records from `to` on. The epoch cache is trimmed even when no record goes.
     pub(super) fn cut(&mut self, cx: &mut Context, to: Offset) {
         if to < self.leo {
-            cx.effects.push(Effect::Truncate(self.key, to));
+            cx.effects.push(Effect::Truncate(self.partition, to));
             self.leo = to;
             self.hw = self.hw.min(to);
             self.producers.truncate(to);
@@ -84,7 +96,7 @@ impl Log {
 
     fn trim_epochs(&mut self, cx: &mut Context) {
         if self.epochs.truncate(self.leo) {
-            cx.effects.push(Effect::SaveEpochs(self.key, self.epochs.clone()));
+            cx.effects.push(Effect::SaveEpochs(self.partition, self.epochs.clone()));
         }
     }
 
@@ -99,6 +111,6 @@ impl Log {
     fn sample(&mut self, cx: &mut Context) {
         self.sampled = (self.leo, self.hw);
         self.next_sample = cx.now + SAMPLE_INTERVAL;
-        cx.report(Event::Sample { key: self.key, leo: self.leo, hw: self.hw });
+        cx.report(Event::Sample { key: self.partition, leo: self.leo, hw: self.hw });
     }
 }

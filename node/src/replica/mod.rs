@@ -21,11 +21,11 @@ use std::mem;
 use crate::config::{Config, Time};
 use crate::epochs::EpochCache;
 use crate::event::RoleName;
-use crate::ids::{Epoch, Incarnation, Key, NodeId, Offset};
+use crate::ids::{Epoch, Incarnation, NodeId, Offset, PartitionId};
 use crate::metadata::{Assignment, Metadata};
 
 use context::Context;
-use cues::Performance;
+use cues::CueState;
 use fetching::Link;
 use follower::Follower;
 use leader::Leader;
@@ -33,7 +33,7 @@ use log::Log;
 use session::Session;
 
 pub(crate) use io::{
-    Ack, Consume, Cue, Effect, Input, Produce, Recovered, RecoveredLog, Refusal, Reply,
+    Ack, Consume, Cue, Effect, Input, Produce, Recovered, RecoveredLog, Refusal, Reply, UnreadPart,
 };
 
 pub(crate) struct Replica {
@@ -47,7 +47,7 @@ pub(crate) struct Replica {
     checkpointed: Vec<Offset>,
     next_checkpoint: Time,
     next_hw_advance: Time,
-    performance: Option<Performance>,
+    latest_cue: Option<CueState>,
 }
 
 struct Partition {
@@ -65,7 +65,7 @@ enum Role {
 /// empty, until the replica has heard from the controller.
 #[derive(serde::Serialize)]
 pub(crate) struct Status {
-    partition: Key,
+    partition: PartitionId,
     pub(crate) role: RoleName,
     pub(crate) epoch: Option<Epoch>,
     leader: Option<String>,
@@ -80,12 +80,12 @@ impl Replica {
     /// Starts at time zero. `boot` must differ from that of any other process of this replica. The
     /// effects of starting come out of the first step.
     pub(crate) fn new(config: Config, me: NodeId, boot: u64, found: Recovered) -> Replica {
-        assert_eq!(found.logs.len(), config.keys().count());
+        assert_eq!(found.logs.len(), config.partitions().count());
         let mut cx = Context::new(config, me);
         let checkpointed = found.logs.iter().map(|log| log.hw).collect();
-        let partitions = (cx.config.keys().zip(found.logs))
-            .map(|(key, log)| Partition {
-                log: Log::recover(&mut cx, key, log, found.clean.is_some()),
+        let partitions = (cx.config.partitions().zip(found.logs))
+            .map(|(partition, log)| Partition {
+                log: Log::recover(&mut cx, partition, log, found.clean.is_some()),
                 role: Role::None,
             })
             .collect();
@@ -97,7 +97,7 @@ impl Replica {
             checkpointed,
             next_checkpoint: Time::ZERO,
             next_hw_advance: Time::ZERO,
-            performance: None,
+            latest_cue: None,
             cx,
         }
     }
@@ -123,16 +123,16 @@ impl Replica {
         mem::take(&mut self.cx.effects)
     }
 
-    pub(crate) fn status(&self, key: Key) -> Status {
-        let Partition { log, role } = &self.partitions[key.index()];
+    pub(crate) fn status(&self, partition: PartitionId) -> Status {
+        let Partition { log, role } = &self.partitions[partition.index()];
         let role = match role {
             Role::None => RoleName::None,
             Role::Leader(_) => RoleName::Leader,
             Role::Follower(_) => RoleName::Follower,
         };
-        let (config, heard) = (&self.cx.config, self.assignment(key));
+        let (config, heard) = (&self.cx.config, self.assignment(partition));
         Status {
-            partition: key,
+            partition,
             role,
             epoch: heard.map(|heard| heard.epoch),
             leader: heard.and_then(|heard| heard.leader).map(|leader| config.name(leader)),
@@ -145,8 +145,8 @@ impl Replica {
 
     /// The LEO and the HW, for less than a [`Status`] costs.
     #[cfg(test)]
-    pub(crate) fn offsets(&self, key: Key) -> (Offset, Offset) {
-        let log = &self.partitions[key.index()].log;
+    pub(crate) fn offsets(&self, partition: PartitionId) -> (Offset, Offset) {
+        let log = &self.partitions[partition.index()].log;
         (log.leo, log.hw)
     }
 
@@ -161,28 +161,28 @@ impl Replica {
     /// What to put in the clean-shutdown marker. A replica that stops before it has told the
     /// controller of an unclean start leaves none, or the loss would be forgotten.
     pub(crate) fn marker(&self) -> Option<Incarnation> {
-        self.session.vouched
+        self.session.clean_marker
     }
 
-    fn assignment(&self, key: Key) -> Option<Assignment> {
-        self.metadata.as_ref().map(|metadata| metadata.partitions[key.index()])
+    fn assignment(&self, partition: PartitionId) -> Option<Assignment> {
+        self.metadata.as_ref().map(|metadata| metadata.partitions[partition.index()])
     }
 
     fn take(&mut self, input: Input) {
         match input {
             Input::Tick => self.tick(),
-            Input::Produce(ticket, send) => match &mut self.partitions[send.key.index()] {
+            Input::Produce(ticket, send) => match &mut self.partitions[send.partition.index()] {
                 Partition { log, role: Role::Leader(leader) } => {
                     leader.clients.produce(&mut self.cx, log, leader.isr, ticket, send);
                     leader.on_change(&mut self.cx, log);
                 }
-                _ => self.cx.reply(ticket, Reply::Produced(Err(self.not_leader(send.key)))),
+                _ => self.cx.reply(ticket, Reply::Produced(Err(self.not_leader(send.partition)))),
             },
-            Input::Consume(ticket, request) => match &mut self.partitions[request.key.index()] {
+            Input::Consume(ticket, read) => match &mut self.partitions[read.partition.index()] {
                 Partition { log, role: Role::Leader(leader) } => {
-                    leader.clients.consume(&mut self.cx, log, ticket, request)
+                    leader.clients.consume(&mut self.cx, log, ticket, read)
                 }
-                _ => self.cx.reply(ticket, Reply::Consumed(Err(self.not_leader(request.key)))),
+                _ => self.cx.reply(ticket, Reply::Consumed(Err(self.not_leader(read.partition)))),
             },
             Input::Fetch(ticket, fetch) => self.on_fetch(ticket, fetch),
             Input::Fetched(ticket, replies) => self.on_fetched(ticket, replies),
@@ -192,8 +192,8 @@ impl Replica {
         }
     }
 
-    fn not_leader(&self, key: Key) -> Refusal {
-        Refusal::NotLeader(self.assignment(key).and_then(|assignment| assignment.leader))
+    fn not_leader(&self, partition: PartitionId) -> Refusal {
+        Refusal::NotLeader(self.assignment(partition).and_then(|assignment| assignment.leader))
     }
 
     fn tick(&mut self) {

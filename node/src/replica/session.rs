@@ -15,23 +15,23 @@ use crate::protocol::{ControllerReply, ControllerRequest, Identity, Registration
 pub(super) struct Session {
     boot: u64,
     /// The incarnation that a clean-shutdown marker would vouch for.
-    pub(super) vouched: Option<Incarnation>,
+    pub(super) clean_marker: Option<Incarnation>,
     /// `None` while the replica needs to register.
     incarnation: Option<Incarnation>,
     /// Carries the registration, then the heartbeats, and at last the notice of leaving.
-    heartbeats: Line,
-    proposals: Line,
+    heartbeats: CallSlot,
+    proposals: CallSlot,
     pub(super) is_stopping: bool,
 }
 
 /// Carries one call at a time.
 #[derive(Default)]
-struct Line {
+struct CallSlot {
     in_flight: Option<Ticket>,
     backoff: Backoff,
 }
 
-impl Line {
+impl CallSlot {
     fn is_free(&self, cx: &Context) -> bool {
         self.in_flight.is_none() && self.backoff.is_over(cx)
     }
@@ -40,8 +40,8 @@ impl Line {
         self.in_flight = Some(cx.call(|ticket| Effect::CallController(ticket, request)));
     }
 
-    /// Returns whether `ticket` is this line's call.
-    fn hang_up(&mut self, cx: &Context, ticket: Ticket, succeeded: bool) -> bool {
+    /// Returns whether `ticket` is the call in this slot.
+    fn finish(&mut self, cx: &Context, ticket: Ticket, succeeded: bool) -> bool {
         let is_ours = self.in_flight.take_if(|ours| *ours == ticket).is_some();
         if is_ours {
             self.backoff.note(cx.now, succeeded);
@@ -52,7 +52,7 @@ impl Line {
 
 impl Session {
     pub(super) fn new(boot: u64, clean: Option<Incarnation>) -> Session {
-        Session { boot, vouched: clean, ..Session::default() }
+        Session { boot, clean_marker: clean, ..Session::default() }
     }
 
     pub(super) fn is_calling(&self) -> bool {
@@ -83,13 +83,13 @@ impl Replica {
 
     fn registration(&self) -> Registration {
         let newest_epoch = |Partition { log, .. }: &Partition| {
-            let heard = self.assignment(log.key).map(|assignment| assignment.epoch);
+            let heard = self.assignment(log.partition).map(|assignment| assignment.epoch);
             heard.max(log.epochs.latest()).unwrap_or_default()
         };
         Registration {
             node: self.cx.me,
             boot: self.session.boot,
-            clean: self.session.vouched,
+            clean: self.session.clean_marker,
             version: self.metadata.as_ref().map_or(0, |metadata| metadata.version),
             epochs: self.partitions.iter().map(newest_epoch).collect(),
         }
@@ -125,8 +125,8 @@ impl Replica {
     pub(super) fn on_controller_reply(&mut self, ticket: Ticket, reply: Option<ControllerReply>) {
         let succeeded =
             matches!(reply, Some(ControllerReply::Metadata(_) | ControllerReply::Unchanged));
-        let is_heartbeat = self.session.heartbeats.hang_up(&self.cx, ticket, succeeded);
-        if !is_heartbeat && !self.session.proposals.hang_up(&self.cx, ticket, succeeded) {
+        let is_heartbeat = self.session.heartbeats.finish(&self.cx, ticket, succeeded);
+        if !is_heartbeat && !self.session.proposals.finish(&self.cx, ticket, succeeded) {
             return;
         }
         match reply {
@@ -134,13 +134,13 @@ impl Replica {
                 if is_heartbeat && self.session.incarnation.is_none() =>
             {
                 self.session.incarnation = Some(metadata.incarnation(self.cx.me));
-                self.session.vouched = self.session.incarnation;
+                self.session.clean_marker = self.session.incarnation;
                 if self.cx.config.is_live() {
                     self.hear(metadata);
                 }
             }
             Some(ControllerReply::Metadata(metadata)) => self.hear(metadata),
-            Some(ControllerReply::Stranger) if is_heartbeat => self.session.incarnation = None,
+            Some(ControllerReply::MustRegister) if is_heartbeat => self.session.incarnation = None,
             _ => {}
         }
         if !succeeded {
@@ -176,7 +176,7 @@ impl Replica {
                     }
                     *role = match assignment.leader.filter(|_| !self.session.is_stopping) {
                         Some(leader) if leader == cx.me => {
-                            Role::Leader(Leader::take_office(cx, log, &metadata))
+                            Role::Leader(Leader::begin(cx, log, &metadata))
                         }
                         Some(leader) => {
                             Role::Follower(Follower::begin(cx, log, leader, assignment.epoch))

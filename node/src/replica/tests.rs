@@ -6,14 +6,14 @@ use serde_json::value::RawValue;
 
 use super::*;
 use crate::ids::{Epoch, NodeSet, Ticket};
-use crate::metadata::{Member, Standing};
+use crate::metadata::{Liveness, Member};
 use crate::protocol::{
     ControllerReply, ControllerRequest, Fetch, FetchPart, Fetched, Identity, Purpose,
 };
 use crate::record::{Origin, Record};
 use crate::settings::Acks;
 
-const KEY: Key = Key(0);
+const PARTITION: PartitionId = PartitionId(0);
 
 /// Runs `n1` of three. Nodes are numbered from 1, as in their names.
 struct Bench {
@@ -45,7 +45,7 @@ impl Bench {
     fn new(leo: u64, settings: &[(&str, &str)]) -> Bench {
         let config = Config::of(3, settings);
         let mut metadata = Metadata::initial(&config);
-        metadata.members.fill(Member { incarnation: Incarnation(1), standing: Standing::Alive });
+        metadata.members.fill(Member { incarnation: Incarnation(1), liveness: Liveness::Alive });
         let log = RecoveredLog {
             leo: Offset(leo),
             epochs: EpochCache::of(&[(0, 0)]),
@@ -107,7 +107,7 @@ impl Bench {
         self.tickets += 1;
         let origin = sequence.map(|sequence| Origin { producer: 1, sequence });
         let send = Produce {
-            key: KEY,
+            partition: PARTITION,
             values: vec![value()],
             acks: Acks::All,
             origin,
@@ -120,7 +120,7 @@ impl Bench {
     fn fetched_by(&mut self, number: usize, epoch: u64, offset: u64) {
         self.tickets += 1;
         let part = FetchPart {
-            key: KEY,
+            partition: PARTITION,
             epoch: Epoch(epoch),
             offset: Offset(offset),
             latest_epoch: None,
@@ -136,7 +136,7 @@ impl Bench {
     }
 
     fn leo_and_hw(&self) -> (u64, u64) {
-        let status = self.replica.status(KEY);
+        let status = self.replica.status(PARTITION);
         (status.leo.0, status.hw.0)
     }
 }

@@ -36,10 +36,7 @@ pub(crate) async fn run(config: Config, data: &Path, listen: SocketAddr) -> Resu
     let folder = Folder::open(data, "controller", &config)?;
     let stored: Option<State> = folder.load(CONTROLLER_STATE)?;
     if stored.as_ref().is_some_and(|state| !state.fits(&config)) {
-        return Err(Fatal::corrupt(
-            &folder.path_of(CONTROLLER_STATE),
-            "it describes another cluster",
-        ));
+        return Err(folder.corrupt(CONTROLLER_STATE, "it describes another cluster"));
     }
     let mut node = Node {
         core: Controller::new(config.clone(), stored),

@@ -11,7 +11,7 @@ use super::controller::Node;
 use super::http::{self, ApiError, ApiResult, AssignmentView, Body, Json, MetadataView};
 use super::peers::CONTROLLER_ROUTE;
 use crate::controller::Order;
-use crate::ids::{Key, Offset};
+use crate::ids::{Offset, PartitionId};
 use crate::protocol::{ControllerReply, ControllerRequest};
 
 pub(super) const ROUTES: &str = "GET /metadata or POST /transfer";
@@ -41,7 +41,7 @@ async fn metadata(State(api): State<Api>) -> ApiResult<MetadataView> {
 #[serde(deny_unknown_fields, expecting = r#"an object such as {"to": "n2"}"#)]
 struct Transfer {
     #[serde(default)]
-    partition: Key,
+    partition: PartitionId,
     to: String,
 }
 
@@ -49,10 +49,10 @@ async fn transfer(
     State(api): State<Api>,
     Body(transfer): Body<Transfer>,
 ) -> ApiResult<AssignmentView> {
-    let key = api.key(transfer.partition)?;
-    give(&api, Order::Elect(key, api.replica(&transfer.to)?)).await?;
+    let partition = api.partition(transfer.partition)?;
+    give(&api, Order::Elect(partition, api.replica(&transfer.to)?)).await?;
     api.node
-        .inspect(move |node| AssignmentView::of(&api.config, node.core.metadata(), key))
+        .inspect(move |node| AssignmentView::of(&api.config, node.core.metadata(), partition))
         .await
         .map(Json)
 }
@@ -87,11 +87,11 @@ struct Progress {
 
 async fn order(State(api): State<Api>, Body(named): Body<NamedOrder>) -> ApiResult<Progress> {
     let order = match named {
-        NamedOrder::Elect(name) => Order::Elect(Key(0), api.replica(&name)?),
-        NamedOrder::ElectUnclean(name) => Order::ElectUnclean(Key(0), api.replica(&name)?),
+        NamedOrder::Elect(name) => Order::Elect(PartitionId(0), api.replica(&name)?),
+        NamedOrder::ElectUnclean(name) => Order::ElectUnclean(PartitionId(0), api.replica(&name)?),
         NamedOrder::ElectAmong(leos) => {
             let candidates = leos.iter().map(|(name, leo)| Ok((api.replica(name)?, *leo)));
-            Order::ElectAmong(Key(0), candidates.collect::<Result<_, ApiError>>()?)
+            Order::ElectAmong(PartitionId(0), candidates.collect::<Result<_, ApiError>>()?)
         }
         NamedOrder::Evict(name) => Order::Evict(api.replica(&name)?),
         NamedOrder::Expire(name) => Order::Expire(api.replica(&name)?),

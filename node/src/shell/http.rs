@@ -21,7 +21,7 @@ use tokio::task::JoinHandle;
 use super::inbox::Handle;
 use crate::config::Config;
 use crate::error::Fatal;
-use crate::ids::{Epoch, Key, NodeId};
+use crate::ids::{Epoch, NodeId, PartitionId};
 use crate::metadata::Metadata;
 
 const BODY_LIMIT: usize = 1 << 20;
@@ -83,7 +83,7 @@ impl<N> Clone for Api<N> {
 }
 
 impl<N> Api<N> {
-    pub(super) fn key(&self, partition: Key) -> Result<Key, ApiError> {
+    pub(super) fn partition(&self, partition: PartitionId) -> Result<PartitionId, ApiError> {
         let last = self.config.settings.partitions - 1;
         if partition.0 > last {
             let message = format!("there is no partition {partition}; the last is {last}");
@@ -204,7 +204,7 @@ pub(super) struct MetadataView {
 
 #[derive(Serialize)]
 pub(super) struct AssignmentView {
-    partition: Key,
+    partition: PartitionId,
     leader: Option<String>,
     epoch: Epoch,
     isr: Vec<String>,
@@ -215,18 +215,18 @@ impl MetadataView {
     pub(super) fn of(config: &Config, metadata: &Metadata) -> MetadataView {
         MetadataView {
             partitions: config
-                .keys()
-                .map(|key| AssignmentView::of(config, metadata, key))
+                .partitions()
+                .map(|partition| AssignmentView::of(config, metadata, partition))
                 .collect(),
         }
     }
 }
 
 impl AssignmentView {
-    pub(super) fn of(config: &Config, metadata: &Metadata, key: Key) -> AssignmentView {
-        let assignment = metadata.partitions[key.index()];
+    pub(super) fn of(config: &Config, metadata: &Metadata, partition: PartitionId) -> Self {
+        let assignment = metadata.partitions[partition.index()];
         AssignmentView {
-            partition: key,
+            partition,
             leader: assignment.leader.map(|leader| config.name(leader)),
             epoch: assignment.epoch,
             isr: config.names_of(assignment.isr),

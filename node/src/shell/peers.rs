@@ -18,9 +18,9 @@ pub(super) const CONTROLLER_ROUTE: &str = "/internal/controller";
 pub(super) const FETCH_ROUTE: &str = "/internal/fetch";
 
 /// The least time that a reply is given, beyond that for which the peer may hold the request.
-const PATIENCE: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 /// In lockstep a slow machine must not change the outcome.
-const LOCKSTEP_PATIENCE: Duration = Duration::from_secs(20);
+const LOCKSTEP_REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Where this replica finds the others.
 pub(crate) struct Addresses {
@@ -49,13 +49,13 @@ impl Peers {
             client.map_err(io::Error::other).map_err(Fatal::machine("make an HTTP client"))?;
         addresses.controller.set_path(CONTROLLER_ROUTE);
         addresses.replicas.values_mut().for_each(|url| url.set_path(FETCH_ROUTE));
-        let patience = if config.is_live() { PATIENCE } else { LOCKSTEP_PATIENCE };
+        let least = if config.is_live() { REPLY_TIMEOUT } else { LOCKSTEP_REPLY_TIMEOUT };
         Ok(Peers {
             client,
             addresses,
             controller_timeout: config.heartbeat_wait()
-                + patience.max(config.settings.session_timeout),
-            fetch_timeout: config.fetch_wait() + patience.max(config.settings.lag_limit),
+                + least.max(config.settings.session_timeout),
+            fetch_timeout: config.fetch_wait() + least.max(config.settings.lag_limit),
         })
     }
 

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::mem;
 use std::net::SocketAddr;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,16 +21,16 @@ use super::replica_lockstep::Lockstep;
 use crate::config::Config;
 use crate::error::Fatal;
 use crate::event::Event;
-use crate::ids::{Key, NodeId, Offset, Ticket};
+use crate::ids::{NodeId, Offset, Ticket};
 use crate::protocol::{ControllerReply, Fetched};
 use crate::record::Record;
-use crate::replica::{Ack, Effect, Input, Refusal, Replica, Reply};
+use crate::replica::{Ack, Effect, Input, Refusal, Replica, Reply, UnreadPart};
 use crate::storage::{Folder, ReplicaStore};
 
 /// How long a replica that is told to stop waits for the controller to take over its duties.
 const HANDOVER: Duration = Duration::from_millis(250);
 /// About the most bytes of records in one reply.
-const REPLY_BYTES: u64 = 1 << 20;
+pub(super) const REPLY_BYTES: u64 = 1 << 20;
 
 pub(super) struct Node {
     pub(super) core: Replica,
@@ -106,10 +105,6 @@ impl Node {
         ticket
     }
 
-    pub(super) fn read(&self, key: Key, range: Range<Offset>) -> Result<Vec<Record>, Fatal> {
-        self.store.read(key, range, REPLY_BYTES)
-    }
-
     async fn serve(&mut self, inbox: &mut Inbox<Node>) -> Result<(), Fatal> {
         let mut deadline = None;
         while !self.has_handed_over && deadline.is_none_or(|deadline| Instant::now() < deadline) {
@@ -141,12 +136,12 @@ impl Node {
         for effect in self.core.step(self.clock.now(), self.inputs.drain(..)) {
             match effect {
                 Effect::Report(event) => events.push(event),
-                Effect::Append(key, records) => self.store.append(key, &records),
-                Effect::SaveEpochs(key, epochs) => self.store.set_epochs(key, epochs),
-                Effect::Truncate(key, to) => {
+                Effect::Append(partition, records) => self.store.append(partition, &records),
+                Effect::SaveEpochs(partition, epochs) => self.store.set_epochs(partition, epochs),
+                Effect::Truncate(partition, to) => {
                     // An earlier reply may name records that are about to go.
                     self.release(mem::take(&mut events), mem::take(&mut deferred))?;
-                    self.store.truncate(key, to)?;
+                    self.store.truncate(partition, to)?;
                 }
                 effect => deferred.push(effect),
             }
@@ -215,7 +210,8 @@ impl Node {
                 answer(sender, Err(refusal))
             }
             (Some(Waiter::Consumer(sender)), Reply::Consumed(Ok(visible))) => {
-                answer(sender, Ok((self.read(visible.key, visible.records)?, visible.hw)));
+                let records = self.store.read(visible.partition, visible.records, REPLY_BYTES)?;
+                answer(sender, Ok((records, visible.hw)));
             }
             (Some(Waiter::Follower(sender)), Reply::Fetched(parts)) => {
                 answer(sender, self.load(parts)?)
@@ -226,17 +222,14 @@ impl Node {
     }
 
     /// Shares one reply's bytes among the partitions that have records to send.
-    fn load(
-        &self,
-        parts: Vec<(Key, Fetched<Range<Offset>>)>,
-    ) -> Result<Vec<Fetched<Vec<Record>>>, Fatal> {
+    fn load(&self, parts: Vec<UnreadPart>) -> Result<Vec<Fetched<Vec<Record>>>, Fatal> {
         let behind = parts.iter().filter(
             |(_, part)| matches!(part, Fetched::Records { records, .. } if !records.is_empty()),
         );
         let share = REPLY_BYTES / behind.count().max(1) as u64;
         parts
             .into_iter()
-            .map(|(key, part)| part.load(|range| self.store.read(key, range, share)))
+            .map(|(partition, part)| part.load(|range| self.store.read(partition, range, share)))
             .collect()
     }
 }

@@ -11,11 +11,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::http::{self, ApiError, ApiResult, Body, Json, MetadataView, Params};
 use super::peers::FETCH_ROUTE;
-use super::replica::{Node, Waiter};
+use super::replica::{Node, REPLY_BYTES, Waiter};
 use super::replica_lockstep;
 use crate::config::Config;
 use crate::event::RoleName;
-use crate::ids::{Epoch, Key, NodeId, Offset};
+use crate::ids::{Epoch, NodeId, Offset, PartitionId};
 use crate::protocol::{Fetch, Fetched};
 use crate::record::{Origin, Record, Value};
 use crate::replica::{Ack, Consume, Input, Produce, Refusal, Status};
@@ -48,7 +48,7 @@ pub(super) fn router(api: Api, me: NodeId) -> Router {
 #[serde(expecting = r#"an object such as {"value": 1}"#)]
 struct ProduceBody {
     #[serde(default)]
-    partition: Key,
+    partition: PartitionId,
     #[serde(default, deserialize_with = "even_null")]
     value: Option<Value>,
     values: Option<Vec<Value>>,
@@ -86,7 +86,7 @@ impl ProduceBody {
             Some(serde_json::Value::String(text)) => variant("acks", &text)?,
             Some(other) => variant("acks", &other.to_string())?,
         };
-        Ok(Produce { key: self.partition, values, acks, origin, timeout })
+        Ok(Produce { partition: self.partition, values, acks, origin, timeout })
     }
 }
 
@@ -99,7 +99,7 @@ fn wait(field: &str, millis: u64) -> Result<Duration, String> {
 
 async fn produce(State(api): State<Api>, Body(body): Body<ProduceBody>) -> ApiResult<Ack> {
     let send = body.check(&api.config.settings).map_err(ApiError::bad_request)?;
-    api.key(send.key)?;
+    api.partition(send.partition)?;
     let is_live = api.config.is_live();
     let outcome = api.node.ask(move |node, sender| {
         let ticket = node.submit(Waiter::Producer(sender), |ticket| Input::Produce(ticket, send));
@@ -142,7 +142,7 @@ fn views(first: Offset, records: Vec<Record>) -> Vec<RecordView> {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct FetchQuery {
-    partition: Key,
+    partition: PartitionId,
     offset: Offset,
     max: Option<usize>,
     wait_ms: u64,
@@ -157,7 +157,7 @@ struct FetchView {
 
 async fn fetch(State(api): State<Api>, Params(query): Params<FetchQuery>) -> ApiResult<FetchView> {
     let request = Consume {
-        key: api.key(query.partition)?,
+        partition: api.partition(query.partition)?,
         offset: query.offset,
         max: query.max.unwrap_or(DEFAULT_MAX_RECORDS),
         wait: wait("wait-ms", query.wait_ms).map_err(ApiError::bad_request)?,
@@ -173,7 +173,7 @@ async fn fetch(State(api): State<Api>, Params(query): Params<FetchQuery>) -> Api
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct LogQuery {
-    partition: Key,
+    partition: PartitionId,
     offset: Offset,
     max: Option<usize>,
 }
@@ -189,11 +189,12 @@ struct LogView {
 }
 
 async fn log(State(api): State<Api>, Params(query): Params<LogQuery>) -> ApiResult<LogView> {
-    let key = api.key(query.partition)?;
+    let partition = api.partition(query.partition)?;
     let range = query.offset..query.offset.plus(query.max.unwrap_or(DEFAULT_MAX_RECORDS));
     let view = api.node.inspect(move |node| {
-        let records = node.read(key, range).map_err(|fatal| node.failure = Some(fatal)).ok()?;
-        let status = node.core.status(key);
+        let read = node.store.read(partition, range, REPLY_BYTES);
+        let records = read.map_err(|fatal| node.failure = Some(fatal)).ok()?;
+        let status = node.core.status(partition);
         Some(LogView {
             records: views(query.offset, records),
             high_watermark: status.hw,
@@ -213,7 +214,8 @@ struct StatusView {
 
 async fn status(State(api): State<Api>, me: NodeId) -> ApiResult<StatusView> {
     let view = api.node.inspect(move |node| {
-        let partitions = api.config.keys().map(|key| node.core.status(key)).collect();
+        let partitions =
+            api.config.partitions().map(|partition| node.core.status(partition)).collect();
         StatusView { node: api.config.name(me), partitions }
     });
     view.await.map(Json)
@@ -233,7 +235,7 @@ async fn internal(
     State(api): State<Api>,
     Body(fetch): Body<Fetch>,
 ) -> ApiResult<Vec<Fetched<Vec<Record>>>> {
-    if fetch.parts.len() > api.config.keys().count() {
+    if fetch.parts.len() > api.config.partitions().count() {
         return Err(ApiError::bad_request("the fetch has more parts than there are partitions"));
     }
     let reply = api.node.ask(|node, sender| {

@@ -10,7 +10,7 @@ use super::http::{ApiError, ApiResult, Body, Json, Params};
 use super::inbox::answer;
 use super::replica::Node;
 use super::replica_api::Api;
-use crate::ids::{Key, Offset, Ticket};
+use crate::ids::{Offset, PartitionId, Ticket};
 use crate::replica::{Cue, Input};
 use crate::storage::ReplicaStore;
 
@@ -112,6 +112,6 @@ struct Prefix {
 /// Where partition 0's first records lie, so that a runner can cut off the rest without knowing the format.
 async fn prefix(State(api): State<Api>, Params(query): Params<PrefixQuery>) -> ApiResult<Prefix> {
     let length =
-        api.node.inspect(move |node| node.store.bytes_below(Key(0), query.records)).await?;
-    Ok(Json(Prefix { file: ReplicaStore::file_name(Key(0)), length }))
+        api.node.inspect(move |node| node.store.bytes_below(PartitionId(0), query.records)).await?;
+    Ok(Json(Prefix { file: ReplicaStore::file_name(PartitionId(0)), length }))
 }

@@ -7,16 +7,16 @@ use super::disk::Payload;
 use super::network::{Address, Message};
 use super::oracle::Verdict;
 use super::replicas::Waiter;
-use super::{STORM, World};
+use super::{FAULTS_END, World};
 use crate::config::Time;
-use crate::ids::{Key, NodeId, Offset};
+use crate::ids::{NodeId, Offset, PartitionId};
 use crate::record::Origin;
 use crate::replica::{Ack, Consume, Input, Produce, Refusal};
 use crate::settings::Acks;
 
-/// How long a producer waits in a storm. It is short, so that attempts overlap.
-const PATIENCE: Duration = Duration::from_millis(40);
-const LEADER_PATIENCE: Duration = Duration::from_millis(150);
+/// How long a producer waits for a reply. It is short, so that attempts overlap.
+const REPLY_TIMEOUT: Duration = Duration::from_millis(40);
+const COMMIT_TIMEOUT: Duration = Duration::from_millis(150);
 const MAX_RETRIES: u32 = 5;
 
 #[derive(Default)]
@@ -28,12 +28,12 @@ pub(super) struct Producer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Attempt {
-    pub(super) key: Key,
+    pub(super) partition: PartitionId,
     first: Payload,
     pub(super) count: usize,
     pub(super) acks: Acks,
     retries: u32,
-    pub(super) is_after_storm: bool,
+    pub(super) is_after_faults: bool,
 }
 
 impl Attempt {
@@ -45,7 +45,7 @@ impl Attempt {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Read {
-    key: Key,
+    partition: PartitionId,
     offset: Offset,
 }
 
@@ -62,15 +62,16 @@ impl World {
                 _ if self.dice.percent(50) => self.new_send(producer),
                 _ => continue,
             };
-            self.producers[producer].pending = Some((attempt, self.now + PATIENCE));
-            let node = self.guess_leader(attempt.key);
+            self.producers[producer].pending = Some((attempt, self.now + REPLY_TIMEOUT));
+            let node = self.guess_leader(attempt.partition);
             self.send(Address::Clients, Message::Produce(node, attempt));
         }
         if self.dice.percent(20) {
-            let key = self.any_key();
-            let offset = (self.oracle.committed(key).len() + 1).saturating_sub(self.dice.below(6));
-            let node = self.guess_leader(key);
-            let read = Read { key, offset: Offset(offset as u64) };
+            let partition = self.any_partition();
+            let offset =
+                (self.oracle.committed(partition).len() + 1).saturating_sub(self.dice.below(6));
+            let node = self.guess_leader(partition);
+            let read = Read { partition, offset: Offset(offset as u64) };
             self.send(Address::Clients, Message::Consume(node, read));
         }
     }
@@ -81,22 +82,22 @@ impl World {
         let sequence = self.producers[producer].next_sequence;
         self.producers[producer].next_sequence += count as u64;
         Attempt {
-            key: self.any_key(),
+            partition: self.any_partition(),
             first: Payload { producer, sequence },
             count,
             acks: if self.dice.percent(20) { Acks::One } else { Acks::All },
             retries: 0,
-            is_after_storm: self.now >= STORM,
+            is_after_faults: self.now >= FAULTS_END,
         }
     }
 
-    pub(super) fn any_key(&mut self) -> Key {
-        Key(self.dice.below(self.config.keys().count()) as u32)
+    pub(super) fn any_partition(&mut self) -> PartitionId {
+        PartitionId(self.dice.below(self.config.partitions().count()) as u32)
     }
 
     /// Often wrong, so that deposed leaders get requests too.
-    fn guess_leader(&mut self, key: Key) -> NodeId {
-        match self.controller.leader(key) {
+    fn guess_leader(&mut self, partition: PartitionId) -> NodeId {
+        match self.controller.leader(partition) {
             Some(leader) if self.dice.percent(70) => leader,
             _ => self.any_node(),
         }
@@ -106,22 +107,22 @@ impl World {
         let Payload { producer, sequence } = attempt.first;
         let origin = Origin { producer: producer as u64, sequence };
         let send = Produce {
-            key: attempt.key,
+            partition: attempt.partition,
             values: attempt.payloads().map(Payload::to_value).collect(),
             acks: attempt.acks,
             origin: self.config.settings.idempotence.then_some(origin),
-            timeout: LEADER_PATIENCE,
+            timeout: COMMIT_TIMEOUT,
         };
-        let log = self.replicas[node.index()].disk.log(attempt.key);
+        let log = self.replicas[node.index()].disk.log(attempt.partition);
         let is_repeat =
             attempt.retries > 0 && log.iter().any(|entry| entry.payload == attempt.first);
         let waiter = Waiter::Producer { attempt, is_repeat };
         self.submit(node, waiter, |ticket| Input::Produce(ticket, send))
     }
 
-    pub(super) fn consume(&mut self, node: NodeId, Read { key, offset }: Read) -> Verdict {
-        let wait = self.dice.pick(&[Duration::ZERO, PATIENCE]);
-        let request = Consume { key, offset, max: 4, wait };
+    pub(super) fn consume(&mut self, node: NodeId, Read { partition, offset }: Read) -> Verdict {
+        let wait = self.dice.pick(&[Duration::ZERO, REPLY_TIMEOUT]);
+        let request = Consume { partition, offset, max: 4, wait };
         self.submit(node, Waiter::Consumer, |ticket| Input::Consume(ticket, request))
     }
 

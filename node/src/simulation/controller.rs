@@ -9,8 +9,8 @@ use super::network::{Address, Caller, Message};
 use super::oracle::Verdict;
 use crate::config::Time;
 use crate::controller::{Controller, Effect, Input, Order, State};
-use crate::event::{Electorate, Event};
-use crate::ids::{Epoch, Key, NodeId, Ticket};
+use crate::event::{CandidateSet, Event};
+use crate::ids::{Epoch, NodeId, PartitionId, Ticket};
 use crate::metadata::Metadata;
 use crate::protocol::ControllerRequest;
 
@@ -21,7 +21,7 @@ pub(super) struct ControllerHost {
     /// Until then it neither starts nor steps.
     pub(super) idle_until: Time,
     /// It dies partway through its next step that has effects.
-    pub(super) is_doomed: bool,
+    pub(super) will_crash: bool,
 }
 
 struct Process {
@@ -37,8 +37,8 @@ impl ControllerHost {
         self.stored.as_ref().map(|state| &state.metadata)
     }
 
-    pub(super) fn leader(&self, key: Key) -> Option<NodeId> {
-        self.metadata()?.partitions[key.index()].leader
+    pub(super) fn leader(&self, partition: PartitionId) -> Option<NodeId> {
+        self.metadata()?.partitions[partition.index()].leader
     }
 }
 
@@ -67,10 +67,10 @@ impl World {
         self.step_controller()
     }
 
-    pub(super) fn transfer(&mut self, key: Key, node: NodeId) -> Verdict {
+    pub(super) fn transfer(&mut self, partition: PartitionId, node: NodeId) -> Verdict {
         let ticket = Ticket(self.next_serial());
         let Some(process) = &mut self.controller.process else { return Ok(()) };
-        process.inbox.push(Input::Order(ticket, Order::Elect(key, node)));
+        process.inbox.push(Input::Order(ticket, Order::Elect(partition, node)));
         self.step_controller()
     }
 
@@ -81,7 +81,7 @@ impl World {
         let Some(mut process) = self.controller.process.take() else { return Ok(()) };
         self.reach(Branch::Step);
         let mut effects = process.core.step(self.now - process.started, process.inbox.drain(..));
-        let dies = !effects.is_empty() && mem::take(&mut self.controller.is_doomed);
+        let dies = !effects.is_empty() && mem::take(&mut self.controller.will_crash);
         if dies {
             effects.truncate(self.dice.within(0..=effects.len()));
         }
@@ -115,9 +115,9 @@ impl World {
         if let Event::Election { epoch: Epoch(1..), drawn_from, .. } = event {
             self.reach(Branch::Election);
             match drawn_from {
-                Electorate::Elr => self.reach(Branch::ElectionFromElr),
-                Electorate::LastMember => self.reach(Branch::ElectionOfLastMember),
-                Electorate::Isr | Electorate::Unclean => {}
+                CandidateSet::Elr => self.reach(Branch::ElectionFromElr),
+                CandidateSet::LastMember => self.reach(Branch::ElectionOfLastMember),
+                CandidateSet::Isr | CandidateSet::Unclean => {}
             }
         }
     }

@@ -8,7 +8,7 @@ use serde_json::value::to_raw_value;
 use super::dice::Dice;
 use crate::config::Config;
 use crate::epochs::EpochCache;
-use crate::ids::{Epoch, Incarnation, Key, Offset};
+use crate::ids::{Epoch, Incarnation, Offset, PartitionId};
 use crate::record::{Origin, Record, Value};
 use crate::replica::{Recovered, RecoveredLog};
 
@@ -38,6 +38,7 @@ impl Payload {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Disk {
     logs: Vec<StoredLog>,
     pub(super) marker: Option<Incarnation>,
@@ -54,36 +55,41 @@ struct StoredLog {
 
 impl Disk {
     pub(super) fn new(config: &Config) -> Disk {
-        Disk { logs: config.keys().map(|_| StoredLog::default()).collect(), marker: None }
+        Disk { logs: config.partitions().map(|_| StoredLog::default()).collect(), marker: None }
     }
 
-    pub(super) fn log(&self, key: Key) -> &[Entry] {
-        &self.logs[key.index()].entries
+    pub(super) fn log(&self, partition: PartitionId) -> &[Entry] {
+        &self.logs[partition.index()].entries
     }
 
-    pub(super) fn read(&self, key: Key, range: Range<Offset>, most: usize) -> Vec<Record> {
-        let entries = &self.log(key)[range.start.0 as usize..range.end.0 as usize];
+    pub(super) fn read(
+        &self,
+        partition: PartitionId,
+        range: Range<Offset>,
+        most: usize,
+    ) -> Vec<Record> {
+        let entries = &self.log(partition)[range.start.0 as usize..range.end.0 as usize];
         let record =
             |&Entry { epoch, origin, payload }| Record { epoch, origin, value: payload.to_value() };
         entries.iter().take(most).map(record).collect()
     }
 
-    pub(super) fn append(&mut self, key: Key, records: &[Record]) {
-        self.logs[key.index()].entries.extend(records.iter().map(|record| Entry {
+    pub(super) fn append(&mut self, partition: PartitionId, records: &[Record]) {
+        self.logs[partition.index()].entries.extend(records.iter().map(|record| Entry {
             epoch: record.epoch,
             origin: record.origin,
             payload: Payload::from_value(&record.value),
         }));
     }
 
-    pub(super) fn truncate(&mut self, key: Key, to: Offset) {
-        let log = &mut self.logs[key.index()];
+    pub(super) fn truncate(&mut self, partition: PartitionId, to: Offset) {
+        let log = &mut self.logs[partition.index()];
         log.entries.truncate(to.0 as usize);
         log.synced = log.entries.len();
     }
 
-    pub(super) fn save_epochs(&mut self, key: Key, epochs: EpochCache) {
-        self.logs[key.index()].epochs = epochs;
+    pub(super) fn save_epochs(&mut self, partition: PartitionId, epochs: EpochCache) {
+        self.logs[partition.index()].epochs = epochs;
     }
 
     pub(super) fn checkpoint(&mut self, hws: Vec<Offset>) {

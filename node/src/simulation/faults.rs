@@ -1,12 +1,12 @@
-//! The faults of a storm. They are drawn blindly: none is aimed at a known weakness.
+//! The faults of a run. They are drawn blindly: none is aimed at a known weakness.
 
 use std::time::Duration;
 
 use super::dice::Dice;
-use super::network::{Address, Break, Happening};
+use super::network::{Address, Break, Scheduled};
 use super::oracle::Verdict;
 use super::replicas::Crash;
-use super::{STORM, World};
+use super::{FAULTS_END, World};
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::replica::Input;
@@ -77,18 +77,18 @@ impl Nemesis {
 }
 
 impl World {
-    pub(super) fn strike(&mut self) -> Verdict {
-        if self.now >= STORM {
-            self.controller.is_doomed = false;
-            self.replicas.iter_mut().for_each(|host| host.doom = None);
+    pub(super) fn inject_fault(&mut self) -> Verdict {
+        if self.now >= FAULTS_END {
+            self.controller.will_crash = false;
+            self.replicas.iter_mut().for_each(|host| host.next_crash = None);
             return Ok(());
         }
         let next = self.now + self.dice.up_to(self.nemesis.longest_gap);
-        self.network.schedule(next.min(STORM), Happening::Fault);
+        self.network.schedule(next.min(FAULTS_END), Scheduled::Fault);
 
         let (fault, crash) =
             (self.dice.pick(&self.nemesis.mix), self.dice.pick(self.nemesis.crashes));
-        let (node, key) = (self.victim(), self.any_key());
+        let (node, partition) = (self.victim(), self.any_partition());
         let until = self.now + self.dice.outage();
         let how = self.dice.pick(&[Break::Drops, Break::Stalls]);
         self.trace(format_args!("fault: {fault:?}"));
@@ -111,7 +111,7 @@ impl World {
             Fault::Pause => self.replicas[node.index()].idle_until = until,
             Fault::Crash if self.nemesis.allows_stop() => self.crash(node, crash),
             Fault::CrashAmidEffects if self.nemesis.allows_stop() => {
-                self.replicas[node.index()].doom = Some(crash)
+                self.replicas[node.index()].next_crash = Some(crash)
             }
             Fault::CrashAll => {
                 for node in self.config.nodes().iter() {
@@ -124,18 +124,18 @@ impl World {
             Fault::Crash | Fault::CrashAmidEffects | Fault::Stop => {}
             Fault::Transfer => {
                 let successor = self.any_node();
-                self.transfer(key, successor)?;
+                self.transfer(partition, successor)?;
             }
             Fault::PauseController => self.controller.idle_until = until,
-            Fault::KillController => self.controller.is_doomed = true,
+            Fault::KillController => self.controller.will_crash = true,
         }
         self.check_electable()
     }
 
     /// A leader more often than not.
     fn victim(&mut self) -> NodeId {
-        let key = self.any_key();
-        match self.controller.leader(key) {
+        let partition = self.any_partition();
+        match self.controller.leader(partition) {
             Some(leader) if self.dice.percent(40) => leader,
             _ => self.any_node(),
         }

@@ -1,7 +1,7 @@
 //! A seeded simulation of a whole cluster: the real cores, with a simulated clock, network and disks.
 //!
-//! A seed decides the settings, the faults and every delay, so a run repeats exactly. A run is a
-//! storm of faults and then a calm in which the cluster must recover. The [`oracle`] judges every step.
+//! A seed decides the settings, the faults and every delay, so a run repeats exactly. A run has
+//! faults up to a fixed time, after which the cluster must recover. The [`oracle`] judges every step.
 
 mod clients;
 mod controller;
@@ -27,12 +27,12 @@ use controller::ControllerHost;
 use coverage::{Branch, Coverage};
 use dice::Dice;
 use faults::Nemesis;
-use network::{Happening, Network};
+use network::{Network, Scheduled};
 use oracle::{Oracle, Verdict, Violation};
 use replicas::ReplicaHost;
 
 const TICK: Duration = Duration::from_millis(10);
-const STORM: Duration = Duration::from_millis(1000);
+const FAULTS_END: Duration = Duration::from_millis(1000);
 const RECOVERY_LIMIT: Duration = Duration::from_secs(5);
 
 struct World {
@@ -73,25 +73,25 @@ impl World {
 
     fn run(&mut self) -> Verdict {
         self.trace(format_args!("{:?}", self.config));
-        self.network.schedule(Time::ZERO, Happening::Tick);
-        self.network.schedule(TICK, Happening::Fault);
-        while self.now < STORM || !self.has_recovered() {
-            if self.now > STORM + RECOVERY_LIMIT {
+        self.network.schedule(Time::ZERO, Scheduled::Tick);
+        self.network.schedule(TICK, Scheduled::Fault);
+        while self.now < FAULTS_END || !self.has_recovered() {
+            if self.now > FAULTS_END + RECOVERY_LIMIT {
                 return Err(Violation::NoRecovery(self.controller.metadata().cloned()));
             }
-            let happening;
-            (self.now, happening) = self.network.next();
-            match happening {
-                Happening::Tick => self.tick()?,
-                Happening::Fault => self.strike()?,
-                Happening::Arrival(message) => self.deliver(message)?,
+            let due;
+            (self.now, due) = self.network.next();
+            match due {
+                Scheduled::Tick => self.tick()?,
+                Scheduled::Fault => self.inject_fault()?,
+                Scheduled::Arrival(message) => self.deliver(message)?,
             }
         }
         Ok(())
     }
 
     fn tick(&mut self) -> Verdict {
-        self.network.schedule(self.now + TICK, Happening::Tick);
+        self.network.schedule(self.now + TICK, Scheduled::Tick);
         self.tick_controller()?;
         for node in self.config.nodes().iter() {
             self.tick_replica(node)?;
@@ -100,21 +100,21 @@ impl World {
         Ok(())
     }
 
-    /// Whether every partition has acknowledged a send made after the storm, has a full ISR, and has
+    /// Whether every partition has acknowledged a send made after the faults, has a full ISR, and has
     /// that send below the HW of every replica.
     fn has_recovered(&self) -> bool {
         let Some(metadata) = self.controller.metadata() else { return false };
-        self.config.keys().all(|key| {
-            let Some(probe) = self.oracle.probe(key) else { return false };
-            metadata.partitions[key.index()].isr == self.config.nodes()
-                && self.replicas.iter().all(|host| host.hw(key).is_some_and(|hw| hw > probe))
+        self.config.partitions().all(|partition| {
+            let Some(probe) = self.oracle.probe(partition) else { return false };
+            metadata.partitions[partition.index()].isr == self.config.nodes()
+                && self.replicas.iter().all(|host| host.hw(partition).is_some_and(|hw| hw > probe))
         })
     }
 
     /// Whoever could win a clean election, running or not, must hold everything committed.
     fn check_electable(&self) -> Verdict {
         let Some(metadata) = self.controller.metadata() else { return Ok(()) };
-        for (key, assignment) in self.config.keys().zip(&metadata.partitions) {
+        for (partition, assignment) in self.config.partitions().zip(&metadata.partitions) {
             let mut electable = assignment.isr.union(assignment.elr);
             if electable.is_empty() {
                 electable = assignment.last_member.into_iter().collect();
@@ -122,7 +122,7 @@ impl World {
             for node in electable.iter() {
                 let host = &self.replicas[node.index()];
                 if !host.has_unreported_loss {
-                    self.oracle.check_holds_all(key, node, host.disk.log(key))?;
+                    self.oracle.check_holds_all(partition, node, host.disk.log(partition))?;
                 }
             }
         }

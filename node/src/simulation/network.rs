@@ -7,14 +7,14 @@ use super::clients::{Attempt, Read};
 use super::coverage::Branch;
 use super::dice::Dice;
 use super::oracle::Verdict;
-use super::{STORM, World};
+use super::{FAULTS_END, World};
 use crate::config::Time;
 use crate::ids::{NodeId, Ticket};
 use crate::protocol::{ControllerReply, ControllerRequest, Fetch, Fetched};
 use crate::record::Record;
 use crate::replica::{Ack, Input, Refusal};
 
-pub(super) enum Happening {
+pub(super) enum Scheduled {
     Tick,
     Fault,
     Arrival(Message),
@@ -71,7 +71,7 @@ pub(super) enum Break {
 
 pub(super) struct Network {
     /// By time, and then by the order of scheduling.
-    agenda: BTreeMap<(Time, u64), Happening>,
+    agenda: BTreeMap<(Time, u64), Scheduled>,
     scheduled: u64,
     broken: BTreeMap<(Address, Address), (Break, Time)>,
     latency: Duration,
@@ -93,14 +93,14 @@ impl Network {
         }
     }
 
-    pub(super) fn schedule(&mut self, at: Time, happening: Happening) {
+    pub(super) fn schedule(&mut self, at: Time, due: Scheduled) {
         self.scheduled += 1;
-        self.agenda.insert((at, self.scheduled), happening);
+        self.agenda.insert((at, self.scheduled), due);
     }
 
-    pub(super) fn next(&mut self) -> (Time, Happening) {
-        let ((at, _), happening) = self.agenda.pop_first().expect("a tick is always due");
-        (at, happening)
+    pub(super) fn next(&mut self) -> (Time, Scheduled) {
+        let ((at, _), due) = self.agenda.pop_first().expect("a tick is always due");
+        (at, due)
     }
 
     pub(super) fn break_link(&mut self, from: Address, to: Address, how: Break, until: Time) {
@@ -111,7 +111,7 @@ impl Network {
 impl World {
     pub(super) fn send(&mut self, from: Address, message: Message) {
         let mut at = self.now + self.dice.up_to(self.network.latency);
-        if self.now < STORM {
+        if self.now < FAULTS_END {
             match self.network.broken.get(&(from, message.destination())) {
                 Some((Break::Drops, until)) if self.now < *until => return,
                 Some((Break::Stalls, until)) if self.now < *until => at += *until - self.now,
@@ -124,14 +124,14 @@ impl World {
             let may_repeat = !matches!(message, Message::Produce(..));
             if may_repeat && self.dice.percent(self.network.percent_repeated) {
                 self.reach(Branch::RepeatedMessage);
-                self.network.schedule(at + self.dice.outage(), Happening::Arrival(message.clone()));
+                self.network.schedule(at + self.dice.outage(), Scheduled::Arrival(message.clone()));
             }
             if self.dice.percent(self.network.percent_late) {
                 self.reach(Branch::LateMessage);
                 at += self.dice.outage();
             }
         }
-        self.network.schedule(at, Happening::Arrival(message));
+        self.network.schedule(at, Scheduled::Arrival(message));
     }
 
     pub(super) fn deliver(&mut self, message: Message) -> Verdict {

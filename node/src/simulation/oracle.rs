@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::clients::Attempt;
 use super::disk::{Entry, Payload};
 use crate::config::Config;
-use crate::ids::{Key, NodeId, Offset};
+use crate::ids::{NodeId, Offset, PartitionId};
 use crate::metadata::Metadata;
 
 pub(super) type Verdict = Result<(), Violation>;
@@ -16,13 +16,13 @@ pub(super) type Verdict = Result<(), Violation>;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Violation {
     #[error("{2:?} could lead partition {0}, but lacks the committed record at offset {1}")]
-    Lost(Key, usize, NodeId),
+    Lost(PartitionId, usize, NodeId),
     #[error("{2:?} and the committed log of partition {0} disagree at offset {1}")]
-    Diverged(Key, usize, NodeId),
+    Diverged(PartitionId, usize, NodeId),
     #[error("{0:?} was acknowledged at {1:?}, where the committed log does not have it")]
     FalseAcknowledgement(Attempt, Option<Offset>),
     #[error("a consumer read partition {0} up to offset {1}, which is not committed")]
-    DirtyRead(Key, Offset),
+    DirtyRead(PartitionId, Offset),
     #[error("{0:?} was committed twice")]
     Duplicated(Payload),
     #[error("{0:?} was committed after a later record of its producer")]
@@ -30,7 +30,7 @@ pub(super) enum Violation {
     #[error("{0:?} was refused for certain, and committed")]
     RefusedButCommitted(Payload),
     #[error("{1:?} takes the LEO of partition {0} for another than its disk has")]
-    WrongLeo(Key, NodeId),
+    WrongLeo(PartitionId, NodeId),
     #[error("the cluster did not recover once the faults had ended: {0:?}")]
     NoRecovery(Option<Metadata>),
 }
@@ -53,33 +53,40 @@ struct Partition {
 impl Oracle {
     pub(super) fn new(config: &Config) -> Oracle {
         Oracle {
-            partitions: config.keys().map(|_| Partition::default()).collect(),
+            partitions: config.partitions().map(|_| Partition::default()).collect(),
             committed: BTreeSet::new(),
             refused: BTreeSet::new(),
             promises_order: config.settings.idempotence,
         }
     }
 
-    pub(super) fn committed(&self, key: Key) -> &[Entry] {
-        &self.partitions[key.index()].log
+    pub(super) fn committed(&self, partition: PartitionId) -> &[Entry] {
+        &self.partitions[partition.index()].log
     }
 
-    /// The offset of the first send that was both made and acknowledged after the storm.
-    pub(super) fn probe(&self, key: Key) -> Option<Offset> {
-        self.partitions[key.index()].probe
+    /// The offset of the first send that was both made and acknowledged after the faults.
+    pub(super) fn probe(&self, partition: PartitionId) -> Option<Offset> {
+        self.partitions[partition.index()].probe
     }
 
     /// Takes the word of `node` that its `log` is committed below `end`.
-    pub(super) fn commit(&mut self, key: Key, node: NodeId, log: &[Entry], end: Offset) -> Verdict {
-        let partition = &mut self.partitions[key.index()];
-        let claimed = log.get(..end.0 as usize).ok_or(Violation::Diverged(key, log.len(), node))?;
-        let shared = shared_length(claimed, &partition.log);
-        if shared < claimed.len().min(partition.log.len()) {
-            return Err(Violation::Diverged(key, shared, node));
+    pub(super) fn commit(
+        &mut self,
+        partition: PartitionId,
+        node: NodeId,
+        log: &[Entry],
+        end: Offset,
+    ) -> Verdict {
+        let known = &mut self.partitions[partition.index()];
+        let claimed =
+            log.get(..end.0 as usize).ok_or(Violation::Diverged(partition, log.len(), node))?;
+        let shared = shared_length(claimed, &known.log);
+        if shared < claimed.len().min(known.log.len()) {
+            return Err(Violation::Diverged(partition, shared, node));
         }
         for entry in &claimed[shared..] {
             let payload = entry.payload;
-            let previous = partition.last_sequences.insert(payload.producer, payload.sequence);
+            let previous = known.last_sequences.insert(payload.producer, payload.sequence);
             if !self.committed.insert(payload) {
                 return Err(Violation::Duplicated(payload));
             } else if self.promises_order && previous > Some(payload.sequence) {
@@ -87,15 +94,20 @@ impl Oracle {
             } else if self.refused.contains(&payload) {
                 return Err(Violation::RefusedButCommitted(payload));
             }
-            partition.log.push(*entry);
+            known.log.push(*entry);
         }
         Ok(())
     }
 
-    pub(super) fn check_holds_all(&self, key: Key, node: NodeId, log: &[Entry]) -> Verdict {
-        let shared = shared_length(log, self.committed(key));
-        if shared < self.committed(key).len() {
-            return Err(Violation::Lost(key, shared, node));
+    pub(super) fn check_holds_all(
+        &self,
+        partition: PartitionId,
+        node: NodeId,
+        log: &[Entry],
+    ) -> Verdict {
+        let shared = shared_length(log, self.committed(partition));
+        if shared < self.committed(partition).len() {
+            return Err(Violation::Lost(partition, shared, node));
         }
         Ok(())
     }
@@ -114,10 +126,10 @@ impl Oracle {
         let Some(first) = offset.filter(is_there) else {
             return Err(Violation::FalseAcknowledgement(attempt, offset));
         };
-        if attempt.is_after_storm {
-            self.partitions[attempt.key.index()].probe.get_or_insert(first);
+        if attempt.is_after_faults {
+            self.partitions[attempt.partition.index()].probe.get_or_insert(first);
         }
-        self.commit(attempt.key, node, log, first.plus(attempt.count))
+        self.commit(attempt.partition, node, log, first.plus(attempt.count))
     }
 
     pub(super) fn note_refused(&mut self, attempt: Attempt) -> Verdict {

@@ -12,20 +12,21 @@ use super::network::{Address, Caller, Message};
 use super::oracle::{Verdict, Violation};
 use crate::config::{Config, Time};
 use crate::event::Event;
-use crate::ids::{Key, NodeId, Offset, Ticket};
+use crate::ids::{NodeId, Offset, PartitionId, Ticket};
 use crate::protocol::{Fetch, Fetched};
 use crate::replica::{Effect, Input, Refusal, Replica, Reply};
 use crate::settings::Acks;
 
 const CALL_TIMEOUT: Duration = Duration::from_millis(70);
 
+#[derive(Default)]
 pub(super) struct ReplicaHost {
     pub(super) disk: Disk,
     process: Option<Process>,
     /// Until then it neither starts nor steps.
     pub(super) idle_until: Time,
     /// It dies this way partway through its next step that writes to its log or epoch cache.
-    pub(super) doom: Option<Crash>,
+    pub(super) next_crash: Option<Crash>,
     /// It lost power without `fsync` and has not registered since, so the controller cannot know.
     pub(super) has_unreported_loss: bool,
 }
@@ -60,17 +61,11 @@ pub(super) enum Waiter {
 
 impl ReplicaHost {
     pub(super) fn new(config: &Config) -> ReplicaHost {
-        ReplicaHost {
-            disk: Disk::new(config),
-            process: None,
-            idle_until: Time::ZERO,
-            doom: None,
-            has_unreported_loss: false,
-        }
+        ReplicaHost { disk: Disk::new(config), ..ReplicaHost::default() }
     }
 
-    pub(super) fn hw(&self, key: Key) -> Option<Offset> {
-        self.process.as_ref().map(|process| process.core.offsets(key).1)
+    pub(super) fn hw(&self, partition: PartitionId) -> Option<Offset> {
+        self.process.as_ref().map(|process| process.core.offsets(partition).1)
     }
 }
 
@@ -139,11 +134,14 @@ impl World {
         host.process = None;
         host.idle_until = self.now + self.dice.outage();
         if crash == Crash::PowerLoss {
-            let held = |disk: &Disk, key| disk.log(key).len().min(self.oracle.committed(key).len());
-            let before: usize = self.config.keys().map(|key| held(&host.disk, key)).sum();
+            let held = |disk: &Disk| -> usize {
+                let of = |id| disk.log(id).len().min(self.oracle.committed(id).len());
+                self.config.partitions().map(of).sum()
+            };
+            let before = held(&host.disk);
             host.disk.lose_power(&mut self.dice);
             host.has_unreported_loss = !self.config.settings.fsync;
-            if self.config.keys().map(|key| held(&host.disk, key)).sum::<usize>() < before {
+            if held(&host.disk) < before {
                 self.reach(Branch::UnsyncedCommitLost);
             }
         }
@@ -156,16 +154,16 @@ impl World {
         let writes = |effect: &Effect| {
             matches!(effect, Effect::Append(..) | Effect::Truncate(..) | Effect::SaveEpochs(..))
         };
-        let doom = host.doom.take_if(|_| effects.iter().any(writes));
+        let next_crash = host.next_crash.take_if(|_| effects.iter().any(writes));
         self.reach(Branch::Step);
-        if doom.is_some() {
+        if next_crash.is_some() {
             self.reach(Branch::KillAmidEffects);
             effects.truncate(self.dice.within(0..=effects.len()));
         }
         for effect in effects {
             self.carry_out(node, &mut process, effect)?;
         }
-        match doom {
+        match next_crash {
             Some(crash) => self.crash(node, crash),
             None => self.finish_step(node, process)?,
         }
@@ -175,12 +173,12 @@ impl World {
     fn finish_step(&mut self, node: NodeId, process: Process) -> Verdict {
         self.flush(node);
         let host = &mut self.replicas[node.index()];
-        for key in self.config.keys() {
-            let ((leo, hw), log) = (process.core.offsets(key), host.disk.log(key));
+        for partition in self.config.partitions() {
+            let ((leo, hw), log) = (process.core.offsets(partition), host.disk.log(partition));
             if leo != Offset(log.len() as u64) {
-                return Err(Violation::WrongLeo(key, node));
+                return Err(Violation::WrongLeo(partition, node));
             }
-            self.oracle.commit(key, node, log, hw)?;
+            self.oracle.commit(partition, node, log, hw)?;
         }
         host.has_unreported_loss &= process.core.metadata().is_none();
         if process.has_stopped {
@@ -205,9 +203,9 @@ impl World {
         let (boot, deadline) = (process.boot, self.now + CALL_TIMEOUT);
         match effect {
             Effect::Report(event) => self.note_event(node, &event),
-            Effect::Append(key, records) => disk.append(key, &records),
-            Effect::Truncate(key, to) => disk.truncate(key, to),
-            Effect::SaveEpochs(key, epochs) => disk.save_epochs(key, epochs),
+            Effect::Append(partition, records) => disk.append(partition, &records),
+            Effect::Truncate(partition, to) => disk.truncate(partition, to),
+            Effect::SaveEpochs(partition, epochs) => disk.save_epochs(partition, epochs),
             Effect::Checkpoint(hws) => disk.checkpoint(hws),
             Effect::Reply(ticket, reply) => {
                 let waiter = process.waiters.remove(&ticket).expect("one reply for a request");
@@ -240,7 +238,7 @@ impl World {
             (Waiter::Producer { attempt, is_repeat }, Reply::Produced(outcome)) => {
                 match outcome {
                     Ok(ack) if attempt.acks == Acks::All => {
-                        let log = disk.log(attempt.key);
+                        let log = disk.log(attempt.partition);
                         self.oracle.note_acknowledged(node, log, attempt, ack.offset)?;
                         self.reach(Branch::Acknowledgement);
                         match (is_repeat, attempt.count) {
@@ -257,9 +255,10 @@ impl World {
                 self.send(Address::Replica(node), Message::Produced(attempt, outcome));
             }
             (Waiter::Consumer, Reply::Consumed(Ok(visible))) => {
-                self.oracle.commit(visible.key, node, disk.log(visible.key), visible.hw)?;
+                let log = disk.log(visible.partition);
+                self.oracle.commit(visible.partition, node, log, visible.hw)?;
                 if visible.records.end > visible.hw {
-                    return Err(Violation::DirtyRead(visible.key, visible.records.end));
+                    return Err(Violation::DirtyRead(visible.partition, visible.records.end));
                 } else if !visible.records.is_empty() {
                     self.reach(Branch::Read);
                 }
@@ -268,9 +267,9 @@ impl World {
             (Waiter::Follower(caller), Reply::Fetched(parts)) => {
                 // A reply may stop short, even inside a batch.
                 let most = self.dice.pick(&[1, 2, usize::MAX, usize::MAX]);
-                let load = |(key, part): (Key, Fetched<_>)| {
+                let load = |(partition, part): (PartitionId, Fetched<_>)| {
                     let Ok(part) =
-                        part.load(|range| Ok::<_, Infallible>(disk.read(key, range, most)));
+                        part.load(|range| Ok::<_, Infallible>(disk.read(partition, range, most)));
                     part
                 };
                 let parts: Vec<_> = parts.into_iter().map(load).collect();

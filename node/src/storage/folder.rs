@@ -68,9 +68,8 @@ impl Folder {
         );
         let problem = match folder.load::<Label>(LABEL)? {
             None => {
-                return folder
-                    .save(LABEL, &Label { format: FORMAT, owner }, Durability::Synced)
-                    .map(|()| folder);
+                folder.save(LABEL, &Label { format: FORMAT, owner }, Durability::Synced)?;
+                return Ok(folder);
             }
             Some(label) if label.format != FORMAT => {
                 format!("is in format {}, and this version reads {FORMAT}", label.format)
@@ -87,6 +86,10 @@ impl Folder {
         self.path.join(name)
     }
 
+    pub(crate) fn corrupt(&self, name: &str, problem: impl ToString) -> Fatal {
+        Fatal::corrupt(&self.path_of(name), problem)
+    }
+
     pub(crate) fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Fatal> {
         let path = self.path_of(name);
         let bytes = match fs::read(&path) {
@@ -94,13 +97,13 @@ impl Folder {
             bytes => bytes.map_err(Fatal::file("read", &path))?,
         };
         let sealed: Sealed =
-            serde_json::from_slice(&bytes).map_err(|error| Fatal::corrupt(&path, error))?;
+            serde_json::from_slice(&bytes).map_err(|error| self.corrupt(name, error))?;
         if crc32c::crc32c(sealed.content.get().as_bytes()) != sealed.crc32c {
-            return Err(Fatal::corrupt(&path, "its checksum does not match"));
+            return Err(self.corrupt(name, "its checksum does not match"));
         }
         serde_json::from_str(sealed.content.get())
             .map(Some)
-            .map_err(|error| Fatal::corrupt(&path, error))
+            .map_err(|error| self.corrupt(name, error))
     }
 
     /// Replaces a file atomically.

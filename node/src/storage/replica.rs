@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::epochs::EpochCache;
 use crate::error::Fatal;
 use crate::event::Event;
-use crate::ids::{Incarnation, Key, Offset};
+use crate::ids::{Incarnation, Offset, PartitionId};
 use crate::record::Record;
 use crate::replica::{Recovered, RecoveredLog};
 
@@ -37,7 +37,7 @@ impl ReplicaStore {
         let epochs: Option<Vec<EpochCache>> = folder.load(EPOCHS)?;
         let has_epochs = epochs.is_some();
         let mut epochs = epochs.unwrap_or_default();
-        epochs.resize(config.keys().count(), EpochCache::default());
+        epochs.resize(config.partitions().count(), EpochCache::default());
         // The checkpoint is never synced, so a power loss may garble it. A HW of zero is always true.
         let hws: Vec<Offset> = match folder.load(CHECKPOINT) {
             Err(Fatal::Corrupt { .. }) => Vec::new(),
@@ -54,15 +54,12 @@ impl ReplicaStore {
             syncs: Vec::new(),
         };
         let mut logs = Vec::new();
-        for key in config.keys() {
-            let hw = hws.get(key.index()).copied().unwrap_or_default();
-            logs.push(store.open_log(key, hw, clean.is_some())?);
+        for partition in config.partitions() {
+            let hw = hws.get(partition.index()).copied().unwrap_or_default();
+            logs.push(store.open_log(partition, hw, clean.is_some())?);
         }
         if !has_epochs && logs.iter().any(|log| log.leo > Offset(0)) {
-            return Err(Fatal::corrupt(
-                &store.folder.path_of(EPOCHS),
-                "it is missing, though there are records",
-            ));
+            return Err(store.folder.corrupt(EPOCHS, "it is missing, though there are records"));
         }
         if clean.is_some() {
             store.folder.remove(MARKER)?;
@@ -70,13 +67,18 @@ impl ReplicaStore {
         Ok((store, Recovered { clean, logs }))
     }
 
-    fn open_log(&mut self, key: Key, hw: Offset, clean: bool) -> Result<RecoveredLog, Fatal> {
+    fn open_log(
+        &mut self,
+        partition: PartitionId,
+        hw: Offset,
+        clean: bool,
+    ) -> Result<RecoveredLog, Fatal> {
         let mut found = RecoveredLog {
             hw,
-            epochs: self.epochs[key.index()].clone(),
+            epochs: self.epochs[partition.index()].clone(),
             ..RecoveredLog::default()
         };
-        let path = self.folder.path_of(&Self::file_name(key));
+        let path = self.folder.path_of(&Self::file_name(partition));
         let (log, torn_bytes) =
             LogFile::open(path, !clean, |origin, offset| found.producers.note(origin, offset))?;
         (found.leo, found.torn_bytes) = (log.leo(), torn_bytes);
@@ -84,29 +86,29 @@ impl ReplicaStore {
         if clean && found.leo < hw {
             let problem =
                 format!("it ends at offset {}, and reached {hw} at the clean stop", found.leo);
-            return Err(Fatal::corrupt(&self.folder.path_of(&Self::file_name(key)), problem));
+            return Err(self.folder.corrupt(&Self::file_name(partition), problem));
         }
         self.logs.push(log);
         let has_records = found.leo > Offset(0);
         // A kill can leave records that were written and never synced, and they are about to be reported.
         if torn_bytes > 0 || (has_records && self.fsync) {
-            self.sync(key)?;
+            self.sync(partition)?;
         } else if !has_records {
-            self.note_synced(key);
+            self.note_synced(partition);
         }
         Ok(found)
     }
 
-    pub(crate) fn file_name(key: Key) -> String {
-        format!("{key}.log")
+    pub(crate) fn file_name(partition: PartitionId) -> String {
+        format!("{partition}.log")
     }
 
-    pub(crate) fn append(&mut self, key: Key, records: &[Record]) {
-        self.logs[key.index()].append(records);
+    pub(crate) fn append(&mut self, partition: PartitionId, records: &[Record]) {
+        self.logs[partition.index()].append(records);
     }
 
-    pub(crate) fn set_epochs(&mut self, key: Key, epochs: EpochCache) {
-        self.epochs[key.index()] = epochs;
+    pub(crate) fn set_epochs(&mut self, partition: PartitionId, epochs: EpochCache) {
+        self.epochs[partition.index()] = epochs;
         self.epochs_changed = true;
     }
 
@@ -116,18 +118,18 @@ impl ReplicaStore {
         if mem::take(&mut self.epochs_changed) {
             self.folder.save(EPOCHS, &self.epochs, Durability::Synced)?;
         }
-        for key in self.keys() {
-            if self.logs[key.index()].write()? && self.fsync {
-                self.sync(key)?;
+        for partition in self.partitions() {
+            if self.logs[partition.index()].write()? && self.fsync {
+                self.sync(partition)?;
             }
         }
         Ok(())
     }
 
-    pub(crate) fn truncate(&mut self, key: Key, to: Offset) -> Result<(), Fatal> {
+    pub(crate) fn truncate(&mut self, partition: PartitionId, to: Offset) -> Result<(), Fatal> {
         self.flush()?;
-        self.logs[key.index()].truncate(to)?;
-        self.sync(key)
+        self.logs[partition.index()].truncate(to)?;
+        self.sync(partition)
     }
 
     pub(crate) fn checkpoint(&self, hws: &[Offset]) -> Result<(), Fatal> {
@@ -138,22 +140,22 @@ impl ReplicaStore {
     /// Everything must have been flushed.
     pub(crate) fn read(
         &self,
-        key: Key,
+        partition: PartitionId,
         range: Range<Offset>,
         budget: u64,
     ) -> Result<Vec<Record>, Fatal> {
-        self.logs[key.index()].read(range, budget)
+        self.logs[partition.index()].read(range, budget)
     }
 
-    pub(crate) fn bytes_below(&self, key: Key, offset: Offset) -> u64 {
-        self.logs[key.index()].bytes_below(offset)
+    pub(crate) fn bytes_below(&self, partition: PartitionId, offset: Offset) -> u64 {
+        self.logs[partition.index()].bytes_below(offset)
     }
 
     /// The first half of a clean shutdown.
     pub(crate) fn sync_all(&mut self) -> Result<(), Fatal> {
         self.flush()?;
-        self.keys().try_for_each(|key| {
-            if self.logs[key.index()].bytes() > 0 { self.sync(key) } else { Ok(()) }
+        self.partitions().try_for_each(|partition| {
+            if self.logs[partition.index()].bytes() > 0 { self.sync(partition) } else { Ok(()) }
         })
     }
 
@@ -167,20 +169,20 @@ impl ReplicaStore {
         mem::take(&mut self.syncs)
     }
 
-    fn keys(&self) -> impl Iterator<Item = Key> + use<> {
-        (0..self.logs.len() as u32).map(Key)
+    fn partitions(&self) -> impl Iterator<Item = PartitionId> + use<> {
+        (0..self.logs.len() as u32).map(PartitionId)
     }
 
-    fn sync(&mut self, key: Key) -> Result<(), Fatal> {
-        self.logs[key.index()].sync()?;
-        self.note_synced(key);
+    fn sync(&mut self, partition: PartitionId) -> Result<(), Fatal> {
+        self.logs[partition.index()].sync()?;
+        self.note_synced(partition);
         Ok(())
     }
 
-    fn note_synced(&mut self, key: Key) {
+    fn note_synced(&mut self, partition: PartitionId) {
         self.syncs.push(Event::Synced {
-            file: Self::file_name(key),
-            length: self.logs[key.index()].bytes(),
+            file: Self::file_name(partition),
+            length: self.logs[partition.index()].bytes(),
         });
     }
 }

@@ -9,11 +9,11 @@ use crate::config::Config;
 use crate::epochs::EpochCache;
 use crate::error::Fatal;
 use crate::event::Event;
-use crate::ids::{Epoch, Incarnation, Key, Offset};
+use crate::ids::{Epoch, Incarnation, Offset, PartitionId};
 use crate::record::{Origin, Record};
 use crate::replica::Recovered;
 
-const KEY: Key = Key(0);
+const PARTITION: PartitionId = PartitionId(0);
 const VALUES: [&str; 3] = ["1", r#"{"two": [2]}"#, r#""three""#];
 
 fn open(path: &Path, fsync: bool) -> Result<(ReplicaStore, Recovered), Fatal> {
@@ -29,14 +29,14 @@ fn record(value: &str) -> Record {
 fn filled(fsync: bool) -> (TempDir, ReplicaStore) {
     let folder = TempDir::new().unwrap();
     let (mut store, _) = open(folder.path(), fsync).unwrap();
-    store.set_epochs(KEY, EpochCache::of(&[(4, 0)]));
-    store.append(KEY, &VALUES.map(record));
+    store.set_epochs(PARTITION, EpochCache::of(&[(4, 0)]));
+    store.append(PARTITION, &VALUES.map(record));
     store.flush().unwrap();
     (folder, store)
 }
 
 fn values(store: &ReplicaStore, budget: u64) -> Vec<String> {
-    let records = store.read(KEY, Offset(0)..Offset(99), budget).unwrap();
+    let records = store.read(PARTITION, Offset(0)..Offset(99), budget).unwrap();
     records.iter().map(|record| record.value.get().to_owned()).collect()
 }
 
@@ -51,8 +51,8 @@ fn synced_lengths(store: &mut ReplicaStore) -> Vec<u64> {
 #[test]
 fn everything_comes_back_after_a_kill() {
     let (folder, mut store) = filled(false);
-    store.truncate(KEY, Offset(2)).unwrap();
-    store.append(KEY, &[record("null")]);
+    store.truncate(PARTITION, Offset(2)).unwrap();
+    store.append(PARTITION, &[record("null")]);
     store.flush().unwrap();
     store.checkpoint(&[Offset(2)]).unwrap();
     drop(store);
@@ -60,7 +60,7 @@ fn everything_comes_back_after_a_kill() {
     let (store, found) = open(folder.path(), false).unwrap();
     assert_eq!(values(&store, 1000), [VALUES[0], VALUES[1], "null"]);
     assert_eq!(values(&store, 0), [VALUES[0]]);
-    let second = &store.read(KEY, Offset(1)..Offset(2), 1000).unwrap()[0];
+    let second = &store.read(PARTITION, Offset(1)..Offset(2), 1000).unwrap()[0];
     assert_eq!((second.epoch, second.origin), (Epoch(4), record(VALUES[1]).origin));
     let log = &found.logs[0];
     assert_eq!((found.clean, log.leo, log.hw, log.torn_bytes), (None, Offset(3), Offset(2), 0));
@@ -70,7 +70,7 @@ fn everything_comes_back_after_a_kill() {
 #[test]
 fn a_log_torn_at_any_byte_keeps_its_whole_records() {
     let (folder, store) = filled(false);
-    let ends = [0, 1, 2, 3].map(|offset| store.bytes_below(KEY, Offset(offset)));
+    let ends = [0, 1, 2, 3].map(|offset| store.bytes_below(PARTITION, Offset(offset)));
     drop(store);
     let path = folder.path().join("0.log");
     let whole = fs::read(&path).unwrap();
@@ -89,7 +89,7 @@ fn a_log_torn_at_any_byte_keeps_its_whole_records() {
 #[test]
 fn damage_to_any_byte_before_the_last_record_is_an_error_and_drops_nothing() {
     let (folder, store) = filled(false);
-    let last_record = store.bytes_below(KEY, Offset(2)) as usize;
+    let last_record = store.bytes_below(PARTITION, Offset(2)) as usize;
     drop(store);
     let path = folder.path().join("0.log");
     let whole = fs::read(&path).unwrap();
@@ -109,7 +109,7 @@ fn damage_while_running_is_never_served() {
     let mut bytes = fs::read(&path).unwrap();
     *bytes.iter_mut().nth_back(1).unwrap() = b'x';
     fs::write(&path, bytes).unwrap();
-    let error = store.read(KEY, Offset(0)..Offset(3), 1000).unwrap_err();
+    let error = store.read(PARTITION, Offset(0)..Offset(3), 1000).unwrap_err();
     assert!(error.to_string().contains("the record at offset 2"), "{error}");
 }
 
@@ -124,7 +124,7 @@ fn the_marker_counts_once_and_rules_out_a_torn_tail() {
     let (store, found) = open(folder.path(), false).unwrap();
     assert_eq!(found.clean, None);
 
-    let length = store.bytes_below(KEY, Offset(3));
+    let length = store.bytes_below(PARTITION, Offset(3));
     store.mark_clean(Incarnation(6)).unwrap();
     fs::File::options()
         .write(true)
@@ -139,11 +139,11 @@ fn the_marker_counts_once_and_rules_out_a_torn_tail() {
 fn only_real_syncs_are_reported() {
     for fsync in [false, true] {
         let (folder, mut store) = filled(fsync);
-        let [one, three] = [1, 3].map(|offset| store.bytes_below(KEY, Offset(offset)));
+        let [one, three] = [1, 3].map(|offset| store.bytes_below(PARTITION, Offset(offset)));
         assert_eq!(synced_lengths(&mut store), if fsync { vec![0, three] } else { vec![0] });
         drop(store);
         let (mut store, _) = open(folder.path(), fsync).unwrap();
-        store.truncate(KEY, Offset(1)).unwrap();
+        store.truncate(PARTITION, Offset(1)).unwrap();
         assert_eq!(synced_lengths(&mut store), if fsync { vec![three, one] } else { vec![one] });
     }
 }
@@ -167,7 +167,7 @@ fn a_garbled_checkpoint_is_forgotten_and_a_garbled_epoch_cache_is_an_error() {
 #[test]
 fn records_with_an_empty_epoch_cache_are_no_corruption() {
     let (folder, mut store) = filled(false);
-    store.set_epochs(KEY, EpochCache::default());
+    store.set_epochs(PARTITION, EpochCache::default());
     store.flush().unwrap();
     drop(store);
     assert_eq!(open(folder.path(), false).unwrap().1.logs[0].leo, Offset(3));
