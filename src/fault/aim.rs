@@ -1,6 +1,5 @@
 //! Whom a step hits: hosts picked by name or by the role that they have at that moment.
 
-use std::fmt;
 use std::str::FromStr;
 
 use floodmark_nemesis::Host;
@@ -80,14 +79,15 @@ impl Role {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 enum Pick {
     Role(Role),
     Named(Host),
 }
 
 /// A list of roles and names, such as `leader,n3`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", _0.iter().map(Pick::to_string).collect::<Vec<_>>().join(","))]
 pub(crate) struct Aim(Vec<Pick>);
 
 impl Aim {
@@ -148,16 +148,6 @@ impl FromStr for Aim {
             word => Ok(word.parse().map_or_else(|_| Pick::Named(Host::new(word)), Pick::Role)),
         };
         text.split(',').map(pick).collect::<Result<_, _>>().map(Aim)
-    }
-}
-
-impl fmt::Display for Aim {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = self.0.iter().map(|pick| match pick {
-            Pick::Named(host) => host.to_string(),
-            Pick::Role(role) => role.to_string(),
-        });
-        f.write_str(&words.collect::<Vec<_>>().join(","))
     }
 }
 

@@ -15,12 +15,12 @@ mod transfer;
 mod undo;
 mod wipe;
 
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use derive_more::{Display, From};
 use floodmark_history::{self as history, Effect};
 use floodmark_nemesis::Host;
 use floodmark_words::{list, unknown_word};
@@ -55,6 +55,8 @@ pub(crate) static ALL: &[FaultKind] = &[
 
 pub(crate) type FaultKind = &'static Definition;
 
+#[derive(Display)]
+#[display("{name}")]
 pub(crate) struct Definition {
     /// In `--faults`, in a step and in a history.
     pub(crate) name: &'static str,
@@ -127,26 +129,15 @@ trait Inject: Send + Sync {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Display, From)]
 enum Whom {
     Nodes(Aim),
     Links(Route),
 }
 
-impl From<Aim> for Whom {
-    fn from(aim: Aim) -> Self {
-        Whom::Nodes(aim)
-    }
-}
-
-impl From<Route> for Whom {
-    fn from(route: Route) -> Self {
-        Whom::Links(route)
-    }
-}
-
 /// A step that injects a fault.
-#[derive(Clone)]
+#[derive(Clone, Display)]
+#[display("{kind} {whom}{}", how.argument())]
 pub(crate) struct Fault {
     pub(crate) kind: FaultKind,
     whom: Whom,
@@ -170,25 +161,9 @@ impl Fault {
     }
 }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let whom: &dyn fmt::Display = match &self.whom {
-            Whom::Nodes(aim) => aim,
-            Whom::Links(route) => route,
-        };
-        write!(f, "{} {whom}{}", self.kind, self.how.argument())
-    }
-}
-
 impl PartialEq for Fault {
     fn eq(&self, other: &Self) -> bool {
         self.to_string() == other.to_string()
-    }
-}
-
-impl fmt::Display for Definition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name)
     }
 }
 

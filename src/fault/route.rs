@@ -1,13 +1,13 @@
 //! The links between two sides, as in `leader | rest`.
 
-use std::fmt;
 use std::str::FromStr;
 
 use floodmark_nemesis::{Host, Link};
 
 use super::aim::{Aim, Role, Roles};
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{from} {} {to}", if *one_way { "->" } else { "|" })]
 pub(super) struct Route {
     pub(super) from: Aim,
     pub(super) to: Aim,
@@ -50,12 +50,6 @@ impl FromStr for Route {
         };
         let route = Route { from: from.parse()?, to: to.parse()?, one_way };
         if route.from == route.to { Err("the two sides are the same".into()) } else { Ok(route) }
-    }
-}
-
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}", self.from, if self.one_way { "->" } else { "|" }, self.to)
     }
 }
 

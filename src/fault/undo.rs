@@ -1,7 +1,5 @@
 //! The steps that undo faults. A fault's effect says which one it needs.
 
-use std::fmt;
-
 use anyhow::Result;
 use floodmark_history::{self as history, Nemesis, UndoKind};
 use floodmark_nemesis::{Healing, Host, State};
@@ -11,10 +9,13 @@ use super::aim::Role;
 use super::{Aim, Injector, Roles, StepResult};
 use crate::cluster::{Started, names};
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Display)]
 pub(crate) enum Undo {
+    #[display("heal{}", if *_0 == Healing::Reset { " reset" } else { "" })]
     Heal(Healing),
+    #[display("resume {_0}")]
     Resume(Aim),
+    #[display("start {_0}")]
     Start(Aim),
 }
 
@@ -35,17 +36,6 @@ impl Undo {
         match self {
             Undo::Heal(_) => None,
             Undo::Resume(aim) | Undo::Start(aim) => Some(aim),
-        }
-    }
-}
-
-impl fmt::Display for Undo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Undo::Heal(Healing::Deliver) => f.write_str("heal"),
-            Undo::Heal(Healing::Reset) => f.write_str("heal reset"),
-            Undo::Resume(aim) => write!(f, "resume {aim}"),
-            Undo::Start(aim) => write!(f, "start {aim}"),
         }
     }
 }

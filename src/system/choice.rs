@@ -1,25 +1,28 @@
 //! The targets that `--target` can name.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_words::unknown_word;
 
-use super::{System, builtin, file, kafka, nats};
+use super::{System, builtin, file};
+use crate::exit::bad_input;
 use crate::source::Source;
 
 pub(crate) const KAFKA: &str = "kafka";
 pub(super) const NATS: &str = "nats";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// It prints as `--target` takes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub(crate) enum Choice {
     #[default]
     Builtin,
     Kafka,
     Nats,
     /// A target file, by its absolute path.
+    #[display("{}", _0.display())]
     File(PathBuf),
 }
 
@@ -51,21 +54,15 @@ impl Choice {
     pub(crate) fn builder(&self) -> Result<Box<dyn Builder>> {
         match self {
             Choice::Builtin => Ok(Box::new(builtin::Setup::default())),
-            Choice::Kafka => kafka::builder(),
-            Choice::Nats => nats::builder(),
+            #[cfg(feature = "kafka")]
+            Choice::Kafka => Ok(Box::new(super::kafka::Setup::default())),
+            #[cfg(feature = "nats")]
+            Choice::Nats => Ok(Box::new(super::nats::Setup::default())),
             Choice::File(path) => file::builder(path),
-        }
-    }
-}
-
-/// As `--target` takes it.
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Choice::Builtin => f.write_str(builtin::NAME),
-            Choice::Kafka => f.write_str(KAFKA),
-            Choice::Nats => f.write_str(NATS),
-            Choice::File(path) => write!(f, "{}", path.display()),
+            #[allow(unreachable_patterns)]
+            Choice::Kafka | Choice::Nats => Err(bad_input(format!(
+                "this build of floodmark has no client for {self}; build it with `cargo install --locked --path . --features {self}`"
+            ))),
         }
     }
 }

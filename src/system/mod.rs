@@ -9,6 +9,7 @@ pub(crate) mod client;
 pub(crate) mod file;
 pub(crate) mod http;
 pub(crate) mod kafka;
+#[cfg(feature = "nats")]
 mod nats;
 mod parts;
 

@@ -25,21 +25,8 @@ mod topic;
 #[cfg(feature = "kafka")]
 mod wire;
 
-use anyhow::Result;
-
-use super::Builder;
+#[cfg(feature = "kafka")]
+pub(super) use setup::Setup;
 
 #[cfg(feature = "kafka")]
 const TOPIC: &str = "log";
-
-#[cfg(feature = "kafka")]
-pub(super) fn builder() -> Result<Box<dyn Builder>> {
-    Ok(Box::new(setup::Setup::default()))
-}
-
-#[cfg(not(feature = "kafka"))]
-pub(super) fn builder() -> Result<Box<dyn Builder>> {
-    Err(crate::exit::bad_input(
-        "this build of floodmark has no Kafka client; build it with `cargo install --locked --path . --features kafka`",
-    ))
-}

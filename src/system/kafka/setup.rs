@@ -24,7 +24,7 @@ const DEFAULT_HEAP_MB: u32 = 256;
 const STARTUP: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
-pub(super) struct Setup {
+pub(crate) struct Setup {
     release: Option<Release>,
     /// Whether `release` was named, and did not merely follow from a strategy.
     is_named: bool,

@@ -1,6 +1,5 @@
 //! How each `nats-server` is configured and started, and what the cluster then promises.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -27,10 +26,12 @@ const STORE_LIMIT: &str = "64GB";
 const MACHINE_FAILURES: [&str; 3] =
     ["no space left on device", "too many open files", "out of memory"];
 
-/// When a server syncs what it has written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// When a server syncs what it has written. It prints as `--set` takes it, and the server too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub(super) enum Syncing {
     Default,
+    #[display("{}ms", _0.as_millis())]
     Every(Duration),
     Always,
 }
@@ -45,17 +46,6 @@ impl FromStr for Syncing {
             ("always", _) => Ok(Syncing::Always),
             (_, Some(period)) if allowed.contains(&period) => Ok(Syncing::Every(period)),
             _ => Err("give default, always, or a time from 1ms to 1h".into()),
-        }
-    }
-}
-
-/// As `--set` takes it, and the server too.
-impl fmt::Display for Syncing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Syncing::Default => f.write_str("default"),
-            Syncing::Every(period) => write!(f, "{}ms", period.as_millis()),
-            Syncing::Always => f.write_str("always"),
         }
     }
 }

@@ -30,7 +30,7 @@ const FIRST_WITH_SYNC_INTERVAL: (u32, u32) = (2, 10);
 /// The shortest of JetStream's election timeouts.
 const FAILOVER: Duration = Duration::from_secs(4);
 
-pub(super) struct Setup {
+pub(crate) struct Setup {
     binary: Option<PathBuf>,
     partitions: u32,
     syncing: Syncing,

@@ -1,6 +1,5 @@
 //! Kafka's releases, and what differs between them.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -19,7 +18,8 @@ const STRATEGIES: [(&str, (u32, u32), &str); 4] = [
 /// The first with a request that makes a topic, and an admin client that can send it.
 const OLDEST: [u32; 3] = [0, 10, 2];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", _0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))]
 pub(crate) struct Release(Vec<u32>);
 
 impl Release {
@@ -103,12 +103,6 @@ impl FromStr for Release {
     fn from_str(text: &str) -> Result<Self, String> {
         let start = format!("{text}.");
         Release::exact(TRIED.iter().rfind(|tried| tried.starts_with(&start)).unwrap_or(&text))
-    }
-}
-
-impl fmt::Display for Release {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
     }
 }
 
