@@ -46,3 +46,9 @@ pub(crate) struct BadInput(String);
 pub(crate) fn bad_input(message: impl ToString) -> anyhow::Error {
     BadInput(message.to_string()).into()
 }
+
+/// Like `bail!`, for a mistake in a flag or a file.
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::exit::bad_input(format!($($message)*))) };
+}
+pub(crate) use refuse;

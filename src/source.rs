@@ -1,5 +1,6 @@
 //! A TOML file that a user wrote, and errors that point into it.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
@@ -11,8 +12,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use floodmark_nemesis::netns;
 use floodmark_words::parse_time;
 use serde::de::DeserializeOwned;
+use toml::Spanned;
 
-use crate::exit::bad_input;
+use crate::exit::{bad_input, refuse};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -32,18 +34,15 @@ impl Source {
         let label = path.display().to_string();
         // The command has started over inside its namespaces, and drained any pipe the first time.
         if netns::is_inside() && path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
-            return Err(bad_input(format!(
+            refuse!(
                 "{label} is a pipe or a device, and netns hosts need to read it twice; \
                  save it to a file"
-            )));
+            );
         }
         let bytes = read_decoded(path, MAX_BYTES + 1)
             .map_err(|error| bad_input(format!("cannot read {label}: {error}")))?;
         if bytes.len() as u64 > MAX_BYTES {
-            return Err(bad_input(format!(
-                "{label} is larger than the limit of {} MB",
-                MAX_BYTES >> 20
-            )));
+            refuse!("{label} is larger than the limit of {} MB", MAX_BYTES >> 20);
         }
         let text = std::str::from_utf8(&bytes).map_err(|error| {
             let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
@@ -72,11 +71,10 @@ impl Source {
     pub(crate) fn parse_up_to<T: DeserializeOwned>(&self, newest: u32) -> Result<T> {
         #[derive(serde::Deserialize)]
         struct Version {
-            format: Option<toml::Spanned<u32>>,
+            format: Option<Spanned<u32>>,
         }
         match self.parse::<Version>()?.format.filter(|format| *format.get_ref() > newest) {
-            Some(format) => Err(self.error(
-                format.span().start,
+            Some(format) => Err(self.error_at(&format,
                 format!("the file has format {format}, and this floodmark reads up to {newest}; upgrade it"),
             )),
             None => self.parse(),
@@ -107,6 +105,20 @@ impl Source {
         let (number, line) = self.line_at(at);
         let shown: String = line.trim().chars().take(100).collect();
         bad_input(format!("{}:{number}: {message}\n    {shown}", self.label).trim_end())
+    }
+
+    /// An error that points at `value`.
+    pub(crate) fn error_at<T>(&self, value: &Spanned<T>, message: impl Display) -> anyhow::Error {
+        self.error(value.span().start, message)
+    }
+
+    /// Reads `text` with `parse`, and points at it if that fails.
+    pub(crate) fn word<T, E: Display>(
+        &self,
+        text: &Spanned<String>,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T> {
+        parse(text.get_ref()).map_err(|error| self.error_at(text, error))
     }
 
     fn line_at(&self, at: usize) -> (usize, &str) {
@@ -158,6 +170,9 @@ pub(crate) fn time_up_to(text: &str, most: Duration) -> Result<Duration, String>
         None => Err("give a number and a unit, like 30s or 5m".into()),
     }
 }
+
+/// A table of settings, each of which knows its line.
+pub(crate) type Settings = BTreeMap<Spanned<String>, Scalar>;
 
 /// A setting's value, written as a string, a whole number or a boolean, as `--set` would spell it.
 #[derive(Clone, Debug, serde::Deserialize)]

@@ -26,7 +26,7 @@ mod program;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use children::ChildHosts;
-pub use docker::{DockerHosts, Recipe};
+pub use docker::{DockerHosts, Recipe, engine::DOCKER_NEEDS};
 pub use error::HostError;
 pub use hosts::{DiskKind, Disks, Host, Hosts, Processes, State};
 pub use link::{Healing, Link, Links, Rule};

@@ -1,6 +1,5 @@
 //! Directed links between hosts, and the rules that they obey.
 
-use std::fmt;
 use std::time::Duration;
 
 use crate::Host;
@@ -20,16 +19,11 @@ pub trait Links: Sync {
 }
 
 /// The direction in which bytes flow, whoever dialled.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{from} -> {to}")]
 pub struct Link {
     pub from: Host,
     pub to: Host,
-}
-
-impl fmt::Display for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} -> {}", self.from, self.to)
-    }
 }
 
 /// What a link does with its bytes. No rule drops part of a TCP stream, or reorders it.

@@ -101,18 +101,13 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     let surprises: Vec<_> = entries().filter(|entry| !entry.as_expected).collect();
     let all = comparison.rows.iter().flat_map(|row| &row.cells).flatten();
     let failed = all.filter(|run| run.verdict.is_none()).count();
+    let of_all = text::counted(runs, "run", "runs");
     let headline = match (runs, surprises.len()) {
-        _ if failed > 0 => format!(
-            "floodmark or the machine failed in {failed} of {}",
-            text::counted(runs, "run", "runs")
-        ),
+        _ if failed > 0 => format!("floodmark or the machine failed in {failed} of {of_all}"),
         (0, _) => "Nothing was run".to_owned(),
         (1, 0) => "The run came out as expected".to_owned(),
         (_, 0) => format!("All {} runs came out as expected", text::grouped(runs)),
-        (_, count) => format!(
-            "{count} of {} did not come out as expected",
-            text::counted(runs, "run", "runs")
-        ),
+        (_, count) => format!("{count} of {of_all} did not come out as expected"),
     };
     let foreseen = entries().filter(|entry| entry.as_expected && entry.is_invalid).count() as u64;
     Page { comparison, headline, runs, foreseen, surprises, rows: &rows }

@@ -1,6 +1,9 @@
 //! The page above a campaign's runs: red or green, the failures by signature, and the trend.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, text};
 
@@ -22,7 +25,8 @@ pub struct Night {
 }
 
 /// Runs, by how they came out.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct Counts {
     pub as_expected: usize,
     pub findings: usize,
@@ -38,7 +42,7 @@ pub struct Failure {
     /// Whether it makes the night red.
     pub is_alarm: bool,
     /// Such as "new; finding", or why it is known.
-    pub standing: String,
+    pub status: String,
     pub summary: String,
     pub runs: usize,
     pub cells: Vec<String>,
@@ -48,11 +52,14 @@ pub struct Failure {
     pub link: String,
 }
 
-#[derive(Clone, Debug, Default)]
+/// A night in a trend.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Past {
     pub date: String,
     pub green: bool,
     pub counts: Counts,
+    /// Of its findings and known failures.
+    pub signatures: BTreeSet<String>,
 }
 
 /// One scenario, or random faults, under one set of settings.
@@ -157,7 +164,7 @@ mod tests {
         let hostile = || "</title><script>\"x\"".to_owned();
         let failure = Failure {
             signature: hostile(),
-            standing: hostile(),
+            status: hostile(),
             summary: hostile(),
             cells: vec![hostile()],
             example: hostile(),

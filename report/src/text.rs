@@ -60,13 +60,10 @@ fn three_figures(number: f64) -> String {
 /// At most `limit` characters of `text`, with an ellipsis if there were more.
 pub(crate) fn clipped(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
-        Some((end, _)) => format!(
-            "{}…",
-            text[..end]
-                .rfind(' ')
-                .filter(|space| end - space < LONG_WORD)
-                .map_or(&text[..end], |space| &text[..=space])
-        ),
+        Some((end, _)) => {
+            let space = text[..end].rfind(' ').filter(|space| end - space < LONG_WORD);
+            format!("{}…", &text[..space.map_or(end, |space| space + 1)])
+        }
         None => text.to_owned(),
     }
 }
@@ -86,10 +83,8 @@ pub(crate) fn tail(text: &str, limit: usize) -> String {
 pub(crate) fn sentence(message: &str) -> String {
     let mut text = message.to_owned();
     // Names such as `n1` and `history.txt` keep their case.
-    if message
-        .split(' ')
-        .next()
-        .is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))
+    let first_word = message.split(' ').next().unwrap_or_default();
+    if first_word.bytes().all(|byte| byte.is_ascii_lowercase())
         && let Some(initial) = text.get_mut(..1)
     {
         initial.make_ascii_uppercase();

@@ -75,6 +75,19 @@ fn xml(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
+/// A table in Markdown, after an empty line. Its first line has the headings.
+pub(super) fn markdown_table(lines: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut text = String::from("\n");
+    for (place, line) in lines.into_iter().enumerate() {
+        let cells: Vec<_> = line.iter().map(|cell| markdown(cell)).collect();
+        text += &format!("| {} |\n", cells.join(" | "));
+        if place == 0 {
+            text += &format!("{}|\n", "|---".repeat(cells.len()));
+        }
+    }
+    text
+}
+
 /// `text` as it must be written to stay text in a Markdown table.
 pub(super) fn markdown(text: &str) -> String {
     let escape = |c: char| match c {

@@ -1,6 +1,5 @@
 //! Fresh seeds, several at once, until a run is invalid.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,10 +7,11 @@ use floodmark_checker::Verdict;
 use futures_util::stream::{self, StreamExt};
 use tokio::time::Instant;
 
+use super::Batch;
 use super::trials::{Trial, Trials};
 use crate::run::{Finished, Plan};
-use crate::terminal::Progress;
 
+#[derive(Default)]
 pub(crate) struct Hunt {
     /// The invalid run; or else the last valid one; or else the last of all.
     pub(crate) kept: Option<(Plan, Finished)>,
@@ -23,23 +23,17 @@ pub(crate) struct Hunt {
 }
 
 /// Runs `first`, and the same with each following seed. The kept run is left in `out`.
-pub(crate) async fn hunt(
-    first: &Plan,
-    budget: Duration,
-    jobs: usize,
-    out: &Path,
-    progress: &Progress,
-) -> Result<Hunt> {
+pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> Result<Hunt> {
     let began = Instant::now();
-    let (trials, deadline) = (Trials::new(out), began + budget);
+    let (trials, deadline) = (Trials::new(batch.out), began + budget);
     let plans = (0..)
         .take_while(|_| trials.go_on(deadline))
         .map(|n| Plan { seed: first.seed.wrapping_add(n), ..first.clone() });
     let runs =
         plans.map(|plan| async { trials.run(&plan, deadline).await.map(|trial| (plan, trial)) });
-    let mut runs = stream::iter(runs).buffer_unordered(jobs);
+    let mut runs = stream::iter(runs).buffer_unordered(batch.jobs);
 
-    let mut hunt = Hunt { kept: None, valid: 0, unknown: 0, faults: 0, took: Duration::ZERO };
+    let mut hunt = Hunt::default();
     let (mut best, mut failure): (Option<(Plan, Trial)>, _) = (None, None);
     let worth = |trial: &Trial| match trial.0.outcome.verdict {
         Verdict::Unknown => 0,
@@ -67,7 +61,7 @@ pub(crate) async fn hunt(
             best = Some((plan, trial));
         }
         let status = || format!("{} runs valid, {} faults", hunt.valid, hunt.faults);
-        progress.show(began.elapsed().div_duration_f64(budget), status);
+        batch.progress.show(began.elapsed().div_duration_f64(budget), status);
     }
     match (best, failure) {
         (best, Some(error)) if best.as_ref().is_none_or(|(_, best)| worth(best) < 2) => {

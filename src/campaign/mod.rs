@@ -11,9 +11,19 @@ mod signature;
 mod trials;
 mod variants;
 
-pub(crate) use comparison::{Comparing, Test};
+use std::path::Path;
+
+use crate::terminal::Progress;
+pub(crate) use comparison::{Test, compare};
 pub(crate) use hunt::{Hunt, hunt};
 pub(crate) use rate::Rate;
 pub(crate) use replay::replay;
 pub(crate) use shrink::{Shrinking, Shrunk};
 pub(crate) use variants::{Variant, variants};
+
+/// Where a command's runs go, how many go at once, and who hears of them.
+pub(crate) struct Batch<'a> {
+    pub(crate) jobs: usize,
+    pub(crate) out: &'a Path,
+    pub(crate) progress: Progress,
+}

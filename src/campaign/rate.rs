@@ -1,8 +1,7 @@
 //! How often something happened in a number of runs, and how far that can be trusted.
 
-use std::fmt;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Add, derive_more::Display)]
+#[display("{hits} of {runs} (95% interval {})", self.interval_in_words())]
 pub(crate) struct Rate {
     pub(crate) hits: u32,
     pub(crate) runs: u32,
@@ -26,6 +25,11 @@ impl Rate {
             > (high.share() - high.interval().0).hypot(low.interval().1 - low.share())
     }
 
+    pub(crate) fn interval_in_words(self) -> String {
+        let (low, high) = self.interval();
+        format!("{:.0}% to {:.0}%", low * 100.0, high * 100.0)
+    }
+
     /// The 95% Wilson score interval, which stays honest at 0 hits and with few runs.
     pub(crate) fn interval(self) -> (f64, f64) {
         const Z: f64 = 1.959_964;
@@ -38,28 +42,6 @@ impl Rate {
         let bound =
             |spread: f64| ((share + weight / 2.0 + spread) / (1.0 + weight)).clamp(0.0, 1.0);
         (bound(-spread), bound(spread))
-    }
-}
-
-impl std::ops::Add for Rate {
-    type Output = Rate;
-
-    fn add(self, other: Rate) -> Rate {
-        Rate { hits: self.hits + other.hits, runs: self.runs + other.runs }
-    }
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (low, high) = self.interval();
-        write!(
-            f,
-            "{} of {} (95% interval {:.0}% to {:.0}%)",
-            self.hits,
-            self.runs,
-            low * 100.0,
-            high * 100.0
-        )
     }
 }
 

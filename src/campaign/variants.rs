@@ -39,10 +39,8 @@ pub(crate) fn variants(axes: &[(String, Vec<String>)]) -> Result<Vec<Variant>> {
             variants.len() * values.len() <= MAX_VARIANTS,
             "that makes more than {MAX_VARIANTS} combinations"
         );
-        if let Some((_, twice)) =
-            values.iter().enumerate().find(|(at, value)| values[..*at].contains(value))
-        {
-            anyhow::bail!("{key} has the value {twice} twice");
+        for (at, value) in values.iter().enumerate() {
+            ensure!(!values[..at].contains(value), "{key} has the value {value} twice");
         }
         let with = |variant: &Variant, value: &String| Variant {
             settings: [variant.settings.clone(), vec![(key.clone(), value.clone())]].concat(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
-use floodmark_checker::{History, Kind, Options};
+use floodmark_checker::{History, Kind, Options, Outcome};
 
 use crate::exit::{Exit, bad_input};
 use crate::terminal;
@@ -36,25 +36,23 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    pub(super) fn options(&self) -> Options {
-        self.allow.iter().copied().fold(Options::default(), Options::allow)
+    pub(super) fn judge(&self) -> Result<(History, Outcome)> {
+        let history = open_history(&self.path)?;
+        let options = self.allow.iter().copied().fold(Options::default(), Options::allow);
+        let outcome = floodmark_checker::check(&history, &options);
+        Ok((history, outcome))
     }
 }
 
 impl Check {
     pub(super) fn execute(self) -> Result<Exit> {
         let began = Instant::now();
-        let outcome =
-            floodmark_checker::check(&open_history(&self.subject.path)?, &self.subject.options());
+        let (_, outcome) = self.subject.judge()?;
         if self.json {
             terminal::print(&serde_json::to_string_pretty(&outcome)?)?;
         } else {
-            terminal::print(&terminal::verdict(
-                &outcome,
-                &self.subject.path.to_string_lossy(),
-                began.elapsed(),
-                &[],
-            ))?;
+            let subject = self.subject.path.to_string_lossy();
+            terminal::print(&terminal::verdict(&outcome, &subject, began.elapsed(), &[]))?;
         }
         Ok(outcome.verdict.into())
     }

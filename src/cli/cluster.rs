@@ -9,7 +9,7 @@ use floodmark_node::Strategy;
 
 use super::flags::ClusterFlags;
 use crate::cluster::{self, HostsKind, Recorder};
-use crate::exit::{Exit, bad_input};
+use crate::exit::{Exit, refuse};
 use crate::run::{folder, interrupt};
 use crate::system::builtin;
 use crate::terminal::{self, PLAIN};
@@ -36,9 +36,9 @@ impl Cluster {
         let target = choices.target(None)?;
         let hosts = choices.hosts_for(target.describe());
         if hosts == HostsKind::Netns || target.describe().name != builtin::NAME {
-            return Err(bad_input(
-                "cluster starts the built-in log where curl can reach it; drop --target and --hosts netns",
-            ));
+            refuse!(
+                "cluster starts the built-in log where curl can reach it; drop --target and --hosts netns"
+            );
         }
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
@@ -77,12 +77,10 @@ async fn await_roles(cluster: &cluster::Cluster) -> Result<()> {
 fn guide(cluster: &cluster::Cluster) -> Result<String> {
     let target = cluster.describe();
     let url = |host: &Host| {
-        let address = cluster
-            .nodes
-            .hosts
-            .direct_address(host)
-            .with_context(|| format!("{host} ended at once"));
-        address.map(|address| format!("http://{address}"))
+        let address = cluster.nodes.hosts.direct_address(host);
+        address
+            .map(|address| format!("http://{address}"))
+            .with_context(|| format!("{host} ended at once"))
     };
     let row = |host: &Host| Ok(vec![(PLAIN.bold(), host.to_string()), (PLAIN, url(host)?)]);
     let mut text = terminal::table(&target.hosts().iter().map(row).collect::<Result<Vec<_>>>()?);

@@ -8,12 +8,12 @@ use anyhow::Result;
 use floodmark_node::Strategy;
 
 use super::flags::{ClusterFlags, Jobs, RandomFlags};
-use crate::campaign::{Comparing, Test, Variant, variants};
+use crate::campaign::{Test, Variant, compare, variants};
 use crate::exit::{Exit, bad_input};
 use crate::run::{Choices, Plan, folder, get_ready};
 use crate::scenario::{Scenario, library};
 use crate::system::{Choice, builtin};
-use crate::terminal::{self, Progress};
+use crate::terminal::{self};
 use crate::workload::LoadChoices;
 
 /// Between them they break each unsafe strategy.
@@ -73,11 +73,10 @@ impl Compare {
     pub(super) async fn execute(self) -> Result<Exit> {
         let base = self.cluster.choices(None, self.load);
         let scenarios = self.scenarios(&base)?;
+        let mut named = scenarios.iter().filter_map(|scenario| scenario.target.as_ref());
         let is_builtin = match &base.target {
             Some(target) => *target == Choice::Builtin,
-            None => scenarios
-                .iter()
-                .all(|scenario| scenario.target.as_ref().is_none_or(|name| name == builtin::NAME)),
+            None => named.all(|name| name.get_ref() == builtin::NAME),
         };
         let (variants, seed) = (self.variants(is_builtin)?, self.random.seed());
         let choices: Vec<Choices> = variants.iter().map(|variant| variant.over(&base)).collect();
@@ -92,10 +91,8 @@ impl Compare {
             });
         }
         if self.scenario.is_empty() || self.random.shape_faults() {
-            let title = format!(
-                "{} of random faults, from seed {seed}",
-                humantime::format_duration(self.random.time(DEFAULT_TIME))
-            );
+            let time = humantime::format_duration(self.random.time(DEFAULT_TIME));
+            let title = format!("{time} of random faults, from seed {seed}");
             let plans = choices.iter().map(|choices| self.random.plan(DEFAULT_TIME, choices, seed));
             tests.push(Test { name: "random".into(), title, plans: plans.collect::<Result<_>>()? });
         }
@@ -103,10 +100,7 @@ impl Compare {
         get_ready(tests.iter().flat_map(|test| &test.plans))?;
         let out = folder::claim(self.cluster.out.as_deref(), "compare")?;
         let runs = self.runs.unwrap_or(if self.vary.is_empty() { 1 } else { RUNS_WHEN_VARIED });
-        let comparison =
-            Comparing { runs, jobs: self.jobs.count(), out: &out, progress: &Progress::new() }
-                .run(variants, tests)
-                .await;
+        let comparison = compare(variants, tests, runs, &self.jobs.batch(&out)).await;
         let index = comparison.write(&out)?;
         terminal::print(&format!("{}  report  {}", comparison.to_terminal(), index.display()))?;
         Ok(comparison.exit())

@@ -7,10 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use floodmark_history::ReadError;
-use floodmark_history::{ConvertError, Converted, Format, Input, convert, locate};
+use floodmark_history::{ConvertError, Converted, Format, Input, ReadError, convert, locate};
 
-use crate::exit::{Exit, bad_input};
+use crate::exit::{Exit, bad_input, refuse};
 use crate::terminal;
 
 /// Convert a history between JSON Lines and Jepsen's EDN
@@ -54,8 +53,8 @@ impl Convert {
         for warning in warnings {
             terminal::remark(&format!("warning: {}", terminal::harmless(&warning)));
         }
-        let noun = if events == 1 { "event" } else { "events" };
-        terminal::print(&terminal::harmless(&format!("Wrote {events} {noun} to {name}")))?;
+        let events = floodmark_words::count(events as u64, "event");
+        terminal::print(&terminal::harmless(&format!("Wrote {events} to {name}")))?;
         Ok(Exit::Pass)
     }
 
@@ -67,7 +66,7 @@ impl Convert {
         let Ok(output) = fs::metadata(&self.output) else { return Ok(()) };
         let name = self.output.display();
         if !output.is_file() {
-            return Err(bad_input(format!("{name}: this is not a file")));
+            refuse!("{name}: this is not a file");
         }
         let input = if self.reads_stdin() {
             let stdin = io::stdin().as_fd().try_clone_to_owned();
@@ -76,7 +75,7 @@ impl Convert {
             fs::metadata(locate(&self.input).map_err(unreadable)?)
         };
         if input.is_ok_and(|input| (input.dev(), input.ino()) == (output.dev(), output.ino())) {
-            return Err(bad_input(format!("{name}: this is the input; give OUT another name")));
+            refuse!("{name}: this is the input; give OUT another name");
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use floodmark_nemesis::DiskKind;
 
 use super::flags::ClusterFlags;
 use crate::doctor::{Findings, machine, target};
-use crate::exit::{Exit, bad_input};
+use crate::exit::{Exit, refuse};
 use crate::run::{self, Choices, Plan, folder, interrupt};
 use crate::terminal;
 
@@ -34,7 +34,7 @@ impl Doctor {
         let Choices { hosts, nodes, settings, .. } = choices;
         if hosts.is_some() || nodes.is_some() || !settings.is_empty() || self.cluster.out.is_some()
         {
-            return Err(bad_input("these flags are for trying a target; give --target too"));
+            refuse!("these flags are for trying a target; give --target too");
         }
         let findings = machine::examine().await;
         if interrupt::happened() {

@@ -8,11 +8,13 @@ use clap::builder::RangedU64ValueParser;
 use floodmark_node::Strategy;
 use rand::RngExt;
 
+use crate::campaign::Batch;
 use crate::cluster::HostsKind;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::source::time_up_to;
 use crate::system::{Choice, MAX_NODES};
+use crate::terminal::Progress;
 use crate::workload::LoadChoices;
 
 #[derive(clap::Args)]
@@ -74,18 +76,9 @@ pub(super) struct RandomFlags {
 }
 
 impl RandomFlags {
-    pub(super) fn plan(
-        &self,
-        default_time: Duration,
-        choices: &Choices,
-        seed: u64,
-    ) -> Result<Plan> {
-        Plan::random(
-            self.faults.as_ref().map(|FaultList(faults)| &faults[..]),
-            self.time(default_time),
-            choices,
-            seed,
-        )
+    pub(super) fn plan(&self, default: Duration, choices: &Choices, seed: u64) -> Result<Plan> {
+        let faults = self.faults.as_ref().map(|FaultList(faults)| &faults[..]);
+        Plan::random(faults, self.time(default), choices, seed)
     }
 
     pub(super) fn time(&self, default: Duration) -> Duration {
@@ -114,10 +107,9 @@ pub(super) struct Jobs {
 
 impl Jobs {
     /// A cluster under the default workload takes about a quarter of a core.
-    pub(super) fn count(&self) -> usize {
-        self.jobs.unwrap_or_else(|| {
-            (std::thread::available_parallelism().map_or(1, usize::from) * 2).min(16)
-        })
+    pub(super) fn batch<'a>(&self, out: &'a Path) -> Batch<'a> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Batch { jobs: self.jobs.unwrap_or((cores * 2).min(16)), out, progress: Progress::new() }
     }
 }
 

@@ -10,7 +10,7 @@ use super::run::{Test, tell};
 use crate::campaign::{self, Hunt as Found};
 use crate::exit::Exit;
 use crate::run::folder;
-use crate::terminal::{self, Progress, shell_word};
+use crate::terminal::{self, shell_word};
 
 /// An anomaly shows only when its run ends, so short runs report it sooner.
 const RUN_TIME: Duration = Duration::from_secs(3);
@@ -39,7 +39,7 @@ impl Hunt {
         let first = self.test.plan(RUN_TIME.min(self.budget / 2))?;
         let out = folder::claim(self.test.out(), "hunt")?;
         let Found { kept, valid, unknown, faults, took } =
-            campaign::hunt(&first, self.budget, self.jobs.count(), &out, &Progress::new()).await?;
+            campaign::hunt(&first, self.budget, &self.jobs.batch(&out)).await?;
         let tally = format!(
             "{valid} valid and {unknown} unknown runs, {faults} faults in {:.1} s",
             took.as_secs_f64()

@@ -33,10 +33,9 @@ impl Part {
     /// Each name, and a line about it.
     fn entries(self) -> Result<Vec<(String, String)>> {
         Ok(match self {
-            Part::Scenarios => library::all()?
-                .into_iter()
-                .map(|scenario| (scenario.name, scenario.title))
-                .collect(),
+            Part::Scenarios => {
+                library::all()?.iter().map(|one| (one.name.clone(), one.title.clone())).collect()
+            }
             Part::Campaigns => {
                 let entry = |name: &str| Ok((name.into(), Campaign::title_of(name)?));
                 Campaign::names().map(entry).collect::<Result<_>>()?

@@ -94,10 +94,8 @@ pub(crate) fn main() -> ExitCode {
 
 fn conclude(result: Result<Exit>) -> ExitCode {
     let exit = result.unwrap_or_else(|error| {
-        terminal::remark(&format!(
-            "{BAD}error:{BAD:#} {}",
-            terminal::harmless(&format!("{error:#}"))
-        ));
+        let message = terminal::harmless(&format!("{error:#}"));
+        terminal::remark(&format!("{BAD}error:{BAD:#} {message}"));
         Exit::from(&error)
     });
     exit.into()

@@ -9,7 +9,6 @@ use super::flags::Jobs;
 use crate::campaign::nightly::{self, Campaign, Night, Runner, Shard, Shards};
 use crate::exit::Exit;
 use crate::run::{folder, get_ready};
-use crate::terminal::Progress;
 
 /// Run a campaign under its time budget
 #[derive(clap::Args)]
@@ -73,7 +72,7 @@ impl Nightly {
     pub(super) async fn execute(self) -> Result<Exit> {
         let campaign = Campaign::find(&self.campaign)?;
         get_ready(campaign.plans())?;
-        let Places { out, previous } = &self.places;
+        let (out, previous) = (self.places.out.as_deref(), self.places.previous.as_deref());
         let (mut night, out) = match self.resume {
             Some(folder) => (Night::resume(&folder, &campaign)?, folder::settled(folder)),
             None => {
@@ -81,37 +80,26 @@ impl Nightly {
                     Night::begin(&campaign, self.seed, self.shard.unwrap_or(Shard::WHOLE));
                 // A shard sees too little to say what is gone, so the trend waits for the merge.
                 if self.shard.is_none() {
-                    night.earlier = nightly::earlier_nights(
-                        previous.as_deref(),
-                        &night.campaign,
-                        out.as_deref(),
-                    )?;
+                    night.earlier = nightly::earlier_nights(previous, &night.campaign, out)?;
                 }
-                let out = folder::claim(out.as_deref(), &night.campaign)?;
+                let out = folder::claim(out, &night.campaign)?;
                 (night, out)
             }
         };
         night.budget_seconds =
             self.budget.map_or(night.budget_seconds, |budget| budget.as_secs_f64());
         let _ours = folder::lock(&out)?;
-        Runner {
-            campaign: &campaign,
-            jobs: self.jobs.count(),
-            out: &out,
-            progress: &Progress::new(),
-        }
-        .run(&mut night)
-        .await?;
+        Runner { campaign: &campaign, batch: self.jobs.batch(&out) }.run(&mut night).await?;
         nightly::conclude(&night, &out)
     }
 }
 
 impl Merge {
     pub(super) fn execute(self) -> Result<Exit> {
-        let (shards, Places { out, previous }) = (Shards::read(&self.shards)?, &self.places);
-        let earlier =
-            nightly::earlier_nights(previous.as_deref(), shards.campaign(), out.as_deref())?;
-        let out = folder::claim(out.as_deref(), shards.campaign())?;
+        let shards = Shards::read(&self.shards)?;
+        let (out, previous) = (self.places.out.as_deref(), self.places.previous.as_deref());
+        let earlier = nightly::earlier_nights(previous, shards.campaign(), out)?;
+        let out = folder::claim(out, shards.campaign())?;
         let mut night = shards.join(&out)?;
         night.earlier = earlier;
         nightly::conclude(&night, &out)

@@ -70,9 +70,7 @@ impl Replay {
                 format!("{} of 1 invalid", u8::from(finished.outcome.verdict == Verdict::Invalid));
             return tell(&plan, &finished, &[("replay", rate)]);
         }
-        let runs =
-            campaign::replay(&plan, self.times, self.saved.jobs.count(), &out, &Progress::new())
-                .await?;
+        let runs = campaign::replay(&plan, self.times, &self.saved.jobs.batch(&out)).await?;
         let first = |verdict| runs.iter().find(|run| run.outcome.verdict == verdict);
         match first(Verdict::Invalid).or(first(Verdict::Unknown)).or(runs.first()) {
             Some(example) => tell(&plan, example, &[("replay", hit_rate(&runs))]),

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::check::{Subject, open_history};
-use crate::exit::{Exit, bad_input};
+use super::check::Subject;
+use crate::exit::{Exit, refuse};
 use crate::run::folder;
 use crate::terminal;
 
@@ -32,22 +32,13 @@ impl Report {
             path.with_file_name(folder::REPORT)
         };
         let out = self.out.unwrap_or(beside);
-        if out.is_dir()
-            || out
-                .extension()
-                .is_some_and(|end| ["jsonl", "edn", "gz"].iter().any(|data| end == *data))
-        {
-            return Err(bad_input(format!(
-                "the report would replace {}; give --out an .html file",
-                out.display()
-            )));
+        let is_history = |data| out.extension().is_some_and(|end| end == data);
+        if out.is_dir() || ["jsonl", "edn", "gz"].into_iter().any(is_history) {
+            refuse!("the report would replace {}; give --out an .html file", out.display());
         }
-        let history = open_history(path)?;
-        let outcome = floodmark_checker::check(&history, &self.subject.options());
-        folder::write(
-            &out,
-            floodmark_report::run_page(&history, &outcome, &path.to_string_lossy())?,
-        )?;
+        let (history, outcome) = self.subject.judge()?;
+        let page = floodmark_report::run_page(&history, &outcome, &path.to_string_lossy())?;
+        folder::write(&out, page)?;
         terminal::print(&out.to_string_lossy())?;
         Ok(Exit::Pass)
     }

@@ -10,9 +10,9 @@ use super::flags::time;
 use super::replay::Saved;
 use super::run::tell;
 use crate::campaign::{Shrinking, Shrunk};
-use crate::exit::{Exit, bad_input};
+use crate::exit::{Exit, refuse};
 use crate::run::folder;
-use crate::terminal::{self, Progress};
+use crate::terminal::{self};
 
 /// Find the fewest faults that show a run's anomaly, and keep them as a scenario
 #[derive(clap::Args)]
@@ -43,25 +43,14 @@ impl Shrink {
             outcome.counts.keys().find(|&&found| self.kind.is_none_or(|wanted| wanted == found))
         else {
             let wanted = self.kind.map_or("anomaly".into(), |kind| kind.to_string());
-            return Err(bad_input(format!(
+            refuse!(
                 "{} has no {wanted} to shrink; `floodmark hunt` finds a failing run",
                 self.saved.run.display()
-            )));
+            );
         };
         let out = folder::claim(self.saved.cluster.out.as_deref(), "shrink")?;
-        let (budget, jobs, progress) = (self.budget, self.saved.jobs.count(), Progress::new());
-        let shrunk = Shrinking {
-            plan: &plan,
-            kind,
-            signature: None,
-            budget,
-            jobs,
-            out: &out,
-            progress: &progress,
-        }
-        .run()
-        .await?;
-        drop(progress);
+        let (budget, batch) = (self.budget, self.saved.jobs.batch(&out));
+        let shrunk = Shrinking { plan: &plan, kind, signature: None, budget, batch }.run().await?;
         let Some(Shrunk { plan, run, faults_before, faults_after, rate }) = shrunk else {
             terminal::print(&format!(
                 "UNKNOWN  {kind} did not show again in time. Try a longer --budget."

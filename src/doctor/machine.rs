@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::{Findings, Grade};
 use crate::cluster::HostsKind;
 use crate::fault::{self, FaultKind};
+use crate::run::folder::cannot;
 use crate::system::Choice;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
@@ -51,7 +52,7 @@ pub(crate) async fn examine() -> Findings {
             );
             Ok(format!("version {}", target.describe().version))
         });
-        findings.note(&format!("target {choice}"), found, Grade::Missing);
+        findings.note(format!("target {choice}"), found, Grade::Missing);
     }
     findings
 }
@@ -61,7 +62,7 @@ async fn try_cluster(flags: &[&str]) -> Result<String> {
     let name =
         format!("floodmark-doctor-{:016x}", rand::TryRng::try_next_u64(&mut rand::rngs::SysRng)?);
     let folder = std::env::temp_dir().join(name);
-    fs::create_dir(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    fs::create_dir(&folder).with_context(cannot("create", &folder))?;
     let mut command = Command::new(std::env::current_exe()?);
     let ran =
         run(command.args(["doctor", "--target=builtin", "--out"]).arg(&folder).args(flags)).await;
@@ -79,14 +80,9 @@ async fn try_cluster(flags: &[&str]) -> Result<String> {
 }
 
 async fn try_docker() -> Result<String> {
-    let needs: [(&[&str], &str); 3] = [
-        (&["--version"], "the docker command does not run; install Docker"),
-        (&["compose", "version"], "`docker compose` does not run; install Docker's compose plugin"),
-        (&["version"], "no Docker engine answers; start one, or check DOCKER_HOST and your rights"),
-    ];
-    for (args, advice) in needs {
+    for (need, args) in floodmark_nemesis::DOCKER_NEEDS {
         let ran = run(Command::new("docker").args(args)).await;
-        ensure!(ran.is_ok_and(|output| output.status.success()), advice);
+        ensure!(ran.is_ok_and(|output| output.status.success()), "cannot {need}");
     }
     Ok("the client, compose and an engine answer".into())
 }

@@ -4,6 +4,8 @@ mod errors;
 pub(crate) mod machine;
 pub(crate) mod target;
 
+use std::fmt::Display;
+
 use crate::terminal::{self, BAD, DOUBTFUL, GOOD, PLAIN};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,12 +26,17 @@ impl Findings {
         Findings(vec![(Grade::Wrong, "programs".into(), format!("{why:#}"))])
     }
 
-    fn add(&mut self, grade: Grade, subject: &str, text: impl Into<String>) {
-        self.0.push((grade, subject.into(), text.into()));
+    fn add(&mut self, grade: Grade, subject: impl Display, text: impl Into<String>) {
+        self.0.push((grade, subject.to_string(), text.into()));
     }
 
     /// Notes what a trial showed, or else its error as `failed`. Says whether it succeeded.
-    fn note(&mut self, subject: &str, tried: anyhow::Result<String>, failed: Grade) -> bool {
+    fn note(
+        &mut self,
+        subject: impl Display,
+        tried: anyhow::Result<String>,
+        failed: Grade,
+    ) -> bool {
         let works = tried.is_ok();
         match tried {
             Ok(text) => self.add(Grade::Works, subject, text),
@@ -52,11 +59,8 @@ impl Findings {
             };
             let mut subject = subject.as_str();
             for line in text.lines() {
-                rows.push(vec![
-                    (style, word.into()),
-                    (PLAIN, subject.into()),
-                    (PLAIN, line.into()),
-                ]);
+                let cells = [(style, word), (PLAIN, subject), (PLAIN, line)];
+                rows.push(cells.map(|(style, text)| (style, text.into())).into());
                 (word, subject) = ("", "");
             }
         }

@@ -73,26 +73,22 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     let lacks = |ability: Ability, [without, mend]: [&str; 2], findings: &mut Findings| {
         if !parts.can(ability) {
             let mend = if speaks_http { format!("; {mend}") } else { String::new() };
-            findings.add(Grade::Missing, &ability.to_string(), format!("{without}{mend}"));
+            findings.add(Grade::Missing, ability, format!("{without}{mend}"));
         }
         !parts.can(ability)
     };
     if !lacks(Ability::Leader, ["`leader` means each replica in turn", "serve /metadata"], findings)
     {
         let found = trial.leader().await.map(|leader| format!("{leader} leads"));
-        findings.note(&Ability::Leader.to_string(), found, Grade::Wrong);
+        findings.note(Ability::Leader, found, Grade::Wrong);
     }
     if !lacks(Ability::Isr, ["every replica is taken to be in sync", "see `reports-isr`"], findings)
     {
-        findings.note(&Ability::Isr.to_string(), trial.isr().await, Grade::Wrong);
+        findings.note(Ability::Isr, trial.isr().await, Grade::Wrong);
     }
     lacks(Ability::ReplicaLogs, ["replicas that diverge go unnoticed", "serve /log"], findings);
     if let Some(logs) = parts.replica_logs.as_deref() {
-        findings.note(
-            &Ability::ReplicaLogs.to_string(),
-            trial.replica_logs(logs).await,
-            Grade::Wrong,
-        );
+        findings.note(Ability::ReplicaLogs, trial.replica_logs(logs).await, Grade::Wrong);
     }
     if let Some(server) = trial.server.clone().filter(|_| speaks_http) {
         let caller = Caller { cluster, timeout };
@@ -102,7 +98,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     }
     lacks(Ability::Transfer, ["there is no `transfer` fault", "serve /transfer"], findings);
     if let Some(transfer) = parts.transfer.as_deref() {
-        findings.note(&Ability::Transfer.to_string(), trial.transfer(transfer).await, Grade::Wrong);
+        findings.note(Ability::Transfer, trial.transfer(transfer).await, Grade::Wrong);
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::cluster::HostsKind;
-use crate::exit::bad_input;
+use crate::exit::{bad_input, refuse};
 use crate::scenario::Scenario;
 use crate::system::{Choice, Description, MAX_NODES, System};
 use crate::terminal::shell_word;
@@ -43,10 +43,10 @@ impl Choices {
                 .set(key, value)
                 .map_err(|error| bad_input(format!("{key}={value}: {error}")))?;
         }
-        let nodes =
-            self.nodes.or(scenario.and_then(|scenario| scenario.nodes)).unwrap_or(DEFAULT_NODES);
+        let written = scenario.and_then(|scenario| scenario.nodes.clone());
+        let nodes = self.nodes.or(written.map(toml::Spanned::into_inner)).unwrap_or(DEFAULT_NODES);
         if !(1..=MAX_NODES).contains(&nodes) {
-            return Err(bad_input(format!("give from 1 to {MAX_NODES} nodes")));
+            refuse!("give from 1 to {MAX_NODES} nodes");
         }
         builder.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
     }
@@ -58,11 +58,9 @@ impl Choices {
     /// The flags that make the same choices.
     pub(super) fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
-        flags.extend(
-            self.target
-                .iter()
-                .map(|target| format!("--target {}", shell_word(&target.to_string()))),
-        );
+        if let Some(target) = &self.target {
+            flags.push(format!("--target {}", shell_word(&target.to_string())));
+        }
         flags.extend(self.hosts.iter().map(|hosts| format!("--hosts {hosts}")));
         flags.extend(self.nodes.iter().map(|nodes| format!("--nodes {nodes}")));
         for (place, (key, value)) in self.settings.iter().enumerate() {

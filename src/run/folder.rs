@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::fcntl::{Flock, FlockArg};
 use serde::de::DeserializeOwned;
 
-use crate::exit::bad_input;
+use crate::exit::{bad_input, refuse};
 use crate::source::read_decoded;
 
 pub(crate) const RUN: &str = "run.json";
@@ -34,28 +34,18 @@ pub(crate) fn claim(out: Option<&Path>, label: &str) -> Result<PathBuf> {
 }
 
 fn claim_named(folder: &Path) -> Result<()> {
-    let used = || {
-        bad_input(format!(
-            "{} is already in use; give --out a new or empty folder",
-            folder.display()
-        ))
-    };
+    let (name, mend) = (folder.display(), "give --out a new or empty folder");
+    let used = || bad_input(format!("{name} is already in use; {mend}"));
     if folder.is_file() {
         return Err(used());
     }
     create(folder)?;
-    if fs::read_dir(folder)
-        .with_context(|| format!("cannot read {}", folder.display()))?
-        .next()
-        .is_some()
-    {
+    if fs::read_dir(folder).with_context(cannot("read", folder))?.next().is_some() {
         return Err(used());
     }
     match fs::File::create_new(folder.join(CLAIM)) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(used()),
-        claimed => {
-            claimed.map(drop).with_context(|| format!("cannot write in {}", folder.display()))
-        }
+        claimed => claimed.map(drop).with_context(cannot("write in", folder)),
     }
 }
 
@@ -70,7 +60,7 @@ fn claim_fresh(label: &str) -> Result<PathBuf> {
         let folder = runs.join(&name);
         match fs::create_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
-            created => created.with_context(|| format!("cannot create {}", folder.display()))?,
+            created => created.with_context(cannot("create", &folder))?,
         }
         let link = runs.join(format!(".{name}"));
         std::os::unix::fs::symlink(&name, &link)
@@ -97,8 +87,7 @@ pub(crate) fn settled(folder: PathBuf) -> PathBuf {
 
 /// Keeps other commands from carrying on in `folder`, until the result is dropped or this one ends.
 pub(crate) fn lock(folder: &Path) -> Result<Flock<fs::File>> {
-    let file =
-        fs::File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+    let file = fs::File::open(folder).with_context(cannot("open", folder))?;
     Flock::lock(file, FlockArg::LockExclusiveNonblock).map_err(|(_, error)| match error {
         Errno::EWOULDBLOCK => {
             bad_input(format!("{} is in use by another floodmark", folder.display()))
@@ -107,20 +96,25 @@ pub(crate) fn lock(folder: &Path) -> Result<Flock<fs::File>> {
     })
 }
 
+/// For `with_context`: says what could not be done to which file.
+pub(crate) fn cannot(verb: &str, path: &Path) -> impl FnOnce() -> String {
+    move || format!("cannot {verb} {}", path.display())
+}
+
 /// `text` as a short, plain file name.
 pub(crate) fn slug(text: &str) -> String {
     text.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect()
 }
 
 pub(crate) fn create(folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
+    fs::create_dir_all(folder).with_context(cannot("create", folder))
 }
 
 /// Removes a file or a folder that floodmark made, if it is there.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+        removed => removed.with_context(cannot("remove", path)),
     }
 }
 
@@ -137,7 +131,7 @@ pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     if written.is_err() {
         fs::remove_file(&draft).ok();
     }
-    written.with_context(|| format!("cannot write {}", path.display()))
+    written.with_context(cannot("write", path))
 }
 
 pub(crate) fn write_json(path: &Path, content: &impl serde::Serialize) -> Result<()> {
@@ -160,10 +154,10 @@ pub(crate) fn read_json<T: DeserializeOwned>(
     let bytes = read_decoded(path, most_bytes).map_err(|error| unfit(&error))?;
     let Version { format } = serde_json::from_slice(&bytes).map_err(|error| unfit(&error))?;
     if format > newest {
-        return Err(bad_input(format!(
+        refuse!(
             "{} has format {format}, and this floodmark reads up to {newest}; upgrade it",
             path.display()
-        )));
+        );
     }
     serde_json::from_slice(&bytes).map_err(|error| unfit(&error))
 }

@@ -65,14 +65,9 @@ async fn record(
     let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
     recorder.observe(None, Observation::RunStart(Box::new(start)));
 
-    let cluster = Cluster::new(
-        &plan.system,
-        plan.hosts,
-        plan.disks(),
-        recorder.clone(),
-        &folder.join(folder::NODES),
-    )
-    .await?;
+    let nodes = folder.join(folder::NODES);
+    let cluster =
+        Cluster::new(&plan.system, plan.hosts, plan.disks(), recorder.clone(), &nodes).await?;
     let drive = async {
         cluster.launch().await?;
         match &plan.script {

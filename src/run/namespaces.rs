@@ -6,7 +6,7 @@ use floodmark_nemesis::{DiskKind, netns};
 
 use super::{Plan, Script};
 use crate::cluster::HostsKind;
-use crate::exit::bad_input;
+use crate::exit::refuse;
 
 impl Plan {
     /// FUSE costs time and a device, so only a run that loses power gets it. A lockstep step says
@@ -27,9 +27,7 @@ pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result
         return Ok(());
     }
     if on(HostsKind::Docker).next().is_some() {
-        return Err(bad_input(
-            "one command cannot use both netns and docker hosts; split the campaign",
-        ));
+        refuse!("one command cannot use both netns and docker hosts; split the campaign");
     }
     if let Some(why) = on(HostsKind::Netns).find_map(|plan| netns::missing_device(plan.disks())) {
         anyhow::bail!(why);

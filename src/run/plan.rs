@@ -94,7 +94,8 @@ impl Plan {
         choices: &Choices,
         seed: u64,
     ) -> Result<Plan> {
-        let load = scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.load);
+        let load =
+            scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.workload);
         let load = choices.load.over(load.over(Load::default()));
         let (hosts, choices) = (choices.hosts_for(system.describe()), choices.clone());
         let plan = Plan { system, hosts, choices, script, load, seed, scenario, home: None };
@@ -247,10 +248,8 @@ impl Plan {
                 words.push(format!("--seed {} --time {time}", self.seed));
                 if !faults.iter().copied().eq(default_faults()) {
                     let names: Vec<String> = faults.iter().map(ToString::to_string).collect();
-                    words.push(format!(
-                        "--faults {}",
-                        if names.is_empty() { "none".into() } else { names.join(",") }
-                    ));
+                    let names = if names.is_empty() { "none".into() } else { names.join(",") };
+                    words.push(format!("--faults {names}"));
                 }
             }
             (_, Some(scenario)) if scenario.is_built_in() => {

@@ -39,19 +39,11 @@ impl Plan {
         let mut scenario = Scenario::read(&run.join(folder::SCENARIO))?;
         scenario.name = manifest.scenario.unwrap_or_else(|| format!("seed {}", manifest.seed));
         let mut choices = choices.clone();
-        if choices.target.is_none() {
-            choices.target = manifest
-                .target
-                .map(|name| Choice::parse(&name, run))
-                .transpose()
-                .map_err(|error| unreadable(&error))?;
+        if let (None, Some(name)) = (&choices.target, manifest.target) {
+            choices.target = Some(Choice::parse(&name, run).map_err(|error| unreadable(&error))?);
         }
-        if choices.hosts.is_none() {
-            choices.hosts = manifest
-                .hosts
-                .map(|name| name.parse())
-                .transpose()
-                .map_err(|error: String| unreadable(&error))?;
+        if let (None, Some(name)) = (choices.hosts, manifest.hosts) {
+            choices.hosts = Some(name.parse().map_err(|error: String| unreadable(&error))?);
         }
         Plan::scripted(Arc::new(scenario), &choices, manifest.seed)
     }

@@ -20,15 +20,20 @@ pub(super) const OTHERS: &str = "others";
 const WHEN: &str = "when";
 
 /// What one run should show.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub(crate) enum Expectation {
+    #[display("valid")]
     Valid,
-    Invalid {
-        required: Vec<Kind>,
-        forbidden: Vec<Kind>,
-    },
+    #[display("{}", in_words(required, forbidden))]
+    Invalid { required: Vec<Kind>, forbidden: Vec<Kind> },
     /// Random faults that the target never promised to survive.
+    #[display("valid or invalid")]
     EitherWay,
+}
+
+fn in_words(required: &[Kind], forbidden: &[Kind]) -> String {
+    let forbidden = forbidden.iter().map(|kind| format!("no {kind}"));
+    required.iter().map(Kind::to_string).chain(forbidden).collect::<Vec<_>>().join(", ")
 }
 
 impl Expectation {
@@ -51,35 +56,13 @@ impl Expectation {
                 Some(name) => (&mut forbidden, name),
                 None => (&mut required, word.get_ref().as_str()),
             };
-            list.push(
-                name.parse::<Kind>().map_err(|error| source.error(word.span().start, error))?,
-            );
+            list.push(name.parse::<Kind>().map_err(|error| source.error_at(word, error))?);
         }
         Ok(if required.is_empty() {
             Expectation::Valid
         } else {
             Expectation::Invalid { required, forbidden }
         })
-    }
-}
-
-impl fmt::Display for Expectation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Expectation::Valid => f.write_str("valid"),
-            Expectation::EitherWay => f.write_str("valid or invalid"),
-            Expectation::Invalid { required, forbidden } => {
-                let forbidden = forbidden.iter().map(|kind| format!("no {kind}"));
-                f.write_str(
-                    &required
-                        .iter()
-                        .map(Kind::to_string)
-                        .chain(forbidden)
-                        .collect::<Vec<_>>()
-                        .join(", "),
-                )
-            }
-        }
     }
 }
 
@@ -115,7 +98,7 @@ impl Condition {
 
 impl Expect {
     pub(super) fn new(layout: Layout, source: &Source) -> Result<Self> {
-        let mut cases = Vec::new();
+        let (mut when, mut strategies) = (Vec::new(), Vec::new());
         for When { target, version, settings, kinds } in layout.when {
             let checked = target.as_ref().is_none_or(|name| name == builtin::NAME);
             let setting = |(key, Scalar(value)): (Spanned<String>, Scalar)| {
@@ -123,12 +106,9 @@ impl Expect {
                 Ok((key, value))
             };
             let settings = settings.into_iter().map(setting).collect::<Result<_>>()?;
-            cases.push((
-                Condition { target, version, settings },
-                Expectation::parse(&kinds, source)?,
-            ));
+            let condition = Condition { target, version, settings };
+            when.push((condition, Expectation::parse(&kinds, source)?));
         }
-        let when = std::mem::take(&mut cases);
         let (others, named): (Vec<_>, Vec<_>) =
             layout.strategies.iter().partition(|(key, _)| key.get_ref() == OTHERS);
         for (name, kinds) in named {
@@ -136,19 +116,17 @@ impl Expect {
                 let known: Vec<String> =
                     Strategy::all().map(|strategy| strategy.to_string()).collect();
                 let known = known.iter().map(String::as_str).chain([OTHERS, WHEN]);
-                source.error(name.span().start, unknown_word("strategy", name.get_ref(), known))
+                source.error_at(name, unknown_word("strategy", name.get_ref(), known))
             })?;
             let key = Spanned::new(name.span(), "strategy".to_owned());
             let settings = [(key, strategy.to_string())].into();
-            cases.push((
-                Condition { settings, ..Condition::default() },
-                Expectation::parse(kinds, source)?,
-            ));
+            let condition = Condition { settings, ..Condition::default() };
+            strategies.push((condition, Expectation::parse(kinds, source)?));
         }
         for (_, kinds) in others {
-            cases.push((Condition::default(), Expectation::parse(kinds, source)?));
+            strategies.push((Condition::default(), Expectation::parse(kinds, source)?));
         }
-        Ok(Expect { when, strategies: cases })
+        Ok(Expect { when, strategies })
     }
 
     /// Refuses a `when` case that names this target, and a setting that it does not have.
@@ -160,7 +138,7 @@ impl Expect {
             .find(|key| !target.settings.contains_key(key.get_ref()));
         stranger.map_or(Ok(()), |key| {
             let known = target.settings.keys().map(String::as_str);
-            Err(source.error(key.span().start, unknown_word("setting", key.get_ref(), known)))
+            Err(source.error_at(key, unknown_word("setting", key.get_ref(), known)))
         })
     }
 
@@ -176,29 +154,27 @@ impl Expect {
 }
 
 fn first_match(cases: &[(Condition, Expectation)], target: &Description) -> Option<Expectation> {
-    cases
-        .iter()
-        .find(|(condition, _)| condition.holds_for(target))
-        .map(|(_, expectation)| expectation.clone())
+    let (_, expectation) = cases.iter().find(|(condition, _)| condition.holds_for(target))?;
+    Some(expectation.clone())
 }
 
 /// A value as the built-in log spells it, so that `leader-epoch` matches `kip595`.
 fn canonical(key: &Spanned<String>, value: &str, source: &Source) -> Result<String> {
     let mut settings = Settings::default();
-    settings.set(key.get_ref(), value).map_err(|error| source.error(key.span().start, error))?;
+    source.word(key, |key| settings.set(key, value))?;
     let spelt = settings.entries().into_iter().find(|(name, _)| name == key.get_ref());
     Ok(spelt.map_or_else(|| value.into(), |(_, spelt)| spelt))
 }
 
 type Kinds = Vec<Spanned<String>>;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Layout {
     when: Vec<When>,
     strategies: Vec<(Spanned<String>, Kinds)>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct When {
     target: Option<String>,

@@ -7,7 +7,7 @@ use anyhow::Result;
 use floodmark_words::unknown_word;
 
 use super::{Origin, Scenario, Source};
-use crate::exit::bad_input;
+use crate::exit::{bad_input, refuse};
 use crate::system::System;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
@@ -33,47 +33,42 @@ pub(crate) fn select(
             let mut scenarios = all()?;
             scenarios.retain(|scenario| scenario.suits(target.describe()));
             if scenarios.is_empty() {
-                return Err(bad_input(format!(
+                refuse!(
                     "no built-in scenario is for {}; name scenario files in place of `all`",
                     target.describe().name
-                )));
+                );
             }
             Ok(scenarios)
         }
         _ if name.extension().is_some() || name.components().count() > 1 => {
-            Ok(vec![read(&folder.join(name))?])
+            Ok(vec![find(&folder.join(name))?])
         }
         _ => Ok(vec![find(name)?]),
     }
 }
 
-fn read(path: &Path) -> Result<Scenario> {
-    refuse_misnamed("scenario", path, FILES)?;
-    Scenario::read(path)
-}
-
-/// Refuses a file that is missing, where the name of one of the built-in `files` may be meant.
-pub(crate) fn refuse_misnamed(what: &str, path: &Path, files: &[(&str, &str)]) -> Result<()> {
-    match files.iter().find(|(name, _)| path.file_stem().is_some_and(|stem| stem == *name)) {
-        Some((name, _)) if matches!(path.try_exists(), Ok(false)) => Err(bad_input(format!(
-            "there is no file {}; did you mean the built-in {what} `{name}`?",
-            path.display()
-        ))),
-        _ => Ok(()),
-    }
-}
-
 /// The built-in scenario of that name, or else the file at that path.
 pub(crate) fn find(name: &Path) -> Result<Scenario> {
-    if let Some(file) = FILES.iter().find(|(known, _)| name == Path::new(known)) {
-        return parse(file);
+    built_in("scenario", name, FILES)?.map_or_else(|| Scenario::read(name), parse)
+}
+
+/// The one of the built-in `files` that `name` stands for, or None if it is a path. Refuses a name
+/// that is neither, and a missing file where the name of a built-in one may be meant.
+pub(crate) fn built_in<'a>(
+    what: &str,
+    name: &Path,
+    files: &'a [(&str, &str)],
+) -> Result<Option<&'a (&'a str, &'a str)>> {
+    let path = name.display();
+    match files.iter().find(|(known, _)| name.file_stem().is_some_and(|stem| stem == *known)) {
+        Some(file) if name == Path::new(file.0) => Ok(Some(file)),
+        _ if !Source::is_path(name) => {
+            let known = files.iter().map(|(known, _)| *known);
+            Err(bad_input(unknown_word(what, &path.to_string(), known)))
+        }
+        Some((known, _)) if matches!(name.try_exists(), Ok(false)) => {
+            refuse!("there is no file {path}; did you mean the built-in {what} `{known}`?")
+        }
+        _ => Ok(None),
     }
-    if Source::is_path(name) {
-        return read(name);
-    }
-    Err(bad_input(unknown_word(
-        "scenario",
-        &name.to_string_lossy(),
-        FILES.iter().map(|(known, _)| *known),
-    )))
 }

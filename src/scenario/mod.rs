@@ -4,7 +4,6 @@ mod expect;
 pub(crate) mod library;
 mod transcript;
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,28 +20,19 @@ pub(crate) use transcript::Transcript;
 use crate::fault::Aim;
 use crate::lockstep;
 use crate::schedule::{self, Action, Condition};
-use crate::source::{Scalar, Source};
+use crate::source::{Scalar, Settings, Source};
 use crate::system::{Ability, Choice, Description, KAFKA, MAX_NODES, Parts, System, builtin};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::Deref)]
 pub(crate) struct Scenario {
     pub(crate) name: String,
-    pub(crate) title: String,
-    pub(crate) about: String,
-    /// The name of the target that it was written for, if it is not for any.
-    pub(crate) target: Option<String>,
-    pub(crate) nodes: Option<usize>,
-    pub(crate) load: LoadChoices,
     pub(crate) expect: Expect,
-    /// Where the file names its target.
-    target_at: usize,
+    #[deref]
+    file: Layout,
     origin: Origin,
-    mode: Spanned<Mode>,
-    steps: Vec<Spanned<String>>,
-    settings: BTreeMap<Spanned<String>, Scalar>,
     source: Source,
 }
 
@@ -64,23 +54,25 @@ pub(crate) enum Steps {
     Live(Vec<schedule::Step>),
 }
 
-#[derive(Deserialize)]
+/// What the file says.
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Layout {
+pub(crate) struct Layout {
     #[serde(rename = "format")]
     _format: Option<u32>,
     #[serde(default)]
-    title: String,
+    pub(crate) title: String,
     #[serde(default)]
-    about: String,
+    pub(crate) about: String,
     mode: Spanned<Mode>,
-    target: Option<Spanned<String>>,
-    nodes: Option<Spanned<usize>>,
+    /// The name of the target that it was written for, if it is not for any.
+    pub(crate) target: Option<Spanned<String>>,
+    pub(crate) nodes: Option<Spanned<usize>>,
     steps: Vec<Spanned<String>>,
     #[serde(default)]
-    settings: BTreeMap<Spanned<String>, Scalar>,
+    settings: Settings,
     #[serde(default)]
-    workload: LoadChoices,
+    pub(crate) workload: LoadChoices,
     #[serde(default)]
     expect: expect::Layout,
 }
@@ -96,35 +88,18 @@ impl Scenario {
     }
 
     fn parse(name: &str, source: Source, origin: Origin) -> Result<Scenario> {
-        let Layout { title, about, target, mode, nodes, steps, settings, workload, expect, .. } =
-            source.parse_up_to(FORMAT)?;
-        if let Some(nodes) =
-            nodes.as_ref().filter(|nodes| !(1..=MAX_NODES).contains(nodes.get_ref()))
+        let mut file: Layout = source.parse_up_to(FORMAT)?;
+        if let Some(nodes) = &file.nodes
+            && !(1..=MAX_NODES).contains(nodes.get_ref())
         {
-            return Err(
-                source.error(nodes.span().start, format!("give from 1 to {MAX_NODES} nodes"))
-            );
+            return Err(source.error_at(nodes, format!("give from 1 to {MAX_NODES} nodes")));
         }
-        if *mode.get_ref() == Mode::Lockstep && workload.flags().next().is_some() {
+        if *file.mode.get_ref() == Mode::Lockstep && file.workload.flags().next().is_some() {
             let message = "in lockstep only `produce` sends; drop [workload], or use \"live\"";
-            return Err(source.error(mode.span().start, message));
+            return Err(source.error_at(&file.mode, message));
         }
-        let (nodes, expect) = (nodes.map(Spanned::into_inner), Expect::new(expect, &source)?);
-        Ok(Scenario {
-            name: name.into(),
-            title,
-            about,
-            target_at: target.as_ref().map_or(0, |name| name.span().start),
-            target: target.map(Spanned::into_inner),
-            nodes,
-            load: workload,
-            expect,
-            origin,
-            mode,
-            steps,
-            settings,
-            source,
-        })
+        let expect = Expect::new(std::mem::take(&mut file.expect), &source)?;
+        Ok(Scenario { name: name.into(), expect, file, origin, source })
     }
 
     pub(crate) fn is_built_in(&self) -> bool {
@@ -134,9 +109,9 @@ impl Scenario {
     /// The target that it was written for, if its name alone is enough to start that.
     pub(crate) fn own_target(&self) -> Result<Option<Choice>> {
         let Some(name) = &self.target else { return Ok(None) };
-        Choice::parse(name, Path::new("")).map(Some).map_err(|_| {
+        Choice::parse(name.get_ref(), Path::new("")).map(Some).map_err(|_| {
             let known = Choice::NAMED.map(|choice| choice.to_string());
-            let message = match nearest_word(name, known.iter().map(String::as_str)) {
+            let message = match nearest_word(name.get_ref(), known.iter().map(String::as_str)) {
                 Some(nearest) => format!(
                     "there is no target `{name}`; did you mean `{nearest}`? If not, give its file with --target"
                 ),
@@ -145,7 +120,7 @@ impl Scenario {
                     self.name
                 ),
             };
-            self.source.error(self.target_at, message)
+            self.source.error_at(name, message)
         })
     }
 
@@ -153,7 +128,7 @@ impl Scenario {
     fn suits(&self, target: &Description) -> bool {
         // The built-in log can run Kafka's live scenarios too, but has each case as an exact lockstep one.
         let by_mode = if self.is_lockstep() { builtin::NAME } else { KAFKA };
-        self.target.as_deref().unwrap_or(by_mode) == target.name
+        self.target.as_ref().map_or(by_mode, |name| name.get_ref()) == target.name
     }
 
     pub(crate) fn is_lockstep(&self) -> bool {
@@ -165,9 +140,9 @@ impl Scenario {
         &self,
         mut apply: impl FnMut(&str, &str) -> Result<(), E>,
     ) -> Result<()> {
-        self.settings.iter().try_for_each(|(key, Scalar(value))| {
-            apply(key.get_ref(), value).map_err(|error| self.source.error(key.span().start, error))
-        })
+        self.settings
+            .iter()
+            .try_for_each(|(key, Scalar(value))| self.source.word(key, |key| apply(key, value)))
     }
 
     /// The steps, if they and the expectations all make sense for this cluster.
@@ -177,7 +152,7 @@ impl Scenario {
         match self.mode.get_ref() {
             Mode::Lockstep if target.partitions > 1 => Err(self
                 .source
-                .error(self.mode.span().start, "lockstep runs one partition; set partitions=1")),
+                .error_at(&self.mode, "lockstep runs one partition; set partitions=1")),
             Mode::Lockstep => self
                 .parse_steps(|text| lockstep::Step::parse(text, &target.replicas))
                 .map(Steps::Lockstep),
@@ -187,9 +162,8 @@ impl Scenario {
 
     fn parse_steps<S>(&self, parse: impl Fn(&str) -> Result<S, String>) -> Result<Vec<S>> {
         let step = |(step, number): (&Spanned<String>, usize)| {
-            parse(step.get_ref()).map_err(|error| {
-                self.source.error(step.span().start, format!("step {number}: {error}"))
-            })
+            self.source
+                .word(step, |text| parse(text).map_err(|why| format!("step {number}: {why}")))
         };
         self.steps.iter().zip(1..).map(step).collect()
     }

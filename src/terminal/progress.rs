@@ -1,6 +1,6 @@
 //! Progress: a bar on a terminal, and a plain line now and then anywhere else.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -35,7 +35,7 @@ impl Progress {
                 bar.set_message(status());
             }
             Progress::Lines(last) => {
-                let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut last = floodmark_nemesis::lock(last);
                 if last.elapsed() >= LINE_EVERY {
                     *last = Instant::now();
                     remark(&format!("{:3.0}%  {}", done * 100.0, status()));

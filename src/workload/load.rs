@@ -1,13 +1,12 @@
 //! How hard the workload pushes.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-const CLIENTS: RangeInclusive<i64> = 1..=1000;
-const RATE: RangeInclusive<i64> = 0..=10_000_000;
-const BATCH: RangeInclusive<i64> = 1..=1000;
+const MAX_CLIENTS: i64 = 1000;
+const MAX_RATE: i64 = 10_000_000;
+const MAX_BATCH: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Load {
@@ -38,18 +37,18 @@ impl Load {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct LoadChoices {
     /// Concurrent producers [default: 8]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(CLIENTS))]
-    #[serde(deserialize_with = "clients")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_CLIENTS))]
+    #[serde(deserialize_with = "within::<_, 1, MAX_CLIENTS>")]
     clients: Option<u32>,
 
     /// Records a second over all producers, or 0 for as fast as they can [default: 1000]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(RATE))]
-    #[serde(deserialize_with = "rate")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MAX_RATE))]
+    #[serde(deserialize_with = "within::<_, 0, MAX_RATE>")]
     rate: Option<u32>,
 
     /// Records in each send [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(BATCH))]
-    #[serde(deserialize_with = "batch")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_BATCH))]
+    #[serde(deserialize_with = "within::<_, 1, MAX_BATCH>")]
     batch: Option<u32>,
 }
 
@@ -68,28 +67,11 @@ impl LoadChoices {
     }
 }
 
-fn within<'de, D: Deserializer<'de>>(
-    range: RangeInclusive<i64>,
+fn within<'de, D: Deserializer<'de>, const LEAST: i64, const MOST: i64>(
     input: D,
 ) -> Result<Option<u32>, D::Error> {
     match i64::deserialize(input)? {
-        number if range.contains(&number) => Ok(Some(number as u32)),
-        _ => Err(serde::de::Error::custom(format!(
-            "give a number from {} to {}",
-            range.start(),
-            range.end()
-        ))),
+        number if (LEAST..=MOST).contains(&number) => Ok(Some(number as u32)),
+        _ => Err(serde::de::Error::custom(format!("give a number from {LEAST} to {MOST}"))),
     }
-}
-
-fn clients<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
-    within(CLIENTS, input)
-}
-
-fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
-    within(RATE, input)
-}
-
-fn batch<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
-    within(BATCH, input)
 }

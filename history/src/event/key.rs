@@ -1,14 +1,14 @@
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// One partition of the log: an integer or a text. `0` and `"0"` are the same key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(transparent)]
 pub struct Key(Repr);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
 enum Repr {
     Integer(i64),
@@ -35,15 +35,6 @@ impl From<&str> for Key {
         match text.parse() {
             Ok(number) if plain => Key::integer(number),
             _ => Key(Repr::Text(text.into())),
-        }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Repr::Integer(number) => number.fmt(f),
-            Repr::Text(text) => text.fmt(f),
         }
     }
 }

@@ -1,14 +1,14 @@
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What a record holds: an integer, or any other scalar or structure. Values are unique within a
 /// key. One displays as JSON.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(Repr);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Repr {
     Integer(i64),
     /// Compact JSON with sorted members, so that equal values have equal text.
@@ -34,15 +34,6 @@ impl Value {
 impl From<i64> for Value {
     fn from(number: i64) -> Self {
         Value(Repr::Integer(number))
-    }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Repr::Integer(number) => number.fmt(f),
-            Repr::Json(text) => text.fmt(f),
-        }
     }
 }
 

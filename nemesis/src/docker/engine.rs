@@ -17,6 +17,13 @@ pub(super) const DOCKER: &str = "docker";
 const COMMAND_LIMIT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: u64 = 1 << 20;
 
+/// What must be possible, each with the arguments of a `docker` command that shows it is.
+pub const DOCKER_NEEDS: [(&str, &[&str]); 3] = [
+    ("run the docker command; install Docker", &["--version"]),
+    ("run `docker compose`; install Docker's compose plugin", &["compose", "version"]),
+    ("reach a Docker engine; start one, or check DOCKER_HOST and your rights", &["version"]),
+];
+
 /// One run's share of the engine: everything that is named or labelled after `project`.
 pub(super) struct Engine {
     pub(super) project: String,
@@ -36,12 +43,7 @@ struct Janitor {
 impl Engine {
     /// Names whichever of the command, its compose plugin and the engine is missing.
     pub(super) async fn open() -> Result<Self, HostError> {
-        let needs: [(&str, &[&str]); 3] = [
-            ("run the docker command; install Docker", &["--version"]),
-            ("run `docker compose`; install Docker's compose plugin", &["compose", "version"]),
-            ("reach a Docker engine; start one, or check DOCKER_HOST", &["version"]),
-        ];
-        for (need, args) in needs {
+        for (need, args) in DOCKER_NEEDS {
             output(Command::new(DOCKER).args(args).stdin(Stdio::null()), need).await?;
         }
         Self::with_janitor()

@@ -4,7 +4,7 @@
 //! listen on the gateway of the containers' network, so an image needs no tools and no privileges.
 
 mod container;
-mod engine;
+pub(crate) mod engine;
 mod project;
 
 use std::collections::BTreeMap;

@@ -1,7 +1,5 @@
 //! The one time axis that every lane and chart shares.
 
-use std::fmt;
-
 /// Maps a history's nanoseconds to places across the page.
 #[derive(Clone, Copy)]
 pub(crate) struct Axis {
@@ -10,14 +8,9 @@ pub(crate) struct Axis {
 }
 
 /// A share of a track, which prints as a CSS percentage.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, derive_more::Display)]
+#[display("{:.3}%", _0 * 100.0)]
 pub(crate) struct Percent(pub(crate) f64);
-
-impl fmt::Display for Percent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}%", self.0 * 100.0)
-    }
-}
 
 pub(crate) struct Tick {
     pub(crate) at: Percent,

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use floodmark_checker::{Kind, Outcome, Verdict};
 
 use crate::campaign::formats::Mark;
@@ -23,15 +22,6 @@ pub(super) enum End {
     /// floodmark or the machine failed.
     Failed(String),
     NotRun,
-}
-
-impl From<Result<Finished>> for End {
-    fn from(result: Result<Finished>) -> Self {
-        result.map_or_else(
-            |error| End::Failed(format!("{error:#}")),
-            |finished| End::Judged(Box::new(finished)),
-        )
-    }
 }
 
 impl Case {

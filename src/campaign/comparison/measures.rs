@@ -39,12 +39,8 @@ impl Measures {
         let count =
             |outcome: &Outcome, kind| outcome.counts.get(&kind).copied().unwrap_or_default();
         let unavailable = |outcome: &Outcome| {
-            outcome
-                .stats
-                .outages
-                .iter()
-                .map(|outage| outage.end_ns.saturating_sub(outage.start_ns))
-                .sum()
+            let outages = outcome.stats.outages.iter();
+            outages.map(|outage| outage.end_ns.saturating_sub(outage.start_ns)).sum()
         };
         let mut onsets: Vec<u64> = outcomes.iter().filter_map(|outcome| onset(outcome)).collect();
         onsets.sort_unstable();
@@ -70,11 +66,8 @@ impl Measures {
 
 /// When the story of the run's earliest anomaly begins.
 fn onset(outcome: &Outcome) -> Option<u64> {
-    outcome
-        .anomalies
-        .iter()
-        .filter_map(|anomaly| Some(anomaly.cause.as_ref()?.story.first()?.time_ns))
-        .min()
+    let causes = outcome.anomalies.iter().filter_map(|anomaly| anomaly.cause.as_ref());
+    causes.filter_map(|cause| Some(cause.story.first()?.time_ns)).min()
 }
 
 /// What these rates do and do not show, in sentences.

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use futures_util::StreamExt;
 
+use super::Batch;
 use super::variants::Variant;
 use crate::exit::Exit;
 use crate::run::{self, Plan, Script, folder, interrupt};
@@ -32,14 +33,6 @@ struct Row {
     title: String,
     /// For each variant, its runs in the order of their seeds.
     cells: Vec<Vec<Case>>,
-}
-
-pub(crate) struct Comparing<'a> {
-    /// Of each test under each variant, with seeds that count up. A lockstep test needs only one.
-    pub(crate) runs: u32,
-    pub(crate) jobs: usize,
-    pub(crate) out: &'a Path,
-    pub(crate) progress: &'a Progress,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,57 +71,63 @@ fn slugs(names: impl Iterator<Item = String>) -> Vec<String> {
     names.zip(1..).map(unique).collect()
 }
 
-impl Comparing<'_> {
-    pub(crate) async fn run(&self, variants: Vec<Variant>, tests: Vec<Test>) -> Comparison {
-        let is_lockstep =
-            |test: &Test| test.plans.iter().all(|plan| matches!(plan.script, Script::Lockstep(_)));
-        let runs: Vec<u32> =
-            tests.iter().map(|test| if is_lockstep(test) { 1 } else { self.runs }).collect();
-        let (row_slugs, column_slugs) = (
-            slugs(tests.iter().map(|test| test.name.clone())),
-            slugs(variants.iter().map(Variant::name)),
-        );
-        let turns = turns(&runs, variants.len());
+/// Makes `runs` of each test under each variant, with seeds that count up. A lockstep test needs
+/// only one.
+pub(crate) async fn compare(
+    variants: Vec<Variant>,
+    tests: Vec<Test>,
+    runs: u32,
+    batch: &Batch<'_>,
+) -> Comparison {
+    let is_lockstep =
+        |test: &Test| test.plans.iter().all(|plan| matches!(plan.script, Script::Lockstep(_)));
+    let runs: Vec<u32> =
+        tests.iter().map(|test| if is_lockstep(test) { 1 } else { runs }).collect();
+    let row_slugs = slugs(tests.iter().map(|test| test.name.clone()));
+    let column_slugs = slugs(variants.iter().map(Variant::name));
+    let turns = turns(&runs, variants.len());
 
-        let attempts = turns.iter().enumerate().map(|(index, &turn)| {
-            let mut folder = format!("{}/{}", row_slugs[turn.row], column_slugs[turn.column]);
-            if runs[turn.row] > 1 {
-                folder += &format!("/{}", turn.round + 1);
-            }
-            let first = &tests[turn.row].plans[turn.column];
-            let plan = Plan { seed: first.seed.wrapping_add(turn.round.into()), ..first.clone() };
-            self.progress.show(index as f64 / turns.len() as f64, || plan.subject());
-            async move { (turn, self.attempt(plan, folder, turn.round).await) }
-        });
-        let mut cases: Vec<_> =
-            futures_util::stream::iter(attempts).buffer_unordered(self.jobs).collect().await;
-        cases.sort_by_key(|(turn, _)| turn.round);
-
-        let row = |test: Test| Row {
-            name: test.name,
-            title: test.title,
-            cells: variants.iter().map(|_| Vec::new()).collect(),
-        };
-        let mut rows: Vec<Row> = tests.into_iter().map(row).collect();
-        for (turn, case) in cases {
-            rows[turn.row].cells[turn.column].push(case);
+    let attempts = turns.iter().enumerate().map(|(index, &turn)| {
+        let mut folder = format!("{}/{}", row_slugs[turn.row], column_slugs[turn.column]);
+        if runs[turn.row] > 1 {
+            folder += &format!("/{}", turn.round + 1);
         }
-        Comparison { variants, rows }
-    }
+        let first = &tests[turn.row].plans[turn.column];
+        let plan = Plan { seed: first.seed.wrapping_add(turn.round.into()), ..first.clone() };
+        batch.progress.show(index as f64 / turns.len() as f64, || plan.subject());
+        async move { (turn, attempt(plan, batch.out, folder, turn.round).await) }
+    });
+    let mut cases: Vec<_> =
+        futures_util::stream::iter(attempts).buffer_unordered(batch.jobs).collect().await;
+    cases.sort_by_key(|(turn, _)| turn.round);
 
-    async fn attempt(&self, plan: Plan, folder: String, round: u32) -> Case {
-        let path = self.out.join(&folder);
-        let judged = async {
-            let finished = run::execute(&plan, &path, &Progress::Silent).await?;
-            // Hundreds of histories would fill a disk, and nobody reads those of valid runs.
-            if round > 0 && finished.outcome.verdict == floodmark_checker::Verdict::Valid {
-                folder::prune(&path)?;
-            }
-            Ok(finished)
-        };
-        let end = if interrupt::happened() { End::NotRun } else { judged.await.into() };
-        Case { seed: plan.seed, folder, expected: plan.expectation(), end }
+    let row = |test: Test| Row {
+        name: test.name,
+        title: test.title,
+        cells: variants.iter().map(|_| Vec::new()).collect(),
+    };
+    let mut rows: Vec<Row> = tests.into_iter().map(row).collect();
+    for (turn, case) in cases {
+        rows[turn.row].cells[turn.column].push(case);
     }
+    Comparison { variants, rows }
+}
+
+async fn attempt(plan: Plan, out: &Path, folder: String, round: u32) -> Case {
+    let path = out.join(&folder);
+    let judged = async {
+        let finished = run::execute(&plan, &path, &Progress::Silent).await?;
+        // Hundreds of histories would fill a disk, and nobody reads those of valid runs.
+        if round > 0 && finished.outcome.verdict == floodmark_checker::Verdict::Valid {
+            folder::prune(&path)?;
+        }
+        anyhow::Ok(End::Judged(Box::new(finished)))
+    };
+    let end = match interrupt::happened() {
+        true => End::NotRun,
+        false => judged.await.unwrap_or_else(|error| End::Failed(format!("{error:#}"))),
+    };
+    Case { seed: plan.seed, folder, expected: plan.expectation(), end }
 }
 
 impl Comparison {

@@ -1,5 +1,6 @@
 //! A comparison written down: `index.html`, `summary.json`, `summary.md`, `junit.xml` and the terminal.
 
+use std::iter::{once, repeat};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,23 +12,15 @@ use serde_json::json;
 use super::case::{Case, End};
 use super::measures::{Measures, remarks};
 use super::{Comparison, Row};
-use crate::campaign::formats::{Check, markdown, write_junit};
+use crate::campaign::formats::{Check, markdown, markdown_table, write_junit};
 use crate::campaign::variants::Variant;
 use crate::run::folder;
 use crate::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless, shell_word};
 
 const FORMAT: u32 = 1;
 const SURPRISES_SHOWN: usize = 20;
-const HEADINGS: [&str; 8] = [
-    "failing runs",
-    "95% interval",
-    "lost",
-    "diverged",
-    "first anomaly",
-    "truncated",
-    "fetched again",
-    "unavailable",
-];
+const FIGURES: [&str; 6] =
+    ["lost", "diverged", "first anomaly", "truncated", "fetched again", "unavailable"];
 const LEGEND: &str = "Records, offsets and time unavailable are means for a run. The time to the first anomaly is a median.";
 
 /// The runs of one test that was repeated, summed up for each variant.
@@ -37,29 +30,41 @@ struct Statistics<'a> {
     remarks: Vec<String>,
 }
 
-fn columns(measures: &Measures) -> [String; 8] {
-    let (low, high) = measures.interval;
+impl Statistics<'_> {
+    /// The headings, and then a line for each variant.
+    fn table(&self) -> Vec<Vec<String>> {
+        let headings = [&self.row.name, "failing runs", "95% interval"].into_iter().chain(FIGURES);
+        let mut lines = vec![headings.map(String::from).collect()];
+        for (name, measures) in &self.measures {
+            let failing = format!("{} of {}", measures.failing, measures.runs);
+            let mut line = vec![name.clone(), failing, measures.rate().interval_in_words()];
+            line.extend(figures(measures).map(|(text, _)| text));
+            lines.push(line);
+        }
+        lines
+    }
+}
+
+/// Each of [`FIGURES`], as text and as a number.
+fn figures(measures: &Measures) -> [(String, f64); 6] {
+    let mean = |value: f64| (format!("{value:.1}"), value);
+    let seconds = |value: f64| (format!("{value:.1} s"), value);
     [
-        format!("{} of {}", measures.failing, measures.runs),
-        format!("{:.0}% to {:.0}%", low * 100.0, high * 100.0),
-        format!("{:.1}", measures.records_lost),
-        format!("{:.1}", measures.offsets_diverged),
-        measures.seconds_to_first_anomaly.map_or("-".into(), |seconds| format!("{seconds:.1} s")),
-        format!("{:.1}", measures.records_truncated),
-        format!("{:.1}", measures.records_fetched_again),
-        format!("{:.1} s", measures.seconds_unavailable),
+        mean(measures.records_lost),
+        mean(measures.offsets_diverged),
+        measures.seconds_to_first_anomaly.map_or(("-".into(), 0.0), seconds),
+        mean(measures.records_truncated),
+        mean(measures.records_fetched_again),
+        seconds(measures.seconds_unavailable),
     ]
 }
 
 /// The one run's end, or how many of several were invalid.
 fn word(cases: &[Case]) -> String {
+    let invalid = cases.iter().filter(|case| case.verdict() == Some(Verdict::Invalid));
     match cases {
         [case] => case.word(),
-        _ => format!(
-            "{} of {}",
-            cases.iter().filter(|case| case.verdict() == Some(Verdict::Invalid)).count(),
-            cases.len()
-        ),
+        _ => format!("{} of {}", invalid.count(), cases.len()),
     }
 }
 
@@ -83,17 +88,11 @@ impl Comparison {
         folder::write_json(&out.join("summary.json"), &self.to_json())?;
         folder::write(&out.join("summary.md"), self.to_markdown())?;
         let check = |(row, variant, case): (&Row, &Variant, &Case)| {
-            let seed = if row.cells[0].len() > 1 {
-                format!(", seed {}", case.seed)
-            } else {
-                String::new()
-            };
-            Check {
-                class: row.name.clone(),
-                name: variant.name() + &seed,
-                took: case.took(),
-                mark: case.mark(),
+            let mut name = variant.name();
+            if row.cells[0].len() > 1 {
+                name += &format!(", seed {}", case.seed);
             }
+            Check { class: row.name.clone(), name, took: case.took(), mark: case.mark() }
         };
         write_junit(out, self.cases().map(check))?;
         let index = out.join("index.html");
@@ -112,6 +111,11 @@ impl Comparison {
 
     fn all_statistics(&self) -> impl Iterator<Item = Statistics<'_>> {
         self.rows.iter().filter_map(|row| self.statistics(row))
+    }
+
+    /// Of the table of tests, whose first column has their names.
+    fn headings(&self) -> impl Iterator<Item = String> {
+        once(String::new()).chain(self.variants.iter().map(Variant::name))
     }
 
     fn headline(&self) -> String {
@@ -140,13 +144,7 @@ impl Comparison {
 
     pub(crate) fn to_terminal(&self) -> String {
         let mut text = String::new();
-        let mut lines = vec![
-            [String::new()]
-                .into_iter()
-                .chain(self.variants.iter().map(Variant::name))
-                .map(|name| (PLAIN.bold(), name))
-                .collect(),
-        ];
+        let mut lines = vec![self.headings().map(|name| (PLAIN.bold(), name)).collect()];
         for row in self.rows.iter().filter(|row| row.cells[0].len() == 1) {
             let cells = row.cells.iter().flatten().map(|case| match case.verdict() {
                 _ if !case.is_as_expected() => (BAD, format!("{} !", case.word())),
@@ -159,18 +157,14 @@ impl Comparison {
             let legend = "lost: an acknowledged or served record is gone. fork: replicas disagree below their HW.";
             text += &format!("{}{FAINT}{legend}{FAINT:#}\n\n", terminal::table(&lines));
         }
-        for Statistics { row, measures, remarks } in self.all_statistics() {
-            let headings = [row.name.as_str()]
-                .into_iter()
-                .chain(HEADINGS)
-                .map(|heading| (PLAIN.bold(), heading.to_owned()));
-            let line = |(name, measures): (String, Measures)| {
-                [name].into_iter().chain(columns(&measures)).map(|cell| (PLAIN, cell)).collect()
-            };
-            let lines: Vec<_> =
-                [headings.collect()].into_iter().chain(measures.into_iter().map(line)).collect();
+        for statistics in self.all_statistics() {
+            let styles = once(PLAIN.bold()).chain(repeat(PLAIN));
+            let lines: Vec<_> = styles
+                .zip(statistics.table())
+                .map(|(style, line)| repeat(style).zip(line).collect())
+                .collect();
             text += &format!("{}{FAINT}{LEGEND}{FAINT:#}\n", terminal::table(&lines));
-            text.extend(remarks.iter().map(|remark| harmless(remark) + "\n"));
+            text.extend(statistics.remarks.iter().map(|remark| harmless(remark) + "\n"));
             text.push('\n');
         }
         text.extend(self.surprises().map(|surprise| harmless(&format!("! {surprise}\n"))));
@@ -204,36 +198,15 @@ impl Comparison {
     }
 
     fn to_markdown(&self) -> String {
-        let line = |cells: Vec<String>| {
-            format!(
-                "| {} |\n",
-                cells.iter().map(|cell| markdown(cell)).collect::<Vec<_>>().join(" | ")
-            )
-        };
-        let heading = |cells: Vec<String>| {
-            format!("\n{}{}|\n", line(cells.clone()), "|---".repeat(cells.len()))
-        };
         let mut text = format!("**{}**\n\n", self.headline());
         text.extend(self.surprises().map(|surprise| format!("- {}\n", markdown(&surprise))));
-        text += &heading(
-            [String::new()].into_iter().chain(self.variants.iter().map(Variant::name)).collect(),
-        );
-        for row in &self.rows {
-            text += &line(
-                [row.name.clone()]
-                    .into_iter()
-                    .chain(row.cells.iter().map(|cases| word(cases)))
-                    .collect(),
-            );
-        }
-        for Statistics { row, measures, remarks } in self.all_statistics() {
-            text += &heading(
-                [row.name.as_str()].into_iter().chain(HEADINGS).map(String::from).collect(),
-            );
-            text.extend(measures.into_iter().map(|(name, measures)| {
-                line([name].into_iter().chain(columns(&measures)).collect())
-            }));
-            text += &format!("\n{LEGEND} {}\n", markdown(&remarks.join(" ")));
+        let line = |row: &Row| {
+            once(row.name.clone()).chain(row.cells.iter().map(|cases| word(cases))).collect()
+        };
+        text += &markdown_table(once(self.headings().collect()).chain(self.rows.iter().map(line)));
+        for statistics in self.all_statistics() {
+            text += &markdown_table(statistics.table());
+            text += &format!("\n{LEGEND} {}\n", markdown(&statistics.remarks.join(" ")));
         }
         text
     }
@@ -252,11 +225,8 @@ impl Comparison {
                 .unwrap_or_default(),
         };
         let column = |variant: &Variant| {
-            let strategy = variant
-                .settings
-                .iter()
-                .find(|(key, _)| key == "strategy")
-                .and_then(|(_, name)| name.parse::<Strategy>().ok());
+            let setting = variant.settings.iter().find(|(key, _)| key == "strategy");
+            let strategy = setting.and_then(|(_, name)| name.parse::<Strategy>().ok());
             page::Column {
                 name: variant.name(),
                 about: strategy.map(|strategy| strategy.summary().into()).unwrap_or_default(),
@@ -265,20 +235,10 @@ impl Comparison {
         let measured = |(_, measures): (String, Measures)| page::Measured {
             share: measures.rate().share(),
             interval: measures.interval,
-            figures: {
-                let values = [
-                    measures.records_lost,
-                    measures.offsets_diverged,
-                    measures.seconds_to_first_anomaly.unwrap_or_default(),
-                    measures.records_truncated,
-                    measures.records_fetched_again,
-                    measures.seconds_unavailable,
-                ];
-                columns(&measures).into_iter().skip(2).zip(values).collect()
-            },
+            figures: figures(&measures).into(),
         };
         let statistics = |statistics: Statistics<'_>| page::Statistics {
-            headings: HEADINGS.into_iter().skip(2).map(String::from).collect(),
+            headings: FIGURES.map(String::from).into(),
             columns: statistics.measures.into_iter().map(measured).collect(),
             remarks: statistics.remarks.into_iter().chain([LEGEND.into()]).collect(),
         };

@@ -4,7 +4,6 @@
 //! early has still tried everything about equally. A case's number depends on the file alone, which
 //! lets shards agree without talking.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -35,7 +34,8 @@ pub(super) fn turns(runs: Vec<Option<u32>>, shard: Shard) -> impl Iterator<Item 
 }
 
 /// Written `I/N`, with I from 1 to N.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{number}/{of}")]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Shard {
     pub(super) number: u32,
@@ -65,12 +65,6 @@ impl FromStr for Shard {
                 "write it as I/N, like 1/4, with I from 1 to N and N at most {MAX_SHARDS}"
             )),
         }
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.number, self.of)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use floodmark_words::unknown_word;
 use serde::Deserialize;
 use toml::Spanned;
@@ -13,12 +13,11 @@ use toml::Spanned;
 use super::cases::MAX_CASES;
 use super::known::{self, Excuse, Known};
 use crate::campaign::variants::variants;
-use crate::exit::bad_input;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
-use crate::source::{Scalar, Source, time_up_to};
-use crate::system::{Builder, MAX_NODES};
+use crate::source::{Scalar, Settings, Source, time_up_to};
+use crate::system::{Builder, Choice, MAX_NODES};
 use crate::workload::LoadChoices;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"));
@@ -55,8 +54,6 @@ pub(super) struct Cell {
     pub(super) runs: Option<u32>,
 }
 
-type Settings = BTreeMap<Spanned<String>, Scalar>;
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Layout {
@@ -76,7 +73,7 @@ struct Layout {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Test {
-    name: Option<Spanned<String>>,
+    name: Option<String>,
     target: Option<Spanned<String>>,
     hosts: Option<Spanned<String>>,
     nodes: Option<Spanned<i64>>,
@@ -119,19 +116,9 @@ impl Campaign {
 
     /// The built-in campaign of that name, or else the file at that path.
     pub(crate) fn find(name: &Path) -> Result<Campaign> {
-        let source = match FILES.iter().find(|(known, _)| name == Path::new(known)) {
+        let source = match library::built_in("campaign", name, FILES)? {
             Some((name, text)) => Source::new(format!("campaigns/{name}.toml"), text),
-            None if Source::is_path(name) => {
-                library::refuse_misnamed("campaign", name, FILES)?;
-                Source::read(name)?
-            }
-            None => {
-                return Err(bad_input(unknown_word(
-                    "campaign",
-                    &name.to_string_lossy(),
-                    Campaign::names(),
-                )));
-            }
+            None => Source::read(name)?,
         };
         let reader = Reader { source: &source, folder: name.parent().unwrap_or(Path::new("")) };
         reader.campaign(name.file_stem().unwrap_or_default().to_string_lossy().into_owned())
@@ -152,7 +139,13 @@ pub(crate) fn budget(text: &str) -> Result<Duration, String> {
     time_up_to(text, MAX_BUDGET)
 }
 
+fn plain(settings: &Settings) -> impl Iterator<Item = (String, String)> {
+    settings.iter().map(|(key, Scalar(value))| (key.to_string(), value.clone()))
+}
+
+#[derive(derive_more::Deref)]
 struct Reader<'a> {
+    #[deref]
     source: &'a Source,
     /// What the file's paths are relative to.
     folder: &'a Path,
@@ -160,13 +153,14 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn campaign(&self, name: String) -> Result<Campaign> {
-        let layout: Layout = self.source.parse_up_to(FORMAT)?;
-        let budget = self.duration(&layout.budget, MAX_BUDGET)?;
+        let layout: Layout = self.parse_up_to(FORMAT)?;
+
         let shrink = match &layout.shrink {
             Some(time) if time.get_ref() == "off" => Duration::ZERO,
-            Some(time) => self.duration(time, MAX_BUDGET)?,
+            Some(time) => self.word(time, budget)?,
             None => DEFAULT_SHRINK,
         };
+        let budget = self.word(&layout.budget, budget)?;
         let mut cells = match &layout.canary {
             Some(canary) => self.cells(CANARY, canary)?,
             None => self.cells(CANARY, &Spanned::new(0..0, toml::from_str(DEFAULT_CANARY)?))?,
@@ -175,82 +169,60 @@ impl Reader<'_> {
             cell.runs = cell.runs.or(Some(1));
         }
         if layout.test.is_empty() {
-            return Err(self.source.error(0, "the campaign has no [[test]]"));
+            return Err(self.error(0, "the campaign has no [[test]]"));
         }
         for (test, number) in layout.test.iter().zip(1..) {
-            let name = test
-                .get_ref()
-                .name
-                .as_ref()
-                .map_or(format!("test-{number}"), |name| name.get_ref().clone());
+            let given = test.get_ref().name.clone();
+            let name = given.unwrap_or_else(|| format!("test-{number}"));
             if cells.iter().any(|cell| cell.test == name) {
-                return Err(self
-                    .source
-                    .error(test.span().start, format!("the name `{name}` is taken")));
+                return Err(self.error_at(test, format!("the name `{name}` is taken")));
             }
             cells.extend(self.cells(&name, test)?);
             if cells.len() > MAX_CELLS {
-                return Err(self.source.error(
-                    test.span().start,
-                    format!("the campaign has more than {MAX_CELLS} different cases"),
-                ));
+                let message = format!("the campaign has more than {MAX_CELLS} different cases");
+                return Err(self.error_at(test, message));
             }
         }
         let known =
             layout.known.iter().map(|known| self.known(known, &cells)).collect::<Result<_>>()?;
-        Ok(Campaign {
-            name,
-            title: layout.title,
-            digest: self.source.digest(),
-            budget,
-            shrink,
-            cells,
-            known,
-        })
+        let (title, digest) = (layout.title, self.digest());
+        Ok(Campaign { name, title, digest, budget, shrink, cells, known })
     }
 
     fn cells(&self, name: &str, spanned: &Spanned<Test>) -> Result<Vec<Cell>> {
         let test = spanned.get_ref();
-        let in_test = |error: anyhow::Error| {
-            self.source.error(spanned.span().start, format!("in `{name}`: {error:#}"))
-        };
+        let in_test =
+            |error: anyhow::Error| self.error_at(spanned, format!("in `{name}`: {error:#}"));
         if test.scenarios.is_some() && (test.faults.is_some() || test.time.is_some()) {
-            return Err(in_test(anyhow::anyhow!(
-                "give scenarios, or faults and time, but not both"
-            )));
+            return Err(in_test(anyhow!("give scenarios, or faults and time, but not both")));
         }
         if test.scenarios.as_ref().is_some_and(Vec::is_empty) {
-            return Err(in_test(anyhow::anyhow!(
+            return Err(in_test(anyhow!(
                 "`scenarios` is empty; name some, or drop it for random faults"
             )));
         }
         let runs = self.count(&test.runs, MAX_CASES, "runs")?.map(|runs| runs as u32);
-        let (base, (faults, time)) = (self.choices(test)?, self.random_faults(test)?);
+        let base = self.choices(test)?;
+        let time = match &test.time {
+            Some(time) => self.word(time, |text| time_up_to(text, MAX_TIME))?,
+            None => DEFAULT_TIME,
+        };
+        let fault = |name| self.word(name, str::parse::<FaultKind>);
+        let faults: Option<Vec<_>> =
+            test.faults.as_ref().map(|names| names.iter().map(fault).collect()).transpose()?;
         let mut scenarios = Vec::new();
+        let select = |name: &str| library::select(name.as_ref(), self.folder, || base.target(None));
         for wanted in test.scenarios.iter().flatten() {
-            let found =
-                library::select(Path::new(wanted.get_ref()), self.folder, || base.target(None));
-            scenarios.extend(
-                found
-                    .map_err(|error| self.source.error(wanted.span().start, error))?
-                    .into_iter()
-                    .map(Arc::new),
-            );
+            scenarios.extend(self.word(wanted, select)?.into_iter().map(Arc::new));
         }
         // With no target named, each scenario brings its own, and the plans check the settings.
         if base.target.is_some() || scenarios.iter().all(|scenario| scenario.target.is_none()) {
-            self.check_settings(
-                test,
-                base.target.clone().unwrap_or_default().builder().map_err(in_test)?,
-            )?;
+            let target = base.target.clone().unwrap_or_default();
+            self.check_settings(test, target.builder().map_err(in_test)?)?;
         }
-        let axes: Vec<_> = test
-            .vary
-            .iter()
-            .map(|(key, values)| {
-                (key.get_ref().clone(), values.iter().map(|value| value.0.clone()).collect())
-            })
-            .collect();
+        let texts = |values: &[Scalar]| values.iter().map(|value| value.0.clone()).collect();
+        let axes: Vec<_> =
+            test.vary.iter().map(|(key, values)| (key.to_string(), texts(values))).collect();
 
         let mut cells = Vec::new();
         for variant in variants(&axes).map_err(in_test)? {
@@ -280,19 +252,12 @@ impl Reader<'_> {
     }
 
     fn choices(&self, test: &Test) -> Result<Choices> {
-        let settings =
-            test.settings.iter().map(|(key, Scalar(value))| (key.get_ref().clone(), value.clone()));
+        let choice = |name: &str| Choice::parse(name, self.folder);
         Ok(Choices {
-            target: test
-                .target
-                .as_ref()
-                .map(|target| {
-                    self.word(target, |name| crate::system::Choice::parse(name, self.folder))
-                })
-                .transpose()?,
+            target: test.target.as_ref().map(|name| self.word(name, choice)).transpose()?,
             hosts: test.hosts.as_ref().map(|hosts| self.word(hosts, str::parse)).transpose()?,
             nodes: self.count(&test.nodes, MAX_NODES, "nodes")?,
-            settings: settings.collect(),
+            settings: plain(&test.settings).collect(),
             load: test.workload,
         })
     }
@@ -316,19 +281,9 @@ impl Reader<'_> {
         let check = |count: &Spanned<i64>| {
             let fit = usize::try_from(*count.get_ref()).ok().filter(|it| (1..=most).contains(it));
             let message = format!("give from 1 to {most} {what}");
-            fit.ok_or_else(|| self.source.error(count.span().start, message))
+            fit.ok_or_else(|| self.error_at(count, message))
         };
         given.as_ref().map(check).transpose()
-    }
-
-    fn random_faults(&self, test: &Test) -> Result<(Option<Vec<FaultKind>>, Duration)> {
-        let time =
-            test.time.as_ref().map_or(Ok(DEFAULT_TIME), |time| self.duration(time, MAX_TIME))?;
-        let faults = test
-            .faults
-            .as_ref()
-            .map(|names| names.iter().map(|name| self.word(name, str::parse)).collect());
-        Ok((faults.transpose()?, time))
     }
 
     fn known(&self, known: &KnownFailure, cells: &[Cell]) -> Result<Known> {
@@ -338,57 +293,34 @@ impl Reader<'_> {
         {
             let mut names: Vec<_> = tests().map(|cell| cell.test.as_str()).collect();
             names.dedup();
-            return Err(self
-                .source
-                .error(test.span().start, unknown_word("test", test.get_ref(), names)));
+            return Err(self.error_at(test, unknown_word("test", test.get_ref(), names)));
         }
         for (key, Scalar(value)) in &known.settings {
-            if tests()
-                .all(|cell| cell.plan.system.describe().settings.get(key.get_ref()) != Some(value))
-            {
-                return Err(self.source.error(
-                    key.span().start,
-                    format!("no test runs with {key}={value}; spell it as run.json does"),
-                ));
+            let has_it = |cell: &Cell| {
+                cell.plan.system.describe().settings.get(key.get_ref()) == Some(value)
+            };
+            if !tests().any(has_it) {
+                let message = format!("no test runs with {key}={value}; spell it as run.json does");
+                return Err(self.error_at(key, message));
             }
         }
         if known.reason.get_ref().trim().is_empty() {
-            return Err(self
-                .source
-                .error(known.reason.span().start, "say why this failure may stay"));
+            return Err(self.error_at(&known.reason, "say why this failure may stay"));
         }
         let expires = match known.expires.get_ref() {
             toml::Value::String(text) => text.clone(),
             other => other.to_string(),
         };
         if humantime::parse_rfc3339(&format!("{expires}T00:00:00Z")).is_err() {
-            return Err(self
-                .source
-                .error(known.expires.span().start, "write the date as YYYY-MM-DD"));
+            return Err(self.error_at(&known.expires, "write the date as YYYY-MM-DD"));
         }
         let names: Vec<_> = cells.iter().map(|cell| cell.name.as_str()).collect();
         Ok(Known {
             signature: self.word(&known.signature, |text| known::parse_signature(text, &names))?,
             test: known.test.as_ref().map(|test| test.get_ref().clone()),
-            settings: known
-                .settings
-                .iter()
-                .map(|(key, value)| (key.get_ref().clone(), value.0.clone()))
-                .collect(),
+            settings: plain(&known.settings).collect(),
             excuse: Excuse { reason: known.reason.get_ref().clone(), expires },
         })
-    }
-
-    fn duration(&self, text: &Spanned<String>, most: Duration) -> Result<Duration> {
-        self.word(text, |text| time_up_to(text, most))
-    }
-
-    fn word<T, E: std::fmt::Display>(
-        &self,
-        text: &Spanned<String>,
-        parse: impl FnOnce(&str) -> Result<T, E>,
-    ) -> Result<T> {
-        parse(text.get_ref()).map_err(|error| self.source.error(text.span().start, error))
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::cases::Shard;
 use super::night::Night;
-use crate::exit::bad_input;
+use crate::exit::refuse;
 
 /// Shards that belong together, each with its folder.
 pub(crate) struct Shards(Vec<(PathBuf, Night)>);
@@ -17,7 +17,7 @@ impl Shards {
         let mut shards: Vec<(PathBuf, Night)> = Vec::new();
         for folder in folders {
             if !folder.is_dir() {
-                return Err(bad_input(format!("{} is not a shard's folder", folder.display())));
+                refuse!("{} is not a shard's folder", folder.display());
             }
             let night = Night::read(folder)?;
             for (other_folder, other) in &shards {
@@ -32,16 +32,12 @@ impl Shards {
                 } else {
                     continue;
                 };
-                return Err(bad_input(format!(
-                    "{} and {} {clash}",
-                    other_folder.display(),
-                    folder.display()
-                )));
+                refuse!("{} and {} {clash}", other_folder.display(), folder.display());
             }
             shards.push((folder.clone(), night));
         }
         if shards.is_empty() {
-            return Err(bad_input("give at least one shard's folder"));
+            refuse!("give at least one shard's folder");
         }
         Ok(Shards(shards))
     }

@@ -6,13 +6,13 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
+use floodmark_report::night::Past;
 use serde::{Deserialize, Serialize};
 
 use super::cases::{Shard, turns};
 use super::file::Campaign;
 use super::known::Excuse;
-use super::trend::Past;
-use crate::exit::bad_input;
+use crate::exit::{bad_input, refuse};
 use crate::run::folder;
 
 pub(super) const SUMMARY: &str = "summary.json";
@@ -49,7 +49,7 @@ pub(crate) struct Night {
     pub(crate) earlier: Vec<Past>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Case {
     pub(super) number: usize,
@@ -71,7 +71,7 @@ pub(super) struct Case {
     pub(super) folder: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Status {
     /// Not as expected, and not excused.
@@ -79,6 +79,7 @@ pub(super) enum Status {
     /// Not as expected, but each of its failures is known.
     Known,
     /// floodmark or the machine failed.
+    #[default]
     Error,
     Inconclusive,
     /// Valid, or invalid where it should or may be.
@@ -156,15 +157,10 @@ impl Night {
         if let Some(stray) = night.folders().find(|folder| !is_inside(folder)) {
             return Err(unfit(&format!("the folder `{stray}` is not inside the night's own")));
         }
-        let times = night
-            .cases
-            .iter()
-            .map(|case| case.seconds)
-            .chain([night.budget_seconds, night.spent_seconds]);
-        if !times
-            .chain(night.shrunk.iter().map(|shrunk| shrunk.seconds))
-            .all(|seconds| (0.0..1e9).contains(&seconds))
-        {
+        let cases = night.cases.iter().map(|case| case.seconds);
+        let shrunk = night.shrunk.iter().map(|shrunk| shrunk.seconds);
+        let mut times = cases.chain(shrunk).chain([night.budget_seconds, night.spent_seconds]);
+        if !times.all(|seconds| (0.0..1e9).contains(&seconds)) {
             return Err(unfit(&"a time is out of range"));
         }
         Ok(night)
@@ -174,10 +170,10 @@ impl Night {
     pub(crate) fn resume(out: &Path, campaign: &Campaign) -> Result<Night> {
         let mut night = Night::read(out)?;
         if night.digest != campaign.digest {
-            return Err(bad_input(format!(
+            refuse!(
                 "{} is from another campaign, or the file has changed; start a new night",
                 out.display()
-            )));
+            );
         }
         (night.finished, night.gave_up) = (false, false);
         Ok(night)

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_report::night as page;
+use floodmark_checker::Verdict;
+use floodmark_report::night::{self as page, Counts};
 use serde::Serialize;
 
-use super::night::{Case, Night, SUMMARY, Status};
-use super::review::{Counts, Group, Review, runs};
-use super::trend::Past;
+use super::night::{Case, Failure, Night, SUMMARY, Status};
+use super::review::{Group, Review, counts, runs};
 use crate::campaign::formats::{Check, Mark, markdown, write_junit};
 use crate::exit::Exit;
 use crate::run::folder;
@@ -64,8 +64,8 @@ fn subject(night: &Night) -> String {
     format!("{}, {}, seed {}{shard}, {spent}", night.campaign, night.date, night.seed)
 }
 
-/// Where a group stands, in a few words.
-fn standing(group: &Group<'_>) -> String {
+/// A group's status, in a few words.
+fn status(group: &Group<'_>) -> String {
     let words = match (group.status, group.known) {
         (Status::Known, Some(known)) => format!("known until {}: {}", known.expires, known.reason),
         (Status::Finding, Some(known)) => format!("expired on {}: {}", known.expires, known.reason),
@@ -77,7 +77,7 @@ fn standing(group: &Group<'_>) -> String {
 
 /// The shortest example: its folder, and a few words on it.
 fn example<'a>(group: &Group<'a>) -> (Option<&'a str>, String) {
-    let faults = |count: u64| format!("{count} fault{}", if count == 1 { "" } else { "s" });
+    let faults = |count: u64| floodmark_words::count(count, "fault");
     match group.shrunk {
         Some(run) => (
             Some(&run.folder),
@@ -98,14 +98,13 @@ fn to_markdown(night: &Night, review: &Review<'_>) -> String {
         text += &format!("- {}\n", markdown(reason));
     }
     if !review.groups.is_empty() {
-        text += "\n| Failure | Standing | Runs | Shortest example |\n|---|---|---|---|\n";
+        text += "\n| Failure | Status | Runs | Shortest example |\n|---|---|---|---|\n";
     }
     for group in review.groups.iter().take(MARKDOWN_ROWS) {
         let (folder, about) = example(group);
         let about = folder.map_or(about.clone(), |folder| format!("{about}, in {folder}"));
-        let [signature, standing, about] =
-            [group.signature, &standing(group), &about].map(markdown);
-        text += &format!("| {signature} | {standing} | {} | {about} |\n", group.runs);
+        let [signature, status, about] = [group.signature, &status(group), &about].map(markdown);
+        text += &format!("| {signature} | {status} | {} | {about} |\n", group.runs);
     }
     if !review.gone.is_empty() {
         text += &format!("\nGone since the night before: {}.\n", markdown(&review.gone.join(", ")));
@@ -122,16 +121,9 @@ fn checks(night: &Night, review: &Review<'_>) -> Vec<Check> {
             .filter(|case| case.status != Status::Inconclusive || !has_verdict)
             .min_by_key(|case| case.status);
         let worst = worst.copied().unwrap_or(cases[0]);
-        let failures = worst
-            .failures
-            .iter()
-            .map(|failure| format!("{}: {}", failure.signature, failure.summary));
-        let why = format!(
-            "seed {}: {}{}",
-            worst.seed,
-            failures.collect::<Vec<_>>().join("\n"),
-            worst.detail
-        );
+        let line = |failure: &Failure| format!("{}: {}", failure.signature, failure.summary);
+        let failures: Vec<_> = worst.failures.iter().map(line).collect();
+        let why = format!("seed {}: {}{}", worst.seed, failures.join("\n"), worst.detail);
         let mark = match worst.status {
             Status::Finding => Mark::Failed(why),
             Status::Known => Mark::Skipped(format!("known failure; {why}")),
@@ -155,19 +147,12 @@ fn to_page(night: &Night, review: &Review<'_>) -> page::Night {
     let link = |folder: Option<&str>| {
         folder.map(|folder| format!("{folder}/{}", folder::REPORT)).unwrap_or_default()
     };
-    let counts = |Counts { as_expected, findings, known, inconclusive, errors }| page::Counts {
-        as_expected,
-        findings,
-        known,
-        inconclusive,
-        errors,
-    };
     let failure = |group: &Group<'_>| {
         let (folder, about) = example(group);
         page::Failure {
             signature: group.signature.into(),
             is_alarm: group.status == Status::Finding,
-            standing: standing(group),
+            status: status(group),
             summary: group.summary.into(),
             runs: group.runs,
             cells: group.cells.iter().map(ToString::to_string).collect(),
@@ -180,33 +165,25 @@ fn to_page(night: &Night, review: &Review<'_>) -> page::Night {
             .iter()
             .filter(|case| case.verdict.is_some() && case.folder.is_some())
             .min_by_key(|case| case.status);
+        let verdicts = cases.iter().filter_map(|case| case.verdict);
         page::Cell {
             test: cases[0].test.clone(),
             name: name.into(),
-            counts: counts(Counts::of(cases.iter().copied())),
-            invalid: cases
-                .iter()
-                .filter(|case| case.verdict == Some(floodmark_checker::Verdict::Invalid))
-                .count(),
+            counts: counts(cases.iter().copied()),
+            invalid: verdicts.filter(|&verdict| verdict == Verdict::Invalid).count(),
             faults: cases.iter().map(|case| case.faults).sum(),
             acknowledged: cases.iter().map(|case| case.acknowledged).sum(),
             link: link(shown.and_then(|case| case.folder.as_deref())),
         }
     };
-    let tonight = Past::of(night, review);
-    let past = |past: &Past| page::Past {
-        date: past.date.clone(),
-        green: past.green,
-        counts: counts(past.counts),
-    };
     page::Night {
         subject: subject(night),
         title: night.title.clone(),
         reasons: review.reasons.clone(),
-        counts: counts(review.counts),
+        counts: review.counts,
         failures: review.groups.iter().map(failure).collect(),
         gone: review.gone.iter().map(ToString::to_string).collect(),
-        trend: night.earlier.iter().chain([&tonight]).map(past).collect(),
+        trend: night.earlier.iter().cloned().chain([review.to_past(night)]).collect(),
         cells: night.by_cell().into_iter().map(cell).collect(),
     }
 }

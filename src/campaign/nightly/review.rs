@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use floodmark_report::night::{Counts, Past};
+use serde::Serialize;
 
 use super::cases::Shard;
 use super::file::CANARY;
@@ -28,30 +29,18 @@ pub(super) struct Review<'a> {
     pub(super) exit: Exit,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct Counts {
-    pub(super) as_expected: usize,
-    pub(super) findings: usize,
-    pub(super) known: usize,
-    pub(super) inconclusive: usize,
-    pub(super) errors: usize,
-}
-
-impl Counts {
-    pub(super) fn of<'a>(cases: impl Iterator<Item = &'a Case>) -> Counts {
-        let mut counts = Counts::default();
-        for case in cases {
-            *match case.status {
-                Status::AsExpected => &mut counts.as_expected,
-                Status::Finding => &mut counts.findings,
-                Status::Known => &mut counts.known,
-                Status::Inconclusive => &mut counts.inconclusive,
-                Status::Error => &mut counts.errors,
-            } += 1;
-        }
-        counts
+pub(super) fn counts<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Counts {
+    let mut counts = Counts::default();
+    for case in cases {
+        *match case.status {
+            Status::AsExpected => &mut counts.as_expected,
+            Status::Finding => &mut counts.findings,
+            Status::Known => &mut counts.known,
+            Status::Inconclusive => &mut counts.inconclusive,
+            Status::Error => &mut counts.errors,
+        } += 1;
     }
+    counts
 }
 
 /// The runs that failed in one way.
@@ -74,17 +63,11 @@ pub(super) struct Group<'a> {
 
 impl<'a> Review<'a> {
     pub(super) fn of(night: &'a Night) -> Self {
-        let counts = Counts::of(night.cases.iter());
+        let counts = counts(&night.cases);
         let groups = groups(night);
-        let before =
-            night.earlier.last().into_iter().flat_map(|past| &past.signatures).map(String::as_str);
-        let gone = before
-            .filter(|old| {
-                groups
-                    .iter()
-                    .all(|group| group.status == Status::AsExpected || group.signature != *old)
-            })
-            .collect();
+        let shown = signatures(&groups);
+        let before = night.earlier.last().into_iter().flat_map(|past| &past.signatures);
+        let gone = before.filter(|old| !shown.contains(*old)).map(String::as_str).collect();
 
         let findings = groups.iter().filter(|group| group.status == Status::Finding);
         let mut reasons: Vec<String> = findings.map(Group::complaint).collect();
@@ -106,6 +89,17 @@ impl<'a> Review<'a> {
         let green = reasons.is_empty();
         Review { green, reasons, counts, groups, gone, exit: if green { Exit::Pass } else { exit } }
     }
+
+    pub(super) fn to_past(&self, night: &Night) -> Past {
+        let signatures = signatures(&self.groups);
+        Past { date: night.date.clone(), green: self.green, counts: self.counts, signatures }
+    }
+}
+
+/// Of the findings and the known failures.
+fn signatures(groups: &[Group<'_>]) -> BTreeSet<String> {
+    let failures = groups.iter().filter(|group| group.status != Status::AsExpected);
+    failures.map(|group| group.signature.to_owned()).collect()
 }
 
 impl Group<'_> {
@@ -118,7 +112,7 @@ impl Group<'_> {
 }
 
 pub(super) fn runs(count: usize) -> String {
-    format!("{count} run{}", if count == 1 { "" } else { "s" })
+    floodmark_words::count(count as u64, "run")
 }
 
 fn groups(night: &Night) -> Vec<Group<'_>> {
@@ -139,7 +133,7 @@ fn groups(night: &Night) -> Vec<Group<'_>> {
                     .filter(|shrunk| shrunk.signature == signature && status == Status::Finding);
                 let shrunk =
                     shrunk.filter_map(|shrunk| shrunk.result.as_ref()).min_by_key(|run| run.faults);
-                let is_new = |past: &super::trend::Past| {
+                let is_new = |past: &Past| {
                     status != Status::AsExpected && !past.signatures.contains(signature)
                 };
                 let new = night.earlier.last().is_some_and(is_new);
@@ -204,11 +198,8 @@ fn gaps(night: &Night, counts: Counts) -> Vec<String> {
         }
     }
     if is_whole && counts.inconclusive * INCONCLUSIVE_ONE_IN > night.cases.len() {
-        reasons.push(format!(
-            "{} of {} proved nothing",
-            counts.inconclusive,
-            runs(night.cases.len())
-        ));
+        let all = runs(night.cases.len());
+        reasons.push(format!("{} of {all} proved nothing", counts.inconclusive));
     }
     reasons
 }

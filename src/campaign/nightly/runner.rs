@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,8 +15,8 @@ use super::judging::{is_worth_keeping, judge};
 use super::known::UNEXPECTED;
 use super::night::{Case, Night, Shrunk, ShrunkRun, Status};
 use super::outputs;
-use super::review::{Counts, Review};
-use crate::campaign::Shrinking;
+use super::review::{Review, counts};
+use crate::campaign::{Batch, Shrinking};
 use crate::run::folder::remove;
 use crate::run::{self, Choices, Finished, Plan, Script, folder, interrupt};
 use crate::terminal::Progress;
@@ -34,9 +33,7 @@ const MARGIN: Duration = Duration::from_secs(1);
 
 pub(crate) struct Runner<'a> {
     pub(crate) campaign: &'a Campaign,
-    pub(crate) jobs: usize,
-    pub(crate) out: &'a Path,
-    pub(crate) progress: &'a Progress,
+    pub(crate) batch: Batch<'a>,
 }
 
 /// The night's clock. It goes on from where an earlier attempt stopped.
@@ -64,18 +61,13 @@ impl Clock {
 impl Runner<'_> {
     /// Carries `night` on until its cases or its budget end. Its summaries are kept current.
     pub(crate) async fn run(&self, night: &mut Night) -> Result<()> {
-        let (budget, spent_before) = (
-            Duration::from_secs_f64(night.budget_seconds),
-            Duration::from_secs_f64(night.spent_seconds),
-        );
+        let budget = Duration::from_secs_f64(night.budget_seconds);
+        let spent_before = Duration::from_secs_f64(night.spent_seconds);
         let resumed = Instant::now();
-        let clock = Clock {
-            resumed,
-            spent_before,
-            deadline: resumed + budget.saturating_sub(spent_before + MARGIN / 2),
-        };
+        let deadline = resumed + budget.saturating_sub(spent_before + MARGIN / 2);
+        let clock = Clock { resumed, spent_before, deadline };
         self.remove_leftovers(night)?;
-        outputs::write(night, self.out)?;
+        outputs::write(night, self.batch.out)?;
 
         let done: BTreeSet<usize> = night.cases.iter().map(|case| case.number).collect();
         let mut turns =
@@ -90,7 +82,7 @@ impl Runner<'_> {
             // Shrinking needs the whole machine, but waits until every cell has had one run.
             let go_on =
                 |turn: &Turn| errors < ERRORS_IN_A_ROW && (turn.round == 0 || unshrunk.is_none());
-            while running.len() < self.jobs
+            while running.len() < self.batch.jobs
                 && let Some(turn) = turns.next_if(go_on)
             {
                 running.push(self.attempt(turn, night.seed, clock));
@@ -105,13 +97,13 @@ impl Runner<'_> {
             }
             unshrunk = self.unshrunk(night, clock);
             night.spent_seconds = clock.spent().as_secs_f64();
-            self.progress.show(night.spent_seconds / night.budget_seconds, || {
-                outputs::tally(Counts::of(night.cases.iter()))
+            self.batch.progress.show(night.spent_seconds / night.budget_seconds, || {
+                outputs::tally(counts(&night.cases))
             });
             // However long the night gets, writing it down takes only a small share of the time.
             if Instant::now() >= next_write {
                 let began = Instant::now();
-                outputs::write(night, self.out)?;
+                outputs::write(night, self.batch.out)?;
                 next_write = Instant::now() + began.elapsed() * 20;
             }
         }
@@ -123,16 +115,11 @@ impl Runner<'_> {
 
     /// Removes the folders of runs that a killed attempt had begun and not recorded.
     fn remove_leftovers(&self, night: &Night) -> Result<()> {
-        let kept: BTreeSet<_> = night.folders().map(|folder| self.out.join(folder)).collect();
-        let entries = [CASES, SHRUNK]
-            .into_iter()
-            .filter_map(|part| fs::read_dir(self.out.join(part)).ok())
-            .flatten();
-        entries
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| !kept.contains(path))
-            .try_for_each(|path| remove(&path))
+        let kept: BTreeSet<_> = night.folders().map(|folder| self.batch.out.join(folder)).collect();
+        let parts = [CASES, SHRUNK].map(|part| fs::read_dir(self.batch.out.join(part)));
+        let paths =
+            parts.into_iter().flatten().flatten().filter_map(|entry| Some(entry.ok()?.path()));
+        paths.filter(|path| !kept.contains(path)).try_for_each(|path| remove(&path))
     }
 
     fn folder(&self, turn: Turn) -> String {
@@ -146,10 +133,8 @@ impl Runner<'_> {
 
     async fn attempt(&self, turn: Turn, seed: u64, clock: Clock) -> (Turn, Result<Finished>) {
         let cell = &self.campaign.cells[turn.cell];
-        let (plan, folder) = (
-            Plan { seed: Self::seed(turn, seed), ..cell.plan.clone() },
-            self.out.join(self.folder(turn)),
-        );
+        let plan = Plan { seed: Self::seed(turn, seed), ..cell.plan.clone() };
+        let folder = self.batch.out.join(self.folder(turn));
         let run =
             || run::execute_until(&plan, &folder, &Progress::Silent, sleep_until(clock.deadline));
         let ended = match run().await {
@@ -182,14 +167,8 @@ impl Runner<'_> {
             test: cell.test.clone(),
             name: cell.name.clone(),
             seed: Self::seed(turn, night.seed),
-            status: Status::Error,
-            verdict: None,
-            failures: Vec::new(),
-            detail: String::new(),
-            faults: 0,
-            acknowledged: 0,
-            seconds: 0.0,
             folder: Some(folder.clone()),
+            ..Case::default()
         };
         match ended {
             Err(error) => case.detail = format!("{error:#}"),
@@ -199,7 +178,7 @@ impl Runner<'_> {
             }
             Ok(run) => judge(&mut case, cell, &run, &self.campaign.known, &night.date),
         }
-        let path = self.out.join(folder);
+        let path = self.batch.out.join(folder);
         if !is_worth_keeping(&case, night) {
             if turn.round == 0 && case.verdict.is_some() {
                 folder::prune(&path)?;
@@ -238,22 +217,13 @@ impl Runner<'_> {
     /// A failure to shrink loses nothing, since the finding itself is on record.
     async fn shrink(&self, wanted: Wanted) -> Shrunk {
         let Wanted { signature, example, folder, budget } = wanted;
-        let (began, out) = (Instant::now(), self.out.join(&folder));
+        let (began, out) = (Instant::now(), self.batch.out.join(&folder));
         let shrunk = async {
-            let plan = Plan::saved(&self.out.join(example), &Choices::default())?;
+            let plan = Plan::saved(&self.batch.out.join(example), &Choices::default())?;
             let kind = signature.split('/').next().unwrap_or_default().parse()?;
             let signature = Some(signature.as_str());
-            Shrinking {
-                plan: &plan,
-                kind,
-                signature,
-                budget,
-                jobs: self.jobs,
-                out: &out,
-                progress: &Progress::Silent,
-            }
-            .run()
-            .await
+            let batch = Batch { jobs: self.batch.jobs, out: &out, progress: Progress::Silent };
+            Shrinking { plan: &plan, kind, signature, budget, batch }.run().await
         };
         let result = shrunk.await.unwrap_or_else(|error| {
             crate::terminal::remark(&format!("cannot shrink {signature}: {error:#}"));

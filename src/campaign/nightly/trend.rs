@@ -4,33 +4,16 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use floodmark_report::night::Past;
 
 use super::cases::Shard;
-use super::night::{Night, SUMMARY, Status};
-use super::review::{Counts, Review};
-use crate::exit::bad_input;
+use super::night::{Night, SUMMARY};
+use super::review::Review;
+use crate::exit::refuse;
 
 const NIGHTS_KEPT: usize = 30;
 /// How many neighbouring folders are looked at for the last night.
 const NEIGHBOURS: usize = 10_000;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Past {
-    pub(super) date: String,
-    pub(super) green: bool,
-    pub(super) counts: Counts,
-    /// Of its findings and known failures.
-    pub(super) signatures: BTreeSet<String>,
-}
-
-impl Past {
-    pub(super) fn of(night: &Night, review: &Review<'_>) -> Past {
-        let failures = review.groups.iter().filter(|group| group.status != Status::AsExpected);
-        let signatures = failures.map(|group| group.signature.to_owned()).collect();
-        Past { date: night.date.clone(), green: review.green, counts: review.counts, signatures }
-    }
-}
 
 /// The trend up to the night at `previous`, or else up to the newest night of `campaign` beside `out`.
 pub(crate) fn earlier_nights(
@@ -39,21 +22,17 @@ pub(crate) fn earlier_nights(
     out: Option<&Path>,
 ) -> Result<Vec<Past>> {
     let last = match previous {
-        Some(path) => match Night::read(path)? {
-            night if night.campaign == campaign => Some(night),
-            night => {
-                return Err(bad_input(format!(
-                    "{} is a night of {}, not of {campaign}",
-                    path.display(),
-                    night.campaign
-                )));
-            }
-        },
+        Some(path) => Some(Night::read(path)?),
         None => newest_in(crate::run::folder::parent_of(out), campaign),
     };
     let Some(last) = last else { return Ok(Vec::new()) };
+    if let Some(path) = previous
+        && last.campaign != campaign
+    {
+        refuse!("{} is a night of {}, not of {campaign}", path.display(), last.campaign);
+    }
     let mut nights = last.earlier.clone();
-    nights.push(Past::of(&last, &Review::of(&last)));
+    nights.push(Review::of(&last).to_past(&last));
     Ok(nights.split_off(nights.len().saturating_sub(NIGHTS_KEPT)))
 }
 

@@ -3,21 +3,20 @@
 mod edits;
 mod search;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Kind;
+use floodmark_words::count;
 use futures_util::stream::{self, StreamExt};
 use tokio::time::Instant;
 
-use super::Rate;
 use super::signature::signatures;
 use super::trials::{Trial, Trials};
+use super::{Batch, Rate};
 use crate::run::{Finished, Plan, Script, folder, interrupt};
 use crate::scenario::Scenario;
-use crate::terminal::Progress;
 use edits::{Editable, faults};
 use search::{Oracle, Search};
 
@@ -41,9 +40,7 @@ pub(crate) struct Shrinking<'a> {
     /// If given, the anomaly must have this cause too.
     pub(crate) signature: Option<&'a str>,
     pub(crate) budget: Duration,
-    pub(crate) jobs: usize,
-    pub(crate) out: &'a Path,
-    pub(crate) progress: &'a Progress,
+    pub(crate) batch: Batch<'a>,
 }
 
 impl Shrinking<'_> {
@@ -61,24 +58,15 @@ impl Shrinking<'_> {
         original: &[S],
         is_certain: bool,
     ) -> Result<Option<Shrunk>> {
-        let bench = Bench { shrinking: self, trials: Trials::new(self.out), began: Instant::now() };
+        let trials = Trials::new(self.batch.out);
+        let bench = Bench { shrinking: self, trials, began: Instant::now() };
         let (allowed, failover) = (self.plan.faults(), self.plan.system.describe().failover);
-        let search = Search {
-            oracle: &bench,
-            is_certain,
-            allowed,
-            failover,
-            steps: original.to_vec(),
-            rate: Rate::default(),
-        };
+        let (steps, rate) = (original.to_vec(), Rate::default());
+        let search = Search { oracle: &bench, is_certain, allowed, failover, steps, rate };
         let Some(steps) = search.run().await? else { return Ok(None) };
 
         let (faults_before, faults_after) = (faults(original), faults(&steps));
-        let title = format!(
-            "{} from {faults_after} fault{}",
-            self.kind,
-            if faults_after == 1 { "" } else { "s" }
-        );
+        let title = format!("{} from {}", self.kind, count(faults_after as u64, "fault"));
         let origin = format!("Shrunk from the {faults_before} faults of {}.", self.plan.name());
         let bare = Plan { script: S::script(steps), ..self.plan.clone() };
         let text = |about: &str| {
@@ -98,7 +86,7 @@ impl Shrinking<'_> {
         let (run, rate) = (bench.trials.keep(hit)?, rates[0]);
         let about =
             format!("{origin} It showed {} in {} of {} runs.", self.kind, rate.hits, rate.runs);
-        folder::write(&self.out.join(folder::SCENARIO), text(&about))?;
+        folder::write(&self.batch.out.join(folder::SCENARIO), text(&about))?;
         Ok(Some(Shrunk { plan, run, faults_before, faults_after, rate }))
     }
 }
@@ -121,13 +109,13 @@ impl Bench<'_> {
         times: u32,
         deadline: Instant,
     ) -> Result<(Vec<Rate>, Option<Trial>)> {
-        let Shrinking { kind, signature, jobs, budget, progress, .. } = *self.shrinking;
+        let Shrinking { kind, signature, budget, ref batch, .. } = *self.shrinking;
         let turns = (0..times)
             .flat_map(|_| plans.iter().enumerate())
             .take_while(|_| self.trials.go_on(deadline));
         let runs = turns
             .map(|(place, plan)| async move { (place, self.trials.run(plan, deadline).await) });
-        let mut runs = stream::iter(runs).buffer_unordered(jobs);
+        let mut runs = stream::iter(runs).buffer_unordered(batch.jobs);
         let (mut rates, mut example) = (vec![Rate::default(); plans.len()], None);
         while let Some((place, trial)) = runs.next().await {
             let trial = trial?;
@@ -138,7 +126,7 @@ impl Bench<'_> {
                 rates[place].add(hit);
             }
             let status = || format!("trying {} faults", trial.0.outcome.stats.faults);
-            progress.show(self.began.elapsed().div_duration_f64(budget), status);
+            batch.progress.show(self.began.elapsed().div_duration_f64(budget), status);
             if hit {
                 example.get_or_insert(trial);
             }
@@ -166,6 +154,6 @@ impl<S: Editable> Oracle<S> for Bench<'_> {
     }
 
     fn width(&self) -> usize {
-        self.shrinking.jobs
+        self.shrinking.batch.jobs
     }
 }
