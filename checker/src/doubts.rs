@@ -25,6 +25,12 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
         if !start.faults.is_empty() && stats.faults == 0 {
             let faults = words::list(&start.faults);
             reasons.push(format!("faults were asked for ({faults}), and none took effect"));
+        } else if start.mode == Mode::Random
+            && stats.faults > 0
+            && stats.faults_tested == 0
+            && only_probed(index).is_none()
+        {
+            reasons.push("no fault had records acknowledged both before and after it".to_owned());
         }
     }
     if !index.accesses.rows().iter().any(|access| access.committed) {
@@ -65,6 +71,7 @@ pub(crate) fn unfinished(index: &Index<'_>) -> Option<String> {
     };
     let reason = match outcome {
         Ending::Complete => return None,
+        Ending::Interrupted if detail.is_some() => "the run was cut off",
         Ending::Interrupted => "the run was cut off by a signal",
         Ending::Unrecovered => "the cluster did not recover after the faults were undone",
         Ending::Refused => "the cluster refused a step of the scenario",

@@ -54,8 +54,12 @@ pub enum Kind {
     /// Transactions form a cycle, each reading what the one before it sent.
     #[strum(serialize = "G1c")]
     G1c,
-    /// A node exited without being asked to.
+    /// A node exited without being asked to, or failed as it stopped.
     NodeCrash,
+    /// With every fault undone, the cluster or one of its nodes did not serve again.
+    NoRecovery,
+    /// With every fault undone, a follower stopped catching up.
+    StuckReplica,
     /// Another record landed between two sends of one call. Kafka allows this.
     IntSendSkip,
     /// Transactions' sends interleave, so that none of them comes first. Kafka allows this.

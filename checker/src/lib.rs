@@ -30,10 +30,13 @@ mod kind;
 mod outcome;
 mod stats;
 mod verdict;
+mod warnings;
 
 pub use cause::{Beat, Cause, CauseKind};
 #[doc(inline)]
-pub use floodmark_history::{History, Key, ReadError, Value};
+pub use floodmark_history::{History, Key, NodeOutput, ReadError, Value};
 pub use kind::{Kind, UnknownKind};
-pub use outcome::{Anomaly, OffsetRange, Outage, Outcome, Quantiles, Stats, Verdict};
+pub use outcome::{
+    Anomaly, FaultCounts, OffsetRange, Outage, Outcome, Promise, Quantiles, Stats, Verdict,
+};
 pub use verdict::{Options, check};

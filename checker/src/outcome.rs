@@ -1,10 +1,10 @@
 //! What a check finds. Serialised, it is `result.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Cause, Key, Kind, Value};
+use crate::{Cause, Key, Kind, NodeOutput, Value};
 
 /// Whether the log kept its promises in a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
@@ -37,8 +37,21 @@ pub struct Outcome {
     pub allowed: BTreeMap<Kind, u64>,
     /// The first hundred findings of each failing kind, gravest kind first.
     pub anomalies: Vec<Anomaly>,
+    /// What the system promised, if the history says. It does not change the verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promise: Option<Promise>,
     /// What the history holds.
     pub stats: Stats,
+}
+
+/// What may go wrong under a run's settings, and the faults that happened in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Promise {
+    /// Any other kind breaks the promise.
+    pub allows: BTreeSet<Kind>,
+    /// The reason, as a sentence.
+    pub why: String,
 }
 
 /// One finding. It may cover many occurrences with one cause, such as a run of lost records.
@@ -75,6 +88,9 @@ pub struct Anomaly {
     pub summary: String,
     /// The events that show it, in order, by their position in the history from 0.
     pub events: Vec<u64>,
+    /// What each node had printed, in the first finding of a cluster that stalled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<NodeOutput>,
     /// Why a record was lost or forked. Other kinds of finding have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
@@ -96,7 +112,7 @@ pub struct OffsetRange {
     pub last: u64,
 }
 
-/// Measures of a history. None of them decides the verdict.
+/// Measures of a history.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -115,6 +131,10 @@ pub struct Stats {
     pub keys: u64,
     /// Faults with a proof that they took effect.
     pub faults: u64,
+    /// Those of them with records acknowledged both before and after.
+    pub faults_tested: u64,
+    /// Each kind of fault that was asked for or tried.
+    pub faults_by_kind: BTreeMap<String, FaultCounts>,
     /// Elections, without each key's first leader in epoch 0.
     pub elections: u64,
     /// Elections within a second of the previous one for that key.
@@ -139,6 +159,19 @@ pub struct Stats {
     pub unread: u64,
     /// The spans of half a second or more in which sends were tried and none succeeded.
     pub outages: Vec<Outage>,
+}
+
+/// What came of the faults of one kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct FaultCounts {
+    /// Those that were injected.
+    pub tried: u64,
+    /// Those whose own effect was seen.
+    pub proved: u64,
+    /// Those that were proved, with records acknowledged both before and after.
+    pub tested: u64,
 }
 
 /// The spread of some durations.

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use floodmark_history::Observation;
 use floodmark_history::tables::Tables;
 
 use crate::anomaly::findings::Findings;
 use crate::index::Index;
-use crate::{History, Kind, Outcome, Verdict, anomaly, cause, doubts, stats};
+use crate::{History, Kind, Outcome, Promise, Verdict, anomaly, cause, doubts, stats};
 
 const RESULT_FORMAT: u32 = 1;
 
@@ -41,6 +42,7 @@ pub fn check(history: &History, options: &Options) -> Outcome {
     }
 
     let stats = stats::measure(history);
+    warnings.extend(crate::warnings::find(history, &stats));
     let index = Index::new(history);
     let mut findings = Findings::new(allowed);
     let losses = anomaly::find_all(&index, &mut findings);
@@ -62,6 +64,15 @@ pub fn check(history: &History, options: &Options) -> Outcome {
         anomalies,
         counts: findings.counts,
         allowed: findings.allowed,
+        promise: promise(history),
         stats,
     }
+}
+
+fn promise(history: &Tables) -> Option<Promise> {
+    history.observations().find_map(|(_, observation)| {
+        let Observation::Promise { allows, why } = observation else { return None };
+        let allows = allows.iter().filter_map(|name| name.parse().ok()).collect();
+        Some(Promise { allows, why: why.clone() })
+    })
 }

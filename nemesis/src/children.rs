@@ -170,6 +170,10 @@ impl Hosts for ChildHosts {
 
 #[async_trait]
 impl Processes for ChildHosts {
+    fn id(&self, host: &Host) -> Option<u32> {
+        self.slots.get(host)?.process()?.id()
+    }
+
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError> {
         let slot = self.slot(host)?;
         let mut data = slot.vacancy(host, "start").await?;

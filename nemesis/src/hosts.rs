@@ -72,6 +72,9 @@ pub trait Hosts: Send + Sync {
 /// No process outlives floodmark, however floodmark ends.
 #[async_trait]
 pub trait Processes: Sync {
+    /// The id of the host's main process, if it runs where this one can see it.
+    fn id(&self, host: &Host) -> Option<u32>;
+
     /// Starts a process on a host that is down.
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError>;
 

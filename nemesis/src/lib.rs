@@ -21,6 +21,7 @@ pub mod netns;
 #[cfg(not(target_os = "linux"))]
 pub mod no_netns;
 mod process;
+pub mod procfs;
 mod program;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

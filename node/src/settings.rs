@@ -28,7 +28,7 @@ pub struct Settings {
     pub restart: Restart,
     pub(crate) election: Election,
     /// How often a leader recomputes its high watermark. Zero means on every event.
-    pub(crate) hw_interval: Duration,
+    pub hw_interval: Duration,
     pub partitions: u32,
     /// How long the controller waits for a heartbeat before it takes a replica for dead.
     pub session_timeout: Duration,

@@ -1,75 +1,110 @@
 //! Fresh seeds, several at once, until a run is invalid.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 
-use super::Batch;
 use super::trials::{Trial, Trials};
+use super::{Batch, Proofs};
 use crate::run::{Finished, Plan};
+
+/// The folder of the first `unknown` run, when another run is kept too.
+const UNKNOWN: &str = "unknown";
+/// The most runs that are given to kinds of fault that no run has proved.
+const TOP_UPS: u32 = 3;
 
 #[derive(Default)]
 pub(crate) struct Hunt {
-    /// The invalid run; or else the last valid one; or else the last of all.
+    /// The invalid run; or else the last valid one; or else the first that proved nothing.
     pub(crate) kept: Option<(Plan, Finished)>,
+    /// Where the first run that proved nothing is, and why it did, unless it is `kept`.
+    pub(crate) first_unknown: Option<(PathBuf, String)>,
     pub(crate) valid: u32,
     /// Runs that went to their end and proved nothing.
     pub(crate) unknown: u32,
-    pub(crate) faults: u64,
+    /// Runs that the budget, a signal or a finding ended early.
+    pub(crate) cut_off: u32,
+    pub(crate) proofs: Proofs,
     pub(crate) took: Duration,
+}
+
+/// One run of each sort.
+#[derive(Default)]
+struct Examples {
+    invalid: Option<(Plan, Trial)>,
+    valid: Option<(Plan, Trial)>,
+    unknown: Option<(Plan, Trial)>,
+    cut_off: Option<(Plan, Trial)>,
 }
 
 /// Runs `first`, and the same with each following seed. The kept run is left in `out`.
 pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> Result<Hunt> {
     let began = Instant::now();
-    let (trials, deadline) = (Trials::new(batch.out), began + budget);
-    let plans = (0..)
-        .take_while(|_| trials.go_on(deadline))
-        .map(|n| Plan { seed: first.seed.wrapping_add(n), ..first.clone() });
-    let runs =
-        plans.map(|plan| async { trials.run(&plan, deadline).await.map(|trial| (plan, trial)) });
-    let mut runs = stream::iter(runs).buffer_unordered(batch.jobs);
-
-    let mut hunt = Hunt::default();
-    let (mut best, mut failure): (Option<(Plan, Trial)>, _) = (None, None);
-    let worth = |trial: &Trial| match trial.0.outcome.verdict {
-        Verdict::Unknown => 0,
-        Verdict::Valid => 1,
-        Verdict::Invalid => 2,
-    };
-    while let Some(ended) = runs.next().await {
-        let (plan, trial) = match ended {
-            Ok(ended) => ended,
-            Err(error) => {
-                failure.get_or_insert(error);
-                trials.call_off();
-                continue;
+    let (trials, deadline) = (&Trials::new(batch.out), began + budget);
+    let (mut hunt, mut examples, mut failure) = (Hunt::default(), Examples::default(), None);
+    let (mut runs, mut seed, mut top_ups) = (FuturesUnordered::new(), first.seed, 0);
+    loop {
+        while runs.len() < batch.jobs && trials.go_on(deadline) {
+            let mut plan = Plan { seed, ..first.clone() };
+            if hunt.valid as usize >= batch.jobs
+                && top_ups < TOP_UPS
+                && let Some(narrower) = plan.with_only(&hunt.proofs.missing())
+            {
+                (plan, top_ups) = (narrower, top_ups + 1);
             }
-        };
-        let outcome = &trial.0.outcome;
-        hunt.faults += outcome.stats.faults;
-        match outcome.verdict {
-            Verdict::Invalid => trials.call_off(),
-            Verdict::Valid => hunt.valid += 1,
-            Verdict::Unknown => hunt.unknown += u32::from(trials.go_on(deadline)),
+            runs.push(async move { trials.run(&plan, deadline).await.map(|trial| (plan, trial)) });
+            seed = seed.wrapping_add(1);
         }
-        // The first invalid run stays: any later one was cut off.
-        if best.as_ref().is_none_or(|(_, best)| worth(best) < 2 && worth(best) <= worth(&trial)) {
-            best = Some((plan, trial));
+        match runs.next().await {
+            None => break,
+            Some(Ok(run)) => hunt.count(run, &mut examples),
+            Some(Err(error)) => drop(failure.get_or_insert(error)),
         }
-        let status = || format!("{} runs valid, {} faults", hunt.valid, hunt.faults);
+        if failure.is_some() || examples.invalid.is_some() {
+            trials.call_off();
+        }
+        let status = || format!("{} runs valid, {} faults", hunt.valid, hunt.faults());
         batch.progress.show(began.elapsed().div_duration_f64(budget), status);
     }
-    match (best, failure) {
-        (best, Some(error)) if best.as_ref().is_none_or(|(_, best)| worth(best) < 2) => {
-            return Err(error);
-        }
-        (Some((plan, trial)), _) => hunt.kept = Some((plan, trials.keep(trial)?)),
-        (None, _) => {}
+
+    let Examples { invalid, valid, mut unknown, cut_off } = examples;
+    if let Some(error) = failure.filter(|_| invalid.is_none()) {
+        return Err(error);
+    }
+    if let Some((plan, trial)) = invalid.or(valid).or_else(|| unknown.take()).or(cut_off) {
+        hunt.kept = Some((plan, trials.keep(trial, batch.out)?));
+    }
+    if let Some((_, trial)) = unknown {
+        let run = trials.keep(trial, &batch.out.join(UNKNOWN))?;
+        hunt.first_unknown = Some((run.folder, run.outcome.reasons.join("; ")));
     }
     hunt.took = began.elapsed();
     Ok(hunt)
+}
+
+impl Hunt {
+    fn count(&mut self, run: (Plan, Trial), examples: &mut Examples) {
+        let Finished { outcome, was_cut_off, .. } = &run.1.0;
+        self.proofs.add(outcome);
+        match outcome.verdict {
+            // The first stays: any later one was cut off.
+            Verdict::Invalid => drop(examples.invalid.get_or_insert(run)),
+            Verdict::Valid => (self.valid, examples.valid) = (self.valid + 1, Some(run)),
+            Verdict::Unknown if *was_cut_off => {
+                (self.cut_off, examples.cut_off) = (self.cut_off + 1, Some(run))
+            }
+            Verdict::Unknown => {
+                self.unknown += 1;
+                examples.unknown.get_or_insert(run);
+            }
+        }
+    }
+
+    pub(crate) fn faults(&self) -> u64 {
+        self.proofs.values().map(|counts| counts.proved).sum()
+    }
 }

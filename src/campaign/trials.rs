@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use crate::run::{self, Finished, Plan, interrupt};
 use crate::terminal::Progress;
@@ -40,13 +40,8 @@ impl Trials {
             self.out.join(SCRATCH).join(self.made.fetch_add(1, Ordering::Relaxed).to_string());
         let plan = Plan { home: Some(self.out.clone()), ..plan.clone() };
         let mut called_off = self.called_off.subscribe();
-        let stop = async {
-            tokio::select! {
-                () = sleep_until(deadline) => {}
-                _ = called_off.wait_for(|&off| off) => {}
-            }
-        };
-        run::execute_until(&plan, &folder, &Progress::Silent, stop).await.map(Trial)
+        let stop = async { drop(called_off.wait_for(|&off| off).await) };
+        run::execute_until(&plan, &folder, &Progress::Silent, Some(deadline), stop).await.map(Trial)
     }
 
     pub(super) fn call_off(&self) {
@@ -58,19 +53,16 @@ impl Trials {
         Instant::now() < deadline && !*self.called_off.borrow() && !interrupt::happened()
     }
 
-    /// Makes `trial` the run in `out`.
-    pub(super) fn keep(&self, trial: Trial) -> Result<Finished> {
-        let moved = fs::read_dir(&trial.0.folder).and_then(|mut entries| {
+    /// Moves `trial` to `folder`.
+    pub(super) fn keep(&self, trial: Trial, folder: &Path) -> Result<Finished> {
+        let entries = fs::create_dir_all(folder).and_then(|()| fs::read_dir(&trial.0.folder));
+        let moved = entries.and_then(|mut entries| {
             entries.try_for_each(|entry| {
-                entry.and_then(|entry| fs::rename(entry.path(), self.out.join(entry.file_name())))
+                entry.and_then(|entry| fs::rename(entry.path(), folder.join(entry.file_name())))
             })
         });
-        moved.with_context(|| format!("cannot move the run to {}", self.out.display()))?;
-        Ok(Finished {
-            folder: self.out.clone(),
-            outcome: trial.0.outcome.clone(),
-            took: trial.0.took,
-        })
+        moved.with_context(|| format!("cannot move the run to {}", folder.display()))?;
+        Ok(Finished { folder: folder.into(), outcome: trial.0.outcome.clone(), ..trial.0 })
     }
 }
 

@@ -25,7 +25,8 @@ const RUNS_WHEN_VARIED: u32 = 10;
 
 /// Run the same scenarios and seeds across strategies, settings or builds
 ///
-/// With no flags: the headline scenarios, and 3 s of random faults, under each strategy. --scenario
+/// With no flags: the headline scenarios, and 3 s of random faults, under each strategy. A target that
+/// fails over slowly gets longer. --scenario
 /// picks scenarios; --time, --faults and --runs ask for random faults; give both kinds for both.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -91,10 +92,14 @@ impl Compare {
             });
         }
         if self.scenario.is_empty() || self.random.shape_faults() {
-            let time = humantime::format_duration(self.random.time(DEFAULT_TIME));
-            let title = format!("{time} of random faults, from seed {seed}");
-            let plans = choices.iter().map(|choices| self.random.plan(DEFAULT_TIME, choices, seed));
-            tests.push(Test { name: "random".into(), title, plans: plans.collect::<Result<_>>()? });
+            // Variants are compared over runs of one length, which the slowest of them needs.
+            let paced =
+                |choices: &Choices| Ok(choices.target(None)?.describe().run_time(DEFAULT_TIME));
+            let time = choices.iter().map(paced).collect::<Result<Vec<_>>>()?.into_iter().max();
+            let plan = |choices| self.random.plan(|_| time.unwrap_or(DEFAULT_TIME), choices, seed);
+            let plans: Vec<Plan> = choices.iter().map(plan).collect::<Result<_>>()?;
+            let title = format!("{}, from seed {seed}", plans[0].script);
+            tests.push(Test { name: "random".into(), title, plans });
         }
 
         get_ready(tests.iter().flat_map(|test| &test.plans))?;

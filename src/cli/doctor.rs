@@ -49,7 +49,7 @@ impl Doctor {
             true => (&[&crate::fault::POWER_OFF], DiskKind::Volatile),
             false => (&[], DiskKind::Plain),
         };
-        let plan = match Plan::random(Some(faults), Duration::ZERO, choices, 0) {
+        let plan = match Plan::random(Some(faults), |_| Duration::ZERO, choices, 0) {
             Err(missing) if Exit::from(&missing) == Exit::Failed => {
                 terminal::print(&Findings::unusable(&missing).table())?;
                 return Ok(Exit::Finding);

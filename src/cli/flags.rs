@@ -13,7 +13,7 @@ use crate::cluster::HostsKind;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::source::time_up_to;
-use crate::system::{Choice, MAX_NODES};
+use crate::system::{Choice, Description, MAX_NODES};
 use crate::terminal::Progress;
 use crate::workload::LoadChoices;
 
@@ -76,13 +76,14 @@ pub(super) struct RandomFlags {
 }
 
 impl RandomFlags {
-    pub(super) fn plan(&self, default: Duration, choices: &Choices, seed: u64) -> Result<Plan> {
+    pub(super) fn plan(
+        &self,
+        default: impl FnOnce(&Description) -> Duration,
+        choices: &Choices,
+        seed: u64,
+    ) -> Result<Plan> {
         let faults = self.faults.as_ref().map(|FaultList(faults)| &faults[..]);
-        Plan::random(faults, self.time(default), choices, seed)
-    }
-
-    pub(super) fn time(&self, default: Duration) -> Duration {
-        self.time.unwrap_or(default)
+        Plan::random(faults, |system| self.time.unwrap_or_else(|| default(system)), choices, seed)
     }
 
     /// Short enough to type, when it is a fresh one.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
+use floodmark_words::list;
 
 use super::flags::{Jobs, time};
 use super::run::{Test, tell};
@@ -15,15 +16,18 @@ use crate::terminal::{self, shell_word};
 /// An anomaly shows only when its run ends, so short runs report it sooner.
 const RUN_TIME: Duration = Duration::from_secs(3);
 
-/// Run fresh seeds of 3 s each until one is invalid, and keep that run
+/// Run fresh seeds until one is invalid, and keep that run
+///
+/// Each run injects faults for 3 s, or for longer on a target that starts or fails over slowly.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   floodmark hunt --strategy kip101
   floodmark hunt --budget 5m --faults kill,power-off --set elr=true
 
-It exits 1 if it finds a failure, and 0 if the budget ends with only valid runs.")]
+It exits 1 if it finds a failure. Otherwise it exits 0 if most runs were valid and they proved every
+kind of fault, and 3 if not.")]
 pub(super) struct Hunt {
-    /// How long to go on
+    /// How long to go on; a run that is waiting for its cluster to recover may end later
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = time)]
     budget: Duration,
 
@@ -36,29 +40,48 @@ pub(super) struct Hunt {
 
 impl Hunt {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let first = self.test.plan(RUN_TIME.min(self.budget / 2))?;
+        let first = self.test.plan(|system| system.run_time(RUN_TIME).min(self.budget / 2))?;
         let out = folder::claim(self.test.out(), "hunt")?;
-        let Found { kept, valid, unknown, faults, took } =
-            campaign::hunt(&first, self.budget, &self.jobs.batch(&out)).await?;
-        let tally = format!(
-            "{valid} valid and {unknown} unknown runs, {faults} faults in {:.1} s",
-            took.as_secs_f64()
-        );
-        let Some((plan, run)) = kept else {
+        let found = campaign::hunt(&first, self.budget, &self.jobs.batch(&out)).await?;
+        let Some((plan, run)) = &found.kept else {
             terminal::print("UNKNOWN  the hunt ended before any run began.")?;
             return Ok(Exit::Unknown);
         };
-        let links = if run.outcome.verdict == Verdict::Invalid {
+        let mut links = if run.outcome.verdict == Verdict::Invalid {
             let shrink = format!("floodmark shrink {}", shell_word(&out.to_string_lossy()));
-            vec![("shrink", shrink), ("hunt", format!("found after {tally}"))]
+            vec![("shrink", shrink), ("hunt", format!("found after {}", tally(&found)))]
         } else {
-            vec![("hunt", format!("nothing found in {tally}"))]
+            let proved = terminal::proved(&found.proofs).join(", ");
+            vec![("hunt", format!("nothing found in {}", tally(&found))), ("", proved)]
         };
-        let exit = tell(&plan, &run, &links)?;
-        if exit == Exit::Pass && unknown > valid {
-            terminal::print("Most runs proved nothing, so neither does the hunt.")?;
-            return Ok(Exit::Unknown);
+        if let Some((folder, why)) = &found.first_unknown {
+            links.extend([
+                ("unknown", folder.join(folder::REPORT).display().to_string()),
+                ("", why.clone()),
+            ]);
         }
-        Ok(exit)
+        match (tell(plan, run, &links)?, doubt(&found)) {
+            (Exit::Pass, Some(doubt)) => terminal::print(&doubt).map(|()| Exit::Unknown),
+            (exit, _) => Ok(exit),
+        }
     }
+}
+
+fn tally(found: &Found) -> String {
+    let Found { valid, unknown, cut_off, took, .. } = found;
+    let (faults, seconds) = (found.faults(), took.as_secs_f64());
+    format!(
+        "{valid} valid and {unknown} unknown runs, {faults} faults in {seconds:.1} s; {cut_off} more cut off"
+    )
+}
+
+/// Why a hunt that found nothing is no pass.
+fn doubt(found: &Found) -> Option<String> {
+    if found.unknown > found.valid {
+        return Some("UNKNOWN  Most runs proved nothing, so neither does the hunt.".into());
+    }
+    let missing = found.proofs.missing();
+    (!missing.is_empty()).then(|| {
+        format!("UNKNOWN  No run proved {}, so the hunt is no pass. Give it a longer --budget, or other --faults.", list(missing))
+    })
 }

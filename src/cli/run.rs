@@ -11,6 +11,7 @@ use super::flags::{ClusterFlags, RandomFlags};
 use crate::exit::{Exit, bad_input};
 use crate::run::{self, Finished, Plan, folder, replay_command};
 use crate::scenario::library;
+use crate::system::Description;
 use crate::terminal::{self, Progress};
 use crate::workload::LoadChoices;
 
@@ -49,7 +50,7 @@ pub(super) struct Test {
 }
 
 impl Test {
-    pub(super) fn plan(&self, default_time: Duration) -> Result<Plan> {
+    pub(super) fn plan(&self, default_time: impl FnOnce(&Description) -> Duration) -> Result<Plan> {
         let (choices, seed) = (self.cluster.choices(self.strategy, self.load), self.random.seed());
         let plan = match &self.scenario {
             Some(_) if self.random.shape_faults() => Err(bad_input(
@@ -69,7 +70,7 @@ impl Test {
 
 impl Run {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let plan = self.test.plan(DEFAULT_TIME)?;
+        let plan = self.test.plan(|_| DEFAULT_TIME)?;
         let folder = folder::claim(self.test.out(), &plan.name())?;
         let finished = run::execute(&plan, &folder, &Progress::new()).await?;
         tell(&plan, &finished, &[])
@@ -78,7 +79,7 @@ impl Run {
 
 /// Prints a run's verdict with `more` lines under it, and returns the exit code that goes with it.
 pub(super) fn tell(plan: &Plan, finished: &Finished, more: &[(&str, String)]) -> Result<Exit> {
-    let Finished { folder, outcome, took } = finished;
+    let Finished { folder, outcome, took, .. } = finished;
     let links = [
         ("report", folder.join(folder::REPORT).display().to_string()),
         ("again", replay_command(folder)),

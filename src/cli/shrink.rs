@@ -59,7 +59,7 @@ impl Shrink {
         };
         let links = [
             ("shrunk", format!("from {faults_before} faults to {faults_after}; {kind} in {rate}")),
-            ("steps", plan.script.steps().join("; ")),
+            ("steps", plan.script.to_string()),
             ("file", out.join(folder::SCENARIO).display().to_string()),
         ];
         tell(&plan, &run, &links)

@@ -1,5 +1,6 @@
 //! A system's nodes, running on hosts, with everything that happens to them on record.
 
+mod exposure;
 mod hosts;
 mod recorder;
 mod view;
@@ -7,11 +8,11 @@ mod watcher;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use floodmark_history::{Fault, Nemesis, Proof};
+use floodmark_history::{Fault, Nemesis, Proof, Undo};
 use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State};
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::watch;
@@ -23,7 +24,7 @@ pub(crate) use view::{Trigger, View};
 
 use self::watcher::NodeWatcher;
 use crate::system::http::plain_client;
-use crate::system::{Description, Nodes, Parts, Placement, System};
+use crate::system::{Description, Exposure, Nodes, Parts, Placement, System};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const START_ATTEMPTS: u32 = 5;
@@ -35,20 +36,23 @@ pub(crate) struct Cluster {
     watcher: Arc<NodeWatcher>,
     folder: PathBuf,
     faults: AtomicU64,
+    is_closing: AtomicBool,
 }
 
 /// Whether a node that was started came up.
 #[must_use]
 pub(crate) enum Started {
     Listening,
-    /// It ended first, like this. The history has the exit.
-    Exited(String),
+    /// It ended first or never got ready, like this. The history has any exit.
+    Failed(String),
 }
 
 /// Why a run stopped short of its end.
 #[derive(Debug)]
 pub(crate) enum Halt {
     Interrupted,
+    /// The command that wanted it ran out of time, or had no more use for it.
+    CutOff,
     /// The cluster refused a step. The text names the step and the reason.
     Refused(String),
     /// The cluster did not come back after the faults were undone.
@@ -76,7 +80,15 @@ impl Cluster {
         let watcher = Arc::new(NodeWatcher::new(parts.clone(), recorder.clone()));
         let hosts = hosts.open(&description, disks, watcher.clone()).await?;
         let nodes = Nodes { description, hosts, http: plain_client()? };
-        Ok(Cluster { nodes, parts, recorder, watcher, folder: folder.into(), faults: 0.into() })
+        Ok(Cluster {
+            nodes,
+            parts,
+            recorder,
+            watcher,
+            folder: folder.into(),
+            faults: 0.into(),
+            is_closing: false.into(),
+        })
     }
 
     pub(crate) fn describe(&self) -> &Description {
@@ -109,7 +121,7 @@ impl Cluster {
         let target = self.describe();
         for group in [&target.controllers, &target.replicas] {
             for started in try_join_all(group.iter().map(|host| self.start(host))).await? {
-                if let Started::Exited(story) = started {
+                if let Started::Failed(story) = started {
                     bail!("the cluster did not start: {story}");
                 }
             }
@@ -142,9 +154,11 @@ impl Cluster {
 
     /// Starts each node that has exited on purpose since it came up.
     pub(crate) async fn revive(&self) -> Result<()> {
-        let everyone = self.describe().hosts();
-        let quitters = everyone.iter().filter(|host| self.has_given_up(host));
-        try_join_all(quitters.map(|host| self.start(host))).await.map(drop)
+        try_join_all(self.quitters().iter().map(|host| self.start(host))).await.map(drop)
+    }
+
+    pub(crate) fn quitters(&self) -> Vec<Host> {
+        self.describe().hosts().into_iter().filter(|host| self.has_given_up(host)).collect()
     }
 
     fn has_given_up(&self, host: &Host) -> bool {
@@ -160,30 +174,34 @@ impl Cluster {
         let program = self.parts.deployment.program(&*self.nodes.hosts, host, &folder)?;
         self.parts.observers.iter().for_each(|observer| observer.starting(host, &program));
         self.processes()?.start(host, &program).await?;
-        let limit = self.start_limit();
-        tokio::select! {
+        self.watcher.view.send_modify(|view| view.node_mut(host).output.clone_from(&program.log));
+        let (limit, began) = (self.start_limit(), Instant::now());
+        Ok(tokio::select! {
             biased;
-            Some(story) = self.wait_for(limit, |view| view.node(host)?.exit.clone()) => Ok(Started::Exited(story)),
-            Ok(Some(())) = timeout(limit, self.come_up(host, limit)) => Ok(Started::Listening),
-            else => bail!("{host} was not ready in {limit:?}; see {}", program.log.display()),
-        }
+            Some(story) = self.wait_for(limit, |view| view.node(host)?.exit.clone()) => Started::Failed(story),
+            Ok(()) = timeout(limit, self.come_up(host)) => {
+                self.watcher.view.send_modify(|view| view.slowest = view.slowest.max(began.elapsed()));
+                Started::Listening
+            }
+            else => Started::Failed(format!("{host} was not ready in {limit:?}; see {}", program.log.display())),
+        })
     }
 
-    async fn come_up(&self, host: &Host, limit: Duration) -> Option<()> {
+    /// Returns once a node that has been started is ready. The caller bounds the wait.
+    pub(crate) async fn come_up(&self, host: &Host) {
         let address = match self.describe().placement {
             Placement::SelfContained | Placement::AnyPort => {
-                self.wait_for(limit, |view| view.node(host)?.address).await?
+                self.wait_for(Duration::MAX, |view| view.node(host)?.address).await
             }
-            Placement::OwnAddress => self.nodes.hosts.listen_address(host),
+            Placement::OwnAddress => Some(self.nodes.hosts.listen_address(host)),
         };
-        self.nodes.hosts.announce(host, address);
+        address.into_iter().for_each(|address| self.nodes.hosts.announce(host, address));
         self.parts.deployment.ready(&self.nodes, host).await;
         self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             node.is_up = node.exit.is_none();
             view.starts.add(Some(host.clone()));
         });
-        Some(())
     }
 
     /// Hold the guard only briefly, and never across an await.
@@ -231,8 +249,31 @@ impl Cluster {
     /// Records a fault that is about to be injected, and returns the id that its proof needs.
     pub(crate) fn record_fault(&self, fault: Fault) -> u64 {
         let id = self.faults.fetch_add(1, Ordering::Relaxed) + 1;
+        self.watcher.view.send_modify(|view| {
+            view.exposure.fault(&fault, self.describe());
+            view.provoked = Some(Instant::now());
+        });
         self.recorder.nemesis(Nemesis::Fault(Fault { id, ..fault }));
         id
+    }
+
+    pub(crate) fn record_undo(&self, undo: Undo) {
+        self.watcher.view.send_modify(|view| view.provoked = Some(Instant::now()));
+        self.recorder.nemesis(Nemesis::Undo(undo));
+    }
+
+    /// What the faults have put it through so far.
+    pub(crate) fn exposure(&self) -> Exposure {
+        self.view().exposure.exposure()
+    }
+
+    /// Says that the steps are over, and that the run is finding out what came of them.
+    pub(crate) fn begin_closing(&self) {
+        self.is_closing.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        self.is_closing.load(Ordering::Relaxed)
     }
 
     pub(crate) fn prove(&self, id: u64, evidence: String) {

@@ -87,7 +87,11 @@ impl Recorder {
         self.record(node, Body::Observer { seq: None, observation });
     }
 
-    pub(crate) fn nemesis(&self, event: Nemesis) {
+    pub(crate) fn warn(&self, text: String) {
+        self.observe(None, Observation::Warning { text });
+    }
+
+    pub(super) fn nemesis(&self, event: Nemesis) {
         self.record(None, Body::Nemesis(event));
     }
 

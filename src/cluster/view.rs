@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use floodmark_checker::Key;
 use floodmark_history::Observation;
 use floodmark_nemesis::Host;
+
+use super::exposure::Tracker;
 
 /// An event that a step can wait for.
 #[derive(
@@ -32,12 +35,17 @@ pub(crate) enum Trigger {
     Ack,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct View {
     partitions: HashMap<Key, Partition>,
     nodes: HashMap<Host, Node>,
     pub(crate) starts: Tally,
     pub(crate) elections: u64,
+    /// The longest that a node has taken to start, or an election to follow a fault or its undoing.
+    pub(crate) slowest: Duration,
+    /// When the nemesis last acted, unless an election has followed.
+    pub(super) provoked: Option<Instant>,
+    pub(super) exposure: Tracker,
     /// Why the run cannot go on, if the machine has failed a node.
     pub(crate) failure: Option<String>,
 }
@@ -63,6 +71,10 @@ pub(crate) struct Node {
     pub(crate) exit: Option<String>,
     /// Whether that exit was on purpose, so that the node expects to be started again.
     pub(crate) gave_up: bool,
+    /// Whether a SIGKILL ended it.
+    pub(crate) was_killed: bool,
+    /// The file that its output goes to.
+    pub(crate) output: PathBuf,
     /// The number of the last line that its present process printed.
     pub(crate) seq: u64,
     /// How much of each file would survive a power loss. It outlasts the process.
@@ -97,6 +109,7 @@ impl View {
 
     pub(super) fn apply(&mut self, reporter: &Host, observation: &Observation) {
         let hosts = |names: &[String]| names.iter().map(|name| Host::new(name)).collect::<Vec<_>>();
+        self.exposure.observe(observation);
         match observation {
             Observation::Election { key, leader, epoch, isr, .. } => {
                 let partition = self.partitions.entry(key.clone()).or_default();
@@ -108,6 +121,8 @@ impl View {
                         .or_default()
                         .add(Some(Host::new(leader)));
                     self.elections += 1;
+                    let took = self.provoked.take().map(|since| since.elapsed());
+                    self.slowest = self.slowest.max(took.unwrap_or_default());
                 }
             }
             Observation::IsrChange { key, leader, isr, .. } => {

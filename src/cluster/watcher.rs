@@ -89,16 +89,27 @@ impl Watcher for NodeWatcher {
         };
         let story =
             format!("{host} ended with {status}\n{}", exit.stderr_tail).trim_end().to_owned();
-        // A node that was asked to stop can still find the disk full as it does so.
+        let deployment = &self.parts.deployment;
+        // One that is stopped while it starts has no clean way out.
+        let was_up = self.view.borrow().node(host).is_some_and(|node| node.is_up);
+        let failed = was_up && exit.code.is_some_and(|code| !deployment.is_clean_stop(code));
         let blame = if exit.asked {
-            Some(self.parts.deployment.blame(&exit)).filter(|&blame| blame == Blame::Machine)
+            // A node that was asked to stop can still find the disk full as it does so.
+            let is_due =
+                |&blame: &Blame| blame == Blame::Machine || (failed && blame == Blame::Node);
+            Some(deployment.blame(&exit)).filter(is_due)
         } else {
             Some(self.blame(&exit))
         };
         if let Some(blame) = blame {
             self.recorder.observe(
                 Some(host),
-                Observation::NodeExit { status, blame, output: exit.stderr_tail },
+                Observation::NodeExit {
+                    status,
+                    blame,
+                    output: exit.stderr_tail,
+                    stopping: exit.asked,
+                },
             );
         }
         self.view.send_modify(|view| {
@@ -107,6 +118,7 @@ impl Watcher for NodeWatcher {
             }
             let node = view.node_mut(host);
             (node.address, node.is_up, node.exit) = (None, false, Some(story));
+            node.was_killed = exit.signal == Some(Signal::SIGKILL as i32);
             node.gave_up = blame == Some(Blame::Deliberate);
         });
     }

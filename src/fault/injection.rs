@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::slice;
 
 use anyhow::Result;
 use floodmark_history as history;
@@ -30,11 +31,25 @@ pub(super) struct LinkFaults {
     unproved: Vec<Unproved>,
 }
 
-/// It has had an effect once its links' counters have risen above `affected`.
 struct Unproved {
     id: u64,
-    links: Vec<Link>,
-    affected: u64,
+    /// The links that still have its rule, each with its counter from when it got that.
+    links: Vec<(Link, u64)>,
+}
+
+impl LinkFaults {
+    /// Records the proof of each fault that traffic has met by now.
+    pub(super) fn prove(&mut self, cluster: &Cluster) {
+        self.unproved.retain(|fault| {
+            let has_risen =
+                |(link, then): &(Link, u64)| cluster.nodes.affected(slice::from_ref(link)) > *then;
+            let proved = fault.links.iter().any(has_risen);
+            if proved {
+                cluster.prove(fault.id, "traffic was held back, dropped or repeated".into());
+            }
+            !proved
+        });
+    }
 }
 
 /// One fault, at the moment of its step.
@@ -66,13 +81,7 @@ impl<'a> Injector<'a> {
 
     /// Records the proof of each fault on links that has had an effect by now.
     pub(crate) fn prove_link_faults(&mut self) {
-        self.links.unproved.retain(|fault| {
-            let proved = self.cluster.nodes.affected(&fault.links) > fault.affected;
-            if proved {
-                self.cluster.prove(fault.id, "traffic was held back, dropped or repeated".into());
-            }
-            !proved
-        });
+        self.links.prove(self.cluster);
     }
 }
 
@@ -132,12 +141,17 @@ impl Injection<'_> {
             },
             ..self.fault.kind.event(self.fault.to_string(), &near)
         });
+        // What this rule does from now on is no proof of the one that it replaces.
+        self.links.prove(self.cluster);
+        for earlier in &mut self.links.unproved {
+            earlier.links.retain(|(link, _)| !links.contains(link));
+        }
         for link in &links {
             self.cluster.links()?.set_rule(link, rule);
             self.links.rules.insert(link.clone(), rule);
         }
-        let affected = self.cluster.nodes.affected(&links);
-        self.links.unproved.push(Unproved { id, affected, links });
+        let counted = |link: Link| (link.clone(), self.cluster.nodes.affected(&[link]));
+        self.links.unproved.push(Unproved { id, links: links.into_iter().map(counted).collect() });
         Ok(Ok(names(&near).join(", ")))
     }
 }

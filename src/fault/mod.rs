@@ -36,7 +36,7 @@ use self::route::Route;
 pub(crate) use self::transfer::TRANSFER;
 pub(crate) use self::undo::Undo;
 use crate::cluster::{Facility, HostsKind, names};
-use crate::system::Parts;
+use crate::system::{Exposure, Parts};
 
 /// A seed's schedule depends on this order, so a new fault goes last.
 pub(crate) static ALL: &[FaultKind] = &[
@@ -185,6 +185,11 @@ impl FromStr for FaultKind {
 /// Each of `kinds` once, in the order of [`ALL`].
 pub(crate) fn in_order(kinds: &[FaultKind]) -> Vec<FaultKind> {
     ALL.iter().copied().filter(|kind| kinds.contains(kind)).collect()
+}
+
+/// The worst that faults of these kinds can do.
+pub(crate) fn worst_of(kinds: &[FaultKind]) -> Exposure {
+    Exposure::worst(kinds.iter().map(|kind| (kind.name.into(), kind.effect)).collect())
 }
 
 /// The kinds that `names` lists, with spaces between them.

@@ -29,9 +29,16 @@ struct Stop;
 #[async_trait(?Send)]
 impl Inject for Stop {
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
-        let processes = injection.cluster.processes()?;
-        let stop =
-            async |node: &_| Ok(processes.stop(node, GRACE).await.map(|()| "gone".into())?);
+        let cluster = injection.cluster;
+        let stop = async |node: &_| {
+            cluster.processes()?.stop(node, GRACE).await?;
+            if cluster.view().node(node).is_some_and(|node| node.was_killed) {
+                cluster.recorder.warn(format!(
+                    "{node} did not end within {GRACE:?} of SIGTERM, and was killed"
+                ));
+            }
+            Ok("gone".into())
+        };
         injection.on_nodes(|state| state != State::Down, stop).await
     }
 }

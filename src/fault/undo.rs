@@ -1,7 +1,7 @@
 //! The steps that undo faults. A fault's effect says which one it needs.
 
 use anyhow::Result;
-use floodmark_history::{self as history, Nemesis, UndoKind};
+use floodmark_history::{self as history, UndoKind};
 use floodmark_nemesis::{Healing, Host, State};
 use futures_util::future::try_join_all;
 
@@ -46,7 +46,7 @@ impl Injector<'_> {
         let cluster = self.cluster;
         let record = |kind, nodes: &[Host]| {
             let (step, nodes) = (undo.to_string(), names(nodes));
-            cluster.recorder.nemesis(Nemesis::Undo(history::Undo { kind, step, nodes }));
+            cluster.record_undo(history::Undo { kind, step, nodes });
         };
         let begin = |kind, aim: &Aim, state| {
             let nodes = cluster.in_state(aim.resolve(roles), |found| found == state);
@@ -73,7 +73,7 @@ impl Injector<'_> {
             Undo::Start(aim) => {
                 let down = begin(UndoKind::Start, aim, State::Down);
                 for started in try_join_all(down.iter().map(|node| cluster.start(node))).await? {
-                    if let Started::Exited(story) = started {
+                    if let Started::Failed(story) = started {
                         return Ok(Err(story));
                     }
                 }

@@ -10,7 +10,7 @@ use floodmark_nemesis::{Healing, Host, State};
 use strum::VariantArray;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::closing;
+use super::closing::{Closing, announce};
 use crate::cluster::{Cluster, Halt, Trigger, View};
 use crate::fault::{Injector, Roles, StepResult, Undo};
 use crate::retry::retry;
@@ -108,13 +108,36 @@ impl<'a> Interpreter<'a> {
     /// Undoes every fault, stops the clients, and reads what the cluster has kept.
     pub(super) async fn close(mut self, progress: &Progress) -> Result<(), Halt> {
         progress.show(1.0, || format!("{}; reading back", self.status()));
-        closing::announce(self.cluster);
+        let (cluster, mut numbers) = (self.cluster, 1..);
+        let mut announce = |text| announce(cluster, numbers.next().unwrap_or_default(), text);
+        announce("undo every fault");
         for kind in Undo::KINDS {
             // A node that does not start is on record as an exit.
             self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?.ok();
         }
+        let counters = self.counters.clone();
+        let closing = Closing::new(self.cluster, &counters);
+        // The last faults test something only if the workload gets through again. Under acks=0 it never hears.
+        let mut is_through = self.workload.is_none() || *counters.acknowledged.borrow() == 0;
+        is_through = is_through || self.next_ack(closing.stall_limit()).await;
         self.stop_workload().await?;
-        closing::read_back(self.cluster, &self.counters).await
+        if !is_through {
+            announce("wait for a probe, and start the workload again");
+            closing.await_writes().await?;
+            self.workload = Some(workload::start(self.cluster, &counters, self.load)?);
+            is_through = self.next_ack(wait_limit(self.cluster.describe())).await;
+            self.stop_workload().await?;
+        }
+        announce("read back");
+        closing.read_back().await?;
+        let why = "it acknowledged the closing probes, but no more of the workload's sends";
+        is_through.then_some(()).ok_or(Halt::Unrecovered(why.into()))
+    }
+
+    /// Whether a send is acknowledged within `limit`, and the time between two of the workload's.
+    async fn next_ack(&self, limit: Duration) -> bool {
+        let limit = limit + self.load.period().unwrap_or_default();
+        timeout(limit, self.counters.acknowledged.subscribe().changed()).await.is_ok()
     }
 
     pub(super) fn status(&self) -> String {

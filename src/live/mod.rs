@@ -44,7 +44,13 @@ pub(crate) async fn follow(
         let result = interpreter.perform(step).await?;
         transcript.note(index, step, note(began, &result));
         if let (Err(why), false) = (result, step.optional) {
-            return Err(Halt::Refused(format!("step {} (`{step}`) was refused: {why}", index + 1)));
+            // The cluster may have refused because it is broken, which only the closing steps can show.
+            return match interpreter.close(progress).await {
+                Err(Halt::Failed(error)) => Err(Halt::Failed(error)),
+                _ => {
+                    Err(Halt::Refused(format!("step {} (`{step}`) was refused: {why}", index + 1)))
+                }
+            };
         }
     }
     interpreter.close(progress).await

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
-use floodmark_history::{Effect, Fault, Nemesis, Observation, Undo, UndoKind};
+use floodmark_history::{Effect, Fault, Observation, Undo, UndoKind};
 use floodmark_nemesis::Host;
 
 use super::controls::{Controls, Cue, Order, Status};
@@ -290,8 +290,8 @@ impl<'a> Stage<'a> {
             step: format!("start {node}"),
             nodes: vec![node.to_string()],
         };
-        self.cluster.recorder.nemesis(Nemesis::Undo(undo));
-        if let Started::Exited(story) = self.cluster.start(node).await? {
+        self.cluster.record_undo(undo);
+        if let Started::Failed(story) = self.cluster.start(node).await? {
             return Err(Halt::Unrecovered(story));
         }
         self.controls.cue(node, Cue::Register).await?;

@@ -10,11 +10,12 @@ mod saved;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use floodmark_checker::{History, Options, Outcome};
 use floodmark_history::{Ending, Observation};
+use tokio::time::{Instant, sleep_until};
 
 pub(crate) use choices::Choices;
 pub(crate) use namespaces::get_ready;
@@ -29,35 +30,40 @@ pub(crate) struct Finished {
     pub(crate) folder: PathBuf,
     pub(crate) outcome: Outcome,
     pub(crate) took: Duration,
+    /// By a signal, a deadline or its command.
+    pub(crate) was_cut_off: bool,
 }
 
 /// Runs `plan`, and leaves its files in `folder`. An error is floodmark's or the machine's.
 pub(crate) async fn execute(plan: &Plan, folder: &Path, progress: &Progress) -> Result<Finished> {
-    execute_until(plan, folder, progress, std::future::pending()).await
+    execute_until(plan, folder, progress, None, std::future::pending()).await
 }
 
-/// The same, but the run is cut off, as by Ctrl-C, when `stop` ends.
+/// The same, but the run is cut off when `stop` ends, or at `deadline` if its closing steps have not
+/// begun by then: a run that is waiting to recover may be the one that was wanted.
 pub(crate) async fn execute_until(
     plan: &Plan,
     folder: &Path,
     progress: &Progress,
+    deadline: Option<Instant>,
     stop: impl Future<Output = ()>,
 ) -> Result<Finished> {
     let began = Instant::now();
-    record(plan, folder, progress, stop).await?;
+    let was_cut_off = record(plan, folder, progress, deadline, stop).await? == Ending::Interrupted;
     let folder = folder.to_owned();
     let judged =
         tokio::task::spawn_blocking(move || judge(&folder).map(|outcome| (folder, outcome)));
     let (folder, outcome) = judged.await.context("the checker failed")??;
-    Ok(Finished { folder, outcome, took: began.elapsed() })
+    Ok(Finished { folder, outcome, took: began.elapsed(), was_cut_off })
 }
 
 async fn record(
     plan: &Plan,
     folder: &Path,
     progress: &Progress,
+    deadline: Option<Instant>,
     stop: impl Future<Output = ()>,
-) -> Result<()> {
+) -> Result<Ending> {
     let start = plan.run_start(folder);
     let mut transcript = plan.transcript();
     folder::create(folder)?;
@@ -81,12 +87,17 @@ async fn record(
             }
         }
     };
+    let overdue = async {
+        sleep_until(deadline?).await;
+        (!cluster.is_closing()).then_some(())
+    };
     let driven = tokio::select! {
         biased;
         error = cluster.failure() => Err(Halt::Failed(error)),
         error = open_files::shortage() => Err(Halt::Failed(error)),
         () = interrupt::wait() => Err(Halt::Interrupted),
-        () = stop => Err(Halt::Interrupted),
+        () = stop => Err(Halt::CutOff),
+        Some(()) = overdue => Err(Halt::CutOff),
         driven = drive => driven,
     };
     cluster.nodes.hosts.shutdown().await;
@@ -94,16 +105,22 @@ async fn record(
     let (outcome, reason) = match &driven {
         Ok(()) => (Ending::Complete, None),
         Err(Halt::Interrupted) => (Ending::Interrupted, None),
+        Err(Halt::CutOff) => {
+            (Ending::Interrupted, Some("its command had no more time or use for it".into()))
+        }
         Err(Halt::Refused(why)) => (Ending::Refused, Some(why.clone())),
         Err(Halt::Unrecovered(why)) => (Ending::Unrecovered, Some(why.clone())),
         Err(Halt::Failed(error)) => (Ending::Failed, Some(format!("{error:#}"))),
     };
+    let promise = plan.system.promise(&cluster.exposure());
+    let allows = promise.allows().iter().map(ToString::to_string).collect();
+    recorder.observe(None, Observation::Promise { allows, why: promise.why() });
     let closed = recorder.close(Observation::RunEnd { outcome, reason });
     let saved = folder::write(&folder.join(folder::SCENARIO), transcript.to_toml());
-    match driven {
-        Err(Halt::Failed(error)) => Err(error),
-        _ => closed.and(saved),
+    if let Err(Halt::Failed(error)) = driven {
+        return Err(error);
     }
+    closed.and(saved).map(|()| outcome)
 }
 
 /// Reads the history back from disk, as `check` would, so that the two cannot disagree.

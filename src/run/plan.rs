@@ -17,7 +17,7 @@ use crate::live::RandomFaults;
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps, Transcript};
 use crate::schedule;
-use crate::system::{Ability, BUILD_SETTINGS, System};
+use crate::system::{Ability, BUILD_SETTINGS, Description, Promise, System};
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
 
@@ -29,10 +29,13 @@ fn default_faults() -> impl Iterator<Item = FaultKind> {
     fault::ALL.iter().copied().filter(|kind| kind.is_default)
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
 pub(crate) enum Script {
+    #[display("{} of random faults", humantime::format_duration(_0.time))]
     Random(RandomFaults),
+    #[display("{}", self.steps().join("; "))]
     Live(Vec<schedule::Step>),
+    #[display("{}", self.steps().join("; "))]
     Lockstep(Vec<lockstep::Step>),
 }
 
@@ -64,9 +67,10 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// With no `faults` named, those of the default mix that the system and the hosts can carry out.
+    /// `time` is given the system, whose pace may decide it.
     pub(crate) fn random(
         faults: Option<&[FaultKind]>,
-        time: Duration,
+        time: impl FnOnce(&Description) -> Duration,
         choices: &Choices,
         seed: u64,
     ) -> Result<Plan> {
@@ -74,7 +78,15 @@ impl Plan {
         let (hosts, parts) = (choices.hosts_for(system.describe()), system.clone().parts());
         let possible = default_faults().filter(|fault| fault.refusal("", &parts, hosts).is_none());
         let faults = faults.map_or_else(|| possible.collect(), fault::in_order);
+        let time = time(system.describe());
         Plan::new(system, Script::Random(RandomFaults { faults, time }), None, choices, seed)
+    }
+
+    /// The same random test, with only the kinds of fault that are named. None if it has none of them.
+    pub(crate) fn with_only(&self, kinds: &[&str]) -> Option<Plan> {
+        let Script::Random(mut random) = self.script.clone() else { return None };
+        random.faults.retain(|fault| kinds.contains(&fault.name));
+        (!random.faults.is_empty()).then(|| Plan { script: Script::Random(random), ..self.clone() })
     }
 
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
@@ -147,10 +159,15 @@ impl Plan {
                 .conditional(system)
                 .or_else(|| self.is_as_written(scenario).then(|| expect.by_strategy(system)))
         });
-        let is_promised = || self.system.promise(&self.faults()).holds;
+        let is_promised = || self.promise().allows().is_empty();
         scripted.unwrap_or_else(|| {
-            if is_promised() { Expectation::Valid } else { Expectation::EitherWay }
+            if is_promised() { Expectation::Valid } else { Expectation::Promised }
         })
+    }
+
+    /// What may go wrong if its faults do their worst.
+    fn promise(&self) -> Promise {
+        self.system.promise(&fault::worst_of(&self.faults()))
     }
 
     /// Whether the cluster is the one that the scenario's file describes, but for its strategy and build.
@@ -182,7 +199,7 @@ impl Plan {
 
     pub(super) fn run_start(&self, folder: &Path) -> RunStart {
         let system = self.system.describe();
-        let (promise, parts) = (self.system.promise(&self.faults()), self.system.clone().parts());
+        let (promise, parts) = (self.promise(), self.system.clone().parts());
         let lacks = Ability::VARIANTS.iter().filter(|&&ability| !parts.can(ability));
         let text = |pick: fn(&Scenario) -> &String| {
             self.scenario.as_deref().map(pick).cloned().unwrap_or_default()
@@ -207,8 +224,8 @@ impl Plan {
             title: text(|scenario| &scenario.title),
             about: text(|scenario| &scenario.about),
             faults: self.faults().iter().map(ToString::to_string).collect(),
-            promised: promise.holds,
-            promise: promise.why,
+            promised: promise.allows().is_empty(),
+            promise: promise.why(),
             command: self.command(folder),
             allow: system.allow.iter().map(ToString::to_string).collect(),
             skipped: lacks.map(Ability::to_string).collect(),

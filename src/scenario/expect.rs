@@ -18,6 +18,12 @@ use crate::system::{Description, builtin};
 pub(super) const OTHERS: &str = "others";
 /// The key of the cases that depend on more than the strategy.
 const WHEN: &str = "when";
+/// The key of the number of runs in which the anomalies must show at least once.
+pub(super) const ONCE_IN: &str = "once-in";
+const MOST_RUNS: u32 = 1000;
+/// These follow from no other anomaly, so a scenario that expects some other does not excuse them.
+const NEVER_IMPLIED: [Kind; 5] =
+    [Kind::G1a, Kind::Phantom, Kind::NodeCrash, Kind::NoRecovery, Kind::StuckReplica];
 
 /// What one run should show.
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
@@ -26,9 +32,9 @@ pub(crate) enum Expectation {
     Valid,
     #[display("{}", in_words(required, forbidden))]
     Invalid { required: Vec<Kind>, forbidden: Vec<Kind> },
-    /// Random faults that the target never promised to survive.
-    #[display("valid or invalid")]
-    EitherWay,
+    /// Nothing but what the settings allow under the faults that happen.
+    #[display("valid, or only what the settings allow")]
+    Promised,
 }
 
 fn in_words(required: &[Kind], forbidden: &[Kind]) -> String {
@@ -40,12 +46,18 @@ impl Expectation {
     /// A run that proves nothing meets no expectation.
     pub(crate) fn is_met_by(&self, outcome: &Outcome) -> bool {
         let found = |kind| outcome.counts.contains_key(kind);
+        let is_allowed = |kind| outcome.promise.as_ref().is_some_and(|it| it.allows.contains(kind));
         match self {
             Expectation::Valid => outcome.verdict == Verdict::Valid,
             Expectation::Invalid { required, forbidden } => {
-                required.iter().all(found) && !forbidden.iter().any(found)
+                let is_news = |kind| found(kind) && !required.contains(kind) && !is_allowed(kind);
+                required.iter().all(found)
+                    && !forbidden.iter().any(found)
+                    && !NEVER_IMPLIED.iter().any(is_news)
             }
-            Expectation::EitherWay => outcome.verdict != Verdict::Unknown,
+            Expectation::Promised => {
+                outcome.verdict != Verdict::Unknown && outcome.counts.keys().all(is_allowed)
+            }
         }
     }
 
@@ -71,6 +83,7 @@ impl Expectation {
 pub(crate) struct Expect {
     when: Vec<(Condition, Expectation)>,
     strategies: Vec<(Condition, Expectation)>,
+    pub(super) once_in: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -115,7 +128,7 @@ impl Expect {
             let strategy: Strategy = name.get_ref().parse().map_err(|_| {
                 let known: Vec<String> =
                     Strategy::all().map(|strategy| strategy.to_string()).collect();
-                let known = known.iter().map(String::as_str).chain([OTHERS, WHEN]);
+                let known = known.iter().map(String::as_str).chain([OTHERS, WHEN, ONCE_IN]);
                 source.error_at(name, unknown_word("strategy", name.get_ref(), known))
             })?;
             let key = Spanned::new(name.span(), "strategy".to_owned());
@@ -126,7 +139,12 @@ impl Expect {
         for (_, kinds) in others {
             strategies.push((Condition::default(), Expectation::parse(kinds, source)?));
         }
-        Ok(Expect { when, strategies })
+        if let Some(runs) =
+            layout.once_in.as_ref().filter(|it| !(1..=MOST_RUNS).contains(it.get_ref()))
+        {
+            return Err(source.error_at(runs, format!("give from 1 to {MOST_RUNS} runs")));
+        }
+        Ok(Expect { when, strategies, once_in: layout.once_in.map(Spanned::into_inner) })
     }
 
     /// Refuses a `when` case that names this target, and a setting that it does not have.
@@ -171,6 +189,7 @@ type Kinds = Vec<Spanned<String>>;
 #[derive(Debug, Default)]
 pub(super) struct Layout {
     when: Vec<When>,
+    once_in: Option<Spanned<u32>>,
     strategies: Vec<(Spanned<String>, Kinds)>,
 }
 
@@ -201,6 +220,7 @@ impl<'de> Visitor<'de> for Layout {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Layout, A::Error> {
         while let Some(key) = map.next_key::<Spanned<String>>()? {
             match key.get_ref().as_str() {
+                ONCE_IN => self.once_in = Some(map.next_value()?),
                 WHEN => self.when = map.next_value()?,
                 _ => self.strategies.push((key, map.next_value()?)),
             }

@@ -102,6 +102,11 @@ impl Scenario {
         Ok(Scenario { name: name.into(), expect, file, origin, source })
     }
 
+    /// If its anomalies show only by chance, the runs in which they must show at least once.
+    pub(crate) fn once_in(&self) -> Option<u32> {
+        self.expect.once_in
+    }
+
     pub(crate) fn is_built_in(&self) -> bool {
         self.origin == Origin::Library
     }

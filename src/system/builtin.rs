@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use floodmark_history::{Blame, Effect};
+use floodmark_history::Blame;
 use floodmark_nemesis::{Exit, Host, Hosts, Program};
 use floodmark_node::{Acks, Restart, Settings};
 use serde::Deserialize;
 
 use super::http::{self, Discovery, HttpDriver};
+use super::promise::Harm;
 use super::{
-    Ability, Builder, Deployment, Description, Line, Observer, Parts, Promise, System, is_program,
-    replica_names,
+    Ability, Builder, Canary, Deployment, Description, Exposure, Line, Observer, Parts, Promise,
+    System, is_program, replica_names,
 };
-use crate::fault::FaultKind;
 
 pub(crate) const NAME: &str = "builtin";
 /// The setting that names another build of floodmark to run the nodes.
@@ -63,6 +63,8 @@ impl Builder for Setup {
             partitions: settings.partitions,
             failover: settings.session_timeout,
             settings: entries.map(|(key, value)| (key.to_owned(), value)).collect(),
+            longest_timer: settings.lag_limit.max(settings.hw_interval).max(settings.fetch_wait),
+            canary: Some(Canary::new("double-failover", &[("strategy", "own-hw")])),
             ..Description::default()
         };
         let executable = binary
@@ -72,36 +74,44 @@ impl Builder for Setup {
     }
 }
 
-/// The first reason why these settings do not promise to survive `faults`.
-fn caveat(settings: &Settings, faults: &[FaultKind]) -> Option<String> {
-    let has = |effect| faults.iter().any(|fault| fault.effect == effect);
-    let reason = if settings.acks != Acks::All {
-        "a send is acknowledged before it is replicated unless acks=all".into()
-    } else if settings.unclean_election {
-        "an unclean election can choose a replica that lacks acknowledged records".into()
-    } else if has(Effect::Wiped) {
-        "no setting promises to survive wiped disks".into()
-    } else if has(Effect::PoweredOff) && !settings.fsync {
-        "without fsync, a power loss can take acknowledged records".into()
-    } else if !settings.strategy.is_safe() {
-        format!("the strategy {} is known to be unsafe", settings.strategy)
-    } else if settings.restart == Restart::Keep && has(Effect::PoweredOff) {
-        "with restart=keep, a replica stays in the ISR whatever it lost".into()
-    } else {
-        return None;
-    };
-    Some(reason)
-}
-
 impl System for Builtin {
     fn describe(&self) -> &Description {
         &self.description
     }
 
-    fn promise(&self, faults: &[FaultKind]) -> Promise {
-        Promise::unless(
-            caveat(&self.settings, faults).filter(|_| self.lockstep || !faults.is_empty()),
-        )
+    fn promise(&self, exposure: &Exposure) -> Promise {
+        let Settings { strategy, acks, elr, fsync, min_isr, restart, unclean_election, .. } =
+            self.settings;
+        if !self.lockstep && !exposure.is_disturbed() {
+            return Promise::default();
+        }
+        let (disks, min_isr) =
+            (exposure.disk_losses(fsync), min_isr.min(self.description.replicas.len()));
+        let keeps = restart == Restart::Keep && exposure.wipes_and_power_losses.any;
+        Promise::default()
+            .allowing(
+                Harm::UnreplicatedLoss,
+                (acks != Acks::All).then_some("only acks=all waits for a record to be replicated"),
+            )
+            .allowing(
+                Harm::Loss,
+                unclean_election
+                    .then_some("an unclean election can choose a replica that lacks records"),
+            )
+            .allowing(Harm::Loss, disks.beyond_isr(min_isr, elr))
+            .allowing(
+                Harm::Fork,
+                (!strategy.is_safe())
+                    .then(|| format!("the strategy {strategy} is known to be unsafe")),
+            )
+            .allowing(
+                Harm::Fork,
+                keeps.then_some("with restart=keep, a replica stays in the ISR whatever it lost"),
+            )
+            .allowing(
+                Harm::Outage,
+                exposure.wiped_controller.then_some("the one controller lost its disk"),
+            )
     }
 
     fn parts(self: Arc<Self>) -> Parts {
@@ -183,22 +193,22 @@ impl Observer for Events {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fault::kinds;
 
-    fn promised(settings: &[(&str, &str)], faults: &str) -> bool {
+    fn harm(settings: &[(&str, &str)], faults: &str) -> Option<Harm> {
         let mut all = Box::new(Setup::default());
         settings.iter().for_each(|(key, value)| all.set(key, value).unwrap());
-        all.build(3, false).unwrap().promise(&kinds(faults)).holds
+        crate::system::promise::harm(&*all.build(3, false).unwrap(), faults)
     }
 
     #[test]
     fn the_promise_depends_on_both_settings_and_faults() {
-        assert!(promised(&[], "kill stop pause partition delay transfer"));
-        assert!(promised(&[("fsync", "true")], "power-off"));
-        assert!(!promised(&[], "power-off"));
-        assert!(!promised(&[("fsync", "true")], "wipe"));
-        assert!(!promised(&[("acks", "1")], "kill"));
-        assert!(!promised(&[("unclean-election", "true")], "kill"));
-        assert!(!promised(&[("strategy", "kip101")], "kill"));
+        assert_eq!(harm(&[], "kill stop pause partition delay transfer"), None);
+        assert_eq!(harm(&[("fsync", "true")], "power-off"), None);
+        assert_eq!(harm(&[], "power-off"), Some(Harm::Loss));
+        assert_eq!(harm(&[("fsync", "true")], "wipe"), Some(Harm::Loss));
+        assert_eq!(harm(&[("acks", "1")], ""), None);
+        assert_eq!(harm(&[("acks", "1")], "kill"), Some(Harm::UnreplicatedLoss));
+        assert_eq!(harm(&[("unclean-election", "true")], "kill"), Some(Harm::Loss));
+        assert_eq!(harm(&[("strategy", "kip101")], "kill"), Some(Harm::Fork));
     }
 }

@@ -12,9 +12,10 @@ pub(crate) mod kafka;
 #[cfg(feature = "nats")]
 mod nats;
 mod parts;
+pub(crate) mod promise;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,8 +25,7 @@ use nix::unistd::{AccessFlags, access};
 
 pub(crate) use choice::{Builder, Choice, KAFKA};
 pub(crate) use parts::*;
-
-use crate::fault::FaultKind;
+pub(crate) use promise::{Exposure, Promise};
 
 pub(crate) const MAX_NODES: usize = 7;
 /// The settings that say which build of a system runs, and not how it is set up.
@@ -34,8 +34,8 @@ pub(crate) const BUILD_SETTINGS: [&str; 5] = ["strategy", "binary", "version", "
 pub(crate) trait System: Send + Sync {
     fn describe(&self) -> &Description;
 
-    /// Whether the system, as it is set up, promises to keep what it acknowledges under `faults`.
-    fn promise(&self, faults: &[FaultKind]) -> Promise;
+    /// What may go wrong in the system, as it is set up, after `exposure`.
+    fn promise(&self, exposure: &Exposure) -> Promise;
 
     /// Fresh parts for one cluster. Making them starts nothing.
     fn parts(self: Arc<Self>) -> Parts;
@@ -52,11 +52,29 @@ pub(crate) struct Description {
     pub(crate) failover: Duration,
     /// The longest that a node may take to start, if that is longer than for most.
     pub(crate) startup: Duration,
+    /// The longest of its timers that can hold up a healthy cluster.
+    pub(crate) longest_timer: Duration,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) placement: Placement,
     /// Kinds of anomaly that its semantics allow.
     pub(crate) allow: Vec<Kind>,
+    pub(crate) canary: Option<Canary>,
+}
+
+/// A known way for a system to fail, which shows that floodmark can see its failures.
+#[derive(Clone, Debug)]
+pub(crate) struct Canary {
+    /// A built-in scenario's name, or an absolute path.
+    pub(crate) scenario: PathBuf,
+    pub(crate) settings: Vec<(String, String)>,
+}
+
+impl Canary {
+    fn new(scenario: impl Into<PathBuf>, settings: &[(&str, &str)]) -> Canary {
+        let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        Canary { scenario: scenario.into(), settings }
+    }
 }
 
 /// What its nodes need of their hosts. Each kind needs more than the one before it.
@@ -76,6 +94,11 @@ impl Description {
     /// A limit on a wait: `least`, or more for a target that is slow to fail over.
     pub(crate) fn limit(&self, least: Duration, failovers: u32) -> Duration {
         least.max(self.failover * failovers)
+    }
+
+    /// How long random faults need to get as far as those on the built-in log do in `quick`.
+    pub(crate) fn run_time(&self, quick: Duration) -> Duration {
+        Duration::from_secs(quick.max(self.failover * 15 / 2).max(self.startup / 3).as_secs())
     }
 
     pub(crate) fn hosts(&self) -> Vec<Host> {
@@ -99,23 +122,4 @@ fn value_of(payload: &[u8]) -> floodmark_history::Value {
 
 fn is_program(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
-}
-
-pub(crate) struct Promise {
-    pub(crate) holds: bool,
-    /// A sentence.
-    pub(crate) why: String,
-}
-
-impl Promise {
-    /// It holds unless there is a reason why it should not.
-    fn unless(caveat: Option<String>) -> Promise {
-        let why = match &caveat {
-            None => "These settings promise to survive these faults.".into(),
-            Some(reason) => {
-                format!("These settings never promised to survive these faults: {reason}.")
-            }
-        };
-        Promise { holds: caveat.is_none(), why }
-    }
 }

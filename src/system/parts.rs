@@ -13,6 +13,9 @@ use floodmark_nemesis::{Exit, Host, Hosts, Link, Program, State};
 use super::Description;
 use super::client::Driver;
 
+/// The second is how a JVM or a shell says that SIGTERM ended it.
+pub(super) const CLEAN_STOPS: [i32; 2] = [0, 143];
+
 pub(crate) struct Parts {
     pub(crate) deployment: Arc<dyn Deployment>,
     pub(crate) driver: Box<dyn Driver>,
@@ -100,7 +103,12 @@ pub(crate) trait Deployment: Send + Sync {
     /// Returns once a node that listens can be talked to. The caller bounds the wait.
     async fn ready(&self, _nodes: &Nodes, _node: &Host) {}
 
-    /// Who answers for an exit that nobody asked for.
+    /// Whether a node that was asked to stop, and exits with `code`, has done as it should.
+    fn is_clean_stop(&self, code: i32) -> bool {
+        CLEAN_STOPS.contains(&code)
+    }
+
+    /// Who answers for an exit that nobody asked for, or for a stop that was not clean.
     fn blame(&self, exit: &Exit) -> Blame;
 }
 

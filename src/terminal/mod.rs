@@ -11,7 +11,7 @@ use clap::builder::styling::{AnsiColor, Style};
 
 pub(crate) use progress::Progress;
 pub(crate) use table::table;
-pub(crate) use verdict::{kinds, verdict};
+pub(crate) use verdict::{kinds, proved, verdict};
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();

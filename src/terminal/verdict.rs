@@ -1,11 +1,14 @@
 //! A verdict and its findings, on one screen.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::time::Duration;
 
-use floodmark_checker::{Anomaly, Cause, CauseKind, Kind, Outcome, Stats, Verdict};
-use floodmark_words::count;
+use floodmark_checker::{
+    Anomaly, Cause, CauseKind, FaultCounts, Kind, NodeOutput, Outcome, Promise, Stats, Verdict,
+};
+use floodmark_history::shorten;
+use floodmark_words::{count, list};
 
 use super::{BAD, DOUBTFUL, FAINT, GOOD, harmless};
 
@@ -40,15 +43,23 @@ pub(crate) fn verdict(
     if let Some(gravest) = outcome.anomalies.first() {
         line(&headline(gravest));
         gravest.cause.iter().flat_map(story).for_each(|beat| line(&beat));
+        gravest.outputs.iter().flat_map(last_words).for_each(|row| line(&row));
         labelled("also", rest(outcome, gravest)).iter().for_each(|row| line(row));
         labelled("causes", other_causes(outcome, gravest)).iter().for_each(|row| line(row));
+    }
+    if let Some(promise) = promise(outcome) {
+        line(&format!("promise {promise}"));
     }
     for (kind, count) in &outcome.allowed {
         line(&format!("allowed: {count} {kind}"));
     }
     outcome.warnings.iter().for_each(|warning| line(&format!("warning: {warning}")));
     line(&format!("tested  {}", tested(&outcome.stats)));
-    links.iter().for_each(|(label, target)| line(&format!("{label:<7} {target}")));
+    labelled("proved", proved(&outcome.stats.faults_by_kind)).iter().for_each(|row| line(row));
+    links
+        .iter()
+        .filter(|(_, target)| !target.is_empty())
+        .for_each(|(label, target)| line(&format!("{label:<7} {target}")));
     text
 }
 
@@ -84,6 +95,30 @@ fn story(cause: &Cause) -> Vec<String> {
         format!("  {:>width$}  {}{mark}", time(beat.time_ns), beat.text)
     });
     beats.chain([format!("why     {}", cause.summary)]).collect()
+}
+
+/// The report has more lines, and a JVM's threads.
+fn last_words(output: &NodeOutput) -> Option<String> {
+    let mut line = output.last_lines.lines().rfind(|line| !line.trim().is_empty())?.to_owned();
+    shorten(&mut line, 2 * WIDTH);
+    Some(format!("  {} last said: {line}", output.node))
+}
+
+/// Whether the findings are among those that the settings allow.
+fn promise(outcome: &Outcome) -> Option<String> {
+    let Promise { allows, why, .. } =
+        outcome.promise.as_ref().filter(|_| !outcome.counts.is_empty())?;
+    let broken: Vec<_> = outcome.counts.keys().filter(|kind| !allows.contains(kind)).collect();
+    Some(match (broken.is_empty(), allows.is_empty()) {
+        (true, _) => format!("not broken. {why}"),
+        (false, true) => format!("broken. {why}"),
+        (false, false) => format!("broken by {}. {why}", list(broken)),
+    })
+}
+
+/// For each kind of fault, how many of those that were tried took effect.
+pub(crate) fn proved(kinds: &BTreeMap<String, FaultCounts>) -> Vec<String> {
+    kinds.iter().map(|(kind, it)| format!("{kind} {} of {}", it.proved, it.tried)).collect()
 }
 
 /// The count of each kind, less what the headline told.
@@ -127,8 +162,11 @@ fn labelled(label: &str, items: Vec<String>) -> Vec<String> {
 }
 
 fn tested(stats: &Stats) -> String {
-    let mut parts =
-        vec![format!("{} acknowledged", stats.acknowledged), count(stats.faults, "fault")];
+    let mut faults = count(stats.faults, "fault");
+    if stats.faults_tested < stats.faults {
+        faults += &format!(" ({} between acknowledgements)", stats.faults_tested);
+    }
+    let mut parts = vec![format!("{} acknowledged", stats.acknowledged), faults];
     if stats.smallest_isr.is_some() || stats.elections > 0 {
         parts.push(count(stats.elections, "election"));
         parts.push(count(stats.double_failovers, "double failover"));

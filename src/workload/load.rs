@@ -24,7 +24,7 @@ impl Default for Load {
 
 impl Load {
     /// The time between two sends of one client, if the rate is limited.
-    pub(super) fn period(self) -> Option<Duration> {
+    pub(crate) fn period(self) -> Option<Duration> {
         (self.rate > 0).then(|| {
             Duration::from_secs(u64::from(self.clients) * u64::from(self.batch)) / self.rate
         })

@@ -1,4 +1,4 @@
-//! `node-crash`: a node that exited unasked, through no fault of the machine.
+//! `node-crash`: a node that exited unasked or failed as it stopped, through no fault of the machine.
 
 use floodmark_history::{Blame, Observation, shorten};
 
@@ -8,13 +8,16 @@ use crate::index::Index;
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     for (event, observation) in index.history.observations() {
-        let Observation::NodeExit { status, blame: Blame::Node, output } = observation else {
+        let Observation::NodeExit { status, blame: Blame::Node, output, stopping } = observation
+        else {
             continue;
         };
         findings.add(Kind::NodeCrash, 1, || {
             let node = index.history.node(event);
             let name = node.unwrap_or("A node");
-            let mut summary = format!("{name} exited without being asked to ({status}).");
+            let how =
+                if *stopping { "failed as it stopped" } else { "exited without being asked to" };
+            let mut summary = format!("{name} {how} ({status}).");
             if let Some(line) = output.lines().rfind(|line| !line.trim().is_empty()) {
                 summary += &format!(" Its last output was: {}", line.trim());
                 shorten(&mut summary, 400);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use floodmark_history::tables::{EventId, Id, ItemId};
 
 use crate::index::Index;
-use crate::{Anomaly, Key, Kind, OffsetRange, Value};
+use crate::{Anomaly, Key, Kind, NodeOutput, OffsetRange, Value};
 
 const FINDINGS_PER_KIND: usize = 100;
 const CONSEQUENCES_PER_FINDING: usize = 5;
@@ -38,6 +38,7 @@ pub(super) struct Evidence {
     pub(super) nodes: Vec<String>,
     pub(super) events: Vec<EventId>,
     pub(super) summary: String,
+    pub(super) outputs: Vec<NodeOutput>,
     pub(super) acknowledged: bool,
 }
 
@@ -71,6 +72,7 @@ impl Evidence {
             nodes: self.nodes,
             summary: self.summary,
             events: self.events.iter().map(|event| event.position() as u64).collect(),
+            outputs: self.outputs,
             cause: None,
             consequences: Vec::new(),
         }

@@ -9,6 +9,7 @@ mod placement;
 mod polls;
 mod reads;
 mod sends;
+mod stalls;
 
 use crate::index::Index;
 use findings::Findings;
@@ -24,5 +25,6 @@ pub(crate) fn find_all(index: &Index<'_>, findings: &mut Findings) -> Losses {
     sends::find(index, &losses, findings);
     cycles::find(index, findings);
     crashes::find(index, findings);
+    stalls::find(index, findings);
     losses
 }

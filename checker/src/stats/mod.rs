@@ -1,10 +1,11 @@
-//! Measures of a history that decide nothing.
+//! Measures of a history.
 
+mod faults;
 mod refetch;
 
 use floodmark_history::tables::Tables;
-use floodmark_history::{Nemesis, Observation, Phase};
-use foldhash::{HashMap, HashSet};
+use floodmark_history::{Observation, Phase};
+use foldhash::HashMap;
 
 use crate::{Outage, Quantiles, Stats};
 
@@ -13,10 +14,13 @@ const SHORTEST_OUTAGE_NS: u64 = 500_000_000;
 
 pub(crate) fn measure(history: &Tables) -> Stats {
     let (start, end) = history.view().time_span();
+    let faults_by_kind = faults::by_kind(history);
     let mut stats = Stats {
         events: history.events.len() as u64,
         keys: history.keys.table.len() as u64,
-        faults: proved_faults(history),
+        faults: faults_by_kind.values().map(|counts| counts.proved).sum(),
+        faults_tested: faults_by_kind.values().map(|counts| counts.tested).sum(),
+        faults_by_kind,
         duration_ns: end - start,
         outages: outages(history),
         records_fetched_again: refetch::count(history),
@@ -86,18 +90,6 @@ fn measure_cluster(history: &Tables, stats: &mut Stats) {
             _ => {}
         }
     }
-}
-
-fn proved_faults(history: &Tables) -> u64 {
-    let (mut injected, mut proved) = (HashSet::default(), HashSet::default());
-    for (_, action) in history.nemesis() {
-        match action {
-            Nemesis::Fault(fault) => injected.extend([fault.id]),
-            Nemesis::Proof(proof) => proved.extend([proof.id]),
-            Nemesis::Undo(_) => {}
-        }
-    }
-    injected.intersection(&proved).count() as u64
 }
 
 /// An outage runs from the first send that is open after a success, to the next success. So an

@@ -129,7 +129,9 @@ fn a_fault_counts_once_it_is_proved() {
 fn an_exit_is_judged_by_its_blame() {
     let exit = |blame| {
         let (status, output) = ("exit 101".into(), "starting\npanicked\n".into());
-        run().observe("n2", Observation::NodeExit { status, blame, output }).close(&LOG)
+        run()
+            .observe("n2", Observation::NodeExit { status, blame, output, stopping: false })
+            .close(&LOG)
     };
     assert_eq!(
         exit(Blame::Node).shows(&[(Kind::NodeCrash, 1)]).anomalies[0].summary,

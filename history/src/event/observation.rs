@@ -78,11 +78,23 @@ pub enum Observation {
         leo: u64,
         hw: u64,
     },
-    /// A node exited without being asked to.
+    /// A node exited without being asked to, or failed as it was `stopping`.
     NodeExit {
         status: String,
         blame: Blame,
         output: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        stopping: bool,
+    },
+    Stall(Box<Stall>),
+    /// The kinds of anomaly that the settings allow under the faults that happened, and a sentence.
+    Promise {
+        allows: Vec<String>,
+        why: String,
+    },
+    /// Something that a reader should know, though it decides nothing.
+    Warning {
+        text: String,
     },
     /// A consumer rewound `key` after the faults ended. It is `complete` if it reached the probe.
     FinalRead {
@@ -139,7 +151,7 @@ pub struct RunStart {
     pub about: String,
     /// The kinds of fault that were asked for.
     pub faults: Vec<String>,
-    /// Whether the target, under these settings, promises to survive these faults.
+    /// Whether the target, under these settings, promises to survive these faults at their worst.
     pub promised: bool,
     /// Why it does or does not, as a sentence.
     pub promise: String,
@@ -239,6 +251,51 @@ pub enum Blame {
     Machine,
     /// The target declares this exit deliberate.
     Deliberate,
+}
+
+/// With every fault undone, every process running and the machine not starved, something made no
+/// progress for far longer than usual. The event's `node` is the one at fault, if one is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Stall {
+    pub what: Stalled,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    pub waited_ms: u64,
+    /// The slowest start or failover of the run.
+    pub usual_ms: u64,
+    /// The last error, or how far it had got.
+    pub detail: String,
+    /// Only a run's first stall has these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<NodeOutput>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stalled {
+    /// No send was acknowledged.
+    Writes,
+    /// Consumers were served nothing newer, though sends were acknowledged.
+    Reads,
+    /// One node did not answer.
+    Node,
+    /// One replica's log did not grow, though others had more.
+    Replica,
+}
+
+/// What a node had printed when the cluster was found stalled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct NodeOutput {
+    /// The node's name.
+    pub node: String,
+    /// The end of its output.
+    pub last_lines: String,
+    /// Its thread dump, if it is a JVM.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub threads: String,
 }
 
 /// A piece of one replica's log. A long log takes several, in order.

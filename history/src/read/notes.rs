@@ -46,7 +46,7 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
         "replica-log" if event.optional.node.is_none() => Err("it names no `node`".to_owned()),
         "replica-log" => replica_log(value).map(Observation::ReplicaLog),
         "run-start" => refuse_newer(value).map(|()| read())?,
-        "run-end" | "final-read" | "node-exit" => read(),
+        "run-end" | "final-read" | "node-exit" | "stall" | "promise" => read(),
         _ => return Ok(read().ok()),
     };
     observation.map(Some).map_err(|cause| format!("bad `{f}` event: {cause}"))

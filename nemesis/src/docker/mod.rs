@@ -120,6 +120,11 @@ impl Hosts for DockerHosts {
 
 #[async_trait]
 impl Processes for DockerHosts {
+    /// The engine may number its processes otherwise.
+    fn id(&self, _host: &Host) -> Option<u32> {
+        None
+    }
+
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError> {
         if self.shut_down.load(Ordering::Relaxed) {
             return Err(HostError::ShutDown);

@@ -67,6 +67,10 @@ impl Group {
         Ok((group, stdout, stderr))
     }
 
+    pub(super) fn main_id(&self) -> Option<u32> {
+        self.main.map(|main| main.as_raw().cast_unsigned())
+    }
+
     // The results of signals are ignored: callers wait to see the effect instead.
 
     pub(super) fn signal_main(&self, signal: Signal) {

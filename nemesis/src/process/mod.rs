@@ -112,6 +112,10 @@ impl Process {
         }
     }
 
+    pub(crate) fn id(&self) -> Option<u32> {
+        self.life().group.main_id()
+    }
+
     pub(crate) fn address(&self) -> Option<SocketAddr> {
         self.life().address
     }

@@ -232,7 +232,7 @@ impl Reader<'_> {
                 .map(|scenario| Plan::scripted(scenario.clone(), &choices, 0))
                 .collect();
             if scenarios.is_empty() {
-                plans.push(Plan::random(faults.as_deref(), time, &choices, 0));
+                plans.push(Plan::random(faults.as_deref(), |_| time, &choices, 0));
             }
             for plan in plans {
                 let plan = plan.map_err(in_test)?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_checker::Verdict;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::cases::{Turn, turns};
 use super::file::Campaign;
@@ -90,7 +90,7 @@ impl Runner<'_> {
             match (running.next().await, unshrunk.take()) {
                 (Some((turn, ended)), _) => {
                     errors = if ended.is_err() { errors + 1 } else { 0 };
-                    self.record(night, turn, ended, clock)?;
+                    self.record(night, turn, ended)?;
                 }
                 (None, Some(wanted)) => night.shrunk.push(self.shrink(wanted).await),
                 (None, None) => break,
@@ -135,8 +135,15 @@ impl Runner<'_> {
         let cell = &self.campaign.cells[turn.cell];
         let plan = Plan { seed: Self::seed(turn, seed), ..cell.plan.clone() };
         let folder = self.batch.out.join(self.folder(turn));
-        let run =
-            || run::execute_until(&plan, &folder, &Progress::Silent, sleep_until(clock.deadline));
+        let run = || {
+            run::execute_until(
+                &plan,
+                &folder,
+                &Progress::Silent,
+                Some(clock.deadline),
+                std::future::pending(),
+            )
+        };
         let ended = match run().await {
             // A cell's only run gets a second try, so that a busy moment does not make the night red.
             Ok(first)
@@ -154,13 +161,7 @@ impl Runner<'_> {
         (turn, ended)
     }
 
-    fn record(
-        &self,
-        night: &mut Night,
-        turn: Turn,
-        ended: Result<Finished>,
-        clock: Clock,
-    ) -> Result<()> {
+    fn record(&self, night: &mut Night, turn: Turn, ended: Result<Finished>) -> Result<()> {
         let (cell, folder) = (&self.campaign.cells[turn.cell], self.folder(turn));
         let mut case = Case {
             number: turn.number,
@@ -173,7 +174,7 @@ impl Runner<'_> {
         match ended {
             Err(error) => case.detail = format!("{error:#}"),
             // It was cut off, so it is as if it had not begun.
-            Ok(run) if run.outcome.verdict == Verdict::Unknown && clock.left().is_zero() => {
+            Ok(run) if run.outcome.verdict == Verdict::Unknown && run.was_cut_off => {
                 return remove(&run.folder);
             }
             Ok(run) => judge(&mut case, cell, &run, &self.campaign.known, &night.date),

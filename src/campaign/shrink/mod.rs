@@ -83,7 +83,7 @@ impl Shrinking<'_> {
         let (rates, hit) =
             bench.measure(std::slice::from_ref(&plan), runs, bench.began + self.budget).await?;
         let Some(hit) = hit else { return Ok(None) };
-        let (run, rate) = (bench.trials.keep(hit)?, rates[0]);
+        let (run, rate) = (bench.trials.keep(hit, self.batch.out)?, rates[0]);
         let about =
             format!("{origin} It showed {} in {} of {} runs.", self.kind, rate.hits, rate.runs);
         folder::write(&self.batch.out.join(folder::SCENARIO), text(&about))?;

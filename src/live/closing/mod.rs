@@ -1,33 +1,68 @@
 //! The end of a live run: a probe write, a final read, and every replica's log.
 //!
 //! After an election the visible end of a log can step back with nothing lost. An acknowledged probe
-//! rules that out: whatever was committed before it lies below it, and can be read. Each wait here
-//! gives up when it stops making progress, and then the run proves nothing.
+//! rules that out: whatever was committed before it lies below it, and can be read. Each [`wait`] here
+//! ends when it stops making progress. With evidence that is an anomaly, and without it the run
+//! proves nothing.
 
+mod outputs;
+mod replicas;
+#[cfg(test)]
+mod tests;
+mod wait;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use floodmark_history::{Observation, ReplicaLog, Value};
-use floodmark_nemesis::Host;
-use futures_util::future::try_join_all;
-use tokio::time::{Instant, sleep};
+use floodmark_history::{Observation, Stalled, Value};
+use floodmark_nemesis::{Host, State};
+use futures_util::future::join_all;
+use futures_util::stream::{self, StreamExt};
+use tokio::time::{Instant, timeout};
 
+use self::replicas::Log;
+use self::wait::Wait;
 use crate::cluster::{Cluster, Halt};
+use crate::system::Record;
 use crate::system::client::{Durability, Fetched, poll, rewind};
-use crate::system::{Record, ReplicaLogs};
 use crate::workload::{Counters, Process};
 
-const RECOVERY_LIMIT: Duration = Duration::from_secs(30);
-/// How long a read may go without progress.
+/// How long a read may go without progress before it starts over.
 const STALL_LIMIT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(2);
-const RETRY_PAUSE: Duration = Duration::from_millis(5);
-/// Settings that lose records can lose the probe too, so a read that fails starts over from a new one.
-const ROUNDS: u32 = 3;
-/// The records in one `replica-log` event.
-const PIECE: usize = 5000;
+/// How often a partition is read back, if elections or exits keep getting in the way.
+const ROUNDS: u32 = 5;
+/// How often one final read starts over.
+const READS: u32 = 20;
+/// The partitions whose records are held in memory at once.
+const READ_AT_ONCE: usize = 8;
 
+pub(super) struct Closing<'a> {
+    cluster: &'a Cluster,
+    counters: &'a Arc<Counters>,
+    /// Whether the cluster was seen to work earlier in the run. One that never did has nothing to recover.
+    had_worked: bool,
+    /// Those on record.
+    stalls: RefCell<HashSet<StallId>>,
+    /// The first reason why the run cannot pass.
+    halt: RefCell<Option<Halt>>,
+}
+
+/// What stalled, on which node, and in which partition.
+type StallId = (Stalled, Option<Host>, Option<u32>);
+
+enum Trouble {
+    /// Another round may go better.
+    Passing(String),
+    Unproved(String),
+    /// The cluster says that there is no such log. It is on record as an empty one.
+    Vanished,
+    Failed(anyhow::Error),
+}
+
+#[derive(Clone)]
 struct Probe {
     partition: u32,
     value: Value,
@@ -35,235 +70,244 @@ struct Probe {
     epoch: Option<u64>,
 }
 
-struct Log {
-    records: Vec<Record>,
-    high_watermark: u64,
-    leader: bool,
+impl Probe {
+    fn is_in(&self, records: &[Record]) -> bool {
+        records.iter().rev().any(|record| record.value == self.value)
+    }
 }
 
-/// Marks the end of the scenario's own steps in the history.
-pub(super) fn announce(cluster: &Cluster) {
-    cluster.recorder.observe(
-        None,
-        Observation::Step { number: 1, text: "heal and read back".into(), closing: true },
-    );
+/// Marks a closing step in the history, after the scenario's own.
+pub(super) fn announce(cluster: &Cluster, number: u64, text: &str) {
+    cluster.begin_closing();
+    cluster.recorder.observe(None, Observation::Step { number, text: text.into(), closing: true });
 }
 
-pub(super) async fn read_back(cluster: &Cluster, counters: &Arc<Counters>) -> Result<(), Halt> {
-    let mut pending: Vec<u32> = (0..cluster.describe().partitions).collect();
-    let mut trouble = String::new();
-    for _ in 0..ROUNDS {
-        cluster.revive().await?;
-        let probes =
-            try_join_all(pending.drain(..).map(|partition| probe(cluster, counters, partition)))
-                .await?;
-        for probe in probes.into_iter().flatten() {
-            if let Err(error) = read_key(cluster, counters, &probe).await {
-                trouble = format!("partition {}: {error:#}", probe.partition);
-                pending.push(probe.partition);
-            }
-        }
-        if pending.is_empty() {
-            return Ok(());
+impl<'a> Closing<'a> {
+    /// Every fault must have been undone.
+    pub(super) fn new(cluster: &'a Cluster, counters: &'a Arc<Counters>) -> Self {
+        let had_worked = *counters.acknowledged.borrow() > 0;
+        Closing {
+            cluster,
+            counters,
+            had_worked,
+            stalls: RefCell::default(),
+            halt: RefCell::default(),
         }
     }
-    Err(Halt::Unrecovered(trouble))
-}
 
-/// None if the log is gone altogether, which is then on record as an empty one.
-async fn probe(
-    cluster: &Cluster,
-    counters: &Arc<Counters>,
-    partition: u32,
-) -> Result<Option<Probe>, Halt> {
-    let target = cluster.describe();
-    let mut producer = Process::new(cluster, counters, timeout(cluster), Durability::Strongest)?;
-    let limit = target.limit(RECOVERY_LIMIT, 15);
-    let deadline = Instant::now() + limit;
-    loop {
-        let sent = producer.send(partition, 1).await;
-        if let Some((offset, value)) = sent.acknowledged() {
-            return Ok(Some(Probe { partition, value: value.clone(), offset, epoch: sent.epoch }));
+    pub(super) fn stall_limit(&self) -> Duration {
+        self.cluster.describe().limit(STALL_LIMIT, 4)
+    }
+
+    /// Reads back what the cluster has kept of every partition.
+    pub(super) async fn read_back(self) -> Result<(), Halt> {
+        let system = self.cluster.describe();
+        let mut pending: Vec<u32> = (0..system.partitions).collect();
+        let nodes = system.hosts();
+        let nodes_answer = join_all(nodes.iter().map(|node| self.await_node(node)));
+        let rounds = async {
+            for round in 1..=ROUNDS {
+                self.cluster.revive().await?;
+                let settled =
+                    join_all(pending.drain(..).map(async |it| (it, self.settle(it).await)));
+                let reads = stream::iter(settled.await).map(async |(partition, settled)| {
+                    (partition, async { self.read(settled?).await }.await)
+                });
+                for (partition, read) in
+                    reads.buffer_unordered(READ_AT_ONCE).collect::<Vec<_>>().await
+                {
+                    match read {
+                        Err(Trouble::Passing(_)) if round < ROUNDS => pending.push(partition),
+                        Err(trouble) => self.note(trouble),
+                        Ok(()) => {}
+                    }
+                }
+                if pending.is_empty() {
+                    break;
+                }
+            }
+            anyhow::Ok(())
+        };
+        tokio::join!(nodes_answer, rounds).1?;
+        self.halt.into_inner().map_or(Ok(()), Err)
+    }
+
+    fn note(&self, trouble: Trouble) {
+        let mut halt = self.halt.borrow_mut();
+        match trouble {
+            Trouble::Passing(why) | Trouble::Unproved(why) => {
+                halt.get_or_insert(Halt::Unrecovered(why));
+            }
+            Trouble::Vanished => {}
+            Trouble::Failed(error) => *halt = Some(Halt::Failed(error)),
         }
-        let why = sent.error.unwrap_or_default();
-        if let Some(absence) = &cluster.parts.absence
-            && absence.has_vanished(&cluster.nodes, partition).await
+    }
+
+    fn process(&self, durability: Durability) -> Result<Process, Trouble> {
+        let timeout = self.cluster.describe().limit(TIMEOUT, 1);
+        Process::new(self.cluster, self.counters, timeout, durability).map_err(Trouble::Failed)
+    }
+
+    /// A node that runs must get ready, and still be so.
+    async fn await_node(&self, node: &Host) {
+        let (cluster, mut wait) = (self.cluster, Wait::new(self));
+        let ready = async || {
+            let is_up = cluster.view().node(node).is_some_and(|node| node.is_up);
+            if is_up {
+                cluster.parts.deployment.ready(&cluster.nodes, node).await
+            } else {
+                cluster.come_up(node).await
+            }
+        };
+        while cluster.nodes.hosts.state(node) != State::Down
+            && timeout(wait.limit / 5, ready()).await.is_err()
         {
-            cluster
-                .recorder
-                .observe(None, Observation::FinalRead { key: partition.into(), complete: true });
-            for (place, replica) in target.replicas.iter().enumerate() {
-                record_log(
-                    cluster,
-                    replica,
-                    partition,
-                    &mut Log { records: Vec::new(), high_watermark: 0, leader: place == 0 },
+            if !wait.pause().await {
+                return self.note(
+                    wait.stalled(Stalled::Node, Some(node), None, "it is not ready".into()).await,
                 );
             }
-            return Ok(None);
         }
-        if Instant::now() >= deadline {
-            return Err(Halt::Unrecovered(format!(
-                "partition {partition} acknowledged no write within {limit:?} of healing ({why})"
-            )));
-        }
-        sleep(RETRY_PAUSE.max(target.failover / 50)).await;
     }
-}
 
-fn timeout(cluster: &Cluster) -> Duration {
-    cluster.describe().limit(TIMEOUT, 1)
-}
-
-fn stall_limit(cluster: &Cluster) -> Duration {
-    cluster.describe().limit(STALL_LIMIT, 4)
-}
-
-async fn read_key(cluster: &Cluster, counters: &Arc<Counters>, probe: &Probe) -> Result<()> {
-    let read = final_read(cluster, counters, probe).await;
-    cluster.recorder.observe(
-        None,
-        Observation::FinalRead { key: probe.partition.into(), complete: read.is_ok() },
-    );
-    let Fetched { node, records } = read?;
-    let Some(source) = cluster.parts.replica_logs.as_deref() else {
-        let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
-        record_log(
-            cluster,
-            &node,
-            probe.partition,
-            &mut Log { records, high_watermark, leader: true },
-        );
-        return Ok(());
-    };
-    drop(records);
-
-    let replicas = &cluster.describe().replicas;
-    let mut logs =
-        try_join_all(replicas.iter().map(|replica| read_log(cluster, source, replica, probe)))
-            .await?;
-    // If leadership moved between two reads, either log has all that was committed before the probe.
-    let leader = logs.iter().position(|log| log.leader);
-    ensure!(leader.is_some(), "no replica led while its log was read");
-    for (index, (replica, log)) in replicas.iter().zip(&mut logs).enumerate() {
-        log.leader = Some(index) == leader;
-        record_log(cluster, replica, probe.partition, log);
-    }
-    Ok(())
-}
-
-/// Everything from the start up to the probe, and the node that served the last of it.
-async fn final_read(cluster: &Cluster, counters: &Arc<Counters>, probe: &Probe) -> Result<Fetched> {
-    let mut consumer = Process::new(cluster, counters, timeout(cluster), Durability::Configured)?;
-    consumer.call(rewind(probe.partition)).await;
-    let (mut records, mut reached, mut progressed) = (Vec::new(), None, Instant::now());
-    loop {
-        ensure!(
-            progressed.elapsed() < stall_limit(cluster),
-            "the final read stalled short of the probe at offset {}",
-            probe.offset
-        );
-        let polled = consumer.call(poll()).await;
-        let last = polled.records().last().map(|(offset, _)| *offset);
-        let Some(node) = polled.node.clone().filter(|_| last > reached) else {
-            sleep(RETRY_PAUSE).await;
-            continue;
+    /// The last probe, and the replicas whose logs can be read.
+    async fn settle(&self, partition: u32) -> Result<(Probe, Vec<Host>), Trouble> {
+        let mut probe = self.probe(partition).await?;
+        let readable = match self.cluster.parts.replica_logs.as_deref() {
+            Some(source) => self.catch_up(source, &mut probe).await?,
+            None => Vec::new(),
         };
-        (reached, progressed) = (last, Instant::now());
-        let record = |(offset, value): &(u64, Value)| Record {
-            offset: *offset,
-            value: value.clone(),
-            epoch: None,
-        };
-        records.extend(polled.records().iter().map(record));
-        if reached >= Some(probe.offset) {
-            // Without replicas' logs, only the probe shows that this was the log that took it, and not a stale one.
-            let has_probe = || records.iter().rev().any(|record| record.value == probe.value);
-            ensure!(
-                cluster.parts.replica_logs.is_some() || has_probe(),
-                "the final read went past the probe without it"
-            );
-            return Ok(Fetched { node, records });
+        Ok((probe, readable))
+    }
+
+    /// Sends as durably as the system can, until that is acknowledged.
+    async fn probe(&self, partition: u32) -> Result<Probe, Trouble> {
+        let cluster = self.cluster;
+        let (mut producer, mut wait) = (self.process(Durability::Strongest)?, Wait::new(self));
+        let (mut copied, end) = (0, self.ends(partition).into_iter().max().unwrap_or(0));
+        loop {
+            let sent = producer.send(partition, 1).await;
+            if let Some((offset, value)) = sent.acknowledged() {
+                return Ok(Probe { partition, value: value.clone(), offset, epoch: sent.epoch });
+            }
+            let why = sent.error.unwrap_or_default();
+            if let Some(absence) = &cluster.parts.absence
+                && absence.has_vanished(&cluster.nodes, partition).await
+            {
+                self.record_final_read(partition, true);
+                for (place, replica) in cluster.describe().replicas.iter().enumerate() {
+                    self.record_log(
+                        replica,
+                        partition,
+                        Log { records: Vec::new(), high_watermark: 0, leader: place == 0 },
+                    );
+                }
+                return Err(Trouble::Vanished);
+            }
+            if let Some(node) = cluster.quitters().first() {
+                return Err(Trouble::Passing(format!("{node} keeps exiting on purpose")));
+            }
+            // A leader may be waiting for followers to copy what it had before the probes.
+            let now: u64 = self.ends(partition).into_iter().map(|it| it.min(end)).sum();
+            if now > copied {
+                copied = now;
+                wait.progressed();
+            }
+            if !wait.pause().await {
+                return Err(wait.stalled(Stalled::Writes, None, Some(partition), why).await);
+            }
         }
     }
-}
 
-/// Lets the replica catch up with the probe, since divergence shows only below its high watermark.
-/// One that stays behind is still read: a shorter log is no anomaly.
-async fn catch_up(
-    cluster: &Cluster,
-    source: &dyn ReplicaLogs,
-    replica: &Host,
-    probe: &Probe,
-) -> Result<()> {
-    let (mut furthest, mut progressed) = (0, Instant::now());
-    loop {
-        let page = source.page(&cluster.nodes, replica, probe.partition, probe.offset).await?;
-        if page.high_watermark > probe.offset || progressed.elapsed() >= stall_limit(cluster) {
+    /// Each replica's log end, as far as an observer knows.
+    fn ends(&self, partition: u32) -> Vec<u64> {
+        let view = self.cluster.view();
+        view.partition(partition).into_iter().flat_map(|it| it.ends.values().copied()).collect()
+    }
+
+    fn record_final_read(&self, partition: u32, complete: bool) {
+        self.cluster
+            .recorder
+            .observe(None, Observation::FinalRead { key: partition.into(), complete });
+    }
+
+    async fn read(&self, (mut probe, replicas): (Probe, Vec<Host>)) -> Result<(), Trouble> {
+        let read = self.final_read(&mut probe).await;
+        if !matches!(read, Err(Trouble::Vanished)) {
+            self.record_final_read(probe.partition, read.is_ok());
+        }
+        let Fetched { node, records } = read?;
+        let Some(source) = self.cluster.parts.replica_logs.as_deref() else {
+            let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
+            self.record_log(&node, probe.partition, Log { records, high_watermark, leader: true });
             return Ok(());
-        }
-        if page.leo > furthest {
-            (furthest, progressed) = (page.leo, Instant::now());
-        }
-        sleep(RETRY_PAUSE).await;
-    }
-}
-
-/// The log as it stood within one epoch. Pages from both sides of a truncation would make a log
-/// that never existed.
-async fn read_log(
-    cluster: &Cluster,
-    source: &dyn ReplicaLogs,
-    replica: &Host,
-    probe: &Probe,
-) -> Result<Log> {
-    catch_up(cluster, source, replica, probe).await?;
-    let first = source.page(&cluster.nodes, replica, probe.partition, 0).await?;
-    let mut records = first.records;
-    loop {
-        let next = records.last().map_or(0, |last| last.offset.saturating_add(1));
-        let page = source.page(&cluster.nodes, replica, probe.partition, next).await?;
-        ensure!(
-            (page.epoch, page.leader) == (first.epoch, first.leader),
-            "{replica} changed role while it was read"
-        );
-        ensure!(page.leo >= next, "{replica} truncated its log while it was read");
-        if page.records.first().is_none_or(|record| record.offset < next) {
-            ensure!(page.leo == next, "{replica} did not serve its log beyond offset {next}");
-            // A deposed leader that has not heard yet may lack committed records.
-            let has_probe = first.high_watermark > probe.offset;
-            let leader =
-                first.leader && probe.epoch.map_or(has_probe, |_| first.epoch >= probe.epoch);
-            return Ok(Log { records, high_watermark: first.high_watermark, leader });
-        }
-        records.extend(page.records);
-    }
-}
-
-fn record_log(cluster: &Cluster, replica: &Host, partition: u32, log: &mut Log) {
-    let mut records = std::mem::take(&mut log.records).into_iter();
-    loop {
-        let piece = records
-            .by_ref()
-            .take(PIECE)
-            .map(|record| (record.offset, record.value, record.epoch))
-            .collect();
-        let (leader, high_watermark, complete) =
-            (log.leader, log.high_watermark, records.len() == 0);
-        let piece = ReplicaLog {
-            key: partition.into(),
-            is_final: true,
-            leader,
-            high_watermark,
-            records: piece,
-            complete,
         };
-        cluster.recorder.observe(Some(replica), Observation::ReplicaLog(piece));
-        if complete {
-            return;
+        drop(records);
+        let logs = self.read_logs(source, &replicas, &probe).await;
+        logs.map_err(|error| {
+            let why = format!("partition {}: {error:#}", probe.partition);
+            if self.halt.borrow().is_some() {
+                Trouble::Unproved(why)
+            } else {
+                Trouble::Passing(why)
+            }
+        })
+    }
+
+    /// Everything from the start up to a probe, and the node that served the last of it. Settings that
+    /// lose records can lose the probe too, so a read that stalls starts over from a new one.
+    async fn final_read(&self, probe: &mut Probe) -> Result<Fetched, Trouble> {
+        let (partition, mut wait, mut furthest) = (probe.partition, Wait::new(self), None);
+        for _ in 0..READS {
+            let mut consumer = self.process(Durability::Configured)?;
+            consumer.call(rewind(partition)).await;
+            let (mut records, mut reached, mut progressed) = (Vec::new(), None, Instant::now());
+            while progressed.elapsed() < self.stall_limit() {
+                let polled = consumer.call(poll()).await;
+                let last = polled.records().last().map(|(offset, _)| *offset);
+                let Some(node) = polled.node.clone().filter(|_| last > reached) else {
+                    if wait.pause().await {
+                        continue;
+                    }
+                    let short = format!("the read stops short of offset {}", probe.offset);
+                    let detail = polled.error.unwrap_or(short);
+                    return Err(wait.stalled(Stalled::Reads, None, Some(partition), detail).await);
+                };
+                (reached, progressed) = (last, Instant::now());
+                if reached > furthest {
+                    furthest = reached;
+                    wait.progressed();
+                }
+                let record = |(offset, value): &(u64, Value)| Record {
+                    offset: *offset,
+                    value: value.clone(),
+                    epoch: None,
+                };
+                records.extend(polled.records().iter().map(record));
+                if reached < Some(probe.offset) {
+                    continue;
+                }
+                // Without replicas' logs, only the probe shows that this was the log that took it, and not a stale one.
+                if self.cluster.parts.replica_logs.is_none() && !probe.is_in(&records) {
+                    return Err(Trouble::Passing(format!(
+                        "the final read of partition {partition} went past the probe without it"
+                    )));
+                }
+                return Ok(Fetched { node, records });
+            }
+            *probe = self.probe(partition).await?;
         }
+        Err(Trouble::Unproved(format!(
+            "the final read of partition {partition} never reached a probe"
+        )))
+    }
+
+    /// Waits until every partition has taken a probe.
+    pub(super) async fn await_writes(&self) -> Result<(), Halt> {
+        let probes =
+            join_all((0..self.cluster.describe().partitions).map(|it| self.probe(it))).await;
+        let troubles = probes.into_iter().filter_map(Result::err);
+        troubles.filter(|it| !matches!(it, Trouble::Passing(_))).for_each(|it| self.note(it));
+        self.halt.take().map_or(Ok(()), Err)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
 use floodmark_history::{Blame, Ending, RunStart};
@@ -10,9 +11,11 @@ use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
 
 use super::*;
 use crate::cluster::{HostsKind, Recorder, names};
-use crate::fault::FaultKind;
 use crate::system::client::{Client, ClientOptions, Driver, PlainLog, SendResult, Sent, plain};
-use crate::system::{Absence, Deployment, Description, LogPage, Nodes, Parts, Promise, System};
+use crate::system::{
+    Absence, Deployment, Description, Exposure, LogPage, Nodes, Parts, Placement, Promise,
+    ReplicaLogs, System,
+};
 
 /// The records that are sent before the closing steps.
 const EARLY: usize = 5;
@@ -31,6 +34,12 @@ enum Flaw {
     DeposedLeaderToo,
     FollowerForked,
     FollowerUnreadable,
+    FollowerEmpty,
+    /// It gains a record in 8 s.
+    FollowerSlow,
+    FollowerDead,
+    EndsInUnusedOffset,
+    NoLogIsServed,
     EpochKeepsChanging,
 }
 
@@ -39,6 +48,7 @@ struct State {
     flaw: Flaw,
     values: Vec<i64>,
     pages: u64,
+    first_page: Option<Instant>,
 }
 
 #[derive(Clone, Default)]
@@ -75,19 +85,31 @@ impl ReplicaLogs for Log {
     async fn page(&self, _: &Nodes, replica: &Host, _: u32, offset: u64) -> Result<LogPage> {
         let mut log = lock(&self.0);
         log.pages += 1;
+        ensure!(log.flaw != Flaw::NoLogIsServed, "an error");
         let (mut values, mut epoch) = (log.values.clone(), 2);
         let mut leader = replica.as_str() == "n2" && log.flaw != Flaw::NobodyLeads;
         if replica.as_str() == "n1" {
-            ensure!(log.flaw != Flaw::FollowerUnreadable, "n1 is down");
+            ensure!(
+                ![Flaw::FollowerUnreadable, Flaw::FollowerDead].contains(&log.flaw),
+                "an error"
+            );
             if log.flaw == Flaw::DeposedLeaderToo {
                 (leader, epoch, values) = (true, 1, values[..2].to_vec());
             } else if log.flaw == Flaw::FollowerForked {
                 values.swap(1, 2);
+            } else if log.flaw == Flaw::FollowerEmpty {
+                values.clear();
+            } else if log.flaw == Flaw::FollowerSlow {
+                let spent = log.first_page.get_or_insert_with(Instant::now).elapsed();
+                values.truncate(spent.as_secs() as usize / 8);
             } else if log.flaw == Flaw::EpochKeepsChanging {
                 epoch = log.pages;
             }
         }
-        let (records, leo) = (page_of(&values, offset), values.len() as u64);
+        let (records, leo) = (
+            page_of(&values, offset),
+            values.len() as u64 + u64::from(log.flaw == Flaw::EndsInUnusedOffset),
+        );
         Ok(LogPage { records, high_watermark: leo, leo, epoch: Some(epoch), leader })
     }
 }
@@ -114,8 +136,16 @@ impl Driver for Log {
 }
 
 impl Deployment for Log {
-    fn program(&self, _: &dyn Hosts, _: &Host, _: &Path) -> Result<Program> {
-        anyhow::bail!("it has no processes")
+    /// The processes only have to be running.
+    fn program(&self, _: &dyn Hosts, _: &Host, folder: &Path) -> Result<Program> {
+        let (executable, args) = ("sleep".into(), vec!["600".into()]);
+        Ok(Program {
+            executable,
+            args,
+            env: Vec::new(),
+            data: folder.into(),
+            log: folder.join("output.log"),
+        })
     }
 
     fn blame(&self, _: &Exit) -> Blame {
@@ -134,8 +164,8 @@ impl System for InMemory {
         &self.description
     }
 
-    fn promise(&self, _: &[FaultKind]) -> Promise {
-        Promise { holds: true, why: String::new() }
+    fn promise(&self, _: &Exposure) -> Promise {
+        Promise::default()
     }
 
     fn parts(self: Arc<Self>) -> Parts {
@@ -157,21 +187,32 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
     let start =
         RunStart { nodes: names(&replicas), keys: vec![0.into()], skipped, ..RunStart::default() };
     recorder.observe(None, Observation::RunStart(Box::new(start)));
-    let description =
-        Description { replicas: replicas.into(), partitions: 1, ..Description::default() };
+    let description = Description {
+        replicas: replicas.into(),
+        partitions: 1,
+        failover: Duration::from_millis(400),
+        placement: Placement::OwnAddress,
+        ..Description::default()
+    };
     let system: Arc<dyn System> = Arc::new(InMemory { description, log: log.clone(), shows_logs });
     let cluster =
         Cluster::new(&system, HostsKind::Local, DiskKind::Plain, recorder.clone(), folder.path());
     let (cluster, counters) = (cluster.await.unwrap(), Arc::default());
 
+    cluster.launch().await.unwrap();
     let mut producer = Process::new(&cluster, &counters, TIMEOUT, Durability::Configured).unwrap();
     producer.send(0, early).await;
     lock(&log.0).flaw = flaw;
     if flaw == Flaw::LostItsTail {
         lock(&log.0).values.truncate(EARLY - 2);
     }
-    announce(&cluster);
-    let (outcome, reason) = match read_back(&cluster, &counters).await {
+    if flaw == Flaw::FollowerDead {
+        tokio::time::resume();
+        cluster.processes().unwrap().kill(&Host::new("n1")).await.unwrap();
+        tokio::time::pause();
+    }
+    announce(&cluster, 1, "read back");
+    let (outcome, reason) = match Closing::new(&cluster, &counters).read_back().await {
         Ok(()) => (Ending::Complete, None),
         Err(Halt::Unrecovered(why)) => (Ending::Unrecovered, Some(why)),
         Err(other) => panic!("{other:?}"),
@@ -189,9 +230,28 @@ async fn a_sound_log_is_read_whole_with_or_without_its_replicas_logs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deposed_leaders_short_log_is_not_taken_for_the_leaders() {
-    let outcome = closed(Flaw::DeposedLeaderToo, EARLY, true).await;
-    assert_eq!(outcome.verdict, Verdict::Valid, "{outcome:#?}");
+async fn what_is_odd_or_slow_is_no_anomaly() {
+    for flaw in [Flaw::FollowerSlow, Flaw::EndsInUnusedOffset] {
+        let outcome = closed(flaw, EARLY, true).await;
+        assert_eq!((outcome.verdict, outcome.warnings.len()), (Verdict::Valid, 0), "{outcome:#?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_makes_no_progress_is_found_and_named() {
+    for (flaw, kind, node) in [
+        (Flaw::RefusesSends, Kind::NoRecovery, None),
+        (Flaw::ServesNothingNew, Kind::NoRecovery, None),
+        (Flaw::FollowerUnreadable, Kind::NoRecovery, Some("n1")),
+        (Flaw::FollowerEmpty, Kind::StuckReplica, Some("n1")),
+        // Its short log is not taken for the leader's, so nothing is lost.
+        (Flaw::DeposedLeaderToo, Kind::StuckReplica, Some("n1")),
+    ] {
+        let outcome = closed(flaw, EARLY, true).await;
+        assert_eq!(outcome.counts, [(kind, 1)].into(), "{outcome:#?}");
+        assert_eq!(outcome.anomalies[0].nodes.first().map(String::as_str), node);
+        assert_eq!(outcome.anomalies[0].outputs.len(), 2);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -211,10 +271,10 @@ async fn what_is_gone_or_forked_is_found() {
 async fn a_run_that_cannot_be_read_back_proves_nothing() {
     for (flaw, early, reason) in [
         (Flaw::None, 0, "only their probe was tested"),
-        (Flaw::RefusesSends, EARLY, "acknowledged no write"),
-        (Flaw::ServesNothingNew, EARLY, "stalled short of the probe"),
+        (Flaw::RefusesSends, 0, "had not worked before"),
         (Flaw::NobodyLeads, EARLY, "no replica led"),
-        (Flaw::FollowerUnreadable, EARLY, "n1 is down"),
+        (Flaw::NoLogIsServed, EARLY, "did not serve its log"),
+        (Flaw::FollowerDead, EARLY, "n1's final log of partition 0 could not be read"),
         (Flaw::EpochKeepsChanging, EARLY, "n1 changed role"),
     ] {
         let outcome = closed(flaw, early, true).await;

@@ -35,6 +35,9 @@ pub(super) struct Layout {
     pub(super) allow: Vec<Kind>,
     #[serde(default)]
     pub(super) survives: Vec<Fault>,
+    #[serde(default)]
+    pub(super) stop_codes: Vec<u8>,
+    pub(super) canary: Option<Text>,
     pub(super) announce: Option<Text>,
     #[serde(default)]
     pub(super) settings: BTreeMap<Text, Scalar>,

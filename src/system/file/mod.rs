@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use floodmark_history::Blame;
+use floodmark_history::{Blame, Effect};
 use floodmark_nemesis::{Exit, Host, Hosts, Program};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -32,8 +32,10 @@ use self::recipe::Recipe;
 use self::supervisor::Orders;
 use self::template::{Node, Role, Scope};
 use super::http::{self, Discovery, HttpDriver, Watch, exchange};
-use super::{Ability, Deployment, Description, Nodes, Parts, Promise, System};
-use crate::fault::FaultKind;
+use super::promise::Harm;
+use super::{
+    Ability, CLEAN_STOPS, Deployment, Description, Exposure, Nodes, Parts, Promise, System,
+};
 use crate::source::Source;
 
 const PROBE_LIMIT: Duration = Duration::from_secs(2);
@@ -55,6 +57,10 @@ impl FileTarget {
         controller
             .filter(|_| self.description.controllers.contains(host))
             .unwrap_or(&self.layout.replica)
+    }
+
+    fn clean_stops(&self) -> impl Iterator<Item = i32> {
+        CLEAN_STOPS.into_iter().chain(self.layout.stop_codes.iter().map(|&code| code.into()))
     }
 
     /// What `host` runs, if it finds each node at `address`.
@@ -96,6 +102,7 @@ impl FileTarget {
         let scope = Scope { values: &values, nodes: &nodes, me, it: None };
         let recipe = Recipe { source: &self.source, here: &self.here, scope };
         let mut orders = recipe.orders(self.group(host), data)?;
+        orders.clean_stops = self.clean_stops().collect();
         recipe.locate(&mut orders, &target.name)?;
         Ok(orders)
     }
@@ -106,18 +113,17 @@ impl System for FileTarget {
         &self.description
     }
 
-    fn promise(&self, faults: &[FaultKind]) -> Promise {
-        let is_promised =
-            |fault: &&FaultKind| self.layout.survives.iter().any(|one| one.0 == **fault);
-        let beyond: Vec<String> =
-            faults.iter().filter(|fault| !is_promised(fault)).map(ToString::to_string).collect();
-        let name = &self.description.name;
-        let why = if beyond.is_empty() {
-            format!("The target file of {name} promises to survive these faults.")
-        } else {
-            format!("The target file of {name} never promised to survive {}.", beyond.join(", "))
-        };
-        Promise { holds: beyond.is_empty(), why }
+    /// Only a fault that takes data excuses a cluster that stays down.
+    fn promise(&self, exposure: &Exposure) -> Promise {
+        let is_listed = |kind: &str| self.layout.survives.iter().any(|one| one.0.name == kind);
+        let beyond: Vec<_> = exposure.faults.iter().filter(|(kind, _)| !is_listed(kind)).collect();
+        let takes_data =
+            beyond.iter().any(|(_, it)| [Effect::PoweredOff, Effect::Wiped].contains(it));
+        let kinds: Vec<_> = beyond.iter().map(|(kind, _)| kind.as_str()).collect();
+        let (name, kinds) = (&self.description.name, kinds.join(", "));
+        let reason = format!("the target file of {name} never promised to survive {kinds}");
+        let harm = if takes_data { Harm::Outage } else { Harm::Fork };
+        Promise::default().allowing(harm, (!beyond.is_empty()).then_some(reason))
     }
 
     fn parts(self: Arc<Self>) -> Parts {
@@ -177,6 +183,10 @@ impl Deployment for FileTarget {
         while answers().await.is_none() {
             sleep(PROBE_PAUSE).await;
         }
+    }
+
+    fn is_clean_stop(&self, code: i32) -> bool {
+        self.clean_stops().any(|clean| clean == code)
     }
 
     fn blame(&self, exit: &Exit) -> Blame {

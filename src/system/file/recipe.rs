@@ -39,6 +39,7 @@ impl Recipe<'_> {
         let jobs = group.processes.get_ref().iter().map(|process| self.job(process));
         Ok(Orders {
             data,
+            clean_stops: Vec::new(),
             files: group.files.iter().map(file).collect::<Result<_>>()?,
             jobs: jobs.collect::<Result<_>>()?,
         })

@@ -15,7 +15,9 @@ use super::layout::{FORMAT, Layout, Route};
 use super::patterns::Patterns;
 use crate::exit::bad_input;
 use crate::source::Source;
-use crate::system::{Builder, Description, MAX_NODES, Placement, System, builtin, replica_names};
+use crate::system::{
+    Builder, Canary, Description, MAX_NODES, Placement, System, builtin, replica_names,
+};
 
 const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
 const MAX_PARTITIONS: u32 = 64;
@@ -32,11 +34,15 @@ pub(in crate::system) fn builder(path: &Path) -> Result<Box<dyn Builder>> {
     let source = Source::read(path)?;
     let layout: Layout = source.parse_up_to(FORMAT)?;
     check(&layout).map_err(|(at, message)| source.error(at, message))?;
+    let here = path.parent().unwrap_or(path);
+    if let Some(file) = layout.canary.as_ref().filter(|file| !here.join(file.get_ref()).is_file()) {
+        return Err(source.error_at(file, "there is no such scenario file beside this one"));
+    }
     let defaults = layout.settings.iter();
     Ok(Box::new(Setup {
         patterns: Patterns::new(&layout, &source)?,
         settings: defaults.map(|(key, value)| (key.get_ref().clone(), value.0.clone())).collect(),
-        here: path.parent().unwrap_or(path).into(),
+        here: here.into(),
         source,
         layout,
     }))
@@ -99,6 +105,11 @@ impl Setup {
             },
             partitions: layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
             startup: Duration::ZERO,
+            longest_timer: Duration::ZERO,
+            canary: layout
+                .canary
+                .as_ref()
+                .map(|file| Canary::new(self.here.join(file.get_ref()), &[])),
             failover: layout.failover.as_ref().map_or(DEFAULT_FAILOVER, |time| time.0),
             settings: self.settings.clone(),
             placement: match layout.announce {

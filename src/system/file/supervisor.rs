@@ -38,6 +38,8 @@ pub(super) struct Orders {
     /// Written into it, where they are missing.
     pub(super) files: BTreeMap<PathBuf, String>,
     pub(super) jobs: Vec<Job>,
+    /// The exit codes that are no crash after a SIGTERM.
+    pub(super) clean_stops: Vec<i32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,7 +119,9 @@ async fn run_all(orders: &Orders) -> Result<Ended> {
     if timeout(SIGNAL_LAG, stop.recv()).await.is_ok() {
         while let Some(next) = running.join_next().await {
             let next = next??;
-            if next.status.signal().is_some_and(|number| number != Signal::SIGTERM as i32) {
+            let is_clean = next.status.signal() == Some(Signal::SIGTERM as i32)
+                || next.status.code().is_some_and(|code| orders.clean_stops.contains(&code));
+            if !is_clean {
                 ended = next;
             }
         }

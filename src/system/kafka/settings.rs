@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use floodmark_history::Effect;
 use floodmark_words::setting::{boolean, duration, number, spell_duration, variant};
 
 use super::install::Release;
-use crate::fault::FaultKind;
-use crate::system::MAX_NODES;
+use crate::system::promise::Harm;
+use crate::system::{Exposure, MAX_NODES, Promise};
 
 const MAX_PARTITIONS: u32 = 256;
 /// With less, a broker cannot start without losing its session.
@@ -111,31 +110,37 @@ impl Settings {
         }
     }
 
-    /// The first reason why a cluster that truncates by `strategy` does not promise to survive `faults`.
-    pub(super) fn caveat(&self, strategy: &str, faults: &[FaultKind]) -> Option<String> {
-        let has = |effect| faults.iter().any(|fault| fault.effect == effect);
-        let reasons = [
-            (
-                self.acks != Acks::All,
-                "a send is acknowledged before it is replicated unless acks=all",
-            ),
-            (
-                self.unclean_election,
-                "an unclean election can choose a replica that lacks acknowledged records",
-            ),
-            (has(Effect::Wiped), "no setting promises to survive wiped disks"),
-            (
-                has(Effect::PoweredOff) && !self.fsync,
-                "without fsync, a power loss can take acknowledged records",
-            ),
-            (
-                ["own-hw", "kip101"].contains(&strategy),
-                &format!("the strategy {strategy} is known to be unsafe"),
-            ),
-        ];
-        reasons
-            .into_iter()
-            .find(|(holds, _)| *holds && !faults.is_empty())
-            .map(|(_, why)| why.into())
+    /// By Kafka's documents, for a topic of so many `replicas`, which truncate by `strategy`.
+    pub(super) fn promise(&self, strategy: &str, replicas: usize, exposure: &Exposure) -> Promise {
+        if !exposure.is_disturbed() {
+            return Promise::default();
+        }
+        let is_old = ["own-hw", "kip101"].contains(&strategy);
+        let disks =
+            exposure.disk_losses(self.fsync).beyond_isr(self.min_isr.min(replicas), self.elr);
+        Promise::default()
+            .allowing(
+                Harm::UnreplicatedLoss,
+                (self.acks != Acks::All)
+                    .then_some("only acks=all waits for a record to be replicated"),
+            )
+            .allowing(
+                Harm::Loss,
+                self.unclean_election
+                    .then_some("an unclean election can choose a replica that lacks records"),
+            )
+            .allowing(Harm::Loss, disks)
+            .allowing(
+                Harm::Fork,
+                is_old.then(|| {
+                    format!(
+                        "before KIP-279, Kafka truncates by {strategy}, which is known to be unsafe"
+                    )
+                }),
+            )
+            .allowing(
+                Harm::Outage,
+                exposure.wiped_controller.then_some("the one copy of the metadata was wiped"),
+            )
     }
 }

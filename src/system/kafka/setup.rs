@@ -17,10 +17,12 @@ use super::server::{CONTROLLER, Kafka, ZOOKEEPER};
 use super::settings::Settings;
 use crate::exit::bad_input;
 use crate::system::choice::KAFKA;
-use crate::system::{Builder, Description, Placement, System, replica_names};
+use crate::system::{Builder, Canary, Description, Placement, System, replica_names};
 
 const OWN: [&str; 6] = ["version", "strategy", "home", "java", "heap-mb", "properties"];
 const DEFAULT_HEAP_MB: u32 = 256;
+/// How long brokers wait for each other, unless they are told otherwise.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const STARTUP: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -149,6 +151,8 @@ impl Builder for Setup {
             partitions: settings.partitions,
             failover: settings.session_timeout,
             startup: STARTUP,
+            longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
+            canary: Some(Canary::new("live-isr-of-one", &[])),
             settings: spelt.collect(),
             placement: Placement::OwnAddress,
             // librdkafka sends again after some errors that follow an append, even with no retries.

@@ -16,13 +16,14 @@ use super::api::Session;
 use super::client::NatsDriver;
 use super::monitor::{Monitor, POLL_PAUSE};
 use super::replica::Consumers;
-use crate::fault::FaultKind;
-use crate::system::{Deployment, Description, Nodes, Parts, Promise, System};
+use crate::system::promise::Harm;
+use crate::system::{Deployment, Description, Exposure, Nodes, Parts, Promise, System};
 
 const ROUTE_PORT: u16 = 6222;
 pub(super) const MONITOR_PORT: u16 = 8222;
 /// Left to itself the server takes a share of the free space, which a FUSE disk need not report.
 const STORE_LIMIT: &str = "64GB";
+const SYNCS_EVERY_WRITE: [u32; 3] = [2, 10, 23];
 const MACHINE_FAILURES: [&str; 3] =
     ["no space left on device", "too many open files", "out of memory"];
 
@@ -48,6 +49,12 @@ impl FromStr for Syncing {
             _ => Err("give default, always, or a time from 1ms to 1h".into()),
         }
     }
+}
+
+/// The numbers of a version such as `2.10.0-beta`.
+pub(super) fn release(version: &str) -> Option<[u32; 3]> {
+    let mut numbers = version.split(['.', '-']).map(|number| number.parse().ok());
+    Some([numbers.next()??, numbers.next()??, numbers.next()??])
 }
 
 pub(super) struct Nats {
@@ -94,16 +101,21 @@ impl System for Nats {
         &self.description
     }
 
-    fn promise(&self, faults: &[FaultKind]) -> Promise {
-        let has = |effect| faults.iter().any(|fault| fault.effect == effect);
-        let reason = if has(Effect::Wiped) {
-            "no setting promises to survive wiped disks"
-        } else if has(Effect::PoweredOff) && self.syncing != Syncing::Always {
-            "unless sync-interval=always, JetStream acknowledges a message before it is synced"
+    fn promise(&self, exposure: &Exposure) -> Promise {
+        let unsynced = if self.syncing != Syncing::Always {
+            Some(
+                "unless sync-interval=always, JetStream acknowledges a message before it is synced",
+            )
         } else {
-            return Promise::unless(None);
+            let is_old = release(&self.description.version) < Some(SYNCS_EVERY_WRITE);
+            is_old.then_some("sync-interval=always covers every write only from 2.10.23")
         };
-        Promise::unless(Some(reason.into()))
+        Promise::default()
+            .allowing(
+                Harm::Outage,
+                exposure.has(Effect::Wiped).then_some("Raft does not survive a wiped disk"),
+            )
+            .allowing(Harm::Outage, unsynced.filter(|_| exposure.has(Effect::PoweredOff)))
     }
 
     fn parts(self: Arc<Self>) -> Parts {
@@ -139,6 +151,11 @@ impl Deployment for Nats {
         }
     }
 
+    /// Some releases answer SIGTERM with 1.
+    fn is_clean_stop(&self, code: i32) -> bool {
+        [0, 1].contains(&code)
+    }
+
     fn blame(&self, exit: &Exit) -> Blame {
         if MACHINE_FAILURES.iter().any(|failure| exit.stderr_tail.contains(failure)) {
             Blame::Machine
@@ -154,16 +171,17 @@ mod tests {
 
     #[test]
     fn only_syncing_every_write_promises_to_survive_a_power_loss() {
-        let promised = |syncing: &str, faults: &str| {
-            let (description, executable) = Default::default();
-            Nats { description, executable, syncing: syncing.parse().unwrap() }
-                .promise(&crate::fault::kinds(faults))
-                .holds
+        let promised = |version: &str, syncing: &str, faults: &str| {
+            let description = Description { version: version.into(), ..Description::default() };
+            let nats =
+                Nats { description, executable: PathBuf::new(), syncing: syncing.parse().unwrap() };
+            crate::system::promise::harm(&nats, faults).is_none()
         };
-        assert!(promised("default", "kill pause partition"));
-        assert!(!promised("default", "power-off"));
-        assert!(!promised("1ms", "power-off"));
-        assert!(promised("always", "power-off"));
-        assert!(!promised("always", "wipe"));
+        assert!(promised("2.9.10", "default", "kill pause partition"));
+        assert!(!promised("2.12.1", "default", "power-off"));
+        assert!(!promised("2.12.1", "1ms", "power-off"));
+        assert!(!promised("2.10.22", "always", "power-off"));
+        assert!(promised("2.10.23", "always", "power-off"));
+        assert!(!promised("2.12.1", "always", "wipe"));
     }
 }

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use floodmark_words::{setting, unknown_word};
 
-use super::server::{Nats, Syncing};
+use super::server::{Nats, Syncing, release};
 use crate::exit::bad_input;
 use crate::system::choice::NATS;
-use crate::system::{Builder, Description, Placement, System, is_program, replica_names};
+use crate::system::{Builder, Canary, Description, Placement, System, is_program, replica_names};
 
 const BINARY: &str = "binary";
 const PARTITIONS: &str = "partitions";
@@ -87,6 +87,7 @@ impl Builder for Setup {
             failover: FAILOVER,
             settings,
             placement: Placement::OwnAddress,
+            canary: Some(Canary::new("nats-power-loss", &[(SYNC_INTERVAL, "default")])),
             ..Description::default()
         };
         Ok(Arc::new(Nats { description, executable, syncing }))
@@ -113,13 +114,11 @@ fn version_of(executable: &Path) -> Result<String> {
 }
 
 fn check_release(version: &str, syncing: Syncing) -> Result<()> {
-    let mut numbers = version.split('.').map(|number| number.parse::<u32>().ok());
-    let release = numbers.next().flatten().zip(numbers.next().flatten());
     let (what, (major, minor)) = match syncing {
         Syncing::Default => ("floodmark", OLDEST),
         _ => (SYNC_INTERVAL, FIRST_WITH_SYNC_INTERVAL),
     };
-    if release < Some((major, minor)) {
+    if release(version) < Some([major, minor, 0]) {
         return Err(bad_input(format!(
             "{what} needs {SERVER} {major}.{minor} or later, and this one is {version}"
         )));

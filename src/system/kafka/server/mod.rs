@@ -20,8 +20,7 @@ use super::client::ClientSetup;
 use super::install::Distribution;
 use super::observe::KafkaObserver;
 use super::settings::Settings;
-use crate::fault::FaultKind;
-use crate::system::{Description, Parts, Promise, System};
+use crate::system::{Description, Exposure, Parts, Promise, System};
 
 /// Under KRaft, the only voter. Under ZooKeeper, a broker that holds no replica and starts first,
 /// and so is the controller until a fault unseats it.
@@ -138,8 +137,9 @@ impl System for Kafka {
         &self.description
     }
 
-    fn promise(&self, faults: &[FaultKind]) -> Promise {
-        Promise::unless(self.settings.caveat(&self.description.settings["strategy"], faults))
+    fn promise(&self, exposure: &Exposure) -> Promise {
+        let Description { settings, replicas, .. } = &self.description;
+        self.settings.promise(&settings["strategy"], replicas.len(), exposure)
     }
 
     fn parts(self: Arc<Self>) -> Parts {

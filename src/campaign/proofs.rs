@@ -1,0 +1,36 @@
+//! What a number of runs rests on: the faults of each kind that were tried, and those that were proved.
+
+use std::collections::BTreeMap;
+
+use floodmark_checker::{FaultCounts, Outcome, Verdict};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, derive_more::Deref)]
+pub(crate) struct Proofs(BTreeMap<String, FaultCounts>);
+
+impl Proofs {
+    /// A fault in a run that proved nothing was only tried.
+    pub(crate) fn add(&mut self, outcome: &Outcome) {
+        for (kind, counts) in &outcome.stats.faults_by_kind {
+            let sum = self.0.entry(kind.clone()).or_default();
+            sum.tried += counts.tried;
+            if outcome.verdict != Verdict::Unknown {
+                sum.proved += counts.proved;
+                sum.tested += counts.tested;
+            }
+        }
+    }
+
+    /// The kinds that were asked for, and that no run proved.
+    pub(crate) fn missing(&self) -> Vec<&str> {
+        self.iter().filter(|(_, sum)| sum.proved == 0).map(|(kind, _)| kind.as_str()).collect()
+    }
+}
+
+impl<'a> FromIterator<&'a Outcome> for Proofs {
+    fn from_iter<I: IntoIterator<Item = &'a Outcome>>(outcomes: I) -> Self {
+        let mut proofs = Proofs::default();
+        outcomes.into_iter().for_each(|outcome| proofs.add(outcome));
+        proofs
+    }
+}

@@ -1,0 +1,58 @@
+//! What the nodes of a stalled cluster have to say.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use floodmark_history::NodeOutput;
+use floodmark_nemesis::Host;
+use floodmark_nemesis::procfs::dump_java_threads;
+use futures_util::future::join_all;
+
+use crate::cluster::Cluster;
+use crate::retry::retry;
+
+const LAST_LINES: usize = 12;
+const TAIL_BYTES: u64 = 4 << 10;
+const DUMP_BYTES: u64 = 256 << 10;
+const DUMP_LIMIT: Duration = Duration::from_secs(5);
+/// How a JVM's dump begins, and how the line after its last thread does.
+const DUMP: (&str, &str) = ("Full thread dump", "JNI global ref");
+
+pub(super) async fn gather(cluster: &Cluster) -> Vec<NodeOutput> {
+    join_all(cluster.describe().hosts().iter().map(|node| of_node(cluster, node))).await
+}
+
+async fn of_node(cluster: &Cluster, node: &Host) -> NodeOutput {
+    let file = cluster.view().node(node).map(|node| node.output.clone()).unwrap_or_default();
+    let end = file.metadata().map_or(0, |file| file.len());
+    let tail = read(&file, end.saturating_sub(TAIL_BYTES), TAIL_BYTES).unwrap_or_default();
+    let lines: Vec<_> = tail.lines().collect();
+
+    let mut output = NodeOutput::default();
+    output.node = node.to_string();
+    output.last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
+    if cluster.nodes.hosts.processes().and_then(|all| all.id(node)).is_some_and(dump_java_threads) {
+        let dumped = retry(DUMP_LIMIT, async || threads(&read(&file, end, DUMP_BYTES)?)).await;
+        output.threads = dumped.unwrap_or_else(|error| error.to_string());
+    }
+    output
+}
+
+fn threads(printed: &str) -> Result<String> {
+    let dump = printed.find(DUMP.0).and_then(|start| printed[start..].split_once(DUMP.1));
+    Ok(dump
+        .context("The JVM was asked for its threads, and printed no whole dump.")?
+        .0
+        .trim()
+        .into())
+}
+
+fn read(file: &Path, from: u64, most: u64) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(file)?, Vec::new());
+    file.seek(SeekFrom::Start(from))?;
+    file.take(most).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,211 @@
+//! Each replica's own log: whether it catches up, and what it then holds.
+
+use anyhow::{Result, ensure};
+use floodmark_history::{Observation, ReplicaLog, Stalled};
+use floodmark_nemesis::{Host, State};
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::wait::Wait;
+use super::{Closing, Probe, Trouble};
+use crate::system::{Record, ReplicaLogs};
+
+/// The records in one `replica-log` event.
+const PIECE: usize = 5000;
+/// A replica that keeps gaining is given this many times the limit of a wait.
+const CATCH_UP_WAITS: u32 = 6;
+
+pub(super) struct Log {
+    pub(super) records: Vec<Record>,
+    pub(super) high_watermark: u64,
+    pub(super) leader: bool,
+}
+
+/// How the wait for one replica ended.
+enum Reached<'a> {
+    Probe,
+    /// It was still gaining.
+    Behind,
+    Stuck(Wait<'a>, u64),
+    Silent(Wait<'a>, String),
+    Down,
+}
+
+impl Closing<'_> {
+    /// Lets every replica catch up with `probe`, since divergence shows only below a high watermark.
+    /// Returns those that serve their logs, and makes `probe` the latest.
+    pub(super) async fn catch_up(
+        &self,
+        source: &dyn ReplicaLogs,
+        probe: &mut Probe,
+    ) -> Result<Vec<Host>, Trouble> {
+        let (replicas, first) = (&self.cluster.describe().replicas, probe.clone());
+        // Some followers hear of a high watermark only with the next write, and a probe can be lost.
+        let more_probes = async {
+            loop {
+                sleep(self.stall_limit() / 5).await;
+                match self.probe(first.partition).await {
+                    Ok(later) => *probe = later,
+                    Err(trouble) => return trouble,
+                }
+            }
+        };
+        let ends = tokio::select! {
+            ends = join_all(replicas.iter().map(|it| self.await_replica(source, it, &first))) => ends,
+            trouble = more_probes => return Err(trouble),
+        };
+        // Unless some replica has the probe, the fault may lie in how the logs are read.
+        let has_witness = ends.iter().any(|end| matches!(end, Reached::Probe));
+        let (mut readable, partition) = (Vec::new(), first.partition);
+        for (replica, end) in replicas.iter().zip(ends) {
+            if !matches!(end, Reached::Silent(..) | Reached::Down) {
+                readable.push(replica.clone());
+            }
+            let trouble = match end {
+                Reached::Probe | Reached::Down => continue,
+                Reached::Behind => {
+                    self.cluster
+                        .recorder
+                        .warn(format!("{replica} was still catching up when its log was read"));
+                    continue;
+                }
+                Reached::Stuck(wait, end) if has_witness => {
+                    let detail =
+                        format!("it ends at offset {end}, and others are past {}", first.offset);
+                    wait.stalled(Stalled::Replica, Some(replica), Some(partition), detail).await
+                }
+                Reached::Silent(wait, why) if has_witness => {
+                    wait.stalled(Stalled::Node, Some(replica), None, why).await
+                }
+                Reached::Stuck(..) => Trouble::Unproved(format!(
+                    "no replica's log of partition {partition} shows the probe"
+                )),
+                Reached::Silent(_, why) => {
+                    Trouble::Unproved(format!("{replica} did not serve its log: {why}"))
+                }
+            };
+            self.note(trouble);
+        }
+        Ok(readable)
+    }
+
+    async fn await_replica(
+        &self,
+        source: &dyn ReplicaLogs,
+        replica: &Host,
+        probe: &Probe,
+    ) -> Reached<'_> {
+        let (nodes, began) = (&self.cluster.nodes, Instant::now());
+        let (mut wait, mut furthest) = (Wait::new(self), None);
+        while began.elapsed() < wait.limit * CATCH_UP_WAITS {
+            let page = source.page(nodes, replica, probe.partition, probe.offset).await;
+            if let Ok(page) = &page {
+                let is_copied = probe.is_in(&page.records) && began.elapsed() >= self.stall_limit();
+                if page.high_watermark.min(page.leo) > probe.offset || is_copied {
+                    return Reached::Probe;
+                }
+                if Some(page.leo) > furthest {
+                    furthest = Some(page.leo);
+                    wait.progressed();
+                }
+            } else if nodes.hosts.state(replica) == State::Down {
+                return Reached::Down;
+            }
+            if !wait.pause().await {
+                return match page {
+                    Ok(page) => Reached::Stuck(wait, page.leo),
+                    Err(error) => Reached::Silent(wait, format!("{error:#}")),
+                };
+            }
+        }
+        Reached::Behind
+    }
+
+    /// Records the logs of `replicas`. A replica that is not among them hides none of the others.
+    pub(super) async fn read_logs(
+        &self,
+        source: &dyn ReplicaLogs,
+        replicas: &[Host],
+        probe: &Probe,
+    ) -> Result<()> {
+        let logs = join_all(replicas.iter().map(|it| self.read_log(source, it, probe))).await;
+        let logs = logs.into_iter().collect::<Result<Vec<_>>>()?;
+        // If leadership moved between two reads, either log has all that was committed before the probe.
+        let leader = logs.iter().position(|log| log.leader);
+        ensure!(leader.is_some(), "no replica led while its log was read");
+        for (index, (replica, log)) in replicas.iter().zip(logs).enumerate() {
+            self.record_log(replica, probe.partition, Log { leader: Some(index) == leader, ..log });
+        }
+        Ok(())
+    }
+
+    /// The log as it stood within one epoch. Pages from both sides of a truncation would make a log
+    /// that never existed.
+    async fn read_log(
+        &self,
+        source: &dyn ReplicaLogs,
+        replica: &Host,
+        probe: &Probe,
+    ) -> Result<Log> {
+        let page_at =
+            async |offset| source.page(&self.cluster.nodes, replica, probe.partition, offset).await;
+        let first = page_at(0).await?;
+        let (mut records, mut is_confirmed) = (first.records, false);
+        loop {
+            let next = records.last().map_or(0, |last| last.offset.saturating_add(1));
+            let page = page_at(next).await?;
+            ensure!(
+                (page.epoch, page.leader) == (first.epoch, first.leader),
+                "{replica} changed role while it was read"
+            );
+            ensure!(
+                page.leo >= next.max(first.leo),
+                "{replica} truncated its log while it was read"
+            );
+            if let Some(record) = page.records.first() {
+                ensure!(
+                    record.offset >= next,
+                    "{replica} did not serve its log from offset {next}"
+                );
+                records.extend(page.records);
+                is_confirmed = false;
+            } else if page.leo == next || is_confirmed {
+                break;
+            } else {
+                // A log may end in unused offsets. A second answer tells that from one slip.
+                is_confirmed = true;
+                sleep(self.cluster.describe().failover / 4).await;
+            }
+        }
+        // A deposed leader that has not heard yet may lack committed records.
+        let high_watermark = first.high_watermark.min(first.leo);
+        let is_current =
+            probe.epoch.map_or(high_watermark > probe.offset, |_| first.epoch >= probe.epoch);
+        Ok(Log { records, high_watermark, leader: first.leader && is_current })
+    }
+
+    pub(super) fn record_log(&self, replica: &Host, partition: u32, log: Log) {
+        let mut records = log.records.into_iter();
+        loop {
+            let piece = records
+                .by_ref()
+                .take(PIECE)
+                .map(|record| (record.offset, record.value, record.epoch))
+                .collect();
+            let (leader, high_watermark, complete) =
+                (log.leader, log.high_watermark, records.len() == 0);
+            let piece = ReplicaLog {
+                key: partition.into(),
+                is_final: true,
+                leader,
+                high_watermark,
+                records: piece,
+                complete,
+            };
+            self.cluster.recorder.observe(Some(replica), Observation::ReplicaLog(piece));
+            if complete {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! A wait for progress, and the evidence that tells a broken cluster from a slow one.
+
+use std::time::Duration;
+
+use floodmark_history::{Observation, Stall, Stalled};
+use floodmark_nemesis::procfs::{Scheduling, ThreadTimes, family};
+use floodmark_nemesis::{Host, State};
+use tokio::time::{Instant, sleep};
+
+use super::{Closing, Trouble, outputs};
+use crate::cluster::Cluster;
+
+/// A wait ends after this many times the run's slowest start or failover, with no progress.
+const TIMES_USUAL: u32 = 15;
+/// And it outlasts this many of the system's longest timer.
+const TIMERS: u32 = 3;
+const SHORTEST: Duration = Duration::from_secs(10);
+const LONGEST: Duration = Duration::from_secs(300);
+const LEAST_PAUSE: Duration = Duration::from_millis(5);
+
+pub(super) struct Wait<'a> {
+    closing: &'a Closing<'a>,
+    usual: Duration,
+    pub(super) limit: Duration,
+    /// The time that was spent watching since the last progress.
+    quiet: Duration,
+    looked: Instant,
+    /// Taken only once a wait has got long.
+    baseline: Option<Baseline>,
+}
+
+struct Baseline {
+    at: Instant,
+    starts: u64,
+    scheduling: Option<Scheduling>,
+}
+
+impl<'a> Wait<'a> {
+    pub(super) fn new(closing: &'a Closing<'a>) -> Self {
+        let system = closing.cluster.describe();
+        let usual = closing.cluster.view().slowest.max(system.failover);
+        let limit =
+            (usual * TIMES_USUAL).max(system.longest_timer * TIMERS).clamp(SHORTEST, LONGEST);
+        Wait {
+            closing,
+            usual,
+            limit,
+            quiet: Duration::ZERO,
+            looked: Instant::now(),
+            baseline: None,
+        }
+    }
+
+    pub(super) fn progressed(&mut self) {
+        (self.quiet, self.looked, self.baseline) = (Duration::ZERO, Instant::now(), None);
+    }
+
+    /// Pauses before the next look, for longer as the wait goes on. False once it has run out.
+    pub(super) async fn pause(&mut self) -> bool {
+        // A leap of the clock, as when the machine was suspended, is no evidence.
+        self.quiet += self.looked.elapsed().min(self.limit / 4);
+        self.looked = Instant::now();
+        if self.baseline.is_none() && self.quiet >= self.limit / 10 {
+            let cluster = self.closing.cluster;
+            let starts = cluster.view().starts.count;
+            self.baseline =
+                Some(Baseline { at: self.looked, starts, scheduling: scheduling(cluster) });
+        }
+        if self.quiet < self.limit {
+            sleep((self.quiet / 20).clamp(LEAST_PAUSE, self.limit / 50)).await;
+        }
+        self.quiet < self.limit
+    }
+
+    /// For a wait that has run out. Records the stall, unless something else may explain it.
+    pub(super) async fn stalled(
+        &self,
+        what: Stalled,
+        node: Option<&Host>,
+        partition: Option<u32>,
+        detail: String,
+    ) -> Trouble {
+        let Closing { cluster, stalls, .. } = self.closing;
+        let place = node.map(Host::to_string).or(partition.map(|it| format!("partition {it}")));
+        let story = format!(
+            "{} made no progress in {:.0?} ({detail})",
+            place.unwrap_or_default(),
+            self.limit
+        );
+        if let Some(doubt) = self.doubt() {
+            return Trouble::Unproved(format!("{story}, but {doubt}"));
+        }
+        let is_first = stalls.borrow().is_empty();
+        if stalls.borrow_mut().insert((what, node.cloned(), partition)) {
+            let outputs = if is_first { outputs::gather(cluster).await } else { Vec::new() };
+            let [waited_ms, usual_ms] =
+                [self.quiet, self.usual].map(|time| time.as_millis() as u64);
+            let stall = Stall {
+                what,
+                key: partition.map(Into::into),
+                waited_ms,
+                usual_ms,
+                detail,
+                outputs,
+            };
+            cluster.recorder.observe(node, Observation::Stall(Box::new(stall)));
+        }
+        Trouble::Unproved(story)
+    }
+
+    fn doubt(&self) -> Option<String> {
+        let cluster = self.closing.cluster;
+        let system = cluster.describe();
+        if let Some(node) = cluster.in_state(system.hosts(), |it| it != State::Running).first() {
+            return Some(format!("{node} was not running"));
+        }
+        if self.limit < (self.usual * TIMES_USUAL / 3).max(system.longest_timer * 2) {
+            return Some("its settings or its starts are too slow for that to tell".into());
+        }
+        if !self.closing.had_worked {
+            return Some("it had not worked before the faults either".into());
+        }
+        let Some((Baseline { at, starts, scheduling: Some(then) }, now)) =
+            self.baseline.as_ref().zip(scheduling(cluster))
+        else {
+            return Some("this machine does not say whether it starved the processes".into());
+        };
+        if cluster.view().starts.count > *starts {
+            return Some("a node was starting in that time".into());
+        }
+        let starved = now.blocked_since(then) > at.elapsed() / 4
+            || now
+                .threads_since(then)
+                .any(|thread| is_starved(thread, at.elapsed(), system.failover));
+        starved.then(|| "the machine starved the processes in that time".into())
+    }
+}
+
+/// Of every node, and of floodmark itself, which carries their traffic.
+fn scheduling(cluster: &Cluster) -> Option<Scheduling> {
+    let (nodes, processes) = (cluster.describe().hosts(), cluster.nodes.hosts.processes());
+    let roots = nodes.iter().filter_map(|node| processes?.id(node));
+    Scheduling::of(roots.flat_map(family).chain([std::process::id()]))
+}
+
+/// A busy machine slows a thread by far less than a wait allows for. One that is starved spent most
+/// of `window` queued for a core, or queued so long each time that the system's timeouts may fire.
+fn is_starved(thread: ThreadTimes, window: Duration, failover: Duration) -> bool {
+    let ThreadTimes { ran, waited, turns } = thread;
+    (waited > window / 2 && waited > ran * 5)
+        || (waited > window / 10 && waited / turns.max(1) > failover / 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_shares_a_core_is_not_starved() {
+        let starved = |ran, waited, turns| {
+            let [ran, waited, window, failover] =
+                [ran, waited, 10_000, 400].map(Duration::from_millis);
+            is_starved(ThreadTimes { ran, waited, turns }, window, failover)
+        };
+        assert!(!starved(2500, 7500, 2500), "it spins, as one of four on a core");
+        assert!(!starved(1, 90, 1), "it was woken late once");
+        assert!(starved(500, 9000, 3000));
+        assert!(starved(20, 2000, 20));
+    }
+}

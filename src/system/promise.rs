@@ -1,0 +1,165 @@
+//! What may go wrong under a system's settings and the faults that it met. All else is promised, and
+//! so is any kind of fault that a system does not mention.
+
+use std::collections::BTreeSet;
+
+use floodmark_checker::Kind::{self, *};
+use floodmark_history::Effect;
+
+/// Records that were acknowledged and never served are gone, and their offsets are used again.
+const UNREPLICATED: &[Kind] = &[
+    LostWrite,
+    InconsistentOffsets,
+    Unseen,
+    IntPollSkip,
+    PollSkip,
+    IntNonmonotonicSend,
+    NonmonotonicSend,
+    StaleAppend,
+];
+/// Any record is gone, with all that follows from that. One that is sent again may show twice.
+pub(crate) const LOSS: &[Kind] = &[
+    LostWrite,
+    LostRead,
+    InconsistentOffsets,
+    Unseen,
+    TornTransaction,
+    Duplicate,
+    IntPollSkip,
+    PollSkip,
+    IntNonmonotonicPoll,
+    NonmonotonicPoll,
+    IntNonmonotonicSend,
+    NonmonotonicSend,
+    StaleAppend,
+];
+const FORK: &[Kind] = &[ReplicaDivergence];
+const OUTAGE: &[Kind] = &[NoRecovery, StuckReplica];
+
+/// How bad it may get. Each allows all that the one before it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Harm {
+    /// Only records that no consumer has seen are lost.
+    UnreplicatedLoss,
+    Loss,
+    Fork,
+    /// A node that has lost what others rely on may never serve again.
+    Outage,
+}
+
+/// What a cluster was put through.
+#[derive(Clone, Default)]
+pub(crate) struct Exposure {
+    /// Each kind of fault that was injected, by its name.
+    pub(crate) faults: Vec<(String, Effect)>,
+    /// Whether anything moved a leader, which a busy machine can do with no fault at all.
+    pub(crate) had_election: bool,
+    pub(crate) wiped_controller: bool,
+    pub(crate) wipes: DiskLosses,
+    pub(crate) wipes_and_power_losses: DiskLosses,
+}
+
+/// Whether replicas lost data in a way that replication does not cover.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct DiskLosses {
+    pub(crate) any: bool,
+    /// One lost data before another that had was back in the ISR.
+    pub(crate) overlapped: bool,
+    /// One lost data while the ISR was not full, or was then its last member.
+    pub(crate) left_too_few: bool,
+    /// One that had lost data was elected for want of any other.
+    pub(crate) was_last_resort: bool,
+}
+
+impl Exposure {
+    /// The worst that these kinds of fault can do, for a promise that is made before a run.
+    pub(crate) fn worst(faults: Vec<(String, Effect)>) -> Exposure {
+        let mut exposure = Exposure { faults, ..Exposure::default() };
+        let worst =
+            |any| DiskLosses { any, overlapped: any, left_too_few: any, was_last_resort: any };
+        exposure.wipes = worst(exposure.has(Effect::Wiped));
+        exposure.wipes_and_power_losses =
+            worst(exposure.wipes.any || exposure.has(Effect::PoweredOff));
+        exposure
+    }
+
+    pub(super) fn has(&self, effect: Effect) -> bool {
+        self.faults.iter().any(|(_, known)| *known == effect)
+    }
+
+    pub(super) fn is_disturbed(&self) -> bool {
+        self.had_election || !self.faults.is_empty()
+    }
+
+    /// With `fsync`, a power loss takes nothing that was acknowledged.
+    pub(super) fn disk_losses(&self, fsync: bool) -> DiskLosses {
+        if fsync { self.wipes } else { self.wipes_and_power_losses }
+    }
+}
+
+impl DiskLosses {
+    /// Why a log that replicates by an ISR, with or without eligible leader replicas, may lose records to these.
+    pub(crate) fn beyond_isr(self, min_isr: usize, elr: bool) -> Option<&'static str> {
+        let reasons = [
+            (
+                self.any && min_isr < 2,
+                "a replica lost data, and with min-isr=1 it may have had the only copy",
+            ),
+            (self.overlapped, "a replica lost data before another that had was in sync again"),
+            (
+                self.left_too_few && !elr,
+                "without ELR, a replica that loses data is made up for only by a full ISR",
+            ),
+            (
+                self.was_last_resort,
+                "a replica that had lost data was the last that could be elected",
+            ),
+        ];
+        reasons.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Promise {
+    harm: Option<Harm>,
+    reasons: Vec<String>,
+}
+
+impl Promise {
+    /// Allows `harm`, if there is a reason to.
+    pub(super) fn allowing(mut self, harm: Harm, reason: Option<impl Into<String>>) -> Promise {
+        if let Some(reason) = reason {
+            self.harm = self.harm.max(Some(harm));
+            self.reasons.push(reason.into());
+        }
+        self
+    }
+
+    pub(crate) fn allows(&self) -> BTreeSet<Kind> {
+        let sets = [
+            (Harm::UnreplicatedLoss, UNREPLICATED),
+            (Harm::Loss, LOSS),
+            (Harm::Fork, FORK),
+            (Harm::Outage, OUTAGE),
+        ];
+        let allowed = sets.into_iter().filter(|(harm, _)| Some(*harm) <= self.harm);
+        allowed.flat_map(|(_, kinds)| kinds).copied().collect()
+    }
+
+    pub(crate) fn why(&self) -> String {
+        let what = match self.harm {
+            None => return "These settings promise to survive these faults.".into(),
+            Some(Harm::UnreplicatedLoss) => "lose records that no consumer has seen",
+            Some(Harm::Loss) => "lose records",
+            Some(Harm::Fork) => "lose records or fork",
+            Some(Harm::Outage) => "lose records, fork or stay down",
+        };
+        format!("Under these faults the log may {what}: {}.", self.reasons.join("; "))
+    }
+}
+
+/// What `system` allows under the worst of the faults that `names` lists.
+#[cfg(test)]
+pub(super) fn harm(system: &dyn super::System, names: &str) -> Option<Harm> {
+    system.promise(&crate::fault::worst_of(&crate::fault::kinds(names))).harm
+}
