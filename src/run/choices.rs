@@ -36,12 +36,12 @@ impl Choices {
     pub(crate) fn target(&self, scenario: Option<&Scenario>) -> Result<Arc<dyn System>> {
         let mut builder = self.target.clone().unwrap_or_default().builder()?;
         if let Some(scenario) = scenario {
-            scenario.each_setting(|key, value| builder.set(key, value))?;
+            scenario.each_setting(|key, value| builder.set_stored(key, value))?;
         }
         for (key, value) in &self.settings {
-            builder
-                .set(key, value)
-                .map_err(|error| bad_input(format!("{key}={value}: {error}")))?;
+            // A property in a system's own words may be a password.
+            let shown = if key.contains('.') { key.clone() } else { format!("{key}={value}") };
+            builder.set(key, value).map_err(|error| bad_input(format!("{shown}: {error}")))?;
         }
         let written = scenario.and_then(|scenario| scenario.nodes.clone());
         let nodes = self.nodes.or(written.map(toml::Spanned::into_inner)).unwrap_or(DEFAULT_NODES);

@@ -31,6 +31,12 @@ pub(crate) trait Builder {
     /// The error says what the key, or the value, may be.
     fn set(&mut self, key: &str, value: &str) -> Result<(), String>;
 
+    /// For a scenario's setting. It may be in the record of an old run, so what must not be used is left
+    /// out instead of refused.
+    fn set_stored(&mut self, key: &str, value: &str) -> Result<(), String> {
+        self.set(key, value)
+    }
+
     fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>>;
 }
 

@@ -56,6 +56,8 @@ pub(crate) struct Description {
     pub(crate) longest_timer: Duration,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
+    /// What a user's file named and the run does without, each with the reason.
+    pub(crate) left_out: BTreeMap<String, &'static str>,
     pub(crate) placement: Placement,
     /// Kinds of anomaly that its semantics allow.
     pub(crate) allow: Vec<Kind>,
@@ -99,6 +101,18 @@ impl Description {
     /// How long random faults need to get as far as those on the built-in log do in `quick`.
     pub(crate) fn run_time(&self, quick: Duration) -> Duration {
         Duration::from_secs(quick.max(self.failover * 15 / 2).max(self.startup / 3).as_secs())
+    }
+
+    /// A sentence for each reason to leave something out.
+    pub(crate) fn omissions(&self) -> Vec<String> {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for (name, why) in &self.left_out {
+            names.entry(why).or_default().push(name.as_str());
+        }
+        names
+            .iter()
+            .map(|(why, names)| format!("left out, as {why}: {}", names.join(", ")))
+            .collect()
     }
 
     pub(crate) fn hosts(&self) -> Vec<Host> {

@@ -71,7 +71,13 @@ fn every_old_history_gets_its_stored_result_and_is_drawn() {
         ("whole/random-wiped-disk", 1, "wipe "),
         ("whole/night/cases/00003-unsafe-lockstep", 1, "kill n2"),
     ] {
-        let then = sandbox.json(&format!("{run}/result.json"));
+        let mut then = sandbox.json(&format!("{run}/result.json"));
+        let unproved =
+            [("whole/random-power-loss", "kill and wipe"), ("whole/random-wiped-disk", "kill")];
+        if let Some((_, kinds)) = unproved.iter().find(|(name, _)| *name == run) {
+            then["warnings"] =
+                [format!("asked for and never proved, so not tested: {kinds}")].into();
+        }
         let checked = sandbox.run(&format!("check {run} --json"), code);
         let now: Value = serde_json::from_str(&checked.stdout).unwrap();
         assert_keeps(&now, &then, run);

@@ -106,6 +106,7 @@ impl Setup {
             partitions: layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
             startup: Duration::ZERO,
             longest_timer: Duration::ZERO,
+            left_out: BTreeMap::new(),
             canary: layout
                 .canary
                 .as_ref()

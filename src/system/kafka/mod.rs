@@ -11,6 +11,8 @@ mod client;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 #[cfg(feature = "kafka")]
+mod given;
+#[cfg(feature = "kafka")]
 mod observe;
 #[cfg(feature = "kafka")]
 mod records;

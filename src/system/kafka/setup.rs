@@ -1,6 +1,5 @@
 //! Puts a cluster together from a release, floodmark's settings and Kafka's own properties.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +10,9 @@ use floodmark_nemesis::Host;
 use floodmark_words::unknown_word;
 
 use super::client::ClientSetup;
+use super::given::{Entry, Origin, Sifted, sift};
 use super::install::{Distribution, Release, find_java};
-use super::server::properties::{self, Meaning, Properties, Scope};
+use super::server::properties::{self, Meaning, Scope};
 use super::server::{CONTROLLER, Kafka, ZOOKEEPER};
 use super::settings::Settings;
 use crate::exit::bad_input;
@@ -33,51 +33,37 @@ pub(crate) struct Setup {
     home: Option<Distribution>,
     java: Option<PathBuf>,
     heap_mb: Option<u32>,
-    /// From the user's `server.properties`. Anything in `given` wins over it.
-    file: Option<Layer>,
-    given: Layer,
+    has_file: bool,
+    entries: Vec<Entry>,
 }
 
-/// Settings from one source, each already checked.
-#[derive(Default)]
-struct Layer {
-    short: BTreeMap<String, String>,
-    properties: Properties,
-}
-
-impl Layer {
-    fn set_short(&mut self, key: &str, value: &str) -> Result<(), String> {
-        Settings::default().set(key, value)?;
-        self.short.insert(key.into(), value.into());
+impl Setup {
+    fn add(
+        &mut self,
+        origin: Origin,
+        scope: Option<Scope>,
+        name: &str,
+        value: &str,
+    ) -> Result<(), String> {
+        match scope.map(|scope| properties::meaning(scope, name, value)) {
+            None => Settings::default().set(name, value)?,
+            Some(Meaning::Setting(key, value)) => Settings::default().set(key, &value)?,
+            Some(Meaning::Reserved(_) | Meaning::Free) => {}
+        }
+        self.entries.push(Entry { origin, scope, name: name.into(), value: value.into() });
         Ok(())
     }
 
-    fn set_property(&mut self, scope: Scope, name: &str, value: &str) -> Result<(), String> {
-        match properties::meaning(scope, name, value) {
-            Meaning::Setting(key, value) => self.set_short(key, &value),
-            Meaning::Reserved => Err("floodmark sets this property itself".into()),
-            Meaning::Free => {
-                self.properties.insert((scope, name.into()), value.into());
-                Ok(())
-            }
-        }
+    fn read(&mut self, path: &Path) -> Result<(), String> {
+        self.has_file = true;
+        self.entries.retain(|entry| entry.origin != Origin::File);
+        properties::read(path)?.iter().try_for_each(|(name, value)| {
+            let added = self.add(Origin::File, Some(Scope::Broker), name, value);
+            added.map_err(|error| format!("{name}: {error}"))
+        })
     }
 
-    /// What ties the file to its own cluster, such as addresses, folders and secrets, is left out.
-    fn read(path: &Path) -> Result<Layer, String> {
-        let mut layer = Layer::default();
-        for (name, value) in properties::read(path)? {
-            if properties::meaning(Scope::Broker, &name, &value) != Meaning::Reserved {
-                let set = layer.set_property(Scope::Broker, &name, &value);
-                set.map_err(|error| format!("{name}: {error}"))?;
-            }
-        }
-        Ok(layer)
-    }
-}
-
-impl Builder for Setup {
-    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+    fn set_from(&mut self, origin: Origin, key: &str, value: &str) -> Result<(), String> {
         let short = Settings::default().entries().map(|(key, _)| key);
         match key {
             "version" => (self.release, self.is_named) = (Some(value.parse()?), true),
@@ -98,23 +84,33 @@ impl Builder for Setup {
                 let size = value.parse().ok().filter(|size| (64..=65536).contains(size));
                 self.heap_mb = Some(size.ok_or("give a number from 64 to 65536")?);
             }
-            "properties" => self.file = Some(Layer::read(Path::new(value))?),
-            _ if short.contains(&key) => self.given.set_short(key, value)?,
+            "properties" => self.read(Path::new(value))?,
+            _ if short.contains(&key) => self.add(origin, None, key, value)?,
             _ => {
                 let known = short.into_iter().chain(OWN).chain(Scope::PATTERNS);
                 let (scope, name) =
                     Scope::split(key).ok_or_else(|| unknown_word("setting", key, known))?;
-                self.given.set_property(scope, name, value)?;
+                self.add(origin, Some(scope), name, value)?;
             }
         }
         Ok(())
+    }
+}
+
+impl Builder for Setup {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        self.set_from(Origin::Flag, key, value)
+    }
+
+    fn set_stored(&mut self, key: &str, value: &str) -> Result<(), String> {
+        self.set_from(Origin::Stored, key, value)
     }
 
     fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
         if lockstep {
             return Err(bad_input("lockstep scenarios run only on the built-in log"));
         }
-        let Setup { release, is_named, home, java, heap_mb, file, given } = *self;
+        let Setup { release, is_named, home, java, heap_mb, has_file, entries } = *self;
         let release = match (&home, release) {
             (Some(home), Some(named)) if is_named && named != home.release => {
                 return Err(bad_input(format!("that home is {}, not {named}", home.release)));
@@ -122,7 +118,20 @@ impl Builder for Setup {
             (Some(home), _) => home.release.clone(),
             (None, release) => release.unwrap_or_else(Release::newest),
         };
-        let (settings, properties) = resolve(file, given, &release)?;
+        // Looked for only when needed, so that a wrong setting is named first.
+        let installed = || -> Result<_> {
+            let distribution = home.clone().map_or_else(|| Distribution::cached(&release), Ok)?;
+            Ok((distribution, find_java(&release, java.as_deref())?))
+        };
+        let Sifted { settings, properties, left_out } = sift(entries, |scope| {
+            let ask = match scope {
+                Scope::Broker => Distribution::broker_properties,
+                Scope::Topic => Distribution::topic_properties,
+                Scope::Client => return Ok(None),
+            };
+            installed().and_then(|(distribution, java)| ask(&distribution, &java)).map(Some)
+        })?;
+        let settings = resolve(has_file, &settings, &release)?;
         settings.check(&release).map_err(bad_input)?;
         let clients = ClientSetup::new(&settings, &properties)?;
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);
@@ -154,12 +163,12 @@ impl Builder for Setup {
             longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
             canary: Some(Canary::new("live-isr-of-one", &[])),
             settings: spelt.collect(),
+            left_out,
             placement: Placement::OwnAddress,
             // librdkafka sends again after some errors that follow an append, even with no retries.
             allow: Vec::from_iter((!settings.idempotence).then_some(Kind::Duplicate)),
         };
-        let distribution = home.map_or_else(|| Distribution::cached(&release), Ok)?;
-        let java = find_java(&release, java.as_deref())?;
+        let (distribution, java) = installed()?;
         Ok(Arc::new(Kafka {
             description,
             distribution,
@@ -172,17 +181,16 @@ impl Builder for Setup {
     }
 }
 
-fn resolve(file: Option<Layer>, given: Layer, release: &Release) -> Result<(Settings, Properties)> {
+fn resolve(has_file: bool, given: &[(String, String)], release: &Release) -> Result<Settings> {
     let mut settings = Settings::default();
-    if file.is_some() {
+    if has_file {
         // Where the file is silent, its cluster has Kafka's defaults, which are weaker than floodmark's.
         (settings.min_isr, settings.unclean_election) = (1, !release.is_at_least(0, 11));
     }
-    let file = file.unwrap_or_default();
-    for (key, value) in file.short.iter().chain(&given.short) {
+    for (key, value) in given {
         settings.set(key, value).map_err(bad_input)?;
     }
-    Ok((settings, file.properties.into_iter().chain(given.properties).collect()))
+    Ok(settings)
 }
 
 #[cfg(test)]
@@ -206,32 +214,24 @@ mod tests {
     }
 
     #[test]
-    fn a_users_file_gives_its_settings_and_not_its_addresses_or_secrets() {
+    fn a_users_file_is_read_as_kafka_reads_it() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let text = "\u{feff}# mine\r\nmin.insync.replicas = 1 \r\nlisteners=SSL://kafka:9093\r\n\
-                    ssl.key.password=secret\r\nnum.io.threads: \\\r\n  4\r\n";
+        let text = "\u{feff}# mine\r\nmin.insync.replicas = 1 \r\nnum.io.threads: \\\r\n  4\r\n";
         std::fs::write(&file, text).unwrap();
-        let layer = setup(&[("properties", file.path().to_str().unwrap())]).unwrap().file.unwrap();
-        assert_eq!(layer.short, [("min-isr".into(), "1".into())].into());
-        assert_eq!(
-            layer.properties,
-            [((Scope::Broker, "num.io.threads".into()), "4".into())].into()
-        );
+        let entries = setup(&[("properties", file.path().to_str().unwrap())]).unwrap().entries;
+        let read: Vec<_> = entries.iter().map(|it| format!("{}={}", it.name, it.value)).collect();
+        assert_eq!(read, ["min.insync.replicas=1", "num.io.threads=4"]);
     }
 
     #[test]
-    fn a_silent_file_means_kafkas_defaults_and_any_setting_wins_over_it() {
-        let empty = tempfile::NamedTempFile::new().unwrap();
-        let file = ("properties", empty.path().to_str().unwrap());
-        let resolved = |settings: &[(&str, &str)], release: &str| {
-            let Setup { file, given, .. } = setup(settings).unwrap();
-            let (settings, _) = resolve(file, given, &release.parse().unwrap()).unwrap();
+    fn a_silent_file_means_kafkas_defaults() {
+        let resolved = |has_file, release: &str| {
+            let settings = resolve(has_file, &[], &release.parse().unwrap()).unwrap();
             (settings.min_isr, settings.unclean_election)
         };
-        assert_eq!(resolved(&[], "0.10"), (2, false));
-        assert_eq!(resolved(&[file], "0.10"), (1, true));
-        assert_eq!(resolved(&[file], "4"), (1, false));
-        assert_eq!(resolved(&[("topic.min.insync.replicas", "3"), file], "4"), (3, false));
+        assert_eq!(resolved(false, "0.10"), (2, false));
+        assert_eq!(resolved(true, "0.10"), (1, true));
+        assert_eq!(resolved(true, "4"), (1, false));
     }
 
     #[test]
@@ -240,7 +240,7 @@ mod tests {
             (&[("version", "3.9"), ("elr", "true")][..], "elr needs Kafka 4.0"),
             (&[("idempotence", "true"), ("client.acks", "1")], "needs acks=all"),
             (&[("client.no.such", "1")], "no.such"),
-            (&[("topic.cleanup.policy", "compact")], "sets this property itself"),
+            (&[("client.sasl.password", "x")], "may be a secret"),
             (&[("min_isr", "1")], "did you mean `min-isr`?"),
         ] {
             let built = setup(settings).and_then(|setup| {

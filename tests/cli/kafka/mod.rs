@@ -3,4 +3,6 @@
 
 #[cfg(feature = "kafka")]
 mod cluster;
+#[cfg(feature = "kafka")]
+mod secrets;
 mod setup;

@@ -1,5 +1,6 @@
 //! Where a release's jars are: in floodmark's cache, or in a distribution that the user unpacked.
 
+mod definitions;
 mod java;
 mod maven;
 mod release;
@@ -9,6 +10,8 @@ use std::{env, fs};
 
 use anyhow::Result;
 
+#[cfg(feature = "kafka")]
+pub(crate) use definitions::Definitions;
 pub(crate) use java::find_java;
 pub(crate) use maven::download;
 pub(crate) use release::Release;

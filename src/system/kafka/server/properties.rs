@@ -37,49 +37,66 @@ impl Scope {
 pub(crate) enum Meaning {
     /// It is one of floodmark's settings by another name. The run's promise depends on those.
     Setting(&'static str, String),
-    /// It would move a process, lock floodmark out, or make a correct Kafka drop records.
-    Reserved,
+    /// It cannot be used, for this reason.
+    Reserved(&'static str),
     Free,
 }
 
+const PLACE: &str = "floodmark gives each node its own id, role, addresses and folders";
+const SECURITY: &str = "the cluster runs without TLS, SASL or ACLs";
+const DROPS: &str = "it lets a correct Kafka drop records";
+const OUTSIDE: &str = "it reaches outside the cluster";
+const SEGMENTS: &str = "floodmark reads a log's end from the length of its files";
+const WORKLOAD: &str = "the workload depends on floodmark's own value";
+pub(crate) const SECRET: &str = "it may be a secret, and a run's files hold none";
+
 /// How the names of reserved properties begin.
-const BROKER: &[&str] = &[
-    "advertised.",
-    "authorizer.",
-    "broker.id",
-    "control.plane.",
-    "controller.listener.",
-    "controller.quorum.bootstrap.",
-    "controller.quorum.voters",
-    "early.start.listeners",
-    "host.name",
-    "inter.broker.listener.",
-    "kafka.metrics.reporters",
-    "listener",
-    "log.cleanup.policy",
-    "log.dir",
-    "log.preallocate",
-    "log.retention.",
-    "metadata.log.dir",
-    "metric.reporters",
-    "node.id",
-    "port",
-    "process.roles",
-    "remote.log.",
-    "sasl.",
-    "security.",
-    "ssl.",
-    "zookeeper.",
+type Reserved = &'static [(&'static str, &'static [&'static str])];
+const BROKER: Reserved = &[
+    (
+        PLACE,
+        &[
+            "advertised.",
+            "broker.id",
+            "control.plane.",
+            "controller.listener.",
+            "controller.quorum.bootstrap.",
+            "controller.quorum.voters",
+            "early.start.listeners",
+            "host.name",
+            "inter.broker.listener.",
+            "listener",
+            "log.dir",
+            "metadata.log.dir",
+            "node.id",
+            "port",
+            "process.roles",
+            "zookeeper.",
+        ],
+    ),
+    (SECURITY, &["authorizer.", "principal.", "sasl.", "security.", "ssl."]),
+    (DROPS, &["log.cleanup.policy", "log.retention."]),
+    (OUTSIDE, &["config.providers", "kafka.metrics.reporters", "metric.reporters", "remote.log."]),
+    (SEGMENTS, &["log.preallocate"]),
 ];
-const TOPIC: &[&str] = &["cleanup.policy", "preallocate", "remote.", "retention."];
-const CLIENT: &[&str] = &[
-    "auto.offset.reset",
-    "bootstrap.servers",
-    "delivery.report.only.error",
-    "enable.partition.eof",
-    "metadata.broker.list",
-    "security.protocol",
-    "transactional.id",
+const TOPIC: Reserved = &[
+    (DROPS, &["cleanup.policy", "retention."]),
+    (OUTSIDE, &["remote."]),
+    (SEGMENTS, &["preallocate"]),
+];
+const CLIENT: Reserved = &[
+    (PLACE, &["bootstrap.servers", "metadata.broker.list"]),
+    (SECURITY, &["security.protocol"]),
+    (SECRET, &["sasl.", "ssl."]),
+    (
+        WORKLOAD,
+        &[
+            "auto.offset.reset",
+            "delivery.report.only.error",
+            "enable.partition.eof",
+            "transactional.id",
+        ],
+    ),
 ];
 
 pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
@@ -103,14 +120,9 @@ pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
         }
         (Client, "enable.idempotence") => same("idempotence"),
         _ => {
-            let reserved = [BROKER, TOPIC, CLIENT][scope as usize];
-            if reserved.iter().any(|start| name.starts_with(start))
-                || ["password", "secret"].iter().any(|word| name.contains(word))
-            {
-                Meaning::Reserved
-            } else {
-                Meaning::Free
-            }
+            let mut reserved = [BROKER, TOPIC, CLIENT][scope as usize].iter();
+            let found = reserved.find(|(_, starts)| starts.iter().any(|it| name.starts_with(it)));
+            found.map_or(Meaning::Free, |(why, _)| Meaning::Reserved(why))
         }
     }
 }
