@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::OnceLock;
 
 use anyhow::Result;
-use floodmark_checker::{Kind, Outcome, Verdict};
+use floodmark_nemesis::netns;
 use floodmark_node::{Settings, Strategy};
-use floodmark_words::unknown_word;
+use floodmark_words::{nearest_word, unknown_word};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::Expectation;
 use crate::source::{Scalar, Source};
-use crate::system::{Description, builtin};
+use crate::system::{Choice, Description, builtin};
+use crate::terminal::{harmless, remark};
 
 /// The key of the kinds for every strategy that has no key of its own.
 pub(super) const OTHERS: &str = "others";
@@ -20,63 +23,7 @@ pub(super) const OTHERS: &str = "others";
 const WHEN: &str = "when";
 /// The key of the number of runs in which the anomalies must show at least once.
 pub(super) const ONCE_IN: &str = "once-in";
-const MOST_RUNS: u32 = 1000;
-/// These follow from no other anomaly, so a scenario that expects some other does not excuse them.
-const NEVER_IMPLIED: [Kind; 5] =
-    [Kind::G1a, Kind::Phantom, Kind::NodeCrash, Kind::NoRecovery, Kind::StuckReplica];
-
-/// What one run should show.
-#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
-pub(crate) enum Expectation {
-    #[display("valid")]
-    Valid,
-    #[display("{}", in_words(required, forbidden))]
-    Invalid { required: Vec<Kind>, forbidden: Vec<Kind> },
-    /// Nothing but what the settings allow under the faults that happen.
-    #[display("valid, or only what the settings allow")]
-    Promised,
-}
-
-fn in_words(required: &[Kind], forbidden: &[Kind]) -> String {
-    let forbidden = forbidden.iter().map(|kind| format!("no {kind}"));
-    required.iter().map(Kind::to_string).chain(forbidden).collect::<Vec<_>>().join(", ")
-}
-
-impl Expectation {
-    /// A run that proves nothing meets no expectation.
-    pub(crate) fn is_met_by(&self, outcome: &Outcome) -> bool {
-        let found = |kind| outcome.counts.contains_key(kind);
-        let is_allowed = |kind| outcome.promise.as_ref().is_some_and(|it| it.allows.contains(kind));
-        match self {
-            Expectation::Valid => outcome.verdict == Verdict::Valid,
-            Expectation::Invalid { required, forbidden } => {
-                let is_news = |kind| found(kind) && !required.contains(kind) && !is_allowed(kind);
-                required.iter().all(found)
-                    && !forbidden.iter().any(found)
-                    && !NEVER_IMPLIED.iter().any(is_news)
-            }
-            Expectation::Promised => {
-                outcome.verdict != Verdict::Unknown && outcome.counts.keys().all(is_allowed)
-            }
-        }
-    }
-
-    fn parse(kinds: &Kinds, source: &Source) -> Result<Self> {
-        let (mut required, mut forbidden) = (Vec::new(), Vec::new());
-        for word in kinds {
-            let (list, name) = match word.get_ref().strip_prefix('!') {
-                Some(name) => (&mut forbidden, name),
-                None => (&mut required, word.get_ref().as_str()),
-            };
-            list.push(name.parse::<Kind>().map_err(|error| source.error_at(word, error))?);
-        }
-        Ok(if required.is_empty() {
-            Expectation::Valid
-        } else {
-            Expectation::Invalid { required, forbidden }
-        })
-    }
-}
+pub(super) const MOST_RUNS: u32 = 1000;
 
 /// Each list is tried in order.
 #[derive(Debug)]
@@ -88,9 +35,11 @@ pub(crate) struct Expect {
 
 #[derive(Debug, Default)]
 struct Condition {
-    target: Option<String>,
+    target: Option<Spanned<String>>,
     version: Option<String>,
     settings: BTreeMap<Spanned<String>, String>,
+    /// One command makes many plans of a scenario, and warns once.
+    warned: OnceLock<()>,
 }
 
 impl Condition {
@@ -98,7 +47,7 @@ impl Condition {
         // `0.10` matches 0.10.2, and `0.1` does not.
         let has_version =
             |version: &String| format!("{}.", target.version).starts_with(&format!("{version}."));
-        self.target.as_ref().is_none_or(|name| *name == target.name)
+        self.target.as_ref().is_none_or(|name| *name.get_ref() == target.name)
             && self.version.as_ref().is_none_or(has_version)
     }
 
@@ -107,19 +56,31 @@ impl Condition {
             |(key, value): (&Spanned<String>, _)| target.settings.get(key.get_ref()) == Some(value);
         self.is_about(target) && self.settings.iter().all(is_set)
     }
+
+    /// A warning if it names a target that is unknown here. That may be some other target file's name.
+    fn unknown_target(&self, target: &Description, source: &Source) -> Option<String> {
+        let (name, named) = (self.target.as_ref()?, Choice::NAMED.map(|it| it.to_string()));
+        let known = || named.iter().chain([&target.name]).map(String::as_str);
+        let hint = match nearest_word(name.get_ref(), known()) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "it needs a target file with that `name`".into(),
+        };
+        let message = format!("this case covers nothing, as the target is not `{name}`; {hint}");
+        known().all(|it| it != name.get_ref()).then(|| source.error_at(name, message).to_string())
+    }
 }
 
 impl Expect {
     pub(super) fn new(layout: Layout, source: &Source) -> Result<Self> {
         let (mut when, mut strategies) = (Vec::new(), Vec::new());
         for When { target, version, settings, kinds } in layout.when {
-            let checked = target.as_ref().is_none_or(|name| name == builtin::NAME);
+            let checked = target.as_ref().is_none_or(|name| name.get_ref() == builtin::NAME);
             let setting = |(key, Scalar(value)): (Spanned<String>, Scalar)| {
                 let value = if checked { canonical(&key, &value, source)? } else { value };
                 Ok((key, value))
             };
             let settings = settings.into_iter().map(setting).collect::<Result<_>>()?;
-            let condition = Condition { target, version, settings };
+            let condition = Condition { target, version, settings, ..Condition::default() };
             when.push((condition, Expectation::parse(&kinds, source)?));
         }
         let (others, named): (Vec<_>, Vec<_>) =
@@ -144,12 +105,26 @@ impl Expect {
         {
             return Err(source.error_at(runs, format!("give from 1 to {MOST_RUNS} runs")));
         }
+        let is_invalid = |(_, it): &(_, Expectation)| matches!(it, Expectation::Invalid { .. });
+        if let Some(runs) = &layout.once_in
+            && !when.iter().chain(&strategies).any(is_invalid)
+        {
+            let message = format!("`{ONCE_IN}` needs an anomaly to expect; name one, or drop it");
+            return Err(source.error_at(runs, message));
+        }
         Ok(Expect { when, strategies, once_in: layout.once_in.map(Spanned::into_inner) })
     }
 
-    /// Refuses a `when` case that names this target, and a setting that it does not have.
+    /// Refuses a `when` case that names this target, and a setting that it does not have. Warns of
+    /// one that names no known target: stored files have those, and must still open.
     pub(super) fn check_settings(&self, target: &Description, source: &Source) -> Result<()> {
         let cases = self.when.iter().map(|(condition, _)| condition);
+        // On netns hosts the command starts over, and has warned before that.
+        for condition in cases.clone().filter(|_| !netns::is_inside()) {
+            if let Some(warning) = condition.unknown_target(target, source) {
+                condition.warned.get_or_init(|| remark(&harmless(&format!("warning: {warning}"))));
+            }
+        }
         let stranger = cases
             .filter(|condition| condition.target.is_some() && condition.is_about(target))
             .flat_map(|condition| condition.settings.keys())
@@ -196,7 +171,7 @@ pub(super) struct Layout {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct When {
-    target: Option<String>,
+    target: Option<Spanned<String>>,
     version: Option<String>,
     #[serde(default)]
     settings: BTreeMap<Spanned<String>, Scalar>,

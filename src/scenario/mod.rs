@@ -1,6 +1,7 @@
 //! Scenario files: reading them, checking them against a cluster, and writing a run as one.
 
 mod expect;
+mod expectation;
 pub(crate) mod library;
 mod transcript;
 
@@ -14,7 +15,8 @@ use floodmark_words::{nearest_word, unknown_word};
 use serde::Deserialize;
 use toml::Spanned;
 
-pub(crate) use expect::{Expect, Expectation};
+pub(crate) use expect::Expect;
+pub(crate) use expectation::Expectation;
 pub(crate) use transcript::Transcript;
 
 use crate::fault::Aim;
