@@ -8,14 +8,13 @@ use floodmark_checker::Verdict;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 
+use super::proofs::{TOP_UPS, gather_warnings};
 use super::trials::{Trial, Trials};
 use super::{Batch, Proofs};
 use crate::run::{Finished, Plan};
 
 /// The folder of the first `unknown` run, when another run is kept too.
 const UNKNOWN: &str = "unknown";
-/// The most runs that are given to kinds of fault that no run has proved.
-const TOP_UPS: u32 = 3;
 
 #[derive(Default)]
 pub(crate) struct Hunt {
@@ -29,6 +28,8 @@ pub(crate) struct Hunt {
     /// Runs that the budget, a signal or a finding ended early.
     pub(crate) cut_off: u32,
     pub(crate) proofs: Proofs,
+    /// Of all the valid runs.
+    pub(crate) warnings: Vec<String>,
     pub(crate) took: Duration,
 }
 
@@ -93,7 +94,10 @@ impl Hunt {
         match outcome.verdict {
             // The first stays: any later one was cut off.
             Verdict::Invalid => drop(examples.invalid.get_or_insert(run)),
-            Verdict::Valid => (self.valid, examples.valid) = (self.valid + 1, Some(run)),
+            Verdict::Valid => {
+                gather_warnings(&mut self.warnings, outcome);
+                (self.valid, examples.valid) = (self.valid + 1, Some(run));
+            }
             Verdict::Unknown if *was_cut_off => {
                 (self.cut_off, examples.cut_off) = (self.cut_off + 1, Some(run))
             }

@@ -5,6 +5,21 @@ use std::collections::BTreeMap;
 use floodmark_checker::{FaultCounts, Outcome, Verdict};
 use serde::{Deserialize, Serialize};
 
+/// The most runs that are given to kinds of fault that no run has proved.
+pub(super) const TOP_UPS: u32 = 3;
+const MOST_WARNINGS: usize = 20;
+/// How the checker begins its warning of a kind of fault that one run did not prove.
+const UNPROVED: &str = "asked for and never proved";
+
+/// Adds what a run warns of, but for its unproved faults, which another run may prove.
+pub(super) fn gather_warnings(warnings: &mut Vec<String>, outcome: &Outcome) {
+    for warning in outcome.warnings.iter().filter(|it| !it.starts_with(UNPROVED)) {
+        if warnings.len() < MOST_WARNINGS && !warnings.contains(warning) {
+            warnings.push(warning.clone());
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, derive_more::Deref)]
 pub(crate) struct Proofs(BTreeMap<String, FaultCounts>);
 

@@ -42,17 +42,21 @@ impl Hunt {
     pub(super) async fn execute(self) -> Result<Exit> {
         let first = self.test.plan(|system| system.run_time(RUN_TIME).min(self.budget / 2))?;
         let out = folder::claim(self.test.out(), "hunt")?;
-        let found = campaign::hunt(&first, self.budget, &self.jobs.batch(&out)).await?;
-        let Some((plan, run)) = &found.kept else {
+        let mut found = campaign::hunt(&first, self.budget, &self.jobs.batch(&out)).await?;
+        let Some((plan, mut run)) = found.kept.take() else {
             terminal::print("UNKNOWN  the hunt ended before any run began.")?;
             return Ok(Exit::Unknown);
         };
+        if run.outcome.verdict == Verdict::Valid {
+            // The pass rests on every run, and not on the last alone.
+            run.outcome.warnings.clone_from(&found.warnings);
+        }
         let mut links = if run.outcome.verdict == Verdict::Invalid {
             let shrink = format!("floodmark shrink {}", shell_word(&out.to_string_lossy()));
             vec![("shrink", shrink), ("hunt", format!("found after {}", tally(&found)))]
         } else {
             let proved = terminal::proved(&found.proofs).join(", ");
-            vec![("hunt", format!("nothing found in {}", tally(&found))), ("", proved)]
+            vec![("hunt", format!("nothing found in {}", tally(&found))), ("in all", proved)]
         };
         if let Some((folder, why)) = &found.first_unknown {
             links.extend([
@@ -60,7 +64,7 @@ impl Hunt {
                 ("", why.clone()),
             ]);
         }
-        match (tell(plan, run, &links)?, doubt(&found)) {
+        match (tell(&plan, &run, &links)?, doubt(&found)) {
             (Exit::Pass, Some(doubt)) => terminal::print(&doubt).map(|()| Exit::Unknown),
             (exit, _) => Ok(exit),
         }
