@@ -173,6 +173,8 @@ fn enums_keep_their_variants_and_spellings() {
         (Kind::StaleAppend, "stale-append"),
         (Kind::G1c, "G1c"),
         (Kind::NodeCrash, "node-crash"),
+        (Kind::NoRecovery, "no-recovery"),
+        (Kind::StuckReplica, "stuck-replica"),
         (Kind::IntSendSkip, "int-send-skip"),
         (Kind::G0, "G0"),
     ] {

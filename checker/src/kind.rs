@@ -18,7 +18,7 @@ pub enum Kind {
     LostRead,
     /// Two values were seen at one offset.
     InconsistentOffsets,
-    /// Two replicas ended with different records below both their high watermarks.
+    /// Two replicas ended with different records or gaps below both their high watermarks.
     ReplicaDivergence,
     /// An acknowledged record never reached a consumer, not even in the final read.
     Unseen,

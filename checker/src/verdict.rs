@@ -42,8 +42,8 @@ pub fn check(history: &History, options: &Options) -> Outcome {
     }
 
     let stats = stats::measure(history);
-    warnings.extend(crate::warnings::find(history, &stats));
     let index = Index::new(history);
+    warnings.extend(crate::warnings::find(&index, &stats));
     let mut findings = Findings::new(allowed);
     let losses = anomaly::find_all(&index, &mut findings);
     let (verdict, reasons) = if findings.counts.is_empty() {

@@ -1,5 +1,7 @@
 //! `replica-divergence`: final logs that disagree below their high watermarks.
 
+use std::ops::Range;
+
 use floodmark_words as words;
 
 use super::findings::{Evidence, Findings};
@@ -10,6 +12,9 @@ use crate::{Key, Kind};
 /// A record, and the node that holds it.
 type Held<'a> = (&'a str, LogRecord<'a>);
 
+/// Each log of a partition, with its committed span.
+type Spans<'a> = [(&'a FinalLog<'a>, Range<u64>)];
+
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     for (key, logs) in index.final_logs.by_key().filter(|(_, logs)| !are_alike(logs)) {
         let mut committed: Vec<Held<'_>> = Vec::new();
@@ -19,14 +24,17 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
         }
         committed.sort_by_key(|(_, record)| record.offset);
         let offsets: Vec<_> = committed.chunk_by(|(_, a), (_, b)| a.offset == b.offset).collect();
-        for run in offsets.split(|copies| agree(copies)).filter(|run| !run.is_empty()) {
-            findings.add(Kind::ReplicaDivergence, run.len(), || describe(key, run));
+        let spans: Vec<_> = logs.iter().map(|log| (log, log.committed_span())).collect();
+        let is_shared =
+            |copies: &&[Held<'_>]| agree(copies) && lacking(&spans, copies).next().is_none();
+        for run in offsets.split(is_shared).filter(|run| !run.is_empty()) {
+            findings.add(Kind::ReplicaDivergence, run.len(), || describe(key, &spans, run));
         }
     }
 }
 
-/// Whether each log has one record an offset, and is a prefix of the longest. That is the usual
-/// case, and takes no copy of the logs to see.
+/// Whether each log has one record an offset, and is a prefix of the longest that reaches its own
+/// high watermark. That is the usual case, and takes no copy of the logs to see.
 fn are_alike(logs: &[FinalLog<'_>]) -> bool {
     let Some(longest) = logs.iter().max_by_key(|log| log.last_offset) else { return true };
     let is_prefix = |log: &FinalLog<'_>| {
@@ -35,9 +43,15 @@ fn are_alike(logs: &[FinalLog<'_>]) -> bool {
             model.next().is_some_and(|same| {
                 (same.offset, same.value, same.epoch) == (record.offset, record.value, record.epoch)
             })
-        })
+        }) && model.next().is_none_or(|next| next.offset >= log.high_watermark())
     };
     longest.records().is_sorted_by(|a, b| a.offset < b.offset) && logs.iter().all(is_prefix)
+}
+
+/// The logs that have a gap where others have `copies`.
+fn lacking<'a>(spans: &Spans<'a>, copies: &[Held<'_>]) -> impl Iterator<Item = &'a FinalLog<'a>> {
+    let covering = spans.iter().filter(|(_, span)| span.contains(&copies[0].1.offset));
+    covering.map(|&(log, _)| log).filter(|log| copies.iter().all(|&(node, _)| node != log.node))
 }
 
 /// An epoch that is not known agrees with any.
@@ -48,21 +62,27 @@ fn agree(copies: &[Held<'_>]) -> bool {
         && epochs.all(|epoch| Some(epoch) == first_epoch)
 }
 
-fn describe(key: &Key, run: &[&[Held<'_>]]) -> Evidence {
+fn describe(key: &Key, spans: &Spans<'_>, run: &[&[Held<'_>]]) -> Evidence {
     let copies = run[0];
     let (first, last) = (copies[0].1.offset, run[run.len() - 1][0].1.offset);
     let holdings = copies.iter().map(|(node, record)| match record.epoch {
         Some(epoch) => format!("{node} has value {} (epoch {epoch})", record.value),
         None => format!("{node} has value {}", record.value),
     });
+    let gaps = || lacking(spans, copies);
+    let holdings = holdings.chain(gaps().map(|log| format!("{} has no record", log.node)));
+    let witnesses = || {
+        let holders = copies.iter().map(|(node, record)| (*node, record.event));
+        holders.chain(gaps().map(|log| (log.node, log.event_at(first))))
+    };
     let mut values: Vec<_> = copies.iter().map(|(_, record)| record.value.clone()).collect();
     values.dedup();
     Evidence {
         key: Some(key.clone()),
         offsets: Some((first, last)),
         values,
-        nodes: copies.iter().map(|(node, _)| (*node).to_owned()).collect(),
-        events: copies.iter().map(|(_, record)| record.event).collect(),
+        nodes: witnesses().map(|(node, _)| node.to_owned()).collect(),
+        events: witnesses().map(|(_, event)| event).collect(),
         summary: format!(
             "Replicas disagree at {} of partition {key}, below their high watermarks. At offset \
              {first}, {}.",

@@ -73,9 +73,10 @@ pub(super) fn explain(
     let offset = anomaly.offset?;
     let periods = RolePeriods::new(partition, offset, None);
     let logs = index.final_logs.of(anomaly.key.as_ref()?).iter();
-    let survivors: Vec<u64> = logs
-        .filter_map(|log| log.records().find(|record| record.offset == offset)?.epoch)
-        .collect();
+    let copies: Vec<_> = logs.filter_map(|log| log.record_at(offset)).collect();
+    // A missed cut leaves another record, and never a gap.
+    copies.iter().find(|copy| (copy.value, copy.epoch) != (copies[0].value, copies[0].epoch))?;
+    let survivors: Vec<u64> = copies.iter().filter_map(|copy| copy.epoch).collect();
     let survives = |epoch| survivors.contains(&epoch);
     let miss = first_missed_cut(&periods, |miss| survives(miss.stray) && survives(miss.rival))
         .or_else(|| first_missed_cut(&periods, |miss| survives(miss.stray)))?;

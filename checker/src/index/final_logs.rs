@@ -1,6 +1,7 @@
 //! The replicas' logs at the end of a run, joined from their pieces.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use floodmark_history::tables::{EventId, Tables};
 use floodmark_history::{Observation, ReplicaLog};
@@ -81,6 +82,26 @@ impl<'a> FinalLog<'a> {
 
     pub(crate) fn high_watermark(&self) -> u64 {
         self.pieces[self.pieces.len() - 1].1.high_watermark
+    }
+
+    pub(crate) fn record_at(&self, offset: u64) -> Option<LogRecord<'a>> {
+        self.records().find(|record| record.offset == offset)
+    }
+
+    /// The piece that holds `offset`, or would.
+    pub(crate) fn event_at(&self, offset: u64) -> EventId {
+        let piece = self.pieces.iter().find(|(_, piece)| offset < piece.end());
+        piece.map_or(self.event(), |&(event, _)| event)
+    }
+
+    /// The offsets at which the replica holds all that is committed, by its own account. Retention
+    /// may have taken those before its first record, and a log that is not marked complete may go
+    /// on after its last.
+    pub(crate) fn committed_span(&self) -> Range<u64> {
+        let start = self.records().next().map_or(0, |first| first.offset);
+        let is_complete = self.pieces[self.pieces.len() - 1].1.complete;
+        let read = self.last_offset.map_or(0, |last| last.saturating_add(1));
+        start..if is_complete { self.high_watermark() } else { self.high_watermark().min(read) }
     }
 
     pub(crate) fn records(&self) -> impl Iterator<Item = LogRecord<'a>> {

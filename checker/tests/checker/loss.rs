@@ -1,9 +1,9 @@
 //! Records that are missing, misplaced or should not be there.
 
 use floodmark_checker::{Kind, OffsetRange};
-use floodmark_history::{Phase, ReplicaLog};
+use floodmark_history::Phase;
 
-use crate::script::{Script, leader_log, log, polled, run_start, sent, unanswered};
+use crate::script::{Script, leader_log, polled, run_start, sent, unanswered};
 
 #[test]
 fn a_write_missing_from_the_leader_is_lost_even_if_it_was_read() {
@@ -118,41 +118,6 @@ fn a_value_at_two_offsets_is_a_duplicate() {
 fn values_are_unique_within_a_key_only() {
     let script = Script::default().call(0, Phase::Ok, &[sent(0, 0, 1), sent(1, 5, 1)]);
     script.call(1, Phase::Ok, &[polled(0, &[(0, 1)]), polled(1, &[(5, 1)])]).is_valid();
-}
-
-fn with_follower(follower: ReplicaLog) -> Script {
-    let records = [(0, 1), (1, 2), (2, 3)];
-    let script = Script::default().sends(0, &records).poll(1, &records);
-    script.log("n1", leader_log(&records)).log("n2", follower)
-}
-
-#[test]
-fn replicas_diverge_by_value_or_by_epoch() {
-    let outcome =
-        with_follower(log(&[(0, 1), (1, 8), (2, 9)])).shows(&[(Kind::ReplicaDivergence, 2)]);
-    assert_eq!(outcome.anomalies[0].range, Some(OffsetRange { first: 1, last: 2 }));
-    assert_eq!(outcome.anomalies[0].nodes, ["n1", "n2"]);
-
-    let in_epoch = |epoch| ReplicaLog { records: vec![(0, 1.into(), epoch)], ..log(&[(0, 1)]) };
-    with_follower(in_epoch(Some(4))).shows(&[(Kind::ReplicaDivergence, 1)]);
-    with_follower(in_epoch(None)).is_valid();
-}
-
-#[test]
-fn a_short_log_an_uncommitted_tail_and_a_snapshot_are_not_divergence() {
-    with_follower(log(&[(0, 1)])).is_valid();
-    with_follower(ReplicaLog { high_watermark: 1, ..log(&[(0, 1), (1, 8)]) }).is_valid();
-    with_follower(ReplicaLog { is_final: false, ..log(&[(0, 8)]) }).is_valid();
-}
-
-#[test]
-fn a_log_is_joined_from_its_pieces_and_a_second_attempt_replaces_the_first() {
-    let records = [(0, 1), (1, 2)];
-    let piece = |records| ReplicaLog { complete: false, ..leader_log(records) };
-    let script = || Script::default().sends(0, &records).poll(1, &records);
-    script().log("n1", piece(&records[..1])).log("n1", piece(&records[1..])).is_valid();
-    (script().log("n1", piece(&records)).log("n1", leader_log(&records[..1])))
-        .shows(&[(Kind::LostWrite, 1)]);
 }
 
 #[test]

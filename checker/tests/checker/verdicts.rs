@@ -1,8 +1,8 @@
 //! What a history must hold to support a pass, and what may be allowed.
 
-use floodmark_checker::{Kind, Options, Outcome, Verdict, check};
+use floodmark_checker::{Kind, NodeOutput, Options, Outcome, Verdict, check};
 use floodmark_history::{
-    Blame, Ending, Fault, Mode, Nemesis, Observation, Phase, Proof, ReplicaLog, RunStart, Step,
+    Blame, Ending, Mode, Observation, Phase, ReplicaLog, RunStart, Stall, Stalled, Step,
 };
 
 use crate::script::{Script, leader_log, log, run_start, unanswered};
@@ -104,25 +104,8 @@ fn a_target_without_replica_logs_is_judged_by_its_final_read() {
         let start = RunStart { skipped: vec!["replica-logs".into()], ..run_start() };
         Script::run(start).sends(0, &LOG).final_read(read).run_end(Ending::Complete)
     };
-    run(&LOG).is_valid();
+    assert!(run(&LOG).is_valid().warnings[0].contains("a stuck follower would go unseen"));
     run(&LOG[1..]).shows(&[(Kind::LostWrite, 1), (Kind::PollSkip, 1)]);
-}
-
-#[test]
-fn a_fault_counts_once_it_is_proved() {
-    let killed = || {
-        let script = Script::run(RunStart { faults: vec!["kill".into()], ..run_start() });
-        script.sends(0, &LOG).nemesis(Nemesis::Fault(Fault {
-            kind: "kill".into(),
-            id: 1,
-            ..Fault::default()
-        }))
-    };
-    let proof = |id| Nemesis::Proof(Proof { id, evidence: "n1 is gone".into() });
-    killed().close(&LOG).is_unknown("none took effect");
-    killed().nemesis(proof(2)).close(&LOG).is_unknown("none took effect");
-    let outcome = killed().nemesis(proof(1)).nemesis(proof(1)).close(&LOG).is_valid();
-    assert_eq!(outcome.stats.faults, 1);
 }
 
 #[test]
@@ -139,6 +122,52 @@ fn an_exit_is_judged_by_its_blame() {
     );
     exit(Blame::Machine).is_unknown("the machine made n2 exit");
     exit(Blame::Deliberate).is_valid();
+}
+
+#[test]
+fn a_node_may_not_fail_as_it_stops() {
+    let (status, output) = ("exit 101".into(), String::new());
+    let exit = Observation::NodeExit { status, blame: Blame::Node, output, stopping: true };
+    let outcome = run().observe("n2", exit).close(&LOG).shows(&[(Kind::NodeCrash, 1)]);
+    assert_eq!(outcome.anomalies[0].summary, "n2 failed as it stopped (exit 101).");
+}
+
+#[test]
+fn a_stall_is_a_finding_though_the_run_could_not_finish() {
+    for (what, kind, start) in [
+        (Stalled::Writes, Kind::NoRecovery, "Partition 0 acknowledged no send for 30 s (busy)."),
+        (Stalled::Reads, Kind::NoRecovery, "Partition 0 took sends, but served nothing newer"),
+        (Stalled::Node, Kind::NoRecovery, "n2 did not serve"),
+        (Stalled::Replica, Kind::StuckReplica, "n2's log of partition 0 did not grow"),
+    ] {
+        let mut output = NodeOutput::default();
+        output.last_lines = "waiting for a lock".into();
+        let (key, detail, outputs) = (Some(0.into()), "busy".into(), vec![output.clone()]);
+        let stall = Stall { what, key, waited_ms: 30_000, usual_ms: 1500, detail, outputs };
+        let script = run().observe("n2", Observation::Stall(Box::new(stall)));
+        let found = script.run_end(Ending::Unrecovered).shows(&[(kind, 1)]).anomalies.remove(0);
+        assert!(found.summary.starts_with(start) && found.summary.ends_with("1.5 s."), "{found:?}");
+        assert_eq!((found.nodes, found.outputs), (vec!["n2".to_owned()], vec![output]));
+    }
+}
+
+#[test]
+fn the_warnings_of_a_run_are_told_once_each_up_to_a_limit() {
+    let warn = |script: Script, n: u32| {
+        script.observe("n1", Observation::Warning { text: format!("warning {}", n / 2) })
+    };
+    let warnings = (0..100).fold(run(), warn).close(&LOG).is_valid().warnings;
+    assert_eq!(warnings, (0..20).map(|n| format!("warning {n}")).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_promise_is_reported_and_excuses_nothing() {
+    let allows = vec!["lost-write".into(), "a-later-kind".into()];
+    let script =
+        run().poll(1, &LOG).observe("n1", Observation::Promise { allows, why: "Why.".into() });
+    let promise = script.close(&LOG[..1]).shows(&[(Kind::LostWrite, 1)]).promise.unwrap();
+    assert_eq!((promise.allows, promise.why.as_str()), ([Kind::LostWrite].into(), "Why."));
+    assert_eq!(run().close(&LOG).is_valid().promise, None);
 }
 
 #[test]

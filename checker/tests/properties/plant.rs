@@ -12,7 +12,14 @@ pub(crate) fn kinds() -> Vec<Kind> {
 
 /// Whether only the events that floodmark adds can show it.
 pub(crate) fn needs_observer(kind: Kind) -> bool {
-    matches!(kind, Kind::LostRead | Kind::ReplicaDivergence | Kind::NodeCrash)
+    matches!(
+        kind,
+        Kind::LostRead
+            | Kind::ReplicaDivergence
+            | Kind::NodeCrash
+            | Kind::NoRecovery
+            | Kind::StuckReplica
+    )
 }
 
 pub(crate) fn run(kind: Kind, key: usize, mut world: World, moves: [&[u64]; 2]) -> Vec<Event> {
@@ -25,7 +32,12 @@ pub(crate) fn run(kind: Kind, key: usize, mut world: World, moves: [&[u64]; 2]) 
             if let Event::Log { node, key: of, records, .. } = event
                 && (*node, *of) == (NODES[1], key)
             {
-                records[0].1 = -2;
+                // By key: another value, a hole, or an end short of the high watermark.
+                match key {
+                    0 => records[0].1 = -2,
+                    1 => drop(records.remove(1)),
+                    _ => drop(records.drain(1..)),
+                }
             }
         }
     }
@@ -86,8 +98,12 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
             world.call(q, "ok", Op::of(vec![sent(other_key, y), polled(key, &[x])]));
             return world.emit(p, "ok", first);
         }
-        Kind::NodeCrash => {
-            world.events.push(Event::NodeExit);
+        Kind::NodeCrash | Kind::NoRecovery | Kind::StuckReplica => {
+            world.events.push(match kind {
+                Kind::NodeCrash => Event::NodeExit,
+                Kind::NoRecovery => Event::Stall { what: "writes", key },
+                _ => Event::Stall { what: "replica", key },
+            });
             vec![(p, "ok", send(&[x]))]
         }
         _ => {

@@ -33,6 +33,7 @@ pub(crate) enum Event {
     FinalRead(usize),
     Log { node: &'static str, key: usize, hw: u64, records: Vec<Record>, complete: bool },
     NodeExit,
+    Stall { what: &'static str, key: usize },
     RunEnd,
 }
 
@@ -102,6 +103,13 @@ impl Naming {
             }
             Event::NodeExit => {
                 observe("n2", "node-exit", json!({"status": "1", "blame": "node", "output": ""}))
+            }
+            Event::Stall { what, key } => {
+                let stall = json!({
+                    "what": what, "key": self.keys[*key], "waited-ms": 9000, "usual-ms": 300,
+                    "detail": "timed out",
+                });
+                observe("n2", "stall", stall)
             }
             Event::RunEnd => observe("n1", "run-end", json!({"outcome": "complete"})),
         }
