@@ -97,6 +97,20 @@ fn convert_merges_in_the_poll_results_of_history_txt() {
 }
 
 #[test]
+fn convert_closes_an_open_call_with_info() {
+    let sandbox = Sandbox::new();
+    let open = r#"{"time":9,"type":"invoke","process":2,"f":"send","value":[["send","0",[4,2]]]}"#;
+    sandbox.write("a.jsonl", format!("{open}\n{}", VALID.replace("41]]}", "41],[8,[4,2]]]}")));
+    let ran = sandbox.run("convert a.jsonl b.edn", 0);
+    assert_has(&ran.stderr, "1 call never completed");
+    assert_has(&ran.stdout, "6 events");
+    let info = "{:index 5, :time 9, :type :info, :process 2, :f :send, :value [[:send 0 [4 2]]]}";
+    assert_eq!(sandbox.read("b.edn").lines().last(), Some(info));
+    assert_eq!(result(&sandbox, "b.edn", 0)["stats"]["indeterminate"], 1);
+    assert_eq!(sandbox.run("convert b.edn c.jsonl", 0).stderr, "");
+}
+
+#[test]
 fn a_run_keeps_its_result_there_and_back() {
     let sandbox = Sandbox::new();
     sandbox.run("run --scenario acks1-failover", 1);

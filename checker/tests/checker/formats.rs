@@ -264,6 +264,7 @@ fn converted_edn_has_the_forms_that_jepsen_matches_on() {
 {:index 3, :time 5, :type :invoke, :process 2, :f :poll, :value [[:poll]]}
 {:index 4, :time 5, :type :ok, :process 2, :f :poll, :value [[:poll {0 [[1 "x"]], "a" []}]], :rebalance-log [{:type :assigned, :keys [0]}]}
 {:index 5, :time 5, :type :info, :process :nemesis, :f :kill, :value {:nodes ["n1"]}}
+{:index 6, :time 5, :type :info, :process 0, :f :assign, :value [0 "a"]}
 "#;
     assert_eq!(String::from_utf8(converted(json, "a.edn")).unwrap(), edn);
 }

@@ -12,7 +12,7 @@ use crate::Key;
 use crate::event::Phase;
 use crate::read::fields::{self, Fields};
 use crate::read::tape::{Form, Shape, Token};
-use crate::tables::Tables;
+use crate::tables::{CallRow, Tables};
 
 /// The fields that come first, whatever the input's order.
 const HEAD: [&str; 6] = ["index", "time", "type", "process", "f", "value"];
@@ -30,11 +30,25 @@ impl Translator {
 
     /// `event` is the last one of `history`.
     pub(super) fn line(&mut self, event: &Fields<'_>, history: &Tables) -> &str {
-        self.out.text.clear();
-        self.out.raw('{');
-        head(&mut self.out, event, history);
+        let has_time = event.optional.time.is_some();
+        let process = event.process.integer().ok_or_else(|| event.process.text());
+        let (index, f) = (history.events.len() - 1, event.f.text());
+        Head { index, has_time, phase: event.phase, process, f: &f }.print(&mut self.out, history);
         self.value(event);
         other_fields(&mut self.out, event);
+        self.out.raw("}\n");
+        &self.out.text
+    }
+
+    /// The `info` that closes a call which never completed, as event number `index`. Jepsen knows
+    /// of a send only from its completion.
+    pub(super) fn closing_line(&mut self, call: &CallRow, index: usize, history: &Tables) -> &str {
+        let (process, f) = (history.processes[call.process], history.function_name(call.function));
+        let has_time = last_time(history) > 0;
+        let head = Head { index, has_time, phase: Phase::Info, process: Ok(process), f };
+        head.print(&mut self.out, history);
+        self.out.field("value");
+        self.out.raw(self.asked.remove(&process).unwrap_or_default());
         self.out.raw("}\n");
         &self.out.text
     }
@@ -62,23 +76,42 @@ impl Translator {
     }
 }
 
-fn head(out: &mut Printer, event: &Fields<'_>, history: &Tables) {
-    out.field("index");
-    out.raw(history.events.len() - 1);
-    // Jepsen's events all have a time.
-    if event.optional.time.is_some() || out.syntax == Syntax::Edn {
-        out.field("time");
-        out.raw(history.events.rows().last().map_or(0, |row| row.time));
+/// What comes before an event's `value`.
+struct Head<'a> {
+    index: usize,
+    has_time: bool,
+    phase: Phase,
+    /// A client's number, or else a name.
+    process: Result<i64, Cow<'a, str>>,
+    f: &'a str,
+}
+
+impl Head<'_> {
+    /// Begins a new line.
+    fn print(self, out: &mut Printer, history: &Tables) {
+        out.text.clear();
+        out.raw('{');
+        out.field("index");
+        out.raw(self.index);
+        // Jepsen's events all have a time.
+        if self.has_time || out.syntax == Syntax::Edn {
+            out.field("time");
+            out.raw(last_time(history));
+        }
+        out.field("type");
+        out.name(self.phase.name());
+        out.field("process");
+        match self.process {
+            Ok(number) => out.raw(number),
+            Err(name) => out.name(&name),
+        }
+        out.field("f");
+        out.name(self.f);
     }
-    out.field("type");
-    out.name(event.phase.name());
-    out.field("process");
-    match event.process.integer() {
-        Some(process) => out.raw(process),
-        None => out.name(&event.process.text()),
-    }
-    out.field("f");
-    out.name(&event.f.text());
+}
+
+fn last_time(history: &Tables) -> u64 {
+    history.events.rows().last().map_or(0, |row| row.time)
 }
 
 fn other_fields(out: &mut Printer, event: &Fields<'_>) {

@@ -77,6 +77,16 @@ fn translate(
     let history = read_each(input, |event, history| {
         output.write_all(translator.line(event, history).as_bytes()).map_err(ConvertError::Write)
     })?;
+    let mut events = history.events.len();
+    for open in history.calls.rows().iter().filter(|call| call.completion.is_none()) {
+        output.write_all(translator.closing_line(open, events, &history).as_bytes())?;
+        events += 1;
+    }
     output.flush()?;
-    Ok(Converted { events: history.events.len(), warnings: history.warnings })
+    let mut warnings = history.warnings;
+    if let added @ 1.. = (events - history.events.len()) as u64 {
+        let calls = floodmark_words::count(added, "call");
+        warnings.push(format!("{calls} never completed, so the copy ends with an `info` for each"));
+    }
+    Ok(Converted { events, warnings })
 }
