@@ -118,6 +118,7 @@ fn structs_keep_their_fields() {
     fields!(Cause {
         kind: CauseKind,
         rule: Option<String>,
+        pattern: Option<String>,
         summary: String,
         story: Vec<Beat>,
     });

@@ -8,6 +8,7 @@
 mod fork;
 mod loss;
 mod partition;
+mod pattern;
 mod periods;
 mod types;
 mod unknown;
@@ -39,9 +40,16 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
     }
     for position in 0..anomalies.len() {
         let effect = &anomalies[position];
+        let sources = anomalies.iter().filter(|source| covers(source, effect));
+        let mut causes = sources.filter_map(|source| source.cause.as_ref());
         if effect.kind == Kind::InconsistentOffsets {
-            let mut sources = anomalies.iter().filter(|source| covers(source, effect));
-            anomalies[position].cause = sources.find_map(|source| source.cause.clone());
+            anomalies[position].cause = causes.next().cloned();
+        } else if matches!(effect.kind, Kind::LostWrite | Kind::LostRead) {
+            let pattern = causes.find_map(|cause| cause.pattern.clone());
+            let own = anomalies[position].cause.as_mut();
+            if let Some(unknown) = own.filter(|cause| cause.kind == CauseKind::Unknown) {
+                unknown.pattern = pattern;
+            }
         }
     }
 }

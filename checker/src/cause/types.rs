@@ -11,7 +11,11 @@ pub struct Cause {
     /// The name of the truncation rule that cut the record, such as `own-high-watermark`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
-    /// The cause in one sentence.
+    /// What sets an unknown fork apart from others, such as `unacknowledged/pause`: how the
+    /// replicas differ, and the nearest fault to strike them. A loss within the fork has it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    /// The cause in brief.
     pub summary: String,
     /// What happened, in order.
     pub story: Vec<Beat>,
@@ -20,15 +24,15 @@ pub struct Cause {
 impl Cause {
     pub(super) fn new(kind: CauseKind, summary: String, mut story: Vec<Beat>) -> Self {
         story.sort_by_key(|beat| beat.event);
-        Cause { kind, rule: None, summary, story }
+        Cause { kind, rule: None, pattern: None, summary, story }
     }
 
-    /// The kind and the rule, such as `truncation/own-high-watermark`. It names no node and no
-    /// offset, so that failures can be grouped by it.
+    /// The kind and the rule or pattern, such as `truncation/own-high-watermark`. It names no node
+    /// and no offset, so that failures can be grouped by it.
     #[must_use]
     pub fn signature(&self) -> String {
-        match &self.rule {
-            Some(rule) => format!("{}/{rule}", self.kind),
+        match self.rule.as_ref().or(self.pattern.as_ref()) {
+            Some(detail) => format!("{}/{detail}", self.kind),
             None => self.kind.to_string(),
         }
     }

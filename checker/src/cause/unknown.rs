@@ -10,9 +10,9 @@ use floodmark_history::tables::{EventId, Id, Tables};
 use floodmark_history::{Nemesis, NemesisAction, UndoKind};
 
 use super::partition::{Injected, PartitionEvents};
-use super::{Cause, CauseKind};
+use super::{Cause, CauseKind, pattern};
 use crate::index::Index;
-use crate::{Anomaly, Value};
+use crate::{Anomaly, Kind, Value};
 
 /// The most faults told from before the send's end. At least one that came later is told too.
 const NEARBY_FAULTS: usize = 3;
@@ -43,7 +43,15 @@ pub(super) fn explain(
     } else {
         "The cause is not known: no step that the replicas reported accounts for it."
     };
-    Cause::new(CauseKind::Unknown, summary.to_owned(), story)
+    let mut cause = Cause::new(CauseKind::Unknown, summary.to_owned(), story);
+    if anomaly.kind == Kind::ReplicaDivergence
+        && let Some((pattern, sentence)) =
+            pattern::of(index, partition, anomaly, (span[0], &in_force(index.history, span[0])))
+    {
+        cause.pattern = Some(pattern);
+        cause.summary = format!("{summary} {sentence}");
+    }
+    cause
 }
 
 /// Of the finding's value and those that the final logs have at its offset, the one sent first:
@@ -53,9 +61,8 @@ fn first_claim<'a>(
     anomaly: &'a Anomaly,
 ) -> Option<([EventId; 2], &'a Value, bool)> {
     let (history, key) = (index.history, anomaly.key.as_ref()?);
-    let held = index.final_logs.of(key).iter().filter_map(|log| {
-        log.records().find(|record| Some(record.offset) == anomaly.offset).map(|it| it.value)
-    });
+    let logs = index.final_logs.of(key).iter();
+    let held = logs.filter_map(|log| Some(log.record_at(anomaly.offset?)?.value));
     let values: Vec<&Value> = anomaly.value.iter().chain(held).collect();
     let key = history.keys.find(key)?;
     let sends = values.iter().filter_map(|&value| {

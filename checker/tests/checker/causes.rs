@@ -154,6 +154,15 @@ fn a_fault_behind_both_an_isr_exit_and_an_election_is_told_once() {
 /// A history with no events from replicas. `send V` is a send with no answer, `ack V` one that is
 /// acknowledged at offset 0, and the rest are the nemesis's. n1 ends with value 1, and n2 with 2.
 fn stories(steps: &[&str]) -> Vec<(Kind, Vec<String>)> {
+    let told = unobserved(steps, json!([[0, 1, null]])).into_iter().filter_map(|anomaly| {
+        let story = anomaly.cause?.story.into_iter();
+        Some((anomaly.kind, story.map(|beat| beat.text.replace("nemesis, nearby: ", "")).collect()))
+    });
+    told.collect()
+}
+
+/// The same history's findings, where n1 ends with `records`.
+fn unobserved(steps: &[&str], records: Value) -> Vec<Anomaly> {
     let mut run = Run(Vec::new());
     for step in steps {
         let (f, word) = step.split_once(' ').unwrap_or((step, ""));
@@ -169,17 +178,34 @@ fn stories(steps: &[&str]) -> Vec<(Kind, Vec<String>)> {
             run.0.push(json!({"type": phase, "process": value, "f": "send", "value": sent}));
         }
     }
-    for (node, value) in [("n1", 1), ("n2", 2)] {
-        let log = json!({"final": true, "leader": node == "n1", "high-watermark": 1, "records": [[0, value, null]], "complete": true});
+    for (node, records) in [("n1", records), ("n2", json!([[0, 2, null]]))] {
+        let log = json!({"final": true, "leader": node == "n1", "high-watermark": 1, "records": records, "complete": true});
         run.see(node, "replica-log", log);
     }
     let text: String = run.0.iter().map(|event| format!("{event}\n")).collect();
-    let outcome = check(&History::read(text.as_bytes()).unwrap(), &Options::default());
-    let told = outcome.anomalies.into_iter().filter_map(|anomaly| {
-        let story = anomaly.cause?.story.into_iter();
-        Some((anomaly.kind, story.map(|beat| beat.text.replace("nemesis, nearby: ", "")).collect()))
-    });
-    told.collect()
+    check(&History::read(text.as_bytes()).unwrap(), &Options::default()).anomalies
+}
+
+#[test]
+fn unknown_forks_are_told_apart_by_what_the_odd_replica_holds_and_what_struck_it() {
+    let (stray, gap) = (json!([[0, 1, null]]), json!([]));
+    for (steps, records, pattern) in [
+        ("kill n1,start n1,pause n1,kill n2,send 1,stop n1,ack 2", &stray, "unacknowledged/pause"),
+        ("kill n1,start n1,pause n2,send 1,stop n1,ack 2,wipe n1", &stray, "unacknowledged/stop"),
+        ("kill n1,start n1,send 1,ack 2,pause n2", &stray, "unacknowledged/kill"),
+        ("send 1,pause n2,ack 2", &stray, "unacknowledged/no-fault"),
+        ("ack 1,power-off n2,start n2,ack 2", &stray, "acknowledged/power-off"),
+        ("ack 2,pause n2,wipe n1", &gap, "gap/wipe"),
+        ("ack 2,kill n1", &stray, "unsent/kill"),
+    ] {
+        let found = unobserved(&steps.split(',').collect::<Vec<_>>(), records.clone());
+        for kind in [Kind::LostWrite, Kind::ReplicaDivergence] {
+            let cause = found.iter().find(|it| it.kind == kind).unwrap().cause.as_ref().unwrap();
+            assert_eq!(cause.signature(), format!("unknown/{pattern}"), "{kind} after {steps}");
+        }
+    }
+    let without_a_fork = unobserved(&["ack 1", "wipe n1", "ack 2"], json!([[0, 2, null]]));
+    assert_eq!(without_a_fork[0].cause.as_ref().unwrap().signature(), "unknown");
 }
 
 #[test]

@@ -1,0 +1,70 @@
+//! What tells one fork from another when the cause of neither is known: how the replicas differ, and
+//! the kind of fault that struck those at odds with the rest.
+
+use floodmark_history::Fault;
+use floodmark_history::tables::EventId;
+use floodmark_words as words;
+
+use super::partition::{Injected, PartitionEvents};
+use crate::Anomaly;
+use crate::index::Index;
+use crate::index::final_logs::FinalLog;
+
+/// What a replica has at the fork's first offset. The oddest comes first, and names the fork.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Holding {
+    /// A value that nobody sent.
+    Unsent,
+    Gap,
+    Unacknowledged,
+    Acknowledged,
+}
+
+/// The pattern, such as `unacknowledged/pause`, and a sentence that says the same. `in_force` are
+/// the faults in force at `sent`, when the offset was first claimed.
+pub(super) fn of(
+    index: &Index<'_>,
+    partition: &PartitionEvents<'_>,
+    fork: &Anomaly,
+    (sent, in_force): (EventId, &[Injected<'_>]),
+) -> Option<(String, String)> {
+    let logs = index.final_logs.of(fork.key.as_ref()?).iter();
+    let held: Vec<_> =
+        logs.filter_map(|log| Some((holding(index, log, fork)?, log.node))).collect();
+    let (oddest, _) = *held.iter().min()?;
+    let nodes: Vec<_> = held.iter().filter(|it| it.0 == oddest).map(|it| it.1).collect();
+
+    let strikes = |fault: &&Fault| {
+        let ends = fault.links.iter().flat_map(|(from, to)| [from, to]);
+        fault.nodes.iter().chain(ends).any(|name| nodes.contains(&name.as_str()))
+    };
+    let (before, after) =
+        partition.faults.split_at(partition.faults.partition_point(|&(at, _)| at < sent));
+    let nearest_first = in_force.iter().rev().chain(after).chain(before.iter().rev());
+    let kind = nearest_first.map(|&(_, fault)| fault).find(strikes).map(|fault| &fault.kind);
+
+    let what = match oddest {
+        Holding::Unsent => "a value there that nobody sent",
+        Holding::Gap => "a gap there",
+        Holding::Unacknowledged => "a record there that was never acknowledged",
+        Holding::Acknowledged => "acknowledged records there",
+    };
+    let near = kind.map(|kind| format!(", near a fault of the kind {kind}")).unwrap_or_default();
+    Some((
+        format!("{oddest}/{}", kind.map_or("no-fault", String::as_str)),
+        format!("{} ended with {what}{near}.", words::list(&nodes)),
+    ))
+}
+
+fn holding(index: &Index<'_>, log: &FinalLog<'_>, fork: &Anomaly) -> Option<Holding> {
+    let offset = fork.offset.filter(|offset| log.committed_span().contains(offset))?;
+    let Some(record) = log.record_at(offset) else { return Some(Holding::Gap) };
+    let key = index.history.keys.find(fork.key.as_ref()?);
+    let item = key.and_then(|key| index.history.find_item(key, record.value));
+    Some(match item.filter(|&item| index.accesses[item].first_send.is_some()) {
+        None => Holding::Unsent,
+        Some(item) if index.is_acknowledged(item) => Holding::Acknowledged,
+        Some(_) => Holding::Unacknowledged,
+    })
+}
