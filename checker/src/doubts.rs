@@ -1,6 +1,6 @@
 //! Why a history without anomalies may still not support a pass.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use floodmark_history::{Blame, Ending, Mode, Observation, RunStart};
 use floodmark_words as words;
@@ -130,22 +130,26 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
     reasons
 }
 
-/// After a final read such a record is an anomaly, so those left had none.
-fn unread(index: &Index<'_>, losses: &Losses) -> Option<String> {
-    let (mut count, mut keys) = (0, BTreeSet::new());
-    for (item, _) in index.accesses.iter() {
+/// The records that no consumer read, and that no final read shows to be missing.
+fn unread(index: &Index<'_>, losses: &Losses) -> impl Iterator<Item = String> {
+    let mut groups: BTreeMap<bool, (u64, BTreeSet<&Key>)> = BTreeMap::new();
+    for (item, row) in index.history.items.iter() {
         if index.is_unread(item) && !losses.has(item) {
-            count += 1;
+            let was_read = index.final_reads[row.key].witness.is_some();
+            let (count, keys) = groups.entry(was_read && !index.is_acknowledged(item)).or_default();
+            *count += 1;
             keys.insert(index.key_of(item));
         }
     }
-    (count > 0).then(|| {
-        format!(
-            "no consumer read {}, and there was no final read of {} to show whether the log \
-             kept everything",
-            words::count(count, "committed record"),
-            words::named("partition", keys)
-        )
+    groups.into_iter().map(|(is_inside, (count, keys))| {
+        let keys = words::named("partition", keys);
+        let why = match is_inside {
+            true => format!("the final read of {keys} may have stopped inside a transaction"),
+            false => {
+                format!("there was no final read of {keys} to show whether the log kept everything")
+            }
+        };
+        format!("no consumer read {}, and {why}", words::count(count, "committed record"))
     })
 }
 

@@ -90,7 +90,7 @@ fn absent_from_log(index: &Index<'_>, item: ItemId, log: &FinalLog<'_>) -> Optio
     if access.first_send.is_some() && access.served.is_some() && !index.is_acknowledged(item) {
         return (access.served? < log.event()).then_some(Kind::LostRead);
     }
-    (access.committed && sent_by(index, item)? < log.event()).then_some(Kind::LostWrite)
+    (index.committed_by(item)? < log.event()).then_some(Kind::LostWrite)
 }
 
 fn passed_by_polls(index: &Index<'_>, item: ItemId) -> Option<Kind> {
@@ -106,12 +106,16 @@ fn never_delivered(index: &Index<'_>, item: ItemId) -> Option<Kind> {
     if !is_unread(index, item) {
         return None;
     }
-    let final_read = index.final_reads[index.history.items[item].key].witness?;
+    let read = &index.final_reads[index.history.items[item].key];
+    let (witness, committed) = (read.witness?, index.committed_by(item)?);
     if index.is_acknowledged(item) {
-        (sent_by(index, item)? < final_read).then_some(Kind::Unseen)
-    } else {
-        Some(Kind::TornTransaction)
+        return (committed < witness).then_some(Kind::Unseen);
     }
+    // Jepsen's final read stops at the highest offset that it knows, which may lie inside an `info`
+    // transaction. What was sent after that had committed lies beyond all of it.
+    let newest = read.newest.and_then(|newest| index.accesses[newest].first_send);
+    let has_passed = newest.is_some_and(|send| index.history.calls[send].invoke > committed);
+    (read.is_complete || has_passed).then_some(Kind::TornTransaction)
 }
 
 /// A poll whose result the file lacks may have returned anything.

@@ -12,6 +12,10 @@ pub(crate) struct FinalRead {
     /// An event that shows that there was one: its first `ok` poll or, in floodmark's own
     /// histories, the mark that it is complete.
     pub(crate) witness: Option<EventId>,
+    /// Whether an event marks it complete.
+    pub(crate) is_complete: bool,
+    /// Of the values that it returned, the one that was sent last.
+    pub(crate) newest: Option<ItemId>,
     /// The highest offset that it returned.
     pub(crate) reached: Option<u64>,
     /// The highest offset that any `ok` poll returned, and that poll.
@@ -31,10 +35,13 @@ pub(super) fn find(history: &Tables, is_own: bool) -> Table<KeyId, FinalRead> {
     let mut reads = from_calls(history);
     if is_own {
         reads.rows_mut().iter_mut().for_each(|read| read.witness = None);
-        for (event, observation) in history.observations() {
-            if let Observation::FinalRead { key, complete: true } = observation
-                && let Some(key) = history.keys.find(key)
-            {
+    }
+    for (event, observation) in history.observations() {
+        if let Observation::FinalRead { key, complete: true } = observation
+            && let Some(key) = history.keys.find(key)
+        {
+            reads[key].is_complete = true;
+            if is_own {
                 reads[key].witness = Some(event);
             }
         }
@@ -83,6 +90,8 @@ fn note_poll(
         }
         if reader.as_ref().is_some_and(|reader| reader.rewound.contains(&key)) {
             read.reached = read.reached.max(highest);
+            // Items are numbered in the order that they were sent.
+            read.newest = read.newest.max(records.iter().map(|record| record.item).max());
         }
     }
     if let Some(reader) = reader.filter(|reader| !reader.has_polled)

@@ -6,6 +6,7 @@ pub(crate) mod order;
 
 use floodmark_history::Phase;
 use floodmark_history::tables::{CallId, EventId, ItemId, KeyId, Table, Tables};
+use foldhash::HashMap;
 
 use crate::{Key, Value};
 use final_logs::FinalLogs;
@@ -19,6 +20,8 @@ pub(crate) struct Index<'a> {
     pub(crate) accesses: Table<ItemId, Access>,
     /// A call is committed if it is `ok`, or is `info` and an `ok` poll returned a value of it.
     pub(crate) committed: Table<CallId, bool>,
+    /// For each committed `info` call, the first poll to show that it is.
+    first_seen: HashMap<CallId, EventId>,
     pub(crate) order: Order,
     pub(crate) final_reads: Table<KeyId, FinalRead>,
     pub(crate) final_logs: FinalLogs<'a>,
@@ -44,7 +47,7 @@ impl<'a> Index<'a> {
     pub(crate) fn new(history: &'a Tables) -> Self {
         let is_own = history.run_start().is_some();
         let mut accesses = accesses(history);
-        let committed = commit(history, &mut accesses);
+        let (committed, first_seen) = commit(history, &mut accesses);
         Index {
             history,
             is_own,
@@ -53,6 +56,7 @@ impl<'a> Index<'a> {
             final_logs: FinalLogs::new(history, is_own),
             accesses,
             committed,
+            first_seen,
         }
     }
 
@@ -70,6 +74,15 @@ impl<'a> Index<'a> {
 
     pub(crate) fn is_acknowledged(&self, item: ItemId) -> bool {
         self.accesses[item].send.is_some_and(|call| self.history.calls[call].outcome == Phase::Ok)
+    }
+
+    /// The first event to show that the send of `item` had committed.
+    pub(crate) fn committed_by(&self, item: ItemId) -> Option<EventId> {
+        let send = self.accesses[item].send?;
+        match self.is_acknowledged(item) {
+            true => Some(self.history.calls[send].end()),
+            false => self.first_seen.get(&send).copied(),
+        }
     }
 
     /// Whether a committed value is owed to consumers and never reached one. floodmark's final read
@@ -116,13 +129,20 @@ fn accesses(history: &Tables) -> Table<ItemId, Access> {
     accesses
 }
 
-fn commit(history: &Tables, accesses: &mut Table<ItemId, Access>) -> Table<CallId, bool> {
-    let mut committed = Table::default();
-    for call in history.calls.rows() {
-        let shows_commit = |access: &Access| access.read.is_some() && !access.resent;
+fn commit(
+    history: &Tables,
+    accesses: &mut Table<ItemId, Access>,
+) -> (Table<CallId, bool>, HashMap<CallId, EventId>) {
+    let (mut committed, mut first_seen) = (Table::default(), HashMap::default());
+    for (id, call) in history.calls.iter() {
         let is_committed = match call.outcome {
             Phase::Ok => true,
-            Phase::Info => history.sends(call).any(|sent| shows_commit(&accesses[sent.item])),
+            Phase::Info => {
+                let sent = history.sends(call).map(|sent| &accesses[sent.item]);
+                let seen = sent.filter(|access| !access.resent).filter_map(|it| it.read).min();
+                first_seen.extend(seen.map(|seen| (id, seen)));
+                seen.is_some()
+            }
             Phase::Fail | Phase::Invoke => false,
         };
         committed.push(is_committed);
@@ -134,5 +154,5 @@ fn commit(history: &Tables, accesses: &mut Table<ItemId, Access>) -> Table<CallI
     for access in accesses.rows_mut() {
         access.committed |= access.resent && access.read.is_some();
     }
-    committed
+    (committed, first_seen)
 }

@@ -93,9 +93,27 @@ fn a_write_that_the_leader_holds_and_does_not_serve_is_unseen() {
 }
 
 #[test]
-fn half_of_a_transaction_is_torn() {
-    let script = Script::default().call(0, Phase::Info, &[unanswered(0, 1), unanswered(0, 2)]);
-    script.rewound_read(&[(0, 1)]).shows(&[(Kind::TornTransaction, 1)]);
+fn half_of_a_transaction_is_torn_if_the_final_read_is_known_to_have_passed_it() {
+    let sent = || Script::default().call(0, Phase::Info, &[unanswered(0, 1), unanswered(0, 2)]);
+    let (inside, beyond) = ([(0, 1)], [(0, 1), (3, 3)]);
+    let doubt = "may have stopped inside a transaction";
+    sent().rewound_read(&inside).is_unknown(doubt);
+    sent().final_read(&inside).shows(&[(Kind::TornTransaction, 1)]);
+
+    // Until it is seen, the transaction may still be open, and write after another's record.
+    sent().sends(1, &beyond[1..]).rewound_read(&beyond).is_unknown(doubt);
+    let seen_first = sent().poll(2, &inside).sends(1, &beyond[1..]);
+    seen_first.rewound_read(&beyond).shows(&[(Kind::TornTransaction, 1)]);
+}
+
+#[test]
+fn a_log_owes_a_transaction_from_when_it_was_first_seen_whenever_its_info_comes() {
+    let steps = [unanswered(0, 1), unanswered(0, 2)];
+    let begun = || Script::default().begin(0, &steps);
+    let seen_first = || begun().poll(1, &[(0, 1)]).log("n1", leader_log(&[(0, 1)]));
+    seen_first().shows(&[(Kind::LostWrite, 1)]);
+    seen_first().end(0, Phase::Info, &steps).shows(&[(Kind::LostWrite, 1)]);
+    begun().log("n1", leader_log(&[])).poll(1, &[(0, 1)]).is_unknown("no final read");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use floodmark_checker::Kind;
 use floodmark_history::Phase;
 
-use crate::script::{Script, polled, sent};
+use crate::script::{Script, polled, sent, unanswered};
 
 /// With holes, and offsets on both sides of 2^63.
 const LOG: [(u64, i64); 3] = [(5, 1), ((1 << 63) - 1, 2), ((1 << 63) + 7, 3)];
@@ -112,4 +112,55 @@ fn a_cycle_fails_only_if_it_is_all_reads() {
     let mixed = Script::default()
         .overlap(&[sent(0, 0, 1), polled(1, &[(0, 3)])], &[sent(0, 1, 2), sent(1, 0, 3)]);
     assert_eq!(mixed.poll(9, &[(0, 1), (1, 2)]).is_valid().allowed, [(Kind::G1c, 1)].into());
+}
+
+/// Process 2 sends value 2 and reads value 1 in one call. Value 1 is sent during that call, and
+/// `first` comes before that send.
+fn around_a_send(first: impl Fn(Script) -> Script) -> Script {
+    let steps = [sent(1, 0, 2), polled(0, &[(0, 1)])];
+    first(Script::default().begin(2, &steps)).sends(1, &[(0, 1)]).end(2, Phase::Ok, &steps)
+}
+
+#[test]
+fn a_cycle_of_reads_may_pass_through_real_time_or_a_process() {
+    let read = [polled(1, &[(0, 2)])];
+    for reader in [0, 1] {
+        let outcome =
+            around_a_send(|it| it.call(reader, Phase::Ok, &read)).shows(&[(Kind::G1c, 1)]);
+        assert_eq!(
+            outcome.anomalies[0].summary,
+            "2 calls each come after another of them, so none can have committed first: process 2 \
+             read value 1 of partition 0 from process 1 and a consumer read value 2 of partition 1 \
+             from process 2 before the call of process 1 began."
+        );
+        assert_eq!(outcome.anomalies[0].events, [0, 2, 3, 4, 5]);
+        assert!(outcome.allowed.is_empty());
+    }
+    let overlapping = around_a_send(|it| it.begin(0, &read)).end(0, Phase::Ok, &read);
+    assert!(overlapping.is_valid().allowed.is_empty());
+    around_a_send(|it| it.call(0, Phase::Fail, &read)).call(0, Phase::Ok, &read).is_valid();
+}
+
+#[test]
+fn only_an_ok_puts_a_transaction_before_the_calls_that_begin_later() {
+    let relayed = |outcome| {
+        let script =
+            around_a_send(|it| it.call(0, outcome, &[polled(1, &[(0, 2)]), sent(2, 0, 3)]));
+        script.call(9, Phase::Ok, &[polled(1, &[(0, 2)]), polled(2, &[(0, 3)])])
+    };
+    relayed(Phase::Ok).shows(&[(Kind::G1c, 1)]);
+    relayed(Phase::Info).is_valid();
+}
+
+#[test]
+fn writes_that_interleave_in_real_time_are_allowed() {
+    let steps = [sent(0, 1, 2), sent(1, 0, 2)];
+    let between = |outcome, first| {
+        let script = Script::default().begin(2, &steps).call(0, outcome, &[first]);
+        let script = script.sends(1, &[(0, 1)]).end(2, Phase::Ok, &steps);
+        let both = [polled(0, &[(0, 1), (1, 2)]), polled(1, &[(0, 2), (1, 1)])];
+        script.call(9, Phase::Ok, &both).is_valid().allowed
+    };
+    assert_eq!(between(Phase::Ok, sent(1, 1, 1)), [(Kind::G0, 1)].into());
+    assert!(between(Phase::Info, unanswered(1, 1)).is_empty());
 }

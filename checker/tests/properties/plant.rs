@@ -80,7 +80,9 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
         Kind::InconsistentOffsets => vec![(q, "ok", send(&[(c.0, x.1)]))],
         Kind::PrecommittedRead => vec![(p, "ok", Op::of(vec![sent(key, x), polled(key, &[x])]))],
         Kind::TornTransaction => {
-            let stuck = sent(other_key, fresh(world, other_key, State::Open));
+            // The leader's log must hold it. With no logs, the final read must get past it.
+            let state = if world.is_own { State::Open } else { State::Aborted };
+            let stuck = sent(other_key, fresh(world, other_key, state));
             vec![(p, "info", Op::of(vec![sent(key, x), stuck]).asked()), (q, "ok", poll(&[x]))]
         }
         Kind::IntNonmonotonicSend | Kind::NonmonotonicSend | Kind::StaleAppend => {
@@ -95,7 +97,14 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
             let y = fresh(world, other_key, State::Committed);
             let first = Op::of(vec![sent(key, x), polled(other_key, &[y])]);
             world.emit(p, "invoke", first.asked());
-            world.call(q, "ok", Op::of(vec![sent(other_key, y), polled(key, &[x])]));
+            // By key: one transaction, two calls of one process, or calls of two processes.
+            if key == 0 {
+                world.call(q, "ok", Op::of(vec![sent(other_key, y), polled(key, &[x])]));
+            } else {
+                let sender = if key == 1 { q } else { world.process() };
+                world.call(q, "ok", poll(&[x]));
+                world.call(sender, "ok", Op::of(vec![sent(other_key, y)]));
+            }
             return world.emit(p, "ok", first);
         }
         Kind::NodeCrash | Kind::NoRecovery | Kind::StuckReplica => {

@@ -62,7 +62,7 @@ struct Call {
 pub(crate) struct World {
     pub(crate) events: Vec<Event>,
     /// Whether the history has the events that floodmark adds.
-    is_own: bool,
+    pub(crate) is_own: bool,
     logs: [Vec<Entry>; KEYS],
     /// Values count up in each key, so that keys share them.
     values: [i64; KEYS],

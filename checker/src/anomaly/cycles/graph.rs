@@ -1,0 +1,142 @@
+//! Which calls come before which, and the groups of them that form cycles.
+//!
+//! Real time would take an edge for each pair of calls. A chain of moments stands in for those, with
+//! three edges a call. It holds each process's own order too, as a process makes one call at a time.
+
+use floodmark_history::Phase;
+use floodmark_history::tables::{CallId, EventId, Id, ItemId};
+use foldhash::HashMap;
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+
+use crate::index::Index;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Node {
+    Call(CallId),
+    /// The moment at which a call begins.
+    Start(CallId),
+}
+
+impl Node {
+    pub(super) fn call(self) -> CallId {
+        let (Node::Call(call) | Node::Start(call)) = self;
+        call
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Edge {
+    pub(super) from: Node,
+    pub(super) to: Node,
+    pub(super) link: Link,
+}
+
+/// Why an edge's `from` comes before its `to`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Link {
+    /// `to` read this from it.
+    Read(ItemId),
+    /// `to` wrote just after it.
+    Write,
+    /// The poll that ended at this event had read this from it by then.
+    Seen(ItemId, EventId),
+    /// It was over by then.
+    Time,
+}
+
+/// What shows that a call had committed before another began.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Clock {
+    Ignored,
+    /// Its `ok`.
+    Ends,
+    /// That, or a poll that returned a value of it. So a call that only polls needs no node.
+    EndsAndPolls,
+}
+
+/// The edges within each strongly connected component that has any. `edges` are reads and writes,
+/// and `clock` adds those of real time.
+pub(super) fn components(index: &Index<'_>, edges: &[Edge], clock: Clock) -> Vec<Vec<Edge>> {
+    let mut edges = near_back_edges(edges);
+    if clock != Clock::Ignored {
+        edges.extend(time_edges(index, &edges, clock));
+    }
+    let mut graph = DiGraph::<(), ()>::with_capacity(0, edges.len());
+    let mut nodes = HashMap::default();
+    for edge in &edges {
+        let [from, to] = [edge.from, edge.to]
+            .map(|node| *nodes.entry(node).or_insert_with(|| graph.add_node(())));
+        graph.add_edge(from, to, ());
+    }
+    // Kosaraju's, because petgraph's Tarjan recurses as deep as the history is long.
+    let mut membership = vec![0; graph.node_count()];
+    for (component, members) in kosaraju_scc(&graph).iter().enumerate() {
+        members.iter().for_each(|node| membership[node.index()] = component);
+    }
+    let mut inner: Vec<(usize, Edge)> = (graph.raw_edges().iter().zip(edges))
+        .filter_map(|(ends, edge)| {
+            let component = membership[ends.source().index()];
+            (component == membership[ends.target().index()]).then_some((component, edge))
+        })
+        .collect();
+    inner.sort_by_key(|&(component, _)| component);
+    let components = inner.chunk_by(|(a, _), (b, _)| a == b);
+    components.map(|component| component.iter().map(|&(_, edge)| edge).collect()).collect()
+}
+
+/// Drops most edges cheaply. A cycle must come back over every call that it goes forward over, so
+/// it lies within one stretch of calls that edges to earlier calls cover without a break. Real time
+/// only goes forward.
+fn near_back_edges(edges: &[Edge]) -> Vec<Edge> {
+    let ends = |edge: &Edge| (edge.to.call().position(), edge.from.call().position());
+    let mut stretches: Vec<_> = edges.iter().map(ends).filter(|(to, from)| to < from).collect();
+    stretches.sort_unstable();
+    stretches.dedup_by(|next, kept| {
+        let overlaps = next.0 <= kept.1;
+        if overlaps {
+            kept.1 = kept.1.max(next.1);
+        }
+        overlaps
+    });
+    let is_covered = |edge: &&Edge| {
+        let (to, from) = ends(edge);
+        let stretch = stretches.get(stretches.partition_point(|&(_, end)| end < to.max(from)));
+        stretch.is_some_and(|&(start, _)| start <= to.min(from))
+    };
+    edges.iter().filter(is_covered).copied().collect()
+}
+
+/// Real time among the calls of `edges`. A cycle can leave out any other call that it passes.
+fn time_edges(index: &Index<'_>, edges: &[Edge], clock: Clock) -> Vec<Edge> {
+    let mut calls: Vec<_> = edges.iter().flat_map(|it| [it.from.call(), it.to.call()]).collect();
+    calls.sort_unstable();
+    calls.dedup();
+    let starts: Vec<_> = calls.iter().map(|&call| index.history.calls[call].invoke).collect();
+    let mut timed = Vec::with_capacity(3 * calls.len());
+    for (position, &call) in calls.iter().enumerate() {
+        let onwards = calls.get(position + 1).map(|&next| Node::Start(next));
+        for to in [Node::Call(call)].into_iter().chain(onwards) {
+            timed.push(Edge { from: Node::Start(call), to, link: Link::Time });
+        }
+        if let Some((event, link)) = committed_by(index, call, clock)
+            && let Some(&next) = calls.get(starts.partition_point(|&start| start < event))
+        {
+            timed.push(Edge { from: Node::Call(call), to: Node::Start(next), link });
+        }
+    }
+    timed
+}
+
+/// A value that was read before its send began is a `future-read`, and tells no time.
+fn committed_by(index: &Index<'_>, id: CallId, clock: Clock) -> Option<(EventId, Link)> {
+    let call = &index.history.calls[id];
+    let end = (call.outcome == Phase::Ok).then(|| (call.end(), Link::Time));
+    let seen = index.history.sends(call).filter_map(|sent| {
+        let access = &index.accesses[sent.item];
+        let counts =
+            |&read: &EventId| clock == Clock::EndsAndPolls && read > call.invoke && !access.resent;
+        access.read.filter(counts).map(|read| (read, Link::Seen(sent.item, read)))
+    });
+    end.into_iter().chain(seen).min_by_key(|&(event, _)| event)
+}
