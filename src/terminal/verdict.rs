@@ -43,7 +43,11 @@ pub(crate) fn verdict(
     if let Some(gravest) = outcome.anomalies.first() {
         line(&headline(gravest));
         gravest.cause.iter().flat_map(story).for_each(|beat| line(&beat));
-        gravest.outputs.iter().flat_map(last_words).for_each(|row| line(&row));
+        if matches!(gravest.kind, Kind::NoRecovery | Kind::StuckReplica) {
+            // Only the run's first stall has them, which need not be its gravest.
+            let outputs = outcome.anomalies.iter().flat_map(|anomaly| &anomaly.outputs);
+            outputs.flat_map(last_words).for_each(|row| line(&row));
+        }
         labelled("also", rest(outcome, gravest)).iter().for_each(|row| line(row));
         labelled("causes", other_causes(outcome, gravest)).iter().for_each(|row| line(row));
     }

@@ -1,6 +1,6 @@
 //! The anomalies by kind, each with the events that show it.
 
-use floodmark_checker::{Anomaly, Cause, Kind, Outcome};
+use floodmark_checker::{Anomaly, Cause, Kind, NodeOutput, Outcome};
 use floodmark_history::{Observation, Phase};
 
 use super::around::{Room, Table};
@@ -10,6 +10,10 @@ use crate::text;
 
 /// The gravest kind shows this many anomalies and each other kind one. The rest are folded away.
 const UNFOLDED: usize = 3;
+/// The nodes whose output is shown, and the characters of each one's last lines and threads.
+const MOST_OUTPUTS: usize = 16;
+const LAST_LINES: usize = 4_000;
+const THREADS: usize = 100_000;
 
 pub(super) struct Group<'a> {
     pub(super) kind: Kind,
@@ -31,8 +35,34 @@ pub(super) struct Item<'a> {
     pub(super) when: Option<(String, Percent)>,
     pub(super) cause: Option<&'a Cause>,
     pub(super) table: Table,
+    pub(super) outputs: Vec<Output>,
     /// Each with its sentence.
     pub(super) consequences: Vec<(&'a Anomaly, String)>,
+}
+
+/// What a node of a stalled cluster had printed.
+pub(super) struct Output {
+    pub(super) node: String,
+    pub(super) last_line: String,
+    pub(super) last_lines: String,
+    pub(super) threads: String,
+}
+
+impl Output {
+    fn new(output: &NodeOutput) -> Output {
+        let lines = output.last_lines.trim_end();
+        Output {
+            node: text::clipped(&output.node, 40),
+            last_line: text::clipped(lines.lines().last().unwrap_or_default(), 200),
+            last_lines: text::tail(lines, LAST_LINES),
+            threads: text::clipped(&output.threads, THREADS),
+        }
+    }
+}
+
+/// The place of the anomaly that has what the nodes printed. A run gathers that once.
+pub(super) fn with_outputs(outcome: &Outcome) -> Option<usize> {
+    outcome.anomalies.iter().position(|anomaly| !anomaly.outputs.is_empty())
 }
 
 /// The id of the element that shows `outcome.anomalies[index]`.
@@ -78,6 +108,8 @@ pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
         }
         Kind::G1c => ("cycle of transactions", "cycles of transactions"),
         Kind::NodeCrash => ("node crash", "node crashes"),
+        Kind::NoRecovery => ("failure to recover", "failures to recover"),
+        Kind::StuckReplica => ("replica stuck", "replicas stuck"),
         _ => return format!("{} of {kind}", text::counted(count, "case", "cases")),
     };
     text::counted(count, one, many)
@@ -132,6 +164,10 @@ pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> 
             when: onset(trace, anomaly).map(|time| (axis.stamp(time), Percent(axis.share(time)))),
             cause: anomaly.cause.as_ref(),
             table: Table::new(trace, &nemesis, anomaly, room),
+            outputs: (anomaly.outputs.iter().take(MOST_OUTPUTS))
+                .filter(|_| with_outputs(outcome) == Some(index))
+                .map(Output::new)
+                .collect(),
             consequences: anomaly.consequences.iter().map(consequence).collect(),
         });
         Group {

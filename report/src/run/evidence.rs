@@ -50,6 +50,13 @@ fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usiz
             let (status, output) = (text::clipped(status, 80), text::tail(output, 8 * width));
             ("node-exit", plain(format!("{status}\n{output}")))
         }
+        Observation::Stall(stall) => {
+            let waited = text::duration(stall.waited_ms.saturating_mul(1_000_000));
+            (
+                "stall",
+                plain(format!("no progress for {waited}: {}", text::clipped(&stall.detail, width))),
+            )
+        }
         Observation::Step { number, text, .. } => {
             ("step", plain(format!("{number}. {}", text::clipped(text, width))))
         }

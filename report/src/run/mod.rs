@@ -6,6 +6,7 @@ mod axis;
 mod evidence;
 mod faults;
 mod logs;
+mod promise;
 mod summary;
 mod timeline;
 mod trace;

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use floodmark_checker::{Cause, Kind, Outcome, Stats, Verdict};
+use floodmark_checker::{Cause, FaultCounts, Kind, Outcome, Stats, Verdict};
 use floodmark_history::{Mode, RunStart};
 
 use super::anomalies;
 use super::faults::{Fault, Proof};
+use super::promise::Promise;
 use super::trace::Trace;
 use crate::text::{self, counted};
 
 const LEADING_SETTINGS: [&str; 3] = ["strategy", "acks", "min-isr"];
+/// Far more than there are, but a history may name any.
+const MOST_FAULT_KINDS: usize = 40;
 
 pub(super) struct Summary<'a> {
     pub(super) outcome: &'a Outcome,
@@ -23,6 +26,11 @@ pub(super) struct Summary<'a> {
     /// The gravest kind. The section below the first screen has them all.
     pub(super) finding: Option<Finding<'a>>,
     pub(super) other_kinds: Vec<(Kind, String)>,
+    /// The anchor of the anomaly that has what the nodes printed.
+    pub(super) outputs: Option<String>,
+    pub(super) promise: Option<Promise>,
+    /// By kind.
+    pub(super) faults: Vec<(String, FaultCounts)>,
     /// Each number, with what it counts.
     pub(super) figures: Vec<(String, &'static str)>,
     /// Sentences under the figures.
@@ -63,6 +71,11 @@ impl<'a> Summary<'a> {
             finding: kinds().next().map(|(kind, count)| finding(outcome, kind, count)),
             other_kinds: (kinds().skip(1))
                 .map(|(kind, count)| (kind, anomalies::label(outcome, kind, count)))
+                .collect(),
+            outputs: anomalies::with_outputs(outcome).map(anomalies::anchor),
+            promise: Promise::of(outcome, trace.start),
+            faults: (outcome.stats.faults_by_kind.iter().take(MOST_FAULT_KINDS))
+                .map(|(kind, counts)| (text::clipped(kind, 40), *counts))
                 .collect(),
             figures: figures(trace, &outcome.stats),
             remarks: remarks(trace, outcome, faults),
@@ -142,15 +155,7 @@ fn remarks(trace: &Trace, outcome: &Outcome, faults: &[Fault]) -> Vec<String> {
             remarks.push(format!("{lead}: {}.", text::clipped(&items.join(", "), 400)));
         }
     };
-    list("Faults proved", by_kind(faults, |proof| matches!(proof, Proof::Seen(_))));
-    list(
-        "Injected with no proof of effect",
-        by_kind(faults, |proof| matches!(proof, Proof::Missing)),
-    );
-    list(
-        "Faults that the nemesis recorded",
-        by_kind(faults, |proof| matches!(proof, Proof::Foreign(_))),
-    );
+    list("Faults that the nemesis recorded", foreign_by_kind(faults));
     let others = [(stats.failed, "failed"), (stats.indeterminate, "with an unknown outcome")];
     let others = others.iter().filter(|(count, _)| *count > 0);
     list(
@@ -182,9 +187,9 @@ fn remarks(trace: &Trace, outcome: &Outcome, faults: &[Fault]) -> Vec<String> {
     remarks
 }
 
-fn by_kind(faults: &[Fault], wanted: impl Fn(&Proof) -> bool) -> Vec<String> {
+fn foreign_by_kind(faults: &[Fault]) -> Vec<String> {
     let mut counts = BTreeMap::new();
-    for fault in faults.iter().filter(|fault| wanted(&fault.proof)) {
+    for fault in faults.iter().filter(|fault| matches!(fault.proof, Proof::Foreign(_))) {
         *counts.entry(fault.kind.as_str()).or_insert(0) += 1;
     }
     counts.into_iter().map(|(kind, count)| format!("{} {kind}", text::grouped(count))).collect()

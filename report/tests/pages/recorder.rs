@@ -67,6 +67,14 @@ impl Recorder {
         self.nemesis(how, json!({"step": how, "nodes": [node]}));
     }
 
+    pub(crate) fn stall(&mut self, node: &str, what: &str, detail: &str, outputs: Value) {
+        let stall = json!({
+            "what": what, "key": 0, "waited-ms": 12_000, "usual-ms": 400, "detail": detail,
+            "outputs": outputs,
+        });
+        self.observe(node, "stall", stall);
+    }
+
     pub(crate) fn elect(&mut self, leader: &str, epoch: u64, isr: &[&str]) {
         let election =
             json!({"key": 0, "leader": leader, "epoch": epoch, "isr": isr, "drawn-from": "isr"});

@@ -73,11 +73,74 @@ fn a_valid_run_says_what_was_tested() {
             "No anomaly in 2 acknowledged records",
             "sends acknowledged 2",
             "fault proved 1 election 1 truncation 1 smallest ISR 1",
-            "Faults proved: 1 kill. Injected with no proof of effect: 1 pause.",
+            "Fault Tried Proved Tested kill 1 1 1 pause 1 0 0",
             "kill n1 n1 is gone",
         ],
     );
     assert!(!page.contains(r#"id="anomalies""#));
+}
+
+#[test]
+fn a_pass_has_its_warnings_under_its_headline() {
+    let mut run = failover();
+    run.observe("n1", "warning", json!({"text": "n1 ignored SIGTERM"}));
+    run.finish(&[json!(41)]);
+
+    assert_says(&run.judged().1, &["in 1 acknowledged record Warning: n1 ignored SIGTERM"]);
+}
+
+#[test]
+fn a_stall_shows_what_each_node_said() {
+    let mut run = failover();
+    let outputs = json!([
+        {"node": "n1", "last-lines": "opening\ndisk is stuck\n", "threads": "main WAITING"},
+        {"node": "n2", "last-lines": ""},
+    ]);
+    run.stall("n1", "replica", "it has 0 of 1 records", outputs);
+    run.stall("", "writes", "no leader", json!([]));
+    run.finish(&[json!(41)]);
+
+    let (_, page) = run.judged();
+
+    assert_says(
+        &page,
+        &[
+            "invalid 1 failure to recover",
+            "Also 1 replica stuck",
+            "n1 disk is stuck opening disk is stuck n1 threads main WAITING n2 printed nothing.",
+            "no progress for 12 s: no leader",
+        ],
+    );
+    assert!(page.contains(r##"<a href="#anomaly-2">What each node said last"##));
+    assert_eq!(page.matches("main WAITING").count(), 1);
+}
+
+#[test]
+fn the_promise_says_which_findings_break_it() {
+    let page = |start, allows: Option<&[&str]>| {
+        let mut run = Recorder::started(start);
+        run.send(0, 41);
+        run.observe("n1", "node-exit", json!({"status": "101", "blame": "node", "output": ""}));
+        if let Some(allows) = allows {
+            run.observe("", "promise", json!({"allows": allows, "why": "As it went."}));
+        }
+        run.send(1, 42);
+        run.poll(json!([[0, 41], [1, 42], [2, 43]]));
+        run.judged().1
+    };
+
+    assert_says(
+        &page(json!({"promised": true}), Some(&["phantom"])),
+        &[
+            "No. As it went. Broken by node-crash . It allows phantom , and nothing else.",
+            "phantom allowed by the promise",
+            "node-crash breaks the promise",
+        ],
+    );
+    assert_says(&page(json!({}), Some(&["phantom", "node-crash"])), &["As it went. Not broken"]);
+    assert_says(&page(json!({}), Some(&[])), &["Yes. As it went. Broken by phantom , node-crash"]);
+    assert_says(&page(json!({"promised": true}), None), &["Broken by phantom , node-crash"]);
+    assert!(!text_of(&page(json!({}), None)).contains("roken"), "a bare no names no kinds");
 }
 
 #[test]
@@ -203,6 +266,10 @@ fn text_from_a_history_stays_text() {
     run.prove(MARKUP);
     run.nemesis(MARKUP, json!(MARKUP));
     run.observe(MARKUP, "node-exit", json!({"status": MARKUP, "blame": "node", "output": MARKUP}));
+    let output = json!({"node": MARKUP, "last-lines": MARKUP, "threads": MARKUP});
+    run.stall(MARKUP, "node", MARKUP, json!([output]));
+    run.observe("", "warning", json!({"text": MARKUP}));
+    run.observe("", "promise", json!({"allows": [MARKUP], "why": MARKUP}));
     run.finish(&[json!(2)]);
 
     let (outcome, page) = run.judged();

@@ -56,7 +56,9 @@ pub(super) fn observation(seen: &Observation, before: Option<&State>) -> Option<
             };
             format!("{node} opens its log with LEO {leo} and HW {hw}.{gone}")
         }
-        Observation::NodeExit { .. } if before.is_some() => format!("{node} exits by itself."),
+        Observation::NodeExit { stopping, .. } if before.is_some() => {
+            format!("{node} {}.", if *stopping { "fails as it stops" } else { "exits by itself" })
+        }
         _ => return None,
     })
 }
