@@ -15,6 +15,11 @@ pub struct Comparison {
     pub command: String,
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
+    /// A table of the faults proved, with its headings first. Empty if none was asked for.
+    pub proofs: Vec<Vec<String>>,
+    /// Why it is no pass, even if every run was as expected.
+    pub untested: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// One of the things compared.
@@ -105,6 +110,7 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     let headline = match (runs, surprises.len()) {
         _ if failed > 0 => format!("floodmark or the machine failed in {failed} of {of_all}"),
         (0, _) => "Nothing was run".to_owned(),
+        (_, 0) if !comparison.untested.is_empty() => "A kind of fault was never proved".to_owned(),
         (1, 0) => "The run came out as expected".to_owned(),
         (_, 0) => format!("All {} runs came out as expected", text::grouped(runs)),
         (_, count) => format!("{count} of {of_all} did not come out as expected"),

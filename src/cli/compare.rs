@@ -9,7 +9,7 @@ use floodmark_node::Strategy;
 
 use super::flags::{ClusterFlags, Jobs, RandomFlags};
 use crate::campaign::{Test, Variant, compare, variants};
-use crate::exit::{Exit, bad_input};
+use crate::exit::{Exit, bad_input, refuse};
 use crate::run::{Choices, Plan, folder, get_ready};
 use crate::scenario::{Scenario, library};
 use crate::system::{Choice, builtin};
@@ -26,15 +26,17 @@ const RUNS_WHEN_VARIED: u32 = 10;
 /// Run the same scenarios and seeds across strategies, settings or builds
 ///
 /// With no flags: the headline scenarios, and 3 s of random faults, under each strategy. A target that
-/// fails over slowly gets longer. --scenario
-/// picks scenarios; --time, --faults and --runs ask for random faults; give both kinds for both.
+/// fails over slowly gets longer. --scenario picks scenarios; --time, --faults and --runs ask for
+/// random faults; give both kinds for both.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   floodmark compare
   floodmark compare --scenario all
   floodmark compare --runs 60 --time 5s
   floodmark compare --vary acks=1,all --vary min-isr=1,2 --runs 20
-  floodmark compare --vary binary=./old/floodmark,./new/floodmark")]
+  floodmark compare --vary binary=./old/floodmark,./new/floodmark
+
+It exits 1 if a run is not as expected, or else 3 if random runs never proved some kind of fault.")]
 pub(super) struct Compare {
     /// Built-in scenarios' names or files, or all; repeatable
     #[arg(long, value_name = "NAME|FILE")]
@@ -48,7 +50,7 @@ pub(super) struct Compare {
     #[arg(long, value_name = "KEY=A,B", value_parser = axis)]
     vary: Vec<(String, Vec<String>)>,
 
-    /// Runs of each live or random test [default: 1, or 10 with --vary]
+    /// Runs of each live or random test [default: 1, 10 with --vary, or a scenario's once-in]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     runs: Option<u32>,
 
@@ -100,6 +102,17 @@ impl Compare {
             let plans: Vec<Plan> = choices.iter().map(plan).collect::<Result<_>>()?;
             let title = format!("{}, from seed {seed}", plans[0].script);
             tests.push(Test { name: "random".into(), title, plans });
+        }
+
+        for test in &tests {
+            if let Some((runs, needed)) = self.runs.zip(test.once_in())
+                && runs < needed
+            {
+                refuse!(
+                    "{} has once-in = {needed}; give --runs {needed} or more, or drop it",
+                    test.name
+                );
+            }
         }
 
         get_ready(tests.iter().flat_map(|test| &test.plans))?;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Sandbox, assert_has};
+use crate::support::{STEADY, Sandbox, assert_has, live};
 
 #[test]
 fn a_surprise_either_way_fails_the_comparison() {
@@ -29,7 +29,7 @@ fn a_surprise_either_way_fails_the_comparison() {
 #[test]
 fn varied_settings_get_the_same_seeds_and_a_hit_rate() {
     let sandbox = Sandbox::new();
-    sandbox.write("dark.toml", crate::support::live(&["produce 3", "power-off all"], "nodes = 1"));
+    sandbox.write("dark.toml", live(&["produce 3", "power-off all"], "nodes = 1"));
     let ran = sandbox.run(
         "compare --scenario dark.toml --vary fsync=true --vary acks=1,all --runs 2 --out one",
         0,
@@ -78,17 +78,82 @@ fn a_high_watermark_cuts_records_that_it_then_fetches_again() {
 
 #[test]
 fn two_builds_can_be_compared() {
-    use std::os::unix::fs::PermissionsExt;
     let sandbox = Sandbox::new();
-    let real = env!("CARGO_BIN_EXE_floodmark");
     // A build with a bug: whatever it is told, its followers truncate to their high watermark.
-    for (name, extra) in [("good", ""), ("bad", "--set strategy=own-hw")] {
-        sandbox.write(name, format!("#!/bin/sh\nexec '{real}' \"$@\" {extra}\n"));
-        std::fs::set_permissions(sandbox.path(name), std::fs::Permissions::from_mode(0o755))
-            .unwrap();
-    }
+    sandbox.write_build("bad", "", "--set strategy=own-hw");
+    sandbox.write_build("good", "", "");
     let ran = sandbox.run("compare --scenario double-failover --vary binary=good,bad", 1);
     assert_has(&ran.stdout, "! double-failover/binary-bad: expected valid; got invalid");
     assert_has(&ran.stdout, "1 of 2 runs");
     assert_has(&sandbox.run("compare --vary binary=good,missing", 2).stderr, "binary=missing");
+}
+
+#[test]
+fn random_runs_pass_only_once_they_have_proved_every_kind_of_fault() {
+    let sandbox = Sandbox::new();
+    // A lone replica has nobody to hand over to.
+    let flags = "--nodes 1 --strategy kip595 --time 1s --seed 1";
+    let ran = sandbox.run(&format!("compare {flags} --faults pause,transfer --out no"), 3);
+    assert_has(&ran.stdout, "! random with kip595: no run proved transfer");
+    let summary = sandbox.json("no/summary.json");
+    assert_eq!(summary["as-expected"], false);
+    assert_eq!(summary["cells"][0]["unproved"], json!(["transfer"]));
+    assert_eq!(summary["cells"][0]["measures"]["runs"], 1);
+    assert_has(&sandbox.read("no/junit.xml"), r#"<error message="no run proved transfer"/>"#);
+    assert_has(&sandbox.read("no/index.html"), "No pass");
+    assert_eq!(sandbox.json("no/random/kip595/top-up-1/run.json")["faults"], json!(["transfer"]));
+}
+
+#[test]
+fn a_pass_says_which_faults_it_proved_and_which_it_did_not() {
+    let sandbox = Sandbox::new();
+    let steps = ["produce", "pause n1", "resume n1", "try transfer", "produce"];
+    sandbox.write("s.toml", live(&steps, &format!("nodes = 1\n{STEADY}")));
+    let ran = sandbox.run("compare --scenario s.toml --strategy kip595 --runs 2 --out out", 0);
+    assert_has(&ran.stdout, "pause          2 of 2");
+    assert_has(&sandbox.read("out/summary.md"), "| pause | 2 of 2 |");
+    let summary = sandbox.json("out/summary.json");
+    assert_eq!(summary["warnings"], json!(["s with kip595: no run proved transfer"]));
+    assert_eq!(
+        summary["cells"][0]["faults-by-kind"]["pause"],
+        json!({"tried": 2, "proved": 2, "tested": 2})
+    );
+}
+
+#[test]
+fn a_chancy_failure_must_show_once_in_its_runs() {
+    let sandbox = Sandbox::new();
+    // A build that syncs its writes, but not in a variant's second run.
+    let choose = "case \"$*\" in */2/nodes/*) sync=false;; *) sync=true;; esac";
+    sandbox.write_build("chancy", choose, "--set fsync=$sync");
+    let compare = |expect: &str, flags: &str, code| {
+        let rest = format!("nodes = 1\n[expect]\n{expect}");
+        sandbox.write("s.toml", live(&["produce 3", "power-off all"], &rest));
+        sandbox.run(&format!("compare --scenario s.toml --strategy kip595 {flags}"), code)
+    };
+
+    let ran = compare("others = ['lost-write']\nonce-in = 3", "--set binary=chancy", 0);
+    assert_has(&ran.stdout, "1 of 3");
+    compare("others = ['lost-write']", "--set binary=chancy --runs 2", 1);
+    let ran = compare("others = ['duplicate']\nonce-in = 2", "", 1);
+    assert_has(&ran.stdout, "expected duplicate, at least once in 2 runs; got invalid");
+    compare("others = ['promised']", "", 0);
+
+    let ran = compare("others = ['lost-write']\nonce-in = 3", "--runs 2", 2);
+    assert_has(&ran.stderr, "give --runs 3 or more");
+    assert_has(&compare("once-in = 3", "", 2).stderr, "s.toml:5: `once-in` needs an anomaly");
+    assert_has(&compare("others = ['promised', 'G1a']", "", 2).stderr, "stands alone");
+}
+
+#[test]
+fn a_misspelt_target_in_an_expectation_gets_one_warning() {
+    let sandbox = Sandbox::new();
+    let when = |name| format!("[[expect.when]]\ntarget = '{name}'\nkinds = ['lost-write']\n");
+    let cases = ["biultin", "kafka", "redis"].map(when).concat();
+    sandbox.write("s.toml", format!("mode = 'lockstep'\nsteps = ['produce']\n{cases}"));
+    let warnings = sandbox.run("compare --scenario s.toml --strategy kip279,kip595", 0).stderr;
+    assert_has(&warnings, "warning: s.toml:4: this case covers nothing");
+    assert_has(&warnings, "`biultin`; did you mean `builtin`?");
+    assert_has(&warnings, "`redis`; it needs a target file");
+    assert_eq!(warnings.matches("warning").count(), 2, "{warnings}");
 }

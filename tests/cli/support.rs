@@ -1,6 +1,7 @@
 //! Runs floodmark in a folder of its own, and reads what it leaves.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -43,6 +44,13 @@ impl Sandbox {
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), content).unwrap();
+    }
+
+    /// A build of floodmark for `binary`, which runs the shell's `prelude` and adds `flags` to its own.
+    pub(crate) fn write_build(&self, name: &str, prelude: &str, flags: &str) {
+        let real = env!("CARGO_BIN_EXE_floodmark");
+        self.write(name, format!("#!/bin/sh\n{prelude}\nexec '{real}' \"$@\" {flags}\n"));
+        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     pub(crate) fn read(&self, name: &str) -> String {

@@ -18,6 +18,9 @@ fn comparison(cells: Vec<Run>) -> Comparison {
             cells: cells.into_iter().map(|run| vec![run]).collect(),
             statistics: None,
         }],
+        proofs: Vec::new(),
+        untested: Vec::new(),
+        warnings: Vec::new(),
     }
 }
 
@@ -81,6 +84,9 @@ fn names_stay_text() {
             cells: cells.into_iter().map(|run| vec![run]).collect(),
             statistics: None,
         }],
+        proofs: vec![vec![text()], vec![text(), text()]],
+        untested: vec![text()],
+        warnings: vec![text()],
     };
 
     assert_inert(&comparison_page(&comparison).unwrap());
@@ -99,4 +105,27 @@ fn a_ragged_row_is_an_error() {
     let error = comparison_page(&comparison(vec![cell(None, false)])).unwrap_err();
 
     assert_eq!(error.to_string(), "cannot draw the report: row failover has 1 cell for 2 columns");
+}
+
+#[test]
+fn a_kind_of_fault_that_was_never_proved_is_no_pass() {
+    let table = [["faults proved", "own-hw", "kip595"], ["pause", "2 of 3", "0 of 4"]];
+    let comparison = Comparison {
+        proofs: table.map(|line| line.map(String::from).into()).into(),
+        untested: vec!["random with kip595: no run proved pause".into()],
+        warnings: vec!["the replicas' logs cannot be read".into()],
+        ..comparison(vec![cell(Some(Verdict::Valid), true); 2])
+    };
+
+    let page = comparison_page(&comparison).unwrap();
+
+    assert_says(
+        &page,
+        &[
+            "No pass A kind of fault was never proved random with kip595: no run proved pause",
+            "Warning: the replicas' logs cannot be read",
+            "faults proved own-hw kip595 pause 2 of 3 0 of 4",
+        ],
+    );
+    assert!(!text_of(&page).contains("xpected"));
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use floodmark_checker::{Kind, Outcome, Verdict};
+use floodmark_words::count;
 
 use crate::campaign::formats::Mark;
 use crate::run::Finished;
@@ -14,6 +15,12 @@ pub(super) struct Case {
     /// Relative to the summaries.
     pub(super) folder: String,
     pub(super) expected: Expectation,
+    /// The runs in which the expected anomalies must show at least once, if not in each.
+    pub(super) once_in: Option<u32>,
+    /// Whether another run has shown them, so that this one need not.
+    pub(super) may_miss: bool,
+    /// Whether it was added for kinds of fault that the planned runs did not prove.
+    pub(super) is_top_up: bool,
     pub(super) end: End,
 }
 
@@ -38,7 +45,18 @@ impl Case {
     }
 
     pub(super) fn is_as_expected(&self) -> bool {
-        self.outcome().is_some_and(|outcome| self.expected.is_met_by(outcome))
+        self.outcome().is_some_and(|outcome| match self.may_miss {
+            // It was added to prove a fault and did not, which its cell answers for.
+            _ if self.is_top_up && outcome.stats.faults == 0 && outcome.counts.is_empty() => true,
+            true => self.expected.is_met_or_missed_by(outcome),
+            false => self.expected.is_met_by(outcome),
+        })
+    }
+
+    pub(super) fn expectation(&self) -> String {
+        let once =
+            self.once_in.map(|runs| format!(", at least once in {}", count(runs.into(), "run")));
+        format!("{}{}", self.expected, once.unwrap_or_default())
     }
 
     /// The end in a word or two, for a narrow table.
@@ -72,7 +90,7 @@ impl Case {
     }
 
     pub(super) fn surprise(&self) -> String {
-        format!("expected {}; got {}", self.expected, self.result())
+        format!("expected {}; got {}", self.expectation(), self.result())
     }
 
     pub(super) fn took(&self) -> Duration {

@@ -1,6 +1,8 @@
 //! The same tests and seeds under several strategies, settings or builds.
 
+mod basis;
 mod case;
+mod cell;
 mod measures;
 mod outputs;
 
@@ -10,17 +12,26 @@ use std::path::Path;
 use futures_util::StreamExt;
 
 use super::Batch;
+use super::proofs::TOP_UPS;
 use super::variants::Variant;
 use crate::exit::Exit;
 use crate::run::{self, Plan, Script, folder, interrupt};
 use crate::terminal::Progress;
 use case::{Case, End};
+use cell::{Cell, once_in};
 
 /// One test, with a plan for each variant.
 pub(crate) struct Test {
     pub(crate) name: String,
     pub(crate) title: String,
     pub(crate) plans: Vec<Plan>,
+}
+
+impl Test {
+    /// The runs that it needs, if it expects anomalies that show only by chance.
+    pub(crate) fn once_in(&self) -> Option<u32> {
+        self.plans.iter().find_map(once_in)
+    }
 }
 
 pub(crate) struct Comparison {
@@ -31,8 +42,14 @@ pub(crate) struct Comparison {
 struct Row {
     name: String,
     title: String,
-    /// For each variant, its runs in the order of their seeds.
-    cells: Vec<Vec<Case>>,
+    /// One for each variant.
+    cells: Vec<Cell>,
+}
+
+impl Row {
+    fn is_repeated(&self) -> bool {
+        self.cells[0].planned().len() > 1
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +89,7 @@ fn slugs(names: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 /// Makes `runs` of each test under each variant, with seeds that count up. A lockstep test needs
-/// only one.
+/// only one, and a chancy one may need more.
 pub(crate) async fn compare(
     variants: Vec<Variant>,
     tests: Vec<Test>,
@@ -81,14 +98,18 @@ pub(crate) async fn compare(
 ) -> Comparison {
     let is_lockstep =
         |test: &Test| test.plans.iter().all(|plan| matches!(plan.script, Script::Lockstep(_)));
-    let runs: Vec<u32> =
-        tests.iter().map(|test| if is_lockstep(test) { 1 } else { runs }).collect();
+    let runs: Vec<u32> = tests
+        .iter()
+        .map(|test| if is_lockstep(test) { 1 } else { runs.max(test.once_in().unwrap_or(1)) })
+        .collect();
     let row_slugs = slugs(tests.iter().map(|test| test.name.clone()));
     let column_slugs = slugs(variants.iter().map(Variant::name));
+    let folder_of =
+        |row: usize, column: usize| format!("{}/{}", row_slugs[row], column_slugs[column]);
     let turns = turns(&runs, variants.len());
 
     let attempts = turns.iter().enumerate().map(|(index, &turn)| {
-        let mut folder = format!("{}/{}", row_slugs[turn.row], column_slugs[turn.column]);
+        let mut folder = folder_of(turn.row, turn.column);
         if runs[turn.row] > 1 {
             folder += &format!("/{}", turn.round + 1);
         }
@@ -101,16 +122,33 @@ pub(crate) async fn compare(
         futures_util::stream::iter(attempts).buffer_unordered(batch.jobs).collect().await;
     cases.sort_by_key(|(turn, _)| turn.round);
 
-    let row = |test: Test| Row {
-        name: test.name,
-        title: test.title,
-        cells: variants.iter().map(|_| Vec::new()).collect(),
-    };
-    let mut rows: Vec<Row> = tests.into_iter().map(row).collect();
+    let mut grid: Vec<Vec<Vec<Case>>> =
+        tests.iter().map(|_| variants.iter().map(|_| Vec::new()).collect()).collect();
     for (turn, case) in cases {
-        rows[turn.row].cells[turn.column].push(case);
+        grid[turn.row][turn.column].push(case);
     }
+    let row = |(Test { name, title, plans }, cases): (Test, Vec<_>)| {
+        let cells = plans.into_iter().zip(cases).map(|(plan, cases)| Cell::new(plan, cases));
+        Row { name, title, cells: cells.collect() }
+    };
+    let mut rows: Vec<Row> = tests.into_iter().zip(grid).map(row).collect();
+
+    let top_ups = rows.iter_mut().enumerate().flat_map(|(row, Row { cells, .. })| {
+        let cells = cells.iter_mut().enumerate();
+        cells.map(move |(column, cell)| top_up(cell, folder_of(row, column), batch))
+    });
+    futures_util::stream::iter(top_ups).buffer_unordered(batch.jobs).collect::<()>().await;
     Comparison { variants, rows }
+}
+
+/// A short run may draw no fault of some kind. Those kinds get runs of their own, under `folder`.
+async fn top_up(cell: &mut Cell, folder: String, batch: &Batch<'_>) {
+    for number in (1..=TOP_UPS).take_while(|_| !interrupt::happened()) {
+        let Some(plan) = cell.top_up() else { return };
+        batch.progress.show(1.0, || format!("{}, for faults still unproved", plan.subject()));
+        let case = attempt(plan, batch.out, format!("{folder}/top-up-{number}"), number).await;
+        cell.cases.push(Case { is_top_up: true, ..case });
+    }
 }
 
 async fn attempt(plan: Plan, out: &Path, folder: String, round: u32) -> Case {
@@ -127,17 +165,22 @@ async fn attempt(plan: Plan, out: &Path, folder: String, round: u32) -> Case {
         true => End::NotRun,
         false => judged.await.unwrap_or_else(|error| End::Failed(format!("{error:#}"))),
     };
-    Case { seed: plan.seed, folder, expected: plan.expectation(), end }
+    let (expected, once_in) = (plan.expectation(), once_in(&plan));
+    Case { seed: plan.seed, folder, expected, once_in, may_miss: false, is_top_up: false, end }
 }
 
 impl Comparison {
+    /// Each cell, with its row and its variant.
+    fn cells(&self) -> impl Iterator<Item = (&Row, &Variant, &Cell)> {
+        self.rows.iter().flat_map(move |row| {
+            self.variants.iter().zip(&row.cells).map(move |(variant, cell)| (row, variant, cell))
+        })
+    }
+
     /// Each run, with its row and its variant.
     fn cases(&self) -> impl Iterator<Item = (&Row, &Variant, &Case)> {
-        self.rows.iter().flat_map(move |row| {
-            let cells = self.variants.iter().zip(&row.cells);
-            cells.flat_map(move |(variant, cases)| {
-                cases.iter().map(move |case| (row, variant, case))
-            })
+        self.cells().flat_map(|(row, variant, cell)| {
+            cell.cases.iter().map(move |case| (row, variant, case))
         })
     }
 
@@ -146,7 +189,7 @@ impl Comparison {
         if cases().any(|case| matches!(case.end, End::Failed(_))) {
             Exit::Failed
         } else if cases().all(Case::is_as_expected) {
-            Exit::Pass
+            if self.untested().next().is_none() { Exit::Pass } else { Exit::Unknown }
         } else if interrupt::happened() {
             Exit::Unknown
         } else {

@@ -2,6 +2,7 @@
 
 use std::iter::{once, repeat};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
@@ -10,10 +11,12 @@ use floodmark_report as page;
 use serde_json::json;
 
 use super::case::{Case, End};
+use super::cell::Cell;
 use super::measures::{Measures, remarks};
 use super::{Comparison, Row};
-use crate::campaign::formats::{Check, markdown, markdown_table, write_junit};
+use crate::campaign::formats::{Check, Mark, markdown, markdown_table, write_junit};
 use crate::campaign::variants::Variant;
+use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless, shell_word};
 
@@ -59,13 +62,21 @@ fn figures(measures: &Measures) -> [(String, f64); 6] {
     ]
 }
 
-/// The one run's end, or how many of several were invalid.
-fn word(cases: &[Case]) -> String {
-    let invalid = cases.iter().filter(|case| case.verdict() == Some(Verdict::Invalid));
-    match cases {
-        [case] => case.word(),
-        _ => format!("{} of {}", invalid.count(), cases.len()),
+/// How its run ended, or how many of several were invalid.
+fn word(cell: &Cell) -> String {
+    let invalid = cell.planned().iter().filter(|case| case.verdict() == Some(Verdict::Invalid));
+    match (cell.planned(), cell.lead()) {
+        ([_], Some(lead)) => lead.word(),
+        (cases, _) => format!("{} of {}", invalid.count(), cases.len()),
     }
+}
+
+/// With its first line as headings.
+fn plain_table(lines: Vec<Vec<String>>) -> String {
+    let lines = once(PLAIN.bold()).chain(repeat(PLAIN)).zip(lines);
+    terminal::table(
+        &lines.map(|(style, line)| repeat(style).zip(line).collect()).collect::<Vec<_>>(),
+    )
 }
 
 /// This command line without its `--out`, which can never be used twice.
@@ -89,12 +100,17 @@ impl Comparison {
         folder::write(&out.join("summary.md"), self.to_markdown())?;
         let check = |(row, variant, case): (&Row, &Variant, &Case)| {
             let mut name = variant.name();
-            if row.cells[0].len() > 1 {
+            if row.is_repeated() || case.is_top_up {
                 name += &format!(", seed {}", case.seed);
             }
             Check { class: row.name.clone(), name, took: case.took(), mark: case.mark() }
         };
-        write_junit(out, self.cases().map(check))?;
+        let untested = |(row, variant, cell): (&Row, &Variant, &Cell)| {
+            let mark = Mark::Erred(cell.doubt().filter(|_| cell.is_untested())?);
+            let name = format!("{}, faults proved", variant.name());
+            Some(Check { class: row.name.clone(), name, took: Duration::ZERO, mark })
+        };
+        write_junit(out, self.cases().map(check).chain(self.cells().filter_map(untested)))?;
         let index = out.join("index.html");
         folder::write(&index, page::comparison_page(&self.to_page())?)?;
         Ok(index)
@@ -103,19 +119,19 @@ impl Comparison {
     fn statistics<'a>(&self, row: &'a Row) -> Option<Statistics<'a>> {
         let cells = self.variants.iter().zip(&row.cells);
         let measures: Vec<_> =
-            cells.map(|(variant, cases)| (variant.name(), Measures::of(cases))).collect();
+            cells.map(|(variant, cell)| (variant.name(), Measures::of(cell.planned()))).collect();
         let rates: Vec<_> =
             measures.iter().map(|(name, measures)| (name.clone(), measures.rate())).collect();
-        (row.cells[0].len() > 1).then(|| Statistics { row, measures, remarks: remarks(&rates) })
+        row.is_repeated().then(|| Statistics { row, measures, remarks: remarks(&rates) })
     }
 
     fn all_statistics(&self) -> impl Iterator<Item = Statistics<'_>> {
         self.rows.iter().filter_map(|row| self.statistics(row))
     }
 
-    /// Of the table of tests, whose first column has their names.
-    fn headings(&self) -> impl Iterator<Item = String> {
-        once(String::new()).chain(self.variants.iter().map(Variant::name))
+    /// Of a table with a column for each variant.
+    pub(super) fn headings(&self, first: &str) -> Vec<String> {
+        once(first.into()).chain(self.variants.iter().map(Variant::name)).collect()
     }
 
     fn headline(&self) -> String {
@@ -123,6 +139,9 @@ impl Comparison {
         let runs = cases().count();
         let failed = cases().filter(|case| matches!(case.end, End::Failed(_))).count();
         match (failed, cases().filter(|case| !case.is_as_expected()).count() - failed) {
+            (0, 0) if self.untested().next().is_some() => {
+                "No pass: a kind of fault was never proved. Give a longer --time, or other --faults.".into()
+            }
             (0, 0) if runs == 1 => "The run came out as expected.".into(),
             (0, 0) => format!("All {runs} runs came out as expected."),
             (0, surprises) => format!("{surprises} of {runs} runs did not come out as expected."),
@@ -140,13 +159,15 @@ impl Comparison {
         surprises
             .take(SURPRISES_SHOWN)
             .map(|(_, _, case)| format!("{}: {}", case.folder, case.surprise()))
+            .chain(self.untested())
     }
 
     pub(crate) fn to_terminal(&self) -> String {
         let mut text = String::new();
-        let mut lines = vec![self.headings().map(|name| (PLAIN.bold(), name)).collect()];
-        for row in self.rows.iter().filter(|row| row.cells[0].len() == 1) {
-            let cells = row.cells.iter().flatten().map(|case| match case.verdict() {
+        let mut lines =
+            vec![self.headings("").into_iter().map(|name| (PLAIN.bold(), name)).collect()];
+        for row in self.rows.iter().filter(|row| !row.is_repeated()) {
+            let cells = row.cells.iter().filter_map(Cell::lead).map(|case| match case.verdict() {
                 _ if !case.is_as_expected() => (BAD, format!("{} !", case.word())),
                 Some(Verdict::Valid) => (GOOD, case.word()),
                 _ => (DOUBTFUL, case.word()),
@@ -158,15 +179,15 @@ impl Comparison {
             text += &format!("{}{FAINT}{legend}{FAINT:#}\n\n", terminal::table(&lines));
         }
         for statistics in self.all_statistics() {
-            let styles = once(PLAIN.bold()).chain(repeat(PLAIN));
-            let lines: Vec<_> = styles
-                .zip(statistics.table())
-                .map(|(style, line)| repeat(style).zip(line).collect())
-                .collect();
-            text += &format!("{}{FAINT}{LEGEND}{FAINT:#}\n", terminal::table(&lines));
+            text += &format!("{}{FAINT}{LEGEND}{FAINT:#}\n", plain_table(statistics.table()));
             text.extend(statistics.remarks.iter().map(|remark| harmless(remark) + "\n"));
             text.push('\n');
         }
+        let proofs = self.proofs_table();
+        if !proofs.is_empty() {
+            text += &(plain_table(proofs) + "\n");
+        }
+        text.extend(self.warnings().iter().map(|it| harmless(&format!("warning: {it}\n"))));
         text.extend(self.surprises().map(|surprise| harmless(&format!("! {surprise}\n"))));
         text + &self.headline() + "\n"
     }
@@ -179,20 +200,28 @@ impl Comparison {
                 "seed": case.seed,
                 "folder": case.folder,
                 "expected": case.expected.to_string(),
+                "once-in": case.once_in,
+                "top-up": case.is_top_up,
                 "as-expected": case.is_as_expected(),
                 "verdict": case.verdict(),
                 "counts": case.outcome().map(|outcome| &outcome.counts),
                 "detail": case.detail(),
             })
         };
-        let cells = self.rows.iter().flat_map(|row| {
-            let cell = |(variant, cases): (&Variant, &Vec<Case>)| json!({ "scenario": row.name, "variant": variant.name(), "measures": Measures::of(cases) });
-            self.variants.iter().zip(&row.cells).map(cell)
-        });
+        let cell = |(row, variant, cell): (&Row, &Variant, &Cell)| {
+            json!({
+                "scenario": row.name,
+                "variant": variant.name(),
+                "measures": Measures::of(cell.planned()),
+                "faults-by-kind": cell.proofs(),
+                "unproved": cell.proofs().missing(),
+            })
+        };
         json!({
             "format": FORMAT,
-            "as-expected": self.cases().all(|(_, _, case)| case.is_as_expected()),
-            "cells": cells.collect::<Vec<_>>(),
+            "as-expected": self.exit() == Exit::Pass,
+            "warnings": self.warnings(),
+            "cells": self.cells().map(cell).collect::<Vec<_>>(),
             "cases": self.cases().map(case).collect::<Vec<_>>(),
         })
     }
@@ -200,15 +229,14 @@ impl Comparison {
     fn to_markdown(&self) -> String {
         let mut text = format!("**{}**\n\n", self.headline());
         text.extend(self.surprises().map(|surprise| format!("- {}\n", markdown(&surprise))));
-        let line = |row: &Row| {
-            once(row.name.clone()).chain(row.cells.iter().map(|cases| word(cases))).collect()
-        };
-        text += &markdown_table(once(self.headings().collect()).chain(self.rows.iter().map(line)));
+        text.extend(self.warnings().iter().map(|it| format!("- Warning: {}\n", markdown(it))));
+        let line = |row: &Row| once(row.name.clone()).chain(row.cells.iter().map(word)).collect();
+        text += &markdown_table(once(self.headings("")).chain(self.rows.iter().map(line)));
         for statistics in self.all_statistics() {
             text += &markdown_table(statistics.table());
             text += &format!("\n{LEGEND} {}\n", markdown(&statistics.remarks.join(" ")));
         }
-        text
+        text + &markdown_table(self.proofs_table())
     }
 
     fn to_page(&self) -> page::Comparison {
@@ -245,7 +273,7 @@ impl Comparison {
         let row = |row: &Row| page::Row {
             name: row.name.clone(),
             title: row.title.clone(),
-            cells: row.cells.iter().map(|cases| cases.iter().map(run).collect()).collect(),
+            cells: row.cells.iter().map(|cell| cell.cases.iter().map(run).collect()).collect(),
             statistics: self.statistics(row).map(statistics),
         };
 
@@ -253,6 +281,9 @@ impl Comparison {
             command: command_again(),
             columns: self.variants.iter().map(column).collect(),
             rows: self.rows.iter().map(row).collect(),
+            proofs: self.proofs_table(),
+            untested: self.untested().collect(),
+            warnings: self.warnings(),
         }
     }
 }
