@@ -56,7 +56,7 @@ pub(crate) fn shrink() -> Result<()> {
             );
             let shrunk = run(folder, &format!("shrink long{n} --out short{n}"))?;
             ensure!(shrunk.code == 1, "{}", shrunk.stdout);
-            let replayed = run(folder, &format!("replay short{n} --times 10"))?.stdout;
+            let replayed = run(folder, &format!("replay short{n} --times 10 --jobs 1"))?.stdout;
             let faults = |name: String| stat(&result(folder, &name)?, "faults");
             let (before, after) = (faults(format!("long{n}"))?, faults(format!("short{n}"))?);
             let rate = replayed.lines().last().unwrap_or_default().trim();

@@ -17,6 +17,11 @@ impl Rate {
         f64::from(self.hits) / f64::from(self.runs.max(1))
     }
 
+    /// The chance of a hit in the next run, by Laplace's rule. Few runs never make it 0 or 1.
+    pub(crate) fn next_chance(self) -> f64 {
+        f64::from(self.hits + 1) / f64::from(self.runs + 2)
+    }
+
     /// Whether the 95% interval of the difference leaves out zero, by Newcombe's method from the two
     /// Wilson intervals.
     pub(crate) fn differs_from(self, other: Rate) -> bool {
@@ -45,9 +50,19 @@ impl Rate {
     }
 }
 
+/// How many tries, each of which hits by `chance`, all miss no more often than `misses`.
+pub(super) fn tries(chance: f64, misses: f64) -> u32 {
+    ((misses.ln() / (-chance).ln_1p()).ceil() as u32).max(1)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rarer_hit_needs_more_tries() {
+        assert_eq!([1.0, 0.95, 0.5, 0.1].map(|chance| tries(chance, 0.001)), [1, 3, 10, 66]);
+    }
 
     #[test]
     fn the_interval_is_wilsons() {

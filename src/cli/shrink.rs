@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::{Kind, Options};
+use floodmark_words::count;
 
 use super::check::open_history;
 use super::flags::time;
@@ -11,10 +12,13 @@ use super::replay::Saved;
 use super::run::tell;
 use crate::campaign::{Shrinking, Shrunk};
 use crate::exit::{Exit, refuse};
-use crate::run::folder;
-use crate::terminal::{self};
+use crate::run::{Script, folder};
+use crate::terminal;
 
-/// Find the fewest faults that show a run's anomaly, and keep them as a scenario
+/// The hit rate below which a regression test needs more than one run.
+const RELIABLE: f64 = 0.8;
+
+/// Find the fewest faults that show a run's anomaly, and keep them as a regression test
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   floodmark shrink runs/latest --out small
@@ -26,7 +30,7 @@ pub(super) struct Shrink {
     #[arg(long, value_name = "TIME", default_value = "170s", value_parser = time)]
     budget: Duration,
 
-    /// The anomaly to keep [default: the run's gravest]
+    /// The anomaly to keep [default: the gravest that breaks the promise, or else the gravest]
     #[arg(long, value_name = "KIND")]
     kind: Option<Kind>,
 
@@ -39,9 +43,10 @@ impl Shrink {
         let plan = self.saved.plan()?;
         let outcome =
             floodmark_checker::check(&open_history(&self.saved.run)?, &Options::default());
-        let Some(&kind) =
-            outcome.counts.keys().find(|&&found| self.kind.is_none_or(|wanted| wanted == found))
-        else {
+        let is_broken = |kind| Shrinking::is_broken_promise(&outcome, kind);
+        let kinds = outcome.counts.keys().copied();
+        let wanted = kinds.filter(|&found| self.kind.is_none_or(|wanted| wanted == found));
+        let Some(kind) = wanted.min_by_key(|&kind| !is_broken(kind)) else {
             let wanted = self.kind.map_or("anomaly".into(), |kind| kind.to_string());
             refuse!(
                 "{} has no {wanted} to shrink; `floodmark hunt` finds a failing run",
@@ -50,17 +55,31 @@ impl Shrink {
         };
         let out = folder::claim(self.saved.cluster.out.as_deref(), "shrink")?;
         let (budget, batch) = (self.budget, self.saved.jobs.batch(&out));
-        let shrunk = Shrinking { plan: &plan, kind, signature: None, budget, batch }.run().await?;
-        let Some(Shrunk { plan, run, faults_before, faults_after, rate }) = shrunk else {
+        let breaks_promise = is_broken(kind);
+        let shrinking =
+            Shrinking { plan: &plan, kind, signature: None, breaks_promise, budget, batch };
+        let Some(Shrunk { plan, run, faults_before, faults_after, rate }) = shrinking.run().await?
+        else {
+            let how = if breaks_promise { "break the promise" } else { "show" };
             terminal::print(&format!(
-                "UNKNOWN  {kind} did not show again in time. Try a longer --budget."
+                "UNKNOWN  {kind} did not {how} again in time. Try a longer --budget, or --jobs 1."
             ))?;
             return Ok(Exit::Unknown);
         };
+        let how_often = match plan.script {
+            Script::Lockstep(_) => format!("{kind} every time"),
+            Script::Live(_) | Script::Random(_) => {
+                format!("{kind} in {rate}, in fresh replays made one at a time")
+            }
+        };
+        let chancy = "so one green run of it shows little: repeat it with `compare --runs`";
+        let file = out.join(folder::SCENARIO);
         let links = [
-            ("shrunk", format!("from {faults_before} faults to {faults_after}; {kind} in {rate}")),
+            ("shrunk", format!("from {} to {faults_after}", count(faults_before as u64, "fault"))),
+            ("rate", how_often),
+            ("", if rate.share() < RELIABLE { chancy.into() } else { String::new() }),
             ("steps", plan.script.to_string()),
-            ("file", out.join(folder::SCENARIO).display().to_string()),
+            ("test", format!("{}, which is red when {kind} shows", file.display())),
         ];
         tell(&plan, &run, &links)
     }

@@ -3,10 +3,12 @@
 use std::fmt::Write;
 
 use floodmark_checker::Kind;
+use floodmark_node::Strategy;
 use toml::Value;
 
 use super::FORMAT;
-use super::expect::OTHERS;
+use super::expect::{MOST_RUNS, ONCE_IN, OTHERS};
+use super::expectation::PROMISED;
 use crate::system::{Description, builtin};
 use crate::workload::Load;
 
@@ -54,10 +56,27 @@ impl Transcript {
         }
     }
 
-    /// Says that `kind` must appear, under the target's strategy if it has one.
-    pub(crate) fn expecting(mut self, target: &Description, kind: Kind) -> Self {
+    /// Makes it a regression test against `kind`. A comment says how to expect `kind` instead, once
+    /// in so many runs if it is chancy.
+    pub(crate) fn guarding(
+        mut self,
+        target: &Description,
+        kind: Kind,
+        allows_others: bool,
+        once_in: Option<u32>,
+    ) -> Self {
         let strategy = target.settings.get("strategy").map_or(OTHERS, String::as_str);
-        self.tail += &format!("\n[expect]\n{strategy} = [\"{kind}\"]\n");
+        // A target file may have a setting of that name, with values of its own.
+        let strategy = if strategy.parse::<Strategy>().is_ok() { strategy } else { OTHERS };
+        let kinds = if allows_others { format!("\"{PROMISED}\"") } else { String::new() };
+        self.tail += &format!(
+            "\n[expect]\n\
+             # A regression test: `compare` and `nightly` are red when {kind} shows.\n\
+             {OTHERS} = [{kinds}]\n\
+             # To document the failure, and be red when it no longer shows, write in place of that:\n\
+             # {strategy} = [\"{kind}\"]\n"
+        );
+        self.tail.extend(once_in.map(|runs| format!("# {ONCE_IN} = {}\n", runs.min(MOST_RUNS))));
         self
     }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_checker::Verdict;
+use floodmark_checker::{History, Options, Verdict, check};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 
@@ -220,11 +220,14 @@ impl Runner<'_> {
         let Wanted { signature, example, folder, budget } = wanted;
         let (began, out) = (Instant::now(), self.batch.out.join(&folder));
         let shrunk = async {
-            let plan = Plan::saved(&self.batch.out.join(example), &Choices::default())?;
+            let example = self.batch.out.join(example);
+            let plan = Plan::saved(&example, &Choices::default())?;
             let kind = signature.split('/').next().unwrap_or_default().parse()?;
             let signature = Some(signature.as_str());
             let batch = Batch { jobs: self.batch.jobs, out: &out, progress: Progress::Silent };
-            Shrinking { plan: &plan, kind, signature, budget, batch }.run().await
+            let outcome = check(&History::open(&example)?, &Options::default());
+            let breaks_promise = Shrinking::is_broken_promise(&outcome, kind);
+            Shrinking { plan: &plan, kind, signature, breaks_promise, budget, batch }.run().await
         };
         let result = shrunk.await.unwrap_or_else(|error| {
             crate::terminal::remark(&format!("cannot shrink {signature}: {error:#}"));

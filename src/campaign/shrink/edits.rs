@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use floodmark_nemesis::Healing;
 
+use super::tidy;
 use crate::cluster::Trigger;
 use crate::fault::{Fault, FaultKind, Undo, leader_from_followers};
 use crate::lockstep;
@@ -34,6 +35,11 @@ pub(super) trait Editable: Clone + PartialEq {
 
     /// The steps `times` over, with the cluster made whole in between.
     fn repeated(steps: &[Self], _times: usize, _failover: Duration) -> Vec<Self> {
+        steps.to_vec()
+    }
+
+    /// Fewer steps that do the same.
+    fn tidied(steps: &[Self]) -> Vec<Self> {
         steps.to_vec()
     }
 
@@ -135,8 +141,18 @@ impl Editable for Step {
     }
 
     fn repeated(steps: &[Self], times: usize, failover: Duration) -> Vec<Self> {
-        vec![steps.to_vec(); times]
-            .join(&recovery(steps.iter().map(|step| &step.action), Healing::Deliver, failover)[..])
+        let (opening, rounds) = rounds(steps);
+        let round = rounds.concat();
+        let is_whole = round.last().is_some_and(Self::ends_round) && tidy::undoes_all(&round);
+        let between = match is_whole {
+            true => Vec::new(),
+            false => recovery(round.iter().map(|step| &step.action), Healing::Deliver, failover),
+        };
+        Self::tidied(&[opening, vec![round; times].join(&between[..])].concat())
+    }
+
+    fn tidied(steps: &[Self]) -> Vec<Self> {
+        tidy::tidied(steps)
     }
 
     fn insisting(&self) -> Self {
@@ -146,11 +162,26 @@ impl Editable for Step {
 }
 
 #[cfg(test)]
+pub(super) fn steps(text: &str) -> Vec<Step> {
+    text.split(';').map(|step| step.parse().unwrap()).collect()
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
-    fn steps(text: &str) -> Vec<Step> {
-        text.split(';').map(|step| step.parse().unwrap()).collect()
+    #[test]
+    fn a_repeat_opens_once_and_recovers_once_between_rounds() {
+        let twice = |text| Step::repeated(&steps(text), 2, Duration::from_millis(400));
+        let recovery = "try await isr full within 2s; try await ack within 2s";
+        assert_eq!(
+            twice("workload start; await ack; kill n1; start all"),
+            steps(&format!("workload start; await ack; kill n1; start all; {recovery}; kill n1"))
+        );
+        assert_eq!(
+            twice("kill n1; start all; await ack"),
+            steps("kill n1; start all; await ack; kill n1; start all; await ack")
+        );
     }
 
     #[test]

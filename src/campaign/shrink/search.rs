@@ -3,13 +3,14 @@
 //! A live scenario fails only by chance, so every decision rests on a sample of runs. The search
 //! first finds the round of faults that matters. It then alternates between making the failure more
 //! likely and dropping what it does not need: at a low hit rate, no sample could tell what is needed.
+//! Last, it repeats the round within one run until that is likely to fail on an idle machine too.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::edits::{self, Editable, faults, replaced};
-use crate::campaign::Rate;
+use crate::campaign::rate::{Rate, tries};
 use crate::fault::FaultKind;
 
 /// A hit rate that is not worth trying to raise.
@@ -22,12 +23,19 @@ const SLACK: f64 = 0.09;
 /// The rounds that are compared before the best is taken.
 const SHORTLIST: usize = 3;
 /// A round is repeated to raise its hit rate only while the scenario stays this short.
-const FEW_FAULTS: usize = 8;
+const FEW_FAULTS: usize = 16;
+/// The share of runs in which a repeated round may still miss.
+const MISSES: f64 = 0.04;
+/// The share of the search's time after which only the repeating is left.
+const REDUCING_SHARE: f64 = 0.72;
 
 /// Runs candidates.
 pub(super) trait Oracle<S> {
     /// Each candidate's hit rate in `times` runs, or in fewer if time runs out.
     async fn sample(&self, candidates: &[Vec<S>], times: u32) -> Result<Vec<Rate>>;
+
+    /// The same for one candidate, with no other run beside it: as a user will replay it.
+    async fn sample_alone(&self, candidate: &[S], times: u32) -> Result<Rate>;
 
     /// The share of the search's time that is spent, from 0 to 1.
     fn spent(&self) -> f64;
@@ -49,25 +57,28 @@ pub(super) struct Search<'a, S, O> {
 impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
     /// The shortest reliable scenario that was found, or None if the anomaly never showed again.
     pub(super) async fn run(mut self) -> Result<Option<Vec<S>>> {
-        let most_faults = faults(&self.steps).min(FEW_FAULTS);
         if !self.locate().await? {
             return Ok(None);
         }
         self.narrow().await?;
+        self.steps = S::tidied(&self.steps);
         let mut fruitless = 0;
         while self.has_time() && fruitless < if self.rate.share() < RELIABLE { 2 } else { 1 } {
             let before = self.steps.clone();
             self.sharpen().await?;
             self.reduce().await?;
+            self.steps = S::tidied(&self.steps);
             fruitless = if self.steps == before { fruitless + 1 } else { 0 };
         }
         self.adopt_if_as_good(self.steps.iter().map(S::insisting).collect()).await?;
-        self.repeat(most_faults).await?;
+        if !self.is_certain {
+            self.repeat().await?;
+        }
         Ok(Some(self.steps))
     }
 
     fn has_time(&self) -> bool {
-        self.oracle.spent() < 0.85
+        self.oracle.spent() < REDUCING_SHARE
     }
 
     async fn rate_of(&self, steps: &[S], times: u32) -> Result<Rate> {
@@ -168,7 +179,9 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
         }
         for at in 0..self.steps.len() {
             for plainer in self.steps[at].plainer() {
-                self.adopt_if_as_good(replaced(&self.steps, at, &[plainer])).await?;
+                if self.has_time() {
+                    self.adopt_if_as_good(replaced(&self.steps, at, &[plainer])).await?;
+                }
             }
         }
         Ok(())
@@ -197,111 +210,27 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
     }
 
     /// What cannot be made likely can still be tried several times in one run.
-    async fn repeat(&mut self, most_faults: usize) -> Result<()> {
-        let once = self.rate_of(&self.steps, 2 * CONFIRM).await?;
-        let times = most_faults / faults(&self.steps).max(1);
-        if once.hits < once.runs && (once + self.rate).share() < RELIABLE && times > 1 {
-            let repeated = S::repeated(&self.steps, times, self.failover);
-            if self.rate_of(&repeated, CONFIRM).await?.share() > once.share() {
-                self.steps = repeated;
-            }
+    async fn repeat(&mut self) -> Result<()> {
+        let most = FEW_FAULTS / faults(&self.steps).max(1);
+        if most < 2 || faults(&self.steps) == 0 {
+            return Ok(());
+        }
+        // The rate so far was helped by luck, and by the load of other runs, which widens windows.
+        let once = self.oracle.sample_alone(&self.steps, GLANCE + CONFIRM).await?;
+        if once.hits == once.runs && self.rate.share() >= RELIABLE {
+            return Ok(());
+        }
+        let chance = if once.runs < GLANCE { once + self.rate } else { once }.next_chance();
+        let times = (tries(chance, MISSES) as usize).clamp(2, most);
+        let repeated = S::repeated(&self.steps, times, self.failover);
+        // More tries can only help, unless a later round mends what an earlier one broke.
+        let rate = self.oracle.sample_alone(&repeated, CONFIRM).await?;
+        if rate.runs == 0 || rate.interval().1 >= chance && rate.hits > 0 {
+            self.steps = repeated;
         }
         Ok(())
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use std::cell::{Cell, RefCell};
-
-    use rand::{RngExt, SeedableRng};
-    use rand_chacha::ChaCha8Rng;
-
-    use super::*;
-    use crate::fault::{ALL, kinds};
-    use crate::schedule::{Generator, Step};
-
-    const FAILOVER: Duration = Duration::from_millis(400);
-
-    /// A system that fails when a wipe follows a power loss within one round: by chance, unless a
-    /// partition holds the window open.
-    struct Flaky {
-        random: RefCell<ChaCha8Rng>,
-        runs: Cell<u32>,
-    }
-
-    fn chance(steps: &[Step]) -> f64 {
-        let in_round = |round: &[Step]| {
-            let at =
-                |kind: &str| round.iter().position(|step| step.action.fault() == kind.parse().ok());
-            match (at("power-off"), at("wipe"), at("partition")) {
-                (Some(first), Some(second), Some(cut)) if first < second && cut < second => 1.0,
-                (Some(first), Some(second), _) if first < second => 0.4,
-                _ => 0.0,
-            }
-        };
-        steps.split_inclusive(Step::ends_round).map(in_round).fold(0.0, f64::max)
-    }
-
-    impl Oracle<Step> for Flaky {
-        async fn sample(&self, candidates: &[Vec<Step>], times: u32) -> Result<Vec<Rate>> {
-            self.runs.set(self.runs.get() + times * candidates.len() as u32);
-            let hits = |steps| {
-                (0..times).filter(|_| self.random.borrow_mut().random_bool(chance(steps))).count()
-            };
-            Ok(candidates
-                .iter()
-                .map(|steps| Rate { hits: hits(steps) as u32, runs: times })
-                .collect())
-        }
-
-        fn spent(&self) -> f64 {
-            f64::from(self.runs.get()) / 600.0
-        }
-
-        fn width(&self) -> usize {
-            4
-        }
-    }
-
-    async fn shrink(seed: u64, culprit: &str) -> Option<Vec<Step>> {
-        let mut generator = Generator::new(seed, &kinds("kill transfer"), 1, FAILOVER);
-        let mut rounds: Vec<Vec<Step>> = (0..20).map(|_| generator.round()).collect();
-        rounds[11] = culprit.split(';').map(|step| step.parse().unwrap()).collect();
-        let oracle =
-            Flaky { random: RefCell::new(ChaCha8Rng::seed_from_u64(seed)), runs: Cell::new(0) };
-        let (steps, allowed) = (rounds.concat(), ALL.to_vec());
-        assert!(faults(&steps) >= 30);
-        Search {
-            oracle: &oracle,
-            is_certain: false,
-            allowed,
-            failover: FAILOVER,
-            steps,
-            rate: Rate::default(),
-        }
-        .run()
-        .await
-        .unwrap()
-    }
-
-    #[tokio::test]
-    async fn a_flaky_failure_ends_as_its_few_needed_faults_and_reliable() {
-        for seed in 0..20 {
-            let steps = shrink(
-                seed,
-                "kill n2; power-off n1; sleep 5ms; pause n3; wipe n2; start all; await ack",
-            )
-            .await
-            .unwrap();
-            assert_eq!(chance(&steps), 1.0, "seed {seed}: {steps:?}");
-            assert_eq!(steps.len(), 3, "seed {seed}: {steps:?}");
-            assert!(steps[2].action.fault() == "wipe".parse().ok());
-        }
-    }
-
-    #[tokio::test]
-    async fn a_failure_that_never_shows_again_gives_no_scenario() {
-        assert_eq!(shrink(1, "wipe n2; power-off n1; await ack").await, None);
-    }
-}
+mod tests;
