@@ -100,7 +100,8 @@ fn convert_merges_in_the_poll_results_of_history_txt() {
 fn convert_closes_an_open_call_with_info() {
     let sandbox = Sandbox::new();
     let open = r#"{"time":9,"type":"invoke","process":2,"f":"send","value":[["send","0",[4,2]]]}"#;
-    sandbox.write("a.jsonl", format!("{open}\n{}", VALID.replace("41]]}", "41],[8,[4,2]]]}")));
+    sandbox
+        .write("a.jsonl", format!("{open}\n{}", VALID.replace("[[7,41]]}", "[[7,41],[8,[4,2]]]}")));
     let ran = sandbox.run("convert a.jsonl b.edn", 0);
     assert_has(&ran.stderr, "1 call never completed");
     assert_has(&ran.stdout, "6 events");
