@@ -1,8 +1,9 @@
-//! The page above a campaign's runs: red or green, the failures by signature, and the trend.
+//! The page above a campaign's runs: red or green, the failures by cause, and the trend.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
+use floodmark_checker::FaultCounts;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, text};
@@ -17,6 +18,11 @@ pub struct Night {
     pub reasons: Vec<String>,
     pub counts: Counts,
     pub failures: Vec<Failure>,
+    /// The runs with a failure that their settings allow.
+    pub allowed_losses: usize,
+    pub warnings: Vec<String>,
+    /// The faults of each test, by kind.
+    pub proofs: BTreeMap<String, BTreeMap<String, FaultCounts>>,
     /// Signatures of the night before that did not show.
     pub gone: Vec<String>,
     /// Oldest first, and this night last.
@@ -50,6 +56,12 @@ pub struct Failure {
     pub example: String,
     /// That example's report, relative to the page and not yet encoded. Empty if it has none.
     pub link: String,
+    /// Why a finding was not shrunk. This and the next two are empty where they do not apply.
+    pub not_shrunk: String,
+    /// The command that shrinks it.
+    pub command: String,
+    /// The `[[known]]` entry that would cover it.
+    pub entry: String,
 }
 
 /// A night in a trend.
@@ -58,7 +70,7 @@ pub struct Past {
     pub date: String,
     pub green: bool,
     pub counts: Counts,
-    /// Of its findings and known failures.
+    /// Of its findings and known failures. If it was not complete, those of the night before too.
     pub signatures: BTreeSet<String>,
 }
 
@@ -113,6 +125,7 @@ struct Test<'a> {
     runs: usize,
     is_open: bool,
     cells: Vec<&'a Cell>,
+    proofs: Vec<(&'a String, &'a FaultCounts)>,
 }
 
 #[derive(Template)]
@@ -141,13 +154,21 @@ pub fn night_page(night: &Night) -> Result<String, Error> {
         match tests.iter_mut().find(|test| test.name == cell.test) {
             Some(test) => test.cells.push(cell),
             None => {
-                tests.push(Test { name: &cell.test, runs: 0, is_open: true, cells: vec![cell] })
+                let proofs = night.proofs.get(&cell.test).into_iter().flatten().collect();
+                tests.push(Test {
+                    name: &cell.test,
+                    runs: 0,
+                    is_open: true,
+                    cells: vec![cell],
+                    proofs,
+                })
             }
         }
     }
     for test in &mut tests {
         test.runs = test.cells.iter().map(|cell| cell.counts.runs()).sum();
         test.is_open = test.cells.len() <= UNFOLDED_CELLS
+            || test.proofs.iter().any(|(_, counts)| counts.proved == 0)
             || test.cells.iter().any(|cell| cell.counts.as_expected < cell.counts.runs());
     }
     let most_runs =
@@ -169,6 +190,10 @@ mod tests {
             cells: vec![hostile()],
             example: hostile(),
             link: hostile(),
+            is_alarm: true,
+            not_shrunk: hostile(),
+            command: hostile(),
+            entry: hostile(),
             ..Failure::default()
         };
         let night = Night {
@@ -177,6 +202,8 @@ mod tests {
             reasons: vec![hostile()],
             failures: vec![failure],
             gone: vec![hostile()],
+            warnings: vec![hostile()],
+            proofs: [(hostile(), [(hostile(), FaultCounts::default())].into())].into(),
             trend: vec![Past { date: hostile(), ..Past::default() }; 2],
             cells: vec![Cell {
                 test: hostile(),

@@ -36,6 +36,15 @@ impl Proofs {
         }
     }
 
+    pub(crate) fn join(&mut self, other: Proofs) {
+        for (kind, counts) in other.0 {
+            let sum = self.0.entry(kind).or_default();
+            sum.tried = sum.tried.saturating_add(counts.tried);
+            sum.proved = sum.proved.saturating_add(counts.proved);
+            sum.tested = sum.tested.saturating_add(counts.tested);
+        }
+    }
+
     /// The kinds that were asked for, and that no run proved.
     pub(crate) fn missing(&self) -> Vec<&str> {
         self.iter().filter(|(_, sum)| sum.proved == 0).map(|(kind, _)| kind.as_str()).collect()

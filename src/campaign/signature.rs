@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use floodmark_checker::{Anomaly, Kind, Outcome};
+use floodmark_checker::{Anomaly, CauseKind, Kind, Outcome};
 
 /// Each distinct kind and cause among a run's findings, such as `lost-write/power-loss`, with the first
 /// finding that has it. A run can have several, and a known one must not hide the others.
@@ -22,4 +22,47 @@ pub(super) fn signatures(outcome: &Outcome) -> BTreeMap<String, &Anomaly> {
         found.entry(signature).or_insert(anomaly);
     }
     found
+}
+
+/// None for a failure that is no anomaly.
+pub(super) fn kind_of(signature: &str) -> Option<Kind> {
+    signature.split('/').next()?.parse().ok()
+}
+
+/// What follows the kind of an anomaly that has a cause.
+pub(super) fn cause_of(signature: &str) -> Option<&str> {
+    kind_of(signature).and(signature.split_once('/')).map(|(_, cause)| cause)
+}
+
+/// Whether `signature` is `old`, or is one of the finer signatures that have replaced it. A kind alone
+/// never stood for its causes, nor a truncation for its rules. The two may also be causes.
+pub(super) fn covers(old: &str, signature: &str) -> bool {
+    let is_whole = || match cause_of(old) {
+        Some(cause) => cause != CauseKind::Truncation.to_string(),
+        None => old.starts_with(&format!("{}/", CauseKind::Unknown)),
+    };
+    let is_finer = |rest: &str| rest.starts_with('/') && is_whole();
+    signature.strip_prefix(old).is_some_and(|rest| rest.is_empty() || is_finer(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_covers_only_itself_and_those_that_replace_it() {
+        for (old, signature, is_covered) in [
+            ("phantom", "phantom", true),
+            ("replica-divergence/unknown", "replica-divergence/unknown/gap", true),
+            ("replica-divergence/unknown/gap", "replica-divergence/unknown", false),
+            ("replica-divergence/unknown/gap", "replica-divergence/unknown/gaps", false),
+            ("unknown/gap", "unknown/gap/kill", true),
+            ("lost-write", "lost-write/power-loss", false),
+            ("lost-write/truncation", "lost-write/truncation/epoch-end", false),
+            ("inconsistent-offsets", "inconsistent-offsets/unknown", false),
+            ("unexpected/a home=", "unexpected/a home=/opt", false),
+        ] {
+            assert_eq!(covers(old, signature), is_covered, "{old} and {signature}");
+        }
+    }
 }

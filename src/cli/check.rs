@@ -6,7 +6,9 @@ use std::time::Instant;
 use anyhow::Result;
 use floodmark_checker::{History, Kind, Options, Outcome};
 
+use crate::campaign::nightly::guide_to_cases;
 use crate::exit::{Exit, bad_input};
+use crate::run::{folder, replay_command};
 use crate::terminal;
 
 /// Judge a history
@@ -65,5 +67,26 @@ pub(super) fn open_history(path: &Path) -> Result<History> {
     } else {
         History::open(path)
     };
-    history.map_err(|error| if error.is_bad_input() { bad_input(error) } else { error.into() })
+    history.map_err(|error| {
+        if error.is_bad_input() {
+            bad_input(guide(path).unwrap_or_else(|| error.to_string()))
+        } else {
+            error.into()
+        }
+    })
+}
+
+/// Where to go from a night, or from one of its runs that has been pruned.
+fn guide(path: &Path) -> Option<String> {
+    let has = |file| path.join(file).exists();
+    if has(folder::RUN) && has(folder::RESULT) && !has(folder::HISTORY) {
+        return Some(format!(
+            "{} has no history, as a night keeps few. Its verdict is in {} there, and `{}` runs it again",
+            path.display(),
+            folder::RESULT,
+            replay_command(path)
+        ));
+    }
+    // A pipe cannot be read twice.
+    (path.is_dir() || path.is_file()).then(|| guide_to_cases(path))?
 }

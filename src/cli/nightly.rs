@@ -9,6 +9,7 @@ use super::flags::Jobs;
 use crate::campaign::nightly::{self, Campaign, Night, Runner, Shard, Shards};
 use crate::exit::Exit;
 use crate::run::{folder, get_ready};
+use crate::terminal;
 
 /// Run a campaign under its time budget
 #[derive(clap::Args)]
@@ -76,10 +77,10 @@ impl Nightly {
         let (mut night, out) = match self.resume {
             Some(folder) => (Night::resume(&folder, &campaign)?, folder::settled(folder)),
             None => {
-                let mut night =
-                    Night::begin(&campaign, self.seed, self.shard.unwrap_or(Shard::WHOLE));
+                let shard = self.shard.unwrap_or(Shard::WHOLE);
+                let mut night = Night::begin(&campaign, self.seed, shard);
                 // A shard sees too little to say what is gone, so the trend waits for the merge.
-                if self.shard.is_none() {
+                if shard == Shard::WHOLE {
                     night.earlier = nightly::earlier_nights(previous, &night.campaign, out)?;
                 }
                 let out = folder::claim(out, &night.campaign)?;
@@ -89,6 +90,10 @@ impl Nightly {
         night.budget_seconds =
             self.budget.map_or(night.budget_seconds, |budget| budget.as_secs_f64());
         let _ours = folder::lock(&out)?;
+        // The summary has them too, but it may be hours away.
+        for warning in &campaign.warnings {
+            terminal::remark(&format!("warning: {}", terminal::harmless(warning)));
+        }
         Runner { campaign: &campaign, batch: self.jobs.batch(&out) }.run(&mut night).await?;
         nightly::conclude(&night, &out)
     }

@@ -11,7 +11,7 @@ use crate::exit::refuse;
 impl Plan {
     /// FUSE costs time and a device, so only a run that loses power gets it. A lockstep step says
     /// itself what survives.
-    pub(super) fn disks(&self) -> DiskKind {
+    pub(crate) fn disks(&self) -> DiskKind {
         let loses_power = self.faults().iter().any(|fault| fault.effect == Effect::PoweredOff)
             && !matches!(self.script, Script::Lockstep(_));
         if loses_power { DiskKind::Volatile } else { DiskKind::Plain }

@@ -2,7 +2,8 @@
 //!
 //! Cases come in rounds, each with one run of every cell that wants another, so a budget that ends
 //! early has still tried everything about equally. A case's number depends on the file alone, which
-//! lets shards agree without talking.
+//! lets shards agree without talking. Runs that the file does not list, which are the canaries of its
+//! targets and the top-ups, are numbered from [`MAX_CASES`] up, so that they move no other.
 
 use std::str::FromStr;
 
@@ -45,7 +46,7 @@ pub(crate) struct Shard {
 impl Shard {
     pub(crate) const WHOLE: Shard = Shard { number: 1, of: 1 };
 
-    fn has(self, case: usize) -> bool {
+    pub(super) fn has(self, case: usize) -> bool {
         case % self.of as usize == self.number as usize - 1
     }
 }

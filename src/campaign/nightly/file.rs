@@ -6,25 +6,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use floodmark_words::unknown_word;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::cases::MAX_CASES;
-use super::known::{self, Excuse, Known};
+use super::canary;
+use super::cases::{MAX_CASES, Shard, Turn, turns};
+use super::known::{Entry, Known};
 use crate::campaign::variants::variants;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
 use crate::source::{Scalar, Settings, Source, time_up_to};
-use crate::system::{Builder, Choice, MAX_NODES};
+use crate::system::{Builder, Choice, Description, MAX_NODES};
 use crate::workload::LoadChoices;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"));
 const FORMAT: u32 = 1;
 const MAX_BUDGET: Duration = Duration::from_secs(48 * 3600);
 const MAX_CELLS: usize = 10_000;
+/// Of random faults on the built-in log. A slower target gets more, up to a part of the budget.
 const DEFAULT_TIME: Duration = Duration::from_secs(10);
+const DEFAULT_TIME_PART: u32 = 4;
 const DEFAULT_SHRINK: Duration = Duration::from_secs(120);
 pub(super) const CANARY: &str = "canary";
 const DEFAULT_CANARY: &str =
@@ -38,9 +40,13 @@ pub(crate) struct Campaign {
     pub(super) budget: Duration,
     /// The most time for shrinking one failure.
     pub(super) shrink: Duration,
-    /// The canary's come first.
+    /// Those of the file, with its canary's first, and then the canaries of its targets.
     pub(super) cells: Vec<Cell>,
+    /// How many of the cells are the file's.
+    listed: usize,
     pub(super) known: Vec<Known>,
+    /// What does less than its author may think.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// One scenario, or random faults, under one set of settings.
@@ -52,6 +58,13 @@ pub(super) struct Cell {
     pub(super) expected: Expectation,
     /// None for as many as the budget allows.
     pub(super) runs: Option<u32>,
+}
+
+impl Cell {
+    /// If the anomalies that it expects show only by chance, the runs in which they must show once.
+    pub(super) fn once_in(&self) -> Option<u32> {
+        self.plan.scenario.as_ref()?.once_in()
+    }
 }
 
 #[derive(Deserialize)]
@@ -67,7 +80,7 @@ struct Layout {
     #[serde(default)]
     test: Vec<Spanned<Test>>,
     #[serde(default)]
-    known: Vec<KnownFailure>,
+    known: Vec<Spanned<Entry>>,
 }
 
 #[derive(Deserialize)]
@@ -97,17 +110,6 @@ enum Demand {
     Valid,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct KnownFailure {
-    signature: Spanned<String>,
-    test: Option<Spanned<String>>,
-    #[serde(default)]
-    settings: Settings,
-    reason: Spanned<String>,
-    expires: Spanned<toml::Value>,
-}
-
 impl Campaign {
     /// The names of the campaigns that are built in.
     pub(crate) fn names() -> impl Iterator<Item = &'static str> {
@@ -128,6 +130,19 @@ impl Campaign {
         self.cells.iter().map(|cell| &cell.plan)
     }
 
+    /// In the order in which they run.
+    pub(super) fn turns(&self, shard: Shard) -> impl Iterator<Item = Turn> + use<> {
+        let canaries = (self.listed..self.cells.len()).zip(MAX_CASES..);
+        let canaries = canaries.map(|(cell, number)| Turn { number, cell, round: 0 });
+        let listed = turns(self.cells[..self.listed].iter().map(|cell| cell.runs).collect(), shard);
+        canaries.filter(move |_| shard.number == 1).chain(listed)
+    }
+
+    /// The first number that none of its turns has.
+    pub(super) fn spare_number(&self) -> usize {
+        MAX_CASES + self.cells.len() - self.listed
+    }
+
     /// A built-in campaign's title. Unlike `find`, this needs none of its targets to be installed.
     pub(crate) fn title_of(name: &str) -> Result<String> {
         let text = FILES.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text);
@@ -139,7 +154,7 @@ pub(crate) fn budget(text: &str) -> Result<Duration, String> {
     time_up_to(text, MAX_BUDGET)
 }
 
-fn plain(settings: &Settings) -> impl Iterator<Item = (String, String)> {
+pub(super) fn plain(settings: &Settings) -> impl Iterator<Item = (String, String)> {
     settings.iter().map(|(key, Scalar(value))| (key.to_string(), value.clone()))
 }
 
@@ -162,8 +177,10 @@ impl Reader<'_> {
         };
         let budget = self.word(&layout.budget, budget)?;
         let mut cells = match &layout.canary {
-            Some(canary) => self.cells(CANARY, canary)?,
-            None => self.cells(CANARY, &Spanned::new(0..0, toml::from_str(DEFAULT_CANARY)?))?,
+            Some(canary) => self.cells(CANARY, canary, budget)?,
+            None => {
+                self.cells(CANARY, &Spanned::new(0..0, toml::from_str(DEFAULT_CANARY)?), budget)?
+            }
         };
         for cell in &mut cells {
             cell.runs = cell.runs.or(Some(1));
@@ -177,19 +194,28 @@ impl Reader<'_> {
             if cells.iter().any(|cell| cell.test == name) {
                 return Err(self.error_at(test, format!("the name `{name}` is taken")));
             }
-            cells.extend(self.cells(&name, test)?);
+            cells.extend(self.cells(&name, test, budget)?);
             if cells.len() > MAX_CELLS {
                 let message = format!("the campaign has more than {MAX_CELLS} different cases");
                 return Err(self.error_at(test, message));
             }
         }
-        let known =
-            layout.known.iter().map(|known| self.known(known, &cells)).collect::<Result<_>>()?;
+        let listed = cells.len();
+        let (canaries, mut warnings) = canary::of_targets(&cells)?;
+        cells.extend(canaries);
+        let mut known = Vec::new();
+        for entry in &layout.known {
+            let entry = Known::read(entry, self, &cells)?;
+            match entry.flaw() {
+                Some(flaw) => warnings.push(format!("{entry} can match nothing: {flaw}")),
+                None => known.push(entry),
+            }
+        }
         let (title, digest) = (layout.title, self.digest());
-        Ok(Campaign { name, title, digest, budget, shrink, cells, known })
+        Ok(Campaign { name, title, digest, budget, shrink, cells, listed, known, warnings })
     }
 
-    fn cells(&self, name: &str, spanned: &Spanned<Test>) -> Result<Vec<Cell>> {
+    fn cells(&self, name: &str, spanned: &Spanned<Test>, budget: Duration) -> Result<Vec<Cell>> {
         let test = spanned.get_ref();
         let in_test =
             |error: anyhow::Error| self.error_at(spanned, format!("in `{name}`: {error:#}"));
@@ -203,9 +229,12 @@ impl Reader<'_> {
         }
         let runs = self.count(&test.runs, MAX_CASES, "runs")?.map(|runs| runs as u32);
         let base = self.choices(test)?;
-        let time = match &test.time {
-            Some(time) => self.word(time, |text| time_up_to(text, MAX_TIME))?,
-            None => DEFAULT_TIME,
+        let given = |time| self.word(time, |text| time_up_to(text, MAX_TIME));
+        let given = test.time.as_ref().map(given).transpose()?;
+        let longest = Duration::from_secs((budget / DEFAULT_TIME_PART).as_secs());
+        let time = |system: &Description| {
+            given
+                .unwrap_or(system.run_time(DEFAULT_TIME).min(longest.clamp(DEFAULT_TIME, MAX_TIME)))
         };
         let fault = |name| self.word(name, str::parse::<FaultKind>);
         let faults: Option<Vec<_>> =
@@ -232,7 +261,7 @@ impl Reader<'_> {
                 .map(|scenario| Plan::scripted(scenario.clone(), &choices, 0))
                 .collect();
             if scenarios.is_empty() {
-                plans.push(Plan::random(faults.as_deref(), |_| time, &choices, 0));
+                plans.push(Plan::random(faults.as_deref(), time, &choices, 0));
             }
             for plan in plans {
                 let plan = plan.map_err(in_test)?;
@@ -240,9 +269,11 @@ impl Reader<'_> {
                 let runs = runs.or(scenario.as_ref().map(|_| 1));
                 let varied = if axes.is_empty() { String::new() } else { variant.name() };
                 let parts = [name.to_owned(), scenario.unwrap_or_default(), varied];
-                let expected = test
-                    .expect
-                    .map_or_else(|| plan.expectation(), |Demand::Valid| Expectation::Valid);
+                let expected = match (test.expect, &plan.scenario) {
+                    (Some(Demand::Valid), _) => Expectation::Valid,
+                    (None, Some(_)) => plan.expectation(),
+                    (None, None) => Expectation::Promised,
+                };
                 let full_name =
                     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
                 cells.push(Cell { test: name.into(), name: full_name, plan, expected, runs });
@@ -284,43 +315,6 @@ impl Reader<'_> {
             fit.ok_or_else(|| self.error_at(count, message))
         };
         given.as_ref().map(check).transpose()
-    }
-
-    fn known(&self, known: &KnownFailure, cells: &[Cell]) -> Result<Known> {
-        let tests = || cells.iter().filter(|cell| cell.test != CANARY);
-        if let Some(test) =
-            known.test.as_ref().filter(|test| tests().all(|cell| cell.test != *test.get_ref()))
-        {
-            let mut names: Vec<_> = tests().map(|cell| cell.test.as_str()).collect();
-            names.dedup();
-            return Err(self.error_at(test, unknown_word("test", test.get_ref(), names)));
-        }
-        for (key, Scalar(value)) in &known.settings {
-            let has_it = |cell: &Cell| {
-                cell.plan.system.describe().settings.get(key.get_ref()) == Some(value)
-            };
-            if !tests().any(has_it) {
-                let message = format!("no test runs with {key}={value}; spell it as run.json does");
-                return Err(self.error_at(key, message));
-            }
-        }
-        if known.reason.get_ref().trim().is_empty() {
-            return Err(self.error_at(&known.reason, "say why this failure may stay"));
-        }
-        let expires = match known.expires.get_ref() {
-            toml::Value::String(text) => text.clone(),
-            other => other.to_string(),
-        };
-        if humantime::parse_rfc3339(&format!("{expires}T00:00:00Z")).is_err() {
-            return Err(self.error_at(&known.expires, "write the date as YYYY-MM-DD"));
-        }
-        let names: Vec<_> = cells.iter().map(|cell| cell.name.as_str()).collect();
-        Ok(Known {
-            signature: self.word(&known.signature, |text| known::parse_signature(text, &names))?,
-            test: known.test.as_ref().map(|test| test.get_ref().clone()),
-            settings: plain(&known.settings).collect(),
-            excuse: Excuse { reason: known.reason.get_ref().clone(), expires },
-        })
     }
 }
 

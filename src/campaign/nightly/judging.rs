@@ -1,12 +1,14 @@
 //! What one run means for a night, and whether its files are worth their room.
 
-use floodmark_checker::Verdict;
+use std::collections::BTreeMap;
+
+use floodmark_checker::{Kind, Outcome, Verdict};
 
 use super::file::{CANARY, Cell};
-use super::known::{CANARY_PASSED, Known, UNEXPECTED, excuse};
+use super::groups::cause;
+use super::known::{CANARY_PASSED, Known, UNEXPECTED};
 use super::night::{Case, Failure, Night, Status};
-use crate::campaign::signature::signatures;
-use crate::run::Finished;
+use crate::campaign::signature::{cause_of, signatures};
 use crate::scenario::Expectation;
 use crate::terminal::kinds;
 
@@ -14,67 +16,95 @@ use crate::terminal::kinds;
 const EXAMPLES: usize = 3;
 
 /// Fills in `case` from its run. Known failures expire against `date`.
-pub(super) fn judge(case: &mut Case, cell: &Cell, run: &Finished, known: &[Known], date: &str) {
-    let outcome = &run.outcome;
-    (case.verdict, case.seconds) = (Some(outcome.verdict), run.took.as_secs_f64());
+pub(super) fn judge(case: &mut Case, cell: &Cell, outcome: &Outcome, known: &[Known], date: &str) {
+    case.verdict = Some(outcome.verdict);
     (case.faults, case.acknowledged) = (outcome.stats.faults, outcome.stats.acknowledged);
-    let failure = |signature: String, summary: String| {
-        let known = excuse(known, &signature, &cell.test, &cell.plan.system.describe().settings);
-        Failure { signature, summary, known }
+    if outcome.verdict == Verdict::Unknown {
+        (case.status, case.detail) = (Status::Inconclusive, outcome.reasons.join("; "));
+        return;
+    }
+    let failures = failures(cell, outcome);
+    let excused = |failure: &Failure| {
+        let cause = cause(failure, &failures);
+        let entries = known.iter().filter(|known| known.matches(&failure.signature, cause, cell));
+        let longest = entries.map(|known| &known.excuse).max_by_key(|excuse| &excuse.expires);
+        Failure { known: longest.cloned(), ..failure.clone() }
     };
-    let found = || {
-        signatures(outcome)
-            .into_iter()
-            .map(|(signature, anomaly)| failure(signature, anomaly.summary.clone()))
-            .collect()
-    };
-    let is_met = cell.expected.is_met_by(outcome);
-    case.failures = match (&cell.expected, outcome.verdict) {
-        (_, Verdict::Unknown) => {
-            (case.status, case.detail) = (Status::Inconclusive, outcome.reasons.join("; "));
-            return;
-        }
-        (_, Verdict::Valid) if cell.test == CANARY => {
+    case.failures = failures.iter().map(excused).collect();
+    let statuses = case.failures.iter().map(|failure| failure.status(date));
+    case.status = statuses.min().unwrap_or(Status::AsExpected);
+}
+
+/// Whether all that is wrong with the run is that it lacks the anomalies that it should show.
+pub(super) fn is_miss(cell: &Cell, outcome: &Outcome) -> bool {
+    cell.expected.is_met_or_missed_by(outcome) && !cell.expected.is_met_by(outcome)
+}
+
+fn failures(cell: &Cell, outcome: &Outcome) -> Vec<Failure> {
+    let admits = |kind| cell.expected.admits(kind, outcome);
+    match &cell.expected {
+        _ if cell.test == CANARY && outcome.verdict == Verdict::Valid => {
             let summary =
-                "The canary passed. It must fail, so tonight's other passes cannot be trusted."
-                    .into();
-            vec![Failure { signature: CANARY_PASSED.into(), summary, known: None }]
+                "The canary passed. It must fail, so tonight's other passes cannot be trusted.";
+            vec![Failure::new(CANARY_PASSED.into(), summary.into())]
         }
-        (Expectation::Invalid { .. }, _) if !is_met => {
-            let got =
-                if outcome.verdict == Verdict::Valid { "valid".into() } else { kinds(outcome) };
-            vec![failure(
-                format!("{UNEXPECTED}{}", cell.name),
-                format!("Expected {}; got {got}.", cell.expected),
-            )]
+        Expectation::Invalid { required, forbidden } => {
+            let mut failures = anomalies(outcome, |kind| admits(kind) || forbidden.contains(&kind));
+            failures.retain(|failure| !failure.allowed);
+            let found = |kind| outcome.counts.contains_key(kind);
+            if !required.iter().all(found) || forbidden.iter().any(found) {
+                failures.push(unexpected(cell, outcome));
+            }
+            failures
         }
-        (Expectation::Invalid { .. }, _) => Vec::new(),
-        _ if cell.test == CANARY => Vec::new(),
-        _ => found(),
+        Expectation::Valid | Expectation::Promised if cell.test == CANARY => Vec::new(),
+        Expectation::Valid | Expectation::Promised => anomalies(outcome, admits),
+    }
+}
+
+fn unexpected(cell: &Cell, outcome: &Outcome) -> Failure {
+    let got = if outcome.verdict == Verdict::Valid { "valid".into() } else { kinds(outcome) };
+    let chances = cell.once_in().filter(|_| is_miss(cell, outcome));
+    let chances = chances.map(|runs| format!(" at least once in {runs} runs")).unwrap_or_default();
+    let summary = format!("Expected {}{chances}; got {got}.", cell.expected);
+    Failure::new(format!("{UNEXPECTED}{}", cell.name), summary)
+}
+
+/// A failure for each signature.
+fn anomalies(outcome: &Outcome, is_allowed: impl Fn(Kind) -> bool) -> Vec<Failure> {
+    let mut found: BTreeMap<_, _> = (signatures(outcome).into_iter())
+        .map(|(signature, anomaly)| (signature, (anomaly.kind, anomaly.summary.as_str())))
+        .collect();
+    // What follows from a loss is listed under it. Under an allowed loss, a finding would go unseen.
+    let is_finding = |(signature, (kind, _)): (&String, &(Kind, _))| {
+        cause_of(signature).is_some() && !is_allowed(*kind)
     };
-    let is_excused =
-        |failure: &Failure| failure.known.as_ref().is_some_and(|known| known.holds_on(date));
-    case.status = if case.failures.is_empty() || is_met && cell.test != CANARY {
-        Status::AsExpected
-    } else if case.failures.iter().all(is_excused) {
-        Status::Known
-    } else {
-        Status::Finding
+    if !found.iter().any(is_finding) {
+        for &kind in outcome.counts.keys().filter(|&&kind| !is_allowed(kind)) {
+            found.entry(kind.to_string()).or_insert((kind, kind.describe()));
+        }
+    }
+    let failure = |(signature, (kind, summary)): (String, (Kind, &str))| Failure {
+        allowed: is_allowed(kind),
+        ..Failure::new(signature, summary.into())
     };
+    found.into_iter().map(failure).collect()
 }
 
 /// Whether it is among the first few to go wrong in some way, or the shortest yet.
 pub(super) fn is_worth_keeping(case: &Case, night: &Night) -> bool {
     let alike =
-        || night.cases.iter().filter(|other| other.status == case.status && other.folder.is_some());
+        || night.cases.iter().filter(|other| other.status == case.status && other.is_whole());
     match case.status {
         Status::Inconclusive | Status::Error => {
             alike().filter(|other| other.name == case.name).count() < EXAMPLES
         }
-        _ => case.failures.iter().any(|failure| {
+        Status::Finding | Status::Known | Status::AsExpected => case.failures.iter().any(|ours| {
             let shares_it = |other: &&Case| {
                 other.failures.iter().any(|theirs| {
-                    (&theirs.signature, &theirs.known) == (&failure.signature, &failure.known)
+                    (&theirs.signature, &theirs.known, theirs.allowed)
+                        == (&ours.signature, &ours.known, ours.allowed)
+                        && cause(theirs, &other.failures) == cause(ours, &case.failures)
                 })
             };
             alike().filter(shares_it).count() < EXAMPLES

@@ -52,9 +52,9 @@ impl Shards {
         let absent = (1..=first.shard.of)
             .filter(|&number| self.0.iter().all(|(_, night)| night.shard.number != number));
         let missing_shards = absent.chain(first.missing_shards.iter().copied()).collect();
-        let (planned, cases, shrunk) = Default::default();
+        let (planned, cases, proofs, shrunk) = Default::default();
         let mut whole =
-            Night { shard: Shard::WHOLE, missing_shards, planned, cases, shrunk, ..first };
+            Night { shard: Shard::WHOLE, missing_shards, planned, cases, proofs, shrunk, ..first };
         for (folder, night) in self.0 {
             for kept in night.folders().filter(|kept| folder.join(kept).is_dir()) {
                 copy(&folder.join(kept), &out.join(kept))
@@ -66,6 +66,11 @@ impl Shards {
             whole.planned.extend(night.planned);
             whole.cases.extend(night.cases);
             whole.shrunk.extend(night.shrunk);
+            whole.warnings.extend(night.warnings);
+            whole.unmatched.retain(|entry| night.unmatched.contains(entry));
+            for (test, proofs) in night.proofs {
+                whole.proofs.entry(test).or_default().join(proofs);
+            }
         }
         whole.cases.sort_by_key(|case| case.number);
         Ok(whole)

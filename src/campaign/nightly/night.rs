@@ -1,6 +1,7 @@
 //! What a night has done so far. It is the part of `summary.json` that is read back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 use std::path::{Component, Path};
 use std::time::SystemTime;
 
@@ -9,15 +10,18 @@ use floodmark_checker::Verdict;
 use floodmark_report::night::Past;
 use serde::{Deserialize, Serialize};
 
-use super::cases::{Shard, turns};
-use super::file::Campaign;
-use super::known::Excuse;
+use super::cases::Shard;
+use super::file::{Campaign, Cell};
+use super::groups::cause;
+use super::known::{Excuse, Known};
+use crate::campaign::Proofs;
 use crate::exit::{bad_input, refuse};
 use crate::run::folder;
 
 pub(super) const SUMMARY: &str = "summary.json";
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
+const MAX_WARNINGS: usize = 50;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -44,6 +48,18 @@ pub(crate) struct Night {
     /// In a merge, the shards that were not given.
     pub(super) missing_shards: Vec<u32>,
     pub(super) cases: Vec<Case>,
+    /// The faults of each test's runs.
+    #[serde(default)]
+    pub(super) proofs: BTreeMap<String, Proofs>,
+    /// What a reader should know, though it decides nothing.
+    #[serde(default)]
+    pub(super) warnings: BTreeSet<String>,
+    /// The campaign's known failures that no run has had.
+    #[serde(default)]
+    pub(super) unmatched: BTreeSet<String>,
+    /// The most time for shrinking one finding. Earlier releases did not store it.
+    #[serde(default)]
+    pub(super) shrink_seconds: Option<f64>,
     pub(super) shrunk: Vec<Shrunk>,
     /// Oldest first.
     pub(crate) earlier: Vec<Past>,
@@ -67,8 +83,35 @@ pub(super) struct Case {
     pub(super) faults: u64,
     pub(super) acknowledged: u64,
     pub(super) seconds: f64,
-    /// Relative to the summary. None if it was pruned.
+    /// The runs that it took, if more than one. The other fields but `seconds` are the last one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tries: Option<u32>,
+    /// If it was added for kinds of fault that its test had not proved, those kinds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) top_up: Vec<String>,
+    /// Relative to the summary. None if it was deleted.
     pub(super) folder: Option<String>,
+    /// Whether its folder has lost its history and its nodes.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) pruned: bool,
+}
+
+impl Case {
+    pub(super) fn is_whole(&self) -> bool {
+        self.folder.is_some() && !self.pruned
+    }
+
+    /// A night that an earlier release stored marks only the case as allowed.
+    pub(super) fn has_allowed_loss(&self) -> bool {
+        self.failures.iter().any(|failure| failure.allowed || self.status == Status::AsExpected)
+    }
+
+    pub(super) fn matches(&self, known: &Known, cell: &Cell) -> bool {
+        let failures = &self.failures;
+        failures
+            .iter()
+            .any(|failure| known.matches(&failure.signature, cause(failure, failures), cell))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -93,6 +136,23 @@ pub(super) struct Failure {
     /// The known failure that it matches, whether or not that has expired.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) known: Option<Excuse>,
+    /// Whether the settings allow it, under the faults that the run had.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) allowed: bool,
+}
+
+impl Failure {
+    pub(super) fn new(signature: String, summary: String) -> Failure {
+        Failure { signature, summary, known: None, allowed: false }
+    }
+
+    pub(super) fn status(&self, date: &str) -> Status {
+        match &self.known {
+            _ if self.allowed => Status::AsExpected,
+            Some(known) if known.holds_on(date) => Status::Known,
+            _ => Status::Finding,
+        }
+    }
 }
 
 /// An attempt to shrink a failure.
@@ -100,8 +160,10 @@ pub(super) struct Failure {
 pub(super) struct Shrunk {
     pub(super) signature: String,
     pub(super) seconds: f64,
-    /// None if the failure did not show again.
+    /// None if the failure did not show again, or there was an `error`.
     pub(super) result: Option<ShrunkRun>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) error: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,8 +182,8 @@ fn today() -> String {
 impl Night {
     pub(crate) fn begin(campaign: &Campaign, seed: Option<u64>, shard: Shard) -> Night {
         let date = today();
-        let first_round = turns(campaign.cells.iter().map(|_| Some(1)).collect(), shard);
-        Night {
+        let first_round = campaign.turns(shard).take_while(|turn| turn.round == 0);
+        let mut night = Night {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             campaign: campaign.name.clone(),
@@ -138,8 +200,33 @@ impl Night {
             planned: first_round.map(|turn| campaign.cells[turn.cell].name.clone()).collect(),
             missing_shards: Vec::new(),
             cases: Vec::new(),
+            proofs: BTreeMap::new(),
+            warnings: BTreeSet::new(),
+            unmatched: BTreeSet::new(),
+            shrink_seconds: None,
             shrunk: Vec::new(),
             earlier: Vec::new(),
+        };
+        night.take_up(campaign);
+        night
+    }
+
+    /// Notes what a review needs of the campaign, since a merge is made without it.
+    fn take_up(&mut self, campaign: &Campaign) {
+        self.shrink_seconds = Some(campaign.shrink.as_secs_f64());
+        self.warnings.extend(campaign.warnings.iter().cloned());
+        let cells: BTreeMap<_, _> = campaign.cells.iter().map(|cell| (&cell.name, cell)).collect();
+        let is_unmatched = |known: &&Known| {
+            let matches =
+                |case: &Case| cells.get(&case.name).is_some_and(|it| case.matches(known, it));
+            !self.cases.iter().any(matches)
+        };
+        self.unmatched = campaign.known.iter().filter(is_unmatched).map(Known::to_string).collect();
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.insert(warning);
         }
     }
 
@@ -166,7 +253,7 @@ impl Night {
         Ok(night)
     }
 
-    /// The night in `out`, to carry on with.
+    /// The night in `out`, to carry on with. What the machine failed to do, as on a full disk, is to do again.
     pub(crate) fn resume(out: &Path, campaign: &Campaign) -> Result<Night> {
         let mut night = Night::read(out)?;
         if night.digest != campaign.digest {
@@ -176,7 +263,33 @@ impl Night {
             );
         }
         (night.finished, night.gave_up) = (false, false);
+        let failed: Vec<_> =
+            night.cases.extract_if(.., |case| case.status == Status::Error).collect();
+        if let Some(first) = failed.first() {
+            night.warn(format!(
+                "floodmark or the machine had failed in {} before the night was resumed: {}",
+                floodmark_words::count(failed.len() as u64, "run"),
+                first.detail.lines().next().unwrap_or_default()
+            ));
+        }
+        night.shrunk.retain(|shrunk| shrunk.error.is_none());
+        night.take_up(campaign);
         Ok(night)
+    }
+
+    /// The planned cells that have not run.
+    pub(super) fn unrun(&self) -> Vec<&String> {
+        let run: BTreeSet<_> = self.cases.iter().map(|case| &case.name).collect();
+        self.planned.iter().filter(|cell| !run.contains(cell)).collect()
+    }
+
+    /// Whether it has run all of its campaign, so that a failure that did not show may be gone.
+    pub(super) fn is_complete(&self) -> bool {
+        self.finished
+            && !self.gave_up
+            && self.shard == Shard::WHOLE
+            && self.missing_shards.is_empty()
+            && self.unrun().is_empty()
     }
 
     /// The runs that it keeps.

@@ -1,21 +1,23 @@
-//! A night written down: `summary.json`, `summary.md`, `junit.xml`, `index.html` and the terminal.
+//! A night written down: `summary.json`, `summary.md`, `junit.xml` and `index.html`.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
-use floodmark_report::night::{self as page, Counts};
+use floodmark_report::night as page;
 use serde::Serialize;
 
+use super::groups::Group;
 use super::night::{Case, Failure, Night, SUMMARY, Status};
-use super::review::{Group, Review, counts, runs};
-use crate::campaign::formats::{Check, Mark, markdown, write_junit};
+use super::review::{Review, counts, unproved};
+use super::screen::{self, allowed, example, proved, shrink_command, subject, tally};
+use crate::campaign::formats::{Check, Mark, markdown, markdown_table, write_junit};
 use crate::exit::Exit;
 use crate::run::folder;
-use crate::terminal::{self, BAD, GOOD, harmless};
+use crate::terminal;
 
-const INDEX: &str = "index.html";
+pub(super) const INDEX: &str = "index.html";
 /// The rows of a table in `summary.md`, which a CI system limits in size.
 const MARKDOWN_ROWS: usize = 50;
 
@@ -23,16 +25,7 @@ const MARKDOWN_ROWS: usize = 50;
 pub(crate) fn conclude(night: &Night, out: &Path) -> Result<Exit> {
     write(night, out)?;
     let review = Review::of(night);
-    let (style, word) = if review.green { (GOOD.bold(), "GREEN") } else { (BAD, "RED") };
-    let mut lines = review.reasons.clone();
-    let known = review.groups.iter().filter(|group| group.status == Status::Known);
-    lines.extend(known.map(|group| format!("known: {} in {}", group.signature, runs(group.runs))));
-    lines.extend([tally(review.counts), format!("report  {}", out.join(INDEX).display())]);
-    terminal::print(&format!(
-        "{style}{word}{style:#}  {}\n  {}",
-        harmless(&subject(night)),
-        harmless(&lines.join("\n  "))
-    ))?;
+    terminal::print(&screen::summary(night, &review, out))?;
     Ok(review.exit)
 }
 
@@ -51,65 +44,47 @@ pub(super) fn write(night: &Night, out: &Path) -> Result<()> {
     write_junit(out, checks(night, &review))
 }
 
-pub(super) fn tally(counts: Counts) -> String {
-    let Counts { as_expected, findings, known, inconclusive, errors } = counts;
-    format!(
-        "{as_expected} runs as expected, {findings} with findings, {known} known, {inconclusive} inconclusive, {errors} in which floodmark failed"
-    )
-}
-
-fn subject(night: &Night) -> String {
-    let shard = if night.shard.of > 1 { format!(", shard {}", night.shard) } else { String::new() };
-    let spent = humantime::format_duration(Duration::from_secs(night.spent_seconds as u64));
-    format!("{}, {}, seed {}{shard}, {spent}", night.campaign, night.date, night.seed)
-}
-
 /// A group's status, in a few words.
 fn status(group: &Group<'_>) -> String {
     let words = match (group.status, group.known) {
         (Status::Known, Some(known)) => format!("known until {}: {}", known.expires, known.reason),
         (Status::Finding, Some(known)) => format!("expired on {}: {}", known.expires, known.reason),
         (Status::Finding, None) => "finding".into(),
-        _ => "the settings never promised better".into(),
+        _ => "the settings allow it".into(),
     };
     if group.new { format!("new; {words}") } else { words }
-}
-
-/// The shortest example: its folder, and a few words on it.
-fn example<'a>(group: &Group<'a>) -> (Option<&'a str>, String) {
-    let faults = |count: u64| floodmark_words::count(count, "fault");
-    match group.shrunk {
-        Some(run) => (
-            Some(&run.folder),
-            format!("shrunk to {}, failing {} of {} runs", faults(run.faults), run.hits, run.runs),
-        ),
-        None => (
-            group.example.folder.as_deref(),
-            format!("{}, {}", group.example.name, faults(group.example.faults)),
-        ),
-    }
 }
 
 fn to_markdown(night: &Night, review: &Review<'_>) -> String {
     let word = if review.green { "Green" } else { "Red" };
     let mut text =
         format!("## {word}: {}\n\n{}.\n\n", markdown(&subject(night)), tally(review.counts));
-    for reason in review.reasons.iter().take(MARKDOWN_ROWS) {
-        text += &format!("- {}\n", markdown(reason));
+    let losses = (review.allowed_losses > 0).then(|| allowed(review));
+    let warnings = review.warnings.iter().map(|warning| format!("Warning: {warning}"));
+    for line in review.reasons.iter().cloned().chain(losses).chain(warnings).take(MARKDOWN_ROWS) {
+        text += &format!("- {}\n", markdown(&line));
     }
-    if !review.groups.is_empty() {
-        text += "\n| Failure | Status | Runs | Shortest example |\n|---|---|---|---|\n";
-    }
-    for group in review.groups.iter().take(MARKDOWN_ROWS) {
+    let failure = |group: &Group<'_>| {
         let (folder, about) = example(group);
         let about = folder.map_or(about.clone(), |folder| format!("{about}, in {folder}"));
-        let [signature, status, about] = [group.signature, &status(group), &about].map(markdown);
-        text += &format!("| {signature} | {status} | {} | {about} |\n", group.runs);
-    }
+        vec![group.title(), status(group), group.runs.to_string(), about]
+    };
+    let failures = review.causes.iter().map(failure);
+    text += &table(&["Failure", "Status", "Runs", "Shortest example"], failures);
+    let proofs =
+        night.proofs.keys().filter_map(|test| Some(vec![test.clone(), proved(night, test)?]));
+    text += &table(&["Test", "Faults proved, of those tried"], proofs);
     if !review.gone.is_empty() {
         text += &format!("\nGone since the night before: {}.\n", markdown(&review.gone.join(", ")));
     }
     text
+}
+
+/// Nothing if there are no rows.
+fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let headings = headings.iter().map(ToString::to_string).collect();
+    let lines: Vec<_> = std::iter::once(headings).chain(rows.take(MARKDOWN_ROWS)).collect();
+    if lines.len() > 1 { markdown_table(lines) } else { String::new() }
 }
 
 /// A check for each cell, whose name stays the same from night to night, and one for the night itself.
@@ -122,13 +97,13 @@ fn checks(night: &Night, review: &Review<'_>) -> Vec<Check> {
             .min_by_key(|case| case.status);
         let worst = worst.copied().unwrap_or(cases[0]);
         let line = |failure: &Failure| format!("{}: {}", failure.signature, failure.summary);
-        let failures: Vec<_> = worst.failures.iter().map(line).collect();
+        let failures: Vec<_> = worst.failures.iter().filter(|it| !it.allowed).map(line).collect();
         let why = format!("seed {}: {}{}", worst.seed, failures.join("\n"), worst.detail);
         let mark = match worst.status {
             Status::Finding => Mark::Failed(why),
             Status::Known => Mark::Skipped(format!("known failure; {why}")),
             Status::Error | Status::Inconclusive => Mark::Erred(why),
-            Status::AsExpected => Mark::Passed,
+            Status::AsExpected => unproved(night, &worst.test).map_or(Mark::Passed, Mark::Erred),
         };
         let took = Duration::from_secs_f64(cases.iter().map(|case| case.seconds).sum());
         Check { class: worst.test.clone(), name: name.into(), took, mark }
@@ -150,7 +125,7 @@ fn to_page(night: &Night, review: &Review<'_>) -> page::Night {
     let failure = |group: &Group<'_>| {
         let (folder, about) = example(group);
         page::Failure {
-            signature: group.signature.into(),
+            signature: group.title(),
             is_alarm: group.status == Status::Finding,
             status: status(group),
             summary: group.summary.into(),
@@ -158,6 +133,10 @@ fn to_page(night: &Night, review: &Review<'_>) -> page::Night {
             cells: group.cells.iter().map(ToString::to_string).collect(),
             example: about,
             link: link(folder),
+            not_shrunk: group.not_shrunk.clone().unwrap_or_default(),
+            // The page may be read on another machine, so its paths start at its own folder.
+            command: shrink_command(group, Path::new("")).unwrap_or_default(),
+            entry: group.entry.clone().unwrap_or_default(),
         }
     };
     let cell = |(name, cases): (&str, Vec<&Case>)| {
@@ -181,7 +160,10 @@ fn to_page(night: &Night, review: &Review<'_>) -> page::Night {
         title: night.title.clone(),
         reasons: review.reasons.clone(),
         counts: review.counts,
-        failures: review.groups.iter().map(failure).collect(),
+        failures: review.causes.iter().map(failure).collect(),
+        allowed_losses: review.allowed_losses,
+        warnings: review.warnings.clone(),
+        proofs: night.proofs.iter().map(|(test, it)| (test.clone(), (**it).clone())).collect(),
         gone: review.gone.iter().map(ToString::to_string).collect(),
         trend: night.earlier.iter().cloned().chain([review.to_past(night)]).collect(),
         cells: night.by_cell().into_iter().map(cell).collect(),

@@ -1,14 +1,16 @@
 //! Whether a night is red or green, and why.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use floodmark_report::night::{Counts, Past};
+use floodmark_words::list;
 use serde::Serialize;
 
 use super::cases::Shard;
 use super::file::CANARY;
-use super::known::Excuse;
-use super::night::{Case, Night, ShrunkRun, Status};
+use super::groups::{self, Group};
+use super::night::{Case, Night, Status};
+use crate::campaign::signature::covers;
 use crate::exit::Exit;
 
 /// A night proves little if more than one run in this many proves nothing.
@@ -19,12 +21,19 @@ const INCONCLUSIVE_ONE_IN: usize = 4;
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Review<'a> {
     pub(super) green: bool,
-    /// Why it is red.
+    /// Why it is red: a line for each cause of a finding, and then the rest.
     pub(super) reasons: Vec<String>,
     pub(super) counts: Counts,
-    pub(super) groups: Vec<Group<'a>>,
+    /// The runs with a failure that their settings allow.
+    pub(super) allowed_losses: usize,
+    /// By signature.
+    groups: Vec<Group<'a>>,
+    pub(super) causes: Vec<Group<'a>>,
     /// Failures of the night before that did not show.
     pub(super) gone: Vec<&'a str>,
+    /// The night's warnings, and its known failures that did not show.
+    #[serde(skip)]
+    pub(super) warnings: Vec<String>,
     #[serde(skip)]
     pub(super) exit: Exit,
 }
@@ -43,34 +52,17 @@ pub(super) fn counts<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Counts {
     counts
 }
 
-/// The runs that failed in one way.
-#[derive(Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct Group<'a> {
-    pub(super) signature: &'a str,
-    /// `Finding`, `Known`, or `AsExpected` where the settings never promised better.
-    pub(super) status: Status,
-    pub(super) known: Option<&'a Excuse>,
-    /// Whether there are earlier nights, and the last of them did not have it.
-    pub(super) new: bool,
-    pub(super) runs: usize,
-    pub(super) cells: BTreeSet<&'a str>,
-    pub(super) summary: &'a str,
-    /// The run with the fewest faults.
-    pub(super) example: &'a Case,
-    pub(super) shrunk: Option<&'a ShrunkRun>,
-}
-
 impl<'a> Review<'a> {
     pub(super) fn of(night: &'a Night) -> Self {
         let counts = counts(&night.cases);
-        let groups = groups(night);
-        let shown = signatures(&groups);
-        let before = night.earlier.last().into_iter().flat_map(|past| &past.signatures);
-        let gone = before.filter(|old| !shown.contains(*old)).map(String::as_str).collect();
+        let (groups, causes) = (groups::by_signature(night), groups::by_cause(night));
+        let is_complete = night.is_complete();
+        let gone = if is_complete { absent(night, &signatures(&groups)) } else { Vec::new() };
+        let unmatched = night.unmatched.iter().filter(|_| is_complete);
+        let unmatched = unmatched.map(|entry| format!("{entry} matched nothing"));
 
-        let findings = groups.iter().filter(|group| group.status == Status::Finding);
-        let mut reasons: Vec<String> = findings.map(Group::complaint).collect();
+        let findings = causes.iter().filter(|group| group.status == Status::Finding);
+        let mut reasons: Vec<String> = findings.map(complaint).collect();
         let exit = match (reasons.len(), counts.errors, night.finished) {
             (1.., _, _) => Exit::Finding,
             (0, 1.., _) => Exit::Failed,
@@ -85,15 +77,33 @@ impl<'a> Review<'a> {
                 error.detail
             ));
         }
-        reasons.extend(gaps(night, counts));
-        let green = reasons.is_empty();
-        Review { green, reasons, counts, groups, gone, exit: if green { Exit::Pass } else { exit } }
+        reasons.extend(gaps(night));
+        Review {
+            green: reasons.is_empty(),
+            exit: if reasons.is_empty() { Exit::Pass } else { exit },
+            reasons,
+            counts,
+            allowed_losses: night.cases.iter().filter(|case| case.has_allowed_loss()).count(),
+            groups,
+            causes,
+            gone,
+            warnings: night.warnings.iter().cloned().chain(unmatched).collect(),
+        }
     }
 
     pub(super) fn to_past(&self, night: &Night) -> Past {
-        let signatures = signatures(&self.groups);
+        let mut signatures = signatures(&self.groups);
+        if !night.is_complete() {
+            signatures.extend(absent(night, &signatures).into_iter().map(String::from));
+        }
         Past { date: night.date.clone(), green: self.green, counts: self.counts, signatures }
     }
+}
+
+/// The signatures of the night before that are not among those `shown`.
+fn absent<'a>(night: &'a Night, shown: &BTreeSet<String>) -> Vec<&'a str> {
+    let before = night.earlier.last().into_iter().flat_map(|past| &past.signatures);
+    before.filter(|old| !shown.iter().any(|new| covers(old, new))).map(String::as_str).collect()
 }
 
 /// Of the findings and the known failures.
@@ -102,66 +112,32 @@ fn signatures(groups: &[Group<'_>]) -> BTreeSet<String> {
     failures.map(|group| group.signature.to_owned()).collect()
 }
 
-impl Group<'_> {
-    fn complaint(&self) -> String {
-        let expired = self
-            .known
-            .map(|known| format!("; it was known until {} ({})", known.expires, known.reason));
-        format!("{} in {}{}", self.signature, runs(self.runs), expired.unwrap_or_default())
-    }
+pub(super) fn complaint(group: &Group<'_>) -> String {
+    let expired = (group.known)
+        .map(|known| format!("; it was known until {} ({})", known.expires, known.reason));
+    format!("{} in {}{}", group.title(), runs(group.runs), expired.unwrap_or_default())
 }
 
 pub(super) fn runs(count: usize) -> String {
     floodmark_words::count(count as u64, "run")
 }
 
-fn groups(night: &Night) -> Vec<Group<'_>> {
-    let mut groups = BTreeMap::new();
-    for case in &night.cases {
-        for failure in &case.failures {
-            let (signature, known, summary) =
-                (failure.signature.as_str(), failure.known.as_ref(), failure.summary.as_str());
-            let status = match case.status {
-                Status::AsExpected => Status::AsExpected,
-                _ if known.is_some_and(|known| known.holds_on(&night.date)) => Status::Known,
-                _ => Status::Finding,
-            };
-            let group = groups.entry((status, signature, known)).or_insert_with(|| {
-                let shrunk = night
-                    .shrunk
-                    .iter()
-                    .filter(|shrunk| shrunk.signature == signature && status == Status::Finding);
-                let shrunk =
-                    shrunk.filter_map(|shrunk| shrunk.result.as_ref()).min_by_key(|run| run.faults);
-                let is_new = |past: &Past| {
-                    status != Status::AsExpected && !past.signatures.contains(signature)
-                };
-                let new = night.earlier.last().is_some_and(is_new);
-                Group {
-                    signature,
-                    status,
-                    known,
-                    new,
-                    runs: 0,
-                    cells: BTreeSet::new(),
-                    summary,
-                    example: case,
-                    shrunk,
-                }
-            });
-            group.runs += 1;
-            group.cells.insert(case.name.as_str());
-            let length = |case: &Case| (case.folder.is_none(), case.faults);
-            if length(case) < length(group.example) {
-                (group.example, group.summary) = (case, summary);
-            }
-        }
-    }
-    groups.into_values().collect()
+/// Why `test` is no pass, if it was asked for a kind of fault that none of its runs proved.
+pub(super) fn unproved(night: &Night, test: &str) -> Option<String> {
+    // Another shard may have proved it.
+    let proofs =
+        night.proofs.get(test).filter(|_| night.finished && night.shard == Shard::WHOLE)?;
+    let missing = proofs.missing();
+    (!missing.is_empty()).then(|| {
+        format!(
+            "no run of {test} proved {}, which it asks for; give it more time, or other faults",
+            list(missing)
+        )
+    })
 }
 
 /// The ways in which the night tested less than it should.
-fn gaps(night: &Night, counts: Counts) -> Vec<String> {
+fn gaps(night: &Night) -> Vec<String> {
     let mut reasons = Vec::new();
     if !night.missing_shards.is_empty() {
         let missing: Vec<_> = night.missing_shards.iter().map(u32::to_string).collect();
@@ -174,10 +150,8 @@ fn gaps(night: &Night, counts: Counts) -> Vec<String> {
         );
         return reasons;
     }
-    let cells: BTreeMap<_, _> = night.by_cell().into_iter().collect();
     let is_whole = night.shard == Shard::WHOLE;
-    let unrun: Vec<_> =
-        night.planned.iter().filter(|cell| !cells.contains_key(cell.as_str())).collect();
+    let unrun = night.unrun();
     if let Some(first) = unrun.first().filter(|_| night.gave_up) {
         reasons.push(format!(
             "floodmark or the machine failed too often to go on, so {} of the cases never ran, the first being {first}",
@@ -192,14 +166,23 @@ fn gaps(night: &Night, counts: Counts) -> Vec<String> {
         ));
     }
     // Another shard may have had better luck with the same cell.
-    for (name, cases) in cells.iter().filter(|_| is_whole) {
-        if cases.iter().all(|case| case.status == Status::Inconclusive) {
+    if !is_whole {
+        return reasons;
+    }
+    let is_inconclusive = |case: &&Case| case.status == Status::Inconclusive;
+    for (name, cases) in night.by_cell() {
+        if cases.iter().all(is_inconclusive) {
             reasons.push(format!("no run of {name} proved anything: {}", cases[0].detail));
         }
     }
-    if is_whole && counts.inconclusive * INCONCLUSIVE_ONE_IN > night.cases.len() {
-        let all = runs(night.cases.len());
-        reasons.push(format!("{} of {all} proved nothing", counts.inconclusive));
+    let judged: BTreeSet<_> =
+        night.cases.iter().filter(|case| !is_inconclusive(case)).map(|case| &case.test).collect();
+    reasons.extend(judged.into_iter().filter_map(|test| unproved(night, test)));
+    // A top-up has only the faults that are hardest to prove.
+    let regular = || night.cases.iter().filter(|case| case.top_up.is_empty());
+    let (inconclusive, all) = (regular().filter(is_inconclusive).count(), regular().count());
+    if inconclusive * INCONCLUSIVE_ONE_IN > all {
+        reasons.push(format!("{inconclusive} of {} proved nothing", runs(all)));
     }
     reasons
 }

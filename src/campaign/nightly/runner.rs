@@ -5,35 +5,40 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_checker::{History, Options, Verdict, check};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 
-use super::cases::{Turn, turns};
-use super::file::Campaign;
+use super::attempt::{Attempt, attempt};
+use super::cases::Turn;
+use super::file::{CANARY, Campaign};
 use super::judging::{is_worth_keeping, judge};
-use super::known::UNEXPECTED;
-use super::night::{Case, Night, Shrunk, ShrunkRun, Status};
-use super::outputs;
-use super::review::{Review, counts};
-use crate::campaign::{Batch, Shrinking};
+use super::night::{Case, Night};
+use super::review::counts;
+use super::shrinking::{SHRUNK, Wanted};
+use super::top_ups::TopUps;
+use super::{outputs, screen};
+use crate::campaign::Batch;
+use crate::campaign::proofs::gather_warnings;
 use crate::run::folder::remove;
-use crate::run::{self, Choices, Finished, Plan, Script, folder, interrupt};
-use crate::terminal::Progress;
+use crate::run::{Plan, Script, folder, interrupt};
 
 const CASES: &str = "cases";
-const SHRUNK: &str = "shrunk";
 /// After this many failures of floodmark in a row, the machine is taken to be broken.
 const ERRORS_IN_A_ROW: usize = 5;
-/// Shrinking may take one part in this many of the budget.
-const SHRINK_PART: u32 = 3;
-const SHORTEST_SHRINK: Duration = Duration::from_secs(3);
 /// What a run takes besides its faults, and the time that is kept back for the last summaries.
 const MARGIN: Duration = Duration::from_secs(1);
 
 pub(crate) struct Runner<'a> {
     pub(crate) campaign: &'a Campaign,
     pub(crate) batch: Batch<'a>,
+}
+
+/// A case to make.
+pub(super) struct Job {
+    pub(super) turn: Turn,
+    pub(super) plan: Plan,
+    /// If it is a top-up, the kinds of fault that it is for.
+    pub(super) top_up: Vec<String>,
 }
 
 /// The night's clock. It goes on from where an earlier attempt stopped.
@@ -70,35 +75,46 @@ impl Runner<'_> {
         outputs::write(night, self.batch.out)?;
 
         let done: BTreeSet<usize> = night.cases.iter().map(|case| case.number).collect();
-        let mut turns =
-            turns(self.campaign.cells.iter().map(|cell| cell.runs).collect(), night.shard)
-                .filter(|turn| !done.contains(&turn.number))
-                .filter(|turn| least_time(&self.campaign.cells[turn.cell].plan) < clock.left())
-                .peekable();
+        let fits = |plan: &Plan| least_time(plan) < clock.left();
+        let plan = |turn: &Turn| &self.campaign.cells[turn.cell].plan;
+        let turns = self.campaign.turns(night.shard).filter(|turn| !done.contains(&turn.number));
+        let mut turns = turns.filter(|turn| fits(plan(turn))).peekable();
+        let mut top_ups = TopUps::new(self.campaign, night);
         let (mut running, mut errors, mut next_write) =
             (FuturesUnordered::new(), 0, Instant::now());
-        let mut unshrunk = self.unshrunk(night, clock);
+        let wanted =
+            |night: &Night| Wanted::next(self.campaign, night, clock.left().saturating_sub(MARGIN));
+        let mut unshrunk = wanted(night);
         loop {
-            // Shrinking needs the whole machine, but waits until every cell has had one run.
-            let go_on =
-                |turn: &Turn| errors < ERRORS_IN_A_ROW && (turn.round == 0 || unshrunk.is_none());
-            while running.len() < self.batch.jobs
-                && let Some(turn) = turns.next_if(go_on)
-            {
-                running.push(self.attempt(turn, night.seed, clock));
+            while running.len() < self.batch.jobs && errors < ERRORS_IN_A_ROW {
+                let round = turns.peek().map(|turn| turn.round);
+                // Shrinking needs the whole machine, but waits until every cell has had one run.
+                if round != Some(0) && unshrunk.is_some() {
+                    break;
+                }
+                // Top-ups come last, or halfway through a night that will use up its budget.
+                let is_last = round.is_none() && running.len() == top_ups.running();
+                let is_due = is_last || round != Some(0) && clock.spent() > budget / 2;
+                let regular = |turn| Job { turn, plan: plan(&turn).clone(), top_up: Vec::new() };
+                let top_up = is_due.then(|| top_ups.next(night, fits)).flatten();
+                let Some(job) = top_up.or_else(|| turns.next().map(regular)) else { break };
+                running.push(self.make(job, night.seed, clock));
             }
             match (running.next().await, unshrunk.take()) {
-                (Some((turn, ended)), _) => {
+                (Some((job, ended)), _) => {
                     errors = if ended.is_err() { errors + 1 } else { 0 };
-                    self.record(night, turn, ended)?;
+                    top_ups.ended(&job);
+                    if let Some(ended) = ended.transpose() {
+                        self.record(night, job, ended)?;
+                    }
                 }
-                (None, Some(wanted)) => night.shrunk.push(self.shrink(wanted).await),
+                (None, Some(wanted)) => night.shrunk.push(wanted.shrink(&self.batch).await),
                 (None, None) => break,
             }
-            unshrunk = self.unshrunk(night, clock);
+            unshrunk = wanted(night);
             night.spent_seconds = clock.spent().as_secs_f64();
             self.batch.progress.show(night.spent_seconds / night.budget_seconds, || {
-                outputs::tally(counts(&night.cases))
+                screen::tally(counts(&night.cases))
             });
             // However long the night gets, writing it down takes only a small share of the time.
             if Instant::now() >= next_write {
@@ -126,63 +142,52 @@ impl Runner<'_> {
         format!("{CASES}/{:05}-{}", turn.number, folder::slug(&self.campaign.cells[turn.cell].name))
     }
 
-    /// Every cell has the same seed in one round, so that variants meet the same faults.
-    fn seed(turn: Turn, night: u64) -> u64 {
-        night.wrapping_mul(super::cases::MAX_CASES as u64).wrapping_add(turn.round.into())
+    async fn make(&self, mut job: Job, seed: u64, clock: Clock) -> (Job, Result<Option<Attempt>>) {
+        // Every cell has the same seed in one round, so that variants meet the same faults.
+        job.plan.seed =
+            seed.wrapping_mul(super::cases::MAX_CASES as u64).wrapping_add(job.turn.round.into());
+        let (cell, folder) = (&self.campaign.cells[job.turn.cell], self.folder(job.turn));
+        let ended =
+            attempt(cell, job.plan.clone(), &self.batch.out.join(folder), clock.deadline).await;
+        (job, ended)
     }
 
-    async fn attempt(&self, turn: Turn, seed: u64, clock: Clock) -> (Turn, Result<Finished>) {
-        let cell = &self.campaign.cells[turn.cell];
-        let plan = Plan { seed: Self::seed(turn, seed), ..cell.plan.clone() };
-        let folder = self.batch.out.join(self.folder(turn));
-        let run = || {
-            run::execute_until(
-                &plan,
-                &folder,
-                &Progress::Silent,
-                Some(clock.deadline),
-                std::future::pending(),
-            )
-        };
-        let ended = match run().await {
-            // A cell's only run gets a second try, so that a busy moment does not make the night red.
-            Ok(first)
-                if first.outcome.verdict == Verdict::Unknown
-                    && cell.runs == Some(1)
-                    && !clock.left().is_zero() =>
-            {
-                match remove(&folder) {
-                    Ok(()) => run().await,
-                    Err(error) => Err(error),
-                }
-            }
-            ended => ended,
-        };
-        (turn, ended)
-    }
-
-    fn record(&self, night: &mut Night, turn: Turn, ended: Result<Finished>) -> Result<()> {
+    fn record(&self, night: &mut Night, job: Job, ended: Result<Attempt>) -> Result<()> {
+        let Job { turn, plan, top_up } = job;
         let (cell, folder) = (&self.campaign.cells[turn.cell], self.folder(turn));
         let mut case = Case {
             number: turn.number,
             test: cell.test.clone(),
             name: cell.name.clone(),
-            seed: Self::seed(turn, night.seed),
+            seed: plan.seed,
+            top_up,
             folder: Some(folder.clone()),
             ..Case::default()
         };
         match ended {
             Err(error) => case.detail = format!("{error:#}"),
-            // It was cut off, so it is as if it had not begun.
-            Ok(run) if run.outcome.verdict == Verdict::Unknown && run.was_cut_off => {
-                return remove(&run.folder);
+            Ok(Attempt { run, seed, tries, took }) => {
+                (case.seed, case.seconds) = (seed, took.as_secs_f64());
+                case.tries = (tries > 1).then_some(tries);
+                judge(&mut case, cell, &run.outcome, &self.campaign.known, &night.date);
+                if cell.test != CANARY {
+                    night.proofs.entry(cell.test.clone()).or_default().add(&run.outcome);
+                    let mut warnings = Vec::new();
+                    gather_warnings(&mut warnings, &run.outcome);
+                    for warning in warnings {
+                        night.warn(format!("{}: {warning}", plan.system.describe().name));
+                    }
+                }
             }
-            Ok(run) => judge(&mut case, cell, &run, &self.campaign.known, &night.date),
+        }
+        for known in self.campaign.known.iter().filter(|known| case.matches(known, cell)) {
+            night.unmatched.remove(&known.to_string());
         }
         let path = self.batch.out.join(folder);
         if !is_worth_keeping(&case, night) {
             if turn.round == 0 && case.verdict.is_some() {
                 folder::prune(&path)?;
+                case.pruned = true;
             } else {
                 remove(&path)?;
                 case.folder = None;
@@ -191,64 +196,6 @@ impl Runner<'_> {
         night.cases.push(case);
         Ok(())
     }
-
-    /// A finding that has not been shrunk tonight, if there is time for it.
-    fn unshrunk(&self, night: &Night, clock: Clock) -> Option<Wanted> {
-        let used = Duration::from_secs_f64(night.shrunk.iter().map(|shrunk| shrunk.seconds).sum());
-        let allowance =
-            (Duration::from_secs_f64(night.budget_seconds) / SHRINK_PART).saturating_sub(used);
-        let budget = self.campaign.shrink.min(allowance).min(clock.left().saturating_sub(MARGIN));
-        let review = (budget >= SHORTEST_SHRINK).then(|| Review::of(night))?;
-        let group = review.groups.iter().find(|group| {
-            let is_anomaly = group.example.verdict == Some(Verdict::Invalid)
-                && !group.signature.starts_with(UNEXPECTED);
-            group.status == Status::Finding
-                && is_anomaly
-                && night.shrunk.iter().all(|shrunk| shrunk.signature != group.signature)
-        })?;
-        let (signature, number) = (group.signature.to_owned(), group.example.number);
-        Some(Wanted {
-            folder: format!("{SHRUNK}/{number:05}-{}", folder::slug(&signature)),
-            signature,
-            example: group.example.folder.clone()?,
-            budget,
-        })
-    }
-
-    /// A failure to shrink loses nothing, since the finding itself is on record.
-    async fn shrink(&self, wanted: Wanted) -> Shrunk {
-        let Wanted { signature, example, folder, budget } = wanted;
-        let (began, out) = (Instant::now(), self.batch.out.join(&folder));
-        let shrunk = async {
-            let example = self.batch.out.join(example);
-            let plan = Plan::saved(&example, &Choices::default())?;
-            let kind = signature.split('/').next().unwrap_or_default().parse()?;
-            let signature = Some(signature.as_str());
-            let batch = Batch { jobs: self.batch.jobs, out: &out, progress: Progress::Silent };
-            let outcome = check(&History::open(&example)?, &Options::default());
-            let breaks_promise = Shrinking::is_broken_promise(&outcome, kind);
-            Shrinking { plan: &plan, kind, signature, breaks_promise, budget, batch }.run().await
-        };
-        let result = shrunk.await.unwrap_or_else(|error| {
-            crate::terminal::remark(&format!("cannot shrink {signature}: {error:#}"));
-            None
-        });
-        let result = result.map(|shrunk| ShrunkRun {
-            folder,
-            faults: shrunk.faults_after as u64,
-            hits: shrunk.rate.hits,
-            runs: shrunk.rate.runs,
-        });
-        Shrunk { signature, seconds: began.elapsed().as_secs_f64(), result }
-    }
-}
-
-/// A finding to shrink. The folders are relative to the night's.
-struct Wanted {
-    signature: String,
-    example: String,
-    folder: String,
-    budget: Duration,
 }
 
 /// A run with less time left than this would only be cut off.

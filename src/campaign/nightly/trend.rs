@@ -44,5 +44,5 @@ fn newest_in(folder: &Path, campaign: &str) -> Option<Night> {
     let newest_first = summaries.collect::<BTreeSet<_>>().into_iter().rev();
     newest_first
         .filter_map(|(_, path)| Night::read(&path).ok())
-        .find(|night| night.campaign == campaign && night.shard == Shard::WHOLE && night.finished)
+        .find(|night| night.campaign == campaign && night.shard == Shard::WHOLE)
 }
