@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::{Kind, Options};
-use floodmark_words::count;
 
 use super::check::open_history;
 use super::flags::time;
@@ -58,8 +57,7 @@ impl Shrink {
         let breaks_promise = is_broken(kind);
         let shrinking =
             Shrinking { plan: &plan, kind, signature: None, breaks_promise, budget, batch };
-        let Some(Shrunk { plan, run, faults_before, faults_after, rate }) = shrinking.run().await?
-        else {
+        let Some(Shrunk { plan, run, once, change, rate, .. }) = shrinking.run().await? else {
             let how = if breaks_promise { "break the promise" } else { "show" };
             terminal::print(&format!(
                 "UNKNOWN  {kind} did not {how} again in time. Try a longer --budget, or --jobs 1."
@@ -75,10 +73,10 @@ impl Shrink {
         let chancy = "so one green run of it shows little: repeat it with `compare --runs`";
         let file = out.join(folder::SCENARIO);
         let links = [
-            ("shrunk", format!("from {} to {faults_after}", count(faults_before as u64, "fault"))),
+            ("shrunk", change),
             ("rate", how_often),
             ("", if rate.share() < RELIABLE { chancy.into() } else { String::new() }),
-            ("steps", plan.script.to_string()),
+            ("steps", once.to_string()),
             ("test", format!("{}, which is red when {kind} shows", file.display())),
         ];
         tell(&plan, &run, &links)

@@ -69,10 +69,14 @@ impl Transcript {
         // A target file may have a setting of that name, with values of its own.
         let strategy = if strategy.parse::<Strategy>().is_ok() { strategy } else { OTHERS };
         let kinds = if allows_others { format!("\"{PROMISED}\"") } else { String::new() };
+        self.tail += "\n[expect]\n";
+        if strategy != OTHERS {
+            // `compare` tries every strategy, and the unsafe ones would stay red after a fix.
+            self.tail += &format!("{OTHERS} = [\"{PROMISED}\"]\n");
+        }
         self.tail += &format!(
-            "\n[expect]\n\
-             # A regression test: `compare` and `nightly` are red when {kind} shows.\n\
-             {OTHERS} = [{kinds}]\n\
+            "# A regression test: `compare` and `nightly` are red when {kind} shows.\n\
+             {strategy} = [{kinds}]\n\
              # To document the failure, and be red when it no longer shows, write in place of that:\n\
              # {strategy} = [\"{kind}\"]\n"
         );

@@ -75,12 +75,13 @@ fn shrinking_leaves_the_one_fault_that_matters_as_a_scenario() {
     let scenario = sandbox.read("short/scenario.toml");
     assert_has(&scenario, "\"power-off n1\"");
     assert_has(&scenario, "made one at a time: 20 of 20");
-    let ran = sandbox.run("compare --scenario short/scenario.toml --strategy kip595", 1);
-    assert_has(&ran.stdout, "expected valid; got invalid: lost-write");
+    let ran = sandbox.run("compare --scenario short/scenario.toml --strategy own-hw,kip595", 1);
+    assert_has(&ran.stdout, "kip595: expected valid; got invalid: lost-write");
+    assert_has(&ran.stdout, "1 of 2 runs");
     sandbox.run("compare --scenario short/scenario.toml --vary fsync=true --runs 1", 0);
 
     // As its comment says.
-    let (test, documented) = scenario.split_once("others = []").unwrap();
+    let (test, documented) = scenario.split_once("kip595 = []").unwrap();
     let (_, documented) = documented.split_once("in place of that:").unwrap();
     sandbox.write("known.toml", format!("{test}{}", documented.replace("# ", "")));
     assert_has(&sandbox.run("compare --scenario known.toml --strategy kip595", 0).stdout, "All 4");

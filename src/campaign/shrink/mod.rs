@@ -28,7 +28,10 @@ pub(crate) struct Shrunk {
     pub(crate) plan: Plan,
     /// A run of it that shows the anomaly.
     pub(crate) run: Finished,
-    pub(crate) faults_before: usize,
+    /// The steps that matter, which the plan may repeat.
+    pub(crate) once: Script,
+    /// Such as "from 25 faults to 4, made 3 times over".
+    pub(crate) change: String,
     pub(crate) faults_after: usize,
     /// From fresh runs that played no part in choosing it, made one at a time.
     pub(crate) rate: Rate,
@@ -70,12 +73,16 @@ impl Shrinking<'_> {
         let (allowed, failover) = (self.plan.faults(), self.plan.system.describe().failover);
         let (steps, rate) = (original.to_vec(), Rate::default());
         let search = Search { oracle: &bench, is_certain, allowed, failover, steps, rate };
-        let Some(steps) = search.run().await? else { return Ok(None) };
+        let Some(found) = search.run().await? else { return Ok(None) };
 
-        let (faults_before, faults_after) = (faults(original), faults(&steps));
-        let title = format!("{} from {}", self.kind, count(faults_after as u64, "fault"));
-        let faults = count(faults_before as u64, "fault");
-        let origin = format!("Shrunk from the {faults} of {}.", self.plan.name());
+        let steps = found.steps(failover);
+        let (faults_after, needed) = (faults(&steps), faults(&found.once) as u64);
+        let mut change = format!("from {} to {needed}", count(faults(original) as u64, "fault"));
+        if found.times > 1 {
+            change += &format!(", made {} times over", found.times);
+        }
+        let title = format!("{} from {}", self.kind, count(needed, "fault"));
+        let origin = format!("The run of {}, shrunk {change}.", self.plan.name());
         let bare = Plan { script: S::script(steps), ..self.plan.clone() };
         let draft = bare.titled_transcript(&title, &origin).to_toml();
         let plan = Plan {
@@ -98,6 +105,6 @@ impl Shrinking<'_> {
         let file = bare.titled_transcript(&title, &about);
         let file = file.guarding(bare.system.describe(), self.kind, allows_others, once_in);
         folder::write(&self.batch.out.join(folder::SCENARIO), file.to_toml())?;
-        Ok(Some(Shrunk { plan, run, faults_before, faults_after, rate }))
+        Ok(Some(Shrunk { plan, run, once: S::script(found.once), change, faults_after, rate }))
     }
 }

@@ -54,9 +54,25 @@ pub(super) struct Search<'a, S, O> {
     pub(super) rate: Rate,
 }
 
+/// The faults that matter, and how many times over one run should make them.
+#[derive(Debug, PartialEq)]
+pub(super) struct Found<S> {
+    pub(super) once: Vec<S>,
+    pub(super) times: usize,
+}
+
+impl<S: Editable> Found<S> {
+    pub(super) fn steps(&self, failover: Duration) -> Vec<S> {
+        match self.times {
+            1 => self.once.clone(),
+            times => S::repeated(&self.once, times, failover),
+        }
+    }
+}
+
 impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
     /// The shortest reliable scenario that was found, or None if the anomaly never showed again.
-    pub(super) async fn run(mut self) -> Result<Option<Vec<S>>> {
+    pub(super) async fn run(mut self) -> Result<Option<Found<S>>> {
         if !self.locate().await? {
             return Ok(None);
         }
@@ -71,10 +87,8 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
             fruitless = if self.steps == before { fruitless + 1 } else { 0 };
         }
         self.adopt_if_as_good(self.steps.iter().map(S::insisting).collect()).await?;
-        if !self.is_certain {
-            self.repeat().await?;
-        }
-        Ok(Some(self.steps))
+        let times = if self.is_certain { 1 } else { self.repeats().await? };
+        Ok(Some(Found { once: self.steps, times }))
     }
 
     fn has_time(&self) -> bool {
@@ -210,25 +224,23 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
     }
 
     /// What cannot be made likely can still be tried several times in one run.
-    async fn repeat(&mut self) -> Result<()> {
+    async fn repeats(&self) -> Result<usize> {
         let most = FEW_FAULTS / faults(&self.steps).max(1);
         if most < 2 || faults(&self.steps) == 0 {
-            return Ok(());
+            return Ok(1);
         }
         // The rate so far was helped by luck, and by the load of other runs, which widens windows.
         let once = self.oracle.sample_alone(&self.steps, GLANCE + CONFIRM).await?;
         if once.hits == once.runs && self.rate.share() >= RELIABLE {
-            return Ok(());
+            return Ok(1);
         }
         let chance = if once.runs < GLANCE { once + self.rate } else { once }.next_chance();
         let times = (tries(chance, MISSES) as usize).clamp(2, most);
         let repeated = S::repeated(&self.steps, times, self.failover);
         // More tries can only help, unless a later round mends what an earlier one broke.
         let rate = self.oracle.sample_alone(&repeated, CONFIRM).await?;
-        if rate.runs == 0 || rate.interval().1 >= chance && rate.hits > 0 {
-            self.steps = repeated;
-        }
-        Ok(())
+        let helps = rate.runs == 0 || rate.interval().1 >= chance && rate.hits > 0;
+        Ok(if helps { times } else { 1 })
     }
 }
 

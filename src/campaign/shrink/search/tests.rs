@@ -81,6 +81,7 @@ async fn shrink(seed: u64, culprit: &str, when_alone: f64) -> Option<Vec<Step>> 
     .run()
     .await
     .unwrap()
+    .map(|found| found.steps(FAILOVER))
 }
 
 #[tokio::test]
