@@ -114,9 +114,17 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
         return Vec::new();
     }
     let (keys, logs) = (keys_of_run(index, start), &index.final_logs);
-    let mut reasons = Vec::new();
+    let (mut reasons, mut assigned) = (Vec::new(), BTreeMap::new());
+    for (_, observation) in index.history.observations() {
+        if let Observation::Assignment { key, replicas } = observation {
+            assigned.insert(key, replicas);
+        }
+    }
     for node in &start.nodes {
-        let lacks = |key: &&&Key| logs.of(key).iter().all(|log| log.node != node);
+        let lacks = |key: &&&Key| {
+            assigned.get(**key).is_none_or(|replicas| replicas.contains(node))
+                && logs.of(key).iter().all(|log| log.node != node)
+        };
         if keys.iter().any(|key| lacks(&key)) {
             let keys = words::named("partition", keys.iter().filter(lacks));
             reasons.push(format!("{node}'s final log of {keys} could not be read"));

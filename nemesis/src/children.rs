@@ -14,7 +14,7 @@ use crate::local::network::Callee;
 use crate::process::Process;
 use crate::process::slot::Slot;
 use crate::{
-    Disks, Host, HostError, Hosts, Links, Processes, Program, State, Watcher, folder, lock,
+    Disks, Files, Host, HostError, Hosts, Links, Processes, Program, State, Watcher, folder, lock,
 };
 
 pub(crate) type Slots = BTreeMap<Host, Arc<Slot>>;
@@ -31,8 +31,9 @@ pub(crate) trait Fabric: Links + Send {
         announced
     }
 
-    fn make_data_folder(&self, _host: &Host, data: &Path) -> Result<(), HostError> {
-        folder::make(data)
+    /// Makes the folder if it is missing.
+    fn data_folder(&self, _host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError> {
+        folder::open(data)
     }
 
     /// Calls `spawn` in the host's surroundings.
@@ -180,7 +181,7 @@ impl Processes for ChildHosts {
         // Held to the end, so that a shutdown cannot miss the new process.
         let mut live = lock(&self.live);
         let live = live.as_mut().ok_or(HostError::ShutDown)?;
-        self.fabric.make_data_folder(host, &program.data)?;
+        self.fabric.data_folder(host, &program.data)?;
         self.fabric.launch(host, &mut || {
             let (process, supervisor) = Process::spawn(host, program, Arc::clone(&live.watcher))?;
             *data = Some(program.data.clone());
@@ -217,6 +218,10 @@ impl Processes for ChildHosts {
 
 #[async_trait]
 impl Disks for ChildHosts {
+    fn files(&self, host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError> {
+        self.fabric.data_folder(host, data)
+    }
+
     async fn power_off(
         &self,
         host: &Host,

@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Host, HostError};
+use std::sync::Arc;
+
+use crate::{Files, Host, HostError, PlainFiles};
 
 pub(crate) fn make(data: &Path) -> Result<(), HostError> {
     fs::create_dir_all(data).map_err(HostError::on_path("make the data folder", data))
@@ -61,4 +63,8 @@ pub(crate) fn wipe(data: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+pub(crate) fn open(data: &Path) -> Result<Arc<dyn Files>, HostError> {
+    make(data).map(|()| Arc::new(PlainFiles(data.into())) as _)
 }

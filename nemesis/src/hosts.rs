@@ -1,13 +1,13 @@
 //! The seam between a test and the place where its processes run.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{HostError, Links, Program};
+use crate::{Files, HostError, Links, Program};
 
 /// The name of a place that runs one process. Cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
@@ -93,6 +93,9 @@ pub trait Processes: Sync {
 /// The hosts' data folders.
 #[async_trait]
 pub trait Disks: Sync {
+    /// The host's data folder, which lies at `data` and is made if it is missing.
+    fn files(&self, host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError>;
+
     /// Power loss, on a host that is down: its files lose what was not synced, but for up to `tear`
     /// bytes that were appended to each. Hosts that cannot see syncs go by `synced`, the length of each
     /// file relative to the data folder; a missing file loses nothing. Returns the bytes lost.

@@ -10,6 +10,7 @@ mod children;
 mod docker;
 mod error;
 mod file_limit;
+mod files;
 mod folder;
 #[cfg(target_os = "linux")]
 mod fuse;
@@ -29,6 +30,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use children::ChildHosts;
 pub use docker::{DockerHosts, Recipe, engine::DOCKER_NEEDS};
 pub use error::HostError;
+pub use files::{Files, PlainFiles};
 pub use hosts::{DiskKind, Disks, Host, Hosts, Processes, State};
 pub use link::{Healing, Link, Links, Rule};
 #[cfg(not(target_os = "linux"))]

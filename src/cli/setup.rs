@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::exit::Exit;
 use crate::run::interrupt;
-use crate::system::kafka::install::{self, Release};
+use crate::system::kafka::install::{self, Distribution, Release};
 use crate::terminal::{self, DOUBTFUL};
 
 /// Get a target's server: Apache Kafka's own jars, through Maven
@@ -37,10 +37,30 @@ impl Setup {
                 () = interrupt::wait() => anyhow::bail!("interrupted"),
             };
             terminal::print(&format!("Kafka {release} is in {}", distribution.home.display()))?;
-            if let Err(error) = install::find_java(release, None) {
-                terminal::remark(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {error}"));
+            let prepared = tokio::select! {
+                prepared = prepare(distribution) => prepared,
+                () = interrupt::wait() => anyhow::bail!("interrupted"),
+            };
+            if let Err(error) = prepared {
+                terminal::remark(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {error:#}"));
             }
         }
         Ok(Exit::Pass)
     }
+}
+
+#[cfg(feature = "kafka")]
+async fn prepare(distribution: Distribution) -> Result<()> {
+    let runtime = install::Runtime::new(distribution, None)?;
+    if runtime.has_archive() {
+        return Ok(());
+    }
+    terminal::remark("running it once, to archive its classes for a quick start");
+    let made = runtime.make_archive().await;
+    made.map_err(|error| error.context("its brokers will start slowly, with no class-data archive"))
+}
+
+#[cfg(not(feature = "kafka"))]
+async fn prepare(distribution: Distribution) -> Result<()> {
+    install::find_java(&distribution.release, None).map(drop)
 }

@@ -14,6 +14,7 @@ pub(super) struct Tracker {
     had_election: bool,
     wiped_controller: bool,
     isrs: HashMap<Key, Vec<String>>,
+    assigned: HashMap<Key, Vec<String>>,
     wipes: Damage,
     wipes_and_power_losses: Damage,
 }
@@ -32,21 +33,30 @@ impl Tracker {
         }
         let is_wipe = fault.effect == Effect::Wiped;
         for node in fault.nodes.iter().filter(|_| is_wipe || fault.effect == Effect::PoweredOff) {
-            if !system.replicas.contains(&Host::new(node)) {
-                self.wiped_controller |= is_wipe;
-                continue;
-            }
-            for key in (0..system.partitions).map(Key::from) {
+            let host = Host::new(node);
+            self.wiped_controller |= is_wipe && system.controlling().contains(&host);
+            let is_held = |key: &Key| {
+                self.assigned
+                    .get(key)
+                    .map_or(system.replicas.contains(&host), |it| it.contains(node))
+            };
+            for key in (0..system.partitions).map(Key::from).filter(is_held) {
                 let isr = self.isrs.get(&key).map_or(&[][..], Vec::as_slice);
                 let wipes = is_wipe.then_some(&mut self.wipes);
                 for damage in wipes.into_iter().chain([&mut self.wipes_and_power_losses]) {
-                    damage.begin(key.clone(), node, isr, system.replicas.len());
+                    damage.begin(key.clone(), node, isr, system.copies());
                 }
             }
         }
     }
 
     pub(super) fn observe(&mut self, observation: &Observation) {
+        if let Observation::Assignment { key, replicas } = observation {
+            self.assigned.insert(key.clone(), replicas.clone());
+            for damage in [&mut self.wipes, &mut self.wipes_and_power_losses] {
+                damage.open.retain(|(of, node), _| of != key || replicas.contains(node));
+            }
+        }
         let (Observation::Election { key, isr, .. } | Observation::IsrChange { key, isr, .. }) =
             observation
         else {
@@ -101,10 +111,15 @@ impl Damage {
 mod tests {
     use super::*;
 
-    /// Each event is `wipe NODES`, `power-off NODES`, `isr NODES`, or `last NODE` for an election.
+    /// Each event is `wipe NODES`, `power-off NODES`, `isr NODES`, `on NODES`, or `last NODE` for an election.
     fn exposure(events: &str) -> Exposure {
         let replicas = ["n1", "n2", "n3"].map(Host::new).into();
-        let system = Description { replicas, partitions: 1, ..Description::default() };
+        let system = Description {
+            replicas,
+            controllers: vec![Host::new("controller")],
+            partitions: 1,
+            ..Description::default()
+        };
         let mut tracker = Tracker::default();
         for event in format!("isr n1 n2 n3; {events}").split(';') {
             let mut words = event.split_whitespace().map(String::from);
@@ -118,6 +133,7 @@ mod tests {
                     isr: nodes,
                     elr: Vec::new(),
                 }),
+                "on" => tracker.observe(&Observation::Assignment { key, replicas: nodes }),
                 "last" => tracker.observe(&Observation::Election {
                     key,
                     leader: nodes[0].clone(),
@@ -140,6 +156,7 @@ mod tests {
             ("wipe n1; isr n2 n3; isr n1 n2 n3; wipe n2; isr n1 n3", true, true),
             ("wipe n1; isr n2 n3; isr n2; isr", true, true),
             ("wipe n1; wipe n2", false, false),
+            ("on n1 n3; wipe n1; wipe n2", true, true),
             ("power-off n1 n2", false, false),
             ("wipe n1; isr n2 n3; power-off n2", false, false),
             ("isr n1; power-off n1; isr; isr n2", false, true),

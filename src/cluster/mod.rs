@@ -119,7 +119,11 @@ impl Cluster {
     /// Starts every node for the first time, controllers first.
     pub(crate) async fn launch(&self) -> Result<()> {
         let target = self.describe();
-        for group in [&target.controllers, &target.replicas] {
+        let groups = match self.parts.deployment.starts_together() {
+            true => vec![target.hosts()],
+            false => vec![target.controllers.clone(), target.replicas.clone()],
+        };
+        for group in groups {
             for started in try_join_all(group.iter().map(|host| self.start(host))).await? {
                 if let Started::Failed(story) = started {
                     bail!("the cluster did not start: {story}");
@@ -161,18 +165,24 @@ impl Cluster {
         self.describe().hosts().into_iter().filter(|host| self.has_given_up(host)).collect()
     }
 
-    fn has_given_up(&self, host: &Host) -> bool {
+    pub(crate) fn has_given_up(&self, host: &Host) -> bool {
         self.view().node(host).is_some_and(|node| node.gave_up)
     }
 
     async fn start_once(&self, host: &Host) -> Result<Started> {
+        if self.has_given_up(host) {
+            // It may hang on its way out.
+            self.wait_for(self.describe().failover, |view| view.node(host)?.exit.clone()).await;
+            self.processes()?.kill(host).await?;
+        }
         self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             (node.exit, node.gave_up, node.seq) = (None, false, 0);
         });
         let folder = self.folder.join(host.as_str());
         let program = self.parts.deployment.program(&*self.nodes.hosts, host, &folder)?;
-        self.parts.observers.iter().for_each(|observer| observer.starting(host, &program));
+        let files = self.nodes.hosts.disks().map(|it| it.files(host, &program.data)).transpose()?;
+        self.parts.observers.iter().for_each(|it| it.starting(host, &program, files.clone()));
         self.processes()?.start(host, &program).await?;
         self.watcher.view.send_modify(|view| view.node_mut(host).output.clone_from(&program.log));
         let (limit, began) = (self.start_limit(), Instant::now());
@@ -204,6 +214,11 @@ impl Cluster {
         });
     }
 
+    /// The nodes that hold a partition now.
+    pub(crate) fn replicas(&self, partition: u32) -> Vec<Host> {
+        self.view().replicas(partition, self.describe())
+    }
+
     /// Hold the guard only briefly, and never across an await.
     pub(crate) fn view(&self) -> watch::Ref<'_, View> {
         self.watcher.view.borrow()
@@ -231,10 +246,12 @@ impl Cluster {
         async move { view.changed().await.unwrap_or_default() }
     }
 
-    /// Keeps the history and the view current. Returns only if the machine fails the run: a node for lack of disk, say, or the history.
+    /// Keeps the history and the view current. Returns only if the machine fails the run: a node for lack of disk, say,
+    /// the history, or floodmark's own client.
     pub(crate) async fn failure(&self) -> anyhow::Error {
         tokio::select! {
             error = self.recorder.keep_flushing() => error,
+            error = self.parts.driver.failure() => error,
             never = self.watch() => match never {},
             Some(story) = self.wait_for(Duration::MAX, |view| view.failure.clone()) => anyhow!(story),
         }

@@ -77,9 +77,8 @@ impl Recorder {
     }
 
     /// `op` is that of `completion`, or the part of it that `process` stands for.
-    pub(crate) fn complete(&self, process: u64, op: Op, completion: &Completion) {
-        let Completion { phase, ref node, epoch, .. } = *completion;
-        let error = completion.error.clone();
+    pub(crate) fn complete(&self, process: u64, completion: Completion) {
+        let Completion { phase, op, node, error, epoch } = completion;
         self.record(node.as_ref(), Body::Call(Call { process, phase, op, error, epoch }));
     }
 

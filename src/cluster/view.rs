@@ -10,6 +10,7 @@ use floodmark_history::Observation;
 use floodmark_nemesis::Host;
 
 use super::exposure::Tracker;
+use crate::system::Description;
 
 /// An event that a step can wait for.
 #[derive(
@@ -41,6 +42,8 @@ pub(crate) struct View {
     nodes: HashMap<Host, Node>,
     pub(crate) starts: Tally,
     pub(crate) elections: u64,
+    /// The active one, where several could be.
+    pub(crate) controller: Option<Host>,
     /// The longest that a node has taken to start, or an election to follow a fault or its undoing.
     pub(crate) slowest: Duration,
     /// When the nemesis last acted, unless an election has followed.
@@ -54,6 +57,8 @@ pub(crate) struct View {
 pub(crate) struct Partition {
     pub(crate) leader: Option<Host>,
     pub(crate) isr: Vec<Host>,
+    /// The nodes that hold it, if the system has said.
+    assigned: Option<Vec<Host>>,
     /// Each replica's last reported log end.
     pub(crate) ends: HashMap<Host, u64>,
     pub(crate) events: BTreeMap<Trigger, Tally>,
@@ -69,7 +74,7 @@ pub(crate) struct Node {
     pub(crate) has_had_role: bool,
     /// How its last process ended, unless another has been started since.
     pub(crate) exit: Option<String>,
-    /// Whether that exit was on purpose, so that the node expects to be started again.
+    /// Whether it has exited on purpose, or is about to, and so expects to be started again.
     pub(crate) gave_up: bool,
     /// Whether a SIGKILL ended it.
     pub(crate) was_killed: bool,
@@ -97,6 +102,12 @@ impl Tally {
 impl View {
     pub(crate) fn partition(&self, partition: u32) -> Option<&Partition> {
         self.partitions.get(&Key::from(partition))
+    }
+
+    /// The nodes that hold a partition. While a replica moves, both its nodes do.
+    pub(crate) fn replicas(&self, partition: u32, system: &Description) -> Vec<Host> {
+        let assigned = self.partition(partition).and_then(|it| it.assigned.as_ref());
+        assigned.unwrap_or(&system.replicas).clone()
     }
 
     pub(crate) fn node(&self, host: &Host) -> Option<&Node> {
@@ -144,6 +155,15 @@ impl View {
             }
             Observation::Sample { key, leo, .. } | Observation::Recover { key, leo, .. } => {
                 self.partitions.entry(key.clone()).or_default().ends.insert(reporter.clone(), *leo);
+            }
+            Observation::Assignment { key, replicas } => {
+                let (partition, replicas) =
+                    (self.partitions.entry(key.clone()).or_default(), hosts(replicas));
+                partition.ends.retain(|host, _| replicas.contains(host));
+                partition.assigned = Some(replicas);
+            }
+            Observation::ActiveController { controller } => {
+                self.controller = Some(Host::new(controller));
             }
             Observation::Role { .. } => self.node_mut(reporter).has_had_role = true,
             _ => {}

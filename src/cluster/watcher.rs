@@ -72,6 +72,7 @@ impl Watcher for NodeWatcher {
                 match said {
                     Line::Listening(address) => node.address = Some(address),
                     Line::Synced { file, length } => drop(node.synced.insert(file, length)),
+                    Line::GivesUp => node.gave_up = true,
                     Line::Observed(_) | Line::Other => {}
                 }
             });

@@ -8,8 +8,13 @@ use strum::VariantNames;
 /// Who has which role right now.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Roles {
+    pub(crate) everyone: Vec<Host>,
+    /// Those of the partition.
     pub(crate) replicas: Vec<Host>,
     pub(crate) controllers: Vec<Host>,
+    pub(crate) active_controller: Option<Host>,
+    /// The nodes in the leader's rack.
+    pub(crate) rack: Vec<Host>,
     pub(crate) leader: Option<Host>,
     /// The running followers that could be elected, in node order.
     pub(crate) in_sync: Vec<Host>,
@@ -20,10 +25,6 @@ pub(crate) struct Roles {
 }
 
 impl Roles {
-    fn everyone(&self) -> Vec<Host> {
-        [self.replicas.as_slice(), &self.controllers].concat()
-    }
-
     /// The replicas as a majority around the leader, and the others.
     fn halves(&self) -> (Vec<Host>, Vec<Host>) {
         let mut majority = self.replicas.clone();
@@ -47,6 +48,8 @@ pub(super) enum Role {
     Minority,
     Replicas,
     Controller,
+    ActiveController,
+    Rack,
     All,
     It,
     Clients,
@@ -72,8 +75,10 @@ impl Role {
             Role::Minority => roles.halves().1,
             Role::Replicas => roles.replicas.clone(),
             Role::Controller => roles.controllers.clone(),
+            Role::ActiveController => one(roles.active_controller.as_ref()),
+            Role::Rack => roles.rack.clone(),
             // A route takes its other side out of `rest`.
-            Role::All | Role::Rest => roles.everyone(),
+            Role::All | Role::Rest => roles.everyone.clone(),
             Role::Clients => vec![Host::clients()],
         }
     }
@@ -106,6 +111,10 @@ impl Aim {
             return Err("`clients` and `rest` can only be a side of a partition or a delay".into());
         }
         Ok(aim)
+    }
+
+    pub(crate) fn needs_racks(&self) -> bool {
+        self.has(Role::Rack)
     }
 
     /// The words that name roles.
@@ -160,7 +169,10 @@ pub(super) mod tests {
         let hosts = |names: &str| names.split(' ').map(Host::new).collect();
         Roles {
             replicas: hosts("n1 n2 n3 n4 n5"),
+            everyone: hosts("n1 n2 n3 n4 n5 controller"),
             controllers: hosts("controller"),
+            active_controller: Some(Host::new("controller")),
+            rack: hosts("n1 n3"),
             leader: Some(Host::new("n3")),
             in_sync: hosts("n1 n4"),
             lagging: Some(Host::new("n5")),
@@ -180,6 +192,7 @@ pub(super) mod tests {
             ("minority", "n4 n5"),
             ("all", "controller n1 n2 n3 n4 n5"),
             ("leader, n3,n2", "n2 n3"),
+            ("active-controller,rack", "controller n1 n3"),
             ("it", ""),
         ] {
             let hosts = aim.parse::<Aim>().unwrap().resolve(&roles());

@@ -45,6 +45,16 @@ const SIDES: [((Side, Side, Aftermath), u32); 7] = [
     ((&[Follower], &[Controller], Aftermath::Degraded), 1),
 ];
 
+/// More of each, where losing one controller leaves others to take over.
+const QUORUM_VICTIMS: [((Side, Aftermath), u32); 2] = [
+    ((&[ActiveController], Aftermath::Degraded), 4),
+    ((&[ActiveController, Leader], Aftermath::Election), 2),
+];
+const QUORUM_SIDES: [((Side, Side, Aftermath), u32); 2] = [
+    ((&[ActiveController], &[Rest], Aftermath::Degraded), 2),
+    ((&[ActiveController, Leader], &[Rest], Aftermath::Election), 1),
+];
+
 /// The sides of a network fault that hinders replication alone, so that elections and sends go on.
 const DRIFTS: [((Side, Side), u32); 5] = [
     ((&[Leader], &[Followers]), 4),
@@ -59,21 +69,30 @@ pub(crate) struct Draw<'a> {
     /// Of a fault that ends or silences the victims, or cuts the route.
     pub(super) aftermath: Aftermath,
     failover: Duration,
+    has_quorum: bool,
     near: Side,
     /// Given if the links are chosen already.
     far: Option<Side>,
 }
 
 impl<'a> Draw<'a> {
-    pub(crate) fn new(random: &'a mut ChaCha8Rng, failover: Duration) -> Self {
-        let (near, aftermath) = weighted(random, &VICTIMS).unwrap_or(VICTIMS[0].0);
-        Draw { random, aftermath, failover, near, far: None }
+    pub(crate) fn new(random: &'a mut ChaCha8Rng, failover: Duration, has_quorum: bool) -> Self {
+        let victims = [&VICTIMS[..], if has_quorum { &QUORUM_VICTIMS } else { &[] }].concat();
+        let (near, aftermath) = weighted(random, &victims).unwrap_or(VICTIMS[0].0);
+        Draw { random, aftermath, failover, has_quorum, near, far: None }
     }
 
     /// For a fault on the links that replication uses.
     pub(crate) fn on_replication(random: &'a mut ChaCha8Rng, failover: Duration) -> Self {
         let (near, far) = weighted(random, &DRIFTS).unwrap_or(DRIFTS[0].0);
-        Draw { random, aftermath: Aftermath::Degraded, failover, near, far: Some(far) }
+        Draw {
+            random,
+            aftermath: Aftermath::Degraded,
+            failover,
+            has_quorum: false,
+            near,
+            far: Some(far),
+        }
     }
 
     pub(super) fn victims(&self) -> Aim {
@@ -86,9 +105,10 @@ impl<'a> Draw<'a> {
 
     pub(super) fn route(&mut self) -> Route {
         let (near, far);
+        let sides = [&SIDES[..], if self.has_quorum { &QUORUM_SIDES } else { &[] }].concat();
         (near, far, self.aftermath) = match self.far {
             Some(far) => (self.near, far, self.aftermath),
-            None => weighted(self.random, &SIDES).unwrap_or(SIDES[0].0),
+            None => weighted(self.random, &sides).unwrap_or(SIDES[0].0),
         };
         let one_way = self.random.random_bool(0.3);
         let is_inbound = one_way && !far.contains(&Replicas) && self.random.random();

@@ -8,6 +8,7 @@ use anyhow::Result;
 use floodmark_history as history;
 use floodmark_nemesis::{Host, Link, Rule, State};
 use futures_util::future::try_join_all;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -91,7 +92,13 @@ impl Injection<'_> {
         match &self.fault.whom {
             Whom::Nodes(aim) => aim.resolve(self.roles),
             Whom::Links(route) => route.resolve(self.roles).0,
+            Whom::Cluster => Vec::new(),
         }
+    }
+
+    /// One of `hosts`, by the run's seed.
+    pub(super) fn any_of(&self, hosts: &[Host]) -> Option<Host> {
+        hosts.choose(&mut *self.random.borrow_mut()).cloned()
     }
 
     /// From 0 to 1, by the run's seed.

@@ -9,10 +9,12 @@ mod packets;
 mod partition;
 mod pause;
 mod power_off;
+mod reassign;
 mod route;
 mod stop;
 mod transfer;
 mod undo;
+mod upgrade;
 mod wipe;
 
 use std::str::FromStr;
@@ -51,6 +53,9 @@ pub(crate) static ALL: &[FaultKind] = &[
     &packets::LOSS,
     &packets::REORDER,
     &packets::DUPLICATE,
+    &reassign::REASSIGN,
+    &upgrade::UPGRADE,
+    &upgrade::FINALIZE,
 ];
 
 pub(crate) type FaultKind = &'static Definition;
@@ -131,13 +136,17 @@ trait Inject: Send + Sync {
 
 #[derive(Clone, Display, From)]
 enum Whom {
+    #[display(" {_0}")]
     Nodes(Aim),
+    #[display(" {_0}")]
     Links(Route),
+    #[display("")]
+    Cluster,
 }
 
 /// A step that injects a fault.
 #[derive(Clone, Display)]
-#[display("{kind} {whom}{}", how.argument())]
+#[display("{kind}{whom}{}", how.argument())]
 pub(crate) struct Fault {
     pub(crate) kind: FaultKind,
     whom: Whom,
@@ -149,6 +158,7 @@ impl Fault {
         match &self.whom {
             Whom::Nodes(aim) => vec![aim],
             Whom::Links(route) => vec![&route.from, &route.to],
+            Whom::Cluster => Vec::new(),
         }
     }
 

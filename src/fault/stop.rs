@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
-use floodmark_nemesis::State;
+use floodmark_nemesis::{Host, State};
 
 use super::{Aim, Definition, Facility, Inject, Injection, StepResult};
+use crate::cluster::Cluster;
 
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -30,15 +31,17 @@ struct Stop;
 impl Inject for Stop {
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
         let cluster = injection.cluster;
-        let stop = async |node: &_| {
-            cluster.processes()?.stop(node, GRACE).await?;
-            if cluster.view().node(node).is_some_and(|node| node.was_killed) {
-                cluster.recorder.warn(format!(
-                    "{node} did not end within {GRACE:?} of SIGTERM, and was killed"
-                ));
-            }
-            Ok("gone".into())
-        };
+        let stop = async |node: &_| gracefully(cluster, node).await.map(|()| "gone".into());
         injection.on_nodes(|state| state != State::Down, stop).await
     }
+}
+
+pub(super) async fn gracefully(cluster: &Cluster, node: &Host) -> Result<()> {
+    let was_up = cluster.nodes.hosts.state(node) != State::Down;
+    cluster.processes()?.stop(node, GRACE).await?;
+    if was_up && cluster.view().node(node).is_some_and(|node| node.was_killed) {
+        let warning = format!("{node} did not end within {GRACE:?} of SIGTERM, and was killed");
+        cluster.recorder.warn(warning);
+    }
+    Ok(())
 }

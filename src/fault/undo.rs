@@ -49,7 +49,11 @@ impl Injector<'_> {
             cluster.record_undo(history::Undo { kind, step, nodes });
         };
         let begin = |kind, aim: &Aim, state| {
-            let nodes = cluster.in_state(aim.resolve(roles), |found| found == state);
+            let mut nodes = aim.resolve(roles);
+            nodes.retain(|node| {
+                cluster.nodes.hosts.state(node) == state
+                    || (state == State::Down && cluster.has_given_up(node))
+            });
             if !nodes.is_empty() {
                 record(kind, &nodes);
             }

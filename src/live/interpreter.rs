@@ -172,22 +172,16 @@ impl<'a> Interpreter<'a> {
 
     async fn wait(&mut self, condition: Condition, limit: Duration) -> StepResult {
         let target = self.cluster.describe();
-        let is_up = |view: &View, host| view.node(host).is_some_and(|node| node.is_up);
         let holds = |view: &View| match condition {
             Condition::Event(trigger) => self.tally(view, trigger).0 > self.seen[&trigger],
             Condition::IsrSize(size) => {
                 view.partition(self.focus).is_some_and(|partition| partition.isr.len() == size)
             }
-            Condition::IsrFull => {
-                let partition = view.partition(self.focus);
-                let in_sync = |host| {
-                    !self.cluster.parts.can(Ability::Isr)
-                        || partition.is_some_and(|partition| partition.isr.contains(host))
-                };
-                (!self.cluster.parts.can(Ability::Leader)
-                    || partition.is_some_and(|partition| partition.leader.is_some()))
-                    && target.replicas.iter().all(|host| in_sync(host) && is_up(view, host))
-            }
+            Condition::IsrFull => self.is_full(view, self.focus),
+            Condition::InSync => (0..target.partitions).all(|partition| {
+                self.is_full(view, partition)
+                    && view.replicas(partition, target).len() == target.copies()
+            }),
         };
         let met = if condition == Condition::Event(Trigger::Ack) {
             let mut acknowledged = self.counters.acknowledged.subscribe();
@@ -206,6 +200,17 @@ impl<'a> Interpreter<'a> {
         let note = subject.as_ref().map(Host::to_string).unwrap_or_default();
         self.subject = subject.or(self.subject.take());
         Ok(note)
+    }
+
+    /// Whether a partition has a leader, and each of its replicas runs and is in sync.
+    fn is_full(&self, view: &View, partition: u32) -> bool {
+        let (parts, state) = (&self.cluster.parts, view.partition(partition));
+        let in_sync = |host| {
+            view.node(host).is_some_and(|node| node.is_up)
+                && (!parts.can(Ability::Isr) || state.is_some_and(|it| it.isr.contains(host)))
+        };
+        (!parts.can(Ability::Leader) || state.is_some_and(|it| it.leader.is_some()))
+            && view.replicas(partition, self.cluster.describe()).iter().all(in_sync)
     }
 
     /// How often the event has happened, and to whom last.
@@ -230,22 +235,26 @@ impl<'a> Interpreter<'a> {
 
     fn roles(&self) -> Roles {
         let mut partition = self.cluster.view().partition(self.focus).cloned().unwrap_or_default();
-        let target = self.cluster.describe();
+        let (target, replicas) = (self.cluster.describe(), self.cluster.replicas(self.focus));
         if !self.cluster.parts.can(Ability::Leader) {
             // Every replica gets its turn, so that the one that does lead is hit too.
-            partition.leader = target
-                .replicas
-                .get(self.cluster.faults() as usize % target.replicas.len())
-                .cloned();
+            partition.leader =
+                replicas.get(self.cluster.faults() as usize % replicas.len()).cloned();
         }
         if !self.cluster.parts.can(Ability::Isr) {
-            partition.isr.clone_from(&target.replicas);
+            partition.isr.clone_from(&replicas);
         }
-        let followers = target.replicas.iter().filter(|&host| {
+        let followers = replicas.iter().filter(|&host| {
             Some(host) != partition.leader.as_ref()
                 && self.cluster.nodes.hosts.state(host) != State::Down
         });
+        let controllers = target.controlling();
+        let only = controllers.first().filter(|_| controllers.len() == 1).cloned();
+        let has_leader = |rack: &&Vec<Host>| partition.leader.iter().any(|it| rack.contains(it));
         Roles {
+            everyone: target.hosts(),
+            active_controller: self.cluster.view().controller.clone().or(only),
+            rack: target.racks.iter().find(has_leader).cloned().unwrap_or_default(),
             in_sync: followers
                 .clone()
                 .filter(|host| partition.isr.contains(host))
@@ -254,8 +263,8 @@ impl<'a> Interpreter<'a> {
             lagging: followers
                 .min_by_key(|&host| (partition.isr.contains(host), partition.ends.get(host)))
                 .cloned(),
-            replicas: target.replicas.clone(),
-            controllers: target.controllers.clone(),
+            replicas,
+            controllers,
             subject: self.subject.clone(),
             leader: partition.leader.clone(),
         }

@@ -66,8 +66,7 @@ pub(crate) async fn run_random(
     progress: &Progress,
 ) -> Result<(), Halt> {
     let mut interpreter = Interpreter::new(cluster, seed, load)?;
-    let &Description { partitions, failover, .. } = cluster.describe();
-    let mut generator = Generator::new(seed, &random.faults, partitions, failover);
+    let mut generator = Generator::new(seed, &random.faults, cluster.describe());
     for step in opening(cluster.describe()) {
         let began = cluster.recorder.elapsed();
         let result = interpreter.perform(&step).await?;

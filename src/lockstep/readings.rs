@@ -26,7 +26,7 @@ pub(super) async fn consume(
     }
     let recorder = &controls.cluster.recorder;
     recorder.invoke(process, rewind(PARTITION));
-    recorder.complete(process, rewind(PARTITION), &Completion::ok(rewind(PARTITION), None));
+    recorder.complete(process, Completion::ok(rewind(PARTITION), None));
     let mut position = 0;
     loop {
         recorder.invoke(process, poll());
@@ -35,7 +35,7 @@ pub(super) async fn consume(
         position += page.records.len() as u64;
         let is_last = page.records.is_empty() || position >= page.high_watermark;
         let polled = Fetched { node: leader.clone(), records: page.records }.completion(PARTITION);
-        recorder.complete(process, polled.op.clone(), &polled);
+        recorder.complete(process, polled.clone());
         if is_last {
             return Ok(position);
         }

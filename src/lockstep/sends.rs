@@ -31,7 +31,7 @@ struct SendCall {
 impl SendCall {
     fn end(self, recorder: &Recorder, node: Option<Host>, result: SendResult) {
         let completion = Sent { node, result }.completion(PARTITION, &[self.value]);
-        recorder.complete(self.process, completion.op.clone(), &completion);
+        recorder.complete(self.process, completion);
     }
 }
 

@@ -44,7 +44,8 @@ impl Choices {
             builder.set(key, value).map_err(|error| bad_input(format!("{shown}: {error}")))?;
         }
         let written = scenario.and_then(|scenario| scenario.nodes.clone());
-        let nodes = self.nodes.or(written.map(toml::Spanned::into_inner)).unwrap_or(DEFAULT_NODES);
+        let nodes = self.nodes.or(written.map(toml::Spanned::into_inner));
+        let nodes = nodes.unwrap_or_else(|| builder.least_nodes().max(DEFAULT_NODES));
         if !(1..=MAX_NODES).contains(&nodes) {
             refuse!("give from 1 to {MAX_NODES} nodes");
         }

@@ -70,7 +70,7 @@ async fn record(
     folder::write_json(&folder.join(folder::RUN), &plan.manifest(&start))?;
     let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
     recorder.observe(None, Observation::RunStart(Box::new(start)));
-    plan.system.describe().omissions().into_iter().for_each(|text| recorder.warn(text));
+    plan.system.describe().properties.lines().into_iter().for_each(|text| recorder.warn(text));
 
     let nodes = folder.join(folder::NODES);
     let cluster =

@@ -246,7 +246,7 @@ impl Plan {
             "hosts": start.hosts,
             "nodes": start.nodes.len(),
             "settings": start.settings,
-            "left-out": self.system.describe().left_out,
+            "properties": self.system.describe().properties,
             "workload": self.load,
             "mode": start.mode,
             "scenario": self.scenario.as_ref().map(|scenario| &scenario.name),

@@ -186,6 +186,9 @@ fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule
             hosts.iter().map(Host::as_str).chain(Aim::role_names().map(|name| name as &str));
         return Err(unknown_word("node or role", stranger.as_str(), known));
     }
+    if target.racks.is_empty() && step.action.aims().into_iter().any(Aim::needs_racks) {
+        return Err("these nodes have no racks; on Kafka, set racks=N".into());
+    }
     match step.action {
         Action::Focus(key) if key >= target.partitions => Err(format!(
             "there is no partition {key}; they count from 0, and partitions={}",

@@ -16,6 +16,7 @@ use rand_chacha::ChaCha8Rng;
 use super::step::{Action, Condition, Step};
 use crate::cluster::Trigger;
 use crate::fault::{Aftermath, Draw, FaultKind, Undo, log_uniform, weighted};
+use crate::system::Description;
 
 /// What a seed draws once. Times are in failovers, and the rest are chances.
 struct Odds {
@@ -36,17 +37,14 @@ pub(crate) struct Generator {
     partitions: u32,
     /// About how long the system takes to notice that a node has gone. Every wait is a multiple of this.
     failover: Duration,
+    has_quorum: bool,
     odds: Odds,
     round: Vec<Action>,
 }
 
 impl Generator {
-    pub(crate) fn new(
-        seed: u64,
-        faults: &[FaultKind],
-        partitions: u32,
-        failover: Duration,
-    ) -> Self {
+    pub(crate) fn new(seed: u64, faults: &[FaultKind], system: &Description) -> Self {
+        let &Description { partitions, failover, .. } = system;
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let odds = Odds {
             mix: faults
@@ -59,7 +57,8 @@ impl Generator {
             bounce: random.random_range(0.2..0.8),
             haste: random.random_range(0.1..0.5),
         };
-        Generator { random, partitions, failover, odds, round: Vec::new() }
+        let has_quorum = system.voters.len() > 1;
+        Generator { random, partitions, failover, has_quorum, odds, round: Vec::new() }
     }
 
     /// The next burst of faults, ending with their undoing.
@@ -98,7 +97,7 @@ impl Generator {
         {
             let Some(kind) = weighted(&mut self.random, &self.odds.mix) else { return };
             let (fault, mut aftermath) =
-                (kind.draw)(&mut Draw::new(&mut self.random, self.failover));
+                (kind.draw)(&mut Draw::new(&mut self.random, self.failover, self.has_quorum));
             self.round.push(Action::Fault(fault));
             let ended = kind.effect.undone_by() == Some(UndoKind::Start);
             let bounced = ended && self.random.random_bool(self.odds.bounce);
@@ -183,7 +182,9 @@ mod tests {
     use crate::fault::{ALL, in_order};
 
     fn steps(seed: u64, faults: &[FaultKind]) -> Vec<Step> {
-        let mut generator = Generator::new(seed, faults, 2, Duration::from_millis(400));
+        let failover = Duration::from_millis(400);
+        let system = Description { partitions: 2, failover, ..Description::default() };
+        let mut generator = Generator::new(seed, faults, &system);
         (0..100).flat_map(|_| generator.round()).collect()
     }
 

@@ -48,6 +48,8 @@ pub(crate) enum Condition {
     IsrSize(usize),
     /// Every replica is running and in the ISR, and one leads.
     IsrFull,
+    /// The same holds in every partition, and no replica is moving.
+    InSync,
 }
 
 impl Step {
@@ -83,9 +85,10 @@ fn wait(text: &str) -> Result<Action, String> {
     };
     let condition = match first_word(what) {
         ("isr", "full") => Condition::IsrFull,
+        ("in-sync", "") => Condition::InSync,
         ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
         _ => Condition::Event(what.trim().parse().map_err(|_| {
-            let known = Trigger::VARIANTS.iter().copied().chain(["isr N", "isr full"]);
+            let known = Trigger::VARIANTS.iter().copied().chain(["isr N", "isr full", "in-sync"]);
             unknown_word("event", what, known)
         })?),
     };
@@ -141,6 +144,7 @@ impl fmt::Display for Step {
             Action::Await(condition, limit) => {
                 match condition {
                     Condition::IsrFull => f.write_str("await isr full"),
+                    Condition::InSync => f.write_str("await in-sync"),
                     Condition::IsrSize(size) => write!(f, "await isr {size}"),
                     Condition::Event(trigger) => write!(f, "await {trigger}"),
                 }?;
@@ -171,6 +175,10 @@ mod tests {
             "sleep 1s500ms",
             "try await isr 1 within 2s",
             "await truncate",
+            "await in-sync within 1m",
+            "reassign leader",
+            "upgrade active-controller",
+            "finalize",
             "power-off leader,n2 torn",
             "partition leader -> controller",
             "delay leader | rest 1s50ms",

@@ -37,6 +37,11 @@ pub(crate) trait Builder {
         self.set(key, value)
     }
 
+    /// The fewest nodes that the settings so far can do with.
+    fn least_nodes(&self) -> usize {
+        1
+    }
+
     fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>>;
 }
 

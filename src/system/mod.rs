@@ -13,6 +13,7 @@ pub(crate) mod kafka;
 mod nats;
 mod parts;
 pub(crate) mod promise;
+pub(crate) mod properties;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -45,8 +46,16 @@ pub(crate) trait System: Send + Sync {
 pub(crate) struct Description {
     pub(crate) name: String,
     pub(crate) version: String,
+    /// The nodes that can hold a partition.
     pub(crate) replicas: Vec<Host>,
+    /// The other nodes.
     pub(crate) controllers: Vec<Host>,
+    /// The controllers or replicas that elect an active controller from among themselves.
+    pub(crate) voters: Vec<Host>,
+    /// The nodes of each rack, if they have racks.
+    pub(crate) racks: Vec<Vec<Host>>,
+    /// How many of the replicas hold each partition, unless all do.
+    pub(crate) replication_factor: Option<usize>,
     pub(crate) partitions: u32,
     /// About how long it takes to notice that a node has gone.
     pub(crate) failover: Duration,
@@ -56,8 +65,7 @@ pub(crate) struct Description {
     pub(crate) longest_timer: Duration,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
-    /// What a user's file named and the run does without, each with the reason.
-    pub(crate) left_out: BTreeMap<String, &'static str>,
+    pub(crate) properties: properties::PropertyList,
     pub(crate) placement: Placement,
     /// Kinds of anomaly that its semantics allow.
     pub(crate) allow: Vec<Kind>,
@@ -103,16 +111,16 @@ impl Description {
         Duration::from_secs(quick.max(self.failover * 15 / 2).max(self.startup / 3).as_secs())
     }
 
-    /// A sentence for each reason to leave something out.
-    pub(crate) fn omissions(&self) -> Vec<String> {
-        let mut names = BTreeMap::<_, Vec<_>>::new();
-        for (name, why) in &self.left_out {
-            names.entry(why).or_default().push(name.as_str());
-        }
-        names
-            .iter()
-            .map(|(why, names)| format!("left out, as {why}: {}", names.join(", ")))
-            .collect()
+    /// How many nodes hold each partition.
+    pub(crate) fn copies(&self) -> usize {
+        self.replication_factor.unwrap_or(self.replicas.len())
+    }
+
+    /// Every node that controls the cluster, whatever else it does.
+    pub(crate) fn controlling(&self) -> Vec<Host> {
+        let mut all = self.hosts();
+        all.retain(|host| self.controllers.contains(host) || self.voters.contains(host));
+        all
     }
 
     pub(crate) fn hosts(&self) -> Vec<Host> {
@@ -123,6 +131,14 @@ impl Description {
 /// `n1`, `n2` and so on, as scenarios and reports name the replicas of every target.
 fn replica_names(count: usize) -> Vec<Host> {
     (1..=count).map(|number| Host::new(&format!("n{number}"))).collect()
+}
+
+/// `controller`, or `c1`, `c2` and so on.
+fn controller_names(count: usize) -> Vec<Host> {
+    match count {
+        1 => vec![Host::new("controller")],
+        _ => (1..=count).map(|number| Host::new(&format!("c{number}"))).collect(),
+    }
 }
 
 /// A record's value, for systems that store bytes. What is no number is kept as text, for the checker

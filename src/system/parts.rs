@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::{Blame, Observation};
-use floodmark_nemesis::{Exit, Host, Hosts, Link, Program, State};
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, State};
 
 use super::Description;
 use super::client::Driver;
@@ -24,6 +24,8 @@ pub(crate) struct Parts {
     pub(crate) topic: Option<Arc<dyn Topic>>,
     pub(crate) replica_logs: Option<Arc<dyn ReplicaLogs>>,
     pub(crate) transfer: Option<Arc<dyn Transfer>>,
+    pub(crate) reassign: Option<Arc<dyn Reassign>>,
+    pub(crate) upgrade: Option<Arc<dyn Upgrade>>,
     pub(crate) absence: Option<Arc<dyn Absence>>,
 }
 
@@ -44,7 +46,8 @@ pub(crate) enum Ability {
 impl Parts {
     /// The least that makes a system.
     pub(crate) fn new(deployment: Arc<dyn Deployment>, driver: impl Driver + 'static) -> Self {
-        let (observers, topic, replica_logs, transfer, absence) = Default::default();
+        let (observers, topic, replica_logs, transfer, reassign, upgrade, absence) =
+            Default::default();
         Parts {
             deployment,
             driver: Box::new(driver),
@@ -52,6 +55,8 @@ impl Parts {
             topic,
             replica_logs,
             transfer,
+            reassign,
+            upgrade,
             absence,
         }
     }
@@ -100,6 +105,11 @@ pub(crate) trait Deployment: Send + Sync {
     /// its configuration too.
     fn program(&self, hosts: &dyn Hosts, node: &Host, folder: &Path) -> Result<Program>;
 
+    /// Whether replicas may be started before their controllers are ready.
+    fn starts_together(&self) -> bool {
+        false
+    }
+
     /// Returns once a node that listens can be talked to. The caller bounds the wait.
     async fn ready(&self, _nodes: &Nodes, _node: &Host) {}
 
@@ -117,8 +127,8 @@ pub(crate) trait Deployment: Send + Sync {
 pub(crate) trait Observer: Send + Sync {
     fn shows(&self, ability: Ability) -> bool;
 
-    /// Told just before a node is started.
-    fn starting(&self, _node: &Host, _program: &Program) {}
+    /// Told just before a node is started, with its files if the hosts can reach them.
+    fn starting(&self, _node: &Host, _program: &Program, _files: Option<Arc<dyn Files>>) {}
 
     /// What a line of a node's standard output says, and the number that the node gave it. It must
     /// not block.
@@ -138,6 +148,9 @@ pub(crate) enum Line {
         length: u64,
     },
     Observed(Observation),
+    /// The node has decided to exit, and expects to be started again.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    GivesUp,
     Other,
 }
 
@@ -165,6 +178,30 @@ pub(crate) trait ReplicaLogs: Send + Sync {
 pub(crate) trait Transfer: Send + Sync {
     /// Asks that `to` should lead.
     async fn transfer(&self, nodes: &Nodes, partition: u32, to: &Host) -> Result<()>;
+}
+
+#[async_trait(?Send)]
+pub(crate) trait Reassign: Send + Sync {
+    /// Asks that the replica on `from` should move to `to`. It does not wait for the copying.
+    async fn reassign(&self, nodes: &Nodes, partition: u32, from: &Host, to: &Host) -> Result<()>;
+}
+
+/// A second release, which nodes can be restarted on.
+#[async_trait(?Send)]
+pub(crate) trait Upgrade: Send + Sync {
+    /// Whether the node can run the second release, and does not yet.
+    fn is_due(&self, node: &Host) -> bool;
+
+    /// From its next start on, the node runs the second release.
+    fn switch(&self, node: &Host);
+
+    /// The second release's name, once the node has said that it runs that. The caller bounds the wait.
+    async fn confirm(&self, node: &Host) -> String;
+
+    fn can_finalize(&self) -> bool;
+
+    /// Turns on what only the second release can do, and says what that was.
+    async fn finalize(&self, nodes: &Nodes) -> Result<String>;
 }
 
 #[async_trait(?Send)]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_history::{Op, Phase};
+use floodmark_history::{Op, Phase, Step};
 use tokio::sync::watch;
 
 use crate::cluster::{Cluster, Recorder};
@@ -42,7 +42,7 @@ impl Process {
     }
 
     pub(crate) async fn call(&mut self, call: Op) -> Completion {
-        self.call_as(call, 1, |whole, _| whole.clone()).await
+        self.call_as(&call, vec![call.clone()], |whole, _| whole.clone()).await
     }
 
     /// Sends `count` new values as one batch, each under a number of its own. The checker takes one
@@ -51,24 +51,30 @@ impl Process {
     pub(crate) async fn send(&mut self, partition: u32, count: usize) -> Completion {
         let last = self.counters.last_value.fetch_add(count as i64, Ordering::Relaxed);
         let batch = sends(partition, last + 1..=last + count as i64);
-        let record =
-            |batch: &Op, place: usize| Op::Steps(Vec::from_iter(batch.steps().get(place).cloned()));
-        let completion = self.call_as(batch, count, record).await;
-        if completion.phase == Phase::Ok {
-            self.counters.acknowledged.send_modify(|total| *total += count as u64);
+        let alone = batch.steps().iter().map(|step| Op::Steps(vec![step.clone()])).collect();
+        let completion = self.call_as(&batch, alone, Completion::part).await;
+        let placed = completion.op.steps().iter().filter(|it| matches!(it, Step::Sent { .. }));
+        match placed.count() as u64 {
+            0 => {}
+            count => self.counters.acknowledged.send_modify(|total| *total += count),
         }
         completion
     }
 
-    /// Makes one call, and records it as `count` of them.
-    async fn call_as(&mut self, call: Op, count: usize, part: fn(&Op, usize) -> Op) -> Completion {
-        self.numbers.resize_with(count, || self.recorder.new_process());
-        for (place, &number) in self.numbers.iter().enumerate() {
-            self.recorder.invoke(number, part(&call, place));
+    /// Makes one call, and records it as `parts`.
+    async fn call_as(
+        &mut self,
+        call: &Op,
+        parts: Vec<Op>,
+        part_of: fn(&Completion, usize) -> Completion,
+    ) -> Completion {
+        self.numbers.resize_with(parts.len(), || self.recorder.new_process());
+        for (&number, part) in self.numbers.iter().zip(parts) {
+            self.recorder.invoke(number, part);
         }
-        let completion = self.client.invoke(&call).await;
+        let completion = self.client.invoke(call).await;
         for (place, &number) in self.numbers.iter().enumerate() {
-            self.recorder.complete(number, part(&completion.op, place), &completion);
+            self.recorder.complete(number, part_of(&completion, place));
         }
         // The call may still take effect, so these processes never finish it.
         if completion.phase == Phase::Info {

@@ -40,6 +40,15 @@ pub enum Observation {
         isr: Vec<String>,
         elr: Vec<String>,
     },
+    /// The nodes that hold a partition from here on. Until one of these, every node does.
+    Assignment {
+        key: Key,
+        replicas: Vec<String>,
+    },
+    /// One of several that could has become the active controller.
+    ActiveController {
+        controller: String,
+    },
     /// A replica took office, or began to follow, in `epoch`. The offsets are from before any cut.
     Role {
         key: Key,
@@ -138,7 +147,8 @@ pub struct RunStart {
     pub version: String,
     pub target: String,
     pub hosts: String,
-    /// The replicas. Each must have a final log of each key, unless `skipped` has `replica-logs`.
+    /// The replicas. Each must have a final log of each key that it is assigned, unless `skipped` has
+    /// `replica-logs`.
     pub nodes: Vec<String>,
     pub controllers: Vec<String>,
     pub keys: Vec<Key>,

@@ -9,6 +9,7 @@
 //! answer from another, the first would wait for ever.
 
 mod content;
+mod files;
 mod server;
 mod tree;
 
@@ -17,7 +18,7 @@ use std::sync::{Arc, Mutex};
 
 use fuser::{BackgroundSession, Config, MountOption};
 
-use crate::{HostError, lock};
+use crate::{Files, HostError, lock};
 use tree::Tree;
 
 /// Mounted over a folder. When dropped, it leaves what it held in that folder.
@@ -37,6 +38,10 @@ impl Disk {
             .and_then(|()| fuser::spawn_mount(server::Server(tree.clone()), folder, &config));
         let session = session.map_err(HostError::on_path("mount a FUSE file system on", folder))?;
         Ok(Disk { tree, session: Some(session), folder: folder.into() })
+    }
+
+    pub(crate) fn files(&self) -> Arc<dyn Files> {
+        Arc::new(files::TreeFiles(self.tree.clone()))
     }
 
     /// Takes every file back to its last sync, but for up to `tear` bytes that were appended to it

@@ -171,16 +171,14 @@ impl Tree {
     }
 
     pub(super) fn power_off(&mut self, tear: u64) -> u64 {
-        let named: Vec<u64> = self
-            .inodes
-            .iter()
-            .filter(|(_, inode)| inode.names > 0)
-            .map(|(number, _)| *number)
-            .collect();
-        named
-            .into_iter()
-            .filter_map(|file| self.with_content(file, |content| content.power_off(tear)).ok())
-            .sum()
+        self.each_file(|content| content.power_off(tear)).into_iter().sum()
+    }
+
+    /// Does something with every file that has a name.
+    pub(super) fn each_file<T>(&mut self, action: impl Fn(&mut Content) -> T) -> Vec<T> {
+        let named = self.inodes.iter().filter(|(_, inode)| inode.names > 0);
+        let named: Vec<u64> = named.map(|(number, _)| *number).collect();
+        named.into_iter().filter_map(|file| self.with_content(file, &action).ok()).collect()
     }
 
     /// Writes out a directory's files, with their holes. Links are left out, as they may point anywhere.

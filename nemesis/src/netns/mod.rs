@@ -27,7 +27,7 @@ use self::switch::{Rules, Switch};
 use crate::children::{Fabric, Slots};
 use crate::fuse::Disk;
 use crate::{
-    ChildHosts, DiskKind, Healing, Host, HostError, Link, Links, Rule, Watcher, folder, lock,
+    ChildHosts, DiskKind, Files, Healing, Host, HostError, Link, Links, Rule, Watcher, folder, lock,
 };
 
 /// Where a host is told to listen. It is free to use any other port too.
@@ -159,12 +159,12 @@ impl Fabric for Namespaces {
             .map_or(announced, |port| (self.subnet.side_door(port), announced.port()).into())
     }
 
-    fn make_data_folder(&self, host: &Host, data: &Path) -> Result<(), HostError> {
-        let Some(mut disks) = self.disks.as_ref().map(lock) else { return folder::make(data) };
+    fn data_folder(&self, host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError> {
+        let Some(mut disks) = self.disks.as_ref().map(lock) else { return folder::open(data) };
         if !disks.contains_key(host) {
             disks.insert(host.clone(), Disk::mount(data)?);
         }
-        Ok(())
+        Ok(disks[host].files())
     }
 
     /// A child is born in the namespace of the thread that spawns it.

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::wait::Wait;
 use super::{Closing, Probe, Trouble};
+use crate::cluster::View;
 use crate::system::{Record, ReplicaLogs};
 
 /// The records in one `replica-log` event.
@@ -28,7 +29,8 @@ enum Reached<'a> {
     Behind,
     Stuck(Wait<'a>, u64),
     Silent(Wait<'a>, String),
-    Down,
+    /// It is down, or no longer holds the partition.
+    Gone,
 }
 
 impl Closing<'_> {
@@ -39,7 +41,7 @@ impl Closing<'_> {
         source: &dyn ReplicaLogs,
         probe: &mut Probe,
     ) -> Result<Vec<Host>, Trouble> {
-        let (replicas, first) = (&self.cluster.describe().replicas, probe.clone());
+        let (replicas, first) = (&self.cluster.replicas(probe.partition), probe.clone());
         // Some followers hear of a high watermark only with the next write, and a probe can be lost.
         let more_probes = async {
             loop {
@@ -58,11 +60,11 @@ impl Closing<'_> {
         let has_witness = ends.iter().any(|end| matches!(end, Reached::Probe));
         let (mut readable, partition) = (Vec::new(), first.partition);
         for (replica, end) in replicas.iter().zip(ends) {
-            if !matches!(end, Reached::Silent(..) | Reached::Down) {
+            if !matches!(end, Reached::Silent(..) | Reached::Gone) {
                 readable.push(replica.clone());
             }
             let trouble = match end {
-                Reached::Probe | Reached::Down => continue,
+                Reached::Probe | Reached::Gone => continue,
                 Reached::Behind => {
                     self.cluster
                         .recorder
@@ -86,6 +88,16 @@ impl Closing<'_> {
             };
             self.note(trouble);
         }
+        // A move ends soon after the new replica has caught up, and takes the old one's log with it.
+        let system = self.cluster.describe();
+        let moved =
+            |view: &View| (view.replicas(partition, system).len() == system.copies()).then_some(());
+        self.cluster.wait_for(self.stall_limit(), moved).await;
+        let now = self.cluster.replicas(partition);
+        if now.iter().any(|replica| !replicas.contains(replica)) {
+            return Err(Trouble::Passing(format!("partition {partition} kept moving")));
+        }
+        readable.retain(|replica| now.contains(replica));
         Ok(readable)
     }
 
@@ -108,8 +120,11 @@ impl Closing<'_> {
                     furthest = Some(page.leo);
                     wait.progressed();
                 }
-            } else if nodes.hosts.state(replica) == State::Down {
-                return Reached::Down;
+            } else if nodes.hosts.state(replica) == State::Down
+                || self.cluster.has_given_up(replica)
+                || !self.cluster.replicas(probe.partition).contains(replica)
+            {
+                return Reached::Gone;
             }
             if !wait.pause().await {
                 return match page {

@@ -14,14 +14,20 @@ pub(crate) use plain::{Fetched, PlainLog, SendResult, Sent, plain};
 use super::Nodes;
 
 /// Opens the clients of one cluster.
+#[async_trait(?Send)]
 pub(crate) trait Driver: Send + Sync {
     fn name(&self) -> &str;
 
-    /// Whether the records of one call are sure to get consecutive offsets.
+    /// Whether a call may send several records.
     fn takes_batches(&self) -> bool;
 
     /// It does not connect yet: a cluster that is down shows in its completions.
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>>;
+
+    /// Returns only if a client has failed in a way that says nothing of the cluster.
+    async fn failure(&self) -> anyhow::Error {
+        std::future::pending().await
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +78,16 @@ impl Completion {
             error: Some(why.to_string()),
             ..Self::ok(call.clone(), None)
         }
+    }
+
+    /// Of the send at `place` in a batch. It may have been acknowledged though others were not.
+    pub(crate) fn part(&self, place: usize) -> Completion {
+        let step = self.op.steps().get(place).cloned();
+        let is_placed = matches!(step, Some(Step::Sent { offset: Some(_), .. }));
+        let (phase, error) =
+            if is_placed { (Phase::Ok, None) } else { (self.phase, self.error.clone()) };
+        let op = Op::Steps(Vec::from_iter(step));
+        Completion { phase, op, node: self.node.clone(), error, epoch: self.epoch }
     }
 
     /// Its first record and where that lies, if it was acknowledged.

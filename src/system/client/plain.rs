@@ -30,6 +30,9 @@ pub(crate) enum SendResult {
         offset: u64,
         epoch: Option<u64>,
     },
+    /// Each value's own offset, or why its fate is unknown.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    Each(Vec<Result<u64, String>>),
     /// Certainly not appended, now or later.
     Refused(String),
     Unknown(String),
@@ -42,23 +45,27 @@ pub(crate) struct Fetched {
 
 impl Sent {
     pub(crate) fn completion(self, partition: u32, values: &[i64]) -> Completion {
-        let (phase, error) = match self.result {
-            SendResult::Acknowledged { offset, epoch } => {
-                let sent = values.iter().zip(0..).map(|(&value, place)| Step::Sent {
-                    key: partition.into(),
-                    offset: offset.checked_add(place),
-                    value: value.into(),
-                });
-                return Completion {
-                    epoch,
-                    ..Completion::ok(Op::Steps(sent.collect()), self.node)
-                };
-            }
-            SendResult::Refused(why) => (Phase::Fail, Some(why)),
-            SendResult::Unknown(why) => (Phase::Info, Some(why)),
+        let (mut phase, mut error, mut epoch) = (Phase::Ok, None, None);
+        let step = |value: i64, offset| match offset {
+            Some(_) => Step::Sent { key: partition.into(), offset, value: value.into() },
+            None => Step::Send { key: partition.into(), value: value.into() },
         };
-        let op = super::sends(partition, values.iter().copied());
-        Completion { phase, op, node: self.node, error, epoch: None }
+        let mut offsets = vec![None; values.len()];
+        match self.result {
+            SendResult::Acknowledged { offset: first, epoch: said } => {
+                offsets = (0..values.len() as u64).map(|place| first.checked_add(place)).collect();
+                epoch = said;
+            }
+            SendResult::Each(results) => {
+                offsets = results.iter().map(|result| result.clone().ok()).collect();
+                error = results.into_iter().find_map(Result::err);
+                phase = if error.is_some() { Phase::Info } else { Phase::Ok };
+            }
+            SendResult::Refused(why) => (phase, error) = (Phase::Fail, Some(why)),
+            SendResult::Unknown(why) => (phase, error) = (Phase::Info, Some(why)),
+        }
+        let steps = values.iter().zip(offsets).map(|(&value, offset)| step(value, offset));
+        Completion { phase, op: Op::Steps(steps.collect()), node: self.node, error, epoch }
     }
 }
 

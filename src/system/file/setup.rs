@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_nemesis::Host;
 use floodmark_words::unknown_word;
 
 use super::FileTarget;
@@ -16,7 +15,8 @@ use super::patterns::Patterns;
 use crate::exit::bad_input;
 use crate::source::Source;
 use crate::system::{
-    Builder, Canary, Description, MAX_NODES, Placement, System, builtin, replica_names,
+    Builder, Canary, Description, MAX_NODES, Placement, System, builtin, controller_names,
+    replica_names,
 };
 
 const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
@@ -99,14 +99,8 @@ impl Setup {
             name: layout.name.get_ref().clone(),
             version: layout.version.clone(),
             replicas: replica_names(nodes),
-            controllers: match controllers {
-                1 => vec![Host::new("controller")],
-                count => (1..=count).map(|number| Host::new(&format!("c{number}"))).collect(),
-            },
+            controllers: controller_names(controllers),
             partitions: layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
-            startup: Duration::ZERO,
-            longest_timer: Duration::ZERO,
-            left_out: BTreeMap::new(),
             canary: layout
                 .canary
                 .as_ref()
@@ -118,6 +112,7 @@ impl Setup {
                 None => Placement::OwnAddress,
             },
             allow: layout.allow.clone(),
+            ..Description::default()
         }
     }
 }

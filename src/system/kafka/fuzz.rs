@@ -1,8 +1,8 @@
 //! What the fuzzer holds the readers of Kafka's records, replies and lines to.
 
-use super::observe::elections::Elections;
-use super::observe::{lines, zookeeper};
-use super::{records, wire};
+use super::observe::metadata::MetadataLog;
+use super::observe::{PartitionState, lines};
+use super::{records, wire, zookeeper};
 
 pub fn kafka(data: &[u8]) {
     // A broker may cut its last batch anywhere, and that must cost only whole records from the end.
@@ -10,16 +10,15 @@ pub fn kafka(data: &[u8]) {
         let fewer = records::read_records(&data[..data.len() * 2 / 3]).unwrap();
         assert!(all.starts_with(&fewer));
     }
-    for version in [3, 4, 11] {
+    for version in [3, 4, 10, 11] {
         wire::read_reply(data, version);
     }
-    zookeeper::read_reply(data);
+    zookeeper::read_reply::<PartitionState>(data);
 
-    let mut elections = Elections::default();
+    let mut log = MetadataLog::default();
+    log.replay(data, u64::MAX);
+    assert_eq!(log.replay(data, u64::MAX), []);
     for line in String::from_utf8_lossy(data).lines() {
-        if let Some((partition, lines::Mark::Change(text))) = lines::read(line) {
-            elections.replay(partition, &text);
-            assert_eq!(elections.replay(partition, &text), None);
-        }
+        lines::read(line);
     }
 }

@@ -3,16 +3,16 @@
 //! A run's files get attached to tickets. So a property is used only if the release defines it, and not
 //! as a password. No message here has a property's value.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use anyhow::Result;
 use floodmark_words::nearest_word;
 
 use super::install::Definitions;
-use super::server::properties::{self, Meaning, Properties, SECRET, Scope};
+use super::server::properties::{self, Meaning, PLACE, Properties, SECRET, Scope};
 use crate::exit::bad_input;
+use crate::system::properties::{PropertyList, Shortened};
 
+const OVERRIDDEN: &str = "a setting wins over it";
+const FOREIGN: &str = "it names a class that is not Kafka's own, which could do anything";
 const UNDEFINED: &str = "this release does not define it";
 /// Stands for a name that may be a piece of a value, such as a line of a key.
 const STRAY_LINES: &str = "(lines that are no property)";
@@ -35,56 +35,171 @@ pub(super) struct Entry {
     pub(super) value: String,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Sifted {
-    /// Under floodmark's short names. A later one wins.
-    pub(super) settings: Vec<(String, String)>,
-    pub(super) properties: Properties,
-    /// The reason for each name.
-    pub(super) left_out: BTreeMap<String, &'static str>,
+impl Entry {
+    /// floodmark's setting and its value, if it is one.
+    pub(super) fn setting(&self) -> Option<(&str, String)> {
+        let Some(scope) = self.scope else { return Some((&self.name, self.value.clone())) };
+        match properties::meaning(scope, &self.name, &self.value) {
+            Meaning::Setting(key, value) | Meaning::Shows(key, value) => Some((key, value)),
+            Meaning::Reserved(_) | Meaning::Free => None,
+        }
+    }
+
+    /// As `--set` takes it.
+    fn key(&self) -> String {
+        self.scope.map_or(self.name.clone(), |scope| scope.join(&self.name))
+    }
+
+    /// The same for all that set one thing.
+    fn subject(&self) -> String {
+        self.setting().map_or(self.key(), |(key, _)| key.into())
+    }
+
+    fn refusal(&self, why: &str) -> anyhow::Error {
+        bad_input(format!("cannot set {}: {why}", self.key()))
+    }
+
+    /// Why the release must not see it, if it must not.
+    fn objection(&self, defined: Option<&Definitions>) -> Result<Option<&'static str>> {
+        let Some(scope) = self.scope else { return Ok(None) };
+        let kind = defined.map(|all| all.get(&self.name).map(String::as_str));
+        Ok(match (kind, properties::meaning(scope, &self.name, &self.value)) {
+            (Some(Some("password")), _) => Some(SECRET),
+            (_, Meaning::Reserved(why)) if self.origin == Origin::File || why == SECRET => {
+                Some(why)
+            }
+            (_, Meaning::Reserved(why)) => return Err(self.refusal(why)),
+            (_, Meaning::Shows(key, _)) if self.origin != Origin::File => {
+                return Err(self.refusal(&format!("{PLACE}; use the setting `{key}`")));
+            }
+            (Some(None), _) if self.origin == Origin::Flag => {
+                let known = defined.iter().flat_map(|all| all.keys()).map(String::as_str);
+                let hint =
+                    nearest_word(&self.name, known).map(|it| format!("; did you mean `{it}`?"));
+                return Err(self.refusal(&format!("{UNDEFINED}{}", hint.unwrap_or_default())));
+            }
+            (Some(None), _) => Some(UNDEFINED),
+            (Some(Some(kind)), _) if !is_of_type(&self.value, kind) => {
+                return Err(self.refusal(&format!("its value must be of Kafka's type {kind}")));
+            }
+            (Some(Some(kind)), _) if kind == "class" || self.name.contains(".class") => {
+                let is_own = |class: &str| {
+                    class.is_empty()
+                        || ["org.apache.kafka.", "kafka."].iter().any(|it| class.starts_with(it))
+                };
+                (!self.value.split(',').map(str::trim).all(is_own)).then_some(FOREIGN)
+            }
+            _ => None,
+        })
+    }
 }
 
-/// `defined` has the release's properties in a scope, if Kafka is the one to ask.
-pub(super) fn sift(
-    mut entries: Vec<Entry>,
-    defined: impl Fn(Scope) -> Result<Option<Arc<Definitions>>>,
-) -> Result<Sifted> {
-    let mut sifted = Sifted::default();
-    entries.sort_by_key(|entry| entry.origin);
-    for Entry { origin, scope, name, value } in entries {
-        let Some(scope) = scope else {
-            sifted.settings.push((name, value));
-            continue;
-        };
-        let defined = defined(scope)?;
-        let kind = defined.as_ref().map(|all| all.get(&name).map(String::as_str));
-        let why = match (kind, properties::meaning(scope, &name, &value)) {
-            (Some(Some("password")), _) => SECRET,
-            (_, Meaning::Reserved(why)) => why,
-            (Some(None), _) => UNDEFINED,
-            (_, Meaning::Setting(key, value)) => {
-                sifted.settings.push((key.into(), value));
-                continue;
+/// The entries that are still in use, and what became of the others.
+pub(super) struct Given {
+    /// No two set the same thing.
+    pub(super) entries: Vec<Entry>,
+    list: PropertyList,
+}
+
+impl Given {
+    /// `defined` has the release's properties in a scope, if Kafka is the one to ask.
+    pub(super) fn sift(
+        mut entries: Vec<Entry>,
+        defined: impl Fn(Scope) -> Result<Option<Definitions>>,
+    ) -> Result<Given> {
+        entries.sort_by_key(|entry| entry.origin);
+        let mut given = Given { entries, list: PropertyList::default() };
+        for scope in Scope::ALL {
+            let is_in_scope = |entry: &Entry| entry.scope == Some(scope);
+            if given.entries.iter().any(is_in_scope) {
+                let defined = defined(scope)?;
+                let check = |it: &Entry| it.objection(defined.as_ref());
+                given.leave_out(|it| if is_in_scope(it) { check(it) } else { Ok(None) })?;
             }
-            (_, Meaning::Free) => {
-                sifted.properties.insert((scope, name), value);
-                continue;
+        }
+        for entry in std::mem::take(&mut given.entries) {
+            let beaten = given.entries.iter().position(|it| it.subject() == entry.subject());
+            match beaten.map(|place| given.entries.remove(place)) {
+                Some(old) if old.origin == Origin::File && entry.origin != Origin::File => {
+                    given.list.left_out.insert(old.name, OVERRIDDEN);
+                }
+                _ => {}
             }
-        };
-        let shown = match origin {
-            Origin::File if is_a_name(&name) => name,
-            Origin::File => STRAY_LINES.into(),
-            Origin::Stored if [SECRET, UNDEFINED].contains(&why) => scope.join(&name),
-            Origin::Stored | Origin::Flag => {
-                let known = defined.iter().flat_map(|all| all.keys()).map(String::as_str);
-                let nearest = nearest_word(&name, known).filter(|_| why == UNDEFINED);
-                let hint = nearest.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
-                return Err(bad_input(format!("cannot set {}: {why}{hint}", scope.join(&name))));
-            }
-        };
-        sifted.left_out.insert(shown, why);
+            given.entries.push(entry);
+        }
+        Ok(given)
     }
-    Ok(sifted)
+
+    /// Lists and drops each entry that `objection` has a reason against. A flag is refused instead.
+    pub(super) fn leave_out(
+        &mut self,
+        objection: impl Fn(&Entry) -> Result<Option<&'static str>>,
+    ) -> Result<()> {
+        for entry in std::mem::take(&mut self.entries) {
+            let Some(why) = objection(&entry)? else {
+                self.entries.push(entry);
+                continue;
+            };
+            let shown = match entry.origin {
+                Origin::File if is_a_name(&entry.name) => entry.name,
+                Origin::File => STRAY_LINES.into(),
+                Origin::Stored => entry.key(),
+                Origin::Flag => return Err(entry.refusal(why)),
+            };
+            self.list.left_out.insert(shown, why);
+        }
+        Ok(())
+    }
+
+    /// Lists and drops each of a file's timeouts that is longer than `own` has it.
+    pub(super) fn shorten(&mut self, own: impl Fn(&Entry) -> Option<u64>) {
+        self.entries.retain(|entry| {
+            let times = entry.value.parse().ok().zip(own(entry));
+            let times = times.filter(|(from, to)| entry.origin == Origin::File && from > to);
+            let listed = times.map(|(from, to)| (entry.name.clone(), Shortened { from, to }));
+            self.list.shortened.extend(listed);
+            times.is_none()
+        });
+    }
+
+    /// The value of a property that is no setting.
+    pub(super) fn property(&self, scope: Scope, name: &str) -> Option<&str> {
+        let found = self.entries.iter().find(|it| it.scope == Some(scope) && it.name == name);
+        found.map(|entry| entry.value.as_str())
+    }
+
+    pub(super) fn sets(&self, key: &str) -> bool {
+        self.entries.iter().any(|entry| entry.subject() == key)
+    }
+
+    /// The properties that are no setting, and the account of all.
+    pub(super) fn finish(mut self) -> (Properties, PropertyList) {
+        let mut free = Properties::new();
+        for Entry { origin, scope, name, value } in self.entries {
+            let Some(scope) = scope else { continue };
+            let meaning = properties::meaning(scope, &name, &value);
+            if origin == Origin::File {
+                let shown = match &meaning {
+                    Meaning::Shows(key, value) => format!("as {key}={value}"),
+                    _ => value.clone(),
+                };
+                self.list.used.insert(name.clone(), shown);
+            }
+            free.extend((meaning == Meaning::Free).then_some(((scope, name), value)));
+        }
+        (free, self.list)
+    }
+}
+
+fn is_of_type(value: &str, kind: &str) -> bool {
+    match kind {
+        "boolean" => value.to_lowercase().parse::<bool>().is_ok(),
+        "short" => value.parse::<i16>().is_ok(),
+        "int" => value.parse::<i32>().is_ok(),
+        "long" => value.parse::<i64>().is_ok(),
+        "double" => value.parse::<f64>().is_ok(),
+        _ => true,
+    }
 }
 
 fn is_a_name(text: &str) -> bool {
@@ -96,42 +211,55 @@ fn is_a_name(text: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn sifted(entries: &[(Origin, &str, &str)]) -> Result<Sifted> {
+    fn sifted(entries: &[(Origin, &str, &str)]) -> Result<Given> {
         let entry = |&(origin, key, value): &(Origin, &str, &str)| {
             let (scope, name) = Scope::split(key).map_or((None, key), |it| (Some(it.0), it.1));
             Entry { origin, scope, name: name.into(), value: value.into() }
         };
-        let defined =
-            [("num.io.threads", "int"), ("min.insync.replicas", "int"), ("a.key", "password")];
-        let defined = Arc::new(defined.map(|(name, kind)| (name.into(), kind.into())).into());
-        sift(entries.iter().map(entry).collect(), |scope| {
-            Ok((scope != Scope::Client).then(|| Arc::clone(&defined)))
+        let defined = [
+            ("num.io.threads", "int"),
+            ("min.insync.replicas", "int"),
+            ("a.key", "password"),
+            ("a.policy", "class"),
+            ("controller.quorum.voters", "list"),
+        ];
+        Given::sift(entries.iter().map(entry).collect(), |scope| {
+            Ok((scope != Scope::Client).then(|| defined.map(|(a, b)| (a.into(), b.into())).into()))
         })
     }
 
     #[test]
     fn a_file_gives_only_what_the_release_defines_and_any_setting_wins_over_it() {
-        let names =
-            ["num.io.threads", "min.insync.replicas", "a.key", "x.license", "log.dirs", "MIIEv"];
-        let keys = names.map(|name| Scope::Broker.join(name));
-        let file = keys.iter().map(|key| (Origin::File, key.as_str(), "1"));
+        let names = "num.io.threads min.insync.replicas a.key x.license log.dirs MIIEv a.policy controller.quorum.voters";
+        let keys: Vec<_> = names.split(' ').map(|name| Scope::Broker.join(name)).collect();
+        let file = keys.iter().map(|key| (Origin::File, key.as_str(), "7"));
         let all: Vec<_> = [(Origin::Stored, "min-isr", "3")].into_iter().chain(file).collect();
-        let sifted = sifted(&all).unwrap();
-        assert_eq!(
-            sifted.settings,
-            [("min-isr".into(), "1".into()), ("min-isr".into(), "3".into())]
-        );
-        assert_eq!(sifted.properties, [((Scope::Broker, names[0].into()), "1".into())].into());
-        assert!(sifted.left_out.keys().eq([STRAY_LINES, "a.key", "log.dirs", "x.license"]));
+        let given = sifted(&all).unwrap();
+        let settings: Vec<_> = given.entries.iter().filter_map(Entry::setting).collect();
+        assert_eq!(settings, [("controllers", "1".into()), ("min-isr", "3".into())]);
+        let (free, list) = given.finish();
+        assert_eq!(free, [((Scope::Broker, "num.io.threads".into()), "7".into())].into());
+        assert!(list.used.values().eq(["as controllers=1", "7"]));
+        let left_out =
+            [STRAY_LINES, "a.key", "a.policy", "log.dirs", "min.insync.replicas", "x.license"];
+        assert!(list.left_out.keys().eq(left_out));
+    }
+
+    #[test]
+    fn a_clients_acks_are_the_setting_under_every_name() {
+        for key in ["client.acks", "client.topic.acks", "client.topic.request.required.acks"] {
+            let given = sifted(&[(Origin::Flag, key, "1")]).unwrap();
+            assert_eq!(given.entries[0].setting(), Some(("acks", "1".into())));
+        }
     }
 
     #[test]
     fn a_secret_is_refused_in_a_flag_and_left_out_of_an_old_run() {
         for key in ["broker.a.key", "broker.x.license", "topic.x.license", "client.ssl.key.pem"] {
-            let error = sifted(&[(Origin::Flag, key, "FAKE")]).unwrap_err().to_string();
+            let error = sifted(&[(Origin::Flag, key, "FAKE")]).err().unwrap().to_string();
             assert!(error.contains(key) && !error.contains("FAKE"), "{error}");
-            let old = sifted(&[(Origin::Stored, key, "FAKE")]).unwrap();
-            assert!(old.properties.is_empty() && old.left_out.keys().eq([key]), "{old:?}");
+            let (free, list) = sifted(&[(Origin::Stored, key, "FAKE")]).unwrap().finish();
+            assert!(free.is_empty() && list.left_out.keys().eq([key]), "{list:?}");
         }
     }
 
@@ -140,9 +268,12 @@ mod tests {
         for (origin, key, wanted) in [
             (Origin::Stored, "topic.cleanup.policy", "lets a correct Kafka drop records"),
             (Origin::Flag, "broker.num.io.thread", "did you mean `num.io.threads`?"),
+            (Origin::Flag, "broker.num.io.threads", "type int"),
+            (Origin::Flag, "broker.a.policy", FOREIGN),
+            (Origin::Flag, "broker.controller.quorum.voters", "use the setting `controllers`"),
             (Origin::Flag, "broker.broker.session.timeout.ms", UNDEFINED),
         ] {
-            let error = sifted(&[(origin, key, "1")]).unwrap_err().to_string();
+            let error = sifted(&[(origin, key, "x")]).err().unwrap().to_string();
             assert!(error.contains(wanted), "{error}");
         }
     }

@@ -7,7 +7,13 @@
 pub(crate) mod install;
 
 #[cfg(feature = "kafka")]
+mod admin;
+#[cfg(feature = "kafka")]
 mod client;
+#[cfg(feature = "kafka")]
+mod codecs;
+#[cfg(feature = "kafka")]
+mod fit;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 #[cfg(feature = "kafka")]
@@ -25,7 +31,11 @@ mod setup;
 #[cfg(feature = "kafka")]
 mod topic;
 #[cfg(feature = "kafka")]
+mod topology;
+#[cfg(feature = "kafka")]
 mod wire;
+#[cfg(feature = "kafka")]
+mod zookeeper;
 
 #[cfg(feature = "kafka")]
 pub(super) use setup::Setup;

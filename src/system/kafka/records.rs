@@ -1,9 +1,11 @@
 //! Kafka's record formats, which are the same on the wire and on disk.
 //!
 //! A log is a row of batches. In formats 0 and 1, from before 0.11, a batch is one message with no
-//! epoch. In format 2 it has many records, and the epoch of the leader that wrote it.
+//! epoch, which may wrap others that are compressed. In format 2 it has many records, and the epoch of the leader that wrote it.
 
 use bytes::Buf;
+
+use super::codecs::decompress;
 
 /// Enough of a batch's start for [`Batch::read`], in any format.
 pub(super) const HEADER: usize = 27;
@@ -43,42 +45,79 @@ impl Batch {
 }
 
 /// A record's offset and value, and the batch that holds it.
-pub(super) type Stored<'a> = (u64, &'a [u8], Batch);
+pub(super) type Stored = (u64, Vec<u8>, Batch);
 
-/// The records of each whole batch, since a broker may cut the last one short. None if one is
-/// damaged or compressed.
-pub(super) fn read_records(mut bytes: &[u8]) -> Option<Vec<Stored<'_>>> {
-    let mut records = Vec::new();
+/// Each whole batch and its bytes, since a broker may cut the last one short. None if one is damaged.
+pub(super) fn read_batches(mut bytes: &[u8]) -> Option<Vec<(Batch, &[u8])>> {
+    let mut batches = Vec::new();
     while bytes.len() >= HEADER {
         let batch = Batch::read(bytes)?;
-        let Some(mut body) = take(&mut bytes, batch.size) else { break };
-        let first = body.try_get_u64().ok()?;
-        take(&mut body, 8)?;
-        let format = body.try_get_u8().ok()?;
-        if format == 2 {
-            take(&mut body, 5)?;
-        }
-        let flags = body.try_get_u8().ok().filter(|flags| flags & COMPRESSION == 0)?;
-        if format < 2 {
-            take(&mut body, usize::from(format) * 8)?;
-            let mut field = || {
-                let length = body.try_get_i32().ok()?;
-                sized(&mut body, length.into())
-            };
-            field()?;
-            records.push((first, field()?, batch));
-        } else if flags & CONTROL == 0 {
-            take(&mut body, 34)?;
-            for _ in 0..body.try_get_u32().ok()? {
-                let mut record = field(&mut body)?;
-                take(&mut record, 1)?;
-                let (_time, place) = (varint(&mut record)?, varint(&mut record)?);
-                let (_key, value) = (field(&mut record)?, field(&mut record)?);
-                records.push((first.checked_add_signed(place)?, value, batch));
-            }
-        }
+        let Some(body) = take(&mut bytes, batch.size) else { break };
+        batches.push((batch, body));
+    }
+    Some(batches)
+}
+
+/// The records of each whole batch.
+pub(super) fn read_records(bytes: &[u8]) -> Option<Vec<Stored>> {
+    let mut records = Vec::new();
+    for (batch, body) in read_batches(bytes)? {
+        records.extend(records_of(body)?.into_iter().map(|(offset, value)| (offset, value, batch)));
     }
     Some(records)
+}
+
+/// The offsets and values of one batch. A control batch has none.
+pub(super) fn records_of(mut body: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
+    if *body.get(PREFIX + 4)? < 2 {
+        return unwrapped(body);
+    }
+    let first = body.try_get_u64().ok()?;
+    take(&mut body, 14)?;
+    let flags = body.try_get_u8().ok()?;
+    take(&mut body, 34)?;
+    let count =
+        if flags & CONTROL == 0 { body.try_get_u32().ok()? } else { return Some(Vec::new()) };
+    let plain = decompress(flags & COMPRESSION, body)?;
+    let mut plain = plain.as_slice();
+    let record = |_| {
+        let mut record = field(&mut plain)?;
+        take(&mut record, 1)?;
+        let (_time, place) = (varint(&mut record)?, varint(&mut record)?);
+        let (_key, value) = (field(&mut record)?, field(&mut record)?);
+        Some((first.checked_add_signed(place)?, value.to_vec()))
+    };
+    (0..count).map(record).collect()
+}
+
+/// A message in format 0 or 1, or those that it wraps. A wrapper has the offset of its last.
+fn unwrapped(message: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
+    let (offset, codec, value) = read_message(message)?;
+    if codec == 0 {
+        return Some(vec![(offset, value.to_vec())]);
+    }
+    let plain = decompress(codec, value)?;
+    let inner = read_batches(&plain)?.into_iter().map(|(_, bytes)| read_message(bytes));
+    let inner: Vec<_> = inner.collect::<Option<_>>()?;
+    let base = offset.checked_sub(inner.last()?.0)?;
+    inner
+        .into_iter()
+        .map(|(place, _, value)| Some((base.checked_add(place)?, value.to_vec())))
+        .collect()
+}
+
+/// Its offset, its codec and its value.
+fn read_message(mut body: &[u8]) -> Option<(u64, u8, &[u8])> {
+    let offset = body.try_get_u64().ok()?;
+    take(&mut body, 8)?;
+    let (format, flags) = (body.try_get_u8().ok()?, body.try_get_u8().ok()?);
+    take(&mut body, usize::from(format) * 8)?;
+    let mut field = || {
+        let length = body.try_get_i32().ok()?;
+        sized(&mut body, length.into())
+    };
+    field()?;
+    Some((offset, flags & COMPRESSION, field()?))
 }
 
 pub(super) fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
@@ -95,14 +134,20 @@ fn field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     sized(bytes, length)
 }
 
-/// Seven bits to a byte, lowest first, with the sign in the lowest bit.
+/// With the sign in the lowest bit.
 fn varint(bytes: &mut &[u8]) -> Option<i64> {
-    let mut zigzag = 0_u64;
+    let zigzag = unsigned_varint(bytes)?;
+    Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+}
+
+/// Seven bits to a byte, lowest first.
+pub(super) fn unsigned_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0_u64;
     for shift in (0..64).step_by(7) {
         let byte = bytes.try_get_u8().ok()?;
-        zigzag |= u64::from(byte & 0x7f) << shift;
+        number |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
+            return Some(number);
         }
     }
     None

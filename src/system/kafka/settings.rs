@@ -9,6 +9,9 @@ use crate::system::promise::Harm;
 use crate::system::{Exposure, MAX_NODES, Promise};
 
 const MAX_PARTITIONS: u32 = 256;
+const MAX_CONTROLLERS: u32 = 5;
+/// Kafka keeps an idempotent producer's order over no more requests than these.
+const MAX_IN_FLIGHT: u32 = 5;
 /// With less, a broker cannot start without losing its session.
 const SHORTEST_SESSION: Duration = Duration::from_secs(1);
 
@@ -22,6 +25,21 @@ pub(super) enum Acks {
     Zero,
 }
 
+/// Where the cluster keeps its metadata.
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Metadata {
+    Kraft,
+    ZooKeeper,
+}
+
+impl Metadata {
+    /// 3.3 is the first release in which KRaft is fit for production.
+    pub(super) fn usual(release: &Release) -> Metadata {
+        if release.is_at_least(3, 3) { Metadata::Kraft } else { Metadata::ZooKeeper }
+    }
+}
+
 pub(super) struct Settings {
     pub(super) acks: Acks,
     pub(super) min_isr: usize,
@@ -29,16 +47,25 @@ pub(super) struct Settings {
     pub(super) elr: bool,
     pub(super) fsync: bool,
     pub(super) idempotence: bool,
+    /// How many requests a batch is sent in.
+    pub(super) in_flight: usize,
     pub(super) partitions: u32,
+    pub(super) replication_factor: usize,
+    pub(super) metadata: Metadata,
+    pub(super) controllers: usize,
+    /// Whether the first brokers are the controllers too.
+    pub(super) combined: bool,
+    /// 0 for none.
+    pub(super) racks: usize,
     pub(super) session_timeout: Duration,
     pub(super) lag_limit: Duration,
     pub(super) fetch_wait: Duration,
     pub(super) checkpoint_interval: Duration,
 }
 
-/// The times are as short as stays stable while several JVMs start on a small machine.
-impl Default for Settings {
-    fn default() -> Self {
+impl Settings {
+    /// The times are as short as stays stable while several JVMs start on a small machine.
+    pub(super) fn new(release: &Release, nodes: usize) -> Self {
         Settings {
             acks: Acks::All,
             min_isr: 2,
@@ -46,25 +73,51 @@ impl Default for Settings {
             elr: false,
             fsync: false,
             idempotence: false,
+            in_flight: 2,
             partitions: 1,
-            session_timeout: Duration::from_secs(3),
-            lag_limit: Duration::from_secs(4),
+            replication_factor: nodes,
+            metadata: Metadata::usual(release),
+            controllers: 1,
+            combined: false,
+            racks: 0,
+            session_timeout: Duration::from_millis(1500),
+            lag_limit: Duration::from_secs(2),
             fetch_wait: Duration::from_millis(250),
             checkpoint_interval: Duration::from_millis(250),
         }
     }
-}
 
-impl Settings {
+    /// With Kafka's own defaults in all that bears on safety, as where a `server.properties` is silent.
+    pub(super) fn kafkas_own(release: &Release) -> Self {
+        Settings {
+            min_isr: 1,
+            unclean_election: !release.is_at_least(0, 11),
+            elr: release.is_at_least(4, 1),
+            checkpoint_interval: Duration::from_secs(5),
+            ..Settings::new(release, 1)
+        }
+    }
+
+    pub(super) fn uses_kraft(&self) -> bool {
+        self.metadata == Metadata::Kraft
+    }
+
     pub(super) fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let count = |range| number(key, value, range).map(|count| count as usize);
         match key {
             "acks" => self.acks = variant(key, value)?,
-            "min-isr" => self.min_isr = number(key, value, 1..=MAX_NODES as u32)? as usize,
+            "min-isr" => self.min_isr = count(1..=MAX_NODES as u32)?,
             "unclean-election" => self.unclean_election = boolean(key, value)?,
             "elr" => self.elr = boolean(key, value)?,
             "fsync" => self.fsync = boolean(key, value)?,
             "idempotence" => self.idempotence = boolean(key, value)?,
             "partitions" => self.partitions = number(key, value, 1..=MAX_PARTITIONS)?,
+            "in-flight" => self.in_flight = count(1..=MAX_IN_FLIGHT)?,
+            "replication-factor" => self.replication_factor = count(1..=MAX_NODES as u32)?,
+            "metadata" => self.metadata = variant(key, value)?,
+            "controllers" => self.controllers = count(1..=MAX_CONTROLLERS)?,
+            "combined" => self.combined = boolean(key, value)?,
+            "racks" => self.racks = count(0..=MAX_NODES as u32)?,
             "session-timeout" => self.session_timeout = duration(key, value, 20)?,
             "lag-limit" => self.lag_limit = duration(key, value, 20)?,
             "fetch-wait" => self.fetch_wait = duration(key, value, 1)?,
@@ -75,7 +128,7 @@ impl Settings {
     }
 
     /// Every setting, spelt so that [`Settings::set`] takes it back.
-    pub(super) fn entries(&self) -> [(&'static str, String); 11] {
+    pub(super) fn entries(&self) -> [(&'static str, String); 17] {
         [
             ("acks", self.acks.to_string()),
             ("min-isr", self.min_isr.to_string()),
@@ -83,7 +136,13 @@ impl Settings {
             ("elr", self.elr.to_string()),
             ("fsync", self.fsync.to_string()),
             ("idempotence", self.idempotence.to_string()),
+            ("in-flight", self.in_flight.to_string()),
             ("partitions", self.partitions.to_string()),
+            ("replication-factor", self.replication_factor.to_string()),
+            ("metadata", self.metadata.to_string()),
+            ("controllers", self.controllers.to_string()),
+            ("combined", self.combined.to_string()),
+            ("racks", self.racks.to_string()),
             ("session-timeout", spell_duration(self.session_timeout)),
             ("lag-limit", spell_duration(self.lag_limit)),
             ("fetch-wait", spell_duration(self.fetch_wait)),
@@ -91,11 +150,27 @@ impl Settings {
         ]
     }
 
-    /// Refuses what `release` cannot honour.
-    pub(super) fn check(&self, release: &Release) -> Result<(), String> {
+    /// Refuses what `release` cannot honour on so many nodes.
+    pub(super) fn check(&self, release: &Release, nodes: usize) -> Result<(), String> {
         let needs =
             |what, since| Err(format!("{what} needs Kafka {since} or later, not {release}"));
-        if self.elr && !release.is_at_least(4, 0) {
+        let voters = if self.combined { self.controllers } else { 0 };
+        let counts = [
+            ("replication-factor", self.replication_factor),
+            ("racks", self.racks),
+            ("combined=true with controllers", voters),
+        ];
+        if let Some((key, count)) = counts.into_iter().find(|(_, count)| *count > nodes) {
+            Err(format!("{key}={count} needs at least {count} nodes, not {nodes}"))
+        } else if self.uses_kraft() && !release.is_at_least(3, 3) {
+            needs("metadata=kraft", "3.3")
+        } else if !self.uses_kraft() && release.is_at_least(4, 0) {
+            Err(format!("Kafka {release} has no ZooKeeper mode; 3.9 is the last that has"))
+        } else if !self.uses_kraft() && (self.controllers > 1 || self.combined) {
+            Err(format!(
+                "`controllers` and `combined` need KRaft, and this {release} has ZooKeeper"
+            ))
+        } else if self.elr && !release.is_at_least(4, 0) {
             needs("elr", "4.0")
         } else if self.idempotence && !release.is_at_least(0, 11) {
             needs("idempotence", "0.11")
@@ -110,14 +185,15 @@ impl Settings {
         }
     }
 
-    /// By Kafka's documents, for a topic of so many `replicas`, which truncate by `strategy`.
-    pub(super) fn promise(&self, strategy: &str, replicas: usize, exposure: &Exposure) -> Promise {
+    /// By Kafka's documents, for replicas that truncate by `strategy`.
+    pub(super) fn promise(&self, strategy: &str, exposure: &Exposure) -> Promise {
         if !exposure.is_disturbed() {
             return Promise::default();
         }
         let is_old = ["own-hw", "kip101"].contains(&strategy);
-        let disks =
-            exposure.disk_losses(self.fsync).beyond_isr(self.min_isr.min(replicas), self.elr);
+        let disks = exposure
+            .disk_losses(self.fsync)
+            .beyond_isr(self.min_isr.min(self.replication_factor), self.elr);
         Promise::default()
             .allowing(
                 Harm::UnreplicatedLoss,
@@ -140,7 +216,7 @@ impl Settings {
             )
             .allowing(
                 Harm::Outage,
-                exposure.wiped_controller.then_some("the one copy of the metadata was wiped"),
+                exposure.wiped_controller.then_some("a copy of the metadata was wiped"),
             )
     }
 }

@@ -6,20 +6,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Kind;
-use floodmark_nemesis::Host;
 use floodmark_words::unknown_word;
 
 use super::client::ClientSetup;
-use super::given::{Entry, Origin, Sifted, sift};
-use super::install::{Distribution, Release, find_java};
-use super::server::properties::{self, Meaning, Scope};
-use super::server::{CONTROLLER, Kafka, ZOOKEEPER};
-use super::settings::Settings;
+use super::fit::{FORMAT, Frame, PROTOCOL};
+use super::given::{Entry, Given, Origin};
+use super::install::{Distribution, Release, Runtime};
+use super::server::Kafka;
+use super::server::properties::{self, Scope};
+use super::settings::{Metadata, Settings};
+use super::topology;
 use crate::exit::bad_input;
 use crate::system::choice::KAFKA;
-use crate::system::{Builder, Canary, Description, Placement, System, replica_names};
+use crate::system::{Builder, Canary, Description, Placement, System};
 
-const OWN: [&str; 6] = ["version", "strategy", "home", "java", "heap-mb", "properties"];
+const OWN: [&str; 7] =
+    ["version", "upgrade-to", "strategy", "home", "java", "heap-mb", "properties"];
 const DEFAULT_HEAP_MB: u32 = 256;
 /// How long brokers wait for each other, unless they are told otherwise.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,11 +32,16 @@ pub(crate) struct Setup {
     release: Option<Release>,
     /// Whether `release` was named, and did not merely follow from a strategy.
     is_named: bool,
+    upgrade_to: Option<Release>,
     home: Option<Distribution>,
     java: Option<PathBuf>,
     heap_mb: Option<u32>,
     has_file: bool,
     entries: Vec<Entry>,
+}
+
+fn defaults() -> Settings {
+    Settings::new(&Release::newest(), 1)
 }
 
 impl Setup {
@@ -45,32 +52,35 @@ impl Setup {
         name: &str,
         value: &str,
     ) -> Result<(), String> {
-        match scope.map(|scope| properties::meaning(scope, name, value)) {
-            None => Settings::default().set(name, value)?,
-            Some(Meaning::Setting(key, value)) => Settings::default().set(key, &value)?,
-            Some(Meaning::Reserved(_) | Meaning::Free) => {}
+        let entry = Entry { origin, scope, name: name.into(), value: value.into() };
+        // A file's may yet be left out, or lose to a setting.
+        if let Some((key, value)) = entry.setting().filter(|_| origin != Origin::File) {
+            defaults().set(key, &value)?;
         }
-        self.entries.push(Entry { origin, scope, name: name.into(), value: value.into() });
+        self.entries.push(entry);
         Ok(())
     }
 
     fn read(&mut self, path: &Path) -> Result<(), String> {
         self.has_file = true;
         self.entries.retain(|entry| entry.origin != Origin::File);
-        properties::read(path)?.iter().try_for_each(|(name, value)| {
-            let added = self.add(Origin::File, Some(Scope::Broker), name, value);
-            added.map_err(|error| format!("{name}: {error}"))
-        })
+        let all = properties::read(path)?;
+        all.iter().try_for_each(|(name, to)| self.add(Origin::File, Some(Scope::Broker), name, to))
     }
 
     fn set_from(&mut self, origin: Origin, key: &str, value: &str) -> Result<(), String> {
-        let short = Settings::default().entries().map(|(key, _)| key);
+        let short = defaults().entries().map(|(key, _)| key);
         match key {
             "version" => (self.release, self.is_named) = (Some(value.parse()?), true),
+            "upgrade-to" => self.upgrade_to = Some(value.parse()?),
             "strategy" => {
                 let strategy = value.parse::<floodmark_node::Strategy>();
                 let strategy = strategy.map_err(|error| error.to_string())?.to_string();
-                if self.release.as_ref().is_none_or(|release| release.strategy(None) != strategy) {
+                if self
+                    .release
+                    .as_ref()
+                    .is_none_or(|release| release.strategy(None, None) != strategy)
+                {
                     (self.release, self.is_named) =
                         (Some(Release::with_strategy(&strategy)?), false);
                 }
@@ -106,11 +116,24 @@ impl Builder for Setup {
         self.set_from(Origin::Stored, key, value)
     }
 
+    fn least_nodes(&self) -> usize {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_by_key(|entry| entry.origin);
+        let mut settings = defaults();
+        // One that is wrong is named by the build.
+        entries
+            .iter()
+            .filter_map(|it| it.setting())
+            .for_each(|(key, to)| drop(settings.set(key, &to)));
+        let voters = if settings.combined { settings.controllers } else { 0 };
+        settings.replication_factor.max(settings.racks).max(voters)
+    }
+
     fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
         if lockstep {
             return Err(bad_input("lockstep scenarios run only on the built-in log"));
         }
-        let Setup { release, is_named, home, java, heap_mb, has_file, entries } = *self;
+        let Setup { release, is_named, upgrade_to, home, java, heap_mb, has_file, entries } = *self;
         let release = match (&home, release) {
             (Some(home), Some(named)) if is_named && named != home.release => {
                 return Err(bad_input(format!("that home is {}, not {named}", home.release)));
@@ -118,79 +141,79 @@ impl Builder for Setup {
             (Some(home), _) => home.release.clone(),
             (None, release) => release.unwrap_or_else(Release::newest),
         };
+        if upgrade_to.as_ref() == Some(&release) {
+            return Err(bad_input(format!("upgrade-to is {release}, which the cluster starts on")));
+        }
         // Looked for only when needed, so that a wrong setting is named first.
-        let installed = || -> Result<_> {
-            let distribution = home.clone().map_or_else(|| Distribution::cached(&release), Ok)?;
-            Ok((distribution, find_java(&release, java.as_deref())?))
+        let installed = |release: &Release| {
+            let home = home.clone().filter(|home| home.release == *release);
+            Runtime::new(home.map_or_else(|| Distribution::cached(release), Ok)?, java.as_deref())
         };
-        let Sifted { settings, properties, left_out } = sift(entries, |scope| {
-            let ask = match scope {
-                Scope::Broker => Distribution::broker_properties,
-                Scope::Topic => Distribution::topic_properties,
-                Scope::Client => return Ok(None),
-            };
-            installed().and_then(|(distribution, java)| ask(&distribution, &java)).map(Some)
+        let mut given = Given::sift(entries, |scope| match scope {
+            Scope::Broker => installed(&release)?.broker_properties().map(Some),
+            Scope::Topic => installed(&release)?.topic_properties().map(Some),
+            Scope::Client => Ok(None),
         })?;
-        let settings = resolve(has_file, &settings, &release)?;
-        settings.check(&release).map_err(bad_input)?;
+        let second = upgrade_to.as_ref().unwrap_or(&release);
+        let (older, newer) = ((&release).min(second), (&release).max(second));
+        let (settings, strategy) = Frame { older, newer, nodes, has_file }.fit(&mut given)?;
+        let (mut properties, list) = given.finish();
         let clients = ClientSetup::new(&settings, &properties)?;
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);
 
-        let protocol = properties.get(&(Scope::Broker, "inter.broker.protocol.version".into()));
         let path = |path: &Path| path.display().to_string();
         let own = [
             ("version", Some(release.to_string())),
-            ("strategy", Some(release.strategy(protocol.map(String::as_str)).into())),
+            ("upgrade-to", upgrade_to.as_ref().map(Release::to_string)),
+            ("strategy", Some(strategy.into())),
             ("heap-mb", Some(heap_mb.to_string())),
             ("home", home.as_ref().map(|given| path(&given.home))),
             ("java", java.as_deref().map(path)),
         ];
-        let spelt = (settings.entries().into_iter())
+        // Unless it was chosen, a replay on another release gets that release's own.
+        let is_usual = settings.metadata == Metadata::usual(older);
+        let spelt = (settings.entries().into_iter().filter(|it| !(it.0 == "metadata" && is_usual)))
             .chain(own.into_iter().filter_map(|(key, value)| Some((key, value?))))
             .map(|(key, value)| (key.to_owned(), value))
             .chain(properties.iter().map(|((scope, name), to)| (scope.join(name), to.clone())));
-
-        let controllers =
-            if release.uses_kraft() { &[CONTROLLER][..] } else { &[ZOOKEEPER, CONTROLLER] };
         let description = Description {
             name: KAFKA.into(),
             version: release.to_string(),
-            replicas: replica_names(nodes),
-            controllers: controllers.iter().map(|name| Host::new(name)).collect(),
-            partitions: settings.partitions,
             failover: settings.session_timeout,
             startup: STARTUP,
             longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
             canary: Some(Canary::new("live-isr-of-one", &[])),
             settings: spelt.collect(),
-            left_out,
+            properties: list,
             placement: Placement::OwnAddress,
             // librdkafka sends again after some errors that follow an append, even with no retries.
             allow: Vec::from_iter((!settings.idempotence).then_some(Kind::Duplicate)),
+            ..topology::describe(&settings, nodes)
         };
-        let (distribution, java) = installed()?;
+
+        // Two releases must speak, and store, what the older one knows.
+        if older != newer && !settings.uses_kraft() {
+            let pin = |name: &str| (Scope::Broker, name.to_owned());
+            let protocol = properties.entry(pin(PROTOCOL)).or_insert(older.protocol()).clone();
+            properties.entry(pin(FORMAT)).or_insert(protocol);
+        }
+        let (runtime, second) =
+            (installed(&release)?, upgrade_to.as_ref().map(installed).transpose()?);
+        let formatted = match settings.uses_kraft() {
+            true => installed(older)?.formatted(settings.elr)?,
+            false => Vec::new(),
+        };
         Ok(Arc::new(Kafka {
             description,
-            distribution,
-            java,
+            runtime,
+            second,
+            formatted,
             heap_mb,
             settings,
             properties,
             clients,
         }))
     }
-}
-
-fn resolve(has_file: bool, given: &[(String, String)], release: &Release) -> Result<Settings> {
-    let mut settings = Settings::default();
-    if has_file {
-        // Where the file is silent, its cluster has Kafka's defaults, which are weaker than floodmark's.
-        (settings.min_isr, settings.unclean_election) = (1, !release.is_at_least(0, 11));
-    }
-    for (key, value) in given {
-        settings.set(key, value).map_err(bad_input)?;
-    }
-    Ok(settings)
 }
 
 #[cfg(test)]
@@ -221,17 +244,6 @@ mod tests {
         let entries = setup(&[("properties", file.path().to_str().unwrap())]).unwrap().entries;
         let read: Vec<_> = entries.iter().map(|it| format!("{}={}", it.name, it.value)).collect();
         assert_eq!(read, ["min.insync.replicas=1", "num.io.threads=4"]);
-    }
-
-    #[test]
-    fn a_silent_file_means_kafkas_defaults() {
-        let resolved = |has_file, release: &str| {
-            let settings = resolve(has_file, &[], &release.parse().unwrap()).unwrap();
-            (settings.min_isr, settings.unclean_election)
-        };
-        assert_eq!(resolved(false, "0.10"), (2, false));
-        assert_eq!(resolved(true, "0.10"), (1, true));
-        assert_eq!(resolved(true, "4"), (1, false));
     }
 
     #[test]

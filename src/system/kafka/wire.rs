@@ -1,18 +1,20 @@
-//! The one request that librdkafka cannot make: a fetch from a replica that does not lead.
+//! The requests that librdkafka cannot make, such as a fetch from a replica that does not lead.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::{ApiKey, FetchRequest, RequestHeader, TopicName};
-use kafka_protocol::protocol::Encodable;
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, FetchRequest, RequestHeader, ResponseHeader, TopicName,
+};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::TOPIC;
-use super::install::Release;
 use super::records::{sized, take};
 use crate::system::Nodes;
 
@@ -45,6 +47,11 @@ pub(super) fn every_start(nodes: &Nodes) -> Vec<(u32, u64)> {
     (0..nodes.description.partitions).map(|partition| (partition, 0)).collect()
 }
 
+/// Where a KRaft node whose own address is `node` listens as a controller.
+pub(super) fn controller_address(node: SocketAddr) -> SocketAddr {
+    SocketAddr::new(node.ip(), node.port() + 1)
+}
+
 /// A connection that carries frames, each after its length, as both Kafka's and ZooKeeper's do.
 pub(super) struct Frames(TcpStream);
 
@@ -63,20 +70,66 @@ impl Frames {
         self.0.read_exact(&mut reply).await?;
         Ok(reply)
     }
+}
+
+/// A connection to a broker or a controller, which has said what it speaks.
+pub(super) struct Broker {
+    frames: Frames,
+    /// The newest version of each request, by its key.
+    newest: HashMap<i16, i16>,
+}
+
+fn encode<R: Request>(request: &R, version: i16, as_version: i16) -> Result<(Vec<u8>, usize)> {
+    let header = RequestHeader::default().with_request_api_key(R::KEY);
+    let header = header.with_request_api_version(version).with_client_id(Some("floodmark".into()));
+    let mut bytes = Vec::new();
+    header.encode(&mut bytes, R::header_version(as_version))?;
+    let body = bytes.len();
+    request.encode(&mut bytes, as_version)?;
+    Ok((bytes, body))
+}
+
+impl Broker {
+    pub(super) async fn open(address: SocketAddr) -> Result<Broker> {
+        let mut frames = Frames::open(address).await?;
+        let reply = frames.ask(&encode(&ApiVersionsRequest::default(), 0, 0)?.0).await?;
+        // After the correlation id, an error code and the count: a key, its oldest version and its newest.
+        let entries = reply.get(10..).unwrap_or_default().chunks_exact(6);
+        let newest = entries.map(|entry| ((&entry[..2]).get_i16(), (&entry[4..]).get_i16()));
+        Ok(Broker { frames, newest: newest.collect() })
+    }
+
+    fn newest(&self, key: i16) -> Result<i16> {
+        let name = || format!("it takes no {:?}", ApiKey::try_from(key));
+        self.newest.get(&key).copied().with_context(name)
+    }
+
+    /// In `version`, or the newest one before it that the node speaks.
+    pub(super) async fn ask<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response> {
+        let version = version.min(self.newest(R::KEY)?);
+        let mut reply = Bytes::from(self.frames.ask(&encode(request, version, version)?.0).await?);
+        ResponseHeader::decode(&mut reply, R::Response::header_version(version))?;
+        R::Response::decode(&mut reply, version)
+    }
 
     /// Asks for about `limit` bytes from each partition's offset. A partition that the broker refuses has no part.
     pub(super) async fn fetch(
         &mut self,
-        release: &Release,
         asker: Asker,
         from: &[(u32, u64)],
         limit: i32,
     ) -> Result<Vec<Part>> {
-        let version = match asker {
+        let version = match self.newest(FetchRequest::KEY)? {
             // From 2.4 on, a follower serves only versions that can name a rack.
-            Asker::Debugger if release.is_at_least(2, 4) => 11,
-            // The first that serves epochs, and the oldest that Kafka 4 takes.
-            _ if release.has_leader_epochs() => OLDEST_FETCH,
+            11.. => 11,
+            // The first that serves zstd.
+            10 => 10,
+            // The first that serves epochs.
+            OLDEST_FETCH.. => OLDEST_FETCH,
             _ => OLDEST_FETCH - 1,
         };
         let partitions = from.iter().map(|&(partition, offset)| {
@@ -88,17 +141,12 @@ impl Frames {
         let fetch = fetch
             .with_max_bytes(limit)
             .with_topics(vec![topic.with_partitions(partitions.collect())]);
-        let header = RequestHeader::default().with_request_api_key(ApiKey::Fetch as i16);
-        let header =
-            header.with_request_api_version(version).with_client_id(Some("floodmark".into()));
-        let mut request = Vec::new();
-        header.encode(&mut request, 1)?;
-        let body = request.len();
-        fetch.encode(&mut request, version.max(OLDEST_FETCH))?;
+        let (mut request, body) = encode(&fetch, version, version.max(OLDEST_FETCH))?;
         if version < OLDEST_FETCH {
             request.remove(body + ISOLATION_AT);
         }
-        read_reply(&self.ask(&request).await?, version).context("the reply to a fetch is malformed")
+        read_reply(&self.frames.ask(&request).await?, version)
+            .context("the reply to a fetch is malformed")
     }
 }
 
@@ -107,7 +155,7 @@ pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
     let since = |first: i16, size: usize| if version >= first { size } else { 0 };
     let mut parts = Vec::new();
     // The correlation id and the throttle time; an error code and the session.
-    take(&mut reply, 8 + since(11, 6))?;
+    take(&mut reply, 8 + since(7, 6))?;
     for _ in 0..reply.try_get_i32().ok()? {
         let name = reply.try_get_i16().ok()?;
         sized(&mut reply, name.into())?;
@@ -116,7 +164,7 @@ pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
             let high_watermark = u64::try_from(reply.try_get_i64().ok()?);
             if version >= 4 {
                 // The last stable offset, the log's start, the aborted transactions, and a replica to prefer.
-                take(&mut reply, 8 + since(11, 8))?;
+                take(&mut reply, 8 + since(5, 8))?;
                 let aborted = i64::from(reply.try_get_i32().ok()?);
                 sized(&mut reply, aborted * 16)?;
                 take(&mut reply, since(11, 4))?;

@@ -60,7 +60,8 @@ impl Oracle<Step> for Flaky {
 }
 
 async fn shrink(seed: u64, culprit: &str, when_alone: f64) -> Option<Vec<Step>> {
-    let mut generator = Generator::new(seed, &kinds("kill transfer"), 1, FAILOVER);
+    let system = crate::system::Description { failover: FAILOVER, ..Default::default() };
+    let mut generator = Generator::new(seed, &kinds("kill transfer"), &system);
     let mut rounds: Vec<Vec<Step>> = (0..20).map(|_| generator.round()).collect();
     rounds[11] = edits::steps(culprit);
     let oracle = Flaky {

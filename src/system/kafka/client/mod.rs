@@ -12,14 +12,16 @@ use async_trait::async_trait;
 use floodmark_nemesis::Host;
 use rdkafka::client::ClientContext;
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
+use tokio::sync::watch;
 
 use self::consumer::Consumer;
 use self::producer::Producer;
 use super::TOPIC;
 use super::server::properties::{Properties, Scope};
-use super::server::replica;
 use super::settings::{Acks, Settings};
+use super::topology::host_of;
 use crate::exit::bad_input;
 use crate::system::Nodes;
 use crate::system::client::{
@@ -30,9 +32,9 @@ use crate::system::client::{
 const EAGER: [(&str, &str); 8] = [
     ("linger.ms", "0"),
     ("reconnect.backoff.ms", "20"),
-    ("reconnect.backoff.max.ms", "250"),
+    ("reconnect.backoff.max.ms", "100"),
     ("retry.backoff.ms", "20"),
-    ("retry.backoff.max.ms", "250"),
+    ("retry.backoff.max.ms", "100"),
     ("socket.connection.setup.timeout.ms", "1000"),
     ("socket.nagle.disable", "true"),
     ("topic.metadata.refresh.interval.ms", "500"),
@@ -43,6 +45,9 @@ const EAGER: [(&str, &str); 8] = [
 pub(super) struct ClientSetup {
     acks: Acks,
     idempotence: bool,
+    in_flight: usize,
+    /// What has gone wrong in a client itself.
+    failure: watch::Sender<Option<String>>,
     /// The user's properties, which win over floodmark's.
     given: Vec<(String, String)>,
     brokers: String,
@@ -51,10 +56,20 @@ pub(super) struct ClientSetup {
 impl ClientSetup {
     pub(super) fn new(settings: &Settings, properties: &Properties) -> Result<Self> {
         let given = Scope::Client.of(properties).collect();
-        let (acks, idempotence) = (settings.acks, settings.idempotence);
-        let setup = ClientSetup { acks, idempotence, given, brokers: String::new() };
+        let &Settings { acks, idempotence, in_flight, .. } = settings;
+        let (failure, brokers) = Default::default();
+        let setup = ClientSetup { acks, idempotence, in_flight, failure, given, brokers };
         setup.config(Duration::ZERO, &[]).create_native_config().map_err(bad_input)?;
         Ok(setup)
+    }
+
+    pub(super) fn for_one_cluster(&self) -> Self {
+        ClientSetup { failure: watch::Sender::default(), ..self.clone() }
+    }
+
+    /// Ends the run over an error that says nothing of the cluster.
+    fn give_up(&self, error: &anyhow::Error) {
+        self.failure.send_replace(Some(format!("{error:#}")));
     }
 
     pub(super) fn dialling(&self, nodes: &Nodes) -> Self {
@@ -74,13 +89,20 @@ impl ClientSetup {
     }
 }
 
+#[async_trait(?Send)]
 impl Driver for ClientSetup {
     fn name(&self) -> &str {
         "librdkafka"
     }
 
     fn takes_batches(&self) -> bool {
-        false
+        true
+    }
+
+    async fn failure(&self) -> anyhow::Error {
+        let mut failure = self.failure.subscribe();
+        let why = failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
+        anyhow::anyhow!("floodmark's own Kafka client failed: {}", why.unwrap_or_default())
     }
 
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
@@ -106,23 +128,35 @@ struct KafkaClient {
 #[async_trait]
 impl PlainLog for KafkaClient {
     async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
-        let refused = |why| Sent { node: None, result: SendResult::Refused(why) };
-        let &[value] = values else { return refused("a send has one record".into()) };
-        let new = || Producer::new(&self.setup, self.timeout);
+        let new = || Producer::new(&self.setup, self.timeout, values.len());
         match self.producer.take().filter(Producer::works).map_or_else(new, Ok) {
-            Ok(producer) => self.producer.insert(producer).send(partition, value).await,
-            Err(error) => refused(error.to_string()),
+            Ok(producer) => self.producer.insert(producer).send(partition, values).await,
+            Err(error) => {
+                self.setup.give_up(&error);
+                Sent { node: None, result: SendResult::Refused(error.to_string()) }
+            }
         }
     }
 
     async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
         let new = || Consumer::new(&self.setup, self.timeout);
-        let mut consumer = self.consumer.take().map_or_else(new, Ok)?;
+        let consumer = self.consumer.take().map_or_else(new, Ok);
+        let mut consumer = consumer.inspect_err(|error| self.setup.give_up(error))?;
         let poll = move || (consumer.poll(partition, offset), consumer);
         let (fetched, consumer) = tokio::task::spawn_blocking(poll).await?;
         self.consumer = Some(consumer);
+        if let Some(error) = fetched.as_ref().err().filter(|error| is_its_own(error)) {
+            self.setup.give_up(error);
+        }
         fetched
     }
+}
+
+/// Whether librdkafka lacks something that it was asked for, such as a codec.
+fn is_its_own(error: &anyhow::Error) -> bool {
+    use RDKafkaErrorCode::{CriticalSystemResource, InvalidArgument, NotImplemented};
+    let code = error.downcast_ref().and_then(KafkaError::rdkafka_error_code);
+    matches!(code, Some(NotImplemented | InvalidArgument | CriticalSystemResource))
 }
 
 /// A librdkafka handle. Destroying one waits for its threads, so that gets a thread of its own.
@@ -158,12 +192,12 @@ fn leader<C: ClientContext>(
     let metadata = client.fetch_metadata(Some(TOPIC), timeout)?;
     let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
     let found = partitions.find(|it| it.id() == partition.cast_signed());
-    found.and_then(|it| replica(it.leader())).context("no leader is known")
+    found.and_then(|it| host_of(it.leader())).context("no leader is known")
 }
 
 /// The broker that a message was sent to, or came from.
 #[allow(unsafe_code)]
 fn broker_of(message: &BorrowedMessage<'_>) -> Option<Host> {
     // SAFETY: the pointer is valid while the message is borrowed, and the call only reads through it.
-    replica(unsafe { rdkafka::bindings::rd_kafka_message_broker_id(message.ptr()) })
+    host_of(unsafe { rdkafka::bindings::rd_kafka_message_broker_id(message.ptr()) })
 }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use floodmark_nemesis::Host;
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
 use rdkafka::{ClientContext, Message};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::{ClientSetup, Handle, broker_of, leader};
 use crate::system::client::{SendResult, Sent};
@@ -27,28 +28,33 @@ pub(super) struct Producer {
     acknowledged: Option<Instant>,
 }
 
+/// Who answered, and the record's offset.
+type Report = (Option<Host>, Result<u64, String>);
+
 struct Reports;
 
 impl ClientContext for Reports {}
 
 impl ProducerContext for Reports {
-    type DeliveryOpaque = Box<oneshot::Sender<Sent>>;
+    type DeliveryOpaque = Box<oneshot::Sender<Report>>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, waiter: Self::DeliveryOpaque) {
         let (Ok(message) | Err((_, message))) = result;
-        let result = match (result, u64::try_from(message.offset())) {
-            (Ok(_), Ok(offset)) => SendResult::Acknowledged { offset, epoch: None },
-            (Ok(_), Err(_)) => SendResult::Unknown("no offset came back".into()),
-            (Err((error, _)), _) => SendResult::Unknown(error.to_string()),
+        let offset = match result {
+            Ok(_) => message.offset().try_into().map_err(|_| "no offset came back".into()),
+            Err((error, _)) => Err(error.to_string()),
         };
-        waiter.send(Sent { node: broker_of(message), result }).ok();
+        waiter.send((broker_of(message), offset)).ok();
     }
 }
 
 impl Producer {
-    pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
-        let millis = timeout.as_millis().to_string();
+    pub(super) fn new(setup: &ClientSetup, timeout: Duration, batch: usize) -> Result<Self> {
+        let (millis, share) = (timeout.as_millis().to_string(), batch.div_ceil(setup.in_flight));
         let own = [
+            // A request leaves as soon as it has its share of the batch.
+            ("linger.ms", if batch > 1 { "5" } else { "0" }),
+            ("batch.num.messages", &share.max(1).to_string()),
             ("acks", setup.acks.into()),
             if setup.idempotence { ("enable.idempotence", "true") } else { ("retries", "0") },
             ("message.timeout.ms", &millis),
@@ -63,32 +69,47 @@ impl Producer {
         self.handle.client().fatal_error().is_none()
     }
 
-    pub(super) async fn send(&mut self, partition: u32, value: i64) -> Sent {
-        let report = match self.queue(partition, value).await {
-            Ok(report) => report,
-            Err(error) => {
-                return Sent { node: None, result: SendResult::Refused(error.to_string()) };
-            }
-        };
+    pub(super) async fn send(&mut self, partition: u32, values: &[i64]) -> Sent {
+        let refused = |why| Sent { node: None, result: SendResult::Refused(why) };
+        if let Err(error) = self.find_leader(partition).await {
+            return refused(error.to_string());
+        }
+        let queued: Vec<_> = values.iter().map(|&value| self.queue(partition, value)).collect();
+        if let Some(Err(why)) = queued.first().filter(|_| queued.iter().all(Result::is_err)) {
+            return refused(why.clone());
+        }
         // librdkafka looks for late messages once a second.
-        let sent = timeout(self.timeout + Duration::from_secs(1), report).await;
-        let silence = || Sent { node: None, result: SendResult::Unknown("timeout".into()) };
-        let sent = sent.ok().and_then(Result::ok).unwrap_or_else(silence);
-        self.acknowledged =
-            matches!(sent.result, SendResult::Acknowledged { .. }).then(Instant::now);
-        sent
+        let deadline = Instant::now() + self.timeout + Duration::from_secs(1);
+        let (mut node, mut offsets) = (None, Vec::new());
+        for queued in queued {
+            let report = async {
+                timeout_at(deadline, queued?)
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+                    .ok_or("timeout".to_owned())
+            };
+            let (by, offset) = report.await.unwrap_or_else(|why| (None, Err(why)));
+            node = by.or(node);
+            offsets.push(offset);
+        }
+        self.acknowledged = offsets.iter().all(Result::is_ok).then(Instant::now);
+        Sent { node, result: SendResult::Each(offsets) }
     }
 
-    async fn queue(&self, partition: u32, value: i64) -> Result<oneshot::Receiver<Sent>> {
+    async fn find_leader(&self, partition: u32) -> Result<()> {
         if self.acknowledged.is_none_or(|time| time.elapsed() > TRUST) {
             let (handle, timeout) = (Arc::clone(&self.handle), self.timeout);
             tokio::task::spawn_blocking(move || leader(handle.client(), partition, timeout))
                 .await??;
         }
+        Ok(())
+    }
+
+    fn queue(&self, partition: u32, value: i64) -> Result<oneshot::Receiver<Report>, String> {
         let ((waiter, report), payload) = (oneshot::channel(), value.to_string());
         let record = BaseRecord::<(), _, _>::with_opaque_to(TOPIC, Box::new(waiter));
         let queued = self.handle.send(record.partition(partition.cast_signed()).payload(&payload));
-        queued.map_err(|(error, _)| error)?;
-        Ok(report)
+        queued.map(|()| report).map_err(|(error, _)| error.to_string())
     }
 }

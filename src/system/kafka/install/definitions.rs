@@ -1,51 +1,32 @@
 //! The properties that a release defines, as its own classes print them for Kafka's manual.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use regex_lite::Regex;
 
-use super::Distribution;
+use super::Runtime;
 
 /// Each property's type, such as `password`, by its name.
 pub(crate) type Definitions = BTreeMap<String, String>;
 
-impl Distribution {
-    pub(crate) fn broker_properties(&self, java: &Path) -> Result<Arc<Definitions>> {
-        self.definitions(java, "kafka.server.KafkaConfig")
+impl Runtime {
+    pub(crate) fn broker_properties(&self) -> Result<Definitions> {
+        self.definitions("kafka.server.KafkaConfig")
     }
 
-    pub(crate) fn topic_properties(&self, java: &Path) -> Result<Arc<Definitions>> {
-        let has_moved = self.release.is_at_least(3, 5);
+    pub(crate) fn topic_properties(&self) -> Result<Definitions> {
+        let has_moved = self.release().is_at_least(3, 5);
         let package = if has_moved { "org.apache.kafka.storage.internals" } else { "kafka" };
-        self.definitions(java, &format!("{package}.log.LogConfig"))
+        self.definitions(&format!("{package}.log.LogConfig"))
     }
 
-    /// Each class is asked once, since a campaign plans thousands of runs.
-    fn definitions(&self, java: &Path, class: &str) -> Result<Arc<Definitions>> {
-        type Known = HashMap<(PathBuf, String), Arc<Definitions>>;
-        static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (self.home.clone(), class.to_owned());
-        if let Some(definitions) = known.get(&key) {
-            return Ok(definitions.clone());
-        }
-        let failed = || format!("Kafka {} did not list its properties", self.release);
-        let mut command = Command::new(java);
-        command.args(["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp"]);
-        command.arg(self.class_path()).arg(class).env("LC_ALL", "C.UTF-8");
-        let output = command.stdin(Stdio::null()).output().with_context(failed)?;
-        let definitions = read(&String::from_utf8_lossy(&output.stdout));
-        ensure!(
-            output.status.success() && !definitions.is_empty(),
-            "{}: {}",
-            failed(),
-            String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default()
-        );
-        Ok(known.entry(key).or_insert(Arc::new(definitions)).clone())
+    fn definitions(&self, class: &str) -> Result<Definitions> {
+        self.remembered(&format!("{class}.json"), || {
+            let definitions = read(&self.run("list its properties", &[&class])?);
+            ensure!(!definitions.is_empty(), "Kafka {} listed no properties", self.release());
+            Ok(definitions)
+        })
     }
 }
 

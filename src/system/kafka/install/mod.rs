@@ -1,9 +1,16 @@
 //! Where a release's jars are: in floodmark's cache, or in a distribution that the user unpacked.
 
+#[cfg(feature = "kafka")]
+mod archive;
+#[cfg(feature = "kafka")]
 mod definitions;
+#[cfg(feature = "kafka")]
+mod format;
 mod java;
 mod maven;
 mod release;
+#[cfg(feature = "kafka")]
+mod runtime;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -12,9 +19,13 @@ use anyhow::Result;
 
 #[cfg(feature = "kafka")]
 pub(crate) use definitions::Definitions;
+#[cfg(feature = "kafka")]
+pub(crate) use format::Formatted;
 pub(crate) use java::find_java;
 pub(crate) use maven::download;
 pub(crate) use release::Release;
+#[cfg(feature = "kafka")]
+pub(crate) use runtime::Runtime;
 
 use crate::exit::bad_input;
 
@@ -51,7 +62,13 @@ impl Distribution {
         })
     }
 
-    pub(crate) fn class_path(&self) -> PathBuf {
+    /// Where what was worked out from its jars is kept. A user's own jars may change, so they have none.
+    fn derived(&self) -> Option<PathBuf> {
+        let cache = std::path::absolute(cache(&self.release).ok()?).ok()?;
+        (cache == self.home).then(|| cache.join("derived"))
+    }
+
+    fn class_path(&self) -> PathBuf {
         self.home.join(LIBS).join("*")
     }
 }

@@ -18,7 +18,7 @@ const STRATEGIES: [(&str, (u32, u32), &str); 4] = [
 /// The first with a request that makes a topic, and an admin client that can send it.
 const OLDEST: [u32; 3] = [0, 10, 2];
 
-#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 #[display("{}", _0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))]
 pub(crate) struct Release(Vec<u32>);
 
@@ -49,23 +49,21 @@ impl Release {
         (self.0[0], self.0[1]) >= (major, minor)
     }
 
-    /// How its followers truncate when they speak `protocol`, an `inter.broker.protocol.version`.
-    pub(crate) fn strategy(&self, protocol: Option<&str>) -> &'static str {
-        let spoken = protocol.and_then(|text| numbers(text.split('-').next()?));
-        let has = |&(major, minor): &(u32, u32)| {
-            self.is_at_least(major, minor)
-                && spoken.as_ref().is_none_or(|spoken| spoken[..] >= [major, minor][..])
-        };
-        STRATEGIES.iter().find(|(_, since, _)| has(since)).map_or("own-hw", |(name, ..)| name)
+    /// As an `inter.broker.protocol.version` names it.
+    pub(crate) fn protocol(&self) -> String {
+        Release(self.0[..self.0.len() - 1].into()).to_string()
     }
 
-    /// 3.3 is the first in which KRaft is fit for production.
-    pub(crate) fn uses_kraft(&self) -> bool {
-        self.is_at_least(3, 3)
+    /// Whether it has what came with a release, when it is held to `pinned`: a protocol or format version.
+    pub(crate) fn has(&self, (major, minor): (u32, u32), pinned: Option<&str>) -> bool {
+        let pinned = pinned.and_then(|text| numbers(text.split('-').next()?));
+        self.is_at_least(major, minor) && pinned.is_none_or(|it| it[..] >= [major, minor][..])
     }
 
-    pub(crate) fn has_leader_epochs(&self) -> bool {
-        self.is_at_least(0, 11)
+    /// How its followers truncate, under an `inter.broker.protocol.version` and a message format.
+    pub(crate) fn strategy(&self, protocol: Option<&str>, format: Option<&str>) -> &'static str {
+        let found = STRATEGIES.iter().find(|(_, since, _)| self.has(*since, protocol));
+        found.filter(|_| self.has((0, 11), format)).map_or("own-hw", |(name, ..)| name)
     }
 
     /// The Java versions that run it.
@@ -124,13 +122,15 @@ mod tests {
 
     #[test]
     fn the_strategy_follows_the_release_and_the_protocol() {
-        let strategy = |text: &str, protocol| text.parse::<Release>().unwrap().strategy(protocol);
+        let strategy =
+            |text: &str, protocol| text.parse::<Release>().unwrap().strategy(protocol, None);
         let all = TRIED.map(|release| strategy(release, None));
         assert_eq!(all[..5], ["own-hw", "kip101", "kip101", "kip279", "kip595"]);
         assert_eq!(strategy("2.8", Some("0.10.2-IV0")), "own-hw");
         assert_eq!(strategy("2.8", Some("1.1")), "kip101");
+        assert_eq!("2.8".parse::<Release>().unwrap().strategy(None, Some("0.10.2")), "own-hw");
         for (name, ..) in STRATEGIES {
-            assert_eq!(Release::with_strategy(name).unwrap().strategy(None), name);
+            assert_eq!(Release::with_strategy(name).unwrap().strategy(None, None), name);
         }
     }
 }

@@ -16,8 +16,6 @@ pub(crate) enum Mark {
     Truncate(u64),
     /// From a fetch, not a line.
     HighWatermark(u64),
-    /// The KRaft controller's account of a partition's state, or of a change to it.
-    Change(String),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -31,6 +29,11 @@ pub(crate) fn is_ready(line: &str) -> bool {
     ["started (kafka.server.KafkaServer)", "Kafka Server started", "binding to port"]
         .iter()
         .any(|phrase| line.contains(phrase))
+}
+
+/// The release, if the line is the one in which a process names its own.
+pub(crate) fn version(line: &str) -> Option<&str> {
+    line.split_once("Kafka version")?.1.trim_start_matches([' ', ':']).split(' ').next()
 }
 
 /// The partition that a line is about, and what it says. The data folder's path must be cut out
@@ -53,8 +56,6 @@ pub(crate) fn read(line: &str) -> Option<(u32, Mark)> {
         Mark::Fallback
     } else if has("Truncating to offset ") || has("Truncating log ") {
         Mark::Truncate(after(line, " to offset ")?)
-    } else if has("partition change for ") || has("Replayed PartitionRecord for ") {
-        Mark::Change(line.into())
     } else {
         return None;
     };

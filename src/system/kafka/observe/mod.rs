@@ -1,55 +1,70 @@
-//! What Kafka's nodes do, as observer events. No verdict rests on these: they aim faults and explain findings.
+//! What Kafka's nodes do, as observer events. They aim faults, explain findings, and say which
+//! nodes should hold a partition.
 //!
 //! | Source | What it shows |
 //! |---|---|
-//! | The KRaft controller's output, or [`zookeeper`] | Leaders, the ISR and the ELR, for [`elections`] |
+//! | KRaft's [`metadata`] log, or ZooKeeper, asked by [`controllers`] | Replicas, leaders, the ISR and the ELR, for [`elections`] |
 //! | A broker's output, read by [`lines`] | Its roles and truncations |
 //! | Its segment files, followed by [`segments`] | Its log end, and the epoch of each record |
 //! | Fetches that go round the faults | Its high watermark |
 //!
 //! [`replica`] joins the last three.
 
-pub(super) mod elections;
+mod controllers;
+mod elections;
 pub(super) mod lines;
+pub(super) mod metadata;
 mod observer;
 mod replica;
 mod segments;
-pub(super) mod zookeeper;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use floodmark_history::Observation;
-use floodmark_nemesis::Host;
+use floodmark_nemesis::{Files, Host};
 
-use self::elections::Elections;
 pub(super) use self::elections::PartitionState;
 use self::lines::Mark;
-pub(super) use self::observer::KafkaObserver;
+pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE};
 use self::replica::{Labels, Replica};
 use super::records::Batch;
+use super::topology::id_of;
+use crate::system::Description;
 
 /// Something learnt about a node.
 pub(super) enum Notice {
     /// It is about to start, on this data folder.
-    Start(PathBuf),
+    Start(Arc<dyn Files>),
     Marked(u32, Mark),
     State(u32, PartitionState),
+    /// It is the active controller.
+    InOffice,
 }
 
 /// Its methods read files, and so block.
 pub(super) struct Tracker {
     partitions: u32,
     truncates_to_hw: bool,
-    elections: HashMap<u32, Elections>,
+    brokers: usize,
+    states: HashMap<u32, PartitionState>,
+    controller: Option<Host>,
     replicas: HashMap<(Host, u32), Replica>,
     labels: HashMap<u32, Labels>,
 }
 
 impl Tracker {
-    pub(super) fn new(partitions: u32, truncates_to_hw: bool) -> Self {
-        let (elections, replicas, labels) = Default::default();
-        Tracker { partitions, truncates_to_hw, elections, replicas, labels }
+    pub(super) fn new(kafka: &Description) -> Self {
+        let (states, controller, replicas, labels) = Default::default();
+        Tracker {
+            partitions: kafka.partitions,
+            truncates_to_hw: kafka.settings["strategy"] == "own-hw",
+            brokers: kafka.replicas.len(),
+            states,
+            controller,
+            replicas,
+            labels,
+        }
     }
 
     /// Takes the notices in order, then looks at each log, and returns what has changed.
@@ -70,17 +85,35 @@ impl Tracker {
         match notice {
             Notice::Start(data) => {
                 for partition in 0..self.partitions {
-                    let new = || Replica::new(host.clone(), partition, &data, self.truncates_to_hw);
+                    let new = || {
+                        Replica::new(host.clone(), partition, data.clone(), self.truncates_to_hw)
+                    };
                     self.replicas.entry((host.clone(), partition)).or_insert_with(new).restart();
                 }
                 Vec::new()
             }
-            Notice::State(partition, state) => Vec::from_iter(
-                self.elections.entry(partition).or_default().advance(partition, state),
-            ),
-            Notice::Marked(partition, Mark::Change(text)) => Vec::from_iter(
-                self.elections.entry(partition).or_default().replay(partition, &text),
-            ),
+            Notice::State(partition, new) => {
+                let old = self.states.get(&partition);
+                if old.is_some_and(|old| new.version < old.version) {
+                    return Vec::new();
+                }
+                let has = |state: &PartitionState, host| state.replicas.contains(&id_of(host));
+                for ((host, of), replica) in &mut self.replicas {
+                    if *of == partition && old.is_some_and(|old| has(old, host)) && !has(&new, host)
+                    {
+                        replica.forget();
+                    }
+                }
+                let seen = new.since(old, partition, self.brokers);
+                self.states.insert(partition, new);
+                seen
+            }
+            Notice::InOffice => {
+                let is_new = self.controller.replace(host.clone()).as_ref() != Some(host);
+                Vec::from_iter(
+                    is_new.then(|| Observation::ActiveController { controller: host.to_string() }),
+                )
+            }
             Notice::Marked(partition, mark) => {
                 match self.replicas.get_mut(&(host.clone(), partition)) {
                     Some(replica) => replica.mark(mark, self.labels.entry(partition).or_default()),

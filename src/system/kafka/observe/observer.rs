@@ -6,33 +6,32 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use floodmark_nemesis::{Host, Program, lock};
+use floodmark_nemesis::{Files, Host, Program, lock};
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
+use super::controllers::Quorum;
 use super::lines::{self, Mark};
-use super::zookeeper::ZooKeeper;
-use super::{Notice, Tracker};
+use super::{Notice, PartitionState, Tracker};
 use crate::retry::retry;
-use crate::system::kafka::install::Release;
 use crate::system::kafka::records::read_records;
-use crate::system::kafka::server::ZOOKEEPER;
-use crate::system::kafka::wire::{Asker, Frames, Part, TIMEOUT, every_start};
+use crate::system::kafka::topology::ZOOKEEPER;
+use crate::system::kafka::wire::{Asker, Broker, Part, TIMEOUT, every_start};
 use crate::system::{
     Ability, Description, Line, LogPage, Nodes, Observer, Record, ReplicaLogs, Report, value_of,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How often the logs of up to eight partitions are looked at. High watermarks are asked for half as often.
-const LOOK_PAUSE: Duration = Duration::from_millis(25);
+pub(crate) const LOOK_PAUSE: Duration = Duration::from_millis(25);
 const PAGE_BYTES: i32 = 1 << 20;
 /// Notices that wait for the next look. More are dropped, which can spoil a story but not a verdict.
 const MOST_NOTICES: usize = 1 << 20;
 
 pub(crate) struct KafkaObserver {
-    release: Release,
     replicas: Vec<Host>,
-    look_pause: Duration,
+    pub(super) look_pause: Duration,
+    pub(super) quorum: Mutex<Quorum>,
     /// Each node's data folder, as its output spells it.
     folders: Mutex<HashMap<Host, String>>,
     notice: Mutex<Vec<(Host, Notice)>>,
@@ -40,19 +39,26 @@ pub(crate) struct KafkaObserver {
 }
 
 impl KafkaObserver {
-    pub(crate) fn new(kafka: &Description, release: Release) -> Self {
-        let tracker = Tracker::new(kafka.partitions, kafka.settings["strategy"] == "own-hw");
+    pub(crate) fn new(kafka: &Description) -> Self {
         KafkaObserver {
-            release,
+            quorum: Mutex::default(),
             replicas: kafka.replicas.clone(),
             look_pause: LOOK_PAUSE * kafka.partitions.div_ceil(8),
             folders: Mutex::default(),
             notice: Mutex::default(),
-            tracker: Arc::new(Mutex::new(tracker)),
+            tracker: Arc::new(Mutex::new(Tracker::new(kafka))),
         }
     }
 
-    fn tell(&self, host: &Host, notice: Notice) {
+    pub(crate) fn controller(&self) -> Option<Host> {
+        lock(&self.tracker).controller.clone()
+    }
+
+    pub(crate) fn state(&self, partition: u32) -> Option<PartitionState> {
+        lock(&self.tracker).states.get(&partition).cloned()
+    }
+
+    pub(super) fn tell(&self, host: &Host, notice: Notice) {
         let mut waiting = lock(&self.notice);
         if waiting.len() < MOST_NOTICES {
             waiting.push((host.clone(), notice));
@@ -60,36 +66,14 @@ impl KafkaObserver {
     }
 
     async fn follow_high_watermarks(&self, nodes: &Nodes, broker: &Host) -> Result<()> {
-        let (mut frames, starts) = (Frames::open(nodes.direct(broker)?).await?, every_start(nodes));
+        let mut frames = timeout(TIMEOUT, Broker::open(nodes.direct(broker)?)).await??;
+        let starts = every_start(nodes);
         loop {
-            let parts = timeout(TIMEOUT, frames.fetch(&self.release, Asker::Debugger, &starts, 1));
+            let parts = timeout(TIMEOUT, frames.fetch(Asker::Debugger, &starts, 1));
             for Part { partition, high_watermark, .. } in parts.await?? {
                 self.tell(broker, Notice::Marked(partition, Mark::HighWatermark(high_watermark)));
             }
             sleep(self.look_pause * 2).await;
-        }
-    }
-
-    async fn follow_zookeeper(&self, nodes: &Nodes, host: &Host) -> Result<()> {
-        let mut zookeeper = timeout(TIMEOUT, ZooKeeper::open(nodes.direct(host)?)).await??;
-        loop {
-            for partition in 0..nodes.description.partitions {
-                if let Some(state) = timeout(TIMEOUT, zookeeper.state(partition)).await?? {
-                    self.tell(host, Notice::State(partition, state));
-                }
-            }
-            sleep(self.look_pause).await;
-        }
-    }
-
-    /// Asks a node for changes whenever it runs. A fault ends each attempt sooner or later.
-    async fn follow(&self, nodes: &Nodes, node: &Host) {
-        loop {
-            match node.as_str() {
-                ZOOKEEPER => self.follow_zookeeper(nodes, node).await.ok(),
-                _ => self.follow_high_watermarks(nodes, node).await.ok(),
-            };
-            sleep(RETRY_PAUSE).await;
         }
     }
 
@@ -113,20 +97,17 @@ impl KafkaObserver {
         partition: u32,
         offset: u64,
     ) -> Result<LogPage> {
-        let mut frames = Frames::open(nodes.direct(broker)?).await?;
-        let release = &self.release;
-        let leader =
-            !frames.fetch(release, Asker::Consumer, &[(partition, 0)], 1).await?.is_empty();
+        let mut frames = Broker::open(nodes.direct(broker)?).await?;
+        let leader = !frames.fetch(Asker::Consumer, &[(partition, 0)], 1).await?.is_empty();
         let refusal = || format!("{broker} does not serve its log");
-        let head = frames.fetch(release, Asker::Debugger, &[(partition, 0)], 1).await?.pop();
+        let head = frames.fetch(Asker::Debugger, &[(partition, 0)], 1).await?.pop();
         let mut part = head.with_context(refusal)?;
         if offset < part.high_watermark {
-            let parts =
-                frames.fetch(release, Asker::Debugger, &[(partition, offset)], PAGE_BYTES).await;
+            let parts = frames.fetch(Asker::Debugger, &[(partition, offset)], PAGE_BYTES).await;
             part = parts?.pop().with_context(refusal)?;
         }
         let stored = read_records(&part.records)
-            .with_context(|| format!("{broker} served a damaged or compressed batch"))?;
+            .with_context(|| format!("{broker} served a damaged batch"))?;
         let tracker = lock(&self.tracker);
         let wanted = stored.iter().filter(|(at, ..)| (offset..part.high_watermark).contains(at));
         let records = wanted.map(|(offset, value, batch)| Record {
@@ -150,10 +131,10 @@ impl Observer for KafkaObserver {
         [Ability::Leader, Ability::Isr].contains(&ability)
     }
 
-    fn starting(&self, node: &Host, program: &Program) {
+    fn starting(&self, node: &Host, program: &Program, files: Option<Arc<dyn Files>>) {
         lock(&self.folders).insert(node.clone(), program.data.display().to_string());
-        if self.replicas.contains(node) {
-            self.tell(node, Notice::Start(program.data.clone()));
+        if let Some(files) = files.filter(|_| self.replicas.contains(node)) {
+            self.tell(node, Notice::Start(files));
         }
     }
 
@@ -166,9 +147,26 @@ impl Observer for KafkaObserver {
     }
 
     async fn watch(&self, nodes: &Nodes, report: &Report<'_>) {
-        let zookeeper = nodes.description.controllers.iter().filter(|it| it.as_str() == ZOOKEEPER);
-        let followed = zookeeper.chain(&self.replicas).map(|node| self.follow(nodes, node));
-        tokio::join!(self.report_changes(report), join_all(followed));
+        let Description { controllers, voters, replicas, .. } = &nodes.description;
+        let zookeeper = controllers.iter().filter(|it| it.as_str() == ZOOKEEPER);
+        tokio::join!(
+            self.report_changes(report),
+            join_all(zookeeper.map(|it| again(async || self.follow_zookeeper(nodes, it).await))),
+            join_all(voters.iter().map(|it| again(async || self.follow_voter(nodes, it).await))),
+            join_all(
+                replicas
+                    .iter()
+                    .map(|it| again(async || self.follow_high_watermarks(nodes, it).await))
+            ),
+        );
+    }
+}
+
+/// Asks a node for changes whenever it runs. A fault ends each attempt sooner or later.
+async fn again(follow: impl AsyncFn() -> Result<()>) {
+    loop {
+        follow().await.ok();
+        sleep(RETRY_PAUSE).await;
     }
 }
 

@@ -1,16 +1,17 @@
 //! One replica of one partition: its marks, which say what it did, joined with its files, which say what it holds.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use floodmark_history::{Observation, Role, TruncationRule};
-use floodmark_nemesis::Host;
+use floodmark_nemesis::{Files, Host};
 
 use super::lines::{Leader, Mark};
 use super::segments::Segments;
 use crate::system::kafka::records::Batch;
-use crate::system::kafka::{TOPIC, server};
+use crate::system::kafka::{TOPIC, topology};
 
 /// A broker announces a truncation just before it makes it. The files are left alone for this long after.
 const CUT_TIME: Duration = Duration::from_millis(50);
@@ -24,7 +25,7 @@ pub(super) type Labels = HashMap<(u64, u32), u64>;
 pub(super) struct Replica {
     host: Host,
     partition: u32,
-    data: PathBuf,
+    data: Arc<dyn Files>,
     truncates_to_hw: bool,
     log: Segments,
     hw: u64,
@@ -42,13 +43,18 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    pub(super) fn new(host: Host, partition: u32, data: &Path, truncates_to_hw: bool) -> Self {
+    pub(super) fn new(
+        host: Host,
+        partition: u32,
+        data: Arc<dyn Files>,
+        truncates_to_hw: bool,
+    ) -> Self {
         Replica {
             host,
             partition,
-            data: data.into(),
             truncates_to_hw,
-            log: Segments::new(data.join(format!("{TOPIC}-{partition}"))),
+            log: Segments::new(data.clone(), format!("{TOPIC}-{partition}").into()),
+            data,
             hw: 0,
             opening: None,
             term: None,
@@ -65,7 +71,17 @@ impl Replica {
     }
 
     pub(super) fn restart(&mut self) {
-        self.opening = Some(self.data.join(".kafka_cleanshutdown").exists());
+        self.opening = Some(self.data.length(Path::new(".kafka_cleanshutdown")).is_some());
+    }
+
+    /// Its node no longer holds the partition, and deletes the log.
+    pub(super) fn forget(&mut self) {
+        *self = Replica::new(
+            self.host.clone(),
+            self.partition,
+            self.data.clone(),
+            self.truncates_to_hw,
+        );
     }
 
     pub(super) fn mark(&mut self, mark: Mark, labels: &mut Labels) -> Vec<Observation> {
@@ -78,7 +94,7 @@ impl Replica {
             Mark::Role { leader, epoch, offsets } if Some(epoch) > self.epoch() => {
                 let leader = match leader {
                     Leader::Itself => Some(self.host.clone()),
-                    Leader::Broker(id) => server::replica(id),
+                    Leader::Broker(id) => topology::host_of(id),
                 };
                 if let Some(leader) = leader {
                     self.take_role(leader, epoch, offsets, labels);
@@ -137,7 +153,8 @@ impl Replica {
     }
 
     fn checkpoint(&self) -> Option<u64> {
-        let text = std::fs::read_to_string(self.data.join("replication-offset-checkpoint")).ok()?;
+        let bytes = self.data.read(Path::new("replication-offset-checkpoint"), 0, u64::MAX)?;
+        let text = String::from_utf8(bytes).ok()?;
         let start = format!("{TOPIC} {} ", self.partition);
         text.lines().find_map(|line| line.strip_prefix(&start))?.parse().ok()
     }

@@ -1,14 +1,17 @@
 //! Follows a replica's segment files as they grow, and notices when they no longer end as they did.
 
-use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use floodmark_nemesis::Files;
 
 use crate::system::kafka::records::{Batch, HEADER};
 
+const CHUNK: u64 = 1 << 18;
+
 /// The batches seen so far.
 pub(super) struct Segments {
+    files: Arc<dyn Files>,
     folder: PathBuf,
     seen: Vec<Entry>,
 }
@@ -21,8 +24,8 @@ struct Entry {
 }
 
 impl Segments {
-    pub(super) fn new(folder: PathBuf) -> Self {
-        Segments { folder, seen: Vec::new() }
+    pub(super) fn new(files: Arc<dyn Files>, folder: PathBuf) -> Self {
+        Segments { files, folder, seen: Vec::new() }
     }
 
     pub(super) fn end(&self) -> u64 {
@@ -69,37 +72,36 @@ impl Segments {
         limit: u64,
         new: &mut Vec<(u64, Batch)>,
     ) -> Option<()> {
-        let (file, length) = self.open(segment)?;
-        let (mut file, mut header) = (BufReader::new(file), [0; HEADER]);
-        file.seek(SeekFrom::Start(position)).ok()?;
+        let (file, length) = self.find(segment)?;
+        let (mut start, mut chunk) = (position, Vec::new());
         while position < length {
-            file.read_exact(&mut header).ok()?;
-            let batch = Batch::read(&header)?;
+            if position + HEADER as u64 > start + chunk.len() as u64 {
+                (start, chunk) = (position, self.files.read(&file, position, CHUNK)?);
+            }
+            let batch = Batch::read(&chunk[(position - start) as usize..])?;
             let next = position + batch.size as u64;
             if next > length || batch.end <= self.end() || batch.end > limit {
                 break;
             }
             new.push((self.end(), batch));
             self.seen.push(Entry { segment, position, batch });
-            file.seek_relative(batch.size as i64 - HEADER as i64).ok()?;
             position = next;
         }
         Some(())
     }
 
     fn holds(&self, entry: &Entry) -> bool {
-        let mut header = [0; HEADER];
-        self.open(entry.segment).is_some_and(|(file, length)| {
+        self.find(entry.segment).is_some_and(|(file, length)| {
+            let header = self.files.read(&file, entry.position, HEADER as u64);
             entry.position + entry.batch.size as u64 <= length
-                && file.read_exact_at(&mut header, entry.position).is_ok()
-                && Batch::read(&header) == Some(entry.batch)
+                && header.and_then(|header| Batch::read(&header)) == Some(entry.batch)
         })
     }
 
-    fn open(&self, segment: u64) -> Option<(File, u64)> {
-        let file = File::open(self.folder.join(format!("{segment:020}.log"))).ok()?;
-        let length = file.metadata().ok()?.len();
-        Some((file, length))
+    /// Its file, and the length of that.
+    fn find(&self, segment: u64) -> Option<(PathBuf, u64)> {
+        let file = self.folder.join(format!("{segment:020}.log"));
+        self.files.length(&file).map(|length| (file, length))
     }
 }
 
@@ -114,7 +116,8 @@ mod tests {
         let write = |segment: u64, bytes: &[u8]| {
             std::fs::write(folder.path().join(format!("{segment:020}.log")), bytes).unwrap();
         };
-        let mut log = Segments::new(folder.path().into());
+        let mut log =
+            Segments::new(Arc::new(floodmark_nemesis::PlainFiles(folder.path().into())), "".into());
         assert!(log.extend(u64::MAX).is_empty());
         write(0, &[message(0, 1), message(1, 2)].concat());
         write(2, &[message(2, 3), message(3, 4)].concat()[..69]);

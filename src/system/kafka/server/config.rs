@@ -5,17 +5,20 @@ use std::path::Path;
 
 use floodmark_nemesis::{Host, Hosts};
 
+use super::Kafka;
 use super::properties::Scope;
-use super::{CONTROLLER, Kafka, ZOOKEEPER};
+use crate::system::Description;
+use crate::system::kafka::settings::Settings;
+use crate::system::kafka::topology::{ZOOKEEPER, id_of, rack_of};
+use crate::system::kafka::wire::controller_address;
 
 pub(crate) type Config = BTreeMap<String, String>;
 
-/// What keeps a broker small and quick to recover. A user's properties win over these.
+/// What keeps a broker small. A user's properties win over these.
 const SMALL: &[(&str, &str)] = &[
     ("auto.create.topics.enable", "false"),
     ("auto.leader.rebalance.enable", "false"),
     ("background.threads", "2"),
-    ("controlled.shutdown.retry.backoff.ms", "500"),
     ("group.coordinator.threads", "1"),
     ("log.cleaner.dedupe.buffer.size", "2097152"),
     ("log.index.size.max.bytes", "1048576"),
@@ -23,8 +26,27 @@ const SMALL: &[(&str, &str)] = &[
     ("num.network.threads", "1"),
     ("offsets.topic.num.partitions", "1"),
     ("offsets.topic.replication.factor", "1"),
-    ("replica.fetch.backoff.ms", "100"),
 ];
+
+/// The timeouts that are shorter than Kafka's own, in milliseconds, for more faults a minute.
+pub(crate) fn timeouts(settings: &Settings) -> [(&'static str, u64); 12] {
+    let [session, fetch] =
+        [settings.session_timeout, settings.fetch_wait].map(|time| time.as_millis() as u64);
+    [
+        ("broker.heartbeat.interval.ms", session / 12),
+        ("controlled.shutdown.retry.backoff.ms", session / 6),
+        ("controller.quorum.election.backoff.max.ms", session / 3),
+        ("controller.quorum.election.timeout.ms", session / 2),
+        ("controller.quorum.fetch.timeout.ms", session),
+        ("controller.quorum.request.timeout.ms", session),
+        ("controller.socket.timeout.ms", session),
+        ("replica.fetch.backoff.ms", 50),
+        ("replica.socket.timeout.ms", session + fetch),
+        ("request.timeout.ms", session * 2 + fetch),
+        ("socket.connection.setup.timeout.max.ms", session),
+        ("socket.connection.setup.timeout.ms", session / 2),
+    ]
+}
 
 fn config<const N: usize>(entries: [(&str, String); N]) -> Config {
     entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
@@ -36,7 +58,7 @@ impl Kafka {
             ("dataDir", data.display().to_string()),
             ("clientPort", hosts.listen_address(&Host::new(ZOOKEEPER)).port().to_string()),
             // Sessions expire on a tick.
-            ("tickTime", "200".into()),
+            ("tickTime", "100".into()),
             ("maxSessionTimeout", self.settings.session_timeout.as_millis().to_string()),
             ("maxClientCnxns", "0".into()),
         ])
@@ -44,12 +66,11 @@ impl Kafka {
 
     pub(super) fn server_config(&self, host: &Host, hosts: &dyn Hosts, data: &Path) -> Config {
         let settings = &self.settings;
-        let (session, id) = (settings.session_timeout.as_millis(), self.id(host).to_string());
+        let (session, id) = (settings.session_timeout.as_millis(), id_of(host).to_string());
         let mut all: Config = SMALL.iter().map(|&(name, to)| (name.into(), to.into())).collect();
-        all.extend(config([
-            ("broker.heartbeat.interval.ms", (session / 6).to_string()),
-            ("controller.socket.timeout.ms", session.to_string()),
-        ]));
+        all.extend(timeouts(settings).map(|(name, time)| (name.into(), time.to_string())));
+        let rack = rack_of(&self.description, host);
+        all.extend(rack.map(|rack| ("broker.rack".into(), format!("rack{}", rack + 1))));
         all.extend(Scope::Broker.of(&self.properties));
         let checkpoints = settings.checkpoint_interval.as_millis();
         let listen = hosts.listen_address(host);
@@ -60,11 +81,10 @@ impl Kafka {
             ("replica.fetch.wait.max.ms", settings.fetch_wait.as_millis().to_string()),
             ("replica.high.watermark.checkpoint.interval.ms", checkpoints.to_string()),
         ]));
-        let dial = |name| hosts.address(host, &Host::new(name));
-        if !self.distribution.release.uses_kraft() {
+        if !settings.uses_kraft() {
             all.extend(config([
                 ("broker.id", id),
-                ("zookeeper.connect", dial(ZOOKEEPER).to_string()),
+                ("zookeeper.connect", hosts.address(host, &Host::new(ZOOKEEPER)).to_string()),
                 ("zookeeper.session.timeout.ms", session.to_string()),
                 (
                     "zookeeper.connection.timeout.ms",
@@ -73,19 +93,22 @@ impl Kafka {
             ]));
             return all;
         }
+        let Description { replicas, voters, .. } = &self.description;
+        let voter = |it| format!("{}@{}", id_of(it), controller_address(hosts.address(host, it)));
+        let roles = [
+            (replicas, "broker", format!("PLAINTEXT://{listen}")),
+            (voters, "controller", format!("CONTROLLER://{}", controller_address(listen))),
+        ];
+        let roles = roles.into_iter().filter(|(nodes, ..)| nodes.contains(host));
+        let (roles, listeners): (Vec<_>, Vec<_>) = roles.map(|(_, role, at)| (role, at)).unzip();
         all.extend(config([
             ("node.id", id),
-            ("process.roles", "broker".into()),
-            ("controller.quorum.voters", format!("0@{}", dial(CONTROLLER))),
+            ("process.roles", roles.join(",")),
+            ("listeners", listeners.join(",")),
+            ("controller.quorum.voters", Vec::from_iter(voters.iter().map(voter)).join(",")),
             ("controller.listener.names", "CONTROLLER".into()),
             ("broker.session.timeout.ms", session.to_string()),
         ]));
-        if host.as_str() == CONTROLLER {
-            all.extend(config([
-                ("process.roles", "controller".into()),
-                ("listeners", format!("CONTROLLER://{listen}")),
-            ]));
-        }
         all
     }
 
@@ -93,10 +116,7 @@ impl Kafka {
         let settings = &self.settings;
         let mut all: Config = Scope::Topic.of(&self.properties).collect();
         all.extend(config([
-            (
-                "min.insync.replicas",
-                settings.min_isr.min(self.description.replicas.len()).to_string(),
-            ),
+            ("min.insync.replicas", settings.min_isr.min(settings.replication_factor).to_string()),
             ("unclean.leader.election.enable", settings.unclean_election.to_string()),
             ("retention.ms", "-1".into()),
         ]));

@@ -1,6 +1,6 @@
 //! How each of Kafka's processes is started, why one may exit, and what the cluster promises.
 
-mod config;
+pub(super) mod config;
 mod deployment;
 pub(super) mod properties;
 
@@ -11,34 +11,20 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use floodmark_history::Blame;
-use floodmark_nemesis::{Exit, Host, Hosts, Program};
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Program};
 
 use self::config::Config;
 use self::deployment::Processes;
 use self::properties::Properties;
+use super::admin::Admin;
 use super::client::ClientSetup;
-use super::install::Distribution;
+use super::install::{Formatted, Runtime};
 use super::observe::KafkaObserver;
 use super::settings::Settings;
+use super::topology::{ZOOKEEPER, id_of};
 use crate::system::{Description, Exposure, Parts, Promise, System};
 
-/// Under KRaft, the only voter. Under ZooKeeper, a broker that holds no replica and starts first,
-/// and so is the controller until a fault unseats it.
-pub(super) const CONTROLLER: &str = "controller";
-pub(super) const ZOOKEEPER: &str = "zookeeper";
-
-const CLUSTER_ID: &str = "Zmxvb2RtYXJrLWthZmthAA";
-/// For a quick start in little memory. Runs in other PID namespaces would share performance files.
-const JVM_FLAGS: [&str; 12] = [
-    "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:+UnlockDiagnosticVMOptions",
-    "-XX:-BytecodeVerificationRemote",
-    "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:-UsePerfData",
-    "-XX:+ExitOnOutOfMemoryError",
-    "-Xshare:auto",
-    "-Djava.net.preferIPv4Stack=true",
+const ZOOKEEPER_FLAGS: [&str; 3] = [
     "-Dzookeeper.admin.enableServer=false",
     "-Dzookeeper.jmx.log4j.disable=true",
     "-Dzookeeper.preAllocSize=1024",
@@ -51,10 +37,11 @@ const MACHINE_FAILURES: [&str; 4] = [
     "OutOfMemoryError",
     "Cannot allocate memory",
 ];
+/// Through 2.0 a broker exits rather than follow a shorter leader while unclean election is off.
+const WILL_NOT_TRUNCATE: &str = "because log truncation is not allowed";
 /// What a broker says when it exits on purpose.
 const DELIBERATE: [&str; 7] = [
-    // Through 2.0, rather than follow a shorter leader while unclean election is off.
-    "because log truncation is not allowed",
+    WILL_NOT_TRUNCATE,
     // It is back before ZooKeeper has let its last registration go.
     "A broker is already registered on the path",
     "KeeperErrorCode = NodeExists",
@@ -67,52 +54,15 @@ const DELIBERATE: [&str; 7] = [
 
 pub(super) struct Kafka {
     pub(super) description: Description,
-    pub(super) distribution: Distribution,
-    pub(super) java: PathBuf,
+    pub(super) runtime: Runtime,
+    /// The one that `upgrade` restarts nodes on.
+    pub(super) second: Option<Runtime>,
+    /// What a KRaft controller finds on a new disk.
+    pub(super) formatted: Formatted,
     pub(super) heap_mb: u32,
     pub(super) settings: Settings,
     pub(super) properties: Properties,
     pub(super) clients: ClientSetup,
-}
-
-/// The replica that has a broker id.
-pub(super) fn replica(id: i32) -> Option<Host> {
-    (id > 0).then(|| Host::new(&format!("n{id}")))
-}
-
-impl Kafka {
-    /// The controller is 0, and `n1` is 1.
-    fn id(&self, host: &Host) -> usize {
-        self.description.replicas.iter().position(|other| other == host).map_or(0, |at| at + 1)
-    }
-
-    /// `java` and its flags, after writing the files that they name.
-    fn jvm(&self, folder: &Path) -> Result<Vec<OsString>> {
-        let mut words: Vec<OsString> = vec![self.java.clone().into()];
-        words.extend(JVM_FLAGS.map(Into::into));
-        words.push(format!("-Xmx{}m", self.heap_mb).into());
-        for (flag, name, text) in [
-            ("log4j.configuration", "log4j.properties", include_str!("log4j.properties")),
-            ("log4j2.configurationFile", "log4j2.properties", include_str!("log4j2.properties")),
-        ] {
-            let url = reqwest::Url::from_file_path(write(folder, name, text.as_bytes())?);
-            words
-                .push(format!("-D{flag}={}", url.ok().context("the path is not absolute")?).into());
-        }
-        words.extend(["-cp".into(), self.distribution.class_path().into()]);
-        Ok(words)
-    }
-
-    /// What `start.sh` adds to the command that formats a node's disk.
-    fn format_flag(&self, host: &Host) -> String {
-        if host.as_str() != CONTROLLER {
-            "broker".into()
-        } else if self.distribution.release.is_at_least(4, 0) {
-            format!("--feature=eligible.leader.replicas.version={}", u8::from(self.settings.elr))
-        } else {
-            String::new()
-        }
-    }
 }
 
 fn write(folder: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
@@ -138,50 +88,80 @@ impl System for Kafka {
     }
 
     fn promise(&self, exposure: &Exposure) -> Promise {
-        let Description { settings, replicas, .. } = &self.description;
-        self.settings.promise(&settings["strategy"], replicas.len(), exposure)
+        self.settings.promise(&self.description.settings["strategy"], exposure)
     }
 
     fn parts(self: Arc<Self>) -> Parts {
-        let observer =
-            Arc::new(KafkaObserver::new(&self.description, self.distribution.release.clone()));
-        let processes = Arc::new(Processes::of(self.clone()));
+        let observer = Arc::new(KafkaObserver::new(&self.description));
+        let admin = Arc::new(Admin::new(observer.clone()));
+        let processes = Arc::new(Processes::of(self.clone(), admin.clone()));
+        let (copies, nodes) = (self.description.copies(), self.description.replicas.len());
         Parts {
             observers: vec![processes.clone(), observer.clone()],
-            topic: Some(self.clone()),
-            replica_logs: (!properties::compress(&self.properties)).then_some(observer as _),
-            ..Parts::new(processes, self.clients.clone())
+            topic: Some(processes.clone()),
+            replica_logs: Some(observer),
+            transfer: (copies > 1).then(|| admin.clone() as _),
+            reassign: (copies < nodes).then_some(admin as _),
+            upgrade: self.second.is_some().then(|| processes.clone() as _),
+            ..Parts::new(processes, self.clients.for_one_cluster())
         }
     }
 }
 
 impl Kafka {
-    fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
+    fn program(
+        &self,
+        runtime: &Runtime,
+        hosts: &dyn Hosts,
+        host: &Host,
+        folder: &Path,
+    ) -> Result<Program> {
         let folder = &std::path::absolute(folder)?;
         let data = folder.join("data");
-        let mut words = self.jvm(folder)?;
+        let mut args = runtime.flags();
+        args.push(format!("-Xmx{}m", self.heap_mb).into());
+        for (flag, name, text) in [
+            ("log4j.configuration", "log4j.properties", include_str!("log4j.properties")),
+            ("log4j2.configurationFile", "log4j2.properties", include_str!("log4j2.properties")),
+        ] {
+            let url = reqwest::Url::from_file_path(write(folder, name, text.as_bytes())?);
+            args.push(format!("-D{flag}={}", url.ok().context("the path is not absolute")?).into());
+        }
         if host.as_str() == ZOOKEEPER {
             let file = write_config(folder, "zoo.cfg", &self.zookeeper_config(hosts, &data))?;
-            words.extend(["org.apache.zookeeper.server.ZooKeeperServerMain".into(), file.into()]);
+            args.extend(ZOOKEEPER_FLAGS.map(OsString::from));
+            args.extend(["org.apache.zookeeper.server.ZooKeeperServerMain".into(), file.into()]);
         } else {
             let config = self.server_config(host, hosts, &data);
-            let file = write_config(folder, "server.properties", &config)?;
-            if self.distribution.release.uses_kraft() {
-                let identity =
-                    format!("version=1\ncluster.id={CLUSTER_ID}\nnode.id={}\n", self.id(host));
-                write(folder, "meta.properties", identity.as_bytes())?;
-                let script = write(folder, "start.sh", include_bytes!("start.sh"))?;
-                let shell =
-                    ["/bin/sh".into(), script.into(), folder.into(), self.format_flag(host).into()];
-                words.splice(..0, shell);
-            } else {
-                words.extend(["kafka.Kafka".into(), file.into()]);
-            }
+            args.extend([
+                "kafka.Kafka".into(),
+                write_config(folder, "server.properties", &config)?.into(),
+            ]);
         }
-        let executable = words.remove(0).into();
-        // Java reads file names by the locale, and a plain one has no accents.
-        let env = vec![("LC_ALL".into(), "C.UTF-8".into())];
-        Ok(Program { executable, args: words, env, data, log: folder.join("output.log") })
+        let env = vec![(Runtime::LOCALE.0.into(), Runtime::LOCALE.1.into())];
+        Ok(Program {
+            executable: runtime.java.clone(),
+            args,
+            env,
+            data,
+            log: folder.join("output.log"),
+        })
+    }
+
+    /// Formats a KRaft node's disk, if that is new or was wiped.
+    fn format(&self, host: &Host, files: &dyn Files) -> Result<()> {
+        let identity = Path::new(Runtime::IDENTITY);
+        if !self.settings.uses_kraft() || files.length(identity).is_some() {
+            return Ok(());
+        }
+        for (file, content) in
+            self.formatted.iter().filter(|_| self.description.voters.contains(host))
+        {
+            files.put(file, content)?;
+        }
+        let text =
+            format!("version=1\ncluster.id={}\nnode.id={}\n", Runtime::CLUSTER_ID, id_of(host));
+        Ok(files.put(identity, text.as_bytes())?)
     }
 }
 

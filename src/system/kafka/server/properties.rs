@@ -15,7 +15,7 @@ pub(crate) enum Scope {
 }
 
 impl Scope {
-    const ALL: [Scope; 3] = [Scope::Broker, Scope::Topic, Scope::Client];
+    pub(crate) const ALL: [Scope; 3] = [Scope::Broker, Scope::Topic, Scope::Client];
     pub(crate) const PATTERNS: [&str; 3] = ["broker.*", "topic.*", "client.*"];
 
     pub(crate) fn split(key: &str) -> Option<(Scope, &str)> {
@@ -37,12 +37,14 @@ impl Scope {
 pub(crate) enum Meaning {
     /// It is one of floodmark's settings by another name. The run's promise depends on those.
     Setting(&'static str, String),
+    /// It names other nodes, and in a file that shows one of floodmark's settings.
+    Shows(&'static str, String),
     /// It cannot be used, for this reason.
     Reserved(&'static str),
     Free,
 }
 
-const PLACE: &str = "floodmark gives each node its own id, role, addresses and folders";
+pub(crate) const PLACE: &str = "floodmark gives each node its own id, role, addresses and folders";
 const SECURITY: &str = "the cluster runs without TLS, SASL or ACLs";
 const DROPS: &str = "it lets a correct Kafka drop records";
 const OUTSIDE: &str = "it reaches outside the cluster";
@@ -60,8 +62,6 @@ const BROKER: Reserved = &[
             "broker.id",
             "control.plane.",
             "controller.listener.",
-            "controller.quorum.bootstrap.",
-            "controller.quorum.voters",
             "early.start.listeners",
             "host.name",
             "inter.broker.listener.",
@@ -70,7 +70,6 @@ const BROKER: Reserved = &[
             "metadata.log.dir",
             "node.id",
             "port",
-            "process.roles",
             "zookeeper.",
         ],
     ),
@@ -88,6 +87,7 @@ const CLIENT: Reserved = &[
     (PLACE, &["bootstrap.servers", "metadata.broker.list"]),
     (SECURITY, &["security.protocol"]),
     (SECRET, &["sasl.", "ssl."]),
+    (OUTSIDE, &["plugin.library.paths"]),
     (
         WORKLOAD,
         &[
@@ -103,6 +103,8 @@ pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
     use Scope::*;
     let same = |key| Meaning::Setting(key, value.to_lowercase());
     let millis = |key| Meaning::Setting(key, format!("{value}ms"));
+    // librdkafka takes a topic's properties under either name.
+    let name = name.strip_prefix("topic.").filter(|_| scope == Client).unwrap_or(name);
     match (scope, name) {
         (Broker | Topic, "min.insync.replicas") => same("min-isr"),
         (Broker | Topic, "unclean.leader.election.enable") => same("unclean-election"),
@@ -112,6 +114,16 @@ pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
         (Broker, "broker.session.timeout.ms" | "zookeeper.session.timeout.ms") => {
             millis("session-timeout")
         }
+        (Broker, "default.replication.factor") => same("replication-factor"),
+        (Broker, "num.partitions") => same("partitions"),
+        (Broker, "controller.quorum.voters" | "controller.quorum.bootstrap.servers") => {
+            Meaning::Shows("controllers", value.split_terminator(',').count().to_string())
+        }
+        (Broker, "process.roles") => {
+            let has = |role| value.split(',').any(|given| given.trim() == role);
+            Meaning::Shows("combined", (has("broker") && has("controller")).to_string())
+        }
+        (Broker, "zookeeper.connect") => Meaning::Shows("metadata", "zookeeper".into()),
         (Broker, "replica.lag.time.max.ms") => millis("lag-limit"),
         (Broker, "replica.fetch.wait.max.ms") => millis("fetch-wait"),
         (Broker, "replica.high.watermark.checkpoint.interval.ms") => millis("checkpoint-interval"),
@@ -125,14 +137,6 @@ pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
             found.map_or(Meaning::Free, |(why, _)| Meaning::Reserved(why))
         }
     }
-}
-
-/// Whether the brokers will store compressed records.
-pub(crate) fn compress(properties: &Properties) -> bool {
-    properties.iter().any(|((_, name), value)| {
-        ["compression.type", "compression.codec"].contains(&name.as_str())
-            && !["none", "uncompressed", "producer", "inherit"].contains(&value.as_str())
-    })
 }
 
 /// A `server.properties`. Kafka trims each value, and so does this.

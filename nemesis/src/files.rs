@@ -1,0 +1,41 @@
+//! A host's files, as floodmark itself reaches them.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+/// One data folder. Its process cannot tell that it is being read. Paths are relative to the folder.
+pub trait Files: Send + Sync {
+    /// None if there is no such file.
+    fn length(&self, file: &Path) -> Option<u64>;
+
+    /// Up to `most` bytes from `offset`.
+    fn read(&self, file: &Path, offset: u64, most: u64) -> Option<Vec<u8>>;
+
+    /// Makes a new file and its folders, as set-up would have long ago: a power loss leaves it whole.
+    fn put(&self, file: &Path, content: &[u8]) -> io::Result<()>;
+
+    /// Lets all that has been written so far survive a power loss, where the disk can see syncs.
+    fn settle(&self) {}
+}
+
+/// A folder of the machine's own file system.
+pub struct PlainFiles(pub PathBuf);
+
+impl Files for PlainFiles {
+    fn length(&self, file: &Path) -> Option<u64> {
+        Some(fs::metadata(self.0.join(file)).ok()?.len())
+    }
+
+    fn read(&self, file: &Path, offset: u64, most: u64) -> Option<Vec<u8>> {
+        let (mut file, mut bytes) = (File::open(self.0.join(file)).ok()?, Vec::new());
+        file.seek(SeekFrom::Start(offset)).ok()?;
+        file.take(most).read_to_end(&mut bytes).ok().map(|_| bytes)
+    }
+
+    fn put(&self, file: &Path, content: &[u8]) -> io::Result<()> {
+        let path = self.0.join(file);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        File::create_new(path)?.write_all(content)
+    }
+}

@@ -1,0 +1,99 @@
+//! `upgrade WHOM`, and `finalize` once every node has been upgraded.
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use floodmark_history::{Effect, Undo, UndoKind};
+use floodmark_nemesis::Host;
+use futures_util::future::{join_all, try_join_all};
+use tokio::time::timeout;
+
+use super::aim::Role::{ActiveController, Follower, LastFollower, Leader};
+use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, StepResult, Whom, stop};
+use crate::cluster::{HostsKind, Started, names};
+use crate::system::Parts;
+
+fn refusal(parts: &Parts, _: HostsKind) -> Option<&'static str> {
+    parts.upgrade.is_none().then_some("has no second release; on Kafka, set upgrade-to=VERSION")
+}
+
+pub(super) static UPGRADE: Definition = Definition {
+    name: "upgrade",
+    about: "A stop, and a start on the release `upgrade-to`; not drawn by default",
+    summary: |nodes| format!("{nodes} stopped for an upgrade"),
+    effect: Effect::Down,
+    needs: &[Facility::Processes],
+    refusal,
+    is_default: false,
+    weight: 1,
+    parse: |words| Ok(UPGRADE.on(Aim::of_nodes(words)?, Upgrade)),
+    draw: |draw| {
+        let aim = draw.one_of(&[Leader, Follower, LastFollower, ActiveController]);
+        (UPGRADE.on(aim, Upgrade), Aftermath::Degraded)
+    },
+};
+
+pub(super) static FINALIZE: Definition = Definition {
+    name: "finalize",
+    about: "The metadata version is raised, which ends an upgrade; not drawn by default",
+    summary: |_| "upgrade finalized".into(),
+    effect: Effect::Instant,
+    needs: &[],
+    refusal: |parts, hosts| match &parts.upgrade {
+        Some(it) => (!it.can_finalize()).then_some("has no metadata version under ZooKeeper"),
+        None => refusal(parts, hosts),
+    },
+    is_default: false,
+    weight: 1,
+    parse: |words| match words {
+        "" => Ok(FINALIZE.on(Whom::Cluster, Finalize)),
+        _ => Err("write `finalize` alone".into()),
+    },
+    draw: |_| (FINALIZE.on(Whom::Cluster, Finalize), Aftermath::Degraded),
+};
+
+struct Upgrade;
+
+#[async_trait(?Send)]
+impl Inject for Upgrade {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+        let cluster = injection.cluster;
+        let upgrade = cluster.parts.upgrade.as_ref().context("there is no way to upgrade")?;
+        let nodes: Vec<_> = injection.aimed().into_iter().filter(|it| upgrade.is_due(it)).collect();
+        if nodes.is_empty() {
+            return Ok(Err("no node with that name or role is left to upgrade".into()));
+        }
+        let id = injection.record(&nodes);
+        try_join_all(nodes.iter().map(|node| stop::gracefully(cluster, node))).await?;
+        nodes.iter().for_each(|node| upgrade.switch(node));
+        let step = format!("start {}", names(&nodes).join(","));
+        cluster.record_undo(Undo { kind: UndoKind::Start, step, nodes: names(&nodes) });
+        for started in try_join_all(nodes.iter().map(|node| cluster.start(node))).await? {
+            if let Started::Failed(story) = started {
+                return Ok(Err(story));
+            }
+        }
+        // One that other faults keep from starting has not said what it runs.
+        let confirm = async |node: &Host| format!("{node} runs {}", upgrade.confirm(node).await);
+        let confirmed = timeout(cluster.describe().failover, join_all(nodes.iter().map(confirm)));
+        if let Ok(evidence) = confirmed.await {
+            cluster.prove(id, evidence.join("; "));
+        }
+        Ok(Ok(names(&nodes).join(", ")))
+    }
+}
+
+struct Finalize;
+
+#[async_trait(?Send)]
+impl Inject for Finalize {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+        let cluster = injection.cluster;
+        let upgrade = cluster.parts.upgrade.as_ref().context("there is no way to upgrade")?;
+        if let Some(node) = injection.roles.everyone.iter().find(|node| upgrade.is_due(node)) {
+            return Ok(Err(format!("{node} has not been upgraded")));
+        }
+        let id = injection.record(&[]);
+        let done = upgrade.finalize(&cluster.nodes).await.map_err(|error| format!("{error:#}"));
+        Ok(done.inspect(|evidence| cluster.prove(id, evidence.clone())))
+    }
+}

@@ -1,0 +1,209 @@
+//! Fits what was given to the releases that will run, and to a run's pace.
+
+use anyhow::Result;
+
+use super::given::{Entry, Given, Origin};
+use super::install::Release;
+use super::server::config::timeouts;
+use super::server::properties::Scope::{self, Broker, Client, Topic};
+use super::settings::Settings;
+use crate::exit::{bad_input, refuse};
+
+pub(super) const PROTOCOL: &str = "inter.broker.protocol.version";
+pub(super) const FORMAT: &str = "log.message.format.version";
+const TOPIC_FORMAT: &str = "message.format.version";
+
+/// The cluster that `given` must fit.
+pub(super) struct Frame<'a> {
+    /// Under an upgrade there are two releases.
+    pub(super) older: &'a Release,
+    pub(super) newer: &'a Release,
+    pub(super) nodes: usize,
+    pub(super) has_file: bool,
+}
+
+impl Frame<'_> {
+    /// The settings, and the strategy that follows. What has no place in them is taken out of `given`.
+    pub(super) fn fit(&self, given: &mut Given) -> Result<(Settings, &'static str)> {
+        let own = Settings::new(self.older, self.nodes);
+        given.shorten(|entry| {
+            let time = match entry.setting()?.0 {
+                "session-timeout" => own.session_timeout,
+                "lag-limit" => own.lag_limit,
+                "fetch-wait" => own.fetch_wait,
+                _ => return None,
+            };
+            time.as_millis().try_into().ok()
+        });
+        let first = self.resolve(given)?;
+        let timeouts = timeouts(&first);
+        given.shorten(|entry| timeouts.iter().find(|it| it.0 == entry.name).map(|it| it.1));
+        let protocol = given.property(Broker, PROTOCOL).filter(|_| !first.uses_kraft());
+        let protocol = protocol.map(str::to_owned);
+        given.leave_out(|entry| Ok(self.objection(entry, &first, protocol.as_deref())))?;
+
+        let settings = self.resolve(given)?;
+        for release in [self.older, self.newer] {
+            settings.check(release, self.nodes).map_err(bad_input)?;
+        }
+        let format = given.property(Topic, TOPIC_FORMAT).or(given.property(Broker, FORMAT));
+        let has =
+            |since| self.older.has(since, protocol.as_deref()) && self.older.has(since, format);
+        let codecs = [(Client, "compression.codec")].into_iter();
+        let mut codecs = codecs.chain(Scope::ALL.map(|scope| (scope, "compression.type")));
+        if codecs.any(|(scope, name)| given.property(scope, name) == Some("zstd")) && !has((2, 1)) {
+            refuse!("zstd needs the release, the protocol and the message format of 2.1 or later");
+        }
+        if settings.idempotence && !has((0, 11)) {
+            refuse!("idempotence needs the protocol and the message format of 0.11 or later");
+        }
+        if settings.fsync && given.property(Topic, "flush.messages").is_some() {
+            refuse!(
+                "fsync=true is flush.messages=1, and cannot go with another topic.flush.messages"
+            );
+        }
+        Ok((settings, self.older.strategy(protocol.as_deref(), format)))
+    }
+
+    fn resolve(&self, given: &Given) -> Result<Settings> {
+        let mut settings = match self.has_file {
+            true => Settings::kafkas_own(self.older),
+            false => Settings::new(self.older, self.nodes),
+        };
+        for entry in &given.entries {
+            let set = entry.setting().map_or(Ok(()), |(key, value)| settings.set(key, &value));
+            set.map_err(|why| bad_input(format!("{}: {why}", entry.name)))?;
+        }
+        // One replica cannot meet such a minimum, so that cluster's topics name their own factor.
+        if !given.sets("replication-factor") && settings.min_isr > 1 {
+            settings.replication_factor = self.nodes;
+        }
+        Ok(settings)
+    }
+
+    /// Why these releases would take an entry and not act on it, if they would.
+    fn objection(
+        &self,
+        entry: &Entry,
+        settings: &Settings,
+        protocol: Option<&str>,
+    ) -> Option<&'static str> {
+        let (setting, kraft) = (entry.setting(), settings.uses_kraft());
+        let setting = setting.as_ref().map(|(key, value)| (*key, value.as_str()));
+        Some(match (setting, entry.scope, entry.name.as_str()) {
+            (Some(("unclean-election", _)), ..)
+                if settings.unclean_election && kraft && !self.older.is_at_least(3, 9) =>
+            {
+                "before 3.9, KRaft holds no unclean election by itself (KAFKA-12670)"
+            }
+            (Some(("controllers" | "combined", _)), ..)
+                if !kraft && entry.origin == Origin::File =>
+            {
+                "this cluster runs under ZooKeeper"
+            }
+            (_, Some(Broker), PROTOCOL) if kraft => {
+                "under KRaft the metadata version takes its place"
+            }
+            (_, Some(Broker), FORMAT) | (_, Some(Topic), TOPIC_FORMAT)
+                if self.older.has((3, 0), protocol) =>
+            {
+                "Kafka ignores it under a protocol version of 3.0 or later"
+            }
+            (_, Some(Broker), "broker.rack") => {
+                "each node has its own; the setting `racks` gives them"
+            }
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::system::properties::PropertyList;
+
+    /// `file` and `flags` have `KEY=VALUE` with spaces between. The result has the same, and the strategy.
+    fn fitted(release: &str, file: &str, flags: &str) -> Result<(String, PropertyList)> {
+        let entry = |origin, text: &str| {
+            let (key, value) = text.split_once('=').unwrap();
+            let (scope, name) = Scope::split(key).map_or((None, key), |it| (Some(it.0), it.1));
+            let (scope, name) =
+                if origin == Origin::File { (Some(Broker), key) } else { (scope, name) };
+            Entry { origin, scope, name: name.into(), value: value.into() }
+        };
+        let entries = (file.split_whitespace().map(|it| entry(Origin::File, it)))
+            .chain(flags.split_whitespace().map(|it| entry(Origin::Flag, it)));
+        let mut given = Given::sift(entries.collect(), |_| Ok(None))?;
+        let release = &release.parse().unwrap();
+        let frame = Frame { older: release, newer: release, nodes: 3, has_file: !file.is_empty() };
+        let (settings, strategy) = frame.fit(&mut given)?;
+        let spelt = settings.entries().map(|(key, value)| format!("{key}={value}"));
+        Ok((format!("{} {strategy}", spelt.join(" ")), given.finish().1))
+    }
+
+    #[test]
+    fn the_cluster_is_the_one_in_the_file_with_kafkas_defaults_for_the_rest() {
+        let old = "log.message.format.version=0.10.2";
+        for (release, file, wanted) in [
+            ("0.10", "", "min-isr=2 unclean-election=false replication-factor=3"),
+            ("0.10", "a.b=1", "min-isr=1 unclean-election=true replication-factor=1"),
+            ("4.0", "a.b=1", "unclean-election=false elr=false checkpoint-interval=5s"),
+            ("4.4", "min.insync.replicas=2", "elr=true replication-factor=3"),
+            (
+                "4.4",
+                "default.replication.factor=2 num.partitions=12",
+                "replication-factor=2 partitions=12",
+            ),
+            (
+                "4.4",
+                "process.roles=broker,controller controller.quorum.voters=1@a:1,2@b:1,3@c:1",
+                "combined=true controllers=3",
+            ),
+            (
+                "3.9",
+                "zookeeper.connect=a:1 controller.quorum.voters=1@a:1,2@b:1",
+                "metadata=zookeeper controllers=1",
+            ),
+            ("3.8.1", "unclean.leader.election.enable=true", "unclean-election=false"),
+            ("3.9", "unclean.leader.election.enable=true", "unclean-election=true"),
+            ("2.8", old, "own-hw"),
+            ("3.0.2", old, "kip595"),
+            ("3.0.2", &format!("{old} inter.broker.protocol.version=2.8"), "own-hw"),
+            ("3.9", "inter.broker.protocol.version=1.1", "kip595"),
+        ] {
+            let (settings, _) = fitted(release, file, "").unwrap();
+            let is_met = wanted.split(' ').all(|one| settings.split(' ').any(|it| it == one));
+            assert!(is_met, "{release} {file}: {settings}");
+        }
+    }
+
+    #[test]
+    fn a_files_long_timeouts_are_shortened_unless_a_setting_gives_them() {
+        let file = "replica.lag.time.max.ms=30000 broker.heartbeat.interval.ms=2000 replica.fetch.wait.max.ms=50";
+        let (settings, list) = fitted("4.4", file, "").unwrap();
+        assert!(
+            list.shortened.keys().eq(["broker.heartbeat.interval.ms", "replica.lag.time.max.ms"])
+        );
+        assert_eq!(list.shortened["replica.lag.time.max.ms"].from, 30_000);
+        assert!(settings.contains("fetch-wait=50ms") && !settings.contains("lag-limit=30s"));
+        assert!(fitted("4.4", file, "lag-limit=30s").unwrap().0.contains("lag-limit=30s"));
+    }
+
+    #[test]
+    fn a_flag_that_the_release_cannot_honour_is_refused() {
+        for (release, flags, wanted) in [
+            ("3.8.1", "unclean-election=true", "KAFKA-12670"),
+            ("4.0", "metadata=zookeeper", "3.9 is the last"),
+            ("3.2.3", "metadata=kraft", "3.3 or later"),
+            ("2.8", "controllers=3", "need KRaft"),
+            ("4.4", "replication-factor=5", "at least 5 nodes"),
+            ("3.9", "topic.message.format.version=0.10.2", "ignores it"),
+            ("2.0", "topic.compression.type=zstd", "2.1 or later"),
+            ("2.8", "idempotence=true topic.message.format.version=0.10.2", "format of 0.11"),
+            ("4.4", "fsync=true topic.flush.messages=9", "cannot go with"),
+        ] {
+            let error = fitted(release, "", flags).unwrap_err().to_string();
+            assert!(error.contains(wanted), "{flags}: {error}");
+        }
+    }
+}

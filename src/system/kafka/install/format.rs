@@ -1,0 +1,66 @@
+//! What `kafka-storage format` writes into a KRaft controller's data folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Runtime;
+
+/// Each file by its path in the folder.
+pub(crate) type Formatted = Vec<(PathBuf, Vec<u8>)>;
+
+const CONFIG: &str = "\
+process.roles=controller
+node.id=0
+controller.quorum.voters=0@localhost:9093
+controller.listener.names=CONTROLLER
+listeners=CONTROLLER://localhost:9093
+";
+
+impl Runtime {
+    pub(crate) const CLUSTER_ID: &str = "Zmxvb2RtYXJrLWthZmthAA";
+    /// The one file that differs between nodes, and all that a broker needs.
+    pub(crate) const IDENTITY: &str = "meta.properties";
+
+    /// All but [`Self::IDENTITY`].
+    pub(crate) fn formatted(&self, elr: bool) -> Result<Formatted> {
+        self.remembered(&format!("format-elr-{elr}.json"), || {
+            let folder = tempfile::tempdir()?;
+            let [config, data] = ["server.properties", "data"].map(|it| folder.path().join(it));
+            let mut text = CONFIG.as_bytes().to_vec();
+            java_properties::write(
+                &mut text,
+                &[("log.dirs".into(), data.display().to_string())].into(),
+            )?;
+            fs::write(&config, text)?;
+            let feature = format!("--feature=eligible.leader.replicas.version={}", u8::from(elr));
+            let words: [&dyn AsRef<std::ffi::OsStr>; 7] = [
+                &"kafka.tools.StorageTool",
+                &"format",
+                &"-c",
+                &config,
+                &"-t",
+                &Self::CLUSTER_ID,
+                &feature,
+            ];
+            let count = words.len() - usize::from(!self.release().is_at_least(4, 0));
+            self.run("format a data folder", &words[..count])?;
+            fs::remove_file(data.join(Self::IDENTITY))?;
+            files_under(&data, Path::new(""))
+        })
+    }
+}
+
+fn files_under(root: &Path, folder: &Path) -> Result<Formatted> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(root.join(folder))? {
+        let entry = entry?;
+        let name = folder.join(entry.file_name());
+        match entry.file_type()?.is_dir() {
+            true => files.extend(files_under(root, &name)?),
+            false => files.push((name, fs::read(entry.path())?)),
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,106 @@
+//! A release's jars with a Java for them.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{LazyLock, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use floodmark_nemesis::lock;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+use super::{Distribution, Release, find_java};
+
+/// For a quick start in little memory. Runs in other PID namespaces would share performance files.
+const FLAGS: [&str; 8] = [
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Djava.net.preferIPv4Stack=true",
+];
+
+#[derive(Clone)]
+pub(crate) struct Runtime {
+    pub(super) distribution: Distribution,
+    pub(crate) java: PathBuf,
+}
+
+impl Runtime {
+    /// Java reads file names by the locale, and a plain one has no accents.
+    pub(crate) const LOCALE: (&str, &str) = ("LC_ALL", "C.UTF-8");
+
+    pub(crate) fn new(distribution: Distribution, java: Option<&Path>) -> Result<Runtime> {
+        Ok(Runtime { java: find_java(&distribution.release, java)?, distribution })
+    }
+
+    pub(crate) fn release(&self) -> &Release {
+        &self.distribution.release
+    }
+
+    /// What `java` is given before a program's own flags.
+    pub(crate) fn flags(&self) -> Vec<OsString> {
+        let mut flags = Vec::from(FLAGS.map(OsString::from));
+        flags.push("-Xshare:auto".into());
+        flags.extend(self.archive().filter(|file| file.exists()).map(|it| archive_flag(&it)));
+        flags.extend(["-cp".into(), self.distribution.class_path().into()]);
+        flags
+    }
+
+    /// Runs a JVM to its end, and returns what it printed. `purpose` follows "could not".
+    pub(super) fn run(&self, purpose: &str, words: &[&dyn AsRef<OsStr>]) -> Result<String> {
+        let failed = || format!("Kafka {} could not {purpose}", self.release());
+        let mut command = Command::new(&self.java);
+        command.args(self.flags()).args(words).envs([Self::LOCALE]);
+        let output = command.stdin(Stdio::null()).output().with_context(failed)?;
+        let [out, err] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        let said = err.lines().chain(out.lines()).find(|line| !line.starts_with("SLF4J"));
+        ensure!(output.status.success(), "{}: {}", failed(), said.unwrap_or_default());
+        Ok(out.into())
+    }
+
+    /// What `make` returns. It takes a JVM's start, so it is kept under `name`, on disk if that can be done.
+    pub(super) fn remembered<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        static KNOWN: LazyLock<Mutex<HashMap<PathBuf, String>>> = LazyLock::new(Mutex::default);
+        let (mut known, key) = (lock(&KNOWN), self.distribution.home.join(name));
+        let file = self.distribution.derived().map(|folder| folder.join(name));
+        let text = known.get(&key).cloned().or_else(|| fs::read_to_string(file.as_ref()?).ok());
+        if let Some(value) = text.and_then(|text| serde_json::from_str(&text).ok()) {
+            return Ok(value);
+        }
+        let value = make()?;
+        let text = serde_json::to_string(&value)?;
+        // A cache that is read-only costs time, and nothing else.
+        file.map(|file| replace(&file, |draft| Ok(draft.write_all(text.as_bytes())?)));
+        known.insert(key, text);
+        Ok(value)
+    }
+}
+
+pub(super) fn archive_flag(file: &Path) -> OsString {
+    OsString::from_iter([OsStr::new("-XX:SharedArchiveFile="), file.as_os_str()])
+}
+
+/// Has `fill` make a file, which then takes the place of `file` all at once.
+pub(super) fn replace(
+    file: &Path,
+    fill: impl FnOnce(&mut NamedTempFile) -> Result<()>,
+) -> Result<()> {
+    let folder = file.parent().context("it has no folder")?;
+    let draft = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder));
+    let mut draft = draft.with_context(|| format!("cannot write to {}", folder.display()))?;
+    fill(&mut draft)?;
+    Ok(draft.persist(file).map(drop)?)
+}
