@@ -28,7 +28,7 @@ pub(super) fn wait_limit(target: &Description) -> Duration {
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 fn new_producer(cluster: &Cluster, counters: &Arc<Counters>) -> Result<Process> {
-    Process::new(cluster, counters, cluster.describe().limit(TIMEOUT, 1), Durability::Configured)
+    Process::new(cluster, counters, cluster.describe().limit(TIMEOUT, 2), Durability::Configured)
 }
 
 pub(super) struct Interpreter<'a> {

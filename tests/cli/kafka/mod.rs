@@ -1,4 +1,4 @@
-//! `--target kafka`, end to end. The tests that start brokers need `floodmark setup kafka 0.10 4.4`, Java 8
+//! `--target kafka`, end to end. The tests that start brokers need `floodmark setup kafka 0.10 3.9 4.4`, Java 8
 //! and Java 17: `cargo test --features kafka --test cli -- --include-ignored kafka:: --skip targets::`.
 
 #[cfg(feature = "kafka")]
@@ -6,3 +6,5 @@ mod cluster;
 #[cfg(feature = "kafka")]
 mod secrets;
 mod setup;
+#[cfg(feature = "kafka")]
+mod topologies;

@@ -22,6 +22,9 @@ use crate::system::kafka::TOPIC;
 /// For this long after an acknowledgement, a send does not first ask who leads.
 const TRUST: Duration = Duration::from_millis(500);
 
+/// For a broker's own answer that a send has timed out.
+const GRACE: Duration = Duration::from_millis(100);
+
 pub(super) struct Producer {
     handle: Handle<ThreadedProducer<Reports>>,
     timeout: Duration,
@@ -78,8 +81,8 @@ impl Producer {
         if let Some(Err(why)) = queued.first().filter(|_| queued.iter().all(Result::is_err)) {
             return refused(why.clone());
         }
-        // librdkafka looks for late messages once a second.
-        let deadline = Instant::now() + self.timeout + Duration::from_secs(1);
+        // librdkafka looks for late messages only once a second, and a hasty client would stand idle.
+        let deadline = Instant::now() + self.timeout + GRACE;
         let (mut node, mut offsets) = (None, Vec::new());
         for queued in queued {
             let report = async {
