@@ -148,7 +148,7 @@ impl Cluster {
     pub(crate) async fn start(&self, host: &Host) -> Result<Started> {
         for _ in 1..START_ATTEMPTS {
             let started = self.start_once(host).await?;
-            if !self.has_given_up(host) {
+            if !self.has_given_up(host) || matches!(started, Started::Listening) {
                 return Ok(started);
             }
             sleep(self.describe().failover / 4).await;

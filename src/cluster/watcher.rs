@@ -94,7 +94,10 @@ impl Watcher for NodeWatcher {
         // One that is stopped while it starts has no clean way out.
         let was_up = self.view.borrow().node(host).is_some_and(|node| node.is_up);
         let failed = was_up && exit.code.is_some_and(|code| !deployment.is_clean_stop(code));
-        let blame = if exit.asked {
+        let had_given_up = self.view.borrow().node(host).is_some_and(|node| node.gave_up);
+        let blame = if exit.asked && had_given_up {
+            Some(Blame::Deliberate)
+        } else if exit.asked {
             // A node that was asked to stop can still find the disk full as it does so.
             let is_due =
                 |&blame: &Blame| blame == Blame::Machine || (failed && blame == Blame::Node);
@@ -109,7 +112,7 @@ impl Watcher for NodeWatcher {
                     status,
                     blame,
                     output: exit.stderr_tail,
-                    stopping: exit.asked,
+                    stopping: exit.asked && !had_given_up,
                 },
             );
         }

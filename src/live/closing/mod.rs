@@ -11,7 +11,7 @@ mod replicas;
 mod tests;
 mod wait;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +26,7 @@ use self::replicas::Log;
 use self::wait::Wait;
 use crate::cluster::{Cluster, Halt};
 use crate::system::Record;
-use crate::system::client::{Durability, Fetched, poll, rewind};
+use crate::system::client::{Completion, Durability, Fetched, poll, rewind};
 use crate::workload::{Counters, Process};
 
 /// How long a read may go without progress before it starts over.
@@ -44,6 +44,7 @@ pub(super) struct Closing<'a> {
     counters: &'a Arc<Counters>,
     /// Whether the cluster was seen to work earlier in the run. One that never did has nothing to recover.
     had_worked: bool,
+    is_last_round: Cell<bool>,
     /// Those on record.
     stalls: RefCell<HashSet<StallId>>,
     /// The first reason why the run cannot pass.
@@ -71,6 +72,11 @@ struct Probe {
 }
 
 impl Probe {
+    fn of(partition: u32, sent: Completion) -> Option<Probe> {
+        let (offset, value) = sent.acknowledged()?;
+        Some(Probe { partition, value: value.clone(), offset, epoch: sent.epoch })
+    }
+
     fn is_in(&self, records: &[Record]) -> bool {
         records.iter().rev().any(|record| record.value == self.value)
     }
@@ -90,6 +96,7 @@ impl<'a> Closing<'a> {
             cluster,
             counters,
             had_worked,
+            is_last_round: false.into(),
             stalls: RefCell::default(),
             halt: RefCell::default(),
         }
@@ -107,6 +114,7 @@ impl<'a> Closing<'a> {
         let nodes_answer = join_all(nodes.iter().map(|node| self.await_node(node)));
         let rounds = async {
             for round in 1..=ROUNDS {
+                self.is_last_round.set(round == ROUNDS);
                 self.cluster.revive().await?;
                 let settled =
                     join_all(pending.drain(..).map(async |it| (it, self.settle(it).await)));
@@ -187,10 +195,10 @@ impl<'a> Closing<'a> {
         let (mut copied, end) = (0, self.ends(partition).into_iter().max().unwrap_or(0));
         loop {
             let sent = producer.send(partition, 1).await;
-            if let Some((offset, value)) = sent.acknowledged() {
-                return Ok(Probe { partition, value: value.clone(), offset, epoch: sent.epoch });
+            let why = sent.error.clone().unwrap_or_default();
+            if let Some(probe) = Probe::of(partition, sent) {
+                return Ok(probe);
             }
-            let why = sent.error.unwrap_or_default();
             if let Some(absence) = &cluster.parts.absence
                 && absence.has_vanished(&cluster.nodes, partition).await
             {
@@ -205,6 +213,17 @@ impl<'a> Closing<'a> {
                 return Err(Trouble::Vanished);
             }
             if let Some(node) = cluster.quitters().first() {
+                // Followers that refuse a shorter leader are a sign of loss. The leader alone can show it,
+                // since a probe that consumers are served has been committed.
+                if self.is_last_round.get()
+                    && let Some(probe) = Probe::of(
+                        partition,
+                        self.process(Durability::LeaderOnly)?.send(partition, 1).await,
+                    )
+                {
+                    self.note(Trouble::Unproved(format!("{node} keeps exiting on purpose")));
+                    return Ok(probe);
+                }
                 return Err(Trouble::Passing(format!("{node} keeps exiting on purpose")));
             }
             // A leader may be waiting for followers to copy what it had before the probes.

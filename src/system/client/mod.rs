@@ -47,6 +47,8 @@ pub(crate) enum Durability {
     Configured,
     /// The strongest that the system offers, whatever the settings say.
     Strongest,
+    /// The leader's word alone, where the system offers that. Otherwise as configured.
+    LeaderOnly,
 }
 
 /// Its one hard duty is honesty: a call is `Fail` only if it certainly has no effect, now or later.

@@ -45,3 +45,22 @@ fn a_broker_that_is_back_before_its_session_ends_has_not_crashed() {
         "{exits:?}"
     );
 }
+
+#[test]
+#[ignore = "needs Kafka 0.10, Java 8, netns hosts and FUSE"]
+fn followers_that_refuse_a_shorter_leader_do_not_hide_its_loss() {
+    let sandbox = Sandbox::new();
+    let steps = [
+        "produce 5",
+        "await in-sync",
+        "produce",
+        "stop n2,n3",
+        "await isr 1",
+        "power-off n1",
+        "start n1",
+    ];
+    sandbox.write("short.toml", live(&steps, "[settings]\nversion = \"0.10\""));
+    let ran = sandbox.run("run --target kafka --scenario short.toml --out run", 1);
+    assert_has(&ran.stdout, "6 acknowledged records lost");
+    assert_has(&format!("{:?}", sandbox.events("run", "node-exit")), "truncation is not allowed");
+}

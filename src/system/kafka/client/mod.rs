@@ -107,8 +107,10 @@ impl Driver for ClientSetup {
 
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
         let mut setup = self.dialling(nodes);
-        if options.durability == Durability::Strongest {
-            setup.acks = Acks::All;
+        match options.durability {
+            Durability::Configured => {}
+            Durability::Strongest => setup.acks = Acks::All,
+            Durability::LeaderOnly => (setup.acks, setup.idempotence) = (Acks::One, false),
         }
         Ok(plain(
             KafkaClient { setup, timeout: options.timeout, producer: None, consumer: None },
