@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use floodmark_history::{Blame, Ending, Mode, Observation, RunStart};
+use floodmark_history::{Assignments, Blame, Ending, Mode, Observation, RunStart};
 use floodmark_words as words;
 
 use crate::anomaly::loss::Losses;
@@ -114,16 +114,13 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
         return Vec::new();
     }
     let (keys, logs) = (keys_of_run(index, start), &index.final_logs);
-    let (mut reasons, mut assigned) = (Vec::new(), BTreeMap::new());
+    let (mut reasons, mut assignments) = (Vec::new(), Assignments::default());
     for (_, observation) in index.history.observations() {
-        if let Observation::Assignment { key, replicas } = observation {
-            assigned.insert(key, replicas);
-        }
+        assignments.observe(observation);
     }
     for node in &start.nodes {
         let lacks = |key: &&&Key| {
-            assigned.get(**key).is_none_or(|replicas| replicas.contains(node))
-                && logs.of(key).iter().all(|log| log.node != node)
+            assignments.holds(key, node) && logs.of(key).iter().all(|log| log.node != node)
         };
         if keys.iter().any(|key| lacks(&key)) {
             let keys = words::named("partition", keys.iter().filter(lacks));

@@ -137,7 +137,8 @@ pub struct Stats {
     pub faults_by_kind: BTreeMap<String, FaultCounts>,
     /// Elections, without each key's first leader in epoch 0.
     pub elections: u64,
-    /// Elections within a second of the previous one for that key.
+    /// Elections soon after the previous one for that key: within a second, or 2.5 times the
+    /// target's failover time if that is longer.
     pub double_failovers: u64,
     /// Times that a replica dropped records from the end of its log.
     pub truncations: u64,
@@ -147,6 +148,9 @@ pub struct Stats {
     pub records_fetched_again: u64,
     /// The fewest members that any ISR had, if ISRs were observed.
     pub smallest_isr: Option<u64>,
+    /// How many replicas that ISR's partition then had, if the history has assignments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub smallest_isr_of: Option<u64>,
     /// From the first event to the last.
     pub duration_ns: u64,
     /// How long `ok` calls that send took.

@@ -5,15 +5,18 @@
 //!
 //! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 
+mod assignments;
 mod convert;
 mod event;
 mod read;
 pub mod tables;
 mod view;
 
+pub use assignments::{Assignments, Move};
 pub use convert::{ConvertError, Converted, Format, convert};
 pub use event::nemesis::*;
 pub use event::observation::*;
+pub use event::properties::*;
 pub use event::{Body, Call, Event, Key, Op, Phase, Step, Value};
 pub use read::{Input, ReadError, locate};
 pub use view::*;

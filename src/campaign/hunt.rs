@@ -48,10 +48,11 @@ pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> R
     let (trials, deadline) = (&Trials::new(batch.out), began + budget);
     let (mut hunt, mut examples, mut failure) = (Hunt::default(), Examples::default(), None);
     let (mut runs, mut seed, mut top_ups) = (FuturesUnordered::new(), first.seed, 0);
+    let jobs = batch.jobs.of(first);
     loop {
-        while runs.len() < batch.jobs && trials.go_on(deadline) {
+        while runs.len() < jobs && trials.go_on(deadline) {
             let mut plan = Plan { seed, ..first.clone() };
-            if hunt.valid as usize >= batch.jobs
+            if hunt.valid as usize >= jobs
                 && top_ups < TOP_UPS
                 && let Some(narrower) = plan.with_only(&hunt.proofs.missing())
             {

@@ -3,6 +3,7 @@
 mod comparison;
 mod formats;
 mod hunt;
+mod jobs;
 pub(crate) mod nightly;
 mod proofs;
 mod rate;
@@ -17,6 +18,7 @@ use std::path::Path;
 use crate::terminal::Progress;
 pub(crate) use comparison::{Test, compare};
 pub(crate) use hunt::{Hunt, hunt};
+pub(crate) use jobs::Jobs;
 pub(crate) use proofs::Proofs;
 pub(crate) use rate::Rate;
 pub(crate) use replay::replay;
@@ -25,7 +27,7 @@ pub(crate) use variants::{Variant, variants};
 
 /// Where a command's runs go, how many go at once, and who hears of them.
 pub(crate) struct Batch<'a> {
-    pub(crate) jobs: usize,
+    pub(crate) jobs: Jobs,
     pub(crate) out: &'a Path,
     pub(crate) progress: Progress,
 }

@@ -14,5 +14,5 @@ pub(crate) async fn replay(plan: &Plan, times: u32, batch: &Batch<'_>) -> Result
         batch.progress.show(done, || format!("run {number} of {times}"));
         run::execute(plan, &batch.out.join(number.to_string()), &Progress::Silent).await
     });
-    stream::iter(runs).buffered(batch.jobs).try_collect().await
+    stream::iter(runs).buffered(batch.jobs.of(plan)).try_collect().await
 }

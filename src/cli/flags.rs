@@ -8,7 +8,7 @@ use clap::builder::RangedU64ValueParser;
 use floodmark_node::Strategy;
 use rand::RngExt;
 
-use crate::campaign::Batch;
+use crate::campaign::{self, Batch};
 use crate::cluster::HostsKind;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
@@ -101,16 +101,14 @@ impl RandomFlags {
 
 #[derive(clap::Args)]
 pub(super) struct Jobs {
-    /// How many clusters run at once [default: two for each core, up to 16]
+    /// How many clusters run at once [default: two for each core, up to 16; for Kafka, three JVMs for each core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
     jobs: Option<usize>,
 }
 
 impl Jobs {
-    /// A cluster under the default workload takes about a quarter of a core.
     pub(super) fn batch<'a>(&self, out: &'a Path) -> Batch<'a> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Batch { jobs: self.jobs.unwrap_or((cores * 2).min(16)), out, progress: Progress::new() }
+        Batch { jobs: campaign::Jobs::new(self.jobs), out, progress: Progress::new() }
     }
 }
 

@@ -118,7 +118,7 @@ impl View {
         self.nodes.entry(host.clone()).or_default()
     }
 
-    pub(super) fn apply(&mut self, reporter: &Host, observation: &Observation) {
+    pub(crate) fn apply(&mut self, reporter: &Host, observation: &Observation) {
         let hosts = |names: &[String]| names.iter().map(|name| Host::new(name)).collect::<Vec<_>>();
         self.exposure.observe(observation);
         match observation {

@@ -2,6 +2,7 @@
 
 mod errors;
 pub(crate) mod machine;
+mod observers;
 pub(crate) mod target;
 
 use std::fmt::Display;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use floodmark_history::{Phase, Value};
+use floodmark_history::{Phase, Step, Value};
 use floodmark_nemesis::{DiskKind, Host};
 
 use super::errors::Caller;
+use super::observers::Observers;
 use super::{Findings, Grade};
 use crate::cluster::{Cluster, Recorder, View};
 use crate::retry::retry;
@@ -77,14 +78,21 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
         }
         !parts.can(ability)
     };
+    let observers = trial.observers();
     if !lacks(Ability::Leader, ["`leader` means each replica in turn", "serve /metadata"], findings)
     {
-        let found = trial.leader().await.map(|leader| format!("{leader} leads"));
+        let found = observers.leader().await.map(|leader| format!("{leader} leads"));
         findings.note(Ability::Leader, found, Grade::Wrong);
     }
     if !lacks(Ability::Isr, ["every replica is taken to be in sync", "see `reports-isr`"], findings)
     {
-        findings.note(Ability::Isr, trial.isr().await, Grade::Wrong);
+        findings.note(Ability::Isr, observers.isr().await, Grade::Wrong);
+    }
+    if !target.voters.is_empty() {
+        findings.note("controller", observers.controller().await, Grade::Wrong);
+    }
+    if parts.observers.iter().any(|observer| observer.follows_replicas()) {
+        findings.note("replicas", observers.replicas(trial.end()).await, Grade::Wrong);
     }
     lacks(Ability::ReplicaLogs, ["replicas that diverge go unnoticed", "serve /log"], findings);
     if let Some(logs) = parts.replica_logs.as_deref() {
@@ -133,7 +141,16 @@ fn compare(records: &[(u64, Value)], written: &[(u64, i64)], from: u64) -> Resul
     })
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
+    fn observers(&self) -> Observers<'a> {
+        Observers { cluster: self.cluster, limit: self.limit }
+    }
+
+    /// The offset after the last record of partition 0.
+    fn end(&self) -> u64 {
+        self.written.last().map_or(0, |(offset, _)| offset.saturating_add(1))
+    }
+
     fn open(&mut self, durability: Durability, first_offset: u64) -> Result<Box<dyn Client>> {
         self.clients += 1;
         let options =
@@ -155,11 +172,18 @@ impl Trial<'_> {
             ensure!(sent.phase != Phase::Fail, "every send was refused: {why}");
             self.server.clone_from(&sent.node);
             let acks = if durability == Durability::Strongest { " with acks=all" } else { "" };
-            let offset = sent.acknowledged().map(|(offset, _)| offset);
-            Ok(offset.with_context(|| format!("a send{acks} got no offset: {why}")))
+            let placed = |(step, &value): (&Step, &i64)| match step {
+                Step::Sent { offset, .. } if sent.phase == Phase::Ok => Some(((*offset)?, value)),
+                _ => None,
+            };
+            let written: Option<Written> = sent.op.steps().iter().zip(values).map(placed).collect();
+            let written = written.filter(|written| written.len() == values.len());
+            Ok(written.with_context(|| format!("a send{acks} got no offset: {why}")))
         };
-        let offset = retry(self.limit, attempt).await??;
-        Ok((offset..).zip(values.iter().copied()).collect())
+        // A batch may go in several requests, so each record has an offset of its own.
+        let mut written = retry(self.limit, attempt).await??;
+        written.sort_unstable();
+        Ok(written)
     }
 
     async fn produce(&mut self) -> Result<String> {
@@ -235,25 +259,9 @@ impl Trial<'_> {
         Ok("each is a log of its own".into())
     }
 
-    async fn leader(&self) -> Result<Host> {
-        let leader = self.cluster.wait_for(self.limit, |view| view.partition(0)?.leader.clone());
-        leader.await.context("no /metadata or `election` pattern gave a `leader` and an `epoch`")
-    }
-
-    async fn isr(&self) -> Result<String> {
-        let replicas = &self.cluster.describe().replicas;
-        let full = self.cluster.wait_for(self.limit, |view| {
-            let isr = &view.partition(0)?.isr;
-            replicas.iter().all(|host| isr.contains(host)).then_some(())
-        });
-        full.await.context("the ISR never had every replica in it")?;
-        Ok("every replica is in sync".into())
-    }
-
     async fn replica_logs(&self, logs: &dyn ReplicaLogs) -> Result<String> {
-        let end = self.written.last().map_or(0, |(offset, _)| offset + 1);
-        let mut leaders = 0;
-        for replica in &self.cluster.describe().replicas {
+        let (end, mut leaders) = (self.end(), 0);
+        for replica in &self.observers().holders().await? {
             let attempt = async || {
                 let mut records: Vec<(u64, Value)> = Vec::new();
                 loop {
@@ -298,10 +306,11 @@ impl Trial<'_> {
     }
 
     async fn transfer(&self, transfer: &dyn Transfer) -> Result<String> {
-        let target = self.cluster.describe();
+        let holders = self.observers().holders().await?;
         let knows = self.cluster.parts.can(Ability::Leader);
-        let leader = if knows { Some(self.leader().await?) } else { self.server.clone() };
-        let Some(to) = target.replicas.iter().find(|&host| Some(host) != leader.as_ref()) else {
+        let leader =
+            if knows { Some(self.observers().leader().await?) } else { self.server.clone() };
+        let Some(to) = holders.iter().find(|&host| Some(host) != leader.as_ref()) else {
             return Ok("not tried, with one replica".into());
         };
         retry(self.limit, async || transfer.transfer(&self.cluster.nodes, 0, to).await).await?;

@@ -218,6 +218,8 @@ impl Plan {
             controllers: names(&system.controllers),
             keys: (0..system.partitions).map(Into::into).collect(),
             settings: system.settings.clone(),
+            properties: system.properties.clone(),
+            failover_ms: system.failover.as_millis().try_into().ok(),
             mode,
             seed: (mode != Mode::Lockstep).then_some(self.seed),
             scenario: text(|scenario| &scenario.name),

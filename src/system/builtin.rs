@@ -15,7 +15,7 @@ use super::http::{self, Discovery, HttpDriver};
 use super::promise::Harm;
 use super::{
     Ability, Builder, Canary, Deployment, Description, Exposure, Line, Observer, Parts, Promise,
-    System, is_program, replica_names,
+    Setting, System, is_program, replica_names,
 };
 
 pub(crate) const NAME: &str = "builtin";
@@ -39,6 +39,17 @@ pub(super) struct Setup {
 }
 
 impl Builder for Setup {
+    fn settings(&self) -> Vec<Setting> {
+        let own = [
+            ("restart", "Whether a restarted replica leaves the ISR: fence or keep"),
+            ("election", "Which candidate wins: first-in-isr or longest-log"),
+            ("hw-interval", "How often the leader raises its high watermark; 0 is at once"),
+        ];
+        let entries = Settings::default().entries().into_iter();
+        let binary = Setting::new(BINARY, "", "Another build of floodmark, to run the nodes");
+        entries.map(|(name, value)| Setting::explained(name, value, &own)).chain([binary]).collect()
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         if key != BINARY {
             return self.settings.set(key, value).map_err(|error| error.to_string());
@@ -166,6 +177,10 @@ impl Deployment for Builtin {
 struct Events;
 
 impl Observer for Events {
+    fn follows_replicas(&self) -> bool {
+        true
+    }
+
     fn shows(&self, _ability: Ability) -> bool {
         true
     }

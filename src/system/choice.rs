@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use floodmark_words::unknown_word;
 
-use super::{System, builtin, file};
+use super::{Setting, System, builtin, file};
 use crate::exit::bad_input;
 use crate::source::Source;
 
@@ -28,6 +28,9 @@ pub(crate) enum Choice {
 
 /// A target whose settings are still being given.
 pub(crate) trait Builder {
+    /// Every setting that it takes. This looks for no program.
+    fn settings(&self) -> Vec<Setting>;
+
     /// The error says what the key, or the value, may be.
     fn set(&mut self, key: &str, value: &str) -> Result<(), String>;
 

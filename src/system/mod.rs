@@ -9,11 +9,11 @@ pub(crate) mod client;
 pub(crate) mod file;
 pub(crate) mod http;
 pub(crate) mod kafka;
+mod listing;
 #[cfg(feature = "nats")]
 mod nats;
 mod parts;
 pub(crate) mod promise;
-pub(crate) mod properties;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,10 +21,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodmark_checker::Kind;
+use floodmark_history::PropertyList;
 use floodmark_nemesis::Host;
 use nix::unistd::{AccessFlags, access};
 
 pub(crate) use choice::{Builder, Choice, KAFKA};
+pub(crate) use listing::Setting;
 pub(crate) use parts::*;
 pub(crate) use promise::{Exposure, Promise};
 
@@ -63,9 +65,11 @@ pub(crate) struct Description {
     pub(crate) startup: Duration,
     /// The longest of its timers that can hold up a healthy cluster.
     pub(crate) longest_timer: Duration,
+    /// How many cores each node keeps busy, if a cluster takes more than most do.
+    pub(crate) cores_per_node: Option<f64>,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
-    pub(crate) properties: properties::PropertyList,
+    pub(crate) properties: PropertyList,
     pub(crate) placement: Placement,
     /// Kinds of anomaly that its semantics allow.
     pub(crate) allow: Vec<Kind>,

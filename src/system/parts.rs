@@ -127,6 +127,11 @@ pub(crate) trait Deployment: Send + Sync {
 pub(crate) trait Observer: Send + Sync {
     fn shows(&self, ability: Ability) -> bool;
 
+    /// Whether it tells of each replica's role and log end.
+    fn follows_replicas(&self) -> bool {
+        false
+    }
+
     /// Told just before a node is started, with its files if the hosts can reach them.
     fn starting(&self, _node: &Host, _program: &Program, _files: Option<Arc<dyn Files>>) {}
 

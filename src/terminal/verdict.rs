@@ -177,7 +177,8 @@ fn tested(stats: &Stats) -> String {
     }
     if let Some(smallest) = stats.smallest_isr {
         parts.push(count(stats.truncations, "truncation"));
-        parts.push(format!("smallest ISR {smallest}"));
+        let of = stats.smallest_isr_of.map(|all| format!(" of {all}")).unwrap_or_default();
+        parts.push(format!("smallest ISR {smallest}{of}"));
     }
     parts.join(", ")
 }

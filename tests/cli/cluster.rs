@@ -40,3 +40,15 @@ fn list_shows_each_scenario_with_its_title() {
     }
     assert!(!sandbox.run("list faults", 0).stdout.contains("double-failover"));
 }
+
+#[test]
+fn each_target_lists_its_own_settings() {
+    let sandbox = Sandbox::new();
+    let builtin = sandbox.run("list settings --target builtin", 0).stdout;
+    assert_has(&builtin, "hw-interval");
+    assert!(!builtin.contains("replication-factor"));
+    let all = sandbox.run("list settings", 0).stdout;
+    assert_eq!(all.contains("replication-factor"), cfg!(feature = "kafka"));
+    assert_eq!(all.contains("sync-interval"), cfg!(feature = "nats"));
+    assert_has(&sandbox.run("list faults --target builtin", 2).stderr, "drop --target");
+}

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::findings::{EXAMPLES, Evidence, FindingId, Findings};
 use crate::Kind;
 use crate::index::Index;
-use crate::index::final_logs::FinalLog;
+use crate::index::complete_reads::CompleteRead;
 use crate::index::order::between;
 
 /// The items that are missing, each with its finding unless that kind is allowed.
@@ -34,23 +34,47 @@ struct Missing {
     item: ItemId,
 }
 
-pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
+/// What shows all that a partition kept.
+#[derive(Clone, Copy)]
+struct Witness<'a> {
+    /// It says nothing about what was acknowledged or served after this.
+    as_of: EventId,
+    event: EventId,
+    /// The node, if it is the leader's final log. Otherwise it is a complete final read.
+    leader: Option<&'a str>,
+}
+
+/// Each key's witness, if it has one, and the items that they show.
+fn witnesses<'a>(index: &Index<'a>) -> (Table<KeyId, Option<Witness<'a>>>, Table<ItemId, bool>) {
     let history = index.history;
-    let mut leaders: Table<KeyId, Option<&FinalLog<'_>>> = history.keys.table.parallel();
+    let mut witnesses: Table<KeyId, Option<Witness<'a>>> = history.keys.table.parallel();
     let mut kept: Table<ItemId, bool> = history.items.parallel();
     for (id, key) in history.keys.table.iter() {
-        leaders[id] = index.final_logs.leader(key);
-        let records = leaders[id].iter().flat_map(|log| log.records());
-        for item in records.filter_map(|record| history.find_item(id, record.value)) {
-            kept[item] = true;
+        if let Some(log) = index.final_logs.leader(key) {
+            let items = log.records().filter_map(|record| history.find_item(id, record.value));
+            items.for_each(|item| kept[item] = true);
+            let event = log.event();
+            witnesses[id] = Some(Witness { as_of: event, event, leader: Some(log.node) });
+        } else if index.is_own
+            && history.blank_polls == 0
+            && index.final_reads[id].is_complete
+            && let Some(read) = CompleteRead::of(history, id)
+        {
+            read.items(history).for_each(|item| kept[item] = true);
+            witnesses[id] = Some(Witness { as_of: read.began, event: read.mark, leader: None });
         }
     }
+    (witnesses, kept)
+}
 
+pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
+    let history = index.history;
+    let (witnesses, kept) = witnesses(index);
     let mut missing: Vec<Missing> = (history.items.iter())
         .filter_map(|(item, row)| {
-            let lost = match leaders[row.key] {
+            let lost = match witnesses[row.key] {
                 Some(_) if kept[item] => None,
-                Some(log) => absent_from_log(index, item, log),
+                Some(witness) => absent(index, item, witness.as_of),
                 None => passed_by_polls(index, item),
             };
             let kind = lost.or_else(|| never_delivered(index, item))?;
@@ -78,19 +102,19 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
     };
     let mut losses = Losses(history.items.parallel());
     for run in missing.chunk_by(same_run) {
-        let finding = findings.add(run[0].kind, run.len(), || describe(index, run));
+        let witness = witnesses[run[0].key];
+        let finding = findings.add(run[0].kind, run.len(), || describe(index, run, witness));
         run.iter().for_each(|missing| losses.0[missing.item] = Some(finding));
     }
     losses
 }
 
-/// A log says nothing about what was acknowledged or served after it was read.
-fn absent_from_log(index: &Index<'_>, item: ItemId, log: &FinalLog<'_>) -> Option<Kind> {
+fn absent(index: &Index<'_>, item: ItemId, as_of: EventId) -> Option<Kind> {
     let access = &index.accesses[item];
     if access.first_send.is_some() && access.served.is_some() && !index.is_acknowledged(item) {
-        return (access.served? < log.event()).then_some(Kind::LostRead);
+        return (access.served? < as_of).then_some(Kind::LostRead);
     }
-    (index.committed_by(item)? < log.event()).then_some(Kind::LostWrite)
+    (index.committed_by(item)? < as_of).then_some(Kind::LostWrite)
 }
 
 fn passed_by_polls(index: &Index<'_>, item: ItemId) -> Option<Kind> {
@@ -127,7 +151,7 @@ fn sent_by(index: &Index<'_>, item: ItemId) -> Option<EventId> {
     Some(index.history.calls[index.accesses[item].send?].end())
 }
 
-fn describe(index: &Index<'_>, run: &[Missing]) -> Evidence {
+fn describe(index: &Index<'_>, run: &[Missing], witness: Option<Witness<'_>>) -> Evidence {
     let (first, last) = (run[0], run[run.len() - 1]);
     let key = index.key_of(first.item);
     let offset = |missing: Missing| missing.slot.map(|slot| index.order.offset(slot));
@@ -144,10 +168,13 @@ fn describe(index: &Index<'_>, run: &[Missing]) -> Evidence {
 
     let (is, it) = if run.len() == 1 { ("is", "it") } else { ("are", "them") };
     let reads = &index.final_reads[first.key];
-    let (witness, finding) = match (first.kind, index.final_logs.leader(key)) {
-        (Kind::LostWrite | Kind::LostRead, Some(log)) => (
-            Some(log.event()),
-            format!("{is} missing from the final log of the leader, {}", log.node),
+    let (witness, finding) = match (first.kind, witness) {
+        (Kind::LostWrite | Kind::LostRead, Some(Witness { event, leader, .. })) => (
+            Some(event),
+            match leader {
+                Some(node) => format!("{is} missing from the final log of the leader, {node}"),
+                None => format!("{is} missing from a complete final read"),
+            },
         ),
         (Kind::LostWrite, None) => (
             reads.highest_read.map(|(_, event)| event),

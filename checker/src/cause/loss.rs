@@ -1,5 +1,7 @@
 //! Why the leader ended up without a record that a client was promised or served.
 
+use std::ops::Bound;
+
 use floodmark_history::tables::EventId;
 use floodmark_history::{Effect, Electorate, Observation, Role};
 use floodmark_words as words;
@@ -18,6 +20,8 @@ struct Promise {
     event: EventId,
     /// The epoch of the leader that answered.
     epoch: u64,
+    /// When that leader took office.
+    term: EventId,
     verb: &'static str,
 }
 
@@ -31,7 +35,10 @@ struct Case<'a> {
     old_leader: &'a RolePeriod<'a>,
     /// The leader that took office without the record, after the last one that had it.
     successor: &'a RolePeriod<'a>,
-    election: Election<'a>,
+    /// Its epoch.
+    epoch: u64,
+    /// None if it had led before, and was never replaced.
+    election: Option<Election<'a>>,
 }
 
 pub(super) fn explain(
@@ -41,13 +48,28 @@ pub(super) fn explain(
 ) -> Option<Cause> {
     let offset = anomaly.offset?;
     let promise = promise(index, partition, anomaly)?;
-    let periods = &RolePeriods::new(partition, offset, Some(promise.epoch));
-    let old_leader = periods.term(promise.epoch)?;
+    let periods = &RolePeriods::new(partition, offset, Some(promise.term));
+    let old_leader = periods.0.iter().find(|period| period.opened == promise.term)?;
     let record = old_leader.end.record?;
-    let (epoch, successor) = successor(periods, record, promise.epoch)?;
-    let election = partition.election(epoch)?;
-    let case =
-        Case { partition, periods, offset, record, promise, old_leader, successor, election };
+    let (holder, (epoch, successor)) = succession(periods, record, (promise.epoch, old_leader))?;
+    let since_holder =
+        (Bound::Excluded(holder.0.min(epoch.saturating_sub(1))), Bound::Included(epoch));
+    let is_same_term = (holder.0, holder.1.node) == (epoch, successor.node);
+    let election = partition.election_of(successor.node, since_holder).filter(|_| !is_same_term);
+    if election.is_none() && successor.node != holder.1.node {
+        return None;
+    }
+    let case = Case {
+        partition,
+        periods,
+        offset,
+        record,
+        promise,
+        old_leader,
+        successor,
+        epoch,
+        election,
+    };
 
     let mut cause = (case.unclean_election())
         .or_else(|| case.missed_truncation())
@@ -55,8 +77,19 @@ pub(super) fn explain(
         .or_else(|| case.recovery())
         .or_else(|| case.never_replicated())?;
     cause.story.push(case.tell_promise());
-    partition.tell_elections(&mut cause.story, case.promise.epoch, epoch);
-    partition.tell_election(&mut cause.story, election, " without it");
+    partition.tell_elections(
+        &mut cause.story,
+        case.promise.epoch,
+        election.map_or(epoch.saturating_add(1), |won| won.epoch),
+    );
+    match election {
+        Some(won) => partition.tell_election(&mut cause.story, won, " without it"),
+        None => {
+            let text =
+                format!("{} led on without it (epoch {epoch}), with no election", successor.node);
+            cause.story.push(partition.observed(successor.opened, text));
+        }
+    }
     cause.story.sort_by_key(|beat| beat.event);
     Some(cause)
 }
@@ -77,38 +110,50 @@ fn promise(
         (access.served?, None, "served")
     };
     let node = history.node(event);
-    let last_term = || {
-        let mut earlier = partition.replica_events.iter().rev().filter(|&&(at, _)| at < event);
-        earlier.find_map(|&(at, observation)| match *observation {
-            Observation::Role { role: Role::Leader, epoch, .. } if history.node(at) == node => {
-                Some(epoch)
+    let terms =
+        partition.replica_events.iter().filter_map(|&(at, observation)| match *observation {
+            Observation::Role { role: Role::Leader, epoch: own, .. }
+                if epoch.map_or(history.node(at) == node, |epoch| epoch == own) =>
+            {
+                Some((at, own))
             }
             _ => None,
-        })
-    };
-    Some(Promise { sent: call.invoke, event, epoch: epoch.or_else(last_term)?, verb })
+        });
+    // An answer that names its epoch may be recorded before the leader's own report of it.
+    let current = terms.clone().rfind(|&(at, _)| at < event);
+    let (term, epoch) = current.or_else(|| terms.clone().next().filter(|_| epoch.is_some()))?;
+    Some(Promise { sent: call.invoke, event, epoch, term, verb })
 }
 
-fn successor<'a>(
+/// A leader's epoch, and one period of its office.
+type Term<'a> = (u64, &'a RolePeriod<'a>);
+
+/// The last leader to have the record, and the first after it that lacked it.
+fn succession<'a>(
     periods: &'a RolePeriods<'a>,
     record: u64,
-    promised: u64,
-) -> Option<(u64, &'a RolePeriod<'a>)> {
-    let terms =
-        || periods.0.iter().filter_map(|period| Some((period.epoch_as(Role::Leader)?, period)));
-    let holders = terms().filter(|(_, period)| period.end.record == Some(record));
-    let last = holders.map(|(epoch, _)| epoch).max()?;
-    let mut successor =
-        terms().filter(|&(epoch, _)| epoch > last).min_by_key(|&(epoch, _)| epoch)?;
+    promised: Term<'a>,
+) -> Option<(Term<'a>, Term<'a>)> {
+    let order = |(epoch, period): &Term<'_>| (*epoch, period.opened);
+    let leading = periods.0.iter().filter_map(|it| Some((it.epoch_as(Role::Leader)?, it)));
+    let mut terms: Vec<_> = leading.filter(|term| order(term) >= order(&promised)).collect();
+    terms.sort_by_key(order);
+    // One that restarts within its epoch may write another record there, which looks the same.
+    let rewrites = |(epoch, period): &Term<'_>| {
+        *epoch == record && period.start.record.is_none() && period.end.record.is_some()
+    };
+    let known = terms.iter().skip(1).position(rewrites).map_or(terms.len(), |at| at + 1);
+    let last = terms[..known].iter().rposition(|(_, period)| period.end.record == Some(record))?;
+    let (holder, mut successor) = (terms[last], *terms.get(last + 1)?);
     // To cut a record that one's leader lacks is no fault. The root is why that leader lacked it.
     while let Some(followed) = last_drop(periods, successor.1, record)
         .and_then(|(_, period)| period.epoch_as(Role::Follower))
-        && (promised..successor.0).contains(&followed)
+        && (promised.0..successor.0).contains(&followed)
         && let Some(leader) = periods.term(followed).filter(|term| term.end.record != Some(record))
     {
         successor = (followed, leader);
     }
-    Some(successor)
+    Some((holder, successor))
 }
 
 fn last_drop<'a>(
@@ -122,7 +167,7 @@ fn last_drop<'a>(
 }
 
 /// The cause of a loss and its name, for a fault that can take records from a disk.
-fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
+pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
     match effect {
         Effect::PoweredOff => Some((CauseKind::PowerLoss, "A power loss")),
         Effect::Wiped => Some((CauseKind::WipedDisk, "A wiped disk")),
@@ -155,6 +200,11 @@ impl Case<'_> {
         self.partition.observed(event, text)
     }
 
+    /// When the successor was chosen, or else went on leading.
+    fn chosen(&self) -> EventId {
+        self.election.map_or(self.successor.opened, |won| won.event)
+    }
+
     /// Whether the leader's HW was seen to pass the record, so that its whole ISR had it.
     fn was_committed(&self) -> bool {
         self.old_leader.end.hw > self.offset
@@ -162,8 +212,8 @@ impl Case<'_> {
 
     fn unclean_election(&self) -> Option<Cause> {
         let node = self.successor.node;
-        (self.election.drawn_from == Electorate::Unclean).then(|| {
-            let exit = self.partition.tell_isr_exit(&[], self.election.event, |left| left == node);
+        (self.election?.drawn_from == Electorate::Unclean).then(|| {
+            let exit = self.partition.tell_isr_exit(&[], self.chosen(), |left| left == node);
             let summary = format!("An unclean election chose {node}, which was out of sync.");
             let story = exit.into_iter().map(|(_, beat)| beat).collect();
             Cause::new(CauseKind::UncleanElection, summary, story)
@@ -173,7 +223,7 @@ impl Case<'_> {
     fn missed_truncation(&self) -> Option<Cause> {
         let stray = self.successor.start.record?;
         let miss = first_missed_cut(self.periods, |miss| {
-            (miss.stray, miss.rival) == (stray, self.record) && miss.epoch < self.election.epoch
+            (miss.stray, miss.rival) == (stray, self.record) && miss.epoch < self.epoch
         })?;
         let mut story = Vec::new();
         miss.tell(self.partition, self.offset, &mut story);
@@ -227,7 +277,7 @@ impl Case<'_> {
         let on_disk = self.crash(restart).and_then(|(_, fault)| disk_loss(fault.effect));
         let (kind, what) = on_disk.unwrap_or((CauseKind::ShortRecovery, "A restart"));
         let mut story: Vec<Beat> = self.tell_crash(restart).into_iter().collect();
-        let exit = self.partition.tell_isr_exit(&story, self.election.event, |left| left != node);
+        let exit = self.partition.tell_isr_exit(&story, self.chosen(), |left| left != node);
         story.extend(exit.filter(|&(event, _)| event > self.promise.sent).map(|(_, beat)| beat));
         story.push(if seen.is_some() {
             let text = format!("{node} restarted with its log cut {} -> {leo}", restart.start.leo);
@@ -236,7 +286,9 @@ impl Case<'_> {
             let text = format!("{node} restarted with LEO {leo}; it had probably held the record");
             self.partition.inferred(restart.opened, text)
         });
-        let summary = format!("{what} took the record from {node}, which was then elected.");
+        let then =
+            if self.election.is_some() { "was then elected" } else { "was still the leader" };
+        let summary = format!("{what} took the record from {node}, which {then}.");
         Some(Cause::new(kind, summary, story))
     }
 

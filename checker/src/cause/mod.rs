@@ -36,7 +36,9 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
             .entry(key.clone())
             .or_insert_with(|| PartitionEvents::new(index.history, key));
         let cause = explain(index, partition, anomaly);
-        anomaly.cause = Some(cause.unwrap_or_else(|| unknown::explain(index, partition, anomaly)));
+        let mut cause = cause.unwrap_or_else(|| unknown::explain(index, partition, anomaly));
+        partition.tell_changes(&mut cause.story);
+        anomaly.cause = Some(cause);
     }
     for position in 0..anomalies.len() {
         let effect = &anomalies[position];

@@ -1,13 +1,20 @@
 //! The events that bear on one partition, and the lines of a story that tell them.
 
+use std::collections::BTreeSet;
+use std::ops::RangeBounds;
+
 use floodmark_history::tables::{EventId, Id, Tables};
-use floodmark_history::{Effect, Electorate, Fault, Key, Observation, TruncationRule};
+use floodmark_history::{
+    Assignments, Effect, Electorate, Fault, Key, Move, Observation, TruncationRule,
+};
 use floodmark_words as words;
 
 use super::Beat;
 
 /// How many of the elections on the way to a root step are told.
 const ELECTIONS_TOLD: usize = 2;
+/// How many moves are told, and how many changes of the active controller.
+const CHANGES_TOLD: usize = 2;
 
 type Seen<'a> = (EventId, &'a Observation);
 pub(super) type Injected<'a> = (EventId, &'a Fault);
@@ -17,6 +24,11 @@ pub(super) struct PartitionEvents<'a> {
     pub(super) replica_events: Vec<Seen<'a>>,
     controller_events: Vec<Seen<'a>>,
     pub(super) faults: Vec<Injected<'a>>,
+    pub(super) moves: Vec<(EventId, Move<'a>)>,
+    /// Each active controller after the first.
+    takeovers: Vec<(EventId, &'a str)>,
+    /// The nodes that have spoken for the controller.
+    controllers: BTreeSet<&'a str>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,10 +45,21 @@ impl<'a> PartitionEvents<'a> {
             seen.replica_key() == Some(key) && !matches!(seen, Observation::ReplicaLog(_))
         };
         let from_controller = |(_, seen): &Seen<'_>| seen.isr().is_some_and(|(of, _)| of == key);
+        let controller_events: Vec<_> = history.observations().filter(from_controller).collect();
+        let mut assignments = Assignments::default();
+        let moves =
+            history.observations().filter_map(|(at, seen)| Some((at, assignments.observe(seen)?)));
+        let in_office = history.observations().filter_map(|(at, seen)| match seen {
+            Observation::ActiveController { controller } => Some((at, controller.as_str())),
+            _ => None,
+        });
         PartitionEvents {
             history,
+            moves: moves.filter(|(_, moved)| moved.key == key).collect(),
+            takeovers: in_office.skip(1).collect(),
+            controllers: controller_events.iter().filter_map(|&(at, _)| history.node(at)).collect(),
             replica_events: history.observations().filter(from_replica).collect(),
-            controller_events: history.observations().filter(from_controller).collect(),
+            controller_events,
             faults: history.nemesis().filter_map(|(at, it)| Some((at, it.fault()?))).collect(),
         }
     }
@@ -63,6 +86,15 @@ impl<'a> PartitionEvents<'a> {
         self.elections().find(|election| election.epoch == epoch)
     }
 
+    /// The last election of `leader` in `epochs`. A leader's epoch may rise without one.
+    pub(super) fn election_of(
+        &self,
+        leader: &str,
+        epochs: impl RangeBounds<u64>,
+    ) -> Option<Election<'a>> {
+        self.elections().rfind(|won| won.leader == leader && epochs.contains(&won.epoch))
+    }
+
     pub(super) fn election_after(&self, epoch: u64) -> Option<Election<'a>> {
         self.elections().find(|election| election.epoch > epoch)
     }
@@ -76,7 +108,7 @@ impl<'a> PartitionEvents<'a> {
     ) -> Option<Injected<'a>> {
         let earlier = &self.faults[..self.faults.partition_point(|&(event, _)| event < before)];
         let mut between = earlier.iter().rev().take_while(|&&(event, _)| event > after).copied();
-        let joins = |near: &str, far: &str| near == node && self.is_controller(far);
+        let joins = |near: &str, far: &str| near == node && self.controllers.contains(far);
         between.find(|(_, fault)| {
             wanted(fault.effect)
                 && (fault.nodes.iter().any(|name| name == node)
@@ -84,9 +116,21 @@ impl<'a> PartitionEvents<'a> {
         })
     }
 
-    fn is_controller(&self, name: &str) -> bool {
-        let first = self.controller_events.first();
-        first.and_then(|&(event, _)| self.history.node(event)) == Some(name)
+    /// Adds the last few moves of a replica, and changes of the active controller, that fall within
+    /// `story`.
+    pub(super) fn tell_changes(&self, story: &mut Vec<Beat>) {
+        let events = || story.iter().filter_map(|beat| beat.event);
+        let Some((first, last)) = events().min().zip(events().max()) else { return };
+        let is_within = |at: &EventId| (first..last).contains(&(at.position() as u64));
+        let moves = self.moves.iter().rev().filter(|(at, _)| is_within(at)).take(CHANGES_TOLD);
+        story.extend(moves.map(|(at, moved)| self.observed(*at, moved.summary())));
+        let takeovers = self.takeovers.iter().rev().filter(|(at, _)| is_within(at));
+        story.extend(
+            takeovers.take(CHANGES_TOLD).map(|(at, node)| {
+                self.observed(*at, format!("{node} became the active controller"))
+            }),
+        );
+        story.sort_by_key(|beat| beat.event);
     }
 
     /// `n1 killed; n2 elected (epoch 1)`, and then `ending`. A fault that `story` has is not

@@ -19,6 +19,8 @@ pub(super) struct State {
 /// A replica's time in one role and epoch, or from a restart to its first role.
 pub(super) struct RolePeriod<'a> {
     pub(super) node: &'a str,
+    /// How often the node had given up its replica. Each time, it deleted the log.
+    tenure: usize,
     pub(super) role: Option<(Role, u64)>,
     pub(super) opened: EventId,
     pub(super) start: State,
@@ -43,36 +45,48 @@ impl RolePeriod<'_> {
 pub(super) struct RolePeriods<'a>(pub(super) Vec<RolePeriod<'a>>);
 
 impl<'a> RolePeriods<'a> {
-    /// The leader of epoch `witness` answered a client for the offset, so it had a record there
-    /// even if it died before its next sample.
-    pub(super) fn new(partition: &PartitionEvents<'a>, offset: u64, witness: Option<u64>) -> Self {
-        let mut replicas: BTreeMap<&str, Replay<'a>> = BTreeMap::new();
+    /// The leader that took office at `witness` answered a client for the offset, so it had a record
+    /// there even if it died before its next sample.
+    pub(super) fn new(
+        partition: &PartitionEvents<'a>,
+        offset: u64,
+        witness: Option<EventId>,
+    ) -> Self {
+        let mut replicas: BTreeMap<(&str, usize), Replay<'a>> = BTreeMap::new();
+        let (mut moves, mut tenures) = (partition.moves.iter().peekable(), BTreeMap::new());
         for &(event, observation) in &partition.replica_events {
+            while let Some((_, moved)) = moves.next_if(|(at, _)| *at < event) {
+                moved.removed.iter().for_each(|&node| *tenures.entry(node).or_insert(0) += 1);
+            }
             let Some(node) = partition.history.node(event) else { continue };
-            let new = || Replay { node, offset, witness, spans: Vec::new(), periods: Vec::new() };
-            replicas.entry(node).or_insert_with(new).apply(event, observation);
+            let tenure = tenures.get(node).copied().unwrap_or(0);
+            let new =
+                || Replay { node, tenure, offset, witness, spans: Vec::new(), periods: Vec::new() };
+            replicas.entry((node, tenure)).or_insert_with(new).apply(event, observation);
         }
         replicas.values_mut().for_each(Replay::close);
         RolePeriods(replicas.into_values().flat_map(|replay| replay.periods).collect())
     }
 
-    /// The period of the replica that took office in `epoch`, if one did.
+    /// The first period of the replica that took office in `epoch`, if one did. A leader that
+    /// restarts before anyone has missed it has several.
     pub(super) fn term(&self, epoch: u64) -> Option<&RolePeriod<'a>> {
         self.0.iter().find(|period| period.epoch_as(Role::Leader) == Some(epoch))
     }
 
     /// The periods of a replica up to `last`, latest first.
     pub(super) fn before(&self, last: &RolePeriod<'a>) -> impl Iterator<Item = &RolePeriod<'a>> {
-        let (node, opened) = (last.node, last.opened);
-        self.0.iter().rev().filter(move |period| period.node == node && period.opened < opened)
+        let (replica, opened) = ((last.node, last.tenure), last.opened);
+        self.0.iter().rev().filter(move |it| (it.node, it.tenure) == replica && it.opened < opened)
     }
 }
 
 /// One node's events come down one pipe, so the history has them in the order of their `seq`.
 struct Replay<'a> {
     node: &'a str,
+    tenure: usize,
     offset: u64,
-    witness: Option<u64>,
+    witness: Option<EventId>,
     /// The first offset and the epoch of each span of the log that starts at or below the offset.
     spans: Vec<(u64, u64)>,
     periods: Vec<RolePeriod<'a>>,
@@ -128,6 +142,7 @@ impl Replay<'_> {
     fn open(&mut self, opened: EventId, role: Option<(Role, u64)>, start: State) {
         self.periods.push(RolePeriod {
             node: self.node,
+            tenure: self.tenure,
             role,
             opened,
             start,
@@ -140,8 +155,7 @@ impl Replay<'_> {
     }
 
     fn close(&mut self) {
-        let led = self.periods.last().and_then(|period| period.epoch_as(Role::Leader));
-        if led.is_some() && led == self.witness {
+        if self.periods.last().is_some_and(|period| Some(period.opened) == self.witness) {
             let now = self.now();
             self.set(self.state(now.leo.max(self.offset.saturating_add(1)), now.hw));
         }

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use floodmark_history::tables::{EventId, Id, Tables};
 use floodmark_history::{Nemesis, NemesisAction, UndoKind};
 
+use super::loss::disk_loss;
 use super::partition::{Injected, PartitionEvents};
 use super::{Cause, CauseKind, pattern};
 use crate::index::Index;
@@ -33,7 +34,15 @@ pub(super) fn explain(
         }
         None => [EventId::at(anomaly.events.first().map_or(0, |&event| event as usize)); 2],
     };
-    let own = around(partition, span).into_iter().map(|(at, fault)| (at, fault.summary.as_str()));
+    let mut own = around(partition, span);
+    if anomaly.kind != Kind::ReplicaDivergence {
+        // However much came between, the next fault to hit a disk may have taken the record.
+        let sent = EventId::at(anomaly.events.first().map_or(0, |&event| event as usize));
+        let mut later = partition.faults.iter().filter(|&&(at, _)| at > sent);
+        let on_disk = later.find(|(_, fault)| disk_loss(fault.effect).is_some());
+        own.extend(on_disk.filter(|(at, _)| own.iter().all(|(told, _)| told != at)));
+    }
+    let own = own.into_iter().map(|(at, fault)| (at, fault.summary.as_str()));
     let faults = own.chain(foreign(index.history, span[0]));
     story.extend(
         faults.map(|(at, fault)| partition.observed(at, format!("nemesis, nearby: {fault}"))),

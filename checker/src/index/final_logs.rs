@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use floodmark_history::tables::{EventId, Tables};
-use floodmark_history::{Observation, ReplicaLog};
+use floodmark_history::{Assignments, Observation, ReplicaLog};
 
 use crate::{Key, Value};
 
@@ -28,14 +28,20 @@ pub(crate) struct LogRecord<'a> {
 
 impl<'a> FinalLogs<'a> {
     /// In floodmark's own histories a log counts only if its last piece is marked complete.
+    /// What a node has left of a partition that it no longer holds is no replica's log.
     pub(super) fn new(history: &'a Tables, is_own: bool) -> Self {
         let (mut partial, mut whole) = (BTreeMap::new(), BTreeMap::new());
+        let mut assignments = Assignments::default();
         for (event, observation) in history.observations() {
+            assignments.observe(observation);
             let Observation::ReplicaLog(piece @ ReplicaLog { is_final: true, .. }) = observation
             else {
                 continue;
             };
             let node = history.node(event).unwrap_or_default();
+            if !piece.leader && !assignments.holds(&piece.key, node) {
+                continue;
+            }
             let id = (&piece.key, node);
             let mut log = (partial.remove(&id))
                 .filter(|log: &FinalLog<'_>| log.goes_on_with(piece))

@@ -1,5 +1,6 @@
 //! What every check needs to know about a history, worked out once.
 
+pub(crate) mod complete_reads;
 pub(crate) mod final_logs;
 pub(crate) mod final_reads;
 pub(crate) mod order;

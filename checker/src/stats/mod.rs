@@ -4,11 +4,12 @@ mod faults;
 mod refetch;
 
 use floodmark_history::tables::Tables;
-use floodmark_history::{Observation, Phase};
+use floodmark_history::{Assignments, Observation, Phase};
 use foldhash::HashMap;
 
 use crate::{Outage, Quantiles, Stats};
 
+/// For a target that fails over quickly, or does not say how quickly.
 const DOUBLE_FAILOVER_NS: u64 = 1_000_000_000;
 const SHORTEST_OUTAGE_NS: u64 = 500_000_000;
 
@@ -66,24 +67,35 @@ fn measure_lag(history: &Tables, stats: &mut Stats) {
     stats.consumer_lag = quantiles(lags);
 }
 
+/// Two and a half failovers: time enough to lose the new leader, and to notice.
+fn double_failover_window(history: &Tables) -> u64 {
+    let failover_ms = history.run_start().and_then(|start| start.failover_ms).unwrap_or(0);
+    failover_ms.saturating_mul(2_500_000).max(DOUBLE_FAILOVER_NS)
+}
+
 fn measure_cluster(history: &Tables, stats: &mut Stats) {
     let has_isr = history
         .run_start()
         .is_none_or(|start| start.skipped.iter().all(|skipped| skipped != "isr"));
-    let mut last_election = HashMap::default();
+    let window = double_failover_window(history);
+    let (mut last_election, mut assignments) = (HashMap::default(), Assignments::default());
     for (event, observation) in history.observations() {
-        if let Some((_, isr)) = observation.isr().filter(|_| has_isr) {
-            let size = isr.len() as u64;
-            stats.smallest_isr = Some(stats.smallest_isr.map_or(size, |least| least.min(size)));
+        assignments.observe(observation);
+        if let Some((key, isr)) = observation.isr().filter(|_| has_isr)
+            && stats.smallest_isr.is_none_or(|least| (isr.len() as u64) < least)
+        {
+            stats.smallest_isr = Some(isr.len() as u64);
+            stats.smallest_isr_of = assignments.replicas(key).map(|all| all.len() as u64);
         }
+        let holds = |key| history.node(event).is_none_or(|node| assignments.holds(key, node));
         match observation {
             Observation::Election { key, epoch: 1.., .. } => {
                 let time = history.time(event);
                 let since = last_election.insert(key, time).map(|last| time.saturating_sub(last));
                 stats.elections += 1;
-                stats.double_failovers += u64::from(since.is_some_and(|t| t <= DOUBLE_FAILOVER_NS));
+                stats.double_failovers += u64::from(since.is_some_and(|t| t <= window));
             }
-            Observation::Truncate { from, to, .. } if from > to => {
+            Observation::Truncate { key, from, to, .. } if from > to && holds(key) => {
                 stats.truncations += 1;
                 stats.records_truncated = stats.records_truncated.saturating_add(from - to);
             }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use floodmark_history::Observation;
 use floodmark_history::tables::Tables;
+use floodmark_history::{Assignments, Observation};
 use foldhash::HashMap;
 
 /// One replica's log of one key, as far as its events tell. A record is known by offset and epoch.
@@ -45,7 +45,12 @@ impl Log {
 
 pub(super) fn count(history: &Tables) -> u64 {
     let mut logs: HashMap<_, Log> = HashMap::default();
+    let mut assignments = Assignments::default();
     for (event, observation) in history.observations() {
+        if let Some(moved) = assignments.observe(observation) {
+            // A replica that comes back copies the whole log, whatever it once cut.
+            moved.removed.iter().for_each(|&node| drop(logs.remove(&(Some(node), moved.key))));
+        }
         let Some(key) = observation.replica_key() else { continue };
         let log = logs.entry((history.node(event), key)).or_default();
         match *observation {

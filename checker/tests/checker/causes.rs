@@ -257,3 +257,75 @@ fn a_fault_of_any_kind_is_blamed_by_its_effect_and_told_by_its_summary() {
     assert_eq!(cause.kind, CauseKind::WipedDisk);
     assert!(cause.story.iter().any(|beat| beat.text == "n2 melted"), "{cause:#?}");
 }
+
+fn told(loss: &Anomaly) -> Vec<&str> {
+    loss.cause.iter().flat_map(|cause| &cause.story).map(|beat| beat.text.as_str()).collect()
+}
+
+#[test]
+fn a_leader_that_restarts_short_loses_records_with_no_election() {
+    // It may lead on in its epoch, write another record there, or have its epoch raised.
+    for (epoch, rewrites) in [(0, false), (0, true), (1, false)] {
+        let mut run = Run::new();
+        run.send("n1", 0, 1);
+        run.append("n2", 0);
+        run.restart_empty("n1", "power-off");
+        run.see("n1", "role", json!({"role": "leader", "epoch": epoch, "leo": 0, "hw": 0}));
+        if rewrites {
+            run.append("n1", 0);
+            run.see("n1", "role", json!({"role": "leader", "epoch": 1, "leo": 1, "hw": 0}));
+        }
+        let losses = run.losses("n1");
+        assert_eq!(kinds(&losses), [CauseKind::PowerLoss]);
+        let led = format!("n1 led on without it (epoch {epoch}), with no election");
+        assert_eq!(
+            told(&losses[0])[1..],
+            ["n1 lost power", "n1 restarted with its log cut 1 -> 0", &led]
+        );
+    }
+}
+
+#[test]
+fn an_election_is_found_though_the_winner_first_reports_a_later_epoch() {
+    let mut run = Run::new();
+    run.send("n1", 0, 1);
+    run.elect("n2", 1);
+    run.0.last_mut().unwrap()["value"]["epoch"] = json!(2);
+    let losses = run.losses("n2");
+    assert!(told(&losses[0]).contains(&"n2 elected (epoch 1) without it"), "{losses:#?}");
+}
+
+#[test]
+fn an_unknown_loss_tells_the_next_fault_on_a_disk_however_late() {
+    let told = stories(&["ack 2", "kill n2", "kill n3", "pause n1", "power-off n1", "wipe n2"]);
+    let (_, story) = told.iter().find(|(kind, _)| *kind == Kind::LostWrite).unwrap();
+    assert_eq!(story.last().unwrap(), "n1 lost power");
+}
+
+#[test]
+fn a_log_that_a_move_deleted_is_no_cause_and_the_move_is_told() {
+    let mut run = Run::new();
+    run.see("c1", "active-controller", json!({"controller": "c1"}));
+    run.see("c1", "assignment", json!({"replicas": ["n1", "n2"]}));
+    run.send("n1", 0, 1);
+    run.append("n2", 0);
+    run.see("c1", "assignment", json!({"replicas": ["n1", "n3"]}));
+    run.restart_empty("n2", "power-off");
+    run.see("c2", "active-controller", json!({"controller": "c2"}));
+    run.see("c2", "assignment", json!({"replicas": ["n1", "n2", "n3"]}));
+    let upgrade =
+        json!({"nodes": ["n1"], "effect": "down", "summary": "n1 stopped for an upgrade"});
+    run.0.push(json!({"type": "info", "process": "nemesis", "f": "upgrade", "value": upgrade}));
+    run.elect("n2", 1);
+    let losses = run.losses("n2");
+    assert_eq!(kinds(&losses), [CauseKind::Unreplicated]);
+    assert_eq!(
+        told(&losses[0])[1..5],
+        [
+            "n3 was given a replica, and n2 gave up its replica",
+            "c2 became the active controller",
+            "n2 was given a replica",
+            "n1 stopped for an upgrade; n2 elected (epoch 1) without it",
+        ]
+    );
+}

@@ -1,9 +1,9 @@
 //! Records that are missing, misplaced or should not be there.
 
 use floodmark_checker::{Kind, OffsetRange};
-use floodmark_history::Phase;
+use floodmark_history::{Ending, Observation, Phase};
 
-use crate::script::{Script, leader_log, polled, run_start, sent, unanswered};
+use crate::script::{Script, leader_log, log, polled, run_start, sent, unanswered};
 
 #[test]
 fn a_write_missing_from_the_leader_is_lost_even_if_it_was_read() {
@@ -187,4 +187,31 @@ fn only_a_lost_write_of_ok_sends_is_acknowledged() {
 
     let script = Script::default().sends(0, &[(0, 1)]).rewound_read(&[]);
     assert!(!script.shows(&[(Kind::Unseen, 1)]).anomalies[0].acknowledged);
+}
+
+#[test]
+fn a_complete_final_read_proves_a_loss_whichever_logs_were_read() {
+    let replaced =
+        || Script::run(run_start()).sends(0, &[(0, 1)]).poll(1, &[(0, 1)]).sends(2, &[(0, 2)]);
+    let read = || replaced().final_read(&[(0, 2)]);
+    for script in [read(), read().log("n2", log(&[(0, 2)])), read().log("n2", log(&[(0, 1)]))] {
+        let script = script.run_end(Ending::Complete);
+        let outcome = script.shows(&[(Kind::LostWrite, 1), (Kind::InconsistentOffsets, 1)]);
+        let lost = &outcome.anomalies[0];
+        assert!(
+            lost.summary.contains("missing from a complete final read") && lost.cause.is_some()
+        );
+    }
+    // Only the last attempt counts, and only if it is marked complete.
+    let restarted = replaced().rewound_read(&[(0, 1)]).final_read(&[(0, 2)]);
+    restarted.shows(&[(Kind::LostWrite, 1), (Kind::InconsistentOffsets, 1)]);
+    replaced().rewound_read(&[(0, 2)]).shows(&[(Kind::InconsistentOffsets, 1)]);
+}
+
+#[test]
+fn a_final_read_does_not_owe_what_was_acknowledged_after_it_began() {
+    let script = Script::run(run_start()).sends(0, &[(0, 1)]).rewound_read(&[(0, 1)]);
+    let script = script.sends(0, &[(1, 2)]).poll(1, &[(0, 1), (1, 2)]);
+    let script = script.observe("n1", Observation::FinalRead { key: 0.into(), complete: true });
+    script.run_end(Ending::Complete).is_unknown("could not be read");
 }

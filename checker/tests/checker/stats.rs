@@ -1,18 +1,54 @@
 //! Measures, and the view that the report draws from.
 
-use floodmark_history::{Electorate, NemesisAction, Observation, Phase, TruncationRule, View};
+use floodmark_history::{
+    Electorate, NemesisAction, Observation, Phase, RunStart, TruncationRule, View,
+};
 
-use crate::script::{MILLISECOND, Script, sent, unanswered};
+use crate::script::{MILLISECOND, Script, leader_log, log, run_start, sent, unanswered};
+
+fn election(epoch: u64, members: usize) -> Observation {
+    let (key, leader, isr) = (0.into(), "n1".into(), vec!["n".into(); members]);
+    Observation::Election { key, leader, epoch, isr, drawn_from: Electorate::Isr }
+}
+
+#[test]
+fn a_double_failover_is_as_slow_as_the_target() {
+    for (failover_ms, count) in [(None, 1), (Some(20), 1), (Some(400), 1), (Some(1500), 2)] {
+        let mut script = Script::run(RunStart { failover_ms, ..run_start() });
+        for (epoch, pause) in (1..).zip([900, 3000, 4000, 0]) {
+            script = script.observe("c", election(epoch, 2)).wait(pause);
+        }
+        assert_eq!(script.check().stats.double_failovers, count, "{failover_ms:?}");
+    }
+}
+
+#[test]
+fn a_node_that_gave_up_its_replica_counts_for_nothing() {
+    let on = |nodes: &[&str]| Observation::Assignment {
+        key: 0.into(),
+        replicas: nodes.iter().map(|&node| node.into()).collect(),
+    };
+    let (key, leader, rule) = (0.into(), "n1".into(), TruncationRule::Other);
+    let stats = Script::run(run_start())
+        .observe("c", on(&["n1", "n2"]))
+        .observe("c", election(0, 1))
+        .sends(0, &[(0, 1)])
+        .observe("c", on(&["n1"]))
+        .observe("n2", Observation::Truncate { key, from: 1, to: 0, hw: 0, epoch: 0, leader, rule })
+        .final_read(&[(0, 1)])
+        .log("n1", leader_log(&[(0, 1)]))
+        .log("n2", log(&[(0, 9)]))
+        .run_end(floodmark_history::Ending::Complete)
+        .is_valid()
+        .stats;
+    assert_eq!(
+        (stats.truncations, stats.smallest_isr, stats.smallest_isr_of),
+        (0, Some(1), Some(2))
+    );
+}
 
 #[test]
 fn elections_and_truncations() {
-    let election = |epoch, members| Observation::Election {
-        key: 0.into(),
-        leader: "n1".into(),
-        epoch,
-        isr: vec!["n".into(); members],
-        drawn_from: Electorate::Isr,
-    };
     let (key, leader, rule) = (0.into(), "n1".into(), TruncationRule::EpochEnd);
     let stats = Script::default()
         .observe("c", election(0, 3))

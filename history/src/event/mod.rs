@@ -6,6 +6,7 @@
 mod key;
 pub(crate) mod nemesis;
 pub(crate) mod observation;
+pub(crate) mod properties;
 mod value;
 mod write;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::properties::PropertyList;
 use super::{Key, Value};
 
 /// The variant is the event's `f`, and its content the `value`. The event's `node` says who
@@ -153,6 +154,11 @@ pub struct RunStart {
     pub controllers: Vec<String>,
     pub keys: Vec<Key>,
     pub settings: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "PropertyList::is_empty")]
+    pub properties: PropertyList,
+    /// About how long the target takes to notice that a node has gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failover_ms: Option<u64>,
     pub mode: Mode,
     pub seed: Option<u64>,
     /// The scenario's name, title and prose, or empty for random faults.

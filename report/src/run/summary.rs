@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use floodmark_checker::{Cause, FaultCounts, Kind, Outcome, Stats, Verdict};
-use floodmark_history::{Mode, RunStart};
+use floodmark_history::{Mode, PropertyList, RunStart};
 
 use super::anomalies;
 use super::faults::{Fault, Proof};
@@ -38,6 +38,10 @@ pub(super) struct Summary<'a> {
     /// The settings that decide most verdicts, or what a history without settings holds.
     pub(super) setup: Vec<(&'a str, String)>,
     pub(super) other_settings: Vec<(&'a String, &'a String)>,
+    /// What became of the properties that the user gave in the target's own words.
+    pub(super) properties: Option<&'a PropertyList>,
+    /// Without those that only spell out `properties`.
+    pub(super) warnings: Vec<&'a String>,
 }
 
 pub(super) struct Finding<'a> {
@@ -61,7 +65,16 @@ impl<'a> Summary<'a> {
             Verdict::Unknown => ("doubt", '?'),
         };
         let kinds = || outcome.counts.iter().map(|(&kind, &count)| (kind, count));
+        let properties = trace.start.map(|start| &start.properties).filter(|it| !it.is_empty());
+        let listed = properties.map(PropertyList::lines).unwrap_or_default();
+        let is_listed = |name: &str| {
+            name.strip_prefix("broker.")
+                .zip(properties)
+                .is_some_and(|(it, all)| all.used.contains_key(it))
+        };
         Summary {
+            properties,
+            warnings: outcome.warnings.iter().filter(|text| !listed.contains(text)).collect(),
             outcome,
             start: trace.start,
             subject: trace.start.map_or_else(|| name.to_owned(), subject),
@@ -81,7 +94,7 @@ impl<'a> Summary<'a> {
             remarks: remarks(trace, outcome, faults),
             setup: trace.start.map_or_else(|| contents(&outcome.stats), setup),
             other_settings: (trace.start.iter().flat_map(|start| &start.settings))
-                .filter(|(name, _)| !LEADING_SETTINGS.contains(&name.as_str()))
+                .filter(|(name, _)| !LEADING_SETTINGS.contains(&name.as_str()) && !is_listed(name))
                 .collect(),
         }
     }
@@ -143,7 +156,8 @@ fn figures(trace: &Trace, stats: &Stats) -> Vec<(String, &'static str)> {
         figures.push(figure(stats.elections, "election", "elections"));
         figures.push(figure(stats.truncations, "truncation", "truncations"));
     }
-    figures.extend(stats.smallest_isr.map(|size| figure(size, "smallest ISR", "smallest ISR")));
+    let of = stats.smallest_isr_of.map(|all| format!(" of {all}")).unwrap_or_default();
+    figures.extend(stats.smallest_isr.map(|size| (format!("{size}{of}"), "smallest ISR")));
     figures
 }
 

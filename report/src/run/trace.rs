@@ -50,6 +50,19 @@ impl<'a> Trace<'a> {
         of_node.filter(move |seen| seen.observation.replica_key() == key)
     }
 
+    /// Each time that the nodes which hold `key` were named, and those nodes.
+    pub(crate) fn assignments(
+        &self,
+        key: Option<&Key>,
+    ) -> impl Iterator<Item = (u64, &'a [String])> {
+        self.observations.iter().filter_map(move |seen| match seen.observation {
+            Observation::Assignment { key: of, replicas } if Some(of) == key => {
+                Some((seen.time, &replicas[..]))
+            }
+            _ => None,
+        })
+    }
+
     /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.
     pub(crate) fn steps(&self) -> impl Iterator<Item = Step<'a>> {
         let scripted = self.start.is_some_and(|start| start.mode != Mode::Random);

@@ -278,3 +278,61 @@ fn text_from_a_history_stays_text() {
     assert_inert(&page);
     assert_inert(&judged("", MARKUP).1);
 }
+
+#[test]
+fn a_move_and_a_new_controller_show_and_a_deleted_log_is_no_empty_replica() {
+    let mut run = Recorder::started(
+        json!({"mode": "live", "nodes": ["n1", "n2", "n3"], "controllers": ["c1", "c2"]}),
+    );
+    let assign = |run: &mut Recorder, replicas: &[&str]| {
+        run.observe("c1", "assignment", json!({"key": 0, "replicas": replicas}));
+    };
+    run.observe("c1", "active-controller", json!({"controller": "c1"}));
+    assign(&mut run, &["n1", "n3"]);
+    run.role("n3", "follower", 0);
+    run.send(0, 41);
+    run.observe("n3", "sample", json!({"key": 0, "leo": 1, "hw": 1}));
+    assign(&mut run, &["n1", "n2", "n3"]);
+    run.observe("c2", "active-controller", json!({"controller": "c2"}));
+    assign(&mut run, &["n1", "n2"]);
+    run.elect("n2", 1, &["n2"]);
+    run.send(0, 42);
+    run.finish(&[json!(42)]);
+
+    let (_, page) = run.judged();
+
+    assert!(lane(&page, "replicas")[1].starts_with("a replica moves among n1, n2, n3"));
+    assert!(lane(&page, "controller")[1].starts_with("c2 is the active controller"));
+    assert!(lane(&page, "n3").last().unwrap().starts_with("no replica"));
+    assert_says(
+        &page,
+        &[
+            "n3 gave up its replica.",
+            "c2 becomes the active controller.",
+            "n3 no replica",
+            "smallest ISR 1 of 2",
+        ],
+    );
+}
+
+#[test]
+fn properties_are_listed_by_their_fate_and_not_as_warnings() {
+    let properties = json!({
+        "used": {"num.io.threads": MARKUP},
+        "shortened": {"replica.lag.time.max.ms": {"from": 30000, "to": 2000}},
+        "left-out": {"log.dirs": "it is each node's own"},
+    });
+    let settings = json!({"broker.num.io.threads": "8"});
+    let mut run = Recorder::started(json!({"properties": properties, "settings": settings}));
+    run.observe("", "warning", json!({"text": "left out, as it is each node's own: log.dirs"}));
+
+    let (_, page) = run.judged();
+
+    let left_out = "1 left out It is each node's own. log.dirs";
+    assert_says(
+        &page,
+        &["1 used num.io.threads=", "1 shortened replica.lag.time.max.ms 30000 → 2000", left_out],
+    );
+    assert!(!page.contains("Warning:") && !page.contains("broker.num.io.threads"));
+    assert_inert(&page);
+}

@@ -107,6 +107,8 @@ pub(crate) async fn compare(
     let folder_of =
         |row: usize, column: usize| format!("{}/{}", row_slugs[row], column_slugs[column]);
     let turns = turns(&runs, variants.len());
+    let plans = tests.iter().flat_map(|test| &test.plans);
+    let jobs = plans.map(|plan| batch.jobs.of(plan)).min().unwrap_or(1);
 
     let attempts = turns.iter().enumerate().map(|(index, &turn)| {
         let mut folder = folder_of(turn.row, turn.column);
@@ -119,7 +121,7 @@ pub(crate) async fn compare(
         async move { (turn, attempt(plan, batch.out, folder, turn.round).await) }
     });
     let mut cases: Vec<_> =
-        futures_util::stream::iter(attempts).buffer_unordered(batch.jobs).collect().await;
+        futures_util::stream::iter(attempts).buffer_unordered(jobs).collect().await;
     cases.sort_by_key(|(turn, _)| turn.round);
 
     let mut grid: Vec<Vec<Vec<Case>>> =
@@ -137,7 +139,7 @@ pub(crate) async fn compare(
         let cells = cells.iter_mut().enumerate();
         cells.map(move |(column, cell)| top_up(cell, folder_of(row, column), batch))
     });
-    futures_util::stream::iter(top_ups).buffer_unordered(batch.jobs).collect::<()>().await;
+    futures_util::stream::iter(top_ups).buffer_unordered(jobs).collect::<()>().await;
     Comparison { variants, rows }
 }
 

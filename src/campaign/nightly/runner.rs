@@ -27,6 +27,8 @@ const CASES: &str = "cases";
 const ERRORS_IN_A_ROW: usize = 5;
 /// What a run takes besides its faults, and the time that is kept back for the last summaries.
 const MARGIN: Duration = Duration::from_secs(1);
+/// Shares of the machine that differ by less are equal.
+const ROUNDING: f64 = 1e-6;
 
 pub(crate) struct Runner<'a> {
     pub(crate) campaign: &'a Campaign,
@@ -85,24 +87,40 @@ impl Runner<'_> {
         let wanted =
             |night: &Night| Wanted::next(self.campaign, night, clock.left().saturating_sub(MARGIN));
         let mut unshrunk = wanted(night);
+        // The share of the machine that is in use, and a job that waits for more of it.
+        let (mut used, mut waiting) = (0.0, None);
+        let share = |job: &Job| self.batch.jobs.share(&job.plan);
         loop {
-            while running.len() < self.batch.jobs && errors < ERRORS_IN_A_ROW {
-                let round = turns.peek().map(|turn| turn.round);
-                // Shrinking needs the whole machine, but waits until every cell has had one run.
-                if round != Some(0) && unshrunk.is_some() {
+            while used < 1.0 - ROUNDING && errors < ERRORS_IN_A_ROW {
+                let next = || {
+                    let round = turns.peek().map(|turn| turn.round);
+                    // Shrinking needs the whole machine, but waits until every cell has had one run.
+                    if round != Some(0) && unshrunk.is_some() {
+                        return None;
+                    }
+                    // Top-ups come last, or halfway through a night that will use up its budget.
+                    let is_last = round.is_none() && running.len() == top_ups.running();
+                    let is_due = is_last || round != Some(0) && clock.spent() > budget / 2;
+                    let regular =
+                        |turn| Job { turn, plan: plan(&turn).clone(), top_up: Vec::new() };
+                    let top_up = is_due.then(|| top_ups.next(night, fits)).flatten();
+                    top_up.or_else(|| turns.next().map(regular))
+                };
+                let Some(job) = waiting.take().or_else(next) else { break };
+                if !fits(&job.plan) {
+                    top_ups.ended(&job);
+                } else if used + share(&job) > 1.0 + ROUNDING {
+                    waiting = Some(job);
                     break;
+                } else {
+                    used += share(&job);
+                    running.push(self.make(job, night.seed, clock));
                 }
-                // Top-ups come last, or halfway through a night that will use up its budget.
-                let is_last = round.is_none() && running.len() == top_ups.running();
-                let is_due = is_last || round != Some(0) && clock.spent() > budget / 2;
-                let regular = |turn| Job { turn, plan: plan(&turn).clone(), top_up: Vec::new() };
-                let top_up = is_due.then(|| top_ups.next(night, fits)).flatten();
-                let Some(job) = top_up.or_else(|| turns.next().map(regular)) else { break };
-                running.push(self.make(job, night.seed, clock));
             }
             match (running.next().await, unshrunk.take()) {
                 (Some((job, ended)), _) => {
                     errors = if ended.is_err() { errors + 1 } else { 0 };
+                    used -= share(&job);
                     top_ups.ended(&job);
                     if let Some(ended) = ended.transpose() {
                         self.record(night, job, ended)?;

@@ -87,7 +87,8 @@ impl<S: Editable> Oracle<S> for Bench<'_> {
             .flat_map(|_| plans.iter().enumerate())
             .take_while(|_| self.trials.go_on(deadline))
             .map(|(place, plan)| async move { (place, self.run(plan, deadline).await) });
-        let mut runs = stream::iter(runs).buffer_unordered(self.shrinking.batch.jobs);
+        let mut runs =
+            stream::iter(runs).buffer_unordered(self.shrinking.batch.jobs.of(self.shrinking.plan));
         let mut rates = vec![Rate::default(); plans.len()];
         while let Some((place, run)) = runs.next().await {
             let (trial, hit) = run?;
@@ -111,6 +112,6 @@ impl<S: Editable> Oracle<S> for Bench<'_> {
     }
 
     fn width(&self) -> usize {
-        self.shrinking.batch.jobs
+        self.shrinking.batch.jobs.of(self.shrinking.plan)
     }
 }

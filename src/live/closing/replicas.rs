@@ -1,6 +1,6 @@
 //! Each replica's own log: whether it catches up, and what it then holds.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use floodmark_history::{Observation, ReplicaLog, Stalled};
 use floodmark_nemesis::{Host, State};
 use futures_util::future::join_all;
@@ -136,22 +136,38 @@ impl Closing<'_> {
         Reached::Behind
     }
 
-    /// Records the logs of `replicas`. A replica that is not among them hides none of the others.
+    /// Records the logs of `replicas`. Logs of two rounds cannot be compared, so a round that fails
+    /// records none, unless it `is_last`: then a replica that cannot be read hides none of the others.
     pub(super) async fn read_logs(
         &self,
         source: &dyn ReplicaLogs,
         replicas: &[Host],
         probe: &Probe,
+        is_last: bool,
     ) -> Result<()> {
-        let logs = join_all(replicas.iter().map(|it| self.read_log(source, it, probe))).await;
-        let logs = logs.into_iter().collect::<Result<Vec<_>>>()?;
-        // If leadership moved between two reads, either log has all that was committed before the probe.
-        let leader = logs.iter().position(|log| log.leader);
-        ensure!(leader.is_some(), "no replica led while its log was read");
-        for (index, (replica, log)) in replicas.iter().zip(logs).enumerate() {
-            self.record_log(replica, probe.partition, Log { leader: Some(index) == leader, ..log });
+        let read = join_all(replicas.iter().map(|it| self.read_log(source, it, probe))).await;
+        let (mut logs, mut failure) = (Vec::new(), None);
+        for (replica, log) in replicas.iter().zip(read) {
+            match log {
+                Ok(log) => logs.push((replica, log)),
+                Err(error) => failure = failure.or(Some(error)),
+            }
         }
-        Ok(())
+        // If leadership moved between two reads, either log has all that was committed before the probe.
+        let leader = logs.iter().position(|(_, log)| log.leader);
+        let leaderless =
+            || leader.is_none().then(|| anyhow!("no replica led while its log was read"));
+        let failure = failure.or_else(leaderless);
+        if failure.is_none() || is_last {
+            for (index, (replica, log)) in logs.into_iter().enumerate() {
+                self.record_log(
+                    replica,
+                    probe.partition,
+                    Log { leader: Some(index) == leader, ..log },
+                );
+            }
+        }
+        failure.map_or(Ok(()), Err)
     }
 
     /// The log as it stood within one epoch. Pages from both sides of a truncation would make a log

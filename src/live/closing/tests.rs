@@ -33,6 +33,7 @@ enum Flaw {
     NobodyLeads,
     DeposedLeaderToo,
     FollowerForked,
+    ForkedAndNobodyLeads,
     FollowerUnreadable,
     FollowerEmpty,
     /// It gains a record in 8 s.
@@ -87,7 +88,8 @@ impl ReplicaLogs for Log {
         log.pages += 1;
         ensure!(log.flaw != Flaw::NoLogIsServed, "an error");
         let (mut values, mut epoch) = (log.values.clone(), 2);
-        let mut leader = replica.as_str() == "n2" && log.flaw != Flaw::NobodyLeads;
+        let mut leader = replica.as_str() == "n2"
+            && ![Flaw::NobodyLeads, Flaw::ForkedAndNobodyLeads].contains(&log.flaw);
         if replica.as_str() == "n1" {
             ensure!(
                 ![Flaw::FollowerUnreadable, Flaw::FollowerDead].contains(&log.flaw),
@@ -95,7 +97,7 @@ impl ReplicaLogs for Log {
             );
             if log.flaw == Flaw::DeposedLeaderToo {
                 (leader, epoch, values) = (true, 1, values[..2].to_vec());
-            } else if log.flaw == Flaw::FollowerForked {
+            } else if [Flaw::FollowerForked, Flaw::ForkedAndNobodyLeads].contains(&log.flaw) {
                 values.swap(1, 2);
             } else if log.flaw == Flaw::FollowerEmpty {
                 values.clear();
@@ -261,6 +263,7 @@ async fn what_is_gone_or_forked_is_found() {
         (Flaw::LostItsTail, false, Kind::LostWrite, 2),
         (Flaw::Vanished, true, Kind::LostWrite, EARLY as u64),
         (Flaw::FollowerForked, true, Kind::ReplicaDivergence, 2),
+        (Flaw::ForkedAndNobodyLeads, true, Kind::ReplicaDivergence, 2),
     ] {
         let outcome = closed(flaw, EARLY, shows_logs).await;
         assert_eq!(outcome.counts.get(&kind), Some(&count), "{outcome:#?}");

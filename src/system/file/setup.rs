@@ -15,7 +15,7 @@ use super::patterns::Patterns;
 use crate::exit::bad_input;
 use crate::source::Source;
 use crate::system::{
-    Builder, Canary, Description, MAX_NODES, Placement, System, builtin, controller_names,
+    Builder, Canary, Description, MAX_NODES, Placement, Setting, System, builtin, controller_names,
     replica_names,
 };
 
@@ -118,6 +118,10 @@ impl Setup {
 }
 
 impl Builder for Setup {
+    fn settings(&self) -> Vec<Setting> {
+        self.settings.iter().map(|(name, default)| Setting::new(name, default, "")).collect()
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         if let Some(setting) = self.settings.get_mut(key) {
             *setting = value.into();

@@ -120,7 +120,7 @@ impl Frame<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::system::properties::PropertyList;
+    use floodmark_history::PropertyList;
 
     /// `file` and `flags` have `KEY=VALUE` with spaces between. The result has the same, and the strategy.
     fn fitted(release: &str, file: &str, flags: &str) -> Result<(String, PropertyList)> {

@@ -4,12 +4,12 @@
 //! as a password. No message here has a property's value.
 
 use anyhow::Result;
+use floodmark_history::{PropertyList, Shortened};
 use floodmark_words::nearest_word;
 
 use super::install::Definitions;
 use super::server::properties::{self, Meaning, PLACE, Properties, SECRET, Scope};
 use crate::exit::bad_input;
-use crate::system::properties::{PropertyList, Shortened};
 
 const OVERRIDDEN: &str = "a setting wins over it";
 const FOREIGN: &str = "it names a class that is not Kafka's own, which could do anything";
@@ -121,7 +121,7 @@ impl Given {
             let beaten = given.entries.iter().position(|it| it.subject() == entry.subject());
             match beaten.map(|place| given.entries.remove(place)) {
                 Some(old) if old.origin == Origin::File && entry.origin != Origin::File => {
-                    given.list.left_out.insert(old.name, OVERRIDDEN);
+                    given.list.left_out.insert(old.name, OVERRIDDEN.into());
                 }
                 _ => {}
             }
@@ -146,7 +146,7 @@ impl Given {
                 Origin::Stored => entry.key(),
                 Origin::Flag => return Err(entry.refusal(why)),
             };
-            self.list.left_out.insert(shown, why);
+            self.list.left_out.insert(shown, why.into());
         }
         Ok(())
     }

@@ -19,6 +19,8 @@ pub(crate) mod fuzz;
 #[cfg(feature = "kafka")]
 mod given;
 #[cfg(feature = "kafka")]
+mod listing;
+#[cfg(feature = "kafka")]
 mod observe;
 #[cfg(feature = "kafka")]
 mod records;

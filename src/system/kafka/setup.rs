@@ -18,13 +18,15 @@ use super::settings::{Metadata, Settings};
 use super::topology;
 use crate::exit::bad_input;
 use crate::system::choice::KAFKA;
-use crate::system::{Builder, Canary, Description, Placement, System};
+use crate::system::{Builder, Canary, Description, Placement, Setting, System};
 
-const OWN: [&str; 7] =
+pub(super) const OWN: [&str; 7] =
     ["version", "upgrade-to", "strategy", "home", "java", "heap-mb", "properties"];
-const DEFAULT_HEAP_MB: u32 = 256;
+pub(super) const DEFAULT_HEAP_MB: u32 = 256;
 /// How long brokers wait for each other, unless they are told otherwise.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Under the default workload and random faults.
+const CORES_PER_JVM: f64 = 0.33;
 const STARTUP: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -108,6 +110,10 @@ impl Setup {
 }
 
 impl Builder for Setup {
+    fn settings(&self) -> Vec<Setting> {
+        super::listing::settings()
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         self.set_from(Origin::Flag, key, value)
     }
@@ -181,6 +187,7 @@ impl Builder for Setup {
             version: release.to_string(),
             failover: settings.session_timeout,
             startup: STARTUP,
+            cores_per_node: Some(CORES_PER_JVM),
             longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
             canary: Some(Canary::new("live-isr-of-one", &[])),
             settings: spelt.collect(),

@@ -12,7 +12,9 @@ use floodmark_words::{setting, unknown_word};
 use super::server::{Nats, Syncing, release};
 use crate::exit::bad_input;
 use crate::system::choice::NATS;
-use crate::system::{Builder, Canary, Description, Placement, System, is_program, replica_names};
+use crate::system::{
+    Builder, Canary, Description, Placement, Setting, System, is_program, replica_names,
+};
 
 const BINARY: &str = "binary";
 const PARTITIONS: &str = "partitions";
@@ -43,6 +45,19 @@ impl Default for Setup {
 }
 
 impl Builder for Setup {
+    fn settings(&self) -> Vec<Setting> {
+        let Setup { partitions, syncing, .. } = Setup::default();
+        vec![
+            Setting::new(BINARY, "", "The server to run, in place of the nats-server on PATH"),
+            Setting::new(PARTITIONS, partitions, "How many streams the log has"),
+            Setting::new(
+                SYNC_INTERVAL,
+                syncing,
+                "How often it syncs: a time, or always. Needs 2.10",
+            ),
+        ]
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
             BINARY => {

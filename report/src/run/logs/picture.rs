@@ -33,6 +33,7 @@ pub(super) struct Row {
     pub(super) leads: bool,
     pub(super) role: String,
     pub(super) in_isr: Option<bool>,
+    pub(super) has_no_replica: bool,
     pub(super) trouble: Option<&'static str>,
     pub(super) down: bool,
     pub(super) hw: u64,
@@ -130,6 +131,7 @@ impl<'a> Painter<'a> {
 
     fn row(&self, state: &State, before: Option<&State>, columns: &[Column]) -> Row {
         let marks = |offset| match (state.hw == offset, state.leo == offset) {
+            _ if state.has_no_replica => "",
             (true, true) => "HW LEO",
             (true, false) => "HW",
             (false, true) => "LEO",
@@ -139,6 +141,7 @@ impl<'a> Painter<'a> {
         for (place, column) in columns.iter().enumerate() {
             let earlier = before.and_then(|before| before.records[place]);
             let cell = match state.records[place] {
+                _ if state.has_no_replica => None,
                 Some(record) => {
                     let mut cell = self.cell(column.offset, record);
                     let fresh = state.dropped[place].is_some()
@@ -160,6 +163,7 @@ impl<'a> Painter<'a> {
             leads: state.leads() && !down,
             role: role(state, down),
             in_isr: state.in_isr,
+            has_no_replica: state.has_no_replica,
             trouble: trouble(state),
             down,
             hw: state.hw,
@@ -194,7 +198,9 @@ fn forked(frame: &Frame, column: usize) -> bool {
 }
 
 fn role(state: &State, down: bool) -> String {
-    let Some((role, epoch)) = state.role else { return String::new() };
+    let Some((role, epoch)) = state.role.filter(|_| !state.has_no_replica) else {
+        return String::new();
+    };
     let role = match (role, down) {
         (Role::Leader, false) => "leader",
         (Role::Leader, true) => "led",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use floodmark_history::{
-    Effect, Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role, UndoKind,
+    Assignments, Effect, Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role, UndoKind,
 };
 
 use super::replica::{Replica, State};
@@ -11,7 +11,7 @@ use super::replies::{Answer, Reply};
 use super::window::{Pace, Window, root};
 use super::words;
 use crate::run::trace::Trace;
-use crate::text::clipped;
+use crate::text::{clipped, sentence};
 
 const MOST_REPLICAS: usize = 12;
 /// Frames gathered for a view, before it is thinned to fit the page.
@@ -47,6 +47,8 @@ struct Player<'a, 'w> {
     trace: &'w Trace<'a>,
     window: &'w Window<'a>,
     replicas: Vec<Replica<'a>>,
+    assignments: Assignments<'a>,
+    has_controller: bool,
     notes: Vec<String>,
     /// The latest note about a growing log, and the offset from which it grew.
     growth: Option<(String, u64)>,
@@ -73,7 +75,16 @@ pub(super) fn play<'a>(
 
     let replay = Replay::default();
     let replicas = replicas_of(trace, window);
-    let mut player = Player { trace, window, replicas, notes: Vec::new(), growth: None, replay };
+    let mut player = Player {
+        trace,
+        window,
+        replicas,
+        assignments: Assignments::default(),
+        has_controller: false,
+        notes: Vec::new(),
+        growth: None,
+        replay,
+    };
     match window.pace {
         Pace::Steps => player.by_steps(&events),
         Pace::Events => player.by_events(&events, replies),
@@ -205,6 +216,23 @@ impl<'a> Player<'a, '_> {
 
     fn observe(&mut self, seen: &ObserverEvent<'a>) {
         let window = self.window;
+        let moved = self.assignments.observe(seen.observation).filter(|it| it.key == window.key);
+        self.notes.extend(moved.map(|moved| sentence(&clipped(&moved.summary(), 160))));
+        match seen.observation {
+            Observation::Assignment { .. } => {
+                for replica in &mut self.replicas {
+                    replica.assign(self.assignments.holds(window.key, replica.state.name), window);
+                }
+            }
+            // The first is no change.
+            Observation::ActiveController { controller }
+                if std::mem::replace(&mut self.has_controller, true) =>
+            {
+                self.notes
+                    .push(format!("{} becomes the active controller.", words::name(controller)));
+            }
+            _ => {}
+        }
         if let Some((key, isr)) = seen.observation.isr()
             && key == window.key
         {

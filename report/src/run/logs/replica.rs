@@ -29,6 +29,8 @@ pub(super) struct State<'a> {
     /// The role that it believes it has, and in which epoch.
     pub(super) role: Option<(Role, Option<u64>)>,
     pub(super) in_isr: Option<bool>,
+    /// Whether the partition is not assigned to it.
+    pub(super) has_no_replica: bool,
     pub(super) leo: u64,
     pub(super) hw: u64,
     /// One for each column.
@@ -56,6 +58,16 @@ impl<'a> Replica<'a> {
         let empty = vec![None; window.width()];
         let state = State { name, records: empty.clone(), dropped: empty, ..State::default() };
         Replica { state, boundaries: Vec::new(), mid_log: false }
+    }
+
+    /// A node that gives up its replica deletes the log, which drops no record from the partition.
+    pub(super) fn assign(&mut self, holds: bool, window: &Window) {
+        if !holds && !self.state.has_no_replica {
+            let State { name, halted, cut_off, .. } = self.state;
+            *self = Replica::new(name, window);
+            (self.state.halted, self.state.cut_off) = (halted, cut_off);
+        }
+        self.state.has_no_replica = !holds;
     }
 
     pub(super) fn epoch_at(&self, offset: u64) -> Option<u64> {

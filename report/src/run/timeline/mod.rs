@@ -1,5 +1,6 @@
 //! Anomalies, faults, nodes and charts on one time axis.
 
+mod cluster;
 mod nodes;
 mod offsets;
 mod plot;
@@ -35,7 +36,7 @@ pub(super) struct Timeline {
     pub(super) rulers: Vec<(u32, Vec<Tick>)>,
     /// Where the gravest anomaly begins, to be ruled through every lane.
     pub(super) first_anomaly: Option<Percent>,
-    /// The anomalies, the scenario's steps and the faults.
+    /// The anomalies, the scenario's steps, the faults, and what the cluster decided.
     pub(super) events: Vec<Lane>,
     pub(super) nodes: Vec<Lane>,
     /// Says which key and nodes the lanes show, if not all.
@@ -75,7 +76,10 @@ impl Timeline {
                 .first()
                 .and_then(|anomaly| onset(trace, anomaly))
                 .map(|time| Percent(axis.share(time))),
-            events: events.chain(fault_lanes(faults, axis)).collect(),
+            events: events
+                .chain(fault_lanes(faults, axis))
+                .chain(cluster::lanes(trace, key))
+                .collect(),
             nodes: names.iter().map(|node| nodes::lane(trace, faults, node, key)).collect(),
             scope,
             charts,
@@ -87,6 +91,7 @@ impl Timeline {
             ("found", "anomaly"),
             ("fault", "fault, until undone"),
             ("unproved", "fault with no proof of effect"),
+            ("moving", "a replica moves"),
             ("many", "several"),
         ];
         track::legend(&self.events, &entries)
@@ -97,6 +102,7 @@ impl Timeline {
             ("leader", "leader"),
             ("follower", "follower"),
             ("up", "no role"),
+            ("no-replica", "no replica"),
             ("down", "down"),
             ("paused", "paused"),
             ("many", "quick changes"),

@@ -13,6 +13,8 @@ enum State {
     /// Running, with no role that anyone has reported.
     Up,
     Serving(Role, u64),
+    /// Running, and not one of the partition's replicas.
+    NoReplica,
     Paused,
     Down,
 }
@@ -20,6 +22,8 @@ enum State {
 enum Change {
     Serve(Role, u64),
     Resign,
+    /// Whether it is one of the partition's replicas from here on.
+    Hold(bool),
     Pause,
     Resume,
     Stop,
@@ -55,16 +59,25 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
             changes.extend(hit.undone.map(|time| (time, end)));
         }
     }
+    // A controller holds no replica, and nobody would think so.
+    if trace.start.is_none_or(|start| start.nodes.iter().any(|name| name == node)) {
+        let held =
+            |(time, all): (_, &[String])| (time, Change::Hold(all.iter().any(|it| it == node)));
+        changes.extend(trace.assignments(key).map(held));
+    }
     changes.sort_by_key(|(time, _)| *time);
 
     let mut states = vec![(axis.start, Some(State::Up))];
     let (mut role, mut paused, mut stopped, mut exited) = (State::Up, false, false, false);
+    let mut holds = true;
     for (time, change) in changes {
         match change {
             // What a killed node wrote can be read after the kill is noted.
             Change::Serve(..) if stopped => {}
             Change::Serve(new, epoch) => (role, exited) = (State::Serving(new, epoch), false),
             Change::Resign => role = State::Up,
+            Change::Hold(false) if holds => (role, holds) = (State::Up, false),
+            Change::Hold(now) => holds = now,
             Change::Pause => paused = true,
             Change::Resume => paused = false,
             Change::Stop => (role, paused, stopped) = (State::Up, false, true),
@@ -75,7 +88,8 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
         let state = match (stopped || exited, paused) {
             (true, _) => State::Down,
             (false, true) => State::Paused,
-            (false, false) => role,
+            (false, false) if holds => role,
+            (false, false) => State::NoReplica,
         };
         states.push((time, Some(state)));
     }
@@ -116,6 +130,8 @@ fn span(from: u64, to: u64, state: State) -> Span {
         State::Up => plain("up"),
         State::Serving(Role::Leader, epoch) => serving("leader", epoch),
         State::Serving(Role::Follower, epoch) => serving("follower", epoch),
+        State::NoReplica => Span::new(from, to, "no-replica", "no replica".to_owned())
+            .labelled("no replica".to_owned(), ""),
         State::Paused => plain("paused").labelled("paused".to_owned(), ""),
         State::Down => plain("down").labelled("down".to_owned(), ""),
     }

@@ -3,11 +3,13 @@
 use floodmark_history::{Key, Observation};
 
 use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
+use super::track::stretches;
 use crate::run::axis::Axis;
 use crate::run::trace::Trace;
 use crate::{Error, text};
 
 const SLOTS: usize = 500;
+const MOST_TENURES: usize = 500;
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -31,9 +33,16 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
     let top_label = if top < 1_000_000 { text::grouped(top) } else { text::compact(top as f64) };
     let scale = Scale(vec![(0.0, "0".to_owned()), (top as f64, top_label)]);
     let plots = replicas.iter().map(|(node, readings)| {
-        let hw = steps(readings, |reading| reading.hw, axis);
-        let leo = steps(readings, |reading| reading.leo, axis);
-        Plot::draw(node, &scale, &[(Ink::Area, hw), (Ink::Main, leo)])
+        let mut paths = Vec::new();
+        for (from, to) in tenures(trace, node, key) {
+            let within: Vec<_> =
+                readings.iter().filter(|it| (from..=to).contains(&it.time)).copied().collect();
+            if !within.is_empty() {
+                paths.push((Ink::Area, steps(&within, |reading| reading.hw, axis, to)));
+                paths.push((Ink::Main, steps(&within, |reading| reading.leo, axis, to)));
+            }
+        }
+        Plot::draw(node, &scale, &paths)
     });
     Ok(Some(Chart {
         title: "Replica offsets",
@@ -42,6 +51,15 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
         short: true,
         plots: plots.collect::<Result<_, _>>()?,
     }))
+}
+
+/// The spans in which `node` held a replica. Between them nothing is drawn, since a log that a move
+/// deleted was not cut.
+fn tenures(trace: &Trace, node: &str, key: &Key) -> impl Iterator<Item = (u64, u64)> {
+    let held = |(time, all): (_, &[String])| (time, all.iter().any(|it| it == node).then_some(()));
+    let changes =
+        [(trace.axis.start, Some(()))].into_iter().chain(trace.assignments(Some(key)).map(held));
+    stretches(changes.collect(), trace.axis.end).map(|(from, to, ())| (from, to)).take(MOST_TENURES)
 }
 
 fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<Reading> {
@@ -68,7 +86,7 @@ fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<Reading> {
 
 /// Each value holds until the next. Of a slot's readings only the highest, the lowest and the last
 /// are drawn, which keeps a truncation in sight however brief it was.
-fn steps(readings: &[Reading], value: impl Fn(&Reading) -> u64, axis: Axis) -> Path {
+fn steps(readings: &[Reading], value: impl Fn(&Reading) -> u64, axis: Axis, end: u64) -> Path {
     let mut kept = Vec::new();
     for slot in readings.chunk_by(|a, b| axis.slot(a.time, SLOTS) == axis.slot(b.time, SLOTS)) {
         let indices = || 0..slot.len();
@@ -82,7 +100,7 @@ fn steps(readings: &[Reading], value: impl Fn(&Reading) -> u64, axis: Axis) -> P
     }
     let mut path = Path::new();
     for (index, reading) in kept.iter().enumerate() {
-        let until = kept.get(index + 1).map_or(1.0, |next| axis.share(next.time));
+        let until = axis.share(kept.get(index + 1).map_or(end, |next| next.time));
         extend_level(&mut path, axis.share(reading.time), until, value(reading) as f64);
     }
     path
@@ -98,7 +116,7 @@ mod tests {
             .map(|time| Reading { time, leo: if time == 50_050 { 7 } else { 1_000 + time }, hw: 0 })
             .collect();
 
-        let path = steps(&readings, |reading| reading.leo, Axis::spanning(0, 100_000));
+        let path = steps(&readings, |reading| reading.leo, Axis::spanning(0, 100_000), 100_000);
 
         assert!(path.len() <= 6 * SLOTS);
         assert!(path.iter().any(|point| point.1 == 7.0));

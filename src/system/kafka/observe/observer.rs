@@ -131,6 +131,10 @@ impl Observer for KafkaObserver {
         [Ability::Leader, Ability::Isr].contains(&ability)
     }
 
+    fn follows_replicas(&self) -> bool {
+        true
+    }
+
     fn starting(&self, node: &Host, program: &Program, files: Option<Arc<dyn Files>>) {
         lock(&self.folders).insert(node.clone(), program.data.display().to_string());
         if let Some(files) = files.filter(|_| self.replicas.contains(node)) {

@@ -1,0 +1,56 @@
+//! Which nodes hold each partition, as a history goes on.
+
+use std::collections::BTreeMap;
+
+use floodmark_words::list;
+
+use crate::{Key, Observation};
+
+/// The `assignment` events so far.
+#[derive(Default)]
+pub struct Assignments<'a>(BTreeMap<&'a Key, &'a [String]>);
+
+/// A change in a partition's replicas, after its first assignment.
+pub struct Move<'a> {
+    pub key: &'a Key,
+    pub added: Vec<&'a str>,
+    /// These delete their logs.
+    pub removed: Vec<&'a str>,
+}
+
+impl<'a> Assignments<'a> {
+    /// Takes the next event, of any kind.
+    pub fn observe(&mut self, observation: &'a Observation) -> Option<Move<'a>> {
+        let Observation::Assignment { key, replicas } = observation else { return None };
+        let before = self.0.insert(key, replicas)?;
+        let only = |these: &'a [String], those: &[String]| -> Vec<_> {
+            these.iter().filter(|node| !those.contains(node)).map(String::as_str).collect()
+        };
+        let (added, removed) = (only(replicas, before), only(before, replicas));
+        (!added.is_empty() || !removed.is_empty()).then_some(Move { key, added, removed })
+    }
+
+    /// None until the partition's first assignment.
+    pub fn replicas(&self, key: &Key) -> Option<&'a [String]> {
+        self.0.get(key).copied()
+    }
+
+    /// Until a partition's first assignment, every node holds it.
+    pub fn holds(&self, key: &Key, node: &str) -> bool {
+        self.replicas(key).is_none_or(|replicas| replicas.iter().any(|replica| replica == node))
+    }
+}
+
+impl Move<'_> {
+    /// Such as `n4 was given a replica`.
+    pub fn summary(&self) -> String {
+        let tell = |nodes: &[&str], one, many| match nodes {
+            [] => None,
+            [node] => Some(format!("{node} {one}")),
+            _ => Some(format!("{} {many}", list(nodes))),
+        };
+        let added = tell(&self.added, "was given a replica", "were given replicas");
+        let removed = tell(&self.removed, "gave up its replica", "gave up their replicas");
+        added.into_iter().chain(removed).collect::<Vec<_>>().join(", and ")
+    }
+}

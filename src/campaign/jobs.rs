@@ -1,0 +1,57 @@
+//! How many clusters run at once.
+
+use crate::run::Plan;
+use crate::system::Description;
+
+/// The cores that are set aside for a cluster, unless its target takes more.
+const LEAST_CORES: f64 = 0.5;
+const MOST_BY_DEFAULT: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Jobs {
+    given: Option<usize>,
+    cores: usize,
+}
+
+impl Jobs {
+    /// Unless a number is `given`, as many as the machine has cores for.
+    pub(crate) fn new(given: Option<usize>) -> Self {
+        Jobs { given, cores: std::thread::available_parallelism().map_or(1, usize::from) }
+    }
+
+    /// For clusters like that of `plan`.
+    pub(crate) fn of(self, plan: &Plan) -> usize {
+        self.of_system(plan.system.describe())
+    }
+
+    /// The part of the machine that one run of `plan` takes.
+    pub(super) fn share(self, plan: &Plan) -> f64 {
+        1.0 / self.of(plan) as f64
+    }
+
+    fn of_system(self, system: &Description) -> usize {
+        let cost = system.cores_per_node.unwrap_or(0.0) * system.hosts().len() as f64;
+        let fit = (self.cores as f64 / cost.max(LEAST_CORES)) as usize;
+        self.given.unwrap_or(fit.clamp(1, MOST_BY_DEFAULT))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use floodmark_nemesis::Host;
+
+    use super::*;
+
+    #[test]
+    fn the_default_follows_from_what_a_cluster_costs() {
+        let jobs = |given, cores, nodes, cores_per_node| {
+            let replicas = vec![Host::new("n"); nodes];
+            let system = Description { replicas, cores_per_node, ..Description::default() };
+            Jobs { given, cores }.of_system(&system)
+        };
+        assert_eq!([1, 2, 64].map(|cores| jobs(None, cores, 4, None)), [2, 4, 16]);
+        assert_eq!([1, 2, 8].map(|cores| jobs(None, cores, 4, Some(0.33))), [1, 1, 6]);
+        assert_eq!(jobs(None, 8, 8, Some(0.33)), 3);
+        assert_eq!(jobs(Some(5), 2, 4, Some(0.33)), 5);
+    }
+}
