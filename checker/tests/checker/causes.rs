@@ -314,7 +314,7 @@ fn a_log_that_a_move_deleted_is_no_cause_and_the_move_is_told() {
     run.see("c2", "active-controller", json!({"controller": "c2"}));
     run.see("c2", "assignment", json!({"replicas": ["n1", "n2", "n3"]}));
     let upgrade =
-        json!({"nodes": ["n1"], "effect": "down", "summary": "n1 stopped for an upgrade"});
+        json!({"id": 2, "nodes": ["n1"], "effect": "down", "summary": "n1 stopped for an upgrade"});
     run.0.push(json!({"type": "info", "process": "nemesis", "f": "upgrade", "value": upgrade}));
     run.elect("n2", 1);
     let losses = run.losses("n2");
