@@ -119,7 +119,7 @@ impl<'a> Closing<'a> {
                 let settled =
                     join_all(pending.drain(..).map(async |it| (it, self.settle(it).await)));
                 let reads = stream::iter(settled.await).map(async |(partition, settled)| {
-                    (partition, async { self.read(settled?, round == ROUNDS).await }.await)
+                    (partition, async { self.read(settled?).await }.await)
                 });
                 for (partition, read) in
                     reads.buffer_unordered(READ_AT_ONCE).collect::<Vec<_>>().await
@@ -250,11 +250,7 @@ impl<'a> Closing<'a> {
             .observe(None, Observation::FinalRead { key: partition.into(), complete });
     }
 
-    async fn read(
-        &self,
-        (mut probe, replicas): (Probe, Vec<Host>),
-        is_last: bool,
-    ) -> Result<(), Trouble> {
+    async fn read(&self, (mut probe, replicas): (Probe, Vec<Host>)) -> Result<(), Trouble> {
         let read = self.final_read(&mut probe).await;
         if !matches!(read, Err(Trouble::Vanished)) {
             self.record_final_read(probe.partition, read.is_ok());
@@ -266,7 +262,7 @@ impl<'a> Closing<'a> {
             return Ok(());
         };
         drop(records);
-        let is_last = is_last || self.halt.borrow().is_some();
+        let is_last = self.is_last_round.get() || self.halt.borrow().is_some();
         let logs = self.read_logs(source, &replicas, &probe, is_last).await;
         logs.map_err(|error| {
             let why = format!("partition {}: {error:#}", probe.partition);

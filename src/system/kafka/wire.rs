@@ -124,10 +124,10 @@ impl Broker {
         limit: i32,
     ) -> Result<Vec<Part>> {
         let version = match self.newest(FetchRequest::KEY)? {
-            // From 2.4 on, a follower serves only versions that can name a rack.
-            11.. => 11,
+            // From 2.4 on, a follower serves only versions that can name a rack, and those to anyone.
+            11.. if matches!(asker, Asker::Debugger) => 11,
             // The first that serves zstd.
-            10 => 10,
+            10.. => 10,
             // The first that serves epochs.
             OLDEST_FETCH.. => OLDEST_FETCH,
             _ => OLDEST_FETCH - 1,

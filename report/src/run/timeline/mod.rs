@@ -11,7 +11,7 @@ mod traffic;
 use std::collections::{BTreeMap, BTreeSet};
 
 use floodmark_checker::{Anomaly, Key, Outcome};
-use floodmark_history::Observation;
+use floodmark_history::{Assignments, Observation};
 
 use super::anomalies::{self, onset};
 use super::axis::{Axis, Percent, Tick};
@@ -56,7 +56,8 @@ impl Timeline {
         }
         let keys = observed_keys(trace);
         let mut blamed = outcome.anomalies.iter().filter_map(|anomaly| anomaly.key.as_ref());
-        let key = blamed.find(|key| keys.contains(key)).or(keys.first().copied());
+        let key = blamed.find(|key| keys.contains(key)).or_else(|| first_moved(trace));
+        let key = key.or(keys.first().copied());
         let mut names = node_names(trace, faults);
         let scope = scope(key, keys.len(), names.len());
         names.truncate(MOST_NODES);
@@ -114,7 +115,8 @@ impl Timeline {
     }
 }
 
-/// The keys whose replicas were watched. Lanes and offsets are drawn for one: the first with an anomaly.
+/// The keys whose replicas were watched. Lanes and offsets are drawn for one: the first with an anomaly,
+/// or else the first to have a replica moved.
 fn observed_keys<'a>(trace: &Trace<'a>) -> BTreeSet<&'a Key> {
     let keys = trace.observations.iter().filter_map(|seen| match seen.observation {
         Observation::Election { key, .. }
@@ -125,6 +127,11 @@ fn observed_keys<'a>(trace: &Trace<'a>) -> BTreeSet<&'a Key> {
         _ => None,
     });
     keys.collect()
+}
+
+fn first_moved<'a>(trace: &Trace<'a>) -> Option<&'a Key> {
+    let mut assignments = Assignments::default();
+    trace.observations.iter().find_map(|seen| Some(assignments.observe(seen.observation)?.key))
 }
 
 /// The replicas, then any other node that a fault hit. A controller that nothing happened to has
