@@ -1,11 +1,12 @@
 //! floodmark's HTML pages: [`run_page`] for one history and its verdict, [`comparison_page`] for
-//! a table of runs, and [`night`] for a campaign.
+//! a table of runs, [`night`] for a campaign, and [`audit`] for a list of failures.
 //!
 //! A page is one file that needs neither the network nor JavaScript. Its markup is in `templates/`,
 //! which escape every text, and its styles and script are in `assets/`.
 //!
 //! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 
+pub mod audit;
 mod comparison;
 pub mod night;
 mod run;
@@ -29,6 +30,7 @@ mod assets {
     pub(crate) const STORY_CSS: &str = include_str!("../assets/story.css");
     pub(crate) const ANOMALIES_CSS: &str = include_str!("../assets/anomalies.css");
     pub(crate) const ANOMALIES_JS: &str = include_str!("../assets/anomalies.js");
+    pub(crate) const AUDIT_CSS: &str = include_str!("../assets/audit.css");
     pub(crate) const BASE_CSS: &str = include_str!("../assets/base.css");
     pub(crate) const COMPARISON_CSS: &str = include_str!("../assets/comparison.css");
     pub(crate) const NIGHT_CSS: &str = include_str!("../assets/night.css");

@@ -1,5 +1,6 @@
 //! Commands that make many runs.
 
+pub(crate) mod audit;
 mod comparison;
 mod formats;
 mod hunt;

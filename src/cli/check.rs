@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use floodmark_checker::{History, Kind, Options, Outcome};
 
+use crate::campaign::audit::guide_to_rows;
 use crate::campaign::nightly::guide_to_cases;
 use crate::exit::{Exit, bad_input};
 use crate::run::{folder, replay_command};
@@ -76,7 +77,7 @@ pub(super) fn open_history(path: &Path) -> Result<History> {
     })
 }
 
-/// Where to go from a night, or from one of its runs that has been pruned.
+/// Where to go from an audit, a night, or a run that a night has pruned.
 fn guide(path: &Path) -> Option<String> {
     let has = |file| path.join(file).exists();
     if has(folder::RUN) && has(folder::RESULT) && !has(folder::HISTORY) {
@@ -88,5 +89,6 @@ fn guide(path: &Path) -> Option<String> {
         ));
     }
     // A pipe cannot be read twice.
-    (path.is_dir() || path.is_file()).then(|| guide_to_cases(path))?
+    (path.is_dir() || path.is_file())
+        .then(|| guide_to_cases(path).or_else(|| guide_to_rows(path)))?
 }

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file; this one only dispatches.
 
+mod audit;
 mod check;
 mod cluster;
 mod compare;
@@ -48,6 +49,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),
+    Audit(audit::Audit),
     Compare(compare::Compare),
     Hunt(hunt::Hunt),
     Replay(replay::Replay),
@@ -87,6 +89,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Merge(merge) => conclude(merge.execute()),
         Command::Nightly(nightly) => conclude(with_clusters(nightly.execute())),
         Command::Run(run) => conclude(with_clusters(run.execute())),
+        Command::Audit(audit) => conclude(with_clusters(audit.execute())),
         Command::Compare(compare) => conclude(with_clusters(compare.execute())),
     };
     std::panic::catch_unwind(dispatch).unwrap_or(Exit::Failed.into())

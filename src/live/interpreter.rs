@@ -79,9 +79,11 @@ impl<'a> Interpreter<'a> {
             }
             Action::Produce(count) => return Ok(self.produce(*count, step.optional).await),
             Action::Await(condition, limit) => {
-                return Ok(self
-                    .wait(*condition, limit.unwrap_or(wait_limit(self.cluster.describe())))
-                    .await);
+                let usual = match condition {
+                    Condition::Writes => self.cluster.describe().longest_pause(),
+                    _ => wait_limit(self.cluster.describe()),
+                };
+                return Ok(self.wait(*condition, limit.unwrap_or(usual)).await);
             }
             Action::Fault(fault) => {
                 let roles = self.aim(step).await;
@@ -177,6 +179,8 @@ impl<'a> Interpreter<'a> {
             Condition::IsrSize(size) => {
                 view.partition(self.focus).is_some_and(|partition| partition.isr.len() == size)
             }
+            // The clients see these, and the view does not.
+            Condition::Writes => false,
             Condition::IsrFull => self.is_full(view, self.focus),
             Condition::InSync => (0..target.partitions).all(|partition| {
                 self.is_full(view, partition)
@@ -188,6 +192,8 @@ impl<'a> Interpreter<'a> {
             timeout(limit, acknowledged.wait_for(|&count| count > self.seen[&Trigger::Ack]))
                 .await
                 .is_ok()
+        } else if condition == Condition::Writes {
+            timeout(limit, self.counters.writes(target.partitions)).await.is_ok()
         } else {
             self.cluster.wait_for(limit, |view| holds(view).then_some(())).await.is_some()
         };

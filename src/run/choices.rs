@@ -57,7 +57,7 @@ impl Choices {
     }
 
     /// The flags that make the same choices.
-    pub(super) fn flags(&self) -> Vec<String> {
+    pub(crate) fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
         if let Some(target) = &self.target {
             flags.push(format!("--target {}", shell_word(&target.to_string())));

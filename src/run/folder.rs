@@ -20,6 +20,9 @@ pub(crate) const HISTORY: &str = "history.jsonl";
 pub(crate) const RESULT: &str = "result.json";
 pub(crate) const REPORT: &str = "report.html";
 pub(crate) const NODES: &str = "nodes";
+/// The page and the data of a command that makes many runs.
+pub(crate) const INDEX: &str = "index.html";
+pub(crate) const SUMMARY: &str = "summary.json";
 
 const RUNS: &str = "runs";
 /// Made exclusively, so that of two commands that find one folder empty only one gets it.

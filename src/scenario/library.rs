@@ -12,6 +12,23 @@ use crate::system::System;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
+/// The rows of an audit, in its order. `all` has none of them.
+pub(crate) const AUDITED: [&str; 11] = [
+    "one-killed",
+    LEADER_ISOLATED,
+    "rolling-restart",
+    "controller-down",
+    "two-killed",
+    "last-in-sync-killed",
+    "one-power-loss",
+    "last-in-sync-power-loss",
+    "all-power-loss",
+    "one-disk-lost",
+    ONE_RACK_DOWN,
+];
+pub(crate) const LEADER_ISOLATED: &str = "leader-isolated";
+pub(crate) const ONE_RACK_DOWN: &str = "one-rack-down";
+
 fn parse(&(name, text): &(&str, &str)) -> Result<Scenario> {
     Scenario::parse(name, Source::new(format!("scenarios/{name}.toml"), text), Origin::Library)
 }
@@ -70,5 +87,20 @@ pub(crate) fn built_in<'a>(
             refuse!("there is no file {path}; did you mean the built-in {what} `{known}`?")
         }
         _ => Ok(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::system::{Description, KAFKA};
+
+    #[test]
+    fn all_has_no_row_of_an_audit_and_no_upgrade() {
+        let kafka = Description { name: KAFKA.into(), ..Description::default() };
+        let suits = |name: &str| find(Path::new(name)).unwrap().suits(&kafka);
+        assert!(suits("live-isr-of-one") && !AUDITED.into_iter().any(suits));
+        let upgrade = "mode = 'live'\nsteps = []\n[settings]\nupgrade-to = '4.4'";
+        assert!(!Scenario::from_text("upgrade", upgrade).unwrap().suits(&kafka));
     }
 }

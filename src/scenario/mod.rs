@@ -135,7 +135,10 @@ impl Scenario {
     fn suits(&self, target: &Description) -> bool {
         // The built-in log can run Kafka's live scenarios too, but has each case as an exact lockstep one.
         let by_mode = if self.is_lockstep() { builtin::NAME } else { KAFKA };
+        let needs_two_releases = self.settings.keys().any(|key| key.get_ref() == "upgrade-to");
         self.target.as_ref().map_or(by_mode, |name| name.get_ref()) == target.name
+            && !needs_two_releases
+            && !library::AUDITED.contains(&self.name.as_str())
     }
 
     pub(crate) fn is_lockstep(&self) -> bool {
@@ -163,7 +166,13 @@ impl Scenario {
             Mode::Lockstep => self
                 .parse_steps(|text| lockstep::Step::parse(text, &target.replicas))
                 .map(Steps::Lockstep),
-            Mode::Live => self.parse_steps(|text| live_step(text, target, &parts)).map(Steps::Live),
+            Mode::Live => {
+                let steps = self.parse_steps(|text| {
+                    let texts = unrolled(text, &target.hosts())?;
+                    texts.iter().map(|text| live_step(text, target, &parts)).collect()
+                });
+                steps.map(|steps: Vec<Vec<_>>| Steps::Live(steps.concat()))
+            }
         }
     }
 
@@ -174,6 +183,20 @@ impl Scenario {
         };
         self.steps.iter().zip(1..).map(step).collect()
     }
+}
+
+/// The steps that `text` stands for: those of `for each node: A; B` once for each of `hosts`, or itself.
+fn unrolled(text: &str, hosts: &[Host]) -> Result<Vec<String>, String> {
+    if text.split_whitespace().next() != Some("for") {
+        return Ok(vec![text.into()]);
+    }
+    let is_whole = |(head, body): &(&str, &str)| {
+        head.split_whitespace().eq(["for", "each", "node"]) && body.contains("NODE")
+    };
+    let (_, body) = (text.split_once(':').filter(is_whole))
+        .ok_or("write it like `for each node: stop NODE; start NODE`")?;
+    let steps = || body.split(';').filter(|step| !step.trim().is_empty());
+    Ok(hosts.iter().flat_map(|it| steps().map(|step| step.replace("NODE", it.as_str()))).collect())
 }
 
 fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule::Step, String> {
@@ -201,5 +224,20 @@ fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule
             Err(format!("{} does not say which replicas are in sync", target.name))
         }
         _ => Ok(step),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_takes_one_node_after_the_other() {
+        let steps = |text| unrolled(text, &["c1", "n1"].map(Host::new)).map(|all| all.join(","));
+        let rolling = steps("for each  node:stop NODE;start NODE; ");
+        assert_eq!(rolling.unwrap(), "stop c1,start c1,stop n1,start n1");
+        for text in ["for each node: stop node", "for each rack: stop NODE", "for NODE"] {
+            assert!(steps(text).is_err(), "{text}");
+        }
     }
 }

@@ -50,6 +50,8 @@ pub(crate) enum Condition {
     IsrFull,
     /// The same holds in every partition, and no replica is moving.
     InSync,
+    /// Every partition has acknowledged a send that began during the wait.
+    Writes,
 }
 
 impl Step {
@@ -86,9 +88,11 @@ fn wait(text: &str) -> Result<Action, String> {
     let condition = match first_word(what) {
         ("isr", "full") => Condition::IsrFull,
         ("in-sync", "") => Condition::InSync,
+        ("writes", "") => Condition::Writes,
         ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
         _ => Condition::Event(what.trim().parse().map_err(|_| {
-            let known = Trigger::VARIANTS.iter().copied().chain(["isr N", "isr full", "in-sync"]);
+            let known =
+                Trigger::VARIANTS.iter().copied().chain(["isr N", "isr full", "in-sync", "writes"]);
             unknown_word("event", what, known)
         })?),
     };
@@ -145,6 +149,7 @@ impl fmt::Display for Step {
                 match condition {
                     Condition::IsrFull => f.write_str("await isr full"),
                     Condition::InSync => f.write_str("await in-sync"),
+                    Condition::Writes => f.write_str("await writes"),
                     Condition::IsrSize(size) => write!(f, "await isr {size}"),
                     Condition::Event(trigger) => write!(f, "await {trigger}"),
                 }?;
@@ -175,6 +180,7 @@ mod tests {
             "sleep 1s500ms",
             "try await isr 1 within 2s",
             "await truncate",
+            "try await writes",
             "await in-sync within 1m",
             "reassign leader",
             "upgrade active-controller",

@@ -1,5 +1,7 @@
 //! The built-in log as a target: its nodes are this same binary, run as `floodmark node`.
 
+mod remedies;
+
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -13,6 +15,7 @@ use serde::Deserialize;
 
 use super::http::{self, Discovery, HttpDriver};
 use super::promise::Harm;
+use super::remedy::Advice;
 use super::{
     Ability, Builder, Canary, Deployment, Description, Exposure, Line, Observer, Parts, Promise,
     Setting, System, is_program, replica_names,
@@ -123,6 +126,10 @@ impl System for Builtin {
                 Harm::Outage,
                 exposure.wiped_controller.then_some("the one controller lost its disk"),
             )
+    }
+
+    fn advice(&self) -> Option<Advice> {
+        Some(remedies::advice(&self.settings, self.description.replicas.len()))
     }
 
     fn parts(self: Arc<Self>) -> Parts {

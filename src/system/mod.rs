@@ -14,6 +14,7 @@ mod listing;
 mod nats;
 mod parts;
 pub(crate) mod promise;
+pub(crate) mod remedy;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,11 @@ pub(crate) trait System: Send + Sync {
 
     /// What may go wrong in the system, as it is set up, after `exposure`.
     fn promise(&self, exposure: &Exposure) -> Promise;
+
+    /// What an audit can say of its settings. None if it cannot be audited.
+    fn advice(&self) -> Option<remedy::Advice> {
+        None
+    }
 
     /// Fresh parts for one cluster. Making them starts nothing.
     fn parts(self: Arc<Self>) -> Parts;
@@ -108,6 +114,11 @@ impl Description {
     /// A limit on a wait: `least`, or more for a target that is slow to fail over.
     pub(crate) fn limit(&self, least: Duration, failovers: u32) -> Duration {
         least.max(self.failover * failovers)
+    }
+
+    /// A partition that has taken no writes for this long is not merely failing over.
+    pub(crate) fn longest_pause(&self) -> Duration {
+        self.limit(Duration::from_secs(4), 8)
     }
 
     /// How long random faults need to get as far as those on the built-in log do in `quick`.

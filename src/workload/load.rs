@@ -58,6 +58,11 @@ impl LoadChoices {
         all.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", value?)))
     }
 
+    /// With this rate, unless it has one.
+    pub(crate) fn or_rate(self, rate: u32) -> Self {
+        LoadChoices { rate: self.rate.or(Some(rate)), ..self }
+    }
+
     pub(crate) fn over(self, base: Load) -> Load {
         Load {
             clients: self.clients.unwrap_or(base.clients),

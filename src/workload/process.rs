@@ -1,8 +1,9 @@
 //! A client as a history knows it: a process whose every call is on record.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use floodmark_history::{Op, Phase, Step};
@@ -17,6 +18,17 @@ pub(crate) struct Counters {
     last_value: AtomicI64,
     last_client: AtomicU64,
     pub(crate) acknowledged: watch::Sender<u64>,
+    /// For each partition, when the newest of its acknowledged sends began.
+    written: watch::Sender<HashMap<u32, Instant>>,
+}
+
+impl Counters {
+    /// Ends when each partition has acknowledged a send that began after this did.
+    pub(crate) async fn writes(&self, partitions: u32) {
+        let (now, mut written) = (Instant::now(), self.written.subscribe());
+        let fresh = |all: &HashMap<_, Instant>| all.values().filter(|&&began| began > now).count();
+        drop(written.wait_for(|all| fresh(all) >= partitions as usize).await);
+    }
 }
 
 pub(crate) struct Process {
@@ -52,7 +64,13 @@ impl Process {
         let last = self.counters.last_value.fetch_add(count as i64, Ordering::Relaxed);
         let batch = sends(partition, last + 1..=last + count as i64);
         let alone = batch.steps().iter().map(|step| Op::Steps(vec![step.clone()])).collect();
+        let began = Instant::now();
         let completion = self.call_as(&batch, alone, Completion::part).await;
+        if completion.phase == Phase::Ok {
+            self.counters.written.send_modify(|all| {
+                all.entry(partition).and_modify(|it| *it = began.max(*it)).or_insert(began);
+            });
+        }
         let placed = completion.op.steps().iter().filter(|it| matches!(it, Step::Sent { .. }));
         match placed.count() as u64 {
             0 => {}

@@ -2,6 +2,7 @@
 //!
 //! A test that needs more than floodmark itself is ignored, and its module says how to run it.
 
+mod audit;
 mod bad_input;
 mod browser;
 mod causes;

@@ -18,7 +18,7 @@ use crate::campaign::Proofs;
 use crate::exit::{bad_input, refuse};
 use crate::run::folder;
 
-pub(super) const SUMMARY: &str = "summary.json";
+pub(super) use crate::run::folder::SUMMARY;
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_WARNINGS: usize = 50;

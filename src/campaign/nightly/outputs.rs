@@ -17,7 +17,7 @@ use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal;
 
-pub(super) const INDEX: &str = "index.html";
+pub(super) use crate::run::folder::INDEX;
 /// The rows of a table in `summary.md`, which a CI system limits in size.
 const MARKDOWN_ROWS: usize = 50;
 

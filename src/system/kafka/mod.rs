@@ -25,6 +25,8 @@ mod observe;
 #[cfg(feature = "kafka")]
 mod records;
 #[cfg(feature = "kafka")]
+mod remedies;
+#[cfg(feature = "kafka")]
 mod server;
 #[cfg(feature = "kafka")]
 mod settings;

@@ -22,6 +22,7 @@ use super::install::{Formatted, Runtime};
 use super::observe::KafkaObserver;
 use super::settings::Settings;
 use super::topology::{ZOOKEEPER, id_of};
+use crate::system::remedy::Advice;
 use crate::system::{Description, Exposure, Parts, Promise, System};
 
 const ZOOKEEPER_FLAGS: [&str; 3] = [
@@ -89,6 +90,10 @@ impl System for Kafka {
 
     fn promise(&self, exposure: &Exposure) -> Promise {
         self.settings.promise(&self.description.settings["strategy"], exposure)
+    }
+
+    fn advice(&self) -> Option<Advice> {
+        Some(self.remedies())
     }
 
     fn parts(self: Arc<Self>) -> Parts {

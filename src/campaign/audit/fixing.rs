@@ -1,0 +1,120 @@
+//! The search for the least change of settings under which a row loses nothing.
+
+use std::collections::BTreeSet;
+
+use floodmark_checker::CauseKind;
+use floodmark_report::audit::{Aside, Finding, Outcome};
+
+use super::Row;
+use super::judging::Judged;
+use super::runner::Runner;
+use crate::system::remedy::{Remedy, Safeguard};
+
+const MOST_ATTEMPTS: usize = 5;
+/// Where the system's promise still allows a loss, one run without any may be luck.
+const RUNS_WITHOUT_PROMISE: usize = 3;
+
+pub(super) type Safeguards = BTreeSet<Safeguard>;
+
+#[derive(Default)]
+pub(super) struct Search {
+    /// The remedies that held, and the run that shows it.
+    pub(super) found: Option<(Vec<Remedy>, Finding)>,
+    pub(super) tried: Vec<Aside>,
+}
+
+pub(super) fn in_words(remedies: &[Remedy]) -> String {
+    floodmark_words::list(remedies.iter().map(|remedy| &remedy.words))
+}
+
+/// Tries the smallest sets first, each on top of `base`. One that loses records in another way
+/// is tried again with what guards against that.
+pub(super) async fn search(
+    runner: &Runner<'_>,
+    row: &Row,
+    base: &[Remedy],
+    loss: &Judged,
+) -> Search {
+    let mut offered = row.plan.system.advice().map(|advice| advice.remedies).unwrap_or_default();
+    offered.retain(|remedy| base.iter().all(|it| it.safeguard != remedy.safeguard));
+    let lacking = offered.iter().map(|remedy| remedy.safeguard).collect();
+    let (mut waiting, mut seen) = (candidates(loss, &lacking), BTreeSet::new());
+    let mut tried = Vec::new();
+    while seen.len() < MOST_ATTEMPTS
+        && let Some(next) =
+            waiting.difference(&seen).min_by_key(|it| (it.len(), it.last())).cloned()
+    {
+        let remedies = offered.iter().filter(|remedy| next.contains(&remedy.safeguard));
+        let remedies: Vec<_> = remedies.cloned().collect();
+        let judged = confirm(runner, row, &[base, &remedies].concat()).await;
+        if judged.lost_nothing() {
+            return Search { found: Some((remedies, judged.finding)), tried };
+        }
+        waiting.extend(candidates(&judged, &lacking).iter().map(|more| more | &next));
+        seen.insert(next);
+        let Finding { outcome, detail, run, .. } = judged.finding;
+        let verb = if outcome == Outcome::Lost { "was no fix" } else { "proved nothing" };
+        tried.push(Aside { text: format!("{} {verb}: {detail}.", in_words(&remedies)), run });
+    }
+    if seen.is_empty() {
+        let text = "No setting that is left guards against this cause.".into();
+        tried.push(Aside { text, run: None });
+    }
+    Search { found: None, tried }
+}
+
+/// Runs the row with `remedies`, until that can be trusted or has failed.
+async fn confirm(runner: &Runner<'_>, row: &Row, remedies: &[Remedy]) -> Judged {
+    let mut judged = runner.rerun(row, remedies).await;
+    for _ in 1..RUNS_WITHOUT_PROMISE {
+        if judged.lost_nothing() && !judged.is_promised {
+            judged = runner.rerun(row, remedies).await;
+        }
+    }
+    judged
+}
+
+/// The sets of `lacking` safeguards that would remove a cause of the loss. No other is tried,
+/// since a pass with it could only be luck.
+fn candidates(loss: &Judged, lacking: &Safeguards) -> BTreeSet<Safeguards> {
+    use Safeguard::*;
+    // Another replica has the records, and leads. The second holds even if it had left the ISR.
+    const COPY: &[Safeguard] = &[Replicas, Fencing];
+    const SURE_COPY: &[Safeguard] = &[Replicas, Fencing, MinIsr, Elr];
+    let against = |cause: &CauseKind| -> &[&[Safeguard]] {
+        match cause {
+            CauseKind::Unreplicated | CauseKind::DeposedLeader => &[&[FullAcks]],
+            CauseKind::Truncation | CauseKind::MissedTruncation => &[&[SafeTruncation]],
+            CauseKind::UncleanElection => &[&[CleanElections]],
+            CauseKind::WipedDisk => &[COPY, SURE_COPY],
+            _ if loss.all_lost_power => &[&[Fsync], &[FullAcks]],
+            CauseKind::PowerLoss => &[COPY, SURE_COPY, &[Fsync]],
+            _ => &[&[FullAcks], &[CleanElections], COPY, SURE_COPY, &[Fsync]],
+        }
+    };
+    // A loss that nothing explains most likely has the cause of those beside it.
+    let causes =
+        loss.causes.iter().filter(|&&it| it != CauseKind::Unknown || loss.causes.len() == 1);
+    let sets = causes.flat_map(against).map(|set| &Safeguards::from_iter(set.to_vec()) & lacking);
+    sets.filter(|set| !set.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Safeguard::*;
+    use super::*;
+
+    #[test]
+    fn only_what_is_lacking_and_bears_on_the_cause_is_tried() {
+        let tried = |cause, all_lost_power| -> Vec<Vec<_>> {
+            let loss = Judged { causes: [cause].into(), all_lost_power, ..Judged::default() };
+            let sets = candidates(&loss, &[CleanElections, MinIsr, Elr, Fsync].into());
+            sets.into_iter().map(Vec::from_iter).collect()
+        };
+        assert_eq!(tried(CauseKind::PowerLoss, false), [vec![Elr, MinIsr], vec![Fsync]]);
+        assert_eq!(tried(CauseKind::PowerLoss, true), [[Fsync]]);
+        assert_eq!(tried(CauseKind::WipedDisk, false), [[Elr, MinIsr]]);
+        assert_eq!(tried(CauseKind::UncleanElection, true), [[CleanElections]]);
+        assert!(tried(CauseKind::Truncation, false).is_empty());
+    }
+}

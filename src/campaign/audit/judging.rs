@@ -1,0 +1,126 @@
+//! From a run's verdict and history to a row's outcome.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use floodmark_checker::{self as checker, CauseKind, History, Kind, Verdict};
+use floodmark_history::{Effect, NemesisAction, View};
+use floodmark_report::audit::{Finding, Outcome};
+use floodmark_words::{count, list};
+
+use super::writes::{Record, Writes};
+use crate::run::{Finished, Plan, Script, folder};
+
+const LOSSES: [Kind; 2] = [Kind::LostWrite, Kind::Unseen];
+
+/// A finding, and what the search for a fix goes by.
+#[derive(Clone, Default)]
+pub(super) struct Judged {
+    pub(super) finding: Finding,
+    /// Those of its losses.
+    pub(super) causes: BTreeSet<CauseKind>,
+    pub(super) all_lost_power: bool,
+    /// Whether the system promises to lose nothing, under its settings and the faults that happened.
+    pub(super) is_promised: bool,
+}
+
+impl Judged {
+    pub(super) fn unknown(detail: String) -> Judged {
+        Judged { finding: Finding { detail, ..Finding::default() }, ..Judged::default() }
+    }
+
+    pub(super) fn lost_nothing(&self) -> bool {
+        matches!(self.finding.outcome, Outcome::Kept | Outcome::Unavailable)
+    }
+
+    pub(super) fn of(plan: &Plan, run: &Finished) -> Result<Judged> {
+        let history = History::open(&run.folder.join(folder::HISTORY))?;
+        let (view, outcome) = (View::new(&history), &run.outcome);
+        let losses = outcome.anomalies.iter().filter(|anomaly| LOSSES.contains(&anomaly.kind));
+        let causes = losses.map(|it| it.cause.as_ref().map_or(CauseKind::Unknown, |it| it.kind));
+        let faults = view.nemesis().filter_map(|event| match event.action {
+            NemesisAction::Own(action) => action.fault(),
+            NemesisAction::Foreign { .. } => None,
+        });
+        let replicas = &plan.system.describe().replicas;
+        let all_lost_power = faults
+            .filter(|fault| fault.effect == Effect::PoweredOff)
+            .any(|fault| replicas.iter().all(|it| fault.nodes.contains(&it.to_string())));
+        let allows_no_loss = |it: &checker::Promise| !it.allows.contains(&Kind::LostWrite);
+        Ok(Judged {
+            finding: loss(outcome).unwrap_or_else(|| {
+                survival(plan, outcome, &Record::of(view))
+                    .unwrap_or_else(|detail| Finding { detail, ..Finding::default() })
+            }),
+            causes: causes.collect(),
+            all_lost_power,
+            is_promised: outcome.promise.as_ref().is_some_and(allows_no_loss),
+        })
+    }
+}
+
+fn loss(outcome: &checker::Outcome) -> Option<Finding> {
+    let lost = LOSSES.iter().filter_map(|kind| outcome.counts.get(kind)).sum();
+    let losses = outcome.anomalies.iter().filter(|anomaly| LOSSES.contains(&anomaly.kind));
+    let mut causes = BTreeMap::<_, u64>::new();
+    for anomaly in losses {
+        let known = anomaly.cause.as_ref().filter(|cause| cause.kind != CauseKind::Unknown);
+        let why = known.map_or(&anomaly.summary, |cause| &cause.summary);
+        *causes.entry((known.is_some(), why)).or_default() += anomaly.count;
+    }
+    let ((_, why), _) =
+        causes.into_iter().max_by_key(|&((is_known, _), count)| (is_known, count))?;
+    // These follow from no loss, so the row must not hide them behind one.
+    let besides = [Kind::NodeCrash, Kind::NoRecovery, Kind::StuckReplica, Kind::ReplicaDivergence];
+    let besides = list(besides.iter().filter(|kind| outcome.counts.contains_key(kind)));
+    let besides = if besides.is_empty() { besides } else { format!("; also {besides}") };
+    Some(Finding {
+        outcome: Outcome::Lost,
+        detail: format!("{} lost{besides}", count(lost, "acknowledged record")),
+        why: Some(why.clone()),
+        lost,
+        ..Finding::default()
+    })
+}
+
+/// For a run that shows no loss. The error says why that proves nothing.
+fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<Finding, String> {
+    if let Some(anomaly) = outcome.anomalies.first() {
+        return Err(format!("the run found {}: {}", anomaly.kind, anomaly.summary));
+    } else if outcome.verdict != Verdict::Valid {
+        return Err(outcome.reasons.first().cloned().unwrap_or_default());
+    }
+    let (stats, system) = (&outcome.stats, plan.system.describe());
+    if let Some((kind, _)) = stats.faults_by_kind.iter().find(|(_, it)| it.proved < it.tried) {
+        return Err(format!("a `{kind}` was not seen to take effect"));
+    } else if stats.faults == 0 {
+        return Err("the scenario has no fault".into());
+    } else if !record.had_records_to_lose() {
+        return Err("no record was acknowledged before the first fault".into());
+    }
+    let asked = match &plan.script {
+        Script::Live(steps) => steps.iter().filter_map(|step| step.action.fault()).count(),
+        Script::Lockstep(_) | Script::Random(_) => 0,
+    };
+    match record.writes(system.longest_pause()) {
+        Writes::Untold(why) => Err(why.into()),
+        // Writes that stop under a part of a failure would stop under all of it. The reverse is not so.
+        Writes::WentOn(_) if stats.faults < asked as u64 => {
+            Err(format!("only {} of its {asked} faults found a node to hit", stats.faults))
+        }
+        Writes::WentOn(pause) => Ok(Finding {
+            outcome: Outcome::Kept,
+            detail: format!("writes paused for {:.1} s", pause.as_secs_f64().max(0.1)),
+            pause_ms: Some(pause.as_millis() as u64),
+            ..Finding::default()
+        }),
+        Writes::Stopped(stopped) => {
+            let which = match system.partitions {
+                1 => "the partition".into(),
+                all => format!("{stopped} of {all} partitions"),
+            };
+            let detail = format!("{which} took no writes until the failure was undone");
+            Ok(Finding { outcome: Outcome::Unavailable, detail, ..Finding::default() })
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! A list of failures on one cluster: what each does to it, and for each loss a fix that was tried.
+
+mod combining;
+mod fixing;
+mod judging;
+mod outputs;
+mod runner;
+mod writes;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use floodmark_report::audit::{self as table, Aside, Failure, Fix, Outcome};
+use floodmark_words::count;
+use futures_util::stream::{self, StreamExt};
+
+pub(crate) use outputs::{guide_to_rows, to_terminal, write};
+
+use self::fixing::Search;
+use self::judging::Judged;
+use self::runner::Runner;
+use super::Batch;
+use crate::exit::refuse;
+use crate::run::{Choices, Plan, folder};
+use crate::scenario::{Scenario, library};
+use crate::system::remedy::{Advice, Remedy};
+use crate::system::{Description, Placement, System};
+
+const FORMAT: u32 = 1;
+/// The rows' own rate is enough for so many partitions. More get the same share each.
+const PARTITIONS_AT_ROWS_RATE: u32 = 12;
+const RATE_OF_A_PARTITION: u32 = 16;
+/// Clusters of the built-in log at once. Their rows mostly wait.
+const LIGHT_JOBS: usize = 4;
+
+/// An audit that is ready to run.
+pub(crate) struct Audit {
+    system: Arc<dyn System>,
+    advice: Advice,
+    choices: Choices,
+    /// The scenarios that were added, as they were named.
+    added: Vec<String>,
+    rows: Vec<Row>,
+}
+
+struct Row {
+    scenario: Arc<Scenario>,
+    plan: Plan,
+}
+
+/// What came of a row.
+struct Answer {
+    judged: Judged,
+    search: Search,
+}
+
+impl Row {
+    fn slug(&self) -> String {
+        folder::slug(&self.scenario.name)
+    }
+}
+
+impl Answer {
+    fn remedies(&self) -> &[Remedy] {
+        self.search.found.as_ref().map_or(&[], |(remedies, _)| remedies)
+    }
+
+    fn told(self, row: &Row) -> Failure {
+        let fix = self.search.found.map(|(remedies, rerun)| Fix {
+            changes: remedies.iter().map(|remedy| remedy.words.clone()).collect(),
+            settings: remedies.iter().map(spelt).collect(),
+            cost: Vec::from_iter(remedies.iter().map(|remedy| remedy.cost)).join(" "),
+            rerun,
+        });
+        let (name, title) = (row.plan.name(), row.scenario.title.clone());
+        Failure { name, title, finding: self.judged.finding, fix, tried: self.search.tried }
+    }
+}
+
+fn spelt(Remedy { setting: (key, value), .. }: &Remedy) -> String {
+    format!("{key}={value}")
+}
+
+impl Audit {
+    /// One of `added` that has the name of a built-in row takes its place.
+    pub(crate) fn new(choices: Choices, added: &[PathBuf]) -> Result<Audit> {
+        let system = choices.target(None)?;
+        let cluster = system.describe();
+        let Some(advice) = system.advice() else {
+            refuse!(
+                "audit knows the settings of kafka and builtin, and not those of {}; \
+                 try one failure on it with `floodmark run --scenario one-killed`",
+                cluster.name
+            );
+        };
+        // Every row is about this one cluster, whatever its file was written for.
+        let mut for_rows = choices.clone();
+        for_rows.target.get_or_insert_default();
+        if cluster.partitions > PARTITIONS_AT_ROWS_RATE {
+            for_rows.load = for_rows.load.or_rate(cluster.partitions * RATE_OF_A_PARTITION);
+        }
+        let row = |name: &Path| {
+            let scenario = Arc::new(library::find(name)?);
+            if scenario.is_lockstep() {
+                refuse!("{} is in lockstep, and an audit's rows are live", scenario.name);
+            }
+            Ok(Row { plan: Plan::scripted(scenario.clone(), &for_rows, 0)?, scenario })
+        };
+        let fits = |name: &&str| *name != library::ONE_RACK_DOWN || !cluster.racks.is_empty();
+        let names = library::AUDITED.into_iter().filter(fits);
+        let mut rows = names.map(|name| row(Path::new(name))).collect::<Result<Vec<_>>>()?;
+        for name in added {
+            let new = row(name)?;
+            match rows.iter_mut().find(|old| old.slug() == new.slug()) {
+                Some(old) if old.scenario.is_built_in() => *old = new,
+                Some(_) => refuse!("two rows would be called {}; rename a file", new.slug()),
+                None => rows.push(new),
+            }
+        }
+        let added = added.iter().map(|name| name.to_string_lossy().into()).collect();
+        Ok(Audit { system, advice, choices, added, rows })
+    }
+
+    pub(crate) fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.rows.iter().map(|row| &row.plan)
+    }
+
+    pub(crate) fn cluster(&self) -> &Description {
+        self.system.describe()
+    }
+
+    /// How many clusters may run at once. A pause means little on a crowded machine.
+    pub(crate) fn jobs(&self) -> usize {
+        if self.cluster().placement == Placement::SelfContained { LIGHT_JOBS } else { 1 }
+    }
+
+    /// The table, and the error that kept it from being whole, if there was one.
+    pub(crate) async fn run(&self, batch: &Batch<'_>) -> (table::Audit, Option<anyhow::Error>) {
+        let runner = Runner::new(batch);
+        let answers = self.rows.iter().enumerate().map(async |(place, row)| {
+            let judged = runner.run(row).await;
+            let search = match judged.finding.outcome {
+                Outcome::Lost => fixing::search(&runner, row, &[], &judged).await,
+                _ => Search::default(),
+            };
+            runner.done.update(|done| done + 1.0 / (self.rows.len() + 2) as f64);
+            (place, Answer { judged, search })
+        });
+        let mut answers: Vec<_> =
+            stream::iter(answers).buffer_unordered(batch.jobs).collect().await;
+        answers.sort_by_key(|&(place, _)| place);
+        let answers: Vec<_> = answers.into_iter().map(|(_, answer)| answer).collect();
+        let acks_1 = self.under_acks_1(&runner).await;
+        let combined = combining::combine(&runner, &self.rows, &answers).await;
+
+        let (cluster, place) = (self.cluster(), self.advice.place);
+        let mut assumed = self.advice.assumed.clone();
+        assumed.extend(self.rows.iter().filter(|row| !is_on(row, cluster)).map(|row| {
+            format!("{} ran on the cluster that its own file sets up.", row.scenario.name)
+        }));
+        if acks_1.is_none() {
+            assumed.push(format!("Producers use acks={}.", cluster.settings["acks"]));
+        }
+        let audit = table::Audit {
+            format: FORMAT,
+            subject: subject(cluster),
+            failures: answers.into_iter().zip(&self.rows).map(|(it, row)| it.told(row)).collect(),
+            fixes: combined.map(|all| combining::told(all, place, &self.choices, &self.added)),
+            assumed,
+            acks_1,
+            properties: cluster.properties.lines(),
+        };
+        (audit, runner.into_error())
+    }
+
+    /// None unless the producers use `acks=all`.
+    async fn under_acks_1(&self, runner: &Runner<'_>) -> Option<Aside> {
+        let row = self.rows.iter().find(|row| row.scenario.name == library::LEADER_ISOLATED)?;
+        let settings = &self.cluster().settings;
+        settings.get("acks").filter(|acks| *acks == "all")?;
+        let mut weaker = vec![("acks".into(), "1".into())];
+        if settings.get("idempotence").is_some_and(|on| on == "true") {
+            weaker.push(("idempotence".into(), "false".into()));
+        }
+        let finding = runner.run_with(row, weaker).await.finding;
+        let came = match finding.outcome {
+            Outcome::Lost => format!("lost {}", count(finding.lost, "acknowledged record")),
+            Outcome::Unknown => format!("proved nothing: {}", finding.detail),
+            Outcome::Kept | Outcome::Unavailable => "lost nothing".into(),
+        };
+        let text = format!("Producers use acks=all. With acks=1, {} {came}.", row.scenario.name);
+        Some(Aside { text, run: finding.run })
+    }
+}
+
+fn is_on(row: &Row, cluster: &Description) -> bool {
+    let own = row.plan.system.describe();
+    (&own.settings, &own.replicas) == (&cluster.settings, &cluster.replicas)
+}
+
+fn subject(cluster: &Description) -> String {
+    let controllers = match (cluster.voters.len(), cluster.controllers.len()) {
+        (0, _) => String::new(),
+        (voters, 0) => format!(" ({voters} voting)"),
+        (voters, _) => format!(", {}", count(voters as u64, "controller")),
+    };
+    let nodes = count(cluster.replicas.len() as u64, "node");
+    format!("{} {}, {nodes}{controllers}", cluster.name, cluster.version)
+}

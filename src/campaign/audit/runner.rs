@@ -1,0 +1,68 @@
+//! Makes an audit's runs. After an error or a signal it makes no more, so that the table is still written.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use super::Row;
+use super::judging::Judged;
+use crate::campaign::Batch;
+use crate::run::{self, Plan, folder, interrupt};
+use crate::system::remedy::Remedy;
+use crate::terminal::Progress;
+
+pub(super) struct Runner<'a> {
+    pub(super) batch: &'a Batch<'a>,
+    /// The share of the audit that is over, from 0 to 1.
+    pub(super) done: Cell<f64>,
+    /// How often each row has been run again.
+    reruns: RefCell<HashMap<String, u32>>,
+    error: RefCell<Option<anyhow::Error>>,
+}
+
+impl<'a> Runner<'a> {
+    pub(super) fn new(batch: &'a Batch<'a>) -> Self {
+        let (done, reruns, error) = Default::default();
+        Runner { batch, done, reruns, error }
+    }
+
+    pub(super) async fn run(&self, row: &Row) -> Judged {
+        self.judge(&row.plan, format!("failures/{}", row.slug()), row.plan.name()).await
+    }
+
+    pub(super) async fn rerun(&self, row: &Row, remedies: &[Remedy]) -> Judged {
+        self.run_with(row, remedies.iter().map(|remedy| remedy.setting.clone()).collect()).await
+    }
+
+    pub(super) async fn run_with(&self, row: &Row, settings: Vec<(String, String)>) -> Judged {
+        let spelt = settings.iter().map(|(key, value)| format!("{key}={value}"));
+        let status = format!("{} with {}", row.plan.name(), floodmark_words::list(spelt));
+        let mut choices = row.plan.choices.clone();
+        choices.settings.extend(settings);
+        let plan = match Plan::scripted(row.scenario.clone(), &choices, row.plan.seed) {
+            Ok(plan) => plan,
+            Err(error) => return Judged::unknown(format!("{error:#}")),
+        };
+        let number =
+            *self.reruns.borrow_mut().entry(row.slug()).and_modify(|it| *it += 1).or_insert(1);
+        self.judge(&plan, format!("reruns/{}-{number}", row.slug()), status).await
+    }
+
+    async fn judge(&self, plan: &Plan, name: String, status: String) -> Judged {
+        if interrupt::happened() || self.error.borrow().is_some() {
+            return Judged::unknown("the audit ended before this was run".into());
+        }
+        self.batch.progress.show(self.done.get(), || status);
+        let out = self.batch.out.join(&name);
+        let finished = run::execute(plan, &out, &Progress::Silent).await;
+        let mut judged = finished.and_then(|run| Judged::of(plan, &run)).unwrap_or_else(|error| {
+            self.error.borrow_mut().get_or_insert(error);
+            Judged::unknown("floodmark or the machine failed".into())
+        });
+        judged.finding.run = out.join(folder::REPORT).exists().then_some(name);
+        judged
+    }
+
+    pub(super) fn into_error(self) -> Option<anyhow::Error> {
+        self.error.into_inner()
+    }
+}

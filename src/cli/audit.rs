@@ -1,0 +1,59 @@
+//! `floodmark audit`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use floodmark_report::audit::Outcome;
+
+use super::flags::ClusterFlags;
+use crate::campaign::{Batch, audit};
+use crate::exit::Exit;
+use crate::run::{folder, get_ready};
+use crate::terminal::{self, Progress};
+use crate::workload::LoadChoices;
+
+/// Find which failures your settings survive, and what to change
+///
+/// Runs a fixed list of failures under load, on Kafka or the built-in log. Each comes out as kept,
+/// unavailable, lost or unknown. A fix is shown once the failure has lost nothing with it.
+#[derive(clap::Args)]
+#[command(mut_arg("rate", |rate| rate.help("Records a second over all producers [default: 200, or 16 for each partition]")))]
+#[command(after_help = "Examples:
+  floodmark audit --target kafka --set properties=server.properties --out audit
+  floodmark audit --set min-isr=1
+  floodmark audit --scenario mine.toml
+
+It exits 1 if a row is lost, or else 3 if one is unknown.")]
+pub(super) struct Audit {
+    /// One more row, or your own version of the row with the file's name; repeatable
+    #[arg(long, value_name = "NAME|FILE")]
+    scenario: Vec<PathBuf>,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    #[command(flatten)]
+    load: LoadChoices,
+}
+
+impl Audit {
+    pub(super) async fn execute(self) -> Result<Exit> {
+        let ready = audit::Audit::new(self.cluster.choices(None, self.load), &self.scenario)?;
+        get_ready(ready.plans())?;
+        let out = &folder::claim(self.cluster.out.as_deref(), "audit")?;
+        let (table, error) =
+            ready.run(&Batch { jobs: ready.jobs(), out, progress: Progress::new() }).await;
+        let text = audit::to_terminal(&table, &ready.cluster().properties, out);
+        terminal::print(&text)?;
+        let index = audit::write(&table, out);
+        if let Ok(index) = &index {
+            terminal::print(&format!("  report  {}", index.display()))?;
+        }
+        error.map_or(index, Err)?;
+        Ok(match table.outcome() {
+            Outcome::Lost => Exit::Finding,
+            Outcome::Unknown => Exit::Unknown,
+            Outcome::Kept | Outcome::Unavailable => Exit::Pass,
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The changes of settings that a system offers against a loss, in its own words.
+
+/// A way to keep records. Of two that would do, the earlier is cheaper.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Safeguard {
+    SafeTruncation,
+    /// A replica that restarts must catch up before it counts as in sync.
+    Fencing,
+    FullAcks,
+    CleanElections,
+    Elr,
+    MinIsr,
+    Replicas,
+    Fsync,
+}
+
+/// What an audit needs from a system.
+pub(crate) struct Advice {
+    /// One for each safeguard that it lacks and could have.
+    pub(crate) remedies: Vec<Remedy>,
+    /// Where the lines of its remedies go.
+    pub(crate) place: &'static str,
+    /// How the cluster under test may differ from the user's own, as sentences.
+    pub(crate) assumed: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Remedy {
+    pub(crate) safeguard: Safeguard,
+    /// As `--set` takes it.
+    pub(crate) setting: (String, String),
+    /// As the system's own manual has it.
+    pub(crate) words: String,
+    /// What to paste, with comments.
+    pub(crate) lines: String,
+    pub(crate) cost: &'static str,
+}
+
+impl Remedy {
+    /// Under floodmark's name for it, where each partition will have so many `copies`.
+    pub(super) fn new(safeguard: Safeguard, copies: usize) -> Remedy {
+        let copies_text = copies.to_string();
+        let (key, value, cost) = match safeguard {
+            Safeguard::SafeTruncation => {
+                ("strategy", "kip595", "Each replica keeps a record of its leader epochs.")
+            }
+            Safeguard::Fencing => {
+                ("restart", "fence", "A replica that restarts cannot lead until it has caught up.")
+            }
+            Safeguard::FullAcks => ("acks", "all", "Each send waits for every in-sync replica."),
+            Safeguard::CleanElections => (
+                "unclean-election",
+                "false",
+                "A partition that has lost its in-sync replicas is offline until one is back.",
+            ),
+            Safeguard::Elr => (
+                "elr",
+                "true",
+                "After a crash, a partition may stay offline until a replica with every record is back.",
+            ),
+            Safeguard::MinIsr if copies > 2 => {
+                ("min-isr", "2", "A partition refuses writes while only one replica is in sync.")
+            }
+            Safeguard::MinIsr => (
+                "min-isr",
+                "2",
+                "With 2 replicas, a partition refuses writes while either is down, even in a rolling restart. A third replica avoids that.",
+            ),
+            Safeguard::Replicas => (
+                "replication-factor",
+                copies_text.as_str(),
+                "Each added replica takes as much disk as the first, and traffic between nodes.",
+            ),
+            Safeguard::Fsync => (
+                "fsync",
+                "true",
+                "Every append waits for the disk, which raises latency and lowers throughput.",
+            ),
+        };
+        let words = format!("{key}={value}");
+        let (setting, lines) = ((key.into(), value.into()), format!("--set {words}"));
+        Remedy { safeguard, setting, words, lines, cost }
+    }
+}
