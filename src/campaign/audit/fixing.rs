@@ -37,7 +37,7 @@ pub(super) async fn search(
 ) -> Search {
     let mut offered = row.plan.system.advice().map(|advice| advice.remedies).unwrap_or_default();
     offered.retain(|remedy| base.iter().all(|it| it.safeguard != remedy.safeguard));
-    let lacking = offered.iter().map(|remedy| remedy.safeguard).collect();
+    let lacking: Safeguards = offered.iter().map(|remedy| remedy.safeguard).collect();
     let (mut waiting, mut seen) = (candidates(loss, &lacking), BTreeSet::new());
     let mut tried = Vec::new();
     while seen.len() < MOST_ATTEMPTS
@@ -50,7 +50,7 @@ pub(super) async fn search(
         if judged.lost_nothing() {
             return Search { found: Some((remedies, judged.finding)), tried };
         }
-        waiting.extend(candidates(&judged, &lacking).iter().map(|more| more | &next));
+        waiting.extend(candidates(&judged, &(&lacking - &next)).iter().map(|more| more | &next));
         seen.insert(next);
         let Finding { outcome, detail, run, .. } = judged.finding;
         let verb = if outcome == Outcome::Lost { "was no fix" } else { "proved nothing" };
@@ -78,6 +78,10 @@ async fn confirm(runner: &Runner<'_>, row: &Row, remedies: &[Remedy]) -> Judged 
 /// since a pass with it could only be luck.
 fn candidates(loss: &Judged, lacking: &Safeguards) -> BTreeSet<Safeguards> {
     use Safeguard::*;
+    // Whoever is elected, and however, no replica has what was not synced.
+    if loss.all_lost_power && lacking.contains(&Fsync) {
+        return [[Fsync].into()].into();
+    }
     // Another replica has the records, and leads. The second holds even if it had left the ISR.
     const COPY: &[Safeguard] = &[Replicas, Fencing];
     const SURE_COPY: &[Safeguard] = &[Replicas, Fencing, MinIsr, Elr];
@@ -87,7 +91,6 @@ fn candidates(loss: &Judged, lacking: &Safeguards) -> BTreeSet<Safeguards> {
             CauseKind::Truncation | CauseKind::MissedTruncation => &[&[SafeTruncation]],
             CauseKind::UncleanElection => &[&[CleanElections]],
             CauseKind::WipedDisk => &[COPY, SURE_COPY],
-            _ if loss.all_lost_power => &[&[Fsync], &[FullAcks]],
             CauseKind::PowerLoss => &[COPY, SURE_COPY, &[Fsync]],
             _ => &[&[FullAcks], &[CleanElections], COPY, SURE_COPY, &[Fsync]],
         }
@@ -112,9 +115,9 @@ mod tests {
             sets.into_iter().map(Vec::from_iter).collect()
         };
         assert_eq!(tried(CauseKind::PowerLoss, false), [vec![Elr, MinIsr], vec![Fsync]]);
-        assert_eq!(tried(CauseKind::PowerLoss, true), [[Fsync]]);
+        assert_eq!(tried(CauseKind::UncleanElection, true), [[Fsync]]);
         assert_eq!(tried(CauseKind::WipedDisk, false), [[Elr, MinIsr]]);
-        assert_eq!(tried(CauseKind::UncleanElection, true), [[CleanElections]]);
+        assert_eq!(tried(CauseKind::UncleanElection, false), [[CleanElections]]);
         assert!(tried(CauseKind::Truncation, false).is_empty());
     }
 }

@@ -1,7 +1,6 @@
 //! What an audit says of the built-in log's settings.
 
 use floodmark_node::{Acks, Restart, Settings};
-use floodmark_words::spell_time;
 
 use crate::system::remedy::{Advice, Remedy, Safeguard};
 
@@ -23,8 +22,8 @@ pub(super) fn advice(settings: &Settings, nodes: usize) -> Advice {
              unclean-election={unclean_election}, elr={elr} and fsync={fsync}."
         ),
         format!(
-            "A dead node is noticed after {}. Pauses grow with that session-timeout.",
-            spell_time(settings.session_timeout)
+            "A dead node is noticed after {:?}. Pauses grow with that session-timeout.",
+            settings.session_timeout
         ),
     ];
     Advice { remedies: remedies.collect(), place: "the command line", assumed }

@@ -1,6 +1,6 @@
 //! What an audit says of Kafka's settings, in Kafka's own words.
 
-use floodmark_words::{count, spell_time};
+use floodmark_words::count;
 
 use super::server::Kafka;
 use super::settings::Acks;
@@ -92,10 +92,9 @@ impl Kafka {
             (false, false) => "There is no ELR, which came with 4.0.",
         };
         let timeouts = format!(
-            "Timeouts were shortened: a dead broker is noticed after {}, and a slow follower \
-             after {}. Pauses grow with your own timeouts.",
-            spell_time(settings.session_timeout),
-            spell_time(settings.lag_limit),
+            "Timeouts were shortened: a dead broker is noticed after {:?}, and a slow follower \
+             after {:?}. Pauses grow with your own timeouts.",
+            settings.session_timeout, settings.lag_limit,
         );
         vec![topic, elr.into(), timeouts]
     }
