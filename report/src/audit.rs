@@ -2,6 +2,7 @@
 //! [`Audit`] is its `summary.json`.
 
 use askama::Template;
+use floodmark_history::PropertyList;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -19,8 +20,7 @@ pub struct Audit {
     pub assumed: Vec<String>,
     /// What a weaker `acks` would have lost.
     pub acks_1: Option<Aside>,
-    /// What became of the properties in the user's file, as a line for each fate.
-    pub properties: Vec<String>,
+    pub properties: PropertyList,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -164,7 +164,10 @@ mod tests {
             }),
             assumed: all(),
             acks_1: Some(aside()),
-            properties: all(),
+            properties: PropertyList {
+                used: [(hostile(), hostile())].into(),
+                ..PropertyList::default()
+            },
         };
         let page = audit_page(&audit).unwrap();
         assert!(!page.contains("<script>\"") && page.contains("&#60;script&#62;"));

@@ -43,9 +43,8 @@ impl Audit {
         let out = &folder::claim(self.cluster.out.as_deref(), "audit")?;
         let (table, error) =
             ready.run(&Batch { jobs: ready.jobs(), out, progress: Progress::new() }).await;
-        let text = audit::to_terminal(&table, &ready.cluster().properties, out);
-        terminal::print(&text)?;
         let index = audit::write(&table, out);
+        terminal::print(&audit::to_terminal(&table, out))?;
         if let Ok(index) = &index {
             terminal::print(&format!("  report  {}", index.display()))?;
         }

@@ -43,7 +43,7 @@ pub(super) async fn combine(
             };
             (row, judged.finding, more)
         });
-        let checks: Vec<_> = stream::iter(checks).buffered(runner.batch.jobs).collect().await;
+        let checks: Vec<_> = stream::iter(checks).buffered(runner.jobs).collect().await;
         for (row, finding, more) in &checks {
             let Some((more, _)) = more else { continue };
             let costs: String = more.iter().map(|remedy| format!(" {}", remedy.cost)).collect();

@@ -20,19 +20,17 @@ pub(crate) use outputs::{guide_to_rows, to_terminal, write};
 use self::fixing::Search;
 use self::judging::Judged;
 use self::runner::Runner;
-use super::Batch;
+use super::{Batch, Jobs};
 use crate::exit::refuse;
 use crate::run::{Choices, Plan, folder};
 use crate::scenario::{Scenario, library};
 use crate::system::remedy::{Advice, Remedy};
-use crate::system::{Description, Placement, System};
+use crate::system::{Description, System};
 
 const FORMAT: u32 = 1;
 /// The rows' own rate is enough for so many partitions. More get the same share each.
 const PARTITIONS_AT_ROWS_RATE: u32 = 12;
 const RATE_OF_A_PARTITION: u32 = 16;
-/// Clusters of the built-in log at once. Their rows mostly wait.
-const LIGHT_JOBS: usize = 4;
 
 /// An audit that is ready to run.
 pub(crate) struct Audit {
@@ -126,18 +124,18 @@ impl Audit {
         self.rows.iter().map(|row| &row.plan)
     }
 
-    pub(crate) fn cluster(&self) -> &Description {
+    fn cluster(&self) -> &Description {
         self.system.describe()
     }
 
-    /// How many clusters may run at once. A pause means little on a crowded machine.
-    pub(crate) fn jobs(&self) -> usize {
-        if self.cluster().placement == Placement::SelfContained { LIGHT_JOBS } else { 1 }
+    /// A heavy cluster runs alone, since its pauses would mean little beside another's start.
+    pub(crate) fn jobs(&self) -> Jobs {
+        Jobs::new(self.cluster().cores_per_node.map(|_| 1))
     }
 
     /// The table, and the error that kept it from being whole, if there was one.
     pub(crate) async fn run(&self, batch: &Batch<'_>) -> (table::Audit, Option<anyhow::Error>) {
-        let runner = Runner::new(batch);
+        let runner = Runner::new(batch, batch.jobs.of(&self.rows[0].plan));
         let answers = self.rows.iter().enumerate().map(async |(place, row)| {
             let judged = runner.run(row).await;
             let search = match judged.finding.outcome {
@@ -148,7 +146,7 @@ impl Audit {
             (place, Answer { judged, search })
         });
         let mut answers: Vec<_> =
-            stream::iter(answers).buffer_unordered(batch.jobs).collect().await;
+            stream::iter(answers).buffer_unordered(runner.jobs).collect().await;
         answers.sort_by_key(|&(place, _)| place);
         let answers: Vec<_> = answers.into_iter().map(|(_, answer)| answer).collect();
         let acks_1 = self.under_acks_1(&runner).await;
@@ -169,7 +167,7 @@ impl Audit {
             fixes: combined.map(|all| combining::told(all, place, &self.choices, &self.added)),
             assumed,
             acks_1,
-            properties: cluster.properties.lines(),
+            properties: cluster.properties.clone(),
         };
         (audit, runner.into_error())
     }

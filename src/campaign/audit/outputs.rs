@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::builder::styling::Style;
+use floodmark_history::PropertyList;
 use floodmark_report::audit::{Audit, Failure, Outcome, audit_page};
 use serde::Deserialize;
 
 use super::FORMAT;
 use crate::exit::bad_input;
 use crate::run::folder::{self, INDEX, SUMMARY};
-use crate::system::properties::PropertyList;
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless, shell_word, table};
 
 const MOST_BYTES: u64 = 16 << 20;
@@ -32,7 +32,7 @@ fn style(outcome: Outcome) -> Style {
     }
 }
 
-pub(crate) fn to_terminal(audit: &Audit, properties: &PropertyList, out: &Path) -> String {
+pub(crate) fn to_terminal(audit: &Audit, out: &Path) -> String {
     let row = |Failure { name, finding, .. }: &Failure| {
         let outcome = (style(finding.outcome), finding.outcome.to_string());
         vec![(PLAIN, format!("  {name}")), outcome, (PLAIN, finding.detail.clone())]
@@ -65,7 +65,7 @@ pub(crate) fn to_terminal(audit: &Audit, properties: &PropertyList, out: &Path) 
     let assumed = audit.assumed.iter().chain(audit.acks_1.iter().map(|acks| &acks.text));
     text.extend(assumed.map(|sentence| labelled("assumed", sentence)));
     if !audit.properties.is_empty() {
-        let PropertyList { used, shortened, left_out } = properties;
+        let PropertyList { used, shortened, left_out } = &audit.properties;
         let (used, shortened, left_out) = (used.len(), shortened.len(), left_out.len());
         let counts = format!("{used} used, {shortened} shortened, {left_out} left out");
         text += &labelled("file", &format!("Properties: {counts}. The report names them."));

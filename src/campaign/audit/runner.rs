@@ -11,7 +11,9 @@ use crate::system::remedy::Remedy;
 use crate::terminal::Progress;
 
 pub(super) struct Runner<'a> {
-    pub(super) batch: &'a Batch<'a>,
+    batch: &'a Batch<'a>,
+    /// How many rows run at once.
+    pub(super) jobs: usize,
     /// The share of the audit that is over, from 0 to 1.
     pub(super) done: Cell<f64>,
     /// How often each row has been run again.
@@ -20,9 +22,9 @@ pub(super) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub(super) fn new(batch: &'a Batch<'a>) -> Self {
+    pub(super) fn new(batch: &'a Batch<'a>, jobs: usize) -> Self {
         let (done, reruns, error) = Default::default();
-        Runner { batch, done, reruns, error }
+        Runner { batch, jobs, done, reruns, error }
     }
 
     pub(super) async fn run(&self, row: &Row) -> Judged {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use floodmark_checker::Key;
-use floodmark_history::{Nemesis, NemesisAction, Observation, Phase, UndoKind, View};
+use floodmark_history::{Assignments, Nemesis, NemesisAction, Observation, Phase, UndoKind, View};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Writes {
@@ -116,24 +116,21 @@ impl Record {
 }
 
 fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
-    let replicas = |key: &Key, time| {
-        let earlier = view.observations().take_while(|event| event.time <= time);
-        let assigned = earlier.filter_map(|event| match event.observation {
-            Observation::Assignment { key: its, replicas } if its == key => Some(replicas),
-            _ => None,
-        });
-        assigned.last().or(view.run_start().map(|start| &start.nodes))
-    };
+    let nodes = view.run_start().map_or(&[][..], |start| &start.nodes);
+    let (mut assigned, mut observations) = (Assignments::default(), view.observations().peekable());
     let (mut holds, mut open) = (Vec::new(), None);
     let mut to_undo = BTreeSet::<(UndoKind, &String)>::new();
     for event in view.nemesis() {
+        while let Some(earlier) = observations.next_if(|it| it.index < event.index) {
+            assigned.observe(earlier.observation);
+        }
         match event.action {
             NemesisAction::Own(Nemesis::Fault(fault)) => {
                 let Some(kind) = fault.effect.undone_by() else { continue };
                 to_undo.extend(fault.nodes.iter().map(|node| (kind, node)));
                 let is_down = |node| to_undo.contains(&(UndoKind::Start, node));
                 let is_dark =
-                    |key: &&Key| replicas(key, event.time).is_some_and(|it| it.iter().all(is_down));
+                    |key: &&Key| assigned.replicas(key).unwrap_or(nodes).iter().all(is_down);
                 open = Some((event.time, partitions.keys().filter(is_dark).cloned().collect()));
             }
             NemesisAction::Own(Nemesis::Undo(undo)) => {

@@ -68,7 +68,7 @@ impl Kafka {
 
     fn assumed(&self) -> Vec<String> {
         let settings = &self.settings;
-        let source = match self.description.properties.lines().is_empty() {
+        let source = match self.description.properties.is_empty() {
             true => "these settings",
             false => "the file's defaults",
         };
