@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use floodmark_history::Phase;
 use floodmark_nemesis::{Healing, Host, State};
+use floodmark_words::named;
+use futures_util::future::try_join_all;
 use strum::VariantArray;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -119,27 +121,45 @@ impl<'a> Interpreter<'a> {
         }
         let counters = self.counters.clone();
         let closing = Closing::new(self.cluster, &counters);
-        // The last faults test something only if the workload gets through again. Under acks=0 it never hears.
-        let mut is_through = self.workload.is_none() || *counters.acknowledged.borrow() == 0;
-        is_through = is_through || self.next_ack(closing.stall_limit()).await;
+        // The last faults test something only if ordinary sends get through again.
+        let mut silent = self.silent_partitions(closing.stall_limit()).await;
         self.stop_workload().await?;
-        if !is_through {
-            announce("wait for a probe, and start the workload again");
+        if !silent.is_empty() {
+            announce("wait for a probe, and send as the workload does");
             closing.await_writes().await?;
-            self.workload = Some(workload::start(self.cluster, &counters, self.load)?);
-            is_through = self.next_ack(wait_limit(self.cluster.describe())).await;
-            self.stop_workload().await?;
+            let taken = try_join_all(silent.iter().map(|&it| self.takes_a_send(it))).await?;
+            silent = silent.into_iter().zip(taken).filter(|it| !it.1).map(|it| it.0).collect();
         }
         announce("read back");
         closing.read_back().await?;
-        let why = "it acknowledged the closing probes, but no more of the workload's sends";
-        is_through.then_some(()).ok_or(Halt::Unrecovered(why.into()))
+        if silent.is_empty() {
+            return Ok(());
+        }
+        Err(Halt::Unrecovered(format!(
+            "{} acknowledged the closing probes, but no more of the workload's sends",
+            named("partition", silent)
+        )))
     }
 
-    /// Whether a send is acknowledged within `limit`, and the time between two of the workload's.
-    async fn next_ack(&self, limit: Duration) -> bool {
-        let limit = limit + self.load.period().unwrap_or_default();
-        timeout(limit, self.counters.acknowledged.subscribe().changed()).await.is_ok()
+    /// Those that acknowledge none of the workload's sends within `limit`.
+    async fn silent_partitions(&self, limit: Duration) -> Vec<u32> {
+        // Under acks=0 the workload never hears.
+        if self.workload.is_none() || *self.counters.acknowledged.borrow() == 0 {
+            return Vec::new();
+        }
+        let (count, began) = (self.cluster.describe().partitions, std::time::Instant::now());
+        timeout(limit, self.counters.writes(count)).await.ok();
+        (0..count).filter(|&it| !self.counters.is_written_since(it, began)).collect()
+    }
+
+    async fn takes_a_send(&self, partition: u32) -> Result<bool> {
+        let mut producer = new_producer(self.cluster, &self.counters)?;
+        let send = async || {
+            let sent = producer.send(partition, self.load.batch as usize).await;
+            ensure!(sent.phase == Phase::Ok);
+            Ok(())
+        };
+        Ok(retry(wait_limit(self.cluster.describe()), send).await.is_ok())
     }
 
     pub(super) fn status(&self) -> String {

@@ -29,6 +29,11 @@ impl Counters {
         let fresh = |all: &HashMap<_, Instant>| all.values().filter(|&&began| began > now).count();
         drop(written.wait_for(|all| fresh(all) >= partitions as usize).await);
     }
+
+    /// Whether `partition` has acknowledged a send that began after `then`.
+    pub(crate) fn is_written_since(&self, partition: u32, then: Instant) -> bool {
+        self.written.borrow().get(&partition).is_some_and(|&began| began > then)
+    }
 }
 
 pub(crate) struct Process {

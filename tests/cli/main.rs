@@ -19,6 +19,7 @@ mod lockstep;
 mod nats;
 mod netns;
 mod nightly;
+mod sabotage;
 mod search;
 mod signals;
 mod support;

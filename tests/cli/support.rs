@@ -121,9 +121,15 @@ impl Running {
 
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Ran {
-        let ran = self.wait();
-        assert_eq!(ran.code, Some(code), "{}{}", ran.stdout, ran.stderr);
-        ran
+        self.wait().with_code(code)
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn with_code(self, code: i32) -> Ran {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
     }
 }
 

@@ -34,7 +34,7 @@ const STALL_LIMIT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// How often a partition is read back, if elections or exits keep getting in the way.
 const ROUNDS: u32 = 5;
-/// How often one final read starts over.
+/// How often one final read may get further than before, and still stall. Its wait bounds the other tries.
 const READS: u32 = 20;
 /// The partitions whose records are held in memory at once.
 const READ_AT_ONCE: usize = 8;
@@ -274,7 +274,9 @@ impl<'a> Closing<'a> {
     /// lose records can lose the probe too, so a read that stalls starts over from a new one.
     async fn final_read(&self, probe: &mut Probe) -> Result<Fetched, Trouble> {
         let (partition, mut wait, mut furthest) = (probe.partition, Wait::new(self), None);
-        for _ in 0..READS {
+        let mut gains = 0;
+        while gains < READS {
+            let before = furthest;
             let mut consumer = self.process(Durability::Configured)?;
             consumer.call(rewind(partition)).await;
             let (mut records, mut reached, mut progressed) = (Vec::new(), None, Instant::now());
@@ -311,6 +313,7 @@ impl<'a> Closing<'a> {
                 }
                 return Ok(Fetched { node, records });
             }
+            gains += u32::from(furthest > before);
             *probe = self.probe(partition).await?;
         }
         Err(Trouble::Unproved(format!(

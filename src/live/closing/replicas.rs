@@ -7,8 +7,9 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::wait::Wait;
-use super::{Closing, Probe, Trouble};
+use super::{Closing, Probe, TIMEOUT, Trouble};
 use crate::cluster::View;
+use crate::retry::retry;
 use crate::system::{Record, ReplicaLogs};
 
 /// The records in one `replica-log` event.
@@ -25,6 +26,8 @@ pub(super) struct Log {
 /// How the wait for one replica ended.
 enum Reached<'a> {
     Probe,
+    /// It has the probe, and its high watermark stays here.
+    Uncommitted(u64),
     /// It was still gaining.
     Behind,
     Stuck(Wait<'a>, u64),
@@ -57,7 +60,8 @@ impl Closing<'_> {
             trouble = more_probes => return Err(trouble),
         };
         // Unless some replica has the probe, the fault may lie in how the logs are read.
-        let has_witness = ends.iter().any(|end| matches!(end, Reached::Probe));
+        let has_witness =
+            ends.iter().any(|end| matches!(end, Reached::Probe | Reached::Uncommitted(_)));
         let (mut readable, partition) = (Vec::new(), first.partition);
         for (replica, end) in replicas.iter().zip(ends) {
             if !matches!(end, Reached::Silent(..) | Reached::Gone) {
@@ -65,6 +69,13 @@ impl Closing<'_> {
             }
             let trouble = match end {
                 Reached::Probe | Reached::Gone => continue,
+                Reached::Uncommitted(offset) => {
+                    self.cluster.recorder.warn(format!(
+                        "{replica}'s high watermark of partition {partition} stayed at {offset}, \
+                         and its log is compared only below that"
+                    ));
+                    continue;
+                }
                 Reached::Behind => {
                     self.cluster
                         .recorder
@@ -112,9 +123,11 @@ impl Closing<'_> {
         while began.elapsed() < wait.limit * CATCH_UP_WAITS {
             let page = source.page(nodes, replica, probe.partition, probe.offset).await;
             if let Ok(page) = &page {
-                let is_copied = probe.is_in(&page.records) && began.elapsed() >= self.stall_limit();
-                if page.high_watermark.min(page.leo) > probe.offset || is_copied {
+                if page.high_watermark.min(page.leo) > probe.offset {
                     return Reached::Probe;
+                }
+                if probe.is_in(&page.records) && began.elapsed() >= self.stall_limit() {
+                    return Reached::Uncommitted(page.high_watermark);
                 }
                 if Some(page.leo) > furthest {
                     furthest = Some(page.leo);
@@ -178,8 +191,11 @@ impl Closing<'_> {
         replica: &Host,
         probe: &Probe,
     ) -> Result<Log> {
-        let page_at =
-            async |offset| source.page(&self.cluster.nodes, replica, probe.partition, offset).await;
+        let page_at = async |offset| {
+            let page =
+                async || source.page(&self.cluster.nodes, replica, probe.partition, offset).await;
+            retry(TIMEOUT, page).await
+        };
         let first = page_at(0).await?;
         let (mut records, mut is_confirmed) = (first.records, false);
         loop {
@@ -207,6 +223,12 @@ impl Closing<'_> {
                 is_confirmed = true;
                 sleep(self.cluster.describe().failover / 4).await;
             }
+        }
+        if let Some([_, record]) = records.windows(2).find(|it| it[0].offset >= it[1].offset) {
+            self.cluster.recorder.warn(format!(
+                "{replica}'s log of partition {} has offset {} twice, or out of order",
+                probe.partition, record.offset
+            ));
         }
         // A deposed leader that has not heard yet may lack committed records.
         let high_watermark = first.high_watermark.min(first.leo);

@@ -193,6 +193,8 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
         replicas: replicas.into(),
         partitions: 1,
         failover: Duration::from_millis(400),
+        // A final read starts over many times within a wait as long as this makes it.
+        longest_timer: Duration::from_secs(if flaw == Flaw::ServesNothingNew { 60 } else { 0 }),
         placement: Placement::OwnAddress,
         ..Description::default()
     };

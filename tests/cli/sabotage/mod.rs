@@ -1,0 +1,126 @@
+//! floodmark against the faulty log in `tests/sabotage`. The tests need `python3`, and mostly wait:
+//!
+//! `cargo test --test cli -- --ignored --test-threads 12 sabotage::`
+
+mod campaigns;
+mod cases;
+mod evidence;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use floodmark_checker::Kind;
+use serde_json::Value;
+
+use crate::support::{Ran, Sandbox, assert_has, eventually};
+
+const STARVED: &str = "the machine starved the processes";
+const ATTEMPTS: u32 = 3;
+/// A run that takes longer to close is waiting, and need not hold up the next.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
+
+/// Held until a run closes. Runs that start together slow each other's starts, and a closing wait
+/// is many times the slowest start.
+static STARTING: Mutex<()> = Mutex::new(());
+
+/// The interpreter itself, since `python3` may be a version manager's script that doubles each start.
+static PYTHON: LazyLock<String> = LazyLock::new(|| {
+    let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+    String::from_utf8(asked.unwrap().stdout).unwrap().trim().into()
+});
+
+/// What a run must come to.
+#[derive(Clone, Copy)]
+enum Right {
+    /// With no warning.
+    Valid,
+    /// Valid, with a warning that has these words.
+    Warned(&'static str),
+    /// For a reason that has these words.
+    Unknown(&'static str),
+    /// With all these kinds, perhaps those that follow, and no other.
+    Invalid(&'static [Kind], &'static [Kind]),
+    /// With this kind alone, whose first finding has these words.
+    Found(Kind, &'static str),
+}
+
+impl Right {
+    fn kinds(&self) -> &[Kind] {
+        match self {
+            Right::Valid | Right::Warned(_) | Right::Unknown(_) => &[],
+            Right::Invalid(kinds, _) => kinds,
+            Right::Found(kind, _) => std::slice::from_ref(kind),
+        }
+    }
+}
+
+/// With a copy of the log.
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::with_fixtures("../sabotage");
+    let target = sandbox.read("target.toml").replace("\"python3\"", &format!("'{}'", *PYTHON));
+    sandbox.write("target.toml", target);
+    sandbox
+}
+
+/// The same, with `old` replaced in its target file.
+fn sandbox_with(old: &str, new: &str) -> Sandbox {
+    let sandbox = sandbox();
+    let target = sandbox.read("target.toml");
+    assert_has(&target, old);
+    sandbox.write("target.toml", target.replace(old, new));
+    sandbox
+}
+
+/// Repeats a command whose `out` says that the machine starved a run, which is the right result on
+/// such a machine, and shows nothing of the mode.
+fn unstarved(sandbox: &Sandbox, out: &str, command: impl Fn() -> Ran) -> Ran {
+    let out = sandbox.path(out);
+    let says_so = |file| fs::read_to_string(out.join(file)).is_ok_and(|it| it.contains(STARVED));
+    for _ in 1..ATTEMPTS {
+        let ran = command();
+        if !["result.json", "summary.json"].into_iter().any(says_so) {
+            return ran;
+        }
+        fs::remove_dir_all(&out).unwrap();
+    }
+    command()
+}
+
+/// Runs a command that makes one run, in `run`.
+fn in_turn(sandbox: &Sandbox, command: &str) -> Ran {
+    let turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+    let running = sandbox.spawn(&format!("{command} --out run"));
+    let began = Instant::now();
+    eventually("its turn is over", || {
+        let history = fs::read_to_string(sandbox.path("run/history.jsonl")).unwrap_or_default();
+        (history.contains(r#""closing":true"#) || began.elapsed() > LONGEST_TURN).then_some(())
+    });
+    drop(turn);
+    running.wait()
+}
+
+/// Restarts every node of a log in `mode`, and returns the result and what the terminal said.
+#[track_caller]
+fn restart(sandbox: &Sandbox, mode: &str, right: Right) -> (Value, String) {
+    let command = format!("run --target target.toml --scenario restart.toml --set mode={mode}");
+    let (code, field, words, may_follow) = match right {
+        Right::Valid => (0, "/warnings", "[]", &[][..]),
+        Right::Warned(words) => (0, "/warnings", words, &[][..]),
+        Right::Unknown(words) => (3, "/reasons", words, &[][..]),
+        Right::Invalid(_, may_follow) => (1, "/verdict", "invalid", may_follow),
+        Right::Found(_, words) => (1, "/anomalies/0/summary", words, &[][..]),
+    };
+    let run = || in_turn(sandbox, &command);
+    let ran = if words == STARVED { run() } else { unstarved(sandbox, "run", run) };
+    let said = ran.with_code(code).stdout;
+    let result = sandbox.json("run/result.json");
+    let counts = result["counts"].as_object().unwrap();
+    let mut found: BTreeSet<Kind> = counts.keys().map(|kind| kind.parse().unwrap()).collect();
+    found.retain(|kind| !may_follow.contains(kind));
+    assert_eq!(found, right.kinds().iter().copied().collect(), "{said}");
+    assert_has(&result.pointer(field).unwrap().to_string(), words);
+    (result, said)
+}
