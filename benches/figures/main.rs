@@ -3,6 +3,8 @@
 //! `cargo bench` takes them all, one at a time. `cargo bench -- NAME...` takes some.
 
 mod checker;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod load;
 mod lockstep;
 mod meter;
@@ -24,6 +26,10 @@ const BENCHMARKS: &[Benchmark] = &[
     ("hunt", nemesis::hunt),
     ("shrink", nemesis::shrink),
     ("false-alarms", nemesis::false_alarms),
+    #[cfg(feature = "kafka")]
+    ("kafka-pace", kafka::pace),
+    #[cfg(feature = "kafka")]
+    ("kafka-hunt", kafka::hunt),
 ];
 
 fn main() -> Result<()> {

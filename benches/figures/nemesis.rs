@@ -66,18 +66,18 @@ pub(crate) fn shrink() -> Result<()> {
     Ok(())
 }
 
-/// Runs of 10 s that must all be valid. The last quarter of each set has both cores kept busy.
+/// Runs of 3 s, as in a hunt, that must all be valid. The last quarter of each set has both cores kept busy.
 pub(crate) fn false_alarms() -> Result<()> {
     let power = "--faults kill,stop,pause,partition,delay,transfer,power-off --set fsync=true";
     for (name, runs, flags) in
-        [("default faults", 200, ""), ("with power-off and fsync", 50, power)]
+        [("default faults", 800, ""), ("with power-off and fsync", 200, power)]
     {
         let folder = tempfile::tempdir()?;
         let calm = runs * 3 / 4;
         let mut results = seeds(folder.path(), 0..calm, flags)?;
         let rates = results
             .iter()
-            .map(|result| Ok(stat(result, "faults")? * 6.0))
+            .map(|result| Ok(stat(result, "faults")? * 20.0))
             .collect::<Result<_>>()?;
         results.extend(while_busy(|| seeds(folder.path(), calm..runs, flags))?);
 
@@ -114,7 +114,7 @@ fn seeds(folder: &Path, seeds: std::ops::Range<u64>, flags: &str) -> Result<Vec<
             let strategy = ["kip595", "kip279"][seed as usize % 2];
             let ran = run(
                 folder,
-                &format!("run --time 10s --seed {seed} --strategy {strategy} --out {seed} {flags}"),
+                &format!("run --time 3s --seed {seed} --strategy {strategy} --out {seed} {flags}"),
             )?;
             results.push(result(folder, &seed.to_string())?);
             if ran.code == 0 {

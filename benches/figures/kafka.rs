@@ -1,0 +1,64 @@
+//! The pace of random faults on Kafka, and how soon they find an old release's bug.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::support::{Spread, run, spread};
+
+const SEEDS: u64 = 5;
+/// A longer time with no acknowledgement is an outage, as in `result.json`.
+const SILENCE: f64 = 0.5;
+
+fn show(what: &str, samples: impl IntoIterator<Item = f64>) {
+    let Spread { least, median, most } = spread(samples.into_iter().collect());
+    println!("{what}: median {median:.1} ({least:.1} to {most:.1})");
+}
+
+/// From one history: the seconds to its first acknowledgement, and from then to its closing steps the
+/// faults proved and the elections a minute, and the share of the time in which sends succeeded.
+fn pace_of(history: &Path) -> Result<[f64; 4]> {
+    let (mut acknowledged, mut proofs, mut elections, mut end) = (Vec::new(), 0.0, 0.0, 0.0);
+    for line in std::fs::read_to_string(history)?.lines() {
+        let event: Value = serde_json::from_str(line)?;
+        end = event["time"].as_f64().context("an event has no time")? / 1e9;
+        match event["f"].as_str() {
+            Some("send") if event["type"] == "ok" => acknowledged.push(end),
+            Some("proof") => proofs += 1.0,
+            Some("election") if event["value"]["epoch"] != 0 => elections += 1.0,
+            Some("step") if event["value"]["closing"] == true => break,
+            _ => {}
+        }
+    }
+    let first = *acknowledged.first().context("nothing was acknowledged")?;
+    acknowledged.push(end);
+    let gaps = acknowledged.windows(2).map(|pair| pair[1] - pair[0]);
+    let (span, served) = (end - first, gaps.filter(|&gap| gap <= SILENCE).sum::<f64>());
+    Ok([first, proofs * 60.0 / span, elections * 60.0 / span, served * 100.0 / span])
+}
+
+pub(crate) fn pace() -> Result<()> {
+    let (folder, mut paces) = (tempfile::tempdir()?, Vec::new());
+    for seed in 1..=SEEDS {
+        run(folder.path(), &format!("run --target kafka --time 1m --seed {seed} --out {seed}"))?;
+        paces.push(pace_of(&folder.path().join(format!("{seed}/history.jsonl")))?);
+    }
+    let names =
+        ["seconds to be ready", "faults a minute", "elections a minute", "% of time served"];
+    for (place, name) in names.into_iter().enumerate() {
+        show(name, paces.iter().map(|pace| pace[place]));
+    }
+    Ok(())
+}
+
+pub(crate) fn hunt() -> Result<()> {
+    let (folder, mut seconds, mut misses) = (tempfile::tempdir()?, Vec::new(), 0);
+    for _ in 0..SEEDS {
+        let ran = run(folder.path(), "hunt --target kafka --set version=0.10 --budget 10m")?;
+        misses += u32::from(ran.code != 1);
+        seconds.push(ran.seconds);
+    }
+    show(&format!("seconds on 0.10.2, where {misses} of {SEEDS} hunts found nothing"), seconds);
+    Ok(())
+}
