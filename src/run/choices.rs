@@ -36,6 +36,7 @@ impl Choices {
     pub(crate) fn target(&self, scenario: Option<&Scenario>) -> Result<Arc<dyn System>> {
         let mut builder = self.target.clone().unwrap_or_default().builder()?;
         if let Some(scenario) = scenario {
+            builder.expect_a_script();
             scenario.each_setting(|key, value| builder.set_stored(key, value))?;
         }
         for (key, value) in &self.settings {

@@ -37,6 +37,7 @@ pub(crate) struct Generator {
     partitions: u32,
     /// About how long the system takes to notice that a node has gone. Every wait is a multiple of this.
     failover: Duration,
+    warm_up: Duration,
     has_quorum: bool,
     odds: Odds,
     round: Vec<Action>,
@@ -44,7 +45,7 @@ pub(crate) struct Generator {
 
 impl Generator {
     pub(crate) fn new(seed: u64, faults: &[FaultKind], system: &Description) -> Self {
-        let &Description { partitions, failover, .. } = system;
+        let &Description { partitions, failover, warm_up, .. } = system;
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let odds = Odds {
             mix: faults
@@ -58,7 +59,7 @@ impl Generator {
             haste: random.random_range(0.1..0.5),
         };
         let has_quorum = system.voters.len() > 1;
-        Generator { random, partitions, failover, has_quorum, odds, round: Vec::new() }
+        Generator { random, partitions, failover, warm_up, has_quorum, odds, round: Vec::new() }
     }
 
     /// The next burst of faults, ending with their undoing.
@@ -66,7 +67,9 @@ impl Generator {
         if self.partitions > 1 {
             self.round.push(Action::Focus(self.random.random_range(0..self.partitions)));
         }
-        self.sleep(self.odds.calm * 0.7, self.odds.calm);
+        let calm =
+            log_uniform(&mut self.random, self.failover, self.odds.calm * 0.7, self.odds.calm);
+        self.round.push(Action::Sleep(self.warm_up + calm));
         let mut recovery = Vec::new();
         if !self.odds.mix.is_empty() {
             if self.random.random_bool(self.odds.drift) {

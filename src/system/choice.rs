@@ -40,6 +40,9 @@ pub(crate) trait Builder {
         self.set(key, value)
     }
 
+    /// Says that the run follows a scenario, which needs steady times more than quick ones.
+    fn expect_a_script(&mut self) {}
+
     /// The fewest nodes that the settings so far can do with.
     fn least_nodes(&self) -> usize {
         1

@@ -69,6 +69,8 @@ pub(crate) struct Description {
     pub(crate) failover: Duration,
     /// The longest that a node may take to start, if that is longer than for most.
     pub(crate) startup: Duration,
+    /// How long after its first acknowledgement a cluster that has recovered takes the whole load again.
+    pub(crate) warm_up: Duration,
     /// The longest of its timers that can hold up a healthy cluster.
     pub(crate) longest_timer: Duration,
     /// How many cores each node keeps busy, if a cluster takes more than most do.

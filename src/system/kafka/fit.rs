@@ -1,5 +1,7 @@
 //! Fits what was given to the releases that will run, and to a run's pace.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::given::{Entry, Given, Origin};
@@ -7,11 +9,15 @@ use super::install::Release;
 use super::server::config::timeouts;
 use super::server::properties::Scope::{self, Broker, Client, Topic};
 use super::settings::Settings;
+use super::topology;
 use crate::exit::{bad_input, refuse};
 
 pub(super) const PROTOCOL: &str = "inter.broker.protocol.version";
 pub(super) const FORMAT: &str = "log.message.format.version";
 const TOPIC_FORMAT: &str = "message.format.version";
+const HEARTBEAT: &str = "broker.heartbeat.interval.ms";
+const SESSION_PER_JVM: Duration = Duration::from_millis(250);
+const SLACK: Duration = Duration::from_millis(500);
 
 /// The cluster that `given` must fit.
 pub(super) struct Frame<'a> {
@@ -20,12 +26,14 @@ pub(super) struct Frame<'a> {
     pub(super) newer: &'a Release,
     pub(super) nodes: usize,
     pub(super) has_file: bool,
+    /// A script counts on elections happening only where it causes them.
+    pub(super) is_scripted: bool,
 }
 
 impl Frame<'_> {
     /// The settings, and the strategy that follows. What has no place in them is taken out of `given`.
     pub(super) fn fit(&self, given: &mut Given) -> Result<(Settings, &'static str)> {
-        let own = Settings::new(self.older, self.nodes);
+        let own = self.paced(given);
         given.shorten(|entry| {
             let time = match entry.setting()?.0 {
                 "session-timeout" => own.session_timeout,
@@ -65,6 +73,28 @@ impl Frame<'_> {
         Ok((settings, self.older.strategy(protocol.as_deref(), format)))
     }
 
+    /// The defaults, with times as short as stay stable while all of the cluster's JVMs start on two cores.
+    fn paced(&self, given: &Given) -> Settings {
+        let (mut shape, mut own) = (Settings::new(self.older, 1), Settings::new(self.older, 1));
+        // One that is wrong is named by `resolve`.
+        given
+            .entries
+            .iter()
+            .filter_map(Entry::setting)
+            .for_each(|(key, to)| drop(shape.set(key, &to)));
+        let jvms =
+            topology::describe(&Settings { combined: false, ..shape }, self.nodes).hosts().len();
+        let heartbeat =
+            given.entries.iter().find(|it| it.name == HEARTBEAT && it.origin != Origin::File);
+        let heartbeat =
+            heartbeat.and_then(|entry| entry.value.parse::<u32>().ok()).unwrap_or_default();
+        own.session_timeout = (SESSION_PER_JVM * jvms as u32)
+            .max(own.session_timeout + if self.is_scripted { SLACK } else { Duration::ZERO })
+            .max(Duration::from_millis(heartbeat.into()) * 2);
+        own.lag_limit = own.session_timeout + SLACK;
+        own
+    }
+
     fn resolve(&self, given: &Given) -> Result<Settings> {
         let mut settings = match self.has_file {
             true => Settings::kafkas_own(self.older),
@@ -73,6 +103,13 @@ impl Frame<'_> {
         for entry in &given.entries {
             let set = entry.setting().map_or(Ok(()), |(key, value)| settings.set(key, &value));
             set.map_err(|why| bad_input(format!("{}: {why}", entry.name)))?;
+        }
+        let own = self.paced(given);
+        if !given.sets("session-timeout") {
+            settings.session_timeout = own.session_timeout;
+        }
+        if !given.sets("lag-limit") {
+            settings.lag_limit = own.lag_limit.max(settings.fetch_wait + SLACK);
         }
         // One replica cannot meet such a minimum, so that cluster's topics name their own factor.
         if !given.sets("replication-factor") && settings.min_isr > 1 {
@@ -135,7 +172,13 @@ mod tests {
             .chain(flags.split_whitespace().map(|it| entry(Origin::Flag, it)));
         let mut given = Given::sift(entries.collect(), |_| Ok(None))?;
         let release = &release.parse().unwrap();
-        let frame = Frame { older: release, newer: release, nodes: 3, has_file: !file.is_empty() };
+        let frame = Frame {
+            older: release,
+            newer: release,
+            nodes: 3,
+            has_file: !file.is_empty(),
+            is_scripted: false,
+        };
         let (settings, strategy) = frame.fit(&mut given)?;
         let spelt = settings.entries().map(|(key, value)| format!("{key}={value}"));
         Ok((format!("{} {strategy}", spelt.join(" ")), given.finish().1))
@@ -166,6 +209,11 @@ mod tests {
             ),
             ("3.8.1", "unclean.leader.election.enable=true", "unclean-election=false"),
             ("3.9", "unclean.leader.election.enable=true", "unclean-election=true"),
+            (
+                "4.4",
+                "controller.quorum.voters=1@a:1,2@b:1,3@c:1",
+                "session-timeout=1500ms lag-limit=2s",
+            ),
             ("2.8", old, "own-hw"),
             ("3.0.2", old, "kip595"),
             ("3.0.2", &format!("{old} inter.broker.protocol.version=2.8"), "own-hw"),

@@ -64,7 +64,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// The times are as short as stays stable while several JVMs start on a small machine.
+    /// The times are those of random faults on the smallest cluster.
     pub(super) fn new(release: &Release, nodes: usize) -> Self {
         Settings {
             acks: Acks::All,
@@ -80,8 +80,8 @@ impl Settings {
             controllers: 1,
             combined: false,
             racks: 0,
-            session_timeout: Duration::from_millis(1500),
-            lag_limit: Duration::from_secs(2),
+            session_timeout: SHORTEST_SESSION,
+            lag_limit: Duration::from_millis(1500),
             fetch_wait: Duration::from_millis(250),
             checkpoint_interval: Duration::from_millis(250),
         }

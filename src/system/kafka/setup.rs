@@ -27,6 +27,8 @@ pub(super) const DEFAULT_HEAP_MB: u32 = 256;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Under the default workload and random faults.
 const CORES_PER_JVM: f64 = 0.33;
+/// Every client has refreshed its metadata by then, and TCP has sent again what a cut dropped.
+const WARM_UP: Duration = Duration::from_millis(700);
 const STARTUP: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -39,6 +41,7 @@ pub(crate) struct Setup {
     java: Option<PathBuf>,
     heap_mb: Option<u32>,
     has_file: bool,
+    is_scripted: bool,
     entries: Vec<Entry>,
 }
 
@@ -122,6 +125,10 @@ impl Builder for Setup {
         self.set_from(Origin::Stored, key, value)
     }
 
+    fn expect_a_script(&mut self) {
+        self.is_scripted = true;
+    }
+
     fn least_nodes(&self) -> usize {
         let mut entries: Vec<_> = self.entries.iter().collect();
         entries.sort_by_key(|entry| entry.origin);
@@ -139,7 +146,17 @@ impl Builder for Setup {
         if lockstep {
             return Err(bad_input("lockstep scenarios run only on the built-in log"));
         }
-        let Setup { release, is_named, upgrade_to, home, java, heap_mb, has_file, entries } = *self;
+        let Setup {
+            release,
+            is_named,
+            upgrade_to,
+            home,
+            java,
+            heap_mb,
+            has_file,
+            is_scripted,
+            entries,
+        } = *self;
         let release = match (&home, release) {
             (Some(home), Some(named)) if is_named && named != home.release => {
                 return Err(bad_input(format!("that home is {}, not {named}", home.release)));
@@ -162,7 +179,8 @@ impl Builder for Setup {
         })?;
         let second = upgrade_to.as_ref().unwrap_or(&release);
         let (older, newer) = ((&release).min(second), (&release).max(second));
-        let (settings, strategy) = Frame { older, newer, nodes, has_file }.fit(&mut given)?;
+        let (settings, strategy) =
+            Frame { older, newer, nodes, has_file, is_scripted }.fit(&mut given)?;
         let (mut properties, list) = given.finish();
         let clients = ClientSetup::new(&settings, &properties)?;
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);
@@ -187,6 +205,7 @@ impl Builder for Setup {
             version: release.to_string(),
             failover: settings.session_timeout,
             startup: STARTUP,
+            warm_up: WARM_UP,
             cores_per_node: Some(CORES_PER_JVM),
             longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
             canary: Some(Canary::new("live-isr-of-one", &[])),
