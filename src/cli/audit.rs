@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use floodmark_node::Strategy;
 use floodmark_report::audit::Outcome;
 
 use super::flags::ClusterFlags;
@@ -29,6 +30,10 @@ pub(super) struct Audit {
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Vec<PathBuf>,
 
+    /// How followers truncate; on Kafka, a release that does so [default: kip595]
+    #[arg(long, value_name = "NAME")]
+    strategy: Option<Strategy>,
+
     #[command(flatten)]
     cluster: ClusterFlags,
 
@@ -38,7 +43,8 @@ pub(super) struct Audit {
 
 impl Audit {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let ready = audit::Audit::new(self.cluster.choices(None, self.load), &self.scenario)?;
+        let ready =
+            audit::Audit::new(self.cluster.choices(self.strategy, self.load), &self.scenario)?;
         get_ready(ready.plans())?;
         let out = &folder::claim(self.cluster.out.as_deref(), "audit")?;
         let (table, error) =

@@ -18,7 +18,9 @@ fn each_loss_gets_the_fix_for_its_cause_and_a_row_that_proves_nothing_is_unknown
         ("partly", &["kill follower", "try kill it", "try await writes"]),
         ("every-disk", &["produce 3", "wipe replicas", "start all"]),
     ];
-    let mut flags = "--set min-isr=1 --set unclean-election=true --set partitions=3".to_owned();
+    let mut flags =
+        "--strategy kip595 --set min-isr=1 --set unclean-election=true --set partitions=2"
+            .to_owned();
     for (name, steps) in added {
         let steps = [&["workload start", "await writes", "await in-sync"], steps].concat();
         sandbox.write(&format!("{name}.toml"), live(&steps, "[workload]\nrate = 200"));
@@ -29,7 +31,7 @@ fn each_loss_gets_the_fix_for_its_cause_and_a_row_that_proves_nothing_is_unknown
     for (name, outcome, detail, fix) in [
         ("one-killed", "kept", "writes paused for", None),
         ("rolling-restart", "kept", "writes paused for", None),
-        ("controller-down", "unavailable", "3 of 3 partitions", None),
+        ("controller-down", "unavailable", "2 of 2 partitions", None),
         ("last-in-sync-killed", "lost", "records lost", Some("unclean-election=false")),
         ("all-power-loss", "lost", "records lost", Some("fsync=true")),
         ("every-disk", "lost", "records lost", None),
@@ -50,6 +52,8 @@ fn each_loss_gets_the_fix_for_its_cause_and_a_row_that_proves_nothing_is_unknown
     assert_has(&ran.stdout, "\n--set unclean-election=false\n--set fsync=true\n");
     assert_has(&ran.stdout, "With acks=1, leader-isolated lost ");
     assert!(!ran.stdout.contains("leader-isolated lost nothing"), "{}", ran.stdout);
+    let again = summary["fixes"]["command"].as_str().unwrap().strip_prefix("floodmark ").unwrap();
+    sandbox.run(&format!("{again} --help"), 0);
     for command in ["check audit", "report audit/summary.json"] {
         assert_has(&sandbox.run(command, 2).stderr, "check audit/failures/all-power-loss  # lost");
     }
