@@ -18,6 +18,9 @@ use crate::cluster::Trigger;
 use crate::fault::{Aftermath, Draw, FaultKind, Undo, log_uniform, weighted};
 use crate::system::Description;
 
+/// Where starts would take most of a run, the faults that need none are this many times as likely.
+const SPARING_RESTARTS: u32 = 3;
+
 /// What a seed draws once. Times are in failovers, and the rest are chances.
 struct Odds {
     mix: Vec<(FaultKind, u32)>,
@@ -47,10 +50,14 @@ impl Generator {
     pub(crate) fn new(seed: u64, faults: &[FaultKind], system: &Description) -> Self {
         let &Description { partitions, failover, warm_up, .. } = system;
         let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let weight = |kind: FaultKind| {
+            let restarts = kind.effect.undone_by() == Some(UndoKind::Start);
+            kind.weight * if system.starts_slowly && !restarts { SPARING_RESTARTS } else { 1 }
+        };
         let odds = Odds {
             mix: faults
                 .iter()
-                .map(|&kind| (kind, kind.weight << random.random_range(0..3)))
+                .map(|&kind| (kind, weight(kind) << random.random_range(0..3)))
                 .collect(),
             burst: random.random_range(2..=5),
             calm: random.random_range(0.4..0.9),

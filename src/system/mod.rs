@@ -69,6 +69,8 @@ pub(crate) struct Description {
     pub(crate) failover: Duration,
     /// The longest that a node may take to start, if that is longer than for most.
     pub(crate) startup: Duration,
+    /// Whether a node takes longer to start than the cluster takes to fail over.
+    pub(crate) starts_slowly: bool,
     /// How long after its first acknowledgement a cluster that has recovered takes the whole load again.
     pub(crate) warm_up: Duration,
     /// The longest of its timers that can hold up a healthy cluster.

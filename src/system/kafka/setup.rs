@@ -205,6 +205,7 @@ impl Builder for Setup {
             version: release.to_string(),
             failover: settings.session_timeout,
             startup: STARTUP,
+            starts_slowly: true,
             warm_up: WARM_UP,
             cores_per_node: Some(CORES_PER_JVM),
             longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
