@@ -41,7 +41,7 @@ const MACHINE_FAILURES: [&str; 4] = [
 /// Through 2.0 a broker exits rather than follow a shorter leader while unclean election is off.
 const WILL_NOT_TRUNCATE: &str = "because log truncation is not allowed";
 /// What a broker says when it exits on purpose.
-const DELIBERATE: [&str; 7] = [
+const DELIBERATE: [&str; 8] = [
     WILL_NOT_TRUNCATE,
     // It is back before ZooKeeper has let its last registration go.
     "A broker is already registered on the path",
@@ -49,6 +49,7 @@ const DELIBERATE: [&str; 7] = [
     // It started, and found no ZooKeeper or no controller for too long.
     "Unable to connect to zookeeper server",
     "Timed out waiting for connection",
+    "KeeperErrorCode = Session expired",
     "unable to register with the controller quorum",
     "while waiting for the controller",
 ];
@@ -192,6 +193,8 @@ mod tests {
         };
         let refusal = "FATAL Exiting because log truncation is not allowed for partition log-0";
         assert_eq!(blamed(Some(1), None, refusal), Blame::Deliberate);
+        let expired = "KeeperException$SessionExpiredException: KeeperErrorCode = Session expired";
+        assert_eq!(blamed(Some(1), None, expired), Blame::Deliberate);
         assert_eq!(blamed(None, Some(11), refusal), Blame::Node);
         assert_eq!(blamed(Some(1), None, "ERROR Encountered fatal fault"), Blame::Node);
         assert_eq!(blamed(Some(1), None, "IOException: No space left on device"), Blame::Machine);
