@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::{Blame, Observation};
-use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, State};
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program};
 
 use super::Description;
 use super::client::Driver;
@@ -87,9 +87,11 @@ impl Nodes {
     }
 
     /// The way round the faults to a node that is neither down nor paused.
+    #[cfg(any(feature = "kafka", feature = "nats"))]
     pub(crate) fn direct(&self, node: &Host) -> Result<SocketAddr> {
-        let runs = self.hosts.state(node) == State::Running;
-        self.hosts.direct_address(node).filter(|_| runs).with_context(|| format!("{node} is down"))
+        let runs = self.hosts.state(node) == floodmark_nemesis::State::Running;
+        let address = self.hosts.direct_address(node).filter(|_| runs);
+        address.ok_or_else(|| anyhow::anyhow!("{node} is down"))
     }
 
     /// How much traffic the rules of these links have touched so far.
