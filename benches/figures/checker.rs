@@ -23,15 +23,19 @@ struct Shape {
     first_offset: u64,
     /// The share of acknowledged records that polls leave out or return with a wrong value.
     damage: f64,
+    /// Whether the consumer is in a group, and commits each poll in a transaction that copies it.
+    copies: bool,
 }
 
-const PLAIN: Shape = Shape { calls: 1_000_000, writes_per_key: 1024, first_offset: 0, damage: 0.0 };
+const PLAIN: Shape =
+    Shape { calls: 1_000_000, writes_per_key: 1024, first_offset: 0, damage: 0.0, copies: false };
 const MANY_KEYS: Shape = Shape { writes_per_key: 16, ..PLAIN };
-const SHAPES: [(&str, Shape); 4] = [
+const SHAPES: [(&str, Shape); 5] = [
     ("plain", PLAIN),
     ("16 writes a key", MANY_KEYS),
     ("offsets near 2^63", Shape { first_offset: i64::MAX as u64 - 2048, ..PLAIN }),
     ("full of anomalies", Shape { damage: 0.3, ..PLAIN }),
+    ("a group with transactions", Shape { copies: true, ..PLAIN }),
 ];
 
 pub(crate) fn measure() -> Result<()> {
@@ -97,7 +101,8 @@ fn generate(path: &Path, shape: Shape) -> Result<()> {
         if out.events >= 2 * shape.calls {
             break;
         }
-        out.call(0, "assign", &format!("[{key}]"), &format!("[{key}]"))?;
+        let takes = if shape.copies { "subscribe" } else { "assign" };
+        out.call(0, takes, &format!("[{key}]"), &format!("[{key}]"))?;
         let mut unread = String::new();
         for value in 0..shape.writes_per_key {
             let offset = shape.first_offset + value;
@@ -117,6 +122,23 @@ fn generate(path: &Path, shape: Shape) -> Result<()> {
             if random.random_bool(0.5) || value + 1 == shape.writes_per_key {
                 out.call(0, "poll", "[[:poll]]", &format!("[[:poll {{{key} [{unread}]}}]]"))?;
                 unread.clear();
+                if shape.copies {
+                    let (copy, commit) =
+                        (format!("\"{key}-out\""), format!("[:commit {{{key} {}}}]", offset + 1));
+                    let asked = format!("[[:send {copy} {value}] {commit}]");
+                    out.call(
+                        0,
+                        "txn",
+                        &asked,
+                        &format!("[[:send {copy} [{offset} {value}]] {commit}]"),
+                    )?;
+                    out.call(
+                        9,
+                        "poll",
+                        "[[:poll]]",
+                        &format!("[[:poll {{{copy} [[{offset} {value}]]}}]]"),
+                    )?;
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use floodmark_history::tables::EventId;
 use floodmark_history::{Assignments, Blame, Ending, Mode, Observation, RunStart};
 use floodmark_words as words;
 
@@ -20,7 +21,11 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
             None => {
                 reasons.extend(missing_final_reads(index, start));
                 reasons.extend(missing_logs(index, start));
+                reasons.extend(unprocessed(index, losses, start));
             }
+        }
+        if start.workload == "txn" && stats.transactions.ok == 0 {
+            reasons.push("no transaction committed".to_owned());
         }
         if !start.faults.is_empty() && stats.faults == 0 {
             let faults = words::list(&start.faults);
@@ -80,12 +85,33 @@ pub(crate) fn unfinished(index: &Index<'_>) -> Option<String> {
     Some(detail.as_ref().map_or(reason.to_owned(), |detail| format!("{reason}: {detail}")))
 }
 
+fn closing(index: &Index<'_>) -> Option<EventId> {
+    let is_closing = |seen: &Observation| matches!(seen, Observation::Step { closing: true, .. });
+    index.history.observations().find(|(_, seen)| is_closing(seen)).map(|(event, _)| event)
+}
+
+/// The inputs from before the closing steps that no acknowledged commit covers.
+fn unprocessed(index: &Index<'_>, losses: &Losses, start: &RunStart) -> Option<String> {
+    let inputs: BTreeSet<_> = start.inputs.iter().collect();
+    let closing = closing(index).filter(|_| !inputs.is_empty())?;
+    let placed = index.order.slots().flat_map(|(_, rivals)| rivals);
+    let owed = placed.filter(|at| {
+        at.event < closing
+            && !losses.has(at.item)
+            && index.commits[at.key].passing(at.offset).is_none()
+    });
+    let mut keys: BTreeSet<_> = owed.map(|at| index.key_of(at.item)).collect();
+    keys.retain(|key| inputs.contains(key));
+    (!keys.is_empty()).then(|| {
+        format!("the group did not commit its way through {}", words::named("partition", keys))
+    })
+}
+
 /// The closing steps send to a healed cluster, which says nothing about the faults.
 fn only_probed(index: &Index<'_>) -> Option<String> {
     let history = index.history;
     history.run_start().filter(|start| matches!(start.mode, Mode::Random | Mode::Live))?;
-    let (closing, _) = (history.observations())
-        .find(|(_, observation)| matches!(observation, Observation::Step { closing: true, .. }))?;
+    let closing = closing(index)?;
     let committed = index.accesses.rows().iter().filter(|access| access.committed);
     let mut sends = committed.filter_map(|access| access.send);
     sends.all(|call| history.calls[call].end() > closing).then(|| {

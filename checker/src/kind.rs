@@ -24,6 +24,12 @@ pub enum Kind {
     Unseen,
     /// Part of a transaction reached consumers, and the rest never did.
     TornTransaction,
+    /// An input's offset was committed, and its output never was.
+    MissingOutput,
+    /// A consumer group passed over a record that none of its members processed.
+    GroupSkip,
+    /// A consumer group resumed behind an offset whose commit had been acknowledged.
+    LostCommit,
     /// One value was seen at two offsets.
     Duplicate,
     /// A consumer was served a value whose send had failed.

@@ -91,7 +91,7 @@ pub struct Anomaly {
     /// What each node had printed, in the first finding of a cluster that stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<NodeOutput>,
-    /// Why a record was lost or forked. Other kinds of finding have none.
+    /// Why a record was lost or forked, a transaction failed, or a group passed over a record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
     /// The first few skips and rewinds that follow from this finding.
@@ -127,6 +127,12 @@ pub struct Stats {
     pub indeterminate: u64,
     /// Records that `ok` polls returned, rereads included.
     pub polled: u64,
+    /// Calls whose `f` is `txn`.
+    #[serde(skip_serializing_if = "Outcomes::is_empty")]
+    pub transactions: Outcomes,
+    /// Calls that commit a group's offsets, in a transaction or alone.
+    #[serde(skip_serializing_if = "Outcomes::is_empty")]
+    pub commits: Outcomes,
     /// Keys named by any client.
     pub keys: u64,
     /// Faults with a proof that they took effect.
@@ -163,6 +169,27 @@ pub struct Stats {
     pub unread: u64,
     /// The spans of half a second or more in which sends were tried and none succeeded.
     pub outages: Vec<Outage>,
+}
+
+/// What came of the calls of one kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Outcomes {
+    /// Those that happened.
+    pub ok: u64,
+    /// Those that certainly did not.
+    pub fail: u64,
+    /// The others.
+    pub info: u64,
+}
+
+impl Outcomes {
+    /// Whether there was no such call.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        *self == Outcomes::default()
+    }
 }
 
 /// What came of the faults of one kind.

@@ -17,7 +17,8 @@ pub use convert::{ConvertError, Converted, Format, convert};
 pub use event::nemesis::*;
 pub use event::observation::*;
 pub use event::properties::*;
-pub use event::{Body, Call, Event, Key, Op, Phase, Step, Value};
+pub use event::request::*;
+pub use event::{Body, Call, Control, Event, Key, Op, Phase, Step, Value};
 pub use read::{Input, ReadError, locate};
 pub use view::*;
 

@@ -261,7 +261,7 @@ impl<'a> View<'a> {
         }
         let keys = history.steps_in(steps).iter().filter_map(|step| match *step {
             StepRow::Send(sent) => Some(history.items[sent.item].key),
-            StepRow::Batch(key, _) | StepRow::Key(key) => Some(key),
+            StepRow::Batch(key, _) | StepRow::Key(key) | StepRow::Commit(key, _) => Some(key),
             StepRow::Poll | StepRow::Polled => None,
         });
         text.keys = keys.map(|key| history.keys[key].clone()).collect();
@@ -294,6 +294,9 @@ impl<'a> View<'a> {
                     text += &format!(" key {}: [{cut}{}]", history.keys[key], records.join(" "));
                 }
                 StepRow::Key(key) => text += &format!(", key {}", history.keys[key]),
+                StepRow::Commit(key, offset) => {
+                    text += &format!("; commit key {}: {offset}", history.keys[key]);
+                }
             }
         }
         text.trim_start_matches([';', ',', ' ']).to_owned()

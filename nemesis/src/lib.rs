@@ -32,7 +32,7 @@ pub use docker::{DockerHosts, Recipe, engine::DOCKER_NEEDS};
 pub use error::HostError;
 pub use files::{Files, PlainFiles};
 pub use hosts::{DiskKind, Disks, Host, Hosts, Processes, State};
-pub use link::{Healing, Link, Links, Rule};
+pub use link::{Healing, Link, Links, Rule, Tap};
 #[cfg(not(target_os = "linux"))]
 pub use no_netns as netns;
 pub use program::{Exit, Keep, Program, Watcher};

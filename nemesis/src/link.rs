@@ -1,6 +1,10 @@
 //! Directed links between hosts, and the rules that they obey.
 
+use std::io;
 use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::net::TcpStream;
 
 use crate::Host;
 
@@ -16,6 +20,22 @@ pub trait Links: Sync {
     /// packets that it has dropped, delayed or repeated. It never falls, and a rise
     /// is the proof that a rule had an effect.
     fn affected(&self, link: &Link) -> u64;
+
+    /// From now on, the TCP connections that links carry to `port` of `host` go to the tap. The rules
+    /// still apply to them. Only hosts that see packets can do this.
+    fn tap(&self, _host: &Host, _port: u16) -> io::Result<Box<dyn Tap>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// Stands in front of one port of one host, unseen by either end.
+#[async_trait]
+pub trait Tap: Send + Sync {
+    /// The next connection, and who dialled it.
+    async fn accept(&self) -> io::Result<(Host, TcpStream)>;
+
+    /// A connection to the port itself, which no rule touches.
+    async fn dial(&self) -> io::Result<TcpStream>;
 }
 
 /// The direction in which bytes flow, whoever dialled.

@@ -8,8 +8,9 @@ use floodmark_report::audit::Outcome;
 
 use super::flags::ClusterFlags;
 use crate::campaign::{Batch, audit};
-use crate::exit::Exit;
+use crate::exit::{Exit, refuse};
 use crate::run::{folder, get_ready};
+use crate::system::WorkloadKind;
 use crate::terminal::{self, Progress};
 use crate::workload::LoadChoices;
 
@@ -43,6 +44,9 @@ pub(super) struct Audit {
 
 impl Audit {
     pub(super) async fn execute(self) -> Result<Exit> {
+        if self.load.kind.is_some_and(|kind| kind != WorkloadKind::Log) {
+            refuse!("an audit judges the workload log alone; try others with `run` or `hunt`");
+        }
         let ready =
             audit::Audit::new(self.cluster.choices(self.strategy, self.load), &self.scenario)?;
         get_ready(ready.plans())?;

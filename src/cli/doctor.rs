@@ -9,16 +9,22 @@ use super::flags::ClusterFlags;
 use crate::doctor::{Findings, machine, target};
 use crate::exit::{Exit, refuse};
 use crate::run::{self, Choices, Plan, folder, interrupt};
+use crate::system::WorkloadKind;
 use crate::terminal;
 
 /// Say what works on this machine, or try a target and say what is wrong with it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   floodmark doctor
-  floodmark doctor --target mine.toml")]
+  floodmark doctor --target mine.toml
+  floodmark doctor --target kafka --client mine.toml")]
 pub(super) struct Doctor {
     #[command(flatten)]
     cluster: ClusterFlags,
+
+    /// Also try the calls of this workload [default: exactly-once with --client, which has them all]
+    #[arg(long, value_name = "NAME")]
+    workload: Option<WorkloadKind>,
 
     /// Gives netns hosts the disks that power-off needs
     #[arg(long, hide = true)]
@@ -27,13 +33,13 @@ pub(super) struct Doctor {
 
 impl Doctor {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let choices = self.cluster.choices(None, Default::default());
+        let mut choices = self.cluster.choices(None, Default::default());
+        let has_client = choices.settings.iter().any(|(key, _)| key == "client");
+        choices.load.kind = self.workload.or(has_client.then_some(WorkloadKind::ExactlyOnce));
         if choices.target.is_some() {
             return self.try_target(&choices).await;
         }
-        let Choices { hosts, nodes, settings, .. } = choices;
-        if hosts.is_some() || nodes.is_some() || !settings.is_empty() || self.cluster.out.is_some()
-        {
+        if !choices.flags().is_empty() || self.cluster.out.is_some() {
             refuse!("these flags are for trying a target; give --target too");
         }
         let findings = machine::examine().await;

@@ -36,6 +36,10 @@ pub(super) struct ClusterFlags {
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
 
+    /// On Kafka: librdkafka, java or a client file [default: librdkafka]
+    #[arg(long, value_name = "NAME|FILE")]
+    client: Option<String>,
+
     /// The folder for the results, new or empty [default: a new one under runs/]
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
@@ -44,11 +48,12 @@ pub(super) struct ClusterFlags {
 impl ClusterFlags {
     pub(super) fn choices(&self, strategy: Option<Strategy>, load: LoadChoices) -> Choices {
         let strategy = strategy.map(|strategy| ("strategy".to_owned(), strategy.to_string()));
+        let client = self.client.clone().map(|client| ("client".to_owned(), client));
         Choices {
             target: self.target.clone(),
             hosts: self.hosts,
             nodes: self.nodes,
-            settings: self.settings.iter().cloned().chain(strategy).collect(),
+            settings: self.settings.iter().cloned().chain(strategy).chain(client).collect(),
             load,
         }
     }

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use floodmark_history::{Fault, Nemesis, Proof, Undo};
+use floodmark_history::{Effect, Fault, Nemesis, Observation, Proof, Stage, Undo, UndoKind};
 use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State};
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::watch;
@@ -116,8 +116,14 @@ impl Cluster {
         nodes
     }
 
-    /// Starts every node for the first time, controllers first.
+    /// Starts the clients' program, if they have one, and every node for the first time.
     pub(crate) async fn launch(&self) -> Result<()> {
+        let folder = self.folder.join(Host::clients().as_str());
+        tokio::try_join!(self.parts.driver.start(&self.nodes, &folder), self.launch_nodes())
+            .map(drop)
+    }
+
+    async fn launch_nodes(&self) -> Result<()> {
         let target = self.describe();
         let groups = match self.parts.deployment.starts_together() {
             true => vec![target.hosts()],
@@ -247,18 +253,26 @@ impl Cluster {
     }
 
     /// Keeps the history and the view current. Returns only if the machine fails the run: a node for lack of disk, say,
-    /// the history, or floodmark's own client.
+    /// the history, or a client.
     pub(crate) async fn failure(&self) -> anyhow::Error {
         tokio::select! {
             error = self.recorder.keep_flushing() => error,
             error = self.parts.driver.failure() => error,
+            Some(error) = async { Some(self.parts.reference.as_ref()?.failure().await) } => error,
             never = self.watch() => match never {},
             Some(story) = self.wait_for(Duration::MAX, |view| view.failure.clone()) => anyhow!(story),
         }
     }
 
     async fn watch(&self) -> std::convert::Infallible {
-        let report = |host: &Host, observation| self.watcher.note(host, None, &observation);
+        let report = |host: &Host, observation| {
+            self.watcher.note(host, None, &observation);
+            if let Observation::Request(request) = observation
+                && matches!(request.stage, Stage::Held | Stage::ReplyLost)
+            {
+                self.prove(request.fault, request.summary(host.as_str()));
+            }
+        };
         join_all(self.parts.observers.iter().map(|it| it.watch(&self.nodes, &report))).await;
         std::future::pending().await
     }
@@ -269,13 +283,17 @@ impl Cluster {
         self.watcher.view.send_modify(|view| {
             view.exposure.fault(&fault, self.describe());
             view.provoked = Some(Instant::now());
+            view.trap = (fault.effect == Effect::Intercepted).then_some((id, false)).or(view.trap);
         });
         self.recorder.nemesis(Nemesis::Fault(Fault { id, ..fault }));
         id
     }
 
     pub(crate) fn record_undo(&self, undo: Undo) {
-        self.watcher.view.send_modify(|view| view.provoked = Some(Instant::now()));
+        self.watcher.view.send_modify(|view| {
+            view.provoked = Some(Instant::now());
+            view.trap.take_if(|_| undo.kind == UndoKind::Release);
+        });
         self.recorder.nemesis(Nemesis::Undo(undo));
     }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use floodmark_checker::Key;
-use floodmark_history::Observation;
+use floodmark_history::{Coordinated, Observation};
 use floodmark_nemesis::Host;
 
 use super::exposure::Tracker;
@@ -44,6 +44,9 @@ pub(crate) struct View {
     pub(crate) elections: u64,
     /// The active one, where several could be.
     pub(crate) controller: Option<Host>,
+    pub(crate) coordinators: HashMap<Coordinated, Host>,
+    /// The last fault on a request since the last release, and whether it has caught one.
+    pub(crate) trap: Option<(u64, bool)>,
     /// The longest that a node has taken to start, or an election to follow a fault or its undoing.
     pub(crate) slowest: Duration,
     /// When the nemesis last acted, unless an election has followed.
@@ -164,6 +167,12 @@ impl View {
             }
             Observation::ActiveController { controller } => {
                 self.controller = Some(Host::new(controller));
+            }
+            Observation::Coordinator { of } => {
+                drop(self.coordinators.insert(*of, reporter.clone()))
+            }
+            Observation::Request(request) => {
+                self.trap = self.trap.map(|(id, caught)| (id, caught || id == request.fault));
             }
             Observation::Role { .. } => self.node_mut(reporter).has_had_role = true,
             _ => {}

@@ -1,5 +1,6 @@
 //! Says what works on this [`machine`], and whether a [`target`] is fit to be tested.
 
+mod client;
 mod errors;
 pub(crate) mod machine;
 mod observers;

@@ -39,7 +39,14 @@ pub(crate) async fn examine(plan: &Plan, disks: DiskKind, out: &Path) -> Result<
     let crashes: Vec<String> = plan.system.describe().hosts().iter().filter_map(exit).collect();
     cluster.nodes.hosts.shutdown().await;
     match &ended {
-        Some(Err(error)) => findings.add(Grade::Wrong, "nodes", format!("{error:#}")),
+        Some(Err(error)) => {
+            let is_client = cluster.parts.reference.is_some() && crashes.is_empty();
+            findings.add(
+                Grade::Wrong,
+                if is_client { "client" } else { "nodes" },
+                format!("{error:#}"),
+            );
+        }
         _ => crashes.into_iter().for_each(|story| findings.add(Grade::Wrong, "nodes", story)),
     }
     Ok(ended.map(|_| findings))
@@ -108,6 +115,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     if let Some(transfer) = parts.transfer.as_deref() {
         findings.note(Ability::Transfer, trial.transfer(transfer).await, Grade::Wrong);
     }
+    super::client::examine(cluster, timeout, trial.limit, findings).await;
     Ok(())
 }
 
@@ -153,8 +161,11 @@ impl<'a> Trial<'a> {
 
     fn open(&mut self, durability: Durability, first_offset: u64) -> Result<Box<dyn Client>> {
         self.clients += 1;
-        let options =
-            ClientOptions { id: self.clients, timeout: self.timeout, durability, first_offset };
+        let options = ClientOptions {
+            id: self.clients,
+            first_offset,
+            ..ClientOptions::new(self.timeout, durability)
+        };
         self.cluster.parts.driver.open(&self.cluster.nodes, options)
     }
 

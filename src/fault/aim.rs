@@ -1,9 +1,13 @@
 //! Whom a step hits: hosts picked by name or by the role that they have at that moment.
 
+use std::collections::HashMap;
 use std::str::FromStr;
 
+use floodmark_history::Coordinated;
 use floodmark_nemesis::Host;
 use strum::VariantNames;
+
+use crate::system::Description;
 
 /// Who has which role right now.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +17,7 @@ pub(crate) struct Roles {
     pub(crate) replicas: Vec<Host>,
     pub(crate) controllers: Vec<Host>,
     pub(crate) active_controller: Option<Host>,
+    pub(crate) coordinators: HashMap<Coordinated, Host>,
     /// The nodes in the leader's rack.
     pub(crate) rack: Vec<Host>,
     pub(crate) leader: Option<Host>,
@@ -49,6 +54,8 @@ pub(super) enum Role {
     Replicas,
     Controller,
     ActiveController,
+    GroupCoordinator,
+    TxnCoordinator,
     Rack,
     All,
     It,
@@ -76,6 +83,8 @@ impl Role {
             Role::Replicas => roles.replicas.clone(),
             Role::Controller => roles.controllers.clone(),
             Role::ActiveController => one(roles.active_controller.as_ref()),
+            Role::GroupCoordinator => one(roles.coordinators.get(&Coordinated::Group)),
+            Role::TxnCoordinator => one(roles.coordinators.get(&Coordinated::Transactions)),
             Role::Rack => roles.rack.clone(),
             // A route takes its other side out of `rest`.
             Role::All | Role::Rest => roles.everyone.clone(),
@@ -113,8 +122,17 @@ impl Aim {
         Ok(aim)
     }
 
-    pub(crate) fn needs_racks(&self) -> bool {
-        self.has(Role::Rack)
+    /// Why nobody in `system` can ever have one of its roles, if nobody can.
+    pub(crate) fn objection(&self, system: &Description) -> Option<&'static str> {
+        let lacks = |role, coordinated| self.has(role) && !system.workload.needs(coordinated);
+        if self.has(Role::Rack) && system.racks.is_empty() {
+            Some("these nodes have no racks; on Kafka, set racks=N")
+        } else if lacks(Role::GroupCoordinator, Coordinated::Group) {
+            Some("only the workloads group and exactly-once have a group-coordinator")
+        } else {
+            lacks(Role::TxnCoordinator, Coordinated::Transactions)
+                .then_some("only the workloads txn and exactly-once have a txn-coordinator")
+        }
     }
 
     /// The words that name roles.
@@ -172,6 +190,7 @@ pub(super) mod tests {
             everyone: hosts("n1 n2 n3 n4 n5 controller"),
             controllers: hosts("controller"),
             active_controller: Some(Host::new("controller")),
+            coordinators: [(Coordinated::Group, Host::new("n2"))].into(),
             rack: hosts("n1 n3"),
             leader: Some(Host::new("n3")),
             in_sync: hosts("n1 n4"),
@@ -193,6 +212,7 @@ pub(super) mod tests {
             ("all", "controller n1 n2 n3 n4 n5"),
             ("leader, n3,n2", "n2 n3"),
             ("active-controller,rack", "controller n1 n3"),
+            ("group-coordinator,txn-coordinator", "n2"),
             ("it", ""),
         ] {
             let hosts = aim.parse::<Aim>().unwrap().resolve(&roles());

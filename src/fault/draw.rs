@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use floodmark_history::Coordinated;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::aim::Role::{self, *};
 use super::{Aim, Route};
+use crate::system::Description;
 
 type Side = &'static [Role];
 
@@ -20,6 +22,10 @@ pub(crate) enum Aftermath {
     Degraded,
     /// Nothing can be decided until the fault is undone.
     Standstill,
+    /// A request will be caught.
+    Caught,
+    /// One will be held, and its sender will give up on it and go on.
+    Retry,
 }
 
 /// Whom a process fault hits, with weights.
@@ -55,6 +61,14 @@ const QUORUM_SIDES: [((Side, Side, Aftermath), u32); 2] = [
     ((&[ActiveController, Leader], &[Rest], Aftermath::Election), 1),
 ];
 
+/// The coordinators, where the workload has them.
+const COORDINATORS: [(Coordinated, Side); 2] =
+    [(Coordinated::Group, &[GroupCoordinator]), (Coordinated::Transactions, &[TxnCoordinator])];
+
+fn coordinators(system: &Description) -> impl Iterator<Item = Side> {
+    COORDINATORS.into_iter().filter(|it| system.workload.needs(it.0)).map(|(_, side)| side)
+}
+
 /// The sides of a network fault that hinders replication alone, so that elections and sends go on.
 const DRIFTS: [((Side, Side), u32); 5] = [
     ((&[Leader], &[Followers]), 4),
@@ -68,31 +82,25 @@ pub(crate) struct Draw<'a> {
     pub(super) random: &'a mut ChaCha8Rng,
     /// Of a fault that ends or silences the victims, or cuts the route.
     pub(super) aftermath: Aftermath,
-    failover: Duration,
-    has_quorum: bool,
+    pub(super) system: &'a Description,
     near: Side,
     /// Given if the links are chosen already.
     far: Option<Side>,
 }
 
 impl<'a> Draw<'a> {
-    pub(crate) fn new(random: &'a mut ChaCha8Rng, failover: Duration, has_quorum: bool) -> Self {
-        let victims = [&VICTIMS[..], if has_quorum { &QUORUM_VICTIMS } else { &[] }].concat();
+    pub(crate) fn new(random: &'a mut ChaCha8Rng, system: &'a Description) -> Self {
+        let mut victims = VICTIMS.to_vec();
+        victims.extend(QUORUM_VICTIMS.into_iter().filter(|_| system.voters.len() > 1));
+        victims.extend(coordinators(system).map(|side| ((side, Aftermath::Degraded), 12)));
         let (near, aftermath) = weighted(random, &victims).unwrap_or(VICTIMS[0].0);
-        Draw { random, aftermath, failover, has_quorum, near, far: None }
+        Draw { random, aftermath, system, near, far: None }
     }
 
     /// For a fault on the links that replication uses.
-    pub(crate) fn on_replication(random: &'a mut ChaCha8Rng, failover: Duration) -> Self {
+    pub(crate) fn on_replication(random: &'a mut ChaCha8Rng, system: &'a Description) -> Self {
         let (near, far) = weighted(random, &DRIFTS).unwrap_or(DRIFTS[0].0);
-        Draw {
-            random,
-            aftermath: Aftermath::Degraded,
-            failover,
-            has_quorum: false,
-            near,
-            far: Some(far),
-        }
+        Draw { random, aftermath: Aftermath::Degraded, system, near, far: Some(far) }
     }
 
     pub(super) fn victims(&self) -> Aim {
@@ -105,7 +113,13 @@ impl<'a> Draw<'a> {
 
     pub(super) fn route(&mut self) -> Route {
         let (near, far);
-        let sides = [&SIDES[..], if self.has_quorum { &QUORUM_SIDES } else { &[] }].concat();
+        let mut sides = SIDES.to_vec();
+        sides.extend(QUORUM_SIDES.into_iter().filter(|_| self.system.voters.len() > 1));
+        for side in coordinators(self.system) {
+            sides.extend(
+                [&[Rest], &[Clients]].map(|far| ((side, far as Side, Aftermath::Degraded), 3)),
+            );
+        }
         (near, far, self.aftermath) = match self.far {
             Some(far) => (self.near, far, self.aftermath),
             None => weighted(self.random, &sides).unwrap_or(SIDES[0].0),
@@ -118,7 +132,7 @@ impl<'a> Draw<'a> {
 
     /// From `least` to `most` times what the system takes to fail over.
     pub(super) fn time(&mut self, least: f64, most: f64) -> Duration {
-        log_uniform(self.random, self.failover, least, most)
+        log_uniform(self.random, self.system.failover, least, most)
     }
 }
 

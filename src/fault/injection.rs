@@ -59,7 +59,7 @@ pub(super) struct Injection<'a> {
     pub(super) roles: &'a Roles,
     /// The one whose roles those are.
     pub(super) partition: u32,
-    fault: &'a Fault,
+    pub(super) fault: &'a Fault,
     random: &'a RefCell<ChaCha8Rng>,
     links: &'a mut LinkFaults,
 }

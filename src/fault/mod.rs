@@ -10,6 +10,7 @@ mod partition;
 mod pause;
 mod power_off;
 mod reassign;
+mod request;
 mod route;
 mod stop;
 mod transfer;
@@ -56,6 +57,8 @@ pub(crate) static ALL: &[FaultKind] = &[
     &reassign::REASSIGN,
     &upgrade::UPGRADE,
     &upgrade::FINALIZE,
+    &request::HOLD,
+    &request::DROP_REPLY,
 ];
 
 pub(crate) type FaultKind = &'static Definition;
@@ -112,11 +115,21 @@ impl Definition {
     }
 }
 
-/// What a fault does. The value holds whatever its step says after whom it hits.
+/// What a fault does. The value holds whatever its step says besides whom it hits.
 #[async_trait(?Send)]
 trait Inject: Send + Sync {
     /// Records the fault, carries it out, and records its proof once the effect is seen.
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult>;
+
+    /// What its step says before whom it hits, with the space before it.
+    fn subject(&self) -> String {
+        String::new()
+    }
+
+    /// How to mend its step, if the system cannot make sense of it.
+    fn objection(&self, _parts: &Parts) -> Option<String> {
+        None
+    }
 
     /// The end of its step, with the space before it.
     fn argument(&self) -> String {
@@ -146,7 +159,7 @@ enum Whom {
 
 /// A step that injects a fault.
 #[derive(Clone, Display)]
-#[display("{kind}{whom}{}", how.argument())]
+#[display("{kind}{}{whom}{}", how.subject(), how.argument())]
 pub(crate) struct Fault {
     pub(crate) kind: FaultKind,
     whom: Whom,
@@ -160,6 +173,10 @@ impl Fault {
             Whom::Links(route) => vec![&route.from, &route.to],
             Whom::Cluster => Vec::new(),
         }
+    }
+
+    pub(crate) fn objection(&self, parts: &Parts) -> Option<String> {
+        self.how.objection(parts)
     }
 
     pub(crate) fn plainer(&self) -> Option<Fault> {

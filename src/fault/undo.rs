@@ -17,11 +17,14 @@ pub(crate) enum Undo {
     Resume(Aim),
     #[display("start {_0}")]
     Start(Aim),
+    #[display("release")]
+    Release,
 }
 
 impl Undo {
     /// In the order in which they are made, since a node may need its links to start.
-    pub(crate) const KINDS: [UndoKind; 3] = [UndoKind::Heal, UndoKind::Resume, UndoKind::Start];
+    pub(crate) const KINDS: [UndoKind; 4] =
+        [UndoKind::Heal, UndoKind::Resume, UndoKind::Start, UndoKind::Release];
 
     /// The step that undoes every fault that needs a `kind`.
     pub(crate) fn all(kind: UndoKind, healing: Healing) -> Undo {
@@ -29,12 +32,13 @@ impl Undo {
             UndoKind::Heal => Undo::Heal(healing),
             UndoKind::Resume => Undo::Resume(Aim::of(&[Role::All])),
             UndoKind::Start => Undo::Start(Aim::of(&[Role::All])),
+            UndoKind::Release => Undo::Release,
         }
     }
 
     pub(crate) fn aim(&self) -> Option<&Aim> {
         match self {
-            Undo::Heal(_) => None,
+            Undo::Heal(_) | Undo::Release => None,
             Undo::Resume(aim) | Undo::Start(aim) => Some(aim),
         }
     }
@@ -65,6 +69,15 @@ impl Injector<'_> {
                 if !std::mem::take(&mut self.links).rules.is_empty() {
                     record(UndoKind::Heal, &[]);
                     cluster.links()?.heal(*healing);
+                }
+                Vec::new()
+            }
+            Undo::Release => {
+                if let Some(requests) = cluster.parts.requests.as_ref()
+                    && cluster.view().trap.is_some()
+                {
+                    record(UndoKind::Release, &[]);
+                    requests.release().await;
                 }
                 Vec::new()
             }

@@ -4,33 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use floodmark_history::Phase;
+use anyhow::Result;
 use floodmark_nemesis::{Healing, Host, State};
-use floodmark_words::named;
-use futures_util::future::try_join_all;
 use strum::VariantArray;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::closing::{Closing, announce};
+use super::recovery;
+use super::sender::Sender;
 use crate::cluster::{Cluster, Halt, Trigger, View};
 use crate::fault::{Injector, Roles, StepResult, Undo};
-use crate::retry::retry;
 use crate::schedule::{Action, Condition, Step};
-use crate::system::client::Durability;
 use crate::system::{Ability, Description};
 use crate::terminal::Progress;
-use crate::workload::{self, Counters, Load, Process, Workload};
+use crate::workload::{Context, Counters, Ending, Load, Workload};
 
 /// How long a step waits, unless it says `within`.
 pub(super) fn wait_limit(target: &Description) -> Duration {
     target.limit(Duration::from_secs(10), 6)
-}
-
-const TIMEOUT: Duration = Duration::from_secs(1);
-
-fn new_producer(cluster: &Cluster, counters: &Arc<Counters>) -> Result<Process> {
-    Process::new(cluster, counters, cluster.describe().limit(TIMEOUT, 2), Durability::Configured)
 }
 
 pub(super) struct Interpreter<'a> {
@@ -39,7 +30,8 @@ pub(super) struct Interpreter<'a> {
     counters: Arc<Counters>,
     load: Load,
     workload: Option<Workload>,
-    producer: Process,
+    seed: u64,
+    sender: Sender<'a>,
     /// The partition whose roles and events the steps mean.
     focus: u32,
     /// How often each event had happened when the last fault or undo began, or was last awaited.
@@ -49,11 +41,12 @@ pub(super) struct Interpreter<'a> {
 
 impl<'a> Interpreter<'a> {
     pub(super) fn new(cluster: &'a Cluster, seed: u64, load: Load) -> Result<Self> {
-        let counters = Arc::default();
+        let counters = Arc::<Counters>::default();
         let mut interpreter = Interpreter {
             cluster,
             injector: Injector::new(cluster, seed),
-            producer: new_producer(cluster, &counters)?,
+            seed,
+            sender: Sender::new(cluster, counters.clone())?,
             counters,
             load,
             workload: None,
@@ -65,21 +58,46 @@ impl<'a> Interpreter<'a> {
         Ok(interpreter)
     }
 
+    fn context(&self) -> Context<'_> {
+        Context {
+            cluster: self.cluster,
+            counters: &self.counters,
+            load: self.load,
+            seed: self.seed,
+        }
+    }
+
+    /// `steps` are the next one, and all that follow it.
+    pub(super) fn foresee(&mut self, steps: &[Step]) {
+        if let [Step { action: Action::Begin, .. }, rest @ ..] = steps {
+            self.sender.plan(rest, self.focus);
+        }
+    }
+
     pub(super) async fn perform(&mut self, step: &Step) -> Result<StepResult> {
         self.injector.prove_link_faults();
         match &step.action {
             Action::StartWorkload => {
                 if self.workload.is_none() {
-                    self.workload = Some(workload::start(self.cluster, &self.counters, self.load)?);
+                    self.workload = Some(Workload::start(self.context())?);
                 }
             }
-            Action::StopWorkload => self.stop_workload().await?,
+            Action::StopWorkload => {
+                if let Some(workload) = self.workload.take() {
+                    workload.stop().await?;
+                }
+            }
             Action::Sleep(time) => sleep(*time).await,
             Action::Focus(partition) => {
                 self.focus = *partition;
                 self.forget_events();
             }
-            Action::Produce(count) => return Ok(self.produce(*count, step.optional).await),
+            Action::Produce(count) => {
+                return Ok(self.sender.produce(self.focus, *count, step.optional).await);
+            }
+            Action::Begin => return self.sender.begin(step.optional).await,
+            Action::Commit => return self.sender.end(Ending::Commit).await,
+            Action::Abort => return self.sender.end(Ending::Abort).await,
             Action::Await(condition, limit) => {
                 let usual = match condition {
                     Condition::Writes => self.cluster.describe().longest_pause(),
@@ -101,10 +119,9 @@ impl<'a> Interpreter<'a> {
         Ok(Ok(String::new()))
     }
 
-    /// A client that remembers a dead leader may spend its next send on finding that out.
     fn forget_dead_leader(&mut self, roles: Roles) -> Result<()> {
         if roles.leader.is_some_and(|it| self.cluster.nodes.hosts.state(&it) == State::Down) {
-            self.producer = new_producer(self.cluster, &self.counters)?;
+            self.sender.forget_leader()?;
         }
         Ok(())
     }
@@ -113,53 +130,19 @@ impl<'a> Interpreter<'a> {
     pub(super) async fn close(mut self, progress: &Progress) -> Result<(), Halt> {
         progress.show(1.0, || format!("{}; reading back", self.status()));
         let (cluster, mut numbers) = (self.cluster, 1..);
-        let mut announce = |text| announce(cluster, numbers.next().unwrap_or_default(), text);
+        let mut announce = |text: &str| announce(cluster, numbers.next().unwrap_or_default(), text);
         announce("undo every fault");
         for kind in Undo::KINDS {
             // A node that does not start is on record as an exit.
             self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?.ok();
         }
-        let counters = self.counters.clone();
-        let closing = Closing::new(self.cluster, &counters);
-        // The last faults test something only if ordinary sends get through again.
-        let mut silent = self.silent_partitions(closing.stall_limit()).await;
-        self.stop_workload().await?;
-        if !silent.is_empty() {
-            announce("wait for a probe, and send as the workload does");
-            closing.await_writes().await?;
-            let taken = try_join_all(silent.iter().map(|&it| self.takes_a_send(it))).await?;
-            silent = silent.into_iter().zip(taken).filter(|it| !it.1).map(|it| it.0).collect();
-        }
+        self.sender.end(Ending::Abort).await?.ok();
+        let (workload, closing) = (self.workload.take(), Closing::new(cluster, &self.counters));
+        let doubt = recovery::finish(self.context(), &closing, workload, &mut announce).await?;
+        cluster.parts.driver.check().await?;
         announce("read back");
         closing.read_back().await?;
-        if silent.is_empty() {
-            return Ok(());
-        }
-        Err(Halt::Unrecovered(format!(
-            "{} acknowledged the closing probes, but no more of the workload's sends",
-            named("partition", silent)
-        )))
-    }
-
-    /// Those that acknowledge none of the workload's sends within `limit`.
-    async fn silent_partitions(&self, limit: Duration) -> Vec<u32> {
-        // Under acks=0 the workload never hears.
-        if self.workload.is_none() || *self.counters.acknowledged.borrow() == 0 {
-            return Vec::new();
-        }
-        let (count, began) = (self.cluster.describe().partitions, std::time::Instant::now());
-        timeout(limit, self.counters.writes(count)).await.ok();
-        (0..count).filter(|&it| !self.counters.is_written_since(it, began)).collect()
-    }
-
-    async fn takes_a_send(&self, partition: u32) -> Result<bool> {
-        let mut producer = new_producer(self.cluster, &self.counters)?;
-        let send = async || {
-            let sent = producer.send(partition, self.load.batch as usize).await;
-            ensure!(sent.phase == Phase::Ok);
-            Ok(())
-        };
-        Ok(retry(wait_limit(self.cluster.describe()), send).await.is_ok())
+        doubt.map_or(Ok(()), |why| Err(Halt::Unrecovered(why)))
     }
 
     pub(super) fn status(&self) -> String {
@@ -171,27 +154,6 @@ impl<'a> Interpreter<'a> {
         )
     }
 
-    async fn stop_workload(&mut self) -> Result<()> {
-        match self.workload.take() {
-            Some(workload) => workload.stop().await,
-            None => Ok(()),
-        }
-    }
-
-    /// A send whose result is unknown has been made. One that is refused is made again, unless `optional`.
-    async fn produce(&mut self, count: u32, optional: bool) -> StepResult {
-        let limit = if optional { Duration::ZERO } else { wait_limit(self.cluster.describe()) };
-        for _ in 0..count {
-            let send = async || {
-                let sent = self.producer.send(self.focus, 1).await;
-                ensure!(sent.phase != Phase::Fail, sent.error.unwrap_or_default());
-                Ok(())
-            };
-            retry(limit, send).await.map_err(|why| why.to_string())?;
-        }
-        Ok(String::new())
-    }
-
     async fn wait(&mut self, condition: Condition, limit: Duration) -> StepResult {
         let target = self.cluster.describe();
         let holds = |view: &View| match condition {
@@ -201,6 +163,7 @@ impl<'a> Interpreter<'a> {
             }
             // The clients see these, and the view does not.
             Condition::Writes => false,
+            Condition::Held => view.trap.is_some_and(|(_, has_caught)| has_caught),
             Condition::IsrFull => self.is_full(view, self.focus),
             Condition::InSync => (0..target.partitions).all(|partition| {
                 self.is_full(view, partition)
@@ -277,7 +240,9 @@ impl<'a> Interpreter<'a> {
         let controllers = target.controlling();
         let only = controllers.first().filter(|_| controllers.len() == 1).cloned();
         let has_leader = |rack: &&Vec<Host>| partition.leader.iter().any(|it| rack.contains(it));
+        let coordinators = self.cluster.view().coordinators.clone();
         Roles {
+            coordinators,
             everyone: target.hosts(),
             active_controller: self.cluster.view().controller.clone().or(only),
             rack: target.racks.iter().find(has_leader).cloned().unwrap_or_default(),

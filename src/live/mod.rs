@@ -2,6 +2,8 @@
 
 mod closing;
 mod interpreter;
+mod recovery;
+mod sender;
 
 use std::time::Duration;
 
@@ -41,6 +43,7 @@ pub(crate) async fn follow(
     for (index, step) in steps.iter().enumerate() {
         progress.show(index as f64 / steps.len() as f64, || interpreter.status());
         let began = cluster.recorder.elapsed();
+        interpreter.foresee(&steps[index..]);
         let result = interpreter.perform(step).await?;
         transcript.note(index, step, note(began, &result));
         if let (Err(why), false) = (result, step.optional) {

@@ -35,6 +35,10 @@ impl Choices {
     /// The target that these choices make, over those of `scenario`.
     pub(crate) fn target(&self, scenario: Option<&Scenario>) -> Result<Arc<dyn System>> {
         let mut builder = self.target.clone().unwrap_or_default().builder()?;
+        let kind = self.load.kind.or(scenario.and_then(|it| it.workload.kind)).unwrap_or_default();
+        if !builder.take_workload(kind) {
+            refuse!("only Kafka can run the workload {kind}; give --target kafka");
+        }
         if let Some(scenario) = scenario {
             builder.expect_a_script();
             scenario.each_setting(|key, value| builder.set_stored(key, value))?;
@@ -69,6 +73,7 @@ impl Choices {
             if self.settings[place + 1..].iter().all(|(later, _)| later != key) {
                 flags.push(match key.as_str() {
                     "strategy" => format!("--strategy {}", shell_word(value)),
+                    "client" => format!("--client {}", shell_word(value)),
                     _ => format!("--set {}", shell_word(&format!("{key}={value}"))),
                 });
             }

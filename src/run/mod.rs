@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use floodmark_checker::{History, Options, Outcome};
-use floodmark_history::{Ending, Observation};
+use floodmark_history::{Effect, Ending, Observation};
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use choices::Choices;
@@ -76,6 +76,11 @@ async fn record(
     let cluster =
         Cluster::new(&plan.system, plan.hosts, plan.disks(), recorder.clone(), &nodes).await?;
     let drive = async {
+        if let Some(requests) = &cluster.parts.requests
+            && plan.faults().iter().any(|fault| fault.effect == Effect::Intercepted)
+        {
+            requests.intercept(&cluster.nodes)?;
+        }
         cluster.launch().await?;
         match &plan.script {
             Script::Lockstep(steps) => lockstep::drive(&cluster, steps).await,

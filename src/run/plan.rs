@@ -17,7 +17,7 @@ use crate::live::RandomFaults;
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps, Transcript};
 use crate::schedule;
-use crate::system::{Ability, BUILD_SETTINGS, Description, Promise, System};
+use crate::system::{Ability, BUILD_SETTINGS, Description, Promise, System, WorkloadKind};
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
 
@@ -108,7 +108,7 @@ impl Plan {
     ) -> Result<Plan> {
         let load =
             scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.workload);
-        let load = choices.load.over(load.over(Load::default()));
+        let load = choices.load.over(load.over(Load::of(system.describe().workload)));
         let (hosts, choices) = (choices.hosts_for(system.describe()), choices.clone());
         let plan = Plan { system, hosts, choices, script, load, seed, scenario, home: None };
         plan.refusal().map_or(Ok(plan), |why| Err(bad_input(why)))
@@ -119,6 +119,9 @@ impl Plan {
         let (system, parts) = (self.system.describe(), self.system.clone().parts());
         if self.load.batch > 1 && !parts.driver.takes_batches() {
             return Some(format!("{} takes one record in each send; use --batch 1", system.name));
+        }
+        if self.load.batch > 1 && self.load.kind == WorkloadKind::Txn {
+            return Some("the workload txn sends one record at a time; use --batch 1".into());
         }
         let refused = |fault: FaultKind| fault.refusal(&system.name, &parts, self.hosts);
         self.hosts.refusal(system).or_else(|| self.faults().into_iter().find_map(refused))
@@ -138,7 +141,9 @@ impl Plan {
             (Some(version), _) => format!("{} {version}", system.name),
             (None, strategy) => strategy.unwrap_or(&system.name).clone(),
         };
-        format!("{system}, {}", self.name())
+        let workload = Some(self.load.kind).filter(|&it| it != WorkloadKind::Log);
+        let workload = workload.map(|it| format!(", {it}")).unwrap_or_default();
+        format!("{system}{workload}, {}", self.name())
     }
 
     /// The kinds of fault that the run is asked to inject.
@@ -209,6 +214,7 @@ impl Plan {
             Script::Live(_) => Mode::Live,
             Script::Lockstep(_) => Mode::Lockstep,
         };
+        let inputs = system.workload.inputs(system.partitions);
         RunStart {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
@@ -220,6 +226,12 @@ impl Plan {
             settings: system.settings.clone(),
             properties: system.properties.clone(),
             failover_ms: system.failover.as_millis().try_into().ok(),
+            workload: Some(system.workload)
+                .filter(|&it| it != WorkloadKind::Log)
+                .map(|it| it.to_string())
+                .unwrap_or_default(),
+            inputs: (0..inputs).map(Into::into).collect(),
+            outputs: (inputs..system.partitions).filter(|_| inputs > 0).map(Into::into).collect(),
             mode,
             seed: (mode != Mode::Lockstep).then_some(self.seed),
             scenario: text(|scenario| &scenario.name),

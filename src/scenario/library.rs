@@ -96,11 +96,10 @@ mod tests {
     use crate::system::{Description, KAFKA};
 
     #[test]
-    fn all_has_no_row_of_an_audit_and_no_upgrade() {
+    fn all_has_no_row_of_an_audit_and_none_about_particular_releases() {
         let kafka = Description { name: KAFKA.into(), ..Description::default() };
         let suits = |name: &str| find(Path::new(name)).unwrap().suits(&kafka);
         assert!(suits("live-isr-of-one") && !AUDITED.into_iter().any(suits));
-        let upgrade = "mode = 'live'\nsteps = []\n[settings]\nupgrade-to = '4.4'";
-        assert!(!Scenario::from_text("upgrade", upgrade).unwrap().suits(&kafka));
+        assert!(!suits("kafka-rolling-upgrade"));
     }
 }

@@ -23,7 +23,9 @@ use crate::fault::Aim;
 use crate::lockstep;
 use crate::schedule::{self, Action, Condition};
 use crate::source::{Scalar, Settings, Source};
-use crate::system::{Ability, Choice, Description, KAFKA, MAX_NODES, Parts, System, builtin};
+use crate::system::{
+    Ability, Choice, Description, KAFKA, MAX_NODES, Parts, System, WorkloadKind, builtin,
+};
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
@@ -135,9 +137,10 @@ impl Scenario {
     fn suits(&self, target: &Description) -> bool {
         // The built-in log can run Kafka's live scenarios too, but has each case as an exact lockstep one.
         let by_mode = if self.is_lockstep() { builtin::NAME } else { KAFKA };
-        let needs_two_releases = self.settings.keys().any(|key| key.get_ref() == "upgrade-to");
+        // These are about particular releases.
+        let is_special = self.name.starts_with("kafka-");
         self.target.as_ref().map_or(by_mode, |name| name.get_ref()) == target.name
-            && !needs_two_releases
+            && !is_special
             && !library::AUDITED.contains(&self.name.as_str())
     }
 
@@ -209,10 +212,14 @@ fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule
             hosts.iter().map(Host::as_str).chain(Aim::role_names().map(|name| name as &str));
         return Err(unknown_word("node or role", stranger.as_str(), known));
     }
-    if target.racks.is_empty() && step.action.aims().into_iter().any(Aim::needs_racks) {
-        return Err("these nodes have no racks; on Kafka, set racks=N".into());
+    if let Some(why) = step.action.aims().into_iter().find_map(|aim| aim.objection(target)) {
+        return Err(why.into());
     }
     match step.action {
+        Action::Fault(ref fault) => fault.objection(parts).map_or(Ok(step), Err),
+        Action::Begin | Action::Commit | Action::Abort if target.workload != WorkloadKind::Txn => {
+            Err("a step of a transaction needs kind = \"txn\" under [workload]".into())
+        }
         Action::Focus(key) if key >= target.partitions => Err(format!(
             "there is no partition {key}; they count from 0, and partitions={}",
             target.partitions

@@ -9,7 +9,7 @@ use toml::Value;
 use super::FORMAT;
 use super::expect::{MOST_RUNS, ONCE_IN, OTHERS};
 use super::expectation::PROMISED;
-use crate::system::{Description, builtin};
+use crate::system::{Description, WorkloadKind, builtin};
 use crate::workload::Load;
 
 pub(crate) struct Transcript {
@@ -47,6 +47,9 @@ impl Transcript {
             tail += &format!(
                 "\n[workload]\nclients = {}\nrate = {}\nbatch = {}\n",
                 load.clients, load.rate, load.batch
+            );
+            tail.extend(
+                (load.kind != WorkloadKind::Log).then(|| format!("kind = \"{}\"\n", load.kind)),
             );
         }
         Transcript {

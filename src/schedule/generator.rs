@@ -37,18 +37,14 @@ struct Odds {
 /// An endless schedule. The same arguments give the same steps.
 pub(crate) struct Generator {
     random: ChaCha8Rng,
-    partitions: u32,
-    /// About how long the system takes to notice that a node has gone. Every wait is a multiple of this.
-    failover: Duration,
-    warm_up: Duration,
-    has_quorum: bool,
+    /// Every wait is a multiple of its failover.
+    system: Description,
     odds: Odds,
     round: Vec<Action>,
 }
 
 impl Generator {
     pub(crate) fn new(seed: u64, faults: &[FaultKind], system: &Description) -> Self {
-        let &Description { partitions, failover, warm_up, .. } = system;
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let weight = |kind: FaultKind| {
             let restarts = kind.effect.undone_by() == Some(UndoKind::Start);
@@ -65,18 +61,21 @@ impl Generator {
             bounce: random.random_range(0.2..0.8),
             haste: random.random_range(0.1..0.5),
         };
-        let has_quorum = system.voters.len() > 1;
-        Generator { random, partitions, failover, warm_up, has_quorum, odds, round: Vec::new() }
+        Generator { random, system: system.clone(), odds, round: Vec::new() }
     }
 
     /// The next burst of faults, ending with their undoing.
     pub(crate) fn round(&mut self) -> Vec<Step> {
-        if self.partitions > 1 {
-            self.round.push(Action::Focus(self.random.random_range(0..self.partitions)));
+        if self.system.partitions > 1 {
+            self.round.push(Action::Focus(self.random.random_range(0..self.system.partitions)));
         }
-        let calm =
-            log_uniform(&mut self.random, self.failover, self.odds.calm * 0.7, self.odds.calm);
-        self.round.push(Action::Sleep(self.warm_up + calm));
+        let calm = log_uniform(
+            &mut self.random,
+            self.system.failover,
+            self.odds.calm * 0.7,
+            self.odds.calm,
+        );
+        self.round.push(Action::Sleep(self.system.warm_up + calm));
         let mut recovery = Vec::new();
         if !self.odds.mix.is_empty() {
             if self.random.random_bool(self.odds.drift) {
@@ -92,7 +91,7 @@ impl Generator {
         let mut kinds = self.odds.mix.clone();
         kinds.retain(|(kind, _)| kind.effect.undone_by() == Some(UndoKind::Heal));
         let kind = weighted(&mut self.random, &kinds);
-        let mut draw = Draw::on_replication(&mut self.random, self.failover);
+        let mut draw = Draw::on_replication(&mut self.random, &self.system);
         if let Some(kind) = kind {
             self.round.push(Action::Fault((kind.draw)(&mut draw).0));
             self.sleep(0.01, 0.1);
@@ -107,7 +106,7 @@ impl Generator {
         {
             let Some(kind) = weighted(&mut self.random, &self.odds.mix) else { return };
             let (fault, mut aftermath) =
-                (kind.draw)(&mut Draw::new(&mut self.random, self.failover, self.has_quorum));
+                (kind.draw)(&mut Draw::new(&mut self.random, &self.system));
             self.round.push(Action::Fault(fault));
             let ended = kind.effect.undone_by() == Some(UndoKind::Start);
             let bounced = ended && self.random.random_bool(self.odds.bounce);
@@ -125,6 +124,11 @@ impl Generator {
                     self.wait(Trigger::IsrChange, 1.3)
                 }
                 Aftermath::Degraded => {}
+                Aftermath::Caught => self.wait_for(Condition::Held, 0.3),
+                Aftermath::Retry => {
+                    self.wait_for(Condition::Held, 0.3);
+                    self.sleep(1.5, 2.5);
+                }
             }
             if !self.random.random_bool(self.odds.haste) {
                 self.sleep(0.005, 0.2);
@@ -157,18 +161,23 @@ impl Generator {
             self.sleep(0.02, 0.2);
         }
         let healing = if self.random.random() { Healing::Deliver } else { Healing::Reset };
-        recovery(&self.round, healing, self.failover)
+        recovery(&self.round, healing, self.system.failover)
     }
 
     fn sleep(&mut self, least: f64, most: f64) {
-        let time = log_uniform(&mut self.random, self.failover, least, most);
+        let time = log_uniform(&mut self.random, self.system.failover, least, most);
         self.round.push(Action::Sleep(time));
     }
 
     fn wait(&mut self, trigger: Trigger, failovers: f64) {
-        let limit =
-            Duration::from_millis(self.failover.mul_f64(failovers).as_millis().max(1) as u64);
-        self.round.push(Action::Await(Condition::Event(trigger), Some(limit)));
+        self.wait_for(Condition::Event(trigger), failovers);
+    }
+
+    fn wait_for(&mut self, condition: Condition, failovers: f64) {
+        let limit = Duration::from_millis(
+            self.system.failover.mul_f64(failovers).as_millis().max(1) as u64,
+        );
+        self.round.push(Action::Await(condition, Some(limit)));
     }
 }
 

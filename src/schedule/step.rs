@@ -15,8 +15,10 @@ use crate::source::{step_number, step_time};
 /// The most sends of one `produce` step.
 pub(crate) const MAX_SENDS: u32 = 1000;
 /// Besides the faults' names.
-const VERBS: [&str; 9] =
-    ["workload", "produce", "sleep", "await", "focus", "elect", "start", "resume", "heal"];
+const VERBS: [&str; 13] = [
+    "workload", "produce", "sleep", "await", "focus", "elect", "start", "resume", "heal",
+    "release", "begin", "commit", "abort",
+];
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Step {
@@ -31,6 +33,10 @@ pub(crate) enum Action {
     StopWorkload,
     /// This many sends, one by one.
     Produce(u32),
+    /// The sends from here to the next `Commit` or `Abort` are one transaction.
+    Begin,
+    Commit,
+    Abort,
     Sleep(Duration),
     Await(Condition, Option<Duration>),
     /// From here on, roles are those of this partition.
@@ -52,6 +58,8 @@ pub(crate) enum Condition {
     InSync,
     /// Every partition has acknowledged a send that began during the wait.
     Writes,
+    /// The last fault on a request has caught one.
+    Held,
 }
 
 impl Step {
@@ -89,10 +97,13 @@ fn wait(text: &str) -> Result<Action, String> {
         ("isr", "full") => Condition::IsrFull,
         ("in-sync", "") => Condition::InSync,
         ("writes", "") => Condition::Writes,
+        ("held", "") => Condition::Held,
         ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
         _ => Condition::Event(what.trim().parse().map_err(|_| {
-            let known =
-                Trigger::VARIANTS.iter().copied().chain(["isr N", "isr full", "in-sync", "writes"]);
+            let known = Trigger::VARIANTS
+                .iter()
+                .copied()
+                .chain(["isr N", "isr full", "in-sync", "writes", "held"]);
             unknown_word("event", what, known)
         })?),
     };
@@ -106,6 +117,13 @@ fn action(text: &str) -> Result<Action, String> {
         ("workload", _) => return Err("write `workload start` or `workload stop`".into()),
         ("produce", "") => Action::Produce(1),
         ("produce", count) => Action::Produce(step_number(count, 1, MAX_SENDS)?),
+        ("begin", "") => Action::Begin,
+        ("commit", "") => Action::Commit,
+        ("abort", "") => Action::Abort,
+        ("release", "") => Action::Undo(Undo::Release),
+        (verb @ ("begin" | "commit" | "abort" | "release"), _) => {
+            return Err(format!("write `{verb}` alone"));
+        }
         ("sleep", time) => Action::Sleep(step_time(time)?),
         ("await", rest) => wait(rest)?,
         ("focus", partition) => Action::Focus(step_number(partition, 0, u16::MAX.into())?),
@@ -144,12 +162,16 @@ impl fmt::Display for Step {
             Action::StopWorkload => f.write_str("workload stop"),
             Action::Produce(1) => f.write_str("produce"),
             Action::Produce(count) => write!(f, "produce {count}"),
+            Action::Begin => f.write_str("begin"),
+            Action::Commit => f.write_str("commit"),
+            Action::Abort => f.write_str("abort"),
             Action::Sleep(time) => write!(f, "sleep {}", spell_time(*time)),
             Action::Await(condition, limit) => {
                 match condition {
                     Condition::IsrFull => f.write_str("await isr full"),
                     Condition::InSync => f.write_str("await in-sync"),
                     Condition::Writes => f.write_str("await writes"),
+                    Condition::Held => f.write_str("await held"),
                     Condition::IsrSize(size) => write!(f, "await isr {size}"),
                     Condition::Event(trigger) => write!(f, "await {trigger}"),
                 }?;
@@ -185,6 +207,11 @@ mod tests {
             "reassign leader",
             "upgrade active-controller",
             "finalize",
+            "hold EndTxn clients -> txn-coordinator",
+            "drop-reply Produce",
+            "await held",
+            "try commit",
+            "release",
             "power-off leader,n2 torn",
             "partition leader -> controller",
             "delay leader | rest 1s50ms",
@@ -203,6 +230,8 @@ mod tests {
         for (text, mend) in [
             ("kil leader", "did you mean `kill`?"),
             ("kill", "say whom it hits"),
+            ("hold", "name a request"),
+            ("hold Fetch n1", "two sides"),
             ("kill clients", "side of a partition"),
             ("kill n1 n2", "commas"),
             ("partition leader", "two sides"),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use floodmark_words::unknown_word;
 
-use super::{Setting, System, builtin, file};
+use super::{Setting, System, WorkloadKind, builtin, file};
 use crate::exit::bad_input;
 use crate::source::Source;
 
@@ -42,6 +42,11 @@ pub(crate) trait Builder {
 
     /// Says that the run follows a scenario, which needs steady times more than quick ones.
     fn expect_a_script(&mut self) {}
+
+    /// Sets the system up for a workload. False if it cannot run that.
+    fn take_workload(&mut self, kind: WorkloadKind) -> bool {
+        kind == WorkloadKind::Log
+    }
 
     /// The fewest nodes that the settings so far can do with.
     fn least_nodes(&self) -> usize {

@@ -15,6 +15,7 @@ mod nats;
 mod parts;
 pub(crate) mod promise;
 pub(crate) mod remedy;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -30,6 +31,7 @@ pub(crate) use choice::{Builder, Choice, KAFKA};
 pub(crate) use listing::Setting;
 pub(crate) use parts::*;
 pub(crate) use promise::{Exposure, Promise};
+pub(crate) use workload::WorkloadKind;
 
 pub(crate) const MAX_NODES: usize = 7;
 /// The settings that say which build of a system runs, and not how it is set up.
@@ -77,6 +79,12 @@ pub(crate) struct Description {
     pub(crate) longest_timer: Duration,
     /// How many cores each node keeps busy, if a cluster takes more than most do.
     pub(crate) cores_per_node: Option<f64>,
+    /// The one that it is set up for.
+    pub(crate) workload: WorkloadKind,
+    /// Whether a group's members commit their offsets before they process the records.
+    pub(crate) commits_first: bool,
+    /// The requests that random faults pick from, each as often as it is listed.
+    pub(crate) requests: Vec<&'static str>,
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) properties: PropertyList,

@@ -19,6 +19,8 @@ pub(super) const CLEAN_STOPS: [i32; 2] = [0, 143];
 pub(crate) struct Parts {
     pub(crate) deployment: Arc<dyn Deployment>,
     pub(crate) driver: Box<dyn Driver>,
+    /// floodmark's own client, if `driver` is another's. Only that may say what a cluster has kept.
+    pub(crate) reference: Option<Box<dyn Driver>>,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     /// None if the nodes make the log by themselves.
     pub(crate) topic: Option<Arc<dyn Topic>>,
@@ -27,6 +29,7 @@ pub(crate) struct Parts {
     pub(crate) reassign: Option<Arc<dyn Reassign>>,
     pub(crate) upgrade: Option<Arc<dyn Upgrade>>,
     pub(crate) absence: Option<Arc<dyn Absence>>,
+    pub(crate) requests: Option<Arc<dyn Requests>>,
 }
 
 /// What a system may or may not be able to do. A result names those that it lacks as skipped.
@@ -46,11 +49,8 @@ pub(crate) enum Ability {
 impl Parts {
     /// The least that makes a system.
     pub(crate) fn new(deployment: Arc<dyn Deployment>, driver: impl Driver + 'static) -> Self {
-        let (observers, topic, replica_logs, transfer, reassign, upgrade, absence) =
-            Default::default();
-        Parts {
-            deployment,
-            driver: Box::new(driver),
+        let (
+            reference,
             observers,
             topic,
             replica_logs,
@@ -58,6 +58,20 @@ impl Parts {
             reassign,
             upgrade,
             absence,
+            requests,
+        ) = Default::default();
+        Parts {
+            deployment,
+            driver: Box::new(driver),
+            reference,
+            observers,
+            topic,
+            replica_logs,
+            transfer,
+            reassign,
+            upgrade,
+            absence,
+            requests,
         }
     }
 
@@ -73,6 +87,7 @@ impl Parts {
 }
 
 /// One cluster, as its parts reach it.
+#[derive(Clone)]
 pub(crate) struct Nodes {
     pub(crate) description: Description,
     pub(crate) hosts: Arc<dyn Hosts>,
@@ -215,6 +230,37 @@ pub(crate) trait Upgrade: Send + Sync {
 pub(crate) trait Absence: Send + Sync {
     /// Whether the healed cluster says, with authority, that it has no such log. Silence never is that.
     async fn has_vanished(&self, nodes: &Nodes, partition: u32) -> bool;
+}
+
+/// Faults on single requests of the system's protocol. An observer tells what they catch.
+#[async_trait(?Send)]
+pub(crate) trait Requests: Send + Sync {
+    /// Says how to mend `api`, unless it names a request.
+    fn objection(&self, api: &str) -> Option<String>;
+
+    /// Puts a proxy in front of every node. It must come before the first connection.
+    fn intercept(&self, nodes: &Nodes) -> Result<()>;
+
+    fn arm(&self, trap: Trap);
+
+    /// Takes every trap away, delivers what is held, and waits a little for the answers.
+    async fn release(&self);
+}
+
+/// A fault that waits for one request.
+#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+pub(crate) struct Trap {
+    pub(crate) fault: u64,
+    pub(crate) api: String,
+    /// Empty for any.
+    pub(crate) links: Vec<Link>,
+    pub(crate) mishap: Mishap,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mishap {
+    Held,
+    ReplyLost,
 }
 
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]

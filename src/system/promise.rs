@@ -123,6 +123,8 @@ impl DiskLosses {
 pub(crate) struct Promise {
     harm: Option<Harm>,
     reasons: Vec<String>,
+    /// What clients bring on themselves, each with its sentence.
+    besides: Vec<(&'static [Kind], &'static str)>,
 }
 
 impl Promise {
@@ -135,6 +137,12 @@ impl Promise {
         self
     }
 
+    #[cfg(feature = "kafka")]
+    pub(super) fn besides(mut self, kinds: &'static [Kind], why: Option<&'static str>) -> Promise {
+        self.besides.extend(why.map(|why| (kinds, why)));
+        self
+    }
+
     pub(crate) fn allows(&self) -> BTreeSet<Kind> {
         let sets = [
             (Harm::UnreplicatedLoss, UNREPLICATED),
@@ -143,18 +151,26 @@ impl Promise {
             (Harm::Outage, OUTAGE),
         ];
         let allowed = sets.into_iter().filter(|(harm, _)| Some(*harm) <= self.harm);
-        allowed.flat_map(|(_, kinds)| kinds).copied().collect()
+        let besides = self.besides.iter().map(|&(kinds, _)| kinds);
+        allowed.map(|(_, kinds)| kinds).chain(besides).flatten().copied().collect()
     }
 
     pub(crate) fn why(&self) -> String {
-        let what = match self.harm {
-            None => return "These settings promise to survive these faults.".into(),
-            Some(Harm::UnreplicatedLoss) => "lose records that no consumer has seen",
-            Some(Harm::Loss) => "lose records",
-            Some(Harm::Fork) => "lose records or fork",
-            Some(Harm::Outage) => "lose records, fork or stay down",
-        };
-        format!("Under these faults the log may {what}: {}.", self.reasons.join("; "))
+        let what = self.harm.map(|harm| match harm {
+            Harm::UnreplicatedLoss => "lose records that no consumer has seen",
+            Harm::Loss => "lose records",
+            Harm::Fork => "lose records or fork",
+            Harm::Outage => "lose records, fork or stay down",
+        });
+        let harm = what.map(|what| {
+            format!("Under these faults the log may {what}: {}.", self.reasons.join("; "))
+        });
+        let sentences: Vec<_> =
+            harm.as_deref().into_iter().chain(self.besides.iter().map(|it| it.1)).collect();
+        match sentences.is_empty() {
+            true => "These settings promise to survive these faults.".into(),
+            false => sentences.join(" "),
+        }
     }
 }
 

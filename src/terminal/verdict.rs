@@ -171,6 +171,10 @@ fn tested(stats: &Stats) -> String {
         faults += &format!(" ({} between acknowledgements)", stats.faults_tested);
     }
     let mut parts = vec![format!("{} acknowledged", stats.acknowledged), faults];
+    for (calls, noun) in [(stats.transactions, "transaction"), (stats.commits, "offset commit")] {
+        let all = count(calls.ok + calls.fail + calls.info, noun);
+        parts.extend((!calls.is_empty()).then(|| format!("{} of {all} ok", calls.ok)));
+    }
     if stats.smallest_isr.is_some() || stats.elections > 0 {
         parts.push(count(stats.elections, "election"));
         parts.push(count(stats.double_failovers, "double failover"));

@@ -4,25 +4,28 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::system::WorkloadKind;
+
 const MAX_CLIENTS: i64 = 1000;
 const MAX_RATE: i64 = 10_000_000;
 const MAX_BATCH: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Load {
+    pub(crate) kind: WorkloadKind,
     pub(crate) clients: u32,
     /// Records a second over all clients, or 0 for as fast as they can.
     pub(crate) rate: u32,
     pub(crate) batch: u32,
 }
 
-impl Default for Load {
-    fn default() -> Self {
-        Load { clients: 8, rate: 1000, batch: 1 }
-    }
-}
-
 impl Load {
+    /// The defaults. A transaction or a commit costs a cluster several sends.
+    pub(crate) fn of(kind: WorkloadKind) -> Self {
+        let (clients, rate) = if kind == WorkloadKind::Log { (8, 1000) } else { (4, 100) };
+        Load { kind, clients, rate, batch: 1 }
+    }
+
     /// The time between two sends of one client, if the rate is limited.
     pub(crate) fn period(self) -> Option<Duration> {
         (self.rate > 0).then(|| {
@@ -36,12 +39,16 @@ impl Load {
 #[command(next_help_heading = "Workload")]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct LoadChoices {
-    /// Concurrent producers [default: 8]
+    /// What clients do: log, or on Kafka txn, group or exactly-once [default: log]
+    #[arg(id = "workload", long = "workload", value_name = "NAME")]
+    pub(crate) kind: Option<WorkloadKind>,
+
+    /// Concurrent producers [default: 8 for log, or else 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_CLIENTS))]
     #[serde(deserialize_with = "within::<_, 1, MAX_CLIENTS>")]
     clients: Option<u32>,
 
-    /// Records a second over all producers, or 0 for as fast as they can [default: 1000]
+    /// Records a second over all producers, or 0 for as fast as they can [default: 1000 for log, or else 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MAX_RATE))]
     #[serde(deserialize_with = "within::<_, 0, MAX_RATE>")]
     rate: Option<u32>,
@@ -55,7 +62,9 @@ pub(crate) struct LoadChoices {
 impl LoadChoices {
     pub(crate) fn flags(self) -> impl Iterator<Item = String> {
         let all = [("clients", self.clients), ("rate", self.rate), ("batch", self.batch)];
-        all.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", value?)))
+        let numbers =
+            all.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", value?)));
+        self.kind.map(|kind| format!("--workload {kind}")).into_iter().chain(numbers)
     }
 
     /// With this rate, unless it has one.
@@ -65,6 +74,7 @@ impl LoadChoices {
 
     pub(crate) fn over(self, base: Load) -> Load {
         Load {
+            kind: base.kind,
             clients: self.clients.unwrap_or(base.clients),
             rate: self.rate.unwrap_or(base.rate),
             batch: self.batch.unwrap_or(base.batch),

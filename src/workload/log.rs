@@ -1,89 +1,69 @@
 //! Producers of unique values, and consumers that each read one partition from its start.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history::Phase;
-use tokio::sync::watch;
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio::time::sleep;
 
-use super::{Counters, Load, Process, Workload};
-use crate::cluster::Cluster;
-use crate::system::client::{Durability, poll, rewind};
+use super::{Context, PAUSE, Pace, Process, Workload};
+use crate::system::client::{ClientOptions, Durability, poll, rewind};
 
 /// How long clients wait for an answer. They differ, as real ones do: the hasty reach a new leader
 /// early, and the patient are still there when a deposed one answers.
 const TIMEOUTS_MS: [u64; 4] = [1000, 150, 400, 150];
 /// They grow with the seconds that a system takes to fail over, up to this factor.
 const MOST_SLOWNESS: u64 = 4;
-/// The least time between two polls of one consumer, and the pause after a refused send.
-const PAUSE: Duration = Duration::from_millis(10);
 /// A poll that returns this many records is probably behind, so the next one need not wait.
 const BACKLOG: usize = 500;
 
-pub(crate) fn start(cluster: &Cluster, counters: &Arc<Counters>, load: Load) -> Result<Workload> {
-    let Workload { stop, mut clients } = Workload::default();
-    let partitions = cluster.describe().partitions;
+fn process(Context { cluster, counters, .. }: Context<'_>, client: u32) -> Result<Process> {
     let slowness = cluster.describe().failover.as_secs().clamp(1, MOST_SLOWNESS);
-    let process = |client: u32| {
-        let timeout = TIMEOUTS_MS[client as usize % TIMEOUTS_MS.len()] * slowness;
-        Process::new(cluster, counters, Duration::from_millis(timeout), Durability::Configured)
-    };
-    for client in 0..load.clients {
-        clients.spawn(produce(process(client)?, client, partitions, load, stop.subscribe()));
-    }
-    for client in 0..partitions.max(2) {
-        let period = PAUSE * partitions.div_ceil(2);
-        clients.spawn(consume(process(client)?, client % partitions, period, stop.subscribe()));
-    }
-    Ok(Workload { stop, clients })
+    let timeout =
+        Duration::from_millis(TIMEOUTS_MS[client as usize % TIMEOUTS_MS.len()] * slowness);
+    Process::new(cluster, counters, ClientOptions::new(timeout, Durability::Configured))
 }
 
-async fn produce(
-    mut producer: Process,
-    client: u32,
+/// To the first so many partitions.
+pub(super) fn produce(
+    workload: &mut Workload,
+    context: Context<'_>,
     partitions: u32,
-    load: Load,
-    mut stop: watch::Receiver<bool>,
-) {
-    let mut pace = load.period().map(|period| {
-        let mut pace = interval(period);
-        // Clients take turns within a period, so that records arrive evenly and not in waves.
-        pace.reset_after(period * client / load.clients);
-        pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        pace
-    });
-    for partition in (0..partitions).cycle().skip((client % partitions) as usize) {
-        if let Some(pace) = &mut pace {
-            tokio::select! {
-                _ = pace.tick() => {}
-                _ = stop.changed() => {}
+) -> Result<()> {
+    let load = context.load;
+    for client in 0..load.clients {
+        let (mut producer, mut stop) = (process(context, client)?, workload.stop_signal());
+        workload.clients.spawn(async move {
+            let mut pace = Pace::new(load, client);
+            for partition in (0..partitions).cycle().skip((client % partitions) as usize) {
+                pace.turn(&mut stop).await;
+                if stop.is_due() {
+                    break;
+                }
+                if producer.send(partition, load.batch as usize).await.phase == Phase::Fail {
+                    stop.pause().await;
+                }
             }
-        }
-        if *stop.borrow() {
-            return;
-        }
-        if producer.send(partition, load.batch as usize).await.phase == Phase::Fail {
-            sleep(PAUSE).await;
-        }
+            Ok(())
+        });
     }
+    Ok(())
 }
 
-async fn consume(
-    mut consumer: Process,
-    partition: u32,
-    period: Duration,
-    mut stop: watch::Receiver<bool>,
-) {
-    consumer.call(rewind(partition)).await;
-    while !*stop.borrow() {
-        let next = sleep(period);
-        if consumer.call(poll()).await.records().len() < BACKLOG {
-            tokio::select! {
-                () = next => {}
-                _ = stop.changed() => {}
+pub(super) fn consume(workload: &mut Workload, context: Context<'_>) -> Result<()> {
+    let partitions = context.cluster.describe().partitions;
+    for client in 0..partitions.max(2) {
+        let (mut consumer, mut stop) = (process(context, client)?, workload.stop_signal());
+        workload.clients.spawn(async move {
+            consumer.call(rewind(client % partitions)).await;
+            while !stop.is_due() {
+                let next = sleep(PAUSE * partitions.div_ceil(2));
+                if consumer.call(poll()).await.records().len() < BACKLOG {
+                    stop.unless(next).await;
+                }
             }
-        }
+            Ok(())
+        });
     }
+    Ok(())
 }

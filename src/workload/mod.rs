@@ -1,31 +1,127 @@
 //! Workloads. Each starts some [`Process`]es, and has them make calls until it is told to stop.
 
+mod counters;
+mod group;
 mod load;
 mod log;
 mod process;
+mod transaction;
+mod txn;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 
+pub(crate) use counters::Counters;
 pub(crate) use load::{Load, LoadChoices};
-pub(crate) use log::start;
-pub(crate) use process::{Counters, Process};
+pub(crate) use process::Process;
+pub(crate) use transaction::{Ending, Transactor};
+
+use crate::cluster::Cluster;
+use crate::system::WorkloadKind;
+
+/// The least time between two polls of one consumer, and the pause after a refused call.
+const PAUSE: Duration = Duration::from_millis(10);
 
 /// Clients at work. Dropping it abandons their open calls.
 #[derive(Default)]
 pub(crate) struct Workload {
     stop: watch::Sender<bool>,
-    clients: JoinSet<()>,
+    clients: JoinSet<Result<()>>,
+}
+
+/// What a workload's clients are made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) counters: &'a Arc<Counters>,
+    pub(crate) load: Load,
+    pub(crate) seed: u64,
+}
+
+impl Context<'_> {
+    fn random(self, client: u32) -> ChaCha8Rng {
+        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
+        random.set_stream(u64::from(client) + 1);
+        random
+    }
 }
 
 impl Workload {
+    pub(crate) fn start(setting: Context<'_>) -> Result<Workload> {
+        let (mut workload, kind) = (Workload::default(), setting.load.kind);
+        let partitions = setting.cluster.describe().partitions;
+        match kind {
+            WorkloadKind::Log => log::produce(&mut workload, setting, partitions)?,
+            WorkloadKind::Txn => txn::transact(&mut workload, setting)?,
+            WorkloadKind::Group | WorkloadKind::ExactlyOnce => {
+                log::produce(&mut workload, setting, kind.inputs(partitions))?;
+                group::join(&mut workload, setting)?;
+            }
+        }
+        if kind.inputs(partitions) == 0 {
+            log::consume(&mut workload, setting)?;
+        }
+        Ok(workload)
+    }
+
+    fn stop_signal(&self) -> Stop {
+        Stop(self.stop.subscribe())
+    }
+
     /// Lets the open calls end, and makes no more.
     pub(crate) async fn stop(mut self) -> Result<()> {
         self.stop.send_replace(true);
         while let Some(ended) = self.clients.join_next().await {
-            ended?;
+            ended??;
         }
         Ok(())
+    }
+}
+
+struct Stop(watch::Receiver<bool>);
+
+impl Stop {
+    fn is_due(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    /// Waits for `wait`, unless it is time to stop.
+    async fn unless(&mut self, wait: impl Future) {
+        tokio::select! {
+            _ = wait => {}
+            _ = self.0.wait_for(|&is_due| is_due) => {}
+        }
+    }
+
+    async fn pause(&mut self) {
+        self.unless(sleep(PAUSE)).await;
+    }
+}
+
+/// One client's share of the rate.
+struct Pace(Option<Interval>);
+
+impl Pace {
+    fn new(load: Load, client: u32) -> Self {
+        Pace(load.period().map(|period| {
+            let mut pace = interval(period);
+            // Clients take turns within a period, so that records arrive evenly and not in waves.
+            pace.reset_after(period * client / load.clients);
+            pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            pace
+        }))
+    }
+
+    async fn turn(&mut self, stop: &mut Stop) {
+        if let Some(pace) = &mut self.0 {
+            stop.unless(pace.tick()).await;
+        }
     }
 }

@@ -1,108 +1,146 @@
 //! A client as a history knows it: a process whose every call is on record.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
-use floodmark_history::{Op, Phase, Step};
-use tokio::sync::watch;
+use floodmark_history::{Observation, Op, Phase};
 
+use super::Counters;
 use crate::cluster::{Cluster, Recorder};
-use crate::system::client::{Client, ClientOptions, Completion, Durability, sends};
-
-/// What all the clients of a run share.
-#[derive(Default)]
-pub(crate) struct Counters {
-    last_value: AtomicI64,
-    last_client: AtomicU64,
-    pub(crate) acknowledged: watch::Sender<u64>,
-    /// For each partition, when the newest of its acknowledged sends began.
-    written: watch::Sender<HashMap<u32, Instant>>,
-}
-
-impl Counters {
-    /// Ends when each partition has acknowledged a send that began after this did.
-    pub(crate) async fn writes(&self, partitions: u32) {
-        let (now, mut written) = (Instant::now(), self.written.subscribe());
-        let fresh = |all: &HashMap<_, Instant>| all.values().filter(|&&began| began > now).count();
-        drop(written.wait_for(|all| fresh(all) >= partitions as usize).await);
-    }
-
-    /// Whether `partition` has acknowledged a send that began after `then`.
-    pub(crate) fn is_written_since(&self, partition: u32, then: Instant) -> bool {
-        self.written.borrow().get(&partition).is_some_and(|&began| began > then)
-    }
-}
+use crate::system::client::{Client, ClientOptions, Completion, sends};
+use crate::system::{Nodes, Parts};
 
 pub(crate) struct Process {
-    client: Box<dyn Client>,
+    /// What is asked of it directly is not on record.
+    pub(super) client: Box<dyn Client>,
+    pub(super) options: ClientOptions,
+    pub(super) counters: Arc<Counters>,
+    source: Source,
     recorder: Arc<Recorder>,
-    counters: Arc<Counters>,
     /// Its number in the history, and one more for each further place in a batch.
     numbers: Vec<u64>,
+    began: Instant,
+}
+
+/// Where its clients come from.
+struct Source {
+    parts: Arc<Parts>,
+    nodes: Nodes,
+    is_reference: bool,
+}
+
+impl Source {
+    fn open(&self, counters: &Counters, options: ClientOptions) -> Result<Box<dyn Client>> {
+        let reference = self.parts.reference.as_ref().filter(|_| self.is_reference);
+        let options = ClientOptions { id: counters.new_client(), ..options };
+        reference.unwrap_or(&self.parts.driver).open(&self.nodes, options)
+    }
 }
 
 impl Process {
+    /// With the run's client.
     pub(crate) fn new(
         cluster: &Cluster,
         counters: &Arc<Counters>,
-        timeout: Duration,
-        durability: Durability,
+        options: ClientOptions,
     ) -> Result<Self> {
-        let id = counters.last_client.fetch_add(1, Ordering::Relaxed) + 1;
-        let options = ClientOptions { id, timeout, durability, first_offset: 0 };
-        let client = cluster.parts.driver.open(&cluster.nodes, options)?;
-        let (recorder, counters) = (cluster.recorder.clone(), counters.clone());
-        Ok(Process { client, recorder, counters, numbers: Vec::new() })
+        Process::from(cluster, counters, options, false)
+    }
+
+    /// With floodmark's own.
+    pub(crate) fn reference(
+        cluster: &Cluster,
+        counters: &Arc<Counters>,
+        options: ClientOptions,
+    ) -> Result<Self> {
+        Process::from(cluster, counters, options, true)
+    }
+
+    fn from(
+        cluster: &Cluster,
+        counters: &Arc<Counters>,
+        options: ClientOptions,
+        is_reference: bool,
+    ) -> Result<Self> {
+        let source =
+            Source { parts: cluster.parts.clone(), nodes: cluster.nodes.clone(), is_reference };
+        Ok(Process {
+            client: source.open(counters, options)?,
+            options,
+            counters: counters.clone(),
+            source,
+            recorder: cluster.recorder.clone(),
+            numbers: Vec::new(),
+            began: Instant::now(),
+        })
+    }
+
+    /// Drops its client for a new one, which has its `options` as they are now.
+    pub(super) fn reopen(&mut self) -> Result<()> {
+        self.retire();
+        self.client = self.source.open(&self.counters, self.options)?;
+        Ok(())
+    }
+
+    /// Its next call is that of a new process, of which the checker expects nothing.
+    pub(super) fn retire(&mut self) {
+        self.numbers.clear();
     }
 
     pub(crate) async fn call(&mut self, call: Op) -> Completion {
-        self.call_as(&call, vec![call.clone()], |whole, _| whole.clone()).await
+        self.begin([call.clone()]);
+        let completion = self.client.invoke(&call).await;
+        self.end(&completion);
+        completion
     }
 
     /// Sends `count` new values as one batch, each under a number of its own. The checker takes one
     /// call's sends to be a transaction, and a log may rightly keep part of a batch that it never
     /// acknowledged.
     pub(crate) async fn send(&mut self, partition: u32, count: usize) -> Completion {
-        let last = self.counters.last_value.fetch_add(count as i64, Ordering::Relaxed);
-        let batch = sends(partition, last + 1..=last + count as i64);
-        let alone = batch.steps().iter().map(|step| Op::Steps(vec![step.clone()])).collect();
-        let began = Instant::now();
-        let completion = self.call_as(&batch, alone, Completion::part).await;
-        if completion.phase == Phase::Ok {
-            self.counters.written.send_modify(|all| {
-                all.entry(partition).and_modify(|it| *it = began.max(*it)).or_insert(began);
-            });
+        let batch = sends(partition, self.counters.new_values(count));
+        self.begin(batch.steps().iter().map(|step| Op::Steps(vec![step.clone()])));
+        let completion = self.client.invoke(&batch).await;
+        for (place, &number) in self.numbers.iter().enumerate() {
+            self.recorder.complete(number, completion.part(place));
         }
-        let placed = completion.op.steps().iter().filter(|it| matches!(it, Step::Sent { .. }));
-        match placed.count() as u64 {
-            0 => {}
-            count => self.counters.acknowledged.send_modify(|total| *total += count),
-        }
+        self.count(&completion, true);
         completion
     }
 
-    /// Makes one call, and records it as `parts`.
-    async fn call_as(
+    /// Records the invocation of one call, as `parts`.
+    pub(super) fn begin(
         &mut self,
-        call: &Op,
-        parts: Vec<Op>,
-        part_of: fn(&Completion, usize) -> Completion,
-    ) -> Completion {
-        self.numbers.resize_with(parts.len(), || self.recorder.new_process());
-        for (&number, part) in self.numbers.iter().zip(parts) {
-            self.recorder.invoke(number, part);
-        }
-        let completion = self.client.invoke(call).await;
-        for (place, &number) in self.numbers.iter().enumerate() {
-            self.recorder.complete(number, part_of(&completion, place));
-        }
+        parts: impl IntoIterator<Item = Op, IntoIter: ExactSizeIterator>,
+    ) {
+        let parts = parts.into_iter();
+        self.began = Instant::now();
+        self.numbers.resize_with(parts.len(), || {
+            let process = self.recorder.new_process();
+            if let Some(id) = self.options.transactional_id {
+                self.recorder
+                    .observe(None, Observation::TransactionalId { process, id: id.to_string() });
+            }
+            process
+        });
+        self.numbers
+            .iter()
+            .zip(parts)
+            .for_each(|(&number, part)| self.recorder.invoke(number, part));
+    }
+
+    /// Records the completion of a call that has one part.
+    pub(super) fn end(&mut self, completion: &Completion) {
+        self.numbers.iter().for_each(|&number| self.recorder.complete(number, completion.clone()));
+        self.count(completion, false);
+    }
+
+    fn count(&mut self, completion: &Completion, is_batch: bool) {
+        self.counters.note(self.began, completion, is_batch);
         // The call may still take effect, so these processes never finish it.
         if completion.phase == Phase::Info {
-            self.numbers.clear();
+            self.retire();
         }
-        completion
     }
 }

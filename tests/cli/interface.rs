@@ -37,12 +37,8 @@ fn every_setting_is_accepted() {
     let sandbox = fixtures();
     for line in sandbox.read("settings.txt").lines() {
         let (target, setting) = line.split_once(' ').unwrap();
-        let is_built = match target {
-            "kafka" => cfg!(feature = "kafka"),
-            "nats" => cfg!(feature = "nats"),
-            _ => true,
-        };
-        if is_built {
+        let features = [("kafka", cfg!(feature = "kafka")), ("nats", cfg!(feature = "nats"))];
+        if !features.contains(&(target, false)) {
             let ran = sandbox.run(&format!("run --target {target} --set {setting} --set zzz=1"), 2);
             assert_has(&ran.stderr, "there is no setting `zzz`");
         }

@@ -4,6 +4,7 @@ mod crashes;
 mod cycles;
 mod divergence;
 pub(crate) mod findings;
+mod groups;
 pub(crate) mod loss;
 mod placement;
 mod polls;
@@ -22,6 +23,7 @@ pub(crate) fn find_all(index: &Index<'_>, findings: &mut Findings) -> Losses {
     divergence::find(index, findings);
     reads::find(index, findings);
     polls::find(index, &losses, findings);
+    groups::find(index, &losses, findings);
     sends::find(index, &losses, findings);
     cycles::find(index, findings);
     crashes::find(index, findings);

@@ -100,8 +100,7 @@ fn promise(
     anomaly: &Anomaly,
 ) -> Option<Promise> {
     let history = index.history;
-    let key = history.keys.find(anomaly.key.as_ref()?)?;
-    let item = history.find_item(key, anomaly.value.as_ref()?)?;
+    let item = super::item_of(index, anomaly)?;
     let access = &index.accesses[item];
     let call = &history.calls[access.send.or(access.first_send)?];
     let (event, epoch, verb) = if index.is_acknowledged(item) {
@@ -172,7 +171,7 @@ pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
         Effect::PoweredOff => Some((CauseKind::PowerLoss, "A power loss")),
         Effect::Wiped => Some((CauseKind::WipedDisk, "A wiped disk")),
         Effect::Down | Effect::Paused | Effect::Cut | Effect::Degraded => None,
-        Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
+        Effect::LeaderMoved | Effect::Evicted | Effect::Intercepted | Effect::Instant => None,
     }
 }
 

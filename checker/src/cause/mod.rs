@@ -4,31 +4,48 @@
 //! replica held at that one offset. A record is lost when leadership passes, for the last time, from
 //! a replica that has it to one that does not, so [`loss`] asks why that successor lacked it. Logs
 //! fork when a follower goes on past a record that its leader does not have, which [`fork`] finds.
+//! [`transaction`] and [`group`] tell their stories from the clients' calls.
 
 mod fork;
+mod group;
 mod loss;
 mod partition;
 mod pattern;
 mod periods;
+mod requests;
+mod transaction;
 mod types;
 mod unknown;
 
 use std::collections::BTreeMap;
 
+use floodmark_history::tables::ItemId;
 pub use types::{Beat, Cause, CauseKind};
 
 use crate::index::Index;
 use crate::{Anomaly, Kind};
 use partition::PartitionEvents;
+use requests::Requests;
+use transaction::Transactions;
 
 /// Gives a cause to each loss and fork, and to the inconsistent offsets that follow from one.
 /// Each costs one pass over the events of its partition.
 pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
     let mut partitions = BTreeMap::new();
+    let requests = Requests::new(index.history);
+    let transactions = Transactions::new(index, &requests);
     for anomaly in anomalies.iter_mut() {
         let explain = match anomaly.kind {
             Kind::LostWrite | Kind::LostRead => loss::explain,
             Kind::ReplicaDivergence => fork::explain,
+            Kind::G1a | Kind::Unseen | Kind::TornTransaction | Kind::Duplicate => {
+                anomaly.cause = transactions.explain(anomaly);
+                continue;
+            }
+            Kind::GroupSkip | Kind::MissingOutput => {
+                anomaly.cause = group::explain(index, anomaly);
+                continue;
+            }
             _ => continue,
         };
         let Some(key) = &anomaly.key else { continue };
@@ -38,6 +55,7 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
         let cause = explain(index, partition, anomaly);
         let mut cause = cause.unwrap_or_else(|| unknown::explain(index, partition, anomaly));
         partition.tell_changes(&mut cause.story);
+        requests.tell_within(&mut cause.story);
         anomaly.cause = Some(cause);
     }
     for position in 0..anomalies.len() {
@@ -61,4 +79,11 @@ fn covers(source: &Anomaly, effect: &Anomaly) -> bool {
     source.key == effect.key
         && source.offset.is_some()
         && (source.offset..=last).contains(&effect.offset)
+}
+
+/// The record of a finding's first occurrence.
+fn item_of(index: &Index<'_>, anomaly: &Anomaly) -> Option<ItemId> {
+    index
+        .history
+        .find_item(index.history.keys.find(anomaly.key.as_ref()?)?, anomaly.value.as_ref()?)
 }

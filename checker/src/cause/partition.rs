@@ -65,8 +65,7 @@ impl<'a> PartitionEvents<'a> {
     }
 
     pub(super) fn observed(&self, event: EventId, text: String) -> Beat {
-        let time_ns = self.history.time(event);
-        Beat { time_ns, event: Some(event.position() as u64), text, observed: true }
+        Beat::of(self.history, event, text)
     }
 
     pub(super) fn inferred(&self, event: EventId, text: String) -> Beat {

@@ -1,5 +1,6 @@
 //! A cause, as `result.json` stores it.
 
+use floodmark_history::tables::{EventId, Id, Tables};
 use serde::{Deserialize, Serialize};
 
 /// The step that lost or forked a record, and how it came to that.
@@ -13,6 +14,7 @@ pub struct Cause {
     pub rule: Option<String>,
     /// What sets an unknown fork apart from others, such as `unacknowledged/pause`: how the
     /// replicas differ, and the nearest fault to strike them. A loss within the fork has it too.
+    /// For a late request, its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
     /// The cause in brief.
@@ -61,6 +63,10 @@ pub enum CauseKind {
     DeposedLeader,
     /// A follower kept a record that its leader did not have, and appended after it.
     MissedTruncation,
+    /// A request that was held ended a later transaction than its own.
+    LateRequest,
+    /// A member committed a record's offset before its work on the record was done.
+    EarlyCommit,
     /// The history does not show why.
     #[serde(other)]
     Unknown,
@@ -80,4 +86,12 @@ pub struct Beat {
     pub text: String,
     /// Whether events state it. Otherwise it is inferred from the events around it.
     pub observed: bool,
+}
+
+impl Beat {
+    /// What an event states.
+    pub(super) fn of(history: &Tables, event: EventId, text: String) -> Beat {
+        let time_ns = history.time(event);
+        Beat { time_ns, event: Some(event.position() as u64), text, observed: true }
+    }
 }

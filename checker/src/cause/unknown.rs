@@ -107,7 +107,7 @@ fn in_force(history: &Tables, now: EventId) -> Vec<Injected<'_>> {
                 Some(UndoKind::Start | UndoKind::Resume) => {
                     on_nodes.extend(fault.nodes.iter().map(|node| (node, (at, fault))));
                 }
-                None => {}
+                Some(UndoKind::Release) | None => {}
             },
             Nemesis::Undo(undo) if undo.kind == UndoKind::Heal => on_links.clear(),
             Nemesis::Undo(undo) => on_nodes.retain(|node, _| !undo.nodes.contains(node)),

@@ -1,5 +1,6 @@
 //! What every check needs to know about a history, worked out once.
 
+mod commits;
 pub(crate) mod complete_reads;
 pub(crate) mod final_logs;
 pub(crate) mod final_reads;
@@ -10,6 +11,7 @@ use floodmark_history::tables::{CallId, EventId, ItemId, KeyId, Table, Tables};
 use foldhash::HashMap;
 
 use crate::{Key, Value};
+use commits::Commits;
 use final_logs::FinalLogs;
 use final_reads::FinalRead;
 use order::Order;
@@ -26,6 +28,7 @@ pub(crate) struct Index<'a> {
     pub(crate) order: Order,
     pub(crate) final_reads: Table<KeyId, FinalRead>,
     pub(crate) final_logs: FinalLogs<'a>,
+    pub(crate) commits: Table<KeyId, Commits>,
 }
 
 /// Who sent one value of one key, and who was served it.
@@ -55,6 +58,7 @@ impl<'a> Index<'a> {
             order: Order::new(history, &committed),
             final_reads: final_reads::find(history, is_own),
             final_logs: FinalLogs::new(history, is_own),
+            commits: commits::find(history),
             accesses,
             committed,
             first_seen,

@@ -3,11 +3,11 @@
 mod faults;
 mod refetch;
 
-use floodmark_history::tables::Tables;
+use floodmark_history::tables::{Function, Tables};
 use floodmark_history::{Assignments, Observation, Phase};
 use foldhash::HashMap;
 
-use crate::{Outage, Quantiles, Stats};
+use crate::{Outage, Outcomes, Quantiles, Stats};
 
 /// For a target that fails over quickly, or does not say how quickly.
 const DOUBLE_FAILOVER_NS: u64 = 1_000_000_000;
@@ -28,6 +28,7 @@ pub(crate) fn measure(history: &Tables) -> Stats {
         ..Stats::default()
     };
     measure_calls(history, &mut stats);
+    count_outcomes(history, &mut stats);
     measure_lag(history, &mut stats);
     measure_cluster(history, &mut stats);
     stats
@@ -53,6 +54,22 @@ fn measure_calls(history: &Tables, stats: &mut Stats) {
     }
     stats.send_latency = quantiles(sends);
     stats.poll_latency = quantiles(polls);
+}
+
+fn count_outcomes(history: &Tables, stats: &mut Stats) {
+    for call in history.calls.rows() {
+        let count = |outcomes: &mut Outcomes| match call.outcome {
+            Phase::Ok => outcomes.ok += 1,
+            Phase::Fail => outcomes.fail += 1,
+            Phase::Info | Phase::Invoke => outcomes.info += 1,
+        };
+        if call.function == Function::Txn {
+            count(&mut stats.transactions);
+        }
+        if history.commits(call).next().is_some() {
+            count(&mut stats.commits);
+        }
+    }
 }
 
 fn measure_lag(history: &Tables, stats: &mut Stats) {

@@ -3,9 +3,11 @@
 mod causes;
 mod faults;
 mod formats;
+mod groups;
 mod loss;
 mod order;
 mod replicas;
 mod script;
 mod stats;
+mod transactions;
 mod verdicts;

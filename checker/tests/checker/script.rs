@@ -68,7 +68,7 @@ impl Script {
         self.wait(1)
     }
 
-    fn client(self, process: u64, phase: Phase, op: Op) -> Self {
+    pub(crate) fn client(self, process: u64, phase: Phase, op: Op) -> Self {
         self.event(None, Body::Call(Call { process, phase, op, error: None, epoch: None }))
     }
 
@@ -76,6 +76,7 @@ impl Script {
         let asked = steps.iter().cloned().map(|step| match step {
             Step::Sent { key, value, .. } | Step::Send { key, value } => Step::Send { key, value },
             Step::Poll | Step::Polled(_) => Step::Poll,
+            Step::Commit(_) => step,
         });
         self.client(process, Phase::Invoke, Op::Steps(asked.collect()))
     }
@@ -105,6 +106,11 @@ impl Script {
 
     pub(crate) fn assign(self, process: u64, keys: &[u32], rewind: bool) -> Self {
         let op = Op::Assign { keys: keys.iter().map(|&key| key.into()).collect(), rewind };
+        self.client(process, Phase::Invoke, op.clone()).client(process, Phase::Ok, op)
+    }
+
+    pub(crate) fn subscribe(self, process: u64) -> Self {
+        let op = Op::Subscribe(vec![0.into()]);
         self.client(process, Phase::Invoke, op.clone()).client(process, Phase::Ok, op)
     }
 

@@ -7,7 +7,10 @@ use crate::world::{State, World};
 
 /// Every kind that can fail a run.
 pub(crate) fn kinds() -> Vec<Kind> {
-    Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::G0 | Kind::IntSendSkip)).collect()
+    // This world has no commits of offsets. `tests/checker/groups.rs` has those.
+    let others =
+        [Kind::G0, Kind::IntSendSkip, Kind::MissingOutput, Kind::GroupSkip, Kind::LostCommit];
+    Kind::ALL.iter().copied().filter(|kind| !others.contains(kind)).collect()
 }
 
 /// Whether only the events that floodmark adds can show it.

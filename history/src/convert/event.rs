@@ -68,6 +68,9 @@ impl Translator {
             (Some(steps), Some(b"send" | b"poll" | b"txn")) => {
                 out.list(members(steps), |out, form| step(out, form, event.phase));
             }
+            (Some(steps), Some(_)) if event.commits() => {
+                out.list(members(steps), |out, form| step(out, form, event.phase));
+            }
             (Some(value), _) => out.data(value),
         }
         if let (Some(process), Phase::Invoke) = (client, event.phase) {
@@ -145,14 +148,33 @@ fn displays_the_same(form: Form<'_>) -> bool {
 }
 
 fn step(out: &mut Printer, step: Form<'_>, phase: Phase) {
-    let is_send = members(step).next().and_then(Form::word) == Some(b"send");
-    let length = if is_send || phase != Phase::Invoke { 3 } else { 1 };
-    out.list(members(step).take(length).enumerate(), |out, (position, part)| match position {
-        0 => out.name(&part.text()),
-        1 if is_send => key(out, part),
-        1 => poll_result(out, part),
-        _ => out.data(part),
+    let verb = members(step).next().and_then(Form::word).unwrap_or_default();
+    let length = if verb != b"poll" || phase != Phase::Invoke { 3 } else { 1 };
+    out.list(members(step).take(length).enumerate(), |out, (position, part)| {
+        match (position, verb) {
+            (0, _) => out.name(&part.text()),
+            (1, b"send") => key(out, part),
+            (1, b"poll") => poll_result(out, part),
+            (1, _) => offsets(out, part),
+            _ => out.data(part),
+        }
     });
+}
+
+fn entry(out: &mut Printer, name: Form<'_>) {
+    out.entry(|out| match out.syntax {
+        Syntax::Json => out.string(&name.text()),
+        Syntax::Edn => key(out, name),
+    });
+}
+
+fn offsets(out: &mut Printer, offsets: Form<'_>) {
+    out.raw('{');
+    for (name, offset) in offsets.map().into_iter().flatten() {
+        entry(out, name);
+        out.data(offset);
+    }
+    out.raw('}');
 }
 
 fn poll_result(out: &mut Printer, result: Form<'_>) {
@@ -169,10 +191,7 @@ fn poll_result(out: &mut Printer, result: Form<'_>) {
     }
     out.raw('{');
     for (name, records) in batches {
-        out.entry(|out| match out.syntax {
-            Syntax::Json => out.string(&name.text()),
-            Syntax::Edn => key(out, name),
-        });
+        entry(out, name);
         out.list(records, |out, record| out.list(members(record), Printer::data));
     }
     out.raw('}');

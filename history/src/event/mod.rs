@@ -7,6 +7,7 @@ mod key;
 pub(crate) mod nemesis;
 pub(crate) mod observation;
 pub(crate) mod properties;
+pub(crate) mod request;
 mod value;
 mod write;
 
@@ -77,18 +78,47 @@ impl Phase {
 /// What a call does.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
-    /// A `send`, a `poll` or, with steps of both kinds, a `txn`.
+    /// A `send`, a `poll`, a `commit` or, with steps of several kinds, a `txn`.
     Steps(Vec<Step>),
+    /// A `txn`, whatever its steps are.
+    Transaction(Vec<Step>),
     Assign {
         keys: Vec<Key>,
         rewind: bool,
     },
+    /// Joins the consumer group.
+    Subscribe(Vec<Key>),
+    Control(Control),
+}
+
+/// A call that frames a transaction. Clients get these, and a history has the transaction as one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Control {
+    InitTxn,
+    BeginTxn,
+    CommitTxn,
+    AbortTxn,
 }
 
 impl Op {
-    /// None for an assignment.
+    /// Empty for a call that has none.
     pub fn steps(&self) -> &[Step] {
-        if let Op::Steps(steps) = self { steps } else { &[] }
+        if let Op::Steps(steps) | Op::Transaction(steps) = self { steps } else { &[] }
+    }
+
+    /// The event's `f`.
+    pub fn name(&self) -> &'static str {
+        let all = |wanted: fn(&Step) -> bool| self.steps().iter().all(wanted);
+        match self {
+            Op::Steps(_) if all(|it| matches!(it, Step::Send { .. } | Step::Sent { .. })) => "send",
+            Op::Steps(_) if all(|it| matches!(it, Step::Poll | Step::Polled(_))) => "poll",
+            Op::Steps(_) if all(|it| matches!(it, Step::Commit(_))) => "commit",
+            Op::Steps(_) | Op::Transaction(_) => "txn",
+            Op::Assign { .. } => "assign",
+            Op::Subscribe(_) => "subscribe",
+            Op::Control(control) => control.into(),
+        }
     }
 }
 
@@ -108,4 +138,6 @@ pub enum Step {
     Poll,
     /// For each key, the offsets and values that came back.
     Polled(Vec<(Key, Vec<(u64, Value)>)>),
+    /// For each key, the offset that the group is to read next.
+    Commit(Vec<(Key, u64)>),
 }

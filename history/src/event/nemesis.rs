@@ -55,6 +55,8 @@ pub enum Effect {
     LeaderMoved,
     /// The controller takes a running node out of the ISR.
     Evicted,
+    /// The next request of one kind is held back, or loses its reply.
+    Intercepted,
     /// Anything else that is over as soon as it is done.
     #[default]
     #[serde(other)]
@@ -68,6 +70,7 @@ impl Effect {
             Effect::Down | Effect::PoweredOff | Effect::Wiped => Some(UndoKind::Start),
             Effect::Paused => Some(UndoKind::Resume),
             Effect::Cut | Effect::Degraded => Some(UndoKind::Heal),
+            Effect::Intercepted => Some(UndoKind::Release),
             Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
         }
     }
@@ -84,13 +87,15 @@ pub struct Undo {
     pub nodes: Vec<String>,
 }
 
-/// `Heal` undoes every network fault. The others undo the faults of the nodes named.
+/// `Heal` undoes every network fault, and `Release` every fault on a request. The others undo the
+/// faults of the nodes named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum UndoKind {
     Heal,
     Resume,
     Start,
+    Release,
 }
 
 /// A fault's effect was seen. A fault without a proof does not count.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::properties::PropertyList;
+use super::request::Request;
 use super::{Key, Value};
 
 /// The variant is the event's `f`, and its content the `value`. The event's `node` says who
@@ -50,6 +51,16 @@ pub enum Observation {
     ActiveController {
         controller: String,
     },
+    /// The event's `node` has become a coordinator.
+    Coordinator {
+        of: Coordinated,
+    },
+    /// A client process makes its transactions under this id.
+    TransactionalId {
+        process: u64,
+        id: String,
+    },
+    Request(Box<Request>),
     /// A replica took office, or began to follow, in `epoch`. The offsets are from before any cut.
     Role {
         key: Key,
@@ -159,6 +170,15 @@ pub struct RunStart {
     /// About how long the target takes to notice that a node has gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failover_ms: Option<u64>,
+    /// Empty for `log`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub workload: String,
+    /// The keys that a consumer group must get through.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Key>,
+    /// If the group copies each value of an input, the key that it goes to, in the same order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Key>,
     pub mode: Mode,
     pub seed: Option<u64>,
     /// The scenario's name, title and prose, or empty for random faults.
@@ -202,6 +222,14 @@ pub enum Ending {
     Refused,
     /// floodmark or the machine failed.
     Failed,
+}
+
+/// What a coordinator is in charge of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Coordinated {
+    Group,
+    Transactions,
 }
 
 /// The set that an election drew its winner from.

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use super::{Body, Event, Key, Op, Phase, Step, Value};
+use super::{Body, Event, Key, Op, Phase, Step};
 
 impl Event {
     /// Appends the event as one line of a history, newline included.
@@ -61,20 +61,15 @@ pub(super) fn tagged<F, V>(f: F, value: V) -> Tagged<F, V> {
 
 impl Serialize for Op {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let f = self.name();
         match *self {
-            Op::Steps(ref steps) => tagged(function_of(steps), steps).serialize(serializer),
+            Op::Steps(_) | Op::Transaction(_) => tagged(f, self.steps()).serialize(serializer),
             Op::Assign { ref keys, rewind } => {
-                Tagged { f: "assign", value: keys, rewind }.serialize(serializer)
+                Tagged { f, value: keys, rewind }.serialize(serializer)
             }
+            Op::Subscribe(ref keys) => tagged(f, keys).serialize(serializer),
+            Op::Control(_) => tagged(f, ()).serialize(serializer),
         }
-    }
-}
-
-fn function_of(steps: &[Step]) -> &'static str {
-    match steps.iter().filter(|step| matches!(step, Step::Poll | Step::Polled(_))).count() {
-        0 => "send",
-        polls if polls == steps.len() => "poll",
-        _ => "txn",
     }
 }
 
@@ -86,15 +81,16 @@ impl Serialize for Step {
                 ("send", key, (offset, value)).serialize(serializer)
             }
             Step::Poll => ("poll",).serialize(serializer),
-            Step::Polled(batches) => ("poll", Batches(batches)).serialize(serializer),
+            Step::Polled(batches) => ("poll", ByKey(batches)).serialize(serializer),
+            Step::Commit(offsets) => ("commit", ByKey(offsets)).serialize(serializer),
         }
     }
 }
 
-struct Batches<'a>(&'a [(Key, Vec<(u64, Value)>)]);
+struct ByKey<'a, T>(&'a [(Key, T)]);
 
-impl Serialize for Batches<'_> {
+impl<T: Serialize> Serialize for ByKey<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, records)| (key, records)))
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }
 }

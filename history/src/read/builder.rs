@@ -147,6 +147,11 @@ impl Builder {
         match (function, event.optional.value) {
             (Function::Send, None) => return Err("the send has no `value`".to_owned()),
             (Function::Poll, None) => self.history.steps.push(StepRow::Poll),
+            (Function::Other(_), Some(steps)) if event.commits() => {
+                for step in steps.list().into_iter().flatten() {
+                    self.step(step, event.phase)?;
+                }
+            }
             (Function::Other(_), _) | (_, None) => {}
             (Function::Assign { .. } | Function::Subscribe { .. }, Some(keys)) => {
                 self.keys(keys)?
@@ -161,7 +166,8 @@ impl Builder {
     }
 
     fn step(&mut self, step: Form<'_>, phase: Phase) -> Result<(), Damage> {
-        let wrong = || expected("a step: [send, key, value], [poll] or [poll, records]", step);
+        let steps = "a step: [send, key, value], [poll], [poll, records] or [commit, offsets]";
+        let wrong = || expected(steps, step);
         let mut parts = step.list().ok_or_else(wrong)?;
         let row = match (parts.next().and_then(Form::word), parts.next(), parts.next()) {
             _ if parts.next().is_some() => return Err(wrong()),
@@ -172,6 +178,7 @@ impl Builder {
                 return self.polled(result);
             }
             (Some(b"poll"), _, None) => StepRow::Poll,
+            (Some(b"commit"), Some(offsets), None) => return self.commit(offsets),
             _ => return Err(wrong()),
         };
         self.history.steps.push(row);
@@ -207,6 +214,15 @@ impl Builder {
             }
             let records = Span::new(start..self.history.records.len());
             self.history.steps.push(StepRow::Batch(key, records));
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, offsets: Form<'_>) -> Result<(), Damage> {
+        let wrong = || expected("a map from key to offset", offsets);
+        for (key, offset) in offsets.map().ok_or_else(wrong)? {
+            let row = StepRow::Commit(self.key(key)?, fields::offset(offset)?.ok_or_else(wrong)?);
+            self.history.steps.push(row);
         }
         Ok(())
     }

@@ -78,6 +78,12 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// Whether it is a `commit` of offsets. Another tool may use that name for something else.
+    pub(crate) fn commits(&self) -> bool {
+        let first_word = || self.optional.value?.list()?.next()?.list()?.next()?.word();
+        self.f.word() == Some(b"commit") && first_word() == Some(b"commit")
+    }
+
     pub(super) fn rewinds(&self) -> Result<bool, Damage> {
         self.optional.rewind.map_or(Ok(false), |flag| match flag.token() {
             Token::Bool(rewinds) => Ok(rewinds),

@@ -88,6 +88,8 @@ pub enum StepRow {
     Batch(KeyId, Span),
     /// A key of an assign, a subscribe or a rebalance.
     Key(KeyId),
+    /// One key of a commit, and the offset that the group is to read next.
+    Commit(KeyId, u64),
 }
 
 /// A value, and the offset at which a client saw it. Records are most of a history, hence packed.
@@ -192,6 +194,15 @@ impl Tables {
     #[inline]
     pub fn polled(&self, call: &CallRow) -> impl Iterator<Item = Record> {
         self.batches(call).flat_map(|(_, records)| records.iter().copied())
+    }
+
+    /// The offsets that a call committed, or tried to.
+    #[inline]
+    pub fn commits(&self, call: &CallRow) -> impl Iterator<Item = (KeyId, u64)> {
+        self.steps_in(call.steps).iter().filter_map(|step| match *step {
+            StepRow::Commit(key, offset) => Some((key, offset)),
+            _ => None,
+        })
     }
 
     #[inline]

@@ -8,6 +8,7 @@ mod interface;
 mod strays;
 mod subnet;
 mod switch;
+mod tap;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -24,10 +25,12 @@ pub use entry::{enter, is_inside, take_stage};
 
 use self::subnet::{CLIENTS, FIRST_HOST, Subnet};
 use self::switch::{Rules, Switch};
+use self::tap::{Diversions, Listener};
 use crate::children::{Fabric, Slots};
 use crate::fuse::Disk;
 use crate::{
-    ChildHosts, DiskKind, Files, Healing, Host, HostError, Link, Links, Rule, Watcher, folder, lock,
+    ChildHosts, DiskKind, Files, Healing, Host, HostError, Link, Links, Rule, Tap, Watcher, folder,
+    lock,
 };
 
 /// Where a host is told to listen. It is free to use any other port too.
@@ -53,6 +56,7 @@ struct Namespaces {
     namespaces: Mutex<BTreeMap<Host, Arc<File>>>,
     subnet: Arc<Subnet>,
     links: Arc<Rules>,
+    diversions: Arc<Diversions>,
     tasks: Mutex<JoinSet<()>>,
     /// None with plain disks.
     disks: Option<Mutex<BTreeMap<Host, Disk>>>,
@@ -105,11 +109,17 @@ impl Namespaces {
             ports.insert(host.clone(), port);
             namespaces.insert(host.clone(), Arc::new(namespace));
         }
-        let links = Arc::default();
-        let tasks = Switch::start(Arc::clone(&subnet), Arc::clone(&links), devices, observer)?;
+        let (links, diversions) = (Arc::default(), Arc::default());
+        let tasks = Switch::start(
+            Arc::clone(&subnet),
+            Arc::clone(&links),
+            Arc::clone(&diversions),
+            devices,
+            observer,
+        )?;
         let disks = (disks == DiskKind::Volatile).then(Mutex::default);
         let (namespaces, tasks) = (Mutex::new(namespaces), Mutex::new(tasks));
-        Ok(Namespaces { ports, namespaces, subnet, links, tasks, disks })
+        Ok(Namespaces { ports, namespaces, subnet, links, diversions, tasks, disks })
     }
 
     fn namespace(&self, host: &Host) -> Option<Arc<File>> {
@@ -134,6 +144,15 @@ fn new_namespace(address: Ipv4Addr) -> io::Result<(File, File)> {
         File::open(OWN_NAMESPACE)?,
         interface::tun("eth0", address, Ipv4Addr::new(255, 255, 0, 0))?,
     ))
+}
+
+/// Does `work` with this thread in `namespace`. A child or a socket stays where it was made.
+fn within<T>(namespace: &File, work: impl FnOnce() -> T) -> io::Result<T> {
+    let own = File::open(OWN_NAMESPACE)?;
+    setns(namespace, CloneFlags::CLONE_NEWNET)?;
+    let done = work();
+    setns(own, CloneFlags::CLONE_NEWNET)?;
+    Ok(done)
 }
 
 /// For this thread's namespace alone. Without it a run only recovers more slowly.
@@ -167,24 +186,16 @@ impl Fabric for Namespaces {
         Ok(disks[host].files())
     }
 
-    /// A child is born in the namespace of the thread that spawns it.
     fn launch(
         &self,
         host: &Host,
         spawn: &mut dyn FnMut() -> Result<(), HostError>,
     ) -> Result<(), HostError> {
         let namespace = self.namespace(host).ok_or(HostError::ShutDown)?;
-        let own = File::open(OWN_NAMESPACE)
-            .map_err(HostError::on_path("open", Path::new(OWN_NAMESPACE)))?;
-        let move_to = |namespace: &File| {
-            setns(namespace, CloneFlags::CLONE_NEWNET).map_err(|cause| HostError::Io {
-                action: format!("change to or from the namespace of {host}"),
-                cause: cause.into(),
-            })
-        };
-        move_to(&namespace)?;
-        let spawned = spawn();
-        move_to(&own).and(spawned)
+        within(&namespace, spawn).map_err(|cause| HostError::Io {
+            action: format!("change to or from the namespace of {host}"),
+            cause,
+        })?
     }
 
     async fn sweep(&self, host: &Host) {
@@ -228,5 +239,15 @@ impl Links for Namespaces {
 
     fn affected(&self, link: &Link) -> u64 {
         self.ports(link).map_or(0, |ports| self.links.affected(ports))
+    }
+
+    fn tap(&self, host: &Host, port: u16) -> io::Result<Box<dyn Tap>> {
+        let (namespace, own) =
+            self.namespace(host).zip(self.port(host)).ok_or(io::ErrorKind::NotFound)?;
+        let hosts = self.ports.clone().into_iter().chain([(Host::clients(), CLIENTS)]);
+        let hosts = hosts.map(|(host, port)| (self.subnet.address(port).into(), host)).collect();
+        let listener = Listener::new(namespace, (self.subnet.address(own), port).into(), hosts)?;
+        self.diversions.add(own, port, listener.port()?);
+        Ok(Box::new(listener))
     }
 }

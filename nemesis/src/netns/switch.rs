@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::interface::MTU;
 use super::subnet::{Hop, Subnet};
+use super::tap::Diversions;
 use crate::{Rule, lock};
 
 /// The bytes from one port that may be waiting out a delay. More are dropped, as by a full queue.
@@ -26,6 +27,7 @@ pub(super) struct Switch {
     observer: Device,
     subnet: Arc<Subnet>,
     links: Arc<Rules>,
+    diversions: Arc<Diversions>,
 }
 
 /// The rules and their counters. A link that is not listed is open.
@@ -106,6 +108,7 @@ impl Switch {
     pub(super) fn start(
         subnet: Arc<Subnet>,
         links: Arc<Rules>,
+        diversions: Arc<Diversions>,
         ports: BTreeMap<u8, File>,
         observer: File,
     ) -> io::Result<JoinSet<()>> {
@@ -113,7 +116,8 @@ impl Switch {
             .into_iter()
             .map(|(number, file)| Ok((number, Device::new(file)?)))
             .collect::<io::Result<_>>()?;
-        let switch = Arc::new(Switch { subnet, ports, observer: Device::new(observer)?, links });
+        let switch =
+            Arc::new(Switch { subnet, ports, observer: Device::new(observer)?, links, diversions });
         let mut tasks = JoinSet::new();
         for port in switch.ports.keys().copied().map(Some).chain([None]) {
             tasks.spawn(Arc::clone(&switch).serve(port));
@@ -140,6 +144,7 @@ impl Switch {
             let packet = &mut buffer[..length];
             match (self.subnet.route(packet), port) {
                 (Some(Hop::Link(to)), Some(from)) => {
+                    self.diversions.rewrite((from, to), packet);
                     if let Some(delay) = self.cross((from, to), packet, &mut random) {
                         queue.push(delay, (from, to), packet);
                     }

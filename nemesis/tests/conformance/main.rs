@@ -135,6 +135,7 @@ mod netns {
         packets::reorder_lets_packets_overtake,
         packets::duplicate_repeats_its_share,
         packets::an_idle_link_proves_nothing,
+        packets::a_tap_gets_what_links_carry_to_a_port,
         packets::the_bypass_reaches_a_node_that_is_cut_off,
         packets::clusters_cannot_reach_each_other,
         cleanup::a_daemon_ends_with_its_host,

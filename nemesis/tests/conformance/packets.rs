@@ -156,3 +156,23 @@ pub(crate) async fn clusters_cannot_reach_each_other<K: Kind>() {
     one.partition();
     other.dial().await.echo("untouched").await;
 }
+
+pub(crate) async fn a_tap_gets_what_links_carry_to_a_port<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let address = rig.hosts.address(&Host::clients(), &rig.a);
+    let tap = rig.links().tap(&rig.a, address.port()).unwrap();
+    Client::dial(rig.hosts.direct_address(&rig.a).unwrap()).await.echo("round it").await;
+
+    let mut client = rig.dial().await;
+    let (from, mut near) = tap.accept().await.unwrap();
+    assert_eq!(from, Host::clients());
+    client.send("kept").await;
+    client.expect_silence().await;
+    let mut far = tap.dial().await.unwrap();
+    tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
+    client.expect("kept").await;
+
+    rig.partition();
+    rig.send_held(&mut client, "cut").await;
+    client.expect_silence().await;
+}

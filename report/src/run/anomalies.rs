@@ -87,6 +87,9 @@ pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
         Kind::TornTransaction => {
             ("record missing from its transaction", "records missing from their transactions")
         }
+        Kind::MissingOutput => ("input with no output", "inputs with no output"),
+        Kind::GroupSkip => ("record passed over by the group", "records passed over by the group"),
+        Kind::LostCommit => ("poll behind a committed offset", "polls behind a committed offset"),
         Kind::Duplicate => ("record duplicated", "records duplicated"),
         Kind::G1a => ("read of a failed send", "reads of failed sends"),
         Kind::Phantom => ("read of a value never sent", "reads of values never sent"),
@@ -137,12 +140,13 @@ pub(super) fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
         .or_else(|| Some(trace.view.event(*anomaly.events.first()?)?.time))
 }
 
-/// The time of a story's last election or truncation, or else of its first line. Later lines only
-/// tell how the damage came to light.
+/// The time of a story's last election, truncation or late request, or else of its first line. Later
+/// lines only tell how the damage came to light.
 fn turning_point(trace: &Trace, cause: &Cause) -> Option<u64> {
     let turns = |&index: &u64| {
         trace.observed(index).is_some_and(|seen| {
-            matches!(seen.observation, Observation::Election { .. } | Observation::Truncate { .. })
+            use Observation::{Election, Request, Truncate};
+            matches!(seen.observation, Election { .. } | Truncate { .. } | Request(_))
         })
     };
     let turn = cause.story.iter().rfind(|beat| beat.event.iter().any(turns));

@@ -22,6 +22,15 @@ pub(super) const CANARY_PASSED: &str = "canary-passed";
 pub(super) const UNEXPECTED: &str = "unexpected/";
 /// Their signatures always have a cause.
 const EXPLAINED: [Kind; 3] = [Kind::LostWrite, Kind::LostRead, Kind::ReplicaDivergence];
+const SOMETIMES_EXPLAINED: [Kind; 7] = [
+    Kind::InconsistentOffsets,
+    Kind::Unseen,
+    Kind::TornTransaction,
+    Kind::MissingOutput,
+    Kind::GroupSkip,
+    Kind::Duplicate,
+    Kind::G1a,
+];
 /// How long an entry that a night offers holds.
 const GRACE: Duration = Duration::from_secs(14 * 24 * 3600);
 
@@ -213,7 +222,7 @@ fn signature_flaw(signature: &str) -> Option<String> {
     match (cause_of(signature), EXPLAINED.contains(&kind)) {
         (None, true) => Some(format!("each {kind} has a cause, as in `{kind}/unknown`")),
         (None, false) => None,
-        (Some(_), false) if kind != Kind::InconsistentOffsets => {
+        (Some(_), false) if !SOMETIMES_EXPLAINED.contains(&kind) => {
             Some(format!("no {kind} has a cause, so write `{kind}` alone"))
         }
         (Some(cause), _) => rule_flaw(cause),

@@ -54,6 +54,7 @@ impl State {
                     Undo::Heal(_) => return self.to_undo.remove(&UndoKind::Heal),
                     Undo::Resume(_) => UndoKind::Resume,
                     Undo::Start(_) => UndoKind::Start,
+                    Undo::Release => UndoKind::Release,
                 };
                 return if *undo == Undo::all(kind, Healing::Deliver) {
                     self.to_undo.remove(&kind)
@@ -62,6 +63,7 @@ impl State {
                 };
             }
             Action::Produce(_) | Action::Await(..) => {}
+            Action::Begin | Action::Commit | Action::Abort => {}
         }
         true
     }

@@ -26,7 +26,7 @@ use self::replicas::Log;
 use self::wait::Wait;
 use crate::cluster::{Cluster, Halt};
 use crate::system::Record;
-use crate::system::client::{Completion, Durability, Fetched, poll, rewind};
+use crate::system::client::{ClientOptions, Completion, Durability, Fetched, poll, rewind};
 use crate::workload::{Counters, Process};
 
 /// How long a read may go without progress before it starts over.
@@ -153,7 +153,8 @@ impl<'a> Closing<'a> {
 
     fn process(&self, durability: Durability) -> Result<Process, Trouble> {
         let timeout = self.cluster.describe().limit(TIMEOUT, 1);
-        Process::new(self.cluster, self.counters, timeout, durability).map_err(Trouble::Failed)
+        Process::reference(self.cluster, self.counters, ClientOptions::new(timeout, durability))
+            .map_err(Trouble::Failed)
     }
 
     /// A node that runs must get ready, and still be so.

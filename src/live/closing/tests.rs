@@ -204,7 +204,9 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
     let (cluster, counters) = (cluster.await.unwrap(), Arc::default());
 
     cluster.launch().await.unwrap();
-    let mut producer = Process::new(&cluster, &counters, TIMEOUT, Durability::Configured).unwrap();
+    let mut producer =
+        Process::new(&cluster, &counters, ClientOptions::new(TIMEOUT, Durability::Configured))
+            .unwrap();
     producer.send(0, early).await;
     lock(&log.0).flaw = flaw;
     if flaw == Flaw::LostItsTail {

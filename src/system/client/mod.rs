@@ -1,12 +1,15 @@
 //! A client takes a call of the history, and returns its completion.
 
 mod plain;
+#[cfg(feature = "kafka")]
+pub(super) mod program;
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use floodmark_history::{Op, Phase, Step, Value};
+use floodmark_history::{Key, Op, Phase, Step, Value};
 use floodmark_nemesis::Host;
 
 pub(crate) use plain::{Fetched, PlainLog, SendResult, Sent, plain};
@@ -21,6 +24,16 @@ pub(crate) trait Driver: Send + Sync {
     /// Whether a call may send several records.
     fn takes_batches(&self) -> bool;
 
+    /// Gets ready to open clients, with `folder` for any files.
+    async fn start(&self, _nodes: &Nodes, _folder: &Path) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if it could no longer open a client. That says nothing of the cluster.
+    async fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// It does not connect yet: a cluster that is down shows in its completions.
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>>;
 
@@ -31,6 +44,7 @@ pub(crate) trait Driver: Send + Sync {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
 pub(crate) struct ClientOptions {
     /// Its identity within the run.
     pub(crate) id: u64,
@@ -39,7 +53,23 @@ pub(crate) struct ClientOptions {
     pub(crate) durability: Durability,
     /// Where it begins to read a partition that it is assigned.
     pub(crate) first_offset: u64,
+    /// If it makes transactions. It fences any earlier client that had the same.
+    pub(crate) transactional_id: Option<TransactionalId>,
+    /// Whether it ends as if it had crashed, without telling its group.
+    pub(crate) is_doomed: bool,
 }
+
+impl ClientOptions {
+    pub(crate) fn new(timeout: Duration, durability: Durability) -> Self {
+        let (id, first_offset, transactional_id, is_doomed) = Default::default();
+        ClientOptions { id, timeout, durability, first_offset, transactional_id, is_doomed }
+    }
+}
+
+/// 0 is that of a scenario's own transactions.
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("floodmark-{_0}")]
+pub(crate) struct TransactionalId(pub(crate) u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Durability {
@@ -82,6 +112,10 @@ impl Completion {
         }
     }
 
+    pub(crate) fn unknown(call: &Op, why: impl ToString) -> Self {
+        Completion { phase: Phase::Info, ..Self::failed(call, why) }
+    }
+
     /// Of the send at `place` in a batch. It may have been acknowledged though others were not.
     pub(crate) fn part(&self, place: usize) -> Completion {
         let step = self.op.steps().get(place).cloned();
@@ -98,11 +132,19 @@ impl Completion {
         Some(((*offset)?, value)).filter(|_| self.phase == Phase::Ok)
     }
 
-    /// The offsets and values that its first poll returned of its first partition.
-    pub(crate) fn records(&self) -> &[(u64, Value)] {
-        let Some(Step::Polled(batches)) = self.op.steps().first() else { return &[] };
-        batches.first().map_or(&[], |(_, records)| records)
+    /// What its first poll returned of each partition.
+    pub(crate) fn batches(&self) -> &[(Key, Vec<(u64, Value)>)] {
+        if let Some(Step::Polled(batches)) = self.op.steps().first() { batches } else { &[] }
     }
+
+    /// The offsets and values of the first of those.
+    pub(crate) fn records(&self) -> &[(u64, Value)] {
+        self.batches().first().map_or(&[], |(_, records)| records)
+    }
+}
+
+pub(crate) fn partition_of(key: &Key) -> Option<u32> {
+    key.to_string().parse().ok()
 }
 
 pub(crate) fn sends(partition: u32, values: impl IntoIterator<Item = i64>) -> Op {

@@ -1,20 +1,24 @@
-//! A client for a log with no transactions and no groups. It keeps its own position.
+//! A client made of a produce and a fetch. It keeps its own position.
 
 use anyhow::Result;
 use async_trait::async_trait;
-use floodmark_history::{Key, Op, Phase, Step};
+use floodmark_history::{Op, Phase, Step};
 use floodmark_nemesis::Host;
 
-use super::{Client, ClientOptions, Completion};
+use super::{Client, ClientOptions, Completion, partition_of};
 use crate::system::Record;
 
-/// The two requests that such a log takes.
 #[async_trait]
 pub(crate) trait PlainLog: Send {
     async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent;
 
     /// Committed records from `offset` on. It may wait a little for the first.
     async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched>;
+
+    /// Any call of a transaction or a group.
+    async fn other(&mut self, call: &Op) -> Completion {
+        Completion::failed(call, "this client only sends to one partition, or polls one")
+    }
 }
 
 /// What became of a send, and the last node that was tried.
@@ -88,10 +92,6 @@ struct Plain<L> {
     position: Option<(u32, u64)>,
 }
 
-fn partition_of(key: &Key) -> Option<u32> {
-    key.to_string().parse().ok()
-}
-
 /// The partition and the values, if `steps` are all sends of numbers to one partition.
 fn batch(steps: &[Step]) -> Option<(u32, Vec<i64>)> {
     let Step::Send { key: first, .. } = steps.first()? else { return None };
@@ -126,7 +126,7 @@ impl<L: PlainLog> Client for Plain<L> {
                 Err(error) => Completion::failed(call, error),
             }
         } else {
-            Completion::failed(call, "this client only sends to one partition, or polls one")
+            self.log.other(call).await
         }
     }
 }

@@ -23,6 +23,8 @@ mod listing;
 #[cfg(feature = "kafka")]
 mod observe;
 #[cfg(feature = "kafka")]
+mod proxy;
+#[cfg(feature = "kafka")]
 mod records;
 #[cfg(feature = "kafka")]
 mod remedies;
@@ -38,6 +40,8 @@ mod topic;
 mod topology;
 #[cfg(feature = "kafka")]
 mod wire;
+#[cfg(feature = "kafka")]
+mod workload;
 #[cfg(feature = "kafka")]
 mod zookeeper;
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use floodmark_checker::Kind;
 use floodmark_words::unknown_word;
 
-use super::client::ClientSetup;
+use super::client::choice::Clients;
 use super::fit::{FORMAT, Frame, PROTOCOL};
 use super::given::{Entry, Given, Origin};
 use super::install::{Distribution, Release, Runtime};
@@ -16,9 +16,10 @@ use super::server::Kafka;
 use super::server::properties::{self, Scope};
 use super::settings::{Metadata, Settings};
 use super::topology;
+use super::workload::{self, Workload};
 use crate::exit::bad_input;
 use crate::system::choice::KAFKA;
-use crate::system::{Builder, Canary, Description, Placement, Setting, System};
+use crate::system::{Builder, Canary, Description, Placement, Setting, System, WorkloadKind};
 
 pub(super) const OWN: [&str; 7] =
     ["version", "upgrade-to", "strategy", "home", "java", "heap-mb", "properties"];
@@ -43,6 +44,7 @@ pub(crate) struct Setup {
     has_file: bool,
     is_scripted: bool,
     entries: Vec<Entry>,
+    workload: Workload,
 }
 
 fn defaults() -> Settings {
@@ -100,9 +102,11 @@ impl Setup {
                 self.heap_mb = Some(size.ok_or("give a number from 64 to 65536")?);
             }
             "properties" => self.read(Path::new(value))?,
+            _ if workload::KEYS.contains(&key) => self.workload.set(key, value)?,
             _ if short.contains(&key) => self.add(origin, None, key, value)?,
             _ => {
-                let known = short.into_iter().chain(OWN).chain(Scope::PATTERNS);
+                let known =
+                    short.into_iter().chain(OWN).chain(workload::KEYS).chain(Scope::PATTERNS);
                 let (scope, name) =
                     Scope::split(key).ok_or_else(|| unknown_word("setting", key, known))?;
                 self.add(origin, Some(scope), name, value)?;
@@ -127,6 +131,11 @@ impl Builder for Setup {
 
     fn expect_a_script(&mut self) {
         self.is_scripted = true;
+    }
+
+    fn take_workload(&mut self, kind: WorkloadKind) -> bool {
+        self.workload.kind = kind;
+        true
     }
 
     fn least_nodes(&self) -> usize {
@@ -156,6 +165,7 @@ impl Builder for Setup {
             has_file,
             is_scripted,
             entries,
+            workload,
         } = *self;
         let release = match (&home, release) {
             (Some(home), Some(named)) if is_named && named != home.release => {
@@ -168,10 +178,11 @@ impl Builder for Setup {
             return Err(bad_input(format!("upgrade-to is {release}, which the cluster starts on")));
         }
         // Looked for only when needed, so that a wrong setting is named first.
-        let installed = |release: &Release| {
+        let jars = |release: &Release| {
             let home = home.clone().filter(|home| home.release == *release);
-            Runtime::new(home.map_or_else(|| Distribution::cached(release), Ok)?, java.as_deref())
+            home.map_or_else(|| Distribution::cached(release), Ok)
         };
+        let installed = |release: &Release| Runtime::new(jars(release)?, java.as_deref());
         let mut given = Given::sift(entries, |scope| match scope {
             Scope::Broker => installed(&release)?.broker_properties().map(Some),
             Scope::Topic => installed(&release)?.topic_properties().map(Some),
@@ -179,10 +190,18 @@ impl Builder for Setup {
         })?;
         let second = upgrade_to.as_ref().unwrap_or(&release);
         let (older, newer) = ((&release).min(second), (&release).max(second));
+        workload.fit(&mut given, older, &release)?;
         let (settings, strategy) =
             Frame { older, newer, nodes, has_file, is_scripted }.fit(&mut given)?;
         let (mut properties, list) = given.finish();
-        let clients = ClientSetup::new(&settings, &properties)?;
+        workload.check(&settings)?;
+        let client = workload.client_version.as_ref().unwrap_or(&release);
+        let clients = Clients::new(
+            &workload.client,
+            &settings,
+            Scope::Client.of(&properties).collect(),
+            || Runtime::for_clients(jars(client)?, java.as_deref()),
+        )?;
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);
 
         let path = |path: &Path| path.display().to_string();
@@ -197,7 +216,11 @@ impl Builder for Setup {
         // Unless it was chosen, a replay on another release gets that release's own.
         let is_usual = settings.metadata == Metadata::usual(older);
         let spelt = (settings.entries().into_iter().filter(|it| !(it.0 == "metadata" && is_usual)))
-            .chain(own.into_iter().filter_map(|(key, value)| Some((key, value?))))
+            .chain(
+                own.into_iter()
+                    .chain(workload.entries())
+                    .filter_map(|(key, value)| Some((key, value?))),
+            )
             .map(|(key, value)| (key.to_owned(), value))
             .chain(properties.iter().map(|((scope, name), to)| (scope.join(name), to.clone())));
         let description = Description {
@@ -210,6 +233,9 @@ impl Builder for Setup {
             cores_per_node: Some(CORES_PER_JVM),
             longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
             canary: Some(Canary::new("live-isr-of-one", &[])),
+            workload: workload.kind,
+            commits_first: workload.commits_first,
+            requests: workload.requests(),
             settings: spelt.collect(),
             properties: list,
             placement: Placement::OwnAddress,
@@ -227,7 +253,7 @@ impl Builder for Setup {
         let (runtime, second) =
             (installed(&release)?, upgrade_to.as_ref().map(installed).transpose()?);
         let formatted = match settings.uses_kraft() {
-            true => installed(older)?.formatted(settings.elr)?,
+            true => installed(older)?.formatted(settings.elr, workload.transaction_version)?,
             false => Vec::new(),
         };
         Ok(Arc::new(Kafka {
@@ -238,6 +264,7 @@ impl Builder for Setup {
             heap_mb,
             settings,
             properties,
+            workload,
             clients,
         }))
     }

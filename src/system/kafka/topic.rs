@@ -1,4 +1,4 @@
-//! Makes the topic, before the first fault.
+//! Makes the topic and the coordinators' logs, before the first fault.
 
 use anyhow::{Context, Result, bail, ensure};
 use floodmark_nemesis::Host;
@@ -10,19 +10,31 @@ use tokio::time::timeout;
 use super::TOPIC;
 use super::client::Handle;
 use super::server::Kafka;
+use super::server::config::Config;
 use super::topology::{first_replicas, id_of};
 use super::wire::{Asker, Broker, TIMEOUT, every_start};
-use crate::exit::bad_input;
+use super::workload::LOGS;
+use crate::exit::{bad_input, refuse};
 use crate::retry::retry;
-use crate::system::Nodes;
+use crate::system::{Description, Nodes};
+
+struct Plan {
+    name: &'static str,
+    /// The replicas of each partition.
+    assignment: Vec<Vec<i32>>,
+    config: Config,
+}
 
 impl Kafka {
     pub(super) async fn create_topic(&self, nodes: &Nodes) -> Result<()> {
-        let admin = Handle::new(self.clients.dialling(nodes).config(TIMEOUT, &[]).create()?);
+        let admin = Handle::new(self.clients.own.dialling(nodes).config(TIMEOUT, &[]).create()?);
         let limit = self.description.startup / 3;
-        let created =
-            retry(limit, async || timeout(TIMEOUT * 2, self.ask_for_topic(&admin)).await?);
-        created.await.context("Kafka did not make the topic")?;
+        for plan in self.topics()? {
+            let ask = async || timeout(TIMEOUT * 2, self.ask_for_topic(&admin, &plan)).await?;
+            retry(limit, ask)
+                .await
+                .with_context(|| format!("Kafka did not make the topic {}", plan.name))?;
+        }
         for broker in &self.description.replicas {
             retry(limit, async || timeout(TIMEOUT * 2, self.holds_topic(nodes, broker)).await?)
                 .await?;
@@ -30,14 +42,42 @@ impl Kafka {
         Ok(())
     }
 
-    async fn ask_for_topic(&self, admin: &AdminClient<DefaultClientContext>) -> Result<()> {
-        let (cluster, partitions) = (&self.description, self.description.partitions);
-        let assignment: Vec<_> = (0..partitions).map(|it| first_replicas(cluster, it)).collect();
-        let assignment: Vec<&[i32]> = assignment.iter().map(Vec::as_slice).collect();
-        let config = self.topic_config();
+    /// Kafka would make a coordinator's log by itself, but only once it is needed, and less safe.
+    fn topics(&self) -> Result<Vec<Plan>> {
+        let (cluster, brokers) = (&self.description, self.common_config());
+        let assignment = (0..cluster.partitions).map(|it| first_replicas(cluster, it)).collect();
+        let mut plans = vec![Plan { name: TOPIC, assignment, config: self.topic_config() }];
+        for ((coordinated, start, name), first) in LOGS.into_iter().zip(1..) {
+            if !cluster.workload.needs(coordinated) {
+                continue;
+            }
+            let property = |end| brokers.get(&format!("{start}.{end}"));
+            let number = |end| property(end).and_then(|it| it.parse::<u32>().ok()).unwrap_or(0);
+            let (copies, partitions) =
+                (number("replication.factor") as usize, number("num.partitions"));
+            if !(1..=cluster.replicas.len()).contains(&copies) {
+                refuse!("{start}.replication.factor must be from 1 to the number of nodes");
+            }
+            let spread = Description { replication_factor: Some(copies), ..cluster.clone() };
+            let assignment = (first..first + partitions).map(|it| first_replicas(&spread, it));
+            let mut config = self.safety(copies);
+            config.insert("cleanup.policy".into(), "compact".into());
+            config.extend(property("min.isr").map(|it| ("min.insync.replicas".into(), it.clone())));
+            plans.push(Plan { name, assignment: assignment.collect(), config });
+        }
+        Ok(plans)
+    }
+
+    async fn ask_for_topic(
+        &self,
+        admin: &AdminClient<DefaultClientContext>,
+        plan: &Plan,
+    ) -> Result<()> {
+        let assignment: Vec<&[i32]> = plan.assignment.iter().map(Vec::as_slice).collect();
+        let partitions = assignment.len().try_into()?;
         let mut topic =
-            NewTopic::new(TOPIC, partitions.cast_signed(), TopicReplication::Variable(&assignment));
-        topic.config.extend(config.iter().map(|(name, to)| (name.as_str(), to.as_str())));
+            NewTopic::new(plan.name, partitions, TopicReplication::Variable(&assignment));
+        topic.config.extend(plan.config.iter().map(|(name, to)| (name.as_str(), to.as_str())));
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         match admin.create_topics([&topic], &options).await?.pop().context("no answer came")? {
             Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => Ok(()),

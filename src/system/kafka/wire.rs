@@ -11,7 +11,7 @@ use kafka_protocol::messages::{
     ApiKey, ApiVersionsRequest, FetchRequest, RequestHeader, ResponseHeader, TopicName,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::TOPIC;
@@ -20,6 +20,8 @@ use crate::system::Nodes;
 
 /// For one request that goes round the faults.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
+/// The bytes of a frame's length.
+pub(super) const LENGTH: usize = 4;
 const MAX_FRAME: u32 = 256 << 20;
 /// The oldest fetch that `kafka-protocol` has. Kafka 0.10 takes only the one before it.
 const OLDEST_FETCH: i16 = 4;
@@ -64,12 +66,18 @@ impl Frames {
 
     pub(super) async fn ask(&mut self, request: &[u8]) -> Result<Vec<u8>> {
         self.0.write_all(&[&(request.len() as u32).to_be_bytes(), request].concat()).await?;
-        let length = self.0.read_u32().await?;
-        ensure!(length <= MAX_FRAME, "a reply of {length} bytes is too long");
-        let mut reply = vec![0; length as usize];
-        self.0.read_exact(&mut reply).await?;
-        Ok(reply)
+        Ok(read_frame(&mut self.0).await?.split_off(LENGTH))
     }
+}
+
+/// With its length before it.
+pub(super) async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>> {
+    let length = stream.read_u32().await?;
+    ensure!(length <= MAX_FRAME, "a frame of {length} bytes is too long");
+    let mut frame = length.to_be_bytes().to_vec();
+    frame.resize(LENGTH + length as usize, 0);
+    stream.read_exact(&mut frame[LENGTH..]).await?;
+    Ok(frame)
 }
 
 /// A connection to a broker or a controller, which has said what it speaks.

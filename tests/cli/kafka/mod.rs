@@ -2,9 +2,13 @@
 //! and Java 17: `cargo test --features kafka --test cli -- --include-ignored kafka:: --skip targets::`.
 
 #[cfg(feature = "kafka")]
+mod clients;
+#[cfg(feature = "kafka")]
 mod cluster;
 #[cfg(feature = "kafka")]
 mod secrets;
 mod setup;
 #[cfg(feature = "kafka")]
 mod topologies;
+#[cfg(feature = "kafka")]
+mod workloads;

@@ -111,6 +111,7 @@ const EXEMPT: &[(&[Kind], &str)] = &[
         &[TornTransaction, PrecommittedRead, IntNonmonotonicSend, IntSendSkip, G0, G1c],
         "it takes a transaction, and each call of the workload is one send or one poll",
     ),
+    (&[MissingOutput, GroupSkip, LostCommit], "it takes a group, which only Kafka has"),
     (
         &[UnassignedRead],
         "a reply of the HTTP API names no partition, so it cannot name a wrong one",

@@ -53,6 +53,6 @@ row!(nats, #[ignore = "needs nats-server and netns hosts"], Row {
 #[cfg(feature = "kafka")]
 row!(kafka, #[ignore = "needs Kafka 4.4, Java 17 and netns hosts"], Row {
     target: "kafka",
-    lacks: &["transfer", "sync-reports"],
+    lacks: &["sync-reports"],
     synchronous: true,
 });

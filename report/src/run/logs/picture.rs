@@ -216,7 +216,7 @@ fn trouble(state: &State) -> Option<&'static str> {
         Effect::Down => Some("down"),
         Effect::PoweredOff => Some("no power"),
         Effect::Wiped => Some("wiped"),
-        Effect::Cut | Effect::Degraded => None,
+        Effect::Cut | Effect::Degraded | Effect::Intercepted => None,
         Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
     });
     halted.or(state.cut_off.then_some("cut off"))

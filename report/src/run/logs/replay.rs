@@ -311,10 +311,13 @@ impl<'a> Player<'a, '_> {
             match action {
                 Nemesis::Fault(fault) if hit(&fault.nodes) => match fault.effect.undone_by() {
                     Some(UndoKind::Start | UndoKind::Resume) => state.halted = Some(fault.effect),
-                    Some(UndoKind::Heal) | None => state.cut_off |= fault.effect == Effect::Cut,
+                    Some(UndoKind::Heal | UndoKind::Release) | None => {
+                        state.cut_off |= fault.effect == Effect::Cut
+                    }
                 },
                 Nemesis::Undo(undo) => match undo.kind {
                     UndoKind::Heal => state.cut_off = false,
+                    UndoKind::Release => {}
                     UndoKind::Start | UndoKind::Resume if !hit(&undo.nodes) => {}
                     UndoKind::Start => (state.halted, state.role) = (None, None),
                     UndoKind::Resume => {

@@ -85,13 +85,16 @@ pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
                 Effect::Cut => format!(" ({})", clipped(&fault.step, 100)),
                 Effect::LeaderMoved => format!(" (to {})", names(&fault.nodes)),
                 Effect::Down | Effect::Wiped | Effect::Paused => String::new(),
-                Effect::Degraded | Effect::Evicted | Effect::Instant => String::new(),
+                Effect::Degraded | Effect::Evicted | Effect::Intercepted | Effect::Instant => {
+                    String::new()
+                }
             };
             return Some(sentence(&(clipped(&fault.summary, 160) + &detail)));
         }
         Nemesis::Undo(undo) => match undo.kind {
             UndoKind::Start => (&undo.nodes, "is started"),
             UndoKind::Resume => (&undo.nodes, "resumes"),
+            UndoKind::Release => return Some("Held requests are delivered.".to_owned()),
             UndoKind::Heal => return Some("The network heals.".to_owned()),
         },
         Nemesis::Proof(_) => return None,

@@ -1,4 +1,4 @@
-//! Polls. The position is the caller's: no group is joined, and no offset is committed or reset.
+//! Polls by assignment. The position is the caller's: no group is joined, and no offset is committed or reset.
 
 use std::time::{Duration, Instant};
 
@@ -6,26 +6,30 @@ use anyhow::Result;
 use floodmark_nemesis::Host;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
+use super::properties::List;
 use super::{ClientSetup, Handle, broker_of, leader};
 use crate::system::client::Fetched;
 use crate::system::kafka::TOPIC;
 use crate::system::{Record, value_of};
 
-const WAIT: Duration = Duration::from_millis(100);
-const MOST_RECORDS: usize = 1000;
-const OWN: [(&str, &str); 8] = [
-    // librdkafka assigns partitions only within a group.
-    ("group.id", "floodmark"),
-    ("enable.auto.commit", "false"),
+pub(super) const WAIT: Duration = Duration::from_millis(100);
+pub(super) const MOST_RECORDS: usize = 1000;
+const OWN: [(&str, &str); 5] = [
     ("enable.auto.offset.store", "false"),
-    ("auto.offset.reset", "error"),
     ("check.crcs", "true"),
     ("fetch.wait.max.ms", "100"),
     ("fetch.error.backoff.ms", "50"),
     ("fetch.queue.backoff.ms", "10"),
 ];
+
+pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: List) -> ClientConfig {
+    setup.config(
+        timeout,
+        &[setup.consumer(), OWN.map(|(name, to)| (name, to.into())).into(), more].concat(),
+    )
+}
 
 pub(super) struct Consumer {
     handle: Handle<BaseConsumer>,
@@ -42,7 +46,10 @@ struct Place {
 
 impl Consumer {
     pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
-        let handle = Handle::new(setup.config(timeout, &OWN).create()?);
+        // librdkafka assigns partitions only within a group.
+        let own =
+            vec![("group.id", "floodmark-readers".into()), ("auto.offset.reset", "error".into())];
+        let handle = Handle::new(config(setup, timeout, own).create()?);
         Ok(Consumer { handle, timeout, place: None })
     }
 
@@ -91,7 +98,7 @@ impl Consumer {
 }
 
 /// Each failed connection to any broker queues one of these, faster than polls come. Fetching goes on.
-fn is_notice(error: &KafkaError) -> bool {
+pub(super) fn is_notice(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, OperationTimedOut};
     matches!(
         error.rdkafka_error_code(),

@@ -1,7 +1,10 @@
-//! The workload's client: librdkafka, through the faulted links.
+//! The workload's client, through the faulted links: librdkafka, or a program that [`choice`] names.
 
+pub(super) mod choice;
 mod consumer;
+mod member;
 mod producer;
+mod properties;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -9,36 +12,31 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use floodmark_history::{Control, Op, Step};
 use floodmark_nemesis::Host;
 use rdkafka::client::ClientContext;
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use tokio::sync::watch;
 
 use self::consumer::Consumer;
+use self::member::Member;
 use self::producer::Producer;
+pub(super) use self::properties::GROUP;
 use super::TOPIC;
-use super::server::properties::{Properties, Scope};
 use super::settings::{Acks, Settings};
 use super::topology::host_of;
 use crate::exit::bad_input;
 use crate::system::Nodes;
 use crate::system::client::{
-    Client, ClientOptions, Driver, Durability, Fetched, PlainLog, SendResult, Sent, plain,
+    Client, ClientOptions, Completion, Driver, Durability, Fetched, PlainLog, SendResult, Sent,
+    plain, poll,
 };
 
-/// So that a client finds a new leader, or one that is back, within a fraction of a failover.
-const EAGER: [(&str, &str); 8] = [
-    ("linger.ms", "0"),
-    ("reconnect.backoff.ms", "20"),
-    ("reconnect.backoff.max.ms", "100"),
-    ("retry.backoff.ms", "20"),
-    ("retry.backoff.max.ms", "100"),
-    ("socket.connection.setup.timeout.ms", "1000"),
-    ("socket.nagle.disable", "true"),
-    ("topic.metadata.refresh.interval.ms", "500"),
-];
+/// What only librdkafka needs to find a new leader, or one that is back, within a fraction of a failover.
+const EAGER: [(&str, &str); 2] =
+    [("socket.nagle.disable", "true"), ("topic.metadata.refresh.interval.ms", "500")];
 
 /// What all of a run's clients share.
 #[derive(Clone)]
@@ -54,16 +52,28 @@ pub(super) struct ClientSetup {
 }
 
 impl ClientSetup {
-    pub(super) fn new(settings: &Settings, properties: &Properties) -> Result<Self> {
-        let given = Scope::Client.of(properties).collect();
+    fn new(settings: &Settings, given: Vec<(String, String)>) -> Self {
         let &Settings { acks, idempotence, in_flight, .. } = settings;
         let (failure, brokers) = Default::default();
-        let setup = ClientSetup { acks, idempotence, in_flight, failure, given, brokers };
-        setup.config(Duration::ZERO, &[]).create_native_config().map_err(bad_input)?;
-        Ok(setup)
+        ClientSetup { acks, idempotence, in_flight, failure, given, brokers }
     }
 
-    pub(super) fn for_one_cluster(&self) -> Self {
+    /// Refuses a property that librdkafka does not take.
+    fn checked(self) -> Result<Self> {
+        self.config(Duration::ZERO, &[]).create_native_config().map_err(bad_input)?;
+        Ok(self)
+    }
+
+    fn with(&self, durability: Durability) -> Self {
+        let (acks, idempotence) = match durability {
+            Durability::Configured => (self.acks, self.idempotence),
+            Durability::Strongest => (Acks::All, self.idempotence),
+            Durability::LeaderOnly => (Acks::One, false),
+        };
+        ClientSetup { acks, idempotence, ..self.clone() }
+    }
+
+    fn for_one_cluster(&self) -> Self {
         ClientSetup { failure: watch::Sender::default(), ..self.clone() }
     }
 
@@ -77,12 +87,14 @@ impl ClientSetup {
         ClientSetup { brokers: brokers.join(","), ..self.clone() }
     }
 
-    pub(super) fn config(&self, timeout: Duration, own: &[(&str, &str)]) -> ClientConfig {
+    pub(super) fn config(&self, timeout: Duration, own: &[(&str, String)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.brokers).set_log_level(RDKafkaLogLevel::Emerg);
-        config.set("socket.timeout.ms", timeout.as_millis().max(1500).to_string());
+        config
+            .set("socket.timeout.ms", properties::request_timeout(timeout).as_millis().to_string());
         let given = self.given.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        for (name, value) in EAGER.into_iter().chain(own.iter().copied()).chain(given) {
+        let own = own.iter().map(|(name, value)| (*name, value.as_str()));
+        for (name, value) in properties::EAGER.into_iter().chain(EAGER).chain(own).chain(given) {
             config.set(name, value);
         }
         config
@@ -106,42 +118,32 @@ impl Driver for ClientSetup {
     }
 
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
-        let mut setup = self.dialling(nodes);
-        match options.durability {
-            Durability::Configured => {}
-            Durability::Strongest => setup.acks = Acks::All,
-            Durability::LeaderOnly => (setup.acks, setup.idempotence) = (Acks::One, false),
-        }
-        Ok(plain(
-            KafkaClient { setup, timeout: options.timeout, producer: None, consumer: None },
-            options,
-        ))
+        let setup = self.dialling(nodes).with(options.durability);
+        let (producer, consumer, member) = Default::default();
+        Ok(plain(KafkaClient { setup, options, producer, consumer, member }, options))
     }
 }
 
 /// Each handle is made when it is first needed.
 struct KafkaClient {
     setup: ClientSetup,
-    timeout: Duration,
+    options: ClientOptions,
     producer: Option<Producer>,
     consumer: Option<Consumer>,
+    member: Option<Member>,
 }
 
 #[async_trait]
 impl PlainLog for KafkaClient {
     async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
-        let new = || Producer::new(&self.setup, self.timeout, values.len());
-        match self.producer.take().filter(Producer::works).map_or_else(new, Ok) {
-            Ok(producer) => self.producer.insert(producer).send(partition, values).await,
-            Err(error) => {
-                self.setup.give_up(&error);
-                Sent { node: None, result: SendResult::Refused(error.to_string()) }
-            }
+        match self.producer(values.len()) {
+            Ok(producer) => producer.send(partition, values).await,
+            Err(error) => Sent { node: None, result: SendResult::Refused(error.to_string()) },
         }
     }
 
     async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
-        let new = || Consumer::new(&self.setup, self.timeout);
+        let new = || Consumer::new(&self.setup, self.options.timeout);
         let consumer = self.consumer.take().map_or_else(new, Ok);
         let mut consumer = consumer.inspect_err(|error| self.setup.give_up(error))?;
         let poll = move || (consumer.poll(partition, offset), consumer);
@@ -152,6 +154,55 @@ impl PlainLog for KafkaClient {
         }
         fetched
     }
+
+    /// An error may follow the effect, so it leaves the call unknown.
+    async fn other(&mut self, call: &Op) -> Completion {
+        let done = match (call, &mut self.member) {
+            (_, Some(member)) if *call == poll() => return member.poll().await,
+            (Op::Control(control), _) => self.control(*control).await,
+            (Op::Subscribe(_), _) => Member::new(&self.setup, self.options)
+                .inspect_err(|error| self.setup.give_up(error))
+                .map(|member| self.member = Some(member)),
+            (_, Some(member)) => match (call.steps(), &self.producer) {
+                ([Step::Commit(offsets)], Some(producer)) if producer.is_in_transaction => {
+                    async {
+                        producer.add_offsets(member::list(offsets)?, member.generation()?).await
+                    }
+                    .await
+                }
+                ([Step::Commit(offsets)], _) => member.commit(offsets).await,
+                _ => return Completion::failed(call, "a member makes no such call"),
+            },
+            (_, None) => return Completion::failed(call, "the client is in no group"),
+        };
+        done.map_or_else(
+            |error| Completion::unknown(call, error),
+            |()| Completion::ok(call.clone(), None),
+        )
+    }
+}
+
+impl KafkaClient {
+    /// One that has failed for good is replaced, unless that would hide the end of its transaction.
+    fn producer(&mut self, batch: usize) -> Result<&mut Producer> {
+        let is_kept = |it: &Producer| it.works() || self.options.transactional_id.is_some();
+        let new = || Producer::new(&self.setup, self.options, batch);
+        let producer = self.producer.take().filter(is_kept).map_or_else(new, Ok);
+        Ok(self.producer.insert(producer.inspect_err(|error| self.setup.give_up(error))?))
+    }
+
+    async fn control(&mut self, control: Control) -> Result<()> {
+        self.producer(1)?.control(control).await
+    }
+}
+
+/// Does `work` on a thread of its own, and waits for at most a little longer than `limit`.
+async fn blocking<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce() -> KafkaResult<T> + Send + 'static,
+) -> Result<T> {
+    let done = tokio::time::timeout(limit + limit / 10, tokio::task::spawn_blocking(work));
+    Ok(done.await.context("timeout")???)
 }
 
 /// Whether librdkafka lacks something that it was asked for, such as a codec.

@@ -1,4 +1,4 @@
-//! Sends, and what each outcome proves.
+//! Sends and transactions, and what each outcome proves.
 //!
 //! A broker can append a record and still answer with an error, which librdkafka may take for "not
 //! persisted". So a send is refused only before it is queued. After that, any error leaves it unknown.
@@ -7,16 +7,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use floodmark_history::Control;
 use floodmark_nemesis::Host;
+use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
-use rdkafka::{ClientContext, Message};
+use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::{ClientSetup, Handle, broker_of, leader};
-use crate::system::client::{SendResult, Sent};
+use super::{ClientSetup, Handle, blocking, broker_of, leader};
+use crate::system::client::{ClientOptions, SendResult, Sent};
 use crate::system::kafka::TOPIC;
 
 /// For this long after an acknowledgement, a send does not first ask who leads.
@@ -29,6 +31,10 @@ pub(super) struct Producer {
     handle: Handle<ThreadedProducer<Reports>>,
     timeout: Duration,
     acknowledged: Option<Instant>,
+    is_idempotent: bool,
+    /// Whether a send has ended before its delivery report came.
+    was_given_up: bool,
+    pub(super) is_in_transaction: bool,
 }
 
 /// Who answered, and the record's offset.
@@ -52,24 +58,52 @@ impl ProducerContext for Reports {
 }
 
 impl Producer {
-    pub(super) fn new(setup: &ClientSetup, timeout: Duration, batch: usize) -> Result<Self> {
-        let (millis, share) = (timeout.as_millis().to_string(), batch.div_ceil(setup.in_flight));
-        let own = [
+    pub(super) fn new(setup: &ClientSetup, options: ClientOptions, batch: usize) -> Result<Self> {
+        let (mut own, timeout) = setup.producer(options);
+        if options.transactional_id.is_none() {
             // A request leaves as soon as it has its share of the batch.
-            ("linger.ms", if batch > 1 { "5" } else { "0" }),
-            ("batch.num.messages", &share.max(1).to_string()),
-            ("acks", setup.acks.into()),
-            if setup.idempotence { ("enable.idempotence", "true") } else { ("retries", "0") },
-            ("message.timeout.ms", &millis),
-            ("request.timeout.ms", &millis),
-        ];
-        let handle = Handle::new(setup.config(timeout, &own).create_with_context(Reports)?);
-        Ok(Producer { handle, timeout, acknowledged: None })
+            own.push(("linger.ms", if batch > 1 { "5" } else { "0" }.into()));
+            own.push(("batch.num.messages", batch.div_ceil(setup.in_flight).max(1).to_string()));
+        }
+        let handle = Handle::new(setup.config(options.timeout, &own).create_with_context(Reports)?);
+        Ok(Producer {
+            handle,
+            timeout,
+            acknowledged: None,
+            is_idempotent: setup.idempotence,
+            was_given_up: false,
+            is_in_transaction: false,
+        })
     }
 
-    /// An idempotent producer that has lost track of its sequence numbers takes no more sends.
+    pub(super) async fn control(&mut self, control: Control) -> Result<()> {
+        let (handle, limit) = (Arc::clone(&self.handle), self.timeout);
+        self.is_in_transaction = control == Control::BeginTxn;
+        let work = move || match control {
+            Control::InitTxn => handle.init_transactions(limit),
+            Control::BeginTxn => handle.begin_transaction(),
+            Control::CommitTxn => handle.commit_transaction(limit),
+            Control::AbortTxn => handle.abort_transaction(limit),
+        };
+        blocking(limit, work).await
+    }
+
+    pub(super) async fn add_offsets(
+        &self,
+        offsets: TopicPartitionList,
+        generation: Arc<ConsumerGroupMetadata>,
+    ) -> Result<()> {
+        let (handle, limit) = (Arc::clone(&self.handle), self.timeout);
+        blocking(limit, move || handle.send_offsets_to_transaction(&offsets, &generation, limit))
+            .await
+    }
+
+    /// An idempotent producer that has lost track of its sequence numbers takes no more sends. Nor
+    /// does one that still has a record of an earlier send: when that times out, librdkafka takes a
+    /// new epoch, under which it may send the later records a second time.
     pub(super) fn works(&self) -> bool {
-        self.handle.client().fatal_error().is_none()
+        let is_behind = self.is_idempotent && self.was_given_up;
+        !is_behind && self.handle.client().fatal_error().is_none()
     }
 
     pub(super) async fn send(&mut self, partition: u32, values: &[i64]) -> Sent {
@@ -96,6 +130,7 @@ impl Producer {
             node = by.or(node);
             offsets.push(offset);
         }
+        self.was_given_up |= Instant::now() >= deadline;
         self.acknowledged = offsets.iter().all(Result::is_ok).then(Instant::now);
         Sent { node, result: SendResult::Each(offsets) }
     }

@@ -1,5 +1,6 @@
 //! What `kafka-storage format` writes into a KRaft controller's data folder.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -23,9 +24,14 @@ impl Runtime {
     /// The one file that differs between nodes, and all that a broker needs.
     pub(crate) const IDENTITY: &str = "meta.properties";
 
-    /// All but [`Self::IDENTITY`].
-    pub(crate) fn formatted(&self, elr: bool) -> Result<Formatted> {
-        self.remembered(&format!("format-elr-{elr}.json"), || {
+    /// All but [`Self::IDENTITY`]. With no `transaction_version`, it is the release's own.
+    pub(crate) fn formatted(
+        &self,
+        elr: bool,
+        transaction_version: Option<u32>,
+    ) -> Result<Formatted> {
+        let version = transaction_version.map(|it| format!("-txn-{it}")).unwrap_or_default();
+        self.remembered(&format!("format-elr-{elr}{version}.json"), || {
             let folder = tempfile::tempdir()?;
             let [config, data] = ["server.properties", "data"].map(|it| folder.path().join(it));
             let mut text = CONFIG.as_bytes().to_vec();
@@ -34,18 +40,27 @@ impl Runtime {
                 &[("log.dirs".into(), data.display().to_string())].into(),
             )?;
             fs::write(&config, text)?;
-            let feature = format!("--feature=eligible.leader.replicas.version={}", u8::from(elr));
-            let words: [&dyn AsRef<std::ffi::OsStr>; 7] = [
+            let features = [
+                (
+                    "eligible.leader.replicas",
+                    self.release().is_at_least(4, 0).then_some(elr.into()),
+                ),
+                ("transaction", transaction_version),
+            ];
+            let flag = |(name, level): (_, Option<u32>)| {
+                Some(format!("--feature={name}.version={}", level?))
+            };
+            let features: Vec<_> = features.into_iter().filter_map(flag).collect();
+            let mut words: Vec<&dyn AsRef<OsStr>> = vec![
                 &"kafka.tools.StorageTool",
                 &"format",
                 &"-c",
                 &config,
                 &"-t",
                 &Self::CLUSTER_ID,
-                &feature,
             ];
-            let count = words.len() - usize::from(!self.release().is_at_least(4, 0));
-            self.run("format a data folder", &words[..count])?;
+            words.extend(features.iter().map(|it| it as &dyn AsRef<OsStr>));
+            self.run("format a data folder", &words)?;
             fs::remove_file(data.join(Self::IDENTITY))?;
             files_under(&data, Path::new(""))
         })

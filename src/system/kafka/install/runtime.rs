@@ -14,7 +14,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::{Distribution, Release, find_java};
+use super::{Distribution, LIBS, Release, find_java};
+use crate::exit::bad_input;
 
 /// For a quick start in little memory. Runs in other PID namespaces would share performance files.
 const FLAGS: [&str; 8] = [
@@ -27,6 +28,8 @@ const FLAGS: [&str; 8] = [
     "-XX:+ExitOnOutOfMemoryError",
     "-Djava.net.preferIPv4Stack=true",
 ];
+
+const CLIENT_JARS: [&str; 5] = ["kafka-clients", "slf4j-api", "lz4", "snappy", "zstd"];
 
 #[derive(Clone)]
 pub(crate) struct Runtime {
@@ -53,6 +56,23 @@ impl Runtime {
         flags.extend(self.archive().filter(|file| file.exists()).map(|it| archive_flag(&it)));
         flags.extend(["-cp".into(), self.distribution.class_path().into()]);
         flags
+    }
+
+    /// For a program that needs only `kafka-clients`, with a Java that can run it from source.
+    pub(crate) fn for_clients(distribution: Distribution, java: Option<&Path>) -> Result<Runtime> {
+        let suits = |java| find_java(&Release::newest(), java);
+        let java = suits(java).or_else(|_| suits(None)).ok();
+        let why = "the Java client needs a JDK 17 or later; put one anywhere on PATH";
+        Ok(Runtime { java: java.ok_or_else(|| bad_input(why))?, distribution })
+    }
+
+    /// Those of such a program.
+    pub(crate) fn client_flags(&self) -> Result<Vec<OsString>> {
+        let jars = fs::read_dir(self.distribution.home.join(LIBS))?.flatten();
+        let is_needed = |name: &str| CLIENT_JARS.iter().any(|start| name.starts_with(start));
+        let jars = jars.filter(|jar| is_needed(&jar.file_name().to_string_lossy()));
+        let class_path = std::env::join_paths(jars.map(|jar| jar.path()))?;
+        Ok(FLAGS.map(OsString::from).into_iter().chain(["-cp".into(), class_path]).collect())
     }
 
     /// Runs a JVM to its end, and returns what it printed. `purpose` follows "could not".

@@ -11,6 +11,7 @@
 //! [`replica`] joins the last three.
 
 mod controllers;
+mod coordinators;
 mod elections;
 pub(super) mod lines;
 pub(super) mod metadata;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use floodmark_history::Observation;
 use floodmark_nemesis::{Files, Host};
 
+pub(super) use self::coordinators::Coordinators;
 pub(super) use self::elections::PartitionState;
 use self::lines::Mark;
 pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE};

@@ -167,7 +167,7 @@ impl Observer for KafkaObserver {
 }
 
 /// Asks a node for changes whenever it runs. A fault ends each attempt sooner or later.
-async fn again(follow: impl AsyncFn() -> Result<()>) {
+pub(super) async fn again(follow: impl AsyncFn() -> Result<()>) {
     loop {
         follow().await.ok();
         sleep(RETRY_PAUSE).await;

@@ -64,14 +64,21 @@ impl Kafka {
         ])
     }
 
+    /// What keeps a broker small, what the workload needs, and over those the user's properties.
+    pub(crate) fn common_config(&self) -> Config {
+        let small = SMALL.iter().map(|&(name, to)| (name, to.to_owned()));
+        let own = small.chain(self.workload.broker_config(&self.settings));
+        own.map(|(name, to)| (name.into(), to)).chain(Scope::Broker.of(&self.properties)).collect()
+    }
+
     pub(super) fn server_config(&self, host: &Host, hosts: &dyn Hosts, data: &Path) -> Config {
         let settings = &self.settings;
         let (session, id) = (settings.session_timeout.as_millis(), id_of(host).to_string());
-        let mut all: Config = SMALL.iter().map(|&(name, to)| (name.into(), to.into())).collect();
+        let mut all = Config::new();
         all.extend(timeouts(settings).map(|(name, time)| (name.into(), time.to_string())));
         let rack = rack_of(&self.description, host);
         all.extend(rack.map(|rack| ("broker.rack".into(), format!("rack{}", rack + 1))));
-        all.extend(Scope::Broker.of(&self.properties));
+        all.extend(self.common_config());
         let checkpoints = settings.checkpoint_interval.as_millis();
         let listen = hosts.listen_address(host);
         all.extend(config([
@@ -113,13 +120,19 @@ impl Kafka {
     }
 
     pub(crate) fn topic_config(&self) -> Config {
-        let settings = &self.settings;
         let mut all: Config = Scope::Topic.of(&self.properties).collect();
-        all.extend(config([
-            ("min.insync.replicas", settings.min_isr.min(settings.replication_factor).to_string()),
+        all.extend(self.safety(self.settings.replication_factor));
+        all.insert("retention.ms".into(), "-1".into());
+        all
+    }
+
+    /// What a topic with so many replicas needs to be as safe as the settings say.
+    pub(crate) fn safety(&self, copies: usize) -> Config {
+        let settings = &self.settings;
+        let mut all = config([
+            ("min.insync.replicas", settings.min_isr.min(copies).to_string()),
             ("unclean.leader.election.enable", settings.unclean_election.to_string()),
-            ("retention.ms", "-1".into()),
-        ]));
+        ]);
         all.extend(settings.fsync.then(|| ("flush.messages".into(), "1".into())));
         all
     }

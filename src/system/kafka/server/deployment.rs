@@ -14,13 +14,14 @@ use tokio::time::{Instant, timeout};
 use super::{Kafka, WILL_NOT_TRUNCATE};
 use crate::system::kafka::admin::Admin;
 use crate::system::kafka::install::Runtime;
-use crate::system::kafka::observe::lines;
+use crate::system::kafka::observe::{Coordinators, lines};
 use crate::system::kafka::topology::ZOOKEEPER;
 use crate::system::{Ability, Deployment, Line, Nodes, Observer, Topic, Upgrade};
 
 pub(super) struct Processes {
     kafka: Arc<Kafka>,
     admin: Arc<Admin>,
+    pub(super) coordinators: Arc<Coordinators>,
     said: watch::Sender<HashMap<Host, Said>>,
     upgraded: Mutex<HashSet<Host>>,
     disks: Mutex<HashMap<Host, Arc<dyn Files>>>,
@@ -36,8 +37,8 @@ struct Said {
 
 impl Processes {
     pub(super) fn of(kafka: Arc<Kafka>, admin: Arc<Admin>) -> Self {
-        let (said, upgraded, disks) = Default::default();
-        Processes { kafka, admin, said, upgraded, disks }
+        let (coordinators, said, upgraded, disks) = Default::default();
+        Processes { kafka, admin, coordinators, said, upgraded, disks }
     }
 
     fn runtime(&self, node: &Host) -> &Runtime {
@@ -95,6 +96,7 @@ impl Deployment for Processes {
 impl Topic for Processes {
     async fn create(&self, nodes: &Nodes) -> Result<()> {
         self.kafka.create_topic(nodes).await?;
+        self.coordinators.has_logs.notify_one();
         // In a real cluster, what the first start wrote has long been on disk.
         lock(&self.disks).values().for_each(|files| files.settle());
         Ok(())

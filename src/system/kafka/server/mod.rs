@@ -17,11 +17,13 @@ use self::config::Config;
 use self::deployment::Processes;
 use self::properties::Properties;
 use super::admin::Admin;
-use super::client::ClientSetup;
+use super::client::choice::Clients;
 use super::install::{Formatted, Runtime};
 use super::observe::KafkaObserver;
+use super::proxy::Proxy;
 use super::settings::Settings;
 use super::topology::{ZOOKEEPER, id_of};
+use super::workload::Workload;
 use crate::system::remedy::Advice;
 use crate::system::{Description, Exposure, Parts, Promise, System};
 
@@ -64,7 +66,8 @@ pub(super) struct Kafka {
     pub(super) heap_mb: u32,
     pub(super) settings: Settings,
     pub(super) properties: Properties,
-    pub(super) clients: ClientSetup,
+    pub(super) workload: Workload,
+    pub(super) clients: Clients,
 }
 
 fn write(folder: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
@@ -90,7 +93,8 @@ impl System for Kafka {
     }
 
     fn promise(&self, exposure: &Exposure) -> Promise {
-        self.settings.promise(&self.description.settings["strategy"], exposure)
+        let log = self.settings.promise(&self.description.settings["strategy"], exposure);
+        self.workload.promise(log, &self.properties)
     }
 
     fn advice(&self) -> Option<Advice> {
@@ -102,14 +106,24 @@ impl System for Kafka {
         let admin = Arc::new(Admin::new(observer.clone()));
         let processes = Arc::new(Processes::of(self.clone(), admin.clone()));
         let (copies, nodes) = (self.description.copies(), self.description.replicas.len());
+        let (proxy, (driver, reference)) = (Arc::new(Proxy::new()), self.clients.drivers());
         Parts {
-            observers: vec![processes.clone(), observer.clone()],
+            observers: vec![
+                processes.clone(),
+                observer.clone(),
+                processes.coordinators.clone(),
+                proxy.clone(),
+            ],
             topic: Some(processes.clone()),
             replica_logs: Some(observer),
             transfer: (copies > 1).then(|| admin.clone() as _),
             reassign: (copies < nodes).then_some(admin as _),
             upgrade: self.second.is_some().then(|| processes.clone() as _),
-            ..Parts::new(processes, self.clients.for_one_cluster())
+            requests: Some(proxy),
+            absence: None,
+            deployment: processes,
+            driver,
+            reference,
         }
     }
 }

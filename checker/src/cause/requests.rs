@@ -1,0 +1,62 @@
+//! The requests that a fault held, and that arrived late.
+
+use std::collections::BTreeMap;
+
+use floodmark_history::tables::{EventId, Id, Tables};
+use floodmark_history::{Observation, Request, Stage};
+
+use super::Beat;
+
+/// How many are told in the story of a loss or a fork.
+const TOLD: usize = 2;
+
+pub(super) struct Late<'a> {
+    pub(super) held: EventId,
+    pub(super) delivered: EventId,
+    pub(super) answered: Option<EventId>,
+    /// As it was last seen.
+    pub(super) request: &'a Request,
+    pub(super) node: &'a str,
+    pub(super) story: Vec<Beat>,
+}
+
+pub(super) struct Requests<'a>(pub(super) Vec<Late<'a>>);
+
+impl<'a> Requests<'a> {
+    pub(super) fn new(history: &'a Tables) -> Self {
+        let mut by_fault: BTreeMap<u64, Vec<(EventId, &Request)>> = BTreeMap::new();
+        for (event, observation) in history.observations() {
+            if let Observation::Request(request) = observation {
+                by_fault.entry(request.fault).or_default().push((event, request));
+            }
+        }
+        let late = |events: Vec<(EventId, &'a Request)>| {
+            let at = |stage| events.iter().find(|(_, it)| it.stage == stage).map(|&(at, _)| at);
+            let node = history.node(at(Stage::Held)?)?;
+            let beat = |&(at, it): &(EventId, &Request)| Beat::of(history, at, it.summary(node));
+            let is_news =
+                |(_, it): &&(_, &Request)| it.stage != Stage::Answered || it.error.is_some();
+            Some(Late {
+                held: at(Stage::Held)?,
+                delivered: at(Stage::Delivered)?,
+                answered: at(Stage::Answered),
+                request: events.last()?.1,
+                node,
+                story: events.iter().filter(is_news).map(beat).collect(),
+            })
+        };
+        Requests(by_fault.into_values().filter_map(late).collect())
+    }
+
+    /// Adds the last few that arrived in the course of `story`.
+    pub(super) fn tell_within(&self, story: &mut Vec<Beat>) {
+        let (first, last) = (story.first().map(|it| it.event), story.last().map(|it| it.event));
+        let is_within = |late: &&Late<'_>| {
+            (first..last).contains(&Some(Some(late.delivered.position() as u64)))
+        };
+        story.extend(
+            self.0.iter().rev().filter(is_within).take(TOLD).flat_map(|it| it.story.clone()),
+        );
+        story.sort_by_key(|beat| beat.event);
+    }
+}

@@ -1,0 +1,61 @@
+//! The offsets that a consumer group committed.
+
+use std::collections::BTreeSet;
+use std::ops::RangeBounds;
+
+use floodmark_history::Phase;
+use floodmark_history::tables::{CallId, EventId, KeyId, Table, Tables};
+
+/// An acknowledged commit that went further than any before it.
+#[derive(Clone, Copy)]
+pub(crate) struct Advance {
+    pub(crate) offset: u64,
+    pub(crate) call: CallId,
+    end: EventId,
+}
+
+/// Those of one key.
+#[derive(Clone, Default)]
+pub(crate) struct Commits {
+    advances: Vec<Advance>,
+    /// These may take effect at any later time.
+    unknown: BTreeSet<u64>,
+}
+
+pub(super) fn find(history: &Tables) -> Table<KeyId, Commits> {
+    let mut all: Table<KeyId, Commits> = history.keys.table.parallel();
+    for (id, call) in history.calls.iter() {
+        for (key, offset) in history.commits(call) {
+            match call.outcome {
+                Phase::Ok => all[key].advances.push(Advance { offset, call: id, end: call.end() }),
+                Phase::Info => drop(all[key].unknown.insert(offset)),
+                Phase::Fail | Phase::Invoke => {}
+            }
+        }
+    }
+    for commits in all.rows_mut() {
+        commits.advances.sort_by_key(|advance| advance.end);
+        commits.advances.dedup_by(|later, kept| later.offset <= kept.offset);
+    }
+    all
+}
+
+impl Commits {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.advances.is_empty() && self.unknown.is_empty()
+    }
+
+    /// The furthest of those that were acknowledged before `event`.
+    pub(crate) fn as_of(&self, event: EventId) -> Option<Advance> {
+        self.advances[..self.advances.partition_point(|it| it.end < event)].last().copied()
+    }
+
+    /// The first that left the record at `offset` behind.
+    pub(crate) fn passing(&self, offset: u64) -> Option<Advance> {
+        self.advances.get(self.advances.partition_point(|it| it.offset <= offset)).copied()
+    }
+
+    pub(crate) fn has_unknown(&self, offsets: impl RangeBounds<u64>) -> bool {
+        self.unknown.range(offsets).next().is_some()
+    }
+}

@@ -1,0 +1,116 @@
+//! A scenario's own sends and transactions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Error, Result, ensure};
+use floodmark_history::Phase;
+
+use super::interpreter::wait_limit;
+use crate::cluster::Cluster;
+use crate::fault::StepResult;
+use crate::retry::retry;
+use crate::schedule::{Action, Step};
+use crate::system::client::{ClientOptions, Durability, TransactionalId};
+use crate::workload::{Counters, Ending, Process, Transactor};
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct Sender<'a> {
+    cluster: &'a Cluster,
+    counters: Arc<Counters>,
+    producer: Process,
+    transactor: Option<Transactor>,
+    /// The partition of each send of the next transaction, since a history has them in its invocation.
+    planned: Vec<u32>,
+}
+
+pub(super) fn options(cluster: &Cluster) -> ClientOptions {
+    ClientOptions::new(cluster.describe().limit(TIMEOUT, 2), Durability::Configured)
+}
+
+impl<'a> Sender<'a> {
+    pub(super) fn new(cluster: &'a Cluster, counters: Arc<Counters>) -> Result<Self> {
+        let producer = Process::new(cluster, &counters, options(cluster))?;
+        Ok(Sender { cluster, counters, producer, transactor: None, planned: Vec::new() })
+    }
+
+    /// A client that remembers a dead leader may spend its next send on finding that out.
+    pub(super) fn forget_leader(&mut self) -> Result<()> {
+        self.producer = Process::new(self.cluster, &self.counters, options(self.cluster))?;
+        Ok(())
+    }
+
+    /// `steps` follow a `begin`.
+    pub(super) fn plan(&mut self, steps: &[Step], mut focus: u32) {
+        self.planned.clear();
+        for step in
+            steps.iter().take_while(|it| !matches!(it.action, Action::Commit | Action::Abort))
+        {
+            if let Action::Focus(partition) = step.action {
+                focus = partition;
+            } else if let Action::Produce(count) = step.action {
+                self.planned.extend(std::iter::repeat_n(focus, count as usize));
+            }
+        }
+    }
+
+    fn limit(&self, optional: bool) -> Duration {
+        if optional { Duration::ZERO } else { wait_limit(self.cluster.describe()) }
+    }
+
+    /// A send whose result is unknown has been made. One that is refused is made again, unless `optional`.
+    pub(super) async fn produce(
+        &mut self,
+        partition: u32,
+        count: u32,
+        optional: bool,
+    ) -> StepResult {
+        let limit = self.limit(optional);
+        for _ in 0..count {
+            if let Some(transactor) = self.transactor.as_mut().filter(|it| it.is_open()) {
+                transactor.advance(1).await?;
+                continue;
+            }
+            let send = async || {
+                let sent = self.producer.send(partition, 1).await;
+                ensure!(sent.phase != Phase::Fail, sent.error.unwrap_or_default());
+                Ok(())
+            };
+            retry(limit, send).await.map_err(|why| why.to_string())?;
+        }
+        Ok(String::new())
+    }
+
+    pub(super) async fn begin(&mut self, optional: bool) -> Result<StepResult> {
+        let limit = self.limit(optional);
+        let options =
+            ClientOptions { transactional_id: Some(TransactionalId(0)), ..options(self.cluster) };
+        let new = || Process::new(self.cluster, &self.counters, options).map(Transactor::new);
+        let transactor = self.transactor.take().map_or_else(new, Ok)?;
+        let transactor = self.transactor.insert(transactor);
+        if transactor.is_open() {
+            return Ok(Err("a transaction is open".into()));
+        }
+        let steps = transactor.sends_to(&self.planned);
+        let begun =
+            retry(limit, async || transactor.begin(steps.clone()).await?.map_err(Error::msg));
+        Ok(begun.await.map(|()| String::new()).map_err(|why| why.to_string()))
+    }
+
+    /// A commit whose result is unknown has been made.
+    pub(super) async fn end(&mut self, ending: Ending) -> Result<StepResult> {
+        let commits = matches!(ending, Ending::Commit);
+        let ended = match &mut self.transactor {
+            Some(transactor) => transactor.end(ending).await?,
+            None => None,
+        };
+        Ok(match ended {
+            None => Err("no transaction is open".into()),
+            Some(ended) if commits && ended.phase == Phase::Fail => {
+                Err(ended.error.unwrap_or_default())
+            }
+            Some(ended) => Ok(ended.phase.name().into()),
+        })
+    }
+}

@@ -1,0 +1,334 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Method;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.*;
+import java.util.concurrent.*;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import org.apache.kafka.clients.consumer.*;
+import org.apache.kafka.clients.producer.*;
+import org.apache.kafka.common.*;
+import org.apache.kafka.common.serialization.*;
+
+/**
+ * Apache's client as a floodmark client program. It runs from source against any release of
+ * kafka-clients, so what some releases lack is called by name.
+ */
+@SuppressWarnings({"unchecked", "deprecation", "removal"})
+public class Client {
+  static final PrintStream OUT = System.out;
+  static final Duration POLL_WAIT = Duration.ofMillis(100);
+  static Map<String, Object> cluster;
+  static String topic;
+
+  /** The calls of one client run in order. */
+  final ExecutorService thread = Executors.newSingleThreadExecutor();
+
+  final Map<String, Object> options;
+  final long limit;
+  KafkaProducer<String, String> producer;
+  KafkaConsumer<String, String> consumer;
+  boolean inTransaction;
+
+  public static void main(String[] args) throws Exception {
+    System.setOut(System.err);
+    var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    cluster = (Map<String, Object>) Json.read(input.readLine());
+    topic = (String) cluster.get("topic");
+    for (String name : given().keySet()) {
+      if (!ProducerConfig.configNames().contains(name)
+          && !ConsumerConfig.configNames().contains(name)) {
+        quit("this release of kafka-clients has no property " + name);
+      }
+    }
+    var clients = new HashMap<Object, Client>();
+    for (String line; (line = input.readLine()) != null; ) {
+      var call = (Map<String, Object>) Json.read(line);
+      Object process = call.get("process");
+      if (call.get("f").equals("open")) {
+        clients.put(process, new Client((Map<String, Object>) call.get("value")));
+      }
+      Client client = clients.get(process);
+      client.thread.execute(() -> client.answer(call));
+      if (call.get("f").equals("close")) {
+        clients.remove(process).thread.shutdown();
+      }
+    }
+    Runtime.getRuntime().halt(0);
+  }
+
+  static Map<String, Object> given() {
+    return (Map<String, Object>) cluster.get("properties");
+  }
+
+  /** For an error that says nothing of the cluster. */
+  static void quit(Object why) {
+    System.err.println(why);
+    Runtime.getRuntime().halt(1);
+  }
+
+  Client(Map<String, Object> options) {
+    this.options = options;
+    limit = (Long) options.get("limit-ms");
+  }
+
+  Map<String, Object> config(String role, Map<String, Object> own) {
+    var config = new HashMap<>(own);
+    config.put("bootstrap.servers", String.join(",", (List<String>) cluster.get("brokers")));
+    config.put("metadata.max.age.ms", "500");
+    config.put("socket.connection.setup.timeout.max.ms", "1000");
+    config.putAll((Map<String, Object>) options.get(role));
+    config.putAll(given());
+    return config;
+  }
+
+  <T> T make(Callable<T> constructor) {
+    try {
+      return constructor.call();
+    } catch (Exception error) {
+      quit(error.getCause() == null ? error : error.getCause());
+      return null;
+    }
+  }
+
+  KafkaProducer<String, String> producer() {
+    if (producer == null) {
+      var config = config("producer", Map.of("max.block.ms", "" + limit));
+      producer =
+          make(() -> new KafkaProducer<>(config, new StringSerializer(), new StringSerializer()));
+    }
+    return producer;
+  }
+
+  void openConsumer(String role) {
+    Map<String, Object> own = new HashMap<>();
+    own.put("auto.offset.reset", "none");
+    own.put("fetch.max.wait.ms", "100");
+    // Before 2.0, a request's limit had to outlast any rebalance.
+    if (ConsumerConfig.configNames().contains("default.api.timeout.ms")) {
+      own.put("default.api.timeout.ms", "" + limit);
+      own.put("request.timeout.ms", "" + limit / 3);
+    }
+    var config = config(role, own);
+    consumer =
+        make(() -> new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer()));
+  }
+
+  void answer(Map<String, Object> call) {
+    try {
+      call.put("type", "ok");
+      perform(call);
+    } catch (Exception error) {
+      boolean wraps =
+          error instanceof InvocationTargetException || error instanceof ExecutionException;
+      call.put("error", String.valueOf(wraps ? error.getCause() : error));
+      // A poll that throws has moved no position. Anything else may have had its effect.
+      if (call.get("type").equals("ok")) {
+        call.put("type", call.get("f").equals("poll") ? "fail" : "info");
+      }
+    } catch (Error error) {
+      quit(error);
+    }
+    OUT.println(Json.write(call));
+  }
+
+  void perform(Map<String, Object> call) throws Exception {
+    String f = (String) call.get("f");
+    if (f.endsWith("-txn")) {
+      inTransaction = f.equals("begin-txn");
+      invoke(producer(), f.replace("-txn", f.equals("init-txn") ? "Transactions" : "Transaction"));
+    } else if (f.equals("send")) {
+      send(call);
+    } else if (f.equals("poll")) {
+      call.put("value", List.of(List.of("poll", poll())));
+    } else if (f.equals("assign")) {
+      openConsumer("consumer");
+      var partition = partition(((List<Object>) call.get("value")).get(0));
+      consumer.assign(List.of(partition));
+      consumer.seek(partition, (long) options.get("first-offset"));
+    } else if (f.equals("subscribe")) {
+      openConsumer("member");
+      consumer.subscribe(List.of(topic));
+    } else if (f.equals("commit")) {
+      commit((Map<String, Long>) ((List<List<Object>>) call.get("value")).get(0).get(1));
+    } else if (f.equals("close")) {
+      close();
+    }
+  }
+
+  static TopicPartition partition(Object key) {
+    return new TopicPartition(topic, Integer.parseInt(key.toString()));
+  }
+
+  void send(Map<String, Object> call) throws Exception {
+    var steps = (List<List<Object>>) call.get("value");
+    int partition = partition(steps.get(0).get(1)).partition();
+    // Nothing is queued until the leader has been looked up.
+    call.put("type", "fail");
+    String leader = leader(partition);
+    call.put("type", "ok");
+    var futures = new ArrayList<Future<RecordMetadata>>();
+    for (var step : steps) {
+      futures.add(producer.send(new ProducerRecord<>(topic, partition, null, "" + step.get(2))));
+    }
+    long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(limit);
+    for (int place = 0; place < steps.size(); place++) {
+      var placed = futures.get(place).get(deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
+      steps.get(place).set(2, List.of(placed.offset(), steps.get(place).get(2)));
+    }
+    if (leader != null && leader.equals(leader(partition))) {
+      call.put("node", leader);
+    }
+  }
+
+  String leader(int partition) {
+    for (PartitionInfo info : producer().partitionsFor(topic)) {
+      if (info.partition() == partition && info.leader() != null && !info.leader().isEmpty()) {
+        String address = info.leader().host() + ":" + info.leader().port();
+        return ((List<String>) cluster.get("brokers")).contains(address) ? address : null;
+      }
+    }
+    return null;
+  }
+
+  Map<String, List<Object>> poll() throws Exception {
+    Object wait = has(consumer, "poll", Duration.class) ? POLL_WAIT : POLL_WAIT.toMillis();
+    var batches = new TreeMap<String, List<Object>>();
+    for (var record : (ConsumerRecords<String, String>) invoke(consumer, "poll", wait)) {
+      String text = Objects.toString(record.value(), "");
+      Object value = text.matches("\\d{1,18}") ? (Object) Long.valueOf(text) : text;
+      batches
+          .computeIfAbsent("" + record.partition(), key -> new ArrayList<>())
+          .add(List.of(record.offset(), value));
+    }
+    return batches;
+  }
+
+  void commit(Map<String, Long> next) throws Exception {
+    var offsets = new HashMap<TopicPartition, OffsetAndMetadata>();
+    next.forEach((key, offset) -> offsets.put(partition(key), new OffsetAndMetadata(offset)));
+    if (inTransaction) {
+      invoke(producer, "sendOffsetsToTransaction", offsets, invoke(consumer, "groupMetadata"));
+    } else {
+      consumer.commitSync(offsets);
+    }
+  }
+
+  /** The producer finishes nothing, so that what it leaves open stays so. */
+  void close() throws Exception {
+    if (producer != null && has(producer, "close", Duration.class)) {
+      invoke(producer, "close", Duration.ZERO);
+    } else if (producer != null) {
+      invoke(producer, "close", 0L, TimeUnit.MILLISECONDS);
+    }
+    if (consumer != null) {
+      consumer.close();
+    }
+  }
+
+  static Optional<Method> find(Object target, String name, Class<?>... types) {
+    return Arrays.stream(target.getClass().getMethods())
+        .filter(it -> it.getName().equals(name) && it.getParameterCount() == types.length)
+        .filter(
+            it -> {
+              for (int place = 0; place < types.length; place++) {
+                Class<?> wanted = it.getParameterTypes()[place];
+                if (!(wanted == long.class ? Long.class : wanted).isAssignableFrom(types[place])) {
+                  return false;
+                }
+              }
+              return true;
+            })
+        .findFirst();
+  }
+
+  static boolean has(Object target, String name, Class<?>... types) {
+    return find(target, name, types).isPresent();
+  }
+
+  static Object invoke(Object target, String name, Object... args) throws Exception {
+    var types = Arrays.stream(args).map(Object::getClass).toArray(Class<?>[]::new);
+    var method = find(target, name, types).orElseThrow(() -> new NoSuchMethodError(name));
+    return method.invoke(target, args);
+  }
+}
+
+/** As much of JSON as floodmark writes. Kafka's oldest releases come with no library for it. */
+class Json {
+  static final Pattern TOKEN = Pattern.compile("\"(?:[^\"\\\\]++|\\\\.)*+\"|[\\w-]+|[\\[\\]{}]");
+  static final Pattern ESCAPE = Pattern.compile("\\\\(u....|.)");
+
+  static Object read(String line) {
+    return value(TOKEN.matcher(line));
+  }
+
+  /** The token that closes a list or an object comes back as a character. */
+  static Object value(Matcher tokens) {
+    tokens.find();
+    String token = tokens.group();
+    switch (token) {
+      case "[":
+        var list = new ArrayList<>();
+        for (Object next; !((next = value(tokens)) instanceof Character); ) {
+          list.add(next);
+        }
+        return list;
+      case "{":
+        var map = new HashMap<>();
+        for (Object key; !((key = value(tokens)) instanceof Character); ) {
+          map.put(key, value(tokens));
+        }
+        return map;
+      case "]":
+      case "}":
+        return token.charAt(0);
+      case "null":
+        return null;
+      case "true":
+      case "false":
+        return Boolean.valueOf(token);
+      default:
+        return token.startsWith("\"") ? text(token) : (Object) Long.valueOf(token);
+    }
+  }
+
+  static String text(String token) {
+    return ESCAPE
+        .matcher(token.substring(1, token.length() - 1))
+        .replaceAll(
+            escape -> {
+              String code = escape.group(1);
+              char meant =
+                  code.length() > 1
+                      ? (char) Integer.parseInt(code.substring(1), 16)
+                      : "\b\f\n\r\t\"\\/".charAt("bfnrt\"\\/".indexOf(code));
+              return Matcher.quoteReplacement("" + meant);
+            });
+  }
+
+  static String write(Object value) {
+    if (value instanceof Map) {
+      return ((Map<?, ?>) value)
+          .entrySet().stream()
+              .map(entry -> write(entry.getKey()) + ":" + write(entry.getValue()))
+              .collect(Collectors.joining(",", "{", "}"));
+    } else if (value instanceof List) {
+      return ((List<?>) value).stream().map(Json::write).collect(Collectors.joining(",", "[", "]"));
+    } else if (value instanceof String) {
+      return ((String) value)
+          .chars()
+          .mapToObj(c -> c < 32 || c > 126 || c == '"' || c == '\\' ? escaped(c) : "" + (char) c)
+          .collect(Collectors.joining("", "\"", "\""));
+    }
+    return String.valueOf(value);
+  }
+
+  static String escaped(int character) {
+    return String.format("\\u%04x", character);
+  }
+}

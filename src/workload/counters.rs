@@ -1,0 +1,108 @@
+//! What all the clients of a run share.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
+use std::time::Instant;
+
+use floodmark_history::{Phase, Step};
+use tokio::sync::watch;
+
+use crate::system::client::{Completion, partition_of};
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    last_value: AtomicI64,
+    last_client: AtomicU64,
+    has_served: AtomicBool,
+    pub(crate) acknowledged: watch::Sender<u64>,
+    partitions: watch::Sender<HashMap<u32, Partition>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Partition {
+    /// When the newest of its acknowledged sends began.
+    written: Option<Instant>,
+    /// The offset after the highest that a client has seen.
+    end: u64,
+    /// The highest offset whose commit was acknowledged.
+    committed: u64,
+}
+
+impl Counters {
+    pub(super) fn new_values(&self, count: usize) -> RangeInclusive<i64> {
+        let last = self.last_value.fetch_add(count as i64, Ordering::Relaxed);
+        last + 1..=last + count as i64
+    }
+
+    pub(super) fn new_client(&self) -> u64 {
+        self.last_client.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// Counts a call that is on record. Of a batch that is not `ok`, some sends may be.
+    pub(super) fn note(&self, began: Instant, completion: &Completion, is_batch: bool) {
+        let is_ok = completion.phase == Phase::Ok;
+        let (mut acknowledged, steps) = (0, completion.op.steps());
+        self.partitions.send_if_modified(|all| {
+            let mut change = |key, change: &dyn Fn(&mut Partition)| {
+                partition_of(key).into_iter().for_each(|it| change(all.entry(it).or_default()));
+            };
+            for step in steps {
+                match step {
+                    Step::Sent { key, offset, .. } if is_ok || is_batch => {
+                        acknowledged += 1;
+                        change(key, &|it| {
+                            it.written = it.written.max(is_ok.then_some(began));
+                            it.end = it.end.max(offset.map_or(0, |at| at.saturating_add(1)));
+                        });
+                    }
+                    Step::Commit(offsets) if is_ok => {
+                        for (key, offset) in offsets {
+                            change(key, &|it| it.committed = it.committed.max(*offset));
+                        }
+                    }
+                    Step::Polled(batches) => {
+                        for (key, records) in batches {
+                            self.has_served.store(true, Ordering::Relaxed);
+                            let end = records.last().map_or(0, |(at, _)| at.saturating_add(1));
+                            change(key, &|it| it.end = it.end.max(end));
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            is_ok
+        });
+        if acknowledged > 0 {
+            self.acknowledged.send_modify(|total| *total += acknowledged);
+        }
+    }
+
+    /// Whether any poll has returned a record.
+    pub(crate) fn has_served(&self) -> bool {
+        self.has_served.load(Ordering::Relaxed)
+    }
+
+    /// Ends when each partition has acknowledged a send that began after this did.
+    pub(crate) async fn writes(&self, partitions: u32) {
+        let (now, mut all) = (Instant::now(), self.partitions.subscribe());
+        let fresh =
+            |all: &HashMap<_, Partition>| all.values().filter(|it| it.written > Some(now)).count();
+        drop(all.wait_for(|all| fresh(all) >= partitions as usize).await);
+    }
+
+    /// Whether `partition` has acknowledged a send that began after `then`.
+    pub(crate) fn is_written_since(&self, partition: u32, then: Instant) -> bool {
+        self.partitions.borrow().get(&partition).is_some_and(|it| it.written > Some(then))
+    }
+
+    /// Ends when the group has committed its way past all that is known of the first partitions by now.
+    pub(crate) fn commits(&self, inputs: u32) -> impl Future<Output = ()> + use<> {
+        let mut all = self.partitions.subscribe();
+        let then = all.borrow().clone();
+        let has_passed = move |now: &HashMap<u32, Partition>| {
+            then.iter().all(|(at, then)| *at >= inputs || now[at].committed >= then.end)
+        };
+        async move { drop(all.wait_for(has_passed).await) }
+    }
+}

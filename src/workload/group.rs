@@ -1,0 +1,160 @@
+//! The members of one consumer group, which come, go and crash. They commit the offsets of what
+//! they have processed. Under `exactly-once`, to process is to copy each input to its output, in a
+//! transaction that has the offsets too.
+
+use anyhow::Result;
+use floodmark_history::{Coordinated, Key, Op, Phase, Step, Value};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+use tokio::time::sleep;
+
+use super::{Context, Ending, PAUSE, Process, Stop, Transactor, Workload};
+use crate::system::client::{
+    ClientOptions, Completion, Durability, TransactionalId, partition_of, poll,
+};
+
+const MEMBERS: u32 = 3;
+/// How many batches a member takes. The first lives are short, so that even a short run has each fate.
+const FIRST_LIFE: std::ops::Range<u32> = 3..20;
+const LIFE: std::ops::Range<u32> = 20..300;
+/// The share of transactions that are aborted on purpose, and made again.
+const ABORTED: f64 = 0.1;
+
+/// How a member ends, with its last batch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    CrashesBeforeProcessing,
+    Leaves,
+    CrashesBeforeCommitting,
+}
+
+const FATES: [Fate; 4] =
+    [Fate::CrashesBeforeProcessing, Fate::Leaves, Fate::CrashesBeforeCommitting, Fate::Leaves];
+
+struct Member {
+    transactor: Transactor,
+    random: ChaCha8Rng,
+    stop: Stop,
+    partitions: u32,
+    /// If it copies the first so many partitions to the others.
+    copies: Option<u32>,
+    commits_first: bool,
+}
+
+pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> {
+    let system = context.cluster.describe();
+    let copies = system.workload.needs(Coordinated::Transactions);
+    for number in 0..MEMBERS {
+        let options = ClientOptions {
+            transactional_id: copies.then_some(TransactionalId(number + 1)),
+            ..ClientOptions::new(system.failover, Durability::Configured)
+        };
+        let member = Member {
+            transactor: Transactor::new(Process::new(context.cluster, context.counters, options)?),
+            random: context.random(number),
+            stop: workload.stop_signal(),
+            partitions: system.partitions,
+            copies: copies.then(|| system.workload.inputs(system.partitions)),
+            commits_first: system.commits_first,
+        };
+        workload.clients.spawn(member.work(number as usize));
+    }
+    Ok(())
+}
+
+impl Member {
+    async fn work(mut self, first_fate: usize) -> Result<()> {
+        let mut span = FIRST_LIFE;
+        for fate in FATES.into_iter().cycle().skip(first_fate) {
+            let mut batches = self.random.random_range(std::mem::replace(&mut span, LIFE));
+            // Trouble ends a life early, and the next one takes up what was left of it.
+            while batches > 0 {
+                if self.stop.is_due() {
+                    return Ok(());
+                }
+                self.transactor.process.options.is_doomed = fate != Fate::Leaves;
+                self.transactor.reopen()?;
+                self.live(&mut batches, fate).await?;
+                self.stop.pause().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// One client's time in the group. After any doubt it ends, so that the group's offsets decide.
+    async fn live(&mut self, batches: &mut u32, fate: Fate) -> Result<()> {
+        if self.copies.is_some() && self.transactor.get_ready().await?.is_err() {
+            return Ok(());
+        }
+        let keys = (0..self.partitions).map(Key::from).collect();
+        let mut goes_on =
+            self.transactor.process.call(Op::Subscribe(keys)).await.phase == Phase::Ok;
+        while goes_on && *batches > 0 && !self.stop.is_due() {
+            let (next, fate) = (sleep(PAUSE * 3), if *batches == 1 { fate } else { Fate::Leaves });
+            let polled = self.poll(fate).await;
+            goes_on = polled.phase != Phase::Info;
+            if !polled.batches().is_empty() {
+                *batches -= 1;
+                goes_on = self.process(&polled, fate).await?;
+            }
+            self.stop.unless(next).await;
+        }
+        Ok(())
+    }
+
+    /// In a history, a member has processed what its `ok` polls returned.
+    async fn poll(&mut self, fate: Fate) -> Completion {
+        let process = &mut self.transactor.process;
+        process.begin([poll()]);
+        let mut polled = process.client.invoke(&poll()).await;
+        if fate == Fate::CrashesBeforeProcessing
+            && self.copies.is_none()
+            && !polled.batches().is_empty()
+        {
+            polled =
+                Completion::failed(&polled.op, "it crashed before it had processed the records");
+        }
+        process.end(&polled);
+        polled
+    }
+
+    /// Whether the offsets are known to be committed.
+    async fn process(&mut self, polled: &Completion, fate: Fate) -> Result<bool> {
+        let next =
+            |(key, records): &(Key, Vec<(u64, _)>)| Some((key.clone(), records.last()?.0 + 1));
+        let mut commit = Some(Step::Commit(polled.batches().iter().filter_map(next).collect()));
+        let is_alone = self.commits_first || (self.copies.is_none() && fate == Fate::Leaves);
+        if let Some(commit) = commit.take_if(|_| is_alone)
+            && self.transactor.process.call(Op::Steps(vec![commit])).await.phase != Phase::Ok
+        {
+            return Ok(false);
+        }
+        let Some(inputs) = self.copies else { return Ok(commit.is_none()) };
+        let copy = |(key, records): &(Key, Vec<(u64, _)>)| {
+            let key = Key::from(partition_of(key).filter(|&it| it < inputs)? + inputs);
+            let send =
+                |(_, value): &(u64, Value)| Step::Send { key: key.clone(), value: value.clone() };
+            Some(records.iter().map(send).collect())
+        };
+        let mut calls: Vec<Vec<Step>> = polled.batches().iter().filter_map(copy).collect();
+        calls.extend(commit.map(|commit| vec![commit]));
+        let ending = match fate {
+            Fate::Leaves if self.random.random_bool(ABORTED) => Ending::Abort,
+            Fate::Leaves => return self.transact(&calls, Ending::Commit).await,
+            Fate::CrashesBeforeProcessing | Fate::CrashesBeforeCommitting => Ending::Crash,
+        };
+        self.transact(&calls, ending).await?;
+        Ok(self.transactor.is_ready() && self.transact(&calls, Ending::Commit).await?)
+    }
+
+    /// Whether it committed.
+    async fn transact(&mut self, calls: &[Vec<Step>], ending: Ending) -> Result<bool> {
+        if self.transactor.begin(calls.concat()).await?.is_err() {
+            return Ok(false);
+        }
+        for call in calls {
+            self.transactor.advance(call.len()).await.ok();
+        }
+        Ok(self.transactor.end(ending).await?.is_some_and(|ended| ended.phase == Phase::Ok))
+    }
+}

@@ -1,0 +1,137 @@
+//! A transaction: several calls to a client, and one call in the history.
+//!
+//! It is `ok` if its commit is acknowledged, and `fail` only if no commit was ever asked for. A commit
+//! that ends in any other way may yet take effect, whatever an abort after it says.
+
+use anyhow::Result;
+use floodmark_history::{Control, Op, Phase, Step};
+
+use super::Process;
+use crate::system::client::{Completion, sends};
+
+pub(crate) struct Transactor {
+    pub(crate) process: Process,
+    is_ready: bool,
+    open: Option<Open>,
+}
+
+struct Open {
+    /// The first `done` of them have their answers.
+    steps: Vec<Step>,
+    done: usize,
+    trouble: Option<String>,
+}
+
+pub(crate) enum Ending {
+    /// Or else abort, if a step has gone wrong.
+    Commit,
+    Abort,
+    /// The client is dropped with the transaction open.
+    Crash,
+}
+
+impl Transactor {
+    /// `process` has a transactional id.
+    pub(crate) fn new(process: Process) -> Self {
+        Transactor { process, is_ready: false, open: None }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Whether its client has been initialised, and so is not new.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    /// A send of a new value to each.
+    pub(crate) fn sends_to(&self, partitions: &[u32]) -> Vec<Step> {
+        let values = self.process.counters.new_values(partitions.len());
+        partitions
+            .iter()
+            .zip(values)
+            .flat_map(|(&to, value)| sends(to, [value]).steps().to_vec())
+            .collect()
+    }
+
+    async fn control(&mut self, control: Control) -> Result<(), String> {
+        let done = self.process.client.invoke(&Op::Control(control)).await;
+        let why = || format!("{}: {}", done.op.name(), done.error.as_deref().unwrap_or_default());
+        if done.phase == Phase::Ok { Ok(()) } else { Err(why()) }
+    }
+
+    pub(super) fn reopen(&mut self) -> Result<()> {
+        self.is_ready = false;
+        self.process.reopen()
+    }
+
+    /// Ends what an earlier client with its id has left open. A client that refuses is replaced.
+    pub(super) async fn get_ready(&mut self) -> Result<Result<(), String>> {
+        if !self.is_ready {
+            if let Err(why) = self.control(Control::InitTxn).await {
+                return self.reopen().map(|()| Err(why));
+            }
+            self.is_ready = true;
+        }
+        Ok(Ok(()))
+    }
+
+    /// Records nothing unless the client has begun it.
+    pub(crate) async fn begin(&mut self, steps: Vec<Step>) -> Result<Result<(), String>> {
+        if let Err(why) = self.get_ready().await? {
+            return Ok(Err(why));
+        }
+        if let Err(why) = self.control(Control::BeginTxn).await {
+            return self.reopen().map(|()| Err(why));
+        }
+        self.process.begin([Op::Transaction(steps.clone())]);
+        self.open = Some(Open { steps, done: 0, trouble: None });
+        Ok(Ok(()))
+    }
+
+    /// Makes its next `count` steps as one call: a poll, a commit, or sends to one partition.
+    pub(crate) async fn advance(&mut self, count: usize) -> Result<(), String> {
+        let Open { steps, done, trouble } = self.open.as_mut().ok_or("no transaction is open")?;
+        if let Some(next) = steps.get_mut(*done..*done + count).filter(|_| trouble.is_none()) {
+            let answer = self.process.client.invoke(&Op::Steps(next.to_vec())).await;
+            next.iter_mut()
+                .zip(answer.op.steps())
+                .for_each(|(step, answered)| step.clone_from(answered));
+            *done += count;
+            if let Some((last, _)) = answer.records().last() {
+                self.process.options.first_offset = last.saturating_add(1);
+            }
+            if answer.phase != Phase::Ok {
+                *trouble =
+                    Some(format!("{}: {}", answer.op.name(), answer.error.unwrap_or_default()));
+            }
+        }
+        trouble.clone().map_or(Ok(()), Err)
+    }
+
+    /// None if no transaction is open. A client that cannot end one is replaced.
+    pub(crate) async fn end(&mut self, ending: Ending) -> Result<Option<Completion>> {
+        let Some(Open { steps, done, trouble }) = self.open.take() else { return Ok(None) };
+        let trouble = trouble.or((done < steps.len()).then(|| "it was cut short".into()));
+        let call = Op::Transaction(steps);
+        let completion = match (&ending, trouble) {
+            (Ending::Crash, _) => Completion::failed(&call, "the client crashed"),
+            (_, Some(why)) => Completion::failed(&call, why),
+            (Ending::Abort, None) => Completion::failed(&call, "aborted on purpose"),
+            (Ending::Commit, None) => match self.control(Control::CommitTxn).await {
+                Ok(()) => Completion::ok(call, None),
+                Err(why) => Completion::unknown(&call, why),
+            },
+        };
+        let is_over = match ending {
+            Ending::Crash => false,
+            _ => completion.phase == Phase::Ok || self.control(Control::AbortTxn).await.is_ok(),
+        };
+        self.process.end(&completion);
+        if !is_over {
+            self.reopen()?;
+        }
+        Ok(Some(completion))
+    }
+}

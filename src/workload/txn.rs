@@ -1,0 +1,91 @@
+//! Transactions of sends and polls over several partitions. Some are aborted on purpose.
+
+use anyhow::Result;
+use floodmark_history::{Phase, Step};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use super::{Context, Ending, Pace, Process, Stop, Transactor, Workload};
+use crate::system::client::{ClientOptions, Durability, TransactionalId, rewind};
+
+const MOST_SENDS: usize = 4;
+const POLLING: f64 = 0.3;
+const ABORTED: f64 = 0.3;
+
+struct Client {
+    transactor: Transactor,
+    random: ChaCha8Rng,
+    pace: Pace,
+    stop: Stop,
+    partitions: u32,
+    /// The one that it polls.
+    assigned: u32,
+}
+
+pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<()> {
+    let system = context.cluster.describe();
+    for client in 0..context.load.clients {
+        let options = ClientOptions {
+            transactional_id: Some(TransactionalId(client + 1)),
+            ..ClientOptions::new(system.failover, Durability::Configured)
+        };
+        let client = Client {
+            transactor: Transactor::new(Process::new(context.cluster, context.counters, options)?),
+            random: context.random(client),
+            pace: Pace::new(context.load, client),
+            stop: workload.stop_signal(),
+            partitions: system.partitions,
+            assigned: client % system.partitions,
+        };
+        workload.clients.spawn(client.work());
+    }
+    Ok(())
+}
+
+impl Client {
+    async fn work(mut self) -> Result<()> {
+        while !self.stop.is_due() {
+            if !self.transactor.is_ready() {
+                // Off the record, since it goes on from where its last client was.
+                self.transactor.process.client.invoke(&rewind(self.assigned)).await;
+            }
+            let steps = self.draw();
+            if self.transactor.begin(steps.clone()).await?.is_err() {
+                self.stop.pause().await;
+                continue;
+            }
+            for step in steps {
+                // It waits inside the transaction, where a fault does the most harm.
+                if step != Step::Poll {
+                    self.pace.turn(&mut self.stop).await;
+                }
+                self.transactor.advance(1).await.ok();
+            }
+            self.end().await?;
+        }
+        Ok(())
+    }
+
+    fn draw(&mut self) -> Vec<Step> {
+        let count = self.random.random_range(2..=MOST_SENDS);
+        let partitions: Vec<_> =
+            (0..count).map(|_| self.random.random_range(0..self.partitions)).collect();
+        let mut steps = self.transactor.sends_to(&partitions);
+        if self.random.random_bool(POLLING) {
+            steps.insert(self.random.random_range(0..=count), Step::Poll);
+        }
+        steps
+    }
+
+    async fn end(&mut self) -> Result<()> {
+        let ending = if self.random.random_bool(ABORTED) { Ending::Abort } else { Ending::Commit };
+        let Some(ended) = self.transactor.end(ending).await? else { return Ok(()) };
+        // The checker would expect the records of a transaction that failed to be polled again.
+        if ended.phase != Phase::Ok
+            && ended.op.steps().iter().any(|it| matches!(it, Step::Poll | Step::Polled(_)))
+        {
+            self.transactor.process.retire();
+        }
+        Ok(())
+    }
+}

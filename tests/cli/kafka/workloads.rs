@@ -1,0 +1,90 @@
+//! Transactions, groups and faults on one request. Each property has a control that must fail.
+
+use serde_json::Value;
+
+use crate::support::{Sandbox, assert_has, live};
+
+/// The result of a run on one broker, which is left in `run`.
+#[track_caller]
+fn result(sandbox: &Sandbox, steps: &[&str], flags: &str, code: i32) -> Value {
+    sandbox.write("steps.toml", live(steps, ""));
+    let command = "run --target kafka --nodes 1 --seed 1 --scenario steps.toml --out run";
+    sandbox.run(&format!("{command} {flags}"), code);
+    sandbox.json("run/result.json")
+}
+
+/// Every partition takes this many rounds of writes, in which members come and go.
+const ROUNDS: [&str; 60] = ["await writes within 1m"; 60];
+
+#[test]
+fn what_a_workload_cannot_have_is_refused() {
+    for (flags, why) in [
+        ("--workload txn", "only Kafka can run the workload txn"),
+        ("--workload tx", "did you mean `txn`?"),
+        ("--client java", "no setting `client`"),
+        ("--faults hold --hosts netns", "has no faults on requests"),
+        ("--target kafka --workload txn --set version=0.10", "0.11 or later"),
+        ("--target kafka --workload exactly-once --set version=2.0", "KIP-447"),
+        ("--target kafka --workload exactly-once --set partitions=3", "even number"),
+        ("--target kafka --workload txn --set idempotence=false", "needs idempotence=true"),
+        ("--target kafka --set commit-first=true", "needs the workload group"),
+        ("--target kafka --set transaction-version=1", "needs the workload txn"),
+        ("--target kafka --set client-version=3.9", "give --client java"),
+        ("--target kafka --client jav", "did you mean `java`?"),
+    ] {
+        assert_has(&Sandbox::new().run(&format!("run {flags}"), 2).stderr, why);
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn each_workload_passes_with_a_request_that_loses_its_reply() {
+    for (workload, request, counted) in [
+        ("txn", "EndTxn", "transactions"),
+        ("group", "OffsetCommit", "commits"),
+        ("exactly-once", "TxnOffsetCommit", "commits"),
+    ] {
+        let (sandbox, fault) = (Sandbox::new(), format!("drop-reply {request}"));
+        let steps = [&[fault.as_str(), "await held"], &ROUNDS[..]].concat();
+        let stats = &result(&sandbox, &steps, &format!("--workload {workload}"), 0)["stats"];
+        assert!(stats[counted]["ok"].as_u64() > Some(10) && stats["faults"] == 1, "{stats}");
+        sandbox.run("convert run copy.edn", 0);
+        let copy: Value =
+            serde_json::from_str(&sandbox.run("check --json copy.edn", 0).stdout).unwrap();
+        assert_eq!(copy["stats"], *stats);
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn each_control_fails_as_its_promise_allows() {
+    for (flags, kind) in [
+        ("--workload txn --set client.isolation.level=read_uncommitted", "G1a"),
+        ("--workload group --set commit-first=true", "group-skip"),
+        ("--workload exactly-once --set commit-first=true", "missing-output"),
+    ] {
+        let result = result(&Sandbox::new(), &ROUNDS, flags, 1);
+        let (counts, allows) = (&result["counts"], result["promise"]["allows"].as_array().unwrap());
+        assert!(counts[kind].is_u64(), "{flags}: {counts}");
+        assert!(counts.as_object().unwrap().keys().all(|it| allows.contains(&it.as_str().into())));
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn a_late_end_txn_is_named_unless_the_client_speaks_kip_890() {
+    let sandbox = Sandbox::new();
+    let run = "run --scenario kafka-late-end-txn --nodes 1";
+    let ran = sandbox.run(&format!("{run} --out torn"), 1);
+    assert_has(
+        &ran.stdout,
+        "The EndTxn (commit) of floodmark-0 belonged to an earlier transaction",
+    );
+    assert_has(&sandbox.read("torn/report.html"), "late-request/EndTxn");
+    sandbox.run("convert torn torn.edn", 0);
+    assert_has(&sandbox.run("check torn.edn", 1).stdout, "G1a");
+
+    sandbox.run(&format!("{run} --client java --out fenced"), 0);
+    let last = sandbox.events("fenced", "request").pop().unwrap();
+    assert!(last["stage"] == "answered" && last["error"].is_string(), "{last}");
+}
