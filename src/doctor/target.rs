@@ -57,7 +57,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     cluster.launch().await?;
     findings.add(Grade::Works, "nodes", format!("{} started and got ready", target.hosts().len()));
 
-    let timeout = target.limit(Duration::from_secs(3), 1);
+    let timeout = target.limit(Duration::from_secs(3), 1).min(ClientOptions::LONGEST_TIMEOUT);
     let mut trial = Trial {
         cluster,
         timeout,

@@ -53,3 +53,11 @@ fn a_wait_that_runs_out_ends_the_run_as_unknown() {
         "step 2 (`await restart within 50ms`)",
     );
 }
+
+#[test]
+fn a_cluster_that_is_slow_to_fail_over_takes_sends() {
+    let sandbox = Sandbox::new();
+    let settings = "[settings]\nsession-timeout = \"2m\"\nlag-limit = \"2m\"";
+    sandbox.write("slow.toml", live(&["produce", "pause follower", "resume all"], settings));
+    sandbox.run("run --scenario slow.toml", 0);
+}

@@ -60,7 +60,11 @@ pub(crate) struct ClientOptions {
 }
 
 impl ClientOptions {
+    /// However slowly a system fails over. A server may refuse a request that asks it to wait for long.
+    pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
+
     pub(crate) fn new(timeout: Duration, durability: Durability) -> Self {
+        let timeout = timeout.min(Self::LONGEST_TIMEOUT);
         let (id, first_offset, transactional_id, is_doomed) = Default::default();
         ClientOptions { id, timeout, durability, first_offset, transactional_id, is_doomed }
     }
