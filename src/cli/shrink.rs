@@ -9,13 +9,15 @@ use super::check::open_history;
 use super::flags::time;
 use super::replay::Saved;
 use super::run::tell;
-use crate::campaign::{Shrinking, Shrunk};
+use crate::campaign::{Shrinking, Shrunk, suspect};
 use crate::exit::{Exit, refuse};
 use crate::run::{Script, folder};
 use crate::terminal;
 
 /// The hit rate below which a regression test needs more than one run.
 const RELIABLE: f64 = 0.8;
+const BUDGET: Duration = Duration::from_secs(170);
+const SLOW_BUDGET: Duration = Duration::from_secs(20 * 60);
 
 /// Find the fewest faults that show a run's anomaly, and keep them as a regression test
 #[derive(clap::Args)]
@@ -25,9 +27,9 @@ const RELIABLE: f64 = 0.8;
 
 It exits 1, as the run that it leaves is invalid, or 3 if the anomaly does not show again.")]
 pub(super) struct Shrink {
-    /// How long it may take
-    #[arg(long, value_name = "TIME", default_value = "170s", value_parser = time)]
-    budget: Duration,
+    /// How long it may take [default: 170s, or 20m where nodes start slowly, as Kafka's do]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    budget: Option<Duration>,
 
     /// The anomaly to keep [default: the gravest that breaks the promise, or else the gravest]
     #[arg(long, value_name = "KIND")]
@@ -40,8 +42,8 @@ pub(super) struct Shrink {
 impl Shrink {
     pub(super) async fn execute(self) -> Result<Exit> {
         let plan = self.saved.plan()?;
-        let outcome =
-            floodmark_checker::check(&open_history(&self.saved.run)?, &Options::default());
+        let history = open_history(&self.saved.run)?;
+        let outcome = floodmark_checker::check(&history, &Options::default());
         let is_broken = |kind| Shrinking::is_broken_promise(&outcome, kind);
         let kinds = outcome.counts.keys().copied();
         let wanted = kinds.filter(|&found| self.kind.is_none_or(|wanted| wanted == found));
@@ -53,10 +55,13 @@ impl Shrink {
             );
         };
         let out = folder::claim(self.saved.cluster.out.as_deref(), "shrink")?;
-        let (budget, batch) = (self.budget, self.saved.jobs.batch(&out));
+        let usual = if plan.system.describe().starts_slowly { SLOW_BUDGET } else { BUDGET };
+        let (budget, batch) = (self.budget.unwrap_or(usual), self.saved.jobs.batch(&out));
         let breaks_promise = is_broken(kind);
+        let suspect = suspect(&plan.script, &history, &outcome, kind);
+        drop(history);
         let shrinking =
-            Shrinking { plan: &plan, kind, signature: None, breaks_promise, budget, batch };
+            Shrinking { plan: &plan, suspect, kind, signature: None, breaks_promise, budget, batch };
         let Some(Shrunk { plan, run, once, change, rate, .. }) = shrinking.run().await? else {
             let how = if breaks_promise { "break the promise" } else { "show" };
             terminal::print(&format!(

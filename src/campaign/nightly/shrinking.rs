@@ -9,7 +9,7 @@ use super::file::Campaign;
 use super::groups::{Group, by_cause};
 use super::night::{Night, Shrunk, ShrunkRun, Status};
 use crate::campaign::signature::{cause_of, kind_of};
-use crate::campaign::{Batch, Shrinking};
+use crate::campaign::{Batch, Shrinking, suspect};
 use crate::run::{Choices, Plan, folder};
 use crate::terminal::Progress;
 
@@ -55,11 +55,14 @@ impl Wanted {
         let shrunk = async {
             let example = night.out.join(example);
             let plan = Plan::saved(&example, &Choices::default())?;
-            let outcome = check(&History::open(&example)?, &Options::default());
+            let history = History::open(&example)?;
+            let outcome = check(&history, &Options::default());
+            let suspect = suspect(&plan.script, &history, &outcome, kind);
+            drop(history);
             let breaks_promise = Shrinking::is_broken_promise(&outcome, kind);
             let signature = cause_of(&signature).map(|_| signature.as_str());
             let batch = Batch { jobs: night.jobs, out: &out, progress: Progress::Silent };
-            Shrinking { plan: &plan, kind, signature, breaks_promise, budget, batch }.run().await
+            Shrinking { plan: &plan, suspect, kind, signature, breaks_promise, budget, batch }.run().await
         };
         let shrunk = shrunk.await;
         let error = shrunk.as_ref().err().map(|error| format!("{error:#}"));

@@ -62,6 +62,17 @@ pub(super) fn rounds<S: Editable>(steps: &[S]) -> (Vec<S>, Vec<&[S]>) {
     (rounds.drain(..opening).flatten().cloned().collect(), rounds)
 }
 
+/// The opening, and the round that has the step `at`.
+pub(super) fn round_at<S: Editable>(steps: &[S], at: usize) -> Option<Vec<S>> {
+    let (opening, rounds) = rounds(steps);
+    let mut end = opening.len();
+    let round = rounds.into_iter().find(|round| {
+        end += round.len();
+        at < end
+    })?;
+    Some([&opening, round].concat())
+}
+
 impl Editable for lockstep::Step {
     fn script(steps: Vec<Self>) -> Script {
         Script::Lockstep(steps)
@@ -190,6 +201,8 @@ mod tests {
         let (opening, rounds) = rounds(&all);
         assert_eq!(opening, steps("workload start; await ack"));
         assert_eq!(rounds, [steps("kill leader; start all; await ack"), steps("pause n2")]);
+        assert_eq!(round_at(&all, 4).unwrap(), all[..5]);
+        assert_eq!(round_at(&all, 5).unwrap(), steps("workload start; await ack; pause n2"));
     }
 
     #[test]

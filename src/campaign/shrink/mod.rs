@@ -3,6 +3,7 @@
 mod bench;
 mod edits;
 mod search;
+mod suspect;
 mod tidy;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use crate::scenario::Scenario;
 use bench::Bench;
 use edits::{Editable, faults};
 use search::Search;
+pub(crate) use suspect::suspect;
 
 /// How often a scenario that documents the failure may miss in all of its `once-in` runs.
 const FALSE_ALARMS: f64 = 0.001;
@@ -39,6 +41,8 @@ pub(crate) struct Shrunk {
 
 pub(crate) struct Shrinking<'a> {
     pub(crate) plan: &'a Plan,
+    /// The step that the anomaly's story points at.
+    pub(crate) suspect: Option<usize>,
     pub(crate) kind: Kind,
     /// If given, the anomaly must have this cause too.
     pub(crate) signature: Option<&'a str>,
@@ -73,7 +77,7 @@ impl Shrinking<'_> {
         let (allowed, failover) = (self.plan.faults(), self.plan.system.describe().failover);
         let (steps, rate) = (original.to_vec(), Rate::default());
         let search = Search { oracle: &bench, is_certain, allowed, failover, steps, rate };
-        let Some(found) = search.run().await? else { return Ok(None) };
+        let Some(found) = search.run(self.suspect).await? else { return Ok(None) };
 
         let steps = found.steps(failover);
         let (faults_after, needed) = (faults(&steps), faults(&found.once) as u64);

@@ -72,8 +72,8 @@ impl<S: Editable> Found<S> {
 
 impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
     /// The shortest reliable scenario that was found, or None if the anomaly never showed again.
-    pub(super) async fn run(mut self) -> Result<Option<Found<S>>> {
-        if !self.locate().await? {
+    pub(super) async fn run(mut self, suspect: Option<usize>) -> Result<Option<Found<S>>> {
+        if !self.follow(suspect).await? && !self.locate().await? {
             return Ok(None);
         }
         self.narrow().await?;
@@ -103,6 +103,18 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
     async fn measure_again(&mut self) -> Result<()> {
         self.rate = self.rate + self.rate_of(&self.steps, CONFIRM).await?;
         Ok(())
+    }
+
+    /// Tries the round that has the step `suspect`. Where runs are slow, there is no time to try all.
+    async fn follow(&mut self, suspect: Option<usize>) -> Result<bool> {
+        let Some(steps) = suspect.and_then(|at| edits::round_at(&self.steps, at)) else {
+            return Ok(false);
+        };
+        let rate = self.rate_of(&steps, CONFIRM).await?;
+        if rate.hits > 0 {
+            (self.steps, self.rate) = (steps, rate);
+        }
+        Ok(rate.hits > 0)
     }
 
     /// Tries single rounds, and now and then longer stretches, until some fail. Takes the likeliest.

@@ -71,6 +71,7 @@ async fn shrink(seed: u64, culprit: &str, when_alone: f64) -> Option<Vec<Step>> 
     };
     let (steps, allowed) = (rounds.concat(), ALL.to_vec());
     assert!(faults(&steps) >= 30);
+    // The story points at the wrong round.
     Search {
         oracle: &oracle,
         is_certain: false,
@@ -79,7 +80,7 @@ async fn shrink(seed: u64, culprit: &str, when_alone: f64) -> Option<Vec<Step>> 
         steps,
         rate: Rate::default(),
     }
-    .run()
+    .run(Some(0))
     .await
     .unwrap()
     .map(|found| found.steps(FAILOVER))
