@@ -10,6 +10,8 @@ use crate::index::Index;
 use crate::{History, Kind, Outcome, Promise, Verdict, anomaly, cause, doubts, stats};
 
 const RESULT_FORMAT: u32 = 1;
+const UNHEARD_SYNCS: &str = "the disk cannot hear `sync` or `syncfs`: if this system relies on \
+                             either, a power loss took more here than a real one would";
 
 /// How to judge a history. By default, only what Kafka's own semantics allow is allowed.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +58,9 @@ pub fn check(history: &History, options: &Options) -> Outcome {
     };
     let mut anomalies = findings.take_anomalies();
     cause::explain(&index, &mut anomalies);
+    if verdict == Verdict::Invalid && history.run_start().is_some_and(|start| start.unheard_syncs) {
+        warnings.push(UNHEARD_SYNCS.into());
+    }
     Outcome {
         format: RESULT_FORMAT,
         verdict,

@@ -14,7 +14,8 @@ use crate::local::network::Callee;
 use crate::process::Process;
 use crate::process::slot::Slot;
 use crate::{
-    Disks, Files, Host, HostError, Hosts, Links, Processes, Program, State, Watcher, folder, lock,
+    Disks, FaultyDisk, Files, Host, HostError, Hosts, Links, PowerLoss, Processes, Program, State,
+    Watcher, folder, lock,
 };
 
 pub(crate) type Slots = BTreeMap<Host, Arc<Slot>>;
@@ -53,9 +54,16 @@ pub(crate) trait Fabric: Links + Send {
     }
 
     /// The bytes lost, or None if it cannot tell what was synced.
-    fn power_off(&self, _host: &Host, _tear: u64) -> Option<u64> {
+    fn power_off(&self, _host: &Host, _how: PowerLoss) -> Option<u64> {
         None
     }
+
+    fn faulty(&self, _host: &Host) -> Option<Arc<dyn FaultyDisk>> {
+        None
+    }
+
+    /// Until the host is next launched, nothing may keep its process from ending.
+    fn hurry(&self, _host: &Host) {}
 
     /// Called once every process has ended.
     async fn close(&self);
@@ -160,6 +168,7 @@ impl Hosts for ChildHosts {
         let Some(mut live) = lock(&self.live).take() else { return };
         // All at once, so that none has time to react to the death of another.
         self.children().for_each(|process| process.begin_kill());
+        self.slots.keys().for_each(|host| self.fabric.hurry(host));
         for process in self.children() {
             // One that SIGKILL does not end is beyond help, and must not keep the rest open.
             let _ = process.reported().await;
@@ -195,6 +204,8 @@ impl Processes for ChildHosts {
 
     async fn kill(&self, host: &Host) -> Result<(), HostError> {
         if let Some(process) = self.slot(host)?.process() {
+            process.begin_kill();
+            self.fabric.hurry(host);
             process.kill().await?;
         }
         self.sweep(host).await
@@ -222,18 +233,23 @@ impl Disks for ChildHosts {
         self.fabric.data_folder(host, data)
     }
 
+    fn faulty(&self, host: &Host) -> Option<Arc<dyn FaultyDisk>> {
+        self.fabric.faulty(host)
+    }
+
     async fn power_off(
         &self,
         host: &Host,
         synced: &[(PathBuf, u64)],
-        tear: u64,
+        how: PowerLoss,
     ) -> Result<u64, HostError> {
         let data = self.slot(host)?.vacancy(host, "cut the power of").await?;
+        let tear = if let PowerLoss::Tail(bytes) = how { bytes } else { 0 };
         let kept: Vec<_> = synced
             .iter()
             .map(|(file, length)| (file.clone(), length.saturating_add(tear)))
             .collect();
-        match (self.fabric.power_off(host, tear), data.as_ref()) {
+        match (self.fabric.power_off(host, how), data.as_ref()) {
             (None, Some(data)) => folder::cut(host, data, &kept),
             (lost, _) => Ok(lost.unwrap_or_default()),
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Files, HostError, Links, Program};
+use crate::{FaultyDisk, Files, HostError, Links, Program};
 
 /// The name of a place that runs one process. Cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
@@ -96,18 +96,32 @@ pub trait Disks: Sync {
     /// The host's data folder, which lies at `data` and is made if it is missing.
     fn files(&self, host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError>;
 
-    /// Power loss, on a host that is down: its files lose what was not synced, but for up to `tear`
-    /// bytes that were appended to each. Hosts that cannot see syncs go by `synced`, the length of each
-    /// file relative to the data folder; a missing file loses nothing. Returns the bytes lost.
+    /// None unless its disk is [`DiskKind::Faulty`], and it has been started.
+    fn faulty(&self, host: &Host) -> Option<Arc<dyn FaultyDisk>>;
+
+    /// Power loss, on a host that is down: its files lose what was not synced. Hosts that cannot see
+    /// syncs go by `synced`, the length of each file relative to the data folder; a missing file loses
+    /// nothing. Returns the bytes lost.
     async fn power_off(
         &self,
         host: &Host,
         synced: &[(PathBuf, u64)],
-        tear: u64,
+        how: PowerLoss,
     ) -> Result<u64, HostError>;
 
     /// Empties the data folder of a host that is down.
     async fn wipe(&self, host: &Host) -> Result<(), HostError>;
+}
+
+/// What becomes of the data that was not synced. Only a FUSE disk can do the last two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PowerLoss {
+    /// It is lost, but for up to so many bytes that were appended to each file.
+    Tail(u64),
+    /// It is lost, and so is every change to a directory since that was synced.
+    Names,
+    /// Each block of it survives by a chance that this seeds.
+    Reordered(u64),
 }
 
 /// Where a netns host's data lives.
@@ -117,4 +131,6 @@ pub enum DiskKind {
     Plain,
     /// On a FUSE file system over its folder, which knows what was not.
     Volatile,
+    /// The same, but the kernel caches less of it, so that it can be a [`FaultyDisk`].
+    Faulty,
 }

@@ -9,6 +9,7 @@
 mod children;
 mod docker;
 mod error;
+mod faulty;
 mod file_limit;
 mod files;
 mod folder;
@@ -30,8 +31,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use children::ChildHosts;
 pub use docker::{DockerHosts, Recipe, engine::DOCKER_NEEDS};
 pub use error::HostError;
+pub use faulty::{Call, FaultyDisk, Impairment, Witness};
 pub use files::{Files, PlainFiles};
-pub use hosts::{DiskKind, Disks, Host, Hosts, Processes, State};
+pub use hosts::{DiskKind, Disks, Host, Hosts, PowerLoss, Processes, State};
 pub use link::{Healing, Link, Links, Rule, Tap};
 #[cfg(not(target_os = "linux"))]
 pub use no_netns as netns;

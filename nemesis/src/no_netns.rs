@@ -33,3 +33,24 @@ impl ChildHosts {
         Err(refusal())
     }
 }
+
+#[derive(Clone)]
+pub enum Clock {}
+
+impl Clock {
+    pub fn library() -> Result<std::path::PathBuf, String> {
+        Err("the fault clock needs Linux".into())
+    }
+
+    pub fn new(_folder: &std::path::Path) -> Result<Clock, HostError> {
+        match enter()? {}
+    }
+
+    pub fn env(&self) -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
+        match *self {}
+    }
+
+    pub fn shift(&self, _seconds: i64) -> Result<fn() -> bool, HostError> {
+        match *self {}
+    }
+}

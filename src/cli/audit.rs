@@ -8,6 +8,7 @@ use floodmark_report::audit::Outcome;
 
 use super::flags::ClusterFlags;
 use crate::campaign::{Batch, audit};
+use crate::doctor::machine;
 use crate::exit::{Exit, refuse};
 use crate::run::{folder, get_ready};
 use crate::system::WorkloadKind;
@@ -47,8 +48,9 @@ impl Audit {
         if self.load.kind.is_some_and(|kind| kind != WorkloadKind::Log) {
             refuse!("an audit judges the workload log alone; try others with `run` or `hunt`");
         }
-        let ready =
-            audit::Audit::new(self.cluster.choices(self.strategy, self.load), &self.scenario)?;
+        let (choices, no_disks) =
+            (self.cluster.choices(self.strategy, self.load), machine::lacks_fuse_disks().await);
+        let ready = audit::Audit::new(choices, &self.scenario, no_disks)?;
         get_ready(ready.plans())?;
         let out = &folder::claim(self.cluster.out.as_deref(), "audit")?;
         let (table, error) =

@@ -60,8 +60,15 @@ impl Shrink {
         let breaks_promise = is_broken(kind);
         let suspect = suspect(&plan.script, &history, &outcome, kind);
         drop(history);
-        let shrinking =
-            Shrinking { plan: &plan, suspect, kind, signature: None, breaks_promise, budget, batch };
+        let shrinking = Shrinking {
+            plan: &plan,
+            suspect,
+            kind,
+            signature: None,
+            breaks_promise,
+            budget,
+            batch,
+        };
         let Some(Shrunk { plan, run, once, change, rate, .. }) = shrinking.run().await? else {
             let how = if breaks_promise { "break the promise" } else { "show" };
             terminal::print(&format!(

@@ -28,10 +28,11 @@ struct Damage {
 
 impl Tracker {
     pub(super) fn fault(&mut self, fault: &Fault, system: &Description) {
-        if self.faults.iter().all(|(kind, _)| *kind != fault.kind) {
+        if !fault.repair && self.faults.iter().all(|(kind, _)| *kind != fault.kind) {
             self.faults.push((fault.kind.clone(), fault.effect));
         }
-        let is_wipe = fault.effect == Effect::Wiped;
+        // A node whose calls fail has acknowledged nothing that it lacks, unless it is then emptied.
+        let is_wipe = [Effect::Wiped, Effect::Chopped, Effect::Corrupted].contains(&fault.effect);
         for node in fault.nodes.iter().filter(|_| is_wipe || fault.effect == Effect::PoweredOff) {
             let host = Host::new(node);
             self.wiped_controller |= is_wipe && system.controlling().contains(&host);
@@ -44,7 +45,9 @@ impl Tracker {
                 let isr = self.isrs.get(&key).map_or(&[][..], Vec::as_slice);
                 let wipes = is_wipe.then_some(&mut self.wipes);
                 for damage in wipes.into_iter().chain([&mut self.wipes_and_power_losses]) {
-                    damage.begin(key.clone(), node, isr, system.copies());
+                    // One that is repaired may have left the ISR over the same trouble.
+                    let is_out = fault.repair && !isr.contains(node);
+                    damage.begin(key.clone(), node, isr, system.copies() - usize::from(is_out));
                 }
             }
         }

@@ -22,7 +22,7 @@ fn unknown(name: &str) -> String {
 }
 
 /// What a fault may need of the hosts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Facility {
     Processes,
     Links,
@@ -31,6 +31,10 @@ pub(crate) enum Facility {
     Disks,
     /// Disks that see what is synced.
     SeenSyncs,
+    /// Disks that see every call, and can fail it.
+    FaultyDisks,
+    /// A wall clock for each node.
+    Clocks,
 }
 
 const RECIPE: Recipe = Recipe {
@@ -50,7 +54,9 @@ impl HostsKind {
     pub(crate) fn have(self, facility: Facility) -> bool {
         match facility {
             Facility::Processes | Facility::Links => true,
-            Facility::Packets | Facility::SeenSyncs => self == HostsKind::Netns,
+            Facility::Packets | Facility::SeenSyncs | Facility::FaultyDisks | Facility::Clocks => {
+                self == HostsKind::Netns
+            }
             Facility::Disks => self != HostsKind::Docker,
         }
     }

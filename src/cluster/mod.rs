@@ -3,9 +3,12 @@
 mod exposure;
 mod hosts;
 mod recorder;
+mod repair;
 mod view;
 mod watcher;
+mod wear;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -13,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use floodmark_history::{Effect, Fault, Nemesis, Observation, Proof, Stage, Undo, UndoKind};
+use floodmark_nemesis::netns::Clock;
 use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State};
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::watch;
@@ -21,6 +25,7 @@ use tokio::time::{sleep, timeout};
 pub(crate) use hosts::{Facility, HostsKind};
 pub(crate) use recorder::Recorder;
 pub(crate) use view::{Trigger, View};
+pub(crate) use wear::Repair;
 
 use self::watcher::NodeWatcher;
 use crate::system::http::plain_client;
@@ -35,6 +40,8 @@ pub(crate) struct Cluster {
     pub(crate) recorder: Arc<Recorder>,
     watcher: Arc<NodeWatcher>,
     folder: PathBuf,
+    /// Empty unless a fault shifts them.
+    pub(crate) clocks: HashMap<Host, Clock>,
     faults: AtomicU64,
     is_closing: AtomicBool,
 }
@@ -86,9 +93,18 @@ impl Cluster {
             recorder,
             watcher,
             folder: folder.into(),
+            clocks: HashMap::new(),
             faults: 0.into(),
             is_closing: false.into(),
         })
+    }
+
+    /// Gives each node a wall clock of its own. It must come before they start.
+    pub(crate) fn give_clocks(&mut self) -> Result<()> {
+        for host in self.describe().hosts() {
+            self.clocks.insert(host.clone(), Clock::new(&self.folder.join(host.as_str()))?);
+        }
+        Ok(())
     }
 
     pub(crate) fn describe(&self) -> &Description {
@@ -154,7 +170,9 @@ impl Cluster {
     pub(crate) async fn start(&self, host: &Host) -> Result<Started> {
         for _ in 1..START_ATTEMPTS {
             let started = self.start_once(host).await?;
-            if !self.has_given_up(host) || matches!(started, Started::Listening) {
+            let is_hopeless =
+                self.watcher.wear.with(host, |it| it.is_failing && it.needs.is_some());
+            if !self.has_given_up(host) || is_hopeless || matches!(started, Started::Listening) {
                 return Ok(started);
             }
             sleep(self.describe().failover / 4).await;
@@ -181,12 +199,15 @@ impl Cluster {
             self.wait_for(self.describe().failover, |view| view.node(host)?.exit.clone()).await;
             self.processes()?.kill(host).await?;
         }
+        self.empty_if_refused(host).await?;
+        self.watcher.wear.with(host, wear::Node::start);
         self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             (node.exit, node.gave_up, node.seq) = (None, false, 0);
         });
         let folder = self.folder.join(host.as_str());
-        let program = self.parts.deployment.program(&*self.nodes.hosts, host, &folder)?;
+        let mut program = self.parts.deployment.program(&*self.nodes.hosts, host, &folder)?;
+        program.env.extend(self.clocks.get(host).into_iter().flat_map(Clock::env));
         let files = self.nodes.hosts.disks().map(|it| it.files(host, &program.data)).transpose()?;
         self.parts.observers.iter().for_each(|it| it.starting(host, &program, files.clone()));
         self.processes()?.start(host, &program).await?;
@@ -216,6 +237,7 @@ impl Cluster {
         self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             node.is_up = node.exit.is_none();
+            self.watcher.wear.with(host, |it| it.is_suspect &= !node.is_up);
             view.starts.add(Some(host.clone()));
         });
     }

@@ -10,12 +10,14 @@ use tokio::sync::watch;
 
 use super::recorder::Recorder;
 use super::view::View;
+use super::wear::Wear;
 use crate::system::{Line, Parts};
 
 pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
     recorder: Arc<Recorder>,
     pub(super) view: watch::Sender<View>,
+    pub(super) wear: Arc<Wear>,
     /// Until every node has come up once, an exit says nothing about the system under test.
     pub(super) launched: AtomicBool,
     earlier_oom_kills: Option<u64>,
@@ -24,7 +26,14 @@ pub(super) struct NodeWatcher {
 impl NodeWatcher {
     pub(super) fn new(parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
         let (view, launched) = (watch::Sender::default(), AtomicBool::new(false));
-        NodeWatcher { parts, recorder, view, launched, earlier_oom_kills: oom_kills() }
+        NodeWatcher {
+            parts,
+            recorder,
+            view,
+            wear: Arc::default(),
+            launched,
+            earlier_oom_kills: oom_kills(),
+        }
     }
 
     pub(super) fn note(&self, host: &Host, seq: Option<u64>, observation: &Observation) {
@@ -105,6 +114,10 @@ impl Watcher for NodeWatcher {
         } else {
             Some(self.blame(&exit))
         };
+        // An error that the nemesis gave its disk looks like the machine's, or like its own.
+        let is_excused =
+            |blame| blame != Blame::Deliberate && self.wear.with(host, |it| it.excuse(&exit));
+        let blame = blame.map(|blame| if is_excused(blame) { Blame::Deliberate } else { blame });
         if let Some(blame) = blame {
             self.recorder.observe(
                 Some(host),

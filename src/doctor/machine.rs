@@ -5,6 +5,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use floodmark_nemesis::{DiskKind, netns};
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -34,13 +35,16 @@ pub(crate) async fn examine() -> Findings {
             findings.add(grade, "faults", names.join(", ") + remark);
         }
     }
-    let subject = "power-off for any target";
+    let subject = "power-off and disk faults";
     if netns {
         let tried = try_cluster(&["--hosts=netns", "--volatile-disks"]).await;
         findings.note(subject, tried.map(|text| text + " on FUSE disks"), Grade::Missing);
     } else {
         findings.add(Grade::Missing, subject, "it needs netns hosts and /dev/fuse");
     }
+
+    let library = netns::Clock::library().map(|path| format!("with {}", path.display()));
+    findings.note("clock", library.map_err(anyhow::Error::msg), Grade::Missing);
 
     for choice in Choice::NAMED {
         let found = choice.builder().and_then(|builder| builder.build(3, false));
@@ -55,6 +59,16 @@ pub(crate) async fn examine() -> Findings {
         findings.note(format!("target {choice}"), found, Grade::Missing);
     }
     findings
+}
+
+/// Why nodes cannot have FUSE disks here, if they cannot.
+pub(crate) async fn lacks_fuse_disks() -> Option<String> {
+    let missing = netns::missing_device(DiskKind::Faulty);
+    if missing.is_some() || netns::is_inside() {
+        return missing;
+    }
+    let tried = try_cluster(&["--hosts=netns", "--volatile-disks"]).await;
+    tried.err().map(|error| format!("{error:#}"))
 }
 
 /// In a child process, since a process that enters namespaces cannot come back.

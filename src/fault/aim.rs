@@ -25,7 +25,7 @@ pub(crate) struct Roles {
     pub(crate) in_sync: Vec<Host>,
     /// The running follower that is furthest behind.
     pub(crate) lagging: Option<Host>,
-    /// The host that the last awaited event was about.
+    /// The host that the last awaited event was about, or that the last fault of a disk hit.
     pub(crate) subject: Option<Host>,
 }
 

@@ -23,7 +23,11 @@ pub(crate) struct Injector<'a> {
     pub(super) cluster: &'a Cluster,
     random: RefCell<ChaCha8Rng>,
     pub(super) links: LinkFaults,
+    pub(super) to_mend: Vec<Mending>,
 }
+
+/// What `mend` does for a node.
+type Mending = (Host, Box<dyn FnOnce() -> Result<()>>);
 
 #[derive(Default)]
 pub(super) struct LinkFaults {
@@ -62,12 +66,13 @@ pub(super) struct Injection<'a> {
     pub(super) fault: &'a Fault,
     random: &'a RefCell<ChaCha8Rng>,
     links: &'a mut LinkFaults,
+    to_mend: &'a mut Vec<Mending>,
 }
 
 impl<'a> Injector<'a> {
     pub(crate) fn new(cluster: &'a Cluster, seed: u64) -> Self {
         let random = ChaCha8Rng::seed_from_u64(seed).into();
-        Injector { cluster, random, links: LinkFaults::default() }
+        Injector { cluster, random, links: LinkFaults::default(), to_mend: Vec::new() }
     }
 
     pub(crate) async fn inject(
@@ -76,8 +81,11 @@ impl<'a> Injector<'a> {
         roles: &Roles,
         partition: u32,
     ) -> Result<StepResult> {
-        let Injector { cluster, random, links } = self;
-        fault.how.inject(&mut Injection { cluster, roles, partition, fault, random, links }).await
+        let Injector { cluster, random, links, to_mend } = self;
+        fault
+            .how
+            .inject(&mut Injection { cluster, roles, partition, fault, random, links, to_mend })
+            .await
     }
 
     /// Records the proof of each fault on links that has had an effect by now.
@@ -96,9 +104,17 @@ impl Injection<'_> {
         }
     }
 
-    /// One of `hosts`, by the run's seed.
-    pub(super) fn any_of(&self, hosts: &[Host]) -> Option<Host> {
-        hosts.choose(&mut *self.random.borrow_mut()).cloned()
+    pub(super) fn until_mended(
+        &mut self,
+        node: &Host,
+        mend: impl FnOnce() -> Result<()> + 'static,
+    ) {
+        self.to_mend.push((node.clone(), Box::new(mend)));
+    }
+
+    /// One of `all`, by the run's seed.
+    pub(super) fn any_of<T: Clone>(&self, all: &[T]) -> Option<T> {
+        all.choose(&mut *self.random.borrow_mut()).cloned()
     }
 
     /// From 0 to 1, by the run's seed.

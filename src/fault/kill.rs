@@ -30,3 +30,7 @@ impl Inject for Kill {
         injection.on_nodes(|state| state != State::Down, kill).await
     }
 }
+
+pub(crate) fn kill_it() -> super::Fault {
+    KILL.on(Aim::of(&[super::aim::Role::It]), Kill)
+}

@@ -1,9 +1,15 @@
 //! The faults. Each has a file with its [`Definition`] and its [`Inject`], and a place in [`ALL`].
 
 mod aim;
+mod chop;
+mod clock;
+mod corrupt;
 mod delay;
+mod disk;
+mod disk_full;
 mod draw;
 mod injection;
+mod io_error;
 mod kill;
 mod packets;
 mod partition;
@@ -12,6 +18,7 @@ mod power_off;
 mod reassign;
 mod request;
 mod route;
+mod slow_disk;
 mod stop;
 mod transfer;
 mod undo;
@@ -32,7 +39,7 @@ pub(crate) use self::aim::{Aim, Roles};
 pub(crate) use self::draw::{Aftermath, Draw, log_uniform, weighted};
 use self::injection::Injection;
 pub(crate) use self::injection::{Injector, StepResult};
-pub(crate) use self::kill::KILL;
+pub(crate) use self::kill::{KILL, kill_it};
 pub(crate) use self::partition::leader_from_followers;
 pub(crate) use self::power_off::POWER_OFF;
 use self::route::Route;
@@ -59,6 +66,14 @@ pub(crate) static ALL: &[FaultKind] = &[
     &upgrade::FINALIZE,
     &request::HOLD,
     &request::DROP_REPLY,
+    &power_off::NAMES,
+    &power_off::REORDERED,
+    &corrupt::CORRUPT,
+    &chop::CHOP,
+    &io_error::IO_ERROR,
+    &disk_full::DISK_FULL,
+    &slow_disk::SLOW_DISK,
+    &clock::CLOCK,
 ];
 
 pub(crate) type FaultKind = &'static Definition;
@@ -74,7 +89,7 @@ pub(crate) struct Definition {
     summary: fn(&str) -> String,
     /// How a report draws it, and which step undoes it.
     pub(crate) effect: Effect,
-    needs: &'static [Facility],
+    pub(crate) needs: &'static [Facility],
     /// What else may rule it out, in words that follow the system's name.
     refusal: fn(&Parts, HostsKind) -> Option<&'static str>,
     /// Whether it is drawn when `--faults` is not given.
@@ -89,6 +104,11 @@ pub(crate) struct Definition {
 impl Definition {
     pub(crate) fn suits(&self, hosts: HostsKind) -> bool {
         self.needs.iter().all(|&facility| hosts.have(facility))
+    }
+
+    /// Such a fault is drawn for one replica at a time, and only in a cluster that is whole.
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.needs.contains(&Facility::FaultyDisks)
     }
 
     /// Why the system `name` cannot have this fault on these hosts, if it cannot.

@@ -1,8 +1,9 @@
-//! `power-off WHOM [torn]`.
+//! `power-off WHOM [torn]`, and the stricter `power-off-names WHOM` and `power-off-reordered WHOM`.
 
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
+use floodmark_nemesis::PowerLoss;
 use rand::RngExt;
 
 use super::kill::{KILL, Kill};
@@ -25,17 +26,41 @@ pub(crate) static POWER_OFF: Definition = Definition {
     is_default: false,
     weight: 1,
     parse: |words| {
-        let aim = words.strip_suffix(" torn");
-        Ok(POWER_OFF.on(Aim::of_nodes(aim.unwrap_or(words))?, PowerOff { torn: aim.is_some() }))
+        let (aim, how) = words
+            .strip_suffix(" torn")
+            .map_or((words, PowerOff::Plain), |aim| (aim, PowerOff::Torn));
+        Ok(POWER_OFF.on(Aim::of_nodes(aim)?, how))
     },
     draw: |draw| {
-        (POWER_OFF.on(draw.victims(), PowerOff { torn: draw.random.random() }), draw.aftermath)
+        let how = if draw.random.random() { PowerOff::Torn } else { PowerOff::Plain };
+        (POWER_OFF.on(draw.victims(), how), draw.aftermath)
     },
 };
 
-struct PowerOff {
+pub(super) static NAMES: Definition = Definition {
+    name: "power-off-names",
+    about: "A power loss that also takes names whose directory was not synced; not drawn by default",
+    needs: &[Facility::Processes, Facility::SeenSyncs],
+    parse: |words| Ok(NAMES.on(Aim::of_nodes(words)?, PowerOff::Names)),
+    draw: |draw| (NAMES.on(draw.victims(), PowerOff::Names), draw.aftermath),
+    ..POWER_OFF
+};
+
+pub(super) static REORDERED: Definition = Definition {
+    name: "power-off-reordered",
+    about: "A power loss that spares unsynced blocks in any order; not drawn by default",
+    parse: |words| Ok(REORDERED.on(Aim::of_nodes(words)?, PowerOff::Reordered)),
+    draw: |draw| (REORDERED.on(draw.victims(), PowerOff::Reordered), draw.aftermath),
+    ..NAMES
+};
+
+#[derive(PartialEq)]
+enum PowerOff {
+    Plain,
     /// Some of the unsynced bytes survive, so the last record may be cut in two.
-    torn: bool,
+    Torn,
+    Names,
+    Reordered,
 }
 
 #[async_trait(?Send)]
@@ -43,25 +68,36 @@ impl Inject for PowerOff {
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
         let cluster = injection.cluster;
         let power_off = async |node: &_| {
-            // Log-uniform, so that the tear can fall inside one short record as well as among many.
-            let tear = if self.torn { TORN_BYTES.powf(injection.chance()) as u64 } else { 0 };
+            let how = match self {
+                PowerOff::Plain => PowerLoss::Tail(0),
+                // Log-uniform, so that the tear can fall inside one short record as well as among many.
+                PowerOff::Torn => PowerLoss::Tail(TORN_BYTES.powf(injection.chance()) as u64),
+                PowerOff::Names => PowerLoss::Names,
+                PowerOff::Reordered => PowerLoss::Reordered(injection.chance().to_bits()),
+            };
             cluster.processes()?.kill(node).await?;
             // Hosts that cannot see syncs go by the lengths that the node last reported.
             let synced = cluster.view().node(node).map(|node| Vec::from_iter(node.synced.clone()));
-            let lost = cluster.disks()?.power_off(node, &synced.unwrap_or_default(), tear).await?;
+            let lost = cluster.disks()?.power_off(node, &synced.unwrap_or_default(), how).await?;
+            // No program can tell a hole before its last record from damage.
+            if *self == PowerOff::Reordered && lost > 0 {
+                cluster.suspect_disk(node);
+            }
             Ok(format!("gone, {lost} unsynced bytes lost"))
         };
         injection.on_nodes(|_| true, power_off).await
     }
 
     fn argument(&self) -> String {
-        if self.torn { " torn" } else { "" }.into()
+        if *self == PowerOff::Torn { " torn" } else { "" }.into()
     }
 
     fn plainer(&self, whom: &Whom) -> Option<Fault> {
-        Some(match self.torn {
-            true => POWER_OFF.on(whom.clone(), PowerOff { torn: false }),
-            false => KILL.on(whom.clone(), Kill),
+        Some(match self {
+            PowerOff::Plain => KILL.on(whom.clone(), Kill),
+            PowerOff::Torn | PowerOff::Names | PowerOff::Reordered => {
+                POWER_OFF.on(whom.clone(), PowerOff::Plain)
+            }
         })
     }
 }

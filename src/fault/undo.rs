@@ -15,6 +15,8 @@ pub(crate) enum Undo {
     Heal(Healing),
     #[display("resume {_0}")]
     Resume(Aim),
+    #[display("mend {_0}")]
+    Mend(Aim),
     #[display("start {_0}")]
     Start(Aim),
     #[display("release")]
@@ -23,14 +25,15 @@ pub(crate) enum Undo {
 
 impl Undo {
     /// In the order in which they are made, since a node may need its links to start.
-    pub(crate) const KINDS: [UndoKind; 4] =
-        [UndoKind::Heal, UndoKind::Resume, UndoKind::Start, UndoKind::Release];
+    pub(crate) const KINDS: [UndoKind; 5] =
+        [UndoKind::Heal, UndoKind::Resume, UndoKind::Mend, UndoKind::Start, UndoKind::Release];
 
     /// The step that undoes every fault that needs a `kind`.
     pub(crate) fn all(kind: UndoKind, healing: Healing) -> Undo {
         match kind {
             UndoKind::Heal => Undo::Heal(healing),
             UndoKind::Resume => Undo::Resume(Aim::of(&[Role::All])),
+            UndoKind::Mend => Undo::Mend(Aim::of(&[Role::All])),
             UndoKind::Start => Undo::Start(Aim::of(&[Role::All])),
             UndoKind::Release => Undo::Release,
         }
@@ -39,7 +42,7 @@ impl Undo {
     pub(crate) fn aim(&self) -> Option<&Aim> {
         match self {
             Undo::Heal(_) | Undo::Release => None,
-            Undo::Resume(aim) | Undo::Start(aim) => Some(aim),
+            Undo::Resume(aim) | Undo::Mend(aim) | Undo::Start(aim) => Some(aim),
         }
     }
 }
@@ -86,6 +89,20 @@ impl Injector<'_> {
                     (begin(UndoKind::Resume, aim, State::Paused), cluster.processes()?);
                 try_join_all(paused.iter().map(|node| processes.resume(node))).await?;
                 paused
+            }
+            Undo::Mend(aim) => {
+                let mut nodes = aim.resolve(roles);
+                nodes.retain(|node| self.to_mend.iter().any(|(hit, _)| hit == node));
+                if !nodes.is_empty() {
+                    record(UndoKind::Mend, &nodes);
+                }
+                for (node, mend) in self.to_mend.extract_if(.., |(hit, _)| nodes.contains(hit)) {
+                    mend()?;
+                    cluster.set_failing(&node, false);
+                }
+                try_join_all(nodes.iter().map(|node| cluster.restart_if_stuck(node))).await?;
+                cluster.repair().await?;
+                nodes
             }
             Undo::Start(aim) => {
                 let down = begin(UndoKind::Start, aim, State::Down);

@@ -103,11 +103,15 @@ impl<'a> Interpreter<'a> {
                     Condition::Writes => self.cluster.describe().longest_pause(),
                     _ => wait_limit(self.cluster.describe()),
                 };
-                return Ok(self.wait(*condition, limit.unwrap_or(usual)).await);
+                return self.wait_with_repairs(*condition, limit.unwrap_or(usual)).await;
             }
             Action::Fault(fault) => {
                 let roles = self.aim(step).await;
                 let result = self.injector.inject(fault, &roles, self.focus).await;
+                if fault.kind.is_on_disk() {
+                    let hit = fault.aims().first().and_then(|aim| aim.resolve(&roles).pop());
+                    self.subject = hit.filter(|_| matches!(result, Ok(Ok(_))));
+                }
                 return self.forget_dead_leader(roles).and(result);
             }
             Action::Undo(undo) => {
@@ -154,7 +158,31 @@ impl<'a> Interpreter<'a> {
         )
     }
 
-    async fn wait(&mut self, condition: Condition, limit: Duration) -> StepResult {
+    /// While a step waits for a whole cluster, a node that refuses its disk is repaired.
+    async fn wait_with_repairs(
+        &mut self,
+        condition: Condition,
+        limit: Duration,
+    ) -> Result<StepResult> {
+        let (cluster, deadline) = (self.cluster, Instant::now() + limit);
+        let is_for_all =
+            [Condition::IsrFull, Condition::InSync, Condition::Repaired].contains(&condition);
+        let needs_repair = |view: &View| (!cluster.awaiting_repair(view).is_empty()).then_some(());
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            tokio::select! {
+                biased;
+                Some(()) = cluster.wait_for(left, needs_repair), if is_for_all && !left.is_zero() => cluster.repair().await?,
+                waited = self.wait(condition, left) => {
+                    let late = || format!("it did not happen in {}", humantime::format_duration(limit));
+                    return Ok(waited.unwrap_or_else(|| Err(late())));
+                }
+            }
+        }
+    }
+
+    /// None if the time ran out.
+    async fn wait(&mut self, condition: Condition, limit: Duration) -> Option<StepResult> {
         let target = self.cluster.describe();
         let holds = |view: &View| match condition {
             Condition::Event(trigger) => self.tally(view, trigger).0 > self.seen[&trigger],
@@ -165,7 +193,7 @@ impl<'a> Interpreter<'a> {
             Condition::Writes => false,
             Condition::Held => view.trap.is_some_and(|(_, has_caught)| has_caught),
             Condition::IsrFull => self.is_full(view, self.focus),
-            Condition::InSync => (0..target.partitions).all(|partition| {
+            Condition::InSync | Condition::Repaired => (0..target.partitions).all(|partition| {
                 self.is_full(view, partition)
                     && view.replicas(partition, target).len() == target.copies()
             }),
@@ -178,17 +206,30 @@ impl<'a> Interpreter<'a> {
         } else if condition == Condition::Writes {
             timeout(limit, self.counters.writes(target.partitions)).await.is_ok()
         } else {
-            self.cluster.wait_for(limit, |view| holds(view).then_some(())).await.is_some()
+            let met = async {
+                // The view may not know yet that a replica has left the ISR.
+                if condition == Condition::Repaired {
+                    self.cluster.catch_up(&target.replicas).await;
+                }
+                self.cluster.wait_for(Duration::MAX, |view| holds(view).then_some(())).await
+            };
+            timeout(limit, met).await.is_ok()
         };
-        if !met {
-            return Err(format!("it did not happen in {}", humantime::format_duration(limit)));
+        met.then_some(())?;
+        if condition == Condition::Repaired {
+            if self.cluster.has_damaged_log() {
+                return Some(Err(
+                    "a replica is in sync, with a flipped bit still in its log".into()
+                ));
+            }
+            self.cluster.clear_wear();
         }
-        let Condition::Event(trigger) = condition else { return Ok(String::new()) };
+        let Condition::Event(trigger) = condition else { return Some(Ok(String::new())) };
         let (count, subject) = self.tally(&self.cluster.view(), trigger);
         self.seen.insert(trigger, count);
         let note = subject.as_ref().map(Host::to_string).unwrap_or_default();
         self.subject = subject.or(self.subject.take());
-        Ok(note)
+        Some(Ok(note))
     }
 
     /// Whether a partition has a leader, and each of its replicas runs and is in sync.

@@ -79,12 +79,27 @@ pub(crate) async fn run_random(
     for step in std::iter::repeat_with(|| generator.round()).flatten() {
         let Some(left) = random.time.checked_sub(start.elapsed()) else { break };
         progress.show(start.elapsed().div_duration_f64(random.time), || interpreter.status());
-        let step = shortened(step, left);
+        let (planned, mut step) = (step.clone(), shortened(step, left));
         let began = cluster.recorder.elapsed();
         let result = interpreter.perform(&step).await?;
+        let is_unrepaired =
+            result.is_err() && matches!(step.action, Action::Await(Condition::Repaired, _));
+        if is_unrepaired {
+            step.optional = true;
+        } else if !step.optional && matches!(step.action, Action::Await(..)) {
+            // A replay must not fail for want of the time that this run had left.
+            step = planned;
+        }
         // A fault that found nobody to hit is no part of what happened. A wait that ran out is.
         if result.is_ok() || step.action.fault().is_none() {
             transcript.note(transcript.len(), &step, note(began, &result));
+        }
+        if is_unrepaired && start.elapsed() < random.time {
+            let (after, why) = (start.elapsed().as_secs(), result.err().unwrap_or_default());
+            cluster.recorder.warn(format!(
+                "the faults ended early, after {after} s, for want of a whole cluster: {why}"
+            ));
+            break;
         }
     }
     interpreter.close(progress).await

@@ -1,5 +1,6 @@
 //! What each lockstep step does to the cluster.
 
+use floodmark_nemesis::PowerLoss;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
@@ -276,7 +277,8 @@ impl<'a> Stage<'a> {
                 self.cluster.view().node(node).and_then(|node| node.synced.get(&file).copied());
             length = length.max(synced.unwrap_or_default());
         }
-        let lost = self.cluster.disks()?.power_off(node, &[(file, length)], 0).await?;
+        let lost =
+            self.cluster.disks()?.power_off(node, &[(file, length)], PowerLoss::Tail(0)).await?;
         self.cluster.prove(id, format!("{node} is gone, and {lost} bytes of its log with it"));
         self.decide(Order::Expire(node.as_str())).await
     }

@@ -21,7 +21,7 @@ pub(crate) use choices::Choices;
 pub(crate) use namespaces::get_ready;
 pub(crate) use plan::{MAX_TIME, Plan, Script, replay_command};
 
-use crate::cluster::{Cluster, Halt, Recorder};
+use crate::cluster::{Cluster, Facility, Halt, Recorder};
 use crate::terminal::Progress;
 use crate::{live, lockstep};
 
@@ -73,8 +73,11 @@ async fn record(
     plan.system.describe().properties.lines().into_iter().for_each(|text| recorder.warn(text));
 
     let nodes = folder.join(folder::NODES);
-    let cluster =
+    let mut cluster =
         Cluster::new(&plan.system, plan.hosts, plan.disks(), recorder.clone(), &nodes).await?;
+    if plan.needs(Facility::Clocks) {
+        cluster.give_clocks()?;
+    }
     let drive = async {
         if let Some(requests) = &cluster.parts.requests
             && plan.faults().iter().any(|fault| fault.effect == Effect::Intercepted)

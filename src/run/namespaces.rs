@@ -5,16 +5,27 @@ use floodmark_history::Effect;
 use floodmark_nemesis::{DiskKind, netns};
 
 use super::{Plan, Script};
-use crate::cluster::HostsKind;
+use crate::cluster::{Facility, HostsKind};
 use crate::exit::refuse;
 
 impl Plan {
-    /// FUSE costs time and a device, so only a run that loses power gets it. A lockstep step says
-    /// itself what survives.
+    /// FUSE costs time and a device, so only a run whose faults need it gets it.
     pub(crate) fn disks(&self) -> DiskKind {
-        let loses_power = self.faults().iter().any(|fault| fault.effect == Effect::PoweredOff)
-            && !matches!(self.script, Script::Lockstep(_));
-        if loses_power { DiskKind::Volatile } else { DiskKind::Plain }
+        match (self.needs(Facility::FaultyDisks), self.loses_power()) {
+            (true, _) => DiskKind::Faulty,
+            (false, true) => DiskKind::Volatile,
+            (false, false) => DiskKind::Plain,
+        }
+    }
+
+    pub(crate) fn needs(&self, facility: Facility) -> bool {
+        self.faults().iter().any(|fault| fault.needs.contains(&facility))
+    }
+
+    /// A lockstep step does not count, as it says itself what survives.
+    pub(super) fn loses_power(&self) -> bool {
+        self.faults().iter().any(|fault| fault.effect == Effect::PoweredOff)
+            && !matches!(self.script, Script::Lockstep(_))
     }
 }
 
@@ -22,6 +33,9 @@ impl Plan {
 /// inside new namespaces, so this must come before anything is written or started.
 pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
     let plans: Vec<_> = plans.into_iter().collect();
+    if plans.iter().any(|plan| plan.needs(Facility::Clocks)) {
+        netns::Clock::library().map_err(anyhow::Error::msg)?;
+    }
     let on = |kind| plans.iter().filter(move |plan| plan.hosts == kind);
     if on(HostsKind::Netns).next().is_none() || netns::is_inside() {
         return Ok(());

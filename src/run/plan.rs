@@ -240,6 +240,7 @@ impl Plan {
             faults: self.faults().iter().map(ToString::to_string).collect(),
             promised: promise.allows().is_empty(),
             promise: promise.why(),
+            unheard_syncs: system.may_sync_all && self.loses_power(),
             command: self.command(folder),
             allow: system.allow.iter().map(ToString::to_string).collect(),
             skipped: lacks.map(Ability::to_string).collect(),

@@ -13,7 +13,7 @@ use crate::system::System;
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
 /// The rows of an audit, in its order. `all` has none of them.
-pub(crate) const AUDITED: [&str; 11] = [
+pub(crate) const AUDITED: [&str; 13] = [
     "one-killed",
     LEADER_ISOLATED,
     "rolling-restart",
@@ -24,8 +24,12 @@ pub(crate) const AUDITED: [&str; 11] = [
     "last-in-sync-power-loss",
     "all-power-loss",
     "one-disk-lost",
+    ON_FAULTY_DISKS[0],
+    ON_FAULTY_DISKS[1],
     ONE_RACK_DOWN,
 ];
+/// These need netns hosts.
+pub(crate) const ON_FAULTY_DISKS: [&str; 2] = ["one-bit-flipped", "one-disk-full"];
 pub(crate) const LEADER_ISOLATED: &str = "leader-isolated";
 pub(crate) const ONE_RACK_DOWN: &str = "one-rack-down";
 

@@ -4,6 +4,8 @@
 //! differ at that moment. So faults come in rounds: perhaps a network fault that lets the replicas
 //! drift apart, then a burst in which each fault is set off by what the last one caused, then
 //! recovery. Each seed draws its own mix and tempo, so that different seeds explore different things.
+//!
+//! A fault of a disk has a round to itself, between two waits for a whole cluster.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,15 +17,19 @@ use rand_chacha::ChaCha8Rng;
 
 use super::step::{Action, Condition, Step};
 use crate::cluster::Trigger;
-use crate::fault::{Aftermath, Draw, FaultKind, Undo, log_uniform, weighted};
+use crate::fault::{Aftermath, Draw, FaultKind, Undo, kill_it, log_uniform, weighted};
 use crate::system::Description;
 
 /// Where starts would take most of a run, the faults that need none are this many times as likely.
 const SPARING_RESTARTS: u32 = 3;
+/// How many failovers a cluster gets to be whole, before and after a fault of a disk.
+const REPAIR_FAILOVERS: u32 = 25;
 
 /// What a seed draws once. Times are in failovers, and the rest are chances.
 struct Odds {
     mix: Vec<(FaultKind, u32)>,
+    /// Those of `mix` that can be part of a burst.
+    in_bursts: Vec<(FaultKind, u32)>,
     /// The most faults in one burst.
     burst: u32,
     calm: f64,
@@ -50,11 +56,11 @@ impl Generator {
             let restarts = kind.effect.undone_by() == Some(UndoKind::Start);
             kind.weight * if system.starts_slowly && !restarts { SPARING_RESTARTS } else { 1 }
         };
+        let mix = faults.iter().map(|&kind| (kind, weight(kind) << random.random_range(0..3)));
+        let mix: Vec<_> = mix.collect();
         let odds = Odds {
-            mix: faults
-                .iter()
-                .map(|&kind| (kind, weight(kind) << random.random_range(0..3)))
-                .collect(),
+            in_bursts: mix.iter().copied().filter(|(kind, _)| !kind.is_on_disk()).collect(),
+            mix,
             burst: random.random_range(2..=5),
             calm: random.random_range(0.4..0.9),
             drift: random.random_range(0.3..0.9),
@@ -64,7 +70,8 @@ impl Generator {
         Generator { random, system: system.clone(), odds, round: Vec::new() }
     }
 
-    /// The next burst of faults, ending with their undoing.
+    /// The next burst of faults, ending with their undoing. If an `await repaired` fails, no
+    /// more faults may follow.
     pub(crate) fn round(&mut self) -> Vec<Step> {
         if self.system.partitions > 1 {
             self.round.push(Action::Focus(self.random.random_range(0..self.system.partitions)));
@@ -76,6 +83,12 @@ impl Generator {
             self.odds.calm,
         );
         self.round.push(Action::Sleep(self.system.warm_up + calm));
+        if self.odds.in_bursts.len() < self.odds.mix.len()
+            && let Some(kind) =
+                weighted(&mut self.random, &self.odds.mix).filter(|it| it.is_on_disk())
+        {
+            return self.disk_round(kind);
+        }
         let mut recovery = Vec::new();
         if !self.odds.mix.is_empty() {
             if self.random.random_bool(self.odds.drift) {
@@ -85,6 +98,25 @@ impl Generator {
             recovery = self.recover();
         }
         self.round.drain(..).map(Step::lenient).chain(recovery).collect()
+    }
+
+    fn disk_round(&mut self, kind: FaultKind) -> Vec<Step> {
+        let limit = self.system.limit(Duration::from_secs(10), REPAIR_FAILOVERS);
+        let whole =
+            Step { action: Action::Await(Condition::Repaired, Some(limit)), optional: false };
+        let mut steps =
+            Vec::from_iter(self.round.drain(..).map(Step::lenient).chain([whole.clone()]));
+        let (fault, _) = (kind.draw)(&mut Draw::new(&mut self.random, &self.system));
+        self.round.push(Action::Fault(fault));
+        self.sleep(0.1, 2.0);
+        // Only a node that recovers reads the old part of its log.
+        if kind.effect == Effect::Corrupted {
+            self.round.push(Action::Fault(kill_it()));
+        }
+        let mut recovery = recovery(&self.round, Healing::Deliver, self.system.failover);
+        recovery.insert(recovery.len() - 1, whole);
+        steps.extend(self.round.drain(..).map(Step::lenient).chain(recovery));
+        steps
     }
 
     fn drift(&mut self) {
@@ -104,7 +136,7 @@ impl Generator {
         for _ in
             0..self.random.random_range(1..=self.odds.burst).max(self.random.random_range(1..=2))
         {
-            let Some(kind) = weighted(&mut self.random, &self.odds.mix) else { return };
+            let Some(kind) = weighted(&mut self.random, &self.odds.in_bursts) else { return };
             let (fault, mut aftermath) =
                 (kind.draw)(&mut Draw::new(&mut self.random, &self.system));
             self.round.push(Action::Fault(fault));
@@ -218,6 +250,22 @@ mod tests {
         for asked in [&[][..], &ALL[4..5], &[ALL[0], ALL[6]], ALL] {
             let drawn: Vec<_> = steps(1, asked).iter().filter_map(|it| it.action.fault()).collect();
             assert!(in_order(&drawn) == asked);
+        }
+    }
+
+    #[test]
+    fn a_fault_of_a_disk_is_alone_between_two_waits_for_a_whole_cluster() {
+        let all = steps(1, ALL);
+        let stretches =
+            all.split(|step| matches!(step.action, Action::Await(Condition::Repaired, _)));
+        let faults = stretches
+            .map(|steps| Vec::from_iter(steps.iter().filter(|it| it.action.fault().is_some())));
+        let on_disks: Vec<_> = faults
+            .filter(|all| all.iter().any(|it| it.action.fault().unwrap().is_on_disk()))
+            .collect();
+        assert!(on_disks.len() > 10);
+        for faults in on_disks {
+            assert!(faults[1..].iter().all(|it| it.to_string() == "try kill it"), "{faults:?}");
         }
     }
 

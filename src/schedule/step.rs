@@ -15,8 +15,8 @@ use crate::source::{step_number, step_time};
 /// The most sends of one `produce` step.
 pub(crate) const MAX_SENDS: u32 = 1000;
 /// Besides the faults' names.
-const VERBS: [&str; 13] = [
-    "workload", "produce", "sleep", "await", "focus", "elect", "start", "resume", "heal",
+const VERBS: [&str; 14] = [
+    "workload", "produce", "sleep", "await", "focus", "elect", "start", "resume", "heal", "mend",
     "release", "begin", "commit", "abort",
 ];
 
@@ -56,6 +56,8 @@ pub(crate) enum Condition {
     IsrFull,
     /// The same holds in every partition, and no replica is moving.
     InSync,
+    /// The same, and each replica has shown that it holds what is committed, in files with no flipped bit.
+    Repaired,
     /// Every partition has acknowledged a send that began during the wait.
     Writes,
     /// The last fault on a request has caught one.
@@ -96,6 +98,7 @@ fn wait(text: &str) -> Result<Action, String> {
     let condition = match first_word(what) {
         ("isr", "full") => Condition::IsrFull,
         ("in-sync", "") => Condition::InSync,
+        ("repaired", "") => Condition::Repaired,
         ("writes", "") => Condition::Writes,
         ("held", "") => Condition::Held,
         ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
@@ -103,7 +106,7 @@ fn wait(text: &str) -> Result<Action, String> {
             let known = Trigger::VARIANTS
                 .iter()
                 .copied()
-                .chain(["isr N", "isr full", "in-sync", "writes", "held"]);
+                .chain(["isr N", "isr full", "in-sync", "repaired", "writes", "held"]);
             unknown_word("event", what, known)
         })?),
     };
@@ -129,6 +132,7 @@ fn action(text: &str) -> Result<Action, String> {
         ("focus", partition) => Action::Focus(step_number(partition, 0, u16::MAX.into())?),
         ("start", aim) => Action::Undo(Undo::Start(Aim::of_nodes(aim)?)),
         ("resume", aim) => Action::Undo(Undo::Resume(Aim::of_nodes(aim)?)),
+        ("mend", aim) => Action::Undo(Undo::Mend(Aim::of_nodes(aim)?)),
         ("heal", "") => Action::Undo(Undo::Heal(Healing::Deliver)),
         ("heal", "reset") => Action::Undo(Undo::Heal(Healing::Reset)),
         ("heal", _) => return Err("write `heal` or `heal reset`".into()),
@@ -170,6 +174,7 @@ impl fmt::Display for Step {
                 match condition {
                     Condition::IsrFull => f.write_str("await isr full"),
                     Condition::InSync => f.write_str("await in-sync"),
+                    Condition::Repaired => f.write_str("await repaired"),
                     Condition::Writes => f.write_str("await writes"),
                     Condition::Held => f.write_str("await held"),
                     Condition::IsrSize(size) => write!(f, "await isr {size}"),
@@ -216,6 +221,14 @@ mod tests {
             "partition leader -> controller",
             "delay leader | rest 1s50ms",
             "heal reset",
+            "corrupt leader",
+            "corrupt n1,n2 log-0/*.log at 10%",
+            "chop it *.blk 100",
+            "io-error follower sync",
+            "slow-disk n1 50ms",
+            "clock controller -1h30m",
+            "mend all",
+            "await repaired",
         ] {
             assert_eq!(text.parse::<Step>().unwrap().to_string(), text);
         }
@@ -237,6 +250,15 @@ mod tests {
             ("partition leader", "two sides"),
             ("partition n1 | n2 | n3", "two sides"),
             ("delay n1 | n2", "not a duration"),
+            ("corrupt n1 at 10", "at 10%"),
+            ("corrupt n1 at 101%", "from 0 to 100"),
+            ("corrupt n1 ../*", "inside the data folder"),
+            ("corrupt", "say whom it hits"),
+            ("chop n1", "how many bytes"),
+            ("io-error n1 open", "`read`, `write` or `sync`"),
+            ("slow-disk n1 1m", "at most 10s"),
+            ("clock n1 30s", "`+30s`"),
+            ("clock n1 +1ms", "whole seconds"),
             ("sleep 200", "like `200ms`"),
             ("sleep 2h", "the limit is 1h"),
             ("produce 0", "from 1 to 1000"),

@@ -76,6 +76,7 @@ impl Builder for Setup {
             controllers: vec![Host::new("controller")],
             partitions: settings.partitions,
             failover: settings.session_timeout,
+            log_files: "{partition}.log".into(),
             settings: entries.map(|(key, value)| (key.to_owned(), value)).collect(),
             longest_timer: settings.lag_limit.max(settings.hw_interval).max(settings.fetch_wait),
             canary: Some(Canary::new("double-failover", &[("strategy", "own-hw")])),

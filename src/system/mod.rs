@@ -7,6 +7,7 @@ pub(crate) mod builtin;
 mod choice;
 pub(crate) mod client;
 pub(crate) mod file;
+mod file_glob;
 pub(crate) mod http;
 pub(crate) mod kafka;
 mod listing;
@@ -28,6 +29,7 @@ use floodmark_nemesis::Host;
 use nix::unistd::{AccessFlags, access};
 
 pub(crate) use choice::{Builder, Choice, KAFKA};
+pub(crate) use file_glob::FileGlob;
 pub(crate) use listing::Setting;
 pub(crate) use parts::*;
 pub(crate) use promise::{Exposure, Promise};
@@ -79,6 +81,11 @@ pub(crate) struct Description {
     pub(crate) longest_timer: Duration,
     /// How many cores each node keeps busy, if a cluster takes more than most do.
     pub(crate) cores_per_node: Option<f64>,
+    /// A glob for the files that hold a partition's records, with `{partition}` for its number.
+    /// Empty for any file.
+    pub(crate) log_files: String,
+    /// Whether its nodes may call `sync` or `syncfs`, for all that is known of them.
+    pub(crate) may_sync_all: bool,
     /// The one that it is set up for.
     pub(crate) workload: WorkloadKind,
     /// Whether a group's members commit their offsets before they process the records.
@@ -136,6 +143,11 @@ impl Description {
     /// How long random faults need to get as far as those on the built-in log do in `quick`.
     pub(crate) fn run_time(&self, quick: Duration) -> Duration {
         Duration::from_secs(quick.max(self.failover * 15 / 2).max(self.startup / 3).as_secs())
+    }
+
+    pub(crate) fn log_files(&self, partition: u32) -> FileGlob {
+        let glob = self.log_files.replace(FileGlob::PARTITION, &partition.to_string());
+        glob.parse().unwrap_or_else(|_| FileGlob::any())
     }
 
     /// How many nodes hold each partition.

@@ -130,6 +130,11 @@ pub(crate) trait Deployment: Send + Sync {
     /// Returns once a node that listens can be talked to. The caller bounds the wait.
     async fn ready(&self, _nodes: &Nodes, _node: &Host) {}
 
+    /// False if libfaketime is sure to miss its nodes.
+    fn asks_libc_the_time(&self) -> bool {
+        true
+    }
+
     /// Whether a node that was asked to stop, and exits with `code`, has done as it should.
     fn is_clean_stop(&self, code: i32) -> bool {
         CLEAN_STOPS.contains(&code)

@@ -78,8 +78,10 @@ impl Exposure {
         let worst =
             |any| DiskLosses { any, overlapped: any, left_too_few: any, was_last_resort: any };
         exposure.wipes = worst(exposure.has(Effect::Wiped));
+        // Random damage hits one replica at a time, and only while the ISR is full.
+        exposure.wipes.any |= exposure.faults.iter().any(|(_, effect)| effect.is_damage());
         exposure.wipes_and_power_losses =
-            worst(exposure.wipes.any || exposure.has(Effect::PoweredOff));
+            if exposure.has(Effect::PoweredOff) { worst(true) } else { exposure.wipes };
         exposure
     }
 

@@ -6,6 +6,7 @@ use floodmark_history::tables::EventId;
 use floodmark_history::{Effect, Electorate, Observation, Role};
 use floodmark_words as words;
 
+use super::disk;
 use super::fork::first_missed_cut;
 use super::partition::{Election, Injected, PartitionEvents};
 use super::periods::{RolePeriod, RolePeriods};
@@ -170,7 +171,10 @@ pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
     match effect {
         Effect::PoweredOff => Some((CauseKind::PowerLoss, "A power loss")),
         Effect::Wiped => Some((CauseKind::WipedDisk, "A wiped disk")),
-        Effect::Down | Effect::Paused | Effect::Cut | Effect::Degraded => None,
+        Effect::Chopped | Effect::Corrupted | Effect::Failing => {
+            Some((CauseKind::DamagedDisk, "A damaged disk"))
+        }
+        Effect::Down | Effect::Paused | Effect::Cut | Effect::Degraded | Effect::Hindered => None,
         Effect::LeaderMoved | Effect::Evicted | Effect::Intercepted | Effect::Instant => None,
     }
 }
@@ -252,6 +256,13 @@ impl Case<'_> {
         )
     }
 
+    /// The fault of its disk that a replica met before `restart`, unless a later fault took its data.
+    fn damage(&self, restart: &RolePeriod<'_>) -> Option<Injected<'_>> {
+        let (_, crash) = self.crash(restart)?;
+        let is_its_doing = crash.repair || crash.effect.is_damage();
+        disk::met(self.partition, restart.node, restart.opened).filter(|_| is_its_doing)
+    }
+
     fn tell_crash(&self, restart: &RolePeriod<'_>) -> Option<Beat> {
         self.crash(restart)
             .map(|(event, fault)| self.partition.observed(event, fault.summary.clone()))
@@ -266,16 +277,23 @@ impl Case<'_> {
                     (self.was_committed() || restart.end.leo < restart.start.leo)
                         && restart.end.leo <= self.offset
                         && self.crash(restart).is_some_and(|(event, fault)| {
-                            event > self.promise.sent && disk_loss(fault.effect).is_some()
+                            (event > self.promise.sent || fault.effect.is_damage())
+                                && disk_loss(fault.effect).is_some()
                         })
                 },
             )
         };
         let restart = seen.or_else(unseen)?;
         let (node, leo) = (restart.node, restart.end.leo);
-        let on_disk = self.crash(restart).and_then(|(_, fault)| disk_loss(fault.effect));
+        let (crash, damage) = (self.crash(restart), self.damage(restart));
+        let on_disk = damage.or(crash).and_then(|(_, fault)| disk_loss(fault.effect));
         let (kind, what) = on_disk.unwrap_or((CauseKind::ShortRecovery, "A restart"));
         let mut story: Vec<Beat> = self.tell_crash(restart).into_iter().collect();
+        if let Some(damage) = damage {
+            story.retain(|_| crash.is_some_and(|(at, _)| at != damage.0));
+            story.extend(disk::tell(self.partition, damage));
+            story.extend(disk::tell_copies(self.partition, node, self.chosen(), self.offset));
+        }
         let exit = self.partition.tell_isr_exit(&story, self.chosen(), |left| left != node);
         story.extend(exit.filter(|&(event, _)| event > self.promise.sent).map(|(_, beat)| beat));
         story.push(if seen.is_some() {

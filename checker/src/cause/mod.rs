@@ -4,8 +4,10 @@
 //! replica held at that one offset. A record is lost when leadership passes, for the last time, from
 //! a replica that has it to one that does not, so [`loss`] asks why that successor lacked it. Logs
 //! fork when a follower goes on past a record that its leader does not have, which [`fork`] finds.
+//! [`disk`] tells what a damaged disk had to do with either.
 //! [`transaction`] and [`group`] tell their stories from the clients' calls.
 
+mod disk;
 mod fork;
 mod group;
 mod loss;
@@ -52,7 +54,8 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
         let partition = partitions
             .entry(key.clone())
             .or_insert_with(|| PartitionEvents::new(index.history, key));
-        let cause = explain(index, partition, anomaly);
+        let cause =
+            explain(index, partition, anomaly).or_else(|| disk::explain(index, partition, anomaly));
         let mut cause = cause.unwrap_or_else(|| unknown::explain(index, partition, anomaly));
         partition.tell_changes(&mut cause.story);
         requests.tell_within(&mut cause.story);

@@ -1,6 +1,6 @@
 //! The events that bear on one partition, and the lines of a story that tell them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeBounds;
 
 use floodmark_history::tables::{EventId, Id, Tables};
@@ -24,6 +24,8 @@ pub(super) struct PartitionEvents<'a> {
     pub(super) replica_events: Vec<Seen<'a>>,
     controller_events: Vec<Seen<'a>>,
     pub(super) faults: Vec<Injected<'a>>,
+    /// By their faults' ids.
+    pub(super) proofs: BTreeMap<u64, (EventId, &'a str)>,
     pub(super) moves: Vec<(EventId, Move<'a>)>,
     /// Each active controller after the first.
     takeovers: Vec<(EventId, &'a str)>,
@@ -60,6 +62,7 @@ impl<'a> PartitionEvents<'a> {
             controllers: controller_events.iter().filter_map(|&(at, _)| history.node(at)).collect(),
             replica_events: history.observations().filter(from_replica).collect(),
             controller_events,
+            proofs: history.nemesis().filter_map(super::disk::proof_of).collect(),
             faults: history.nemesis().filter_map(|(at, it)| Some((at, it.fault()?))).collect(),
         }
     }

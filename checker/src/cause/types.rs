@@ -55,6 +55,9 @@ pub enum CauseKind {
     PowerLoss,
     /// A replica lost its whole disk, and then led.
     WipedDisk,
+    /// A replica's disk flipped a bit, lost the end of a file or failed a call, and the replica
+    /// then led without the record, or kept another in its place.
+    DamagedDisk,
     /// A replica restarted without the record, though no fault touched its disk, and then led.
     ShortRecovery,
     /// The record was acknowledged or served before the next leader had it.

@@ -104,7 +104,7 @@ fn in_force(history: &Tables, now: EventId) -> Vec<Injected<'_>> {
         match action {
             Nemesis::Fault(fault) => match fault.effect.undone_by() {
                 Some(UndoKind::Heal) => on_links.push((at, fault)),
-                Some(UndoKind::Start | UndoKind::Resume) => {
+                Some(UndoKind::Start | UndoKind::Resume | UndoKind::Mend) => {
                     on_nodes.extend(fault.nodes.iter().map(|node| (node, (at, fault))));
                 }
                 Some(UndoKind::Release) | None => {}

@@ -31,7 +31,7 @@ pub(super) fn by_kind(history: &Tables) -> BTreeMap<String, FaultCounts> {
     });
 
     for (event, action) in history.nemesis() {
-        let Nemesis::Fault(fault) = action else { continue };
+        let Some(fault) = action.fault().filter(|fault| !fault.repair) else { continue };
         let counts = kinds.entry(fault.kind.clone()).or_default();
         let is_proved = proofs.remove(&fault.id);
         let is_within = span.flatten().is_some_and(|(first, last)| first < event && event < last);

@@ -32,6 +32,15 @@ pub struct Fault {
     pub links: Vec<(String, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_ms: Option<u64>,
+    /// The file that was damaged, relative to the node's data folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The byte of it in which a bit was flipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub byte: Option<u64>,
+    /// An operator did this to a node that would not go on with its disk. It counts as no fault.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub repair: bool,
     pub effect: Effect,
     /// For stories and frames: `n1 killed`, `links of n1 cut`.
     pub summary: String,
@@ -47,6 +56,14 @@ pub enum Effect {
     PoweredOff,
     /// The process ends, and its disk is emptied.
     Wiped,
+    /// The process ends, and one of its files loses its end.
+    Chopped,
+    /// A file is damaged under a process that may still run.
+    Corrupted,
+    /// Calls to its disk fail.
+    Failing,
+    /// Its disk is slow, or its clock is wrong.
+    Hindered,
     Paused,
     Cut,
     /// The links still carry traffic, but badly.
@@ -67,12 +84,20 @@ impl Effect {
     /// `None` if there is nothing to undo.
     pub fn undone_by(self) -> Option<UndoKind> {
         match self {
-            Effect::Down | Effect::PoweredOff | Effect::Wiped => Some(UndoKind::Start),
+            Effect::Down | Effect::PoweredOff | Effect::Wiped | Effect::Chopped => {
+                Some(UndoKind::Start)
+            }
+            Effect::Failing | Effect::Hindered => Some(UndoKind::Mend),
             Effect::Paused => Some(UndoKind::Resume),
             Effect::Cut | Effect::Degraded => Some(UndoKind::Heal),
             Effect::Intercepted => Some(UndoKind::Release),
-            Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
+            Effect::Corrupted | Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
         }
+    }
+
+    /// Whether it is a fault of the disk that can take even what was synced.
+    pub fn is_damage(self) -> bool {
+        [Effect::Chopped, Effect::Corrupted, Effect::Failing].contains(&self)
     }
 }
 
@@ -94,6 +119,7 @@ pub struct Undo {
 pub enum UndoKind {
     Heal,
     Resume,
+    Mend,
     Start,
     Release,
 }

@@ -195,6 +195,9 @@ pub struct RunStart {
     pub allow: Vec<String>,
     /// What the target cannot do, such as `replica-logs`.
     pub skipped: Vec<String>,
+    /// Whether the nodes may call `sync` or `syncfs`, on a disk that cannot hear of those.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unheard_syncs: bool,
     /// A command line that runs the same test again.
     pub command: String,
 }
@@ -293,7 +296,7 @@ pub enum Blame {
     Node,
     /// A full disk, a file limit or no memory.
     Machine,
-    /// The target declares this exit deliberate.
+    /// The target declares this exit deliberate, or the node had met a fault of its disk.
     Deliberate,
 }
 

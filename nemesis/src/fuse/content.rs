@@ -1,6 +1,7 @@
 //! One file's bytes, now and as of its last sync. Holes take no memory.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 pub(super) const PAGE: u64 = 4096;
 
@@ -31,6 +32,16 @@ impl Content {
         self.pages.iter().map(|(number, page)| {
             (number * PAGE, &page[..(self.length - number * PAGE).min(PAGE) as usize])
         })
+    }
+
+    /// The stretches that are not all zeros. The last ends with its last byte that is not.
+    pub(super) fn data(&self) -> Vec<Range<u64>> {
+        let written = self.stretches().filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0));
+        let mut all: Vec<_> = written.collect();
+        if let Some((_, last)) = all.last_mut() {
+            *last = &last[..last.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)];
+        }
+        all.into_iter().map(|(start, bytes)| start..start + bytes.len() as u64).collect()
     }
 
     pub(super) fn read(&self, offset: u64, most: u64) -> Vec<u8> {
@@ -76,16 +87,63 @@ impl Content {
     pub(super) fn power_off(&mut self, tear: u64) -> u64 {
         let (before, tail) = (self.length, self.read(self.synced_length, tear));
         let overwritten = self.undo.range(..self.synced_length / PAGE).count() as u64 * PAGE;
-        for (number, page) in std::mem::take(&mut self.undo) {
+        self.revert(|| true);
+        self.length = self.synced_length;
+        self.write(self.length, &tail);
+        self.sync();
+        before.saturating_sub(self.length) + overwritten
+    }
+
+    /// Loses the unsynced pages that `is_lost` picks, and keeps the length. Returns their size.
+    pub(super) fn lose_pages(&mut self, is_lost: impl FnMut() -> bool) -> u64 {
+        let (length, lost) = (self.length, self.revert(is_lost));
+        // A page that came back may be from a longer file.
+        self.length = u64::MAX;
+        self.set_length(length);
+        self.sync();
+        lost * PAGE
+    }
+
+    pub(super) fn is_dirty(&self) -> bool {
+        !self.undo.is_empty() || self.length != self.synced_length
+    }
+
+    /// Changes the synced form too. Returns the new byte, if there is one at `at`.
+    pub(super) fn flip(&mut self, at: u64, bit: u8) -> Option<u8> {
+        let (number, within) = (at / PAGE, (at % PAGE) as usize);
+        self.pages.get(&number).filter(|_| at < self.length)?;
+        if at >= self.synced_length {
+            self.page_to_change(number);
+        }
+        let byte = &mut self.pages.get_mut(&number)?[within];
+        *byte ^= 1 << bit;
+        if let Some(Some(synced)) = self.undo.get_mut(&number).filter(|_| at < self.synced_length) {
+            synced[within] ^= 1 << bit;
+        }
+        Some(*byte)
+    }
+
+    /// Cuts the synced form too, and syncs nothing else.
+    pub(super) fn chop(&mut self, length: u64) {
+        self.set_length(length);
+        self.synced_length = self.synced_length.min(length);
+        self.undo.split_off(&length.div_ceil(PAGE));
+        if let Some(Some(synced)) = self.undo.get_mut(&(length / PAGE)) {
+            synced[(length % PAGE) as usize..].fill(0);
+        }
+    }
+
+    /// Takes the pages that `is_lost` picks back to their synced form, and counts them.
+    fn revert(&mut self, mut is_lost: impl FnMut() -> bool) -> u64 {
+        let mut lost = 0;
+        for (number, page) in std::mem::take(&mut self.undo).into_iter().filter(|_| is_lost()) {
+            lost += 1;
             match page {
                 Some(page) => self.pages.insert(number, page),
                 None => self.pages.remove(&number),
             };
         }
-        self.length = self.synced_length;
-        self.write(self.length, &tail);
-        self.sync();
-        before.saturating_sub(self.length) + overwritten
+        lost
     }
 
     fn page_to_change(&mut self, number: u64) -> &mut Page {
@@ -114,7 +172,7 @@ mod tests {
                     at => (at / PAGE * PAGE + at / 2 % 3).saturating_sub(1) as usize,
                 };
                 let (at, size) = (place(), place());
-                match random.random_range(0..8) {
+                match random.random_range(0..11) {
                     kind @ 0..4 => {
                         let at = if kind < 2 { now.len() } else { at };
                         content.write(at as u64, &vec![step + 1; size + 1]);
@@ -128,6 +186,31 @@ mod tests {
                     6 => {
                         content.sync();
                         synced.clone_from(&now);
+                    }
+                    7 => {
+                        let flips = content.flip(at as u64, 7).is_some();
+                        assert!(flips || now.get(at).is_none_or(|&byte| byte == 0));
+                        if flips {
+                            now[at] ^= 128;
+                            // What was a hole when it was synced has no bit to flip.
+                            let is_hole =
+                                matches!(content.undo.get(&(at as u64 / PAGE)), Some(None));
+                            synced
+                                .get_mut(at)
+                                .filter(|_| !is_hole)
+                                .into_iter()
+                                .for_each(|it| *it ^= 128);
+                        }
+                    }
+                    8 => {
+                        now.truncate(at);
+                        synced.truncate(now.len());
+                        content.chop(now.len() as u64);
+                    }
+                    9 => {
+                        content.lose_pages(|| true);
+                        synced.resize(now.len(), 0);
+                        now.clone_from(&synced);
                     }
                     _ => {
                         let tear = if at % 2 == 0 { 0 } else { size };
@@ -152,6 +235,7 @@ mod tests {
         content.set_length(1 << 40);
         content.write(1 << 39, b"x");
         content.sync();
+        assert_eq!(content.data().pop(), Some(1 << 39..(1 << 39) + 1));
         assert_eq!((content.weight(), content.read((1 << 39) - 1, 3)), (1, b"\0x\0".to_vec()));
     }
 }

@@ -13,10 +13,9 @@ use crate::{Files, lock};
 pub(super) struct TreeFiles(pub(super) Arc<Mutex<Tree>>);
 
 impl TreeFiles {
-    fn with<T>(&self, file: &Path, action: impl FnOnce(&mut Content) -> T) -> Option<T> {
+    pub(super) fn with<T>(&self, file: &Path, action: impl FnOnce(&mut Content) -> T) -> Option<T> {
         let mut tree = lock(&self.0);
-        let mut names = file.iter();
-        let number = names.try_fold(ROOT, |at, name| tree.entries(at).ok()?.get(name).copied())?;
+        let number = tree.find(file)?;
         tree.with_content(number, action).ok()
     }
 }
@@ -29,7 +28,8 @@ fn put(tree: &mut Tree, file: &Path, content: &[u8]) -> Result<(), Errno> {
         }
         // The kernel has not heard of it.
         let made = tree.create(at, name, body, if is_folder { 0o755 } else { 0o644 });
-        made.inspect(|&number| tree.forget(number, 1))
+        let made = made.inspect(|&number| tree.forget(number, 1))?;
+        tree.sync_names(at).map(|()| made)
     };
     let mut folders = file.parent().into_iter().flatten();
     let folder =
@@ -55,7 +55,9 @@ impl Files for TreeFiles {
     }
 
     fn settle(&self) {
-        lock(&self.0).each_file(Content::sync);
+        let mut tree = lock(&self.0);
+        tree.each_file(Content::sync);
+        tree.sync_all_names();
     }
 }
 
@@ -71,10 +73,10 @@ mod tests {
         files.put(Path::new("a/d"), b"").unwrap();
         assert!(files.put(file, b"again").is_err());
         append(b" lost");
-        lock(&files.0).power_off(0);
+        lock(&files.0).power_off(crate::PowerLoss::Names);
         append(b" two");
         files.settle();
-        lock(&files.0).power_off(0);
+        lock(&files.0).power_off(crate::PowerLoss::Names);
         assert_eq!(files.read(file, 1, 99).unwrap(), b"ne two");
         assert_eq!(files.length(Path::new("a/c")), None);
     }

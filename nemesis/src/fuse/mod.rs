@@ -1,15 +1,16 @@
-//! A disk that can lose power: a FUSE file system, in memory, that keeps synced and unsynced data apart.
+//! A disk that can lose power, and fail: a FUSE file system, in memory, that keeps synced and unsynced data apart.
 //!
 //! A file's content and length survive only as of its last `fsync`. Operations on directories (create,
 //! rename, unlink and the like) survive at once and in order, as they mostly do on a journalling file
-//! system. So a program that forgets to sync a file is caught, and one that forgets to sync its
-//! directory is not.
+//! system, unless a power loss is [`PowerLoss::Names`].
 //!
 //! floodmark itself must keep out of the mount. Were it killed while one of its threads waited for an
 //! answer from another, the first would wait for ever.
 
 mod content;
+mod faults;
 mod files;
+mod names;
 mod server;
 mod tree;
 
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex};
 
 use fuser::{BackgroundSession, Config, MountOption};
 
-use crate::{Files, HostError, lock};
+use crate::{DiskKind, FaultyDisk, Files, HostError, PowerLoss, lock};
 use tree::Tree;
 
 /// Mounted over a folder. When dropped, it leaves what it held in that folder.
@@ -30,12 +31,12 @@ pub(crate) struct Disk {
 
 impl Disk {
     /// Mounts an empty disk, which needs the right to mount and to open `/dev/fuse`.
-    pub(crate) fn mount(folder: &Path) -> Result<Disk, HostError> {
+    pub(crate) fn mount(folder: &Path, kind: DiskKind) -> Result<Disk, HostError> {
         let tree = Arc::new(Mutex::new(Tree::new()));
         let mut config = Config::default();
         config.mount_options = vec![MountOption::FSName("floodmark".into()), MountOption::NoAtime];
         let session = std::fs::create_dir_all(folder)
-            .and_then(|()| fuser::spawn_mount(server::Server(tree.clone()), folder, &config));
+            .and_then(|()| fuser::spawn_mount(server::Server(tree.clone(), kind), folder, &config));
         let session = session.map_err(HostError::on_path("mount a FUSE file system on", folder))?;
         Ok(Disk { tree, session: Some(session), folder: folder.into() })
     }
@@ -44,10 +45,18 @@ impl Disk {
         Arc::new(files::TreeFiles(self.tree.clone()))
     }
 
-    /// Takes every file back to its last sync, but for up to `tear` bytes that were appended to it
-    /// since. Returns about how many bytes that lost. No process may have a file open.
-    pub(crate) fn power_off(&self, tear: u64) -> u64 {
-        lock(&self.tree).power_off(tear)
+    pub(crate) fn faulty(&self) -> Arc<dyn FaultyDisk> {
+        Arc::new(files::TreeFiles(self.tree.clone()))
+    }
+
+    /// While this is on, no call is delayed: a process cannot die while it waits for an answer.
+    pub(crate) fn hurry(&self, is_on: bool) {
+        lock(&self.tree).faults.hurry(is_on);
+    }
+
+    /// Returns about how many bytes were lost. No process may have a file open.
+    pub(crate) fn power_off(&self, how: PowerLoss) -> u64 {
+        lock(&self.tree).power_off(how)
     }
 
     /// Removes every file. No process may have one open.

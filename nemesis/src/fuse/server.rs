@@ -2,8 +2,10 @@
 //!
 //! The kernel is allowed to remember no name and no attribute, and drops a file's cached pages when
 //! it is opened. So what a power loss took cannot come back from its caches. Locks are left to it.
+//! On a faulty disk it also drops them when the file's time changes, and reads nothing ahead.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -11,18 +13,18 @@ use std::time::{Duration, SystemTime};
 
 use fuser::{
     BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
-    INodeNo, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
-    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyStatfs, ReplyWrite, Request, TimeOrNow,
-    WriteFlags,
+    INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr,
+    ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs,
+    ReplyWrite, Request, TimeOrNow, WriteFlags,
 };
 
 use super::content::{Content, PAGE};
 use super::tree::{Body, CAPACITY, Tree};
-use crate::lock;
+use crate::{Call, DiskKind, lock};
 
 const UNCACHED: Duration = Duration::ZERO;
 
-pub(super) struct Server(pub(super) Arc<Mutex<Tree>>);
+pub(super) struct Server(pub(super) Arc<Mutex<Tree>>, pub(super) DiskKind);
 
 fn attributes(tree: &mut Tree, number: u64, request: &Request) -> Result<FileAttr, Errno> {
     let inode = tree.inode(number)?;
@@ -99,11 +101,39 @@ impl Server {
             Err(error) => reply.error(error),
         }
     }
+
+    /// A slow disk holds up only the caller. There are as many threads as calls that wait.
+    fn answer(&self, call: Call, answer: impl FnOnce() + Send + 'static) {
+        let Some(delay) = lock(&self.0).faults.delay(call) else { return answer() };
+        // A reply that is dropped says EIO.
+        drop(std::thread::Builder::new().spawn(|| {
+            delay.wait();
+            answer();
+        }));
+    }
 }
 
 // The trait's signatures have many parameters that do not matter here, and read best unbroken.
 #[rustfmt::skip]
 impl Filesystem for Server {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let old = || io::Error::other("this kernel's FUSE cannot drop cached pages");
+        if self.1 == DiskKind::Faulty {
+            config.add_capabilities(InitFlags::FUSE_AUTO_INVAL_DATA).map_err(|_| old())?;
+            config.set_max_readahead(PAGE as u32).map_err(|_| old())?;
+        }
+        Ok(())
+    }
+
+    fn open(&self, _: &Request, inode: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        let mut tree = lock(&self.0);
+        // The kernel passes on no read of an empty file.
+        if tree.with_content(inode.0, |content| content.length()) == Ok(0) {
+            tree.faults.note_read(inode.0, 0..0);
+        }
+        reply.opened(FileHandle(0), FopenFlags::empty());
+    }
+
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         self.entry(request, reply, |tree| tree.look_up(parent.0, name));
     }
@@ -189,24 +219,31 @@ impl Filesystem for Server {
         &self, _: &Request, inode: INodeNo, _: FileHandle, offset: u64, size: u32, _: OpenFlags,
         _: Option<LockOwner>, reply: ReplyData,
     ) {
-        self.data(reply, |tree| tree.with_content(inode.0, |content| content.read(offset, size.into())));
+        self.data(reply, |tree| tree.faulty_read(inode.0, offset, size.into()));
     }
 
     fn write(
         &self, _: &Request, inode: INodeNo, _: FileHandle, offset: u64, bytes: &[u8], _: WriteFlags,
         _: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
-        match lock(&self.0).write(inode.0, offset, bytes) {
-            Ok(()) => reply.written(bytes.len() as u32),
+        let (mut tree, size) = (lock(&self.0), bytes.len() as u32);
+        let written = tree.admit_write(inode.0, offset + u64::from(size)).and_then(|()| tree.write(inode.0, offset, bytes));
+        drop(tree);
+        self.answer(Call::Write, move || match written {
+            Ok(()) => reply.written(size),
             Err(error) => reply.error(error),
-        }
+        });
     }
 
     fn fallocate(
         &self, _: &Request, inode: INodeNo, _: FileHandle, offset: u64, length: u64, mode: i32, reply: ReplyEmpty,
     ) {
-        let grow = |content: &mut Content| content.set_length(content.length().max(offset.saturating_add(length)));
-        self.change(reply, |tree| if mode == 0 { tree.with_content(inode.0, grow) } else { Err(Errno::EOPNOTSUPP) });
+        if mode != 0 {
+            return reply.error(Errno::EOPNOTSUPP);
+        }
+        let end = offset.saturating_add(length);
+        let grow = |content: &mut Content| content.set_length(content.length().max(end));
+        self.change(reply, |tree| tree.admit_write(inode.0, end).and_then(|()| tree.with_content(inode.0, grow)));
     }
 
     fn flush(&self, _: &Request, _: INodeNo, _: FileHandle, _: LockOwner, reply: ReplyEmpty) {
@@ -214,11 +251,15 @@ impl Filesystem for Server {
     }
 
     fn fsync(&self, _: &Request, inode: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.change(reply, |tree| tree.with_content(inode.0, Content::sync));
+        let synced = lock(&self.0).faulty_sync(inode.0);
+        self.answer(Call::Sync, move || match synced {
+            Ok(()) => reply.ok(),
+            Err(error) => reply.error(error),
+        });
     }
 
-    fn fsyncdir(&self, _: &Request, _: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        reply.ok();
+    fn fsyncdir(&self, _: &Request, inode: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.change(reply, |tree| tree.sync_names(inode.0));
     }
 
     /// An entry's place is its inode's number, so removing entries during a listing skips no others.
@@ -244,7 +285,8 @@ impl Filesystem for Server {
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        let free = lock(&self.0).free_pages();
+        let tree = lock(&self.0);
+        let free = if tree.faults.is_full() { 0 } else { tree.free_pages() };
         reply.statfs(CAPACITY, free, free, CAPACITY, free, PAGE as u32, 255, PAGE as u32);
     }
 }

@@ -8,16 +8,22 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use fuser::Errno;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use super::content::{Content, PAGE};
+use super::faults::Faults;
+use crate::PowerLoss;
 
 pub(super) const ROOT: u64 = 1;
 /// The disk's size, in pages: 2 GiB. Each file and directory takes at least one.
 pub(super) const CAPACITY: u64 = (2 << 30) / PAGE;
 
+pub(super) type Entries = BTreeMap<OsString, u64>;
+
 pub(super) enum Body {
     File(Content),
-    Directory(BTreeMap<OsString, u64>),
+    Directory(Entries),
     Link(PathBuf),
 }
 
@@ -29,6 +35,10 @@ pub(super) struct Inode {
     pub(super) names: u32,
     /// The kernel's references to it. A file that is unlinked lives on while it has any.
     lookups: u64,
+    /// A directory's entries, as of its last sync.
+    pub(super) synced: Entries,
+    /// The synced entries that name it. It lives on for those too.
+    pub(super) synced_names: u32,
 }
 
 impl Inode {
@@ -39,39 +49,66 @@ impl Inode {
             modified: SystemTime::now(),
             names: 0,
             lookups: 0,
+            synced: Entries::new(),
+            synced_names: 0,
         }
     }
 
-    fn weight(&self) -> u64 {
+    /// Takes away one of its synced names.
+    pub(super) fn unlist(&mut self) {
+        self.synced_names -= 1;
+    }
+
+    pub(super) fn weight(&self) -> u64 {
         1 + if let Body::File(content) = &self.body { content.weight() } else { 0 }
     }
 }
 
 pub(super) struct Tree {
-    inodes: HashMap<u64, Inode>,
+    pub(super) inodes: HashMap<u64, Inode>,
+    pub(super) faults: Faults,
     /// Numbers are never used twice, so nothing that the kernel remembers can point at another file.
     last: u64,
-    used: u64,
+    pub(super) used: u64,
 }
 
 impl Tree {
     pub(super) fn new() -> Tree {
         let root = Inode { names: 1, ..Inode::new(Body::Directory(BTreeMap::new()), 0o755) };
-        Tree { inodes: HashMap::from([(ROOT, root)]), last: ROOT, used: 1 }
+        Tree {
+            inodes: HashMap::from([(ROOT, root)]),
+            faults: Faults::default(),
+            last: ROOT,
+            used: 1,
+        }
     }
 
     pub(super) fn free_pages(&self) -> u64 {
         CAPACITY.saturating_sub(self.used)
     }
 
+    pub(super) fn find(&mut self, path: &Path) -> Option<u64> {
+        path.iter().try_fold(ROOT, |at, name| self.entries(at).ok()?.get(name).copied())
+    }
+
+    /// Every path, in order, with its inode.
+    pub(super) fn paths(&self) -> Vec<(PathBuf, u64)> {
+        let (mut all, mut next) = (vec![(PathBuf::new(), ROOT)], 0);
+        while let Some((path, number)) = all.get(next).cloned() {
+            if let Some(Body::Directory(entries)) = self.inodes.get(&number).map(|it| &it.body) {
+                all.extend(entries.iter().map(|(name, number)| (path.join(name), *number)));
+            }
+            next += 1;
+        }
+        all.sort();
+        all
+    }
+
     pub(super) fn inode(&mut self, number: u64) -> Result<&mut Inode, Errno> {
         self.inodes.get_mut(&number).ok_or(Errno::ENOENT)
     }
 
-    pub(super) fn entries(
-        &mut self,
-        directory: u64,
-    ) -> Result<&mut BTreeMap<OsString, u64>, Errno> {
+    pub(super) fn entries(&mut self, directory: u64) -> Result<&mut Entries, Errno> {
         match &mut self.inode(directory)?.body {
             Body::Directory(entries) => Ok(entries),
             _ => Err(Errno::ENOTDIR),
@@ -84,9 +121,11 @@ impl Tree {
         file: u64,
         action: impl FnOnce(&mut Content) -> T,
     ) -> Result<T, Errno> {
-        let Body::File(content) = &mut self.inode(file)?.body else { return Err(Errno::EINVAL) };
+        let inode = self.inodes.get_mut(&file).ok_or(Errno::ENOENT)?;
+        let Body::File(content) = &mut inode.body else { return Err(Errno::EINVAL) };
         let before = content.weight();
         let (result, after) = (action(content), content.weight());
+        self.faults.forget_repaired(file, content);
         self.used = self.used + after - before;
         Ok(result)
     }
@@ -157,28 +196,41 @@ impl Tree {
         Ok(())
     }
 
-    fn release(&mut self, number: u64, let_go: impl FnOnce(&mut Inode)) {
+    pub(super) fn release(&mut self, number: u64, let_go: impl FnOnce(&mut Inode)) {
         let Some(inode) = self.inodes.get_mut(&number) else { return };
         let_go(inode);
-        if inode.names == 0 && inode.lookups == 0 {
+        if inode.names == 0 && inode.lookups == 0 && inode.synced_names == 0 {
             self.used -= inode.weight();
-            self.inodes.remove(&number);
+            for inner in
+                self.inodes.remove(&number).into_iter().flat_map(|it| it.synced.into_values())
+            {
+                self.release(inner, Inode::unlist);
+            }
         }
     }
 
     pub(super) fn wipe(&mut self) {
-        *self = Tree { last: self.last, ..Tree::new() };
+        *self = Tree { last: self.last, faults: std::mem::take(&mut self.faults), ..Tree::new() };
     }
 
-    pub(super) fn power_off(&mut self, tear: u64) -> u64 {
-        self.each_file(|content| content.power_off(tear)).into_iter().sum()
+    pub(super) fn power_off(&mut self, how: PowerLoss) -> u64 {
+        let unnamed = if how == PowerLoss::Names { self.lose_names() } else { 0 };
+        self.sync_all_names();
+        let lost = match how {
+            PowerLoss::Tail(tear) => self.each_file(|content| content.power_off(tear)),
+            PowerLoss::Names => self.each_file(|content| content.power_off(0)),
+            PowerLoss::Reordered(seed) => {
+                let mut random = ChaCha8Rng::seed_from_u64(seed);
+                self.each_file(|content| content.lose_pages(|| random.random()))
+            }
+        };
+        unnamed + lost.into_iter().sum::<u64>()
     }
 
     /// Does something with every file that has a name.
-    pub(super) fn each_file<T>(&mut self, action: impl Fn(&mut Content) -> T) -> Vec<T> {
-        let named = self.inodes.iter().filter(|(_, inode)| inode.names > 0);
-        let named: Vec<u64> = named.map(|(number, _)| *number).collect();
-        named.into_iter().filter_map(|file| self.with_content(file, &action).ok()).collect()
+    pub(super) fn each_file<T>(&mut self, mut action: impl FnMut(&mut Content) -> T) -> Vec<T> {
+        let all = self.paths().into_iter();
+        all.filter_map(|(_, file)| self.with_content(file, &mut action).ok()).collect()
     }
 
     /// Writes out a directory's files, with their holes. Links are left out, as they may point anywhere.

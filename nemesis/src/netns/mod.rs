@@ -3,6 +3,7 @@
 //! Each namespace has one TUN device, and a [`switch`] inside this process carries the packets. All
 //! of it lies inside the namespaces that [`entry`] makes, so the machine's network is never touched.
 
+mod clock;
 mod entry;
 mod interface;
 mod strays;
@@ -21,6 +22,7 @@ use async_trait::async_trait;
 use nix::sched::{CloneFlags, setns, unshare};
 use tokio::task::JoinSet;
 
+pub use clock::Clock;
 pub use entry::{enter, is_inside, take_stage};
 
 use self::subnet::{CLIENTS, FIRST_HOST, Subnet};
@@ -29,8 +31,8 @@ use self::tap::{Diversions, Listener};
 use crate::children::{Fabric, Slots};
 use crate::fuse::Disk;
 use crate::{
-    ChildHosts, DiskKind, Files, Healing, Host, HostError, Link, Links, Rule, Tap, Watcher, folder,
-    lock,
+    ChildHosts, DiskKind, FaultyDisk, Files, Healing, Host, HostError, Link, Links, PowerLoss,
+    Rule, Tap, Watcher, folder, lock,
 };
 
 /// Where a host is told to listen. It is free to use any other port too.
@@ -42,8 +44,11 @@ const SYSCTLS: [(&str, &str); 2] = [("tcp_rto_max_ms", "1000"), ("tcp_retries2",
 
 /// Why this machine cannot have netns hosts with such disks, if a device is in the way.
 pub fn missing_device(disks: DiskKind) -> Option<String> {
-    let devices = [(interface::DEVICE, "netns hosts"), ("/dev/fuse", "power-off on netns hosts")];
-    devices.into_iter().take(if disks == DiskKind::Volatile { 2 } else { 1 }).find_map(|(device, purpose)| {
+    let devices = [
+        (interface::DEVICE, "netns hosts"),
+        ("/dev/fuse", "power-off and disk faults on netns hosts"),
+    ];
+    devices.into_iter().take(if disks == DiskKind::Plain { 1 } else { 2 }).find_map(|(device, purpose)| {
         let error = File::options().read(true).write(true).open(device).err()?;
         Some(format!("{device} is needed for {purpose}, and cannot be opened: {error}. Make it readable and writable for this user, or pass it to the container"))
     })
@@ -60,6 +65,7 @@ struct Namespaces {
     tasks: Mutex<JoinSet<()>>,
     /// None with plain disks.
     disks: Option<Mutex<BTreeMap<Host, Disk>>>,
+    kind: DiskKind,
 }
 
 impl ChildHosts {
@@ -117,13 +123,17 @@ impl Namespaces {
             devices,
             observer,
         )?;
-        let disks = (disks == DiskKind::Volatile).then(Mutex::default);
+        let (kind, disks) = (disks, (disks != DiskKind::Plain).then(Mutex::default));
         let (namespaces, tasks) = (Mutex::new(namespaces), Mutex::new(tasks));
-        Ok(Namespaces { ports, namespaces, subnet, links, diversions, tasks, disks })
+        Ok(Namespaces { ports, namespaces, subnet, links, diversions, tasks, disks, kind })
     }
 
     fn namespace(&self, host: &Host) -> Option<Arc<File>> {
         lock(&self.namespaces).get(host).cloned()
+    }
+
+    fn with_disk<T>(&self, host: &Host, action: impl FnOnce(&Disk) -> T) -> Option<T> {
+        lock(self.disks.as_ref()?).get(host).map(action)
     }
 
     fn port(&self, host: &Host) -> Option<u8> {
@@ -181,7 +191,7 @@ impl Fabric for Namespaces {
     fn data_folder(&self, host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError> {
         let Some(mut disks) = self.disks.as_ref().map(lock) else { return folder::open(data) };
         if !disks.contains_key(host) {
-            disks.insert(host.clone(), Disk::mount(data)?);
+            disks.insert(host.clone(), Disk::mount(data, self.kind)?);
         }
         Ok(disks[host].files())
     }
@@ -192,6 +202,7 @@ impl Fabric for Namespaces {
         spawn: &mut dyn FnMut() -> Result<(), HostError>,
     ) -> Result<(), HostError> {
         let namespace = self.namespace(host).ok_or(HostError::ShutDown)?;
+        self.with_disk(host, |disk| disk.hurry(false));
         within(&namespace, spawn).map_err(|cause| HostError::Io {
             action: format!("change to or from the namespace of {host}"),
             cause,
@@ -210,8 +221,16 @@ impl Fabric for Namespaces {
         Ok(())
     }
 
-    fn power_off(&self, host: &Host, tear: u64) -> Option<u64> {
-        Some(lock(self.disks.as_ref()?).get(host).map_or(0, |disk| disk.power_off(tear)))
+    fn power_off(&self, host: &Host, how: PowerLoss) -> Option<u64> {
+        Some(lock(self.disks.as_ref()?).get(host).map_or(0, |disk| disk.power_off(how)))
+    }
+
+    fn faulty(&self, host: &Host) -> Option<Arc<dyn FaultyDisk>> {
+        self.with_disk(host, Disk::faulty).filter(|_| self.kind == DiskKind::Faulty)
+    }
+
+    fn hurry(&self, host: &Host) {
+        self.with_disk(host, |disk| disk.hurry(true));
     }
 
     async fn close(&self) {

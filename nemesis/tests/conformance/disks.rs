@@ -1,5 +1,6 @@
 //! Faults on the data folder.
 
+use floodmark_nemesis::PowerLoss;
 use std::fs;
 
 use floodmark_nemesis::HostError;
@@ -13,7 +14,7 @@ pub(crate) async fn power_loss_only_shortens<K: Kind>() {
     rig.await_exit(&rig.a).await;
 
     let lengths = [("p/long".into(), 4), ("short".into(), 9), ("missing".into(), 0)];
-    assert_eq!(rig.disks().power_off(&rig.a, &lengths, 0).await.unwrap(), 6);
+    assert_eq!(rig.disks().power_off(&rig.a, &lengths, PowerLoss::Tail(0)).await.unwrap(), 6);
     assert_eq!(fs::read(rig.data(&rig.a).join("p/long")).unwrap(), b"0123");
     assert_eq!(fs::read(rig.data(&rig.a).join("short")).unwrap(), b"ab");
 }
@@ -27,7 +28,10 @@ pub(crate) async fn disk_faults_stay_inside_the_data_folder<K: Kind>() {
     let outside = data.with_file_name("out");
 
     for name in ["../out".into(), "link/out".into(), outside.clone()] {
-        let result = rig.disks().power_off(&rig.a, &[("p/in".into(), 0), (name, 0)], 0).await;
+        let result = rig
+            .disks()
+            .power_off(&rig.a, &[("p/in".into(), 0), (name, 0)], PowerLoss::Tail(0))
+            .await;
         assert!(matches!(result, Err(HostError::OutsideData { .. })), "{result:?}");
     }
     assert_eq!(fs::read(data.join("p/in")).unwrap(), b"in");

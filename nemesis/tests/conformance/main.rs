@@ -5,6 +5,8 @@
 mod cleanup;
 mod disks;
 #[cfg(target_os = "linux")]
+mod faulty;
+#[cfg(target_os = "linux")]
 mod fuse;
 mod links;
 mod node;
@@ -50,6 +52,18 @@ impl<const FUSE: bool> Kind for Netns<FUSE> {
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
         let disks = if FUSE { DiskKind::Volatile } else { DiskKind::Plain };
         Arc::new(ChildHosts::netns(hosts, disks, watcher).await.unwrap())
+    }
+}
+
+struct FaultyDisks;
+
+impl Kind for FaultyDisks {
+    const NAME: &str = "netns_faulty";
+    const ROUNDS: usize = 200;
+    const PACKETS: bool = true;
+
+    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
+        Arc::new(ChildHosts::netns(hosts, DiskKind::Faulty, watcher).await.unwrap())
     }
 }
 
@@ -147,9 +161,21 @@ mod netns_fuse {
     cases! { crate::Netns<true>, #[ignore = "needs /dev/fuse, inside namespaces: run .ci/netns"]:
         fuse::the_disk_behaves_as_its_model,
         fuse::a_long_listing_survives_removals,
+        fuse::a_strict_power_loss_takes_names_or_any_blocks,
         fuse::a_wipe_empties_it_and_the_end_writes_it_out,
         cleanup::a_daemon_ends_with_its_host,
         cleanup::nothing_leaks,
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod netns_faulty {
+    cases! { crate::FaultyDisks, #[ignore = "needs /dev/fuse, inside namespaces: run .ci/netns"]:
+        fuse::the_disk_behaves_as_its_model,
+        faulty::a_flip_reaches_a_file_that_is_open_and_cached,
+        faulty::a_chop_takes_synced_data_and_preallocated_zeros,
+        faulty::calls_fail_until_mended,
+        faulty::a_slow_disk_does_not_keep_a_process_alive,
     }
 }
 

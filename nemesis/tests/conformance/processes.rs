@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use floodmark_nemesis::{Exit, Host, HostError, Program, State};
+use floodmark_nemesis::{Exit, Host, HostError, PowerLoss, Program, State};
 use nix::sys::signal::Signal;
 
 use crate::Kind;
@@ -180,7 +180,9 @@ pub(crate) async fn bad_requests_are_errors<K: Kind>() {
     hosts.processes().unwrap().start(a, &program).await.unwrap();
     assert!(wrong_state(hosts.processes().unwrap().start(a, &program).await));
     assert!(wrong_state(hosts.disks().unwrap().wipe(a).await));
-    assert!(wrong_state(hosts.disks().unwrap().power_off(a, &[], 0).await.map(drop)));
+    assert!(wrong_state(
+        hosts.disks().unwrap().power_off(a, &[], PowerLoss::Tail(0)).await.map(drop)
+    ));
     hosts.processes().unwrap().kill(a).await.unwrap();
     hosts.processes().unwrap().kill(a).await.unwrap();
     assert!(wrong_state(hosts.processes().unwrap().pause(a).await));

@@ -114,6 +114,13 @@ impl Disk {
         }
     }
 
+    pub(super) fn chop(&mut self, dice: &mut Dice) {
+        for log in &mut self.logs {
+            log.synced = dice.within(0..=log.entries.len());
+        }
+        self.lose_power(dice);
+    }
+
     pub(super) fn recover(&mut self) -> Recovered {
         let recover = |log: &mut StoredLog| {
             let mut found = RecoveredLog {

@@ -82,6 +82,8 @@ impl World {
             self.controller.will_crash = false;
             self.replicas.iter_mut().for_each(|host| host.next_crash = None);
             return Ok(());
+        } else if self.damage.is_some() {
+            return self.damage_a_disk();
         }
         let next = self.now + self.dice.up_to(self.nemesis.longest_gap);
         self.network.schedule(next.min(FAULTS_END), Scheduled::Fault);
@@ -133,7 +135,7 @@ impl World {
     }
 
     /// A leader more often than not.
-    fn victim(&mut self) -> NodeId {
+    pub(super) fn victim(&mut self) -> NodeId {
         let partition = self.any_partition();
         match self.controller.leader(partition) {
             Some(leader) if self.dice.percent(40) => leader,

@@ -6,6 +6,7 @@
 mod clients;
 mod controller;
 mod coverage;
+mod damage;
 mod dice;
 mod disk;
 mod faults;
@@ -41,6 +42,8 @@ struct World {
     dice: Dice,
     network: Network,
     nemesis: Nemesis,
+    /// The faults of disks so far, in a run that has those and no others.
+    damage: Option<Vec<damage::Damage>>,
     controller: ControllerHost,
     replicas: Vec<ReplicaHost>,
     producers: Vec<Producer>,
@@ -59,6 +62,7 @@ impl World {
             now: Time::ZERO,
             network: Network::new(&mut dice),
             nemesis: Nemesis::new(&mut dice, &config),
+            damage: None,
             controller: ControllerHost::default(),
             replicas: config.nodes().iter().map(|_| ReplicaHost::new(&config)).collect(),
             producers: (0..dice.within(1..=3)).map(|_| Producer::default()).collect(),

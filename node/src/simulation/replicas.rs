@@ -64,6 +64,10 @@ impl ReplicaHost {
         ReplicaHost { disk: Disk::new(config), ..ReplicaHost::default() }
     }
 
+    pub(super) fn has_registered(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.core.metadata().is_some())
+    }
+
     pub(super) fn hw(&self, partition: PartitionId) -> Option<Offset> {
         self.process.as_ref().map(|process| process.core.offsets(partition).1)
     }

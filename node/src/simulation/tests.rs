@@ -3,8 +3,11 @@
 use std::env;
 use std::panic::{self, AssertUnwindSafe};
 
+use strum::VariantArray;
+
 use super::World;
 use super::coverage::Coverage;
+use super::damage::Damage;
 use super::oracle::Violation;
 
 const QUICK_SEEDS: u64 = 200;
@@ -65,6 +68,22 @@ fn kip595_is_safe() {
 fn both_safe_strategies_pass_100_000_seeds() {
     assert_safe("kip279", LONG_SEEDS);
     assert_safe("kip595", LONG_SEEDS);
+}
+
+#[test]
+fn one_failing_disk_at_a_time_loses_nothing() {
+    let mut met = Vec::new();
+    for (seed, strategy) in (0..QUICK_SEEDS * 2).zip(["kip279", "kip595"].into_iter().cycle()) {
+        let world = World::new(strategy.parse().unwrap(), seed);
+        let Some(mut world) = world.with_failing_disks() else { continue };
+        if let Err(violation) = world.run() {
+            panic!("{strategy} fails with seed {seed} after {:?}: {violation}", world.damage);
+        }
+        met.extend(world.damage.unwrap());
+    }
+    for damage in Damage::VARIANTS {
+        assert!(met.iter().filter(|&it| it == damage).count() > 20, "{damage:?} is too rare");
+    }
 }
 
 #[test]

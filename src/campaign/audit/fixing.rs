@@ -90,7 +90,7 @@ fn candidates(loss: &Judged, lacking: &Safeguards) -> BTreeSet<Safeguards> {
             CauseKind::Unreplicated | CauseKind::DeposedLeader => &[&[FullAcks]],
             CauseKind::Truncation | CauseKind::MissedTruncation => &[&[SafeTruncation]],
             CauseKind::UncleanElection => &[&[CleanElections]],
-            CauseKind::WipedDisk => &[COPY, SURE_COPY],
+            CauseKind::WipedDisk | CauseKind::DamagedDisk => &[COPY, SURE_COPY],
             CauseKind::PowerLoss => &[COPY, SURE_COPY, &[Fsync]],
             _ => &[&[FullAcks], &[CleanElections], COPY, SURE_COPY, &[Fsync]],
         }

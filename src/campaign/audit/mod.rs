@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_report::audit::{self as table, Aside, Failure, Fix, Outcome};
-use floodmark_words::count;
+use floodmark_words::{count, list};
 use futures_util::stream::{self, StreamExt};
 
 pub(crate) use outputs::{guide_to_rows, to_terminal, write};
@@ -21,6 +21,7 @@ use self::fixing::Search;
 use self::judging::Judged;
 use self::runner::Runner;
 use super::{Batch, Jobs};
+use crate::cluster::{Facility, HostsKind};
 use crate::exit::refuse;
 use crate::run::{Choices, Plan, folder};
 use crate::scenario::{Scenario, library};
@@ -81,11 +82,16 @@ fn spelt(Remedy { setting: (key, value), .. }: &Remedy) -> String {
 }
 
 impl Audit {
-    /// One of `added` that has the name of a built-in row takes its place.
-    pub(crate) fn new(choices: Choices, added: &[PathBuf]) -> Result<Audit> {
+    /// One of `added` that has the name of a built-in row takes its place. `no_disks` is why this
+    /// machine cannot fail a disk, if it cannot.
+    pub(crate) fn new(
+        choices: Choices,
+        added: &[PathBuf],
+        no_disks: Option<String>,
+    ) -> Result<Audit> {
         let system = choices.target(None)?;
         let cluster = system.describe();
-        let Some(advice) = system.advice() else {
+        let Some(mut advice) = system.advice() else {
             refuse!(
                 "audit knows the settings of kafka and builtin, and not those of {}; \
                  try one failure on it with `floodmark run --scenario one-killed`",
@@ -103,9 +109,22 @@ impl Audit {
             if scenario.is_lockstep() {
                 refuse!("{} is in lockstep, and an audit's rows are live", scenario.name);
             }
-            Ok(Row { plan: Plan::scripted(scenario.clone(), &for_rows, 0)?, scenario })
+            let mut choices = for_rows.clone();
+            if library::ON_FAULTY_DISKS.contains(&scenario.name.as_str()) {
+                choices.hosts.get_or_insert(HostsKind::Netns);
+            }
+            Ok(Row { plan: Plan::scripted(scenario.clone(), &choices, 0)?, scenario })
         };
-        let fits = |name: &&str| *name != library::ONE_RACK_DOWN || !cluster.racks.is_empty();
+        let other_hosts = choices.hosts.filter(|&hosts| !hosts.have(Facility::FaultyDisks));
+        let no_disks =
+            other_hosts.map(|hosts| format!("{hosts} hosts cannot fail a disk")).or(no_disks);
+        let left_out =
+            no_disks.map(|why| format!("{} were left out: {why}.", list(library::ON_FAULTY_DISKS)));
+        advice.assumed.extend(left_out.clone());
+        let fits = |name: &&str| {
+            (*name != library::ONE_RACK_DOWN || !cluster.racks.is_empty())
+                && (left_out.is_none() || !library::ON_FAULTY_DISKS.contains(name))
+        };
         let names = library::AUDITED.into_iter().filter(fits);
         let mut rows = names.map(|name| row(Path::new(name))).collect::<Result<Vec<_>>>()?;
         for name in added {

@@ -62,7 +62,9 @@ impl Wanted {
             let breaks_promise = Shrinking::is_broken_promise(&outcome, kind);
             let signature = cause_of(&signature).map(|_| signature.as_str());
             let batch = Batch { jobs: night.jobs, out: &out, progress: Progress::Silent };
-            Shrinking { plan: &plan, suspect, kind, signature, breaks_promise, budget, batch }.run().await
+            Shrinking { plan: &plan, suspect, kind, signature, breaks_promise, budget, batch }
+                .run()
+                .await
         };
         let shrunk = shrunk.await;
         let error = shrunk.as_ref().err().map(|error| format!("{error:#}"));

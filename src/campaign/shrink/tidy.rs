@@ -53,6 +53,7 @@ impl State {
                 let kind = match undo {
                     Undo::Heal(_) => return self.to_undo.remove(&UndoKind::Heal),
                     Undo::Resume(_) => UndoKind::Resume,
+                    Undo::Mend(_) => UndoKind::Mend,
                     Undo::Start(_) => UndoKind::Start,
                     Undo::Release => UndoKind::Release,
                 };

@@ -37,6 +37,7 @@ pub(super) struct Layout {
     pub(super) survives: Vec<Fault>,
     #[serde(default)]
     pub(super) stop_codes: Vec<u8>,
+    pub(super) log_files: Option<Text>,
     pub(super) canary: Option<Text>,
     pub(super) announce: Option<Text>,
     #[serde(default)]

@@ -118,7 +118,8 @@ impl System for FileTarget {
         let is_listed = |kind: &str| self.layout.survives.iter().any(|one| one.0.name == kind);
         let beyond: Vec<_> = exposure.faults.iter().filter(|(kind, _)| !is_listed(kind)).collect();
         let takes_data =
-            beyond.iter().any(|(_, it)| [Effect::PoweredOff, Effect::Wiped].contains(it));
+            |it: Effect| [Effect::PoweredOff, Effect::Wiped].contains(&it) || it.is_damage();
+        let takes_data = beyond.iter().any(|(_, it)| takes_data(*it));
         let kinds: Vec<_> = beyond.iter().map(|(kind, _)| kind.as_str()).collect();
         let (name, kinds) = (&self.description.name, kinds.join(", "));
         let reason = format!("the target file of {name} never promised to survive {kinds}");

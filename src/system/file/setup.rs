@@ -65,6 +65,11 @@ fn check(layout: &Layout) -> Result<(), (usize, String)> {
         let message = format!("give from 1 to {MAX_PARTITIONS} partitions");
         demand((1..=MAX_PARTITIONS).contains(count.get_ref()), count.span(), &message)?;
     }
+    if let Some(glob) = &layout.log_files {
+        glob.get_ref()
+            .parse::<crate::system::FileGlob>()
+            .map_err(|why| (glob.span().start, why))?;
+    }
     if let Some(reports) = &layout.reports_isr {
         let possible = !reports.get_ref() || layout.routes.contains(&Route::Metadata);
         demand(possible, reports.span(), "the ISR is reported by /metadata; add it to `routes`")?;
@@ -112,6 +117,8 @@ impl Setup {
                 None => Placement::OwnAddress,
             },
             allow: layout.allow.clone(),
+            log_files: layout.log_files.as_ref().map(|it| it.get_ref().clone()).unwrap_or_default(),
+            may_sync_all: true,
             ..Description::default()
         }
     }

@@ -228,6 +228,7 @@ impl Builder for Setup {
             version: release.to_string(),
             failover: settings.session_timeout,
             startup: STARTUP,
+            log_files: format!("{}-{{partition}}/*.log", super::TOPIC),
             starts_slowly: true,
             warm_up: WARM_UP,
             cores_per_node: Some(CORES_PER_JVM),

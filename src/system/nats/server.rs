@@ -151,6 +151,11 @@ impl Deployment for Nats {
         }
     }
 
+    /// Go asks the kernel.
+    fn asks_libc_the_time(&self) -> bool {
+        false
+    }
+
     /// Some releases answer SIGTERM with 1.
     fn is_clean_stop(&self, code: i32) -> bool {
         [0, 1].contains(&code)

@@ -100,6 +100,7 @@ impl Builder for Setup {
             replicas: replica_names(nodes),
             partitions,
             failover: FAILOVER,
+            log_files: "jetstream/*/streams/log-{partition}/msgs/*.blk".into(),
             settings,
             placement: Placement::OwnAddress,
             canary: Some(Canary::new("nats-power-loss", &[(SYNC_INTERVAL, "default")])),

@@ -2,6 +2,7 @@
 //! namespaces: `cargo test --test cli -- --ignored netns::`.
 
 mod access;
+mod disks;
 mod endings;
 mod faults;
 mod input;

@@ -5,7 +5,7 @@ mod scribe;
 
 use std::fs;
 
-use floodmark_nemesis::State;
+use floodmark_nemesis::{PowerLoss, State};
 
 use self::model::Model;
 use crate::Kind;
@@ -25,7 +25,8 @@ pub(crate) async fn the_disk_behaves_as_its_model<K: Kind>() {
             assert!(done(), "seed {seed}, life {life}: {:?}", fs::read_to_string(rig.log(&rig.a)));
             rig.processes().kill(&rig.a).await.unwrap();
             if let Some(tear) = model.live(|_, _| {}) {
-                lost += rig.disks().power_off(&rig.a, &[], tear as u64).await.unwrap();
+                lost +=
+                    rig.disks().power_off(&rig.a, &[], PowerLoss::Tail(tear as u64)).await.unwrap();
             }
         }
         rig.hosts.shutdown().await;
@@ -34,7 +35,7 @@ pub(crate) async fn the_disk_behaves_as_its_model<K: Kind>() {
     assert!(lost > 0);
 }
 
-async fn succeed(rig: &Rig, script: &str) {
+pub(crate) async fn succeed(rig: &Rig, script: &str) {
     let heard = rig.events(&rig.a).len();
     rig.run(&rig.a, &format!("set -ex; cd \"$DATA\"; {script}")).await;
     until(|| rig.events(&rig.a).len() > heard).await;
@@ -60,7 +61,7 @@ pub(crate) async fn a_wipe_empties_it_and_the_end_writes_it_out<K: Kind>() {
     let script = r#"[ -z "$(ls -A)" ]; [ ! -e d/f ]; mkdir d; echo new >d/f
         truncate -s 100G sparse; echo end >>sparse; sync sparse; truncate -s 0 sparse"#;
     succeed(&rig, script).await;
-    rig.disks().power_off(&rig.a, &[], 2).await.unwrap();
+    rig.disks().power_off(&rig.a, &[], PowerLoss::Tail(2)).await.unwrap();
     succeed(&rig, r#"[ "$(tail -c 4 sparse)" = end ]; [ "$(du -k sparse | cut -f1)" -lt 99 ]"#)
         .await;
 
@@ -69,4 +70,16 @@ pub(crate) async fn a_wipe_empties_it_and_the_end_writes_it_out<K: Kind>() {
     assert!(!fs::read_to_string("/proc/self/mounts").unwrap().contains(data.to_str().unwrap()));
     assert_eq!(fs::read(data.join("d/f")).unwrap(), b"ne");
     assert_eq!(fs::metadata(data.join("sparse")).unwrap().len(), (100 << 30) + 4);
+}
+
+pub(crate) async fn a_strict_power_loss_takes_names_or_any_blocks<K: Kind>() {
+    let rig = Rig::new::<K>().await;
+    succeed(&rig, "echo 1 >kept; sync kept .; echo 2 >new; sync new; mv kept moved").await;
+    rig.disks().power_off(&rig.a, &[], PowerLoss::Names).await.unwrap();
+    succeed(&rig, r#"[ "$(ls)" = kept ]; [ "$(cat kept)" = 1 ]; yes | head -c 400000 >long"#).await;
+    let lost = rig.disks().power_off(&rig.a, &[], PowerLoss::Reordered(1)).await.unwrap();
+    assert!((100_000..300_000).contains(&lost), "{lost}");
+    rig.hosts.shutdown().await;
+    let bytes = fs::read(rig.data(&rig.a).join("long")).unwrap();
+    assert!(bytes.windows(2).any(|pair| pair == b"\0y"), "a later block outlived an earlier one");
 }

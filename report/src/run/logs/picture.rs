@@ -213,7 +213,8 @@ fn role(state: &State, down: bool) -> String {
 fn trouble(state: &State) -> Option<&'static str> {
     let halted = state.halted.and_then(|effect| match effect {
         Effect::Paused => Some("paused"),
-        Effect::Down => Some("down"),
+        Effect::Down | Effect::Chopped => Some("down"),
+        Effect::Corrupted | Effect::Failing | Effect::Hindered => None,
         Effect::PoweredOff => Some("no power"),
         Effect::Wiped => Some("wiped"),
         Effect::Cut | Effect::Degraded | Effect::Intercepted => None,

@@ -311,13 +311,13 @@ impl<'a> Player<'a, '_> {
             match action {
                 Nemesis::Fault(fault) if hit(&fault.nodes) => match fault.effect.undone_by() {
                     Some(UndoKind::Start | UndoKind::Resume) => state.halted = Some(fault.effect),
-                    Some(UndoKind::Heal | UndoKind::Release) | None => {
+                    Some(UndoKind::Heal | UndoKind::Release | UndoKind::Mend) | None => {
                         state.cut_off |= fault.effect == Effect::Cut
                     }
                 },
                 Nemesis::Undo(undo) => match undo.kind {
                     UndoKind::Heal => state.cut_off = false,
-                    UndoKind::Release => {}
+                    UndoKind::Release | UndoKind::Mend => {}
                     UndoKind::Start | UndoKind::Resume if !hit(&undo.nodes) => {}
                     UndoKind::Start => (state.halted, state.role) = (None, None),
                     UndoKind::Resume => {

@@ -79,7 +79,10 @@ pub(super) fn root(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
         Observation::Election { .. } => cause.kind == CauseKind::Unreplicated,
         Observation::Recover { .. } => matches!(
             cause.kind,
-            CauseKind::PowerLoss | CauseKind::WipedDisk | CauseKind::ShortRecovery
+            CauseKind::PowerLoss
+                | CauseKind::WipedDisk
+                | CauseKind::DamagedDisk
+                | CauseKind::ShortRecovery
         ),
         _ => false,
     };

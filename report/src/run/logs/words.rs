@@ -85,6 +85,9 @@ pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
                 Effect::Cut => format!(" ({})", clipped(&fault.step, 100)),
                 Effect::LeaderMoved => format!(" (to {})", names(&fault.nodes)),
                 Effect::Down | Effect::Wiped | Effect::Paused => String::new(),
+                Effect::Chopped | Effect::Corrupted | Effect::Failing | Effect::Hindered => {
+                    String::new()
+                }
                 Effect::Degraded | Effect::Evicted | Effect::Intercepted | Effect::Instant => {
                     String::new()
                 }
@@ -94,6 +97,7 @@ pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
         Nemesis::Undo(undo) => match undo.kind {
             UndoKind::Start => (&undo.nodes, "is started"),
             UndoKind::Resume => (&undo.nodes, "resumes"),
+            UndoKind::Mend => (&undo.nodes, "has a sound disk and clock again"),
             UndoKind::Release => return Some("Held requests are delivered.".to_owned()),
             UndoKind::Heal => return Some("The network heals.".to_owned()),
         },

@@ -52,7 +52,7 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
         let (begin, end) = match fault.effect.undone_by() {
             Some(UndoKind::Start) => (Change::Stop, Change::Start),
             Some(UndoKind::Resume) => (Change::Pause, Change::Resume),
-            Some(UndoKind::Heal | UndoKind::Release) | None => continue,
+            Some(UndoKind::Heal | UndoKind::Release | UndoKind::Mend) | None => continue,
         };
         if let Some(hit) = fault.hits.iter().find(|hit| hit.node == node) {
             changes.push((fault.from, begin));

@@ -1,0 +1,87 @@
+//! A damaged disk's part in a story: which file, who read it, and who then copied from whom.
+
+use floodmark_history::tables::{EventId, Id};
+use floodmark_history::{Effect, Nemesis, Observation};
+
+use super::partition::{Injected, PartitionEvents};
+use super::{Beat, Cause, CauseKind};
+use crate::Anomaly;
+use crate::index::Index;
+
+/// The event in which a node met `fault`, and its words.
+fn proof<'a>(
+    partition: &PartitionEvents<'a>,
+    (_, fault): Injected<'_>,
+) -> Option<(EventId, &'a str)> {
+    partition.proofs.get(&fault.id).copied()
+}
+
+/// The last fault of its disk that `node` met before an event.
+pub(super) fn met<'a>(
+    partition: &PartitionEvents<'a>,
+    node: &str,
+    before: EventId,
+) -> Option<Injected<'a>> {
+    partition.faults.iter().copied().rfind(|&(at, fault)| {
+        fault.effect.is_damage()
+            && fault.nodes.iter().any(|name| name == node)
+            && proof(partition, (at, fault)).is_some_and(|(met, _)| met < before)
+    })
+}
+
+pub(super) fn tell(partition: &PartitionEvents<'_>, damage: Injected<'_>) -> Vec<Beat> {
+    let lines = [(damage.0, damage.1.summary.as_str())].into_iter().chain(proof(partition, damage));
+    lines.map(|(at, text)| partition.observed(at, text.into())).collect()
+}
+
+/// Each follower's first cut of `offset` to match `source`, after an event.
+pub(super) fn tell_copies(
+    partition: &PartitionEvents<'_>,
+    source: &str,
+    after: EventId,
+    offset: u64,
+) -> Vec<Beat> {
+    let (mut told, mut story) = (Vec::new(), Vec::new());
+    for &(at, seen) in partition.replica_events.iter().filter(|(at, _)| *at > after) {
+        if let Observation::Truncate { from, to, leader, .. } = seen
+            && let Some(node) = partition.history.node(at).filter(|node| !told.contains(node))
+            && leader == source
+            && (*to..*from).contains(&offset)
+        {
+            told.push(node);
+            let text =
+                format!("{node} truncated {from} -> {to} to match {source}, and copied from it");
+            story.push(partition.observed(at, text));
+        }
+    }
+    story
+}
+
+/// For a finding that no step of replication explains: damage that a node met and kept, if
+/// its final log is in a minority at the finding's offset.
+pub(super) fn explain(
+    index: &Index<'_>,
+    partition: &PartitionEvents<'_>,
+    anomaly: &Anomaly,
+) -> Option<Cause> {
+    let (logs, offset) = (index.final_logs.of(anomaly.key.as_ref()?), anomaly.offset?);
+    let copies =
+        Vec::from_iter(logs.iter().map(|log| log.record_at(offset).map(|it| (it.value, it.epoch))));
+    let is_odd = |copy| copies.iter().filter(|&other| other == copy).count() * 2 <= copies.len();
+    let end = EventId::at(index.history.view().event_count() as usize);
+    let (node, damage) =
+        logs.iter().zip(&copies).filter(|(_, copy)| is_odd(*copy)).find_map(|(log, _)| {
+            let damage = met(partition, log.node, end)?;
+            let is_emptied =
+                partition.fault_on(log.node, (damage.0, end), |it| it == Effect::Wiped);
+            is_emptied.is_none().then_some((log.node, damage))
+        })?;
+    let summary =
+        format!("{node} went on with a damaged disk, and its log is wrong at offset {offset}.");
+    Some(Cause::new(CauseKind::DamagedDisk, summary, tell(partition, damage)))
+}
+
+/// For [`PartitionEvents::proofs`].
+pub(super) fn proof_of((at, event): (EventId, &Nemesis)) -> Option<(u64, (EventId, &str))> {
+    if let Nemesis::Proof(proof) = event { Some((proof.id, (at, &proof.evidence))) } else { None }
+}

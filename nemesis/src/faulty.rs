@@ -1,0 +1,52 @@
+//! A disk that sees every call, and so can damage or refuse what a process has written.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Told each time that a process meets a fault, before its call returns. The text says how, as in
+/// `read byte 7 of a/b`. It must not block, nor use the disk.
+pub type Witness = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Paths are relative to the data folder.
+pub trait FaultyDisk: Send + Sync {
+    /// The files that hold anything but zeros, in order.
+    fn written(&self) -> Vec<PathBuf>;
+
+    /// The byte that lies this far, from 0 to 1, through a file's data. Holes and zeros at the end are no data.
+    fn byte_at(&self, file: &Path, share: f64) -> Option<u64>;
+
+    /// Flips one bit, synced or not. False if there is no such byte.
+    fn flip(&self, file: &Path, byte: u64, bit: u8, witness: Witness) -> bool;
+
+    /// The files that still hold a flipped bit.
+    fn flipped(&self) -> Vec<PathBuf>;
+
+    /// Cuts `bytes` off a file that no process has open, and any preallocated zeros after them.
+    fn chop(&self, file: &Path, bytes: u64, witness: Witness);
+
+    /// It holds, through restarts, until [`mend`](Self::mend).
+    fn impair(&self, how: Impairment, witness: Witness);
+
+    fn mend(&self);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Impairment {
+    /// Such calls fail with `EIO`. A sync fails only if there is something to sync, which it then loses.
+    Failing(Call),
+    /// Writes that grow a file fail with `ENOSPC`.
+    Full,
+    /// Each write and sync takes this long.
+    Slow(Duration),
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray,
+)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Call {
+    Read,
+    Write,
+    Sync,
+}

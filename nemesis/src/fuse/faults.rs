@@ -1,0 +1,199 @@
+//! The faults that a disk has, and what each does to a call.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, SystemTime};
+
+use fuser::Errno;
+
+use super::content::{Content, PAGE};
+use super::files::TreeFiles;
+use super::tree::Tree;
+use crate::{Call, FaultyDisk, Impairment, Witness, lock};
+
+#[derive(Default)]
+pub(super) struct Faults {
+    damage: Vec<Damage>,
+    impairments: Vec<(Impairment, Witness)>,
+    is_hurried: bool,
+    /// Set, and then replaced, to end the delays that are under way.
+    release: Arc<(Mutex<bool>, Condvar)>,
+}
+
+struct Damage {
+    file: u64,
+    path: PathBuf,
+    /// The byte that was flipped, and its wrong value. None for a chop, which is met only once.
+    flip: Option<(u64, u8)>,
+    witness: Witness,
+}
+
+/// The time for which the answer to a call is kept back.
+pub(super) struct Delay(Duration, Arc<(Mutex<bool>, Condvar)>);
+
+impl Delay {
+    pub(super) fn wait(self) {
+        let (is_released, changed) = &*self.1;
+        drop(changed.wait_timeout_while(lock(is_released), self.0, |it| !*it));
+    }
+}
+
+impl Faults {
+    pub(super) fn hurry(&mut self, is_on: bool) {
+        self.is_hurried = is_on;
+        self.end_delays();
+    }
+
+    fn end_delays(&mut self) {
+        let release = std::mem::take(&mut self.release);
+        *lock(&release.0) = true;
+        release.1.notify_all();
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.impairments.iter().any(|(how, _)| *how == Impairment::Full)
+    }
+
+    pub(super) fn delay(&self, call: Call) -> Option<Delay> {
+        let (time, witness) = self.impairments.iter().rev().find_map(|(how, witness)| {
+            if let Impairment::Slow(time) = how { Some((*time, witness)) } else { None }
+        })?;
+        (!self.is_hurried).then(|| {
+            witness(&format!("had a {call} delayed"));
+            Delay(time, self.release.clone())
+        })
+    }
+
+    /// Drops the flips that `content` no longer has.
+    pub(super) fn forget_repaired(&mut self, file: u64, content: &Content) {
+        let is_there = |(at, wrong)| content.read(at, 1) == [wrong];
+        self.damage.retain(|it| it.file != file || it.flip.is_none_or(is_there));
+    }
+
+    pub(super) fn note_read(&mut self, file: u64, bytes: Range<u64>) {
+        self.damage.retain(|Damage { file: damaged, path, flip, witness }| {
+            match flip.filter(|_| *damaged == file) {
+                Some((at, _)) if bytes.contains(&at) => {
+                    witness(&format!("read the flipped bit, in byte {at} of {}", path.display()));
+                }
+                None if *damaged == file => {
+                    witness(&format!("read what was left of {}", path.display()))
+                }
+                Some(_) | None => {}
+            }
+            flip.is_some() || *damaged != file
+        });
+    }
+}
+
+impl Tree {
+    /// Fails a call on `file` if the disk has this impairment.
+    fn meet(&self, how: Impairment, call: Call, file: u64) -> Result<(), Errno> {
+        let mut met = self.faults.impairments.iter().filter(|(known, _)| *known == how).peekable();
+        if met.peek().is_none() {
+            return Ok(());
+        }
+        let (name, errno) =
+            if how == Impairment::Full { ("ENOSPC", Errno::ENOSPC) } else { ("EIO", Errno::EIO) };
+        let path = self.paths().into_iter().find(|(_, number)| *number == file);
+        let path = path.map_or("a removed file".into(), |(path, _)| path.display().to_string());
+        met.for_each(|(_, witness)| witness(&format!("got {name} from a {call} of {path}")));
+        Err(errno)
+    }
+
+    pub(super) fn faulty_read(
+        &mut self,
+        file: u64,
+        offset: u64,
+        most: u64,
+    ) -> Result<Vec<u8>, Errno> {
+        self.meet(Impairment::Failing(Call::Read), Call::Read, file)?;
+        let bytes = self.with_content(file, |content| content.read(offset, most))?;
+        self.faults.note_read(file, offset..offset + bytes.len() as u64);
+        Ok(bytes)
+    }
+
+    /// Whether `file` may be written up to `end`.
+    pub(super) fn admit_write(&mut self, file: u64, end: u64) -> Result<(), Errno> {
+        self.meet(Impairment::Failing(Call::Write), Call::Write, file)?;
+        let grows = end > self.with_content(file, |content| content.length())?;
+        if grows { self.meet(Impairment::Full, Call::Write, file) } else { Ok(()) }
+    }
+
+    /// As on Linux, a sync that fails leaves the file clean, and what was dirty is gone.
+    pub(super) fn faulty_sync(&mut self, file: u64) -> Result<(), Errno> {
+        if self.with_content(file, |content| content.is_dirty())?
+            && let Err(errno) = self.meet(Impairment::Failing(Call::Sync), Call::Sync, file)
+        {
+            self.with_content(file, |content| content.lose_pages(|| true))?;
+            self.uncache(file);
+            return Err(errno);
+        }
+        self.with_content(file, Content::sync)
+    }
+
+    /// The kernel drops the pages of a file whose time has changed.
+    fn uncache(&mut self, file: u64) {
+        self.inode(file).into_iter().for_each(|inode| inode.modified = SystemTime::now());
+    }
+
+    fn damage(&mut self, path: &Path, flip: Option<(u64, u8)>, witness: Witness) {
+        if let Some(file) = self.find(path) {
+            self.faults.damage.push(Damage { file, path: path.into(), flip, witness });
+            self.uncache(file);
+        }
+    }
+}
+
+impl FaultyDisk for TreeFiles {
+    fn written(&self) -> Vec<PathBuf> {
+        let mut tree = lock(&self.0);
+        let mut all = tree.paths();
+        all.retain(|(_, file)| tree.with_content(*file, |it| !it.data().is_empty()) == Ok(true));
+        all.into_iter().map(|(path, _)| path).collect()
+    }
+
+    fn byte_at(&self, file: &Path, share: f64) -> Option<u64> {
+        let data = self.with(file, |content| content.data())?;
+        let size: u64 = data.iter().map(|stretch| stretch.end - stretch.start).sum();
+        let nth = ((size as f64 * share) as u64).min(size.checked_sub(1)?);
+        data.into_iter().flatten().nth(nth as usize)
+    }
+
+    fn flip(&self, file: &Path, byte: u64, bit: u8, witness: Witness) -> bool {
+        let mut tree = lock(&self.0);
+        let flipped =
+            tree.find(file).and_then(|it| tree.with_content(it, |it| it.flip(byte, bit)).ok()?);
+        flipped.map(|wrong| tree.damage(file, Some((byte, wrong)), witness)).is_some()
+    }
+
+    fn flipped(&self) -> Vec<PathBuf> {
+        let tree = lock(&self.0);
+        let has_flip =
+            |file| tree.faults.damage.iter().any(|it| it.file == file && it.flip.is_some());
+        tree.paths().into_iter().filter(|(_, file)| has_flip(*file)).map(|(path, _)| path).collect()
+    }
+
+    fn chop(&self, file: &Path, bytes: u64, witness: Witness) {
+        self.with(file, |content| {
+            let (length, end) = (content.length(), content.data().pop().map_or(0, |last| last.end));
+            content.chop(if length - end < PAGE { length } else { end }.saturating_sub(bytes));
+        });
+        lock(&self.0).damage(file, None, witness);
+    }
+
+    fn impair(&self, how: Impairment, witness: Witness) {
+        let mut tree = lock(&self.0);
+        tree.faults.impairments.push((how, witness));
+        if how == Impairment::Failing(Call::Read) {
+            tree.paths().into_iter().for_each(|(_, file)| tree.uncache(file));
+        }
+    }
+
+    fn mend(&self) {
+        let faults = &mut lock(&self.0).faults;
+        faults.impairments.clear();
+        faults.end_delays();
+    }
+}

@@ -1,0 +1,181 @@
+//! The operator, who gets a node going again after a fault of its disk.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use floodmark_history::{Effect, Fault, Nemesis, Proof, Undo, UndoKind};
+use floodmark_nemesis::{FaultyDisk, Host, State, Witness};
+use futures_util::future::join_all;
+use tokio::time::{sleep, timeout};
+
+use super::wear::Repair;
+use super::{Cluster, View};
+use crate::system::ReplicaLogs;
+
+/// Past the end of any log, so that a page has no records.
+const BEYOND: u64 = 1 << 52;
+
+impl Cluster {
+    pub(crate) fn faulty_disk(&self, node: &Host) -> Result<Arc<dyn FaultyDisk>> {
+        self.disks()?.faulty(node).with_context(|| format!("the disk of {node} cannot fail"))
+    }
+
+    /// Proves `fault` when `node` first meets it. If the node exits after that, it gets `repair`.
+    pub(crate) fn witness(&self, node: &Host, fault: u64, repair: Option<Repair>) -> Witness {
+        let (node, wear, recorder) =
+            (node.clone(), self.watcher.wear.clone(), self.recorder.clone());
+        let is_proved = AtomicBool::new(false);
+        Arc::new(move |how| {
+            wear.with(&node, |it| it.met = it.met.max(repair));
+            if !is_proved.swap(true, Ordering::Relaxed) {
+                recorder.nemesis(Nemesis::Proof(Proof {
+                    id: fault,
+                    evidence: format!("{node} {how}"),
+                }));
+            }
+        })
+    }
+
+    /// Says that the next process of `node` may refuse its files, even without a read of them.
+    pub(crate) fn suspect_disk(&self, node: &Host) {
+        self.watcher.wear.with(node, |it| it.is_suspect = true);
+    }
+
+    /// While calls to its disk fail, no repair is tried.
+    pub(crate) fn set_failing(&self, node: &Host, is_failing: bool) {
+        self.watcher.wear.with(node, |it| it.is_failing = is_failing);
+    }
+
+    /// The nodes that have exited over their disks, and can be repaired now.
+    pub(crate) fn awaiting_repair(&self, view: &View) -> Vec<Host> {
+        let mut nodes = self.describe().hosts();
+        nodes.retain(|node| {
+            view.node(node).is_some_and(|it| it.gave_up)
+                && self.watcher.wear.with(node, |it| it.needs.is_some() && !it.is_failing)
+        });
+        nodes
+    }
+
+    /// Starts each of those. One that does not start is on record as an exit.
+    pub(crate) async fn repair(&self) -> Result<()> {
+        let nodes = self.awaiting_repair(&self.view());
+        for node in nodes {
+            if self.watcher.wear.with(&node, |it| it.needs) == Some(Repair::Restart) {
+                self.record_start(&node);
+            }
+            drop(self.start(&node).await?);
+        }
+        Ok(())
+    }
+
+    /// Called before each start.
+    pub(super) async fn empty_if_refused(&self, node: &Host) -> Result<()> {
+        if self.watcher.wear.with(node, |it| it.needs == Some(Repair::Empty) && !it.is_failing) {
+            // If it can be helped, the others are not left to follow an empty leader.
+            let leads = |view: &View, it| {
+                view.partition(it).is_some_and(|it| it.leader.as_ref() == Some(node))
+            };
+            let system = self.describe();
+            let is_replaced =
+                |view: &View| (!(0..system.partitions).any(|it| leads(view, it))).then_some(());
+            self.wait_for(system.failover * 3, is_replaced).await;
+            let id = self.record_repair(node, Effect::Wiped, "refused its disk, and was emptied");
+            self.disks()?.wipe(node).await?;
+            self.prove(id, format!("{node}: its data folder is empty"));
+            self.watcher.wear.with(node, |it| *it = Default::default());
+            self.record_start(node);
+        }
+        Ok(())
+    }
+
+    /// For a node whose calls no longer fail. Some systems run on after such a failure, and take no
+    /// further part until they are restarted.
+    pub(crate) async fn restart_if_stuck(&self, node: &Host) -> Result<()> {
+        let has_failed = self.watcher.wear.with(node, |it| it.met == Some(Repair::Restart));
+        let runs = || self.nodes.hosts.state(node) == State::Running;
+        if !has_failed || !runs() {
+            return Ok(());
+        }
+        let limit = self.describe().longest_pause();
+        let has_exited = self.wait_for(limit, |view| view.node(node)?.exit.clone());
+        let is_stuck = tokio::select! {
+            exit = has_exited => exit.is_none(),
+            () = self.catch_up(std::slice::from_ref(node)) => false,
+        };
+        if is_stuck && runs() {
+            let id = self.record_repair(
+                node,
+                Effect::Down,
+                "stayed behind after its disk was mended, and was restarted",
+            );
+            self.processes()?.kill(node).await?;
+            self.prove(id, format!("{node}: gone"));
+            self.record_start(node);
+            drop(self.start(node).await?);
+        }
+        Ok(())
+    }
+
+    /// Whether a file that holds a replica's log still has a flipped bit.
+    pub(crate) fn has_damaged_log(&self) -> bool {
+        let system = self.describe();
+        let disks = system.replicas.iter().filter_map(|node| self.faulty_disk(node).ok());
+        let mut files = disks.flat_map(|disk| disk.flipped());
+        files.any(|file| (0..system.partitions).any(|it| system.log_files(it).matches(&file)))
+    }
+
+    /// Returns once `nodes` have all that any replica had committed when it was called, or where
+    /// their logs cannot be read, once they have had time to. The caller bounds the wait.
+    pub(crate) async fn catch_up(&self, nodes: &[Host]) {
+        let system = self.describe();
+        let Some(logs) = self.parts.replica_logs.as_deref() else {
+            return sleep(system.failover * 2).await;
+        };
+        join_all((0..system.partitions).map(|it| self.catch_up_in(logs, it, nodes))).await;
+    }
+
+    async fn catch_up_in(&self, logs: &dyn ReplicaLogs, partition: u32, nodes: &[Host]) {
+        let failover = self.describe().failover;
+        let committed = async |node| {
+            let page = timeout(
+                failover.max(Duration::from_secs(1)),
+                logs.page(&self.nodes, node, partition, BEYOND),
+            )
+            .await;
+            Some(page.ok()?.ok()?).map(|page| page.high_watermark.min(page.leo))
+        };
+        let replicas = self.replicas(partition);
+        let goal = join_all(replicas.iter().map(&committed)).await.into_iter().flatten().max();
+        for node in nodes.iter().filter(|node| replicas.contains(node)) {
+            while committed(node).await < goal.or(Some(0)) {
+                sleep(failover / 20).await;
+            }
+        }
+    }
+
+    /// Ends the excuses of the faults so far.
+    pub(crate) fn clear_wear(&self) {
+        for node in &self.describe().replicas {
+            self.watcher.wear.with(node, |it| it.met = it.met.filter(|_| it.is_failing));
+        }
+    }
+
+    fn record_repair(&self, node: &Host, effect: Effect, what: &str) -> u64 {
+        self.record_fault(Fault {
+            kind: "repair".into(),
+            step: format!("repair {node}"),
+            nodes: vec![node.to_string()],
+            summary: format!("{node} {what}"),
+            effect,
+            repair: true,
+            ..Fault::default()
+        })
+    }
+
+    fn record_start(&self, node: &Host) {
+        let (step, nodes) = (format!("start {node}"), vec![node.to_string()]);
+        self.record_undo(Undo { kind: UndoKind::Start, step, nodes });
+    }
+}

@@ -1,0 +1,73 @@
+//! What each node has met of its disk's faults, and so whether an exit is a refusal to go on with it.
+//!
+//! An excuse covers the process that met the fault, and the next one until that is ready.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use floodmark_nemesis::{Exit, Host, lock};
+use nix::sys::signal::Signal;
+
+/// What an operator does for a node that will not go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Repair {
+    /// Calls failed, and its files may be sound.
+    Restart,
+    Empty,
+}
+
+#[derive(Default)]
+pub(super) struct Wear(Mutex<HashMap<Host, Node>>);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Node {
+    /// What would mend the worst that its present process has met.
+    pub(super) met: Option<Repair>,
+    /// Whether its files may have been damaged before that process started.
+    pub(super) is_suspect: bool,
+    /// Whether calls to its disk fail now.
+    pub(super) is_failing: bool,
+    /// Given once it has exited over its disk.
+    pub(super) needs: Option<Repair>,
+}
+
+impl Wear {
+    pub(super) fn with<T>(&self, host: &Host, action: impl FnOnce(&mut Node) -> T) -> T {
+        action(lock(&self.0).entry(host.clone()).or_default())
+    }
+}
+
+impl Node {
+    pub(super) fn start(&mut self) {
+        self.is_suspect |= self.met.take().is_some();
+        self.needs = None;
+    }
+
+    /// Whether its disk explains `exit`. A signal is a crash, but for the one that a mapped file raises.
+    pub(super) fn excuse(&mut self, exit: &Exit) -> bool {
+        let is_refusal = exit.code.is_some() || exit.signal == Some(Signal::SIGBUS as i32);
+        self.needs = self.met.or(self.is_suspect.then_some(Repair::Empty)).filter(|_| is_refusal);
+        self.needs.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn needs(mut node: Node, code: Option<i32>, signal: Option<i32>) -> Option<Repair> {
+        node.excuse(&Exit { asked: false, code, signal, stderr_tail: String::new() });
+        node.needs
+    }
+
+    #[test]
+    fn only_a_fault_that_was_met_excuses_an_exit_and_never_a_segfault() {
+        let mut node = Node { is_failing: true, ..Node::default() };
+        assert_eq!(needs(node, Some(1), None), None);
+        node.met = Some(Repair::Restart);
+        assert_eq!(needs(node, Some(1), None), Some(Repair::Restart));
+        assert_eq!(needs(node, None, Some(Signal::SIGSEGV as i32)), None);
+        node.start();
+        assert_eq!(needs(node, Some(1), None), Some(Repair::Empty));
+    }
+}

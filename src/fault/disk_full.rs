@@ -1,0 +1,30 @@
+//! `disk-full WHOM`.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::Effect;
+use floodmark_nemesis::Impairment;
+
+use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, StepResult};
+
+pub(super) static DISK_FULL: Definition = Definition {
+    name: "disk-full",
+    about: "Writes that grow a file fail with ENOSPC until `mend`; not drawn by default",
+    summary: |nodes| format!("the disk of {nodes} filled up"),
+    effect: Effect::Failing,
+    needs: &[Facility::Processes, Facility::FaultyDisks],
+    refusal: |_, _| None,
+    is_default: false,
+    weight: 1,
+    parse: |words| Ok(DISK_FULL.on(Aim::of_nodes(words)?, DiskFull)),
+    draw: |draw| (DISK_FULL.on(draw.one_replica(), DiskFull), Aftermath::Degraded),
+};
+
+struct DiskFull;
+
+#[async_trait(?Send)]
+impl Inject for DiskFull {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+        injection.on_disks(&[Impairment::Full])
+    }
+}

@@ -1,0 +1,48 @@
+//! `slow-disk WHOM TIME`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::Effect;
+use floodmark_nemesis::Impairment;
+use floodmark_words::spell_time;
+
+use super::disk::aim_and_words;
+use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
+use crate::source::time_up_to;
+
+/// A process cannot be paused while it waits for its disk.
+const LONGEST: Duration = Duration::from_secs(10);
+
+pub(super) static SLOW_DISK: Definition = Definition {
+    name: "slow-disk",
+    about: "Each write and sync takes longer until `mend`; not drawn by default",
+    summary: |nodes| format!("the disk of {nodes} slowed"),
+    effect: Effect::Hindered,
+    needs: &[Facility::Processes, Facility::FaultyDisks],
+    refusal: |_, _| None,
+    is_default: false,
+    weight: 1,
+    parse: |text| {
+        let (aim, words) = aim_and_words(text)?;
+        Ok(SLOW_DISK.on(aim, SlowDisk(time_up_to(&words.concat(), LONGEST)?)))
+    },
+    draw: |draw| {
+        let slow = SlowDisk(draw.time(0.02, 2.0).min(LONGEST));
+        (SLOW_DISK.on(draw.one_replica(), slow), Aftermath::Degraded)
+    },
+};
+
+struct SlowDisk(Duration);
+
+#[async_trait(?Send)]
+impl Inject for SlowDisk {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+        injection.on_disks(&[Impairment::Slow(self.0)])
+    }
+
+    fn argument(&self) -> String {
+        format!(" {}", spell_time(self.0))
+    }
+}
