@@ -141,8 +141,7 @@ impl Plan {
             (Some(version), _) => format!("{} {version}", system.name),
             (None, strategy) => strategy.unwrap_or(&system.name).clone(),
         };
-        let workload = Some(self.load.kind).filter(|&it| it != WorkloadKind::Log);
-        let workload = workload.map(|it| format!(", {it}")).unwrap_or_default();
+        let workload = self.load.kind.stated().map(|it| format!(", {it}")).unwrap_or_default();
         format!("{system}{workload}, {}", self.name())
     }
 
@@ -226,10 +225,7 @@ impl Plan {
             settings: system.settings.clone(),
             properties: system.properties.clone(),
             failover_ms: system.failover.as_millis().try_into().ok(),
-            workload: Some(system.workload)
-                .filter(|&it| it != WorkloadKind::Log)
-                .map(|it| it.to_string())
-                .unwrap_or_default(),
+            workload: system.workload.stated().map(|it| it.to_string()).unwrap_or_default(),
             inputs: (0..inputs).map(Into::into).collect(),
             outputs: (inputs..system.partitions).filter(|_| inputs > 0).map(Into::into).collect(),
             mode,

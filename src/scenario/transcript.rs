@@ -9,7 +9,7 @@ use toml::Value;
 use super::FORMAT;
 use super::expect::{MOST_RUNS, ONCE_IN, OTHERS};
 use super::expectation::PROMISED;
-use crate::system::{Description, WorkloadKind, builtin};
+use crate::system::{Description, builtin};
 use crate::workload::Load;
 
 pub(crate) struct Transcript {
@@ -48,9 +48,7 @@ impl Transcript {
                 "\n[workload]\nclients = {}\nrate = {}\nbatch = {}\n",
                 load.clients, load.rate, load.batch
             );
-            tail.extend(
-                (load.kind != WorkloadKind::Log).then(|| format!("kind = \"{}\"\n", load.kind)),
-            );
+            tail.extend(load.kind.stated().map(|kind| format!("kind = \"{kind}\"\n")));
         }
         Transcript {
             head,

@@ -43,6 +43,11 @@ impl TryFrom<String> for WorkloadKind {
 }
 
 impl WorkloadKind {
+    /// None for the default, which files and titles leave unsaid.
+    pub(crate) fn stated(self) -> Option<Self> {
+        (self != Self::Log).then_some(self)
+    }
+
     pub(crate) fn needs(self, coordinated: Coordinated) -> bool {
         match coordinated {
             Coordinated::Group => matches!(self, Self::Group | Self::ExactlyOnce),

@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::time::Instant;
 
-use floodmark_history::{Phase, Step};
+use floodmark_history::{Key, Phase, Step};
 use tokio::sync::watch;
 
-use crate::system::client::{Completion, partition_of};
+use crate::system::client::Completion;
 
 #[derive(Default)]
 pub(crate) struct Counters {
@@ -44,8 +44,8 @@ impl Counters {
         let is_ok = completion.phase == Phase::Ok;
         let (mut acknowledged, steps) = (0, completion.op.steps());
         self.partitions.send_if_modified(|all| {
-            let mut change = |key, change: &dyn Fn(&mut Partition)| {
-                partition_of(key).into_iter().for_each(|it| change(all.entry(it).or_default()));
+            let mut change = |key: &Key, change: &dyn Fn(&mut Partition)| {
+                key.partition().into_iter().for_each(|it| change(all.entry(it).or_default()));
             };
             for step in steps {
                 match step {

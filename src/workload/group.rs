@@ -9,9 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use tokio::time::sleep;
 
 use super::{Context, Ending, PAUSE, Process, Stop, Transactor, Workload};
-use crate::system::client::{
-    ClientOptions, Completion, Durability, TransactionalId, partition_of, poll,
-};
+use crate::system::client::{ClientOptions, Completion, Durability, TransactionalId, poll};
 
 const MEMBERS: u32 = 3;
 /// How many batches a member takes. The first lives are short, so that even a short run has each fate.
@@ -131,7 +129,7 @@ impl Member {
         }
         let Some(inputs) = self.copies else { return Ok(commit.is_none()) };
         let copy = |(key, records): &(Key, Vec<(u64, _)>)| {
-            let key = Key::from(partition_of(key).filter(|&it| it < inputs)? + inputs);
+            let key = Key::from(key.partition().filter(|&it| it < inputs)? + inputs);
             let send =
                 |(_, value): &(u64, Value)| Step::Send { key: key.clone(), value: value.clone() };
             Some(records.iter().map(send).collect())

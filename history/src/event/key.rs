@@ -20,6 +20,12 @@ impl Key {
     pub(crate) fn integer(number: i64) -> Self {
         Key(Repr::Integer(number))
     }
+
+    /// The number that it was made from, if it could be a partition's.
+    #[doc(hidden)]
+    pub fn partition(&self) -> Option<u32> {
+        if let Repr::Integer(number) = self.0 { number.try_into().ok() } else { None }
+    }
 }
 
 impl From<u32> for Key {

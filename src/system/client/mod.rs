@@ -147,10 +147,6 @@ impl Completion {
     }
 }
 
-pub(crate) fn partition_of(key: &Key) -> Option<u32> {
-    key.to_string().parse().ok()
-}
-
 pub(crate) fn sends(partition: u32, values: impl IntoIterator<Item = i64>) -> Op {
     let send = |value: i64| Step::Send { key: partition.into(), value: value.into() };
     Op::Steps(values.into_iter().map(send).collect())

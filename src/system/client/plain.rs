@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use floodmark_history::{Op, Phase, Step};
 use floodmark_nemesis::Host;
 
-use super::{Client, ClientOptions, Completion, partition_of};
+use super::{Client, ClientOptions, Completion};
 use crate::system::Record;
 
 #[async_trait]
@@ -99,7 +99,7 @@ fn batch(steps: &[Step]) -> Option<(u32, Vec<i64>)> {
         let Step::Send { key, value } = step else { return None };
         value.as_i64().filter(|_| key == first)
     };
-    partition_of(first).zip(steps.iter().map(value).collect())
+    first.partition().zip(steps.iter().map(value).collect())
 }
 
 #[async_trait]
@@ -109,7 +109,7 @@ impl<L: PlainLog> Client for Plain<L> {
             self.log.produce(partition, &values).await.completion(partition, &values)
         } else if let Op::Assign { keys, rewind: true } = call
             && let [key] = &keys[..]
-            && let Some(partition) = partition_of(key)
+            && let Some(partition) = key.partition()
         {
             self.position = Some((partition, self.first_offset));
             Completion::ok(call.clone(), None)

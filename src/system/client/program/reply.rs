@@ -8,7 +8,7 @@ use floodmark_nemesis::Host;
 use serde::Deserialize;
 use serde_json::{Value as Json, from_value, json};
 
-use crate::system::client::{Completion, partition_of};
+use crate::system::client::Completion;
 
 /// What a reply may refer to.
 pub(super) struct Layout {
@@ -104,7 +104,7 @@ fn polled(value: Json, layout: &Layout) -> Result<Step> {
     let [(_, mut batches)] = steps.filter(|[(verb, _)]| verb == "poll").context(shape)?;
     batches.retain(|_, records| !records.is_empty());
     for (key, records) in &batches {
-        let is_known = partition_of(key).is_some_and(|it| it < layout.partitions);
+        let is_known = key.partition().is_some_and(|it| it < layout.partitions);
         ensure!(is_known, "there is no partition {key}");
         checked(records.iter().map(|(offset, _)| *offset).max())?;
     }

@@ -15,7 +15,7 @@ use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
 use super::consumer::{MOST_RECORDS, WAIT, config, is_notice};
 use super::{ClientSetup, Handle, blocking, properties};
-use crate::system::client::{ClientOptions, Completion, partition_of, poll};
+use crate::system::client::{ClientOptions, Completion, poll};
 use crate::system::kafka::TOPIC;
 use crate::system::value_of;
 
@@ -48,7 +48,7 @@ impl ConsumerContext for Gathered {
 pub(super) fn list(offsets: &[(Key, u64)]) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     for (key, offset) in offsets {
-        let partition = partition_of(key).context("there is no such partition")?;
+        let partition = key.partition().context("there is no such partition")?;
         list.add_partition_offset(
             TOPIC,
             partition.cast_signed(),
