@@ -28,7 +28,7 @@ impl Cluster {
             (node.clone(), self.watcher.wear.clone(), self.recorder.clone());
         let is_proved = AtomicBool::new(false);
         Arc::new(move |how| {
-            wear.with(&node, |it| it.met = it.met.max(repair));
+            wear.with(&node, |it| it.meet(repair));
             if !is_proved.swap(true, Ordering::Relaxed) {
                 recorder.nemesis(Nemesis::Proof(Proof {
                     id: fault,
@@ -98,7 +98,7 @@ impl Cluster {
         if !has_failed || !runs() {
             return Ok(());
         }
-        let limit = self.describe().longest_pause();
+        let limit = self.describe().limit(Duration::from_secs(4), 3);
         let has_exited = self.wait_for(limit, |view| view.node(node)?.exit.clone());
         let is_stuck = tokio::select! {
             exit = has_exited => exit.is_none(),

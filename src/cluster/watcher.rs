@@ -42,7 +42,7 @@ impl NodeWatcher {
         self.view.send_modify(|view| view.apply(host, observation));
     }
 
-    fn blame(&self, exit: &Exit) -> Blame {
+    fn blame(&self, host: &Host, exit: &Exit) -> Blame {
         let machine = match exit.signal.and_then(|signal| Signal::try_from(signal).ok()) {
             Some(Signal::SIGKILL) => oom_kills() > self.earlier_oom_kills,
             Some(Signal::SIGXFSZ | Signal::SIGXCPU) => true,
@@ -54,8 +54,15 @@ impl NodeWatcher {
         if machine || !self.launched.load(Ordering::Relaxed) {
             Blame::Machine
         } else {
-            self.parts.deployment.blame(exit)
+            self.blame_by_output(host, exit)
         }
+    }
+
+    /// A disk that the nemesis has filled looks like the machine's.
+    fn blame_by_output(&self, host: &Host, exit: &Exit) -> Blame {
+        let blame = self.parts.deployment.blame(exit);
+        let is_ours = blame == Blame::Machine && self.wear.with(host, |it| it.has_met_any);
+        if is_ours { Blame::Node } else { blame }
     }
 }
 
@@ -110,13 +117,12 @@ impl Watcher for NodeWatcher {
             // A node that was asked to stop can still find the disk full as it does so.
             let is_due =
                 |&blame: &Blame| blame == Blame::Machine || (failed && blame == Blame::Node);
-            Some(deployment.blame(&exit)).filter(is_due)
+            Some(self.blame_by_output(host, &exit)).filter(is_due)
         } else {
-            Some(self.blame(&exit))
+            Some(self.blame(host, &exit))
         };
-        // An error that the nemesis gave its disk looks like the machine's, or like its own.
         let is_excused =
-            |blame| blame != Blame::Deliberate && self.wear.with(host, |it| it.excuse(&exit));
+            |blame| blame == Blame::Node && self.wear.with(host, |it| it.excuse(&exit));
         let blame = blame.map(|blame| if is_excused(blame) { Blame::Deliberate } else { blame });
         if let Some(blame) = blame {
             self.recorder.observe(

@@ -64,3 +64,12 @@ fn followers_that_refuse_a_shorter_leader_do_not_hide_its_loss() {
     assert_has(&ran.stdout, "6 acknowledged records lost");
     assert_has(&format!("{:?}", sandbox.events("run", "node-exit")), "truncation is not allowed");
 }
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn a_flipped_bit_spreads_from_the_last_known_leader() {
+    let ran = Sandbox::new().run("run --scenario live-corrupt-leader --out run", 1);
+    for line in ["n1 read the flipped bit", "to match n1, and copied from it", "A damaged disk"] {
+        assert_has(&ran.stdout, line);
+    }
+}

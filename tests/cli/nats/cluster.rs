@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Sandbox, assert_has};
+use crate::support::{Sandbox, assert_has, live};
 
 const SCENARIO: &str = include_str!("../../../scenarios/nats-power-loss.toml");
 
@@ -47,4 +47,14 @@ fn a_kill_in_its_place_takes_nothing() {
     assert_eq!(logs.len(), 3);
     assert!(logs.iter().all(|log| log["records"].as_array().unwrap().len() > 20), "{logs:?}");
     assert!(!sandbox.events("run", "election").is_empty());
+}
+
+#[test]
+#[ignore = "needs nats-server, netns hosts and /dev/fuse"]
+fn a_full_disk_that_a_server_outlives_is_not_the_machines() {
+    let sandbox = Sandbox::new();
+    let steps = ["produce", "disk-full follower", "produce 3", "kill it", "mend all"];
+    sandbox.write("full.toml", live(&steps, ""));
+    sandbox.run("run --target nats --scenario full.toml --out run", 0);
+    assert_has(&sandbox.read("run/history.jsonl"), "got ENOSPC");
 }

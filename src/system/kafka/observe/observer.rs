@@ -67,10 +67,15 @@ impl KafkaObserver {
 
     async fn follow_high_watermarks(&self, nodes: &Nodes, broker: &Host) -> Result<()> {
         let mut frames = timeout(TIMEOUT, Broker::open(nodes.direct(broker)?)).await??;
-        let starts = every_start(nodes);
+        let mut from = every_start(nodes);
         loop {
-            let parts = timeout(TIMEOUT, frames.fetch(Asker::Debugger, &starts, 1));
-            for Part { partition, high_watermark, .. } in parts.await?? {
+            let parts = timeout(TIMEOUT, frames.fetch(Asker::Debugger, &from, 1)).await??;
+            // From the end, or the broker would keep reading a block that no client asks for.
+            for (partition, offset) in &mut from {
+                let answer = parts.iter().find(|part| part.partition == *partition);
+                *offset = answer.map_or(0, |part| part.high_watermark);
+            }
+            for Part { partition, high_watermark, .. } in parts {
                 self.tell(broker, Notice::Marked(partition, Mark::HighWatermark(high_watermark)));
             }
             sleep(self.look_pause * 2).await;
