@@ -18,8 +18,6 @@ macro_rules! cases {
     };
 }
 
-const SKIPS: &[Kind] = &[IntPollSkip, PollSkip];
-
 cases! {
     correct: Valid,
 
@@ -41,7 +39,11 @@ cases! {
     skips_between_polls: Invalid(&[PollSkip], &[Unseen]),
     repeats_within_a_poll: Found(IntNonmonotonicPoll, "in the same call"),
     repeats_between_polls: Found(NonmonotonicPoll, "in a later call"),
-    appends_backwards: Invalid(&[NonmonotonicSend, StaleAppend], SKIPS),
+    // It fills holes below its high watermark, which a follower may have copied as they were.
+    appends_backwards: Invalid(
+        &[NonmonotonicSend, StaleAppend],
+        &[IntPollSkip, PollSkip, ReplicaDivergence]
+    ),
 
     // outages.py
     refuses_sends: Found(NoRecovery, "acknowledged no send"),
