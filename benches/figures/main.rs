@@ -3,6 +3,7 @@
 //! `cargo bench` takes them all, one at a time. `cargo bench -- NAME...` takes some.
 
 mod checker;
+mod explore;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod load;
@@ -19,6 +20,7 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 
 const BENCHMARKS: &[Benchmark] = &[
     ("lockstep", lockstep::measure),
+    ("explore", explore::measure),
     ("throughput", throughput::measure),
     ("checker", checker::measure),
     ("report", report::measure),

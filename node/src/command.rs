@@ -129,7 +129,7 @@ impl NodeFlags {
                 .ok_or_else(|| format!("--set {change} needs the form KEY=VALUE"))?;
             settings.set(key, value).map_err(|error| error.to_string())?;
         }
-        Ok(Config { names: self.nodes.clone(), settings, is_lockstep: self.lockstep })
+        Ok(Config { names: self.nodes.as_slice().into(), settings, is_lockstep: self.lockstep })
     }
 }
 

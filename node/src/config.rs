@@ -1,5 +1,6 @@
 //! What every node of a cluster is told when it starts.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ids::{NodeId, NodeSet, PartitionId};
@@ -11,7 +12,7 @@ pub(crate) type Time = Duration;
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     /// The replicas, in node order.
-    pub(crate) names: Vec<String>,
+    pub(crate) names: Arc<[String]>,
     pub(crate) settings: Settings,
     /// In lockstep nothing replicates, times out or gets elected except on a cue.
     pub(crate) is_lockstep: bool,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::{Epoch, Offset};
 
 /// A list of (epoch, first offset), rising in both.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct EpochCache(Vec<(Epoch, Offset)>);
 
 /// An epoch, and the offset just after its last record.

@@ -82,7 +82,7 @@ impl TryFrom<u8> for NodeId {
 }
 
 /// A set of replicas, which iterates in node order.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct NodeSet(u8);
 
 impl NodeSet {
@@ -116,8 +116,13 @@ impl NodeSet {
         NodeSet(self.0 & !other.0)
     }
 
+    /// With each node `i` called `names[i]`.
+    pub(crate) fn renamed(self, names: &[NodeId]) -> NodeSet {
+        self.iter().map(|node| names[node.index()]).collect()
+    }
+
     pub(crate) fn len(self) -> usize {
-        self.iter().count()
+        self.0.count_ones() as usize
     }
 
     pub(crate) fn is_empty(self) -> bool {
@@ -138,5 +143,12 @@ impl FromIterator<NodeId> for NodeSet {
 impl fmt::Debug for NodeSet {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.iter().map(NodeId::index)).finish()
+    }
+}
+
+/// Moves the entry of each node `i` to the place of `names[i]`.
+pub(crate) fn rename_entries<T: Clone>(by_node: &mut [T], names: &[NodeId]) {
+    for (entry, name) in by_node.to_vec().into_iter().zip(names) {
+        by_node[name.index()] = entry;
     }
 }

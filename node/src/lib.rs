@@ -26,7 +26,8 @@ mod error;
 mod shell;
 mod storage;
 
-// The cores under simulated faults.
+// The cores in every order of steps, and under simulated faults.
+pub mod explore;
 #[cfg(test)]
 mod simulation;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Config;
 use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, PartitionId};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Metadata {
     /// Rises with every change, so that a late copy is known for what it is.
     pub(crate) version: u64,
@@ -14,14 +14,14 @@ pub(crate) struct Metadata {
     pub(crate) partitions: Vec<Assignment>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub(crate) incarnation: Incarnation,
     #[serde(rename = "standing")]
     pub(crate) liveness: Liveness,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Liveness {
     /// The cluster is new, and this replica has yet to register.
@@ -34,7 +34,7 @@ pub(crate) enum Liveness {
 }
 
 /// Who leads one partition, and who could.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Assignment {
     pub(crate) leader: Option<NodeId>,

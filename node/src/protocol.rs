@@ -7,7 +7,7 @@ use crate::metadata::Metadata;
 use crate::strategy::Answer;
 
 /// A replica in one of its lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) node: NodeId,
     pub(crate) incarnation: Incarnation,
@@ -55,7 +55,7 @@ pub(crate) enum ControllerReply {
 }
 
 /// A leader's wish for a new ISR.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Proposal {
     #[serde(rename = "key")]
@@ -66,13 +66,13 @@ pub(crate) struct Proposal {
 }
 
 /// A follower's request to one leader, for all the partitions that it follows there.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Fetch {
     pub(crate) from: Identity,
     pub(crate) parts: Vec<FetchPart>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct FetchPart {
     #[serde(rename = "key")]
@@ -86,7 +86,7 @@ pub(crate) struct FetchPart {
     pub(crate) purpose: Purpose,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Purpose {
     /// The handshake of a strategy that has one.

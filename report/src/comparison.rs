@@ -15,6 +15,8 @@ pub struct Comparison {
     pub command: String,
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
+    /// For each column, or for none.
+    pub smallest: Vec<Smallest>,
     /// A table of the faults proved, with its headings first. Empty if none was asked for.
     pub proofs: Vec<Vec<String>>,
     /// Why it is no pass, even if every run was as expected.
@@ -27,6 +29,16 @@ pub struct Comparison {
 pub struct Column {
     pub name: String,
     pub about: String,
+}
+
+/// What a search of every order of steps found.
+#[derive(Clone, Debug)]
+pub struct Smallest {
+    pub found: String,
+    /// Its bounds.
+    pub within: String,
+    /// As in [`Run`], if it found a failure.
+    pub link: Option<String>,
 }
 
 /// One test, with a cell for each column.

@@ -12,7 +12,9 @@ pub mod night;
 mod run;
 mod text;
 
-pub use comparison::{Column, Comparison, Measured, Row, Run, Statistics, comparison_page};
+pub use comparison::{
+    Column, Comparison, Measured, Row, Run, Smallest, Statistics, comparison_page,
+};
 pub use run::run_page;
 
 /// A page could not be drawn.

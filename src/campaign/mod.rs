@@ -2,6 +2,7 @@
 
 pub(crate) mod audit;
 mod comparison;
+pub(crate) mod explore;
 mod formats;
 mod hunt;
 mod jobs;

@@ -118,7 +118,7 @@ impl Compare {
         get_ready(tests.iter().flat_map(|test| &test.plans))?;
         let out = folder::claim(self.cluster.out.as_deref(), "compare")?;
         let runs = self.runs.unwrap_or(if self.vary.is_empty() { 1 } else { RUNS_WHEN_VARIED });
-        let comparison = compare(variants, tests, runs, &self.jobs.batch(&out)).await;
+        let comparison = compare(variants, tests, runs, &self.jobs.batch(&out)).await?;
         let index = comparison.write(&out)?;
         terminal::print(&format!("{}  report  {}", comparison.to_terminal(), index.display()))?;
         Ok(comparison.exit())

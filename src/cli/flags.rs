@@ -29,7 +29,7 @@ pub(super) struct ClusterFlags {
     hosts: Option<HostsKind>,
 
     /// Replicas [default: 3]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_NODES as u64))]
+    #[arg(long, value_name = "N", value_parser = nodes())]
     nodes: Option<usize>,
 
     /// A setting, such as acks=1 or min-isr=1; repeatable
@@ -125,7 +125,11 @@ fn fault_list(text: &str) -> Result<FaultList, String> {
     names.map(|name| name.trim().parse()).collect::<Result<_, _>>().map(FaultList)
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn nodes() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=MAX_NODES as u64)
+}
+
+pub(super) fn setting(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, like acks=1")?;
     Ok((key.trim().into(), value.trim().into()))
 }

@@ -7,6 +7,7 @@ mod compare;
 mod completions;
 mod convert;
 mod doctor;
+mod explore;
 mod flags;
 mod hunt;
 mod list;
@@ -51,6 +52,7 @@ enum Command {
     Run(run::Run),
     Audit(audit::Audit),
     Compare(compare::Compare),
+    Explore(explore::Explore),
     Hunt(hunt::Hunt),
     Replay(replay::Replay),
     Shrink(shrink::Shrink),
@@ -83,6 +85,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Cluster(cluster) => conclude(with_clusters(cluster.execute())),
         Command::Doctor(doctor) => conclude(with_clusters(doctor.execute())),
         Command::Setup(setup) => conclude(with_clusters(setup.execute())),
+        Command::Explore(explore) => conclude(with_clusters(explore.execute())),
         Command::Hunt(hunt) => conclude(with_clusters(hunt.execute())),
         Command::Replay(replay) => conclude(with_clusters(replay.execute())),
         Command::Shrink(shrink) => conclude(with_clusters(shrink.execute())),

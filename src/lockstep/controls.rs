@@ -34,6 +34,7 @@ pub(super) enum Cue {
     Hear,
     Reconcile,
     Fetch,
+    FetchOne,
     FetchAndDropReply,
     /// Let the follower with this place in node order into the ISR, if it may enter.
     Admit(usize),

@@ -44,10 +44,13 @@ struct Waiting {
 }
 
 impl Sends {
-    /// Sends the next value to the controller's leader, and waits until it is appended or refused.
-    pub(super) async fn produce(&mut self, controls: &Controls<'_>) -> Result<(), Halt> {
+    /// Sends the next value to `leader`, and waits until it is appended or refused.
+    pub(super) async fn produce(
+        &mut self,
+        controls: &Controls<'_>,
+        leader: Option<Host>,
+    ) -> Result<(), Halt> {
         let recorder = &controls.cluster.recorder;
-        let leader = controls.running_leader().await?;
         self.last_value += 1;
         let call = SendCall { process: recorder.new_process(), value: self.last_value };
         recorder.invoke(call.process, sends(PARTITION, [call.value]));

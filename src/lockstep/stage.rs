@@ -56,6 +56,12 @@ impl<'a> Stage<'a> {
     pub(super) async fn perform(&mut self, step: &Step) -> Result<(), Halt> {
         match &step.action {
             Action::Produce(count) => self.produce(*count).await,
+            Action::ProduceTo(node) => {
+                self.require_running(node)?;
+                self.sends.produce(&self.controls, Some(node.clone())).await
+            }
+            Action::Admit(node) => self.admit(&self.leader().await?, node).await,
+            Action::FetchOne(node) => self.controls.cue(node, Cue::FetchOne).await,
             Action::Fetch(node) => self.controls.cue(node, Cue::Fetch).await,
             Action::FetchDropReply(node) => {
                 let id = self.own_fault(
@@ -185,7 +191,8 @@ impl<'a> Stage<'a> {
     async fn produce(&mut self, count: u32) -> Result<(), Halt> {
         let mut outcome = Ok(());
         for _ in 0..count {
-            match self.sends.produce(&self.controls).await {
+            let leader = self.controls.running_leader().await?;
+            match self.sends.produce(&self.controls, leader).await {
                 refused @ Err(Halt::Refused(_)) => outcome = refused,
                 sent => sent?,
             }
@@ -201,33 +208,31 @@ impl<'a> Stage<'a> {
         self.controls.cue(node, Cue::Reconcile).await
     }
 
+    async fn admit(&self, leader: &Host, node: &Host) -> Result<(), Halt> {
+        let place = self.controls.replicas().iter().take_while(|it| *it != node).count();
+        self.controls.cue(leader, Cue::Admit(place)).await
+    }
+
     async fn settle(&self, only: Option<&Host>) -> Result<(), Halt> {
         let leader = self.leader().await?;
         let is_chosen = |node: &Host| match only {
             Some(only) => node == only,
             None => *node != leader && self.controls.is_running(node),
         };
-        let followers: Vec<_> = self
-            .controls
-            .replicas()
-            .iter()
-            .enumerate()
-            .filter(|(_, node)| is_chosen(node))
-            .collect();
+        let followers: Vec<_> =
+            self.controls.replicas().iter().filter(|it| is_chosen(it)).collect();
         let mut before = Vec::new();
         for round in 0..SETTLE_ROUNDS {
-            for &(place, follower) in &followers {
+            for &follower in &followers {
                 if round == 0 {
                     self.reconcile(follower, &leader).await?;
                 }
                 self.controls.cue(follower, Cue::Fetch).await?;
-                self.controls.cue(&leader, Cue::Admit(place)).await?;
+                self.admit(&leader, follower).await?;
             }
             if followers.is_empty() {
                 // Nobody can enter, but a leader whose HW moves on a timer still needs it fired.
-                let place =
-                    self.controls.replicas().iter().take_while(|node| **node != leader).count();
-                self.controls.cue(&leader, Cue::Admit(place)).await?;
+                self.admit(&leader, &leader).await?;
             }
             let after = self.statuses().await?;
             if after == before {

@@ -19,9 +19,12 @@ pub(crate) struct Step {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Action {
     Produce(u32),
+    ProduceTo(Host),
     Fetch(Host),
+    FetchOne(Host),
     FetchDropReply(Host),
     Reconcile(Host),
+    Admit(Host),
     Settle(Option<Host>),
     Evict(Host),
     Kill(Host),
@@ -34,10 +37,11 @@ pub(crate) enum Action {
 }
 
 /// Each verb, and how its steps are written.
-const FORMS: [(&str, &str); 9] = [
-    ("produce", "`produce` or `produce N`"),
-    ("fetch", "`fetch NODE` or `fetch NODE drop-reply`"),
+const FORMS: [(&str, &str); 10] = [
+    ("produce", "`produce`, `produce N` or `produce to NODE`"),
+    ("fetch", "`fetch NODE`, `fetch NODE one` or `fetch NODE drop-reply`"),
     ("reconcile", "`reconcile NODE`"),
+    ("admit", "`admit NODE`"),
     ("settle", "`settle` or `settle NODE`"),
     ("evict", "`evict NODE`"),
     ("kill", "`kill NODE` or `kill NODE unnoticed`"),
@@ -63,6 +67,9 @@ impl Step {
         let action = match *words {
             ["produce"] => Action::Produce(1),
             ["produce", count] => Action::Produce(step_number(count, 1, MAX_SENDS)?),
+            ["produce", "to", name] => Action::ProduceTo(node(name)?),
+            ["admit", name] => Action::Admit(node(name)?),
+            ["fetch", name, "one"] => Action::FetchOne(node(name)?),
             ["fetch", name] => Action::Fetch(node(name)?),
             ["fetch", name, "drop-reply"] => Action::FetchDropReply(node(name)?),
             ["reconcile", name] => Action::Reconcile(node(name)?),
@@ -115,6 +122,9 @@ impl fmt::Display for Step {
         match &self.action {
             Action::Produce(1) => f.write_str("produce"),
             Action::Produce(count) => write!(f, "produce {count}"),
+            Action::ProduceTo(node) => write!(f, "produce to {node}"),
+            Action::Admit(node) => write!(f, "admit {node}"),
+            Action::FetchOne(node) => write!(f, "fetch {node} one"),
             Action::Fetch(node) => write!(f, "fetch {node}"),
             Action::FetchDropReply(node) => write!(f, "fetch {node} drop-reply"),
             Action::Reconcile(node) => write!(f, "reconcile {node}"),
@@ -146,6 +156,9 @@ mod tests {
             "try produce 2",
             "fetch n2 drop-reply",
             "settle",
+            "produce to n1",
+            "fetch n2 one",
+            "admit n2",
             "power-off n1 keep 0",
             "elect n2 unclean",
         ] {

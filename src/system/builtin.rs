@@ -23,7 +23,7 @@ use super::{
 
 pub(crate) const NAME: &str = "builtin";
 /// The setting that names another build of floodmark to run the nodes.
-const BINARY: &str = "binary";
+pub(crate) const BINARY: &str = "binary";
 
 /// The node's exit code for a full disk, a file limit and the like.
 const MACHINE_FAILED: i32 = 4;

@@ -9,6 +9,7 @@ mod causes;
 mod cluster;
 mod compare;
 mod docker;
+mod explore;
 mod faults;
 mod formats;
 mod histories;

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod elections;
+mod essence;
 #[cfg(test)]
 mod tests;
 
@@ -41,7 +42,7 @@ pub(crate) enum Effect {
 }
 
 /// All that survives a restart.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct State {
     pub(crate) metadata: Metadata,
     /// The process that holds each replica's present incarnation.

@@ -15,6 +15,7 @@ use crate::settings::Acks;
 const MAX_WAITING: usize = 10_000;
 
 /// Lives no longer than its epoch, so a send is only ever acknowledged in the epoch that took it.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Clients {
     epoch: Epoch,
     /// By the HW that each needs.
@@ -22,11 +23,13 @@ pub(super) struct Clients {
     reads: Vec<WaitingRead>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct WaitingSend {
     first: Offset,
     deadline: Time,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct WaitingRead {
     ticket: Ticket,
     request: Consume,

@@ -1,5 +1,6 @@
 //! What every part of a replica's core needs during a step.
 
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use super::io::{Effect, Reply};
@@ -13,7 +14,7 @@ pub(super) struct Context {
     pub(super) me: NodeId,
     pub(super) now: Time,
     pub(super) effects: Vec<Effect>,
-    calls: u64,
+    pub(super) calls: u64,
 }
 
 impl Context {
@@ -41,9 +42,30 @@ impl Context {
     }
 }
 
+// A core is copied and compared only between steps, when it has no effects, and within one cluster.
+impl Clone for Context {
+    fn clone(&self) -> Context {
+        Context { config: self.config.clone(), effects: Vec::new(), ..*self }
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Context) -> bool {
+        (self.me, self.now, self.calls) == (other.me, other.now, other.calls)
+    }
+}
+
+impl Eq for Context {}
+
+impl Hash for Context {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.me, self.now, self.calls).hash(state);
+    }
+}
+
 /// Spaces out the retries of a call. The first is immediate, since after an election a follower is
 /// often just ahead of its leader in hearing of it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Backoff {
     failures: u32,
     until: Time,

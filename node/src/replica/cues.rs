@@ -3,9 +3,11 @@
 use super::io::Cue;
 use super::{Partition, Replica, Role};
 use crate::config::Config;
-use crate::protocol::Purpose;
+use crate::protocol::{Fetched, Purpose};
+use crate::record::Record;
 
 /// The latest cue, and why it failed if it has.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct CueState {
     cue: Cue,
     failure: Option<String>,
@@ -25,7 +27,7 @@ impl Replica {
         match cue {
             Cue::Register | Cue::Hear => self.send_heartbeat(),
             Cue::Reconcile => {}
-            Cue::Fetch | Cue::FetchAndDropReply => {
+            Cue::Fetch | Cue::FetchOne | Cue::FetchAndDropReply => {
                 self.send_fetches(|purpose| purpose == Purpose::Records);
                 if self.cue_outcome().is_some() {
                     let me = self.cx.me;
@@ -53,8 +55,15 @@ impl Replica {
         }
     }
 
-    pub(super) fn drops_reply(&self) -> bool {
-        matches!(self.latest_cue, Some(CueState { cue: Cue::FetchAndDropReply, .. }))
+    /// What the cue lets through of a reply to a fetch.
+    pub(super) fn as_cued(&self, mut reply: Fetched<Vec<Record>>) -> Option<Fetched<Vec<Record>>> {
+        match (self.latest_cue.as_ref().map(|latest| latest.cue), &mut reply) {
+            (_, Fetched::Fenced) => {}
+            (Some(Cue::FetchAndDropReply), _) => return None,
+            (Some(Cue::FetchOne), Fetched::Records { records, .. }) => records.truncate(1),
+            _ => {}
+        }
+        Some(reply)
     }
 
     pub(super) fn fail_cue(&mut self, reason: impl FnOnce(&Config) -> String) {

@@ -8,7 +8,7 @@ use crate::protocol::{Fetch, FetchPart, Fetched, Purpose};
 use crate::record::Record;
 
 /// The fetches under way between this replica and one other.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Link {
     /// Ours, with its parts in partition order. The reply to any earlier one is ignored.
     pub(super) sent: Option<(Ticket, Vec<FetchPart>)>,
@@ -16,6 +16,7 @@ pub(super) struct Link {
     held: Option<Held>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Held {
     ticket: Ticket,
     fetch: Fetch,
@@ -65,9 +66,7 @@ impl Replica {
         for asked in parts {
             // A call that failed is as good as one that was refused.
             let reply = replies.next().unwrap_or(Fetched::Fenced);
-            if self.drops_reply() && !matches!(reply, Fetched::Fenced) {
-                continue;
-            }
+            let Some(reply) = self.as_cued(reply) else { continue };
             if let Partition { log, role: Role::Follower(follower) } =
                 &mut self.partitions[asked.partition.index()]
                 && !follower.receive(&mut self.cx, log, asked, reply)

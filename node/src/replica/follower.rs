@@ -8,6 +8,7 @@ use crate::protocol::{FetchPart, Fetched, Purpose};
 use crate::record::Record;
 use crate::strategy::{Answer, FetchStyle, Move, Rule};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Follower {
     pub(super) leader: NodeId,
     pub(super) epoch: Epoch,

@@ -59,7 +59,7 @@ pub(crate) struct Produce {
     pub(crate) timeout: Duration,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Consume {
     pub(crate) partition: PartitionId,
     pub(crate) offset: Offset,
@@ -68,7 +68,7 @@ pub(crate) struct Consume {
 }
 
 /// In lockstep, one thing that a live replica would do unasked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Cue {
     Register,
@@ -77,6 +77,8 @@ pub(crate) enum Cue {
     /// Finish truncating.
     Reconcile,
     Fetch,
+    /// The reply stops short after one record.
+    FetchOne,
     FetchAndDropReply,
     /// Recompute the HW, and propose this follower for the ISR if it may enter.
     Admit(NodeId),

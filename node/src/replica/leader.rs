@@ -7,11 +7,12 @@ use super::context::Context;
 use super::log::Log;
 use crate::config::Time;
 use crate::event::RoleName;
-use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, Offset};
+use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, Offset, rename_entries};
 use crate::metadata::Metadata;
 use crate::protocol::{FetchPart, Fetched, Identity, Proposal, Purpose};
 use crate::strategy::{Answer, CacheStyle, FetchStyle};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Leader {
     pub(super) epoch: Epoch,
     epoch_start: Offset,
@@ -25,6 +26,7 @@ pub(super) struct Leader {
     pub(super) clients: Clients,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Progress {
     incarnation: Incarnation,
     /// The offset that it last asked for.
@@ -210,5 +212,26 @@ impl Leader {
             partition_epoch: self.partition_epoch,
             isr,
         });
+    }
+}
+
+/// The leader's part in [`super::essence`].
+impl Leader {
+    pub(super) fn reduce_to_essence(&mut self) {
+        self.partition_epoch = 0;
+        for progress in &mut self.followers {
+            // Only a timer reads the times of fetches.
+            let position = progress.position;
+            *progress = Progress { position, ..Progress::unknown(Incarnation(1), Time::ZERO) };
+        }
+    }
+
+    pub(super) fn outdate(&mut self, node: NodeId) {
+        self.followers[node.index()].incarnation = Incarnation(0);
+    }
+
+    pub(super) fn rename(&mut self, names: &[NodeId]) {
+        self.isr = self.isr.renamed(names);
+        rename_entries(&mut self.followers, names);
     }
 }

@@ -14,6 +14,7 @@ use crate::strategy::LogView;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Log {
     pub(super) partition: PartitionId,
     pub(super) leo: Offset,
@@ -21,7 +22,7 @@ pub(super) struct Log {
     pub(super) epochs: EpochCache,
     pub(super) producers: Producers,
     sampled: (Offset, Offset),
-    next_sample: Time,
+    pub(super) next_sample: Time,
 }
 
 impl Log {

@@ -6,6 +6,7 @@
 mod clients;
 mod context;
 mod cues;
+mod essence;
 mod fetching;
 mod follower;
 mod io;
@@ -36,6 +37,7 @@ pub(crate) use io::{
     Ack, Consume, Cue, Effect, Input, Produce, Recovered, RecoveredLog, Refusal, Reply, UnreadPart,
 };
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Replica {
     cx: Context,
     session: Session,
@@ -50,11 +52,13 @@ pub(crate) struct Replica {
     latest_cue: Option<CueState>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Partition {
     log: Log,
     role: Role,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Role {
     None,
     Leader(Leader),

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use crate::ids::Offset;
 use crate::record::Origin;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Producers(BTreeMap<u64, Vec<Run>>);
 
 /// Records of one producer that are consecutive in both sequence and offset.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Run {
     sequence: u64,
     offset: Offset,

@@ -11,7 +11,7 @@ use crate::ids::{Incarnation, Ticket};
 use crate::metadata::Metadata;
 use crate::protocol::{ControllerReply, ControllerRequest, Identity, Registration};
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Session {
     boot: u64,
     /// The incarnation that a clean-shutdown marker would vouch for.
@@ -25,7 +25,7 @@ pub(super) struct Session {
 }
 
 /// Carries one call at a time.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct CallSlot {
     in_flight: Option<Ticket>,
     backoff: Backoff,
@@ -53,6 +53,10 @@ impl CallSlot {
 impl Session {
     pub(super) fn new(boot: u64, clean: Option<Incarnation>) -> Session {
         Session { boot, clean_marker: clean, ..Session::default() }
+    }
+
+    pub(super) fn registered(incarnation: Incarnation) -> Session {
+        Session { incarnation: Some(incarnation), ..Session::new(0, Some(incarnation)) }
     }
 
     pub(super) fn is_calling(&self) -> bool {

@@ -5,13 +5,16 @@ mod case;
 mod cell;
 mod measures;
 mod outputs;
+mod smallest;
 
 use std::collections::HashSet;
 use std::path::Path;
 
+use anyhow::Result;
 use futures_util::StreamExt;
 
 use super::Batch;
+use super::explore::Search;
 use super::proofs::TOP_UPS;
 use super::variants::Variant;
 use crate::exit::Exit;
@@ -37,6 +40,8 @@ impl Test {
 pub(crate) struct Comparison {
     variants: Vec<Variant>,
     rows: Vec<Row>,
+    /// One for each variant, with its folder, or none at all.
+    searches: Vec<(Search, String)>,
 }
 
 struct Row {
@@ -95,7 +100,7 @@ pub(crate) async fn compare(
     tests: Vec<Test>,
     runs: u32,
     batch: &Batch<'_>,
-) -> Comparison {
+) -> Result<Comparison> {
     let is_lockstep =
         |test: &Test| test.plans.iter().all(|plan| matches!(plan.script, Script::Lockstep(_)));
     let runs: Vec<u32> = tests
@@ -106,6 +111,7 @@ pub(crate) async fn compare(
     let column_slugs = slugs(variants.iter().map(Variant::name));
     let folder_of =
         |row: usize, column: usize| format!("{}/{}", row_slugs[row], column_slugs[column]);
+    let searches = smallest::search(&variants, &tests, &column_slugs, batch).await?;
     let turns = turns(&runs, variants.len());
     let plans = tests.iter().flat_map(|test| &test.plans);
     let jobs = plans.map(|plan| batch.jobs.of(plan)).min().unwrap_or(1);
@@ -140,7 +146,7 @@ pub(crate) async fn compare(
         cells.map(move |(column, cell)| top_up(cell, folder_of(row, column), batch))
     });
     futures_util::stream::iter(top_ups).buffer_unordered(jobs).collect::<()>().await;
-    Comparison { variants, rows }
+    Ok(Comparison { variants, rows, searches })
 }
 
 /// A short run may draw no fault of some kind. Those kinds get runs of their own, under `folder`.

@@ -183,9 +183,10 @@ impl Comparison {
             text.extend(statistics.remarks.iter().map(|remark| harmless(remark) + "\n"));
             text.push('\n');
         }
-        let proofs = self.proofs_table();
-        if !proofs.is_empty() {
-            text += &(plain_table(proofs) + "\n");
+        for table in [self.smallest_table(), self.proofs_table()] {
+            if !table.is_empty() {
+                text += &(plain_table(table) + "\n");
+            }
         }
         text.extend(self.warnings().iter().map(|it| harmless(&format!("warning: {it}\n"))));
         text.extend(self.surprises().map(|surprise| harmless(&format!("! {surprise}\n"))));
@@ -222,6 +223,7 @@ impl Comparison {
             "as-expected": self.exit() == Exit::Pass,
             "warnings": self.warnings(),
             "cells": self.cells().map(cell).collect::<Vec<_>>(),
+            "searches": self.searches.iter().map(|(search, _)| search.to_json()).collect::<Vec<_>>(),
             "cases": self.cases().map(case).collect::<Vec<_>>(),
         })
     }
@@ -236,7 +238,7 @@ impl Comparison {
             text += &markdown_table(statistics.table());
             text += &format!("\n{LEGEND} {}\n", markdown(&statistics.remarks.join(" ")));
         }
-        text + &markdown_table(self.proofs_table())
+        text + &markdown_table(self.smallest_table()) + &markdown_table(self.proofs_table())
     }
 
     fn to_page(&self) -> page::Comparison {
@@ -281,6 +283,7 @@ impl Comparison {
             command: command_again(),
             columns: self.variants.iter().map(column).collect(),
             rows: self.rows.iter().map(row).collect(),
+            smallest: self.smallest_on_page(),
             proofs: self.proofs_table(),
             untested: self.untested().collect(),
             warnings: self.warnings(),

@@ -1,0 +1,324 @@
+//! Lockstep's steps as moves from one state of a cluster to the next, and the states that fail.
+//!
+//! Each step gives the cues and orders that the runner of a scenario gives to real processes.
+
+use std::fmt;
+
+use super::machines::Sends;
+use super::tables::{Act, Arrival, Change, Facts, Id, NOBODY, Tables};
+use super::{Bounds, Harm, MAX_RECORDS, Reached};
+use crate::config::Config;
+use crate::ids::NodeId;
+use crate::metadata::Assignment;
+use crate::settings::MAX_NODES;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct State {
+    pub(super) hosts: [Id; MAX_NODES],
+    pub(super) controller: Id,
+    pub(super) tally: Tally,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    sent: u8,
+    /// Acknowledged, or served to the consumer.
+    committed: Sends,
+    /// Zero where there may be any number.
+    kills: u8,
+    power_offs: u8,
+}
+
+impl Tally {
+    pub(super) fn pack(self) -> u32 {
+        u32::from_le_bytes([self.sent, self.committed, self.kills, self.power_offs])
+    }
+
+    pub(super) fn unpack(word: u32) -> Tally {
+        let [sent, committed, kills, power_offs] = word.to_le_bytes();
+        Tally { sent, committed, kills, power_offs }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Step(Verb, NodeId);
+
+#[derive(Clone, Copy)]
+enum Verb {
+    Produce,
+    ProduceTo,
+    Fetch(Arrival),
+    Reconcile,
+    Admit,
+    Kill,
+    Evict,
+    KillUnnoticed,
+    PowerOff(u8),
+    Start,
+    Elect,
+    ElectUnclean,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let node = format!("n{}", self.1.index() + 1);
+        match self.0 {
+            Verb::Produce => write!(f, "produce"),
+            Verb::ProduceTo => write!(f, "produce to {node}"),
+            Verb::Fetch(Arrival::One) => write!(f, "fetch {node} one"),
+            Verb::Fetch(Arrival::Nothing) => write!(f, "fetch {node} drop-reply"),
+            Verb::Fetch(_) => write!(f, "fetch {node}"),
+            Verb::Reconcile => write!(f, "reconcile {node}"),
+            Verb::Admit => write!(f, "admit {node}"),
+            Verb::Kill => write!(f, "kill {node}"),
+            Verb::Evict => write!(f, "evict {node}"),
+            Verb::KillUnnoticed => write!(f, "kill {node} unnoticed"),
+            Verb::PowerOff(kept) => write!(f, "power-off {node} keep {kept}"),
+            Verb::Start => write!(f, "start {node}"),
+            Verb::Elect => write!(f, "elect {node}"),
+            Verb::ElectUnclean => write!(f, "elect {node} unclean"),
+        }
+    }
+}
+
+pub(super) struct Game {
+    pub(super) tables: Tables,
+    pub(super) nodes: Vec<NodeId>,
+    pub(super) reached: Reached,
+    bounds: Bounds,
+    /// By an act of the move that is being made.
+    has_truncated: bool,
+}
+
+impl Game {
+    pub(super) fn new(config: &Config, mut bounds: Bounds) -> Game {
+        bounds.records = bounds.records.min(MAX_RECORDS);
+        let (tables, nodes) = (Tables::new(config), config.nodes().iter().collect());
+        Game { tables, nodes, reached: Reached::default(), bounds, has_truncated: false }
+    }
+
+    /// Where scenarios start: the first leader in office, and the others reconciled.
+    pub(super) fn opening(&mut self) -> State {
+        let (host, controller) = self.tables.blanks();
+        let mut state = State { hosts: [0; MAX_NODES], controller, tally: Tally::default() };
+        let nodes = self.nodes.clone();
+        for &node in &nodes {
+            state.hosts[node.index()] = host;
+            self.with_controller(&mut state, node, Act::Start(node));
+        }
+        self.tell_leader(&mut state, None);
+        for &node in &nodes[1..] {
+            self.reconcile(&mut state, node);
+        }
+        state
+    }
+
+    /// Adds each step that the cluster takes and that changes anything. Where several lead to one
+    /// state, the plainest comes first.
+    pub(super) fn moves_from(&mut self, state: &State, moves: &mut Vec<(Step, State)>) {
+        let (Tally { sent, kills, power_offs, .. }, bounds) = (state.tally, self.bounds);
+        let (leader, assignment) = (self.leader(state), *self.tables.assignment(state.controller));
+        let may_elect = assignment.epoch.0 < bounds.elections.into();
+        let settings = &self.tables.config.settings;
+        let (fsync, may_be_unclean) = (settings.fsync, settings.unclean_election);
+        for place in 0..self.nodes.len() {
+            let node = self.nodes[place];
+            let Facts { runs, believed_leader, holds, .. } = self.facts(state, node);
+            let on_offer = believed_leader.map_or(0, |it| self.facts(state, it).holds.count_ones());
+            let mut offer = |verb, is_offered: bool| {
+                if is_offered && let Some(next) = self.make(state, Step(verb, node)) {
+                    moves.push((Step(verb, node), next));
+                }
+            };
+            offer(Verb::Start, !runs);
+            offer(Verb::Admit, leader.is_some());
+            if runs {
+                let (is_leader, leads) = (leader == Some(node), believed_leader == Some(node));
+                let follows = believed_leader.is_some() && !leads;
+                let produce = if is_leader { Verb::Produce } else { Verb::ProduceTo };
+                offer(produce, leads && sent < bounds.records);
+                offer(Verb::Fetch(Arrival::All), follows);
+                offer(Verb::Fetch(Arrival::Nothing), follows);
+                offer(Verb::Fetch(Arrival::One), follows && on_offer > holds.count_ones() + 1);
+                offer(Verb::Reconcile, !is_leader);
+                offer(Verb::Elect, may_elect);
+                offer(Verb::ElectUnclean, may_elect && may_be_unclean);
+                for kill in [Verb::Kill, Verb::KillUnnoticed] {
+                    offer(kill, bounds.kills.is_none_or(|most| kills < most));
+                }
+                let length = holds.count_ones() as u8;
+                for kept in if fsync { length } else { 0 }..=length {
+                    offer(Verb::PowerOff(kept), power_offs < bounds.power_offs);
+                }
+            }
+            offer(Verb::Evict, true);
+        }
+    }
+
+    /// The anomaly that the checker would find if a scenario ended here. The closing steps could
+    /// call for an election, which is a move of its own, so a state without a leader has none.
+    pub(super) fn harm(&mut self, state: &State) -> Option<Harm> {
+        let leader = self.leader(state)?;
+        let leaders = self.facts(state, leader).holds;
+        if state.tally.committed & !leaders != 0 {
+            return Some(Harm::Lost);
+        }
+        let strays =
+            |game: &Game, state: &State, node| game.facts(state, node).holds & !leaders != 0;
+        for place in 0..self.nodes.len() {
+            let (node, mut closing) = (self.nodes[place], *state);
+            if strays(self, state, node)
+                && self.settle(&mut closing, node).is_some()
+                && strays(self, &closing, node)
+            {
+                return Some(Harm::Fork);
+            }
+        }
+        None
+    }
+
+    pub(super) fn logs(&self, state: &State) -> Vec<Option<(u64, Vec<u64>)>> {
+        let log = |node: &NodeId| {
+            let host = self.tables.host(state.hosts[node.index()]);
+            let values = host.log.iter().map(|(_, value)| u64::from(*value));
+            host.core.is_some().then(|| (host.hw.0, values.collect()))
+        };
+        self.nodes.iter().map(log).collect()
+    }
+
+    fn make(&mut self, before: &State, step: Step) -> Option<State> {
+        let mut state = *before;
+        self.has_truncated = false;
+        self.perform(&mut state, step)?;
+        if state == *before || self.is_leaderless_for_good(&state) {
+            return None;
+        }
+        // After every step, a consumer reads the leader.
+        if let Some(leader) = self.leader(&state) {
+            state.tally.committed |= self.facts(&state, leader).below_hw;
+        }
+        self.count(before, &state);
+        Some(state)
+    }
+
+    /// Only a state with a leader can fail, so nothing is missed by leaving such a one out.
+    fn is_leaderless_for_good(&mut self, state: &State) -> bool {
+        let Assignment { leader, epoch, .. } = *self.tables.assignment(state.controller);
+        if epoch.0 < self.bounds.elections.into() || self.leader(state).is_some() {
+            return false;
+        }
+        let mut restarted = *state;
+        leader.and_then(|dead| self.with_controller(&mut restarted, dead, Act::Start(dead)));
+        self.leader(&restarted).is_none()
+    }
+
+    fn count(&mut self, before: &State, after: &State) {
+        self.reached.truncations += u64::from(self.has_truncated);
+        if before.controller == after.controller {
+            return;
+        }
+        let [old, new] = [before, after].map(|state| *self.tables.assignment(state.controller));
+        self.reached.shrinks_to_an_isr_of_one += u64::from(old.isr.len() > 1 && new.isr.len() == 1);
+        if new.epoch > old.epoch && old.epoch.0 > 0 {
+            let is_behind = |node| {
+                let host = self.tables.host(before.hosts[NodeId::index(node)]);
+                host.core.as_ref().is_some_and(|core| core.believed_epoch() < Some(old.epoch))
+            };
+            self.reached.double_failovers += u64::from(old.isr.iter().any(is_behind));
+        }
+    }
+
+    fn perform(&mut self, state: &mut State, Step(verb, node): Step) -> Option<()> {
+        match verb {
+            Verb::Produce | Verb::ProduceTo => {
+                state.tally.sent += 1;
+                self.act(state, node, Act::Send(state.tally.sent), NOBODY).map(drop)
+            }
+            Verb::Fetch(arrival) => self.follow(state, node, Act::Fetch(arrival)),
+            Verb::Reconcile => self.reconcile(state, node),
+            Verb::Admit => self.with_controller(state, self.leader(state)?, Act::Admit(node)),
+            Verb::Evict if self.facts(state, node).runs => self.decide(state, Act::Evict(node)),
+            Verb::Evict => self.decide(state, Act::Expire(node)),
+            Verb::KillUnnoticed => {
+                state.tally.kills += u8::from(self.bounds.kills.is_some());
+                self.act(state, node, Act::Crash(u8::MAX), NOBODY).map(drop)
+            }
+            Verb::Kill => {
+                self.perform(state, Step(Verb::KillUnnoticed, node))?;
+                self.decide(state, Act::Expire(node))
+            }
+            Verb::PowerOff(kept) => {
+                state.tally.power_offs += 1;
+                self.act(state, node, Act::Crash(kept), NOBODY)?;
+                self.decide(state, Act::Expire(node))
+            }
+            Verb::Start => {
+                self.with_controller(state, node, Act::Start(node))?;
+                self.tell_leader(state, Some(node))
+            }
+            Verb::Elect => self.decide(state, Act::Elect(node)),
+            Verb::ElectUnclean => self.decide(state, Act::ElectUnclean(node)),
+        }
+    }
+
+    /// What the closing steps do to one follower's log.
+    fn settle(&mut self, state: &mut State, node: NodeId) -> Option<()> {
+        if !self.facts(state, node).runs {
+            self.perform(state, Step(Verb::Start, node))?;
+        }
+        self.reconcile(state, node)?;
+        // Each fetch cuts a record or brings one, or else the next will do neither.
+        (0..=self.bounds.records)
+            .try_for_each(|_| self.follow(state, node, Act::Fetch(Arrival::All)))
+    }
+
+    fn reconcile(&mut self, state: &mut State, node: NodeId) -> Option<()> {
+        self.leader(state)?;
+        self.with_controller(state, node, Act::Hear(None))?;
+        self.follow(state, node, Act::Reconcile)
+    }
+
+    fn follow(&mut self, state: &mut State, node: NodeId, act: Act) -> Option<()> {
+        let leader = self.facts(state, node).believed_leader?.index();
+        state.hosts[leader] = self.act(state, node, act, state.hosts[leader])?;
+        Some(())
+    }
+
+    fn decide(&mut self, state: &mut State, order: Act) -> Option<()> {
+        let decided = self.tables.change(order, NOBODY, state.controller)?.peer;
+        if decided == state.controller {
+            return Some(());
+        }
+        state.controller = decided;
+        self.tell_leader(state, None)
+    }
+
+    fn tell_leader(&mut self, state: &mut State, restarted: Option<NodeId>) -> Option<()> {
+        let Some(leader) = self.leader(state) else { return Some(()) };
+        self.with_controller(state, leader, Act::Hear(restarted))
+    }
+
+    fn with_controller(&mut self, state: &mut State, node: NodeId, act: Act) -> Option<()> {
+        state.controller = self.act(state, node, act, state.controller)?;
+        Some(())
+    }
+
+    /// Returns what became of `peer`.
+    fn act(&mut self, state: &mut State, node: NodeId, act: Act, peer: Id) -> Option<Id> {
+        let Change { subject, peer, seen } =
+            self.tables.change(act, state.hosts[node.index()], peer)?;
+        state.hosts[node.index()] = subject;
+        state.tally.committed |= seen.acknowledged;
+        self.has_truncated |= seen.truncated;
+        Some(peer)
+    }
+
+    /// The controller's leader, if it runs.
+    fn leader(&self, state: &State) -> Option<NodeId> {
+        self.tables.assignment(state.controller).leader.filter(|&it| self.facts(state, it).runs)
+    }
+
+    fn facts(&self, state: &State, node: NodeId) -> Facts {
+        self.tables.facts(state.hosts[node.index()])
+    }
+}

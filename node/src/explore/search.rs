@@ -1,0 +1,145 @@
+//! The breadth-first search. It keeps each state once, under the least of its renamings.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use super::moves::{Game, State, Tally};
+use super::{End, Exploration};
+use crate::settings::MAX_NODES;
+
+/// In bytes.
+pub const MEMORY_LIMIT: usize = 3_000_000_000;
+const STATES_BETWEEN_CHECKS: usize = 2048;
+
+/// The controller, the tally and the hosts. The places of hosts that the cluster lacks are zero.
+type Key = [u32; MAX_NODES + 2];
+
+/// Every state that was met, in the order of meeting, which makes it the queue too.
+struct Visited {
+    /// How much of a key is in use.
+    width: usize,
+    keys: Vec<u32>,
+    parents: Vec<u32>,
+    numbers: HashTable<u32>,
+}
+
+impl Visited {
+    fn len(&self) -> usize {
+        self.parents.len()
+    }
+
+    fn key(&self, number: usize) -> &[u32] {
+        &self.keys[number * self.width..][..self.width]
+    }
+
+    fn state(&self, number: usize) -> State {
+        let (key, mut hosts) = (self.key(number), [0; MAX_NODES]);
+        hosts[..self.width - 2].copy_from_slice(&key[2..]);
+        State { controller: key[0], tally: Tally::unpack(key[1]), hosts }
+    }
+
+    fn has(&self, key: &Key) -> bool {
+        let key = &key[..self.width];
+        self.numbers.find(hash(key), |&it| are_equal(self.key(it as usize), key)).is_some()
+    }
+
+    /// Returns whether it is new.
+    fn add(&mut self, key: &Key, parent: usize) -> bool {
+        let Visited { width, keys, parents, numbers } = self;
+        let key = &key[..*width];
+        let stored = |number: &u32| &keys[*number as usize * *width..][..*width];
+        let entry =
+            numbers.entry(hash(key), |it| are_equal(stored(it), key), |it| hash(stored(it)));
+        let Entry::Vacant(place) = entry else { return false };
+        place.insert(parents.len() as u32);
+        keys.extend(key);
+        parents.push(parent as u32);
+        true
+    }
+
+    /// With room for the table to double. What a list has reserved and not touched takes no memory.
+    fn bytes(&self) -> usize {
+        (self.keys.len() + self.len()) * size_of::<u32>() + self.numbers.allocation_size() * 3
+    }
+}
+
+fn hash(key: &[u32]) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    key.iter().for_each(|&word| hasher.write_u32(word));
+    hasher.finish()
+}
+
+/// For so few words, this is quicker than the call that `==` makes.
+fn are_equal(one: &[u32], other: &[u32]) -> bool {
+    one.iter().zip(other).fold(0, |differences, (one, other)| differences | (one ^ other)) == 0
+}
+
+fn key_of(game: &Game, state: &State) -> Key {
+    let controllers = game.tables.renamed_controllers(state.controller);
+    let least = controllers.iter().min();
+    let renamings = game.tables.renamings.iter().enumerate().zip(controllers);
+    let keys =
+        renamings.filter(|(_, it)| Some(*it) == least).map(|((number, names), controller)| {
+            let mut key = Key::default();
+            (key[0], key[1]) = (*controller, state.tally.pack());
+            for (host, name) in state.hosts.iter().zip(names) {
+                key[2 + name.index()] = game.tables.renamed_host(*host, number);
+            }
+            key
+        });
+    keys.min().unwrap_or_default()
+}
+
+pub(super) fn search(game: &mut Game, go_on: &mut dyn FnMut(u64) -> bool) -> Exploration {
+    let (keys, parents, numbers) = (Vec::new(), Vec::new(), HashTable::new());
+    let mut visited = Visited { width: game.nodes.len() + 2, keys, parents, numbers };
+    let opening = game.opening();
+    visited.add(&key_of(game, &opening), 0);
+    let (mut moves, mut successors, mut next) = (Vec::new(), Vec::new(), 0);
+    let end = 'search: loop {
+        if next == visited.len() {
+            break End::Exhausted;
+        } else if next % STATES_BETWEEN_CHECKS == 0 {
+            if !go_on(visited.len() as u64) {
+                break End::Stopped;
+            } else if visited.bytes() + game.tables.bytes() > MEMORY_LIMIT {
+                break End::OutOfMemory;
+            }
+        }
+        game.moves_from(&visited.state(next), &mut moves);
+        // Looking the keys up in one go lets the processor wait for several at once.
+        successors.extend(moves.drain(..).map(|(_, state)| (key_of(game, &state), state)));
+        successors.retain(|(key, _)| !visited.has(key));
+        for (key, state) in successors.drain(..) {
+            if visited.add(&key, next)
+                && let Some(harm) = game.harm(&state)
+            {
+                let reached = game.reached;
+                let steps = steps_to_the_last(game, &visited, opening);
+                game.reached = reached;
+                break 'search End::Failure(harm, steps);
+            }
+        }
+        next += 1;
+    };
+    Exploration { states: visited.len() as u64, reached: game.reached, end }
+}
+
+/// The stored states have their nodes renamed, so the steps are found again from the opening.
+fn steps_to_the_last(game: &mut Game, visited: &Visited, mut state: State) -> Vec<String> {
+    let parent = |&number: &usize| Some(visited.parents[number] as usize).filter(|it| *it > 0);
+    let path: Vec<_> = std::iter::successors(Some(visited.len() - 1), parent).collect();
+    let step_to = |number: usize| {
+        let mut moves = Vec::new();
+        game.moves_from(&state, &mut moves);
+        let leads_there =
+            |(_, next): &(_, State)| key_of(game, next).starts_with(visited.key(number));
+        let step;
+        (step, state) = moves.into_iter().find(leads_there)?;
+        Some(step.to_string())
+    };
+    path.into_iter().rev().map_while(step_to).collect()
+}

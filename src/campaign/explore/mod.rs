@@ -1,0 +1,174 @@
+//! The exhaustive search under rising bounds, with each failure then shown on real processes.
+
+mod outputs;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use floodmark_checker::Verdict;
+use floodmark_node::explore::{Bounds, End, Exploration, Space};
+use floodmark_node::{Settings, Strategy};
+
+pub(crate) use outputs::{LEFT_OUT, table, write_all};
+
+use crate::exit::{Exit, bad_input, refuse};
+use crate::run::{self, Choices, Finished, Plan, interrupt};
+use crate::scenario::{Scenario, Transcript};
+use crate::system::builtin;
+use crate::terminal::Progress;
+
+/// Records and elections, when nobody says otherwise.
+pub(crate) const USUAL: (u8, u8) = (2, 2);
+/// The same, from the smallest up.
+const RUNGS: [(u8, u8); 7] = [(1, 1), (2, 1), (1, 2), USUAL, (3, 2), (2, 3), (3, 3)];
+
+/// The bounds that were asked for. Those that were not may rise.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Limits {
+    pub(crate) records: Option<u8>,
+    pub(crate) elections: Option<u8>,
+    pub(crate) kills: Option<u8>,
+    pub(crate) power_offs: u8,
+}
+
+impl Limits {
+    pub(crate) fn or(self, (records, elections): (u8, u8)) -> Bounds {
+        Bounds {
+            records: self.records.unwrap_or(records),
+            elections: self.elections.unwrap_or(elections),
+            kills: self.kills,
+            power_offs: self.power_offs,
+        }
+    }
+}
+
+/// How far a strategy that is known to be safe is searched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SafeOnes {
+    AsFarAsTheOthers,
+    ToTheUsualBounds,
+}
+
+/// A cluster of the built-in log.
+pub(crate) struct Subject {
+    pub(crate) strategy: Strategy,
+    choices: Choices,
+    space: Space,
+}
+
+pub(crate) struct Search {
+    pub(crate) subject: Subject,
+    pub(crate) bounds: Bounds,
+    pub(crate) found: Exploration,
+    pub(crate) took: Duration,
+    /// Its failure on real processes, once that has been shown.
+    pub(crate) run: Option<(Plan, Finished)>,
+}
+
+/// When searching must end, and who hears how it goes.
+pub(crate) struct Clock<'a> {
+    began: Instant,
+    budget: Duration,
+    progress: &'a Progress,
+}
+
+impl<'a> Clock<'a> {
+    pub(crate) fn start(budget: Duration, progress: &'a Progress) -> Self {
+        Clock { began: Instant::now(), budget, progress }
+    }
+}
+
+impl Subject {
+    pub(crate) fn new(choices: Choices) -> Result<Subject> {
+        let system = choices.target(None)?;
+        let system = system.describe();
+        if system.name != builtin::NAME || system.settings.contains_key(builtin::BINARY) {
+            refuse!("explore searches the log that is built into this floodmark; drop binary");
+        }
+        let mut settings = Settings::default();
+        system.settings.iter().try_for_each(|(key, value)| settings.set(key, value))?;
+        let strategy = settings.strategy;
+        let space = Space::new(settings, system.replicas.len()).map_err(bad_input)?;
+        Ok(Subject { strategy, choices, space })
+    }
+
+    pub(crate) fn search(self, bounds: Bounds, clock: &Clock) -> Search {
+        let (began, strategy) = (Instant::now(), self.strategy);
+        let mut go_on = |states| {
+            let spent = clock.began.elapsed().div_duration_f64(clock.budget);
+            clock.progress.show(spent, || format!("{strategy}: {states} states"));
+            spent < 1.0 && !interrupt::happened()
+        };
+        let found = tokio::task::block_in_place(|| self.space.explore(bounds, &mut go_on));
+        Search { subject: self, bounds, found, took: began.elapsed(), run: None }
+    }
+}
+
+/// Raises the bounds until each strategy that is known to be unsafe has failed, and at least to the
+/// usual ones.
+pub(crate) fn climb(
+    subjects: Vec<Subject>,
+    limits: Limits,
+    safe_ones: SafeOnes,
+    clock: &Clock,
+) -> Vec<Search> {
+    let first = limits.or(RUNGS[0]);
+    let mut searches: Vec<_> = subjects.into_iter().map(|it| it.search(first, clock)).collect();
+    let is_open = |search: &Search| search.found.end == End::Exhausted;
+    let mut tried = vec![first];
+    for (bounds, place) in RUNGS.map(|rung| limits.or(rung)).into_iter().zip(0..) {
+        let is_unusual = RUNGS[..place].contains(&USUAL);
+        if is_unusual && !searches.iter().any(|it| is_open(it) && !it.subject.strategy.is_safe()) {
+            break;
+        } else if tried.contains(&bounds) {
+            continue;
+        }
+        tried.push(bounds);
+        let spares_safe_ones = is_unusual && safe_ones == SafeOnes::ToTheUsualBounds;
+        let raise = |search: Search| {
+            let is_spared = spares_safe_ones && search.subject.strategy.is_safe();
+            if is_open(&search) && !is_spared {
+                search.subject.search(bounds, clock)
+            } else {
+                search
+            }
+        };
+        searches = searches.into_iter().map(raise).collect();
+    }
+    searches
+}
+
+impl Search {
+    /// Runs its failure, if it has one, on real processes in `folder`.
+    pub(crate) async fn confirm(&mut self, folder: &Path) -> Result<()> {
+        let End::Failure(_, steps) = &self.found.end else { return Ok(()) };
+        let Subject { strategy, choices, .. } = &self.subject;
+        let title = format!("A shortest failure of {strategy}");
+        let about = format!("No fewer steps fail within {}.", self.bounds_in_words());
+        let system = choices.target(None)?;
+        let text =
+            Transcript::new(&title, &about, system.describe(), None, steps.clone()).to_toml();
+        let plan = Plan::scripted(Arc::new(Scenario::from_text("explored", &text)?), choices, 0)?;
+        let run = run::execute(&plan, folder, &Progress::Silent).await?;
+        match run.outcome.verdict {
+            Verdict::Invalid => self.run = Some((plan, run)),
+            _ if run.was_cut_off => self.found.end = End::Stopped,
+            verdict => bail!(
+                "the search found a failure of {strategy}, but on real processes the run is {verdict}. \
+                 That is a bug in floodmark; the run is in {}",
+                folder.display()
+            ),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        match self.found.end {
+            End::Exhausted => Exit::Pass,
+            End::Failure(..) => Exit::Finding,
+            End::Stopped | End::OutOfMemory => Exit::Unknown,
+        }
+    }
+}
