@@ -5,7 +5,9 @@
 //! drift apart, then a burst in which each fault is set off by what the last one caused, then
 //! recovery. Each seed draws its own mix and tempo, so that different seeds explore different things.
 //!
-//! A fault of a disk has a round to itself, between two waits for a whole cluster.
+//! A fault of a disk has a round to itself, between two waits for a whole cluster. So has a [`race`].
+
+mod race;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -75,6 +77,9 @@ impl Generator {
     pub(crate) fn round(&mut self) -> Vec<Step> {
         if self.system.partitions > 1 {
             self.round.push(Action::Focus(self.random.random_range(0..self.system.partitions)));
+        }
+        if self.can_race() && self.random.random_bool(race::SHARE) {
+            return self.race();
         }
         let calm = log_uniform(
             &mut self.random,
@@ -267,6 +272,18 @@ mod tests {
         for faults in on_disks {
             assert!(faults[1..].iter().all(|it| it.to_string() == "try kill it"), "{faults:?}");
         }
+    }
+
+    #[test]
+    fn a_race_needs_its_faults_and_nodes_that_start_quickly() {
+        let races = |names, starts_slowly| {
+            let (failover, faults) = (Duration::from_secs(1), crate::fault::kinds(names));
+            let system = Description { failover, starts_slowly, ..Description::default() };
+            let mut generator = Generator::new(1, &faults, &system);
+            (0..20).flat_map(|_| generator.round()).any(|it| it.to_string() == "try transfer it")
+        };
+        assert!(races("kill delay transfer", false));
+        assert!(!races("kill delay transfer", true) && !races("kill transfer", false));
     }
 
     #[test]
