@@ -26,4 +26,5 @@ mod signals;
 mod support;
 mod target_files;
 mod targets;
+mod verifiable;
 mod world;

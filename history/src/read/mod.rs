@@ -1,7 +1,8 @@
 //! Reading a history.
 //!
 //! Bytes pass through [`encoding`] to a [`stream`], which has [`json`] or [`edn`] parse one event
-//! at a time onto a [`tape`]. The [`builder`] takes it from there, whichever syntax it had.
+//! at a time onto a [`tape`]. The [`builder`] takes it from there, whichever syntax it had. The
+//! output of Kafka's [`verifiable`] clients is made a history first.
 
 mod builder;
 mod edn;
@@ -13,9 +14,10 @@ mod notes;
 mod stream;
 pub(crate) mod tape;
 mod transcript;
+mod verifiable;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use crate::History;
@@ -94,7 +96,15 @@ pub(crate) fn read_each<E: From<ReadError>>(
     let mut stream = Stream::new(bytes.map_err(ReadError::io).map_err(named)?);
     let mut transcript = path.as_deref().and_then(Transcript::beside);
     let (mut tape, mut builder) = (Tape::default(), Builder::default());
-    while stream.next(&mut tape).map_err(named)? {
+    let mut has_event = stream.next(&mut tape).map_err(named)?;
+    if has_event && verifiable::begins_with(tape.root()) {
+        let events;
+        (events, builder.history.warnings) =
+            verifiable::translate(&mut stream, &mut tape).map_err(named)?;
+        (stream, transcript) = (Stream::new(Box::new(Cursor::new(events))), None);
+        has_event = stream.next(&mut tape).map_err(named)?;
+    }
+    while has_event {
         let damaged = |cause| named(ReadError::input(Some(stream.line()), cause));
         let mut event = Fields::of(tape.root()).map_err(damaged)?;
         if let Some(transcript) = &mut transcript
@@ -105,6 +115,7 @@ pub(crate) fn read_each<E: From<ReadError>>(
         }
         builder.add(&event).map_err(damaged)?;
         visit(&event, &builder.history)?;
+        has_event = stream.next(&mut tape).map_err(named)?;
     }
     let mut history = builder.history;
     history.warnings.extend(stream.warning);
