@@ -8,7 +8,7 @@ use floodmark_nemesis::Host;
 use crate::exit::Exit;
 use crate::source::{Scalar, Source};
 use crate::system::file::template::{Node, Role, Scope, Template};
-pub use crate::system::kafka::fuzz::kafka;
+pub use crate::system::kafka::fuzz::{attach, kafka};
 use crate::{lockstep, schedule};
 
 /// Whatever is wrong with a file is blamed on the file, by name.

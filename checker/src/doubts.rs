@@ -136,7 +136,7 @@ fn missing_final_reads(index: &Index<'_>, start: &RunStart) -> Option<String> {
 }
 
 fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
-    if start.skipped.iter().any(|skipped| skipped == "replica-logs") {
+    if index.history.skips("replica-logs") {
         return Vec::new();
     }
     let (keys, logs) = (keys_of_run(index, start), &index.final_logs);

@@ -29,7 +29,7 @@ pub(crate) fn find(index: &Index<'_>, stats: &Stats) -> Vec<String> {
     if !unproved.is_empty() && stats.faults > 0 {
         warnings.push(format!("asked for and never proved, so not tested: {}", list(unproved)));
     }
-    if start.skipped.iter().any(|skipped| skipped == "replica-logs") {
+    if history.skips("replica-logs") {
         let text =
             "the replicas' logs cannot be read, so a fork or a stuck follower would go unseen";
         warnings.push(text.into());

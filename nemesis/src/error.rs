@@ -25,6 +25,9 @@ pub enum HostError {
     /// Docker is missing, or refused.
     #[error("cannot {action}: {cause}")]
     Docker { action: String, cause: String },
+    /// A user's command failed. The text says which, and what is left to do by hand.
+    #[error("{0}")]
+    Command(String),
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
 }

@@ -55,7 +55,17 @@ pub trait Hosts: Send + Sync {
     /// A way to the host that no rule touches. `None` unless it is up and has announced itself.
     fn direct_address(&self, host: &Host) -> Option<SocketAddr>;
 
+    /// What clients dial to reach the host, if that is a name and a port, and no [`Hosts::address`].
+    fn remote_address(&self, _host: &Host) -> Option<String> {
+        None
+    }
+
     fn state(&self, host: &Host) -> State;
+
+    /// Returns once every change that was asked for has been made, or one has failed.
+    async fn settled(&self) -> Result<(), HostError> {
+        Ok(())
+    }
 
     fn processes(&self) -> Option<&dyn Processes>;
 

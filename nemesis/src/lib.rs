@@ -2,11 +2,13 @@
 //!
 //! [`Hosts`] says where each process is found, and offers what a fault can act on: [`Processes`],
 //! [`Links`] and [`Disks`]. It knows nothing of what the processes do. [`ChildHosts`] runs child
-//! processes, on loopback or in namespaces, and [`DockerHosts`] runs containers.
+//! processes, on loopback or in namespaces, [`DockerHosts`] runs containers, and [`commanded`] hosts
+//! are someone else's.
 //!
 //! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 
 mod children;
+pub mod commanded;
 mod docker;
 mod error;
 mod faulty;

@@ -30,6 +30,9 @@ impl Jobs {
     }
 
     fn of_system(self, system: &Description) -> usize {
+        if system.is_attached() {
+            return 1;
+        }
         let cost = system.cores_per_node.unwrap_or(0.0) * system.hosts().len() as f64;
         let fit = (self.cores as f64 / cost.max(LEAST_CORES)) as usize;
         self.given.unwrap_or(fit.clamp(1, MOST_BY_DEFAULT))

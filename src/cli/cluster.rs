@@ -37,7 +37,7 @@ impl Cluster {
         let hosts = choices.hosts_for(target.describe());
         if hosts == HostsKind::Netns || target.describe().name != builtin::NAME {
             refuse!(
-                "cluster starts the built-in log where curl can reach it; drop --target and --hosts netns"
+                "cluster starts the built-in log where curl can reach it; drop --target, --attach and --hosts netns"
             );
         }
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;

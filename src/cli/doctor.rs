@@ -36,7 +36,11 @@ impl Doctor {
         let mut choices = self.cluster.choices(None, Default::default());
         let has_client = choices.settings.iter().any(|(key, _)| key == "client");
         choices.load.kind = self.workload.or(has_client.then_some(WorkloadKind::ExactlyOnce));
-        if choices.target.is_some() {
+        if matches!(choices.target, Some(crate::system::Choice::Attached(_))) {
+            refuse!(
+                "to try a cluster that already runs, use `floodmark run --attach` with --faults none"
+            );
+        } else if choices.target.is_some() {
             return self.try_target(&choices).await;
         }
         if !choices.flags().is_empty() || self.cluster.out.is_some() {

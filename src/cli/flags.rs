@@ -13,7 +13,7 @@ use crate::cluster::HostsKind;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::source::time_up_to;
-use crate::system::{Choice, Description, MAX_NODES};
+use crate::system::{Attachment, Choice, Description, MAX_NODES};
 use crate::terminal::Progress;
 use crate::workload::LoadChoices;
 
@@ -21,7 +21,7 @@ use crate::workload::LoadChoices;
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ClusterFlags {
     /// The system under test: builtin, kafka, nats or a target file [default: builtin]
-    #[arg(long, value_parser = |name: &str| Choice::parse(name, Path::new("")))]
+    #[arg(long, conflicts_with = "attach", value_parser = |name: &str| Choice::parse(name, Path::new("")))]
     target: Option<Choice>,
 
     /// Where its processes run: local, netns or docker [default: local, if the target can]
@@ -43,6 +43,9 @@ pub(super) struct ClusterFlags {
     /// The folder for the results, new or empty [default: a new one under runs/]
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
+
+    #[command(flatten)]
+    attachment: Attachment,
 }
 
 impl ClusterFlags {
@@ -50,7 +53,7 @@ impl ClusterFlags {
         let strategy = strategy.map(|strategy| ("strategy".to_owned(), strategy.to_string()));
         let client = self.client.clone().map(|client| ("client".to_owned(), client));
         Choices {
-            target: self.target.clone(),
+            target: self.attachment.choice().or(self.target.clone()),
             hosts: self.hosts,
             nodes: self.nodes,
             settings: self.settings.iter().cloned().chain(strategy).chain(client).collect(),

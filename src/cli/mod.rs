@@ -9,6 +9,7 @@ mod convert;
 mod doctor;
 mod explore;
 mod flags;
+mod heal;
 mod hunt;
 mod list;
 mod nightly;
@@ -58,6 +59,7 @@ enum Command {
     Shrink(shrink::Shrink),
     Nightly(nightly::Nightly),
     Merge(nightly::Merge),
+    Heal(heal::Heal),
     Check(check::Check),
     Report(report::Report),
     Convert(convert::Convert),
@@ -77,6 +79,7 @@ pub(crate) fn main() -> ExitCode {
     let dispatch = || match usage::parse().command {
         Command::Node(node) => node.run(),
         Command::Supervise(supervise) => supervise.run(),
+        Command::Heal(heal) => conclude(heal.execute()),
         Command::Check(check) => conclude(check.execute()),
         Command::Report(report) => conclude(report.execute()),
         Command::Convert(convert) => conclude(convert.execute()),

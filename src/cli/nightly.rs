@@ -9,6 +9,7 @@ use super::flags::Jobs;
 use crate::campaign::nightly::{self, Campaign, Night, Runner, Shard, Shards};
 use crate::exit::Exit;
 use crate::run::{folder, get_ready};
+use crate::system::Attachment;
 use crate::terminal;
 
 /// Run a campaign under its time budget
@@ -42,6 +43,9 @@ pub(super) struct Nightly {
 
     #[command(flatten)]
     places: Places,
+
+    #[command(flatten)]
+    attachment: Attachment,
 }
 
 /// Join the shards of a night into one summary
@@ -71,7 +75,7 @@ struct Places {
 
 impl Nightly {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let campaign = Campaign::find(&self.campaign)?;
+        let campaign = Campaign::find(&self.campaign, self.attachment.choice())?;
         get_ready(campaign.plans())?;
         let (out, previous) = (self.places.out.as_deref(), self.places.previous.as_deref());
         let (mut night, out) = match self.resume {

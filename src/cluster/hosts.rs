@@ -1,5 +1,6 @@
 //! The kinds of hosts that `--hosts` can name.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use floodmark_nemesis::{ChildHosts, DiskKind, DockerHosts, Hosts, Recipe, Watche
 use floodmark_words::unknown_word;
 use strum::VariantNames;
 
-use crate::system::{Description, Placement};
+use crate::system::{Deployment, Description, Placement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", parse_err_ty = String, parse_err_fn = unknown)]
@@ -15,10 +16,13 @@ pub(crate) enum HostsKind {
     Local,
     Netns,
     Docker,
+    /// Those of `--attach`.
+    Attached,
 }
 
 fn unknown(name: &str) -> String {
-    unknown_word("kind of hosts", name, HostsKind::VARIANTS.iter().copied())
+    let offered = HostsKind::VARIANTS.iter().copied().filter(|it| *it != "attached");
+    unknown_word("kind of hosts", name, offered)
 }
 
 /// What a fault may need of the hosts.
@@ -48,6 +52,7 @@ impl HostsKind {
         match system.placement {
             Placement::SelfContained | Placement::AnyPort => HostsKind::Local,
             Placement::OwnAddress => HostsKind::Netns,
+            Placement::Attached => HostsKind::Attached,
         }
     }
 
@@ -57,13 +62,19 @@ impl HostsKind {
             Facility::Packets | Facility::SeenSyncs | Facility::FaultyDisks | Facility::Clocks => {
                 self == HostsKind::Netns
             }
-            Facility::Disks => self != HostsKind::Docker,
+            Facility::Disks => matches!(self, HostsKind::Local | HostsKind::Netns),
         }
     }
 
     /// Why these hosts cannot run `system`, if they cannot.
     pub(crate) fn refusal(self, system: &Description) -> Option<String> {
         match self {
+            HostsKind::Attached => {
+                (!system.is_attached()).then(|| "attached hosts need --attach".into())
+            }
+            _ if system.is_attached() => {
+                Some("an attached cluster has its own hosts; drop --hosts".into())
+            }
             HostsKind::Docker => (system.placement != Placement::SelfContained)
                 .then(|| "docker hosts run only the built-in log".into()),
             HostsKind::Local => (system.placement == Placement::OwnAddress).then(|| {
@@ -80,7 +91,8 @@ impl HostsKind {
     pub(super) async fn open(
         self,
         system: &Description,
-        disks: DiskKind,
+        deployment: &dyn Deployment,
+        (disks, folder): (DiskKind, &Path),
         watcher: Arc<dyn Watcher>,
     ) -> Result<Arc<dyn Hosts>> {
         let hosts = system.hosts();
@@ -88,6 +100,7 @@ impl HostsKind {
             HostsKind::Local => Arc::new(ChildHosts::local(&hosts, watcher).await?),
             HostsKind::Netns => Arc::new(ChildHosts::netns(&hosts, disks, watcher).await?),
             HostsKind::Docker => Arc::new(DockerHosts::new(RECIPE, &hosts, watcher).await?),
+            HostsKind::Attached => deployment.attach(folder, watcher)?,
         })
     }
 }

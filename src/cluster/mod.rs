@@ -7,17 +7,18 @@ mod repair;
 mod view;
 mod watcher;
 mod wear;
+mod witness;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use floodmark_history::{Effect, Fault, Nemesis, Observation, Proof, Stage, Undo, UndoKind};
 use floodmark_nemesis::netns::Clock;
-use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State};
+use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State, lock};
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -28,8 +29,9 @@ pub(crate) use view::{Trigger, View};
 pub(crate) use wear::Repair;
 
 use self::watcher::NodeWatcher;
+use self::witness::Witness;
 use crate::system::http::plain_client;
-use crate::system::{Description, Exposure, Nodes, Parts, Placement, System};
+use crate::system::{Ability, Description, Exposure, Nodes, Parts, Placement, System};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const START_ATTEMPTS: u32 = 5;
@@ -43,6 +45,7 @@ pub(crate) struct Cluster {
     /// Empty unless a fault shifts them.
     pub(crate) clocks: HashMap<Host, Clock>,
     faults: AtomicU64,
+    witness: Mutex<Witness>,
     is_closing: AtomicBool,
 }
 
@@ -85,7 +88,8 @@ impl Cluster {
     ) -> Result<Self> {
         let (description, parts) = (system.describe().clone(), Arc::new(system.clone().parts()));
         let watcher = Arc::new(NodeWatcher::new(parts.clone(), recorder.clone()));
-        let hosts = hosts.open(&description, disks, watcher.clone()).await?;
+        let hosts =
+            hosts.open(&description, &*parts.deployment, (disks, folder), watcher.clone()).await?;
         let nodes = Nodes { description, hosts, http: plain_client()? };
         Ok(Cluster {
             nodes,
@@ -95,6 +99,7 @@ impl Cluster {
             folder: folder.into(),
             clocks: HashMap::new(),
             faults: 0.into(),
+            witness: Mutex::default(),
             is_closing: false.into(),
         })
     }
@@ -155,6 +160,10 @@ impl Cluster {
         if let Some(topic) = &self.parts.topic {
             let made = timeout(self.start_limit(), topic.create(&self.nodes)).await;
             made.context("the cluster started, but its log could not be made in time")??;
+        }
+        if self.parts.replica_logs.is_some() && self.parts.served_logs().is_none() {
+            self.recorder
+                .observe(None, Observation::Skipped { ability: Ability::ReplicaLogs.to_string() });
         }
         self.watcher.launched.store(true, Ordering::Relaxed);
         Ok(())
@@ -231,6 +240,7 @@ impl Cluster {
                 self.wait_for(Duration::MAX, |view| view.node(host)?.address).await
             }
             Placement::OwnAddress => Some(self.nodes.hosts.listen_address(host)),
+            Placement::Attached => None,
         };
         address.into_iter().for_each(|address| self.nodes.hosts.announce(host, address));
         self.parts.deployment.ready(&self.nodes, host).await;
@@ -288,7 +298,9 @@ impl Cluster {
 
     async fn watch(&self) -> std::convert::Infallible {
         let report = |host: &Host, observation| {
+            let proof = lock(&self.witness).see(&self.view(), host, &observation);
             self.watcher.note(host, None, &observation);
+            proof.into_iter().for_each(|proof| self.recorder.nemesis(Nemesis::Proof(proof)));
             if let Observation::Request(request) = observation
                 && matches!(request.stage, Stage::Held | Stage::ReplyLost)
             {
@@ -307,6 +319,9 @@ impl Cluster {
             view.provoked = Some(Instant::now());
             view.trap = (fault.effect == Effect::Intercepted).then_some((id, false)).or(view.trap);
         });
+        if self.describe().is_attached() {
+            lock(&self.witness).expect(id, &fault);
+        }
         self.recorder.nemesis(Nemesis::Fault(Fault { id, ..fault }));
         id
     }
@@ -316,6 +331,7 @@ impl Cluster {
             view.provoked = Some(Instant::now());
             view.trap.take_if(|_| undo.kind == UndoKind::Release);
         });
+        lock(&self.witness).expire_in(self.describe().failover);
         self.recorder.nemesis(Nemesis::Undo(undo));
     }
 
@@ -333,8 +349,11 @@ impl Cluster {
         self.is_closing.load(Ordering::Relaxed)
     }
 
+    /// On attached hosts, the evidence is only that a command ended well, and the witness decides.
     pub(crate) fn prove(&self, id: u64, evidence: String) {
-        self.recorder.nemesis(Nemesis::Proof(Proof { id, evidence }));
+        if !self.describe().is_attached() {
+            self.recorder.nemesis(Nemesis::Proof(Proof { id, evidence }));
+        }
     }
 
     /// How many faults have been injected.

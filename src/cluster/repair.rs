@@ -130,7 +130,7 @@ impl Cluster {
     /// their logs cannot be read, once they have had time to. The caller bounds the wait.
     pub(crate) async fn catch_up(&self, nodes: &[Host]) {
         let system = self.describe();
-        let Some(logs) = self.parts.replica_logs.as_deref() else {
+        let Some(logs) = self.parts.served_logs() else {
             return sleep(system.failover * 2).await;
         };
         join_all((0..system.partitions).map(|it| self.catch_up_in(logs, it, nodes))).await;

@@ -111,7 +111,7 @@ impl Watcher for NodeWatcher {
         let was_up = self.view.borrow().node(host).is_some_and(|node| node.is_up);
         let failed = was_up && exit.code.is_some_and(|code| !deployment.is_clean_stop(code));
         let had_given_up = self.view.borrow().node(host).is_some_and(|node| node.gave_up);
-        let blame = if exit.asked && had_given_up {
+        let blame = if had_given_up && (exit.asked || exit.code.is_some()) {
             Some(Blame::Deliberate)
         } else if exit.asked {
             // A node that was asked to stop can still find the disk full as it does so.

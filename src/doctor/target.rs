@@ -102,7 +102,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
         findings.note("replicas", observers.replicas(trial.end()).await, Grade::Wrong);
     }
     lacks(Ability::ReplicaLogs, ["replicas that diverge go unnoticed", "serve /log"], findings);
-    if let Some(logs) = parts.replica_logs.as_deref() {
+    if let Some(logs) = parts.served_logs() {
         findings.note(Ability::ReplicaLogs, trial.replica_logs(logs).await, Grade::Wrong);
     }
     if let Some(server) = trial.server.clone().filter(|_| speaks_http) {

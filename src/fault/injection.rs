@@ -82,10 +82,10 @@ impl<'a> Injector<'a> {
         partition: u32,
     ) -> Result<StepResult> {
         let Injector { cluster, random, links, to_mend } = self;
-        fault
-            .how
-            .inject(&mut Injection { cluster, roles, partition, fault, random, links, to_mend })
-            .await
+        let mut injection = Injection { cluster, roles, partition, fault, random, links, to_mend };
+        let result = fault.how.inject(&mut injection).await?;
+        cluster.nodes.hosts.settled().await?;
+        Ok(result)
     }
 
     /// Records the proof of each fault on links that has had an effect by now.

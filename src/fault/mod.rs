@@ -113,7 +113,9 @@ impl Definition {
 
     /// Why the system `name` cannot have this fault on these hosts, if it cannot.
     pub(crate) fn refusal(&self, name: &str, parts: &Parts, hosts: HostsKind) -> Option<String> {
-        if self.suits(hosts) {
+        if let Some(why) = parts.deployment.refusal(self.name) {
+            return Some(why);
+        } else if self.suits(hosts) {
             return (self.refusal)(parts, hosts).map(|why| format!("{name} {why}"));
         }
         let others: Vec<_> = ALL.iter().filter(|it| it.suits(hosts)).map(|it| it.name).collect();

@@ -72,6 +72,7 @@ impl Injector<'_> {
                 if !std::mem::take(&mut self.links).rules.is_empty() {
                     record(UndoKind::Heal, &[]);
                     cluster.links()?.heal(*healing);
+                    cluster.nodes.hosts.settled().await?;
                 }
                 Vec::new()
             }

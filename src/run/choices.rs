@@ -37,7 +37,9 @@ impl Choices {
         let mut builder = self.target.clone().unwrap_or_default().builder()?;
         let kind = self.load.kind.or(scenario.and_then(|it| it.workload.kind)).unwrap_or_default();
         if !builder.take_workload(kind) {
-            refuse!("only Kafka can run the workload {kind}; give --target kafka");
+            refuse!(
+                "the workload {kind} needs --target kafka, or a target file with Kafka's protocol"
+            );
         }
         if let Some(scenario) = scenario {
             builder.expect_a_script();
@@ -50,8 +52,13 @@ impl Choices {
         }
         let written = scenario.and_then(|scenario| scenario.nodes.clone());
         let nodes = self.nodes.or(written.map(toml::Spanned::into_inner));
-        let nodes = nodes.unwrap_or_else(|| builder.least_nodes().max(DEFAULT_NODES));
-        if !(1..=MAX_NODES).contains(&nodes) {
+        let fixed = builder.fixed_nodes();
+        let nodes = nodes.or(fixed).unwrap_or_else(|| builder.least_nodes().max(DEFAULT_NODES));
+        if let Some(fixed) = fixed.filter(|&fixed| fixed != nodes) {
+            refuse!(
+                "the cluster has {fixed} brokers, not {nodes}; drop --nodes, or the scenario's `nodes`"
+            );
+        } else if fixed.is_none() && !(1..=MAX_NODES).contains(&nodes) {
             refuse!("give from 1 to {MAX_NODES} nodes");
         }
         builder.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
@@ -64,8 +71,10 @@ impl Choices {
     /// The flags that make the same choices.
     pub(crate) fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
-        if let Some(target) = &self.target {
-            flags.push(format!("--target {}", shell_word(&target.to_string())));
+        match &self.target {
+            Some(Choice::Attached(attachment)) => flags.extend(attachment.flags()),
+            Some(target) => flags.push(format!("--target {}", shell_word(&target.to_string()))),
+            None => {}
         }
         flags.extend(self.hosts.iter().map(|hosts| format!("--hosts {hosts}")));
         flags.extend(self.nodes.iter().map(|nodes| format!("--nodes {nodes}")));

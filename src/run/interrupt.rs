@@ -23,12 +23,29 @@ pub(crate) fn listen() -> Result<()> {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
-            if INTERRUPTED.send_replace(true) {
+            if !INTERRUPTED.send_replace(true) {
+                continue;
+            } else if floodmark_nemesis::commanded::is_any_open() {
+                crate::terminal::remark("The open faults are being undone first.");
+            } else {
                 // The hosts end every child, however floodmark ends.
                 std::process::exit(Exit::Unknown as i32);
             }
         }
     });
+    Ok(())
+}
+
+/// Takes a terminal that closes for a first Ctrl-C, unless `nohup` has said otherwise.
+pub(super) fn listen_for_hangup() -> Result<()> {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    if ignored.is_some_and(|mask| mask & 1 << (Signal::SIGHUP as u32 - 1) == 0) {
+        let mut hangup = signal(SignalKind::hangup()).context("cannot listen for signals")?;
+        tokio::spawn(async move { hangup.recv().await.map(|()| INTERRUPTED.send_replace(true)) });
+    }
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_checker::{History, Options, Outcome};
+use floodmark_checker::{History, Options, Outcome, Verdict};
 use floodmark_history::{Effect, Ending, Observation};
 use tokio::time::{Instant, sleep_until};
 
@@ -22,7 +22,7 @@ pub(crate) use namespaces::get_ready;
 pub(crate) use plan::{MAX_TIME, Plan, Script, replay_command};
 
 use crate::cluster::{Cluster, Facility, Halt, Recorder};
-use crate::terminal::Progress;
+use crate::terminal::{self, Progress};
 use crate::{live, lockstep};
 
 /// A run that has been judged.
@@ -49,23 +49,29 @@ pub(crate) async fn execute_until(
     stop: impl Future<Output = ()>,
 ) -> Result<Finished> {
     let began = Instant::now();
-    let was_cut_off = record(plan, folder, progress, deadline, stop).await? == Ending::Interrupted;
-    let folder = folder.to_owned();
-    let judged =
-        tokio::task::spawn_blocking(move || judge(&folder).map(|outcome| (folder, outcome)));
-    let (folder, outcome) = judged.await.context("the checker failed")??;
-    Ok(Finished { folder, outcome, took: began.elapsed(), was_cut_off })
+    let cluster = open(plan, folder).await?;
+    let ending = record(plan, &cluster, folder, progress, deadline, stop).await;
+    let lasting = cluster.parts.topic.clone().filter(|_| cluster.describe().is_attached());
+    let lasting = lasting.map(|topic| (topic, cluster.nodes.clone()));
+    drop(cluster);
+    let judged = async {
+        let (was_cut_off, folder) = (ending? == Ending::Interrupted, folder.to_owned());
+        let judged =
+            tokio::task::spawn_blocking(move || judge(&folder).map(|outcome| (folder, outcome)));
+        let (folder, outcome) = judged.await.context("the checker failed")??;
+        Ok(Finished { folder, outcome, took: began.elapsed(), was_cut_off })
+    };
+    let finished: Result<Finished> = judged.await;
+    if let Some((topic, nodes)) = lasting {
+        let is_evidence = finished.as_ref().is_ok_and(|it| it.outcome.verdict == Verdict::Invalid);
+        topic.leave(&nodes, is_evidence).await.iter().for_each(|text| terminal::remark(text));
+    }
+    finished
 }
 
-async fn record(
-    plan: &Plan,
-    folder: &Path,
-    progress: &Progress,
-    deadline: Option<Instant>,
-    stop: impl Future<Output = ()>,
-) -> Result<Ending> {
+/// Begins the run's files, and lays out its cluster.
+async fn open(plan: &Plan, folder: &Path) -> Result<Cluster> {
     let start = plan.run_start(folder);
-    let mut transcript = plan.transcript();
     folder::create(folder)?;
     folder::write_json(&folder.join(folder::RUN), &plan.manifest(&start))?;
     let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
@@ -74,10 +80,22 @@ async fn record(
 
     let nodes = folder.join(folder::NODES);
     let mut cluster =
-        Cluster::new(&plan.system, plan.hosts, plan.disks(), recorder.clone(), &nodes).await?;
+        Cluster::new(&plan.system, plan.hosts, plan.disks(), recorder, &nodes).await?;
     if plan.needs(Facility::Clocks) {
         cluster.give_clocks()?;
     }
+    Ok(cluster)
+}
+
+async fn record(
+    plan: &Plan,
+    cluster: &Cluster,
+    folder: &Path,
+    progress: &Progress,
+    deadline: Option<Instant>,
+    stop: impl Future<Output = ()>,
+) -> Result<Ending> {
+    let (mut transcript, recorder) = (plan.transcript(), &cluster.recorder);
     let drive = async {
         if let Some(requests) = &cluster.parts.requests
             && plan.faults().iter().any(|fault| fault.effect == Effect::Intercepted)
@@ -86,12 +104,12 @@ async fn record(
         }
         cluster.launch().await?;
         match &plan.script {
-            Script::Lockstep(steps) => lockstep::drive(&cluster, steps).await,
+            Script::Lockstep(steps) => lockstep::drive(cluster, steps).await,
             Script::Live(steps) => {
-                live::follow(&cluster, plan.seed, plan.load, steps, &mut transcript, progress).await
+                live::follow(cluster, plan.seed, plan.load, steps, &mut transcript, progress).await
             }
             Script::Random(random) => {
-                live::run_random(&cluster, plan.seed, plan.load, random, &mut transcript, progress)
+                live::run_random(cluster, plan.seed, plan.load, random, &mut transcript, progress)
                     .await
             }
         }
@@ -110,6 +128,7 @@ async fn record(
         driven = drive => driven,
     };
     cluster.nodes.hosts.shutdown().await;
+    let driven = cluster.nodes.hosts.settled().await.map_err(Halt::from).and(driven);
 
     let (outcome, reason) = match &driven {
         Ok(()) => (Ending::Complete, None),

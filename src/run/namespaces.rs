@@ -1,4 +1,4 @@
-//! What plans on netns hosts need before any runs: namespaces for the whole process, and disks.
+//! What plans need before any runs: namespaces for the whole process, disks, or an owner's consent.
 
 use anyhow::Result;
 use floodmark_history::Effect;
@@ -7,6 +7,7 @@ use floodmark_nemesis::{DiskKind, netns};
 use super::{Plan, Script};
 use crate::cluster::{Facility, HostsKind};
 use crate::exit::refuse;
+use crate::fault;
 
 impl Plan {
     /// FUSE costs time and a device, so only a run whose faults need it gets it.
@@ -37,6 +38,15 @@ pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result
         netns::Clock::library().map_err(anyhow::Error::msg)?;
     }
     let on = |kind| plans.iter().filter(move |plan| plan.hosts == kind);
+    if let Some(plan) = on(HostsKind::Attached).next() {
+        if on(HostsKind::Netns).next().is_some() {
+            refuse!("one command cannot use both netns hosts and --attach; split the campaign");
+        }
+        let faults: Vec<_> = on(HostsKind::Attached).flat_map(|plan| plan.faults()).collect();
+        let names: Vec<_> = fault::in_order(&faults).iter().map(|fault| fault.name).collect();
+        super::interrupt::listen_for_hangup()?;
+        return plan.system.get_consent(&names);
+    }
     if on(HostsKind::Netns).next().is_none() || netns::is_inside() {
         return Ok(());
     }

@@ -17,7 +17,7 @@ pub(crate) const AUDITED: [&str; 13] = [
     "one-killed",
     LEADER_ISOLATED,
     "rolling-restart",
-    "controller-down",
+    CONTROLLER_DOWN,
     "two-killed",
     "last-in-sync-killed",
     "one-power-loss",
@@ -28,6 +28,7 @@ pub(crate) const AUDITED: [&str; 13] = [
     ON_FAULTY_DISKS[1],
     ONE_RACK_DOWN,
 ];
+pub(crate) const CONTROLLER_DOWN: &str = "controller-down";
 /// These need netns hosts.
 pub(crate) const ON_FAULTY_DISKS: [&str; 2] = ["one-bit-flipped", "one-disk-full"];
 pub(crate) const LEADER_ISOLATED: &str = "leader-isolated";

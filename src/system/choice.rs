@@ -6,11 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use floodmark_words::unknown_word;
 
-use super::{Setting, System, WorkloadKind, builtin, file};
+use super::{Attachment, Setting, System, WorkloadKind, builtin, file};
 use crate::exit::bad_input;
 use crate::source::Source;
 
 pub(crate) const KAFKA: &str = "kafka";
+pub(super) const ATTACHED: &str = "attached";
 pub(super) const NATS: &str = "nats";
 
 /// It prints as `--target` takes it.
@@ -24,6 +25,8 @@ pub(crate) enum Choice {
     /// A target file, by its absolute path.
     #[display("{}", _0.display())]
     File(PathBuf),
+    #[display("{ATTACHED}")]
+    Attached(Attachment),
 }
 
 /// A target whose settings are still being given.
@@ -53,6 +56,11 @@ pub(crate) trait Builder {
         1
     }
 
+    /// How many it has, if they already run.
+    fn fixed_nodes(&self) -> Option<usize> {
+        None
+    }
+
     fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>>;
 }
 
@@ -66,6 +74,7 @@ impl Choice {
             builtin::NAME => Ok(Choice::Builtin),
             KAFKA => Ok(Choice::Kafka),
             NATS => Ok(Choice::Nats),
+            ATTACHED => Err("name a cluster that already runs with --attach".into()),
             _ if Source::is_path(Path::new(name)) => std::path::absolute(folder.join(name))
                 .map(Choice::File)
                 .map_err(|error| error.to_string()),
@@ -81,10 +90,18 @@ impl Choice {
             #[cfg(feature = "nats")]
             Choice::Nats => Ok(Box::new(super::nats::Setup::default())),
             Choice::File(path) => file::builder(path),
+            #[cfg(feature = "kafka")]
+            Choice::Attached(attachment) => super::kafka::attach(attachment),
             #[allow(unreachable_patterns)]
-            Choice::Kafka | Choice::Nats => Err(bad_input(format!(
-                "this build of floodmark has no client for {self}; build it with `cargo install --locked --path . --features {self}`"
-            ))),
+            Choice::Kafka | Choice::Attached(_) => Err(bad_input(not_built_with(KAFKA))),
+            #[allow(unreachable_patterns)]
+            Choice::Nats => Err(bad_input(not_built_with(NATS))),
         }
     }
+}
+
+pub(super) fn not_built_with(feature: &str) -> String {
+    format!(
+        "this build of floodmark has no client for {feature}; build it with `cargo install --locked --path . --features {feature}`"
+    )
 }

@@ -3,6 +3,7 @@
 //! Each owns its settings and its promise, and is put together from [`Parts`]: a deployment, a client,
 //! observers, and whatever else it can do. A run knows nothing else about it.
 
+mod attachment;
 pub(crate) mod builtin;
 mod choice;
 pub(crate) mod client;
@@ -28,6 +29,7 @@ use floodmark_history::PropertyList;
 use floodmark_nemesis::Host;
 use nix::unistd::{AccessFlags, access};
 
+pub(crate) use attachment::Attachment;
 pub(crate) use choice::{Builder, Choice, KAFKA};
 pub(crate) use file_glob::FileGlob;
 pub(crate) use listing::Setting;
@@ -48,6 +50,11 @@ pub(crate) trait System: Send + Sync {
     /// What an audit can say of its settings. None if it cannot be audited.
     fn advice(&self) -> Option<remedy::Advice> {
         None
+    }
+
+    /// Asks the owner of a cluster that already runs whether it may be given these kinds of fault.
+    fn get_consent(&self, _faults: &[&str]) -> anyhow::Result<()> {
+        Ok(())
     }
 
     /// Fresh parts for one cluster. Making them starts nothing.
@@ -127,6 +134,9 @@ pub(crate) enum Placement {
     AnyPort,
     /// A node is found where it is told to listen, so each needs an address of its own.
     OwnAddress,
+    /// The nodes already run, and belong to someone. Only one run at a time may use them.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    Attached,
 }
 
 impl Description {
@@ -148,6 +158,10 @@ impl Description {
     pub(crate) fn log_files(&self, partition: u32) -> FileGlob {
         let glob = self.log_files.replace(FileGlob::PARTITION, &partition.to_string());
         glob.parse().unwrap_or_else(|_| FileGlob::any())
+    }
+
+    pub(crate) fn is_attached(&self) -> bool {
+        self.placement == Placement::Attached
     }
 
     /// How many nodes hold each partition.

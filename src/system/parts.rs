@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::{Blame, Observation};
-use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program};
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, Watcher};
 
 use super::Description;
 use super::client::Driver;
@@ -75,6 +75,10 @@ impl Parts {
         }
     }
 
+    pub(crate) fn served_logs(&self) -> Option<&dyn ReplicaLogs> {
+        self.replica_logs.as_deref().filter(|logs| logs.are_served())
+    }
+
     pub(crate) fn can(&self, ability: Ability) -> bool {
         match ability {
             Ability::Transfer => self.transfer.is_some(),
@@ -101,6 +105,14 @@ impl Nodes {
         self.description.replicas.iter().map(dial)
     }
 
+    /// The same, as a name or an address with its port.
+    pub(super) fn advertised(&self) -> impl Iterator<Item = (&Host, String)> {
+        let name = |(host, address): (_, SocketAddr)| {
+            (host, self.hosts.remote_address(host).unwrap_or(address.to_string()))
+        };
+        self.for_clients().map(name)
+    }
+
     /// The way round the faults to a node that is neither down nor paused.
     #[cfg(any(feature = "kafka", feature = "nats"))]
     pub(crate) fn direct(&self, node: &Host) -> Result<SocketAddr> {
@@ -121,6 +133,16 @@ pub(crate) trait Deployment: Send + Sync {
     /// The process for `node`. It keeps its data and output under `folder`, where this may write
     /// its configuration too.
     fn program(&self, hosts: &dyn Hosts, node: &Host, folder: &Path) -> Result<Program>;
+
+    /// The hosts of nodes that already run. `folder` is for their files.
+    fn attach(&self, _folder: &Path, _watcher: Arc<dyn Watcher>) -> Result<Arc<dyn Hosts>> {
+        anyhow::bail!("this system is started by floodmark")
+    }
+
+    /// Why a kind of fault cannot reach its nodes, if it cannot.
+    fn refusal(&self, _fault: &str) -> Option<String> {
+        None
+    }
 
     /// Whether replicas may be started before their controllers are ready.
     fn starts_together(&self) -> bool {
@@ -176,7 +198,6 @@ pub(crate) enum Line {
     },
     Observed(Observation),
     /// The node has decided to exit, and expects to be started again.
-    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
     GivesUp,
     Other,
 }
@@ -187,10 +208,21 @@ pub(crate) type Report<'a> = dyn Fn(&Host, Observation) + 'a;
 pub(crate) trait Topic: Send + Sync {
     /// Makes the log, once every node has started for the first time. The caller bounds the wait.
     async fn create(&self, nodes: &Nodes) -> Result<()>;
+
+    /// For a cluster that outlives the run: removes the log, unless it is evidence. Returns what its
+    /// owner should know.
+    async fn leave(&self, _nodes: &Nodes, _is_evidence: bool) -> Option<String> {
+        None
+    }
 }
 
 #[async_trait(?Send)]
 pub(crate) trait ReplicaLogs: Send + Sync {
+    /// False if the nodes turned out to serve none, when the log was made.
+    fn are_served(&self) -> bool {
+        true
+    }
+
     /// One replica's records from `offset` on, as many as fit a page.
     async fn page(
         &self,

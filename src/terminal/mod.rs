@@ -9,6 +9,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context, Result};
 use clap::builder::styling::{AnsiColor, Style};
 
+pub(crate) use floodmark_words::shell_word;
 pub(crate) use progress::Progress;
 pub(crate) use table::table;
 pub(crate) use verdict::{kinds, proved, verdict};
@@ -35,28 +36,4 @@ pub(crate) fn remark(text: &str) {
 /// Text from a file or a node, with nothing in it that a terminal would obey.
 pub(crate) fn harmless(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
-}
-
-/// `text` as one word of a shell command.
-pub(crate) fn shell_word(text: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./=,:+@".contains(c);
-    if !text.is_empty() && text.chars().all(plain) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shell_reads_a_word_back_unchanged() {
-        for text in ["runs/latest", "", "it's $(here) `now`", "é \"x\"; y\n"] {
-            let script = format!("printf %s {}", shell_word(text));
-            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
-            assert_eq!(String::from_utf8(output.stdout).unwrap(), text);
-        }
-    }
 }

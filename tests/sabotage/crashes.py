@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from pathlib import Path
 
 from correct import Json, Node, mode
 
@@ -17,6 +18,16 @@ class Crashes(Node):
     def start(self) -> None:
         print("panic: the index is corrupt")
         os._exit(1)
+
+
+@mode("exits-to-be-restarted", on="n3")
+class ExitsToBeRestarted(Node):
+    def start(self) -> None:
+        if not Path("exited").exists():
+            Path("exited").touch()
+            print("exiting, to be started again")
+            os._exit(75)
+        super().start()
 
 
 @mode("follower-exits-quietly", on="n3")

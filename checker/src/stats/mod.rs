@@ -91,9 +91,7 @@ fn double_failover_window(history: &Tables) -> u64 {
 }
 
 fn measure_cluster(history: &Tables, stats: &mut Stats) {
-    let has_isr = history
-        .run_start()
-        .is_none_or(|start| start.skipped.iter().all(|skipped| skipped != "isr"));
+    let has_isr = !history.skips("isr");
     let window = double_failover_window(history);
     let (mut last_election, mut assignments) = (HashMap::default(), Assignments::default());
     for (event, observation) in history.observations() {

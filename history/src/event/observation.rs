@@ -51,6 +51,12 @@ pub enum Observation {
     ActiveController {
         controller: String,
     },
+    /// The cluster's metadata no longer lists the event's `node`.
+    Departure {},
+    /// The system turned out to lack something, as if `run-start` had it under `skipped`.
+    Skipped {
+        ability: String,
+    },
     /// The event's `node` has become a coordinator.
     Coordinator {
         of: Coordinated,

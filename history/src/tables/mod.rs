@@ -236,6 +236,15 @@ impl Tables {
         })
     }
 
+    /// Whether the run's target lacked an ability, such as `replica-logs`.
+    pub fn skips(&self, wanted: &str) -> bool {
+        self.observations().any(|(_, observation)| match observation {
+            Observation::RunStart(start) => start.skipped.iter().any(|it| it == wanted),
+            Observation::Skipped { ability } => ability == wanted,
+            _ => false,
+        })
+    }
+
     #[inline]
     pub fn time(&self, event: EventId) -> u64 {
         self.events[event].time

@@ -110,7 +110,8 @@ impl Audit {
                 refuse!("{} is in lockstep, and an audit's rows are live", scenario.name);
             }
             let mut choices = for_rows.clone();
-            if library::ON_FAULTY_DISKS.contains(&scenario.name.as_str()) {
+            if library::ON_FAULTY_DISKS.contains(&scenario.name.as_str()) && !cluster.is_attached()
+            {
                 choices.hosts.get_or_insert(HostsKind::Netns);
             }
             Ok(Row { plan: Plan::scripted(scenario.clone(), &choices, 0)?, scenario })
@@ -118,15 +119,32 @@ impl Audit {
         let other_hosts = choices.hosts.filter(|&hosts| !hosts.have(Facility::FaultyDisks));
         let no_disks =
             other_hosts.map(|hosts| format!("{hosts} hosts cannot fail a disk")).or(no_disks);
-        let left_out =
-            no_disks.map(|why| format!("{} were left out: {why}.", list(library::ON_FAULTY_DISKS)));
+        let left_out = no_disks
+            .filter(|_| !cluster.is_attached())
+            .map(|why| format!("{} were left out: {why}.", list(library::ON_FAULTY_DISKS)));
         advice.assumed.extend(left_out.clone());
         let fits = |name: &&str| {
             (*name != library::ONE_RACK_DOWN || !cluster.racks.is_empty())
                 && (left_out.is_none() || !library::ON_FAULTY_DISKS.contains(name))
         };
         let names = library::AUDITED.into_iter().filter(fits);
-        let mut rows = names.map(|name| row(Path::new(name))).collect::<Result<Vec<_>>>()?;
+        let (mut rows, mut beyond) = (Vec::new(), Vec::new());
+        for name in names {
+            let has_nobody = name == library::CONTROLLER_DOWN && cluster.controlling().is_empty();
+            match row(Path::new(name)) {
+                made if cluster.is_attached() && (made.is_err() || has_nobody) => beyond.push(name),
+                made => rows.push(made?),
+            }
+        }
+        if rows.is_empty() {
+            refuse!(
+                "an audit injects faults; give --attach a file that has commands for kill or partition"
+            );
+        }
+        let why = "The file has no commands, or no nodes, for these rows";
+        advice
+            .assumed
+            .extend((!beyond.is_empty()).then(|| format!("{why}: {}.", beyond.join(", "))));
         for name in added {
             let new = row(name)?;
             match rows.iter_mut().find(|old| old.slug() == new.slug()) {

@@ -116,13 +116,15 @@ impl Campaign {
         FILES.iter().map(|(name, _)| *name)
     }
 
-    /// The built-in campaign of that name, or else the file at that path.
-    pub(crate) fn find(name: &Path) -> Result<Campaign> {
+    /// The built-in campaign of that name, or else the file at that path. `attached` is the target of
+    /// each test that names none.
+    pub(crate) fn find(name: &Path, attached: Option<Choice>) -> Result<Campaign> {
         let source = match library::built_in("campaign", name, FILES)? {
             Some((name, text)) => Source::new(format!("campaigns/{name}.toml"), text),
             None => Source::read(name)?,
         };
-        let reader = Reader { source: &source, folder: name.parent().unwrap_or(Path::new("")) };
+        let reader =
+            Reader { source: &source, folder: name.parent().unwrap_or(Path::new("")), attached };
         reader.campaign(name.file_stem().unwrap_or_default().to_string_lossy().into_owned())
     }
 
@@ -164,6 +166,7 @@ struct Reader<'a> {
     source: &'a Source,
     /// What the file's paths are relative to.
     folder: &'a Path,
+    attached: Option<Choice>,
 }
 
 impl Reader<'_> {
@@ -200,6 +203,11 @@ impl Reader<'_> {
                 return Err(self.error_at(test, message));
             }
         }
+        if self.attached.is_some()
+            && cells.iter().all(|it| !it.plan.system.describe().is_attached())
+        {
+            return Err(self.error(0, "every [[test]] names a target, so --attach would go unused"));
+        }
         let listed = cells.len();
         let (canaries, mut warnings) = canary::of_targets(&cells)?;
         cells.extend(canaries);
@@ -228,7 +236,8 @@ impl Reader<'_> {
             )));
         }
         let runs = self.count(&test.runs, MAX_CASES, "runs")?.map(|runs| runs as u32);
-        let base = self.choices(test)?;
+        let mut base = self.choices(test)?;
+        base.target = base.target.or(self.attached.clone().filter(|_| name != CANARY));
         let given = |time| self.word(time, |text| time_up_to(text, MAX_TIME));
         let given = test.time.as_ref().map(given).transpose()?;
         let longest = Duration::from_secs((budget / DEFAULT_TIME_PART).as_secs());
@@ -325,7 +334,7 @@ mod tests {
     #[test]
     fn the_built_in_campaigns_are_sound() {
         for name in ["smoke", "nightly"] {
-            let campaign = Campaign::find(Path::new(name)).unwrap();
+            let campaign = Campaign::find(Path::new(name), None).unwrap();
             assert!(
                 matches!(campaign.cells[0].expected, Expectation::Invalid { .. }),
                 "{name}'s canary may pass"

@@ -182,7 +182,7 @@ impl<'a> Closing<'a> {
     /// The last probe, and the replicas whose logs can be read.
     async fn settle(&self, partition: u32) -> Result<(Probe, Vec<Host>), Trouble> {
         let mut probe = self.probe(partition).await?;
-        let readable = match self.cluster.parts.replica_logs.as_deref() {
+        let readable = match self.cluster.parts.served_logs() {
             Some(source) => self.catch_up(source, &mut probe).await?,
             None => Vec::new(),
         };
@@ -257,7 +257,7 @@ impl<'a> Closing<'a> {
             self.record_final_read(probe.partition, read.is_ok());
         }
         let Fetched { node, records } = read?;
-        let Some(source) = self.cluster.parts.replica_logs.as_deref() else {
+        let Some(source) = self.cluster.parts.served_logs() else {
             let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
             self.record_log(&node, probe.partition, Log { records, high_watermark, leader: true });
             return Ok(());
@@ -307,7 +307,7 @@ impl<'a> Closing<'a> {
                     continue;
                 }
                 // Without replicas' logs, only the probe shows that this was the log that took it, and not a stale one.
-                if self.cluster.parts.replica_logs.is_none() && !probe.is_in(&records) {
+                if self.cluster.parts.served_logs().is_none() && !probe.is_in(&records) {
                     return Err(Trouble::Passing(format!(
                         "the final read of partition {partition} went past the probe without it"
                     )));

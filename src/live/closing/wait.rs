@@ -111,6 +111,11 @@ impl<'a> Wait<'a> {
     fn doubt(&self) -> Option<String> {
         let cluster = self.closing.cluster;
         let system = cluster.describe();
+        if system.is_attached() {
+            return Some(
+                "floodmark cannot see what else is being done to an attached cluster".into(),
+            );
+        }
         if let Some(node) = cluster.in_state(system.hosts(), |it| it != State::Running).first() {
             return Some(format!("{node} was not running"));
         }

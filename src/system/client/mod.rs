@@ -1,7 +1,6 @@
 //! A client takes a call of the history, and returns its completion.
 
 mod plain;
-#[cfg(feature = "kafka")]
 pub(super) mod program;
 
 use std::path::Path;

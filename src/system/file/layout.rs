@@ -26,6 +26,9 @@ pub(super) struct Layout {
     pub(super) name: Text,
     #[serde(default)]
     pub(super) version: String,
+    pub(super) protocol: Option<Text>,
+    pub(super) leaderless: Option<Spanned<bool>>,
+    pub(super) client: Option<Text>,
     pub(super) failover: Option<Failover>,
     pub(super) partitions: Option<Spanned<u32>>,
     #[serde(default)]
@@ -37,6 +40,8 @@ pub(super) struct Layout {
     pub(super) survives: Vec<Fault>,
     #[serde(default)]
     pub(super) stop_codes: Vec<u8>,
+    #[serde(default)]
+    pub(super) deliberate_codes: Vec<u8>,
     pub(super) log_files: Option<Text>,
     pub(super) canary: Option<Text>,
     pub(super) announce: Option<Text>,
@@ -49,6 +54,10 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    pub(super) fn speaks_kafka(&self) -> bool {
+        self.protocol.as_ref().is_some_and(|it| it.get_ref().eq_ignore_ascii_case("kafka"))
+    }
+
     pub(super) fn reports_isr(&self) -> bool {
         self.reports_isr.as_ref().is_some_and(|reports| *reports.get_ref())
     }

@@ -1,4 +1,4 @@
-//! A target that a TOML file describes: any processes that serve a part of the built-in log's HTTP API.
+//! A target that a TOML file describes: any processes that clients have a [`way_in`] to.
 //!
 //! [`setup`] reads the file's [`layout`]. A [`recipe`] fills in each [`template`] for one node, whose
 //! processes a [`supervisor`] runs, and [`patterns`] read what they print.
@@ -9,6 +9,7 @@ mod recipe;
 mod setup;
 mod supervisor;
 pub(crate) mod template;
+mod way_in;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -31,7 +32,8 @@ use self::patterns::Patterns;
 use self::recipe::Recipe;
 use self::supervisor::Orders;
 use self::template::{Node, Role, Scope};
-use super::http::{self, Discovery, HttpDriver, Watch, exchange};
+use self::way_in::WayIn;
+use super::http::{Watch, exchange};
 use super::promise::Harm;
 use super::{
     Ability, CLEAN_STOPS, Deployment, Description, Exposure, Nodes, Parts, Promise, System,
@@ -49,6 +51,7 @@ struct FileTarget {
     floodmark: PathBuf,
     layout: Layout,
     patterns: Arc<Patterns>,
+    way_in: WayIn,
 }
 
 impl FileTarget {
@@ -124,20 +127,14 @@ impl System for FileTarget {
         let (name, kinds) = (&self.description.name, kinds.join(", "));
         let reason = format!("the target file of {name} never promised to survive {kinds}");
         let harm = if takes_data { Harm::Outage } else { Harm::Fork };
-        Promise::default().allowing(harm, (!beyond.is_empty()).then_some(reason))
+        self.way_in.promise(exposure).allowing(harm, (!beyond.is_empty()).then_some(reason))
     }
 
     fn parts(self: Arc<Self>) -> Parts {
-        let serves = |route| self.layout.routes.contains(&route);
-        let discovery =
-            if serves(Route::Metadata) { Discovery::Metadata } else { Discovery::Trial };
-        let mut parts = Parts {
-            observers: vec![self.patterns.clone()],
-            replica_logs: serves(Route::Log).then(|| Arc::new(http::Routes) as _),
-            transfer: serves(Route::Transfer).then(|| Arc::new(http::Routes) as _),
-            ..Parts::new(self.clone(), HttpDriver::new(discovery, false))
-        };
-        let elections = serves(Route::Metadata) && !parts.can(Ability::Leader);
+        let mut parts = self.way_in.parts(&self.layout, self.clone());
+        parts.observers.push(self.patterns.clone());
+        let elections =
+            self.layout.routes.contains(&Route::Metadata) && !parts.can(Ability::Leader);
         let isr = self.layout.reports_isr() && !parts.can(Ability::Isr);
         parts.observers.extend((elections || isr).then(|| Arc::new(Watch { elections, isr }) as _));
         parts
@@ -195,6 +192,8 @@ impl Deployment for FileTarget {
         let failed = exit.code.is_some_and(|code| code != 0);
         if failed && signs.iter().any(|sign| exit.stderr_tail.contains(sign)) {
             Blame::Machine
+        } else if self.layout.deliberate_codes.iter().any(|&code| exit.code == Some(code.into())) {
+            Blame::Deliberate
         } else {
             Blame::Node
         }

@@ -16,6 +16,8 @@ pub(super) enum EventKind {
     Election,
     IsrChange,
     Truncate,
+    /// The node is about to exit on purpose.
+    DeliberateExit,
 }
 
 pub(super) struct Patterns {
@@ -32,6 +34,7 @@ impl EventKind {
             EventKind::Election => (&["leader", "epoch"], &["partition", "isr"]),
             EventKind::IsrChange => (&["leader", "isr"], &["partition", "epoch"]),
             EventKind::Truncate => (&["from", "to"], &["partition", "epoch", "leader", "hw"]),
+            EventKind::DeliberateExit => (&[], &[]),
         }
     }
 }
@@ -70,7 +73,7 @@ impl Observer for Patterns {
         }
         let event =
             |(kind, regex): &(_, Regex)| observe(*kind, &regex.captures(line)?, &self.system);
-        (None, self.events.iter().find_map(event).map_or(Line::Other, Line::Observed))
+        (None, self.events.iter().find_map(event).unwrap_or(Line::Other))
     }
 }
 
@@ -88,7 +91,7 @@ fn compile(text: &Text, (needed, optional): (&[&str], &[&str]), source: &Source)
     Ok(regex)
 }
 
-fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<Observation> {
+fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<Line> {
     let text = |name| groups.name(name).map(|found| found.as_str());
     let number = |name| text(name).map_or(Some(0), |text| text.parse::<u32>().ok());
     let offset = |name| text(name).map_or(Some(0), |text| text.parse::<u64>().ok());
@@ -100,7 +103,8 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<O
     let (leader, epoch) = (text("leader").and_then(replica), offset("epoch")?);
     let members = text("isr").unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric());
     let isr = members.filter(|word| !word.is_empty()).map(replica).collect::<Option<_>>()?;
-    Some(match kind {
+    Some(Line::Observed(match kind {
+        EventKind::DeliberateExit => return Some(Line::GivesUp),
         EventKind::Election => Observation::Election {
             key,
             leader: leader?,
@@ -123,7 +127,7 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<O
                 rule,
             })?
         }
-    })
+    }))
 }
 
 #[cfg(test)]

@@ -12,11 +12,12 @@ use floodmark_words::unknown_word;
 use super::FileTarget;
 use super::layout::{FORMAT, Layout, Route};
 use super::patterns::Patterns;
+use super::way_in::Way;
 use crate::exit::bad_input;
 use crate::source::Source;
 use crate::system::{
-    Builder, Canary, Description, MAX_NODES, Placement, Setting, System, builtin, controller_names,
-    replica_names,
+    Builder, Canary, Description, MAX_NODES, Placement, Setting, System, WorkloadKind, builtin,
+    controller_names, replica_names,
 };
 
 const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
@@ -27,6 +28,7 @@ struct Setup {
     here: PathBuf,
     layout: Layout,
     patterns: Patterns,
+    way: Way,
     settings: BTreeMap<String, String>,
 }
 
@@ -38,11 +40,15 @@ pub(in crate::system) fn builder(path: &Path) -> Result<Box<dyn Builder>> {
     if let Some(file) = layout.canary.as_ref().filter(|file| !here.join(file.get_ref()).is_file()) {
         return Err(source.error_at(file, "there is no such scenario file beside this one"));
     }
-    let defaults = layout.settings.iter();
+    let (defaults, mut way) = (layout.settings.iter(), Way::of(&layout, &source, here)?);
+    for (key, value) in defaults.clone() {
+        source.word(key, |key| way.set(key, &value.0).unwrap_or(Ok(())))?;
+    }
     Ok(Box::new(Setup {
         patterns: Patterns::new(&layout, &source)?,
         settings: defaults.map(|(key, value)| (key.get_ref().clone(), value.0.clone())).collect(),
         here: here.into(),
+        way,
         source,
         layout,
     }))
@@ -126,30 +132,37 @@ impl Setup {
 
 impl Builder for Setup {
     fn settings(&self) -> Vec<Setting> {
-        self.settings.iter().map(|(name, default)| Setting::new(name, default, "")).collect()
+        let own = self.settings.iter().map(|(name, default)| Setting::new(name, default, ""));
+        let mut others = self.way.settings();
+        others.retain(|setting| !self.settings.contains_key(&setting.name));
+        own.chain(others).collect()
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
-        if let Some(setting) = self.settings.get_mut(key) {
-            *setting = value.into();
-            Ok(())
-        } else if self.settings.is_empty() {
-            Err(format!("the file of {} has no [settings]", self.layout.name.get_ref()))
-        } else {
-            Err(unknown_word("setting", key, self.settings.keys().map(String::as_str)))
-        }
+        let own = self.settings.get_mut(key).map(|setting| *setting = value.into());
+        self.way.set(key, value).or(own.map(Ok)).unwrap_or_else(|| {
+            Err(match &self.settings()[..] {
+                [] => format!("the file of {} has no [settings]", self.layout.name.get_ref()),
+                known => unknown_word("setting", key, known.iter().map(|it| it.name.as_str())),
+            })
+        })
+    }
+
+    fn take_workload(&mut self, kind: WorkloadKind) -> bool {
+        self.way.take_workload(kind)
     }
 
     fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
         if lockstep {
             return Err(bad_input("a lockstep scenario runs only on the built-in log"));
         }
-        let description = self.describe(nodes);
-        let Setup { source, here, layout, patterns, .. } = *self;
+        let mut description = self.describe(nodes);
+        let Setup { source, here, layout, patterns, way, .. } = *self;
+        let way_in = way.build(&layout, &mut description)?;
         let floodmark =
             std::env::current_exe().context("cannot find floodmark's own executable")?;
         let patterns = Arc::new(patterns.of(&description));
-        let target = FileTarget { description, source, here, floodmark, layout, patterns };
+        let target = FileTarget { description, source, here, floodmark, layout, patterns, way_in };
         // A rehearsal, with made-up addresses, finds every bad template and missing program.
         for host in target.description.hosts() {
             target.orders(&host, |_| SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), "data".into())?;

@@ -15,7 +15,7 @@ const OVERRIDDEN: &str = "a setting wins over it";
 const FOREIGN: &str = "it names a class that is not Kafka's own, which could do anything";
 const UNDEFINED: &str = "this release does not define it";
 /// Stands for a name that may be a piece of a value, such as a line of a key.
-const STRAY_LINES: &str = "(lines that are no property)";
+pub(super) const STRAY_LINES: &str = "(lines that are no property)";
 
 /// Each wins over the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -202,7 +202,7 @@ fn is_of_type(value: &str, kind: &str) -> bool {
     }
 }
 
-fn is_a_name(text: &str) -> bool {
+pub(super) fn is_a_name(text: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "._-".contains(c);
     text == "listeners" || text == "port" || (text.contains('.') && text.chars().all(is_plain))
 }

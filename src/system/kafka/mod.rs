@@ -2,12 +2,16 @@
 //!
 //! [`install`] finds a release's jars and a Java for them. `setup` and `server` make processes of
 //! those. `client` is the workload's way in, and `observe` turns what the brokers do into events.
+//!
+//! `outside` knows a cluster through the protocol alone. Target files and `attach` are built on it.
 
 #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
 pub(crate) mod install;
 
 #[cfg(feature = "kafka")]
 mod admin;
+#[cfg(feature = "kafka")]
+mod attach;
 #[cfg(feature = "kafka")]
 mod client;
 #[cfg(feature = "kafka")]
@@ -23,11 +27,17 @@ mod listing;
 #[cfg(feature = "kafka")]
 mod observe;
 #[cfg(feature = "kafka")]
+pub(super) mod outside;
+#[cfg(feature = "kafka")]
+mod pages;
+#[cfg(feature = "kafka")]
 mod proxy;
 #[cfg(feature = "kafka")]
 mod records;
 #[cfg(feature = "kafka")]
 mod remedies;
+#[cfg(feature = "kafka")]
+mod security;
 #[cfg(feature = "kafka")]
 mod server;
 #[cfg(feature = "kafka")]
@@ -45,6 +55,8 @@ mod workload;
 #[cfg(feature = "kafka")]
 mod zookeeper;
 
+#[cfg(feature = "kafka")]
+pub(super) use attach::{Found, attach};
 #[cfg(feature = "kafka")]
 pub(super) use setup::Setup;
 

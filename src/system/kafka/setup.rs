@@ -200,6 +200,7 @@ impl Builder for Setup {
             &workload.client,
             &settings,
             Scope::Client.of(&properties).collect(),
+            Arc::default(),
             || Runtime::for_clients(jars(client)?, java.as_deref()),
         )?;
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);

@@ -11,7 +11,7 @@ use super::TOPIC;
 use super::client::Handle;
 use super::server::Kafka;
 use super::server::config::Config;
-use super::topology::{first_replicas, id_of};
+use super::topology::{first_ids, id_of};
 use super::wire::{Asker, Broker, TIMEOUT, every_start};
 use super::workload::LOGS;
 use crate::exit::{bad_input, refuse};
@@ -45,7 +45,7 @@ impl Kafka {
     /// Kafka would make a coordinator's log by itself, but only once it is needed, and less safe.
     fn topics(&self) -> Result<Vec<Plan>> {
         let (cluster, brokers) = (&self.description, self.common_config());
-        let assignment = (0..cluster.partitions).map(|it| first_replicas(cluster, it)).collect();
+        let assignment = (0..cluster.partitions).map(|it| first_ids(cluster, it)).collect();
         let mut plans = vec![Plan { name: TOPIC, assignment, config: self.topic_config() }];
         for ((coordinated, start, name), first) in LOGS.into_iter().zip(1..) {
             if !cluster.workload.needs(coordinated) {
@@ -59,8 +59,8 @@ impl Kafka {
                 refuse!("{start}.replication.factor must be from 1 to the number of nodes");
             }
             let spread = Description { replication_factor: Some(copies), ..cluster.clone() };
-            let assignment = (first..first + partitions).map(|it| first_replicas(&spread, it));
-            let mut config = self.safety(copies);
+            let assignment = (first..first + partitions).map(|it| first_ids(&spread, it));
+            let mut config = self.settings.safety(copies);
             config.insert("cleanup.policy".into(), "compact".into());
             config.extend(property("min.isr").map(|it| ("min.insync.replicas".into(), it.clone())));
             plans.push(Plan { name, assignment: assignment.collect(), config });
@@ -91,7 +91,7 @@ impl Kafka {
 
     async fn holds_topic(&self, nodes: &Nodes, broker: &Host) -> Result<()> {
         let mut starts = every_start(nodes);
-        starts.retain(|it| first_replicas(&self.description, it.0).contains(&id_of(broker)));
+        starts.retain(|it| first_ids(&self.description, it.0).contains(&id_of(broker)));
         let parts =
             Broker::open(nodes.direct(broker)?).await?.fetch(Asker::Debugger, &starts, 1).await?;
         ensure!(parts.len() == starts.len(), "{broker} lacks a partition");

@@ -62,7 +62,7 @@ pub(super) fn rack_of(cluster: &Description, host: &Host) -> Option<usize> {
 
 /// Partition P is first led by the node after that of P - 1, as in the built-in log. The nodes after
 /// that follow it, those in other racks first.
-pub(super) fn first_replicas(cluster: &Description, partition: u32) -> Vec<i32> {
+pub(super) fn first_replicas(cluster: &Description, partition: u32) -> Vec<Host> {
     let mut left = cluster.replicas.clone();
     left.rotate_left(partition as usize % cluster.replicas.len());
     let mut chosen: Vec<Host> = Vec::new();
@@ -73,7 +73,11 @@ pub(super) fn first_replicas(cluster: &Description, partition: u32) -> Vec<i32> 
         let best = (0..left.len()).min_by_key(|&place| neighbours(&left[place]));
         chosen.extend(best.map(|place| left.remove(place)));
     }
-    chosen.iter().map(id_of).collect()
+    chosen
+}
+
+pub(super) fn first_ids(cluster: &Description, partition: u32) -> Vec<i32> {
+    first_replicas(cluster, partition).iter().map(id_of).collect()
 }
 
 #[cfg(test)]
@@ -99,10 +103,10 @@ mod tests {
     #[test]
     fn a_partition_is_spread_over_racks() {
         let plain = cluster(5, &[("replication-factor", "3")]);
-        assert_eq!([0, 4].map(|it| first_replicas(&plain, it)), [[1, 2, 3], [5, 1, 2]]);
+        assert_eq!([0, 4].map(|it| first_ids(&plain, it)), [[1, 2, 3], [5, 1, 2]]);
         let racked =
             cluster(5, &[("replication-factor", "2"), ("racks", "2"), ("controllers", "3")]);
         assert_eq!(racked.racks[1], ["n2", "n4", "c2"].map(Host::new));
-        assert_eq!(first_replicas(&racked, 4), [5, 2]);
+        assert_eq!(first_ids(&racked, 4), [5, 2]);
     }
 }

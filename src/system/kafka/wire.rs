@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
+use floodmark_nemesis::Host;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsRequest, FetchRequest, RequestHeader, ResponseHeader, TopicName,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, ToSocketAddrs};
 
 use super::TOPIC;
 use super::records::{sized, take};
@@ -55,13 +56,32 @@ pub(super) fn controller_address(node: SocketAddr) -> SocketAddr {
 }
 
 /// A connection that carries frames, each after its length, as both Kafka's and ZooKeeper's do.
-pub(super) struct Frames(TcpStream);
+pub(super) struct Frames(pub(super) Box<dyn Stream>);
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
+
+pub(super) async fn dial(address: impl ToSocketAddrs) -> Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// A broker's host and port, as clients write them.
+pub(super) fn address_of(host: &str, port: i32) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+/// The node that tells clients to find it there.
+pub(super) fn node_at(nodes: &Nodes, host: &str, port: i32) -> Option<Host> {
+    let wanted = address_of(host, port);
+    nodes.advertised().find(|(_, address)| *address == wanted).map(|(node, _)| node.clone())
+}
 
 impl Frames {
     pub(super) async fn open(address: SocketAddr) -> Result<Frames> {
-        let stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
-        Ok(Frames(stream))
+        Ok(Frames(Box::new(dial(address).await?)))
     }
 
     pub(super) async fn ask(&mut self, request: &[u8]) -> Result<Vec<u8>> {
@@ -83,6 +103,8 @@ pub(super) async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Result<
 /// A connection to a broker or a controller, which has said what it speaks.
 pub(super) struct Broker {
     frames: Frames,
+    /// The one that it fetches from.
+    topic: String,
     /// The newest version of each request, by its key.
     newest: HashMap<i16, i16>,
 }
@@ -99,15 +121,18 @@ fn encode<R: Request>(request: &R, version: i16, as_version: i16) -> Result<(Vec
 
 impl Broker {
     pub(super) async fn open(address: SocketAddr) -> Result<Broker> {
-        let mut frames = Frames::open(address).await?;
+        Broker::greet(Frames::open(address).await?, TOPIC).await
+    }
+
+    pub(super) async fn greet(mut frames: Frames, topic: &str) -> Result<Broker> {
         let reply = frames.ask(&encode(&ApiVersionsRequest::default(), 0, 0)?.0).await?;
         // After the correlation id, an error code and the count: a key, its oldest version and its newest.
         let entries = reply.get(10..).unwrap_or_default().chunks_exact(6);
         let newest = entries.map(|entry| ((&entry[..2]).get_i16(), (&entry[4..]).get_i16()));
-        Ok(Broker { frames, newest: newest.collect() })
+        Ok(Broker { frames, topic: topic.into(), newest: newest.collect() })
     }
 
-    fn newest(&self, key: i16) -> Result<i16> {
+    pub(super) fn newest(&self, key: i16) -> Result<i16> {
         let name = || format!("it takes no {:?}", ApiKey::try_from(key));
         self.newest.get(&key).copied().with_context(name)
     }
@@ -144,7 +169,7 @@ impl Broker {
             let part = FetchPartition::default().with_partition(partition.cast_signed());
             part.with_fetch_offset(offset.cast_signed()).with_partition_max_bytes(limit)
         });
-        let topic = FetchTopic::default().with_topic(TopicName(TOPIC.into()));
+        let topic = FetchTopic::default().with_topic(TopicName(self.topic.clone().into()));
         let fetch = FetchRequest::default().with_replica_id((asker as i32).into());
         let fetch = fetch
             .with_max_bytes(limit)

@@ -2,9 +2,13 @@
 //! and Java 17: `cargo test --features kafka --test cli -- --include-ignored kafka:: --skip targets::`.
 
 #[cfg(feature = "kafka")]
+mod attach;
+#[cfg(feature = "kafka")]
 mod clients;
 #[cfg(feature = "kafka")]
 mod cluster;
+#[cfg(feature = "kafka")]
+mod from_file;
 #[cfg(feature = "kafka")]
 mod secrets;
 mod setup;
@@ -12,3 +16,10 @@ mod setup;
 mod topologies;
 #[cfg(feature = "kafka")]
 mod workloads;
+
+/// The jars that `setup` got for 4.4.
+#[cfg(feature = "kafka")]
+fn jars() -> String {
+    let home = || format!("{}/.cache/floodmark", std::env::var("HOME").unwrap());
+    format!("{}/kafka/4.4.0/libs", std::env::var("FLOODMARK_CACHE").unwrap_or_else(|_| home()))
+}

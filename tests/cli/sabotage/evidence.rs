@@ -1,6 +1,6 @@
 //! What a verdict says that it rests on, and how the target file bears on it.
 
-use floodmark_checker::Kind::{NoRecovery, NodeCrash};
+use floodmark_checker::Kind::{Duplicate, NoRecovery, NodeCrash};
 use serde_json::json;
 
 use super::Right::{Found, Valid, Warned};
@@ -68,4 +68,35 @@ fn a_fault_that_no_traffic_met_is_tried_and_not_proved() {
         sandbox.json("run/result.json")["stats"]["faults-by-kind"]["partition"],
         json!({ "tried": 1, "proved": 0, "tested": 0 })
     );
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn an_exit_that_the_file_declares_is_no_crash() {
+    let pattern =
+        "[[event]]\nkind = 'deliberate-exit'\npattern = 'to be started again'\n[settings]";
+    for declared in ["deliberate-codes = [75]\n[settings]", pattern] {
+        let sandbox = sandbox_with("[settings]", declared);
+        restart(&sandbox, "exits-to-be-restarted", Valid);
+        assert_eq!(sandbox.events("run", "node-exit")[0]["blame"], "deliberate");
+    }
+    let sandbox = sandbox_with("[settings]", "deliberate-codes = [75]\n[settings]");
+    assert_has(
+        &sandbox
+            .run("run --target target.toml --scenario restart.toml --set mode=crashes", 1)
+            .stdout,
+        "node-crash",
+    );
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_client_program_takes_the_place_of_the_api() {
+    for (mode, right) in [("correct", Valid), ("appends-twice", Found(Duplicate, "more than once"))]
+    {
+        let sandbox = sandbox_with("[settings]", "client = 'client.toml'\n[settings]");
+        sandbox.write("client.toml", "command = ['python3', '{{here}}/client.py']");
+        restart(&sandbox, mode, right);
+        assert!(sandbox.path("run/nodes/clients").is_dir());
+    }
 }

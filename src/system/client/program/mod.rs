@@ -100,8 +100,7 @@ impl Driver for Program {
     }
 
     async fn start(&self, nodes: &Nodes, folder: &Path) -> Result<()> {
-        let addresses =
-            nodes.for_clients().map(|(host, address)| (address.to_string(), host.clone()));
+        let addresses = nodes.advertised().map(|(host, address)| (address, host.clone()));
         let layout =
             Layout { nodes: addresses.collect(), partitions: nodes.description.partitions };
         self.launch(layout, folder).await

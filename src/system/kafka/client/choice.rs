@@ -1,6 +1,7 @@
 //! Which client a run has: librdkafka, Apache's own, or a user's program.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,8 +13,8 @@ use super::properties::{self, EAGER, List};
 use crate::source::Source;
 use crate::system::client::program::{Briefing, Command, Program};
 use crate::system::client::{ClientOptions, Driver};
-use crate::system::kafka::TOPIC;
 use crate::system::kafka::install::Runtime;
+use crate::system::kafka::security::Security;
 use crate::system::kafka::settings::Settings;
 
 const JAVA_SOURCE: &[(&str, &str)] = &[("Client.java", include_str!("Client.java"))];
@@ -54,15 +55,20 @@ impl Clients {
         choice: &ClientChoice,
         settings: &Settings,
         given: Vec<(String, String)>,
+        security: Arc<Security>,
         java: impl FnOnce() -> Result<Runtime>,
     ) -> Result<Self> {
-        let chosen = ClientSetup::new(settings, given);
+        let mut chosen = ClientSetup::new(settings, given, security.clone());
         let command = match choice {
             ClientChoice::Librdkafka => {
                 return Ok(Clients { own: chosen.checked()?, program: None });
             }
-            ClientChoice::File(path) => Command::read(path)?,
+            ClientChoice::File(path) => {
+                chosen.given.extend(security.for_librdkafka.iter().cloned());
+                Command::read(path)?
+            }
             ClientChoice::Java => {
+                chosen.given.extend(security.for_java.iter().cloned());
                 let runtime = java()?;
                 let mut args = runtime.client_flags()?;
                 args.push(JAVA_SOURCE[0].0.into());
@@ -71,16 +77,18 @@ impl Clients {
             }
         };
         Ok(Clients {
-            own: ClientSetup::new(settings, Vec::new()),
+            own: ClientSetup::new(settings, Vec::new(), security),
             program: Some((command, chosen)),
         })
     }
 
     /// For one cluster: the workload's, and floodmark's own if that is another.
-    pub(crate) fn drivers(&self) -> (Box<dyn Driver>, Option<Box<dyn Driver>>) {
-        let own = Box::new(self.own.for_one_cluster());
+    pub(crate) fn drivers(&self, topic: &str) -> (Box<dyn Driver>, Option<Box<dyn Driver>>) {
+        let own = Box::new(self.own.for_one_cluster(topic));
         match self.program.clone() {
-            Some((command, setup)) => (Box::new(Program::new(command, setup)), Some(own)),
+            Some((command, setup)) => {
+                (Box::new(Program::new(command, setup.for_one_cluster(topic))), Some(own))
+            }
             None => (own, None),
         }
     }
@@ -92,7 +100,7 @@ fn object(own: List) -> Json {
 
 impl Briefing for ClientSetup {
     fn cluster(&self) -> Json {
-        json!({"topic": TOPIC, "properties": self.given.iter().cloned().collect::<Json>()})
+        json!({"topic": self.site.topic, "properties": self.given.iter().cloned().collect::<Json>()})
     }
 
     fn client(&self, options: ClientOptions) -> Json {

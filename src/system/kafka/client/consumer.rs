@@ -9,9 +9,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::properties::List;
-use super::{ClientSetup, Handle, broker_of, leader};
+use super::{ClientSetup, Handle, Site, broker_of};
 use crate::system::client::Fetched;
-use crate::system::kafka::TOPIC;
 use crate::system::{Record, value_of};
 
 pub(super) const WAIT: Duration = Duration::from_millis(100);
@@ -33,6 +32,7 @@ pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: List) -> Clie
 
 pub(super) struct Consumer {
     handle: Handle<BaseConsumer>,
+    site: Site,
     timeout: Duration,
     /// None after an error, which may have stopped the fetching.
     place: Option<Place>,
@@ -50,7 +50,7 @@ impl Consumer {
         let own =
             vec![("group.id", "floodmark-readers".into()), ("auto.offset.reset", "error".into())];
         let handle = Handle::new(config(setup, timeout, own).create()?);
-        Ok(Consumer { handle, timeout, place: None })
+        Ok(Consumer { handle, site: setup.site.clone(), timeout, place: None })
     }
 
     /// It blocks.
@@ -69,7 +69,7 @@ impl Consumer {
                 Some(Err(error)) if records.is_empty() => return Err(error.into()),
                 Some(Err(_)) => return Ok(Fetched { node: place.node, records }),
                 Some(Ok(message)) => {
-                    let node = broker_of(&message).unwrap_or(place.node);
+                    let node = self.site.node(broker_of(&message)).unwrap_or(place.node);
                     let offset = u64::try_from(message.offset())?;
                     let value = value_of(message.payload().unwrap_or_default());
                     records.push(Record { offset, value, epoch: None });
@@ -85,10 +85,10 @@ impl Consumer {
     }
 
     fn assign(&self, partition: u32, offset: u64) -> Result<Place> {
-        let node = leader(self.handle.client(), partition, self.timeout)?;
+        let node = self.site.leader(self.handle.client(), partition, self.timeout)?;
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(
-            TOPIC,
+            &self.site.topic,
             partition.cast_signed(),
             Offset::Offset(offset.try_into()?),
         )?;

@@ -16,13 +16,13 @@ use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use super::consumer::{MOST_RECORDS, WAIT, config, is_notice};
 use super::{ClientSetup, Handle, blocking, properties};
 use crate::system::client::{ClientOptions, Completion, poll};
-use crate::system::kafka::TOPIC;
 use crate::system::value_of;
 
 type Batches = BTreeMap<i32, Vec<(u64, Value)>>;
 
 pub(super) struct Member {
     handle: Handle<BaseConsumer<Gathered>>,
+    topic: Arc<str>,
     limit: Duration,
     /// As of its last poll. A member that has been dropped since has none, and nothing would fence its offsets.
     generation: Option<Arc<ConsumerGroupMetadata>>,
@@ -39,32 +39,33 @@ impl ConsumerContext for Gathered {
     fn pre_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         lock(&self.0).retain(|&partition, _| match rebalance {
             Rebalance::Assign(_) => true,
-            Rebalance::Revoke(list) => list.find_partition(TOPIC, partition).is_none(),
+            Rebalance::Revoke(list) => list.elements().iter().all(|it| it.partition() != partition),
             Rebalance::Error(_) => false,
         });
     }
 }
 
-pub(super) fn list(offsets: &[(Key, u64)]) -> Result<TopicPartitionList> {
-    let mut list = TopicPartitionList::new();
-    for (key, offset) in offsets {
-        let partition = key.partition().context("there is no such partition")?;
-        list.add_partition_offset(
-            TOPIC,
-            partition.cast_signed(),
-            Offset::Offset(offset.cast_signed()),
-        )?;
-    }
-    Ok(list)
-}
-
 impl Member {
+    pub(super) fn list(&self, offsets: &[(Key, u64)]) -> Result<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for (key, offset) in offsets {
+            let partition = key.partition().context("there is no such partition")?;
+            list.add_partition_offset(
+                &self.topic,
+                partition.cast_signed(),
+                Offset::Offset(offset.cast_signed()),
+            )?;
+        }
+        Ok(list)
+    }
+
     pub(super) fn new(setup: &ClientSetup, options: ClientOptions) -> Result<Self> {
         let config = config(setup, options.timeout, setup.member(options));
         let consumer: BaseConsumer<_> = config.create_with_context(Gathered::default())?;
-        consumer.subscribe(&[TOPIC])?;
+        consumer.subscribe(&[&setup.site.topic])?;
         Ok(Member {
             handle: Handle::new(consumer),
+            topic: setup.site.topic.clone(),
             limit: properties::limit(options),
             generation: None,
         })
@@ -91,7 +92,7 @@ impl Member {
     }
 
     pub(super) async fn commit(&self, offsets: &[(Key, u64)]) -> Result<()> {
-        let (handle, offsets) = (Arc::clone(&self.handle), list(offsets)?);
+        let (handle, offsets) = (Arc::clone(&self.handle), self.list(offsets)?);
         blocking(self.limit, move || handle.commit(&offsets, CommitMode::Sync)).await
     }
 }

@@ -5,6 +5,7 @@ mod consumer;
 mod member;
 mod producer;
 mod properties;
+mod site;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -13,8 +14,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::{Control, Op, Step};
-use floodmark_nemesis::Host;
-use rdkafka::client::ClientContext;
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
@@ -24,9 +23,10 @@ use self::consumer::Consumer;
 use self::member::Member;
 use self::producer::Producer;
 pub(super) use self::properties::GROUP;
+use self::site::Site;
 use super::TOPIC;
+use super::security::Security;
 use super::settings::{Acks, Settings};
-use super::topology::host_of;
 use crate::exit::bad_input;
 use crate::system::Nodes;
 use crate::system::client::{
@@ -48,14 +48,15 @@ pub(super) struct ClientSetup {
     failure: watch::Sender<Option<String>>,
     /// The user's properties, which win over floodmark's.
     given: Vec<(String, String)>,
-    brokers: String,
+    security: Arc<Security>,
+    site: Site,
 }
 
 impl ClientSetup {
-    fn new(settings: &Settings, given: Vec<(String, String)>) -> Self {
+    fn new(settings: &Settings, given: Vec<(String, String)>, security: Arc<Security>) -> Self {
         let &Settings { acks, idempotence, in_flight, .. } = settings;
-        let (failure, brokers) = Default::default();
-        ClientSetup { acks, idempotence, in_flight, failure, given, brokers }
+        let (failure, site) = (watch::Sender::default(), Site::new(TOPIC));
+        ClientSetup { acks, idempotence, in_flight, failure, given, security, site }
     }
 
     /// Refuses a property that librdkafka does not take.
@@ -73,8 +74,8 @@ impl ClientSetup {
         ClientSetup { acks, idempotence, ..self.clone() }
     }
 
-    fn for_one_cluster(&self) -> Self {
-        ClientSetup { failure: watch::Sender::default(), ..self.clone() }
+    fn for_one_cluster(&self, topic: &str) -> Self {
+        ClientSetup { failure: watch::Sender::default(), site: Site::new(topic), ..self.clone() }
     }
 
     /// Ends the run over an error that says nothing of the cluster.
@@ -83,13 +84,12 @@ impl ClientSetup {
     }
 
     pub(super) fn dialling(&self, nodes: &Nodes) -> Self {
-        let brokers: Vec<_> = nodes.for_clients().map(|(_, address)| address.to_string()).collect();
-        ClientSetup { brokers: brokers.join(","), ..self.clone() }
+        ClientSetup { site: self.site.on(nodes), ..self.clone() }
     }
 
     pub(super) fn config(&self, timeout: Duration, own: &[(&str, String)]) -> ClientConfig {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", &self.brokers).set_log_level(RDKafkaLogLevel::Emerg);
+        config.set("bootstrap.servers", self.site.brokers()).set_log_level(RDKafkaLogLevel::Emerg);
         config
             .set("socket.timeout.ms", properties::request_timeout(timeout).as_millis().to_string());
         let given = self.given.iter().map(|(name, value)| (name.as_str(), value.as_str()));
@@ -97,6 +97,7 @@ impl ClientSetup {
         for (name, value) in properties::EAGER.into_iter().chain(EAGER).chain(own).chain(given) {
             config.set(name, value);
         }
+        config.extend(self.security.for_librdkafka.iter().cloned());
         config
     }
 }
@@ -166,7 +167,7 @@ impl PlainLog for KafkaClient {
             (_, Some(member)) => match (call.steps(), &self.producer) {
                 ([Step::Commit(offsets)], Some(producer)) if producer.is_in_transaction => {
                     async {
-                        producer.add_offsets(member::list(offsets)?, member.generation()?).await
+                        producer.add_offsets(member.list(offsets)?, member.generation()?).await
                     }
                     .await
                 }
@@ -236,21 +237,9 @@ impl<T: Send + Sync> Drop for Handle<T> {
     }
 }
 
-/// Asks a broker who leads, which also brings the handle's own metadata up to date. It blocks.
-fn leader<C: ClientContext>(
-    client: &rdkafka::client::Client<C>,
-    partition: u32,
-    timeout: Duration,
-) -> Result<Host> {
-    let metadata = client.fetch_metadata(Some(TOPIC), timeout)?;
-    let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
-    let found = partitions.find(|it| it.id() == partition.cast_signed());
-    found.and_then(|it| host_of(it.leader())).context("no leader is known")
-}
-
-/// The broker that a message was sent to, or came from.
+/// The id of the broker that a message was sent to, or came from.
 #[allow(unsafe_code)]
-fn broker_of(message: &BorrowedMessage<'_>) -> Option<Host> {
+fn broker_of(message: &BorrowedMessage<'_>) -> i32 {
     // SAFETY: the pointer is valid while the message is borrowed, and the call only reads through it.
-    host_of(unsafe { rdkafka::bindings::rd_kafka_message_broker_id(message.ptr()) })
+    unsafe { rdkafka::bindings::rd_kafka_message_broker_id(message.ptr()) }
 }

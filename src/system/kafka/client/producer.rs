@@ -17,9 +17,8 @@ use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::{ClientSetup, Handle, blocking, broker_of, leader};
+use super::{ClientSetup, Handle, Site, blocking, broker_of};
 use crate::system::client::{ClientOptions, SendResult, Sent};
-use crate::system::kafka::TOPIC;
 
 /// For this long after an acknowledgement, a send does not first ask who leads.
 const TRUST: Duration = Duration::from_millis(500);
@@ -29,6 +28,7 @@ const GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Producer {
     handle: Handle<ThreadedProducer<Reports>>,
+    site: Site,
     timeout: Duration,
     acknowledged: Option<Instant>,
     is_idempotent: bool,
@@ -40,7 +40,7 @@ pub(super) struct Producer {
 /// Who answered, and the record's offset.
 type Report = (Option<Host>, Result<u64, String>);
 
-struct Reports;
+struct Reports(Site);
 
 impl ClientContext for Reports {}
 
@@ -53,7 +53,7 @@ impl ProducerContext for Reports {
             Ok(_) => message.offset().try_into().map_err(|_| "no offset came back".into()),
             Err((error, _)) => Err(error.to_string()),
         };
-        waiter.send((broker_of(message), offset)).ok();
+        waiter.send((self.0.node(broker_of(message)), offset)).ok();
     }
 }
 
@@ -65,9 +65,12 @@ impl Producer {
             own.push(("linger.ms", if batch > 1 { "5" } else { "0" }.into()));
             own.push(("batch.num.messages", batch.div_ceil(setup.in_flight).max(1).to_string()));
         }
-        let handle = Handle::new(setup.config(options.timeout, &own).create_with_context(Reports)?);
+        let handle = Handle::new(
+            setup.config(options.timeout, &own).create_with_context(Reports(setup.site.clone()))?,
+        );
         Ok(Producer {
             handle,
+            site: setup.site.clone(),
             timeout,
             acknowledged: None,
             is_idempotent: setup.idempotence,
@@ -137,8 +140,9 @@ impl Producer {
 
     async fn find_leader(&self, partition: u32) -> Result<()> {
         if self.acknowledged.is_none_or(|time| time.elapsed() > TRUST) {
-            let (handle, timeout) = (Arc::clone(&self.handle), self.timeout);
-            tokio::task::spawn_blocking(move || leader(handle.client(), partition, timeout))
+            let (handle, site, timeout) =
+                (Arc::clone(&self.handle), self.site.clone(), self.timeout);
+            tokio::task::spawn_blocking(move || site.leader(handle.client(), partition, timeout))
                 .await??;
         }
         Ok(())
@@ -146,7 +150,7 @@ impl Producer {
 
     fn queue(&self, partition: u32, value: i64) -> Result<oneshot::Receiver<Report>, String> {
         let ((waiter, report), payload) = (oneshot::channel(), value.to_string());
-        let record = BaseRecord::<(), _, _>::with_opaque_to(TOPIC, Box::new(waiter));
+        let record = BaseRecord::<(), _, _>::with_opaque_to(&self.site.topic, Box::new(waiter));
         let queued = self.handle.send(record.partition(partition.cast_signed()).payload(&payload));
         queued.map(|()| report).map_err(|(error, _)| error.to_string())
     }

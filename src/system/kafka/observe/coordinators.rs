@@ -16,8 +16,7 @@ use super::LOOK_PAUSE;
 use super::observer::again;
 use crate::system::client::TransactionalId;
 use crate::system::kafka::client::GROUP;
-use crate::system::kafka::topology::host_of;
-use crate::system::kafka::wire::{Broker, TIMEOUT};
+use crate::system::kafka::wire::{Broker, TIMEOUT, node_at};
 use crate::system::{Ability, Nodes, Observer, Report};
 
 /// The last that asks about one key.
@@ -57,7 +56,8 @@ impl Observer for Coordinators {
                     let request = FindCoordinatorRequest::default().with_key_type(*kind);
                     let request = request.with_key(key.clone().into());
                     let reply = timeout(TIMEOUT, connection.ask(&request, VERSION)).await??;
-                    let Some(node) = host_of(*reply.node_id).filter(|_| reply.error_code == 0)
+                    let Some(node) =
+                        node_at(nodes, &reply.host, reply.port).filter(|_| reply.error_code == 0)
                     else {
                         continue;
                     };

@@ -28,7 +28,7 @@ use floodmark_nemesis::{Files, Host};
 pub(super) use self::coordinators::Coordinators;
 pub(super) use self::elections::PartitionState;
 use self::lines::Mark;
-pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE};
+pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE, again};
 use self::replica::{Labels, Replica};
 use super::records::Batch;
 use super::topology::id_of;

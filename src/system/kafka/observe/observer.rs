@@ -13,18 +13,15 @@ use tokio::time::{sleep, timeout};
 use super::controllers::Quorum;
 use super::lines::{self, Mark};
 use super::{Notice, PartitionState, Tracker};
-use crate::retry::retry;
-use crate::system::kafka::records::read_records;
+use crate::system::kafka::pages;
+use crate::system::kafka::records::Batch;
 use crate::system::kafka::topology::ZOOKEEPER;
 use crate::system::kafka::wire::{Asker, Broker, Part, TIMEOUT, every_start};
-use crate::system::{
-    Ability, Description, Line, LogPage, Nodes, Observer, Record, ReplicaLogs, Report, value_of,
-};
+use crate::system::{Ability, Description, Line, LogPage, Nodes, Observer, ReplicaLogs, Report};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How often the logs of up to eight partitions are looked at. High watermarks are asked for half as often.
 pub(crate) const LOOK_PAUSE: Duration = Duration::from_millis(25);
-const PAGE_BYTES: i32 = 1 << 20;
 /// Notices that wait for the next look. More are dropped, which can spoil a story but not a verdict.
 const MOST_NOTICES: usize = 1 << 20;
 
@@ -93,41 +90,6 @@ impl KafkaObserver {
             sleep(self.look_pause).await;
         }
     }
-
-    /// A broker serves nothing above its high watermark, so that stands for its log end too.
-    async fn read_page(
-        &self,
-        nodes: &Nodes,
-        broker: &Host,
-        partition: u32,
-        offset: u64,
-    ) -> Result<LogPage> {
-        let mut frames = Broker::open(nodes.direct(broker)?).await?;
-        let leader = !frames.fetch(Asker::Consumer, &[(partition, 0)], 1).await?.is_empty();
-        let refusal = || format!("{broker} does not serve its log");
-        let head = frames.fetch(Asker::Debugger, &[(partition, 0)], 1).await?.pop();
-        let mut part = head.with_context(refusal)?;
-        if offset < part.high_watermark {
-            let parts = frames.fetch(Asker::Debugger, &[(partition, offset)], PAGE_BYTES).await;
-            part = parts?.pop().with_context(refusal)?;
-        }
-        let stored = read_records(&part.records)
-            .with_context(|| format!("{broker} served a damaged batch"))?;
-        let tracker = lock(&self.tracker);
-        let wanted = stored.iter().filter(|(at, ..)| (offset..part.high_watermark).contains(at));
-        let records = wanted.map(|(offset, value, batch)| Record {
-            offset: *offset,
-            value: value_of(value),
-            epoch: tracker.epoch_of(partition, batch),
-        });
-        Ok(LogPage {
-            records: records.collect(),
-            high_watermark: part.high_watermark,
-            leo: part.high_watermark,
-            epoch: tracker.epoch(broker, partition),
-            leader,
-        })
-    }
 }
 
 #[async_trait(?Send)]
@@ -172,7 +134,7 @@ impl Observer for KafkaObserver {
 }
 
 /// Asks a node for changes whenever it runs. A fault ends each attempt sooner or later.
-pub(super) async fn again(follow: impl AsyncFn() -> Result<()>) {
+pub(crate) async fn again(follow: impl AsyncFn() -> Result<()>) {
     loop {
         follow().await.ok();
         sleep(RETRY_PAUSE).await;
@@ -188,11 +150,11 @@ impl ReplicaLogs for KafkaObserver {
         partition: u32,
         offset: u64,
     ) -> Result<LogPage> {
+        let open = async || Broker::open(nodes.direct(broker)?).await;
+        let epoch_of = |batch: &Batch| lock(&self.tracker).epoch_of(partition, batch);
         nodes.direct(broker)?;
-        let attempt = async || {
-            let page = timeout(TIMEOUT * 2, self.read_page(nodes, broker, partition, offset)).await;
-            page.context("no answer came")?
-        };
-        retry(nodes.description.failover * 6, attempt).await
+        let page = pages::read(nodes, open, (partition, offset), epoch_of).await;
+        let page = page.with_context(|| format!("{broker} does not serve its log"))?;
+        Ok(LogPage { epoch: lock(&self.tracker).epoch(broker, partition), ..page })
     }
 }

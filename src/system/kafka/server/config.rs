@@ -121,19 +121,20 @@ impl Kafka {
 
     pub(crate) fn topic_config(&self) -> Config {
         let mut all: Config = Scope::Topic.of(&self.properties).collect();
-        all.extend(self.safety(self.settings.replication_factor));
+        all.extend(self.settings.safety(self.settings.replication_factor));
         all.insert("retention.ms".into(), "-1".into());
         all
     }
+}
 
+impl Settings {
     /// What a topic with so many replicas needs to be as safe as the settings say.
     pub(crate) fn safety(&self, copies: usize) -> Config {
-        let settings = &self.settings;
         let mut all = config([
-            ("min.insync.replicas", settings.min_isr.min(copies).to_string()),
-            ("unclean.leader.election.enable", settings.unclean_election.to_string()),
+            ("min.insync.replicas", self.min_isr.min(copies).to_string()),
+            ("unclean.leader.election.enable", self.unclean_election.to_string()),
         ]);
-        all.extend(settings.fsync.then(|| ("flush.messages".into(), "1".into())));
+        all.extend(self.fsync.then(|| ("flush.messages".into(), "1".into())));
         all
     }
 }

@@ -106,7 +106,8 @@ impl System for Kafka {
         let admin = Arc::new(Admin::new(observer.clone()));
         let processes = Arc::new(Processes::of(self.clone(), admin.clone()));
         let (copies, nodes) = (self.description.copies(), self.description.replicas.len());
-        let (proxy, (driver, reference)) = (Arc::new(Proxy::new()), self.clients.drivers());
+        let (proxy, (driver, reference)) =
+            (Arc::new(Proxy::new()), self.clients.drivers(super::TOPIC));
         Parts {
             observers: vec![
                 processes.clone(),

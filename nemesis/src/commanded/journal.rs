@@ -1,0 +1,209 @@
+//! The faults that are open, on disk, so that they can be undone after floodmark has been killed.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use floodmark_words::shell_line;
+use nix::fcntl::{Flock, FlockArg};
+use serde::{Deserialize, Serialize};
+
+use super::command::Runner;
+use super::{Commands, Orders};
+use crate::HostError;
+
+const FORMAT: u32 = 1;
+const FILE: &str = "open-faults.json";
+const LOG: &str = "commands.log";
+/// Locked for as long as any command runs. The folder itself is locked for as long as its floodmark does.
+const BUSY: &str = ".busy";
+/// Below the folder that `heal` is given, as in a night's.
+const DEEPEST: usize = 6;
+const LOOK_PAUSE: Duration = Duration::from_millis(20);
+
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether this process has yet to try to undo some fault.
+pub fn is_any_open() -> bool {
+    OPEN.load(Ordering::SeqCst) > 0
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Stored {
+    format: u32,
+    folder: PathBuf,
+    limit_ms: u64,
+    leftover: String,
+    /// The oldest first.
+    open: Vec<(String, Commands)>,
+}
+
+pub(super) struct Journal {
+    stored: Stored,
+    folder: PathBuf,
+    _owner: Flock<File>,
+    busy: Flock<File>,
+    /// The first thing that went wrong. No fault is dealt after it.
+    failure: Option<String>,
+    is_counted: bool,
+}
+
+fn locked(path: &Path, how: FlockArg) -> io::Result<Flock<File>> {
+    Flock::lock(File::open(path)?, how).map_err(|(_, error)| error.into())
+}
+
+impl Journal {
+    pub(super) fn begin(folder: &Path, orders: &Orders) -> Result<Journal, HostError> {
+        let stored = Stored {
+            format: FORMAT,
+            folder: orders.folder.clone(),
+            limit_ms: orders.limit.as_millis() as u64,
+            leftover: orders.leftover.clone(),
+            open: Vec::new(),
+        };
+        let begin = || {
+            fs::create_dir_all(folder)?;
+            let journal = Journal::own(folder, |_| Ok(stored))?;
+            journal.save().map(|()| journal)
+        };
+        begin().map_err(HostError::on_path("write in", folder))
+    }
+
+    /// Waits, within the limit of a command, for any that an earlier owner left running.
+    fn own(folder: &Path, read: impl FnOnce(&Path) -> io::Result<Stored>) -> io::Result<Journal> {
+        let owner = locked(folder, FlockArg::LockExclusiveNonblock)?;
+        let (stored, path, began) = (read(&folder.join(FILE))?, folder.join(BUSY), Instant::now());
+        File::create(&path)?;
+        while locked(&path, FlockArg::LockExclusiveNonblock).is_err()
+            && began.elapsed().as_millis() < stored.limit_ms.into()
+        {
+            std::thread::sleep(LOOK_PAUSE);
+        }
+        let (busy, folder) = (locked(&path, FlockArg::LockShared)?, folder.into());
+        Ok(Journal { stored, folder, _owner: owner, busy, failure: None, is_counted: false })
+    }
+
+    fn save(&self) -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+        draft.write_all(&serde_json::to_vec_pretty(&self.stored)?)?;
+        draft.as_file().sync_all()?;
+        draft.persist(self.folder.join(FILE))?;
+        File::open(&self.folder)?.sync_all()
+    }
+
+    fn run(&self, words: &[String]) -> Result<(), String> {
+        let (folder, limit) = (&self.stored.folder, Duration::from_millis(self.stored.limit_ms));
+        Runner { folder, limit, busy: &self.busy, log: &self.folder.join(LOG) }.run(words)
+    }
+
+    fn count(&mut self, is_open: bool) {
+        match (std::mem::replace(&mut self.is_counted, is_open), is_open) {
+            (false, true) => drop(OPEN.fetch_add(1, Ordering::SeqCst)),
+            (true, false) => drop(OPEN.fetch_sub(1, Ordering::SeqCst)),
+            _ => {}
+        }
+    }
+
+    /// A command that fails may have had its effect, so the fault stays open.
+    pub(super) fn deal(&mut self, name: String, commands: Commands) {
+        if self.failure.is_some() {
+            return;
+        }
+        self.count(true);
+        self.stored.open.push((name.clone(), commands.clone()));
+        let done = match self.save() {
+            Ok(()) => self.run(&commands.r#do),
+            Err(error) => {
+                self.stored.open.pop();
+                Err(format!("cannot write to {}: {error}", self.folder.display()))
+            }
+        };
+        self.failure = done.err().map(|why| format!("cannot {name}: {why}"));
+    }
+
+    pub(super) fn undo(&mut self, name: &str) {
+        let Some(place) = self.stored.open.iter().position(|(it, _)| it == name) else { return };
+        match self.run(&self.stored.open[place].1.undo) {
+            Ok(()) => {
+                self.stored.open.remove(place);
+                // If this fails, `heal` will undo it once more, which every undo must bear.
+                self.save().ok();
+            }
+            Err(why) => drop(self.failure.get_or_insert(format!("cannot undo `{name}`: {why}"))),
+        }
+    }
+
+    /// Links come first, since a node may need them to start. One undo that fails holds up no other.
+    pub(super) fn undo_all(&mut self) {
+        if !self.is_counted {
+            return;
+        }
+        let mut names: Vec<_> = self.stored.open.iter().map(|(name, _)| name.clone()).collect();
+        names.sort_by_key(|name| !name.starts_with("partition"));
+        names.iter().for_each(|name| self.undo(name));
+        self.count(false);
+    }
+
+    pub(super) fn trouble(&self) -> Option<String> {
+        let mut text = self.failure.clone()?;
+        if !self.is_counted && !self.stored.open.is_empty() {
+            text += &format!(
+                "\nFaults are still open. In {}, run by hand:",
+                self.stored.folder.display()
+            );
+            text.extend(
+                self.stored.open.iter().map(|(_, it)| format!("\n  {}", shell_line(&it.undo))),
+            );
+        }
+        Some(text)
+    }
+}
+
+/// What became of one run's journal.
+pub struct Healed {
+    pub undone: Vec<String>,
+    /// What else the run may have left.
+    pub leftover: String,
+    pub trouble: Option<String>,
+}
+
+/// Undoes the open faults of every run in or below `folder`.
+pub fn heal(folder: &Path) -> Vec<Healed> {
+    let (mut found, mut level) = (Vec::new(), vec![folder.to_owned()]);
+    for _ in 0..=DEEPEST {
+        found.extend(level.iter().filter(|it| it.join(FILE).is_file()).cloned());
+        let entries = level.iter().filter_map(|it| fs::read_dir(it).ok()).flatten().flatten();
+        level = entries
+            .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
+            .map(|it| it.path())
+            .collect();
+    }
+    found.iter().map(|folder| heal_one(folder)).collect()
+}
+
+fn heal_one(folder: &Path) -> Healed {
+    let read = |path: &Path| match serde_json::from_slice(&fs::read(path)?)? {
+        stored @ Stored { format: FORMAT, .. } => Ok(stored),
+        _ => Err(io::Error::other("it has a newer format; upgrade floodmark")),
+    };
+    let mut journal = match Journal::own(folder, read) {
+        Ok(journal) => journal,
+        Err(error) => {
+            let trouble = match error.kind() {
+                io::ErrorKind::WouldBlock => {
+                    format!("{} is in use by a floodmark that still runs", folder.display())
+                }
+                _ => format!("cannot open {}: {error}", folder.join(FILE).display()),
+            };
+            return Healed { undone: Vec::new(), leftover: String::new(), trouble: Some(trouble) };
+        }
+    };
+    let mut undone: Vec<_> = journal.stored.open.iter().map(|(name, _)| name.clone()).collect();
+    journal.count(true);
+    journal.undo_all();
+    undone.retain(|name| journal.stored.open.iter().all(|(open, _)| open != name));
+    Healed { undone, leftover: journal.stored.leftover.clone(), trouble: journal.trouble() }
+}

@@ -1,0 +1,252 @@
+//! Hosts that already run, and that faults reach only through their owner's commands.
+//!
+//! One thread runs the commands in turn, so an undo never overtakes its fault, and a caller that
+//! stops waiting interrupts none. The [`journal`] has each fault from before it is done until it is undone.
+
+mod command;
+mod journal;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+pub use journal::{Healed, heal, is_any_open};
+
+use self::journal::Journal;
+use crate::{
+    Disks, Exit, Healing, Host, HostError, Hosts, Link, Links, Processes, Program, Rule, State,
+    Watcher, lock,
+};
+
+const NOWHERE: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+/// A fault that has commands.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+pub enum Blow {
+    #[display("kill {_0}")]
+    Kill(Host),
+    #[display("stop {_0}")]
+    Stop(Host),
+    #[display("pause {_0}")]
+    Pause(Host),
+    #[display("partition {_0}")]
+    Cut(Link),
+}
+
+/// Each is a program and its arguments.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commands {
+    pub r#do: Vec<String>,
+    pub undo: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Orders {
+    /// What clients dial, for the hosts that serve them.
+    pub addresses: BTreeMap<Host, String>,
+    pub blows: BTreeMap<Blow, Commands>,
+    /// Where the commands run.
+    pub folder: PathBuf,
+    /// For each command.
+    pub limit: Duration,
+    /// What else a run that is killed leaves behind, as a sentence.
+    pub leftover: String,
+}
+
+type Errand = Box<dyn FnOnce(&mut Journal) + Send>;
+
+pub struct CommandedHosts {
+    orders: Orders,
+    watcher: Arc<dyn Watcher>,
+    /// Those that are in force, or will be once the thread has caught up.
+    open: Mutex<BTreeSet<Blow>>,
+    /// It holds at most two for each blow, since callers wait until the hosts have settled.
+    errands: Mutex<Option<mpsc::Sender<Errand>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl CommandedHosts {
+    /// `folder` gets the journal, and the commands' output.
+    pub fn new(
+        orders: Orders,
+        folder: &Path,
+        watcher: Arc<dyn Watcher>,
+    ) -> Result<Self, HostError> {
+        let (mut journal, (errands, queue)) =
+            (Journal::begin(folder, &orders)?, mpsc::channel::<Errand>());
+        let work = move || {
+            queue.into_iter().for_each(|errand| errand(&mut journal));
+            journal.undo_all();
+        };
+        let thread = std::thread::Builder::new()
+            .spawn(work)
+            .map_err(HostError::on_path("start a thread for", folder))?;
+        let (open, errands) = (Mutex::default(), Mutex::new(Some(errands)));
+        Ok(CommandedHosts { orders, watcher, open, errands, thread: Some(thread) })
+    }
+
+    pub fn has_cuts(&self) -> bool {
+        lock(&self.open).iter().any(|blow| matches!(blow, Blow::Cut(_)))
+    }
+
+    fn send(&self, errand: impl FnOnce(&mut Journal) + Send + 'static) {
+        lock(&self.errands).as_ref().map(|errands| errands.send(Box::new(errand)));
+    }
+
+    fn deal(&self, blow: Blow) {
+        if let Some(commands) = self.orders.blows.get(&blow).cloned()
+            && lock(&self.open).insert(blow.clone())
+        {
+            self.send(move |journal| journal.deal(blow.to_string(), commands));
+        }
+    }
+
+    fn undo(&self, is_meant: impl Fn(&Blow) -> bool) {
+        let (meant, kept): (BTreeSet<_>, _) =
+            std::mem::take(&mut *lock(&self.open)).into_iter().partition(is_meant);
+        lock(&self.open).extend(kept);
+        for blow in meant {
+            self.send(move |journal| journal.undo(&blow.to_string()));
+        }
+    }
+
+    async fn end(&self, host: &Host, blow: Blow, exit: Exit) -> Result<(), HostError> {
+        if self.state(host) != State::Down {
+            // A command that resumes may fail once there is no process.
+            self.resume(host).await?;
+            self.deal(blow);
+            self.settled().await?;
+            self.watcher.exited(host, exit);
+        }
+        Ok(())
+    }
+}
+
+fn asked(code: Option<i32>, signal: Option<i32>) -> Exit {
+    Exit { asked: true, code, signal, stderr_tail: String::new() }
+}
+
+#[async_trait]
+impl Hosts for CommandedHosts {
+    fn listen_address(&self, _host: &Host) -> SocketAddr {
+        NOWHERE
+    }
+
+    fn announce(&self, _host: &Host, _address: SocketAddr) {}
+
+    fn address(&self, _from: &Host, _to: &Host) -> SocketAddr {
+        NOWHERE
+    }
+
+    fn direct_address(&self, _host: &Host) -> Option<SocketAddr> {
+        None
+    }
+
+    fn remote_address(&self, host: &Host) -> Option<String> {
+        self.orders.addresses.get(host).cloned()
+    }
+
+    /// As far as its own commands go.
+    fn state(&self, host: &Host) -> State {
+        let has = |blow: fn(Host) -> Blow| lock(&self.open).contains(&blow(host.clone()));
+        match (has(Blow::Kill) || has(Blow::Stop), has(Blow::Pause)) {
+            (true, _) => State::Down,
+            (false, true) => State::Paused,
+            (false, false) => State::Running,
+        }
+    }
+
+    async fn settled(&self) -> Result<(), HostError> {
+        let (answer, answered) = oneshot::channel();
+        self.send(move |journal| drop(answer.send(journal.trouble())));
+        answered
+            .await
+            .map_err(|_| HostError::ShutDown)?
+            .map_or(Ok(()), |it| Err(HostError::Command(it)))
+    }
+
+    fn processes(&self) -> Option<&dyn Processes> {
+        Some(self)
+    }
+
+    fn links(&self) -> Option<&dyn Links> {
+        Some(self)
+    }
+
+    fn disks(&self) -> Option<&dyn Disks> {
+        None
+    }
+
+    /// Undoes every fault, and leaves the nodes running. [`Hosts::settled`] then says how that went.
+    async fn shutdown(&self) {
+        lock(&self.open).clear();
+        self.send(Journal::undo_all);
+        self.settled().await.ok();
+    }
+}
+
+/// A method returns once its command has, whatever the effect.
+#[async_trait]
+impl Processes for CommandedHosts {
+    fn id(&self, _host: &Host) -> Option<u32> {
+        None
+    }
+
+    async fn start(&self, host: &Host, _program: &Program) -> Result<(), HostError> {
+        self.undo(|blow| matches!(blow, Blow::Kill(it) | Blow::Stop(it) if it == host));
+        self.settled().await
+    }
+
+    async fn kill(&self, host: &Host) -> Result<(), HostError> {
+        self.end(host, Blow::Kill(host.clone()), asked(None, Some(nix::libc::SIGKILL))).await
+    }
+
+    async fn stop(&self, host: &Host, _grace: Duration) -> Result<(), HostError> {
+        self.end(host, Blow::Stop(host.clone()), asked(Some(0), None)).await
+    }
+
+    async fn pause(&self, host: &Host) -> Result<(), HostError> {
+        self.deal(Blow::Pause(host.clone()));
+        self.settled().await
+    }
+
+    async fn resume(&self, host: &Host) -> Result<(), HostError> {
+        self.undo(|blow| matches!(blow, Blow::Pause(it) if it == host));
+        self.settled().await
+    }
+}
+
+/// A rule holds once the hosts have settled. They can only cut, and see no traffic.
+impl Links for CommandedHosts {
+    fn set_rule(&self, link: &Link, rule: Rule) {
+        match rule {
+            Rule::Cut => self.deal(Blow::Cut(link.clone())),
+            _ => self.undo(|blow| matches!(blow, Blow::Cut(it) if it == link)),
+        }
+    }
+
+    fn heal(&self, _healing: Healing) {
+        self.undo(|blow| matches!(blow, Blow::Cut(_)));
+    }
+
+    fn affected(&self, _link: &Link) -> u64 {
+        0
+    }
+}
+
+/// Even a panic leaves no fault open.
+impl Drop for CommandedHosts {
+    fn drop(&mut self) {
+        lock(&self.errands).take();
+        self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,43 @@
+//! `floodmark heal`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use floodmark_nemesis::commanded::heal;
+
+use crate::exit::{Exit, refuse};
+use crate::terminal::{self, harmless};
+
+/// Undo the faults that a killed run left open on an attached cluster
+///
+/// It runs the undo commands that the run wrote down, so use it only on a folder of your own.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  floodmark heal runs/latest
+
+It exits 4 if a fault stays open, with the command to run by hand.")]
+pub(super) struct Heal {
+    /// The folder of a run, a hunt, an audit or a night
+    #[arg(value_name = "RUN")]
+    run: PathBuf,
+}
+
+impl Heal {
+    pub(super) fn execute(self) -> Result<Exit> {
+        if !self.run.is_dir() {
+            refuse!("{} is no folder; give that of a run", self.run.display());
+        }
+        let (mut lines, mut troubles) = (Vec::new(), Vec::new());
+        for healed in heal(&self.run) {
+            lines.extend(healed.undone.iter().map(|fault| format!("undone  {fault}")));
+            lines.extend((!healed.undone.is_empty()).then_some(healed.leftover));
+            troubles.extend(healed.trouble);
+        }
+        lines.extend(troubles.is_empty().then(|| "No fault is open.".into()));
+        terminal::print(&harmless(&lines.join("\n")))?;
+        if !troubles.is_empty() {
+            bail!(troubles.join("\n"));
+        }
+        Ok(Exit::Pass)
+    }
+}

@@ -1,0 +1,95 @@
+//! Proves the faults of an attached cluster by what is seen of them from outside.
+
+use std::time::{Duration, Instant};
+
+use floodmark_history::{Fault, Observation, Proof};
+use floodmark_nemesis::Host;
+
+use super::View;
+
+#[derive(Default)]
+pub(super) struct Witness(Vec<Unproved>);
+
+struct Unproved {
+    id: u64,
+    /// Those that it hit, or the ends of its links.
+    nodes: Vec<String>,
+    /// Set once faults have been undone.
+    until: Option<Instant>,
+}
+
+impl Witness {
+    pub(super) fn expect(&mut self, id: u64, fault: &Fault) {
+        // No command cuts a client off.
+        let clients = Host::clients().to_string();
+        let links = fault.links.iter().filter(|(from, to)| ![from, to].contains(&&clients));
+        let ends = links.flat_map(|(from, to)| [from.clone(), to.clone()]);
+        let nodes = if fault.links.is_empty() { fault.nodes.clone() } else { ends.collect() };
+        self.0.push(Unproved { id, nodes, until: None });
+    }
+
+    /// What shows later than this is no longer taken for the effect of any fault so far.
+    pub(super) fn expire_in(&mut self, time: Duration) {
+        self.0
+            .retain_mut(|fault| *fault.until.get_or_insert(Instant::now() + time) > Instant::now());
+    }
+
+    /// `view` is from before the observation. One node's trouble proves one fault, which is the latest.
+    pub(super) fn see(
+        &mut self,
+        view: &View,
+        node: &Host,
+        observation: &Observation,
+    ) -> Vec<Proof> {
+        self.0.retain(|fault| fault.until.is_none_or(|until| until > Instant::now()));
+        let mut proofs = Vec::new();
+        for (node, what) in effects(view, node, observation) {
+            let hit =
+                self.0.extract_if(.., |fault| fault.nodes.iter().any(|it| it == node.as_str()));
+            proofs.extend(
+                hit.last().map(|fault| Proof { id: fault.id, evidence: format!("{node} {what}") }),
+            );
+        }
+        proofs
+    }
+}
+
+fn effects(view: &View, node: &Host, observation: &Observation) -> Vec<(Host, &'static str)> {
+    let (key, leader, isr) = match observation {
+        Observation::Departure {} => return vec![(node.clone(), "left the metadata")],
+        Observation::Election { key, leader, isr, .. } => (key, Some(leader), isr),
+        Observation::IsrChange { key, leader, isr, .. } => (key, leader.as_ref(), isr),
+        _ => return Vec::new(),
+    };
+    let Some(old) = key.partition().and_then(|it| view.partition(it)) else { return Vec::new() };
+    let deposed = old.leader.iter().filter(|it| leader.is_none_or(|new| new != it.as_str()));
+    let dropped = old.isr.iter().filter(|it| isr.iter().all(|member| member != it.as_str()));
+    let deposed = deposed.map(|it| (it.clone(), "lost its leadership"));
+    deposed.chain(dropped.map(|it| (it.clone(), "left the ISR"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_timely_effect_on_its_own_node_proves_a_fault() {
+        let on = |node: &str| Fault { nodes: vec![node.into()], ..Fault::default() };
+        let leaves = |witness: &mut Witness, node| {
+            let proofs =
+                witness.see(&View::default(), &Host::new(node), &Observation::Departure {});
+            proofs.iter().map(|proof| proof.id).collect::<Vec<_>>()
+        };
+        let mut witness = Witness::default();
+        witness.expect(1, &on("n1"));
+        witness.expect(2, &on("n1"));
+        witness.expect(3, &Fault { links: vec![("n2".into(), "clients".into())], ..on("n2") });
+        witness.expect(4, &on("n3"));
+        assert_eq!(
+            [leaves(&mut witness, "n2"), leaves(&mut witness, "n1"), leaves(&mut witness, "n1")],
+            [vec![], vec![2], vec![]]
+        );
+        witness.expire_in(Duration::ZERO);
+        assert!(leaves(&mut witness, "n3").is_empty());
+    }
+}

@@ -1,0 +1,45 @@
+//! One replica's own log, read by fetches that any replica serves.
+
+use anyhow::{Context, Result};
+use tokio::time::timeout;
+
+use super::records::{Batch, read_records};
+use super::wire::{Asker, Broker, TIMEOUT};
+use crate::retry::retry;
+use crate::system::{LogPage, Nodes, Record, value_of};
+
+const PAGE_BYTES: i32 = 1 << 20;
+const REFUSED: &str = "it refuses the fetch";
+
+/// A broker serves nothing above its high watermark, so that stands for its log end too.
+pub(super) async fn read(
+    nodes: &Nodes,
+    open: impl AsyncFn() -> Result<Broker>,
+    (partition, offset): (u32, u64),
+    epoch_of: impl Fn(&Batch) -> Option<u64>,
+) -> Result<LogPage> {
+    let read = async || {
+        let mut broker = open().await?;
+        let leader = !broker.fetch(Asker::Consumer, &[(partition, 0)], 1).await?.is_empty();
+        let mut part =
+            broker.fetch(Asker::Debugger, &[(partition, 0)], 1).await?.pop().context(REFUSED)?;
+        if offset < part.high_watermark {
+            part = broker
+                .fetch(Asker::Debugger, &[(partition, offset)], PAGE_BYTES)
+                .await?
+                .pop()
+                .context(REFUSED)?;
+        }
+        let stored = read_records(&part.records).context("it served a damaged batch")?;
+        let wanted = stored.iter().filter(|(at, ..)| (offset..part.high_watermark).contains(at));
+        let records = wanted.map(|(offset, value, batch)| Record {
+            offset: *offset,
+            value: value_of(value),
+            epoch: epoch_of(batch),
+        });
+        let (records, high_watermark) = (records.collect(), part.high_watermark);
+        Ok(LogPage { records, high_watermark, leo: high_watermark, epoch: None, leader })
+    };
+    let attempt = async || timeout(TIMEOUT * 2, read()).await.context("no answer came")?;
+    retry(nodes.description.failover * 6, attempt).await
+}

@@ -1,0 +1,134 @@
+//! Java's truststores and keystores: JKS, PKCS12 or PEM.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use openssl::pkcs12::Pkcs12;
+use openssl::pkey::{PKey, Private};
+use openssl::x509::X509;
+
+use super::Reader;
+
+const MAX_BYTES: u64 = 16 << 20;
+const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
+const PEM_BEGIN: &str = "-----BEGIN ";
+
+type Identity = (PKey<Private>, Vec<X509>);
+
+#[derive(Default)]
+struct Store {
+    key: Option<PKey<Private>>,
+    /// The key's own comes first.
+    certificates: Vec<X509>,
+}
+
+pub(super) fn trusted(file: &mut Reader) -> Result<Option<Vec<X509>>> {
+    let inline = file.take("ssl.truststore.certificates");
+    let Some(store) = open(file, "ssl.truststore", inline, None)? else { return Ok(None) };
+    ensure!(!store.certificates.is_empty(), "it has no certificate");
+    Ok(Some(store.certificates))
+}
+
+pub(super) fn identity(file: &mut Reader) -> Result<Option<Identity>> {
+    let chain = file.take("ssl.keystore.certificate.chain").unwrap_or_default();
+    let inline = file.take("ssl.keystore.key").map(|key| format!("{key}\n{chain}"));
+    let key_password = file.take("ssl.key.password");
+    let Some(store) = open(file, "ssl.keystore", inline, Some(key_password))? else {
+        return Ok(None);
+    };
+    Ok(Some((store.key.context("it has no private key")?, store.certificates)))
+}
+
+pub(super) fn to_pem(certificates: &[X509]) -> Result<Vec<u8>> {
+    Ok(certificates.iter().map(|it| it.to_pem()).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+/// With `key_password`, a private key is wanted, which may have a password of its own. As in Java,
+/// the content says whether a file is JKS or PKCS12.
+fn open(
+    file: &mut Reader,
+    name: &str,
+    inline: Option<String>,
+    key_password: Option<Option<String>>,
+) -> Result<Option<Store>> {
+    let [location, password, kind] =
+        ["location", "password", "type"].map(|it| file.take(&format!("{name}.{it}")));
+    let password = password.unwrap_or_default();
+    ensure!(!password.contains('\0'), "{name}.password has a zero byte");
+    let key_password = key_password.map(|own| own.unwrap_or(password.clone()));
+    let mut bytes = Vec::new();
+    match (inline, location) {
+        (Some(text), _) => return read_pem(&text, key_password).map(Some),
+        (None, None) => return Ok(None),
+        (None, Some(path)) => std::fs::File::open(&path)
+            .and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes))
+            .context(path)?,
+    };
+    let store = if kind.is_some_and(|it| it.eq_ignore_ascii_case("PEM")) {
+        read_pem(&String::from_utf8_lossy(&bytes), key_password)?
+    } else if bytes.starts_with(&JKS_MAGIC) {
+        read_jks(&bytes, &password, key_password)
+            .with_context(|| format!("it is damaged, or {name}.password is wrong"))?
+    } else {
+        let archive = Pkcs12::from_der(&bytes)
+            .map_err(|_| anyhow!("it is neither JKS nor PKCS12; for PEM, set {name}.type"))?;
+        let parsed = archive.parse2(&password).map_err(|_| {
+            anyhow!("{name}.password is wrong, or its cipher is one that OpenSSL has retired")
+        })?;
+        Store {
+            key: parsed.pkey,
+            certificates: parsed.cert.into_iter().chain(parsed.ca.into_iter().flatten()).collect(),
+        }
+    };
+    Ok(Some(store))
+}
+
+/// A properties file joins the lines of a value, which Kafka accepts and OpenSSL does not.
+fn read_pem(text: &str, key_password: Option<String>) -> Result<Store> {
+    let mut store = Store::default();
+    for block in text.split(PEM_BEGIN).skip(1) {
+        let mut parts = block.split("-----");
+        let (label, body) = parts.next().zip(parts.next()).context("a PEM block is cut off")?;
+        let bytes = openssl::base64::decode_block(&body.split_whitespace().collect::<String>());
+        let bytes = bytes.map_err(|_| anyhow!("a PEM block is damaged"))?;
+        match (label, &key_password) {
+            ("CERTIFICATE", _) => store.certificates.push(X509::from_der(&bytes)?),
+            ("PRIVATE KEY", Some(_)) => store.key = Some(PKey::private_key_from_pkcs8(&bytes)?),
+            ("ENCRYPTED PRIVATE KEY", Some(password)) => {
+                ensure!(!password.contains('\0'), "ssl.key.password has a zero byte");
+                let key = PKey::private_key_from_pkcs8_passphrase(&bytes, password.as_bytes());
+                store.key = Some(key.map_err(|_| anyhow!("ssl.key.password is wrong"))?);
+            }
+            _ => {}
+        }
+    }
+    Ok(store)
+}
+
+fn read_jks(bytes: &[u8], password: &str, key_password: Option<String>) -> Result<Store> {
+    let (mut file, mut store) = (jks::KeyStore::new(), Store::default());
+    match file.load(bytes, password.as_bytes()) {
+        // Java reads a truststore without its password, and then skips this check.
+        Err(jks::KeyStoreError::InvalidDigest) if password.is_empty() => {}
+        loaded => loaded?,
+    }
+    for alias in file.aliases() {
+        let certificates = match &key_password {
+            Some(password) if store.key.is_none() && file.is_private_key_entry(&alias) => {
+                let entry = file
+                    .get_private_key_entry(&alias, password.as_bytes())
+                    .context("ssl.key.password is wrong")?;
+                store.key = Some(PKey::private_key_from_pkcs8(&entry.private_key)?);
+                entry.certificate_chain
+            }
+            Some(_) => continue,
+            None => {
+                Vec::from_iter(file.get_trusted_certificate_entry(&alias).map(|it| it.certificate))
+            }
+        };
+        for certificate in certificates {
+            store.certificates.push(X509::from_der(&certificate.content)?);
+        }
+    }
+    Ok(store)
+}
