@@ -148,7 +148,8 @@ impl fmt::Debug for NodeSet {
 
 /// Moves the entry of each node `i` to the place of `names[i]`.
 pub(crate) fn rename_entries<T: Clone>(by_node: &mut [T], names: &[NodeId]) {
-    for (entry, name) in by_node.to_vec().into_iter().zip(names) {
+    let entries = by_node.to_vec();
+    for (entry, name) in entries.into_iter().zip(names) {
         by_node[name.index()] = entry;
     }
 }

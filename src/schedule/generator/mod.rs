@@ -241,7 +241,7 @@ mod tests {
         let failover = Duration::from_millis(400);
         let system = Description { partitions: 2, failover, ..Description::default() };
         let mut generator = Generator::new(seed, faults, &system);
-        (0..100).flat_map(|_| generator.round()).collect()
+        (0..250).flat_map(|_| generator.round()).collect()
     }
 
     #[test]
@@ -288,7 +288,7 @@ mod tests {
 
     #[test]
     fn every_generated_step_can_be_read_back() {
-        for step in (0..20).flat_map(|seed| steps(seed, ALL)) {
+        for step in (0..8).flat_map(|seed| steps(seed, ALL)) {
             assert!(step.to_string().parse() == Ok(step.clone()), "{step}");
         }
     }

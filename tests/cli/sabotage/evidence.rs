@@ -95,7 +95,7 @@ fn a_client_program_takes_the_place_of_the_api() {
     for (mode, right) in [("correct", Valid), ("appends-twice", Found(Duplicate, "more than once"))]
     {
         let sandbox = sandbox_with("[settings]", "client = 'client.toml'\n[settings]");
-        sandbox.write("client.toml", "command = ['python3', '{{here}}/client.py']");
+        sandbox.write("client.toml", "command = ['python3', '{{here}}/program.py']");
         restart(&sandbox, mode, right);
         assert!(sandbox.path("run/nodes/clients").is_dir());
     }

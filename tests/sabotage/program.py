@@ -10,7 +10,10 @@ Json = dict[str, Any]
 
 def ask(leader: str, route: str, body: Json | None = None) -> Json:
     connection = HTTPConnection(leader, timeout=1)
-    connection.request("POST" if body else "GET", route, body and json.dumps(body))
+    if body:
+        connection.request("POST", route, json.dumps(body))
+    else:
+        connection.request("GET", route)
     reply: Json = json.load(connection.getresponse())
     connection.close()
     return reply
