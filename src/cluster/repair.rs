@@ -90,29 +90,40 @@ impl Cluster {
         Ok(())
     }
 
-    /// For a node whose calls no longer fail. Some systems run on after such a failure, and take no
-    /// further part until they are restarted.
-    pub(crate) async fn restart_if_stuck(&self, node: &Host) -> Result<()> {
-        let has_failed = self.watcher.wear.with(node, |it| it.met == Some(Repair::Restart));
-        let runs = || self.nodes.hosts.state(node) == State::Running;
-        if !has_failed || !runs() {
-            return Ok(());
-        }
+    /// Those of `nodes` that have met a fault of their disks, run on, and do not catch up. Some systems
+    /// refuse a disk in that way.
+    pub(crate) async fn laggards(&self, nodes: &[Host]) -> Vec<Host> {
         let limit = self.describe().limit(Duration::from_secs(4), 3);
-        let has_exited = self.wait_for(limit, |view| view.node(node)?.exit.clone());
-        let is_stuck = tokio::select! {
-            exit = has_exited => exit.is_none(),
-            () = self.catch_up(std::slice::from_ref(node)) => false,
+        let is_worn = |node| {
+            self.nodes.hosts.state(node) == State::Running
+                && self.watcher.wear.with(node, |it| it.ever_met.is_some() && !it.is_failing)
         };
-        if is_stuck && runs() {
-            let id = self.record_repair(
-                node,
-                Effect::Down,
-                "stayed behind after its disk was mended, and was restarted",
-            );
+        let look = async |node: &Host| {
+            let is_stuck = tokio::select! {
+                exit = self.wait_for(limit, |view| view.node(node)?.exit.clone()) => exit.is_none(),
+                () = self.catch_up(std::slice::from_ref(node)) => false,
+            };
+            is_stuck.then(|| node.clone())
+        };
+        let stuck = join_all(nodes.iter().filter(|node| is_worn(node)).map(look)).await;
+        self.in_state(stuck.into_iter().flatten().collect(), |state| state == State::Running)
+    }
+
+    /// Restarts each of those, and first empties one whose files were damaged.
+    pub(crate) async fn restart_laggards(&self, laggards: &[Host]) -> Result<()> {
+        for node in laggards {
+            let is_damaged = self.watcher.wear.with(node, |it| it.ever_met == Some(Repair::Empty));
+            let what = match is_damaged {
+                true => "stayed behind with its damaged disk, and was killed",
+                false => "stayed behind after its disk was mended, and was restarted",
+            };
+            let id = self.record_repair(node, Effect::Down, what);
             self.processes()?.kill(node).await?;
             self.prove(id, format!("{node}: gone"));
-            self.record_start(node);
+            match is_damaged {
+                true => self.watcher.wear.with(node, |it| it.needs = Some(Repair::Empty)),
+                false => self.record_start(node),
+            }
             drop(self.start(node).await?);
         }
         Ok(())

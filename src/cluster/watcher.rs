@@ -61,7 +61,7 @@ impl NodeWatcher {
     /// A disk that the nemesis has filled looks like the machine's.
     fn blame_by_output(&self, host: &Host, exit: &Exit) -> Blame {
         let blame = self.parts.deployment.blame(exit);
-        let is_ours = blame == Blame::Machine && self.wear.with(host, |it| it.has_met_any);
+        let is_ours = blame == Blame::Machine && self.wear.with(host, |it| it.ever_met.is_some());
         if is_ours { Blame::Node } else { blame }
     }
 }

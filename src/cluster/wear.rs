@@ -23,8 +23,8 @@ pub(super) struct Wear(Mutex<HashMap<Host, Node>>);
 pub(super) struct Node {
     /// What would mend the worst that its present process has met.
     pub(super) met: Option<Repair>,
-    /// Whether that process has met any fault, even one that excuses it no longer.
-    pub(super) has_met_any: bool,
+    /// The same, with the faults that excuse an exit no longer.
+    pub(super) ever_met: Option<Repair>,
     /// Whether its files may have been damaged before that process started.
     pub(super) is_suspect: bool,
     /// Whether calls to its disk fail now.
@@ -42,12 +42,12 @@ impl Wear {
 impl Node {
     pub(super) fn start(&mut self) {
         self.is_suspect |= self.met.take().is_some();
-        (self.needs, self.has_met_any) = (None, false);
+        (self.needs, self.ever_met) = (None, None);
     }
 
     pub(super) fn meet(&mut self, repair: Option<Repair>) {
         self.met = self.met.max(repair);
-        self.has_met_any |= repair.is_some();
+        self.ever_met = self.ever_met.max(repair);
     }
 
     /// Whether its disk explains `exit`. A signal is a crash, but for the one that a mapped file raises.

@@ -101,7 +101,7 @@ impl Injector<'_> {
                     mend()?;
                     cluster.set_failing(&node, false);
                 }
-                try_join_all(nodes.iter().map(|node| cluster.restart_if_stuck(node))).await?;
+                cluster.restart_laggards(&cluster.laggards(&nodes).await).await?;
                 cluster.repair().await?;
                 nodes
             }

@@ -143,6 +143,8 @@ impl<'a> Interpreter<'a> {
         self.sender.end(Ending::Abort).await?.ok();
         let (workload, closing) = (self.workload.take(), Closing::new(cluster, &self.counters));
         let doubt = recovery::finish(self.context(), &closing, workload, &mut announce).await?;
+        // Only a write shows whether a node that was level with the others still follows.
+        cluster.restart_laggards(&cluster.laggards(&cluster.describe().replicas).await).await?;
         cluster.parts.driver.check().await?;
         announce("read back");
         closing.read_back().await?;
@@ -168,11 +170,15 @@ impl<'a> Interpreter<'a> {
         let is_for_all =
             [Condition::IsrFull, Condition::InSync, Condition::Repaired].contains(&condition);
         let needs_repair = |view: &View| (!cluster.awaiting_repair(view).is_empty()).then_some(());
+        let laggards = async || {
+            Some(cluster.laggards(&cluster.describe().replicas).await).filter(|all| !all.is_empty())
+        };
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
             tokio::select! {
                 biased;
                 Some(()) = cluster.wait_for(left, needs_repair), if is_for_all && !left.is_zero() => cluster.repair().await?,
+                Some(all) = laggards(), if condition == Condition::Repaired && !left.is_zero() => cluster.restart_laggards(&all).await?,
                 waited = self.wait(condition, left) => {
                     let late = || format!("it did not happen in {}", humantime::format_duration(limit));
                     return Ok(waited.unwrap_or_else(|| Err(late())));

@@ -1,5 +1,7 @@
 """Followers whose logs are wrong, which no client can see."""
 
+from pathlib import Path
+
 from correct import Log, Node, Record, mode
 from records import NEVER_SENT
 
@@ -96,3 +98,15 @@ class CommitsNothing(Node):
     def copy(self, partition: int, log: Log) -> Log:
         log.high_watermark = 0
         return log
+
+
+@mode("follower-refuses-a-damaged-file", on="n3", from_the_start=True)
+class RefusesADamagedFile(Node):
+    """Odd but correct: it runs on, and copies nothing."""
+
+    def start(self) -> None:
+        state = Path("state")
+        if not state.exists():
+            state.write_bytes(b"sound")
+        if state.read_bytes() == b"sound":
+            super().start()

@@ -148,3 +148,24 @@ fn local_hosts_refuse_them() {
         assert_has(&ran.stderr, &format!("{fault}; use --hosts netns"));
     }
 }
+
+#[test]
+#[ignore = "needs python3, namespaces, /dev/net/tun and /dev/fuse"]
+fn a_node_that_runs_on_and_refuses_its_disk_is_repaired_too() {
+    for last in ["await repaired within 1m", "produce"] {
+        let sandbox = Sandbox::with_fixtures("../sabotage");
+        let steps = [
+            "produce",
+            "await repaired",
+            "corrupt n3 state",
+            "kill it",
+            "start n3",
+            "produce",
+            last,
+        ];
+        sandbox.write("steps.toml", live(&steps, ""));
+        let flags = "--target target.toml --set mode=follower-refuses-a-damaged-file --hosts netns";
+        sandbox.run(&format!("run {flags} --scenario steps.toml --out run"), 0);
+        assert_eq!(repairs(&sandbox).last().unwrap(), "n3 refused its disk, and was emptied");
+    }
+}
