@@ -19,7 +19,7 @@ const ROUNDS: [&str; 60] = ["await writes within 1m"; 60];
 #[test]
 fn what_a_workload_cannot_have_is_refused() {
     for (flags, why) in [
-        ("--workload txn", "only Kafka can run the workload txn"),
+        ("--workload txn", "the workload txn needs --target kafka"),
         ("--workload tx", "did you mean `txn`?"),
         ("--client java", "no setting `client`"),
         ("--faults hold --hosts netns", "has no faults on requests"),
