@@ -115,13 +115,13 @@ impl ClusterFile {
             .get("id")
             .map(|id| id.0.parse().map_err(|_| "a broker's id is a whole number"))
             .transpose()?;
+        let has_fitting_name = match id {
+            Some(_) => is_numbered('n'),
+            None => is_numbered('c') || name == "controller",
+        };
         if id.is_some() && self.nodes.iter().any(|(_, other)| *other == id) {
             Err("another node has the same id".into())
-        } else if if id.is_some() {
-            is_numbered('n')
-        } else {
-            is_numbered('c') || name == "controller"
-        } {
+        } else if has_fitting_name {
             Ok((Host::new(name), id))
         } else {
             Err("brokers are n1, n2 and so on, each with its `id`; other nodes are controller, or c1, c2 and so on".into())

@@ -11,7 +11,7 @@ use kafka_protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DeleteTopicsRequest, MetadataResponse, TopicName,
+    BrokerId, CreateTopicsRequest, DeleteTopicsRequest, MetadataResponse, TopicName,
 };
 use tokio::time::timeout;
 
@@ -83,6 +83,12 @@ fn refusal(error: ResponseError, message: Option<&str>) -> anyhow::Error {
     if error.is_retriable() || is_early { anyhow!(text) } else { bad_input(text) }
 }
 
+/// The id of the broker that the metadata lists at `node`'s own address.
+fn id_in(known: &MetadataResponse, nodes: &Nodes, node: &Host) -> Option<BrokerId> {
+    let mut brokers = known.brokers.iter();
+    brokers.find(|it| node_at(nodes, &it.host, it.port).as_ref() == Some(node)).map(|it| it.node_id)
+}
+
 impl Visit {
     fn name(&self) -> TopicName {
         TopicName(self.topic.clone().into())
@@ -122,12 +128,7 @@ impl Visit {
         } else {
             // Scenarios count on n1 leading first.
             let id_of = |node: &Host| {
-                let broker = known
-                    .brokers
-                    .iter()
-                    .find(|it| node_at(nodes, &it.host, it.port).as_ref() == Some(node));
-                broker
-                    .map(|it| it.node_id)
+                id_in(&known, nodes, node)
                     .with_context(|| format!("the metadata has no broker at {node}'s own address"))
             };
             (topic.num_partitions, topic.replication_factor) = (-1, -1);
@@ -171,12 +172,9 @@ impl Visit {
         if all.len() != nodes.description.partitions as usize {
             bail!("{node} does not know a leader for every partition of {}", self.topic);
         }
-        let own = known
-            .brokers
-            .iter()
-            .find(|it| node_at(nodes, &it.host, it.port).as_ref() == Some(node));
+        let own = id_in(&known, nodes, node);
         let own = own.with_context(|| format!("{node} does not tell clients its own address"))?;
-        let held = all.iter().filter(|it| it.replica_nodes.contains(&own.node_id));
+        let held = all.iter().filter(|it| it.replica_nodes.contains(&own));
         Ok(held.map(|it| (it.partition_index.cast_unsigned(), 0)).collect())
     }
 
