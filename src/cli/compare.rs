@@ -42,7 +42,7 @@ pub(super) struct Compare {
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Vec<PathBuf>,
 
-    /// The strategies to compare [default: all six, unless --vary is given]
+    /// The strategies to compare [default: all but fluss, unless --vary is given]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     strategy: Vec<Strategy>,
 
@@ -128,7 +128,7 @@ impl Compare {
     fn variants(&self, is_builtin: bool) -> Result<Vec<Variant>> {
         let mut strategies: Vec<String> = self.strategy.iter().map(Strategy::to_string).collect();
         if strategies.is_empty() && self.vary.is_empty() && is_builtin {
-            let all = || Strategy::all().map(|strategy| strategy.to_string()).collect();
+            let all = || Strategy::usual().map(|strategy| strategy.to_string()).collect();
             strategies = self.cluster.setting("strategy").map_or_else(all, |one| vec![one.into()]);
         }
         let strategies =

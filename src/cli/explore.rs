@@ -108,7 +108,7 @@ impl Explore {
     }
 
     async fn each(&self, limits: Limits) -> Result<Exit> {
-        let subjects = Strategy::all().map(|it| self.subject(Some(it))).collect::<Result<_>>()?;
+        let subjects = Strategy::usual().map(|it| self.subject(Some(it))).collect::<Result<_>>()?;
         let out = folder::claim(self.out.as_deref(), "explore")?;
         let safe_ones = SafeOnes::AsFarAsTheOthers;
         let mut searches = explore::climb(

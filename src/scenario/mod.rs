@@ -137,10 +137,8 @@ impl Scenario {
     fn suits(&self, target: &Description) -> bool {
         // The built-in log can run Kafka's live scenarios too, but has each case as an exact lockstep one.
         let by_mode = if self.is_lockstep() { builtin::NAME } else { KAFKA };
-        // These are about particular releases.
-        let is_special = self.name.starts_with("kafka-");
         self.target.as_ref().map_or(by_mode, |name| name.get_ref()) == target.name
-            && !is_special
+            && !library::OF_ONE_RELEASE.contains(&self.name.as_str())
             && !library::AUDITED.contains(&self.name.as_str())
     }
 

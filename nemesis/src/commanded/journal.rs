@@ -11,7 +11,7 @@ use nix::fcntl::{Flock, FlockArg};
 use serde::{Deserialize, Serialize};
 
 use super::command::Runner;
-use super::{Commands, Orders};
+use super::{Blow, Commands, Orders};
 use crate::HostError;
 
 const FORMAT: u32 = 1;
@@ -37,7 +37,7 @@ struct Stored {
     folder: PathBuf,
     limit_ms: u64,
     leftover: String,
-    /// The oldest first.
+    /// In the order to undo them: links first, since a node may need them to start.
     open: Vec<(String, Commands)>,
 }
 
@@ -108,20 +108,21 @@ impl Journal {
     }
 
     /// A command that fails may have had its effect, so the fault stays open.
-    pub(super) fn deal(&mut self, name: String, commands: Commands) {
+    pub(super) fn deal(&mut self, blow: &Blow, commands: Commands) {
         if self.failure.is_some() {
             return;
         }
         self.count(true);
-        self.stored.open.push((name.clone(), commands.clone()));
+        let place = if matches!(blow, Blow::Cut(_)) { 0 } else { self.stored.open.len() };
+        self.stored.open.insert(place, (blow.to_string(), commands.clone()));
         let done = match self.save() {
             Ok(()) => self.run(&commands.r#do),
             Err(error) => {
-                self.stored.open.pop();
+                self.stored.open.remove(place);
                 Err(format!("cannot write to {}: {error}", self.folder.display()))
             }
         };
-        self.failure = done.err().map(|why| format!("cannot {name}: {why}"));
+        self.failure = done.err().map(|why| format!("cannot {blow}: {why}"));
     }
 
     pub(super) fn undo(&mut self, name: &str) {
@@ -136,13 +137,12 @@ impl Journal {
         }
     }
 
-    /// Links come first, since a node may need them to start. One undo that fails holds up no other.
+    /// One undo that fails holds up no other.
     pub(super) fn undo_all(&mut self) {
         if !self.is_counted {
             return;
         }
-        let mut names: Vec<_> = self.stored.open.iter().map(|(name, _)| name.clone()).collect();
-        names.sort_by_key(|name| !name.starts_with("partition"));
+        let names: Vec<_> = self.stored.open.iter().map(|(name, _)| name.clone()).collect();
         names.iter().for_each(|name| self.undo(name));
         self.count(false);
     }

@@ -42,6 +42,17 @@ pub enum Blow {
     Cut(Link),
 }
 
+impl Blow {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Blow::Kill(_) => "kill",
+            Blow::Stop(_) => "stop",
+            Blow::Pause(_) => "pause",
+            Blow::Cut(_) => "partition",
+        }
+    }
+}
+
 /// Each is a program and its arguments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Commands {
@@ -106,7 +117,7 @@ impl CommandedHosts {
         if let Some(commands) = self.orders.blows.get(&blow).cloned()
             && lock(&self.open).insert(blow.clone())
         {
-            self.send(move |journal| journal.deal(blow.to_string(), commands));
+            self.send(move |journal| journal.deal(&blow, commands));
         }
     }
 

@@ -20,12 +20,13 @@ fn fails(strategy: &str, bounds: Bounds) -> bool {
 #[test]
 fn each_strategy_fails_from_its_own_bounds_on() {
     let failing = |bounds| {
-        let all = crate::Strategy::all().map(|strategy| strategy.to_string());
+        let all = crate::Strategy::usual().map(|strategy| strategy.to_string());
         all.filter(|strategy| fails(strategy, bounds)).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(failing(bounds(2, 1)), "leader-hw");
     assert_eq!(failing(bounds(2, 2)), "own-hw leader-hw epoch-start");
     assert!(fails("kip101", bounds(3, 3)));
+    assert!(!fails("fluss", bounds(1, 1)) && fails("fluss", bounds(2, 1)));
     let power_loss = Bounds { kills: Some(0), power_offs: 1, ..bounds(2, 3) };
     assert_eq!(failing(power_loss), "own-hw leader-hw epoch-start kip101 kip279 kip595");
 }

@@ -6,7 +6,7 @@ use crate::event::{Event, RoleName};
 use crate::ids::{Epoch, NodeId, Offset};
 use crate::protocol::{FetchPart, Fetched, Purpose};
 use crate::record::Record;
-use crate::strategy::{Answer, FetchStyle, Move, Rule};
+use crate::strategy::{Answer, FetchStyle, FollowerHw, Move, Rule};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Follower {
@@ -66,7 +66,10 @@ impl Follower {
             }
             Fetched::Records { hw, records } => {
                 log.append(cx, records);
-                log.hw = hw.min(log.leo);
+                log.hw = match cx.rules().follower_hw {
+                    FollowerHw::Leaders => hw.min(log.leo),
+                    FollowerHw::OwnEnd => log.leo,
+                };
                 true
             }
         };

@@ -1,6 +1,6 @@
 //! Unsafe: after a missed election the logs part before the start of the leader's epoch.
 
-use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 
 pub(super) const RULES: Rules = Rules {
     name: "epoch-start",
@@ -10,6 +10,7 @@ pub(super) const RULES: Rules = Rules {
     reconcile,
     cache: CacheStyle::Terms,
     fetch: FetchStyle::Plain,
+    follower_hw: FollowerHw::Leaders,
 };
 
 fn reconcile(_: &LogView, answer: Option<&Answer>) -> Move {

@@ -1,6 +1,6 @@
 //! Unsafe: the leader may never have seen the epoch asked about, and the follower does not notice.
 
-use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 
 pub(super) const RULES: Rules = Rules {
     name: "kip101",
@@ -10,6 +10,7 @@ pub(super) const RULES: Rules = Rules {
     reconcile,
     cache: CacheStyle::RecordsOnly,
     fetch: FetchStyle::Plain,
+    follower_hw: FollowerHw::Leaders,
 };
 
 fn reconcile(own: &LogView, answer: Option<&Answer>) -> Move {

@@ -1,6 +1,6 @@
 //! Safe: the follower backs up, an epoch at a time, to one that both logs hold.
 
-use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 
 pub(super) const RULES: Rules = Rules {
     name: "kip279",
@@ -10,6 +10,7 @@ pub(super) const RULES: Rules = Rules {
     reconcile,
     cache: CacheStyle::Terms,
     fetch: FetchStyle::Plain,
+    follower_hw: FollowerHw::Leaders,
 };
 
 pub(super) fn reconcile(own: &LogView, answer: Option<&Answer>) -> Move {

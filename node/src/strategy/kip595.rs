@@ -1,6 +1,6 @@
 //! Safe: the cuts of `kip279` with no handshake, because the leader checks every fetch.
 
-use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rules, kip279};
+use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rules, kip279};
 
 pub(super) const RULES: Rules = Rules {
     name: "kip595",
@@ -10,6 +10,7 @@ pub(super) const RULES: Rules = Rules {
     reconcile,
     cache: CacheStyle::Terms,
     fetch: FetchStyle::WithEpoch,
+    follower_hw: FollowerHw::Leaders,
 };
 
 fn reconcile(own: &LogView, answer: Option<&Answer>) -> Move {

@@ -1,6 +1,6 @@
 //! Unsafe: a new leader's HW may be below acknowledged records, or above ones that it never had.
 
-use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 
 pub(super) const RULES: Rules = Rules {
     name: "leader-hw",
@@ -10,6 +10,7 @@ pub(super) const RULES: Rules = Rules {
     reconcile,
     cache: CacheStyle::Terms,
     fetch: FetchStyle::Plain,
+    follower_hw: FollowerHw::Leaders,
 };
 
 fn reconcile(_: &LogView, answer: Option<&Answer>) -> Move {

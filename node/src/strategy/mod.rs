@@ -3,6 +3,7 @@
 //! Each strategy is a [`Rules`] in a file of its own, and a line of [`ALL`].
 
 mod epoch_start;
+mod fluss;
 mod kip101;
 mod kip279;
 mod kip595;
@@ -28,7 +29,11 @@ const ALL: &[&Rules] = &[
     &kip101::RULES,
     &kip279::RULES,
     &kip595::RULES,
+    &fluss::RULES,
 ];
+/// How many of [`ALL`] run where none is named. It stays as it is, because a stored scenario expects
+/// `valid` of any strategy that it does not list.
+const USUAL: usize = 6;
 
 /// A rule for truncating a follower's log.
 #[derive(Clone, Copy)]
@@ -43,6 +48,14 @@ pub(crate) struct Rules {
     pub(crate) reconcile: fn(own: &LogView, answer: Option<&Answer>) -> Move,
     pub(crate) cache: CacheStyle,
     pub(crate) fetch: FetchStyle,
+    pub(crate) follower_hw: FollowerHw,
+}
+
+/// What a follower takes for its high watermark after a fetch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FollowerHw {
+    Leaders,
+    OwnEnd,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,9 +115,14 @@ pub(crate) enum Rule {
 }
 
 impl Strategy {
-    /// Every strategy, the oldest idea first.
+    /// Every strategy.
     pub fn all() -> impl Iterator<Item = Strategy> {
         ALL.iter().map(|rules| Strategy(rules))
+    }
+
+    /// Those of Kafka and its textbooks, the oldest idea first.
+    pub fn usual() -> impl Iterator<Item = Strategy> {
+        Strategy::all().take(USUAL)
     }
 
     /// One line on what it does and who used it.

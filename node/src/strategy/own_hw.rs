@@ -1,6 +1,6 @@
 //! Unsafe: a follower's HW trails the leader's, so acknowledged records lie above it.
 
-use super::{Answer, CacheStyle, FetchStyle, LogView, Move, Rule, Rules};
+use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 
 pub(super) const RULES: Rules = Rules {
     name: "own-hw",
@@ -10,8 +10,9 @@ pub(super) const RULES: Rules = Rules {
     reconcile,
     cache: CacheStyle::Terms,
     fetch: FetchStyle::Plain,
+    follower_hw: FollowerHw::Leaders,
 };
 
-fn reconcile(own: &LogView, _: Option<&Answer>) -> Move {
+pub(super) fn reconcile(own: &LogView, _: Option<&Answer>) -> Move {
     Move::Cut(own.hw, Rule::OwnHighWatermark)
 }

@@ -15,6 +15,15 @@ pub(crate) use plain::{Fetched, PlainLog, SendResult, Sent, plain};
 
 use super::Nodes;
 
+/// What has gone wrong in a client itself, if anything has. The run then has no verdict.
+pub(crate) type Failure = tokio::sync::watch::Sender<Option<String>>;
+
+/// Waits for that.
+pub(crate) async fn failed(failure: &Failure) -> String {
+    let mut failure = failure.subscribe();
+    failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone()).unwrap_or_default()
+}
+
 /// Opens the clients of one cluster.
 #[async_trait(?Send)]
 pub(crate) trait Driver: Send + Sync {

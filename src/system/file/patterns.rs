@@ -5,6 +5,7 @@ use floodmark_history::{Electorate, Observation, TruncationRule};
 use floodmark_nemesis::Host;
 use regex_lite::{Captures, Regex};
 use serde::Deserialize;
+use serde::de::value::{Error, StrDeserializer};
 
 use super::layout::{Layout, Text};
 use crate::source::Source;
@@ -33,7 +34,9 @@ impl EventKind {
         match self {
             EventKind::Election => (&["leader", "epoch"], &["partition", "isr"]),
             EventKind::IsrChange => (&["leader", "isr"], &["partition", "epoch"]),
-            EventKind::Truncate => (&["from", "to"], &["partition", "epoch", "leader", "hw"]),
+            EventKind::Truncate => {
+                (&["from", "to"], &["partition", "epoch", "leader", "hw", "rule"])
+            }
             EventKind::DeliberateExit => (&[], &[]),
         }
     }
@@ -116,7 +119,10 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<L
         EventKind::Truncate => {
             let (from, to) = (offset("from")?, offset("to")?);
             let (hw, leader) = (offset("hw")?, leader.unwrap_or_default());
-            let rule = TruncationRule::Other;
+            let rule = TruncationRule::deserialize(StrDeserializer::<Error>::new(
+                text("rule").unwrap_or_default(),
+            ))
+            .ok()?;
             (to < from).then_some(Observation::Truncate {
                 key,
                 from,

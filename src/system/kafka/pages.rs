@@ -1,7 +1,6 @@
 //! One replica's own log, read by fetches that any replica serves.
 
 use anyhow::{Context, Result};
-use tokio::time::timeout;
 
 use super::records::{Batch, read_records};
 use super::wire::{Asker, Broker, TIMEOUT};
@@ -40,6 +39,6 @@ pub(super) async fn read(
         let (records, high_watermark) = (records.collect(), part.high_watermark);
         Ok(LogPage { records, high_watermark, leo: high_watermark, epoch: None, leader })
     };
-    let attempt = async || timeout(TIMEOUT * 2, read()).await.context("no answer came")?;
+    let attempt = async || super::wire::within(TIMEOUT * 2, read()).await;
     retry(nodes.description.failover * 6, attempt).await
 }

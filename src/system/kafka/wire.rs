@@ -45,6 +45,16 @@ pub(super) struct Part {
     pub(super) records: Vec<u8>,
 }
 
+/// The result of `exchange`, if it comes within `limit`.
+pub(super) async fn within<T>(
+    limit: Duration,
+    exchange: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::time::timeout(limit, exchange)
+        .await
+        .with_context(|| format!("no answer came in {limit:?}"))?
+}
+
 /// The first offset of each partition.
 pub(super) fn every_start(nodes: &Nodes) -> Vec<(u32, u64)> {
     (0..nodes.description.partitions).map(|partition| (partition, 0)).collect()

@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 pub(crate) use self::command::Command;
 use self::reply::Layout;
 use self::session::Session;
-use super::{Client, ClientOptions, Completion, Driver, Durability};
+use super::{Client, ClientOptions, Completion, Driver, Durability, Failure, failed};
 use crate::system::Nodes;
 
 const FORMAT: u32 = 1;
@@ -47,7 +47,7 @@ pub(crate) struct Program {
     open_limit: Duration,
     /// With the task that ends the process when it is dropped.
     running: OnceLock<(Arc<Session>, JoinSet<()>)>,
-    failure: session::Failure,
+    failure: Failure,
 }
 
 impl Program {
@@ -116,7 +116,7 @@ impl Driver for Program {
     }
 
     async fn failure(&self) -> anyhow::Error {
-        anyhow::Error::msg(session::failed(&self.failure).await)
+        anyhow::Error::msg(failed(&self.failure).await)
     }
 }
 

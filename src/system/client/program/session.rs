@@ -23,7 +23,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Command;
 use super::reply::{Layout, Reply};
-use crate::system::client::Completion;
+use crate::system::client::{Completion, Failure, failed};
 
 const MAX_LINE: u64 = 16 << 20;
 const MAX_LOG: usize = 64 << 20;
@@ -34,14 +34,6 @@ const QUOTED: usize = 500;
 const TAIL_LINES: usize = 10;
 /// For the last words and the status of a program that has closed its output.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
-
-/// Why the program is of no more use, once it is not.
-pub(super) type Failure = watch::Sender<Option<String>>;
-
-pub(super) async fn failed(failure: &Failure) -> String {
-    let mut failure = failure.subscribe();
-    failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone()).unwrap_or_default()
-}
 
 pub(super) struct Session {
     name: String,

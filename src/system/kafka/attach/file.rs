@@ -130,7 +130,7 @@ impl ClusterFile {
 
     /// The faults of this kind, on every node or link.
     pub(super) fn blows_of(&self, kind: &str) -> impl Iterator<Item = (&Blow, &Commands)> {
-        self.blows.iter().filter(move |(blow, _)| blow.to_string().split(' ').next() == Some(kind))
+        self.blows.iter().filter(move |(blow, _)| blow.kind() == kind)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Polls by assignment. The position is the caller's: no group is joined, and no offset is committed or reset.
+//! Polls of one partition. The position is the caller's: no group is joined, and no offset is committed or reset.
 
 use std::time::{Duration, Instant};
 
@@ -6,9 +6,10 @@ use anyhow::Result;
 use floodmark_nemesis::Host;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Message};
 
 use super::properties::List;
+use super::reading::Reading;
 use super::{ClientSetup, Handle, Site, broker_of};
 use crate::system::client::Fetched;
 use crate::system::{Record, value_of};
@@ -31,6 +32,8 @@ pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: List) -> Clie
 }
 
 pub(super) struct Consumer {
+    /// It is dropped first, so that the handle has the last reference.
+    reading: Option<Reading>,
     handle: Handle<BaseConsumer>,
     site: Site,
     timeout: Duration,
@@ -46,11 +49,9 @@ struct Place {
 
 impl Consumer {
     pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
-        // librdkafka assigns partitions only within a group.
-        let own =
-            vec![("group.id", "floodmark-readers".into()), ("auto.offset.reset", "error".into())];
+        let own = vec![("auto.offset.reset", "error".into())];
         let handle = Handle::new(config(setup, timeout, own).create()?);
-        Ok(Consumer { handle, site: setup.site.clone(), timeout, place: None })
+        Ok(Consumer { reading: None, handle, site: setup.site.clone(), timeout, place: None })
     }
 
     /// It blocks.
@@ -84,15 +85,10 @@ impl Consumer {
         }
     }
 
-    fn assign(&self, partition: u32, offset: u64) -> Result<Place> {
+    fn assign(&mut self, partition: u32, offset: u64) -> Result<Place> {
         let node = self.site.leader(self.handle.client(), partition, self.timeout)?;
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(
-            &self.site.topic,
-            partition.cast_signed(),
-            Offset::Offset(offset.try_into()?),
-        )?;
-        self.handle.assign(&list)?;
+        self.reading = None;
+        self.reading = Some(Reading::start(&self.handle, &self.site.topic, partition, offset)?);
         Ok(Place { partition, offset, node })
     }
 }

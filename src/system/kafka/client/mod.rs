@@ -5,6 +5,7 @@ mod consumer;
 mod member;
 mod producer;
 mod properties;
+mod reading;
 mod site;
 
 use std::ops::Deref;
@@ -17,7 +18,6 @@ use floodmark_history::{Control, Op, Step};
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
-use tokio::sync::watch;
 
 use self::consumer::Consumer;
 use self::member::Member;
@@ -30,8 +30,8 @@ use super::settings::{Acks, Settings};
 use crate::exit::bad_input;
 use crate::system::Nodes;
 use crate::system::client::{
-    Client, ClientOptions, Completion, Driver, Durability, Fetched, PlainLog, SendResult, Sent,
-    plain, poll,
+    Client, ClientOptions, Completion, Driver, Durability, Failure, Fetched, PlainLog, SendResult,
+    Sent, failed, plain, poll,
 };
 
 /// What only librdkafka needs to find a new leader, or one that is back, within a fraction of a failover.
@@ -45,7 +45,7 @@ pub(super) struct ClientSetup {
     idempotence: bool,
     in_flight: usize,
     /// What has gone wrong in a client itself.
-    failure: watch::Sender<Option<String>>,
+    failure: Failure,
     /// The user's properties, which win over floodmark's.
     given: Vec<(String, String)>,
     security: Arc<Security>,
@@ -55,7 +55,7 @@ pub(super) struct ClientSetup {
 impl ClientSetup {
     fn new(settings: &Settings, given: Vec<(String, String)>, security: Arc<Security>) -> Self {
         let &Settings { acks, idempotence, in_flight, .. } = settings;
-        let (failure, site) = (watch::Sender::default(), Site::new(TOPIC));
+        let (failure, site) = (Failure::default(), Site::new(TOPIC));
         ClientSetup { acks, idempotence, in_flight, failure, given, security, site }
     }
 
@@ -75,7 +75,7 @@ impl ClientSetup {
     }
 
     fn for_one_cluster(&self, topic: &str) -> Self {
-        ClientSetup { failure: watch::Sender::default(), site: Site::new(topic), ..self.clone() }
+        ClientSetup { failure: Failure::default(), site: Site::new(topic), ..self.clone() }
     }
 
     /// Ends the run over an error that says nothing of the cluster.
@@ -113,9 +113,7 @@ impl Driver for ClientSetup {
     }
 
     async fn failure(&self) -> anyhow::Error {
-        let mut failure = self.failure.subscribe();
-        let why = failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
-        anyhow::anyhow!("floodmark's own Kafka client failed: {}", why.unwrap_or_default())
+        anyhow::anyhow!("floodmark's own Kafka client failed: {}", failed(&self.failure).await)
     }
 
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {

@@ -12,7 +12,6 @@ use async_trait::async_trait;
 use floodmark_nemesis::{Host, State};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
-use tokio::time::timeout;
 
 pub(super) use self::setup::Known;
 pub(crate) use self::setup::Setup;
@@ -23,7 +22,7 @@ use super::security::Security;
 use super::server::config::Config;
 use super::server::properties::Properties;
 use super::settings::Settings;
-use super::wire::{Broker, TIMEOUT};
+use super::wire::{Broker, TIMEOUT, within};
 use super::workload::Workload;
 use super::{TOPIC, pages};
 use crate::system::{Deployment, Exposure, LogPage, Nodes, Parts, Promise, ReplicaLogs};
@@ -105,7 +104,7 @@ pub(super) async fn metadata(broker: &mut Broker, topic: Option<&str>) -> Result
     };
     let request = MetadataRequest::default().with_topics(Some(Vec::from_iter(topic.map(named))));
     let request = request.with_allow_auto_topic_creation(false);
-    timeout(TIMEOUT, broker.ask(&request, METADATA_VERSION)).await.context("no answer came")?
+    within(TIMEOUT, broker.ask(&request, METADATA_VERSION)).await
 }
 
 impl Visit {

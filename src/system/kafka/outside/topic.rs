@@ -13,13 +13,12 @@ use kafka_protocol::messages::create_topics_request::{
 use kafka_protocol::messages::{
     BrokerId, CreateTopicsRequest, DeleteTopicsRequest, MetadataResponse, TopicName,
 };
-use tokio::time::timeout;
 
 use super::{Visit, metadata};
 use crate::exit::bad_input;
 use crate::retry::retry;
 use crate::system::kafka::topology::first_replicas;
-use crate::system::kafka::wire::{Asker, Broker, TIMEOUT, address_of, node_at};
+use crate::system::kafka::wire::{Asker, Broker, TIMEOUT, address_of, node_at, within};
 use crate::system::{Nodes, Topic};
 
 /// For a cluster that has just started, or has just had its faults undone.
@@ -32,9 +31,7 @@ const VERSION: i16 = 5;
 #[async_trait(?Send)]
 impl Topic for Visit {
     async fn create(&self, nodes: &Nodes) -> Result<()> {
-        let ask = async || {
-            timeout(TIMEOUT * 3, self.ask_for_topic(nodes)).await.context("no answer came")?
-        };
+        let ask = async || within(TIMEOUT * 3, self.ask_for_topic(nodes)).await;
         retry(LIMIT, ask)
             .await
             .with_context(|| format!("the cluster did not make the topic {}", self.topic))?;
@@ -44,7 +41,7 @@ impl Topic for Visit {
             let serves = async || {
                 let fetch =
                     async { self.open(nodes, node).await?.fetch(Asker::Debugger, &held, 1).await };
-                ensure!(timeout(TIMEOUT, fetch).await??.len() == held.len());
+                ensure!(within(TIMEOUT, fetch).await?.len() == held.len());
                 Ok(())
             };
             serves_logs = serves_logs
@@ -65,9 +62,7 @@ impl Topic for Visit {
         } else if !self.was_asked_for.load(Ordering::Relaxed) {
             return None;
         }
-        let remove = async || {
-            timeout(TIMEOUT * 3, self.remove_topic(nodes)).await.context("no answer came")?
-        };
+        let remove = async || within(TIMEOUT * 3, self.remove_topic(nodes)).await;
         let error = retry(LIMIT, remove).await.err()?;
         Some(format!("The topic {topic} may be left, since it could not be removed: {error:#}"))
     }

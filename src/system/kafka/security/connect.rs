@@ -5,11 +5,10 @@ use std::pin::Pin;
 use anyhow::{Context, Result, anyhow, bail};
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
-use tokio::time::timeout;
 use tokio_openssl::SslStream;
 
 use super::{Sasl, Security, Tls};
-use crate::system::kafka::wire::{Broker, Frames, TIMEOUT, dial};
+use crate::system::kafka::wire::{Broker, Frames, TIMEOUT, dial, within};
 
 /// More than any of the mechanisms takes.
 const MOST_ROUNDS: usize = 4;
@@ -33,7 +32,7 @@ impl Security {
             }
             Ok(broker)
         };
-        timeout(TIMEOUT, open).await.with_context(|| format!("no answer came in {TIMEOUT:?}"))?
+        within(TIMEOUT, open).await
     }
 }
 
