@@ -1,6 +1,8 @@
 //! From a history to its verdict.
 
 use std::collections::BTreeSet;
+use std::panic::resume_unwind;
+use std::thread;
 
 use floodmark_history::Observation;
 use floodmark_history::tables::Tables;
@@ -43,11 +45,18 @@ pub fn check(history: &History, options: &Options) -> Outcome {
         }
     }
 
-    let stats = stats::measure(history);
-    let index = Index::new(history);
-    warnings.extend(crate::warnings::find(&index, &stats));
     let mut findings = Findings::new(allowed);
-    let losses = anomaly::find_all(&index, &mut findings);
+    let (stats, index, losses) = thread::scope(|scope| {
+        let measuring = thread::Builder::new().spawn_scoped(scope, || stats::measure(history));
+        let index = Index::new(history);
+        let losses = anomaly::find_all(&index, &mut findings);
+        let stats = match measuring {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            Err(_) => stats::measure(history),
+        };
+        (stats, index, losses)
+    });
+    warnings.extend(crate::warnings::find(&index, &stats));
     let (verdict, reasons) = if findings.counts.is_empty() {
         let reasons = doubts::find(&index, &losses, &stats);
         (if reasons.is_empty() { Verdict::Valid } else { Verdict::Unknown }, reasons)

@@ -55,7 +55,7 @@ pub enum ConvertError {
 /// After an error, `output` holds part of the history.
 pub fn convert(
     input: Input<'_>,
-    output: impl Write,
+    output: impl Write + Send,
     format: Format,
 ) -> Result<Converted, ConvertError> {
     if !format.gzip {
@@ -69,7 +69,7 @@ pub fn convert(
 
 fn translate(
     input: Input<'_>,
-    output: impl Write,
+    output: impl Write + Send,
     syntax: Syntax,
 ) -> Result<Converted, ConvertError> {
     let mut output = BufWriter::with_capacity(1 << 16, output);

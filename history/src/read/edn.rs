@@ -198,17 +198,24 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn push_word(&mut self, token: impl FnOnce(Span) -> Token) -> Result<(), Stop> {
-        let word = self.word()?;
-        self.tape.push_text(token, word);
+        let rest = &self.bytes[self.at..];
+        let length = self.word()?.len();
+        self.tape.push_start_of(token, rest, length);
         Ok(())
     }
 
     #[inline(always)]
     fn word(&mut self) -> Result<&'a [u8], Stop> {
         let rest = &self.bytes[self.at..];
-        let length = rest.iter().position(|&byte| ENDS_WORD[usize::from(byte)]);
+        let mut bits = 0_u8;
+        let length = rest.iter().position(|&byte| {
+            bits |= byte;
+            ENDS_WORD[usize::from(byte)]
+        });
         let word = &rest[..length.ok_or(Stop::Incomplete)?];
-        self.require_utf8(word)?;
+        if !bits.is_ascii() {
+            self.require_utf8(word)?;
+        }
         self.at += word.len();
         Ok(word)
     }

@@ -1,7 +1,7 @@
 //! Reading a history.
 //!
 //! Bytes pass through [`encoding`] to a [`stream`], which has [`json`] or [`edn`] parse one event
-//! at a time onto a [`tape`]. The [`builder`] takes it from there, whichever syntax it had. The
+//! at a time onto a [`tape`]. A [`relay`] hands that to the [`builder`] on a second thread. The
 //! output of Kafka's [`verifiable`] clients is made a history first.
 
 mod builder;
@@ -11,13 +11,14 @@ mod error;
 pub(crate) mod fields;
 mod json;
 mod notes;
+mod relay;
 mod stream;
 pub(crate) mod tape;
 mod transcript;
 mod verifiable;
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use crate::History;
@@ -26,7 +27,7 @@ use builder::Builder;
 pub use error::ReadError;
 use fields::Fields;
 use stream::Stream;
-use tape::Tape;
+use tape::{Form, Tape};
 use transcript::Transcript;
 
 const FILE_NAMES: [&str; 4] =
@@ -78,22 +79,23 @@ pub enum Input<'a> {
 }
 
 /// Shows `visit` each event, once it is the last one of the history so far.
-pub(crate) fn read_each<E: From<ReadError>>(
+pub(crate) fn read_each<E: From<ReadError> + Send>(
     input: Input<'_>,
-    mut visit: impl FnMut(&Fields<'_>, &Tables) -> Result<(), E>,
+    mut visit: impl FnMut(&Fields<'_>, &Tables) -> Result<(), E> + Send,
 ) -> Result<Tables, E> {
-    let (bytes, path) = match input {
+    let (bytes, path): (io::Result<Box<dyn Read>>, _) = match input {
         Input::Path(path) => {
             let path = locate(path)?;
-            (File::open(&path).and_then(encoding::decode), Some(path))
+            (File::open(&path).map(|file| Box::new(file) as _), Some(path))
         }
-        Input::Stream(stream) => (encoding::decode(stream), None),
+        Input::Stream(stream) => (Ok(Box::new(stream)), None),
     };
     let named = |error: ReadError| match &path {
         Some(path) => error.in_file(path),
         None => error,
     };
-    let mut stream = Stream::new(bytes.map_err(ReadError::io).map_err(named)?);
+    let bytes = bytes.and_then(encoding::decode).map_err(ReadError::io).map_err(named)?;
+    let mut stream = Stream::new(Box::new(bytes));
     let mut transcript = path.as_deref().and_then(Transcript::beside);
     let (mut tape, mut builder) = (Tape::default(), Builder::default());
     let mut has_event = stream.next(&mut tape).map_err(named)?;
@@ -104,9 +106,9 @@ pub(crate) fn read_each<E: From<ReadError>>(
         (stream, transcript) = (Stream::new(Box::new(Cursor::new(events))), None);
         has_event = stream.next(&mut tape).map_err(named)?;
     }
-    while has_event {
-        let damaged = |cause| named(ReadError::input(Some(stream.line()), cause));
-        let mut event = Fields::of(tape.root()).map_err(damaged)?;
+    let take = |form: Form<'_>, line| {
+        let damaged = |cause| named(ReadError::input(Some(line), cause));
+        let mut event = Fields::of(form).map_err(damaged)?;
         if let Some(transcript) = &mut transcript
             && transcript::lost_its_result(&event)
         {
@@ -114,9 +116,9 @@ pub(crate) fn read_each<E: From<ReadError>>(
             event.optional.value = Some(transcript.value(position, &event)?);
         }
         builder.add(&event).map_err(damaged)?;
-        visit(&event, &builder.history)?;
-        has_event = stream.next(&mut tape).map_err(named)?;
-    }
+        visit(&event, &builder.history)
+    };
+    relay::relay(&mut stream, has_event.then_some(tape), take)?.map_err(named)?;
     let mut history = builder.history;
     history.warnings.extend(stream.warning);
     history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));

@@ -30,10 +30,8 @@ pub(super) struct Stream<'a> {
     window: Vec<u8>,
     at: usize,
     exhausted: bool,
-    /// The line on which the window begins.
-    first_line: u64,
-    /// Where the last event began.
-    event_at: usize,
+    /// Where the last event began, or else the window, and the line there.
+    counted: (usize, u64),
     /// Unknown until the first event, or something that only EDN has.
     syntax: Option<Syntax>,
     enclosure: Enclosure,
@@ -47,8 +45,7 @@ impl<'a> Stream<'a> {
             window: Vec::new(),
             at: 0,
             exhausted: false,
-            first_line: 1,
-            event_at: 0,
+            counted: (0, 1),
             syntax: None,
             enclosure: Enclosure::Undecided,
             warning: None,
@@ -73,12 +70,12 @@ impl<'a> Stream<'a> {
 
     /// The line on which the last event began.
     pub(super) fn line(&self) -> u64 {
-        self.line_at(self.event_at)
+        self.counted.1
     }
 
     fn line_at(&self, at: usize) -> u64 {
-        let before = &self.window[..at.min(self.window.len())];
-        self.first_line + memchr::memchr_iter(b'\n', before).count() as u64
+        let before = &self.window[self.counted.0..at.min(self.window.len())];
+        self.counted.1 + memchr::memchr_iter(b'\n', before).count() as u64
     }
 
     fn advance(&mut self, tape: &mut Tape) -> Result<(), Stop> {
@@ -141,20 +138,20 @@ impl<'a> Stream<'a> {
         if self.enclosure == Enclosure::Undecided {
             self.enclosure = Enclosure::Absent;
         }
-        self.event_at = self.at;
+        self.counted = (self.at, self.line_at(self.at));
         self.at += length;
         Ok(())
     }
 
     /// Doubles the window for an event that does not fit, so that parsing it again stays linear.
     fn refill(&mut self) -> Result<(), ReadError> {
-        self.first_line = self.line_at(self.at);
+        self.counted = (0, self.line_at(self.at));
         self.window.drain(..self.at);
         self.at = 0;
         let held = self.window.len();
         if held >= EVENT_LIMIT {
             let cause = format!("this event is not closed within {} MiB", EVENT_LIMIT >> 20);
-            return Err(ReadError::input(Some(self.first_line), cause));
+            return Err(ReadError::input(Some(self.line()), cause));
         }
         let wanted = held.max(WINDOW).min(EVENT_LIMIT - held);
         let read = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.window);

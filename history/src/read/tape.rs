@@ -1,5 +1,5 @@
-//! One event, parsed but not yet understood. Both syntaxes fill the same flat tape, which is
-//! reused from event to event, so that reading allocates nothing.
+//! Events, parsed but not yet understood. Both syntaxes fill the same flat tape, which is
+//! used again and again, so that reading allocates nothing.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -46,14 +46,46 @@ pub(super) struct Tape {
     pub(super) tokens: Vec<Token>,
     /// UTF-8, which the parsers see to.
     pub(super) text: Vec<u8>,
+    /// The tokens and the bytes of the events that are kept.
+    kept: (usize, usize),
 }
 
 impl Tape {
+    /// Drops all that is not kept.
     pub(super) fn clear(&mut self) {
-        self.tokens.clear();
-        self.text.clear();
+        self.tokens.truncate(self.kept.0);
+        self.text.truncate(self.kept.1);
     }
 
+    /// Keeps the value that a parser has just finished, and returns its place.
+    pub(super) fn keep(&mut self) -> usize {
+        std::mem::replace(&mut self.kept, (self.tokens.len(), self.text.len())).0
+    }
+
+    /// Drops what was kept too.
+    pub(super) fn empty(&mut self) {
+        self.kept = (0, 0);
+        self.clear();
+    }
+
+    /// Pushes the first `length` bytes of `rest`. A copy of a fixed size needs no call.
+    #[inline(always)]
+    pub(super) fn push_start_of(
+        &mut self,
+        token: impl FnOnce(Span) -> Token,
+        rest: &[u8],
+        length: usize,
+    ) {
+        let Some(short) = rest.first_chunk::<16>().filter(|it| length <= it.len()) else {
+            return self.push_text(token, &rest[..length]);
+        };
+        let start = self.text.len();
+        self.text.extend_from_slice(short);
+        self.text.truncate(start + length);
+        self.tokens.push(token(Span::new(start..start + length)));
+    }
+
+    #[inline]
     pub(super) fn push_text(&mut self, token: impl FnOnce(Span) -> Token, text: &[u8]) {
         let start = self.text.len();
         self.text.extend_from_slice(text);
@@ -72,7 +104,11 @@ impl Tape {
 
     /// The value that a parser has just finished.
     pub(super) fn root(&self) -> Form<'_> {
-        Form { tape: self, at: 0 }
+        self.at(self.kept.0)
+    }
+
+    pub(super) fn at(&self, at: usize) -> Form<'_> {
+        Form { tape: self, at }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::event::Phase;
 pub(super) struct Transcript {
     path: PathBuf,
     /// Opened on first use, so that a history that lost nothing does not depend on it.
-    input: Option<BufReader<Box<dyn Read>>>,
+    input: Option<BufReader<Box<dyn Read + Send>>>,
     line: Vec<u8>,
     lines_read: u64,
     events_read: usize,
@@ -90,7 +90,7 @@ impl Transcript {
             Some(input) => input,
             None => {
                 let file = File::open(&self.path).and_then(encoding::decode);
-                self.input.insert(BufReader::new(file.map_err(ReadError::io)?))
+                self.input.insert(BufReader::new(Box::new(file.map_err(ReadError::io)?)))
             }
         };
         self.line.clear();

@@ -1,0 +1,67 @@
+//! Parses on one thread while another takes up the events.
+
+use std::sync::mpsc;
+use std::thread;
+
+use super::ReadError;
+use super::stream::Stream;
+use super::tape::{Form, Tape};
+
+/// A batch is about this large: enough that the threads seldom meet, and within a core's cache.
+const BATCH_BYTES: usize = 384 << 10;
+const BATCHES_WAITING: usize = 4;
+
+#[derive(Default)]
+struct Batch {
+    tape: Tape,
+    /// Each event's place on the tape, and its line.
+    events: Vec<(usize, u64)>,
+}
+
+impl Batch {
+    /// Takes the event that is on the tape, and more until it is full. False at the stream's end.
+    fn fill(&mut self, stream: &mut Stream<'_>, mut has_event: bool) -> Result<bool, ReadError> {
+        while size_of_val(&*self.tape.tokens) + self.tape.text.len() < BATCH_BYTES || has_event {
+            if !std::mem::take(&mut has_event) && !stream.next(&mut self.tape)? {
+                return Ok(false);
+            }
+            self.events.push((self.tape.keep(), stream.line()));
+        }
+        Ok(true)
+    }
+}
+
+/// Gives `take` the event on `first`, if there is one, and then the rest of `stream`, each with its
+/// line. The outer error is that of `take`, which comes earlier in the stream than the inner one.
+pub(super) fn relay<E: Send>(
+    stream: &mut Stream<'_>,
+    first: Option<Tape>,
+    mut take: impl FnMut(Form<'_>, u64) -> Result<(), E> + Send,
+) -> Result<Result<(), ReadError>, E> {
+    let Some(tape) = first else { return Ok(Ok(())) };
+    let ((send, full), (give_back, spare)) =
+        (mpsc::sync_channel::<Batch>(BATCHES_WAITING), mpsc::channel());
+    let take_all = move || {
+        for mut batch in full {
+            batch.events.drain(..).try_for_each(|(at, line)| take(batch.tape.at(at), line))?;
+            batch.tape.empty();
+            give_back.send(batch).ok();
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let taker = match thread::Builder::new().spawn_scoped(scope, take_all) {
+            Ok(taker) => taker,
+            Err(error) => return Ok(Err(ReadError::io(error))),
+        };
+        let mut batch = Batch { tape, events: Vec::new() };
+        let mut filled = batch.fill(stream, true);
+        while send.send(batch).is_ok() && matches!(filled, Ok(true)) {
+            batch = spare.try_recv().unwrap_or_default();
+            filled = batch.fill(stream, false);
+        }
+        drop(send);
+        taker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        Ok(filled.map(drop))
+    })
+}
