@@ -193,3 +193,16 @@ impl TryFrom<toml::Value> for Scalar {
         }
     }
 }
+
+/// Has serde read an enum by the names that it displays, in any letter case.
+macro_rules! read_by_name {
+    ($name:ty, $key:literal) => {
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                let word = <String as serde::Deserialize>::deserialize(input)?;
+                floodmark_words::setting::variant($key, &word).map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use read_by_name;

@@ -81,7 +81,7 @@ fn thirteen_kinds_imply_their_effect_and_summary() {
         ("loss", Effect::Degraded, "packets of n1 and n2 disturbed"),
         ("reorder", Effect::Degraded, "packets of n1 and n2 disturbed"),
         ("duplicate", Effect::Degraded, "packets of n1 and n2 disturbed"),
-        ("transfer", Effect::LeaderMoved, "leadership transferred"),
+        ("transfer", Effect::LeaderMoved, "transfer to n1 and n2 requested"),
         ("evict", Effect::Evicted, "n1 and n2 evicted"),
         ("drop-reply", Effect::Instant, "a reply to n1 and n2 dropped"),
     ] {

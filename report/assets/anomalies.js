@@ -1,11 +1,5 @@
-// Choosing an anomaly, and filtering the history around it. The address names the choice, and
-// each view follows the event `floodmark:anomaly`, whose `detail.index` counts from 0.
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+// Choosing an anomaly, filtering the history around it, and following a line of its story. The logs
+// follow the event `floodmark:anomaly`, whose `detail.index` counts from 0.
 
 // What a row offers to each filter.
 const FILTERS = {
@@ -21,13 +15,12 @@ function filterMenu(name, rows) {
   return element("select", { name }, new Option("all", ""), ...options);
 }
 
-// These scroll without changing the address, so that it still names the anomaly.
-function viewButtons() {
-  return ["logs", "timeline"].flatMap((id) => {
-    const view = document.getElementById(id);
-    const onclick = () => view.scrollIntoView();
-    return view ? [element("button", { type: "button", onclick }, `Show in the ${id}`)] : [];
-  });
+// What belongs to one anomaly, and is forgotten when another is chosen.
+const UNCHOSEN = { anomaly: "", process: "", key: "", outcome: "", nearby: "", event: "", view: "", frame: "" };
+
+function viewLinks() {
+  const present = ["logs", "timeline"].filter((id) => document.getElementById(id));
+  return present.map((id) => element("a", { href: `#${id}` }, `Show in the ${id}`));
 }
 
 function addFilters(anomaly) {
@@ -50,12 +43,24 @@ function addFilters(anomaly) {
   const capital = (word) => word[0].toUpperCase() + word.slice(1);
   const labels = menus.map((menu) => element("label", {}, capital(menu.name), menu));
   labels.push(element("label", {}, nearby, "Nearby events"));
-  events.before(element("div", { className: "filters", onchange: apply }, ...labels, count, ...viewButtons()));
-  apply();
+  const onchange = () => {
+    apply();
+    const chosen = Object.fromEntries(menus.map((menu) => [menu.name, menu.value]));
+    address.note({ ...chosen, nearby: nearby.checked ? "" : "no" });
+  };
+  events.before(element("div", { className: "filters", onchange }, ...labels, count, ...viewLinks()));
+  anomaly.filter = (wanted) => {
+    for (const menu of menus) menu.value = wanted[menu.name] ?? "";
+    nearby.checked = wanted.nearby !== "no";
+    apply();
+  };
 }
 
-function scrollToEvidence(anomaly) {
-  const row = anomaly.querySelector(".events .evidence:not([hidden])");
+// To the row of `event`, or else to the first of the evidence.
+function scrollToEvidence(anomaly, event) {
+  const rows = [...anomaly.querySelectorAll(".events tbody tr:not(.gap, [hidden])")];
+  for (const row of rows) row.ariaCurrent = row.cells[0].textContent === event ? "true" : null;
+  const row = rows.find((row) => row.ariaCurrent) ?? rows.find((row) => row.matches(".evidence"));
   const events = row?.closest(".events");
   if (events) events.scrollTop = row.offsetTop - events.clientHeight / 3;
 }
@@ -71,7 +76,7 @@ function markOnTimeline(anomaly) {
   viewport.scrollLeft = line.parentElement.offsetLeft + line.offsetLeft - viewport.clientWidth / 2;
 }
 
-function choose(anomaly) {
+function choose(anomaly, wanted) {
   for (const other of document.querySelectorAll(".anomaly")) {
     other.open = other === anomaly;
     other.ariaCurrent = other === anomaly ? "true" : null;
@@ -79,41 +84,78 @@ function choose(anomaly) {
   const fold = anomaly.closest(".more");
   if (fold) fold.open = true;
   addFilters(anomaly);
-  scrollToEvidence(anomaly);
+  anomaly.filter?.(wanted);
+  scrollToEvidence(anomaly, wanted.event);
   markOnTimeline(anomaly);
   const detail = { index: Number(anomaly.dataset.index) };
   document.dispatchEvent(new CustomEvent("floodmark:anomaly", { detail }));
 }
 
 // The address of a kind stands for its first anomaly.
-function addressedAnomaly() {
-  const target = document.getElementById(location.hash.slice(1));
+function anomalyAt(id) {
+  const target = document.getElementById(id);
   return target?.matches(".kind") ? target.querySelector(".anomaly") : target?.closest(".anomaly");
 }
 
-function followAddress() {
-  const anomaly = addressedAnomaly();
-  if (!anomaly) return false;
-  choose(anomaly);
-  anomaly.scrollIntoView();
-  return true;
+function addressedAnomaly(wanted) {
+  return anomalyAt(wanted.place) ?? anomalyAt(`anomaly-${wanted.anomaly ?? 1}`);
+}
+
+function addKindFilter() {
+  const kinds = [...document.querySelectorAll(".kind")].map((kind) => kind.id.replace("kind-", ""));
+  if (kinds.length < 2) return;
+  const onchange = ({ target: { value } }) =>
+    address.go({ ...UNCHOSEN, kind: value, place: value ? `kind-${value}` : "anomalies" });
+  const options = kinds.map((kind) => new Option(kind, kind));
+  const menu = element("select", { name: "kind", onchange }, new Option("all", ""), ...options);
+  const label = element("label", { className: "filters" }, "Kind", menu);
+  document.querySelector("#anomalies h2").after(label);
+}
+
+// A line leads to its frame of the logs, or else to its row of the history.
+function linkStories() {
+  for (const line of document.querySelectorAll(".story [data-event]")) {
+    const words = line.lastElementChild;
+    const anomaly = line.closest(".anomaly") ?? anomalyAt("anomaly-1");
+    const onclick = (click) => {
+      click.preventDefault();
+      const [index, { event }] = [Number(anomaly.dataset.index), line.dataset];
+      const frame = document.getElementById("logs")?.frameOf(index, Number(event));
+      const where = frame === undefined ? { place: anomaly.id } : { place: "logs", anomaly: index + 1, frame: frame + 1 };
+      address.go({ ...UNCHOSEN, ...where, event });
+    };
+    words.replaceChildren(element("a", { href: `#${anomaly.id}`, onclick }, ...words.childNodes));
+  }
 }
 
 document.addEventListener("click", (event) => {
-  // A link to the present address fires no `hashchange`.
-  if (event.target.closest("a")?.href === location.href) followAddress();
+  const link = event.target.closest("a[href^='#']");
+  if (link && !event.defaultPrevented) {
+    event.preventDefault();
+    const place = link.hash.slice(1);
+    const chosen = Number(addressedAnomaly(address.read())?.dataset.index);
+    address.go(anomalyAt(place) ? { ...UNCHOSEN, kind: "", place } : { place, anomaly: chosen > 0 ? chosen + 1 : "" });
+  }
 
   const anomaly = event.target.closest(".anomaly > summary")?.parentElement;
   if (!anomaly || anomaly.open) return;
   event.preventDefault();
   // What is above may change its height. The line that was clicked stays under the pointer.
   const top = anomaly.getBoundingClientRect().top;
-  history.replaceState(null, "", `#${anomaly.id}`);
-  choose(anomaly);
+  address.note({ ...UNCHOSEN, place: anomaly.id });
+  choose(anomaly, {});
   scrollBy(0, anomaly.getBoundingClientRect().top - top);
 });
-addEventListener("hashchange", followAddress);
-addEventListener("DOMContentLoaded", () => {
-  const gravest = document.getElementById("anomaly-1");
-  if (!followAddress() && gravest) choose(gravest);
+
+document.addEventListener("floodmark:address", ({ detail: wanted }) => {
+  const zoom = document.getElementById(`zoom-${wanted.zoom ?? 1}`);
+  if (zoom) zoom.checked = true;
+  const only = document.getElementById(`kind-${wanted.kind}`);
+  for (const kind of document.querySelectorAll(".kind")) kind.hidden = Boolean(only) && kind !== only;
+  for (const menu of document.getElementsByName("kind")) menu.value = only ? wanted.kind : "";
+  const anomaly = addressedAnomaly(wanted);
+  if (anomaly) choose(anomaly, wanted);
+  document.getElementById("logs")?.restore(wanted);
 });
+addKindFilter();
+linkStories();

@@ -18,45 +18,4 @@ function addCopyButton(command) {
   command.append(button);
 }
 
-// A line through every lane and chart, with the time under the pointer.
-function addCursor(timeline) {
-  const guides = timeline.querySelector(".guides");
-  const cursor = guides.appendChild(document.createElement("div"));
-  const readout = cursor.appendChild(document.createElement("span"));
-  cursor.className = "cursor";
-  cursor.hidden = true;
-  timeline.addEventListener("pointermove", (event) => {
-    const box = guides.getBoundingClientRect();
-    const share = (event.clientX - box.left) / box.width;
-    cursor.hidden = share < 0 || share > 1;
-    cursor.style.left = `${share * 100}%`;
-    cursor.classList.toggle("flipped", event.clientX > innerWidth / 2);
-    readout.textContent = `${(share * Number(timeline.dataset.seconds)).toFixed(3)} s`;
-  });
-  timeline.addEventListener("pointerleave", () => (cursor.hidden = true));
-}
-
-// Zooming closes in on the chosen anomaly, or else keeps the middle of the view where it is.
-function keepPlaceOnZoom(timeline) {
-  const viewport = timeline.parentElement;
-  const first = timeline.querySelector(".guides .first");
-  let width = timeline.offsetWidth;
-  let left = 0;
-  viewport.addEventListener("scroll", () => (left = viewport.scrollLeft));
-  document.querySelector(".zoom").addEventListener("change", () => {
-    const half = viewport.clientWidth / 2;
-    const wasWhole = width <= viewport.clientWidth + 1;
-    const middle =
-      first && wasWhole
-        ? first.parentElement.offsetLeft + first.offsetLeft
-        : ((left + half) / width) * timeline.offsetWidth;
-    width = timeline.offsetWidth;
-    viewport.scrollLeft = left = middle - half;
-  });
-}
-
 document.querySelectorAll(".command").forEach(addCopyButton);
-for (const timeline of document.querySelectorAll(".timeline")) {
-  addCursor(timeline);
-  keepPlaceOnZoom(timeline);
-}

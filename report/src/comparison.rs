@@ -49,6 +49,41 @@ pub struct Row {
     /// For each column, its runs.
     pub cells: Vec<Vec<Run>>,
     pub statistics: Option<Statistics>,
+    /// What the failure is owed to, should every column have it.
+    pub why_all_fail: String,
+}
+
+impl Row {
+    fn has(&self, column: usize, verdict: Option<Verdict>) -> bool {
+        self.cells[column].iter().any(|run| run.verdict == verdict)
+    }
+
+    /// Such a test says nothing about the difference between columns.
+    fn fails_everywhere(&self) -> bool {
+        let is_invalid = |run: &Run| run.verdict == Some(Verdict::Invalid);
+        self.cells.len() > 1
+            && self.cells.iter().all(|runs| !runs.is_empty() && runs.iter().all(is_invalid))
+    }
+}
+
+/// How one column did in the tests that tell columns apart.
+struct Score {
+    class: &'static str,
+    text: String,
+}
+
+impl Score {
+    fn of(column: usize, rows: &[&Row]) -> Score {
+        let with = |verdict| rows.iter().filter(|row| row.has(column, verdict)).count();
+        let is_passed = |row: &&&Row| row.has(column, Some(Verdict::Valid));
+        let (class, text) =
+            match (with(Some(Verdict::Invalid)), rows.iter().filter(is_passed).count()) {
+                (0, passed) if passed == rows.len() => ("good", format!("✓ passed {passed}")),
+                (0, passed) => ("doubt", format!("? no verdict in {}", rows.len() - passed)),
+                (failed, _) => ("bad", format!("✕ failed {failed}")),
+            };
+        Score { class, text: format!("{text} of {}", rows.len()) }
+    }
 }
 
 /// The runs of a test that was repeated, summed up.
@@ -128,7 +163,21 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
         (_, count) => format!("{count} of {of_all} did not come out as expected"),
     };
     let foreseen = entries().filter(|entry| entry.as_expected && entry.is_invalid).count() as u64;
-    Page { comparison, headline, runs, foreseen, surprises, rows: &rows }
+    let (alike, telling): (Vec<_>, Vec<_>) =
+        comparison.rows.iter().partition(|it| it.fails_everywhere());
+    let columns = (0..comparison.columns.len()).filter(|_| !telling.is_empty());
+    let scores: Vec<_> = columns.map(|column| Score::of(column, &telling)).collect();
+    let sound = comparison.columns.iter().zip(&scores).filter(|(_, it)| it.class == "good");
+    let sound: Vec<_> = sound.map(|(column, _)| &column.name).collect();
+    let is_quiet = surprises.is_empty() && comparison.untested.is_empty();
+    let ranking =
+        (is_quiet && scores.len() > 1 && scores.iter().any(|it| it.class == "bad")).then(|| {
+            match sound.len() {
+                0 => format!("None of the {} passed every test", scores.len()),
+                _ => format!("Only {} passed", text::clipped(&floodmark_words::list(sound), 120)),
+            }
+        });
+    Page { comparison, headline, ranking, scores, alike, runs, foreseen, surprises, rows: &rows }
         .render()
         .map_err(Error::new)
 }
@@ -138,6 +187,11 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
 struct Page<'a> {
     comparison: &'a Comparison,
     headline: String,
+    /// Takes the headline's place where the columns differ, and nothing was unexpected.
+    ranking: Option<String>,
+    scores: Vec<Score>,
+    /// The tests that every column fails.
+    alike: Vec<&'a Row>,
     runs: u64,
     /// How many runs were invalid, as expected.
     foreseen: u64,
@@ -191,7 +245,7 @@ impl<'a> Entry<'a> {
             detail: &run.detail,
             as_expected: run.as_expected,
             is_invalid: run.verdict == Some(Verdict::Invalid),
-            href: text::relative_url(&run.link),
+            href: text::run_url(&run.link),
         }
     }
 }

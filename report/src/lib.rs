@@ -29,6 +29,8 @@ impl Error {
 }
 
 mod assets {
+    pub(crate) const ADDRESS_JS: &str = include_str!("../assets/address.js");
+    pub(crate) const TIMELINE_JS: &str = include_str!("../assets/timeline.js");
     pub(crate) const STORY_CSS: &str = include_str!("../assets/story.css");
     pub(crate) const ANOMALIES_CSS: &str = include_str!("../assets/anomalies.css");
     pub(crate) const ANOMALIES_JS: &str = include_str!("../assets/anomalies.js");

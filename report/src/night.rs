@@ -14,6 +14,10 @@ pub struct Night {
     /// The campaign, the date and the like.
     pub subject: String,
     pub title: String,
+    /// What runs it again, if that is known.
+    pub command: String,
+    /// The runs that were invalid, and should or may be.
+    pub foreseen: u64,
     /// Why it is red.
     pub reasons: Vec<String>,
     pub counts: Counts,
@@ -84,6 +88,8 @@ pub struct Cell {
     pub invalid: usize,
     pub faults: u64,
     pub acknowledged: u64,
+    /// Of the run that `link` leads to, if that is one of several.
+    pub shown_seed: Option<u64>,
     pub link: String,
 }
 

@@ -108,6 +108,14 @@ pub(crate) fn relative_url(path: &str) -> String {
     url
 }
 
+/// A link to a run's report, which tells that page how many folders up the way back is.
+pub(crate) fn run_url(path: &str) -> String {
+    match relative_url(path) {
+        url if url.is_empty() => url,
+        url => format!("{url}#?up={}", url.matches('/').count()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,4 +1,5 @@
-//! What the summaries of a comparison and of a night share: JUnit XML, and text in Markdown.
+//! What the summaries of a comparison and of a night share: JUnit XML, text in Markdown, and the
+//! command that repeats them.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::run::folder;
+use crate::terminal::shell_word;
 
 /// How a CI system should count a check.
 pub(super) enum Mark {
@@ -22,6 +24,24 @@ pub(super) struct Check {
     pub(super) name: String,
     pub(super) took: Duration,
     pub(super) mark: Mark,
+    /// The lines of a failure's body.
+    pub(super) story: Vec<String>,
+}
+
+/// This command line with `seed`, and without the flags that are `dropped` or can never be used twice.
+pub(super) fn command_again(dropped: &[&str], seed: Option<u64>) -> String {
+    let mut words = vec!["floodmark".to_owned()];
+    let mut arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    while let Some(word) = arguments.next() {
+        let flag = word.split('=').next().unwrap_or_default();
+        if !["--out", "--seed"].contains(&flag) && !dropped.contains(&flag) {
+            words.push(shell_word(&word));
+        } else if flag == word {
+            arguments.next();
+        }
+    }
+    words.extend(seed.map(|seed| format!("--seed {seed}")));
+    words.join(" ")
 }
 
 pub(super) fn write_junit(out: &Path, checks: impl IntoIterator<Item = Check>) -> Result<()> {
@@ -31,10 +51,15 @@ pub(super) fn write_junit(out: &Path, checks: impl IntoIterator<Item = Check>) -
 fn junit(checks: impl IntoIterator<Item = Check>) -> String {
     let (mut cases, mut tests) = (String::new(), 0);
     let (mut skipped, mut failures, mut errors) = (0, 0, 0);
-    for Check { class, name, took, mark } in checks {
+    for Check { class, name, took, mark, story } in checks {
         let counted = |count: &mut usize, tag: &str, why: &str| {
             *count += 1;
-            format!(r#"<{tag} message="{}"/>"#, xml(why))
+            let body = [why.to_owned()].into_iter().chain(story.iter().cloned());
+            format!(
+                r#"<{tag} message="{}">{}</{tag}>"#,
+                xml(why),
+                xml(&Vec::from_iter(body).join("\n"))
+            )
         };
         let body = match mark {
             Mark::Passed => String::new(),
@@ -60,7 +85,7 @@ fn junit(checks: impl IntoIterator<Item = Check>) -> String {
     )
 }
 
-/// `text` as it must be written to stay text in an XML attribute.
+/// `text` as it must be written to stay text in XML.
 fn xml(text: &str) -> String {
     let escape = |c: char| match c {
         '<' => "&lt;".into(),
@@ -110,12 +135,13 @@ mod tests {
             name: "\"><é".into(),
             took: Duration::from_millis(1500),
             mark,
+            story: vec!["]]></x>".into()],
         };
         let why = || "one\ntwo\0\u{1b}\u{ffff}".to_owned();
         let marks = [Mark::Passed, Mark::Skipped(why()), Mark::Failed(why()), Mark::Failed(why())];
         let text = junit(marks.map(check));
         assert!(text.contains(r#"tests="4" failures="2" errors="0" skipped="1">"#), "{text}");
-        let failed = r#"<testcase name="&quot;&gt;&lt;é" classname="a&amp;b" time="1.500"><failure message="one&#10;two   "/></testcase>"#;
+        let failed = r#"<testcase name="&quot;&gt;&lt;é" classname="a&amp;b" time="1.500"><failure message="one&#10;two   ">one&#10;two   &#10;]]&gt;&lt;/x&gt;</failure></testcase>"#;
         assert_eq!(text.matches(failed).count(), 2, "{text}");
     }
 }

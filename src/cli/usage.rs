@@ -6,13 +6,42 @@ use floodmark_words::unknown_word;
 
 use super::Cli;
 
+const TASKS: [(&str, &[&str]); 6] = [
+    ("Test a system", &["run", "hunt", "audit", "heal"]),
+    ("Understand a failure", &["replay", "shrink", "check", "report", "convert"]),
+    ("Compare strategies, settings or builds", &["compare", "explore"]),
+    ("Run campaigns", &["nightly", "merge"]),
+    ("Set up", &["doctor", "setup", "list", "completions"]),
+    ("Run the built-in log by hand", &["cluster", "node"]),
+];
+
 /// `-1` after a flag is a value that is out of range, and not an unknown flag.
 pub(super) fn grammar() -> clap::Command {
     let lenient = |arg: Arg| {
         let takes_values = arg.get_action().takes_values();
         arg.allow_negative_numbers(takes_values)
     };
-    Cli::command().mut_subcommands(|command| command.mut_args(lenient))
+    let grammar = Cli::command().mut_subcommands(|command| command.mut_args(lenient));
+    let template =
+        format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}{{after-help}}", by_task(&grammar));
+    grammar.help_template(template)
+}
+
+/// clap has one heading for all commands.
+fn by_task(grammar: &clap::Command) -> String {
+    let (heading, literal) =
+        (grammar.get_styles().get_header(), grammar.get_styles().get_literal());
+    let mut text = String::new();
+    for (task, names) in TASKS {
+        text += &format!("{heading}{task}:{heading:#}\n");
+        for command in names.iter().filter_map(|name| grammar.find_subcommand(name)) {
+            let (name, about) =
+                (command.get_name(), command.get_about().cloned().unwrap_or_default());
+            text += &format!("  {literal}{name:<13}{literal:#}{about}\n");
+        }
+        text.push('\n');
+    }
+    text + &format!("{heading}Options:{heading:#}\n{{options}}")
 }
 
 pub(super) fn shown(parent: &clap::Command) -> impl Iterator<Item = &clap::Command> {
@@ -56,6 +85,17 @@ mod tests {
         for inner in shown(command) {
             check_examples(inner, &format!("{name} {}", inner.get_name()));
         }
+    }
+
+    #[test]
+    fn each_command_is_under_one_task() {
+        let grammar = grammar();
+        let mut listed: Vec<_> =
+            TASKS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+        let mut all: Vec<_> = shown(&grammar).map(clap::Command::get_name).collect();
+        listed.sort_unstable();
+        all.sort_unstable();
+        assert_eq!(listed, all);
     }
 
     #[test]

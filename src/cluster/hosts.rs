@@ -11,7 +11,8 @@ use strum::VariantNames;
 use crate::system::{Deployment, Description, Placement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames)]
-#[strum(serialize_all = "lowercase", parse_err_ty = String, parse_err_fn = unknown)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown)]
 pub(crate) enum HostsKind {
     Local,
     Netns,

@@ -1,7 +1,7 @@
 //! Turns what the nodes print, and how they end, into observer events and the run's view.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use floodmark_history::{Blame, Body, Observation};
 use floodmark_nemesis::{Exit, Host, Keep, Watcher};
@@ -13,6 +13,11 @@ use super::view::View;
 use super::wear::Wear;
 use crate::system::{Line, Parts};
 
+/// How many events the nodes' output may hold between them: so many at once, and so many more each
+/// second. The built-in log prints up to 20 a second for each partition of each replica.
+const EVENTS_AT_ONCE: u64 = 100_000;
+const EVENTS_A_SECOND: u64 = 15_000;
+
 pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
     recorder: Arc<Recorder>,
@@ -21,6 +26,8 @@ pub(super) struct NodeWatcher {
     /// Until every node has come up once, an exit says nothing about the system under test.
     pub(super) launched: AtomicBool,
     earlier_oom_kills: Option<u64>,
+    /// When the events so far would have ended at the allowed rate, in nanoseconds on the history's clock.
+    events_until: AtomicU64,
 }
 
 impl NodeWatcher {
@@ -33,6 +40,7 @@ impl NodeWatcher {
             wear: Arc::default(),
             launched,
             earlier_oom_kills: oom_kills(),
+            events_until: AtomicU64::new(0),
         }
     }
 
@@ -40,6 +48,23 @@ impl NodeWatcher {
         // The history first, so that an event precedes any fault that it sets off.
         self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
         self.view.send_modify(|view| view.apply(host, observation));
+    }
+
+    /// Counts an event that a node has printed. One too many ends the run, since none may be dropped.
+    fn has_room(&self, host: &Host) -> bool {
+        let (now, each) =
+            (self.recorder.elapsed().as_nanos() as u64, 1_000_000_000 / EVENTS_A_SECOND);
+        self.events_until.fetch_max(now, Ordering::Relaxed);
+        let until = self.events_until.fetch_add(each, Ordering::Relaxed);
+        let has_room = until.saturating_sub(now) < EVENTS_AT_ONCE * each;
+        if !has_room {
+            let why = format!(
+                "the nodes print more than {EVENTS_A_SECOND} events a second, the last from {host}; \
+                 a pattern may match too much"
+            );
+            self.view.send_modify(|view| _ = view.failure.get_or_insert(why));
+        }
+        has_room
     }
 
     fn blame(&self, host: &Host, exit: &Exit) -> Blame {
@@ -76,7 +101,9 @@ impl Watcher for NodeWatcher {
     fn line(&self, host: &Host, line: &str) -> Keep {
         let mut keep = Keep::Yes;
         for (seq, said) in self.parts.observers.iter().map(|observer| observer.read(host, line)) {
-            if let Line::Observed(observation) = &said {
+            if let Line::Observed(observation) = &said
+                && self.has_room(host)
+            {
                 self.note(host, seq, observation);
             }
             if matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. })) {

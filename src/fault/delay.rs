@@ -14,7 +14,7 @@ use crate::source::step_time;
 pub(super) static DELAY: Definition = Definition {
     name: "delay",
     about: "Links carry their bytes late",
-    summary: |nodes| format!("links of {nodes} delayed"),
+    summary: |route| format!("links {route} delayed"),
     effect: Effect::Degraded,
     needs: &[Facility::Links],
     refusal: |_, _| None,

@@ -155,7 +155,7 @@ impl Injection<'_> {
         if links.is_empty() {
             return Ok(Err("it would change no link".into()));
         }
-        let id = self.cluster.record_fault(history::Fault {
+        let mut event = history::Fault {
             links: links.iter().map(|link| (link.from.to_string(), link.to.to_string())).collect(),
             delay_ms: if let Rule::Delay(time) = rule {
                 Some(time.as_millis() as u64)
@@ -163,7 +163,10 @@ impl Injection<'_> {
                 None
             },
             ..self.fault.kind.event(self.fault.to_string(), &near)
-        });
+        };
+        event.summary = (self.fault.kind.summary)(&event.route());
+        event.summary.extend(event.delay_ms.map(|time| format!(" by {time} ms")));
+        let id = self.cluster.record_fault(event);
         // What this rule does from now on is no proof of the one that it replaces.
         self.links.prove(self.cluster);
         for earlier in &mut self.links.unproved {

@@ -226,7 +226,7 @@ impl FromStr for FaultKind {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = ALL.iter().copied().find(|kind| kind.name == text);
+        let found = ALL.iter().copied().find(|kind| kind.name.eq_ignore_ascii_case(text));
         found.ok_or_else(|| unknown_word("fault", text, ALL.iter().map(|kind| kind.name)))
     }
 }

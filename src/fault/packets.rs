@@ -14,7 +14,7 @@ use crate::source::step_number;
 pub(super) static LOSS: Definition = Definition {
     name: "loss",
     about: "Links drop some packets; netns hosts only, and not drawn by default",
-    summary: |nodes| format!("packets of {nodes} disturbed"),
+    summary: |route| format!("some packets {route} dropped"),
     effect: Effect::Degraded,
     needs: &[Facility::Links, Facility::Packets],
     refusal: |_, _| None,
@@ -27,6 +27,7 @@ pub(super) static LOSS: Definition = Definition {
 pub(super) static REORDER: Definition = Definition {
     name: "reorder",
     about: "Links reorder some packets; netns hosts only, and not drawn by default",
+    summary: |route| format!("some packets {route} reordered"),
     parse: |words| parse(&REORDER, Rule::Reorder, words),
     draw: |from| draw(&REORDER, Rule::Reorder, from),
     ..LOSS
@@ -35,6 +36,7 @@ pub(super) static REORDER: Definition = Definition {
 pub(super) static DUPLICATE: Definition = Definition {
     name: "duplicate",
     about: "Links repeat some packets; netns hosts only, and not drawn by default",
+    summary: |route| format!("some packets {route} repeated"),
     parse: |words| parse(&DUPLICATE, Rule::Duplicate, words),
     draw: |from| draw(&DUPLICATE, Rule::Duplicate, from),
     ..LOSS

@@ -11,7 +11,7 @@ use super::{Aim, Definition, Facility, Fault, Inject, Injection, Route, StepResu
 pub(super) static PARTITION: Definition = Definition {
     name: "partition",
     about: "Links fall silent, one way or both",
-    summary: |nodes| format!("links of {nodes} cut"),
+    summary: |route| format!("links {route} cut"),
     effect: Effect::Cut,
     needs: &[Facility::Links],
     refusal: |_, _| None,

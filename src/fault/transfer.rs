@@ -15,7 +15,7 @@ const PROOF_LIMIT: Duration = Duration::from_secs(1);
 pub(crate) static TRANSFER: Definition = Definition {
     name: "transfer",
     about: "Leadership is handed to an in-sync follower",
-    summary: |_| "leadership transferred".into(),
+    summary: |heir| format!("transfer to {heir} requested"),
     effect: Effect::LeaderMoved,
     needs: &[],
     refusal: |parts, _| parts.transfer.is_none().then_some("cannot transfer leadership"),

@@ -96,7 +96,9 @@ async fn record(
     stop: impl Future<Output = ()>,
 ) -> Result<Ending> {
     let (mut transcript, recorder) = (plan.transcript(), &cluster.recorder);
+    let scenario = folder.join(folder::SCENARIO);
     let drive = async {
+        transcript.keep_in(&scenario).with_context(folder::cannot("write", &scenario))?;
         if let Some(requests) = &cluster.parts.requests
             && plan.faults().iter().any(|fault| fault.effect == Effect::Intercepted)
         {
@@ -144,7 +146,7 @@ async fn record(
     let allows = promise.allows().iter().map(ToString::to_string).collect();
     recorder.observe(None, Observation::Promise { allows, why: promise.why() });
     let closed = recorder.close(Observation::RunEnd { outcome, reason });
-    let saved = folder::write(&folder.join(folder::SCENARIO), transcript.to_toml());
+    let saved = folder::write(&scenario, transcript.to_toml());
     if let Err(Halt::Failed(error)) = driven {
         return Err(error);
     }

@@ -60,7 +60,8 @@ impl Expectation {
     }
 
     pub(super) fn parse(kinds: &[Spanned<String>], source: &Source) -> Result<Self> {
-        if let Some(word) = kinds.iter().find(|word| word.get_ref() == PROMISED) {
+        if let Some(word) = kinds.iter().find(|word| word.get_ref().eq_ignore_ascii_case(PROMISED))
+        {
             return match kinds.len() {
                 1 => Ok(Expectation::Promised),
                 _ => Err(source.error_at(word, format!("`{PROMISED}` stands alone in its list"))),

@@ -8,10 +8,11 @@ mod transcript;
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_nemesis::Host;
-use floodmark_words::{nearest_word, unknown_word};
+use floodmark_words::{nearest_word, spell_time, unknown_word};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -29,6 +30,8 @@ use crate::system::{
 use crate::workload::LoadChoices;
 
 const FORMAT: u32 = 1;
+/// Far above what the longest random run sleeps, so that any can be replayed.
+const MOST_SLEEP: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, derive_more::Deref)]
 pub(crate) struct Scenario {
@@ -46,12 +49,14 @@ enum Origin {
     File,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 enum Mode {
     Lockstep,
     Live,
 }
+
+crate::source::read_by_name!(Mode, "mode");
 
 pub(crate) enum Steps {
     Lockstep(Vec<lockstep::Step>),
@@ -165,19 +170,34 @@ impl Scenario {
                 .source
                 .error_at(&self.mode, "lockstep runs one partition; set partitions=1")),
             Mode::Lockstep => self
-                .parse_steps(|text| lockstep::Step::parse(text, &target.replicas))
+                .parse_steps(|text| {
+                    lockstep::Step::parse(&text.to_ascii_lowercase(), &target.replicas)
+                })
                 .map(Steps::Lockstep),
             Mode::Live => {
+                let mut asleep = Duration::ZERO;
                 let steps = self.parse_steps(|text| {
                     let texts = unrolled(text, &target.hosts())?;
-                    texts.iter().map(|text| live_step(text, target, &parts)).collect()
+                    let steps = texts.iter().map(|text| live_step(text, target, &parts));
+                    let steps: Vec<_> = steps.collect::<Result<_, _>>()?;
+                    for step in &steps {
+                        if let Action::Sleep(time) = step.action {
+                            asleep += time;
+                        }
+                    }
+                    (asleep <= MOST_SLEEP).then_some(steps).ok_or_else(|| {
+                        format!(
+                            "with this, the sleeps add up to more than {}",
+                            spell_time(MOST_SLEEP)
+                        )
+                    })
                 });
-                steps.map(|steps: Vec<Vec<_>>| Steps::Live(steps.concat()))
+                steps.map(|steps| Steps::Live(steps.concat()))
             }
         }
     }
 
-    fn parse_steps<S>(&self, parse: impl Fn(&str) -> Result<S, String>) -> Result<Vec<S>> {
+    fn parse_steps<S>(&self, mut parse: impl FnMut(&str) -> Result<S, String>) -> Result<Vec<S>> {
         let step = |(step, number): (&Spanned<String>, usize)| {
             self.source
                 .word(step, |text| parse(text).map_err(|why| format!("step {number}: {why}")))
@@ -188,11 +208,12 @@ impl Scenario {
 
 /// The steps that `text` stands for: those of `for each node: A; B` once for each of `hosts`, or itself.
 fn unrolled(text: &str, hosts: &[Host]) -> Result<Vec<String>, String> {
-    if text.split_whitespace().next() != Some("for") {
+    if !text.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("for")) {
         return Ok(vec![text.into()]);
     }
     let is_whole = |(head, body): &(&str, &str)| {
-        head.split_whitespace().eq(["for", "each", "node"]) && body.contains("NODE")
+        head.to_ascii_lowercase().split_whitespace().eq(["for", "each", "node"])
+            && body.contains("NODE")
     };
     let (_, body) = (text.split_once(':').filter(is_whole))
         .ok_or("write it like `for each node: stop NODE; start NODE`")?;

@@ -1,6 +1,9 @@
 //! A run written as a scenario that stands alone: every setting, and the steps as they happened.
 
-use std::fmt::Write;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use floodmark_checker::Kind;
 use floodmark_node::Strategy;
@@ -17,6 +20,8 @@ pub(crate) struct Transcript {
     /// Each step, and a note on what it did.
     steps: Vec<(String, String)>,
     tail: String,
+    /// The file that is kept current, and where in it the next step goes.
+    draft: Option<(File, u64)>,
 }
 
 impl Transcript {
@@ -54,6 +59,7 @@ impl Transcript {
             head,
             steps: steps.into_iter().map(|step| (step, String::new())).collect(),
             tail,
+            draft: None,
         }
     }
 
@@ -89,26 +95,44 @@ impl Transcript {
         self.steps.len()
     }
 
+    /// Writes it to `path`, and each new step as it comes, so that a run that is killed leaves it too.
+    pub(crate) fn keep_in(&mut self, path: &Path) -> io::Result<()> {
+        let (file, text) = (File::create(path)?, self.to_toml());
+        file.write_all_at(text.as_bytes(), 0)?;
+        self.draft = Some((file, (text.len() - self.ending().len()) as u64));
+        Ok(())
+    }
+
     /// Notes what the step at `index` did. An index past the end adds the step.
     pub(crate) fn note(&mut self, index: usize, step: &impl ToString, note: String) {
-        match self.steps.get_mut(index) {
-            Some((_, known)) => *known = note,
-            None => self.steps.push((step.to_string(), note)),
+        if let Some((_, known)) = self.steps.get_mut(index) {
+            return *known = note;
         }
+        let (step, ending) = ((step.to_string(), note), self.ending());
+        if let Some((file, end)) = &mut self.draft {
+            // A disk that fails shows when the run writes the whole file, at its end.
+            let line = line(&step);
+            file.write_all_at((line.clone() + &ending).as_bytes(), *end).ok();
+            *end += line.len() as u64;
+        }
+        self.steps.push(step);
+    }
+
+    fn ending(&self) -> String {
+        format!("]\n{}", self.tail)
     }
 
     pub(crate) fn to_toml(&self) -> String {
-        let mut text = format!("{}steps = [\n", self.head);
-        for (step, note) in &self.steps {
-            let step = format!("  {},", Value::from(step.as_str()));
-            let note = note.replace(char::is_control, " ");
-            let _ = if note.is_empty() {
-                writeln!(text, "{step}")
-            } else {
-                writeln!(text, "{step:<52} # {note}")
-            };
-        }
-        text + "]\n" + &self.tail
+        let steps: String = self.steps.iter().map(line).collect();
+        format!("{}steps = [\n{steps}{}", self.head, self.ending())
+    }
+}
+
+fn line((step, note): &(String, String)) -> String {
+    let step = format!("  {},", Value::from(step.as_str()));
+    match note.replace(char::is_control, " ") {
+        note if note.is_empty() => step + "\n",
+        note => format!("{step:<52} # {note}\n"),
     }
 }
 

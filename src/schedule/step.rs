@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use floodmark_history::Effect;
 use floodmark_nemesis::Healing;
 use floodmark_words::{spell_time, unknown_word};
 use strum::VariantNames;
@@ -90,6 +91,17 @@ fn first_word(text: &str) -> (&str, &str) {
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
+/// A step in lower case, but for the name of a request, which is the protocol's own.
+fn lowered(text: &str) -> String {
+    let mut is_name = false;
+    let word = |word: &str| {
+        let word = if is_name { word.to_owned() } else { word.to_ascii_lowercase() };
+        is_name = word.parse::<FaultKind>().is_ok_and(|kind| kind.effect == Effect::Intercepted);
+        word
+    };
+    text.split_whitespace().map(word).collect::<Vec<_>>().join(" ")
+}
+
 fn wait(text: &str) -> Result<Action, String> {
     let (what, limit) = match text.split_once(" within ") {
         Some((what, limit)) => (what, Some(step_time(limit.trim())?)),
@@ -151,6 +163,7 @@ impl FromStr for Step {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let text = &lowered(text);
         match first_word(text) {
             ("try", rest) => Ok(Step { action: action(rest)?, optional: true }),
             _ => Ok(Step { action: action(text)?, optional: false }),

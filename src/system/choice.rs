@@ -70,7 +70,7 @@ impl Choice {
 
     /// A path is taken to be relative to `folder`.
     pub(crate) fn parse(name: &str, folder: &Path) -> Result<Choice, String> {
-        match name {
+        match name.to_ascii_lowercase().as_str() {
             builtin::NAME => Ok(Choice::Builtin),
             KAFKA => Ok(Choice::Kafka),
             NATS => Ok(Choice::Nats),

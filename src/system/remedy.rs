@@ -1,5 +1,7 @@
 //! The changes of settings that a system offers against a loss, in its own words.
 
+use floodmark_checker::CauseKind;
+
 /// A way to keep records. Of two that would do, the earlier is cheaper.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Safeguard {
@@ -12,6 +14,24 @@ pub(crate) enum Safeguard {
     MinIsr,
     Replicas,
     Fsync,
+}
+
+impl Safeguard {
+    /// The sets of them that may each remove a cause of loss.
+    pub(crate) fn against(cause: CauseKind) -> &'static [&'static [Safeguard]] {
+        use Safeguard::*;
+        // Another replica has the records, and leads. The second holds even if it had left the ISR.
+        const COPY: &[Safeguard] = &[Replicas, Fencing];
+        const SURE_COPY: &[Safeguard] = &[Replicas, Fencing, MinIsr, Elr];
+        match cause {
+            CauseKind::Unreplicated | CauseKind::DeposedLeader => &[&[FullAcks]],
+            CauseKind::Truncation | CauseKind::MissedTruncation => &[&[SafeTruncation]],
+            CauseKind::UncleanElection => &[&[CleanElections]],
+            CauseKind::WipedDisk | CauseKind::DamagedDisk => &[COPY, SURE_COPY],
+            CauseKind::PowerLoss => &[COPY, SURE_COPY, &[Fsync]],
+            _ => &[&[FullAcks], &[CleanElections], COPY, SURE_COPY, &[Fsync]],
+        }
+    }
 }
 
 /// What an audit needs from a system.

@@ -12,7 +12,7 @@ use clap::builder::styling::{AnsiColor, Style};
 pub(crate) use floodmark_words::shell_word;
 pub(crate) use progress::Progress;
 pub(crate) use table::table;
-pub(crate) use verdict::{kinds, proved, verdict};
+pub(crate) use verdict::{finding, kinds, proved, verdict};
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();

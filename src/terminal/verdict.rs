@@ -41,8 +41,7 @@ pub(crate) fn verdict(
 
     outcome.reasons.iter().for_each(|reason| line(reason));
     if let Some(gravest) = outcome.anomalies.first() {
-        line(&headline(gravest));
-        gravest.cause.iter().flat_map(story).for_each(|beat| line(&beat));
+        finding(outcome).iter().for_each(|row| line(row));
         if matches!(gravest.kind, Kind::NoRecovery | Kind::StuckReplica) {
             // Only the run's first stall has them, which need not be its gravest.
             let outputs = outcome.anomalies.iter().flat_map(|anomaly| &anomaly.outputs);
@@ -65,6 +64,13 @@ pub(crate) fn verdict(
         .filter(|(_, target)| !target.is_empty())
         .for_each(|(label, target)| line(&format!("{label:<7} {target}")));
     text
+}
+
+/// The lines of the gravest finding and its story, if there is one.
+pub(crate) fn finding(outcome: &Outcome) -> Vec<String> {
+    let lines =
+        |it: &Anomaly| [vec![headline(it)], it.cause.iter().flat_map(story).collect()].concat();
+    outcome.anomalies.first().map(lines).unwrap_or_default()
 }
 
 fn headline(anomaly: &Anomaly) -> String {

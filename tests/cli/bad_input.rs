@@ -162,3 +162,26 @@ fn a_build_without_a_client_says_how_to_get_it() {
         assert_has(&ran.stderr, &format!("--features {target}"));
     }
 }
+
+#[test]
+fn letter_case_changes_no_word_of_a_scenario() {
+    let sandbox = Sandbox::new();
+    let settings = "[settings]\nstrategy = 'OWN-HW'\nfsync = 'True'";
+    for (mode, steps) in
+        [("LOCKSTEP", "'PRODUCE', 'Settle', 'Kill N3'"), ("Live", "'Produce', 'TRY Kill FOLLOWER'")]
+    {
+        sandbox.write("s.toml", format!("mode = '{mode}'\nsteps = [{steps}]\n{settings}"));
+        sandbox.run(&format!("run --scenario s.toml --out {mode}"), 0);
+        let settings = &sandbox.json(&format!("{mode}/run.json"))["settings"];
+        assert_eq!([&settings["strategy"], &settings["fsync"]], ["own-hw", "true"]);
+        assert_eq!(sandbox.events(mode, "kill").len(), 1);
+    }
+}
+
+#[test]
+fn the_sleeps_of_a_scenario_have_a_limit_between_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.toml", crate::support::live(&["sleep 1h"; 25], ""));
+    let ran = sandbox.run("run --scenario s.toml", 2);
+    assert_has(&ran.stderr, "step 25: with this, the sleeps add up to more than");
+}

@@ -82,18 +82,22 @@ fn every_built_in_scenario_meets_its_expectations_for_the_right_cause() {
             };
             assert_eq!(signature(cause), expected, "{context}");
             assert!(cause["summary"].as_str().unwrap().contains(culprit), "{context}");
-            assert!((3..=7).contains(&story(cause).len()), "{context}");
+            assert!((3..=10).contains(&story(cause).len()), "{context}");
             explained += 1;
         }
         assert_eq!(explained > 0, result["verdict"] == "invalid", "{scenario}, {strategy}");
     }
 
+    assert_eq!(crate::stories::check_runs(&sandbox.path("all")).len(), 5);
+
     let result = sandbox.json("all/double-failover/own-hw/result.json");
     let told = [
         "n1 acknowledged it in epoch 0; n2 and n3 held it, with HW 0",
-        "n1 killed; n2 elected (epoch 1)",
+        "n1 killed",
+        "n2 elected (epoch 1)",
         "n3 truncated 1 -> 0, to its own high watermark",
-        "n2 killed; n3 elected (epoch 2) without it",
+        "n2 killed",
+        "n3 elected (epoch 2) without it",
     ];
     assert_eq!(story(&result["anomalies"][0]["cause"]), told);
     let terminal = sandbox.run("check all/double-failover/own-hw", 1).stdout;
@@ -101,7 +105,7 @@ fn every_built_in_scenario_meets_its_expectations_for_the_right_cause() {
     for line in told {
         assert_has(&terminal, line);
     }
-    assert_has(&sandbox.read("all/double-failover/own-hw/report.html"), told[3]);
+    assert_has(&sandbox.read("all/double-failover/own-hw/report.html"), told[5]);
 }
 
 #[test]
@@ -118,6 +122,7 @@ fn a_live_leader_that_is_cut_off_acknowledges_what_no_follower_has() {
     assert!(["unreplicated", "deposed-leader"].contains(&signature(cause).as_str()), "{cause:#}");
     assert_has(&story(cause).join("\n"), "acknowledged it in epoch");
     assert_has(&story(cause).join("\n"), "without it");
+    assert_has(&story(cause).join("\n"), "links of n1 with controller, n2 and n3 cut");
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod nightly;
 mod sabotage;
 mod search;
 mod signals;
+mod stories;
 mod support;
 mod target_files;
 mod targets;

@@ -59,6 +59,20 @@ fn sigkill_leaves_no_child_and_a_readable_history() {
 }
 
 #[test]
+fn a_run_that_was_killed_can_be_replayed() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.spawn("run --faults kill --time 10m --set min-isr=1 --out killed");
+    eventually("two kills are over", || (sandbox.events("killed", "kill").len() > 2).then_some(()));
+    drop(run);
+    let ran = sandbox.spawn("replay killed --out again").wait();
+    assert!(matches!(ran.code, Some(0 | 3)), "{ran:?}");
+    let steps =
+        |run| Vec::from_iter(sandbox.events(run, "kill").iter().map(|it| it["step"].clone()));
+    assert_eq!(steps("again")[0], steps("killed")[0]);
+    assert_eq!(sandbox.json("again/run.json")["settings"]["min-isr"], "1");
+}
+
+#[test]
 fn a_node_that_dies_unasked_is_a_finding() {
     let sandbox = Sandbox::new();
     let (run, children) = paused_run(&sandbox);

@@ -282,3 +282,12 @@ fn a_target_without_strategies_is_compared_as_it_is() {
     let ran = sandbox.run("compare --target t.toml --scenario s.toml --runs 2", 0);
     assert_has(&ran.stdout, "All 2 runs came out as expected");
 }
+
+#[test]
+fn a_node_that_floods_valid_events_ends_the_run() {
+    let flood = "[[replica.process]]\ncommand = ['yes', 'cut 2 1']\n\
+                 [[event]]\nkind = 'truncate'\npattern = '^cut (?<from>2) (?<to>1)'";
+    let sandbox = wrapper("", flood);
+    let ran = sandbox.run("run --target t.toml --nodes 1 --time 10m --faults none --out run", 4);
+    assert_has(&ran.stderr, "events a second");
+}

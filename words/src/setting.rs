@@ -9,7 +9,7 @@ use crate::{nearest_word, parse_time};
 
 const MAX_DURATION: Duration = Duration::from_secs(3600);
 
-/// The one of `choices` that prints as `value`.
+/// The one of `choices` that prints as `value`, in any letter case.
 pub fn choose<T: ToString>(
     key: &str,
     value: &str,
@@ -18,7 +18,7 @@ pub fn choose<T: ToString>(
     let mut names = Vec::new();
     for choice in choices {
         match choice.to_string() {
-            name if name == value => return Ok(choice),
+            name if name.eq_ignore_ascii_case(value) => return Ok(choice),
             name => names.push(name),
         }
     }

@@ -78,7 +78,11 @@ pub(super) fn explain(
         })?;
     let summary =
         format!("{node} went on with a damaged disk, and its log is wrong at offset {offset}.");
-    Some(Cause::new(CauseKind::DamagedDisk, summary, tell(partition, damage)))
+    let story = tell(partition, damage).into_iter().map(|beat| {
+        let is_the_damage = beat.is_of(damage.0);
+        beat.decisive_if(is_the_damage)
+    });
+    Some(Cause::new(CauseKind::DamagedDisk, summary, story.collect()))
 }
 
 /// For [`PartitionEvents::proofs`].

@@ -38,7 +38,8 @@ pub(super) fn first_missed_cut<'a>(
 impl MissedCut<'_> {
     pub(super) fn tell(&self, partition: &PartitionEvents<'_>, offset: u64, story: &mut Vec<Beat>) {
         let MissedCut { follower, leader, stray, rival, .. } = self;
-        story.push(match follower.cut.and_then(|cut| Some((cut, partition.truncation(cut)?))) {
+        let reconciled = match follower.cut.and_then(|cut| Some((cut, partition.truncation(cut)?)))
+        {
             Some((cut, (_, text))) => {
                 partition.observed(cut, format!("{text}, which spared offset {offset}"))
             }
@@ -49,7 +50,8 @@ impl MissedCut<'_> {
                     follower.node, leader.node, follower.start.leo, follower.start.hw
                 ),
             ),
-        });
+        };
+        story.push(reconciled.decisive_if(true));
         let text = format!(
             "{} fetched on, keeping offset {offset} of epoch {stray} where {} has epoch {rival}",
             follower.node, leader.node
@@ -88,7 +90,11 @@ pub(super) fn explain(
         partition.tell_election(&mut story, won, &ending);
     }
     if let Some(won) = partition.election(newer) {
-        partition.tell_election(&mut story, won, " without that record, and wrote another there");
+        partition.tell_election(
+            &mut story,
+            won,
+            " without that record, and later wrote another there",
+        );
     }
     if let Some(won) = partition.election(miss.epoch).filter(|won| won.epoch > newer) {
         partition.tell_election(
@@ -96,6 +102,10 @@ pub(super) fn explain(
             won,
             &format!(" with the record of epoch {}", miss.rival),
         );
+    }
+    if let Some((first, second)) = periods.term(older).zip(periods.term(newer)) {
+        let written = first.last_without.unwrap_or(first.opened);
+        partition.tell_links(&mut story, second.node, &[first.node], written..second.opened);
     }
     miss.tell(partition, offset, &mut story);
     Some(Cause::new(CauseKind::MissedTruncation, miss.summary() + ".", story))

@@ -23,8 +23,10 @@ pub(super) fn explain(index: &Index<'_>, anomaly: &Anomaly) -> Option<Cause> {
     let served =
         format!("process {member} was served value {value}{}", why(poll).unwrap_or_default());
     let committed = format!("process {member} committed offset {}", advance.offset);
-    let mut story =
-        vec![Beat::of(history, poll.end(), served), Beat::of(history, commit.end(), committed)];
+    let mut story = vec![
+        Beat::of(history, poll.end(), served),
+        Beat::of(history, commit.end(), committed).decisive_if(true),
+    ];
     let work = later.iter().filter(is_its).nth(1).filter(|call| call.outcome != Phase::Ok);
     story.extend(work.filter(|call| call.function == Function::Txn).map(|call| {
         let text = format!("its transaction did not commit{}", why(call).unwrap_or_default());

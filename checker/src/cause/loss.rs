@@ -2,8 +2,8 @@
 
 use std::ops::Bound;
 
-use floodmark_history::tables::EventId;
-use floodmark_history::{Effect, Electorate, Observation, Role};
+use floodmark_history::tables::{EventId, Id};
+use floodmark_history::{Effect, Electorate, Mode, Observation, Role};
 use floodmark_words as words;
 
 use super::disk;
@@ -77,21 +77,14 @@ pub(super) fn explain(
         .or_else(|| case.truncation())
         .or_else(|| case.recovery())
         .or_else(|| case.never_replicated())?;
-    cause.story.push(case.tell_promise());
-    partition.tell_elections(
-        &mut cause.story,
-        case.promise.epoch,
-        election.map_or(epoch.saturating_add(1), |won| won.epoch),
-    );
-    match election {
-        Some(won) => partition.tell_election(&mut cause.story, won, " without it"),
-        None => {
-            let text =
-                format!("{} led on without it (epoch {epoch}), with no election", successor.node);
-            cause.story.push(partition.observed(successor.opened, text));
-        }
-    }
-    cause.story.sort_by_key(|beat| beat.event);
+    let (kind, story) = (cause.kind, &mut cause.story);
+    let is_too_early = matches!(kind, CauseKind::Unreplicated | CauseKind::DeposedLeader);
+    case.tell_succession(story, kind);
+    story.push(case.tell_promise().decisive_if(is_too_early));
+    let terms = (case.promise.epoch..epoch).filter_map(|epoch| periods.term(epoch));
+    let leaders: Vec<_> = terms.map(|term| term.node).collect();
+    partition.tell_links(story, successor.node, &leaders, case.promise.sent..successor.opened);
+    story.sort_by_key(|beat| beat.event);
     Some(cause)
 }
 
@@ -180,27 +173,56 @@ pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
 }
 
 impl Case<'_> {
+    /// The answer, and the followers that had reported the record by then.
     fn tell_promise(&self) -> Beat {
         let Promise { event, epoch, verb, .. } = self.promise;
-        let mut holders: Vec<(&str, u64)> = (self.periods.0.iter())
-            .filter(|period| period.epoch_as(Role::Follower) == Some(epoch))
-            .filter_map(|period| Some((period.node, period.held?)))
-            .filter(|(_, held)| held.record == Some(self.record))
-            .map(|(node, held)| (node, held.hw))
-            .collect();
-        holders.dedup_by_key(|(node, _)| *node);
-        let names = words::list(holders.iter().map(|(node, _)| node));
-        let mut marks: Vec<u64> = holders.iter().map(|&(_, hw)| hw).collect();
+        let mut holders = RolePeriods::as_of(self.partition, self.offset, event);
+        holders.retain(|it| {
+            let hit =
+                self.partition.fault_on(it.node, (it.opened, event), |it| disk_loss(it).is_some());
+            it.epoch_as(Role::Follower) == Some(epoch)
+                && it.end.record == Some(self.record)
+                && hit.is_none()
+        });
+        let mut text = format!("{} {verb} it in epoch {epoch}", self.old_leader.node);
+        if !holders.is_empty() {
+            text += &format!("; {} held it", words::list(holders.iter().map(|it| it.node)));
+        }
+        // A live replica reports its HW only now and then.
+        let is_exact =
+            self.partition.history.run_start().is_some_and(|it| it.mode == Mode::Lockstep);
+        let mut marks: Vec<u64> = holders.iter().map(|it| it.end.hw).collect();
         if marks.iter().all(|&hw| hw == marks[0]) {
             marks.truncate(1);
         }
-        let held = if holders.is_empty() {
-            "no follower was seen to hold it".to_owned()
-        } else {
-            format!("{names} held it, with HW {}", words::list(marks))
-        };
-        let text = format!("{} {verb} it in epoch {epoch}; {held}", self.old_leader.node);
+        if is_exact && !marks.is_empty() {
+            text += &format!(", with HW {}", words::list(marks));
+        }
         self.partition.observed(event, text)
+    }
+
+    /// The elections up to the successor's, and the moment from which it leads without the record.
+    fn tell_succession(&self, story: &mut Vec<Beat>, kind: CauseKind) {
+        let (partition, RolePeriod { node, opened, .. }) = (self.partition, self.successor);
+        let before = self.election.map_or(self.epoch.saturating_add(1), |won| won.epoch);
+        partition.tell_elections(story, self.promise.epoch, before);
+        let Some(won) = self.election else {
+            let text = format!("{node} led on without it (epoch {}), with no election", self.epoch);
+            return story.push(partition.observed(*opened, text));
+        };
+        // It may hear of its election late, and lose the record in between.
+        let is_later =
+            |beat: &Beat| beat.decisive && beat.event > Some(won.event.position() as u64);
+        let dropped = last_drop(self.periods, self.successor, self.record).map(|(at, _)| at);
+        if dropped > Some(won.event) || story.iter().any(is_later) {
+            story.push(partition.observed(*opened, format!("{node} took office without it")));
+            partition.tell_election(story, won, "");
+        } else {
+            partition.tell_election(story, won, " without it");
+        }
+        if let (CauseKind::UncleanElection, Some(election)) = (kind, story.last_mut()) {
+            election.decisive = true;
+        }
     }
 
     /// When the successor was chosen, or else went on leading.
@@ -216,9 +238,9 @@ impl Case<'_> {
     fn unclean_election(&self) -> Option<Cause> {
         let node = self.successor.node;
         (self.election?.drawn_from == Electorate::Unclean).then(|| {
-            let exit = self.partition.tell_isr_exit(&[], self.chosen(), |left| left == node);
+            let (mut story, span) = (Vec::new(), EventId::at(0)..self.chosen());
+            self.partition.tell_isr_exit(&mut story, span, |left| left == node);
             let summary = format!("An unclean election chose {node}, which was out of sync.");
-            let story = exit.into_iter().map(|(_, beat)| beat).collect();
             Cause::new(CauseKind::UncleanElection, summary, story)
         })
     }
@@ -239,9 +261,10 @@ impl Case<'_> {
         let (rule, text) = self.partition.truncation(event)?;
         let (node, target) = (period.node, rule.target());
         let restart = self.periods.before(period).next().filter(|before| before.role.is_none());
-        let mut story: Vec<Beat> = restart.and_then(|at| self.tell_crash(at)).into_iter().collect();
-        story.push(self.partition.observed(event, text));
-        let summary = format!("{node} truncated {target}, and was elected before it caught up.");
+        let mut story = vec![self.partition.observed(event, text).decisive_if(true)];
+        self.partition.tell_fault(&mut story, restart.and_then(|at| self.crash(at)));
+        let then = if event < self.chosen() { "was elected" } else { "took office" };
+        let summary = format!("{node} truncated {target}, and {then} before it caught up.");
         let cause = Cause::new(CauseKind::Truncation, summary, story);
         Some(Cause { rule: Some(rule.to_string()), ..cause })
     }
@@ -261,11 +284,6 @@ impl Case<'_> {
         let (_, crash) = self.crash(restart)?;
         let is_its_doing = crash.repair || crash.effect.is_damage();
         disk::met(self.partition, restart.node, restart.opened).filter(|_| is_its_doing)
-    }
-
-    fn tell_crash(&self, restart: &RolePeriod<'_>) -> Option<Beat> {
-        self.crash(restart)
-            .map(|(event, fault)| self.partition.observed(event, fault.summary.clone()))
     }
 
     fn recovery(&self) -> Option<Cause> {
@@ -288,23 +306,27 @@ impl Case<'_> {
         let (crash, damage) = (self.crash(restart), self.damage(restart));
         let on_disk = damage.or(crash).and_then(|(_, fault)| disk_loss(fault.effect));
         let (kind, what) = on_disk.unwrap_or((CauseKind::ShortRecovery, "A restart"));
-        let mut story: Vec<Beat> = self.tell_crash(restart).into_iter().collect();
+        let mut story = Vec::new();
         if let Some(damage) = damage {
-            story.retain(|_| crash.is_some_and(|(at, _)| at != damage.0));
             story.extend(disk::tell(self.partition, damage));
             story.extend(disk::tell_copies(self.partition, node, self.chosen(), self.offset));
         }
-        let exit = self.partition.tell_isr_exit(&story, self.chosen(), |left| left != node);
-        story.extend(exit.filter(|&(event, _)| event > self.promise.sent).map(|(_, beat)| beat));
-        story.push(if seen.is_some() {
-            let text = format!("{node} restarted with its log cut {} -> {leo}", restart.start.leo);
+        self.partition.tell_fault(&mut story, crash);
+        let span = self.promise.sent..self.chosen();
+        self.partition.tell_isr_exit(&mut story, span, |left| left != node);
+        let came_back = if seen.is_some() {
+            let text = format!("{node} restarted without it, with LEO {leo}");
             self.partition.observed(restart.opened, text)
         } else {
             let text = format!("{node} restarted with LEO {leo}; it had probably held the record");
             self.partition.inferred(restart.opened, text)
-        });
-        let then =
-            if self.election.is_some() { "was then elected" } else { "was still the leader" };
+        };
+        story.push(came_back.decisive_if(true));
+        let then = match self.election {
+            Some(won) if won.event > restart.opened => "was then elected",
+            Some(_) => "then took office",
+            None => "was still the leader",
+        };
         let summary = format!("{what} took the record from {node}, which {then}.");
         Some(Cause::new(kind, summary, story))
     }
@@ -312,7 +334,13 @@ impl Case<'_> {
     fn never_replicated(&self) -> Option<Cause> {
         let Promise { sent, epoch, verb, .. } = self.promise;
         let (old, new) = (self.old_leader.node, self.successor.node);
-        let (kind, summary) = if self.was_committed() {
+        // A leader may begin with a HW that no ISR stands behind.
+        let commits = |it: &RolePeriod<'_>| {
+            it.epoch_as(Role::Leader).is_some_and(|own| own <= epoch)
+                && it.end.record == Some(self.record)
+                && (it.start.hw..it.end.hw).contains(&self.offset)
+        };
+        let (kind, summary) = if self.periods.0.iter().any(commits) {
             return None;
         } else if self.partition.election_after(epoch)?.event < sent {
             (CauseKind::DeposedLeader, format!("{old} {verb} the record after it was deposed."))

@@ -1,11 +1,12 @@
 //! The events that bear on one partition, and the lines of a story that tell them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeBounds;
+use std::ops::{Range, RangeBounds};
 
 use floodmark_history::tables::{EventId, Id, Tables};
 use floodmark_history::{
-    Assignments, Effect, Electorate, Fault, Key, Move, Observation, TruncationRule,
+    Assignments, Effect, Electorate, Fault, Key, Move, Nemesis, Observation, TruncationRule,
+    UndoKind,
 };
 use floodmark_words as words;
 
@@ -15,6 +16,8 @@ use super::Beat;
 const ELECTIONS_TOLD: usize = 2;
 /// How many moves are told, and how many changes of the active controller.
 const CHANGES_TOLD: usize = 2;
+/// How many faults on the links between the replicas of a story are told.
+const LINKS_TOLD: usize = 2;
 
 type Seen<'a> = (EventId, &'a Observation);
 pub(super) type Injected<'a> = (EventId, &'a Fault);
@@ -24,6 +27,7 @@ pub(super) struct PartitionEvents<'a> {
     pub(super) replica_events: Vec<Seen<'a>>,
     controller_events: Vec<Seen<'a>>,
     pub(super) faults: Vec<Injected<'a>>,
+    heals: Vec<EventId>,
     /// By their faults' ids.
     pub(super) proofs: BTreeMap<u64, (EventId, &'a str)>,
     pub(super) moves: Vec<(EventId, Move<'a>)>,
@@ -55,8 +59,10 @@ impl<'a> PartitionEvents<'a> {
             Observation::ActiveController { controller } => Some((at, controller.as_str())),
             _ => None,
         });
+        let is_heal = |it: &Nemesis| matches!(it, Nemesis::Undo(it) if it.kind == UndoKind::Heal);
         PartitionEvents {
             history,
+            heals: history.nemesis().filter(|(_, it)| is_heal(it)).map(|(at, _)| at).collect(),
             moves: moves.filter(|(_, moved)| moved.key == key).collect(),
             takeovers: in_office.skip(1).collect(),
             controllers: controller_events.iter().filter_map(|&(at, _)| history.node(at)).collect(),
@@ -135,8 +141,31 @@ impl<'a> PartitionEvents<'a> {
         story.sort_by_key(|beat| beat.event);
     }
 
-    /// `n1 killed; n2 elected (epoch 1)`, and then `ending`. A fault that `story` has is not
-    /// told twice.
+    /// Adds a fault at its own time, unless `story` has it.
+    pub(super) fn tell_fault(&self, story: &mut Vec<Beat>, fault: Option<Injected<'_>>) {
+        let fault = fault.filter(|&(at, _)| !story.iter().any(|beat| beat.is_of(at)));
+        story.extend(fault.map(|(at, fault)| self.observed(at, fault.summary.clone())));
+    }
+
+    /// The last few faults on the links between `node` and `others` that were in force in `span`.
+    pub(super) fn tell_links(
+        &self,
+        story: &mut Vec<Beat>,
+        node: &str,
+        others: &[&str],
+        span: Range<EventId>,
+    ) {
+        let healed = self.heals.iter().copied().rfind(|&at| at < span.start);
+        let joins = |near: &str, far: &str| near == node && others.contains(&far);
+        let faults = self.faults.iter().rev().filter(|&&(at, fault)| {
+            healed < Some(at)
+                && at < span.end
+                && fault.links.iter().any(|(from, to)| joins(from, to) || joins(to, from))
+        });
+        faults.take(LINKS_TOLD).for_each(|&fault| self.tell_fault(story, Some(fault)));
+    }
+
+    /// The fault that unseated the last leader, and then `n2 elected (epoch 1)` with `ending`.
     pub(super) fn tell_election(&self, story: &mut Vec<Beat>, won: Election<'_>, ending: &str) {
         let previous = self.elections().rfind(|election| election.epoch < won.epoch);
         let fault = previous.and_then(|previous| {
@@ -149,14 +178,14 @@ impl<'a> PartitionEvents<'a> {
             ];
             faults.into_iter().flatten().max_by_key(|&(event, _)| event)
         });
-        let lead = self.lead(story, fault);
+        self.tell_fault(story, fault);
         let how = match won.drawn_from {
             Electorate::Isr | Electorate::Unstated => "",
             Electorate::Elr => " from the ELR",
             Electorate::LastMember => " as the last to leave the ISR",
             Electorate::Unclean => " uncleanly",
         };
-        let text = format!("{lead}{} elected{how} (epoch {}){ending}", won.leader, won.epoch);
+        let text = format!("{} elected{how} (epoch {}){ending}", won.leader, won.epoch);
         story.push(self.observed(won.event, text));
     }
 
@@ -166,40 +195,24 @@ impl<'a> PartitionEvents<'a> {
         between.take(ELECTIONS_TOLD).for_each(|won| self.tell_election(story, won, ""));
     }
 
-    /// The last change before `before` that took a `wanted` replica out of the ISR.
+    /// The last change in `span` that took a `wanted` replica out of the ISR, and the fault before it.
     pub(super) fn tell_isr_exit(
         &self,
-        story: &[Beat],
-        before: EventId,
+        story: &mut Vec<Beat>,
+        span: Range<EventId>,
         wanted: impl Fn(&str) -> bool,
-    ) -> Option<(EventId, Beat)> {
-        let earlier = self.controller_events.iter().take_while(|&&(event, _)| event < before);
+    ) {
+        let earlier = self.controller_events.iter().take_while(|&&(event, _)| event < span.end);
         let isrs: Vec<_> = earlier.filter_map(|&(at, seen)| Some((at, seen.isr()?.1))).collect();
-        isrs.windows(2).rev().find_map(|pair| {
+        for pair in isrs.windows(2).rev().take_while(|pair| pair[1].0 > span.start) {
             let ((since, old), (event, new)) = (pair[0], pair[1]);
             let left = || old.iter().filter(|node| !new.contains(node));
-            let node = left().find(|node| wanted(node))?;
-            let lead = self.lead(story, self.fault_on(node, (since, event), |_| true));
+            let Some(node) = left().find(|node| wanted(node)) else { continue };
+            self.tell_fault(story, self.fault_on(node, (since, event), |_| true));
             let rest = if new.is_empty() { "nobody".to_owned() } else { words::list(new) };
-            let text = format!("{lead}{} left the ISR, leaving {rest}", words::list(left()));
-            Some((event, self.observed(event, text)))
-        })
-    }
-
-    /// `n1 killed; `, unless `story` has told that fault, in a line of its own or ahead of another.
-    fn lead(&self, story: &[Beat], fault: Option<Injected<'_>>) -> String {
-        let Some((at, fault)) = fault else { return String::new() };
-        // The same words mean the last such fault before the line that has them.
-        let tells_it = |beat: &Beat| {
-            let Some(line) = beat.event.map(|event| EventId::at(event as usize)) else {
-                return false;
-            };
-            let earlier = &self.faults[..self.faults.partition_point(|&(at, _)| at <= line)];
-            let meant = || earlier.iter().rfind(|(_, other)| other.summary == fault.summary);
-            beat.text.split("; ").next() == Some(&fault.summary)
-                && meant().is_some_and(|&(event, _)| event == at)
-        };
-        if story.iter().any(tells_it) { String::new() } else { format!("{}; ", fault.summary) }
+            let text = format!("{} left the ISR, leaving {rest}", words::list(left()));
+            return story.push(self.observed(event, text));
+        }
     }
 
     /// A truncation's rule, and `n3 truncated 1 -> 0, to its own high watermark`.

@@ -25,10 +25,10 @@ pub(super) struct RolePeriod<'a> {
     pub(super) opened: EventId,
     pub(super) start: State,
     pub(super) end: State,
-    /// The last state with a record at the offset.
-    pub(super) held: Option<State>,
     /// The truncation or recovery that took a record from the offset, and that record's epoch.
     pub(super) dropped: Option<(EventId, u64)>,
+    /// The last report of a log that had not yet reached the offset.
+    pub(super) last_without: Option<EventId>,
     /// The last truncation, whatever it took.
     pub(super) cut: Option<EventId>,
     /// The first event to show the LEO or the HW rising while the first record was still there.
@@ -52,9 +52,32 @@ impl<'a> RolePeriods<'a> {
         offset: u64,
         witness: Option<EventId>,
     ) -> Self {
+        Self::of(partition, &partition.replica_events, offset, witness)
+    }
+
+    /// Each replica's latest period, as it had reported it by the event `now`.
+    pub(super) fn as_of(
+        partition: &PartitionEvents<'a>,
+        offset: u64,
+        now: EventId,
+    ) -> Vec<RolePeriod<'a>> {
+        let known = partition.replica_events.partition_point(|&(event, _)| event <= now);
+        let mut periods = Self::of(partition, &partition.replica_events[..known], offset, None).0;
+        periods.reverse();
+        periods.dedup_by_key(|period| period.node);
+        periods.reverse();
+        periods
+    }
+
+    fn of(
+        partition: &PartitionEvents<'a>,
+        events: &[(EventId, &Observation)],
+        offset: u64,
+        witness: Option<EventId>,
+    ) -> Self {
         let mut replicas: BTreeMap<(&str, usize), Replay<'a>> = BTreeMap::new();
         let (mut moves, mut tenures) = (partition.moves.iter().peekable(), BTreeMap::new());
-        for &(event, observation) in &partition.replica_events {
+        for &(event, observation) in events {
             while let Some((_, moved)) = moves.next_if(|(at, _)| *at < event) {
                 moved.removed.iter().for_each(|&node| *tenures.entry(node).or_insert(0) += 1);
             }
@@ -147,8 +170,8 @@ impl Replay<'_> {
             opened,
             start,
             end: start,
-            held: start.record.map(|_| start),
             dropped: None,
+            last_without: None,
             cut: None,
             went_on: None,
         });
@@ -164,7 +187,6 @@ impl Replay<'_> {
     fn set(&mut self, state: State) {
         if let Some(period) = self.periods.last_mut() {
             period.end = state;
-            period.held = state.record.map(|_| state).or(period.held);
         }
     }
 
@@ -174,6 +196,9 @@ impl Replay<'_> {
             && (leo > period.end.leo || hw > period.end.hw)
         {
             period.went_on.get_or_insert(event);
+        }
+        if let Some(period) = self.periods.last_mut().filter(|_| leo <= self.offset) {
+            period.last_without = Some(event);
         }
         self.set(self.state(leo, hw));
     }

@@ -53,7 +53,7 @@ impl<'a> Transactions<'a> {
             self.requests.tell_within(&mut cause.story);
             return Some(cause);
         };
-        story.extend(late.story.iter().cloned());
+        story.extend(late.story.iter().map(|it| it.clone().decisive_if(it.is_of(late.delivered))));
         let summary = format!(
             "The {} belonged to an earlier transaction. It reached {} late, and ended this one.",
             late.request.name(),

@@ -85,16 +85,33 @@ pub struct Beat {
     /// The event that shows it, by its position in the history from 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event: Option<u64>,
-    /// What happened, in plain words.
+    /// What happened, in plain words. It is true as of that event.
     pub text: String,
     /// Whether events state it. Otherwise it is inferred from the events around it.
     pub observed: bool,
+    /// Whether it is the step that the summary names. A story has at most one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub decisive: bool,
 }
 
 impl Beat {
     /// What an event states.
     pub(super) fn of(history: &Tables, event: EventId, text: String) -> Beat {
         let time_ns = history.time(event);
-        Beat { time_ns, event: Some(event.position() as u64), text, observed: true }
+        Beat {
+            time_ns,
+            event: Some(event.position() as u64),
+            text,
+            observed: true,
+            decisive: false,
+        }
+    }
+
+    pub(super) fn decisive_if(self, decisive: bool) -> Beat {
+        Beat { decisive, ..self }
+    }
+
+    pub(super) fn is_of(&self, event: EventId) -> bool {
+        self.event == Some(event.position() as u64)
     }
 }

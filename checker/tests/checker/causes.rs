@@ -144,7 +144,8 @@ fn a_fault_behind_both_an_isr_exit_and_an_election_is_told_once() {
     assert_eq!(
         story[1..].iter().map(|beat| &beat.text).collect::<Vec<_>>(),
         [
-            "n1 wiped; n1 left the ISR, leaving n2",
+            "n1 wiped",
+            "n1 left the ISR, leaving n2",
             "n2 elected (epoch 1)",
             "n1 elected uncleanly (epoch 2) without it"
         ]
@@ -280,7 +281,7 @@ fn a_leader_that_restarts_short_loses_records_with_no_election() {
         let led = format!("n1 led on without it (epoch {epoch}), with no election");
         assert_eq!(
             told(&losses[0])[1..],
-            ["n1 lost power", "n1 restarted with its log cut 1 -> 0", &led]
+            ["n1 lost power", "n1 restarted without it, with LEO 0", &led]
         );
     }
 }
@@ -320,12 +321,13 @@ fn a_log_that_a_move_deleted_is_no_cause_and_the_move_is_told() {
     let losses = run.losses("n2");
     assert_eq!(kinds(&losses), [CauseKind::Unreplicated]);
     assert_eq!(
-        told(&losses[0])[1..5],
+        told(&losses[0])[1..6],
         [
             "n3 was given a replica, and n2 gave up its replica",
             "c2 became the active controller",
             "n2 was given a replica",
-            "n1 stopped for an upgrade; n2 elected (epoch 1) without it",
+            "n1 stopped for an upgrade",
+            "n2 elected (epoch 1) without it",
         ]
     );
 }

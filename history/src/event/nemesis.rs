@@ -1,5 +1,8 @@
 //! What the `"nemesis"` process writes.
 
+use std::collections::BTreeSet;
+
+use floodmark_words::list;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value as Json, from_value, json};
 
@@ -42,8 +45,40 @@ pub struct Fault {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub repair: bool,
     pub effect: Effect,
-    /// For stories and frames: `n1 killed`, `links of n1 cut`.
+    /// For stories and frames: `n1 killed`, `links between n1 and n3 cut`.
     pub summary: String,
+}
+
+/// The two ends of a fault's links.
+pub struct Sides<'a> {
+    pub near: Vec<&'a str>,
+    pub far: Vec<&'a str>,
+    /// From near to far.
+    pub is_one_way: bool,
+}
+
+impl Fault {
+    /// `None` unless it names links.
+    pub fn sides(&self) -> Option<Sides<'_>> {
+        let is_near = |node: &str| self.nodes.iter().any(|it| it == node);
+        let ends: BTreeSet<_> = self.links.iter().flat_map(|(from, to)| [&**from, &**to]).collect();
+        let (near, far): (Vec<_>, Vec<_>) = ends.into_iter().partition(|end| is_near(end));
+        let is_one_way = self.links.iter().all(|(from, _)| is_near(from));
+        (!near.is_empty() && !far.is_empty()).then_some(Sides { near, far, is_one_way })
+    }
+
+    /// Its links, as the words after `links`: `between n1 and n3`, or `from n1 to n2 and n3`.
+    pub fn route(&self) -> String {
+        let Some(Sides { near, far, is_one_way }) = self.sides() else {
+            return format!("of {}", list(&self.nodes));
+        };
+        let (is_pair, near, far) = (near.len() + far.len() == 2, list(near), list(far));
+        match (is_one_way, is_pair) {
+            (true, _) => format!("from {near} to {far}"),
+            (false, true) => format!("between {near} and {far}"),
+            (false, false) => format!("of {near} with {far}"),
+        }
+    }
 }
 
 /// What a fault does to its nodes or links.
@@ -152,7 +187,7 @@ impl Nemesis {
         }
         let states_effect = value.get("effect").is_some();
         let mut fault: Fault = from_value(value).ok()?;
-        let implied = implied_by(f, &floodmark_words::list(&fault.nodes));
+        let implied = implied_by(&fault);
         if !states_effect {
             fault.effect = implied.as_ref()?.0;
         }
@@ -165,19 +200,20 @@ impl Nemesis {
 
 /// The effect and the summary of each kind that a stored history may have without them. The table is
 /// frozen: any other kind states its own.
-fn implied_by(kind: &str, nodes: &str) -> Option<(Effect, String)> {
-    Some(match kind {
+fn implied_by(fault: &Fault) -> Option<(Effect, String)> {
+    let (nodes, route) = (list(&fault.nodes), fault.route());
+    Some(match fault.kind.as_str() {
         "kill" => (Effect::Down, format!("{nodes} killed")),
         "stop" => (Effect::Down, format!("{nodes} stopped")),
         "pause" => (Effect::Paused, format!("{nodes} paused")),
         "power-off" => (Effect::PoweredOff, format!("{nodes} lost power")),
         "wipe" => (Effect::Wiped, format!("{nodes} wiped")),
-        "partition" => (Effect::Cut, format!("links of {nodes} cut")),
-        "delay" => (Effect::Degraded, format!("links of {nodes} delayed")),
+        "partition" => (Effect::Cut, format!("links {route} cut")),
+        "delay" => (Effect::Degraded, format!("links {route} delayed")),
         "loss" | "reorder" | "duplicate" => {
-            (Effect::Degraded, format!("packets of {nodes} disturbed"))
+            (Effect::Degraded, format!("packets {route} disturbed"))
         }
-        "transfer" => (Effect::LeaderMoved, "leadership transferred".to_owned()),
+        "transfer" => (Effect::LeaderMoved, format!("transfer to {nodes} requested")),
         "evict" => (Effect::Evicted, format!("{nodes} evicted")),
         "drop-reply" => (Effect::Instant, format!("a reply to {nodes} dropped")),
         _ => return None,

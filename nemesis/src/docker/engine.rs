@@ -20,7 +20,11 @@ const MAX_OUTPUT: u64 = 1 << 20;
 /// What must be possible, each with the arguments of a `docker` command that shows it is.
 pub const DOCKER_NEEDS: [(&str, &[&str]); 3] = [
     ("run the docker command; install Docker", &["--version"]),
-    ("run `docker compose`; install Docker's compose plugin", &["compose", "version"]),
+    // That flag is the newest thing that floodmark uses. An older plugin refuses it, even with `--help`.
+    (
+        "run `docker compose create`; install Docker's compose plugin, 2.16 or later",
+        &["compose", "create", "--remove-orphans=false", "--help"],
+    ),
     ("reach a Docker engine; start one, or check DOCKER_HOST and your rights", &["version"]),
 ];
 

@@ -81,14 +81,39 @@ fn make_namespaces() -> Result<(), HostError> {
     if user.is_root() && unshare(kinds).is_ok() {
         return Ok(());
     }
-    let refused = "make namespaces for netns hosts. This system, or the container, does not allow \
-                   unprivileged user namespaces: see the sysctls user.max_user_namespaces, \
-                   kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns";
+    let refused = &way_out(|name| fs::read_to_string(format!("/proc/sys/{name}")).ok());
     unshare(kinds | CloneFlags::CLONE_NEWUSER).map_err(failed(refused))?;
     fs::write("/proc/self/setgroups", "deny")
         .and_then(|()| fs::write("/proc/self/uid_map", format!("0 {user} 1")))
         .and_then(|()| fs::write("/proc/self/gid_map", format!("0 {group} 1")))
         .map_err(failed(refused))
+}
+
+/// What to say when namespaces are refused, by the kernel's settings as `sysctl` reads them.
+fn way_out(sysctl: impl Fn(&str) -> Option<String>) -> String {
+    let limits = [
+        (
+            "kernel/apparmor_restrict_unprivileged_userns",
+            "1",
+            "0",
+            "AppArmor limits user namespaces, as on Ubuntu from 23.10",
+        ),
+        ("kernel/unprivileged_userns_clone", "0", "1", "The kernel keeps user namespaces for root"),
+        ("user/max_user_namespaces", "0", "10000", "The kernel allows no user namespaces"),
+    ];
+    let found =
+        limits.into_iter().find(|(name, bad, ..)| sysctl(name).is_some_and(|it| it.trim() == *bad));
+    let advice = match found {
+        Some((name, _, good, why)) => format!(
+            "{why}. Run floodmark as root, or run `sudo sysctl {}={good}`",
+            name.replace('/', ".")
+        ),
+        None => {
+            "This system refuses them. Run floodmark as root, and a container with --privileged"
+                .into()
+        }
+    };
+    format!("make namespaces for netns hosts. {advice}")
 }
 
 fn furnish() -> Result<(), HostError> {
@@ -134,10 +159,26 @@ fn supervise(prepare: fn() -> Result<(), HostError>, stage: &str) -> Result<u8, 
         loop {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::Exited(pid, code)) if pid == child => return Ok(code as u8),
-                Ok(WaitStatus::Signaled(pid, ..)) if pid == child => return Ok(FAILED),
+                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == child => {
+                    let died = io::Error::other(format!("floodmark died of {signal}"));
+                    return Err(failed("go on")(died));
+                }
                 Ok(WaitStatus::StillAlive) | Err(_) => break,
                 Ok(_) => {}
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_way_out_names_the_setting_that_is_in_the_way() {
+        let ubuntu = way_out(|_| Some("1\n".into()));
+        assert!(ubuntu.contains("AppArmor"), "{ubuntu}");
+        assert!(ubuntu.ends_with("`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"));
+        assert!(way_out(|_| None).contains("--privileged"));
     }
 }

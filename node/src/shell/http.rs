@@ -10,12 +10,15 @@ use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Query, Requ
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
+use axum::serve::Listener;
 use floodmark_words::unknown_word;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::inbox::Handle;
@@ -24,6 +27,9 @@ use crate::error::Fatal;
 use crate::ids::{Epoch, NodeId, PartitionId};
 use crate::metadata::Metadata;
 
+const HEAD_LIMIT: usize = 64 << 10;
+/// For a request's line and headers. An idle connection is closed after it too.
+const HEAD_TIME: Duration = Duration::from_secs(30);
 const BODY_LIMIT: usize = 1 << 20;
 const BODY_TIME: Duration = Duration::from_secs(5);
 /// How long a node that is stopping gives its last replies to leave.
@@ -31,7 +37,8 @@ const LINGER: Duration = Duration::from_millis(50);
 
 pub(super) struct Server {
     pub(super) address: SocketAddr,
-    stop: oneshot::Sender<()>,
+    /// Each connection has a receiver for as long as it lasts.
+    stop: watch::Sender<()>,
     task: JoinHandle<()>,
 }
 
@@ -45,8 +52,6 @@ impl Server {
         let action = format!("listen on {listen}");
         let listener = TcpListener::bind(listen).await.map_err(Fatal::machine(&action))?;
         let address = listener.local_addr().map_err(Fatal::machine(&action))?;
-        // Setting the option fails only on a connection that is already dead.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let unknown = move |status, code| {
             move |method: Method, uri: Uri| async move {
                 let message = format!("there is no {method} {}; try {routes}", uri.path());
@@ -58,15 +63,36 @@ impl Server {
             .fallback(unknown(StatusCode::NOT_FOUND, "not-found"))
             .method_not_allowed_fallback(wrong_method)
             .layer(DefaultBodyLimit::max(BODY_LIMIT));
-        let (stop, stopped) = oneshot::channel();
-        let serving =
-            axum::serve(listener, router).with_graceful_shutdown(async { drop(stopped.await) });
-        Ok(Server { address, stop, task: tokio::spawn(async { drop(serving.await) }) })
+        let (stop, stopped) = watch::channel(());
+        Ok(Server { address, stop, task: tokio::spawn(serve(listener, router, stopped)) })
     }
 
     pub(super) async fn stop(self) {
-        drop(self.stop);
-        drop(tokio::time::timeout(LINGER, self.task).await);
+        self.task.abort();
+        self.stop.send_replace(());
+        drop(tokio::time::timeout(LINGER, self.stop.closed()).await);
+    }
+}
+
+/// `axum::serve` sets no limit on the time that a request's headers may take.
+async fn serve(mut listener: TcpListener, router: Router, stopped: watch::Receiver<()>) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(HEAD_LIMIT);
+    loop {
+        let (stream, _) = Listener::accept(&mut listener).await;
+        // Setting the option fails only on a connection that is already dead.
+        drop(stream.set_nodelay(true));
+        let connection =
+            http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        let mut stopped = stopped.clone();
+        tokio::spawn(async move {
+            let mut connection = std::pin::pin!(connection);
+            tokio::select! {
+                _ = &mut connection => return,
+                _ = stopped.changed() => connection.as_mut().graceful_shutdown(),
+            }
+            drop(connection.await);
+        });
     }
 }
 
@@ -232,5 +258,27 @@ impl AssignmentView {
             isr: config.names_of(assignment.isr),
             elr: config.names_of(assignment.elr),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+    use tokio::time::{Instant, timeout};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn headers_that_never_end_lose_their_connection() {
+        let server = Server::start(([127, 0, 0, 1], 0).into(), Router::new(), "").await.unwrap();
+        let (mut stream, began) =
+            (TcpStream::connect(server.address).await.unwrap(), Instant::now());
+        stream.write_all(b"GET /health HTTP/1.1\r\nHost: n1\r\n").await.unwrap();
+        // The paused clock leaps to the next timer whenever nothing is ready, so the steps are short.
+        while timeout(LINGER, stream.read(&mut [0; 512])).await.is_err() {
+            assert!(began.elapsed() < HEAD_TIME * 100, "the connection is still open");
+        }
+        assert!(began.elapsed() >= HEAD_TIME);
     }
 }

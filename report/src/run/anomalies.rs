@@ -1,10 +1,11 @@
 //! The anomalies by kind, each with the events that show it.
 
 use floodmark_checker::{Anomaly, Cause, Kind, NodeOutput, Outcome};
-use floodmark_history::{Observation, Phase};
+use floodmark_history::Phase;
 
 use super::around::{Room, Table};
 use super::axis::Percent;
+use super::evidence::{Row, Subject};
 use super::trace::Trace;
 use crate::text;
 
@@ -36,8 +37,14 @@ pub(super) struct Item<'a> {
     pub(super) cause: Option<&'a Cause>,
     pub(super) table: Table,
     pub(super) outputs: Vec<Output>,
-    /// Each with its sentence.
-    pub(super) consequences: Vec<(&'a Anomaly, String)>,
+    pub(super) consequences: Vec<Consequence>,
+}
+
+pub(super) struct Consequence {
+    pub(super) kind: Kind,
+    pub(super) sentence: String,
+    /// The last of its evidence.
+    pub(super) events: Vec<Row>,
 }
 
 /// What a node of a stalled cluster had printed.
@@ -135,29 +142,26 @@ pub(super) fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
         Some(seen) => Some(seen.time),
         None => trace.view.event(index).filter(|it| it.phase != Phase::Invoke).map(|it| it.time),
     };
-    (anomaly.cause.as_ref().and_then(|cause| turning_point(trace, cause)))
+    (anomaly.cause.as_ref().and_then(turning_point))
         .or_else(|| anomaly.events.iter().find_map(answered))
         .or_else(|| Some(trace.view.event(*anomaly.events.first()?)?.time))
 }
 
-/// The time of a story's last election, truncation or late request, or else of its first line. Later
-/// lines only tell how the damage came to light.
-fn turning_point(trace: &Trace, cause: &Cause) -> Option<u64> {
-    let turns = |&index: &u64| {
-        trace.observed(index).is_some_and(|seen| {
-            use Observation::{Election, Request, Truncate};
-            matches!(seen.observation, Election { .. } | Truncate { .. } | Request(_))
-        })
-    };
-    let turn = cause.story.iter().rfind(|beat| beat.event.iter().any(turns));
-    turn.or(cause.story.first()).map(|beat| beat.time_ns)
+/// The time of a story's decisive line, or else of its first.
+fn turning_point(cause: &Cause) -> Option<u64> {
+    cause.story.iter().find(|beat| beat.decisive).or(cause.story.first()).map(|beat| beat.time_ns)
 }
 
 pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> {
     let room = Room::for_each_of(outcome);
     let nemesis: Vec<u64> = trace.view.nemesis().map(|event| event.index).collect();
     let axis = trace.axis;
-    let consequence = |next: &'a Anomaly| (next, text::clipped(&next.summary, 3 * room.characters));
+    let consequence = |next: &Anomaly| {
+        let last = &next.events[next.events.len().saturating_sub(room.for_consequence)..];
+        let row = |&index: &u64| Row::new(trace, index, &Subject::of(next), room.characters);
+        let sentence = text::clipped(&next.summary, 3 * room.characters);
+        Consequence { kind: next.kind, sentence, events: last.iter().filter_map(row).collect() }
+    };
     let group = |(rank, (&kind, &count)): (usize, (&Kind, &u64))| {
         let of_kind =
             || outcome.anomalies.iter().enumerate().filter(|(_, anomaly)| anomaly.kind == kind);

@@ -12,6 +12,7 @@ use crate::text;
 /// What the tables of all anomalies may take up together.
 const EVIDENCE_ROWS: usize = 10_000;
 const CONTEXT_ROWS: usize = 3_000;
+const CONSEQUENCE_ROWS: usize = 600;
 const CHARACTERS: usize = 700_000;
 /// The most neighbours on each side of an event.
 const REACH: usize = 3;
@@ -23,6 +24,8 @@ const SEARCH: usize = 200;
 pub(super) struct Room {
     evidence: usize,
     context: usize,
+    /// The rows of each anomaly that follows from it.
+    pub(super) for_consequence: usize,
     pub(super) characters: usize,
 }
 
@@ -38,7 +41,9 @@ impl Room {
         }
         let context = (CONTEXT_ROWS / anomalies).min(40);
         let characters = CHARACTERS / (rows(evidence) + context * anomalies).max(1);
-        Room { evidence, context, characters: characters.clamp(48, 240) }
+        let consequences: usize = outcome.anomalies.iter().map(|it| it.consequences.len()).sum();
+        let for_consequence = (CONSEQUENCE_ROWS / consequences.max(1)).min(4);
+        Room { evidence, context, for_consequence, characters: characters.clamp(48, 240) }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Pairs each fault with its undoing and its proof.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use floodmark_history::{Effect, Nemesis, NemesisAction, UndoKind};
+use floodmark_history::{self as history, Effect, Nemesis, NemesisAction, Sides, UndoKind};
+use floodmark_words::list;
 
 use super::axis::Axis;
 use super::trace::Trace;
@@ -23,7 +24,7 @@ pub(crate) struct Hit {
     pub(crate) undone: Option<u64>,
 }
 
-pub(crate) struct Fault {
+pub(crate) struct Fault<'a> {
     pub(crate) kind: String,
     pub(crate) effect: Effect,
     pub(crate) step: String,
@@ -31,7 +32,8 @@ pub(crate) struct Fault {
     /// When the last of it was undone.
     pub(crate) undone: Option<u64>,
     pub(crate) hits: Vec<Hit>,
-    links: Vec<(String, String)>,
+    /// `None` if it is another tool's.
+    pub(crate) event: Option<&'a history::Fault>,
     pub(crate) proof: Proof,
 }
 
@@ -39,11 +41,12 @@ pub(crate) struct Fault {
 pub(crate) struct Entry {
     pub(crate) time: String,
     pub(crate) lasted: String,
+    pub(crate) what: String,
     pub(crate) step: String,
     pub(crate) effect: String,
 }
 
-impl Fault {
+impl<'a> Fault<'a> {
     /// Its row in a table of `rows`. The longer the table, the fewer words a row gets.
     pub(crate) fn entry(&self, axis: Axis, rows: usize) -> Entry {
         let width = (TABLE_CHARACTERS / rows.max(1)).min(120);
@@ -54,7 +57,11 @@ impl Fault {
                 Some(time) => text::duration(time.saturating_sub(self.from)),
                 None => "to the end".to_owned(),
             },
-            step: text::clipped(&self.step, width.max(32)),
+            what: text::clipped(self.summary(), width.max(32)),
+            step: match self.event {
+                Some(_) if width >= 64 => text::clipped(&self.step, width),
+                _ => String::new(),
+            },
             effect: match &self.proof {
                 Proof::Seen(_) if width < 32 => "proved".to_owned(),
                 Proof::Seen(effect) | Proof::Foreign(effect) => text::clipped(effect, width),
@@ -67,12 +74,28 @@ impl Fault {
         self.undone.unwrap_or(end_of_history).max(self.from)
     }
 
-    /// Every cut has two sides. The one called cut off is the one that the fault names.
-    pub(crate) fn cuts_off(&self, node: &str) -> bool {
-        match self.hits.is_empty() {
-            false => self.hits.iter().any(|hit| hit.node == node),
-            true => self.links.iter().any(|(from, _)| from == node),
+    /// What it did, and to which nodes.
+    pub(crate) fn summary(&self) -> &str {
+        self.event.map_or(&self.step, |event| &event.summary)
+    }
+
+    /// The same in a few letters: `n1 n2`, `n1 | n3`, `n1 → n3` or `to n2`.
+    pub(crate) fn tag(&self) -> String {
+        let Some(event) = self.event else { return String::new() };
+        match event.sides() {
+            Some(Sides { near, far, is_one_way }) => {
+                [near.join(" "), far.join(" ")].join(if is_one_way { " → " } else { " | " })
+            }
+            None if self.effect == Effect::LeaderMoved => format!("to {}", event.nodes.join(" ")),
+            None => event.nodes.join(" "),
         }
+    }
+
+    /// The nodes that it hit, at either end of a link.
+    pub(crate) fn touched(&self) -> Vec<&'a str> {
+        let Some(event) = self.event else { return Vec::new() };
+        let named = || event.nodes.iter().map(String::as_str).collect();
+        event.sides().map_or_else(named, |sides| [sides.near, sides.far].concat())
     }
 
     /// Undoes the fault on `nodes`, or on all if none is named.
@@ -87,8 +110,20 @@ impl Fault {
     }
 }
 
+/// What `cuts` do to `node`, if anything: `cut off from n3`, or `cannot reach n3`.
+pub(crate) fn cut_words(node: &str, cuts: &[&history::Fault]) -> Option<String> {
+    let links = || cuts.iter().flat_map(|cut| &cut.links);
+    let to: BTreeSet<_> = links().filter(|link| link.0 == node).map(|link| &link.1).collect();
+    let from: BTreeSet<_> = links().filter(|link| link.1 == node).map(|link| &link.0).collect();
+    let (both, only_to, only_from) = (&to & &from, &to - &from, &from - &to);
+    let ways = [("cut off from", both), ("cannot reach", only_to), ("cannot hear", only_from)];
+    let ways = ways.iter().filter(|(_, peers)| !peers.is_empty());
+    let words: Vec<_> = ways.map(|(how, peers)| format!("{how} {}", list(peers))).collect();
+    (!words.is_empty()).then(|| text::clipped(&words.join("; "), 100))
+}
+
 /// Every fault of the history, in order of time.
-pub(crate) fn all(trace: &Trace) -> Vec<Fault> {
+pub(crate) fn all<'a>(trace: &Trace<'a>) -> Vec<Fault<'a>> {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for event in trace.view.nemesis() {
         match event.action {
@@ -105,7 +140,7 @@ pub(crate) fn all(trace: &Trace) -> Vec<Fault> {
     faults
 }
 
-fn own(events: &[(u64, &Nemesis)]) -> Vec<Fault> {
+fn own<'a>(events: &[(u64, &'a Nemesis)]) -> Vec<Fault<'a>> {
     let mut faults: Vec<Fault> = Vec::new();
     // The places in `faults` of those still in force.
     let mut open: Vec<usize> = Vec::new();
@@ -143,7 +178,7 @@ fn own(events: &[(u64, &Nemesis)]) -> Vec<Fault> {
                     from: time,
                     undone: undone_by.is_none().then_some(time),
                     hits: fault.nodes.iter().map(hit).collect(),
-                    links: fault.links.clone(),
+                    event: Some(fault),
                     proof: Proof::Missing,
                 });
             }
@@ -180,7 +215,7 @@ fn verb(f: &str, has_kills: bool) -> Verb<'_> {
     }
 }
 
-fn foreign(events: &[Foreign]) -> Vec<Fault> {
+fn foreign(events: &[Foreign]) -> Vec<Fault<'static>> {
     let has_kills = events.iter().any(|event| event.f == "kill");
     let mut faults: Vec<Fault> = Vec::new();
     let mut open: HashMap<&str, Vec<usize>> = HashMap::new();
@@ -205,7 +240,7 @@ fn foreign(events: &[Foreign]) -> Vec<Fault> {
                     from: asked.time,
                     undone: (effect == Effect::Instant).then_some(done.time),
                     hits: Vec::new(),
-                    links: Vec::new(),
+                    event: None,
                     proof: Proof::Foreign(result.to_owned()),
                 });
             }

@@ -3,6 +3,7 @@
 mod anomalies;
 mod around;
 mod axis;
+mod coverage;
 mod evidence;
 mod faults;
 mod logs;

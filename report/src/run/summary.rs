@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use floodmark_checker::{Cause, FaultCounts, Kind, Outcome, Stats, Verdict};
+use floodmark_checker::{Cause, Kind, Outcome, Stats, Verdict};
 use floodmark_history::{Mode, PropertyList, RunStart};
 
 use super::anomalies;
+use super::coverage::{self, KindRow};
 use super::faults::{Fault, Proof};
 use super::promise::Promise;
 use super::trace::Trace;
 use crate::text::{self, counted};
 
 const LEADING_SETTINGS: [&str; 3] = ["strategy", "acks", "min-isr"];
-/// Far more than there are, but a history may name any.
-const MOST_FAULT_KINDS: usize = 40;
 
 pub(super) struct Summary<'a> {
     pub(super) outcome: &'a Outcome,
@@ -29,8 +28,9 @@ pub(super) struct Summary<'a> {
     /// The anchor of the anomaly that has what the nodes printed.
     pub(super) outputs: Option<String>,
     pub(super) promise: Option<Promise>,
-    /// By kind.
-    pub(super) faults: Vec<(String, FaultCounts)>,
+    pub(super) faults: Vec<KindRow>,
+    /// What a pass says nothing about.
+    pub(super) gaps: Vec<String>,
     /// Each number, with what it counts.
     pub(super) figures: Vec<(String, &'static str)>,
     /// Sentences under the figures.
@@ -77,7 +77,7 @@ impl<'a> Summary<'a> {
             warnings: outcome.warnings.iter().filter(|text| !listed.contains(text)).collect(),
             outcome,
             start: trace.start,
-            subject: trace.start.map_or_else(|| name.to_owned(), subject),
+            subject: trace.start.map_or_else(|| short_path(name), subject),
             tone,
             sign,
             headline: headline(outcome),
@@ -87,9 +87,10 @@ impl<'a> Summary<'a> {
                 .collect(),
             outputs: anomalies::with_outputs(outcome).map(anomalies::anchor),
             promise: Promise::of(outcome, trace.start),
-            faults: (outcome.stats.faults_by_kind.iter().take(MOST_FAULT_KINDS))
-                .map(|(kind, counts)| (text::clipped(kind, 40), *counts))
-                .collect(),
+            faults: coverage::by_kind(outcome, faults),
+            gaps: (trace.start.filter(|_| outcome.verdict == Verdict::Valid))
+                .map(|start| coverage::gaps(start, faults))
+                .unwrap_or_default(),
             figures: figures(trace, &outcome.stats),
             remarks: remarks(trace, outcome, faults),
             setup: trace.start.map_or_else(|| contents(&outcome.stats), setup),
@@ -98,6 +99,13 @@ impl<'a> Summary<'a> {
                 .collect(),
         }
     }
+}
+
+/// A file with its folder, since nearly every history has the same name.
+fn short_path(path: &str) -> String {
+    let mut parts: Vec<_> = path.rsplit('/').filter(|part| !part.is_empty()).take(2).collect();
+    parts.reverse();
+    parts.join("/")
 }
 
 fn subject(start: &RunStart) -> String {

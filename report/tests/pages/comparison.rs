@@ -17,6 +17,7 @@ fn comparison(cells: Vec<Run>) -> Comparison {
             title: "One failover".into(),
             cells: cells.into_iter().map(|run| vec![run]).collect(),
             statistics: None,
+            why_all_fail: String::new(),
         }],
         smallest: Vec::new(),
         proofs: Vec::new(),
@@ -68,8 +69,8 @@ fn links_stay_relative_paths() {
 
     let page = page(vec![link("acks=1 #2/é?/report.html"), link("//a:b/report.html")]);
 
-    assert!(page.contains(r#"href="acks%3D1%20%232/%C3%A9%3F/report.html""#));
-    assert!(page.contains(r#"href="a%3Ab/report.html""#));
+    assert!(page.contains(r#"href="acks%3D1%20%232/%C3%A9%3F/report.html#?up=2""#));
+    assert!(page.contains(r#"href="a%3Ab/report.html#?up=1""#));
 }
 
 #[test]
@@ -84,6 +85,7 @@ fn names_stay_text() {
             title: text(),
             cells: cells.into_iter().map(|run| vec![run]).collect(),
             statistics: None,
+            why_all_fail: String::new(),
         }],
         smallest: vec![floodmark_report::Smallest {
             found: text(),

@@ -52,10 +52,12 @@ impl Recorder {
 
     pub(crate) fn inject(&mut self, kind: &str, node: &str) {
         self.faults += 1;
-        self.nemesis(
-            kind,
-            json!({"id": self.faults, "step": format!("{kind} {node}"), "nodes": [node]}),
-        );
+        let mut fault =
+            json!({"id": self.faults, "step": format!("{kind} {node}"), "nodes": [node]});
+        if kind == "partition" {
+            fault["links"] = json!([[node, "controller"], ["controller", node]]);
+        }
+        self.nemesis(kind, fault);
     }
 
     /// Proves the latest fault.

@@ -73,7 +73,7 @@ fn a_valid_run_says_what_was_tested() {
             "No anomaly in 2 acknowledged records",
             "sends acknowledged 2",
             "fault proved 1 election 1 truncation 1 smallest ISR 1",
-            "Fault Tried Proved Tested kill 1 1 1 pause 1 0 0",
+            "Fault Tried Proved Tested Hit kill 1 1 1 n1 pause 1 0 0",
             "kill n1 n1 is gone",
         ],
     );
@@ -173,7 +173,7 @@ fn a_lane_follows_a_node_through_its_faults() {
     assert_eq!(
         lane(&page, "n1"),
         [
-            "partition n1: 0.0130 s, for 3 ms",
+            "n1 cut off from controller: 0.0130 s, for 3 ms",
             "up: 0.0000 s, for 2 ms",
             "leader in epoch 0: 0.0020 s, for 4 ms",
             "down: 0.0060 s, for 4 ms",

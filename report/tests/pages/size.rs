@@ -77,6 +77,6 @@ fn tens_of_thousands_of_faults_each_keep_a_row() {
 
     let (_, page) = run.judged();
 
-    assert_eq!(page.matches("kill n2: proved\n").count(), 50_000);
+    assert_eq!(page.matches("n2 killed: proved\n").count(), 50_000);
     assert!(page.len() < 3_000_000, "{} bytes", page.len());
 }

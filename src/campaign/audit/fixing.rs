@@ -82,23 +82,12 @@ fn candidates(loss: &Judged, lacking: &Safeguards) -> BTreeSet<Safeguards> {
     if loss.all_lost_power && lacking.contains(&Fsync) {
         return [[Fsync].into()].into();
     }
-    // Another replica has the records, and leads. The second holds even if it had left the ISR.
-    const COPY: &[Safeguard] = &[Replicas, Fencing];
-    const SURE_COPY: &[Safeguard] = &[Replicas, Fencing, MinIsr, Elr];
-    let against = |cause: &CauseKind| -> &[&[Safeguard]] {
-        match cause {
-            CauseKind::Unreplicated | CauseKind::DeposedLeader => &[&[FullAcks]],
-            CauseKind::Truncation | CauseKind::MissedTruncation => &[&[SafeTruncation]],
-            CauseKind::UncleanElection => &[&[CleanElections]],
-            CauseKind::WipedDisk | CauseKind::DamagedDisk => &[COPY, SURE_COPY],
-            CauseKind::PowerLoss => &[COPY, SURE_COPY, &[Fsync]],
-            _ => &[&[FullAcks], &[CleanElections], COPY, SURE_COPY, &[Fsync]],
-        }
-    };
     // A loss that nothing explains most likely has the cause of those beside it.
     let causes =
         loss.causes.iter().filter(|&&it| it != CauseKind::Unknown || loss.causes.len() == 1);
-    let sets = causes.flat_map(against).map(|set| &Safeguards::from_iter(set.to_vec()) & lacking);
+    let sets = causes
+        .flat_map(|&it| Safeguard::against(it))
+        .map(|set| &Safeguards::from_iter(set.to_vec()) & lacking);
     sets.filter(|set| !set.is_empty()).collect()
 }
 

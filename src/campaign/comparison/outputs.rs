@@ -8,17 +8,19 @@ use anyhow::Result;
 use floodmark_checker::Verdict;
 use floodmark_node::Strategy;
 use floodmark_report as page;
+use floodmark_words::list;
 use serde_json::json;
 
 use super::case::{Case, End};
 use super::cell::Cell;
 use super::measures::{Measures, remarks};
 use super::{Comparison, Row};
-use crate::campaign::formats::{Check, Mark, markdown, markdown_table, write_junit};
+use crate::campaign::formats::{Check, Mark, command_again, markdown, markdown_table, write_junit};
 use crate::campaign::variants::Variant;
 use crate::exit::Exit;
 use crate::run::folder;
-use crate::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless, shell_word};
+use crate::system::remedy::Safeguard;
+use crate::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless};
 
 const FORMAT: u32 = 1;
 const SURPRISES_SHOWN: usize = 20;
@@ -79,18 +81,23 @@ fn plain_table(lines: Vec<Vec<String>>) -> String {
     )
 }
 
-/// This command line without its `--out`, which can never be used twice.
-fn command_again() -> String {
-    let mut words = vec!["floodmark".to_owned()];
-    let mut arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    while let Some(word) = arguments.next() {
-        match word.as_str() {
-            "--out" => drop(arguments.next()),
-            _ if word.starts_with("--out=") => {}
-            _ => words.push(shell_word(&word)),
-        }
+/// The cause of a row's failure, if every variant has the same, and the settings that all lack against it.
+fn why_all_fail(row: &Row) -> Option<String> {
+    let cause_in = |cell: &Cell| cell.lead()?.outcome()?.anomalies.first()?.cause.clone();
+    let cause = cause_in(&row.cells[0])?;
+    if row.cells.iter().any(|cell| cause_in(cell).is_none_or(|it| it.kind != cause.kind)) {
+        return None;
     }
-    words.join(" ")
+    let mut guards = row.cells[0].plan.system.advice()?.remedies;
+    guards.retain(|it| Safeguard::against(cause.kind).concat().contains(&it.safeguard));
+    for cell in &row.cells {
+        let lacking = cell.plan.system.advice()?.remedies;
+        guards.retain(|it| lacking.iter().any(|other| other.safeguard == it.safeguard));
+    }
+    let guards = list(guards.iter().map(|it| &it.words));
+    let off = (!guards.is_empty())
+        .then(|| format!(" No column has {guards}, which can guard against that."));
+    Some(cause.summary + &off.unwrap_or_default())
 }
 
 impl Comparison {
@@ -103,12 +110,24 @@ impl Comparison {
             if row.is_repeated() || case.is_top_up {
                 name += &format!(", seed {}", case.seed);
             }
-            Check { class: row.name.clone(), name, took: case.took(), mark: case.mark() }
+            Check {
+                class: row.name.clone(),
+                name,
+                took: case.took(),
+                mark: case.mark(),
+                story: case.outcome().map(terminal::finding).unwrap_or_default(),
+            }
         };
         let untested = |(row, variant, cell): (&Row, &Variant, &Cell)| {
             let mark = Mark::Erred(cell.doubt().filter(|_| cell.is_untested())?);
             let name = format!("{}, faults proved", variant.name());
-            Some(Check { class: row.name.clone(), name, took: Duration::ZERO, mark })
+            Some(Check {
+                class: row.name.clone(),
+                name,
+                took: Duration::ZERO,
+                mark,
+                story: Vec::new(),
+            })
         };
         write_junit(out, self.cases().map(check).chain(self.cells().filter_map(untested)))?;
         let index = out.join("index.html");
@@ -277,10 +296,11 @@ impl Comparison {
             title: row.title.clone(),
             cells: row.cells.iter().map(|cell| cell.cases.iter().map(run).collect()).collect(),
             statistics: self.statistics(row).map(statistics),
+            why_all_fail: why_all_fail(row).unwrap_or_default(),
         };
 
         page::Comparison {
-            command: command_again(),
+            command: command_again(&[], self.cases().map(|(.., case)| case.seed).next()),
             columns: self.variants.iter().map(column).collect(),
             rows: self.rows.iter().map(row).collect(),
             smallest: self.smallest_on_page(),

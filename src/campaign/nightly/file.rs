@@ -103,12 +103,14 @@ struct Test {
     workload: LoadChoices,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 enum Demand {
     /// Whatever the scenario expects, or the settings promise.
     Valid,
 }
+
+crate::source::read_by_name!(Demand, "expect");
 
 impl Campaign {
     /// The names of the campaigns that are built in.

@@ -10,7 +10,7 @@ use super::known::{CANARY_PASSED, Known, UNEXPECTED};
 use super::night::{Case, Failure, Night, Status};
 use crate::campaign::signature::{cause_of, signatures};
 use crate::scenario::Expectation;
-use crate::terminal::kinds;
+use crate::terminal::{finding, kinds};
 
 /// The runs that are kept whole for each way of not being green, besides any that is the shortest yet.
 const EXAMPLES: usize = 3;
@@ -33,6 +33,9 @@ pub(super) fn judge(case: &mut Case, cell: &Cell, outcome: &Outcome, known: &[Kn
     case.failures = failures.iter().map(excused).collect();
     let statuses = case.failures.iter().map(|failure| failure.status(date));
     case.status = statuses.min().unwrap_or(Status::AsExpected);
+    if case.status != Status::AsExpected {
+        case.story = finding(outcome);
+    }
 }
 
 /// Whether all that is wrong with the run is that it lacks the anomalies that it should show.

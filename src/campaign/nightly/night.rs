@@ -15,6 +15,7 @@ use super::file::{Campaign, Cell};
 use super::groups::cause;
 use super::known::{Excuse, Known};
 use crate::campaign::Proofs;
+use crate::campaign::formats::command_again;
 use crate::exit::{bad_input, refuse};
 use crate::run::folder;
 
@@ -32,6 +33,9 @@ pub(crate) struct Night {
     pub(crate) campaign: String,
     pub(super) title: String,
     pub(super) digest: String,
+    /// What runs the whole of it again. Earlier releases did not store it.
+    #[serde(default)]
+    pub(super) command: String,
     /// In UTC, when it began. Known failures expire against this.
     pub(super) date: String,
     pub(super) seed: u64,
@@ -77,6 +81,9 @@ pub(super) struct Case {
     pub(super) verdict: Option<Verdict>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) failures: Vec<Failure>,
+    /// The story of its gravest anomaly, unless that was expected.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) story: Vec<String>,
     /// Why it proved nothing, or how floodmark failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(super) detail: String,
@@ -182,6 +189,8 @@ fn today() -> String {
 impl Night {
     pub(crate) fn begin(campaign: &Campaign, seed: Option<u64>, shard: Shard) -> Night {
         let date = today();
+        // The date differs each night, and shards agree on it unasked.
+        let seed = seed.unwrap_or_else(|| date.replace('-', "").parse().unwrap_or_default());
         let first_round = campaign.turns(shard).take_while(|turn| turn.round == 0);
         let mut night = Night {
             format: FORMAT,
@@ -189,8 +198,8 @@ impl Night {
             campaign: campaign.name.clone(),
             title: campaign.title.clone(),
             digest: campaign.digest.clone(),
-            // The date differs each night, and shards agree on it unasked.
-            seed: seed.unwrap_or_else(|| date.replace('-', "").parse().unwrap_or_default()),
+            command: command_again(&["--previous", "--shard"], Some(seed)),
+            seed,
             date,
             shard,
             budget_seconds: campaign.budget.as_secs_f64(),

@@ -106,7 +106,13 @@ fn checks(night: &Night, review: &Review<'_>) -> Vec<Check> {
             Status::AsExpected => unproved(night, &worst.test).map_or(Mark::Passed, Mark::Erred),
         };
         let took = Duration::from_secs_f64(cases.iter().map(|case| case.seconds).sum());
-        Check { class: worst.test.clone(), name: name.into(), took, mark }
+        Check {
+            class: worst.test.clone(),
+            name: name.into(),
+            took,
+            mark,
+            story: worst.story.clone(),
+        }
     };
     let mark = if review.green { Mark::Passed } else { Mark::Failed(review.reasons.join("\n")) };
     let whole = Check {
@@ -114,6 +120,7 @@ fn checks(night: &Night, review: &Review<'_>) -> Vec<Check> {
         name: "the night as a whole".into(),
         took: Duration::ZERO,
         mark,
+        story: Vec::new(),
     };
     night.by_cell().into_iter().map(cell).chain([whole]).collect()
 }
@@ -152,10 +159,15 @@ fn to_page(night: &Night, review: &Review<'_>) -> page::Night {
             invalid: verdicts.filter(|&verdict| verdict == Verdict::Invalid).count(),
             faults: cases.iter().map(|case| case.faults).sum(),
             acknowledged: cases.iter().map(|case| case.acknowledged).sum(),
+            shown_seed: shown.map(|case| case.seed).filter(|_| cases.len() > 1),
             link: link(shown.and_then(|case| case.folder.as_deref())),
         }
     };
+    let is_foreseen =
+        |it: &&Case| it.status == Status::AsExpected && it.verdict == Some(Verdict::Invalid);
     page::Night {
+        command: night.command.clone(),
+        foreseen: night.cases.iter().filter(is_foreseen).count() as u64,
         subject: subject(night),
         title: night.title.clone(),
         reasons: review.reasons.clone(),

@@ -36,6 +36,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const ROUNDS: u32 = 5;
 /// How often one final read may get further than before, and still stall. Its wait bounds the other tries.
 const READS: u32 = 20;
+const MOST_STRETCH: u32 = 8;
 /// The partitions whose records are held in memory at once.
 const READ_AT_ONCE: usize = 8;
 
@@ -151,8 +152,9 @@ impl<'a> Closing<'a> {
         }
     }
 
-    fn process(&self, durability: Durability) -> Result<Process, Trouble> {
-        let timeout = self.cluster.describe().limit(TIMEOUT, 1);
+    /// Its calls may take `stretch` times as long as usual.
+    fn process(&self, durability: Durability, stretch: u32) -> Result<Process, Trouble> {
+        let timeout = self.cluster.describe().limit(TIMEOUT, 1) * stretch;
         Process::reference(self.cluster, self.counters, ClientOptions::new(timeout, durability))
             .map_err(Trouble::Failed)
     }
@@ -192,7 +194,7 @@ impl<'a> Closing<'a> {
     /// Sends as durably as the system can, until that is acknowledged.
     async fn probe(&self, partition: u32) -> Result<Probe, Trouble> {
         let cluster = self.cluster;
-        let (mut producer, mut wait) = (self.process(Durability::Strongest)?, Wait::new(self));
+        let (mut producer, mut wait) = (self.process(Durability::Strongest, 1)?, Wait::new(self));
         let (mut copied, end) = (0, self.ends(partition).into_iter().max().unwrap_or(0));
         loop {
             let sent = producer.send(partition, 1).await;
@@ -219,7 +221,7 @@ impl<'a> Closing<'a> {
                 if self.is_last_round.get()
                     && let Some(probe) = Probe::of(
                         partition,
-                        self.process(Durability::LeaderOnly)?.send(partition, 1).await,
+                        self.process(Durability::LeaderOnly, 1)?.send(partition, 1).await,
                     )
                 {
                     self.note(Trouble::Unproved(format!("{node} keeps exiting on purpose")));
@@ -275,13 +277,13 @@ impl<'a> Closing<'a> {
     /// lose records can lose the probe too, so a read that stalls starts over from a new one.
     async fn final_read(&self, probe: &mut Probe) -> Result<Fetched, Trouble> {
         let (partition, mut wait, mut furthest) = (probe.partition, Wait::new(self), None);
-        let mut gains = 0;
+        let (mut gains, mut stretch) = (0, 1);
         while gains < READS {
             let before = furthest;
-            let mut consumer = self.process(Durability::Configured)?;
+            let mut consumer = self.process(Durability::Configured, stretch)?;
             consumer.call(rewind(partition)).await;
             let (mut records, mut reached, mut progressed) = (Vec::new(), None, Instant::now());
-            while progressed.elapsed() < self.stall_limit() {
+            while progressed.elapsed() < self.stall_limit() * stretch {
                 let polled = consumer.call(poll()).await;
                 let last = polled.records().last().map(|(offset, _)| *offset);
                 let Some(node) = polled.node.clone().filter(|_| last > reached) else {
@@ -315,6 +317,8 @@ impl<'a> Closing<'a> {
                 return Ok(Fetched { node, records });
             }
             gains += u32::from(furthest > before);
+            // A fetch from the start is the largest of the run, and may only be slow.
+            stretch = MOST_STRETCH.min(stretch * 2);
             *probe = self.probe(partition).await?;
         }
         Err(Trouble::Unproved(format!(

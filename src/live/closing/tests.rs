@@ -30,6 +30,8 @@ enum Flaw {
     Vanished,
     LostItsTail,
     ServesNothingNew,
+    /// A fetch outlasts the usual timeout.
+    ServesSlowly,
     NobodyLeads,
     DeposedLeaderToo,
     FollowerForked,
@@ -52,8 +54,9 @@ struct State {
     first_page: Option<Instant>,
 }
 
+/// With the timeout of the client that it is.
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<State>>);
+struct Log(Arc<Mutex<State>>, Duration);
 
 fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
     let record =
@@ -75,6 +78,7 @@ impl PlainLog for Log {
 
     async fn fetch(&mut self, _partition: u32, offset: u64) -> Result<Fetched> {
         let log = lock(&self.0);
+        ensure!(log.flaw != Flaw::ServesSlowly || self.1 > TIMEOUT, "timeout");
         let end = if log.flaw == Flaw::ServesNothingNew { EARLY } else { log.values.len() };
         Ok(Fetched { node: Host::new("n2"), records: page_of(&log.values[..end], offset) })
     }
@@ -133,7 +137,7 @@ impl Driver for Log {
     }
 
     fn open(&self, _: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
-        Ok(plain(self.clone(), options))
+        Ok(plain(Log(self.0.clone(), options.timeout), options))
     }
 }
 
@@ -237,7 +241,7 @@ async fn a_sound_log_is_read_whole_with_or_without_its_replicas_logs() {
 
 #[tokio::test(start_paused = true)]
 async fn what_is_odd_or_slow_is_no_anomaly() {
-    for flaw in [Flaw::FollowerSlow, Flaw::EndsInUnusedOffset] {
+    for flaw in [Flaw::FollowerSlow, Flaw::ServesSlowly, Flaw::EndsInUnusedOffset] {
         let outcome = closed(flaw, EARLY, true).await;
         assert_eq!((outcome.verdict, outcome.warnings.len()), (Verdict::Valid, 0), "{outcome:#?}");
     }

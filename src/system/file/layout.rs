@@ -64,13 +64,15 @@ impl Layout {
 }
 
 /// The routes of the HTTP API that a target need not have.
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub(super) enum Route {
     Metadata,
     Log,
     Transfer,
 }
+
+crate::source::read_by_name!(Route, "a route");
 
 /// What each node of one role runs.
 #[derive(Deserialize)]

@@ -11,8 +11,8 @@ use super::layout::{Layout, Text};
 use crate::source::Source;
 use crate::system::{Ability, Description, Line, Observer};
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub(super) enum EventKind {
     Election,
     IsrChange,
@@ -20,6 +20,8 @@ pub(super) enum EventKind {
     /// The node is about to exit on purpose.
     DeliberateExit,
 }
+
+crate::source::read_by_name!(EventKind, "kind");
 
 pub(super) struct Patterns {
     announce: Option<Regex>,

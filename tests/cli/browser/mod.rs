@@ -1,7 +1,9 @@
 //! Reports in a real browser: `cargo test --test cli -- --ignored browser::`.
 
 mod chromium;
+mod indexes;
 mod reports;
+mod views;
 
 use serde_json::{Value, json};
 
@@ -74,7 +76,7 @@ fn assert_chosen(browser: &Browser, number: u32) {
     browser.wait_until(&format!("told.at(-1) == {number} - 1"));
     let views = browser.eval(&format!(
         "((line, mark, row) => ({{
-            address: location.hash,
+            address: location.hash.split('?')[0],
             open: $$('.anomaly[open]').map((it) => it.id),
             marked: mark.hash,
             ruled: Math.abs(line.x - mark.getBoundingClientRect().x) < 10,
@@ -146,14 +148,29 @@ fn the_history_filters_by_process_key_and_outcome() {
 #[ignore = "needs Chromium and chromedriver"]
 fn a_phone_needs_no_sideways_scrolling() {
     let browser = Browser::start();
-    let phone = json!({"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": false});
-    browser.devtools("Emulation.setDeviceMetricsOverride", phone);
     let green = Report::of_scenario("double-failover", "kip595", 0);
     for report in [failover(), green, Report::of_five_phantoms(), full_of_markup()] {
-        browser.open(&report.page());
-        let widths = browser.eval("[innerWidth, document.documentElement.scrollWidth]");
-        assert_eq!(widths, json!([390, 390]), "{}", browser.eval("document.title"));
+        open_on_a_phone(&browser, &report.page());
     }
+}
+
+/// The page must fit, and its navigation be large enough for a finger.
+#[track_caller]
+fn open_on_a_phone(browser: &Browser, page: &std::path::Path) {
+    let phone = json!({"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": false});
+    browser.devtools("Emulation.setDeviceMetricsOverride", phone);
+    browser.open(page);
+    let widths = browser.eval("[innerWidth, document.documentElement.scrollWidth]");
+    assert_eq!(widths, json!([390, 390]), "{}", browser.eval("document.title"));
+    let small = "$$('nav a, button, summary, td > a').filter((it) => it.checkVisibility() \
+                 && it.getBoundingClientRect().height < 32).map((it) => it.outerHTML)";
+    assert_eq!(browser.eval(small), json!([]));
+}
+
+#[track_caller]
+fn assert_shows(browser: &Browser, selector: &str, words: &str) {
+    let text = browser.eval(&format!("$('{selector}').innerText"));
+    crate::support::assert_has(text.as_str().unwrap(), words);
 }
 
 #[test]

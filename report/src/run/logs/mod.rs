@@ -41,8 +41,11 @@ struct View {
     width: usize,
     frames: Vec<String>,
     opening: usize,
-    /// Each anomaly that this view shows, by its index in the outcome, with the frame to open on.
-    anomalies: Vec<(usize, usize)>,
+    /// Each anomaly that this view shows, by its index in the outcome, with the frame to open on,
+    /// and whether that is the decisive one.
+    anomalies: Vec<(usize, usize, bool)>,
+    /// Whether a frame takes in all the events since the last.
+    is_stepped: bool,
 }
 
 #[derive(Template)]
@@ -78,7 +81,7 @@ pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<Str
         let replay = replay::play(trace, window, &replies::about(trace, window, &calls));
         let shown = (0..homes.len()).filter(|&index| homes[index] == Some(number));
         let share = room / (windows.len() - number);
-        if let Some(view) = view(trace, window, &replay, outcome, shown, share)? {
+        if let Some(view) = view(window, &replay, outcome, shown, share)? {
             room = room.saturating_sub(view.frames.iter().map(String::len).sum());
             section.approximate |= window.pace == Pace::Events && replay.frames[0].index < u64::MAX;
             section.views.push(view);
@@ -88,7 +91,6 @@ pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<Str
 }
 
 fn view(
-    trace: &Trace,
     window: &Window,
     replay: &Replay,
     outcome: &Outcome,
@@ -97,14 +99,16 @@ fn view(
 ) -> Result<Option<View>, Error> {
     let Some(last) = replay.frames.len().checked_sub(1) else { return Ok(None) };
     let painter = Painter::new(window, replay, outcome);
-    let turn = |anomaly| painter.decisive(anomaly, window::root(trace, anomaly));
-    let decisive = window.finding.and_then(turn);
+    let turn = |anomaly| painter.decisive(anomaly).or_else(|| painter.first_sign(anomaly));
+    let decisive = window.finding.and_then(|finding| painter.decisive(finding));
     // A lesson with nothing wrong in it is read from the start.
-    let opening = decisive.unwrap_or(if window.finding.is_some() { last } else { 0 });
+    let opening =
+        window.finding.and_then(turn).unwrap_or(if window.finding.is_some() { last } else { 0 });
 
     let mut wanted: Vec<_> = (0..=last).collect();
     wanted.sort_by_key(|&at| {
-        (at != opening, at != last, !replay.frames[at].pivotal, at.abs_diff(opening))
+        let frame = &replay.frames[at];
+        (at != opening, at != last, !frame.is_told, !frame.pivotal, at.abs_diff(opening))
     });
     wanted.truncate(if window.pace == Pace::Steps { LOCKSTEP_FRAMES } else { LIVE_FRAMES });
     let (kept, frames) = loop {
@@ -124,12 +128,22 @@ fn view(
     };
     let place = |at: usize| kept.binary_search(&at).ok();
     let opening = place(opening).unwrap_or(0);
-    let anomalies = anomalies
-        .map(|index| (index, turn(&outcome.anomalies[index]).and_then(place).unwrap_or(opening)));
+    let anomalies = anomalies.map(|index| {
+        let anomaly = &outcome.anomalies[index];
+        let is_decisive = painter.decisive(anomaly).and_then(place).is_some();
+        (index, turn(anomaly).and_then(place).unwrap_or(opening), is_decisive)
+    });
     let key = clipped(&window.key.to_string(), 48);
     let name = match window.finding.and_then(|finding| Some((finding.kind, finding.offset?))) {
         Some((kind, offset)) => format!("{kind} at offset {offset} of partition {key}"),
         None => format!("partition {key}"),
     };
-    Ok(Some(View { name, width: window.width(), frames, opening, anomalies: anomalies.collect() }))
+    Ok(Some(View {
+        name,
+        width: window.width(),
+        frames,
+        opening,
+        anomalies: anomalies.collect(),
+        is_stepped: window.pace == Pace::Steps,
+    }))
 }

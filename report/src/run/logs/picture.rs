@@ -5,8 +5,9 @@ use floodmark_history::{Effect, Role};
 
 use super::replay::{Frame, Replay};
 use super::replica::{Record, State};
-use super::window::{Window, is_loss, loses};
+use super::window::{Pace, Window, is_loss, loses, root};
 use super::words;
+use crate::run::faults::cut_words;
 use crate::text::clipped;
 
 /// The style sheet has this many colours for epochs.
@@ -14,6 +15,8 @@ const COLOURS: usize = 6;
 const MOST_NOTES: usize = 12;
 
 pub(super) struct Picture {
+    /// The last event that it takes in.
+    pub(super) event: u64,
     pub(super) label: String,
     pub(super) title: String,
     pub(super) notes: Vec<String>,
@@ -34,7 +37,7 @@ pub(super) struct Row {
     pub(super) role: String,
     pub(super) in_isr: Option<bool>,
     pub(super) has_no_replica: bool,
-    pub(super) trouble: Option<&'static str>,
+    pub(super) trouble: Option<String>,
     pub(super) down: bool,
     pub(super) hw: u64,
     pub(super) leo: u64,
@@ -85,12 +88,16 @@ impl<'a> Painter<'a> {
         Painter { window, replay, losses: outcome.anomalies.iter().filter(near).collect(), epochs }
     }
 
-    /// The frame of the cause's root, or else the one in which the record goes or the fork appears.
-    pub(super) fn decisive(&self, anomaly: &Anomaly, root: Option<u64>) -> Option<usize> {
+    /// The frame of the step that the cause names.
+    pub(super) fn decisive(&self, anomaly: &Anomaly) -> Option<usize> {
+        let (root, frames) = (root(anomaly)?, &self.replay.frames);
+        let found = frames.iter().position(|frame| frame.index >= root)?;
+        (self.window.pace == Pace::Steps || frames[found].index == root).then_some(found)
+    }
+
+    /// The frame in which the record goes, or the fork appears.
+    pub(super) fn first_sign(&self, anomaly: &Anomaly) -> Option<usize> {
         let frames = &self.replay.frames;
-        if let Some(root) = root {
-            return frames.iter().position(|frame| frame.index >= root);
-        }
         let offset = anomaly.offset?;
         let column = self.window.column(offset)?;
         if !is_loss(anomaly) {
@@ -120,6 +127,7 @@ impl<'a> Painter<'a> {
             notes.push(format!("And {}.", floodmark_words::count(more, "more change")));
         }
         Picture {
+            event: frame.index,
             label: frame.label.clone(),
             title: frame.title.clone(),
             notes,
@@ -210,7 +218,7 @@ fn role(state: &State, down: bool) -> String {
     epoch.map_or_else(|| role.to_owned(), |epoch| format!("{role} in e{epoch}"))
 }
 
-fn trouble(state: &State) -> Option<&'static str> {
+fn trouble(state: &State) -> Option<String> {
     let halted = state.halted.and_then(|effect| match effect {
         Effect::Paused => Some("paused"),
         Effect::Down | Effect::Chopped => Some("down"),
@@ -220,5 +228,5 @@ fn trouble(state: &State) -> Option<&'static str> {
         Effect::Cut | Effect::Degraded | Effect::Intercepted => None,
         Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
     });
-    halted.or(state.cut_off.then_some("cut off"))
+    halted.map(String::from).or_else(|| cut_words(state.name, &state.cuts))
 }

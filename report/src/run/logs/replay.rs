@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use floodmark_checker::Beat;
 use floodmark_history::{
     Assignments, Effect, Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role, UndoKind,
 };
 
 use super::replica::{Replica, State};
 use super::replies::{Answer, Reply};
-use super::window::{Pace, Window, root};
+use super::window::{Pace, Window};
 use super::words;
 use crate::run::trace::Trace;
 use crate::text::{clipped, sentence};
@@ -28,6 +29,8 @@ pub(super) struct Frame<'a> {
     pub(super) replicas: Vec<State<'a>>,
     /// Whether the first bad offset changed, or a client heard of it. Thinning spares these.
     pub(super) pivotal: bool,
+    /// Whether a story has a line for it. Thinning spares these first.
+    pub(super) is_told: bool,
 }
 
 #[derive(Default)]
@@ -41,6 +44,8 @@ enum Event<'a, 'r> {
     Seen(ObserverEvent<'a>),
     Done(&'a Nemesis),
     Told(&'r Reply<'a>),
+    /// It follows the event that it tells.
+    Line(&'a Beat),
 }
 
 struct Player<'a, 'w> {
@@ -71,6 +76,9 @@ pub(super) fn play<'a>(
         NemesisAction::Foreign { .. } => None,
     }));
     events.extend(replies.iter().map(|reply| (reply.at, Event::Told(reply))));
+    events.extend(window.lines.iter().filter_map(|&line| {
+        Some((Moment { index: line.event?, time: line.time_ns }, Event::Line(line)))
+    }));
     events.sort_by_key(|(at, _)| at.index);
 
     let replay = Replay::default();
@@ -144,11 +152,17 @@ impl<'a> Player<'a, '_> {
                 is_read[row] = true;
             }
         }
-        let root = self.window.finding.and_then(|finding| root(self.trace, finding));
-        let last_cited = replies.last().map(|reply| reply.at.index).max(root);
+        let window = self.window;
+        let is_told = |index| window.lines.iter().any(|line| line.event == Some(index));
+        let last_line = self.window.lines.iter().filter_map(|line| line.event).max();
+        let last_cited = replies.last().map(|reply| reply.at.index).max(last_line);
         let mut focus = self.window.focus();
         let mut written = false;
         for (at, event) in events {
+            if let Event::Line(line) = event {
+                self.add_line(*at, line);
+                continue;
+            }
             let column = focus.filter(|_| !is_final_log(event));
             let before = column.map(|column| self.epochs_in(column));
             self.apply(event);
@@ -157,15 +171,14 @@ impl<'a> Player<'a, '_> {
                 continue;
             };
             let now = self.epochs_in(column);
-            let pivotal = before.as_ref() != Some(&now)
-                || matches!(event, Event::Told(_))
-                || Some(at.index) == root;
+            let pivotal = before.as_ref() != Some(&now) || matches!(event, Event::Told(_));
             written |= pivotal;
-            if !written && self.replay.frames.len() == LEAD_IN {
-                self.replay.frames.remove(0);
+            let frames = &mut self.replay.frames;
+            if !written && frames.iter().filter(|it| !it.is_told).count() == LEAD_IN {
+                frames.extract_if(.., |it| !it.is_told).next();
             }
             let room = if pivotal { 2 * MOST_FRAMES } else { MOST_FRAMES };
-            if self.replay.frames.len() < room || Some(at.index) == root {
+            if self.replay.frames.len() < room || is_told(at.index) {
                 self.add_frame(at.index, self.trace.axis.stamp(at.time), title, pivotal);
             }
             let settled = (0..now.len()).filter(|&row| is_read[row]).all(|row| {
@@ -181,6 +194,15 @@ impl<'a> Player<'a, '_> {
         }
     }
 
+    /// Marks the frame of a line's event, or makes one if that event changed nothing in view.
+    fn add_line(&mut self, at: Moment, line: &Beat) {
+        if self.replay.frames.last().is_none_or(|frame| frame.index != at.index) {
+            let title = sentence(&clipped(&line.text, 200));
+            self.add_frame(at.index, self.trace.axis.stamp(at.time), title, true);
+        }
+        self.replay.frames.last_mut().into_iter().for_each(|frame| frame.is_told = true);
+    }
+
     /// For each replica, the epoch of the record that it holds in `column`, if it holds one.
     fn epochs_in(&self, column: usize) -> Vec<Option<Option<u64>>> {
         let records = self.replicas.iter().map(|replica| replica.state.records[column]);
@@ -190,7 +212,15 @@ impl<'a> Player<'a, '_> {
     fn add_frame(&mut self, index: u64, label: String, title: String, pivotal: bool) {
         let replicas: Vec<_> = self.replicas.iter().map(|replica| replica.state.clone()).collect();
         let notes = std::mem::take(&mut self.notes);
-        self.replay.frames.push(Frame { index, label, title, notes, replicas, pivotal });
+        self.replay.frames.push(Frame {
+            index,
+            label,
+            title,
+            notes,
+            replicas,
+            pivotal,
+            is_told: false,
+        });
         self.forget();
     }
 
@@ -211,6 +241,7 @@ impl<'a> Player<'a, '_> {
             Event::Seen(seen) => self.observe(seen),
             Event::Done(action) => self.apply_nemesis(action),
             Event::Told(reply) => self.apply_reply(reply),
+            Event::Line(_) => {}
         }
     }
 
@@ -305,18 +336,17 @@ impl<'a> Player<'a, '_> {
         }
     }
 
-    fn apply_nemesis(&mut self, action: &Nemesis) {
+    fn apply_nemesis(&mut self, action: &'a Nemesis) {
         for Replica { state, .. } in &mut self.replicas {
             let hit = |nodes: &[String]| nodes.iter().any(|node| node == state.name);
             match action {
+                Nemesis::Fault(fault) if fault.effect == Effect::Cut => state.cuts.push(fault),
                 Nemesis::Fault(fault) if hit(&fault.nodes) => match fault.effect.undone_by() {
                     Some(UndoKind::Start | UndoKind::Resume) => state.halted = Some(fault.effect),
-                    Some(UndoKind::Heal | UndoKind::Release | UndoKind::Mend) | None => {
-                        state.cut_off |= fault.effect == Effect::Cut
-                    }
+                    Some(UndoKind::Heal | UndoKind::Release | UndoKind::Mend) | None => {}
                 },
                 Nemesis::Undo(undo) => match undo.kind {
-                    UndoKind::Heal => state.cut_off = false,
+                    UndoKind::Heal => state.cuts.clear(),
                     UndoKind::Release | UndoKind::Mend => {}
                     UndoKind::Start | UndoKind::Resume if !hit(&undo.nodes) => {}
                     UndoKind::Start => (state.halted, state.role) = (None, None),

@@ -1,6 +1,6 @@
 //! One replica's log within a window, as far as the history has shown it.
 
-use floodmark_history::{Effect, ReplicaLog, Role, Value};
+use floodmark_history::{Effect, Fault, ReplicaLog, Role, Value};
 
 use super::window::Window;
 
@@ -25,7 +25,8 @@ pub(super) struct State<'a> {
     pub(super) name: &'a str,
     /// What keeps its process from running.
     pub(super) halted: Option<Effect>,
-    pub(super) cut_off: bool,
+    /// The partitions in force, whomever they touch.
+    pub(super) cuts: Vec<&'a Fault>,
     /// The role that it believes it has, and in which epoch.
     pub(super) role: Option<(Role, Option<u64>)>,
     pub(super) in_isr: Option<bool>,
@@ -63,9 +64,9 @@ impl<'a> Replica<'a> {
     /// A node that gives up its replica deletes the log, which drops no record from the partition.
     pub(super) fn assign(&mut self, holds: bool, window: &Window) {
         if !holds && !self.state.has_no_replica {
-            let State { name, halted, cut_off, .. } = self.state;
+            let State { name, halted, cuts, .. } = std::mem::take(&mut self.state);
             *self = Replica::new(name, window);
-            (self.state.halted, self.state.cut_off) = (halted, cut_off);
+            (self.state.halted, self.state.cuts) = (halted, cuts);
         }
         self.state.has_no_replica = !holds;
     }

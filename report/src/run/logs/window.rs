@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use floodmark_checker::{Anomaly, CauseKind, Key, Kind, Outcome};
-use floodmark_history::{Electorate, Mode, Observation, ObserverEvent, ReplicaLog};
+use floodmark_checker::{Anomaly, Beat, Key, Kind, Outcome};
+use floodmark_history::{Mode, Observation, ReplicaLog};
 
 use crate::run::trace::Trace;
 
@@ -28,6 +28,8 @@ pub(super) struct Window<'a> {
     pub(super) pace: Pace,
     /// The finding that the view is about. Without one it shows the end of the log.
     pub(super) finding: Option<&'a Anomaly>,
+    /// The lines of every story about that offset. Each gets a frame.
+    pub(super) lines: Vec<&'a Beat>,
 }
 
 impl<'a> Window<'a> {
@@ -68,26 +70,13 @@ pub(super) fn loses(anomaly: &Anomaly, offset: u64, value: &str) -> bool {
         && anomaly.value.iter().chain(&anomaly.values).any(|lost| lost.to_string() == value)
 }
 
-/// The step that the cause names. Earlier steps of its sort in the story only lead up to it.
-pub(super) fn root(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
-    let cause = anomaly.cause.as_ref()?;
-    let is_root = |seen: &ObserverEvent| match *seen.observation {
-        Observation::Truncate { .. } => cause.kind == CauseKind::Truncation,
-        Observation::Election { drawn_from: Electorate::Unclean, .. } => {
-            cause.kind == CauseKind::UncleanElection
-        }
-        Observation::Election { .. } => cause.kind == CauseKind::Unreplicated,
-        Observation::Recover { .. } => matches!(
-            cause.kind,
-            CauseKind::PowerLoss
-                | CauseKind::WipedDisk
-                | CauseKind::DamagedDisk
-                | CauseKind::ShortRecovery
-        ),
-        _ => false,
-    };
-    let mut cited = cause.story.iter().filter_map(|beat| trace.observed(beat.event?));
-    cited.rfind(is_root).map(|seen| seen.index)
+pub(super) fn story(anomaly: &Anomaly) -> impl Iterator<Item = &Beat> {
+    anomaly.cause.iter().flat_map(|cause| &cause.story)
+}
+
+/// The event of the step that the cause names.
+pub(super) fn root(anomaly: &Anomaly) -> Option<u64> {
+    story(anomaly).find(|beat| beat.decisive)?.event
 }
 
 pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<'a>> {
@@ -104,7 +93,11 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<
     let window = |key: &'a Key, finding: Option<&'a Anomaly>| {
         let end = logs().filter(|log| log.key == *key).map(ReplicaLog::end).max().unwrap_or(0);
         let offsets = offsets(pace, finding.and_then(|finding| finding.offset), end);
-        Window { key, offsets, pace, finding }
+        let is_alike = |it: &&Anomaly| {
+            finding.is_some_and(|own| (&own.key, own.offset) == (&it.key, it.offset))
+        };
+        let lines = outcome.anomalies.iter().filter(is_alike).flat_map(story).collect();
+        Window { key, offsets, pace, finding, lines }
     };
 
     let mut findings: Vec<_> = outcome

@@ -80,19 +80,11 @@ fn truncation(rule: TruncationRule, leader: &str) -> String {
 pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
     let (nodes, what) = match action {
         Nemesis::Fault(fault) => {
-            let detail = match fault.effect {
-                Effect::PoweredOff => ". Only a restart will show what had reached the disk".into(),
-                Effect::Cut => format!(" ({})", clipped(&fault.step, 100)),
-                Effect::LeaderMoved => format!(" (to {})", names(&fault.nodes)),
-                Effect::Down | Effect::Wiped | Effect::Paused => String::new(),
-                Effect::Chopped | Effect::Corrupted | Effect::Failing | Effect::Hindered => {
-                    String::new()
-                }
-                Effect::Degraded | Effect::Evicted | Effect::Intercepted | Effect::Instant => {
-                    String::new()
-                }
-            };
-            return Some(sentence(&(clipped(&fault.summary, 160) + &detail)));
+            let mut text = clipped(&fault.summary, 160);
+            if fault.effect == Effect::PoweredOff {
+                text += ". Only a restart will show what had reached the disk";
+            }
+            return Some(sentence(&text));
         }
         Nemesis::Undo(undo) => match undo.kind {
             UndoKind::Start => (&undo.nodes, "is started"),

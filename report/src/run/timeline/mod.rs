@@ -29,6 +29,8 @@ const MOST_NODES: usize = 16;
 const MOST_FAULT_LANES: usize = 10;
 /// Faults of one kind that overlap are stacked up to this deep.
 const MOST_FAULT_TRACKS: usize = 3;
+/// As a share of the axis.
+const MARK_DISTANCE: f64 = 0.06;
 
 pub(super) struct Timeline {
     pub(super) seconds: f64,
@@ -38,6 +40,8 @@ pub(super) struct Timeline {
     pub(super) first_anomaly: Option<Percent>,
     /// The anomalies, the scenario's steps, the faults, and what the cluster decided.
     pub(super) events: Vec<Lane>,
+    /// Whether the label of some fault names links.
+    pub(super) has_links: bool,
     pub(super) nodes: Vec<Lane>,
     /// Says which key and nodes the lanes show, if not all.
     pub(super) scope: String,
@@ -82,6 +86,7 @@ impl Timeline {
                 .chain(cluster::lanes(trace, key))
                 .collect(),
             nodes: names.iter().map(|node| nodes::lane(trace, faults, node, key)).collect(),
+            has_links: faults.iter().any(|it| it.event.is_some_and(|it| !it.links.is_empty())),
             scope,
             charts,
         }))
@@ -107,7 +112,7 @@ impl Timeline {
             ("down", "down"),
             ("paused", "paused"),
             ("many", "quick changes"),
-            ("cut-off", "cut off"),
+            ("cut-off", "a link is cut"),
             ("in-isr", "in the ISR"),
             ("truncation", "truncation"),
         ];
@@ -136,7 +141,7 @@ fn first_moved<'a>(trace: &Trace<'a>) -> Option<&'a Key> {
 
 /// The replicas, then any other node that a fault hit. A controller that nothing happened to has
 /// nothing to show.
-fn node_names<'a>(trace: &Trace<'a>, faults: &'a [Fault]) -> Vec<&'a str> {
+fn node_names<'a>(trace: &Trace<'a>, faults: &'a [Fault<'_>]) -> Vec<&'a str> {
     let mut names: Vec<&str> =
         trace.start.iter().flat_map(|start| &start.nodes).map(String::as_str).collect();
     let hit = faults.iter().flat_map(|fault| &fault.hits).map(|hit| hit.node.as_str());
@@ -178,8 +183,19 @@ fn anomaly_lane(trace: &Trace, outcome: &Outcome) -> Option<Lane> {
             anchor: Some(anomalies::anchor(index)),
         })
     };
-    // In reverse, so that where marks coincide the gravest is drawn last, on top.
-    let marks: Vec<_> = outcome.anomalies.iter().enumerate().rev().filter_map(mark).collect();
+    // Marks too close for a finger are one, which leads to the gravest of them.
+    let mut groups: Vec<(Mark, u64)> = Vec::new();
+    for mark in outcome.anomalies.iter().enumerate().filter_map(mark) {
+        match groups.iter_mut().find(|(first, _)| (first.at.0 - mark.at.0).abs() < MARK_DISTANCE) {
+            Some((_, more)) => *more += 1,
+            None => groups.push((mark, 0)),
+        }
+    }
+    let joined = |(mut mark, more): (Mark, u64)| {
+        mark.title.extend((more > 0).then(|| format!(" And {more} more near it.")));
+        mark
+    };
+    let marks: Vec<_> = groups.into_iter().map(joined).collect();
     (!marks.is_empty()).then(|| Lane {
         name: "anomalies".to_owned(),
         tracks: vec![Track::default().with_marks(marks)],
@@ -207,9 +223,8 @@ fn fault_lanes(faults: &[Fault], axis: Axis) -> Vec<Lane> {
         let has_room = kinds.len() < MOST_FAULT_LANES || kinds.contains_key(fault.kind.as_str());
         let tracks = kinds.entry(if has_room { &fault.kind } else { "other" }).or_default();
         let class = if matches!(fault.proof, Proof::Missing) { "unproved" } else { "fault" };
-        let nodes: Vec<_> = fault.hits.iter().map(|hit| hit.node.as_str()).collect();
-        let span = Span::new(fault.from, fault.until(axis.end), class, fault.step.clone())
-            .labelled(nodes.join(" "), "");
+        let span = Span::new(fault.from, fault.until(axis.end), class, fault.summary().into())
+            .labelled(fault.tag(), "");
         let free =
             tracks.iter().position(|track| track.last().is_none_or(|last| last.to <= span.from));
         match free.or((tracks.len() == MOST_FAULT_TRACKS).then_some(MOST_FAULT_TRACKS - 1)) {
@@ -219,7 +234,10 @@ fn fault_lanes(faults: &[Fault], axis: Axis) -> Vec<Lane> {
     }
     let lane = |(kind, tracks): (&str, Vec<Vec<Span>>)| Lane {
         name: kind.to_owned(),
-        tracks: tracks.iter().map(|spans| Track::of_spans(spans, axis)).collect(),
+        tracks: tracks
+            .iter()
+            .map(|spans| Track::of_spans(spans, axis).with_long_labels())
+            .collect(),
     };
     kinds.into_iter().map(lane).collect()
 }

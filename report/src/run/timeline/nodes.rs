@@ -1,11 +1,11 @@
 //! A lane for each node: its role and epoch, or that it was down or paused, over whether it was in
-//! the ISR and under whether it was cut off.
+//! the ISR and under whether a link of its own was cut.
 
 use floodmark_history::{Effect, Key, Observation, ObserverEvent, Role, UndoKind};
 
 use super::track::{Lane, Mark, Span, Track, stretches};
 use crate::run::axis::{Axis, Percent};
-use crate::run::faults::Fault;
+use crate::run::faults::{Fault, cut_words};
 use crate::run::trace::Trace;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -147,11 +147,11 @@ fn membership(trace: &Trace, node: &str, wanted: Option<&Key>, axis: Axis) -> Ve
 }
 
 fn cuts(faults: &[Fault], node: &str, axis: Axis) -> Vec<Span> {
-    faults
-        .iter()
-        .filter(|fault| fault.effect == Effect::Cut && fault.cuts_off(node))
-        .map(|fault| Span::new(fault.from, fault.until(axis.end), "cut-off", fault.step.clone()))
-        .collect()
+    let span = |fault: &Fault| {
+        let words = cut_words(node, &[fault.event?])?;
+        Some(Span::new(fault.from, fault.until(axis.end), "cut-off", format!("{node} {words}")))
+    };
+    faults.iter().filter(|fault| fault.effect == Effect::Cut).filter_map(span).collect()
 }
 
 fn truncations(trace: &Trace, node: &str, wanted: Option<&Key>, axis: Axis) -> Vec<Mark> {

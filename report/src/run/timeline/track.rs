@@ -81,6 +81,20 @@ impl Track {
         Track { bars, ..Track::default() }
     }
 
+    /// Lets each label run on past its bar, up to the next, so that an instant can have one too.
+    pub(crate) fn with_long_labels(mut self) -> Self {
+        let ends: Vec<_> = self.bars.iter().skip(1).map(|next| next.left.0).chain([1.0]).collect();
+        let label = |(bar, end): (&mut Bar, f64)| {
+            let width = Percent((end - bar.left.0).max(0.0));
+            let span = Span { class: "tag", ..bar.span.clone() };
+            bar.span.label.clear();
+            (!span.label.is_empty()).then_some(Bar { left: bar.left, width, span })
+        };
+        let labels: Vec<_> = self.bars.iter_mut().zip(ends).filter_map(label).collect();
+        self.bars.extend(labels);
+        self
+    }
+
     pub(crate) fn into_strip(self) -> Self {
         Track { strip: true, ..self }
     }

@@ -181,9 +181,11 @@ fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
     const SAMPLES_PER_BUCKET: usize = 8;
     let mut path = Path::new();
     let mut from = axis.share(view.time_span().0);
-    for samples in
-        progress::unread(view, MOST_BUCKETS * SAMPLES_PER_BUCKET).chunks(SAMPLES_PER_BUCKET)
-    {
+    let mut samples = progress::unread(view, MOST_BUCKETS * SAMPLES_PER_BUCKET);
+    // Final polls end with the history, so the last bucket shows what they left, and not its peak.
+    let left = samples.last().map_or(0, |&(_, unread)| unread);
+    samples.iter_mut().rev().take(SAMPLES_PER_BUCKET).for_each(|sample| sample.1 = left);
+    for samples in samples.chunks(SAMPLES_PER_BUCKET) {
         let to = samples.last().map_or(from, |&(time, _)| axis.share(time));
         let peak = samples.iter().map(|&(_, unread)| unread).max().unwrap_or(0);
         extend_level(&mut path, from, to, peak as f64);
@@ -193,7 +195,7 @@ fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
     series.extend(above_zero(Ink::Main, &path));
     Ok(Chart {
         title: "Consumer lag",
-        unit: "records acknowledged and not yet read".to_owned(),
+        unit: format!("records acknowledged and not yet read; {left} at the end"),
         legend: Vec::new(),
         short: true,
         plots: vec![Plot::draw("", &from_zero(&series), &series)?],

@@ -1,0 +1,63 @@
+//! How far a verdict reaches: whom each kind of fault hit, and what was never tried.
+
+use std::collections::BTreeMap;
+
+use floodmark_checker::{FaultCounts, Outcome};
+use floodmark_history::{Effect, RunStart};
+use floodmark_words::list;
+
+use super::faults::{Fault, Proof};
+use crate::text;
+
+/// Far more than there are, but a history may name any.
+const MOST_KINDS: usize = 40;
+const FAMILIES: [(&str, &[Effect]); 8] = [
+    ("crashes", &[Effect::Down, Effect::PoweredOff, Effect::Wiped, Effect::Chopped]),
+    ("pauses", &[Effect::Paused]),
+    ("partitions", &[Effect::Cut]),
+    ("slow or lossy links", &[Effect::Degraded]),
+    ("power loss", &[Effect::PoweredOff]),
+    ("lost disks", &[Effect::Wiped]),
+    ("damaged or full disks", &[Effect::Chopped, Effect::Corrupted, Effect::Failing]),
+    ("slow disks or wrong clocks", &[Effect::Hindered]),
+];
+
+pub(super) struct KindRow {
+    pub(super) kind: String,
+    pub(super) counts: FaultCounts,
+    /// `n1 ×3, n2`
+    pub(super) hit: String,
+}
+
+fn proved<'f, 'a>(faults: &'f [Fault<'a>]) -> impl Iterator<Item = &'f Fault<'a>> {
+    faults.iter().filter(|fault| matches!(fault.proof, Proof::Seen(_)))
+}
+
+pub(super) fn by_kind(outcome: &Outcome, faults: &[Fault]) -> Vec<KindRow> {
+    let row = |(kind, &counts): (&String, &FaultCounts)| {
+        let (kind, mut hits) = (text::clipped(kind, 40), BTreeMap::new());
+        for node in proved(faults).filter(|it| it.kind == kind).flat_map(Fault::touched) {
+            *hits.entry(node).or_insert(0) += 1;
+        }
+        let words = |(node, times): (&str, u64)| match times {
+            1 => node.to_owned(),
+            _ => format!("{node}\u{a0}×{}", text::grouped(times)),
+        };
+        let hit = text::clipped(&Vec::from_iter(hits.into_iter().map(words)).join(", "), 160);
+        KindRow { kind, counts, hit }
+    };
+    outcome.stats.faults_by_kind.iter().take(MOST_KINDS).map(row).collect()
+}
+
+/// A sentence for the sorts of fault that had no effect, and one for the nodes that none hit.
+pub(super) fn gaps(start: &RunStart, faults: &[Fault]) -> Vec<String> {
+    let is_missing = |effects: &[Effect]| !proved(faults).any(|it| effects.contains(&it.effect));
+    let untried: Vec<_> = FAMILIES.iter().filter(|it| is_missing(it.1)).map(|it| it.0).collect();
+    let mut spared: Vec<_> = start.nodes.iter().chain(&start.controllers).collect();
+    for node in proved(faults).flat_map(Fault::touched) {
+        spared.retain(|it| *it != node);
+    }
+    let untried = (!untried.is_empty()).then(|| format!("Not tested: {}.", untried.join(", ")));
+    let spared = (!spared.is_empty()).then(|| format!("No fault hit {}.", list(spared)));
+    untried.into_iter().chain(spared).map(|it| text::clipped(&it, 400)).collect()
+}

@@ -1,0 +1,74 @@
+//! What the replicas had reported by some event. It shares no code with the checker.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+#[derive(Default)]
+pub(super) struct Replica {
+    pub(super) leo: u64,
+    pub(super) hw: u64,
+    /// The epoch of the records from each offset on.
+    epochs: BTreeMap<u64, u64>,
+}
+
+impl Replica {
+    pub(super) fn epoch_at(&self, offset: u64) -> Option<u64> {
+        self.epochs.range(..=offset).next_back().filter(|_| offset < self.leo).map(|it| *it.1)
+    }
+
+    fn apply(&mut self, f: &str, value: &Value) {
+        let number = |name: &str| value[name].as_u64().unwrap();
+        (self.leo, self.hw) = match f {
+            "sample" | "role" | "recover" => (number("leo"), number("hw")),
+            "truncate" => (number("to"), number("hw").min(number("to"))),
+            "epoch-boundary" => {
+                self.epochs.insert(number("offset"), number("epoch"));
+                (number("offset") + 1, self.hw)
+            }
+            _ => return,
+        };
+        self.epochs.split_off(&self.leo);
+    }
+}
+
+/// One partition of a history.
+pub(super) struct Replay<'a> {
+    pub(super) history: &'a [Value],
+    pub(super) key: u64,
+}
+
+impl Replay<'_> {
+    /// `node` once it has reported the event `now`, and whether it ever had a record of `epoch` at `offset`.
+    pub(super) fn follow(
+        &self,
+        node: &str,
+        now: usize,
+        offset: u64,
+        epoch: Option<u64>,
+    ) -> (Replica, bool) {
+        let (mut replica, mut ever) = (Replica::default(), false);
+        for event in self.history[..=now].iter().filter(|it| it["node"] == node) {
+            if event["process"] == "observer" && event["value"]["key"] == self.key {
+                replica.apply(event["f"].as_str().unwrap(), &event["value"]);
+                ever |= epoch.is_some() && replica.epoch_at(offset) == epoch;
+            }
+        }
+        (replica, ever)
+    }
+
+    pub(super) fn replica(&self, node: &str, now: usize) -> Replica {
+        self.follow(node, now, 0, None).0
+    }
+
+    /// The ISR just before the event `now`.
+    pub(super) fn isr_before(&self, now: usize) -> Vec<&str> {
+        let mut values = self.history[..now].iter().rev().map(|event| &event["value"]);
+        let last = values.find(|it| it["key"] == self.key && it["isr"].is_array());
+        last.map(|it| words(&it["isr"])).unwrap_or_default()
+    }
+}
+
+pub(super) fn words(list: &Value) -> Vec<&str> {
+    list.as_array().into_iter().flatten().map(|word| word.as_str().unwrap()).collect()
+}
