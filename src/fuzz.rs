@@ -7,6 +7,7 @@ use floodmark_nemesis::Host;
 
 use crate::exit::Exit;
 use crate::source::{Scalar, Source};
+pub use crate::system::client::program::fuzz::client;
 use crate::system::file::template::{Node, Role, Scope, Template};
 pub use crate::system::kafka::fuzz::{attach, kafka};
 use crate::{lockstep, schedule};

@@ -13,9 +13,9 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: cargo build --release --locked
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: floodmark
           path: target/release/floodmark
@@ -29,8 +29,8 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           name: floodmark
       # The merge decides between red and green. The run's id gives every shard the same seed.
@@ -41,7 +41,7 @@ jobs:
         run: |
           chmod +x floodmark
           ./floodmark nightly campaigns/nightly.toml --shard "$SHARD" --seed "$GITHUB_RUN_ID" --out shard
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ always() }}
         with:
           name: shard-${{ matrix.shard }}
@@ -53,11 +53,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           path: artifacts
       # The last night's summary carries the trend. `merge` finds it beside its own folder.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: nights/last
           key: nightly-${{ github.run_id }}-${{ github.run_attempt }}
@@ -72,12 +72,12 @@ jobs:
           cat nights/tonight/summary.md >> "$GITHUB_STEP_SUMMARY"
           mkdir -p nights/last
           cp nights/tonight/summary.json nights/last/
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v6
         if: ${{ !cancelled() }}
         with:
           path: nights/last
           key: nightly-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: night

@@ -32,6 +32,10 @@ pub(super) struct Audit {
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Vec<PathBuf>,
 
+    /// Run these rows alone, such as one-killed,all-power-loss
+    #[arg(long, value_name = "ROW,...", value_delimiter = ',')]
+    only: Vec<String>,
+
     /// How followers truncate; on Kafka, a release that does so [default: kip595]
     #[arg(long, value_name = "NAME")]
     strategy: Option<Strategy>,
@@ -50,7 +54,10 @@ impl Audit {
         }
         let (choices, no_disks) =
             (self.cluster.choices(self.strategy, self.load), machine::lacks_fuse_disks().await);
-        let ready = audit::Audit::new(choices, &self.scenario, no_disks)?;
+        let mut ready = audit::Audit::new(choices, &self.scenario, no_disks)?;
+        if !self.only.is_empty() {
+            ready.keep_only(&self.only)?;
+        }
         get_ready(ready.plans())?;
         let out = &folder::claim(self.cluster.out.as_deref(), "audit")?;
         let (table, error) =

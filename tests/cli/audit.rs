@@ -60,6 +60,14 @@ fn each_loss_gets_the_fix_for_its_cause_and_a_row_that_proves_nothing_is_unknown
 }
 
 #[test]
+fn only_the_chosen_rows_run_and_the_table_says_so() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run("audit --only one-killed --out audit", 0);
+    assert_has(&ran.stdout, "--only chose 1 of the ");
+    assert_eq!(sandbox.json("audit/summary.json")["failures"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn what_cannot_be_audited_is_refused_before_anything_runs() {
     let sandbox = Sandbox::new();
     sandbox.write("mine.toml", live(&["kill leader"], ""));
@@ -68,6 +76,7 @@ fn what_cannot_be_audited_is_refused_before_anything_runs() {
     for (flags, why) in [
         ("--target redis.toml", "kafka and builtin"),
         ("--scenario double-failover", "lockstep"),
+        ("--only One-Killed,two-kiled", "no row `two-kiled`; did you mean `two-killed`"),
         ("--scenario one-rack-down", "no racks"),
         ("--scenario mine.toml --scenario mine.toml", "two rows"),
         ("--hosts docker", "power-off"),

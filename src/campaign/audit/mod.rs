@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_report::audit::{self as table, Aside, Failure, Fix, Outcome};
-use floodmark_words::{count, list};
+use floodmark_words::{count, list, unknown_word};
 use futures_util::stream::{self, StreamExt};
 
 pub(crate) use outputs::{guide_to_rows, to_terminal, write};
@@ -155,6 +155,19 @@ impl Audit {
         }
         let added = added.iter().map(|name| name.to_string_lossy().into()).collect();
         Ok(Audit { system, advice, choices, added, rows })
+    }
+
+    pub(crate) fn keep_only(&mut self, names: &[String]) -> Result<()> {
+        let known: Vec<_> = self.rows.iter().map(|row| row.plan.name()).collect();
+        let is_named = |row: &String| names.iter().any(|name| name.eq_ignore_ascii_case(row));
+        let is_known = |name: &&String| known.iter().any(|row| name.eq_ignore_ascii_case(row));
+        if let Some(name) = names.iter().find(|name| !is_known(name)) {
+            refuse!("{}", unknown_word("row", name, known.iter().map(String::as_str)));
+        }
+        self.rows.retain(|row| is_named(&row.plan.name()));
+        let (kept, all) = (self.rows.len(), known.len());
+        self.advice.assumed.insert(0, format!("--only chose {kept} of the {all} rows."));
+        Ok(())
     }
 
     pub(crate) fn plans(&self) -> impl Iterator<Item = &Plan> {

@@ -1,7 +1,7 @@
 //! A client takes a call of the history, and returns its completion.
 
 mod plain;
-pub(super) mod program;
+pub(crate) mod program;
 
 use std::path::Path;
 use std::time::Duration;

@@ -4,6 +4,8 @@
 //! client, the run fails, and so has no verdict.
 
 mod command;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod reply;
 mod session;
 #[cfg(test)]
