@@ -1,4 +1,4 @@
-# Two routes to an image whose entry point is floodmark. See docs/docker.md.
+# Two routes to an image whose entry point is floodmark. See docs/hosts.md.
 
 # From a binary that is already built. target/image holds it as `floodmark`, with its shared
 # libraries at their own paths.

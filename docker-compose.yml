@@ -1,4 +1,4 @@
-# The built-in log: a controller on 127.0.0.1:9100, and n1 to n3 on 9101 to 9103. See docs/docker.md.
+# The built-in log: a controller on 127.0.0.1:9100, and n1 to n3 on 9101 to 9103. See docs/hosts.md.
 #
 #   FLOODMARK_STRATEGY  how followers truncate (default kip595)
 #   FLOODMARK_BUILD     the Dockerfile's route: source (default) or local

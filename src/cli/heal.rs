@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use floodmark_nemesis::commanded::heal;
 
 use crate::exit::{Exit, refuse};
+use crate::run::folder;
 use crate::terminal::{self, harmless};
 
 /// Undo the faults that a killed run left open on an attached cluster
@@ -30,7 +31,8 @@ impl Heal {
         let (mut lines, mut troubles) = (Vec::new(), Vec::new());
         for healed in heal(&self.run) {
             lines.extend(healed.undone.iter().map(|fault| format!("undone  {fault}")));
-            lines.extend((!healed.undone.is_empty()).then_some(healed.leftover));
+            let was_killed = !healed.folder.with_file_name(folder::RESULT).exists();
+            lines.extend(Some(healed.leftover).filter(|it| was_killed && !it.is_empty()));
             troubles.extend(healed.trouble);
         }
         lines.extend(troubles.is_empty().then(|| "No fault is open.".into()));

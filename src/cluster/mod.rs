@@ -331,7 +331,9 @@ impl Cluster {
             view.provoked = Some(Instant::now());
             view.trap.take_if(|_| undo.kind == UndoKind::Release);
         });
-        lock(&self.witness).expire_in(self.describe().failover);
+        // A node that was killed may have been the active controller. Another must first take
+        // over, and only then does the node's session begin to run out.
+        lock(&self.witness).expire_in(self.describe().failover * 3);
         self.recorder.nemesis(Nemesis::Undo(undo));
     }
 

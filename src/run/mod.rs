@@ -76,7 +76,10 @@ async fn open(plan: &Plan, folder: &Path) -> Result<Cluster> {
     folder::write_json(&folder.join(folder::RUN), &plan.manifest(&start))?;
     let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
     recorder.observe(None, Observation::RunStart(Box::new(start)));
-    plan.system.describe().properties.lines().into_iter().for_each(|text| recorder.warn(text));
+    let properties = &plan.system.describe().properties;
+    if !(properties.shortened.is_empty() && properties.left_out.is_empty()) {
+        properties.lines().into_iter().for_each(|text| recorder.warn(text));
+    }
 
     let nodes = folder.join(folder::NODES);
     let mut cluster =

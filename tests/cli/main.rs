@@ -17,6 +17,7 @@ mod interface;
 mod kafka;
 mod live;
 mod lockstep;
+mod manual;
 mod nats;
 mod netns;
 mod nightly;

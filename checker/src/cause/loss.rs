@@ -173,16 +173,14 @@ pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
 }
 
 impl Case<'_> {
-    /// The answer, and the followers that had reported the record by then.
+    /// The answer, and the other replicas that had reported the record by then.
     fn tell_promise(&self) -> Beat {
         let Promise { event, epoch, verb, .. } = self.promise;
         let mut holders = RolePeriods::as_of(self.partition, self.offset, event);
         holders.retain(|it| {
             let hit =
                 self.partition.fault_on(it.node, (it.opened, event), |it| disk_loss(it).is_some());
-            it.epoch_as(Role::Follower) == Some(epoch)
-                && it.end.record == Some(self.record)
-                && hit.is_none()
+            it.node != self.old_leader.node && it.end.record == Some(self.record) && hit.is_none()
         });
         let mut text = format!("{} {verb} it in epoch {epoch}", self.old_leader.node);
         if !holders.is_empty() {

@@ -164,6 +164,8 @@ impl Journal {
 
 /// What became of one run's journal.
 pub struct Healed {
+    /// The one that has the journal.
+    pub folder: PathBuf,
     pub undone: Vec<String>,
     /// What else the run may have left.
     pub leftover: String,
@@ -198,12 +200,14 @@ fn heal_one(folder: &Path) -> Healed {
                 }
                 _ => format!("cannot open {}: {error}", folder.join(FILE).display()),
             };
-            return Healed { undone: Vec::new(), leftover: String::new(), trouble: Some(trouble) };
+            let (undone, leftover) = Default::default();
+            return Healed { folder: folder.into(), undone, leftover, trouble: Some(trouble) };
         }
     };
     let mut undone: Vec<_> = journal.stored.open.iter().map(|(name, _)| name.clone()).collect();
     journal.count(true);
     journal.undo_all();
     undone.retain(|name| journal.stored.open.iter().all(|(open, _)| open != name));
-    Healed { undone, leftover: journal.stored.leftover.clone(), trouble: journal.trouble() }
+    let leftover = journal.stored.leftover.clone();
+    Healed { folder: folder.into(), undone, leftover, trouble: journal.trouble() }
 }

@@ -96,7 +96,7 @@ fn why_all_fail(row: &Row) -> Option<String> {
     }
     let guards = list(guards.iter().map(|it| &it.words));
     let off = (!guards.is_empty())
-        .then(|| format!(" No column has {guards}, which can guard against that."));
+        .then(|| format!(" Every column lacks what can guard against that: {guards}."));
     Some(cause.summary + &off.unwrap_or_default())
 }
 

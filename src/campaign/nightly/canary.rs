@@ -32,7 +32,11 @@ pub(super) fn of_targets(cells: &[Cell]) -> Result<(Vec<Cell>, Vec<String>)> {
             ));
         };
         let Some(canary) = &system.canary else {
-            warn("name a scenario that it fails as `canary` in its file");
+            warn(if system.is_attached() {
+                "a test whose scenario expects an anomaly can stand in for one"
+            } else {
+                "name a scenario that it fails as `canary` in its file"
+            });
             continue;
         };
         let plan = beside(plan, canary).with_context(|| format!("{}'s canary", system.name))?;

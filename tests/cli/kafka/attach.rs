@@ -125,6 +125,7 @@ fn only_acks_1_loses_to_a_leader_that_is_cut_off(rig: &Rig) {
     rig.sandbox.write("both.toml", live(&[&steps[..], &kill].concat(), "[workload]\nrate = 50"));
     let ran = rig.run("run --attach staging.toml --scenario both.toml --yes --out kept", 0);
     assert_has(&ran.stdout, "kill 1 of 1, partition 1 of 1");
+    assert!(!ran.stdout.contains("warning"), "{}", ran.stdout);
     assert_eq!(rig.sandbox.json("kept/run.json")["settings"]["min-isr"], "2");
     assert_eq!(rig.sandbox.events("kept", "replica-log").len(), 3);
     eventually("the topic is gone", || rig.topics().is_empty().then_some(()));
@@ -148,6 +149,7 @@ fn no_way_out_leaves_a_fault_open(rig: &Rig) {
         if signal == Signal::SIGKILL {
             assert_eq!(rig.harm(), (1, 2));
             assert_has(&rig.run("heal SIGKILL", 0).stdout, "undone  kill n3");
+            assert_has(&rig.run("heal SIGKILL", 0).stdout, "The run's topic floodmark-");
         } else {
             ran.with_code(3);
         }

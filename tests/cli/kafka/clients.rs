@@ -1,17 +1,12 @@
-//! Client programs: Apache's, the example, and ones that are broken.
+//! Client programs: Apache's, and ones that are broken.
 
 use crate::support::{Sandbox, assert_has};
 
-const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/python-client/client.toml");
-
 #[test]
-#[ignore = "needs Kafka 4.4, JDK 17, confluent-kafka for Python and netns hosts"]
-fn the_doctor_finds_every_call_of_each_client_sound() {
-    for client in ["java", EXAMPLE] {
-        let ran =
-            Sandbox::new().run(&format!("doctor --target kafka --nodes 1 --client {client}"), 0);
-        assert_has(&ran.stdout, "committed in a transaction, and the next one began there");
-    }
+#[ignore = "needs Kafka 4.4, JDK 17 and netns hosts"]
+fn the_doctor_finds_every_call_of_the_java_client_sound() {
+    let ran = Sandbox::new().run("doctor --target kafka --nodes 1 --client java", 0);
+    assert_has(&ran.stdout, "committed in a transaction, and the next one began there");
 }
 
 #[test]

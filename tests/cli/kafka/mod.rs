@@ -8,7 +8,7 @@ mod clients;
 #[cfg(feature = "kafka")]
 mod cluster;
 #[cfg(feature = "kafka")]
-mod from_file;
+mod guides;
 #[cfg(feature = "kafka")]
 mod secrets;
 mod setup;
