@@ -95,6 +95,11 @@ impl Process {
         completion
     }
 
+    /// Only for a call that changes nothing in the log.
+    pub(crate) async fn call_unrecorded(&mut self, call: Op) -> Completion {
+        self.client.invoke(&call).await
+    }
+
     /// Sends `count` new values as one batch, each under a number of its own. The checker takes one
     /// call's sends to be a transaction, and a log may rightly keep part of a batch that it never
     /// acknowledged.

@@ -3,7 +3,7 @@
 use floodmark_history::Role;
 use floodmark_history::tables::EventId;
 
-use super::partition::PartitionEvents;
+use super::partition::{Election, PartitionEvents};
 use super::periods::{RolePeriod, RolePeriods};
 use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
@@ -89,17 +89,27 @@ pub(super) fn explain(
         let ending = format!(", and later wrote offset {offset}");
         partition.tell_election(&mut story, won, &ending);
     }
+    // The winner of an election may fetch or cut before it hears that it has won.
+    let mut tell = |won: Election<'_>, has: &dyn Fn(Option<u64>) -> bool, ending: &str| {
+        let then = RolePeriods::as_of(partition, offset, won.event);
+        let record = then.iter().find(|it| it.node == won.leader).and_then(|it| it.end.record);
+        match periods.term(won.epoch).filter(|_| !has(record)) {
+            Some(term) => {
+                partition.tell_election(&mut story, won, "");
+                story.push(
+                    partition.observed(term.opened, format!("{} took office{ending}", term.node)),
+                );
+            }
+            None => partition.tell_election(&mut story, won, ending),
+        }
+    };
     if let Some(won) = partition.election(newer) {
-        partition.tell_election(
-            &mut story,
-            won,
-            " without that record, and later wrote another there",
-        );
+        tell(won, &|it| it != Some(older), " without that record, and later wrote another there");
     }
     if let Some(won) = partition.election(miss.epoch).filter(|won| won.epoch > newer) {
-        partition.tell_election(
-            &mut story,
+        tell(
             won,
+            &|it| it == Some(miss.rival),
             &format!(" with the record of epoch {}", miss.rival),
         );
     }

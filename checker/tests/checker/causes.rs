@@ -52,9 +52,12 @@ impl Run {
     fn losses(mut self, leader: &str) -> Vec<Anomaly> {
         let log = json!({"final": true, "leader": true, "high-watermark": 0, "records": [], "complete": true});
         self.see(leader, "replica-log", log);
+        self.anomalies().into_iter().filter(|anomaly| anomaly.kind == Kind::LostWrite).collect()
+    }
+
+    fn anomalies(self) -> Vec<Anomaly> {
         let text: String = self.0.iter().map(|event| format!("{event}\n")).collect();
-        let outcome = check(&History::read(text.as_bytes()).unwrap(), &Options::default());
-        outcome.anomalies.into_iter().filter(|anomaly| anomaly.kind == Kind::LostWrite).collect()
+        check(&History::read(text.as_bytes()).unwrap(), &Options::default()).anomalies
     }
 }
 
@@ -328,6 +331,44 @@ fn a_log_that_a_move_deleted_is_no_cause_and_the_move_is_told() {
             "n2 was given a replica",
             "n1 stopped for an upgrade",
             "n2 elected (epoch 1) without it",
+        ]
+    );
+}
+
+#[test]
+fn a_fork_tells_of_a_winner_that_cut_or_fetched_before_it_took_office() {
+    let mut run = Run::new();
+    let win = |run: &mut Run, node, epoch| {
+        let won = json!({"leader": node, "epoch": epoch, "isr": [node], "drawn-from": "isr"});
+        run.see("controller", "election", won);
+    };
+    let role = |role, epoch, leo| json!({"role": role, "epoch": epoch, "leo": leo, "hw": 0});
+    run.append("n1", 0);
+    run.append("n2", 0);
+    win(&mut run, "n2", 1);
+    let cut =
+        json!({"from": 1, "to": 0, "hw": 0, "epoch": 0, "leader": "n1", "rule": "epoch-start"});
+    run.see("n2", "truncate", cut);
+    run.see("n2", "role", role("leader", 1, 0));
+    run.append("n2", 1);
+    run.see("n3", "role", role("follower", 1, 0));
+    win(&mut run, "n3", 2);
+    run.append("n3", 1);
+    run.see("n3", "role", role("leader", 2, 1));
+    run.see("n1", "role", role("follower", 2, 1));
+    run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
+    for (node, value, epoch) in [("n1", 1, 0), ("n3", 2, 1)] {
+        let log = json!({"final": true, "leader": node == "n3", "high-watermark": 1, "records": [[0, value, epoch]]});
+        run.see(node, "replica-log", log);
+    }
+    let fork = run.anomalies().into_iter().find(|it| it.kind == Kind::ReplicaDivergence).unwrap();
+    assert_eq!(
+        told(&fork)[1..5],
+        [
+            "n2 elected (epoch 1)",
+            "n2 took office without that record, and later wrote another there",
+            "n3 elected (epoch 2)",
+            "n3 took office with the record of epoch 1",
         ]
     );
 }

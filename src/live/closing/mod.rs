@@ -6,6 +6,7 @@
 //! proves nothing.
 
 mod outputs;
+mod read;
 mod replicas;
 #[cfg(test)]
 mod tests;
@@ -20,13 +21,13 @@ use floodmark_history::{Observation, Stalled, Value};
 use floodmark_nemesis::{Host, State};
 use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use self::replicas::Log;
 use self::wait::Wait;
 use crate::cluster::{Cluster, Halt};
 use crate::system::Record;
-use crate::system::client::{ClientOptions, Completion, Durability, Fetched, poll, rewind};
+use crate::system::client::{ClientOptions, Completion, Durability, Fetched};
 use crate::workload::{Counters, Process};
 
 /// How long a read may go without progress before it starts over.
@@ -34,9 +35,6 @@ const STALL_LIMIT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// How often a partition is read back, if elections or exits keep getting in the way.
 const ROUNDS: u32 = 5;
-/// How often one final read may get further than before, and still stall. Its wait bounds the other tries.
-const READS: u32 = 20;
-const MOST_STRETCH: u32 = 8;
 /// The partitions whose records are held in memory at once.
 const READ_AT_ONCE: usize = 8;
 
@@ -152,9 +150,8 @@ impl<'a> Closing<'a> {
         }
     }
 
-    /// Its calls may take `stretch` times as long as usual.
-    fn process(&self, durability: Durability, stretch: u32) -> Result<Process, Trouble> {
-        let timeout = self.cluster.describe().limit(TIMEOUT, 1) * stretch;
+    fn process(&self, durability: Durability) -> Result<Process, Trouble> {
+        let timeout = self.cluster.describe().limit(TIMEOUT, 1);
         Process::reference(self.cluster, self.counters, ClientOptions::new(timeout, durability))
             .map_err(Trouble::Failed)
     }
@@ -194,7 +191,7 @@ impl<'a> Closing<'a> {
     /// Sends as durably as the system can, until that is acknowledged.
     async fn probe(&self, partition: u32) -> Result<Probe, Trouble> {
         let cluster = self.cluster;
-        let (mut producer, mut wait) = (self.process(Durability::Strongest, 1)?, Wait::new(self));
+        let (mut producer, mut wait) = (self.process(Durability::Strongest)?, Wait::new(self));
         let (mut copied, end) = (0, self.ends(partition).into_iter().max().unwrap_or(0));
         loop {
             let sent = producer.send(partition, 1).await;
@@ -221,7 +218,7 @@ impl<'a> Closing<'a> {
                 if self.is_last_round.get()
                     && let Some(probe) = Probe::of(
                         partition,
-                        self.process(Durability::LeaderOnly, 1)?.send(partition, 1).await,
+                        self.process(Durability::LeaderOnly)?.send(partition, 1).await,
                     )
                 {
                     self.note(Trouble::Unproved(format!("{node} keeps exiting on purpose")));
@@ -271,59 +268,6 @@ impl<'a> Closing<'a> {
             let why = format!("partition {}: {error:#}", probe.partition);
             if is_last { Trouble::Unproved(why) } else { Trouble::Passing(why) }
         })
-    }
-
-    /// Everything from the start up to a probe, and the node that served the last of it. Settings that
-    /// lose records can lose the probe too, so a read that stalls starts over from a new one.
-    async fn final_read(&self, probe: &mut Probe) -> Result<Fetched, Trouble> {
-        let (partition, mut wait, mut furthest) = (probe.partition, Wait::new(self), None);
-        let (mut gains, mut stretch) = (0, 1);
-        while gains < READS {
-            let before = furthest;
-            let mut consumer = self.process(Durability::Configured, stretch)?;
-            consumer.call(rewind(partition)).await;
-            let (mut records, mut reached, mut progressed) = (Vec::new(), None, Instant::now());
-            while progressed.elapsed() < self.stall_limit() * stretch {
-                let polled = consumer.call(poll()).await;
-                let last = polled.records().last().map(|(offset, _)| *offset);
-                let Some(node) = polled.node.clone().filter(|_| last > reached) else {
-                    if wait.pause().await {
-                        continue;
-                    }
-                    let short = format!("the read stops short of offset {}", probe.offset);
-                    let detail = polled.error.unwrap_or(short);
-                    return Err(wait.stalled(Stalled::Reads, None, Some(partition), detail).await);
-                };
-                (reached, progressed) = (last, Instant::now());
-                if reached > furthest {
-                    furthest = reached;
-                    wait.progressed();
-                }
-                let record = |(offset, value): &(u64, Value)| Record {
-                    offset: *offset,
-                    value: value.clone(),
-                    epoch: None,
-                };
-                records.extend(polled.records().iter().map(record));
-                if reached < Some(probe.offset) {
-                    continue;
-                }
-                // Without replicas' logs, only the probe shows that this was the log that took it, and not a stale one.
-                if self.cluster.parts.served_logs().is_none() && !probe.is_in(&records) {
-                    return Err(Trouble::Passing(format!(
-                        "the final read of partition {partition} went past the probe without it"
-                    )));
-                }
-                return Ok(Fetched { node, records });
-            }
-            gains += u32::from(furthest > before);
-            // A fetch from the start is the largest of the run, and may only be slow.
-            stretch = MOST_STRETCH.min(stretch * 2);
-            *probe = self.probe(partition).await?;
-        }
-        Err(Trouble::Unproved(format!(
-            "the final read of partition {partition} never reached a probe"
-        )))
     }
 
     /// Waits until every partition has taken a probe.

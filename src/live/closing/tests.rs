@@ -9,6 +9,8 @@ use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
 use floodmark_history::{Blame, Ending, RunStart};
 use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
 
+use tokio::time::Instant;
+
 use super::*;
 use crate::cluster::{HostsKind, Recorder, names};
 use crate::system::client::{Client, ClientOptions, Driver, PlainLog, SendResult, Sent, plain};
@@ -32,6 +34,9 @@ enum Flaw {
     ServesNothingNew,
     /// A fetch outlasts the usual timeout.
     ServesSlowly,
+    /// A fetch from the start takes 12 s, which is more than a whole wait.
+    StartsSlowly,
+    NeverStarts,
     NobodyLeads,
     DeposedLeaderToo,
     FollowerForked,
@@ -79,6 +84,9 @@ impl PlainLog for Log {
     async fn fetch(&mut self, _partition: u32, offset: u64) -> Result<Fetched> {
         let log = lock(&self.0);
         ensure!(log.flaw != Flaw::ServesSlowly || self.1 > TIMEOUT, "timeout");
+        let is_hasty = self.1 < Duration::from_secs(12);
+        let is_late = log.flaw == Flaw::NeverStarts || (log.flaw == Flaw::StartsSlowly && is_hasty);
+        ensure!(offset > 0 || !is_late, "timeout");
         let end = if log.flaw == Flaw::ServesNothingNew { EARLY } else { log.values.len() };
         Ok(Fetched { node: Host::new("n2"), records: page_of(&log.values[..end], offset) })
     }
@@ -241,7 +249,9 @@ async fn a_sound_log_is_read_whole_with_or_without_its_replicas_logs() {
 
 #[tokio::test(start_paused = true)]
 async fn what_is_odd_or_slow_is_no_anomaly() {
-    for flaw in [Flaw::FollowerSlow, Flaw::ServesSlowly, Flaw::EndsInUnusedOffset] {
+    for flaw in
+        [Flaw::FollowerSlow, Flaw::ServesSlowly, Flaw::StartsSlowly, Flaw::EndsInUnusedOffset]
+    {
         let outcome = closed(flaw, EARLY, true).await;
         assert_eq!((outcome.verdict, outcome.warnings.len()), (Verdict::Valid, 0), "{outcome:#?}");
     }
@@ -283,6 +293,7 @@ async fn a_run_that_cannot_be_read_back_proves_nothing() {
     for (flaw, early, reason) in [
         (Flaw::None, 0, "only their probe was tested"),
         (Flaw::RefusesSends, 0, "had not worked before"),
+        (Flaw::NeverStarts, EARLY, "serves its end, and not its start"),
         (Flaw::NobodyLeads, EARLY, "no replica led"),
         (Flaw::NoLogIsServed, EARLY, "did not serve its log"),
         (Flaw::FollowerDead, EARLY, "n1's final log of partition 0 could not be read"),

@@ -82,8 +82,15 @@ impl Story<'_> {
                 && has("leo", leo)
                 && !replay.follow(node, now, offset, self.record).1;
         }
-        if let Some([node]) = parts(r"(\w+) (?:took office|led on) without it.*", text) {
+        if let Some([node]) =
+            parts(r"(\w+) (?:took office|led on) without (?:it|that record).*", text)
+        {
             return is("role", node) && value["role"] == "leader" && !holds_it(node);
+        }
+        if let Some([node, epoch]) =
+            parts(r"(\w+) took office with the record of epoch (\d+)", text)
+        {
+            return is("role", node) && epoch_in(node) == epoch.parse().ok();
         }
         if let Some([node, leo]) = parts(r"(\w+) restarted (?:without it, )?with LEO (\d+).*", text)
         {

@@ -1,0 +1,110 @@
+//! The final read: what a new consumer is served, from the start up to a probe.
+
+use floodmark_history::{Stalled, Value};
+use tokio::time::Instant;
+
+use super::wait::Wait;
+use super::{Closing, Probe, TIMEOUT, Trouble};
+use crate::system::Record;
+use crate::system::client::{ClientOptions, Durability, Fetched, poll, rewind};
+use crate::workload::Process;
+
+/// How often one final read may get further than before, and still stall. Its wait bounds the other tries.
+const READS: u32 = 20;
+/// Each try has twice the patience of the last, up to this many times the first.
+const MOST_STRETCH: u32 = 8;
+/// How often the wait starts over for a partition that has yet to serve its start, but serves its end.
+const REPRIEVES: u32 = 4;
+
+impl Closing<'_> {
+    /// Everything from the start up to a probe, and the node that served the last of it. Settings that
+    /// lose records can lose the probe too, so a read that stalls starts over from a new one.
+    pub(super) async fn final_read(&self, probe: &mut Probe) -> Result<Fetched, Trouble> {
+        let (partition, mut wait, mut furthest) = (probe.partition, Wait::new(self), None);
+        let (mut gains, mut stretch, mut reprieves) = (0, 1, 0);
+        while gains < READS {
+            let before = furthest;
+            let mut consumer = self.consumer(0, stretch)?;
+            consumer.call(rewind(partition)).await;
+            let (mut records, mut reached, mut progressed) = (Vec::new(), None, Instant::now());
+            while progressed.elapsed() < self.stall_limit() * stretch {
+                let polled = consumer.call(poll()).await;
+                let last = polled.records().last().map(|(offset, _)| *offset);
+                let Some(node) = polled.node.clone().filter(|_| last > reached) else {
+                    if wait.pause().await {
+                        continue;
+                    }
+                    // The first fetch is the largest, and some systems take long over it.
+                    if furthest.is_none() && self.serves(probe).await? {
+                        if reprieves == REPRIEVES {
+                            return Err(Trouble::Unproved(format!(
+                                "partition {partition} serves its end, and not its start, which may only be slow"
+                            )));
+                        }
+                        reprieves += 1;
+                        wait.progressed();
+                        continue;
+                    }
+                    let short = format!("the read stops short of offset {}", probe.offset);
+                    let detail = polled.error.unwrap_or(short);
+                    return Err(wait.stalled(Stalled::Reads, None, Some(partition), detail).await);
+                };
+                (reached, progressed) = (last, Instant::now());
+                if reached > furthest {
+                    furthest = reached;
+                    wait.progressed();
+                }
+                let record = |(offset, value): &(u64, Value)| Record {
+                    offset: *offset,
+                    value: value.clone(),
+                    epoch: None,
+                };
+                records.extend(polled.records().iter().map(record));
+                if reached < Some(probe.offset) {
+                    continue;
+                }
+                // Without replicas' logs, only the probe shows that this was the log that took it, and not a stale one.
+                if self.cluster.parts.served_logs().is_none() && !probe.is_in(&records) {
+                    return Err(Trouble::Passing(format!(
+                        "the final read of partition {partition} went past the probe without it"
+                    )));
+                }
+                return Ok(Fetched { node, records });
+            }
+            gains += u32::from(furthest > before);
+            stretch = MOST_STRETCH.min(stretch * 2);
+            *probe = self.probe(partition).await?;
+        }
+        Err(Trouble::Unproved(format!(
+            "the final read of partition {partition} never reached a probe"
+        )))
+    }
+
+    /// Its calls may take `stretch` times as long as usual.
+    fn consumer(&self, first_offset: u64, stretch: u32) -> Result<Process, Trouble> {
+        let usual =
+            ClientOptions::new(self.cluster.describe().limit(TIMEOUT, 1), Durability::Configured);
+        let options = ClientOptions { timeout: usual.timeout * stretch, first_offset, ..usual };
+        Process::reference(self.cluster, self.counters, options).map_err(Trouble::Failed)
+    }
+
+    /// Whether a consumer that begins at the probe gets it. In the history, that would be a skip.
+    async fn serves(&self, probe: &Probe) -> Result<bool, Trouble> {
+        let mut consumer = self.consumer(probe.offset, 1)?;
+        let began = Instant::now();
+        consumer.call_unrecorded(rewind(probe.partition)).await;
+        while began.elapsed() < self.stall_limit() {
+            if consumer
+                .call_unrecorded(poll())
+                .await
+                .records()
+                .iter()
+                .any(|(at, _)| *at >= probe.offset)
+            {
+                return Ok(true);
+            }
+            tokio::time::sleep(self.stall_limit() / 50).await;
+        }
+        Ok(false)
+    }
+}
