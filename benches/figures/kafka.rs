@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::{Spread, run, spread};
 
-const SEEDS: u64 = 5;
+const SEEDS: u64 = 3;
 /// A longer time with no acknowledgement is an outage, as in `result.json`.
 const SILENCE: f64 = 0.5;
 

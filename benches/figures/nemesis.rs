@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::support::{Spread, run, spread};
 
 const HUNTS: u64 = 10;
-const SHRINKS: u64 = 2;
+const SHRINKS: u64 = 1;
 /// Runs at once. Even on two cores they mostly wait.
 const AT_ONCE: usize = 4;
 
@@ -70,7 +70,7 @@ pub(crate) fn shrink() -> Result<()> {
 pub(crate) fn false_alarms() -> Result<()> {
     let power = "--faults kill,stop,pause,partition,delay,transfer,power-off --set fsync=true";
     for (name, runs, flags) in
-        [("default faults", 800, ""), ("with power-off and fsync", 200, power)]
+        [("default faults", 300, ""), ("with power-off and fsync", 100, power)]
     {
         let folder = tempfile::tempdir()?;
         let calm = runs * 3 / 4;
