@@ -87,7 +87,7 @@ impl Cluster {
         folder: &Path,
     ) -> Result<Self> {
         let (description, parts) = (system.describe().clone(), Arc::new(system.clone().parts()));
-        let watcher = Arc::new(NodeWatcher::new(parts.clone(), recorder.clone()));
+        let watcher = Arc::new(NodeWatcher::new(&description, parts.clone(), recorder.clone()));
         let hosts =
             hosts.open(&description, &*parts.deployment, (disks, folder), watcher.clone()).await?;
         let nodes = Nodes { description, hosts, http: plain_client()? };

@@ -11,12 +11,14 @@ use tokio::sync::watch;
 use super::recorder::Recorder;
 use super::view::View;
 use super::wear::Wear;
-use crate::system::{Line, Parts};
+use crate::system::{Description, Line, Parts};
 
-/// How many events the nodes' output may hold between them: so many at once, and so many more each
-/// second. The built-in log prints up to 20 a second for each partition of each replica.
+/// How many events the nodes' output may hold between them: so many at once, and then so many a second.
+/// The rate must stay below what a busy machine can read, or a flood would never reach it.
 const EVENTS_AT_ONCE: u64 = 100_000;
-const EVENTS_A_SECOND: u64 = 15_000;
+const EVENTS_A_SECOND: u64 = 1_000;
+/// For each partition of each replica. The built-in log prints up to 20.
+const MORE_EVENTS_A_SECOND: u64 = 25;
 
 pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
@@ -26,13 +28,15 @@ pub(super) struct NodeWatcher {
     /// Until every node has come up once, an exit says nothing about the system under test.
     pub(super) launched: AtomicBool,
     earlier_oom_kills: Option<u64>,
+    events_a_second: u64,
     /// When the events so far would have ended at the allowed rate, in nanoseconds on the history's clock.
     events_until: AtomicU64,
 }
 
 impl NodeWatcher {
-    pub(super) fn new(parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
+    pub(super) fn new(system: &Description, parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
         let (view, launched) = (watch::Sender::default(), AtomicBool::new(false));
+        let logs = system.replicas.len() as u64 * u64::from(system.partitions);
         NodeWatcher {
             parts,
             recorder,
@@ -40,6 +44,7 @@ impl NodeWatcher {
             wear: Arc::default(),
             launched,
             earlier_oom_kills: oom_kills(),
+            events_a_second: EVENTS_A_SECOND + MORE_EVENTS_A_SECOND * logs,
             events_until: AtomicU64::new(0),
         }
     }
@@ -52,14 +57,14 @@ impl NodeWatcher {
 
     /// Counts an event that a node has printed. One too many ends the run, since none may be dropped.
     fn has_room(&self, host: &Host) -> bool {
-        let (now, each) =
-            (self.recorder.elapsed().as_nanos() as u64, 1_000_000_000 / EVENTS_A_SECOND);
+        let rate = self.events_a_second;
+        let (now, each) = (self.recorder.elapsed().as_nanos() as u64, 1_000_000_000 / rate);
         self.events_until.fetch_max(now, Ordering::Relaxed);
         let until = self.events_until.fetch_add(each, Ordering::Relaxed);
         let has_room = until.saturating_sub(now) < EVENTS_AT_ONCE * each;
         if !has_room {
             let why = format!(
-                "the nodes print more than {EVENTS_A_SECOND} events a second, the last from {host}; \
+                "the nodes print more than {rate} events a second, the last from {host}; \
                  a pattern may match too much"
             );
             self.view.send_modify(|view| _ = view.failure.get_or_insert(why));

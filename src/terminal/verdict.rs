@@ -41,7 +41,7 @@ pub(crate) fn verdict(
 
     outcome.reasons.iter().for_each(|reason| line(reason));
     if let Some(gravest) = outcome.anomalies.first() {
-        finding(outcome).iter().for_each(|row| line(row));
+        finding(gravest).iter().for_each(|row| line(row));
         if matches!(gravest.kind, Kind::NoRecovery | Kind::StuckReplica) {
             // Only the run's first stall has them, which need not be its gravest.
             let outputs = outcome.anomalies.iter().flat_map(|anomaly| &anomaly.outputs);
@@ -66,11 +66,9 @@ pub(crate) fn verdict(
     text
 }
 
-/// The lines of the gravest finding and its story, if there is one.
-pub(crate) fn finding(outcome: &Outcome) -> Vec<String> {
-    let lines =
-        |it: &Anomaly| [vec![headline(it)], it.cause.iter().flat_map(story).collect()].concat();
-    outcome.anomalies.first().map(lines).unwrap_or_default()
+/// The lines of a finding and its story.
+pub(crate) fn finding(anomaly: &Anomaly) -> Vec<String> {
+    [vec![headline(anomaly)], anomaly.cause.iter().flat_map(story).collect()].concat()
 }
 
 fn headline(anomaly: &Anomaly) -> String {

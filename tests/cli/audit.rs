@@ -43,7 +43,7 @@ fn each_loss_gets_the_fix_for_its_cause_and_a_row_that_proves_nothing_is_unknown
         assert_eq!(row["outcome"], outcome, "{row:#}");
         assert_has(row["detail"].as_str().unwrap(), detail);
         assert_eq!(row["fix"]["changes"], json!(fix.map(|it| [it])), "{row:#}");
-        assert_has(&page, &format!("href=\"failures/{name}/report.html\""));
+        assert_has(&page, &format!("href=\"failures/{name}/report.html#?up=2\""));
     }
     assert_has(row(&summary, "every-disk")["tried"][0]["text"].as_str().unwrap(), "was no fix");
     let rerun = row(&summary, "all-power-loss")["fix"]["rerun"]["run"].as_str().unwrap();

@@ -99,7 +99,7 @@ fn random_runs_pass_only_once_they_have_proved_every_kind_of_fault() {
     assert_eq!(summary["as-expected"], false);
     assert_eq!(summary["cells"][0]["unproved"], json!(["transfer"]));
     assert_eq!(summary["cells"][0]["measures"]["runs"], 1);
-    assert_has(&sandbox.read("no/junit.xml"), r#"<error message="no run proved transfer"/>"#);
+    assert_has(&sandbox.read("no/junit.xml"), r#"<error message="no run proved transfer">"#);
     assert_has(&sandbox.read("no/index.html"), "No pass");
     assert_eq!(sandbox.json("no/random/kip595/top-up-1/run.json")["faults"], json!(["transfer"]));
 }

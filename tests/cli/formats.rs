@@ -18,6 +18,13 @@ fn assert_keeps(now: &Value, then: &Value, path: &str) {
                 let kept = now.get(name).unwrap_or_else(|| panic!("{path} is gone"));
                 if ["summary", "text"].contains(&name.as_str()) {
                     assert!(kept.is_string(), "{path} is {kept}");
+                } else if name == "story" {
+                    // A fault has a line of its own now, where it was told at its election's time.
+                    let is_old = |it: &&Value| {
+                        field.as_array().unwrap().iter().any(|old| old["event"] == it["event"])
+                    };
+                    let lines = kept.as_array().unwrap().iter().filter(is_old).cloned();
+                    assert_keeps(&lines.collect(), field, &path);
                 } else {
                     assert_keeps(kept, field, &path);
                 }

@@ -142,7 +142,7 @@ fn a_bad_file_is_refused_with_its_line() {
     for (good, bad, line, message) in [
         ("#ROUTES", "format = 2", 5, "upgrade"),
         ("#ROUTES", "rutes = []", 5, "unknown field `rutes`"),
-        ("#ROUTES", "routes = ['status']", 5, "unknown variant"),
+        ("#ROUTES", "routes = ['status']", 5, "a route cannot be `status`"),
         ("#ROUTES", "allow = ['lost']", 5, "not a kind of anomaly"),
         ("#ROUTES", "reports-isr = true", 5, "/metadata"),
         ("#ROUTES", "partitions = 0", 5, "from 1 to"),
@@ -288,6 +288,6 @@ fn a_node_that_floods_valid_events_ends_the_run() {
     let flood = "[[replica.process]]\ncommand = ['yes', 'cut 2 1']\n\
                  [[event]]\nkind = 'truncate'\npattern = '^cut (?<from>2) (?<to>1)'";
     let sandbox = wrapper("", flood);
-    let ran = sandbox.run("run --target t.toml --nodes 1 --time 10m --faults none --out run", 4);
+    let ran = sandbox.run("run --target t.toml --nodes 1 --time 2m --faults none --out run", 4);
     assert_has(&ran.stderr, "events a second");
 }

@@ -115,7 +115,9 @@ impl Comparison {
                 name,
                 took: case.took(),
                 mark: case.mark(),
-                story: case.outcome().map(terminal::finding).unwrap_or_default(),
+                story: (case.outcome().and_then(|it| it.anomalies.first()))
+                    .map(terminal::finding)
+                    .unwrap_or_default(),
             }
         };
         let untested = |(row, variant, cell): (&Row, &Variant, &Cell)| {

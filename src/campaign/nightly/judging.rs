@@ -34,7 +34,11 @@ pub(super) fn judge(case: &mut Case, cell: &Cell, outcome: &Outcome, known: &[Kn
     let statuses = case.failures.iter().map(|failure| failure.status(date));
     case.status = statuses.min().unwrap_or(Status::AsExpected);
     if case.status != Status::AsExpected {
-        case.story = finding(outcome);
+        // The run's gravest anomaly may be one that is allowed, or known.
+        let found = signatures(outcome);
+        let mut worst = case.failures.iter().filter(|it| it.status(date) == case.status);
+        let told = worst.find_map(|it| found.get(&it.signature).copied());
+        case.story = told.or(outcome.anomalies.first()).map(finding).unwrap_or_default();
     }
 }
 

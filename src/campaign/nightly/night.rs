@@ -81,7 +81,7 @@ pub(super) struct Case {
     pub(super) verdict: Option<Verdict>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) failures: Vec<Failure>,
-    /// The story of its gravest anomaly, unless that was expected.
+    /// The story of the anomaly that gave it its status, unless it was as expected.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) story: Vec<String>,
     /// Why it proved nothing, or how floodmark failed.
