@@ -188,10 +188,9 @@ fn a_lane_follows_a_node_through_its_faults() {
             "in the ISR: 0.0010 s, for 7 ms",
         ]
     );
-    assert_eq!(
-        lane(&page, "pause"),
-        ["pause n1: 0.0140 s, for 1 ms", "pause n1: 0.0170 s, for 1 ms"]
-    );
+    // The bars, and then their labels.
+    let pauses = ["n1 paused: 0.0140 s, for 1 ms", "n1 paused: 0.0170 s, for 1 ms"];
+    assert_eq!(lane(&page, "pause"), pauses.repeat(2));
 }
 
 #[test]

@@ -105,11 +105,38 @@ fn read_pem(text: &str, key_password: Option<String>) -> Result<Store> {
     Ok(store)
 }
 
+/// None if a length in the file runs past its end. The crate would reserve that much memory unseen.
+fn jks_fits(mut rest: &[u8]) -> Option<()> {
+    fn number(rest: &mut &[u8], width: usize) -> Option<usize> {
+        Some(rest.split_off(..width)?.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
+    }
+    fn field(rest: &mut &[u8], width: usize) -> Option<()> {
+        let length = number(rest, width)?;
+        rest.split_off(..length).map(drop)
+    }
+    const PRIVATE_KEY: usize = 1;
+    let rest = &mut rest;
+    let (_magic, version) = (number(rest, 4)?, number(rest, 4)?);
+    for _ in 0..number(rest, 4)? {
+        let (tag, _alias, _time) = (number(rest, 4)?, field(rest, 2)?, rest.split_off(..8)?);
+        let chain = if tag == PRIVATE_KEY { field(rest, 4).and(number(rest, 4))? } else { 1 };
+        for _ in 0..chain {
+            if version > 1 {
+                field(rest, 2)?;
+            }
+            field(rest, 4)?;
+        }
+    }
+    Some(())
+}
+
 fn read_jks(bytes: &[u8], password: &str, key_password: Option<String>) -> Result<Store> {
+    jks_fits(bytes).context("it ends too soon")?;
     let (mut file, mut store) = (jks::KeyStore::new(), Store::default());
     match file.load(bytes, password.as_bytes()) {
         // Java reads a truststore without its password, and then skips this check.
-        Err(jks::KeyStoreError::InvalidDigest) if password.is_empty() => {}
+        Err(jks::KeyStoreError::InvalidDigest) if password.is_empty() && key_password.is_none() => {
+        }
         loaded => loaded?,
     }
     for alias in file.aliases() {
@@ -131,4 +158,17 @@ fn read_jks(bytes: &[u8], password: &str, key_password: Option<String>) -> Resul
         }
     }
     Ok(store)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_that_is_damaged_reserves_no_memory() {
+        let (one, no_name, no_key) = ([0, 0, 0, 1], [0; 10], [0; 4]);
+        let file =
+            [&JKS_MAGIC[..], &[0, 0, 0, 2], &one, &one, &no_name, &no_key, &[0xff; 4]].concat();
+        assert_eq!(read_jks(&file, "", None).err().unwrap().to_string(), "it ends too soon");
+    }
 }
