@@ -58,5 +58,5 @@ fn what_is_missing_is_named_before_any_folder_is_made() {
         assert_has(&ran.stderr, why);
     }
     // A user who has no id in their own user namespace may not make another.
-    assert_has(&refusal("", "unshare --user").stderr, "unprivileged user namespaces");
+    assert_has(&refusal("", "unshare --user").stderr, "Run floodmark as root");
 }
