@@ -109,6 +109,14 @@ impl Story<'_> {
         {
             return event["node"] == node && epoch_in(node) == own.parse().ok();
         }
+        if let Some([api, from, how, node]) = parts(
+            r"the (?:held )?(\w+) of (\w+) (was held on its way to|reached) (\w+).*",
+            text,
+        ) {
+            return is("request", node)
+                && [&value["api"], &value["from"]] == [api, from]
+                && (value["stage"] == "held") == (how != "reached");
+        }
         parts(r"value (\d+) sent, the first of those at offset \d+", text)
             .is_some_and(|[sent]| event["type"] == "invoke" && value.to_string().contains(sent))
     }
