@@ -89,7 +89,8 @@ impl Audit {
         added: &[PathBuf],
         no_disks: Option<String>,
     ) -> Result<Audit> {
-        let system = choices.target(None)?;
+        // As its rows get it: under a scenario, a system may have other timeouts.
+        let system = choices.target(Some(&library::find(Path::new(library::AUDITED[0]))?))?;
         let cluster = system.describe();
         let Some(mut advice) = system.advice() else {
             refuse!(

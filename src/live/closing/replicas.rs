@@ -124,7 +124,11 @@ impl Closing<'_> {
             let page = source.page(nodes, replica, probe.partition, probe.offset).await;
             if let Ok(page) = &page {
                 if page.high_watermark.min(page.leo) > probe.offset {
-                    return Reached::Probe;
+                    if probe.is_in(&page.records) || began.elapsed() >= wait.limit {
+                        return Reached::Probe;
+                    }
+                    // After a loss, an old log can be that long too. It is a fork only if it stays.
+                    wait.progressed();
                 }
                 if probe.is_in(&page.records) && began.elapsed() >= self.stall_limit() {
                     return Reached::Uncommitted(page.high_watermark);

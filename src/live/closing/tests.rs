@@ -45,6 +45,8 @@ enum Flaw {
     FollowerEmpty,
     /// It gains a record in 8 s.
     FollowerSlow,
+    /// For 3 s it has yet to cut an old log, which is longer than the leader's.
+    FollowerStale,
     FollowerDead,
     EndsInUnusedOffset,
     NoLogIsServed,
@@ -116,6 +118,10 @@ impl ReplicaLogs for Log {
             } else if log.flaw == Flaw::FollowerSlow {
                 let spent = log.first_page.get_or_insert_with(Instant::now).elapsed();
                 values.truncate(spent.as_secs() as usize / 8);
+            } else if log.flaw == Flaw::FollowerStale {
+                if log.first_page.get_or_insert_with(Instant::now).elapsed().as_secs() < 3 {
+                    values = (100..120).collect();
+                }
             } else if log.flaw == Flaw::EpochKeepsChanging {
                 epoch = log.pages;
             }
@@ -249,9 +255,13 @@ async fn a_sound_log_is_read_whole_with_or_without_its_replicas_logs() {
 
 #[tokio::test(start_paused = true)]
 async fn what_is_odd_or_slow_is_no_anomaly() {
-    for flaw in
-        [Flaw::FollowerSlow, Flaw::ServesSlowly, Flaw::StartsSlowly, Flaw::EndsInUnusedOffset]
-    {
+    for flaw in [
+        Flaw::FollowerSlow,
+        Flaw::FollowerStale,
+        Flaw::ServesSlowly,
+        Flaw::StartsSlowly,
+        Flaw::EndsInUnusedOffset,
+    ] {
         let outcome = closed(flaw, EARLY, true).await;
         assert_eq!((outcome.verdict, outcome.warnings.len()), (Verdict::Valid, 0), "{outcome:#?}");
     }

@@ -11,6 +11,8 @@ fn an_operator_gets_a_fix_for_the_example_settings() {
     assert_eq!(summary["failures"][0]["outcome"], "kept");
     assert_eq!(summary["failures"][1]["outcome"], "lost");
     assert_has(&outputs[0], "min.insync.replicas=2");
+    assert_has(&outputs[0], "noticed after 1.5s");
+    assert!(!outputs[0].contains("its own file"), "{}", outputs[0]);
 }
 
 #[test]

@@ -109,10 +109,9 @@ impl Story<'_> {
         {
             return event["node"] == node && epoch_in(node) == own.parse().ok();
         }
-        if let Some([api, from, how, node]) = parts(
-            r"the (?:held )?(\w+) of (\w+) (was held on its way to|reached) (\w+).*",
-            text,
-        ) {
+        if let Some([api, from, how, node]) =
+            parts(r"the (?:held )?(\w+) of (\w+) (was held on its way to|reached) (\w+).*", text)
+        {
             return is("request", node)
                 && [&value["api"], &value["from"]] == [api, from]
                 && (value["stage"] == "held") == (how != "reached");
