@@ -91,15 +91,20 @@ fn first_word(text: &str) -> (&str, &str) {
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
-/// A step in lower case, but for the name of a request, which is the protocol's own.
+/// A step in lower case, but for the name of a request and a glob of files, which are the system's own.
 fn lowered(text: &str) -> String {
-    let mut is_name = false;
-    let word = |word: &str| {
-        let word = if is_name { word.to_owned() } else { word.to_ascii_lowercase() };
-        is_name = word.parse::<FaultKind>().is_ok_and(|kind| kind.effect == Effect::Intercepted);
-        word
+    let given: Vec<_> = text.split_whitespace().collect();
+    let mut words: Vec<_> = given.iter().map(|word| word.to_ascii_lowercase()).collect();
+    let verb = usize::from(words.first().is_some_and(|word| word == "try"));
+    let own = match words.get(verb).and_then(|word| word.parse::<FaultKind>().ok()) {
+        Some(kind) if kind.effect == Effect::Intercepted => Some(verb + 1),
+        Some(kind) if matches!(kind.effect, Effect::Corrupted | Effect::Chopped) => Some(verb + 2),
+        _ => None,
     };
-    text.split_whitespace().map(word).collect::<Vec<_>>().join(" ")
+    if let Some(own) = own.filter(|&own| words.get(own).is_some_and(|word| word != "at")) {
+        words[own] = given[own].into();
+    }
+    words.join(" ")
 }
 
 fn wait(text: &str) -> Result<Action, String> {
@@ -211,6 +216,21 @@ impl fmt::Debug for Step {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_names_of_requests_and_files_keep_their_letter_case() {
+        for (typed, meant) in [
+            (
+                "TRY Corrupt Leader jetstream/$G/*.blk AT 5%",
+                "try corrupt leader jetstream/$G/*.blk at 5%",
+            ),
+            ("Corrupt Leader AT 5%", "corrupt leader at 5%"),
+            ("CHOP N1 MANIFEST 10", "chop n1 MANIFEST 10"),
+            ("Try HOLD EndTxn Clients -> N1", "try hold EndTxn clients -> n1"),
+        ] {
+            assert_eq!(typed.parse::<Step>().unwrap().to_string(), meant);
+        }
+    }
 
     #[test]
     fn a_step_prints_as_it_is_written() {
