@@ -1,10 +1,12 @@
 //! The final read: what a new consumer is served, from the start up to a probe.
 
+use anyhow::ensure;
 use floodmark_history::{Stalled, Value};
 use tokio::time::Instant;
 
 use super::wait::Wait;
 use super::{Closing, Probe, TIMEOUT, Trouble};
+use crate::retry::retry;
 use crate::system::Record;
 use crate::system::client::{ClientOptions, Durability, Fetched, poll, rewind};
 use crate::workload::Process;
@@ -91,20 +93,12 @@ impl Closing<'_> {
     /// Whether a consumer that begins at the probe gets it. In the history, that would be a skip.
     async fn serves(&self, probe: &Probe) -> Result<bool, Trouble> {
         let mut consumer = self.consumer(probe.offset, 1)?;
-        let began = Instant::now();
         consumer.call_unrecorded(rewind(probe.partition)).await;
-        while began.elapsed() < self.stall_limit() {
-            if consumer
-                .call_unrecorded(poll())
-                .await
-                .records()
-                .iter()
-                .any(|(at, _)| *at >= probe.offset)
-            {
-                return Ok(true);
-            }
-            tokio::time::sleep(self.stall_limit() / 50).await;
-        }
-        Ok(false)
+        let served = retry(self.stall_limit(), async || {
+            let polled = consumer.call_unrecorded(poll()).await;
+            ensure!(polled.records().iter().any(|(at, _)| *at >= probe.offset));
+            Ok(())
+        });
+        Ok(served.await.is_ok())
     }
 }
