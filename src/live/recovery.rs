@@ -30,7 +30,6 @@ pub(super) async fn finish(
     let (Context { cluster, counters, load, .. }, began) = (context, Instant::now());
     let partitions = cluster.describe().partitions;
     let (inputs, is_plain) = (load.kind.inputs(partitions), load.kind == WorkloadKind::Log);
-    let committed = counters.commits(inputs);
     if workload.is_none() && inputs > 0 {
         workload = Some(Workload::start(context)?);
     }
@@ -40,6 +39,7 @@ pub(super) async fn finish(
         return Ok(workload.stop().await.map(|()| None)?);
     }
     let limit = closing.stall_limit() * if is_plain { 1 } else { COORDINATED_WAITS };
+    let committed = counters.commits_after_a_crash(inputs);
     timeout(limit, async { tokio::join!(counters.writes(partitions), committed) }).await.ok();
     let mut silent: Vec<_> =
         (0..partitions).filter(|&it| !counters.is_written_since(it, began)).collect();

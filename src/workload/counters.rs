@@ -16,6 +16,8 @@ pub(crate) struct Counters {
     last_client: AtomicU64,
     has_served: AtomicBool,
     pub(crate) acknowledged: watch::Sender<u64>,
+    /// Whether a member of the group has crashed with inputs that it had yet to process.
+    pub(super) has_crashed: watch::Sender<bool>,
     partitions: watch::Sender<HashMap<u32, Partition>>,
 }
 
@@ -96,13 +98,16 @@ impl Counters {
         self.partitions.borrow().get(&partition).is_some_and(|it| it.written > Some(then))
     }
 
-    /// Ends when the group has committed its way past all that is known of the first partitions by now.
-    pub(crate) fn commits(&self, inputs: u32) -> impl Future<Output = ()> + use<> {
+    /// Ends when a member has crashed with some of the first `inputs` partitions' records in hand, and the
+    /// group has committed its way past all that was known of those by then. Only such a crash tells a
+    /// group that skips records from one that does not.
+    pub(crate) async fn commits_after_a_crash(&self, inputs: u32) {
+        drop(self.has_crashed.subscribe().wait_for(|&has| has || inputs == 0).await);
         let mut all = self.partitions.subscribe();
         let then = all.borrow().clone();
-        let has_passed = move |now: &HashMap<u32, Partition>| {
+        let has_passed = |now: &HashMap<u32, Partition>| {
             then.iter().all(|(at, then)| *at >= inputs || now[at].committed >= then.end)
         };
-        async move { drop(all.wait_for(has_passed).await) }
+        drop(all.wait_for(has_passed).await);
     }
 }

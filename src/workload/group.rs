@@ -12,8 +12,8 @@ use super::{Context, Ending, PAUSE, Process, Stop, Transactor, Workload};
 use crate::system::client::{ClientOptions, Completion, Durability, TransactionalId, poll};
 
 const MEMBERS: u32 = 3;
-/// How many batches a member takes. The first lives are short, so that even a short run has each fate.
-const FIRST_LIFE: std::ops::Range<u32> = 3..20;
+/// How many batches a member takes. Lives are short until one has ended in the crash that a run waits for.
+const SHORT_LIFE: std::ops::Range<u32> = 3..20;
 const LIFE: std::ops::Range<u32> = 20..300;
 /// The share of transactions that are aborted on purpose, and made again.
 const ABORTED: f64 = 0.1;
@@ -62,9 +62,9 @@ pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> 
 
 impl Member {
     async fn work(mut self, first_fate: usize) -> Result<()> {
-        let mut span = FIRST_LIFE;
         for fate in FATES.into_iter().cycle().skip(first_fate) {
-            let mut batches = self.random.random_range(std::mem::replace(&mut span, LIFE));
+            let has_crashed = *self.transactor.process.counters.has_crashed.borrow();
+            let mut batches = self.random.random_range(if has_crashed { LIFE } else { SHORT_LIFE });
             // Trouble ends a life early, and the next one takes up what was left of it.
             while batches > 0 {
                 if self.stop.is_due() {
@@ -127,7 +127,10 @@ impl Member {
         {
             return Ok(false);
         }
-        let Some(inputs) = self.copies else { return Ok(commit.is_none()) };
+        let Some(inputs) = self.copies else {
+            self.note_crash(fate == Fate::CrashesBeforeProcessing);
+            return Ok(commit.is_none());
+        };
         let copy = |(key, records): &(Key, Vec<(u64, _)>)| {
             let key = Key::from(key.partition().filter(|&it| it < inputs)? + inputs);
             let send =
@@ -135,6 +138,7 @@ impl Member {
             Some(records.iter().map(send).collect())
         };
         let mut calls: Vec<Vec<Step>> = polled.batches().iter().filter_map(copy).collect();
+        self.note_crash(fate != Fate::Leaves && !calls.is_empty());
         calls.extend(commit.map(|commit| vec![commit]));
         let ending = match fate {
             Fate::Leaves if self.random.random_bool(ABORTED) => Ending::Abort,
@@ -143,6 +147,12 @@ impl Member {
         };
         self.transact(&calls, ending).await?;
         Ok(self.transactor.is_ready() && self.transact(&calls, Ending::Commit).await?)
+    }
+
+    fn note_crash(&self, is_with_inputs: bool) {
+        if is_with_inputs {
+            self.transactor.process.counters.has_crashed.send_replace(true);
+        }
     }
 
     /// Whether it committed.

@@ -58,12 +58,14 @@ fn each_workload_passes_with_a_request_that_loses_its_reply() {
 #[test]
 #[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
 fn each_control_fails_as_its_promise_allows() {
-    for (flags, kind) in [
-        ("--workload txn --set client.isolation.level=read_uncommitted", "G1a"),
-        ("--workload group --set commit-first=true", "group-skip"),
-        ("--workload exactly-once --set commit-first=true", "missing-output"),
+    // A group's run waits for a crash, however short its steps and few its partitions.
+    for (flags, rounds, kind) in [
+        ("--workload txn --set client.isolation.level=read_uncommitted", ROUNDS.len(), "G1a"),
+        ("--workload group --set commit-first=true", 1, "group-skip"),
+        ("--workload group --set commit-first=true --set partitions=1", 1, "group-skip"),
+        ("--workload exactly-once --set commit-first=true", 1, "missing-output"),
     ] {
-        let result = result(&Sandbox::new(), &ROUNDS, flags, 1);
+        let result = result(&Sandbox::new(), &ROUNDS[..rounds], flags, 1);
         let (counts, allows) = (&result["counts"], result["promise"]["allows"].as_array().unwrap());
         assert!(counts[kind].is_u64(), "{flags}: {counts}");
         assert!(counts.as_object().unwrap().keys().all(|it| allows.contains(&it.as_str().into())));
