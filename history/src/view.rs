@@ -95,8 +95,8 @@ impl<'a> View<'a> {
 
     /// The earliest and the latest time of any event.
     pub fn time_span(self) -> (u64, u64) {
-        let times = || self.0.events.rows().iter().map(|event| event.time);
-        (times().min().unwrap_or(0), times().max().unwrap_or(0))
+        let times = self.0.events.rows().iter().map(|event| (event.time, event.time));
+        times.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
     }
 
     pub fn run_start(self) -> Option<&'a RunStart> {
@@ -137,7 +137,7 @@ impl<'a> View<'a> {
             completion: call.completion.map(|event| self.moment(event)),
             node: history.node(call.end()).or(history.node(call.invoke)),
             epoch: call.epoch,
-            sent: history.sends(call).count() as u64,
+            sent: call.sends.into(),
             polled: history.batches(call).map(|(_, records)| records.len() as u64).sum(),
         })
     }

@@ -98,7 +98,7 @@ impl Group {
                     group.furthest[key] = group.furthest[key].max(last.map(|last| (last, id)));
                     member.poll = Some(id);
                 }
-                if history.commits(call).next().is_some()
+                if call.has_commits
                     && let Some(poll) = member.poll.take()
                 {
                     for (key, records) in history.batches(&history.calls[poll]) {

@@ -30,10 +30,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
 fn precommitted_reads(index: &Index<'_>, findings: &mut Findings) {
     let history = index.history;
     let mut senders: Table<ItemId, Option<CallId>> = history.items.parallel();
-    for (id, call) in history.calls.iter() {
-        if history.sends(call).next().is_none() {
-            continue;
-        }
+    for (id, call) in history.calls.iter().filter(|(_, call)| call.has_records & (call.sends > 0)) {
         history.sends(call).for_each(|sent| senders[sent.item] = Some(id));
         for polled in history.polled(call) {
             // An earlier send of the same value may have committed.

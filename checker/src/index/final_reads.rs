@@ -51,7 +51,7 @@ pub(super) fn find(history: &Tables, is_own: bool) -> Table<KeyId, FinalRead> {
 
 fn from_calls(history: &Tables) -> Table<KeyId, FinalRead> {
     let ok_calls = || history.calls.rows().iter().filter(|call| call.outcome == Phase::Ok);
-    let sends = ok_calls().filter(|call| history.sends(call).next().is_some());
+    let sends = ok_calls().filter(|call| call.sends > 0);
     let last_send = sends.map(CallRow::end).max();
 
     let mut reads: Table<KeyId, FinalRead> = history.keys.table.parallel();

@@ -23,7 +23,7 @@ pub(super) fn by_kind(history: &Tables) -> BTreeMap<String, FaultCounts> {
     let probes = history.observations().filter(closing).last().filter(|_| is_random).map(|it| it.0);
     let acknowledged = || {
         let calls = history.calls.rows().iter().filter(|call| call.outcome == Phase::Ok);
-        let sends = calls.filter(|call| history.sends(call).next().is_some());
+        let sends = calls.filter(|call| call.sends > 0);
         sends.filter(|call| probes.is_none_or(|probes| call.invoke < probes))
     };
     let span = (!proofs.is_empty()).then(|| {

@@ -28,7 +28,6 @@ pub(crate) fn measure(history: &Tables) -> Stats {
         ..Stats::default()
     };
     measure_calls(history, &mut stats);
-    count_outcomes(history, &mut stats);
     measure_lag(history, &mut stats);
     measure_cluster(history, &mut stats);
     stats
@@ -36,27 +35,6 @@ pub(crate) fn measure(history: &Tables) -> Stats {
 
 fn measure_calls(history: &Tables, stats: &mut Stats) {
     let (mut sends, mut polls) = (Vec::new(), Vec::new());
-    for call in history.view().calls() {
-        match (call.outcome, call.completion) {
-            (Phase::Ok, Some(completion)) => {
-                stats.acknowledged += call.sent;
-                stats.polled += call.polled;
-                let latency = completion.time.saturating_sub(call.invoke.time);
-                if call.sent > 0 {
-                    sends.push(latency);
-                } else if matches!(call.f, "poll" | "txn") {
-                    polls.push(latency);
-                }
-            }
-            (Phase::Fail, _) => stats.failed += call.sent,
-            _ => stats.indeterminate += call.sent,
-        }
-    }
-    stats.send_latency = quantiles(sends);
-    stats.poll_latency = quantiles(polls);
-}
-
-fn count_outcomes(history: &Tables, stats: &mut Stats) {
     for call in history.calls.rows() {
         let count = |outcomes: &mut Outcomes| match call.outcome {
             Phase::Ok => outcomes.ok += 1,
@@ -66,10 +44,27 @@ fn count_outcomes(history: &Tables, stats: &mut Stats) {
         if call.function == Function::Txn {
             count(&mut stats.transactions);
         }
-        if history.commits(call).next().is_some() {
+        if call.has_commits {
             count(&mut stats.commits);
         }
+        let sent = u64::from(call.sends);
+        match call.outcome {
+            Phase::Ok => {
+                stats.acknowledged += sent;
+                stats.polled += history.batches(call).map(|(_, it)| it.len() as u64).sum::<u64>();
+                let latency = history.time(call.end()).saturating_sub(history.time(call.invoke));
+                if sent > 0 {
+                    sends.push(latency);
+                } else if matches!(call.function, Function::Poll | Function::Txn) {
+                    polls.push(latency);
+                }
+            }
+            Phase::Fail => stats.failed += sent,
+            Phase::Info | Phase::Invoke => stats.indeterminate += sent,
+        }
     }
+    stats.send_latency = quantiles(sends);
+    stats.poll_latency = quantiles(polls);
 }
 
 fn measure_lag(history: &Tables, stats: &mut Stats) {
@@ -131,7 +126,7 @@ fn outages(history: &Tables) -> Vec<Outage> {
     let (mut open, mut waiting_since, mut last, mut any_ok) = (0_u64, None, 0, false);
     for (id, event) in history.events.iter() {
         let Some(call) = event.call.map(|call| &history.calls[call]) else { continue };
-        if call.completion.is_none() || history.sends(call).next().is_none() {
+        if call.completion.is_none() || call.sends == 0 {
             continue;
         }
         last = event.time;

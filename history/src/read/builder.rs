@@ -19,6 +19,8 @@ pub(super) struct Builder {
     open: Table<ProcessId, Option<CallId>>,
     /// Whether any value sent was itself a pair, and so looks like [offset, value].
     sent_pairs: bool,
+    keys: Recent<KeyId>,
+    processes: Recent<ProcessId>,
 }
 
 impl Builder {
@@ -48,7 +50,7 @@ impl Builder {
         number: i64,
         event: &Fields<'_>,
     ) -> Result<CallId, Damage> {
-        let process = self.history.processes.intern(&number);
+        let process = self.processes.get(number, || Ok(self.history.processes.intern(&number)))?;
         if self.open.len() <= process.position() {
             self.open.push(None);
         }
@@ -56,7 +58,7 @@ impl Builder {
         match (event.phase, self.open[process].take()) {
             (Phase::Invoke, None) => {
                 let asked = self.value(function, event)?;
-                let call = self.history.calls.push(CallRow {
+                let mut call = CallRow {
                     process,
                     function,
                     outcome: Phase::Info,
@@ -64,10 +66,15 @@ impl Builder {
                     completion: None,
                     asked,
                     steps: asked,
+                    sends: 0,
+                    has_records: false,
+                    has_commits: false,
                     rebalanced: Span::default(),
                     error: None,
                     epoch: None,
-                });
+                };
+                call.set_steps(&self.history.steps, asked.range().start);
+                let call = self.history.calls.push(call);
                 self.open[process] = Some(call);
                 Ok(call)
             }
@@ -112,8 +119,11 @@ impl Builder {
         call.outcome = event.phase;
         call.completion = Some(completion);
         if event.optional.value.is_some() {
-            let answered = self.value(function, event)?;
-            call.steps = self.with_omitted_sends(call.asked, answered);
+            let (asked, start) = (call.sends, self.value(function, event)?.range().start);
+            call.set_steps(&self.history.steps, start);
+            if call.sends < asked {
+                self.add_omitted_sends(&mut call);
+            }
         }
         let is_blank = |step: &StepRow| matches!(step, StepRow::Poll);
         if call.outcome == Phase::Ok && self.history.steps_in(call.steps).iter().any(is_blank) {
@@ -133,13 +143,13 @@ impl Builder {
     }
 
     /// A completion that stops early does not take back the sends that it leaves out.
-    /// `answered` must be the last steps in the arena.
-    fn with_omitted_sends(&mut self, asked: Span, answered: Span) -> Span {
+    /// Those of `call` must be the last steps in the arena.
+    fn add_omitted_sends(&mut self, call: &mut CallRow) {
         let is_send = |step: &&StepRow| matches!(step, StepRow::Send(_));
-        let sends = |span| self.history.steps_in(span).iter().filter(is_send);
-        let omitted: Vec<StepRow> = sends(asked).skip(sends(answered).count()).copied().collect();
+        let asked = self.history.steps_in(call.asked).iter().filter(is_send);
+        let omitted: Vec<StepRow> = asked.skip(call.sends as usize).copied().collect();
         self.history.steps.extend(omitted);
-        Span::new(answered.range().start..self.history.steps.len())
+        call.set_steps(&self.history.steps, call.steps.range().start);
     }
 
     fn value(&mut self, function: Function, event: &Fields<'_>) -> Result<Span, Damage> {
@@ -252,7 +262,35 @@ impl Builder {
         Ok(())
     }
 
+    #[inline]
     fn key(&mut self, key: Form<'_>) -> Result<KeyId, Damage> {
-        Ok(self.history.intern_key(&fields::key(key)?))
+        let mut intern = || Ok(self.history.intern_key(&fields::key(key)?));
+        match key.integer() {
+            Some(number) => self.keys.get(number, intern),
+            None => intern(),
+        }
+    }
+}
+
+/// The ids of some integers, each at its remainder. Few are in use at a time, and this is quicker than a hash.
+struct Recent<I>([Option<(i64, I)>; 256]);
+
+impl<I: Id> Default for Recent<I> {
+    fn default() -> Self {
+        Recent([None; 256])
+    }
+}
+
+impl<I: Id> Recent<I> {
+    #[inline]
+    fn get(
+        &mut self,
+        number: i64,
+        intern: impl FnOnce() -> Result<I, Damage>,
+    ) -> Result<I, Damage> {
+        match &mut self.0[usize::from(number as u8)] {
+            Some((known, id)) if *known == number => Ok(*id),
+            slot => Ok(slot.insert((number, intern()?)).1),
+        }
     }
 }

@@ -2,11 +2,9 @@
 //!
 //! Tags and metadata are dropped. Symbols, characters and regular expressions become text.
 
-use super::tape::{Shape, Stop, Tape, Token};
+use super::runs;
+use super::tape::{DEPTH_LIMIT, Shape, Stop, Tape, Token};
 use crate::tables::Span;
-
-/// As in serde_json, so that the limit is the same for both syntaxes.
-const DEPTH_LIMIT: usize = 128;
 
 /// Parses the first value of `bytes` and returns its length.
 pub(super) fn parse(bytes: &[u8], tape: &mut Tape) -> Result<usize, Stop> {
@@ -154,19 +152,14 @@ impl<'a> Parser<'a> {
     /// Nearly every number is a short run of digits, and nearly every token is a number.
     #[inline(always)]
     fn number(&mut self) -> Result<(), Stop> {
-        let mut number = 0;
-        for (length, &byte) in self.bytes[self.at..].iter().take(18).enumerate() {
-            if byte.is_ascii_digit() {
-                number = number * 10 + i64::from(byte - b'0');
-            } else if ENDS_WORD[usize::from(byte)] {
+        match runs::digits(&self.bytes[self.at..]) {
+            Some((number, length, next)) if ENDS_WORD[usize::from(next)] => {
                 self.at += length;
                 self.tape.tokens.push(Token::Integer(number));
-                return Ok(());
-            } else {
-                break;
+                Ok(())
             }
+            _ => self.any_number(),
         }
-        self.any_number()
     }
 
     fn any_number(&mut self) -> Result<(), Stop> {
@@ -199,7 +192,13 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn push_word(&mut self, token: impl FnOnce(Span) -> Token) -> Result<(), Stop> {
         let rest = &self.bytes[self.at..];
-        let length = self.word()?.len();
+        let length = match runs::letters(rest) {
+            Some((word, next)) if ENDS_WORD[usize::from(next)] => {
+                self.at += word.len();
+                word.len()
+            }
+            _ => self.word()?.len(),
+        };
         self.tape.push_start_of(token, rest, length);
         Ok(())
     }

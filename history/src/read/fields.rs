@@ -31,6 +31,7 @@ pub(crate) struct Optional<'a> {
 }
 
 impl<'a> Fields<'a> {
+    #[inline(always)]
     pub(super) fn of(event: Form<'a>) -> Result<Self, Damage> {
         let (mut phase, mut process, mut f) = (None, None, None);
         let mut optional = Optional::default();

@@ -1,126 +1,190 @@
-//! JSON onto a tape, through serde_json.
+//! JSON onto a tape. This follows the brackets and takes the short words and numbers, and serde_json
+//! decodes every other scalar.
 
-use std::fmt;
+use serde_json::Value;
 
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::de::{Read, SliceRead, StrRead};
+use super::runs;
+use super::tape::{DEPTH_LIMIT, Shape, Stop, Tape, Token};
 
-use super::tape::{Shape, Stop, Tape, Token};
-
-/// Parses the first line of `bytes`, if it is one whole value, and returns its length.
-pub(super) fn parse_line(bytes: &[u8], tape: &mut Tape) -> Option<usize> {
-    let length = memchr::memchr(b'\n', bytes)?;
-    // Checking the line's UTF-8 at once is quicker than checking each string's.
-    let line = str::from_utf8(&bytes[..length]).ok()?;
-    parse_exactly(StrRead::new(line), tape).ok().map(|()| length)
-}
-
-/// Parses the first value of `bytes` and returns its length. This takes two passes, because
-/// serde_json tells where a value ends only when it is not given a seed.
+/// Parses the first value of `bytes` and returns its length.
 pub(super) fn parse(bytes: &[u8], tape: &mut Tape) -> Result<usize, Stop> {
-    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
-    values.next().ok_or(Stop::Incomplete)?.map_err(|error| stop(bytes, &error))?;
-    let length = values.byte_offset();
-    parse_exactly(SliceRead::new(&bytes[..length]), tape).map_err(|error| stop(bytes, &error))?;
-    Ok(length)
-}
-
-fn parse_exactly<'a>(input: impl Read<'a>, tape: &mut Tape) -> serde_json::Result<()> {
     tape.clear();
-    let mut parser = serde_json::Deserializer::new(input);
-    Onto(tape).deserialize(&mut parser)?;
-    parser.end()
+    Parser { bytes, tape }.value(0, 0).map_err(|stop| *stop)
 }
 
-fn stop(bytes: &[u8], error: &serde_json::Error) -> Stop {
-    let line_start = (error.line().checked_sub(2))
-        .and_then(|newlines| memchr::memchr_iter(b'\n', bytes).nth(newlines))
-        .map_or(0, |newline| newline + 1);
-    let at = line_start + error.column();
+/// The place after what was parsed. The box keeps this in registers.
+type Parsed = Result<usize, Box<Stop>>;
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    tape: &'a mut Tape,
+}
+
+impl Parser<'_> {
+    /// The first byte from `at` on that is not blank, and its place.
+    #[inline(always)]
+    fn peek(&self, mut at: usize) -> Result<(u8, usize), Box<Stop>> {
+        loop {
+            match *self.bytes.get(at).ok_or(Stop::Incomplete)? {
+                b' ' | b'\n' | b'\r' | b'\t' => at += 1,
+                byte => return Ok((byte, at)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> Parsed {
+        match self.peek(at)? {
+            (b'"', at) => self.string(at),
+            (b'[', at) => self.collection::<b']'>(at, depth + 1),
+            (b'{', at) => self.collection::<b'}'>(at, depth + 1),
+            (first, at) => match runs::digits(&self.bytes[at..]) {
+                Some((number, length, b',' | b']' | b'}')) if first != b'0' || length == 1 => {
+                    self.tape.tokens.push(Token::Integer(number));
+                    Ok(at + length)
+                }
+                _ => self.any_scalar(at),
+            },
+        }
+    }
+
+    fn collection<const CLOSER: u8>(&mut self, at: usize, depth: usize) -> Parsed {
+        if depth >= DEPTH_LIMIT {
+            return Err(damaged(at, format_args!("values nest {DEPTH_LIMIT} deep")));
+        }
+        let shape = if CLOSER == b'}' { Shape::Map } else { Shape::List };
+        let opened = self.tape.open();
+        let (mut next, mut at) = self.peek(at + 1)?;
+        while next != CLOSER {
+            if shape == Shape::Map {
+                at = self.name(at)?;
+            }
+            at = self.value(at, depth)?;
+            (next, at) = self.peek(at)?;
+            match next {
+                b',' => at += 1,
+                _ if next == CLOSER => {}
+                _ => return Err(damaged(at, format_args!("expected `,` or `{}`", CLOSER as char))),
+            }
+        }
+        self.tape.close(opened, shape);
+        Ok(at + 1)
+    }
+
+    /// With its colon.
+    #[inline(always)]
+    fn name(&mut self, at: usize) -> Parsed {
+        let at = match self.peek(at)? {
+            (b'"', at) => self.string(at)?,
+            (_, at) => return Err(damaged(at, "key must be a string")),
+        };
+        match self.peek(at)? {
+            (b':', at) => Ok(at + 1),
+            (_, at) => Err(damaged(at, "expected `:`")),
+        }
+    }
+
+    #[inline(always)]
+    fn string(&mut self, at: usize) -> Parsed {
+        let rest = &self.bytes[at + 1..];
+        let is_special = |&byte: &u8| !matches!(byte, b' '..=b'~') || matches!(byte, b'"' | b'\\');
+        let length = match runs::letters(rest) {
+            Some((word, b'"')) => word.len(),
+            _ => match rest.iter().position(is_special) {
+                Some(length) if rest[length] == b'"' => length,
+                _ => return self.any_scalar(at),
+            },
+        };
+        self.tape.push_start_of(Token::Text, rest, length);
+        Ok(at + length + 2)
+    }
+
+    #[inline(never)]
+    fn any_scalar(&mut self, at: usize) -> Parsed {
+        let rest = &self.bytes[at..];
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
+        match values.next().ok_or(Stop::Incomplete)?.map_err(|error| stop(rest, at, &error))? {
+            Value::String(text) => self.tape.push_text(Token::Text, text.as_bytes()),
+            Value::Number(number) => match number.as_i64() {
+                Some(number) => self.tape.tokens.push(Token::Integer(number)),
+                None => self.tape.push_text(Token::Number, &rest[..values.byte_offset()]),
+            },
+            scalar => self.tape.tokens.push(scalar.as_bool().map_or(Token::Null, Token::Bool)),
+        }
+        Ok(at + values.byte_offset())
+    }
+}
+
+/// Why the scalar that begins `rest`, at `at`, could not be read.
+fn stop(rest: &[u8], at: usize, error: &serde_json::Error) -> Box<Stop> {
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
     // serde_json calls a number that the end of input cuts short, such as `-` or `1.`, invalid.
-    if error.is_eof() || (at >= bytes.len() && cause == "invalid number") {
-        return Stop::Incomplete;
-    }
-    Stop::Damaged { at: at.saturating_sub(1), cause: format!("bad JSON: {cause}") }
+    let is_cut_short =
+        error.line() == 1 && error.column() >= rest.len() && cause == "invalid number";
+    if error.is_eof() || is_cut_short { Stop::Incomplete.into() } else { damaged(at, cause) }
 }
 
-struct Onto<'a>(&'a mut Tape);
-
-impl Onto<'_> {
-    #[inline]
-    fn push<E>(self, token: Token) -> Result<(), E> {
-        self.0.tokens.push(token);
-        Ok(())
-    }
-
-    fn push_number<E>(self, number: impl fmt::Debug) -> Result<(), E> {
-        self.0.push_text(Token::Number, format!("{number:?}").as_bytes());
-        Ok(())
-    }
+#[cold]
+fn damaged(at: usize, cause: impl std::fmt::Display) -> Box<Stop> {
+    Stop::Damaged { at, cause: format!("bad JSON: {cause}") }.into()
 }
 
-impl<'de> DeserializeSeed<'de> for Onto<'_> {
-    type Value = ();
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
-    #[inline]
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
+    use super::*;
 
-impl<'de> Visitor<'de> for Onto<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any value")
+    fn read(text: &[u8]) -> Result<(Value, usize), Stop> {
+        let mut tape = Tape::default();
+        parse(text, &mut tape).map(|length| (tape.root().to_json(), length))
     }
 
-    fn visit_unit<E>(self) -> Result<(), E> {
-        self.push(Token::Null)
+    /// An array, as it is written on one line or on several.
+    fn texts() -> impl Strategy<Value = String> {
+        let words = || prop_oneof!["[a-z]{0,18}", "[ -~]{0,18}", any::<String>()];
+        let scalar = prop_oneof![
+            any::<Option<bool>>().prop_map(Value::from),
+            (any::<i64>(), 0..64).prop_map(|(number, shift)| Value::from(number >> shift)),
+            any::<u64>().prop_map(Value::from),
+            any::<i16>().prop_map(|eighths| Value::from(f64::from(eighths) / 8.0)),
+            words().prop_map(Value::from),
+        ];
+        let value = scalar.prop_recursive(3, 12, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((words(), inner), 0..4).prop_map(Value::from_iter),
+            ]
+        });
+        let array = prop::collection::vec(value, 0..4).prop_map(Value::from);
+        (array, any::<bool>())
+            .prop_map(|(it, tall)| if tall { format!("{it:#}") } else { it.to_string() })
     }
 
-    fn visit_bool<E>(self, truth: bool) -> Result<(), E> {
-        self.push(Token::Bool(truth))
-    }
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-    #[inline]
-    fn visit_i64<E>(self, number: i64) -> Result<(), E> {
-        self.push(Token::Integer(number))
-    }
-
-    #[inline]
-    fn visit_u64<E>(self, number: u64) -> Result<(), E> {
-        match number.try_into() {
-            Ok(number) => self.push(Token::Integer(number)),
-            Err(_) => self.push_number(number),
+        #[test]
+        fn a_value_is_incomplete_until_its_last_byte(text in texts()) {
+            let whole = (serde_json::from_str(&text).unwrap(), text.len());
+            prop_assert_eq!(read(format!("{text}{text}").as_bytes()).ok(), Some(whole));
+            for end in 0..text.len() {
+                prop_assert!(matches!(read(&text.as_bytes()[..end]), Err(Stop::Incomplete)), "{end}");
+            }
         }
-    }
 
-    fn visit_f64<E>(self, number: f64) -> Result<(), E> {
-        self.push_number(number)
-    }
-
-    #[inline]
-    fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        self.0.push_text(Token::Text, text.as_bytes());
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let opened = self.0.open();
-        while members.next_element_seed(Onto(self.0))?.is_some() {}
-        self.0.close(opened, Shape::List);
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        let opened = self.0.open();
-        while fields.next_key_seed(Onto(self.0))?.is_some() {
-            fields.next_value_seed(Onto(self.0))?;
+        #[test]
+        fn a_changed_byte_means_what_it_does_to_serde_json(text in texts(), at: prop::sample::Index) {
+            let mut text = format!("[{text}]{:16}", "").into_bytes();
+            let at = 1 + at.index(text.len() - 17);
+            for &byte in b"[]{},:\"\\ \n\t/09-.e`az\x00\x7f\xc3" {
+                text[at] = byte;
+                let mut values = serde_json::Deserializer::from_slice(&text).into_iter::<Value>();
+                let expected = values.next().unwrap().ok().map(|value| (value, values.byte_offset()));
+                prop_assert_eq!(read(&text).ok(), expected, "{}", text.escape_ascii());
+            }
         }
-        self.0.close(opened, Shape::Map);
-        Ok(())
     }
 }

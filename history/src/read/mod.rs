@@ -12,6 +12,7 @@ pub(crate) mod fields;
 mod json;
 mod notes;
 mod relay;
+mod runs;
 mod stream;
 pub(crate) mod tape;
 mod transcript;

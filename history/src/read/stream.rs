@@ -10,8 +10,6 @@ pub(super) const EVENT_LIMIT: usize = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Syntax {
-    /// JSON that has had one event a line so far, which is quicker to parse.
-    JsonLines,
     Json,
     Edn,
 }
@@ -75,7 +73,8 @@ impl<'a> Stream<'a> {
 
     fn line_at(&self, at: usize) -> u64 {
         let before = &self.window[self.counted.0..at.min(self.window.len())];
-        self.counted.1 + memchr::memchr_iter(b'\n', before).count() as u64
+        // `count` is made for long texts, and is slower on one event.
+        memchr::memchr_iter(b'\n', before).fold(self.counted.1, |line, _| line + 1)
     }
 
     fn advance(&mut self, tape: &mut Tape) -> Result<(), Stop> {
@@ -115,7 +114,7 @@ impl<'a> Stream<'a> {
         let syntax = match self.syntax {
             Some(syntax) => syntax,
             None => match rest[1..].trim_ascii_start().first().ok_or(Stop::Incomplete)? {
-                b'"' => Syntax::JsonLines,
+                b'"' => Syntax::Json,
                 _ => Syntax::Edn,
             },
         };
@@ -123,17 +122,6 @@ impl<'a> Stream<'a> {
         let length = match syntax {
             Syntax::Edn => edn::parse(rest, tape)?,
             Syntax::Json => json::parse(rest, tape)?,
-            Syntax::JsonLines => match json::parse_line(rest, tape) {
-                Some(length) => length,
-                None => {
-                    let length = json::parse(rest, tape)?;
-                    // Unless the window merely ended before the newline, lines are not events.
-                    if !rest[length..].trim_ascii().is_empty() {
-                        self.syntax = Some(Syntax::Json);
-                    }
-                    length
-                }
-            },
         };
         if self.enclosure == Enclosure::Undecided {
             self.enclosure = Enclosure::Absent;

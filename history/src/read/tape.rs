@@ -6,6 +6,9 @@ use std::fmt;
 
 use crate::tables::Span;
 
+/// As in serde_json, which takes up some values again.
+pub(super) const DEPTH_LIMIT: usize = 128;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Token {
     Null,

@@ -47,21 +47,33 @@ impl ItemIds {
         if self.rising.get(self.next).is_some_and(|&(next, _)| next == number) {
             return Some(self.next);
         }
-        self.rising.binary_search_by_key(&number, |&(known, _)| known).ok()
+        // Each is at least one above the last, which leaves a single place if there are no gaps.
+        let (&(first, _), &(last, _)) = self.rising.first().zip(self.rising.last())?;
+        let steps = |to: i64| usize::try_from(number.abs_diff(to)).unwrap_or(usize::MAX);
+        let end = self.rising.len() - 1;
+        let (low, high) = (end.saturating_sub(steps(last)), end.min(steps(first)));
+        let within = self.rising.get(low..=high)?;
+        within.binary_search_by_key(&number, |&(known, _)| known).ok().map(|place| low + place)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::tables::Id;
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
         #[test]
         fn values_in_any_order_are_numbered_as_they_first_appear(
-            numbers in prop::collection::vec(-20..20i64, 0..100),
+            numbers in prop::collection::vec(
+                prop_oneof![30 => -20..20i64, 1 => Just(i64::MIN), 1 => any::<i64>()],
+                0..100,
+            ),
         ) {
             let (mut ids, mut seen) = (ItemIds::default(), Vec::new());
             for number in numbers {

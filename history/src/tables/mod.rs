@@ -50,6 +50,11 @@ pub struct CallRow {
     pub asked: Span,
     /// The steps of the completion, or of the invocation where that says more.
     pub steps: Span,
+    /// How many of `steps` are sends. With the next two, it spares most passes a look at most steps.
+    pub sends: u32,
+    /// Whether a poll among `steps` returned a record.
+    pub has_records: bool,
+    pub has_commits: bool,
     /// The keys of the `rebalance-log`, as [`StepRow::Key`].
     pub rebalanced: Span,
     pub error: Option<TextId>,
@@ -61,6 +66,17 @@ impl CallRow {
     #[inline]
     pub fn end(&self) -> EventId {
         self.completion.unwrap_or(self.invoke)
+    }
+
+    /// Gives it the steps of `arena` from `start` on.
+    pub(crate) fn set_steps(&mut self, arena: &[StepRow], start: usize) {
+        self.steps = Span::new(start..arena.len());
+        (self.sends, self.has_records, self.has_commits) = (0, false, false);
+        for step in &arena[start..] {
+            self.sends += u32::from(matches!(step, StepRow::Send(_)));
+            self.has_records |= matches!(step, StepRow::Batch(_, records) if !records.is_empty());
+            self.has_commits |= matches!(step, StepRow::Commit(..));
+        }
     }
 }
 
@@ -170,10 +186,15 @@ impl Tables {
         &self.steps[span.range()]
     }
 
+    #[inline]
+    fn steps_if(&self, is_wanted: bool, call: &CallRow) -> std::slice::Iter<'_, StepRow> {
+        self.steps_in(if is_wanted { call.steps } else { Span::default() }).iter()
+    }
+
     /// What a call sent, in order.
     #[inline]
     pub fn sends(&self, call: &CallRow) -> impl Iterator<Item = Record> {
-        self.steps_in(call.steps).iter().filter_map(|step| match *step {
+        self.steps_if(call.sends > 0, call).filter_map(|step| match *step {
             StepRow::Send(record) => Some(record),
             _ => None,
         })
@@ -182,7 +203,7 @@ impl Tables {
     /// What a call's polls returned, in order, without the empty batches.
     #[inline]
     pub fn batches(&self, call: &CallRow) -> impl Iterator<Item = (KeyId, &[Record])> {
-        self.steps_in(call.steps).iter().filter_map(|step| match *step {
+        self.steps_if(call.has_records, call).filter_map(|step| match *step {
             StepRow::Batch(key, span) if !span.is_empty() => {
                 Some((key, &self.records[span.range()]))
             }
@@ -199,7 +220,7 @@ impl Tables {
     /// The offsets that a call committed, or tried to.
     #[inline]
     pub fn commits(&self, call: &CallRow) -> impl Iterator<Item = (KeyId, u64)> {
-        self.steps_in(call.steps).iter().filter_map(|step| match *step {
+        self.steps_if(call.has_commits, call).filter_map(|step| match *step {
             StepRow::Commit(key, offset) => Some((key, offset)),
             _ => None,
         })

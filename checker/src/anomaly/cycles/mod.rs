@@ -39,13 +39,13 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
 /// to a poll or to another partition, a cycle through real time is a `future-read` or a send out of
 /// order, and is found as that.
 fn clock_for(history: &Tables, call: &CallRow) -> Option<Clock> {
-    let mut keys = history.sends(call).map(|sent| &history.items[sent.item].key).peekable();
-    let first = keys.next()?;
-    let is_batch = keys.peek().is_some();
-    if history.batches(call).next().is_some() || keys.any(|key| key != first) {
-        return Some(Clock::EndsAndPolls);
+    if call.sends <= u32::from(!call.has_records) {
+        return None;
     }
-    is_batch.then_some(Clock::Ignored)
+    let mut keys = history.sends(call).map(|sent| &history.items[sent.item].key);
+    let first = keys.next()?;
+    let joins = call.has_records || keys.any(|key| key != first);
+    Some(if joins { Clock::EndsAndPolls } else { Clock::Ignored })
 }
 
 fn writer(index: &Index<'_>, item: ItemId) -> Option<CallId> {
@@ -69,7 +69,7 @@ fn read_edges(index: &Index<'_>) -> Vec<Edge> {
     let history = index.history;
     let mut edges = Vec::new();
     for (to, call) in history.calls.iter() {
-        if index.committed[to] && history.sends(call).next().is_some() {
+        if index.committed[to] && call.sends > 0 {
             let items = history.polled(call).map(|polled| polled.item);
             edges.extend(items.filter_map(|item| edge(writer(index, item)?, to, Link::Read(item))));
         }
