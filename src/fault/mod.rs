@@ -85,7 +85,7 @@ pub(crate) struct Definition {
     pub(crate) name: &'static str,
     /// Its line in `floodmark list`.
     pub(crate) about: &'static str,
-    /// What a story says of it, given the nodes that it hit.
+    /// What a story says of it, given what it hit: some nodes, a route or a kind of request.
     summary: fn(&str) -> String,
     /// How a report draws it, and which step undoes it.
     pub(crate) effect: Effect,
