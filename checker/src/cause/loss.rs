@@ -329,6 +329,20 @@ impl Case<'_> {
         Some(Cause::new(kind, summary, story))
     }
 
+    /// Whether the successor was alive at the send, and died with no report since the answer.
+    fn may_have_died_with_it(&self) -> bool {
+        let is_its_report = |&&(event, _): &&(EventId, _)| {
+            event > self.promise.event
+                && self.partition.history.node(event) == Some(self.successor.node)
+        };
+        let next =
+            self.partition.replica_events.iter().find(is_its_report).map(|&(event, _)| event);
+        (self.periods.before(self.successor))
+            .filter(|restart| restart.role.is_none() && Some(restart.opened) == next)
+            .filter_map(|restart| self.crash(restart))
+            .any(|(event, _)| event > self.promise.sent)
+    }
+
     fn never_replicated(&self) -> Option<Cause> {
         let Promise { sent, epoch, verb, .. } = self.promise;
         let (old, new) = (self.old_leader.node, self.successor.node);
@@ -338,16 +352,19 @@ impl Case<'_> {
                 && it.end.record == Some(self.record)
                 && (it.start.hw..it.end.hw).contains(&self.offset)
         };
+        let is_in_doubt = self.may_have_died_with_it();
         let (kind, summary) = if self.periods.0.iter().any(commits) {
             return None;
         } else if self.partition.election_after(epoch)?.event < sent {
             (CauseKind::DeposedLeader, format!("{old} {verb} the record after it was deposed."))
         } else {
-            let summary = format!("{old} {verb} the record before the next leader, {new}, had it.");
+            let doubt = if is_in_doubt { ", unless a restart took it from there" } else { "" };
+            let summary =
+                format!("{old} {verb} the record before the next leader, {new}, had it{doubt}.");
             (CauseKind::Unreplicated, summary)
         };
-        let text =
-            format!("{new} took office with LEO {}, never having had it", self.successor.start.leo);
+        let (leo, had) = (self.successor.start.leo, if is_in_doubt { "reported" } else { "had" });
+        let text = format!("{new} took office with LEO {leo}, never having {had} it");
         Some(Cause::new(kind, summary, vec![self.partition.inferred(self.successor.opened, text)]))
     }
 }

@@ -82,6 +82,23 @@ fn a_short_log_after_a_restart_is_blamed_on_the_fault_before_it() {
 }
 
 #[test]
+fn a_follower_that_was_killed_before_it_could_report_may_have_had_the_record() {
+    for (has_reported, doubt) in [(true, ""), (false, ", unless a restart took it from there")] {
+        let mut run = Run::new();
+        run.send("n1", 0, 1);
+        if has_reported {
+            run.see("n2", "sample", json!({"leo": 0, "hw": 0}));
+        }
+        run.restart_empty("n2", "kill");
+        run.elect("n2", 1);
+        let cause = run.losses("n2").remove(0).cause.unwrap();
+        let summary =
+            format!("n1 acknowledged the record before the next leader, n2, had it{doubt}.");
+        assert_eq!((cause.kind, cause.summary), (CauseKind::Unreplicated, summary));
+    }
+}
+
+#[test]
 fn a_crash_is_sought_in_the_whole_of_the_last_life_and_no_further() {
     for (fault, kind) in [("power-off", CauseKind::PowerLoss), ("kill", CauseKind::ShortRecovery)] {
         let mut run = Run::new();

@@ -76,7 +76,7 @@ impl Story<'_> {
                 && names(left).iter().all(|it| before.contains(it) && !after.contains(it));
         }
         if let Some([node, leo]) =
-            parts(r"(\w+) took office with LEO (\d+), never having had it", text)
+            parts(r"(\w+) took office with LEO (\d+), never having (?:had|reported) it", text)
         {
             return is("role", node)
                 && has("leo", leo)
