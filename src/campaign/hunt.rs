@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
+use floodmark_words::count;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 
@@ -69,7 +70,9 @@ pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> R
         if failure.is_some() || examples.invalid.is_some() {
             trials.call_off();
         }
-        let status = || format!("{} runs valid, {} faults", hunt.valid, hunt.faults());
+        let status = || {
+            format!("{} valid, {}", count(hunt.valid.into(), "run"), count(hunt.faults(), "fault"))
+        };
         batch.progress.show(began.elapsed().div_duration_f64(budget), status);
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
-use floodmark_words::list;
+use floodmark_words::{count, list};
 
 use super::flags::{Jobs, time};
 use super::run::{Test, tell};
@@ -73,9 +73,9 @@ impl Hunt {
 
 fn tally(found: &Found) -> String {
     let Found { valid, unknown, cut_off, took, .. } = found;
-    let (faults, seconds) = (found.faults(), took.as_secs_f64());
+    let (faults, seconds) = (count(found.faults(), "fault"), took.as_secs_f64());
     format!(
-        "{valid} valid and {unknown} unknown runs, {faults} faults in {seconds:.1} s; {cut_off} more cut off"
+        "{valid} valid and {unknown} unknown runs, {faults} in {seconds:.1} s; {cut_off} more cut off"
     )
 }
 

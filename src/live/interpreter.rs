@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_nemesis::{Healing, Host, State};
+use floodmark_words::count;
 use strum::VariantArray;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -155,8 +156,9 @@ impl<'a> Interpreter<'a> {
         let (acknowledged, elections) =
             (*self.counters.acknowledged.borrow(), self.cluster.view().elections);
         format!(
-            "{acknowledged} acknowledged, {} faults, {elections} elections",
-            self.cluster.faults()
+            "{acknowledged} acknowledged, {}, {}",
+            count(self.cluster.faults(), "fault"),
+            count(elections, "election")
         )
     }
 

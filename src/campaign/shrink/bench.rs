@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use floodmark_checker::Outcome;
+use floodmark_words::count;
 use futures_util::stream::{self, StreamExt};
 use tokio::time::Instant;
 
@@ -57,7 +58,7 @@ impl<'a> Bench<'a> {
     async fn run(&self, plan: &Plan, deadline: Instant) -> Result<(Trial, bool)> {
         let trial = self.trials.run(plan, deadline).await?;
         let (Shrinking { budget, batch, .. }, outcome) = (self.shrinking, &trial.0.outcome);
-        let status = || format!("trying {} faults", outcome.stats.faults);
+        let status = || format!("trying {}", count(outcome.stats.faults, "fault"));
         batch.progress.show(self.began.elapsed().div_duration_f64(*budget), status);
         let hit = self.is_hit(outcome);
         Ok((trial, hit))
