@@ -138,7 +138,7 @@ impl<'a> View<'a> {
             node: history.node(call.end()).or(history.node(call.invoke)),
             epoch: call.epoch,
             sent: call.sends.into(),
-            polled: history.batches(call).map(|(_, records)| records.len() as u64).sum(),
+            polled: history.polled(call).count() as u64,
         })
     }
 

@@ -28,7 +28,8 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
         let call = &history.calls[id];
         if call.sends == 0 && call.outcome != Phase::Info {
             continue;
-        } else if event == call.invoke {
+        }
+        if event == call.invoke {
             for (key, send) in placed_sends(index, id) {
                 let previous = producers[call.process].insert(key, send);
                 match misorder(send, previous, highest_acknowledged[key]) {

@@ -51,7 +51,7 @@ fn measure_calls(history: &Tables, stats: &mut Stats) {
         match call.outcome {
             Phase::Ok => {
                 stats.acknowledged += sent;
-                stats.polled += history.batches(call).map(|(_, it)| it.len() as u64).sum::<u64>();
+                stats.polled += history.polled(call).count() as u64;
                 let latency = history.time(call.end()).saturating_sub(history.time(call.invoke));
                 if sent > 0 {
                     sends.push(latency);

@@ -39,7 +39,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
 /// to a poll or to another partition, a cycle through real time is a `future-read` or a send out of
 /// order, and is found as that.
 fn clock_for(history: &Tables, call: &CallRow) -> Option<Clock> {
-    if call.sends <= u32::from(!call.has_records) {
+    if call.sends <= 1 && !call.has_records {
         return None;
     }
     let mut keys = history.sends(call).map(|sent| &history.items[sent.item].key);
