@@ -1,6 +1,6 @@
 //! One file's bytes, now and as of its last sync. Holes take no memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 pub(super) const PAGE: u64 = 4096;
@@ -15,6 +15,8 @@ pub(super) struct Content {
     synced_length: u64,
     /// The synced form of each page that has changed since. None was a hole.
     undo: BTreeMap<u64, Option<Page>>,
+    /// The pages of `undo` that a failed sync marked clean. No sync writes one until it changes again.
+    unwritten: BTreeSet<u64>,
 }
 
 impl Content {
@@ -72,6 +74,7 @@ impl Content {
         for (number, page) in self.pages.split_off(&length.div_ceil(PAGE)) {
             self.undo.entry(number).or_insert(Some(page));
         }
+        self.unwritten.split_off(&length.div_ceil(PAGE));
         if length < self.length && self.pages.contains_key(&(length / PAGE)) {
             self.page_to_change(length / PAGE)[(length % PAGE) as usize..].fill(0);
         }
@@ -79,8 +82,16 @@ impl Content {
     }
 
     pub(super) fn sync(&mut self) {
-        self.undo.clear();
+        self.undo.retain(|number, _| self.unwritten.contains(number));
         self.synced_length = self.length;
+    }
+
+    /// As ext4 and XFS do, marks the dirty pages clean though the disk lacks them. Reads are served
+    /// from them until a power loss empties the cache (Rebello et al., USENIX ATC 2020).
+    pub(super) fn fail_sync(&mut self) {
+        self.synced_length = self.length;
+        self.cut_synced_form(self.length);
+        self.unwritten = self.undo.keys().copied().collect();
     }
 
     /// Returns the bytes that were appended and are gone, or the size of the pages that changed back.
@@ -105,7 +116,7 @@ impl Content {
     }
 
     pub(super) fn is_dirty(&self) -> bool {
-        !self.undo.is_empty() || self.length != self.synced_length
+        self.undo.len() > self.unwritten.len() || self.length != self.synced_length
     }
 
     /// Changes the synced form too. Returns the new byte, if there is one at `at`.
@@ -127,16 +138,24 @@ impl Content {
     pub(super) fn chop(&mut self, length: u64) {
         self.set_length(length);
         self.synced_length = self.synced_length.min(length);
+        self.cut_synced_form(length);
+    }
+
+    fn cut_synced_form(&mut self, length: u64) {
         self.undo.split_off(&length.div_ceil(PAGE));
         if let Some(Some(synced)) = self.undo.get_mut(&(length / PAGE)) {
             synced[(length % PAGE) as usize..].fill(0);
         }
     }
 
-    /// Takes the pages that `is_lost` picks back to their synced form, and counts them.
+    /// Takes the unwritten pages, and the dirty ones that `is_lost` picks, back to their synced form.
+    /// Returns how many those are.
     fn revert(&mut self, mut is_lost: impl FnMut() -> bool) -> u64 {
         let mut lost = 0;
-        for (number, page) in std::mem::take(&mut self.undo).into_iter().filter(|_| is_lost()) {
+        let unwritten = std::mem::take(&mut self.unwritten);
+        let changed = std::mem::take(&mut self.undo).into_iter();
+        for (number, page) in changed.filter(|(number, _)| unwritten.contains(number) || is_lost())
+        {
             lost += 1;
             match page {
                 Some(page) => self.pages.insert(number, page),
@@ -147,6 +166,7 @@ impl Content {
     }
 
     fn page_to_change(&mut self, number: u64) -> &mut Page {
+        self.unwritten.remove(&number);
         self.undo.entry(number).or_insert_with(|| self.pages.get(&number).cloned());
         self.pages.entry(number).or_insert_with(|| Box::new([0; PAGE as usize]))
     }
@@ -227,6 +247,22 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn a_page_whose_sync_failed_is_served_until_the_power_is_lost_or_it_is_written_again() {
+        let mut content = Content::default();
+        content.write(0, b"old");
+        content.sync();
+        content.write(0, b"new");
+        content.write(PAGE, b"a");
+        content.fail_sync();
+        assert!(!content.is_dirty());
+        content.write(PAGE + 1, b"b");
+        content.sync();
+        assert_eq!(content.read(0, 3), b"new");
+        content.power_off(0);
+        assert_eq!([content.read(0, 3), content.read(PAGE, 9)], [&b"old"[..], b"ab"]);
     }
 
     #[test]

@@ -121,13 +121,12 @@ impl Tree {
         if grows { self.meet(Impairment::Full, Call::Write, file) } else { Ok(()) }
     }
 
-    /// As on Linux, a sync that fails leaves the file clean, and what was dirty is gone.
+    /// A sync that fails leaves the file clean, so the next one succeeds and writes nothing.
     pub(super) fn faulty_sync(&mut self, file: u64) -> Result<(), Errno> {
         if self.with_content(file, |content| content.is_dirty())?
             && let Err(errno) = self.meet(Impairment::Failing(Call::Sync), Call::Sync, file)
         {
-            self.with_content(file, |content| content.lose_pages(|| true))?;
-            self.uncache(file);
+            self.with_content(file, Content::fail_sync)?;
             return Err(errno);
         }
         self.with_content(file, Content::sync)

@@ -69,7 +69,7 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
         (Impairment::Full, "printf z 1<>f; echo b >>f && exit 1", "ENOSPC from a write"),
         (
             Impairment::Failing(Call::Sync),
-            r#"sync f; echo b >>f; sync f && exit 1; sync f; printf 'a\n\0\0' | cmp - f"#,
+            r#"sync f; echo b >>f; sync f && exit 1; sync f; printf 'a\nb\n' | cmp - f"#,
             "EIO from a sync",
         ),
     ] {
@@ -80,6 +80,8 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
         assert!(told().starts_with(&format!("got {met} of f")), "{}", told());
         disk.mend();
     }
+    rig.disks().power_off(&rig.a, &[], PowerLoss::Tail(0)).await.unwrap();
+    succeed(&rig, r"printf 'a\n\0\0' | cmp - f").await;
 }
 
 pub(crate) async fn a_slow_disk_does_not_keep_a_process_alive<K: Kind>() {
