@@ -25,4 +25,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
+      # Ubuntu's AppArmor leaves an ordinary user's namespaces without rights. The setting is the
+      # runner's kernel's, and a privileged container may write it.
+      - name: Allow user namespaces
+        run: echo 0 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
       - run: .ci/run

@@ -18,12 +18,21 @@ jobs:
     # A binary from here runs on glibc 2.36 and later.
     container: rust:1-bookworm
     env:
+      # With these, openssl-sys links this folder's archives. It ignores OPENSSL_STATIC for a library
+      # that pkg-config finds under /usr.
       OPENSSL_STATIC: "1"
+      OPENSSL_INCLUDE_DIR: /usr/include
+      OPENSSL_LIB_DIR: /opt/openssl-static
     steps:
       - uses: actions/checkout@v7
+      - name: Gather OpenSSL's archives
+        run: |
+          mkdir "$OPENSSL_LIB_DIR"
+          cp /usr/lib/*/libssl.a /usr/lib/*/libcrypto.a "$OPENSSL_LIB_DIR"
       - run: cargo build --release --locked --features kafka,nats
       - name: Try the binary
         run: |
+          if ldd target/release/floodmark | grep -E 'libssl|libcrypto'; then exit 1; fi
           target/release/floodmark compare --scenario double-failover --out tried
           target/release/floodmark list settings --target kafka
           target/release/floodmark list settings --target nats
