@@ -19,6 +19,7 @@ mod retry;
 mod run;
 mod scenario;
 mod schedule;
+mod secrets;
 mod source;
 mod system;
 mod terminal;

@@ -103,7 +103,7 @@ impl Source {
     /// An error about the text at byte `at`, which names the file and shows the line.
     pub(crate) fn error(&self, at: usize, message: impl Display) -> anyhow::Error {
         let (number, line) = self.line_at(at);
-        let shown: String = line.trim().chars().take(100).collect();
+        let shown: String = crate::secrets::shown_line(line.trim()).chars().take(100).collect();
         bad_input(format!("{}:{number}: {message}\n    {shown}", self.label).trim_end())
     }
 

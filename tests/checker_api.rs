@@ -176,6 +176,7 @@ fn enums_keep_their_variants_and_spellings() {
         (Kind::NodeCrash, "node-crash"),
         (Kind::NoRecovery, "no-recovery"),
         (Kind::StuckReplica, "stuck-replica"),
+        (Kind::StuckClient, "stuck-client"),
         (Kind::IntSendSkip, "int-send-skip"),
         (Kind::G0, "G0"),
     ] {

@@ -24,6 +24,7 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
                 reasons.extend(unprocessed(index, losses, start));
             }
         }
+        reasons.extend(stated_doubts(index));
         if start.workload == "txn" && stats.transactions.ok == 0 {
             reasons.push("no transaction committed".to_owned());
         }
@@ -54,6 +55,13 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
         reasons.extend(short_final_reads(index));
     }
     reasons
+}
+
+fn stated_doubts<'a>(index: &Index<'a>) -> impl Iterator<Item = String> + use<'a> {
+    index.history.observations().filter_map(|(_, observation)| match observation {
+        Observation::Doubt { why } => Some(why.clone()),
+        _ => None,
+    })
 }
 
 fn machine_failure(index: &Index<'_>) -> Option<String> {

@@ -66,6 +66,8 @@ pub enum Kind {
     NoRecovery,
     /// With every fault undone, a follower stopped catching up.
     StuckReplica,
+    /// With every fault undone, a client made no progress where floodmark's own did.
+    StuckClient,
     /// Another record landed between two sends of one call. Kafka allows this.
     IntSendSkip,
     /// Transactions' sends interleave, so that none of them comes first. Kafka allows this.

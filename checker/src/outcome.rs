@@ -40,8 +40,24 @@ pub struct Outcome {
     /// What the system promised, if the history says. It does not change the verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promise: Option<Promise>,
+    /// What floodmark did, as an operator would, for nodes that refused their disks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
     /// What the history holds.
     pub stats: Stats,
+}
+
+/// One repair of a node, after a fault of its disk.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Repair {
+    /// The node that was repaired.
+    pub node: String,
+    /// When the repair began.
+    pub time_ns: u64,
+    /// What was wrong and what was done, in plain words.
+    pub summary: String,
 }
 
 /// What may go wrong under a run's settings, and the faults that happened in it.
@@ -133,6 +149,8 @@ pub struct Stats {
     /// Calls that commit a group's offsets, in a transaction or alone.
     #[serde(skip_serializing_if = "Outcomes::is_empty")]
     pub commits: Outcomes,
+    /// How often the clients reported each error, by its name. Beyond twenty names, the rest are `others`.
+    pub errors: BTreeMap<String, u64>,
     /// Keys named by any client.
     pub keys: u64,
     /// Faults with a proof that they took effect.

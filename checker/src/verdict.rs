@@ -9,7 +9,7 @@ use floodmark_history::tables::Tables;
 
 use crate::anomaly::findings::Findings;
 use crate::index::Index;
-use crate::{History, Kind, Outcome, Promise, Verdict, anomaly, cause, doubts, stats};
+use crate::{History, Kind, Outcome, Promise, Repair, Verdict, anomaly, cause, doubts, stats};
 
 const RESULT_FORMAT: u32 = 1;
 const UNHEARD_SYNCS: &str = "the disk cannot hear `sync` or `syncfs`: if this system relies on \
@@ -79,6 +79,7 @@ pub fn check(history: &History, options: &Options) -> Outcome {
         counts: findings.counts,
         allowed: findings.allowed,
         promise: promise(history),
+        repairs: repairs(history),
         stats,
     }
 }
@@ -89,4 +90,16 @@ fn promise(history: &Tables) -> Option<Promise> {
         let allows = allows.iter().filter_map(|name| name.parse().ok()).collect();
         Some(Promise { allows, why: why.clone() })
     })
+}
+
+fn repairs(history: &Tables) -> Vec<Repair> {
+    let repairs = history.nemesis().filter_map(|(event, action)| {
+        let repair = action.fault().filter(|fault| fault.repair)?;
+        Some(Repair {
+            node: repair.nodes.first()?.clone(),
+            time_ns: history.time(event),
+            summary: repair.summary.clone(),
+        })
+    });
+    repairs.collect()
 }

@@ -7,12 +7,26 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 
 Json = Any
 CLUSTER: Json = json.loads(sys.stdin.readline())
 TOPIC: str = CLUSTER["topic"]
 OUTPUT = ThreadPoolExecutor(1)
+
+
+def is_fatal(error: KafkaException) -> bool:
+    """Whether the client is of no more use, so that floodmark must open another."""
+    cause = error.args[0]
+    return isinstance(cause, KafkaError) and (
+        cause.fatal() or cause.code() == KafkaError._FATAL
+    )
 
 
 class Client:
@@ -38,7 +52,7 @@ class Client:
             call["type"] = "ok"
         except KafkaException as error:
             # Say `fail` only of a call that certainly has no effect, now or later.
-            call |= {"type": "info", "error": str(error)}
+            call |= {"type": "info", "error": str(error), "fatal": is_fatal(error)}
         except Exception:  # noqa: BLE001 - a thread pool would swallow it
             traceback.print_exc()
             os._exit(1)

@@ -27,6 +27,7 @@ pub mod no_netns;
 mod process;
 pub mod procfs;
 mod program;
+pub mod secrets;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -39,6 +40,7 @@ pub use hosts::{DiskKind, Disks, Host, Hosts, PowerLoss, Processes, State};
 pub use link::{Healing, Link, Links, Rule, Tap};
 #[cfg(not(target_os = "linux"))]
 pub use no_netns as netns;
+pub use process::ChildGuard;
 pub use program::{Exit, Keep, Program, Watcher};
 
 /// Locks even after a panic elsewhere, since processes must still be killed and histories closed.

@@ -27,6 +27,9 @@ pub trait Watcher: Send + Sync {
     /// A line that is overlong, or that the process left unfinished, goes only to the log.
     fn line(&self, host: &Host, line: &str) -> Keep;
 
+    /// One line of standard error, or the start of one.
+    fn error_line(&self, _host: &Host, _line: &str) {}
+
     /// Called once for each start, after the last line. The host is already [`Down`].
     ///
     /// [`Down`]: crate::State::Down

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::run::Choices;
+use crate::secrets;
 
 const MAX_VARIANTS: usize = 64;
 
@@ -34,6 +35,10 @@ pub(crate) fn variants(axes: &[(String, Vec<String>)]) -> Result<Vec<Variant>> {
     let mut variants = vec![Variant::default()];
     for (place, (key, values)) in axes.iter().enumerate() {
         ensure!(!values.is_empty(), "give {key} at least one value");
+        ensure!(
+            values.iter().all(|value| !secrets::is_credential(key, value)),
+            "{key} looks like a secret, and its values would name the runs; give it as one setting"
+        );
         ensure!(axes[..place].iter().all(|(earlier, _)| earlier != key), "{key} is varied twice");
         ensure!(
             variants.len() * values.len() <= MAX_VARIANTS,

@@ -103,7 +103,7 @@ pub(crate) fn main() -> ExitCode {
 
 fn conclude(result: Result<Exit>) -> ExitCode {
     let exit = result.unwrap_or_else(|error| {
-        let message = terminal::harmless(&format!("{error:#}"));
+        let message = terminal::harmless(&crate::secrets::mask(&format!("{error:#}")));
         terminal::remark(&format!("{BAD}error:{BAD:#} {message}"));
         Exit::from(&error)
     });

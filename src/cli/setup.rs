@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::exit::Exit;
 use crate::run::interrupt;
-use crate::system::kafka::install::{self, Distribution, Release};
+use crate::system::kafka::install::{self, Distribution, Draft, Release};
 use crate::terminal::{self, DOUBTFUL};
 
 /// Get a target's server: Apache Kafka's own jars, through Maven
@@ -30,37 +30,38 @@ impl Setup {
         if releases.is_empty() {
             releases.push(Release::newest());
         }
-        for release in &releases {
-            terminal::remark(&format!("getting Kafka {release}"));
-            let distribution = tokio::select! {
-                downloaded = install::download(release) => downloaded?,
-                () = interrupt::wait() => anyhow::bail!("interrupted"),
-            };
-            terminal::print(&format!("Kafka {release} is in {}", distribution.home.display()))?;
-            let prepared = tokio::select! {
-                prepared = prepare(distribution) => prepared,
-                () = interrupt::wait() => anyhow::bail!("interrupted"),
-            };
-            if let Err(error) = prepared {
-                terminal::remark(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {error:#}"));
-            }
+        tokio::select! {
+            installed = install_all(&releases) => installed.map(|()| Exit::Pass),
+            () = interrupt::wait() => anyhow::bail!("interrupted"),
         }
-        Ok(Exit::Pass)
     }
 }
 
+async fn install_all(releases: &[Release]) -> Result<()> {
+    let draft = Draft::new().await?;
+    for release in releases {
+        terminal::remark(&format!("getting Kafka {release}"));
+        let distribution = install::download(release, &draft).await?;
+        terminal::print(&format!("Kafka {release} is in {}", distribution.home.display()))?;
+        if let Err(error) = prepare(distribution, &draft).await {
+            terminal::remark(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {error:#}"));
+        }
+    }
+    Ok(())
+}
+
 #[cfg(feature = "kafka")]
-async fn prepare(distribution: Distribution) -> Result<()> {
+async fn prepare(distribution: Distribution, draft: &Draft) -> Result<()> {
     let runtime = install::Runtime::new(distribution, None)?;
     if runtime.has_archive() {
         return Ok(());
     }
     terminal::remark("running it once, to archive its classes for a quick start");
-    let made = runtime.make_archive().await;
+    let made = runtime.make_archive(draft).await;
     made.map_err(|error| error.context("its brokers will start slowly, with no class-data archive"))
 }
 
 #[cfg(not(feature = "kafka"))]
-async fn prepare(distribution: Distribution) -> Result<()> {
+async fn prepare(distribution: Distribution, _draft: &Draft) -> Result<()> {
     install::find_java(&distribution.release, None).map(drop)
 }

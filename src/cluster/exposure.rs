@@ -35,7 +35,8 @@ impl Tracker {
         let is_wipe = [Effect::Wiped, Effect::Chopped, Effect::Corrupted].contains(&fault.effect);
         for node in fault.nodes.iter().filter(|_| is_wipe || fault.effect == Effect::PoweredOff) {
             let host = Host::new(node);
-            self.wiped_controller |= is_wipe && system.controlling().contains(&host);
+            let file = fault.file.as_ref().map(AsRef::as_ref);
+            self.wiped_controller |= is_wipe && system.holds_metadata(&host, file);
             let is_held = |key: &Key| {
                 self.assigned
                     .get(key)

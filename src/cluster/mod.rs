@@ -202,17 +202,25 @@ impl Cluster {
         self.view().node(host).is_some_and(|node| node.gave_up)
     }
 
-    async fn start_once(&self, host: &Host) -> Result<Started> {
+    /// A node that has given up may hang on its way out, or run on without its disk.
+    async fn end_if_given_up(&self, host: &Host) -> Result<()> {
         if self.has_given_up(host) {
-            // It may hang on its way out.
             self.wait_for(self.describe().failover, |view| view.node(host)?.exit.clone()).await;
             self.processes()?.kill(host).await?;
         }
+        Ok(())
+    }
+
+    async fn start_once(&self, host: &Host) -> Result<Started> {
+        self.end_if_given_up(host).await?;
         self.empty_if_refused(host).await?;
         self.watcher.wear.with(host, wear::Node::start);
         self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
-            (node.exit, node.gave_up, node.seq) = (None, false, 0);
+            node.exit = None;
+            node.crash = None;
+            node.gave_up = false;
+            node.seq = 0;
         });
         let folder = self.folder.join(host.as_str());
         let mut program = self.parts.deployment.program(&*self.nodes.hosts, host, &folder)?;
@@ -247,7 +255,9 @@ impl Cluster {
         self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             node.is_up = node.exit.is_none();
-            self.watcher.wear.with(host, |it| it.is_suspect &= !node.is_up);
+            if node.is_up {
+                self.watcher.wear.with(host, wear::Node::become_ready);
+            }
             view.starts.add(Some(host.clone()));
         });
     }

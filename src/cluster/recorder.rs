@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use floodmark_history::{Body, Call, Event, Nemesis, Observation, Op, Phase};
 use floodmark_nemesis::{Host, lock};
 
+use crate::secrets;
 use crate::system::client::Completion;
 
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -78,7 +79,8 @@ impl Recorder {
 
     /// `op` is that of `completion`, or the part of it that `process` stands for.
     pub(crate) fn complete(&self, process: u64, completion: Completion) {
-        let Completion { phase, op, node, error, epoch } = completion;
+        let Completion { phase, op, node, error, epoch, .. } = completion;
+        let error = error.map(|error| secrets::mask(&error).into_owned());
         self.record(node.as_ref(), Body::Call(Call { process, phase, op, error, epoch }));
     }
 
@@ -88,6 +90,11 @@ impl Recorder {
 
     pub(crate) fn warn(&self, text: String) {
         self.observe(None, Observation::Warning { text });
+    }
+
+    /// Says why the run cannot pass, though it may still fail.
+    pub(crate) fn doubt(&self, why: String) {
+        self.observe(None, Observation::Doubt { why });
     }
 
     pub(super) fn nemesis(&self, event: Nemesis) {

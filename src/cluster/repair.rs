@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use floodmark_history::{Effect, Fault, Nemesis, Proof, Undo, UndoKind};
-use floodmark_nemesis::{FaultyDisk, Host, State, Witness};
+use floodmark_nemesis::{FaultyDisk, Host, Witness};
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
@@ -43,12 +43,22 @@ impl Cluster {
         self.watcher.wear.with(node, |it| it.is_suspect = true);
     }
 
+    pub(crate) fn note_power_loss(&self, node: &Host) {
+        self.watcher.wear.with(node, |it| it.has_lost_power = true);
+    }
+
+    /// The last words of a node that has exited by itself, and has not been ready since it lost power.
+    pub(crate) fn failed_start(&self, node: &Host) -> Option<String> {
+        let has_lost_power = self.watcher.wear.with(node, |it| it.has_lost_power);
+        self.view().node(node)?.crash.clone().filter(|_| has_lost_power)
+    }
+
     /// While calls to its disk fail, no repair is tried.
     pub(crate) fn set_failing(&self, node: &Host, is_failing: bool) {
         self.watcher.wear.with(node, |it| it.is_failing = is_failing);
     }
 
-    /// The nodes that have exited over their disks, and can be repaired now.
+    /// The nodes that have refused their disks, and can be repaired now.
     pub(crate) fn awaiting_repair(&self, view: &View) -> Vec<Host> {
         let mut nodes = self.describe().hosts();
         nodes.retain(|node| {
@@ -63,6 +73,10 @@ impl Cluster {
         let nodes = self.awaiting_repair(&self.view());
         for node in nodes {
             if self.watcher.wear.with(&node, |it| it.needs) == Some(Repair::Restart) {
+                let what = "gave up on its failing disk, and was restarted once that was mended";
+                let id = self.record_repair(&node, Effect::Down, what);
+                self.end_if_given_up(&node).await?;
+                self.prove(id, format!("{node}: gone"));
                 self.record_start(&node);
             }
             drop(self.start(&node).await?);
@@ -86,45 +100,6 @@ impl Cluster {
             self.prove(id, format!("{node}: its data folder is empty"));
             self.watcher.wear.with(node, |it| *it = Default::default());
             self.record_start(node);
-        }
-        Ok(())
-    }
-
-    /// Those of `nodes` that have met a fault of their disks, run on, and do not catch up. Some systems
-    /// refuse a disk in that way.
-    pub(crate) async fn laggards(&self, nodes: &[Host]) -> Vec<Host> {
-        let limit = self.describe().limit(Duration::from_secs(4), 3);
-        let is_worn = |node| {
-            self.nodes.hosts.state(node) == State::Running
-                && self.watcher.wear.with(node, |it| it.ever_met.is_some() && !it.is_failing)
-        };
-        let look = async |node: &Host| {
-            let is_stuck = tokio::select! {
-                exit = self.wait_for(limit, |view| view.node(node)?.exit.clone()) => exit.is_none(),
-                () = self.catch_up(std::slice::from_ref(node)) => false,
-            };
-            is_stuck.then(|| node.clone())
-        };
-        let stuck = join_all(nodes.iter().filter(|node| is_worn(node)).map(look)).await;
-        self.in_state(stuck.into_iter().flatten().collect(), |state| state == State::Running)
-    }
-
-    /// Restarts each of those, and first empties one whose files were damaged.
-    pub(crate) async fn restart_laggards(&self, laggards: &[Host]) -> Result<()> {
-        for node in laggards {
-            let is_damaged = self.watcher.wear.with(node, |it| it.ever_met == Some(Repair::Empty));
-            let what = match is_damaged {
-                true => "stayed behind with its damaged disk, and was killed",
-                false => "stayed behind after its disk was mended, and was restarted",
-            };
-            let id = self.record_repair(node, Effect::Down, what);
-            self.processes()?.kill(node).await?;
-            self.prove(id, format!("{node}: gone"));
-            match is_damaged {
-                true => self.watcher.wear.with(node, |it| it.needs = Some(Repair::Empty)),
-                false => self.record_start(node),
-            }
-            drop(self.start(node).await?);
         }
         Ok(())
     }

@@ -77,6 +77,8 @@ pub(crate) struct Node {
     pub(crate) has_had_role: bool,
     /// How its last process ended, unless another has been started since.
     pub(crate) exit: Option<String>,
+    /// The last words of that process, if it exited with a code of its own accord, and with no excuse.
+    pub(crate) crash: Option<String>,
     /// Whether it has exited on purpose, or is about to, and so expects to be started again.
     pub(crate) gave_up: bool,
     /// Whether a SIGKILL ended it.

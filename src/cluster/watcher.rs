@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::recorder::Recorder;
 use super::view::View;
-use super::wear::Wear;
+use super::wear::{Node, Wear};
 use crate::system::{Description, Line, Parts};
 
 /// How many events the nodes' output may hold between them: so many at once, and then so many a second.
@@ -19,6 +19,8 @@ const EVENTS_AT_ONCE: u64 = 100_000;
 const EVENTS_A_SECOND: u64 = 1_000;
 /// For each partition of each replica. The built-in log prints up to 20.
 const MORE_EVENTS_A_SECOND: u64 = 25;
+
+const LAST_WORDS_LINES: usize = 3;
 
 pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
@@ -96,6 +98,12 @@ impl NodeWatcher {
     }
 }
 
+/// The last lines of an output, as one. The very last seldom has the cause.
+fn last_words(output: &str) -> Option<String> {
+    let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(LAST_WORDS_LINES)..].join(" | "))
+}
+
 /// How many processes the kernel has killed for lack of memory, on systems that say.
 fn oom_kills() -> Option<u64> {
     let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
@@ -121,11 +129,20 @@ impl Watcher for NodeWatcher {
                     Line::Listening(address) => node.address = Some(address),
                     Line::Synced { file, length } => drop(node.synced.insert(file, length)),
                     Line::GivesUp => node.gave_up = true,
+                    Line::DiskOffline => node.gave_up |= self.wear.with(host, Node::refuse_disk),
                     Line::Observed(_) | Line::Other => {}
                 }
             });
         }
         keep
+    }
+
+    fn error_line(&self, host: &Host, line: &str) {
+        if self.parts.deployment.says_storage_is_offline(line) {
+            self.view.send_modify(|view| {
+                view.node_mut(host).gave_up |= self.wear.with(host, Node::refuse_disk);
+            });
+        }
     }
 
     fn exited(&self, host: &Host, exit: Exit) {
@@ -156,6 +173,8 @@ impl Watcher for NodeWatcher {
         let is_excused =
             |blame| blame == Blame::Node && self.wear.with(host, |it| it.excuse(&exit));
         let blame = blame.map(|blame| if is_excused(blame) { Blame::Deliberate } else { blame });
+        let crash = (blame == Some(Blame::Node) && exit.code.is_some())
+            .then(|| last_words(&exit.stderr_tail).unwrap_or(status.clone()));
         if let Some(blame) = blame {
             self.recorder.observe(
                 Some(host),
@@ -173,6 +192,7 @@ impl Watcher for NodeWatcher {
             }
             let node = view.node_mut(host);
             (node.address, node.is_up, node.exit) = (None, false, Some(story));
+            node.crash = crash;
             node.was_killed = exit.signal == Some(Signal::SIGKILL as i32);
             node.gave_up = blame == Some(Blame::Deliberate);
         });

@@ -27,9 +27,11 @@ pub(super) struct Node {
     pub(super) ever_met: Option<Repair>,
     /// Whether its files may have been damaged before that process started.
     pub(super) is_suspect: bool,
+    /// Whether it has lost power since it was last ready.
+    pub(super) has_lost_power: bool,
     /// Whether calls to its disk fail now.
     pub(super) is_failing: bool,
-    /// Given once it has exited over its disk.
+    /// Given once it has refused its disk.
     pub(super) needs: Option<Repair>,
 }
 
@@ -45,6 +47,11 @@ impl Node {
         (self.needs, self.ever_met) = (None, None);
     }
 
+    pub(super) fn become_ready(&mut self) {
+        self.is_suspect = false;
+        self.has_lost_power = false;
+    }
+
     pub(super) fn meet(&mut self, repair: Option<Repair>) {
         self.met = self.met.max(repair);
         self.ever_met = self.ever_met.max(repair);
@@ -53,7 +60,12 @@ impl Node {
     /// Whether its disk explains `exit`. A signal is a crash, but for the one that a mapped file raises.
     pub(super) fn excuse(&mut self, exit: &Exit) -> bool {
         let is_refusal = exit.code.is_some() || exit.signal == Some(Signal::SIGBUS as i32);
-        self.needs = self.met.or(self.is_suspect.then_some(Repair::Empty)).filter(|_| is_refusal);
+        is_refusal && self.refuse_disk()
+    }
+
+    /// Whether a fault explains that the node will not go on with its disk. If so, it needs a repair.
+    pub(super) fn refuse_disk(&mut self) -> bool {
+        self.needs = self.met.or(self.is_suspect.then_some(Repair::Empty));
         self.needs.is_some()
     }
 }

@@ -79,8 +79,8 @@ impl Inject for PowerOff {
             // Hosts that cannot see syncs go by the lengths that the node last reported.
             let synced = cluster.view().node(node).map(|node| Vec::from_iter(node.synced.clone()));
             let lost = cluster.disks()?.power_off(node, &synced.unwrap_or_default(), how).await?;
-            // No program can tell a hole before its last record from damage.
-            if *self == PowerOff::Reordered && lost > 0 {
+            cluster.note_power_loss(node);
+            if *self == PowerOff::Reordered && lost > 0 && cluster.describe().refuses_torn_logs {
                 cluster.suspect_disk(node);
             }
             Ok(format!("gone, {lost} unsynced bytes lost"))

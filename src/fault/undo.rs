@@ -101,7 +101,6 @@ impl Injector<'_> {
                     mend()?;
                     cluster.set_failing(&node, false);
                 }
-                cluster.restart_laggards(&cluster.laggards(&nodes).await).await?;
                 cluster.repair().await?;
                 nodes
             }

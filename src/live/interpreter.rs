@@ -85,7 +85,7 @@ impl<'a> Interpreter<'a> {
             }
             Action::StopWorkload => {
                 if let Some(workload) = self.workload.take() {
-                    workload.stop().await?;
+                    drop(workload.stop().await?);
                 }
             }
             Action::Sleep(time) => sleep(*time).await,
@@ -142,14 +142,19 @@ impl<'a> Interpreter<'a> {
             self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?.ok();
         }
         self.sender.end(Ending::Abort).await?.ok();
-        let (workload, closing) = (self.workload.take(), Closing::new(cluster, &self.counters));
-        let doubt = recovery::finish(self.context(), &closing, workload, &mut announce).await?;
-        // Only a write shows whether a node that was level with the others still follows.
-        cluster.restart_laggards(&cluster.laggards(&cluster.describe().replicas).await).await?;
+        let workload = self.workload.take();
+        let closing = Closing::new(cluster, &self.counters);
+        let recovery = recovery::finish(self.context(), &closing, workload, &mut announce).await?;
         cluster.parts.driver.check().await?;
         announce("read back");
         closing.read_back().await?;
-        doubt.map_or(Ok(()), |why| Err(Halt::Unrecovered(why)))
+        let mut roles = recovery.roles;
+        roles.extend(self.sender.into_roles());
+        if cluster.parts.driver.is_under_test() && !roles.is_empty() {
+            announce("try each client again");
+            closing.try_clients(roles).await?;
+        }
+        recovery.doubt.map_or(Ok(()), |why| Err(Halt::Unrecovered(why)))
     }
 
     pub(super) fn status(&self) -> String {
@@ -172,15 +177,11 @@ impl<'a> Interpreter<'a> {
         let is_for_all =
             [Condition::IsrFull, Condition::InSync, Condition::Repaired].contains(&condition);
         let needs_repair = |view: &View| (!cluster.awaiting_repair(view).is_empty()).then_some(());
-        let laggards = async || {
-            Some(cluster.laggards(&cluster.describe().replicas).await).filter(|all| !all.is_empty())
-        };
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
             tokio::select! {
                 biased;
                 Some(()) = cluster.wait_for(left, needs_repair), if is_for_all && !left.is_zero() => cluster.repair().await?,
-                Some(all) = laggards(), if condition == Condition::Repaired && !left.is_zero() => cluster.restart_laggards(&all).await?,
                 waited = self.wait(condition, left) => {
                     let late = || format!("it did not happen in {}", humantime::format_duration(limit));
                     return Ok(waited.unwrap_or_else(|| Err(late())));

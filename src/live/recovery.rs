@@ -15,51 +15,64 @@ use super::sender;
 use crate::cluster::Halt;
 use crate::retry::retry;
 use crate::system::WorkloadKind;
-use crate::workload::{Context, Process, Workload};
+use crate::workload::{Context, Process, Role, Workload};
 
 /// Transactions and groups get this many times as long as sends, since they wait out timeouts of their own.
 const COORDINATED_WAITS: u32 = 12;
 
-/// Stops the workload, and returns why the run cannot pass, if it cannot.
+/// How the workload fared once the faults were undone.
+#[derive(Default)]
+pub(super) struct Recovery {
+    /// Why the run cannot pass, if it cannot.
+    pub(super) doubt: Option<String>,
+    /// The clients that have yet to show that they work.
+    pub(super) roles: Vec<Role>,
+}
+
+/// Lets the workload get going again, and stops it.
 pub(super) async fn finish(
     context: Context<'_>,
     closing: &Closing<'_>,
     mut workload: Option<Workload>,
     announce: impl FnOnce(&str),
-) -> Result<Option<String>, Halt> {
+) -> Result<Recovery, Halt> {
     let (Context { cluster, counters, load, .. }, began) = (context, Instant::now());
     let partitions = cluster.describe().partitions;
     let (inputs, is_plain) = (load.kind.inputs(partitions), load.kind == WorkloadKind::Log);
     if workload.is_none() && inputs > 0 {
         workload = Some(Workload::start(context)?);
     }
-    let Some(workload) = workload else { return Ok(None) };
+    let Some(workload) = workload else { return Ok(Recovery::default()) };
     // Under acks=0 the workload never hears.
     if *counters.acknowledged.borrow() == 0 {
-        return Ok(workload.stop().await.map(|()| None)?);
+        return Ok(Recovery { doubt: None, roles: workload.stop().await? });
     }
     let limit = closing.stall_limit() * if is_plain { 1 } else { COORDINATED_WAITS };
     let committed = counters.commits_after_a_crash(inputs);
-    timeout(limit, async { tokio::join!(counters.writes(partitions), committed) }).await.ok();
+    let resumed = async { tokio::join!(counters.writes(partitions), committed) };
+    let has_resumed = timeout(limit, resumed).await.is_ok();
     let mut silent: Vec<_> =
         (0..partitions).filter(|&it| !counters.is_written_since(it, began)).collect();
-    workload.stop().await?;
+    let mut roles = workload.stop().await?;
+    // A group that has committed its way through every input has shown that it works.
+    roles.retain(|role| !(role.is_group() && has_resumed));
+    roles.iter_mut().for_each(|role| role.consume(0..inputs));
     if is_plain && !silent.is_empty() {
         announce("wait for a probe, and send as the workload does");
         closing.await_writes().await?;
         let taken = try_join_all(silent.iter().map(|&it| takes_a_send(context, it))).await?;
         silent = silent.into_iter().zip(taken).filter(|it| !it.1).map(|it| it.0).collect();
     }
-    Ok(if !silent.is_empty() {
+    if cluster.parts.reference.is_some() && !counters.has_served() && silent.is_empty() {
+        let why =
+            format!("no poll of the client {} returned a record", cluster.parts.driver.name());
+        cluster.recorder.doubt(why);
+    }
+    let doubt = (!silent.is_empty()).then(|| {
         let silent = named("partition", silent);
-        Some(format!(
-            "{silent} acknowledged the closing probes, but no more of the workload's sends"
-        ))
-    } else {
-        (cluster.parts.reference.is_some() && !counters.has_served()).then(|| {
-            format!("no poll of the client {} returned a record", cluster.parts.driver.name())
-        })
-    })
+        format!("{silent} acknowledged the closing probes, but no more of the workload's sends")
+    });
+    Ok(Recovery { doubt, roles })
 }
 
 async fn takes_a_send(context: Context<'_>, partition: u32) -> Result<bool> {

@@ -1,5 +1,6 @@
 //! A scenario's own sends and transactions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::fault::StepResult;
 use crate::retry::retry;
 use crate::schedule::{Action, Step};
 use crate::system::client::{ClientOptions, Durability, TransactionalId};
-use crate::workload::{Counters, Ending, Process, Transactor};
+use crate::workload::{Counters, Ending, Process, Role, Transactor};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -23,6 +24,10 @@ pub(super) struct Sender<'a> {
     transactor: Option<Transactor>,
     /// The partition of each send of the next transaction, since a history has them in its invocation.
     planned: Vec<u32>,
+    /// The partitions that `producer` has sent to.
+    produced_to: BTreeSet<u32>,
+    /// The partitions that `transactor` has sent to.
+    transacted_on: BTreeSet<u32>,
 }
 
 pub(super) fn options(cluster: &Cluster) -> ClientOptions {
@@ -32,7 +37,28 @@ pub(super) fn options(cluster: &Cluster) -> ClientOptions {
 impl<'a> Sender<'a> {
     pub(super) fn new(cluster: &'a Cluster, counters: Arc<Counters>) -> Result<Self> {
         let producer = Process::new(cluster, &counters, options(cluster))?;
-        Ok(Sender { cluster, counters, producer, transactor: None, planned: Vec::new() })
+        Ok(Sender {
+            cluster,
+            counters,
+            producer,
+            transactor: None,
+            planned: Vec::new(),
+            produced_to: BTreeSet::new(),
+            transacted_on: BTreeSet::new(),
+        })
+    }
+
+    /// The clients that the scenario has used.
+    pub(super) fn into_roles(self) -> Vec<Role> {
+        let mut roles = Vec::new();
+        if !self.produced_to.is_empty() {
+            roles.push(Role::producer(self.producer, self.produced_to.into_iter().collect()));
+        }
+        if let Some(transactor) = self.transactor.filter(|_| !self.transacted_on.is_empty()) {
+            let partitions = self.transacted_on.into_iter().collect();
+            roles.push(Role::transactional(transactor, partitions, None));
+        }
+        roles
     }
 
     /// A client that remembers a dead leader may spend its next send on finding that out.
@@ -72,7 +98,9 @@ impl<'a> Sender<'a> {
                 transactor.advance(1).await?;
                 continue;
             }
+            self.produced_to.insert(partition);
             let send = async || {
+                self.producer.reopen_if_failed()?;
                 let sent = self.producer.send(partition, 1).await;
                 ensure!(sent.phase != Phase::Fail, sent.error.unwrap_or_default());
                 Ok(())
@@ -92,6 +120,7 @@ impl<'a> Sender<'a> {
         if transactor.is_open() {
             return Ok(Err("a transaction is open".into()));
         }
+        self.transacted_on.extend(&self.planned);
         let steps = transactor.sends_to(&self.planned);
         let begun =
             retry(limit, async || transactor.begin(steps.clone()).await?.map_err(Error::msg));

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::cluster::HostsKind;
 use crate::exit::{bad_input, refuse};
 use crate::scenario::Scenario;
+use crate::secrets;
 use crate::system::{Choice, Description, MAX_NODES, System};
 use crate::terminal::shell_word;
 use crate::workload::LoadChoices;
@@ -43,12 +44,16 @@ impl Choices {
         }
         if let Some(scenario) = scenario {
             builder.expect_a_script();
-            scenario.each_setting(|key, value| builder.set_stored(key, value))?;
+            scenario.each_setting(|key, value| match self.is_overridden_secret(key, value) {
+                true => Ok(()),
+                false => take_secret(key, value).and_then(|()| builder.set_stored(key, value)),
+            })?;
         }
         for (key, value) in &self.settings {
             // A property in a system's own words may be a password.
             let shown = if key.contains('.') { key.clone() } else { format!("{key}={value}") };
-            builder.set(key, value).map_err(|error| bad_input(format!("{shown}: {error}")))?;
+            let set = take_secret(key, value).and_then(|()| builder.set(key, value));
+            set.map_err(|error| bad_input(format!("{shown}: {error}")))?;
         }
         let written = scenario.and_then(|scenario| scenario.nodes.clone());
         let nodes = self.nodes.or(written.map(toml::Spanned::into_inner));
@@ -62,6 +67,11 @@ impl Choices {
             refuse!("give from 1 to {MAX_NODES} nodes");
         }
         builder.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
+    }
+
+    /// Whether a stored setting is a masked secret that a flag gives again.
+    fn is_overridden_secret(&self, key: &str, stored: &str) -> bool {
+        stored == secrets::MASK && self.settings.iter().any(|(given, _)| given == key)
     }
 
     pub(crate) fn hosts_for(&self, target: &Description) -> HostsKind {
@@ -83,11 +93,25 @@ impl Choices {
                 flags.push(match key.as_str() {
                     "strategy" => format!("--strategy {}", shell_word(value)),
                     "client" => format!("--client {}", shell_word(value)),
-                    _ => format!("--set {}", shell_word(&format!("{key}={value}"))),
+                    _ => format!(
+                        "--set {}",
+                        shell_word(&format!("{key}={}", secrets::shown(key, value)))
+                    ),
                 });
             }
         }
         flags.extend(self.load.flags());
         flags
     }
+}
+
+/// Registers a setting's value if it is a secret. A client must not be given the mask in its place.
+fn take_secret(key: &str, value: &str) -> Result<(), String> {
+    if value == secrets::MASK {
+        return Err(format!("a run keeps no secret; give it again with --set {key}=VALUE"));
+    }
+    if secrets::is_credential(key, value) {
+        secrets::register(value);
+    }
+    Ok(())
 }

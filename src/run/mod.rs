@@ -143,7 +143,9 @@ async fn record(
         }
         Err(Halt::Refused(why)) => (Ending::Refused, Some(why.clone())),
         Err(Halt::Unrecovered(why)) => (Ending::Unrecovered, Some(why.clone())),
-        Err(Halt::Failed(error)) => (Ending::Failed, Some(format!("{error:#}"))),
+        Err(Halt::Failed(error)) => {
+            (Ending::Failed, Some(crate::secrets::mask(&format!("{error:#}")).into_owned()))
+        }
     };
     let promise = plan.system.promise(&cluster.exposure());
     let allows = promise.allows().iter().map(ToString::to_string).collect();

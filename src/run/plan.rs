@@ -111,7 +111,11 @@ impl Plan {
         let load = choices.load.over(load.over(Load::of(system.describe().workload)));
         let (hosts, choices) = (choices.hosts_for(system.describe()), choices.clone());
         let plan = Plan { system, hosts, choices, script, load, seed, scenario, home: None };
-        plan.refusal().map_or(Ok(plan), |why| Err(bad_input(why)))
+        if let Some(why) = plan.refusal() {
+            return Err(bad_input(why));
+        }
+        plan.system.check_installed()?;
+        Ok(plan)
     }
 
     /// Why the system, its hosts, the load and the faults do not go together, if they do not.
@@ -222,7 +226,7 @@ impl Plan {
             nodes: names(&system.replicas),
             controllers: names(&system.controllers),
             keys: (0..system.partitions).map(Into::into).collect(),
-            settings: system.settings.clone(),
+            settings: system.shown_settings(),
             properties: system.properties.clone(),
             failover_ms: system.failover.as_millis().try_into().ok(),
             workload: system.workload.stated().map(|it| it.to_string()).unwrap_or_default(),

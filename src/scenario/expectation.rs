@@ -9,8 +9,14 @@ use crate::source::Source;
 /// In place of a list of kinds: whatever the settings allow, and nothing else.
 pub(super) const PROMISED: &str = "promised";
 /// These follow from no other anomaly, so a scenario that expects some other does not excuse them.
-const NEVER_IMPLIED: [Kind; 5] =
-    [Kind::G1a, Kind::Phantom, Kind::NodeCrash, Kind::NoRecovery, Kind::StuckReplica];
+const NEVER_IMPLIED: &[Kind] = &[
+    Kind::G1a,
+    Kind::Phantom,
+    Kind::NodeCrash,
+    Kind::NoRecovery,
+    Kind::StuckReplica,
+    Kind::StuckClient,
+];
 
 /// What one run should show.
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]

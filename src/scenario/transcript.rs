@@ -46,7 +46,7 @@ impl Transcript {
         }
         head += &format!("mode = \"{mode}\"\nnodes = {}\n", target.replicas.len());
 
-        let settings = target.settings.iter().map(|(key, value)| (key.clone(), typed(value)));
+        let settings = target.shown_settings().into_iter().map(|(key, value)| (key, typed(&value)));
         let mut tail = format!("\n[settings]\n{}", settings.collect::<toml::Table>());
         if let Some(load) = load {
             tail += &format!(

@@ -77,6 +77,7 @@ impl Builder for Setup {
             partitions: settings.partitions,
             failover: settings.session_timeout,
             log_files: "{partition}.log".into(),
+            refuses_torn_logs: true,
             settings: entries.map(|(key, value)| (key.to_owned(), value)).collect(),
             longest_timer: settings.lag_limit.max(settings.hw_interval).max(settings.fetch_wait),
             canary: Some(Canary::new("double-failover", &[("strategy", "own-hw")])),

@@ -37,6 +37,8 @@ pub(crate) use parts::*;
 pub(crate) use promise::{Exposure, Promise};
 pub(crate) use workload::WorkloadKind;
 
+use crate::secrets;
+
 pub(crate) const MAX_NODES: usize = 7;
 /// The settings that say which build of a system runs, and not how it is set up.
 pub(crate) const BUILD_SETTINGS: [&str; 5] = ["strategy", "binary", "version", "home", "java"];
@@ -50,6 +52,12 @@ pub(crate) trait System: Send + Sync {
     /// What an audit can say of its settings. None if it cannot be audited.
     fn advice(&self) -> Option<remedy::Advice> {
         None
+    }
+
+    /// Fails if the machine lacks a program that the nodes run. It is asked last, so that a mistake
+    /// in the command is named first.
+    fn check_installed(&self) -> anyhow::Result<()> {
+        Ok(())
     }
 
     /// Asks the owner of a cluster that already runs whether it may be given these kinds of fault.
@@ -91,6 +99,11 @@ pub(crate) struct Description {
     /// A glob for the files that hold a partition's records, with `{partition}` for its number.
     /// Empty for any file.
     pub(crate) log_files: String,
+    /// None if any file of a controlling node may hold the cluster's metadata.
+    pub(crate) metadata_log: Option<MetadataLog>,
+    /// Whether it documents that a node exits over a hole in the unsynced end of its log, and must then
+    /// be emptied.
+    pub(crate) refuses_torn_logs: bool,
     /// Whether its nodes may call `sync` or `syncfs`, for all that is known of them.
     pub(crate) may_sync_all: bool,
     /// The one that it is set up for.
@@ -106,6 +119,14 @@ pub(crate) struct Description {
     /// Kinds of anomaly that its semantics allow.
     pub(crate) allow: Vec<Kind>,
     pub(crate) canary: Option<Canary>,
+}
+
+/// Where a cluster keeps its metadata.
+#[derive(Clone, Debug)]
+pub(crate) struct MetadataLog {
+    pub(crate) nodes: Vec<Host>,
+    /// The folder that holds it, within each node's data folder.
+    pub(crate) folder: &'static str,
 }
 
 /// A known way for a system to fail, which shows that floodmark can see its failures.
@@ -160,6 +181,13 @@ impl Description {
         glob.parse().unwrap_or_else(|_| FileGlob::any())
     }
 
+    /// The settings as a run's files have them, with secrets masked.
+    pub(crate) fn shown_settings(&self) -> BTreeMap<String, String> {
+        let show =
+            |(key, value): (&String, &String)| (key.clone(), secrets::shown(key, value).into());
+        self.settings.iter().map(show).collect()
+    }
+
     pub(crate) fn is_attached(&self) -> bool {
         self.placement == Placement::Attached
     }
@@ -174,6 +202,16 @@ impl Description {
         let mut all = self.hosts();
         all.retain(|host| self.controllers.contains(host) || self.voters.contains(host));
         all
+    }
+
+    /// Whether a copy of the cluster's metadata is in `file` of `node`. No file means the whole disk.
+    pub(crate) fn holds_metadata(&self, node: &Host, file: Option<&Path>) -> bool {
+        match &self.metadata_log {
+            None => self.controlling().contains(node),
+            Some(log) => {
+                log.nodes.contains(node) && file.is_none_or(|file| file.starts_with(log.folder))
+            }
+        }
     }
 
     pub(crate) fn hosts(&self) -> Vec<Host> {

@@ -152,6 +152,11 @@ pub(crate) trait Deployment: Send + Sync {
     /// Returns once a node that listens can be talked to. The caller bounds the wait.
     async fn ready(&self, _nodes: &Nodes, _node: &Host) {}
 
+    /// Whether a line of a node's standard error says that it has stopped using its data folder.
+    fn says_storage_is_offline(&self, _error_line: &str) -> bool {
+        false
+    }
+
     /// False if libfaketime is sure to miss its nodes.
     fn asks_libc_the_time(&self) -> bool {
         true
@@ -199,6 +204,8 @@ pub(crate) enum Line {
     Observed(Observation),
     /// The node has decided to exit, and expects to be started again.
     GivesUp,
+    /// The node says that it has stopped using its data folder. It may run on.
+    DiskOffline,
     Other,
 }
 

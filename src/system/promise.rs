@@ -17,7 +17,8 @@ const UNREPLICATED: &[Kind] = &[
     NonmonotonicSend,
     StaleAppend,
 ];
-/// Any record is gone, with all that follows from that. One that is sent again may show twice.
+/// Any record is gone, with all that follows from that. One that is sent again may show twice, and a
+/// consumer that has read past the loss may refuse to go on.
 pub(crate) const LOSS: &[Kind] = &[
     LostWrite,
     LostRead,
@@ -32,6 +33,7 @@ pub(crate) const LOSS: &[Kind] = &[
     IntNonmonotonicSend,
     NonmonotonicSend,
     StaleAppend,
+    StuckClient,
 ];
 const FORK: &[Kind] = &[ReplicaDivergence];
 const OUTAGE: &[Kind] = &[NoRecovery, StuckReplica];
@@ -125,7 +127,7 @@ impl DiskLosses {
 pub(crate) struct Promise {
     harm: Option<Harm>,
     reasons: Vec<String>,
-    /// What clients bring on themselves, each with its sentence.
+    /// The kinds that are allowed whatever the harm, each with its sentence.
     besides: Vec<(&'static [Kind], &'static str)>,
 }
 
@@ -139,7 +141,16 @@ impl Promise {
         self
     }
 
-    #[cfg(feature = "kafka")]
+    /// For a system that does not promise to repair a replica whose files were damaged.
+    #[cfg(any(feature = "kafka", feature = "nats"))]
+    pub(super) fn leaving_damaged_replicas(self, exposure: &Exposure) -> Promise {
+        let is_damaged = exposure.has(Effect::Corrupted) || exposure.has(Effect::Chopped);
+        let why =
+            "A replica whose files were damaged may stay behind until an operator empties it.";
+        self.besides(&[StuckReplica], is_damaged.then_some(why))
+    }
+
+    #[cfg(any(feature = "kafka", feature = "nats"))]
     pub(super) fn besides(mut self, kinds: &'static [Kind], why: Option<&'static str>) -> Promise {
         self.besides.extend(why.map(|why| (kinds, why)));
         self

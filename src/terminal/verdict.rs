@@ -1,5 +1,6 @@
 //! A verdict and its findings, on one screen.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::time::Duration;
@@ -57,6 +58,8 @@ pub(crate) fn verdict(
         line(&format!("allowed: {count} {kind}"));
     }
     outcome.warnings.iter().for_each(|warning| line(&format!("warning: {warning}")));
+    repairs(outcome).iter().for_each(|repair| line(&format!("repair  {repair}")));
+    labelled("errors", errors(&outcome.stats)).iter().for_each(|row| line(row));
     line(&format!("tested  {}", tested(&outcome.stats)));
     labelled("proved", proved(&outcome.stats.faults_by_kind)).iter().for_each(|row| line(row));
     links
@@ -122,6 +125,26 @@ fn promise(outcome: &Outcome) -> Option<String> {
         (false, true) => format!("broken. {why}"),
         (false, false) => format!("broken by {}. {why}", list(broken)),
     })
+}
+
+/// Each repair once, with how often it was made.
+fn repairs(outcome: &Outcome) -> Vec<String> {
+    let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
+    for repair in &outcome.repairs {
+        *counts.entry(&repair.summary).or_default() += 1;
+    }
+    let told = counts.into_iter().map(|(summary, times)| match times {
+        1 => summary.to_owned(),
+        _ => format!("{summary} ({times} times)"),
+    });
+    told.collect()
+}
+
+/// The clients' errors, commonest first.
+fn errors(stats: &Stats) -> Vec<String> {
+    let mut errors = Vec::from_iter(&stats.errors);
+    errors.sort_by_key(|&(_, count)| Reverse(count));
+    errors.into_iter().map(|(name, count)| format!("{count} {name}")).collect()
 }
 
 /// For each kind of fault, how many of those that were tried took effect.

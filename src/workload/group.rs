@@ -3,12 +3,12 @@
 //! transaction that has the offsets too.
 
 use anyhow::Result;
-use floodmark_history::{Coordinated, Key, Op, Phase, Step, Value};
+use floodmark_history::{Call, Coordinated, Key, Op, Phase, Step, Value};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use tokio::time::sleep;
 
-use super::{Context, Ending, PAUSE, Process, Stop, Transactor, Workload};
+use super::{Context, Ending, PAUSE, Process, Role, Stop, Transactor, Workload};
 use crate::system::client::{ClientOptions, Completion, Durability, TransactionalId, poll};
 
 const MEMBERS: u32 = 3;
@@ -33,10 +33,11 @@ struct Member {
     transactor: Transactor,
     random: ChaCha8Rng,
     stop: Stop,
-    partitions: u32,
     /// If it copies the first so many partitions to the others.
     copies: Option<u32>,
     commits_first: bool,
+    /// Whether its present client is in the group, with nothing in doubt.
+    is_subscribed: bool,
 }
 
 pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> {
@@ -51,9 +52,9 @@ pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> 
             transactor: Transactor::new(Process::new(context.cluster, context.counters, options)?),
             random: context.random(number),
             stop: workload.stop_signal(),
-            partitions: system.partitions,
             copies: copies.then(|| system.workload.inputs(system.partitions)),
             commits_first: system.commits_first,
+            is_subscribed: false,
         };
         workload.clients.spawn(member.work(number as usize));
     }
@@ -61,14 +62,14 @@ pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> 
 }
 
 impl Member {
-    async fn work(mut self, first_fate: usize) -> Result<()> {
-        for fate in FATES.into_iter().cycle().skip(first_fate) {
+    async fn work(mut self, first_fate: usize) -> Result<Role> {
+        'lives: for fate in FATES.into_iter().cycle().skip(first_fate) {
             let has_crashed = *self.transactor.process.counters.has_crashed.borrow();
             let mut batches = self.random.random_range(if has_crashed { LIFE } else { SHORT_LIFE });
             // Trouble ends a life early, and the next one takes up what was left of it.
             while batches > 0 {
                 if self.stop.is_due() {
-                    return Ok(());
+                    break 'lives;
                 }
                 self.transactor.process.options.is_doomed = fate != Fate::Leaves;
                 self.transactor.reopen()?;
@@ -76,15 +77,16 @@ impl Member {
                 self.stop.pause().await;
             }
         }
-        Ok(())
+        Ok(Role::member(self.transactor, self.is_subscribed))
     }
 
     /// One client's time in the group. After any doubt it ends, so that the group's offsets decide.
     async fn live(&mut self, batches: &mut u32, fate: Fate) -> Result<()> {
+        self.is_subscribed = false;
         if self.copies.is_some() && self.transactor.get_ready().await?.is_err() {
             return Ok(());
         }
-        let keys = (0..self.partitions).map(Key::from).collect();
+        let keys = self.transactor.process.all_partitions();
         let mut goes_on =
             self.transactor.process.call(Op::Subscribe(keys)).await.phase == Phase::Ok;
         while goes_on && *batches > 0 && !self.stop.is_due() {
@@ -95,8 +97,10 @@ impl Member {
                 *batches -= 1;
                 goes_on = self.process(&polled, fate).await?;
             }
+            goes_on &= !self.transactor.process.has_failed;
             self.stop.unless(next).await;
         }
+        self.is_subscribed = goes_on;
         Ok(())
     }
 
@@ -104,13 +108,12 @@ impl Member {
     async fn poll(&mut self, fate: Fate) -> Completion {
         let process = &mut self.transactor.process;
         process.begin([poll()]);
-        let mut polled = process.client.invoke(&poll()).await;
+        let mut polled = process.invoke(&poll()).await;
         if fate == Fate::CrashesBeforeProcessing
             && self.copies.is_none()
             && !polled.batches().is_empty()
         {
-            polled =
-                Completion::failed(&polled.op, "it crashed before it had processed the records");
+            polled = Completion::failed(&polled.op, Call::UNPROCESSED);
         }
         process.end(&polled);
         polled
@@ -118,9 +121,7 @@ impl Member {
 
     /// Whether the offsets are known to be committed.
     async fn process(&mut self, polled: &Completion, fate: Fate) -> Result<bool> {
-        let next =
-            |(key, records): &(Key, Vec<(u64, _)>)| Some((key.clone(), records.last()?.0 + 1));
-        let mut commit = Some(Step::Commit(polled.batches().iter().filter_map(next).collect()));
+        let mut commit = Some(polled.commit_step());
         let is_alone = self.commits_first || (self.copies.is_none() && fate == Fate::Leaves);
         if let Some(commit) = commit.take_if(|_| is_alone)
             && self.transactor.process.call(Op::Steps(vec![commit])).await.phase != Phase::Ok

@@ -6,7 +6,7 @@ use anyhow::Result;
 use floodmark_history::Phase;
 use tokio::time::sleep;
 
-use super::{Context, PAUSE, Pace, Process, Workload};
+use super::{Context, PAUSE, Pace, Process, Role, Workload};
 use crate::system::client::{ClientOptions, Durability, poll, rewind};
 
 /// How long clients wait for an answer. They differ, as real ones do: the hasty reach a new leader
@@ -43,8 +43,9 @@ pub(super) fn produce(
                 if producer.send(partition, load.batch as usize).await.phase == Phase::Fail {
                     stop.pause().await;
                 }
+                producer.reopen_if_failed()?;
             }
-            Ok(())
+            Ok(Role::producer(producer, (0..partitions).collect()))
         });
     }
     Ok(())
@@ -61,8 +62,9 @@ pub(super) fn consume(workload: &mut Workload, context: Context<'_>) -> Result<(
                 if consumer.call(poll()).await.records().len() < BACKLOG {
                     stop.unless(next).await;
                 }
+                consumer.reopen_if_failed()?;
             }
-            Ok(())
+            Ok(Role::consumer(consumer, client % partitions))
         });
     }
     Ok(())

@@ -5,6 +5,7 @@ mod group;
 mod load;
 mod log;
 mod process;
+mod role;
 mod transaction;
 mod txn;
 
@@ -21,6 +22,7 @@ use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 pub(crate) use counters::Counters;
 pub(crate) use load::{Load, LoadChoices};
 pub(crate) use process::Process;
+pub(crate) use role::{Obstacle, Role};
 pub(crate) use transaction::{Ending, Transactor};
 
 use crate::cluster::Cluster;
@@ -33,7 +35,7 @@ const PAUSE: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub(crate) struct Workload {
     stop: watch::Sender<bool>,
-    clients: JoinSet<Result<()>>,
+    clients: JoinSet<Result<Role>>,
 }
 
 /// What a workload's clients are made from.
@@ -75,13 +77,14 @@ impl Workload {
         Stop(self.stop.subscribe())
     }
 
-    /// Lets the open calls end, and makes no more.
-    pub(crate) async fn stop(mut self) -> Result<()> {
+    /// Lets the open calls end, and makes no more. Returns the clients, as the workload left them.
+    pub(crate) async fn stop(mut self) -> Result<Vec<Role>> {
         self.stop.send_replace(true);
+        let mut roles = Vec::new();
         while let Some(ended) = self.clients.join_next().await {
-            ended??;
+            roles.push(ended??);
         }
-        Ok(())
+        Ok(Role::with_one_group(roles))
     }
 }
 

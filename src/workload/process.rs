@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use floodmark_history::{Observation, Op, Phase};
+use floodmark_history::{Key, Observation, Op, Phase};
 
 use super::Counters;
 use crate::cluster::{Cluster, Recorder};
-use crate::system::client::{Client, ClientOptions, Completion, sends};
+use crate::secrets;
+use crate::system::client::{Client, ClientOptions, Completion, Conduct, Driver, rewind, sends};
 use crate::system::{Nodes, Parts};
 
 pub(crate) struct Process {
-    /// What is asked of it directly is not on record.
-    pub(super) client: Box<dyn Client>,
+    client: Box<dyn Client>,
     pub(super) options: ClientOptions,
     pub(super) counters: Arc<Counters>,
     source: Source,
@@ -21,6 +21,13 @@ pub(crate) struct Process {
     /// Its number in the history, and one more for each further place in a batch.
     numbers: Vec<u64>,
     began: Instant,
+    /// The partition that it reads. A new client goes on from where the last one was.
+    assigned: Option<u32>,
+    /// Whether its present client has yet to be given that partition.
+    needs_assign: bool,
+    /// Whether its present client has said that it must be replaced.
+    pub(super) has_failed: bool,
+    is_recorded: bool,
 }
 
 /// Where its clients come from.
@@ -31,10 +38,13 @@ struct Source {
 }
 
 impl Source {
+    fn driver(&self) -> &dyn Driver {
+        let reference = self.parts.reference.as_deref().filter(|_| self.is_reference);
+        reference.unwrap_or(&*self.parts.driver)
+    }
+
     fn open(&self, counters: &Counters, options: ClientOptions) -> Result<Box<dyn Client>> {
-        let reference = self.parts.reference.as_ref().filter(|_| self.is_reference);
-        let options = ClientOptions { id: counters.new_client(), ..options };
-        reference.unwrap_or(&self.parts.driver).open(&self.nodes, options)
+        self.driver().open(&self.nodes, ClientOptions { id: counters.new_client(), ..options })
     }
 }
 
@@ -73,14 +83,45 @@ impl Process {
             recorder: cluster.recorder.clone(),
             numbers: Vec::new(),
             began: Instant::now(),
+            assigned: None,
+            needs_assign: false,
+            has_failed: false,
+            is_recorded: true,
         })
+    }
+
+    /// What a member subscribes to.
+    pub(super) fn all_partitions(&self) -> Vec<Key> {
+        (0..self.source.nodes.description.partitions).map(Key::from).collect()
+    }
+
+    pub(super) fn conduct(&self) -> Conduct {
+        self.source.driver().conduct(self.options)
+    }
+
+    /// From now on, only the errors of its calls reach the history.
+    pub(super) fn stop_recording(&mut self) {
+        self.is_recorded = false;
+        self.retire();
+    }
+
+    /// Has its clients read `partition`, with no call on record.
+    pub(super) fn assign(&mut self, partition: u32) {
+        self.assigned = Some(partition);
+        self.needs_assign = true;
     }
 
     /// Drops its client for a new one, which has its `options` as they are now.
     pub(super) fn reopen(&mut self) -> Result<()> {
         self.retire();
         self.client = self.source.open(&self.counters, self.options)?;
+        self.needs_assign = true;
+        self.has_failed = false;
         Ok(())
+    }
+
+    pub(crate) fn reopen_if_failed(&mut self) -> Result<()> {
+        if self.has_failed { self.reopen() } else { Ok(()) }
     }
 
     /// Its next call is that of a new process, of which the checker expects nothing.
@@ -90,14 +131,48 @@ impl Process {
 
     pub(crate) async fn call(&mut self, call: Op) -> Completion {
         self.begin([call.clone()]);
-        let completion = self.client.invoke(&call).await;
+        let completion = self.invoke(&call).await;
         self.end(&completion);
         completion
     }
 
-    /// Only for a call that changes nothing in the log.
+    /// Makes a call of which the history gets only an error.
     pub(crate) async fn call_unrecorded(&mut self, call: Op) -> Completion {
-        self.client.invoke(&call).await
+        let completion = self.invoke(&call).await;
+        self.record_error(&completion);
+        completion
+    }
+
+    /// Makes a call, and records nothing of it.
+    pub(super) async fn invoke(&mut self, call: &Op) -> Completion {
+        if let Op::Assign { keys, .. } = call {
+            self.assigned = keys.first().and_then(Key::partition);
+        } else if let Some(partition) = self.assigned.filter(|_| self.needs_assign) {
+            let assigned = self.pass_on(&rewind(partition)).await;
+            if assigned.phase != Phase::Ok {
+                return Completion::failed(call, assigned.trouble());
+            }
+        }
+        self.pass_on(call).await
+    }
+
+    async fn pass_on(&mut self, call: &Op) -> Completion {
+        let completion = self.client.invoke(call).await;
+        self.has_failed |= completion.is_fatal;
+        if matches!(call, Op::Assign { .. }) {
+            self.needs_assign = completion.phase != Phase::Ok;
+        } else if let Some((last, _)) = completion.records().last() {
+            self.options.first_offset = last.saturating_add(1);
+        }
+        completion
+    }
+
+    pub(super) fn record_error(&self, completion: &Completion) {
+        if let Some(error) = completion.error.as_ref().filter(|_| completion.phase != Phase::Ok) {
+            let call = completion.op.name().to_owned();
+            let error = secrets::mask(error).into_owned();
+            self.recorder.observe(None, Observation::ClientError { call, error });
+        }
     }
 
     /// Sends `count` new values as one batch, each under a number of its own. The checker takes one
@@ -105,8 +180,15 @@ impl Process {
     /// acknowledged.
     pub(crate) async fn send(&mut self, partition: u32, count: usize) -> Completion {
         let batch = sends(partition, self.counters.new_values(count));
+        if self.is_recorded && self.numbers.len() != count {
+            self.take_numbers(count);
+            if self.conduct().is_idempotent {
+                let processes = self.numbers.clone();
+                self.recorder.observe(None, Observation::IdempotentProducer { processes });
+            }
+        }
         self.begin(batch.steps().iter().map(|step| Op::Steps(vec![step.clone()])));
-        let completion = self.client.invoke(&batch).await;
+        let completion = self.invoke(&batch).await;
         for (place, &number) in self.numbers.iter().enumerate() {
             self.recorder.complete(number, completion.part(place));
         }
@@ -121,18 +203,24 @@ impl Process {
     ) {
         let parts = parts.into_iter();
         self.began = Instant::now();
-        self.numbers.resize_with(parts.len(), || {
-            let process = self.recorder.new_process();
-            if let Some(id) = self.options.transactional_id {
-                self.recorder
-                    .observe(None, Observation::TransactionalId { process, id: id.to_string() });
-            }
-            process
-        });
+        if self.is_recorded && self.numbers.len() != parts.len() {
+            self.take_numbers(parts.len());
+        }
         self.numbers
             .iter()
             .zip(parts)
             .for_each(|(&number, part)| self.recorder.invoke(number, part));
+    }
+
+    /// Becomes so many new processes, and tells the history which client they are.
+    fn take_numbers(&mut self, count: usize) {
+        self.numbers = (0..count).map(|_| self.recorder.new_process()).collect();
+        if let Some(id) = self.options.transactional_id {
+            for &process in &self.numbers {
+                let id = id.to_string();
+                self.recorder.observe(None, Observation::TransactionalId { process, id });
+            }
+        }
     }
 
     /// Records the completion of a call that has one part.
@@ -142,6 +230,9 @@ impl Process {
     }
 
     fn count(&mut self, completion: &Completion, is_batch: bool) {
+        if !self.is_recorded {
+            return self.record_error(completion);
+        }
         self.counters.note(self.began, completion, is_batch);
         // The call may still take effect, so these processes never finish it.
         if completion.phase == Phase::Info {

@@ -4,7 +4,7 @@
 //! that ends in any other way may yet take effect, whatever an abort after it says.
 
 use anyhow::Result;
-use floodmark_history::{Control, Op, Phase, Step};
+use floodmark_history::{Call, Control, Op, Phase, Step};
 
 use super::Process;
 use crate::system::client::{Completion, sends};
@@ -56,9 +56,8 @@ impl Transactor {
     }
 
     async fn control(&mut self, control: Control) -> Result<(), String> {
-        let done = self.process.client.invoke(&Op::Control(control)).await;
-        let why = || format!("{}: {}", done.op.name(), done.error.as_deref().unwrap_or_default());
-        if done.phase == Phase::Ok { Ok(()) } else { Err(why()) }
+        let done = self.process.call_unrecorded(Op::Control(control)).await;
+        if done.phase == Phase::Ok { Ok(()) } else { Err(done.trouble()) }
     }
 
     pub(super) fn reopen(&mut self) -> Result<()> {
@@ -94,17 +93,13 @@ impl Transactor {
     pub(crate) async fn advance(&mut self, count: usize) -> Result<(), String> {
         let Open { steps, done, trouble } = self.open.as_mut().ok_or("no transaction is open")?;
         if let Some(next) = steps.get_mut(*done..*done + count).filter(|_| trouble.is_none()) {
-            let answer = self.process.client.invoke(&Op::Steps(next.to_vec())).await;
+            let answer = self.process.invoke(&Op::Steps(next.to_vec())).await;
             next.iter_mut()
                 .zip(answer.op.steps())
                 .for_each(|(step, answered)| step.clone_from(answered));
             *done += count;
-            if let Some((last, _)) = answer.records().last() {
-                self.process.options.first_offset = last.saturating_add(1);
-            }
             if answer.phase != Phase::Ok {
-                *trouble =
-                    Some(format!("{}: {}", answer.op.name(), answer.error.unwrap_or_default()));
+                *trouble = Some(answer.trouble());
             }
         }
         trouble.clone().map_or(Ok(()), Err)
@@ -113,23 +108,26 @@ impl Transactor {
     /// None if no transaction is open. A client that cannot end one is replaced.
     pub(crate) async fn end(&mut self, ending: Ending) -> Result<Option<Completion>> {
         let Some(Open { steps, done, trouble }) = self.open.take() else { return Ok(None) };
-        let trouble = trouble.or((done < steps.len()).then(|| "it was cut short".into()));
+        let trouble = trouble.or((done < steps.len()).then(|| Call::CUT_SHORT.into()));
         let call = Op::Transaction(steps);
         let completion = match (&ending, trouble) {
-            (Ending::Crash, _) => Completion::failed(&call, "the client crashed"),
+            (Ending::Crash, _) => Completion::failed(&call, Call::CRASHED),
             (_, Some(why)) => Completion::failed(&call, why),
-            (Ending::Abort, None) => Completion::failed(&call, "aborted on purpose"),
-            (Ending::Commit, None) => match self.control(Control::CommitTxn).await {
-                Ok(()) => Completion::ok(call, None),
-                Err(why) => Completion::unknown(&call, why),
-            },
+            (Ending::Abort, None) => Completion::failed(&call, Call::ABORTED),
+            (Ending::Commit, None) => {
+                let commit = self.process.invoke(&Op::Control(Control::CommitTxn)).await;
+                match commit.phase {
+                    Phase::Ok => Completion::ok(call, None),
+                    _ => Completion::unknown(&call, commit.trouble()),
+                }
+            }
         };
         let is_over = match ending {
             Ending::Crash => false,
             _ => completion.phase == Phase::Ok || self.control(Control::AbortTxn).await.is_ok(),
         };
         self.process.end(&completion);
-        if !is_over {
+        if !is_over || self.process.has_failed {
             self.reopen()?;
         }
         Ok(Some(completion))

@@ -5,8 +5,8 @@ use floodmark_history::{Phase, Step};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::{Context, Ending, Pace, Process, Stop, Transactor, Workload};
-use crate::system::client::{ClientOptions, Durability, TransactionalId, rewind};
+use super::{Context, Ending, Pace, Process, Role, Stop, Transactor, Workload};
+use crate::system::client::{ClientOptions, Durability, TransactionalId};
 
 const MOST_SENDS: usize = 4;
 const POLLING: f64 = 0.3;
@@ -29,13 +29,16 @@ pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<
             transactional_id: Some(TransactionalId(client + 1)),
             ..ClientOptions::new(system.failover, Durability::Configured)
         };
+        let assigned = client % system.partitions;
+        let mut process = Process::new(context.cluster, context.counters, options)?;
+        process.assign(assigned);
         let client = Client {
-            transactor: Transactor::new(Process::new(context.cluster, context.counters, options)?),
+            transactor: Transactor::new(process),
             random: context.random(client),
             pace: Pace::new(context.load, client),
             stop: workload.stop_signal(),
             partitions: system.partitions,
-            assigned: client % system.partitions,
+            assigned,
         };
         workload.clients.spawn(client.work());
     }
@@ -43,12 +46,8 @@ pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<
 }
 
 impl Client {
-    async fn work(mut self) -> Result<()> {
+    async fn work(mut self) -> Result<Role> {
         while !self.stop.is_due() {
-            if !self.transactor.is_ready() {
-                // Off the record, since it goes on from where its last client was.
-                self.transactor.process.client.invoke(&rewind(self.assigned)).await;
-            }
             let steps = self.draw();
             if self.transactor.begin(steps.clone()).await?.is_err() {
                 self.stop.pause().await;
@@ -63,7 +62,8 @@ impl Client {
             }
             self.end().await?;
         }
-        Ok(())
+        let partitions = (0..self.partitions).collect();
+        Ok(Role::transactional(self.transactor, partitions, Some(self.assigned)))
     }
 
     fn draw(&mut self) -> Vec<Step> {

@@ -77,6 +77,11 @@ fn every_old_history_gets_its_stored_result_and_is_drawn() {
         ("whole/random-power-loss", 1, "power-off "),
         ("whole/random-wiped-disk", 1, "wipe "),
         ("whole/night/cases/00003-unsafe-lockstep", 1, "kill n2"),
+        ("whole/disk-faults", 0, "refused its disk"),
+        ("whole/kafka-transactions", 0, "drop-reply"),
+        ("whole/kafka-late-end-txn", 1, "late-request/EndTxn"),
+        ("whole/audit/failures/one-killed", 0, "kill leader"),
+        ("whole/audit/failures/last-in-sync-power-loss", 1, "power-off "),
     ] {
         let mut then = sandbox.json(&format!("{run}/result.json"));
         let unproved =
@@ -194,6 +199,40 @@ fn an_old_target_file_runs_an_old_scenario() {
     let run = sandbox.json("out/run.json");
     assert_eq!((&run["target-version"], &run["workload"]["clients"]), (&"1.2".into(), &2.into()));
     assert_eq!(sandbox.read("out/nodes/n1/data/note.txt"), "n1 is first");
+}
+
+#[test]
+fn an_old_audit_leads_to_its_rows() {
+    let sandbox = fixtures();
+    let row = "whole/audit/failures/last-in-sync-power-loss";
+    assert_has(&sandbox.run("check whole/audit", 2).stderr, &format!("check {row}  # lost"));
+    assert_eq!(replay(&sandbox, "whole/audit/failures/one-killed"), 0);
+}
+
+#[test]
+#[cfg(feature = "kafka")]
+#[ignore = "needs Kafka 4.4, Java 17, netns hosts, FUSE and libfaketime"]
+fn old_runs_on_netns_hosts_are_replayed() {
+    for (run, code) in [("disk-faults", 0), ("kafka-transactions", 0), ("kafka-late-end-txn", 1)] {
+        assert_eq!(replay(&fixtures(), &format!("whole/{run}")), code, "{run}");
+    }
+}
+
+#[test]
+fn an_old_client_file_starts_its_program() {
+    let said = fixtures().run("run --target client-target.toml --nodes 1", 4).stderr;
+    assert_has(&said, "/stored-client was told {");
+    assert_has(&said, r#""properties":{"flavour":"plain"}"#);
+}
+
+/// Only a file that was read whole gets as far as the cluster.
+#[test]
+#[cfg(feature = "kafka")]
+fn an_old_attach_file_is_read() {
+    assert_has(
+        &fixtures().run("run --attach attach.toml", 2).stderr,
+        "cannot attach to 127.0.0.1:1",
+    );
 }
 
 #[test]

@@ -44,6 +44,21 @@ fn end_by(signal: Signal, sandbox: &Sandbox) -> Ran {
 }
 
 #[test]
+fn a_client_program_dies_with_floodmark() {
+    let sandbox = Sandbox::with_fixtures("format-1");
+    sandbox.write("client.toml", "command = ['sh', '-c', 'sleep 600 & echo $$ $! >ids; wait']");
+    let running = sandbox.spawn("run --target client-target.toml --nodes 1 --out out");
+    let ids: Vec<i32> = eventually("the program and its child run", || {
+        let ids = std::fs::read_to_string(sandbox.path("out/nodes/clients/ids")).ok()?;
+        ids.ends_with('\n').then(|| ids.split_whitespace().map(|id| id.parse().unwrap()).collect())
+    });
+    kill(Pid::from_raw(running.id()), Signal::SIGKILL).unwrap();
+    eventually("both have ended", || {
+        processes().iter().all(|it| !ids.contains(&it.id)).then_some(())
+    });
+}
+
+#[test]
 fn ctrl_c_and_sigterm_still_write_the_result_and_the_report() {
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
         let sandbox = Sandbox::new();

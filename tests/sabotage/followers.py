@@ -100,9 +100,9 @@ class CommitsNothing(Node):
         return log
 
 
-@mode("follower-refuses-a-damaged-file", on="n3", from_the_start=True)
-class RefusesADamagedFile(Node):
-    """Odd but correct: it runs on, and copies nothing."""
+@mode("follower-hangs-on-a-damaged-file", on="n3", from_the_start=True)
+class HangsOnADamagedFile(Node):
+    """It runs on, copies nothing, and does not say why."""
 
     def start(self) -> None:
         state = Path("state")
@@ -110,3 +110,24 @@ class RefusesADamagedFile(Node):
             state.write_bytes(b"sound")
         if state.read_bytes() == b"sound":
             super().start()
+
+
+@mode("follower-refuses-a-damaged-file", on="n3", from_the_start=True)
+class RefusesADamagedFile(HangsOnADamagedFile):
+    """Odd but correct: it runs on, and says that its folder is offline."""
+
+    def start(self) -> None:
+        super().start()
+        if Path("state").read_bytes() != b"sound":
+            print("the data folder is offline")
+
+
+@mode("follower-cannot-start-after-a-power-loss", on="n3", from_the_start=True)
+class NeedsAnUnsyncedFile(Node):
+    def start(self) -> None:
+        state = Path("state")
+        if not state.exists():
+            state.write_bytes(b"sound")
+        if state.read_bytes() != b"sound":
+            raise SystemExit("the state file is malformed")
+        super().start()

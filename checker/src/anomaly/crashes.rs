@@ -1,19 +1,25 @@
 //! `node-crash`: a node that exited unasked or failed as it stopped, through no fault of the machine.
 
-use floodmark_history::{Blame, Observation, shorten};
+use floodmark_history::tables::EventId;
+use floodmark_history::{Blame, Effect, Observation, Stalled, shorten};
+use foldhash::HashMap;
 
 use super::findings::{Evidence, Findings};
 use crate::Kind;
 use crate::index::Index;
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
+    let failed_starts = last_power_losses(index);
     for (event, observation) in index.history.observations() {
         let Observation::NodeExit { status, blame: Blame::Node, output, stopping } = observation
         else {
             continue;
         };
+        let node = index.history.node(event);
+        if node.and_then(|node| failed_starts.get(node)).is_some_and(|&since| since < event) {
+            continue;
+        }
         findings.add(Kind::NodeCrash, 1, || {
-            let node = index.history.node(event);
             let name = node.unwrap_or("A node");
             let how =
                 if *stopping { "failed as it stopped" } else { "exited without being asked to" };
@@ -26,4 +32,20 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
             Evidence { nodes, events: vec![event], summary, ..Evidence::default() }
         });
     }
+}
+
+/// The last power loss of each node that never started again. Its exits since are one `no-recovery`.
+fn last_power_losses<'a>(index: &Index<'a>) -> HashMap<&'a str, EventId> {
+    let history = index.history;
+    let mut last_losses = HashMap::default();
+    for (event, action) in history.nemesis() {
+        let power_loss = action.fault().filter(|fault| fault.effect == Effect::PoweredOff);
+        let nodes = power_loss.into_iter().flat_map(|fault| &fault.nodes);
+        last_losses.extend(nodes.map(|node| (node.as_str(), event)));
+    }
+    let never_started = history.observations().filter_map(|(event, observation)| {
+        let Observation::Stall(stall) = observation else { return None };
+        history.node(event).filter(|_| stall.what == Stalled::Start)
+    });
+    never_started.filter_map(|node| Some((node, *last_losses.get(node)?))).collect()
 }

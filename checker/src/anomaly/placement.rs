@@ -60,6 +60,10 @@ fn duplicates(index: &Index<'_>, findings: &mut Findings) {
     repeats.sort_by_key(|&(lowest, at)| (lowest, at.item));
     for copies in repeats.chunk_by(|(_, a), (_, b)| a.item == b.item) {
         let (lowest, &Placement { item, .. }) = copies[0];
+        if index.accesses[item].send.is_some_and(|send| index.batches.given_up.contains(&send)) {
+            findings.excuse(Kind::Duplicate, 1);
+            continue;
+        }
         findings.add(Kind::Duplicate, 1, || {
             let original = order.at(lowest).iter().filter(|at| at.item == item);
             let all: Vec<_> = original.chain(copies.iter().map(|&(_, at)| at)).collect();

@@ -57,6 +57,23 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
             producers[call.process] = HashMap::default();
         }
     }
+    find_in_batches(index, losses, findings);
+}
+
+/// The history has each record of a batch as a call of its own, though the client made one call.
+fn find_in_batches(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
+    for batch in &index.batches.acknowledged {
+        let sends = batch.iter().flat_map(|&call| placed_sends(index, call));
+        let sends: Vec<(KeyId, PlacedSend)> = sends.collect();
+        for pair in sends.windows(2) {
+            let [(earlier_key, earlier), (key, later)] = *pair else { continue };
+            if key == earlier_key && later.slot <= earlier.slot {
+                let kind = Kind::IntNonmonotonicSend;
+                let cause = losses.finding(earlier.item).or(losses.finding(later.item));
+                findings.add_under(cause, kind, || describe(index, kind, earlier, later));
+            }
+        }
+    }
 }
 
 /// A value that was sent twice is left out: a log that drops repeats answers the second send with
@@ -87,6 +104,9 @@ fn misorder(
 fn describe(index: &Index<'_>, kind: Kind, earlier: PlacedSend, later: PlacedSend) -> Evidence {
     let offset = index.order.offset(later.slot);
     let relation = match kind {
+        Kind::IntNonmonotonicSend if earlier.call != later.call => {
+            "came before it in the same batch"
+        }
         Kind::IntNonmonotonicSend => "the same call sent earlier",
         Kind::NonmonotonicSend => "the same process sent earlier",
         _ => "was acknowledged before this send began",

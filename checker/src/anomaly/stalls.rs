@@ -1,4 +1,5 @@
-//! `no-recovery` and `stuck-replica`. The run tells broken from slow, since that takes a live cluster.
+//! `no-recovery`, `stuck-replica` and `stuck-client`. The run tells broken from slow, since that takes
+//! a live cluster.
 
 use floodmark_history::{Observation, Stall, Stalled, shorten};
 
@@ -10,11 +11,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     for (event, observation) in index.history.observations() {
         let Observation::Stall(stall) = observation else { continue };
         let node = index.history.node(event);
-        let kind = match stall.what {
-            Stalled::Writes | Stalled::Reads | Stalled::Node => Kind::NoRecovery,
-            Stalled::Replica => Kind::StuckReplica,
-        };
-        findings.add(kind, 1, || Evidence {
+        findings.add(kind_of(stall.what), 1, || Evidence {
             key: stall.key.clone(),
             nodes: Vec::from_iter(node.map(Into::into)),
             events: vec![event],
@@ -25,19 +22,60 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     }
 }
 
+fn kind_of(what: Stalled) -> Kind {
+    match what {
+        Stalled::Writes
+        | Stalled::Reads
+        | Stalled::Node
+        | Stalled::Start
+        | Stalled::TransactionCoordinator
+        | Stalled::GroupCoordinator => Kind::NoRecovery,
+        Stalled::Replica => Kind::StuckReplica,
+        Stalled::Producer
+        | Stalled::Consumer
+        | Stalled::TransactionalProducer
+        | Stalled::GroupMember => Kind::StuckClient,
+    }
+}
+
 fn describe(stall: &Stall, node: &str) -> String {
+    let mut detail = stall.detail.clone();
+    shorten(&mut detail, if stall.what == Stalled::Start { 400 } else { 200 });
     let partition = stall.key.as_ref().map(ToString::to_string).unwrap_or_default();
     let what = match stall.what {
+        Stalled::Start => {
+            return format!(
+                "{node} could not start after it lost power, which took only what it had not \
+                 synced. It said: {detail}"
+            );
+        }
         Stalled::Writes => format!("Partition {partition} acknowledged no send"),
         Stalled::Reads => format!("Partition {partition} took sends, but served nothing newer"),
         Stalled::Node => format!("{node} did not serve"),
         Stalled::Replica => format!("{node}'s log of partition {partition} did not grow"),
+        Stalled::TransactionCoordinator => {
+            "The partitions took sends, but no transaction could commit".to_owned()
+        }
+        Stalled::GroupCoordinator => {
+            "The partitions took sends, but no member of the group could read and commit".to_owned()
+        }
+        Stalled::Producer => {
+            format!("A producer had no send to partition {partition} acknowledged")
+        }
+        Stalled::Consumer => format!("A consumer was served nothing more of partition {partition}"),
+        Stalled::TransactionalProducer => "A producer committed no transaction".to_owned(),
+        Stalled::GroupMember => {
+            format!("The group's members did not read and commit partition {partition}")
+        }
     };
     let [waited, usual] = [stall.waited_ms, stall.usual_ms].map(|ms| ms as f64 / 1000.0);
-    let mut detail = stall.detail.clone();
-    shorten(&mut detail, 200);
+    let evidence = match kind_of(stall.what) {
+        Kind::StuckClient => {
+            "floodmark's own client did the same work before and after.".to_owned()
+        }
+        _ => format!("No start or failover of this run took over {usual:.1} s."),
+    };
     format!(
-        "{what} for {waited:.0} s ({detail}). Every fault was undone and every process ran. No \
-         start or failover of this run took over {usual:.1} s."
+        "{what} for {waited:.0} s ({detail}). Every fault was undone and every process ran. {evidence}"
     )
 }

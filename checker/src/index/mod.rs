@@ -1,5 +1,6 @@
 //! What every check needs to know about a history, worked out once.
 
+mod batches;
 mod commits;
 pub(crate) mod complete_reads;
 pub(crate) mod final_logs;
@@ -11,6 +12,7 @@ use floodmark_history::tables::{CallId, EventId, ItemId, KeyId, Table, Tables};
 use foldhash::HashMap;
 
 use crate::{Key, Value};
+use batches::Batches;
 use commits::Commits;
 use final_logs::FinalLogs;
 use final_reads::FinalRead;
@@ -29,6 +31,7 @@ pub(crate) struct Index<'a> {
     pub(crate) final_reads: Table<KeyId, FinalRead>,
     pub(crate) final_logs: FinalLogs<'a>,
     pub(crate) commits: Table<KeyId, Commits>,
+    pub(crate) batches: Batches,
 }
 
 /// Who sent one value of one key, and who was served it.
@@ -59,6 +62,7 @@ impl<'a> Index<'a> {
             final_reads: final_reads::find(history, is_own),
             final_logs: FinalLogs::new(history, is_own),
             commits: commits::find(history),
+            batches: Batches::new(history),
             accesses,
             committed,
             first_seen,

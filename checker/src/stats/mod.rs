@@ -1,5 +1,6 @@
 //! Measures of a history.
 
+mod errors;
 mod faults;
 mod refetch;
 
@@ -24,6 +25,7 @@ pub(crate) fn measure(history: &Tables) -> Stats {
         faults_by_kind,
         duration_ns: end - start,
         outages: outages(history),
+        errors: errors::by_name(history),
         records_fetched_again: refetch::count(history),
         ..Stats::default()
     };

@@ -40,7 +40,13 @@ fn refusal(text: impl AsRef<[u8]>) -> String {
 
 #[test]
 fn every_way_of_saving_gives_the_same_outcome() {
-    let clean = judge(JSON);
+    // Each syntax spells its one error in its own way.
+    let judge = |text: &[u8]| {
+        let mut outcome = judge(text);
+        assert!(std::mem::take(&mut outcome.stats.errors).into_values().eq([1]));
+        outcome
+    };
+    let clean = judge(JSON.as_bytes());
     assert_eq!(clean.counts, [(Kind::LostWrite, 1)].into());
     assert_eq!(clean.anomalies[0].value.as_ref().unwrap().to_string(), r#""é😀""#);
 

@@ -6,6 +6,7 @@ mod formats;
 mod groups;
 mod loss;
 mod order;
+mod producers;
 mod replicas;
 mod script;
 mod stats;

@@ -22,6 +22,7 @@ pub(crate) fn needs_observer(kind: Kind) -> bool {
             | Kind::NodeCrash
             | Kind::NoRecovery
             | Kind::StuckReplica
+            | Kind::StuckClient
     )
 }
 
@@ -110,10 +111,11 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
             }
             return world.emit(p, "ok", first);
         }
-        Kind::NodeCrash | Kind::NoRecovery | Kind::StuckReplica => {
+        Kind::NodeCrash | Kind::NoRecovery | Kind::StuckReplica | Kind::StuckClient => {
             world.events.push(match kind {
                 Kind::NodeCrash => Event::NodeExit,
                 Kind::NoRecovery => Event::Stall { what: "writes", key },
+                Kind::StuckClient => Event::Stall { what: "consumer", key },
                 _ => Event::Stall { what: "replica", key },
             });
             vec![(p, "ok", send(&[x]))]

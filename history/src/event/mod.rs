@@ -50,6 +50,20 @@ pub struct Call {
     pub epoch: Option<u64>,
 }
 
+impl Call {
+    /// The error of a transaction that the workload chose to abort.
+    pub const ABORTED: &str = "aborted on purpose";
+    /// The error of a transaction whose client the workload chose to drop.
+    pub const CRASHED: &str = "the client crashed";
+    /// The error of a poll whose member the workload chose to drop.
+    pub const UNPROCESSED: &str = "it crashed before it had processed the records";
+    /// The error of a transaction that the workload left before its last step.
+    pub const CUT_SHORT: &str = "it was cut short";
+    /// The errors that are the workload's doing, and no client's.
+    pub const STAGED_ERRORS: [&str; 4] =
+        [Self::ABORTED, Self::CRASHED, Self::UNPROCESSED, Self::CUT_SHORT];
+}
+
 /// An event's `type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]

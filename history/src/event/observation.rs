@@ -66,6 +66,15 @@ pub enum Observation {
         process: u64,
         id: String,
     },
+    /// These client processes are one idempotent producer. Each has one place in its batches, in order.
+    IdempotentProducer {
+        processes: Vec<u64>,
+    },
+    /// A call that the history does not have, such as an `init-txn`, ended in an error.
+    ClientError {
+        call: String,
+        error: String,
+    },
     Request(Box<Request>),
     /// A replica took office, or began to follow, in `epoch`. The offsets are from before any cut.
     Role {
@@ -122,6 +131,10 @@ pub enum Observation {
     /// Something that a reader should know, though it decides nothing.
     Warning {
         text: String,
+    },
+    /// The run cannot support a pass, for a reason that only the run could see.
+    Doubt {
+        why: String,
     },
     /// A consumer rewound `key` after the faults ended. It is `complete` if it reached the probe.
     FinalRead {
@@ -335,6 +348,20 @@ pub enum Stalled {
     Node,
     /// One replica's log did not grow, though others had more.
     Replica,
+    /// One node exited at every start after a power loss.
+    Start,
+    /// No client could commit a transaction.
+    TransactionCoordinator,
+    /// No client could join the group, read and commit.
+    GroupCoordinator,
+    /// A client under test had no send acknowledged, where floodmark's own had.
+    Producer,
+    /// A client under test was served no record, where floodmark's own was.
+    Consumer,
+    /// A client under test committed no transaction, where floodmark's own did.
+    TransactionalProducer,
+    /// The members under test did not read and commit, where floodmark's own did.
+    GroupMember,
 }
 
 /// What a node had printed when the cluster was found stalled.

@@ -49,6 +49,18 @@ pub(super) struct Group {
 
 impl Group {
     pub(super) fn spawn(command: &mut Command) -> io::Result<(Self, ChildStdout, ChildStderr)> {
+        let (mut group, anchor) = Self::empty()?;
+        let _spawning = lock(&SPAWNING);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.process_group(anchor.as_raw()).spawn()?;
+        group.main = Some(Pid::from_raw(child.id().cast_signed()));
+        let pipes = child.stdout.take().zip(child.stderr.take());
+        let (stdout, stderr) = pipes.expect("both outputs were piped above");
+        Ok((group, stdout, stderr))
+    }
+
+    /// A group that has only its sentries so far, and the id by which a process joins it.
+    fn empty() -> io::Result<(Self, Pid)> {
         let _spawning = lock(&SPAWNING);
         let mut group = Self { main: None, anchor: None, guardian: None, lifelines: Vec::new() };
 
@@ -58,13 +70,7 @@ impl Group {
             spawn_sentry(&format!("-{anchor}"), anchor_line.try_clone()?.into())?;
         group.guardian = Some(guardian);
         group.lifelines = vec![anchor_line, guardian_line];
-
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.process_group(anchor.as_raw()).spawn()?;
-        group.main = Some(Pid::from_raw(child.id().cast_signed()));
-        let pipes = child.stdout.take().zip(child.stderr.take());
-        let (stdout, stderr) = pipes.expect("both outputs were piped above");
-        Ok((group, stdout, stderr))
+        Ok((group, anchor))
     }
 
     pub(super) fn main_id(&self) -> Option<u32> {
@@ -147,6 +153,23 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         self.destroy();
+    }
+}
+
+/// Kills a child and its descendants when it is dropped, or when floodmark dies, even of SIGKILL.
+pub struct ChildGuard {
+    _group: Group,
+}
+
+impl ChildGuard {
+    /// Starts `command` in a process group of its own.
+    pub fn spawn(
+        command: &mut tokio::process::Command,
+    ) -> io::Result<(tokio::process::Child, ChildGuard)> {
+        let (group, anchor) = Group::empty()?;
+        let _spawning = lock(&SPAWNING);
+        let child = command.process_group(anchor.as_raw()).kill_on_drop(true).spawn()?;
+        Ok((child, ChildGuard { _group: group }))
     }
 }
 

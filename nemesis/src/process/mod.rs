@@ -16,6 +16,7 @@ use tokio::signal::unix::{self as signals, SignalKind};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+pub use self::group::ChildGuard;
 use self::group::{Change, Group};
 use self::output::{Line, Log, Tail, drain};
 use crate::{Exit, Host, HostError, Keep, Program, State, Watcher, lock};
@@ -244,6 +245,7 @@ impl Process {
                 Line::Partial(_) => Keep::Yes,
             }),
             drain(stderr, &log, give_up(), |(Line::Whole(text) | Line::Partial(text))| {
+                watcher.error_line(&self.host, text);
                 tail.push(text);
                 Keep::Yes
             }),

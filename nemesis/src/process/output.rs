@@ -1,5 +1,6 @@
 //! A process's output: split into lines and logged, within bounds however much it prints.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -8,7 +9,7 @@ use std::sync::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-use crate::{Keep, lock};
+use crate::{Keep, lock, secrets};
 
 const MAX_LOG: u64 = 32 << 20;
 const MAX_LINE: usize = 256 << 10;
@@ -135,6 +136,9 @@ impl<F: FnMut(Line<'_>) -> Keep> Lines<'_, F> {
     }
 
     fn emit(&mut self, whole: bool) {
+        if let Cow::Owned(masked) = secrets::mask(&String::from_utf8_lossy(&self.line)) {
+            self.line = masked.into_bytes();
+        }
         let text = String::from_utf8_lossy(self.line.strip_suffix(b"\r").unwrap_or(&self.line));
         let line = if whole { Line::Whole(&text) } else { Line::Partial(&text) };
         if (self.hear)(line) == Keep::Yes {

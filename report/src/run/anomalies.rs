@@ -119,6 +119,7 @@ pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
         Kind::G1c => ("cycle of transactions", "cycles of transactions"),
         Kind::NodeCrash => ("node crash", "node crashes"),
         Kind::NoRecovery => ("failure to recover", "failures to recover"),
+        Kind::StuckClient => ("client stuck", "clients stuck"),
         Kind::StuckReplica => ("replica stuck", "replicas stuck"),
         _ => return format!("{} of {kind}", text::counted(count, "case", "cases")),
     };

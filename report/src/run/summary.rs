@@ -184,6 +184,10 @@ fn remarks(trace: &Trace, outcome: &Outcome, faults: &[Fault]) -> Vec<String> {
         "Other sends",
         others.map(|(count, how)| format!("{} {how}", text::grouped(*count))).collect(),
     );
+    let errors =
+        stats.errors.iter().map(|(name, count)| format!("{} {name}", text::grouped(*count)));
+    list("Clients' errors", errors.collect());
+    list("Repairs", outcome.repairs.iter().map(|repair| repair.summary.clone()).collect());
     let allowed = outcome.allowed.iter();
     list(
         "Found but allowed",

@@ -5,6 +5,7 @@
 //! ends when it stops making progress. With evidence that is an anomaly, and without it the run
 //! proves nothing.
 
+mod clients;
 mod outputs;
 mod read;
 mod replicas;
@@ -13,11 +14,11 @@ mod tests;
 mod wait;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodmark_history::{Observation, Stalled, Value};
+use floodmark_history::{Observation, Stall, Stalled, Value};
 use floodmark_nemesis::{Host, State};
 use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
@@ -27,7 +28,7 @@ use self::replicas::Log;
 use self::wait::Wait;
 use crate::cluster::{Cluster, Halt};
 use crate::system::Record;
-use crate::system::client::{ClientOptions, Completion, Durability, Fetched};
+use crate::system::client::{ClientOptions, Completion, Durability, Fetched, NO_OFFSET};
 use crate::workload::{Counters, Process};
 
 /// How long a read may go without progress before it starts over.
@@ -44,6 +45,8 @@ pub(super) struct Closing<'a> {
     /// Whether the cluster was seen to work earlier in the run. One that never did has nothing to recover.
     had_worked: bool,
     is_last_round: Cell<bool>,
+    /// The offset of each partition's latest probe.
+    probed: RefCell<HashMap<u32, u64>>,
     /// Those on record.
     stalls: RefCell<HashSet<StallId>>,
     /// The first reason why the run cannot pass.
@@ -87,15 +90,33 @@ pub(super) fn announce(cluster: &Cluster, number: u64, text: &str) {
     cluster.recorder.observe(None, Observation::Step { number, text: text.into(), closing: true });
 }
 
+/// A power loss takes only what was not synced, so a node must be able to start from what is left.
+fn record_failed_starts(cluster: &Cluster) {
+    for node in cluster.describe().hosts() {
+        let Some(detail) = cluster.failed_start(&node) else { continue };
+        let stall = Stall {
+            what: Stalled::Start,
+            key: None,
+            waited_ms: 0,
+            usual_ms: 0,
+            detail,
+            outputs: vec![outputs::last_lines(cluster, &node)],
+        };
+        cluster.recorder.observe(Some(&node), Observation::Stall(Box::new(stall)));
+    }
+}
+
 impl<'a> Closing<'a> {
     /// Every fault must have been undone.
     pub(super) fn new(cluster: &'a Cluster, counters: &'a Arc<Counters>) -> Self {
         let had_worked = *counters.acknowledged.borrow() > 0;
+        record_failed_starts(cluster);
         Closing {
             cluster,
             counters,
             had_worked,
             is_last_round: false.into(),
+            probed: RefCell::default(),
             stalls: RefCell::default(),
             halt: RefCell::default(),
         }
@@ -106,7 +127,7 @@ impl<'a> Closing<'a> {
     }
 
     /// Reads back what the cluster has kept of every partition.
-    pub(super) async fn read_back(self) -> Result<(), Halt> {
+    pub(super) async fn read_back(&self) -> Result<(), Halt> {
         let system = self.cluster.describe();
         let mut pending: Vec<u32> = (0..system.partitions).collect();
         let nodes = system.hosts();
@@ -136,7 +157,7 @@ impl<'a> Closing<'a> {
             anyhow::Ok(())
         };
         tokio::join!(nodes_answer, rounds).1?;
-        self.halt.into_inner().map_or(Ok(()), Err)
+        self.halt.take().map_or(Ok(()), Err)
     }
 
     fn note(&self, trouble: Trouble) {
@@ -195,8 +216,9 @@ impl<'a> Closing<'a> {
         let (mut copied, end) = (0, self.ends(partition).into_iter().max().unwrap_or(0));
         loop {
             let sent = producer.send(partition, 1).await;
-            let why = sent.error.clone().unwrap_or_default();
+            let why = sent.error.clone().unwrap_or(NO_OFFSET.into());
             if let Some(probe) = Probe::of(partition, sent) {
+                self.probed.borrow_mut().insert(partition, probe.offset);
                 return Ok(probe);
             }
             if let Some(absence) = &cluster.parts.absence

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -25,15 +25,28 @@ pub(super) async fn gather(cluster: &Cluster) -> Vec<NodeOutput> {
     join_all(cluster.describe().hosts().iter().map(|node| of_node(cluster, node))).await
 }
 
-async fn of_node(cluster: &Cluster, node: &Host) -> NodeOutput {
+fn output_file(cluster: &Cluster, node: &Host) -> (PathBuf, u64) {
     let file = cluster.view().node(node).map(|node| node.output.clone()).unwrap_or_default();
     let end = file.metadata().map_or(0, |file| file.len());
+    (file, end)
+}
+
+/// The end of a node's output.
+pub(super) fn last_lines(cluster: &Cluster, node: &Host) -> NodeOutput {
+    let (file, end) = output_file(cluster, node);
     let tail = read(&file, end.saturating_sub(TAIL_BYTES), TAIL_BYTES).unwrap_or_default();
     let lines: Vec<_> = tail.lines().collect();
 
     let mut output = NodeOutput::default();
     output.node = node.to_string();
     output.last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
+    output
+}
+
+/// The end of a node's output, and its threads if it is a JVM.
+async fn of_node(cluster: &Cluster, node: &Host) -> NodeOutput {
+    let mut output = last_lines(cluster, node);
+    let (file, end) = output_file(cluster, node);
     if cluster.nodes.hosts.processes().and_then(|all| all.id(node)).is_some_and(dump_java_threads) {
         let dumped = retry(DUMP_LIMIT, async || threads(&read(&file, end, DUMP_BYTES)?)).await;
         output.threads = dumped.unwrap_or_else(|error| error.to_string());

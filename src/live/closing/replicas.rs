@@ -68,6 +68,12 @@ impl Closing<'_> {
                 readable.push(replica.clone());
             }
             let trouble = match end {
+                // The next round begins with its repair.
+                Reached::Gone
+                    if self.cluster.has_given_up(replica) && !self.is_last_round.get() =>
+                {
+                    return Err(Trouble::Passing(format!("{replica} has given up")));
+                }
                 Reached::Probe | Reached::Gone => continue,
                 Reached::Uncommitted(offset) => {
                     self.cluster.recorder.warn(format!(

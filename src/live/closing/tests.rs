@@ -6,18 +6,21 @@ use std::sync::Mutex;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
-use floodmark_history::{Blame, Ending, RunStart};
+use floodmark_history::{Blame, Control, Ending, Op, RunStart};
 use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
 
 use tokio::time::Instant;
 
 use super::*;
 use crate::cluster::{HostsKind, Recorder, names};
-use crate::system::client::{Client, ClientOptions, Driver, PlainLog, SendResult, Sent, plain};
+use crate::system::client::{
+    Client, ClientOptions, Driver, PlainLog, SendResult, Sent, TransactionalId, plain,
+};
 use crate::system::{
     Absence, Deployment, Description, Exposure, LogPage, Nodes, Parts, Placement, Promise,
     ReplicaLogs, System,
 };
+use crate::workload::{Role, Transactor};
 
 /// The records that are sent before the closing steps.
 const EARLY: usize = 5;
@@ -51,6 +54,13 @@ enum Flaw {
     EndsInUnusedOffset,
     NoLogIsServed,
     EpochKeepsChanging,
+    CoordinatorDead,
+    /// It commits nothing for 8 s.
+    CoordinatorSlow,
+    /// It commits nothing under the id of the client under test, whoever asks.
+    CoordinatorStuckOnOneId,
+    /// The first client to make a transaction commits none, though it can abort.
+    ClientStuck,
 }
 
 #[derive(Default)]
@@ -59,11 +69,13 @@ struct State {
     values: Vec<i64>,
     pages: u64,
     first_page: Option<Instant>,
+    /// When the first commit was asked for, and by which client.
+    first_commit: Option<(Instant, u64)>,
 }
 
-/// With the timeout of the client that it is.
+/// With the options of the client that it is, if it is one.
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<State>>, Duration);
+struct Log(Arc<Mutex<State>>, Option<ClientOptions>);
 
 fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
     let record =
@@ -85,12 +97,30 @@ impl PlainLog for Log {
 
     async fn fetch(&mut self, _partition: u32, offset: u64) -> Result<Fetched> {
         let log = lock(&self.0);
-        ensure!(log.flaw != Flaw::ServesSlowly || self.1 > TIMEOUT, "timeout");
-        let is_hasty = self.1 < Duration::from_secs(12);
+        let timeout = self.1.unwrap().timeout;
+        ensure!(log.flaw != Flaw::ServesSlowly || timeout > TIMEOUT, "timeout");
+        let is_hasty = timeout < Duration::from_secs(12);
         let is_late = log.flaw == Flaw::NeverStarts || (log.flaw == Flaw::StartsSlowly && is_hasty);
         ensure!(offset > 0 || !is_late, "timeout");
         let end = if log.flaw == Flaw::ServesNothingNew { EARLY } else { log.values.len() };
         Ok(Fetched { node: Host::new("n2"), records: page_of(&log.values[..end], offset) })
+    }
+
+    async fn other(&mut self, call: &Op) -> Completion {
+        let mut log = lock(&self.0);
+        let client = self.1.unwrap();
+        let (since, first_client) = *log.first_commit.get_or_insert((Instant::now(), client.id));
+        let is_refused = match log.flaw {
+            Flaw::CoordinatorDead => true,
+            Flaw::CoordinatorSlow => since.elapsed() < Duration::from_secs(8),
+            Flaw::CoordinatorStuckOnOneId => client.transactional_id.is_some_and(|id| id.0 == 0),
+            Flaw::ClientStuck => client.id == first_client,
+            _ => false,
+        };
+        match is_refused && *call == Op::Control(Control::CommitTxn) {
+            true => Completion::unknown(call, "CoordinatorNotAvailable"),
+            false => Completion::ok(call.clone(), None),
+        }
     }
 }
 
@@ -151,7 +181,7 @@ impl Driver for Log {
     }
 
     fn open(&self, _: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
-        Ok(plain(Log(self.0.clone(), options.timeout), options))
+        Ok(plain(Log(self.0.clone(), Some(options)), options))
     }
 }
 
@@ -236,7 +266,15 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
         tokio::time::pause();
     }
     announce(&cluster, 1, "read back");
-    let (outcome, reason) = match Closing::new(&cluster, &counters).read_back().await {
+    let closing = Closing::new(&cluster, &counters);
+    let options = ClientOptions::new(TIMEOUT, Durability::Configured);
+    let options = ClientOptions { transactional_id: Some(TransactionalId(0)), ..options };
+    let transactor = Transactor::new(Process::new(&cluster, &counters, options).unwrap());
+    let steps = async {
+        closing.read_back().await?;
+        closing.try_clients(vec![Role::transactional(transactor, vec![0], None)]).await
+    };
+    let (outcome, reason) = match steps.await {
         Ok(()) => (Ending::Complete, None),
         Err(Halt::Unrecovered(why)) => (Ending::Unrecovered, Some(why)),
         Err(other) => panic!("{other:?}"),
@@ -261,6 +299,7 @@ async fn what_is_odd_or_slow_is_no_anomaly() {
         Flaw::ServesSlowly,
         Flaw::StartsSlowly,
         Flaw::EndsInUnusedOffset,
+        Flaw::CoordinatorSlow,
     ] {
         let outcome = closed(flaw, EARLY, true).await;
         assert_eq!((outcome.verdict, outcome.warnings.len()), (Verdict::Valid, 0), "{outcome:#?}");
@@ -272,6 +311,8 @@ async fn what_makes_no_progress_is_found_and_named() {
     for (flaw, kind, node) in [
         (Flaw::RefusesSends, Kind::NoRecovery, None),
         (Flaw::ServesNothingNew, Kind::NoRecovery, None),
+        (Flaw::CoordinatorDead, Kind::NoRecovery, None),
+        (Flaw::CoordinatorStuckOnOneId, Kind::NoRecovery, None),
         (Flaw::FollowerUnreadable, Kind::NoRecovery, Some("n1")),
         (Flaw::FollowerEmpty, Kind::StuckReplica, Some("n1")),
         // Its short log is not taken for the leader's, so nothing is lost.
@@ -282,6 +323,13 @@ async fn what_makes_no_progress_is_found_and_named() {
         assert_eq!(outcome.anomalies[0].nodes.first().map(String::as_str), node);
         assert_eq!(outcome.anomalies[0].outputs.len(), 2);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_is_stuck_only_where_another_does_its_work() {
+    let outcome = closed(Flaw::ClientStuck, EARLY, true).await;
+    assert_eq!(outcome.counts, [(Kind::StuckClient, 1)].into(), "{outcome:#?}");
+    assert!(outcome.stats.errors.keys().eq(["CoordinatorNotAvailable"]), "{:?}", outcome.stats);
 }
 
 #[tokio::test(start_paused = true)]

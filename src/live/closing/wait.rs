@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Closing, Trouble, outputs};
 use crate::cluster::Cluster;
+use crate::workload::Obstacle;
 
 /// A wait ends after this many times the run's slowest start or failover, with no progress.
 const TIMES_USUAL: u32 = 15;
@@ -22,6 +23,8 @@ pub(super) struct Wait<'a> {
     closing: &'a Closing<'a>,
     usual: Duration,
     pub(super) limit: Duration,
+    /// A shorter limit could not tell broken from slow.
+    least_limit: Duration,
     /// The time that was spent watching since the last progress.
     quiet: Duration,
     looked: Instant,
@@ -36,6 +39,7 @@ struct Baseline {
 }
 
 impl<'a> Wait<'a> {
+    /// A wait for the cluster.
     pub(super) fn new(closing: &'a Closing<'a>) -> Self {
         let system = closing.cluster.describe();
         let usual = closing.cluster.view().slowest.max(system.failover);
@@ -45,10 +49,17 @@ impl<'a> Wait<'a> {
             closing,
             usual,
             limit,
+            least_limit: (usual * TIMES_USUAL / 3).max(system.longest_timer * 2),
             quiet: Duration::ZERO,
             looked: Instant::now(),
             baseline: None,
         }
+    }
+
+    /// A wait for a client of a cluster that works. It outlasts twice the client's own timeouts.
+    pub(super) fn for_client(closing: &'a Closing<'a>, timeouts: Duration) -> Self {
+        let limit = (timeouts * 2).clamp(SHORTEST, LONGEST);
+        Wait { limit, least_limit: timeouts, ..Wait::new(closing) }
     }
 
     pub(super) fn progressed(&mut self) {
@@ -57,6 +68,15 @@ impl<'a> Wait<'a> {
 
     /// Pauses before the next look, for longer as the wait goes on. False once it has run out.
     pub(super) async fn pause(&mut self) -> bool {
+        let goes_on = self.goes_on();
+        if goes_on {
+            sleep((self.quiet / 20).clamp(LEAST_PAUSE, self.limit / 50)).await;
+        }
+        goes_on
+    }
+
+    /// Counts the time since the last look. False once the wait has run out.
+    pub(super) fn goes_on(&mut self) -> bool {
         // A leap of the clock, as when the machine was suspended, is no evidence.
         self.quiet += self.looked.elapsed().min(self.limit / 4);
         self.looked = Instant::now();
@@ -66,13 +86,10 @@ impl<'a> Wait<'a> {
             self.baseline =
                 Some(Baseline { at: self.looked, starts, scheduling: scheduling(cluster) });
         }
-        if self.quiet < self.limit {
-            sleep((self.quiet / 20).clamp(LEAST_PAUSE, self.limit / 50)).await;
-        }
         self.quiet < self.limit
     }
 
-    /// For a wait that has run out. Records the stall, unless something else may explain it.
+    /// For a wait for the cluster that has run out. Records the stall, unless something else may explain it.
     pub(super) async fn stalled(
         &self,
         what: Stalled,
@@ -80,32 +97,46 @@ impl<'a> Wait<'a> {
         partition: Option<u32>,
         detail: String,
     ) -> Trouble {
-        let Closing { cluster, stalls, .. } = self.closing;
         let place = node.map(Host::to_string).or(partition.map(|it| format!("partition {it}")));
-        let story = format!(
-            "{} made no progress in {:.0?} ({detail})",
-            place.unwrap_or_default(),
-            self.limit
-        );
+        let place = place.unwrap_or("a coordinator".into());
+        let story = format!("{place} made no progress in {:.0?} ({detail})", self.limit);
         if let Some(doubt) = self.doubt() {
             return Trouble::Unproved(format!("{story}, but {doubt}"));
         }
+        let Closing { cluster, stalls, .. } = self.closing;
         let is_first = stalls.borrow().is_empty();
         if stalls.borrow_mut().insert((what, node.cloned(), partition)) {
             let outputs = if is_first { outputs::gather(cluster).await } else { Vec::new() };
-            let [waited_ms, usual_ms] =
-                [self.quiet, self.usual].map(|time| time.as_millis() as u64);
-            let stall = Stall {
-                what,
-                key: partition.map(Into::into),
-                waited_ms,
-                usual_ms,
-                detail,
-                outputs,
-            };
-            cluster.recorder.observe(node, Observation::Stall(Box::new(stall)));
+            self.record(node, Stall { outputs, ..self.stall(what, partition, detail) });
         }
         Trouble::Unproved(story)
+    }
+
+    /// For a wait for a client that has run out. Records the stall, or else why the run cannot tell.
+    pub(super) fn client_stalled(&self, obstacle: Obstacle) {
+        let Obstacle { role, partition, error } = obstacle;
+        if let Some(doubt) = self.doubt() {
+            let why =
+                format!("a client made no progress in {:.0?} ({error}), but {doubt}", self.limit);
+            self.closing.cluster.recorder.doubt(why);
+        } else if self.closing.stalls.borrow_mut().insert((role, None, partition)) {
+            self.record(None, self.stall(role, partition, error));
+        }
+    }
+
+    fn stall(&self, what: Stalled, partition: Option<u32>, detail: String) -> Stall {
+        Stall {
+            what,
+            key: partition.map(Into::into),
+            waited_ms: self.quiet.as_millis() as u64,
+            usual_ms: self.usual.as_millis() as u64,
+            detail,
+            outputs: Vec::new(),
+        }
+    }
+
+    fn record(&self, node: Option<&Host>, stall: Stall) {
+        self.closing.cluster.recorder.observe(node, Observation::Stall(Box::new(stall)));
     }
 
     fn doubt(&self) -> Option<String> {
@@ -119,7 +150,7 @@ impl<'a> Wait<'a> {
         if let Some(node) = cluster.in_state(system.hosts(), |it| it != State::Running).first() {
             return Some(format!("{node} was not running"));
         }
-        if self.limit < (self.usual * TIMES_USUAL / 3).max(system.longest_timer * 2) {
+        if self.limit < self.least_limit {
             return Some("its settings or its starts are too slow for that to tell".into());
         }
         if !self.closing.had_worked {
@@ -141,10 +172,11 @@ impl<'a> Wait<'a> {
     }
 }
 
-/// Of every node, and of floodmark itself, which carries their traffic.
+/// Of every node, of a client program, and of floodmark itself, which carries their traffic.
 fn scheduling(cluster: &Cluster) -> Option<Scheduling> {
     let (nodes, processes) = (cluster.describe().hosts(), cluster.nodes.hosts.processes());
     let roots = nodes.iter().filter_map(|node| processes?.id(node));
+    let roots = roots.chain(cluster.parts.driver.process_id());
     Scheduling::of(roots.flat_map(family).chain([std::process::id()]))
 }
 

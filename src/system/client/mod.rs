@@ -15,6 +15,9 @@ pub(crate) use plain::{Fetched, PlainLog, SendResult, Sent, plain};
 
 use super::Nodes;
 
+/// The error of a send that left, with nothing to say where it lies.
+pub(crate) const NO_OFFSET: &str = "no offset came back";
+
 /// What has gone wrong in a client itself, if anything has. The run then has no verdict.
 pub(crate) type Failure = tokio::sync::watch::Sender<Option<String>>;
 
@@ -31,6 +34,22 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Whether a call may send several records.
     fn takes_batches(&self) -> bool;
+
+    /// Whether its clients are a library that people use, and not floodmark's own few lines. Such a
+    /// client is judged too: it must get going again after the faults.
+    fn is_under_test(&self) -> bool {
+        false
+    }
+
+    /// What its clients were told to do.
+    fn conduct(&self, _options: ClientOptions) -> Conduct {
+        Conduct::default()
+    }
+
+    /// The process that its clients run in, unless that is floodmark's.
+    fn process_id(&self) -> Option<u32> {
+        None
+    }
 
     /// Gets ready to open clients, with `folder` for any files.
     async fn start(&self, _nodes: &Nodes, _folder: &Path) -> Result<()> {
@@ -49,6 +68,17 @@ pub(crate) trait Driver: Send + Sync {
     async fn failure(&self) -> anyhow::Error {
         std::future::pending().await
     }
+}
+
+/// What follows from a client's settings.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Conduct {
+    /// Whether it sends without waiting for an answer, as under `acks=0`.
+    pub(crate) never_hears: bool,
+    /// Whether it is one of Kafka's idempotent producers.
+    pub(crate) is_idempotent: bool,
+    /// How long its session, rebalance and transaction timeouts can hold it up, one after another.
+    pub(crate) timeouts: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -109,11 +139,13 @@ pub(crate) struct Completion {
     pub(crate) error: Option<String>,
     /// The leader epoch that acknowledged a send, where the system says.
     pub(crate) epoch: Option<u64>,
+    /// Whether the client says that it is of no more use, and must be replaced.
+    pub(crate) is_fatal: bool,
 }
 
 impl Completion {
     pub(crate) fn ok(op: Op, node: Option<Host>) -> Self {
-        Completion { phase: Phase::Ok, op, node, error: None, epoch: None }
+        Completion { phase: Phase::Ok, op, node, error: None, epoch: None, is_fatal: false }
     }
 
     pub(crate) fn failed(call: &Op, why: impl ToString) -> Self {
@@ -131,11 +163,16 @@ impl Completion {
     /// Of the send at `place` in a batch. It may have been acknowledged though others were not.
     pub(crate) fn part(&self, place: usize) -> Completion {
         let step = self.op.steps().get(place).cloned();
-        let is_placed = matches!(step, Some(Step::Sent { offset: Some(_), .. }));
+        let is_acknowledged = matches!(step, Some(Step::Sent { .. }));
         let (phase, error) =
-            if is_placed { (Phase::Ok, None) } else { (self.phase, self.error.clone()) };
+            if is_acknowledged { (Phase::Ok, None) } else { (self.phase, self.error.clone()) };
         let op = Op::Steps(Vec::from_iter(step));
-        Completion { phase, op, node: self.node.clone(), error, epoch: self.epoch }
+        Completion { phase, op, node: self.node.clone(), error, ..*self }
+    }
+
+    /// Its error, after the name of its call.
+    pub(crate) fn trouble(&self) -> String {
+        format!("{}: {}", self.op.name(), self.error.as_deref().unwrap_or(self.phase.name()))
     }
 
     /// Its first record and where that lies, if it was acknowledged.
@@ -147,6 +184,13 @@ impl Completion {
     /// What its first poll returned of each partition.
     pub(crate) fn batches(&self) -> &[(Key, Vec<(u64, Value)>)] {
         if let Some(Step::Polled(batches)) = self.op.steps().first() { batches } else { &[] }
+    }
+
+    /// The step that commits all that its first poll returned.
+    pub(crate) fn commit_step(&self) -> Step {
+        let next =
+            |(key, records): &(Key, Vec<(u64, Value)>)| Some((key.clone(), records.last()?.0 + 1));
+        Step::Commit(self.batches().iter().filter_map(next).collect())
     }
 
     /// The offsets and values of the first of those.

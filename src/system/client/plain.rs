@@ -34,9 +34,9 @@ pub(crate) enum SendResult {
         offset: u64,
         epoch: Option<u64>,
     },
-    /// Each value's own offset, or why its fate is unknown.
+    /// For each value: its offset, none if it was acknowledged without one, or why its outcome is unknown.
     #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
-    Each(Vec<Result<u64, String>>),
+    Each(Vec<Result<Option<u64>, String>>),
     /// Certainly not appended, now or later.
     Refused(String),
     Unknown(String),
@@ -50,14 +50,15 @@ pub(crate) struct Fetched {
 impl Sent {
     pub(crate) fn completion(self, partition: u32, values: &[i64]) -> Completion {
         let (mut phase, mut error, mut epoch) = (Phase::Ok, None, None);
-        let step = |value: i64, offset| match offset {
-            Some(_) => Step::Sent { key: partition.into(), offset, value: value.into() },
+        let step = |value: i64, answer: Option<Option<u64>>| match answer {
+            Some(offset) => Step::Sent { key: partition.into(), offset, value: value.into() },
             None => Step::Send { key: partition.into(), value: value.into() },
         };
         let mut offsets = vec![None; values.len()];
         match self.result {
             SendResult::Acknowledged { offset: first, epoch: said } => {
-                offsets = (0..values.len() as u64).map(|place| first.checked_add(place)).collect();
+                offsets =
+                    (0..values.len() as u64).map(|place| Some(first.checked_add(place))).collect();
                 epoch = said;
             }
             SendResult::Each(results) => {
@@ -69,7 +70,14 @@ impl Sent {
             SendResult::Unknown(why) => (phase, error) = (Phase::Info, Some(why)),
         }
         let steps = values.iter().zip(offsets).map(|(&value, offset)| step(value, offset));
-        Completion { phase, op: Op::Steps(steps.collect()), node: self.node, error, epoch }
+        Completion {
+            phase,
+            op: Op::Steps(steps.collect()),
+            node: self.node,
+            error,
+            epoch,
+            is_fatal: false,
+        }
     }
 }
 

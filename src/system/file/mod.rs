@@ -12,7 +12,7 @@ pub(crate) mod template;
 mod way_in;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,11 +103,21 @@ impl FileTarget {
         }
         let me = nodes.iter().find(|node| node.name == host.as_str());
         let scope = Scope { values: &values, nodes: &nodes, me, it: None };
-        let recipe = Recipe { source: &self.source, here: &self.here, scope };
+        let recipe = Recipe { source: &self.source, scope };
         let mut orders = recipe.orders(self.group(host), data)?;
         orders.clean_stops = self.clean_stops().collect();
-        recipe.locate(&mut orders, &target.name)?;
         Ok(orders)
+    }
+
+    /// What each node would run, with made-up addresses. Making these finds every bad template.
+    fn sample_orders(&self) -> Result<Vec<Orders>> {
+        let address = |_: &Host| SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let hosts = self.description.hosts();
+        hosts.iter().map(|host| self.orders(host, address, "data".into())).collect()
+    }
+
+    fn locate(&self, orders: &mut Orders) -> Result<()> {
+        recipe::locate(orders, &self.here, &self.description.name)
     }
 }
 
@@ -130,6 +140,10 @@ impl System for FileTarget {
         self.way_in.promise(exposure).allowing(harm, (!beyond.is_empty()).then_some(reason))
     }
 
+    fn check_installed(&self) -> Result<()> {
+        self.sample_orders()?.iter_mut().try_for_each(|orders| self.locate(orders))
+    }
+
     fn parts(self: Arc<Self>) -> Parts {
         let mut parts = self.way_in.parts(&self.layout, self.clone());
         parts.observers.push(self.patterns.clone());
@@ -149,7 +163,9 @@ impl Deployment for FileTarget {
         let address = |to: &Host| {
             if to == host { hosts.listen_address(host) } else { hosts.address(host, to) }
         };
-        let orders = serde_json::to_vec_pretty(&self.orders(host, address, data.clone())?)?;
+        let mut orders = self.orders(host, address, data.clone())?;
+        self.locate(&mut orders)?;
+        let orders = serde_json::to_vec_pretty(&orders)?;
         std::fs::create_dir_all(&folder)
             .and_then(|()| std::fs::write(&path, orders))
             .with_context(|| format!("cannot write {}", path.display()))?;

@@ -19,6 +19,8 @@ pub(super) enum EventKind {
     Truncate,
     /// The node is about to exit on purpose.
     DeliberateExit,
+    /// The node has stopped using its data folder, and runs on.
+    DiskOffline,
 }
 
 crate::source::read_by_name!(EventKind, "kind");
@@ -39,7 +41,7 @@ impl EventKind {
             EventKind::Truncate => {
                 (&["from", "to"], &["partition", "epoch", "leader", "hw", "rule"])
             }
-            EventKind::DeliberateExit => (&[], &[]),
+            EventKind::DeliberateExit | EventKind::DiskOffline => (&[], &[]),
         }
     }
 }
@@ -110,6 +112,7 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<L
     let isr = members.filter(|word| !word.is_empty()).map(replica).collect::<Option<_>>()?;
     Some(Line::Observed(match kind {
         EventKind::DeliberateExit => return Some(Line::GivesUp),
+        EventKind::DiskOffline => return Some(Line::DiskOffline),
         EventKind::Election => Observation::Election {
             key,
             leader: leader?,

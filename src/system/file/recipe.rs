@@ -16,13 +16,11 @@ const OPENING: usize = 4;
 
 pub(super) struct Recipe<'a> {
     pub(super) source: &'a Source,
-    /// The target file's folder.
-    pub(super) here: &'a Path,
     pub(super) scope: Scope<'a>,
 }
 
 impl Recipe<'_> {
-    /// Each command is as the file has it: see [`Recipe::locate`].
+    /// Each command is as the file has it: see [`locate`].
     pub(super) fn orders(&self, group: &Group, data: PathBuf) -> Result<Orders> {
         if group.processes.get_ref().is_empty() {
             return Err(self.source.error(group.processes.span().start, "give a process to run"));
@@ -76,23 +74,21 @@ impl Recipe<'_> {
             self.source.error((span.start + OPENING + at).min(span.end - 1), message)
         })
     }
+}
 
-    /// Makes each program an absolute path. One that is missing is the machine's fault, not the file's.
-    pub(super) fn locate(&self, orders: &mut Orders, target: &str) -> Result<()> {
-        for Job { program, .. } in &mut orders.jobs {
-            let (found, trouble) = if program.components().count() > 1 {
-                (
-                    Some(self.here.join(&program)).filter(|path| is_program(path)),
-                    "is no executable file",
-                )
-            } else {
-                let folders = std::env::var_os("PATH").unwrap_or_default();
-                let mut paths = std::env::split_paths(&folders).map(|folder| folder.join(&program));
-                (paths.find(|path| is_program(path)), "is not on PATH; install it")
-            };
-            let missing = || anyhow!("{target} needs `{}`, which {trouble}", program.display());
-            *program = std::path::absolute(found.ok_or_else(missing)?)?;
-        }
-        Ok(())
+/// Makes each program an absolute path. `here` is the target file's folder. A program that is missing
+/// is the machine's fault, not the file's.
+pub(super) fn locate(orders: &mut Orders, here: &Path, target: &str) -> Result<()> {
+    for Job { program, .. } in &mut orders.jobs {
+        let (found, trouble) = if program.components().count() > 1 {
+            (Some(here.join(&program)).filter(|path| is_program(path)), "is no executable file")
+        } else {
+            let folders = std::env::var_os("PATH").unwrap_or_default();
+            let mut paths = std::env::split_paths(&folders).map(|folder| folder.join(&program));
+            (paths.find(|path| is_program(path)), "is not on PATH; install it")
+        };
+        let missing = || anyhow!("{target} needs `{}`, which {trouble}", program.display());
+        *program = std::path::absolute(found.ok_or_else(missing)?)?;
     }
+    Ok(())
 }

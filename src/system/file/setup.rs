@@ -1,7 +1,6 @@
 //! Reads a target file and its settings, and refuses whatever would fail later.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -163,10 +162,7 @@ impl Builder for Setup {
             std::env::current_exe().context("cannot find floodmark's own executable")?;
         let patterns = Arc::new(patterns.of(&description));
         let target = FileTarget { description, source, here, floodmark, layout, patterns, way_in };
-        // A rehearsal, with made-up addresses, finds every bad template and missing program.
-        for host in target.description.hosts() {
-            target.orders(&host, |_| SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), "data".into())?;
-        }
+        target.sample_orders()?;
         Ok(Arc::new(target))
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use super::layout::{Layout, Route};
 use crate::source::Source;
 use crate::system::client::program::{Briefing, Command, Program};
-use crate::system::client::{ClientOptions, Durability};
+use crate::system::client::{ClientOptions, Conduct, Durability};
 use crate::system::http::{self, Discovery, HttpDriver};
 #[cfg(feature = "kafka")]
 use crate::system::kafka::outside;
@@ -153,5 +153,14 @@ impl Briefing for Settings {
 
     fn limit(&self, options: ClientOptions) -> Duration {
         options.timeout * 3
+    }
+
+    fn conduct(&self, options: ClientOptions) -> Conduct {
+        let is_configured = options.durability != Durability::Strongest;
+        Conduct {
+            never_hears: is_configured && self.0.get("acks").is_some_and(|acks| acks == "0"),
+            is_idempotent: false,
+            timeouts: self.limit(options),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::given::{Entry, Given, Origin};
+use super::idempotence;
 use super::install::Release;
 use super::server::config::timeouts;
 use super::server::properties::Scope::{self, Broker, Client, Topic};
@@ -15,6 +16,7 @@ use crate::exit::{bad_input, refuse};
 pub(super) const PROTOCOL: &str = "inter.broker.protocol.version";
 pub(super) const FORMAT: &str = "log.message.format.version";
 const TOPIC_FORMAT: &str = "message.format.version";
+const NO_IDEMPOTENCE: &str = "it needs acks=all, retries, and Kafka 0.11 or later";
 const HEARTBEAT: &str = "broker.heartbeat.interval.ms";
 const SESSION_PER_JVM: Duration = Duration::from_millis(250);
 const SLACK: Duration = Duration::from_millis(500);
@@ -28,6 +30,8 @@ pub(super) struct Frame<'a> {
     pub(super) has_file: bool,
     /// A script counts on elections happening only where it causes them.
     pub(super) is_scripted: bool,
+    /// Whether the client's release is one that is idempotent by default.
+    pub(super) has_idempotent_client: bool,
 }
 
 impl Frame<'_> {
@@ -50,7 +54,8 @@ impl Frame<'_> {
         let protocol = protocol.map(str::to_owned);
         given.leave_out(|entry| Ok(self.objection(entry, &first, protocol.as_deref())))?;
 
-        let settings = self.resolve(given)?;
+        let mut settings = self.resolve(given)?;
+        settings.idempotence = self.idempotence(given, &settings, protocol.as_deref())?;
         for release in [self.older, self.newer] {
             settings.check(release, self.nodes).map_err(bad_input)?;
         }
@@ -71,6 +76,28 @@ impl Frame<'_> {
             );
         }
         Ok((settings, self.older.strategy(protocol.as_deref(), format)))
+    }
+
+    /// Whether producers are idempotent. A run stores this like any setting, and may be replayed with
+    /// another `acks` or release, so a stored `true` gives way where it cannot be had.
+    fn idempotence(
+        &self,
+        given: &mut Given,
+        settings: &Settings,
+        protocol: Option<&str>,
+    ) -> Result<bool> {
+        let format = given.property(Topic, TOPIC_FORMAT).or(given.property(Broker, FORMAT));
+        let has = |since| self.older.has(since, protocol) && self.older.has(since, format);
+        let is_possible = idempotence::is_possible(settings, |name| given.property(Client, name));
+        let by_default =
+            is_possible && has(idempotence::DEFAULT_SINCE) && self.has_idempotent_client;
+        if !(is_possible && has((0, 11))) {
+            given.leave_out(|entry| {
+                let is_on = entry.setting() == Some(("idempotence", "true".into()));
+                Ok((is_on && entry.origin != Origin::Flag).then_some(NO_IDEMPOTENCE))
+            })?;
+        }
+        Ok(if given.sets("idempotence") { settings.idempotence } else { by_default })
     }
 
     /// The defaults, with times as short as stay stable while all of the cluster's JVMs start on two cores.
@@ -178,6 +205,7 @@ mod tests {
             nodes: 3,
             has_file: !file.is_empty(),
             is_scripted: false,
+            has_idempotent_client: true,
         };
         let (settings, strategy) = frame.fit(&mut given)?;
         let spelt = settings.entries().map(|(key, value)| format!("{key}={value}"));
@@ -222,6 +250,27 @@ mod tests {
             let (settings, _) = fitted(release, file, "").unwrap();
             let is_met = wanted.split(' ').all(|one| settings.split(' ').any(|it| it == one));
             assert!(is_met, "{release} {file}: {settings}");
+        }
+    }
+
+    #[test]
+    fn producers_are_idempotent_wherever_nothing_forbids_it() {
+        for (release, flags, is_on) in [
+            ("4.4", "", true),
+            ("1.1", "", true),
+            ("0.11", "", false),
+            ("0.11", "idempotence=true", true),
+            ("4.4", "idempotence=false", false),
+            ("4.4", "acks=1", false),
+            ("4.4", "client.retries=0", false),
+            ("4.4", "client.max.in.flight=6", false),
+            ("2.8", "topic.message.format.version=0.10.2", false),
+        ] {
+            let (settings, _) = fitted(release, "", flags).unwrap();
+            assert!(
+                settings.contains(&format!("idempotence={is_on}")),
+                "{release} {flags}: {settings}"
+            );
         }
     }
 

@@ -23,6 +23,8 @@ pub(crate) mod fuzz;
 #[cfg(feature = "kafka")]
 mod given;
 #[cfg(feature = "kafka")]
+mod idempotence;
+#[cfg(feature = "kafka")]
 mod listing;
 #[cfg(feature = "kafka")]
 mod observe;

@@ -11,7 +11,7 @@ use crate::system::{Exposure, MAX_NODES, Promise};
 const MAX_PARTITIONS: u32 = 256;
 const MAX_CONTROLLERS: u32 = 5;
 /// Kafka keeps an idempotent producer's order over no more requests than these.
-const MAX_IN_FLIGHT: u32 = 5;
+pub(super) const MAX_IN_FLIGHT: u32 = 5;
 /// With less, a broker cannot start without losing its session.
 const SHORTEST_SESSION: Duration = Duration::from_secs(1);
 
@@ -216,7 +216,8 @@ impl Settings {
             )
             .allowing(
                 Harm::Outage,
-                exposure.wiped_controller.then_some("a copy of the metadata was wiped"),
+                exposure.wiped_controller.then_some("a copy of the metadata was wiped or damaged"),
             )
+            .leaving_damaged_replicas(exposure)
     }
 }

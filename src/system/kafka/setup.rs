@@ -191,8 +191,9 @@ impl Builder for Setup {
         let second = upgrade_to.as_ref().unwrap_or(&release);
         let (older, newer) = ((&release).min(second), (&release).max(second));
         workload.fit(&mut given, older, &release)?;
-        let (settings, strategy) =
-            Frame { older, newer, nodes, has_file, is_scripted }.fit(&mut given)?;
+        let has_idempotent_client = workload.has_idempotent_client();
+        let frame = Frame { older, newer, nodes, has_file, is_scripted, has_idempotent_client };
+        let (settings, strategy) = frame.fit(&mut given)?;
         let (mut properties, list) = given.finish();
         workload.check(&settings)?;
         let client = workload.client_version.as_ref().unwrap_or(&release);

@@ -3,7 +3,7 @@
 use floodmark_nemesis::Host;
 
 use super::settings::Settings;
-use crate::system::{Description, controller_names, replica_names};
+use crate::system::{Description, MetadataLog, controller_names, replica_names};
 
 /// Under KRaft, the only voter. Under ZooKeeper, a broker that holds no replica and starts first,
 /// and so is the controller until a fault unseats it.
@@ -45,7 +45,12 @@ pub(super) fn describe(settings: &Settings, nodes: usize) -> Description {
             |nodes: &[Host]| nodes.iter().skip(first).step_by(settings.racks).cloned().collect();
         [members(&replicas), members(spread)].map(|it: Vec<Host>| it).concat()
     };
+    let metadata_log = match settings.uses_kraft() {
+        true => MetadataLog { nodes: voters.clone(), folder: "__cluster_metadata-0" },
+        false => MetadataLog { nodes: vec![Host::new(ZOOKEEPER)], folder: "version-2" },
+    };
     Description {
+        metadata_log: Some(metadata_log),
         racks: (0..settings.racks).map(rack).collect(),
         replication_factor: Some(settings.replication_factor),
         partitions: settings.partitions,
@@ -97,6 +102,22 @@ mod tests {
             for host in cluster(7, &[given]).hosts() {
                 assert_eq!(host_of(id_of(&host)), Some(host));
             }
+        }
+    }
+
+    #[test]
+    fn only_a_voters_metadata_log_holds_the_metadata() {
+        for (given, node, file, holds) in [
+            (("combined", "true"), "n1", Some("log-0/0.log"), false),
+            (("combined", "true"), "n1", Some("__cluster_metadata-0/0.log"), true),
+            (("combined", "true"), "n1", None, true),
+            (("combined", "true"), "n2", Some("__cluster_metadata-0/0.log"), false),
+            (("metadata", "zookeeper"), "controller", None, false),
+            (("metadata", "zookeeper"), "zookeeper", Some("version-2/log.1"), true),
+        ] {
+            let found =
+                cluster(3, &[given]).holds_metadata(&Host::new(node), file.map(AsRef::as_ref));
+            assert_eq!(found, holds, "{given:?} {node} {file:?}");
         }
     }
 

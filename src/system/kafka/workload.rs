@@ -7,6 +7,7 @@ use floodmark_words::setting::{boolean, number};
 
 use super::client::choice::ClientChoice;
 use super::given::{Entry, Given, Origin};
+use super::idempotence;
 use super::install::Release;
 use super::server::properties::{Properties, Scope};
 use super::settings::Settings;
@@ -101,6 +102,12 @@ impl Workload {
             }
         }
         Ok(())
+    }
+
+    /// False for a release of Java's client that is too old to be idempotent by default.
+    pub(super) fn has_idempotent_client(&self) -> bool {
+        let (major, minor) = idempotence::DEFAULT_SINCE;
+        self.client_version.as_ref().is_none_or(|release| release.is_at_least(major, minor))
     }
 
     pub(super) fn check(&self, settings: &Settings) -> Result<()> {

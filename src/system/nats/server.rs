@@ -16,6 +16,7 @@ use super::api::Session;
 use super::client::NatsDriver;
 use super::monitor::{Monitor, POLL_PAUSE};
 use super::replica::Consumers;
+use super::setup::missing_server;
 use crate::system::promise::Harm;
 use crate::system::{Deployment, Description, Exposure, Nodes, Parts, Promise, System};
 
@@ -26,6 +27,10 @@ const STORE_LIMIT: &str = "64GB";
 const SYNCS_EVERY_WRITE: [u32; 3] = [2, 10, 23];
 const MACHINE_FAILURES: [&str; 3] =
     ["no space left on device", "too many open files", "out of memory"];
+
+/// What a server says when it stops writing to its store, and runs on.
+const STORAGE_OFFLINE: [&str; 3] =
+    ["will be DISABLED", "Critical write error", "critical write error"];
 
 /// When a server syncs what it has written. It prints as `--set` takes it, and the server too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
@@ -59,7 +64,8 @@ pub(super) fn release(version: &str) -> Option<[u32; 3]> {
 
 pub(super) struct Nats {
     pub(super) description: Description,
-    pub(super) executable: PathBuf,
+    /// None if the machine has no server.
+    pub(super) executable: Option<PathBuf>,
     pub(super) syncing: Syncing,
 }
 
@@ -116,6 +122,11 @@ impl System for Nats {
                 exposure.has(Effect::Wiped).then_some("Raft does not survive a wiped disk"),
             )
             .allowing(Harm::Outage, unsynced.filter(|_| exposure.has(Effect::PoweredOff)))
+            .leaving_damaged_replicas(exposure)
+    }
+
+    fn check_installed(&self) -> Result<()> {
+        self.executable.as_ref().map(drop).ok_or_else(missing_server)
     }
 
     fn parts(self: Arc<Self>) -> Parts {
@@ -137,7 +148,7 @@ impl Deployment for Nats {
             .and_then(|()| std::fs::write(&file, self.configuration(host, hosts)))
             .with_context(|| format!("cannot write {}", file.display()))?;
         Ok(Program {
-            executable: self.executable.clone(),
+            executable: self.executable.clone().ok_or_else(missing_server)?,
             args: vec!["--config".into(), file.into(), "--store_dir".into(), data.clone().into()],
             env: Vec::new(),
             data,
@@ -149,6 +160,10 @@ impl Deployment for Nats {
         while Session::direct(nodes, node).await.is_err() {
             tokio::time::sleep(POLL_PAUSE).await;
         }
+    }
+
+    fn says_storage_is_offline(&self, error_line: &str) -> bool {
+        STORAGE_OFFLINE.iter().any(|phrase| error_line.contains(phrase))
     }
 
     /// Go asks the kernel.
@@ -178,8 +193,7 @@ mod tests {
     fn only_syncing_every_write_promises_to_survive_a_power_loss() {
         let promised = |version: &str, syncing: &str, faults: &str| {
             let description = Description { version: version.into(), ..Description::default() };
-            let nats =
-                Nats { description, executable: PathBuf::new(), syncing: syncing.parse().unwrap() };
+            let nats = Nats { description, executable: None, syncing: syncing.parse().unwrap() };
             crate::system::promise::harm(&nats, faults).is_none()
         };
         assert!(promised("2.9.10", "default", "kill pause partition"));

@@ -90,9 +90,12 @@ impl Builder for Setup {
 
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders = std::env::split_paths(&path).chain([SYSTEM_FOLDER.into()]);
-        let executable = binary.map_or_else(|| find_server(folders), Ok)?;
-        let version = version_of(&executable)?;
-        check_release(&version, syncing)?;
+        let executable = binary.or_else(|| find_server(folders));
+        let mut version = String::new();
+        if let Some(executable) = &executable {
+            version = version_of(executable)?;
+            check_release(&version, syncing)?;
+        }
 
         let description = Description {
             name: NATS.into(),
@@ -110,13 +113,15 @@ impl Builder for Setup {
     }
 }
 
-fn find_server(folders: impl Iterator<Item = PathBuf>) -> Result<PathBuf> {
+fn find_server(folders: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
     let mut paths = folders.filter_map(|folder| std::path::absolute(folder.join(SERVER)).ok());
-    paths.find(|path| is_program(path)).ok_or_else(|| {
-        bad_input(format!(
-            "{SERVER} is not on PATH or in {SYSTEM_FOLDER}; install it (`apt install {SERVER}` on Debian), or give --set {BINARY}=PATH"
-        ))
-    })
+    paths.find(|path| is_program(path))
+}
+
+pub(super) fn missing_server() -> anyhow::Error {
+    bad_input(format!(
+        "{SERVER} is not on PATH or in {SYSTEM_FOLDER}; install it (`apt install {SERVER}` on Debian), or give --set {BINARY}=PATH"
+    ))
 }
 
 fn version_of(executable: &Path) -> Result<String> {
@@ -149,7 +154,10 @@ mod tests {
     #[test]
     fn a_server_that_is_nowhere_is_named() {
         let empty = tempfile::tempdir().unwrap();
-        let error = find_server([empty.path().to_owned()].into_iter()).unwrap_err();
+        let executable = find_server([empty.path().to_owned()].into_iter());
+        let nats =
+            Nats { description: Description::default(), executable, syncing: Syncing::Default };
+        let error = nats.check_installed().unwrap_err();
         assert!(error.to_string().starts_with("nats-server is not on PATH"), "{error}");
     }
 

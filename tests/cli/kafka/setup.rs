@@ -3,14 +3,21 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Ran, Running, Sandbox, assert_has};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
-/// Runs floodmark with an empty cache, and with the sandbox's `bin` as its whole PATH.
-#[track_caller]
-fn run(sandbox: &Sandbox, arguments: &str, code: i32) -> Ran {
+use crate::support::{Ran, Running, Sandbox, assert_has, eventually, processes};
+
+/// Starts floodmark with an empty cache, and with the sandbox's `bin` as its whole PATH.
+fn spawn(sandbox: &Sandbox, arguments: &str) -> Running {
     let mut command = sandbox.command(arguments);
     command.env("FLOODMARK_CACHE", sandbox.path("cache")).env("PATH", sandbox.path("bin"));
-    Running::from(command).exits(code)
+    Running::from(command)
+}
+
+#[track_caller]
+fn run(sandbox: &Sandbox, arguments: &str, code: i32) -> Ran {
+    spawn(sandbox, arguments).exits(code)
 }
 
 fn script(sandbox: &Sandbox, name: &str, text: &str) {
@@ -34,6 +41,27 @@ fn the_cache_gets_a_whole_release_or_nothing() {
     assert_has(&run(&sandbox, "setup kafka 0.11", 0).stdout, "cache/kafka/0.11.0.3");
     script(&sandbox, "bin/mvn", "exit 1");
     run(&sandbox, "setup kafka 0.11", 0);
+}
+
+#[test]
+fn an_interrupted_setup_leaves_no_draft_and_no_maven() {
+    let sandbox = Sandbox::new();
+    let drafts = || fs::read_dir(sandbox.path("cache/kafka")).unwrap().count();
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        script(&sandbox, "bin/mvn", "echo $$ >\"$FLOODMARK_CACHE/maven\"; exec sleep 600");
+        let setup = spawn(&sandbox, "setup kafka 0.11");
+        let maven: i32 = eventually("Maven runs", || {
+            fs::read_to_string(sandbox.path("cache/maven")).ok()?.trim().parse().ok()
+        });
+        kill(Pid::from_raw(setup.id()), signal).unwrap();
+        setup.wait();
+        eventually("Maven has ended", || processes().iter().all(|it| it.id != maven).then_some(()));
+        assert_eq!(drafts(), usize::from(signal == Signal::SIGKILL));
+        fs::remove_file(sandbox.path("cache/maven")).unwrap();
+    }
+    script(&sandbox, "bin/mvn", "exit 1");
+    run(&sandbox, "setup kafka 2.0", 4);
+    assert_eq!(drafts(), 0);
 }
 
 #[cfg(feature = "kafka")]

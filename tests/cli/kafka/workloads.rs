@@ -56,6 +56,31 @@ fn each_workload_passes_with_a_request_that_loses_its_reply() {
 }
 
 #[test]
+#[ignore = "needs Kafka 3.9, Java 17 and netns hosts"]
+fn exactly_once_outlives_each_of_its_coordinators() {
+    let sandbox = Sandbox::new();
+    let failover = |role| [role, "await writes within 1m", "start all", "await in-sync within 1m"];
+    let steps = [failover("kill txn-coordinator"), failover("kill group-coordinator")].concat();
+    sandbox.write("steps.toml", live(&steps, "[settings]\nversion = '3.9'\npartitions = 2"));
+    let ran = sandbox
+        .run("run --target kafka --workload exactly-once --scenario steps.toml --out run", 0);
+    assert_has(&ran.stdout, "kill 2 of 2");
+    assert!(sandbox.events("run", "coordinator").len() >= 4);
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn under_kip_848_a_member_that_crashes_is_noticed_in_seconds() {
+    let sandbox = Sandbox::new();
+    let flags = "--workload group --set client.group.protocol=consumer --set commit-first=true";
+    assert!(result(&sandbox, &ROUNDS[..1], flags, 1)["counts"]["group-skip"].is_u64());
+    assert_has(
+        &sandbox.read("run/nodes/n1/output.log"),
+        "group.consumer.session.timeout.ms = 1500",
+    );
+}
+
+#[test]
 #[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
 fn each_control_fails_as_its_promise_allows() {
     // A group's run waits for a crash, however short its steps and few its partitions.

@@ -56,7 +56,9 @@ fn a_replica_whose_calls_fail_stops_and_keeps_its_files() {
         assert_has(&run(&sandbox, &steps, "--set fsync=true", 0).1, proof);
         assert_eq!(sandbox.events("run", "node-exit")[0]["blame"], "deliberate");
         assert_eq!(sandbox.events("run", "recover").pop().unwrap()["leo"], 3, "{fault}");
-        assert!(repairs(&sandbox).is_empty());
+        let result = sandbox.json("run/result.json");
+        assert_has(result["repairs"][0]["summary"].as_str().unwrap(), "n2 gave up on its failing");
+        assert_eq!(repairs(&sandbox).len(), 1);
     }
 }
 
@@ -149,23 +151,43 @@ fn local_hosts_refuse_them() {
     }
 }
 
+/// Runs `steps` on the flawed log in `mode`, and returns what the terminal said.
+#[track_caller]
+fn sabotaged(sandbox: &Sandbox, mode: &str, steps: &[&str], code: i32) -> String {
+    sandbox.write("steps.toml", live(&[&["produce", "await repaired"], steps].concat(), ""));
+    let flags = format!("--target target.toml --set mode={mode} --hosts netns");
+    sandbox.run(&format!("run {flags} --scenario steps.toml --out run"), code).stdout
+}
+
+const DAMAGE: [&str; 4] = ["corrupt n3 state", "kill it", "start n3", "produce"];
+
 #[test]
 #[ignore = "needs python3, namespaces, /dev/net/tun and /dev/fuse"]
-fn a_node_that_runs_on_and_refuses_its_disk_is_repaired_too() {
+fn a_node_that_runs_on_and_says_that_its_folder_is_offline_is_repaired_too() {
     for last in ["await repaired within 1m", "produce"] {
         let sandbox = Sandbox::with_fixtures("../sabotage");
-        let steps = [
-            "produce",
-            "await repaired",
-            "corrupt n3 state",
-            "kill it",
-            "start n3",
-            "produce",
-            last,
-        ];
-        sandbox.write("steps.toml", live(&steps, ""));
-        let flags = "--target target.toml --set mode=follower-refuses-a-damaged-file --hosts netns";
-        sandbox.run(&format!("run {flags} --scenario steps.toml --out run"), 0);
-        assert_eq!(repairs(&sandbox).last().unwrap(), "n3 refused its disk, and was emptied");
+        let steps = [&DAMAGE[..], &[last]].concat();
+        let said = sabotaged(&sandbox, "follower-refuses-a-damaged-file", &steps, 0);
+        assert_has(&said, "repair  n3 refused its disk, and was emptied");
+    }
+}
+
+#[test]
+#[ignore = "needs python3, namespaces, /dev/net/tun and /dev/fuse"]
+fn a_node_that_has_not_refused_its_disk_is_not_repaired() {
+    for (mode, steps, kind, words) in [
+        ("follower-hangs-on-a-damaged-file", &DAMAGE[..], "stuck-replica", "n3's log"),
+        (
+            "follower-cannot-start-after-a-power-loss",
+            &["power-off n3", "try start n3", "produce"],
+            "no-recovery",
+            "n3 could not start after it lost power",
+        ),
+    ] {
+        let sandbox = Sandbox::with_fixtures("../sabotage");
+        assert_has(&sabotaged(&sandbox, mode, steps, 1), words);
+        let counts = &sandbox.json("run/result.json")["counts"];
+        assert!(counts.as_object().unwrap().keys().eq([kind]), "{counts}");
+        assert!(repairs(&sandbox).is_empty());
     }
 }

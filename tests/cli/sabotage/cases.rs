@@ -113,6 +113,7 @@ const EXEMPT: &[(&[Kind], &str)] = &[
         &[TornTransaction, PrecommittedRead, IntNonmonotonicSend, IntSendSkip, G0, G1c],
         "it takes a transaction, and each call of the workload is one send or one poll",
     ),
+    (&[StuckClient], "it takes a client under test, as `clients.rs` has"),
     (&[MissingOutput, GroupSkip, LostCommit], "it takes a group, which only Kafka has"),
     (
         &[UnassignedRead],

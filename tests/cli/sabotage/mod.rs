@@ -1,9 +1,11 @@
 //! floodmark against the faulty log in `tests/sabotage`. The tests need `python3`, and mostly wait:
 //!
-//! `cargo test --test cli -- --ignored --test-threads 12 sabotage::`
+//! `cargo test --test cli -- --ignored --test-threads 12 sabotage:: --skip clients::`
 
 mod campaigns;
 mod cases;
+#[cfg(feature = "kafka")]
+mod clients;
 mod evidence;
 
 use std::collections::BTreeSet;
@@ -106,6 +108,13 @@ fn in_turn(sandbox: &Sandbox, command: &str) -> Ran {
 #[track_caller]
 fn restart(sandbox: &Sandbox, mode: &str, right: Right) -> (Value, String) {
     let command = format!("run --target target.toml --scenario restart.toml --set mode={mode}");
+    judged(sandbox, &command, right)
+}
+
+/// Runs a command that makes one run, asserts that it comes to `right`, and returns the result and
+/// what the terminal said.
+#[track_caller]
+fn judged(sandbox: &Sandbox, command: &str, right: Right) -> (Value, String) {
     let (code, field, words, may_follow) = match right {
         Right::Valid => (0, "/warnings", "[]", &[][..]),
         Right::Warned(words) => (0, "/warnings", words, &[][..]),
@@ -113,7 +122,7 @@ fn restart(sandbox: &Sandbox, mode: &str, right: Right) -> (Value, String) {
         Right::Invalid(_, may_follow) => (1, "/verdict", "invalid", may_follow),
         Right::Found(_, words) => (1, "/anomalies/0/summary", words, &[][..]),
     };
-    let run = || in_turn(sandbox, &command);
+    let run = || in_turn(sandbox, command);
     let ran = if words == STARVED { run() } else { unstarved(sandbox, "run", run) };
     let said = ran.with_code(code).stdout;
     let result = sandbox.json("run/result.json");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
+use floodmark_nemesis::ChildGuard;
 use serde::Deserialize;
 use tokio::process::Child;
 use toml::Spanned;
@@ -54,15 +55,15 @@ impl Command {
         })
     }
 
-    /// In `folder`, and in a process group of its own.
-    pub(super) fn spawn(&self, folder: &Path) -> Result<Child> {
+    /// Starts the program in `folder`. It does not outlive the guard, or floodmark.
+    pub(super) fn spawn(&self, folder: &Path) -> Result<(Child, ChildGuard)> {
         fs::create_dir_all(folder)
             .and_then(|()| self.files.iter().try_for_each(|it| fs::write(folder.join(it.0), it.1)))
             .with_context(|| format!("cannot write to {}", folder.display()))?;
         let mut command = tokio::process::Command::new(&self.executable);
-        command.args(&self.args).current_dir(folder).process_group(0);
+        command.args(&self.args).current_dir(folder);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.spawn().map_err(|error| {
+        ChildGuard::spawn(&mut command).map_err(|error| {
             let Command { name, executable, .. } = self;
             bad_input(format!("the client {name} cannot run {}: {error}", executable.display()))
         })

@@ -17,14 +17,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use floodmark_history::Op;
+use floodmark_history::{Op, Step};
 use serde_json::{Value as Json, json};
 use tokio::task::JoinSet;
 
 pub(crate) use self::command::Command;
 use self::reply::Layout;
 use self::session::Session;
-use super::{Client, ClientOptions, Completion, Driver, Durability, Failure, failed};
+use super::{
+    Client, ClientOptions, Completion, Conduct, Driver, Durability, Failure, NO_OFFSET, failed,
+};
 use crate::system::Nodes;
 
 const FORMAT: u32 = 1;
@@ -41,6 +43,8 @@ pub(crate) trait Briefing: Send + Sync {
 
     /// The longest that a call may take.
     fn limit(&self, options: ClientOptions) -> Duration;
+
+    fn conduct(&self, options: ClientOptions) -> Conduct;
 }
 
 pub(crate) struct Program {
@@ -87,7 +91,9 @@ impl Program {
         let session = self.session()?.clone();
         let process = session.open(self.opening(options));
         // It has a limit of its own, and gets as long again to say that it has run out.
-        Ok(Box::new(Remote { session, process, patience: self.briefing.limit(options) * 2 }))
+        let answer_limit = self.briefing.limit(options) * 2;
+        let never_hears = self.briefing.conduct(options).never_hears;
+        Ok(Box::new(Remote { session, process, answer_limit, never_hears }))
     }
 }
 
@@ -99,6 +105,18 @@ impl Driver for Program {
 
     fn takes_batches(&self) -> bool {
         true
+    }
+
+    fn is_under_test(&self) -> bool {
+        true
+    }
+
+    fn conduct(&self, options: ClientOptions) -> Conduct {
+        self.briefing.conduct(options)
+    }
+
+    fn process_id(&self) -> Option<u32> {
+        self.session().ok()?.process_id
     }
 
     async fn start(&self, nodes: &Nodes, folder: &Path) -> Result<()> {
@@ -126,13 +144,19 @@ impl Driver for Program {
 struct Remote {
     session: Arc<Session>,
     process: u64,
-    patience: Duration,
+    answer_limit: Duration,
+    never_hears: bool,
 }
 
 #[async_trait]
 impl Client for Remote {
     async fn invoke(&mut self, call: &Op) -> Completion {
-        if let Some(completion) = self.session.call(self.process, call, self.patience).await {
+        if let Some(completion) = self.session.call(self.process, call, self.answer_limit).await {
+            // Under acks=0 a client says `ok` once the record has left, which acknowledges nothing.
+            let lacks_offset = |step: &Step| matches!(step, Step::Sent { offset: None, .. });
+            if self.never_hears && completion.op.steps().iter().any(lacks_offset) {
+                return Completion::unknown(call, NO_OFFSET);
+            }
             return completion;
         }
         self.session.ping().await;

@@ -8,6 +8,7 @@ use floodmark_nemesis::Host;
 use serde::Deserialize;
 use serde_json::{Value as Json, from_value, json};
 
+use crate::secrets;
 use crate::system::client::Completion;
 
 /// What a reply may refer to.
@@ -27,6 +28,7 @@ pub(super) struct Reply {
     value: Json,
     error: Option<String>,
     node: Option<String>,
+    fatal: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -46,7 +48,11 @@ impl Reply {
         let find = |address: &String| layout.nodes.iter().find(|(known, _)| known == address);
         let node = self.node.as_ref().map(|it| find(it).context("`node` is none of the brokers"));
         let node = node.transpose()?.map(|(_, host)| host.clone());
-        let mut completion = Completion { error: self.error, ..Completion::ok(call.clone(), node) };
+        let mut completion = Completion {
+            error: self.error.map(|error| secrets::mask(&error).into_owned()),
+            is_fatal: self.fatal == Some(true),
+            ..Completion::ok(call.clone(), node)
+        };
         let is_ok = self.outcome == Outcome::Ok;
         completion.phase = match self.outcome {
             Outcome::Ok => Phase::Ok,
@@ -66,11 +72,11 @@ impl Reply {
                 placed == 0 || self.outcome != Outcome::Fail,
                 "a send that failed has an offset"
             );
-            if is_ok && placed < steps.len() {
-                (completion.phase, completion.error) =
-                    (Phase::Info, Some("no offset came back".into()));
-            }
-            completion.op = Op::Steps(steps);
+            let steps = steps.into_iter().map(|step| match step {
+                Step::Send { key, value } if is_ok => Step::Sent { key, offset: None, value },
+                step => step,
+            });
+            completion.op = Op::Steps(steps.collect());
         }
         Ok(completion)
     }

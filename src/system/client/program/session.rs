@@ -10,9 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use floodmark_history::{Op, shorten};
-use floodmark_nemesis::lock;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use floodmark_nemesis::{ChildGuard, lock};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -23,6 +21,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Command;
 use super::reply::{Layout, Reply};
+use crate::secrets;
 use crate::system::client::{Completion, Failure, failed};
 
 const MAX_LINE: u64 = 16 << 20;
@@ -37,6 +36,7 @@ const EXIT_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Session {
     name: String,
+    pub(super) process_id: Option<u32>,
     layout: Layout,
     input: mpsc::Sender<String>,
     /// For each process, in order.
@@ -64,15 +64,6 @@ impl Pending {
     }
 }
 
-/// Ends the program, and whatever it has started.
-struct Group(Child, Option<u32>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.1.map(|id| killpg(Pid::from_raw(id.cast_signed()), Signal::SIGKILL));
-    }
-}
-
 /// None at the end. A line that is too long comes in pieces.
 async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<String> {
     let mut line = Vec::new();
@@ -81,7 +72,7 @@ async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Str
 }
 
 fn quoted(line: &str) -> String {
-    let mut line = line.trim_end().to_owned();
+    let mut line = secrets::mask(line.trim_end()).into_owned();
     shorten(&mut line, QUOTED);
     line
 }
@@ -95,17 +86,24 @@ impl Session {
         ping: (Json, Duration),
         failure: Failure,
     ) -> Result<(Arc<Session>, JoinSet<()>)> {
-        let child = command.spawn(folder)?;
-        let id = child.id();
-        let (group, log) = (Group(child, id), folder.join("output.log"));
+        let (child, guard) = command.spawn(folder)?;
+        let log = folder.join("output.log");
         let log = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
-        let ((input, lines), name) = (mpsc::channel(QUEUE), command.name.clone());
-        let (pending, last_process, tail) = Default::default();
-        let session =
-            Arc::new(Session { name, layout, input, pending, last_process, ping, tail, failure });
+        let (input, lines) = mpsc::channel(QUEUE);
+        let session = Arc::new(Session {
+            name: command.name.clone(),
+            process_id: child.id(),
+            layout,
+            input,
+            pending: Mutex::default(),
+            last_process: AtomicU64::default(),
+            ping,
+            tail: Mutex::default(),
+            failure,
+        });
         session.write(first_line);
         let mut task = JoinSet::new();
-        task.spawn(session.clone().attend(group, lines, log));
+        task.spawn(session.clone().attend(child, guard, lines, log));
         Ok((session, task))
     }
 
@@ -174,7 +172,7 @@ impl Session {
 
     /// The first reason stands.
     fn give_up(&self, why: String) {
-        let mut story = format!("the client {} {why}", self.name);
+        let mut story = format!("the client {} {}", self.name, secrets::mask(&why));
         let tail = Vec::from(lock(&self.tail).clone());
         if !tail.is_empty() {
             story += &format!("\nIts standard error ends:\n{}", tail.join("\n"));
@@ -184,11 +182,11 @@ impl Session {
 
     async fn attend(
         self: Arc<Self>,
-        mut group: Group,
+        mut child: Child,
+        _guard: ChildGuard,
         mut lines: mpsc::Receiver<String>,
         log: File,
     ) {
-        let child = &mut group.0;
         let (Some(mut input), Some(output), Some(errors)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -227,7 +225,7 @@ impl Session {
             if written < MAX_LOG {
                 written += line.len();
                 // A full disk ends the run through its history.
-                log.write_all(line.as_bytes()).ok();
+                log.write_all(secrets::mask(&line).as_bytes()).ok();
             }
             let mut tail = lock(&self.tail);
             tail.push_back(quoted(&line));

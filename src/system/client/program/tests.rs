@@ -30,6 +30,10 @@ impl Briefing for Brief {
     fn limit(&self, options: ClientOptions) -> Duration {
         options.timeout
     }
+
+    fn conduct(&self, _: ClientOptions) -> Conduct {
+        Conduct::default()
+    }
 }
 
 /// What came of `call`, and what the program was given up for. `is_silent` shortens the waits.
@@ -59,9 +63,13 @@ async fn a_completion_has_the_offsets_and_records_that_the_program_gave() {
     assert_eq!((sent.acknowledged(), failure), (Some((7, &41.into())), None));
     assert_eq!(sent.node, Some(Host::new("n1")));
 
-    let fields = r#""type":"ok","f":"send","value":[["send",1,[7,41]],["send",1,[-1,42]]]"#;
-    let (partly, _) = answered(fields, &sends(1, [41, 42])).await;
-    assert_eq!([0, 1].map(|place| partly.part(place).phase), [Phase::Ok, Phase::Info]);
+    for (outcome, phase) in [("ok", Phase::Ok), ("info", Phase::Info)] {
+        let value = r#""value":[["send",1,[7,41]],["send",1,[-1,42]]]"#;
+        let fields = format!(r#""type":"{outcome}","f":"send","fatal":true,{value}"#);
+        let (batch, _) = answered(&fields, &sends(1, [41, 42])).await;
+        assert_eq!([0, 1].map(|place| batch.part(place).phase), [Phase::Ok, phase]);
+        assert!(batch.is_fatal && batch.part(1).acknowledged().is_none());
+    }
 
     let fields = r#""type":"ok","f":"poll","value":[["poll",{"0":[],"1":[[7,41]]}]]"#;
     let batches = vec![(1.into(), vec![(7, 41.into())])];

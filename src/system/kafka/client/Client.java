@@ -23,6 +23,14 @@ import org.apache.kafka.common.serialization.*;
 public class Client {
   static final PrintStream OUT = System.out;
   static final Duration POLL_WAIT = Duration.ofMillis(100);
+  static final Set<String> FATAL =
+      Set.of(
+          "FencedInstanceIdException",
+          "LogTruncationException",
+          "OffsetOutOfRangeException",
+          "OutOfOrderSequenceException",
+          "ProducerFencedException",
+          "UnknownProducerIdException");
   static Map<String, Object> cluster;
   static String topic;
 
@@ -109,10 +117,13 @@ public class Client {
     Map<String, Object> own = new HashMap<>();
     own.put("auto.offset.reset", "none");
     own.put("fetch.max.wait.ms", "100");
-    // Before 2.0, a request's limit had to outlast any rebalance.
     if (ConsumerConfig.configNames().contains("default.api.timeout.ms")) {
       own.put("default.api.timeout.ms", "" + limit);
       own.put("request.timeout.ms", "" + limit / 3);
+    } else if (!given().containsKey("session.timeout.ms")) {
+      // Before 2.0, a request's limit had to outlast a session and any rebalance.
+      own.put("session.timeout.ms", "" + limit);
+      own.put("request.timeout.ms", "" + (limit * 2 + 1000));
     }
     var config = config(role, own);
     consumer =
@@ -126,7 +137,9 @@ public class Client {
     } catch (Exception error) {
       boolean wraps =
           error instanceof InvocationTargetException || error instanceof ExecutionException;
-      call.put("error", String.valueOf(wraps ? error.getCause() : error));
+      Throwable cause = wraps ? error.getCause() : error;
+      call.put("error", describe(cause));
+      call.put("fatal", isFatal(cause));
       // A poll that throws has moved no position. Anything else may have had its effect.
       if (call.get("type").equals("ok")) {
         call.put("type", call.get("f").equals("poll") ? "fail" : "info");
@@ -135,6 +148,24 @@ public class Client {
       quit(error);
     }
     OUT.println(Json.write(call));
+  }
+
+  /** A plain KafkaException says little, and its cause has the name of the error. */
+  static String describe(Throwable error) {
+    boolean isWrapper = error.getClass() == KafkaException.class && error.getCause() != null;
+    return isWrapper ? error + ": " + error.getCause() : error.toString();
+  }
+
+  /**
+   * Whether Kafka's documents say that a client must be closed, or must seek, after this error.
+   */
+  static boolean isFatal(Throwable error) {
+    for (Throwable cause = error; cause != null; cause = cause.getCause()) {
+      if (FATAL.contains(cause.getClass().getSimpleName())) {
+        return true;
+      }
+    }
+    return false;
   }
 
   void perform(Map<String, Object> call) throws Exception {

@@ -12,7 +12,7 @@ use super::ClientSetup;
 use super::properties::{self, EAGER, List};
 use crate::source::Source;
 use crate::system::client::program::{Briefing, Command, Program};
-use crate::system::client::{ClientOptions, Driver};
+use crate::system::client::{ClientOptions, Conduct, Driver};
 use crate::system::kafka::install::Runtime;
 use crate::system::kafka::security::Security;
 use crate::system::kafka::settings::Settings;
@@ -113,5 +113,9 @@ impl Briefing for ClientSetup {
 
     fn limit(&self, options: ClientOptions) -> Duration {
         properties::limit(options)
+    }
+
+    fn conduct(&self, options: ClientOptions) -> Conduct {
+        Driver::conduct(self, options)
     }
 }

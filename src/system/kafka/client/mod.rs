@@ -30,8 +30,8 @@ use super::settings::{Acks, Settings};
 use crate::exit::bad_input;
 use crate::system::Nodes;
 use crate::system::client::{
-    Client, ClientOptions, Completion, Driver, Durability, Failure, Fetched, PlainLog, SendResult,
-    Sent, failed, plain, poll,
+    Client, ClientOptions, Completion, Conduct, Driver, Durability, Failure, Fetched, PlainLog,
+    SendResult, Sent, failed, plain, poll,
 };
 
 /// What only librdkafka needs to find a new leader, or one that is back, within a fraction of a failover.
@@ -112,6 +112,19 @@ impl Driver for ClientSetup {
         true
     }
 
+    fn is_under_test(&self) -> bool {
+        true
+    }
+
+    fn conduct(&self, options: ClientOptions) -> Conduct {
+        let setup = self.with(options.durability);
+        Conduct {
+            never_hears: setup.acks == Acks::Zero,
+            is_idempotent: setup.idempotence,
+            timeouts: setup.timeouts(options),
+        }
+    }
+
     async fn failure(&self) -> anyhow::Error {
         anyhow::anyhow!("floodmark's own Kafka client failed: {}", failed(&self.failure).await)
     }
@@ -174,8 +187,9 @@ impl PlainLog for KafkaClient {
             },
             (_, None) => return Completion::failed(call, "the client is in no group"),
         };
+        let is_fatal = self.producer.as_ref().is_some_and(Producer::has_failed);
         done.map_or_else(
-            |error| Completion::unknown(call, error),
+            |error| Completion { is_fatal, ..Completion::unknown(call, error) },
             |()| Completion::ok(call.clone(), None),
         )
     }

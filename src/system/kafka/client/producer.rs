@@ -18,7 +18,8 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use super::{ClientSetup, Handle, Site, blocking, broker_of};
-use crate::system::client::{ClientOptions, SendResult, Sent};
+use crate::system::client::{ClientOptions, NO_OFFSET, SendResult, Sent};
+use crate::system::kafka::settings::Acks;
 
 /// For this long after an acknowledgement, a send does not first ask who leads.
 const TRUST: Duration = Duration::from_millis(500);
@@ -37,10 +38,13 @@ pub(super) struct Producer {
     pub(super) is_in_transaction: bool,
 }
 
-/// Who answered, and the record's offset.
-type Report = (Option<Host>, Result<u64, String>);
+/// Who answered, and the record's offset. A broker gives none for a record that it knows it already has.
+type Report = (Option<Host>, Result<Option<u64>, String>);
 
-struct Reports(Site);
+struct Reports {
+    site: Site,
+    acks: Acks,
+}
 
 impl ClientContext for Reports {}
 
@@ -50,10 +54,11 @@ impl ProducerContext for Reports {
     fn delivery(&self, result: &DeliveryResult<'_>, waiter: Self::DeliveryOpaque) {
         let (Ok(message) | Err((_, message))) = result;
         let offset = match result {
-            Ok(_) => message.offset().try_into().map_err(|_| "no offset came back".into()),
+            Ok(_) if self.acks == Acks::Zero => Err(NO_OFFSET.into()),
+            Ok(_) => Ok(message.offset().try_into().ok()),
             Err((error, _)) => Err(error.to_string()),
         };
-        waiter.send((self.0.node(broker_of(message)), offset)).ok();
+        waiter.send((self.site.node(broker_of(message)), offset)).ok();
     }
 }
 
@@ -65,9 +70,8 @@ impl Producer {
             own.push(("linger.ms", if batch > 1 { "5" } else { "0" }.into()));
             own.push(("batch.num.messages", batch.div_ceil(setup.in_flight).max(1).to_string()));
         }
-        let handle = Handle::new(
-            setup.config(options.timeout, &own).create_with_context(Reports(setup.site.clone()))?,
-        );
+        let reports = Reports { site: setup.site.clone(), acks: setup.acks };
+        let handle = Handle::new(setup.config(options.timeout, &own).create_with_context(reports)?);
         Ok(Producer {
             handle,
             site: setup.site.clone(),
@@ -106,7 +110,11 @@ impl Producer {
     /// new epoch, under which it may send the later records a second time.
     pub(super) fn works(&self) -> bool {
         let is_behind = self.is_idempotent && self.was_given_up;
-        !is_behind && self.handle.client().fatal_error().is_none()
+        !is_behind && !self.has_failed()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.handle.client().fatal_error().is_some()
     }
 
     pub(super) async fn send(&mut self, partition: u32, values: &[i64]) -> Sent {

@@ -34,7 +34,24 @@ pub(super) fn limit(options: ClientOptions) -> Duration {
     request_timeout(options.timeout) * 3
 }
 
+fn transaction_timeout(options: ClientOptions) -> Duration {
+    limit(options) * 3 / 2
+}
+
+fn rebalance_timeout(options: ClientOptions) -> Duration {
+    limit(options) * 2
+}
+
 impl ClientSetup {
+    /// The session, rebalance and transaction timeouts, and every time that the user has given, added up.
+    pub(super) fn timeouts(&self, options: ClientOptions) -> Duration {
+        let given = self.given.iter().filter(|(name, _)| name.to_lowercase().ends_with("ms"));
+        let given = given.filter_map(|(_, value)| value.parse::<u32>().ok());
+        let given: Duration = given.map(|ms| Duration::from_millis(ms.into())).sum();
+        let session = request_timeout(options.timeout);
+        given + session + rebalance_timeout(options) + transaction_timeout(options)
+    }
+
     /// With how long a send may take.
     pub(super) fn producer(&self, options: ClientOptions) -> (List, Duration) {
         let delivery = options.transactional_id.map_or(options.timeout, |_| limit(options));
@@ -48,7 +65,7 @@ impl ClientSetup {
         all.extend((!self.idempotence).then(|| ("retries", "0".into())));
         if let Some(id) = options.transactional_id {
             all.push(("transactional.id", id.to_string()));
-            all.push(("transaction.timeout.ms", millis(limit(options) * 3 / 2)));
+            all.push(("transaction.timeout.ms", millis(transaction_timeout(options))));
         }
         (all, delivery)
     }
@@ -63,7 +80,7 @@ impl ClientSetup {
         let mut all = vec![
             ("group.id", GROUP.into()),
             ("auto.offset.reset", "earliest".into()),
-            ("max.poll.interval.ms", millis(limit(options) * 2)),
+            ("max.poll.interval.ms", millis(rebalance_timeout(options))),
         ];
         // Under KIP-848 these are the coordinator's to set.
         let is_new = |(name, to): &(String, String)| {

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use floodmark_nemesis::ChildGuard;
 use tokio::process::Command;
 
 use super::Runtime;
-use super::runtime::{archive_flag, replace};
+use super::draft::{Draft, cannot_make};
+use super::runtime::archive_flag;
 
 /// It leads a broker through most of what random faults do.
 const REHEARSAL: &str = r#"
@@ -41,18 +43,18 @@ impl Runtime {
     }
 
     /// Makes one of the classes that a short run loads.
-    pub(crate) async fn make_archive(&self) -> Result<()> {
-        let (file, folder) =
-            (self.archive().context("it is not in the cache")?, tempfile::tempdir()?);
+    pub(crate) async fn make_archive(&self, draft: &Draft) -> Result<()> {
+        let file = self.archive().context("it is not in the cache")?;
+        let folder = draft.subfolder(&format!("archive-{}", self.release()))?;
         fs::remove_file(&file).ok();
-        self.rehearse(folder.path()).await?;
-        let list = folder.path().join("all");
-        fs::write(&list, classes_listed_in(folder.path())?)?;
+        self.rehearse(&folder).await?;
+        let list = folder.join("all");
+        fs::write(&list, classes_listed_in(&folder)?)?;
         let list = OsString::from_iter(["-XX:SharedClassListFile=".as_ref(), list.as_os_str()]);
-        replace(&file, |draft| {
-            let flag = archive_flag(draft.path());
-            self.run("archive its classes", &[&"-Xshare:dump", &list, &flag]).map(drop)
-        })
+        let made = folder.join("archive.jsa");
+        self.run("archive its classes", &[&"-Xshare:dump", &list, &archive_flag(&made)])?;
+        let moved = file.parent().map_or(Ok(()), fs::create_dir_all);
+        moved.and_then(|()| fs::rename(&made, &file)).with_context(cannot_make(&file))
     }
 
     /// A run needs namespaces, from which Maven could reach nothing, so it gets a process of its own.
@@ -64,8 +66,13 @@ impl Runtime {
         command.args(["run", "--scenario", "rehearsal.toml", "--out", "run"]);
         command.arg("--set").arg(home).arg("--set").arg(java);
         command.env("JAVA_TOOL_OPTIONS", format!("-XX:DumpLoadedClassList={LISTS}%p"));
-        let output =
-            command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true).output().await?;
+        command
+            .current_dir(folder)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
+        let (rehearsal, _guard) = ChildGuard::spawn(&mut command)?;
+        let output = rehearsal.wait_with_output().await?;
         let said = String::from_utf8_lossy(&output.stderr);
         // Whatever its verdict, it has loaded classes.
         ensure!(matches!(output.status.code(), Some(0 | 1 | 3)), "{}", said.trim());

@@ -7,9 +7,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use floodmark_nemesis::ChildGuard;
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use super::draft::{Draft, cannot_make};
 use super::{Distribution, LIBS, Release};
 use crate::exit::bad_input;
 
@@ -18,34 +20,31 @@ const LIMIT: Duration = Duration::from_secs(30 * 60);
 const LOGGER: (&str, &str, &str) = ("org.slf4j", "slf4j-reload4j", "1.7.36");
 
 /// Fills the cache for `release`, all at once or not at all. One that is there is left alone.
-pub(crate) async fn download(release: &Release) -> Result<Distribution> {
+pub(crate) async fn download(release: &Release, draft: &Draft) -> Result<Distribution> {
     let home = super::cache(release)?;
     if !home.exists() {
-        let draft = home.with_file_name(format!(".{release}-{}", std::process::id()));
-        let filled = fill(&draft, release).await.and_then(|()| match fs::rename(&draft, &home) {
-            Err(_) if home.exists() => Ok(()),
-            moved => moved.with_context(|| format!("cannot make {}", home.display())),
-        });
-        fs::remove_dir_all(&draft).ok();
-        filled?;
+        let folder = draft.subfolder("download")?;
+        fill(&folder, release).await?;
+        fs::rename(&folder, &home).with_context(cannot_make(&home))?;
     }
     Distribution::at(&home).map_err(|why| bad_input(format!("{why}; remove it and try again")))
 }
 
 async fn fill(folder: &Path, release: &Release) -> Result<()> {
-    fs::create_dir_all(folder)
-        .and_then(|()| fs::write(folder.join("pom.xml"), project(release)))
+    fs::write(folder.join("pom.xml"), project(release))
         .with_context(|| format!("cannot write to {}", folder.display()))?;
     let mut maven = Command::new("mvn");
     maven.args(["--batch-mode", "--quiet", "dependency:copy-dependencies"]);
     maven.arg("-DincludeScope=runtime").arg(format!("-DoutputDirectory={LIBS}"));
-    let ran = maven.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = match timeout(LIMIT, ran).await.context("Maven did not finish in half an hour")? {
+    maven.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (maven, _guard) = match ChildGuard::spawn(&mut maven) {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(bad_input(
             "Maven (mvn) is not on PATH; install it, or unpack a Kafka distribution and give --set home=DIR"
         )),
-        output => output.context("cannot run Maven")?,
+        started => started.context("cannot run Maven")?,
     };
+    let output = timeout(LIMIT, maven.wait_with_output()).await;
+    let output = output.context("Maven did not finish in half an hour")??;
     let said = [output.stdout, output.stderr].concat();
     let said = String::from_utf8_lossy(&said);
     let reason = said.lines().find(|line| line.contains("ERROR")).unwrap_or(said.trim());

@@ -4,6 +4,7 @@
 mod archive;
 #[cfg(feature = "kafka")]
 mod definitions;
+mod draft;
 #[cfg(feature = "kafka")]
 mod format;
 mod java;
@@ -19,6 +20,7 @@ use anyhow::Result;
 
 #[cfg(feature = "kafka")]
 pub(crate) use definitions::Definitions;
+pub(crate) use draft::Draft;
 #[cfg(feature = "kafka")]
 pub(crate) use format::Formatted;
 pub(crate) use java::find_java;
@@ -74,10 +76,15 @@ impl Distribution {
 }
 
 fn cache(release: &Release) -> Result<PathBuf> {
+    Ok(releases_folder()?.join(release.to_string()))
+}
+
+/// The part of floodmark's cache that has a folder for each release.
+fn releases_folder() -> Result<PathBuf> {
     let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let root = folder("FLOODMARK_CACHE")
         .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("floodmark")))
         .or_else(|| Some(folder("HOME")?.join(".cache/floodmark")))
         .ok_or_else(|| bad_input("there is no folder for Kafka's jars; set FLOODMARK_CACHE"))?;
-    Ok(root.join("kafka").join(release.to_string()))
+    Ok(root.join("kafka"))
 }

@@ -114,10 +114,7 @@ pub(super) fn archive_flag(file: &Path) -> OsString {
 }
 
 /// Has `fill` make a file, which then takes the place of `file` all at once.
-pub(super) fn replace(
-    file: &Path,
-    fill: impl FnOnce(&mut NamedTempFile) -> Result<()>,
-) -> Result<()> {
+fn replace(file: &Path, fill: impl FnOnce(&mut NamedTempFile) -> Result<()>) -> Result<()> {
     let folder = file.parent().context("it has no folder")?;
     let draft = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder));
     let mut draft = draft.with_context(|| format!("cannot write to {}", folder.display()))?;

@@ -15,6 +15,7 @@ use regex_lite::Regex;
 use super::given::{STRAY_LINES, is_a_name};
 use super::server::properties;
 use crate::exit::bad_input;
+use crate::secrets;
 
 const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 const UNREAD: &str = "they are not among the properties of TLS and SASL that are read";
@@ -52,6 +53,9 @@ impl Reader {
         if name.ends_with(".location") {
             // A client program works in another folder.
             value = std::path::absolute(&value).map_or(value, |it| it.display().to_string());
+        }
+        if name.ends_with(".password") || name.ends_with(".key") {
+            secrets::register(&value);
         }
         self.read.push((name.into(), value.clone()));
         Some(value)
@@ -100,7 +104,9 @@ impl Security {
             connector.set_cert_store(store.build());
         }
         if let Some((key, chain)) = stores::identity(file).context("cannot read the keystore")? {
-            self.tell("ssl.key.pem", key.private_key_to_pem_pkcs8()?);
+            let key_pem = String::from_utf8(key.private_key_to_pem_pkcs8()?)?;
+            secrets::register(&key_pem);
+            self.tell("ssl.key.pem", key_pem);
             self.tell("ssl.certificate.pem", stores::to_pem(&chain)?);
             let (own, others) = chain.split_first().context("the keystore has no certificate")?;
             connector.set_certificate(own)?;
@@ -128,6 +134,7 @@ impl Security {
         if !options.is_empty() {
             bail!("sasl.jaas.config may have only a username and a password");
         }
+        secrets::register(&password);
         self.tell("sasl.mechanism", mechanism);
         self.tell("sasl.username", &user);
         self.tell("sasl.password", &password);

@@ -14,6 +14,11 @@ use crate::system::kafka::wire::controller_address;
 
 pub(crate) type Config = BTreeMap<String, String>;
 
+/// As long as the session that floodmark gives a member of a classic group.
+const SHORTEST_MEMBER_SESSION_MS: u64 = 1_500;
+/// Kafka's own. A broker refuses one that is much longer.
+const USUAL_MEMBER_SESSION_MS: u64 = 45_000;
+
 /// What keeps a broker small. A user's properties win over these.
 const SMALL: &[(&str, &str)] = &[
     ("auto.create.topics.enable", "false"),
@@ -29,9 +34,11 @@ const SMALL: &[(&str, &str)] = &[
 ];
 
 /// The timeouts that are shorter than Kafka's own, in milliseconds, for more faults a minute.
-pub(crate) fn timeouts(settings: &Settings) -> [(&'static str, u64); 12] {
+pub(crate) fn timeouts(settings: &Settings) -> [(&'static str, u64); 16] {
     let [session, fetch] =
         [settings.session_timeout, settings.fetch_wait].map(|time| time.as_millis() as u64);
+    // Under KIP-848 the coordinator, and not the client, sets a member's timeouts.
+    let member_session = session.clamp(SHORTEST_MEMBER_SESSION_MS, USUAL_MEMBER_SESSION_MS);
     [
         ("broker.heartbeat.interval.ms", session / 12),
         ("controlled.shutdown.retry.backoff.ms", session / 6),
@@ -40,6 +47,10 @@ pub(crate) fn timeouts(settings: &Settings) -> [(&'static str, u64); 12] {
         ("controller.quorum.fetch.timeout.ms", session),
         ("controller.quorum.request.timeout.ms", session),
         ("controller.socket.timeout.ms", session),
+        ("group.consumer.heartbeat.interval.ms", member_session / 10),
+        ("group.consumer.min.heartbeat.interval.ms", member_session / 10),
+        ("group.consumer.min.session.timeout.ms", member_session),
+        ("group.consumer.session.timeout.ms", member_session),
         ("replica.fetch.backoff.ms", 50),
         ("replica.socket.timeout.ms", session + fetch),
         ("request.timeout.ms", session * 2 + fetch),

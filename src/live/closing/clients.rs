@@ -1,0 +1,166 @@
+//! Whether each client under test works again, on a cluster that has just been read back.
+//!
+//! A client is stuck if it makes no progress for twice its own timeouts, while floodmark's own client
+//! does the same work both before and after that wait. If floodmark's own cannot commit a transaction
+//! or a group's offsets either, the coordinator has not recovered.
+
+use std::time::Duration;
+
+use floodmark_history::Stalled;
+use futures_util::future::join_all;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::wait::Wait;
+use super::{Closing, Trouble};
+use crate::cluster::Halt;
+use crate::system::client::Durability;
+use crate::workload::{Obstacle, Role};
+
+const PAUSE: Duration = Duration::from_millis(10);
+/// A healthy cluster has sends in doubt only by chance. With this many for each one that is
+/// acknowledged, the client's answers say too little for a pass.
+const DOUBTS_FOR_EACH_ACKNOWLEDGEMENT: u64 = 10;
+
+impl Closing<'_> {
+    pub(in crate::live) async fn try_clients(&self, roles: Vec<Role>) -> Result<(), Halt> {
+        // A partition that has vanished took no probe, and no client can work with it.
+        if self.probed.borrow().len() < self.cluster.describe().partitions as usize {
+            return Ok(());
+        }
+        // floodmark's own transactions share one id, and would fence each other.
+        let own_turn = Mutex::new(());
+        let tried = join_all(roles.into_iter().map(async |mut role| {
+            if let Err(trouble) = self.try_client(&mut role, &own_turn).await {
+                self.note(trouble);
+            }
+            role.sends
+        }));
+        let sends = tried.await;
+        let acknowledged: u64 = sends.iter().map(|counts| counts.acknowledged).sum();
+        let in_doubt: u64 = sends.iter().map(|counts| counts.in_doubt).sum();
+        if in_doubt > acknowledged * DOUBTS_FOR_EACH_ACKNOWLEDGEMENT {
+            let why = format!(
+                "with no fault open, the client {} left {in_doubt} of {} sends in doubt, and a send \
+                 in doubt can never be found lost",
+                self.cluster.parts.driver.name(),
+                in_doubt + acknowledged,
+            );
+            self.cluster.recorder.doubt(why);
+        }
+        self.halt.take().map_or(Ok(()), Err)
+    }
+
+    async fn try_client(&self, role: &mut Role, own_turn: &Mutex<()>) -> Result<(), Trouble> {
+        role.excuse_past(|partition| self.probed.borrow().get(&partition).copied());
+        if self.try_briefly(role).await?.is_none() {
+            return Ok(());
+        }
+        {
+            let _turn = own_turn.lock().await;
+            if self.halt.borrow().is_some() {
+                return Ok(());
+            }
+            let own = role.for_own_client(self.cluster, self.counters, false);
+            if !self.await_own_client(own.map_err(Trouble::Failed)?).await? {
+                return Ok(());
+            }
+        }
+        let mut wait = Wait::for_client(self, role.conduct().timeouts);
+        let Some(obstacle) = self.try_within(role, &mut wait).await? else { return Ok(()) };
+
+        // The coordinator may be stuck on this client's transactional id alone.
+        let own = role.for_own_client(self.cluster, self.counters, true);
+        let mut own = own.map_err(Trouble::Failed)?;
+        role.close();
+        let mut own_wait = Wait::for_client(self, own.conduct().timeouts);
+        if self.try_within(&mut own, &mut own_wait).await?.is_none() {
+            wait.client_stalled(obstacle);
+            return Ok(());
+        }
+        self.await_own_client(own).await?;
+        Err(Trouble::Unproved(format!(
+            "a client made no progress ({}), and for a time floodmark's own made none",
+            obstacle.error
+        )))
+    }
+
+    /// Whether floodmark's own client gets the work done. A coordinator gets as long as any other part
+    /// of the cluster to recover.
+    async fn await_own_client(&self, mut own: Role) -> Result<bool, Trouble> {
+        let Some(obstacle) = self.try_briefly(&mut own).await? else { return Ok(true) };
+        if coordinator_behind(&obstacle).is_none() {
+            self.cluster.recorder.warn(format!(
+                "a client was not judged, since with its timeouts floodmark's own made no progress \
+                 either ({})",
+                obstacle.error
+            ));
+            return Ok(false);
+        }
+        let mut wait = Wait::new(self);
+        let Some(obstacle) = self.try_within(&mut own, &mut wait).await? else { return Ok(true) };
+        Err(match coordinator_behind(&obstacle) {
+            Some(coordinator) => wait.stalled(coordinator, None, None, obstacle.error).await,
+            None => Trouble::Unproved(format!("floodmark's own client failed: {}", obstacle.error)),
+        })
+    }
+
+    /// What is still in a role's way after a few failovers.
+    async fn try_briefly(&self, role: &mut Role) -> Result<Option<Obstacle>, Trouble> {
+        let deadline = Instant::now() + self.stall_limit();
+        self.try_while(role, || Instant::now() < deadline).await
+    }
+
+    /// What is still in a role's way when `wait` runs out.
+    async fn try_within(
+        &self,
+        role: &mut Role,
+        wait: &mut Wait<'_>,
+    ) -> Result<Option<Obstacle>, Trouble> {
+        loop {
+            let before = role.work_left();
+            let obstacle = self.try_while(role, || wait.goes_on()).await?;
+            if obstacle.is_none() || role.work_left() == before {
+                return Ok(obstacle);
+            }
+            wait.progressed();
+        }
+    }
+
+    async fn try_while(
+        &self,
+        role: &mut Role,
+        mut goes_on: impl FnMut() -> bool,
+    ) -> Result<Option<Obstacle>, Trouble> {
+        // An earlier member may have committed every record that there is.
+        for partition in role.inputs() {
+            self.send_unrecorded(partition).await?;
+        }
+        loop {
+            let obstacle = role.advance().await.map_err(Trouble::Failed)?;
+            if obstacle.is_none() || !goes_on() {
+                return Ok(obstacle);
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    async fn send_unrecorded(&self, partition: u32) -> Result<(), Trouble> {
+        let mut producer = Role::producer(self.process(Durability::Strongest)?, vec![partition]);
+        match Box::pin(self.try_briefly(&mut producer)).await? {
+            None => Ok(()),
+            Some(Obstacle { error, .. }) => Err(Trouble::Unproved(format!(
+                "partition {partition} took no more sends ({error})"
+            ))),
+        }
+    }
+}
+
+/// The coordinator that a client needs for the work that it is stuck on, if it needs one.
+fn coordinator_behind(obstacle: &Obstacle) -> Option<Stalled> {
+    match obstacle.role {
+        Stalled::TransactionalProducer => Some(Stalled::TransactionCoordinator),
+        Stalled::GroupMember => Some(Stalled::GroupCoordinator),
+        _ => None,
+    }
+}
