@@ -41,7 +41,9 @@ pub(super) fn by_name(history: &Tables) -> BTreeMap<String, u64> {
 
 /// The class or the code that an error's text names. Without one, the text with `N` for each number.
 fn name_of(text: &str) -> String {
-    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let without_paths = text.split_whitespace().filter(|token| !token.contains('/'));
+    let mut words = without_paths
+        .flat_map(|token| token.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
     let named = words.find(|word| is_identifier(word) && !WRAPPERS.contains(word));
     let mut name = named.map_or_else(|| without_numbers(text), str::to_owned);
     shorten(&mut name, LONGEST_NAME);
@@ -52,7 +54,8 @@ fn name_of(text: &str) -> String {
 fn is_identifier(word: &str) -> bool {
     let capitals = word.bytes().filter(u8::is_ascii_uppercase).count();
     let begins_so = word.starts_with(|c: char| c.is_ascii_uppercase() || c == '_');
-    begins_so && capitals >= 2 && word.len() > 4
+    let is_id = word.bytes().any(|byte| byte.is_ascii_digit());
+    begins_so && capitals >= 2 && word.len() > 4 && !is_id && !word.ends_with("Request")
 }
 
 fn without_numbers(text: &str) -> String {
@@ -75,6 +78,8 @@ mod tests {
             ),
             ("KafkaError{code=_MSG_TIMED_OUT,val=-192,str=\"Local\"}", "_MSG_TIMED_OUT"),
             ("[Error 45] OutOfOrderSequenceNumber", "OutOfOrderSequenceNumber"),
+            ("Timed out ProduceRequest", "Timed out ProduceRequest"),
+            ("write /data/NLgiiP/1.blk: full", "write /data/NLgiiP/N.blk: full"),
             ("not-leader", "not-leader"),
             ("HTTP 503 from n12\nand more", "HTTP N from nN"),
         ] {

@@ -9,13 +9,14 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_history::Control;
 use floodmark_nemesis::Host;
+use futures_util::future::join_all;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{ClientSetup, Handle, Site, blocking, broker_of};
 use crate::system::client::{ClientOptions, NO_OFFSET, SendResult, Sent};
@@ -32,9 +33,11 @@ pub(super) struct Producer {
     site: Site,
     timeout: Duration,
     acknowledged: Option<Instant>,
+    /// Whether it is idempotent outside any transaction.
     is_idempotent: bool,
-    /// Whether a send has ended before its delivery report came.
-    was_given_up: bool,
+    was_ever_acknowledged: bool,
+    /// The delivery reports that had not come when the last send ended.
+    given_up: Vec<oneshot::Receiver<Report>>,
     pub(super) is_in_transaction: bool,
 }
 
@@ -77,8 +80,9 @@ impl Producer {
             site: setup.site.clone(),
             timeout,
             acknowledged: None,
-            is_idempotent: setup.idempotence,
-            was_given_up: false,
+            is_idempotent: setup.idempotence && options.transactional_id.is_none(),
+            was_ever_acknowledged: false,
+            given_up: Vec::new(),
             is_in_transaction: false,
         })
     }
@@ -105,12 +109,17 @@ impl Producer {
             .await
     }
 
-    /// An idempotent producer that has lost track of its sequence numbers takes no more sends. Nor
-    /// does one that still has a record of an earlier send: when that times out, librdkafka takes a
-    /// new epoch, under which it may send the later records a second time.
+    /// False if the producer should be replaced. One that is still looking for its producer id is
+    /// kept, since a new one would have to start over.
     pub(super) fn works(&self) -> bool {
-        let is_behind = self.is_idempotent && self.was_given_up;
-        !is_behind && !self.has_failed()
+        let is_held_up = self.has_earlier_records() && self.was_ever_acknowledged;
+        !is_held_up && !self.has_failed()
+    }
+
+    /// Whether an idempotent producer still has a record of a send that was given up. When that times
+    /// out, librdkafka takes a new epoch, under which it may send any later record a second time.
+    fn has_earlier_records(&self) -> bool {
+        self.is_idempotent && self.given_up.iter().any(|report| report.is_empty())
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -119,6 +128,14 @@ impl Producer {
 
     pub(super) async fn send(&mut self, partition: u32, values: &[i64]) -> Sent {
         let refused = |why| Sent { node: None, result: SendResult::Refused(why) };
+        if self.has_earlier_records() {
+            timeout(self.timeout, join_all(&mut self.given_up)).await.ok();
+            self.given_up.retain(|report| !report.is_terminated());
+            if !self.given_up.is_empty() {
+                return refused("an earlier send is still queued".into());
+            }
+        }
+        self.given_up.clear();
         if let Err(error) = self.find_leader(partition).await {
             return refused(error.to_string());
         }
@@ -130,20 +147,30 @@ impl Producer {
         let deadline = Instant::now() + self.timeout + GRACE;
         let (mut node, mut offsets) = (None, Vec::new());
         for queued in queued {
-            let report = async {
-                timeout_at(deadline, queued?)
-                    .await
-                    .ok()
-                    .and_then(Result::ok)
-                    .ok_or("timeout".to_owned())
+            let (by, offset) = match queued {
+                Ok(report) => self.await_report(report, deadline).await,
+                Err(why) => (None, Err(why)),
             };
-            let (by, offset) = report.await.unwrap_or_else(|why| (None, Err(why)));
             node = by.or(node);
             offsets.push(offset);
         }
-        self.was_given_up |= Instant::now() >= deadline;
+        self.was_ever_acknowledged |= offsets.iter().any(Result::is_ok);
         self.acknowledged = offsets.iter().all(Result::is_ok).then(Instant::now);
         Sent { node, result: SendResult::Each(offsets) }
+    }
+
+    async fn await_report(
+        &mut self,
+        mut report: oneshot::Receiver<Report>,
+        deadline: Instant,
+    ) -> Report {
+        match timeout_at(deadline, &mut report).await {
+            Ok(came) => came.unwrap_or((None, Err("no delivery report came".into()))),
+            Err(_) => {
+                self.given_up.push(report);
+                (None, Err("timeout".into()))
+            }
+        }
     }
 
     async fn find_leader(&self, partition: u32) -> Result<()> {
