@@ -173,6 +173,7 @@ fn enums_keep_their_variants_and_spellings() {
         (Kind::NonmonotonicSend, "nonmonotonic-send"),
         (Kind::StaleAppend, "stale-append"),
         (Kind::G1c, "G1c"),
+        (Kind::HangingTransaction, "hanging-transaction"),
         (Kind::NodeCrash, "node-crash"),
         (Kind::NoRecovery, "no-recovery"),
         (Kind::StuckReplica, "stuck-replica"),
@@ -193,6 +194,7 @@ fn enums_keep_their_variants_and_spellings() {
         (CauseKind::Unreplicated, "unreplicated"),
         (CauseKind::DeposedLeader, "deposed-leader"),
         (CauseKind::MissedTruncation, "missed-truncation"),
+        (CauseKind::PrematureIsrJoin, "premature-isr-join"),
         (CauseKind::Unknown, "unknown"),
     ] {
         assert_spelled(kind, name);

@@ -24,7 +24,6 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
                 reasons.extend(unprocessed(index, losses, start));
             }
         }
-        reasons.extend(stated_doubts(index));
         if start.workload == "txn" && stats.transactions.ok == 0 {
             reasons.push("no transaction committed".to_owned());
         }
@@ -39,6 +38,7 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
             reasons.push("no fault had records acknowledged both before and after it".to_owned());
         }
     }
+    reasons.extend(stated_doubts(index));
     if !index.accesses.rows().iter().any(|access| access.committed) {
         reasons.push("no send committed, so there was nothing to lose".to_owned());
     } else {

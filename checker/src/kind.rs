@@ -60,6 +60,8 @@ pub enum Kind {
     /// Transactions form a cycle, each reading what the one before it sent.
     #[strum(serialize = "G1c")]
     G1c,
+    /// A transaction is open on a partition, and no coordinator will end it.
+    HangingTransaction,
     /// A node exited without being asked to, or failed as it stopped.
     NodeCrash,
     /// With every fault undone, the cluster or one of its nodes did not serve again.

@@ -5,6 +5,7 @@ use floodmark_words::list;
 
 use crate::Stats;
 use crate::index::Index;
+use crate::index::final_logs::FinalLog;
 
 /// Of each sort that may repeat.
 const MOST: usize = 20;
@@ -40,13 +41,14 @@ pub(crate) fn find(index: &Index<'_>, stats: &Stats) -> Vec<String> {
 /// Retention may explain such a log, so it is no divergence.
 fn late_starts(index: &Index<'_>) -> impl Iterator<Item = String> {
     index.final_logs.by_key().flat_map(|(key, logs)| {
-        let starts =
-            || logs.iter().filter_map(|log| Some((log.node, log.records().next()?.offset)));
-        let earliest = starts().map(|(_, start)| start).min();
-        starts().filter(move |&(_, start)| Some(start) > earliest).map(move |(node, start)| {
+        let earliest = logs.iter().filter_map(|log| Some(log.records().next()?.offset)).min();
+        let starts_late = move |log: &&FinalLog<'_>| earliest.is_some_and(|it| log.start() > it);
+        logs.iter().filter(starts_late).map(move |log| {
             format!(
-                "{node}'s log of partition {key} starts at offset {start}, later than another \
-                 replica's, so it was compared only from there"
+                "{}'s log of partition {key} starts at offset {}, later than another replica's, so \
+                 the records before that are not held against it",
+                log.node,
+                log.start()
             )
         })
     })

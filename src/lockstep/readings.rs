@@ -60,6 +60,7 @@ pub(super) async fn record_logs(
                 key: PARTITION.into(),
                 is_final,
                 leader: leader == Some(&replica),
+                log_start: page.log_start,
                 high_watermark: page.high_watermark,
                 records: page
                     .records

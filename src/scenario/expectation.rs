@@ -12,6 +12,7 @@ pub(super) const PROMISED: &str = "promised";
 const NEVER_IMPLIED: &[Kind] = &[
     Kind::G1a,
     Kind::Phantom,
+    Kind::HangingTransaction,
     Kind::NodeCrash,
     Kind::NoRecovery,
     Kind::StuckReplica,

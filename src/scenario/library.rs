@@ -29,8 +29,14 @@ pub(crate) const AUDITED: [&str; 13] = [
     ONE_RACK_DOWN,
 ];
 /// Each is about particular releases of Kafka. `all` has none of them.
-pub(super) const OF_ONE_RELEASE: [&str; 3] =
-    ["kafka-late-alter-partition", "kafka-late-end-txn", "kafka-rolling-upgrade"];
+pub(super) const OF_ONE_RELEASE: [&str; 6] = [
+    "kafka-late-alter-partition",
+    "kafka-late-end-txn",
+    "kafka-late-marker",
+    "kafka-late-produce",
+    "kafka-premature-isr-join",
+    "kafka-rolling-upgrade",
+];
 pub(crate) const CONTROLLER_DOWN: &str = "controller-down";
 /// These need netns hosts.
 pub(crate) const ON_FAULTY_DISKS: [&str; 2] = ["one-bit-flipped", "one-disk-full"];

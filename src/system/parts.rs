@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use floodmark_history::{Blame, Observation};
+use floodmark_history::{Blame, HangingTransaction, Observation};
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, Watcher};
 
 use super::Description;
@@ -30,6 +30,7 @@ pub(crate) struct Parts {
     pub(crate) upgrade: Option<Arc<dyn Upgrade>>,
     pub(crate) absence: Option<Arc<dyn Absence>>,
     pub(crate) requests: Option<Arc<dyn Requests>>,
+    pub(crate) transactions: Option<Arc<dyn Transactions>>,
 }
 
 /// What a system may or may not be able to do. A result names those that it lacks as skipped.
@@ -72,6 +73,7 @@ impl Parts {
             upgrade,
             absence,
             requests,
+            transactions: None,
         }
     }
 
@@ -276,6 +278,27 @@ pub(crate) trait Absence: Send + Sync {
     async fn has_vanished(&self, nodes: &Nodes, partition: u32) -> bool;
 }
 
+#[async_trait(?Send)]
+pub(crate) trait Transactions: Send + Sync {
+    /// The partition's leader, and the transactions there that no coordinator will end, if there are
+    /// any. It fails unless the leader and every coordinator have answered. No client may be at work.
+    async fn hanging(
+        &self,
+        nodes: &Nodes,
+        survey: &TransactionSurvey,
+    ) -> Result<Option<(Host, Vec<HangingTransaction>)>>;
+}
+
+/// Where to look for hanging transactions.
+#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+pub(crate) struct TransactionSurvey {
+    pub(crate) partition: u32,
+    /// The offset of a record that was acknowledged after the faults. Only what is below it counts.
+    pub(crate) committed_offset: u64,
+    /// Those that the run's clients have used.
+    pub(crate) transactional_ids: Vec<String>,
+}
+
 /// Faults on single requests of the system's protocol. An observer tells what they catch.
 #[async_trait(?Send)]
 pub(crate) trait Requests: Send + Sync {
@@ -318,6 +341,8 @@ pub(crate) struct Record {
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct LogPage {
     pub(crate) records: Vec<Record>,
+    /// The log start offset. A target that serves `/log` may leave it out.
+    pub(crate) log_start: Option<u64>,
     pub(crate) high_watermark: u64,
     pub(crate) leo: u64,
     /// The leader epoch that the replica is in, if it knows of one.

@@ -1,11 +1,13 @@
 //! What all the clients of a run share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::time::Instant;
 
 use floodmark_history::{Key, Phase, Step};
+use floodmark_nemesis::lock;
 use tokio::sync::watch;
 
 use crate::system::client::Completion;
@@ -14,6 +16,8 @@ use crate::system::client::Completion;
 pub(crate) struct Counters {
     last_value: AtomicI64,
     last_client: AtomicU64,
+    /// Those under which a transaction has begun.
+    pub(super) transactional_ids: Mutex<BTreeSet<String>>,
     has_served: AtomicBool,
     pub(crate) acknowledged: watch::Sender<u64>,
     /// Whether a member of the group has crashed with inputs that it had yet to process.
@@ -39,6 +43,10 @@ impl Counters {
 
     pub(super) fn new_client(&self) -> u64 {
         self.last_client.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn transactional_ids(&self) -> Vec<String> {
+        lock(&self.transactional_ids).iter().cloned().collect()
     }
 
     /// Counts a call that is on record. Of a batch that is not `ok`, some sends may be.

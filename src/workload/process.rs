@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use floodmark_history::{Key, Observation, Op, Phase};
+use floodmark_nemesis::lock;
 
 use super::Counters;
 use crate::cluster::{Cluster, Recorder};
@@ -216,6 +217,7 @@ impl Process {
     fn take_numbers(&mut self, count: usize) {
         self.numbers = (0..count).map(|_| self.recorder.new_process()).collect();
         if let Some(id) = self.options.transactional_id {
+            lock(&self.counters.transactional_ids).insert(id.to_string());
             for &process in &self.numbers {
                 let id = id.to_string();
                 self.recorder.observe(None, Observation::TransactionalId { process, id });

@@ -77,7 +77,7 @@ async fn metadata_status_and_log_follow_a_transfer() {
         cluster.get("n1", "/log?offset=1").await.ok(),
         json!({
             "records": [{"offset": 1, "value": "b", "epoch": 1}],
-            "high-watermark": 2, "leo": 2, "epoch": 1, "leader": false,
+            "log-start": 0, "high-watermark": 2, "leo": 2, "epoch": 1, "leader": false,
         })
     );
 }

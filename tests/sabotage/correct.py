@@ -100,6 +100,7 @@ class Node:
             log = self.logs[partition]
             return {
                 "records": as_json(self.page(partition, offset), request),
+                "log-start": 0,
                 "high-watermark": log.high_watermark,
                 "leo": log.end,
                 "leader": self.leads,

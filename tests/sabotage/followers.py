@@ -53,6 +53,26 @@ class HasAHole(Node):
         return log
 
 
+@mode("follower-lacks-its-head", on="n3")
+class LacksItsHead(Node):
+    def copy(self, partition: int, log: Log) -> Log:
+        del log.records[:2]
+        return log
+
+
+@mode("follower-begins-with-a-stray", on="all", from_the_start=True)
+class BeginsWithAStray(Node):
+    """No log has a record at offset 0, but for n3's."""
+
+    def produce(self, partition: int, values: list[int], durable: bool) -> int:
+        return self.append(partition, max(self.logs[partition].end, 1), values)
+
+    def copy(self, partition: int, log: Log) -> Log:
+        if self.config.name == "n3" and log.records:
+            log.records.insert(0, (0, NEVER_SENT))
+        return log
+
+
 @mode("follower-lacks-its-tail", on="n3")
 class LacksItsTail(Node):
     def copy(self, partition: int, log: Log) -> Log:

@@ -12,8 +12,28 @@ use crate::{Key, Kind};
 /// A record, and the node that holds it.
 type Held<'a> = (&'a str, LogRecord<'a>);
 
-/// Each log of a partition, with its committed span.
-type Spans<'a> = [(&'a FinalLog<'a>, Range<u64>)];
+/// The final logs of one partition.
+struct Comparison<'a> {
+    index: &'a Index<'a>,
+    key: &'a Key,
+    spans: Vec<Span<'a>>,
+}
+
+/// What one log can be held to.
+struct Span<'a> {
+    log: &'a FinalLog<'a>,
+    committed: Range<u64>,
+    /// Whether the log may once have held records that the history knows nothing of. In floodmark's
+    /// own runs every log begins empty.
+    may_predate_history: bool,
+}
+
+impl<'a> Span<'a> {
+    fn of(index: &Index<'_>, log: &'a FinalLog<'a>) -> Self {
+        let may_predate_history = !index.is_own && log.reported_start().is_some();
+        Span { log, committed: log.committed_span(), may_predate_history }
+    }
+}
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     for (key, logs) in index.final_logs.by_key().filter(|(_, logs)| !are_alike(logs)) {
@@ -24,11 +44,12 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
         }
         committed.sort_by_key(|(_, record)| record.offset);
         let offsets: Vec<_> = committed.chunk_by(|(_, a), (_, b)| a.offset == b.offset).collect();
-        let spans: Vec<_> = logs.iter().map(|log| (log, log.committed_span())).collect();
+        let spans: Vec<_> = logs.iter().map(|log| Span::of(index, log)).collect();
+        let comparison = Comparison { index, key, spans };
         let is_shared =
-            |copies: &&[Held<'_>]| agree(copies) && lacking(&spans, copies).next().is_none();
+            |copies: &&[Held<'_>]| agree(copies) && comparison.lacking(copies).next().is_none();
         for run in offsets.split(is_shared).filter(|run| !run.is_empty()) {
-            findings.add(Kind::ReplicaDivergence, run.len(), || describe(key, &spans, run));
+            findings.add(Kind::ReplicaDivergence, run.len(), || describe(&comparison, run));
         }
     }
 }
@@ -48,10 +69,25 @@ fn are_alike(logs: &[FinalLog<'_>]) -> bool {
     longest.records().is_sorted_by(|a, b| a.offset < b.offset) && logs.iter().all(is_prefix)
 }
 
-/// The logs that have a gap where others have `copies`.
-fn lacking<'a>(spans: &Spans<'a>, copies: &[Held<'_>]) -> impl Iterator<Item = &'a FinalLog<'a>> {
-    let covering = spans.iter().filter(|(_, span)| span.contains(&copies[0].1.offset));
-    covering.map(|&(log, _)| log).filter(|log| copies.iter().all(|&(node, _)| node != log.node))
+impl<'a> Comparison<'a> {
+    /// The logs that have no record where others have `copies`. A late start excuses that, but
+    /// not for a value that nobody sent, which retention cannot have taken.
+    fn lacking(&self, copies: &[Held<'_>]) -> impl Iterator<Item = &'a FinalLog<'a>> {
+        let record = &copies[0].1;
+        let is_owed = move |span: &&Span<'_>| {
+            record.offset < span.committed.end
+                && (record.offset >= span.committed.start
+                    || !(span.may_predate_history || self.was_sent(record)))
+        };
+        let owing = self.spans.iter().filter(is_owed).map(|span| span.log);
+        owing.filter(|log| copies.iter().all(|&(node, _)| node != log.node))
+    }
+
+    fn was_sent(&self, record: &LogRecord<'_>) -> bool {
+        let history = self.index.history;
+        let item = history.keys.find(self.key).and_then(|key| history.find_item(key, record.value));
+        item.is_some_and(|item| self.index.accesses[item].first_send.is_some())
+    }
 }
 
 /// An epoch that is not known agrees with any.
@@ -62,14 +98,15 @@ fn agree(copies: &[Held<'_>]) -> bool {
         && epochs.all(|epoch| Some(epoch) == first_epoch)
 }
 
-fn describe(key: &Key, spans: &Spans<'_>, run: &[&[Held<'_>]]) -> Evidence {
+fn describe(comparison: &Comparison<'_>, run: &[&[Held<'_>]]) -> Evidence {
+    let key = comparison.key;
     let copies = run[0];
     let (first, last) = (copies[0].1.offset, run[run.len() - 1][0].1.offset);
     let holdings = copies.iter().map(|(node, record)| match record.epoch {
         Some(epoch) => format!("{node} has value {} (epoch {epoch})", record.value),
         None => format!("{node} has value {}", record.value),
     });
-    let gaps = || lacking(spans, copies);
+    let gaps = || comparison.lacking(copies);
     let holdings = holdings.chain(gaps().map(|log| format!("{} has no record", log.node)));
     let witnesses = || {
         let holders = copies.iter().map(|(node, record)| (*node, record.event));

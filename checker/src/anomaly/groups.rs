@@ -1,12 +1,13 @@
-//! A consumer group should process every record, and keep its commits: `group-skip`, `lost-commit`
-//! and `missing-output`.
+//! A consumer group should process every record: `group-skip` and `missing-output`.
 //!
-//! The members are the processes that have subscribed, and a member has processed what its `ok` polls
-//! returned. A history with no commit does not say enough, and is not judged here.
+//! A record is processed once a poll has returned it to a member, in a call that took effect. The
+//! members are the processes that have subscribed. A consumer that uses `assign` counts too, for what
+//! it polled before a commit of its own. A history with no commit does not say enough, and is not
+//! judged here.
 
 use floodmark_history::Phase;
 use floodmark_history::tables::{
-    CallId, Function, Id, ItemId, KeyId, ProcessId, Record, SlotId, Table,
+    CallId, CallRow, Function, Id, ItemId, KeyId, ProcessId, SlotId, Table,
 };
 use floodmark_words as words;
 
@@ -20,10 +21,10 @@ use crate::index::order::Placement;
 type Passed = (SlotId, Placement, CallId);
 
 pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
-    if index.commits.rows().iter().all(|commits| commits.is_empty()) {
+    if !index.has_commits() {
         return;
     }
-    let group = Group::follow(index, findings);
+    let group = Group::follow(index);
     let (mut skipped, mut without_output) = (Vec::new(), Vec::new());
     let outputs = outputs(index);
     for (slot, rivals) in index.order.slots() {
@@ -73,78 +74,73 @@ struct Group {
     furthest: Table<KeyId, Option<(u64, CallId)>>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Member {
-    has_joined: bool,
-    /// Its last poll, until a commit has been weighed against it.
-    poll: Option<CallId>,
+#[derive(Default)]
+struct Consumer {
+    is_subscribed: bool,
+    /// The polls that it made while it was not subscribed, since its last commit.
+    uncommitted_polls: Vec<CallId>,
 }
 
 impl Group {
-    fn follow(index: &Index<'_>, findings: &mut Findings) -> Group {
+    fn follow(index: &Index<'_>) -> Group {
         let history = index.history;
         let mut group =
             Group { processed: history.items.parallel(), furthest: history.keys.table.parallel() };
-        let mut members: Table<ProcessId, Member> = history.processes.table.parallel();
-        for (id, call) in history.calls.iter().filter(|(_, call)| call.outcome == Phase::Ok) {
-            let member = &mut members[call.process];
+        let mut consumers: Table<ProcessId, Consumer> = history.processes.table.parallel();
+        for (id, call) in history.calls.iter() {
+            let consumer = &mut consumers[call.process];
             if let Function::Subscribe { .. } | Function::Assign { .. } = call.function {
-                let has_joined = matches!(call.function, Function::Subscribe { .. });
-                *member = Member { has_joined, poll: None };
-            } else if member.has_joined {
-                for (key, records) in history.batches(call) {
-                    records.iter().for_each(|record| group.processed[record.item] = true);
-                    let last = records.iter().filter_map(|record| record.offset()).max();
-                    group.furthest[key] = group.furthest[key].max(last.map(|last| (last, id)));
-                    member.poll = Some(id);
+                if call.outcome == Phase::Ok {
+                    consumer.is_subscribed = matches!(call.function, Function::Subscribe { .. });
                 }
-                if call.has_commits
-                    && let Some(poll) = member.poll.take()
-                {
-                    for (key, records) in history.batches(&history.calls[poll]) {
-                        if history.commits(call).any(|(committed, _)| committed == key) {
-                            check_resumption(index, key, records[0], [poll, id], findings);
-                        }
-                    }
+                continue;
+            }
+            if call.has_records && may_have_taken_effect(index, id) {
+                if consumer.is_subscribed {
+                    group.process(index, call);
+                    group.advance(index, id);
+                } else {
+                    consumer.uncommitted_polls.push(id);
+                }
+            }
+            if call.has_commits {
+                for poll in consumer.uncommitted_polls.drain(..) {
+                    group.process(index, &history.calls[poll]);
                 }
             }
         }
         group
     }
+
+    fn process(&mut self, index: &Index<'_>, poll: &CallRow) {
+        index.history.polled(poll).for_each(|record| self.processed[record.item] = true);
+    }
+
+    /// Notes how far a member's poll shows the group to have got.
+    fn advance(&mut self, index: &Index<'_>, poll: CallId) {
+        if !index.committed[poll] {
+            return;
+        }
+        for (key, records) in index.history.batches(&index.history.calls[poll]) {
+            let last = records.iter().filter_map(|record| record.offset()).max();
+            self.furthest[key] = self.furthest[key].max(last.map(|last| (last, poll)));
+        }
+    }
 }
 
-/// A member that has been replaced may read anything, and so may one that asked a deposed coordinator.
-/// One whose commit is then acknowledged held the partition, and so began where the group stood.
-fn check_resumption(
-    index: &Index<'_>,
-    key: KeyId,
-    first: Record,
-    [poll, commit]: [CallId; 2],
-    findings: &mut Findings,
-) {
-    let (order, commits) = (&index.order, &index.commits[key]);
-    let (Some(slot), Some(due)) =
-        (order.slot_of(first), commits.as_of(index.history.calls[poll].invoke))
-    else {
-        return;
+/// An `info` transaction that has a commit of offsets may have moved the group on, unless a final read
+/// shows that some of its output is not there.
+fn may_have_taken_effect(index: &Index<'_>, id: CallId) -> bool {
+    let history = index.history;
+    let call = &history.calls[id];
+    let may_be_there = |item: ItemId| {
+        let final_read = &index.final_reads[history.items[item].key];
+        index.accesses[item].read.is_some() || final_read.witness.is_none()
     };
-    let offset = order.offset(slot);
-    let before = (order.first_slot(key) != Some(slot)).then(|| SlotId::at(slot.position() - 1));
-    let after_the_last = before.map_or(0, |before| order.offset(before) + 1);
-    if offset >= due.offset || commits.has_unknown(after_the_last..=offset) {
-        return;
-    }
-    let [member, committer] = [poll, due.call].map(|call| index.process_of(call));
-    findings.add(Kind::LostCommit, 1, || Evidence {
-        events: [due.call, poll, commit].into_iter().flat_map(|it| index.events_of(it)).collect(),
-        summary: format!(
-            "Process {member} was served partition {} from offset {offset} while it held that \
-             partition, although process {committer} had committed offset {} before.",
-            index.key_of(first.item),
-            due.offset
-        ),
-        ..Evidence::about(index, first.item, Some(offset))
-    });
+    index.committed[id]
+        || (call.outcome == Phase::Info
+            && call.has_commits
+            && history.sends(call).all(|sent| may_be_there(sent.item)))
 }
 
 fn describe(index: &Index<'_>, run: &[Passed], flaw: &str) -> Evidence {

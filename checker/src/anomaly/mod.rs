@@ -5,7 +5,9 @@ mod cycles;
 mod divergence;
 pub(crate) mod findings;
 mod groups;
+mod hanging;
 pub(crate) mod loss;
+mod lost_commits;
 mod placement;
 mod polls;
 mod reads;
@@ -24,8 +26,10 @@ pub(crate) fn find_all(index: &Index<'_>, findings: &mut Findings) -> Losses {
     reads::find(index, findings);
     polls::find(index, &losses, findings);
     groups::find(index, &losses, findings);
+    lost_commits::find(index, findings);
     sends::find(index, &losses, findings);
     cycles::find(index, findings);
+    hanging::find(index, findings);
     crashes::find(index, findings);
     stalls::find(index, findings);
     losses

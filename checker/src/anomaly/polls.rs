@@ -55,9 +55,10 @@ struct Check<'a> {
 pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
     let history = index.history;
     let mut check = Check { index, losses, findings, visits: history.keys.table.parallel() };
-    let mut consumers: Table<ProcessId, Consumer> = history.processes.table.parallel();
+    // A history may have a process for each call, so only those that are still at work are kept.
+    let mut consumers: Table<ProcessId, Option<Box<Consumer>>> = history.processes.table.parallel();
     for (id, call) in history.calls.iter() {
-        let consumer = &mut consumers[call.process];
+        let consumer = &mut **consumers[call.process].get_or_insert_default();
         match (call.function, call.outcome) {
             (Function::Assign { .. } | Function::Subscribe { .. }, Phase::Ok) => {
                 consumer.take_keys(history.keys_in(call.steps).collect(), call);
@@ -67,8 +68,8 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
             }
             _ => check.call(id, call, consumer),
         }
-        if call.outcome == Phase::Info {
-            *consumer = Consumer::default();
+        if call.outcome == Phase::Info || call.is_last_of_process {
+            consumers[call.process] = None;
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Values that no consumer should have been served: `G1a`, `phantom`, `future-read` and
 //! `precommitted-read`.
 
-use floodmark_history::tables::{CallId, EventId, ItemId, Table};
+use floodmark_history::Call;
+use floodmark_history::tables::{CallId, EventId, Function, ItemId, Table};
 
 use super::findings::{Evidence, Findings};
 use crate::Kind;
@@ -10,21 +11,40 @@ use crate::index::Index;
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     for (item, access) in index.accesses.iter() {
         let Some(served) = access.served else { continue };
-        let mut report = |kind, send, flaw| {
-            findings.add(kind, 1, || describe(index, item, served, send, flaw));
-        };
         let Some(send) = access.first_send else {
-            report(Kind::Phantom, None, "which nobody sent to that partition");
+            let flaw = "which nobody sent to that partition";
+            findings.add(Kind::Phantom, 1, || describe(index, item, served, None, flaw));
             continue;
         };
         if access.send.is_none() {
-            report(Kind::G1a, Some(send), "although its producer was told that the send failed");
+            findings.add(Kind::G1a, 1, || {
+                describe(index, item, served, Some(send), how_it_failed(index, send, item))
+            });
         }
         if served < index.history.calls[send].invoke {
-            report(Kind::FutureRead, Some(send), "before its send began");
+            let flaw = "before its send began";
+            findings.add(Kind::FutureRead, 1, || describe(index, item, served, Some(send), flaw));
         }
     }
     precommitted_reads(index, findings);
+}
+
+/// The end of a `G1a`'s sentence. A transaction can fail although its send succeeded.
+fn how_it_failed(index: &Index<'_>, send: CallId, item: ItemId) -> &'static str {
+    let history = index.history;
+    let call = &history.calls[send];
+    if call.function != Function::Txn {
+        return "although its producer was told that the send failed";
+    }
+    if call.error.is_some_and(|error| history.texts[error] == Call::CRASHED) {
+        return "although its producer crashed without committing the transaction";
+    }
+    if history.sends(call).any(|sent| sent.item == item && sent.offset().is_some()) {
+        "although its transaction did not commit. The send was acknowledged, and the producer then \
+         aborted"
+    } else {
+        "although its producer aborted the transaction"
+    }
 }
 
 fn precommitted_reads(index: &Index<'_>, findings: &mut Findings) {

@@ -46,6 +46,9 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
                     }
                 }
             }
+            if call.is_last_of_process {
+                producers[call.process] = HashMap::default();
+            }
         } else if call.outcome == Phase::Ok {
             for (key, send) in placed_sends(index, id) {
                 if highest_acknowledged[key].is_none_or(|highest| highest.slot < send.slot) {

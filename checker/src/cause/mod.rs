@@ -40,7 +40,11 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
         let explain = match anomaly.kind {
             Kind::LostWrite | Kind::LostRead => loss::explain,
             Kind::ReplicaDivergence => fork::explain,
-            Kind::G1a | Kind::Unseen | Kind::TornTransaction | Kind::Duplicate => {
+            Kind::G1a
+            | Kind::Unseen
+            | Kind::TornTransaction
+            | Kind::Duplicate
+            | Kind::HangingTransaction => {
                 anomaly.cause = transactions.explain(anomaly);
                 continue;
             }

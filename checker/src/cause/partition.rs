@@ -45,6 +45,13 @@ pub(super) struct Election<'a> {
     pub(super) drawn_from: Electorate,
 }
 
+/// A leader's addition of a follower to the ISR.
+#[derive(Clone, Copy)]
+pub(super) struct Admission<'a> {
+    pub(super) event: EventId,
+    pub(super) leader: &'a str,
+}
+
 impl<'a> PartitionEvents<'a> {
     pub(super) fn new(history: &'a Tables, key: &Key) -> Self {
         let from_replica = |(_, seen): &Seen<'_>| {
@@ -105,6 +112,24 @@ impl<'a> PartitionEvents<'a> {
 
     pub(super) fn election_after(&self, epoch: u64) -> Option<Election<'a>> {
         self.elections().find(|election| election.epoch > epoch)
+    }
+
+    /// Whether the controller's last report before `now` had `node` in the ISR. None if there was none.
+    pub(super) fn is_in_isr(&self, node: &str, now: EventId) -> Option<bool> {
+        let reported = self.controller_events.partition_point(|&(event, _)| event < now);
+        let (_, isr) = self.controller_events[..reported].last()?.1.isr()?;
+        Some(isr.iter().any(|member| member == node))
+    }
+
+    /// How `node` last came into the ISR before `now`, unless that was by its own election.
+    pub(super) fn last_admission(&self, node: &str, now: EventId) -> Option<Admission<'a>> {
+        let has_node =
+            |seen: &Observation| seen.isr().is_some_and(|(_, isr)| isr.iter().any(|it| it == node));
+        let reported = self.controller_events.partition_point(|&(event, _)| event < now);
+        let mut changes = self.controller_events[..reported].windows(2);
+        let (event, change) = changes.rfind(|it| !has_node(it[0].1) && has_node(it[1].1))?[1];
+        let Observation::IsrChange { leader: Some(leader), .. } = change else { return None };
+        (leader != node).then_some(Admission { event, leader })
     }
 
     /// The last fault between two events that named `node`, and is `wanted`.

@@ -66,10 +66,13 @@ pub enum CauseKind {
     DeposedLeader,
     /// A follower kept a record that its leader did not have, and appended after it.
     MissedTruncation,
-    /// A request that was held ended a later transaction than its own.
+    /// A request that was held ended a later transaction than its own, or appended records after its
+    /// own had ended.
     LateRequest,
     /// A member committed a record's offset before its work on the record was done.
     EarlyCommit,
+    /// A replica was admitted to the ISR without a committed record, and was then elected.
+    PrematureIsrJoin,
     /// The history does not show why.
     #[serde(other)]
     Unknown,

@@ -1,6 +1,6 @@
 //! The offsets that a consumer group committed.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 
 use floodmark_history::Phase;
@@ -18,8 +18,9 @@ pub(crate) struct Advance {
 #[derive(Clone, Default)]
 pub(crate) struct Commits {
     advances: Vec<Advance>,
-    /// These may take effect at any later time.
-    unknown: BTreeSet<u64>,
+    /// The offsets of the `info` commits, each with the invocation of the first. Such a commit may
+    /// take effect at any time after that.
+    unknown: BTreeMap<u64, EventId>,
 }
 
 pub(super) fn find(history: &Tables) -> Table<KeyId, Commits> {
@@ -28,7 +29,9 @@ pub(super) fn find(history: &Tables) -> Table<KeyId, Commits> {
         for (key, offset) in history.commits(call) {
             match call.outcome {
                 Phase::Ok => all[key].advances.push(Advance { offset, call: id, end: call.end() }),
-                Phase::Info => drop(all[key].unknown.insert(offset)),
+                Phase::Info => {
+                    all[key].unknown.entry(offset).or_insert(call.invoke);
+                }
                 Phase::Fail | Phase::Invoke => {}
             }
         }
@@ -55,7 +58,8 @@ impl Commits {
         self.advances.get(self.advances.partition_point(|it| it.offset <= offset)).copied()
     }
 
-    pub(crate) fn has_unknown(&self, offsets: impl RangeBounds<u64>) -> bool {
-        self.unknown.range(offsets).next().is_some()
+    /// When the first `info` commit of any of `offsets` began.
+    pub(crate) fn first_unknown(&self, offsets: impl RangeBounds<u64>) -> Option<EventId> {
+        self.unknown.range(offsets).map(|(_, &invoke)| invoke).min()
     }
 }

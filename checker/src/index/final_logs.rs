@@ -100,11 +100,22 @@ impl<'a> FinalLog<'a> {
         piece.map_or(self.event(), |&(event, _)| event)
     }
 
-    /// The offsets at which the replica holds all that is committed, by its own account. Retention
-    /// may have taken those before its first record, and a log that is not marked complete may go
-    /// on after its last.
+    /// The log start offset that the replica reported, if it reported one.
+    pub(crate) fn reported_start(&self) -> Option<u64> {
+        self.pieces[0].1.log_start
+    }
+
+    /// Retention may have taken the records below this. Of a replica that does not report where its
+    /// log starts, only its first record is known.
+    pub(crate) fn start(&self) -> u64 {
+        let first_record = || Some(self.records().next()?.offset);
+        self.reported_start().or_else(first_record).unwrap_or(0)
+    }
+
+    /// The offsets at which the replica holds all that is committed, by its own account. A log that
+    /// is not marked complete may go on after its last record.
     pub(crate) fn committed_span(&self) -> Range<u64> {
-        let start = self.records().next().map_or(0, |first| first.offset);
+        let start = self.start();
         let is_complete = self.pieces[self.pieces.len() - 1].1.complete;
         let read = self.last_offset.map_or(0, |last| last.saturating_add(1));
         start..if is_complete { self.high_watermark() } else { self.high_watermark().min(read) }

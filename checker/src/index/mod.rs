@@ -106,6 +106,11 @@ impl<'a> Index<'a> {
         access.committed && access.read.is_none() && !is_past_the_end()
     }
 
+    /// Whether any consumer committed an offset, or may have.
+    pub(crate) fn has_commits(&self) -> bool {
+        self.commits.rows().iter().any(|commits| !commits.is_empty())
+    }
+
     /// A call's invocation and completion.
     pub(crate) fn events_of(&self, call: CallId) -> [EventId; 2] {
         [self.history.calls[call].invoke, self.history.calls[call].end()]

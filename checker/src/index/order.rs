@@ -90,6 +90,12 @@ impl Order {
         self.at(slot)[0].offset
     }
 
+    /// The placed offset of `key` that comes next after `slot`, which is one of that key's.
+    pub(crate) fn next_offset(&self, slot: SlotId, key: KeyId) -> Option<u64> {
+        let next = self.placements.get(self.slots[slot].range().end)?;
+        (next.key == key).then_some(next.offset)
+    }
+
     pub(crate) fn slots(&self) -> impl Iterator<Item = (SlotId, &[Placement])> {
         self.slots.iter().map(|(slot, span)| (slot, &self.placements[span.range()]))
     }

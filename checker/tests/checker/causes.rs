@@ -1,6 +1,6 @@
 //! Causes that no built-in scenario shows, and what happens between two samples.
 
-use floodmark_checker::{Anomaly, CauseKind, History, Kind, Options, check};
+use floodmark_checker::{Anomaly, Cause, CauseKind, History, Kind, Options, check};
 use serde_json::{Value, json};
 
 /// n1 leads epoch 0, and n2 follows.
@@ -63,6 +63,42 @@ impl Run {
 
 fn kinds(losses: &[Anomaly]) -> Vec<CauseKind> {
     losses.iter().map(|loss| loss.cause.as_ref().unwrap().kind).collect()
+}
+
+/// The cause when n2 leaves the ISR, n1 acknowledges a record, `between` happens, and n2 is let back in
+/// and elected after `since`.
+fn rejoined(acks: &str, between: fn(&mut Run), since: fn(&mut Run)) -> Cause {
+    let isr = |members: &[&str]| json!({"leader": "n1", "epoch": 0, "isr": members, "elr": []});
+    let mut run = Run::new();
+    run.see("n1", "run-start", json!({"settings": {"acks": acks}}));
+    run.see("controller", "isr-change", isr(&["n1"]));
+    run.send("n1", 0, 1);
+    between(&mut run);
+    run.see("controller", "isr-change", isr(&["n1", "n2"]));
+    since(&mut run);
+    run.elect("n2", 1);
+    run.losses("n2").remove(0).cause.unwrap()
+}
+
+#[test]
+fn a_replica_that_joined_the_isr_without_a_committed_record_is_the_cause() {
+    let nothing = |_: &mut Run| {};
+    let cause = rejoined("all", nothing, nothing);
+    assert_eq!(cause.signature(), "premature-isr-join");
+    let decisive = cause.story.iter().find(|beat| beat.decisive).unwrap();
+    assert_eq!(decisive.text, "n2 was admitted to n1's ISR without it");
+
+    // Under acks=1, only the leader's high watermark shows that the record was committed.
+    let commit = |run: &mut Run| run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
+    assert_eq!(rejoined("1", commit, nothing).kind, CauseKind::PrematureIsrJoin);
+    assert_eq!(rejoined("1", nothing, nothing).kind, CauseKind::Unreplicated);
+
+    let wipe = |run: &mut Run| {
+        run.append("n2", 0);
+        run.restart_empty("n2", "wipe");
+    };
+    assert_eq!(rejoined("all", wipe, nothing).kind, CauseKind::PrematureIsrJoin);
+    assert_eq!(rejoined("all", nothing, wipe).kind, CauseKind::WipedDisk);
 }
 
 #[test]

@@ -148,6 +148,27 @@ fn nesting_and_size_have_limits() {
 }
 
 #[test]
+fn a_value_of_too_many_parts_is_refused() {
+    let value = vec!["0"; 1_000_001].join(",");
+    let send =
+        format!(r#"{{"type":"invoke","process":0,"f":"send","value":[["send",0,[{value}]]]}}"#);
+    assert_eq!(refusal(send), "line 1: a record's value has over 1000000 parts");
+}
+
+#[test]
+fn neighbouring_doubles_stay_apart_and_keep_their_digits() {
+    let [first, second] = ["0.14960783157332957", "0.14960783157332955"];
+    let history = JSON.replace(r#""é😀""#, first).replace("[1,2]", second);
+    let mut copy = Vec::new();
+    let format = Format::of("a.edn".as_ref()).unwrap();
+    convert(Input::Stream(&mut history.as_bytes()), &mut copy, format).unwrap();
+    for outcome in [judge(history), judge(copy)] {
+        assert_eq!(outcome.counts, [(Kind::LostWrite, 1)].into());
+        assert_eq!(serde_json::to_string(&outcome.anomalies[0].value).unwrap(), first);
+    }
+}
+
+#[test]
 fn the_events_that_a_verdict_rests_on_must_be_whole() {
     let observer = |f: &str, value: &str| {
         format!(r#"{{"type":"info","process":"observer","node":"n1","f":"{f}","value":{value}}}"#)

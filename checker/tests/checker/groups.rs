@@ -51,6 +51,61 @@ fn only_a_member_that_held_the_partition_shows_a_commit_to_be_lost() {
     takes(late(2), 2, &LOG[1..], Phase::Ok).shows(&[(Kind::LostCommit, 1)]);
 }
 
+#[test]
+fn a_commit_excuses_only_a_read_that_ends_after_it_began() {
+    let committed = || takes(joined(Script::default()), 1, &LOG, Phase::Ok);
+    let reread = [polled(0, &LOG[1..])];
+    let afterwards = committed().poll(2, &LOG[1..]).call(3, Phase::Info, &[commit(1)]);
+    afterwards.call(2, Phase::Ok, &[commit(4)]).shows(&[(Kind::LostCommit, 1)]);
+    let meanwhile = committed().begin(2, &reread).call(3, Phase::Info, &[commit(1)]);
+    meanwhile.end(2, Phase::Ok, &reread).call(2, Phase::Ok, &[commit(4)]).is_valid();
+}
+
+#[test]
+fn every_poll_of_an_unbroken_reading_is_weighed() {
+    let committed = || takes(joined(Script::default()), 1, &LOG[..2], Phase::Ok);
+    let reads = |script: Script, first: &[_], second| {
+        takes(script.poll(2, first), 2, second, Phase::Ok).rewound_read(&LOG)
+    };
+    let outcome = reads(committed(), &LOG[..3], &LOG[3..]).shows(&[(Kind::LostCommit, 1)]);
+    assert_eq!(outcome.anomalies[0].offset, Some(0));
+    reads(committed().subscribe(2), &LOG[..2], &LOG[2..]).shows(&[(Kind::LostCommit, 1)]);
+
+    // In these two, member 2 may have been replaced, and have got the partition back at offset 2.
+    reads(committed(), &LOG[..1], &LOG[2..]).is_valid();
+    reads(committed(), &LOG[..2], &LOG[2..]).is_valid();
+}
+
+#[test]
+fn a_poll_of_another_partition_does_not_hide_a_lost_commit() {
+    let script = takes(joined(Script::default()), 1, &LOG[..2], Phase::Ok).poll(2, &LOG);
+    let script = script.call(0, Phase::Ok, &[sent(1, 0, 20)]);
+    let script = script.call(2, Phase::Ok, &[polled(1, &[(0, 20)])]);
+    script.call(2, Phase::Ok, &[commit(4)]).shows(&[(Kind::LostCommit, 1)]);
+}
+
+#[test]
+fn a_consumer_that_assigns_has_processed_what_it_polled_before_its_commit() {
+    let assigned = || Script::default().sends(0, &LOG).assign(1, &[0], false);
+    takes(assigned(), 1, &LOG, Phase::Ok).is_valid();
+    // Neither its own later read, nor that of a consumer which commits nothing, makes up for a skip.
+    let skipped = takes(assigned(), 1, &LOG[1..], Phase::Ok).assign(1, &[0], true).poll(1, &LOG);
+    skipped.rewound_read(&LOG).shows(&[(Kind::GroupSkip, 1)]);
+}
+
+#[test]
+fn an_info_transaction_has_processed_its_polls_unless_its_output_is_missing() {
+    let run = |first: &[Step], output: &[(u64, i64)]| {
+        let script = joined(Script::default()).call(1, Phase::Info, first);
+        let script = script.call(2, Phase::Ok, &[polled(0, &LOG[1..]), sent(1, 2, 11), commit(4)]);
+        script.assign(9, &[0, 1], true).call(9, Phase::Ok, &[polled(0, &LOG), polled(1, output)])
+    };
+    let copying = [polled(0, &LOG[..1]), sent(1, 0, 10), commit(1)];
+    run(&copying, &[(0, 10), (2, 11)]).is_valid();
+    run(&copying, &[(2, 11)]).shows(&[(Kind::GroupSkip, 1)]);
+    run(&[polled(0, &LOG[..1]), commit(1)], &[(2, 11)]).is_valid();
+}
+
 /// A run that copies key 0 to key 1. `work` is what member 1 does with the whole log.
 fn copying(work: impl FnOnce(Script) -> Script, output: &[(u64, i64)]) -> Script {
     let (keys, skipped) = (vec![0.into(), 1.into()], vec!["replica-logs".into()]);

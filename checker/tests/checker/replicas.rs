@@ -1,9 +1,9 @@
 //! The replicas' final logs, and where they differ.
 
 use floodmark_checker::{Kind, OffsetRange};
-use floodmark_history::ReplicaLog;
+use floodmark_history::{Ending, ReplicaLog};
 
-use crate::script::{Script, leader_log, log};
+use crate::script::{Script, leader_log, log, run_start};
 
 fn with_follower(follower: ReplicaLog) -> Script {
     let records = [(0, 1), (1, 2), (2, 3)];
@@ -77,4 +77,31 @@ fn a_log_is_not_held_to_what_lies_before_its_start_or_was_not_read() {
     assert!(with_follower(part(&[(0, 1)])).is_valid().warnings.is_empty());
     with_follower(part(&[])).is_valid();
     with_follower(part(&[(0, 1), (2, 3)])).shows(&[(Kind::ReplicaDivergence, 1)]);
+}
+
+#[test]
+fn a_log_is_held_to_everything_from_the_start_that_it_reports() {
+    let starting_at =
+        |start| with_follower(ReplicaLog { log_start: Some(start), ..log(&[(2, 3)]) });
+    starting_at(0).shows(&[(Kind::ReplicaDivergence, 2)]);
+    starting_at(1).shows(&[(Kind::ReplicaDivergence, 1)]);
+    assert!(starting_at(2).is_valid().warnings[0].contains("starts at offset 2"));
+}
+
+#[test]
+fn retention_does_not_explain_a_first_record_that_nobody_sent() {
+    let records = [(1, 2), (2, 3)];
+    let with_stray = |script: Script, log_start| {
+        let script = script.sends(0, &records).final_read(&records);
+        let script = script.log("n1", ReplicaLog { log_start, ..leader_log(&records) });
+        script.log("n2", log(&[(0, 9), (1, 2), (2, 3)])).run_end(Ending::Complete)
+    };
+    for log_start in [None, Some(0), Some(1)] {
+        let outcome =
+            with_stray(Script::run(run_start()), log_start).shows(&[(Kind::ReplicaDivergence, 1)]);
+        assert!(outcome.anomalies[0].summary.ends_with("value 9 (epoch 0) and n1 has no record."));
+    }
+    // Another tool's history may begin when the log already has records.
+    with_stray(Script::default(), Some(1)).is_valid();
+    with_stray(Script::default(), None).shows(&[(Kind::ReplicaDivergence, 1)]);
 }

@@ -35,6 +35,7 @@ pub(crate) fn log(records: &[(u64, i64)]) -> ReplicaLog {
         key: 0.into(),
         is_final: true,
         leader: false,
+        log_start: None,
         high_watermark: records.last().map_or(0, |last| last.0 + 1),
         records: records.iter().map(|&(offset, value)| (offset, value.into(), Some(0))).collect(),
         complete: true,

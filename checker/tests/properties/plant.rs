@@ -19,6 +19,7 @@ pub(crate) fn needs_observer(kind: Kind) -> bool {
         kind,
         Kind::LostRead
             | Kind::ReplicaDivergence
+            | Kind::HangingTransaction
             | Kind::NodeCrash
             | Kind::NoRecovery
             | Kind::StuckReplica
@@ -111,8 +112,13 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
             }
             return world.emit(p, "ok", first);
         }
-        Kind::NodeCrash | Kind::NoRecovery | Kind::StuckReplica | Kind::StuckClient => {
+        Kind::HangingTransaction
+        | Kind::NodeCrash
+        | Kind::NoRecovery
+        | Kind::StuckReplica
+        | Kind::StuckClient => {
             world.events.push(match kind {
+                Kind::HangingTransaction => Event::HangingTransaction { key },
                 Kind::NodeCrash => Event::NodeExit,
                 Kind::NoRecovery => Event::Stall { what: "writes", key },
                 Kind::StuckClient => Event::Stall { what: "consumer", key },

@@ -33,6 +33,7 @@ pub(crate) enum Event {
     FinalRead(usize),
     Log { node: &'static str, key: usize, hw: u64, records: Vec<Record>, complete: bool },
     NodeExit,
+    HangingTransaction { key: usize },
     Stall { what: &'static str, key: usize },
     RunEnd,
 }
@@ -103,6 +104,13 @@ impl Naming {
             }
             Event::NodeExit => {
                 observe("n2", "node-exit", json!({"status": "1", "blame": "node", "output": ""}))
+            }
+            Event::HangingTransaction { key } => {
+                let hanging = json!({
+                    "key": self.keys[*key], "first-offset": self.shift, "producer-id": 1,
+                    "producer-epoch": 0,
+                });
+                observe("n1", "hanging-transaction", hanging)
             }
             Event::Stall { what, key } => {
                 let stall = json!({

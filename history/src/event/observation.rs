@@ -123,6 +123,7 @@ pub enum Observation {
         stopping: bool,
     },
     Stall(Box<Stall>),
+    HangingTransaction(Box<HangingTransaction>),
     /// The kinds of anomaly that the settings allow under the faults that happened, and a sentence.
     Promise {
         allows: Vec<String>,
@@ -364,6 +365,24 @@ pub enum Stalled {
     GroupMember,
 }
 
+/// With every fault undone, a transaction is open on a partition, and no coordinator will end it. The
+/// event's `node` is the partition's leader.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct HangingTransaction {
+    pub key: Key,
+    /// The offset of the transaction's first record. The last stable offset cannot pass it.
+    pub first_offset: u64,
+    pub producer_id: i64,
+    pub producer_epoch: i32,
+    /// None if no coordinator knows the producer id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transactional_id: Option<String>,
+    /// The state that the coordinator has for that id, such as `CompleteAbort`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coordinator_state: Option<String>,
+}
+
 /// What a node had printed when the cluster was found stalled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -388,6 +407,9 @@ pub struct ReplicaLog {
     pub is_final: bool,
     #[serde(default)]
     pub leader: bool,
+    /// The log start offset, if the replica reports one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_start: Option<u64>,
     pub high_watermark: u64,
     /// Each record's offset, value and epoch.
     pub records: Vec<(u64, Value, Option<u64>)>,

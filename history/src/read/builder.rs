@@ -16,7 +16,7 @@ const ERROR_LIMIT: usize = 500;
 #[derive(Default)]
 pub(super) struct Builder {
     pub(super) history: Tables,
-    open: Table<ProcessId, Option<CallId>>,
+    latest_calls: Table<ProcessId, Option<CallId>>,
     /// Whether any value sent was itself a pair, and so looks like [offset, value].
     sent_pairs: bool,
     keys: Recent<KeyId>,
@@ -51,12 +51,17 @@ impl Builder {
         event: &Fields<'_>,
     ) -> Result<CallId, Damage> {
         let process = self.processes.get(number, || Ok(self.history.processes.intern(&number)))?;
-        if self.open.len() <= process.position() {
-            self.open.push(None);
+        if self.latest_calls.len() <= process.position() {
+            self.latest_calls.push(None);
         }
         let function = self.function(event)?;
-        match (event.phase, self.open[process].take()) {
+        let latest = self.latest_calls[process];
+        let open = latest.filter(|&call| self.history.calls[call].completion.is_none());
+        match (event.phase, open) {
             (Phase::Invoke, None) => {
+                if let Some(latest) = latest {
+                    self.history.calls[latest].is_last_of_process = false;
+                }
                 let asked = self.value(function, event)?;
                 let mut call = CallRow {
                     process,
@@ -69,13 +74,14 @@ impl Builder {
                     sends: 0,
                     has_records: false,
                     has_commits: false,
+                    is_last_of_process: true,
                     rebalanced: Span::default(),
                     error: None,
                     epoch: None,
                 };
                 call.set_steps(&self.history.steps, asked.range().start);
                 let call = self.history.calls.push(call);
-                self.open[process] = Some(call);
+                self.latest_calls[process] = Some(call);
                 Ok(call)
             }
             (Phase::Invoke, Some(_)) => {

@@ -6,6 +6,10 @@ use crate::tables::Record;
 use crate::view::shorten;
 use crate::{Key, Value};
 
+/// Calls and logs go straight from the tape to compact tables. Anything else is built as a tree first,
+/// which takes up to a hundred bytes for each part, and so may have only this many.
+pub(super) const PARTS_LIMIT: usize = 1_000_000;
+
 /// What is wrong with an event. The stream adds the line.
 pub(crate) type Damage = String;
 
@@ -54,6 +58,9 @@ impl<'a> Fields<'a> {
             if !value.is_null() && slot.replace(value).is_some() {
                 return Err(format!("the event has two `{}` fields", name.text()));
             }
+        }
+        if event.parts() > PARTS_LIMIT {
+            refuse_large_fields(event, "value")?;
         }
         let missing = |name| format!("the event has no `{name}`");
         let phase = phase.ok_or_else(|| missing("type"))?;
@@ -108,10 +115,26 @@ pub(super) fn value(form: Form<'_>) -> Result<Value, Damage> {
 }
 
 fn other_value(form: Form<'_>) -> Result<Value, Damage> {
+    refuse_large("a record's value", form)?;
     if form.has_huge_number() {
         return Err(too_large("value", form));
     }
     Ok(Value::from_json(form.to_json()))
+}
+
+pub(super) fn refuse_large(what: &str, form: Form<'_>) -> Result<(), Damage> {
+    match form.parts() > PARTS_LIMIT {
+        true => Err(format!("{what} has over {PARTS_LIMIT} parts")),
+        false => Ok(()),
+    }
+}
+
+/// Holds each field of `map` to the limit, but for the one named `exempt`.
+#[cold]
+pub(super) fn refuse_large_fields(map: Form<'_>, exempt: &str) -> Result<(), Damage> {
+    let fields = map.map().into_iter().flatten();
+    let mut others = fields.filter(|(name, _)| name.word() != Some(exempt.as_bytes()));
+    others.try_for_each(|(_, field)| refuse_large("a field", field))
 }
 
 fn too_large(what: &str, found: Form<'_>) -> Damage {

@@ -19,7 +19,7 @@ mod transcript;
 mod verifiable;
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::History;
@@ -99,12 +99,13 @@ pub(crate) fn read_each<E: From<ReadError> + Send>(
     let mut stream = Stream::new(Box::new(bytes));
     let mut transcript = path.as_deref().and_then(Transcript::beside);
     let (mut tape, mut builder) = (Tape::default(), Builder::default());
-    let mut has_event = stream.next(&mut tape).map_err(named)?;
+    let mut has_event = first_event(&mut stream, &mut tape).map_err(named)?;
     if has_event && verifiable::begins_with(tape.root()) {
-        let events;
-        (events, builder.history.warnings) =
-            verifiable::translate(&mut stream, &mut tape).map_err(named)?;
-        (stream, transcript) = (Stream::new(Box::new(Cursor::new(events))), None);
+        let (events, warnings) = verifiable::translate(&mut stream, &mut tape).map_err(named)?;
+        builder.history.warnings = warnings;
+        stream = Stream::new(Box::new(events));
+        transcript = None;
+        tape = Tape::default();
         has_event = stream.next(&mut tape).map_err(named)?;
     }
     let take = |form: Form<'_>, line| {
@@ -124,4 +125,14 @@ pub(crate) fn read_each<E: From<ReadError> + Send>(
     history.warnings.extend(stream.warning);
     history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));
     Ok(history)
+}
+
+/// Puts the first event on the tape. Only the output of verifiable clients may have log lines before it.
+fn first_event(stream: &mut Stream<'_>, tape: &mut Tape) -> Result<bool, ReadError> {
+    stream.next(tape).or_else(|damage| {
+        let is_verifiable = stream.skip_to_named_line()
+            && matches!(stream.next(tape), Ok(true))
+            && verifiable::begins_with(tape.root());
+        if is_verifiable { Ok(true) } else { Err(damage) }
+    })
 }

@@ -21,6 +21,7 @@ pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Dam
             observation(event)?.map(|observation| Note::Observer { seq, observation })
         }
         Some(b"nemesis") => value
+            .filter(|value| value.parts() <= fields::PARTS_LIMIT)
             .and_then(|value| Nemesis::read(&event.f.text(), value.to_json()))
             .map(Note::Nemesis),
         Some(_) if !matches!(event.f.word(), Some(b"send" | b"poll" | b"txn")) => None,
@@ -39,6 +40,7 @@ pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Dam
 fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
     let (f, value) = (event.f.text(), event.optional.value);
     let read = || {
+        value.map_or(Ok(()), |value| fields::refuse_large("its `value`", value))?;
         let event = json!({"f": f, "value": value.map_or_else(|| json!({}), Form::to_json)});
         serde_json::from_value(event).map_err(|error| error.to_string())
     };
@@ -47,6 +49,7 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
         "replica-log" => replica_log(value).map(Observation::ReplicaLog),
         "run-start" => refuse_newer(value).map(|()| read())?,
         "run-end" | "final-read" | "node-exit" | "stall" | "promise" => read(),
+        "hanging-transaction" | "doubt" => read(),
         _ => return Ok(read().ok()),
     };
     observation.map(Some).map_err(|cause| format!("bad `{f}` event: {cause}"))
@@ -54,7 +57,7 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
 
 /// The format is read first and alone, since the rest of a newer event may have any shape.
 fn refuse_newer(start: Option<Form<'_>>) -> Result<(), Damage> {
-    match start.and_then(|start| start.to_json().get("format")?.as_u64()) {
+    match start.and_then(|start| start.field("format")?.unsigned()) {
         Some(format) if format > FORMAT.into() => Err(format!(
             "the history has format {format}, and this floodmark reads up to {FORMAT}; use a newer one"
         )),
@@ -65,6 +68,7 @@ fn refuse_newer(start: Option<Form<'_>>) -> Result<(), Damage> {
 /// The records come straight off the tape, since there are as many as the run wrote.
 fn replica_log(value: Option<Form<'_>>) -> Result<ReplicaLog, Damage> {
     let value = value.ok_or("it has no `value`")?;
+    fields::refuse_large_fields(value, "records")?;
     let head = value.map().ok_or_else(|| expected("a map", value))?.map(|(name, field)| {
         (name.text(), if name.word() == Some(b"records") { json!([]) } else { field.to_json() })
     });

@@ -33,6 +33,8 @@ pub(super) struct Stream<'a> {
     /// Unknown until the first event, or something that only EDN has.
     syntax: Option<Syntax>,
     enclosure: Enclosure,
+    /// Whether a line that is not a JSON object is passed over.
+    has_log_lines: bool,
     pub(super) warning: Option<String>,
 }
 
@@ -46,6 +48,7 @@ impl<'a> Stream<'a> {
             counted: (0, 1),
             syntax: None,
             enclosure: Enclosure::Undecided,
+            has_log_lines: false,
             warning: None,
         }
     }
@@ -64,6 +67,24 @@ impl<'a> Stream<'a> {
                 }
             }
         }
+    }
+
+    /// From here on, lines that are not JSON objects are a program's log, and no damage.
+    pub(super) fn pass_over_log_lines(&mut self) {
+        self.has_log_lines = true;
+    }
+
+    /// After damage at the very start, goes on from the first line in the window that has a `name`,
+    /// as those of Kafka's verifiable clients do. Returns false if there is none.
+    pub(super) fn skip_to_named_line(&mut self) -> bool {
+        let rest = &self.window[self.at..];
+        let line_break =
+            find_name(rest).and_then(|name| memchr::memrchr2(b'\n', b'\r', &rest[..name]));
+        let Some(line_break) = line_break else { return false };
+        self.at += line_break;
+        self.syntax = Some(Syntax::Json);
+        self.enclosure = Enclosure::Absent;
+        true
     }
 
     /// The line on which the last event began.
@@ -91,7 +112,9 @@ impl<'a> Stream<'a> {
                     }
                 }
                 (_, Enclosure::Closed) => return Err(damaged("more follows the closing bracket")),
-                (b'{', _) => return self.event(tape),
+                (b'{', _) if !self.has_log_lines || begins_json_object(rest)? => {
+                    return self.event(tape);
+                }
                 (b'[' | b'(', Enclosure::Undecided) => {
                     let closer = if first == b'[' { b']' } else { b')' };
                     self.enclosure = Enclosure::Open { closer };
@@ -104,6 +127,15 @@ impl<'a> Stream<'a> {
                 // Files that were joined keep their byte-order marks.
                 _ if rest.starts_with(b"\xef\xbb\xbf") => 3,
                 _ if b"\xef\xbb".starts_with(rest) => return Err(Stop::Incomplete),
+                _ if self.has_log_lines => {
+                    let length = memchr::memchr2(b'\n', b'\r', rest);
+                    let length = length.or(self.exhausted.then_some(rest.len()));
+                    let line = &rest[..length.ok_or(Stop::Incomplete)?];
+                    if find_name(line).is_some() {
+                        return Err(damaged("other text comes before the JSON of this line"));
+                    }
+                    line.len()
+                }
                 _ => return Err(damaged("expected an event: a JSON object or an EDN map")),
             };
         }
@@ -170,4 +202,14 @@ impl<'a> Stream<'a> {
         self.warning = Some(format!("the last event, on line {line}, is cut off and was left out"));
         Ok(())
     }
+}
+
+/// `rest` begins with a brace, as a line of a log may too.
+fn begins_json_object(rest: &[u8]) -> Result<bool, Stop> {
+    Ok(*rest[1..].trim_ascii_start().first().ok_or(Stop::Incomplete)? == b'"')
+}
+
+/// Where `text` first has a JSON field called `name`. A line with one is not taken for a line of a log.
+fn find_name(text: &[u8]) -> Option<usize> {
+    memchr::memmem::find(text, b"\"name\":")
 }

@@ -127,6 +127,14 @@ impl<'a> Form<'a> {
         self.tape.tokens[self.at]
     }
 
+    /// How many scalars and collections it is made of.
+    pub(super) fn parts(self) -> usize {
+        match self.token() {
+            Token::Collection { end, .. } => end as usize - self.at,
+            _ => 1,
+        }
+    }
+
     pub(crate) fn is_null(self) -> bool {
         matches!(self.token(), Token::Null)
     }

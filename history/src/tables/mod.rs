@@ -55,6 +55,8 @@ pub struct CallRow {
     /// Whether a poll among `steps` returned a record.
     pub has_records: bool,
     pub has_commits: bool,
+    /// Whether its process makes no later call, so that a check can forget that process.
+    pub is_last_of_process: bool,
     /// The keys of the `rebalance-log`, as [`StepRow::Key`].
     pub rebalanced: Span,
     pub error: Option<TextId>,

@@ -182,6 +182,7 @@ struct LogQuery {
 #[serde(rename_all = "kebab-case")]
 struct LogView {
     records: Vec<RecordView>,
+    log_start: Offset,
     high_watermark: Offset,
     leo: Offset,
     epoch: Option<Epoch>,
@@ -197,6 +198,8 @@ async fn log(State(api): State<Api>, Params(query): Params<LogQuery>) -> ApiResu
         let status = node.core.status(partition);
         Some(LogView {
             records: views(query.offset, records),
+            // The log has no retention.
+            log_start: Offset::default(),
             high_watermark: status.hw,
             leo: status.leo,
             epoch: status.epoch,

@@ -117,6 +117,7 @@ pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
             ("send placed below an earlier one", "sends placed below earlier ones")
         }
         Kind::G1c => ("cycle of transactions", "cycles of transactions"),
+        Kind::HangingTransaction => ("hanging transaction", "hanging transactions"),
         Kind::NodeCrash => ("node crash", "node crashes"),
         Kind::NoRecovery => ("failure to recover", "failures to recover"),
         Kind::StuckClient => ("client stuck", "clients stuck"),

@@ -228,11 +228,13 @@ fn log_excerpt(log: &ReplicaLog, subject: &Subject, width: usize) -> Excerpt {
     let gap = |left: &[Vec<String>], right: &[String]| {
         if left.iter().all(Vec::is_empty) || right.is_empty() { "" } else { " " }
     };
+    let start = log.log_start.filter(|&start| start > 0);
+    let start = start.map(|start| format!("start {start}, ")).unwrap_or_default();
     let whose = if log.leader { "as leader, " } else { "" };
     let key = text::clipped(&log.key.to_string(), 40);
     Excerpt {
         before: format!(
-            "{whose}HW {}, key {key}: [{}{}",
+            "{whose}{start}HW {}, key {key}: [{}{}",
             log.high_watermark,
             parts[0].join(" "),
             gap(&parts[..1], &parts[1])
@@ -283,6 +285,7 @@ mod tests {
                 key: 0.into(),
                 is_final: true,
                 leader: false,
+                log_start: None,
                 high_watermark: 1,
                 records,
                 complete: true,

@@ -24,7 +24,7 @@ const DOUBTS_FOR_EACH_ACKNOWLEDGEMENT: u64 = 10;
 
 impl Closing<'_> {
     pub(in crate::live) async fn try_clients(&self, roles: Vec<Role>) -> Result<(), Halt> {
-        // A partition that has vanished took no probe, and no client can work with it.
+        // No client can work with a partition that has vanished, or that has a hanging transaction.
         if self.probed.borrow().len() < self.cluster.describe().partitions as usize {
             return Ok(());
         }

@@ -6,6 +6,7 @@
 //! proves nothing.
 
 mod clients;
+mod hanging;
 mod outputs;
 mod read;
 mod replicas;
@@ -226,11 +227,7 @@ impl<'a> Closing<'a> {
             {
                 self.record_final_read(partition, true);
                 for (place, replica) in cluster.describe().replicas.iter().enumerate() {
-                    self.record_log(
-                        replica,
-                        partition,
-                        Log { records: Vec::new(), high_watermark: 0, leader: place == 0 },
-                    );
+                    self.record_log(replica, partition, Log::as_served(Vec::new(), place == 0));
                 }
                 return Err(Trouble::Vanished);
             }
@@ -275,15 +272,16 @@ impl<'a> Closing<'a> {
     async fn read(&self, (mut probe, replicas): (Probe, Vec<Host>)) -> Result<(), Trouble> {
         let read = self.final_read(&mut probe).await;
         if !matches!(read, Err(Trouble::Vanished)) {
-            self.record_final_read(probe.partition, read.is_ok());
+            self.record_final_read(probe.partition, matches!(read, Ok(Some(_))));
         }
-        let Fetched { node, records } = read?;
+        let read = read?;
         let Some(source) = self.cluster.parts.served_logs() else {
-            let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
-            self.record_log(&node, probe.partition, Log { records, high_watermark, leader: true });
+            if let Some(Fetched { node, records }) = read {
+                self.record_log(&node, probe.partition, Log::as_served(records, true));
+            }
             return Ok(());
         };
-        drop(records);
+        drop(read);
         let is_last = self.is_last_round.get() || self.halt.borrow().is_some();
         let logs = self.read_logs(source, &replicas, &probe, is_last).await;
         logs.map_err(|error| {

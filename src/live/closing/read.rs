@@ -4,6 +4,7 @@ use anyhow::ensure;
 use floodmark_history::{Stalled, Value};
 use tokio::time::Instant;
 
+use super::hanging::HangingWatch;
 use super::wait::Wait;
 use super::{Closing, Probe, TIMEOUT, Trouble};
 use crate::retry::retry;
@@ -21,7 +22,9 @@ const REPRIEVES: u32 = 4;
 impl Closing<'_> {
     /// Everything from the start up to a probe, and the node that served the last of it. Settings that
     /// lose records can lose the probe too, so a read that stalls starts over from a new one.
-    pub(super) async fn final_read(&self, probe: &mut Probe) -> Result<Fetched, Trouble> {
+    /// Returns None if a hanging transaction keeps consumers from the probe.
+    pub(super) async fn final_read(&self, probe: &mut Probe) -> Result<Option<Fetched>, Trouble> {
+        let mut hanging = HangingWatch::new(self);
         let (partition, mut wait, mut furthest) = (probe.partition, Wait::new(self), None);
         let (mut gains, mut stretch, mut reprieves) = (0, 1, 0);
         while gains < READS {
@@ -33,6 +36,9 @@ impl Closing<'_> {
                 let polled = consumer.call(poll()).await;
                 let last = polled.records().last().map(|(offset, _)| *offset);
                 let Some(node) = polled.node.clone().filter(|_| last > reached) else {
+                    if hanging.finds_one(probe).await {
+                        return Ok(None);
+                    }
                     if wait.pause().await {
                         continue;
                     }
@@ -71,7 +77,7 @@ impl Closing<'_> {
                         "the final read of partition {partition} went past the probe without it"
                     )));
                 }
-                return Ok(Fetched { node, records });
+                return Ok(Some(Fetched { node, records }));
             }
             gains += u32::from(furthest > before);
             stretch = MOST_STRETCH.min(stretch * 2);

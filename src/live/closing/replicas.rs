@@ -18,9 +18,19 @@ const PIECE: usize = 5000;
 const CATCH_UP_WAITS: u32 = 6;
 
 pub(super) struct Log {
-    pub(super) records: Vec<Record>,
-    pub(super) high_watermark: u64,
-    pub(super) leader: bool,
+    records: Vec<Record>,
+    /// The log start offset, if the replica reports one.
+    start: Option<u64>,
+    high_watermark: u64,
+    leader: bool,
+}
+
+impl Log {
+    /// For a log that is known only through what consumers are served of it.
+    pub(super) fn as_served(records: Vec<Record>, leader: bool) -> Log {
+        let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
+        Log { records, start: None, high_watermark, leader }
+    }
 }
 
 /// How the wait for one replica ended.
@@ -207,7 +217,9 @@ impl Closing<'_> {
             retry(TIMEOUT, page).await
         };
         let first = page_at(0).await?;
-        let (mut records, mut is_confirmed) = (first.records, false);
+        let mut records = first.records;
+        let mut start = first.log_start;
+        let mut is_confirmed = false;
         loop {
             let next = records.last().map_or(0, |last| last.offset.saturating_add(1));
             let page = page_at(next).await?;
@@ -219,6 +231,8 @@ impl Closing<'_> {
                 page.leo >= next.max(first.leo),
                 "{replica} truncated its log while it was read"
             );
+            // Retention may delete records while the log is read.
+            start = start.max(page.log_start);
             if let Some(record) = page.records.first() {
                 ensure!(
                     record.offset >= next,
@@ -244,7 +258,7 @@ impl Closing<'_> {
         let high_watermark = first.high_watermark.min(first.leo);
         let is_current =
             probe.epoch.map_or(high_watermark > probe.offset, |_| first.epoch >= probe.epoch);
-        Ok(Log { records, high_watermark, leader: first.leader && is_current })
+        Ok(Log { records, start, high_watermark, leader: first.leader && is_current })
     }
 
     pub(super) fn record_log(&self, replica: &Host, partition: u32, log: Log) {
@@ -261,6 +275,7 @@ impl Closing<'_> {
                 key: partition.into(),
                 is_final: true,
                 leader,
+                log_start: log.start,
                 high_watermark,
                 records: piece,
                 complete,

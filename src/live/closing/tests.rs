@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
-use floodmark_history::{Blame, Control, Ending, Op, RunStart};
+use floodmark_history::{Blame, Control, Ending, HangingTransaction, Op, RunStart};
 use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
 
 use tokio::time::Instant;
@@ -18,7 +18,7 @@ use crate::system::client::{
 };
 use crate::system::{
     Absence, Deployment, Description, Exposure, LogPage, Nodes, Parts, Placement, Promise,
-    ReplicaLogs, System,
+    ReplicaLogs, System, TransactionSurvey, Transactions,
 };
 use crate::workload::{Role, Transactor};
 
@@ -35,6 +35,10 @@ enum Flaw {
     Vanished,
     LostItsTail,
     ServesNothingNew,
+    /// It serves nothing new, and says that a transaction hangs.
+    TransactionHangs,
+    /// It serves nothing new, and each look finds another transaction.
+    TransactionsComeAndGo,
     /// A fetch outlasts the usual timeout.
     ServesSlowly,
     /// A fetch from the start takes 12 s, which is more than a whole wait.
@@ -68,6 +72,7 @@ struct State {
     flaw: Flaw,
     values: Vec<i64>,
     pages: u64,
+    surveys: u64,
     first_page: Option<Instant>,
     /// When the first commit was asked for, and by which client.
     first_commit: Option<(Instant, u64)>,
@@ -102,7 +107,8 @@ impl PlainLog for Log {
         let is_hasty = timeout < Duration::from_secs(12);
         let is_late = log.flaw == Flaw::NeverStarts || (log.flaw == Flaw::StartsSlowly && is_hasty);
         ensure!(offset > 0 || !is_late, "timeout");
-        let end = if log.flaw == Flaw::ServesNothingNew { EARLY } else { log.values.len() };
+        let blocked = [Flaw::ServesNothingNew, Flaw::TransactionHangs, Flaw::TransactionsComeAndGo];
+        let end = if blocked.contains(&log.flaw) { EARLY } else { log.values.len() };
         Ok(Fetched { node: Host::new("n2"), records: page_of(&log.values[..end], offset) })
     }
 
@@ -160,7 +166,14 @@ impl ReplicaLogs for Log {
             page_of(&values, offset),
             values.len() as u64 + u64::from(log.flaw == Flaw::EndsInUnusedOffset),
         );
-        Ok(LogPage { records, high_watermark: leo, leo, epoch: Some(epoch), leader })
+        Ok(LogPage {
+            records,
+            log_start: Some(0),
+            high_watermark: leo,
+            leo,
+            epoch: Some(epoch),
+            leader,
+        })
     }
 }
 
@@ -168,6 +181,32 @@ impl ReplicaLogs for Log {
 impl Absence for Log {
     async fn has_vanished(&self, _: &Nodes, _: u32) -> bool {
         lock(&self.0).flaw == Flaw::Vanished
+    }
+}
+
+#[async_trait(?Send)]
+impl Transactions for Log {
+    async fn hanging(
+        &self,
+        _: &Nodes,
+        _: &TransactionSurvey,
+    ) -> Result<Option<(Host, Vec<HangingTransaction>)>> {
+        let mut log = lock(&self.0);
+        log.surveys += 1;
+        let first_offset = match log.flaw {
+            Flaw::TransactionHangs => EARLY as u64,
+            Flaw::TransactionsComeAndGo => log.surveys,
+            _ => return Ok(None),
+        };
+        let hanging = HangingTransaction {
+            key: 0.into(),
+            first_offset,
+            producer_id: 1,
+            producer_epoch: 0,
+            transactional_id: None,
+            coordinator_state: None,
+        };
+        Ok(Some((Host::new("n2"), vec![hanging])))
     }
 }
 
@@ -223,6 +262,7 @@ impl System for InMemory {
         Parts {
             replica_logs: self.shows_logs.then(|| log.clone() as _),
             absence: Some(log.clone()),
+            transactions: Some(log.clone()),
             ..Parts::new(log, self.log.clone())
         }
     }
@@ -252,9 +292,11 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
     let (cluster, counters) = (cluster.await.unwrap(), Arc::default());
 
     cluster.launch().await.unwrap();
-    let mut producer =
-        Process::new(&cluster, &counters, ClientOptions::new(TIMEOUT, Durability::Configured))
-            .unwrap();
+    let options = ClientOptions {
+        transactional_id: Some(TransactionalId(0)),
+        ..ClientOptions::new(TIMEOUT, Durability::Configured)
+    };
+    let mut producer = Process::new(&cluster, &counters, options).unwrap();
     producer.send(0, early).await;
     lock(&log.0).flaw = flaw;
     if flaw == Flaw::LostItsTail {
@@ -313,6 +355,7 @@ async fn what_makes_no_progress_is_found_and_named() {
         (Flaw::ServesNothingNew, Kind::NoRecovery, None),
         (Flaw::CoordinatorDead, Kind::NoRecovery, None),
         (Flaw::CoordinatorStuckOnOneId, Kind::NoRecovery, None),
+        (Flaw::TransactionsComeAndGo, Kind::NoRecovery, None),
         (Flaw::FollowerUnreadable, Kind::NoRecovery, Some("n1")),
         (Flaw::FollowerEmpty, Kind::StuckReplica, Some("n1")),
         // Its short log is not taken for the leader's, so nothing is lost.
@@ -330,6 +373,15 @@ async fn a_client_is_stuck_only_where_another_does_its_work() {
     let outcome = closed(Flaw::ClientStuck, EARLY, true).await;
     assert_eq!(outcome.counts, [(Kind::StuckClient, 1)].into(), "{outcome:#?}");
     assert!(outcome.stats.errors.keys().eq(["CoordinatorNotAvailable"]), "{:?}", outcome.stats);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hanging_transaction_ends_the_read_at_once_and_the_logs_are_still_read() {
+    let began = Instant::now();
+    let outcome = closed(Flaw::TransactionHangs, EARLY, true).await;
+    assert_eq!(outcome.counts, [(Kind::HangingTransaction, 1)].into(), "{outcome:#?}");
+    assert_eq!(outcome.anomalies[0].value, Some((EARLY as i64 + 1).into()));
+    assert!(outcome.warnings.is_empty() && began.elapsed() < STALL_LIMIT, "{outcome:#?}");
 }
 
 #[tokio::test(start_paused = true)]

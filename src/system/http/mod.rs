@@ -53,7 +53,10 @@ impl ReplicaLogs for Routes {
         let page: LogPage =
             call(nodes.http.get(direct(nodes, replica, &path)?), PAGE_LIMIT).await?;
         check_records(&page.records)?;
-        [page.high_watermark, page.leo].into_iter().try_for_each(check_offset)?;
+        [page.high_watermark, page.leo]
+            .into_iter()
+            .chain(page.log_start)
+            .try_for_each(check_offset)?;
         Ok(page)
     }
 }

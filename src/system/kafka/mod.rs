@@ -17,11 +17,15 @@ mod client;
 #[cfg(feature = "kafka")]
 mod codecs;
 #[cfg(feature = "kafka")]
+mod fields;
+#[cfg(feature = "kafka")]
 mod fit;
 #[cfg(feature = "fuzz")]
 pub(crate) mod fuzz;
 #[cfg(feature = "kafka")]
 mod given;
+#[cfg(feature = "kafka")]
+mod hanging;
 #[cfg(feature = "kafka")]
 mod idempotence;
 #[cfg(feature = "kafka")]

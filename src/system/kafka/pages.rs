@@ -22,6 +22,8 @@ pub(super) async fn read(
         let leader = !broker.fetch(Asker::Consumer, &[(partition, 0)], 1).await?.is_empty();
         let mut part =
             broker.fetch(Asker::Debugger, &[(partition, 0)], 1).await?.pop().context(REFUSED)?;
+        // An old broker does not name its log start, but it would have refused a fetch from below that.
+        let log_start = part.log_start.or(Some(0));
         if offset < part.high_watermark {
             part = broker
                 .fetch(Asker::Debugger, &[(partition, offset)], PAGE_BYTES)
@@ -37,7 +39,7 @@ pub(super) async fn read(
             epoch: epoch_of(batch),
         });
         let (records, high_watermark) = (records.collect(), part.high_watermark);
-        Ok(LogPage { records, high_watermark, leo: high_watermark, epoch: None, leader })
+        Ok(LogPage { records, log_start, high_watermark, leo: high_watermark, epoch: None, leader })
     };
     let attempt = async || super::wire::within(TIMEOUT * 2, read()).await;
     retry(nodes.description.failover * 6, attempt).await

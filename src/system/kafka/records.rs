@@ -11,7 +11,11 @@ use super::codecs::decompress;
 pub(super) const HEADER: usize = 27;
 /// The offset and the length, which the length leaves out.
 const PREFIX: usize = 12;
+/// Where a batch in format 2 has the low byte of its attributes, and its producer id.
+const FLAGS_AT: usize = 22;
+const PRODUCER_ID_AT: usize = 43;
 const COMPRESSION: u8 = 0b111;
+const TRANSACTIONAL: u8 = 0b1_0000;
 const CONTROL: u8 = 0b10_0000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +48,35 @@ impl Batch {
     }
 }
 
+/// The producer id of the batch that `bytes` begin with, if it has one.
+pub(super) fn producer_id(bytes: &[u8]) -> Option<i64> {
+    let has_field = *bytes.get(PREFIX + 4)? == 2;
+    let id = bytes.get(PRODUCER_ID_AT..)?.try_get_i64().ok()?;
+    (has_field && id >= 0).then_some(id)
+}
+
+/// A batch of a transaction's records, or its marker.
+pub(super) struct TransactionalBatch {
+    pub(super) first_offset: i64,
+    pub(super) producer_id: i64,
+    pub(super) producer_epoch: i16,
+    pub(super) is_marker: bool,
+}
+
+impl TransactionalBatch {
+    /// None unless `bytes` begin with such a batch.
+    pub(super) fn read(bytes: &[u8]) -> Option<Self> {
+        let producer_id = producer_id(bytes)?;
+        let flags = bytes.get(FLAGS_AT).filter(|&flags| flags & TRANSACTIONAL != 0)?;
+        Some(TransactionalBatch {
+            first_offset: (&bytes[..]).try_get_i64().ok()?,
+            producer_id,
+            producer_epoch: bytes.get(PRODUCER_ID_AT + 8..)?.try_get_i16().ok()?,
+            is_marker: flags & CONTROL != 0,
+        })
+    }
+}
+
 /// A record's offset and value, and the batch that holds it.
 pub(super) type Stored = (u64, Vec<u8>, Batch);
 
@@ -68,10 +101,18 @@ pub(super) fn read_records(bytes: &[u8]) -> Option<Vec<Stored>> {
 }
 
 /// The offsets and values of one batch. A control batch has none.
-pub(super) fn records_of(mut body: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
+pub(super) fn records_of(body: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
     if *body.get(PREFIX + 4)? < 2 {
         return unwrapped(body);
     }
+    Some(keyed_records_of(body)?.into_iter().map(|(offset, _key, value)| (offset, value)).collect())
+}
+
+/// A record's offset, key and value.
+type Keyed = (u64, Vec<u8>, Vec<u8>);
+
+/// The records of one batch in format 2.
+pub(super) fn keyed_records_of(mut body: &[u8]) -> Option<Vec<Keyed>> {
     let first = body.try_get_u64().ok()?;
     take(&mut body, 14)?;
     let flags = body.try_get_u8().ok()?;
@@ -84,8 +125,9 @@ pub(super) fn records_of(mut body: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
         let mut record = field(&mut plain)?;
         take(&mut record, 1)?;
         let (_time, place) = (varint(&mut record)?, varint(&mut record)?);
-        let (_key, value) = (field(&mut record)?, field(&mut record)?);
-        Some((first.checked_add_signed(place)?, value.to_vec()))
+        let key = field(&mut record)?;
+        let value = field(&mut record)?;
+        Some((first.checked_add_signed(place)?, key.to_vec(), value.to_vec()))
     };
     (0..count).map(record).collect()
 }
@@ -183,6 +225,15 @@ pub(super) mod tests {
             bytes.put_slice(&[14, 0, 0, place * 2, 1, 2, value, 0]);
         }
         bytes
+    }
+
+    #[test]
+    fn only_a_batch_of_a_transaction_is_read_as_one() {
+        let is_marker = |bytes: Vec<u8>| TransactionalBatch::read(&bytes).map(|it| it.is_marker);
+        assert_eq!(is_marker(batch(3, 0, TRANSACTIONAL, b"a")), Some(false));
+        assert_eq!(is_marker(batch(3, 0, TRANSACTIONAL | CONTROL, b"a")), Some(true));
+        assert_eq!(is_marker(batch(3, 0, 0, b"a")), None);
+        assert_eq!(is_marker(message(3, b'a').repeat(3)), None);
     }
 
     #[test]

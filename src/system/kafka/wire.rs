@@ -41,6 +41,8 @@ pub(super) enum Asker {
 /// One partition's part of a reply.
 pub(super) struct Part {
     pub(super) partition: u32,
+    /// None in a reply that is older than version 5.
+    pub(super) log_start: Option<u64>,
     pub(super) high_watermark: u64,
     pub(super) records: Vec<u8>,
 }
@@ -142,6 +144,10 @@ impl Broker {
         Ok(Broker { frames, topic: topic.into(), newest: newest.collect() })
     }
 
+    pub(super) fn topic(&self) -> &str {
+        &self.topic
+    }
+
     pub(super) fn newest(&self, key: i16) -> Result<i16> {
         let name = || format!("it takes no {:?}", ApiKey::try_from(key));
         self.newest.get(&key).copied().with_context(name)
@@ -166,6 +172,18 @@ impl Broker {
         from: &[(u32, u64)],
         limit: i32,
     ) -> Result<Vec<Part>> {
+        let topic = self.topic.clone();
+        self.fetch_topic(&topic, asker, from, limit).await
+    }
+
+    /// The same, from any topic.
+    pub(super) async fn fetch_topic(
+        &mut self,
+        topic: &str,
+        asker: Asker,
+        from: &[(u32, u64)],
+        limit: i32,
+    ) -> Result<Vec<Part>> {
         let version = match self.newest(FetchRequest::KEY)? {
             // From 2.4 on, a follower serves only versions that can name a rack, and those to anyone.
             11.. if matches!(asker, Asker::Debugger) => 11,
@@ -179,7 +197,7 @@ impl Broker {
             let part = FetchPartition::default().with_partition(partition.cast_signed());
             part.with_fetch_offset(offset.cast_signed()).with_partition_max_bytes(limit)
         });
-        let topic = FetchTopic::default().with_topic(TopicName(self.topic.clone().into()));
+        let topic = FetchTopic::default().with_topic(TopicName(topic.to_owned().into()));
         let fetch = FetchRequest::default().with_replica_id((asker as i32).into());
         let fetch = fetch
             .with_max_bytes(limit)
@@ -205,9 +223,13 @@ pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
         for _ in 0..reply.try_get_i32().ok()? {
             let (partition, error) = (reply.try_get_u32().ok()?, reply.try_get_i16().ok()?);
             let high_watermark = u64::try_from(reply.try_get_i64().ok()?);
+            let mut log_start = None;
             if version >= 4 {
-                // The last stable offset, the log's start, the aborted transactions, and a replica to prefer.
-                take(&mut reply, 8 + since(5, 8))?;
+                let _last_stable_offset = reply.try_get_i64().ok()?;
+                if version >= 5 {
+                    log_start = reply.try_get_i64().ok()?.try_into().ok();
+                }
+                // These are the aborted transactions, and a replica to prefer.
                 let aborted = i64::from(reply.try_get_i32().ok()?);
                 sized(&mut reply, aborted * 16)?;
                 take(&mut reply, since(11, 4))?;
@@ -215,7 +237,7 @@ pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
             let length = reply.try_get_i32().ok()?;
             let records = sized(&mut reply, length.into())?.to_vec();
             if let (0, Ok(high_watermark)) = (error, high_watermark) {
-                parts.push(Part { partition, high_watermark, records });
+                parts.push(Part { partition, log_start, high_watermark, records });
             }
         }
     }

@@ -19,7 +19,7 @@ pub(super) const KEYS: [&str; 4] =
 /// Unless a setting or a file gives them, for any workload but `log`.
 const PARTITIONS: u32 = 4;
 /// What a coordinator's log takes with it when it loses records.
-const FORGOTTEN: &[Kind] = &[G1a, MissingOutput, GroupSkip, LostCommit];
+const FORGOTTEN: &[Kind] = &[G1a, MissingOutput, GroupSkip, LostCommit, HangingTransaction];
 const UNCOMMITTED: &[Kind] =
     &[G1a, G1c, PrecommittedRead, TornTransaction, Duplicate, PollSkip, IntPollSkip, LostCommit];
 

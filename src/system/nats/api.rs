@@ -41,6 +41,7 @@ pub(super) struct StreamInfo {
 
 #[derive(Deserialize)]
 pub(super) struct StreamState {
+    pub(super) first_seq: u64,
     pub(super) last_seq: u64,
 }
 

@@ -96,6 +96,11 @@ impl Status {
         self.held(partition).is_some()
     }
 
+    /// The offset at which its own copy starts. Sequences count from 1, and a new stream's first is 0.
+    pub(super) fn start(&self, partition: u32) -> u64 {
+        self.held(partition).map_or(0, |held| held.state.first_seq.saturating_sub(1))
+    }
+
     /// The offset after the last record of its own copy.
     pub(super) fn end(&self, partition: u32) -> u64 {
         self.held(partition).map_or(0, |held| held.state.last_seq)

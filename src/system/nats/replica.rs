@@ -41,7 +41,8 @@ impl ReplicaLogs for Consumers {
         let records =
             read(&Session::direct(nodes, server).await?, server, partition, offset..end).await?;
         let leader = status.leader(partition).as_ref() == Some(server);
-        Ok(LogPage { records, high_watermark: end, leo: end, epoch: None, leader })
+        let log_start = Some(status.start(partition));
+        Ok(LogPage { records, log_start, high_watermark: end, leo: end, epoch: None, leader })
     }
 }
 

@@ -115,3 +115,19 @@ fn a_late_end_txn_is_named_unless_the_client_speaks_kip_890() {
     let last = sandbox.events("fenced", "request").pop().unwrap();
     assert!(last["stage"] == "answered" && last["error"].is_string(), "{last}");
 }
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn a_late_produce_leaves_a_transaction_hanging_unless_the_leader_verifies_it() {
+    let sandbox = Sandbox::new();
+    let run = "run --scenario kafka-late-produce --nodes 1 --set transaction-version=1";
+    let unverified = "--set broker.transaction.partition.verification.enable=false";
+    let ran = sandbox.run(&format!("{run} {unverified} --out hangs"), 1);
+    assert_has(&ran.stdout, "hanging-transaction: A transaction of floodmark-0");
+    assert_has(&sandbox.read("hangs/report.html"), "1 hanging transaction");
+    assert_has(&sandbox.read("hangs/report.html"), "late-request/Produce");
+
+    sandbox.run(&format!("{run} --out refused"), 0);
+    let last = sandbox.events("refused", "request").pop().unwrap();
+    assert!(last["stage"] == "answered" && last["error"].is_string(), "{last}");
+}

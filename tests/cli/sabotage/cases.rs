@@ -72,6 +72,8 @@ cases! {
     follower_stays_behind_its_high_watermark: Found(StuckReplica, "n3's log of partition 0"),
     follower_keeps_starting_over: Found(StuckReplica, "n3's log of partition 0"),
     follower_has_a_hole: Found(ReplicaDivergence, "offset 3"),
+    follower_lacks_its_head: Found(ReplicaDivergence, "n3 has no record"),
+    follower_begins_with_a_stray: Found(ReplicaDivergence, "n3 has value 1000000000"),
     follower_lacks_its_tail: Found(ReplicaDivergence, "n3"),
     follower_only_counts: Found(ReplicaDivergence, "n3"),
     follower_fills_a_gap: Found(ReplicaDivergence, "n3 has value 1000000000"),
@@ -114,6 +116,7 @@ const EXEMPT: &[(&[Kind], &str)] = &[
         "it takes a transaction, and each call of the workload is one send or one poll",
     ),
     (&[StuckClient], "it takes a client under test, as `clients.rs` has"),
+    (&[HangingTransaction], "it takes a transaction coordinator, which only Kafka has"),
     (&[MissingOutput, GroupSkip, LostCommit], "it takes a group, which only Kafka has"),
     (
         &[UnassignedRead],

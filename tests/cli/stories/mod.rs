@@ -75,6 +75,17 @@ impl Story<'_> {
             return names(rest) == after
                 && names(left).iter().all(|it| before.contains(it) && !after.contains(it));
         }
+        if let Some([node, leader]) = parts(r"(\w+) was admitted to (\w+)'s ISR without it", text) {
+            return value["leader"] == leader
+                && words(&value["isr"]).contains(&node)
+                && !replay.isr_before(now).contains(&node)
+                && !holds_it(node);
+        }
+        if let Some([node, hw]) =
+            parts(r"(\w+) took office with it, but with HW (\d+), which did not cover it", text)
+        {
+            return is("role", node) && has("hw", hw) && holds_it(node);
+        }
         if let Some([node, leo]) =
             parts(r"(\w+) took office with LEO (\d+), never having (?:had|reported) it", text)
         {
@@ -158,6 +169,7 @@ fn step_named_by(cause: &Value) -> Option<String> {
         ("unclean-election", node) => {
             format!("{node} is elected leader for epoch \\d+, from outside")
         }
+        ("premature-isr-join", node) => format!("ISR .*{node}|{node} .*ISR"),
         ("missed-truncation", node) => format!("{node} (truncates to|starts to follow)"),
         ("unreplicated" | "deposed-leader", node) => {
             format!("{node} (acknowledges|served)|A consumer reads")

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use floodmark_history::HangingTransaction;
 use floodmark_nemesis::{Files, Host, Program, lock};
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
@@ -13,11 +14,14 @@ use tokio::time::{sleep, timeout};
 use super::controllers::Quorum;
 use super::lines::{self, Mark};
 use super::{Notice, PartitionState, Tracker};
-use crate::system::kafka::pages;
 use crate::system::kafka::records::Batch;
 use crate::system::kafka::topology::ZOOKEEPER;
 use crate::system::kafka::wire::{Asker, Broker, Part, TIMEOUT, every_start};
-use crate::system::{Ability, Description, Line, LogPage, Nodes, Observer, ReplicaLogs, Report};
+use crate::system::kafka::{hanging, pages};
+use crate::system::{
+    Ability, Description, Line, LogPage, Nodes, Observer, ReplicaLogs, Report, TransactionSurvey,
+    Transactions,
+};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How often the logs of up to eight partitions are looked at. High watermarks are asked for half as often.
@@ -156,5 +160,16 @@ impl ReplicaLogs for KafkaObserver {
         let page = pages::read(nodes, open, (partition, offset), epoch_of).await;
         let page = page.with_context(|| format!("{broker} does not serve its log"))?;
         Ok(LogPage { epoch: lock(&self.tracker).epoch(broker, partition), ..page })
+    }
+}
+
+#[async_trait(?Send)]
+impl Transactions for KafkaObserver {
+    async fn hanging(
+        &self,
+        nodes: &Nodes,
+        survey: &TransactionSurvey,
+    ) -> Result<Option<(Host, Vec<HangingTransaction>)>> {
+        hanging::find(nodes, async |broker| Broker::open(nodes.direct(broker)?).await, survey).await
     }
 }

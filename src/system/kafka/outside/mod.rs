@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use floodmark_history::HangingTransaction;
 use floodmark_nemesis::{Host, State};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
@@ -24,8 +25,11 @@ use super::server::properties::Properties;
 use super::settings::Settings;
 use super::wire::{Broker, TIMEOUT, within};
 use super::workload::Workload;
-use super::{TOPIC, pages};
-use crate::system::{Deployment, Exposure, LogPage, Nodes, Parts, Promise, ReplicaLogs};
+use super::{TOPIC, hanging, pages};
+use crate::system::{
+    Deployment, Exposure, LogPage, Nodes, Parts, Promise, ReplicaLogs, TransactionSurvey,
+    Transactions,
+};
 
 /// The last that names topics, and so needs no ids. Leader epochs came with 7.
 const METADATA_VERSION: i16 = 9;
@@ -87,6 +91,7 @@ impl Outside {
             reference,
             observers: vec![visit.clone(), visit.coordinators.clone()],
             replica_logs: has_replicas.then(|| visit.clone() as _),
+            transactions: has_replicas.then(|| visit.clone() as _),
             topic: Some(visit),
             transfer: None,
             reassign: None,
@@ -135,5 +140,16 @@ impl ReplicaLogs for Visit {
         let open = async || self.open(nodes, replica).await;
         let page = pages::read(nodes, open, (partition, offset), |batch| batch.epoch).await;
         page.with_context(|| format!("{replica} does not serve its log"))
+    }
+}
+
+#[async_trait(?Send)]
+impl Transactions for Visit {
+    async fn hanging(
+        &self,
+        nodes: &Nodes,
+        survey: &TransactionSurvey,
+    ) -> Result<Option<(Host, Vec<HangingTransaction>)>> {
+        hanging::find(nodes, async |broker| self.open(nodes, broker).await, survey).await
     }
 }

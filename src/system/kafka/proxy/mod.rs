@@ -1,5 +1,6 @@
 //! A proxy in front of each node, which can hold one request back or lose one reply.
 
+mod appends;
 mod frame;
 
 use std::sync::{Arc, Mutex};
@@ -17,7 +18,7 @@ use tokio::sync::{RwLock, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::frame::{Header, name_of};
+use self::frame::{Caught, Header, Producers, name_of};
 use super::topology::ZOOKEEPER;
 use super::wire::{controller_address, read_frame};
 use crate::system::{Ability, Mishap, Nodes, Observer, Report, Requests, Trap};
@@ -36,6 +37,7 @@ pub(super) struct Proxy {
 
 struct Shared {
     traps: Mutex<Vec<Trap>>,
+    producers: Mutex<Producers>,
     releases: watch::Sender<()>,
     /// Read-locked for each request from its capture to its answer.
     held: RwLock<()>,
@@ -44,9 +46,14 @@ struct Shared {
 
 impl Proxy {
     pub(super) fn new() -> Self {
-        let ((events, received), (traps, releases, held)) =
-            (mpsc::channel(EVENTS), Default::default());
-        let shared = Arc::new(Shared { traps, releases, held, events });
+        let (events, received) = mpsc::channel(EVENTS);
+        let shared = Arc::new(Shared {
+            traps: Mutex::default(),
+            producers: Mutex::default(),
+            releases: watch::Sender::default(),
+            held: RwLock::default(),
+            events,
+        });
         Proxy { shared, events: Mutex::new(Some(received)), listeners: Mutex::default() }
     }
 }
@@ -100,7 +107,7 @@ impl Observer for Proxy {
 }
 
 /// The request of a connection whose reply is being watched for.
-type Awaited = watch::Sender<Option<(Header, Request, Mishap)>>;
+type Awaited = watch::Sender<Option<(Caught, Mishap)>>;
 
 impl Shared {
     async fn serve(self: Arc<Self>, tap: Arc<dyn Tap>, node: Host) {
@@ -133,17 +140,17 @@ impl Shared {
                 let frame = read_frame(&mut requests).await?;
                 // Before the trap is sprung, so that no release is missed.
                 let mut released = self.releases.subscribe();
-                let Some((header, request, mishap)) = self.catch(&frame, link) else {
+                let Some((caught, mishap)) = self.catch(&frame, link) else {
                     onward.write_all(&frame).await?;
                     continue;
                 };
                 let _held = self.held.read().await;
                 if mishap == Mishap::Held {
-                    self.tell(link, &request, Stage::Held).await;
+                    self.tell(link, &caught.request, Stage::Held).await;
                     released.changed().await?;
-                    self.tell(link, &request, Stage::Delivered).await;
+                    self.tell(link, &caught.request, Stage::Delivered).await;
                 }
-                awaited.send_replace(Some((header, request, mishap)));
+                awaited.send_replace(Some((caught, mishap)));
                 onward.write_all(&frame).await?;
                 drop(timeout(ANSWER_WAIT, awaited.subscribe().wait_for(Option::is_none)).await);
             }
@@ -152,14 +159,14 @@ impl Shared {
             loop {
                 let reply = read_frame(&mut replies).await?;
                 let caught = awaited.borrow().clone().filter(|it| it.0.is_answered_by(&reply));
-                if let Some((header, mut request, mishap)) = caught {
-                    request.error = header.error_in(&reply);
+                if let Some((mut caught, mishap)) = caught {
+                    caught.read_reply(&reply);
                     if mishap == Mishap::ReplyLost {
                         // TCP loses nothing but the end of a stream.
-                        self.tell(link, &request, Stage::ReplyLost).await;
+                        self.tell(link, &caught.request, Stage::ReplyLost).await;
                         bail!("the reply is lost");
                     }
-                    self.tell(link, &request, Stage::Answered).await;
+                    self.tell(link, &caught.request, Stage::Answered).await;
                     awaited.send_replace(None);
                 }
                 back.write_all(&reply).await.ok();
@@ -172,14 +179,17 @@ impl Shared {
     }
 
     /// Springs the first trap that waits for this request.
-    fn catch(&self, frame: &[u8], link: &Link) -> Option<(Header, Request, Mishap)> {
-        let (header, mut traps) = (Header::read(frame)?, lock(&self.traps));
+    fn catch(&self, frame: &[u8], link: &Link) -> Option<(Caught, Mishap)> {
+        let header = Header::read(frame)?;
+        let mut producers = lock(&self.producers);
+        producers.learn(header, frame);
+        let mut traps = lock(&self.traps);
         let place = traps.iter().position(|trap| {
             trap.api.eq_ignore_ascii_case(&name_of(header.api))
                 && (trap.links.is_empty() || trap.links.contains(link))
         })?;
         let Trap { fault, mishap, .. } = traps.remove(place);
-        Some((header, header.describe(frame, fault, &link.from), mishap))
+        Some((header.describe(frame, fault, &link.from, &producers), mishap))
     }
 
     async fn tell(&self, link: &Link, request: &Request, stage: Stage) {

@@ -116,6 +116,7 @@ impl System for Kafka {
                 proxy.clone(),
             ],
             topic: Some(processes.clone()),
+            transactions: Some(observer.clone()),
             replica_logs: Some(observer),
             transfer: (copies > 1).then(|| admin.clone() as _),
             reassign: (copies < nodes).then_some(admin as _),

@@ -84,6 +84,7 @@ public class Replica extends TabletServer {
         200,
         Map.of(
             "records", records.toList(),
+            "log-start", log.localLogStartOffset(),
             "high-watermark", highWatermark,
             "leo", log.localLogEndOffset(),
             "leader", replica.isLeader()));

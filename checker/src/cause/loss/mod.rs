@@ -1,5 +1,7 @@
 //! Why the leader ended up without a record that a client was promised or served.
 
+mod isr_join;
+
 use std::ops::Bound;
 
 use floodmark_history::tables::{EventId, Id};
@@ -24,6 +26,8 @@ struct Promise {
     /// When that leader took office.
     term: EventId,
     verb: &'static str,
+    /// Whether such an answer says that the record is committed, as one under `acks=1` does not.
+    means_committed: bool,
 }
 
 struct Case<'a> {
@@ -74,6 +78,7 @@ pub(super) fn explain(
 
     let mut cause = (case.unclean_election())
         .or_else(|| case.missed_truncation())
+        .or_else(|| case.premature_isr_join())
         .or_else(|| case.truncation())
         .or_else(|| case.recovery())
         .or_else(|| case.never_replicated())?;
@@ -115,7 +120,9 @@ fn promise(
     // An answer that names its epoch may be recorded before the leader's own report of it.
     let current = terms.clone().rfind(|&(at, _)| at < event);
     let (term, epoch) = current.or_else(|| terms.clone().next().filter(|_| epoch.is_some()))?;
-    Some(Promise { sent: call.invoke, event, epoch, term, verb })
+    let acks = history.run_start().and_then(|start| start.settings.get("acks"));
+    let means_committed = !index.is_acknowledged(item) || acks.is_some_and(|acks| acks == "all");
+    Some(Promise { sent: call.invoke, event, epoch, term, verb, means_committed })
 }
 
 /// A leader's epoch, and one period of its office.
@@ -233,6 +240,16 @@ impl Case<'_> {
         self.old_leader.end.hw > self.offset
     }
 
+    /// Whether the HW rose past the record under the leader that answered, or under an earlier one.
+    /// A leader may begin with a HW that no ISR stands behind, so only a rise counts.
+    fn was_seen_to_commit(&self) -> bool {
+        self.periods.0.iter().any(|it| {
+            it.epoch_as(Role::Leader).is_some_and(|own| own <= self.promise.epoch)
+                && it.end.record == Some(self.record)
+                && (it.start.hw..it.end.hw).contains(&self.offset)
+        })
+    }
+
     fn unclean_election(&self) -> Option<Cause> {
         let node = self.successor.node;
         (self.election?.drawn_from == Electorate::Unclean).then(|| {
@@ -346,14 +363,8 @@ impl Case<'_> {
     fn never_replicated(&self) -> Option<Cause> {
         let Promise { sent, epoch, verb, .. } = self.promise;
         let (old, new) = (self.old_leader.node, self.successor.node);
-        // A leader may begin with a HW that no ISR stands behind.
-        let commits = |it: &RolePeriod<'_>| {
-            it.epoch_as(Role::Leader).is_some_and(|own| own <= epoch)
-                && it.end.record == Some(self.record)
-                && (it.start.hw..it.end.hw).contains(&self.offset)
-        };
         let is_in_doubt = self.may_have_died_with_it();
-        let (kind, summary) = if self.periods.0.iter().any(commits) {
+        let (kind, summary) = if self.was_seen_to_commit() {
             return None;
         } else if self.partition.election_after(epoch)?.event < sent {
             (CauseKind::DeposedLeader, format!("{old} {verb} the record after it was deposed."))
