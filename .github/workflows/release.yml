@@ -40,7 +40,7 @@ jobs:
         run: |
           name=floodmark-$(rustc --print host-tuple)
           mkdir "$name" dist
-          cp -R target/release/floodmark README.md LICENSE-* docs examples "$name"
+          cp -R target/release/floodmark README.md CHANGELOG.md LICENSE-* docs examples "$name"
           tar -czf "dist/$name.tar.gz" "$name"
       - uses: actions/upload-artifact@v7
         with:

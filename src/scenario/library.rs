@@ -29,11 +29,12 @@ pub(crate) const AUDITED: [&str; 13] = [
     ONE_RACK_DOWN,
 ];
 /// Each is about particular releases of Kafka. `all` has none of them.
-pub(super) const OF_ONE_RELEASE: [&str; 6] = [
+pub(super) const OF_ONE_RELEASE: [&str; 7] = [
     "kafka-late-alter-partition",
     "kafka-late-end-txn",
     "kafka-late-marker",
     "kafka-late-produce",
+    "kafka-leaderless-commit",
     "kafka-premature-isr-join",
     "kafka-rolling-upgrade",
 ];
