@@ -32,6 +32,17 @@ impl Source {
     /// Reads UTF-8, or UTF-16 as PowerShell writes it, with any line endings.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let label = path.display().to_string();
+        let bytes = Source::read_bytes(path)?;
+        let text = std::str::from_utf8(&bytes).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            bad_input(format!("{label}:{line}: this is not UTF-8 text; save the file as UTF-8"))
+        })?;
+        Ok(Source::new(label, text))
+    }
+
+    /// A user's file of any format, as [`read_decoded`] gives it.
+    pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+        let label = path.display();
         // The command has started over inside its namespaces, and drained any pipe the first time.
         if netns::is_inside() && path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
             refuse!(
@@ -44,21 +55,12 @@ impl Source {
         if bytes.len() as u64 > MAX_BYTES {
             refuse!("{label} is larger than the limit of {} MB", MAX_BYTES >> 20);
         }
-        let text = std::str::from_utf8(&bytes).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-            bad_input(format!("{label}:{line}: this is not UTF-8 text; save the file as UTF-8"))
-        })?;
-        Ok(Source::new(label, text))
+        Ok(bytes)
     }
 
     /// Whether `name` is meant as a file, rather than as the name of something built in.
     pub(crate) fn is_path(name: &Path) -> bool {
         name.is_file() || name.extension().is_some() || name.components().count() > 1
-    }
-
-    #[cfg(feature = "kafka")]
-    pub(crate) fn text(&self) -> &str {
-        &self.text
     }
 
     /// Tells this text from any other that a user is likely to write.

@@ -15,6 +15,7 @@ pub struct Audit {
     /// The system, its release and its nodes.
     pub subject: String,
     pub failures: Vec<Failure>,
+    pub skipped: Vec<Skipped>,
     pub fixes: Option<Fixes>,
     /// Sentences.
     pub assumed: Vec<String>,
@@ -45,6 +46,14 @@ pub struct Failure {
     pub fix: Option<Fix>,
     /// The changes that were no fix.
     pub tried: Vec<Aside>,
+}
+
+/// A row that was not run.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Skipped {
+    pub name: String,
+    /// With what would let it run, if anything would.
+    pub why: String,
 }
 
 /// What one run of a failure showed.
@@ -155,6 +164,7 @@ mod tests {
             format: 1,
             subject: hostile(),
             failures: vec![Failure { name, title, finding, fix: Some(fix), tried }],
+            skipped: vec![Skipped { name: hostile(), why: hostile() }],
             fixes: Some(Fixes {
                 place: hostile(),
                 lines: all(),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use floodmark_node::Strategy;
 use floodmark_report::audit::Outcome;
 
-use super::flags::ClusterFlags;
+use super::flags::{ClusterFlags, hiding};
 use crate::campaign::{Batch, audit};
 use crate::doctor::machine;
 use crate::exit::{Exit, refuse};
@@ -21,6 +21,7 @@ use crate::workload::LoadChoices;
 /// unavailable, lost or unknown. A fix is shown once the failure has lost nothing with it.
 #[derive(clap::Args)]
 #[command(mut_arg("rate", |rate| rate.help("Records a second over all producers [default: 200, or 16 for each partition]")))]
+#[command(mut_args(hiding(&["workload"])))]
 #[command(after_help = "Examples:
   floodmark audit --target kafka --set properties=server.properties --out audit
   floodmark audit --set min-isr=1

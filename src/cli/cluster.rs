@@ -7,17 +7,19 @@ use anyhow::{Context, Result};
 use floodmark_nemesis::{DiskKind, Host};
 use floodmark_node::Strategy;
 
-use super::flags::ClusterFlags;
+use super::flags::{ClusterFlags, hiding};
 use crate::cluster::{self, HostsKind, Recorder};
 use crate::exit::{Exit, refuse};
 use crate::run::{folder, interrupt};
-use crate::system::builtin;
+use crate::system::Choice;
 use crate::terminal::{self, PLAIN};
 
 const ROLE_LIMIT: Duration = Duration::from_secs(30);
 
 /// Start a built-in cluster that stays up until Ctrl-C, to try with curl
 #[derive(clap::Args)]
+#[command(mut_args(hiding(&["target", "client", "attach", "client_properties", "yes", "max_down"])))]
+#[command(mut_arg("hosts", |hosts| hosts.help("Where its processes run: local or docker [default: local]")))]
 #[command(after_help = "Examples:
   floodmark cluster
   floodmark cluster --nodes 5 --set partitions=4 --set min-isr=3")]
@@ -33,13 +35,14 @@ pub(super) struct Cluster {
 impl Cluster {
     pub(super) async fn execute(self) -> Result<Exit> {
         let choices = self.cluster.choices(self.strategy, Default::default());
-        let target = choices.target(None)?;
-        let hosts = choices.hosts_for(target.describe());
-        if hosts == HostsKind::Netns || target.describe().name != builtin::NAME {
+        let is_builtin = choices.target.as_ref().is_none_or(|it| *it == Choice::Builtin);
+        if choices.hosts == Some(HostsKind::Netns) || !is_builtin {
             refuse!(
                 "cluster starts the built-in log where curl can reach it; drop --target, --attach and --hosts netns"
             );
         }
+        let target = choices.target(None)?;
+        let hosts = choices.hosts_for(target.describe());
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
         let nodes = folder.join(folder::NODES);

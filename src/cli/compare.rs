@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_node::Strategy;
 
-use super::flags::{ClusterFlags, Jobs, RandomFlags};
+use super::flags::{ClusterFlags, Jobs, RandomFlags, check_load_is_used};
 use crate::campaign::{Test, Variant, compare, variants};
 use crate::exit::{Exit, bad_input, refuse};
 use crate::run::{Choices, Plan, folder, get_ready};
@@ -115,6 +115,7 @@ impl Compare {
             }
         }
 
+        check_load_is_used(self.load, tests.iter().flat_map(|test| &test.plans))?;
         get_ready(tests.iter().flat_map(|test| &test.plans))?;
         let out = folder::claim(self.cluster.out.as_deref(), "compare")?;
         let runs = self.runs.unwrap_or(if self.vary.is_empty() { 1 } else { RUNS_WHEN_VARIED });

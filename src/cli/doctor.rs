@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_nemesis::DiskKind;
 
-use super::flags::ClusterFlags;
+use super::flags::{ClusterFlags, hiding};
 use crate::doctor::{Findings, machine, target};
 use crate::exit::{Exit, refuse};
 use crate::run::{self, Choices, Plan, folder, interrupt};
@@ -14,6 +14,7 @@ use crate::terminal;
 
 /// Say what works on this machine, or try a target and say what is wrong with it
 #[derive(clap::Args)]
+#[command(mut_args(hiding(&["attach", "yes", "max_down"])))]
 #[command(after_help = "Examples:
   floodmark doctor
   floodmark doctor --target mine.toml

@@ -10,6 +10,7 @@ use rand::RngExt;
 
 use crate::campaign::{self, Batch};
 use crate::cluster::HostsKind;
+use crate::exit::refuse;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::source::time_up_to;
@@ -21,7 +22,7 @@ use crate::workload::LoadChoices;
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ClusterFlags {
     /// The system under test: builtin, kafka, nats or a target file [default: builtin]
-    #[arg(long, conflicts_with = "attach", value_parser = |name: &str| Choice::parse(name, Path::new("")))]
+    #[arg(long, conflicts_with_all = ["attach", "yes", "max_down"], value_parser = |name: &str| Choice::parse(name, Path::new("")))]
     target: Option<Choice>,
 
     /// Where its processes run: local, netns or docker [default: local, if the target can]
@@ -52,11 +53,12 @@ impl ClusterFlags {
     pub(super) fn choices(&self, strategy: Option<Strategy>, load: LoadChoices) -> Choices {
         let strategy = strategy.map(|strategy| ("strategy".to_owned(), strategy.to_string()));
         let client = self.client.clone().map(|client| ("client".to_owned(), client));
+        let of_flags = [strategy, client, self.attachment.client_setting()].into_iter().flatten();
         Choices {
             target: self.attachment.choice().or(self.target.clone()),
             hosts: self.hosts,
             nodes: self.nodes,
-            settings: self.settings.iter().cloned().chain(strategy).chain(client).collect(),
+            settings: self.settings.iter().cloned().chain(of_flags).collect(),
             load,
         }
     }
@@ -109,7 +111,7 @@ impl RandomFlags {
 
 #[derive(clap::Args)]
 pub(super) struct Jobs {
-    /// How many clusters run at once [default: two for each core, up to 16; for Kafka, three JVMs for each core]
+    /// The most clusters that run at once [default: two for each core, up to 16; for Kafka, three JVMs for each core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
     jobs: Option<usize>,
 }
@@ -118,6 +120,26 @@ impl Jobs {
     pub(super) fn batch<'a>(&self, out: &'a Path) -> Batch<'a> {
         Batch { jobs: campaign::Jobs::new(self.jobs), out, progress: Progress::new() }
     }
+}
+
+/// For a command that shares these flags with others, and refuses them: `--help` does not offer them.
+pub(super) fn hiding(ids: &'static [&'static str]) -> impl Fn(clap::Arg) -> clap::Arg {
+    |flag| if ids.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
+}
+
+/// Refuses the flags that shape a workload, if none of `plans` has one.
+pub(super) fn check_load_is_used<'a>(
+    load: LoadChoices,
+    plans: impl IntoIterator<Item = &'a Plan>,
+) -> Result<()> {
+    let mut shape = load;
+    shape.kind = None;
+    if let Some(flag) = shape.flags().next()
+        && !plans.into_iter().any(Plan::runs_a_workload)
+    {
+        refuse!("only `produce` steps send in this scenario, so {flag} would change nothing");
+    }
+    Ok(())
 }
 
 #[derive(Clone)]

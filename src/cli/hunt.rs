@@ -54,6 +54,8 @@ impl Hunt {
         let mut links = if run.outcome.verdict == Verdict::Invalid {
             let shrink = format!("floodmark shrink {}", shell_word(&out.to_string_lossy()));
             vec![("shrink", shrink), ("hunt", format!("found after {}", tally(&found)))]
+        } else if found.proofs.values().all(|counts| counts.tried == 0) {
+            vec![("hunt", format!("no fault was tried, and nothing found in {}", tally(&found)))]
         } else {
             let proved = terminal::proved(&found.proofs).join(", ");
             vec![("hunt", format!("nothing found in {}", tally(&found))), ("in all", proved)]

@@ -7,13 +7,14 @@ use anyhow::Result;
 
 use super::flags::Jobs;
 use crate::campaign::nightly::{self, Campaign, Night, Runner, Shard, Shards};
-use crate::exit::Exit;
+use crate::exit::{Exit, refuse};
 use crate::run::{folder, get_ready};
 use crate::system::Attachment;
 use crate::terminal;
 
 /// Run a campaign under its time budget
 #[derive(clap::Args)]
+#[command(mut_arg("client_properties", |flag| flag.requires("attach")))]
 #[command(after_help = "Examples:
   floodmark nightly smoke
   floodmark nightly campaigns/nightly.toml --shard 1/4 --out shard-1
@@ -76,6 +77,14 @@ struct Places {
 impl Nightly {
     pub(super) async fn execute(self) -> Result<Exit> {
         let campaign = Campaign::find(&self.campaign, self.attachment.choice())?;
+        if self.attachment.choice().is_some()
+            && !campaign.plans().any(|plan| plan.system.describe().is_attached())
+        {
+            refuse!("each of the campaign's tests names its own target; drop --attach");
+        } else if self.places.previous.is_some() && self.shard.is_some_and(|it| it != Shard::WHOLE)
+        {
+            refuse!("a shard has no trend; give --previous to `merge`");
+        }
         get_ready(campaign.plans())?;
         let (out, previous) = (self.places.out.as_deref(), self.places.previous.as_deref());
         let (mut night, out) = match self.resume {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use floodmark_checker::Verdict;
 use floodmark_node::Strategy;
 
-use super::flags::{ClusterFlags, Jobs};
+use super::flags::{ClusterFlags, Jobs, check_load_is_used};
 use super::run::tell;
 use crate::campaign::{self, Rate};
 use crate::exit::Exit;
@@ -55,6 +55,7 @@ pub(super) struct Saved {
 impl Saved {
     pub(super) fn plan(&self) -> Result<Plan> {
         let plan = Plan::saved(&self.run, &self.cluster.choices(self.strategy, self.load))?;
+        check_load_is_used(self.load, [&plan])?;
         run::get_ready([&plan])?;
         Ok(plan)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_node::Strategy;
 
-use super::flags::{ClusterFlags, RandomFlags};
+use super::flags::{ClusterFlags, RandomFlags, check_load_is_used};
 use crate::exit::{Exit, bad_input};
 use crate::run::{self, Finished, Plan, folder, replay_command};
 use crate::scenario::library;
@@ -59,6 +59,7 @@ impl Test {
             Some(name) => Plan::scripted(Arc::new(library::find(name)?), &choices, seed),
             None => self.random.plan(default_time, &choices, seed),
         }?;
+        check_load_is_used(self.load, [&plan])?;
         run::get_ready([&plan])?;
         Ok(plan)
     }

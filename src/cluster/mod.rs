@@ -27,6 +27,7 @@ pub(crate) use hosts::{Facility, HostsKind};
 pub(crate) use recorder::Recorder;
 pub(crate) use view::{Trigger, View};
 pub(crate) use wear::Repair;
+pub(crate) use witness::NOT_KEPT_DOWN;
 
 use self::watcher::NodeWatcher;
 use self::witness::Witness;

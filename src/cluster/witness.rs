@@ -3,9 +3,28 @@
 use std::time::{Duration, Instant};
 
 use floodmark_history::{Fault, Observation, Proof};
-use floodmark_nemesis::Host;
+use floodmark_nemesis::{Host, State};
+use futures_util::future::join_all;
 
-use super::View;
+use super::{Cluster, View};
+
+/// How a warning begins if a node answered while a fault should have kept it down.
+pub(crate) const NOT_KEPT_DOWN: &str = "a node did not stay down";
+
+impl Cluster {
+    /// Warns of each of `nodes` that floodmark has ended, and that answers before it is started again.
+    pub(crate) async fn check_still_down(&self, nodes: Vec<Host>) {
+        let check = async |node: Host| {
+            if self.parts.deployment.answers(&self.nodes, &node).await {
+                self.recorder.warn(format!(
+                    "{NOT_KEPT_DOWN}: {node} answered before floodmark started it, \
+                     as when systemd or Kubernetes restarts a broker"
+                ));
+            }
+        };
+        join_all(self.in_state(nodes, |state| state == State::Down).into_iter().map(check)).await;
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Witness(Vec<Unproved>);

@@ -46,7 +46,7 @@ use self::route::Route;
 pub(crate) use self::transfer::TRANSFER;
 pub(crate) use self::undo::Undo;
 use crate::cluster::{Facility, HostsKind, names};
-use crate::system::{Exposure, Parts};
+use crate::system::{Description, Exposure, Parts};
 
 /// A seed's schedule depends on this order, so a new fault goes last.
 pub(crate) static ALL: &[FaultKind] = &[
@@ -193,6 +193,15 @@ impl Fault {
         match &self.whom {
             Whom::Nodes(aim) => vec![aim],
             Whom::Links(route) => vec![&route.from, &route.to],
+            Whom::Cluster => Vec::new(),
+        }
+    }
+
+    /// The nodes that it would take out of service.
+    pub(crate) fn takes_down(&self, roles: &Roles, system: &Description) -> Vec<Host> {
+        match &self.whom {
+            Whom::Nodes(aim) => aim.resolve(roles),
+            Whom::Links(route) => route.takes_down(roles, !system.may_have_unlisted_controllers),
             Whom::Cluster => Vec::new(),
         }
     }

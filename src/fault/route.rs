@@ -1,5 +1,6 @@
 //! The links between two sides, as in `leader | rest`.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use floodmark_nemesis::{Host, Link};
@@ -32,6 +33,31 @@ impl Route {
             }
         }
         (near, links)
+    }
+
+    /// The nodes that a cut of these links takes out of service.
+    ///
+    /// If the two sides are the whole cluster, that is the side that the step names. Otherwise a
+    /// leader on either side may still reach a controller, and have every broker on the other side
+    /// dropped from its ISRs. So it is the side with more brokers.
+    pub(super) fn takes_down(&self, roles: &Roles, lists_every_node: bool) -> Vec<Host> {
+        let (mut near, links) = self.resolve(roles);
+        let ends = links.into_iter().map(|link| link.to);
+        let far: BTreeSet<_> = ends.filter(|host| !near.contains(host)).collect();
+        let mut far = Vec::from_iter(far);
+        near.retain(|host| roles.everyone.contains(host));
+        far.retain(|host| roles.everyone.contains(host));
+        let brokers =
+            |side: &[Host]| side.iter().filter(|host| !roles.controllers.contains(host)).count();
+        if near.is_empty() || far.is_empty() {
+            Vec::new()
+        } else if lists_every_node && near.len() + far.len() == roles.everyone.len() {
+            if self.from.has(Role::Rest) { far } else { near }
+        } else if brokers(&far) > brokers(&near) {
+            far
+        } else {
+            near
+        }
     }
 }
 
@@ -71,5 +97,21 @@ mod tests {
         assert_eq!(links("rest -> leader"), "controller>n3 n1>n3 n2>n3 n4>n3 n5>n3");
         assert_eq!(links("leader | n3"), "");
         assert_eq!(links("rest | it"), "");
+    }
+
+    #[test]
+    fn a_leader_that_still_reaches_a_controller_takes_down_its_followers() {
+        for (text, lists_every_node, wanted) in [
+            ("leader | rest", true, "n3"),
+            ("rest -> leader", true, "n3"),
+            ("controller -> leader", true, "n3"),
+            ("majority | rest", true, "n1 n2 n3"),
+            ("leader | clients", true, ""),
+            ("leader | followers", true, "n1 n2 n4 n5"),
+            ("leader | rest", false, "controller n1 n2 n4 n5"),
+        ] {
+            let down = text.parse::<Route>().unwrap().takes_down(&roles(), lists_every_node);
+            assert_eq!(crate::cluster::names(&down).join(" "), wanted, "{text}");
+        }
     }
 }

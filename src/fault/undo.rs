@@ -105,6 +105,7 @@ impl Injector<'_> {
                 nodes
             }
             Undo::Start(aim) => {
+                cluster.check_still_down(aim.resolve(roles)).await;
                 let down = begin(UndoKind::Start, aim, State::Down);
                 for started in try_join_all(down.iter().map(|node| cluster.start(node))).await? {
                     if let Started::Failed(story) = started {

@@ -11,10 +11,11 @@ use strum::VariantArray;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::closing::{Closing, announce};
+use super::down_limit::DownLimit;
 use super::recovery;
 use super::sender::Sender;
 use crate::cluster::{Cluster, Halt, Trigger, View};
-use crate::fault::{Injector, Roles, StepResult, Undo};
+use crate::fault::{Fault, Injector, Roles, StepResult, Undo};
 use crate::schedule::{Action, Condition, Step};
 use crate::system::{Ability, Description};
 use crate::terminal::Progress;
@@ -28,6 +29,7 @@ pub(super) fn wait_limit(target: &Description) -> Duration {
 pub(super) struct Interpreter<'a> {
     cluster: &'a Cluster,
     injector: Injector<'a>,
+    down_limit: Option<DownLimit<'a>>,
     counters: Arc<Counters>,
     load: Load,
     workload: Option<Workload>,
@@ -46,6 +48,7 @@ impl<'a> Interpreter<'a> {
         let mut interpreter = Interpreter {
             cluster,
             injector: Injector::new(cluster, seed),
+            down_limit: DownLimit::of(cluster),
             seed,
             sender: Sender::new(cluster, counters.clone())?,
             counters,
@@ -101,14 +104,22 @@ impl<'a> Interpreter<'a> {
             Action::Abort => return self.sender.end(Ending::Abort).await,
             Action::Await(condition, limit) => {
                 let usual = match condition {
-                    Condition::Writes => self.cluster.describe().longest_pause(),
+                    Condition::Writes | Condition::Commits => {
+                        self.cluster.describe().longest_pause()
+                    }
                     _ => wait_limit(self.cluster.describe()),
                 };
                 return self.wait_with_repairs(*condition, limit.unwrap_or(usual)).await;
             }
             Action::Fault(fault) => {
-                let roles = self.aim(step).await;
+                let roles = match self.aim_within_limit(step, fault).await {
+                    Ok(roles) => roles,
+                    Err(why) => return Ok(Err(why)),
+                };
                 let result = self.injector.inject(fault, &roles, self.focus).await;
+                if let (Some(limit), Ok(Ok(_))) = (&mut self.down_limit, &result) {
+                    limit.note(&step.action, &roles);
+                }
                 if fault.kind.is_on_disk() {
                     let hit = fault.aims().first().and_then(|aim| aim.resolve(&roles).pop());
                     self.subject = hit.filter(|_| matches!(result, Ok(Ok(_))));
@@ -118,6 +129,9 @@ impl<'a> Interpreter<'a> {
             Action::Undo(undo) => {
                 let roles = self.aim(step).await;
                 let result = self.injector.undo(undo, &roles).await;
+                if let (Some(limit), Ok(Ok(_))) = (&mut self.down_limit, &result) {
+                    limit.note(&step.action, &roles);
+                }
                 return self.forget_dead_leader(roles).and(result);
             }
         }
@@ -199,7 +213,7 @@ impl<'a> Interpreter<'a> {
                 view.partition(self.focus).is_some_and(|partition| partition.isr.len() == size)
             }
             // The clients see these, and the view does not.
-            Condition::Writes => false,
+            Condition::Writes | Condition::Commits => false,
             Condition::Held => view.trap.is_some_and(|(_, has_caught)| has_caught),
             Condition::IsrFull => self.is_full(view, self.focus),
             Condition::InSync | Condition::Repaired => (0..target.partitions).all(|partition| {
@@ -214,6 +228,8 @@ impl<'a> Interpreter<'a> {
                 .is_ok()
         } else if condition == Condition::Writes {
             timeout(limit, self.counters.writes(target.partitions)).await.is_ok()
+        } else if condition == Condition::Commits {
+            timeout(limit, self.counters.commits()).await.is_ok()
         } else {
             let met = async {
                 // The view may not know yet that a replica has left the ISR.
@@ -309,6 +325,18 @@ impl<'a> Interpreter<'a> {
             subject: self.subject.clone(),
             leader: partition.leader.clone(),
         }
+    }
+
+    /// The roles to inject `fault` under. The error says why an attached cluster must be spared it.
+    async fn aim_within_limit(&mut self, step: &Step, fault: &Fault) -> Result<Roles, String> {
+        let roles = self.aim(step).await;
+        let Some(mut limit) = self.down_limit.take() else { return Ok(roles) };
+        let system = self.cluster.describe();
+        let longest_wait = if step.optional { wait_limit(system) } else { system.startup };
+        let admitted = limit.admit(fault, || self.roles(), longest_wait).await;
+        self.down_limit = Some(limit);
+        self.forget_events();
+        admitted
     }
 
     /// The roles once every aim of `step` finds somebody, or when the wait for that runs out. A `try`

@@ -1,6 +1,7 @@
 //! Live runs: the cluster runs by itself, while steps inject faults, wait and send.
 
 mod closing;
+mod down_limit;
 mod interpreter;
 mod recovery;
 mod sender;

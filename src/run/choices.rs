@@ -8,7 +8,7 @@ use crate::cluster::HostsKind;
 use crate::exit::{bad_input, refuse};
 use crate::scenario::Scenario;
 use crate::secrets;
-use crate::system::{Choice, Description, MAX_NODES, System};
+use crate::system::{CLIENT_PROPERTIES, Choice, Description, MAX_NODES, System};
 use crate::terminal::shell_word;
 use crate::workload::LoadChoices;
 
@@ -50,6 +50,12 @@ impl Choices {
             })?;
         }
         for (key, value) in &self.settings {
+            if key == CLIENT_PROPERTIES && self.target != Some(Choice::Kafka) {
+                refuse!(
+                    "--{key} needs --target kafka or --attach; \
+                     on another target, give its settings with --set, as in --set acks=1"
+                );
+            }
             // A property in a system's own words may be a password.
             let shown = if key.contains('.') { key.clone() } else { format!("{key}={value}") };
             let set = take_secret(key, value).and_then(|()| builder.set(key, value));
@@ -92,7 +98,7 @@ impl Choices {
             if self.settings[place + 1..].iter().all(|(later, _)| later != key) {
                 flags.push(match key.as_str() {
                     "strategy" => format!("--strategy {}", shell_word(value)),
-                    "client" => format!("--client {}", shell_word(value)),
+                    "client" | CLIENT_PROPERTIES => format!("--{key} {}", shell_word(value)),
                     _ => format!(
                         "--set {}",
                         shell_word(&format!("{key}={}", secrets::shown(key, value)))

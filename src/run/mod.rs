@@ -51,6 +51,8 @@ pub(crate) async fn execute_until(
     let began = Instant::now();
     let cluster = open(plan, folder).await?;
     let ending = record(plan, &cluster, folder, progress, deadline, stop).await;
+    // A client that lived on could have an attached cluster's topic made again once it is deleted.
+    cluster.parts.driver.stop().await;
     let lasting = cluster.parts.topic.clone().filter(|_| cluster.describe().is_attached());
     let lasting = lasting.map(|topic| (topic, cluster.nodes.clone()));
     drop(cluster);
@@ -80,6 +82,8 @@ async fn open(plan: &Plan, folder: &Path) -> Result<Cluster> {
     if !(properties.shortened.is_empty() && properties.left_out.is_empty()) {
         properties.lines().into_iter().for_each(|text| recorder.warn(text));
     }
+
+    plan.system.describe().assumptions.iter().for_each(|text| recorder.warn(text.clone()));
 
     let nodes = folder.join(folder::NODES);
     let mut cluster =

@@ -16,7 +16,7 @@ use crate::fault::{self, FaultKind};
 use crate::live::RandomFaults;
 use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps, Transcript};
-use crate::schedule;
+use crate::schedule::{self, Action};
 use crate::system::{Ability, BUILD_SETTINGS, Description, Promise, System, WorkloadKind};
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
@@ -128,7 +128,43 @@ impl Plan {
             return Some("the workload txn sends one record at a time; use --batch 1".into());
         }
         let refused = |fault: FaultKind| fault.refusal(&system.name, &parts, self.hosts);
-        self.hosts.refusal(system).or_else(|| self.faults().into_iter().find_map(refused))
+        let refusal = self.hosts.refusal(system);
+        let refusal = refusal.or_else(|| self.faults().into_iter().find_map(refused));
+        refusal.or_else(|| self.excess_over_max_down())
+    }
+
+    /// Empty unless it follows a live scenario.
+    pub(crate) fn live_steps(&self) -> &[schedule::Step] {
+        if let Script::Live(steps) = &self.script { steps } else { &[] }
+    }
+
+    /// How to allow its steps, if they have more nodes down than the cluster's owner does allow.
+    /// A fault that is only tried does not count, since the run goes on without it.
+    fn excess_over_max_down(&self) -> Option<String> {
+        let system = self.system.describe();
+        let allowed = system.max_down?;
+        let steps = self.live_steps().iter();
+        let certain = steps.filter(|step| !step.optional || step.action.fault().is_none());
+        let needed = schedule::most_down(certain, system);
+        (needed > allowed).then(|| {
+            format!("the scenario has {needed} nodes down at once; give --max-down {needed}")
+        })
+    }
+
+    /// Whether clients send by themselves at some time, and not only in `produce` steps.
+    pub(crate) fn runs_a_workload(&self) -> bool {
+        let has = |steps: &[schedule::Step], is_meant: fn(&Action) -> bool| {
+            steps.iter().any(|step| is_meant(&step.action))
+        };
+        match &self.script {
+            Script::Random(_) => true,
+            Script::Lockstep(_) => false,
+            Script::Live(steps) => {
+                has(steps, |action| *action == Action::StartWorkload)
+                    || !has(steps, |action| matches!(action, Action::Produce(_)))
+                    || self.load.kind.inputs(self.system.describe().partitions) > 0
+            }
+        }
     }
 
     /// The scenario's name, or the seed.

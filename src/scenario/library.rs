@@ -28,6 +28,9 @@ pub(crate) const AUDITED: [&str; 13] = [
     ON_FAULTY_DISKS[1],
     ONE_RACK_DOWN,
 ];
+/// Rows of an audit, each with the same failure of a consumer group's coordinator. `all` has none.
+pub(crate) const FOR_GROUPS: [(&str, &str); 2] =
+    [("one-killed", "group-coordinator-killed"), ("one-disk-lost", "group-coordinator-disk-lost")];
 /// Each is about particular releases of Kafka. `all` has none of them.
 pub(super) const OF_ONE_RELEASE: [&str; 7] = [
     "kafka-late-alter-partition",

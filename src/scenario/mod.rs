@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use floodmark_history::Coordinated;
 use floodmark_nemesis::Host;
 use floodmark_words::{nearest_word, spell_time, unknown_word};
 use serde::Deserialize;
@@ -145,6 +146,7 @@ impl Scenario {
         self.target.as_ref().map_or(by_mode, |name| name.get_ref()) == target.name
             && !library::OF_ONE_RELEASE.contains(&self.name.as_str())
             && !library::AUDITED.contains(&self.name.as_str())
+            && library::FOR_GROUPS.iter().all(|(_, name)| *name != self.name)
     }
 
     pub(crate) fn is_lockstep(&self) -> bool {
@@ -243,6 +245,9 @@ fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule
             "there is no partition {key}; they count from 0, and partitions={}",
             target.partitions
         )),
+        Action::Await(Condition::Commits, _) if !target.workload.needs(Coordinated::Group) => {
+            Err("only the workloads group and exactly-once commit offsets".into())
+        }
         Action::Await(Condition::IsrSize(size), _) if size > target.replicas.len() => {
             Err(format!("the ISR of {} nodes cannot have {size} members", target.replicas.len()))
         }

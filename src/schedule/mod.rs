@@ -3,8 +3,10 @@
 //! A step aims at roles rather than at names, so a schedule still makes sense when a replay elects
 //! other leaders, or when shrinking drops the steps before it.
 
+mod down;
 mod generator;
 mod step;
 
+pub(crate) use down::{DownNodes, most_down};
 pub(crate) use generator::{Generator, recovery};
 pub(crate) use step::{Action, Condition, MAX_SENDS, Step};

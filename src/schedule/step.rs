@@ -61,6 +61,8 @@ pub(crate) enum Condition {
     Repaired,
     /// Every partition has acknowledged a send that began during the wait.
     Writes,
+    /// The consumer group has had a commit of offsets acknowledged that began during the wait.
+    Commits,
     /// The last fault on a request has caught one.
     Held,
 }
@@ -117,13 +119,14 @@ fn wait(text: &str) -> Result<Action, String> {
         ("in-sync", "") => Condition::InSync,
         ("repaired", "") => Condition::Repaired,
         ("writes", "") => Condition::Writes,
+        ("commits", "") => Condition::Commits,
         ("held", "") => Condition::Held,
         ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
         _ => Condition::Event(what.trim().parse().map_err(|_| {
             let known = Trigger::VARIANTS
                 .iter()
                 .copied()
-                .chain(["isr N", "isr full", "in-sync", "repaired", "writes", "held"]);
+                .chain(["isr N", "isr full", "in-sync", "repaired", "writes", "commits", "held"]);
             unknown_word("event", what, known)
         })?),
     };
@@ -194,6 +197,7 @@ impl fmt::Display for Step {
                     Condition::InSync => f.write_str("await in-sync"),
                     Condition::Repaired => f.write_str("await repaired"),
                     Condition::Writes => f.write_str("await writes"),
+                    Condition::Commits => f.write_str("await commits"),
                     Condition::Held => f.write_str("await held"),
                     Condition::IsrSize(size) => write!(f, "await isr {size}"),
                     Condition::Event(trigger) => write!(f, "await {trigger}"),
@@ -241,6 +245,7 @@ mod tests {
             "try await isr 1 within 2s",
             "await truncate",
             "try await writes",
+            "await commits within 1m",
             "await in-sync within 1m",
             "reassign leader",
             "upgrade active-controller",

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::terminal::shell_word;
 
+/// The name of a flag, and of the setting that it stands for.
+pub(crate) const CLIENT_PROPERTIES: &str = "client-properties";
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "A cluster that already runs")]
 pub(crate) struct Attachment {
@@ -11,13 +14,21 @@ pub(crate) struct Attachment {
     #[arg(id = "attach", long = "attach", value_name = "HOST:PORT|FILE")]
     pub(super) cluster: Option<String>,
 
-    /// TLS and SASL for it, in the file that Kafka's own tools take
-    #[arg(long, value_name = "FILE", requires = "attach")]
+    /// A Kafka client's properties: its acks and idempotence, and with --attach its TLS and SASL
+    #[arg(long, value_name = "FILE")]
     pub(super) client_properties: Option<PathBuf>,
 
     /// Inject faults without asking first
     #[arg(long, requires = "attach")]
     pub(super) yes: bool,
+
+    /// The most nodes that faults may take down at once [default: 1, if floodmark sees every topic]
+    #[arg(long, value_name = "N", requires = "attach", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) max_down: Option<u16>,
+
+    /// Whether the topic gets the cluster's default partitions and replicas, as an audit's does.
+    #[arg(skip)]
+    pub(crate) uses_cluster_defaults: bool,
 
     /// A command makes many plans, and looks at the cluster only once.
     #[cfg(feature = "kafka")]
@@ -31,10 +42,21 @@ impl Attachment {
         self.cluster.is_some().then(|| super::Choice::Attached(self.clone()))
     }
 
+    /// `--client-properties` as a setting, for a cluster that floodmark starts.
+    pub(crate) fn client_setting(&self) -> Option<(String, String)> {
+        let file = self.client_properties.as_ref().filter(|_| self.cluster.is_none())?;
+        Some((CLIENT_PROPERTIES.into(), file.to_string_lossy().into()))
+    }
+
     /// The flags that name the same cluster. Consent is not among them.
     pub(crate) fn flags(&self) -> Vec<String> {
         let file = self.client_properties.as_deref().map(Path::to_string_lossy);
-        let given = [("attach", self.cluster.as_deref()), ("client-properties", file.as_deref())];
+        let max_down = self.max_down.map(|count| count.to_string());
+        let given = [
+            ("attach", self.cluster.as_deref()),
+            (CLIENT_PROPERTIES, file.as_deref()),
+            ("max-down", max_down.as_deref()),
+        ];
         given
             .iter()
             .filter_map(|(flag, to)| Some(format!("--{flag} {}", shell_word((*to)?))))

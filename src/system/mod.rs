@@ -29,7 +29,7 @@ use floodmark_history::PropertyList;
 use floodmark_nemesis::Host;
 use nix::unistd::{AccessFlags, access};
 
-pub(crate) use attachment::Attachment;
+pub(crate) use attachment::{Attachment, CLIENT_PROPERTIES};
 pub(crate) use choice::{Builder, Choice, KAFKA};
 pub(crate) use file_glob::FileGlob;
 pub(crate) use listing::Setting;
@@ -115,7 +115,13 @@ pub(crate) struct Description {
     /// Every setting, spelt as `--set` takes it.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) properties: PropertyList,
+    /// What floodmark chose where the user's files were silent, as sentences.
+    pub(crate) assumptions: Vec<String>,
     pub(crate) placement: Placement,
+    /// The most nodes that faults may take down at once, if the cluster belongs to someone.
+    pub(crate) max_down: Option<usize>,
+    /// Whether it may have controllers that are not among its hosts. No cut reaches those.
+    pub(crate) may_have_unlisted_controllers: bool,
     /// Kinds of anomaly that its semantics allow.
     pub(crate) allow: Vec<Kind>,
     pub(crate) canary: Option<Canary>,

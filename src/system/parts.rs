@@ -1,6 +1,7 @@
 //! The parts that a system is put together from. Clients go through the faulted links, and the rest
 //! go round them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -157,6 +158,21 @@ pub(crate) trait Deployment: Send + Sync {
     /// Whether a line of a node's standard error says that it has stopped using its data folder.
     fn says_storage_is_offline(&self, _error_line: &str) -> bool {
         false
+    }
+
+    /// For a cluster that already runs: whether `node` answers a client now.
+    async fn answers(&self, _nodes: &Nodes, _node: &Host) -> bool {
+        false
+    }
+
+    /// For a cluster that already runs: the nodes besides `down` that do not answer, or are behind
+    /// in any of its logs. Each is there by its name, with a sentence that says what is wrong.
+    async fn unhealthy_nodes(
+        &self,
+        _nodes: &Nodes,
+        _down: &BTreeSet<Host>,
+    ) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::new())
     }
 
     /// False if libfaketime is sure to miss its nodes.

@@ -13,6 +13,8 @@ pub(crate) enum Safeguard {
     Elr,
     MinIsr,
     Replicas,
+    /// More replicas of the log that holds the offsets of consumer groups.
+    OffsetReplicas,
     Fsync,
 }
 
@@ -35,6 +37,7 @@ impl Safeguard {
 }
 
 /// What an audit needs from a system.
+#[derive(Default)]
 pub(crate) struct Advice {
     /// One for each safeguard that it lacks and could have.
     pub(crate) remedies: Vec<Remedy>,
@@ -42,6 +45,10 @@ pub(crate) struct Advice {
     pub(crate) place: &'static str,
     /// How the cluster under test may differ from the user's own, as sentences.
     pub(crate) assumed: Vec<String>,
+    /// Why it has no racks though the user's own cluster does, if that is so.
+    pub(crate) why_no_racks: Option<&'static str>,
+    /// The replicas of the groups' offsets, if those may fare worse than the topic's records.
+    pub(crate) offset_copies: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +97,11 @@ impl Remedy {
                 "replication-factor",
                 copies_text.as_str(),
                 "Each added replica takes as much disk as the first, and traffic between nodes.",
+            ),
+            Safeguard::OffsetReplicas => (
+                "broker.offsets.topic.replication.factor",
+                copies_text.as_str(),
+                "Each commit of offsets waits for the added replicas.",
             ),
             Safeguard::Fsync => (
                 "fsync",

@@ -33,6 +33,8 @@ struct Partition {
     end: u64,
     /// The highest offset whose commit was acknowledged.
     committed: u64,
+    /// When the newest of its acknowledged commits began.
+    commit_began: Option<Instant>,
 }
 
 impl Counters {
@@ -69,6 +71,7 @@ impl Counters {
                     Step::Commit(offsets) if is_ok => {
                         for (key, offset) in offsets {
                             change(key, &|it| it.committed = it.committed.max(*offset));
+                            change(key, &|it| it.commit_began = it.commit_began.max(Some(began)));
                         }
                     }
                     Step::Polled(batches) => {
@@ -99,6 +102,13 @@ impl Counters {
         let fresh =
             |all: &HashMap<_, Partition>| all.values().filter(|it| it.written > Some(now)).count();
         drop(all.wait_for(|all| fresh(all) >= partitions as usize).await);
+    }
+
+    /// Ends when a commit of offsets that began after this did has been acknowledged.
+    pub(crate) async fn commits(&self) {
+        let now = Some(Instant::now());
+        let mut all = self.partitions.subscribe();
+        drop(all.wait_for(|all| all.values().any(|it| it.commit_began > now)).await);
     }
 
     /// Whether `partition` has acknowledged a send that began after `then`.

@@ -11,6 +11,7 @@ mod compare;
 mod docker;
 mod explore;
 mod faults;
+mod flags;
 mod formats;
 mod histories;
 mod interface;

@@ -78,6 +78,9 @@ async fn confirm(runner: &Runner<'_>, row: &Row, remedies: &[Remedy]) -> Judged 
 /// since a pass with it could only be luck.
 fn candidates(loss: &Judged, lacking: &Safeguards) -> BTreeSet<Safeguards> {
     use Safeguard::*;
+    if loss.lost_offsets {
+        return lacking.iter().filter(|it| **it == OffsetReplicas).map(|it| [*it].into()).collect();
+    }
     // Whoever is elected, and however, no replica has what was not synced.
     if loss.all_lost_power && lacking.contains(&Fsync) {
         return [[Fsync].into()].into();
@@ -108,5 +111,8 @@ mod tests {
         assert_eq!(tried(CauseKind::WipedDisk, false), [[Elr, MinIsr]]);
         assert_eq!(tried(CauseKind::UncleanElection, false), [[CleanElections]]);
         assert!(tried(CauseKind::Truncation, false).is_empty());
+        let of_offsets = Judged { lost_offsets: true, ..Judged::default() };
+        let sets = candidates(&of_offsets, &[MinIsr, OffsetReplicas].into());
+        assert_eq!(sets, [[OffsetReplicas].into()].into());
     }
 }

@@ -9,7 +9,8 @@ use floodmark_report::audit::{Finding, Outcome};
 use floodmark_words::{count, list};
 
 use super::writes::{Record, Writes};
-use crate::run::{Finished, Plan, Script, folder};
+use crate::cluster::NOT_KEPT_DOWN;
+use crate::run::{Finished, Plan, folder};
 
 const LOSSES: [Kind; 2] = [Kind::LostWrite, Kind::Unseen];
 
@@ -20,6 +21,8 @@ pub(super) struct Judged {
     /// Those of its losses.
     pub(super) causes: BTreeSet<CauseKind>,
     pub(super) all_lost_power: bool,
+    /// Whether what it lost is a group's committed offsets, and no record of the topic.
+    pub(super) lost_offsets: bool,
     /// Whether the system promises to lose nothing, under its settings and the faults that happened.
     pub(super) is_promised: bool,
 }
@@ -47,12 +50,18 @@ impl Judged {
             .filter(|fault| fault.effect == Effect::PoweredOff)
             .any(|fault| replicas.iter().all(|it| fault.nodes.contains(&it.to_string())));
         let allows_no_loss = |it: &checker::Promise| !it.allows.contains(&Kind::LostWrite);
+        let record = Record::of(view);
+        let mut causes: BTreeSet<_> = causes.collect();
+        let of_records = loss(outcome)
+            .or_else(|| wiped_out(&record).inspect(|_| causes = [CauseKind::WipedDisk].into()));
+        let of_offsets = loss_of_offsets(plan, outcome, &record).filter(|_| of_records.is_none());
         Ok(Judged {
-            finding: loss(outcome).unwrap_or_else(|| {
-                survival(plan, outcome, &Record::of(view))
+            lost_offsets: of_offsets.is_some(),
+            finding: of_records.or(of_offsets).unwrap_or_else(|| {
+                survival(plan, outcome, &record)
                     .unwrap_or_else(|detail| Finding { detail, ..Finding::default() })
             }),
-            causes: causes.collect(),
+            causes,
             all_lost_power,
             is_promised: outcome.promise.as_ref().is_some_and(allows_no_loss),
         })
@@ -83,12 +92,42 @@ fn loss(outcome: &checker::Outcome) -> Option<Finding> {
     })
 }
 
+/// A partition whose every copy was wiped may never get a leader again, and then no read shows its loss.
+fn wiped_out(record: &Record) -> Option<Finding> {
+    let lost = record.records_wiped_out();
+    (lost > 0).then(|| Finding {
+        outcome: Outcome::Lost,
+        detail: format!("{} lost", count(lost, "acknowledged record")),
+        why: Some("The disk that was lost had the only copy.".into()),
+        lost,
+        ..Finding::default()
+    })
+}
+
+fn loss_of_offsets(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Option<Finding> {
+    let has_one_copy = plan.system.advice()?.offset_copies == Some(1);
+    let why = if has_one_copy && record.was_coordinator_wiped_after_commits() {
+        "The disk that was lost had the only copy of a partition of __consumer_offsets.".into()
+    } else {
+        outcome.anomalies.iter().find(|it| it.kind == Kind::LostCommit)?.summary.clone()
+    };
+    Some(Finding {
+        outcome: Outcome::Lost,
+        detail: "consumer groups lost their committed offsets".into(),
+        why: Some(why),
+        ..Finding::default()
+    })
+}
+
 /// For a run that shows no loss. The error says why that proves nothing.
 fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<Finding, String> {
     if let Some(anomaly) = outcome.anomalies.first() {
         return Err(format!("the run found {}: {}", anomaly.kind, anomaly.summary));
     } else if outcome.verdict != Verdict::Valid {
         return Err(outcome.reasons.first().cloned().unwrap_or_default());
+    }
+    if let Some(warning) = outcome.warnings.iter().find(|it| it.starts_with(NOT_KEPT_DOWN)) {
+        return Err(warning.clone());
     }
     let (stats, system) = (&outcome.stats, plan.system.describe());
     if let Some((kind, _)) = stats.faults_by_kind.iter().find(|(_, it)| it.proved < it.tried) {
@@ -98,11 +137,12 @@ fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<
     } else if !record.had_records_to_lose() {
         return Err("no record was acknowledged before the first fault".into());
     }
-    let asked = match &plan.script {
-        Script::Live(steps) => steps.iter().filter_map(|step| step.action.fault()).count(),
-        Script::Lockstep(_) | Script::Random(_) => 0,
-    };
-    match record.writes(system.longest_pause()) {
+    if record.did_commits_stop(system.longest_pause()) {
+        let detail = "consumer groups stopped until the failure was undone".into();
+        return Ok(Finding { outcome: Outcome::Unavailable, detail, ..Finding::default() });
+    }
+    let asked = plan.live_steps().iter().filter_map(|step| step.action.fault()).count();
+    match record.writes(system.failover, system.longest_pause()) {
         Writes::Untold(why) => Err(why.into()),
         // Writes that stop under a part of a failure would stop under all of it. The reverse is not so.
         Writes::WentOn(_) if stats.faults < asked as u64 => {

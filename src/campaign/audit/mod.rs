@@ -4,34 +4,33 @@ mod combining;
 mod fixing;
 mod judging;
 mod outputs;
+mod rows;
 mod runner;
+mod wipes;
 mod writes;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use floodmark_report::audit::{self as table, Aside, Failure, Fix, Outcome};
-use floodmark_words::{count, list, unknown_word};
+use floodmark_report::audit::{self as table, Aside, Failure, Fix, Outcome, Skipped};
+use floodmark_words::{count, unknown_word};
 use futures_util::stream::{self, StreamExt};
 
 pub(crate) use outputs::{guide_to_rows, to_terminal, write};
 
 use self::fixing::Search;
 use self::judging::Judged;
+use self::rows::{Row, RowPlanner};
 use self::runner::Runner;
 use super::{Batch, Jobs};
-use crate::cluster::{Facility, HostsKind};
 use crate::exit::refuse;
-use crate::run::{Choices, Plan, folder};
-use crate::scenario::{Scenario, library};
+use crate::run::{Choices, Plan};
+use crate::scenario::library;
 use crate::system::remedy::{Advice, Remedy};
-use crate::system::{Description, System};
+use crate::system::{Choice, Description, System};
 
 const FORMAT: u32 = 1;
-/// The rows' own rate is enough for so many partitions. More get the same share each.
-const PARTITIONS_AT_ROWS_RATE: u32 = 12;
-const RATE_OF_A_PARTITION: u32 = 16;
 
 /// An audit that is ready to run.
 pub(crate) struct Audit {
@@ -41,23 +40,13 @@ pub(crate) struct Audit {
     /// The scenarios that were added, as they were named.
     added: Vec<String>,
     rows: Vec<Row>,
-}
-
-struct Row {
-    scenario: Arc<Scenario>,
-    plan: Plan,
+    skipped: Vec<Skipped>,
 }
 
 /// What came of a row.
 struct Answer {
     judged: Judged,
     search: Search,
-}
-
-impl Row {
-    fn slug(&self) -> String {
-        folder::slug(&self.scenario.name)
-    }
 }
 
 impl Answer {
@@ -85,10 +74,13 @@ impl Audit {
     /// One of `added` that has the name of a built-in row takes its place. `no_disks` is why this
     /// machine cannot fail a disk, if it cannot.
     pub(crate) fn new(
-        choices: Choices,
+        mut choices: Choices,
         added: &[PathBuf],
         no_disks: Option<String>,
     ) -> Result<Audit> {
+        if let Some(Choice::Attached(attachment)) = &mut choices.target {
+            attachment.uses_cluster_defaults = true;
+        }
         // As its rows get it: under a scenario, a system may have other timeouts.
         let system = choices.target(Some(&library::find(Path::new(library::AUDITED[0]))?))?;
         let cluster = system.describe();
@@ -99,70 +91,25 @@ impl Audit {
                 cluster.name
             );
         };
-        // Every row is about this one cluster, whatever its file was written for.
-        let mut for_rows = choices.clone();
-        for_rows.target.get_or_insert_default();
-        if cluster.partitions > PARTITIONS_AT_ROWS_RATE {
-            for_rows.load = for_rows.load.or_rate(cluster.partitions * RATE_OF_A_PARTITION);
-        }
-        let row = |name: &Path| {
-            let scenario = Arc::new(library::find(name)?);
-            if scenario.is_lockstep() {
-                refuse!("{} is in lockstep, and an audit's rows are live", scenario.name);
-            }
-            let mut choices = for_rows.clone();
-            if library::ON_FAULTY_DISKS.contains(&scenario.name.as_str()) && !cluster.is_attached()
-            {
-                choices.hosts.get_or_insert(HostsKind::Netns);
-            }
-            Ok(Row { plan: Plan::scripted(scenario.clone(), &choices, 0)?, scenario })
-        };
-        let other_hosts = choices.hosts.filter(|&hosts| !hosts.have(Facility::FaultyDisks));
-        let no_disks =
-            other_hosts.map(|hosts| format!("{hosts} hosts cannot fail a disk")).or(no_disks);
-        let left_out = no_disks
-            .filter(|_| !cluster.is_attached())
-            .map(|why| format!("{} were left out: {why}.", list(library::ON_FAULTY_DISKS)));
-        advice.assumed.extend(left_out.clone());
-        let fits = |name: &&str| {
-            (*name != library::ONE_RACK_DOWN || !cluster.racks.is_empty())
-                && (left_out.is_none() || !library::ON_FAULTY_DISKS.contains(name))
-        };
-        let names = library::AUDITED.into_iter().filter(fits);
-        let (mut rows, mut beyond) = (Vec::new(), Vec::new());
-        for name in names {
-            let has_nobody = name == library::CONTROLLER_DOWN && cluster.controlling().is_empty();
-            match row(Path::new(name)) {
-                made if cluster.is_attached() && (made.is_err() || has_nobody) => beyond.push(name),
-                made => rows.push(made?),
-            }
-        }
-        if rows.is_empty() {
-            refuse!(
-                "an audit injects faults; give --attach a file that has commands for kill or partition"
-            );
-        }
-        let why = "The file has no commands, or no nodes, for these rows";
-        advice
-            .assumed
-            .extend((!beyond.is_empty()).then(|| format!("{why}: {}.", beyond.join(", "))));
-        for name in added {
-            let new = row(name)?;
-            match rows.iter_mut().find(|old| old.slug() == new.slug()) {
-                Some(old) if old.scenario.is_built_in() => *old = new,
-                Some(_) => refuse!("two rows would be called {}; rename a file", new.slug()),
-                None => rows.push(new),
-            }
+        let planner = RowPlanner::new(cluster, &advice, choices.clone(), no_disks);
+        let (rows, skipped) = planner.plan(added)?;
+        advice.assumed.splice(0..0, cluster.assumptions.iter().cloned());
+        if cluster.may_have_unlisted_controllers {
+            advice
+                .assumed
+                .push("Controllers that are not in the file ran through every row.".into());
         }
         let added = added.iter().map(|name| name.to_string_lossy().into()).collect();
-        Ok(Audit { system, advice, choices, added, rows })
+        Ok(Audit { system, advice, choices, added, rows, skipped })
     }
 
     pub(crate) fn keep_only(&mut self, names: &[String]) -> Result<()> {
         let known: Vec<_> = self.rows.iter().map(|row| row.plan.name()).collect();
         let is_named = |row: &String| names.iter().any(|name| name.eq_ignore_ascii_case(row));
         let is_known = |name: &&String| known.iter().any(|row| name.eq_ignore_ascii_case(row));
-        if let Some(name) = names.iter().find(|name| !is_known(name)) {
+        if let Some(Skipped { name, why }) = self.skipped.iter().find(|row| is_named(&row.name)) {
+            refuse!("the row {name} cannot be run: {why}");
+        } else if let Some(name) = names.iter().find(|name| !is_known(name)) {
             refuse!("{}", unknown_word("row", name, known.iter().map(String::as_str)));
         }
         self.rows.retain(|row| is_named(&row.plan.name()));
@@ -215,6 +162,7 @@ impl Audit {
             format: FORMAT,
             subject: subject(cluster),
             failures: answers.into_iter().zip(&self.rows).map(|(it, row)| it.told(row)).collect(),
+            skipped: self.skipped.clone(),
             fixes: combined.map(|all| combining::told(all, place, &self.choices, &self.added)),
             assumed,
             acks_1,

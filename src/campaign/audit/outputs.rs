@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::builder::styling::Style;
 use floodmark_history::PropertyList;
-use floodmark_report::audit::{Audit, Failure, Outcome, audit_page};
+use floodmark_report::audit::{Audit, Failure, Outcome, Skipped, audit_page};
 use serde::Deserialize;
 
 use super::FORMAT;
@@ -37,7 +37,11 @@ pub(crate) fn to_terminal(audit: &Audit, out: &Path) -> String {
         let outcome = (style(finding.outcome), finding.outcome.to_string());
         vec![(PLAIN, format!("  {name}")), outcome, (PLAIN, finding.detail.clone())]
     };
-    let rows: Vec<_> = audit.failures.iter().map(row).collect();
+    let skipped = |Skipped { name, why }: &Skipped| {
+        vec![(PLAIN, format!("  {name}")), (FAINT, "skipped".into()), (PLAIN, why.clone())]
+    };
+    let rows = audit.failures.iter().map(row).chain(audit.skipped.iter().map(skipped));
+    let rows: Vec<_> = rows.collect();
     let (head, subject) = (style(audit.outcome()).bold(), harmless(&audit.subject));
     let mut text = format!(
         "{head}{}{head:#}  {FAINT}{subject}{FAINT:#}\n\n{}",

@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
+use floodmark_report::audit::Outcome;
+
 use super::Row;
 use super::judging::Judged;
 use crate::campaign::Batch;
@@ -21,6 +23,23 @@ pub(super) struct Runner<'a> {
     error: RefCell<Option<anyhow::Error>>,
 }
 
+/// The worse of what `run` gives for the row itself, and for its failure of a group's coordinator.
+async fn with_groups(row: &Row, run: impl AsyncFn(&Row) -> Judged) -> Judged {
+    let gravity = |judged: &Judged| match judged.finding.outcome {
+        Outcome::Kept => 0,
+        Outcome::Unavailable => 1,
+        Outcome::Unknown => 2,
+        Outcome::Lost => 3,
+    };
+    let own = run(row).await;
+    let Some(groups) = row.for_groups.as_ref().filter(|_| own.finding.outcome != Outcome::Lost)
+    else {
+        return own;
+    };
+    let of_groups = run(groups).await;
+    if gravity(&of_groups) > gravity(&own) { of_groups } else { own }
+}
+
 impl<'a> Runner<'a> {
     pub(super) fn new(batch: &'a Batch<'a>, jobs: usize) -> Self {
         let (done, reruns, error) = Default::default();
@@ -28,11 +47,15 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) async fn run(&self, row: &Row) -> Judged {
-        self.judge(&row.plan, format!("failures/{}", row.slug()), row.plan.name()).await
+        with_groups(row, async |row| {
+            self.judge(&row.plan, format!("failures/{}", row.slug()), row.plan.name()).await
+        })
+        .await
     }
 
     pub(super) async fn rerun(&self, row: &Row, remedies: &[Remedy]) -> Judged {
-        self.run_with(row, remedies.iter().map(|remedy| remedy.setting.clone()).collect()).await
+        let settings: Vec<_> = remedies.iter().map(|remedy| remedy.setting.clone()).collect();
+        with_groups(row, async |row| self.run_with(row, settings.clone()).await).await
     }
 
     pub(super) async fn run_with(&self, row: &Row, settings: Vec<(String, String)>) -> Judged {

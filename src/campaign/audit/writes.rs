@@ -1,10 +1,13 @@
-//! Whether each partition went on taking writes while a run's faults lasted.
+//! Whether each partition went on taking writes while a run's faults lasted, and a group its commits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use floodmark_checker::Key;
 use floodmark_history::{Assignments, Nemesis, NemesisAction, Observation, Phase, UndoKind, View};
+
+use super::wipes::Wipes;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Writes {
@@ -21,21 +24,51 @@ pub(super) enum Writes {
 struct Send {
     began: u64,
     acknowledged: Option<u64>,
+    records: u64,
 }
 
 /// Faults that overlap, from the last of them until all are undone.
 struct Hold {
     from: u64,
     until: u64,
+    /// If the faults were undone in stages, the time from the first of them until the first stage.
+    before_first_undo: Option<Range<u64>>,
     /// The partitions that had no running replica at `from`.
     dark: BTreeSet<Key>,
+}
+
+/// The time for which a partition had acknowledged nothing.
+struct Quiet {
+    length: u64,
+    /// Whether it was sent anything in that time.
+    was_tried: bool,
+}
+
+impl Quiet {
+    fn at_end_of(time: &Range<u64>, sends: &[Send]) -> Quiet {
+        let is_taken = |send: &&Send| send.acknowledged.is_some_and(|at| at < time.end);
+        let since = sends.iter().rfind(is_taken).map_or(0, |send| send.began).max(time.start);
+        Quiet {
+            length: time.end.saturating_sub(since),
+            was_tried: sends.iter().any(|send| since < send.began && send.began < time.end),
+        }
+    }
+}
+
+/// A silence of this many nanoseconds is no failover. It is less than `longest_pause`, since a node
+/// may acknowledge a little more before it finds itself cut off.
+fn silence(longest_pause: Duration) -> u64 {
+    (longest_pause * 3 / 4).as_nanos() as u64
 }
 
 /// What a history says of writes and faults.
 pub(super) struct Record {
     /// In the order in which they began.
     sends: BTreeMap<Key, Vec<Send>>,
+    /// The commits of offsets that were acknowledged, each from its beginning until then.
+    commits: Vec<Range<u64>>,
     holds: Vec<Hold>,
+    wipes: Wipes,
     first_fault: u64,
     /// When the last fault had been undone, and the closing steps began.
     closing: u64,
@@ -47,8 +80,8 @@ impl Record {
         let mut sends: BTreeMap<_, _> = keys.map(|key| (key.clone(), Vec::new())).collect();
         for call in view.calls().filter(|call| call.sent > 0) {
             let acknowledged = call.completion.filter(|_| call.outcome == Phase::Ok);
-            let send =
-                Send { began: call.invoke.time, acknowledged: acknowledged.map(|it| it.time) };
+            let acknowledged = acknowledged.map(|it| it.time);
+            let send = Send { began: call.invoke.time, acknowledged, records: call.sent };
             for key in view.event(call.invoke.index).into_iter().flat_map(|event| event.keys) {
                 sends.entry(key).or_default().push(send);
             }
@@ -56,8 +89,11 @@ impl Record {
         let closing = (view.observations())
             .filter(|it| matches!(it.observation, Observation::Step { closing: true, .. }))
             .nth(1);
+        let commits = view.calls().filter(|call| call.f == "commit" && call.outcome == Phase::Ok);
         Record {
+            commits: commits.filter_map(|it| Some(it.invoke.time..it.completion?.time)).collect(),
             holds: holds(view, &sends),
+            wipes: Wipes::of(view),
             sends,
             first_fault: view.nemesis().next().map_or(0, |event| event.time),
             closing: closing.map_or(u64::MAX, |event| event.time),
@@ -69,24 +105,46 @@ impl Record {
         self.sends.values().flatten().any(is_early)
     }
 
-    /// A partition has stopped if it was silent for most of `longest_pause` when a failure was undone.
-    /// Not for all of it, since a node may acknowledge a little more before it finds itself cut off.
-    pub(super) fn writes(&self, longest_pause: Duration) -> Writes {
-        let silence = (longest_pause * 3 / 4).as_nanos() as u64;
+    /// How many records had been acknowledged when every replica of their partition was wiped.
+    pub(super) fn records_wiped_out(&self) -> u64 {
+        let lost = self.sends.iter().flat_map(|(key, sends)| {
+            let wiped = self.wipes.of_partitions.get(key).copied();
+            sends.iter().filter(move |send| send.acknowledged.is_some_and(|at| Some(at) < wiped))
+        });
+        lost.map(|send| send.records).sum()
+    }
+
+    pub(super) fn was_coordinator_wiped_after_commits(&self) -> bool {
+        self.commits.iter().any(|commit| Some(commit.end) < self.wipes.of_coordinator)
+    }
+
+    /// Whether a group that had been committing was silent for long when a failure was undone.
+    pub(super) fn did_commits_stop(&self, longest_pause: Duration) -> bool {
+        self.holds.iter().any(|hold| {
+            let last = self.commits.iter().rfind(|commit| commit.end < hold.until);
+            let quiet_since = last.map(|commit| commit.start.max(hold.from));
+            quiet_since.is_some_and(|since| hold.until - since >= silence(longest_pause))
+        })
+    }
+
+    /// A partition has stopped if it was silent for long when a failure was undone. It also has if
+    /// it had been silent for more than a `failover` when the first part of a failure was undone,
+    /// since its later writes say nothing of that part.
+    pub(super) fn writes(&self, failover: Duration, longest_pause: Duration) -> Writes {
         let (mut stopped, mut untold) = (BTreeSet::new(), None);
         for (hold, (key, sends)) in
             self.holds.iter().flat_map(|hold| self.sends.iter().map(move |it| (hold, it)))
         {
-            let is_taken = |send: &&Send| send.acknowledged.is_some_and(|at| at < hold.until);
-            let last = sends.iter().rfind(is_taken).map_or(0, |send| send.began);
-            let quiet_since = last.max(hold.from);
-            let was_tried = sends.iter().any(|it| quiet_since < it.began && it.began < hold.until);
-            let is_long = hold.until.saturating_sub(quiet_since) >= silence;
-            if hold.dark.contains(key) || (is_long && was_tried) {
+            let Quiet { length, was_tried } = Quiet::at_end_of(&(hold.from..hold.until), sends);
+            let is_long = length >= silence(longest_pause);
+            let first_part = hold.before_first_undo.as_ref().map(|it| Quiet::at_end_of(it, sends));
+            let stopped_earlier =
+                first_part.is_some_and(|it| it.was_tried && it.length > failover.as_nanos() as u64);
+            if hold.dark.contains(key) || (is_long && was_tried) || stopped_earlier {
                 stopped.insert(key);
             } else if is_long {
                 untold = Some("some partition was sent nothing while the failure lasted");
-            } else if last <= hold.from {
+            } else if length == hold.until - hold.from {
                 untold = Some(
                     "the failure was undone too soon to tell whether writes go on; \
                      put `try await writes` after it",
@@ -119,6 +177,8 @@ fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
     let nodes = view.run_start().map_or(&[][..], |start| &start.nodes);
     let (mut assigned, mut observations) = (Assignments::default(), view.observations().peekable());
     let (mut holds, mut open) = (Vec::new(), None);
+    let mut first_fault = None;
+    let mut before_first_undo = None;
     let mut to_undo = BTreeSet::<(UndoKind, &String)>::new();
     for event in view.nemesis() {
         while let Some(earlier) = observations.next_if(|it| it.index < event.index) {
@@ -127,6 +187,7 @@ fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
         match event.action {
             NemesisAction::Own(Nemesis::Fault(fault)) => {
                 let Some(kind) = fault.effect.undone_by() else { continue };
+                first_fault.get_or_insert(event.time);
                 to_undo.extend(fault.nodes.iter().map(|node| (kind, node)));
                 let is_down = |node| to_undo.contains(&(UndoKind::Start, node));
                 let is_dark =
@@ -137,8 +198,14 @@ fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
                 to_undo.retain(|&(kind, node)| {
                     kind != undo.kind || (kind != UndoKind::Heal && !undo.nodes.contains(node))
                 });
-                let ended = open.take_if(|_| to_undo.is_empty());
-                holds.extend(ended.map(|(from, dark)| Hold { from, until: event.time, dark }));
+                if !to_undo.is_empty() {
+                    let so_far = first_fault.map(|first| first..event.time);
+                    before_first_undo = before_first_undo.or(so_far);
+                } else if let Some((from, dark)) = open.take() {
+                    let before_first_undo = before_first_undo.take();
+                    holds.push(Hold { from, until: event.time, before_first_undo, dark });
+                    first_fault = None;
+                }
             }
             _ => {}
         }
@@ -154,19 +221,66 @@ mod tests {
 
     /// A fault holds from second 2 to `until`. Partition 0 takes every send, and partition 1 has a
     /// letter for each second: `a` for acknowledged, `x` for not, and a space for no send.
-    fn writes(until: u64, letters: &str) -> Writes {
+    fn record(until: u64, letters: &str) -> Record {
         let sends = |letters: &str| {
             let all = (1..).step_by(SECOND as usize).zip(letters.chars()).filter(|it| it.1 != ' ');
-            all.map(|(began, it)| Send { began, acknowledged: (it == 'a').then_some(began) })
-                .collect()
+            let send = |(began, it)| Send {
+                began,
+                acknowledged: (it == 'a').then_some(began),
+                records: 1,
+            };
+            all.map(send).collect()
         };
-        let record = Record {
+        let hold = Hold {
+            from: 2 * SECOND,
+            until: until * SECOND,
+            before_first_undo: None,
+            dark: BTreeSet::new(),
+        };
+        Record {
             sends: [(0_u32.into(), sends("aaaaaaaaaa")), (1_u32.into(), sends(letters))].into(),
-            holds: vec![Hold { from: 2 * SECOND, until: until * SECOND, dark: BTreeSet::new() }],
+            commits: Vec::new(),
+            holds: vec![hold],
+            wipes: Wipes::default(),
             first_fault: 2 * SECOND,
             closing: u64::MAX,
+        }
+    }
+
+    const FAILOVER: Duration = Duration::from_millis(1500);
+    const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+
+    fn writes(until: u64, letters: &str) -> Writes {
+        record(until, letters).writes(FAILOVER, LONGEST_PAUSE)
+    }
+
+    #[test]
+    fn writes_that_wait_for_a_part_of_the_failure_to_be_undone_have_stopped() {
+        let healed_at_5 = |letters| {
+            let mut record = record(7, letters);
+            record.holds[0].before_first_undo = Some(2 * SECOND..5 * SECOND);
+            record.writes(FAILOVER, LONGEST_PAUSE)
         };
-        record.writes(Duration::from_secs(4))
+        assert_eq!(healed_at_5("aaxxxaaa"), Writes::Stopped(1));
+        assert!(matches!(healed_at_5("aaxxaaaa"), Writes::WentOn(_)));
+    }
+
+    #[test]
+    fn a_group_has_stopped_only_if_it_had_been_committing() {
+        let stopped = |seconds: &[u64]| {
+            let commits = seconds.iter().map(|at| at * SECOND..at * SECOND + 1).collect();
+            Record { commits, ..record(7, "") }.did_commits_stop(LONGEST_PAUSE)
+        };
+        assert!(stopped(&[1, 8]));
+        assert!(!stopped(&[1, 6, 8]) && !stopped(&[]));
+    }
+
+    #[test]
+    fn a_wipe_of_every_copy_takes_what_was_acknowledged_before_it() {
+        let mut record = record(7, "axaa");
+        assert_eq!(record.records_wiped_out(), 0);
+        record.wipes.of_partitions.insert(1_u32.into(), 3 * SECOND);
+        assert_eq!(record.records_wiped_out(), 2);
     }
 
     #[test]

@@ -61,6 +61,7 @@ impl Search {
     /// A few words on how it ended.
     pub(crate) fn outcome(&self) -> String {
         match &self.found.end {
+            End::Exhausted if self.bounds.elections == 0 => "no election was tried".into(),
             End::Exhausted => "no failure".into(),
             End::Failure(harm, steps) => format!("{harm} in {}", count(steps.len() as u64, "step")),
             End::Stopped => "out of time".into(),

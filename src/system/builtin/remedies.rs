@@ -26,5 +26,5 @@ pub(super) fn advice(settings: &Settings, nodes: usize) -> Advice {
             settings.session_timeout
         ),
     ];
-    Advice { remedies: remedies.collect(), place: "the command line", assumed }
+    Advice { remedies: remedies.collect(), place: "the command line", assumed, ..Advice::default() }
 }

@@ -61,6 +61,9 @@ pub(crate) trait Driver: Send + Sync {
         Ok(())
     }
 
+    /// Ends any process that it has started, so that no client of that can send again.
+    async fn stop(&self) {}
+
     /// It does not connect yet: a cluster that is down shows in its completions.
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>>;
 

@@ -53,11 +53,23 @@ impl Frame<'_> {
         let protocol = given.property(Broker, PROTOCOL).filter(|_| !first.uses_kraft());
         let protocol = protocol.map(str::to_owned);
         given.leave_out(|entry| Ok(self.objection(entry, &first, protocol.as_deref())))?;
+        given.refuse_placeholders()?;
 
         let mut settings = self.resolve(given)?;
         settings.idempotence = self.idempotence(given, &settings, protocol.as_deref())?;
         for release in [self.older, self.newer] {
             settings.check(release, self.nodes).map_err(bad_input)?;
+        }
+        // floodmark's own default, which a stored run also has, is lowered to fit on any release.
+        let is_chosen = matches!(given.origin_of("min-isr"), Some(Origin::File | Origin::Flag));
+        let Settings { min_isr, replication_factor, .. } = settings;
+        if is_chosen && min_isr > replication_factor && !self.older.is_at_least(3, 7) {
+            refuse!(
+                "with min.insync.replicas={min_isr} and a replication factor of \
+                 {replication_factor}, Kafka {} refuses every write under acks=all; \
+                 give your topics' own factor with --set replication-factor=N",
+                self.older
+            );
         }
         let format = given.property(Topic, TOPIC_FORMAT).or(given.property(Broker, FORMAT));
         let has =
@@ -127,7 +139,7 @@ impl Frame<'_> {
             true => Settings::kafkas_own(self.older),
             false => Settings::new(self.older, self.nodes),
         };
-        for entry in &given.entries {
+        for entry in given.entries.iter().filter(|entry| !entry.is_placeholder()) {
             let set = entry.setting().map_or(Ok(()), |(key, value)| settings.set(key, &value));
             set.map_err(|why| bad_input(format!("{}: {why}", entry.name)))?;
         }
@@ -137,10 +149,6 @@ impl Frame<'_> {
         }
         if !given.sets("lag-limit") {
             settings.lag_limit = own.lag_limit.max(settings.fetch_wait + SLACK);
-        }
-        // One replica cannot meet such a minimum, so that cluster's topics name their own factor.
-        if !given.sets("replication-factor") && settings.min_isr > 1 {
-            settings.replication_factor = self.nodes;
         }
         Ok(settings)
     }
@@ -172,6 +180,11 @@ impl Frame<'_> {
                 if self.older.has((3, 0), protocol) =>
             {
                 "Kafka ignores it under a protocol version of 3.0 or later"
+            }
+            (_, Some(Broker), "max.connections.per.ip.overrides")
+                if entry.origin == Origin::File =>
+            {
+                "it names hosts outside the cluster"
             }
             (_, Some(Broker), "broker.rack") => {
                 "each node has its own; the setting `racks` gives them"
@@ -219,7 +232,7 @@ mod tests {
             ("0.10", "", "min-isr=2 unclean-election=false replication-factor=3"),
             ("0.10", "a.b=1", "min-isr=1 unclean-election=true replication-factor=1"),
             ("4.0", "a.b=1", "unclean-election=false elr=false checkpoint-interval=5s"),
-            ("4.4", "min.insync.replicas=2", "elr=true replication-factor=3"),
+            ("4.4", "min.insync.replicas=2", "elr=true min-isr=2 replication-factor=1"),
             (
                 "4.4",
                 "default.replication.factor=2 num.partitions=12",
@@ -284,6 +297,32 @@ mod tests {
         assert_eq!(list.shortened["replica.lag.time.max.ms"].from, 30_000);
         assert!(settings.contains("fetch-wait=50ms") && !settings.contains("lag-limit=30s"));
         assert!(fitted("4.4", file, "lag-limit=30s").unwrap().0.contains("lag-limit=30s"));
+    }
+
+    #[test]
+    fn before_3_7_a_minimum_above_the_replica_count_is_not_lowered() {
+        let error = fitted("3.6.2", "min.insync.replicas=2", "").unwrap_err().to_string();
+        assert!(error.contains("--set replication-factor=N"), "{error}");
+        assert!(fitted("3.6.2", "min.insync.replicas=2", "replication-factor=3").is_ok());
+        assert!(fitted("3.6.2", "", "replication-factor=1").is_ok());
+        assert!(fitted("3.7.0", "min.insync.replicas=2", "").is_ok());
+    }
+
+    #[test]
+    fn a_placeholder_is_refused_unless_a_setting_replaces_it_or_it_decides_nothing() {
+        for (property, flag) in [
+            ("process.roles=${env:ROLES}", "combined=true"),
+            ("controller.quorum.voters=${env:VOTERS}", "controllers=3"),
+            ("min.insync.replicas={{isr}}", "min-isr=2"),
+            ("num.io.threads=$THREADS", "broker.num.io.threads=4"),
+        ] {
+            let error = fitted("4.4", property, "").unwrap_err().to_string();
+            let [name, key] = [property, flag].map(|it| it.split_once('=').unwrap().0);
+            assert!(error.contains(&format!("{name}: give --set {key}=")), "{error}");
+            assert!(fitted("4.4", property, flag).is_ok(), "{property}");
+        }
+        let file = "broker.rack=${env:AZ} node.id=$ID controller.quorum.voters=1@${env:A},2@$B:1";
+        assert!(fitted("4.4", file, "").unwrap().0.contains("controllers=2"));
     }
 
     #[test]

@@ -8,19 +8,21 @@ use floodmark_history::{PropertyList, Shortened};
 use floodmark_words::nearest_word;
 
 use super::install::Definitions;
+use super::properties_file::NOT_A_BROKERS;
 use super::server::properties::{self, Meaning, PLACE, Properties, SECRET, Scope};
-use crate::exit::bad_input;
+use crate::exit::{bad_input, refuse};
 
 const OVERRIDDEN: &str = "a setting wins over it";
 const FOREIGN: &str = "it names a class that is not Kafka's own, which could do anything";
 const UNDEFINED: &str = "this release does not define it";
+const NOT_TAKEN: &str = "only acks and enable.idempotence are taken from a client's file";
 /// Stands for a name that may be a piece of a value, such as a line of a key.
 pub(super) const STRAY_LINES: &str = "(lines that are no property)";
 
 /// Each wins over the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Origin {
-    /// A `server.properties`, which was written for another cluster.
+    /// A broker's or a client's properties file, which was written for another cluster.
     File,
     /// A scenario, which may be the record of a run that let more through.
     Stored,
@@ -48,6 +50,26 @@ impl Entry {
     /// As `--set` takes it.
     fn key(&self) -> String {
         self.scope.map_or(self.name.clone(), |scope| scope.join(&self.name))
+    }
+
+    /// As a run lists it. The names of a client's file get their scope, unlike those of a broker's.
+    fn listed_name(&self) -> String {
+        if self.scope == Some(Scope::Broker) { self.name.clone() } else { self.key() }
+    }
+
+    /// Whether its value is yet to be filled in, by a config provider, a shell or a template.
+    pub(super) fn is_placeholder(&self) -> bool {
+        let has_one = |text: &str| text.contains('$') || text.contains("{{");
+        self.origin == Origin::File
+            && match self.subject().as_str() {
+                "metadata" => false,
+                // Only the number of voters counts, and each that has a port of its own is one.
+                "controllers" => self.value.split(',').any(|voter| {
+                    let port = voter.rsplit(':').next().unwrap_or_default();
+                    has_one(voter) && !voter.contains('@') && port.trim().parse::<u16>().is_err()
+                }),
+                _ => has_one(&self.value),
+            }
     }
 
     /// The same for all that set one thing.
@@ -79,7 +101,10 @@ impl Entry {
                 return Err(self.refusal(&format!("{UNDEFINED}{}", hint.unwrap_or_default())));
             }
             (Some(None), _) => Some(UNDEFINED),
-            (Some(Some(kind)), _) if !is_of_type(&self.value, kind) => {
+            (_, Meaning::Free) if scope == Scope::Client && self.origin == Origin::File => {
+                Some(NOT_TAKEN)
+            }
+            (Some(Some(kind)), _) if !is_of_type(&self.value, kind) && !self.is_placeholder() => {
                 return Err(self.refusal(&format!("its value must be of Kafka's type {kind}")));
             }
             (Some(Some(kind)), _) if kind == "class" || self.name.contains(".class") => {
@@ -113,21 +138,50 @@ impl Given {
             let is_in_scope = |entry: &Entry| entry.scope == Some(scope);
             if given.entries.iter().any(is_in_scope) {
                 let defined = defined(scope)?;
+                if let Some(defined) = &defined {
+                    given.check_file_is_a_brokers(scope, defined)?;
+                }
                 let check = |it: &Entry| it.objection(defined.as_ref());
                 given.leave_out(|it| if is_in_scope(it) { check(it) } else { Ok(None) })?;
             }
         }
         for entry in std::mem::take(&mut given.entries) {
-            let beaten = given.entries.iter().position(|it| it.subject() == entry.subject());
+            let is_rival = |it: &Entry| it.subject() == entry.subject() || it.key() == entry.key();
+            let beaten = given.entries.iter().position(is_rival);
             match beaten.map(|place| given.entries.remove(place)) {
                 Some(old) if old.origin == Origin::File && entry.origin != Origin::File => {
-                    given.list.left_out.insert(old.name, OVERRIDDEN.into());
+                    given.list.left_out.insert(old.listed_name(), OVERRIDDEN.into());
                 }
                 _ => {}
             }
             given.entries.push(entry);
         }
         Ok(given)
+    }
+
+    fn check_file_is_a_brokers(&self, scope: Scope, defined: &Definitions) -> Result<()> {
+        let is_the_files =
+            |entry: &&Entry| entry.origin == Origin::File && entry.scope == Some(scope);
+        let of_file: Vec<_> = self.entries.iter().filter(is_the_files).collect();
+        if !of_file.is_empty() && of_file.iter().all(|entry| !defined.contains_key(&entry.name)) {
+            refuse!("properties: {NOT_A_BROKERS}: this release defines none of its properties");
+        }
+        Ok(())
+    }
+
+    /// Refuses the placeholders among the entries that are still in use.
+    pub(super) fn refuse_placeholders(&self) -> Result<()> {
+        let unknown: Vec<_> = self.entries.iter().filter(|it| it.is_placeholder()).collect();
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let lines = unknown
+            .iter()
+            .map(|it| format!("\n  {}: give --set {}=VALUE", it.listed_name(), it.subject()));
+        refuse!(
+            "a properties file has placeholders, whose values floodmark cannot know:{}",
+            lines.collect::<String>()
+        );
     }
 
     /// Lists and drops each entry that `objection` has a reason against. A flag is refused instead.
@@ -141,7 +195,7 @@ impl Given {
                 continue;
             };
             let shown = match entry.origin {
-                Origin::File if is_a_name(&entry.name) => entry.name,
+                Origin::File if is_a_name(&entry.name) => entry.listed_name(),
                 Origin::File => STRAY_LINES.into(),
                 Origin::Stored => entry.key(),
                 Origin::Flag => return Err(entry.refusal(why)),
@@ -169,13 +223,19 @@ impl Given {
     }
 
     pub(super) fn sets(&self, key: &str) -> bool {
-        self.entries.iter().any(|entry| entry.subject() == key)
+        self.origin_of(key).is_some()
+    }
+
+    pub(super) fn origin_of(&self, key: &str) -> Option<Origin> {
+        self.entries.iter().find(|entry| entry.subject() == key).map(|entry| entry.origin)
     }
 
     /// The properties that are no setting, and the account of all.
     pub(super) fn finish(mut self) -> (Properties, PropertyList) {
         let mut free = Properties::new();
-        for Entry { origin, scope, name, value } in self.entries {
+        for entry in self.entries {
+            let listed_name = entry.listed_name();
+            let Entry { origin, scope, name, value } = entry;
             let Some(scope) = scope else { continue };
             let meaning = properties::meaning(scope, &name, &value);
             if origin == Origin::File {
@@ -183,7 +243,7 @@ impl Given {
                     Meaning::Shows(key, value) => format!("as {key}={value}"),
                     _ => value.clone(),
                 };
-                self.list.used.insert(name.clone(), shown);
+                self.list.used.insert(listed_name, shown);
             }
             free.extend((meaning == Meaning::Free).then_some(((scope, name), value)));
         }
@@ -243,6 +303,22 @@ mod tests {
         let left_out =
             [STRAY_LINES, "a.key", "a.policy", "log.dirs", "min.insync.replicas", "x.license"];
         assert!(list.left_out.keys().eq(left_out));
+    }
+
+    #[test]
+    fn a_file_with_no_property_of_a_broker_is_refused() {
+        let error = sifted(&[(Origin::File, "broker.spring.kafka.producer.acks", "all")]).err();
+        assert!(error.unwrap().to_string().contains(NOT_A_BROKERS));
+    }
+
+    #[test]
+    fn a_clients_file_gives_its_acks_and_lists_the_rest() {
+        let file = ["client.acks", "client.linger.ms"].map(|key| (Origin::File, key, "1"));
+        let given = sifted(&file).unwrap();
+        assert_eq!(given.entries[0].setting(), Some(("acks", "1".into())));
+        let (free, list) = given.finish();
+        assert!(free.is_empty() && list.used.keys().eq(["client.acks"]), "{list:?}");
+        assert_eq!(list.left_out["client.linger.ms"], NOT_TAKEN);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use super::setup::{DEFAULT_HEAP_MB, OWN};
 use super::workload;
 use crate::system::Setting;
 
-const MEANINGS: [(&str, &str); 23] = [
+const MEANINGS: [(&str, &str); 24] = [
     ("version", "The release; `floodmark setup kafka VERSION` gets one"),
     ("upgrade-to", "The release that `upgrade` restarts a node on"),
     ("strategy", "Picks a release that truncates so, such as own-hw"),
@@ -15,6 +15,7 @@ const MEANINGS: [(&str, &str); 23] = [
     ("java", "The Java to run, or its home"),
     ("heap-mb", "The heap of each process"),
     ("properties", "Your server.properties; any other setting wins over it"),
+    ("client-properties", "Your producer's properties, for its acks and idempotence"),
     ("elr", "Keep eligible leader replicas (KIP-966). Needs 4.0"),
     ("fsync", "Sync each record to disk: flush.messages=1"),
     ("in-flight", "How many requests a batch is sent in"),

@@ -37,6 +37,8 @@ pub(super) mod outside;
 #[cfg(feature = "kafka")]
 mod pages;
 #[cfg(feature = "kafka")]
+mod properties_file;
+#[cfg(feature = "kafka")]
 mod proxy;
 #[cfg(feature = "kafka")]
 mod records;

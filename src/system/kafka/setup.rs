@@ -1,5 +1,6 @@
 //! Puts a cluster together from a release, floodmark's settings and Kafka's own properties.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,17 +13,28 @@ use super::client::choice::Clients;
 use super::fit::{FORMAT, Frame, PROTOCOL};
 use super::given::{Entry, Given, Origin};
 use super::install::{Distribution, Release, Runtime};
+use super::properties_file;
 use super::server::Kafka;
-use super::server::properties::{self, Scope};
+use super::server::properties::Scope;
 use super::settings::{Metadata, Settings};
 use super::topology;
 use super::workload::{self, Workload};
-use crate::exit::bad_input;
+use crate::exit::{bad_input, refuse};
 use crate::system::choice::KAFKA;
-use crate::system::{Builder, Canary, Description, Placement, Setting, System, WorkloadKind};
+use crate::system::{
+    Builder, CLIENT_PROPERTIES, Canary, Description, Placement, Setting, System, WorkloadKind,
+};
 
-pub(super) const OWN: [&str; 7] =
-    ["version", "upgrade-to", "strategy", "home", "java", "heap-mb", "properties"];
+pub(super) const OWN: [&str; 8] = [
+    "version",
+    "upgrade-to",
+    "strategy",
+    "home",
+    "java",
+    "heap-mb",
+    "properties",
+    CLIENT_PROPERTIES,
+];
 pub(super) const DEFAULT_HEAP_MB: u32 = 256;
 /// How long brokers wait for each other, unless they are told otherwise.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -68,11 +80,47 @@ impl Setup {
         Ok(())
     }
 
-    fn read(&mut self, path: &Path) -> Result<(), String> {
-        self.has_file = true;
-        self.entries.retain(|entry| entry.origin != Origin::File);
-        let all = properties::read(path)?;
-        all.iter().try_for_each(|(name, to)| self.add(Origin::File, Some(Scope::Broker), name, to))
+    /// A file takes the place of any earlier one in its scope.
+    fn add_file(&mut self, scope: Scope, all: &BTreeMap<String, String>) -> Result<(), String> {
+        self.entries.retain(|entry| entry.origin != Origin::File || entry.scope != Some(scope));
+        all.iter().try_for_each(|(name, to)| self.add(Origin::File, Some(scope), name, to))
+    }
+
+    /// The settings as far as they are right. One that is wrong is named by the build.
+    fn settings_so_far(&self) -> Settings {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_by_key(|entry| entry.origin);
+        let mut settings = defaults();
+        for (key, value) in entries.into_iter().filter_map(Entry::setting) {
+            settings.set(key, &value).ok();
+        }
+        settings
+    }
+
+    /// The release that the cluster starts on, and a sentence if its user may not expect that one.
+    fn first_release(&self) -> Result<(Release, Option<String>)> {
+        let release = match (&self.home, &self.release) {
+            (Some(home), Some(named)) if self.is_named && *named != home.release => {
+                refuse!("that home is {}, not {named}", home.release);
+            }
+            (Some(home), _) => home.release.clone(),
+            (None, release) => release.clone().unwrap_or_else(Release::newest),
+        };
+        if self.settings_so_far().uses_kraft() || !release.is_at_least(4, 0) {
+            return Ok((release, None));
+        }
+        let older = Release::newest_with_zookeeper();
+        if self.is_named || self.home.is_some() {
+            refuse!(
+                "this cluster runs under ZooKeeper, and Kafka {release} has no ZooKeeper mode; \
+                 give its own release, such as --set version={older}, or --set metadata=kraft"
+            );
+        }
+        let note = format!(
+            "The cluster runs under ZooKeeper, so it got Kafka {older}, the newest release that \
+             has it. Give your own with --set version=."
+        );
+        Ok((older, Some(note)))
     }
 
     fn set_from(&mut self, origin: Origin, key: &str, value: &str) -> Result<(), String> {
@@ -101,7 +149,13 @@ impl Setup {
                 let size = value.parse().ok().filter(|size| (64..=65536).contains(size));
                 self.heap_mb = Some(size.ok_or("give a number from 64 to 65536")?);
             }
-            "properties" => self.read(Path::new(value))?,
+            "properties" => {
+                self.has_file = true;
+                self.add_file(Scope::Broker, &properties_file::read_brokers(Path::new(value))?)?;
+            }
+            CLIENT_PROPERTIES => {
+                self.add_file(Scope::Client, &properties_file::read(Path::new(value))?)?;
+            }
             _ if workload::KEYS.contains(&key) => self.workload.set(key, value)?,
             _ if short.contains(&key) => self.add(origin, None, key, value)?,
             _ => {
@@ -139,14 +193,7 @@ impl Builder for Setup {
     }
 
     fn least_nodes(&self) -> usize {
-        let mut entries: Vec<_> = self.entries.iter().collect();
-        entries.sort_by_key(|entry| entry.origin);
-        let mut settings = defaults();
-        // One that is wrong is named by the build.
-        entries
-            .iter()
-            .filter_map(|it| it.setting())
-            .for_each(|(key, to)| drop(settings.set(key, &to)));
+        let settings = self.settings_so_far();
         let voters = if settings.combined { settings.controllers } else { 0 };
         settings.replication_factor.max(settings.racks).max(voters)
     }
@@ -155,25 +202,10 @@ impl Builder for Setup {
         if lockstep {
             return Err(bad_input("lockstep scenarios run only on the built-in log"));
         }
+        let (release, release_note) = self.first_release()?;
         let Setup {
-            release,
-            is_named,
-            upgrade_to,
-            home,
-            java,
-            heap_mb,
-            has_file,
-            is_scripted,
-            entries,
-            workload,
+            upgrade_to, home, java, heap_mb, has_file, is_scripted, entries, workload, ..
         } = *self;
-        let release = match (&home, release) {
-            (Some(home), Some(named)) if is_named && named != home.release => {
-                return Err(bad_input(format!("that home is {}, not {named}", home.release)));
-            }
-            (Some(home), _) => home.release.clone(),
-            (None, release) => release.unwrap_or_else(Release::newest),
-        };
         if upgrade_to.as_ref() == Some(&release) {
             return Err(bad_input(format!("upgrade-to is {release}, which the cluster starts on")));
         }
@@ -241,6 +273,7 @@ impl Builder for Setup {
             requests: workload.requests(),
             settings: spelt.collect(),
             properties: list,
+            assumptions: Vec::from_iter(release_note),
             placement: Placement::OwnAddress,
             // librdkafka sends again after some errors that follow an append, even with no retries.
             allow: Vec::from_iter((!settings.idempotence).then_some(Kind::Duplicate)),
@@ -265,6 +298,7 @@ impl Builder for Setup {
             second,
             formatted,
             heap_mb,
+            has_file,
             settings,
             properties,
             workload,
@@ -301,6 +335,23 @@ mod tests {
         let entries = setup(&[("properties", file.path().to_str().unwrap())]).unwrap().entries;
         let read: Vec<_> = entries.iter().map(|it| format!("{}={}", it.name, it.value)).collect();
         assert_eq!(read, ["min.insync.replicas=1", "num.io.threads=4"]);
+    }
+
+    #[test]
+    fn a_zookeeper_clusters_file_gets_a_release_that_has_zookeeper() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "zookeeper.connect=zookeeper.invalid:2181").unwrap();
+        let release = |more: &[(&str, &str)]| {
+            let settings = [&[("properties", file.path().to_str().unwrap())], more].concat();
+            let first = setup(&settings).unwrap().first_release();
+            first.map(|(release, note)| (release.to_string(), note.is_some()))
+        };
+        assert_eq!(release(&[]).unwrap(), ("3.9.1".into(), true));
+        assert_eq!(release(&[("strategy", "kip595")]).unwrap(), ("3.9.1".into(), true));
+        assert_eq!(release(&[("version", "2.8")]).unwrap(), ("2.8.2".into(), false));
+        assert_eq!(release(&[("metadata", "kraft")]).unwrap(), ("4.4.0".into(), false));
+        let refusal = release(&[("version", "4.4")]).unwrap_err().to_string();
+        assert!(refusal.contains("has no ZooKeeper mode"), "{refusal}");
     }
 
     #[test]

@@ -106,7 +106,14 @@ fn a_wrong_way_in_is_named_before_any_fault(rig: &Rig) {
     assert_has(&rig.run("run --attach 192.0.2.1:9092 --faults kill", 2).stderr, "no commands");
     let unasked = rig.run("run --attach staging.toml --faults kill", 2).stderr;
     assert_has(&unasked, "192.0.2.3 'sudo systemctl start kafka'");
+    assert_has(&unasked, "At most 1 node will be down at once");
     assert_has(&unasked, "give --yes");
+    rig.sandbox.write("two.toml", live(&["kill n1", "pause n2"], ""));
+    let two = rig.run("run --attach staging.toml --scenario two.toml --yes", 2);
+    assert_has(&two.stderr, "give --max-down 2");
+    let audit =
+        rig.run("audit --attach staging.toml --only two-killed --set replication-factor=3", 2);
+    assert_has(&audit.stderr, "two-killed cannot be run: it has 2 nodes down at once");
     assert!(!rig.sandbox.path("runs").exists());
 }
 
@@ -136,12 +143,54 @@ fn only_acks_1_loses_to_a_leader_that_is_cut_off(rig: &Rig) {
     assert_has(&ran.stderr, rig.topics()[0].strip_suffix("-0").unwrap());
 }
 
+/// The test crashes n3 by itself. Later it plays systemd, and restarts n3 once floodmark has killed it.
+fn what_others_do_to_the_cluster_is_heeded(rig: &Rig) {
+    let steps = [
+        "workload start",
+        "await isr 2 within 1m",
+        "try pause n1",
+        "await isr 3 within 1m",
+        "kill n3",
+        "try kill n2",
+        "await isr 2 within 1m",
+        "await isr 3 within 1m",
+        "start n3",
+    ];
+    rig.sandbox.write("others.toml", live(&steps, "[workload]\nrate = 50"));
+    let running = rig.spawn("run --attach staging.toml --scenario others.toml --yes --out others");
+    for (cue, command) in [
+        (r#""f":"send""#, "kill --signal=KILL"),
+        ("is under-replicated on n3", "start"),
+        (r#""f":"proof""#, "start"),
+    ] {
+        let history = || std::fs::read_to_string(rig.sandbox.path("others/history.jsonl")).ok();
+        eventually(cue, || history()?.contains(cue).then_some(()));
+        rig.inside("ssh", &format!("192.0.2.3 systemctl {command} kafka")).exits(0);
+    }
+    assert_has(&running.wait().stdout, "n3 answered before floodmark started it");
+    assert_eq!(rig.sandbox.json("others/result.json")["stats"]["faults"], 1);
+}
+
+fn a_run_that_is_interrupted_during_a_pause_leaves_no_topic(rig: &Rig) {
+    let steps = ["workload start", "await writes within 1m", "pause leader", "sleep 10m"];
+    rig.sandbox.write("paused.toml", live(&steps, "[workload]\nrate = 50"));
+    let running = rig
+        .spawn("run --attach staging.toml --scenario paused.toml --client java --yes --out paused");
+    let history = || std::fs::read_to_string(rig.sandbox.path("paused/history.jsonl")).ok();
+    eventually("the pause shows", || history()?.contains(r#""f":"proof""#).then_some(()));
+    kill(Pid::from_raw(running.id()), Signal::SIGINT).unwrap();
+    let ran = running.exits(3);
+    assert!(!ran.stderr.contains("may be left"), "{}", ran.stderr);
+    eventually("the topic is gone", || rig.topics().is_empty().then_some(()));
+}
+
 fn no_way_out_leaves_a_fault_open(rig: &Rig) {
     rig.sandbox
         .write("long.toml", live(&["produce", "partition n1 | n2", "kill n3", "sleep 10m"], ""));
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
-        let running = rig
-            .spawn(&format!("run --attach staging.toml --scenario long.toml --yes --out {signal}"));
+        let running = rig.spawn(&format!(
+            "run --attach staging.toml --scenario long.toml --max-down 2 --yes --out {signal}"
+        ));
         eventually("the faults are in force", || (rig.harm() == (1, 2)).then_some(()));
         assert!(processes().iter().all(|it| !it.command.contains("FAKE-login")));
         kill(Pid::from_raw(running.id()), signal).unwrap();
@@ -166,6 +215,8 @@ fn no_way_out_leaves_a_fault_open(rig: &Rig) {
 fn a_cluster_behind_tls_and_ssh_is_judged_and_left_whole() {
     let rig = Rig::start();
     a_wrong_way_in_is_named_before_any_fault(&rig);
+    what_others_do_to_the_cluster_is_heeded(&rig);
+    a_run_that_is_interrupted_during_a_pause_leaves_no_topic(&rig);
     only_acks_1_loses_to_a_leader_that_is_cut_off(&rig);
     no_way_out_leaves_a_fault_open(&rig);
     let mut grep = Command::new("grep");

@@ -3,6 +3,7 @@
 
 #[cfg(feature = "kafka")]
 mod attach;
+mod audit;
 #[cfg(feature = "kafka")]
 mod clients;
 #[cfg(feature = "kafka")]

@@ -19,6 +19,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::{Op, Step};
 use serde_json::{Value as Json, json};
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 pub(crate) use self::command::Command;
@@ -52,7 +53,7 @@ pub(crate) struct Program {
     briefing: Box<dyn Briefing>,
     open_limit: Duration,
     /// With the task that ends the process when it is dropped.
-    running: OnceLock<(Arc<Session>, JoinSet<()>)>,
+    running: OnceLock<(Arc<Session>, Mutex<JoinSet<()>>)>,
     failure: Failure,
 }
 
@@ -81,9 +82,8 @@ impl Program {
         let plain = ClientOptions::new(Duration::from_secs(1), Durability::Configured);
         let ping = (self.opening(plain), self.open_limit);
         let failure = self.failure.clone();
-        self.running
-            .set(Session::start(&self.command, folder, &first, layout, ping, failure)?)
-            .ok();
+        let (session, task) = Session::start(&self.command, folder, &first, layout, ping, failure)?;
+        self.running.set((session, Mutex::new(task))).ok();
         self.check().await
     }
 
@@ -129,6 +129,12 @@ impl Driver for Program {
     async fn check(&self) -> Result<()> {
         self.session()?.ping().await;
         self.failure.borrow().clone().map_or(Ok(()), |why| Err(anyhow::Error::msg(why)))
+    }
+
+    async fn stop(&self) {
+        if let Some((_, task)) = self.running.get() {
+            task.lock().await.shutdown().await;
+        }
     }
 
     fn open(&self, _nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {

@@ -1,5 +1,6 @@
 //! The nodes of an attached cluster, which only their owner's commands end and start.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,12 +10,14 @@ use async_trait::async_trait;
 use floodmark_history::Blame;
 use floodmark_nemesis::commanded::{CommandedHosts, Orders};
 use floodmark_nemesis::{Exit, Host, Hosts, Program, State, Watcher};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Found;
 use crate::system::{Deployment, Nodes};
 
 const PAUSE: Duration = Duration::from_millis(200);
+/// A broker that is up takes a connection and a login in less than this.
+const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Commanded {
     found: Arc<Found>,
@@ -33,7 +36,7 @@ impl Deployment for Commanded {
     fn attach(&self, folder: &Path, watcher: Arc<dyn Watcher>) -> Result<Arc<dyn Hosts>> {
         let Found { file, brokers, .. } = &*self.found;
         let orders = Orders {
-            addresses: brokers.iter().cloned().collect(),
+            addresses: brokers.iter().map(|it| (it.node.clone(), it.address.clone())).collect(),
             blows: file.blows.clone(),
             folder: file.folder.clone(),
             limit: file.limit,
@@ -77,6 +80,20 @@ impl Deployment for Commanded {
         {
             sleep(PAUSE).await;
         }
+    }
+
+    async fn answers(&self, nodes: &Nodes, node: &Host) -> bool {
+        let Some(address) = nodes.hosts.remote_address(node) else { return false };
+        let opened = timeout(ANSWER_LIMIT, self.found.security.open(&address, &self.topic)).await;
+        matches!(opened, Ok(Ok(_)))
+    }
+
+    async fn unhealthy_nodes(
+        &self,
+        _nodes: &Nodes,
+        down: &BTreeSet<Host>,
+    ) -> Result<BTreeMap<String, String>> {
+        self.found.unhealthy_nodes(down).await
     }
 
     /// It is told only of the exits that it asked for.

@@ -3,7 +3,9 @@
 mod consent;
 mod deployment;
 pub(crate) mod file;
+mod health;
 mod survey;
+mod visibility;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,23 +14,25 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_nemesis::Host;
+use floodmark_words::list;
 use floodmark_words::setting::{duration, spell_duration};
 use rand::RngExt;
 
 use self::deployment::Commanded;
 use self::file::ClusterFile;
-use self::survey::Survey;
+use self::survey::{PARTITIONS, REPLICATION_FACTOR, Survey};
 use super::install::Release;
-use super::outside::{self, Known, Outside};
+use super::outside::{self, Known, Outside, TopicDefaults};
+use super::properties_file;
 use super::security::Security;
 use super::server::properties::{Meaning, Scope, meaning};
 use super::settings::Settings;
-use crate::exit::refuse;
+use crate::exit::{bad_input, refuse};
 use crate::system::choice::ATTACHED;
 use crate::system::remedy::{Advice, Safeguard};
 use crate::system::{
-    Attachment, Builder, Description, Exposure, Parts, Placement, Promise, Setting, System,
-    replica_names,
+    Attachment, Builder, CLIENT_PROPERTIES, Description, Exposure, Parts, Placement, Promise,
+    Setting, System, replica_names,
 };
 
 /// A controller's own may differ from what a broker shows.
@@ -36,14 +40,24 @@ const SESSION: &str = "session-timeout";
 /// Kafka's own, for a cluster that does not show its settings.
 const USUAL_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(9), Duration::from_secs(30));
 const STARTUP: Duration = Duration::from_secs(180);
+/// The replicas of a run's topic, where there are as many brokers.
+const USUAL_COPIES: usize = 3;
 
 /// The cluster, as it was when the command began.
 pub(crate) struct Found {
     file: ClusterFile,
     security: Arc<Security>,
     survey: Survey,
-    /// With their addresses.
-    brokers: Vec<(Host, String)>,
+    brokers: Vec<AttachedBroker>,
+    /// What the client's properties say of `acks` and idempotence, as settings.
+    client_settings: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+struct AttachedBroker {
+    node: Host,
+    id: i32,
+    address: String,
 }
 
 impl std::fmt::Debug for Found {
@@ -57,6 +71,18 @@ fn wait_for<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))
 }
 
+fn random_name() -> String {
+    format!("{:016x}", rand::make_rng::<rand_chacha::ChaCha8Rng>().random::<u64>())
+}
+
+fn new_topic_name() -> String {
+    format!("floodmark-{}", random_name())
+}
+
+fn max_down(attachment: &Attachment) -> usize {
+    attachment.max_down.unwrap_or(1).into()
+}
+
 impl Found {
     fn find(attachment: &Attachment) -> Result<Found> {
         let given = attachment.cluster.clone().unwrap_or_default();
@@ -67,9 +93,20 @@ impl Found {
             ClusterFile { bootstrap: given, ..ClusterFile::default() }
         };
         let properties = attachment.client_properties.as_ref().or(file.client_properties.as_ref());
-        let security =
-            Arc::new(properties.map(|path| Security::read(path)).transpose()?.unwrap_or_default());
-        let survey = wait_for(survey::survey(&file.bootstrap, &security))?;
+        let mut security =
+            properties.map(|path| Security::read(path)).transpose()?.unwrap_or_default();
+        let mut client_settings = Vec::new();
+        if let Some(path) = properties {
+            for (name, value) in properties_file::read(path).map_err(bad_input)? {
+                if let Meaning::Setting(key, value) = meaning(Scope::Client, &name, &value) {
+                    security.left_out.remove(&name);
+                    client_settings.push((key, value));
+                }
+            }
+        }
+        let security = Arc::new(security);
+        let survey =
+            wait_for(survey::survey(&file.bootstrap, &security, attachment.uses_cluster_defaults))?;
         let mut named: Vec<_> =
             file.nodes.iter().filter_map(|(node, id)| Some((node.clone(), (*id)?))).collect();
         if !is_file {
@@ -86,15 +123,31 @@ impl Found {
         {
             refuse!("the cluster has a broker {id} at {at}, and the file's [nodes] lack it");
         }
-        let brokers =
-            named.into_iter().map(|(node, id)| (node, survey.brokers[&id].clone())).collect();
-        Ok(Found { file, security, survey, brokers })
+        let broker = |(node, id)| AttachedBroker { node, id, address: survey.brokers[&id].clone() };
+        let brokers = named.into_iter().map(broker).collect();
+        Ok(Found { file, security, survey, brokers, client_settings })
     }
 
+    /// The nodes of the file that are no brokers.
+    fn controllers(&self) -> Vec<Host> {
+        let others = self.file.nodes.iter().filter(|(_, id)| id.is_none());
+        others.map(|(node, _)| node.clone()).collect()
+    }
+
+    /// If the cluster does not describe its quorum, as under ZooKeeper, a file that lists any
+    /// controllers is taken to list them all.
+    fn may_have_unlisted_controllers(&self) -> bool {
+        let listed = self.controllers().len();
+        let Some(voters) = &self.survey.voters else { return listed == 0 };
+        voters.iter().filter(|id| !self.survey.brokers.contains_key(id)).count() > listed
+    }
+
+    /// Where the cluster does not show how safe a topic is, these settings are the least safe.
     fn settings(&self) -> Settings {
         let mut settings = Settings::kafkas_own(&Release::newest());
         (settings.session_timeout, settings.lag_limit) = USUAL_TIMEOUTS;
         settings.elr = self.survey.has_elr;
+        settings.unclean_election = true;
         for (name, value) in &self.survey.properties {
             if let Meaning::Setting(key, value) = meaning(Scope::Broker, name, value) {
                 settings.set(key, &value).ok();
@@ -106,7 +159,7 @@ impl Found {
 
 struct Setup {
     found: Arc<Found>,
-    has_consent: bool,
+    attachment: Attachment,
     outside: outside::Setup,
     session: Option<Duration>,
 }
@@ -118,12 +171,11 @@ pub(crate) fn attach(attachment: &Attachment) -> Result<Box<dyn Builder>> {
         .cloned()
         .map_or_else(|| Found::find(attachment).map(Arc::new), Ok)?;
     let found = attachment.found.get_or_init(|| found).clone();
-    Ok(Box::new(Setup {
-        found,
-        has_consent: attachment.yes,
-        outside: outside::Setup::default(),
-        session: None,
-    }))
+    let mut outside = outside::Setup::default();
+    for (key, value) in &found.client_settings {
+        outside.set(key, value).map_err(|why| bad_input(format!("{CLIENT_PROPERTIES}: {why}")))?;
+    }
+    Ok(Box::new(Setup { found, attachment: attachment.clone(), outside, session: None }))
 }
 
 impl Builder for Setup {
@@ -159,15 +211,27 @@ impl Builder for Setup {
         if lockstep {
             refuse!("lockstep scenarios run only on the built-in log");
         }
-        let Setup { found, has_consent, outside, session } = *self;
+        let Setup { found, attachment, outside, session } = *self;
         let (mut settings, survey) = (found.settings(), &found.survey);
         settings.session_timeout = session.unwrap_or(settings.session_timeout);
-        let others = found.file.nodes.iter().filter(|(_, id)| id.is_none());
+        let mut shown = survey.properties.clone();
+        if !attachment.uses_cluster_defaults {
+            settings.replication_factor = found.brokers.len().min(USUAL_COPIES);
+            settings.partitions = 1;
+            shown.retain(|name, _| ![REPLICATION_FACTOR, PARTITIONS].contains(&name.as_str()));
+        } else if !shown.contains_key(REPLICATION_FACTOR) && !outside.sets("replication-factor") {
+            refuse!(
+                "the cluster does not show its {REPLICATION_FACTOR}, so that is unknown; \
+                 let the user DESCRIBE_CONFIGS, or give --set replication-factor=N"
+            );
+        }
         let mut description = Description {
             name: ATTACHED.into(),
             version: format!("cluster {}", survey.cluster_id),
-            replicas: found.brokers.iter().map(|(node, _)| node.clone()).collect(),
-            controllers: others.map(|(node, _)| node.clone()).collect(),
+            replicas: found.brokers.iter().map(|broker| broker.node.clone()).collect(),
+            controllers: found.controllers(),
+            max_down: Some(max_down(&attachment)),
+            may_have_unlisted_controllers: found.may_have_unlisted_controllers(),
             failover: settings.session_timeout,
             longest_timer: settings.lag_limit,
             startup: STARTUP,
@@ -176,24 +240,30 @@ impl Builder for Setup {
             settings: BTreeMap::from([(SESSION.into(), spell_duration(settings.session_timeout))]),
             ..Description::default()
         };
-        description.properties.used.clone_from(&survey.properties);
+        let defaults = TopicDefaults::shown_in(&shown);
+        let unknown = outside.left_unknown(&defaults);
+        description.properties.used = shown;
         description.properties.left_out.clone_from(&found.security.left_out);
-        if survey.properties.is_empty() {
-            let why = "the cluster does not show them, and Kafka's defaults are taken";
-            description.properties.left_out.insert("the brokers' settings".into(), why.into());
+        if !unknown.is_empty() {
+            description.assumptions.push(format!(
+                "The cluster does not show its {}. What is unknown was not set on the topic.",
+                list(&unknown)
+            ));
         }
-        let (are_defaults, security) = (!survey.properties.is_empty(), found.security.clone());
-        let known = Known { settings, are_defaults, strategy: survey.strategy, security };
+        let security = found.security.clone();
+        let known = Known { settings, defaults, strategy: survey.strategy, security };
         let outside = Arc::new(outside.build(known, &mut description)?);
-        Ok(Arc::new(Attached { description, found, has_consent, outside }))
+        Ok(Arc::new(Attached { description, found, attachment, outside, unknown }))
     }
 }
 
 struct Attached {
     description: Description,
     found: Arc<Found>,
-    has_consent: bool,
+    attachment: Attachment,
     outside: Arc<Outside>,
+    /// The topic's properties that neither the cluster nor the user has given a value.
+    unknown: Vec<&'static str>,
 }
 
 impl System for Attached {
@@ -211,22 +281,21 @@ impl System for Attached {
         let mut advice =
             super::remedies::advice(settings, self.description.replicas.len(), settings.elr);
         advice.remedies.retain(|remedy| remedy.safeguard != Safeguard::Elr);
-        advice.assumed = vec![format!(
-            "{} Each fix was tried on that topic alone.",
-            super::remedies::about_the_topic(settings, "the cluster's defaults")
-        )];
+        let source = "the cluster's defaults, unless --set gave others";
+        let topic = super::remedies::about_the_topic(settings, source, &self.unknown);
+        advice.assumed = vec![
+            format!("{topic} Each fix was tried on that topic alone."),
+            "No group or transaction ran, so the internal topics were not audited.".into(),
+        ];
         Some(advice)
     }
 
     fn get_consent(&self, faults: &[&str]) -> Result<()> {
-        consent::ask(&self.found, faults, self.has_consent)
+        consent::ask(&self.found, &self.attachment, faults)
     }
 
     fn parts(self: Arc<Self>) -> Parts {
-        let topic = format!(
-            "floodmark-{:016x}",
-            rand::make_rng::<rand_chacha::ChaCha8Rng>().random::<u64>()
-        );
+        let topic = new_topic_name();
         self.outside
             .clone()
             .parts_with(Arc::new(Commanded::new(self.found.clone(), &topic)), &topic)

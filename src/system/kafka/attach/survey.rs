@@ -4,23 +4,33 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::{select_ok, try_join_all};
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use kafka_protocol::messages::{ApiVersionsRequest, DescribeConfigsRequest, FetchRequest};
+use kafka_protocol::messages::{
+    ApiVersionsRequest, CreateTopicsRequest, DescribeConfigsRequest, FetchRequest, TopicName,
+};
 use kafka_protocol::protocol::Request;
 use tokio::time::timeout;
 
+use super::{health, new_topic_name, random_name, visibility};
 use crate::exit::{bad_input, refuse};
 use crate::system::kafka::outside::metadata;
 use crate::system::kafka::security::Security;
-use crate::system::kafka::wire::{Broker, TIMEOUT, address_of};
+use crate::system::kafka::wire::{Broker, TIMEOUT, address_of, within};
 
 const BROKER_RESOURCE: i8 = 4;
+pub(super) const REPLICATION_FACTOR: &str = "default.replication.factor";
+pub(super) const PARTITIONS: &str = "num.partitions";
+const MIN_ISR: &str = "min.insync.replicas";
+const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 const ZOOKEEPER_SESSION: &str = "zookeeper.session.timeout.ms";
 const KRAFT_SESSION: &str = "broker.session.timeout.ms";
 /// Only these are asked for, so no secret is even sent.
-const WANTED: [&str; 7] = [
-    "min.insync.replicas",
-    "unclean.leader.election.enable",
+const WANTED: [&str; 9] = [
+    REPLICATION_FACTOR,
+    PARTITIONS,
+    MIN_ISR,
+    UNCLEAN_ELECTION,
     "log.flush.interval.messages",
     "replica.lag.time.max.ms",
     "process.roles",
@@ -32,13 +42,22 @@ pub(super) struct Survey {
     pub(super) cluster_id: String,
     /// Each one's address, by its id.
     pub(super) brokers: BTreeMap<i32, String>,
-    /// Of the first broker. Empty if it does not show them.
+    /// The settings that the cluster shows, under the names of a broker's properties.
     pub(super) properties: BTreeMap<String, String>,
     pub(super) has_elr: bool,
+    /// The ids of KRaft's voters, if the cluster has a quorum and describes it.
+    pub(super) voters: Option<Vec<i32>>,
+    /// Why floodmark cannot be sure that it sees every topic, if it cannot.
+    pub(super) why_topics_may_be_hidden: Option<String>,
     pub(super) strategy: &'static str,
 }
 
-pub(super) async fn survey(bootstrap: &str, security: &Security) -> Result<Survey> {
+/// With `asks_controller`, the defaults of a topic are also asked of the controller.
+pub(super) async fn survey(
+    bootstrap: &str,
+    security: &Security,
+    asks_controller: bool,
+) -> Result<Survey> {
     let addresses: Vec<_> = bootstrap.split(',').map(str::trim).collect();
     let has_port =
         |it: &&str| it.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
@@ -84,14 +103,22 @@ pub(super) async fn survey(bootstrap: &str, security: &Security) -> Result<Surve
         4.. => "kip101",
         _ => "own-hw",
     };
+    // A broker may close the connection over a request that it refuses, so each gets its own.
+    let connect = async || security.open(&brokers[&id], "").await;
+    let of_broker = within(TIMEOUT, async { properties(&mut connect().await?, id).await }).await;
+    let of_topic = match asks_controller {
+        true => within(TIMEOUT, async { topic_defaults(&mut connect().await?).await }).await,
+        false => Ok(BTreeMap::new()),
+    };
+    let quorum = async { health::quorum(&mut connect().await?).await }.await;
+    let visibility =
+        async { visibility::confirm_all_topics_show(&mut connect().await?, &random_name()).await };
     Ok(Survey {
+        why_topics_may_be_hidden: visibility.await.err().map(|error| format!("{error:#}")),
+        voters: quorum.ok().map(|it| it.current_voters.iter().map(|it| *it.replica_id).collect()),
         cluster_id: known.cluster_id.as_deref().unwrap_or_default().into(),
         has_elr: matches!(timeout(TIMEOUT, has_elr(&mut first)).await, Ok(Ok(true))),
-        properties: timeout(TIMEOUT, properties(&mut first, id))
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .unwrap_or_default(),
+        properties: [of_broker, of_topic].into_iter().flat_map(Result::unwrap_or_default).collect(),
         brokers,
         strategy,
     })
@@ -103,6 +130,31 @@ async fn has_elr(broker: &mut Broker) -> Result<bool> {
     let mut features = reply.finalized_features.iter();
     Ok(features
         .any(|it| *it.name == *"eligible.leader.replicas.version" && it.max_version_level > 0))
+}
+
+/// What a new topic would get, by a request that only validates. The controller answers it, and
+/// the controller's own defaults are the ones that count.
+async fn topic_defaults(broker: &mut Broker) -> Result<BTreeMap<String, String>> {
+    let topic = CreatableTopic::default()
+        .with_name(TopicName(new_topic_name().into()))
+        .with_num_partitions(-1)
+        .with_replication_factor(-1);
+    let request = CreateTopicsRequest::default().with_topics(vec![topic]).with_validate_only(true);
+    let result = broker.ask(&request, 5).await?.topics.pop().context("the reply names no topic")?;
+    ensure!(result.error_code == 0 && result.replication_factor > 0);
+    let mut defaults = BTreeMap::from([
+        (REPLICATION_FACTOR.to_owned(), result.replication_factor.to_string()),
+        (PARTITIONS.to_owned(), result.num_partitions.to_string()),
+    ]);
+    for config in result.configs.into_iter().flatten() {
+        let name = match config.name.as_str() {
+            name @ (MIN_ISR | UNCLEAN_ELECTION) => name,
+            "flush.messages" => "log.flush.interval.messages",
+            _ => continue,
+        };
+        defaults.extend(config.value.map(|value| (name.to_owned(), value.to_string())));
+    }
+    Ok(defaults)
 }
 
 async fn properties(broker: &mut Broker, id: i32) -> Result<BTreeMap<String, String>> {

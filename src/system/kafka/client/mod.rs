@@ -90,6 +90,8 @@ impl ClientSetup {
     pub(super) fn config(&self, timeout: Duration, own: &[(&str, String)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", self.site.brokers()).set_log_level(RDKafkaLogLevel::Emerg);
+        // A request that outlives the run must not have a deleted topic made again.
+        config.set("allow.auto.create.topics", "false");
         config
             .set("socket.timeout.ms", properties::request_timeout(timeout).as_millis().to_string());
         let given = self.given.iter().map(|(name, value)| (name.as_str(), value.as_str()));

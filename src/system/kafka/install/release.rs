@@ -27,6 +27,11 @@ impl Release {
         Release::exact(TRIED[TRIED.len() - 1]).expect("a release that was tried is well formed")
     }
 
+    /// The last that was tried and can run under ZooKeeper.
+    pub(crate) fn newest_with_zookeeper() -> Release {
+        "3".parse().expect("a release of 3.x was tried")
+    }
+
     /// From a whole version number, as in the name of a jar.
     pub(super) fn exact(text: &str) -> Result<Release, String> {
         let is_whole = |numbers: &Vec<u32>| numbers.len() == if numbers[0] == 0 { 4 } else { 3 };

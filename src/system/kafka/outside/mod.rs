@@ -14,8 +14,8 @@ use floodmark_nemesis::{Host, State};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
-pub(super) use self::setup::Known;
 pub(crate) use self::setup::Setup;
+pub(super) use self::setup::{Known, TopicDefaults};
 use super::client::choice::Clients;
 use super::observe::Coordinators;
 use super::proxy::Proxy;
@@ -32,7 +32,7 @@ use crate::system::{
 };
 
 /// The last that names topics, and so needs no ids. Leader epochs came with 7.
-const METADATA_VERSION: i16 = 9;
+pub(super) const METADATA_VERSION: i16 = 9;
 
 /// What all clusters of one system share.
 pub(crate) struct Outside {

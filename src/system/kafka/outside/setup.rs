@@ -12,6 +12,7 @@ use crate::exit::{bad_input, refuse};
 use crate::system::kafka::client::choice::{ClientChoice, Clients};
 use crate::system::kafka::install::{Distribution, Release, Runtime};
 use crate::system::kafka::security::Security;
+use crate::system::kafka::server::config::Config;
 use crate::system::kafka::server::properties::{Meaning, Properties, Scope, meaning};
 use crate::system::kafka::settings::{Acks, Settings};
 use crate::system::kafka::workload::Workload;
@@ -29,7 +30,9 @@ const SHORT: [&str; 8] = [
 ];
 const OF_THE_CLIENT: [&str; 3] = ["client", "client-version", "commit-first"];
 const PATTERNS: [&str; 2] = ["topic.*", "client.*"];
-const USUAL_COPIES: usize = 3;
+/// The settings that decide how safe a topic is, each with the topic's property.
+const SAFETY: [(&str, &str); 2] =
+    [("min-isr", "min.insync.replicas"), ("unclean-election", "unclean.leader.election.enable")];
 /// Long enough for any run, and for a look at a topic that is kept.
 const RETENTION_MS: &str = "604800000";
 
@@ -44,13 +47,45 @@ pub(crate) struct Setup {
 /// What is known of a cluster before any setting.
 pub(in crate::system::kafka) struct Known {
     pub(in crate::system::kafka) settings: Settings,
-    /// Whether a topic gets those unless it is told otherwise.
-    pub(in crate::system::kafka) are_defaults: bool,
+    pub(in crate::system::kafka) defaults: TopicDefaults,
     pub(in crate::system::kafka) strategy: &'static str,
     pub(in crate::system::kafka) security: Arc<Security>,
 }
 
+/// What a topic gets unless it is told otherwise.
+pub(in crate::system::kafka) enum TopicDefaults {
+    /// They do not matter, since the topic is given every setting.
+    Overridden,
+    /// The known settings, but for these properties, which the cluster does not show.
+    Inherited { unknown: Vec<&'static str> },
+}
+
+impl TopicDefaults {
+    /// For a cluster that has shown these properties.
+    pub(in crate::system::kafka) fn shown_in(properties: &Config) -> Self {
+        let names = SAFETY.into_iter().map(|(_, name)| name);
+        TopicDefaults::Inherited {
+            unknown: names.filter(|name| !properties.contains_key(*name)).collect(),
+        }
+    }
+}
+
 impl Setup {
+    pub(in crate::system::kafka) fn sets(&self, key: &str) -> bool {
+        self.short.iter().any(|(given, _)| given == key)
+    }
+
+    /// The topic's properties that the cluster does not show, and that no setting gives.
+    pub(in crate::system::kafka) fn left_unknown(
+        &self,
+        defaults: &TopicDefaults,
+    ) -> Vec<&'static str> {
+        let TopicDefaults::Inherited { unknown } = defaults else { return Vec::new() };
+        let left =
+            SAFETY.into_iter().filter(|(key, name)| unknown.contains(name) && !self.sets(key));
+        left.map(|(_, name)| name).collect()
+    }
+
     pub(crate) fn settings() -> Vec<Setting> {
         let mut all = crate::system::kafka::listing::settings();
         all.retain(|it| Setup::keys().any(|key| key == it.name));
@@ -103,7 +138,10 @@ impl Setup {
         settings.partitions = description.partitions;
         let known = Known {
             settings,
-            are_defaults: is_leaderless,
+            defaults: match is_leaderless {
+                true => TopicDefaults::Inherited { unknown: Vec::new() },
+                false => TopicDefaults::Overridden,
+            },
             strategy: "kip595",
             security: Arc::default(),
         };
@@ -117,13 +155,11 @@ impl Setup {
         known: Known,
         description: &mut Description,
     ) -> Result<Outside> {
-        let Known { mut settings, are_defaults, strategy, security } = known;
+        let Known { mut settings, defaults, strategy, security } = known;
         let (nodes, mut workload) =
             (description.replicas.len(), Workload { kind: self.kind, ..Workload::default() });
-        if description.is_attached() {
-            settings.replication_factor = nodes.min(USUAL_COPIES);
-        }
         let inherited = settings.safety(usize::MAX);
+        let left_unknown = self.left_unknown(&defaults);
         settings.idempotence = self.kind.needs(Coordinated::Transactions);
         self.short
             .iter()
@@ -148,7 +184,13 @@ impl Setup {
         }
 
         let mut topic_config = settings.safety(settings.replication_factor);
-        topic_config.retain(|name, value| !are_defaults || inherited.get(name) != Some(value));
+        if let TopicDefaults::Inherited { unknown } = &defaults {
+            let wanted = settings.safety(usize::MAX);
+            topic_config.retain(|name, _| match unknown.contains(&name.as_str()) {
+                true => !left_unknown.contains(&name.as_str()),
+                false => wanted.get(name) != inherited.get(name),
+            });
+        }
         // A cluster's defaults may let it drop records.
         let lasting = [
             ("cleanup.policy", "delete"),
@@ -164,7 +206,10 @@ impl Setup {
         let given = Scope::Client.of(&self.properties).collect();
         let clients = Clients::new(&workload.client, &settings, given, security.clone(), java)?;
 
-        let short = settings.entries().into_iter().filter(|(key, _)| SHORT.contains(key));
+        // A replay would set on the topic whatever is recorded here.
+        let is_known = |key| !SAFETY.iter().any(|it| it.0 == key && left_unknown.contains(&it.1));
+        let short = settings.entries().into_iter();
+        let short = short.filter(|(key, _)| SHORT.contains(key) && is_known(*key));
         let of_the_client = workload.entries().filter_map(|(key, value)| Some((key, value?)));
         description
             .settings
@@ -189,5 +234,41 @@ impl Setup {
             workload,
             clients,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use floodmark_nemesis::Host;
+
+    use super::*;
+
+    /// The topic's `min.insync.replicas`, and the recorded `min-isr`, on a topic with one replica.
+    fn min_isr(shown: Option<&str>, given: Option<&str>) -> [Option<String>; 2] {
+        let mut settings = Settings::kafkas_own(&Release::newest());
+        let mut setup = Setup::default();
+        let mut properties = Config::new();
+        if let Some(value) = shown {
+            settings.set("min-isr", value).unwrap();
+            properties.insert("min.insync.replicas".into(), value.into());
+        }
+        if let Some(value) = given {
+            setup.set("min-isr", value).unwrap();
+        }
+        let defaults = TopicDefaults::shown_in(&properties);
+        let known = Known { settings, defaults, strategy: "kip595", security: Arc::default() };
+        let mut description =
+            Description { replicas: vec![Host::new("n1")], ..Description::default() };
+        let mut outside = setup.build(known, &mut description).unwrap();
+        [outside.topic_config.remove("min.insync.replicas"), description.settings.remove("min-isr")]
+    }
+
+    #[test]
+    fn a_topic_is_given_only_what_the_user_has_set() {
+        let value = |text: &str| Some(text.to_owned());
+        assert_eq!(min_isr(None, None), [None, None]);
+        assert_eq!(min_isr(None, Some("1")), [value("1"), value("1")]);
+        assert_eq!(min_isr(Some("2"), None), [None, value("2")]);
+        assert_eq!(min_isr(Some("2"), Some("1")), [value("1"), value("1")]);
     }
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
+use floodmark_words::list;
+use futures_util::future::join_all;
 use kafka_protocol::error::{ParseResponseErrorCode, ResponseError};
 use kafka_protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
@@ -25,6 +27,8 @@ use crate::system::{Nodes, Topic};
 const LIMIT: Duration = Duration::from_secs(25);
 /// For a follower to serve a partition that its own metadata has.
 const FOLLOWER_LIMIT: Duration = Duration::from_secs(5);
+/// For a deletion to reach every broker, and for any late request to have the topic auto-created.
+const RECREATION_WINDOW: Duration = Duration::from_secs(2);
 /// The last of each request that names topics.
 const VERSION: i16 = 5;
 
@@ -62,7 +66,13 @@ impl Topic for Visit {
         } else if !self.was_asked_for.load(Ordering::Relaxed) {
             return None;
         }
-        let remove = async || within(TIMEOUT * 3, self.remove_topic(nodes)).await;
+        // A broker that was paused still has requests of the run's clients to read, and one of those
+        // could have the topic made again. By the time that it answers a new one, it has read them.
+        self.brokers_that_list_topic(nodes).await;
+        let remove = async || {
+            within(TIMEOUT * 3, self.remove_topic(nodes)).await?;
+            self.confirm_gone(nodes).await
+        };
         let error = retry(LIMIT, remove).await.err()?;
         Some(format!("The topic {topic} may be left, since it could not be removed: {error:#}"))
     }
@@ -171,6 +181,23 @@ impl Visit {
         let own = own.with_context(|| format!("{node} does not tell clients its own address"))?;
         let held = all.iter().filter(|it| it.replica_nodes.contains(&own));
         Ok(held.map(|it| (it.partition_index.cast_unsigned(), 0)).collect())
+    }
+
+    /// Asks every broker. One that does not answer lists nothing.
+    async fn brokers_that_list_topic<'a>(&self, nodes: &'a Nodes) -> Vec<&'a Host> {
+        let lists = async |node| {
+            let known = metadata(&mut self.open(nodes, node).await.ok()?, Some(&self.topic)).await;
+            known.ok()?.topics.iter().any(|topic| !topic.partitions.is_empty()).then_some(node)
+        };
+        join_all(nodes.description.replicas.iter().map(lists)).await.into_iter().flatten().collect()
+    }
+
+    /// Fails if a broker still has the topic, or has it again, some time after it was deleted.
+    async fn confirm_gone(&self, nodes: &Nodes) -> Result<()> {
+        tokio::time::sleep(RECREATION_WINDOW).await;
+        let brokers = self.brokers_that_list_topic(nodes).await;
+        ensure!(brokers.is_empty(), "it is still in the metadata of {}", list(brokers));
+        Ok(())
     }
 
     async fn remove_topic(&self, nodes: &Nodes) -> Result<()> {

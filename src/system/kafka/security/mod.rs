@@ -4,6 +4,8 @@
 
 mod connect;
 mod stores;
+#[cfg(test)]
+mod trust_tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,7 +15,7 @@ use openssl::ssl::{SslConnector, SslMethod};
 use regex_lite::Regex;
 
 use super::given::{STRAY_LINES, is_a_name};
-use super::server::properties;
+use super::properties_file;
 use crate::exit::bad_input;
 use crate::secrets;
 
@@ -24,6 +26,8 @@ const UNREAD: &str = "they are not among the properties of TLS and SASL that are
 pub(crate) struct Security {
     tls: Option<Tls>,
     sasl: Option<Sasl>,
+    /// A copy of a truststore's certificates for librdkafka, which is removed when this is dropped.
+    trust_anchors: Option<tempfile::TempPath>,
     pub(super) for_librdkafka: Vec<(String, String)>,
     pub(super) for_java: Vec<(String, String)>,
     /// The names of the file's other properties, each with the reason.
@@ -64,7 +68,8 @@ impl Reader {
 
 impl Security {
     pub(super) fn read(path: &Path) -> Result<Security> {
-        let security = properties::read(path).map_err(anyhow::Error::msg).and_then(Security::of);
+        let security =
+            properties_file::read(path).map_err(anyhow::Error::msg).and_then(Security::of);
         security.map_err(|error| bad_input(format!("{}: {error:#}", path.display())))
     }
 
@@ -96,7 +101,15 @@ impl Security {
     fn read_tls(&mut self, file: &mut Reader) -> Result<()> {
         let mut connector = SslConnector::builder(SslMethod::tls_client())?;
         if let Some(trusted) = stores::trusted(file).context("cannot read the truststore")? {
-            self.tell("ssl.ca.pem", stores::to_pem(&trusted)?);
+            if stores::has_every_issuer(&trusted) {
+                self.tell("ssl.ca.pem", stores::to_pem(&trusted)?);
+            } else {
+                // librdkafka reads OpenSSL's marks of trust only from a file.
+                let file = tempfile::NamedTempFile::new()?.into_temp_path();
+                std::fs::write(&file, stores::to_trust_anchors(&trusted)?)?;
+                self.tell("ssl.ca.location", file.as_os_str().as_encoded_bytes());
+                self.trust_anchors = Some(file);
+            }
             let mut store = openssl::x509::store::X509StoreBuilder::new()?;
             trusted.into_iter().try_for_each(|it| store.add_cert(it))?;
             // Java trusts each certificate in the store, whether or not it is a root.

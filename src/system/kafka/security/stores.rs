@@ -5,13 +5,16 @@ use std::io::Read;
 use anyhow::{Context, Result, anyhow, ensure};
 use openssl::pkcs12::Pkcs12;
 use openssl::pkey::{PKey, Private};
-use openssl::x509::X509;
+use openssl::x509::{X509, X509VerifyResult};
 
 use super::Reader;
 
 const MAX_BYTES: u64 = 16 << 20;
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const PEM_BEGIN: &str = "-----BEGIN ";
+const PEM_LINE_BYTES: usize = 48;
+/// The DER of OpenSSL's `X509_CERT_AUX` with one trusted use, `serverAuth` (1.3.6.1.5.5.7.3.1).
+const TRUSTED_FOR_SERVERS: [u8; 14] = [0x30, 12, 0x30, 10, 6, 8, 0x2b, 6, 1, 5, 5, 7, 3, 1];
 
 type Identity = (PKey<Private>, Vec<X509>);
 
@@ -41,6 +44,26 @@ pub(super) fn identity(file: &mut Reader) -> Result<Option<Identity>> {
 
 pub(super) fn to_pem(certificates: &[X509]) -> Result<Vec<u8>> {
     Ok(certificates.iter().map(|it| it.to_pem()).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+/// Whether every chain that reaches one of `certificates` goes on to a root among them.
+pub(super) fn has_every_issuer(certificates: &[X509]) -> bool {
+    let has_issuer =
+        |subject| certificates.iter().any(|issuer| issuer.issued(subject) == X509VerifyResult::OK);
+    certificates.iter().all(|certificate| has_issuer(certificate))
+}
+
+/// As `openssl x509 -addtrust serverAuth` writes them. OpenSSL ends a chain at such a certificate
+/// even if it is no root, as Java does at any certificate of a truststore.
+pub(super) fn to_trust_anchors(certificates: &[X509]) -> Result<String> {
+    let mut pem = String::new();
+    for certificate in certificates {
+        let der = [certificate.to_der()?.as_slice(), &TRUSTED_FOR_SERVERS].concat();
+        pem += "-----BEGIN TRUSTED CERTIFICATE-----\n";
+        pem.extend(der.chunks(PEM_LINE_BYTES).map(|it| openssl::base64::encode_block(it) + "\n"));
+        pem += "-----END TRUSTED CERTIFICATE-----\n";
+    }
+    Ok(pem)
 }
 
 /// With `key_password`, a private key is wanted, which may have a password of its own. As in Java,

@@ -64,6 +64,8 @@ pub(super) struct Kafka {
     /// What a KRaft controller finds on a new disk.
     pub(super) formatted: Formatted,
     pub(super) heap_mb: u32,
+    /// Whether its settings come from a user's `server.properties`.
+    pub(super) has_file: bool,
     pub(super) settings: Settings,
     pub(super) properties: Properties,
     pub(super) workload: Workload,

@@ -1,9 +1,6 @@
 //! Kafka's own properties, as users pass them through: which are free, and which floodmark must know of.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-
-use crate::source::Source;
 
 pub(crate) type Properties = BTreeMap<(Scope, String), String>;
 
@@ -62,11 +59,12 @@ const BROKER: Reserved = &[
             "broker.id",
             "control.plane.",
             "controller.listener.",
+            "controller.quorum.auto.join.",
+            "cordoned.log.dirs",
             "early.start.listeners",
             "host.name",
             "inter.broker.listener.",
             "listener",
-            "log.dir",
             "metadata.log.dir",
             "node.id",
             "port",
@@ -114,6 +112,7 @@ pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
         (Broker, "broker.session.timeout.ms" | "zookeeper.session.timeout.ms") => {
             millis("session-timeout")
         }
+        (Broker, "log.dir" | "log.dirs") => Meaning::Reserved(PLACE),
         (Broker, "default.replication.factor") => same("replication-factor"),
         (Broker, "num.partitions") => same("partitions"),
         (Broker, "controller.quorum.voters" | "controller.quorum.bootstrap.servers") => {
@@ -139,9 +138,17 @@ pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> Meaning {
     }
 }
 
-/// A `server.properties`. Kafka trims each value, and so does this.
-pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, String>, String> {
-    let source = Source::read(path).map_err(|error| error.to_string())?;
-    let all = java_properties::read(source.text().as_bytes()).map_err(|error| error.to_string())?;
-    Ok(all.into_iter().map(|(name, value)| (name, value.trim().to_owned())).collect())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_property_is_reserved_by_what_it_names_and_not_by_how_it_begins() {
+        for name in
+            ["log.dir", "log.dirs", "cordoned.log.dirs", "controller.quorum.auto.join.enable"]
+        {
+            assert_eq!(meaning(Scope::Broker, name, "x"), Meaning::Reserved(PLACE), "{name}");
+        }
+        assert_eq!(meaning(Scope::Broker, "log.dir.failure.timeout.ms", "1"), Meaning::Free);
+    }
 }
