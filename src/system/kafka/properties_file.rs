@@ -63,9 +63,7 @@ fn parse_brokers(bytes: &[u8]) -> Result<BTreeMap<String, String>, String> {
     }
     let mut all = parse(bytes)?;
     let has = |name: &&str| all.contains_key(*name);
-    if all.is_empty() {
-        return Err(refusal("it has no property"));
-    } else if let Some(name) = OF_A_CLIENT.into_iter().find(has)
+    if let Some(name) = OF_A_CLIENT.into_iter().find(has)
         && !OF_A_BROKER.iter().any(has)
     {
         return Err(refusal(&format!("{name} is a client's property, for --client-properties")));
@@ -92,7 +90,6 @@ mod tests {
             ("Topic: orders\tPartitionCount: 2\tReplicationFactor: 3\n", "kafka-topics"),
             ("  num.partitions=3 sensitive=false synonyms={}\n", "kafka-configs"),
             ("application.id=orders\ncompression.type=zstd\n", "application.id is a client's"),
-            ("# nothing\n", "no property"),
         ] {
             let error = parse_brokers(text.as_bytes()).unwrap_err();
             assert!(error.starts_with(NOT_A_BROKERS) && error.contains(wanted), "{error}");
