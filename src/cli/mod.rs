@@ -21,12 +21,16 @@ mod shrink;
 mod usage;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::exit::Exit;
 use crate::terminal::{self, BAD};
+
+/// How long a command that has ended waits for its tasks to be dropped, and for blocking calls.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(3);
 
 const EXIT_CODES: &str = "\
 Start with:
@@ -112,9 +116,38 @@ fn conclude(result: Result<Exit>) -> ExitCode {
 
 /// Runs a command that starts clusters.
 fn with_clusters(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
-    runtime.block_on(async {
+    block_on(async {
         crate::run::interrupt::listen()?;
         command.await
     })
+}
+
+/// Runs `work` in a runtime of its own. A blocking call that is still going on then is abandoned:
+/// librdkafka's commit of offsets waits for a coordinator for ever, though its cluster is gone.
+fn block_on(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_timeout(SHUTDOWN_LIMIT);
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn a_command_ends_though_a_blocking_call_never_returns() {
+        let (_unblock, blocked) = mpsc::channel::<()>();
+        let (report_end, ended) = mpsc::channel();
+        let command = async move {
+            let (report_start, started) = tokio::sync::oneshot::channel();
+            tokio::task::spawn_blocking(move || report_start.send(()).map(|()| blocked.recv()));
+            started.await?;
+            Ok(Exit::Pass)
+        };
+        std::thread::spawn(move || report_end.send(block_on(command).is_ok()));
+        assert_eq!(ended.recv_timeout(SHUTDOWN_LIMIT * 10), Ok(true));
+    }
 }
