@@ -71,14 +71,6 @@ impl Found {
         }
         let mut connection = connection.context("no broker answers")?;
 
-        let every_topic = MetadataRequest::default().with_topics(None);
-        let metadata = within(TIMEOUT * 3, connection.ask(&every_topic, METADATA_VERSION)).await?;
-        for (id, partition) in out_of_sync(&metadata) {
-            let name = self.broker_with(id).map_or(format!("broker {id}"), Host::to_string);
-            let trouble = format!("{partition} is under-replicated on {name}");
-            troubles.insert(name, trouble);
-        }
-
         if self.survey.voters.is_some() {
             match quorum(&mut connection).await {
                 Ok(quorum) => troubles.extend(self.voters_behind(&quorum, down)),
@@ -86,6 +78,15 @@ impl Found {
                 Err(_) if !down.is_empty() => {}
                 Err(error) => return Err(error),
             }
+        }
+
+        // Of one node's troubles, an owner most needs to hear of this one, so it replaces the others.
+        let every_topic = MetadataRequest::default().with_topics(None);
+        let metadata = within(TIMEOUT * 3, connection.ask(&every_topic, METADATA_VERSION)).await?;
+        for (id, partition) in out_of_sync(&metadata) {
+            let name = self.broker_with(id).map_or(format!("broker {id}"), Host::to_string);
+            let trouble = format!("{partition} is under-replicated on {name}");
+            troubles.insert(name, trouble);
         }
         troubles.retain(|name, _| !down.contains(&Host::new(name)));
         Ok(troubles)
