@@ -45,3 +45,40 @@ impl Wipes {
         wipes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use floodmark_checker::History;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_wipe_takes_only_what_has_no_copy_elsewhere() {
+        let wipe = json!({"id": 1, "step": "wipe n1", "nodes": ["n1"], "effect": "wiped"});
+        let events = [
+            (
+                "observer",
+                "run-start",
+                json!({"format": 1, "nodes": ["n1", "n2"], "keys": [0, 1, 2]}),
+            ),
+            ("observer", "assignment", json!({"key": 0, "replicas": ["n1"]})),
+            ("observer", "assignment", json!({"key": 1, "replicas": ["n1", "n2"]})),
+            ("observer", "assignment", json!({"key": 2, "replicas": ["n2"]})),
+            ("observer", "coordinator", json!({"of": "group"})),
+            ("nemesis", "wipe", wipe),
+        ];
+        let mut lines = String::new();
+        for (index, (process, f, value)) in events.into_iter().enumerate() {
+            let event = json!({
+                "index": index, "time": index, "type": "info",
+                "process": process, "f": f, "value": value, "node": "n1",
+            });
+            lines += &format!("{event}\n");
+        }
+        let history = History::read(lines.as_bytes()).unwrap();
+        let wipes = Wipes::of(View::new(&history));
+        assert_eq!(wipes.of_partitions, [(0_u32.into(), 5)].into());
+        assert_eq!(wipes.of_coordinator, Some(5));
+    }
+}
