@@ -134,6 +134,7 @@ fn only_acks_1_loses_to_a_leader_that_is_cut_off(rig: &Rig) {
     assert_has(&ran.stdout, "kill 1 of 1, partition 1 of 1");
     assert!(!ran.stdout.contains("warning"), "{}", ran.stdout);
     assert_eq!(rig.sandbox.json("kept/run.json")["settings"]["min-isr"], "2");
+    assert_eq!(rig.sandbox.json("kept/run.json")["settings"]["idempotence"], "true");
     assert_eq!(rig.sandbox.events("kept", "replica-log").len(), 3);
     eventually("the topic is gone", || rig.topics().is_empty().then_some(()));
 

@@ -251,7 +251,13 @@ impl Builder for Setup {
             ));
         }
         let security = found.security.clone();
-        let known = Known { settings, defaults, strategy: survey.strategy, security };
+        let known = Known {
+            settings,
+            defaults,
+            strategy: survey.strategy,
+            allows_idempotence: survey.allows_idempotence,
+            security,
+        };
         let outside = Arc::new(outside.build(known, &mut description)?);
         Ok(Arc::new(Attached { description, found, attachment, outside, unknown }))
     }

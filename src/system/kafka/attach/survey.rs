@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::{select_ok, try_join_all};
+use kafka_protocol::error::ParseResponseErrorCode;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::{
-    ApiVersionsRequest, CreateTopicsRequest, DescribeConfigsRequest, FetchRequest, TopicName,
+    ApiVersionsRequest, CreateTopicsRequest, DescribeConfigsRequest, FetchRequest,
+    InitProducerIdRequest, TopicName,
 };
 use kafka_protocol::protocol::Request;
 use tokio::time::timeout;
@@ -19,6 +21,8 @@ use crate::system::kafka::security::Security;
 use crate::system::kafka::wire::{Broker, TIMEOUT, address_of, within};
 
 const BROKER_RESOURCE: i8 = 4;
+/// The version of `Fetch` that came with Kafka 1.0.
+const FETCH_OF_1_0: i16 = 6;
 pub(super) const REPLICATION_FACTOR: &str = "default.replication.factor";
 pub(super) const PARTITIONS: &str = "num.partitions";
 const MIN_ISR: &str = "min.insync.replicas";
@@ -45,6 +49,8 @@ pub(super) struct Survey {
     /// The settings that the cluster shows, under the names of a broker's properties.
     pub(super) properties: BTreeMap<String, String>,
     pub(super) has_elr: bool,
+    /// Whether it is Kafka 1.0 or later, and its ACLs let the user be an idempotent producer.
+    pub(super) allows_idempotence: bool,
     /// The ids of KRaft's voters, if the cluster has a quorum and describes it.
     pub(super) voters: Option<Vec<i32>>,
     /// Why floodmark cannot be sure that it sees every topic, if it cannot.
@@ -113,7 +119,9 @@ pub(super) async fn survey(
     let quorum = async { health::quorum(&mut connect().await?).await }.await;
     let visibility =
         async { visibility::confirm_all_topics_show(&mut connect().await?, &random_name()).await };
+    let idempotence = within(TIMEOUT, async { allows_idempotence(&mut connect().await?).await });
     Ok(Survey {
+        allows_idempotence: idempotence.await.unwrap_or(false),
         why_topics_may_be_hidden: visibility.await.err().map(|error| format!("{error:#}")),
         voters: quorum.ok().map(|it| it.current_voters.iter().map(|it| *it.replica_id).collect()),
         cluster_id: known.cluster_id.as_deref().unwrap_or_default().into(),
@@ -130,6 +138,14 @@ async fn has_elr(broker: &mut Broker) -> Result<bool> {
     let mut features = reply.finalized_features.iter();
     Ok(features
         .any(|it| *it.name == *"eligible.leader.replicas.version" && it.max_version_level > 0))
+}
+
+/// Asks for a producer id, as a producer would. A broker that has none to give yet has checked the ACLs.
+async fn allows_idempotence(broker: &mut Broker) -> Result<bool> {
+    let request = InitProducerIdRequest::default().with_transactional_id(None);
+    let error = broker.ask(&request, 1).await?.error_code.err();
+    let is_recent = broker.newest(FetchRequest::KEY)? >= FETCH_OF_1_0;
+    Ok(is_recent && error.is_none_or(|error| error.is_retriable()))
 }
 
 /// What a new topic would get, by a request that only validates. The controller answers it, and

@@ -10,6 +10,7 @@ use floodmark_words::unknown_word;
 use super::Outside;
 use crate::exit::{bad_input, refuse};
 use crate::system::kafka::client::choice::{ClientChoice, Clients};
+use crate::system::kafka::idempotence;
 use crate::system::kafka::install::{Distribution, Release, Runtime};
 use crate::system::kafka::security::Security;
 use crate::system::kafka::server::config::Config;
@@ -49,6 +50,8 @@ pub(in crate::system::kafka) struct Known {
     pub(in crate::system::kafka) settings: Settings,
     pub(in crate::system::kafka) defaults: TopicDefaults,
     pub(in crate::system::kafka) strategy: &'static str,
+    /// Whether its release and its ACLs let producers be idempotent by default.
+    pub(in crate::system::kafka) allows_idempotence: bool,
     pub(in crate::system::kafka) security: Arc<Security>,
 }
 
@@ -73,6 +76,15 @@ impl TopicDefaults {
 impl Setup {
     pub(in crate::system::kafka) fn sets(&self, key: &str) -> bool {
         self.short.iter().any(|(given, _)| given == key)
+    }
+
+    /// Whether `idempotence` was given, and stands. A later `acks` that forbids it wins, as when a
+    /// stored run is replayed with that flag.
+    fn decides_idempotence(&self) -> bool {
+        let forbids =
+            |(key, value): &(String, String)| key == "acks" && !value.eq_ignore_ascii_case("all");
+        let last = self.short.iter().rfind(|given| given.0 == "idempotence" || forbids(given));
+        last.is_some_and(|(key, _)| key == "idempotence")
     }
 
     /// The topic's properties that the cluster does not show, and that no setting gives.
@@ -143,6 +155,7 @@ impl Setup {
                 false => TopicDefaults::Overridden,
             },
             strategy: "kip595",
+            allows_idempotence: true,
             security: Arc::default(),
         };
         let outside = self.build(known, description)?;
@@ -155,12 +168,11 @@ impl Setup {
         known: Known,
         description: &mut Description,
     ) -> Result<Outside> {
-        let Known { mut settings, defaults, strategy, security } = known;
+        let Known { mut settings, defaults, strategy, allows_idempotence, security } = known;
         let (nodes, mut workload) =
             (description.replicas.len(), Workload { kind: self.kind, ..Workload::default() });
         let inherited = settings.safety(usize::MAX);
         let left_unknown = self.left_unknown(&defaults);
-        settings.idempotence = self.kind.needs(Coordinated::Transactions);
         self.short
             .iter()
             .try_for_each(|(key, value)| settings.set(key, value))
@@ -169,6 +181,13 @@ impl Setup {
             .iter()
             .try_for_each(|(key, value)| workload.set(key, value))
             .map_err(bad_input)?;
+        if !self.decides_idempotence() {
+            let property =
+                |name: &str| Some(self.properties.get(&(Scope::Client, name.into()))?.as_str());
+            let is_allowed = (allows_idempotence && workload.has_idempotent_client())
+                || self.kind.needs(Coordinated::Transactions);
+            settings.idempotence = is_allowed && idempotence::is_possible(&settings, property);
+        }
         workload.check(&settings)?;
         if settings.replication_factor > nodes {
             refuse!(
@@ -256,11 +275,49 @@ mod tests {
             setup.set("min-isr", value).unwrap();
         }
         let defaults = TopicDefaults::shown_in(&properties);
-        let known = Known { settings, defaults, strategy: "kip595", security: Arc::default() };
+        let known = Known {
+            settings,
+            defaults,
+            strategy: "kip595",
+            allows_idempotence: true,
+            security: Arc::default(),
+        };
         let mut description =
             Description { replicas: vec![Host::new("n1")], ..Description::default() };
         let mut outside = setup.build(known, &mut description).unwrap();
         [outside.topic_config.remove("min.insync.replicas"), description.settings.remove("min-isr")]
+    }
+
+    #[test]
+    fn producers_are_idempotent_where_the_cluster_and_the_settings_allow() {
+        for (allows_idempotence, given, is_on) in [
+            (true, "", true),
+            (false, "", false),
+            (false, "idempotence=true", true),
+            (true, "idempotence=false", false),
+            (true, "idempotence=true acks=1", false),
+            (true, "client.retries=0", false),
+        ] {
+            let mut setup = Setup::default();
+            for (key, value) in given.split(' ').filter_map(|it| it.split_once('=')) {
+                setup.set(key, value).unwrap();
+            }
+            let known = Known {
+                settings: Settings::new(&Release::newest(), 1),
+                defaults: TopicDefaults::Overridden,
+                strategy: "kip595",
+                allows_idempotence,
+                security: Arc::default(),
+            };
+            let mut description =
+                Description { replicas: vec![Host::new("n1")], ..Description::default() };
+            assert_eq!(
+                setup.build(known, &mut description).unwrap().settings.idempotence,
+                is_on,
+                "{given}"
+            );
+            assert_eq!(description.allow.is_empty(), is_on);
+        }
     }
 
     #[test]
