@@ -10,7 +10,7 @@ use floodmark_nemesis::{FaultyDisk, Host, Witness};
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::wear::Repair;
+use super::wear::{self, Repair};
 use super::{Cluster, View};
 use crate::system::ReplicaLogs;
 
@@ -44,7 +44,7 @@ impl Cluster {
     }
 
     pub(crate) fn note_power_loss(&self, node: &Host) {
-        self.watcher.wear.with(node, |it| it.has_lost_power = true);
+        self.watcher.wear.with(node, wear::Node::lose_power);
     }
 
     /// The last words of a node that has exited by itself, and has not been ready since it lost power.

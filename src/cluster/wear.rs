@@ -27,6 +27,9 @@ pub(super) struct Node {
     pub(super) ever_met: Option<Repair>,
     /// Whether its files may have been damaged before that process started.
     pub(super) is_suspect: bool,
+    /// Whether a call has failed since its folder was last emptied. After a sync that fails, a power
+    /// loss takes more than the unsynced data.
+    pub(super) has_had_failed_call: bool,
     /// Whether it has lost power since it was last ready.
     pub(super) has_lost_power: bool,
     /// Whether calls to its disk fail now.
@@ -47,12 +50,18 @@ impl Node {
         (self.needs, self.ever_met) = (None, None);
     }
 
+    pub(super) fn lose_power(&mut self) {
+        self.has_lost_power = true;
+        self.is_suspect |= self.has_had_failed_call;
+    }
+
     pub(super) fn become_ready(&mut self) {
         self.is_suspect = false;
         self.has_lost_power = false;
     }
 
     pub(super) fn meet(&mut self, repair: Option<Repair>) {
+        self.has_had_failed_call |= repair == Some(Repair::Restart);
         self.met = self.met.max(repair);
         self.ever_met = self.ever_met.max(repair);
     }
@@ -77,6 +86,19 @@ mod tests {
     fn needs(mut node: Node, code: Option<i32>, signal: Option<i32>) -> Option<Repair> {
         node.excuse(&Exit { asked: false, code, signal, stderr_tail: String::new() });
         node.needs
+    }
+
+    #[test]
+    fn a_power_loss_excuses_no_exit_unless_a_call_had_failed() {
+        for (met, repair) in [(None, None), (Some(Repair::Restart), Some(Repair::Empty))] {
+            let mut node = Node::default();
+            node.meet(met);
+            node.start();
+            node.become_ready();
+            node.lose_power();
+            node.start();
+            assert_eq!(needs(node, Some(1), None), repair);
+        }
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub(super) struct LogFile {
     starts: Vec<u64>,
     /// Appended, and not yet written.
     buffer: Vec<u8>,
+    /// The file's length when it was opened, or last synced.
+    synced_bytes: u64,
 }
 
 enum Frame {
@@ -63,7 +65,7 @@ impl LogFile {
                 }
             }
         }
-        Ok((LogFile { path, file, starts, buffer: Vec::new() }, size - end))
+        Ok((LogFile { path, file, starts, buffer: Vec::new(), synced_bytes: end }, size - end))
     }
 
     pub(super) fn leo(&self) -> Offset {
@@ -98,14 +100,22 @@ impl LogFile {
         Ok(true)
     }
 
-    pub(super) fn sync(&self) -> Result<(), Fatal> {
+    /// After a sync has failed, Linux still serves the pages that it could not write, and no later sync
+    /// writes them. They are cut off, so that the next process does not take them for durable.
+    pub(super) fn sync(&mut self) -> Result<(), Fatal> {
         assert!(self.buffer.is_empty());
-        self.file.sync_data().map_err(Fatal::file("sync", &self.path))
+        if let Err(error) = self.file.sync_data() {
+            self.file.set_len(self.synced_bytes).ok();
+            return Err(Fatal::file("sync", &self.path)(error));
+        }
+        self.synced_bytes = self.bytes();
+        Ok(())
     }
 
     pub(super) fn truncate(&mut self, to: Offset) -> Result<(), Fatal> {
         assert!(self.buffer.is_empty());
         self.starts.truncate(to.0 as usize + 1);
+        self.synced_bytes = self.synced_bytes.min(self.bytes());
         self.file.set_len(self.bytes()).map_err(Fatal::file("truncate", &self.path))
     }
 

@@ -189,10 +189,16 @@ fn no_way_out_leaves_a_fault_open(rig: &Rig) {
     rig.sandbox
         .write("long.toml", live(&["produce", "partition n1 | n2", "kill n3", "sleep 10m"], ""));
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        // Either end of the cut may fall behind before the kill, so all three nodes count as down.
         let running = rig.spawn(&format!(
-            "run --attach staging.toml --scenario long.toml --max-down 2 --yes --out {signal}"
+            "run --attach staging.toml --scenario long.toml --max-down 3 --yes --out {signal}"
         ));
-        eventually("the faults are in force", || (rig.harm() == (1, 2)).then_some(()));
+        eventually("the faults are in force", || {
+            let result =
+                std::fs::read_to_string(rig.sandbox.path(&format!("{signal}/result.json")));
+            assert!(result.is_err(), "the run ended: {result:?}");
+            (rig.harm() == (1, 2)).then_some(())
+        });
         assert!(processes().iter().all(|it| !it.command.contains("FAKE-login")));
         kill(Pid::from_raw(running.id()), signal).unwrap();
         let ran = running.wait();
