@@ -45,7 +45,9 @@ fn name_of(text: &str) -> String {
     let mut words = without_paths
         .flat_map(|token| token.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
     let named = words.find(|word| is_identifier(word) && !WRAPPERS.contains(word));
-    let mut name = named.map_or_else(|| without_numbers(text), str::to_owned);
+    // Each wrapper puts its own words first, so a long text has its cause after its last colon.
+    let cause = text.rsplit(": ").next().filter(|_| text.len() > LONGEST_NAME);
+    let mut name = named.map_or_else(|| without_numbers(cause.unwrap_or(text)), str::to_owned);
     shorten(&mut name, LONGEST_NAME);
     name
 }
@@ -80,6 +82,10 @@ mod tests {
             ("[Error 45] OutOfOrderSequenceNumber", "OutOfOrderSequenceNumber"),
             ("Timed out ProduceRequest", "Timed out ProduceRequest"),
             ("write /data/NLgiiP/1.blk: full", "write /data/NLgiiP/N.blk: full"),
+            (
+                "commit-txn: Transaction error: Failed to end transaction: Broker: Producer is fenced",
+                "Producer is fenced",
+            ),
             ("not-leader", "not-leader"),
             ("HTTP 503 from n12\nand more", "HTTP N from nN"),
         ] {

@@ -23,7 +23,7 @@ use floodmark_history::{Observation, Stall, Stalled, Value};
 use floodmark_nemesis::{Host, State};
 use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use self::replicas::Log;
 use self::wait::Wait;
@@ -215,7 +215,13 @@ impl<'a> Closing<'a> {
         let cluster = self.cluster;
         let (mut producer, mut wait) = (self.process(Durability::Strongest)?, Wait::new(self));
         let (mut copied, end) = (0, self.ends(partition).into_iter().max().unwrap_or(0));
+        let mut opened = Instant::now();
         loop {
+            // A client can get stuck by itself, and that must not pass for a cluster that takes no sends.
+            if opened.elapsed() > self.stall_limit() {
+                producer = self.process(Durability::Strongest)?;
+                opened = Instant::now();
+            }
             let sent = producer.send(partition, 1).await;
             let why = sent.error.clone().unwrap_or(NO_OFFSET.into());
             if let Some(probe) = Probe::of(partition, sent) {

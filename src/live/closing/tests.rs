@@ -9,8 +9,6 @@ use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
 use floodmark_history::{Blame, Control, Ending, HangingTransaction, Op, RunStart};
 use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
 
-use tokio::time::Instant;
-
 use super::*;
 use crate::cluster::{HostsKind, Recorder, names};
 use crate::system::client::{
@@ -32,6 +30,8 @@ enum Flaw {
     #[default]
     None,
     RefusesSends,
+    /// The first client to send a probe never has one acknowledged.
+    ProbingClientStuck,
     Vanished,
     LostItsTail,
     ServesNothingNew,
@@ -73,6 +73,7 @@ struct State {
     values: Vec<i64>,
     pages: u64,
     surveys: u64,
+    first_prober: Option<u64>,
     first_page: Option<Instant>,
     /// When the first commit was asked for, and by which client.
     first_commit: Option<(Instant, u64)>,
@@ -92,7 +93,10 @@ fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
 impl PlainLog for Log {
     async fn produce(&mut self, _partition: u32, values: &[i64]) -> Sent {
         let mut log = lock(&self.0);
-        if [Flaw::RefusesSends, Flaw::Vanished].contains(&log.flaw) {
+        let client = self.1.unwrap().id;
+        let is_stuck = log.flaw == Flaw::ProbingClientStuck
+            && *log.first_prober.get_or_insert(client) == client;
+        if is_stuck || [Flaw::RefusesSends, Flaw::Vanished].contains(&log.flaw) {
             return Sent { node: None, result: SendResult::Refused("closed".into()) };
         }
         let offset = log.values.len() as u64;
@@ -342,6 +346,7 @@ async fn what_is_odd_or_slow_is_no_anomaly() {
         Flaw::StartsSlowly,
         Flaw::EndsInUnusedOffset,
         Flaw::CoordinatorSlow,
+        Flaw::ProbingClientStuck,
     ] {
         let outcome = closed(flaw, EARLY, true).await;
         assert_eq!((outcome.verdict, outcome.warnings.len()), (Verdict::Valid, 0), "{outcome:#?}");
