@@ -185,7 +185,8 @@ fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
             assigned.observe(earlier.observation);
         }
         match event.action {
-            NemesisAction::Own(Nemesis::Fault(fault)) => {
+            // A repair is the operator's answer to a failure, and no part of it.
+            NemesisAction::Own(Nemesis::Fault(fault)) if !fault.repair => {
                 let Some(kind) = fault.effect.undone_by() else { continue };
                 first_fault.get_or_insert(event.time);
                 to_undo.extend(fault.nodes.iter().map(|node| (kind, node)));
@@ -263,6 +264,26 @@ mod tests {
         };
         assert_eq!(healed_at_5("aaxxxaaa"), Writes::Stopped(1));
         assert!(matches!(healed_at_5("aaxxaaaa"), Writes::WentOn(_)));
+    }
+
+    #[test]
+    fn a_repair_is_no_second_failure() {
+        let events = [
+            ("disk-full", r#""id":1,"effect":"failing""#),
+            ("mend", r#""step":"mend n1""#),
+            ("repair", r#""id":2,"effect":"down","repair":true"#),
+            ("start", r#""step":"start n1""#),
+        ];
+        let line = |(time, (f, fields)): (usize, (&str, &str))| {
+            let value = format!(r#"{{"nodes":["n1"],{fields}}}"#);
+            format!(
+                r#"{{"time":{time},"type":"info","process":"nemesis","f":"{f}","value":{value}}}"#
+            )
+        };
+        let text = Vec::from_iter(events.into_iter().enumerate().map(line)).join("\n");
+        let history = floodmark_history::History::read(text.as_bytes()).unwrap();
+        let holds = holds(View::new(&history), &BTreeMap::new());
+        assert!(holds.iter().map(|hold| (hold.from, hold.until)).eq([(0, 1)]));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message};
 
+use super::contact::Contact;
 use super::properties::List;
 use super::reading::Reading;
 use super::{ClientSetup, Handle, Site, broker_of};
@@ -39,6 +40,7 @@ pub(super) struct Consumer {
     timeout: Duration,
     /// None after an error, which may have stopped the fetching.
     place: Option<Place>,
+    pub(super) contact: Contact,
 }
 
 struct Place {
@@ -51,11 +53,19 @@ impl Consumer {
     pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
         let own = vec![("auto.offset.reset", "error".into())];
         let handle = Handle::new(config(setup, timeout, own).create()?);
-        Ok(Consumer { reading: None, handle, site: setup.site.clone(), timeout, place: None })
+        Ok(Consumer {
+            reading: None,
+            handle,
+            site: setup.site.clone(),
+            timeout,
+            place: None,
+            contact: Contact::fresh(),
+        })
     }
 
     /// It blocks.
     pub(super) fn poll(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+        self.contact.confirm(self.handle.client(), &self.site.topic)?;
         let place = self
             .place
             .take()
@@ -70,6 +80,7 @@ impl Consumer {
                 Some(Err(error)) if records.is_empty() => return Err(error.into()),
                 Some(Err(_)) => return Ok(Fetched { node: place.node, records }),
                 Some(Ok(message)) => {
+                    self.contact = Contact::fresh();
                     let node = self.site.node(broker_of(&message)).unwrap_or(place.node);
                     let offset = u64::try_from(message.offset())?;
                     let value = value_of(message.payload().unwrap_or_default());

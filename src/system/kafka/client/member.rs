@@ -14,6 +14,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
 use super::consumer::{MOST_RECORDS, WAIT, config, is_notice};
+use super::contact::Contact;
 use super::{ClientSetup, Handle, blocking, properties};
 use crate::system::client::{ClientOptions, Completion, poll};
 use crate::system::value_of;
@@ -24,6 +25,7 @@ pub(super) struct Member {
     handle: Handle<BaseConsumer<Gathered>>,
     topic: Arc<str>,
     limit: Duration,
+    contact: Contact,
     /// As of its last poll. A member that has been dropped since has none, and nothing would fence its offsets.
     generation: Option<Arc<ConsumerGroupMetadata>>,
 }
@@ -67,15 +69,24 @@ impl Member {
             handle: Handle::new(consumer),
             topic: setup.site.topic.clone(),
             limit: properties::limit(options),
+            contact: Contact::fresh(),
             generation: None,
         })
     }
 
     /// It is unknown only if the member is of no more use.
     pub(super) async fn poll(&mut self) -> Completion {
+        if let Err(error) =
+            self.contact.confirm_on_thread(&self.handle, &self.topic, |it| it.client()).await
+        {
+            return Completion::unknown(&poll(), error);
+        }
         let handle = Arc::clone(&self.handle);
         match blocking(self.limit, move || gather(&handle)).await {
             Ok((batches, generation)) => {
+                if !batches.is_empty() {
+                    self.contact = Contact::fresh();
+                }
                 self.generation = generation.map(Arc::new);
                 let batches = batches.into_iter().map(|(at, all)| (at.cast_unsigned().into(), all));
                 Completion::ok(Op::Steps(vec![Step::Polled(batches.collect())]), None)

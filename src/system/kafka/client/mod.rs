@@ -2,6 +2,7 @@
 
 pub(super) mod choice;
 mod consumer;
+mod contact;
 mod member;
 mod producer;
 mod properties;
@@ -162,7 +163,7 @@ impl PlainLog for KafkaClient {
         let mut consumer = consumer.inspect_err(|error| self.setup.give_up(error))?;
         let poll = move || (consumer.poll(partition, offset), consumer);
         let (fetched, consumer) = tokio::task::spawn_blocking(poll).await?;
-        self.consumer = Some(consumer);
+        self.consumer = Some(consumer).filter(|consumer| !consumer.contact.is_lost);
         if let Some(error) = fetched.as_ref().err().filter(|error| is_its_own(error)) {
             self.setup.give_up(error);
         }
@@ -190,10 +191,11 @@ impl PlainLog for KafkaClient {
             (_, None) => return Completion::failed(call, "the client is in no group"),
         };
         let is_fatal = self.producer.as_ref().is_some_and(Producer::has_failed);
-        done.map_or_else(
-            |error| Completion { is_fatal, ..Completion::unknown(call, error) },
-            |()| Completion::ok(call.clone(), None),
-        )
+        let completion = match done {
+            Ok(()) => Completion::ok(call.clone(), None),
+            Err(error) => Completion::unknown(call, error),
+        };
+        Completion { is_fatal, ..completion }
     }
 }
 

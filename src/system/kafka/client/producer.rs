@@ -18,6 +18,7 @@ use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::contact::Contact;
 use super::{ClientSetup, Handle, Site, blocking, broker_of};
 use crate::system::client::{ClientOptions, NO_OFFSET, SendResult, Sent};
 use crate::system::kafka::settings::Acks;
@@ -36,6 +37,7 @@ pub(super) struct Producer {
     /// Whether it is idempotent outside any transaction.
     is_idempotent: bool,
     was_ever_acknowledged: bool,
+    contact: Contact,
     /// The delivery reports that had not come when the last send ended.
     given_up: Vec<oneshot::Receiver<Report>>,
     pub(super) is_in_transaction: bool,
@@ -82,6 +84,7 @@ impl Producer {
             acknowledged: None,
             is_idempotent: setup.idempotence && options.transactional_id.is_none(),
             was_ever_acknowledged: false,
+            contact: Contact::fresh(),
             given_up: Vec::new(),
             is_in_transaction: false,
         })
@@ -123,11 +126,16 @@ impl Producer {
     }
 
     pub(super) fn has_failed(&self) -> bool {
-        self.handle.client().fatal_error().is_some()
+        self.contact.is_lost || self.handle.client().fatal_error().is_some()
     }
 
     pub(super) async fn send(&mut self, partition: u32, values: &[i64]) -> Sent {
         let refused = |why| Sent { node: None, result: SendResult::Refused(why) };
+        let contact =
+            self.contact.confirm_on_thread(&self.handle, &self.site.topic, |it| it.client());
+        if let Err(error) = contact.await {
+            return refused(error.to_string());
+        }
         if self.has_earlier_records() {
             timeout(self.timeout, join_all(&mut self.given_up)).await.ok();
             self.given_up.retain(|report| !report.is_terminated());
@@ -154,7 +162,10 @@ impl Producer {
             node = by.or(node);
             offsets.push(offset);
         }
-        self.was_ever_acknowledged |= offsets.iter().any(Result::is_ok);
+        if offsets.iter().any(Result::is_ok) {
+            self.was_ever_acknowledged = true;
+            self.contact = Contact::fresh();
+        }
         self.acknowledged = offsets.iter().all(Result::is_ok).then(Instant::now);
         Sent { node, result: SendResult::Each(offsets) }
     }
