@@ -1,8 +1,8 @@
 //! Notices a librdkafka handle that has lost every broker.
 //!
-//! When all brokers are fenced, one may answer with metadata that lists none. librdkafka then drops
-//! those that it knows, and may never ask the bootstrap brokers again (its issue 5301). A run with
-//! the default client is about the cluster, so floodmark replaces such a handle.
+//! After every broker has been fenced, a handle may never connect to any again. librdkafka's issue
+//! 5301 reports the same. A run with the default client is about the cluster, so floodmark replaces
+//! such a handle, and counts the error.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
