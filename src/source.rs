@@ -143,7 +143,8 @@ fn in_plain_words(message: &str) -> String {
 
 /// At most `limit` bytes of a file, without its byte-order mark, and as UTF-8 if that says UTF-16.
 pub(crate) fn read_decoded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
-    let (mut decoder, mut bytes) = (DecodeReaderBytesBuilder::new(), Vec::new());
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    let mut bytes = Vec::new();
     let file = decoder.utf8_passthru(true).strip_bom(true).build(File::open(path)?);
     file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }

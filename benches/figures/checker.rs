@@ -56,7 +56,8 @@ pub(crate) fn measure() -> Result<()> {
         for (syntax, (small, large)) in
             ["EDN", "JSON Lines"].iter().zip(costs[0].iter().zip(costs[1]))
         {
-            let (time, memory) = (large.seconds / small.seconds, large.megabytes / small.megabytes);
+            let time = large.seconds / small.seconds;
+            let memory = large.megabytes / small.megabytes;
             println!(
                 "  ten times the calls, {syntax}: {time:.1}x the time, {memory:.1}x the memory"
             );
@@ -123,8 +124,8 @@ fn generate(path: &Path, shape: Shape) -> Result<()> {
                 out.call(0, "poll", "[[:poll]]", &format!("[[:poll {{{key} [{unread}]}}]]"))?;
                 unread.clear();
                 if shape.copies {
-                    let (copy, commit) =
-                        (format!("\"{key}-out\""), format!("[:commit {{{key} {}}}]", offset + 1));
+                    let copy = format!("\"{key}-out\"");
+                    let commit = format!("[:commit {{{key} {}}}]", offset + 1);
                     let asked = format!("[[:send {copy} {value}] {commit}]");
                     out.call(
                         0,
@@ -153,7 +154,8 @@ struct Script {
 impl Script {
     fn call(&mut self, process: u32, f: &str, asked: &str, answered: &str) -> Result<()> {
         for (phase, value) in [("invoke", asked), ("ok", answered)] {
-            let (index, time) = (self.events, self.events * 50_000);
+            let index = self.events;
+            let time = self.events * 50_000;
             writeln!(
                 self.file,
                 "{{:index {index}, :time {time}, :type :{phase}, :process {process}, :f :{f}, \

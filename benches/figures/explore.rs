@@ -17,7 +17,9 @@ pub(crate) fn measure() -> Result<()> {
         let found = std::fs::read(folder.path().join("runs/latest/explore.json"))?;
         let found: serde_json::Value = serde_json::from_slice(&found)?;
         let states = found["states"].as_f64().context("explore.json has no states")?;
-        let (seconds, megabytes, rate) = (cost.seconds, cost.megabytes, states / cost.seconds);
+        let seconds = cost.seconds;
+        let megabytes = cost.megabytes;
+        let rate = states / cost.seconds;
         println!("{flags}: {states} states, {seconds:.1} s, {rate:.0} a second, {megabytes:.0} MB");
     }
     Ok(())

@@ -19,7 +19,10 @@ fn show(what: &str, samples: impl IntoIterator<Item = f64>) {
 /// From one history: the seconds to its first acknowledgement, and from then to its closing steps the
 /// faults proved and the elections a minute, and the share of the time in which sends succeeded.
 fn pace_of(history: &Path) -> Result<[f64; 4]> {
-    let (mut acknowledged, mut proofs, mut elections, mut end) = (Vec::new(), 0.0, 0.0, 0.0);
+    let mut acknowledged = Vec::new();
+    let mut proofs = 0.0;
+    let mut elections = 0.0;
+    let mut end = 0.0;
     for line in std::fs::read_to_string(history)?.lines() {
         let event: Value = serde_json::from_str(line)?;
         end = event["time"].as_f64().context("an event has no time")? / 1e9;
@@ -34,12 +37,14 @@ fn pace_of(history: &Path) -> Result<[f64; 4]> {
     let first = *acknowledged.first().context("nothing was acknowledged")?;
     acknowledged.push(end);
     let gaps = acknowledged.windows(2).map(|pair| pair[1] - pair[0]);
-    let (span, served) = (end - first, gaps.filter(|&gap| gap <= SILENCE).sum::<f64>());
+    let span = end - first;
+    let served = gaps.filter(|&gap| gap <= SILENCE).sum::<f64>();
     Ok([first, proofs * 60.0 / span, elections * 60.0 / span, served * 100.0 / span])
 }
 
 pub(crate) fn pace() -> Result<()> {
-    let (folder, mut paces) = (tempfile::tempdir()?, Vec::new());
+    let folder = tempfile::tempdir()?;
+    let mut paces = Vec::new();
     for seed in 1..=SEEDS {
         run(folder.path(), &format!("run --target kafka --time 1m --seed {seed} --out {seed}"))?;
         paces.push(pace_of(&folder.path().join(format!("{seed}/history.jsonl")))?);
@@ -53,7 +58,9 @@ pub(crate) fn pace() -> Result<()> {
 }
 
 pub(crate) fn hunt() -> Result<()> {
-    let (folder, mut seconds, mut misses) = (tempfile::tempdir()?, Vec::new(), 0);
+    let folder = tempfile::tempdir()?;
+    let mut seconds = Vec::new();
+    let mut misses = 0;
     for _ in 0..SEEDS {
         let ran = run(folder.path(), "hunt --target kafka --set version=0.10 --budget 10m")?;
         misses += u32::from(ran.code != 1);

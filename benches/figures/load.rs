@@ -29,7 +29,8 @@ pub(crate) fn measure() -> Result<()> {
 fn figures(seconds: u64) -> Result<Vec<(&'static str, f64)>> {
     let folder = tempfile::tempdir()?;
     let (folder, run) = (folder.path(), folder.path().join("run"));
-    let (floodmark, time) = (env!("CARGO_BIN_EXE_floodmark"), format!("--time={seconds}s"));
+    let floodmark = env!("CARGO_BIN_EXE_floodmark");
+    let time = format!("--time={seconds}s");
     let mut command = vec![floodmark, "run", "--out=run", &time];
     command.extend(FLAGS.split(' '));
     let began = Instant::now();
@@ -40,7 +41,8 @@ fn figures(seconds: u64) -> Result<Vec<(&'static str, f64)>> {
     ensure!(result["verdict"] == "valid", "the run is not valid: {result:#}");
     let check = cost(folder, &[floodmark, "check", "run"], Some(0))?;
     let audit = Audit::of(&run.join("history.jsonl"))?;
-    let (stats, acknowledged) = (&result["stats"], audit.acknowledged.len());
+    let stats = &result["stats"];
+    let acknowledged = audit.acknowledged.len();
     ensure!(stats["events"] == audit.events, "the checker counted other events");
     ensure!(stats["acknowledged"] == acknowledged, "the checker counted other acknowledgements");
     let megabytes = |name| size(&run.join(name)).map(|bytes| bytes as f64 / 1e6);
@@ -99,15 +101,18 @@ impl Audit {
     /// Fails unless the indexes are dense, every call has both its events, and the leaders' final
     /// logs hold every acknowledged record at its offset.
     fn of(history: &Path) -> Result<Audit> {
-        let (mut audit, mut last_time) = (Audit::default(), 0);
-        let (mut open, mut kept) = (HashSet::new(), HashMap::new());
+        let mut audit = Audit::default();
+        let mut last_time = 0;
+        let mut open = HashSet::new();
+        let mut kept = HashMap::new();
         for line in BufReader::new(File::open(history)?).lines() {
             let line = line?;
             let Event { index, time, phase, process, f, value } = serde_json::from_str(&line)?;
             ensure!(index == audit.events, "event {} is missing", audit.events);
             let gap = time.checked_sub(last_time).context("time went backwards")?;
-            (audit.events, audit.longest_gap, last_time) =
-                (index + 1, audit.longest_gap.max(gap), time);
+            audit.events = index + 1;
+            audit.longest_gap = audit.longest_gap.max(gap);
+            last_time = time;
             if let Some(process) = process.as_u64() {
                 let is_paired =
                     if phase == "invoke" { open.insert(process) } else { open.remove(&process) };

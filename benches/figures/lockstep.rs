@@ -19,7 +19,8 @@ pub(crate) fn measure() -> Result<()> {
             seconds.push(ran.seconds);
         }
     }
-    let (runs, Spread { least, median, most }) = (seconds.len(), spread(seconds));
+    let runs = seconds.len();
+    let Spread { least, median, most } = spread(seconds);
     println!("{runs} runs: median {median:.3} s ({least:.3} to {most:.3})");
     println!("compare with no flags: {:.1} s", run(folder.path(), "compare")?.seconds);
     Ok(())

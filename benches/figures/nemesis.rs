@@ -25,7 +25,9 @@ fn stat(result: &Value, name: &str) -> Result<f64> {
 /// Seconds from the command to an invalid run, under each unsafe strategy.
 pub(crate) fn hunt() -> Result<()> {
     for strategy in ["own-hw", "leader-hw", "epoch-start", "kip101"] {
-        let (folder, mut seconds, mut misses) = (tempfile::tempdir()?, Vec::new(), 0);
+        let folder = tempfile::tempdir()?;
+        let mut seconds = Vec::new();
+        let mut misses = 0;
         for _ in 0..HUNTS {
             let ran = run(folder.path(), &format!("hunt --strategy {strategy} --budget 120s"))?;
             misses += u32::from(ran.code != 1);
@@ -58,7 +60,8 @@ pub(crate) fn shrink() -> Result<()> {
             ensure!(shrunk.code == 1, "{}", shrunk.stdout);
             let replayed = run(folder, &format!("replay short{n} --times 10 --jobs 1"))?.stdout;
             let faults = |name: String| stat(&result(folder, &name)?, "faults");
-            let (before, after) = (faults(format!("long{n}"))?, faults(format!("short{n}"))?);
+            let before = faults(format!("long{n}"))?;
+            let after = faults(format!("short{n}"))?;
             let rate = replayed.lines().last().unwrap_or_default().trim();
             println!("{strategy}: {before} faults to {after} in {:.0} s; {rate}", shrunk.seconds);
         }

@@ -16,7 +16,8 @@ pub(crate) fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
     // A run ends by time, so each try tells how long the next must be.
-    let (mut seconds, mut tries) = (10, 0);
+    let mut seconds = 10;
+    let mut tries = 0;
     let (name, result) = loop {
         tries += 1;
         ensure!(tries <= 4, "no run reached {EVENTS} events");
@@ -29,7 +30,8 @@ pub(crate) fn measure() -> Result<()> {
         fs::remove_dir_all(folder.join(name))?;
         seconds = (seconds * EVENTS * 11 / 10).div_ceil(events.max(1)).min(900);
     };
-    let (stats, anomalies) = (&result["stats"], result["anomalies"].as_array().map_or(0, Vec::len));
+    let stats = &result["stats"];
+    let anomalies = result["anomalies"].as_array().map_or(0, Vec::len);
     ensure!(anomalies > 0 && stats["faults"] != 0, "the run has no anomaly or no fault to draw");
     println!(
         "{seconds} s of acks=1: {} events, {} records acknowledged, {} faults, {anomalies} anomalies listed",
@@ -37,7 +39,8 @@ pub(crate) fn measure() -> Result<()> {
     );
 
     let floodmark = env!("CARGO_BIN_EXE_floodmark");
-    let (mut checks, mut reports) = (Vec::new(), Vec::new());
+    let mut checks = Vec::new();
+    let mut reports = Vec::new();
     // Taking turns gives both the same share of a busy spell.
     for _ in 0..RUNS {
         checks.push(cost(folder, &[floodmark, "check", &name], Some(1))?.seconds);
@@ -45,7 +48,8 @@ pub(crate) fn measure() -> Result<()> {
             cost(folder, &[floodmark, "report", &name, "--out=report.html"], Some(0))?.seconds,
         );
     }
-    let (check, report) = (spread(checks), spread(reports));
+    let check = spread(checks);
+    let report = spread(reports);
     for (command, time) in [("check", &check), ("report", &report)] {
         println!("  {command}: {:.2} s ({:.2} to {:.2})", time.median, time.least, time.most);
     }

@@ -24,7 +24,8 @@ pub(crate) struct Ran {
 pub(crate) fn run(folder: &Path, arguments: &str) -> Result<Ran> {
     let began = Instant::now();
     let output = floodmark(folder, arguments).output()?;
-    let (seconds, stdout) = (began.elapsed().as_secs_f64(), String::from_utf8(output.stdout)?);
+    let seconds = began.elapsed().as_secs_f64();
+    let stdout = String::from_utf8(output.stdout)?;
     match output.status.code() {
         Some(code @ (0 | 1 | 3)) => Ok(Ran { code, seconds, stdout }),
         _ => bail!(

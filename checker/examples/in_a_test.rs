@@ -31,7 +31,8 @@ impl Log {
 
 /// Sends three values with a failover before the last, and reads everything back.
 fn run(replicate_first: bool) -> Result<Outcome, ReadError> {
-    let (mut log, mut lines) = (Log::default(), String::new());
+    let mut log = Log::default();
+    let mut lines = String::new();
     let mut record = |phase: &str, f: &str, value: Value| {
         let mut event = json!({"type": phase, "process": 0, "f": f, "value": value});
         if f == "assign" {

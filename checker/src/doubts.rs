@@ -147,8 +147,10 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
     if index.history.skips("replica-logs") {
         return Vec::new();
     }
-    let (keys, logs) = (keys_of_run(index, start), &index.final_logs);
-    let (mut reasons, mut assignments) = (Vec::new(), Assignments::default());
+    let keys = keys_of_run(index, start);
+    let logs = &index.final_logs;
+    let mut reasons = Vec::new();
+    let mut assignments = Assignments::default();
     for (_, observation) in index.history.observations() {
         assignments.observe(observation);
     }
@@ -194,7 +196,8 @@ fn unread(index: &Index<'_>, losses: &Losses) -> impl Iterator<Item = String> {
 
 fn short_final_reads(index: &Index<'_>) -> Option<String> {
     let mut short = index.final_reads.iter().filter_map(|(key, read)| {
-        let (key, (highest, _)) = (&index.history.keys[key], read.highest_read?);
+        let key = &index.history.keys[key];
+        let (highest, _) = read.highest_read?;
         if read.witness.is_none() || read.reached >= Some(highest) {
             return None;
         }

@@ -26,7 +26,8 @@ impl<'a> Assignments<'a> {
         let only = |these: &'a [String], those: &[String]| -> Vec<_> {
             these.iter().filter(|node| !those.contains(node)).map(String::as_str).collect()
         };
-        let (added, removed) = (only(replicas, before), only(before, replicas));
+        let added = only(replicas, before);
+        let removed = only(before, replicas);
         (!added.is_empty() || !removed.is_empty()).then_some(Move { key, added, removed })
     }
 

@@ -44,8 +44,11 @@ fn calls_have_the_fields_of_jepsens_workload() {
 
 #[test]
 fn nemesis_events_of_any_kind_read_back() {
-    let (step, nodes) = (|| "s".to_owned(), || vec!["n2".to_owned()]);
-    let (kind, summary, effect) = ("melt".into(), "n2 melted".into(), Effect::PoweredOff);
+    let step = || "s".to_owned();
+    let nodes = || vec!["n2".to_owned()];
+    let kind = "melt".into();
+    let summary = "n2 melted".into();
+    let effect = Effect::PoweredOff;
     let melt =
         Fault { kind, id: 1, step: step(), nodes: nodes(), effect, summary, ..Fault::default() };
     for (action, json) in [

@@ -101,7 +101,8 @@ impl ChildHosts {
         crate::file_limit::raise();
         let fabric = Box::new(weave(&slots)?);
         let live = Live { watcher, supervisors: JoinSet::new() };
-        let (live, shutting_down) = (Mutex::new(Some(live)), tokio::sync::Mutex::new(()));
+        let live = Mutex::new(Some(live));
+        let shutting_down = tokio::sync::Mutex::new(());
         Ok(Self { slots, fabric, live, shutting_down })
     }
 

@@ -28,7 +28,8 @@ impl Files for PlainFiles {
     }
 
     fn read(&self, file: &Path, offset: u64, most: u64) -> Option<Vec<u8>> {
-        let (mut file, mut bytes) = (File::open(self.0.join(file)).ok()?, Vec::new());
+        let mut file = File::open(self.0.join(file)).ok()?;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(offset)).ok()?;
         file.take(most).read_to_end(&mut bytes).ok().map(|_| bytes)
     }

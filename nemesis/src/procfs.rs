@@ -57,7 +57,9 @@ impl Scheduling {
             let text =
                 fs::read_to_string(format!("/proc/{process}/task/{thread}/schedstat")).ok()?;
             let mut numbers = text.split_whitespace().map(|number| number.parse::<u64>().ok());
-            let (ran, waited, turns) = (numbers.next()??, numbers.next()??, numbers.next()??);
+            let ran = numbers.next()??;
+            let waited = numbers.next()??;
+            let turns = numbers.next()??;
             let [ran, waited] = [ran, waited].map(Duration::from_nanos);
             Some((thread, ThreadTimes { ran, waited, turns: turns as u32 }))
         };
@@ -73,8 +75,8 @@ impl Scheduling {
     pub fn threads_since(&self, earlier: &Scheduling) -> impl Iterator<Item = ThreadTimes> {
         self.threads.iter().map(|(thread, now)| {
             let then = earlier.threads.get(thread).copied().unwrap_or_default();
-            let (ran, waited) =
-                (now.ran.saturating_sub(then.ran), now.waited.saturating_sub(then.waited));
+            let ran = now.ran.saturating_sub(then.ran);
+            let waited = now.waited.saturating_sub(then.waited);
             ThreadTimes { ran, waited, turns: now.turns.wrapping_sub(then.turns) }
         })
     }

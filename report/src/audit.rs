@@ -127,7 +127,8 @@ impl Audit {
     }
 
     pub fn headline(&self) -> String {
-        let (outcome, all) = (self.outcome(), self.failures.len());
+        let outcome = self.outcome();
+        let all = self.failures.len();
         match (outcome, self.count(outcome)) {
             (Outcome::Lost, some) => format!("{some} of {all} failures lost acknowledged records"),
             (Outcome::Unknown, some) => format!("{some} of {all} failures proved nothing"),
@@ -154,12 +155,16 @@ mod tests {
     #[test]
     fn text_from_a_scenario_or_a_file_stays_text() {
         let hostile = || "</title><script>\"x\"".to_owned();
-        let (all, aside) = (|| vec![hostile()], || Aside { text: hostile(), run: Some(hostile()) });
-        let (why, run) = (Some(hostile()), Some(hostile()));
+        let all = || vec![hostile()];
+        let aside = || Aside { text: hostile(), run: Some(hostile()) };
+        let why = Some(hostile());
+        let run = Some(hostile());
         let finding =
             Finding { outcome: Outcome::Lost, detail: hostile(), why, run, ..Finding::default() };
         let fix = Fix { changes: all(), settings: all(), cost: hostile(), rerun: finding.clone() };
-        let (name, title, tried) = (hostile(), hostile(), vec![aside()]);
+        let name = hostile();
+        let title = hostile();
+        let tried = vec![aside()];
         let audit = Audit {
             format: 1,
             subject: hostile(),

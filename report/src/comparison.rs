@@ -136,7 +136,8 @@ pub struct Run {
 pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     let mut rows = Vec::new();
     for row in &comparison.rows {
-        let (cells, columns) = (row.cells.len(), comparison.columns.len());
+        let cells = row.cells.len();
+        let columns = comparison.columns.len();
         if cells != columns {
             let cells = floodmark_words::count(cells as u64, "cell");
             let columns = floodmark_words::count(columns as u64, "column");

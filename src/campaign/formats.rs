@@ -49,8 +49,11 @@ pub(super) fn write_junit(out: &Path, checks: impl IntoIterator<Item = Check>) -
 }
 
 fn junit(checks: impl IntoIterator<Item = Check>) -> String {
-    let (mut cases, mut tests) = (String::new(), 0);
-    let (mut skipped, mut failures, mut errors) = (0, 0, 0);
+    let mut cases = String::new();
+    let mut tests = 0;
+    let mut skipped = 0;
+    let mut failures = 0;
+    let mut errors = 0;
     for Check { class, name, took, mark, story } in checks {
         let counted = |count: &mut usize, tag: &str, why: &str| {
             *count += 1;
@@ -67,7 +70,9 @@ fn junit(checks: impl IntoIterator<Item = Check>) -> String {
             Mark::Failed(why) => counted(&mut failures, "failure", &why),
             Mark::Erred(why) => counted(&mut errors, "error", &why),
         };
-        let (name, class, time) = (xml(&name), xml(&class), took.as_secs_f64());
+        let name = xml(&name);
+        let class = xml(&class);
+        let time = took.as_secs_f64();
         cases += &format!(
             "    <testcase name=\"{name}\" classname=\"{class}\" time=\"{time:.3}\">{body}</testcase>\n"
         );

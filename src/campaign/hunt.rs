@@ -46,9 +46,14 @@ struct Examples {
 /// Runs `first`, and the same with each following seed. The kept run is left in `out`.
 pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> Result<Hunt> {
     let began = Instant::now();
-    let (trials, deadline) = (&Trials::new(batch.out), began + budget);
-    let (mut hunt, mut examples, mut failure) = (Hunt::default(), Examples::default(), None);
-    let (mut runs, mut seed, mut top_ups) = (FuturesUnordered::new(), first.seed, 0);
+    let trials = &Trials::new(batch.out);
+    let deadline = began + budget;
+    let mut hunt = Hunt::default();
+    let mut examples = Examples::default();
+    let mut failure = None;
+    let mut runs = FuturesUnordered::new();
+    let mut seed = first.seed;
+    let mut top_ups = 0;
     let jobs = batch.jobs.of(first);
     loop {
         while runs.len() < jobs && trials.go_on(deadline) {
@@ -57,7 +62,8 @@ pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> R
                 && top_ups < TOP_UPS
                 && let Some(narrower) = plan.with_only(&hunt.proofs.missing())
             {
-                (plan, top_ups) = (narrower, top_ups + 1);
+                plan = narrower;
+                top_ups = top_ups + 1;
             }
             runs.push(async move { trials.run(&plan, deadline).await.map(|trial| (plan, trial)) });
             seed = seed.wrapping_add(1);
@@ -100,7 +106,8 @@ impl Hunt {
             Verdict::Invalid => drop(examples.invalid.get_or_insert(run)),
             Verdict::Valid => {
                 gather_warnings(&mut self.warnings, outcome);
-                (self.valid, examples.valid) = (self.valid + 1, Some(run));
+                self.valid = self.valid + 1;
+                examples.valid = Some(run);
             }
             Verdict::Unknown if *was_cut_off => {
                 (self.cut_off, examples.cut_off) = (self.cut_off + 1, Some(run))

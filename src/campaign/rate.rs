@@ -41,7 +41,8 @@ impl Rate {
         if self.runs == 0 {
             return (0.0, 1.0);
         }
-        let (share, runs) = (self.share(), f64::from(self.runs));
+        let share = self.share();
+        let runs = f64::from(self.runs);
         let weight = Z * Z / runs;
         let spread = Z * (share * (1.0 - share) / runs + weight / (4.0 * runs)).sqrt();
         let bound =

@@ -53,8 +53,8 @@ impl Audit {
         if self.load.kind.is_some_and(|kind| kind != WorkloadKind::Log) {
             refuse!("an audit judges the workload log alone; try others with `run` or `hunt`");
         }
-        let (choices, no_disks) =
-            (self.cluster.choices(self.strategy, self.load), machine::lacks_fuse_disks().await);
+        let choices = self.cluster.choices(self.strategy, self.load);
+        let no_disks = machine::lacks_fuse_disks().await;
         let mut ready = audit::Audit::new(choices, &self.scenario, no_disks)?;
         if !self.only.is_empty() {
             ready.keep_only(&self.only)?;

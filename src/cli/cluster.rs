@@ -88,7 +88,8 @@ fn guide(cluster: &cluster::Cluster) -> Result<String> {
     let row = |host: &Host| Ok(vec![(PLAIN.bold(), host.to_string()), (PLAIN, url(host)?)]);
     let mut text = terminal::table(&target.hosts().iter().map(row).collect::<Result<Vec<_>>>()?);
 
-    let (first, controller) = (&target.replicas[0], url(&target.controllers[0])?);
+    let first = &target.replicas[0];
+    let controller = url(&target.controllers[0])?;
     let leader = url(first)?;
     text += &format!(
         r#"

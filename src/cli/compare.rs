@@ -81,7 +81,8 @@ impl Compare {
             Some(target) => *target == Choice::Builtin,
             None => named.all(|name| name.get_ref() == builtin::NAME),
         };
-        let (variants, seed) = (self.variants(is_builtin)?, self.random.seed());
+        let variants = self.variants(is_builtin)?;
+        let seed = self.random.seed();
         let choices: Vec<Choices> = variants.iter().map(|variant| variant.over(&base)).collect();
         let mut tests = Vec::new();
         for scenario in scenarios.into_iter().map(Arc::new) {

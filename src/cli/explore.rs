@@ -89,7 +89,8 @@ impl Explore {
             subject.search(limits.or(USUAL), &Clock::start(self.budget, &Progress::new()));
         search.write(&out)?;
         search.confirm(&out).await?;
-        let (states, seconds) = (search.states(), search.took.as_secs_f64());
+        let states = search.states();
+        let seconds = search.took.as_secs_f64();
         let searched = format!("{states} in {seconds:.1} s, within {}", search.bounds_in_words());
         if let Some(((plan, run), steps)) = search.run.as_ref().zip(search.steps()) {
             return tell(plan, run, &[("steps", steps.join("; ")), ("search", searched)]);

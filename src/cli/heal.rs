@@ -28,7 +28,8 @@ impl Heal {
         if !self.run.is_dir() {
             refuse!("{} is no folder; give that of a run", self.run.display());
         }
-        let (mut lines, mut troubles) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut troubles = Vec::new();
         for healed in heal(&self.run) {
             lines.extend(healed.undone.iter().map(|fault| format!("undone  {fault}")));
             let was_killed = !healed.folder.with_file_name(folder::RESULT).exists();

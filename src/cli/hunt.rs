@@ -75,7 +75,8 @@ impl Hunt {
 
 fn tally(found: &Found) -> String {
     let Found { valid, unknown, cut_off, took, .. } = found;
-    let (faults, seconds) = (count(found.faults(), "fault"), took.as_secs_f64());
+    let faults = count(found.faults(), "fault");
+    let seconds = took.as_secs_f64();
     format!(
         "{valid} valid and {unknown} unknown runs, {faults} in {seconds:.1} s; {cut_off} more cut off"
     )

@@ -86,7 +86,8 @@ impl Nightly {
             refuse!("a shard has no trend; give --previous to `merge`");
         }
         get_ready(campaign.plans())?;
-        let (out, previous) = (self.places.out.as_deref(), self.places.previous.as_deref());
+        let out = self.places.out.as_deref();
+        let previous = self.places.previous.as_deref();
         let (mut night, out) = match self.resume {
             Some(folder) => (Night::resume(&folder, &campaign)?, folder::settled(folder)),
             None => {
@@ -115,7 +116,8 @@ impl Nightly {
 impl Merge {
     pub(super) fn execute(self) -> Result<Exit> {
         let shards = Shards::read(&self.shards)?;
-        let (out, previous) = (self.places.out.as_deref(), self.places.previous.as_deref());
+        let out = self.places.out.as_deref();
+        let previous = self.places.previous.as_deref();
         let earlier = nightly::earlier_nights(previous, shards.campaign(), out)?;
         let out = folder::claim(out, shards.campaign())?;
         let mut night = shards.join(&out)?;

@@ -81,7 +81,8 @@ impl Replay {
 }
 
 fn hit_rate(runs: &[Finished]) -> String {
-    let (mut rate, mut tally) = (Rate::default(), BTreeMap::new());
+    let mut rate = Rate::default();
+    let mut tally = BTreeMap::new();
     for Finished { outcome, .. } in runs {
         rate.add(outcome.verdict == Verdict::Invalid);
         let unknown = (outcome.verdict == Verdict::Unknown).then(|| "unknown".to_owned());

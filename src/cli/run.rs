@@ -51,7 +51,8 @@ pub(super) struct Test {
 
 impl Test {
     pub(super) fn plan(&self, default_time: impl FnOnce(&Description) -> Duration) -> Result<Plan> {
-        let (choices, seed) = (self.cluster.choices(self.strategy, self.load), self.random.seed());
+        let choices = self.cluster.choices(self.strategy, self.load);
+        let seed = self.random.seed();
         let plan = match &self.scenario {
             Some(_) if self.random.shape_faults() => Err(bad_input(
                 "a scenario has its own faults and length; drop --faults and --time, or --scenario",

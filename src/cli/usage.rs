@@ -29,14 +29,14 @@ pub(super) fn grammar() -> clap::Command {
 
 /// clap has one heading for all commands.
 fn by_task(grammar: &clap::Command) -> String {
-    let (heading, literal) =
-        (grammar.get_styles().get_header(), grammar.get_styles().get_literal());
+    let heading = grammar.get_styles().get_header();
+    let literal = grammar.get_styles().get_literal();
     let mut text = String::new();
     for (task, names) in TASKS {
         text += &format!("{heading}{task}:{heading:#}\n");
         for command in names.iter().filter_map(|name| grammar.find_subcommand(name)) {
-            let (name, about) =
-                (command.get_name(), command.get_about().cloned().unwrap_or_default());
+            let name = command.get_name();
+            let about = command.get_about().cloned().unwrap_or_default();
             text += &format!("  {literal}{name:<13}{literal:#}{about}\n");
         }
         text.push('\n');

@@ -87,7 +87,8 @@ impl Cluster {
         recorder: Arc<Recorder>,
         folder: &Path,
     ) -> Result<Self> {
-        let (description, parts) = (system.describe().clone(), Arc::new(system.clone().parts()));
+        let description = system.describe().clone();
+        let parts = Arc::new(system.clone().parts());
         let watcher = Arc::new(NodeWatcher::new(&description, parts.clone(), recorder.clone()));
         let hosts =
             hosts.open(&description, &*parts.deployment, (disks, folder), watcher.clone()).await?;
@@ -230,7 +231,8 @@ impl Cluster {
         self.parts.observers.iter().for_each(|it| it.starting(host, &program, files.clone()));
         self.processes()?.start(host, &program).await?;
         self.watcher.view.send_modify(|view| view.node_mut(host).output.clone_from(&program.log));
-        let (limit, began) = (self.start_limit(), Instant::now());
+        let limit = self.start_limit();
+        let began = Instant::now();
         Ok(tokio::select! {
             biased;
             Some(story) = self.wait_for(limit, |view| view.node(host)?.exit.clone()) => Started::Failed(story),

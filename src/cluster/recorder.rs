@@ -38,7 +38,8 @@ struct State {
 impl State {
     fn flush(&mut self) {
         if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(&self.buffer)) {
-            (self.file, self.failure) = (None, Some(error));
+            self.file = None;
+            self.failure = Some(error);
         }
         self.buffer.clear();
     }

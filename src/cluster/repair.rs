@@ -24,8 +24,9 @@ impl Cluster {
 
     /// Proves `fault` when `node` first meets it. If the node exits after that, it gets `repair`.
     pub(crate) fn witness(&self, node: &Host, fault: u64, repair: Option<Repair>) -> Witness {
-        let (node, wear, recorder) =
-            (node.clone(), self.watcher.wear.clone(), self.recorder.clone());
+        let node = node.clone();
+        let wear = self.watcher.wear.clone();
+        let recorder = self.recorder.clone();
         let is_proved = AtomicBool::new(false);
         Arc::new(move |how| {
             wear.with(&node, |it| it.meet(repair));
@@ -161,7 +162,8 @@ impl Cluster {
     }
 
     fn record_start(&self, node: &Host) {
-        let (step, nodes) = (format!("start {node}"), vec![node.to_string()]);
+        let step = format!("start {node}");
+        let nodes = vec![node.to_string()];
         self.record_undo(Undo { kind: UndoKind::Start, step, nodes });
     }
 }

@@ -129,7 +129,8 @@ impl View {
         match observation {
             Observation::Election { key, leader, epoch, isr, .. } => {
                 let partition = self.partitions.entry(key.clone()).or_default();
-                (partition.leader, partition.isr) = (Some(Host::new(leader)), hosts(isr));
+                partition.leader = Some(Host::new(leader));
+                partition.isr = hosts(isr);
                 if *epoch > 0 {
                     partition
                         .events
@@ -162,8 +163,8 @@ impl View {
                 self.partitions.entry(key.clone()).or_default().ends.insert(reporter.clone(), *leo);
             }
             Observation::Assignment { key, replicas } => {
-                let (partition, replicas) =
-                    (self.partitions.entry(key.clone()).or_default(), hosts(replicas));
+                let partition = self.partitions.entry(key.clone()).or_default();
+                let replicas = hosts(replicas);
                 partition.ends.retain(|host, _| replicas.contains(host));
                 partition.assigned = Some(replicas);
             }

@@ -37,7 +37,8 @@ pub(super) struct NodeWatcher {
 
 impl NodeWatcher {
     pub(super) fn new(system: &Description, parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
-        let (view, launched) = (watch::Sender::default(), AtomicBool::new(false));
+        let view = watch::Sender::default();
+        let launched = AtomicBool::new(false);
         let logs = system.replicas.len() as u64 * u64::from(system.partitions);
         NodeWatcher {
             parts,
@@ -60,7 +61,8 @@ impl NodeWatcher {
     /// Counts an event that a node has printed. One too many ends the run, since none may be dropped.
     fn has_room(&self, host: &Host) -> bool {
         let rate = self.events_a_second;
-        let (now, each) = (self.recorder.elapsed().as_nanos() as u64, 1_000_000_000 / rate);
+        let now = self.recorder.elapsed().as_nanos() as u64;
+        let each = 1_000_000_000 / rate;
         self.events_until.fetch_max(now, Ordering::Relaxed);
         let until = self.events_until.fetch_add(each, Ordering::Relaxed);
         let has_room = until.saturating_sub(now) < EVENTS_AT_ONCE * each;
@@ -191,7 +193,9 @@ impl Watcher for NodeWatcher {
                 view.failure.get_or_insert(story.clone());
             }
             let node = view.node_mut(host);
-            (node.address, node.is_up, node.exit) = (None, false, Some(story));
+            node.address = None;
+            node.is_up = false;
+            node.exit = Some(story);
             node.crash = crash;
             node.was_killed = exit.signal == Some(Signal::SIGKILL as i32);
             node.gave_up = blame == Some(Blame::Deliberate);

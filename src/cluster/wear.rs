@@ -47,7 +47,8 @@ impl Wear {
 impl Node {
     pub(super) fn start(&mut self) {
         self.is_suspect |= self.met.take().is_some();
-        (self.needs, self.ever_met) = (None, None);
+        self.needs = None;
+        self.ever_met = None;
     }
 
     pub(super) fn lose_power(&mut self) {

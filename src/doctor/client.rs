@@ -49,7 +49,8 @@ pub(super) async fn examine(
 }
 
 fn succeeded(completion: Completion) -> Result<Completion> {
-    let (call, why) = (completion.op.name(), completion.error.as_deref().unwrap_or_default());
+    let call = completion.op.name();
+    let why = completion.error.as_deref().unwrap_or_default();
     ensure!(
         completion.phase == Phase::Ok,
         "a `{call}` ended as `{}`: {why}",

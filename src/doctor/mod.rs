@@ -63,7 +63,8 @@ impl Findings {
             for line in text.lines() {
                 let cells = [(style, word), (PLAIN, subject), (PLAIN, line)];
                 rows.push(cells.map(|(style, text)| (style, text.into())).into());
-                (word, subject) = ("", "");
+                word = "";
+                subject = "";
             }
         }
         terminal::table(&rows)

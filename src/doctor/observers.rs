@@ -53,7 +53,8 @@ impl Observers<'_> {
 }
 
 fn holders(view: &View, system: &Description) -> Result<Vec<Host>> {
-    let (holders, copies) = (view.replicas(0, system), system.copies());
+    let holders = view.replicas(0, system);
+    let copies = system.copies();
     ensure!(holders.len() == copies, "the observer did not see which {copies} nodes hold the log");
     Ok(holders)
 }
@@ -109,11 +110,13 @@ mod tests {
             [isr(view, &system), replicas(view, &system, 5)]
                 .map(|found| found.err().map(|error| error.to_string()).unwrap_or_default())
         };
-        let (mut view, key) = (View::default(), || 0.into());
+        let mut view = View::default();
+        let key = || 0.into();
         assert!(told(&view)[0].contains("no ISR") && told(&view)[1].contains("which 2 nodes"));
 
         let both = || vec!["n1".to_owned(), "n2".to_owned()];
-        let (leader, drawn_from) = ("n1".into(), Electorate::Isr);
+        let leader = "n1".into();
+        let drawn_from = Electorate::Isr;
         view.apply(&n1, &Observation::Assignment { key: key(), replicas: both() });
         view.apply(
             &n1,

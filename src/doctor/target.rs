@@ -77,7 +77,8 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     if target.partitions > 1 {
         findings.note("partitions", trial.partitions().await, Grade::Wrong);
     }
-    let (parts, speaks_http) = (&cluster.parts, cluster.parts.driver.name() == http::NAME);
+    let parts = &cluster.parts;
+    let speaks_http = cluster.parts.driver.name() == http::NAME;
     let lacks = |ability: Ability, [without, mend]: [&str; 2], findings: &mut Findings| {
         if !parts.can(ability) {
             let mend = if speaks_http { format!("; {mend}") } else { String::new() };
@@ -228,7 +229,8 @@ impl<'a> Trial<'a> {
         from: u64,
         suffices: impl Fn(&[(u64, Value)]) -> Result<()>,
     ) -> Result<Vec<(u64, Value)>> {
-        let (mut consumer, mut records) = (self.open(Durability::Configured, from)?, Vec::new());
+        let mut consumer = self.open(Durability::Configured, from)?;
+        let mut records = Vec::new();
         consumer.invoke(&rewind(partition)).await;
         let attempt = async || {
             let polled = consumer.invoke(&poll()).await;
@@ -242,7 +244,8 @@ impl<'a> Trial<'a> {
     /// Reads from `from` to the last of `written`, or once if that is empty.
     async fn read(&mut self, partition: u32, from: u64, written: &[(u64, i64)]) -> Result<()> {
         let records = self.poll(partition, from, |records| {
-            let (have, due) = (records.len(), written.len());
+            let have = records.len();
+            let due = written.len();
             ensure!(have >= due, "only {have} of {due} acknowledged records were served");
             Ok(())
         });
@@ -271,7 +274,8 @@ impl<'a> Trial<'a> {
     }
 
     async fn replica_logs(&self, logs: &dyn ReplicaLogs) -> Result<String> {
-        let (end, mut leaders) = (self.end(), 0);
+        let end = self.end();
+        let mut leaders = 0;
         for replica in &self.observers().holders().await? {
             let attempt = async || {
                 let mut records: Vec<(u64, Value)> = Vec::new();

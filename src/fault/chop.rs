@@ -47,7 +47,8 @@ struct Chop {
 impl Inject for Chop {
     /// The proof comes when the node reads that file.
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
-        let (cluster, mut told) = (injection.cluster, Vec::new());
+        let cluster = injection.cluster;
+        let mut told = Vec::new();
         let picked = match injection.pick_files(&self.files)? {
             Ok(picked) => picked,
             Err(why) => return Ok(Err(why)),

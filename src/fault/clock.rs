@@ -59,12 +59,13 @@ fn parse(text: &str) -> Option<Jump> {
 impl Inject for Jump {
     /// The proof comes when the node reads its clock.
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
-        let (cluster, victims) = (injection.cluster, injection.aimed());
+        let cluster = injection.cluster;
+        let victims = injection.aimed();
         for node in &victims {
             let clock = cluster.clocks.get(node).context("it has no clock of its own")?.clone();
             let witness = cluster.witness(node, injection.record(std::slice::from_ref(node)), None);
-            let (was_read, evidence) =
-                (clock.shift(self.0)?, format!("read its clock at{}", self.argument()));
+            let was_read = clock.shift(self.0)?;
+            let evidence = format!("read its clock at{}", self.argument());
             let mut watch = JoinSet::new();
             watch.spawn(async move {
                 while !was_read() {

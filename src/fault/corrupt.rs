@@ -51,14 +51,16 @@ struct Corrupt {
 impl Inject for Corrupt {
     /// The proof comes when the node reads that block.
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
-        let (cluster, mut told) = (injection.cluster, Vec::new());
+        let cluster = injection.cluster;
+        let mut told = Vec::new();
         let picked = match injection.pick_files(&self.files)? {
             Ok(picked) => picked,
             Err(why) => return Ok(Err(why)),
         };
         for (node, file) in picked {
             let share = self.percent.map_or_else(|| injection.chance(), |it| f64::from(it) / 100.0);
-            let (disk, bit) = (cluster.faulty_disk(&node)?, (injection.chance() * 8.0) as u8);
+            let disk = cluster.faulty_disk(&node)?;
+            let bit = (injection.chance() * 8.0) as u8;
             let Some(byte) = disk.byte_at(&file, share) else { continue };
             let place = format!("byte {byte} of {} on {node}", file.display());
             let id = injection.record_damage(

@@ -80,10 +80,12 @@ impl Injection<'_> {
 
     /// Gives the disk of each node aimed at these, until `mend`. The proof comes when a call meets one.
     pub(super) fn on_disks(&mut self, all: &[Impairment]) -> Result<StepResult> {
-        let (cluster, victims) = (self.cluster, self.aimed());
+        let cluster = self.cluster;
+        let victims = self.aimed();
         let fails = self.fault.kind.effect == Effect::Failing;
         for node in &victims {
-            let (disk, id) = (cluster.faulty_disk(node)?, self.record(std::slice::from_ref(node)));
+            let disk = cluster.faulty_disk(node)?;
+            let id = self.record(std::slice::from_ref(node));
             let witness = cluster.witness(node, id, fails.then_some(Repair::Restart));
             if fails {
                 cluster.set_failing(node, true);

@@ -127,8 +127,10 @@ impl Definition {
 
     /// The event that records `step` hitting `nodes`.
     pub(crate) fn event(&self, step: String, nodes: &[Host]) -> history::Fault {
-        let (kind, summary) = (self.name.into(), (self.summary)(&list(nodes)));
-        let (nodes, effect) = (names(nodes), self.effect);
+        let kind = self.name.into();
+        let summary = (self.summary)(&list(nodes));
+        let nodes = names(nodes);
+        let effect = self.effect;
         history::Fault { kind, step, nodes, effect, summary, ..history::Fault::default() }
     }
 

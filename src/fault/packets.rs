@@ -56,7 +56,8 @@ fn parse(kind: FaultKind, rule: fn(u8) -> Rule, words: &str) -> Result<Fault, St
 }
 
 fn draw(kind: FaultKind, rule: fn(u8) -> Rule, from: &mut Draw<'_>) -> (Fault, Aftermath) {
-    let (route, percent) = (from.route(), from.random.random_range(5..=50));
+    let route = from.route();
+    let percent = from.random.random_range(5..=50);
     (kind.on(route, Share { rule, percent }), Aftermath::Degraded)
 }
 

@@ -69,7 +69,8 @@ impl Inject for Intercept {
         }
         let summary = (fault.kind.summary)(&self.api);
         let event = history::Fault { summary, ..fault.kind.event(fault.to_string(), &[]) };
-        let (fault, api) = (cluster.record_fault(event), self.api.clone());
+        let fault = cluster.record_fault(event);
+        let api = self.api.clone();
         requests.arm(Trap { fault, api, links, mishap: self.mishap });
         Ok(Ok(String::new()))
     }

@@ -19,7 +19,8 @@ impl Route {
     /// The hosts on the first side, and the links to the second. A host that both sides pick stays
     /// on the first, unless that side is `rest`.
     pub(super) fn resolve(&self, roles: &Roles) -> (Vec<Host>, Vec<Link>) {
-        let (mut near, mut far) = (self.from.resolve(roles), self.to.resolve(roles));
+        let mut near = self.from.resolve(roles);
+        let mut far = self.to.resolve(roles);
         if self.from.has(Role::Rest) {
             near.retain(|host| !far.contains(host));
         } else {

@@ -52,7 +52,8 @@ impl Injector<'_> {
     pub(crate) async fn undo(&mut self, undo: &Undo, roles: &Roles) -> Result<StepResult> {
         let cluster = self.cluster;
         let record = |kind, nodes: &[Host]| {
-            let (step, nodes) = (undo.to_string(), names(nodes));
+            let step = undo.to_string();
+            let nodes = names(nodes);
             cluster.record_undo(history::Undo { kind, step, nodes });
         };
         let begin = |kind, aim: &Aim, state| {
@@ -86,8 +87,8 @@ impl Injector<'_> {
                 Vec::new()
             }
             Undo::Resume(aim) => {
-                let (paused, processes) =
-                    (begin(UndoKind::Resume, aim, State::Paused), cluster.processes()?);
+                let paused = begin(UndoKind::Resume, aim, State::Paused);
+                let processes = cluster.processes()?;
                 try_join_all(paused.iter().map(|node| processes.resume(node))).await?;
                 paused
             }

@@ -148,7 +148,8 @@ impl<'a> Interpreter<'a> {
     /// Undoes every fault, stops the clients, and reads what the cluster has kept.
     pub(super) async fn close(mut self, progress: &Progress) -> Result<(), Halt> {
         progress.show(1.0, || format!("{}; reading back", self.status()));
-        let (cluster, mut numbers) = (self.cluster, 1..);
+        let cluster = self.cluster;
+        let mut numbers = 1..;
         let mut announce = |text: &str| announce(cluster, numbers.next().unwrap_or_default(), text);
         announce("undo every fault");
         for kind in Undo::KINDS {
@@ -172,8 +173,8 @@ impl<'a> Interpreter<'a> {
     }
 
     pub(super) fn status(&self) -> String {
-        let (acknowledged, elections) =
-            (*self.counters.acknowledged.borrow(), self.cluster.view().elections);
+        let acknowledged = *self.counters.acknowledged.borrow();
+        let elections = self.cluster.view().elections;
         format!(
             "{acknowledged} acknowledged, {}, {}",
             count(self.cluster.faults(), "fault"),
@@ -187,7 +188,8 @@ impl<'a> Interpreter<'a> {
         condition: Condition,
         limit: Duration,
     ) -> Result<StepResult> {
-        let (cluster, deadline) = (self.cluster, Instant::now() + limit);
+        let cluster = self.cluster;
+        let deadline = Instant::now() + limit;
         let is_for_all =
             [Condition::IsrFull, Condition::InSync, Condition::Repaired].contains(&condition);
         let needs_repair = |view: &View| (!cluster.awaiting_repair(view).is_empty()).then_some(());
@@ -259,7 +261,8 @@ impl<'a> Interpreter<'a> {
 
     /// Whether a partition has a leader, and each of its replicas runs and is in sync.
     fn is_full(&self, view: &View, partition: u32) -> bool {
-        let (parts, state) = (&self.cluster.parts, view.partition(partition));
+        let parts = &self.cluster.parts;
+        let state = view.partition(partition);
         let in_sync = |host| {
             view.node(host).is_some_and(|node| node.is_up)
                 && (!parts.can(Ability::Isr) || state.is_some_and(|it| it.isr.contains(host)))
@@ -290,7 +293,8 @@ impl<'a> Interpreter<'a> {
 
     fn roles(&self) -> Roles {
         let mut partition = self.cluster.view().partition(self.focus).cloned().unwrap_or_default();
-        let (target, replicas) = (self.cluster.describe(), self.cluster.replicas(self.focus));
+        let target = self.cluster.describe();
+        let replicas = self.cluster.replicas(self.focus);
         if !self.cluster.parts.can(Ability::Leader) {
             // Every replica gets its turn, so that the one that does lead is hit too.
             partition.leader =
@@ -344,7 +348,8 @@ impl<'a> Interpreter<'a> {
     async fn aim(&mut self, step: &Step) -> Roles {
         let deadline = Instant::now() + wait_limit(self.cluster.describe());
         loop {
-            let (changed, roles) = (self.cluster.next_change(), self.roles());
+            let changed = self.cluster.next_change();
+            let roles = self.roles();
             let is_aimed = step.action.aims().iter().all(|aim| !aim.resolve(&roles).is_empty());
             if step.optional || is_aimed || Instant::now() >= deadline {
                 self.forget_events();

@@ -80,7 +80,8 @@ pub(crate) async fn run_random(
     for step in std::iter::repeat_with(|| generator.round()).flatten() {
         let Some(left) = random.time.checked_sub(start.elapsed()) else { break };
         progress.show(start.elapsed().div_duration_f64(random.time), || interpreter.status());
-        let (planned, mut step) = (step.clone(), shortened(step, left));
+        let planned = step.clone();
+        let mut step = shortened(step, left);
         let began = cluster.recorder.elapsed();
         let result = interpreter.perform(&step).await?;
         let is_unrepaired =
@@ -96,7 +97,8 @@ pub(crate) async fn run_random(
             transcript.note(transcript.len(), &step, note(began, &result));
         }
         if is_unrepaired && start.elapsed() < random.time {
-            let (after, why) = (start.elapsed().as_secs(), result.err().unwrap_or_default());
+            let after = start.elapsed().as_secs();
+            let why = result.err().unwrap_or_default();
             cluster.recorder.warn(format!(
                 "the faults ended early, after {after} s, for want of a whole cluster: {why}"
             ));

@@ -36,9 +36,11 @@ pub(super) async fn finish(
     mut workload: Option<Workload>,
     announce: impl FnOnce(&str),
 ) -> Result<Recovery, Halt> {
-    let (Context { cluster, counters, load, .. }, began) = (context, Instant::now());
+    let Context { cluster, counters, load, .. } = context;
+    let began = Instant::now();
     let partitions = cluster.describe().partitions;
-    let (inputs, is_plain) = (load.kind.inputs(partitions), load.kind == WorkloadKind::Log);
+    let inputs = load.kind.inputs(partitions);
+    let is_plain = load.kind == WorkloadKind::Log;
     if workload.is_none() && inputs > 0 {
         workload = Some(Workload::start(context)?);
     }

@@ -49,7 +49,8 @@ pub(super) async fn record_logs(
     is_final: bool,
 ) -> Result<(), Halt> {
     for replica in controls.running() {
-        let (mut position, mut is_last) = (0, false);
+        let mut position = 0;
+        let mut is_last = false;
         while !is_last {
             let page: LogPage = controls
                 .get(&replica, &format!("log?offset={position}&max={PAGE_RECORDS}"))

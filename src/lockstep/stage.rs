@@ -163,7 +163,9 @@ impl<'a> Stage<'a> {
         node: &Host,
     ) -> Result<u64, Halt> {
         self.require_running(node)?;
-        let (kind, step, nodes) = (kind.into(), step.to_string(), vec![node.to_string()]);
+        let kind = kind.into();
+        let step = step.to_string();
+        let nodes = vec![node.to_string()];
         Ok(self.cluster.record_fault(Fault {
             kind,
             step,

@@ -37,7 +37,8 @@ pub(crate) fn claim(out: Option<&Path>, label: &str) -> Result<PathBuf> {
 }
 
 fn claim_named(folder: &Path) -> Result<()> {
-    let (name, mend) = (folder.display(), "give --out a new or empty folder");
+    let name = folder.display();
+    let mend = "give --out a new or empty folder";
     let used = || bad_input(format!("{name} is already in use; {mend}"));
     if folder.is_file() {
         return Err(used());

@@ -57,7 +57,8 @@ pub(crate) async fn execute_until(
     let lasting = lasting.map(|topic| (topic, cluster.nodes.clone()));
     drop(cluster);
     let judged = async {
-        let (was_cut_off, folder) = (ending? == Ending::Interrupted, folder.to_owned());
+        let was_cut_off = ending? == Ending::Interrupted;
+        let folder = folder.to_owned();
         let judged =
             tokio::task::spawn_blocking(move || judge(&folder).map(|outcome| (folder, outcome)));
         let (folder, outcome) = judged.await.context("the checker failed")??;
@@ -102,7 +103,8 @@ async fn record(
     deadline: Option<Instant>,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending> {
-    let (mut transcript, recorder) = (plan.transcript(), &cluster.recorder);
+    let mut transcript = plan.transcript();
+    let recorder = &cluster.recorder;
     let scenario = folder.join(folder::SCENARIO);
     let drive = async {
         transcript.keep_in(&scenario).with_context(folder::cannot("write", &scenario))?;

@@ -75,7 +75,8 @@ impl Plan {
         seed: u64,
     ) -> Result<Plan> {
         let system = choices.target(None)?;
-        let (hosts, parts) = (choices.hosts_for(system.describe()), system.clone().parts());
+        let hosts = choices.hosts_for(system.describe());
+        let parts = system.clone().parts();
         let possible = default_faults().filter(|fault| fault.refusal("", &parts, hosts).is_none());
         let faults = faults.map_or_else(|| possible.collect(), fault::in_order);
         let time = time(system.describe());
@@ -109,7 +110,8 @@ impl Plan {
         let load =
             scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.workload);
         let load = choices.load.over(load.over(Load::of(system.describe().workload)));
-        let (hosts, choices) = (choices.hosts_for(system.describe()), choices.clone());
+        let hosts = choices.hosts_for(system.describe());
+        let choices = choices.clone();
         let plan = Plan { system, hosts, choices, script, load, seed, scenario, home: None };
         if let Some(why) = plan.refusal() {
             return Err(bad_input(why));
@@ -120,7 +122,8 @@ impl Plan {
 
     /// Why the system, its hosts, the load and the faults do not go together, if they do not.
     fn refusal(&self) -> Option<String> {
-        let (system, parts) = (self.system.describe(), self.system.clone().parts());
+        let system = self.system.describe();
+        let parts = self.system.clone().parts();
         if self.load.batch > 1 && !parts.driver.takes_batches() {
             return Some(format!("{} takes one record in each send; use --batch 1", system.name));
         }
@@ -243,7 +246,8 @@ impl Plan {
 
     pub(super) fn run_start(&self, folder: &Path) -> RunStart {
         let system = self.system.describe();
-        let (promise, parts) = (self.promise(), self.system.clone().parts());
+        let promise = self.promise();
+        let parts = self.system.clone().parts();
         let lacks = Ability::VARIANTS.iter().filter(|&&ability| !parts.can(ability));
         let text = |pick: fn(&Scenario) -> &String| {
             self.scenario.as_deref().map(pick).cloned().unwrap_or_default()

@@ -59,7 +59,8 @@ impl Condition {
 
     /// A warning if it names a target that is unknown here. That may be some other target file's name.
     fn unknown_target(&self, target: &Description, source: &Source) -> Option<String> {
-        let (name, named) = (self.target.as_ref()?, Choice::NAMED.map(|it| it.to_string()));
+        let name = self.target.as_ref()?;
+        let named = Choice::NAMED.map(|it| it.to_string());
         let known = || named.iter().chain([&target.name]).map(String::as_str);
         let hint = match nearest_word(name.get_ref(), known()) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
@@ -72,7 +73,8 @@ impl Condition {
 
 impl Expect {
     pub(super) fn new(layout: Layout, source: &Source) -> Result<Self> {
-        let (mut when, mut strategies) = (Vec::new(), Vec::new());
+        let mut when = Vec::new();
+        let mut strategies = Vec::new();
         for When { target, version, settings, kinds } in layout.when {
             let checked = target.as_ref().is_none_or(|name| name.get_ref() == builtin::NAME);
             let setting = |(key, Scalar(value)): (Spanned<String>, Scalar)| {

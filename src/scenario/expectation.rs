@@ -74,7 +74,8 @@ impl Expectation {
                 _ => Err(source.error_at(word, format!("`{PROMISED}` stands alone in its list"))),
             };
         }
-        let (mut required, mut forbidden) = (Vec::new(), Vec::new());
+        let mut required = Vec::new();
+        let mut forbidden = Vec::new();
         for word in kinds {
             let (list, name) = match word.get_ref().strip_prefix('!') {
                 Some(name) => (&mut forbidden, name),

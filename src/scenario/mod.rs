@@ -165,7 +165,8 @@ impl Scenario {
 
     /// The steps, if they and the expectations all make sense for this cluster.
     pub(crate) fn steps(&self, system: &Arc<dyn System>) -> Result<Steps> {
-        let (target, parts) = (system.describe(), system.clone().parts());
+        let target = system.describe();
+        let parts = system.clone().parts();
         self.expect.check_settings(target, &self.source)?;
         match self.mode.get_ref() {
             Mode::Lockstep if target.partitions > 1 => Err(self

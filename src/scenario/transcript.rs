@@ -97,7 +97,8 @@ impl Transcript {
 
     /// Writes it to `path`, and each new step as it comes, so that a run that is killed leaves it too.
     pub(crate) fn keep_in(&mut self, path: &Path) -> io::Result<()> {
-        let (file, text) = (File::create(path)?, self.to_toml());
+        let file = File::create(path)?;
+        let text = self.to_toml();
         file.write_all_at(text.as_bytes(), 0)?;
         self.draft = Some((file, (text.len() - self.ending().len()) as u64));
         Ok(())
@@ -108,7 +109,8 @@ impl Transcript {
         if let Some((_, known)) = self.steps.get_mut(index) {
             return *known = note;
         }
-        let (step, ending) = ((step.to_string(), note), self.ending());
+        let step = (step.to_string(), note);
+        let ending = self.ending();
         if let Some((file, end)) = &mut self.draft {
             // A disk that fails shows when the run writes the whole file, at its end.
             let line = line(&step);

@@ -101,8 +101,8 @@ impl System for Builtin {
         if !self.lockstep && !exposure.is_disturbed() {
             return Promise::default();
         }
-        let (disks, min_isr) =
-            (exposure.disk_losses(fsync), min_isr.min(self.description.replicas.len()));
+        let disks = exposure.disk_losses(fsync);
+        let min_isr = min_isr.min(self.description.replicas.len());
         let keeps = restart == Restart::Keep && exposure.wipes_and_power_losses.any;
         Promise::default()
             .allowing(

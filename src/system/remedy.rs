@@ -110,7 +110,8 @@ impl Remedy {
             ),
         };
         let words = format!("{key}={value}");
-        let (setting, lines) = ((key.into(), value.into()), format!("--set {words}"));
+        let setting = (key.into(), value.into());
+        let lines = format!("--set {words}");
         Remedy { safeguard, setting, words, lines, cost }
     }
 }

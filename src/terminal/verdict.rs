@@ -31,7 +31,8 @@ pub(crate) fn verdict(
         Verdict::Unknown => DOUBTFUL.bold(),
     };
     let word = outcome.verdict.to_string().to_uppercase();
-    let (subject, width) = (harmless(subject), WIDTH - word.len() - 9);
+    let subject = harmless(subject);
+    let width = WIDTH - word.len() - 9;
     let mut text = format!(
         "{style}{word}{style:#}  {subject:<width$} {FAINT}{:4.1} s{FAINT:#}\n",
         took.as_secs_f64()

@@ -54,7 +54,8 @@ impl Counters {
     /// Counts a call that is on record. Of a batch that is not `ok`, some sends may be.
     pub(super) fn note(&self, began: Instant, completion: &Completion, is_batch: bool) {
         let is_ok = completion.phase == Phase::Ok;
-        let (mut acknowledged, steps) = (0, completion.op.steps());
+        let mut acknowledged = 0;
+        let steps = completion.op.steps();
         self.partitions.send_if_modified(|all| {
             let mut change = |key: &Key, change: &dyn Fn(&mut Partition)| {
                 key.partition().into_iter().for_each(|it| change(all.entry(it).or_default()));
@@ -98,7 +99,8 @@ impl Counters {
 
     /// Ends when each partition has acknowledged a send that began after this did.
     pub(crate) async fn writes(&self, partitions: u32) {
-        let (now, mut all) = (Instant::now(), self.partitions.subscribe());
+        let now = Instant::now();
+        let mut all = self.partitions.subscribe();
         let fresh =
             |all: &HashMap<_, Partition>| all.values().filter(|it| it.written > Some(now)).count();
         drop(all.wait_for(|all| fresh(all) >= partitions as usize).await);

@@ -90,7 +90,8 @@ impl Member {
         let mut goes_on =
             self.transactor.process.call(Op::Subscribe(keys)).await.phase == Phase::Ok;
         while goes_on && *batches > 0 && !self.stop.is_due() {
-            let (next, fate) = (sleep(PAUSE * 3), if *batches == 1 { fate } else { Fate::Leaves });
+            let next = sleep(PAUSE * 3);
+            let fate = if *batches == 1 { fate } else { Fate::Leaves };
             let polled = self.poll(fate).await;
             goes_on = polled.phase != Phase::Info;
             if !polled.batches().is_empty() {

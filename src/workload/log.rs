@@ -32,7 +32,8 @@ pub(super) fn produce(
 ) -> Result<()> {
     let load = context.load;
     for client in 0..load.clients {
-        let (mut producer, mut stop) = (process(context, client)?, workload.stop_signal());
+        let mut producer = process(context, client)?;
+        let mut stop = workload.stop_signal();
         workload.clients.spawn(async move {
             let mut pace = Pace::new(load, client);
             for partition in (0..partitions).cycle().skip((client % partitions) as usize) {
@@ -54,7 +55,8 @@ pub(super) fn produce(
 pub(super) fn consume(workload: &mut Workload, context: Context<'_>) -> Result<()> {
     let partitions = context.cluster.describe().partitions;
     for client in 0..partitions.max(2) {
-        let (mut consumer, mut stop) = (process(context, client)?, workload.stop_signal());
+        let mut consumer = process(context, client)?;
+        let mut stop = workload.stop_signal();
         workload.clients.spawn(async move {
             consumer.call(rewind(client % partitions)).await;
             while !stop.is_due() {

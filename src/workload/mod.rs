@@ -57,7 +57,8 @@ impl Context<'_> {
 
 impl Workload {
     pub(crate) fn start(setting: Context<'_>) -> Result<Workload> {
-        let (mut workload, kind) = (Workload::default(), setting.load.kind);
+        let mut workload = Workload::default();
+        let kind = setting.load.kind;
         let partitions = setting.cluster.describe().partitions;
         match kind {
             WorkloadKind::Log => log::produce(&mut workload, setting, partitions)?,

@@ -27,7 +27,8 @@ fn each_loss_gets_the_fix_for_its_cause_and_a_row_that_proves_nothing_is_unknown
         flags += &format!(" --scenario {name}.toml");
     }
     let ran = sandbox.run(&format!("audit {flags} --out audit"), 1);
-    let (summary, page) = (sandbox.json("audit/summary.json"), sandbox.read("audit/index.html"));
+    let summary = sandbox.json("audit/summary.json");
+    let page = sandbox.read("audit/index.html");
     for (name, outcome, detail, fix) in [
         ("one-killed", "kept", "writes paused for", None),
         ("rolling-restart", "kept", "writes paused for", None),

@@ -94,8 +94,8 @@ fn real_processes_end_where_random_walks_of_the_search_do() {
     let strategies: Vec<_> = floodmark_node::Strategy::all().collect();
     let mut verbs = String::new();
     for seed in 0..12 {
-        let (strategy, variant) =
-            (strategies[seed % strategies.len()], variants[seed % variants.len()]);
+        let strategy = strategies[seed % strategies.len()];
+        let variant = variants[seed % variants.len()];
         let mut settings = Settings::default();
         settings.strategy = strategy;
         variant.split_once('=').map(|(key, value)| settings.set(key, value)).unwrap().unwrap();

@@ -250,8 +250,8 @@ fn a_slow_target_gets_longer_runs_and_its_own_canary() {
     let node = "command = ['{{floodmark}}', 'node', 'ROLE', '--data', '{{data}}', '--listen', \
                 '{{address}}', '--nodes', 'n1'";
     let target = |more: &str| {
-        let (controller, replica) =
-            (node.replace("ROLE", "controller"), node.replace("ROLE", "replica"));
+        let controller = node.replace("ROLE", "controller");
+        let replica = node.replace("ROLE", "replica");
         let text = format!(
             r#"name = "mine"
             {more}

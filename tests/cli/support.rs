@@ -106,7 +106,8 @@ impl Running {
     /// Reads standard output up to the first line that has `part`.
     pub(crate) fn read_until(&mut self, part: &str) -> String {
         let stdout = self.0.as_mut().unwrap().stdout.as_mut().unwrap();
-        let (mut reader, mut text) = (BufReader::new(stdout), String::new());
+        let mut reader = BufReader::new(stdout);
+        let mut text = String::new();
         while !text.contains(part) {
             assert_ne!(reader.read_line(&mut text).unwrap(), 0, "no `{part}` in:\n{text}");
         }
@@ -184,7 +185,8 @@ pub(crate) fn processes() -> Vec<Process> {
         Command::new("ps").args(["-A", "-ww", "-o", "pid=,ppid=,stat=,args="]).output().unwrap();
     let process = |line: &str| {
         let mut words = line.split_whitespace();
-        let (id, parent) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        let id = words.next()?.parse().ok()?;
+        let parent = words.next()?.parse().ok()?;
         let state = words.next()?.chars().next().filter(|&state| state != 'Z')?;
         Some(Process { id, parent, state, command: words.collect::<Vec<_>>().join(" ") })
     };

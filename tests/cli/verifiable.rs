@@ -17,7 +17,8 @@ fn read(value: &str, offset: i64) -> Value {
 }
 
 fn sandbox(lines: &[Value]) -> Sandbox {
-    let (sandbox, first) = (Sandbox::new(), json!({"timestamp": 1, "name": "startup_complete"}));
+    let sandbox = Sandbox::new();
+    let first = json!({"timestamp": 1, "name": "startup_complete"});
     sandbox.write(
         "out",
         [&first].into_iter().chain(lines).map(|it| format!("{it}\r\n")).collect::<String>(),

@@ -34,7 +34,8 @@ fn assert_no_node_is_left(out: &str) {
 
 #[test]
 fn a_history_that_cannot_grow_ends_the_run_and_stays_readable() {
-    let (sandbox, out) = (Sandbox::new(), format!("full-{}", std::process::id()));
+    let sandbox = Sandbox::new();
+    let out = format!("full-{}", std::process::id());
     let ran = limited(&sandbox, "-f 200", &format!("run --faults none --time 1m --out {out}"));
     assert_has(&ran.exits(4).stderr, "history.jsonl: File too large");
     assert_no_node_is_left(&out);
@@ -45,7 +46,8 @@ fn a_history_that_cannot_grow_ends_the_run_and_stays_readable() {
 fn too_few_open_files_are_not_blamed_on_the_cluster() {
     // Too few for the links, for the nodes' pipes, and for the clients' connections.
     for limit in [16, 48, 100] {
-        let (sandbox, out) = (Sandbox::new(), format!("few-{}", std::process::id()));
+        let sandbox = Sandbox::new();
+        let out = format!("few-{}", std::process::id());
         let arguments = format!("run --faults none --clients 50 --rate 0 --time 1m --out {out}");
         let ran = limited(&sandbox, &format!("-n {limit}"), &arguments).exits(4);
         assert_has(&ran.stderr.to_lowercase(), "too many open files");

@@ -42,7 +42,8 @@ async fn any_json_value_is_kept_as_written() {
 async fn a_long_poll_ends_with_a_record_or_with_its_wait() {
     let cluster = Cluster::running(2, "").await;
     let (woken, ()) = tokio::join!(cluster.get("n1", "/fetch?wait-ms=50000"), async {
-        let (start, wait) = (Instant::now(), Duration::from_millis(200));
+        let start = Instant::now();
+        let wait = Duration::from_millis(200);
         assert_eq!(cluster.get("n1", "/fetch?wait-ms=200").await.values(), json!([]));
         assert!(start.elapsed() >= wait);
         cluster.produce("n1", json!({"value": "late"})).await.ok();

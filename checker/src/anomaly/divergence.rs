@@ -101,7 +101,8 @@ fn agree(copies: &[Held<'_>]) -> bool {
 fn describe(comparison: &Comparison<'_>, run: &[&[Held<'_>]]) -> Evidence {
     let key = comparison.key;
     let copies = run[0];
-    let (first, last) = (copies[0].1.offset, run[run.len() - 1][0].1.offset);
+    let first = copies[0].1.offset;
+    let last = run[run.len() - 1][0].1.offset;
     let holdings = copies.iter().map(|(node, record)| match record.epoch {
         Some(epoch) => format!("{node} has value {} (epoch {epoch})", record.value),
         None => format!("{node} has value {}", record.value),

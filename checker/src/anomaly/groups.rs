@@ -25,7 +25,8 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
         return;
     }
     let group = Group::follow(index);
-    let (mut skipped, mut without_output) = (Vec::new(), Vec::new());
+    let mut skipped = Vec::new();
+    let mut without_output = Vec::new();
     let outputs = outputs(index);
     for (slot, rivals) in index.order.slots() {
         // A group cannot be blamed for what the log lost, or put two records in the place of.
@@ -58,7 +59,8 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
 
 /// For each input, the key that its values are copied to, if a final read shows all of that.
 fn outputs(index: &Index<'_>) -> Table<KeyId, Option<KeyId>> {
-    let (keys, start) = (&index.history.keys, index.history.run_start());
+    let keys = &index.history.keys;
+    let start = index.history.run_start();
     let mut outputs: Table<KeyId, Option<KeyId>> = keys.table.parallel();
     for (input, output) in start.iter().flat_map(|start| start.inputs.iter().zip(&start.outputs)) {
         if let Some(input) = keys.find(input) {
@@ -144,7 +146,8 @@ fn may_have_taken_effect(index: &Index<'_>, id: CallId) -> bool {
 }
 
 fn describe(index: &Index<'_>, run: &[Passed], flaw: &str) -> Evidence {
-    let ((_, first, by), (_, last, _)) = (run[0], run[run.len() - 1]);
+    let (_, first, by) = run[0];
+    let (_, last, _) = run[run.len() - 1];
     let values = || run.iter().map(|(_, at, _)| index.value_of(at.item));
     let sends = run.iter().take(EXAMPLES).map(|(_, at, _)| at.event);
     Evidence {

@@ -131,7 +131,8 @@ fn never_delivered(index: &Index<'_>, item: ItemId) -> Option<Kind> {
         return None;
     }
     let read = &index.final_reads[index.history.items[item].key];
-    let (witness, committed) = (read.witness?, index.committed_by(item)?);
+    let witness = read.witness?;
+    let committed = index.committed_by(item)?;
     if index.is_acknowledged(item) {
         return (committed < witness).then_some(Kind::Unseen);
     }
@@ -152,7 +153,8 @@ fn sent_by(index: &Index<'_>, item: ItemId) -> Option<EventId> {
 }
 
 fn describe(index: &Index<'_>, run: &[Missing], witness: Option<Witness<'_>>) -> Evidence {
-    let (first, last) = (run[0], run[run.len() - 1]);
+    let first = run[0];
+    let last = run[run.len() - 1];
     let key = index.key_of(first.item);
     let offset = |missing: Missing| missing.slot.map(|slot| index.order.offset(slot));
     let offsets = offset(first).zip(offset(last));

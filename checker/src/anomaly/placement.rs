@@ -26,7 +26,8 @@ fn inconsistent_offsets(index: &Index<'_>, findings: &mut Findings) {
 
 fn describe_rivals(index: &Index<'_>, run: &[(SlotId, &[Placement])]) -> Evidence {
     let rivals = run[0].1;
-    let (first, last) = (rivals[0].offset, run[run.len() - 1].1[0].offset);
+    let first = rivals[0].offset;
+    let last = run[run.len() - 1].1[0].offset;
     let key = index.key_of(rivals[0].item);
     let values = words::named("value", rivals.iter().map(|at| index.value_of(at.item)));
     let examples = || run.iter().flat_map(|(_, rivals)| *rivals).take(EXAMPLES);

@@ -124,7 +124,8 @@ impl Check<'_> {
     }
 
     fn batch(&mut self, call: CallId, key: KeyId, records: &[Record], consumer: &Consumer) {
-        let (order, visit) = (&self.index.order, self.visits[key]);
+        let order = &self.index.order;
+        let visit = self.visits[key];
         let event = self.index.history.calls[call].end();
         let mut position = match visit.read {
             Some((reader, position)) if reader == call => position,
@@ -202,7 +203,8 @@ struct Jump {
 impl Jump {
     fn describe(&self, index: &Index<'_>, is_within_call: bool) -> Evidence {
         let order = &index.order;
-        let (process, key) = (index.process_of(self.call), index.key_of(self.item));
+        let process = index.process_of(self.call);
+        let key = index.key_of(self.item);
         let start = match self.from.after {
             Some((slot, _)) => format!("read offset {} of partition {key}", order.offset(slot)),
             None => format!("rewound partition {key}"),
@@ -217,7 +219,8 @@ impl Jump {
             return evidence;
         }
         let skipped = self.due.position()..self.to.position();
-        let (first, last) = (order.offset(self.due), order.offset(SlotId::at(skipped.end - 1)));
+        let first = order.offset(self.due);
+        let last = order.offset(SlotId::at(skipped.end - 1));
         let records = words::count(skipped.len() as u64, "record");
         evidence.summary =
             format!("{story}, passing over {records} at {}.", words::offsets(first, last));

@@ -73,7 +73,8 @@ fn describe(
 ) -> Evidence {
     let offset = index.order.lowest_slot(item).map(|slot| index.order.offset(slot));
     let place = offset.map(|offset| format!("offset {offset} of ")).unwrap_or_default();
-    let (value, key) = (index.value_of(item), index.key_of(item));
+    let value = index.value_of(item);
+    let key = index.key_of(item);
     let sent = send.into_iter().flat_map(|call| index.events_of(call));
     Evidence {
         events: sent.chain([served]).collect(),

@@ -41,7 +41,8 @@ pub(super) fn tell_copies(
     after: EventId,
     offset: u64,
 ) -> Vec<Beat> {
-    let (mut told, mut story) = (Vec::new(), Vec::new());
+    let mut told = Vec::new();
+    let mut story = Vec::new();
     for &(at, seen) in partition.replica_events.iter().filter(|(at, _)| *at > after) {
         if let Observation::Truncate { from, to, leader, .. } = seen
             && let Some(node) = partition.history.node(at).filter(|node| !told.contains(node))
@@ -64,7 +65,8 @@ pub(super) fn explain(
     partition: &PartitionEvents<'_>,
     anomaly: &Anomaly,
 ) -> Option<Cause> {
-    let (logs, offset) = (index.final_logs.of(anomaly.key.as_ref()?), anomaly.offset?);
+    let logs = index.final_logs.of(anomaly.key.as_ref()?);
+    let offset = anomaly.offset?;
     let copies =
         Vec::from_iter(logs.iter().map(|log| log.record_at(offset).map(|it| (it.value, it.epoch))));
     let is_odd = |copy| copies.iter().filter(|&other| other == copy).count() * 2 <= copies.len();

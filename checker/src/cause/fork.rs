@@ -27,7 +27,8 @@ pub(super) fn first_missed_cut<'a>(
 ) -> Option<MissedCut<'a>> {
     let misses = periods.0.iter().filter_map(|follower| {
         let stray = follower.start.record.filter(|_| follower.dropped.is_none())?;
-        let (epoch, went_on) = (follower.epoch_as(Role::Follower)?, follower.went_on?);
+        let epoch = follower.epoch_as(Role::Follower)?;
+        let went_on = follower.went_on?;
         let leader = periods.term(epoch)?;
         let rival = leader.end.record.filter(|&rival| rival != stray)?;
         Some(MissedCut { follower, leader, epoch, stray, rival, went_on })
@@ -84,7 +85,8 @@ pub(super) fn explain(
         .or_else(|| first_missed_cut(&periods, |miss| survives(miss.stray)))?;
 
     let mut story = Vec::new();
-    let (older, newer) = (miss.stray.min(miss.rival), miss.stray.max(miss.rival));
+    let older = miss.stray.min(miss.rival);
+    let newer = miss.stray.max(miss.rival);
     if let Some(won) = partition.election(older) {
         let ending = format!(", and later wrote offset {offset}");
         partition.tell_election(&mut story, won, &ending);

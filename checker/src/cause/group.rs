@@ -9,7 +9,8 @@ use crate::index::Index;
 
 /// None unless the member that was served the record committed its offset outside any transaction.
 pub(super) fn explain(index: &Index<'_>, anomaly: &Anomaly) -> Option<Cause> {
-    let (history, item) = (index.history, super::item_of(index, anomaly)?);
+    let history = index.history;
+    let item = super::item_of(index, anomaly)?;
     let advance = index.commits[history.items[item].key].passing(anomaly.offset?)?;
     let commit =
         Some(&history.calls[advance.call]).filter(|call| call.function != Function::Txn)?;
@@ -18,7 +19,8 @@ pub(super) fn explain(index: &Index<'_>, anomaly: &Anomaly) -> Option<Cause> {
     let poll = earlier.iter().rfind(is_its)?;
     history.polled(poll).find(|record| record.item == item)?;
 
-    let (member, value) = (index.process_of(advance.call), index.value_of(item));
+    let member = index.process_of(advance.call);
+    let value = index.value_of(item);
     let why = |call: &CallRow| call.error.map(|it| format!(": {}", history.texts[it]));
     let served =
         format!("process {member} was served value {value}{}", why(poll).unwrap_or_default());

@@ -230,7 +230,8 @@ impl<'a> PartitionEvents<'a> {
         let earlier = self.controller_events.iter().take_while(|&&(event, _)| event < span.end);
         let isrs: Vec<_> = earlier.filter_map(|&(at, seen)| Some((at, seen.isr()?.1))).collect();
         for pair in isrs.windows(2).rev().take_while(|pair| pair[1].0 > span.start) {
-            let ((since, old), (event, new)) = (pair[0], pair[1]);
+            let (since, old) = pair[0];
+            let (event, new) = pair[1];
             let left = || old.iter().filter(|node| !new.contains(node));
             let Some(node) = left().find(|node| wanted(node)) else { continue };
             self.tell_fault(story, self.fault_on(node, (since, event), |_| true));

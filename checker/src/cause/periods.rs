@@ -76,7 +76,8 @@ impl<'a> RolePeriods<'a> {
         witness: Option<EventId>,
     ) -> Self {
         let mut replicas: BTreeMap<(&str, usize), Replay<'a>> = BTreeMap::new();
-        let (mut moves, mut tenures) = (partition.moves.iter().peekable(), BTreeMap::new());
+        let mut moves = partition.moves.iter().peekable();
+        let mut tenures = BTreeMap::new();
         for &(event, observation) in events {
             while let Some((_, moved)) = moves.next_if(|(at, _)| *at < event) {
                 moved.removed.iter().for_each(|&node| *tenures.entry(node).or_insert(0) += 1);
@@ -99,7 +100,8 @@ impl<'a> RolePeriods<'a> {
 
     /// The periods of a replica up to `last`, latest first.
     pub(super) fn before(&self, last: &RolePeriod<'a>) -> impl Iterator<Item = &RolePeriod<'a>> {
-        let (replica, opened) = ((last.node, last.tenure), last.opened);
+        let replica = (last.node, last.tenure);
+        let opened = last.opened;
         self.0.iter().rev().filter(move |it| (it.node, it.tenure) == replica && it.opened < opened)
     }
 }

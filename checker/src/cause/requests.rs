@@ -50,7 +50,8 @@ impl<'a> Requests<'a> {
 
     /// Adds the last few that arrived in the course of `story`.
     pub(super) fn tell_within(&self, story: &mut Vec<Beat>) {
-        let (first, last) = (story.first().map(|it| it.event), story.last().map(|it| it.event));
+        let first = story.first().map(|it| it.event);
+        let last = story.last().map(|it| it.event);
         let is_within = |late: &&Late<'_>| {
             (first..last).contains(&Some(Some(late.delivered.position() as u64)))
         };

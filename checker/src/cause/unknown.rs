@@ -69,7 +69,8 @@ fn first_claim<'a>(
     index: &Index<'a>,
     anomaly: &'a Anomaly,
 ) -> Option<([EventId; 2], &'a Value, bool)> {
-    let (history, key) = (index.history, anomaly.key.as_ref()?);
+    let history = index.history;
+    let key = anomaly.key.as_ref()?;
     let logs = index.final_logs.of(key).iter();
     let held = logs.filter_map(|log| Some(log.record_at(anomaly.offset?)?.value));
     let values: Vec<&Value> = anomaly.value.iter().chain(held).collect();
@@ -99,7 +100,8 @@ fn around<'a>(partition: &PartitionEvents<'a>, [sent, ended]: [EventId; 2]) -> V
 
 /// The faults injected before `now` and not yet undone, in order.
 fn in_force(history: &Tables, now: EventId) -> Vec<Injected<'_>> {
-    let (mut on_links, mut on_nodes) = (Vec::new(), BTreeMap::new());
+    let mut on_links = Vec::new();
+    let mut on_nodes = BTreeMap::new();
     for (at, action) in history.nemesis().take_while(|&(at, _)| at < now) {
         match action {
             Nemesis::Fault(fault) => match fault.effect.undone_by() {

@@ -30,7 +30,8 @@ impl<'a> FinalLogs<'a> {
     /// In floodmark's own histories a log counts only if its last piece is marked complete.
     /// What a node has left of a partition that it no longer holds is no replica's log.
     pub(super) fn new(history: &'a Tables, is_own: bool) -> Self {
-        let (mut partial, mut whole) = (BTreeMap::new(), BTreeMap::new());
+        let mut partial = BTreeMap::new();
+        let mut whole = BTreeMap::new();
         let mut assignments = Assignments::default();
         for (event, observation) in history.observations() {
             assignments.observe(observation);

@@ -97,8 +97,8 @@ impl<'a> Index<'a> {
     /// Whether a committed value is owed to consumers and never reached one. floodmark's final read
     /// ends once it has the probe, which may be in the middle of an `info` batch that landed later.
     pub(crate) fn is_unread(&self, item: ItemId) -> bool {
-        let (access, reads) =
-            (&self.accesses[item], &self.final_reads[self.history.items[item].key]);
+        let access = &self.accesses[item];
+        let reads = &self.final_reads[self.history.items[item].key];
         // Items are numbered in the order that they were sent.
         let goes_on = |last: ItemId| last < item && self.accesses[last].send == access.send;
         let is_past_the_end =
@@ -147,7 +147,8 @@ fn commit(
     history: &Tables,
     accesses: &mut Table<ItemId, Access>,
 ) -> (Table<CallId, bool>, HashMap<CallId, EventId>) {
-    let (mut committed, mut first_seen) = (Table::default(), HashMap::default());
+    let mut committed = Table::default();
+    let mut first_seen = HashMap::default();
     for (id, call) in history.calls.iter() {
         let is_committed = match call.outcome {
             Phase::Ok => true,

@@ -36,7 +36,8 @@ pub(crate) fn measure(history: &Tables) -> Stats {
 }
 
 fn measure_calls(history: &Tables, stats: &mut Stats) {
-    let (mut sends, mut polls) = (Vec::new(), Vec::new());
+    let mut sends = Vec::new();
+    let mut polls = Vec::new();
     for call in history.calls.rows() {
         let count = |outcomes: &mut Outcomes| match call.outcome {
             Phase::Ok => outcomes.ok += 1,
@@ -90,7 +91,8 @@ fn double_failover_window(history: &Tables) -> u64 {
 fn measure_cluster(history: &Tables, stats: &mut Stats) {
     let has_isr = !history.skips("isr");
     let window = double_failover_window(history);
-    let (mut last_election, mut assignments) = (HashMap::default(), Assignments::default());
+    let mut last_election = HashMap::default();
+    let mut assignments = Assignments::default();
     for (event, observation) in history.observations() {
         assignments.observe(observation);
         if let Some((key, isr)) = observation.isr().filter(|_| has_isr)
@@ -125,7 +127,10 @@ fn outages(history: &Tables) -> Vec<Outage> {
             outages.push(Outage { start_ns, end_ns });
         }
     };
-    let (mut open, mut waiting_since, mut last, mut any_ok) = (0_u64, None, 0, false);
+    let mut open = 0_u64;
+    let mut waiting_since = None;
+    let mut last = 0;
+    let mut any_ok = false;
     for (id, event) in history.events.iter() {
         let Some(call) = event.call.map(|call| &history.calls[call]) else { continue };
         if call.completion.is_none() || call.sends == 0 {

@@ -245,7 +245,8 @@ fn unobserved(steps: &[&str], records: Value) -> Vec<Anomaly> {
 
 #[test]
 fn unknown_forks_are_told_apart_by_what_the_odd_replica_holds_and_what_struck_it() {
-    let (stray, gap) = (json!([[0, 1, null]]), json!([]));
+    let stray = json!([[0, 1, null]]);
+    let gap = json!([]);
     for (steps, records, pattern) in [
         ("kill n1,start n1,pause n1,kill n2,send 1,stop n1,ack 2", &stray, "unacknowledged/pause"),
         ("kill n1,start n1,pause n2,send 1,stop n1,ack 2,wipe n1", &stray, "unacknowledged/stop"),

@@ -245,7 +245,8 @@ fn numbers_beyond_64_bits_are_refused_and_the_rest_are_exact() {
 }
 
 fn converted(bytes: impl AsRef<[u8]>, name: &str) -> Vec<u8> {
-    let (mut output, format) = (Vec::new(), Format::of(name.as_ref()).unwrap());
+    let mut output = Vec::new();
+    let format = Format::of(name.as_ref()).unwrap();
     convert(Input::Stream(&mut bytes.as_ref()), &mut output, format).unwrap();
     output
 }

@@ -108,7 +108,8 @@ fn an_info_transaction_has_processed_its_polls_unless_its_output_is_missing() {
 
 /// A run that copies key 0 to key 1. `work` is what member 1 does with the whole log.
 fn copying(work: impl FnOnce(Script) -> Script, output: &[(u64, i64)]) -> Script {
-    let (keys, skipped) = (vec![0.into(), 1.into()], vec!["replica-logs".into()]);
+    let keys = vec![0.into(), 1.into()];
+    let skipped = vec!["replica-logs".into()];
     let start =
         RunStart { inputs: vec![0.into()], outputs: vec![1.into()], keys, skipped, ..run_start() };
     let closing = Observation::Step { number: 1, text: String::new(), closing: true };
@@ -156,7 +157,8 @@ fn commits_survive_conversion_and_another_tools_commit_is_left_alone() {
             .call(1, Phase::Ok, &copies(&LOG))
             .line(r#"{"type":"invoke","process":7,"f":"commit","value":{"a":[1]}}"#)
             .line(r#"{"type":"ok","process":7,"f":"commit","value":[1]}"#);
-    let (folder, mut edn) = (tempfile::tempdir().unwrap(), Vec::new());
+    let folder = tempfile::tempdir().unwrap();
+    let mut edn = Vec::new();
     let file = folder.path().join("history.jsonl");
     std::fs::write(&file, &script.text).unwrap();
     convert(Input::Path(&file), &mut edn, Format::of("a.edn".as_ref()).unwrap()).unwrap();

@@ -95,7 +95,8 @@ fn a_write_that_the_leader_holds_and_does_not_serve_is_unseen() {
 #[test]
 fn half_of_a_transaction_is_torn_if_the_final_read_is_known_to_have_passed_it() {
     let sent = || Script::default().call(0, Phase::Info, &[unanswered(0, 1), unanswered(0, 2)]);
-    let (inside, beyond) = ([(0, 1)], [(0, 1), (3, 3)]);
+    let inside = [(0, 1)];
+    let beyond = [(0, 1), (3, 3)];
     let doubt = "may have stopped inside a transaction";
     sent().rewound_read(&inside).is_unknown(doubt);
     sent().final_read(&inside).shows(&[(Kind::TornTransaction, 1)]);

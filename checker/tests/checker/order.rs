@@ -80,7 +80,8 @@ fn a_rebalance_excuses_its_own_keys() {
 
 #[test]
 fn a_misplaced_send_is_named_by_what_came_before_it() {
-    let (low, high) = (sent(0, 0, 1), sent(0, 1, 2));
+    let low = sent(0, 0, 1);
+    let high = sent(0, 1, 2);
     let read = |script: Script| script.poll(9, &[(0, 1), (1, 2)]);
     read(Script::default().call(0, Phase::Ok, &[high.clone(), low.clone()]))
         .shows(&[(Kind::IntNonmonotonicSend, 1)]);

@@ -7,7 +7,9 @@ use floodmark_history::{
 use crate::script::{MILLISECOND, Script, leader_log, log, run_start, sent, unanswered};
 
 fn election(epoch: u64, members: usize) -> Observation {
-    let (key, leader, isr) = (0.into(), "n1".into(), vec!["n".into(); members]);
+    let key = 0.into();
+    let leader = "n1".into();
+    let isr = vec!["n".into(); members];
     Observation::Election { key, leader, epoch, isr, drawn_from: Electorate::Isr }
 }
 
@@ -28,7 +30,9 @@ fn a_node_that_gave_up_its_replica_counts_for_nothing() {
         key: 0.into(),
         replicas: nodes.iter().map(|&node| node.into()).collect(),
     };
-    let (key, leader, rule) = (0.into(), "n1".into(), TruncationRule::Other);
+    let key = 0.into();
+    let leader = "n1".into();
+    let rule = TruncationRule::Other;
     let stats = Script::run(run_start())
         .observe("c", on(&["n1", "n2"]))
         .observe("c", election(0, 1))
@@ -49,7 +53,9 @@ fn a_node_that_gave_up_its_replica_counts_for_nothing() {
 
 #[test]
 fn elections_and_truncations() {
-    let (key, leader, rule) = (0.into(), "n1".into(), TruncationRule::EpochEnd);
+    let key = 0.into();
+    let leader = "n1".into();
+    let rule = TruncationRule::EpochEnd;
     let stats = Script::default()
         .observe("c", election(0, 3))
         .observe("c", election(1, 2))

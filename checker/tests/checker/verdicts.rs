@@ -111,7 +111,8 @@ fn a_target_without_replica_logs_is_judged_by_its_final_read() {
 #[test]
 fn an_exit_is_judged_by_its_blame() {
     let exit = |blame| {
-        let (status, output) = ("exit 101".into(), "starting\npanicked\n".into());
+        let status = "exit 101".into();
+        let output = "starting\npanicked\n".into();
         run()
             .observe("n2", Observation::NodeExit { status, blame, output, stopping: false })
             .close(&LOG)
@@ -126,7 +127,8 @@ fn an_exit_is_judged_by_its_blame() {
 
 #[test]
 fn a_node_may_not_fail_as_it_stops() {
-    let (status, output) = ("exit 101".into(), String::new());
+    let status = "exit 101".into();
+    let output = String::new();
     let exit = Observation::NodeExit { status, blame: Blame::Node, output, stopping: true };
     let outcome = run().observe("n2", exit).close(&LOG).shows(&[(Kind::NodeCrash, 1)]);
     assert_eq!(outcome.anomalies[0].summary, "n2 failed as it stopped (exit 101).");
@@ -142,7 +144,9 @@ fn a_stall_is_a_finding_though_the_run_could_not_finish() {
     ] {
         let mut output = NodeOutput::default();
         output.last_lines = "waiting for a lock".into();
-        let (key, detail, outputs) = (Some(0.into()), "busy".into(), vec![output.clone()]);
+        let key = Some(0.into());
+        let detail = "busy".into();
+        let outputs = vec![output.clone()];
         let stall = Stall { what, key, waited_ms: 30_000, usual_ms: 1500, detail, outputs };
         let script = run().observe("n2", Observation::Stall(Box::new(stall)));
         let found = script.run_end(Ending::Unrecovered).shows(&[(kind, 1)]).anomalies.remove(0);

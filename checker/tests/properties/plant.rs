@@ -63,7 +63,9 @@ fn polled(key: usize, records: &[Record]) -> Step {
 }
 
 fn plant(kind: Kind, key: usize, world: &mut World) {
-    let (p, q, other_key) = (world.process(), world.process(), (key + 1) % KEYS);
+    let p = world.process();
+    let q = world.process();
+    let other_key = (key + 1) % KEYS;
     let [a, b, c] = [(); 3].map(|()| fresh(world, key, State::Committed));
     let send = |records: &[Record]| Op::of(records.iter().map(|&one| sent(key, one)).collect());
     let poll = |records: &[Record]| Op::of(vec![polled(key, records)]);

@@ -125,7 +125,8 @@ impl World {
         self.observe(Event::Closing);
         (0..KEYS).for_each(|key| self.send_alone(key));
         for key in 0..KEYS {
-            let (reader, mut position) = (self.process(), 0);
+            let reader = self.process();
+            let mut position = 0;
             self.call(reader, "ok", Op::Assign { keys: vec![key], rewind: true });
             loop {
                 let records = self.fetch(key, &mut position, 4);
@@ -167,7 +168,8 @@ impl World {
     }
 
     fn send_alone(&mut self, key: usize) {
-        let (process, value) = (self.process(), self.value(key));
+        let process = self.process();
+        let value = self.value(key);
         let offset = Some(self.append(key, value, State::Committed).0);
         self.call(process, "ok", Op::of(vec![Step::Send { key, offset, value }]));
     }
@@ -231,7 +233,8 @@ impl World {
     }
 
     fn take_keys(&mut self, client: &mut Client, dice: &mut Dice) {
-        let (keys, subscribes) = (dice.keys(), dice.one_in(3));
+        let keys = dice.keys();
+        let subscribes = dice.one_in(3);
         let rewind = !subscribes && dice.one_in(3);
         let op = match subscribes {
             true => Op::Subscribe(keys.clone()),

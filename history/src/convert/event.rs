@@ -32,7 +32,8 @@ impl Translator {
     pub(super) fn line(&mut self, event: &Fields<'_>, history: &Tables) -> &str {
         let has_time = event.optional.time.is_some();
         let process = event.process.integer().ok_or_else(|| event.process.text());
-        let (index, f) = (history.events.len() - 1, event.f.text());
+        let index = history.events.len() - 1;
+        let f = event.f.text();
         Head { index, has_time, phase: event.phase, process, f: &f }.print(&mut self.out, history);
         self.value(event);
         other_fields(&mut self.out, event);
@@ -43,7 +44,8 @@ impl Translator {
     /// The `info` that closes a call which never completed, as event number `index`. Jepsen knows
     /// of a send only from its completion.
     pub(super) fn closing_line(&mut self, call: &CallRow, index: usize, history: &Tables) -> &str {
-        let (process, f) = (history.processes[call.process], history.function_name(call.function));
+        let process = history.processes[call.process];
+        let f = history.function_name(call.function);
         let has_time = last_time(history) > 0;
         let head = Head { index, has_time, phase: Phase::Info, process: Ok(process), f };
         head.print(&mut self.out, history);
@@ -54,7 +56,8 @@ impl Translator {
     }
 
     fn value(&mut self, event: &Fields<'_>) {
-        let (out, client) = (&mut self.out, event.process.integer());
+        let out = &mut self.out;
+        let client = event.process.integer();
         let asked = client.and_then(|process| self.asked.remove(&process));
         out.field("value");
         let start = out.text.len();

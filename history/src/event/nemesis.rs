@@ -72,7 +72,9 @@ impl Fault {
         let Some(Sides { near, far, is_one_way }) = self.sides() else {
             return format!("of {}", list(&self.nodes));
         };
-        let (is_pair, near, far) = (near.len() + far.len() == 2, list(near), list(far));
+        let is_pair = near.len() + far.len() == 2;
+        let near = list(near);
+        let far = list(far);
         match (is_one_way, is_pair) {
             (true, _) => format!("from {near} to {far}"),
             (false, true) => format!("between {near} and {far}"),
@@ -201,7 +203,8 @@ impl Nemesis {
 /// The effect and the summary of each kind that a stored history may have without them. The table is
 /// frozen: any other kind states its own.
 fn implied_by(fault: &Fault) -> Option<(Effect, String)> {
-    let (nodes, route) = (list(&fault.nodes), fault.route());
+    let nodes = list(&fault.nodes);
+    let route = fault.route();
     Some(match fault.kind.as_str() {
         "kill" => (Effect::Down, format!("{nodes} killed")),
         "stop" => (Effect::Down, format!("{nodes} stopped")),

@@ -20,7 +20,9 @@ impl Event {
             Body::Nemesis(_) => (Phase::Info, None, None, None),
             Body::Observer { seq, .. } => (Phase::Info, *seq, None, None),
         };
-        let (time, r#type, node) = (self.time, phase.name(), self.node.as_deref());
+        let time = self.time;
+        let r#type = phase.name();
+        let node = self.node.as_deref();
         let line = Line { index, time, r#type, process, body, node, seq, epoch, error };
         serde_json::to_writer(&mut *out, &line)
             .expect("every event has a JSON form, and writing to memory cannot fail");

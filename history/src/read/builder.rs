@@ -125,7 +125,8 @@ impl Builder {
         call.outcome = event.phase;
         call.completion = Some(completion);
         if event.optional.value.is_some() {
-            let (asked, start) = (call.sends, self.value(function, event)?.range().start);
+            let asked = call.sends;
+            let start = self.value(function, event)?.range().start;
             call.set_steps(&self.history.steps, start);
             if call.sends < asked {
                 self.add_omitted_sends(&mut call);
@@ -223,7 +224,8 @@ impl Builder {
         }
         let batches = result.map().ok_or_else(|| expected("a map from key to records", result))?;
         for (key, records) in batches.filter(|(_, records)| !records.is_null()) {
-            let (key, start) = (self.key(key)?, self.history.records.len());
+            let key = self.key(key)?;
+            let start = self.history.records.len();
             for record in records.list().ok_or_else(|| expected("a list of records", records))? {
                 let record = self.record(key, record)?;
                 self.history.records.push(record);

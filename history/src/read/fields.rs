@@ -37,7 +37,9 @@ pub(crate) struct Optional<'a> {
 impl<'a> Fields<'a> {
     #[inline(always)]
     pub(super) fn of(event: Form<'a>) -> Result<Self, Damage> {
-        let (mut phase, mut process, mut f) = (None, None, None);
+        let mut phase = None;
+        let mut process = None;
+        let mut f = None;
         let mut optional = Optional::default();
         for (name, value) in event.map().ok_or_else(|| expected("an event", event))? {
             let slot = match name.word() {

@@ -98,7 +98,8 @@ pub(crate) fn read_each<E: From<ReadError> + Send>(
     let bytes = bytes.and_then(encoding::decode).map_err(ReadError::io).map_err(named)?;
     let mut stream = Stream::new(Box::new(bytes));
     let mut transcript = path.as_deref().and_then(Transcript::beside);
-    let (mut tape, mut builder) = (Tape::default(), Builder::default());
+    let mut tape = Tape::default();
+    let mut builder = Builder::default();
     let mut has_event = first_event(&mut stream, &mut tape).map_err(named)?;
     if has_event && verifiable::begins_with(tape.root()) {
         let (events, warnings) = verifiable::translate(&mut stream, &mut tape).map_err(named)?;

@@ -38,7 +38,8 @@ pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Dam
 
 /// A damaged event is an error if the verdict rests on it, and is otherwise kept as foreign.
 fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
-    let (f, value) = (event.f.text(), event.optional.value);
+    let f = event.f.text();
+    let value = event.optional.value;
     let read = || {
         value.map_or(Ok(()), |value| fields::refuse_large("its `value`", value))?;
         let event = json!({"f": f, "value": value.map_or_else(|| json!({}), Form::to_json)});

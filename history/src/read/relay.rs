@@ -39,8 +39,8 @@ pub(super) fn relay<E: Send>(
     mut take: impl FnMut(Form<'_>, u64) -> Result<(), E> + Send,
 ) -> Result<Result<(), ReadError>, E> {
     let Some(tape) = first else { return Ok(Ok(())) };
-    let ((send, full), (give_back, spare)) =
-        (mpsc::sync_channel::<Batch>(BATCHES_WAITING), mpsc::channel());
+    let (send, full) = mpsc::sync_channel::<Batch>(BATCHES_WAITING);
+    let (give_back, spare) = mpsc::channel();
     let take_all = move || {
         for mut batch in full {
             batch.events.drain(..).try_for_each(|(at, line)| take(batch.tape.at(at), line))?;

@@ -29,7 +29,8 @@ pub(super) fn digits(bytes: &[u8]) -> Option<(i64, usize, u8)> {
     let (mut number, mut length) = eight_digits(bytes).filter(|&(_, length)| length > 0)?;
     if length == 8 {
         let (low, more) = eight_digits(&bytes[8..])?;
-        (number, length) = (number * POWERS_OF_TEN[more] + low, 8 + more);
+        number = number * POWERS_OF_TEN[more] + low;
+        length = 8 + more;
     }
     Some((number, length, *bytes.get(length)?))
 }

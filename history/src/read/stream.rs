@@ -61,7 +61,8 @@ impl<'a> Stream<'a> {
                 Err(Stop::Incomplete) if self.exhausted => return self.finish().map(|()| false),
                 Err(Stop::Incomplete) => self.refill()?,
                 Err(Stop::Damaged { at, cause }) => {
-                    let (start, line) = (self.line_at(self.at), self.line_at(self.at + at));
+                    let start = self.line_at(self.at);
+                    let line = self.line_at(self.at + at);
                     let seen = if line > start { format!(" (on line {line})") } else { "".into() };
                     return Err(ReadError::input(Some(start), cause + &seen));
                 }
@@ -181,7 +182,8 @@ impl<'a> Stream<'a> {
 
     /// Tells a last event that was cut off from an unclosed one that swallowed those after it.
     fn finish(&mut self) -> Result<(), ReadError> {
-        let (line, rest) = (self.line_at(self.at), &self.window[self.at..]);
+        let line = self.line_at(self.at);
+        let rest = &self.window[self.at..];
         if rest.is_empty() || rest.starts_with(b";") {
             if matches!(self.enclosure, Enclosure::Open { .. }) {
                 self.warning = Some("the history ends without its closing bracket".to_owned());

@@ -68,7 +68,8 @@ impl Transcript {
             self.events_read += usize::from(columns(&self.line).is_some());
         }
         let damaged = |cause: String| ReadError::input(Some(self.lines_read), cause);
-        let (process, f) = (event.process.text(), event.f.text());
+        let process = event.process.text();
+        let f = event.f.text();
         let value = columns(&self.line)
             .filter(|(head, _)| *head == [process.as_bytes(), b"ok", f.as_bytes()])
             .ok_or_else(|| {

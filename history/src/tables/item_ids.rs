@@ -51,7 +51,8 @@ impl ItemIds {
         let (&(first, _), &(last, _)) = self.rising.first().zip(self.rising.last())?;
         let steps = |to: i64| usize::try_from(number.abs_diff(to)).unwrap_or(usize::MAX);
         let end = self.rising.len() - 1;
-        let (low, high) = (end.saturating_sub(steps(last)), end.min(steps(first)));
+        let low = end.saturating_sub(steps(last));
+        let high = end.min(steps(first));
         let within = self.rising.get(low..=high)?;
         within.binary_search_by_key(&number, |&(known, _)| known).ok().map(|place| low + place)
     }
@@ -75,7 +76,8 @@ mod tests {
                 0..100,
             ),
         ) {
-            let (mut ids, mut seen) = (ItemIds::default(), Vec::new());
+            let mut ids = ItemIds::default();
+            let mut seen = Vec::new();
             for number in numbers {
                 let value =
                     if number % 7 == 0 { Value::from_json([number].into()) } else { number.into() };

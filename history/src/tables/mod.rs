@@ -73,7 +73,9 @@ impl CallRow {
     /// Gives it the steps of `arena` from `start` on.
     pub(crate) fn set_steps(&mut self, arena: &[StepRow], start: usize) {
         self.steps = Span::new(start..arena.len());
-        (self.sends, self.has_records, self.has_commits) = (0, false, false);
+        self.sends = 0;
+        self.has_records = false;
+        self.has_commits = false;
         for step in &arena[start..] {
             self.sends += u32::from(matches!(step, StepRow::Send(_)));
             self.has_records |= matches!(step, StepRow::Batch(_, records) if !records.is_empty());

@@ -49,7 +49,8 @@ impl Runner<'_> {
             .stdin(self.busy.try_clone()?)
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?);
-        let (mut child, deadline) = (command.spawn()?, Instant::now() + self.limit);
+        let mut child = command.spawn()?;
+        let deadline = Instant::now() + self.limit;
         let how = loop {
             match child.try_wait()? {
                 Some(status) if status.success() => break None,

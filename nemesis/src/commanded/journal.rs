@@ -75,14 +75,17 @@ impl Journal {
     /// Waits, within the limit of a command, for any that an earlier owner left running.
     fn own(folder: &Path, read: impl FnOnce(&Path) -> io::Result<Stored>) -> io::Result<Journal> {
         let owner = locked(folder, FlockArg::LockExclusiveNonblock)?;
-        let (stored, path, began) = (read(&folder.join(FILE))?, folder.join(BUSY), Instant::now());
+        let stored = read(&folder.join(FILE))?;
+        let path = folder.join(BUSY);
+        let began = Instant::now();
         File::create(&path)?;
         while locked(&path, FlockArg::LockExclusiveNonblock).is_err()
             && began.elapsed().as_millis() < stored.limit_ms.into()
         {
             std::thread::sleep(LOOK_PAUSE);
         }
-        let (busy, folder) = (locked(&path, FlockArg::LockShared)?, folder.into());
+        let busy = locked(&path, FlockArg::LockShared)?;
+        let folder = folder.into();
         Ok(Journal { stored, folder, _owner: owner, busy, failure: None, is_counted: false })
     }
 
@@ -95,7 +98,8 @@ impl Journal {
     }
 
     fn run(&self, words: &[String]) -> Result<(), String> {
-        let (folder, limit) = (&self.stored.folder, Duration::from_millis(self.stored.limit_ms));
+        let folder = &self.stored.folder;
+        let limit = Duration::from_millis(self.stored.limit_ms);
         Runner { folder, limit, busy: &self.busy, log: &self.folder.join(LOG) }.run(words)
     }
 
@@ -174,7 +178,8 @@ pub struct Healed {
 
 /// Undoes the open faults of every run in or below `folder`.
 pub fn heal(folder: &Path) -> Vec<Healed> {
-    let (mut found, mut level) = (Vec::new(), vec![folder.to_owned()]);
+    let mut found = Vec::new();
+    let mut level = vec![folder.to_owned()];
     for _ in 0..=DEEPEST {
         found.extend(level.iter().filter(|it| it.join(FILE).is_file()).cloned());
         let entries = level.iter().filter_map(|it| fs::read_dir(it).ok()).flatten().flatten();

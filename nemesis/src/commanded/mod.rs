@@ -92,8 +92,8 @@ impl CommandedHosts {
         folder: &Path,
         watcher: Arc<dyn Watcher>,
     ) -> Result<Self, HostError> {
-        let (mut journal, (errands, queue)) =
-            (Journal::begin(folder, &orders)?, mpsc::channel::<Errand>());
+        let mut journal = Journal::begin(folder, &orders)?;
+        let (errands, queue) = mpsc::channel::<Errand>();
         let work = move || {
             queue.into_iter().for_each(|errand| errand(&mut journal));
             journal.undo_all();
@@ -101,7 +101,8 @@ impl CommandedHosts {
         let thread = std::thread::Builder::new()
             .spawn(work)
             .map_err(HostError::on_path("start a thread for", folder))?;
-        let (open, errands) = (Mutex::default(), Mutex::new(Some(errands)));
+        let open = Mutex::default();
+        let errands = Mutex::new(Some(errands));
         Ok(CommandedHosts { orders, watcher, open, errands, thread: Some(thread) })
     }
 

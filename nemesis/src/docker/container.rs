@@ -68,7 +68,8 @@ impl Callee for Container {
 
 impl Container {
     pub(super) fn new(host: &Host, project: Arc<Project>, watcher: Arc<dyn Watcher>) -> Self {
-        let (name, life) = (project.container(host), watch::Sender::new(Life::DOWN));
+        let name = project.container(host);
+        let life = watch::Sender::new(Life::DOWN);
         Self { host: host.clone(), name, project, watcher, life, made_for: Default::default() }
     }
 

@@ -109,7 +109,8 @@ pub(super) fn refusal<E: ToString>(action: &str) -> impl FnOnce(E) -> HostError 
 /// image. So it is kept from Ctrl-C, and writes to files, which outlast floodmark as pipes do not.
 async fn output(command: &mut Command, action: &str) -> Result<String, HostError> {
     let run = async {
-        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let stdout = tempfile::tempfile()?;
+        let stderr = tempfile::tempfile()?;
         command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0);
         let mut child = command.spawn()?;
         let Ok(status) = timeout(COMMAND_LIMIT, child.wait()).await else {

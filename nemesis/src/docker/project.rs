@@ -48,7 +48,8 @@ impl Project {
         let mut config: Value =
             serde_json::from_str(&engine.docker(action, &args).await?).map_err(refusal(action))?;
 
-        let (action, name) = ("make a Docker network", engine.project.as_str());
+        let action = "make a Docker network";
+        let name = engine.project.as_str();
         let label = format!("com.docker.compose.project={name}");
         engine
             .docker(action, &["network", "create", "--internal", "--label", &label, name])
@@ -71,7 +72,8 @@ impl Project {
         if *built != program.executable {
             return Err(refusal(&action)(format!("the image holds only {}", built.display())));
         }
-        let (project, file) = (&self.engine.project, format!("{host}.json"));
+        let project = &self.engine.project;
+        let file = format!("{host}.json");
         let content = json!({
             "services": { host.as_str(): self.service(host, program).map_err(refusal(&action))? },
             "volumes": { host.as_str(): {} },

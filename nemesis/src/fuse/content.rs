@@ -51,7 +51,8 @@ impl Content {
         let mut bytes = vec![0; end.saturating_sub(offset) as usize];
         if !bytes.is_empty() {
             for (number, page) in self.pages.range(offset / PAGE..=(end - 1) / PAGE) {
-                let (start, stop) = (offset.max(number * PAGE), end.min((number + 1) * PAGE));
+                let start = offset.max(number * PAGE);
+                let stop = end.min((number + 1) * PAGE);
                 let within = (start % PAGE) as usize;
                 bytes[(start - offset) as usize..(stop - offset) as usize]
                     .copy_from_slice(&page[within..within + (stop - start) as usize]);
@@ -65,7 +66,8 @@ impl Content {
             let within = (offset % PAGE) as usize;
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE as usize - within));
             self.page_to_change(offset / PAGE)[within..within + part.len()].copy_from_slice(part);
-            (offset, bytes) = (offset + part.len() as u64, rest);
+            offset = offset + part.len() as u64;
+            bytes = rest;
             self.length = self.length.max(offset);
         }
     }
@@ -96,7 +98,8 @@ impl Content {
 
     /// Returns the bytes that were appended and are gone, or the size of the pages that changed back.
     pub(super) fn power_off(&mut self, tear: u64) -> u64 {
-        let (before, tail) = (self.length, self.read(self.synced_length, tear));
+        let before = self.length;
+        let tail = self.read(self.synced_length, tear);
         let overwritten = self.undo.range(..self.synced_length / PAGE).count() as u64 * PAGE;
         self.revert(|| true);
         self.length = self.synced_length;
@@ -107,7 +110,8 @@ impl Content {
 
     /// Loses the unsynced pages that `is_lost` picks, and keeps the length. Returns their size.
     pub(super) fn lose_pages(&mut self, is_lost: impl FnMut() -> bool) -> u64 {
-        let (length, lost) = (self.length, self.revert(is_lost));
+        let length = self.length;
+        let lost = self.revert(is_lost);
         // A page that came back may be from a longer file.
         self.length = u64::MAX;
         self.set_length(length);
@@ -121,7 +125,8 @@ impl Content {
 
     /// Changes the synced form too. Returns the new byte, if there is one at `at`.
     pub(super) fn flip(&mut self, at: u64, bit: u8) -> Option<u8> {
-        let (number, within) = (at / PAGE, (at % PAGE) as usize);
+        let number = at / PAGE;
+        let within = (at % PAGE) as usize;
         self.pages.get(&number).filter(|_| at < self.length)?;
         if at >= self.synced_length {
             self.page_to_change(number);
@@ -183,15 +188,17 @@ mod tests {
     fn it_behaves_as_two_plain_copies_of_the_file_would() {
         for seed in 0..100 {
             let mut random = ChaCha8Rng::seed_from_u64(seed);
-            let (mut content, mut now, mut synced) =
-                (Content::default(), Vec::<u8>::new(), Vec::<u8>::new());
+            let mut content = Content::default();
+            let mut now = Vec::<u8>::new();
+            let mut synced = Vec::<u8>::new();
             for step in 0..40 {
                 // Half of all places are at or beside the edge of a page.
                 let mut place = || match random.random_range(0..3 * PAGE) {
                     at if at % 2 == 0 => at as usize,
                     at => (at / PAGE * PAGE + at / 2 % 3).saturating_sub(1) as usize,
                 };
-                let (at, size) = (place(), place());
+                let at = place();
+                let size = place();
                 match random.random_range(0..11) {
                     kind @ 0..4 => {
                         let at = if kind < 2 { now.len() } else { at };

@@ -176,7 +176,8 @@ impl FaultyDisk for TreeFiles {
 
     fn chop(&self, file: &Path, bytes: u64, witness: Witness) {
         self.with(file, |content| {
-            let (length, end) = (content.length(), content.data().pop().map_or(0, |last| last.end));
+            let length = content.length();
+            let end = content.data().pop().map_or(0, |last| last.end);
             content.chop(if length - end < PAGE { length } else { end }.saturating_sub(bytes));
         });
         lock(&self.0).damage(file, None, witness);

@@ -67,7 +67,8 @@ mod tests {
 
     #[test]
     fn what_was_put_or_has_settled_survives_a_power_loss() {
-        let (files, file) = (TreeFiles(Arc::new(Mutex::new(Tree::new()))), Path::new("a/b/c"));
+        let files = TreeFiles(Arc::new(Mutex::new(Tree::new())));
+        let file = Path::new("a/b/c");
         let append = |bytes| files.with(file, |content| content.write(content.length(), bytes));
         files.put(file, b"one").unwrap();
         files.put(Path::new("a/d"), b"").unwrap();

@@ -27,13 +27,14 @@ impl Tree {
 
     /// Takes each directory back to its last sync. Returns the length of the files that are gone.
     pub(super) fn lose_names(&mut self) -> u64 {
-        let (mut names, mut waiting) = (HashMap::from([(ROOT, 1)]), vec![ROOT]);
+        let mut names = HashMap::from([(ROOT, 1)]);
+        let mut waiting = vec![ROOT];
         while let Some(directory) = waiting.pop() {
             let Ok(inode) = self.inode(directory) else { continue };
             let mut entries = mem::take(&mut inode.synced);
             entries.retain(|_, &mut number| {
-                let (is_directory, count) =
-                    (self.entries(number).is_ok(), names.entry(number).or_insert(0));
+                let is_directory = self.entries(number).is_ok();
+                let count = names.entry(number).or_insert(0);
                 // One that was moved may be in two synced listings, and can have only one name.
                 let stays = !is_directory || *count == 0;
                 waiting.extend((stays && is_directory).then_some(number));
@@ -48,7 +49,8 @@ impl Tree {
             if let (Body::File(content), 0, 1..) = (&inode.body, count, inode.names) {
                 lost += content.length();
             }
-            (inode.names, inode.synced_names) = (count, 0);
+            inode.names = count;
+            inode.synced_names = 0;
             count > 0
         });
         self.used = self.inodes.values().map(|inode| inode.weight()).sum();

@@ -226,7 +226,8 @@ impl Filesystem for Server {
         &self, _: &Request, inode: INodeNo, _: FileHandle, offset: u64, bytes: &[u8], _: WriteFlags,
         _: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
-        let (mut tree, size) = (lock(&self.0), bytes.len() as u32);
+        let mut tree = lock(&self.0);
+        let size = bytes.len() as u32;
         let written = tree.admit_write(inode.0, offset + u64::from(size)).and_then(|()| tree.write(inode.0, offset, bytes));
         drop(tree);
         self.answer(Call::Write, move || match written {

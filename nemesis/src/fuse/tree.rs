@@ -93,7 +93,8 @@ impl Tree {
 
     /// Every path, in order, with its inode.
     pub(super) fn paths(&self) -> Vec<(PathBuf, u64)> {
-        let (mut all, mut next) = (vec![(PathBuf::new(), ROOT)], 0);
+        let mut all = vec![(PathBuf::new(), ROOT)];
+        let mut next = 0;
         while let Some((path, number)) = all.get(next).cloned() {
             if let Some(Body::Directory(entries)) = self.inodes.get(&number).map(|it| &it.body) {
                 all.extend(entries.iter().map(|(name, number)| (path.join(name), *number)));
@@ -124,7 +125,8 @@ impl Tree {
         let inode = self.inodes.get_mut(&file).ok_or(Errno::ENOENT)?;
         let Body::File(content) = &mut inode.body else { return Err(Errno::EINVAL) };
         let before = content.weight();
-        let (result, after) = (action(content), content.weight());
+        let result = action(content);
+        let after = content.weight();
         self.faults.forget_repaired(file, content);
         self.used = self.used + after - before;
         Ok(result)
@@ -159,7 +161,8 @@ impl Tree {
         if self.free_pages() == 0 {
             return Err(Errno::ENOSPC);
         }
-        (self.last, self.used) = (self.last + 1, self.used + 1);
+        self.last = self.last + 1;
+        self.used = self.used + 1;
         self.inodes.insert(self.last, Inode::new(body, mode));
         self.link(self.last, directory, name).inspect_err(|_| self.forget(self.last, 0))
     }

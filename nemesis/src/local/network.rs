@@ -34,8 +34,10 @@ impl Network {
         ip: IpAddr,
         hosts: &BTreeMap<Host, Arc<impl Callee + 'static>>,
     ) -> Result<Self, HostError> {
-        let (mut proxies, open) = (JoinSet::new(), watch::Sender::new(()));
-        let (mut gates, mut addresses) = (BTreeMap::new(), BTreeMap::new());
+        let mut proxies = JoinSet::new();
+        let open = watch::Sender::new(());
+        let mut gates = BTreeMap::new();
+        let mut addresses = BTreeMap::new();
         let mut gate = |from: &Host, to: &Host| {
             let link = Link { from: from.clone(), to: to.clone() };
             Arc::clone(gates.entry(link).or_insert_with(|| Arc::new(Gate::new())))

@@ -74,7 +74,8 @@ impl Proxy {
     }
 
     async fn relay(&self, dialler: &mut TcpStream, callee: &mut Option<TcpStream>) -> Ending {
-        let (mut out, mut back) = (Lane::new(&self.out), Lane::new(&self.back));
+        let mut out = Lane::new(&self.out);
+        let mut back = Lane::new(&self.back);
         let mut kept = None;
         out.push(Piece::Dial);
         loop {

@@ -75,7 +75,8 @@ fn failed<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> HostError {
 }
 
 fn make_namespaces() -> Result<(), HostError> {
-    let (user, group) = (geteuid(), getegid());
+    let user = geteuid();
+    let group = getegid();
     let kinds = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
     // Root needs no user namespace, and would lose its reach over other users' files in one.
     if user.is_root() && unshare(kinds).is_ok() {

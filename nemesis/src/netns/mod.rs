@@ -105,7 +105,8 @@ impl Namespaces {
             BTreeMap::from([(CLIENTS, own_device("clients", subnet.address(CLIENTS))?)]);
         let observer = own_device("observer", subnet.side_door(CLIENTS))?;
         tune_tcp();
-        let (mut ports, mut namespaces) = (BTreeMap::new(), BTreeMap::new());
+        let mut ports = BTreeMap::new();
+        let mut namespaces = BTreeMap::new();
         for (host, port) in slots.keys().zip(FIRST_HOST..) {
             let address = subnet.address(port);
             // A namespace is made by moving a thread into it, so a thread is spent on each.
@@ -115,7 +116,8 @@ impl Namespaces {
             ports.insert(host.clone(), port);
             namespaces.insert(host.clone(), Arc::new(namespace));
         }
-        let (links, diversions) = (Arc::default(), Arc::default());
+        let links = Arc::default();
+        let diversions = Arc::default();
         let tasks = Switch::start(
             Arc::clone(&subnet),
             Arc::clone(&links),
@@ -123,8 +125,10 @@ impl Namespaces {
             devices,
             observer,
         )?;
-        let (kind, disks) = (disks, (disks != DiskKind::Plain).then(Mutex::default));
-        let (namespaces, tasks) = (Mutex::new(namespaces), Mutex::new(tasks));
+        let kind = disks;
+        let disks = (disks != DiskKind::Plain).then(Mutex::default);
+        let namespaces = Mutex::new(namespaces);
+        let tasks = Mutex::new(tasks);
         Ok(Namespaces { ports, namespaces, subnet, links, diversions, tasks, disks, kind })
     }
 

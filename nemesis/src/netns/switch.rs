@@ -97,7 +97,8 @@ struct Queue {
 impl Queue {
     fn push(&mut self, delay: Duration, link: Ends, packet: &[u8]) {
         if self.bytes < QUEUE_BYTES {
-            (self.arrivals, self.bytes) = (self.arrivals + 1, self.bytes + packet.len());
+            self.arrivals = self.arrivals + 1;
+            self.bytes = self.bytes + packet.len();
             self.packets.insert((Instant::now() + delay, self.arrivals), (link, packet.to_vec()));
         }
     }
@@ -129,7 +130,8 @@ impl Switch {
     async fn serve(self: Arc<Self>, port: Option<u8>) {
         let device = port.map_or(&self.observer, |port| &self.ports[&port]);
         let mut random = ChaCha8Rng::seed_from_u64(port.unwrap_or_default().into());
-        let (mut buffer, mut queue) = (vec![0; MTU], Queue::default());
+        let mut buffer = vec![0; MTU];
+        let mut queue = Queue::default();
         loop {
             let due = queue.packets.first_key_value().map(|((due, _), _)| *due);
             let read = tokio::select! {

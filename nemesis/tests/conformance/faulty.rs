@@ -20,17 +20,17 @@ fn witness() -> (Witness, impl Fn() -> String) {
 }
 
 pub(crate) async fn a_flip_reaches_a_file_that_is_open_and_cached<K: Kind>() {
-    let (rig, (witness, told), file) = (Rig::new::<K>().await, witness(), Path::new("f"));
+    let rig = Rig::new::<K>().await;
+    let (witness, told) = witness();
+    let file = Path::new("f");
     let script = r#"cd "$DATA"; yes | head -c 40000 >f; truncate -s 1M f; sync f; exec 3<f; cat f >/dev/null
         echo cached; until [ -e go ]; do sleep 0.01; done
         head -c 8192 <&3 >/dev/null; echo early; until [ -e on ]; do sleep 0.01; done
         echo "saw $(tr -d 'y\n\0' <&3)""#;
     rig.run(&rig.a, script).await;
     until(|| rig.said(&rig.a, "cached")).await;
-    let (disk, files) = (
-        rig.disks().faulty(&rig.a).unwrap(),
-        rig.disks().files(&rig.a, &rig.data(&rig.a)).unwrap(),
-    );
+    let disk = rig.disks().faulty(&rig.a).unwrap();
+    let files = rig.disks().files(&rig.a, &rig.data(&rig.a)).unwrap();
     assert_eq!([0.0, 0.75, 1.0].map(|share| disk.byte_at(file, share).unwrap()), [0, 30000, 39999]);
     assert!(disk.flip(file, 30000, 0, witness));
     files.put(Path::new("go"), b"").unwrap();
@@ -48,7 +48,8 @@ pub(crate) async fn a_flip_reaches_a_file_that_is_open_and_cached<K: Kind>() {
 }
 
 pub(crate) async fn a_chop_takes_synced_data_and_preallocated_zeros<K: Kind>() {
-    let (rig, (witness, told)) = (Rig::new::<K>().await, witness());
+    let rig = Rig::new::<K>().await;
+    let (witness, told) = witness();
     succeed(&rig, "printf abcdef | tee plain all >roomy; truncate -s 1M roomy; : >empty; sync *")
         .await;
     let disk = rig.disks().faulty(&rig.a).unwrap();
@@ -74,7 +75,8 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
         ),
     ] {
         succeed(&rig, "echo a >f; cat f; sync f").await;
-        let (disk, (witness, told)) = (rig.disks().faulty(&rig.a).unwrap(), witness());
+        let disk = rig.disks().faulty(&rig.a).unwrap();
+        let (witness, told) = witness();
         disk.impair(how, witness);
         succeed(&rig, &format!("{script}; true")).await;
         assert!(told().starts_with(&format!("got {met} of f")), "{}", told());
@@ -85,7 +87,8 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
 }
 
 pub(crate) async fn a_slow_disk_does_not_keep_a_process_alive<K: Kind>() {
-    let (rig, (witness, told)) = (Rig::new::<K>().await, witness());
+    let rig = Rig::new::<K>().await;
+    let (witness, told) = witness();
     succeed(&rig, "true").await;
     let disk = rig.disks().faulty(&rig.a).unwrap();
     disk.impair(Impairment::Slow(Duration::from_secs(3600)), witness);

@@ -63,7 +63,9 @@ pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
 
 pub(crate) async fn a_cut_between_nodes_spares_the_clients<K: Kind>() {
     let rig = Rig::serving::<K>().await;
-    let (hosts, a, b) = (&rig.hosts, &rig.a, &rig.b);
+    let hosts = &rig.hosts;
+    let a = &rig.a;
+    let b = &rig.b;
     rig.serve(b).await;
     hosts.links().unwrap().set_rule(&link(a, b), Rule::Cut);
 
@@ -115,7 +117,8 @@ pub(crate) async fn a_dead_host_fails_dials_until_restarted<K: Kind>() {
 
 pub(crate) async fn a_reset_hits_only_connections_that_held_bytes<K: Kind>() {
     let rig = Rig::serving::<K>().await;
-    let (mut idle, mut busy) = (rig.dial().await, rig.dial().await);
+    let mut idle = rig.dial().await;
+    let mut busy = rig.dial().await;
     idle.echo("idle").await;
     busy.echo("busy").await;
 

@@ -38,7 +38,8 @@ fn echo(mut connection: &TcpStream) {
     for line in BufReader::new(connection).lines().map_while(Result::ok) {
         println!("got {line:.40}");
         if let Some((address, text)) = line.strip_prefix("tell ").and_then(|s| s.split_once(' ')) {
-            let (address, text) = (address.to_owned(), format!("{text}\n"));
+            let address = address.to_owned();
+            let text = format!("{text}\n");
             thread::spawn(move || {
                 let mut peer = TcpStream::connect(address).unwrap();
                 peer.write_all(text.as_bytes()).unwrap();

@@ -141,7 +141,8 @@ pub(crate) async fn the_bypass_reaches_a_node_that_is_cut_off<K: Kind>() {
 }
 
 pub(crate) async fn clusters_cannot_reach_each_other<K: Kind>() {
-    let (one, other) = (Rig::serving::<K>().await, Rig::serving::<K>().await);
+    let one = Rig::serving::<K>().await;
+    let other = Rig::serving::<K>().await;
     one.serve(&one.b).await;
     let mut client = one.dial().await;
     let theirs = other.hosts.address(&other.b, &other.a);

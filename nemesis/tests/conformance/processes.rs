@@ -164,7 +164,8 @@ pub(crate) async fn output_is_bounded<K: Kind>() {
 
 pub(crate) async fn bad_requests_are_errors<K: Kind>() {
     let rig = Rig::new::<K>().await;
-    let (hosts, a) = (&rig.hosts, &rig.a);
+    let hosts = &rig.hosts;
+    let a = &rig.a;
     let program = rig.script(a, "sleep 600");
     let wrong_state = |result| matches!(result, Err(HostError::WrongState { .. }));
 

@@ -78,11 +78,13 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) async fn new<K: Kind>() -> Self {
-        let (a, b) = (Host::new("a"), Host::new("b"));
+        let a = Host::new("a");
+        let b = Host::new("b");
         let recorder = Arc::new(Recorder::default());
         let hosts = K::make(&[a.clone(), b.clone()], recorder.clone()).await;
         recorder.hosts.set(Arc::downgrade(&hosts)).unwrap();
-        let (up, down) = (link(&Host::clients(), &a), link(&a, &Host::clients()));
+        let up = link(&Host::clients(), &a);
+        let down = link(&a, &Host::clients());
         Self {
             hosts,
             a,

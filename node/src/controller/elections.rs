@@ -135,7 +135,8 @@ impl Controller {
         let Assignment { leader: Some(leader), epoch, isr, .. } = self.assignment(partition) else {
             return;
         };
-        let (leader, isr) = (self.config.name(leader), self.config.names_of(isr));
+        let leader = self.config.name(leader);
+        let isr = self.config.names_of(isr);
         self.events.push(Event::Election { key: partition, leader, epoch, isr, drawn_from });
     }
 }

@@ -178,7 +178,8 @@ impl Controller {
         for (partition, &epoch) in self.config.partitions().zip(&seen.epochs) {
             self.amend(partition, |_, assignment| {
                 if is_behind || epoch > assignment.epoch {
-                    (assignment.leader, assignment.epoch) = (None, assignment.epoch.max(epoch));
+                    assignment.leader = None;
+                    assignment.epoch = assignment.epoch.max(epoch);
                 }
             });
         }

@@ -100,8 +100,8 @@ impl Bench {
 
     /// The leader, its epoch and the two sets.
     fn summary(&self) -> String {
-        let (config, assignment) =
-            (&self.controller.config, self.controller.metadata().partitions[0]);
+        let config = &self.controller.config;
+        let assignment = self.controller.metadata().partitions[0];
         let leader = assignment.leader.map_or("none".to_owned(), |leader| config.name(leader));
         let [isr, elr] = [assignment.isr, assignment.elr].map(|set| config.names_of(set).join(","));
         format!("{leader}@{} isr [{isr}] elr [{elr}]", assignment.epoch)

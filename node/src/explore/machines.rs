@@ -52,7 +52,8 @@ pub(super) enum Peer<'a> {
 
 impl Host {
     pub(super) fn boot(&mut self, config: &Config, node: NodeId) {
-        let (leo, epochs) = (Offset(self.log.len() as u64), self.epochs.clone());
+        let leo = Offset(self.log.len() as u64);
+        let epochs = self.epochs.clone();
         let log = RecoveredLog { leo, hw: self.hw, epochs, ..RecoveredLog::default() };
         let found = Recovered { clean: None, logs: vec![log] };
         // The controller's essence calls the last process 0.
@@ -61,7 +62,8 @@ impl Host {
 
     /// None if it is refused.
     pub(super) fn send(&mut self, config: &Config, value: u8, seen: &mut Seen) -> Option<()> {
-        let (values, acks) = (vec![to_raw_value(&value).ok()?], config.settings.acks);
+        let values = vec![to_raw_value(&value).ok()?];
+        let acks = config.settings.acks;
         let send =
             Produce { partition: PARTITION, values, acks, origin: None, timeout: Time::ZERO };
         let length = self.log.len();

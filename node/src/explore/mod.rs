@@ -111,7 +111,8 @@ impl Space {
         choose: &mut dyn FnMut(usize) -> usize,
     ) -> Walk {
         let mut game = moves::Game::new(&self.0, bounds);
-        let (mut state, mut steps) = (game.opening(), Vec::new());
+        let mut state = game.opening();
+        let mut steps = Vec::new();
         for _ in 0..length {
             let mut moves = Vec::new();
             game.moves_from(&state, &mut moves);

@@ -93,7 +93,8 @@ pub(super) struct Game {
 impl Game {
     pub(super) fn new(config: &Config, mut bounds: Bounds) -> Game {
         bounds.records = bounds.records.min(MAX_RECORDS);
-        let (tables, nodes) = (Tables::new(config), config.nodes().iter().collect());
+        let tables = Tables::new(config);
+        let nodes = config.nodes().iter().collect();
         Game { tables, nodes, reached: Reached::default(), bounds, has_truncated: false }
     }
 
@@ -116,11 +117,14 @@ impl Game {
     /// Adds each step that the cluster takes and that changes anything. Where several lead to one
     /// state, the plainest comes first.
     pub(super) fn moves_from(&mut self, state: &State, moves: &mut Vec<(Step, State)>) {
-        let (Tally { sent, kills, power_offs, .. }, bounds) = (state.tally, self.bounds);
-        let (leader, assignment) = (self.leader(state), *self.tables.assignment(state.controller));
+        let Tally { sent, kills, power_offs, .. } = state.tally;
+        let bounds = self.bounds;
+        let leader = self.leader(state);
+        let assignment = *self.tables.assignment(state.controller);
         let may_elect = assignment.epoch.0 < bounds.elections.into();
         let settings = &self.tables.config.settings;
-        let (fsync, may_be_unclean) = (settings.fsync, settings.unclean_election);
+        let fsync = settings.fsync;
+        let may_be_unclean = settings.unclean_election;
         for place in 0..self.nodes.len() {
             let node = self.nodes[place];
             let Facts { runs, believed_leader, holds, .. } = self.facts(state, node);
@@ -133,7 +137,8 @@ impl Game {
             offer(Verb::Start, !runs);
             offer(Verb::Admit, leader.is_some());
             if runs {
-                let (is_leader, leads) = (leader == Some(node), believed_leader == Some(node));
+                let is_leader = leader == Some(node);
+                let leads = believed_leader == Some(node);
                 let follows = believed_leader.is_some() && !leads;
                 let produce = if is_leader { Verb::Produce } else { Verb::ProduceTo };
                 offer(produce, leads && sent < bounds.records);
@@ -166,7 +171,8 @@ impl Game {
         let strays =
             |game: &Game, state: &State, node| game.facts(state, node).holds & !leaders != 0;
         for place in 0..self.nodes.len() {
-            let (node, mut closing) = (self.nodes[place], *state);
+            let node = self.nodes[place];
+            let mut closing = *state;
             if strays(self, state, node)
                 && self.settle(&mut closing, node).is_some()
                 && strays(self, &closing, node)

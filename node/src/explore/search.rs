@@ -36,7 +36,8 @@ impl Visited {
     }
 
     fn state(&self, number: usize) -> State {
-        let (key, mut hosts) = (self.key(number), [0; MAX_NODES]);
+        let key = self.key(number);
+        let mut hosts = [0; MAX_NODES];
         hosts[..self.width - 2].copy_from_slice(&key[2..]);
         State { controller: key[0], tally: Tally::unpack(key[1]), hosts }
     }
@@ -84,7 +85,8 @@ fn key_of(game: &Game, state: &State) -> Key {
     let keys =
         renamings.filter(|(_, it)| Some(*it) == least).map(|((number, names), controller)| {
             let mut key = Key::default();
-            (key[0], key[1]) = (*controller, state.tally.pack());
+            key[0] = *controller;
+            key[1] = state.tally.pack();
             for (host, name) in state.hosts.iter().zip(names) {
                 key[2 + name.index()] = game.tables.renamed_host(*host, number);
             }
@@ -94,11 +96,15 @@ fn key_of(game: &Game, state: &State) -> Key {
 }
 
 pub(super) fn search(game: &mut Game, go_on: &mut dyn FnMut(u64) -> bool) -> Exploration {
-    let (keys, parents, numbers) = (Vec::new(), Vec::new(), HashTable::new());
+    let keys = Vec::new();
+    let parents = Vec::new();
+    let numbers = HashTable::new();
     let mut visited = Visited { width: game.nodes.len() + 2, keys, parents, numbers };
     let opening = game.opening();
     visited.add(&key_of(game, &opening), 0);
-    let (mut moves, mut successors, mut next) = (Vec::new(), Vec::new(), 0);
+    let mut moves = Vec::new();
+    let mut successors = Vec::new();
+    let mut next = 0;
     let end = 'search: loop {
         if next == visited.len() {
             break End::Exhausted;

@@ -197,7 +197,8 @@ impl Tables {
             Act::Evict(node) => Order::Evict(node),
             Act::Expire(node) => Order::Expire(node),
             _ => {
-                let (mut host, mut seen) = (self.host(subject).clone(), Seen::default());
+                let mut host = self.host(subject).clone();
+                let mut seen = Seen::default();
                 self.act_on(&mut host, act, &mut peer, &mut seen)?;
                 return Some(Change { subject: self.number_host(host), peer, seen });
             }

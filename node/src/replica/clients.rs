@@ -49,7 +49,9 @@ impl Clients {
         ticket: Ticket,
         send: Produce,
     ) {
-        let (acks, count, deadline) = (send.acks, send.values.len(), cx.now + send.timeout);
+        let acks = send.acks;
+        let count = send.values.len();
+        let deadline = cx.now + send.timeout;
         match self.place(cx, log, isr, send) {
             Ok(first) if acks == Acks::All && first.plus(count) > log.hw => {
                 self.sends.insert((first.plus(count), ticket), WaitingSend { first, deadline });

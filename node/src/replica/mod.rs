@@ -134,7 +134,8 @@ impl Replica {
             Role::Leader(_) => RoleName::Leader,
             Role::Follower(_) => RoleName::Follower,
         };
-        let (config, heard) = (&self.cx.config, self.assignment(partition));
+        let config = &self.cx.config;
+        let heard = self.assignment(partition);
         Status {
             partition,
             role,

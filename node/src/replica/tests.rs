@@ -94,8 +94,9 @@ impl Bench {
     fn tell(&mut self, leader: usize, epoch: u64, isr: &[usize]) {
         self.metadata.version += 1;
         let assignment = &mut self.metadata.partitions[0];
-        (assignment.leader, assignment.epoch, assignment.isr) =
-            (Some(node(leader)), Epoch(epoch), set(isr));
+        assignment.leader = Some(node(leader));
+        assignment.epoch = Epoch(epoch);
+        assignment.isr = set(isr);
         assignment.partition_epoch += 1;
         self.step(Input::ControllerReplied(
             self.heartbeat,

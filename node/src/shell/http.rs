@@ -272,8 +272,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn headers_that_never_end_lose_their_connection() {
         let server = Server::start(([127, 0, 0, 1], 0).into(), Router::new(), "").await.unwrap();
-        let (mut stream, began) =
-            (TcpStream::connect(server.address).await.unwrap(), Instant::now());
+        let mut stream = TcpStream::connect(server.address).await.unwrap();
+        let began = Instant::now();
         stream.write_all(b"GET /health HTTP/1.1\r\nHost: n1\r\n").await.unwrap();
         // The paused clock leaps to the next timer whenever nothing is ready, so the steps are short.
         while timeout(LINGER, stream.read(&mut [0; 512])).await.is_err() {

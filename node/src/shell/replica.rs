@@ -132,7 +132,8 @@ impl Node {
     /// Whatever leaves the process is put off until the step's writes are done, so that they can be
     /// one write and one sync.
     fn step(&mut self) -> Result<(), Fatal> {
-        let (mut events, mut deferred) = (Vec::new(), Vec::new());
+        let mut events = Vec::new();
+        let mut deferred = Vec::new();
         for effect in self.core.step(self.clock.now(), self.inputs.drain(..)) {
             match effect {
                 Effect::Report(event) => events.push(event),

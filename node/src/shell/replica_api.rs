@@ -119,7 +119,8 @@ fn explain(config: &Config, refusal: Refusal) -> ApiError {
         Refusal::Timeout => (StatusCode::GATEWAY_TIMEOUT, None),
         Refusal::OutOfSequence => (StatusCode::CONFLICT, None),
     };
-    let (leader, definite) = (leader.map(|leader| config.name(leader)), refusal.is_definite());
+    let leader = leader.map(|leader| config.name(leader));
+    let definite = refusal.is_definite();
     ApiError { status, error: refusal.into(), message: refusal.to_string(), definite, leader }
 }
 

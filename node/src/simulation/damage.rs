@@ -42,7 +42,8 @@ impl World {
         if !self.is_whole() {
             return Ok(());
         }
-        let (node, damage) = (self.victim(), self.dice.pick(Damage::VARIANTS));
+        let node = self.victim();
+        let damage = self.dice.pick(Damage::VARIANTS);
         self.trace(format_args!("fault: {damage:?} on {node:?}"));
         self.damage.iter_mut().for_each(|done| done.push(damage));
         if matches!(damage, Damage::Flip | Damage::Chop) {

@@ -88,9 +88,10 @@ impl World {
         let next = self.now + self.dice.up_to(self.nemesis.longest_gap);
         self.network.schedule(next.min(FAULTS_END), Scheduled::Fault);
 
-        let (fault, crash) =
-            (self.dice.pick(&self.nemesis.mix), self.dice.pick(self.nemesis.crashes));
-        let (node, partition) = (self.victim(), self.any_partition());
+        let fault = self.dice.pick(&self.nemesis.mix);
+        let crash = self.dice.pick(self.nemesis.crashes);
+        let node = self.victim();
+        let partition = self.any_partition();
         let until = self.now + self.dice.outage();
         let how = self.dice.pick(&[Break::Drops, Break::Stalls]);
         self.trace(format_args!("fault: {fault:?}"));

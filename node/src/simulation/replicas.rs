@@ -178,7 +178,8 @@ impl World {
         self.flush(node);
         let host = &mut self.replicas[node.index()];
         for partition in self.config.partitions() {
-            let ((leo, hw), log) = (process.core.offsets(partition), host.disk.log(partition));
+            let (leo, hw) = process.core.offsets(partition);
+            let log = host.disk.log(partition);
             if leo != Offset(log.len() as u64) {
                 return Err(Violation::WrongLeo(partition, node));
             }
@@ -204,7 +205,8 @@ impl World {
 
     fn carry_out(&mut self, node: NodeId, process: &mut Process, effect: Effect) -> Verdict {
         let disk = &mut self.replicas[node.index()].disk;
-        let (boot, deadline) = (process.boot, self.now + CALL_TIMEOUT);
+        let boot = process.boot;
+        let deadline = self.now + CALL_TIMEOUT;
         match effect {
             Effect::Report(event) => self.note_event(node, &event),
             Effect::Append(partition, records) => disk.append(partition, &records),

@@ -62,7 +62,9 @@ impl Header {
     pub(super) fn parse(header: &[u8; HEADER_BYTES]) -> Option<Header> {
         let mut bytes = &header[..];
         let mut word = || take(&mut bytes).map(u32::from_le_bytes);
-        let (length, body_crc, header_crc) = (word()?, word()?, word()?);
+        let length = word()?;
+        let body_crc = word()?;
+        let header_crc = word()?;
         (crc32c(&header[..8]) == header_crc)
             .then_some(Header { body_bytes: length as usize, body_crc })
     }

@@ -45,7 +45,9 @@ impl LogFile {
         let file = file.map_err(Fatal::file("open", &path))?;
         let size = file.metadata().map_err(Fatal::file("read", &path))?.len();
         let mut reader = BufReader::with_capacity(1 << 16, &file);
-        let (mut starts, mut end, mut scratch) = (vec![0], 0, Vec::new());
+        let mut starts = vec![0];
+        let mut end = 0;
+        let mut scratch = Vec::new();
         while end < size {
             let offset = Offset(starts.len() as u64 - 1);
             match next_frame(&mut reader, size - end, &mut scratch)

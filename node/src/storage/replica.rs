@@ -81,7 +81,8 @@ impl ReplicaStore {
         let path = self.folder.path_of(&Self::file_name(partition));
         let (log, torn_bytes) =
             LogFile::open(path, !clean, |origin, offset| found.producers.note(origin, offset))?;
-        (found.leo, found.torn_bytes) = (log.leo(), torn_bytes);
+        found.leo = log.leo();
+        found.torn_bytes = torn_bytes;
         // A log that was deleted, or cut between two records, has no damage to show.
         if clean && found.leo < hw {
             let problem =

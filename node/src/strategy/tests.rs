@@ -3,7 +3,8 @@ use super::*;
 /// Reconciles a follower with a leader as far as the handshake goes, and returns its new LEO.
 fn reconciled(strategy: &str) -> u64 {
     // The logs agree up to 2. The follower's epoch 2 and the leader's epoch 1 each missed the other.
-    let (mut epochs, mut leo) = (EpochCache::of(&[(0, 0), (2, 2)]), Offset(6));
+    let mut epochs = EpochCache::of(&[(0, 0), (2, 2)]);
+    let mut leo = Offset(6);
     let leader = EpochCache::of(&[(0, 0), (1, 3), (3, 5)]);
     let rules = strategy.parse::<Strategy>().unwrap().rules();
     let mut answer = None;

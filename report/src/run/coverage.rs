@@ -35,7 +35,8 @@ fn proved<'f, 'a>(faults: &'f [Fault<'a>]) -> impl Iterator<Item = &'f Fault<'a>
 
 pub(super) fn by_kind(outcome: &Outcome, faults: &[Fault]) -> Vec<KindRow> {
     let row = |(kind, &counts): (&String, &FaultCounts)| {
-        let (kind, mut hits) = (text::clipped(kind, 40), BTreeMap::new());
+        let kind = text::clipped(kind, 40);
+        let mut hits = BTreeMap::new();
         for node in proved(faults).filter(|it| it.kind == kind).flat_map(Fault::touched) {
             *hits.entry(node).or_insert(0) += 1;
         }

@@ -47,7 +47,8 @@ fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usiz
     let (action, value) = match seen.observation {
         Observation::ReplicaLog(log) => ("replica-log", log_excerpt(log, subject, width)),
         Observation::NodeExit { status, output, .. } => {
-            let (status, output) = (text::clipped(status, 80), text::tail(output, 8 * width));
+            let status = text::clipped(status, 80);
+            let output = text::tail(output, 8 * width);
             ("node-exit", plain(format!("{status}\n{output}")))
         }
         Observation::Stall(stall) => {
@@ -98,7 +99,8 @@ fn row(trace: &Trace, event: EventText, subject: &Subject, width: usize) -> Row 
 /// A JSON object with less punctuation: `epoch 1, isr [n1, n2]`. What is inside strings is kept.
 fn unquoted(json: &str) -> String {
     let Some(fields) = json.strip_prefix("{\"") else { return json.to_owned() };
-    let (mut text, mut quoted) = (String::new(), true);
+    let mut text = String::new();
+    let mut quoted = true;
     let mut characters = fields.strip_suffix('}').unwrap_or(fields).chars();
     while let Some(character) = characters.next() {
         match character {
@@ -169,8 +171,10 @@ impl Subject {
 
 /// Where each record stands in the list that begins at `from`. A quoted value may hold anything.
 fn record_words(text: &str, from: usize) -> Vec<Range<usize>> {
-    let (mut words, mut start) = (Vec::new(), from);
-    let (mut quoted, mut escaped) = (false, false);
+    let mut words = Vec::new();
+    let mut start = from;
+    let mut quoted = false;
+    let mut escaped = false;
     for (at, byte) in text.bytes().enumerate().skip(from) {
         match byte {
             _ if escaped => escaped = false,
@@ -209,7 +213,8 @@ fn log_excerpt(log: &ReplicaLog, subject: &Subject, width: usize) -> Excerpt {
     let at =
         wanted.map_or(records.len(), |wanted| records.partition_point(|record| record.0 < wanted));
     let past = at + usize::from(records.get(at).is_some_and(|record| Some(record.0) == wanted));
-    let (first, end) = (at.saturating_sub(AROUND), (past + AROUND).min(records.len()));
+    let first = at.saturating_sub(AROUND);
+    let end = (past + AROUND).min(records.len());
     let words = |range: Range<usize>| -> Vec<String> {
         let word = |(offset, value, epoch): &(u64, _, Option<u64>)| {
             let epoch = epoch.map(|epoch| format!(" (e{epoch})")).unwrap_or_default();

@@ -115,7 +115,9 @@ pub(crate) fn cut_words(node: &str, cuts: &[&history::Fault]) -> Option<String> 
     let links = || cuts.iter().flat_map(|cut| &cut.links);
     let to: BTreeSet<_> = links().filter(|link| link.0 == node).map(|link| &link.1).collect();
     let from: BTreeSet<_> = links().filter(|link| link.1 == node).map(|link| &link.0).collect();
-    let (both, only_to, only_from) = (&to & &from, &to - &from, &from - &to);
+    let both = &to & &from;
+    let only_to = &to - &from;
+    let only_from = &from - &to;
     let ways = [("cut off from", both), ("cannot reach", only_to), ("cannot hear", only_from)];
     let ways = ways.iter().filter(|(_, peers)| !peers.is_empty());
     let words: Vec<_> = ways.map(|(how, peers)| format!("{how} {}", list(peers))).collect();
@@ -124,7 +126,8 @@ pub(crate) fn cut_words(node: &str, cuts: &[&history::Fault]) -> Option<String> 
 
 /// Every fault of the history, in order of time.
 pub(crate) fn all<'a>(trace: &Trace<'a>) -> Vec<Fault<'a>> {
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
     for event in trace.view.nemesis() {
         match event.action {
             NemesisAction::Own(action) => ours.push((event.time, action)),
@@ -221,7 +224,8 @@ fn foreign(events: &[Foreign]) -> Vec<Fault<'static>> {
     let mut open: HashMap<&str, Vec<usize>> = HashMap::new();
     // Jepsen writes each operation twice: as asked for, then with its result.
     for operation in events.chunk_by(|a, b| a.f == b.f).flat_map(|same| same.chunks(2)) {
-        let (asked, done) = (&operation[0], &operation[operation.len() - 1]);
+        let asked = &operation[0];
+        let done = &operation[operation.len() - 1];
         match verb(asked.f, has_kills) {
             Verb::End(kind) => {
                 for index in open.remove(kind).unwrap_or_default() {

@@ -52,8 +52,8 @@ fn anything_unexpected_is_named_and_marked() {
     ] {
         let page = page(vec![cell(Some(Verdict::Invalid), true), cell(verdict, false)]);
 
-        let (listed, marked) =
-            (format!("failover with kip595: {word}"), format!("{word} unexpected"));
+        let listed = format!("failover with kip595: {word}");
+        let marked = format!("{word} unexpected");
         let headline = match verdict {
             Some(_) => "1 of 2 runs did not come out as expected",
             None => "floodmark or the machine failed in 1 of 2 runs",

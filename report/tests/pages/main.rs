@@ -13,7 +13,8 @@ const MARKUP: &str = r#"</script><img src=x onerror='alert(1)'>"&"#;
 fn text_of(html: &str) -> String {
     let body = html.split_once("<body>").map_or(html, |(_, body)| body);
     let outside = |html: &str, tag: &str| -> String {
-        let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
+        let open = format!("<{tag}>");
+        let close = format!("</{tag}>");
         html.split(&close).filter_map(|piece| piece.split(&open).next()).collect()
     };
     let body = outside(&outside(body, "script"), "style");

@@ -38,7 +38,8 @@ pub(super) async fn search(
     let mut offered = row.plan.system.advice().map(|advice| advice.remedies).unwrap_or_default();
     offered.retain(|remedy| base.iter().all(|it| it.safeguard != remedy.safeguard));
     let lacking: Safeguards = offered.iter().map(|remedy| remedy.safeguard).collect();
-    let (mut waiting, mut seen) = (candidates(loss, &lacking), BTreeSet::new());
+    let mut waiting = candidates(loss, &lacking);
+    let mut seen = BTreeSet::new();
     let mut tried = Vec::new();
     while seen.len() < MOST_ATTEMPTS
         && let Some(next) =

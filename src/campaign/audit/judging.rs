@@ -38,7 +38,8 @@ impl Judged {
 
     pub(super) fn of(plan: &Plan, run: &Finished) -> Result<Judged> {
         let history = History::open(&run.folder.join(folder::HISTORY))?;
-        let (view, outcome) = (View::new(&history), &run.outcome);
+        let view = View::new(&history);
+        let outcome = &run.outcome;
         let losses = outcome.anomalies.iter().filter(|anomaly| LOSSES.contains(&anomaly.kind));
         let causes = losses.map(|it| it.cause.as_ref().map_or(CauseKind::Unknown, |it| it.kind));
         let faults = view.nemesis().filter_map(|event| match event.action {
@@ -129,7 +130,8 @@ fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<
     if let Some(warning) = outcome.warnings.iter().find(|it| it.starts_with(NOT_KEPT_DOWN)) {
         return Err(warning.clone());
     }
-    let (stats, system) = (&outcome.stats, plan.system.describe());
+    let stats = &outcome.stats;
+    let system = plan.system.describe();
     if let Some((kind, _)) = stats.faults_by_kind.iter().find(|(_, it)| it.proved < it.tried) {
         return Err(format!("a `{kind}` was not seen to take effect"));
     } else if stats.faults == 0 {

@@ -61,7 +61,8 @@ impl Answer {
             cost: Vec::from_iter(remedies.iter().map(|remedy| remedy.cost)).join(" "),
             rerun,
         });
-        let (name, title) = (row.plan.name(), row.scenario.title.clone());
+        let name = row.plan.name();
+        let title = row.scenario.title.clone();
         Failure { name, title, finding: self.judged.finding, fix, tried: self.search.tried }
     }
 }
@@ -113,7 +114,8 @@ impl Audit {
             refuse!("{}", unknown_word("row", name, known.iter().map(String::as_str)));
         }
         self.rows.retain(|row| is_named(&row.plan.name()));
-        let (kept, all) = (self.rows.len(), known.len());
+        let kept = self.rows.len();
+        let all = known.len();
         self.advice.assumed.insert(0, format!("--only chose {kept} of the {all} rows."));
         Ok(())
     }
@@ -150,7 +152,8 @@ impl Audit {
         let acks_1 = self.under_acks_1(&runner).await;
         let combined = combining::combine(&runner, &self.rows, &answers).await;
 
-        let (cluster, place) = (self.cluster(), self.advice.place);
+        let cluster = self.cluster();
+        let place = self.advice.place;
         let mut assumed = self.advice.assumed.clone();
         assumed.extend(self.rows.iter().filter(|row| !is_on(row, cluster)).map(|row| {
             format!("{} ran on the cluster that its own file sets up.", row.scenario.name)

@@ -42,7 +42,8 @@ pub(crate) fn to_terminal(audit: &Audit, out: &Path) -> String {
     };
     let rows = audit.failures.iter().map(row).chain(audit.skipped.iter().map(skipped));
     let rows: Vec<_> = rows.collect();
-    let (head, subject) = (style(audit.outcome()).bold(), harmless(&audit.subject));
+    let head = style(audit.outcome()).bold();
+    let subject = harmless(&audit.subject);
     let mut text = format!(
         "{head}{}{head:#}  {FAINT}{subject}{FAINT:#}\n\n{}",
         audit.headline(),
@@ -70,7 +71,9 @@ pub(crate) fn to_terminal(audit: &Audit, out: &Path) -> String {
     text.extend(assumed.map(|sentence| labelled("assumed", sentence)));
     if !audit.properties.is_empty() {
         let PropertyList { used, shortened, left_out } = &audit.properties;
-        let (used, shortened, left_out) = (used.len(), shortened.len(), left_out.len());
+        let used = used.len();
+        let shortened = shortened.len();
+        let left_out = left_out.len();
         let counts = format!("{used} used, {shortened} shortened, {left_out} left out");
         text += &labelled("file", &format!("Properties: {counts}. The report names them."));
     }

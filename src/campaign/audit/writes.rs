@@ -131,7 +131,8 @@ impl Record {
     /// it had been silent for more than a `failover` when the first part of a failure was undone,
     /// since its later writes say nothing of that part.
     pub(super) fn writes(&self, failover: Duration, longest_pause: Duration) -> Writes {
-        let (mut stopped, mut untold) = (BTreeSet::new(), None);
+        let mut stopped = BTreeSet::new();
+        let mut untold = None;
         for (hold, (key, sends)) in
             self.holds.iter().flat_map(|hold| self.sends.iter().map(move |it| (hold, it)))
         {
@@ -175,8 +176,10 @@ impl Record {
 
 fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
     let nodes = view.run_start().map_or(&[][..], |start| &start.nodes);
-    let (mut assigned, mut observations) = (Assignments::default(), view.observations().peekable());
-    let (mut holds, mut open) = (Vec::new(), None);
+    let mut assigned = Assignments::default();
+    let mut observations = view.observations().peekable();
+    let mut holds = Vec::new();
+    let mut open = None;
     let mut first_fault = None;
     let mut before_first_undo = None;
     let mut to_undo = BTreeSet::<(UndoKind, &String)>::new();

@@ -173,7 +173,8 @@ async fn attempt(plan: Plan, out: &Path, folder: String, round: u32) -> Case {
         true => End::NotRun,
         false => judged.await.unwrap_or_else(|error| End::Failed(format!("{error:#}"))),
     };
-    let (expected, once_in) = (plan.expectation(), once_in(&plan));
+    let expected = plan.expectation();
+    let once_in = once_in(&plan);
     Case { seed: plan.seed, folder, expected, once_in, may_miss: false, is_top_up: false, end }
 }
 

@@ -95,7 +95,8 @@ impl Subject {
     }
 
     pub(crate) fn search(self, bounds: Bounds, clock: &Clock) -> Search {
-        let (began, strategy) = (Instant::now(), self.strategy);
+        let began = Instant::now();
+        let strategy = self.strategy;
         let mut go_on = |states| {
             let spent = clock.began.elapsed().div_duration_f64(clock.budget);
             clock.progress.show(spent, || format!("{strategy}: {states} states"));

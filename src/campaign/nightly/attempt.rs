@@ -27,13 +27,16 @@ pub(super) async fn attempt(
     folder: &Path,
     deadline: Instant,
 ) -> Result<Option<Attempt>> {
-    let (began, chances) = (Instant::now(), cell.once_in().unwrap_or(1));
-    let (mut misses, mut unknowns) = (0, 0);
+    let began = Instant::now();
+    let chances = cell.once_in().unwrap_or(1);
+    let mut misses = 0;
+    let mut unknowns = 0;
     loop {
         let never = std::future::pending();
         let run =
             run::execute_until(&plan, folder, &Progress::Silent, Some(deadline), never).await?;
-        let (seed, tries) = (plan.seed, misses + unknowns + 1);
+        let seed = plan.seed;
+        let tries = misses + unknowns + 1;
         let has_time = Instant::now() < deadline && !interrupt::happened();
         let is_open = if run.outcome.verdict == Verdict::Unknown {
             unknowns += 1;
@@ -41,7 +44,8 @@ pub(super) async fn attempt(
             let is_due = cell.runs == Some(1) || misses > 0;
             run.was_cut_off || has_time && is_due && unknowns <= chances
         } else {
-            (misses, plan.seed) = (misses + 1, seed.wrapping_add(1));
+            misses = misses + 1;
+            plan.seed = seed.wrapping_add(1);
             is_miss(cell, &run.outcome) && misses < chances
         };
         if !is_open {

@@ -13,7 +13,9 @@ use crate::system::{BUILD_SETTINGS, Canary};
 
 /// The canaries of the targets that have none among `cells`, and a warning for each target that gets none.
 pub(super) fn of_targets(cells: &[Cell]) -> Result<(Vec<Cell>, Vec<String>)> {
-    let (mut served, mut canaries, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    let mut served = Vec::new();
+    let mut canaries = Vec::new();
+    let mut warnings = Vec::new();
     // The file's own canaries come first.
     for Cell { test, plan, .. } in cells {
         let target = plan.choices.target.clone().unwrap_or_default();

@@ -221,7 +221,8 @@ impl Reader<'_> {
                 None => known.push(entry),
             }
         }
-        let (title, digest) = (layout.title, self.digest());
+        let title = layout.title;
+        let digest = self.digest();
         Ok(Campaign { name, title, digest, budget, shrink, cells, listed, known, warnings })
     }
 

@@ -18,9 +18,11 @@ const EXAMPLES: usize = 3;
 /// Fills in `case` from its run. Known failures expire against `date`.
 pub(super) fn judge(case: &mut Case, cell: &Cell, outcome: &Outcome, known: &[Known], date: &str) {
     case.verdict = Some(outcome.verdict);
-    (case.faults, case.acknowledged) = (outcome.stats.faults, outcome.stats.acknowledged);
+    case.faults = outcome.stats.faults;
+    case.acknowledged = outcome.stats.acknowledged;
     if outcome.verdict == Verdict::Unknown {
-        (case.status, case.detail) = (Status::Inconclusive, outcome.reasons.join("; "));
+        case.status = Status::Inconclusive;
+        case.detail = outcome.reasons.join("; ");
         return;
     }
     let failures = failures(cell, outcome);

@@ -271,7 +271,8 @@ impl Night {
                 out.display()
             );
         }
-        (night.finished, night.gave_up) = (false, false);
+        night.finished = false;
+        night.gave_up = false;
         let failed: Vec<_> =
             night.cases.extract_if(.., |case| case.status == Status::Error).collect();
         if let Some(first) = failed.first() {

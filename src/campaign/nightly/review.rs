@@ -55,7 +55,8 @@ pub(super) fn counts<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Counts {
 impl<'a> Review<'a> {
     pub(super) fn of(night: &'a Night) -> Self {
         let counts = counts(&night.cases);
-        let (groups, causes) = (groups::by_signature(night), groups::by_cause(night));
+        let groups = groups::by_signature(night);
+        let causes = groups::by_cause(night);
         let is_complete = night.is_complete();
         let gone = if is_complete { absent(night, &signatures(&groups)) } else { Vec::new() };
         let unmatched = night.unmatched.iter().filter(|_| is_complete);
@@ -180,7 +181,8 @@ fn gaps(night: &Night) -> Vec<String> {
     reasons.extend(judged.into_iter().filter_map(|test| unproved(night, test)));
     // A top-up has only the faults that are hardest to prove.
     let regular = || night.cases.iter().filter(|case| case.top_up.is_empty());
-    let (inconclusive, all) = (regular().filter(is_inconclusive).count(), regular().count());
+    let inconclusive = regular().filter(is_inconclusive).count();
+    let all = regular().count();
     if inconclusive * INCONCLUSIVE_ONE_IN > all {
         reasons.push(format!("{inconclusive} of {} proved nothing", runs(all)));
     }

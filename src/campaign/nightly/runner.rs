@@ -82,13 +82,15 @@ impl Runner<'_> {
         let turns = self.campaign.turns(night.shard).filter(|turn| !done.contains(&turn.number));
         let mut turns = turns.filter(|turn| fits(plan(turn))).peekable();
         let mut top_ups = TopUps::new(self.campaign, night);
-        let (mut running, mut errors, mut next_write) =
-            (FuturesUnordered::new(), 0, Instant::now());
+        let mut running = FuturesUnordered::new();
+        let mut errors = 0;
+        let mut next_write = Instant::now();
         let wanted =
             |night: &Night| Wanted::next(self.campaign, night, clock.left().saturating_sub(MARGIN));
         let mut unshrunk = wanted(night);
         // The share of the machine that is in use, and a job that waits for more of it.
-        let (mut used, mut waiting) = (0.0, None);
+        let mut used = 0.0;
+        let mut waiting = None;
         let share = |job: &Job| self.batch.jobs.share(&job.plan);
         loop {
             while used < 1.0 - ROUNDING && errors < ERRORS_IN_A_ROW {
@@ -164,7 +166,8 @@ impl Runner<'_> {
         // Every cell has the same seed in one round, so that variants meet the same faults.
         job.plan.seed =
             seed.wrapping_mul(super::cases::MAX_CASES as u64).wrapping_add(job.turn.round.into());
-        let (cell, folder) = (&self.campaign.cells[job.turn.cell], self.folder(job.turn));
+        let cell = &self.campaign.cells[job.turn.cell];
+        let folder = self.folder(job.turn);
         let ended =
             attempt(cell, job.plan.clone(), &self.batch.out.join(folder), clock.deadline).await;
         (job, ended)
@@ -172,7 +175,8 @@ impl Runner<'_> {
 
     fn record(&self, night: &mut Night, job: Job, ended: Result<Attempt>) -> Result<()> {
         let Job { turn, plan, top_up } = job;
-        let (cell, folder) = (&self.campaign.cells[turn.cell], self.folder(turn));
+        let cell = &self.campaign.cells[turn.cell];
+        let folder = self.folder(turn);
         let mut case = Case {
             number: turn.number,
             test: cell.test.clone(),
@@ -185,7 +189,8 @@ impl Runner<'_> {
         match ended {
             Err(error) => case.detail = format!("{error:#}"),
             Ok(Attempt { run, seed, tries, took }) => {
-                (case.seed, case.seconds) = (seed, took.as_secs_f64());
+                case.seed = seed;
+                case.seconds = took.as_secs_f64();
                 case.tries = (tries > 1).then_some(tries);
                 judge(&mut case, cell, &run.outcome, &self.campaign.known, &night.date);
                 if cell.test != CANARY {

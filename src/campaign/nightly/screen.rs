@@ -96,13 +96,15 @@ pub(crate) fn guide_to_cases(path: &Path) -> Option<String> {
 }
 
 pub(super) fn shrink_command(group: &Group<'_>, out: &Path) -> Option<String> {
-    let (kind, case) = (kind_of(group.signature)?, out.join(group.example.folder.as_ref()?));
+    let kind = kind_of(group.signature)?;
+    let case = out.join(group.example.folder.as_ref()?);
     Some(format!("floodmark shrink {} --kind {kind}", shell_word(&case.to_string_lossy())))
 }
 
 /// The shortest example: its folder, and a few words on it.
 pub(super) fn example<'a>(group: &Group<'a>) -> (Option<&'a str>, String) {
-    let (case, faults) = (group.example, |faults| count(faults, "fault"));
+    let case = group.example;
+    let faults = |faults| count(faults, "fault");
     match group.shrunk {
         Some(run) => (
             Some(&run.folder),

@@ -51,7 +51,8 @@ impl Wanted {
     /// A failure to shrink loses nothing, since the finding itself is on record.
     pub(super) async fn shrink(self, night: &Batch<'_>) -> Shrunk {
         let Wanted { kind, signature, example, folder, budget } = self;
-        let (began, out) = (Instant::now(), night.out.join(&folder));
+        let began = Instant::now();
+        let out = night.out.join(&folder);
         let shrunk = async {
             let example = night.out.join(example);
             let plan = Plan::saved(&example, &Choices::default())?;

@@ -42,7 +42,8 @@ impl<'a> Bench<'a> {
         times: u32,
         deadline: Instant,
     ) -> Result<(Rate, Option<Trial>)> {
-        let (mut rate, mut example) = (Rate::default(), None);
+        let mut rate = Rate::default();
+        let mut example = None;
         while rate.runs < times && self.trials.go_on(deadline) {
             let (trial, hit) = self.run(plan, deadline).await?;
             // To count one that was cut off only if it hit would flatter the rate.
@@ -57,7 +58,8 @@ impl<'a> Bench<'a> {
     /// One run, and whether it hit.
     async fn run(&self, plan: &Plan, deadline: Instant) -> Result<(Trial, bool)> {
         let trial = self.trials.run(plan, deadline).await?;
-        let (Shrinking { budget, batch, .. }, outcome) = (self.shrinking, &trial.0.outcome);
+        let Shrinking { budget, batch, .. } = self.shrinking;
+        let outcome = &trial.0.outcome;
         let status = || format!("trying {}", count(outcome.stats.faults, "fault"));
         batch.progress.show(self.began.elapsed().div_duration_f64(*budget), status);
         let hit = self.is_hit(outcome);

@@ -207,10 +207,8 @@ mod tests {
 
     #[test]
     fn sharpening_brings_in_no_kind_of_fault_that_the_run_lacked() {
-        let (all, failover) = (
-            steps("delay leader | rest 5ms; transfer; sleep 1ms; transfer"),
-            Duration::from_millis(400),
-        );
+        let all = steps("delay leader | rest 5ms; transfer; sleep 1ms; transfer");
+        let failover = Duration::from_millis(400);
         let has_cut = |allowed: &str| {
             Step::sharper(&all, &crate::fault::kinds(allowed), failover)
                 .concat()

@@ -74,13 +74,16 @@ impl Shrinking<'_> {
         is_certain: bool,
     ) -> Result<Option<Shrunk>> {
         let bench = Bench::new(self);
-        let (allowed, failover) = (self.plan.faults(), self.plan.system.describe().failover);
-        let (steps, rate) = (original.to_vec(), Rate::default());
+        let allowed = self.plan.faults();
+        let failover = self.plan.system.describe().failover;
+        let steps = original.to_vec();
+        let rate = Rate::default();
         let search = Search { oracle: &bench, is_certain, allowed, failover, steps, rate };
         let Some(found) = search.run(self.suspect).await? else { return Ok(None) };
 
         let steps = found.steps(failover);
-        let (faults_after, needed) = (faults(&steps), faults(&found.once) as u64);
+        let faults_after = faults(&steps);
+        let needed = faults(&found.once) as u64;
         let mut change = format!("from {} to {needed}", count(faults(original) as u64, "fault"));
         if found.times > 1 {
             change += &format!(", made {} times over", found.times);

@@ -112,7 +112,8 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
         };
         let rate = self.rate_of(&steps, CONFIRM).await?;
         if rate.hits > 0 {
-            (self.steps, self.rate) = (steps, rate);
+            self.steps = steps;
+            self.rate = rate;
         }
         Ok(rate.hits > 0)
     }
@@ -182,7 +183,8 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
                 // Only fresh runs count, or luck in the glance would pass for an improvement.
                 let rate = self.rate_of(&variant, CONFIRM).await?;
                 if rate.runs == CONFIRM && rate.share() > self.rate.share() {
-                    (self.steps, self.rate) = (variant, rate);
+                    self.steps = variant;
+                    self.rate = rate;
                     self.measure_again().await?;
                 }
             }

@@ -10,7 +10,8 @@ use crate::schedule::{Action, Step};
 
 /// Joins adjacent sleeps, and drops the steps that find nothing to do.
 pub(super) fn tidied(steps: &[Step]) -> Vec<Step> {
-    let (mut kept, mut state) = (Vec::<Step>::new(), State::default());
+    let mut kept = Vec::<Step>::new();
+    let mut state = State::default();
     for step in steps.iter().filter(|step| state.apply(&step.action)) {
         match (kept.last_mut().map(|last| &mut last.action), &step.action) {
             (Some(Action::Sleep(time)), Action::Sleep(more)) => *time += *more,

@@ -180,7 +180,8 @@ impl<'a> Closing<'a> {
 
     /// A node that runs must get ready, and still be so.
     async fn await_node(&self, node: &Host) {
-        let (cluster, mut wait) = (self.cluster, Wait::new(self));
+        let cluster = self.cluster;
+        let mut wait = Wait::new(self);
         let ready = async || {
             let is_up = cluster.view().node(node).is_some_and(|node| node.is_up);
             if is_up {
@@ -213,8 +214,10 @@ impl<'a> Closing<'a> {
     /// Sends as durably as the system can, until that is acknowledged.
     async fn probe(&self, partition: u32) -> Result<Probe, Trouble> {
         let cluster = self.cluster;
-        let (mut producer, mut wait) = (self.process(Durability::Strongest)?, Wait::new(self));
-        let (mut copied, end) = (0, self.ends(partition).into_iter().max().unwrap_or(0));
+        let mut producer = self.process(Durability::Strongest)?;
+        let mut wait = Wait::new(self);
+        let mut copied = 0;
+        let end = self.ends(partition).into_iter().max().unwrap_or(0);
         let mut opened = Instant::now();
         loop {
             // A client can get stuck by itself, and that must not pass for a cluster that takes no sends.

@@ -64,7 +64,8 @@ fn threads(printed: &str) -> Result<String> {
 }
 
 fn read(file: &Path, from: u64, most: u64) -> io::Result<String> {
-    let (mut file, mut bytes) = (File::open(file)?, Vec::new());
+    let mut file = File::open(file)?;
+    let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(from))?;
     file.take(most).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -25,13 +25,19 @@ impl Closing<'_> {
     /// Returns None if a hanging transaction keeps consumers from the probe.
     pub(super) async fn final_read(&self, probe: &mut Probe) -> Result<Option<Fetched>, Trouble> {
         let mut hanging = HangingWatch::new(self);
-        let (partition, mut wait, mut furthest) = (probe.partition, Wait::new(self), None);
-        let (mut gains, mut stretch, mut reprieves) = (0, 1, 0);
+        let partition = probe.partition;
+        let mut wait = Wait::new(self);
+        let mut furthest = None;
+        let mut gains = 0;
+        let mut stretch = 1;
+        let mut reprieves = 0;
         while gains < READS {
             let before = furthest;
             let mut consumer = self.consumer(0, stretch)?;
             consumer.call(rewind(partition)).await;
-            let (mut records, mut reached, mut progressed) = (Vec::new(), None, Instant::now());
+            let mut records = Vec::new();
+            let mut reached = None;
+            let mut progressed = Instant::now();
             while progressed.elapsed() < self.stall_limit() * stretch {
                 let polled = consumer.call(poll()).await;
                 let last = polled.records().last().map(|(offset, _)| *offset);
@@ -57,7 +63,8 @@ impl Closing<'_> {
                     let detail = polled.error.unwrap_or(short);
                     return Err(wait.stalled(Stalled::Reads, None, Some(partition), detail).await);
                 };
-                (reached, progressed) = (last, Instant::now());
+                reached = last;
+                progressed = Instant::now();
                 if reached > furthest {
                     furthest = reached;
                     wait.progressed();

@@ -54,7 +54,8 @@ impl Closing<'_> {
         source: &dyn ReplicaLogs,
         probe: &mut Probe,
     ) -> Result<Vec<Host>, Trouble> {
-        let (replicas, first) = (&self.cluster.replicas(probe.partition), probe.clone());
+        let replicas = &self.cluster.replicas(probe.partition);
+        let first = probe.clone();
         // Some followers hear of a high watermark only with the next write, and a probe can be lost.
         let more_probes = async {
             loop {
@@ -72,7 +73,8 @@ impl Closing<'_> {
         // Unless some replica has the probe, the fault may lie in how the logs are read.
         let has_witness =
             ends.iter().any(|end| matches!(end, Reached::Probe | Reached::Uncommitted(_)));
-        let (mut readable, partition) = (Vec::new(), first.partition);
+        let mut readable = Vec::new();
+        let partition = first.partition;
         for (replica, end) in replicas.iter().zip(ends) {
             if !matches!(end, Reached::Silent(..) | Reached::Gone) {
                 readable.push(replica.clone());
@@ -134,8 +136,10 @@ impl Closing<'_> {
         replica: &Host,
         probe: &Probe,
     ) -> Reached<'_> {
-        let (nodes, began) = (&self.cluster.nodes, Instant::now());
-        let (mut wait, mut furthest) = (Wait::new(self), None);
+        let nodes = &self.cluster.nodes;
+        let began = Instant::now();
+        let mut wait = Wait::new(self);
+        let mut furthest = None;
         while began.elapsed() < wait.limit * CATCH_UP_WAITS {
             let page = source.page(nodes, replica, probe.partition, probe.offset).await;
             if let Ok(page) = &page {
@@ -179,7 +183,8 @@ impl Closing<'_> {
         is_last: bool,
     ) -> Result<()> {
         let read = join_all(replicas.iter().map(|it| self.read_log(source, it, probe))).await;
-        let (mut logs, mut failure) = (Vec::new(), None);
+        let mut logs = Vec::new();
+        let mut failure = None;
         for (replica, log) in replicas.iter().zip(read) {
             match log {
                 Ok(log) => logs.push((replica, log)),
@@ -269,8 +274,9 @@ impl Closing<'_> {
                 .take(PIECE)
                 .map(|record| (record.offset, record.value, record.epoch))
                 .collect();
-            let (leader, high_watermark, complete) =
-                (log.leader, log.high_watermark, records.len() == 0);
+            let leader = log.leader;
+            let high_watermark = log.high_watermark;
+            let complete = records.len() == 0;
             let piece = ReplicaLog {
                 key: partition.into(),
                 is_final: true,

@@ -141,7 +141,8 @@ impl ReplicaLogs for Log {
         let mut log = lock(&self.0);
         log.pages += 1;
         ensure!(log.flaw != Flaw::NoLogIsServed, "an error");
-        let (mut values, mut epoch) = (log.values.clone(), 2);
+        let mut values = log.values.clone();
+        let mut epoch = 2;
         let mut leader = replica.as_str() == "n2"
             && ![Flaw::NobodyLeads, Flaw::ForkedAndNobodyLeads].contains(&log.flaw);
         if replica.as_str() == "n1" {
@@ -150,7 +151,9 @@ impl ReplicaLogs for Log {
                 "an error"
             );
             if log.flaw == Flaw::DeposedLeaderToo {
-                (leader, epoch, values) = (true, 1, values[..2].to_vec());
+                leader = true;
+                epoch = 1;
+                values = values[..2].to_vec();
             } else if [Flaw::FollowerForked, Flaw::ForkedAndNobodyLeads].contains(&log.flaw) {
                 values.swap(1, 2);
             } else if log.flaw == Flaw::FollowerEmpty {
@@ -166,10 +169,8 @@ impl ReplicaLogs for Log {
                 epoch = log.pages;
             }
         }
-        let (records, leo) = (
-            page_of(&values, offset),
-            values.len() as u64 + u64::from(log.flaw == Flaw::EndsInUnusedOffset),
-        );
+        let records = page_of(&values, offset);
+        let leo = values.len() as u64 + u64::from(log.flaw == Flaw::EndsInUnusedOffset);
         Ok(LogPage {
             records,
             log_start: Some(0),
@@ -231,7 +232,8 @@ impl Driver for Log {
 impl Deployment for Log {
     /// The processes only have to be running.
     fn program(&self, _: &dyn Hosts, _: &Host, folder: &Path) -> Result<Program> {
-        let (executable, args) = ("sleep".into(), vec!["600".into()]);
+        let executable = "sleep".into();
+        let args = vec!["600".into()];
         Ok(Program {
             executable,
             args,
@@ -274,8 +276,10 @@ impl System for InMemory {
 
 /// The checker's word on a run that sends `early` records, gets `flaw`, and is closed.
 async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
-    let (folder, log) = (tempfile::tempdir().unwrap(), Log::default());
-    let (path, replicas) = (folder.path().join("history.jsonl"), ["n1", "n2"].map(Host::new));
+    let folder = tempfile::tempdir().unwrap();
+    let log = Log::default();
+    let path = folder.path().join("history.jsonl");
+    let replicas = ["n1", "n2"].map(Host::new);
     let recorder = Arc::new(Recorder::create(&path).unwrap());
     let skipped = Vec::from_iter((!shows_logs).then(|| "replica-logs".into()));
     let start =
@@ -293,7 +297,8 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
     let system: Arc<dyn System> = Arc::new(InMemory { description, log: log.clone(), shows_logs });
     let cluster =
         Cluster::new(&system, HostsKind::Local, DiskKind::Plain, recorder.clone(), folder.path());
-    let (cluster, counters) = (cluster.await.unwrap(), Arc::default());
+    let cluster = cluster.await.unwrap();
+    let counters = Arc::default();
 
     cluster.launch().await.unwrap();
     let options = ClientOptions {

@@ -63,7 +63,9 @@ impl<'a> Wait<'a> {
     }
 
     pub(super) fn progressed(&mut self) {
-        (self.quiet, self.looked, self.baseline) = (Duration::ZERO, Instant::now(), None);
+        self.quiet = Duration::ZERO;
+        self.looked = Instant::now();
+        self.baseline = None;
     }
 
     /// Pauses before the next look, for longer as the wait goes on. False once it has run out.
@@ -174,7 +176,8 @@ impl<'a> Wait<'a> {
 
 /// Of every node, of a client program, and of floodmark itself, which carries their traffic.
 fn scheduling(cluster: &Cluster) -> Option<Scheduling> {
-    let (nodes, processes) = (cluster.describe().hosts(), cluster.nodes.hosts.processes());
+    let nodes = cluster.describe().hosts();
+    let processes = cluster.nodes.hosts.processes();
     let roots = nodes.iter().filter_map(|node| processes?.id(node));
     let roots = roots.chain(cluster.parts.driver.process_id());
     Scheduling::of(roots.flat_map(family).chain([std::process::id()]))

@@ -277,7 +277,8 @@ mod tests {
     #[test]
     fn a_race_needs_its_faults_and_nodes_that_start_quickly() {
         let races = |names, starts_slowly| {
-            let (failover, faults) = (Duration::from_secs(1), crate::fault::kinds(names));
+            let failover = Duration::from_secs(1);
+            let faults = crate::fault::kinds(names);
             let system = Description { failover, starts_slowly, ..Description::default() };
             let mut generator = Generator::new(1, &faults, &system);
             (0..20).flat_map(|_| generator.round()).any(|it| it.to_string() == "try transfer it")

@@ -49,7 +49,9 @@ pub(crate) struct Fetched {
 
 impl Sent {
     pub(crate) fn completion(self, partition: u32, values: &[i64]) -> Completion {
-        let (mut phase, mut error, mut epoch) = (Phase::Ok, None, None);
+        let mut phase = Phase::Ok;
+        let mut error = None;
+        let mut epoch = None;
         let step = |value: i64, answer: Option<Option<u64>>| match answer {
             Some(offset) => Step::Sent { key: partition.into(), offset, value: value.into() },
             None => Step::Send { key: partition.into(), value: value.into() },

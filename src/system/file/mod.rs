@@ -134,7 +134,8 @@ impl System for FileTarget {
             |it: Effect| [Effect::PoweredOff, Effect::Wiped].contains(&it) || it.is_damage();
         let takes_data = beyond.iter().any(|(_, it)| takes_data(*it));
         let kinds: Vec<_> = beyond.iter().map(|(kind, _)| kind.as_str()).collect();
-        let (name, kinds) = (&self.description.name, kinds.join(", "));
+        let name = &self.description.name;
+        let kinds = kinds.join(", ");
         let reason = format!("the target file of {name} never promised to survive {kinds}");
         let harm = if takes_data { Harm::Outage } else { Harm::Fork };
         self.way_in.promise(exposure).allowing(harm, (!beyond.is_empty()).then_some(reason))
@@ -159,7 +160,8 @@ impl System for FileTarget {
 impl Deployment for FileTarget {
     fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
         let folder = std::path::absolute(folder)?;
-        let (data, path) = (folder.join("data"), folder.join("processes.json"));
+        let data = folder.join("data");
+        let path = folder.join("processes.json");
         let address = |to: &Host| {
             if to == host { hosts.listen_address(host) } else { hosts.address(host, to) }
         };

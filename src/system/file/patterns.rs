@@ -107,7 +107,8 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<L
         target.replicas.iter().any(|host| host.as_str() == name).then_some(name)
     };
     let key = number("partition").filter(|&key| key < target.partitions)?.into();
-    let (leader, epoch) = (text("leader").and_then(replica), offset("epoch")?);
+    let leader = text("leader").and_then(replica);
+    let epoch = offset("epoch")?;
     let members = text("isr").unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric());
     let isr = members.filter(|word| !word.is_empty()).map(replica).collect::<Option<_>>()?;
     Some(Line::Observed(match kind {
@@ -122,8 +123,10 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<L
         },
         EventKind::IsrChange => Observation::IsrChange { key, leader, epoch, isr, elr: Vec::new() },
         EventKind::Truncate => {
-            let (from, to) = (offset("from")?, offset("to")?);
-            let (hw, leader) = (offset("hw")?, leader.unwrap_or_default());
+            let from = offset("from")?;
+            let to = offset("to")?;
+            let hw = offset("hw")?;
+            let leader = leader.unwrap_or_default();
             let rule = TruncationRule::deserialize(StrDeserializer::<Error>::new(
                 text("rule").unwrap_or_default(),
             ))

@@ -39,7 +39,8 @@ pub(in crate::system) fn builder(path: &Path) -> Result<Box<dyn Builder>> {
     if let Some(file) = layout.canary.as_ref().filter(|file| !here.join(file.get_ref()).is_file()) {
         return Err(source.error_at(file, "there is no such scenario file beside this one"));
     }
-    let (defaults, mut way) = (layout.settings.iter(), Way::of(&layout, &source, here)?);
+    let defaults = layout.settings.iter();
+    let mut way = Way::of(&layout, &source, here)?;
     for (key, value) in defaults.clone() {
         source.word(key, |key| way.set(key, &value.0).unwrap_or(Ok(())))?;
     }

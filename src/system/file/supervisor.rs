@@ -139,7 +139,8 @@ fn start(job: &Job, data: &Path) -> Result<impl Future<Output = io::Result<Ended
         .stdout(writer.try_clone()?)
         .stderr(writer)
         .spawn()?;
-    let (tail, (drained, drain)) = (Tail::default(), oneshot::channel());
+    let tail = Tail::default();
+    let (drained, drain) = oneshot::channel();
     let kept = tail.clone();
     std::thread::Builder::new().spawn(move || drained.send(relay(output, &kept)))?;
     let program = job.program.clone();
@@ -153,7 +154,8 @@ fn start(job: &Job, data: &Path) -> Result<impl Future<Output = io::Result<Ended
 
 /// Passes output on a line at a time, so that the lines of two processes never mix.
 fn relay(output: PipeReader, tail: &Tail) -> io::Result<()> {
-    let (mut output, mut line) = (BufReader::new(output), Vec::new());
+    let mut output = BufReader::new(output);
+    let mut line = Vec::new();
     while output.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
         if !line.ends_with(b"\n") {
             output.skip_until(b'\n')?;

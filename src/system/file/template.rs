@@ -160,7 +160,8 @@ impl Parser<'_> {
     fn block(&mut self, opened: Option<usize>, depth: usize) -> Result<Template, Mistake> {
         let mut parts = Vec::new();
         while self.at < self.text.len() {
-            let (at, rest) = (self.at, &self.text[self.at..]);
+            let at = self.at;
+            let rest = &self.text[self.at..];
             let mistake = |message: &str| Mistake { at, message: message.into() };
             let piece = if rest.starts_with("{{{{") {
                 self.at += 4;

@@ -103,7 +103,9 @@ impl Driver for HttpDriver {
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
         let replica = |(host, address): (&Host, _)| {
             let url = |path| format!("http://{address}/{path}").parse();
-            let (produce, fetch, metadata) = (url("produce")?, url("fetch")?, url("metadata")?);
+            let produce = url("produce")?;
+            let fetch = url("fetch")?;
+            let metadata = url("metadata")?;
             Ok(Replica { host: host.clone(), produce, fetch, metadata })
         };
         let client = HttpClient {

@@ -69,7 +69,8 @@ fn change(
     let epoch = epoch.filter(|_| partition < nodes.description.partitions)?;
     let members = isr.filter(|_| watch.isr).unwrap_or_default();
     let isr: Vec<String> = names().filter(|name| members.contains(name)).collect();
-    let (key, term) = (partition.into(), Term { leader: leader.clone(), epoch, isr: isr.clone() });
+    let key = partition.into();
+    let term = Term { leader: leader.clone(), epoch, isr: isr.clone() };
     let event = match terms.get(&partition).filter(|known| known.epoch >= epoch) {
         None => Observation::Election { key, leader, epoch, isr, drawn_from: Electorate::Unstated },
         Some(known)

@@ -75,7 +75,8 @@ pub(crate) async fn exchange(
     request: RequestBuilder,
     limit: Duration,
 ) -> Result<(StatusCode, Vec<u8>), ApiError> {
-    let (mut response, mut body) = (request.timeout(limit).send().await?, Vec::new());
+    let mut response = request.timeout(limit).send().await?;
+    let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > MAX_REPLY {
             return Err(ApiError::unknown(format!("a reply of over {} MiB", MAX_REPLY >> 20)));

@@ -114,7 +114,8 @@ impl Frame<'_> {
 
     /// The defaults, with times as short as stay stable while all of the cluster's JVMs start on two cores.
     fn paced(&self, given: &Given) -> Settings {
-        let (mut shape, mut own) = (Settings::new(self.older, 1), Settings::new(self.older, 1));
+        let mut shape = Settings::new(self.older, 1);
+        let mut own = Settings::new(self.older, 1);
         // One that is wrong is named by `resolve`.
         given
             .entries
@@ -160,7 +161,8 @@ impl Frame<'_> {
         settings: &Settings,
         protocol: Option<&str>,
     ) -> Option<&'static str> {
-        let (setting, kraft) = (entry.setting(), settings.uses_kraft());
+        let setting = entry.setting();
+        let kraft = settings.uses_kraft();
         let setting = setting.as_ref().map(|(key, value)| (*key, value.as_str()));
         Some(match (setting, entry.scope, entry.name.as_str()) {
             (Some(("unclean-election", _)), ..)

@@ -38,7 +38,8 @@ pub(super) async fn read(
             value: value_of(value),
             epoch: epoch_of(batch),
         });
-        let (records, high_watermark) = (records.collect(), part.high_watermark);
+        let records = records.collect();
+        let high_watermark = part.high_watermark;
         Ok(LogPage { records, log_start, high_watermark, leo: high_watermark, epoch: None, leader })
     };
     let attempt = async || super::wire::within(TIMEOUT * 2, read()).await;

@@ -33,13 +33,15 @@ impl Batch {
     pub(super) fn read(mut bytes: &[u8]) -> Option<Batch> {
         let offset = u64::try_from(bytes.try_get_i64().ok()?).ok()?;
         let size = usize::try_from(bytes.try_get_i32().ok()?).ok()? + PREFIX;
-        let (word, format) = (bytes.try_get_i32().ok()?, bytes.try_get_u8().ok()?);
+        let word = bytes.try_get_i32().ok()?;
+        let format = bytes.try_get_u8().ok()?;
         match format {
             0 | 1 if size >= 26 => {
                 Some(Batch { end: offset + 1, epoch: None, checksum: word.cast_unsigned(), size })
             }
             2 if size >= 61 => {
-                let (checksum, _flags) = (bytes.try_get_u32().ok()?, bytes.try_get_u16().ok()?);
+                let checksum = bytes.try_get_u32().ok()?;
+                let _flags = bytes.try_get_u16().ok()?;
                 let last = u64::try_from(bytes.try_get_i32().ok()?).ok()?;
                 Some(Batch { end: offset + last + 1, epoch: word.try_into().ok(), checksum, size })
             }
@@ -124,7 +126,8 @@ pub(super) fn keyed_records_of(mut body: &[u8]) -> Option<Vec<Keyed>> {
     let record = |_| {
         let mut record = field(&mut plain)?;
         take(&mut record, 1)?;
-        let (_time, place) = (varint(&mut record)?, varint(&mut record)?);
+        let _time = varint(&mut record)?;
+        let place = varint(&mut record)?;
         let key = field(&mut record)?;
         let value = field(&mut record)?;
         Some((first.checked_add_signed(place)?, key.to_vec(), value.to_vec()))
@@ -152,7 +155,8 @@ fn unwrapped(message: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
 fn read_message(mut body: &[u8]) -> Option<(u64, u8, &[u8])> {
     let offset = body.try_get_u64().ok()?;
     take(&mut body, 8)?;
-    let (format, flags) = (body.try_get_u8().ok()?, body.try_get_u8().ok()?);
+    let format = body.try_get_u8().ok()?;
+    let flags = body.try_get_u8().ok()?;
     take(&mut body, usize::from(format) * 8)?;
     let mut field = || {
         let length = body.try_get_i32().ok()?;
@@ -213,7 +217,8 @@ pub(super) mod tests {
 
     /// Records of one byte each in format 2.
     fn batch(offset: u64, epoch: u32, flags: u8, values: &[u8]) -> Vec<u8> {
-        let (mut bytes, count) = (Vec::new(), values.len() as u32);
+        let mut bytes = Vec::new();
+        let count = values.len() as u32;
         bytes.put_u64(offset);
         bytes.put_u32(49 + 8 * count);
         bytes.put_u32(epoch);

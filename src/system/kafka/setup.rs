@@ -136,8 +136,8 @@ impl Setup {
                     .as_ref()
                     .is_none_or(|release| release.strategy(None, None) != strategy)
                 {
-                    (self.release, self.is_named) =
-                        (Some(Release::with_strategy(&strategy)?), false);
+                    self.release = Some(Release::with_strategy(&strategy)?);
+                    self.is_named = false;
                 }
             }
             "home" => self.home = Some(Distribution::at(Path::new(value))?),
@@ -221,7 +221,8 @@ impl Builder for Setup {
             Scope::Client => Ok(None),
         })?;
         let second = upgrade_to.as_ref().unwrap_or(&release);
-        let (older, newer) = ((&release).min(second), (&release).max(second));
+        let older = (&release).min(second);
+        let newer = (&release).max(second);
         workload.fit(&mut given, older, &release)?;
         let has_idempotent_client = workload.has_idempotent_client();
         let frame = Frame { older, newer, nodes, has_file, is_scripted, has_idempotent_client };
@@ -286,8 +287,8 @@ impl Builder for Setup {
             let protocol = properties.entry(pin(PROTOCOL)).or_insert(older.protocol()).clone();
             properties.entry(pin(FORMAT)).or_insert(protocol);
         }
-        let (runtime, second) =
-            (installed(&release)?, upgrade_to.as_ref().map(installed).transpose()?);
+        let runtime = installed(&release)?;
+        let second = upgrade_to.as_ref().map(installed).transpose()?;
         let formatted = match settings.uses_kraft() {
             true => installed(older)?.formatted(settings.elr, workload.transaction_version)?,
             false => Vec::new(),

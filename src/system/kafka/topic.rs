@@ -44,7 +44,8 @@ impl Kafka {
 
     /// Kafka would make a coordinator's log by itself, but only once it is needed, and less safe.
     fn topics(&self) -> Result<Vec<Plan>> {
-        let (cluster, brokers) = (&self.description, self.common_config());
+        let cluster = &self.description;
+        let brokers = self.common_config();
         let assignment = (0..cluster.partitions).map(|it| first_ids(cluster, it)).collect();
         let mut plans = vec![Plan { name: TOPIC, assignment, config: self.topic_config() }];
         for ((coordinated, start, name), first) in LOGS.into_iter().zip(1..) {
@@ -53,8 +54,8 @@ impl Kafka {
             }
             let property = |end| brokers.get(&format!("{start}.{end}"));
             let number = |end| property(end).and_then(|it| it.parse::<u32>().ok()).unwrap_or(0);
-            let (copies, partitions) =
-                (number("replication.factor") as usize, number("num.partitions"));
+            let copies = number("replication.factor") as usize;
+            let partitions = number("num.partitions");
             if !(1..=cluster.replicas.len()).contains(&copies) {
                 refuse!("{start}.replication.factor must be from 1 to the number of nodes");
             }

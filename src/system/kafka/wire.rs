@@ -221,7 +221,8 @@ pub(super) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<Part>> {
         let name = reply.try_get_i16().ok()?;
         sized(&mut reply, name.into())?;
         for _ in 0..reply.try_get_i32().ok()? {
-            let (partition, error) = (reply.try_get_u32().ok()?, reply.try_get_i16().ok()?);
+            let partition = reply.try_get_u32().ok()?;
+            let error = reply.try_get_i16().ok()?;
             let high_watermark = u64::try_from(reply.try_get_i64().ok()?);
             let mut log_start = None;
             if version >= 4 {

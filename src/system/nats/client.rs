@@ -68,7 +68,9 @@ impl NatsClient {
     }
 
     async fn read(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
-        let (server, timeout, alone) = (self.server(), self.timeout, self.servers.len() == 1);
+        let server = self.server();
+        let timeout = self.timeout;
+        let alone = self.servers.len() == 1;
         let session = self.session().await?;
         let info = session.info(partition).await?;
         let leader = info.cluster.and_then(|group| group.leader).map(|name| Host::new(&name));

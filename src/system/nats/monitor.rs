@@ -50,8 +50,10 @@ impl Observer for Monitor {
                 let opinions: Vec<_> =
                     servers.map(|(it, status)| (it, opinion(it, status))).collect();
                 if let Some((winner, epoch)) = succession.advance(&opinions) {
-                    let (key, leader) = (partition.into(), winner.to_string());
-                    let (isr, drawn_from) = (Vec::new(), Electorate::Unstated);
+                    let key = partition.into();
+                    let leader = winner.to_string();
+                    let isr = Vec::new();
+                    let drawn_from = Electorate::Unstated;
                     report(&winner, Observation::Election { key, leader, epoch, isr, drawn_from });
                 }
             }

@@ -143,7 +143,8 @@ impl System for Nats {
 #[async_trait(?Send)]
 impl Deployment for Nats {
     fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
-        let (file, data) = (folder.join("server.conf"), folder.join("data"));
+        let file = folder.join("server.conf");
+        let data = folder.join("data");
         std::fs::create_dir_all(folder)
             .and_then(|()| std::fs::write(&file, self.configuration(host, hosts)))
             .with_context(|| format!("cannot write {}", file.display()))?;

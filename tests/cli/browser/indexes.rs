@@ -9,7 +9,8 @@ use crate::support::{Sandbox, assert_has};
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn a_comparison_says_which_strategies_passed_and_each_run_leads_back() {
-    let (sandbox, browser) = (Sandbox::new(), Browser::start());
+    let sandbox = Sandbox::new();
+    let browser = Browser::start();
     let scenarios = "--scenario double-failover --scenario kip101-divergence";
     sandbox.run(&format!("compare {scenarios} --strategy own-hw,kip595 --out c"), 0);
     open_on_a_phone(&browser, &sandbox.path("c/index.html"));
@@ -28,7 +29,8 @@ fn a_comparison_says_which_strategies_passed_and_each_run_leads_back() {
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn an_unexpected_comparison_has_its_statistics_and_its_seed() {
-    let (sandbox, browser) = (Sandbox::new(), Browser::start());
+    let sandbox = Sandbox::new();
+    let browser = Browser::start();
     let steps = [
         "produce",
         "partition n1 | n2,n3",
@@ -51,7 +53,8 @@ fn an_unexpected_comparison_has_its_statistics_and_its_seed() {
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn a_night_says_why_it_is_green_or_red_and_shows_the_trend() {
-    let (sandbox, browser) = (Sandbox::new(), Browser::start());
+    let sandbox = Sandbox::new();
+    let browser = Browser::start();
     let campaign = "budget = '5m'\nshrink = 'off'\n[[test]]\nruns = 2\n\
                     scenarios = ['double-failover']\nsettings = { strategy = 'own-hw' }\n";
     sandbox.write("c.toml", campaign);

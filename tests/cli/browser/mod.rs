@@ -37,7 +37,8 @@ fn buttons_and_arrow_keys_step_through_a_scenario() {
     let frames = browser.eval("Number($('#logs').dataset.frames)").as_u64().unwrap();
 
     browser.click("[data-go=first]");
-    let (first, opening) = (frame(), caption());
+    let first = frame();
+    let opening = caption();
     browser.click("[data-go=next]");
     assert_eq!(frame(), first + 1);
     assert_ne!(caption(), opening);

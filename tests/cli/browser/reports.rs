@@ -35,7 +35,8 @@ impl Report {
             }
         };
         for round in 0..5 {
-            let (refused, offset) = (json!([["send", 9, round]]), 2 * round);
+            let refused = json!([["send", 9, round]]);
+            let offset = 2 * round;
             let sent = json!([["send", 0, [offset, round]]]);
             let read = json!([["poll", {"0": [[offset, round], [offset + 1, 100 + round]]}]]);
             call(0, "send", json!([["send", 0, round]]), "ok", sent);

@@ -56,7 +56,8 @@ fn the_address_holds_the_anomaly_the_filters_the_frame_and_the_zoom() {
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn a_pass_says_whom_each_fault_hit_and_what_was_not_tested() {
-    let (sandbox, browser) = (Sandbox::new(), Browser::start());
+    let sandbox = Sandbox::new();
+    let browser = Browser::start();
     let steps = [
         "produce",
         "transfer n2",
@@ -83,7 +84,8 @@ fn a_pass_says_whom_each_fault_hit_and_what_was_not_tested() {
 #[ignore = "needs Chromium and chromedriver"]
 fn a_run_that_proves_nothing_says_why() {
     let cut_short: Vec<_> = failover().history().lines().take(12).map(String::from).collect();
-    let (report, browser) = (Report::of_history(&cut_short.join("\n")), Browser::start());
+    let report = Report::of_history(&cut_short.join("\n"));
+    let browser = Browser::start();
     open_on_a_phone(&browser, &report.page());
     assert_shows(&browser, "h1", "This run proves nothing");
     assert_shows(&browser, ".reasons", "cut off");
@@ -108,7 +110,8 @@ fn a_jepsen_history_with_many_losses_folds_them_and_leads_to_each() {
         note("invoke", "1", "poll", "[[:poll]]".into());
         note("ok", "1", "poll", format!("[[:poll {{{key} [[1 1]]}}]]"));
     }
-    let (report, browser) = (Report::of_history(&events.join("\n")), Browser::start());
+    let report = Report::of_history(&events.join("\n"));
+    let browser = Browser::start();
     open_on_a_phone(&browser, &report.page());
     assert_eq!(browser.eval("document.title"), "Invalid: run/history.jsonl · floodmark");
     assert_shows(&browser, "h1", "40 acknowledged records lost");

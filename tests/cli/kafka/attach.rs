@@ -18,7 +18,8 @@ struct Rig {
 
 impl Rig {
     fn start() -> Rig {
-        let (folder, sandbox) = (tempfile::tempdir().unwrap(), Sandbox::new());
+        let folder = tempfile::tempdir().unwrap();
+        let sandbox = Sandbox::new();
         let mut command = Command::new("unshare");
         command.args(["--net", "--mount", "--pid", "--fork", "--kill-child"]);
         command
@@ -82,8 +83,8 @@ impl Rig {
 }
 
 fn a_wrong_way_in_is_named_before_any_fault(rig: &Rig) {
-    let (right, here) =
-        (rig.sandbox.read("client.properties"), rig.folder.path().display().to_string());
+    let right = rig.sandbox.read("client.properties");
+    let here = rig.folder.path().display().to_string();
     let stranger =
         format!("{right}ssl.truststore.type=PEM\nssl.truststore.location={here}/stranger.pem");
     for (properties, wanted) in [

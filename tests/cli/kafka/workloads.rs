@@ -44,7 +44,8 @@ fn each_workload_passes_with_a_request_that_loses_its_reply() {
         ("group", "OffsetCommit", "commits"),
         ("exactly-once", "TxnOffsetCommit", "commits"),
     ] {
-        let (sandbox, fault) = (Sandbox::new(), format!("drop-reply {request}"));
+        let sandbox = Sandbox::new();
+        let fault = format!("drop-reply {request}");
         let steps = [&[fault.as_str(), "await held"], &ROUNDS[..]].concat();
         let stats = &result(&sandbox, &steps, &format!("--workload {workload}"), 0)["stats"];
         assert!(stats[counted]["ok"].as_u64() > Some(10) && stats["faults"] == 1, "{stats}");
@@ -91,7 +92,8 @@ fn each_control_fails_as_its_promise_allows() {
         ("--workload exactly-once --set commit-first=true", 1, "missing-output"),
     ] {
         let result = result(&Sandbox::new(), &ROUNDS[..rounds], flags, 1);
-        let (counts, allows) = (&result["counts"], result["promise"]["allows"].as_array().unwrap());
+        let counts = &result["counts"];
+        let allows = result["promise"]["allows"].as_array().unwrap();
         assert!(counts[kind].is_u64(), "{flags}: {counts}");
         assert!(counts.as_object().unwrap().keys().all(|it| allows.contains(&it.as_str().into())));
     }

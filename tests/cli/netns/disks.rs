@@ -65,9 +65,8 @@ fn a_replica_whose_calls_fail_stops_and_keeps_its_files() {
 #[test]
 #[ignore = "needs namespaces, /dev/net/tun, /dev/fuse and libfaketime"]
 fn a_slow_disk_and_a_wrong_clock_are_proved_and_survived() {
-    let (sandbox, shared) = (Sandbox::new(), || {
-        std::fs::read_dir("/dev/shm").unwrap().map(|it| it.unwrap().file_name())
-    });
+    let sandbox = Sandbox::new();
+    let shared = || std::fs::read_dir("/dev/shm").unwrap().map(|it| it.unwrap().file_name());
     let before: Vec<_> = shared().collect();
     let steps = [
         "produce",

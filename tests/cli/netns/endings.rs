@@ -16,7 +16,9 @@ fn machine() -> (Vec<String>, String) {
 }
 
 fn descendants(root: i32) -> Vec<Process> {
-    let (mut found, mut rest, mut parents) = (Vec::new(), processes(), vec![root]);
+    let mut found = Vec::new();
+    let mut rest = processes();
+    let mut parents = vec![root];
     while let Some(parent) = parents.pop() {
         for child in rest.extract_if(.., |process| process.parent == parent) {
             parents.push(child.id);

@@ -8,7 +8,8 @@ use crate::support::{Running, Sandbox, assert_has, live};
 #[test]
 #[ignore = "needs namespaces and /dev/net/tun"]
 fn standard_input_may_be_a_file_but_not_a_pipe() {
-    let (sandbox, scenario) = (Sandbox::new(), live(&["produce", "kill n2"], ""));
+    let sandbox = Sandbox::new();
+    let scenario = live(&["produce", "kill n2"], "");
     let command = || sandbox.command("run --hosts netns --scenario /dev/stdin --out run");
 
     let (reader, mut writer) = pipe().unwrap();

@@ -35,8 +35,11 @@ struct Story<'a> {
 impl Story<'_> {
     /// Whether `text` holds as of the event `now`. A line of no known form does not.
     fn is_true(&self, text: &str, now: usize) -> bool {
-        let (replay, offset, event) = (&self.replay, self.offset, &self.replay.history[now]);
-        let (value, text) = (&event["value"], text.trim_start_matches("nemesis, nearby: "));
+        let replay = &self.replay;
+        let offset = self.offset;
+        let event = &self.replay.history[now];
+        let value = &event["value"];
+        let text = text.trim_start_matches("nemesis, nearby: ");
         let is = |f: &str, node: &str| event["f"] == f && event["node"] == node;
         let has = |name: &str, number: &str| value[name].as_u64() == number.parse().ok();
         let epoch_in = |node: &str| replay.replica(node, now).epoch_at(offset);
@@ -71,7 +74,8 @@ impl Story<'_> {
                 && rest.contains("spared") == epoch_in(node).is_some();
         }
         if let Some([left, rest]) = parts("(.+) left the ISR, leaving (.+)", text) {
-            let (before, after) = (replay.isr_before(now), words(&value["isr"]));
+            let before = replay.isr_before(now);
+            let after = words(&value["isr"]);
             return names(rest) == after
                 && names(left).iter().all(|it| before.contains(it) && !after.contains(it));
         }
@@ -200,7 +204,8 @@ fn check_frame(page: &str, cause: &Value) -> Result<(), String> {
 
 /// Holds each run below `folder` to both properties, and counts those with each kind of cause.
 pub(crate) fn check_runs(folder: &Path) -> BTreeMap<String, usize> {
-    let (mut kinds, mut wrong) = (BTreeMap::new(), Vec::new());
+    let mut kinds = BTreeMap::new();
+    let mut wrong = Vec::new();
     let pattern = format!("{}/**/history.jsonl", glob::Pattern::escape(folder.to_str().unwrap()));
     for path in glob::glob(&pattern).unwrap().map(Result::unwrap) {
         let read = |name: &str| fs::read_to_string(path.with_file_name(name)).unwrap();

@@ -47,7 +47,8 @@ impl Replay<'_> {
         offset: u64,
         epoch: Option<u64>,
     ) -> (Replica, bool) {
-        let (mut replica, mut ever) = (Replica::default(), false);
+        let mut replica = Replica::default();
+        let mut ever = false;
         for event in self.history[..=now].iter().filter(|it| it["node"] == node) {
             if event["process"] == "observer" && event["value"]["key"] == self.key {
                 replica.apply(event["f"].as_str().unwrap(), &event["value"]);

@@ -104,7 +104,8 @@ fn describe(index: &Index<'_>, cycle: &[Edge]) -> Evidence {
     let steps = cycle.iter().zip(cycle.iter().cycle().skip(1)).map(|(edge, next)| {
         let [from, to] = [edge, next].map(|edge| index.process_of(edge.from.call()));
         let record = |item| {
-            let (value, key) = (index.value_of(item), index.key_of(item));
+            let value = index.value_of(item);
+            let key = index.key_of(item);
             format!("value {value} of partition {key} from process {from}")
         };
         match edge.link {

@@ -82,7 +82,8 @@ pub(super) fn explain(
         .or_else(|| case.truncation())
         .or_else(|| case.recovery())
         .or_else(|| case.never_replicated())?;
-    let (kind, story) = (cause.kind, &mut cause.story);
+    let kind = cause.kind;
+    let story = &mut cause.story;
     let is_too_early = matches!(kind, CauseKind::Unreplicated | CauseKind::DeposedLeader);
     case.tell_succession(story, kind);
     story.push(case.tell_promise().decisive_if(is_too_early));
@@ -144,7 +145,8 @@ fn succession<'a>(
     };
     let known = terms.iter().skip(1).position(rewrites).map_or(terms.len(), |at| at + 1);
     let last = terms[..known].iter().rposition(|(_, period)| period.end.record == Some(record))?;
-    let (holder, mut successor) = (terms[last], *terms.get(last + 1)?);
+    let holder = terms[last];
+    let mut successor = *terms.get(last + 1)?;
     // To cut a record that one's leader lacks is no fault. The root is why that leader lacked it.
     while let Some(followed) = last_drop(periods, successor.1, record)
         .and_then(|(_, period)| period.epoch_as(Role::Follower))
@@ -208,7 +210,8 @@ impl Case<'_> {
 
     /// The elections up to the successor's, and the moment from which it leads without the record.
     fn tell_succession(&self, story: &mut Vec<Beat>, kind: CauseKind) {
-        let (partition, RolePeriod { node, opened, .. }) = (self.partition, self.successor);
+        let partition = self.partition;
+        let RolePeriod { node, opened, .. } = self.successor;
         let before = self.election.map_or(self.epoch.saturating_add(1), |won| won.epoch);
         partition.tell_elections(story, self.promise.epoch, before);
         let Some(won) = self.election else {
@@ -253,7 +256,8 @@ impl Case<'_> {
     fn unclean_election(&self) -> Option<Cause> {
         let node = self.successor.node;
         (self.election?.drawn_from == Electorate::Unclean).then(|| {
-            let (mut story, span) = (Vec::new(), EventId::at(0)..self.chosen());
+            let mut story = Vec::new();
+            let span = EventId::at(0)..self.chosen();
             self.partition.tell_isr_exit(&mut story, span, |left| left == node);
             let summary = format!("An unclean election chose {node}, which was out of sync.");
             Cause::new(CauseKind::UncleanElection, summary, story)
@@ -274,7 +278,8 @@ impl Case<'_> {
     fn truncation(&self) -> Option<Cause> {
         let (event, period) = last_drop(self.periods, self.successor, self.record)?;
         let (rule, text) = self.partition.truncation(event)?;
-        let (node, target) = (period.node, rule.target());
+        let node = period.node;
+        let target = rule.target();
         let restart = self.periods.before(period).next().filter(|before| before.role.is_none());
         let mut story = vec![self.partition.observed(event, text).decisive_if(true)];
         self.partition.tell_fault(&mut story, restart.and_then(|at| self.crash(at)));
@@ -317,8 +322,10 @@ impl Case<'_> {
             )
         };
         let restart = seen.or_else(unseen)?;
-        let (node, leo) = (restart.node, restart.end.leo);
-        let (crash, damage) = (self.crash(restart), self.damage(restart));
+        let node = restart.node;
+        let leo = restart.end.leo;
+        let crash = self.crash(restart);
+        let damage = self.damage(restart);
         let on_disk = damage.or(crash).and_then(|(_, fault)| disk_loss(fault.effect));
         let (kind, what) = on_disk.unwrap_or((CauseKind::ShortRecovery, "A restart"));
         let mut story = Vec::new();
@@ -362,7 +369,8 @@ impl Case<'_> {
 
     fn never_replicated(&self) -> Option<Cause> {
         let Promise { sent, epoch, verb, .. } = self.promise;
-        let (old, new) = (self.old_leader.node, self.successor.node);
+        let old = self.old_leader.node;
+        let new = self.successor.node;
         let is_in_doubt = self.may_have_died_with_it();
         let (kind, summary) = if self.was_seen_to_commit() {
             return None;
@@ -374,7 +382,8 @@ impl Case<'_> {
                 format!("{old} {verb} the record before the next leader, {new}, had it{doubt}.");
             (CauseKind::Unreplicated, summary)
         };
-        let (leo, had) = (self.successor.start.leo, if is_in_doubt { "reported" } else { "had" });
+        let leo = self.successor.start.leo;
+        let had = if is_in_doubt { "reported" } else { "had" };
         let text = format!("{new} took office with LEO {leo}, never having {had} it");
         Some(Cause::new(kind, summary, vec![self.partition.inferred(self.successor.opened, text)]))
     }

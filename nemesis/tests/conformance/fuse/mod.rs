@@ -15,7 +15,8 @@ use crate::rig::{Rig, until};
 pub(crate) async fn the_disk_behaves_as_its_model<K: Kind>() {
     let mut lost = 0;
     for seed in 0..4 {
-        let (rig, mut model) = (Rig::new::<K>().await, Model::new(seed));
+        let rig = Rig::new::<K>().await;
+        let mut model = Model::new(seed);
         for life in 0..12 {
             let task = format!("{seed} {life}");
             let program = rig.helper(&rig.a, "fuse::scribe::write", scribe::TASK, &task);

@@ -94,7 +94,8 @@ impl Model {
 
     /// None if what was drawn cannot be done now.
     fn draw(&mut self, last: bool) -> Option<Step> {
-        let (at, size) = (self.place(), self.place() + 1);
+        let at = self.place();
+        let size = self.place() + 1;
         let random = &mut self.random;
         let mut bytes = vec![random.random_range(1..=255); size];
         let name = *NAMES.choose(random)?;

@@ -58,7 +58,8 @@ pub(super) fn compare(root: &Path, model: &Model) {
     listed.sort();
     assert_eq!(listed, Vec::from_iter(model.names.keys().map(|name| root.join(name))));
     for (name, id) in &model.names {
-        let (path, now) = (root.join(name), &model.files[*id].now);
+        let path = root.join(name);
+        let now = &model.files[*id].now;
         assert_eq!(fs::metadata(&path).unwrap().len(), now.len() as u64, "{name}");
         assert!(fs::read(path).unwrap() == *now, "{name} differs");
     }

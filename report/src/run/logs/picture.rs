@@ -90,7 +90,8 @@ impl<'a> Painter<'a> {
 
     /// The frame of the step that the cause names.
     pub(super) fn decisive(&self, anomaly: &Anomaly) -> Option<usize> {
-        let (root, frames) = (root(anomaly)?, &self.replay.frames);
+        let root = root(anomaly)?;
+        let frames = &self.replay.frames;
         let found = frames.iter().position(|frame| frame.index >= root)?;
         (self.window.pace == Pace::Steps || frames[found].index == root).then_some(found)
     }

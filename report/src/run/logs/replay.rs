@@ -291,7 +291,8 @@ impl<'a> Player<'a, '_> {
             }
             Observation::Recover { leo, hw, .. } => {
                 place(leo, hw);
-                (replica.state.role, replica.state.halted) = (None, None);
+                replica.state.role = None;
+                replica.state.halted = None;
             }
             Observation::Truncate { from, to, hw, .. } => {
                 place(from, hw);

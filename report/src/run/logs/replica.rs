@@ -66,7 +66,8 @@ impl<'a> Replica<'a> {
         if !holds && !self.state.has_no_replica {
             let State { name, halted, cuts, .. } = std::mem::take(&mut self.state);
             *self = Replica::new(name, window);
-            (self.state.halted, self.state.cuts) = (halted, cuts);
+            self.state.halted = halted;
+            self.state.cuts = cuts;
         }
         self.state.has_no_replica = !holds;
     }

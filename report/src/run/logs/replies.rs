@@ -51,7 +51,8 @@ pub(super) fn about<'a>(
             continue;
         }
         let mut reply = |value: &str, answer| {
-            let (node, epoch) = (call.node, call.epoch);
+            let node = call.node;
+            let epoch = call.epoch;
             replies.push(Reply { at, node, epoch, value: value.to_owned(), answer });
         };
         if call.sent == 0 {

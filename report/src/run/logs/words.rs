@@ -46,7 +46,8 @@ pub(super) fn observation(seen: &Observation, before: Option<&State>) -> Option<
             format!("{node} starts to follow in epoch {epoch}.")
         }
         Observation::Truncate { from, to, leader, rule, .. } if to < from => {
-            let (dropped, rule) = (span(*to, *from), truncation(*rule, &name(leader)));
+            let dropped = span(*to, *from);
+            let rule = truncation(*rule, &name(leader));
             format!("{node} truncates to {to}{rule}, and drops {dropped}.")
         }
         Observation::Recover { leo, hw, .. } => {
@@ -120,7 +121,8 @@ pub(super) fn growth(state: &State, start: u64) -> String {
 
 /// That a replica's high watermark rose, if it did.
 pub(super) fn watermark(before: &State, now: &State) -> Option<String> {
-    let (node, hw) = (name(now.name), now.hw);
+    let node = name(now.name);
+    let hw = now.hw;
     (hw > before.hw && before.halted.is_none()).then(|| {
         if now.leads() {
             format!("{node} raises its HW to {hw}, which commits {}.", span(before.hw, hw))
@@ -137,7 +139,9 @@ mod tests {
     #[test]
     fn an_election_names_only_an_electorate_that_was_stated() {
         let told = |drawn_from| {
-            let (key, leader, isr) = (0_u32.into(), "n2".into(), Vec::new());
+            let key = 0_u32.into();
+            let leader = "n2".into();
+            let isr = Vec::new();
             observation(&Observation::Election { key, leader, epoch: 3, isr, drawn_from }, None)
         };
         assert_eq!(told(Electorate::Unstated).unwrap(), "n2 is elected leader for epoch 3.");

@@ -68,7 +68,10 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
     changes.sort_by_key(|(time, _)| *time);
 
     let mut states = vec![(axis.start, Some(State::Up))];
-    let (mut role, mut paused, mut stopped, mut exited) = (State::Up, false, false, false);
+    let mut role = State::Up;
+    let mut paused = false;
+    let mut stopped = false;
+    let mut exited = false;
     let mut holds = true;
     for (time, change) in changes {
         match change {

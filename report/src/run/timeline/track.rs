@@ -140,7 +140,8 @@ fn joined(spans: &[Span]) -> Option<Span> {
 }
 
 fn bar(span: Span, axis: Axis) -> Bar {
-    let (left, right) = (axis.share(span.from), axis.share(span.to));
+    let left = axis.share(span.from);
+    let right = axis.share(span.to);
     let mut title = format!("{}: {}", text::clipped(&span.title, 120), axis.stamp(span.from));
     if span.to > span.from {
         title = format!("{title}, for {}", text::duration(span.to - span.from));
@@ -158,7 +159,8 @@ pub(crate) fn stretches<S: Copy + PartialEq>(
     changes.push((end, None));
     changes.dedup_by_key(|&mut (_, state)| state);
     (1..changes.len()).filter_map(move |next| {
-        let ((from, state), (to, _)) = (changes[next - 1], changes[next]);
+        let (from, state) = changes[next - 1];
+        let (to, _) = changes[next];
         state.filter(|_| from < to).map(|state| (from, to, state))
     })
 }

@@ -69,7 +69,8 @@ async fn shrink(seed: u64, culprit: &str, when_alone: f64) -> Option<Vec<Step>> 
         runs: Cell::new(0),
         when_alone,
     };
-    let (steps, allowed) = (rounds.concat(), ALL.to_vec());
+    let steps = rounds.concat();
+    let allowed = ALL.to_vec();
     assert!(faults(&steps) >= 30);
     // The story points at the wrong round.
     Search {

@@ -137,7 +137,8 @@ impl Session {
 
     /// Gives the program up unless it opens a client, which needs no cluster.
     pub(super) async fn ping(&self) {
-        let ((process, answer), limit) = (self.opening(self.ping.0.clone()), self.ping.1);
+        let (process, answer) = self.opening(self.ping.0.clone());
+        let limit = self.ping.1;
         if self.answer(answer, limit).await.is_none() {
             self.give_up(format!(
                 "did not answer an `open` in {}",
@@ -159,7 +160,8 @@ impl Session {
 
     fn ask(&self, process: u64, call: impl Serialize, pending: Pending) {
         let mut line = json!(call);
-        (line["type"], line["process"]) = (json!("invoke"), json!(process));
+        line["type"] = json!("invoke");
+        line["process"] = json!(process);
         lock(&self.pending).entry(process).or_default().push_back(pending);
         self.write(&line);
     }
@@ -220,7 +222,8 @@ impl Session {
     }
 
     async fn keep_log(&self, errors: impl AsyncRead + Unpin, mut log: File) {
-        let (mut errors, mut written) = (BufReader::new(errors), 0);
+        let mut errors = BufReader::new(errors);
+        let mut written = 0;
         while let Some(line) = next_line(&mut errors).await {
             if written < MAX_LOG {
                 written += line.len();

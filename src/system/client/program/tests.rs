@@ -40,7 +40,8 @@ impl Briefing for Brief {
 async fn tried(action: &str, call: &Op, is_silent: bool) -> (Completion, Option<String>) {
     let args = ["-c", SCRIPT, "sh", action].map(Into::into).into();
     let command = Command { name: "test".into(), executable: "sh".into(), args, files: &[] };
-    let (mut program, folder) = (Program::new(command, Brief), tempfile::tempdir().unwrap());
+    let mut program = Program::new(command, Brief);
+    let folder = tempfile::tempdir().unwrap();
     let timeout = Duration::from_millis(if is_silent { 50 } else { 60_000 });
     if is_silent {
         program.open_limit = Duration::from_secs(5);

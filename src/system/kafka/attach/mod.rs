@@ -212,7 +212,8 @@ impl Builder for Setup {
             refuse!("lockstep scenarios run only on the built-in log");
         }
         let Setup { found, attachment, outside, session } = *self;
-        let (mut settings, survey) = (found.settings(), &found.survey);
+        let mut settings = found.settings();
+        let survey = &found.survey;
         settings.session_timeout = session.unwrap_or(settings.session_timeout);
         let mut shown = survey.properties.clone();
         if !attachment.uses_cluster_defaults {

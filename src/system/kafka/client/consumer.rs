@@ -71,7 +71,9 @@ impl Consumer {
             .take()
             .filter(|place| (place.partition, place.offset) == (partition, offset));
         let mut place = place.map_or_else(|| self.assign(partition, offset), Ok)?;
-        let (mut records, mut notice, began) = (Vec::new(), None, Instant::now());
+        let mut records = Vec::new();
+        let mut notice = None;
+        let began = Instant::now();
         while records.len() < MOST_RECORDS && began.elapsed() < self.timeout {
             let left = WAIT.saturating_sub(began.elapsed());
             match self.handle.poll(if records.is_empty() { left } else { Duration::ZERO }) {

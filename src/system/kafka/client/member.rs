@@ -103,7 +103,8 @@ impl Member {
     }
 
     pub(super) async fn commit(&self, offsets: &[(Key, u64)]) -> Result<()> {
-        let (handle, offsets) = (Arc::clone(&self.handle), self.list(offsets)?);
+        let handle = Arc::clone(&self.handle);
+        let offsets = self.list(offsets)?;
         blocking(self.limit, move || handle.commit(&offsets, CommitMode::Sync)).await
     }
 }
@@ -111,7 +112,9 @@ impl Member {
 fn gather(
     consumer: &BaseConsumer<Gathered>,
 ) -> KafkaResult<(Batches, Option<ConsumerGroupMetadata>)> {
-    let (gathered, began, mut count) = (&consumer.context().0, Instant::now(), 0);
+    let gathered = &consumer.context().0;
+    let began = Instant::now();
+    let mut count = 0;
     while count < MOST_RECORDS && began.elapsed() < WAIT * 2 {
         let left = if count == 0 { WAIT.saturating_sub(began.elapsed()) } else { Duration::ZERO };
         match consumer.poll(left) {
@@ -126,6 +129,7 @@ fn gather(
             }
         }
     }
-    let (batches, generation) = (std::mem::take(&mut *lock(gathered)), consumer.group_metadata());
+    let batches = std::mem::take(&mut *lock(gathered));
+    let generation = consumer.group_metadata();
     Ok((if consumer.assignment_lost() { Batches::new() } else { batches }, generation))
 }

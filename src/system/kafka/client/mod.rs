@@ -56,7 +56,8 @@ pub(super) struct ClientSetup {
 impl ClientSetup {
     fn new(settings: &Settings, given: Vec<(String, String)>, security: Arc<Security>) -> Self {
         let &Settings { acks, idempotence, in_flight, .. } = settings;
-        let (failure, site) = (Failure::default(), Site::new(TOPIC));
+        let failure = Failure::default();
+        let site = Site::new(TOPIC);
         ClientSetup { acks, idempotence, in_flight, failure, given, security, site }
     }
 

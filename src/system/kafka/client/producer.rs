@@ -91,7 +91,8 @@ impl Producer {
     }
 
     pub(super) async fn control(&mut self, control: Control) -> Result<()> {
-        let (handle, limit) = (Arc::clone(&self.handle), self.timeout);
+        let handle = Arc::clone(&self.handle);
+        let limit = self.timeout;
         self.is_in_transaction = control == Control::BeginTxn;
         let work = move || match control {
             Control::InitTxn => handle.init_transactions(limit),
@@ -107,7 +108,8 @@ impl Producer {
         offsets: TopicPartitionList,
         generation: Arc<ConsumerGroupMetadata>,
     ) -> Result<()> {
-        let (handle, limit) = (Arc::clone(&self.handle), self.timeout);
+        let handle = Arc::clone(&self.handle);
+        let limit = self.timeout;
         blocking(limit, move || handle.send_offsets_to_transaction(&offsets, &generation, limit))
             .await
     }
@@ -153,7 +155,8 @@ impl Producer {
         }
         // librdkafka looks for late messages only once a second, and a hasty client would stand idle.
         let deadline = Instant::now() + self.timeout + GRACE;
-        let (mut node, mut offsets) = (None, Vec::new());
+        let mut node = None;
+        let mut offsets = Vec::new();
         for queued in queued {
             let (by, offset) = match queued {
                 Ok(report) => self.await_report(report, deadline).await,
@@ -186,8 +189,9 @@ impl Producer {
 
     async fn find_leader(&self, partition: u32) -> Result<()> {
         if self.acknowledged.is_none_or(|time| time.elapsed() > TRUST) {
-            let (handle, site, timeout) =
-                (Arc::clone(&self.handle), self.site.clone(), self.timeout);
+            let handle = Arc::clone(&self.handle);
+            let site = self.site.clone();
+            let timeout = self.timeout;
             tokio::task::spawn_blocking(move || site.leader(handle.client(), partition, timeout))
                 .await??;
         }
@@ -195,7 +199,8 @@ impl Producer {
     }
 
     fn queue(&self, partition: u32, value: i64) -> Result<oneshot::Receiver<Report>, String> {
-        let ((waiter, report), payload) = (oneshot::channel(), value.to_string());
+        let (waiter, report) = oneshot::channel();
+        let payload = value.to_string();
         let record = BaseRecord::<(), _, _>::with_opaque_to(&self.site.topic, Box::new(waiter));
         let queued = self.handle.send(record.partition(partition.cast_signed()).payload(&payload));
         queued.map(|()| report).map_err(|(error, _)| error.to_string())

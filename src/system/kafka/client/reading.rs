@@ -33,8 +33,10 @@ impl Reading {
         partition: u32,
         offset: u64,
     ) -> Result<Self> {
-        let (name, offset) = (CString::new(topic)?, i64::try_from(offset)?);
-        let (client, partition) = (consumer.client().native_ptr(), partition.cast_signed());
+        let name = CString::new(topic)?;
+        let offset = i64::try_from(offset)?;
+        let client = consumer.client().native_ptr();
+        let partition = partition.cast_signed();
         // SAFETY: the client is alive, and each reference that is taken here is given back once.
         unsafe {
             let topic = NonNull::new(native::rd_kafka_topic_new(client, name.as_ptr(), null_mut()));

@@ -82,7 +82,8 @@ impl Runtime {
 
 /// Each class once, without the number that its own list gave it.
 fn classes_listed_in(folder: &Path) -> Result<String> {
-    let (mut all, mut seen) = (String::new(), HashSet::new());
+    let mut all = String::new();
+    let mut seen = HashSet::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if !entry.file_name().as_bytes().starts_with(LISTS.as_bytes()) {

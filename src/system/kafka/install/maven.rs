@@ -53,7 +53,8 @@ async fn fill(folder: &Path, release: &Release) -> Result<()> {
 }
 
 fn project(release: &Release) -> String {
-    let (broker, version) = (format!("kafka_{}", release.scala()), release.to_string());
+    let broker = format!("kafka_{}", release.scala());
+    let version = release.to_string();
     let logger = release.is_at_least(1, 0).then_some(LOGGER);
     let coordinates = |(group, artifact, version)| {
         format!(

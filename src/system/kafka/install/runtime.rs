@@ -94,7 +94,8 @@ impl Runtime {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         static KNOWN: LazyLock<Mutex<HashMap<PathBuf, String>>> = LazyLock::new(Mutex::default);
-        let (mut known, key) = (lock(&KNOWN), self.distribution.home.join(name));
+        let mut known = lock(&KNOWN);
+        let key = self.distribution.home.join(name);
         let file = self.distribution.derived().map(|folder| folder.join(name));
         let text = known.get(&key).cloned().or_else(|| fs::read_to_string(file.as_ref()?).ok());
         if let Some(value) = text.and_then(|text| serde_json::from_str(&text).ok()) {

@@ -73,14 +73,17 @@ impl MetadataLog {
             return None;
         }
         let is_whole = kind? == PARTITION_RECORD;
-        let (partition, topic) = (record.try_get_u32().ok()?, record.try_get_u128().ok()?);
+        let partition = record.try_get_u32().ok()?;
+        let topic = record.try_get_u128().ok()?;
         if Some(topic) != self.topic_id || !(is_whole || kind? == PARTITION_CHANGE_RECORD) {
             return None;
         }
         let state = self.partitions.entry(partition).or_default();
         if is_whole {
-            (state.replicas, state.isr) = (ids(record)?, ids(record)?);
-            let (_removing, _adding) = (ids(record)?, ids(record)?);
+            state.replicas = ids(record)?;
+            state.isr = ids(record)?;
+            let _removing = ids(record)?;
+            let _adding = ids(record)?;
             state.leader = record.try_get_i32().ok()?;
             state.leader_epoch = record.try_get_u32().ok()?.into();
             state.version = record.try_get_u32().ok()?.into();
@@ -91,7 +94,8 @@ impl MetadataLog {
             state.version += 1;
         }
         for _ in 0..unsigned_varint(record)? {
-            let (tag, size) = (unsigned_varint(record)?, unsigned_varint(record)?);
+            let tag = unsigned_varint(record)?;
+            let size = unsigned_varint(record)?;
             let field = &mut take(record, size.try_into().ok()?)?;
             match (is_whole, tag) {
                 (false, 0) => state.isr = ids(field)?,

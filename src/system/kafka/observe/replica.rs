@@ -141,7 +141,8 @@ impl Replica {
     fn recover(&mut self, clean: bool, labels: &mut Labels) {
         self.log.rewind();
         self.extend(u64::MAX, labels);
-        (self.term, self.hw) = (None, self.checkpoint().unwrap_or(0));
+        self.term = None;
+        self.hw = self.checkpoint().unwrap_or(0);
         let (leo, hw) = self.offsets();
         self.seen.push(Observation::Recover {
             key: self.partition.into(),
@@ -181,7 +182,8 @@ impl Replica {
     }
 
     fn truncate(&mut self, to: u64) {
-        let ((from, known_hw), rule) = (self.offsets(), self.rule);
+        let (from, known_hw) = self.offsets();
+        let rule = self.rule;
         if rule != TruncationRule::EpochEnd {
             self.rule = TruncationRule::LeaderLogEnd;
         }
@@ -193,7 +195,9 @@ impl Replica {
         let hw = if to_hw { to } else { known_hw };
         self.cut_at = Some(Instant::now());
         self.log.cut(to);
-        let (key, leader, to) = (self.partition.into(), leader.to_string(), self.log.end());
+        let key = self.partition.into();
+        let leader = leader.to_string();
+        let to = self.log.end();
         self.hw = hw.min(to);
         if to < from {
             self.seen.push(Observation::Truncate { key, from, to, hw, epoch, leader, rule });

@@ -60,7 +60,8 @@ impl Segments {
             if segment == self.end() {
                 return new;
             }
-            (segment, position) = (self.end(), 0);
+            segment = self.end();
+            position = 0;
         }
     }
 
@@ -73,10 +74,12 @@ impl Segments {
         new: &mut Vec<(u64, Batch)>,
     ) -> Option<()> {
         let (file, length) = self.find(segment)?;
-        let (mut start, mut chunk) = (position, Vec::new());
+        let mut start = position;
+        let mut chunk = Vec::new();
         while position < length {
             if position + HEADER as u64 > start + chunk.len() as u64 {
-                (start, chunk) = (position, self.files.read(&file, position, CHUNK)?);
+                start = position;
+                chunk = self.files.read(&file, position, CHUNK)?;
             }
             let batch = Batch::read(&chunk[(position - start) as usize..])?;
             let next = position + batch.size as u64;

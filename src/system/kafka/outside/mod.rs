@@ -65,7 +65,8 @@ impl Outside {
 
     /// For nodes that floodmark starts.
     pub(crate) fn parts(self: Arc<Self>, deployment: Arc<dyn Deployment>) -> Parts {
-        let (mut parts, proxy) = (self.parts_with(deployment, TOPIC), Arc::new(Proxy::new()));
+        let mut parts = self.parts_with(deployment, TOPIC);
+        let proxy = Arc::new(Proxy::new());
         parts.observers.push(proxy.clone());
         Parts { requests: Some(proxy), ..parts }
     }
@@ -75,8 +76,8 @@ impl Outside {
         deployment: Arc<dyn Deployment>,
         topic: &str,
     ) -> Parts {
-        let ((driver, reference), has_replicas) =
-            (self.clients.drivers(topic), !self.is_leaderless);
+        let (driver, reference) = self.clients.drivers(topic);
+        let has_replicas = !self.is_leaderless;
         let (coordinators, was_asked_for, serves_logs) = Default::default();
         let visit = Arc::new(Visit {
             outside: self,

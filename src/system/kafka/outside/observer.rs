@@ -110,8 +110,9 @@ impl Knowledge {
         }
         let has_new_leader = known.is_none_or(|(old, _)| old.leader != term.leader);
         let counted = known.map_or(0, |(_, epoch)| epoch + u64::from(has_new_leader));
-        let (key, epoch, isr) =
-            (|| partition.into(), term.epoch.unwrap_or(counted), names(&term.isr));
+        let key = || partition.into();
+        let epoch = term.epoch.unwrap_or(counted);
+        let isr = names(&term.isr);
         let has_moved = known
             .map_or(term.replicas.len() != all.len(), |(old, _)| old.replicas != term.replicas);
         let mut seen = Vec::from_iter(
@@ -161,9 +162,11 @@ mod tests {
 
     /// Each answer is its teller, the leader, and the ISR.
     fn heard(answers: &[(&str, &str, Option<u64>, &str)]) -> Vec<String> {
-        let (mut knowledge, all) = (Knowledge::default(), ["n1", "n2"].map(Host::new));
+        let mut knowledge = Knowledge::default();
+        let all = ["n1", "n2"].map(Host::new);
         let hear = |&(teller, leader, epoch, isr): &(&str, &str, _, &str)| {
-            let (leader, isr) = (Some(Host::new(leader)), isr.split(' ').map(Host::new).collect());
+            let leader = Some(Host::new(leader));
+            let isr = isr.split(' ').map(Host::new).collect();
             knowledge.hear_of_partition(
                 &Host::new(teller),
                 0,

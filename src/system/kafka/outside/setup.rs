@@ -169,8 +169,8 @@ impl Setup {
         description: &mut Description,
     ) -> Result<Outside> {
         let Known { mut settings, defaults, strategy, allows_idempotence, security } = known;
-        let (nodes, mut workload) =
-            (description.replicas.len(), Workload { kind: self.kind, ..Workload::default() });
+        let nodes = description.replicas.len();
+        let mut workload = Workload { kind: self.kind, ..Workload::default() };
         let inherited = settings.safety(usize::MAX);
         let left_unknown = self.left_unknown(&defaults);
         self.short
@@ -238,11 +238,13 @@ impl Setup {
         );
         description.partitions = settings.partitions;
         description.replication_factor = Some(settings.replication_factor);
-        (description.workload, description.commits_first) = (self.kind, workload.commits_first);
+        description.workload = self.kind;
+        description.commits_first = workload.commits_first;
         description.requests = workload.requests();
         // librdkafka sends again after some errors that follow an append, even with no retries.
         description.allow.extend((!settings.idempotence).then_some(Kind::Duplicate));
-        let (properties, is_leaderless) = (self.properties, false);
+        let properties = self.properties;
+        let is_leaderless = false;
         Ok(Outside {
             settings,
             strategy,

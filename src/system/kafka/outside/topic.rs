@@ -118,8 +118,8 @@ impl Visit {
     }
 
     async fn ask_for_topic(&self, nodes: &Nodes) -> Result<()> {
-        let (cluster, (mut controller, known)) =
-            (&nodes.description, self.controller(nodes).await?);
+        let cluster = &nodes.description;
+        let (mut controller, known) = self.controller(nodes).await?;
         let config = |(name, value): (&String, &String)| {
             CreatableTopicConfig::default()
                 .with_name(name.clone().into())
@@ -136,7 +136,8 @@ impl Visit {
                 id_in(&known, nodes, node)
                     .with_context(|| format!("the metadata has no broker at {node}'s own address"))
             };
-            (topic.num_partitions, topic.replication_factor) = (-1, -1);
+            topic.num_partitions = -1;
+            topic.replication_factor = -1;
             for partition in 0..cluster.partitions {
                 let ids =
                     first_replicas(cluster, partition).iter().map(id_of).collect::<Result<_>>()?;

@@ -67,8 +67,8 @@ impl Requests for Proxy {
     }
 
     fn intercept(&self, nodes: &Nodes) -> Result<()> {
-        let (kafka, links) =
-            (&nodes.description, nodes.hosts.links().context("there are no links")?);
+        let kafka = &nodes.description;
+        let links = nodes.hosts.links().context("there are no links")?;
         for node in kafka.hosts().into_iter().filter(|node| node.as_str() != ZOOKEEPER) {
             let address = nodes.hosts.listen_address(&node);
             let voting = kafka.voters.contains(&node).then(|| controller_address(address));
@@ -117,7 +117,9 @@ impl Shared {
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             };
-            let (shared, tap, link) = (self.clone(), tap.clone(), Link { from, to: node.clone() });
+            let shared = self.clone();
+            let tap = tap.clone();
+            let link = Link { from, to: node.clone() };
             connections.spawn(async move { shared.carry(sender, tap.dial().await?, &link).await });
             while connections.try_join_next().is_some() {}
         }
@@ -132,8 +134,10 @@ impl Shared {
     ) -> Result<()> {
         sender.set_nodelay(true)?;
         receiver.set_nodelay(true)?;
-        let ((requests, mut back), (replies, mut onward)) = (sender.split(), receiver.split());
-        let (mut requests, mut replies) = (BufReader::new(requests), BufReader::new(replies));
+        let (requests, mut back) = sender.split();
+        let (replies, mut onward) = receiver.split();
+        let mut requests = BufReader::new(requests);
+        let mut replies = BufReader::new(replies);
         let awaited = Awaited::default();
         let forth = async {
             loop {

@@ -74,7 +74,8 @@ impl Security {
     }
 
     pub(super) fn of(unread: BTreeMap<String, String>) -> Result<Security> {
-        let (mut file, mut security) = (Reader { unread, read: Vec::new() }, Security::default());
+        let mut file = Reader { unread, read: Vec::new() };
+        let mut security = Security::default();
         let protocol =
             file.take("security.protocol").map_or("PLAINTEXT".into(), |it| it.to_uppercase());
         if !["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"].contains(&protocol.as_str()) {

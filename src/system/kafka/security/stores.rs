@@ -139,9 +139,12 @@ fn jks_fits(mut rest: &[u8]) -> Option<()> {
     }
     const PRIVATE_KEY: usize = 1;
     let rest = &mut rest;
-    let (_magic, version) = (number(rest, 4)?, number(rest, 4)?);
+    let _magic = number(rest, 4)?;
+    let version = number(rest, 4)?;
     for _ in 0..number(rest, 4)? {
-        let (tag, _alias, _time) = (number(rest, 4)?, field(rest, 2)?, rest.split_off(..8)?);
+        let tag = number(rest, 4)?;
+        let _alias = field(rest, 2)?;
+        let _time = rest.split_off(..8)?;
         let chain = if tag == PRIVATE_KEY { field(rest, 4).and(number(rest, 4))? } else { 1 };
         for _ in 0..chain {
             if version > 1 {
@@ -155,7 +158,8 @@ fn jks_fits(mut rest: &[u8]) -> Option<()> {
 
 fn read_jks(bytes: &[u8], password: &str, key_password: Option<String>) -> Result<Store> {
     jks_fits(bytes).context("it ends too soon")?;
-    let (mut file, mut store) = (jks::KeyStore::new(), Store::default());
+    let mut file = jks::KeyStore::new();
+    let mut store = Store::default();
     match file.load(bytes, password.as_bytes()) {
         // Java reads a truststore without its password, and then skips this check.
         Err(jks::KeyStoreError::InvalidDigest) if password.is_empty() && key_password.is_none() => {
@@ -189,7 +193,9 @@ mod tests {
 
     #[test]
     fn a_length_that_is_damaged_reserves_no_memory() {
-        let (one, no_name, no_key) = ([0, 0, 0, 1], [0; 10], [0; 4]);
+        let one = [0, 0, 0, 1];
+        let no_name = [0; 10];
+        let no_key = [0; 4];
         let file =
             [&JKS_MAGIC[..], &[0, 0, 0, 2], &one, &one, &no_name, &no_key, &[0xff; 4]].concat();
         assert_eq!(read_jks(&file, "", None).err().unwrap().to_string(), "it ends too soon");

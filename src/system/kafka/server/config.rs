@@ -84,7 +84,8 @@ impl Kafka {
 
     pub(super) fn server_config(&self, host: &Host, hosts: &dyn Hosts, data: &Path) -> Config {
         let settings = &self.settings;
-        let (session, id) = (settings.session_timeout.as_millis(), id_of(host).to_string());
+        let session = settings.session_timeout.as_millis();
+        let id = id_of(host).to_string();
         let mut all = Config::new();
         all.extend(timeouts(settings).map(|(name, time)| (name.into(), time.to_string())));
         let rack = rack_of(&self.description, host);

@@ -70,11 +70,13 @@ impl Deployment for Processes {
     /// A broker finishes starting only once it reaches a controller. If a fault forbids that, the
     /// steps that would undo the fault must not wait for it.
     async fn ready(&self, nodes: &Nodes, node: &Host) {
-        let (kafka, mut said) = (&nodes.description, self.said.subscribe());
+        let kafka = &nodes.description;
+        let mut said = self.said.subscribe();
         let needed = if kafka.voters.is_empty() { &kafka.controllers[..1] } else { &kafka.voters };
         let link = |from: &Host, to: &Host| Link { from: from.clone(), to: to.clone() };
         let links: Vec<_> = needed.iter().flat_map(|it| [link(node, it), link(it, node)]).collect();
-        let (began, dropped) = (Instant::now(), nodes.affected(&links));
+        let began = Instant::now();
+        let dropped = nodes.affected(&links);
         let is_ready = |said: &HashMap<Host, Said>| said.get(node).is_some_and(|it| it.is_ready);
         while timeout(kafka.failover / 4, said.wait_for(is_ready)).await.is_err() {
             let running = needed.iter().filter(|it| nodes.hosts.state(it) == State::Running);

@@ -107,9 +107,10 @@ impl System for Kafka {
         let observer = Arc::new(KafkaObserver::new(&self.description));
         let admin = Arc::new(Admin::new(observer.clone()));
         let processes = Arc::new(Processes::of(self.clone(), admin.clone()));
-        let (copies, nodes) = (self.description.copies(), self.description.replicas.len());
-        let (proxy, (driver, reference)) =
-            (Arc::new(Proxy::new()), self.clients.drivers(super::TOPIC));
+        let copies = self.description.copies();
+        let nodes = self.description.replicas.len();
+        let proxy = Arc::new(Proxy::new());
+        let (driver, reference) = self.clients.drivers(super::TOPIC);
         Parts {
             observers: vec![
                 processes.clone(),
