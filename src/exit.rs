@@ -1,8 +1,9 @@
-//! Exit codes, and which errors are the user's to mend.
+//! Exit codes.
 
 use std::process::ExitCode;
 
 use floodmark_checker::Verdict;
+use floodmark_system::BadInput;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -37,18 +38,3 @@ impl From<Exit> for ExitCode {
         ExitCode::from(exit as u8)
     }
 }
-
-/// A mistake in a flag or a file. Any other error is floodmark's or the machine's.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct BadInput(String);
-
-pub(crate) fn bad_input(message: impl ToString) -> anyhow::Error {
-    BadInput(message.to_string()).into()
-}
-
-/// Like `bail!`, for a mistake in a flag or a file.
-macro_rules! refuse {
-    ($($message:tt)*) => { return Err($crate::exit::bad_input(format!($($message)*))) };
-}
-pub(crate) use refuse;

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use floodmark_nemesis::Host;
+use floodmark_system::input::template::{Node, Role, Scope, Template};
+use floodmark_system::input::{Scalar, Source};
 
 use crate::exit::Exit;
-use crate::source::{Scalar, Source};
-pub use crate::system::client::program::fuzz::client;
-use crate::system::file::template::{Node, Role, Scope, Template};
-pub use crate::system::kafka::fuzz::{attach, kafka};
 use crate::{lockstep, schedule};
+
+pub use floodmark_kafka::fuzz::{attach, kafka};
+pub use floodmark_system::client::program::fuzz::client;
 
 /// Whatever is wrong with a file is blamed on the file, by name.
 pub fn toml(file: &Path) {

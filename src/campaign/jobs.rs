@@ -1,7 +1,8 @@
 //! How many clusters run at once.
 
+use floodmark_system::Description;
+
 use crate::run::Plan;
-use crate::system::Description;
 
 /// The cores that are set aside for a cluster, unless its target takes more.
 const LEAST_CORES: f64 = 0.5;

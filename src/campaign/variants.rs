@@ -1,9 +1,9 @@
 //! Every combination of the values that some settings are to take.
 
 use anyhow::{Result, ensure};
+use floodmark_system::secrets;
 
 use crate::run::Choices;
-use crate::secrets;
 
 const MAX_VARIANTS: usize = 64;
 

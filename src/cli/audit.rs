@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use floodmark_node::Strategy;
 use floodmark_report::audit::Outcome;
+use floodmark_system::{WorkloadKind, refuse};
 
 use super::flags::{ClusterFlags, hiding};
 use crate::campaign::{Batch, audit};
 use crate::doctor::machine;
-use crate::exit::{Exit, refuse};
+use crate::exit::Exit;
 use crate::run::{folder, get_ready};
-use crate::system::WorkloadKind;
-use crate::terminal::{self, Progress};
+use crate::terminal;
+use crate::terminal::Progress;
 use crate::workload::LoadChoices;
 
 /// Find which failures your settings survive, and what to change

@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use floodmark_checker::{History, Kind, Options, Outcome};
+use floodmark_system::bad_input;
 
 use crate::campaign::audit::guide_to_rows;
 use crate::campaign::nightly::guide_to_cases;
-use crate::exit::{Exit, bad_input};
+use crate::exit::Exit;
 use crate::run::{folder, replay_command};
 use crate::terminal;
 

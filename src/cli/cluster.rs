@@ -6,13 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use floodmark_nemesis::{DiskKind, Host};
 use floodmark_node::Strategy;
+use floodmark_system::refuse;
 
 use super::flags::{ClusterFlags, hiding};
-use crate::cluster::{self, HostsKind, Recorder};
-use crate::exit::{Exit, refuse};
+use crate::cluster::{HostsKind, Recorder};
+use crate::exit::Exit;
 use crate::run::{folder, interrupt};
 use crate::system::Choice;
-use crate::terminal::{self, PLAIN};
+use crate::terminal::PLAIN;
+use crate::{cluster, terminal};
 
 const ROLE_LIMIT: Duration = Duration::from_secs(30);
 

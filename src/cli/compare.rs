@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_node::Strategy;
+use floodmark_system::{bad_input, refuse};
 
 use super::flags::{ClusterFlags, Jobs, RandomFlags, check_load_is_used};
 use crate::campaign::{Test, Variant, compare, variants};
-use crate::exit::{Exit, bad_input, refuse};
+use crate::exit::Exit;
 use crate::run::{Choices, Plan, folder, get_ready};
 use crate::scenario::{Scenario, library};
-use crate::system::{Choice, builtin};
-use crate::terminal::{self};
+use crate::terminal;
 use crate::workload::LoadChoices;
+use floodmark_system::{Choice, builtin};
 
 /// Between them they break each unsafe strategy.
 const HEADLINES: [&str; 5] =

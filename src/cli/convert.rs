@@ -1,15 +1,16 @@
 //! `floodmark convert`.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use floodmark_history::{ConvertError, Converted, Format, Input, ReadError, convert, locate};
+use floodmark_system::{bad_input, refuse};
 
-use crate::exit::{Exit, bad_input, refuse};
+use crate::exit::Exit;
 use crate::terminal;
 
 /// Convert a history between JSON Lines and Jepsen's EDN

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_nemesis::DiskKind;
+use floodmark_system::{WorkloadKind, refuse};
 
 use super::flags::{ClusterFlags, hiding};
 use crate::doctor::{Findings, machine, target};
-use crate::exit::{Exit, refuse};
-use crate::run::{self, Choices, Plan, folder, interrupt};
-use crate::system::WorkloadKind;
-use crate::terminal;
+use crate::exit::Exit;
+use crate::run::{Choices, Plan, folder, interrupt};
+use crate::{run, terminal};
 
 /// Say what works on this machine, or try a target and say what is wrong with it
 #[derive(clap::Args)]

@@ -6,15 +6,16 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 use floodmark_node::Strategy;
+use floodmark_system::input::time_up_to;
+use floodmark_system::{Attachment, Description, MAX_NODES, refuse};
 use rand::RngExt;
 
-use crate::campaign::{self, Batch};
+use crate::campaign;
+use crate::campaign::Batch;
 use crate::cluster::HostsKind;
-use crate::exit::refuse;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
-use crate::source::time_up_to;
-use crate::system::{Attachment, Choice, Description, MAX_NODES};
+use crate::system::Choice;
 use crate::terminal::Progress;
 use crate::workload::LoadChoices;
 
@@ -55,7 +56,7 @@ impl ClusterFlags {
         let client = self.client.clone().map(|client| ("client".to_owned(), client));
         let of_flags = [strategy, client, self.attachment.client_setting()].into_iter().flatten();
         Choices {
-            target: self.attachment.choice().or(self.target.clone()),
+            target: Choice::attached(&self.attachment).or(self.target.clone()),
             hosts: self.hosts,
             nodes: self.nodes,
             settings: self.settings.iter().cloned().chain(of_flags).collect(),

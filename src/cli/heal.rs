@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use floodmark_nemesis::commanded::heal;
+use floodmark_system::refuse;
 
-use crate::exit::{Exit, refuse};
+use crate::exit::Exit;
 use crate::run::folder;
-use crate::terminal::{self, harmless};
+use crate::terminal;
+use crate::terminal::harmless;
 
 /// Undo the faults that a killed run left open on an attached cluster
 ///

@@ -5,12 +5,14 @@ use std::path::Path;
 use anyhow::Result;
 use floodmark_checker::Kind;
 use floodmark_node::Strategy;
+use floodmark_system::{Builder, Setting, refuse};
 
 use crate::campaign::nightly::Campaign;
-use crate::exit::{Exit, refuse};
+use crate::exit::Exit;
 use crate::scenario::library;
-use crate::system::{Builder, Choice, Setting};
-use crate::terminal::{self, PLAIN};
+use crate::system::Choice;
+use crate::terminal;
+use crate::terminal::PLAIN;
 
 /// Show the scenarios, campaigns, strategies, settings, faults and anomalies on offer
 #[derive(clap::Args)]

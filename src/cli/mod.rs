@@ -107,7 +107,7 @@ pub(crate) fn main() -> ExitCode {
 
 fn conclude(result: Result<Exit>) -> ExitCode {
     let exit = result.unwrap_or_else(|error| {
-        let message = terminal::harmless(&crate::secrets::mask(&format!("{error:#}")));
+        let message = terminal::harmless(&floodmark_system::secrets::mask(&format!("{error:#}")));
         terminal::remark(&format!("{BAD}error:{BAD:#} {message}"));
         Exit::from(&error)
     });

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use floodmark_system::{Attachment, refuse};
 
 use super::flags::Jobs;
-use crate::campaign::nightly::{self, Campaign, Night, Runner, Shard, Shards};
-use crate::exit::{Exit, refuse};
+use crate::campaign::nightly;
+use crate::campaign::nightly::{Campaign, Night, Runner, Shard, Shards};
+use crate::exit::Exit;
 use crate::run::{folder, get_ready};
-use crate::system::Attachment;
 use crate::terminal;
 
 /// Run a campaign under its time budget
@@ -76,8 +77,8 @@ struct Places {
 
 impl Nightly {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let campaign = Campaign::find(&self.campaign, self.attachment.choice())?;
-        if self.attachment.choice().is_some()
+        let campaign = Campaign::find(&self.campaign, Choice::attached(&self.attachment))?;
+        if Choice::attached(&self.attachment).is_some()
             && !campaign.plans().any(|plan| plan.system.describe().is_attached())
         {
             refuse!("each of the campaign's tests names its own target; drop --attach");

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use floodmark_system::refuse;
 
 use super::check::Subject;
-use crate::exit::{Exit, refuse};
+use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal;
 

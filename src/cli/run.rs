@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_node::Strategy;
+use floodmark_system::{Description, bad_input};
 
 use super::flags::{ClusterFlags, RandomFlags, check_load_is_used};
-use crate::exit::{Exit, bad_input};
-use crate::run::{self, Finished, Plan, folder, replay_command};
+use crate::exit::Exit;
+use crate::run::{Finished, Plan, folder, replay_command};
 use crate::scenario::library;
-use crate::system::Description;
-use crate::terminal::{self, Progress};
+use crate::terminal::Progress;
 use crate::workload::LoadChoices;
+use crate::{run, terminal};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(30);
 

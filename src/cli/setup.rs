@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use crate::exit::Exit;
 use crate::run::interrupt;
-use crate::system::kafka::install::{self, Distribution, Draft, Release};
 use crate::terminal::{self, DOUBTFUL};
+use floodmark_kafka_install::{self as install, Distribution, Draft, Release};
 
 /// Get a target's server: Apache Kafka's own jars, through Maven
 #[derive(clap::Args)]
@@ -50,18 +50,13 @@ async fn install_all(releases: &[Release]) -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "kafka")]
 async fn prepare(distribution: Distribution, draft: &Draft) -> Result<()> {
     let runtime = install::Runtime::new(distribution, None)?;
-    if runtime.has_archive() {
+    // The archive is made by a short run, which a build without Kafka's client cannot make.
+    if !cfg!(feature = "kafka") || runtime.has_archive() {
         return Ok(());
     }
     terminal::remark("running it once, to archive its classes for a quick start");
     let made = runtime.make_archive(draft).await;
     made.map_err(|error| error.context("its brokers will start slowly, with no class-data archive"))
-}
-
-#[cfg(not(feature = "kafka"))]
-async fn prepare(distribution: Distribution, _draft: &Draft) -> Result<()> {
-    install::find_java(&distribution.release, None).map(drop)
 }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::{Kind, Options};
+use floodmark_system::refuse;
 
 use super::check::open_history;
 use super::flags::time;
 use super::replay::Saved;
 use super::run::tell;
 use crate::campaign::{Shrinking, Shrunk, suspect};
-use crate::exit::{Exit, refuse};
+use crate::exit::Exit;
 use crate::run::{Script, folder};
 use crate::terminal;
 

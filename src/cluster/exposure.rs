@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use floodmark_history::{Effect, Electorate, Fault, Key, Observation};
 use floodmark_nemesis::Host;
-
-use crate::system::Description;
-use crate::system::promise::{DiskLosses, Exposure};
+use floodmark_system::Description;
+use floodmark_system::promise::{DiskLosses, Exposure};
 
 #[derive(Default)]
 pub(super) struct Tracker {

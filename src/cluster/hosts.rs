@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_nemesis::{ChildHosts, DiskKind, DockerHosts, Hosts, Recipe, Watcher};
+use floodmark_system::{Deployment, Description, Placement};
 use floodmark_words::unknown_word;
 use strum::VariantNames;
-
-use crate::system::{Deployment, Description, Placement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]

@@ -29,10 +29,11 @@ pub(crate) use view::{Trigger, View};
 pub(crate) use wear::Repair;
 pub(crate) use witness::NOT_KEPT_DOWN;
 
+use floodmark_system::{Ability, Description, Exposure, Nodes, Parts, Placement, System};
+
 use self::watcher::NodeWatcher;
 use self::witness::Witness;
 use crate::system::http::plain_client;
-use crate::system::{Ability, Description, Exposure, Nodes, Parts, Placement, System};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const START_ATTEMPTS: u32 = 5;

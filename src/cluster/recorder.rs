@@ -10,9 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use floodmark_history::{Body, Call, Event, Nemesis, Observation, Op, Phase};
 use floodmark_nemesis::{Host, lock};
-
-use crate::secrets;
-use crate::system::client::Completion;
+use floodmark_system::client::Completion;
+use floodmark_system::secrets;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 /// The most of the history that a SIGKILL of floodmark can lose.

@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use floodmark_history::{Effect, Fault, Nemesis, Proof, Undo, UndoKind};
 use floodmark_nemesis::{FaultyDisk, Host, Witness};
+use floodmark_system::ReplicaLogs;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::wear::{self, Repair};
-use super::{Cluster, View};
-use crate::system::ReplicaLogs;
+use super::wear::Repair;
+use super::{Cluster, View, wear};
 
 /// Past the end of any log, so that a page has no records.
 const BEYOND: u64 = 1 << 52;

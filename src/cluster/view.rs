@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use floodmark_checker::Key;
 use floodmark_history::{Coordinated, Observation};
 use floodmark_nemesis::Host;
+use floodmark_system::Description;
 
 use super::exposure::Tracker;
-use crate::system::Description;
 
 /// An event that a step can wait for.
 #[derive(

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use floodmark_history::{Blame, Body, Observation};
 use floodmark_nemesis::{Exit, Host, Keep, Watcher};
+use floodmark_system::{Description, Line, Parts};
 use nix::sys::signal::Signal;
 use tokio::sync::watch;
 
 use super::recorder::Recorder;
 use super::view::View;
 use super::wear::{Node, Wear};
-use crate::system::{Description, Line, Parts};
 
 /// How many events the nodes' output may hold between them: so many at once, and then so many a second.
 /// The rate must stay below what a busy machine can read, or a flood would never reach it.

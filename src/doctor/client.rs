@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
 use floodmark_history::{Coordinated, Key, Op, Phase, Step, Value};
+use floodmark_system::client::{
+    ClientOptions, Completion, Durability, TransactionalId, poll, rewind, sends,
+};
+use floodmark_system::retry;
 
 use super::{Findings, Grade};
 use crate::cluster::Cluster;
-use crate::retry::retry;
-use crate::system::client::{
-    ClientOptions, Completion, Durability, TransactionalId, poll, rewind, sends,
-};
 use crate::workload::{Counters, Ending, Process, Transactor};
 
 const ABORTED: i64 = 301;

@@ -47,7 +47,7 @@ pub(crate) async fn examine() -> Findings {
     findings.note("clock", library.map_err(anyhow::Error::msg), Grade::Missing);
 
     for choice in Choice::NAMED {
-        let found = choice.builder().and_then(|builder| builder.build(3, false));
+        let found = choice.builder().and_then(|builder| builder.build(3));
         let found = found.and_then(|target| {
             let hosts = HostsKind::default_for(target.describe());
             ensure!(

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use floodmark_nemesis::Host;
+use floodmark_system::{Description, retry};
 use floodmark_words::list;
 
 use crate::cluster::{Cluster, View};
-use crate::retry::retry;
-use crate::system::{Description, http};
+use crate::system::http;
 
 /// Each looks at partition 0, and has `limit` to come true.
 pub(super) struct Observers<'a> {

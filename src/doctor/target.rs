@@ -7,15 +7,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use floodmark_history::{Phase, Step, Value};
 use floodmark_nemesis::{DiskKind, Host};
+use floodmark_system::client::{Client, ClientOptions, Durability, poll, rewind, sends};
+use floodmark_system::{Ability, ReplicaLogs, Transfer, retry};
 
 use super::errors::Caller;
 use super::observers::Observers;
 use super::{Findings, Grade};
 use crate::cluster::{Cluster, Recorder, View};
-use crate::retry::retry;
 use crate::run::{Plan, folder, interrupt};
-use crate::system::client::{Client, ClientOptions, Durability, poll, rewind, sends};
-use crate::system::{Ability, ReplicaLogs, Transfer, http};
+use crate::system::http;
 
 const BATCHES: [&[i64]; 3] = [&[101], &[102, 103, 104], &[105]];
 /// Sent to followers.

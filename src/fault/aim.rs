@@ -5,9 +5,8 @@ use std::str::FromStr;
 
 use floodmark_history::Coordinated;
 use floodmark_nemesis::Host;
+use floodmark_system::Description;
 use strum::VariantNames;
-
-use crate::system::Description;
 
 /// Who has which role right now.
 #[derive(Clone, Debug, Default)]

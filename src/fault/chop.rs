@@ -3,6 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
+use floodmark_system::input::step_number;
 use floodmark_words::count;
 use rand::RngExt;
 
@@ -10,7 +11,6 @@ use super::disk::{Files, aim_and_words};
 use super::stop::gracefully;
 use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
 use crate::cluster::Repair;
-use crate::source::step_number;
 
 const EXAMPLE: &str = "chop n2 *.log 100";
 /// The most that a random one takes.

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
+use floodmark_system::input::step_number;
 use rand::RngExt;
 
 use super::disk::{Files, aim_and_words};
 use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
 use crate::cluster::Repair;
-use crate::source::step_number;
 
 const EXAMPLE: &str = "corrupt leader *.log at 10%";
 

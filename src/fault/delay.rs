@@ -6,10 +6,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::Rule;
+use floodmark_system::input::step_time;
 use floodmark_words::spell_time;
 
 use super::{Aftermath, Definition, Facility, Fault, Inject, Injection, Route, StepResult, Whom};
-use crate::source::step_time;
 
 pub(super) static DELAY: Definition = Definition {
     name: "delay",

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use floodmark_history::{self as history, Effect};
+use floodmark_history as history;
+use floodmark_history::Effect;
 use floodmark_nemesis::{Host, Impairment};
+use floodmark_system::FileGlob;
 use rand::RngExt;
 
 use super::aim::Role::{Follower, LastFollower, Leader};
 use super::{Aim, Draw, Injection, StepResult};
 use crate::cluster::{Repair, names};
-use crate::system::FileGlob;
 
 /// The share of random faults that take any file, and not one of the log's.
 const OTHER_FILES: f64 = 0.15;

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use floodmark_history::Coordinated;
+use floodmark_system::Description;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::aim::Role::{self, *};
+use super::aim::Role;
+use super::aim::Role::*;
 use super::{Aim, Route};
-use crate::system::Description;
 
 type Side = &'static [Role];
 

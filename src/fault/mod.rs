@@ -45,8 +45,9 @@ pub(crate) use self::power_off::POWER_OFF;
 use self::route::Route;
 pub(crate) use self::transfer::TRANSFER;
 pub(crate) use self::undo::Undo;
+use floodmark_system::{Description, Exposure, Parts};
+
 use crate::cluster::{Facility, HostsKind, names};
-use crate::system::{Description, Exposure, Parts};
 
 /// A seed's schedule depends on this order, so a new fault goes last.
 pub(crate) static ALL: &[FaultKind] = &[

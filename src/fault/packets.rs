@@ -4,12 +4,12 @@ use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::Rule;
+use floodmark_system::input::step_number;
 use rand::RngExt;
 
 use super::{
     Aftermath, Definition, Draw, Facility, Fault, FaultKind, Inject, Injection, Route, StepResult,
 };
-use crate::source::step_number;
 
 pub(super) static LOSS: Definition = Definition {
     name: "loss",

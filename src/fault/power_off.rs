@@ -4,11 +4,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::PowerLoss;
+use floodmark_system::Ability;
 use rand::RngExt;
 
 use super::kill::{KILL, Kill};
 use super::{Aim, Definition, Facility, Fault, Inject, Injection, StepResult, Whom};
-use crate::system::Ability;
 
 /// The most unsynced bytes of a file that survive a torn power loss.
 const TORN_BYTES: f64 = 4096.0;

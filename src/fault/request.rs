@@ -2,14 +2,15 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use floodmark_history::{self as history, Effect};
+use floodmark_history as history;
+use floodmark_history::Effect;
+use floodmark_system::{Mishap, Parts, Trap};
 use rand::seq::IndexedRandom;
 
 use super::{
     Aftermath, Definition, Draw, Facility, Fault, FaultKind, Inject, Injection, Route, StepResult,
     Whom,
 };
-use crate::system::{Mishap, Parts, Trap};
 
 pub(super) static HOLD: Definition = Definition {
     name: "hold",

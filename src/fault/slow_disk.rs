@@ -6,11 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::Impairment;
+use floodmark_system::input::time_up_to;
 use floodmark_words::spell_time;
 
 use super::disk::aim_and_words;
 use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
-use crate::source::time_up_to;
 
 /// A process cannot be paused while it waits for its disk.
 const LONGEST: Duration = Duration::from_secs(10);

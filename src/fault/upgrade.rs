@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::{Effect, Undo, UndoKind};
 use floodmark_nemesis::Host;
+use floodmark_system::Parts;
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 
 use super::aim::Role::{ActiveController, Follower, LastFollower, Leader};
 use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, StepResult, Whom, stop};
 use crate::cluster::{HostsKind, Started, names};
-use crate::system::Parts;
 
 fn refusal(parts: &Parts, _: HostsKind) -> Option<&'static str> {
     parts.upgrade.is_none().then_some("has no second release; on Kafka, set upgrade-to=VERSION")

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_nemesis::{Healing, Host, State};
+use floodmark_system::{Ability, Description};
 use floodmark_words::count;
 use strum::VariantArray;
 use tokio::time::{Instant, sleep, timeout};
@@ -17,7 +18,6 @@ use super::sender::Sender;
 use crate::cluster::{Cluster, Halt, Trigger, View};
 use crate::fault::{Fault, Injector, Roles, StepResult, Undo};
 use crate::schedule::{Action, Condition, Step};
-use crate::system::{Ability, Description};
 use crate::terminal::Progress;
 use crate::workload::{Context, Counters, Ending, Load, Workload};
 

@@ -8,16 +8,16 @@ mod sender;
 
 use std::time::Duration;
 
+use floodmark_system::Description;
+use interpreter::Interpreter;
 use tokio::time::Instant;
 
 use crate::cluster::{Cluster, Halt, Trigger};
 use crate::fault::{FaultKind, StepResult};
 use crate::scenario::Transcript;
 use crate::schedule::{Action, Condition, Generator, Step};
-use crate::system::Description;
 use crate::terminal::Progress;
 use crate::workload::Load;
-use interpreter::Interpreter;
 
 #[derive(Clone)]
 pub(crate) struct RandomFaults {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use floodmark_history::Phase;
+use floodmark_system::{WorkloadKind, retry};
 use floodmark_words::named;
 use futures_util::future::try_join_all;
 use tokio::time::timeout;
@@ -13,8 +14,6 @@ use super::closing::Closing;
 use super::interpreter::wait_limit;
 use super::sender;
 use crate::cluster::Halt;
-use crate::retry::retry;
-use crate::system::WorkloadKind;
 use crate::workload::{Context, Process, Role, Workload};
 
 /// Transactions and groups get this many times as long as sends, since they wait out timeouts of their own.

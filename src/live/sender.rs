@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
 use floodmark_history::Phase;
+use floodmark_system::client::{ClientOptions, Durability, TransactionalId};
+use floodmark_system::retry;
 
 use super::interpreter::wait_limit;
 use crate::cluster::Cluster;
 use crate::fault::StepResult;
-use crate::retry::retry;
 use crate::schedule::{Action, Step};
-use crate::system::client::{ClientOptions, Durability, TransactionalId};
 use crate::workload::{Counters, Ending, Process, Role, Transactor};
 
 const TIMEOUT: Duration = Duration::from_secs(1);

@@ -2,13 +2,13 @@
 
 use floodmark_history::{Observation, ReplicaLog};
 use floodmark_nemesis::Host;
+use floodmark_system::client::{Completion, Fetched, poll, rewind};
+use floodmark_system::{LogPage, Record};
 use serde::Deserialize;
 
 use super::PARTITION;
 use super::controls::Controls;
 use crate::cluster::Halt;
-use crate::system::client::{Completion, Fetched, poll, rewind};
-use crate::system::{LogPage, Record};
 
 const PAGE_RECORDS: usize = 5000;
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Context;
 use floodmark_nemesis::Host;
+use floodmark_system::client::{SendResult, Sent, sends};
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use tokio::task::JoinHandle;
@@ -11,7 +12,6 @@ use tokio::task::JoinHandle;
 use super::PARTITION;
 use super::controls::{Controls, LIMIT};
 use crate::cluster::{Halt, Recorder};
-use crate::system::client::{SendResult, Sent, sends};
 
 #[derive(Default)]
 pub(super) struct Sends {

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use floodmark_nemesis::Host;
+use floodmark_system::input::step_number;
 use floodmark_words::unknown_word;
 
 use crate::fault::{FaultKind, KILL, POWER_OFF};
 use crate::schedule::MAX_SENDS;
-use crate::source::step_number;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Step {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use floodmark_system::{
+    CLIENT_PROPERTIES, Description, MAX_NODES, System, bad_input, refuse, secrets,
+};
 
 use crate::cluster::HostsKind;
-use crate::exit::{bad_input, refuse};
 use crate::scenario::Scenario;
-use crate::secrets;
-use crate::system::{CLIENT_PROPERTIES, Choice, Description, MAX_NODES, System};
+use crate::system::Choice;
 use crate::terminal::shell_word;
 use crate::workload::LoadChoices;
 
@@ -72,7 +73,10 @@ impl Choices {
         } else if fixed.is_none() && !(1..=MAX_NODES).contains(&nodes) {
             refuse!("give from 1 to {MAX_NODES} nodes");
         }
-        builder.build(nodes, scenario.is_some_and(Scenario::is_lockstep))
+        if scenario.is_some_and(Scenario::is_lockstep) && !builder.take_lockstep() {
+            refuse!("lockstep scenarios run only on the built-in log");
+        }
+        builder.build(nodes)
     }
 
     /// Whether a stored setting is a masked secret that a flag gives again.

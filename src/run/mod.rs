@@ -1,6 +1,7 @@
 //! One run: start the cluster, drive it, close the history, judge it and draw it.
 
 mod choices;
+mod consent;
 pub(crate) mod folder;
 pub(crate) mod interrupt;
 mod namespaces;
@@ -149,9 +150,10 @@ async fn record(
         }
         Err(Halt::Refused(why)) => (Ending::Refused, Some(why.clone())),
         Err(Halt::Unrecovered(why)) => (Ending::Unrecovered, Some(why.clone())),
-        Err(Halt::Failed(error)) => {
-            (Ending::Failed, Some(crate::secrets::mask(&format!("{error:#}")).into_owned()))
-        }
+        Err(Halt::Failed(error)) => (
+            Ending::Failed,
+            Some(floodmark_system::secrets::mask(&format!("{error:#}")).into_owned()),
+        ),
     };
     let promise = plan.system.promise(&cluster.exposure());
     let allows = promise.allows().iter().map(ToString::to_string).collect();

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use floodmark_history::Effect;
 use floodmark_nemesis::{DiskKind, netns};
+use floodmark_system::refuse;
 
 use super::{Plan, Script};
 use crate::cluster::{Facility, HostsKind};
-use crate::exit::refuse;
 use crate::fault;
 
 impl Plan {
@@ -45,7 +45,7 @@ pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result
         let faults: Vec<_> = on(HostsKind::Attached).flat_map(|plan| plan.faults()).collect();
         let names: Vec<_> = fault::in_order(&faults).iter().map(|fault| fault.name).collect();
         super::interrupt::listen_for_hangup()?;
-        return plan.system.get_consent(&names);
+        return plan.system.disclosure(&names)?.as_ref().map_or(Ok(()), super::consent::get);
     }
     if on(HostsKind::Netns).next().is_none() || netns::is_inside() {
         return Ok(());

@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history::{Mode, RunStart};
+use floodmark_system::{Ability, Description, Promise, System, WorkloadKind, bad_input};
 use floodmark_words::spell_time;
 use strum::VariantArray;
 
 use super::Choices;
 use crate::cluster::{HostsKind, names};
-use crate::exit::bad_input;
-use crate::fault::{self, FaultKind};
+use crate::fault::FaultKind;
 use crate::live::RandomFaults;
-use crate::lockstep;
 use crate::scenario::{Expectation, Scenario, Steps, Transcript};
-use crate::schedule::{self, Action};
-use crate::system::{Ability, BUILD_SETTINGS, Description, Promise, System, WorkloadKind};
+use crate::schedule::Action;
+use crate::system::BUILD_SETTINGS;
 use crate::terminal::shell_word;
 use crate::workload::{Load, LoadChoices};
+use crate::{fault, lockstep, schedule};
 
 pub(crate) const FORMAT: u32 = 1;
 /// The longest that random faults may go on in one run.

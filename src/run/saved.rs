@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use floodmark_system::bad_input;
 use serde::Deserialize;
 
 use super::plan::FORMAT;
 use super::{Choices, Plan, folder};
-use crate::exit::bad_input;
 use crate::scenario::Scenario;
 use crate::system::Choice;
 

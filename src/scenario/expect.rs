@@ -7,15 +7,16 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use floodmark_nemesis::netns;
 use floodmark_node::{Settings, Strategy};
+use floodmark_system::Description;
+use floodmark_system::input::{Scalar, Source};
 use floodmark_words::{nearest_word, unknown_word};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::Expectation;
-use crate::source::{Scalar, Source};
-use crate::system::{Choice, Description, builtin};
 use crate::terminal::{harmless, remark};
+use floodmark_system::{Choice, builtin};
 
 /// The key of the kinds for every strategy that has no key of its own.
 pub(super) const OTHERS: &str = "others";

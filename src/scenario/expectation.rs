@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use floodmark_checker::{Kind, Outcome, Verdict};
+use floodmark_system::input::Source;
 use toml::Spanned;
-
-use crate::source::Source;
 
 /// In place of a list of kinds: whatever the settings allow, and nothing else.
 pub(super) const PROMISED: &str = "promised";

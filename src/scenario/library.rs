@@ -4,11 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use floodmark_system::{System, bad_input, refuse};
 use floodmark_words::unknown_word;
 
 use super::{Origin, Scenario, Source};
-use crate::exit::{bad_input, refuse};
-use crate::system::System;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
@@ -110,8 +109,10 @@ pub(crate) fn built_in<'a>(
 
 #[cfg(test)]
 mod tests {
+    use floodmark_system::Description;
+
     use super::*;
-    use crate::system::{Description, KAFKA};
+    use crate::system::KAFKA;
 
     #[test]
     fn all_has_no_row_of_an_audit_and_none_about_particular_releases() {

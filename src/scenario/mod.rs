@@ -21,14 +21,14 @@ pub(crate) use expect::Expect;
 pub(crate) use expectation::Expectation;
 pub(crate) use transcript::Transcript;
 
+use floodmark_system::input::{Scalar, Settings, Source};
+use floodmark_system::{Ability, Description, MAX_NODES, Parts, System, WorkloadKind};
+
 use crate::fault::Aim;
-use crate::lockstep;
-use crate::schedule::{self, Action, Condition};
-use crate::source::{Scalar, Settings, Source};
-use crate::system::{
-    Ability, Choice, Description, KAFKA, MAX_NODES, Parts, System, WorkloadKind, builtin,
-};
+use crate::schedule::{Action, Condition};
 use crate::workload::LoadChoices;
+use crate::{lockstep, schedule};
+use floodmark_system::{Choice, KAFKA, builtin};
 
 const FORMAT: u32 = 1;
 /// Far above what the longest random run sleeps, so that any can be replayed.
@@ -57,7 +57,7 @@ enum Mode {
     Live,
 }
 
-crate::source::read_by_name!(Mode, "mode");
+floodmark_system::read_by_name!(Mode, "mode");
 
 pub(crate) enum Steps {
     Lockstep(Vec<lockstep::Step>),

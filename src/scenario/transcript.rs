@@ -7,12 +7,13 @@ use std::path::Path;
 
 use floodmark_checker::Kind;
 use floodmark_node::Strategy;
+use floodmark_system::Description;
 use toml::Value;
 
 use super::FORMAT;
 use super::expect::{MOST_RUNS, ONCE_IN, OTHERS};
 use super::expectation::PROMISED;
-use crate::system::{Description, builtin};
+use crate::system::builtin;
 use crate::workload::Load;
 
 pub(crate) struct Transcript {

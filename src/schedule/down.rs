@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use floodmark_history::UndoKind;
 use floodmark_nemesis::Host;
+use floodmark_system::Description;
 
 use super::{Action, Step};
 use crate::fault::{Roles, Undo};
-use crate::system::Description;
 
 /// The nodes that are killed, stopped, paused or cut off, each with the step that brings it back.
 #[derive(Default)]

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use floodmark_history::Effect;
 use floodmark_nemesis::Healing;
+use floodmark_system::input::{step_number, step_time};
 use floodmark_words::{spell_time, unknown_word};
 use strum::VariantNames;
 
 use crate::cluster::Trigger;
-use crate::fault::{self, Aim, Fault, FaultKind, Undo};
-use crate::source::{step_number, step_time};
+use crate::fault;
+use crate::fault::{Aim, Fault, FaultKind, Undo};
 
 /// The most sends of one `produce` step.
 pub(crate) const MAX_SENDS: u32 = 1000;

@@ -11,15 +11,17 @@ use anyhow::{Context, Result};
 use floodmark_history::Blame;
 use floodmark_nemesis::{Exit, Host, Hosts, Program};
 use floodmark_node::{Acks, Restart, Settings};
+use floodmark_system::input::is_program;
+use floodmark_system::promise::Harm;
+use floodmark_system::remedy::Advice;
+use floodmark_system::{
+    Ability, Builder, Canary, Deployment, Description, Exposure, Line, Observer, Parts, Promise,
+    Setting, System, replica_names,
+};
 use serde::Deserialize;
 
-use super::http::{self, Discovery, HttpDriver};
-use super::promise::Harm;
-use super::remedy::Advice;
-use super::{
-    Ability, Builder, Canary, Deployment, Description, Exposure, Line, Observer, Parts, Promise,
-    Setting, System, is_program, replica_names,
-};
+use super::http;
+use super::http::{Discovery, HttpDriver};
 
 pub(crate) const NAME: &str = "builtin";
 /// The setting that names another build of floodmark to run the nodes.
@@ -39,6 +41,7 @@ struct Builtin {
 pub(super) struct Setup {
     settings: Settings,
     binary: Option<PathBuf>,
+    lockstep: bool,
 }
 
 impl Builder for Setup {
@@ -62,8 +65,13 @@ impl Builder for Setup {
         Ok(())
     }
 
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
-        let Setup { settings, binary } = *self;
+    fn take_lockstep(&mut self) -> bool {
+        self.lockstep = true;
+        true
+    }
+
+    fn build(self: Box<Self>, nodes: usize) -> Result<Arc<dyn System>> {
+        let Setup { settings, binary, lockstep } = *self;
         let entries = settings
             .entries()
             .into_iter()
@@ -221,7 +229,7 @@ mod tests {
     fn harm(settings: &[(&str, &str)], faults: &str) -> Option<Harm> {
         let mut all = Box::new(Setup::default());
         settings.iter().for_each(|(key, value)| all.set(key, value).unwrap());
-        crate::system::promise::harm(&*all.build(3, false).unwrap(), faults)
+        crate::system::harm(&*all.build(3).unwrap(), faults)
     }
 
     #[test]

@@ -1,14 +1,13 @@
 //! The targets that `--target` can name.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
+use floodmark_system::input::Source;
+use floodmark_system::{Attachment, Builder, ProtocolBuilder, bad_input};
 use floodmark_words::unknown_word;
 
-use super::{Attachment, Setting, System, WorkloadKind, builtin, file};
-use crate::exit::bad_input;
-use crate::source::Source;
+use super::{builtin, file};
 
 pub(crate) const KAFKA: &str = "kafka";
 pub(super) const ATTACHED: &str = "attached";
@@ -29,44 +28,14 @@ pub(crate) enum Choice {
     Attached(Attachment),
 }
 
-/// A target whose settings are still being given.
-pub(crate) trait Builder {
-    /// Every setting that it takes. This looks for no program.
-    fn settings(&self) -> Vec<Setting>;
-
-    /// The error says what the key, or the value, may be.
-    fn set(&mut self, key: &str, value: &str) -> Result<(), String>;
-
-    /// For a scenario's setting. It may be in the record of an old run, so what must not be used is left
-    /// out instead of refused.
-    fn set_stored(&mut self, key: &str, value: &str) -> Result<(), String> {
-        self.set(key, value)
-    }
-
-    /// Says that the run follows a scenario, which needs steady times more than quick ones.
-    fn expect_a_script(&mut self) {}
-
-    /// Sets the system up for a workload. False if it cannot run that.
-    fn take_workload(&mut self, kind: WorkloadKind) -> bool {
-        kind == WorkloadKind::Log
-    }
-
-    /// The fewest nodes that the settings so far can do with.
-    fn least_nodes(&self) -> usize {
-        1
-    }
-
-    /// How many it has, if they already run.
-    fn fixed_nodes(&self) -> Option<usize> {
-        None
-    }
-
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>>;
-}
-
 impl Choice {
     /// Those that need no file.
     pub(crate) const NAMED: [Choice; 3] = [Choice::Builtin, Choice::Kafka, Choice::Nats];
+
+    /// The cluster that `--attach` names, if it was given.
+    pub(crate) fn attached(attachment: &Attachment) -> Option<Choice> {
+        attachment.cluster.is_some().then(|| Choice::Attached(attachment.clone()))
+    }
 
     /// A path is taken to be relative to `folder`.
     pub(crate) fn parse(name: &str, folder: &Path) -> Result<Choice, String> {
@@ -86,12 +55,12 @@ impl Choice {
         match self {
             Choice::Builtin => Ok(Box::new(builtin::Setup::default())),
             #[cfg(feature = "kafka")]
-            Choice::Kafka => Ok(Box::new(super::kafka::Setup::default())),
+            Choice::Kafka => Ok(floodmark_kafka::builder()),
             #[cfg(feature = "nats")]
             Choice::Nats => Ok(Box::new(super::nats::Setup::default())),
             Choice::File(path) => file::builder(path),
             #[cfg(feature = "kafka")]
-            Choice::Attached(attachment) => super::kafka::attach(attachment),
+            Choice::Attached(attachment) => floodmark_kafka::attach(attachment),
             #[allow(unreachable_patterns)]
             Choice::Kafka | Choice::Attached(_) => Err(bad_input(not_built_with(KAFKA))),
             #[allow(unreachable_patterns)]
@@ -100,8 +69,33 @@ impl Choice {
     }
 }
 
-pub(super) fn not_built_with(feature: &str) -> String {
+/// Kafka's protocol, for a target file. The error says how to get a build that speaks it.
+#[cfg_attr(not(feature = "kafka"), allow(unused_variables))]
+pub(super) fn kafka_protocol(is_leaderless: bool) -> Result<Box<dyn ProtocolBuilder>, String> {
+    #[cfg(feature = "kafka")]
+    return Ok(floodmark_kafka::protocol(is_leaderless));
+    #[cfg(not(feature = "kafka"))]
+    Err(not_built_with(KAFKA))
+}
+
+fn not_built_with(feature: &str) -> String {
     format!(
         "this build of floodmark has no client for {feature}; build it with `cargo install --locked --path . --features {feature}`"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Choice;
+
+    #[test]
+    fn a_named_target_explains_each_setting_and_takes_its_name() {
+        for mut target in Choice::NAMED.iter().filter_map(|choice| choice.builder().ok()) {
+            for setting in target.settings() {
+                assert!(!setting.meaning.is_empty(), "{} has no meaning", setting.name);
+                let refusal = target.set(&setting.name, &setting.default).err().unwrap_or_default();
+                assert!(!refusal.contains("no setting"), "{refusal}");
+            }
+        }
+    }
 }

@@ -8,9 +8,8 @@ use std::time::Instant;
 
 use floodmark_history::{Key, Phase, Step};
 use floodmark_nemesis::lock;
+use floodmark_system::client::Completion;
 use tokio::sync::watch;
-
-use crate::system::client::Completion;
 
 #[derive(Default)]
 pub(crate) struct Counters {

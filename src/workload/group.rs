@@ -4,12 +4,12 @@
 
 use anyhow::Result;
 use floodmark_history::{Call, Coordinated, Key, Op, Phase, Step, Value};
+use floodmark_system::client::{ClientOptions, Completion, Durability, TransactionalId, poll};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use tokio::time::sleep;
 
 use super::{Context, Ending, PAUSE, Process, Role, Stop, Transactor, Workload};
-use crate::system::client::{ClientOptions, Completion, Durability, TransactionalId, poll};
 
 const MEMBERS: u32 = 3;
 /// How many batches a member takes. Lives are short until one has ended in the crash that a run waits for.

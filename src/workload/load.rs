@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use floodmark_system::WorkloadKind;
 use serde::{Deserialize, Deserializer, Serialize};
-
-use crate::system::WorkloadKind;
 
 const MAX_CLIENTS: i64 = 1000;
 const MAX_RATE: i64 = 10_000_000;

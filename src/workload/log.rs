@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history::Phase;
+use floodmark_system::client::{ClientOptions, Durability, poll, rewind};
 use tokio::time::sleep;
 
 use super::{Context, PAUSE, Pace, Process, Role, Workload};
-use crate::system::client::{ClientOptions, Durability, poll, rewind};
 
 /// How long clients wait for an answer. They differ, as real ones do: the hasty reach a new leader
 /// early, and the patient are still there when a deposed one answers.

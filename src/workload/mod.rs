@@ -25,8 +25,9 @@ pub(crate) use process::Process;
 pub(crate) use role::{Obstacle, Role};
 pub(crate) use transaction::{Ending, Transactor};
 
+use floodmark_system::WorkloadKind;
+
 use crate::cluster::Cluster;
-use crate::system::WorkloadKind;
 
 /// The least time between two polls of one consumer, and the pause after a refused call.
 const PAUSE: Duration = Duration::from_millis(10);

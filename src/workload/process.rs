@@ -6,12 +6,11 @@ use std::time::Instant;
 use anyhow::Result;
 use floodmark_history::{Key, Observation, Op, Phase};
 use floodmark_nemesis::lock;
+use floodmark_system::client::{Client, ClientOptions, Completion, Conduct, Driver, rewind, sends};
+use floodmark_system::{Nodes, Parts, secrets};
 
 use super::Counters;
 use crate::cluster::{Cluster, Recorder};
-use crate::secrets;
-use crate::system::client::{Client, ClientOptions, Completion, Conduct, Driver, rewind, sends};
-use crate::system::{Nodes, Parts};
 
 pub(crate) struct Process {
     client: Box<dyn Client>,

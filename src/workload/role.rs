@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_history::{Key, Op, Phase, Stalled, Step};
+use floodmark_system::client::{ClientOptions, Completion, Conduct, TransactionalId, poll};
 use futures_util::future::try_join_all;
 
 use super::{Counters, Ending, Process, Transactor};
 use crate::cluster::Cluster;
-use crate::system::client::{ClientOptions, Completion, Conduct, TransactionalId, poll};
 
 /// The id under which floodmark's own client makes a transaction without fencing anybody.
 const UNUSED_ID: TransactionalId = TransactionalId(u32::MAX);

@@ -5,9 +5,9 @@
 
 use anyhow::Result;
 use floodmark_history::{Call, Control, Op, Phase, Step};
+use floodmark_system::client::{Completion, sends};
 
 use super::Process;
-use crate::system::client::{Completion, sends};
 
 pub(crate) struct Transactor {
     pub(crate) process: Process,

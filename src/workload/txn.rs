@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use floodmark_history::{Phase, Step};
+use floodmark_system::client::{ClientOptions, Durability, TransactionalId};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use super::{Context, Ending, Pace, Process, Role, Stop, Transactor, Workload};
-use crate::system::client::{ClientOptions, Durability, TransactionalId};
 
 const MOST_SENDS: usize = 4;
 const POLLING: f64 = 0.3;

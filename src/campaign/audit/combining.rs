@@ -1,13 +1,14 @@
 //! All of an audit's fixes at once.
 
 use floodmark_report::audit::{Aside, Finding, Fixes, Outcome};
-use futures_util::stream::{self, StreamExt};
+use floodmark_system::remedy::{Remedy, Safeguard};
+use futures_util::stream;
+use futures_util::stream::StreamExt;
 
 use super::fixing::{in_words, search};
 use super::runner::Runner;
 use super::{Answer, Row, spelt};
 use crate::run::Choices;
-use crate::system::remedy::{Remedy, Safeguard};
 use crate::terminal::shell_word;
 
 /// Runs the fixed rows again with every fix. With more replicas each failure is another one, so then

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use floodmark_checker::CauseKind;
 use floodmark_report::audit::{Aside, Finding, Outcome};
+use floodmark_system::remedy::{Remedy, Safeguard};
 
 use super::Row;
 use super::judging::Judged;
 use super::runner::Runner;
-use crate::system::remedy::{Remedy, Safeguard};
 
 const MOST_ATTEMPTS: usize = 5;
 /// Where the system's promise still allows a loss, one run without any may be luck.

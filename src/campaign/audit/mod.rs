@@ -19,16 +19,17 @@ use futures_util::stream::{self, StreamExt};
 
 pub(crate) use outputs::{guide_to_rows, to_terminal, write};
 
+use floodmark_system::remedy::{Advice, Remedy};
+use floodmark_system::{Description, System, refuse};
+
 use self::fixing::Search;
 use self::judging::Judged;
 use self::rows::{Row, RowPlanner};
 use self::runner::Runner;
 use super::{Batch, Jobs};
-use crate::exit::refuse;
 use crate::run::{Choices, Plan};
 use crate::scenario::library;
-use crate::system::remedy::{Advice, Remedy};
-use crate::system::{Choice, Description, System};
+use crate::system::Choice;
 
 const FORMAT: u32 = 1;
 

@@ -6,11 +6,12 @@ use anyhow::Result;
 use clap::builder::styling::Style;
 use floodmark_history::PropertyList;
 use floodmark_report::audit::{Audit, Failure, Outcome, Skipped, audit_page};
+use floodmark_system::bad_input;
 use serde::Deserialize;
 
 use super::FORMAT;
-use crate::exit::bad_input;
-use crate::run::folder::{self, INDEX, SUMMARY};
+use crate::run::folder;
+use crate::run::folder::{INDEX, SUMMARY};
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless, shell_word, table};
 
 const MOST_BYTES: u64 = 16 << 20;

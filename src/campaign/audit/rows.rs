@@ -6,14 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use floodmark_history::Effect;
 use floodmark_report::audit::Skipped;
+use floodmark_system::remedy::Advice;
+use floodmark_system::{Description, WorkloadKind, refuse};
 
 use crate::cluster::{Facility, HostsKind};
-use crate::exit::refuse;
 use crate::run::{Choices, Plan, folder};
 use crate::scenario::{Scenario, library};
 use crate::schedule::most_down;
-use crate::system::remedy::Advice;
-use crate::system::{Choice, Description, WorkloadKind};
+use crate::system::Choice;
 
 /// The rows' own rate is enough for so many partitions. More get the same share each.
 const PARTITIONS_AT_ROWS_RATE: u32 = 12;

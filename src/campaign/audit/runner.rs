@@ -4,12 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use floodmark_report::audit::Outcome;
+use floodmark_system::remedy::Remedy;
 
 use super::Row;
 use super::judging::Judged;
 use crate::campaign::Batch;
-use crate::run::{self, Plan, folder, interrupt};
-use crate::system::remedy::Remedy;
+use crate::run;
+use crate::run::{Plan, folder, interrupt};
 use crate::terminal::Progress;
 
 pub(super) struct Runner<'a> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use floodmark_checker::Verdict;
 use floodmark_node::Strategy;
 use floodmark_report as page;
+use floodmark_system::remedy::Safeguard;
 use floodmark_words::list;
 use serde_json::json;
 
@@ -19,8 +20,8 @@ use crate::campaign::formats::{Check, Mark, command_again, markdown, markdown_ta
 use crate::campaign::variants::Variant;
 use crate::exit::Exit;
 use crate::run::folder;
-use crate::system::remedy::Safeguard;
-use crate::terminal::{self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless};
+use crate::terminal;
+use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, PLAIN, harmless};
 
 const FORMAT: u32 = 1;
 const SURPRISES_SHOWN: usize = 20;

@@ -13,8 +13,11 @@ use floodmark_node::{Settings, Strategy};
 
 pub(crate) use outputs::{LEFT_OUT, table, write_all};
 
-use crate::exit::{Exit, bad_input, refuse};
-use crate::run::{self, Choices, Finished, Plan, interrupt};
+use floodmark_system::{bad_input, refuse};
+
+use crate::exit::Exit;
+use crate::run;
+use crate::run::{Choices, Finished, Plan, interrupt};
 use crate::scenario::{Scenario, Transcript};
 use crate::system::builtin;
 use crate::terminal::Progress;

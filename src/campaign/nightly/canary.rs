@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use floodmark_nemesis::netns;
+use floodmark_system::Canary;
 
 use super::file::{CANARY, Cell};
 use crate::cluster::HostsKind;
 use crate::run::{Choices, Plan};
 use crate::scenario::library;
-use crate::system::{BUILD_SETTINGS, Canary};
+use crate::system::BUILD_SETTINGS;
 
 /// The canaries of the targets that have none among `cells`, and a warning for each target that gets none.
 pub(super) fn of_targets(cells: &[Cell]) -> Result<(Vec<Cell>, Vec<String>)> {

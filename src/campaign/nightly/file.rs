@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use floodmark_system::input::{Scalar, Settings, Source, time_up_to};
+use floodmark_system::{Builder, Description, MAX_NODES};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -16,8 +18,7 @@ use crate::campaign::variants::variants;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
-use crate::source::{Scalar, Settings, Source, time_up_to};
-use crate::system::{Builder, Choice, Description, MAX_NODES};
+use crate::system::Choice;
 use crate::workload::LoadChoices;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"));
@@ -110,7 +111,7 @@ enum Demand {
     Valid,
 }
 
-crate::source::read_by_name!(Demand, "expect");
+floodmark_system::read_by_name!(Demand, "expect");
 
 impl Campaign {
     /// The names of the campaigns that are built in.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use floodmark_checker::CauseKind;
+use floodmark_system::promise::LOSS;
 use serde::Serialize;
 
 use super::file::CANARY;
@@ -10,7 +11,6 @@ use super::known::{Excuse, Subject, offer};
 use super::night::{Case, Failure, Night, Shrunk, ShrunkRun, Status};
 use super::shrinking::why_not_shrunk;
 use crate::campaign::signature::{cause_of, covers, kind_of};
-use crate::system::promise::LOSS;
 
 /// The runs that failed in one way.
 #[derive(Serialize)]

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_checker::{CauseKind, Kind};
 use floodmark_history::TruncationRule;
+use floodmark_system::input::{Scalar, Settings, Source};
 use floodmark_words::unknown_word;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,6 @@ use toml::Spanned;
 
 use super::file::{CANARY, Cell, plain};
 use crate::campaign::signature::{cause_of, covers, kind_of};
-use crate::source::{Scalar, Settings, Source};
 
 /// The signature of a canary's run that passed.
 pub(super) const CANARY_PASSED: &str = "canary-passed";

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use floodmark_system::refuse;
 
 use super::cases::Shard;
 use super::night::Night;
-use crate::exit::refuse;
 
 /// Shards that belong together, each with its folder.
 pub(crate) struct Shards(Vec<(PathBuf, Night)>);

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use floodmark_checker::Verdict;
 use floodmark_report::night::Past;
+use floodmark_system::{bad_input, refuse};
 use serde::{Deserialize, Serialize};
 
 use super::cases::Shard;
@@ -16,7 +17,6 @@ use super::groups::cause;
 use super::known::{Excuse, Known};
 use crate::campaign::Proofs;
 use crate::campaign::formats::command_again;
-use crate::exit::{bad_input, refuse};
 use crate::run::folder;
 
 pub(super) use crate::run::folder::SUMMARY;

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use floodmark_report::night::Past;
+use floodmark_system::refuse;
 
 use super::cases::Shard;
 use super::night::{Night, SUMMARY};
 use super::review::Review;
-use crate::exit::refuse;
 
 const NIGHTS_KEPT: usize = 30;
 /// How many neighbouring folders are looked at for the last night.

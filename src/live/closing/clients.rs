@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use floodmark_history::Stalled;
+use floodmark_system::client::Durability;
 use futures_util::future::join_all;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -14,7 +15,6 @@ use tokio::time::{Instant, sleep};
 use super::wait::Wait;
 use super::{Closing, Trouble};
 use crate::cluster::Halt;
-use crate::system::client::Durability;
 use crate::workload::{Obstacle, Role};
 
 const PAUSE: Duration = Duration::from_millis(10);

@@ -2,10 +2,10 @@
 
 use floodmark_history::{HangingTransaction, Observation};
 use floodmark_nemesis::Host;
+use floodmark_system::TransactionSurvey;
 use tokio::time::Instant;
 
 use super::{Closing, Probe};
-use crate::system::TransactionSurvey;
 
 /// Asks about one partition now and then, for as long as its final read makes no progress.
 pub(super) struct HangingWatch<'a> {

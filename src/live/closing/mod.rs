@@ -21,15 +21,16 @@ use std::time::Duration;
 
 use floodmark_history::{Observation, Stall, Stalled, Value};
 use floodmark_nemesis::{Host, State};
+use floodmark_system::Record;
+use floodmark_system::client::{ClientOptions, Completion, Durability, Fetched, NO_OFFSET};
 use futures_util::future::join_all;
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream;
+use futures_util::stream::StreamExt;
 use tokio::time::{Instant, timeout};
 
 use self::replicas::Log;
 use self::wait::Wait;
 use crate::cluster::{Cluster, Halt};
-use crate::system::Record;
-use crate::system::client::{ClientOptions, Completion, Durability, Fetched, NO_OFFSET};
 use crate::workload::{Counters, Process};
 
 /// How long a read may go without progress before it starts over.

@@ -1,7 +1,8 @@
 //! What the nodes of a stalled cluster have to say.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,10 +10,10 @@ use anyhow::{Context, Result};
 use floodmark_history::NodeOutput;
 use floodmark_nemesis::Host;
 use floodmark_nemesis::procfs::dump_java_threads;
+use floodmark_system::retry;
 use futures_util::future::join_all;
 
 use crate::cluster::Cluster;
-use crate::retry::retry;
 
 const LAST_LINES: usize = 12;
 const TAIL_BYTES: u64 = 4 << 10;

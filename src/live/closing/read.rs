@@ -2,14 +2,13 @@
 
 use anyhow::ensure;
 use floodmark_history::{Stalled, Value};
+use floodmark_system::client::{ClientOptions, Durability, Fetched, poll, rewind};
+use floodmark_system::{Record, retry};
 use tokio::time::Instant;
 
 use super::hanging::HangingWatch;
 use super::wait::Wait;
 use super::{Closing, Probe, TIMEOUT, Trouble};
-use crate::retry::retry;
-use crate::system::Record;
-use crate::system::client::{ClientOptions, Durability, Fetched, poll, rewind};
 use crate::workload::Process;
 
 /// How often one final read may get further than before, and still stall. Its wait bounds the other tries.

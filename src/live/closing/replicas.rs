@@ -3,14 +3,13 @@
 use anyhow::{Result, anyhow, ensure};
 use floodmark_history::{Observation, ReplicaLog, Stalled};
 use floodmark_nemesis::{Host, State};
+use floodmark_system::{Record, ReplicaLogs, retry};
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::wait::Wait;
 use super::{Closing, Probe, TIMEOUT, Trouble};
 use crate::cluster::View;
-use crate::retry::retry;
-use crate::system::{Record, ReplicaLogs};
 
 /// The records in one `replica-log` event.
 const PIECE: usize = 5000;

@@ -8,16 +8,16 @@ use async_trait::async_trait;
 use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
 use floodmark_history::{Blame, Control, Ending, HangingTransaction, Op, RunStart};
 use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
-
-use super::*;
-use crate::cluster::{HostsKind, Recorder, names};
-use crate::system::client::{
+use floodmark_system::client::{
     Client, ClientOptions, Driver, PlainLog, SendResult, Sent, TransactionalId, plain,
 };
-use crate::system::{
+use floodmark_system::{
     Absence, Deployment, Description, Exposure, LogPage, Nodes, Parts, Placement, Promise,
     ReplicaLogs, System, TransactionSurvey, Transactions,
 };
+
+use super::*;
+use crate::cluster::{HostsKind, Recorder, names};
 use crate::workload::{Role, Transactor};
 
 /// The records that are sent before the closing steps.

@@ -14,13 +14,13 @@ use std::time::Duration;
 
 use floodmark_history::{Effect, UndoKind};
 use floodmark_nemesis::Healing;
+use floodmark_system::Description;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::step::{Action, Condition, Step};
 use crate::cluster::Trigger;
 use crate::fault::{Aftermath, Draw, FaultKind, Undo, kill_it, log_uniform, weighted};
-use crate::system::Description;
 
 /// Where starts would take most of a run, the faults that need none are this many times as likely.
 const SPARING_RESTARTS: u32 = 3;

@@ -1,8 +1,7 @@
 //! What an audit says of the built-in log's settings.
 
 use floodmark_node::{Acks, Restart, Settings};
-
-use crate::system::remedy::{Advice, Remedy, Safeguard};
+use floodmark_system::remedy::{Advice, Remedy, Safeguard};
 
 pub(super) fn advice(settings: &Settings, nodes: usize) -> Advice {
     let lacking = [

@@ -5,13 +5,13 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use floodmark_checker::Kind;
+use floodmark_system::input::{Scalar, time_up_to};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::patterns::EventKind;
 use crate::fault::FaultKind;
-use crate::source::{Scalar, time_up_to};
 
 pub(super) const FORMAT: u32 = 1;
 const MAX_FAILOVER: Duration = Duration::from_secs(120);
@@ -72,7 +72,7 @@ pub(super) enum Route {
     Transfer,
 }
 
-crate::source::read_by_name!(Route, "a route");
+floodmark_system::read_by_name!(Route, "a route");
 
 /// What each node of one role runs.
 #[derive(Deserialize)]

@@ -1,15 +1,14 @@
-//! A target that a TOML file describes: any processes that clients have a [`way_in`] to.
+//! A target that a TOML file describes: any processes that speak one of the [`protocols`].
 //!
-//! [`setup`] reads the file's [`layout`]. A [`recipe`] fills in each [`template`] for one node, whose
+//! [`setup`] reads the file's [`layout`]. A [`recipe`] fills in each template for one node, whose
 //! processes a [`supervisor`] runs, and [`patterns`] read what they print.
 
 mod layout;
 mod patterns;
+mod protocols;
 mod recipe;
 mod setup;
 mod supervisor;
-pub(crate) mod template;
-mod way_in;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -27,18 +26,19 @@ use tokio::time::{sleep, timeout};
 pub(super) use setup::builder;
 pub(crate) use supervisor::Supervise;
 
+use floodmark_system::input::Source;
+use floodmark_system::input::template::{Node, Role, Scope};
+use floodmark_system::promise::Harm;
+use floodmark_system::{
+    Ability, CLEAN_STOPS, Deployment, Description, Exposure, Nodes, Parts, Promise, Protocol,
+    System,
+};
+
 use self::layout::{Group, Layout, Ready, Route};
 use self::patterns::Patterns;
 use self::recipe::Recipe;
 use self::supervisor::Orders;
-use self::template::{Node, Role, Scope};
-use self::way_in::WayIn;
-use super::http::{Watch, exchange};
-use super::promise::Harm;
-use super::{
-    Ability, CLEAN_STOPS, Deployment, Description, Exposure, Nodes, Parts, Promise, System,
-};
-use crate::source::Source;
+use super::http::{Routes, Watch, exchange};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(2);
 const PROBE_PAUSE: Duration = Duration::from_millis(20);
@@ -51,7 +51,7 @@ struct FileTarget {
     floodmark: PathBuf,
     layout: Layout,
     patterns: Arc<Patterns>,
-    way_in: WayIn,
+    protocol: Arc<dyn Protocol>,
 }
 
 impl FileTarget {
@@ -138,7 +138,7 @@ impl System for FileTarget {
         let kinds = kinds.join(", ");
         let reason = format!("the target file of {name} never promised to survive {kinds}");
         let harm = if takes_data { Harm::Outage } else { Harm::Fork };
-        self.way_in.promise(exposure).allowing(harm, (!beyond.is_empty()).then_some(reason))
+        self.protocol.promise(exposure).allowing(harm, (!beyond.is_empty()).then_some(reason))
     }
 
     fn check_installed(&self) -> Result<()> {
@@ -146,7 +146,13 @@ impl System for FileTarget {
     }
 
     fn parts(self: Arc<Self>) -> Parts {
-        let mut parts = self.way_in.parts(&self.layout, self.clone());
+        let mut parts = self.protocol.clone().parts(self.clone());
+        if self.layout.routes.contains(&Route::Log) {
+            parts.replica_logs = Some(Arc::new(Routes));
+        }
+        if self.layout.routes.contains(&Route::Transfer) {
+            parts.transfer = Some(Arc::new(Routes));
+        }
         parts.observers.push(self.patterns.clone());
         let elections =
             self.layout.routes.contains(&Route::Metadata) && !parts.can(Ability::Leader);

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use floodmark_history::{Electorate, Observation, TruncationRule};
 use floodmark_nemesis::Host;
+use floodmark_system::input::Source;
+use floodmark_system::{Ability, Description, Line, Observer};
 use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::layout::{Layout, Text};
-use crate::source::Source;
-use crate::system::{Ability, Description, Line, Observer};
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -23,7 +23,7 @@ pub(super) enum EventKind {
     DiskOffline,
 }
 
-crate::source::read_by_name!(EventKind, "kind");
+floodmark_system::read_by_name!(EventKind, "kind");
 
 pub(super) struct Patterns {
     announce: Option<Regex>,

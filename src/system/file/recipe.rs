@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use floodmark_system::input::template::{Mistake, Scope, Template};
+use floodmark_system::input::{Source, is_program};
 
 use super::layout::{Group, Process, Text};
 use super::supervisor::{Job, Orders};
-use super::template::{Mistake, Scope, Template};
-use crate::source::Source;
-use crate::system::is_program;
 
 /// The length of `"""` and a line break. It leads into a tag whichever quotes a string has.
 const OPENING: usize = 4;

@@ -6,18 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use floodmark_system::input::Source;
+use floodmark_system::{
+    Builder, Canary, Description, MAX_NODES, Placement, ProtocolBuilder, Setting, System,
+    WorkloadKind, bad_input, controller_names, replica_names,
+};
 use floodmark_words::unknown_word;
 
-use super::FileTarget;
 use super::layout::{FORMAT, Layout, Route};
 use super::patterns::Patterns;
-use super::way_in::Way;
-use crate::exit::bad_input;
-use crate::source::Source;
-use crate::system::{
-    Builder, Canary, Description, MAX_NODES, Placement, Setting, System, WorkloadKind, builtin,
-    controller_names, replica_names,
-};
+use super::{FileTarget, protocols};
+use crate::system::builtin;
 
 const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
 const MAX_PARTITIONS: u32 = 64;
@@ -27,7 +26,7 @@ struct Setup {
     here: PathBuf,
     layout: Layout,
     patterns: Patterns,
-    way: Way,
+    protocol: Box<dyn ProtocolBuilder>,
     settings: BTreeMap<String, String>,
 }
 
@@ -40,15 +39,15 @@ pub(in crate::system) fn builder(path: &Path) -> Result<Box<dyn Builder>> {
         return Err(source.error_at(file, "there is no such scenario file beside this one"));
     }
     let defaults = layout.settings.iter();
-    let mut way = Way::of(&layout, &source, here)?;
+    let mut protocol = protocols::named_in(&layout, &source, here)?;
     for (key, value) in defaults.clone() {
-        source.word(key, |key| way.set(key, &value.0).unwrap_or(Ok(())))?;
+        source.word(key, |key| protocol.set(key, &value.0).unwrap_or(Ok(())))?;
     }
     Ok(Box::new(Setup {
         patterns: Patterns::new(&layout, &source)?,
         settings: defaults.map(|(key, value)| (key.get_ref().clone(), value.0.clone())).collect(),
         here: here.into(),
-        way,
+        protocol,
         source,
         layout,
     }))
@@ -73,7 +72,7 @@ fn check(layout: &Layout) -> Result<(), (usize, String)> {
     }
     if let Some(glob) = &layout.log_files {
         glob.get_ref()
-            .parse::<crate::system::FileGlob>()
+            .parse::<floodmark_system::FileGlob>()
             .map_err(|why| (glob.span().start, why))?;
     }
     if let Some(reports) = &layout.reports_isr {
@@ -133,14 +132,14 @@ impl Setup {
 impl Builder for Setup {
     fn settings(&self) -> Vec<Setting> {
         let own = self.settings.iter().map(|(name, default)| Setting::new(name, default, ""));
-        let mut others = self.way.settings();
+        let mut others = self.protocol.settings();
         others.retain(|setting| !self.settings.contains_key(&setting.name));
         own.chain(others).collect()
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         let own = self.settings.get_mut(key).map(|setting| *setting = value.into());
-        self.way.set(key, value).or(own.map(Ok)).unwrap_or_else(|| {
+        self.protocol.set(key, value).or(own.map(Ok)).unwrap_or_else(|| {
             Err(match &self.settings()[..] {
                 [] => format!("the file of {} has no [settings]", self.layout.name.get_ref()),
                 known => unknown_word("setting", key, known.iter().map(|it| it.name.as_str())),
@@ -149,20 +148,18 @@ impl Builder for Setup {
     }
 
     fn take_workload(&mut self, kind: WorkloadKind) -> bool {
-        self.way.take_workload(kind)
+        self.protocol.take_workload(kind)
     }
 
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
-        if lockstep {
-            return Err(bad_input("a lockstep scenario runs only on the built-in log"));
-        }
+    fn build(self: Box<Self>, nodes: usize) -> Result<Arc<dyn System>> {
         let mut description = self.describe(nodes);
-        let Setup { source, here, layout, patterns, way, .. } = *self;
-        let way_in = way.build(&layout, &mut description)?;
+        let Setup { source, here, layout, patterns, protocol, .. } = *self;
+        let protocol = protocol.build(&mut description)?;
         let floodmark =
             std::env::current_exe().context("cannot find floodmark's own executable")?;
         let patterns = Arc::new(patterns.of(&description));
-        let target = FileTarget { description, source, here, floodmark, layout, patterns, way_in };
+        let target =
+            FileTarget { description, source, here, floodmark, layout, patterns, protocol };
         target.sample_orders()?;
         Ok(Arc::new(target))
     }

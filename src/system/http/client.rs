@@ -10,6 +10,10 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
+use floodmark_system::client::{
+    Client, ClientOptions, Driver, Durability, Fetched, PlainLog, SendResult, Sent, plain,
+};
+use floodmark_system::{Nodes, Record};
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,10 +21,6 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::wire::{ApiError, FETCH_RECORDS, Metadata, call, check_offset, check_records};
-use crate::system::client::{
-    Client, ClientOptions, Driver, Durability, Fetched, PlainLog, SendResult, Sent, plain,
-};
-use crate::system::{Nodes, Record};
 
 pub(crate) const NAME: &str = "http";
 /// The pause between two rounds of asking who leads.

@@ -15,8 +15,9 @@ pub(crate) use client::{Discovery, HttpDriver, NAME};
 pub(crate) use watch::Watch;
 pub(crate) use wire::{exchange, plain_client};
 
+use floodmark_system::{LogPage, Nodes, ReplicaLogs, Transfer};
+
 use self::wire::{FETCH_RECORDS, call, check_offset, check_records};
-use super::{LogPage, Nodes, ReplicaLogs, Transfer};
 
 const TRANSFER_LIMIT: Duration = Duration::from_secs(1);
 const PAGE_LIMIT: Duration = Duration::from_secs(10);

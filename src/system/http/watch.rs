@@ -7,12 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use floodmark_history::{Electorate, Observation};
 use floodmark_nemesis::Host;
+use floodmark_system::{Ability, Nodes, Observer, Report};
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::direct;
 use super::wire::{Metadata, Partition, call};
-use crate::system::{Ability, Nodes, Observer, Report};
 
 const PERIOD: Duration = Duration::from_millis(50);
 const LIMIT: Duration = Duration::from_secs(1);

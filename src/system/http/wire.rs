@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use floodmark_system::Record;
 use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-
-use crate::system::Record;
 
 pub(super) const FETCH_RECORDS: usize = 5000;
 /// The largest whole number that every JSON reader keeps exact.

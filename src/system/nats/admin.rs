@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use floodmark_system::{Absence, Nodes, Topic, retry};
 use tokio::time::sleep;
 
 use super::api::{Failure, STREAM_NOT_FOUND, Session, stream};
 use super::monitor::{Status, statuses};
-use crate::retry::retry;
-use crate::system::{Absence, Nodes, Topic};
 
 /// Less than the run's own limit, so that the server's last answer is what the user sees.
 const CREATE_LIMIT: Duration = Duration::from_secs(30);

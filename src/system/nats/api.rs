@@ -11,11 +11,10 @@ use async_nats::{ConnectOptions, HeaderMap, Request, RequestErrorKind, Subscribe
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use floodmark_nemesis::Host;
+use floodmark_system::{Nodes, Record, value_of};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-
-use crate::system::{Nodes, Record, value_of};
 
 pub(super) const STREAM_NOT_FOUND: u32 = 10059;
 /// For a request that goes round the faults.

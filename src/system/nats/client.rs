@@ -6,14 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
+use floodmark_system::client::{
+    Client, ClientOptions, Driver, Fetched, PlainLog, SendResult, Sent, plain,
+};
+use floodmark_system::{Nodes, Record};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::api::{Failure, Session};
-use crate::system::client::{
-    Client, ClientOptions, Driver, Fetched, PlainLog, SendResult, Sent, plain,
-};
-use crate::system::{Nodes, Record};
 
 /// The most records in one poll.
 const PAGE: u64 = 2000;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use floodmark_history::{Electorate, Observation};
 use floodmark_nemesis::{Host, State};
+use floodmark_system::{Ability, Nodes, Observer, Report};
 use futures_util::future::join_all;
 use serde::Deserialize;
 use tokio::time::sleep;
 
 use super::api::{Group, StreamState, TIMEOUT, stream};
 use super::server::MONITOR_PORT;
-use crate::system::{Ability, Nodes, Observer, Report};
 
 pub(super) const POLL_PAUSE: Duration = Duration::from_millis(100);
 

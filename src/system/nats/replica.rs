@@ -9,13 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
+use floodmark_system::{LogPage, Nodes, Record, ReplicaLogs, retry, value_of};
 use futures_util::StreamExt;
 use tokio::time::timeout;
 
 use super::api::Session;
 use super::monitor::status;
-use crate::retry::retry;
-use crate::system::{LogPage, Nodes, Record, ReplicaLogs, value_of};
 
 /// Less than the client buffers for one subscription.
 const PAGE: u64 = 20_000;

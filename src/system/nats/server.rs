@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::{Blame, Effect};
 use floodmark_nemesis::{Exit, Host, Hosts, Program};
+use floodmark_system::promise::Harm;
+use floodmark_system::{Deployment, Description, Exposure, Nodes, Parts, Promise, System};
 
 use super::admin::Streams;
 use super::api::Session;
@@ -17,8 +19,6 @@ use super::client::NatsDriver;
 use super::monitor::{Monitor, POLL_PAUSE};
 use super::replica::Consumers;
 use super::setup::missing_server;
-use crate::system::promise::Harm;
-use crate::system::{Deployment, Description, Exposure, Nodes, Parts, Promise, System};
 
 const ROUTE_PORT: u16 = 6222;
 pub(super) const MONITOR_PORT: u16 = 8222;
@@ -195,7 +195,7 @@ mod tests {
         let promised = |version: &str, syncing: &str, faults: &str| {
             let description = Description { version: version.into(), ..Description::default() };
             let nats = Nats { description, executable: None, syncing: syncing.parse().unwrap() };
-            crate::system::promise::harm(&nats, faults).is_none()
+            crate::system::harm(&nats, faults).is_none()
         };
         assert!(promised("2.9.10", "default", "kill pause partition"));
         assert!(!promised("2.12.1", "default", "power-off"));

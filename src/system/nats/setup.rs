@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use floodmark_system::input::is_program;
+use floodmark_system::{
+    Builder, Canary, Description, Placement, Setting, System, bad_input, replica_names,
+};
 use floodmark_words::{setting, unknown_word};
 
 use super::server::{Nats, Syncing, release};
-use crate::exit::bad_input;
 use crate::system::choice::NATS;
-use crate::system::{
-    Builder, Canary, Description, Placement, Setting, System, is_program, replica_names,
-};
 
 const BINARY: &str = "binary";
 const PARTITIONS: &str = "partitions";
@@ -72,11 +72,8 @@ impl Builder for Setup {
         Ok(())
     }
 
-    fn build(self: Box<Self>, nodes: usize, lockstep: bool) -> Result<Arc<dyn System>> {
+    fn build(self: Box<Self>, nodes: usize) -> Result<Arc<dyn System>> {
         let Setup { binary, partitions, syncing } = *self;
-        if lockstep {
-            return Err(bad_input("lockstep scenarios run only on the built-in log"));
-        }
         if nodes > MOST_REPLICAS {
             return Err(bad_input(format!(
                 "a NATS stream has at most {MOST_REPLICAS} replicas; give fewer nodes"

@@ -1,0 +1,124 @@
+//! A release's jars with a Java for them.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{LazyLock, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use floodmark_nemesis::lock;
+use floodmark_system::bad_input;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+use super::{Distribution, LIBS, Release, find_java};
+
+/// For a quick start in little memory. Runs in other PID namespaces would share performance files.
+const FLAGS: [&str; 8] = [
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Djava.net.preferIPv4Stack=true",
+];
+
+const CLIENT_JARS: [&str; 5] = ["kafka-clients", "slf4j-api", "lz4", "snappy", "zstd"];
+
+#[derive(Clone)]
+pub struct Runtime {
+    pub(super) distribution: Distribution,
+    pub java: PathBuf,
+}
+
+impl Runtime {
+    /// Java reads file names by the locale, and a plain one has no accents.
+    pub const LOCALE: (&str, &str) = ("LC_ALL", "C.UTF-8");
+
+    pub fn new(distribution: Distribution, java: Option<&Path>) -> Result<Runtime> {
+        Ok(Runtime { java: find_java(&distribution.release, java)?, distribution })
+    }
+
+    pub fn release(&self) -> &Release {
+        &self.distribution.release
+    }
+
+    /// What `java` is given before a program's own flags.
+    pub fn flags(&self) -> Vec<OsString> {
+        let mut flags = Vec::from(FLAGS.map(OsString::from));
+        flags.push("-Xshare:auto".into());
+        flags.extend(self.archive().filter(|file| file.exists()).map(|it| archive_flag(&it)));
+        flags.extend(["-cp".into(), self.distribution.class_path().into()]);
+        flags
+    }
+
+    /// For a program that needs only `kafka-clients`, with a Java that can run it from source.
+    pub fn for_clients(distribution: Distribution, java: Option<&Path>) -> Result<Runtime> {
+        let suits = |java| find_java(&Release::newest(), java);
+        let java = suits(java).or_else(|_| suits(None)).ok();
+        let why = "the Java client needs a JDK 17 or later; put one anywhere on PATH";
+        Ok(Runtime { java: java.ok_or_else(|| bad_input(why))?, distribution })
+    }
+
+    /// Those of such a program.
+    pub fn client_flags(&self) -> Result<Vec<OsString>> {
+        let jars = fs::read_dir(self.distribution.home.join(LIBS))?.flatten();
+        let is_needed = |name: &str| CLIENT_JARS.iter().any(|start| name.starts_with(start));
+        let jars = jars.filter(|jar| is_needed(&jar.file_name().to_string_lossy()));
+        let class_path = std::env::join_paths(jars.map(|jar| jar.path()))?;
+        Ok(FLAGS.map(OsString::from).into_iter().chain(["-cp".into(), class_path]).collect())
+    }
+
+    /// Runs a JVM to its end, and returns what it printed. `purpose` follows "could not".
+    pub(super) fn run(&self, purpose: &str, words: &[&dyn AsRef<OsStr>]) -> Result<String> {
+        let failed = || format!("Kafka {} could not {purpose}", self.release());
+        let mut command = Command::new(&self.java);
+        command.args(self.flags()).args(words).envs([Self::LOCALE]);
+        let output = command.stdin(Stdio::null()).output().with_context(failed)?;
+        let [out, err] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        let said = err.lines().chain(out.lines()).find(|line| !line.starts_with("SLF4J"));
+        ensure!(output.status.success(), "{}: {}", failed(), said.unwrap_or_default());
+        Ok(out.into())
+    }
+
+    /// What `make` returns. It takes a JVM's start, so it is kept under `name`, on disk if that can be done.
+    pub(super) fn remembered<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        static KNOWN: LazyLock<Mutex<HashMap<PathBuf, String>>> = LazyLock::new(Mutex::default);
+        let mut known = lock(&KNOWN);
+        let key = self.distribution.home.join(name);
+        let file = self.distribution.derived().map(|folder| folder.join(name));
+        let text = known.get(&key).cloned().or_else(|| fs::read_to_string(file.as_ref()?).ok());
+        if let Some(value) = text.and_then(|text| serde_json::from_str(&text).ok()) {
+            return Ok(value);
+        }
+        let value = make()?;
+        let text = serde_json::to_string(&value)?;
+        // A cache that is read-only costs time, and nothing else.
+        file.map(|file| replace(&file, |draft| Ok(draft.write_all(text.as_bytes())?)));
+        known.insert(key, text);
+        Ok(value)
+    }
+}
+
+pub(super) fn archive_flag(file: &Path) -> OsString {
+    OsString::from_iter([OsStr::new("-XX:SharedArchiveFile="), file.as_os_str()])
+}
+
+/// Has `fill` make a file, which then takes the place of `file` all at once.
+fn replace(file: &Path, fill: impl FnOnce(&mut NamedTempFile) -> Result<()>) -> Result<()> {
+    let folder = file.parent().context("it has no folder")?;
+    let draft = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder));
+    let mut draft = draft.with_context(|| format!("cannot write to {}", folder.display()))?;
+    fill(&mut draft)?;
+    Ok(draft.persist(file).map(drop)?)
+}

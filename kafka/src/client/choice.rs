@@ -1,0 +1,121 @@
+//! Which client a run has: librdkafka, Apache's own, or a user's program.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use floodmark_kafka_install::Runtime;
+use floodmark_system::client::program::{Briefing, Command, Program};
+use floodmark_system::client::{ClientOptions, Conduct, Driver};
+use floodmark_system::input::Source;
+use floodmark_words::unknown_word;
+use serde_json::{Value as Json, json};
+
+use super::properties::{EAGER, List};
+use super::{ClientSetup, properties};
+use crate::security::Security;
+use crate::settings::Settings;
+
+const JAVA_SOURCE: &[(&str, &str)] = &[("Client.java", include_str!("../../java/Client.java"))];
+
+/// It prints as the setting `client` takes it.
+#[derive(Clone, Default, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
+pub(crate) enum ClientChoice {
+    #[default]
+    Librdkafka,
+    Java,
+    #[display("{}", _0.display())]
+    File(PathBuf),
+}
+
+impl ClientChoice {
+    pub(crate) fn parse(name: &str) -> Result<Self, String> {
+        match name.to_lowercase().as_str() {
+            "librdkafka" => Ok(Self::Librdkafka),
+            "java" => Ok(Self::Java),
+            _ if Source::is_path(Path::new(name)) => {
+                std::path::absolute(name).map(Self::File).map_err(|error| error.to_string())
+            }
+            _ => Err(unknown_word("client", name, ["librdkafka", "java", "FILE.toml"])),
+        }
+    }
+}
+
+pub(crate) struct Clients {
+    /// librdkafka, which also makes the topics and reads the log back.
+    pub(crate) own: ClientSetup,
+    program: Option<(Command, ClientSetup)>,
+}
+
+impl Clients {
+    /// `given` are the user's properties, which only the chosen client gets.
+    pub(crate) fn new(
+        choice: &ClientChoice,
+        settings: &Settings,
+        given: Vec<(String, String)>,
+        security: Arc<Security>,
+        java: impl FnOnce() -> Result<Runtime>,
+    ) -> Result<Self> {
+        let mut chosen = ClientSetup::new(settings, given, security.clone());
+        let command = match choice {
+            ClientChoice::Librdkafka => {
+                return Ok(Clients { own: chosen.checked()?, program: None });
+            }
+            ClientChoice::File(path) => {
+                chosen.given.extend(security.for_librdkafka.iter().cloned());
+                Command::read(path)?
+            }
+            ClientChoice::Java => {
+                chosen.given.extend(security.for_java.iter().cloned());
+                let runtime = java()?;
+                let mut args = runtime.client_flags()?;
+                args.push(JAVA_SOURCE[0].0.into());
+                let name = format!("java {}", runtime.release());
+                Command { name, executable: runtime.java, args, files: JAVA_SOURCE }
+            }
+        };
+        Ok(Clients {
+            own: ClientSetup::new(settings, Vec::new(), security),
+            program: Some((command, chosen)),
+        })
+    }
+
+    /// For one cluster: the workload's, and floodmark's own if that is another.
+    pub(crate) fn drivers(&self, topic: &str) -> (Box<dyn Driver>, Option<Box<dyn Driver>>) {
+        let own = Box::new(self.own.for_one_cluster(topic));
+        match self.program.clone() {
+            Some((command, setup)) => {
+                (Box::new(Program::new(command, setup.for_one_cluster(topic))), Some(own))
+            }
+            None => (own, None),
+        }
+    }
+}
+
+fn object(own: List) -> Json {
+    EAGER.map(|(name, to)| (name, to.to_owned())).into_iter().chain(own).collect()
+}
+
+impl Briefing for ClientSetup {
+    fn cluster(&self) -> Json {
+        json!({"topic": self.site.topic, "properties": self.given.iter().cloned().collect::<Json>()})
+    }
+
+    fn client(&self, options: ClientOptions) -> Json {
+        json!({
+            "producer": object(self.with(options.durability).producer(options).0),
+            "consumer": object(self.consumer()),
+            "member": object([self.consumer(), self.member(options)].concat()),
+        })
+    }
+
+    fn limit(&self, options: ClientOptions) -> Duration {
+        properties::limit(options)
+    }
+
+    fn conduct(&self, options: ClientOptions) -> Conduct {
+        Driver::conduct(self, options)
+    }
+}

@@ -1,0 +1,116 @@
+//! Polls of one partition. The position is the caller's: no group is joined, and no offset is committed or reset.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use floodmark_nemesis::Host;
+use floodmark_system::client::Fetched;
+use floodmark_system::{Record, value_of};
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, Message};
+
+use super::contact::Contact;
+use super::properties::List;
+use super::reading::Reading;
+use super::{ClientSetup, Handle, Site, broker_of};
+
+pub(super) const WAIT: Duration = Duration::from_millis(100);
+pub(super) const MOST_RECORDS: usize = 1000;
+const OWN: [(&str, &str); 5] = [
+    ("enable.auto.offset.store", "false"),
+    ("check.crcs", "true"),
+    ("fetch.wait.max.ms", "100"),
+    ("fetch.error.backoff.ms", "50"),
+    ("fetch.queue.backoff.ms", "10"),
+];
+
+pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: List) -> ClientConfig {
+    setup.config(
+        timeout,
+        &[setup.consumer(), OWN.map(|(name, to)| (name, to.into())).into(), more].concat(),
+    )
+}
+
+pub(super) struct Consumer {
+    /// It is dropped first, so that the handle has the last reference.
+    reading: Option<Reading>,
+    handle: Handle<BaseConsumer>,
+    site: Site,
+    timeout: Duration,
+    /// None after an error, which may have stopped the fetching.
+    place: Option<Place>,
+    pub(super) contact: Contact,
+}
+
+struct Place {
+    partition: u32,
+    offset: u64,
+    node: Host,
+}
+
+impl Consumer {
+    pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
+        let own = vec![("auto.offset.reset", "error".into())];
+        let handle = Handle::new(config(setup, timeout, own).create()?);
+        Ok(Consumer {
+            reading: None,
+            handle,
+            site: setup.site.clone(),
+            timeout,
+            place: None,
+            contact: Contact::fresh(),
+        })
+    }
+
+    /// It blocks.
+    pub(super) fn poll(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+        self.contact.confirm(self.handle.client(), &self.site.topic)?;
+        let place = self
+            .place
+            .take()
+            .filter(|place| (place.partition, place.offset) == (partition, offset));
+        let mut place = place.map_or_else(|| self.assign(partition, offset), Ok)?;
+        let mut records = Vec::new();
+        let mut notice = None;
+        let began = Instant::now();
+        while records.len() < MOST_RECORDS && began.elapsed() < self.timeout {
+            let left = WAIT.saturating_sub(began.elapsed());
+            match self.handle.poll(if records.is_empty() { left } else { Duration::ZERO }) {
+                None => break,
+                Some(Err(error)) if is_notice(&error) => notice = Some(error),
+                Some(Err(error)) if records.is_empty() => return Err(error.into()),
+                Some(Err(_)) => return Ok(Fetched { node: place.node, records }),
+                Some(Ok(message)) => {
+                    self.contact = Contact::fresh();
+                    let node = self.site.node(broker_of(&message)).unwrap_or(place.node);
+                    let offset = u64::try_from(message.offset())?;
+                    let value = value_of(message.payload().unwrap_or_default());
+                    records.push(Record { offset, value, epoch: None });
+                    place = Place { partition, offset: offset + 1, node };
+                }
+            }
+        }
+        let node = self.place.insert(place).node.clone();
+        match notice {
+            Some(error) if records.is_empty() => Err(error.into()),
+            _ => Ok(Fetched { node, records }),
+        }
+    }
+
+    fn assign(&mut self, partition: u32, offset: u64) -> Result<Place> {
+        let node = self.site.leader(self.handle.client(), partition, self.timeout)?;
+        self.reading = None;
+        self.reading = Some(Reading::start(&self.handle, &self.site.topic, partition, offset)?);
+        Ok(Place { partition, offset, node })
+    }
+}
+
+/// Each failed connection to any broker queues one of these, faster than polls come. Fetching goes on.
+pub(super) fn is_notice(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, OperationTimedOut};
+    matches!(
+        error.rdkafka_error_code(),
+        Some(AllBrokersDown | BrokerTransportFailure | OperationTimedOut)
+    )
+}

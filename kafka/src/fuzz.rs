@@ -1,0 +1,57 @@
+//! What the fuzzer holds the readers of Kafka's records, replies and lines to.
+
+use std::path::Path;
+
+use floodmark_system::input::Source;
+
+use super::attach::file::ClusterFile;
+use super::observe::metadata::MetadataLog;
+use super::observe::{PartitionState, lines};
+use super::security::Security;
+use super::{records, wire, zookeeper};
+
+pub fn kafka(data: &[u8]) {
+    // A broker may cut its last batch anywhere, and that must cost only whole records from the end.
+    if let Some(all) = records::read_records(data) {
+        let fewer = records::read_records(&data[..data.len() * 2 / 3]).unwrap();
+        assert!(all.starts_with(&fewer));
+    }
+    for version in [3, 4, 10, 11] {
+        wire::read_reply(data, version);
+    }
+    zookeeper::read_reply::<PartitionState>(data);
+
+    let mut log = MetadataLog::default();
+    log.replay(data, u64::MAX);
+    assert_eq!(log.replay(data, u64::MAX), []);
+    for line in String::from_utf8_lossy(data).lines() {
+        lines::read(line);
+    }
+}
+
+/// The file of `--attach`, and `store` as client properties and as a truststore and a keystore.
+pub fn attach(store: &Path) {
+    let text = String::from_utf8_lossy(&std::fs::read(store).unwrap()).into_owned();
+    for head in ["", "bootstrap = 'a:1'\n[nodes]\nn1.id = 1\nn2 = { id = 2, host = 'b' }\n"] {
+        let source = Source::new("f.toml".into(), &format!("{head}{text}"));
+        if let Err(error) = ClusterFile::parse(&source, "/".into()) {
+            assert!(error.to_string().starts_with("f.toml:"), "{error}");
+        }
+    }
+    let location = store.display().to_string();
+    let kind = if text.starts_with('-') { "PEM" } else { "JKS" };
+    let (name, value) = match text.len() % 3 {
+        0 => ("ssl.truststore.location", location.as_str()),
+        1 => ("ssl.keystore.location", location.as_str()),
+        _ => ("sasl.jaas.config", text.as_str()),
+    };
+    let protocol = if name.starts_with("ssl") { "SSL" } else { "SASL_PLAINTEXT" };
+    let all = [
+        ("security.protocol", protocol),
+        ("sasl.mechanism", "PLAIN"),
+        ("ssl.truststore.type", kind),
+        ("ssl.keystore.type", kind),
+        (name, value),
+    ];
+    Security::of(all.map(|(name, value)| (name.into(), value.into())).into()).ok();
+}

@@ -1,0 +1,93 @@
+//! Asks the KRaft controllers, or ZooKeeper, who is in office and how each partition stands.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use floodmark_nemesis::{Host, lock};
+use floodmark_system::Nodes;
+use serde::Deserialize;
+use tokio::time::{sleep, timeout};
+
+use super::metadata::MetadataLog;
+use super::{KafkaObserver, LOOK_PAUSE, Notice, PartitionState, metadata};
+use crate::TOPIC;
+use crate::topology::host_of;
+use crate::wire::{Broker, TIMEOUT, controller_address};
+use crate::zookeeper::ZooKeeper;
+
+/// What the voters have said between them.
+#[derive(Default)]
+pub(super) struct Quorum {
+    epoch: i32,
+    log: MetadataLog,
+}
+
+#[derive(Deserialize)]
+struct InOffice {
+    brokerid: i32,
+}
+
+#[derive(Deserialize)]
+struct Assignment {
+    partitions: HashMap<u32, Vec<i32>>,
+}
+
+impl KafkaObserver {
+    /// Only the active controller serves the log. The others say which epoch they are in.
+    pub(super) async fn follow_voter(&self, nodes: &Nodes, voter: &Host) -> Result<()> {
+        let mut connection =
+            timeout(TIMEOUT, Broker::open(controller_address(nodes.direct(voter)?))).await??;
+        let mut epoch = 0;
+        loop {
+            let position = lock(&self.quorum).log.position;
+            let part =
+                timeout(TIMEOUT, metadata::fetch(&mut connection, epoch, position)).await??;
+            let is_active = part.error_code == 0;
+            epoch = epoch.max(part.current_leader.leader_epoch);
+            let pause = {
+                let mut quorum = lock(&self.quorum);
+                if is_active && epoch >= quorum.epoch {
+                    quorum.epoch = epoch;
+                    self.tell(voter, Notice::InOffice);
+                }
+                let committed = part.high_watermark.try_into().unwrap_or_default();
+                for (partition, state) in
+                    quorum.log.replay(&part.records.unwrap_or_default(), committed)
+                {
+                    self.tell(voter, Notice::State(partition, state));
+                }
+                if is_active { LOOK_PAUSE / 5 } else { LOOK_PAUSE * 2 }
+            };
+            sleep(pause).await;
+        }
+    }
+
+    pub(super) async fn follow_zookeeper(&self, nodes: &Nodes, host: &Host) -> Result<()> {
+        let mut zookeeper = timeout(TIMEOUT, ZooKeeper::open(nodes.direct(host)?)).await??;
+        loop {
+            timeout(TIMEOUT, self.ask_zookeeper(&mut zookeeper, host)).await??;
+            sleep(self.look_pause).await;
+        }
+    }
+
+    async fn ask_zookeeper(&self, zookeeper: &mut ZooKeeper, host: &Host) -> Result<()> {
+        let office = zookeeper.get::<InOffice>("/controller").await?;
+        if let Some(controller) = office.and_then(|(office, _)| host_of(office.brokerid)) {
+            self.tell(&controller, Notice::InOffice);
+        }
+        let topic = format!("/brokers/topics/{TOPIC}");
+        let Some((Assignment { partitions }, _)) = zookeeper.get(&topic).await? else {
+            return Ok(());
+        };
+        for (partition, replicas) in partitions {
+            let path = format!("{topic}/partitions/{partition}/state");
+            if let Some((state, version)) = zookeeper.get(&path).await? {
+                self.tell(
+                    host,
+                    Notice::State(partition, PartitionState { replicas, version, ..state }),
+                );
+            }
+        }
+        Ok(())
+    }
+}

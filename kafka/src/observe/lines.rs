@@ -1,0 +1,114 @@
+//! The lines of a node's output that tell of a partition, in the words of each release.
+
+use std::str::FromStr;
+
+use crate::TOPIC;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Mark {
+    /// The replica has opened its log, and recovered it if need be.
+    Loaded,
+    /// It has been told who leads. KRaft brokers also give their log end and high watermark.
+    Role { leader: Leader, epoch: u64, offsets: Option<(u64, u64)> },
+    /// Its next truncation is to its high watermark, for want of an epoch.
+    Fallback,
+    /// It is about to cut its log to this offset.
+    Truncate(u64),
+    /// From a fetch, not a line.
+    HighWatermark(u64),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Leader {
+    Itself,
+    Broker(i32),
+}
+
+/// Whether the line says that a broker, a controller or ZooKeeper has finished starting.
+pub(crate) fn is_ready(line: &str) -> bool {
+    ["started (kafka.server.KafkaServer)", "Kafka Server started", "binding to port"]
+        .iter()
+        .any(|phrase| line.contains(phrase))
+}
+
+/// The release, if the line is the one in which a process names its own.
+pub(crate) fn version(line: &str) -> Option<&str> {
+    line.split_once("Kafka version")?.1.trim_start_matches([' ', ':']).split(' ').next()
+}
+
+/// The partition that a line is about, and what it says. The data folder's path must be cut out
+/// first, since it could look like anything.
+pub(crate) fn read(line: &str) -> Option<(u32, Mark)> {
+    let has = |phrase| line.contains(phrase);
+    let mark = if has("Completed load of") {
+        Mark::Loaded
+    } else if let Some(epoch) = after(line, " starts at leader epoch ")
+        && (has(" with topic id ") || has("Current leader is "))
+    {
+        let leader = after(line, "Current leader is ").map_or(Leader::Itself, Leader::Broker);
+        let offsets = after(line, " from offset ").zip(after(line, "high watermark "));
+        Mark::Role { leader, epoch, offsets }
+    } else if has("eceived LeaderAndIsr request ") {
+        let leader = after(line, " leader=").or_else(|| after(line, "Leader:"))?;
+        let epoch = after(line, " leaderEpoch=").or_else(|| after(line, "LeaderEpoch:"))?;
+        Mark::Role { leader: Leader::Broker(leader), epoch, offsets: None }
+    } else if has("will be used for truncation") || has("due to local high watermark") {
+        Mark::Fallback
+    } else if has("Truncating to offset ") || has("Truncating log ") {
+        Mark::Truncate(after(line, " to offset ")?)
+    } else {
+        return None;
+    };
+    let forms = [format!("{TOPIC}-"), format!("[{TOPIC},"), format!("'{TOPIC}', partitionIndex=")];
+    Some((forms.iter().find_map(|form| after(line, form))?, mark))
+}
+
+/// The first number that comes straight after `phrase`.
+fn after<T: FromStr>(line: &str, phrase: &str) -> Option<T> {
+    line.split(phrase)
+        .skip(1)
+        .find_map(|rest| rest.split(|c: char| !c.is_ascii_digit() && c != '-').next()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_release_is_understood() {
+        let role = |leader, epoch, offsets| Some(Mark::Role { leader, epoch, offsets });
+        for (line, mark) in [
+            (
+                "Completed load of log log-7 with 1 log segments and log end offset 3",
+                Some(Mark::Loaded),
+            ),
+            ("Completed load of Log(dir=/log-7, topicId=log-1, topic=log", Some(Mark::Loaded)),
+            ("Truncating log log-7 to offset 2. (kafka.log.Log)", Some(Mark::Truncate(2))),
+            (
+                "[UnifiedLog partition=log-7, dir=] Truncating to offset 268",
+                Some(Mark::Truncate(268)),
+            ),
+            ("[Log partition=log-7, dir=] Truncating to 5 has no effect", None),
+            ("[Log partition=__consumer_offsets-0, dir=] Truncating to offset 1", None),
+            ("[UnifiedLog partition=__cluster_metadata-0, dir=] Truncating to offset 1", None),
+            (
+                "received LeaderAndIsr request PartitionState(controllerEpoch=1, leader=3, leaderEpoch=2) for partition [log,7]",
+                role(Leader::Broker(3), 2, None),
+            ),
+            (
+                "Received LeaderAndIsr request PartitionState(controllerEpoch=1, leader=-1, leaderEpoch=3) for partition log-7",
+                role(Leader::Broker(-1), 3, None),
+            ),
+            (
+                "Leader log-7 with topic id Some(D5) starts at leader epoch 4 from offset 9 with partition epoch 6, high watermark 8, ISR [1]",
+                role(Leader::Itself, 4, Some((9, 8))),
+            ),
+            (
+                "Follower log-7 starts at leader epoch 1 from offset 273 with partition epoch 5 and high watermark 265. Current leader is 2.",
+                role(Leader::Broker(2), 1, Some((273, 265))),
+            ),
+        ] {
+            assert_eq!(read(line), mark.map(|mark| (7, mark)), "{line}");
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What Kafka's nodes do, as observer events. They aim faults, explain findings, and say which
+//! nodes should hold a partition.
+//!
+//! | Source | What it shows |
+//! |---|---|
+//! | KRaft's [`metadata`] log, or ZooKeeper, asked by [`controllers`] | Replicas, leaders, the ISR and the ELR, for [`elections`] |
+//! | A broker's output, read by [`lines`] | Its roles and truncations |
+//! | Its segment files, followed by [`segments`] | Its log end, and the epoch of each record |
+//! | Fetches that go round the faults | Its high watermark |
+//!
+//! [`replica`] joins the last three.
+
+mod controllers;
+mod coordinators;
+mod elections;
+pub(super) mod lines;
+pub(super) mod metadata;
+mod observer;
+mod replica;
+mod segments;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use floodmark_history::Observation;
+use floodmark_nemesis::{Files, Host};
+
+pub(super) use self::coordinators::Coordinators;
+pub(super) use self::elections::PartitionState;
+use self::lines::Mark;
+pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE, again};
+use floodmark_system::Description;
+
+use self::replica::{Labels, Replica};
+use super::records::Batch;
+use super::topology::id_of;
+
+/// Something learnt about a node.
+pub(super) enum Notice {
+    /// It is about to start, on this data folder.
+    Start(Arc<dyn Files>),
+    Marked(u32, Mark),
+    State(u32, PartitionState),
+    /// It is the active controller.
+    InOffice,
+}
+
+/// Its methods read files, and so block.
+pub(super) struct Tracker {
+    partitions: u32,
+    truncates_to_hw: bool,
+    brokers: usize,
+    states: HashMap<u32, PartitionState>,
+    controller: Option<Host>,
+    replicas: HashMap<(Host, u32), Replica>,
+    labels: HashMap<u32, Labels>,
+}
+
+impl Tracker {
+    pub(super) fn new(kafka: &Description) -> Self {
+        let (states, controller, replicas, labels) = Default::default();
+        Tracker {
+            partitions: kafka.partitions,
+            truncates_to_hw: kafka.settings["strategy"] == "own-hw",
+            brokers: kafka.replicas.len(),
+            states,
+            controller,
+            replicas,
+            labels,
+        }
+    }
+
+    /// Takes the notices in order, then looks at each log, and returns what has changed.
+    pub(super) fn advance(&mut self, notice: Vec<(Host, Notice)>) -> Vec<(Host, Observation)> {
+        let mut seen = Vec::new();
+        for (host, notice) in notice {
+            let observations = self.take(&host, notice);
+            seen.extend(observations.into_iter().map(|observation| (host.clone(), observation)));
+        }
+        for ((host, partition), replica) in &mut self.replicas {
+            let observations = replica.look(self.labels.entry(*partition).or_default());
+            seen.extend(observations.into_iter().map(|observation| (host.clone(), observation)));
+        }
+        seen
+    }
+
+    fn take(&mut self, host: &Host, notice: Notice) -> Vec<Observation> {
+        match notice {
+            Notice::Start(data) => {
+                for partition in 0..self.partitions {
+                    let new = || {
+                        Replica::new(host.clone(), partition, data.clone(), self.truncates_to_hw)
+                    };
+                    self.replicas.entry((host.clone(), partition)).or_insert_with(new).restart();
+                }
+                Vec::new()
+            }
+            Notice::State(partition, new) => {
+                let old = self.states.get(&partition);
+                if old.is_some_and(|old| new.version < old.version) {
+                    return Vec::new();
+                }
+                let has = |state: &PartitionState, host| state.replicas.contains(&id_of(host));
+                for ((host, of), replica) in &mut self.replicas {
+                    if *of == partition && old.is_some_and(|old| has(old, host)) && !has(&new, host)
+                    {
+                        replica.forget();
+                    }
+                }
+                let seen = new.since(old, partition, self.brokers);
+                self.states.insert(partition, new);
+                seen
+            }
+            Notice::InOffice => {
+                let is_new = self.controller.replace(host.clone()).as_ref() != Some(host);
+                Vec::from_iter(
+                    is_new.then(|| Observation::ActiveController { controller: host.to_string() }),
+                )
+            }
+            Notice::Marked(partition, mark) => {
+                match self.replicas.get_mut(&(host.clone(), partition)) {
+                    Some(replica) => replica.mark(mark, self.labels.entry(partition).or_default()),
+                    None => Vec::new(),
+                }
+            }
+        }
+    }
+
+    /// The leader epoch that a replica is in.
+    pub(super) fn epoch(&self, host: &Host, partition: u32) -> Option<u64> {
+        self.replicas.get(&(host.clone(), partition))?.epoch()
+    }
+
+    /// The epoch that wrote a batch: as it is stored, or else as it was seen.
+    pub(super) fn epoch_of(&self, partition: u32, batch: &Batch) -> Option<u64> {
+        batch
+            .epoch
+            .or_else(|| self.labels.get(&partition)?.get(&(batch.end, batch.checksum)).copied())
+    }
+}

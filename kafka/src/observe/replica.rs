@@ -1,0 +1,226 @@
+//! One replica of one partition: its marks, which say what it did, joined with its files, which say what it holds.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use floodmark_history::{Observation, Role, TruncationRule};
+use floodmark_nemesis::{Files, Host};
+
+use super::lines::{Leader, Mark};
+use super::segments::Segments;
+use crate::records::Batch;
+use crate::{TOPIC, topology};
+
+/// A broker announces a truncation just before it makes it. The files are left alone for this long after.
+const CUT_TIME: Duration = Duration::from_millis(50);
+/// Files that have lost records wait this long for the mark that explains it. Those of a broker that
+/// is down wait until it has started again.
+const MARK_WAIT: Duration = Duration::from_millis(500);
+
+/// For batches that store no epoch: the one in which each was first seen, by its end and checksum.
+pub(super) type Labels = HashMap<(u64, u32), u64>;
+
+pub(super) struct Replica {
+    host: Host,
+    partition: u32,
+    data: Arc<dyn Files>,
+    truncates_to_hw: bool,
+    log: Segments,
+    hw: u64,
+    /// From a start until the first mark: whether the last shutdown was clean.
+    opening: Option<bool>,
+    /// Its leader, and the epoch.
+    term: Option<(Host, u64)>,
+    /// What its next truncation will be for.
+    rule: TruncationRule,
+    /// Since when the files have been found to differ from `log`.
+    stale: Option<Instant>,
+    cut_at: Option<Instant>,
+    sampled: (u64, u64),
+    seen: Vec<Observation>,
+}
+
+impl Replica {
+    pub(super) fn new(
+        host: Host,
+        partition: u32,
+        data: Arc<dyn Files>,
+        truncates_to_hw: bool,
+    ) -> Self {
+        Replica {
+            host,
+            partition,
+            truncates_to_hw,
+            log: Segments::new(data.clone(), format!("{TOPIC}-{partition}").into()),
+            data,
+            hw: 0,
+            opening: None,
+            term: None,
+            rule: TruncationRule::Other,
+            stale: None,
+            cut_at: None,
+            sampled: (0, 0),
+            seen: Vec::new(),
+        }
+    }
+
+    pub(super) fn epoch(&self) -> Option<u64> {
+        self.term.as_ref().map(|&(_, epoch)| epoch)
+    }
+
+    pub(super) fn restart(&mut self) {
+        self.opening = Some(self.data.length(Path::new(".kafka_cleanshutdown")).is_some());
+    }
+
+    /// Its node no longer holds the partition, and deletes the log.
+    pub(super) fn forget(&mut self) {
+        *self = Replica::new(
+            self.host.clone(),
+            self.partition,
+            self.data.clone(),
+            self.truncates_to_hw,
+        );
+    }
+
+    pub(super) fn mark(&mut self, mark: Mark, labels: &mut Labels) -> Vec<Observation> {
+        if !matches!(mark, Mark::HighWatermark(_))
+            && let Some(clean) = self.opening.take()
+        {
+            self.recover(clean, labels);
+        }
+        match mark {
+            Mark::Role { leader, epoch, offsets } if Some(epoch) > self.epoch() => {
+                let leader = match leader {
+                    Leader::Itself => Some(self.host.clone()),
+                    Leader::Broker(id) => topology::host_of(id),
+                };
+                if let Some(leader) = leader {
+                    self.take_role(leader, epoch, offsets, labels);
+                }
+            }
+            Mark::Fallback if !self.truncates_to_hw => {
+                self.rule = TruncationRule::FallbackHighWatermark;
+            }
+            Mark::Truncate(to) => self.truncate(to),
+            Mark::HighWatermark(hw) if self.opening.is_none() => {
+                self.hw = hw;
+                if self.stale.take_if(|since| since.elapsed() > MARK_WAIT).is_some() {
+                    self.log.rewind();
+                }
+            }
+            _ => {}
+        }
+        std::mem::take(&mut self.seen)
+    }
+
+    /// Reads what the files have gained.
+    pub(super) fn look(&mut self, labels: &mut Labels) -> Vec<Observation> {
+        let is_cutting = self.cut_at.is_some_and(|time| time.elapsed() < CUT_TIME);
+        if self.opening.is_some() || self.term.is_none() || is_cutting {
+            return Vec::new();
+        }
+        if self.log.is_current() {
+            self.stale = None;
+            self.extend(u64::MAX, labels);
+        } else {
+            self.stale.get_or_insert_with(Instant::now);
+        }
+        let (leo, hw) = self.offsets();
+        if std::mem::replace(&mut self.sampled, (leo, hw)) != (leo, hw) {
+            self.seen.push(Observation::Sample { key: self.partition.into(), leo, hw });
+        }
+        std::mem::take(&mut self.seen)
+    }
+
+    fn offsets(&self) -> (u64, u64) {
+        (self.log.end(), self.hw.min(self.log.end()))
+    }
+
+    fn recover(&mut self, clean: bool, labels: &mut Labels) {
+        self.log.rewind();
+        self.extend(u64::MAX, labels);
+        self.term = None;
+        self.hw = self.checkpoint().unwrap_or(0);
+        let (leo, hw) = self.offsets();
+        self.seen.push(Observation::Recover {
+            key: self.partition.into(),
+            leo,
+            hw,
+            clean,
+            torn_bytes: 0,
+        });
+    }
+
+    fn checkpoint(&self) -> Option<u64> {
+        let bytes = self.data.read(Path::new("replication-offset-checkpoint"), 0, u64::MAX)?;
+        let text = String::from_utf8(bytes).ok()?;
+        let start = format!("{TOPIC} {} ", self.partition);
+        text.lines().find_map(|line| line.strip_prefix(&start))?.parse().ok()
+    }
+
+    fn take_role(
+        &mut self,
+        leader: Host,
+        epoch: u64,
+        said: Option<(u64, u64)>,
+        labels: &mut Labels,
+    ) {
+        if let Some((leo, hw)) = said {
+            self.extend(leo, labels);
+            self.hw = hw;
+        }
+        let role = if leader == self.host { Role::Leader } else { Role::Follower };
+        let (leo, hw) = said.unwrap_or(self.offsets());
+        self.seen.push(Observation::Role { key: self.partition.into(), role, epoch, leo, hw });
+        self.term = Some((leader, epoch));
+        self.rule = match self.truncates_to_hw {
+            true => TruncationRule::OwnHighWatermark,
+            false => TruncationRule::EpochEnd,
+        };
+    }
+
+    fn truncate(&mut self, to: u64) {
+        let (from, known_hw) = self.offsets();
+        let rule = self.rule;
+        if rule != TruncationRule::EpochEnd {
+            self.rule = TruncationRule::LeaderLogEnd;
+        }
+        let Some((leader, epoch)) = self.term.clone() else { return };
+        let to_hw = matches!(
+            rule,
+            TruncationRule::OwnHighWatermark | TruncationRule::FallbackHighWatermark
+        );
+        let hw = if to_hw { to } else { known_hw };
+        self.cut_at = Some(Instant::now());
+        self.log.cut(to);
+        let key = self.partition.into();
+        let leader = leader.to_string();
+        let to = self.log.end();
+        self.hw = hw.min(to);
+        if to < from {
+            self.seen.push(Observation::Truncate { key, from, to, hw, epoch, leader, rule });
+        }
+    }
+
+    fn extend(&mut self, limit: u64, labels: &mut Labels) {
+        let present = self.epoch().unwrap_or(0);
+        let mut epoch_of = |batch: Batch| {
+            batch
+                .epoch
+                .unwrap_or_else(|| *labels.entry((batch.end, batch.checksum)).or_insert(present))
+        };
+        let mut last = self.log.last().map(&mut epoch_of);
+        for (offset, batch) in self.log.extend(limit) {
+            let epoch = epoch_of(batch);
+            if last.replace(epoch) != Some(epoch) {
+                self.seen.push(Observation::EpochBoundary {
+                    key: self.partition.into(),
+                    offset,
+                    epoch,
+                });
+            }
+        }
+    }
+}

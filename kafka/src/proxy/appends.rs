@@ -1,0 +1,126 @@
+//! What a `Produce` or a `WriteTxnMarkers` asks a broker to append, and what the reply says of that.
+//!
+//! These are read by hand, since `kafka-protocol` allocates whatever count a frame names.
+
+use bytes::Buf;
+use kafka_protocol::error::ParseResponseErrorCode;
+
+use crate::fields::Fields;
+use crate::records::producer_id;
+
+/// From this version on, a `Produce` names its topics by their ids.
+const PRODUCE_BY_TOPIC_ID: i16 = 13;
+const TOPIC_ID_BYTES: usize = 16;
+
+/// One partition's part of a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Asked {
+    pub(super) partition: u32,
+    pub(super) producer_id: Option<i64>,
+    /// For a marker, whether it commits. None for records.
+    pub(super) commits: Option<bool>,
+}
+
+/// One partition's part of a reply.
+#[derive(Debug, PartialEq)]
+pub(super) struct Answered {
+    pub(super) partition: u32,
+    /// Only the reply to markers names the producer.
+    pub(super) producer_id: Option<i64>,
+    pub(super) error: Option<String>,
+    pub(super) offset: Option<u64>,
+}
+
+/// Reads a topic's name or id. Returns whether it is the topic under test, and not a coordinator's log.
+fn topic(fields: &mut Fields<'_>, is_by_id: bool) -> Option<bool> {
+    if is_by_id {
+        // No client produces to a coordinator's log.
+        return fields.skip(TOPIC_ID_BYTES).map(|()| true);
+    }
+    Some(!fields.string()?.starts_with(b"__"))
+}
+
+fn error(fields: &mut Fields<'_>) -> Option<Option<String>> {
+    Some(fields.rest.try_get_i16().ok()?.err().map(|error| error.to_string()))
+}
+
+/// `fields` begin after the transactional id.
+pub(super) fn produce(fields: &mut Fields<'_>, version: i16) -> Option<Vec<Asked>> {
+    let mut asked = Vec::new();
+    // These are the acks and the timeout.
+    fields.skip(2 + 4)?;
+    fields.array(|fields| {
+        let is_tested = topic(fields, version >= PRODUCE_BY_TOPIC_ID)?;
+        fields.array(|fields| {
+            let partition = fields.rest.try_get_u32().ok()?;
+            let producer_id = producer_id(fields.bytes()?);
+            asked.extend(is_tested.then_some(Asked { partition, producer_id, commits: None }));
+            Some(())
+        })
+    })?;
+    Some(asked)
+}
+
+pub(super) fn produce_reply(fields: &mut Fields<'_>, version: i16) -> Option<Vec<Answered>> {
+    let mut answered = Vec::new();
+    fields.array(|fields| {
+        let is_tested = topic(fields, version >= PRODUCE_BY_TOPIC_ID)?;
+        fields.array(|fields| {
+            let partition = fields.rest.try_get_u32().ok()?;
+            let error = error(fields)?;
+            let offset = fields.rest.try_get_i64().ok()?.try_into().ok();
+            // These are the time of the append, and the log start offset.
+            fields.skip(if version >= 2 { 8 } else { 0 })?;
+            fields.skip(if version >= 5 { 8 } else { 0 })?;
+            if version >= 8 {
+                // These are the errors of single records, and a message.
+                fields.array(|fields| fields.skip(4).and_then(|()| fields.string()).map(drop))?;
+                fields.string()?;
+            }
+            if is_tested {
+                answered.push(Answered { partition, producer_id: None, error, offset });
+            }
+            Some(())
+        })
+    })?;
+    Some(answered)
+}
+
+pub(super) fn markers(fields: &mut Fields<'_>, version: i16) -> Option<Vec<Asked>> {
+    let mut asked = Vec::new();
+    fields.array(|fields| {
+        let producer_id = Some(fields.rest.try_get_i64().ok()?);
+        let _producer_epoch = fields.rest.try_get_i16().ok()?;
+        let commits = Some(fields.rest.try_get_u8().ok()? != 0);
+        fields.array(|fields| {
+            let is_tested = topic(fields, false)?;
+            for _ in 0..fields.count()? {
+                let partition = fields.rest.try_get_u32().ok()?;
+                asked.extend(is_tested.then_some(Asked { partition, producer_id, commits }));
+            }
+            Some(())
+        })?;
+        // These are the coordinator's epoch and, with KIP-1228, the transaction version.
+        fields.skip(if version >= 2 { 4 + 1 } else { 4 })
+    })?;
+    Some(asked)
+}
+
+pub(super) fn markers_reply(fields: &mut Fields<'_>) -> Option<Vec<Answered>> {
+    let mut answered = Vec::new();
+    fields.array(|fields| {
+        let producer_id = Some(fields.rest.try_get_i64().ok()?);
+        fields.array(|fields| {
+            let is_tested = topic(fields, false)?;
+            fields.array(|fields| {
+                let partition = fields.rest.try_get_u32().ok()?;
+                let error = error(fields)?;
+                if is_tested {
+                    answered.push(Answered { partition, producer_id, error, offset: None });
+                }
+                Some(())
+            })
+        })
+    })?;
+    Some(answered)
+}

@@ -1,0 +1,221 @@
+//! How each of Kafka's processes is started, why one may exit, and what the cluster promises.
+
+pub(super) mod config;
+mod deployment;
+pub(super) mod properties;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use floodmark_history::Blame;
+use floodmark_kafka_install::{Formatted, Runtime};
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Program};
+use floodmark_system::remedy::Advice;
+use floodmark_system::{Description, Exposure, Parts, Promise, System};
+
+use self::config::Config;
+use self::deployment::Processes;
+use self::properties::Properties;
+use super::admin::Admin;
+use super::client::choice::Clients;
+use super::observe::KafkaObserver;
+use super::proxy::Proxy;
+use super::settings::Settings;
+use super::topology::{ZOOKEEPER, id_of};
+use super::workload::Workload;
+
+const ZOOKEEPER_FLAGS: [&str; 3] = [
+    "-Dzookeeper.admin.enableServer=false",
+    "-Dzookeeper.jmx.log4j.disable=true",
+    "-Dzookeeper.preAllocSize=1024",
+];
+/// The exit code that `ExitOnOutOfMemoryError` gives.
+const OUT_OF_MEMORY: i32 = 3;
+const MACHINE_FAILURES: [&str; 4] = [
+    "No space left on device",
+    "Too many open files",
+    "OutOfMemoryError",
+    "Cannot allocate memory",
+];
+/// Through 2.0 a broker exits rather than follow a shorter leader while unclean election is off.
+const WILL_NOT_TRUNCATE: &str = "because log truncation is not allowed";
+/// What a broker says when it exits on purpose.
+const DELIBERATE: [&str; 8] = [
+    WILL_NOT_TRUNCATE,
+    // It is back before ZooKeeper has let its last registration go.
+    "A broker is already registered on the path",
+    "KeeperErrorCode = NodeExists",
+    // It started, and found no ZooKeeper or no controller for too long.
+    "Unable to connect to zookeeper server",
+    "Timed out waiting for connection",
+    "KeeperErrorCode = Session expired",
+    "unable to register with the controller quorum",
+    "while waiting for the controller",
+];
+
+pub(super) struct Kafka {
+    pub(super) description: Description,
+    pub(super) runtime: Runtime,
+    /// The one that `upgrade` restarts nodes on.
+    pub(super) second: Option<Runtime>,
+    /// What a KRaft controller finds on a new disk.
+    pub(super) formatted: Formatted,
+    pub(super) heap_mb: u32,
+    /// Whether its settings come from a user's `server.properties`.
+    pub(super) has_file: bool,
+    pub(super) settings: Settings,
+    pub(super) properties: Properties,
+    pub(super) workload: Workload,
+    pub(super) clients: Clients,
+}
+
+fn write(folder: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
+    let file = folder.join(name);
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::write(&file, content))
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    Ok(file)
+}
+
+fn write_config(folder: &Path, name: &str, config: &Config) -> Result<PathBuf> {
+    let mut text = Vec::new();
+    let mut writer = java_properties::PropertiesWriter::new(&mut text);
+    config.iter().try_for_each(|(name, value)| writer.write(name, value))?;
+    writer.finish()?;
+    drop(writer);
+    write(folder, name, &text)
+}
+
+impl System for Kafka {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn promise(&self, exposure: &Exposure) -> Promise {
+        let log = self.settings.promise(&self.description.settings["strategy"], exposure);
+        self.workload.promise(log, &self.properties)
+    }
+
+    fn advice(&self) -> Option<Advice> {
+        Some(self.remedies())
+    }
+
+    fn parts(self: Arc<Self>) -> Parts {
+        let observer = Arc::new(KafkaObserver::new(&self.description));
+        let admin = Arc::new(Admin::new(observer.clone()));
+        let processes = Arc::new(Processes::of(self.clone(), admin.clone()));
+        let copies = self.description.copies();
+        let nodes = self.description.replicas.len();
+        let proxy = Arc::new(Proxy::new());
+        let (driver, reference) = self.clients.drivers(super::TOPIC);
+        Parts {
+            observers: vec![
+                processes.clone(),
+                observer.clone(),
+                processes.coordinators.clone(),
+                proxy.clone(),
+            ],
+            topic: Some(processes.clone()),
+            transactions: Some(observer.clone()),
+            replica_logs: Some(observer),
+            transfer: (copies > 1).then(|| admin.clone() as _),
+            reassign: (copies < nodes).then_some(admin as _),
+            upgrade: self.second.is_some().then(|| processes.clone() as _),
+            requests: Some(proxy),
+            absence: None,
+            deployment: processes,
+            driver,
+            reference,
+        }
+    }
+}
+
+impl Kafka {
+    fn program(
+        &self,
+        runtime: &Runtime,
+        hosts: &dyn Hosts,
+        host: &Host,
+        folder: &Path,
+    ) -> Result<Program> {
+        let folder = &std::path::absolute(folder)?;
+        let data = folder.join("data");
+        let mut args = runtime.flags();
+        args.push(format!("-Xmx{}m", self.heap_mb).into());
+        for (flag, name, text) in [
+            ("log4j.configuration", "log4j.properties", include_str!("log4j.properties")),
+            ("log4j2.configurationFile", "log4j2.properties", include_str!("log4j2.properties")),
+        ] {
+            let url = reqwest::Url::from_file_path(write(folder, name, text.as_bytes())?);
+            args.push(format!("-D{flag}={}", url.ok().context("the path is not absolute")?).into());
+        }
+        if host.as_str() == ZOOKEEPER {
+            let file = write_config(folder, "zoo.cfg", &self.zookeeper_config(hosts, &data))?;
+            args.extend(ZOOKEEPER_FLAGS.map(OsString::from));
+            args.extend(["org.apache.zookeeper.server.ZooKeeperServerMain".into(), file.into()]);
+        } else {
+            let config = self.server_config(host, hosts, &data);
+            args.extend([
+                "kafka.Kafka".into(),
+                write_config(folder, "server.properties", &config)?.into(),
+            ]);
+        }
+        let env = vec![(Runtime::LOCALE.0.into(), Runtime::LOCALE.1.into())];
+        Ok(Program {
+            executable: runtime.java.clone(),
+            args,
+            env,
+            data,
+            log: folder.join("output.log"),
+        })
+    }
+
+    /// Formats a KRaft node's disk, if that is new or was wiped.
+    fn format(&self, host: &Host, files: &dyn Files) -> Result<()> {
+        let identity = Path::new(Runtime::IDENTITY);
+        if !self.settings.uses_kraft() || files.length(identity).is_some() {
+            return Ok(());
+        }
+        for (file, content) in
+            self.formatted.iter().filter(|_| self.description.voters.contains(host))
+        {
+            files.put(file, content)?;
+        }
+        let text =
+            format!("version=1\ncluster.id={}\nnode.id={}\n", Runtime::CLUSTER_ID, id_of(host));
+        Ok(files.put(identity, text.as_bytes())?)
+    }
+}
+
+fn blame(exit: &Exit) -> Blame {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| exit.stderr_tail.contains(phrase));
+    if exit.code == Some(OUT_OF_MEMORY) || says(&MACHINE_FAILURES) {
+        Blame::Machine
+    } else if exit.code.is_some() && says(&DELIBERATE) {
+        Blame::Deliberate
+    } else {
+        Blame::Node
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_exit_that_the_broker_explains_is_no_crash() {
+        let blamed = |code, signal, said: &str| {
+            blame(&Exit { asked: false, code, signal, stderr_tail: said.into() })
+        };
+        let refusal = "FATAL Exiting because log truncation is not allowed for partition log-0";
+        assert_eq!(blamed(Some(1), None, refusal), Blame::Deliberate);
+        let expired = "KeeperException$SessionExpiredException: KeeperErrorCode = Session expired";
+        assert_eq!(blamed(Some(1), None, expired), Blame::Deliberate);
+        assert_eq!(blamed(None, Some(11), refusal), Blame::Node);
+        assert_eq!(blamed(Some(1), None, "ERROR Encountered fatal fault"), Blame::Node);
+        assert_eq!(blamed(Some(1), None, "IOException: No space left on device"), Blame::Machine);
+    }
+}

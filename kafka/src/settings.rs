@@ -1,0 +1,222 @@
+//! Kafka's settings under floodmark's short names, and what they promise.
+
+use std::time::Duration;
+
+use floodmark_kafka_install::Release;
+use floodmark_system::promise::Harm;
+use floodmark_system::{Exposure, MAX_NODES, Promise};
+use floodmark_words::setting::{boolean, duration, number, spell_duration, variant};
+
+const MAX_PARTITIONS: u32 = 256;
+const MAX_CONTROLLERS: u32 = 5;
+/// Kafka keeps an idempotent producer's order over no more requests than these.
+pub(super) const MAX_IN_FLIGHT: u32 = 5;
+/// With less, a broker cannot start without losing its session.
+const SHORTEST_SESSION: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+pub(super) enum Acks {
+    #[strum(to_string = "all")]
+    All,
+    #[strum(to_string = "1")]
+    One,
+    #[strum(to_string = "0")]
+    Zero,
+}
+
+/// Where the cluster keeps its metadata.
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Metadata {
+    Kraft,
+    ZooKeeper,
+}
+
+impl Metadata {
+    /// 3.3 is the first release in which KRaft is fit for production.
+    pub(super) fn usual(release: &Release) -> Metadata {
+        if release.is_at_least(3, 3) { Metadata::Kraft } else { Metadata::ZooKeeper }
+    }
+}
+
+pub(super) struct Settings {
+    pub(super) acks: Acks,
+    pub(super) min_isr: usize,
+    pub(super) unclean_election: bool,
+    pub(super) elr: bool,
+    pub(super) fsync: bool,
+    pub(super) idempotence: bool,
+    /// How many requests a batch is sent in.
+    pub(super) in_flight: usize,
+    pub(super) partitions: u32,
+    pub(super) replication_factor: usize,
+    pub(super) metadata: Metadata,
+    pub(super) controllers: usize,
+    /// Whether the first brokers are the controllers too.
+    pub(super) combined: bool,
+    /// 0 for none.
+    pub(super) racks: usize,
+    pub(super) session_timeout: Duration,
+    pub(super) lag_limit: Duration,
+    pub(super) fetch_wait: Duration,
+    pub(super) checkpoint_interval: Duration,
+}
+
+impl Settings {
+    /// The times are those of random faults on the smallest cluster.
+    pub(super) fn new(release: &Release, nodes: usize) -> Self {
+        Settings {
+            acks: Acks::All,
+            min_isr: 2,
+            unclean_election: false,
+            elr: false,
+            fsync: false,
+            idempotence: false,
+            in_flight: 2,
+            partitions: 1,
+            replication_factor: nodes,
+            metadata: Metadata::usual(release),
+            controllers: 1,
+            combined: false,
+            racks: 0,
+            session_timeout: SHORTEST_SESSION,
+            lag_limit: Duration::from_millis(1500),
+            fetch_wait: Duration::from_millis(250),
+            checkpoint_interval: Duration::from_millis(250),
+        }
+    }
+
+    /// With Kafka's own defaults in all that bears on safety, as where a `server.properties` is silent.
+    pub(super) fn kafkas_own(release: &Release) -> Self {
+        Settings {
+            min_isr: 1,
+            unclean_election: !release.is_at_least(0, 11),
+            elr: release.is_at_least(4, 1),
+            checkpoint_interval: Duration::from_secs(5),
+            ..Settings::new(release, 1)
+        }
+    }
+
+    pub(super) fn uses_kraft(&self) -> bool {
+        self.metadata == Metadata::Kraft
+    }
+
+    pub(super) fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let count = |range| number(key, value, range).map(|count| count as usize);
+        match key {
+            "acks" => self.acks = variant(key, value)?,
+            "min-isr" => self.min_isr = count(1..=MAX_NODES as u32)?,
+            "unclean-election" => self.unclean_election = boolean(key, value)?,
+            "elr" => self.elr = boolean(key, value)?,
+            "fsync" => self.fsync = boolean(key, value)?,
+            "idempotence" => self.idempotence = boolean(key, value)?,
+            "partitions" => self.partitions = number(key, value, 1..=MAX_PARTITIONS)?,
+            "in-flight" => self.in_flight = count(1..=MAX_IN_FLIGHT)?,
+            "replication-factor" => self.replication_factor = count(1..=MAX_NODES as u32)?,
+            "metadata" => self.metadata = variant(key, value)?,
+            "controllers" => self.controllers = count(1..=MAX_CONTROLLERS)?,
+            "combined" => self.combined = boolean(key, value)?,
+            "racks" => self.racks = count(0..=MAX_NODES as u32)?,
+            "session-timeout" => self.session_timeout = duration(key, value, 20)?,
+            "lag-limit" => self.lag_limit = duration(key, value, 20)?,
+            "fetch-wait" => self.fetch_wait = duration(key, value, 1)?,
+            "checkpoint-interval" => self.checkpoint_interval = duration(key, value, 1)?,
+            _ => return Err(format!("there is no setting `{key}`")),
+        }
+        Ok(())
+    }
+
+    /// Every setting, spelt so that [`Settings::set`] takes it back.
+    pub(super) fn entries(&self) -> [(&'static str, String); 17] {
+        [
+            ("acks", self.acks.to_string()),
+            ("min-isr", self.min_isr.to_string()),
+            ("unclean-election", self.unclean_election.to_string()),
+            ("elr", self.elr.to_string()),
+            ("fsync", self.fsync.to_string()),
+            ("idempotence", self.idempotence.to_string()),
+            ("in-flight", self.in_flight.to_string()),
+            ("partitions", self.partitions.to_string()),
+            ("replication-factor", self.replication_factor.to_string()),
+            ("metadata", self.metadata.to_string()),
+            ("controllers", self.controllers.to_string()),
+            ("combined", self.combined.to_string()),
+            ("racks", self.racks.to_string()),
+            ("session-timeout", spell_duration(self.session_timeout)),
+            ("lag-limit", spell_duration(self.lag_limit)),
+            ("fetch-wait", spell_duration(self.fetch_wait)),
+            ("checkpoint-interval", spell_duration(self.checkpoint_interval)),
+        ]
+    }
+
+    /// Refuses what `release` cannot honour on so many nodes.
+    pub(super) fn check(&self, release: &Release, nodes: usize) -> Result<(), String> {
+        let needs =
+            |what, since| Err(format!("{what} needs Kafka {since} or later, not {release}"));
+        let voters = if self.combined { self.controllers } else { 0 };
+        let counts = [
+            ("replication-factor", self.replication_factor),
+            ("racks", self.racks),
+            ("combined=true with controllers", voters),
+        ];
+        if let Some((key, count)) = counts.into_iter().find(|(_, count)| *count > nodes) {
+            Err(format!("{key}={count} needs at least {count} nodes, not {nodes}"))
+        } else if self.uses_kraft() && !release.is_at_least(3, 3) {
+            needs("metadata=kraft", "3.3")
+        } else if !self.uses_kraft() && release.is_at_least(4, 0) {
+            Err(format!("Kafka {release} has no ZooKeeper mode; 3.9 is the last that has"))
+        } else if !self.uses_kraft() && (self.controllers > 1 || self.combined) {
+            Err(format!(
+                "`controllers` and `combined` need KRaft, and this {release} has ZooKeeper"
+            ))
+        } else if self.elr && !release.is_at_least(4, 0) {
+            needs("elr", "4.0")
+        } else if self.idempotence && !release.is_at_least(0, 11) {
+            needs("idempotence", "0.11")
+        } else if self.idempotence && self.acks != Acks::All {
+            Err("Kafka's idempotence needs acks=all".into())
+        } else if self.session_timeout < SHORTEST_SESSION {
+            Err("Kafka needs a session-timeout of at least 1s".into())
+        } else if self.fetch_wait > self.lag_limit {
+            Err("Kafka needs a fetch-wait no longer than the lag-limit".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// By Kafka's documents, for replicas that truncate by `strategy`.
+    pub(super) fn promise(&self, strategy: &str, exposure: &Exposure) -> Promise {
+        if !exposure.is_disturbed() {
+            return Promise::default();
+        }
+        let is_old = ["own-hw", "kip101"].contains(&strategy);
+        let disks = exposure
+            .disk_losses(self.fsync)
+            .beyond_isr(self.min_isr.min(self.replication_factor), self.elr);
+        Promise::default()
+            .allowing(
+                Harm::UnreplicatedLoss,
+                (self.acks != Acks::All)
+                    .then_some("only acks=all waits for a record to be replicated"),
+            )
+            .allowing(
+                Harm::Loss,
+                self.unclean_election
+                    .then_some("an unclean election can choose a replica that lacks records"),
+            )
+            .allowing(Harm::Loss, disks)
+            .allowing(
+                Harm::Fork,
+                is_old.then(|| {
+                    format!(
+                        "before KIP-279, Kafka truncates by {strategy}, which is known to be unsafe"
+                    )
+                }),
+            )
+            .allowing(
+                Harm::Outage,
+                exposure.wiped_controller.then_some("a copy of the metadata was wiped or damaged"),
+            )
+            .leaving_damaged_replicas(exposure)
+    }
+}

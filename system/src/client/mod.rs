@@ -1,0 +1,215 @@
+//! A client takes a call of the history, and returns its completion.
+
+mod plain;
+pub mod program;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::{Key, Op, Phase, Step, Value};
+use floodmark_nemesis::Host;
+
+pub use plain::{Fetched, PlainLog, SendResult, Sent, plain};
+
+use super::Nodes;
+
+/// The error of a send that left, with nothing to say where it lies.
+pub const NO_OFFSET: &str = "no offset came back";
+
+/// What has gone wrong in a client itself, if anything has. The run then has no verdict.
+pub type Failure = tokio::sync::watch::Sender<Option<String>>;
+
+/// Waits for that.
+pub async fn failed(failure: &Failure) -> String {
+    let mut failure = failure.subscribe();
+    failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone()).unwrap_or_default()
+}
+
+/// Opens the clients of one cluster.
+#[async_trait(?Send)]
+pub trait Driver: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Whether a call may send several records.
+    fn takes_batches(&self) -> bool;
+
+    /// Whether its clients are a library that people use, and not floodmark's own few lines. Such a
+    /// client is judged too: it must get going again after the faults.
+    fn is_under_test(&self) -> bool {
+        false
+    }
+
+    /// What its clients were told to do.
+    fn conduct(&self, _options: ClientOptions) -> Conduct {
+        Conduct::default()
+    }
+
+    /// The process that its clients run in, unless that is floodmark's.
+    fn process_id(&self) -> Option<u32> {
+        None
+    }
+
+    /// Gets ready to open clients, with `folder` for any files.
+    async fn start(&self, _nodes: &Nodes, _folder: &Path) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if it could no longer open a client. That says nothing of the cluster.
+    async fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Ends any process that it has started, so that no client of that can send again.
+    async fn stop(&self) {}
+
+    /// It does not connect yet: a cluster that is down shows in its completions.
+    fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>>;
+
+    /// Returns only if a client has failed in a way that says nothing of the cluster.
+    async fn failure(&self) -> anyhow::Error {
+        std::future::pending().await
+    }
+}
+
+/// What follows from a client's settings.
+#[derive(Clone, Copy, Default)]
+pub struct Conduct {
+    /// Whether it sends without waiting for an answer, as under `acks=0`.
+    pub never_hears: bool,
+    /// Whether it is one of Kafka's idempotent producers.
+    pub is_idempotent: bool,
+    /// How long its session, rebalance and transaction timeouts can hold it up, one after another.
+    pub timeouts: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub struct ClientOptions {
+    /// Its identity within the run.
+    pub id: u64,
+    /// How long it waits for an answer. Each call ends within a small multiple of this.
+    pub timeout: Duration,
+    pub durability: Durability,
+    /// Where it begins to read a partition that it is assigned.
+    pub first_offset: u64,
+    /// If it makes transactions. It fences any earlier client that had the same.
+    pub transactional_id: Option<TransactionalId>,
+    /// Whether it ends as if it had crashed, without telling its group.
+    pub is_doomed: bool,
+}
+
+impl ClientOptions {
+    /// However slowly a system fails over. A server may refuse a request that asks it to wait for long.
+    pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+    pub fn new(timeout: Duration, durability: Durability) -> Self {
+        let timeout = timeout.min(Self::LONGEST_TIMEOUT);
+        let (id, first_offset, transactional_id, is_doomed) = Default::default();
+        ClientOptions { id, timeout, durability, first_offset, transactional_id, is_doomed }
+    }
+}
+
+/// 0 is that of a scenario's own transactions.
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("floodmark-{_0}")]
+pub struct TransactionalId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// As the run's settings say.
+    Configured,
+    /// The strongest that the system offers, whatever the settings say.
+    Strongest,
+    /// The leader's word alone, where the system offers that. Otherwise as configured.
+    LeaderOnly,
+}
+
+/// Its one hard duty is honesty: a call is `Fail` only if it certainly has no effect, now or later.
+#[async_trait]
+pub trait Client: Send {
+    async fn invoke(&mut self, call: &Op) -> Completion;
+}
+
+#[derive(Clone, Debug)]
+pub struct Completion {
+    pub phase: Phase,
+    /// The call, with whatever answers it got.
+    pub op: Op,
+    /// The last node that was tried.
+    pub node: Option<Host>,
+    pub error: Option<String>,
+    /// The leader epoch that acknowledged a send, where the system says.
+    pub epoch: Option<u64>,
+    /// Whether the client says that it is of no more use, and must be replaced.
+    pub is_fatal: bool,
+}
+
+impl Completion {
+    pub fn ok(op: Op, node: Option<Host>) -> Self {
+        Completion { phase: Phase::Ok, op, node, error: None, epoch: None, is_fatal: false }
+    }
+
+    pub fn failed(call: &Op, why: impl ToString) -> Self {
+        Completion {
+            phase: Phase::Fail,
+            error: Some(why.to_string()),
+            ..Self::ok(call.clone(), None)
+        }
+    }
+
+    pub fn unknown(call: &Op, why: impl ToString) -> Self {
+        Completion { phase: Phase::Info, ..Self::failed(call, why) }
+    }
+
+    /// Of the send at `place` in a batch. It may have been acknowledged though others were not.
+    pub fn part(&self, place: usize) -> Completion {
+        let step = self.op.steps().get(place).cloned();
+        let is_acknowledged = matches!(step, Some(Step::Sent { .. }));
+        let (phase, error) =
+            if is_acknowledged { (Phase::Ok, None) } else { (self.phase, self.error.clone()) };
+        let op = Op::Steps(Vec::from_iter(step));
+        Completion { phase, op, node: self.node.clone(), error, ..*self }
+    }
+
+    /// Its error, after the name of its call.
+    pub fn trouble(&self) -> String {
+        format!("{}: {}", self.op.name(), self.error.as_deref().unwrap_or(self.phase.name()))
+    }
+
+    /// Its first record and where that lies, if it was acknowledged.
+    pub fn acknowledged(&self) -> Option<(u64, &Value)> {
+        let Step::Sent { offset, value, .. } = self.op.steps().first()? else { return None };
+        Some(((*offset)?, value)).filter(|_| self.phase == Phase::Ok)
+    }
+
+    /// What its first poll returned of each partition.
+    pub fn batches(&self) -> &[(Key, Vec<(u64, Value)>)] {
+        if let Some(Step::Polled(batches)) = self.op.steps().first() { batches } else { &[] }
+    }
+
+    /// The step that commits all that its first poll returned.
+    pub fn commit_step(&self) -> Step {
+        let next =
+            |(key, records): &(Key, Vec<(u64, Value)>)| Some((key.clone(), records.last()?.0 + 1));
+        Step::Commit(self.batches().iter().filter_map(next).collect())
+    }
+
+    /// The offsets and values of the first of those.
+    pub fn records(&self) -> &[(u64, Value)] {
+        self.batches().first().map_or(&[], |(_, records)| records)
+    }
+}
+
+pub fn sends(partition: u32, values: impl IntoIterator<Item = i64>) -> Op {
+    let send = |value: i64| Step::Send { key: partition.into(), value: value.into() };
+    Op::Steps(values.into_iter().map(send).collect())
+}
+
+pub fn rewind(partition: u32) -> Op {
+    Op::Assign { keys: vec![partition.into()], rewind: true }
+}
+
+pub fn poll() -> Op {
+    Op::Steps(vec![Step::Poll])
+}

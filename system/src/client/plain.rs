@@ -1,0 +1,141 @@
+//! A client made of a produce and a fetch. It keeps its own position.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::{Op, Phase, Step};
+use floodmark_nemesis::Host;
+
+use super::{Client, ClientOptions, Completion};
+use crate::Record;
+
+#[async_trait]
+pub trait PlainLog: Send {
+    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent;
+
+    /// Committed records from `offset` on. It may wait a little for the first.
+    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched>;
+
+    /// Any call of a transaction or a group.
+    async fn other(&mut self, call: &Op) -> Completion {
+        Completion::failed(call, "this client only sends to one partition, or polls one")
+    }
+}
+
+/// What became of a send, and the last node that was tried.
+pub struct Sent {
+    pub node: Option<Host>,
+    pub result: SendResult,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SendResult {
+    /// The values lie at `offset` and after.
+    Acknowledged {
+        offset: u64,
+        epoch: Option<u64>,
+    },
+    /// For each value: its offset, none if it was acknowledged without one, or why its outcome is unknown.
+    Each(Vec<Result<Option<u64>, String>>),
+    /// Certainly not appended, now or later.
+    Refused(String),
+    Unknown(String),
+}
+
+pub struct Fetched {
+    pub node: Host,
+    pub records: Vec<Record>,
+}
+
+impl Sent {
+    pub fn completion(self, partition: u32, values: &[i64]) -> Completion {
+        let mut phase = Phase::Ok;
+        let mut error = None;
+        let mut epoch = None;
+        let step = |value: i64, answer: Option<Option<u64>>| match answer {
+            Some(offset) => Step::Sent { key: partition.into(), offset, value: value.into() },
+            None => Step::Send { key: partition.into(), value: value.into() },
+        };
+        let mut offsets = vec![None; values.len()];
+        match self.result {
+            SendResult::Acknowledged { offset: first, epoch: said } => {
+                offsets =
+                    (0..values.len() as u64).map(|place| Some(first.checked_add(place))).collect();
+                epoch = said;
+            }
+            SendResult::Each(results) => {
+                offsets = results.iter().map(|result| result.clone().ok()).collect();
+                error = results.into_iter().find_map(Result::err);
+                phase = if error.is_some() { Phase::Info } else { Phase::Ok };
+            }
+            SendResult::Refused(why) => (phase, error) = (Phase::Fail, Some(why)),
+            SendResult::Unknown(why) => (phase, error) = (Phase::Info, Some(why)),
+        }
+        let steps = values.iter().zip(offsets).map(|(&value, offset)| step(value, offset));
+        Completion {
+            phase,
+            op: Op::Steps(steps.collect()),
+            node: self.node,
+            error,
+            epoch,
+            is_fatal: false,
+        }
+    }
+}
+
+impl Fetched {
+    pub fn completion(self, partition: u32) -> Completion {
+        let records: Vec<_> = self.records.into_iter().map(|it| (it.offset, it.value)).collect();
+        let batches = Vec::from_iter((!records.is_empty()).then(|| (partition.into(), records)));
+        Completion::ok(Op::Steps(vec![Step::Polled(batches)]), Some(self.node))
+    }
+}
+
+pub fn plain(log: impl PlainLog + 'static, options: ClientOptions) -> Box<dyn Client> {
+    Box::new(Plain { log, first_offset: options.first_offset, position: None })
+}
+
+struct Plain<L> {
+    log: L,
+    first_offset: u64,
+    /// The partition that it reads, and the offset that it asks for next.
+    position: Option<(u32, u64)>,
+}
+
+/// The partition and the values, if `steps` are all sends of numbers to one partition.
+fn batch(steps: &[Step]) -> Option<(u32, Vec<i64>)> {
+    let Step::Send { key: first, .. } = steps.first()? else { return None };
+    let value = |step: &Step| {
+        let Step::Send { key, value } = step else { return None };
+        value.as_i64().filter(|_| key == first)
+    };
+    first.partition().zip(steps.iter().map(value).collect())
+}
+
+#[async_trait]
+impl<L: PlainLog> Client for Plain<L> {
+    async fn invoke(&mut self, call: &Op) -> Completion {
+        if let Some((partition, values)) = batch(call.steps()) {
+            self.log.produce(partition, &values).await.completion(partition, &values)
+        } else if let Op::Assign { keys, rewind: true } = call
+            && let [key] = &keys[..]
+            && let Some(partition) = key.partition()
+        {
+            self.position = Some((partition, self.first_offset));
+            Completion::ok(call.clone(), None)
+        } else if *call == super::poll()
+            && let Some((partition, offset)) = &mut self.position
+        {
+            match self.log.fetch(*partition, *offset).await {
+                Ok(fetched) => {
+                    let last = fetched.records.last();
+                    *offset = last.map_or(*offset, |last| last.offset.saturating_add(1));
+                    fetched.completion(*partition)
+                }
+                // The position is the client's own, so a poll that brought nothing changed nothing.
+                Err(error) => Completion::failed(call, error),
+            }
+        } else {
+            self.log.other(call).await
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! How a client program is started, and the file in which a user says so.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use floodmark_nemesis::ChildGuard;
+use serde::Deserialize;
+use tokio::process::Child;
+use toml::Spanned;
+
+use super::FORMAT;
+use crate::bad_input;
+use crate::input::Source;
+
+/// As in a target file.
+const HERE: &str = "{{here}}";
+
+#[derive(Clone, Default)]
+pub struct Command {
+    pub name: String,
+    pub executable: PathBuf,
+    pub args: Vec<OsString>,
+    /// The names and texts of files that it finds in its working folder.
+    pub files: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Layout {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    command: Spanned<Vec<String>>,
+}
+
+impl Command {
+    /// `path` is absolute.
+    pub fn read(path: &Path) -> Result<Command> {
+        let source = Source::read(path)?;
+        let Layout { command, .. } = source.parse_up_to(FORMAT)?;
+        let here = path.parent().unwrap_or(path).to_string_lossy();
+        let mut words = command.get_ref().iter().map(|word| word.replace(HERE, &here));
+        if let Some(word) = command.get_ref().iter().find(|it| it.replace(HERE, "").contains("{{"))
+        {
+            return Err(source.error_at(&command, format!("only {HERE} has a meaning in `{word}`")));
+        }
+        let executable = words.next().ok_or_else(|| source.error_at(&command, "name a program"))?;
+        Ok(Command {
+            name: path.display().to_string(),
+            executable: executable.into(),
+            args: words.map(Into::into).collect(),
+            files: &[],
+        })
+    }
+
+    /// Starts the program in `folder`. It does not outlive the guard, or floodmark.
+    pub(super) fn spawn(&self, folder: &Path) -> Result<(Child, ChildGuard)> {
+        fs::create_dir_all(folder)
+            .and_then(|()| self.files.iter().try_for_each(|it| fs::write(folder.join(it.0), it.1)))
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        let mut command = tokio::process::Command::new(&self.executable);
+        command.args(&self.args).current_dir(folder);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        ChildGuard::spawn(&mut command).map_err(|error| {
+            let Command { name, executable, .. } = self;
+            bad_input(format!("the client {name} cannot run {}: {error}", executable.display()))
+        })
+    }
+}

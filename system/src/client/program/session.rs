@@ -1,0 +1,260 @@
+//! One running program, and the calls that it has yet to answer.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use floodmark_history::{Op, shorten};
+use floodmark_nemesis::{ChildGuard, lock};
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Child;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::Command;
+use super::reply::{Layout, Reply};
+use crate::client::{Completion, Failure, failed};
+use crate::secrets;
+
+const MAX_LINE: u64 = 16 << 20;
+const MAX_LOG: usize = 64 << 20;
+/// The lines that may wait for a program that does not read.
+const QUEUE: usize = 16_384;
+/// How much of a line, and of the end of standard error, an error quotes.
+const QUOTED: usize = 500;
+const TAIL_LINES: usize = 10;
+/// For the last words and the status of a program that has closed its output.
+const EXIT_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) struct Session {
+    name: String,
+    pub(super) process_id: Option<u32>,
+    layout: Layout,
+    input: mpsc::Sender<String>,
+    /// For each process, in order.
+    pending: Mutex<HashMap<u64, VecDeque<Pending>>>,
+    last_process: AtomicU64,
+    /// The `open` that shows the program to be alive, and how long that may take.
+    ping: (Json, Duration),
+    tail: Mutex<VecDeque<String>>,
+    failure: Failure,
+}
+
+enum Pending {
+    Open(oneshot::Sender<()>),
+    Call(Op, oneshot::Sender<Completion>),
+    Close,
+}
+
+impl Pending {
+    fn name(&self) -> &str {
+        match self {
+            Pending::Open(_) => "open",
+            Pending::Call(call, _) => call.name(),
+            Pending::Close => "close",
+        }
+    }
+}
+
+/// None at the end. A line that is too long comes in pieces.
+async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<String> {
+    let mut line = Vec::new();
+    let length = reader.take(MAX_LINE).read_until(b'\n', &mut line).await.ok()?;
+    (length > 0).then(|| String::from_utf8_lossy(&line).into())
+}
+
+fn quoted(line: &str) -> String {
+    let mut line = secrets::mask(line.trim_end()).into_owned();
+    shorten(&mut line, QUOTED);
+    line
+}
+
+impl Session {
+    pub(super) fn start(
+        command: &Command,
+        folder: &Path,
+        first_line: &Json,
+        layout: Layout,
+        ping: (Json, Duration),
+        failure: Failure,
+    ) -> Result<(Arc<Session>, JoinSet<()>)> {
+        let (child, guard) = command.spawn(folder)?;
+        let log = folder.join("output.log");
+        let log = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
+        let (input, lines) = mpsc::channel(QUEUE);
+        let session = Arc::new(Session {
+            name: command.name.clone(),
+            process_id: child.id(),
+            layout,
+            input,
+            pending: Mutex::default(),
+            last_process: AtomicU64::default(),
+            ping,
+            tail: Mutex::default(),
+            failure,
+        });
+        session.write(first_line);
+        let mut task = JoinSet::new();
+        task.spawn(session.clone().attend(child, guard, lines, log));
+        Ok((session, task))
+    }
+
+    /// The new client's process number.
+    pub(super) fn open(&self, value: Json) -> u64 {
+        self.opening(value).0
+    }
+
+    fn opening(&self, value: Json) -> (u64, oneshot::Receiver<()>) {
+        let process = self.last_process.fetch_add(1, Ordering::Relaxed);
+        let (waiter, answer) = oneshot::channel();
+        self.ask(process, json!({"f": "open", "value": value}), Pending::Open(waiter));
+        (process, answer)
+    }
+
+    /// None if no answer came.
+    pub(super) async fn call(
+        &self,
+        process: u64,
+        call: &Op,
+        limit: Duration,
+    ) -> Option<Completion> {
+        let (waiter, answer) = oneshot::channel();
+        self.ask(process, call, Pending::Call(call.clone(), waiter));
+        self.answer(answer, limit).await
+    }
+
+    pub(super) fn close(&self, process: u64) {
+        self.ask(process, json!({"f": "close", "value": null}), Pending::Close);
+    }
+
+    /// Gives the program up unless it opens a client, which needs no cluster.
+    pub(super) async fn ping(&self) {
+        let (process, answer) = self.opening(self.ping.0.clone());
+        let limit = self.ping.1;
+        if self.answer(answer, limit).await.is_none() {
+            self.give_up(format!(
+                "did not answer an `open` in {}",
+                humantime::format_duration(limit)
+            ));
+        }
+        self.close(process);
+    }
+
+    async fn answer<T>(&self, answer: oneshot::Receiver<T>, limit: Duration) -> Option<T> {
+        tokio::select! {
+            biased;
+            // The waiter of a line that is nonsense is dropped just before the program is given up.
+            Ok(answer) = answer => Some(answer),
+            () = sleep(limit) => None,
+            _ = failed(&self.failure) => None,
+        }
+    }
+
+    fn ask(&self, process: u64, call: impl Serialize, pending: Pending) {
+        let mut line = json!(call);
+        line["type"] = json!("invoke");
+        line["process"] = json!(process);
+        lock(&self.pending).entry(process).or_default().push_back(pending);
+        self.write(&line);
+    }
+
+    fn write(&self, line: &Json) {
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.input.try_send(format!("{line}\n")) {
+            self.give_up("does not read its input".into());
+        }
+    }
+
+    /// The first reason stands.
+    fn give_up(&self, why: String) {
+        let mut story = format!("the client {} {}", self.name, secrets::mask(&why));
+        let tail = Vec::from(lock(&self.tail).clone());
+        if !tail.is_empty() {
+            story += &format!("\nIts standard error ends:\n{}", tail.join("\n"));
+        }
+        self.failure.send_modify(|failure| *failure = failure.take().or(Some(story)));
+    }
+
+    async fn attend(
+        self: Arc<Self>,
+        mut child: Child,
+        _guard: ChildGuard,
+        mut lines: mpsc::Receiver<String>,
+        log: File,
+    ) {
+        let (Some(mut input), Some(output), Some(errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return self.give_up("has no pipes".into());
+        };
+        let (done, mut is_logged) = watch::channel(false);
+        let feed = async {
+            while let Some(line) = lines.recv().await
+                && input.write_all(line.as_bytes()).await.is_ok()
+            {}
+        };
+        let keep_log = async {
+            self.keep_log(errors, log).await;
+            done.send_replace(true);
+        };
+        let listen = async {
+            let mut output = BufReader::new(output);
+            while let Some(line) = next_line(&mut output).await {
+                if let Err(why) = self.hear(line.trim_start_matches('\u{feff}')) {
+                    return self.give_up(format!("printed `{}`: {why:#}", quoted(&line)));
+                }
+            }
+            let ended =
+                async { tokio::join!(child.wait(), async { is_logged.changed().await.ok() }).0 };
+            self.give_up(match timeout(EXIT_WAIT, ended).await {
+                Ok(Ok(status)) => format!("ended ({status})"),
+                _ => "closed its standard output".into(),
+            });
+        };
+        tokio::join!(feed, keep_log, listen);
+    }
+
+    async fn keep_log(&self, errors: impl AsyncRead + Unpin, mut log: File) {
+        let mut errors = BufReader::new(errors);
+        let mut written = 0;
+        while let Some(line) = next_line(&mut errors).await {
+            if written < MAX_LOG {
+                written += line.len();
+                // A full disk ends the run through its history.
+                log.write_all(secrets::mask(&line).as_bytes()).ok();
+            }
+            let mut tail = lock(&self.tail);
+            tail.push_back(quoted(&line));
+            if tail.len() > TAIL_LINES {
+                tail.pop_front();
+            }
+        }
+    }
+
+    fn hear(&self, line: &str) -> Result<()> {
+        if line.trim().is_empty() {
+            return Ok(());
+        }
+        let reply: Reply = serde_json::from_str(line).context("that is no completion")?;
+        let mut all = lock(&self.pending);
+        let pending = all.get_mut(&reply.process).and_then(VecDeque::pop_front);
+        let pending = pending.ok_or_else(|| anyhow!("that process has no open call"))?;
+        ensure!(pending.name() == reply.f, "that process's call is `{}`", pending.name());
+        match pending {
+            Pending::Open(_) if !reply.is_ok() => return Err(anyhow!("it cannot open a client")),
+            Pending::Open(waiter) => drop(waiter.send(())),
+            Pending::Call(call, waiter) => {
+                drop(waiter.send(reply.completion(&call, &self.layout)?))
+            }
+            Pending::Close => drop(all.remove(&reply.process)),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! What a system under test implements, so that floodmark can run it.
+//!
+//! A [`Builder`] takes a user's settings and makes a [`System`]. The system has a [`Description`]
+//! of its nodes and logs, and a [`Promise`] of what it survives. For each cluster it makes
+//! [`Parts`]: a deployment, a [`client`], observers, and whatever else it can do. A run asks which
+//! parts there are, and never which system it faces.
+//!
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
+
+mod attachment;
+pub mod client;
+mod description;
+mod file_glob;
+pub mod input;
+mod parts;
+pub mod promise;
+pub mod remedy;
+mod retry;
+pub mod secrets;
+mod setting;
+mod system;
+mod workload;
+
+pub use attachment::{Attachment, CLIENT_PROPERTIES};
+pub use description::*;
+pub use file_glob::FileGlob;
+pub use input::error::{BadInput, bad_input};
+pub use parts::*;
+pub use promise::{Exposure, Promise};
+pub use retry::retry;
+pub use setting::Setting;
+pub use system::{Builder, Disclosure, Protocol, ProtocolBuilder, System};
+pub use workload::WorkloadKind;

@@ -1,0 +1,373 @@
+//! The parts that a system is put together from. Clients go through the faulted links, and the rest
+//! go round them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_history::{Blame, HangingTransaction, Observation};
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, Watcher};
+
+use super::Description;
+use super::client::Driver;
+
+/// The second is how a JVM or a shell says that SIGTERM ended it.
+pub const CLEAN_STOPS: [i32; 2] = [0, 143];
+
+pub struct Parts {
+    pub deployment: Arc<dyn Deployment>,
+    pub driver: Box<dyn Driver>,
+    /// floodmark's own client, if `driver` is another's. Only that may say what a cluster has kept.
+    pub reference: Option<Box<dyn Driver>>,
+    pub observers: Vec<Arc<dyn Observer>>,
+    /// None if the nodes make the log by themselves.
+    pub topic: Option<Arc<dyn Topic>>,
+    pub replica_logs: Option<Arc<dyn ReplicaLogs>>,
+    pub transfer: Option<Arc<dyn Transfer>>,
+    pub reassign: Option<Arc<dyn Reassign>>,
+    pub upgrade: Option<Arc<dyn Upgrade>>,
+    pub absence: Option<Arc<dyn Absence>>,
+    pub requests: Option<Arc<dyn Requests>>,
+    pub transactions: Option<Arc<dyn Transactions>>,
+}
+
+/// What a system may or may not be able to do. A result names those that it lacks as skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Ability {
+    /// Saying who leads.
+    Leader,
+    /// Saying which replicas are in sync.
+    Isr,
+    Transfer,
+    ReplicaLogs,
+    /// Saying how much of each file is synced, which a power loss needs on hosts that cannot tell.
+    SyncReports,
+}
+
+impl Parts {
+    /// The least that makes a system.
+    pub fn new(deployment: Arc<dyn Deployment>, driver: impl Driver + 'static) -> Self {
+        let (
+            reference,
+            observers,
+            topic,
+            replica_logs,
+            transfer,
+            reassign,
+            upgrade,
+            absence,
+            requests,
+        ) = Default::default();
+        Parts {
+            deployment,
+            driver: Box::new(driver),
+            reference,
+            observers,
+            topic,
+            replica_logs,
+            transfer,
+            reassign,
+            upgrade,
+            absence,
+            requests,
+            transactions: None,
+        }
+    }
+
+    pub fn served_logs(&self) -> Option<&dyn ReplicaLogs> {
+        self.replica_logs.as_deref().filter(|logs| logs.are_served())
+    }
+
+    pub fn can(&self, ability: Ability) -> bool {
+        match ability {
+            Ability::Transfer => self.transfer.is_some(),
+            Ability::ReplicaLogs => self.replica_logs.is_some(),
+            Ability::Leader | Ability::Isr | Ability::SyncReports => {
+                self.observers.iter().any(|observer| observer.shows(ability))
+            }
+        }
+    }
+}
+
+/// One cluster, as its parts reach it.
+#[derive(Clone)]
+pub struct Nodes {
+    pub description: Description,
+    pub hosts: Arc<dyn Hosts>,
+    pub http: reqwest::Client,
+}
+
+impl Nodes {
+    /// Each replica, and where a client dials it.
+    pub fn for_clients(&self) -> impl Iterator<Item = (&Host, SocketAddr)> {
+        let dial = |replica| (replica, self.hosts.address(&Host::clients(), replica));
+        self.description.replicas.iter().map(dial)
+    }
+
+    /// The same, as a name or an address with its port.
+    pub fn advertised(&self) -> impl Iterator<Item = (&Host, String)> {
+        let name = |(host, address): (_, SocketAddr)| {
+            (host, self.hosts.remote_address(host).unwrap_or(address.to_string()))
+        };
+        self.for_clients().map(name)
+    }
+
+    /// The way round the faults to a node that is neither down nor paused.
+    pub fn direct(&self, node: &Host) -> Result<SocketAddr> {
+        let runs = self.hosts.state(node) == floodmark_nemesis::State::Running;
+        let address = self.hosts.direct_address(node).filter(|_| runs);
+        address.ok_or_else(|| anyhow::anyhow!("{node} is down"))
+    }
+
+    /// How much traffic the rules of these links have touched so far.
+    pub fn affected(&self, links: &[Link]) -> u64 {
+        self.hosts.links().map_or(0, |all| links.iter().map(|link| all.affected(link)).sum())
+    }
+}
+
+/// How each node is started.
+#[async_trait(?Send)]
+pub trait Deployment: Send + Sync {
+    /// The process for `node`. It keeps its data and output under `folder`, where this may write
+    /// its configuration too.
+    fn program(&self, hosts: &dyn Hosts, node: &Host, folder: &Path) -> Result<Program>;
+
+    /// The hosts of nodes that already run. `folder` is for their files.
+    fn attach(&self, _folder: &Path, _watcher: Arc<dyn Watcher>) -> Result<Arc<dyn Hosts>> {
+        anyhow::bail!("this system is started by floodmark")
+    }
+
+    /// Why a kind of fault cannot reach its nodes, if it cannot.
+    fn refusal(&self, _fault: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether replicas may be started before their controllers are ready.
+    fn starts_together(&self) -> bool {
+        false
+    }
+
+    /// Returns once a node that listens can be talked to. The caller bounds the wait.
+    async fn ready(&self, _nodes: &Nodes, _node: &Host) {}
+
+    /// Whether a line of a node's standard error says that it has stopped using its data folder.
+    fn says_storage_is_offline(&self, _error_line: &str) -> bool {
+        false
+    }
+
+    /// For a cluster that already runs: whether `node` answers a client now.
+    async fn answers(&self, _nodes: &Nodes, _node: &Host) -> bool {
+        false
+    }
+
+    /// For a cluster that already runs: the nodes besides `down` that do not answer, or are behind
+    /// in any of its logs. Each is there by its name, with a sentence that says what is wrong.
+    async fn unhealthy_nodes(
+        &self,
+        _nodes: &Nodes,
+        _down: &BTreeSet<Host>,
+    ) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::new())
+    }
+
+    /// False if libfaketime is sure to miss its nodes.
+    fn asks_libc_the_time(&self) -> bool {
+        true
+    }
+
+    /// Whether a node that was asked to stop, and exits with `code`, has done as it should.
+    fn is_clean_stop(&self, code: i32) -> bool {
+        CLEAN_STOPS.contains(&code)
+    }
+
+    /// Who answers for an exit that nobody asked for, or for a stop that was not clean.
+    fn blame(&self, exit: &Exit) -> Blame;
+}
+
+/// Learns what happens in the cluster: by reading what the nodes print, by asking them, or both.
+#[async_trait(?Send)]
+pub trait Observer: Send + Sync {
+    fn shows(&self, ability: Ability) -> bool;
+
+    /// Whether it tells of each replica's role and log end.
+    fn follows_replicas(&self) -> bool {
+        false
+    }
+
+    /// Told just before a node is started, with its files if the hosts can reach them.
+    fn starting(&self, _node: &Host, _program: &Program, _files: Option<Arc<dyn Files>>) {}
+
+    /// What a line of a node's standard output says, and the number that the node gave it. It must
+    /// not block.
+    fn read(&self, _node: &Host, _line: &str) -> (Option<u64>, Line) {
+        (None, Line::Other)
+    }
+
+    /// Asks for as long as the run lasts, and hands each change to `report` with the node that told of it.
+    async fn watch(&self, _nodes: &Nodes, _report: &Report<'_>) {}
+}
+
+pub enum Line {
+    Listening(SocketAddr),
+    /// This much of a file in the node's data folder would survive a power loss.
+    Synced {
+        file: PathBuf,
+        length: u64,
+    },
+    Observed(Observation),
+    /// The node has decided to exit, and expects to be started again.
+    GivesUp,
+    /// The node says that it has stopped using its data folder. It may run on.
+    DiskOffline,
+    Other,
+}
+
+pub type Report<'a> = dyn Fn(&Host, Observation) + 'a;
+
+#[async_trait(?Send)]
+pub trait Topic: Send + Sync {
+    /// Makes the log, once every node has started for the first time. The caller bounds the wait.
+    async fn create(&self, nodes: &Nodes) -> Result<()>;
+
+    /// For a cluster that outlives the run: removes the log, unless it is evidence. Returns what its
+    /// owner should know.
+    async fn leave(&self, _nodes: &Nodes, _is_evidence: bool) -> Option<String> {
+        None
+    }
+}
+
+#[async_trait(?Send)]
+pub trait ReplicaLogs: Send + Sync {
+    /// False if the nodes turned out to serve none, when the log was made.
+    fn are_served(&self) -> bool {
+        true
+    }
+
+    /// One replica's records from `offset` on, as many as fit a page.
+    async fn page(
+        &self,
+        nodes: &Nodes,
+        replica: &Host,
+        partition: u32,
+        offset: u64,
+    ) -> Result<LogPage>;
+}
+
+#[async_trait(?Send)]
+pub trait Transfer: Send + Sync {
+    /// Asks that `to` should lead.
+    async fn transfer(&self, nodes: &Nodes, partition: u32, to: &Host) -> Result<()>;
+}
+
+#[async_trait(?Send)]
+pub trait Reassign: Send + Sync {
+    /// Asks that the replica on `from` should move to `to`. It does not wait for the copying.
+    async fn reassign(&self, nodes: &Nodes, partition: u32, from: &Host, to: &Host) -> Result<()>;
+}
+
+/// A second release, which nodes can be restarted on.
+#[async_trait(?Send)]
+pub trait Upgrade: Send + Sync {
+    /// Whether the node can run the second release, and does not yet.
+    fn is_due(&self, node: &Host) -> bool;
+
+    /// From its next start on, the node runs the second release.
+    fn switch(&self, node: &Host);
+
+    /// The second release's name, once the node has said that it runs that. The caller bounds the wait.
+    async fn confirm(&self, node: &Host) -> String;
+
+    fn can_finalize(&self) -> bool;
+
+    /// Turns on what only the second release can do, and says what that was.
+    async fn finalize(&self, nodes: &Nodes) -> Result<String>;
+}
+
+#[async_trait(?Send)]
+pub trait Absence: Send + Sync {
+    /// Whether the healed cluster says, with authority, that it has no such log. Silence never is that.
+    async fn has_vanished(&self, nodes: &Nodes, partition: u32) -> bool;
+}
+
+#[async_trait(?Send)]
+pub trait Transactions: Send + Sync {
+    /// The partition's leader, and the transactions there that no coordinator will end, if there are
+    /// any. It fails unless the leader and every coordinator have answered. No client may be at work.
+    async fn hanging(
+        &self,
+        nodes: &Nodes,
+        survey: &TransactionSurvey,
+    ) -> Result<Option<(Host, Vec<HangingTransaction>)>>;
+}
+
+/// Where to look for hanging transactions.
+pub struct TransactionSurvey {
+    pub partition: u32,
+    /// The offset of a record that was acknowledged after the faults. Only what is below it counts.
+    pub committed_offset: u64,
+    /// Those that the run's clients have used.
+    pub transactional_ids: Vec<String>,
+}
+
+/// Faults on single requests of the system's protocol. An observer tells what they catch.
+#[async_trait(?Send)]
+pub trait Requests: Send + Sync {
+    /// Says how to mend `api`, unless it names a request.
+    fn objection(&self, api: &str) -> Option<String>;
+
+    /// Puts a proxy in front of every node. It must come before the first connection.
+    fn intercept(&self, nodes: &Nodes) -> Result<()>;
+
+    fn arm(&self, trap: Trap);
+
+    /// Takes every trap away, delivers what is held, and waits a little for the answers.
+    async fn release(&self);
+}
+
+/// A fault that waits for one request.
+pub struct Trap {
+    pub fault: u64,
+    pub api: String,
+    /// Empty for any.
+    pub links: Vec<Link>,
+    pub mishap: Mishap,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mishap {
+    Held,
+    ReplyLost,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+pub struct Record {
+    pub offset: u64,
+    pub value: floodmark_history::Value,
+    pub epoch: Option<u64>,
+}
+
+#[derive(Debug, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct LogPage {
+    pub records: Vec<Record>,
+    /// The log start offset. A target that serves `/log` may leave it out.
+    pub log_start: Option<u64>,
+    pub high_watermark: u64,
+    pub leo: u64,
+    /// The leader epoch that the replica is in, if it knows of one.
+    pub epoch: Option<u64>,
+    /// Whether it believes that it leads.
+    pub leader: bool,
+}
+
+/// A record's value, for systems that store bytes. What is no number is kept as text, for the checker
+/// to find that nobody sent it.
+pub fn value_of(payload: &[u8]) -> floodmark_history::Value {
+    let text = String::from_utf8_lossy(payload);
+    let as_text = |_| serde_json::from_value(text.as_ref().into()).expect("a string is a value");
+    text.parse::<i64>().map_or_else(as_text, Into::into)
+}

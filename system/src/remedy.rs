@@ -1,0 +1,117 @@
+//! The changes of settings that a system offers against a loss, in its own words.
+
+use floodmark_checker::CauseKind;
+
+/// A way to keep records. Of two that would do, the earlier is cheaper.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Safeguard {
+    SafeTruncation,
+    /// A replica that restarts must catch up before it counts as in sync.
+    Fencing,
+    FullAcks,
+    CleanElections,
+    Elr,
+    MinIsr,
+    Replicas,
+    /// More replicas of the log that holds the offsets of consumer groups.
+    OffsetReplicas,
+    Fsync,
+}
+
+impl Safeguard {
+    /// The sets of them that may each remove a cause of loss.
+    pub fn against(cause: CauseKind) -> &'static [&'static [Safeguard]] {
+        use Safeguard::*;
+        // Another replica has the records, and leads. The second holds even if it had left the ISR.
+        const COPY: &[Safeguard] = &[Replicas, Fencing];
+        const SURE_COPY: &[Safeguard] = &[Replicas, Fencing, MinIsr, Elr];
+        match cause {
+            CauseKind::Unreplicated | CauseKind::DeposedLeader => &[&[FullAcks]],
+            CauseKind::Truncation | CauseKind::MissedTruncation => &[&[SafeTruncation]],
+            CauseKind::UncleanElection => &[&[CleanElections]],
+            CauseKind::WipedDisk | CauseKind::DamagedDisk => &[COPY, SURE_COPY],
+            CauseKind::PowerLoss => &[COPY, SURE_COPY, &[Fsync]],
+            _ => &[&[FullAcks], &[CleanElections], COPY, SURE_COPY, &[Fsync]],
+        }
+    }
+}
+
+/// What an audit needs from a system.
+#[derive(Default)]
+pub struct Advice {
+    /// One for each safeguard that it lacks and could have.
+    pub remedies: Vec<Remedy>,
+    /// Where the lines of its remedies go.
+    pub place: &'static str,
+    /// How the cluster under test may differ from the user's own, as sentences.
+    pub assumed: Vec<String>,
+    /// Why it has no racks though the user's own cluster does, if that is so.
+    pub why_no_racks: Option<&'static str>,
+    /// The replicas of the groups' offsets, if those may fare worse than the topic's records.
+    pub offset_copies: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Remedy {
+    pub safeguard: Safeguard,
+    /// As `--set` takes it.
+    pub setting: (String, String),
+    /// As the system's own manual has it.
+    pub words: String,
+    /// What to paste, with comments.
+    pub lines: String,
+    pub cost: &'static str,
+}
+
+impl Remedy {
+    /// Under floodmark's name for it, where each partition will have so many `copies`.
+    pub fn new(safeguard: Safeguard, copies: usize) -> Remedy {
+        let copies_text = copies.to_string();
+        let (key, value, cost) = match safeguard {
+            Safeguard::SafeTruncation => {
+                ("strategy", "kip595", "Each replica keeps a record of its leader epochs.")
+            }
+            Safeguard::Fencing => {
+                ("restart", "fence", "A replica that restarts cannot lead until it has caught up.")
+            }
+            Safeguard::FullAcks => ("acks", "all", "Each send waits for every in-sync replica."),
+            Safeguard::CleanElections => (
+                "unclean-election",
+                "false",
+                "A partition that has lost its in-sync replicas is offline until one is back.",
+            ),
+            Safeguard::Elr => (
+                "elr",
+                "true",
+                "After a crash, a partition may stay offline until a replica with every record is back.",
+            ),
+            Safeguard::MinIsr if copies > 2 => {
+                ("min-isr", "2", "A partition refuses writes while only one replica is in sync.")
+            }
+            Safeguard::MinIsr => (
+                "min-isr",
+                "2",
+                "With 2 replicas, a partition refuses writes while either is down, even in a rolling restart. A third replica avoids that.",
+            ),
+            Safeguard::Replicas => (
+                "replication-factor",
+                copies_text.as_str(),
+                "Each added replica takes as much disk as the first, and traffic between nodes.",
+            ),
+            Safeguard::OffsetReplicas => (
+                "broker.offsets.topic.replication.factor",
+                copies_text.as_str(),
+                "Each commit of offsets waits for the added replicas.",
+            ),
+            Safeguard::Fsync => (
+                "fsync",
+                "true",
+                "Every append waits for the disk, which raises latency and lowers throughput.",
+            ),
+        };
+        let words = format!("{key}={value}");
+        let setting = (key.into(), value.into());
+        let lines = format!("--set {words}");
+        Remedy { safeguard, setting, words, lines, cost }
+    }
+}
