@@ -7,7 +7,7 @@
 use floodmark_checker::{History, Options, Outcome, ReadError, check};
 use serde_json::{Value, json};
 
-/// The system under test. It acknowledges a record before the follower has it.
+/// The system under test: a toy log that acknowledges a record before its follower has it.
 #[derive(Default)]
 struct Log {
     leader: Vec<i64>,

@@ -1,4 +1,5 @@
-//! Why a history without anomalies may still not support a pass.
+//! Finds the reasons why a history without anomalies may still not support a pass. Any such reason
+//! makes the verdict `unknown`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,7 @@ use crate::index::Index;
 use crate::index::final_logs::FinalLog;
 use crate::{Key, Stats};
 
-/// The reasons for an `unknown`, root causes first. None if the history supports a pass.
+/// The reasons for an `unknown`, root causes first. There are none if the history supports a pass.
 pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<String> {
     let mut reasons = Vec::new();
     if let Some(start) = index.history.run_start() {
@@ -98,7 +99,7 @@ fn closing(index: &Index<'_>) -> Option<EventId> {
     index.history.observations().find(|(_, seen)| is_closing(seen)).map(|(event, _)| event)
 }
 
-/// The inputs from before the closing steps that no acknowledged commit covers.
+/// Gives a reason if no acknowledged commit covers some input from before the closing steps.
 fn unprocessed(index: &Index<'_>, losses: &Losses, start: &RunStart) -> Option<String> {
     let inputs: BTreeSet<_> = start.inputs.iter().collect();
     let closing = closing(index).filter(|_| !inputs.is_empty())?;
@@ -115,7 +116,8 @@ fn unprocessed(index: &Index<'_>, losses: &Losses, start: &RunStart) -> Option<S
     })
 }
 
-/// The closing steps send to a healed cluster, which says nothing about the faults.
+/// Gives a reason if only the closing steps committed a send. They send to a healed cluster, which
+/// says nothing about the faults.
 fn only_probed(index: &Index<'_>) -> Option<String> {
     let history = index.history;
     history.run_start().filter(|start| matches!(start.mode, Mode::Random | Mode::Live))?;
@@ -171,7 +173,7 @@ fn missing_logs(index: &Index<'_>, start: &RunStart) -> Vec<String> {
     reasons
 }
 
-/// The records that no consumer read, and that no final read shows to be missing.
+/// Gives reasons for the records that no consumer read, and that no final read shows to be missing.
 fn unread(index: &Index<'_>, losses: &Losses) -> impl Iterator<Item = String> {
     let mut groups: BTreeMap<bool, (u64, BTreeSet<&Key>)> = BTreeMap::new();
     for (item, row) in index.history.items.iter() {

@@ -1,4 +1,4 @@
-//! The kinds of anomaly, with their names.
+//! Defines the kinds of anomaly, with their names.
 
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::{Display, EnumMessage, EnumString, IntoStaticStr, VariantArray};
@@ -92,7 +92,8 @@ impl Kind {
     }
 }
 
-/// A name that is no [`Kind`]'s. Its message offers the nearest name, and all the others.
+/// The error for a name that is no [`Kind`]'s. Its message offers the nearest name, and lists all
+/// the others.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct UnknownKind(String);

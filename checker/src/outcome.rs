@@ -1,4 +1,4 @@
-//! What a check finds. Serialised, it is `result.json`.
+//! Defines what a check returns. Serialised, an [`Outcome`] is `result.json`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,15 +25,15 @@ pub enum Verdict {
 pub struct Outcome {
     /// The version of the serialised form.
     pub format: u32,
-    /// The verdict.
+    /// Whether the history is valid, invalid or unknown.
     pub verdict: Verdict,
-    /// Why the verdict is [`Verdict::Unknown`]. Empty for the other two.
+    /// Why the verdict is [`Verdict::Unknown`]. It is empty for any other verdict.
     pub reasons: Vec<String>,
     /// What a reader should know, though it decides nothing, such as a cut-off last line.
     pub warnings: Vec<String>,
-    /// Every occurrence of each kind that fails.
+    /// How often each kind that fails occurred.
     pub counts: BTreeMap<Kind, u64>,
-    /// Every occurrence that fails nothing, by Kafka's semantics or on request.
+    /// How often each kind occurred without failing anything, by Kafka's semantics or on request.
     pub allowed: BTreeMap<Kind, u64>,
     /// The first hundred findings of each failing kind, gravest kind first.
     pub anomalies: Vec<Anomaly>,
@@ -54,7 +54,7 @@ pub struct Outcome {
 pub struct Repair {
     /// The node that was repaired.
     pub node: String,
-    /// When the repair began.
+    /// When the repair began, on the history's clock.
     pub time_ns: u64,
     /// What was wrong and what was done, in plain words.
     pub summary: String,
@@ -64,7 +64,7 @@ pub struct Repair {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Promise {
-    /// Any other kind breaks the promise.
+    /// The kinds of anomaly that may occur. Any other kind breaks the promise.
     pub allows: BTreeSet<Kind>,
     /// The reason, as a sentence.
     pub why: String,
@@ -102,7 +102,7 @@ pub struct Anomaly {
     pub nodes: Vec<String>,
     /// What happened, in plain words.
     pub summary: String,
-    /// The events that show it, in order, by their position in the history from 0.
+    /// The events that show the finding, in order, by their position in the history from 0.
     pub events: Vec<u64>,
     /// What each node had printed, in the first finding of a cluster that stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -128,12 +128,13 @@ pub struct OffsetRange {
     pub last: u64,
 }
 
-/// Measures of a history.
+/// Statistics of a history: counts of its calls, faults and elections, its latencies and its
+/// outages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Stats {
-    /// Events of every process.
+    /// The number of events, of every process.
     pub events: u64,
     /// Records whose send was `ok`.
     pub acknowledged: u64,
@@ -149,13 +150,14 @@ pub struct Stats {
     /// Calls that commit a group's offsets, in a transaction or alone.
     #[serde(skip_serializing_if = "Outcomes::is_empty")]
     pub commits: Outcomes,
-    /// How often the clients reported each error, by its name. Beyond twenty names, the rest are `others`.
+    /// How often the clients reported each error, by its name. Beyond twenty names, the rest are
+    /// `others`.
     pub errors: BTreeMap<String, u64>,
     /// Keys named by any client.
     pub keys: u64,
     /// Faults with a proof that they took effect.
     pub faults: u64,
-    /// Those of them with records acknowledged both before and after.
+    /// Proved faults with records acknowledged both before and after them.
     pub faults_tested: u64,
     /// Each kind of fault that was asked for or tried.
     pub faults_by_kind: BTreeMap<String, FaultCounts>,
@@ -166,22 +168,23 @@ pub struct Stats {
     pub double_failovers: u64,
     /// Times that a replica dropped records from the end of its log.
     pub truncations: u64,
-    /// The records that they dropped.
+    /// The records that replicas dropped in truncations.
     pub records_truncated: u64,
-    /// Those of them that the same replica fetched again, and holds at the end.
+    /// The truncated records that the same replica fetched again, and holds at the end.
     pub records_fetched_again: u64,
     /// The fewest members that any ISR had, if ISRs were observed.
     pub smallest_isr: Option<u64>,
-    /// How many replicas that ISR's partition then had, if the history has assignments.
+    /// How many replicas the partition with the smallest ISR then had, if the history has
+    /// assignments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub smallest_isr_of: Option<u64>,
-    /// From the first event to the last.
+    /// The time from the first event to the last.
     pub duration_ns: u64,
     /// How long `ok` calls that send took.
     pub send_latency: Option<Quantiles>,
     /// How long `ok` calls that only poll took.
     pub poll_latency: Option<Quantiles>,
-    /// From a record's acknowledgement to the first `ok` poll that returned it.
+    /// The time from a record's acknowledgement to the first `ok` poll that returned it.
     pub consumer_lag: Option<Quantiles>,
     /// Acknowledged records that no `ok` poll returned.
     pub unread: u64,
@@ -189,16 +192,16 @@ pub struct Stats {
     pub outages: Vec<Outage>,
 }
 
-/// What came of the calls of one kind.
+/// How many calls of one kind succeeded, failed, or ended in doubt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Outcomes {
-    /// Those that happened.
+    /// The calls that took effect.
     pub ok: u64,
-    /// Those that certainly did not.
+    /// The calls that certainly did not take effect.
     pub fail: u64,
-    /// The others.
+    /// The calls whose outcome is unknown.
     pub info: u64,
 }
 
@@ -210,20 +213,20 @@ impl Outcomes {
     }
 }
 
-/// What came of the faults of one kind.
+/// How many faults of one kind were tried, were seen to take effect, and tested something.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct FaultCounts {
-    /// Those that were injected.
+    /// The faults that were injected.
     pub tried: u64,
-    /// Those whose own effect was seen.
+    /// The faults whose own effect was seen.
     pub proved: u64,
-    /// Those that were proved, with records acknowledged both before and after.
+    /// The faults that were proved, with records acknowledged both before and after.
     pub tested: u64,
 }
 
-/// The spread of some durations.
+/// The median, the high percentiles and the maximum of some durations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -234,16 +237,16 @@ pub struct Quantiles {
     pub p95_ns: u64,
     /// The 99th percentile.
     pub p99_ns: u64,
-    /// The longest.
+    /// The longest duration.
     pub max_ns: u64,
 }
 
-/// A span of the history's clock in which no send succeeded.
+/// A span of the history's clock in which sends were tried and none succeeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Outage {
-    /// When it began.
+    /// When the outage began.
     pub start_ns: u64,
     /// When a send next succeeded, or the last one gave up.
     pub end_ns: u64,

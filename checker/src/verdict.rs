@@ -1,4 +1,4 @@
-//! From a history to its verdict.
+//! Judges a history: runs the checks, decides the verdict, and puts the outcome together.
 
 use std::collections::BTreeSet;
 use std::panic::resume_unwind;

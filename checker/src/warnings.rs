@@ -1,4 +1,5 @@
-//! What a verdict does not rest on, and what else a run had to say.
+//! Collects the warnings of an outcome: what the run itself warned of, and what the verdict could
+//! not take into account.
 
 use floodmark_history::Observation;
 use floodmark_words::list;
@@ -7,7 +8,7 @@ use crate::Stats;
 use crate::index::Index;
 use crate::index::final_logs::FinalLog;
 
-/// Of each sort that may repeat.
+/// The most warnings that are kept of each sort that may repeat.
 const MOST: usize = 20;
 
 pub(crate) fn find(index: &Index<'_>, stats: &Stats) -> Vec<String> {
@@ -26,7 +27,7 @@ pub(crate) fn find(index: &Index<'_>, stats: &Stats) -> Vec<String> {
     let is_unproved =
         |kind: &&String| stats.faults_by_kind.get(*kind).is_none_or(|it| it.proved == 0);
     let unproved: Vec<_> = start.faults.iter().filter(is_unproved).collect();
-    // With no proof at all, the verdict says so.
+    // If no fault at all was proved, the verdict's reasons say so instead.
     if !unproved.is_empty() && stats.faults > 0 {
         warnings.push(format!("asked for and never proved, so not tested: {}", list(unproved)));
     }
@@ -38,7 +39,8 @@ pub(crate) fn find(index: &Index<'_>, stats: &Stats) -> Vec<String> {
     warnings
 }
 
-/// Retention may explain such a log, so it is no divergence.
+/// Warns of each final log that starts later than another replica's. Retention may explain such a
+/// log, so it is no divergence.
 fn late_starts(index: &Index<'_>) -> impl Iterator<Item = String> {
     index.final_logs.by_key().flat_map(|(key, logs)| {
         let earliest = logs.iter().filter_map(|log| Some(log.records().next()?.offset)).min();

@@ -1,4 +1,4 @@
-//! Which nodes hold each partition, as a history goes on.
+//! Tracks which nodes hold a replica of each partition, as the events of a history go by.
 
 use std::collections::BTreeMap;
 
@@ -6,20 +6,20 @@ use floodmark_words::list;
 
 use crate::{Key, Observation};
 
-/// The `assignment` events so far.
+/// The replicas of each partition, according to the `assignment` events seen so far.
 #[derive(Default)]
 pub struct Assignments<'a>(BTreeMap<&'a Key, &'a [String]>);
 
-/// A change in a partition's replicas, after its first assignment.
+/// A reassignment: a change in a partition's replicas, after its first assignment.
 pub struct Move<'a> {
     pub key: &'a Key,
     pub added: Vec<&'a str>,
-    /// These delete their logs.
+    /// The nodes that gave up their replicas. They delete their logs.
     pub removed: Vec<&'a str>,
 }
 
 impl<'a> Assignments<'a> {
-    /// Takes the next event, of any kind.
+    /// Takes the next observation, of any kind. Returns the move, if it changes any replicas.
     pub fn observe(&mut self, observation: &'a Observation) -> Option<Move<'a>> {
         let Observation::Assignment { key, replicas } = observation else { return None };
         let before = self.0.insert(key, replicas)?;
@@ -31,19 +31,19 @@ impl<'a> Assignments<'a> {
         (!added.is_empty() || !removed.is_empty()).then_some(Move { key, added, removed })
     }
 
-    /// None until the partition's first assignment.
+    /// The partition's replicas, or `None` until its first assignment.
     pub fn replicas(&self, key: &Key) -> Option<&'a [String]> {
         self.0.get(key).copied()
     }
 
-    /// Until a partition's first assignment, every node holds it.
+    /// Whether `node` has a replica. Until a partition's first assignment, every node has one.
     pub fn holds(&self, key: &Key, node: &str) -> bool {
         self.replicas(key).is_none_or(|replicas| replicas.iter().any(|replica| replica == node))
     }
 }
 
 impl Move<'_> {
-    /// Such as `n4 was given a replica`.
+    /// The move in words, such as `n4 was given a replica`.
     pub fn summary(&self) -> String {
         let tell = |nodes: &[&str], one, many| match nodes {
             [] => None,

@@ -1,7 +1,12 @@
-//! The events of a floodmark or Jepsen history, and their readers and writers.
+//! Defines the events of a floodmark or Jepsen history, and reads and writes them.
+//!
+//! A history is the record of one test, in order: each call that a client made and how it ended,
+//! each fault, and what the nodes reported. A key names a partition, and a value identifies a
+//! record within it.
 //!
 //! A run writes each [`Event`] as a line. [`History`] reads the lines back, a [`View`] shows what
-//! they hold, and [`convert()`] writes them in the other syntax. [`tables`] is for the checker alone.
+//! they hold, and [`convert()`] writes them as JSON Lines or EDN. [`tables`] is for the checker
+//! alone.
 //!
 //! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 

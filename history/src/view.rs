@@ -1,4 +1,4 @@
-//! Read access to a history, for drawing it. An event's index is its position, from 0.
+//! Gives reports read access to a history. An event's index is its position, from 0.
 
 use serde::Serialize;
 
@@ -8,9 +8,11 @@ use crate::{History, Key, Nemesis, Observation, Phase, ReplicaLog, RunStart, Val
 /// The longest [`EventText::value`], in bytes.
 const VALUE_LIMIT: usize = 2000;
 
+/// Read-only access to the calls, faults and observations of a [`History`].
 #[derive(Clone, Copy, Debug)]
 pub struct View<'a>(pub(crate) &'a Tables);
 
+/// An observation of the cluster, with its place in the history and the node that it is about.
 #[derive(Clone, Copy, Debug)]
 pub struct ObserverEvent<'a> {
     pub index: u64,
@@ -20,6 +22,7 @@ pub struct ObserverEvent<'a> {
     pub observation: &'a Observation,
 }
 
+/// An event of the nemesis, the process that injects faults, with its place in the history.
 #[derive(Clone, Copy, Debug)]
 pub struct NemesisEvent<'a> {
     pub index: u64,
@@ -28,6 +31,7 @@ pub struct NemesisEvent<'a> {
     pub action: NemesisAction<'a>,
 }
 
+/// What a nemesis did: an action of floodmark's own, or one that another tool recorded.
 #[derive(Clone, Copy, Debug)]
 pub enum NemesisAction<'a> {
     Own(&'a Nemesis),
@@ -38,22 +42,24 @@ pub enum NemesisAction<'a> {
     },
 }
 
+/// A client's call in brief: who made it, when, how it ended, and how many records it moved.
 #[derive(Clone, Copy, Debug)]
 pub struct CallSummary<'a> {
     pub process: i64,
     pub f: &'a str,
-    /// Never `Invoke`: a call that did not complete is `Info`.
+    /// How the call ended. It is never `Invoke`: a call that did not complete is `Info`.
     pub outcome: Phase,
     pub invoke: Moment,
     pub completion: Option<Moment>,
     pub node: Option<&'a str>,
     pub epoch: Option<u64>,
-    /// How many records it sent.
+    /// How many records the call sent.
     pub sent: u64,
-    /// How many records its polls returned.
+    /// How many records the call's polls returned.
     pub polled: u64,
 }
 
+/// When an event happened: its index in the history, and its time in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moment {
     pub index: u64,
@@ -67,7 +73,7 @@ pub struct Delivery {
     pub read: Option<u64>,
 }
 
-/// One event, as a row of a table.
+/// One event as text, for a row of a report's table of events.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventText {
     pub index: u64,
@@ -78,7 +84,7 @@ pub struct EventText {
     pub f: String,
     /// The value, cut to about 2,000 bytes. A record reads `value@offset`.
     pub value: String,
-    /// The keys that it names, sorted.
+    /// The keys that the event names, sorted.
     pub keys: Vec<Key>,
     pub node: Option<String>,
     pub error: Option<String>,
@@ -142,7 +148,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// One for each value of each key.
+    /// One [`Delivery`] for each value of each key.
     pub fn deliveries(self) -> Vec<Delivery> {
         let history = self.0;
         let mut all = vec![Delivery::default(); history.items.len()];
@@ -197,8 +203,9 @@ impl<'a> View<'a> {
         Some(text)
     }
 
-    /// Like [`View::event`], but a call that is too long to show whole starts just before its
-    /// first record that is `wanted`, given the record's key, offset and value.
+    /// Returns an event as [`View::event`] does, except that a call which is too long to show whole
+    /// starts just before its first `wanted` record. `wanted` is given a record's key, offset and
+    /// value.
     pub fn event_near(
         self,
         index: u64,
@@ -274,7 +281,7 @@ impl<'a> View<'a> {
         record.offset().map_or_else(|| value.to_string(), |offset| format!("{value}@{offset}"))
     }
 
-    /// Leaves out the first `skipped` records of the first batch.
+    /// The steps as text, without the first `skipped` records of the first batch.
     fn describe_steps(self, steps: &[StepRow], mut skipped: usize) -> String {
         let history = self.0;
         let mut text = String::new();

@@ -1,4 +1,4 @@
-//! Events as they are written, and the nemesis's as they are read back.
+//! Tests how events are written as JSON, and how the nemesis's events are read back.
 
 use floodmark_history::{
     Body, Call, Effect, Event, Fault, History, Nemesis, NemesisAction, Op, Phase, Proof, Step,
@@ -11,7 +11,7 @@ fn line(body: Body) -> String {
     String::from_utf8(line).unwrap()
 }
 
-/// `None` if it is taken for another tool's.
+/// Reads a nemesis event, or returns `None` if it is taken for another tool's.
 fn read(line: &str) -> Option<Nemesis> {
     let history = History::read(line.as_bytes()).unwrap();
     match View::new(&history).nemesis().next().unwrap().action {

@@ -1,4 +1,5 @@
-//! `node-crash`: a node that exited unasked or failed as it stopped, through no fault of the machine.
+//! Finds `node-crash`: a node that exited unasked or failed as it stopped, through no fault of the
+//! machine.
 
 use floodmark_history::tables::EventId;
 use floodmark_history::{Blame, Effect, Observation, Stalled, shorten};

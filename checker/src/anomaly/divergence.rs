@@ -1,4 +1,4 @@
-//! `replica-divergence`: final logs that disagree below their high watermarks.
+//! Finds `replica-divergence`: replicas whose final logs disagree below their high watermarks.
 
 use std::ops::Range;
 
@@ -9,17 +9,17 @@ use crate::index::Index;
 use crate::index::final_logs::{FinalLog, LogRecord};
 use crate::{Key, Kind};
 
-/// A record, and the node that holds it.
+/// A record of a final log, with the name of the node that holds it.
 type Held<'a> = (&'a str, LogRecord<'a>);
 
-/// The final logs of one partition.
+/// The replicas' final logs of one partition, as they are compared with each other.
 struct Comparison<'a> {
     index: &'a Index<'a>,
     key: &'a Key,
     spans: Vec<Span<'a>>,
 }
 
-/// What one log can be held to.
+/// A replica's final log, with the range of offsets in which it must hold every committed record.
 struct Span<'a> {
     log: &'a FinalLog<'a>,
     committed: Range<u64>,
@@ -90,7 +90,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// An epoch that is not known agrees with any.
+/// Whether the copies have the same value and epoch. An epoch that is not known agrees with any.
 fn agree(copies: &[Held<'_>]) -> bool {
     let mut epochs = copies.iter().filter_map(|(_, record)| record.epoch);
     let first_epoch = epochs.next();

@@ -13,6 +13,7 @@ const CONSEQUENCES_PER_FINDING: usize = 5;
 /// How many of a finding's values, and of the calls behind it, are listed.
 pub(super) const EXAMPLES: usize = 20;
 
+/// The anomalies found so far: a count of each kind, and the first findings of each in full.
 #[derive(Default)]
 pub(crate) struct Findings {
     allow: BTreeSet<Kind>,
@@ -21,7 +22,7 @@ pub(crate) struct Findings {
     listed: BTreeMap<Kind, Vec<Anomaly>>,
 }
 
-/// A failing finding, whether or not there was room to list it.
+/// The id of a failing finding, whether or not there was room to list that finding.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct FindingId {
     kind: Kind,
@@ -32,7 +33,7 @@ pub(super) struct FindingId {
 #[derive(Default)]
 pub(super) struct Evidence {
     pub(super) key: Option<Key>,
-    /// The first and the last.
+    /// The first and the last offset that the finding covers.
     pub(super) offsets: Option<(u64, u64)>,
     pub(super) values: Vec<Value>,
     pub(super) nodes: Vec<String>,
@@ -43,7 +44,7 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    /// The key and the value of `item`.
+    /// Evidence that names the key and the value of `item`, and `offset`.
     pub(super) fn about(index: &Index<'_>, item: ItemId, offset: Option<u64>) -> Self {
         Evidence {
             key: Some(index.key_of(item).clone()),

@@ -1,4 +1,5 @@
-//! A consumer group should process every record: `group-skip` and `missing-output`.
+//! Finds `group-skip` and `missing-output`: records that a consumer group went past without
+//! processing them, or without committing their output.
 //!
 //! A record is processed once a poll has returned it to a member, in a call that took effect. The
 //! members are the processes that have subscribed. A consumer that uses `assign` counts too, for what
@@ -17,7 +18,7 @@ use crate::Kind;
 use crate::index::Index;
 use crate::index::order::Placement;
 
-/// A record that the group has left behind, and the call that shows it.
+/// A record that the consumer group has left behind, and the call that shows it.
 type Passed = (SlotId, Placement, CallId);
 
 pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
@@ -57,7 +58,7 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
     }
 }
 
-/// For each input, the key that its values are copied to, if a final read shows all of that.
+/// For each input, the key that its values are copied to, if that key has a complete final read.
 fn outputs(index: &Index<'_>) -> Table<KeyId, Option<KeyId>> {
     let keys = &index.history.keys;
     let start = index.history.run_start();
@@ -70,16 +71,18 @@ fn outputs(index: &Index<'_>) -> Table<KeyId, Option<KeyId>> {
     outputs
 }
 
+/// Which records the consumer group processed, and how far it got in each partition.
 struct Group {
     processed: Table<ItemId, bool>,
-    /// The highest offset that was processed, and that poll.
+    /// For each key, the highest offset that a member processed, and the poll that returned it.
     furthest: Table<KeyId, Option<(u64, CallId)>>,
 }
 
+/// What the check of a group remembers of one consumer, as it goes through the calls.
 #[derive(Default)]
 struct Consumer {
     is_subscribed: bool,
-    /// The polls that it made while it was not subscribed, since its last commit.
+    /// The polls that the consumer made while it was not subscribed, since its last commit.
     uncommitted_polls: Vec<CallId>,
 }
 

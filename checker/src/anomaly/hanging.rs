@@ -1,5 +1,6 @@
-//! `hanging-transaction`. Only a live cluster can say what its coordinators will do, so the run finds
-//! these, and leaves an event for each.
+//! Reports `hanging-transaction`: an open transaction that no coordinator will end. Only a live
+//! cluster can say what its coordinators will do, so the run finds these, and leaves an event for
+//! each.
 
 use floodmark_history::{HangingTransaction, Observation};
 

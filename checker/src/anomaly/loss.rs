@@ -1,4 +1,4 @@
-//! Records that should be there and are not: `lost-write`, `lost-read`, `unseen` and
+//! Finds records that should be there and are not: `lost-write`, `lost-read`, `unseen` and
 //! `torn-transaction`.
 
 use floodmark_history::tables::{EventId, ItemId, KeyId, SlotId, Table};
@@ -11,7 +11,7 @@ use crate::index::Index;
 use crate::index::complete_reads::CompleteRead;
 use crate::index::order::between;
 
-/// The items that are missing, each with its finding unless that kind is allowed.
+/// The records that were found missing, each with its finding unless that kind is allowed.
 pub(crate) struct Losses(Table<ItemId, Option<Option<FindingId>>>);
 
 impl Losses {
@@ -24,27 +24,29 @@ impl Losses {
     }
 }
 
+/// A record that is gone from the log or never reached a consumer, and the kind of that anomaly.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Missing {
     key: KeyId,
     kind: Kind,
-    /// The epoch that acknowledged it. Two cuts may take the same offsets, but in two epochs.
+    /// The epoch that acknowledged the record. Two truncations may take the same offsets, but in
+    /// two epochs.
     epoch: Option<u64>,
     slot: Option<SlotId>,
     item: ItemId,
 }
 
-/// What shows all that a partition kept.
+/// A look at all that a partition kept: its leader's final log, or else a complete final read.
 #[derive(Clone, Copy)]
 struct Witness<'a> {
-    /// It says nothing about what was acknowledged or served after this.
+    /// When the snapshot was taken. It says nothing about what was acknowledged or served later.
     as_of: EventId,
     event: EventId,
-    /// The node, if it is the leader's final log. Otherwise it is a complete final read.
+    /// The leader, if the snapshot is its final log. It is `None` for a complete final read.
     leader: Option<&'a str>,
 }
 
-/// Each key's witness, if it has one, and the items that they show.
+/// Each key's final snapshot, if it has one, and which items those snapshots hold.
 fn witnesses<'a>(index: &Index<'a>) -> (Table<KeyId, Option<Witness<'a>>>, Table<ItemId, bool>) {
     let history = index.history;
     let mut witnesses: Table<KeyId, Option<Witness<'a>>> = history.keys.table.parallel();
@@ -84,9 +86,9 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
         .collect();
     missing.sort_unstable();
 
-    // One cut also takes records that are missing in another way, and unacknowledged ones whose
-    // offsets are filled by sends that end after the next lost one began.
-    // A run goes on across both.
+    // One truncation also takes records that are missing in another way, and unacknowledged ones
+    // whose offsets are filled by sends that end after the next lost one began. A run of missing
+    // records goes on across both.
     let emptied: HashSet<SlotId> = missing.iter().filter_map(|missing| missing.slot).collect();
     let same_run = |a: &Missing, b: &Missing| {
         let began = index.accesses[b.item].send.map(|call| history.calls[call].invoke);
@@ -143,7 +145,8 @@ fn never_delivered(index: &Index<'_>, item: ItemId) -> Option<Kind> {
     (read.is_complete || has_passed).then_some(Kind::TornTransaction)
 }
 
-/// A poll whose result the file lacks may have returned anything.
+/// Whether `item` is known to be unread. A poll whose result the file lacks may have returned
+/// anything.
 fn is_unread(index: &Index<'_>, item: ItemId) -> bool {
     index.is_unread(item) && index.history.blank_polls == 0
 }

@@ -1,4 +1,4 @@
-//! A consumer group should keep the offsets that it commits: `lost-commit`.
+//! Finds `lost-commit`: a consumer group that resumed behind an offset which it had committed.
 //!
 //! A poll below the committed offset proves nothing by itself. A member that has been replaced may
 //! read anything, and so may one that asked a deposed coordinator. But if the member reads on from
@@ -15,23 +15,26 @@ use super::findings::{Evidence, Findings};
 use crate::Kind;
 use crate::index::Index;
 
-/// A process that last used `subscribe`.
+/// A member of the consumer group, which is a process that last used `subscribe`.
 struct Member {
     subscribed: EventId,
-    /// Its last call to return any record.
+    /// The member's last call to return any record.
     last_poll: Option<CallId>,
-    /// For each partition, what it has read without a break since it last committed that partition.
+    /// For each partition, what the member has read without a break since it last committed that
+    /// partition.
     readings: HashMap<KeyId, Reading>,
 }
 
+/// A member's consecutive polls of one partition, each of which went on where the last ended.
 #[derive(Clone, Copy)]
 struct Reading {
     last_poll: CallId,
     last_slot: SlotId,
-    /// The first of its polls to begin below the group's committed offset.
+    /// The first of these polls to begin below the group's committed offset.
     reread: Option<Reread>,
 }
 
+/// A poll that began below the offset which the group had committed.
 #[derive(Clone, Copy)]
 struct Reread {
     poll: CallId,
@@ -42,6 +45,7 @@ struct Reread {
     committed_offset: u64,
 }
 
+/// The state of the search for lost commits, as it goes through the calls.
 struct Check<'a> {
     index: &'a Index<'a>,
     /// For each slot that was asked about, when the first `info` commit that leads there began.
@@ -146,7 +150,8 @@ impl Check<'_> {
             && order.next_offset(slot, key).is_none_or(|next| offset <= next)
     }
 
-    /// None unless `poll` began below a committed offset, and no `info` commit can explain that.
+    /// Returns a [`Reread`] if `poll` began below a committed offset, and no `info` commit can
+    /// explain that.
     fn reread(
         &mut self,
         poll: CallId,

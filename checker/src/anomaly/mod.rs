@@ -1,4 +1,6 @@
-//! The checks, one module for each family of anomalies.
+//! Finds the anomalies of a history, with one module for each family of them.
+//!
+//! Each check reads the [`Index`], and adds what it finds to the [`Findings`].
 
 mod crashes;
 mod cycles;

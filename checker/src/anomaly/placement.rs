@@ -1,5 +1,5 @@
-//! One offset should hold one value, and one value one offset: `inconsistent-offsets` and
-//! `duplicate`.
+//! Finds `inconsistent-offsets`, where clients saw two values at one offset, and `duplicate`, where
+//! they saw one value at two offsets.
 
 use floodmark_history::tables::{Id, SlotId};
 use floodmark_words as words;

@@ -1,5 +1,5 @@
-//! Values that no consumer should have been served: `G1a`, `phantom`, `future-read` and
-//! `precommitted-read`.
+//! Finds values that no consumer should have been served: `G1a` (an aborted read), `phantom`,
+//! `future-read` and `precommitted-read`.
 
 use floodmark_history::Call;
 use floodmark_history::tables::{CallId, EventId, Function, ItemId, Table};

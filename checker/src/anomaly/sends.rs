@@ -1,5 +1,5 @@
-//! A send should land above those that came before it: `int-nonmonotonic-send`,
-//! `nonmonotonic-send`, `stale-append`, and the harmless `int-send-skip`.
+//! Finds sends that did not land above those that came before them: `int-nonmonotonic-send`,
+//! `nonmonotonic-send` and `stale-append`. It also counts the harmless `int-send-skip`.
 
 use floodmark_history::Phase;
 use floodmark_history::tables::{CallId, ItemId, KeyId, ProcessId, SlotId, Table};
@@ -11,6 +11,7 @@ use crate::Kind;
 use crate::index::Index;
 use crate::index::order::between;
 
+/// A committed send whose place in its partition is known.
 #[derive(Clone, Copy)]
 struct PlacedSend {
     call: CallId,
@@ -56,14 +57,15 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
                 }
             }
         } else if call.outcome == Phase::Info {
-            // Its sends may land at any later time, so they bound nothing.
+            // An `info` call's sends may land at any later time, so they bound nothing.
             producers[call.process] = HashMap::default();
         }
     }
     find_in_batches(index, losses, findings);
 }
 
-/// The history has each record of a batch as a call of its own, though the client made one call.
+/// Checks the order within each acknowledged batch of an idempotent producer. The history has each
+/// record of a batch as a call of its own, though the client made one call.
 fn find_in_batches(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
     for batch in &index.batches.acknowledged {
         let sends = batch.iter().flat_map(|&call| placed_sends(index, call));
@@ -79,8 +81,8 @@ fn find_in_batches(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
     }
 }
 
-/// A value that was sent twice is left out: a log that drops repeats answers the second send with
-/// the offset of the first.
+/// A call's committed sends whose places are known. A value that was sent twice is left out: a log
+/// that drops repeats answers the second send with the offset of the first.
 fn placed_sends(index: &Index<'_>, call: CallId) -> impl Iterator<Item = (KeyId, PlacedSend)> {
     let history = index.history;
     history.sends(&history.calls[call]).filter_map(move |sent| {

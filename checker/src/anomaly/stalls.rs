@@ -1,5 +1,6 @@
-//! `no-recovery`, `stuck-replica` and `stuck-client`. The run tells broken from slow, since that takes
-//! a live cluster.
+//! Reports `no-recovery`, `stuck-replica` and `stuck-client`: something made no progress after the
+//! faults were undone. It takes a live cluster to tell broken from slow, so the run finds these,
+//! and leaves an event for each.
 
 use floodmark_history::{Observation, Stall, Stalled, shorten};
 

@@ -1,4 +1,5 @@
-//! A damaged disk's part in a story: which file, who read it, and who then copied from whom.
+//! Explains a damaged disk's part in a loss or a divergence: which file was damaged, which node met
+//! the damage, and who then copied from that node.
 
 use floodmark_history::tables::{EventId, Id};
 use floodmark_history::{Effect, Nemesis, Observation};
@@ -34,7 +35,7 @@ pub(super) fn tell(partition: &PartitionEvents<'_>, damage: Injected<'_>) -> Vec
     lines.map(|(at, text)| partition.observed(at, text.into())).collect()
 }
 
-/// Each follower's first cut of `offset` to match `source`, after an event.
+/// Tells of each follower's first truncation of `offset` to match `source`, after an event.
 pub(super) fn tell_copies(
     partition: &PartitionEvents<'_>,
     source: &str,
@@ -58,8 +59,8 @@ pub(super) fn tell_copies(
     story
 }
 
-/// For a finding that no step of replication explains: damage that a node met and kept, if
-/// its final log is in a minority at the finding's offset.
+/// Explains a finding that no step of replication accounts for. It blames disk damage that a node
+/// met and kept, if that node's final log has no majority at the finding's offset.
 pub(super) fn explain(
     index: &Index<'_>,
     partition: &PartitionEvents<'_>,
@@ -87,7 +88,7 @@ pub(super) fn explain(
     Some(Cause::new(CauseKind::DamagedDisk, summary, story.collect()))
 }
 
-/// For [`PartitionEvents::proofs`].
+/// Makes an entry of [`PartitionEvents::proofs`] from a nemesis event, if that is a proof.
 pub(super) fn proof_of((at, event): (EventId, &Nemesis)) -> Option<(u64, (EventId, &str))> {
     if let Nemesis::Proof(proof) = event { Some((proof.id, (at, &proof.evidence))) } else { None }
 }

@@ -1,4 +1,4 @@
-//! Why two replicas hold different records at one offset.
+//! Explains why two replicas hold different records at one offset.
 
 use floodmark_history::Role;
 use floodmark_history::tables::EventId;
@@ -9,18 +9,20 @@ use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
 
-/// A follower that reconciled with a leader, and went on with a record that the leader lacked.
+/// A truncation that should have happened: a follower reconciled with a leader, and went on with a
+/// record that the leader lacked.
 pub(super) struct MissedCut<'a> {
     follower: &'a RolePeriod<'a>,
     leader: &'a RolePeriod<'a>,
     pub(super) epoch: u64,
-    /// The epochs of the follower's record and of the leader's.
+    /// The epoch of the follower's record.
     pub(super) stray: u64,
+    /// The epoch of the leader's record at the same offset.
     pub(super) rival: u64,
     went_on: EventId,
 }
 
-/// The earliest that is `wanted`.
+/// The missed truncation of the earliest epoch, among those that are `wanted`.
 pub(super) fn first_missed_cut<'a>(
     periods: &'a RolePeriods<'a>,
     wanted: impl Fn(&MissedCut<'a>) -> bool,
@@ -77,7 +79,7 @@ pub(super) fn explain(
     let periods = RolePeriods::new(partition, offset, None);
     let logs = index.final_logs.of(anomaly.key.as_ref()?).iter();
     let copies: Vec<_> = logs.filter_map(|log| log.record_at(offset)).collect();
-    // A missed cut leaves another record, and never a gap.
+    // A missed truncation leaves another record, and never a gap.
     copies.iter().find(|copy| (copy.value, copy.epoch) != (copies[0].value, copies[0].epoch))?;
     let survivors: Vec<u64> = copies.iter().filter_map(|copy| copy.epoch).collect();
     let survives = |epoch| survivors.contains(&epoch);
@@ -91,7 +93,7 @@ pub(super) fn explain(
         let ending = format!(", and later wrote offset {offset}");
         partition.tell_election(&mut story, won, &ending);
     }
-    // The winner of an election may fetch or cut before it hears that it has won.
+    // The winner of an election may fetch or truncate before it hears that it has won.
     let mut tell = |won: Election<'_>, has: &dyn Fn(Option<u64>) -> bool, ending: &str| {
         let then = RolePeriods::as_of(partition, offset, won.event);
         let record = then.iter().find(|it| it.node == won.leader).and_then(|it| it.end.record);

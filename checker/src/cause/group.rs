@@ -1,4 +1,4 @@
-//! Why a consumer group went past a record whose work was not done.
+//! Explains why a consumer group went past a record whose work was not done.
 
 use floodmark_history::Phase;
 use floodmark_history::tables::{CallRow, Function, Id};
@@ -7,7 +7,8 @@ use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
 
-/// None unless the member that was served the record committed its offset outside any transaction.
+/// Finds a cause only if the member that was served the record committed its offset outside any
+/// transaction.
 pub(super) fn explain(index: &Index<'_>, anomaly: &Anomaly) -> Option<Cause> {
     let history = index.history;
     let item = super::item_of(index, anomaly)?;

@@ -1,10 +1,14 @@
-//! Why a record was lost or forked, from the observer's and the nemesis's events alone.
+//! Explains the anomalies that were found: it gives a finding its cause, and a story of the events
+//! that led to it.
 //!
-//! A record is known by its offset and the epoch that wrote it. [`periods`] replays what each
-//! replica held at that one offset. A record is lost when leadership passes, for the last time, from
-//! a replica that has it to one that does not, so [`loss`] asks why that successor lacked it. Logs
-//! fork when a follower goes on past a record that its leader does not have, which [`fork`] finds.
-//! [`disk`] tells what a damaged disk had to do with either.
+//! Losses and divergences are explained from the observer's and the nemesis's events. A record is
+//! known by its offset and the epoch that wrote it, and [`role_periods`] replays what each replica
+//! held at that one offset. A record is lost when leadership passes, for the last time, from a
+//! replica that has it to one that does not, so [`loss`] asks why that successor lacked it. Logs
+//! diverge, or fork, when a follower goes on past a record that its leader does not have, which
+//! [`divergence`] finds. [`disk`] tells what a damaged disk had to do with either, and [`unknown`]
+//! lists the nearby faults when nothing fits.
+//!
 //! [`transaction`] and [`group`] tell their stories from the clients' calls.
 
 mod disk;
@@ -30,8 +34,9 @@ use partition::PartitionEvents;
 use requests::Requests;
 use transaction::Transactions;
 
-/// Gives a cause to each loss and fork, and to the inconsistent offsets that follow from one.
-/// Each costs one pass over the events of its partition.
+/// Gives a cause to each loss and divergence, and to the inconsistent offsets that follow from one.
+/// Each of those costs one pass over the events of its partition. The findings of transactions and
+/// groups get a cause where one is found.
 pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
     let mut partitions = BTreeMap::new();
     let requests = Requests::new(index.history);

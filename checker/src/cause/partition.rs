@@ -1,4 +1,5 @@
-//! The events that bear on one partition, and the lines of a story that tell them.
+//! Gathers the elections, ISR changes, truncations and faults that bear on one partition, and words
+//! them as lines of a cause's story.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeBounds};
@@ -19,16 +20,20 @@ const CHANGES_TOLD: usize = 2;
 /// How many faults on the links between the replicas of a story are told.
 const LINKS_TOLD: usize = 2;
 
+/// An observation, with the event that records it.
 type Seen<'a> = (EventId, &'a Observation);
+/// A fault, with the event that records its injection.
 pub(super) type Injected<'a> = (EventId, &'a Fault);
 
+/// The events that bear on one partition: what its replicas and the controller reported, and the
+/// run's faults.
 pub(super) struct PartitionEvents<'a> {
     pub(super) history: &'a Tables,
     pub(super) replica_events: Vec<Seen<'a>>,
     controller_events: Vec<Seen<'a>>,
     pub(super) faults: Vec<Injected<'a>>,
     heals: Vec<EventId>,
-    /// By their faults' ids.
+    /// The event and the evidence of each fault's proof, by the fault's id.
     pub(super) proofs: BTreeMap<u64, (EventId, &'a str)>,
     pub(super) moves: Vec<(EventId, Move<'a>)>,
     /// Each active controller after the first.
@@ -37,6 +42,7 @@ pub(super) struct PartitionEvents<'a> {
     controllers: BTreeSet<&'a str>,
 }
 
+/// The controller's choice of a partition's leader for one epoch.
 #[derive(Clone, Copy)]
 pub(super) struct Election<'a> {
     pub(super) event: EventId,
@@ -114,7 +120,8 @@ impl<'a> PartitionEvents<'a> {
         self.elections().find(|election| election.epoch > epoch)
     }
 
-    /// Whether the controller's last report before `now` had `node` in the ISR. None if there was none.
+    /// Whether the controller's last report before `now` had `node` in the ISR. It is `None` if
+    /// there was no report.
     pub(super) fn is_in_isr(&self, node: &str, now: EventId) -> Option<bool> {
         let reported = self.controller_events.partition_point(|&(event, _)| event < now);
         let (_, isr) = self.controller_events[..reported].last()?.1.isr()?;
@@ -172,7 +179,8 @@ impl<'a> PartitionEvents<'a> {
         story.extend(fault.map(|(at, fault)| self.observed(at, fault.summary.clone())));
     }
 
-    /// The last few faults on the links between `node` and `others` that were in force in `span`.
+    /// Adds the last few faults on the links between `node` and `others` that were in force in
+    /// `span`.
     pub(super) fn tell_links(
         &self,
         story: &mut Vec<Beat>,
@@ -190,7 +198,8 @@ impl<'a> PartitionEvents<'a> {
         faults.take(LINKS_TOLD).for_each(|&fault| self.tell_fault(story, Some(fault)));
     }
 
-    /// The fault that unseated the last leader, and then `n2 elected (epoch 1)` with `ending`.
+    /// Adds the fault that unseated the last leader, and then a line such as `n2 elected (epoch 1)`
+    /// with `ending`.
     pub(super) fn tell_election(&self, story: &mut Vec<Beat>, won: Election<'_>, ending: &str) {
         let previous = self.elections().rfind(|election| election.epoch < won.epoch);
         let fault = previous.and_then(|previous| {
@@ -214,13 +223,14 @@ impl<'a> PartitionEvents<'a> {
         story.push(self.observed(won.event, text));
     }
 
-    /// The last few elections strictly between two epochs.
+    /// Adds the last few elections strictly between two epochs.
     pub(super) fn tell_elections(&self, story: &mut Vec<Beat>, after: u64, before: u64) {
         let between = self.elections().rev().filter(|won| after < won.epoch && won.epoch < before);
         between.take(ELECTIONS_TOLD).for_each(|won| self.tell_election(story, won, ""));
     }
 
-    /// The last change in `span` that took a `wanted` replica out of the ISR, and the fault before it.
+    /// Adds the last change in `span` that took a `wanted` replica out of the ISR, and the fault
+    /// before it.
     pub(super) fn tell_isr_exit(
         &self,
         story: &mut Vec<Beat>,
@@ -241,7 +251,7 @@ impl<'a> PartitionEvents<'a> {
         }
     }
 
-    /// A truncation's rule, and `n3 truncated 1 -> 0, to its own high watermark`.
+    /// A truncation's rule, and a line such as `n3 truncated 1 -> 0, to its own high watermark`.
     pub(super) fn truncation(&self, event: EventId) -> Option<(TruncationRule, String)> {
         let position = self.replica_events.binary_search_by_key(&event, |seen| seen.0).ok()?;
         let Observation::Truncate { from, to, rule, .. } = self.replica_events[position].1 else {

@@ -1,5 +1,5 @@
-//! What tells one fork from another when the cause of neither is known: how the replicas differ, and
-//! the kind of fault that struck those at odds with the rest.
+//! Classifies a divergence whose cause is not known, so that like ones can be grouped. Its pattern
+//! is how the replicas differ, and the kind of fault that struck those at odds with the rest.
 
 use floodmark_history::Fault;
 use floodmark_history::tables::EventId;
@@ -10,7 +10,8 @@ use crate::Anomaly;
 use crate::index::Index;
 use crate::index::final_logs::FinalLog;
 
-/// What a replica has at the fork's first offset. The oddest comes first, and names the fork.
+/// What a replica has at the first offset of a divergence. The oddest variant comes first, and the
+/// oddest that any replica has names the pattern.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 enum Holding {

@@ -1,4 +1,5 @@
-//! What each replica held at one offset, from one change of role to the next.
+//! Replays each replica's events to learn what it held at one offset, from one change of role to
+//! the next.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +8,13 @@ use floodmark_history::{Observation, Role};
 
 use super::partition::PartitionEvents;
 
-/// A replica's log at one moment.
+/// A replica's log at one moment: its log end offset, its high watermark, and its record at the
+/// offset that is being explained.
 #[derive(Clone, Copy, Default)]
 pub(super) struct State {
     pub(super) leo: u64,
     pub(super) hw: u64,
-    /// The epoch of the record at the offset.
+    /// The epoch of the record at the offset, if the log has one there.
     pub(super) record: Option<u64>,
 }
 
@@ -31,7 +33,8 @@ pub(super) struct RolePeriod<'a> {
     pub(super) last_without: Option<EventId>,
     /// The last truncation, whatever it took.
     pub(super) cut: Option<EventId>,
-    /// The first event to show the LEO or the HW rising while the first record was still there.
+    /// The first event to show the LEO or the HW rising before any record was dropped from the
+    /// offset.
     pub(super) went_on: Option<EventId>,
 }
 
@@ -41,12 +44,12 @@ impl RolePeriod<'_> {
     }
 }
 
-/// Every period of every replica. Those of one replica are in its own order.
+/// Every role period of every replica of a partition. Those of one replica are in order.
 pub(super) struct RolePeriods<'a>(pub(super) Vec<RolePeriod<'a>>);
 
 impl<'a> RolePeriods<'a> {
-    /// The leader that took office at `witness` answered a client for the offset, so it had a record
-    /// there even if it died before its next sample.
+    /// Replays all the partition's events. The leader that took office at `answering_term` answered
+    /// a client for the offset, so it had a record there even if it died before its next sample.
     pub(super) fn new(
         partition: &PartitionEvents<'a>,
         offset: u64,
@@ -106,7 +109,8 @@ impl<'a> RolePeriods<'a> {
     }
 }
 
-/// One node's events come down one pipe, so the history has them in the order of their `seq`.
+/// Builds one replica's role periods from its events. One node's events come down one pipe, so the
+/// history has them in the order of their `seq`.
 struct Replay<'a> {
     node: &'a str,
     tenure: usize,

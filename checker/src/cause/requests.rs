@@ -1,4 +1,4 @@
-//! The requests that a fault held, and that arrived late.
+//! Finds the requests that a fault held back and that arrived late, for the stories of causes.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +7,21 @@ use floodmark_history::{Observation, Request, Stage};
 
 use super::Beat;
 
-/// How many are told in the story of a loss or a fork.
+/// How many late requests are told in one story.
 const TOLD: usize = 2;
 
+/// A protocol request that a fault held back, and that was delivered later.
 pub(super) struct Late<'a> {
     pub(super) held: EventId,
     pub(super) delivered: EventId,
     pub(super) answered: Option<EventId>,
-    /// As it was last seen.
+    /// The request as its last event has it.
     pub(super) request: &'a Request,
     pub(super) node: &'a str,
     pub(super) story: Vec<Beat>,
 }
 
+/// All the requests of a history that were held back and then delivered.
 pub(super) struct Requests<'a>(pub(super) Vec<Late<'a>>);
 
 impl<'a> Requests<'a> {
@@ -48,7 +50,7 @@ impl<'a> Requests<'a> {
         Requests(by_fault.into_values().filter_map(late).collect())
     }
 
-    /// Adds the last few that arrived in the course of `story`.
+    /// Adds the last few requests that arrived in the course of `story`.
     pub(super) fn tell_within(&self, story: &mut Vec<Beat>) {
         let first = story.first().map(|it| it.event);
         let last = story.last().map(|it| it.event);

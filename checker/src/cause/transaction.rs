@@ -1,4 +1,4 @@
-//! Why consumers did not get all of a transaction or none of it, and why one hangs.
+//! Explains why consumers got a part of a transaction or an aborted one, and why one hangs.
 //!
 //! A request that a fault held can do that in two ways. An `EndTxn` or a marker of an earlier
 //! transaction may end this one. Or a `Produce` of this transaction may arrive after its end.
@@ -16,6 +16,7 @@ use crate::{Anomaly, Kind};
 /// How many faults are told, where the cause is not known.
 const NEARBY_FAULTS: usize = 3;
 
+/// Finds the causes of the anomalies that involve transactions.
 pub(super) struct Transactions<'a> {
     index: &'a Index<'a>,
     requests: &'a Requests<'a>,
@@ -41,7 +42,8 @@ impl<'a> Transactions<'a> {
         Transactions { index, requests, ids: ids.collect() }
     }
 
-    /// None unless a transaction of floodmark's sent the finding's record.
+    /// Finds a cause only if a transaction of floodmark's sent the finding's record, or a late
+    /// `Produce` opened the transaction that hangs.
     pub(super) fn explain(&self, anomaly: &Anomaly) -> Option<Cause> {
         let transaction = self.sender_of(anomaly);
         let mut story = transaction.as_ref().map(|it| self.tell(it)).unwrap_or_default();
@@ -137,7 +139,7 @@ impl<'a> Transactions<'a> {
     }
 
     /// A request to end an earlier transaction of the same producer, which was accepted while this
-    /// one was open. With it comes what it asked for: `commit` or `abort`.
+    /// one was open. It is returned with what it asked for: `commit` or `abort`.
     fn late_ending(
         &self,
         kind: Kind,
@@ -219,7 +221,7 @@ impl<'a> Transactions<'a> {
         cause
     }
 
-    /// Its start, its end, and what consumers got of it.
+    /// Tells of the transaction's start, its end, and what consumers got of it.
     fn tell(&self, transaction: &Transaction<'_>) -> Vec<Beat> {
         let index = self.index;
         let history = index.history;
@@ -247,7 +249,8 @@ impl<'a> Transactions<'a> {
         story
     }
 
-    /// The acknowledged sends of a transaction that consumers never got, though they got others.
+    /// Tells of the acknowledged sends of a transaction that consumers never got, though they got
+    /// others.
     fn tell_unserved(
         &self,
         transaction: &Transaction<'_>,

@@ -1,20 +1,20 @@
-//! A cause, as `result.json` stores it.
+//! Defines a finding's cause and the lines of its story, as `result.json` stores them.
 
 use floodmark_history::tables::{EventId, Id, Tables};
 use serde::{Deserialize, Serialize};
 
-/// The step that lost or forked a record, and how it came to that.
+/// Why an anomaly happened: the step that is to blame, and the story that led to it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cause {
-    /// What sort of step it was.
+    /// What sort of step is to blame.
     pub kind: CauseKind,
     /// The name of the truncation rule that cut the record, such as `own-high-watermark`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
-    /// What sets an unknown fork apart from others, such as `unacknowledged/pause`: how the
-    /// replicas differ, and the nearest fault to strike them. A loss within the fork has it too.
-    /// For a late request, its name.
+    /// What sets a divergence of unknown cause apart from others, such as `unacknowledged/pause`:
+    /// how the replicas differ, and the nearest fault to strike them. A loss within the divergence
+    /// has the same pattern. For a late request, this is the name of its API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
     /// The cause in brief.
@@ -40,7 +40,7 @@ impl Cause {
     }
 }
 
-/// The sorts of step that lose or fork a record.
+/// The sort of step that caused an anomaly, such as a truncation or an unclean election.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[derive(strum::Display)]
@@ -78,27 +78,27 @@ pub enum CauseKind {
     Unknown,
 }
 
-/// One line of a story.
+/// One line of the story that explains an anomaly: something that happened, and when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Beat {
-    /// When, on the history's clock.
+    /// When it happened, on the history's clock.
     pub time_ns: u64,
     /// The event that shows it, by its position in the history from 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event: Option<u64>,
-    /// What happened, in plain words. It is true as of that event.
+    /// What happened, in plain words. It is true as of `event`.
     pub text: String,
-    /// Whether events state it. Otherwise it is inferred from the events around it.
+    /// Whether events state what `text` says. Otherwise it is inferred from the events around it.
     pub observed: bool,
-    /// Whether it is the step that the summary names. A story has at most one.
+    /// Whether this is the step that the cause's summary names. A story has at most one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub decisive: bool,
 }
 
 impl Beat {
-    /// What an event states.
+    /// A line that tells what `event` states.
     pub(super) fn of(history: &Tables, event: EventId, text: String) -> Beat {
         let time_ns = history.time(event);
         Beat {

@@ -1,8 +1,8 @@
-//! What stands in for a story that is not known: the faults around the send that was first to
-//! claim the finding's offset.
+//! Describes a loss or a divergence whose cause is not known. In place of a story, it lists the
+//! faults around the send that was first to claim the finding's offset.
 //!
-//! The finding's own events are a poor guide. A fork shows only in the final logs, and a lost record
-//! may be sent well after the fault that left another in its place.
+//! The finding's own events are a poor guide. A divergence shows only in the final logs, and a lost
+//! record may be sent well after the fault that left another in its place.
 
 use std::collections::BTreeMap;
 
@@ -63,8 +63,8 @@ pub(super) fn explain(
     cause
 }
 
-/// Of the finding's value and those that the final logs have at its offset, the one sent first:
-/// its send, itself, and whether there were others.
+/// Of the finding's value and those that the final logs have at its offset, finds the one that was
+/// sent first.
 fn first_claim<'a>(
     index: &Index<'a>,
     anomaly: &'a Anomaly,
@@ -120,7 +120,8 @@ fn in_force(history: &Tables, now: EventId) -> Vec<Injected<'_>> {
     faults.into_iter().collect()
 }
 
-/// Another tool's events do not say what undoes what: the last one before `sent`, and the next few.
+/// The last event of another tool's nemesis before `sent`, and the next few. Such events do not say
+/// what undoes what.
 fn foreign(history: &Tables, sent: EventId) -> impl Iterator<Item = (EventId, &str)> {
     let events = || {
         history.view().nemesis().filter_map(|event| match event.action {

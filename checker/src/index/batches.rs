@@ -1,4 +1,4 @@
-//! The batches of idempotent producers.
+//! Finds the batches that idempotent producers sent, and which of them were acknowledged whole.
 //!
 //! Kafka keeps a producer's records unique and in order only within one producer epoch. A producer
 //! may take a new epoch when it gives up on a send, so only a batch that was acknowledged whole is
@@ -8,11 +8,12 @@ use floodmark_history::tables::{CallId, Tables};
 use floodmark_history::{Observation, Phase};
 use foldhash::{HashMap, HashSet};
 
+/// The sends of idempotent producers, sorted by whether their batch was acknowledged whole.
 #[derive(Default)]
 pub(crate) struct Batches {
     /// The sends of each batch of several records that was acknowledged whole, in the order of sending.
     pub(crate) acknowledged: Vec<Vec<CallId>>,
-    /// The sends of every other batch that an idempotent producer did not have acknowledged whole.
+    /// The sends of all the batches that were not acknowledged whole.
     pub(crate) given_up: HashSet<CallId>,
 }
 

@@ -1,4 +1,4 @@
-//! The offsets that a consumer group committed.
+//! Indexes the offsets that a consumer group committed, for each partition.
 
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
@@ -6,7 +6,7 @@ use std::ops::RangeBounds;
 use floodmark_history::Phase;
 use floodmark_history::tables::{CallId, EventId, KeyId, Table, Tables};
 
-/// An acknowledged commit that went further than any before it.
+/// An acknowledged commit of a group's offset that went further than any before it.
 #[derive(Clone, Copy)]
 pub(crate) struct Advance {
     pub(crate) offset: u64,
@@ -14,7 +14,7 @@ pub(crate) struct Advance {
     end: EventId,
 }
 
-/// Those of one key.
+/// The offsets that the consumer group committed, or may have, on one partition.
 #[derive(Clone, Default)]
 pub(crate) struct Commits {
     advances: Vec<Advance>,
@@ -48,12 +48,12 @@ impl Commits {
         self.advances.is_empty() && self.unknown.is_empty()
     }
 
-    /// The furthest of those that were acknowledged before `event`.
+    /// The furthest commit that was acknowledged before `event`.
     pub(crate) fn as_of(&self, event: EventId) -> Option<Advance> {
         self.advances[..self.advances.partition_point(|it| it.end < event)].last().copied()
     }
 
-    /// The first that left the record at `offset` behind.
+    /// The first acknowledged commit that left the record at `offset` behind.
     pub(crate) fn passing(&self, offset: u64) -> Option<Advance> {
         self.advances.get(self.advances.partition_point(|it| it.offset <= offset)).copied()
     }

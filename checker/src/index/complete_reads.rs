@@ -1,20 +1,22 @@
-//! The reads that a run of floodmark marks complete. Each went from the start of a key to a probe
-//! that was sent after the faults, so it shows all that the log kept.
+//! Finds the final reads that a run of floodmark marks complete. Each went from the start of a key
+//! to a probe that was sent after the faults, so it shows all that the log kept.
 
 use floodmark_history::tables::{CallRow, EventId, Function, ItemId, KeyId, Tables};
 use floodmark_history::{Observation, Phase};
 
+/// A consumer's read of a whole partition after the faults, which the run marked complete.
 pub(crate) struct CompleteRead {
-    /// It says nothing about what was acknowledged or served after this.
+    /// When the read began. It says nothing about what was acknowledged or served after this.
     pub(crate) began: EventId,
-    /// The mark that it is complete.
+    /// The event that marks the read complete.
     pub(crate) mark: EventId,
     rewind: usize,
     key: KeyId,
 }
 
 impl CompleteRead {
-    /// The last one of `key`. A read that stalls starts over, so it begins at the last rewind.
+    /// The last complete read of `key`. A read that stalls starts over, so it begins at the last
+    /// rewind.
     pub(crate) fn of(history: &Tables, key: KeyId) -> Option<Self> {
         let marks = history.observations().filter(|(_, seen)| {
             matches!(seen, Observation::FinalRead { key: of, complete: true } if *of == history.keys[key])
@@ -30,7 +32,7 @@ impl CompleteRead {
         Some(CompleteRead { began: calls[rewind].invoke, mark, rewind, key })
     }
 
-    /// What its polls returned.
+    /// The items of its key that the read's polls returned.
     pub(crate) fn items(&self, history: &Tables) -> impl Iterator<Item = ItemId> {
         let calls = &history.calls.rows()[self.rewind..];
         let is_its = |call: &&CallRow| call.process == calls[0].process;

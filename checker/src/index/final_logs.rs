@@ -1,4 +1,4 @@
-//! The replicas' logs at the end of a run, joined from their pieces.
+//! Joins each replica's log at the end of a run from the pieces in which the history has it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,21 +8,23 @@ use floodmark_history::{Assignments, Observation, ReplicaLog};
 
 use crate::{Key, Value};
 
-/// The logs that count, by key and then by node.
+/// The replicas' logs at the end of a run, by key and then by node.
 pub(crate) struct FinalLogs<'a>(BTreeMap<&'a Key, Vec<FinalLog<'a>>>);
 
+/// One replica's log of one partition at the end of a run.
 pub(crate) struct FinalLog<'a> {
     pub(crate) node: &'a str,
-    /// Never empty.
+    /// The `replica-log` events that make up the log. There is at least one.
     pieces: Vec<(EventId, &'a ReplicaLog)>,
     pub(crate) last_offset: Option<u64>,
 }
 
+/// One record of a replica's final log.
 pub(crate) struct LogRecord<'a> {
     pub(crate) offset: u64,
     pub(crate) value: &'a Value,
     pub(crate) epoch: Option<u64>,
-    /// The piece that holds it.
+    /// The event of the piece that holds the record.
     pub(crate) event: EventId,
 }
 
@@ -69,7 +71,7 @@ impl<'a> FinalLogs<'a> {
         self.0.get(key).map_or(&[], |logs| logs)
     }
 
-    /// If several claim to lead, the one that was read last.
+    /// The leader's log of `key`. If several replicas claim to lead, it is the one read last.
     pub(crate) fn leader(&self, key: &Key) -> Option<&FinalLog<'a>> {
         let leads = |log: &&FinalLog<'a>| log.pieces.iter().any(|(_, piece)| piece.leader);
         self.of(key).iter().filter(leads).max_by_key(|log| log.event())
@@ -77,7 +79,8 @@ impl<'a> FinalLogs<'a> {
 }
 
 impl<'a> FinalLog<'a> {
-    /// A piece that goes back begins a second attempt at reading the log.
+    /// Whether `piece` continues this log. A piece that goes back begins a second attempt at
+    /// reading the log.
     fn goes_on_with(&self, piece: &ReplicaLog) -> bool {
         piece.records.first().is_none_or(|first| Some(first.0) > self.last_offset)
     }
@@ -95,7 +98,7 @@ impl<'a> FinalLog<'a> {
         self.records().find(|record| record.offset == offset)
     }
 
-    /// The piece that holds `offset`, or would.
+    /// The event of the piece that holds `offset`, or would.
     pub(crate) fn event_at(&self, offset: u64) -> EventId {
         let piece = self.pieces.iter().find(|(_, piece)| offset < piece.end());
         piece.map_or(self.event(), |&(event, _)| event)
@@ -106,8 +109,8 @@ impl<'a> FinalLog<'a> {
         self.pieces[0].1.log_start
     }
 
-    /// Retention may have taken the records below this. Of a replica that does not report where its
-    /// log starts, only its first record is known.
+    /// The offset at which the log starts. Retention may have taken the records below it. Of a
+    /// replica that does not report where its log starts, only the first record is known.
     pub(crate) fn start(&self) -> u64 {
         let first_record = || Some(self.records().next()?.offset);
         self.reported_start().or_else(first_record).unwrap_or(0)

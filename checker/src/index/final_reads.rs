@@ -1,5 +1,5 @@
-//! The final read of a key: what consumers poll after rewinding it, once the last `ok` send to any
-//! key is over.
+//! Finds the final read of each key: what consumers poll after rewinding it, once the last `ok`
+//! send to any key is over.
 
 use floodmark_history::tables::{
     CallRow, EventId, Function, ItemId, KeyId, ProcessId, StepRow, Table, Tables,
@@ -7,20 +7,22 @@ use floodmark_history::tables::{
 use floodmark_history::{Observation, Phase};
 use foldhash::{HashMap, HashSet};
 
+/// How far consumers read one partition from its start after the sends ended, and how far any poll
+/// ever read it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct FinalRead {
-    /// An event that shows that there was one: its first `ok` poll or, in floodmark's own
+    /// An event that shows that there was a final read: its first `ok` poll or, in floodmark's own
     /// histories, the mark that it is complete.
     pub(crate) witness: Option<EventId>,
-    /// Whether an event marks it complete.
+    /// Whether an event marks the final read complete.
     pub(crate) is_complete: bool,
-    /// Of the values that it returned, the one that was sent last.
+    /// Of the values that the final read returned, the one that was sent last.
     pub(crate) newest: Option<ItemId>,
-    /// The highest offset that it returned.
+    /// The highest offset that the final read returned.
     pub(crate) reached: Option<u64>,
     /// The highest offset that any `ok` poll returned, and that poll.
     pub(crate) highest_read: Option<(u64, EventId)>,
-    /// The value at that offset.
+    /// The value at the offset of `highest_read`.
     pub(crate) last_item: Option<ItemId>,
 }
 

@@ -1,4 +1,7 @@
-//! What every check needs to know about a history, worked out once.
+//! Works out, once, what every check needs to know about a history.
+//!
+//! The [`Index`] says who sent and who read each value, which calls committed, at which offsets
+//! clients saw each value, and what the final reads and the replicas' final logs hold.
 
 mod batches;
 mod commits;
@@ -18,6 +21,7 @@ use final_logs::FinalLogs;
 use final_reads::FinalRead;
 use order::Order;
 
+/// A history, together with the facts derived from it that the checks share.
 pub(crate) struct Index<'a> {
     pub(crate) history: &'a Tables,
     /// Whether floodmark recorded the history, and so marked what is complete.
@@ -25,7 +29,7 @@ pub(crate) struct Index<'a> {
     pub(crate) accesses: Table<ItemId, Access>,
     /// A call is committed if it is `ok`, or is `info` and an `ok` poll returned a value of it.
     pub(crate) committed: Table<CallId, bool>,
-    /// For each committed `info` call, the first poll to show that it is.
+    /// For each committed `info` call, the first poll to show that it committed.
     first_seen: HashMap<CallId, EventId>,
     pub(crate) order: Order,
     pub(crate) final_reads: Table<KeyId, FinalRead>,
@@ -37,16 +41,16 @@ pub(crate) struct Index<'a> {
 /// Who sent one value of one key, and who was served it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Access {
-    /// The first call to send it.
+    /// The first call to send the value.
     pub(crate) first_send: Option<CallId>,
-    /// The first `ok` call to send it, or else the first `info` one.
+    /// The first `ok` call to send the value, or else the first `info` one.
     pub(crate) send: Option<CallId>,
-    /// Whether several sends of it may have taken effect, so that none is known to have.
+    /// Whether several sends of the value may have taken effect, so that none is known to have.
     pub(crate) resent: bool,
     pub(crate) committed: bool,
-    /// The first completion of any outcome to return it.
+    /// The first completion of any outcome to return the value.
     pub(crate) served: Option<EventId>,
-    /// The first `ok` completion to return it.
+    /// The first `ok` completion to return the value.
     pub(crate) read: Option<EventId>,
 }
 

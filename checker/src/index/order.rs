@@ -1,4 +1,5 @@
-//! Where values were placed, by committed sends and by polls of any outcome.
+//! Orders the values of each key by the offsets at which committed sends, and polls of any outcome,
+//! placed them.
 //!
 //! Each placed offset of each key is a slot. Slots are numbered by key and then by offset, so two
 //! offsets are neighbours when their numbers differ by one, however large the hole between them.
@@ -8,7 +9,7 @@ use floodmark_history::tables::{
 };
 use foldhash::HashMap;
 
-/// One value at one offset, and an event that put it there.
+/// A client's sighting of one value at one offset, with an event that shows it.
 #[derive(Clone, Copy)]
 pub(crate) struct Placement {
     pub(crate) key: KeyId,
@@ -17,7 +18,7 @@ pub(crate) struct Placement {
     pub(crate) event: EventId,
 }
 
-/// An item's lowest placement.
+/// The lowest offset at which clients saw a value, and whether they saw it at no other.
 #[derive(Clone, Copy)]
 struct Lowest {
     offset: u64,
@@ -25,8 +26,9 @@ struct Lowest {
     is_only: bool,
 }
 
+/// Every offset at which clients saw a value, in order, with the values that they saw there.
 pub(crate) struct Order {
-    /// Sorted by key, offset and event.
+    /// Each distinct placement, sorted by key, offset and event.
     placements: Vec<Placement>,
     slots: Table<SlotId, Span>,
     first_slots: Table<KeyId, Option<SlotId>>,
@@ -61,7 +63,7 @@ impl Order {
         Order { placements, slots, first_slots, lowest, elsewhere }
     }
 
-    /// Where a placed record is. One without an offset is where others saw its value, if they
+    /// The slot of a record. A record without an offset is where others saw its value, if they
     /// agree.
     pub(crate) fn slot_of(&self, record: Record) -> Option<SlotId> {
         let lowest = self.lowest[record.item]?;
@@ -81,7 +83,7 @@ impl Order {
         self.first_slots[key]
     }
 
-    /// Never empty.
+    /// The placements at `slot`. There is at least one, and several if clients disagree.
     pub(crate) fn at(&self, slot: SlotId) -> &[Placement] {
         &self.placements[self.slots[slot].range()]
     }

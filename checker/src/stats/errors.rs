@@ -9,7 +9,7 @@ use floodmark_history::{Call, Observation, shorten};
 const MOST_NAMES: usize = 20;
 const OTHERS: &str = "others";
 const LONGEST_NAME: usize = 60;
-/// Classes that only carry the error that matters.
+/// The exception classes that only wrap the error that matters.
 const WRAPPERS: [&str; 4] =
     ["KafkaError", "KafkaException", "ExecutionException", "CompletionException"];
 
@@ -39,7 +39,8 @@ pub(super) fn by_name(history: &Tables) -> BTreeMap<String, u64> {
     counts
 }
 
-/// The class or the code that an error's text names. Without one, the text with `N` for each number.
+/// The class or the code that an error's text names. If it names none, this is the text with `N`
+/// for each number.
 fn name_of(text: &str) -> String {
     let without_paths = text.split_whitespace().filter(|token| !token.contains('/'));
     let mut words = without_paths

@@ -1,4 +1,4 @@
-//! How many faults of each kind were tried, were proved, and tested something.
+//! Counts how many faults of each kind were tried, were proved, and tested something.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,8 @@ pub(super) fn by_kind(history: &Tables) -> BTreeMap<String, FaultCounts> {
     };
     let mut proofs: HashSet<u64> = history.nemesis().filter_map(proof).collect();
 
-    // A scenario may leave the last word to the closing probe. Random faults have a workload for that.
+    // In a scenario, the closing probe counts as a send after the fault. Under random faults, only
+    // the workload's sends count.
     let is_random = history.run_start().is_some_and(|start| start.mode == Mode::Random);
     let closing =
         |(_, seen): &(_, &Observation)| matches!(seen, Observation::Step { closing: true, .. });

@@ -1,4 +1,5 @@
-//! Measures of a history.
+//! Computes the [`Stats`] of a history: counts of its calls, errors, faults, elections and
+//! truncations, and its latencies and outages.
 
 mod errors;
 mod faults;
@@ -10,7 +11,8 @@ use foldhash::HashMap;
 
 use crate::{Outage, Outcomes, Quantiles, Stats};
 
-/// For a target that fails over quickly, or does not say how quickly.
+/// The shortest window for a double failover. It applies to a target that fails over quickly, or
+/// does not say how quickly.
 const DOUBLE_FAILOVER_NS: u64 = 1_000_000_000;
 const SHORTEST_OUTAGE_NS: u64 = 500_000_000;
 
@@ -82,7 +84,8 @@ fn measure_lag(history: &Tables, stats: &mut Stats) {
     stats.consumer_lag = quantiles(lags);
 }
 
-/// Two and a half failovers: time enough to lose the new leader, and to notice.
+/// How close two elections must be to count as a double failover. Two and a half failovers are time
+/// enough to lose the new leader, and to notice.
 fn double_failover_window(history: &Tables) -> u64 {
     let failover_ms = history.run_start().and_then(|start| start.failover_ms).unwrap_or(0);
     failover_ms.saturating_mul(2_500_000).max(DOUBLE_FAILOVER_NS)

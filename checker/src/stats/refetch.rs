@@ -1,4 +1,5 @@
-//! Records that a replica truncated and then fetched again: work that a better rule would have saved.
+//! Counts the records that a replica truncated and then fetched again, which is work that a better
+//! truncation rule would have saved.
 
 use std::ops::Range;
 
@@ -31,7 +32,7 @@ impl Log {
         taken
     }
 
-    /// How many of the records that it ever cut it holds at the end.
+    /// How many of the records that the replica ever truncated it holds at the end.
     fn fetched_again(mut self) -> u64 {
         let held: HashMap<u64, Range<u64>> =
             self.take_from(0).into_iter().map(|(offsets, epoch)| (epoch, offsets)).collect();

@@ -1,9 +1,11 @@
-//! Causes that no built-in scenario shows, and what happens between two samples.
+//! Tests the causes that no built-in scenario shows, and what happens between two samples of a
+//! replica's offsets.
 
 use floodmark_checker::{Anomaly, Cause, CauseKind, History, Kind, Options, check};
 use serde_json::{Value, json};
 
-/// n1 leads epoch 0, and n2 follows.
+/// Builds a history of elections and replicas' events as JSON. In a new one, n1 leads epoch 0 and
+/// n2 follows.
 struct Run(Vec<Value>);
 
 impl Run {
@@ -21,7 +23,7 @@ impl Run {
         );
     }
 
-    /// The winner's log is empty.
+    /// Elects `node`, which takes office with an empty log.
     fn elect(&mut self, node: &str, epoch: u64) {
         let won = json!({"leader": node, "epoch": epoch, "isr": [node], "drawn-from": "isr"});
         self.see("controller", "election", won);
@@ -32,7 +34,7 @@ impl Run {
         self.see(node, "epoch-boundary", json!({"offset": 0, "epoch": epoch}));
     }
 
-    /// `value` is acknowledged at offset 0.
+    /// Sends `value`, which `node` acknowledges at offset 0.
     fn send(&mut self, node: &str, epoch: u64, value: u64) {
         self.0.push(
             json!({"type": "invoke", "process": 0, "f": "send", "value": [["send", 0, value]]}),
@@ -208,8 +210,9 @@ fn a_fault_behind_both_an_isr_exit_and_an_election_is_told_once() {
     );
 }
 
-/// A history with no events from replicas. `send V` is a send with no answer, `ack V` one that is
-/// acknowledged at offset 0, and the rest are the nemesis's. n1 ends with value 1, and n2 with 2.
+/// The stories of a history with no events from replicas. `send V` is a send with no answer,
+/// `ack V` one that is acknowledged at offset 0, and the other steps are the nemesis's. n1 ends
+/// with value 1, and n2 with 2.
 fn stories(steps: &[&str]) -> Vec<(Kind, Vec<String>)> {
     let told = unobserved(steps, json!([[0, 1, null]])).into_iter().filter_map(|anomaly| {
         let story = anomaly.cause?.story.into_iter();
@@ -218,7 +221,7 @@ fn stories(steps: &[&str]) -> Vec<(Kind, Vec<String>)> {
     told.collect()
 }
 
-/// The same history's findings, where n1 ends with `records`.
+/// The findings of a history of `steps`, as [`stories`] takes them, where n1 ends with `records`.
 fn unobserved(steps: &[&str], records: Value) -> Vec<Anomaly> {
     let mut run = Run(Vec::new());
     for step in steps {
@@ -322,7 +325,7 @@ fn told(loss: &Anomaly) -> Vec<&str> {
 
 #[test]
 fn a_leader_that_restarts_short_loses_records_with_no_election() {
-    // It may lead on in its epoch, write another record there, or have its epoch raised.
+    // The leader may lead on in its epoch, write another record there, or have its epoch raised.
     for (epoch, rewrites) in [(0, false), (0, true), (1, false)] {
         let mut run = Run::new();
         run.send("n1", 0, 1);

@@ -1,4 +1,4 @@
-//! Which faults a pass rests on.
+//! Tests which faults count as proved and tested, so that a pass can rest on them.
 
 use floodmark_history::{Fault, Mode, Nemesis, Observation, Proof, RunStart};
 

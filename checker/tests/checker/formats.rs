@@ -1,4 +1,4 @@
-//! Files as tools write them and as people save them.
+//! Tests that histories are read and converted as tools write them and as people save them.
 
 use std::fs;
 use std::io::{self, Read, Write};
@@ -180,6 +180,7 @@ fn the_events_that_a_verdict_rests_on_must_be_whole() {
 
 #[test]
 fn a_failing_device_is_not_bad_input() {
+    /// A reader whose device always fails.
     struct Broken;
     impl Read for Broken {
         fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {

@@ -1,4 +1,4 @@
-//! Consumer groups, and their commits.
+//! Tests the checks of consumer groups and their commits.
 
 use floodmark_checker::{CauseKind, History, Kind, Options, check};
 use floodmark_history::{Ending, Format, Input, Observation, Phase, RunStart, Step, convert};

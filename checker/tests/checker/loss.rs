@@ -1,4 +1,4 @@
-//! Records that are missing, misplaced or should not be there.
+//! Tests the checks for records that are missing, misplaced or should not be there.
 
 use floodmark_checker::{Kind, OffsetRange};
 use floodmark_history::{Ending, Observation, Phase};

@@ -1,4 +1,4 @@
-//! The checker through its public API, on small histories.
+//! Tests the checker through its public API, on small histories.
 
 mod causes;
 mod faults;

@@ -1,11 +1,11 @@
-//! The order of polls, sends and transactions.
+//! Tests the checks of the order of polls, sends and transactions.
 
 use floodmark_checker::Kind;
 use floodmark_history::Phase;
 
 use crate::script::{Script, polled, sent, unanswered};
 
-/// With holes, and offsets on both sides of 2^63.
+/// A log with holes, and with offsets on both sides of 2^63.
 const LOG: [(u64, i64); 3] = [(5, 1), ((1 << 63) - 1, 2), ((1 << 63) + 7, 3)];
 
 /// A log that has been written and read whole.

@@ -1,4 +1,5 @@
-//! Idempotent producers: what must hold within a batch that was acknowledged whole, and only there.
+//! Tests what an idempotent producer must keep within a batch that was acknowledged whole, and only
+//! there.
 
 use floodmark_checker::Kind;
 use floodmark_history::{Observation, Phase};

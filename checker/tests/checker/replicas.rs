@@ -1,4 +1,4 @@
-//! The replicas' final logs, and where they differ.
+//! Tests the comparison of the replicas' final logs.
 
 use floodmark_checker::{Kind, OffsetRange};
 use floodmark_history::{Ending, ReplicaLog};

@@ -8,7 +8,8 @@ use floodmark_history::{
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 const READER: u64 = 99;
 
-/// Events come a millisecond apart. Helpers without a key use key 0.
+/// Builds a small history for a test, and asserts its verdict. Events come a millisecond apart, and
+/// methods without a key use key 0.
 #[derive(Default)]
 pub(crate) struct Script {
     pub(crate) text: Vec<u8>,
@@ -46,7 +47,7 @@ pub(crate) fn leader_log(records: &[(u64, i64)]) -> ReplicaLog {
     ReplicaLog { leader: true, ..log(records) }
 }
 
-/// A run on n1 and n2.
+/// The `run-start` of a run on n1 and n2.
 pub(crate) fn run_start() -> RunStart {
     let nodes = vec!["n1".into(), "n2".into()];
     RunStart { format: 1, nodes, keys: vec![0.into()], ..RunStart::default() }
@@ -119,7 +120,7 @@ impl Script {
         self.assign(READER, &[0], true).poll(READER, records)
     }
 
-    /// The same, marked complete, as floodmark's own runs do.
+    /// Rewinds and reads `records`, and marks the read complete, as floodmark's own runs do.
     pub(crate) fn final_read(self, records: &[(u64, i64)]) -> Self {
         let mark = Observation::FinalRead { key: 0.into(), complete: true };
         self.rewound_read(records).observe("n1", mark)

@@ -1,4 +1,4 @@
-//! Measures, and the view that the report draws from.
+//! Tests the statistics of a history, and the view that the report draws from.
 
 use floodmark_history::{
     Electorate, NemesisAction, Observation, Phase, RunStart, TruncationRule, View,

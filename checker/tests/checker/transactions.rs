@@ -1,4 +1,4 @@
-//! The story of a transaction that consumers got a part of, or that hangs.
+//! Tests the causes given for a transaction that consumers got a part of, or that hangs.
 
 use floodmark_checker::{Anomaly, Kind};
 use floodmark_history::{

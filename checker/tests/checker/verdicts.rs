@@ -1,4 +1,4 @@
-//! What a history must hold to support a pass, and what may be allowed.
+//! Tests what a history must hold to support a pass, and how kinds of anomaly are allowed.
 
 use floodmark_checker::{Kind, NodeOutput, Options, Outcome, Verdict, check};
 use floodmark_history::{

@@ -1,4 +1,4 @@
-//! Properties of the checker over simulated runs. `PROPTEST_CASES` asks for more of them.
+//! Tests properties of the checker over simulated runs. `PROPTEST_CASES` asks for more cases.
 
 mod plant;
 mod record;

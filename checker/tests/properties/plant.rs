@@ -7,13 +7,13 @@ use crate::world::{State, World};
 
 /// Every kind that can fail a run.
 pub(crate) fn kinds() -> Vec<Kind> {
-    // This world has no commits of offsets. `tests/checker/groups.rs` has those.
+    // The simulation has no commits of offsets. `tests/checker/groups.rs` has those.
     let others =
         [Kind::G0, Kind::IntSendSkip, Kind::MissingOutput, Kind::GroupSkip, Kind::LostCommit];
     Kind::ALL.iter().copied().filter(|kind| !others.contains(kind)).collect()
 }
 
-/// Whether only the events that floodmark adds can show it.
+/// Whether only the events that floodmark adds can show an anomaly of `kind`.
 pub(crate) fn needs_observer(kind: Kind) -> bool {
     matches!(
         kind,
@@ -37,7 +37,8 @@ pub(crate) fn run(kind: Kind, key: usize, mut world: World, moves: [&[u64]; 2]) 
             if let Event::Log { node, key: of, records, .. } = event
                 && (*node, *of) == (NODES[1], key)
             {
-                // By key: another value, a hole, or an end short of the high watermark.
+                // The key picks the flaw: another value, a hole, or an end short of the high
+                // watermark.
                 match key {
                     0 => records[0].1 = -2,
                     1 => drop(records.remove(1)),
@@ -87,7 +88,8 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
         Kind::InconsistentOffsets => vec![(q, "ok", send(&[(c.0, x.1)]))],
         Kind::PrecommittedRead => vec![(p, "ok", Op::of(vec![sent(key, x), polled(key, &[x])]))],
         Kind::TornTransaction => {
-            // The leader's log must hold it. With no logs, the final read must get past it.
+            // The leader's log must hold the stuck record. With no logs, the final read must get
+            // past it.
             let state = if world.is_own { State::Open } else { State::Aborted };
             let stuck = sent(other_key, fresh(world, other_key, state));
             vec![(p, "info", Op::of(vec![sent(key, x), stuck]).asked()), (q, "ok", poll(&[x]))]
@@ -104,7 +106,8 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
             let y = fresh(world, other_key, State::Committed);
             let first = Op::of(vec![sent(key, x), polled(other_key, &[y])]);
             world.emit(p, "invoke", first.asked());
-            // By key: one transaction, two calls of one process, or calls of two processes.
+            // The key picks the shape: one transaction, two calls of one process, or calls of two
+            // processes.
             if key == 0 {
                 world.call(q, "ok", Op::of(vec![sent(other_key, y), polled(key, &[x])]));
             } else {

@@ -1,4 +1,5 @@
-//! A history as the simulation writes it, and its JSON under any naming of keys and offsets.
+//! Defines the events that the simulation records, and writes them as JSON under any naming of keys
+//! and offsets.
 
 use floodmark_checker::{History, Options, Outcome, check};
 use serde_json::{Value as Json, json};
@@ -6,15 +7,17 @@ use serde_json::{Value as Json, json};
 pub(crate) const KEYS: usize = 3;
 pub(crate) const NODES: [&str; 2] = ["n1", "n2"];
 
-/// An offset and a value.
+/// A record of the simulated log: its offset and its value.
 pub(crate) type Record = (u64, i64);
 
+/// One send or poll of a simulated call, with its result once it has one.
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     Send { key: usize, offset: Option<u64>, value: i64 },
     Poll(Option<Vec<(usize, Vec<Record>)>>),
 }
 
+/// The operation that a simulated client's call performs.
 #[derive(Clone, Debug)]
 pub(crate) enum Op {
     Steps { steps: Vec<Step>, rebalanced: Vec<usize> },
@@ -24,6 +27,7 @@ pub(crate) enum Op {
     Debug,
 }
 
+/// One event of a simulated history, before it is written as JSON.
 #[derive(Clone, Debug)]
 pub(crate) enum Event {
     Client { process: u64, phase: &'static str, op: Op },
@@ -54,7 +58,7 @@ impl Op {
     }
 }
 
-/// How keys and offsets are written.
+/// How a simulated history is written: the name of each key, and a shift of every offset.
 #[derive(Clone, Debug)]
 pub(crate) struct Naming {
     pub(crate) keys: Vec<Json>,

@@ -1,4 +1,4 @@
-//! Concurrent clients on a correct log with Kafka's semantics: the writes of transactions
+//! Simulates concurrent clients on a correct log with Kafka's semantics: the writes of transactions
 //! interleave, aborted ones leave holes, and consumers stop at the first that is still open.
 
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use crate::record::{Event, KEYS, NODES, Op, Record, Step};
 
 const CLIENTS: usize = 4;
 
-/// The choices of one move, drawn from one number so that a failing case shrinks.
+/// The random choices of one move, drawn from one number so that a failing case shrinks.
 struct Dice(u64);
 
 impl Dice {
@@ -26,6 +26,7 @@ impl Dice {
     }
 }
 
+/// The state of the transaction that wrote a record.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum State {
     Open,
@@ -33,20 +34,23 @@ pub(crate) enum State {
     Aborted,
 }
 
+/// A record of the simulated log, with the state of its transaction.
 struct Entry {
     record: Record,
     state: State,
 }
 
+/// A simulated client, which both produces and consumes.
 #[derive(Default)]
 struct Client {
     process: u64,
-    /// For each key that it holds, the place in the log of the next entry to read.
+    /// For each key that the client holds, the place in the log of the next entry to read.
     positions: BTreeMap<usize, usize>,
     is_subscribed: bool,
     call: Option<Call>,
 }
 
+/// A simulated call that is still in progress.
 struct Call {
     steps: Vec<Step>,
     done: usize,
@@ -58,13 +62,14 @@ struct Call {
     is_abandoned: bool,
 }
 
+/// A simulated log with its clients, and the history that they have made so far.
 #[derive(Default)]
 pub(crate) struct World {
     pub(crate) events: Vec<Event>,
     /// Whether the history has the events that floodmark adds.
     pub(crate) is_own: bool,
     logs: [Vec<Entry>; KEYS],
-    /// Values count up in each key, so that keys share them.
+    /// The last value of each key. Values count up in each key, so that keys share them.
     values: [i64; KEYS],
     clients: [Client; CLIENTS],
     processes: u64,
@@ -143,7 +148,8 @@ impl World {
         self.events
     }
 
-    /// The leader's log comes in two pieces. The follower lags, and has a stale tail.
+    /// Records the final logs. The leader's comes in two pieces. The follower lags, and has a stale
+    /// tail.
     fn dump(&mut self, key: usize) {
         let kept = self.logs[key].iter().filter(|entry| entry.state != State::Aborted);
         let all: Vec<Record> = kept.map(|entry| entry.record).collect();

@@ -1,4 +1,4 @@
-//! One event as a line, in the forms that Jepsen's checker matches on.
+//! Prints one event as a line of JSON or EDN, in the forms that Jepsen's checker matches on.
 //!
 //! The reader has accepted each event already, so the shapes here need no second check.
 
@@ -17,6 +17,7 @@ use crate::tables::{CallRow, Tables};
 /// The fields that come first, whatever the input's order.
 const HEAD: [&str; 6] = ["index", "time", "type", "process", "f", "value"];
 
+/// Prints the events of a history one after another, each as a line in the output's syntax.
 pub(super) struct Translator {
     out: Printer,
     /// The printed `value` of each process's open call.
@@ -28,7 +29,7 @@ impl Translator {
         Translator { out: Printer { syntax, text: String::new() }, asked: HashMap::default() }
     }
 
-    /// `event` is the last one of `history`.
+    /// Prints `event`, which must be the last one of `history` so far.
     pub(super) fn line(&mut self, event: &Fields<'_>, history: &Tables) -> &str {
         let has_time = event.optional.time.is_some();
         let process = event.process.integer().ok_or_else(|| event.process.text());
@@ -41,8 +42,8 @@ impl Translator {
         &self.out.text
     }
 
-    /// The `info` that closes a call which never completed, as event number `index`. Jepsen knows
-    /// of a send only from its completion.
+    /// Prints the `info` that closes a call which never completed, as event number `index`. Jepsen
+    /// knows of a send only from its completion.
     pub(super) fn closing_line(&mut self, call: &CallRow, index: usize, history: &Tables) -> &str {
         let process = history.processes[call.process];
         let f = history.function_name(call.function);
@@ -82,18 +83,18 @@ impl Translator {
     }
 }
 
-/// What comes before an event's `value`.
+/// The fields of an output line that come before its `value`.
 struct Head<'a> {
     index: usize,
     has_time: bool,
     phase: Phase,
-    /// A client's number, or else a name.
+    /// A client's number, or else the name of a process such as `nemesis`.
     process: Result<i64, Cow<'a, str>>,
     f: &'a str,
 }
 
 impl Head<'_> {
-    /// Begins a new line.
+    /// Begins a new line with these fields.
     fn print(self, out: &mut Printer, history: &Tables) {
         out.text.clear();
         out.raw('{');
@@ -130,7 +131,7 @@ fn other_fields(out: &mut Printer, event: &Fields<'_>) {
         out.field(&name);
         match (&*name, value.list()) {
             ("rebalance-log", Some(log)) => out.list(log, rebalance),
-            // The checker quotes these, and the quotation must not change.
+            // The checker quotes these two fields, and the quotation must not change.
             ("error" | "node", _) if !displays_the_same(value) => {
                 out.string(&value.text());
             }

@@ -1,4 +1,4 @@
-//! Writing a history again in either syntax, one event at a time.
+//! Converts a history to JSON Lines or to EDN, one event at a time.
 //!
 //! Events pass through the same reader as for a check, so what a check refuses is refused here.
 
@@ -15,7 +15,7 @@ use crate::read::{Input, ReadError, read_each};
 use event::Translator;
 use printer::Syntax;
 
-/// How a converted history is written.
+/// The file format of a converted history: JSON Lines or EDN, gzipped or not.
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
     syntax: Syntax,
@@ -36,14 +36,15 @@ impl Format {
     }
 }
 
-/// What a conversion did.
+/// The result of converting a history: how many events were written, and any warnings.
 #[derive(Debug)]
 pub struct Converted {
     pub events: usize,
-    /// About the input. The output does not carry them.
+    /// The warnings about the input. The output file does not carry them.
     pub warnings: Vec<String>,
 }
 
+/// Why a conversion failed: its input could not be read, or its output could not be written.
 #[derive(Debug, thiserror::Error)]
 pub enum ConvertError {
     #[error(transparent)]
@@ -52,7 +53,8 @@ pub enum ConvertError {
     Write(#[from] io::Error),
 }
 
-/// After an error, `output` holds part of the history.
+/// Writes the history of `input` to `output` in `format`. After an error, `output` holds a part of
+/// the history.
 pub fn convert(
     input: Input<'_>,
     output: impl Write + Send,

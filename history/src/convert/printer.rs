@@ -1,4 +1,4 @@
-//! The punctuation of the two syntaxes.
+//! Prints values with the punctuation of either JSON or EDN.
 
 use std::fmt::{Display, Write};
 
@@ -6,12 +6,14 @@ use serde_json::Value as Json;
 
 use crate::read::tape::Form;
 
+/// The syntax in which a converted history is printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Syntax {
     Json,
     Edn,
 }
 
+/// A line of output that is being built, in JSON or in EDN.
 pub(super) struct Printer {
     pub(super) syntax: Syntax,
     pub(super) text: String,
@@ -22,12 +24,13 @@ impl Printer {
         write!(self.text, "{text}").expect("a String takes any text");
     }
 
-    /// Every escape that serde_json writes means the same in EDN.
+    /// Prints a quoted string. Every escape that serde_json writes means the same in EDN.
     pub(super) fn string(&mut self, text: &str) {
         self.raw(Json::from(text));
     }
 
-    /// A keyword, where the syntax has them and any EDN reader would take this one.
+    /// Prints `name` as a keyword if the syntax is EDN and any reader would take it, and otherwise
+    /// as a string.
     pub(super) fn name(&mut self, name: &str) {
         let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_?!.".contains(&byte));

@@ -1,18 +1,21 @@
+//! Defines [`Key`]. As in Jepsen, a key names a partition, and is not the key of a Kafka record.
+
 use std::sync::Arc;
 
 use derive_more::Display;
 use serde::{Deserialize, Deserializer, Serialize};
 
-/// One partition of the log: an integer or a text. `0` and `"0"` are the same key.
+/// The name of one partition of the log: an integer or a text. `0` and `"0"` are the same key.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(transparent)]
 pub struct Key(Repr);
 
+/// How a [`Key`] is stored.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
 enum Repr {
     Integer(i64),
-    /// Never the way an integer is written.
+    /// A text that is not the plain spelling of an integer.
     Text(Arc<str>),
 }
 
@@ -21,7 +24,7 @@ impl Key {
         Key(Repr::Integer(number))
     }
 
-    /// The number that it was made from, if it could be a partition's.
+    /// The key as a partition's number, if it is an integer in that range.
     #[doc(hidden)]
     pub fn partition(&self) -> Option<u32> {
         if let Repr::Integer(number) = self.0 { number.try_into().ok() } else { None }

@@ -1,4 +1,4 @@
-//! The events of a history, as owned values.
+//! Defines the events of a history as owned values, which a run builds and writes.
 //!
 //! Three kinds of process write to a history: clients make calls, the nemesis injects faults, and
 //! the observer notes what the nodes report.
@@ -18,21 +18,23 @@ use nemesis::Nemesis;
 use observation::Observation;
 pub use value::Value;
 
-/// One line of a history.
+/// One event of a history, which is one line of its file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    /// Nanoseconds on one monotonic clock.
+    /// When it happened, in nanoseconds on one monotonic clock.
     pub time: u64,
     /// The node that served the call, or that the observation is about.
     pub node: Option<String>,
     pub body: Body,
 }
 
+/// What an event records: a client's call, an action of the nemesis, or an observation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     Call(Call),
     Nemesis(Nemesis),
-    /// `seq` is the number that the node gave the line. It starts again when the node restarts.
+    /// What the observer saw. `seq` is the number that the node gave the line, and it starts again
+    /// when the node restarts.
     Observer {
         seq: Option<u64>,
         observation: Observation,
@@ -55,7 +57,7 @@ impl Call {
     pub const ABORTED: &str = "aborted on purpose";
     /// The error of a transaction whose client the workload chose to drop.
     pub const CRASHED: &str = "the client crashed";
-    /// The error of a poll whose member the workload chose to drop.
+    /// The error of a poll whose group member the workload chose to drop.
     pub const UNPROCESSED: &str = "it crashed before it had processed the records";
     /// The error of a transaction that the workload left before its last step.
     pub const CUT_SHORT: &str = "it was cut short";
@@ -64,22 +66,22 @@ impl Call {
         [Self::ABORTED, Self::CRASHED, Self::UNPROCESSED, Self::CUT_SHORT];
 }
 
-/// An event's `type`.
+/// An event's `type`: the start of a call, or one of the three ways in which a call ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Phase {
     /// The call began.
     Invoke,
-    /// It happened.
+    /// The call took effect.
     Ok,
-    /// It certainly did not happen.
+    /// The call certainly did not take effect.
     Fail,
-    /// Nobody knows whether it happened.
+    /// Nobody knows whether the call took effect.
     Info,
 }
 
 impl Phase {
-    /// The name that a history gives it.
+    /// The phase as a history spells it, such as `invoke`.
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -89,7 +91,7 @@ impl Phase {
     }
 }
 
-/// What a call does.
+/// The operation that a client's call performs, such as a send, a poll or a transaction.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     /// A `send`, a `poll`, a `commit` or, with steps of several kinds, a `txn`.
@@ -105,7 +107,8 @@ pub enum Op {
     Control(Control),
 }
 
-/// A call that frames a transaction. Clients get these, and a history has the transaction as one call.
+/// A call that initialises, begins, commits or aborts transactions. Clients are given these calls,
+/// but a history has each transaction as one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Control {
@@ -116,12 +119,12 @@ pub enum Control {
 }
 
 impl Op {
-    /// Empty for a call that has none.
+    /// The call's sends, polls and commits. It is empty for any other kind of call.
     pub fn steps(&self) -> &[Step] {
         if let Op::Steps(steps) | Op::Transaction(steps) = self { steps } else { &[] }
     }
 
-    /// The event's `f`.
+    /// The operation's name, which is the event's `f`.
     pub fn name(&self) -> &'static str {
         let all = |wanted: fn(&Step) -> bool| self.steps().iter().all(wanted);
         match self {
@@ -136,6 +139,7 @@ impl Op {
     }
 }
 
+/// One send, poll or commit of offsets within a client's call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// A send with no answer yet.
@@ -143,6 +147,7 @@ pub enum Step {
         key: Key,
         value: Value,
     },
+    /// A send that was answered, with its offset if the client learnt that.
     Sent {
         key: Key,
         offset: Option<u64>,
@@ -150,8 +155,8 @@ pub enum Step {
     },
     /// A poll with no answer yet.
     Poll,
-    /// For each key, the offsets and values that came back.
+    /// An answered poll, with the offsets and values that came back for each key.
     Polled(Vec<(Key, Vec<(u64, Value)>)>),
-    /// For each key, the offset that the group is to read next.
+    /// A commit of offsets, with the offset that the group is to read next for each key.
     Commit(Vec<(Key, u64)>),
 }

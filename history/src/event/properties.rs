@@ -1,21 +1,23 @@
-//! What became of the properties that a user gave in a system's own words.
+//! Records what floodmark did with the configuration properties that a user gave in the system's
+//! own names, such as those of a Kafka `.properties` file.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Each by its name. One that is left out may be a secret, so its value is not here.
+/// A user's configuration properties by name, sorted into used, shortened and left out. A property
+/// that is left out may be a secret, so its value is not recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct PropertyList {
-    /// Those of a file, with their values.
+    /// The properties that were taken from a file, with their values.
     pub used: BTreeMap<String, String>,
     pub shortened: BTreeMap<String, Shortened>,
-    /// With the reason.
+    /// The properties that were not used, each with the reason.
     pub left_out: BTreeMap<String, String>,
 }
 
-/// A timeout, in milliseconds.
+/// A user's timeout that floodmark shortened: its value before and after, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shortened {
     pub from: u64,
@@ -27,7 +29,7 @@ impl PropertyList {
         *self == Self::default()
     }
 
-    /// The names of those that were left out, by the reason.
+    /// The names of the properties that were left out, grouped by the reason.
     pub fn left_out_by_reason(&self) -> BTreeMap<&str, Vec<&str>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (name, why) in &self.left_out {
@@ -36,8 +38,8 @@ impl PropertyList {
         groups
     }
 
-    /// A line for those that were used, one for those that were shortened, and one for each reason
-    /// to leave some out.
+    /// A line for the properties that were used, one for those that were shortened, and one for
+    /// each reason to leave some out.
     pub fn lines(&self) -> Vec<String> {
         let used = self.used.keys().cloned().collect();
         let shortened = (self.shortened.iter())

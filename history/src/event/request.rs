@@ -1,29 +1,31 @@
-//! One request of a system's own protocol, which a fault has caught.
+//! Records one request of a system's own protocol, such as Kafka's `EndTxn`, that a fault held back
+//! or whose reply it dropped.
 
 use serde::{Deserialize, Serialize};
 
 use super::Key;
 
-/// The event's `node` is the receiver.
+/// A protocol request that a fault intercepted, at one stage of its way. The event's `node` is the
+/// receiver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Request {
     /// The fault's `id`.
     pub fault: u64,
     pub stage: Stage,
-    /// Such as `EndTxn`.
+    /// The name of the request's API, such as `EndTxn`.
     pub api: String,
-    /// A node, or `clients`.
+    /// The sender, which is a node's name or `clients`.
     pub from: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transactional_id: Option<String>,
-    /// What it asks for, such as `commit`, if that is known.
+    /// What the request asks for, such as `commit`, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asks: Option<String>,
-    /// The error in its reply, if that was read.
+    /// The error in the reply, if the reply was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// What it asks the receiver to append, if it is a `Produce` or a `WriteTxnMarkers`.
+    /// What a `Produce` or a `WriteTxnMarkers` asks the receiver to append.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub appends: Vec<Append>,
 }
@@ -35,7 +37,7 @@ pub struct Append {
     pub key: Key,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transactional_id: Option<String>,
-    /// `commit` or `abort` for a marker, and None for records.
+    /// The marker's kind, `commit` or `abort`. It is `None` for records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub marker: Option<String>,
     /// Whether the reply was read, and has no error for this partition.
@@ -46,25 +48,26 @@ pub struct Append {
     pub offset: Option<u64>,
 }
 
+/// How far an intercepted request has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     Held,
-    /// It was held, and has now been passed on.
+    /// The request was held, and has now been passed on.
     Delivered,
     Answered,
-    /// It was answered, and its connection was closed in place of the reply.
+    /// The request was answered, and its connection was closed in place of the reply.
     ReplyLost,
 }
 
 impl Request {
-    /// Such as `EndTxn (commit) of floodmark-1`.
+    /// The request in words, such as `EndTxn (commit) of floodmark-1`.
     pub fn name(&self) -> String {
         let asks = self.asks.as_ref().map(|asks| format!(" ({asks})")).unwrap_or_default();
         format!("{}{asks} of {}", self.api, self.transactional_id.as_ref().unwrap_or(&self.from))
     }
 
-    /// What became of it at `node`, for a story.
+    /// A line for a cause's story, which says what became of the request at `node`.
     pub fn summary(&self, node: &str) -> String {
         let name = self.name();
         let error = self.error.as_ref().map(|error| format!(" with {error}")).unwrap_or_default();

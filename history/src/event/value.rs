@@ -1,13 +1,16 @@
+//! Defines [`Value`], the payload by which the checker tells one record from another.
+
 use std::sync::Arc;
 
 use derive_more::Display;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What a record holds: an integer, or any other scalar or structure. Values are unique within a
-/// key. One displays as JSON.
+/// key. A value displays as JSON.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(Repr);
 
+/// How a [`Value`] is stored.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Repr {
     Integer(i64),

@@ -1,4 +1,4 @@
-//! An event as a line of JSON.
+//! Writes an event as a line of JSON.
 
 use serde::{Serialize, Serializer};
 
@@ -30,6 +30,7 @@ impl Event {
     }
 }
 
+/// The fields of an event's line of JSON, in the order in which they are written.
 #[derive(Serialize)]
 struct Line<'a, P, B> {
     index: u64,
@@ -48,7 +49,7 @@ struct Line<'a, P, B> {
     error: Option<&'a str>,
 }
 
-/// The fields of a line that say what was done.
+/// The fields of a line that say what was done: the function `f` and its `value`.
 #[derive(Serialize)]
 pub(super) struct Tagged<F, V> {
     f: F,
@@ -89,6 +90,7 @@ impl Serialize for Step {
     }
 }
 
+/// Pairs of a key and a value, which serialise as a map in the same order.
 struct ByKey<'a, T>(&'a [(Key, T)]);
 
 impl<T: Serialize> Serialize for ByKey<'_, T> {

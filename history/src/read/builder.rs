@@ -9,10 +9,11 @@ use crate::tables::{CallId, EventId, Id, KeyId, ProcessId, Span, Table};
 use crate::tables::{CallRow, EventRow, Function, Record, StepRow};
 use crate::view::shorten;
 
-/// Leaves room below 2^32 for the rows of the largest event.
+/// The most rows that a table may have. It leaves room below 2^32 for those of the largest event.
 const ROW_LIMIT: usize = 4_000_000_000;
 const ERROR_LIMIT: usize = 500;
 
+/// Fills the tables of a history from parsed events, one at a time.
 #[derive(Default)]
 pub(super) struct Builder {
     pub(super) history: Tables,
@@ -149,8 +150,8 @@ impl Builder {
         Ok(())
     }
 
-    /// A completion that stops early does not take back the sends that it leaves out.
-    /// Those of `call` must be the last steps in the arena.
+    /// Adds the sends of the invocation that the completion leaves out, since a completion that
+    /// stops early does not take them back. The steps of `call` must be the last in the table.
     fn add_omitted_sends(&mut self, call: &mut CallRow) {
         let is_send = |step: &&StepRow| matches!(step, StepRow::Send(_));
         let asked = self.history.steps_in(call.asked).iter().filter(is_send);
@@ -280,7 +281,8 @@ impl Builder {
     }
 }
 
-/// The ids of some integers, each at its remainder. Few are in use at a time, and this is quicker than a hash.
+/// A small cache of the ids of integer keys or processes, indexed by an integer's lowest byte. Few
+/// are in use at a time, so this is quicker than a hash map.
 struct Recent<I>([Option<(i64, I)>; 256]);
 
 impl<I: Id> Default for Recent<I> {

@@ -1,4 +1,4 @@
-//! EDN onto a tape, with the extras that Clojure's printer puts in Jepsen's files.
+//! Parses EDN onto a [`Tape`], with the extras that Clojure's printer puts in Jepsen's files.
 //!
 //! Tags and metadata are dropped. Symbols, characters and regular expressions become text.
 
@@ -42,6 +42,7 @@ static ENDS_WORD: [bool; 256] = {
     table
 };
 
+/// Parses one EDN value from bytes into tokens on a tape.
 struct Parser<'a> {
     bytes: &'a [u8],
     at: usize,
@@ -149,7 +150,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Nearly every number is a short run of digits, and nearly every token is a number.
+    /// Parses a number, with a fast path for a short run of digits, which most tokens are.
     #[inline(always)]
     fn number(&mut self) -> Result<(), Stop> {
         match runs::digits(&self.bytes[self.at..]) {
@@ -237,7 +238,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// What follows a backslash. An unknown escape, as in a regular expression, stays as written.
+    /// Parses what follows a backslash. An unknown escape, as in a regular expression, stays as
+    /// written.
     fn escape(&mut self) -> Result<char, Stop> {
         let character = match *self.bytes.get(self.at).ok_or(Stop::Incomplete)? {
             b'n' => '\n',

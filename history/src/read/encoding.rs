@@ -5,6 +5,7 @@ use std::io::{self, Cursor, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
+/// An input that is decompressed as it is read, if it is gzipped.
 enum Unpacked<R> {
     Plain(R),
     Gzip(Box<MultiGzDecoder<R>>),
@@ -19,7 +20,8 @@ impl<R: Read> Read for Unpacked<R> {
     }
 }
 
-/// UTF-8 passes through unchecked, since the parsers check it.
+/// Wraps `input` so that it reads as UTF-8. Input that is UTF-8 already passes through unchecked,
+/// since the parsers check it.
 pub(super) fn decode(input: impl Read) -> io::Result<impl Read> {
     let (head, input) = peek(input)?;
     let (head, input) = peek(match head[..] {
@@ -33,7 +35,7 @@ pub(super) fn decode(input: impl Read) -> io::Result<impl Read> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input))
 }
 
-/// The first three bytes, and the whole of the input.
+/// Returns the first three bytes of `input`, and a reader that still yields all of it.
 fn peek(mut input: impl Read) -> io::Result<(Vec<u8>, impl Read)> {
     let mut head = Vec::new();
     input.by_ref().take(3).read_to_end(&mut head)?;

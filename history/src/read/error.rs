@@ -1,3 +1,5 @@
+//! Defines the error for a history that cannot be read.
+
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -6,7 +8,7 @@ use std::{fmt, io};
 pub struct ReadError {
     path: Option<PathBuf>,
     line: Option<u64>,
-    /// Damage is of the kind `InvalidData`.
+    /// The underlying error. For a damaged history, its kind is `InvalidData`.
     cause: io::Error,
 }
 

@@ -1,5 +1,5 @@
-//! JSON onto a tape. This follows the brackets and takes the short words and numbers, and serde_json
-//! decodes every other scalar.
+//! Parses JSON onto a [`Tape`]. This parser follows the brackets and takes the plain strings and
+//! short numbers, and serde_json decodes every other scalar.
 
 use serde_json::Value;
 
@@ -12,9 +12,11 @@ pub(super) fn parse(bytes: &[u8], tape: &mut Tape) -> Result<usize, Stop> {
     Parser { bytes, tape }.value(0, 0).map_err(|stop| *stop)
 }
 
-/// The place after what was parsed. The box keeps this in registers.
+/// The position after what was parsed, or why parsing stopped. The box keeps the result small
+/// enough for registers.
 type Parsed = Result<usize, Box<Stop>>;
 
+/// Parses one JSON value from bytes into tokens on a tape.
 struct Parser<'a> {
     bytes: &'a [u8],
     tape: &'a mut Tape,
@@ -71,7 +73,7 @@ impl Parser<'_> {
         Ok(at + 1)
     }
 
-    /// With its colon.
+    /// Parses the name of an object's field, and the colon after it.
     #[inline(always)]
     fn name(&mut self, at: usize) -> Parsed {
         let at = match self.peek(at)? {
@@ -142,7 +144,7 @@ mod tests {
         parse(text, &mut tape).map(|length| (tape.root().to_json(), length))
     }
 
-    /// An array, as it is written on one line or on several.
+    /// Generates a JSON array, written on one line or on several.
     fn texts() -> impl Strategy<Value = String> {
         let words = || prop_oneof!["[a-z]{0,18}", "[ -~]{0,18}", any::<String>()];
         let scalar = prop_oneof![

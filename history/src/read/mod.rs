@@ -1,8 +1,9 @@
-//! Reading a history.
+//! Reads a history from a file or a stream into its tables.
 //!
 //! Bytes pass through [`encoding`] to a [`stream`], which has [`json`] or [`edn`] parse one event
-//! at a time onto a [`tape`]. A [`relay`] hands that to the [`builder`] on a second thread. The
-//! output of Kafka's [`verifiable`] clients is made a history first.
+//! at a time onto a [`tape`], a flat list of tokens. A [`pipeline`] hands the tape to the
+//! [`builder`] on a second thread. The output of Kafka's [`verifiable`] clients is made a history
+//! first.
 
 mod builder;
 mod edn;
@@ -52,7 +53,7 @@ impl History {
     ///
     /// # Errors
     ///
-    /// As for [`History::open`].
+    /// It fails if the input cannot be read or is damaged, as [`History::open`] does.
     pub fn read(mut input: impl Read) -> Result<History, ReadError> {
         read_each(Input::Stream(&mut input), |_, _| Ok(())).map(History)
     }
@@ -71,15 +72,15 @@ pub fn locate(path: &Path) -> Result<PathBuf, ReadError> {
     })
 }
 
-/// Where a history comes from.
+/// Where a history is read from: a path or an open stream.
 pub enum Input<'a> {
-    /// As for [`History::open`].
+    /// A file or a folder, such as [`History::open`] takes.
     Path(&'a Path),
-    /// As for [`History::read`].
+    /// A stream of bytes, such as [`History::read`] takes.
     Stream(&'a mut dyn Read),
 }
 
-/// Shows `visit` each event, once it is the last one of the history so far.
+/// Reads a history, and shows `visit` each event just after it is added to the tables.
 pub(crate) fn read_each<E: From<ReadError> + Send>(
     input: Input<'_>,
     mut visit: impl FnMut(&Fields<'_>, &Tables) -> Result<(), E> + Send,

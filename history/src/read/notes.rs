@@ -1,4 +1,4 @@
-//! The events of the nemesis, the observer and any other process that is not a client.
+//! Reads the events of the nemesis, the observer and any other process that is not a client.
 
 use serde_json::json;
 
@@ -36,7 +36,8 @@ pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Dam
     }))
 }
 
-/// A damaged event is an error if the verdict rests on it, and is otherwise kept as foreign.
+/// Reads an observer's event. A damaged one is an error if the verdict rests on it, and otherwise
+/// gives `None`, so that it is kept as foreign.
 fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
     let f = event.f.text();
     let value = event.optional.value;
@@ -56,7 +57,8 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
     observation.map(Some).map_err(|cause| format!("bad `{f}` event: {cause}"))
 }
 
-/// The format is read first and alone, since the rest of a newer event may have any shape.
+/// Refuses a `run-start` of a newer format. The format is read first and alone, since the rest of a
+/// newer event may have any shape.
 fn refuse_newer(start: Option<Form<'_>>) -> Result<(), Damage> {
     match start.and_then(|start| start.field("format")?.unsigned()) {
         Some(format) if format > FORMAT.into() => Err(format!(
@@ -66,7 +68,8 @@ fn refuse_newer(start: Option<Form<'_>>) -> Result<(), Damage> {
     }
 }
 
-/// The records come straight off the tape, since there are as many as the run wrote.
+/// Reads a `replica-log`. Its records come straight off the tape, with no tree of JSON in between,
+/// since there are as many as the run wrote.
 fn replica_log(value: Option<Form<'_>>) -> Result<ReplicaLog, Damage> {
     let value = value.ok_or("it has no `value`")?;
     fields::refuse_large_fields(value, "records")?;

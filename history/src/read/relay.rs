@@ -1,4 +1,4 @@
-//! Parses on one thread while another takes up the events.
+//! Parses a history on one thread, while a second thread consumes the parsed events.
 
 use std::sync::mpsc;
 use std::thread;
@@ -11,6 +11,7 @@ use super::tape::{Form, Tape};
 const BATCH_BYTES: usize = 384 << 10;
 const BATCHES_WAITING: usize = 4;
 
+/// Parsed events that go from the parsing thread to the consuming one together.
 #[derive(Default)]
 struct Batch {
     tape: Tape,
@@ -19,7 +20,8 @@ struct Batch {
 }
 
 impl Batch {
-    /// Takes the event that is on the tape, and more until it is full. False at the stream's end.
+    /// Takes the event that is on the tape, if `has_event`, and more until the batch is full.
+    /// Returns false at the stream's end.
     fn fill(&mut self, stream: &mut Stream<'_>, mut has_event: bool) -> Result<bool, ReadError> {
         while size_of_val(&*self.tape.tokens) + self.tape.text.len() < BATCH_BYTES || has_event {
             if !std::mem::take(&mut has_event) && !stream.next(&mut self.tape)? {
@@ -32,7 +34,8 @@ impl Batch {
 }
 
 /// Gives `take` the event on `first`, if there is one, and then the rest of `stream`, each with its
-/// line. The outer error is that of `take`, which comes earlier in the stream than the inner one.
+/// line. If both `take` and the reading fail, the error is that of `take`, which comes earlier in
+/// the stream.
 pub(super) fn relay<E: Send>(
     stream: &mut Stream<'_>,
     first: Option<Tape>,

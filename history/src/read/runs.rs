@@ -1,10 +1,11 @@
-//! The short words and numbers that make up nearly all of a history.
+//! Scans the short words and numbers that make up nearly all of a history, for both parsers.
 //!
 //! Eight bytes are tested at once, where a loop would be mispredicted at the end of each token.
 
 use std::ops::RangeInclusive;
 
-/// The first eight bytes as a little-endian number, and how many of them in a row are `within` ASCII's range.
+/// Returns the first eight bytes as a little-endian number, and how many of them from the start are
+/// `within` a range of ASCII.
 #[inline(always)]
 fn run(bytes: &[u8], within: RangeInclusive<u8>) -> Option<(u64, usize)> {
     let each = |byte: u8| u64::from_le_bytes([byte; 8]);
@@ -15,15 +16,16 @@ fn run(bytes: &[u8], within: RangeInclusive<u8>) -> Option<(u64, usize)> {
     Some((eight, ((below | above) & each(0x80)).trailing_zeros() as usize / 8))
 }
 
-/// Up to eight small letters that `bytes` begins with, and the byte after them. None near the end of `bytes`.
+/// Returns up to eight small letters that `bytes` begins with, and the byte after them. It returns
+/// `None` near the end of `bytes`.
 #[inline(always)]
 pub(super) fn letters(bytes: &[u8]) -> Option<(&[u8], u8)> {
     let (_, length) = run(bytes, b'a'..=b'z')?;
     Some((&bytes[..length], *bytes.get(length)?))
 }
 
-/// The value of up to 16 digits that `bytes` begins with, their number, and the byte after them. None if
-/// there is no digit, and near the end of `bytes`.
+/// Reads up to 16 digits that `bytes` begins with. It returns `None` if there is no digit, and near
+/// the end of `bytes`.
 #[inline(always)]
 pub(super) fn digits(bytes: &[u8]) -> Option<(i64, usize, u8)> {
     let (mut number, mut length) = eight_digits(bytes).filter(|&(_, length)| length > 0)?;
@@ -38,7 +40,8 @@ pub(super) fn digits(bytes: &[u8]) -> Option<(i64, usize, u8)> {
 const POWERS_OF_TEN: [i64; 9] =
     [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 
-/// Neighbouring digits are joined into pairs, those into fours, and those into one number.
+/// Returns the value of up to eight leading digits, and their count. Neighbouring digits are joined
+/// into pairs, those into fours, and those into one number.
 #[inline(always)]
 fn eight_digits(bytes: &[u8]) -> Option<(i64, usize)> {
     let (eight, length) = run(bytes, b'0'..=b'9')?;

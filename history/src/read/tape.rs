@@ -1,40 +1,42 @@
-//! Events, parsed but not yet understood. Both syntaxes fill the same flat tape, which is
-//! used again and again, so that reading allocates nothing.
+//! Holds events that are parsed but not yet interpreted. The JSON and the EDN parser fill the same
+//! tape, a flat list of tokens, which is used again and again so that parsing seldom allocates.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use crate::tables::Span;
 
-/// As in serde_json, which takes up some values again.
+/// How deep values may nest. The limit is serde_json's, which parses some values again.
 pub(super) const DEPTH_LIMIT: usize = 128;
 
+/// One parsed piece of JSON or EDN: a scalar, or the start of a collection.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Token {
     Null,
     Bool(bool),
     Integer(i64),
-    /// Any other number, as written.
+    /// A number that is not an `i64`, as it was written.
     Number(Span),
     Text(Span),
     /// An EDN keyword, without its colon.
     Keyword(Span),
-    /// Its members follow, up to the token at `end`.
+    /// A collection, whose members follow it up to the token at `end`.
     Collection {
         shape: Shape,
         end: u32,
     },
 }
 
+/// Which kind of collection a token begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
     List,
     Set,
-    /// Names and values alternate.
+    /// A map, in which names and values alternate.
     Map,
 }
 
-/// Why a parser stopped.
+/// Why a parser stopped before the end of a value: it needs more bytes, or they are damaged.
 pub(super) enum Stop {
     /// The bytes ended inside the event.
     Incomplete,
@@ -44,12 +46,13 @@ pub(super) enum Stop {
     },
 }
 
+/// Parsed events as a flat list of tokens, with the text of their strings in one buffer.
 #[derive(Default)]
 pub(super) struct Tape {
     pub(super) tokens: Vec<Token>,
-    /// UTF-8, which the parsers see to.
+    /// The text that the tokens refer to. The parsers see to it that it is UTF-8.
     pub(super) text: Vec<u8>,
-    /// The tokens and the bytes of the events that are kept.
+    /// How many tokens, and how many bytes of text, belong to the events that are kept.
     kept: (usize, usize),
 }
 
@@ -65,7 +68,7 @@ impl Tape {
         std::mem::replace(&mut self.kept, (self.tokens.len(), self.text.len())).0
     }
 
-    /// Drops what was kept too.
+    /// Drops everything, even the events that were kept.
     pub(super) fn empty(&mut self) {
         self.kept = (0, 0);
         self.clear();
@@ -115,7 +118,7 @@ impl Tape {
     }
 }
 
-/// A value on a tape.
+/// A handle on one parsed value on a tape, whether a scalar or a whole collection.
 #[derive(Clone, Copy)]
 pub(crate) struct Form<'a> {
     tape: &'a Tape,
@@ -127,7 +130,7 @@ impl<'a> Form<'a> {
         self.tape.tokens[self.at]
     }
 
-    /// How many scalars and collections it is made of.
+    /// How many scalars and collections the value is made of.
     pub(super) fn parts(self) -> usize {
         match self.token() {
             Token::Collection { end, .. } => end as usize - self.at,
@@ -204,7 +207,7 @@ impl<'a> Form<'a> {
         }
     }
 
-    /// Keywords become strings, and sets sorted arrays.
+    /// Converts the value to JSON. Keywords become strings, and sets become sorted arrays.
     pub(crate) fn to_json(self) -> serde_json::Value {
         match self.token() {
             Token::Null => serde_json::Value::Null,
@@ -238,7 +241,7 @@ impl<'a> Form<'a> {
     }
 }
 
-/// Displays as EDN, which suits both syntaxes well enough for a message.
+/// A form displays as EDN, which suits both syntaxes well enough for a message.
 impl fmt::Display for Form<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.token() {
@@ -264,6 +267,7 @@ impl fmt::Display for Form<'_> {
     }
 }
 
+/// An iterator over the members of a parsed collection.
 pub(crate) struct Members<'a> {
     next: Form<'a>,
     end: usize,

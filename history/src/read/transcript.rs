@@ -1,5 +1,5 @@
-//! Jepsen's `history.txt`, which still has the results of the final polls that `history.edn` lost
-//! before Jepsen 0.3.6.
+//! Reads Jepsen's `history.txt`, which still has the results of the final polls that `history.edn`
+//! lost before Jepsen 0.3.6.
 //!
 //! It has one event a line, as tab-separated process, type, f, value and error. An error may span
 //! lines.
@@ -14,10 +14,11 @@ use super::tape::{Form, Stop, Tape};
 use super::{ReadError, edn, encoding};
 use crate::event::Phase;
 
+/// Jepsen's `history.txt`, read alongside a history to restore the poll results that it lacks.
 #[derive(Default)]
 pub(super) struct Transcript {
     path: PathBuf,
-    /// Opened on first use, so that a history that lost nothing does not depend on it.
+    /// The file is opened on first use, so that a history that lost nothing does not depend on it.
     input: Option<BufReader<Box<dyn Read + Send>>>,
     line: Vec<u8>,
     lines_read: u64,
@@ -26,7 +27,7 @@ pub(super) struct Transcript {
     restored: u64,
 }
 
-/// Whether this is an `ok` call with a poll that has no result.
+/// Whether `event` is an `ok` call with a poll that has no result.
 pub(super) fn lost_its_result(event: &Fields<'_>) -> bool {
     let is_bare_poll = |step: Form<'_>| {
         step.list().is_some_and(|mut parts| {

@@ -1,15 +1,17 @@
-//! Finds the item that one value of one key stands for.
+//! Gives each distinct value of one key its [`ItemId`], and finds that id again.
 
 use foldhash::HashMap;
 
 use super::table::ItemId;
 use crate::Value;
 
+/// A map from the values of one key to their item ids.
+///
 /// Workloads count upwards, and consumers read in much the same order. A sorted list is then read
 /// from end to end, where a hash map of a key's million values would miss the cache on each.
 #[derive(Debug, Default)]
 pub(super) struct ItemIds {
-    /// Each integer that was above all those before it.
+    /// Each integer value that was above all those before it, with its id.
     rising: Vec<(i64, ItemId)>,
     /// The place in `rising` after the last value that was found there.
     next: usize,
@@ -25,7 +27,7 @@ impl ItemIds {
         }
     }
 
-    /// `add` makes the item, if the value is new.
+    /// Returns the id of `value`. If the value is new, `add` makes its item.
     pub(super) fn intern(&mut self, value: Value, add: impl FnOnce(&Value) -> ItemId) -> ItemId {
         if let Some(number) = value.as_i64()
             && self.rising.last().is_none_or(|&(last, _)| last < number)
@@ -47,7 +49,7 @@ impl ItemIds {
         if self.rising.get(self.next).is_some_and(|&(next, _)| next == number) {
             return Some(self.next);
         }
-        // Each is at least one above the last, which leaves a single place if there are no gaps.
+        // Each value is at least one above the last, so without gaps only one place can hold it.
         let (&(first, _), &(last, _)) = self.rising.first().zip(self.rising.last())?;
         let steps = |to: i64| usize::try_from(number.abs_diff(to)).unwrap_or(usize::MAX);
         let end = self.rising.len() - 1;

@@ -1,5 +1,8 @@
-//! A history as the checker works on it: flat tables and arenas, with keys, values and names
-//! interned. Every other reader takes a [`View`].
+//! Stores a history as the checker works on it: in flat tables, with keys, values and names
+//! interned as small ids. Every other reader takes a [`View`].
+//!
+//! A call has steps, which are its sends, polls and commits. An item is one value of one key, and a
+//! record is an item at an offset.
 
 mod item_ids;
 mod table;
@@ -10,7 +13,7 @@ pub use table::{
     CallId, EventId, Id, Interner, ItemId, KeyId, ProcessId, SlotId, Span, Table, TextId,
 };
 
-/// The content of a [`History`].
+/// The content of a [`History`]: a table each of its events, calls, steps, records and values.
 #[derive(Debug, Default)]
 pub struct Tables {
     pub events: Table<EventId, EventRow>,
@@ -24,25 +27,26 @@ pub struct Tables {
     pub keys: Interner<KeyId, Key>,
     pub processes: Interner<ProcessId, i64>,
     pub texts: Interner<TextId, String>,
-    /// `ok` polls whose results the file does not hold.
+    /// How many `ok` polls have no result in the file.
     pub blank_polls: u64,
     pub warnings: Vec<String>,
 }
 
+/// One row of the table of events: the event's time, its node, and the call that it belongs to.
 #[derive(Clone, Copy, Debug)]
 pub struct EventRow {
     pub time: u64,
-    /// `None` for a note.
+    /// The call that the event begins or ends. It is `None` if the process is not a client.
     pub call: Option<CallId>,
     pub node: Option<TextId>,
 }
 
-/// An invocation together with its completion.
+/// One row of the table of clients' calls: an invocation together with its completion.
 #[derive(Clone, Copy, Debug)]
 pub struct CallRow {
     pub process: ProcessId,
     pub function: Function,
-    /// Never `Invoke`: a call that does not complete is `Info`.
+    /// How the call ended. It is never `Invoke`: a call that does not complete is `Info`.
     pub outcome: Phase,
     pub invoke: EventId,
     pub completion: Option<EventId>,
@@ -50,7 +54,8 @@ pub struct CallRow {
     pub asked: Span,
     /// The steps of the completion, or of the invocation where that says more.
     pub steps: Span,
-    /// How many of `steps` are sends. With the next two, it spares most passes a look at most steps.
+    /// How many of `steps` are sends. This, `has_records` and `has_commits` let most passes skip a
+    /// call without a look at its steps.
     pub sends: u32,
     /// Whether a poll among `steps` returned a record.
     pub has_records: bool,
@@ -70,7 +75,7 @@ impl CallRow {
         self.completion.unwrap_or(self.invoke)
     }
 
-    /// Gives it the steps of `arena` from `start` on.
+    /// Gives the call the steps of `arena` from `start` on.
     pub(crate) fn set_steps(&mut self, arena: &[StepRow], start: usize) {
         self.steps = Span::new(start..arena.len());
         self.sends = 0;
@@ -84,7 +89,7 @@ impl CallRow {
     }
 }
 
-/// A call's `f`.
+/// The kind of a client's call, which a history gives in the field `f`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Function {
@@ -96,9 +101,10 @@ pub enum Function {
     Other(TextId),
 }
 
+/// One row of the table of steps: a send, a poll, or what a call says about one key.
 #[derive(Clone, Copy, Debug)]
 pub enum StepRow {
-    /// It has no offset until it is answered.
+    /// A send. Its record has no offset until it is answered.
     Send(Record),
     /// A poll with no answer.
     Poll,
@@ -112,7 +118,8 @@ pub enum StepRow {
     Commit(KeyId, u64),
 }
 
-/// A value, and the offset at which a client saw it. Records are most of a history, hence packed.
+/// A value, and the offset at which a client saw it. The struct is packed, because records are most
+/// of a history.
 #[derive(Clone, Copy, Debug)]
 #[repr(Rust, packed(4))]
 pub struct Record {
@@ -135,12 +142,14 @@ impl Record {
     }
 }
 
+/// One distinct value of one key. Every send and poll of that value refers to the same item.
 #[derive(Debug)]
 pub struct Item {
     pub key: KeyId,
     pub value: Value,
 }
 
+/// An event of a process that is not a client, such as the observer or the nemesis.
 #[derive(Debug)]
 pub(crate) enum Note {
     Observer {
@@ -158,7 +167,8 @@ pub(crate) enum Note {
 }
 
 impl Tables {
-    /// Not a method of [`History`], whose methods are a part of the checker's interface.
+    /// The tables of `history`. This is not a method of [`History`], whose methods are a part of
+    /// the checker's interface.
     pub fn of(history: &History) -> &Tables {
         &history.0
     }
@@ -253,7 +263,7 @@ impl Tables {
         })
     }
 
-    /// Present in floodmark's own histories only.
+    /// The `run-start` event, which only floodmark's own histories have.
     pub fn run_start(&self) -> Option<&RunStart> {
         self.observations().find_map(|(_, observation)| match observation {
             Observation::RunStart(start) => Some(&**start),

@@ -1,4 +1,4 @@
-//! Small typed ids, and the tables that they index.
+//! Defines small typed ids, and the tables that they index.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -7,7 +7,8 @@ use std::ops::{Index, IndexMut, Range};
 
 use foldhash::HashMap;
 
-/// A position in a [`Table`]. The reader's limits keep every table below 2^32 rows.
+/// The typed position of a row in a [`Table`]. The reader's limits keep every table below 2^32
+/// rows.
 pub trait Id: Copy {
     fn at(position: usize) -> Self;
     fn position(self) -> usize;
@@ -20,7 +21,7 @@ macro_rules! ids {
         pub struct $name(std::num::NonZeroU32);
 
         impl Id for $name {
-            // Stored plus one, so that an optional id takes no more room.
+            // The position is stored plus one, so that an optional id takes no more room.
             #[inline]
             fn at(position: usize) -> Self {
                 $name(std::num::NonZeroU32::MIN.saturating_add(position as u32))
@@ -35,17 +36,19 @@ macro_rules! ids {
 }
 
 ids! {
-    /// An event. Ids rise in the order of the history, which is the order in real time.
+    /// The id of an event. Ids rise in the order of the history, which is the order in real time.
     EventId,
-    /// A call. Ids rise in the order of invocation.
+    /// The id of a client's call. Ids rise in the order of invocation.
     CallId,
+    /// The id of a key, which names a partition.
     KeyId,
-    /// One value of one key.
+    /// The id of one distinct value of one key.
     ItemId,
-    /// One placed offset of one key.
+    /// The id of a slot: an offset of one key at which clients saw a value.
     SlotId,
+    /// The id of a client process.
     ProcessId,
-    /// A node's name, a function's name or an error.
+    /// The id of an interned text: a node's name, a function's name or an error.
     TextId,
 }
 
@@ -105,7 +108,7 @@ impl<I: Id, T> IndexMut<I> for Table<I, T> {
     }
 }
 
-/// A table that holds each row once.
+/// A table that holds each distinct row once, and finds a row's id by its content.
 #[derive(Debug)]
 pub struct Interner<I, T> {
     pub table: Table<I, T>,
@@ -148,7 +151,7 @@ impl<I: Id, T> Index<I> for Interner<I, T> {
     }
 }
 
-/// A run of rows in an arena.
+/// A range of consecutive positions in a vector, stored in 32 bits each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     start: u32,

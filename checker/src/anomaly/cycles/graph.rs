@@ -1,7 +1,9 @@
-//! Which calls come before which, and the groups of them that form cycles.
+//! Builds the graph of which calls come before which, and finds its strongly connected components,
+//! where the cycles are.
 //!
-//! Real time would take an edge for each pair of calls. A chain of moments stands in for those, with
-//! three edges a call. It holds each process's own order too, as a process makes one call at a time.
+//! Real time would take an edge for each pair of calls. A chain of the calls' starts stands in for
+//! those, with three edges a call. It holds each process's own order too, as a process makes one
+//! call at a time.
 
 use floodmark_history::Phase;
 use floodmark_history::tables::{CallId, EventId, Id, ItemId};
@@ -11,6 +13,7 @@ use petgraph::graph::DiGraph;
 
 use crate::index::Index;
 
+/// A vertex of the dependency graph: a client's call, or the moment at which one begins.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Node {
     Call(CallId),
@@ -25,6 +28,7 @@ impl Node {
     }
 }
 
+/// An edge of the dependency graph, which says that `from` comes before `to`.
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
     pub(super) from: Node,
@@ -32,26 +36,28 @@ pub(super) struct Edge {
     pub(super) link: Link,
 }
 
-/// Why an edge's `from` comes before its `to`.
+/// Why an edge's `from` comes before its `to`: a read, the order of two writes, or real time.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Link {
-    /// `to` read this from it.
+    /// `to` read this item, which `from` sent.
     Read(ItemId),
-    /// `to` wrote just after it.
+    /// `to` wrote the next record after one that `from` wrote.
     Write,
-    /// The poll that ended at this event had read this from it by then.
+    /// Before `to`, the poll that ended at this event had read this item, which `from` sent.
     Seen(ItemId, EventId),
-    /// It was over by then.
+    /// `from` comes before `to` in real time.
     Time,
 }
 
-/// What shows that a call had committed before another began.
+/// Which real-time evidence the dependency graph accepts that one call had committed before another
+/// began.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Clock {
     Ignored,
-    /// Its `ok`.
+    /// Only the call's `ok` counts.
     Ends,
-    /// That, or a poll that returned a value of it. So a call that only polls needs no node.
+    /// The call's `ok` counts, and so does a poll that returned one of its values. A call that only
+    /// polls then needs no vertex.
     EndsAndPolls,
 }
 
@@ -107,7 +113,8 @@ fn near_back_edges(edges: &[Edge]) -> Vec<Edge> {
     edges.iter().filter(is_covered).copied().collect()
 }
 
-/// Real time among the calls of `edges`. A cycle can leave out any other call that it passes.
+/// The edges of real time among the calls of `edges`. A cycle can leave out any other call that it
+/// passes.
 fn time_edges(index: &Index<'_>, edges: &[Edge], clock: Clock) -> Vec<Edge> {
     let mut calls: Vec<_> = edges.iter().flat_map(|it| [it.from.call(), it.to.call()]).collect();
     calls.sort_unstable();
@@ -128,7 +135,8 @@ fn time_edges(index: &Index<'_>, edges: &[Edge], clock: Clock) -> Vec<Edge> {
     timed
 }
 
-/// A value that was read before its send began is a `future-read`, and tells no time.
+/// The first event to show that a call had committed. A value that was read before its send began
+/// is a `future-read`, and tells no time.
 fn committed_by(index: &Index<'_>, id: CallId, clock: Clock) -> Option<(EventId, Link)> {
     let call = &index.history.calls[id];
     let end = (call.outcome == Phase::Ok).then(|| (call.end(), Link::Time));

@@ -1,6 +1,8 @@
-//! Cycles among committed calls, which may pass through real time. One whose other edges are all
-//! reads is `G1c`. Kafka interleaves the writes of transactions, so one made of writes (`G0`), or one
-//! that needs a write, fails nothing.
+//! Finds dependency cycles among committed calls.
+//!
+//! One call comes before another if the second read what it sent, wrote just after it, or began
+//! after it had committed. A cycle of reads and real time is `G1c`. Kafka interleaves the writes of
+//! transactions, so a cycle of writes (`G0`), or one that needs a write, fails nothing.
 
 mod graph;
 
@@ -35,9 +37,9 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     }
 }
 
-/// What it takes to find the cycles that need this call, if any do. Unless some call joins a send
-/// to a poll or to another partition, a cycle through real time is a `future-read` or a send out of
-/// order, and is found as that.
+/// The real-time evidence that it takes to find the cycles that need this call, if any do. Unless
+/// some call joins a send to a poll or to another partition, a cycle through real time is a
+/// `future-read` or a send out of order, and is found as that.
 fn clock_for(history: &Tables, call: &CallRow) -> Option<Clock> {
     if call.sends <= 1 && !call.has_records {
         return None;
@@ -64,7 +66,8 @@ fn item_read(edge: &Edge) -> Option<ItemId> {
     }
 }
 
-/// A call that sends nothing has no way out but real time, which the [`Clock`] accounts for.
+/// An edge from each sender to each committed call that read its value and sends too. A call that
+/// sends nothing has no way out but real time, which [`RealTimeEvidence`] accounts for.
 fn read_edges(index: &Index<'_>) -> Vec<Edge> {
     let history = index.history;
     let mut edges = Vec::new();
@@ -85,8 +88,9 @@ fn write_edges(index: &Index<'_>) -> impl Iterator<Item = Edge> {
     })
 }
 
-/// The edges that leave the calls of one cycle, in order. Every node of a component has an edge
-/// onwards, so any walk must come back to a node. It takes the first, and so a read if there is one.
+/// The edges that leave the calls of one cycle, in order. Every vertex of a component has an edge
+/// onwards, so any walk must come back to a vertex. The walk takes each vertex's first edge, which
+/// is a read if there is one.
 fn cycle_in(component: &[Edge]) -> Vec<Edge> {
     let onwards: HashMap<Node, Edge> = component.iter().rev().map(|it| (it.from, *it)).collect();
     let mut seen = HashSet::default();

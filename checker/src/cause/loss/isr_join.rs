@@ -1,4 +1,5 @@
-//! `premature-isr-join`: the successor was let into the ISR while it lacked a committed record.
+//! Explains a loss as `premature-isr-join`: the next leader was let into the ISR while it lacked a
+//! committed record.
 //!
 //! A replica outside the ISR may lack anything, whether it lagged, truncated or lost its disk. So
 //! where it was admitted afterwards, the admission is the cause.
@@ -44,8 +45,9 @@ impl Case<'_> {
         Some(Cause::new(CauseKind::PrematureIsrJoin, summary, story))
     }
 
-    /// A replica may rightly join without a record that is not committed yet. And if the successor
-    /// was in the ISR when the leader answered, only the leader's HW shows that the answer was right.
+    /// Whether the record was committed before the admission, since a replica may rightly join
+    /// without one that is not. If the successor was in the ISR when the leader answered, only the
+    /// leader's HW shows that the answer was right.
     fn was_committed_before(&self, admission: Admission<'_>) -> bool {
         let was_outside =
             self.partition.is_in_isr(self.successor.node, self.promise.event) == Some(false);
@@ -53,7 +55,8 @@ impl Case<'_> {
             && (self.was_seen_to_commit() || (self.promise.means_committed && was_outside))
     }
 
-    /// A replica that loses its disk may have held more than it had reported.
+    /// Whether the successor may have lost the record after its admission. A replica that loses its
+    /// disk may have held more than it had reported.
     fn may_have_lost_it_since(&self, admission: Admission<'_>) -> bool {
         let dropped = last_drop(self.periods, self.successor, self.record).map(|(event, _)| event);
         let since = (admission.event, self.successor.opened);
@@ -62,7 +65,7 @@ impl Case<'_> {
         dropped > Some(admission.event) || disk_fault.is_some()
     }
 
-    /// Tells nothing if the successor was never seen to have the record.
+    /// Tells how the successor dropped the record, unless it was never seen to have it.
     fn tell_how_it_was_dropped(&self, story: &mut Vec<Beat>) {
         let Some((event, period)) = last_drop(self.periods, self.successor, self.record) else {
             return;

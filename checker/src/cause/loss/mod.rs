@@ -1,4 +1,9 @@
-//! Why the leader ended up without a record that a client was promised or served.
+//! Explains why the leader ended up without a record that was acknowledged or served to a client.
+//!
+//! The successor is the first leader to lack the record after the last one that had it. The cause
+//! is the first of these that fits: an unclean election, a missed truncation, a premature join of
+//! the ISR, a truncation, a restart with a shorter log, or a record that never reached the
+//! successor.
 
 mod isr_join;
 
@@ -16,7 +21,7 @@ use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
 
-/// The answer that made a record a promise.
+/// The answer in which a leader acknowledged or served a record that was later lost.
 struct Promise {
     /// When the record was first sent.
     sent: EventId,
@@ -30,6 +35,7 @@ struct Promise {
     means_committed: bool,
 }
 
+/// The facts about one lost record, against which each possible cause is tried.
 struct Case<'a> {
     partition: &'a PartitionEvents<'a>,
     periods: &'a RolePeriods<'a>,
@@ -40,9 +46,10 @@ struct Case<'a> {
     old_leader: &'a RolePeriod<'a>,
     /// The leader that took office without the record, after the last one that had it.
     successor: &'a RolePeriod<'a>,
-    /// Its epoch.
+    /// The successor's epoch.
     epoch: u64,
-    /// None if it had led before, and was never replaced.
+    /// The successor's election. It is `None` if the successor had led before, and was never
+    /// replaced.
     election: Option<Election<'a>>,
 }
 
@@ -139,7 +146,8 @@ fn succession<'a>(
     let leading = periods.0.iter().filter_map(|it| Some((it.epoch_as(Role::Leader)?, it)));
     let mut terms: Vec<_> = leading.filter(|term| order(term) >= order(&promised)).collect();
     terms.sort_by_key(order);
-    // One that restarts within its epoch may write another record there, which looks the same.
+    // A leader that restarts within its epoch may write another record at the offset, which looks
+    // the same.
     let rewrites = |(epoch, period): &Term<'_>| {
         *epoch == record && period.start.record.is_none() && period.end.record.is_some()
     };
@@ -147,7 +155,8 @@ fn succession<'a>(
     let last = terms[..known].iter().rposition(|(_, period)| period.end.record == Some(record))?;
     let holder = terms[last];
     let mut successor = *terms.get(last + 1)?;
-    // To cut a record that one's leader lacks is no fault. The root is why that leader lacked it.
+    // A follower is right to truncate a record that its leader lacks. The root cause is why that
+    // leader lacked it.
     while let Some(followed) = last_drop(periods, successor.1, record)
         .and_then(|(_, period)| period.epoch_as(Role::Follower))
         && (promised.0..successor.0).contains(&followed)
@@ -182,7 +191,8 @@ pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
 }
 
 impl Case<'_> {
-    /// The answer, and the other replicas that had reported the record by then.
+    /// Tells of the leader's answer, and of the other replicas that had reported the record by
+    /// then.
     fn tell_promise(&self) -> Beat {
         let Promise { event, epoch, verb, .. } = self.promise;
         let mut holders = RolePeriods::as_of(self.partition, self.offset, event);
@@ -208,7 +218,8 @@ impl Case<'_> {
         self.partition.observed(event, text)
     }
 
-    /// The elections up to the successor's, and the moment from which it leads without the record.
+    /// Tells of the elections up to the successor's, and of the moment from which it leads without
+    /// the record.
     fn tell_succession(&self, story: &mut Vec<Beat>, kind: CauseKind) {
         let partition = self.partition;
         let RolePeriod { node, opened, .. } = self.successor;
@@ -218,7 +229,7 @@ impl Case<'_> {
             let text = format!("{node} led on without it (epoch {}), with no election", self.epoch);
             return story.push(partition.observed(*opened, text));
         };
-        // It may hear of its election late, and lose the record in between.
+        // The successor may hear of its election late, and lose the record in between.
         let is_later =
             |beat: &Beat| beat.decisive && beat.event > Some(won.event.position() as u64);
         let dropped = last_drop(self.periods, self.successor, self.record).map(|(at, _)| at);
@@ -289,7 +300,8 @@ impl Case<'_> {
         Some(Cause { rule: Some(rule.to_string()), ..cause })
     }
 
-    /// The fault that ended a replica's life before `restart`. Of several, the last to hit its disk.
+    /// The fault that took a replica down before `restart`. Of several, it is the last to hit the
+    /// replica's disk.
     fn crash(&self, restart: &RolePeriod<'_>) -> Option<Injected<'_>> {
         // A fault is recorded before it lands, so the replica may have changed its role after it.
         let born = self.periods.before(restart).find(|period| period.role.is_none());

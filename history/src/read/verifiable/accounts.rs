@@ -1,4 +1,4 @@
-//! Whether the output has a line for every send.
+//! Decides whether the output of Kafka's verifiable producers has a line for every send.
 //!
 //! A producer that ends cleanly prints a `tool_data` line, which counts its sends. That line does not
 //! name its producer, so it can only be compared with the totals, or matched by its counts.
@@ -8,19 +8,20 @@ use foldhash::HashMap;
 
 use super::lines::Output;
 
-/// What one `tool_data` line counts.
+/// The totals that a verifiable producer prints in its `tool_data` line as it ends.
 pub(super) struct Summary {
     pub(super) sent: u64,
     pub(super) successes: Option<u64>,
 }
 
-/// The send lines of one producer.
+/// How many send lines one verifiable producer printed, and how many of those were successes.
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) sends: u64,
     pub(super) successes: u64,
 }
 
+/// Whether the verifiable producers' output is known to have a line for every send.
 pub(super) enum Coverage {
     /// Every producer counted its sends, and each of those has its line.
     EverySend,
@@ -53,7 +54,8 @@ pub(super) fn coverage(output: &Output) -> Coverage {
     Coverage::Lacking(format!("`tool_data` counts {shortfall}, so a lost record could go unseen"))
 }
 
-/// In the totals, the lines of a producer that was killed can make up for those that another lacks.
+/// Finds a `tool_data` line that no producer's lines match. The totals can hide one, since the
+/// lines of a producer that was killed can make up for those that another lacks.
 fn unmatched_summary(output: &Output) -> Option<&Summary> {
     let mut most_sends_by_successes: HashMap<u64, u64> = HashMap::default();
     for tally in output.producers.values() {

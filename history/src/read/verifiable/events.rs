@@ -1,4 +1,4 @@
-//! The rows of the verifiable clients' output as JSON Lines, written only as they are read.
+//! Writes the verifiable clients' sends and reads as a history in JSON Lines, a little at a time.
 
 use std::io::{self, Read, Write};
 
@@ -12,8 +12,8 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// The most reads that are joined into one poll.
 const POLL_RECORDS: usize = 500;
 
-/// The history has its assumed sends first, then the invocation of each send, and then the rest of
-/// each row's events.
+/// A stream of JSON Lines that holds the history of the verifiable clients' output. The assumed
+/// sends come first, then the invocation of each send, and then the rest of each row's events.
 pub(super) struct Events {
     output: Output,
     /// The values that were read, and whose sends have no line.
@@ -27,7 +27,7 @@ pub(super) struct Events {
     chunk: io::Cursor<Vec<u8>>,
 }
 
-/// The part of an event that comes before its `value`.
+/// The fields of a generated event that come before its `value`.
 struct Head {
     time_ns: u64,
     phase: &'static str,

@@ -1,4 +1,4 @@
-//! The lines that Kafka's verifiable clients print, read into compact rows.
+//! Reads the lines that Kafka's verifiable clients print into compact rows.
 
 use std::borrow::Cow;
 
@@ -15,7 +15,7 @@ use crate::view::shorten;
 
 const ERROR_LIMIT: usize = 500;
 
-/// All that the clients printed.
+/// All that Kafka's verifiable producers and consumers printed, in compact form.
 #[derive(Default)]
 pub(super) struct Output {
     /// The sends and the reads, in the order of their timestamps.
@@ -31,15 +31,17 @@ pub(super) struct Output {
     pub(super) acknowledged: u64,
 }
 
+/// One line of a verifiable client that reports the send or the read of a record.
 pub(super) struct Row {
     pub(super) time_ms: u64,
     pub(super) value: ItemId,
     pub(super) action: Action,
 }
 
+/// What a verifiable client's line says happened to a record.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Action {
-    /// Under `acks=0`, the offset is -1.
+    /// The send succeeded. Under `acks=0`, its offset is -1.
     Sent {
         partition: u32,
         offset: i64,
@@ -53,20 +55,21 @@ pub(super) enum Action {
     },
 }
 
-/// One value of one topic.
+/// One distinct value of one topic, and whether the verifiable clients sent and read it.
 pub(super) struct TopicValue {
     pub(super) topic: TextId,
     pub(super) value: Value,
     is_sent: bool,
-    /// The first partition that a consumer read it from.
+    /// The first partition that a consumer read the value from.
     pub(super) read_from: Option<u32>,
 }
 
+/// Collects the verifiable clients' lines, one at a time, into a [`ClientOutput`].
 #[derive(Default)]
 struct Reader {
     output: Output,
     value_ids: HashMap<(TextId, Value), ItemId>,
-    /// A line without a timestamp has that of the line before it.
+    /// The time of the latest line. A line without a timestamp has that of the line before it.
     time_ms: u64,
     /// How many records the `records_consumed` lines count.
     consumed: u64,
@@ -182,7 +185,7 @@ impl Reader {
     }
 }
 
-/// Without `--value-prefix`, the values are whole numbers.
+/// Parses a printed value. Without `--value-prefix`, the values are whole numbers.
 fn value_of(text: &str) -> Value {
     let number = text.parse::<i64>().ok().filter(|number| number.to_string() == text);
     number.map_or_else(|| Value::from_json(text.into()), Value::from)

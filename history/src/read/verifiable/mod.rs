@@ -1,10 +1,10 @@
-//! The output of Kafka's verifiable producer and consumer, turned into a history.
+//! Turns the output of Kafka's verifiable producer and consumer into a history.
 //!
 //! The output says neither when a send began, nor which client printed a line. So every send begins
 //! at the start, and every send and every poll has a process of its own. The history then claims no
 //! order that is not known.
 //!
-//! All the lines are first read into compact rows, in [`lines`]. [`accounts`] decides whether they
+//! All the lines are first read into compact rows, in [`lines`]. [`coverage`] decides whether they
 //! tell of every send, and [`events`] writes the history a little at a time, as it is read.
 
 mod accounts;
