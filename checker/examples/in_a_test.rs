@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 /// The system under test: a toy log that acknowledges a record before its follower has it.
 #[derive(Default)]
-struct Log {
+struct ToyLog {
     leader: Vec<i64>,
     follower: Vec<i64>,
 }
 
-impl Log {
+impl ToyLog {
     fn send(&mut self, value: i64) -> usize {
         self.leader.push(value);
         self.leader.len() - 1
@@ -31,7 +31,7 @@ impl Log {
 
 /// Sends three values with a failover before the last, and reads everything back.
 fn run(replicate_first: bool) -> Result<Outcome, ReadError> {
-    let mut log = Log::default();
+    let mut log = ToyLog::default();
     let mut lines = String::new();
     let mut record = |phase: &str, f: &str, value: Value| {
         let mut event = json!({"type": phase, "process": 0, "f": f, "value": value});

@@ -178,7 +178,7 @@ fn unread(index: &Index<'_>, losses: &Losses) -> impl Iterator<Item = String> {
     let mut groups: BTreeMap<bool, (u64, BTreeSet<&Key>)> = BTreeMap::new();
     for (item, row) in index.history.items.iter() {
         if index.is_unread(item) && !losses.has(item) {
-            let was_read = index.final_reads[row.key].witness.is_some();
+            let was_read = index.final_reads[row.key].shown_by.is_some();
             let (count, keys) = groups.entry(was_read && !index.is_acknowledged(item)).or_default();
             *count += 1;
             keys.insert(index.key_of(item));
@@ -200,7 +200,7 @@ fn short_final_reads(index: &Index<'_>) -> Option<String> {
     let mut short = index.final_reads.iter().filter_map(|(key, read)| {
         let key = &index.history.keys[key];
         let (highest, _) = read.highest_read?;
-        if read.witness.is_none() || read.reached >= Some(highest) {
+        if read.shown_by.is_none() || read.reached >= Some(highest) {
             return None;
         }
         // The leader's log settles what became of the records beyond a read that reached its end.

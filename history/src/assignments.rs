@@ -11,7 +11,7 @@ use crate::{Key, Observation};
 pub struct Assignments<'a>(BTreeMap<&'a Key, &'a [String]>);
 
 /// A reassignment: a change in a partition's replicas, after its first assignment.
-pub struct Move<'a> {
+pub struct Reassignment<'a> {
     pub key: &'a Key,
     pub added: Vec<&'a str>,
     /// The nodes that gave up their replicas. They delete their logs.
@@ -20,7 +20,7 @@ pub struct Move<'a> {
 
 impl<'a> Assignments<'a> {
     /// Takes the next observation, of any kind. Returns the move, if it changes any replicas.
-    pub fn observe(&mut self, observation: &'a Observation) -> Option<Move<'a>> {
+    pub fn observe(&mut self, observation: &'a Observation) -> Option<Reassignment<'a>> {
         let Observation::Assignment { key, replicas } = observation else { return None };
         let before = self.0.insert(key, replicas)?;
         let only = |these: &'a [String], those: &[String]| -> Vec<_> {
@@ -28,7 +28,7 @@ impl<'a> Assignments<'a> {
         };
         let added = only(replicas, before);
         let removed = only(before, replicas);
-        (!added.is_empty() || !removed.is_empty()).then_some(Move { key, added, removed })
+        (!added.is_empty() || !removed.is_empty()).then_some(Reassignment { key, added, removed })
     }
 
     /// The partition's replicas, or `None` until its first assignment.
@@ -42,7 +42,7 @@ impl<'a> Assignments<'a> {
     }
 }
 
-impl Move<'_> {
+impl Reassignment<'_> {
     /// The move in words, such as `n4 was given a replica`.
     pub fn summary(&self) -> String {
         let tell = |nodes: &[&str], one, many| match nodes {

@@ -17,7 +17,7 @@ mod read;
 pub mod tables;
 mod view;
 
-pub use assignments::{Assignments, Move};
+pub use assignments::{Assignments, Reassignment};
 pub use convert::{ConvertError, Converted, Format, convert};
 pub use event::nemesis::*;
 pub use event::observation::*;

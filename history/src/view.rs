@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::tables::{CallRow, EventId, Function, Id, Note, Record, StepRow, Tables};
+use crate::tables::{CallRow, EventId, Function, Id, NonClientEvent, Record, StepRow, Tables};
 use crate::{History, Key, Nemesis, Observation, Phase, ReplicaLog, RunStart, Value};
 
 /// The longest [`EventText::value`], in bytes.
@@ -110,8 +110,8 @@ impl<'a> View<'a> {
     }
 
     pub fn observations(self) -> impl Iterator<Item = ObserverEvent<'a>> {
-        self.0.notes.iter().filter_map(move |&(event, ref note)| {
-            let Note::Observer { seq, observation } = note else { return None };
+        self.0.non_client_events.iter().filter_map(move |&(event, ref content)| {
+            let NonClientEvent::Observer { seq, observation } = content else { return None };
             let Moment { index, time } = self.moment(event);
             let node = self.0.node(event);
             Some(ObserverEvent { index, time, node, seq: *seq, observation })
@@ -119,10 +119,12 @@ impl<'a> View<'a> {
     }
 
     pub fn nemesis(self) -> impl Iterator<Item = NemesisEvent<'a>> {
-        self.0.notes.iter().filter_map(move |&(event, ref note)| {
-            let action = match note {
-                Note::Nemesis(action) => NemesisAction::Own(action),
-                Note::Foreign { process, f, text, .. } if self.0.texts[*process] == "nemesis" => {
+        self.0.non_client_events.iter().filter_map(move |&(event, ref content)| {
+            let action = match content {
+                NonClientEvent::Nemesis(action) => NemesisAction::Own(action),
+                NonClientEvent::Foreign { process, f, text, .. }
+                    if self.0.texts[*process] == "nemesis" =>
+                {
                     NemesisAction::Foreign { f: &self.0.texts[*f], text }
                 }
                 _ => return None,
@@ -179,19 +181,20 @@ impl<'a> View<'a> {
         if let Some(call) = history.events[event].call {
             self.fill_call(&mut text, event, &history.calls[call]);
         } else {
-            let note = history.notes.binary_search_by_key(&event, |&(event, _)| event).ok()?;
-            match &history.notes[note].1 {
-                Note::Observer { observation: Observation::ReplicaLog(log), .. } => {
+            let position =
+                history.non_client_events.binary_search_by_key(&event, |&(event, _)| event).ok()?;
+            match &history.non_client_events[position].1 {
+                NonClientEvent::Observer { observation: Observation::ReplicaLog(log), .. } => {
                     // More records than this cannot fit in the text, and a log may hold millions.
                     let records = log.records.iter().take(VALUE_LIMIT / 4).cloned().collect();
                     let head = ReplicaLog { key: log.key.clone(), records, ..*log };
-                    fill_note(&mut text, "observer", &Observation::ReplicaLog(head));
+                    fill_non_client(&mut text, "observer", &Observation::ReplicaLog(head));
                 }
-                Note::Observer { observation, .. } => {
-                    fill_note(&mut text, "observer", observation);
+                NonClientEvent::Observer { observation, .. } => {
+                    fill_non_client(&mut text, "observer", observation);
                 }
-                Note::Nemesis(action) => fill_note(&mut text, "nemesis", action),
-                Note::Foreign { process, phase, f, text: value } => {
+                NonClientEvent::Nemesis(action) => fill_non_client(&mut text, "nemesis", action),
+                NonClientEvent::Foreign { process, phase, f, text: value } => {
                     text.process.clone_from(&history.texts[*process]);
                     text.phase = *phase;
                     text.f.clone_from(&history.texts[*f]);
@@ -310,7 +313,7 @@ impl<'a> View<'a> {
     }
 }
 
-fn fill_note(text: &mut EventText, process: &str, body: &impl Serialize) {
+fn fill_non_client(text: &mut EventText, process: &str, body: &impl Serialize) {
     let json = serde_json::to_value(body).unwrap_or_default();
     text.process = process.to_owned();
     text.f = json["f"].as_str().unwrap_or_default().to_owned();

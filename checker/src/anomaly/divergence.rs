@@ -10,17 +10,17 @@ use crate::index::final_logs::{FinalLog, LogRecord};
 use crate::{Key, Kind};
 
 /// A record of a final log, with the name of the node that holds it.
-type Held<'a> = (&'a str, LogRecord<'a>);
+type ReplicaRecord<'a> = (&'a str, LogRecord<'a>);
 
 /// The replicas' final logs of one partition, as they are compared with each other.
-struct Comparison<'a> {
+struct LogComparison<'a> {
     index: &'a Index<'a>,
     key: &'a Key,
-    spans: Vec<Span<'a>>,
+    spans: Vec<CommittedSpan<'a>>,
 }
 
 /// A replica's final log, with the range of offsets in which it must hold every committed record.
-struct Span<'a> {
+struct CommittedSpan<'a> {
     log: &'a FinalLog<'a>,
     committed: Range<u64>,
     /// Whether the log may once have held records that the history knows nothing of. In floodmark's
@@ -28,26 +28,27 @@ struct Span<'a> {
     may_predate_history: bool,
 }
 
-impl<'a> Span<'a> {
+impl<'a> CommittedSpan<'a> {
     fn of(index: &Index<'_>, log: &'a FinalLog<'a>) -> Self {
         let may_predate_history = !index.is_own && log.reported_start().is_some();
-        Span { log, committed: log.committed_span(), may_predate_history }
+        CommittedSpan { log, committed: log.committed_span(), may_predate_history }
     }
 }
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     for (key, logs) in index.final_logs.by_key().filter(|(_, logs)| !are_alike(logs)) {
-        let mut committed: Vec<Held<'_>> = Vec::new();
+        let mut committed: Vec<ReplicaRecord<'_>> = Vec::new();
         for log in logs {
             let below = log.records().filter(|record| record.offset < log.high_watermark());
             committed.extend(below.map(|record| (log.node, record)));
         }
         committed.sort_by_key(|(_, record)| record.offset);
         let offsets: Vec<_> = committed.chunk_by(|(_, a), (_, b)| a.offset == b.offset).collect();
-        let spans: Vec<_> = logs.iter().map(|log| Span::of(index, log)).collect();
-        let comparison = Comparison { index, key, spans };
-        let is_shared =
-            |copies: &&[Held<'_>]| agree(copies) && comparison.lacking(copies).next().is_none();
+        let spans: Vec<_> = logs.iter().map(|log| CommittedSpan::of(index, log)).collect();
+        let comparison = LogComparison { index, key, spans };
+        let is_shared = |copies: &&[ReplicaRecord<'_>]| {
+            agree(copies) && comparison.lacking(copies).next().is_none()
+        };
         for run in offsets.split(is_shared).filter(|run| !run.is_empty()) {
             findings.add(Kind::ReplicaDivergence, run.len(), || describe(&comparison, run));
         }
@@ -69,12 +70,12 @@ fn are_alike(logs: &[FinalLog<'_>]) -> bool {
     longest.records().is_sorted_by(|a, b| a.offset < b.offset) && logs.iter().all(is_prefix)
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> LogComparison<'a> {
     /// The logs that have no record where others have `copies`. A late start excuses that, but
     /// not for a value that nobody sent, which retention cannot have taken.
-    fn lacking(&self, copies: &[Held<'_>]) -> impl Iterator<Item = &'a FinalLog<'a>> {
+    fn lacking(&self, copies: &[ReplicaRecord<'_>]) -> impl Iterator<Item = &'a FinalLog<'a>> {
         let record = &copies[0].1;
-        let is_owed = move |span: &&Span<'_>| {
+        let is_owed = move |span: &&CommittedSpan<'_>| {
             record.offset < span.committed.end
                 && (record.offset >= span.committed.start
                     || !(span.may_predate_history || self.was_sent(record)))
@@ -91,14 +92,14 @@ impl<'a> Comparison<'a> {
 }
 
 /// Whether the copies have the same value and epoch. An epoch that is not known agrees with any.
-fn agree(copies: &[Held<'_>]) -> bool {
+fn agree(copies: &[ReplicaRecord<'_>]) -> bool {
     let mut epochs = copies.iter().filter_map(|(_, record)| record.epoch);
     let first_epoch = epochs.next();
     copies.iter().all(|(_, record)| record.value == copies[0].1.value)
         && epochs.all(|epoch| Some(epoch) == first_epoch)
 }
 
-fn describe(comparison: &Comparison<'_>, run: &[&[Held<'_>]]) -> Evidence {
+fn describe(comparison: &LogComparison<'_>, run: &[&[ReplicaRecord<'_>]]) -> Evidence {
     let key = comparison.key;
     let copies = run[0];
     let first = copies[0].1.offset;
@@ -109,7 +110,7 @@ fn describe(comparison: &Comparison<'_>, run: &[&[Held<'_>]]) -> Evidence {
     });
     let gaps = || comparison.lacking(copies);
     let holdings = holdings.chain(gaps().map(|log| format!("{} has no record", log.node)));
-    let witnesses = || {
+    let replicas = || {
         let holders = copies.iter().map(|(node, record)| (*node, record.event));
         holders.chain(gaps().map(|log| (log.node, log.event_at(first))))
     };
@@ -119,8 +120,8 @@ fn describe(comparison: &Comparison<'_>, run: &[&[Held<'_>]]) -> Evidence {
         key: Some(key.clone()),
         offsets: Some((first, last)),
         values,
-        nodes: witnesses().map(|(node, _)| node.to_owned()).collect(),
-        events: witnesses().map(|(_, event)| event).collect(),
+        nodes: replicas().map(|(node, _)| node.to_owned()).collect(),
+        events: replicas().map(|(_, event)| event).collect(),
         summary: format!(
             "Replicas disagree at {} of partition {key}, below their high watermarks. At offset \
              {first}, {}.",

@@ -19,13 +19,13 @@ use crate::index::Index;
 use crate::index::order::Placement;
 
 /// A record that the consumer group has left behind, and the call that shows it.
-type Passed = (SlotId, Placement, CallId);
+type PassedRecord = (SlotId, Placement, CallId);
 
 pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
     if !index.has_commits() {
         return;
     }
-    let group = Group::follow(index);
+    let group = GroupProgress::follow(index);
     let mut skipped = Vec::new();
     let mut without_output = Vec::new();
     let outputs = outputs(index);
@@ -46,8 +46,9 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
             }
         }
     }
-    let is_next =
-        |a: &Passed, b: &Passed| a.1.key == b.1.key && a.0.position() + 1 == b.0.position();
+    let is_next = |a: &PassedRecord, b: &PassedRecord| {
+        a.1.key == b.1.key && a.0.position() + 1 == b.0.position()
+    };
     for (kind, passed, flaw) in [
         (Kind::GroupSkip, skipped, "that none of its members processed"),
         (Kind::MissingOutput, without_output, "with no committed output"),
@@ -72,7 +73,7 @@ fn outputs(index: &Index<'_>) -> Table<KeyId, Option<KeyId>> {
 }
 
 /// Which records the consumer group processed, and how far it got in each partition.
-struct Group {
+struct GroupProgress {
     processed: Table<ItemId, bool>,
     /// For each key, the highest offset that a member processed, and the poll that returned it.
     furthest: Table<KeyId, Option<(u64, CallId)>>,
@@ -80,18 +81,20 @@ struct Group {
 
 /// What the check of a group remembers of one consumer, as it goes through the calls.
 #[derive(Default)]
-struct Consumer {
+struct ConsumerState {
     is_subscribed: bool,
     /// The polls that the consumer made while it was not subscribed, since its last commit.
     uncommitted_polls: Vec<CallId>,
 }
 
-impl Group {
-    fn follow(index: &Index<'_>) -> Group {
+impl GroupProgress {
+    fn follow(index: &Index<'_>) -> GroupProgress {
         let history = index.history;
-        let mut group =
-            Group { processed: history.items.parallel(), furthest: history.keys.table.parallel() };
-        let mut consumers: Table<ProcessId, Consumer> = history.processes.table.parallel();
+        let mut group = GroupProgress {
+            processed: history.items.parallel(),
+            furthest: history.keys.table.parallel(),
+        };
+        let mut consumers: Table<ProcessId, ConsumerState> = history.processes.table.parallel();
         for (id, call) in history.calls.iter() {
             let consumer = &mut consumers[call.process];
             if let Function::Subscribe { .. } | Function::Assign { .. } = call.function {
@@ -140,7 +143,7 @@ fn may_have_taken_effect(index: &Index<'_>, id: CallId) -> bool {
     let call = &history.calls[id];
     let may_be_there = |item: ItemId| {
         let final_read = &index.final_reads[history.items[item].key];
-        index.accesses[item].read.is_some() || final_read.witness.is_none()
+        index.accesses[item].read.is_some() || final_read.shown_by.is_none()
     };
     index.committed[id]
         || (call.outcome == Phase::Info
@@ -148,7 +151,7 @@ fn may_have_taken_effect(index: &Index<'_>, id: CallId) -> bool {
             && history.sends(call).all(|sent| may_be_there(sent.item)))
 }
 
-fn describe(index: &Index<'_>, run: &[Passed], flaw: &str) -> Evidence {
+fn describe(index: &Index<'_>, run: &[PassedRecord], flaw: &str) -> Evidence {
     let (_, first, by) = run[0];
     let (_, last, _) = run[run.len() - 1];
     let values = || run.iter().map(|(_, at, _)| index.value_of(at.item));

@@ -26,7 +26,7 @@ impl Losses {
 
 /// A record that is gone from the log or never reached a consumer, and the kind of that anomaly.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Missing {
+struct MissingRecord {
     key: KeyId,
     kind: Kind,
     /// The epoch that acknowledged the record. Two truncations may take the same offsets, but in
@@ -38,7 +38,7 @@ struct Missing {
 
 /// A look at all that a partition kept: its leader's final log, or else a complete final read.
 #[derive(Clone, Copy)]
-struct Witness<'a> {
+struct FinalSnapshot<'a> {
     /// When the snapshot was taken. It says nothing about what was acknowledged or served later.
     as_of: EventId,
     event: EventId,
@@ -47,41 +47,50 @@ struct Witness<'a> {
 }
 
 /// Each key's final snapshot, if it has one, and which items those snapshots hold.
-fn witnesses<'a>(index: &Index<'a>) -> (Table<KeyId, Option<Witness<'a>>>, Table<ItemId, bool>) {
+fn snapshots<'a>(
+    index: &Index<'a>,
+) -> (Table<KeyId, Option<FinalSnapshot<'a>>>, Table<ItemId, bool>) {
     let history = index.history;
-    let mut witnesses: Table<KeyId, Option<Witness<'a>>> = history.keys.table.parallel();
+    let mut snapshots: Table<KeyId, Option<FinalSnapshot<'a>>> = history.keys.table.parallel();
     let mut kept: Table<ItemId, bool> = history.items.parallel();
     for (id, key) in history.keys.table.iter() {
         if let Some(log) = index.final_logs.leader(key) {
             let items = log.records().filter_map(|record| history.find_item(id, record.value));
             items.for_each(|item| kept[item] = true);
             let event = log.event();
-            witnesses[id] = Some(Witness { as_of: event, event, leader: Some(log.node) });
+            snapshots[id] = Some(FinalSnapshot { as_of: event, event, leader: Some(log.node) });
         } else if index.is_own
             && history.blank_polls == 0
             && index.final_reads[id].is_complete
             && let Some(read) = CompleteRead::of(history, id)
         {
             read.items(history).for_each(|item| kept[item] = true);
-            witnesses[id] = Some(Witness { as_of: read.began, event: read.mark, leader: None });
+            snapshots[id] =
+                Some(FinalSnapshot { as_of: read.began, event: read.mark, leader: None });
         }
     }
-    (witnesses, kept)
+    (snapshots, kept)
 }
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
     let history = index.history;
-    let (witnesses, kept) = witnesses(index);
-    let mut missing: Vec<Missing> = (history.items.iter())
+    let (snapshots, kept) = snapshots(index);
+    let mut missing: Vec<MissingRecord> = (history.items.iter())
         .filter_map(|(item, row)| {
-            let lost = match witnesses[row.key] {
+            let lost = match snapshots[row.key] {
                 Some(_) if kept[item] => None,
-                Some(witness) => absent(index, item, witness.as_of),
+                Some(snapshot) => absent(index, item, snapshot.as_of),
                 None => passed_by_polls(index, item),
             };
             let kind = lost.or_else(|| never_delivered(index, item))?;
             let epoch = index.accesses[item].send.and_then(|call| history.calls[call].epoch);
-            Some(Missing { key: row.key, kind, epoch, slot: index.order.lowest_slot(item), item })
+            Some(MissingRecord {
+                key: row.key,
+                kind,
+                epoch,
+                slot: index.order.lowest_slot(item),
+                item,
+            })
         })
         .collect();
     missing.sort_unstable();
@@ -90,7 +99,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
     // whose offsets are filled by sends that end after the next lost one began. A run of missing
     // records goes on across both.
     let emptied: HashSet<SlotId> = missing.iter().filter_map(|missing| missing.slot).collect();
-    let same_run = |a: &Missing, b: &Missing| {
+    let same_run = |a: &MissingRecord, b: &MissingRecord| {
         let began = index.accesses[b.item].send.map(|call| history.calls[call].invoke);
         let was_cut = |slot| {
             let mut successors = index.order.at(slot).iter().map(|at| sent_by(index, at.item));
@@ -104,8 +113,8 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
     };
     let mut losses = Losses(history.items.parallel());
     for run in missing.chunk_by(same_run) {
-        let witness = witnesses[run[0].key];
-        let finding = findings.add(run[0].kind, run.len(), || describe(index, run, witness));
+        let snapshot = snapshots[run[0].key];
+        let finding = findings.add(run[0].kind, run.len(), || describe(index, run, snapshot));
         run.iter().for_each(|missing| losses.0[missing.item] = Some(finding));
     }
     losses
@@ -121,7 +130,7 @@ fn absent(index: &Index<'_>, item: ItemId, as_of: EventId) -> Option<Kind> {
 
 fn passed_by_polls(index: &Index<'_>, item: ItemId) -> Option<Kind> {
     let reads = &index.final_reads[index.history.items[item].key];
-    if !is_unread(index, item) || (index.is_own && reads.witness.is_none()) {
+    if !is_unread(index, item) || (index.is_own && reads.shown_by.is_none()) {
         return None;
     }
     (index.order.offset(index.order.lowest_slot(item)?) <= reads.highest_read?.0)
@@ -133,10 +142,10 @@ fn never_delivered(index: &Index<'_>, item: ItemId) -> Option<Kind> {
         return None;
     }
     let read = &index.final_reads[index.history.items[item].key];
-    let witness = read.witness?;
+    let read_shown_by = read.shown_by?;
     let committed = index.committed_by(item)?;
     if index.is_acknowledged(item) {
-        return (committed < witness).then_some(Kind::Unseen);
+        return (committed < read_shown_by).then_some(Kind::Unseen);
     }
     // Jepsen's final read stops at the highest offset that it knows, which may lie inside an `info`
     // transaction. What was sent after that had committed lies beyond all of it.
@@ -155,11 +164,15 @@ fn sent_by(index: &Index<'_>, item: ItemId) -> Option<EventId> {
     Some(index.history.calls[index.accesses[item].send?].end())
 }
 
-fn describe(index: &Index<'_>, run: &[Missing], witness: Option<Witness<'_>>) -> Evidence {
+fn describe(
+    index: &Index<'_>,
+    run: &[MissingRecord],
+    snapshot: Option<FinalSnapshot<'_>>,
+) -> Evidence {
     let first = run[0];
     let last = run[run.len() - 1];
     let key = index.key_of(first.item);
-    let offset = |missing: Missing| missing.slot.map(|slot| index.order.offset(slot));
+    let offset = |missing: MissingRecord| missing.slot.map(|slot| index.order.offset(slot));
     let offsets = offset(first).zip(offset(last));
     let mut evidence = Evidence { key: Some(key.clone()), offsets, ..Evidence::default() };
     for missing in run.iter().take(EXAMPLES).chain([&last]) {
@@ -173,8 +186,8 @@ fn describe(index: &Index<'_>, run: &[Missing], witness: Option<Witness<'_>>) ->
 
     let (is, it) = if run.len() == 1 { ("is", "it") } else { ("are", "them") };
     let reads = &index.final_reads[first.key];
-    let (witness, finding) = match (first.kind, witness) {
-        (Kind::LostWrite | Kind::LostRead, Some(Witness { event, leader, .. })) => (
+    let (shown_by, finding) = match (first.kind, snapshot) {
+        (Kind::LostWrite | Kind::LostRead, Some(FinalSnapshot { event, leader, .. })) => (
             Some(event),
             match leader {
                 Some(node) => format!("{is} missing from the final log of the leader, {node}"),
@@ -188,9 +201,9 @@ fn describe(index: &Index<'_>, run: &[Missing], witness: Option<Witness<'_>>) ->
                 reads.highest_read.map_or(0, |(offset, _)| offset)
             ),
         ),
-        _ => (reads.witness, "never reached a consumer, not even in the final read".to_owned()),
+        _ => (reads.shown_by, "never reached a consumer, not even in the final read".to_owned()),
     };
-    evidence.events.extend(witness);
+    evidence.events.extend(shown_by);
 
     let acknowledged = run.iter().all(|missing| index.is_acknowledged(missing.item));
     evidence.acknowledged = acknowledged && first.kind == Kind::LostWrite;

@@ -16,18 +16,18 @@ use crate::Kind;
 use crate::index::Index;
 
 /// A member of the consumer group, which is a process that last used `subscribe`.
-struct Member {
+struct GroupMember {
     subscribed: EventId,
     /// The member's last call to return any record.
     last_poll: Option<CallId>,
     /// For each partition, what the member has read without a break since it last committed that
     /// partition.
-    readings: HashMap<KeyId, Reading>,
+    readings: HashMap<KeyId, UnbrokenRead>,
 }
 
 /// A member's consecutive polls of one partition, each of which went on where the last ended.
 #[derive(Clone, Copy)]
-struct Reading {
+struct UnbrokenRead {
     last_poll: CallId,
     last_slot: SlotId,
     /// The first of these polls to begin below the group's committed offset.
@@ -46,7 +46,7 @@ struct Reread {
 }
 
 /// The state of the search for lost commits, as it goes through the calls.
-struct Check<'a> {
+struct LostCommitSearch<'a> {
     index: &'a Index<'a>,
     /// For each slot that was asked about, when the first `info` commit that leads there began.
     unknown_commits: HashMap<SlotId, Option<EventId>>,
@@ -57,8 +57,8 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
         return;
     }
     let history = index.history;
-    let mut check = Check { index, unknown_commits: HashMap::default() };
-    let mut members: Table<ProcessId, Option<Member>> = history.processes.table.parallel();
+    let mut check = LostCommitSearch { index, unknown_commits: HashMap::default() };
+    let mut members: Table<ProcessId, Option<GroupMember>> = history.processes.table.parallel();
     for (id, call) in history.calls.iter() {
         let member = &mut members[call.process];
         if let Some(member) = member {
@@ -70,7 +70,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
             _ if call.outcome != Phase::Ok => {}
             (Function::Subscribe { .. }, member) => {
                 let readings = HashMap::default();
-                *member = Some(Member { subscribed: call.invoke, last_poll: None, readings });
+                *member = Some(GroupMember { subscribed: call.invoke, last_poll: None, readings });
             }
             (Function::Assign { .. }, member) => *member = None,
             (_, Some(member)) => {
@@ -88,8 +88,14 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     }
 }
 
-impl Check<'_> {
-    fn note_poll(&mut self, member: &mut Member, poll: CallId, key: KeyId, records: &[Record]) {
+impl LostCommitSearch<'_> {
+    fn note_poll(
+        &mut self,
+        member: &mut GroupMember,
+        poll: CallId,
+        key: KeyId,
+        records: &[Record],
+    ) {
         let order = &self.index.order;
         member.last_poll = Some(poll);
         let first_slot = order.slot_of(records[0]);
@@ -105,13 +111,13 @@ impl Check<'_> {
             goes_on.then_some(reread)
         });
         let reread = earlier_reread.or_else(|| self.reread(poll, key, records[0], first_slot));
-        member.readings.insert(key, Reading { last_poll: poll, last_slot, reread });
+        member.readings.insert(key, UnbrokenRead { last_poll: poll, last_slot, reread });
     }
 
     /// Returns the poll that this acknowledged commit shows to have been served too early an offset.
     fn note_commit(
         &self,
-        member: &mut Member,
+        member: &mut GroupMember,
         commit: CallId,
         key: KeyId,
         offset: u64,
@@ -130,10 +136,10 @@ impl Check<'_> {
     /// That takes a member which was already in the group when the successor committed.
     fn may_have_rejoined(
         &self,
-        member: &Member,
+        member: &GroupMember,
         call: CallId,
         key: KeyId,
-        reading: &Reading,
+        reading: &UnbrokenRead,
     ) -> bool {
         let calls = &self.index.history.calls;
         self.index.commits[key].as_of(calls[call].end()).is_some_and(|latest| {

@@ -4,7 +4,7 @@
 use floodmark_history::tables::{EventId, Id};
 use floodmark_history::{Effect, Nemesis, Observation};
 
-use super::partition::{Injected, PartitionEvents};
+use super::partition::{InjectedFault, PartitionEvents};
 use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
@@ -12,7 +12,7 @@ use crate::index::Index;
 /// The event in which a node met `fault`, and its words.
 fn proof<'a>(
     partition: &PartitionEvents<'a>,
-    (_, fault): Injected<'_>,
+    (_, fault): InjectedFault<'_>,
 ) -> Option<(EventId, &'a str)> {
     partition.proofs.get(&fault.id).copied()
 }
@@ -22,7 +22,7 @@ pub(super) fn met<'a>(
     partition: &PartitionEvents<'a>,
     node: &str,
     before: EventId,
-) -> Option<Injected<'a>> {
+) -> Option<InjectedFault<'a>> {
     partition.faults.iter().copied().rfind(|&(at, fault)| {
         fault.effect.is_damage()
             && fault.nodes.iter().any(|name| name == node)
@@ -30,7 +30,7 @@ pub(super) fn met<'a>(
     })
 }
 
-pub(super) fn tell(partition: &PartitionEvents<'_>, damage: Injected<'_>) -> Vec<Beat> {
+pub(super) fn tell(partition: &PartitionEvents<'_>, damage: InjectedFault<'_>) -> Vec<Beat> {
     let lines = [(damage.0, damage.1.summary.as_str())].into_iter().chain(proof(partition, damage));
     lines.map(|(at, text)| partition.observed(at, text.into())).collect()
 }

@@ -12,39 +12,39 @@
 //! [`transaction`] and [`group`] tell their stories from the clients' calls.
 
 mod disk;
-mod fork;
+mod divergence;
+mod divergence_pattern;
 mod group;
+mod late_requests;
 mod loss;
 mod partition;
-mod pattern;
-mod periods;
-mod requests;
+mod role_periods;
+mod story;
 mod transaction;
-mod types;
 mod unknown;
 
 use std::collections::BTreeMap;
 
 use floodmark_history::tables::ItemId;
-pub use types::{Beat, Cause, CauseKind};
+pub use story::{Beat, Cause, CauseKind};
 
 use crate::index::Index;
 use crate::{Anomaly, Kind};
+use late_requests::LateRequests;
 use partition::PartitionEvents;
-use requests::Requests;
-use transaction::Transactions;
+use transaction::TransactionExplainer;
 
 /// Gives a cause to each loss and divergence, and to the inconsistent offsets that follow from one.
 /// Each of those costs one pass over the events of its partition. The findings of transactions and
 /// groups get a cause where one is found.
 pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
     let mut partitions = BTreeMap::new();
-    let requests = Requests::new(index.history);
-    let transactions = Transactions::new(index, &requests);
+    let requests = LateRequests::new(index.history);
+    let transactions = TransactionExplainer::new(index, &requests);
     for anomaly in anomalies.iter_mut() {
         let explain = match anomaly.kind {
             Kind::LostWrite | Kind::LostRead => loss::explain,
-            Kind::ReplicaDivergence => fork::explain,
+            Kind::ReplicaDivergence => divergence::explain,
             Kind::G1a
             | Kind::Unseen
             | Kind::TornTransaction

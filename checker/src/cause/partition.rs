@@ -6,8 +6,8 @@ use std::ops::{Range, RangeBounds};
 
 use floodmark_history::tables::{EventId, Id, Tables};
 use floodmark_history::{
-    Assignments, Effect, Electorate, Fault, Key, Move, Nemesis, Observation, TruncationRule,
-    UndoKind,
+    Assignments, Effect, Electorate, Fault, Key, Nemesis, Observation, Reassignment,
+    TruncationRule, UndoKind,
 };
 use floodmark_words as words;
 
@@ -21,21 +21,21 @@ const CHANGES_TOLD: usize = 2;
 const LINKS_TOLD: usize = 2;
 
 /// An observation, with the event that records it.
-type Seen<'a> = (EventId, &'a Observation);
+type ObservationAt<'a> = (EventId, &'a Observation);
 /// A fault, with the event that records its injection.
-pub(super) type Injected<'a> = (EventId, &'a Fault);
+pub(super) type InjectedFault<'a> = (EventId, &'a Fault);
 
 /// The events that bear on one partition: what its replicas and the controller reported, and the
 /// run's faults.
 pub(super) struct PartitionEvents<'a> {
     pub(super) history: &'a Tables,
-    pub(super) replica_events: Vec<Seen<'a>>,
-    controller_events: Vec<Seen<'a>>,
-    pub(super) faults: Vec<Injected<'a>>,
+    pub(super) replica_events: Vec<ObservationAt<'a>>,
+    controller_events: Vec<ObservationAt<'a>>,
+    pub(super) faults: Vec<InjectedFault<'a>>,
     heals: Vec<EventId>,
     /// The event and the evidence of each fault's proof, by the fault's id.
     pub(super) proofs: BTreeMap<u64, (EventId, &'a str)>,
-    pub(super) moves: Vec<(EventId, Move<'a>)>,
+    pub(super) moves: Vec<(EventId, Reassignment<'a>)>,
     /// Each active controller after the first.
     takeovers: Vec<(EventId, &'a str)>,
     /// The nodes that have spoken for the controller.
@@ -53,17 +53,18 @@ pub(super) struct Election<'a> {
 
 /// A leader's addition of a follower to the ISR.
 #[derive(Clone, Copy)]
-pub(super) struct Admission<'a> {
+pub(super) struct IsrAdmission<'a> {
     pub(super) event: EventId,
     pub(super) leader: &'a str,
 }
 
 impl<'a> PartitionEvents<'a> {
     pub(super) fn new(history: &'a Tables, key: &Key) -> Self {
-        let from_replica = |(_, seen): &Seen<'_>| {
+        let from_replica = |(_, seen): &ObservationAt<'_>| {
             seen.replica_key() == Some(key) && !matches!(seen, Observation::ReplicaLog(_))
         };
-        let from_controller = |(_, seen): &Seen<'_>| seen.isr().is_some_and(|(of, _)| of == key);
+        let from_controller =
+            |(_, seen): &ObservationAt<'_>| seen.isr().is_some_and(|(of, _)| of == key);
         let controller_events: Vec<_> = history.observations().filter(from_controller).collect();
         let mut assignments = Assignments::default();
         let moves =
@@ -129,14 +130,14 @@ impl<'a> PartitionEvents<'a> {
     }
 
     /// How `node` last came into the ISR before `now`, unless that was by its own election.
-    pub(super) fn last_admission(&self, node: &str, now: EventId) -> Option<Admission<'a>> {
+    pub(super) fn last_admission(&self, node: &str, now: EventId) -> Option<IsrAdmission<'a>> {
         let has_node =
             |seen: &Observation| seen.isr().is_some_and(|(_, isr)| isr.iter().any(|it| it == node));
         let reported = self.controller_events.partition_point(|&(event, _)| event < now);
         let mut changes = self.controller_events[..reported].windows(2);
         let (event, change) = changes.rfind(|it| !has_node(it[0].1) && has_node(it[1].1))?[1];
         let Observation::IsrChange { leader: Some(leader), .. } = change else { return None };
-        (leader != node).then_some(Admission { event, leader })
+        (leader != node).then_some(IsrAdmission { event, leader })
     }
 
     /// The last fault between two events that named `node`, and is `wanted`.
@@ -145,7 +146,7 @@ impl<'a> PartitionEvents<'a> {
         node: &str,
         (after, before): (EventId, EventId),
         wanted: impl Fn(Effect) -> bool,
-    ) -> Option<Injected<'a>> {
+    ) -> Option<InjectedFault<'a>> {
         let earlier = &self.faults[..self.faults.partition_point(|&(event, _)| event < before)];
         let mut between = earlier.iter().rev().take_while(|&&(event, _)| event > after).copied();
         let joins = |near: &str, far: &str| near == node && self.controllers.contains(far);
@@ -174,7 +175,7 @@ impl<'a> PartitionEvents<'a> {
     }
 
     /// Adds a fault at its own time, unless `story` has it.
-    pub(super) fn tell_fault(&self, story: &mut Vec<Beat>, fault: Option<Injected<'_>>) {
+    pub(super) fn tell_fault(&self, story: &mut Vec<Beat>, fault: Option<InjectedFault<'_>>) {
         let fault = fault.filter(|&(at, _)| !story.iter().any(|beat| beat.is_of(at)));
         story.extend(fault.map(|(at, fault)| self.observed(at, fault.summary.clone())));
     }

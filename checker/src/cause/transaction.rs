@@ -8,7 +8,7 @@ use floodmark_history::{Append, Call, Observation, Phase};
 use floodmark_words as words;
 use foldhash::HashMap;
 
-use super::requests::{Late, Requests};
+use super::late_requests::{LateRequest, LateRequests};
 use super::{Beat, Cause, CauseKind};
 use crate::index::Index;
 use crate::{Anomaly, Kind};
@@ -17,15 +17,15 @@ use crate::{Anomaly, Kind};
 const NEARBY_FAULTS: usize = 3;
 
 /// Finds the causes of the anomalies that involve transactions.
-pub(super) struct Transactions<'a> {
+pub(super) struct TransactionExplainer<'a> {
     index: &'a Index<'a>,
-    requests: &'a Requests<'a>,
+    requests: &'a LateRequests<'a>,
     /// Each process's transactional id. Only floodmark's own histories have them.
     ids: HashMap<i64, &'a str>,
 }
 
 /// The transaction that sent a finding's record.
-struct Transaction<'a> {
+struct SendingTransaction<'a> {
     id: CallId,
     call: &'a CallRow,
     transactional_id: &'a str,
@@ -33,13 +33,13 @@ struct Transaction<'a> {
     item: ItemId,
 }
 
-impl<'a> Transactions<'a> {
-    pub(super) fn new(index: &'a Index<'a>, requests: &'a Requests<'a>) -> Self {
+impl<'a> TransactionExplainer<'a> {
+    pub(super) fn new(index: &'a Index<'a>, requests: &'a LateRequests<'a>) -> Self {
         let ids = index.history.observations().filter_map(|(_, observation)| match observation {
             Observation::TransactionalId { process, id } => Some((process.cast_signed(), &**id)),
             _ => None,
         });
-        Transactions { index, requests, ids: ids.collect() }
+        TransactionExplainer { index, requests, ids: ids.collect() }
     }
 
     /// Finds a cause only if a transaction of floodmark's sent the finding's record, or a late
@@ -79,7 +79,7 @@ impl<'a> Transactions<'a> {
         Some(blame(late, summary, story))
     }
 
-    fn sender_of(&self, anomaly: &Anomaly) -> Option<Transaction<'a>> {
+    fn sender_of(&self, anomaly: &Anomaly) -> Option<SendingTransaction<'a>> {
         let item = super::item_of(self.index, anomaly)?;
         let access = &self.index.accesses[item];
         let id = match anomaly.kind {
@@ -90,7 +90,7 @@ impl<'a> Transactions<'a> {
             _ => access.send.or(access.first_send)?,
         };
         let call = Some(&self.index.history.calls[id]).filter(|it| it.function == Function::Txn)?;
-        Some(Transaction { id, call, transactional_id: self.transactional_id(id)?, item })
+        Some(SendingTransaction { id, call, transactional_id: self.transactional_id(id)?, item })
     }
 
     fn only_sender(&self, item: ItemId) -> Option<CallId> {
@@ -109,13 +109,17 @@ impl<'a> Transactions<'a> {
     fn late_produce(
         &self,
         anomaly: &Anomaly,
-        transaction: Option<&Transaction<'_>>,
-    ) -> Option<&Late<'a>> {
-        let is_culprit = |late: &Late<'_>, append: &Append| match (anomaly.kind, transaction) {
+        transaction: Option<&SendingTransaction<'_>>,
+    ) -> Option<&LateRequest<'a>> {
+        let is_culprit = |late: &LateRequest<'_>, append: &Append| match (anomaly.kind, transaction)
+        {
             // A copy of a batch that was acknowledged is given the offset of the original.
             (_, Some(transaction)) if self.was_acknowledged(transaction) => false,
             (Kind::HangingTransaction, _) => append.offset == anomaly.offset,
-            (Kind::G1a | Kind::Duplicate, Some(Transaction { call, transactional_id, .. })) => {
+            (
+                Kind::G1a | Kind::Duplicate,
+                Some(SendingTransaction { call, transactional_id, .. }),
+            ) => {
                 append.transactional_id.as_deref() == Some(transactional_id)
                     && (call.invoke..call.end()).contains(&late.held)
                     && late.delivered > call.end()
@@ -133,7 +137,7 @@ impl<'a> Transactions<'a> {
         })
     }
 
-    fn was_acknowledged(&self, transaction: &Transaction<'_>) -> bool {
+    fn was_acknowledged(&self, transaction: &SendingTransaction<'_>) -> bool {
         let mut sends = self.index.history.sends(transaction.call);
         sends.any(|sent| sent.item == transaction.item && sent.offset().is_some())
     }
@@ -143,10 +147,10 @@ impl<'a> Transactions<'a> {
     fn late_ending(
         &self,
         kind: Kind,
-        transaction: &Transaction<'_>,
-    ) -> Option<(&Late<'a>, &'a str)> {
+        transaction: &SendingTransaction<'_>,
+    ) -> Option<(&LateRequest<'a>, &'a str)> {
         let began = transaction.call.invoke;
-        let overlaps = |late: &&Late<'_>| late.held < began && late.answered > Some(began);
+        let overlaps = |late: &&LateRequest<'_>| late.held < began && late.answered > Some(began);
         self.requests.0.iter().filter(overlaps).find_map(|late| {
             let ending = self.ending_by(late, kind, transaction)?;
             // An abort serves no record, so it cannot explain one too many.
@@ -158,9 +162,9 @@ impl<'a> Transactions<'a> {
     /// How `late` would end the transaction, if it was accepted, and bears on the finding's record.
     fn ending_by(
         &self,
-        late: &Late<'a>,
+        late: &LateRequest<'a>,
         kind: Kind,
-        transaction: &Transaction<'_>,
+        transaction: &SendingTransaction<'_>,
     ) -> Option<&'a str> {
         let request = late.request;
         let is_own = |id: &Option<String>| id.as_deref() == Some(transaction.transactional_id);
@@ -189,7 +193,7 @@ impl<'a> Transactions<'a> {
 
     /// Whether the transaction may have been open on the brokers at `now`, which is after its start.
     /// One whose client crashed, or got no answer, stays open until its producer's next one at most.
-    fn was_open(&self, transaction: &Transaction<'_>, now: EventId) -> bool {
+    fn was_open(&self, transaction: &SendingTransaction<'_>, now: EventId) -> bool {
         let call = transaction.call;
         if now < call.end() {
             return true;
@@ -208,7 +212,7 @@ impl<'a> Transactions<'a> {
         call.error.is_some_and(|error| self.index.history.texts[error] == Call::CRASHED)
     }
 
-    fn unknown(&self, transaction: &Transaction<'_>, mut story: Vec<Beat>) -> Cause {
+    fn unknown(&self, transaction: &SendingTransaction<'_>, mut story: Vec<Beat>) -> Cause {
         let history = self.index.history;
         let faults = history.nemesis().filter_map(|(at, it)| Some((at, it.fault()?)));
         let earlier: Vec<_> = faults.take_while(|&(at, _)| at < transaction.call.end()).collect();
@@ -222,10 +226,10 @@ impl<'a> Transactions<'a> {
     }
 
     /// Tells of the transaction's start, its end, and what consumers got of it.
-    fn tell(&self, transaction: &Transaction<'_>) -> Vec<Beat> {
+    fn tell(&self, transaction: &SendingTransaction<'_>) -> Vec<Beat> {
         let index = self.index;
         let history = index.history;
-        let Transaction { call, transactional_id: name, item, .. } = *transaction;
+        let SendingTransaction { call, transactional_id: name, item, .. } = *transaction;
         let record = |sent: Record| {
             format!("value {} to partition {}", index.value_of(sent.item), index.key_of(sent.item))
         };
@@ -253,8 +257,8 @@ impl<'a> Transactions<'a> {
     /// others.
     fn tell_unserved(
         &self,
-        transaction: &Transaction<'_>,
-        late: &Late<'_>,
+        transaction: &SendingTransaction<'_>,
+        late: &LateRequest<'_>,
         ending: &str,
     ) -> Option<Beat> {
         let index = self.index;
@@ -264,7 +268,7 @@ impl<'a> Transactions<'a> {
         let unserved: Vec<_> = (sends[last_served + 1..].iter())
             .filter(|sent| sent.offset().is_some() && final_read(sent).is_complete)
             .collect();
-        let read_ended = unserved.iter().filter_map(|sent| final_read(sent).witness).max()?;
+        let read_ended = unserved.iter().filter_map(|sent| final_read(sent).shown_by).max()?;
         let values = words::named("value", unserved.iter().map(|it| index.value_of(it.item)));
         let was = if unserved.len() == 1 { "was" } else { "were" };
         // A transaction is one call, so the history has no time for each send. But an `EndTxn`
@@ -291,7 +295,7 @@ impl<'a> Transactions<'a> {
     }
 }
 
-fn blame(late: &Late<'_>, summary: String, mut story: Vec<Beat>) -> Cause {
+fn blame(late: &LateRequest<'_>, summary: String, mut story: Vec<Beat>) -> Cause {
     story
         .extend(late.story.iter().map(|beat| beat.clone().decisive_if(beat.is_of(late.delivered))));
     let pattern = Some(late.request.api.clone());

@@ -10,8 +10,8 @@ use floodmark_history::tables::{EventId, Id, Tables};
 use floodmark_history::{Nemesis, NemesisAction, UndoKind};
 
 use super::loss::disk_loss;
-use super::partition::{Injected, PartitionEvents};
-use super::{Cause, CauseKind, pattern};
+use super::partition::{InjectedFault, PartitionEvents};
+use super::{Cause, CauseKind, divergence_pattern};
 use crate::index::Index;
 use crate::{Anomaly, Kind, Value};
 
@@ -54,8 +54,12 @@ pub(super) fn explain(
     };
     let mut cause = Cause::new(CauseKind::Unknown, summary.to_owned(), story);
     if anomaly.kind == Kind::ReplicaDivergence
-        && let Some((pattern, sentence)) =
-            pattern::of(index, partition, anomaly, (span[0], &in_force(index.history, span[0])))
+        && let Some((pattern, sentence)) = divergence_pattern::of(
+            index,
+            partition,
+            anomaly,
+            (span[0], &in_force(index.history, span[0])),
+        )
     {
         cause.pattern = Some(pattern);
         cause.summary = format!("{summary} {sentence}");
@@ -84,7 +88,10 @@ fn first_claim<'a>(
 }
 
 /// The faults in force during a send, or else the last before it, and then the next ones.
-fn around<'a>(partition: &PartitionEvents<'a>, [sent, ended]: [EventId; 2]) -> Vec<Injected<'a>> {
+fn around<'a>(
+    partition: &PartitionEvents<'a>,
+    [sent, ended]: [EventId; 2],
+) -> Vec<InjectedFault<'a>> {
     let (before, rest) =
         partition.faults.split_at(partition.faults.partition_point(|&(at, _)| at < sent));
     let (during, after) = rest.split_at(rest.partition_point(|&(at, _)| at < ended));
@@ -99,7 +106,7 @@ fn around<'a>(partition: &PartitionEvents<'a>, [sent, ended]: [EventId; 2]) -> V
 }
 
 /// The faults injected before `now` and not yet undone, in order.
-fn in_force(history: &Tables, now: EventId) -> Vec<Injected<'_>> {
+fn in_force(history: &Tables, now: EventId) -> Vec<InjectedFault<'_>> {
     let mut on_links = Vec::new();
     let mut on_nodes = BTreeMap::new();
     for (at, action) in history.nemesis().take_while(|&(at, _)| at < now) {

@@ -10,21 +10,21 @@ use foldhash::{HashMap, HashSet};
 
 /// The sends of idempotent producers, sorted by whether their batch was acknowledged whole.
 #[derive(Default)]
-pub(crate) struct Batches {
+pub(crate) struct ProducerBatches {
     /// The sends of each batch of several records that was acknowledged whole, in the order of sending.
     pub(crate) acknowledged: Vec<Vec<CallId>>,
     /// The sends of all the batches that were not acknowledged whole.
     pub(crate) given_up: HashSet<CallId>,
 }
 
-impl Batches {
+impl ProducerBatches {
     pub(super) fn new(history: &Tables) -> Self {
         let producers = history.observations().filter_map(|(_, observation)| match observation {
             Observation::IdempotentProducer { processes } => Some(processes),
             _ => None,
         });
         let producers: Vec<&Vec<u64>> = producers.collect();
-        let mut batches = Batches::default();
+        let mut batches = ProducerBatches::default();
         if producers.is_empty() {
             return batches;
         }

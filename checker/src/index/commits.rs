@@ -8,7 +8,7 @@ use floodmark_history::tables::{CallId, EventId, KeyId, Table, Tables};
 
 /// An acknowledged commit of a group's offset that went further than any before it.
 #[derive(Clone, Copy)]
-pub(crate) struct Advance {
+pub(crate) struct AdvancingCommit {
     pub(crate) offset: u64,
     pub(crate) call: CallId,
     end: EventId,
@@ -16,19 +16,21 @@ pub(crate) struct Advance {
 
 /// The offsets that the consumer group committed, or may have, on one partition.
 #[derive(Clone, Default)]
-pub(crate) struct Commits {
-    advances: Vec<Advance>,
+pub(crate) struct PartitionCommits {
+    advances: Vec<AdvancingCommit>,
     /// The offsets of the `info` commits, each with the invocation of the first. Such a commit may
     /// take effect at any time after that.
     unknown: BTreeMap<u64, EventId>,
 }
 
-pub(super) fn find(history: &Tables) -> Table<KeyId, Commits> {
-    let mut all: Table<KeyId, Commits> = history.keys.table.parallel();
+pub(super) fn find(history: &Tables) -> Table<KeyId, PartitionCommits> {
+    let mut all: Table<KeyId, PartitionCommits> = history.keys.table.parallel();
     for (id, call) in history.calls.iter() {
         for (key, offset) in history.commits(call) {
             match call.outcome {
-                Phase::Ok => all[key].advances.push(Advance { offset, call: id, end: call.end() }),
+                Phase::Ok => {
+                    all[key].advances.push(AdvancingCommit { offset, call: id, end: call.end() })
+                }
                 Phase::Info => {
                     all[key].unknown.entry(offset).or_insert(call.invoke);
                 }
@@ -43,18 +45,18 @@ pub(super) fn find(history: &Tables) -> Table<KeyId, Commits> {
     all
 }
 
-impl Commits {
+impl PartitionCommits {
     pub(crate) fn is_empty(&self) -> bool {
         self.advances.is_empty() && self.unknown.is_empty()
     }
 
     /// The furthest commit that was acknowledged before `event`.
-    pub(crate) fn as_of(&self, event: EventId) -> Option<Advance> {
+    pub(crate) fn as_of(&self, event: EventId) -> Option<AdvancingCommit> {
         self.advances[..self.advances.partition_point(|it| it.end < event)].last().copied()
     }
 
     /// The first acknowledged commit that left the record at `offset` behind.
-    pub(crate) fn passing(&self, offset: u64) -> Option<Advance> {
+    pub(crate) fn passing(&self, offset: u64) -> Option<AdvancingCommit> {
         self.advances.get(self.advances.partition_point(|it| it.offset <= offset)).copied()
     }
 

@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 pub(crate) struct FinalRead {
     /// An event that shows that there was a final read: its first `ok` poll or, in floodmark's own
     /// histories, the mark that it is complete.
-    pub(crate) witness: Option<EventId>,
+    pub(crate) shown_by: Option<EventId>,
     /// Whether an event marks the final read complete.
     pub(crate) is_complete: bool,
     /// Of the values that the final read returned, the one that was sent last.
@@ -28,7 +28,7 @@ pub(crate) struct FinalRead {
 
 /// A consumer that has rewound since the sends ended.
 #[derive(Default)]
-struct Reader {
+struct RewoundConsumer {
     rewound: HashSet<KeyId>,
     has_polled: bool,
 }
@@ -36,7 +36,7 @@ struct Reader {
 pub(super) fn find(history: &Tables, is_own: bool) -> Table<KeyId, FinalRead> {
     let mut reads = from_calls(history);
     if is_own {
-        reads.rows_mut().iter_mut().for_each(|read| read.witness = None);
+        reads.rows_mut().iter_mut().for_each(|read| read.shown_by = None);
     }
     for (event, observation) in history.observations() {
         if let Observation::FinalRead { key, complete: true } = observation
@@ -44,7 +44,7 @@ pub(super) fn find(history: &Tables, is_own: bool) -> Table<KeyId, FinalRead> {
         {
             reads[key].is_complete = true;
             if is_own {
-                reads[key].witness = Some(event);
+                reads[key].shown_by = Some(event);
             }
         }
     }
@@ -57,12 +57,12 @@ fn from_calls(history: &Tables) -> Table<KeyId, FinalRead> {
     let last_send = sends.map(CallRow::end).max();
 
     let mut reads: Table<KeyId, FinalRead> = history.keys.table.parallel();
-    let mut readers: HashMap<ProcessId, Reader> = HashMap::default();
+    let mut readers: HashMap<ProcessId, RewoundConsumer> = HashMap::default();
     for call in ok_calls() {
         match call.function {
             Function::Assign { rewind: true } if Some(call.invoke) > last_send => {
                 let rewound = history.keys_in(call.steps).collect();
-                readers.insert(call.process, Reader { rewound, has_polled: false });
+                readers.insert(call.process, RewoundConsumer { rewound, has_polled: false });
             }
             Function::Assign { .. } | Function::Subscribe { .. } => {
                 if let Some(reader) = readers.get_mut(&call.process) {
@@ -79,7 +79,7 @@ fn from_calls(history: &Tables) -> Table<KeyId, FinalRead> {
 fn note_poll(
     history: &Tables,
     call: &CallRow,
-    reader: Option<&mut Reader>,
+    reader: Option<&mut RewoundConsumer>,
     reads: &mut Table<KeyId, FinalRead>,
 ) {
     for (key, records) in history.batches(call) {
@@ -101,7 +101,7 @@ fn note_poll(
     {
         reader.has_polled = true;
         for &key in &reader.rewound {
-            reads[key].witness.get_or_insert(call.end());
+            reads[key].shown_by.get_or_insert(call.end());
         }
     }
 }

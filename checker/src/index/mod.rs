@@ -15,32 +15,32 @@ use floodmark_history::tables::{CallId, EventId, ItemId, KeyId, Table, Tables};
 use foldhash::HashMap;
 
 use crate::{Key, Value};
-use batches::Batches;
-use commits::Commits;
+use batches::ProducerBatches;
+use commits::PartitionCommits;
 use final_logs::FinalLogs;
 use final_reads::FinalRead;
-use order::Order;
+use order::OffsetOrder;
 
 /// A history, together with the facts derived from it that the checks share.
 pub(crate) struct Index<'a> {
     pub(crate) history: &'a Tables,
     /// Whether floodmark recorded the history, and so marked what is complete.
     pub(crate) is_own: bool,
-    pub(crate) accesses: Table<ItemId, Access>,
+    pub(crate) accesses: Table<ItemId, ItemAccess>,
     /// A call is committed if it is `ok`, or is `info` and an `ok` poll returned a value of it.
     pub(crate) committed: Table<CallId, bool>,
     /// For each committed `info` call, the first poll to show that it committed.
     first_seen: HashMap<CallId, EventId>,
-    pub(crate) order: Order,
+    pub(crate) order: OffsetOrder,
     pub(crate) final_reads: Table<KeyId, FinalRead>,
     pub(crate) final_logs: FinalLogs<'a>,
-    pub(crate) commits: Table<KeyId, Commits>,
-    pub(crate) batches: Batches,
+    pub(crate) commits: Table<KeyId, PartitionCommits>,
+    pub(crate) batches: ProducerBatches,
 }
 
 /// Who sent one value of one key, and who was served it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Access {
+pub(crate) struct ItemAccess {
     /// The first call to send the value.
     pub(crate) first_send: Option<CallId>,
     /// The first `ok` call to send the value, or else the first `info` one.
@@ -62,11 +62,11 @@ impl<'a> Index<'a> {
         Index {
             history,
             is_own,
-            order: Order::new(history, &committed),
+            order: OffsetOrder::new(history, &committed),
             final_reads: final_reads::find(history, is_own),
             final_logs: FinalLogs::new(history, is_own),
             commits: commits::find(history),
-            batches: Batches::new(history),
+            batches: ProducerBatches::new(history),
             accesses,
             committed,
             first_seen,
@@ -121,8 +121,8 @@ impl<'a> Index<'a> {
     }
 }
 
-fn accesses(history: &Tables) -> Table<ItemId, Access> {
-    let mut accesses: Table<ItemId, Access> = history.items.parallel();
+fn accesses(history: &Tables) -> Table<ItemId, ItemAccess> {
+    let mut accesses: Table<ItemId, ItemAccess> = history.items.parallel();
     for (id, call) in history.calls.iter() {
         let is_ok = call.outcome == Phase::Ok;
         for sent in history.sends(call) {
@@ -149,7 +149,7 @@ fn accesses(history: &Tables) -> Table<ItemId, Access> {
 
 fn commit(
     history: &Tables,
-    accesses: &mut Table<ItemId, Access>,
+    accesses: &mut Table<ItemId, ItemAccess>,
 ) -> (Table<CallId, bool>, HashMap<CallId, EventId>) {
     let mut committed = Table::default();
     let mut first_seen = HashMap::default();

@@ -20,31 +20,31 @@ pub(crate) struct Placement {
 
 /// The lowest offset at which clients saw a value, and whether they saw it at no other.
 #[derive(Clone, Copy)]
-struct Lowest {
+struct LowestPlacement {
     offset: u64,
     slot: SlotId,
     is_only: bool,
 }
 
 /// Every offset at which clients saw a value, in order, with the values that they saw there.
-pub(crate) struct Order {
+pub(crate) struct OffsetOrder {
     /// Each distinct placement, sorted by key, offset and event.
     placements: Vec<Placement>,
     slots: Table<SlotId, Span>,
     first_slots: Table<KeyId, Option<SlotId>>,
-    lowest: Table<ItemId, Option<Lowest>>,
+    lowest: Table<ItemId, Option<LowestPlacement>>,
     /// The slots of the few placements that are not their item's lowest.
     elsewhere: HashMap<(ItemId, u64), SlotId>,
 }
 
-impl Order {
+impl OffsetOrder {
     pub(crate) fn new(history: &Tables, committed: &Table<CallId, bool>) -> Self {
         let mut placements = distinct_placements(history, committed);
         placements.sort_unstable_by_key(|at| (at.key, at.offset, at.event, at.item));
 
         let mut slots = Table::default();
         let mut first_slots: Table<KeyId, Option<SlotId>> = history.keys.table.parallel();
-        let mut lowest: Table<ItemId, Option<Lowest>> = history.items.parallel();
+        let mut lowest: Table<ItemId, Option<LowestPlacement>> = history.items.parallel();
         let mut elsewhere = HashMap::default();
         let mut start = 0;
         for rivals in placements.chunk_by(|a, b| (a.key, a.offset) == (b.key, b.offset)) {
@@ -56,11 +56,11 @@ impl Order {
                     lowest.is_only = false;
                     elsewhere.insert((item, offset), slot);
                 } else {
-                    lowest[item] = Some(Lowest { offset, slot, is_only: true });
+                    lowest[item] = Some(LowestPlacement { offset, slot, is_only: true });
                 }
             }
         }
-        Order { placements, slots, first_slots, lowest, elsewhere }
+        OffsetOrder { placements, slots, first_slots, lowest, elsewhere }
     }
 
     /// The slot of a record. A record without an offset is where others saw its value, if they

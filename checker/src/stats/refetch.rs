@@ -9,14 +9,14 @@ use foldhash::HashMap;
 
 /// One replica's log of one key, as far as its events tell. A record is known by offset and epoch.
 #[derive(Default)]
-struct Log {
+struct ReplayedLog {
     /// The offset at which each run of one epoch starts, and that epoch.
     starts: Vec<(u64, u64)>,
     end: u64,
     cut: Vec<(Range<u64>, u64)>,
 }
 
-impl Log {
+impl ReplayedLog {
     /// Removes the records from `to` on, and returns them.
     fn take_from(&mut self, to: u64) -> Vec<(Range<u64>, u64)> {
         let mut taken = Vec::new();
@@ -45,7 +45,7 @@ impl Log {
 }
 
 pub(super) fn count(history: &Tables) -> u64 {
-    let mut logs: HashMap<_, Log> = HashMap::default();
+    let mut logs: HashMap<_, ReplayedLog> = HashMap::default();
     let mut assignments = Assignments::default();
     for (event, observation) in history.observations() {
         if let Some(moved) = assignments.observe(observation) {
@@ -69,5 +69,5 @@ pub(super) fn count(history: &Tables) -> u64 {
             _ => {}
         }
     }
-    logs.into_values().map(Log::fetched_again).fold(0, u64::saturating_add)
+    logs.into_values().map(ReplayedLog::fetched_again).fold(0, u64::saturating_add)
 }

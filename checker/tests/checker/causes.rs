@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 /// Builds a history of elections and replicas' events as JSON. In a new one, n1 leads epoch 0 and
 /// n2 follows.
-struct Run(Vec<Value>);
+struct ReplicationScript(Vec<Value>);
 
-impl Run {
+impl ReplicationScript {
     fn new() -> Self {
-        let mut run = Run(Vec::new());
+        let mut run = ReplicationScript(Vec::new());
         run.elect("n1", 0);
         run.see("n2", "role", json!({"role": "follower", "epoch": 0, "leo": 0, "hw": 0}));
         run
@@ -69,9 +69,13 @@ fn kinds(losses: &[Anomaly]) -> Vec<CauseKind> {
 
 /// The cause when n2 leaves the ISR, n1 acknowledges a record, `between` happens, and n2 is let back in
 /// and elected after `since`.
-fn rejoined(acks: &str, between: fn(&mut Run), since: fn(&mut Run)) -> Cause {
+fn rejoined(
+    acks: &str,
+    between: fn(&mut ReplicationScript),
+    since: fn(&mut ReplicationScript),
+) -> Cause {
     let isr = |members: &[&str]| json!({"leader": "n1", "epoch": 0, "isr": members, "elr": []});
-    let mut run = Run::new();
+    let mut run = ReplicationScript::new();
     run.see("n1", "run-start", json!({"settings": {"acks": acks}}));
     run.see("controller", "isr-change", isr(&["n1"]));
     run.send("n1", 0, 1);
@@ -84,18 +88,18 @@ fn rejoined(acks: &str, between: fn(&mut Run), since: fn(&mut Run)) -> Cause {
 
 #[test]
 fn a_replica_that_joined_the_isr_without_a_committed_record_is_the_cause() {
-    let nothing = |_: &mut Run| {};
+    let nothing = |_: &mut ReplicationScript| {};
     let cause = rejoined("all", nothing, nothing);
     assert_eq!(cause.signature(), "premature-isr-join");
     let decisive = cause.story.iter().find(|beat| beat.decisive).unwrap();
     assert_eq!(decisive.text, "n2 was admitted to n1's ISR without it");
 
     // Under acks=1, only the leader's high watermark shows that the record was committed.
-    let commit = |run: &mut Run| run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
+    let commit = |run: &mut ReplicationScript| run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
     assert_eq!(rejoined("1", commit, nothing).kind, CauseKind::PrematureIsrJoin);
     assert_eq!(rejoined("1", nothing, nothing).kind, CauseKind::Unreplicated);
 
-    let wipe = |run: &mut Run| {
+    let wipe = |run: &mut ReplicationScript| {
         run.append("n2", 0);
         run.restart_empty("n2", "wipe");
     };
@@ -110,7 +114,7 @@ fn a_short_log_after_a_restart_is_blamed_on_the_fault_before_it() {
         ("wipe", CauseKind::WipedDisk),
         ("kill", CauseKind::ShortRecovery),
     ] {
-        let mut run = Run::new();
+        let mut run = ReplicationScript::new();
         run.send("n1", 0, 1);
         run.append("n2", 0);
         run.restart_empty("n2", fault);
@@ -122,7 +126,7 @@ fn a_short_log_after_a_restart_is_blamed_on_the_fault_before_it() {
 #[test]
 fn a_follower_that_was_killed_before_it_could_report_may_have_had_the_record() {
     for (has_reported, doubt) in [(true, ""), (false, ", unless a restart took it from there")] {
-        let mut run = Run::new();
+        let mut run = ReplicationScript::new();
         run.send("n1", 0, 1);
         if has_reported {
             run.see("n2", "sample", json!({"leo": 0, "hw": 0}));
@@ -139,7 +143,7 @@ fn a_follower_that_was_killed_before_it_could_report_may_have_had_the_record() {
 #[test]
 fn a_crash_is_sought_in_the_whole_of_the_last_life_and_no_further() {
     for (fault, kind) in [("power-off", CauseKind::PowerLoss), ("kill", CauseKind::ShortRecovery)] {
-        let mut run = Run::new();
+        let mut run = ReplicationScript::new();
         run.restart_empty("n2", "wipe");
         run.see("n2", "role", json!({"role": "follower", "epoch": 0, "leo": 0, "hw": 0}));
         run.send("n1", 0, 1);
@@ -157,7 +161,7 @@ fn a_crash_is_sought_in_the_whole_of_the_last_life_and_no_further() {
 #[test]
 fn a_committed_record_that_the_heir_never_reported_is_inferred_or_unknown() {
     for (fault, kind) in [("power-off", CauseKind::PowerLoss), ("kill", CauseKind::Unknown)] {
-        let mut run = Run::new();
+        let mut run = ReplicationScript::new();
         run.send("n1", 0, 1);
         run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
         run.restart_empty("n2", fault);
@@ -170,7 +174,7 @@ fn a_committed_record_that_the_heir_never_reported_is_inferred_or_unknown() {
 
 #[test]
 fn a_leader_is_deposed_only_if_the_election_came_before_the_send() {
-    let mut run = Run::new();
+    let mut run = ReplicationScript::new();
     run.elect("n2", 1);
     run.send("n1", 0, 1);
     assert_eq!(kinds(&run.losses("n2")), [CauseKind::DeposedLeader]);
@@ -178,7 +182,7 @@ fn a_leader_is_deposed_only_if_the_election_came_before_the_send() {
 
 #[test]
 fn two_losses_of_one_offset_are_two_findings_with_a_cause_each() {
-    let mut run = Run::new();
+    let mut run = ReplicationScript::new();
     run.send("n1", 0, 1);
     run.elect("n2", 1);
     run.send("n2", 1, 2);
@@ -189,7 +193,7 @@ fn two_losses_of_one_offset_are_two_findings_with_a_cause_each() {
 
 #[test]
 fn a_fault_behind_both_an_isr_exit_and_an_election_is_told_once() {
-    let mut run = Run::new();
+    let mut run = ReplicationScript::new();
     run.send("n1", 0, 1);
     run.append("n2", 0);
     run.restart_empty("n1", "wipe");
@@ -223,7 +227,7 @@ fn stories(steps: &[&str]) -> Vec<(Kind, Vec<String>)> {
 
 /// The findings of a history of `steps`, as [`stories`] takes them, where n1 ends with `records`.
 fn unobserved(steps: &[&str], records: Value) -> Vec<Anomaly> {
-    let mut run = Run(Vec::new());
+    let mut run = ReplicationScript(Vec::new());
     for step in steps {
         let (f, word) = step.split_once(' ').unwrap_or((step, ""));
         let Ok(value) = word.parse::<u64>() else {
@@ -307,7 +311,7 @@ fn with_no_fault_in_force_an_unknown_cause_tells_the_last_and_the_next() {
 
 #[test]
 fn a_fault_of_any_kind_is_blamed_by_its_effect_and_told_by_its_summary() {
-    let mut run = Run::new();
+    let mut run = ReplicationScript::new();
     run.send("n1", 0, 1);
     run.append("n2", 0);
     let melt = json!({"id": 1, "nodes": ["n2"], "effect": "wiped", "summary": "n2 melted"});
@@ -327,7 +331,7 @@ fn told(loss: &Anomaly) -> Vec<&str> {
 fn a_leader_that_restarts_short_loses_records_with_no_election() {
     // The leader may lead on in its epoch, write another record there, or have its epoch raised.
     for (epoch, rewrites) in [(0, false), (0, true), (1, false)] {
-        let mut run = Run::new();
+        let mut run = ReplicationScript::new();
         run.send("n1", 0, 1);
         run.append("n2", 0);
         run.restart_empty("n1", "power-off");
@@ -348,7 +352,7 @@ fn a_leader_that_restarts_short_loses_records_with_no_election() {
 
 #[test]
 fn an_election_is_found_though_the_winner_first_reports_a_later_epoch() {
-    let mut run = Run::new();
+    let mut run = ReplicationScript::new();
     run.send("n1", 0, 1);
     run.elect("n2", 1);
     run.0.last_mut().unwrap()["value"]["epoch"] = json!(2);
@@ -365,7 +369,7 @@ fn an_unknown_loss_tells_the_next_fault_on_a_disk_however_late() {
 
 #[test]
 fn a_log_that_a_move_deleted_is_no_cause_and_the_move_is_told() {
-    let mut run = Run::new();
+    let mut run = ReplicationScript::new();
     run.see("c1", "active-controller", json!({"controller": "c1"}));
     run.see("c1", "assignment", json!({"replicas": ["n1", "n2"]}));
     run.send("n1", 0, 1);
@@ -394,8 +398,8 @@ fn a_log_that_a_move_deleted_is_no_cause_and_the_move_is_told() {
 
 #[test]
 fn a_fork_tells_of_a_winner_that_cut_or_fetched_before_it_took_office() {
-    let mut run = Run::new();
-    let win = |run: &mut Run, node, epoch| {
+    let mut run = ReplicationScript::new();
+    let win = |run: &mut ReplicationScript, node, epoch| {
         let won = json!({"leader": node, "epoch": epoch, "isr": [node], "drawn-from": "isr"});
         run.see("controller", "election", won);
     };

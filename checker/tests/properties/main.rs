@@ -1,16 +1,16 @@
 //! Tests properties of the checker over simulated runs. `PROPTEST_CASES` asks for more cases.
 
+mod events;
 mod plant;
-mod record;
-mod world;
+mod simulation;
 
+use events::{KEYS, Naming, SimulatedEvent, judge};
 use floodmark_checker::{Kind, Verdict};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use record::{Event, KEYS, Naming, judge};
 use serde_json::json;
-use world::World;
+use simulation::Simulation;
 
 fn config(cases: u32) -> ProptestConfig {
     let asked = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok());
@@ -26,15 +26,15 @@ fn moves(most: usize) -> impl Strategy<Value = Vec<u64>> {
     prop::collection::vec(any::<u64>(), 0..most)
 }
 
-fn correct(is_own: bool, moves: &[u64]) -> Vec<Event> {
-    let mut world = World::new(is_own);
-    world.play(moves);
-    world.close()
+fn correct(is_own: bool, moves: &[u64]) -> Vec<SimulatedEvent> {
+    let mut simulation = Simulation::new(is_own);
+    simulation.play(moves);
+    simulation.close()
 }
 
-fn planted(kind: Kind, key: usize, is_own: bool, moves: &[u64], at: Index) -> Vec<Event> {
+fn planted(kind: Kind, key: usize, is_own: bool, moves: &[u64], at: Index) -> Vec<SimulatedEvent> {
     let (before, after) = moves.split_at(at.index(moves.len() + 1));
-    plant::run(kind, key, World::new(is_own || plant::needs_observer(kind)), [before, after])
+    plant::run(kind, key, Simulation::new(is_own || plant::needs_observer(kind)), [before, after])
 }
 
 fn namings() -> impl Strategy<Value = Naming> {

@@ -2,8 +2,8 @@
 
 use floodmark_checker::Kind;
 
-use crate::record::{Event, KEYS, NODES, Op, Record, Step};
-use crate::world::{State, World};
+use crate::events::{CallStep, KEYS, NODES, Op, Record, SimulatedEvent};
+use crate::simulation::{Simulation, TransactionState};
 
 /// Every kind that can fail a run.
 pub(crate) fn kinds() -> Vec<Kind> {
@@ -27,14 +27,19 @@ pub(crate) fn needs_observer(kind: Kind) -> bool {
     )
 }
 
-pub(crate) fn run(kind: Kind, key: usize, mut world: World, moves: [&[u64]; 2]) -> Vec<Event> {
-    world.play(moves[0]);
-    plant(kind, key, &mut world);
-    world.play(moves[1]);
-    let mut events = world.close();
+pub(crate) fn run(
+    kind: Kind,
+    key: usize,
+    mut simulation: Simulation,
+    moves: [&[u64]; 2],
+) -> Vec<SimulatedEvent> {
+    simulation.play(moves[0]);
+    plant(kind, key, &mut simulation);
+    simulation.play(moves[1]);
+    let mut events = simulation.close();
     if kind == Kind::ReplicaDivergence {
         for event in &mut events {
-            if let Event::Log { node, key: of, records, .. } = event
+            if let SimulatedEvent::Log { node, key: of, records, .. } = event
                 && (*node, *of) == (NODES[1], key)
             {
                 // The key picks the flaw: another value, a hole, or an end short of the high
@@ -50,35 +55,35 @@ pub(crate) fn run(kind: Kind, key: usize, mut world: World, moves: [&[u64]; 2]) 
     events
 }
 
-fn fresh(world: &mut World, key: usize, state: State) -> Record {
-    let value = world.value(key);
-    world.append(key, value, state)
+fn fresh(simulation: &mut Simulation, key: usize, state: TransactionState) -> Record {
+    let value = simulation.value(key);
+    simulation.append(key, value, state)
 }
 
-fn sent(key: usize, (offset, value): Record) -> Step {
-    Step::Send { key, offset: Some(offset), value }
+fn sent(key: usize, (offset, value): Record) -> CallStep {
+    CallStep::Send { key, offset: Some(offset), value }
 }
 
-fn polled(key: usize, records: &[Record]) -> Step {
-    Step::Poll(Some(vec![(key, records.to_vec())]))
+fn polled(key: usize, records: &[Record]) -> CallStep {
+    CallStep::Poll(Some(vec![(key, records.to_vec())]))
 }
 
-fn plant(kind: Kind, key: usize, world: &mut World) {
-    let p = world.process();
-    let q = world.process();
+fn plant(kind: Kind, key: usize, simulation: &mut Simulation) {
+    let p = simulation.process();
+    let q = simulation.process();
     let other_key = (key + 1) % KEYS;
-    let [a, b, c] = [(); 3].map(|()| fresh(world, key, State::Committed));
+    let [a, b, c] = [(); 3].map(|()| fresh(simulation, key, TransactionState::Committed));
     let send = |records: &[Record]| Op::of(records.iter().map(|&one| sent(key, one)).collect());
     let poll = |records: &[Record]| Op::of(vec![polled(key, records)]);
-    world.call(p, "ok", send(&[a, b, c]));
+    simulation.call(p, "ok", send(&[a, b, c]));
 
     // A record that stays open is in the leader's log, and no consumer gets to it.
     let state = match kind {
-        Kind::LostWrite | Kind::LostRead | Kind::G1a | Kind::Phantom => State::Aborted,
-        Kind::Unseen => State::Open,
-        _ => State::Committed,
+        Kind::LostWrite | Kind::LostRead | Kind::G1a | Kind::Phantom => TransactionState::Aborted,
+        Kind::Unseen => TransactionState::Open,
+        _ => TransactionState::Committed,
     };
-    let x = fresh(world, key, state);
+    let x = fresh(simulation, key, state);
     let calls = match kind {
         Kind::LostWrite | Kind::Unseen | Kind::ReplicaDivergence => vec![(p, "ok", send(&[x]))],
         Kind::LostRead => vec![(p, "info", send(&[x]).asked()), (q, "ok", poll(&[x]))],
@@ -90,12 +95,13 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
         Kind::TornTransaction => {
             // The leader's log must hold the stuck record. With no logs, the final read must get
             // past it.
-            let state = if world.is_own { State::Open } else { State::Aborted };
-            let stuck = sent(other_key, fresh(world, other_key, state));
+            let state =
+                if simulation.is_own { TransactionState::Open } else { TransactionState::Aborted };
+            let stuck = sent(other_key, fresh(simulation, other_key, state));
             vec![(p, "info", Op::of(vec![sent(key, x), stuck]).asked()), (q, "ok", poll(&[x]))]
         }
         Kind::IntNonmonotonicSend | Kind::NonmonotonicSend | Kind::StaleAppend => {
-            let y = fresh(world, key, State::Committed);
+            let y = fresh(simulation, key, TransactionState::Committed);
             match kind {
                 Kind::IntNonmonotonicSend => vec![(p, "ok", send(&[y, x]))],
                 Kind::NonmonotonicSend => vec![(p, "ok", send(&[y])), (p, "ok", send(&[x]))],
@@ -103,37 +109,39 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
             }
         }
         Kind::G1c => {
-            let y = fresh(world, other_key, State::Committed);
+            let y = fresh(simulation, other_key, TransactionState::Committed);
             let first = Op::of(vec![sent(key, x), polled(other_key, &[y])]);
-            world.emit(p, "invoke", first.asked());
+            simulation.emit(p, "invoke", first.asked());
             // The key picks the shape: one transaction, two calls of one process, or calls of two
             // processes.
             if key == 0 {
-                world.call(q, "ok", Op::of(vec![sent(other_key, y), polled(key, &[x])]));
+                simulation.call(q, "ok", Op::of(vec![sent(other_key, y), polled(key, &[x])]));
             } else {
-                let sender = if key == 1 { q } else { world.process() };
-                world.call(q, "ok", poll(&[x]));
-                world.call(sender, "ok", Op::of(vec![sent(other_key, y)]));
+                let sender = if key == 1 { q } else { simulation.process() };
+                simulation.call(q, "ok", poll(&[x]));
+                simulation.call(sender, "ok", Op::of(vec![sent(other_key, y)]));
             }
-            return world.emit(p, "ok", first);
+            return simulation.emit(p, "ok", first);
         }
         Kind::HangingTransaction
         | Kind::NodeCrash
         | Kind::NoRecovery
         | Kind::StuckReplica
         | Kind::StuckClient => {
-            world.events.push(match kind {
-                Kind::HangingTransaction => Event::HangingTransaction { key },
-                Kind::NodeCrash => Event::NodeExit,
-                Kind::NoRecovery => Event::Stall { what: "writes", key },
-                Kind::StuckClient => Event::Stall { what: "consumer", key },
-                _ => Event::Stall { what: "replica", key },
+            simulation.events.push(match kind {
+                Kind::HangingTransaction => SimulatedEvent::HangingTransaction { key },
+                Kind::NodeCrash => SimulatedEvent::NodeExit,
+                Kind::NoRecovery => SimulatedEvent::Stall { what: "writes", key },
+                Kind::StuckClient => SimulatedEvent::Stall { what: "consumer", key },
+                _ => SimulatedEvent::Stall { what: "replica", key },
             });
             vec![(p, "ok", send(&[x]))]
         }
         _ => {
             let reads = match kind {
-                Kind::Duplicate => vec![poll(&[world.append(key, x.1, State::Committed)])],
+                Kind::Duplicate => {
+                    vec![poll(&[simulation.append(key, x.1, TransactionState::Committed)])]
+                }
                 Kind::UnassignedRead => {
                     vec![Op::Assign { keys: vec![other_key], rewind: false }, poll(&[a])]
                 }
@@ -143,11 +151,11 @@ fn plant(kind: Kind, key: usize, world: &mut World) {
                 Kind::NonmonotonicPoll => vec![poll(&[a, b]), poll(&[b])],
                 _ => panic!("no way to plant {kind}"),
             };
-            world.call(p, "ok", send(&[x]));
+            simulation.call(p, "ok", send(&[x]));
             reads.into_iter().map(|op| (q, "ok", op)).collect()
         }
     };
     for (process, outcome, op) in calls {
-        world.call(process, outcome, op);
+        simulation.call(process, outcome, op);
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Events pass through the same reader as for a check, so what a check refuses is refused here.
 
-mod event;
 mod printer;
+mod translator;
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -12,8 +12,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::read::{Input, ReadError, read_each};
-use event::Translator;
 use printer::Syntax;
+use translator::EventTranslator;
 
 /// The file format of a converted history: JSON Lines or EDN, gzipped or not.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +75,7 @@ fn translate(
     syntax: Syntax,
 ) -> Result<Converted, ConvertError> {
     let mut output = BufWriter::with_capacity(1 << 16, output);
-    let mut translator = Translator::new(syntax);
+    let mut translator = EventTranslator::new(syntax);
     let history = read_each(input, |event, history| {
         output.write_all(translator.line(event, history).as_bytes()).map_err(ConvertError::Write)
     })?;

@@ -8,12 +8,12 @@ use serde::{Deserialize, Deserializer, Serialize};
 /// The name of one partition of the log: an integer or a text. `0` and `"0"` are the same key.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(transparent)]
-pub struct Key(Repr);
+pub struct Key(KeyRepr);
 
 /// How a [`Key`] is stored.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
-enum Repr {
+enum KeyRepr {
     Integer(i64),
     /// A text that is not the plain spelling of an integer.
     Text(Arc<str>),
@@ -21,13 +21,13 @@ enum Repr {
 
 impl Key {
     pub(crate) fn integer(number: i64) -> Self {
-        Key(Repr::Integer(number))
+        Key(KeyRepr::Integer(number))
     }
 
     /// The key as a partition's number, if it is an integer in that range.
     #[doc(hidden)]
     pub fn partition(&self) -> Option<u32> {
-        if let Repr::Integer(number) = self.0 { number.try_into().ok() } else { None }
+        if let KeyRepr::Integer(number) = self.0 { number.try_into().ok() } else { None }
     }
 }
 
@@ -43,7 +43,7 @@ impl From<&str> for Key {
         let plain = text == "0" || !text.trim_start_matches('-').starts_with(['0', '+']);
         match text.parse() {
             Ok(number) if plain => Key::integer(number),
-            _ => Key(Repr::Text(text.into())),
+            _ => Key(KeyRepr::Text(text.into())),
         }
     }
 }

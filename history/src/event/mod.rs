@@ -143,16 +143,9 @@ impl Op {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// A send with no answer yet.
-    Send {
-        key: Key,
-        value: Value,
-    },
+    Send { key: Key, value: Value },
     /// A send that was answered, with its offset if the client learnt that.
-    Sent {
-        key: Key,
-        offset: Option<u64>,
-        value: Value,
-    },
+    Sent { key: Key, offset: Option<u64>, value: Value },
     /// A poll with no answer yet.
     Poll,
     /// An answered poll, with the offsets and values that came back for each key.

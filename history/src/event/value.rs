@@ -8,11 +8,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// What a record holds: an integer, or any other scalar or structure. Values are unique within a
 /// key. A value displays as JSON.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Value(Repr);
+pub struct Value(ValueRepr);
 
 /// How a [`Value`] is stored.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Repr {
+enum ValueRepr {
     Integer(i64),
     /// Compact JSON with sorted members, so that equal values have equal text.
     Json(Arc<str>),
@@ -23,28 +23,31 @@ impl Value {
     #[inline]
     pub fn as_i64(&self) -> Option<i64> {
         match self.0 {
-            Repr::Integer(number) => Some(number),
-            Repr::Json(_) => None,
+            ValueRepr::Integer(number) => Some(number),
+            ValueRepr::Json(_) => None,
         }
     }
 
     pub(crate) fn from_json(mut json: serde_json::Value) -> Self {
         json.sort_all_objects();
-        Value(json.as_i64().map_or_else(|| Repr::Json(json.to_string().into()), Repr::Integer))
+        Value(
+            json.as_i64()
+                .map_or_else(|| ValueRepr::Json(json.to_string().into()), ValueRepr::Integer),
+        )
     }
 }
 
 impl From<i64> for Value {
     fn from(number: i64) -> Self {
-        Value(Repr::Integer(number))
+        Value(ValueRepr::Integer(number))
     }
 }
 
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.0 {
-            Repr::Integer(number) => serializer.serialize_i64(*number),
-            Repr::Json(text) => serde_json::from_str::<serde_json::Value>(text)
+            ValueRepr::Integer(number) => serializer.serialize_i64(*number),
+            ValueRepr::Json(text) => serde_json::from_str::<serde_json::Value>(text)
                 .map_err(serde::ser::Error::custom)?
                 .serialize(serializer),
         }

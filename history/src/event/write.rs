@@ -23,7 +23,7 @@ impl Event {
         let time = self.time;
         let r#type = phase.name();
         let node = self.node.as_deref();
-        let line = Line { index, time, r#type, process, body, node, seq, epoch, error };
+        let line = JsonLine { index, time, r#type, process, body, node, seq, epoch, error };
         serde_json::to_writer(&mut *out, &line)
             .expect("every event has a JSON form, and writing to memory cannot fail");
         out.push(b'\n');
@@ -32,7 +32,7 @@ impl Event {
 
 /// The fields of an event's line of JSON, in the order in which they are written.
 #[derive(Serialize)]
-struct Line<'a, P, B> {
+struct JsonLine<'a, P, B> {
     index: u64,
     time: u64,
     r#type: &'static str,
@@ -84,16 +84,16 @@ impl Serialize for Step {
                 ("send", key, (offset, value)).serialize(serializer)
             }
             Step::Poll => ("poll",).serialize(serializer),
-            Step::Polled(batches) => ("poll", ByKey(batches)).serialize(serializer),
-            Step::Commit(offsets) => ("commit", ByKey(offsets)).serialize(serializer),
+            Step::Polled(batches) => ("poll", MapByKey(batches)).serialize(serializer),
+            Step::Commit(offsets) => ("commit", MapByKey(offsets)).serialize(serializer),
         }
     }
 }
 
 /// Pairs of a key and a value, which serialise as a map in the same order.
-struct ByKey<'a, T>(&'a [(Key, T)]);
+struct MapByKey<'a, T>(&'a [(Key, T)]);
 
-impl<T: Serialize> Serialize for ByKey<'_, T> {
+impl<T: Serialize> Serialize for MapByKey<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }

@@ -1,7 +1,7 @@
 //! Builds a history from events of either syntax, pairing each invocation with its completion.
 
 use super::fields::{self, Damage, Fields, expected};
-use super::notes;
+use super::non_client;
 use super::tape::Form;
 use crate::event::Phase;
 use crate::tables::Tables;
@@ -15,16 +15,16 @@ const ERROR_LIMIT: usize = 500;
 
 /// Fills the tables of a history from parsed events, one at a time.
 #[derive(Default)]
-pub(super) struct Builder {
+pub(super) struct HistoryBuilder {
     pub(super) history: Tables,
     latest_calls: Table<ProcessId, Option<CallId>>,
     /// Whether any value sent was itself a pair, and so looks like [offset, value].
     sent_pairs: bool,
-    keys: Recent<KeyId>,
-    processes: Recent<ProcessId>,
+    keys: IdCache<KeyId>,
+    processes: IdCache<ProcessId>,
 }
 
-impl Builder {
+impl HistoryBuilder {
     pub(super) fn add(&mut self, event: &Fields<'_>) -> Result<(), Damage> {
         let history = &mut self.history;
         if history.events.len().max(history.steps.len()).max(history.records.len()) > ROW_LIMIT {
@@ -36,8 +36,8 @@ impl Builder {
         let call = match event.process.integer() {
             Some(process) => Some(self.client_event(id, process, event)?),
             None => {
-                let note = notes::note(history, event)?;
-                history.notes.push((id, note));
+                let parsed = non_client::read(history, event)?;
+                history.non_client_events.push((id, parsed));
                 None
             }
         };
@@ -283,15 +283,15 @@ impl Builder {
 
 /// A small cache of the ids of integer keys or processes, indexed by an integer's lowest byte. Few
 /// are in use at a time, so this is quicker than a hash map.
-struct Recent<I>([Option<(i64, I)>; 256]);
+struct IdCache<I>([Option<(i64, I)>; 256]);
 
-impl<I: Id> Default for Recent<I> {
+impl<I: Id> Default for IdCache<I> {
     fn default() -> Self {
-        Recent([None; 256])
+        IdCache([None; 256])
     }
 }
 
-impl<I: Id> Recent<I> {
+impl<I: Id> IdCache<I> {
     #[inline]
     fn get(
         &mut self,

@@ -2,14 +2,14 @@
 //!
 //! Tags and metadata are dropped. Symbols, characters and regular expressions become text.
 
-use super::runs;
+use super::short_tokens;
 use super::tape::{DEPTH_LIMIT, Shape, Stop, Tape, Token};
 use crate::tables::Span;
 
 /// Parses the first value of `bytes` and returns its length.
 pub(super) fn parse(bytes: &[u8], tape: &mut Tape) -> Result<usize, Stop> {
     tape.clear();
-    let mut parser = Parser { bytes, at: 0, tape };
+    let mut parser = EdnParser { bytes, at: 0, tape };
     parser.value(0)?;
     Ok(parser.at)
 }
@@ -21,7 +21,7 @@ pub(super) fn ignorable(bytes: &[u8], tape: &mut Tape) -> Result<usize, Stop> {
         [b'#'] => Err(Stop::Incomplete),
         [b'#', b'_', rest @ ..] => parse(rest, tape).map(|length| length + 2),
         [b'#', first, ..] if first.is_ascii_alphabetic() => {
-            Parser { bytes, at: 0, tape }.word().map(<[u8]>::len)
+            EdnParser { bytes, at: 0, tape }.word().map(<[u8]>::len)
         }
         _ => Ok(0),
     }
@@ -43,13 +43,13 @@ static ENDS_WORD: [bool; 256] = {
 };
 
 /// Parses one EDN value from bytes into tokens on a tape.
-struct Parser<'a> {
+struct EdnParser<'a> {
     bytes: &'a [u8],
     at: usize,
     tape: &'a mut Tape,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> EdnParser<'a> {
     fn value(&mut self, depth: usize) -> Result<(), Stop> {
         let first = self.peek_value(depth)?;
         self.value_from(first, depth)
@@ -153,7 +153,7 @@ impl<'a> Parser<'a> {
     /// Parses a number, with a fast path for a short run of digits, which most tokens are.
     #[inline(always)]
     fn number(&mut self) -> Result<(), Stop> {
-        match runs::digits(&self.bytes[self.at..]) {
+        match short_tokens::digits(&self.bytes[self.at..]) {
             Some((number, length, next)) if ENDS_WORD[usize::from(next)] => {
                 self.at += length;
                 self.tape.tokens.push(Token::Integer(number));
@@ -193,7 +193,7 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn push_word(&mut self, token: impl FnOnce(Span) -> Token) -> Result<(), Stop> {
         let rest = &self.bytes[self.at..];
-        let length = match runs::letters(rest) {
+        let length = match short_tokens::letters(rest) {
             Some((word, next)) if ENDS_WORD[usize::from(next)] => {
                 self.at += word.len();
                 word.len()

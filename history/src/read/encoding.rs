@@ -6,16 +6,16 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 /// An input that is decompressed as it is read, if it is gzipped.
-enum Unpacked<R> {
+enum Decompressed<R> {
     Plain(R),
     Gzip(Box<MultiGzDecoder<R>>),
 }
 
-impl<R: Read> Read for Unpacked<R> {
+impl<R: Read> Read for Decompressed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
-            Unpacked::Plain(input) => input.read(buffer),
-            Unpacked::Gzip(input) => input.read(buffer),
+            Decompressed::Plain(input) => input.read(buffer),
+            Decompressed::Gzip(input) => input.read(buffer),
         }
     }
 }
@@ -25,8 +25,8 @@ impl<R: Read> Read for Unpacked<R> {
 pub(super) fn decode(input: impl Read) -> io::Result<impl Read> {
     let (head, input) = peek(input)?;
     let (head, input) = peek(match head[..] {
-        [0x1f, 0x8b, ..] => Unpacked::Gzip(Box::new(MultiGzDecoder::new(input))),
-        _ => Unpacked::Plain(input),
+        [0x1f, 0x8b, ..] => Decompressed::Gzip(Box::new(MultiGzDecoder::new(input))),
+        _ => Decompressed::Plain(input),
     })?;
     if let [1..=0x7f, 0, 1..=0xff] | [0, 1..=0x7f, 0] = head[..] {
         let cause = "this looks like UTF-16 without a byte-order mark; save it as UTF-8";

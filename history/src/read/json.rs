@@ -3,26 +3,26 @@
 
 use serde_json::Value;
 
-use super::runs;
+use super::short_tokens;
 use super::tape::{DEPTH_LIMIT, Shape, Stop, Tape, Token};
 
 /// Parses the first value of `bytes` and returns its length.
 pub(super) fn parse(bytes: &[u8], tape: &mut Tape) -> Result<usize, Stop> {
     tape.clear();
-    Parser { bytes, tape }.value(0, 0).map_err(|stop| *stop)
+    JsonParser { bytes, tape }.value(0, 0).map_err(|stop| *stop)
 }
 
 /// The position after what was parsed, or why parsing stopped. The box keeps the result small
 /// enough for registers.
-type Parsed = Result<usize, Box<Stop>>;
+type ParseResult = Result<usize, Box<Stop>>;
 
 /// Parses one JSON value from bytes into tokens on a tape.
-struct Parser<'a> {
+struct JsonParser<'a> {
     bytes: &'a [u8],
     tape: &'a mut Tape,
 }
 
-impl Parser<'_> {
+impl JsonParser<'_> {
     /// The first byte from `at` on that is not blank, and its place.
     #[inline(always)]
     fn peek(&self, mut at: usize) -> Result<(u8, usize), Box<Stop>> {
@@ -35,12 +35,12 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn value(&mut self, at: usize, depth: usize) -> Parsed {
+    fn value(&mut self, at: usize, depth: usize) -> ParseResult {
         match self.peek(at)? {
             (b'"', at) => self.string(at),
             (b'[', at) => self.collection::<b']'>(at, depth + 1),
             (b'{', at) => self.collection::<b'}'>(at, depth + 1),
-            (first, at) => match runs::digits(&self.bytes[at..]) {
+            (first, at) => match short_tokens::digits(&self.bytes[at..]) {
                 Some((number, length, b',' | b']' | b'}')) if first != b'0' || length == 1 => {
                     self.tape.tokens.push(Token::Integer(number));
                     Ok(at + length)
@@ -50,7 +50,7 @@ impl Parser<'_> {
         }
     }
 
-    fn collection<const CLOSER: u8>(&mut self, at: usize, depth: usize) -> Parsed {
+    fn collection<const CLOSER: u8>(&mut self, at: usize, depth: usize) -> ParseResult {
         if depth >= DEPTH_LIMIT {
             return Err(damaged(at, format_args!("values nest {DEPTH_LIMIT} deep")));
         }
@@ -75,7 +75,7 @@ impl Parser<'_> {
 
     /// Parses the name of an object's field, and the colon after it.
     #[inline(always)]
-    fn name(&mut self, at: usize) -> Parsed {
+    fn name(&mut self, at: usize) -> ParseResult {
         let at = match self.peek(at)? {
             (b'"', at) => self.string(at)?,
             (_, at) => return Err(damaged(at, "key must be a string")),
@@ -87,10 +87,10 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn string(&mut self, at: usize) -> Parsed {
+    fn string(&mut self, at: usize) -> ParseResult {
         let rest = &self.bytes[at + 1..];
         let is_special = |&byte: &u8| !matches!(byte, b' '..=b'~') || matches!(byte, b'"' | b'\\');
-        let length = match runs::letters(rest) {
+        let length = match short_tokens::letters(rest) {
             Some((word, b'"')) => word.len(),
             _ => match rest.iter().position(is_special) {
                 Some(length) if rest[length] == b'"' => length,
@@ -102,7 +102,7 @@ impl Parser<'_> {
     }
 
     #[inline(never)]
-    fn any_scalar(&mut self, at: usize) -> Parsed {
+    fn any_scalar(&mut self, at: usize) -> ParseResult {
         let rest = &self.bytes[at..];
         let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
         match values.next().ok_or(Stop::Incomplete)?.map_err(|error| stop(rest, at, &error))? {

@@ -10,13 +10,13 @@ mod edn;
 mod encoding;
 mod error;
 pub(crate) mod fields;
+mod history_txt;
 mod json;
-mod notes;
-mod relay;
-mod runs;
+mod non_client;
+mod pipeline;
+mod short_tokens;
 mod stream;
 pub(crate) mod tape;
-mod transcript;
 mod verifiable;
 
 use std::fs::File;
@@ -25,12 +25,12 @@ use std::path::{Path, PathBuf};
 
 use crate::History;
 use crate::tables::Tables;
-use builder::Builder;
+use builder::HistoryBuilder;
 pub use error::ReadError;
 use fields::Fields;
+use history_txt::HistoryTxt;
 use stream::Stream;
 use tape::{Form, Tape};
-use transcript::Transcript;
 
 const FILE_NAMES: [&str; 4] =
     ["history.jsonl", "history.jsonl.gz", "history.edn", "history.edn.gz"];
@@ -98,34 +98,34 @@ pub(crate) fn read_each<E: From<ReadError> + Send>(
     };
     let bytes = bytes.and_then(encoding::decode).map_err(ReadError::io).map_err(named)?;
     let mut stream = Stream::new(Box::new(bytes));
-    let mut transcript = path.as_deref().and_then(Transcript::beside);
+    let mut history_txt = path.as_deref().and_then(HistoryTxt::beside);
     let mut tape = Tape::default();
-    let mut builder = Builder::default();
+    let mut builder = HistoryBuilder::default();
     let mut has_event = first_event(&mut stream, &mut tape).map_err(named)?;
     if has_event && verifiable::begins_with(tape.root()) {
         let (events, warnings) = verifiable::translate(&mut stream, &mut tape).map_err(named)?;
         builder.history.warnings = warnings;
         stream = Stream::new(Box::new(events));
-        transcript = None;
+        history_txt = None;
         tape = Tape::default();
         has_event = stream.next(&mut tape).map_err(named)?;
     }
     let take = |form: Form<'_>, line| {
         let damaged = |cause| named(ReadError::input(Some(line), cause));
         let mut event = Fields::of(form).map_err(damaged)?;
-        if let Some(transcript) = &mut transcript
-            && transcript::lost_its_result(&event)
+        if let Some(history_txt) = &mut history_txt
+            && history_txt::lost_its_result(&event)
         {
             let position = builder.history.events.len();
-            event.optional.value = Some(transcript.value(position, &event)?);
+            event.optional.value = Some(history_txt.value(position, &event)?);
         }
         builder.add(&event).map_err(damaged)?;
         visit(&event, &builder.history)
     };
-    relay::relay(&mut stream, has_event.then_some(tape), take)?.map_err(named)?;
+    pipeline::run(&mut stream, has_event.then_some(tape), take)?.map_err(named)?;
     let mut history = builder.history;
     history.warnings.extend(stream.warning);
-    history.warnings.extend(transcript.as_ref().and_then(Transcript::warning));
+    history.warnings.extend(history_txt.as_ref().and_then(HistoryTxt::warning));
     Ok(history)
 }
 

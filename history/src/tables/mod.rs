@@ -19,7 +19,7 @@ pub struct Tables {
     pub events: Table<EventId, EventRow>,
     pub calls: Table<CallId, CallRow>,
     /// The events of every process that is not a client, in order.
-    pub(crate) notes: Vec<(EventId, Note)>,
+    pub(crate) non_client_events: Vec<(EventId, NonClientEvent)>,
     pub steps: Vec<StepRow>,
     pub records: Vec<Record>,
     pub items: Table<ItemId, Item>,
@@ -151,7 +151,7 @@ pub struct Item {
 
 /// An event of a process that is not a client, such as the observer or the nemesis.
 #[derive(Debug)]
-pub(crate) enum Note {
+pub(crate) enum NonClientEvent {
     Observer {
         seq: Option<u64>,
         observation: Observation,
@@ -249,16 +249,16 @@ impl Tables {
     }
 
     pub fn observations(&self) -> impl Iterator<Item = (EventId, &Observation)> {
-        self.notes.iter().filter_map(|(event, note)| match note {
-            Note::Observer { observation, .. } => Some((*event, observation)),
+        self.non_client_events.iter().filter_map(|(event, content)| match content {
+            NonClientEvent::Observer { observation, .. } => Some((*event, observation)),
             _ => None,
         })
     }
 
     /// The events of floodmark's own nemesis.
     pub fn nemesis(&self) -> impl Iterator<Item = (EventId, &Nemesis)> {
-        self.notes.iter().filter_map(|(event, note)| match note {
-            Note::Nemesis(action) => Some((*event, action)),
+        self.non_client_events.iter().filter_map(|(event, content)| match content {
+            NonClientEvent::Nemesis(action) => Some((*event, action)),
             _ => None,
         })
     }

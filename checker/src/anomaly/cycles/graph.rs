@@ -15,15 +15,15 @@ use crate::index::Index;
 
 /// A vertex of the dependency graph: a client's call, or the moment at which one begins.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Node {
+pub(super) enum Vertex {
     Call(CallId),
     /// The moment at which a call begins.
     Start(CallId),
 }
 
-impl Node {
+impl Vertex {
     pub(super) fn call(self) -> CallId {
-        let (Node::Call(call) | Node::Start(call)) = self;
+        let (Vertex::Call(call) | Vertex::Start(call)) = self;
         call
     }
 }
@@ -31,14 +31,14 @@ impl Node {
 /// An edge of the dependency graph, which says that `from` comes before `to`.
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
-    pub(super) from: Node,
-    pub(super) to: Node,
-    pub(super) link: Link,
+    pub(super) from: Vertex,
+    pub(super) to: Vertex,
+    pub(super) dependency: Dependency,
 }
 
 /// Why an edge's `from` comes before its `to`: a read, the order of two writes, or real time.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Link {
+pub(super) enum Dependency {
     /// `to` read this item, which `from` sent.
     Read(ItemId),
     /// `to` wrote the next record after one that `from` wrote.
@@ -52,7 +52,7 @@ pub(super) enum Link {
 /// Which real-time evidence the dependency graph accepts that one call had committed before another
 /// began.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Clock {
+pub(super) enum RealTimeEvidence {
     Ignored,
     /// Only the call's `ok` counts.
     Ends,
@@ -63,10 +63,14 @@ pub(super) enum Clock {
 
 /// The edges within each strongly connected component that has any. `edges` are reads and writes,
 /// and `clock` adds those of real time.
-pub(super) fn components(index: &Index<'_>, edges: &[Edge], clock: Clock) -> Vec<Vec<Edge>> {
+pub(super) fn components(
+    index: &Index<'_>,
+    edges: &[Edge],
+    real_time: RealTimeEvidence,
+) -> Vec<Vec<Edge>> {
     let mut edges = near_back_edges(edges);
-    if clock != Clock::Ignored {
-        edges.extend(time_edges(index, &edges, clock));
+    if real_time != RealTimeEvidence::Ignored {
+        edges.extend(time_edges(index, &edges, real_time));
     }
     let mut graph = DiGraph::<(), ()>::with_capacity(0, edges.len());
     let mut nodes = HashMap::default();
@@ -115,21 +119,21 @@ fn near_back_edges(edges: &[Edge]) -> Vec<Edge> {
 
 /// The edges of real time among the calls of `edges`. A cycle can leave out any other call that it
 /// passes.
-fn time_edges(index: &Index<'_>, edges: &[Edge], clock: Clock) -> Vec<Edge> {
+fn time_edges(index: &Index<'_>, edges: &[Edge], real_time: RealTimeEvidence) -> Vec<Edge> {
     let mut calls: Vec<_> = edges.iter().flat_map(|it| [it.from.call(), it.to.call()]).collect();
     calls.sort_unstable();
     calls.dedup();
     let starts: Vec<_> = calls.iter().map(|&call| index.history.calls[call].invoke).collect();
     let mut timed = Vec::with_capacity(3 * calls.len());
     for (position, &call) in calls.iter().enumerate() {
-        let onwards = calls.get(position + 1).map(|&next| Node::Start(next));
-        for to in [Node::Call(call)].into_iter().chain(onwards) {
-            timed.push(Edge { from: Node::Start(call), to, link: Link::Time });
+        let onwards = calls.get(position + 1).map(|&next| Vertex::Start(next));
+        for to in [Vertex::Call(call)].into_iter().chain(onwards) {
+            timed.push(Edge { from: Vertex::Start(call), to, dependency: Dependency::Time });
         }
-        if let Some((event, link)) = committed_by(index, call, clock)
+        if let Some((event, dependency)) = committed_by(index, call, real_time)
             && let Some(&next) = calls.get(starts.partition_point(|&start| start < event))
         {
-            timed.push(Edge { from: Node::Call(call), to: Node::Start(next), link });
+            timed.push(Edge { from: Vertex::Call(call), to: Vertex::Start(next), dependency });
         }
     }
     timed
@@ -137,14 +141,19 @@ fn time_edges(index: &Index<'_>, edges: &[Edge], clock: Clock) -> Vec<Edge> {
 
 /// The first event to show that a call had committed. A value that was read before its send began
 /// is a `future-read`, and tells no time.
-fn committed_by(index: &Index<'_>, id: CallId, clock: Clock) -> Option<(EventId, Link)> {
+fn committed_by(
+    index: &Index<'_>,
+    id: CallId,
+    real_time: RealTimeEvidence,
+) -> Option<(EventId, Dependency)> {
     let call = &index.history.calls[id];
-    let end = (call.outcome == Phase::Ok).then(|| (call.end(), Link::Time));
+    let end = (call.outcome == Phase::Ok).then(|| (call.end(), Dependency::Time));
     let seen = index.history.sends(call).filter_map(|sent| {
         let access = &index.accesses[sent.item];
-        let counts =
-            |&read: &EventId| clock == Clock::EndsAndPolls && read > call.invoke && !access.resent;
-        access.read.filter(counts).map(|read| (read, Link::Seen(sent.item, read)))
+        let counts = |&read: &EventId| {
+            real_time == RealTimeEvidence::EndsAndPolls && read > call.invoke && !access.resent
+        };
+        access.read.filter(counts).map(|read| (read, Dependency::Seen(sent.item, read)))
     });
     end.into_iter().chain(seen).min_by_key(|&(event, _)| event)
 }

@@ -7,11 +7,11 @@
 use floodmark_history::Role;
 use floodmark_history::tables::{EventId, Id};
 
-use super::{Case, disk_loss, last_drop};
-use crate::cause::partition::Admission;
+use super::{LossCase, disk_loss, last_drop};
+use crate::cause::partition::IsrAdmission;
 use crate::cause::{Beat, Cause, CauseKind};
 
-impl Case<'_> {
+impl LossCase<'_> {
     pub(super) fn premature_isr_join(&self) -> Option<Cause> {
         let node = self.successor.node;
         let admission = self.partition.last_admission(node, self.election?.event)?;
@@ -48,16 +48,16 @@ impl Case<'_> {
     /// Whether the record was committed before the admission, since a replica may rightly join
     /// without one that is not. If the successor was in the ISR when the leader answered, only the
     /// leader's HW shows that the answer was right.
-    fn was_committed_before(&self, admission: Admission<'_>) -> bool {
+    fn was_committed_before(&self, admission: IsrAdmission<'_>) -> bool {
         let was_outside =
-            self.partition.is_in_isr(self.successor.node, self.promise.event) == Some(false);
-        self.promise.event < admission.event
-            && (self.was_seen_to_commit() || (self.promise.means_committed && was_outside))
+            self.partition.is_in_isr(self.successor.node, self.answer.event) == Some(false);
+        self.answer.event < admission.event
+            && (self.was_seen_to_commit() || (self.answer.means_committed && was_outside))
     }
 
     /// Whether the successor may have lost the record after its admission. A replica that loses its
     /// disk may have held more than it had reported.
-    fn may_have_lost_it_since(&self, admission: Admission<'_>) -> bool {
+    fn may_have_lost_it_since(&self, admission: IsrAdmission<'_>) -> bool {
         let dropped = last_drop(self.periods, self.successor, self.record).map(|(event, _)| event);
         let since = (admission.event, self.successor.opened);
         let disk_fault =

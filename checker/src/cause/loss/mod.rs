@@ -14,15 +14,15 @@ use floodmark_history::{Effect, Electorate, Mode, Observation, Role};
 use floodmark_words as words;
 
 use super::disk;
-use super::fork::first_missed_cut;
-use super::partition::{Election, Injected, PartitionEvents};
-use super::periods::{RolePeriod, RolePeriods};
+use super::divergence::first_missed_truncation;
+use super::partition::{Election, InjectedFault, PartitionEvents};
+use super::role_periods::{RolePeriod, RolePeriods};
 use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
 
 /// The answer in which a leader acknowledged or served a record that was later lost.
-struct Promise {
+struct LeaderAnswer {
     /// When the record was first sent.
     sent: EventId,
     event: EventId,
@@ -36,13 +36,13 @@ struct Promise {
 }
 
 /// The facts about one lost record, against which each possible cause is tried.
-struct Case<'a> {
+struct LossCase<'a> {
     partition: &'a PartitionEvents<'a>,
     periods: &'a RolePeriods<'a>,
     offset: u64,
     /// The epoch that wrote the record.
     record: u64,
-    promise: Promise,
+    answer: LeaderAnswer,
     old_leader: &'a RolePeriod<'a>,
     /// The leader that took office without the record, after the last one that had it.
     successor: &'a RolePeriod<'a>,
@@ -59,11 +59,11 @@ pub(super) fn explain(
     anomaly: &Anomaly,
 ) -> Option<Cause> {
     let offset = anomaly.offset?;
-    let promise = promise(index, partition, anomaly)?;
-    let periods = &RolePeriods::new(partition, offset, Some(promise.term));
-    let old_leader = periods.0.iter().find(|period| period.opened == promise.term)?;
+    let answer = answer(index, partition, anomaly)?;
+    let periods = &RolePeriods::new(partition, offset, Some(answer.term));
+    let old_leader = periods.0.iter().find(|period| period.opened == answer.term)?;
     let record = old_leader.end.record?;
-    let (holder, (epoch, successor)) = succession(periods, record, (promise.epoch, old_leader))?;
+    let (holder, (epoch, successor)) = succession(periods, record, (answer.epoch, old_leader))?;
     let since_holder =
         (Bound::Excluded(holder.0.min(epoch.saturating_sub(1))), Bound::Included(epoch));
     let is_same_term = (holder.0, holder.1.node) == (epoch, successor.node);
@@ -71,12 +71,12 @@ pub(super) fn explain(
     if election.is_none() && successor.node != holder.1.node {
         return None;
     }
-    let case = Case {
+    let case = LossCase {
         partition,
         periods,
         offset,
         record,
-        promise,
+        answer,
         old_leader,
         successor,
         epoch,
@@ -93,19 +93,19 @@ pub(super) fn explain(
     let story = &mut cause.story;
     let is_too_early = matches!(kind, CauseKind::Unreplicated | CauseKind::DeposedLeader);
     case.tell_succession(story, kind);
-    story.push(case.tell_promise().decisive_if(is_too_early));
-    let terms = (case.promise.epoch..epoch).filter_map(|epoch| periods.term(epoch));
+    story.push(case.tell_answer().decisive_if(is_too_early));
+    let terms = (case.answer.epoch..epoch).filter_map(|epoch| periods.term(epoch));
     let leaders: Vec<_> = terms.map(|term| term.node).collect();
-    partition.tell_links(story, successor.node, &leaders, case.promise.sent..successor.opened);
+    partition.tell_links(story, successor.node, &leaders, case.answer.sent..successor.opened);
     story.sort_by_key(|beat| beat.event);
     Some(cause)
 }
 
-fn promise(
+fn answer(
     index: &Index<'_>,
     partition: &PartitionEvents<'_>,
     anomaly: &Anomaly,
-) -> Option<Promise> {
+) -> Option<LeaderAnswer> {
     let history = index.history;
     let item = super::item_of(index, anomaly)?;
     let access = &index.accesses[item];
@@ -130,25 +130,25 @@ fn promise(
     let (term, epoch) = current.or_else(|| terms.clone().next().filter(|_| epoch.is_some()))?;
     let acks = history.run_start().and_then(|start| start.settings.get("acks"));
     let means_committed = !index.is_acknowledged(item) || acks.is_some_and(|acks| acks == "all");
-    Some(Promise { sent: call.invoke, event, epoch, term, verb, means_committed })
+    Some(LeaderAnswer { sent: call.invoke, event, epoch, term, verb, means_committed })
 }
 
 /// A leader's epoch, and one period of its office.
-type Term<'a> = (u64, &'a RolePeriod<'a>);
+type LeaderTerm<'a> = (u64, &'a RolePeriod<'a>);
 
 /// The last leader to have the record, and the first after it that lacked it.
 fn succession<'a>(
     periods: &'a RolePeriods<'a>,
     record: u64,
-    promised: Term<'a>,
-) -> Option<(Term<'a>, Term<'a>)> {
-    let order = |(epoch, period): &Term<'_>| (*epoch, period.opened);
+    answered: LeaderTerm<'a>,
+) -> Option<(LeaderTerm<'a>, LeaderTerm<'a>)> {
+    let order = |(epoch, period): &LeaderTerm<'_>| (*epoch, period.opened);
     let leading = periods.0.iter().filter_map(|it| Some((it.epoch_as(Role::Leader)?, it)));
-    let mut terms: Vec<_> = leading.filter(|term| order(term) >= order(&promised)).collect();
+    let mut terms: Vec<_> = leading.filter(|term| order(term) >= order(&answered)).collect();
     terms.sort_by_key(order);
     // A leader that restarts within its epoch may write another record at the offset, which looks
     // the same.
-    let rewrites = |(epoch, period): &Term<'_>| {
+    let rewrites = |(epoch, period): &LeaderTerm<'_>| {
         *epoch == record && period.start.record.is_none() && period.end.record.is_some()
     };
     let known = terms.iter().skip(1).position(rewrites).map_or(terms.len(), |at| at + 1);
@@ -159,7 +159,7 @@ fn succession<'a>(
     // leader lacked it.
     while let Some(followed) = last_drop(periods, successor.1, record)
         .and_then(|(_, period)| period.epoch_as(Role::Follower))
-        && (promised.0..successor.0).contains(&followed)
+        && (answered.0..successor.0).contains(&followed)
         && let Some(leader) = periods.term(followed).filter(|term| term.end.record != Some(record))
     {
         successor = (followed, leader);
@@ -190,11 +190,11 @@ pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
     }
 }
 
-impl Case<'_> {
+impl LossCase<'_> {
     /// Tells of the leader's answer, and of the other replicas that had reported the record by
     /// then.
-    fn tell_promise(&self) -> Beat {
-        let Promise { event, epoch, verb, .. } = self.promise;
+    fn tell_answer(&self) -> Beat {
+        let LeaderAnswer { event, epoch, verb, .. } = self.answer;
         let mut holders = RolePeriods::as_of(self.partition, self.offset, event);
         holders.retain(|it| {
             let hit =
@@ -224,7 +224,7 @@ impl Case<'_> {
         let partition = self.partition;
         let RolePeriod { node, opened, .. } = self.successor;
         let before = self.election.map_or(self.epoch.saturating_add(1), |won| won.epoch);
-        partition.tell_elections(story, self.promise.epoch, before);
+        partition.tell_elections(story, self.answer.epoch, before);
         let Some(won) = self.election else {
             let text = format!("{node} led on without it (epoch {}), with no election", self.epoch);
             return story.push(partition.observed(*opened, text));
@@ -258,7 +258,7 @@ impl Case<'_> {
     /// A leader may begin with a HW that no ISR stands behind, so only a rise counts.
     fn was_seen_to_commit(&self) -> bool {
         self.periods.0.iter().any(|it| {
-            it.epoch_as(Role::Leader).is_some_and(|own| own <= self.promise.epoch)
+            it.epoch_as(Role::Leader).is_some_and(|own| own <= self.answer.epoch)
                 && it.end.record == Some(self.record)
                 && (it.start.hw..it.end.hw).contains(&self.offset)
         })
@@ -277,7 +277,7 @@ impl Case<'_> {
 
     fn missed_truncation(&self) -> Option<Cause> {
         let stray = self.successor.start.record?;
-        let miss = first_missed_cut(self.periods, |miss| {
+        let miss = first_missed_truncation(self.periods, |miss| {
             (miss.stray, miss.rival) == (stray, self.record) && miss.epoch < self.epoch
         })?;
         let mut story = Vec::new();
@@ -302,7 +302,7 @@ impl Case<'_> {
 
     /// The fault that took a replica down before `restart`. Of several, it is the last to hit the
     /// replica's disk.
-    fn crash(&self, restart: &RolePeriod<'_>) -> Option<Injected<'_>> {
+    fn crash(&self, restart: &RolePeriod<'_>) -> Option<InjectedFault<'_>> {
         // A fault is recorded before it lands, so the replica may have changed its role after it.
         let born = self.periods.before(restart).find(|period| period.role.is_none());
         let span = (born.or_else(|| self.periods.before(restart).last())?.opened, restart.opened);
@@ -312,7 +312,7 @@ impl Case<'_> {
     }
 
     /// The fault of its disk that a replica met before `restart`, unless a later fault took its data.
-    fn damage(&self, restart: &RolePeriod<'_>) -> Option<Injected<'_>> {
+    fn damage(&self, restart: &RolePeriod<'_>) -> Option<InjectedFault<'_>> {
         let (_, crash) = self.crash(restart)?;
         let is_its_doing = crash.repair || crash.effect.is_damage();
         disk::met(self.partition, restart.node, restart.opened).filter(|_| is_its_doing)
@@ -327,7 +327,7 @@ impl Case<'_> {
                     (self.was_committed() || restart.end.leo < restart.start.leo)
                         && restart.end.leo <= self.offset
                         && self.crash(restart).is_some_and(|(event, fault)| {
-                            (event > self.promise.sent || fault.effect.is_damage())
+                            (event > self.answer.sent || fault.effect.is_damage())
                                 && disk_loss(fault.effect).is_some()
                         })
                 },
@@ -346,7 +346,7 @@ impl Case<'_> {
             story.extend(disk::tell_copies(self.partition, node, self.chosen(), self.offset));
         }
         self.partition.tell_fault(&mut story, crash);
-        let span = self.promise.sent..self.chosen();
+        let span = self.answer.sent..self.chosen();
         self.partition.tell_isr_exit(&mut story, span, |left| left != node);
         let came_back = if seen.is_some() {
             let text = format!("{node} restarted without it, with LEO {leo}");
@@ -368,7 +368,7 @@ impl Case<'_> {
     /// Whether the successor was alive at the send, and died with no report since the answer.
     fn may_have_died_with_it(&self) -> bool {
         let is_its_report = |&&(event, _): &&(EventId, _)| {
-            event > self.promise.event
+            event > self.answer.event
                 && self.partition.history.node(event) == Some(self.successor.node)
         };
         let next =
@@ -376,11 +376,11 @@ impl Case<'_> {
         (self.periods.before(self.successor))
             .filter(|restart| restart.role.is_none() && Some(restart.opened) == next)
             .filter_map(|restart| self.crash(restart))
-            .any(|(event, _)| event > self.promise.sent)
+            .any(|(event, _)| event > self.answer.sent)
     }
 
     fn never_replicated(&self) -> Option<Cause> {
-        let Promise { sent, epoch, verb, .. } = self.promise;
+        let LeaderAnswer { sent, epoch, verb, .. } = self.answer;
         let old = self.old_leader.node;
         let new = self.successor.node;
         let is_in_doubt = self.may_have_died_with_it();

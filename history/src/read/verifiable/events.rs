@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use serde_json::{Value as Json, json};
 
-use super::lines::{Action, Output, Row};
+use super::lines::{ClientOutput, RecordAction, RecordLine};
 use crate::tables::{ItemId, Table, TextId};
 
 /// About how many bytes of events are written at a time.
@@ -14,42 +14,46 @@ const POLL_RECORDS: usize = 500;
 
 /// A stream of JSON Lines that holds the history of the verifiable clients' output. The assumed
 /// sends come first, then the invocation of each send, and then the rest of each row's events.
-pub(super) struct Events {
-    output: Output,
+pub(super) struct HistoryLines {
+    output: ClientOutput,
     /// The values that were read, and whose sends have no line.
     assumed_sends: Vec<ItemId>,
     /// Why the output cannot support a pass. It becomes the last event.
     doubt: Option<String>,
     /// Each text as a JSON string, without its quotes.
     escaped: Table<TextId, String>,
-    /// How many of the steps that [`Events::write_step`] knows are done.
+    /// How many of the steps that [`HistoryLines::write_step`] knows are done.
     steps_done: usize,
     chunk: io::Cursor<Vec<u8>>,
 }
 
 /// The fields of a generated event that come before its `value`.
-struct Head {
+struct LeadingFields {
     time_ns: u64,
     phase: &'static str,
     process: usize,
     f: &'static str,
 }
 
-impl Head {
+impl LeadingFields {
     fn write(&self, to: &mut Vec<u8>) -> io::Result<()> {
-        let Head { time_ns, phase, process, f } = self;
+        let LeadingFields { time_ns, phase, process, f } = self;
         write!(to, r#"{{"time":{time_ns},"type":"{phase}","process":{process},"f":"{f}","value":"#)
     }
 }
 
-impl Events {
-    pub(super) fn new(output: Output, assumed_sends: Vec<ItemId>, doubt: Option<String>) -> Self {
+impl HistoryLines {
+    pub(super) fn new(
+        output: ClientOutput,
+        assumed_sends: Vec<ItemId>,
+        doubt: Option<String>,
+    ) -> Self {
         let mut escaped = Table::default();
         for text in output.texts.table.rows() {
             let quoted = Json::from(text.as_str()).to_string();
             escaped.push(quoted[1..quoted.len() - 1].to_owned());
         }
-        Events {
+        HistoryLines {
             output,
             assumed_sends,
             doubt,
@@ -66,14 +70,15 @@ impl Events {
         self.steps_done += 1;
         if let Some(&value) = self.assumed_sends.get(step) {
             for phase in ["invoke", "info"] {
-                let head = Head { time_ns: 0, phase, process: rows.len() + step, f: "send" };
-                self.write_send(to, &head, value, Action::SendFailed { message: None })?;
+                let head =
+                    LeadingFields { time_ns: 0, phase, process: rows.len() + step, f: "send" };
+                self.write_send(to, &head, value, RecordAction::SendFailed { message: None })?;
             }
             return Ok(true);
         }
         let place = step - self.assumed_sends.len();
         if let Some(row) = rows.get(place) {
-            let head = Head { time_ns: 0, phase: "invoke", process: place, f: "send" };
+            let head = LeadingFields { time_ns: 0, phase: "invoke", process: place, f: "send" };
             self.write_send(to, &head, row.value, row.action)?;
         } else if place < 2 * rows.len() {
             let written = self.write_rest(to, place - rows.len())?;
@@ -91,7 +96,7 @@ impl Events {
         Ok(true)
     }
 
-    fn time_ns(&self, row: &Row) -> u64 {
+    fn time_ns(&self, row: &RecordLine) -> u64 {
         (row.time_ms - self.output.rows[0].time_ms).saturating_mul(1_000_000)
     }
 
@@ -99,10 +104,11 @@ impl Events {
     /// Returns how many rows that covers.
     fn write_rest(&self, to: &mut Vec<u8>, place: usize) -> io::Result<usize> {
         let row = &self.output.rows[place];
-        let head = |phase, f| Head { time_ns: self.time_ns(row), phase, process: place, f };
-        let Action::Read { partition, offset } = row.action else {
+        let head =
+            |phase, f| LeadingFields { time_ns: self.time_ns(row), phase, process: place, f };
+        let RecordAction::Read { partition, offset } = row.action else {
             // Under acks=0 nothing was acknowledged, and an error may follow the append.
-            let is_acknowledged = matches!(row.action, Action::Sent { offset: 0.., .. });
+            let is_acknowledged = matches!(row.action, RecordAction::Sent { offset: 0.., .. });
             let phase = if is_acknowledged { "ok" } else { "info" };
             return self.write_send(to, &head(phase, "send"), row.value, row.action).map(|()| 1);
         };
@@ -117,7 +123,8 @@ impl Events {
         let mut joined = 1;
         for next in self.output.rows[place + 1..].iter().take(POLL_RECORDS - 1) {
             let due = offset.checked_add(joined as i64).filter(|_| offset >= 0);
-            let Some(due) = due.filter(|&offset| next.action == Action::Read { partition, offset })
+            let Some(due) =
+                due.filter(|&offset| next.action == RecordAction::Read { partition, offset })
             else {
                 break;
             };
@@ -135,16 +142,16 @@ impl Events {
     fn write_send(
         &self,
         to: &mut Vec<u8>,
-        head: &Head,
+        head: &LeadingFields,
         value: ItemId,
-        action: Action,
+        action: RecordAction,
     ) -> io::Result<()> {
         let sent = &self.output.values[value];
         let partition = match action {
-            Action::Sent { partition, .. } => Some(partition),
+            RecordAction::Sent { partition, .. } => Some(partition),
             // An error names no partition.
-            Action::SendFailed { .. } => sent.read_from,
-            Action::Read { .. } => return Ok(()),
+            RecordAction::SendFailed { .. } => sent.read_from,
+            RecordAction::Read { .. } => return Ok(()),
         };
         head.write(to)?;
         write!(to, r#"[["send","{}"#, self.escaped[sent.topic])?;
@@ -154,8 +161,8 @@ impl Events {
         let value = &sent.value;
         match action {
             _ if head.phase == "invoke" => writeln!(to, r#"",{value}]]}}"#),
-            Action::Sent { offset, .. } => writeln!(to, r#"",[{offset},{value}]]]}}"#),
-            Action::SendFailed { message: Some(message) } => {
+            RecordAction::Sent { offset, .. } => writeln!(to, r#"",[{offset},{value}]]]}}"#),
+            RecordAction::SendFailed { message: Some(message) } => {
                 writeln!(to, r#"",{value}]],"error":"{}"}}"#, self.escaped[message])
             }
             _ => writeln!(to, r#"",{value}]]}}"#),
@@ -163,7 +170,7 @@ impl Events {
     }
 }
 
-impl Read for Events {
+impl Read for HistoryLines {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64 {
             let mut bytes = std::mem::take(&mut self.chunk).into_inner();

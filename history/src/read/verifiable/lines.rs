@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::accounts::{Summary, Tally};
+use super::coverage::{ProducerTotals, SendLineCounts};
 use crate::Value;
 use crate::read::ReadError;
 use crate::read::fields::{Damage, expected};
@@ -17,30 +17,30 @@ const ERROR_LIMIT: usize = 500;
 
 /// All that Kafka's verifiable producers and consumers printed, in compact form.
 #[derive(Default)]
-pub(super) struct Output {
+pub(super) struct ClientOutput {
     /// The sends and the reads, in the order of their timestamps.
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Vec<RecordLine>,
     pub(super) values: Table<ItemId, TopicValue>,
     /// The topics' names, and the errors' messages.
     pub(super) texts: Interner<TextId, String>,
     /// The send lines of each producer, which is known by its topic and its `--value-prefix`.
-    pub(super) producers: HashMap<(TextId, TextId), Tally>,
+    pub(super) producers: HashMap<(TextId, TextId), SendLineCounts>,
     /// The `tool_data` lines.
-    pub(super) summaries: Vec<Summary>,
+    pub(super) summaries: Vec<ProducerTotals>,
     /// How many sends were answered with an offset.
     pub(super) acknowledged: u64,
 }
 
 /// One line of a verifiable client that reports the send or the read of a record.
-pub(super) struct Row {
+pub(super) struct RecordLine {
     pub(super) time_ms: u64,
     pub(super) value: ItemId,
-    pub(super) action: Action,
+    pub(super) action: RecordAction,
 }
 
 /// What a verifiable client's line says happened to a record.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Action {
+pub(super) enum RecordAction {
     /// The send succeeded. Under `acks=0`, its offset is -1.
     Sent {
         partition: u32,
@@ -66,8 +66,8 @@ pub(super) struct TopicValue {
 
 /// Collects the verifiable clients' lines, one at a time, into a [`ClientOutput`].
 #[derive(Default)]
-struct Reader {
-    output: Output,
+struct OutputReader {
+    output: ClientOutput,
     value_ids: HashMap<(TextId, Value), ItemId>,
     /// The time of the latest line. A line without a timestamp has that of the line before it.
     time_ms: u64,
@@ -77,10 +77,13 @@ struct Reader {
     shown: u64,
 }
 
-impl Output {
+impl ClientOutput {
     /// Reads the line on `tape` and all that follow it.
-    pub(super) fn read(stream: &mut Stream<'_>, tape: &mut Tape) -> Result<Output, ReadError> {
-        let mut reader = Reader::default();
+    pub(super) fn read(
+        stream: &mut Stream<'_>,
+        tape: &mut Tape,
+    ) -> Result<ClientOutput, ReadError> {
+        let mut reader = OutputReader::default();
         stream.pass_over_log_lines();
         loop {
             reader.take(tape.root()).map_err(|why| ReadError::input(Some(stream.line()), why))?;
@@ -88,7 +91,7 @@ impl Output {
                 break;
             }
         }
-        let Reader { mut output, consumed, shown, .. } = reader;
+        let OutputReader { mut output, consumed, shown, .. } = reader;
         if consumed > shown {
             let cause = format!(
                 "{consumed} records were consumed and {shown} shown; run every consumer with --verbose"
@@ -106,7 +109,7 @@ impl Output {
     }
 }
 
-impl Reader {
+impl OutputReader {
     fn take(&mut self, line: Form<'_>) -> Result<(), Damage> {
         if !super::begins_with(line) && line.field("process").is_none() {
             // A logger may write its lines as JSON too.
@@ -119,7 +122,7 @@ impl Reader {
                 let partition = number(line, "partition")?;
                 let offset = number(line, "offset")?;
                 self.output.acknowledged += u64::from(offset >= 0);
-                self.take_send(line, Action::Sent { partition, offset })?;
+                self.take_send(line, RecordAction::Sent { partition, offset })?;
             }
             "producer_send_error" => {
                 let message = text(line, "message").ok().map(|message| {
@@ -127,12 +130,12 @@ impl Reader {
                     shorten(&mut message, ERROR_LIMIT);
                     self.output.texts.intern(&message)
                 });
-                self.take_send(line, Action::SendFailed { message })?;
+                self.take_send(line, RecordAction::SendFailed { message })?;
             }
             "record_data" => {
                 let partition = number(line, "partition")?;
                 let offset = number(line, "offset")?;
-                let value = self.push(line, Action::Read { partition, offset })?;
+                let value = self.push(line, RecordAction::Read { partition, offset })?;
                 self.output.values[value].read_from.get_or_insert(partition);
                 self.shown += 1;
             }
@@ -145,17 +148,17 @@ impl Reader {
             "tool_data" => {
                 let sent = number(line, "sent")?;
                 let successes = line.field("acked").and_then(Form::unsigned);
-                self.output.summaries.push(Summary { sent, successes });
+                self.output.summaries.push(ProducerTotals { sent, successes });
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn take_send(&mut self, line: Form<'_>, action: Action) -> Result<(), Damage> {
+    fn take_send(&mut self, line: Form<'_>, action: RecordAction) -> Result<(), Damage> {
         let id = self.push(line, action)?;
         let printed = text(line, "value")?;
-        let Output { values, texts, producers, .. } = &mut self.output;
+        let ClientOutput { values, texts, producers, .. } = &mut self.output;
         let value = &mut values[id];
         if std::mem::replace(&mut value.is_sent, true) {
             let topic = &texts[value.topic];
@@ -167,20 +170,20 @@ impl Reader {
         let prefix = printed.rsplit_once('.').map_or("", |(prefix, _)| prefix);
         let tally = producers.entry((value.topic, texts.intern(prefix))).or_default();
         tally.sends += 1;
-        tally.successes += u64::from(matches!(action, Action::Sent { .. }));
+        tally.successes += u64::from(matches!(action, RecordAction::Sent { .. }));
         Ok(())
     }
 
     /// Adds the row of a line that has a topic and a value, and returns that value.
-    fn push(&mut self, line: Form<'_>, action: Action) -> Result<ItemId, Damage> {
-        let Output { rows, values, texts, .. } = &mut self.output;
+    fn push(&mut self, line: Form<'_>, action: RecordAction) -> Result<ItemId, Damage> {
+        let ClientOutput { rows, values, texts, .. } = &mut self.output;
         let topic = texts.intern(&*text(line, "topic")?);
         let value = value_of(&text(line, "value")?);
         let id = *self.value_ids.entry((topic, value.clone())).or_insert(ItemId::at(values.len()));
         if id.position() == values.len() {
             values.push(TopicValue { topic, value, is_sent: false, read_from: None });
         }
-        rows.push(Row { time_ms: self.time_ms, value: id, action });
+        rows.push(RecordLine { time_ms: self.time_ms, value: id, action });
         Ok(id)
     }
 }

@@ -7,7 +7,7 @@
 //! All the lines are first read into compact rows, in [`lines`]. [`coverage`] decides whether they
 //! tell of every send, and [`events`] writes the history a little at a time, as it is read.
 
-mod accounts;
+mod coverage;
 mod events;
 mod lines;
 
@@ -15,9 +15,9 @@ use std::io::Read;
 
 use floodmark_words::count;
 
-use self::accounts::Coverage;
-use self::events::Events;
-use self::lines::Output;
+use self::coverage::Coverage;
+use self::events::HistoryLines;
+use self::lines::ClientOutput;
 use super::ReadError;
 use super::stream::Stream;
 use super::tape::{Form, Tape};
@@ -32,8 +32,8 @@ pub(super) fn translate(
     stream: &mut Stream<'_>,
     tape: &mut Tape,
 ) -> Result<(impl Read + use<>, Vec<String>), ReadError> {
-    let output = Output::read(stream, tape)?;
-    let coverage = accounts::coverage(&output);
+    let output = ClientOutput::read(stream, tape)?;
+    let coverage = coverage::of(&output);
     // Where the lines tell of every send, a value that none of them names is a phantom.
     let assumed_sends = match coverage {
         Coverage::EverySend => Vec::new(),
@@ -56,5 +56,5 @@ pub(super) fn translate(
         ),
         _ => None,
     };
-    Ok((Events::new(output, assumed_sends, doubt), warnings))
+    Ok((HistoryLines::new(output, assumed_sends, doubt), warnings))
 }

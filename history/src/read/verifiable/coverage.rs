@@ -6,17 +6,17 @@
 use floodmark_words::count;
 use foldhash::HashMap;
 
-use super::lines::Output;
+use super::lines::ClientOutput;
 
 /// The totals that a verifiable producer prints in its `tool_data` line as it ends.
-pub(super) struct Summary {
+pub(super) struct ProducerTotals {
     pub(super) sent: u64,
     pub(super) successes: Option<u64>,
 }
 
 /// How many send lines one verifiable producer printed, and how many of those were successes.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct SendLineCounts {
     pub(super) sends: u64,
     pub(super) successes: u64,
 }
@@ -31,8 +31,8 @@ pub(super) enum Coverage {
     Lacking(String),
 }
 
-pub(super) fn coverage(output: &Output) -> Coverage {
-    let Output { summaries, producers, .. } = output;
+pub(super) fn of(output: &ClientOutput) -> Coverage {
+    let ClientOutput { summaries, producers, .. } = output;
     let counted = summaries.iter().map(|it| it.sent).fold(0, u64::saturating_add);
     let counted_successes =
         summaries.iter().filter_map(|it| it.successes).fold(0, u64::saturating_add);
@@ -56,7 +56,7 @@ pub(super) fn coverage(output: &Output) -> Coverage {
 
 /// Finds a `tool_data` line that no producer's lines match. The totals can hide one, since the
 /// lines of a producer that was killed can make up for those that another lacks.
-fn unmatched_summary(output: &Output) -> Option<&Summary> {
+fn unmatched_summary(output: &ClientOutput) -> Option<&ProducerTotals> {
     let mut most_sends_by_successes: HashMap<u64, u64> = HashMap::default();
     for tally in output.producers.values() {
         let most = most_sends_by_successes.entry(tally.successes).or_default();

@@ -13,13 +13,13 @@ const BATCHES_WAITING: usize = 4;
 
 /// Parsed events that go from the parsing thread to the consuming one together.
 #[derive(Default)]
-struct Batch {
+struct EventBatch {
     tape: Tape,
     /// Each event's place on the tape, and its line.
     events: Vec<(usize, u64)>,
 }
 
-impl Batch {
+impl EventBatch {
     /// Takes the event that is on the tape, if `has_event`, and more until the batch is full.
     /// Returns false at the stream's end.
     fn fill(&mut self, stream: &mut Stream<'_>, mut has_event: bool) -> Result<bool, ReadError> {
@@ -36,13 +36,13 @@ impl Batch {
 /// Gives `take` the event on `first`, if there is one, and then the rest of `stream`, each with its
 /// line. If both `take` and the reading fail, the error is that of `take`, which comes earlier in
 /// the stream.
-pub(super) fn relay<E: Send>(
+pub(super) fn run<E: Send>(
     stream: &mut Stream<'_>,
     first: Option<Tape>,
     mut take: impl FnMut(Form<'_>, u64) -> Result<(), E> + Send,
 ) -> Result<Result<(), ReadError>, E> {
     let Some(tape) = first else { return Ok(Ok(())) };
-    let (send, full) = mpsc::sync_channel::<Batch>(BATCHES_WAITING);
+    let (send, full) = mpsc::sync_channel::<EventBatch>(BATCHES_WAITING);
     let (give_back, spare) = mpsc::channel();
     let take_all = move || {
         for mut batch in full {
@@ -57,7 +57,7 @@ pub(super) fn relay<E: Send>(
             Ok(taker) => taker,
             Err(error) => return Ok(Err(ReadError::io(error))),
         };
-        let mut batch = Batch { tape, events: Vec::new() };
+        let mut batch = EventBatch { tape, events: Vec::new() };
         let mut filled = batch.fill(stream, true);
         while send.send(batch).is_ok() && matches!(filled, Ok(true)) {
             batch = spare.try_recv().unwrap_or_default();

@@ -16,7 +16,7 @@ use crate::event::Phase;
 
 /// Jepsen's `history.txt`, read alongside a history to restore the poll results that it lacks.
 #[derive(Default)]
-pub(super) struct Transcript {
+pub(super) struct HistoryTxt {
     path: PathBuf,
     /// The file is opened on first use, so that a history that lost nothing does not depend on it.
     input: Option<BufReader<Box<dyn Read + Send>>>,
@@ -38,11 +38,11 @@ pub(super) fn lost_its_result(event: &Fields<'_>) -> bool {
         && event.optional.value.and_then(Form::list).is_some_and(|mut all| all.any(is_bare_poll))
 }
 
-impl Transcript {
+impl HistoryTxt {
     pub(super) fn beside(history: &Path) -> Option<Self> {
         let names = ["history.txt", "history.txt.gz"];
         let path = names.map(|name| history.with_file_name(name)).into_iter().find(|p| p.is_file());
-        Some(Transcript { path: path?, ..Transcript::default() })
+        Some(HistoryTxt { path: path?, ..HistoryTxt::default() })
     }
 
     /// The value of `event`, which is at `position`. Positions must rise from call to call.

@@ -11,7 +11,7 @@ use super::Beat;
 const TOLD: usize = 2;
 
 /// A protocol request that a fault held back, and that was delivered later.
-pub(super) struct Late<'a> {
+pub(super) struct LateRequest<'a> {
     pub(super) held: EventId,
     pub(super) delivered: EventId,
     pub(super) answered: Option<EventId>,
@@ -22,9 +22,9 @@ pub(super) struct Late<'a> {
 }
 
 /// All the requests of a history that were held back and then delivered.
-pub(super) struct Requests<'a>(pub(super) Vec<Late<'a>>);
+pub(super) struct LateRequests<'a>(pub(super) Vec<LateRequest<'a>>);
 
-impl<'a> Requests<'a> {
+impl<'a> LateRequests<'a> {
     pub(super) fn new(history: &'a Tables) -> Self {
         let mut by_fault: BTreeMap<u64, Vec<(EventId, &Request)>> = BTreeMap::new();
         for (event, observation) in history.observations() {
@@ -38,7 +38,7 @@ impl<'a> Requests<'a> {
             let beat = |&(at, it): &(EventId, &Request)| Beat::of(history, at, it.summary(node));
             let is_news =
                 |(_, it): &&(_, &Request)| it.stage != Stage::Answered || it.error.is_some();
-            Some(Late {
+            Some(LateRequest {
                 held: at(Stage::Held)?,
                 delivered: at(Stage::Delivered)?,
                 answered: at(Stage::Answered),
@@ -47,14 +47,14 @@ impl<'a> Requests<'a> {
                 story: events.iter().filter(is_news).map(beat).collect(),
             })
         };
-        Requests(by_fault.into_values().filter_map(late).collect())
+        LateRequests(by_fault.into_values().filter_map(late).collect())
     }
 
     /// Adds the last few requests that arrived in the course of `story`.
     pub(super) fn tell_within(&self, story: &mut Vec<Beat>) {
         let first = story.first().map(|it| it.event);
         let last = story.last().map(|it| it.event);
-        let is_within = |late: &&Late<'_>| {
+        let is_within = |late: &&LateRequest<'_>| {
             (first..last).contains(&Some(Some(late.delivered.position() as u64)))
         };
         story.extend(

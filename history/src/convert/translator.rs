@@ -18,15 +18,15 @@ use crate::tables::{CallRow, Tables};
 const HEAD: [&str; 6] = ["index", "time", "type", "process", "f", "value"];
 
 /// Prints the events of a history one after another, each as a line in the output's syntax.
-pub(super) struct Translator {
+pub(super) struct EventTranslator {
     out: Printer,
     /// The printed `value` of each process's open call.
     asked: HashMap<i64, String>,
 }
 
-impl Translator {
+impl EventTranslator {
     pub(super) fn new(syntax: Syntax) -> Self {
-        Translator { out: Printer { syntax, text: String::new() }, asked: HashMap::default() }
+        EventTranslator { out: Printer { syntax, text: String::new() }, asked: HashMap::default() }
     }
 
     /// Prints `event`, which must be the last one of `history` so far.
@@ -35,7 +35,8 @@ impl Translator {
         let process = event.process.integer().ok_or_else(|| event.process.text());
         let index = history.events.len() - 1;
         let f = event.f.text();
-        Head { index, has_time, phase: event.phase, process, f: &f }.print(&mut self.out, history);
+        LeadingFields { index, has_time, phase: event.phase, process, f: &f }
+            .print(&mut self.out, history);
         self.value(event);
         other_fields(&mut self.out, event);
         self.out.raw("}\n");
@@ -48,7 +49,7 @@ impl Translator {
         let process = history.processes[call.process];
         let f = history.function_name(call.function);
         let has_time = last_time(history) > 0;
-        let head = Head { index, has_time, phase: Phase::Info, process: Ok(process), f };
+        let head = LeadingFields { index, has_time, phase: Phase::Info, process: Ok(process), f };
         head.print(&mut self.out, history);
         self.out.field("value");
         self.out.raw(self.asked.remove(&process).unwrap_or_default());
@@ -84,7 +85,7 @@ impl Translator {
 }
 
 /// The fields of an output line that come before its `value`.
-struct Head<'a> {
+struct LeadingFields<'a> {
     index: usize,
     has_time: bool,
     phase: Phase,
@@ -93,7 +94,7 @@ struct Head<'a> {
     f: &'a str,
 }
 
-impl Head<'_> {
+impl LeadingFields<'_> {
     /// Begins a new line with these fields.
     fn print(self, out: &mut Printer, history: &Tables) {
         out.text.clear();

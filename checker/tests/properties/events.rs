@@ -12,7 +12,7 @@ pub(crate) type Record = (u64, i64);
 
 /// One send or poll of a simulated call, with its result once it has one.
 #[derive(Clone, Debug)]
-pub(crate) enum Step {
+pub(crate) enum CallStep {
     Send { key: usize, offset: Option<u64>, value: i64 },
     Poll(Option<Vec<(usize, Vec<Record>)>>),
 }
@@ -20,7 +20,7 @@ pub(crate) enum Step {
 /// The operation that a simulated client's call performs.
 #[derive(Clone, Debug)]
 pub(crate) enum Op {
-    Steps { steps: Vec<Step>, rebalanced: Vec<usize> },
+    Steps { steps: Vec<CallStep>, rebalanced: Vec<usize> },
     Assign { keys: Vec<usize>, rewind: bool },
     Subscribe(Vec<usize>),
     Crash,
@@ -29,7 +29,7 @@ pub(crate) enum Op {
 
 /// One event of a simulated history, before it is written as JSON.
 #[derive(Clone, Debug)]
-pub(crate) enum Event {
+pub(crate) enum SimulatedEvent {
     Client { process: u64, phase: &'static str, op: Op },
     Nemesis,
     RunStart,
@@ -43,7 +43,7 @@ pub(crate) enum Event {
 }
 
 impl Op {
-    pub(crate) fn of(steps: Vec<Step>) -> Self {
+    pub(crate) fn of(steps: Vec<CallStep>) -> Self {
         Op::Steps { steps, rebalanced: Vec::new() }
     }
 
@@ -51,8 +51,8 @@ impl Op {
     pub(crate) fn asked(&self) -> Self {
         let Op::Steps { steps, .. } = self else { return self.clone() };
         let asked = steps.iter().map(|step| match *step {
-            Step::Send { key, value, .. } => Step::Send { key, offset: None, value },
-            Step::Poll(_) => Step::Poll(None),
+            CallStep::Send { key, value, .. } => CallStep::Send { key, offset: None, value },
+            CallStep::Poll(_) => CallStep::Poll(None),
         });
         Op::of(asked.collect())
     }
@@ -72,32 +72,32 @@ impl Default for Naming {
 }
 
 impl Naming {
-    pub(crate) fn lines(&self, events: &[Event]) -> Vec<String> {
+    pub(crate) fn lines(&self, events: &[SimulatedEvent]) -> Vec<String> {
         events.iter().map(|event| self.event(event).to_string()).collect()
     }
 
-    fn event(&self, event: &Event) -> Json {
+    fn event(&self, event: &SimulatedEvent) -> Json {
         let observe = |node: &str, f: &str, value: Json| json!({"type": "info", "process": "observer", "node": node, "f": f, "value": value});
         match event {
-            Event::Client { process, phase, op } => {
+            SimulatedEvent::Client { process, phase, op } => {
                 let mut event = self.op(op);
                 event["process"] = json!(process);
                 event["type"] = json!(phase);
                 event
             }
-            Event::Nemesis => {
+            SimulatedEvent::Nemesis => {
                 json!({"type": "info", "process": "nemesis", "f": "kill", "value": ["n1"]})
             }
-            Event::RunStart => {
+            SimulatedEvent::RunStart => {
                 observe("n1", "run-start", json!({"format": 1, "nodes": NODES, "keys": self.keys}))
             }
-            Event::Closing => {
+            SimulatedEvent::Closing => {
                 observe("n1", "step", json!({"number": 1, "text": "heal", "closing": true}))
             }
-            Event::FinalRead(key) => {
+            SimulatedEvent::FinalRead(key) => {
                 observe("n1", "final-read", json!({"key": self.keys[*key], "complete": true}))
             }
-            Event::Log { node, key, hw, records, complete } => {
+            SimulatedEvent::Log { node, key, hw, records, complete } => {
                 let records: Json =
                     records.iter().map(|(at, value)| json!([at + self.shift, value, 0])).collect();
                 let log = json!({
@@ -106,24 +106,24 @@ impl Naming {
                 });
                 observe(node, "replica-log", log)
             }
-            Event::NodeExit => {
+            SimulatedEvent::NodeExit => {
                 observe("n2", "node-exit", json!({"status": "1", "blame": "node", "output": ""}))
             }
-            Event::HangingTransaction { key } => {
+            SimulatedEvent::HangingTransaction { key } => {
                 let hanging = json!({
                     "key": self.keys[*key], "first-offset": self.shift, "producer-id": 1,
                     "producer-epoch": 0,
                 });
                 observe("n1", "hanging-transaction", hanging)
             }
-            Event::Stall { what, key } => {
+            SimulatedEvent::Stall { what, key } => {
                 let stall = json!({
                     "what": what, "key": self.keys[*key], "waited-ms": 9000, "usual-ms": 300,
                     "detail": "timed out",
                 });
                 observe("n2", "stall", stall)
             }
-            Event::RunEnd => observe("n1", "run-end", json!({"outcome": "complete"})),
+            SimulatedEvent::RunEnd => observe("n1", "run-end", json!({"outcome": "complete"})),
         }
     }
 
@@ -132,8 +132,8 @@ impl Naming {
         match op {
             Op::Steps { steps, rebalanced } => {
                 let f = match steps[..] {
-                    [Step::Send { .. }] => "send",
-                    [Step::Poll(_)] => "poll",
+                    [CallStep::Send { .. }] => "send",
+                    [CallStep::Poll(_)] => "poll",
                     _ => "txn",
                 };
                 let steps: Json = steps.iter().map(|step| self.step(step)).collect();
@@ -149,14 +149,14 @@ impl Naming {
         }
     }
 
-    fn step(&self, step: &Step) -> Json {
+    fn step(&self, step: &CallStep) -> Json {
         match step {
-            Step::Send { key, offset: None, value } => json!(["send", self.keys[*key], value]),
-            Step::Send { key, offset: Some(at), value } => {
+            CallStep::Send { key, offset: None, value } => json!(["send", self.keys[*key], value]),
+            CallStep::Send { key, offset: Some(at), value } => {
                 json!(["send", self.keys[*key], [at + self.shift, value]])
             }
-            Step::Poll(None) => json!(["poll"]),
-            Step::Poll(Some(batches)) => {
+            CallStep::Poll(None) => json!(["poll"]),
+            CallStep::Poll(Some(batches)) => {
                 let batches = batches.iter().map(|(key, records)| {
                     let key = &self.keys[*key];
                     let records = records.iter().map(|(at, value)| json!([at + self.shift, value]));

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::{Event, KEYS, NODES, Op, Record, Step};
+use crate::events::{CallStep, KEYS, NODES, Op, Record, SimulatedEvent};
 
 const CLIENTS: usize = 4;
 
@@ -28,31 +28,31 @@ impl Dice {
 
 /// The state of the transaction that wrote a record.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum State {
+pub(crate) enum TransactionState {
     Open,
     Committed,
     Aborted,
 }
 
 /// A record of the simulated log, with the state of its transaction.
-struct Entry {
+struct LogEntry {
     record: Record,
-    state: State,
+    state: TransactionState,
 }
 
 /// A simulated client, which both produces and consumes.
 #[derive(Default)]
-struct Client {
+struct SimulatedClient {
     process: u64,
     /// For each key that the client holds, the place in the log of the next entry to read.
     positions: BTreeMap<usize, usize>,
     is_subscribed: bool,
-    call: Option<Call>,
+    call: Option<OpenCall>,
 }
 
 /// A simulated call that is still in progress.
-struct Call {
-    steps: Vec<Step>,
+struct OpenCall {
+    steps: Vec<CallStep>,
     done: usize,
     rebalanced: Vec<usize>,
     /// Where an abort puts the consumer back.
@@ -64,24 +64,24 @@ struct Call {
 
 /// A simulated log with its clients, and the history that they have made so far.
 #[derive(Default)]
-pub(crate) struct World {
-    pub(crate) events: Vec<Event>,
+pub(crate) struct Simulation {
+    pub(crate) events: Vec<SimulatedEvent>,
     /// Whether the history has the events that floodmark adds.
     pub(crate) is_own: bool,
-    logs: [Vec<Entry>; KEYS],
+    logs: [Vec<LogEntry>; KEYS],
     /// The last value of each key. Values count up in each key, so that keys share them.
     values: [i64; KEYS],
-    clients: [Client; CLIENTS],
+    clients: [SimulatedClient; CLIENTS],
     processes: u64,
 }
 
-impl World {
+impl Simulation {
     pub(crate) fn new(is_own: bool) -> Self {
-        let mut world = World { is_own, ..World::default() };
-        world.observe(Event::RunStart);
-        world.clients = std::array::from_fn(|_| world.client());
-        world.send_alone(0);
-        world
+        let mut simulation = Simulation { is_own, ..Simulation::default() };
+        simulation.observe(SimulatedEvent::RunStart);
+        simulation.clients = std::array::from_fn(|_| simulation.client());
+        simulation.send_alone(0);
+        simulation
     }
 
     pub(crate) fn process(&mut self) -> u64 {
@@ -94,11 +94,11 @@ impl World {
         self.values[key]
     }
 
-    pub(crate) fn append(&mut self, key: usize, value: i64, state: State) -> Record {
+    pub(crate) fn append(&mut self, key: usize, value: i64, state: TransactionState) -> Record {
         let log = &mut self.logs[key];
         let hole = if value % 5 == 0 { 3 } else { 0 };
         let record = (log.last().map_or(0, |last| last.record.0 + 1) + hole, value);
-        log.push(Entry { record, state });
+        log.push(LogEntry { record, state });
         record
     }
 
@@ -109,7 +109,7 @@ impl World {
     }
 
     pub(crate) fn emit(&mut self, process: u64, phase: &'static str, op: Op) {
-        self.events.push(Event::Client { process, phase, op });
+        self.events.push(SimulatedEvent::Client { process, phase, op });
     }
 
     /// Each move takes one client a little further.
@@ -121,13 +121,13 @@ impl World {
     }
 
     /// Lets every call end, then probes and reads back each key.
-    pub(crate) fn close(mut self) -> Vec<Event> {
+    pub(crate) fn close(mut self) -> Vec<SimulatedEvent> {
         for seat in 0..CLIENTS {
             while self.clients[seat].call.is_some() {
                 self.advance(seat, &mut Dice(0));
             }
         }
-        self.observe(Event::Closing);
+        self.observe(SimulatedEvent::Closing);
         (0..KEYS).for_each(|key| self.send_alone(key));
         for key in 0..KEYS {
             let reader = self.process();
@@ -136,22 +136,22 @@ impl World {
             loop {
                 let records = self.fetch(key, &mut position, 4);
                 let is_last = records.is_empty();
-                self.call(reader, "ok", Op::of(vec![Step::Poll(Some(vec![(key, records)]))]));
+                self.call(reader, "ok", Op::of(vec![CallStep::Poll(Some(vec![(key, records)]))]));
                 if is_last {
                     break;
                 }
             }
-            self.observe(Event::FinalRead(key));
+            self.observe(SimulatedEvent::FinalRead(key));
         }
         (0..KEYS).for_each(|key| self.dump(key));
-        self.observe(Event::RunEnd);
+        self.observe(SimulatedEvent::RunEnd);
         self.events
     }
 
     /// Records the final logs. The leader's comes in two pieces. The follower lags, and has a stale
     /// tail.
     fn dump(&mut self, key: usize) {
-        let kept = self.logs[key].iter().filter(|entry| entry.state != State::Aborted);
+        let kept = self.logs[key].iter().filter(|entry| entry.state != TransactionState::Aborted);
         let all: Vec<Record> = kept.map(|entry| entry.record).collect();
         let (head, tail) = all.split_at(all.len().div_ceil(2));
         let end = |records: &[Record]| records[records.len() - 1].0 + 1;
@@ -161,33 +161,33 @@ impl World {
             (NODES[0], end(&all), tail.to_vec(), true),
             (NODES[1], end(head), stale, true),
         ] {
-            self.observe(Event::Log { node, key, hw, records, complete });
+            self.observe(SimulatedEvent::Log { node, key, hw, records, complete });
         }
     }
 
-    fn observe(&mut self, event: Event) {
+    fn observe(&mut self, event: SimulatedEvent) {
         self.events.extend(self.is_own.then_some(event));
     }
 
-    fn client(&mut self) -> Client {
-        Client { process: self.process(), ..Client::default() }
+    fn client(&mut self) -> SimulatedClient {
+        SimulatedClient { process: self.process(), ..SimulatedClient::default() }
     }
 
     fn send_alone(&mut self, key: usize) {
         let process = self.process();
         let value = self.value(key);
-        let offset = Some(self.append(key, value, State::Committed).0);
-        self.call(process, "ok", Op::of(vec![Step::Send { key, offset, value }]));
+        let offset = Some(self.append(key, value, TransactionState::Committed).0);
+        self.call(process, "ok", Op::of(vec![CallStep::Send { key, offset, value }]));
     }
 
     fn fetch(&self, key: usize, position: &mut usize, most: usize) -> Vec<Record> {
         let mut records = Vec::new();
         for entry in &self.logs[key][*position..] {
-            if entry.state == State::Open || records.len() == most {
+            if entry.state == TransactionState::Open || records.len() == most {
                 break;
             }
             *position += 1;
-            records.extend((entry.state == State::Committed).then_some(entry.record));
+            records.extend((entry.state == TransactionState::Committed).then_some(entry.record));
         }
         records
     }
@@ -205,12 +205,12 @@ impl World {
         self.clients[seat] = client;
     }
 
-    fn begin(&mut self, client: &mut Client, dice: &mut Dice) {
+    fn begin(&mut self, client: &mut SimulatedClient, dice: &mut Dice) {
         let length = match dice.below(16) {
             0..=5 => 1,
             6..=9 => 2 + dice.below(3),
             10..=13 => return self.take_keys(client, dice),
-            14 => return self.events.push(Event::Nemesis),
+            14 => return self.events.push(SimulatedEvent::Nemesis),
             _ if dice.one_in(2) => return self.call(client.process, "ok", Op::Debug),
             _ => {
                 self.call(client.process, "info", Op::Crash);
@@ -223,12 +223,12 @@ impl World {
             client.positions.insert(key, self.anywhere(key, dice));
         }
         let step = |_| match dice.below(2 * KEYS) {
-            key @ ..KEYS => Step::Send { key, offset: None, value: self.value(key) },
-            _ => Step::Poll(None),
+            key @ ..KEYS => CallStep::Send { key, offset: None, value: self.value(key) },
+            _ => CallStep::Poll(None),
         };
-        let steps: Vec<Step> = (0..length).map(step).collect();
+        let steps: Vec<CallStep> = (0..length).map(step).collect();
         self.emit(client.process, "invoke", Op::of(steps.clone()));
-        client.call = Some(Call {
+        client.call = Some(OpenCall {
             steps,
             done: 0,
             rebalanced: Vec::new(),
@@ -238,7 +238,7 @@ impl World {
         });
     }
 
-    fn take_keys(&mut self, client: &mut Client, dice: &mut Dice) {
+    fn take_keys(&mut self, client: &mut SimulatedClient, dice: &mut Dice) {
         let keys = dice.keys();
         let subscribes = dice.one_in(3);
         let rewind = !subscribes && dice.one_in(3);
@@ -265,7 +265,7 @@ impl World {
         }
     }
 
-    fn proceed(&mut self, client: &mut Client, mut call: Call, dice: &mut Dice) {
+    fn proceed(&mut self, client: &mut SimulatedClient, mut call: OpenCall, dice: &mut Dice) {
         if !call.is_abandoned && dice.one_in(14) {
             let has_results = dice.one_in(2);
             let op = if has_results { call.op() } else { call.op().asked() };
@@ -277,11 +277,11 @@ impl World {
         } else if call.is_committed {
             return self.end(client, &call, "ok");
         } else if dice.one_in(14) {
-            self.settle(&call, State::Aborted);
+            self.settle(&call, TransactionState::Aborted);
             client.positions = call.start.clone();
             return self.end(client, &call, "fail");
         } else if call.done == call.steps.len() {
-            self.settle(&call, State::Committed);
+            self.settle(&call, TransactionState::Committed);
             call.is_committed = true;
         } else {
             self.step(client, &mut call, dice);
@@ -289,13 +289,13 @@ impl World {
         client.call = Some(call);
     }
 
-    fn step(&mut self, client: &mut Client, call: &mut Call, dice: &mut Dice) {
+    fn step(&mut self, client: &mut SimulatedClient, call: &mut OpenCall, dice: &mut Dice) {
         match &mut call.steps[call.done] {
-            Step::Send { key, offset, value } => {
-                let (at, _) = self.append(*key, *value, State::Open);
+            CallStep::Send { key, offset, value } => {
+                let (at, _) = self.append(*key, *value, TransactionState::Open);
                 *offset = (!dice.one_in(10)).then_some(at);
             }
-            Step::Poll(result) => {
+            CallStep::Poll(result) => {
                 if client.is_subscribed && dice.one_in(3) {
                     let key = dice.below(KEYS);
                     client.positions.insert(key, self.anywhere(key, dice));
@@ -309,16 +309,16 @@ impl World {
         call.done += 1;
     }
 
-    fn settle(&mut self, call: &Call, state: State) {
+    fn settle(&mut self, call: &OpenCall, state: TransactionState) {
         for step in &call.steps[..call.done] {
-            if let Step::Send { key, value, .. } = *step {
+            if let CallStep::Send { key, value, .. } = *step {
                 let entry = self.logs[key].iter_mut().find(|entry| entry.record.1 == value);
                 entry.unwrap().state = state;
             }
         }
     }
 
-    fn end(&mut self, client: &mut Client, call: &Call, outcome: &'static str) {
+    fn end(&mut self, client: &mut SimulatedClient, call: &OpenCall, outcome: &'static str) {
         if call.is_abandoned {
             *client = self.client();
         } else {
@@ -327,7 +327,7 @@ impl World {
     }
 }
 
-impl Call {
+impl OpenCall {
     fn op(&self) -> Op {
         Op::Steps { steps: self.steps.clone(), rebalanced: self.rebalanced.clone() }
     }

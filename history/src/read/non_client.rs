@@ -6,24 +6,24 @@ use super::fields::{self, Damage, Fields, expected};
 use super::tape::Form;
 use crate::event::nemesis::Nemesis;
 use crate::event::observation::{Observation, ReplicaLog};
-use crate::tables::{Note, Tables};
+use crate::tables::{NonClientEvent, Tables};
 use crate::view::shorten;
 
 /// The newest version of floodmark's own events that this reader knows.
 const FORMAT: u32 = 1;
 const FOREIGN_TEXT_LIMIT: usize = 1000;
 
-pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Damage> {
+pub(super) fn read(history: &mut Tables, event: &Fields<'_>) -> Result<NonClientEvent, Damage> {
     let value = event.optional.value;
     let own = match event.process.word() {
         Some(b"observer") => {
             let seq = event.optional.seq.and_then(Form::unsigned);
-            observation(event)?.map(|observation| Note::Observer { seq, observation })
+            observation(event)?.map(|observation| NonClientEvent::Observer { seq, observation })
         }
         Some(b"nemesis") => value
             .filter(|value| value.parts() <= fields::PARTS_LIMIT)
             .and_then(|value| Nemesis::read(&event.f.text(), value.to_json()))
-            .map(Note::Nemesis),
+            .map(NonClientEvent::Nemesis),
         Some(_) if !matches!(event.f.word(), Some(b"send" | b"poll" | b"txn")) => None,
         _ => return Err(expected("an integer for a client's `process`", event.process)),
     };
@@ -32,7 +32,7 @@ pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Dam
         shorten(&mut text, FOREIGN_TEXT_LIMIT);
         let process = history.texts.intern(&*event.process.text());
         let f = history.texts.intern(&*event.f.text());
-        Note::Foreign { process, phase: event.phase, f, text }
+        NonClientEvent::Foreign { process, phase: event.phase, f, text }
     }))
 }
 
@@ -41,7 +41,7 @@ pub(super) fn note(history: &mut Tables, event: &Fields<'_>) -> Result<Note, Dam
 fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
     let f = event.f.text();
     let value = event.optional.value;
-    let read = || {
+    let deserialize = || {
         value.map_or(Ok(()), |value| fields::refuse_large("its `value`", value))?;
         let event = json!({"f": f, "value": value.map_or_else(|| json!({}), Form::to_json)});
         serde_json::from_value(event).map_err(|error| error.to_string())
@@ -49,10 +49,10 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
     let observation = match &*f {
         "replica-log" if event.optional.node.is_none() => Err("it names no `node`".to_owned()),
         "replica-log" => replica_log(value).map(Observation::ReplicaLog),
-        "run-start" => refuse_newer(value).map(|()| read())?,
-        "run-end" | "final-read" | "node-exit" | "stall" | "promise" => read(),
-        "hanging-transaction" | "doubt" => read(),
-        _ => return Ok(read().ok()),
+        "run-start" => refuse_newer(value).map(|()| deserialize())?,
+        "run-end" | "final-read" | "node-exit" | "stall" | "promise" => deserialize(),
+        "hanging-transaction" | "doubt" => deserialize(),
+        _ => return Ok(deserialize().ok()),
     };
     observation.map(Some).map_err(|cause| format!("bad `{f}` event: {cause}"))
 }

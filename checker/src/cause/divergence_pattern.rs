@@ -5,7 +5,7 @@ use floodmark_history::Fault;
 use floodmark_history::tables::EventId;
 use floodmark_words as words;
 
-use super::partition::{Injected, PartitionEvents};
+use super::partition::{InjectedFault, PartitionEvents};
 use crate::Anomaly;
 use crate::index::Index;
 use crate::index::final_logs::FinalLog;
@@ -14,7 +14,7 @@ use crate::index::final_logs::FinalLog;
 /// oddest that any replica has names the pattern.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-enum Holding {
+enum OffsetContent {
     /// A value that nobody sent.
     Unsent,
     Gap,
@@ -27,12 +27,12 @@ enum Holding {
 pub(super) fn of(
     index: &Index<'_>,
     partition: &PartitionEvents<'_>,
-    fork: &Anomaly,
-    (sent, in_force): (EventId, &[Injected<'_>]),
+    divergence: &Anomaly,
+    (sent, in_force): (EventId, &[InjectedFault<'_>]),
 ) -> Option<(String, String)> {
-    let logs = index.final_logs.of(fork.key.as_ref()?).iter();
+    let logs = index.final_logs.of(divergence.key.as_ref()?).iter();
     let held: Vec<_> =
-        logs.filter_map(|log| Some((holding(index, log, fork)?, log.node))).collect();
+        logs.filter_map(|log| Some((holding(index, log, divergence)?, log.node))).collect();
     let (oddest, _) = *held.iter().min()?;
     let nodes: Vec<_> = held.iter().filter(|it| it.0 == oddest).map(|it| it.1).collect();
 
@@ -46,10 +46,10 @@ pub(super) fn of(
     let kind = nearest_first.map(|&(_, fault)| fault).find(strikes).map(|fault| &fault.kind);
 
     let what = match oddest {
-        Holding::Unsent => "a value there that nobody sent",
-        Holding::Gap => "a gap there",
-        Holding::Unacknowledged => "a record there that was never acknowledged",
-        Holding::Acknowledged => "acknowledged records there",
+        OffsetContent::Unsent => "a value there that nobody sent",
+        OffsetContent::Gap => "a gap there",
+        OffsetContent::Unacknowledged => "a record there that was never acknowledged",
+        OffsetContent::Acknowledged => "acknowledged records there",
     };
     let near = kind.map(|kind| format!(", near a fault of the kind {kind}")).unwrap_or_default();
     Some((
@@ -58,14 +58,14 @@ pub(super) fn of(
     ))
 }
 
-fn holding(index: &Index<'_>, log: &FinalLog<'_>, fork: &Anomaly) -> Option<Holding> {
-    let offset = fork.offset.filter(|offset| log.committed_span().contains(offset))?;
-    let Some(record) = log.record_at(offset) else { return Some(Holding::Gap) };
-    let key = index.history.keys.find(fork.key.as_ref()?);
+fn holding(index: &Index<'_>, log: &FinalLog<'_>, divergence: &Anomaly) -> Option<OffsetContent> {
+    let offset = divergence.offset.filter(|offset| log.committed_span().contains(offset))?;
+    let Some(record) = log.record_at(offset) else { return Some(OffsetContent::Gap) };
+    let key = index.history.keys.find(divergence.key.as_ref()?);
     let item = key.and_then(|key| index.history.find_item(key, record.value));
     Some(match item.filter(|&item| index.accesses[item].first_send.is_some()) {
-        None => Holding::Unsent,
-        Some(item) if index.is_acknowledged(item) => Holding::Acknowledged,
-        Some(_) => Holding::Unacknowledged,
+        None => OffsetContent::Unsent,
+        Some(item) if index.is_acknowledged(item) => OffsetContent::Acknowledged,
+        Some(_) => OffsetContent::Unacknowledged,
     })
 }

@@ -4,14 +4,14 @@ use floodmark_history::Role;
 use floodmark_history::tables::EventId;
 
 use super::partition::{Election, PartitionEvents};
-use super::periods::{RolePeriod, RolePeriods};
+use super::role_periods::{RolePeriod, RolePeriods};
 use super::{Beat, Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
 
 /// A truncation that should have happened: a follower reconciled with a leader, and went on with a
 /// record that the leader lacked.
-pub(super) struct MissedCut<'a> {
+pub(super) struct MissedTruncation<'a> {
     follower: &'a RolePeriod<'a>,
     leader: &'a RolePeriod<'a>,
     pub(super) epoch: u64,
@@ -23,24 +23,24 @@ pub(super) struct MissedCut<'a> {
 }
 
 /// The missed truncation of the earliest epoch, among those that are `wanted`.
-pub(super) fn first_missed_cut<'a>(
+pub(super) fn first_missed_truncation<'a>(
     periods: &'a RolePeriods<'a>,
-    wanted: impl Fn(&MissedCut<'a>) -> bool,
-) -> Option<MissedCut<'a>> {
+    wanted: impl Fn(&MissedTruncation<'a>) -> bool,
+) -> Option<MissedTruncation<'a>> {
     let misses = periods.0.iter().filter_map(|follower| {
         let stray = follower.start.record.filter(|_| follower.dropped.is_none())?;
         let epoch = follower.epoch_as(Role::Follower)?;
         let went_on = follower.went_on?;
         let leader = periods.term(epoch)?;
         let rival = leader.end.record.filter(|&rival| rival != stray)?;
-        Some(MissedCut { follower, leader, epoch, stray, rival, went_on })
+        Some(MissedTruncation { follower, leader, epoch, stray, rival, went_on })
     });
     misses.filter(wanted).min_by_key(|miss| miss.epoch)
 }
 
-impl MissedCut<'_> {
+impl MissedTruncation<'_> {
     pub(super) fn tell(&self, partition: &PartitionEvents<'_>, offset: u64, story: &mut Vec<Beat>) {
-        let MissedCut { follower, leader, stray, rival, .. } = self;
+        let MissedTruncation { follower, leader, stray, rival, .. } = self;
         let reconciled = match follower.cut.and_then(|cut| Some((cut, partition.truncation(cut)?)))
         {
             Some((cut, (_, text))) => {
@@ -83,8 +83,9 @@ pub(super) fn explain(
     copies.iter().find(|copy| (copy.value, copy.epoch) != (copies[0].value, copies[0].epoch))?;
     let survivors: Vec<u64> = copies.iter().filter_map(|copy| copy.epoch).collect();
     let survives = |epoch| survivors.contains(&epoch);
-    let miss = first_missed_cut(&periods, |miss| survives(miss.stray) && survives(miss.rival))
-        .or_else(|| first_missed_cut(&periods, |miss| survives(miss.stray)))?;
+    let miss =
+        first_missed_truncation(&periods, |miss| survives(miss.stray) && survives(miss.rival))
+            .or_else(|| first_missed_truncation(&periods, |miss| survives(miss.stray)))?;
 
     let mut story = Vec::new();
     let older = miss.stray.min(miss.rival);

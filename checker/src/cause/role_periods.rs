@@ -11,7 +11,7 @@ use super::partition::PartitionEvents;
 /// A replica's log at one moment: its log end offset, its high watermark, and its record at the
 /// offset that is being explained.
 #[derive(Clone, Copy, Default)]
-pub(super) struct State {
+pub(super) struct LogState {
     pub(super) leo: u64,
     pub(super) hw: u64,
     /// The epoch of the record at the offset, if the log has one there.
@@ -25,8 +25,8 @@ pub(super) struct RolePeriod<'a> {
     tenure: usize,
     pub(super) role: Option<(Role, u64)>,
     pub(super) opened: EventId,
-    pub(super) start: State,
-    pub(super) end: State,
+    pub(super) start: LogState,
+    pub(super) end: LogState,
     /// The truncation or recovery that took a record from the offset, and that record's epoch.
     pub(super) dropped: Option<(EventId, u64)>,
     /// The last report of a log that had not yet reached the offset.
@@ -53,9 +53,9 @@ impl<'a> RolePeriods<'a> {
     pub(super) fn new(
         partition: &PartitionEvents<'a>,
         offset: u64,
-        witness: Option<EventId>,
+        answering_term: Option<EventId>,
     ) -> Self {
-        Self::of(partition, &partition.replica_events, offset, witness)
+        Self::of(partition, &partition.replica_events, offset, answering_term)
     }
 
     /// Each replica's latest period, as it had reported it by the event `now`.
@@ -76,9 +76,9 @@ impl<'a> RolePeriods<'a> {
         partition: &PartitionEvents<'a>,
         events: &[(EventId, &Observation)],
         offset: u64,
-        witness: Option<EventId>,
+        answering_term: Option<EventId>,
     ) -> Self {
-        let mut replicas: BTreeMap<(&str, usize), Replay<'a>> = BTreeMap::new();
+        let mut replicas: BTreeMap<(&str, usize), ReplicaReplay<'a>> = BTreeMap::new();
         let mut moves = partition.moves.iter().peekable();
         let mut tenures = BTreeMap::new();
         for &(event, observation) in events {
@@ -87,11 +87,17 @@ impl<'a> RolePeriods<'a> {
             }
             let Some(node) = partition.history.node(event) else { continue };
             let tenure = tenures.get(node).copied().unwrap_or(0);
-            let new =
-                || Replay { node, tenure, offset, witness, spans: Vec::new(), periods: Vec::new() };
+            let new = || ReplicaReplay {
+                node,
+                tenure,
+                offset,
+                answering_term,
+                spans: Vec::new(),
+                periods: Vec::new(),
+            };
             replicas.entry((node, tenure)).or_insert_with(new).apply(event, observation);
         }
-        replicas.values_mut().for_each(Replay::close);
+        replicas.values_mut().for_each(ReplicaReplay::close);
         RolePeriods(replicas.into_values().flat_map(|replay| replay.periods).collect())
     }
 
@@ -111,17 +117,17 @@ impl<'a> RolePeriods<'a> {
 
 /// Builds one replica's role periods from its events. One node's events come down one pipe, so the
 /// history has them in the order of their `seq`.
-struct Replay<'a> {
+struct ReplicaReplay<'a> {
     node: &'a str,
     tenure: usize,
     offset: u64,
-    witness: Option<EventId>,
+    answering_term: Option<EventId>,
     /// The first offset and the epoch of each span of the log that starts at or below the offset.
     spans: Vec<(u64, u64)>,
     periods: Vec<RolePeriod<'a>>,
 }
 
-impl Replay<'_> {
+impl ReplicaReplay<'_> {
     fn apply(&mut self, event: EventId, observation: &Observation) {
         let now = self.now();
         match *observation {
@@ -152,12 +158,12 @@ impl Replay<'_> {
         }
     }
 
-    fn now(&self) -> State {
+    fn now(&self) -> LogState {
         self.periods.last().map(|period| period.end).unwrap_or_default()
     }
 
-    fn state(&self, leo: u64, hw: u64) -> State {
-        State {
+    fn state(&self, leo: u64, hw: u64) -> LogState {
+        LogState {
             leo,
             hw,
             record: self.spans.last().filter(|_| leo > self.offset).map(|span| span.1),
@@ -168,7 +174,7 @@ impl Replay<'_> {
         self.spans.truncate(self.spans.partition_point(|&(first, _)| first < end));
     }
 
-    fn open(&mut self, opened: EventId, role: Option<(Role, u64)>, start: State) {
+    fn open(&mut self, opened: EventId, role: Option<(Role, u64)>, start: LogState) {
         self.periods.push(RolePeriod {
             node: self.node,
             tenure: self.tenure,
@@ -184,13 +190,13 @@ impl Replay<'_> {
     }
 
     fn close(&mut self) {
-        if self.periods.last().is_some_and(|period| Some(period.opened) == self.witness) {
+        if self.periods.last().is_some_and(|period| Some(period.opened) == self.answering_term) {
             let now = self.now();
             self.set(self.state(now.leo.max(self.offset.saturating_add(1)), now.hw));
         }
     }
 
-    fn set(&mut self, state: State) {
+    fn set(&mut self, state: LogState) {
         if let Some(period) = self.periods.last_mut() {
             period.end = state;
         }
