@@ -46,11 +46,15 @@ fn calls_have_the_fields_of_jepsens_workload() {
 fn nemesis_events_of_any_kind_read_back() {
     let step = || "s".to_owned();
     let nodes = || vec!["n2".to_owned()];
-    let kind = "melt".into();
-    let summary = "n2 melted".into();
-    let effect = Effect::PoweredOff;
-    let melt =
-        Fault { kind, id: 1, step: step(), nodes: nodes(), effect, summary, ..Fault::default() };
+    let melt = Fault {
+        kind: "melt".into(),
+        id: 1,
+        step: step(),
+        nodes: nodes(),
+        effect: Effect::PoweredOff,
+        summary: "n2 melted".into(),
+        ..Fault::default()
+    };
     for (action, json) in [
         (
             Nemesis::Fault(melt),

@@ -19,7 +19,12 @@ use crate::index::Index;
 use crate::index::order::Placement;
 
 /// A record that the consumer group has left behind, and the call that shows it.
-type PassedRecord = (SlotId, Placement, CallId);
+#[derive(Clone, Copy)]
+struct PassedRecord {
+    slot: SlotId,
+    at: Placement,
+    by: CallId,
+}
 
 pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) {
     if !index.has_commits() {
@@ -38,16 +43,22 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
         let commit = index.commits[at.key].passing(at.offset).map(|advance| advance.call);
         if !group.processed[at.item] {
             let poll = group.furthest[at.key].filter(|&(offset, _)| offset > at.offset);
-            skipped.extend(commit.or(poll.map(|(_, call)| call)).map(|by| (slot, at, by)));
-        } else if let (Some(output), Some(by)) = (outputs[at.key], commit) {
+            skipped.extend(commit.or(poll.map(|(_, call)| call)).map(|by| PassedRecord {
+                slot,
+                at,
+                by,
+            }));
+        } else if let Some(output) = outputs[at.key]
+            && let Some(by) = commit
+        {
             let copy = index.history.find_item(output, index.value_of(at.item));
             if copy.is_none_or(|copy| !index.accesses[copy].committed) {
-                without_output.push((slot, at, by));
+                without_output.push(PassedRecord { slot, at, by });
             }
         }
     }
     let is_next = |a: &PassedRecord, b: &PassedRecord| {
-        a.1.key == b.1.key && a.0.position() + 1 == b.0.position()
+        a.at.key == b.at.key && a.slot.position() + 1 == b.slot.position()
     };
     for (kind, passed, flaw) in [
         (Kind::GroupSkip, skipped, "that none of its members processed"),
@@ -152,15 +163,15 @@ fn may_have_taken_effect(index: &Index<'_>, id: CallId) -> bool {
 }
 
 fn describe(index: &Index<'_>, run: &[PassedRecord], flaw: &str) -> Evidence {
-    let (_, first, by) = run[0];
-    let (_, last, _) = run[run.len() - 1];
-    let values = || run.iter().map(|(_, at, _)| index.value_of(at.item));
-    let sends = run.iter().take(EXAMPLES).map(|(_, at, _)| at.event);
+    let first = run[0].at;
+    let last = run[run.len() - 1].at;
+    let values = || run.iter().map(|passed| index.value_of(passed.at.item));
+    let sends = run.iter().take(EXAMPLES).map(|passed| passed.at.event);
     Evidence {
         key: Some(index.key_of(first.item).clone()),
         offsets: Some((first.offset, last.offset)),
         values: values().take(EXAMPLES).cloned().collect(),
-        events: sends.chain(index.events_of(by)).collect(),
+        events: sends.chain(index.events_of(run[0].by)).collect(),
         summary: format!(
             "The group went past {} {flaw}: {} at {} of partition {}.",
             words::count(run.len() as u64, "record"),

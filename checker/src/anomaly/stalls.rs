@@ -69,7 +69,8 @@ fn describe(stall: &Stall, node: &str) -> String {
             format!("The group's members did not read and commit partition {partition}")
         }
     };
-    let [waited, usual] = [stall.waited_ms, stall.usual_ms].map(|ms| ms as f64 / 1000.0);
+    let waited = stall.waited_ms as f64 / 1000.0;
+    let usual = stall.usual_ms as f64 / 1000.0;
     let evidence = match kind_of(stall.what) {
         Kind::StuckClient => {
             "floodmark's own client did the same work before and after.".to_owned()

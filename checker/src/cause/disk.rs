@@ -2,7 +2,7 @@
 //! the damage, and who then copied from that node.
 
 use floodmark_history::tables::{EventId, Id};
-use floodmark_history::{Effect, Nemesis, Observation};
+use floodmark_history::{Effect, Fault, Nemesis, Observation};
 
 use super::partition::{InjectedFault, PartitionEvents};
 use super::{Beat, Cause, CauseKind};
@@ -10,10 +10,7 @@ use crate::Anomaly;
 use crate::index::Index;
 
 /// The event in which a node met `fault`, and its words.
-fn proof<'a>(
-    partition: &PartitionEvents<'a>,
-    (_, fault): InjectedFault<'_>,
-) -> Option<(EventId, &'a str)> {
+fn proof<'a>(partition: &PartitionEvents<'a>, fault: &Fault) -> Option<(EventId, &'a str)> {
     partition.proofs.get(&fault.id).copied()
 }
 
@@ -23,15 +20,16 @@ pub(super) fn met<'a>(
     node: &str,
     before: EventId,
 ) -> Option<InjectedFault<'a>> {
-    partition.faults.iter().copied().rfind(|&(at, fault)| {
+    partition.faults.iter().copied().rfind(|&(_, fault)| {
         fault.effect.is_damage()
             && fault.nodes.iter().any(|name| name == node)
-            && proof(partition, (at, fault)).is_some_and(|(met, _)| met < before)
+            && proof(partition, fault).is_some_and(|(met, _)| met < before)
     })
 }
 
 pub(super) fn tell(partition: &PartitionEvents<'_>, damage: InjectedFault<'_>) -> Vec<Beat> {
-    let lines = [(damage.0, damage.1.summary.as_str())].into_iter().chain(proof(partition, damage));
+    let (injected, fault) = damage;
+    let lines = [(injected, fault.summary.as_str())].into_iter().chain(proof(partition, fault));
     lines.map(|(at, text)| partition.observed(at, text.into())).collect()
 }
 
@@ -75,8 +73,7 @@ pub(super) fn explain(
     let (node, damage) =
         logs.iter().zip(&copies).filter(|(_, copy)| is_odd(*copy)).find_map(|(log, _)| {
             let damage = met(partition, log.node, end)?;
-            let is_emptied =
-                partition.fault_on(log.node, (damage.0, end), |it| it == Effect::Wiped);
+            let is_emptied = partition.fault_on(log.node, damage.0..end, |it| it == Effect::Wiped);
             is_emptied.is_none().then_some((log.node, damage))
         })?;
     let summary =
@@ -89,6 +86,6 @@ pub(super) fn explain(
 }
 
 /// Makes an entry of [`PartitionEvents::proofs`] from a nemesis event, if that is a proof.
-pub(super) fn proof_of((at, event): (EventId, &Nemesis)) -> Option<(u64, (EventId, &str))> {
+pub(super) fn proof_of(at: EventId, event: &Nemesis) -> Option<(u64, (EventId, &str))> {
     if let Nemesis::Proof(proof) = event { Some((proof.id, (at, &proof.evidence))) } else { None }
 }

@@ -28,7 +28,8 @@ pub(super) fn of(
     index: &Index<'_>,
     partition: &PartitionEvents<'_>,
     divergence: &Anomaly,
-    (sent, in_force): (EventId, &[InjectedFault<'_>]),
+    sent: EventId,
+    in_force: &[InjectedFault<'_>],
 ) -> Option<(String, String)> {
     let logs = index.final_logs.of(divergence.key.as_ref()?).iter();
     let held: Vec<_> =

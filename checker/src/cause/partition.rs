@@ -82,7 +82,10 @@ impl<'a> PartitionEvents<'a> {
             controllers: controller_events.iter().filter_map(|&(at, _)| history.node(at)).collect(),
             replica_events: history.observations().filter(from_replica).collect(),
             controller_events,
-            proofs: history.nemesis().filter_map(super::disk::proof_of).collect(),
+            proofs: history
+                .nemesis()
+                .filter_map(|(at, it)| super::disk::proof_of(at, it))
+                .collect(),
             faults: history.nemesis().filter_map(|(at, it)| Some((at, it.fault()?))).collect(),
         }
     }
@@ -140,15 +143,16 @@ impl<'a> PartitionEvents<'a> {
         (leader != node).then_some(IsrAdmission { event, leader })
     }
 
-    /// The last fault between two events that named `node`, and is `wanted`.
+    /// The last fault strictly between the two ends of `span` that struck `node`, and is `wanted`.
     pub(super) fn fault_on(
         &self,
         node: &str,
-        (after, before): (EventId, EventId),
+        span: Range<EventId>,
         wanted: impl Fn(Effect) -> bool,
     ) -> Option<InjectedFault<'a>> {
-        let earlier = &self.faults[..self.faults.partition_point(|&(event, _)| event < before)];
-        let mut between = earlier.iter().rev().take_while(|&&(event, _)| event > after).copied();
+        let earlier = &self.faults[..self.faults.partition_point(|&(event, _)| event < span.end)];
+        let mut between =
+            earlier.iter().rev().take_while(|&&(event, _)| event > span.start).copied();
         let joins = |near: &str, far: &str| near == node && self.controllers.contains(far);
         between.find(|(_, fault)| {
             wanted(fault.effect)
@@ -204,11 +208,11 @@ impl<'a> PartitionEvents<'a> {
     pub(super) fn tell_election(&self, story: &mut Vec<Beat>, won: Election<'_>, ending: &str) {
         let previous = self.elections().rfind(|election| election.epoch < won.epoch);
         let fault = previous.and_then(|previous| {
-            let term = (previous.event, won.event);
+            let term = previous.event..won.event;
             let unseats =
                 |effect: Effect| effect.undone_by().is_some() || effect == Effect::Evicted;
             let faults = [
-                self.fault_on(previous.leader, term, unseats),
+                self.fault_on(previous.leader, term.clone(), unseats),
                 self.fault_on(won.leader, term, |effect| effect == Effect::LeaderMoved),
             ];
             faults.into_iter().flatten().max_by_key(|&(event, _)| event)
@@ -245,7 +249,7 @@ impl<'a> PartitionEvents<'a> {
             let (event, new) = pair[1];
             let left = || old.iter().filter(|node| !new.contains(node));
             let Some(node) = left().find(|node| wanted(node)) else { continue };
-            self.tell_fault(story, self.fault_on(node, (since, event), |_| true));
+            self.tell_fault(story, self.fault_on(node, since..event, |_| true));
             let rest = if new.is_empty() { "nobody".to_owned() } else { words::list(new) };
             let text = format!("{} left the ISR, leaving {rest}", words::list(left()));
             return story.push(self.observed(event, text));

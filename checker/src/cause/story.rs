@@ -100,9 +100,8 @@ pub struct Beat {
 impl Beat {
     /// A line that tells what `event` states.
     pub(super) fn of(history: &Tables, event: EventId, text: String) -> Beat {
-        let time_ns = history.time(event);
         Beat {
-            time_ns,
+            time_ns: history.time(event),
             event: Some(event.position() as u64),
             text,
             observed: true,

@@ -25,16 +25,16 @@ pub(super) fn explain(
 ) -> Cause {
     let mut story = Vec::new();
     let span = match first_claim(index, anomaly) {
-        Some(([sent, ended], value, rivals)) => {
-            if let Some(offset) = anomaly.offset.filter(|_| rivals) {
+        Some(FirstClaim { send, value, has_rivals }) => {
+            if let Some(offset) = anomaly.offset.filter(|_| has_rivals) {
                 let text = format!("value {value} sent, the first of those at offset {offset}");
-                story.push(partition.observed(sent, text));
+                story.push(partition.observed(send[0], text));
             }
-            [sent, ended]
+            send
         }
         None => [EventId::at(anomaly.events.first().map_or(0, |&event| event as usize)); 2],
     };
-    let mut own = around(partition, span);
+    let mut own = around(partition, span[0], span[1]);
     if anomaly.kind != Kind::ReplicaDivergence {
         // However much came between, the next fault to hit a disk may have taken the record.
         let sent = EventId::at(anomaly.events.first().map_or(0, |&event| event as usize));
@@ -58,7 +58,8 @@ pub(super) fn explain(
             index,
             partition,
             anomaly,
-            (span[0], &in_force(index.history, span[0])),
+            span[0],
+            &in_force(index.history, span[0]),
         )
     {
         cause.pattern = Some(pattern);
@@ -67,12 +68,18 @@ pub(super) fn explain(
     cause
 }
 
+/// The value that was sent first, of those that were seen at a finding's offset.
+struct FirstClaim<'a> {
+    /// The invocation and the completion of the value's send.
+    send: [EventId; 2],
+    value: &'a Value,
+    /// Whether any other value was seen at that offset.
+    has_rivals: bool,
+}
+
 /// Of the finding's value and those that the final logs have at its offset, finds the one that was
 /// sent first.
-fn first_claim<'a>(
-    index: &Index<'a>,
-    anomaly: &'a Anomaly,
-) -> Option<([EventId; 2], &'a Value, bool)> {
+fn first_claim<'a>(index: &Index<'a>, anomaly: &'a Anomaly) -> Option<FirstClaim<'a>> {
     let history = index.history;
     let key = anomaly.key.as_ref()?;
     let logs = index.final_logs.of(key).iter();
@@ -84,13 +91,14 @@ fn first_claim<'a>(
         Some((index.events_of(access.send.or(access.first_send)?), value))
     });
     let (send, first) = sends.min_by_key(|&(send, _)| send)?;
-    Some((send, first, values.iter().any(|&value| value != first)))
+    Some(FirstClaim { send, value: first, has_rivals: values.iter().any(|&value| value != first) })
 }
 
 /// The faults in force during a send, or else the last before it, and then the next ones.
 fn around<'a>(
     partition: &PartitionEvents<'a>,
-    [sent, ended]: [EventId; 2],
+    sent: EventId,
+    ended: EventId,
 ) -> Vec<InjectedFault<'a>> {
     let (before, rest) =
         partition.faults.split_at(partition.faults.partition_point(|&(at, _)| at < sent));

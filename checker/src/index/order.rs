@@ -117,7 +117,8 @@ fn distinct_placements(history: &Tables, committed: &Table<CallId, bool>) -> Vec
     let mut others = foldhash::HashSet::default();
     for (id, call) in history.calls.iter() {
         let mut place = |record: Record| {
-            let (Some(offset), item) = (record.offset(), record.item) else { return };
+            let Some(offset) = record.offset() else { return };
+            let item = record.item;
             let is_new = match first_offsets[item] {
                 Some(first) => first != offset && others.insert((item, offset)),
                 None => first_offsets[item].replace(offset).is_none(),

@@ -157,7 +157,8 @@ fn a_value_of_too_many_parts_is_refused() {
 
 #[test]
 fn neighbouring_doubles_stay_apart_and_keep_their_digits() {
-    let [first, second] = ["0.14960783157332957", "0.14960783157332955"];
+    let first = "0.14960783157332957";
+    let second = "0.14960783157332955";
     let history = JSON.replace(r#""é😀""#, first).replace("[1,2]", second);
     let mut copy = Vec::new();
     let format = Format::of("a.edn".as_ref()).unwrap();

@@ -7,10 +7,13 @@ use floodmark_history::{
 use crate::script::{MILLISECOND, Script, leader_log, log, run_start, sent, unanswered};
 
 fn election(epoch: u64, members: usize) -> Observation {
-    let key = 0.into();
-    let leader = "n1".into();
-    let isr = vec!["n".into(); members];
-    Observation::Election { key, leader, epoch, isr, drawn_from: Electorate::Isr }
+    Observation::Election {
+        key: 0.into(),
+        leader: "n1".into(),
+        epoch,
+        isr: vec!["n".into(); members],
+        drawn_from: Electorate::Isr,
+    }
 }
 
 #[test]
@@ -30,15 +33,21 @@ fn a_node_that_gave_up_its_replica_counts_for_nothing() {
         key: 0.into(),
         replicas: nodes.iter().map(|&node| node.into()).collect(),
     };
-    let key = 0.into();
-    let leader = "n1".into();
-    let rule = TruncationRule::Other;
+    let truncation = Observation::Truncate {
+        key: 0.into(),
+        from: 1,
+        to: 0,
+        hw: 0,
+        epoch: 0,
+        leader: "n1".into(),
+        rule: TruncationRule::Other,
+    };
     let stats = Script::run(run_start())
         .observe("c", on(&["n1", "n2"]))
         .observe("c", election(0, 1))
         .sends(0, &[(0, 1)])
         .observe("c", on(&["n1"]))
-        .observe("n2", Observation::Truncate { key, from: 1, to: 0, hw: 0, epoch: 0, leader, rule })
+        .observe("n2", truncation)
         .final_read(&[(0, 1)])
         .log("n1", leader_log(&[(0, 1)]))
         .log("n2", log(&[(0, 9)]))
@@ -53,16 +62,22 @@ fn a_node_that_gave_up_its_replica_counts_for_nothing() {
 
 #[test]
 fn elections_and_truncations() {
-    let key = 0.into();
-    let leader = "n1".into();
-    let rule = TruncationRule::EpochEnd;
+    let truncation = Observation::Truncate {
+        key: 0.into(),
+        from: 9,
+        to: 5,
+        hw: 5,
+        epoch: 3,
+        leader: "n1".into(),
+        rule: TruncationRule::EpochEnd,
+    };
     let stats = Script::default()
         .observe("c", election(0, 3))
         .observe("c", election(1, 2))
         .observe("c", election(2, 1))
         .wait(1500)
         .observe("c", election(3, 2))
-        .observe("n2", Observation::Truncate { key, from: 9, to: 5, hw: 5, epoch: 3, leader, rule })
+        .observe("n2", truncation)
         .check()
         .stats;
     assert_eq!((stats.elections, stats.double_failovers, stats.smallest_isr), (3, 1, Some(1)));

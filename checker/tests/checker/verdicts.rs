@@ -144,10 +144,14 @@ fn a_stall_is_a_finding_though_the_run_could_not_finish() {
     ] {
         let mut output = NodeOutput::default();
         output.last_lines = "waiting for a lock".into();
-        let key = Some(0.into());
-        let detail = "busy".into();
-        let outputs = vec![output.clone()];
-        let stall = Stall { what, key, waited_ms: 30_000, usual_ms: 1500, detail, outputs };
+        let stall = Stall {
+            what,
+            key: Some(0.into()),
+            waited_ms: 30_000,
+            usual_ms: 1500,
+            detail: "busy".into(),
+            outputs: vec![output.clone()],
+        };
         let script = run().observe("n2", Observation::Stall(Box::new(stall)));
         let found = script.run_end(Ending::Unrecovered).shows(&[(kind, 1)]).anomalies.remove(0);
         assert!(found.summary.starts_with(start) && found.summary.ends_with("1.5 s."), "{found:?}");

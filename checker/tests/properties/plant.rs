@@ -60,7 +60,8 @@ fn fresh(simulation: &mut Simulation, key: usize, state: TransactionState) -> Re
     simulation.append(key, value, state)
 }
 
-fn sent(key: usize, (offset, value): Record) -> CallStep {
+fn sent(key: usize, record: Record) -> CallStep {
+    let (offset, value) = record;
     CallStep::Send { key, offset: Some(offset), value }
 }
 

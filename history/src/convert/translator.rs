@@ -78,7 +78,9 @@ impl EventTranslator {
             }
             (Some(value), _) => out.data(value),
         }
-        if let (Some(process), Phase::Invoke) = (client, event.phase) {
+        if let Some(process) = client
+            && event.phase == Phase::Invoke
+        {
             self.asked.insert(process, out.text[start..].to_owned());
         }
     }
@@ -187,7 +189,8 @@ fn poll_result(out: &mut Printer, result: Form<'_>) {
     let mut positions = HashMap::<Key, usize>::default();
     let mut batches: Vec<(Form<'_>, Vec<Form<'_>>)> = Vec::new();
     for (name, records) in result.map().into_iter().flatten() {
-        let (Ok(key), Some(records)) = (fields::key(name), records.list()) else { continue };
+        let Ok(key) = fields::key(name) else { continue };
+        let Some(records) = records.list() else { continue };
         let position = *positions.entry(key).or_insert(batches.len());
         if position == batches.len() {
             batches.push((name, Vec::new()));

@@ -15,15 +15,18 @@ impl Event {
     }
 
     fn write(&self, index: u64, process: impl Serialize, body: impl Serialize, out: &mut Vec<u8>) {
-        let (phase, seq, epoch, error) = match &self.body {
-            Body::Call(call) => (call.phase, None, call.epoch, call.error.as_deref()),
-            Body::Nemesis(_) => (Phase::Info, None, None, None),
-            Body::Observer { seq, .. } => (Phase::Info, *seq, None, None),
+        let call = if let Body::Call(call) = &self.body { Some(call) } else { None };
+        let line = JsonLine {
+            index,
+            time: self.time,
+            r#type: call.map_or(Phase::Info, |call| call.phase).name(),
+            process,
+            body,
+            node: self.node.as_deref(),
+            seq: if let Body::Observer { seq, .. } = self.body { seq } else { None },
+            epoch: call.and_then(|call| call.epoch),
+            error: call.and_then(|call| call.error.as_deref()),
         };
-        let time = self.time;
-        let r#type = phase.name();
-        let node = self.node.as_deref();
-        let line = JsonLine { index, time, r#type, process, body, node, seq, epoch, error };
         serde_json::to_writer(&mut *out, &line)
             .expect("every event has a JSON form, and writing to memory cannot fail");
         out.push(b'\n');

@@ -119,7 +119,8 @@ impl HistoryBuilder {
             (begun @ (Send | Poll | Txn), Send | Poll | Txn) => begun,
             (begun, ended) if begun == ended => begun,
             (begun, ended) => {
-                let [begun, ended] = [begun, ended].map(|f| self.history.function_name(f));
+                let begun = self.history.function_name(begun);
+                let ended = self.history.function_name(ended);
                 return Err(format!("this `{ended}` completes a call that began as `{begun}`"));
             }
         };

@@ -2,7 +2,7 @@
 //!
 //! Tags and metadata are dropped. Symbols, characters and regular expressions become text.
 
-use super::short_tokens;
+use super::short_tokens::{self, Digits};
 use super::tape::{DEPTH_LIMIT, Shape, Stop, Tape, Token};
 use crate::tables::Span;
 
@@ -154,7 +154,7 @@ impl<'a> EdnParser<'a> {
     #[inline(always)]
     fn number(&mut self) -> Result<(), Stop> {
         match short_tokens::digits(&self.bytes[self.at..]) {
-            Some((number, length, next)) if ENDS_WORD[usize::from(next)] => {
+            Some(Digits { number, length, next }) if ENDS_WORD[usize::from(next)] => {
                 self.at += length;
                 self.tape.tokens.push(Token::Integer(number));
                 Ok(())

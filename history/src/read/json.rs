@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::short_tokens;
+use super::short_tokens::{self, Digits};
 use super::tape::{DEPTH_LIMIT, Shape, Stop, Tape, Token};
 
 /// Parses the first value of `bytes` and returns its length.
@@ -41,7 +41,9 @@ impl JsonParser<'_> {
             (b'[', at) => self.collection::<b']'>(at, depth + 1),
             (b'{', at) => self.collection::<b'}'>(at, depth + 1),
             (first, at) => match short_tokens::digits(&self.bytes[at..]) {
-                Some((number, length, b',' | b']' | b'}')) if first != b'0' || length == 1 => {
+                Some(Digits { number, length, next: b',' | b']' | b'}' })
+                    if first != b'0' || length == 1 =>
+                {
                     self.tape.tokens.push(Token::Integer(number));
                     Ok(at + length)
                 }

@@ -29,6 +29,7 @@ use builder::HistoryBuilder;
 pub use error::ReadError;
 use fields::Fields;
 use history_txt::HistoryTxt;
+use pipeline::PipelineError;
 use stream::Stream;
 use tape::{Form, Tape};
 
@@ -122,7 +123,10 @@ pub(crate) fn read_each<E: From<ReadError> + Send>(
         builder.add(&event).map_err(damaged)?;
         visit(&event, &builder.history)
     };
-    pipeline::run(&mut stream, has_event.then_some(tape), take)?.map_err(named)?;
+    pipeline::run(&mut stream, has_event.then_some(tape), take).map_err(|error| match error {
+        PipelineError::Read(error) => E::from(named(error)),
+        PipelineError::Consumer(error) => error,
+    })?;
     let mut history = builder.history;
     history.warnings.extend(stream.warning);
     history.warnings.extend(history_txt.as_ref().and_then(HistoryTxt::warning));

@@ -33,6 +33,12 @@ impl EventBatch {
     }
 }
 
+/// Why the pipeline stopped early: an event could not be read, or its consumer failed.
+pub(super) enum PipelineError<E> {
+    Read(ReadError),
+    Consumer(E),
+}
+
 /// Gives `take` the event on `first`, if there is one, and then the rest of `stream`, each with its
 /// line. If both `take` and the reading fail, the error is that of `take`, which comes earlier in
 /// the stream.
@@ -40,8 +46,8 @@ pub(super) fn run<E: Send>(
     stream: &mut Stream<'_>,
     first: Option<Tape>,
     mut take: impl FnMut(Form<'_>, u64) -> Result<(), E> + Send,
-) -> Result<Result<(), ReadError>, E> {
-    let Some(tape) = first else { return Ok(Ok(())) };
+) -> Result<(), PipelineError<E>> {
+    let Some(tape) = first else { return Ok(()) };
     let (send, full) = mpsc::sync_channel::<EventBatch>(BATCHES_WAITING);
     let (give_back, spare) = mpsc::channel();
     let take_all = move || {
@@ -55,7 +61,7 @@ pub(super) fn run<E: Send>(
     thread::scope(|scope| {
         let taker = match thread::Builder::new().spawn_scoped(scope, take_all) {
             Ok(taker) => taker,
-            Err(error) => return Ok(Err(ReadError::io(error))),
+            Err(error) => return Err(PipelineError::Read(ReadError::io(error))),
         };
         let mut batch = EventBatch { tape, events: Vec::new() };
         let mut filled = batch.fill(stream, true);
@@ -64,7 +70,8 @@ pub(super) fn run<E: Send>(
             filled = batch.fill(stream, false);
         }
         drop(send);
-        taker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        Ok(filled.map(drop))
+        let taken = taker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        taken.map_err(PipelineError::Consumer)?;
+        filled.map(drop).map_err(PipelineError::Read)
     })
 }

@@ -24,17 +24,26 @@ pub(super) fn letters(bytes: &[u8]) -> Option<(&[u8], u8)> {
     Some((&bytes[..length], *bytes.get(length)?))
 }
 
+/// A run of decimal digits at the start of some bytes.
+#[derive(Debug, PartialEq)]
+pub(super) struct Digits {
+    pub(super) number: i64,
+    pub(super) length: usize,
+    /// The byte after the digits.
+    pub(super) next: u8,
+}
+
 /// Reads up to 16 digits that `bytes` begins with. It returns `None` if there is no digit, and near
 /// the end of `bytes`.
 #[inline(always)]
-pub(super) fn digits(bytes: &[u8]) -> Option<(i64, usize, u8)> {
+pub(super) fn digits(bytes: &[u8]) -> Option<Digits> {
     let (mut number, mut length) = eight_digits(bytes).filter(|&(_, length)| length > 0)?;
     if length == 8 {
         let (low, more) = eight_digits(&bytes[8..])?;
         number = number * POWERS_OF_TEN[more] + low;
         length = 8 + more;
     }
-    Some((number, length, *bytes.get(length)?))
+    Some(Digits { number, length, next: *bytes.get(length)? })
 }
 
 const POWERS_OF_TEN: [i64; 9] =
@@ -63,7 +72,10 @@ mod tests {
             let text = |run: &str| [&run.as_bytes()[..length], &[byte; 16]].concat();
             if !byte.is_ascii_digit() {
                 let number = "9081726354453627"[..length].parse().unwrap();
-                assert_eq!(digits(&text("9081726354453627")), Some((number, length, byte)));
+                assert_eq!(
+                    digits(&text("9081726354453627")),
+                    Some(Digits { number, length, next: byte })
+                );
                 assert_eq!(digits(&[byte; 16]), None);
             }
             if !byte.is_ascii_lowercase() && length <= 8 {

@@ -117,7 +117,8 @@ fn cycle_in(component: &[Edge]) -> Vec<Edge> {
 
 fn describe(index: &Index<'_>, cycle: &[Edge]) -> Evidence {
     let steps = cycle.iter().zip(cycle.iter().cycle().skip(1)).map(|(edge, next)| {
-        let [from, to] = [edge, next].map(|edge| index.process_of(edge.from.call()));
+        let from = index.process_of(edge.from.call());
+        let to = index.process_of(next.from.call());
         let record = |item| {
             let value = index.value_of(item);
             let key = index.key_of(item);

@@ -59,7 +59,7 @@ impl LossCase<'_> {
     /// disk may have held more than it had reported.
     fn may_have_lost_it_since(&self, admission: IsrAdmission<'_>) -> bool {
         let dropped = last_drop(self.periods, self.successor, self.record).map(|(event, _)| event);
-        let since = (admission.event, self.successor.opened);
+        let since = admission.event..self.successor.opened;
         let disk_fault =
             self.partition.fault_on(self.successor.node, since, |it| disk_loss(it).is_some());
         dropped > Some(admission.event) || disk_fault.is_some()

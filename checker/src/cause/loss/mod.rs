@@ -63,7 +63,8 @@ pub(super) fn explain(
     let periods = &RolePeriods::new(partition, offset, Some(answer.term));
     let old_leader = periods.0.iter().find(|period| period.opened == answer.term)?;
     let record = old_leader.end.record?;
-    let (holder, (epoch, successor)) = succession(periods, record, (answer.epoch, old_leader))?;
+    let (holder, next) = succession(periods, record, (answer.epoch, old_leader))?;
+    let (epoch, successor) = next;
     let since_holder =
         (Bound::Excluded(holder.0.min(epoch.saturating_sub(1))), Bound::Included(epoch));
     let is_same_term = (holder.0, holder.1.node) == (epoch, successor.node);
@@ -198,7 +199,7 @@ impl LossCase<'_> {
         let mut holders = RolePeriods::as_of(self.partition, self.offset, event);
         holders.retain(|it| {
             let hit =
-                self.partition.fault_on(it.node, (it.opened, event), |it| disk_loss(it).is_some());
+                self.partition.fault_on(it.node, it.opened..event, |it| disk_loss(it).is_some());
             it.node != self.old_leader.node && it.end.record == Some(self.record) && hit.is_none()
         });
         let mut text = format!("{} {verb} it in epoch {epoch}", self.old_leader.node);
@@ -239,7 +240,9 @@ impl LossCase<'_> {
         } else {
             partition.tell_election(story, won, " without it");
         }
-        if let (CauseKind::UncleanElection, Some(election)) = (kind, story.last_mut()) {
+        if kind == CauseKind::UncleanElection
+            && let Some(election) = story.last_mut()
+        {
             election.decisive = true;
         }
     }
@@ -305,10 +308,12 @@ impl LossCase<'_> {
     fn crash(&self, restart: &RolePeriod<'_>) -> Option<InjectedFault<'_>> {
         // A fault is recorded before it lands, so the replica may have changed its role after it.
         let born = self.periods.before(restart).find(|period| period.role.is_none());
-        let span = (born.or_else(|| self.periods.before(restart).last())?.opened, restart.opened);
-        (self.partition.fault_on(restart.node, span, |effect| disk_loss(effect).is_some())).or_else(
-            || self.partition.fault_on(restart.node, span, |effect| effect == Effect::Down),
-        )
+        let since = born.or_else(|| self.periods.before(restart).last())?.opened;
+        let last_fault = |wanted: fn(Effect) -> bool| {
+            self.partition.fault_on(restart.node, since..restart.opened, wanted)
+        };
+        last_fault(|effect| disk_loss(effect).is_some())
+            .or_else(|| last_fault(|effect| effect == Effect::Down))
     }
 
     /// The fault of its disk that a replica met before `restart`, unless a later fault took its data.
