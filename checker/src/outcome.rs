@@ -90,8 +90,8 @@ pub struct Anomaly {
     pub range: Option<OffsetRange>,
     /// How many of [`Outcome::counts`] this finding stands for.
     pub count: u64,
-    /// True for a [`Kind::LostWrite`] whose records were all acknowledged. A send of unknown outcome
-    /// is committed too, once a part of it is read.
+    /// True for a [`Kind::LostWrite`] whose records were all acknowledged. A send of unknown
+    /// outcome is committed too, once a part of it is read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub acknowledged: bool,
     /// The first twenty values involved.

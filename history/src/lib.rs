@@ -8,7 +8,8 @@
 //! they hold, and [`convert()`] writes them as JSON Lines or EDN. [`tables`] is for the checker
 //! alone.
 //!
-//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any
+//! release.
 
 mod assignments;
 mod convert;

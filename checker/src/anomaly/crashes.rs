@@ -35,7 +35,8 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     }
 }
 
-/// The last power loss of each node that never started again. Its exits since are one `no-recovery`.
+/// The last power loss of each node that never started again. Its exits since are one
+/// `no-recovery`.
 fn last_power_losses<'a>(index: &Index<'a>) -> HashMap<&'a str, EventId> {
     let history = index.history;
     let mut last_losses = HashMap::default();

@@ -2,9 +2,9 @@
 //! processing them, or without committing their output.
 //!
 //! A record is processed once a poll has returned it to a member, in a call that took effect. The
-//! members are the processes that have subscribed. A consumer that uses `assign` counts too, for what
-//! it polled before a commit of its own. A history with no commit does not say enough, and is not
-//! judged here.
+//! members are the processes that have subscribed. A consumer that uses `assign` counts too, for
+//! what it polled before a commit of its own. A history with no commit does not say enough, and is
+//! not judged here.
 
 use floodmark_history::Phase;
 use floodmark_history::tables::{
@@ -147,8 +147,8 @@ impl GroupProgress {
     }
 }
 
-/// An `info` transaction that has a commit of offsets may have moved the group on, unless a final read
-/// shows that some of its output is not there.
+/// An `info` transaction that has a commit of offsets may have moved the group on, unless a final
+/// read shows that some of its output is not there.
 fn may_have_taken_effect(index: &Index<'_>, id: CallId) -> bool {
     let history = index.history;
     let call = &history.calls[id];

@@ -114,7 +114,8 @@ impl LostCommitSearch<'_> {
         member.readings.insert(key, UnbrokenRead { last_poll: poll, last_slot, reread });
     }
 
-    /// Returns the poll that this acknowledged commit shows to have been served too early an offset.
+    /// Returns the poll that this acknowledged commit shows to have been served too early an
+    /// offset.
     fn note_commit(
         &self,
         member: &mut GroupMember,
@@ -124,16 +125,17 @@ impl LostCommitSearch<'_> {
     ) -> Option<Reread> {
         let reading = member.readings.remove(&key)?;
         let reread = reading.reread?;
-        // A member that has polled other partitions since may have got this one anew in those polls.
+        // A member that has polled other partitions since may have got this one anew in those
+        // polls.
         let follows_the_reading = member.last_poll == Some(reading.last_poll)
             || (self.is_just_after(key, reading.last_slot, offset)
                 && !self.may_have_rejoined(member, commit, key, &reading));
         follows_the_reading.then_some(reread)
     }
 
-    /// A member that was replaced may read up to where its successor has committed, and then get the
-    /// partition back at that very offset. Its reading then looks unbroken at `call`, and is not.
-    /// That takes a member which was already in the group when the successor committed.
+    /// A member that was replaced may read up to where its successor has committed, and then get
+    /// the partition back at that very offset. Its reading then looks unbroken at `call`, and is
+    /// not. That takes a member which was already in the group when the successor committed.
     fn may_have_rejoined(
         &self,
         member: &GroupMember,

@@ -78,6 +78,7 @@ fn describe(stall: &Stall, node: &str) -> String {
         _ => format!("No start or failover of this run took over {usual:.1} s."),
     };
     format!(
-        "{what} for {waited:.0} s ({detail}). Every fault was undone and every process ran. {evidence}"
+        "{what} for {waited:.0} s ({detail}). Every fault was undone and every process ran. \
+         {evidence}"
     )
 }

@@ -66,8 +66,8 @@ pub enum CauseKind {
     DeposedLeader,
     /// A follower kept a record that its leader did not have, and appended after it.
     MissedTruncation,
-    /// A request that was held ended a later transaction than its own, or appended records after its
-    /// own had ended.
+    /// A request that was held ended a later transaction than its own, or appended records after
+    /// its own had ended.
     LateRequest,
     /// A member committed a record's offset before its work on the record was done.
     EarlyCommit,

@@ -72,7 +72,8 @@ impl<'a> TransactionExplainer<'a> {
             false => " on the partitions that it named",
         };
         let summary = format!(
-            "The {} belonged to an earlier transaction. It reached {} late, and ended this one{reach}.",
+            "The {} belonged to an earlier transaction. It reached {} late, and ended \
+             this one{reach}.",
             late.request.name(),
             late.node
         );
@@ -191,8 +192,9 @@ impl<'a> TransactionExplainer<'a> {
         })
     }
 
-    /// Whether the transaction may have been open on the brokers at `now`, which is after its start.
-    /// One whose client crashed, or got no answer, stays open until its producer's next one at most.
+    /// Whether the transaction may have been open on the brokers at `now`, which is after its
+    /// start. One whose client crashed, or got no answer, stays open until its producer's next one
+    /// at most.
     fn was_open(&self, transaction: &SendingTransaction<'_>, now: EventId) -> bool {
         let call = transaction.call;
         if now < call.end() {

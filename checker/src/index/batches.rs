@@ -11,7 +11,8 @@ use foldhash::{HashMap, HashSet};
 /// The sends of idempotent producers, sorted by whether their batch was acknowledged whole.
 #[derive(Default)]
 pub(crate) struct ProducerBatches {
-    /// The sends of each batch of several records that was acknowledged whole, in the order of sending.
+    /// The sends of each batch of several records that was acknowledged whole, in the order of
+    /// sending.
     pub(crate) acknowledged: Vec<Vec<CallId>>,
     /// The sends of all the batches that were not acknowledged whole.
     pub(crate) given_up: HashSet<CallId>,

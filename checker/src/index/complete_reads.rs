@@ -19,7 +19,8 @@ impl CompleteRead {
     /// rewind.
     pub(crate) fn of(history: &Tables, key: KeyId) -> Option<Self> {
         let marks = history.observations().filter(|(_, seen)| {
-            matches!(seen, Observation::FinalRead { key: of, complete: true } if *of == history.keys[key])
+            matches!(seen, Observation::FinalRead { key: of, complete: true }
+                if *of == history.keys[key])
         });
         let (mark, _) = marks.last()?;
         let calls = history.calls.rows();

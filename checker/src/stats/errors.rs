@@ -84,7 +84,8 @@ mod tests {
             ("Timed out ProduceRequest", "Timed out ProduceRequest"),
             ("write /data/NLgiiP/1.blk: full", "write /data/NLgiiP/N.blk: full"),
             (
-                "commit-txn: Transaction error: Failed to end transaction: Broker: Producer is fenced",
+                "commit-txn: Transaction error: Failed to end transaction: Broker: \
+                 Producer is fenced",
                 "Producer is fenced",
             ),
             ("not-leader", "not-leader"),

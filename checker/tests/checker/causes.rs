@@ -41,18 +41,23 @@ impl ReplicationScript {
         );
         self.append(node, epoch);
         let sent = json!([["send", 0, [0, value]]]);
-        self.0.push(json!({"type": "ok", "process": 0, "f": "send", "value": sent, "node": node, "epoch": epoch}));
+        self.0.push(json!({
+            "type": "ok", "process": 0, "f": "send", "value": sent, "node": node, "epoch": epoch,
+        }));
     }
 
     fn restart_empty(&mut self, node: &str, fault: &str) {
-        self.0.push(
-            json!({"type": "info", "process": "nemesis", "f": fault, "value": {"id": 1, "nodes": [node]}}),
-        );
+        self.0.push(json!({
+            "type": "info", "process": "nemesis", "f": fault,
+            "value": {"id": 1, "nodes": [node]},
+        }));
         self.see(node, "recover", json!({"leo": 0, "hw": 0, "clean": false, "torn-bytes": 0}));
     }
 
     fn losses(mut self, leader: &str) -> Vec<Anomaly> {
-        let log = json!({"final": true, "leader": true, "high-watermark": 0, "records": [], "complete": true});
+        let log = json!({
+            "final": true, "leader": true, "high-watermark": 0, "records": [], "complete": true,
+        });
         self.see(leader, "replica-log", log);
         self.anomalies().into_iter().filter(|anomaly| anomaly.kind == Kind::LostWrite).collect()
     }
@@ -67,8 +72,8 @@ fn kinds(losses: &[Anomaly]) -> Vec<CauseKind> {
     losses.iter().map(|loss| loss.cause.as_ref().unwrap().kind).collect()
 }
 
-/// The cause when n2 leaves the ISR, n1 acknowledges a record, `between` happens, and n2 is let back in
-/// and elected after `since`.
+/// The cause when n2 leaves the ISR, n1 acknowledges a record, `between` happens, and n2 is let
+/// back in and elected after `since`.
 fn rejoined(
     acks: &str,
     between: fn(&mut ReplicationScript),
@@ -243,7 +248,10 @@ fn unobserved(steps: &[&str], records: Value) -> Vec<Anomaly> {
         }
     }
     for (node, records) in [("n1", records), ("n2", json!([[0, 2, null]]))] {
-        let log = json!({"final": true, "leader": node == "n1", "high-watermark": 1, "records": records, "complete": true});
+        let log = json!({
+            "final": true, "leader": node == "n1", "high-watermark": 1, "records": records,
+            "complete": true,
+        });
         run.see(node, "replica-log", log);
     }
     let text: String = run.0.iter().map(|event| format!("{event}\n")).collect();
@@ -419,7 +427,10 @@ fn a_fork_tells_of_a_winner_that_cut_or_fetched_before_it_took_office() {
     run.see("n1", "role", role("follower", 2, 1));
     run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
     for (node, value, epoch) in [("n1", 1, 0), ("n3", 2, 1)] {
-        let log = json!({"final": true, "leader": node == "n3", "high-watermark": 1, "records": [[0, value, epoch]]});
+        let log = json!({
+            "final": true, "leader": node == "n3", "high-watermark": 1,
+            "records": [[0, value, epoch]],
+        });
         run.see(node, "replica-log", log);
     }
     let fork = run.anomalies().into_iter().find(|it| it.kind == Kind::ReplicaDivergence).unwrap();

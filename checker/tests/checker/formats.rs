@@ -204,7 +204,8 @@ fn a_store_folder_gives_back_lost_poll_results() {
     fs::write(folder.path().join("history.edn"), edn).unwrap();
     assert_eq!(open().unwrap().verdict, Verdict::Unknown);
 
-    let txt = "0\t:invoke\t:send\t[[:send 0 1]]\n0\t:info\t:send\t[[:send 0 1]]\tan error\n\tat a.B\n\
+    let txt = "0\t:invoke\t:send\t[[:send 0 1]]\n0\t:info\t:send\t[[:send 0 1]]\tan error\n\
+               \tat a.B\n\
                1\t:invoke\t:poll\t[[:poll]]\n1\t:ok\t:poll\t[[:poll {\"0\" [[0 1]]}]]\n";
     let path = folder.path().join("history.txt");
     fs::write(&path, txt).unwrap();

@@ -88,7 +88,8 @@ fn a_poll_of_another_partition_does_not_hide_a_lost_commit() {
 fn a_consumer_that_assigns_has_processed_what_it_polled_before_its_commit() {
     let assigned = || Script::default().sends(0, &LOG).assign(1, &[0], false);
     takes(assigned(), 1, &LOG, Phase::Ok).is_valid();
-    // Neither its own later read, nor that of a consumer which commits nothing, makes up for a skip.
+    // Neither its own later read, nor that of a consumer which commits nothing, makes up for a
+    // skip.
     let skipped = takes(assigned(), 1, &LOG[1..], Phase::Ok).assign(1, &[0], true).poll(1, &LOG);
     skipped.rewound_read(&LOG).shows(&[(Kind::GroupSkip, 1)]);
 }

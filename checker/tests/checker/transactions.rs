@@ -59,7 +59,8 @@ impl Script {
     }
 }
 
-/// Values 5 and 6 are acknowledged and aborted, and `late` arrives meanwhile. Consumers get value 5.
+/// Values 5 and 6 are acknowledged and aborted, and `late` arrives meanwhile. Consumers get value
+/// 5.
 fn aborted_read(late: &Request) -> Anomaly {
     let script = Script::transactional()
         .stages(late, &[Stage::Held])

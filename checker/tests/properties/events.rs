@@ -77,7 +77,11 @@ impl Naming {
     }
 
     fn event(&self, event: &SimulatedEvent) -> Json {
-        let observe = |node: &str, f: &str, value: Json| json!({"type": "info", "process": "observer", "node": node, "f": f, "value": value});
+        let observe = |node: &str, f: &str, value: Json| {
+            json!({
+                "type": "info", "process": "observer", "node": node, "f": f, "value": value,
+            })
+        };
         match event {
             SimulatedEvent::Client { process, phase, op } => {
                 let mut event = self.op(op);

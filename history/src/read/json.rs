@@ -168,25 +168,33 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn a_value_is_incomplete_until_its_last_byte(text in texts()) {
             let whole = (serde_json::from_str(&text).unwrap(), text.len());
             prop_assert_eq!(read(format!("{text}{text}").as_bytes()).ok(), Some(whole));
             for end in 0..text.len() {
-                prop_assert!(matches!(read(&text.as_bytes()[..end]), Err(Stop::Incomplete)), "{end}");
+                let result = read(&text.as_bytes()[..end]);
+                prop_assert!(matches!(result, Err(Stop::Incomplete)), "{end}");
             }
         }
 
         #[test]
-        fn a_changed_byte_means_what_it_does_to_serde_json(text in texts(), at: prop::sample::Index) {
+        fn a_changed_byte_means_what_it_does_to_serde_json(
+            text in texts(),
+            at: prop::sample::Index,
+        ) {
             let mut text = format!("[{text}]{:16}", "").into_bytes();
             let at = 1 + at.index(text.len() - 17);
             for &byte in b"[]{},:\"\\ \n\t/09-.e`az\x00\x7f\xc3" {
                 text[at] = byte;
                 let mut values = serde_json::Deserializer::from_slice(&text).into_iter::<Value>();
-                let expected = values.next().unwrap().ok().map(|value| (value, values.byte_offset()));
+                let expected =
+                    values.next().unwrap().ok().map(|value| (value, values.byte_offset()));
                 prop_assert_eq!(read(&text).ok(), expected, "{}", text.escape_ascii());
             }
         }

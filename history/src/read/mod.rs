@@ -133,7 +133,8 @@ pub(crate) fn read_each<E: From<ReadError> + Send>(
     Ok(history)
 }
 
-/// Puts the first event on the tape. Only the output of verifiable clients may have log lines before it.
+/// Puts the first event on the tape. Only the output of verifiable clients may have log lines
+/// before it.
 fn first_event(stream: &mut Stream<'_>, tape: &mut Tape) -> Result<bool, ReadError> {
     stream.next(tape).or_else(|damage| {
         let is_verifiable = stream.skip_to_named_line()

@@ -62,7 +62,8 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
 fn refuse_newer(start: Option<Form<'_>>) -> Result<(), Damage> {
     match start.and_then(|start| start.field("format")?.unsigned()) {
         Some(format) if format > FORMAT.into() => Err(format!(
-            "the history has format {format}, and this floodmark reads up to {FORMAT}; use a newer one"
+            "the history has format {format}, and this floodmark reads up to {FORMAT}; \
+             use a newer one"
         )),
         _ => Ok(()),
     }

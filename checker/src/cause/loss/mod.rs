@@ -316,7 +316,8 @@ impl LossCase<'_> {
             .or_else(|| last_fault(|effect| effect == Effect::Down))
     }
 
-    /// The fault of its disk that a replica met before `restart`, unless a later fault took its data.
+    /// The fault of its disk that a replica met before `restart`, unless a later fault took its
+    /// data.
     fn damage(&self, restart: &RolePeriod<'_>) -> Option<InjectedFault<'_>> {
         let (_, crash) = self.crash(restart)?;
         let is_its_doing = crash.repair || crash.effect.is_damage();

@@ -1,7 +1,7 @@
 //! Decides whether the output of Kafka's verifiable producers has a line for every send.
 //!
-//! A producer that ends cleanly prints a `tool_data` line, which counts its sends. That line does not
-//! name its producer, so it can only be compared with the totals, or matched by its counts.
+//! A producer that ends cleanly prints a `tool_data` line, which counts its sends. That line does
+//! not name its producer, so it can only be compared with the totals, or matched by its counts.
 
 use floodmark_words::count;
 use foldhash::HashMap;

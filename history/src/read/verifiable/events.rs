@@ -119,7 +119,8 @@ impl HistoryLines {
         head("ok", "poll").write(to)?;
         write!(to, r#"[["poll",{{"{}-{partition}":["#, self.escaped[topic])?;
         write!(to, "[{offset},{}]", values[row.value].value)?;
-        // Reads of consecutive offsets are in order whoever made them, so one poll may have them all.
+        // Reads of consecutive offsets are in order whoever made them, so one poll may have them
+        // all.
         let mut joined = 1;
         for next in self.output.rows[place + 1..].iter().take(POLL_RECORDS - 1) {
             let due = offset.checked_add(joined as i64).filter(|_| offset >= 0);

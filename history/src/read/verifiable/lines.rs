@@ -94,7 +94,8 @@ impl ClientOutput {
         let OutputReader { mut output, consumed, shown, .. } = reader;
         if consumed > shown {
             let cause = format!(
-                "{consumed} records were consumed and {shown} shown; run every consumer with --verbose"
+                "{consumed} records were consumed and {shown} shown; run every consumer with \
+                 --verbose"
             );
             return Err(ReadError::input(None, cause));
         }
