@@ -1,6 +1,7 @@
-//! The CPU time and peak memory of `floodmark check`, beside `md5sum` on the same EDN file.
+//! Measures the CPU time and peak memory of `floodmark check` on generated histories, beside those
+//! of `md5sum` on the same EDN file.
 //!
-//! `FLOODMARK_BENCH_HISTORY` names an EDN file to measure as well as the generated shapes.
+//! `FLOODMARK_BENCH_HISTORY` names an EDN file to measure as well as the generated ones.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -16,12 +17,13 @@ use crate::support::run;
 
 const RUNS: usize = 5;
 
+/// The size and the traits of a history to generate.
 #[derive(Clone, Copy)]
 struct Shape {
     calls: u64,
     writes_per_key: u64,
     first_offset: u64,
-    /// The share of acknowledged records that polls leave out or return with a wrong value.
+    /// The share of acknowledged records that polls leave out or return with a random value.
     damage: f64,
     /// Whether the consumer is in a group, and commits each poll in a transaction that copies it.
     copies: bool,
@@ -66,7 +68,8 @@ pub(crate) fn measure() -> Result<()> {
     Ok(())
 }
 
-/// The costs of checking the folder's `history.edn`, and its copy in JSON Lines.
+/// Prints and returns the costs of checking the folder's `history.edn`, and of checking its copy in
+/// JSON Lines. `verdict` is the exit code that both checks must give, if it is known.
 fn compare(name: &str, folder: &Path, verdict: Option<i32>) -> Result<[Cost; 2]> {
     run(folder, "convert history.edn history.jsonl")?;
     let floodmark = env!("CARGO_BIN_EXE_floodmark");
@@ -76,7 +79,7 @@ fn compare(name: &str, folder: &Path, verdict: Option<i32>) -> Result<[Cost; 2]>
         (vec![floodmark, "check", "history.jsonl"], verdict),
     ];
     let mut best = [Cost { seconds: f64::INFINITY, megabytes: 0.0 }; 3];
-    // Taking turns gives all three the same share of a busy spell.
+    // The three commands take turns, so that other load on the machine slows them alike.
     for _ in 0..RUNS {
         for (best, (command, code)) in best.iter_mut().zip(&commands) {
             let Cost { seconds, megabytes } = cost(folder, command, *code)?;
@@ -94,7 +97,8 @@ fn compare(name: &str, folder: &Path, verdict: Option<i32>) -> Result<[Cost; 2]>
     Ok([edn, json])
 }
 
-/// Producers fill one key after another, and a consumer follows them in polls of random size.
+/// Writes a history in which producers fill one key after another, and a consumer follows them in
+/// polls of random size.
 fn generate(path: &Path, shape: Shape) -> Result<()> {
     let mut out = Script { file: BufWriter::new(File::create(path)?), events: 0 };
     let mut random = ChaCha8Rng::seed_from_u64(1);
@@ -146,6 +150,7 @@ fn generate(path: &Path, shape: Shape) -> Result<()> {
     Ok(out.file.flush()?)
 }
 
+/// Writes successful calls to an EDN history, each as an `invoke` event and an `ok` event.
 struct Script {
     file: BufWriter<File>,
     events: u64,

@@ -1,4 +1,4 @@
-//! How fast the exhaustive search is, and how much memory it takes.
+//! Measures the speed and the peak memory of `floodmark explore`, the exhaustive search.
 
 use anyhow::{Context, Result};
 

@@ -1,4 +1,5 @@
-//! The pace of random faults on Kafka, and how soon they find an old release's bug.
+//! Measures how many faults and elections a random run on Kafka achieves, and how soon `hunt` finds
+//! the data loss of Kafka 0.10.2.
 
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use serde_json::Value;
 use crate::support::{Spread, run, spread};
 
 const SEEDS: u64 = 3;
-/// A longer time with no acknowledgement is an outage, as in `result.json`.
+/// A longer time than this with no acknowledgement is an outage, as it is in `result.json`.
 const SILENCE: f64 = 0.5;
 
 fn show(what: &str, samples: impl IntoIterator<Item = f64>) {
@@ -16,8 +17,7 @@ fn show(what: &str, samples: impl IntoIterator<Item = f64>) {
     println!("{what}: median {median:.1} ({least:.1} to {most:.1})");
 }
 
-/// From one history: the seconds to its first acknowledgement, and from then to its closing steps the
-/// faults proved and the elections a minute, and the share of the time in which sends succeeded.
+/// Reads a run's pace from its history.
 fn pace_of(history: &Path) -> Result<[f64; 4]> {
     let mut acknowledged = Vec::new();
     let mut proofs = 0.0;

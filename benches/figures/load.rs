@@ -1,5 +1,5 @@
-//! A large cluster at full rate, for the usual time and for ten times that. Each history is
-//! audited here, without the checker.
+//! Measures a large built-in cluster at full rate, in a run of the usual length and in one that is
+//! ten times as long. Each history is also audited here, independently of the checker.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -69,6 +69,7 @@ fn size(path: &Path) -> Result<u64> {
     }
 }
 
+/// The fields of a history's event that the audit reads.
 #[derive(Deserialize)]
 struct Event<'a> {
     index: u64,
@@ -81,19 +82,21 @@ struct Event<'a> {
     value: Option<&'a RawValue>,
 }
 
+/// The value of a `replica-log` event: one replica's final log of one partition.
 #[derive(Deserialize)]
 struct ReplicaLog {
     key: u32,
     leader: bool,
+    /// Each record's offset, value and leader epoch.
     records: Vec<(u64, i64, Option<u64>)>,
 }
 
+/// The figures that one pass over a history gathers without the checker.
 #[derive(Default)]
 struct Audit {
     events: u64,
-    /// In nanoseconds.
+    /// The longest time between two consecutive events, in nanoseconds.
     longest_gap: u64,
-    /// Each record's key, offset and value.
     acknowledged: Vec<(u32, u64, i64)>,
 }
 

@@ -1,4 +1,4 @@
-//! How long a lockstep run takes, from the command to the written report.
+//! Measures how long a lockstep run takes, from the command to the written report.
 
 use anyhow::{Result, ensure};
 

@@ -1,6 +1,6 @@
 //! Measures the figures in `docs/benchmarks.md`, on real processes.
 //!
-//! `cargo bench` takes them all, one at a time. `cargo bench -- NAME...` takes some.
+//! `cargo bench` runs every benchmark, one at a time. `cargo bench -- NAME...` runs the named ones.
 
 mod checker;
 mod explore;
@@ -16,6 +16,7 @@ mod throughput;
 
 use anyhow::{Result, ensure};
 
+/// A benchmark's name, and the function that runs it and prints its figures.
 type Benchmark = (&'static str, fn() -> Result<()>);
 
 const BENCHMARKS: &[Benchmark] = &[
@@ -40,7 +41,7 @@ fn main() -> Result<()> {
     }
     let (flags, chosen): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).partition(|word| word.starts_with('-'));
-    // `cargo test --all-targets` runs this too, without the flag.
+    // `cargo test --all-targets` runs this program too, but without `--bench`.
     if !flags.iter().any(|flag| flag == "--bench") {
         return Ok(());
     }

@@ -1,7 +1,7 @@
-//! The CPU time and peak memory of a command.
+//! Measures the CPU time and peak memory of a command.
 //!
-//! The system tells only the peak of all children together, so each command is measured by a fresh
-//! copy of this program.
+//! The system reports only one peak for all of a process's children, so each command is run and
+//! measured by a fresh copy of this program.
 
 use std::env;
 use std::path::Path;
@@ -11,18 +11,20 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-/// The command, as JSON.
+/// The environment variable that passes the command, as JSON, to the copy that measures it.
 const METERED: &str = "FLOODMARK_BENCH_METERED";
 
+/// The CPU time and peak memory that one command used.
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {
-    /// User and system time, of the command and its children.
+    /// The user and system time of the command and its children.
     pub(crate) seconds: f64,
-    /// Of the largest process.
+    /// The peak resident memory of the largest single process.
     pub(crate) megabytes: f64,
 }
 
-/// The command must exit with `expected`, or without that with any verdict.
+/// Runs `command` in `folder` and measures it. Its exit code must be `expected`, or that of any
+/// verdict if `expected` is `None`.
 pub(crate) fn cost(folder: &Path, command: &[&str], expected: Option<i32>) -> Result<Cost> {
     let output = Command::new(env::current_exe()?)
         .env(METERED, serde_json::to_string(command)?)
@@ -36,7 +38,7 @@ pub(crate) fn cost(folder: &Path, command: &[&str], expected: Option<i32>) -> Re
     Ok(Cost { seconds, megabytes })
 }
 
-/// Does the measuring, if this is the copy that [`cost`] started.
+/// Runs and measures the command, if this process is the copy that [`cost`] started.
 pub(crate) fn serve() -> Option<Result<()>> {
     env::var(METERED).ok().map(|command| meter(&serde_json::from_str::<Vec<String>>(&command)?))
 }

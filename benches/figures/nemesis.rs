@@ -1,4 +1,5 @@
-//! What random faults find, how soon, and what they wrongly find.
+//! Measures random faults on the built-in log: how soon `hunt` catches each unsafe strategy, how
+//! far `shrink` shortens a failure, and how often a safe strategy is wrongly found invalid.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -11,7 +12,7 @@ use crate::support::{Spread, run, spread};
 
 const HUNTS: u64 = 10;
 const SHRINKS: u64 = 1;
-/// Runs at once. Even on two cores they mostly wait.
+/// How many runs go on at once. A run mostly waits, so two cores can carry this many.
 const AT_ONCE: usize = 4;
 
 fn result(folder: &Path, name: &str) -> Result<Value> {
@@ -22,7 +23,7 @@ fn stat(result: &Value, name: &str) -> Result<f64> {
     result["stats"][name].as_f64().with_context(|| format!("no {name} in result.json"))
 }
 
-/// Seconds from the command to an invalid run, under each unsafe strategy.
+/// Measures the seconds that `hunt` takes to find an invalid run under each unsafe strategy.
 pub(crate) fn hunt() -> Result<()> {
     for strategy in ["own-hw", "leader-hw", "epoch-start", "kip101"] {
         let folder = tempfile::tempdir()?;
@@ -41,7 +42,7 @@ pub(crate) fn hunt() -> Result<()> {
     Ok(())
 }
 
-/// Shrinks failing runs of 30 faults or more, and replays each result ten times.
+/// Shrinks failing runs that have ten seconds of faults, and replays each result ten times.
 pub(crate) fn shrink() -> Result<()> {
     for strategy in ["own-hw", "kip101"] {
         let folder = tempfile::tempdir()?;
@@ -69,7 +70,8 @@ pub(crate) fn shrink() -> Result<()> {
     Ok(())
 }
 
-/// Runs of 3 s, as in a hunt, that must all be valid. The last quarter of each set has both cores kept busy.
+/// Counts the verdicts of three-second runs of the safe strategies, which should all be valid. The
+/// last quarter of each set runs with every core kept busy.
 pub(crate) fn false_alarms() -> Result<()> {
     let power = "--faults kill,stop,pause,partition,delay,transfer,power-off --set fsync=true";
     for (name, runs, flags) in
@@ -108,7 +110,8 @@ pub(crate) fn false_alarms() -> Result<()> {
     Ok(())
 }
 
-/// The results of these seeds, with the two safe strategies in turn. Only valid runs are deleted.
+/// Runs these seeds, with the two safe strategies in turn, and returns each `result.json`. The
+/// folders of valid runs are deleted.
 fn seeds(folder: &Path, seeds: std::ops::Range<u64>, flags: &str) -> Result<Vec<Value>> {
     let seeds = Mutex::new(seeds);
     let work = || {

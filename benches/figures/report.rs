@@ -1,4 +1,5 @@
-//! The size of the report on a real run of a million events, and the CPU time of `check` and `report`.
+//! Measures the size of the HTML report of a real run with a million events, and the CPU time that
+//! `floodmark check` and `floodmark report` take on that run.
 
 use std::fs;
 use std::path::Path;
@@ -15,7 +16,7 @@ const RUNS: usize = 5;
 pub(crate) fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
-    // A run ends by time, so each try tells how long the next must be.
+    // A run ends by time and not by events, so each try's rate sets the length of the next.
     let mut seconds = 10;
     let mut tries = 0;
     let (name, result) = loop {
@@ -41,7 +42,7 @@ pub(crate) fn measure() -> Result<()> {
     let floodmark = env!("CARGO_BIN_EXE_floodmark");
     let mut checks = Vec::new();
     let mut reports = Vec::new();
-    // Taking turns gives both the same share of a busy spell.
+    // The two commands take turns, so that other load on the machine slows them alike.
     for _ in 0..RUNS {
         checks.push(cost(folder, &[floodmark, "check", &name], Some(1))?.seconds);
         reports.push(

@@ -1,4 +1,4 @@
-//! Running floodmark, and summing up samples.
+//! Helps the benchmarks to run the `floodmark` command and to summarize their samples.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -6,15 +6,16 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 
-/// `arguments` are split at spaces.
+/// Builds a `floodmark` command that runs in `folder`. `arguments` is split at spaces.
 pub(crate) fn floodmark(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_floodmark"));
     command.args(arguments.split_whitespace()).current_dir(folder).stdin(Stdio::null());
     command
 }
 
+/// The exit code, wall-clock time and output of a `floodmark` command that reached a verdict.
 pub(crate) struct Ran {
-    /// 0, 1 or 3.
+    /// The exit code is 0 for valid, 1 for invalid and 3 for unknown.
     pub(crate) code: i32,
     pub(crate) seconds: f64,
     pub(crate) stdout: String,
@@ -36,6 +37,7 @@ pub(crate) fn run(folder: &Path, arguments: &str) -> Result<Ran> {
     }
 }
 
+/// The minimum, median and maximum of a set of samples.
 pub(crate) struct Spread {
     pub(crate) least: f64,
     pub(crate) median: f64,

@@ -1,4 +1,5 @@
-//! The built-in log's acknowledged records a second, beside an axum handler that does nothing.
+//! Measures how many records a second the built-in log acknowledges, beside an HTTP handler that
+//! does nothing.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
@@ -13,9 +14,10 @@ use crate::support::{Spread, floodmark, spread};
 
 const SAMPLE: Duration = Duration::from_secs(2);
 const SAMPLES: usize = 5;
-/// Concurrent clients, and records in each send.
+/// Each load to measure is a number of concurrent clients and a number of records in each send.
 const SHAPES: [(usize, usize); 3] = [(1, 1), (32, 1), (8, 100)];
 
+/// A running `floodmark cluster` process, which is killed when this is dropped.
 struct Cluster(Child);
 
 impl Drop for Cluster {
@@ -49,7 +51,8 @@ fn one_thread() -> Result<Runtime> {
     Ok(Builder::new_current_thread().enable_all().build()?)
 }
 
-/// Serves on a thread of its own, as a replica does, until the benchmark ends.
+/// Starts the handler that does nothing, and returns its URL. Like a replica it has one thread,
+/// which serves until the benchmark ends.
 fn idle_server() -> Result<String> {
     let runtime = one_thread()?;
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;

@@ -1,4 +1,5 @@
-//! What a user brings to `--attach`: its file, client properties, and stores of keys and certificates.
+//! Fuzzes the readers of the files that a user gives to `--attach`: the cluster's description,
+//! client properties, and stores of keys and certificates.
 
 #![no_main]
 

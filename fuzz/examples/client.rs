@@ -1,4 +1,5 @@
-//! A client's file, and the lines that its program prints.
+//! Fuzzes the readers of a client file, which describes an external Kafka client, and of the lines
+//! that the client's program prints.
 
 #![no_main]
 

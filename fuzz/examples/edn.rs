@@ -1,4 +1,5 @@
-//! Jepsen's EDN. The first event is fixed, since it decides which parser reads the rest.
+//! Fuzzes the reader of histories in Jepsen's EDN, and the checker behind it. The first event is
+//! fixed, since it decides which parser reads the rest.
 
 #![no_main]
 

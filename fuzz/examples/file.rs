@@ -1,4 +1,5 @@
-//! What a user writes: the text of a TOML file in any encoding, and the templates of a target file.
+//! Fuzzes the readers of what a user writes: a TOML file in any encoding, and the templates of a
+//! target file.
 
 #![no_main]
 

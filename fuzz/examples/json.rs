@@ -1,4 +1,5 @@
-//! JSON events: after a fixed first one, and as a whole file of any encoding or syntax.
+//! Fuzzes the readers of JSON histories, and the checker behind them. Each input is read after a
+//! fixed line of Kafka's verifiable producer, after a fixed floodmark event, and as a whole file.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! What floodmark reads from Kafka: records, replies and lines of output.
+//! Fuzzes the parsers of what floodmark reads from Kafka: records, replies and lines of output.
 
 #![no_main]
 

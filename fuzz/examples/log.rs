@@ -1,4 +1,4 @@
-//! A replica's log file, as recovery finds it.
+//! Fuzzes the recovery of a log file by a replica of the built-in log.
 
 #![no_main]
 

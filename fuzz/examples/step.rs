@@ -1,4 +1,4 @@
-//! A step of a live or a lockstep scenario.
+//! Fuzzes the parsers of the steps of live and lockstep scenarios.
 
 #![no_main]
 

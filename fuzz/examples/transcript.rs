@@ -1,4 +1,5 @@
-//! A `history.txt`, beside a `history.edn` that has lost the result of a poll.
+//! Fuzzes the reader of Jepsen's `history.txt`, which is consulted when the `history.edn` beside it
+//! lacks the result of a poll.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! The command line of a replica and of the controller.
+//! Defines the command line of `floodmark node`, and starts a replica or the controller from it.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -17,7 +17,7 @@ use crate::shell::{self, Addresses};
 const CONTROLLER: &str = "controller";
 const HEALTH_LIMIT: Duration = Duration::from_secs(5);
 
-/// A process of the built-in log.
+/// The subcommands of `floodmark node`, which runs one process of the built-in log.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Run one replica
@@ -37,6 +37,7 @@ pub enum Command {
     },
 }
 
+/// The command-line flags that a replica and the controller both take.
 #[derive(Debug, clap::Args)]
 pub struct NodeFlags {
     /// This node's own folder, created if need be
@@ -56,6 +57,7 @@ pub struct NodeFlags {
     lockstep: bool,
 }
 
+/// The command-line flags of `floodmark node replica`.
 #[derive(Debug, clap::Args)]
 pub struct ReplicaFlags {
     /// Which of --nodes this is
@@ -69,9 +71,11 @@ pub struct ReplicaFlags {
 }
 
 impl Command {
-    /// Serves until SIGTERM or SIGINT, on a runtime of its own, so it must not be called from async code.
+    /// Runs the subcommand. A node serves until SIGTERM or SIGINT. This starts a runtime of its
+    /// own, so it must not be called from async code.
     ///
-    /// Exits 0 after a clean stop, 1 for corrupt data, 2 for bad flags and 4 when the machine is at fault.
+    /// The exit code is 0 after a clean stop, 1 for corrupt data or a failed health check, 2 for
+    /// bad flags and 4 when the machine is at fault.
     pub fn run(self) -> ExitCode {
         match self.serve() {
             Ok(()) => ExitCode::SUCCESS,
@@ -134,6 +138,7 @@ impl NodeFlags {
 }
 
 impl ReplicaFlags {
+    /// Returns this replica's id, and the addresses of the controller and the other replicas.
     fn place_in(&self, config: &Config) -> Result<(NodeId, Addresses), String> {
         let node = |name: &str| {
             config

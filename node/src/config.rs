@@ -1,4 +1,4 @@
-//! What every node of a cluster is told when it starts.
+//! Holds the configuration that every node of a cluster is given when it starts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,15 +6,17 @@ use std::time::Duration;
 use crate::ids::{NodeId, NodeSet, PartitionId};
 use crate::settings::Settings;
 
-/// How long a process has been running. The cores read no clock: each step is given the time.
+/// The time since a process started. The state machines read no clock: each step is given the time.
 pub(crate) type Time = Duration;
 
+/// A cluster's static configuration: its replicas' names, its settings, and whether it runs in
+/// lockstep.
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
-    /// The replicas, in node order.
+    /// The replicas' names. Their order here is called node order, and a [`NodeId`] indexes it.
     pub(crate) names: Arc<[String]>,
     pub(crate) settings: Settings,
-    /// In lockstep nothing replicates, times out or gets elected except on a cue.
+    /// In lockstep nothing replicates, times out or gets elected until a test runner asks for it.
     pub(crate) is_lockstep: bool,
 }
 
@@ -35,13 +37,13 @@ impl Config {
         self.settings.min_isr.min(self.names.len())
     }
 
-    /// How long the controller holds a heartbeat when it has no news.
+    /// Returns how long the controller holds a heartbeat while the metadata does not change.
     pub(crate) fn heartbeat_wait(&self) -> Duration {
         self.settings.session_timeout / 4
     }
 
-    /// Capped, so that a follower is never taken for a laggard because its leader kept it waiting.
-    /// In lockstep no fetch is held.
+    /// Returns how long a leader holds a fetch that finds nothing new. The wait is capped, so that
+    /// it never makes a follower look as if it lagged. In lockstep no fetch is held.
     pub(crate) fn fetch_wait(&self) -> Duration {
         let capped = self.settings.fetch_wait.min(self.settings.lag_limit / 2);
         if self.is_lockstep { Duration::ZERO } else { capped }
@@ -62,7 +64,7 @@ impl Config {
 
 #[cfg(test)]
 impl Config {
-    /// A live cluster of `n1`, `n2` and so on.
+    /// Configures a live cluster of `n1`, `n2` and so on, with these changes to the settings.
     pub(crate) fn of(nodes: usize, changes: &[(&str, &str)]) -> Config {
         let mut settings = Settings::default();
         for (key, value) in changes {

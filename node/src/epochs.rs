@@ -1,14 +1,15 @@
-//! The epoch cache: where each leader epoch starts in one replica's log.
+//! Implements the leader epoch cache, which records where each epoch starts in a replica's log.
 
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Epoch, Offset};
 
-/// A list of (epoch, first offset), rising in both.
+/// One partition's leader epoch cache: a list of epochs with their first offsets, rising in both.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct EpochCache(Vec<(Epoch, Offset)>);
 
-/// An epoch, and the offset just after its last record.
+/// A leader epoch and the offset just after its last record, as in Kafka's reply to
+/// `OffsetForLeaderEpoch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct EpochEnd {
     pub(crate) epoch: Epoch,
@@ -24,7 +25,7 @@ impl EpochCache {
         self.0.first().map(|(epoch, _)| *epoch)
     }
 
-    /// The epoch of the record just before `offset`.
+    /// Returns the epoch of the record just before `offset`.
     pub(crate) fn before(&self, offset: Offset) -> Option<Epoch> {
         self.0.iter().rev().find(|(_, start)| *start < offset).map(|(epoch, _)| *epoch)
     }
@@ -47,11 +48,12 @@ impl EpochCache {
         self.0.len() < before
     }
 
-    /// Where `epoch` ends in a log that reaches `leo`.
+    /// Returns where `epoch` ends in a log that reaches `leo`.
     ///
     /// The latest epoch ends at `leo`, and a later one is unknown. Any other ends where the next
     /// cached epoch starts. The answer then names the greatest cached epoch up to `epoch`, which
-    /// tells the caller that this log never saw the ones between, or `epoch` itself if there is none.
+    /// tells the caller that this log never saw the ones between, or `epoch` itself if there is
+    /// none.
     pub(crate) fn end_of(&self, epoch: Epoch, leo: Offset) -> Option<EpochEnd> {
         if self.latest() == Some(epoch) {
             return Some(EpochEnd { epoch, end: leo });

@@ -1,9 +1,10 @@
-//! Why a node gives up.
+//! Defines the errors that end a node's process, and their exit codes.
 
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 
+/// An error that makes `floodmark node` print a message and exit.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fatal {
     /// The flags are wrong, or do not fit the data folder or the cluster.
@@ -14,7 +15,7 @@ pub(crate) enum Fatal {
          if another replica holds its records"
     )]
     Corrupt { file: String, problem: String },
-    /// A full disk, a file limit, a read-only folder and the like.
+    /// The operating system refused something, as with a full disk or a read-only folder.
     #[error("cannot {action}: {source}")]
     Machine { action: String, source: io::Error },
     #[error("the node at {address} is not healthy: {cause}")]

@@ -1,4 +1,4 @@
-//! What a node reports on its standard output. The variant is the line's `f`, its content the `value`.
+//! Defines the events that a node prints on its standard output, for the run's history.
 
 use std::net::SocketAddr;
 
@@ -7,6 +7,8 @@ use serde::Serialize;
 use crate::ids::{Epoch, Offset, PartitionId};
 use crate::strategy::Rule;
 
+/// Something that happened on a node, such as an election or a truncation. It is printed as a JSON
+/// line, with the variant as `f` and its fields as `value`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "f", content = "value", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub(crate) enum Event {
@@ -24,7 +26,7 @@ pub(crate) enum Event {
         isr: Vec<String>,
         elr: Vec<String>,
     },
-    /// The offsets are from before any cut.
+    /// A replica became leader or follower. The offsets are from before any truncation.
     Role {
         key: PartitionId,
         role: RoleName,
@@ -32,7 +34,7 @@ pub(crate) enum Event {
         leo: Offset,
         hw: Offset,
     },
-    /// The records from `to` up to `from` are about to go. `hw` is from before.
+    /// A follower is about to drop the records from `to` up to `from`. `hw` is from before.
     Truncate {
         key: PartitionId,
         from: Offset,
@@ -42,12 +44,14 @@ pub(crate) enum Event {
         leader: String,
         rule: Rule,
     },
-    /// The record at `offset` has another epoch than the one before it, or is the first.
+    /// The record appended at `offset` is the log's first, or has another epoch than the one before
+    /// it.
     EpochBoundary {
         key: PartitionId,
         offset: Offset,
         epoch: Epoch,
     },
+    /// A starting replica has read a partition's log from its disk.
     Recover {
         key: PartitionId,
         leo: Offset,
@@ -55,6 +59,7 @@ pub(crate) enum Event {
         clean: bool,
         torn_bytes: u64,
     },
+    /// A partition's LEO or HW has changed since the last sample.
     Sample {
         key: PartitionId,
         leo: Offset,
@@ -70,7 +75,7 @@ pub(crate) enum Event {
     },
 }
 
-/// The set that an election drew its winner from.
+/// The set of replicas from which an election drew its winner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum CandidateSet {
@@ -80,6 +85,7 @@ pub(crate) enum CandidateSet {
     Unclean,
 }
 
+/// A replica's role in a partition, as events and `/status` spell it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum RoleName {

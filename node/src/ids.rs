@@ -1,4 +1,5 @@
-//! The small values that everything else is made of.
+//! Defines the built-in log's basic values: offsets, epochs, and ids of partitions, nodes and
+//! requests.
 
 use std::fmt;
 
@@ -33,11 +34,12 @@ number! {
     PartitionId(u32)
 }
 number! {
-    /// One life of a replica's process. The controller hands out a higher one at each registration.
+    /// The number of one run of a replica's process, like Kafka's broker epoch. The controller
+    /// hands out a higher one to each new process that registers.
     Incarnation(u64)
 }
 number! {
-    /// Names a request that is waiting for its answer.
+    /// The id that matches a reply to its request within one process, like Kafka's correlation id.
     Ticket(u64)
 }
 
@@ -53,7 +55,7 @@ impl PartitionId {
     }
 }
 
-/// A replica, by its place in node order.
+/// A replica's id, which is its index in `--nodes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "u8")]
 pub(crate) struct NodeId(u8);
@@ -116,7 +118,7 @@ impl NodeSet {
         NodeSet(self.0 & !other.0)
     }
 
-    /// With each node `i` called `names[i]`.
+    /// Returns this set with each node `i` renamed to `names[i]`.
     pub(crate) fn renamed(self, names: &[NodeId]) -> NodeSet {
         self.iter().map(|node| names[node.index()]).collect()
     }

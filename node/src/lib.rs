@@ -1,11 +1,17 @@
-//! The replicated log that is built into floodmark: Kafka-style partitions with one leader,
-//! followers that pull, and a controller that elects.
+//! This is the replicated log that is built into floodmark. As in Kafka, each partition has one
+//! leader, followers fetch from it, and a controller elects leaders and keeps the ISR.
 //!
-//! [`Command`] runs a node, and [`Settings`] says how it behaves.
+//! The replica and the controller are state machines, called cores, that do no I/O. The same cores
+//! run in real processes, in an exhaustive search and in a seeded simulation. A cluster is either
+//! live, and runs by itself, or in lockstep, where nothing happens until a test runner asks for it.
 //!
-//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
+//! HW is the high watermark, LEO the log end offset, ISR the in-sync replicas, and ELR the eligible
+//! leader replicas of KIP-966.
+//!
+//! [`Command`] runs a node, and [`Settings`] says how it behaves. This crate is a part of the
+//! `floodmark` command. It offers no interface, and may change in any release.
 
-// The vocabulary.
+// These modules define the types that all the others share.
 mod config;
 mod epochs;
 mod event;
@@ -15,18 +21,18 @@ mod protocol;
 mod record;
 mod settings;
 
-// The cores: input in, effects out, with no I/O, clock or async.
+// The cores take inputs and return effects, with no I/O, clock or async.
 mod controller;
 mod replica;
 mod strategy;
 
-// What makes processes of them.
+// These modules run a core as a real process.
 mod command;
 mod error;
 mod shell;
 mod storage;
 
-// The cores in every order of steps, and under simulated faults.
+// These modules test the cores, in every order of steps and under simulated faults.
 pub mod explore;
 #[cfg(test)]
 mod simulation;

@@ -1,19 +1,21 @@
-//! What the controller decides, and the replicas hear.
+//! Defines the cluster's metadata, which the controller decides and sends to the replicas.
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, PartitionId};
 
+/// The cluster's metadata: which replicas are alive, and each partition's leader and ISR.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Metadata {
-    /// Rises with every change, so that a late copy is known for what it is.
+    /// The version rises with every change, so that a replica can ignore a stale copy.
     pub(crate) version: u64,
-    /// In node order.
+    /// Each replica's registration, in node order.
     pub(crate) members: Vec<Member>,
     pub(crate) partitions: Vec<Assignment>,
 }
 
+/// One replica's registration with the controller: its incarnation, and whether it is alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub(crate) incarnation: Incarnation,
@@ -21,25 +23,27 @@ pub(crate) struct Member {
     pub(crate) liveness: Liveness,
 }
 
+/// Whether the controller takes a replica for alive, and if not, why not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Liveness {
     /// The cluster is new, and this replica has yet to register.
     Awaited,
     Alive,
-    /// Its heartbeats stopped. The next one revives it.
+    /// The replica's heartbeats stopped. Its next heartbeat revives it.
     Expired,
-    /// It said that it is stopping. Only a new incarnation revives it.
+    /// The replica said that it is stopping. Only a new incarnation revives it.
     Left,
 }
 
-/// Who leads one partition, and who could.
+/// One partition's leader, leader epoch, ISR and ELR, as the controller has decided them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Assignment {
     pub(crate) leader: Option<NodeId>,
     pub(crate) epoch: Epoch,
-    /// Rises with every change here. A proposal holds only for the value that it was based on.
+    /// The partition epoch rises with every change to this assignment. An ISR proposal holds only
+    /// for the partition epoch that it was based on.
     pub(crate) partition_epoch: u64,
     pub(crate) isr: NodeSet,
     pub(crate) elr: NodeSet,
@@ -48,7 +52,7 @@ pub(crate) struct Assignment {
 }
 
 impl Metadata {
-    /// A new cluster: every ISR is full, and the partitions are dealt out in node order.
+    /// Returns a new cluster's metadata: every ISR is full, and leaders are assigned round robin.
     pub(crate) fn initial(config: &Config) -> Metadata {
         let assignment = |partition: PartitionId| Assignment {
             leader: Some(NodeId::new(partition.index() % config.names.len())),
@@ -63,7 +67,7 @@ impl Metadata {
         Metadata { version: 0, members: vec![member; config.names.len()], partitions }
     }
 
-    /// Whether this describes a cluster of the configured size. The cores take no other.
+    /// Returns whether this describes a cluster of the configured size, as the cores require.
     pub(crate) fn fits(&self, config: &Config) -> bool {
         let names_only_members = |assignment: &Assignment| {
             let named: NodeSet =

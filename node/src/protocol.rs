@@ -1,4 +1,5 @@
-//! What the nodes say to each other. Any message may be late, lost or repeated.
+//! Defines the messages between replicas, and between a replica and the controller. Any message may
+//! be late, lost or repeated.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,18 +7,20 @@ use crate::ids::{Epoch, Incarnation, NodeId, Offset, PartitionId};
 use crate::metadata::Metadata;
 use crate::strategy::Answer;
 
-/// A replica in one of its lives.
+/// A replica's id together with its incarnation, like Kafka's broker id and broker epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) node: NodeId,
     pub(crate) incarnation: Incarnation,
 }
 
+/// A replica's request to the controller: to register, send a heartbeat, change ISRs or shut down.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ControllerRequest {
     Register(Registration),
-    /// Held until the metadata moves on from `version`, or for the heartbeat wait.
+    /// The controller holds a heartbeat until the metadata moves on from `version`, or until the
+    /// heartbeat wait has passed.
     Heartbeat {
         from: Identity,
         version: Option<u64>,
@@ -32,29 +35,32 @@ pub(crate) enum ControllerRequest {
     },
 }
 
+/// What a replica tells the controller when it registers, like Kafka's `BrokerRegistration`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Registration {
     pub(crate) node: NodeId,
-    /// Drawn by each process, so that a retry is not taken for another restart.
+    /// Each process draws a random boot id, so that a retry is not taken for another restart.
     pub(crate) boot: u64,
     /// The incarnation in the clean-shutdown marker.
     pub(crate) clean: Option<Incarnation>,
-    /// The newest metadata version and leader epochs that the replica has seen.
+    /// The newest metadata version that the replica has seen.
     pub(crate) version: u64,
+    /// The newest leader epoch that the replica has seen in each partition.
     pub(crate) epochs: Vec<Epoch>,
 }
 
+/// The controller's reply to a replica's request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ControllerReply {
     Metadata(Metadata),
     Unchanged,
-    /// The controller knows another incarnation of the caller, which must register again.
+    /// The controller does not know this incarnation of the caller, which must register again.
     #[serde(rename = "stranger")]
     MustRegister,
 }
 
-/// A leader's wish for a new ISR.
+/// A leader's request to change one partition's ISR, like Kafka's `AlterPartition`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Proposal {
@@ -65,13 +71,14 @@ pub(crate) struct Proposal {
     pub(crate) isr: Vec<Identity>,
 }
 
-/// A follower's request to one leader, for all the partitions that it follows there.
+/// A follower's fetch request to one leader, for all the partitions that it follows there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Fetch {
     pub(crate) from: Identity,
     pub(crate) parts: Vec<FetchPart>,
 }
 
+/// One partition's entry in a follower's fetch request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct FetchPart {
@@ -86,27 +93,30 @@ pub(crate) struct FetchPart {
     pub(crate) purpose: Purpose,
 }
 
+/// What a follower wants from a fetch request: the place to truncate to, or records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Purpose {
-    /// The handshake of a strategy that has one.
+    /// The follower asks where to truncate, in the handshake of a strategy that has one.
     Ask,
-    /// A fetch that asks only whether the logs diverge.
+    /// The follower asks only whether the logs diverge.
     Check,
-    /// The only kind that counts as the follower's position.
+    /// The follower asks for records. Only such a fetch tells the leader how far it has come.
     Records,
 }
 
-/// The reply to one [`FetchPart`]. `R` is a range of offsets until the records have been read.
+/// A leader's reply for one partition of a follower's fetch request. `R` is a range of offsets
+/// until the records have been read from disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Fetched<R> {
     /// This node does not lead in that epoch, or knows a later incarnation of the follower.
     Fenced,
-    /// To a handshake, or in place of records when the logs diverge.
+    /// The leader describes its log, in reply to a handshake or because the logs diverge.
     Answer(Answer),
-    /// To a check, when they do not.
+    /// A check found that the logs do not diverge.
     Agreed,
+    /// The follower asked for an offset beyond the leader's LEO.
     BeyondEnd {
         leo: Offset,
     },
@@ -117,6 +127,7 @@ pub(crate) enum Fetched<R> {
 }
 
 impl<R> Fetched<R> {
+    /// Replaces a range of offsets with the records that `read` returns for it.
     pub(crate) fn load<S, E>(self, read: impl FnOnce(R) -> Result<S, E>) -> Result<Fetched<S>, E> {
         Ok(match self {
             Fetched::Fenced => Fetched::Fenced,

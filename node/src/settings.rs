@@ -1,4 +1,4 @@
-//! The settings of the built-in log, and how they are spelled.
+//! Defines the settings of the built-in log, and parses and prints them as `--set` spells them.
 
 use std::time::Duration;
 
@@ -12,14 +12,15 @@ use crate::strategy::Strategy;
 pub(crate) const MAX_NODES: usize = 7;
 const MAX_PARTITIONS: u32 = 256;
 
-/// Every node of a cluster must be given the same settings.
+/// The settings of a built-in cluster, such as `acks` and `min-isr`. Every node of a cluster must
+/// be given the same ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
     pub strategy: Strategy,
     /// What a send waits for, unless it says otherwise.
     pub acks: Acks,
-    /// The nodes cap this at their count.
+    /// Kafka's `min.insync.replicas`. The nodes cap it at the number of replicas.
     pub min_isr: usize,
     pub unclean_election: bool,
     pub elr: bool,
@@ -62,21 +63,21 @@ impl Default for Settings {
     }
 }
 
-/// When a send is answered.
+/// A producer's `acks`, which says what a leader waits for before it answers a send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Acks {
-    /// When the high watermark has passed it.
+    /// The leader answers when the high watermark has passed the send.
     All,
-    /// After the leader's append.
+    /// The leader answers after its own append.
     #[strum(serialize = "1")]
     One,
-    /// At once, with no offset and no promise.
+    /// The leader answers at once, with no offset and no promise.
     #[strum(serialize = "0")]
     Zero,
 }
 
-/// What a restart does to a replica's place in the ISR.
+/// Whether the controller removes a restarted replica from the ISR, or keeps it there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Restart {
@@ -84,7 +85,7 @@ pub enum Restart {
     Keep,
 }
 
-/// Which of the candidates wins an election.
+/// How the controller picks a leader among the eligible replicas: by node order, or by LEO.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Election {
@@ -92,7 +93,7 @@ pub(crate) enum Election {
     LongestLog,
 }
 
-/// A key or a value that is not allowed. The message says what is.
+/// The error for a setting's key or value that is not allowed. Its message says what is allowed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct SettingError(pub(crate) String);
@@ -125,7 +126,7 @@ impl Settings {
         Ok(())
     }
 
-    /// Every setting, spelled so that [`Settings::set`] takes it back.
+    /// Returns every setting, spelled so that [`Settings::set`] takes it back.
     pub fn entries(&self) -> Vec<(&'static str, String)> {
         vec![
             ("strategy", self.strategy.to_string()),

@@ -1,4 +1,4 @@
-//! Requests that succeed.
+//! Tests the HTTP requests that succeed on the built-in log: produce, fetch, status and transfer.
 
 use std::time::{Duration, Instant};
 

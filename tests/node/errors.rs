@@ -1,4 +1,5 @@
-//! Requests that fail, and whether they say that they certainly did.
+//! Tests the HTTP requests that fail on the built-in log, and whether each error is marked as
+//! definite, which means that the request certainly had no effect.
 
 use std::time::Duration;
 

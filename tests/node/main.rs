@@ -1,4 +1,5 @@
-//! The built-in log as its users meet it: `floodmark node` processes, HTTP and the files on disk.
+//! Tests the built-in log as its users meet it: through `floodmark node` processes, their HTTP API
+//! and their files on disk.
 
 mod api;
 mod errors;

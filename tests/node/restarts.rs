@@ -1,4 +1,4 @@
-//! What a node still knows after it has been stopped or killed.
+//! Tests what a node of the built-in log still knows after it has been stopped or killed.
 
 use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
 use serde_json::json;
@@ -27,7 +27,7 @@ async fn a_killed_controller_keeps_its_epochs() {
     let mut cluster = Cluster::running(2, "").await;
     let transferred = cluster.post(CONTROLLER, "/transfer", json!({"to": "n2"})).await.ok();
     assert_eq!(transferred["epoch"], 1);
-    // With no replica left to remind it, only its own disk can.
+    // The replicas are killed too, so the controller can learn the epoch only from its own disk.
     for name in [CONTROLLER, "n1", "n2"] {
         cluster.end(name, SIGKILL).await;
     }

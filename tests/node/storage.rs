@@ -1,4 +1,5 @@
-//! Data folders that are torn, damaged, full, too new or taken.
+//! Tests the built-in log on data folders that are torn, damaged, full, in use, or written by
+//! another release.
 
 use std::fs;
 use std::process::Command;
@@ -10,10 +11,11 @@ use serde_json::{Value, json};
 use crate::support::{CONTROLLER, Cluster};
 
 const LOG: &str = "n1/0.log";
-/// A header, an epoch, the flag for no producer, and a value such as `"a"`.
+/// A stored record consists of a header, an epoch, the flag for no producer, and a value such as
+/// `"a"`.
 const RECORD_BYTES: usize = 12 + 8 + 1 + 3;
 
-/// Also returns the bytes of the log.
+/// Starts a cluster of one replica with three records, and returns it with its log file's bytes.
 async fn three_records() -> (Cluster, Vec<u8>) {
     let cluster = Cluster::running(1, "").await;
     cluster.produce("n1", json!({"values": ["a", "b", "c"]})).await.ok();
@@ -22,7 +24,7 @@ async fn three_records() -> (Cluster, Vec<u8>) {
     (cluster, log)
 }
 
-/// Gives the nodes a copy of these data folders of `tests/fixtures/format-1`.
+/// Gives the nodes a copy of the data folders in `folder`, under `tests/fixtures/format-1`.
 fn restore(cluster: &Cluster, folder: &str) {
     let fixtures = format!("{}/tests/fixtures/format-1/{folder}/.", env!("CARGO_MANIFEST_DIR"));
     let copied = Command::new("cp").args(["-R", &fixtures]).arg(cluster.file("")).status();
@@ -50,7 +52,7 @@ async fn a_torn_tail_is_dropped_and_written_over() {
 async fn damage_in_the_middle_is_refused_and_left_as_found() {
     let (mut cluster, log) = three_records().await;
     cluster.end("n1", SIGKILL).await;
-    // The length, each checksum, the epoch and the value.
+    // These bytes lie in the length, each checksum, the epoch and the value.
     for byte in [1, 4, 8, 12, 22] {
         let damaged = flip(&log, RECORD_BYTES + byte);
         fs::write(cluster.file(LOG), &damaged).unwrap();

@@ -1,4 +1,5 @@
-//! Starts nodes by hand, as docs/builtin-log.md does, and talks to them.
+//! Starts the built-in log's nodes for a test, as `docs/builtin-log.md` does by hand, and sends
+//! them HTTP requests.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -18,9 +19,11 @@ use tokio::time::timeout;
 
 const WAIT_LIMIT: Duration = Duration::from_secs(60);
 pub(crate) const CONTROLLER: &str = "controller";
-/// So that a busy machine causes no election, and a killed follower stays in the ISR.
+/// These timeouts are so long that a busy machine causes no election, and a killed follower stays
+/// in the ISR.
 const PATIENT: &str = "--set session-timeout=2m --set lag-limit=2m";
 
+/// The controller and replica processes of one test, with their data in a temporary folder.
 pub(crate) struct Cluster {
     processes: BTreeMap<String, Child>,
     relays: BTreeMap<String, Relay>,
@@ -29,18 +32,21 @@ pub(crate) struct Cluster {
     folder: tempfile::TempDir,
 }
 
-/// An address for a node's peers, known before the node starts and the same after a restart.
+/// A TCP proxy that gives a node a fixed address, which its peers can be told before it starts and
+/// can still use after it restarts.
 struct Relay {
     address: SocketAddr,
     node: watch::Sender<Option<SocketAddr>>,
 }
 
+/// The status and body of a node's HTTP response.
 #[derive(Debug)]
 pub(crate) struct Reply {
     pub(crate) status: u16,
     pub(crate) text: String,
 }
 
+/// The exit code and standard error of a node's process that has ended.
 #[derive(Debug)]
 pub(crate) struct Exit {
     code: Option<i32>,
@@ -67,7 +73,7 @@ impl Relay {
 }
 
 impl Cluster {
-    /// The controller and `n1`, `n2` and so on, none of them started.
+    /// Prepares a cluster of the controller and `n1`, `n2` and so on, but starts none of them.
     pub(crate) async fn plan(replicas: usize, flags: &str) -> Cluster {
         let names: Vec<_> = (1..=replicas).map(|number| format!("n{number}")).collect();
         let mut relays = BTreeMap::new();
@@ -85,7 +91,7 @@ impl Cluster {
         }
     }
 
-    /// Returns once `n1` leads.
+    /// Starts a whole cluster, and returns once every replica knows that `n1` leads.
     pub(crate) async fn running(replicas: usize, flags: &str) -> Cluster {
         let mut cluster = Cluster::plan(replicas, flags).await;
         for name in cluster.relays.keys().cloned().collect::<Vec<_>>() {
@@ -101,7 +107,7 @@ impl Cluster {
         self.folder.path().join(name)
     }
 
-    /// `prelude` is shell code to run first.
+    /// Starts the node's process, in a shell that first runs the code in `prelude`.
     fn spawn(&self, name: &str, prelude: &str) -> Child {
         let mut command = Command::new("sh");
         command.arg("-c").arg(format!("{prelude}\nexec \"$@\""));
@@ -119,7 +125,8 @@ impl Cluster {
         command.kill_on_drop(true).spawn().unwrap()
     }
 
-    /// Returns the value of the `recover` event, or null for the controller.
+    /// Starts a node and waits until it listens. Returns the value of its last `recover` event, or
+    /// null for the controller.
     pub(crate) async fn start(&mut self, name: &str) -> Value {
         self.start_after(name, "").await
     }
@@ -165,7 +172,7 @@ impl Cluster {
         self.relays[name].node.borrow().unwrap()
     }
 
-    /// `None` if the connection broke.
+    /// Sends an HTTP request to a node. Returns `None` if the connection broke.
     pub(crate) async fn call(
         &self,
         name: &str,
@@ -191,12 +198,12 @@ impl Cluster {
         self.post(name, "/produce", body).await
     }
 
-    /// The values in a replica's log.
+    /// Returns the values in a replica's log of partition 0.
     pub(crate) async fn values(&self, name: &str) -> Value {
         self.get(name, "/log").await.values()
     }
 
-    /// Waits for a field of partition 0 in a replica's status.
+    /// Waits until a field of partition 0 in a replica's status has the wanted value.
     pub(crate) async fn until(&self, name: &str, field: &str, wanted: Value) {
         let deadline = Instant::now() + WAIT_LIMIT;
         loop {

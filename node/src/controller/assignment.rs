@@ -1,4 +1,4 @@
-//! The rules by which one partition's leader, ISR and ELR change.
+//! Holds the controller's rules for changing one partition's leader, ISR and ELR.
 
 use crate::config::Config;
 use crate::event::CandidateSet;
@@ -6,7 +6,8 @@ use crate::ids::{Epoch, NodeId, NodeSet};
 use crate::metadata::Assignment;
 
 impl Assignment {
-    /// The replicas that may win a clean election: the first of these sets that is not empty.
+    /// Returns the replicas that may win a clean election: the ISR, or the ELR if the ISR is empty,
+    /// or the last replica to leave the ISR if both are empty.
     pub(super) fn electable(&self) -> (CandidateSet, NodeSet) {
         if !self.isr.is_empty() {
             (CandidateSet::Isr, self.isr)
@@ -18,18 +19,19 @@ impl Assignment {
     }
 
     pub(super) fn set_isr(&mut self, config: &Config, isr: NodeSet) {
-        // Below min-isr the HW is frozen, so those who leave still hold everything committed.
+        // Below min-isr the HW is frozen, so replicas that leave still hold everything committed.
         let frozen = config.settings.elr && isr.len() < config.min_isr();
         self.elr = if frozen { self.elr.union(self.isr).minus(isr) } else { NodeSet::EMPTY };
         self.last_member = self.isr.minus(isr).iter().last().or(self.last_member);
         self.isr = isr;
     }
 
+    /// Leaves the partition without a leader if `node` leads it.
     pub(super) fn depose(&mut self, node: NodeId) {
         self.leader.take_if(|leader| *leader == node);
     }
 
-    /// Takes `node` out of office and out of the ISR. Without ELR the last member stays listed,
+    /// Removes `node` as leader and from the ISR. Without ELR the ISR's last member stays listed,
     /// since nothing else would remember who holds the committed records.
     pub(super) fn evict(&mut self, config: &Config, node: NodeId) {
         self.depose(node);

@@ -1,4 +1,4 @@
-//! Choosing leaders, unasked or to order.
+//! Elects partition leaders, automatically when a partition has none or on an operator's order.
 
 use std::cmp::Reverse;
 
@@ -8,18 +8,20 @@ use crate::ids::{NodeId, NodeSet, Offset, PartitionId};
 use crate::metadata::{Assignment, Liveness};
 use crate::settings::Election;
 
-/// What an operator, or the runner of a lockstep scenario, tells the controller to do.
+/// An administrative request to the controller, from an operator or from the runner of a lockstep
+/// scenario: elect a leader, or remove a replica from the ISR.
 #[derive(Debug)]
 pub(crate) enum Order {
-    /// A clean election of this replica. If there is a leader, that is a transfer.
+    /// Elect this replica cleanly. If the partition has a leader, this transfers the leadership.
     Elect(PartitionId, NodeId),
-    /// An unclean election of this replica, as if those with a better claim were cut off.
+    /// Elect this replica uncleanly, as if the eligible replicas were unreachable.
     ElectUnclean(PartitionId, NodeId),
-    /// Unless there is a leader, a clean election among these replicas, each given with its LEO.
+    /// Hold a clean election among these replicas, each given with its LEO, unless the partition
+    /// has a leader.
     ElectAmong(PartitionId, Vec<(NodeId, Offset)>),
-    /// Take a running replica out of every ISR and office.
+    /// Remove a running replica from every ISR and every leadership.
     Evict(NodeId),
-    /// The same, and take it for dead.
+    /// Expire a replica's session, and remove it from every ISR and every leadership.
     Expire(NodeId),
 }
 
@@ -94,7 +96,7 @@ impl Controller {
         self.metadata().partitions[partition.index()]
     }
 
-    /// Returns its name.
+    /// Checks that `node` is alive and does not already lead, and returns its name.
     fn check_candidate(&self, partition: PartitionId, node: NodeId) -> Result<String, String> {
         let name = self.config.name(node);
         if self.assignment(partition).leader == Some(node) {
@@ -110,6 +112,7 @@ impl Controller {
         format!("only {} can", self.config.names_of(electable).join(", "))
     }
 
+    /// Picks the electable candidate that the `election` setting prefers.
     fn best(&self, candidates: &[(NodeId, Offset)], electable: NodeSet) -> Option<NodeId> {
         let eligible = candidates.iter().copied().filter(|(node, _)| electable.contains(*node));
         let winner = match self.config.settings.election {

@@ -1,10 +1,11 @@
-//! What is left of the controller at rest in lockstep. The replicas' part is in `replica/essence.rs`.
+//! Reduces an idle controller to a canonical state, so that the exhaustive search can tell when it
+//! meets a state again. `replica/canonical.rs` does the same for a replica.
 
 use super::{Controller, State};
 use crate::ids::{Incarnation, NodeId, rename_entries};
 
 impl Controller {
-    /// Its state with every counter at 1, and every replica's process called 0.
+    /// Returns the controller's state with every counter at no more than 1, and every boot id at 0.
     pub(crate) fn essence(self) -> State {
         let mut state = self.state;
         state.boots.iter_mut().flatten().for_each(|boot| *boot = 0);
@@ -14,7 +15,8 @@ impl Controller {
         }
         for assignment in &mut state.metadata.partitions {
             assignment.partition_epoch = 1;
-            // Who left the ISR last matters only once it is empty, and emptying it names another.
+            // The last member matters only once the ISR is empty, and emptying the ISR sets it
+            // anew.
             assignment.last_member.take_if(|_| !assignment.isr.is_empty());
         }
         state
@@ -22,7 +24,7 @@ impl Controller {
 }
 
 impl State {
-    /// The same essence, in a cluster where each node `i` is called `names[i]`.
+    /// Renames each node `i` of a canonical state to `names[i]`.
     pub(crate) fn rename(&mut self, names: &[NodeId]) {
         rename_entries(&mut self.boots, names);
         rename_entries(&mut self.metadata.members, names);

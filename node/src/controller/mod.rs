@@ -1,4 +1,9 @@
-//! The controller's core: sessions, ISR changes and elections. Input in, effects out.
+//! The controller's state machine tracks the replicas' sessions, accepts ISR changes and elects
+//! leaders.
+//!
+//! It does no I/O. [`Controller::step`] takes [`Input`]s and returns [`Effect`]s for its caller to
+//! carry out. Every change is stored before any replica hears of it. Replicas hear of changes in
+//! the replies to their heartbeats, which the controller holds like long polls.
 
 mod assignment;
 mod elections;
@@ -20,32 +25,36 @@ use crate::settings::Restart;
 
 pub(crate) use elections::Order;
 
-/// How long a new cluster waits for a replica's first word, so that start-up order elects nobody.
+/// How long a new cluster waits for each replica to register, so that the order in which the nodes
+/// start causes no election.
 const FIRST_START_GRACE: Duration = Duration::from_secs(5);
 
+/// Something for the controller's state machine to handle: a timer tick, a replica's request or an
+/// operator's order.
 #[derive(Debug)]
 pub(crate) enum Input {
-    /// Time has passed. Due every few milliseconds, and never in lockstep.
+    /// Time has passed. A tick is due every few milliseconds, and never in lockstep.
     Tick,
     Request(Ticket, ControllerRequest),
     Order(Ticket, Order),
 }
 
-/// To be carried out in order, each before the next.
+/// An action that the controller's state machine asks its process to take. Each must be finished
+/// before the next begins.
 #[derive(Debug)]
 pub(crate) enum Effect {
     /// Replace the stored state, durably, and report the events that led to it.
     Commit(State, Vec<Event>),
     Reply(Ticket, ControllerReply),
-    /// An order was obeyed, or the reason why not.
+    /// Answer an order: it was obeyed, or it was refused for this reason.
     Outcome(Ticket, Result<(), String>),
 }
 
-/// All that survives a restart.
+/// The controller's durable state, which is all that survives its restart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct State {
     pub(crate) metadata: Metadata,
-    /// The process that holds each replica's present incarnation.
+    /// For each replica, the boot id of the process that holds its present incarnation.
     boots: Vec<Option<u64>>,
 }
 
@@ -55,13 +64,16 @@ impl State {
     }
 }
 
+/// What the controller keeps in memory about one replica's heartbeats.
 struct Session {
     expires: Time,
+    /// The LEO of each partition, as of the replica's last heartbeat.
     leos: Vec<Offset>,
-    /// The heartbeat being held, and until when.
+    /// The heartbeat that awaits its reply, and the time at which that reply is due.
     held: Option<(Ticket, Time)>,
 }
 
+/// The state machine that decides each partition's leader and ISR, as Kafka's controller does.
 pub(crate) struct Controller {
     config: Config,
     state: State,
@@ -74,7 +86,7 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
-    /// Starts at time zero. The effects of starting come out of the first step.
+    /// Creates a controller at time zero. The effects of starting come out of the first step.
     pub(crate) fn new(config: Config, stored: Option<State>) -> Controller {
         let is_new = stored.is_none();
         let state = stored.unwrap_or_else(|| State {
@@ -170,8 +182,9 @@ impl Controller {
         is_registered && self.metadata().incarnation(identity.node) == identity.incarnation
     }
 
-    /// A replica is ahead of the controller only if the controller lost its disk. What it knew of
-    /// the ISR is gone for good, but with newer numbers the replicas will at least listen to it again.
+    /// Catches up with a replica that has seen a newer metadata version or leader epoch, which
+    /// happens only if the controller lost its disk. The old ISR is gone for good, but with newer
+    /// numbers the replicas will at least listen to the controller again.
     fn adopt_newer_epochs(&mut self, seen: &Registration) {
         let is_behind = seen.version > self.metadata().version;
         self.state.metadata.version = self.metadata().version.max(seen.version);
@@ -189,7 +202,7 @@ impl Controller {
         let previous_boot = self.state.boots[node.index()].replace(boot);
         if previous_boot != Some(boot) {
             let member = &mut self.state.metadata.members[node.index()];
-            // A marker from an earlier life says nothing of how the last one ended.
+            // A marker from an earlier incarnation says nothing of how the last one ended.
             let stopped_cleanly = clean == Some(member.incarnation);
             member.incarnation = Incarnation(member.incarnation.0 + 1);
             member.liveness = Liveness::Alive;
@@ -245,7 +258,7 @@ impl Controller {
     fn evict(&mut self, nodes: NodeSet) {
         for partition in self.config.partitions() {
             self.amend(partition, |config, assignment| {
-                // The leader goes last: if one stays listed, let it be the one with the longest log.
+                // The leader goes last, so that a member that stays listed has the longest log.
                 let (leader, followers): (Vec<_>, Vec<_>) =
                     nodes.iter().partition(|node| assignment.leader == Some(*node));
                 followers.into_iter().chain(leader).for_each(|node| assignment.evict(config, node));
@@ -253,8 +266,9 @@ impl Controller {
         }
     }
 
-    /// A compare-and-swap. Even a refusal moves the partition epoch on, so a leader that sees it
-    /// move knows that no late copy of its proposal can still be accepted.
+    /// Accepts or refuses a leader's ISR proposal, as a compare-and-swap on the partition epoch.
+    /// Refusing its members raises that epoch too, so a leader that sees the epoch rise knows that
+    /// no late copy of its proposal can still be accepted.
     fn consider(&mut self, proposer: NodeId, proposal: &Proposal) {
         let Some(current) = self.metadata().partitions.get(proposal.partition.index()).copied()
         else {
@@ -280,7 +294,7 @@ impl Controller {
         self.dirty = true;
     }
 
-    /// Changes an assignment short of an election, and reports it if anything did change.
+    /// Changes an assignment without an election, and reports it if anything did change.
     fn amend(&mut self, partition: PartitionId, change: impl FnOnce(&Config, &mut Assignment)) {
         let assignment = &mut self.state.metadata.partitions[partition.index()];
         let before = *assignment;
@@ -299,7 +313,8 @@ impl Controller {
         self.events.push(Event::IsrChange { key: partition, leader, epoch, isr, elr });
     }
 
-    /// Fills the offices that can be filled, commits what has changed, and then tells the replicas.
+    /// If the state has changed, holds the elections that are due, commits the state, and then
+    /// answers the held heartbeats.
     fn publish(&mut self) {
         if !self.dirty {
             return;

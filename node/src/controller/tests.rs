@@ -1,9 +1,12 @@
+//! Tests the controller's state machine, with the test playing the replicas.
+
 use super::*;
 use crate::ids::Epoch;
 
 const PARTITION: PartitionId = PartitionId(0);
 
-/// A live controller whose replicas have all registered. Nodes are numbered from 1, as in their names.
+/// A live controller under test, with helpers that send it the requests of three replicas. Nodes
+/// are numbered from 1, as in their names.
 struct Bench {
     controller: Controller,
     now: Time,
@@ -98,7 +101,7 @@ impl Bench {
         }
     }
 
-    /// The leader, its epoch and the two sets.
+    /// Describes partition 0's leader, leader epoch, ISR and ELR.
     fn summary(&self) -> String {
         let config = &self.controller.config;
         let assignment = self.controller.metadata().partitions[0];

@@ -1,4 +1,5 @@
-//! Drives the cores as their processes would in lockstep, with each call answered at once.
+//! Runs the replica and controller state machines for the exhaustive search, as their processes
+//! would in lockstep. Disks are in memory, and each call is answered at once.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -16,35 +17,36 @@ use crate::replica::{
 };
 
 pub(super) const PARTITION: PartitionId = PartitionId(0);
-/// The ticket of a send is its value, so this is no send's.
+/// The id of every request that is not a send. A send's id is its value, which is never zero.
 const CALL: Ticket = Ticket(0);
 
-/// A set of sends. The lowest bit is the first.
+/// A set of produced records, as a bit mask. The lowest bit stands for the first record sent.
 pub(super) type Sends = u8;
 
 pub(super) fn only(value: u8) -> Sends {
     1 << (value - 1)
 }
 
-/// A replica's disk, and its process if that runs.
+/// One replica in the search: its disk, and its state machine while its process runs.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Host {
     pub(super) core: Option<Box<Replica>>,
     /// Each record's epoch and value.
     pub(super) log: Vec<(Epoch, u8)>,
     epochs: EpochCache,
-    /// In lockstep it is stored after every step.
+    /// The checkpointed HW, which in lockstep is stored after every step.
     pub(super) hw: Offset,
 }
 
-/// What a client, or an observer, saw of a step.
+/// What could be seen of a step from outside: the sends that it acknowledged, and whether it
+/// truncated a log.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Seen {
     pub(super) acknowledged: Sends,
     pub(super) truncated: bool,
 }
 
-/// Who answers a replica's calls.
+/// The node that answers a replica's calls while the replica carries out a cue.
 pub(super) enum Peer<'a> {
     Controller(&'a mut Controller),
     Leader(&'a mut Host),
@@ -56,11 +58,11 @@ impl Host {
         let epochs = self.epochs.clone();
         let log = RecoveredLog { leo, hw: self.hw, epochs, ..RecoveredLog::default() };
         let found = Recovered { clean: None, logs: vec![log] };
-        // The controller's essence calls the last process 0.
+        // The boot id 1 makes this a restart, since a canonical controller has 0 for the last one.
         self.core = Some(Box::new(Replica::new(config.clone(), node, 1, found)));
     }
 
-    /// None if it is refused.
+    /// Produces one record to this replica. Returns `None` if the record is not appended.
     pub(super) fn send(&mut self, config: &Config, value: u8, seen: &mut Seen) -> Option<()> {
         let values = vec![to_raw_value(&value).ok()?];
         let acks = config.settings.acks;
@@ -71,7 +73,7 @@ impl Host {
         (self.log.len() > length).then_some(())
     }
 
-    /// Carries the cue out to its end. None if it fails.
+    /// Carries the cue out to its end. Returns `None` if the cue fails.
     pub(super) fn cue(&mut self, cue: Cue, peer: &mut Peer, seen: &mut Seen) -> Option<()> {
         let mut calls = self.step(Input::Cue(cue), seen);
         while let Some(call) = calls.pop() {
@@ -109,7 +111,7 @@ impl Host {
         self.log[range.start.0 as usize..range.end.0 as usize].iter().filter_map(record).collect()
     }
 
-    /// Returns the effects that are meant for another node.
+    /// Steps the replica and applies its writes. Returns the effects meant for another node.
     fn step(&mut self, input: Input, seen: &mut Seen) -> Vec<Effect> {
         let Some(core) = &mut self.core else { return Vec::new() };
         let mut outgoing = Vec::new();
@@ -143,7 +145,7 @@ fn ask(controller: &mut Controller, request: ControllerRequest) -> Option<Contro
     }
 }
 
-/// None if it is refused.
+/// Gives the controller an order. Returns `None` if the controller refuses it.
 pub(super) fn obey(controller: &mut Controller, order: Order) -> Option<()> {
     match controller.step(Time::ZERO, [controller::Input::Order(CALL, order)]).pop()? {
         controller::Effect::Outcome(_, outcome) => outcome.ok(),

@@ -1,7 +1,9 @@
-//! Every order of lockstep's steps, tried on the real cores with disks in memory.
+//! Searches every order of lockstep steps for lost or diverging records, as a model checker does,
+//! but on the real replica and controller state machines.
 //!
-//! `machines` drives one core at a time, and `tables` remembers what came of it, so a core runs once
-//! for each of its own states. `moves` puts the steps together from that, and `search` goes breadth first.
+//! `hosts` runs one state machine at a time with its disk in memory. `transitions` caches the
+//! results, so that each action runs once for each state of the nodes that it involves. `moves`
+//! builds the steps of a whole cluster from those actions, and `search` tries them breadth first.
 
 mod machines;
 mod moves;
@@ -20,50 +22,53 @@ pub use search::MEMORY_LIMIT;
 /// The most sends that a search can keep track of.
 pub const MAX_RECORDS: u8 = 8;
 
-/// How much may happen in one scenario.
+/// The limits of a search: how many records, elections and crashes one scenario may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
     pub records: u8,
-    /// After epoch 0, and with transfers.
+    /// The most elections after epoch 0, counting transfers of leadership.
     pub elections: u8,
-    /// `None` for any number.
+    /// The most kills, or `None` for any number.
     pub kills: Option<u8>,
     pub power_offs: u8,
 }
 
-/// A cluster that can be searched.
+/// The state space to search, which is given by a cluster's size and settings.
 #[derive(Clone)]
 pub struct Space(Config);
 
+/// The result of an exhaustive search: how many states it visited, and why it ended.
 #[derive(Clone, Debug)]
 pub struct Exploration {
-    /// Those that differ only in the names of nodes count as one.
+    /// The number of states visited. States that differ only in nodes' names count as one.
     pub states: u64,
     pub reached: Reached,
     pub end: End,
 }
 
-/// How many of the moves that were tried did each of these.
+/// Counts of the risky situations that a search's moves reached, which show what it covered.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Reached {
     pub truncations: u64,
-    /// Elections while a running member of the ISR had yet to hear of the last one.
+    /// The elections held while a running member of the ISR had yet to hear of the last one.
     pub double_failovers: u64,
     pub shrinks_to_an_isr_of_one: u64,
 }
 
+/// The reason why an exhaustive search ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum End {
     /// No state within the bounds holds an anomaly.
     Exhausted,
-    /// No fewer steps lead to an anomaly.
+    /// These steps lead to an anomaly, and no fewer steps do.
     Failure(Harm, Vec<String>),
     /// The caller had no more time.
     Stopped,
     OutOfMemory,
 }
 
+/// The kind of anomaly that the search found: a lost record, or logs that diverge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Harm {
@@ -73,7 +78,8 @@ pub enum Harm {
     Fork,
 }
 
-/// Some steps, and where the search believes that they lead.
+/// One path of steps through the state space, with the logs and the anomaly that the search
+/// predicts at its end.
 #[derive(Debug)]
 pub struct Walk {
     pub steps: Vec<String>,
@@ -97,13 +103,14 @@ impl Space {
         Err(SettingError(objection))
     }
 
-    /// `go_on` is given the number of states, many times a second.
+    /// Searches every state within `bounds`. `go_on` is given the number of states many times a
+    /// second, and stops the search by returning false.
     pub fn explore(&self, bounds: Bounds, go_on: &mut dyn FnMut(u64) -> bool) -> Exploration {
         search::search(&mut moves::Game::new(&self.0, bounds), go_on)
     }
 
-    /// Makes up to `length` moves, so that tests can hold the search to real processes. `choose` is
-    /// given the number of possible moves, and picks one.
+    /// Makes up to `length` moves, so that tests can compare the search with real processes.
+    /// `choose` is given the number of possible moves, and picks one.
     pub fn walk(
         &self,
         bounds: Bounds,

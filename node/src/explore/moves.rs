@@ -1,4 +1,5 @@
-//! Lockstep's steps as moves from one state of a cluster to the next, and the states that fail.
+//! Defines the moves of the exhaustive search, which are the steps of lockstep scenarios, and
+//! decides which states of the cluster hold an anomaly.
 //!
 //! Each step gives the cues and orders that the runner of a scenario gives to real processes.
 
@@ -12,6 +13,7 @@ use crate::ids::NodeId;
 use crate::metadata::Assignment;
 use crate::settings::MAX_NODES;
 
+/// One state of the whole cluster in the search, with each node's state given by its number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct State {
     pub(super) hosts: [Id; MAX_NODES],
@@ -19,12 +21,14 @@ pub(super) struct State {
     pub(super) tally: Tally,
 }
 
+/// What a scenario has done so far: its sends, kills and power losses, and which sends are
+/// committed.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Tally {
     sent: u8,
-    /// Acknowledged, or served to the consumer.
+    /// The sends that were acknowledged, or served to the consumer.
     committed: Sends,
-    /// Zero where there may be any number.
+    /// The number of kills. It stays zero if kills are unbounded, so that it adds no states.
     kills: u8,
     power_offs: u8,
 }
@@ -40,9 +44,11 @@ impl Tally {
     }
 }
 
+/// One step of a lockstep scenario, such as `fetch n2`. It prints as a scenario file spells it.
 #[derive(Clone, Copy)]
 pub(super) struct Step(Verb, NodeId);
 
+/// What a lockstep step does to its node.
 #[derive(Clone, Copy)]
 enum Verb {
     Produce,
@@ -81,12 +87,14 @@ impl fmt::Display for Step {
     }
 }
 
+/// The model that the search explores. It lists the moves from each state of the cluster, and
+/// checks a state for anomalies.
 pub(super) struct Game {
     pub(super) tables: Tables,
     pub(super) nodes: Vec<NodeId>,
     pub(super) reached: Reached,
     bounds: Bounds,
-    /// By an act of the move that is being made.
+    /// Whether an action of the move that is being made has truncated a log.
     has_truncated: bool,
 }
 
@@ -98,7 +106,7 @@ impl Game {
         Game { tables, nodes, reached: Reached::default(), bounds, has_truncated: false }
     }
 
-    /// Where scenarios start: the first leader in office, and the others reconciled.
+    /// Returns the state in which scenarios start: `n1` leads, and the others have reconciled.
     pub(super) fn opening(&mut self) -> State {
         let (host, controller) = self.tables.blanks();
         let mut state = State { hosts: [0; MAX_NODES], controller, tally: Tally::default() };
@@ -114,8 +122,8 @@ impl Game {
         state
     }
 
-    /// Adds each step that the cluster takes and that changes anything. Where several lead to one
-    /// state, the plainest comes first.
+    /// Adds to `moves` each step that the cluster accepts and that changes anything. Where several
+    /// lead to one state, the simplest comes first.
     pub(super) fn moves_from(&mut self, state: &State, moves: &mut Vec<(Step, State)>) {
         let Tally { sent, kills, power_offs, .. } = state.tally;
         let bounds = self.bounds;
@@ -160,8 +168,8 @@ impl Game {
         }
     }
 
-    /// The anomaly that the checker would find if a scenario ended here. The closing steps could
-    /// call for an election, which is a move of its own, so a state without a leader has none.
+    /// Returns the anomaly that the checker would find if a scenario ended here. A state without a
+    /// leader has none: the closing steps would need an election, which is a move of its own.
     pub(super) fn harm(&mut self, state: &State) -> Option<Harm> {
         let leader = self.leader(state)?;
         let leaders = self.facts(state, leader).holds;
@@ -207,7 +215,8 @@ impl Game {
         Some(state)
     }
 
-    /// Only a state with a leader can fail, so nothing is missed by leaving such a one out.
+    /// Returns whether the partition can never have a leader again within the bounds. Only a state
+    /// with a leader can fail, so the search misses nothing by leaving such a state out.
     fn is_leaderless_for_good(&mut self, state: &State) -> bool {
         let Assignment { leader, epoch, .. } = *self.tables.assignment(state.controller);
         if epoch.0 < self.bounds.elections.into() || self.leader(state).is_some() {
@@ -218,6 +227,7 @@ impl Game {
         self.leader(&restarted).is_none()
     }
 
+    /// Adds the risky situations that a move has reached to the coverage counts.
     fn count(&mut self, before: &State, after: &State) {
         self.reached.truncations += u64::from(self.has_truncated);
         if before.controller == after.controller {
@@ -267,13 +277,14 @@ impl Game {
         }
     }
 
-    /// What the closing steps do to one follower's log.
+    /// Does to one follower what a scenario's closing steps do: start it, reconcile it and let it
+    /// catch up.
     fn settle(&mut self, state: &mut State, node: NodeId) -> Option<()> {
         if !self.facts(state, node).runs {
             self.perform(state, Step(Verb::Start, node))?;
         }
         self.reconcile(state, node)?;
-        // Each fetch cuts a record or brings one, or else the next will do neither.
+        // Each fetch drops a record or brings one, or else the next will do neither.
         (0..=self.bounds.records)
             .try_for_each(|_| self.follow(state, node, Act::Fetch(Arrival::All)))
     }
@@ -309,7 +320,7 @@ impl Game {
         Some(())
     }
 
-    /// Returns what became of `peer`.
+    /// Applies an action to `node`, and returns the new state of `peer`.
     fn act(&mut self, state: &mut State, node: NodeId, act: Act, peer: Id) -> Option<Id> {
         let Change { subject, peer, seen } =
             self.tables.change(act, state.hosts[node.index()], peer)?;
@@ -319,7 +330,7 @@ impl Game {
         Some(peer)
     }
 
-    /// The controller's leader, if it runs.
+    /// Returns the leader that the controller has chosen, if its process runs.
     fn leader(&self, state: &State) -> Option<NodeId> {
         self.tables.assignment(state.controller).leader.filter(|&it| self.facts(state, it).runs)
     }

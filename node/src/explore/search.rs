@@ -1,4 +1,5 @@
-//! The breadth-first search. It keeps each state once, under the least of its renamings.
+//! Runs the breadth-first search over a cluster's states. States that differ only in the names of
+//! nodes are stored once, under the least of their keys.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -10,16 +11,17 @@ use super::moves::{Game, State, Tally};
 use super::{End, Exploration};
 use crate::settings::MAX_NODES;
 
-/// In bytes.
+/// The most bytes of memory that a search may use, by its own estimate.
 pub const MEMORY_LIMIT: usize = 3_000_000_000;
 const STATES_BETWEEN_CHECKS: usize = 2048;
 
-/// The controller, the tally and the hosts. The places of hosts that the cluster lacks are zero.
+/// A cluster's state packed into words: the controller, the tally, and then each host. The words of
+/// hosts that the cluster lacks are zero.
 type Key = [u32; MAX_NODES + 2];
 
-/// Every state that was met, in the order of meeting, which makes it the queue too.
+/// Every state that the search has met, in the order of meeting, which makes it the queue too.
 struct Visited {
-    /// How much of a key is in use.
+    /// How many words of a key are in use.
     width: usize,
     keys: Vec<u32>,
     parents: Vec<u32>,
@@ -47,7 +49,7 @@ impl Visited {
         self.numbers.find(hash(key), |&it| are_equal(self.key(it as usize), key)).is_some()
     }
 
-    /// Returns whether it is new.
+    /// Stores a state unless it is known, and returns whether it was new.
     fn add(&mut self, key: &Key, parent: usize) -> bool {
         let Visited { width, keys, parents, numbers } = self;
         let key = &key[..*width];
@@ -61,7 +63,8 @@ impl Visited {
         true
     }
 
-    /// With room for the table to double. What a list has reserved and not touched takes no memory.
+    /// Estimates the memory in use, with room for the hash table to double. Capacity that a list
+    /// has reserved but not touched takes no memory.
     fn bytes(&self) -> usize {
         (self.keys.len() + self.len()) * size_of::<u32>() + self.numbers.allocation_size() * 3
     }
@@ -73,7 +76,7 @@ fn hash(key: &[u32]) -> u64 {
     hasher.finish()
 }
 
-/// For so few words, this is quicker than the call that `==` makes.
+/// Compares two keys. For so few words, this is quicker than the call that `==` makes.
 fn are_equal(one: &[u32], other: &[u32]) -> bool {
     one.iter().zip(other).fold(0, |differences, (one, other)| differences | (one ^ other)) == 0
 }
@@ -134,7 +137,8 @@ pub(super) fn search(game: &mut Game, go_on: &mut dyn FnMut(u64) -> bool) -> Exp
     Exploration { states: visited.len() as u64, reached: game.reached, end }
 }
 
-/// The stored states have their nodes renamed, so the steps are found again from the opening.
+/// Returns the steps that lead to the state visited last. The stored states have their nodes
+/// renamed, so the steps are found again from the opening state.
 fn steps_to_the_last(game: &mut Game, visited: &Visited, mut state: State) -> Vec<String> {
     let parent = |&number: &usize| Some(visited.parents[number] as usize).filter(|it| *it > 0);
     let path: Vec<_> = std::iter::successors(Some(visited.len() - 1), parent).collect();

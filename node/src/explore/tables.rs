@@ -1,4 +1,5 @@
-//! Numbers for the states of single nodes, and a memory of what each act does to them.
+//! Numbers the states of single nodes for the exhaustive search, and caches what each action does
+//! to them.
 //!
 //! A cluster has millions of states, but they are made of far fewer states of its nodes.
 
@@ -16,31 +17,36 @@ use crate::ids::{NodeId, Offset};
 use crate::metadata::Assignment;
 use crate::replica::Cue;
 
-/// The names of further nodes stay fixed, since each one would multiply the cost of every state.
+/// The most nodes whose names are permuted. Any further nodes keep their names, since each would
+/// multiply the cost of every state.
 const MOST_RENAMED: usize = 4;
-/// Measured, with its share of the tables.
+/// The measured memory of one node's state, with its share of the tables.
 const HOST_BYTES: usize = 1600;
 
+/// The number that stands for one state of a replica's host, or of the controller.
 pub(super) type Id = u32;
-/// For an act that involves one node alone.
+/// Stands in for the peer or the subject of an action that involves one node alone.
 pub(super) const NOBODY: Id = Id::MAX;
 
-/// The smallest thing that can happen. Its subject is a host, unless it says otherwise.
+/// The smallest unit of the search: one thing that a replica or the controller does. A lockstep
+/// step consists of one or more actions.
 #[derive(Clone, Copy)]
 pub(super) enum Act {
+    /// The replica is sent a record with this value.
     Send(u8),
-    /// A kill, which leaves at most this many records.
+    /// The replica dies, and its log keeps at most this many records.
     Crash(u8),
-    /// With the controller.
+    /// The replica starts as this node, and registers with the controller.
     Start(NodeId),
-    /// With the controller, after this node has restarted, if one has.
+    /// The replica fetches the controller's metadata. The node is one that has just restarted.
     Hear(Option<NodeId>),
-    /// With the controller.
+    /// The leader proposes this follower to the controller for the ISR, if it may enter.
     Admit(NodeId),
-    /// This and the next are with its leader.
+    /// The follower truncates its log as its strategy demands, asking its leader if need be.
     Reconcile,
+    /// The follower fetches once from its leader.
     Fetch(Arrival),
-    /// This and the rest have no subject, and are done to the controller.
+    /// The controller obeys the [`Order`] of this name, as in the three variants below.
     Elect(NodeId),
     ElectUnclean(NodeId),
     Evict(NodeId),
@@ -48,7 +54,7 @@ pub(super) enum Act {
 }
 
 impl Act {
-    /// Each has its own, which is quicker to hash and to compare.
+    /// Returns a number that is unique to this action, and quicker to hash and compare.
     #[inline]
     fn number(self) -> u32 {
         let (kind, detail) = match self {
@@ -68,7 +74,7 @@ impl Act {
     }
 }
 
-/// How much of a fetch's reply arrives.
+/// How many of the records in a fetch's reply reach the follower.
 #[derive(Clone, Copy)]
 pub(super) enum Arrival {
     All,
@@ -76,6 +82,8 @@ pub(super) enum Arrival {
     Nothing,
 }
 
+/// The result of an action: the new states of the replica that acted and of the node that it talked
+/// to, and what could be seen from outside.
 #[derive(Clone, Copy)]
 pub(super) struct Change {
     pub(super) subject: Id,
@@ -83,7 +91,7 @@ pub(super) struct Change {
     pub(super) seen: Seen,
 }
 
-/// What the search asks of a host, kept where it is quick to read.
+/// The few facts about a replica's state that the search reads at every move.
 #[derive(Clone, Copy)]
 pub(super) struct Facts {
     pub(super) runs: bool,
@@ -92,7 +100,7 @@ pub(super) struct Facts {
     pub(super) below_hw: Sends,
 }
 
-/// Numbers a state together with all its renamings.
+/// Gives a number to each distinct state of a node, and to each copy of it with the nodes renamed.
 struct Orbits<T> {
     states: IndexSet<T, RandomState>,
     /// For each state, its number under each renaming.
@@ -115,9 +123,10 @@ impl<T: Clone + Eq + Hash> Orbits<T> {
     }
 }
 
+/// The numbered states of single nodes, and a cache of what each action does to them.
 pub(super) struct Tables {
     pub(super) config: Config,
-    /// The first changes nothing.
+    /// The permutations of the nodes' names. The first one changes nothing.
     pub(super) renamings: Vec<Vec<NodeId>>,
     hosts: Orbits<Host>,
     facts: Vec<Facts>,
@@ -142,7 +151,7 @@ impl Tables {
         }
     }
 
-    /// A host with an empty disk, and the controller of a new cluster.
+    /// Returns the states of a host with an empty disk, and of the controller of a new cluster.
     pub(super) fn blanks(&mut self) -> (Id, Id) {
         let controller = Controller::new(self.config.clone(), None);
         (self.number_host(Host::default()), self.number_controller(controller))
@@ -164,7 +173,7 @@ impl Tables {
         self.hosts.renamed[host as usize * self.renamings.len() + renaming]
     }
 
-    /// Its number under each renaming.
+    /// Returns the number of this state of the controller under each renaming.
     pub(super) fn renamed_controllers(&self, controller: Id) -> &[Id] {
         &self.controllers.renamed[controller as usize * self.renamings.len()..]
             [..self.renamings.len()]
@@ -172,12 +181,12 @@ impl Tables {
 
     pub(super) fn bytes(&self) -> usize {
         let change = size_of::<((u32, Id, Id), Option<Change>)>();
-        // While a table grows, its old half is still there.
+        // While a hash table grows, its old allocation is still there beside the new one.
         (self.facts.len() + self.assignments.len()) * HOST_BYTES
             + self.changes.capacity() * change * 3
     }
 
-    /// None if it is refused.
+    /// Returns the result of an action, from the cache if possible, or `None` if it is refused.
     #[inline]
     pub(super) fn change(&mut self, act: Act, subject: Id, peer: Id) -> Option<Change> {
         let key = (act.number(), subject, peer);

@@ -1,3 +1,6 @@
+//! Tests that the exhaustive search catches each unsafe strategy and setting at the expected
+//! bounds.
+
 use super::*;
 
 fn explore(settings: &[(&str, &str)], bounds: Bounds) -> Exploration {
@@ -16,7 +19,7 @@ fn fails(strategy: &str, bounds: Bounds) -> bool {
     }
 }
 
-/// As an independent model of the protocol found.
+/// The expected bounds are those that an independent model of the protocol found.
 #[test]
 fn each_strategy_fails_from_its_own_bounds_on() {
     let failing = |bounds| {

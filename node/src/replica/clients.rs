@@ -1,4 +1,4 @@
-//! A leader's producers and consumers, and those of them that wait for the HW.
+//! Serves a leader's produce and consume requests, and holds those that wait for the HW to rise.
 
 use std::collections::BTreeMap;
 
@@ -14,21 +14,24 @@ use crate::settings::Acks;
 /// The most sends, and the most reads, that may wait on one partition.
 const MAX_WAITING: usize = 10_000;
 
-/// Lives no longer than its epoch, so a send is only ever acknowledged in the epoch that took it.
+/// The produce and consume requests that wait on one partition's leader, like Kafka's purgatory.
+/// They end with the leader epoch, so a send is only acknowledged in the epoch that took it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Clients {
     epoch: Epoch,
-    /// By the HW that each needs.
+    /// The waiting sends are ordered by the HW that each needs.
     sends: BTreeMap<(Offset, Ticket), WaitingSend>,
     reads: Vec<WaitingRead>,
 }
 
+/// An `acks=all` produce request that is in the log, and waits for the HW to pass it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct WaitingSend {
     first: Offset,
     deadline: Time,
 }
 
+/// A consumer's long poll that waits for the HW to pass its offset.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct WaitingRead {
     ticket: Ticket,
@@ -118,7 +121,7 @@ impl Clients {
         }
     }
 
-    /// Answers those whom the HW has passed.
+    /// Answers the waiting sends and reads that the HW has passed.
     pub(super) fn acknowledge(&mut self, cx: &mut Context, log: &Log) {
         while let Some(entry) = self.sends.first_entry().filter(|entry| entry.key().0 <= log.hw) {
             let ((_, ticket), send) = entry.remove_entry();
@@ -145,6 +148,7 @@ impl Clients {
         }
     }
 
+    /// Fails every waiting request, because this replica no longer leads in their epoch.
     pub(super) fn dismiss(self, cx: &mut Context, successor: Option<NodeId>) {
         for (_, ticket) in self.sends.into_keys() {
             cx.reply(ticket, Reply::Produced(Err(Refusal::LeadershipLost(successor))));
@@ -155,7 +159,8 @@ impl Clients {
     }
 }
 
-/// A read beyond the HW is empty and no error, because a new leader's HW can step back for a while.
+/// Answers a read with the records below the HW. A read beyond the HW is empty and not an error,
+/// because a new leader's HW can be behind its predecessor's for a while.
 fn visible(log: &Log, request: &Consume) -> Reply {
     let records = request.offset.min(log.hw)..request.offset.plus(request.max).min(log.hw);
     Reply::Consumed(Ok(Visible { partition: log.partition, records, hw: log.hw }))

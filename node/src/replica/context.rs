@@ -1,4 +1,5 @@
-//! What every part of a replica's core needs during a step.
+//! Holds what every part of a replica's state machine needs during a step, and the backoff between
+//! retries.
 
 use std::hash::{Hash, Hasher};
 use std::time::Duration;
@@ -9,6 +10,8 @@ use crate::event::Event;
 use crate::ids::{NodeId, Ticket};
 use crate::strategy::Rules;
 
+/// What a replica's code shares during one step: the configuration, its own id, the time, and the
+/// effects so far.
 pub(super) struct Context {
     pub(super) config: Config,
     pub(super) me: NodeId,
@@ -34,7 +37,7 @@ impl Context {
         self.effects.push(Effect::Reply(ticket, reply));
     }
 
-    /// Makes a call under a fresh ticket.
+    /// Makes a call to another node under a fresh request id, and returns that id.
     pub(super) fn call(&mut self, effect: impl FnOnce(Ticket) -> Effect) -> Ticket {
         self.calls += 1;
         self.effects.push(effect(Ticket(self.calls)));
@@ -42,7 +45,8 @@ impl Context {
     }
 }
 
-// A core is copied and compared only between steps, when it has no effects, and within one cluster.
+// A core is copied and compared only between steps, when it has no effects, and only within one
+// cluster.
 impl Clone for Context {
     fn clone(&self) -> Context {
         Context { config: self.config.clone(), effects: Vec::new(), ..*self }
@@ -63,8 +67,8 @@ impl Hash for Context {
     }
 }
 
-/// Spaces out the retries of a call. The first is immediate, since after an election a follower is
-/// often just ahead of its leader in hearing of it.
+/// The growing delay between retries of a failed call. The first retry is immediate, since a
+/// follower often hears of an election just before its new leader does.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Backoff {
     failures: u32,
@@ -84,7 +88,7 @@ impl Backoff {
         }
     }
 
-    /// In lockstep a call is made on cue, whenever the last one failed.
+    /// Returns whether the call may be made now. In lockstep a cue never has to wait.
     pub(super) fn is_over(&self, cx: &Context) -> bool {
         self.until <= cx.now || !cx.config.is_live()
     }

@@ -1,4 +1,5 @@
-//! Lockstep: doing on cue, once, what a live replica does all the time.
+//! Carries out cues. In lockstep a replica does nothing by itself, and a cue tells it to do once
+//! what a live replica does all the time, such as fetch or send a heartbeat.
 
 use super::io::Cue;
 use super::{Partition, Replica, Role};
@@ -6,7 +7,7 @@ use crate::config::Config;
 use crate::protocol::{Fetched, Purpose};
 use crate::record::Record;
 
-/// The latest cue, and why it failed if it has.
+/// The latest lockstep command that a replica was given, and the reason if it has failed.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct CueState {
     cue: Cue,
@@ -14,7 +15,7 @@ pub(super) struct CueState {
 }
 
 impl Replica {
-    /// How the latest cue went, once all the calls that it led to have ended.
+    /// Returns how the latest cue went, or `None` until all the calls that it led to have ended.
     pub(crate) fn cue_outcome(&self) -> Option<Result<(), String>> {
         let is_busy =
             self.session.is_calling() || self.links.iter().any(|link| link.sent.is_some());
@@ -48,14 +49,14 @@ impl Replica {
         }
     }
 
-    /// Reconciling is the one cue that can take several round trips.
+    /// Sends the next request of a reconciliation, the one cue that can take several round trips.
     pub(super) fn continue_cue(&mut self) {
         if matches!(self.latest_cue, Some(CueState { cue: Cue::Reconcile, failure: None })) {
             self.send_fetches(|purpose| purpose != Purpose::Records);
         }
     }
 
-    /// What the cue lets through of a reply to a fetch.
+    /// Drops or shortens the reply to a fetch, if the latest cue asks for that.
     pub(super) fn as_cued(&self, mut reply: Fetched<Vec<Record>>) -> Option<Fetched<Vec<Record>>> {
         match (self.latest_cue.as_ref().map(|latest| latest.cue), &mut reply) {
             (_, Fetched::Fenced) => {}

@@ -1,7 +1,8 @@
-//! What is left of a replica at rest in lockstep, once all that no later step can tell is taken away.
+//! Reduces an idle replica to a canonical state, without whatever no later lockstep step depends
+//! on, so that the exhaustive search can tell when it meets a state again.
 //!
-//! Restarts raise counters without end, so without this the search would never meet a state twice.
-//! A counter is only ever compared with the controller's, which `Controller::essence` sets to 1.
+//! Restarts raise counters without end, so otherwise the search would never finish. A counter is
+//! only ever compared with the controller's, which `Controller::into_canonical` sets to 1.
 
 use super::context::Backoff;
 use super::session::Session;
@@ -10,7 +11,8 @@ use crate::ids::{Epoch, Incarnation, NodeId};
 use crate::metadata::Metadata;
 
 impl Replica {
-    /// It keeps its log and its role, and must hear from the controller again before it proposes.
+    /// Resets the replica's counters and timers. It keeps its log and its role, and must hear from
+    /// the controller again before it proposes an ISR.
     pub(crate) fn reduce_to_essence(&mut self) {
         self.cx.calls = 0;
         self.latest_cue = None;
@@ -26,7 +28,7 @@ impl Replica {
         }
     }
 
-    /// Makes what it knows of `node` belong to a life that has ended.
+    /// Marks what a leader knows of `node` as belonging to an earlier incarnation.
     pub(crate) fn outdate(&mut self, node: NodeId) {
         for partition in &mut self.partitions {
             if let Role::Leader(leader) = &mut partition.role {
@@ -35,7 +37,7 @@ impl Replica {
         }
     }
 
-    /// The same essence, in a cluster where each node `i` is called `names[i]`.
+    /// Renames each node `i` of a canonical state to `names[i]`.
     pub(crate) fn rename(&mut self, names: &[NodeId]) {
         self.cx.me = names[self.cx.me.index()];
         for partition in &mut self.partitions {
@@ -47,7 +49,7 @@ impl Replica {
         }
     }
 
-    /// The epoch of its role in the first partition.
+    /// Returns the epoch in which this replica leads or follows the first partition.
     pub(crate) fn believed_epoch(&self) -> Option<Epoch> {
         match &self.partitions[0].role {
             Role::Leader(leader) => Some(leader.epoch),
@@ -56,7 +58,7 @@ impl Replica {
         }
     }
 
-    /// Whom it takes for the leader of the first partition, which may be itself.
+    /// Returns the node that this replica takes for the first partition's leader, perhaps itself.
     pub(crate) fn believed_leader(&self) -> Option<NodeId> {
         match &self.partitions[0].role {
             Role::Leader(_) => Some(self.cx.me),

@@ -1,4 +1,5 @@
-//! Fetches between replicas. One request carries all the partitions that two replicas share.
+//! Sends a follower's fetch requests, and holds and answers them on the leader. One request carries
+//! all the partitions that a replica follows on one leader.
 
 use super::io::{Effect, Reply, UnreadPart};
 use super::{Partition, Replica, Role};
@@ -7,15 +8,17 @@ use crate::ids::{NodeId, Ticket};
 use crate::protocol::{Fetch, FetchPart, Fetched, Purpose};
 use crate::record::Record;
 
-/// The fetches under way between this replica and one other.
+/// The fetch requests that are under way between this replica and one other, in each direction.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Link {
-    /// Ours, with its parts in partition order. The reply to any earlier one is ignored.
+    /// This replica's latest fetch, with its parts in partition order. The reply to any earlier
+    /// fetch is ignored.
     pub(super) sent: Option<(Ticket, Vec<FetchPart>)>,
-    /// Theirs, held until there is something to say.
+    /// The other replica's fetch, which is held until there is something to answer.
     held: Option<Held>,
 }
 
+/// A follower's fetch request that the leader holds until it has new records or the wait ends.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Held {
     ticket: Ticket,
@@ -24,7 +27,8 @@ struct Held {
 }
 
 impl Replica {
-    /// Asks each leader for what is wanted of it, unless a request in flight already does.
+    /// Sends each leader a fetch for the partitions whose purpose `is_wanted`, unless a request in
+    /// flight already asks the same.
     pub(super) fn send_fetches(&mut self, is_wanted: impl Fn(Purpose) -> bool) {
         let Some(from) = self.identity() else { return };
         for leader in self.cx.config.nodes().iter() {
@@ -64,7 +68,7 @@ impl Replica {
         };
         let mut replies = replies.unwrap_or_default().into_iter();
         for asked in parts {
-            // A call that failed is as good as one that was refused.
+            // A call that failed is treated like one that the leader refused.
             let reply = replies.next().unwrap_or(Fetched::Fenced);
             let Some(reply) = self.as_cued(reply) else { continue };
             if let Partition { log, role: Role::Follower(follower) } =
@@ -100,7 +104,8 @@ impl Replica {
         self.links[follower.index()].held = Some(Held { ticket, fetch, until });
     }
 
-    /// A rise of the HW alone releases no fetch, so a follower's HW trails by a round trip.
+    /// Answers each held fetch that has waited long enough or has something to report. A rise of
+    /// the HW alone releases no fetch, so a follower's HW trails by a round trip.
     pub(super) fn release_due_fetches(&mut self) {
         for follower in self.cx.config.nodes().iter() {
             let Some(held) = &self.links[follower.index()].held else { continue };

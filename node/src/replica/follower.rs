@@ -1,4 +1,5 @@
-//! Following one leader in one epoch: first reconcile, then fetch.
+//! Implements a follower of one partition in one leader epoch. It first reconciles its log, which
+//! means truncating it as the strategy says, and then fetches records.
 
 use super::context::{Backoff, Context};
 use super::log::Log;
@@ -8,6 +9,7 @@ use crate::protocol::{FetchPart, Fetched, Purpose};
 use crate::record::Record;
 use crate::strategy::{Answer, FetchStyle, FollowerHw, Move, Rule};
 
+/// A replica's state while it follows one partition's leader in one epoch.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Follower {
     pub(super) leader: NodeId,
@@ -37,8 +39,8 @@ impl Follower {
         }
     }
 
-    /// Takes the reply to `asked`, unless the epoch or the log changed while it was on its way.
-    /// Returns whether the leader served the request.
+    /// Applies the reply to `asked`, unless the epoch or the log changed while it was on its way.
+    /// Returns false if the leader refused the request or gave an answer that changes nothing.
     pub(super) fn receive(
         &mut self,
         cx: &mut Context,

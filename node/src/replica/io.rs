@@ -1,4 +1,4 @@
-//! What goes into a replica's core, and what comes out.
+//! Defines the inputs that a replica's state machine takes, and the effects that it returns.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::protocol::{ControllerReply, ControllerRequest, Fetch, Fetched};
 use crate::record::{Origin, Record, Value};
 use crate::settings::Acks;
 
-/// What a replica found on its disk.
+/// What a starting replica found on its disk: its logs, and perhaps a clean-shutdown marker.
 #[derive(Debug, Default)]
 pub(crate) struct Recovered {
     /// The incarnation in the clean-shutdown marker, if there was one.
@@ -21,7 +21,8 @@ pub(crate) struct Recovered {
     pub(crate) logs: Vec<RecoveredLog>,
 }
 
-/// As stored: the core brings the HW and the epoch cache into line with the LEO.
+/// One partition's state as it was found on disk. The core then brings the HW and the epoch cache
+/// into line with the LEO.
 #[derive(Debug, Default)]
 pub(crate) struct RecoveredLog {
     pub(crate) leo: Offset,
@@ -31,34 +32,37 @@ pub(crate) struct RecoveredLog {
     pub(crate) torn_bytes: u64,
 }
 
-/// A client's request must name a partition that exists, and metadata must fit the cluster.
+/// Something for a replica's state machine to handle, such as a request, a reply or a timer tick.
+/// The caller must check that a client's partition exists, and that metadata fits the cluster.
 #[derive(Debug)]
 pub(crate) enum Input {
-    /// Time has passed. Due every few milliseconds, and never in lockstep.
+    /// Time has passed. A tick is due every few milliseconds, and never in lockstep.
     Tick,
     Produce(Ticket, Produce),
     Consume(Ticket, Consume),
     Fetch(Ticket, Fetch),
-    /// The end of an [`Effect::Fetch`]: the reply to each part, or `None` if the call failed.
+    /// An [`Effect::Fetch`] has ended, with a reply to each part, or `None` if the call failed.
     Fetched(Ticket, Option<Vec<Fetched<Vec<Record>>>>),
-    /// The end of an [`Effect::CallController`].
+    /// An [`Effect::CallController`] has ended, with `None` if the call failed.
     ControllerReplied(Ticket, Option<ControllerReply>),
     Cue(Cue),
-    /// Hand over, and then say [`Effect::Stopped`].
+    /// Begin a controlled shutdown, which ends with [`Effect::Stopped`].
     Stop,
 }
 
+/// A producer's request to append a batch of values to a partition.
 #[derive(Debug)]
 pub(crate) struct Produce {
     pub(crate) partition: PartitionId,
-    /// At least one.
+    /// The batch has at least one value.
     pub(crate) values: Vec<Value>,
     pub(crate) acks: Acks,
-    /// That of the first value. The others take the sequence numbers after it.
+    /// The producer and sequence number of the first value. The others take the numbers after it.
     pub(crate) origin: Option<Origin>,
     pub(crate) timeout: Duration,
 }
 
+/// A consumer's request for a partition's committed records, from an offset on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Consume {
     pub(crate) partition: PartitionId,
@@ -67,25 +71,27 @@ pub(crate) struct Consume {
     pub(crate) wait: Duration,
 }
 
-/// In lockstep, one thing that a live replica would do unasked.
+/// A lockstep command that makes a replica do, once, something that a live replica does by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Cue {
     Register,
-    /// Hear the controller's decisions, and take the roles that they give.
+    /// Fetch the controller's metadata, and take the roles that it gives.
     Hear,
-    /// Finish truncating.
+    /// Finish truncating the log, asking the leader as often as the strategy needs.
     Reconcile,
     Fetch,
-    /// The reply stops short after one record.
+    /// Fetch, but take only the first record of the reply.
     FetchOne,
     FetchAndDropReply,
     /// Recompute the HW, and propose this follower for the ISR if it may enter.
     Admit(NodeId),
 }
 
-/// To be carried out in order. Nothing may leave the process before the writes ahead of it are
-/// done, which with `fsync` means synced. If a write fails, the process must end.
+/// An action that a replica's state machine asks its process to take, such as a write or a reply.
+///
+/// Effects are carried out in order. Nothing may leave the process before the writes ahead of it
+/// are done, which with `fsync` means synced. If a write fails, the process must end.
 #[derive(Debug)]
 pub(crate) enum Effect {
     Report(Event),
@@ -97,13 +103,15 @@ pub(crate) enum Effect {
     /// Store each partition's HW.
     Checkpoint(Vec<Offset>),
     Reply(Ticket, Reply),
-    /// Every call must end in an input with its ticket, if only after a timeout.
+    /// Fetch from this leader. Every call must end in an input with its request id, if only after a
+    /// timeout.
     Fetch(Ticket, NodeId, Fetch),
     CallController(Ticket, ControllerRequest),
     Stopped,
 }
 
-/// A range stands for the records in it. The driver reads them, and may stop short of the end.
+/// A replica's reply to a producer, a consumer or a follower. A range of offsets stands for its
+/// records, which the process reads from disk, perhaps stopping short of the end.
 #[derive(Debug)]
 pub(crate) enum Reply {
     Produced(Result<Ack, Refusal>),
@@ -111,15 +119,18 @@ pub(crate) enum Reply {
     Fetched(Vec<UnreadPart>),
 }
 
+/// One partition's reply to a follower's fetch, before its records have been read from disk.
 pub(crate) type UnreadPart = (PartitionId, Fetched<Range<Offset>>);
 
+/// A leader's acknowledgement of a produce request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Ack {
-    /// That of the first value, except under `acks=0`.
+    /// The offset of the first value, or `None` under `acks=0`.
     pub(crate) offset: Option<Offset>,
     pub(crate) epoch: Epoch,
 }
 
+/// The offsets of the committed records that answer a consumer's request, and the leader's HW.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Visible {
     pub(crate) partition: PartitionId,
@@ -127,11 +138,12 @@ pub(crate) struct Visible {
     pub(crate) hw: Offset,
 }
 
-/// In kebab case, a variant's name is the `error` of an HTTP reply.
+/// The error with which a replica answers a producer or a consumer. A variant's name, in kebab
+/// case, is the `error` of the HTTP reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Refusal {
-    /// With the leader, if this replica knows of one.
+    /// This error names the leader, if the replica knows of one.
     #[error("this replica does not lead the partition")]
     NotLeader(Option<NodeId>),
     #[error("the ISR is smaller than min-isr")]
@@ -147,7 +159,7 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    /// Whether this attempt certainly appended nothing.
+    /// Returns whether the attempt certainly appended nothing.
     pub(crate) fn is_definite(self) -> bool {
         matches!(self, Refusal::NotLeader(_) | Refusal::NotEnoughReplicas | Refusal::Busy)
     }

@@ -1,4 +1,5 @@
-//! Leading one partition in one epoch: the followers' positions, the HW and the ISR.
+//! Implements the leader of one partition in one epoch. It tracks its followers' positions,
+//! advances the HW and proposes changes to the ISR.
 
 use std::ops::Range;
 
@@ -12,26 +13,29 @@ use crate::metadata::Metadata;
 use crate::protocol::{FetchPart, Fetched, Identity, Proposal, Purpose};
 use crate::strategy::{Answer, CacheStyle, FetchStyle};
 
+/// A replica's state while it leads one partition in one epoch.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Leader {
     pub(super) epoch: Epoch,
     epoch_start: Offset,
     partition_epoch: u64,
-    /// As the controller last told it.
+    /// The ISR that the controller last announced.
     pub(super) isr: NodeSet,
-    /// In flight until the partition epoch moves on: a call that failed may still have been accepted.
+    /// The proposed ISR. It stays in flight until the partition epoch moves on, since a call that
+    /// failed may still have been accepted.
     pub(super) proposal: Option<Proposal>,
-    /// In node order. The leader's own entry holds only its incarnation.
+    /// Each replica's progress, in node order. The leader's own entry holds only its incarnation.
     followers: Vec<Progress>,
     pub(super) clients: Clients,
 }
 
+/// What a leader knows of how far one follower has replicated its log.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Progress {
     incarnation: Incarnation,
-    /// The offset that it last asked for.
+    /// The offset that the follower last asked for.
     position: Option<Offset>,
-    /// When it last fetched, and the leader's LEO then.
+    /// When the follower last fetched, and the leader's LEO at that time.
     last_fetch: Option<(Time, Offset)>,
     caught_up: Time,
 }
@@ -41,7 +45,7 @@ impl Progress {
         Progress { incarnation, position: None, last_fetch: None, caught_up: now }
     }
 
-    /// A follower that restarted may have lost what it had.
+    /// Forgets the follower's progress if it has restarted, since it may have lost records.
     fn meet(&mut self, incarnation: Incarnation, now: Time) {
         if incarnation > self.incarnation {
             *self = Progress::unknown(incarnation, now);
@@ -88,7 +92,8 @@ impl Leader {
         self.on_change(cx, log);
     }
 
-    /// To be called when a position, the LEO or the ISR has changed.
+    /// Advances the HW, unless a timer does that. It must be called whenever a follower's position,
+    /// the LEO or the ISR has changed.
     pub(super) fn on_change(&mut self, cx: &mut Context, log: &mut Log) {
         if cx.config.settings.hw_interval.is_zero() {
             self.advance_hw(cx, log);
@@ -99,7 +104,8 @@ impl Leader {
         if self.isr.len() < cx.config.min_isr() {
             return;
         }
-        // The controller may already count on a replica that is entering, and still on one that is leaving.
+        // The controller may already count on a replica that is entering the ISR, and may still
+        // count on one that is leaving.
         let proposed = self
             .proposal
             .iter()
@@ -116,7 +122,7 @@ impl Leader {
         }
     }
 
-    /// The reply to `part` as things stand. This counts nothing.
+    /// Returns the reply to `part` as things stand, without noting the follower's position.
     pub(super) fn answer(
         &self,
         cx: &Context,
@@ -148,7 +154,8 @@ impl Leader {
         }
     }
 
-    /// Takes the offset that a follower asks for as its position, if the fetch is one that counts.
+    /// Takes the offset that a follower asks for as its position, if the fetch is valid and asks
+    /// for records.
     pub(super) fn count(
         &mut self,
         cx: &mut Context,
@@ -175,8 +182,9 @@ impl Leader {
         }
     }
 
-    /// Proposes `node` for the ISR if it holds everything that may have been committed. The HW alone
-    /// does not show that: a new leader's HW can be behind its predecessor's, but its epoch's start cannot.
+    /// Proposes `node` for the ISR if it holds everything that may have been committed. The HW
+    /// alone does not show that: a new leader's HW can be behind its predecessor's, but the start
+    /// of its epoch cannot.
     pub(super) fn admit(&mut self, cx: &Context, log: &Log, metadata: &Metadata, node: NodeId) {
         if self.proposal.is_some() || self.isr.contains(node) || !metadata.alive().contains(node) {
             return;
@@ -215,7 +223,7 @@ impl Leader {
     }
 }
 
-/// The leader's part in [`super::essence`].
+/// These methods are the leader's part of [`super::canonical`].
 impl Leader {
     pub(super) fn reduce_to_essence(&mut self) {
         self.partition_epoch = 0;

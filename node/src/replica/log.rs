@@ -1,4 +1,5 @@
-//! What the core knows of one partition's log. The records themselves are on disk.
+//! Tracks the offsets, epoch cache and producer index of one partition's log, and asks for the
+//! writes that change it. The records themselves are on disk.
 
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use crate::strategy::LogView;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 
+/// What a replica keeps in memory about one partition's log: its LEO, HW, epoch cache and producer
+/// index.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Log {
     pub(super) partition: PartitionId,
@@ -21,6 +24,7 @@ pub(super) struct Log {
     pub(super) hw: Offset,
     pub(super) epochs: EpochCache,
     pub(super) producers: Producers,
+    /// The LEO and the HW in the last `sample` event.
     sampled: (Offset, Offset),
     pub(super) next_sample: Time,
 }

@@ -1,7 +1,8 @@
-//! A replica's core: input in, effects out, with no I/O, clock or async.
+//! A replica's state machine leads or follows each partition, as a Kafka broker does.
 //!
-//! [`io`] is the contract with whoever drives it. Each partition has a [`log::Log`] and a role, which
-//! is a [`leader::Leader`] or a [`follower::Follower`] and lasts for one epoch.
+//! It has no I/O, clock or async code. [`Replica::step`] takes the inputs and returns the effects
+//! that [`interface`] defines. Each partition has a [`log::PartitionLog`] and a role, which is a
+//! [`leader::Leader`] or a [`follower::Follower`] and lasts for one leader epoch.
 
 mod clients;
 mod context;
@@ -37,14 +38,15 @@ pub(crate) use io::{
     Ack, Consume, Cue, Effect, Input, Produce, Recovered, RecoveredLog, Refusal, Reply, UnreadPart,
 };
 
+/// The state machine of one broker of the built-in log, which holds a replica of every partition.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Replica {
     cx: Context,
     session: Session,
-    /// The newest that it has heard.
+    /// The newest metadata that the replica has heard from the controller.
     metadata: Option<Metadata>,
     partitions: Vec<Partition>,
-    /// In node order.
+    /// The fetches under way with each other replica, in node order.
     links: Vec<Link>,
     checkpointed: Vec<Offset>,
     next_checkpoint: Time,
@@ -52,12 +54,14 @@ pub(crate) struct Replica {
     latest_cue: Option<CueState>,
 }
 
+/// One partition on a replica: its log, and whether the replica leads or follows it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Partition {
     log: Log,
     role: Role,
 }
 
+/// Whether a replica leads a partition, follows it or does neither, with the state of that role.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Role {
     None,
@@ -81,8 +85,8 @@ pub(crate) struct Status {
 }
 
 impl Replica {
-    /// Starts at time zero. `boot` must differ from that of any other process of this replica. The
-    /// effects of starting come out of the first step.
+    /// Creates a replica at time zero. `boot` must differ from that of any other process of this
+    /// replica. The effects of starting come out of the first step.
     pub(crate) fn new(config: Config, me: NodeId, boot: u64, found: Recovered) -> Replica {
         assert_eq!(found.logs.len(), config.partitions().count());
         let mut cx = Context::new(config, me);
@@ -106,7 +110,8 @@ impl Replica {
         }
     }
 
-    /// Inputs that share a step share the fetch replies that carry their records.
+    /// Handles the inputs, and returns their effects. Records that are produced in one step reach a
+    /// waiting follower in one fetch reply.
     pub(crate) fn step(
         &mut self,
         now: Time,
@@ -148,7 +153,7 @@ impl Replica {
         }
     }
 
-    /// The LEO and the HW, for less than a [`Status`] costs.
+    /// Returns a partition's LEO and HW, more cheaply than [`Replica::status`] does.
     #[cfg(test)]
     pub(crate) fn offsets(&self, partition: PartitionId) -> (Offset, Offset) {
         let log = &self.partitions[partition.index()].log;
@@ -163,8 +168,8 @@ impl Replica {
         self.partitions.iter().map(|partition| partition.log.hw).collect()
     }
 
-    /// What to put in the clean-shutdown marker. A replica that stops before it has told the
-    /// controller of an unclean start leaves none, or the loss would be forgotten.
+    /// Returns the incarnation to put in the clean-shutdown marker. A replica that stops before it
+    /// has told the controller of an unclean start leaves none, or the loss would be forgotten.
     pub(crate) fn marker(&self) -> Option<Incarnation> {
         self.session.clean_marker
     }

@@ -1,10 +1,12 @@
-//! An index of a log by producer and sequence number, by which a leader knows a retry.
+//! Indexes a log by producer id and sequence number, so that a leader can recognize an idempotent
+//! producer's retry.
 
 use std::collections::BTreeMap;
 
 use crate::ids::Offset;
 use crate::record::Origin;
 
+/// For each idempotent producer, the offsets at which its sequence numbers lie in one log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Producers(BTreeMap<u64, Vec<Run>>);
 
@@ -22,13 +24,14 @@ impl Run {
     }
 }
 
+/// Whether a producer's batch is new, is a retry of one in the log, or is out of sequence.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Seen {
     /// The batch comes after all that its producer has in the log. A gap is allowed.
     Never,
     /// The whole batch is in the log, from this offset on.
     At(Offset),
-    /// Appending it would repeat records, or put them out of order.
+    /// Appending the batch would repeat records, or put them out of order.
     Overtaken,
 }
 

@@ -1,4 +1,5 @@
-//! A replica's dealings with the controller: registering, heartbeats, proposals and leaving.
+//! Handles a replica's calls to the controller: registration, heartbeats, ISR proposals and
+//! controlled shutdown. It also takes the roles that the controller's metadata gives.
 
 use std::mem;
 
@@ -11,20 +12,21 @@ use crate::ids::{Incarnation, Ticket};
 use crate::metadata::Metadata;
 use crate::protocol::{ControllerReply, ControllerRequest, Identity, Registration};
 
+/// A replica's side of its session with the controller: its incarnation and its calls in flight.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Session {
     boot: u64,
     /// The incarnation that a clean-shutdown marker would vouch for.
     pub(super) clean_marker: Option<Incarnation>,
-    /// `None` while the replica needs to register.
+    /// The incarnation that the controller gave, or `None` while the replica needs to register.
     incarnation: Option<Incarnation>,
-    /// Carries the registration, then the heartbeats, and at last the notice of leaving.
+    /// This slot carries the registration, then the heartbeats, and at last the notice of leaving.
     heartbeats: CallSlot,
     proposals: CallSlot,
     pub(super) is_stopping: bool,
 }
 
-/// Carries one call at a time.
+/// Allows one call to the controller to be in flight at a time, with a backoff after a failure.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct CallSlot {
     in_flight: Option<Ticket>,
@@ -40,7 +42,7 @@ impl CallSlot {
         self.in_flight = Some(cx.call(|ticket| Effect::CallController(ticket, request)));
     }
 
-    /// Returns whether `ticket` is the call in this slot.
+    /// Frees the slot if this request is the call in it, and returns whether it was.
     fn finish(&mut self, cx: &Context, ticket: Ticket, succeeded: bool) -> bool {
         let is_ours = self.in_flight.take_if(|ours| *ours == ticket).is_some();
         if is_ours {
@@ -69,7 +71,7 @@ impl Replica {
         self.session.incarnation.map(|incarnation| Identity { node: self.cx.me, incarnation })
     }
 
-    /// Registers instead, if that is still to do.
+    /// Sends a heartbeat, or a registration if the replica has yet to register.
     pub(super) fn send_heartbeat(&mut self) {
         if !self.session.heartbeats.is_free(&self.cx) {
             return;

@@ -1,4 +1,4 @@
-//! One replica's core, with the test playing the controller and the other replicas.
+//! Tests one replica's state machine, with the test playing the controller and the other replicas.
 
 use std::time::Duration;
 
@@ -15,7 +15,8 @@ use crate::settings::Acks;
 
 const PARTITION: PartitionId = PartitionId(0);
 
-/// Runs `n1` of three. Nodes are numbered from 1, as in their names.
+/// The replica `n1` of three under test, with a record of what it has sent. Nodes are numbered from
+/// 1, as in their names.
 struct Bench {
     replica: Replica,
     now: Time,
@@ -41,7 +42,7 @@ fn value() -> Box<RawValue> {
 }
 
 impl Bench {
-    /// Its log starts with `leo` records of epoch 0, and a HW of 0.
+    /// Starts a replica whose log has `leo` records of epoch 0, and a HW of 0.
     fn new(leo: u64, settings: &[(&str, &str)]) -> Bench {
         let config = Config::of(3, settings);
         let mut metadata = Metadata::initial(&config);
@@ -117,7 +118,7 @@ impl Bench {
         self.step(Input::Produce(Ticket(self.tickets), send));
     }
 
-    /// A fetch by a follower in its first incarnation.
+    /// Gives the replica a fetch from a follower in its first incarnation.
     fn fetched_by(&mut self, number: usize, epoch: u64, offset: u64) {
         self.tickets += 1;
         let part = FetchPart {

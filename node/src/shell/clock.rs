@@ -1,4 +1,4 @@
-//! The time that a core is given.
+//! Supplies the time that a node's process gives to its state machine.
 
 use std::time::{Duration, Instant};
 
@@ -8,8 +8,8 @@ use crate::config::Time;
 pub(super) const TICK: Duration = Duration::from_millis(10);
 const LONGEST_GAP: Duration = Duration::from_millis(50);
 
-/// Stands still while the process does. A node that was paused, or starved of the CPU, could not
-/// have heard from the others, and must not wake up to find them all overdue.
+/// A monotonic clock that stands still while the process does. A node that was paused, or starved
+/// of the CPU, could not have heard from the others, and must not wake up to find them all overdue.
 pub(super) struct Clock {
     last_read: Instant,
     now: Time,

@@ -1,4 +1,5 @@
-//! The controller's process: the loop that drives its core.
+//! Runs the controller's process: a loop that feeds requests to its state machine, stores its
+//! decisions and sends its replies.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -20,6 +21,7 @@ use crate::ids::Ticket;
 use crate::protocol::{ControllerReply, ControllerRequest};
 use crate::storage::{CONTROLLER_STATE, Durability, Folder};
 
+/// The running controller: its state machine, its data folder, and the requests that await replies.
 pub(super) struct Node {
     pub(super) core: Controller,
     pub(super) output: Output,
@@ -92,8 +94,8 @@ impl Node {
         for effect in self.core.step(self.clock.now(), self.inputs.drain(..)) {
             match effect {
                 Effect::Commit(state, events) => {
-                    // The events go out at the last moment before the decision stands. A kill then
-                    // cannot hide a decision, and can hardly leave word of one that was never made.
+                    // The events go out at the last moment before the decision is durable. A kill
+                    // then cannot hide a decision, and can hardly report one that was never made.
                     self.folder.stage(CONTROLLER_STATE, &state, Durability::Synced)?;
                     self.output.print(&events)?;
                     self.folder.commit(CONTROLLER_STATE, Durability::Synced)?;

@@ -1,4 +1,5 @@
-//! The controller's routes.
+//! Serves the controller's HTTP routes, for operators, replicas and the runner of a lockstep
+//! scenario.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ use crate::protocol::{ControllerReply, ControllerRequest};
 
 pub(super) const ROUTES: &str = "GET /metadata or POST /transfer";
 
+/// The state that the controller's HTTP handlers share.
 type Api = http::Api<Node>;
 
 pub(super) fn router(api: Api) -> Router {
@@ -37,6 +39,7 @@ async fn metadata(State(api): State<Api>) -> ApiResult<MetadataView> {
         .map(Json)
 }
 
+/// The body of `POST /transfer`, which moves a partition's leadership to the replica `to`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"an object such as {"to": "n2"}"#)]
 struct Transfer {
@@ -68,7 +71,8 @@ async fn internal(
     api.node.ask(|node, reply| node.request(request, reply)).await.map(Json)
 }
 
-/// An [`Order`] by name. Lockstep elections are for partition 0.
+/// The body of `POST /lockstep/order`: an [`Order`] for the controller that gives replicas by name.
+/// Its elections are for partition 0.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum NamedOrder {
@@ -79,9 +83,11 @@ enum NamedOrder {
     Expire(String),
 }
 
+/// The controller's reply on its lockstep routes, which tells the runner how many of its printed
+/// events to wait for.
 #[derive(Serialize)]
 struct Progress {
-    /// The number of the last observation printed.
+    /// The number of the last printed event that belongs in a history.
     seq: u64,
 }
 

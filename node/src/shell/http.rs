@@ -1,4 +1,5 @@
-//! What the two HTTP APIs share: the server, the extractors and the form of an error.
+//! Holds what the HTTP APIs of a replica and the controller share: the server, the parsing of
+//! requests, the form of an error and the reply to `GET /metadata`.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -28,13 +29,14 @@ use crate::ids::{Epoch, NodeId, PartitionId};
 use crate::metadata::Metadata;
 
 const HEAD_LIMIT: usize = 64 << 10;
-/// For a request's line and headers. An idle connection is closed after it too.
+/// How long a request's line and headers may take. An idle connection is closed after this too.
 const HEAD_TIME: Duration = Duration::from_secs(30);
 const BODY_LIMIT: usize = 1 << 20;
 const BODY_TIME: Duration = Duration::from_secs(5);
 /// How long a node that is stopping gives its last replies to leave.
 const LINGER: Duration = Duration::from_millis(50);
 
+/// A node's running HTTP server.
 pub(super) struct Server {
     pub(super) address: SocketAddr,
     /// Each connection has a receiver for as long as it lasts.
@@ -43,7 +45,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    /// `routes` is for the message that a wrong path gets.
+    /// Starts to serve `router`. `routes` lists the routes, for the error that a wrong path gets.
     pub(super) async fn start(
         listen: SocketAddr,
         router: Router,
@@ -74,7 +76,8 @@ impl Server {
     }
 }
 
-/// `axum::serve` sets no limit on the time that a request's headers may take.
+/// Accepts and serves connections. `axum::serve` would do, but it sets no limit on the time that a
+/// request's headers may take.
 async fn serve(mut listener: TcpListener, router: Router, stopped: watch::Receiver<()>) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(HEAD_LIMIT);
@@ -96,7 +99,8 @@ async fn serve(mut listener: TcpListener, router: Router, stopped: watch::Receiv
     }
 }
 
-/// The state of a node's handlers.
+/// The state that a node's HTTP handlers share: the configuration, and a handle to the event loop
+/// of the process `N`.
 pub(super) struct Api<N> {
     pub(super) config: Arc<Config>,
     pub(super) node: Handle<N>,
@@ -126,6 +130,7 @@ impl<N> Api<N> {
     }
 }
 
+/// An HTTP error response of a node, with its status and the fields of its JSON body.
 #[derive(Debug, Serialize)]
 pub(super) struct ApiError {
     #[serde(skip)]
@@ -175,9 +180,10 @@ impl<T: Serialize> IntoResponse for Json<T> {
     }
 }
 
+/// What an HTTP handler returns: a JSON reply or an error response.
 pub(super) type ApiResult<T> = Result<Json<T>, ApiError>;
 
-/// A JSON body, whatever its Content-Type says.
+/// Extracts a request's body as JSON, whatever its Content-Type says.
 pub(super) struct Body<T>(pub(super) T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
@@ -209,7 +215,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     }
 }
 
-/// A query string.
+/// Extracts a request's query string, and rejects a bad one with an [`ApiError`].
 pub(super) struct Params<T>(pub(super) T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
@@ -222,12 +228,13 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     }
 }
 
-/// The reply to `GET /metadata`.
+/// The JSON reply to `GET /metadata`, which lists each partition's leader and ISR.
 #[derive(Serialize)]
 pub(super) struct MetadataView {
     partitions: Vec<AssignmentView>,
 }
 
+/// One partition's leader, epoch, ISR and ELR in an HTTP reply, with replicas given by name.
 #[derive(Serialize)]
 pub(super) struct AssignmentView {
     partition: PartitionId,
@@ -275,7 +282,8 @@ mod tests {
         let mut stream = TcpStream::connect(server.address).await.unwrap();
         let began = Instant::now();
         stream.write_all(b"GET /health HTTP/1.1\r\nHost: n1\r\n").await.unwrap();
-        // The paused clock leaps to the next timer whenever nothing is ready, so the steps are short.
+        // The paused clock leaps to the next timer whenever nothing is ready, so each wait is
+        // short.
         while timeout(LINGER, stream.read(&mut [0; 512])).await.is_err() {
             assert!(began.elapsed() < HEAD_TIME * 100, "the connection is still open");
         }

@@ -1,4 +1,4 @@
-//! How work reaches a node's loop.
+//! Delivers work to a node's event loop: jobs from HTTP handlers, timer ticks and signals.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -11,9 +11,10 @@ use crate::error::Fatal;
 
 const CAPACITY: usize = 1024;
 
-/// Runs inside the loop, with the whole node `N` to itself.
+/// A closure that the event loop runs with exclusive access to the process's state `N`.
 type Job<N> = Box<dyn FnOnce(&mut N) + Send>;
 
+/// The sources that a node's event loop waits on: queued jobs, timer ticks and signals.
 pub(super) struct Inbox<N> {
     jobs: mpsc::Receiver<Job<N>>,
     ticks: Option<Interval>,
@@ -21,8 +22,10 @@ pub(super) struct Inbox<N> {
     interrupt: Signal,
 }
 
+/// The sending end of a node's [`Inbox`], through which other tasks run jobs in its event loop.
 pub(super) struct Handle<N>(mpsc::Sender<Job<N>>);
 
+/// The reason why a node's event loop woke up.
 pub(super) enum Wake {
     Jobs,
     Tick,
@@ -81,7 +84,8 @@ impl<N> Handle<N> {
         self.ask(|node, sender| answer(sender, look(node))).await
     }
 
-    /// Does nothing once the loop has ended.
+    /// Has the loop run `job`, without waiting for a result. It does nothing once the loop has
+    /// ended.
     pub(super) async fn tell(&self, job: impl FnOnce(&mut N) + Send + 'static) {
         drop(self.0.send(Box::new(job)).await);
     }
@@ -93,7 +97,7 @@ impl<N> Clone for Handle<N> {
     }
 }
 
-/// A caller that has hung up needs no answer.
+/// Sends `value` to a waiting caller, unless the caller has hung up.
 pub(super) fn answer<T>(sender: oneshot::Sender<T>, value: T) {
     drop(sender.send(value));
 }

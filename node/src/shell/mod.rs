@@ -1,7 +1,8 @@
-//! The processes around the cores: HTTP, signals, the clock and standard output.
+//! Runs a replica's or the controller's state machine as a real process, with HTTP, signals, a
+//! clock and standard output.
 //!
-//! Each node is one thread. Handlers post messages to an [`inbox::Inbox`], and one loop feeds them to
-//! the core in batches and carries out the effects.
+//! Each node runs on one thread. HTTP handlers post jobs to an [`inbox::Inbox`], and one event loop
+//! feeds their inputs to the state machine in batches and carries out the effects.
 
 mod clock;
 mod controller;

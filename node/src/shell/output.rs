@@ -1,4 +1,4 @@
-//! Events as numbered JSON lines on standard output.
+//! Prints a node's events as numbered JSON lines on standard output.
 
 use std::io::{self, Write};
 
@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::error::Fatal;
 use crate::event::Event;
 
+/// Numbers a node's events, and prints each as a JSON line on standard output.
 #[derive(Default)]
 pub(super) struct Output {
     /// The number of the last line. Lines count from 1.
@@ -14,6 +15,7 @@ pub(super) struct Output {
     last_observation: u64,
 }
 
+/// One line of a node's standard output: an event and its sequence number.
 #[derive(Serialize)]
 struct Line<'a> {
     seq: u64,
@@ -22,12 +24,13 @@ struct Line<'a> {
 }
 
 impl Output {
-    /// The number of the last line that belongs in a history, which `listening` and `synced` do not.
+    /// Returns the number of the last line that belongs in a history, which `listening` and
+    /// `synced` do not.
     pub(super) fn last_observation(&self) -> u64 {
         self.last_observation
     }
 
-    /// Once this returns, the lines have left the process and no kill can hide them.
+    /// Prints the events. Once this returns, they have left the process and no kill can hide them.
     pub(super) fn print(&mut self, events: &[Event]) -> Result<(), Fatal> {
         if events.is_empty() {
             return Ok(());

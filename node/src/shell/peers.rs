@@ -1,4 +1,4 @@
-//! A replica's calls to the controller and to its leaders.
+//! Makes a replica's HTTP calls to the controller and to the leaders that it follows.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -19,16 +19,16 @@ pub(super) const FETCH_ROUTE: &str = "/internal/fetch";
 
 /// The least time that a reply is given, beyond that for which the peer may hold the request.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
-/// In lockstep a slow machine must not change the outcome.
+/// The timeout in lockstep is long, so that a slow machine does not change the outcome.
 const LOCKSTEP_REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Where this replica finds the others.
+/// The URLs at which a replica reaches the controller and the other replicas.
 pub(crate) struct Addresses {
     pub(crate) controller: Url,
-    /// Every replica but this one.
     pub(crate) replicas: BTreeMap<NodeId, Url>,
 }
 
+/// A replica's HTTP client for calls to the controller and fetches from other replicas.
 pub(super) struct Peers {
     client: Client,
     addresses: Addresses,
@@ -79,7 +79,8 @@ impl Peers {
     }
 }
 
-/// The core treats every failure alike, since none of them says whether the request arrived.
+/// Sends a request and parses its reply. Every failure gives `None`: the core treats them alike,
+/// since it cannot rely on knowing whether the request arrived.
 async fn receive<T: DeserializeOwned>(request: RequestBuilder) -> Option<T> {
     request.send().await.ok()?.error_for_status().ok()?.json().await.ok()
 }

@@ -1,4 +1,5 @@
-//! A replica's process: the loop that drives its core, its disk and its calls.
+//! Runs a replica's process: a loop that feeds requests to its state machine, and carries out the
+//! writes, replies and calls that result.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -29,9 +30,11 @@ use crate::storage::{Folder, ReplicaStore};
 
 /// How long a replica that is told to stop waits for the controller to take over its duties.
 const HANDOVER: Duration = Duration::from_millis(250);
-/// About the most bytes of records in one reply.
+/// The limit on the bytes of records in one reply. A partition's first record may exceed it.
 pub(super) const REPLY_BYTES: u64 = 1 << 20;
 
+/// A running replica: its state machine, its storage, its client for other nodes, and the requests
+/// that await replies.
 pub(super) struct Node {
     pub(super) core: Replica,
     pub(super) store: ReplicaStore,
@@ -39,7 +42,7 @@ pub(super) struct Node {
     pub(super) lockstep: Lockstep,
     pub(super) inputs: Vec<Input>,
     pub(super) waiting: HashMap<Ticket, Waiter>,
-    /// What a job ran into. It ends the process before the next step.
+    /// A fatal error that a job ran into. It ends the process before the next step.
     pub(super) failure: Option<Fatal>,
     config: Arc<Config>,
     handle: Handle<Node>,
@@ -49,10 +52,11 @@ pub(super) struct Node {
     has_handed_over: bool,
 }
 
-/// A request that the core has yet to answer.
+/// The channel to an HTTP handler that waits for the replica's reply to a producer, a consumer or a
+/// follower.
 pub(super) enum Waiter {
     Producer(oneshot::Sender<Result<Ack, Refusal>>),
-    /// Gets the records, and the HW.
+    /// A consumer gets the records and the HW.
     Consumer(oneshot::Sender<Result<(Vec<Record>, Offset), Refusal>>),
     Follower(oneshot::Sender<Vec<Fetched<Vec<Record>>>>),
 }
@@ -129,8 +133,8 @@ impl Node {
         self.core.marker().map_or(Ok(()), |incarnation| self.store.mark_clean(incarnation))
     }
 
-    /// Whatever leaves the process is put off until the step's writes are done, so that they can be
-    /// one write and one sync.
+    /// Steps the core and carries out its effects. Replies and calls are put off until the step's
+    /// appends are done, so that those can share one write and one sync.
     fn step(&mut self) -> Result<(), Fatal> {
         let mut events = Vec::new();
         let mut deferred = Vec::new();
@@ -152,6 +156,7 @@ impl Node {
         Ok(())
     }
 
+    /// Prints the events, flushes the store, and then carries out the effects that were put off.
     fn release(&mut self, events: Vec<Event>, deferred: Vec<Effect>) -> Result<(), Fatal> {
         self.output.print(&events)?;
         self.store.flush()?;
@@ -222,7 +227,7 @@ impl Node {
         Ok(())
     }
 
-    /// Shares one reply's bytes among the partitions that have records to send.
+    /// Reads the records of a fetch reply, sharing its bytes among the partitions that have any.
     fn load(&self, parts: Vec<UnreadPart>) -> Result<Vec<Fetched<Vec<Record>>>, Fatal> {
         let behind = parts.iter().filter(
             |(_, part)| matches!(part, Fetched::Records { records, .. } if !records.is_empty()),

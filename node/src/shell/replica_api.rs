@@ -1,4 +1,4 @@
-//! A replica's routes.
+//! Serves a replica's HTTP routes, for producers, consumers, followers and operators.
 
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ const DEFAULT_TIMEOUT_MS: u64 = 5_000;
 const LONGEST_WAIT_MS: u64 = 60_000;
 const DEFAULT_MAX_RECORDS: usize = 500;
 
+/// The state that a replica's HTTP handlers share.
 pub(super) type Api = http::Api<Node>;
 
 pub(super) fn router(api: Api, me: NodeId) -> Router {
@@ -43,6 +44,7 @@ pub(super) fn router(api: Api, me: NodeId) -> Router {
     router.with_state(api)
 }
 
+/// The JSON body of `POST /produce`, before it is validated.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[serde(expecting = r#"an object such as {"value": 1}"#)]
@@ -58,6 +60,7 @@ struct ProduceBody {
     sequence: Option<u64>,
 }
 
+/// Reads a `null` as a record's value, where serde would take it for a missing field.
 fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
 }
@@ -124,6 +127,7 @@ fn explain(config: &Config, refusal: Refusal) -> ApiError {
     ApiError { status, error: refusal.into(), message: refusal.to_string(), definite, leader }
 }
 
+/// One record in the JSON reply to `GET /fetch` or `GET /log`.
 #[derive(Serialize)]
 struct RecordView {
     offset: Offset,
@@ -140,6 +144,7 @@ fn views(first: Offset, records: Vec<Record>) -> Vec<RecordView> {
     records.into_iter().enumerate().map(view).collect()
 }
 
+/// The query string of `GET /fetch`, by which a consumer reads committed records from the leader.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct FetchQuery {
@@ -149,6 +154,7 @@ struct FetchQuery {
     wait_ms: u64,
 }
 
+/// The JSON reply to a consumer's `GET /fetch`.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct FetchView {
@@ -171,6 +177,7 @@ async fn fetch(State(api): State<Api>, Params(query): Params<FetchQuery>) -> Api
     Ok(Json(FetchView { records: views(query.offset, records), high_watermark }))
 }
 
+/// The query string of `GET /log`, which reads any replica's own log, even above its HW.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct LogQuery {
@@ -179,6 +186,7 @@ struct LogQuery {
     max: Option<usize>,
 }
 
+/// The JSON reply to `GET /log`: a range of one replica's records, and its offsets and role.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct LogView {
@@ -210,6 +218,7 @@ async fn log(State(api): State<Api>, Params(query): Params<LogQuery>) -> ApiResu
     view.await?.map(Json).ok_or_else(ApiError::stopping)
 }
 
+/// The JSON reply to `GET /status`: a replica's name, and its view of each partition.
 #[derive(Serialize)]
 struct StatusView {
     node: String,
@@ -252,7 +261,7 @@ async fn internal(
 mod tests {
     use super::*;
 
-    /// It takes too many requests to see this from outside.
+    /// A test over HTTP would need too many requests to fill the queue.
     #[test]
     fn a_full_queue_is_busy() {
         let error = explain(&Config::of(1, &[]), Refusal::Busy);

@@ -1,4 +1,5 @@
-//! The routes by which a runner moves a replica in lockstep, and learns that it has come to rest.
+//! Serves a replica's `/lockstep/` routes, by which the runner of a scenario gives it one command
+//! at a time and learns when it has finished.
 
 use axum::Router;
 use axum::extract::State;
@@ -14,20 +15,24 @@ use crate::ids::{Offset, PartitionId, Ticket};
 use crate::replica::{Cue, Input};
 use crate::storage::ReplicaStore;
 
+/// What a replica's process tracks in lockstep: the sends that it has received, and the runner's
+/// requests that await a reply.
 #[derive(Default)]
 pub(super) struct Lockstep {
     /// How many sends this process has received.
     sends: u64,
-    /// Those not yet answered, each with its number, counting from 1.
+    /// The sends that have no answer yet, each with its number, counting from 1.
     open_sends: Vec<(u64, Ticket)>,
     cue: Option<oneshot::Sender<Result<(), String>>>,
-    /// Each waits until that many sends have been received.
+    /// The requests for progress, each with the number of sends that must be received first.
     watchers: Vec<(u64, oneshot::Sender<Progress>)>,
 }
 
+/// A replica's reply on its lockstep routes, which tells the runner which printed events and which
+/// answers to sends it should wait for.
 #[derive(Serialize)]
 struct Progress {
-    /// The number of the last observation printed.
+    /// The number of the last printed event that belongs in a history.
     seq: u64,
     /// The numbers of the sends that wait for the HW. The answers to all others are on their way.
     waiting: Vec<u64>,
@@ -41,7 +46,7 @@ impl Lockstep {
 }
 
 impl Node {
-    /// To be called after each step.
+    /// Answers the runner's requests that are now complete. It must be called after each step.
     pub(super) fn answer_lockstep(&mut self) {
         let lockstep = &mut self.lockstep;
         if let Some(outcome) = self.core.cue_outcome()
@@ -80,13 +85,15 @@ async fn cue(State(api): State<Api>, Body(cue): Body<Cue>) -> ApiResult<Progress
     progress(State(api), Params(ProgressQuery::default())).await
 }
 
+/// The query string of `GET /lockstep/progress`: how many sends the replica must have received
+/// before it answers.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ProgressQuery {
     sends: u64,
 }
 
-/// Answers once that many sends have been appended or refused.
+/// Answers once the given number of sends have been appended or refused.
 async fn progress(
     State(api): State<Api>,
     Params(query): Params<ProgressQuery>,
@@ -97,19 +104,22 @@ async fn progress(
         .map(Json)
 }
 
+/// The query string of `GET /lockstep/prefix`: how many of the log's first records to measure.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PrefixQuery {
     records: Offset,
 }
 
+/// The reply to `GET /lockstep/prefix`: a log's file, and the bytes that its first records take.
 #[derive(Serialize)]
 struct Prefix {
     file: String,
     length: u64,
 }
 
-/// Where partition 0's first records lie, so that a runner can cut off the rest without knowing the format.
+/// Says where partition 0's first records end, so that a runner can cut off the rest without
+/// knowing the file's format.
 async fn prefix(State(api): State<Api>, Params(query): Params<PrefixQuery>) -> ApiResult<Prefix> {
     let length =
         api.node.inspect(move |node| node.store.bytes_below(PartitionId(0), query.records)).await?;

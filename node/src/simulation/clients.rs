@@ -1,4 +1,5 @@
-//! Producers, which retry under idempotence, and consumers, which read anywhere.
+//! Simulates the clients. Producers retry their sends when idempotence is on, and consumers read
+//! near the end of the committed log.
 
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_millis(40);
 const COMMIT_TIMEOUT: Duration = Duration::from_millis(150);
 const MAX_RETRIES: u32 = 5;
 
+/// A simulated producer, which waits for one send at a time.
 #[derive(Default)]
 pub(super) struct Producer {
     next_sequence: u64,
@@ -26,6 +28,8 @@ pub(super) struct Producer {
     pending: Option<(Attempt, Time)>,
 }
 
+/// One try of a simulated producer at sending a batch. A retry is another attempt with the same
+/// payloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Attempt {
     pub(super) partition: PartitionId,
@@ -43,6 +47,7 @@ impl Attempt {
     }
 }
 
+/// A simulated consumer's request for the records of a partition from an offset on.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Read {
     partition: PartitionId,
@@ -76,7 +81,8 @@ impl World {
         }
     }
 
-    /// Some sends ask for `acks=1`. They are promised nothing, but grow the tails that must be cut.
+    /// Draws a producer's next batch. Some ask for `acks=1`: they are promised nothing, but leave
+    /// uncommitted tails that followers must truncate.
     fn new_send(&mut self, producer: usize) -> Attempt {
         let count = self.dice.pick(&[1, 1, 2, 3]);
         let sequence = self.producers[producer].next_sequence;
@@ -95,7 +101,7 @@ impl World {
         PartitionId(self.dice.below(self.config.partitions().count()) as u32)
     }
 
-    /// Often wrong, so that deposed leaders get requests too.
+    /// Picks the node that a client asks. It is often wrong, so that old leaders get requests too.
     fn guess_leader(&mut self, partition: PartitionId) -> NodeId {
         match self.controller.leader(partition) {
             Some(leader) if self.dice.percent(70) => leader,

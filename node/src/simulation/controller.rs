@@ -1,4 +1,4 @@
-//! Drives the controller's core as its process would.
+//! Runs the controller's state machine in the simulation, as its real process would.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -14,16 +14,18 @@ use crate::ids::{Epoch, NodeId, PartitionId, Ticket};
 use crate::metadata::Metadata;
 use crate::protocol::ControllerRequest;
 
+/// The controller's simulated machine: its stored state, and its process while that runs.
 #[derive(Default)]
 pub(super) struct ControllerHost {
     stored: Option<State>,
     process: Option<Process>,
-    /// Until then it neither starts nor steps.
+    /// Until this time the controller neither starts nor steps.
     pub(super) idle_until: Time,
-    /// It dies partway through its next step that has effects.
+    /// Whether the controller dies partway through its next step that has effects.
     pub(super) will_crash: bool,
 }
 
+/// The controller's simulated process, with all that a crash of it loses.
 struct Process {
     core: Controller,
     started: Time,
@@ -32,7 +34,7 @@ struct Process {
 }
 
 impl ControllerHost {
-    /// The decisions that stand.
+    /// Returns the metadata that the controller has stored durably.
     pub(super) fn metadata(&self) -> Option<&Metadata> {
         self.stored.as_ref().map(|state| &state.metadata)
     }

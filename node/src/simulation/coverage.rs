@@ -1,7 +1,9 @@
-//! Counts of the dangerous things that happened, since a run that met none of them proves nothing.
+//! Counts the risky situations that a simulation reached, since a run that met none proves nothing.
 
 use strum::VariantArray;
 
+/// A situation, such as a truncation or a lost message, that the simulation's seeds must reach at
+/// least once between them.
 #[derive(Clone, Copy, Debug, VariantArray)]
 pub(super) enum Branch {
     Step,
@@ -27,6 +29,7 @@ pub(super) enum Branch {
     UnsyncedCommitLost,
 }
 
+/// How many times simulated runs have reached each [`CoveragePoint`].
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Coverage([u64; Branch::VARIANTS.len()]);
 

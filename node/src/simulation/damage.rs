@@ -1,7 +1,8 @@
-//! Runs in which disks fail: one replica's at a time, and only while every ISR is full.
+//! Simulates failing disks. Only one replica's disk fails at a time, and only while every ISR is
+//! full.
 //!
-//! The real storage finds damage by its checksums, so here it shows as what the core then sees: an
-//! exit, and a shorter log or an empty folder.
+//! The real storage finds damage by its checksums, so here a fault shows as what the core would
+//! then see: an exit, and a shorter log or an empty folder.
 
 use std::time::Duration;
 
@@ -15,21 +16,24 @@ use super::{FAULTS_END, World};
 use crate::metadata::Metadata;
 use crate::settings::Restart;
 
+/// A way in which a replica's disk fails in the simulation.
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 pub(super) enum Damage {
-    /// The replica refuses a flipped bit, and an operator empties its folder.
+    /// The replica finds a flipped bit and exits, and an operator empties its folder.
     Flip,
-    /// Its logs lose their ends, synced or not.
+    /// The replica's logs lose their ends, synced or not.
     Chop,
     /// A write finds the disk full or failing, and the replica exits partway through its step.
     FailedWrite,
-    /// The same for a sync, which takes what was not synced.
+    /// A sync fails, so the replica exits partway through its step and may lose unsynced records.
     FailedSync,
+    /// The disk stalls, and the replica with it.
     Slow,
 }
 
 impl World {
-    /// Gives it faults of disks in place of all others. None if its settings do not promise to survive them.
+    /// Gives this run disk faults in place of the nemesis's faults. Returns `None` if its settings
+    /// do not promise to survive them.
     pub(super) fn with_failing_disks(mut self) -> Option<World> {
         self.damage = Some(Vec::new());
         (self.config.min_isr() > 1 && self.config.settings.restart == Restart::Fence)
@@ -63,6 +67,7 @@ impl World {
         self.check_electable()
     }
 
+    /// Returns whether every replica is running with no fault pending, and every ISR is full.
     fn is_whole(&self) -> bool {
         let is_sound = |host: &ReplicaHost| {
             host.has_registered() && host.next_crash.is_none() && host.idle_until <= self.now

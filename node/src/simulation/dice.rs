@@ -1,4 +1,4 @@
-//! The only source of chance in a run.
+//! Supplies all the randomness of a simulated run, from its seed.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+/// The simulation's seeded random number generator.
 pub(super) struct Dice(ChaCha8Rng);
 
 impl Dice {
@@ -33,7 +34,7 @@ impl Dice {
         Duration::from_micros(self.0.random_range(1..=longest.as_micros() as u64))
     }
 
-    /// How long something stays wrong: from far below the cluster's timeouts to well above them.
+    /// Draws how long a fault lasts, from far below the cluster's timeouts to well above them.
     pub(super) fn outage(&mut self) -> Duration {
         let longest = self.pick(&[20, 100, 300]);
         self.up_to(Duration::from_millis(longest))

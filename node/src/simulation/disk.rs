@@ -1,4 +1,4 @@
-//! A replica's disk, which keeps the promises of the real storage and no more.
+//! Simulates a replica's disk, which keeps the promises of the real storage and no more.
 
 use std::mem;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use crate::ids::{Epoch, Incarnation, Offset, PartitionId};
 use crate::record::{Origin, Record, Value};
 use crate::replica::{Recovered, RecoveredLog};
 
-/// A record that is cheap to compare.
+/// A record on a simulated disk, in a form that is cheap to copy and compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Entry {
     epoch: Epoch,
@@ -20,7 +20,7 @@ pub(super) struct Entry {
     pub(super) payload: Payload,
 }
 
-/// A record's value. No two sends share one.
+/// The value of a simulated record: its producer and sequence number, which no two records share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Payload {
     pub(super) producer: usize,
@@ -38,12 +38,15 @@ impl Payload {
     }
 }
 
+/// A replica's simulated disk: each partition's log, and the clean-shutdown marker.
 #[derive(Default)]
 pub(super) struct Disk {
     logs: Vec<StoredLog>,
     pub(super) marker: Option<Incarnation>,
 }
 
+/// One partition on a simulated disk: its records, how many are synced, its epoch cache and its
+/// checkpointed HW.
 #[derive(Default)]
 struct StoredLog {
     entries: Vec<Entry>,
@@ -100,7 +103,8 @@ impl Disk {
         self.logs.iter_mut().for_each(|log| log.synced = log.entries.len());
     }
 
-    /// Takes any part of each unsynced tail, and perhaps the checkpoint, which is never synced.
+    /// Drops a random part of each unsynced tail, and perhaps the checkpoint, which is never
+    /// synced.
     pub(super) fn lose_power(&mut self, dice: &mut Dice) {
         let loses_checkpoint = dice.percent(30);
         for log in &mut self.logs {
@@ -114,6 +118,7 @@ impl Disk {
         }
     }
 
+    /// Drops a random tail of each log, even if it was synced.
     pub(super) fn chop(&mut self, dice: &mut Dice) {
         for log in &mut self.logs {
             log.synced = dice.within(0..=log.entries.len());

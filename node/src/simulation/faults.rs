@@ -1,4 +1,5 @@
-//! The faults of a run. They are drawn blindly: none is aimed at a known weakness.
+//! Injects the faults of a simulated run. They are drawn blindly: none is aimed at a known
+//! weakness.
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use crate::ids::NodeId;
 use crate::replica::Input;
 use crate::settings::Restart;
 
+/// A kind of fault that the simulation injects into the network, a replica or the controller.
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     BreakLink,
@@ -26,7 +28,7 @@ enum Fault {
     KillController,
 }
 
-/// Each fault, and the most weight that a run may give it.
+/// Each fault is listed with the most weight that a run may give it.
 const FAULTS: &[(Fault, usize)] = &[
     (Fault::BreakLink, 6),
     (Fault::Split, 3),
@@ -40,8 +42,9 @@ const FAULTS: &[(Fault, usize)] = &[
     (Fault::KillController, 1),
 ];
 
+/// One simulated run's choice of faults: which kinds it injects, and how often.
 pub(super) struct Nemesis {
-    /// Each run has a mix of its own, since one fault can hide what another would show.
+    /// Each run has its own mix of faults, since one fault can hide what another would show.
     mix: Vec<Fault>,
     longest_gap: Duration,
     crashes: &'static [Crash],
@@ -135,7 +138,7 @@ impl World {
         self.check_electable()
     }
 
-    /// A leader more often than not.
+    /// Picks the replica for a fault, with a bias towards leaders.
     pub(super) fn victim(&mut self) -> NodeId {
         let partition = self.any_partition();
         match self.controller.leader(partition) {

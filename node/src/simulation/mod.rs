@@ -1,7 +1,9 @@
-//! A seeded simulation of a whole cluster: the real cores, with a simulated clock, network and disks.
+//! Simulates a whole cluster in tests: the real replica and controller state machines, on a
+//! simulated clock, network and disks.
 //!
 //! A seed decides the settings, the faults and every delay, so a run repeats exactly. A run has
-//! faults up to a fixed time, after which the cluster must recover. The [`oracle`] judges every step.
+//! faults up to a fixed time, after which the cluster must recover. The [`oracle`] checks the
+//! safety invariants at every step.
 
 mod clients;
 mod controller;
@@ -36,20 +38,21 @@ const TICK: Duration = Duration::from_millis(10);
 const FAULTS_END: Duration = Duration::from_millis(1000);
 const RECOVERY_LIMIT: Duration = Duration::from_secs(5);
 
+/// One seeded run of a simulated cluster, with its nodes, clients, network, faults and oracle.
 struct World {
     config: Config,
     now: Time,
     dice: Dice,
     network: Network,
     nemesis: Nemesis,
-    /// The faults of disks so far, in a run that has those and no others.
+    /// The disk faults so far, or `None` in a run whose faults come from the nemesis.
     damage: Option<Vec<damage::Damage>>,
     controller: ControllerHost,
     replicas: Vec<ReplicaHost>,
     producers: Vec<Producer>,
     oracle: Oracle,
     coverage: Coverage,
-    /// The last number given to a ticket or a process.
+    /// The last number given out as a request id or a boot id.
     serial: u64,
     is_traced: bool,
 }
@@ -104,8 +107,8 @@ impl World {
         Ok(())
     }
 
-    /// Whether every partition has acknowledged a send made after the faults, has a full ISR, and has
-    /// that send below the HW of every replica.
+    /// Returns whether every partition has acknowledged a send made after the faults, has a full
+    /// ISR, and has that send below the HW of every replica.
     fn has_recovered(&self) -> bool {
         let Some(metadata) = self.controller.metadata() else { return false };
         self.config.partitions().all(|partition| {
@@ -115,7 +118,8 @@ impl World {
         })
     }
 
-    /// Whoever could win a clean election, running or not, must hold everything committed.
+    /// Checks that every replica that could win a clean election, running or not, holds everything
+    /// committed.
     fn check_electable(&self) -> Verdict {
         let Some(metadata) = self.controller.metadata() else { return Ok(()) };
         for (partition, assignment) in self.config.partitions().zip(&metadata.partitions) {

@@ -1,4 +1,4 @@
-//! The agenda of all that is due to happen, and a network that delays, loses and repeats messages.
+//! Holds the simulation's event queue, and a network that delays, loses and repeats messages.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,12 +14,14 @@ use crate::protocol::{ControllerReply, ControllerRequest, Fetch, Fetched};
 use crate::record::Record;
 use crate::replica::{Ack, Input, Refusal};
 
+/// An entry of the simulation's event queue: a timer tick, the next fault, or a message's arrival.
 pub(super) enum Scheduled {
     Tick,
     Fault,
     Arrival(Message),
 }
 
+/// An endpoint of the simulated network. All clients share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Address {
     Controller,
@@ -27,7 +29,8 @@ pub(super) enum Address {
     Clients,
 }
 
-/// Where a reply goes. Like a connection, it dies with the process that made the call.
+/// The return address of a replica's call. Like a connection, it is valid only as long as the
+/// process that made the call.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Caller {
     pub(super) node: NodeId,
@@ -35,6 +38,7 @@ pub(super) struct Caller {
     pub(super) ticket: Ticket,
 }
 
+/// A request or a reply that travels over the simulated network.
 #[derive(Clone, Debug)]
 pub(super) enum Message {
     Request(Caller, ControllerRequest),
@@ -61,16 +65,17 @@ impl Message {
     }
 }
 
-/// What is wrong with one direction of a link.
+/// The way in which one direction of a simulated link is broken.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Break {
     Drops,
-    /// Its messages arrive once it is mended.
+    /// The link holds its messages, and delivers them once it is mended.
     Stalls,
 }
 
+/// The simulated network's latency, faults and broken links, with the queue of all that is due.
 pub(super) struct Network {
-    /// By time, and then by the order of scheduling.
+    /// The event queue is ordered by time, and then by the order of scheduling.
     agenda: BTreeMap<(Time, u64), Scheduled>,
     scheduled: u64,
     broken: BTreeMap<(Address, Address), (Break, Time)>,

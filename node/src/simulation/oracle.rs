@@ -1,4 +1,4 @@
-//! What must hold after every step.
+//! Checks the safety invariants that must hold after every step of the simulation.
 //!
 //! A record is committed once any replica has had it below its HW, has acknowledged it under
 //! `acks=all`, or has shown it to a consumer. The oracle keeps each partition's committed log.
@@ -11,8 +11,10 @@ use crate::config::Config;
 use crate::ids::{NodeId, Offset, PartitionId};
 use crate::metadata::Metadata;
 
+/// The result of a part of a simulated run, which is an error if an invariant was violated.
 pub(super) type Verdict = Result<(), Violation>;
 
+/// An invariant that a simulated run broke, such as by losing or duplicating a committed record.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Violation {
     #[error("{2:?} could lead partition {0}, but lacks the committed record at offset {1}")]
@@ -35,6 +37,7 @@ pub(super) enum Violation {
     NoRecovery(Option<Metadata>),
 }
 
+/// Keeps the committed log of every partition, and checks what simulated replicas do against it.
 pub(super) struct Oracle {
     partitions: Vec<Partition>,
     committed: BTreeSet<Payload>,
@@ -42,10 +45,11 @@ pub(super) struct Oracle {
     promises_order: bool,
 }
 
+/// The records that the oracle knows to be committed in one partition.
 #[derive(Default)]
 struct Partition {
     log: Vec<Entry>,
-    /// By producer.
+    /// The last committed sequence number of each producer.
     last_sequences: BTreeMap<usize, u64>,
     probe: Option<Offset>,
 }
@@ -64,12 +68,13 @@ impl Oracle {
         &self.partitions[partition.index()].log
     }
 
-    /// The offset of the first send that was both made and acknowledged after the faults.
+    /// Returns the offset of the first send that was both made and acknowledged after the faults.
     pub(super) fn probe(&self, partition: PartitionId) -> Option<Offset> {
         self.partitions[partition.index()].probe
     }
 
-    /// Takes the word of `node` that its `log` is committed below `end`.
+    /// Notes that `node` treats its `log` as committed below `end`, and checks that against what is
+    /// already committed.
     pub(super) fn commit(
         &mut self,
         partition: PartitionId,

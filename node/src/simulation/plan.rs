@@ -1,4 +1,5 @@
-//! The settings of a run, drawn from those under which a safe strategy promises to lose nothing.
+//! Draws the size and settings of a simulated cluster, from those under which a safe strategy
+//! promises to lose nothing.
 
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use crate::config::Config;
 use crate::settings::{Election, Restart, Settings};
 use crate::strategy::Strategy;
 
-/// The timeouts are short, so that a short run holds many of them.
+/// Draws a configuration. Its timeouts are short, so that many of them pass in a short run.
 pub(super) fn draw_config(dice: &mut Dice, strategy: Strategy) -> Config {
     let nodes = dice.pick(&[1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 4, 5, 7]);
     let settings = Settings {

@@ -1,4 +1,5 @@
-//! Drives each replica's core as its process would, and shows the oracle what comes of it.
+//! Runs each replica's state machine in the simulation, as its real process would, and has the
+//! oracle check the results.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -19,24 +20,29 @@ use crate::settings::Acks;
 
 const CALL_TIMEOUT: Duration = Duration::from_millis(70);
 
+/// A replica's simulated machine: its disk, and its process while that runs.
 #[derive(Default)]
 pub(super) struct ReplicaHost {
     pub(super) disk: Disk,
     process: Option<Process>,
-    /// Until then it neither starts nor steps.
+    /// Until this time the replica neither starts nor steps.
     pub(super) idle_until: Time,
-    /// It dies this way partway through its next step that writes to its log or epoch cache.
+    /// The replica dies this way partway through its next step that writes to its log or epoch
+    /// cache.
     pub(super) next_crash: Option<Crash>,
-    /// It lost power without `fsync` and has not registered since, so the controller cannot know.
+    /// Whether the replica may have lost records, to a power loss without `fsync` or a disk fault,
+    /// and has not registered since, so that the controller cannot know.
     pub(super) has_unreported_loss: bool,
 }
 
+/// The way in which a simulated replica dies. Only a power loss drops its unsynced records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Crash {
     Kill,
     PowerLoss,
 }
 
+/// A replica's simulated process, with all that a crash of it loses.
 struct Process {
     core: Replica,
     boot: u64,
@@ -47,12 +53,14 @@ struct Process {
     has_stopped: bool,
 }
 
+/// A simulated replica's call that awaits its reply, with the input that ends it on a timeout.
 struct Call {
     ticket: Ticket,
     deadline: Time,
     on_timeout: Input,
 }
 
+/// The producer, consumer or follower that waits for a simulated replica's reply.
 pub(super) enum Waiter {
     Producer { attempt: Attempt, is_repeat: bool },
     Consumer,
@@ -111,7 +119,8 @@ impl World {
         self.give(node, input(ticket))
     }
 
-    /// Even a reply to a call that has ended is passed on: the core must know to ignore it.
+    /// Gives a reply to the process that made the call. Even a reply to a call that has ended is
+    /// passed on, since the core must know to ignore it.
     pub(super) fn end_call(&mut self, caller: Caller, reply: Input) -> Verdict {
         let process = self.replicas[caller.node.index()].process.as_mut();
         let Some(process) = process.filter(|process| process.boot == caller.boot) else {
@@ -121,7 +130,7 @@ impl World {
         self.give(caller.node, reply)
     }
 
-    /// Some inputs wait for the next, and share its step.
+    /// Queues an input and usually steps the replica. Some inputs wait, and share a later step.
     pub(super) fn give(&mut self, node: NodeId, input: Input) -> Verdict {
         let host = &mut self.replicas[node.index()];
         let Some(process) = &mut host.process else { return Ok(()) };
@@ -237,7 +246,7 @@ impl World {
         Ok(())
     }
 
-    /// A reply is judged as it leaves, whether or not it arrives.
+    /// Sends a reply. The oracle checks it as it leaves, whether or not it arrives.
     fn reply(&mut self, node: NodeId, waiter: Waiter, reply: Reply) -> Verdict {
         let disk = &self.replicas[node.index()].disk;
         match (waiter, reply) {

@@ -1,4 +1,8 @@
-//! With `FLOODMARK_SEED` set, the test of a safe strategy runs only that seed, and prints its every event.
+//! Runs the simulation over many seeds: the safe strategies must pass them all, and the unsafe ones
+//! must be caught.
+//!
+//! With `FLOODMARK_SEED` set, the test of a safe strategy runs only that seed, and prints its every
+//! event.
 
 use std::env;
 use std::panic::{self, AssertUnwindSafe};
@@ -15,7 +19,7 @@ const LONG_SEEDS: u64 = 100_000;
 /// How many seeds an unsafe strategy may survive.
 const SEEDS_TO_CATCH: u64 = 3_000;
 
-/// Returns what the run reached, and panics if it failed.
+/// Runs one seed and returns its coverage. It panics if the run fails.
 fn run(strategy: &str, seed: u64, is_traced: bool) -> Coverage {
     let mut world = World { is_traced, ..World::new(strategy.parse().unwrap(), seed) };
     let problem = match panic::catch_unwind(AssertUnwindSafe(|| world.run())) {
@@ -43,7 +47,7 @@ fn assert_safe(strategy: &str, seeds: u64) {
     }
 }
 
-/// Only harm to committed records counts as a catch.
+/// Asserts that some seed makes the strategy lose committed records or diverge from them.
 fn assert_caught(strategy: &str) {
     let harm = |seed| match World::new(strategy.parse().unwrap(), seed).run() {
         Err(harm @ (Violation::Lost(..) | Violation::Diverged(..))) => Some((seed, harm)),

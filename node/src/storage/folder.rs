@@ -1,4 +1,5 @@
-//! The data folder itself, and the small files in it that are replaced whole.
+//! Opens and locks a node's data folder, and reads and atomically replaces the small JSON files in
+//! it.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -17,19 +18,21 @@ use crate::error::Fatal;
 const FORMAT: u32 = 1;
 const LABEL: &str = "node.json";
 
-/// Locked for as long as this lives.
+/// A node's data folder, which is locked against other processes for as long as this value lives.
 pub(crate) struct Folder {
     path: PathBuf,
     handle: Flock<File>,
 }
 
+/// Whether a small file is synced to disk when it is replaced, or only written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Durability {
     Synced,
-    /// Survives a kill, but perhaps not a power loss.
+    /// The file survives a kill, but perhaps not a power loss.
     Written,
 }
 
+/// The content of `node.json`: the data folder's format version, and the node that owns it.
 #[derive(Serialize, Deserialize)]
 struct Label {
     format: u32,
@@ -37,7 +40,7 @@ struct Label {
     owner: String,
 }
 
-/// The form of a small file, so that damage which is still JSON does not pass.
+/// A small JSON file's content with its checksum, which catches damage that is still valid JSON.
 #[derive(Serialize, Deserialize)]
 struct Sealed<'a> {
     crc32c: u32,

@@ -1,4 +1,5 @@
-//! One record on disk. Numbers are little-endian.
+//! Encodes and decodes one record of a log file, which is stored as a frame with checksums. Numbers
+//! are little-endian.
 //!
 //! ```text
 //! header  body length: u32 | CRC-32C of the body: u32 | CRC-32C of these eight bytes: u32
@@ -16,11 +17,13 @@ use crate::record::{Origin, Record};
 
 pub(super) const HEADER_BYTES: usize = 12;
 
+/// The header of a record on disk, which gives the length and the checksum of its body.
 pub(super) struct Header {
     pub(super) body_bytes: usize,
     body_crc: u32,
 }
 
+/// The body of a record on disk, once its checksum has been verified.
 pub(super) struct Body<'a> {
     epoch: Epoch,
     pub(super) origin: Option<Origin>,

@@ -1,4 +1,4 @@
-//! The bodies of fuzz targets. Each panics if it finds a bug.
+//! Holds the body of the fuzz target for log recovery, which needs this crate's private modules.
 
 use std::fs;
 use std::sync::LazyLock;
@@ -12,14 +12,14 @@ use crate::ids::Offset;
 
 static FILE: LazyLock<NamedTempFile> = LazyLock::new(|| NamedTempFile::new().unwrap());
 
-/// A replica's log file, as recovery finds it.
+/// Recovers a log file that is built from `data`, and panics if that shows a bug.
 pub fn log(data: &[u8]) {
     let bytes: Vec<u8> = data.split(|&byte| byte == b'\n').flat_map(seal).collect();
     recover(&bytes, true);
     recover(&bytes, false);
 }
 
-/// Mutation seldom finds a checksum, so a line that begins with `+` is given a true header.
+/// Gives a line that begins with `+` a valid header, since mutation seldom finds a checksum.
 fn seal(line: &[u8]) -> Vec<u8> {
     let [b'+', body @ ..] = line else { return line.to_vec() };
     let mut frame = [&[0; HEADER_BYTES], body].concat();
@@ -27,7 +27,7 @@ fn seal(line: &[u8]) -> Vec<u8> {
     frame
 }
 
-/// Recovery refuses a file untouched, or keeps a prefix of it that is whole.
+/// Checks that recovery refuses a file untouched, or keeps a prefix of whole records.
 fn recover(bytes: &[u8], may_be_torn: bool) {
     let open = |may_be_torn| LogFile::open(FILE.path().into(), may_be_torn, |_, _| ());
     fs::write(FILE.path(), bytes).unwrap();

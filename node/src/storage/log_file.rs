@@ -1,4 +1,4 @@
-//! One partition's records: an append-only file, and an index of it in memory.
+//! Stores one partition's records in an append-only file, and recovers that file after a crash.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -11,29 +11,32 @@ use crate::error::Fatal;
 use crate::ids::Offset;
 use crate::record::{Origin, Record};
 
+/// One partition's log file, with an index in memory of where each record starts.
 pub(super) struct LogFile {
     path: PathBuf,
     file: File,
     /// The byte at which each record starts, and then the one at which the next will.
     starts: Vec<u64>,
-    /// Appended, and not yet written.
+    /// The encoded records that were appended and are not yet written.
     buffer: Vec<u8>,
     /// The file's length when it was opened, or last synced.
     synced_bytes: u64,
 }
 
+/// What recovery finds at one position of a log file: a whole record, a torn write or damage.
 enum Frame {
     Whole {
         bytes: u64,
         origin: Option<Origin>,
     },
-    /// What a write that never finished can leave: too few bytes, or zeros in place of the last ones.
+    /// A write never finished, and left too few bytes, or zeros in place of the last ones.
     Torn,
     Damaged,
 }
 
 impl LogFile {
-    /// Checks every record, and drops a torn tail. Returns the bytes dropped too.
+    /// Opens the file, checks every record, and drops a torn tail. Returns the log and the number
+    /// of bytes dropped.
     ///
     /// `may_be_torn` is false after a clean shutdown, when any damage is corruption.
     pub(super) fn open(
@@ -74,7 +77,7 @@ impl LogFile {
         Offset(self.starts.len() as u64 - 1)
     }
 
-    /// The size of the records below `offset`.
+    /// Returns the size of the records below `offset`.
     pub(super) fn bytes_below(&self, offset: Offset) -> u64 {
         self.starts[offset.min(self.leo()).0 as usize]
     }
@@ -102,8 +105,9 @@ impl LogFile {
         Ok(true)
     }
 
-    /// After a sync has failed, Linux still serves the pages that it could not write, and no later sync
-    /// writes them. They are cut off, so that the next process does not take them for durable.
+    /// Syncs the file. After a sync has failed, Linux still serves the pages that it could not
+    /// write, and no later sync writes them. They are cut off, so that the next process does not
+    /// take them for durable.
     pub(super) fn sync(&mut self) -> Result<(), Fatal> {
         assert!(self.buffer.is_empty());
         if let Err(error) = self.file.sync_data() {
@@ -121,7 +125,8 @@ impl LogFile {
         self.file.set_len(self.bytes()).map_err(Fatal::file("truncate", &self.path))
     }
 
-    /// The first records of `range` that fit in `budget` bytes, and at least one if there is any.
+    /// Reads the first records of `range` that fit in `budget` bytes, and at least one if there is
+    /// any.
     pub(super) fn read(&self, range: Range<Offset>, budget: u64) -> Result<Vec<Record>, Fatal> {
         assert!(self.buffer.is_empty());
         let end = range.end.min(self.leo());

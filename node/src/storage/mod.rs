@@ -1,4 +1,5 @@
-//! A node's data folder.
+//! Stores a node's state in its data folder. A replica keeps an append-only file for each
+//! partition. All else is in small JSON files that carry a checksum and are replaced atomically.
 //!
 //! | File | Holds | Written |
 //! |---|---|---|

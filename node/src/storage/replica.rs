@@ -1,4 +1,5 @@
-//! Everything that a replica stores.
+//! Writes and recovers all that a replica stores: its logs, epoch caches, HW checkpoint and
+//! clean-shutdown marker.
 
 use std::mem;
 use std::ops::Range;
@@ -17,8 +18,9 @@ const EPOCHS: &str = "epochs.json";
 const CHECKPOINT: &str = "checkpoint.json";
 const MARKER: &str = "clean-shutdown.json";
 
-/// Appends and epoch caches gather in memory until [`ReplicaStore::flush`], so that many share one
-/// write. After an error the store must not be used again.
+/// A replica's files on disk. Appends and epoch caches gather in memory until
+/// [`ReplicaStore::flush`], so that many share one write. After an error the store must not be used
+/// again.
 pub(crate) struct ReplicaStore {
     folder: Folder,
     fsync: bool,
@@ -38,7 +40,8 @@ impl ReplicaStore {
         let has_epochs = epochs.is_some();
         let mut epochs = epochs.unwrap_or_default();
         epochs.resize(config.partitions().count(), EpochCache::default());
-        // The checkpoint is never synced, so a power loss may garble it. A HW of zero is always true.
+        // The checkpoint is never synced, so a power loss may garble it. A HW of zero then claims
+        // nothing that is not committed.
         let hws: Vec<Offset> = match folder.load(CHECKPOINT) {
             Err(Fatal::Corrupt { .. }) => Vec::new(),
             hws => hws?.unwrap_or_default(),
@@ -91,7 +94,8 @@ impl ReplicaStore {
         }
         self.logs.push(log);
         let has_records = found.leo > Offset(0);
-        // A kill can leave records that were written and never synced, and they are about to be reported.
+        // A kill can leave records that were written and never synced, and the replica is about to
+        // report that it has them.
         if torn_bytes > 0 || (has_records && self.fsync) {
             self.sync(partition)?;
         } else if !has_records {
@@ -113,8 +117,9 @@ impl ReplicaStore {
         self.epochs_changed = true;
     }
 
-    /// The epoch caches go first, so that no record is ever on disk without its entry. Saving them
-    /// syncs the folder too, and with it the name of a log that is getting its first record.
+    /// Writes all that has gathered. The epoch caches go first, so that no record is ever on disk
+    /// without its entry. Saving them syncs the folder too, and with it the name of a log that is
+    /// getting its first record.
     pub(crate) fn flush(&mut self) -> Result<(), Fatal> {
         if mem::take(&mut self.epochs_changed) {
             self.folder.save(EPOCHS, &self.epochs, Durability::Synced)?;
@@ -137,8 +142,8 @@ impl ReplicaStore {
         self.folder.save(CHECKPOINT, &hws, Durability::Written)
     }
 
-    /// The first records of `range` that fit in `budget` bytes, and at least one if there is any.
-    /// Everything must have been flushed.
+    /// Reads the first records of `range` that fit in `budget` bytes, and at least one if there is
+    /// any. Everything must have been flushed.
     pub(crate) fn read(
         &self,
         partition: PartitionId,
@@ -152,7 +157,7 @@ impl ReplicaStore {
         self.logs[partition.index()].bytes_below(offset)
     }
 
-    /// The first half of a clean shutdown.
+    /// Flushes and syncs every log, which is the first half of a clean shutdown.
     pub(crate) fn sync_all(&mut self) -> Result<(), Fatal> {
         self.flush()?;
         self.partitions().try_for_each(|partition| {
@@ -160,12 +165,12 @@ impl ReplicaStore {
         })
     }
 
-    /// The second half, once the syncs have been reported.
+    /// Writes the clean-shutdown marker, which must wait until the syncs have been reported.
     pub(crate) fn mark_clean(self, incarnation: Incarnation) -> Result<(), Fatal> {
         self.folder.save(MARKER, &incarnation, Durability::Synced)
     }
 
-    /// An [`Event::Synced`] for each sync of a log since the last call.
+    /// Returns a [`NodeEvent::Synced`] for each sync of a log since the last call.
     pub(crate) fn take_syncs(&mut self) -> Vec<Event> {
         mem::take(&mut self.syncs)
     }

@@ -1,3 +1,6 @@
+//! Tests what a replica's storage recovers, and what it refuses, after kills, torn writes and
+//! damage.
+
 use std::fs;
 use std::path::Path;
 
@@ -163,7 +166,8 @@ fn a_garbled_checkpoint_is_forgotten_and_a_garbled_epoch_cache_is_an_error() {
     assert!(matches!(open(folder.path(), false), Err(Fatal::Corrupt { .. })));
 }
 
-/// An unsafe strategy can put a lower epoch after a higher one, and a cut below it then empties the cache.
+/// An unsafe strategy can put a lower epoch after a higher one, and a truncation below it then
+/// empties the cache.
 #[test]
 fn records_with_an_empty_epoch_cache_are_no_corruption() {
     let (folder, mut store) = filled(false);

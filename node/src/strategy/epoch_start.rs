@@ -1,4 +1,5 @@
-//! Unsafe: after a missed election the logs part before the start of the leader's epoch.
+//! The `epoch-start` strategy truncates a follower's log to the start of the leader's epoch. It is
+//! unsafe, because after a missed election the logs can diverge before that offset.
 
 use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 

@@ -1,4 +1,5 @@
-//! Unsafe: a follower takes all that it has fetched for committed, so it keeps what a new leader lacks.
+//! The `fluss` strategy truncates a follower's log to its own HW, which it sets to its LEO at each
+//! fetch. It is unsafe, because the follower keeps records that a new leader lacks.
 
 use super::{CacheStyle, FetchStyle, FollowerHw, Rules, own_hw};
 

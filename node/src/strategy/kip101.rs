@@ -1,4 +1,6 @@
-//! Unsafe: the leader may never have seen the epoch asked about, and the follower does not notice.
+//! The `kip101` strategy asks the leader once where the follower's latest epoch ends, and truncates
+//! there. It is unsafe, because the leader may never have seen that epoch, and the follower does
+//! not notice.
 
 use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 

@@ -1,4 +1,5 @@
-//! Safe: the follower backs up, an epoch at a time, to one that both logs hold.
+//! The `kip279` strategy truncates a follower's log an epoch at a time, until it reaches an epoch
+//! that the leader's log holds too. It is safe.
 
 use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 

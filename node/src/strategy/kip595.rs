@@ -1,4 +1,5 @@
-//! Safe: the cuts of `kip279` with no handshake, because the leader checks every fetch.
+//! The `kip595` strategy truncates as `kip279` does, but with no handshake, because the leader
+//! checks every fetch for a diverging epoch. It is safe.
 
 use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rules, kip279};
 

@@ -1,4 +1,6 @@
-//! Unsafe: a new leader's HW may be below acknowledged records, or above ones that it never had.
+//! The `leader-hw` strategy truncates a follower's log to the leader's HW. It is unsafe, because a
+//! new leader's HW may be below acknowledged records, or above records of the follower that the
+//! leader never had.
 
 use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 

@@ -1,6 +1,7 @@
-//! How a follower decides what to drop from its log before it follows a leader.
+//! A truncation strategy decides what a follower drops from its log before it follows a new leader.
+//! Some strategies are Kafka's, past and present, and several are unsafe.
 //!
-//! Each strategy is a [`Rules`] in a file of its own, and a line of [`ALL`].
+//! Each strategy is a [`StrategyRules`] in a file of its own, and a line of [`ALL`].
 
 mod epoch_start;
 mod fluss;
@@ -31,68 +32,74 @@ const ALL: &[&Rules] = &[
     &kip595::RULES,
     &fluss::RULES,
 ];
-/// How many of [`ALL`] run where none is named. It stays as it is, because a stored scenario expects
-/// `valid` of any strategy that it does not list.
+/// How many of [`ALL`] run where none is named. The number must not grow, because a stored scenario
+/// expects `valid` of any strategy that it does not list.
 const USUAL: usize = 6;
 
-/// A rule for truncating a follower's log.
+/// A named way for a follower to truncate its log after a change of leader, such as `kip101`.
 #[derive(Clone, Copy)]
 pub struct Strategy(&'static Rules);
 
+/// The definition of one truncation strategy: its name, its function that picks where to truncate,
+/// and the variants of the protocol that it uses.
 pub(crate) struct Rules {
     name: &'static str,
     aliases: &'static [&'static str],
     summary: &'static str,
     safe: bool,
-    /// The follower's next move, given the leader's latest answer, if it has asked yet.
+    /// Returns the follower's next step, given the leader's latest answer if it has asked yet.
     pub(crate) reconcile: fn(own: &LogView, answer: Option<&Answer>) -> Move,
     pub(crate) cache: CacheStyle,
     pub(crate) fetch: FetchStyle,
     pub(crate) follower_hw: FollowerHw,
 }
 
-/// What a follower takes for its high watermark after a fetch.
+/// What a follower takes for its high watermark after a fetch: the leader's, or its own LEO.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FollowerHw {
     Leaders,
     OwnEnd,
 }
 
+/// When a replica adds an entry to its leader epoch cache.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CacheStyle {
     /// Only records add entries, and an epoch below every cached one gets no answer.
     RecordsOnly,
-    /// Taking office adds an entry too.
+    /// Becoming leader adds an entry too, before any record is appended.
     Terms,
 }
 
+/// Whether a leader checks every fetch for a diverging epoch, as it does since KIP-595.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FetchStyle {
     Plain,
-    /// Each fetch carries the follower's latest epoch, and may be answered with where the logs part.
+    /// The leader checks the follower's latest epoch, and may answer with where the logs diverge.
     WithEpoch,
 }
 
-/// What a strategy may know of the follower's log.
+/// What a truncation strategy may know of the follower's log: its LEO, HW and epoch cache.
 pub(crate) struct LogView<'a> {
     pub(crate) leo: Offset,
     pub(crate) hw: Offset,
     pub(crate) epochs: &'a EpochCache,
 }
 
-/// What a leader says of its log. Each strategy reads only its own part.
+/// What a leader tells a follower that asks where to truncate. Each strategy reads only the field
+/// that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Answer {
     pub(crate) hw: Offset,
     pub(crate) epoch_start: Offset,
-    /// The end of the follower's latest epoch.
+    /// Where the follower's latest epoch ends in the leader's log.
     pub(crate) epoch_end: Option<EpochEnd>,
 }
 
+/// What a truncation strategy tells a follower to do next: ask the leader, truncate or fetch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Move {
-    /// Get an [`Answer`] from the leader.
+    /// Get a [`LeaderAnswer`] from the leader.
     Ask,
     /// Start to fetch, with the log as it is.
     Fetch,
@@ -102,7 +109,7 @@ pub(crate) enum Move {
     CutAndRepeat(Offset, Rule),
 }
 
-/// What a log was cut back to.
+/// The kind of offset that a follower truncated its log to, as its `truncate` event reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Rule {
@@ -115,22 +122,21 @@ pub(crate) enum Rule {
 }
 
 impl Strategy {
-    /// Every strategy.
     pub fn all() -> impl Iterator<Item = Strategy> {
         ALL.iter().map(|rules| Strategy(rules))
     }
 
-    /// Those of Kafka and its textbooks, the oldest idea first.
+    /// Returns the strategies of Kafka and of textbook accounts of it, the oldest idea first.
     pub fn usual() -> impl Iterator<Item = Strategy> {
         Strategy::all().take(USUAL)
     }
 
-    /// One line on what it does and who used it.
+    /// Returns one line on what the strategy does and who used it.
     pub fn summary(self) -> &'static str {
         self.0.summary
     }
 
-    /// Whether it keeps every acknowledged record under the default settings.
+    /// Returns whether the strategy keeps every acknowledged record under the default settings.
     pub fn is_safe(self) -> bool {
         self.0.safe
     }
@@ -146,7 +152,7 @@ impl Strategy {
 }
 
 impl Rules {
-    /// A leader's answer to the question where `epoch` ends.
+    /// Returns a leader's answer to the question of where `epoch` ends.
     pub(crate) fn end_of(
         &self,
         epochs: &EpochCache,

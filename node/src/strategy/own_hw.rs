@@ -1,4 +1,6 @@
-//! Unsafe: a follower's HW trails the leader's, so acknowledged records lie above it.
+//! The `own-hw` strategy truncates a follower's log to its own HW, as Kafka did before KIP-101. It
+//! is unsafe, because a follower's HW trails the leader's, so acknowledged records can lie above
+//! it.
 
 use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
 

@@ -1,8 +1,11 @@
+//! Tests where each truncation strategy cuts a follower's log that has diverged from its leader's.
+
 use super::*;
 
 /// Reconciles a follower with a leader as far as the handshake goes, and returns its new LEO.
 fn reconciled(strategy: &str) -> u64 {
-    // The logs agree up to 2. The follower's epoch 2 and the leader's epoch 1 each missed the other.
+    // The logs agree below offset 2. The leader never saw epoch 2, and the follower never saw epoch
+    // 1.
     let mut epochs = EpochCache::of(&[(0, 0), (2, 2)]);
     let mut leo = Offset(6);
     let leader = EpochCache::of(&[(0, 0), (1, 3), (3, 5)]);
