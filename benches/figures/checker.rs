@@ -42,7 +42,8 @@ const SHAPES: [(&str, Shape); 5] = [
 
 pub(crate) fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (folder, edn) = (folder.path(), folder.path().join("history.edn"));
+    let folder = folder.path();
+    let edn = folder.join("history.edn");
     println!("User and system CPU time, the least of {RUNS} runs");
     if let Some(given) = env::var_os("FLOODMARK_BENCH_HISTORY") {
         fs::copy(&given, &edn).with_context(|| format!("cannot read {}", given.display()))?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::meter::cost;
+use crate::meter::{Cost, cost};
 use crate::support::run;
 
 pub(crate) fn measure() -> Result<()> {
@@ -13,13 +13,11 @@ pub(crate) fn measure() -> Result<()> {
             format!("--strategy {strategy} --records {size} --elections {size} --budget 1h");
         let words =
             [env!("CARGO_BIN_EXE_floodmark"), "explore"].into_iter().chain(flags.split(' '));
-        let cost = cost(folder.path(), &words.collect::<Vec<_>>(), Some(0))?;
+        let Cost { seconds, megabytes } = cost(folder.path(), &words.collect::<Vec<_>>(), Some(0))?;
         let found = std::fs::read(folder.path().join("runs/latest/explore.json"))?;
         let found: serde_json::Value = serde_json::from_slice(&found)?;
         let states = found["states"].as_f64().context("explore.json has no states")?;
-        let seconds = cost.seconds;
-        let megabytes = cost.megabytes;
-        let rate = states / cost.seconds;
+        let rate = states / seconds;
         println!("{flags}: {states} states, {seconds:.1} s, {rate:.0} a second, {megabytes:.0} MB");
     }
     Ok(())

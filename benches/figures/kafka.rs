@@ -17,8 +17,18 @@ fn show(what: &str, samples: impl IntoIterator<Item = f64>) {
     println!("{what}: median {median:.1} ({least:.1} to {most:.1})");
 }
 
+/// How eventful one run was. The rates cover the time from its first acknowledgement to its closing
+/// steps.
+struct Pace {
+    seconds_to_first_acknowledgement: f64,
+    proved_faults_a_minute: f64,
+    elections_a_minute: f64,
+    /// The share of the time in which sends succeeded.
+    percent_served: f64,
+}
+
 /// Reads a run's pace from its history.
-fn pace_of(history: &Path) -> Result<[f64; 4]> {
+fn pace_of(history: &Path) -> Result<Pace> {
     let mut acknowledged = Vec::new();
     let mut proofs = 0.0;
     let mut elections = 0.0;
@@ -39,7 +49,12 @@ fn pace_of(history: &Path) -> Result<[f64; 4]> {
     let gaps = acknowledged.windows(2).map(|pair| pair[1] - pair[0]);
     let span = end - first;
     let served = gaps.filter(|&gap| gap <= SILENCE).sum::<f64>();
-    Ok([first, proofs * 60.0 / span, elections * 60.0 / span, served * 100.0 / span])
+    Ok(Pace {
+        seconds_to_first_acknowledgement: first,
+        proved_faults_a_minute: proofs * 60.0 / span,
+        elections_a_minute: elections * 60.0 / span,
+        percent_served: served * 100.0 / span,
+    })
 }
 
 pub(crate) fn pace() -> Result<()> {
@@ -49,11 +64,10 @@ pub(crate) fn pace() -> Result<()> {
         run(folder.path(), &format!("run --target kafka --time 1m --seed {seed} --out {seed}"))?;
         paces.push(pace_of(&folder.path().join(format!("{seed}/history.jsonl")))?);
     }
-    let names =
-        ["seconds to be ready", "faults a minute", "elections a minute", "% of time served"];
-    for (place, name) in names.into_iter().enumerate() {
-        show(name, paces.iter().map(|pace| pace[place]));
-    }
+    show("seconds to be ready", paces.iter().map(|pace| pace.seconds_to_first_acknowledgement));
+    show("faults a minute", paces.iter().map(|pace| pace.proved_faults_a_minute));
+    show("elections a minute", paces.iter().map(|pace| pace.elections_a_minute));
+    show("% of time served", paces.iter().map(|pace| pace.percent_served));
     Ok(())
 }
 

@@ -18,7 +18,8 @@ const FLAGS: &str = "--rate 0 --clients 200 --nodes 7 --set partitions=32 --seed
 const SECONDS: [u64; 2] = [30, 300];
 
 pub(crate) fn measure() -> Result<()> {
-    let [short, long] = [figures(SECONDS[0])?, figures(SECONDS[1])?];
+    let short = figures(SECONDS[0])?;
+    let long = figures(SECONDS[1])?;
     println!("{:28} {:>10} s {:>10} s   ratio", "", SECONDS[0], SECONDS[1]);
     for ((name, short), (_, long)) in short.into_iter().zip(long) {
         println!("{name:28} {short:12.1} {long:12.1} {:7.1}", long / short);
@@ -28,7 +29,8 @@ pub(crate) fn measure() -> Result<()> {
 
 fn figures(seconds: u64) -> Result<Vec<(&'static str, f64)>> {
     let folder = tempfile::tempdir()?;
-    let (folder, run) = (folder.path(), folder.path().join("run"));
+    let folder = folder.path();
+    let run = folder.join("run");
     let floodmark = env!("CARGO_BIN_EXE_floodmark");
     let time = format!("--time={seconds}s");
     let mut command = vec![floodmark, "run", "--out=run", &time];
@@ -97,7 +99,14 @@ struct Audit {
     events: u64,
     /// The longest time between two consecutive events, in nanoseconds.
     longest_gap: u64,
-    acknowledged: Vec<(u32, u64, i64)>,
+    acknowledged: Vec<AcknowledgedRecord>,
+}
+
+/// A record whose send succeeded, with the key of its partition and the offset that it was given.
+struct AcknowledgedRecord {
+    key: u32,
+    offset: u64,
+    value: i64,
 }
 
 impl Audit {
@@ -124,7 +133,7 @@ impl Audit {
             let value = value.map_or("null", RawValue::get);
             if (phase, f) == ("ok", "send") {
                 let [(_, key, (offset, value))]: [(&str, _, _); 1] = serde_json::from_str(value)?;
-                audit.acknowledged.push((key, offset, value));
+                audit.acknowledged.push(AcknowledgedRecord { key, offset, value });
             } else if f == "replica-log" {
                 let ReplicaLog { key, leader, records } = serde_json::from_str(value)?;
                 let records = records.into_iter().filter(|_| leader);
@@ -132,7 +141,7 @@ impl Audit {
             }
         }
         ensure!(open.is_empty(), "{} calls have no completion", open.len());
-        for &(key, offset, value) in &audit.acknowledged {
+        for &AcknowledgedRecord { key, offset, value } in &audit.acknowledged {
             ensure!(kept.get(&(key, offset)) == Some(&value), "key {key} lost value {value}");
         }
         Ok(audit)

@@ -36,7 +36,8 @@ pub(crate) fn hunt() -> Result<()> {
         }
         let Spread { least, median, most } = spread(seconds);
         println!(
-            "{strategy}: median {median:.1} s ({least:.1} to {most:.1}), {misses} of {HUNTS} hunts found nothing"
+            "{strategy}: median {median:.1} s ({least:.1} to {most:.1}), \
+             {misses} of {HUNTS} hunts found nothing"
         );
     }
     Ok(())

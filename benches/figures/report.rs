@@ -35,7 +35,8 @@ pub(crate) fn measure() -> Result<()> {
     let anomalies = result["anomalies"].as_array().map_or(0, Vec::len);
     ensure!(anomalies > 0 && stats["faults"] != 0, "the run has no anomaly or no fault to draw");
     println!(
-        "{seconds} s of acks=1: {} events, {} records acknowledged, {} faults, {anomalies} anomalies listed",
+        "{seconds} s of acks=1: {} events, {} records acknowledged, {} faults, \
+         {anomalies} anomalies listed",
         stats["events"], stats["acknowledged"], stats["faults"]
     );
 

@@ -40,7 +40,8 @@ pub(crate) fn measure() -> Result<()> {
             let rates = (0..SAMPLES).map(|_| runtime.block_on(rate(url, clients, batch)));
             let Spread { least, median, most } = spread(rates.collect::<Result<_>>()?);
             println!(
-                "{clients} clients, batches of {batch}, {name}: {median:.0} records/s ({least:.0} to {most:.0})"
+                "{clients} clients, batches of {batch}, {name}: {median:.0} records/s \
+                 ({least:.0} to {most:.0})"
             );
         }
     }

@@ -122,7 +122,8 @@ impl NodeFlags {
                 || self.nodes[..index].contains(name)
             {
                 return Err(format!(
-                    "--nodes cannot have `{name}` there; give each replica a name of its own, such as n1,n2,n3"
+                    "--nodes cannot have `{name}` there; \
+                     give each replica a name of its own, such as n1,n2,n3"
                 ));
             }
         }

@@ -11,8 +11,8 @@ pub(crate) enum Fatal {
     #[error("{0}")]
     Usage(String),
     #[error(
-        "{file} is corrupt: {problem}. Restore the data folder. A replica's can be emptied instead, \
-         if another replica holds its records"
+        "{file} is corrupt: {problem}. Restore the data folder. A replica's can be emptied \
+         instead, if another replica holds its records"
     )]
     Corrupt { file: String, problem: String },
     /// The operating system refused something, as with a full disk or a read-only folder.

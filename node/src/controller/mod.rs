@@ -309,7 +309,8 @@ impl Controller {
     fn report_isr(&mut self, partition: PartitionId) {
         let Assignment { leader, epoch, isr, elr, .. } = self.assignment(partition);
         let leader = leader.map(|leader| self.config.name(leader));
-        let [isr, elr] = [isr, elr].map(|nodes| self.config.names_of(nodes));
+        let isr = self.config.names_of(isr);
+        let elr = self.config.names_of(elr);
         self.events.push(Event::IsrChange { key: partition, leader, epoch, isr, elr });
     }
 

@@ -106,7 +106,8 @@ impl Bench {
         let config = &self.controller.config;
         let assignment = self.controller.metadata().partitions[0];
         let leader = assignment.leader.map_or("none".to_owned(), |leader| config.name(leader));
-        let [isr, elr] = [assignment.isr, assignment.elr].map(|set| config.names_of(set).join(","));
+        let isr = config.names_of(assignment.isr).join(",");
+        let elr = config.names_of(assignment.elr).join(",");
         format!("{leader}@{} isr [{isr}] elr [{elr}]", assignment.epoch)
     }
 }

@@ -54,9 +54,12 @@ pub(super) enum Peer<'a> {
 
 impl Host {
     pub(super) fn boot(&mut self, config: &Config, node: NodeId) {
-        let leo = Offset(self.log.len() as u64);
-        let epochs = self.epochs.clone();
-        let log = RecoveredLog { leo, hw: self.hw, epochs, ..RecoveredLog::default() };
+        let log = RecoveredLog {
+            leo: Offset(self.log.len() as u64),
+            hw: self.hw,
+            epochs: self.epochs.clone(),
+            ..RecoveredLog::default()
+        };
         let found = Recovered { clean: None, logs: vec![log] };
         // The boot id 1 makes this a restart, since a canonical controller has 0 for the last one.
         self.core = Some(Box::new(Replica::new(config.clone(), node, 1, found)));
@@ -64,10 +67,13 @@ impl Host {
 
     /// Produces one record to this replica. Returns `None` if the record is not appended.
     pub(super) fn send(&mut self, config: &Config, value: u8, seen: &mut Seen) -> Option<()> {
-        let values = vec![to_raw_value(&value).ok()?];
-        let acks = config.settings.acks;
-        let send =
-            Produce { partition: PARTITION, values, acks, origin: None, timeout: Time::ZERO };
+        let send = Produce {
+            partition: PARTITION,
+            values: vec![to_raw_value(&value).ok()?],
+            acks: config.settings.acks,
+            origin: None,
+            timeout: Time::ZERO,
+        };
         let length = self.log.len();
         self.step(Input::Produce(Ticket(value.into()), send), seen);
         (self.log.len() > length).then_some(())

@@ -46,7 +46,10 @@ impl Tally {
 
 /// One step of a lockstep scenario, such as `fetch n2`. It prints as a scenario file spells it.
 #[derive(Clone, Copy)]
-pub(super) struct Step(Verb, NodeId);
+pub(super) struct Step {
+    verb: Verb,
+    node: NodeId,
+}
 
 /// What a lockstep step does to its node.
 #[derive(Clone, Copy)]
@@ -67,8 +70,8 @@ enum Verb {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let node = format!("n{}", self.1.index() + 1);
-        match self.0 {
+        let node = format!("n{}", self.node.index() + 1);
+        match self.verb {
             Verb::Produce => write!(f, "produce"),
             Verb::ProduceTo => write!(f, "produce to {node}"),
             Verb::Fetch(Arrival::One) => write!(f, "fetch {node} one"),
@@ -101,9 +104,13 @@ pub(super) struct Game {
 impl Game {
     pub(super) fn new(config: &Config, mut bounds: Bounds) -> Game {
         bounds.records = bounds.records.min(MAX_RECORDS);
-        let tables = Tables::new(config);
-        let nodes = config.nodes().iter().collect();
-        Game { tables, nodes, reached: Reached::default(), bounds, has_truncated: false }
+        Game {
+            tables: Tables::new(config),
+            nodes: config.nodes().iter().collect(),
+            reached: Reached::default(),
+            bounds,
+            has_truncated: false,
+        }
     }
 
     /// Returns the state in which scenarios start: `n1` leads, and the others have reconciled.
@@ -138,8 +145,8 @@ impl Game {
             let Facts { runs, believed_leader, holds, .. } = self.facts(state, node);
             let on_offer = believed_leader.map_or(0, |it| self.facts(state, it).holds.count_ones());
             let mut offer = |verb, is_offered: bool| {
-                if is_offered && let Some(next) = self.make(state, Step(verb, node)) {
-                    moves.push((Step(verb, node), next));
+                if is_offered && let Some(next) = self.make(state, Step { verb, node }) {
+                    moves.push((Step { verb, node }, next));
                 }
             };
             offer(Verb::Start, !runs);
@@ -233,7 +240,8 @@ impl Game {
         if before.controller == after.controller {
             return;
         }
-        let [old, new] = [before, after].map(|state| *self.tables.assignment(state.controller));
+        let old = *self.tables.assignment(before.controller);
+        let new = *self.tables.assignment(after.controller);
         self.reached.shrinks_to_an_isr_of_one += u64::from(old.isr.len() > 1 && new.isr.len() == 1);
         if new.epoch > old.epoch && old.epoch.0 > 0 {
             let is_behind = |node| {
@@ -244,7 +252,7 @@ impl Game {
         }
     }
 
-    fn perform(&mut self, state: &mut State, Step(verb, node): Step) -> Option<()> {
+    fn perform(&mut self, state: &mut State, Step { verb, node }: Step) -> Option<()> {
         match verb {
             Verb::Produce | Verb::ProduceTo => {
                 state.tally.sent += 1;
@@ -260,7 +268,7 @@ impl Game {
                 self.act(state, node, Act::Crash(u8::MAX), NOBODY).map(drop)
             }
             Verb::Kill => {
-                self.perform(state, Step(Verb::KillUnnoticed, node))?;
+                self.perform(state, Step { verb: Verb::KillUnnoticed, node })?;
                 self.decide(state, Act::Expire(node))
             }
             Verb::PowerOff(kept) => {
@@ -281,7 +289,7 @@ impl Game {
     /// catch up.
     fn settle(&mut self, state: &mut State, node: NodeId) -> Option<()> {
         if !self.facts(state, node).runs {
-            self.perform(state, Step(Verb::Start, node))?;
+            self.perform(state, Step { verb: Verb::Start, node })?;
         }
         self.reconcile(state, node)?;
         // Each fetch drops a record or brings one, or else the next will do neither.

@@ -99,10 +99,12 @@ fn key_of(game: &Game, state: &State) -> Key {
 }
 
 pub(super) fn search(game: &mut Game, go_on: &mut dyn FnMut(u64) -> bool) -> Exploration {
-    let keys = Vec::new();
-    let parents = Vec::new();
-    let numbers = HashTable::new();
-    let mut visited = Visited { width: game.nodes.len() + 2, keys, parents, numbers };
+    let mut visited = Visited {
+        width: game.nodes.len() + 2,
+        keys: Vec::new(),
+        parents: Vec::new(),
+        numbers: HashTable::new(),
+    };
     let opening = game.opening();
     visited.add(&key_of(game, &opening), 0);
     let mut moves = Vec::new();

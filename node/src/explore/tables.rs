@@ -91,6 +91,10 @@ pub(super) struct Change {
     pub(super) seen: Seen,
 }
 
+/// What a cached transition is looked up by: the number of its action, and then the states of its
+/// subject and its peer.
+type TransitionKey = (u32, Id, Id);
+
 /// The few facts about a replica's state that the search reads at every move.
 #[derive(Clone, Copy)]
 pub(super) struct Facts {
@@ -132,7 +136,7 @@ pub(super) struct Tables {
     facts: Vec<Facts>,
     controllers: Orbits<controller::State>,
     assignments: Vec<Assignment>,
-    changes: HashMap<(u32, Id, Id), Option<Change>>,
+    changes: HashMap<TransitionKey, Option<Change>>,
 }
 
 impl Tables {
@@ -180,7 +184,7 @@ impl Tables {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let change = size_of::<((u32, Id, Id), Option<Change>)>();
+        let change = size_of::<(TransitionKey, Option<Change>)>();
         // While a hash table grows, its old allocation is still there beside the new one.
         (self.facts.len() + self.assignments.len()) * HOST_BYTES
             + self.changes.capacity() * change * 3

@@ -39,7 +39,9 @@ impl Replica {
             }
             Cue::Admit(node) => {
                 for Partition { log, role } in &mut self.partitions {
-                    if let (Role::Leader(leader), Some(metadata)) = (role, &self.metadata) {
+                    if let Role::Leader(leader) = role
+                        && let Some(metadata) = &self.metadata
+                    {
                         leader.advance_hw(&mut self.cx, log);
                         leader.admit(&self.cx, log, metadata, node);
                     }

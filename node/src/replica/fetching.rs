@@ -93,8 +93,9 @@ impl Replica {
             return self.cx.reply(ticket, Reply::Fetched(Vec::new()));
         }
         for part in &fetch.parts {
-            if let (Some(Partition { log, role: Role::Leader(leader) }), Some(metadata)) =
-                (self.partitions.get_mut(part.partition.index()), &self.metadata)
+            if let Some(Partition { log, role: Role::Leader(leader) }) =
+                self.partitions.get_mut(part.partition.index())
+                && let Some(metadata) = &self.metadata
             {
                 leader.count(&mut self.cx, log, metadata, fetch.from, part);
             }
@@ -109,7 +110,10 @@ impl Replica {
     pub(super) fn release_due_fetches(&mut self) {
         for follower in self.cx.config.nodes().iter() {
             let Some(held) = &self.links[follower.index()].held else { continue };
-            let is_news = |(_, reply): UnreadPart| !matches!(reply, Fetched::Records { records, .. } if records.is_empty());
+            let is_news = |(_, reply): UnreadPart| match reply {
+                Fetched::Records { records, .. } => !records.is_empty(),
+                _ => true,
+            };
             if held.until <= self.cx.now || self.answers(&held.fetch).any(is_news) {
                 self.release_fetch(follower);
             }

@@ -29,12 +29,11 @@ impl Follower {
     }
 
     pub(super) fn request(&self, log: &Log) -> FetchPart {
-        let latest_epoch = log.epochs.latest();
         FetchPart {
             partition: log.partition,
             epoch: self.epoch,
             offset: log.leo,
-            latest_epoch,
+            latest_epoch: log.epochs.latest(),
             purpose: self.purpose,
         }
     }

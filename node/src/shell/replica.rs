@@ -202,7 +202,8 @@ impl Node {
     fn controller_replied(&mut self, ticket: Ticket, reply: Option<ControllerReply>) {
         if matches!(&reply, Some(ControllerReply::Metadata(metadata)) if !metadata.fits(&self.config))
         {
-            let message = "the controller runs another cluster; give every node the same --nodes and --set partitions";
+            let message = "the controller runs another cluster; give every node the same \
+                           --nodes and --set partitions";
             self.failure = Some(Fatal::Usage(message.to_owned()));
         } else {
             self.inputs.push(Input::ControllerReplied(ticket, reply));

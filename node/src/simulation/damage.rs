@@ -55,7 +55,10 @@ impl World {
         }
         let host = &mut self.replicas[node.index()];
         match damage {
-            Damage::Flip => (host.disk, host.has_unreported_loss) = (Disk::new(&self.config), true),
+            Damage::Flip => {
+                host.disk = Disk::new(&self.config);
+                host.has_unreported_loss = true;
+            }
             Damage::Chop => {
                 host.disk.chop(&mut self.dice);
                 host.has_unreported_loss = true;

@@ -29,7 +29,8 @@ fn run(strategy: &str, seed: u64, is_traced: bool) -> Coverage {
     };
     panic!(
         "{strategy} fails with seed {seed} at {:?}: {problem}\nTo run it again with a trace:\n  \
-         FLOODMARK_SEED={seed} cargo test -p floodmark-node --lib {strategy}_is_safe -- --nocapture",
+         FLOODMARK_SEED={seed} cargo test -p floodmark-node --lib {strategy}_is_safe \
+         -- --nocapture",
         world.now
     );
 }

@@ -47,10 +47,9 @@ impl ReplicaStore {
             hws => hws?.unwrap_or_default(),
         };
 
-        let fsync = config.settings.fsync;
         let mut store = ReplicaStore {
             folder,
-            fsync,
+            fsync: config.settings.fsync,
             logs: Vec::new(),
             epochs,
             epochs_changed: false,

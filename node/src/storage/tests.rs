@@ -142,7 +142,8 @@ fn the_marker_counts_once_and_rules_out_a_torn_tail() {
 fn only_real_syncs_are_reported() {
     for fsync in [false, true] {
         let (folder, mut store) = filled(fsync);
-        let [one, three] = [1, 3].map(|offset| store.bytes_below(PARTITION, Offset(offset)));
+        let one = store.bytes_below(PARTITION, Offset(1));
+        let three = store.bytes_below(PARTITION, Offset(3));
         assert_eq!(synced_lengths(&mut store), if fsync { vec![0, three] } else { vec![0] });
         drop(store);
         let (mut store, _) = open(folder.path(), fsync).unwrap();
