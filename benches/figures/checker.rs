@@ -19,7 +19,7 @@ const RUNS: usize = 5;
 
 /// The size and the traits of a history to generate.
 #[derive(Clone, Copy)]
-struct Shape {
+struct HistoryShape {
     calls: u64,
     writes_per_key: u64,
     first_offset: u64,
@@ -29,15 +29,20 @@ struct Shape {
     copies: bool,
 }
 
-const PLAIN: Shape =
-    Shape { calls: 1_000_000, writes_per_key: 1024, first_offset: 0, damage: 0.0, copies: false };
-const MANY_KEYS: Shape = Shape { writes_per_key: 16, ..PLAIN };
-const SHAPES: [(&str, Shape); 5] = [
+const PLAIN: HistoryShape = HistoryShape {
+    calls: 1_000_000,
+    writes_per_key: 1024,
+    first_offset: 0,
+    damage: 0.0,
+    copies: false,
+};
+const MANY_KEYS: HistoryShape = HistoryShape { writes_per_key: 16, ..PLAIN };
+const SHAPES: [(&str, HistoryShape); 5] = [
     ("plain", PLAIN),
     ("16 writes a key", MANY_KEYS),
-    ("offsets near 2^63", Shape { first_offset: i64::MAX as u64 - 2048, ..PLAIN }),
-    ("full of anomalies", Shape { damage: 0.3, ..PLAIN }),
-    ("a group with transactions", Shape { copies: true, ..PLAIN }),
+    ("offsets near 2^63", HistoryShape { first_offset: i64::MAX as u64 - 2048, ..PLAIN }),
+    ("full of anomalies", HistoryShape { damage: 0.3, ..PLAIN }),
+    ("a group with transactions", HistoryShape { copies: true, ..PLAIN }),
 ];
 
 pub(crate) fn measure() -> Result<()> {
@@ -52,7 +57,7 @@ pub(crate) fn measure() -> Result<()> {
     for (name, shape) in SHAPES {
         let mut costs = Vec::new();
         for calls in [shape.calls / 10, shape.calls] {
-            generate(&edn, Shape { calls, ..shape })?;
+            generate(&edn, HistoryShape { calls, ..shape })?;
             let verdict = i32::from(shape.damage > 0.0);
             costs.push(compare(&format!("{name}, {calls} calls"), folder, Some(verdict))?);
         }
@@ -100,8 +105,8 @@ fn compare(name: &str, folder: &Path, verdict: Option<i32>) -> Result<[Cost; 2]>
 
 /// Writes a history in which producers fill one key after another, and a consumer follows them in
 /// polls of random size.
-fn generate(path: &Path, shape: Shape) -> Result<()> {
-    let mut out = Script { file: BufWriter::new(File::create(path)?), events: 0 };
+fn generate(path: &Path, shape: HistoryShape) -> Result<()> {
+    let mut out = EdnWriter { file: BufWriter::new(File::create(path)?), events: 0 };
     let mut random = ChaCha8Rng::seed_from_u64(1);
     for key in 0_u64.. {
         if out.events >= 2 * shape.calls {
@@ -152,12 +157,12 @@ fn generate(path: &Path, shape: Shape) -> Result<()> {
 }
 
 /// Writes successful calls to an EDN history, each as an `invoke` event and an `ok` event.
-struct Script {
+struct EdnWriter {
     file: BufWriter<File>,
     events: u64,
 }
 
-impl Script {
+impl EdnWriter {
     fn call(&mut self, process: u32, f: &str, asked: &str, answered: &str) -> Result<()> {
         for (phase, value) in [("invoke", asked), ("ok", answered)] {
             let index = self.events;

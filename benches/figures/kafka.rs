@@ -10,7 +10,7 @@ use crate::support::{Spread, run, spread};
 
 const SEEDS: u64 = 3;
 /// A longer time than this with no acknowledgement is an outage, as it is in `result.json`.
-const SILENCE: f64 = 0.5;
+const OUTAGE_SECONDS: f64 = 0.5;
 
 fn show(what: &str, samples: impl IntoIterator<Item = f64>) {
     let Spread { least, median, most } = spread(samples.into_iter().collect());
@@ -48,7 +48,7 @@ fn pace_of(history: &Path) -> Result<Pace> {
     acknowledged.push(end);
     let gaps = acknowledged.windows(2).map(|pair| pair[1] - pair[0]);
     let span = end - first;
-    let served = gaps.filter(|&gap| gap <= SILENCE).sum::<f64>();
+    let served = gaps.filter(|&gap| gap <= OUTAGE_SECONDS).sum::<f64>();
     Ok(Pace {
         seconds_to_first_acknowledgement: first,
         proved_faults_a_minute: proofs * 60.0 / span,

@@ -42,7 +42,7 @@ fn figures(seconds: u64) -> Result<Vec<(&'static str, f64)>> {
     let result: Value = serde_json::from_slice(&fs::read(run.join("result.json"))?)?;
     ensure!(result["verdict"] == "valid", "the run is not valid: {result:#}");
     let check = cost(folder, &[floodmark, "check", "run"], Some(0))?;
-    let audit = Audit::of(&run.join("history.jsonl"))?;
+    let audit = HistoryAudit::of(&run.join("history.jsonl"))?;
     let stats = &result["stats"];
     let acknowledged = audit.acknowledged.len();
     ensure!(stats["events"] == audit.events, "the checker counted other events");
@@ -73,7 +73,7 @@ fn size(path: &Path) -> Result<u64> {
 
 /// The fields of a history's event that the audit reads.
 #[derive(Deserialize)]
-struct Event<'a> {
+struct HistoryEvent<'a> {
     index: u64,
     time: u64,
     #[serde(rename = "type")]
@@ -95,7 +95,7 @@ struct ReplicaLog {
 
 /// The figures that one pass over a history gathers without the checker.
 #[derive(Default)]
-struct Audit {
+struct HistoryAudit {
     events: u64,
     /// The longest time between two consecutive events, in nanoseconds.
     longest_gap: u64,
@@ -109,17 +109,18 @@ struct AcknowledgedRecord {
     value: i64,
 }
 
-impl Audit {
+impl HistoryAudit {
     /// Fails unless the indexes are dense, every call has both its events, and the leaders' final
     /// logs hold every acknowledged record at its offset.
-    fn of(history: &Path) -> Result<Audit> {
-        let mut audit = Audit::default();
+    fn of(history: &Path) -> Result<HistoryAudit> {
+        let mut audit = HistoryAudit::default();
         let mut last_time = 0;
         let mut open = HashSet::new();
         let mut kept = HashMap::new();
         for line in BufReader::new(File::open(history)?).lines() {
             let line = line?;
-            let Event { index, time, phase, process, f, value } = serde_json::from_str(&line)?;
+            let HistoryEvent { index, time, phase, process, f, value } =
+                serde_json::from_str(&line)?;
             ensure!(index == audit.events, "event {} is missing", audit.events);
             let gap = time.checked_sub(last_time).context("time went backwards")?;
             audit.events = index + 1;

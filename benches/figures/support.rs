@@ -14,7 +14,7 @@ pub(crate) fn floodmark(folder: &Path, arguments: &str) -> Command {
 }
 
 /// The exit code, wall-clock time and output of a `floodmark` command that reached a verdict.
-pub(crate) struct Ran {
+pub(crate) struct FinishedCommand {
     /// The exit code is 0 for valid, 1 for invalid and 3 for unknown.
     pub(crate) code: i32,
     pub(crate) seconds: f64,
@@ -22,13 +22,13 @@ pub(crate) struct Ran {
 }
 
 /// Runs floodmark to a verdict. Any other end is an error.
-pub(crate) fn run(folder: &Path, arguments: &str) -> Result<Ran> {
+pub(crate) fn run(folder: &Path, arguments: &str) -> Result<FinishedCommand> {
     let began = Instant::now();
     let output = floodmark(folder, arguments).output()?;
     let seconds = began.elapsed().as_secs_f64();
     let stdout = String::from_utf8(output.stdout)?;
     match output.status.code() {
-        Some(code @ (0 | 1 | 3)) => Ok(Ran { code, seconds, stdout }),
+        Some(code @ (0 | 1 | 3)) => Ok(FinishedCommand { code, seconds, stdout }),
         _ => bail!(
             "floodmark {arguments}: {}\n{}",
             output.status,

@@ -15,12 +15,12 @@ use crate::support::{Spread, floodmark, spread};
 const SAMPLE: Duration = Duration::from_secs(2);
 const SAMPLES: usize = 5;
 /// Each load to measure is a number of concurrent clients and a number of records in each send.
-const SHAPES: [(usize, usize); 3] = [(1, 1), (32, 1), (8, 100)];
+const LOADS: [(usize, usize); 3] = [(1, 1), (32, 1), (8, 100)];
 
 /// A running `floodmark cluster` process, which is killed when this is dropped.
-struct Cluster(Child);
+struct ClusterProcess(Child);
 
-impl Drop for Cluster {
+impl Drop for ClusterProcess {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).ok();
     }
@@ -28,14 +28,15 @@ impl Drop for Cluster {
 
 pub(crate) fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let mut cluster = Cluster(floodmark(folder.path(), "cluster").stdout(Stdio::piped()).spawn()?);
+    let mut cluster =
+        ClusterProcess(floodmark(folder.path(), "cluster").stdout(Stdio::piped()).spawn()?);
     let mut lines = BufReader::new(cluster.0.stdout.as_mut().context("no output")?).lines();
     let leader = lines.find_map(|line| Some(line.ok()?.strip_prefix("n1 ")?.trim().to_owned()));
     let servers =
         [("3 replicas, acks=all", leader.context("no cluster")?), ("idle handler", idle_server()?)];
 
     let runtime = one_thread()?;
-    for (clients, batch) in SHAPES {
+    for (clients, batch) in LOADS {
         for (name, url) in &servers {
             let rates = (0..SAMPLES).map(|_| runtime.block_on(rate(url, clients, batch)));
             let Spread { least, median, most } = spread(rates.collect::<Result<_>>()?);
@@ -63,7 +64,7 @@ fn idle_server() -> Result<String> {
     Ok(url)
 }
 
-/// Any send that is not acknowledged spoils the sample.
+/// Takes one sample of acknowledged records a second. It fails if any send is not acknowledged.
 async fn rate(url: &str, clients: usize, batch: usize) -> Result<f64> {
     let http =
         reqwest::Client::builder().no_proxy().tcp_nodelay(true).timeout(SAMPLE * 5).build()?;

@@ -11,8 +11,8 @@ use reqwest::Url;
 use crate::config::Config;
 use crate::error::Fatal;
 use crate::ids::NodeId;
+use crate::process::{self, Addresses};
 use crate::settings::{MAX_NODES, Settings};
-use crate::shell::{self, Addresses};
 
 const CONTROLLER: &str = "controller";
 const HEALTH_LIMIT: Duration = Duration::from_secs(5);
@@ -95,13 +95,13 @@ impl Command {
                 .map_err(|error| Fatal::Unhealthy { address, cause: innermost(&error) }),
             Command::Controller(flags) => {
                 let config = flags.config().map_err(Fatal::Usage)?;
-                runtime.block_on(shell::run_controller(config, &flags.data, flags.listen))
+                runtime.block_on(process::run_controller(config, &flags.data, flags.listen))
             }
             Command::Replica(flags) => {
                 let config = flags.node.config().map_err(Fatal::Usage)?;
                 let (me, addresses) = flags.place_in(&config).map_err(Fatal::Usage)?;
                 let NodeFlags { data, listen, .. } = flags.node;
-                runtime.block_on(shell::run_replica(config, me, &data, listen, addresses))
+                runtime.block_on(process::run_replica(config, me, &data, listen, addresses))
             }
         }
     }

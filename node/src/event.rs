@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use serde::Serialize;
 
 use crate::ids::{Epoch, Offset, PartitionId};
-use crate::strategy::Rule;
+use crate::strategy::TruncationRule;
 
 /// Something that happened on a node, such as an election or a truncation. It is printed as a JSON
 /// line, with the variant as `f` and its fields as `value`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "f", content = "value", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
-pub(crate) enum Event {
+pub(crate) enum NodeEvent {
     Election {
         key: PartitionId,
         leader: String,
@@ -42,7 +42,7 @@ pub(crate) enum Event {
         hw: Offset,
         epoch: Epoch,
         leader: String,
-        rule: Rule,
+        rule: TruncationRule,
     },
     /// The record appended at `offset` is the log's first, or has another epoch than the one before
     /// it.

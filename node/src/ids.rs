@@ -23,7 +23,7 @@ macro_rules! number {
 }
 
 number! {
-    /// A record's place in its partition.
+    /// A record's offset in its partition's log.
     Offset(u64)
 }
 number! {
@@ -31,7 +31,7 @@ number! {
     Epoch(u64)
 }
 number! {
-    /// A partition's number.
+    /// A partition's number. The built-in log has no topics, and counts its partitions from 0.
     PartitionId(u32)
 }
 number! {
@@ -41,7 +41,7 @@ number! {
 }
 number! {
     /// The id that matches a reply to its request within one process, like Kafka's correlation id.
-    Ticket(u64)
+    RequestId(u64)
 }
 
 impl Offset {

@@ -29,7 +29,7 @@ mod strategy;
 // These modules run a core as a real process.
 mod command;
 mod error;
-mod shell;
+mod process;
 mod storage;
 
 // These modules test the cores, in every order of steps and under simulated faults.

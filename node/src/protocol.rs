@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{Epoch, Incarnation, NodeId, Offset, PartitionId};
 use crate::metadata::Metadata;
-use crate::strategy::Answer;
+use crate::strategy::LeaderAnswer;
 
 /// A replica's id together with its incarnation, like Kafka's broker id and broker epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -90,13 +90,13 @@ pub(crate) struct FetchPart {
     pub(crate) offset: Offset,
     /// The last entry of the follower's epoch cache.
     pub(crate) latest_epoch: Option<Epoch>,
-    pub(crate) purpose: Purpose,
+    pub(crate) purpose: FetchPurpose,
 }
 
 /// What a follower wants from a fetch request: the place to truncate to, or records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Purpose {
+pub(crate) enum FetchPurpose {
     /// The follower asks where to truncate, in the handshake of a strategy that has one.
     Ask,
     /// The follower asks only whether the logs diverge.
@@ -113,7 +113,7 @@ pub(crate) enum Fetched<R> {
     /// This node does not lead in that epoch, or knows a later incarnation of the follower.
     Fenced,
     /// The leader describes its log, in reply to a handshake or because the logs diverge.
-    Answer(Answer),
+    Answer(LeaderAnswer),
     /// A check found that the logs do not diverge.
     Agreed,
     /// The follower asked for an offset beyond the leader's LEO.

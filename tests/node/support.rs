@@ -21,7 +21,7 @@ const WAIT_LIMIT: Duration = Duration::from_secs(60);
 pub(crate) const CONTROLLER: &str = "controller";
 /// These timeouts are so long that a busy machine causes no election, and a killed follower stays
 /// in the ISR.
-const PATIENT: &str = "--set session-timeout=2m --set lag-limit=2m";
+const LONG_TIMEOUTS: &str = "--set session-timeout=2m --set lag-limit=2m";
 
 /// The controller and replica processes of one test, with their data in a temporary folder.
 pub(crate) struct Cluster {
@@ -41,14 +41,14 @@ struct Relay {
 
 /// The status and body of a node's HTTP response.
 #[derive(Debug)]
-pub(crate) struct Reply {
+pub(crate) struct HttpReply {
     pub(crate) status: u16,
     pub(crate) text: String,
 }
 
 /// The exit code and standard error of a node's process that has ended.
 #[derive(Debug)]
-pub(crate) struct Exit {
+pub(crate) struct NodeExit {
     code: Option<i32>,
     stderr: String,
 }
@@ -137,7 +137,7 @@ impl Cluster {
         let mut recovered = Value::Null;
         let address: SocketAddr = loop {
             let Some(line) = timeout(WAIT_LIMIT, lines.next_line()).await.unwrap().unwrap() else {
-                panic!("{name} did not start: {:?}", Exit::of(child).await);
+                panic!("{name} did not start: {:?}", NodeExit::of(child).await);
             };
             let event: Value = serde_json::from_str(&line).unwrap();
             if event["f"] == "recover" {
@@ -153,17 +153,17 @@ impl Cluster {
         recovered
     }
 
-    pub(crate) async fn fail_to_start(&self, name: &str) -> Exit {
-        Exit::of(self.spawn(name, "")).await
+    pub(crate) async fn fail_to_start(&self, name: &str) -> NodeExit {
+        NodeExit::of(self.spawn(name, "")).await
     }
 
     /// Waits for the node to end.
-    pub(crate) async fn exit(&mut self, name: &str) -> Exit {
+    pub(crate) async fn exit(&mut self, name: &str) -> NodeExit {
         self.relays[name].node.send_replace(None);
-        Exit::of(self.processes.remove(name).unwrap()).await
+        NodeExit::of(self.processes.remove(name).unwrap()).await
     }
 
-    pub(crate) async fn end(&mut self, name: &str, signal: Signal) -> Exit {
+    pub(crate) async fn end(&mut self, name: &str, signal: Signal) -> NodeExit {
         kill(Pid::from_raw(self.processes[name].id().unwrap() as i32), signal).unwrap();
         self.exit(name).await
     }
@@ -179,22 +179,22 @@ impl Cluster {
         method: Method,
         path: &str,
         body: &str,
-    ) -> Option<Reply> {
+    ) -> Option<HttpReply> {
         let request = self.client.request(method, format!("http://{}{path}", self.address(name)));
         let response = request.body(body.to_owned()).send().await.ok()?;
         assert_eq!(response.headers()["content-type"], "application/json");
-        Some(Reply { status: response.status().as_u16(), text: response.text().await.ok()? })
+        Some(HttpReply { status: response.status().as_u16(), text: response.text().await.ok()? })
     }
 
-    pub(crate) async fn get(&self, name: &str, path: &str) -> Reply {
+    pub(crate) async fn get(&self, name: &str, path: &str) -> HttpReply {
         self.call(name, Method::GET, path, "").await.unwrap()
     }
 
-    pub(crate) async fn post(&self, name: &str, path: &str, body: impl ToString) -> Reply {
+    pub(crate) async fn post(&self, name: &str, path: &str, body: impl ToString) -> HttpReply {
         self.call(name, Method::POST, path, &body.to_string()).await.unwrap()
     }
 
-    pub(crate) async fn produce(&self, name: &str, body: impl ToString) -> Reply {
+    pub(crate) async fn produce(&self, name: &str, body: impl ToString) -> HttpReply {
         self.post(name, "/produce", body).await
     }
 
@@ -217,7 +217,7 @@ impl Cluster {
     }
 }
 
-impl Reply {
+impl HttpReply {
     #[track_caller]
     pub(crate) fn ok(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.text);
@@ -254,11 +254,11 @@ impl Reply {
     }
 }
 
-impl Exit {
-    async fn of(child: Child) -> Exit {
+impl NodeExit {
+    async fn of(child: Child) -> NodeExit {
         let output = timeout(WAIT_LIMIT, child.wait_with_output()).await;
         let output = output.expect("the node kept running").unwrap();
-        Exit { code: output.status.code(), stderr: String::from_utf8(output.stderr).unwrap() }
+        NodeExit { code: output.status.code(), stderr: String::from_utf8(output.stderr).unwrap() }
     }
 
     #[track_caller]

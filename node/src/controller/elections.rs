@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Controller;
-use crate::event::{CandidateSet, Event};
+use crate::event::{CandidateSet, NodeEvent};
 use crate::ids::{NodeId, NodeSet, Offset, PartitionId};
 use crate::metadata::{Assignment, Liveness};
 use crate::settings::Election;
@@ -26,7 +26,7 @@ pub(crate) enum Order {
 }
 
 impl Controller {
-    pub(super) fn fill_vacancies(&mut self) {
+    pub(super) fn elect_missing_leaders(&mut self) {
         let alive = self.metadata().alive();
         for partition in self.config.partitions() {
             let assignment = self.assignment(partition);
@@ -140,6 +140,6 @@ impl Controller {
         };
         let leader = self.config.name(leader);
         let isr = self.config.names_of(isr);
-        self.events.push(Event::Election { key: partition, leader, epoch, isr, drawn_from });
+        self.events.push(NodeEvent::Election { key: partition, leader, epoch, isr, drawn_from });
     }
 }

@@ -6,8 +6,8 @@
 //! the replies to their heartbeats, which the controller holds like long polls.
 
 mod assignment;
+mod canonical;
 mod elections;
-mod essence;
 #[cfg(test)]
 mod tests;
 
@@ -17,8 +17,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, Time};
-use crate::event::{CandidateSet, Event};
-use crate::ids::{Incarnation, NodeId, NodeSet, Offset, PartitionId, Ticket};
+use crate::event::{CandidateSet, NodeEvent};
+use crate::ids::{Incarnation, NodeId, NodeSet, Offset, PartitionId, RequestId};
 use crate::metadata::{Assignment, Liveness, Member, Metadata};
 use crate::protocol::{ControllerReply, ControllerRequest, Identity, Proposal, Registration};
 use crate::settings::Restart;
@@ -35,8 +35,8 @@ const FIRST_START_GRACE: Duration = Duration::from_secs(5);
 pub(crate) enum Input {
     /// Time has passed. A tick is due every few milliseconds, and never in lockstep.
     Tick,
-    Request(Ticket, ControllerRequest),
-    Order(Ticket, Order),
+    Request(RequestId, ControllerRequest),
+    Order(RequestId, Order),
 }
 
 /// An action that the controller's state machine asks its process to take. Each must be finished
@@ -44,52 +44,52 @@ pub(crate) enum Input {
 #[derive(Debug)]
 pub(crate) enum Effect {
     /// Replace the stored state, durably, and report the events that led to it.
-    Commit(State, Vec<Event>),
-    Reply(Ticket, ControllerReply),
+    Commit(ControllerState, Vec<NodeEvent>),
+    Reply(RequestId, ControllerReply),
     /// Answer an order: it was obeyed, or it was refused for this reason.
-    Outcome(Ticket, Result<(), String>),
+    Outcome(RequestId, Result<(), String>),
 }
 
 /// The controller's durable state, which is all that survives its restart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct State {
+pub(crate) struct ControllerState {
     pub(crate) metadata: Metadata,
     /// For each replica, the boot id of the process that holds its present incarnation.
     boots: Vec<Option<u64>>,
 }
 
-impl State {
+impl ControllerState {
     pub(crate) fn fits(&self, config: &Config) -> bool {
         self.metadata.fits(config) && self.boots.len() == config.names.len()
     }
 }
 
 /// What the controller keeps in memory about one replica's heartbeats.
-struct Session {
+struct ReplicaSession {
     expires: Time,
     /// The LEO of each partition, as of the replica's last heartbeat.
     leos: Vec<Offset>,
     /// The heartbeat that awaits its reply, and the time at which that reply is due.
-    held: Option<(Ticket, Time)>,
+    held: Option<(RequestId, Time)>,
 }
 
 /// The state machine that decides each partition's leader and ISR, as Kafka's controller does.
 pub(crate) struct Controller {
     config: Config,
-    state: State,
-    sessions: Vec<Session>,
+    state: ControllerState,
+    sessions: Vec<ReplicaSession>,
     now: Time,
     /// Whether the state has changed since the last commit.
     dirty: bool,
-    events: Vec<Event>,
+    events: Vec<NodeEvent>,
     effects: Vec<Effect>,
 }
 
 impl Controller {
     /// Creates a controller at time zero. The effects of starting come out of the first step.
-    pub(crate) fn new(config: Config, stored: Option<State>) -> Controller {
+    pub(crate) fn new(config: Config, stored: Option<ControllerState>) -> Controller {
         let is_new = stored.is_none();
-        let state = stored.unwrap_or_else(|| State {
+        let state = stored.unwrap_or_else(|| ControllerState {
             metadata: Metadata::initial(&config),
             boots: vec![None; config.names.len()],
         });
@@ -97,7 +97,7 @@ impl Controller {
         let session = |member: &Member| {
             let is_awaited = member.liveness == Liveness::Awaited;
             let expires = if is_awaited { timeout.max(FIRST_START_GRACE) } else { timeout };
-            Session { expires, leos: Vec::new(), held: None }
+            ReplicaSession { expires, leos: Vec::new(), held: None }
         };
         let sessions = state.metadata.members.iter().map(session).collect();
         let mut controller = Controller {
@@ -135,18 +135,18 @@ impl Controller {
                     self.publish();
                     self.release_heartbeats(|until| until <= now, &ControllerReply::Unchanged);
                 }
-                Input::Request(ticket, request) => self.serve(ticket, request),
-                Input::Order(ticket, order) => {
+                Input::Request(request_id, request) => self.serve(request_id, request),
+                Input::Order(request_id, order) => {
                     let outcome = self.obey(order);
                     self.publish();
-                    self.effects.push(Effect::Outcome(ticket, outcome));
+                    self.effects.push(Effect::Outcome(request_id, outcome));
                 }
             }
         }
         mem::take(&mut self.effects)
     }
 
-    fn serve(&mut self, ticket: Ticket, request: ControllerRequest) {
+    fn serve(&mut self, request_id: RequestId, request: ControllerRequest) {
         match request {
             ControllerRequest::Register(registration)
                 if self.config.nodes().contains(registration.node) =>
@@ -159,7 +159,7 @@ impl Controller {
                 self.renew(from.node);
                 self.publish();
                 if self.config.is_live() && version == Some(self.metadata().version) {
-                    return self.hold(from.node, ticket);
+                    return self.hold(from.node, request_id);
                 }
             }
             ControllerRequest::Propose { from, proposals } if self.is_current(from) => {
@@ -169,11 +169,13 @@ impl Controller {
                 self.set_liveness(from.node, Liveness::Left);
                 self.evict(NodeSet::only(from.node));
             }
-            _ => return self.effects.push(Effect::Reply(ticket, ControllerReply::MustRegister)),
+            _ => {
+                return self.effects.push(Effect::Reply(request_id, ControllerReply::MustRegister));
+            }
         }
         self.publish();
         self.effects
-            .push(Effect::Reply(ticket, ControllerReply::Metadata(self.metadata().clone())));
+            .push(Effect::Reply(request_id, ControllerReply::Metadata(self.metadata().clone())));
     }
 
     fn is_current(&self, identity: Identity) -> bool {
@@ -311,7 +313,7 @@ impl Controller {
         let leader = leader.map(|leader| self.config.name(leader));
         let isr = self.config.names_of(isr);
         let elr = self.config.names_of(elr);
-        self.events.push(Event::IsrChange { key: partition, leader, epoch, isr, elr });
+        self.events.push(NodeEvent::IsrChange { key: partition, leader, epoch, isr, elr });
     }
 
     /// If the state has changed, holds the elections that are due, commits the state, and then
@@ -321,7 +323,7 @@ impl Controller {
             return;
         }
         if self.config.is_live() {
-            self.fill_vacancies();
+            self.elect_missing_leaders();
         }
         self.dirty = false;
         self.state.metadata.version = self.metadata().version.saturating_add(1);
@@ -329,17 +331,17 @@ impl Controller {
         self.release_heartbeats(|_| true, &ControllerReply::Metadata(self.metadata().clone()));
     }
 
-    fn hold(&mut self, node: NodeId, ticket: Ticket) {
+    fn hold(&mut self, node: NodeId, request_id: RequestId) {
         let until = self.now + self.config.heartbeat_wait();
-        if let Some((earlier, _)) = self.sessions[node.index()].held.replace((ticket, until)) {
+        if let Some((earlier, _)) = self.sessions[node.index()].held.replace((request_id, until)) {
             self.effects.push(Effect::Reply(earlier, ControllerReply::Unchanged));
         }
     }
 
     fn release_heartbeats(&mut self, is_due: impl Fn(Time) -> bool, reply: &ControllerReply) {
         for session in &mut self.sessions {
-            if let Some((ticket, _)) = session.held.take_if(|(_, until)| is_due(*until)) {
-                self.effects.push(Effect::Reply(ticket, reply.clone()));
+            if let Some((request_id, _)) = session.held.take_if(|(_, until)| is_due(*until)) {
+                self.effects.push(Effect::Reply(request_id, reply.clone()));
             }
         }
     }

@@ -7,11 +7,11 @@ const PARTITION: PartitionId = PartitionId(0);
 
 /// A live controller under test, with helpers that send it the requests of three replicas. Nodes
 /// are numbered from 1, as in their names.
-struct Bench {
+struct ControllerHarness {
     controller: Controller,
     now: Time,
     boots: u64,
-    stored: Option<State>,
+    stored: Option<ControllerState>,
 }
 
 fn node(number: usize) -> NodeId {
@@ -22,15 +22,15 @@ fn registration(number: usize, boot: u64) -> Registration {
     Registration { node: node(number), boot, clean: None, version: 0, epochs: Vec::new() }
 }
 
-impl Bench {
-    fn new(settings: &[(&str, &str)]) -> Bench {
-        let mut bench = Bench::unregistered(settings);
-        [3, 2, 1].into_iter().for_each(|number| bench.restart(number, false));
-        bench
+impl ControllerHarness {
+    fn new(settings: &[(&str, &str)]) -> ControllerHarness {
+        let mut harness = ControllerHarness::unregistered(settings);
+        [3, 2, 1].into_iter().for_each(|number| harness.restart(number, false));
+        harness
     }
 
-    fn unregistered(settings: &[(&str, &str)]) -> Bench {
-        Bench {
+    fn unregistered(settings: &[(&str, &str)]) -> ControllerHarness {
+        ControllerHarness {
             controller: Controller::new(Config::of(3, settings), None),
             now: Time::ZERO,
             boots: 0,
@@ -57,7 +57,7 @@ impl Bench {
     }
 
     fn request(&mut self, request: ControllerRequest) -> Vec<Effect> {
-        self.step(Input::Request(Ticket(0), request))
+        self.step(Input::Request(RequestId(0), request))
     }
 
     fn identity(&self, number: usize) -> Identity {
@@ -114,13 +114,13 @@ impl Bench {
 
 #[test]
 fn a_slow_first_start_elects_nobody() {
-    let mut bench = Bench::unregistered(&[("partitions", "4")]);
-    bench.restart(3, false);
-    bench.hear_only(&[3]);
-    bench.restart(1, false);
-    assert_eq!(bench.summary(), "n1@0 isr [n1,n2,n3] elr []");
+    let mut harness = ControllerHarness::unregistered(&[("partitions", "4")]);
+    harness.restart(3, false);
+    harness.hear_only(&[3]);
+    harness.restart(1, false);
+    assert_eq!(harness.summary(), "n1@0 isr [n1,n2,n3] elr []");
     let leaders: Vec<_> =
-        bench.controller.metadata().partitions.iter().map(|partition| partition.leader).collect();
+        harness.controller.metadata().partitions.iter().map(|partition| partition.leader).collect();
     assert_eq!(leaders, [1, 2, 3, 1].map(|number| Some(node(number))));
 }
 
@@ -129,9 +129,9 @@ fn the_election_setting_picks_the_winner() {
     for (election, wanted) in
         [("first-in-isr", "n2@1 isr [n2,n3] elr []"), ("longest-log", "n3@1 isr [n2,n3] elr []")]
     {
-        let mut bench = Bench::new(&[("election", election)]);
-        bench.hear_only(&[2, 3]);
-        assert_eq!(bench.summary(), wanted);
+        let mut harness = ControllerHarness::new(&[("election", election)]);
+        harness.hear_only(&[2, 3]);
+        assert_eq!(harness.summary(), wanted);
     }
 }
 
@@ -139,10 +139,10 @@ fn the_election_setting_picks_the_winner() {
 fn the_last_member_stays_listed_and_only_an_unclean_election_passes_it_over() {
     for (unclean, wanted) in [("false", "none@0 isr [n1] elr []"), ("true", "n2@1 isr [n2] elr []")]
     {
-        let mut bench = Bench::new(&[("unclean-election", unclean)]);
-        bench.hear_only(&[]);
-        bench.beat(2, 0);
-        assert_eq!(bench.summary(), wanted);
+        let mut harness = ControllerHarness::new(&[("unclean-election", unclean)]);
+        harness.hear_only(&[]);
+        harness.beat(2, 0);
+        assert_eq!(harness.summary(), wanted);
     }
 }
 
@@ -151,68 +151,68 @@ fn a_restarted_leader_needs_a_new_epoch() {
     for (restart, wanted) in
         [("fence", "n2@1 isr [n2,n3] elr []"), ("keep", "n1@1 isr [n1,n2,n3] elr []")]
     {
-        let mut bench = Bench::new(&[("restart", restart)]);
-        bench.restart(1, true);
-        assert_eq!(bench.summary(), wanted);
+        let mut harness = ControllerHarness::new(&[("restart", restart)]);
+        harness.restart(1, true);
+        assert_eq!(harness.summary(), wanted);
     }
 }
 
 #[test]
 fn a_repeated_registration_is_no_restart() {
-    let mut bench = Bench::new(&[]);
-    bench.request(ControllerRequest::Register(registration(1, bench.boots)));
-    assert_eq!(bench.summary(), "n1@0 isr [n1,n2,n3] elr []");
+    let mut harness = ControllerHarness::new(&[]);
+    harness.request(ControllerRequest::Register(registration(1, harness.boots)));
+    assert_eq!(harness.summary(), "n1@0 isr [n1,n2,n3] elr []");
 }
 
 #[test]
 fn only_a_clean_return_keeps_a_place_in_the_elr() {
     for (cleanly, wanted) in [(true, "n2@1 isr [n2] elr [n1]"), (false, "none@0 isr [] elr [n1]")] {
-        let mut bench = Bench::new(&[("elr", "true")]);
-        bench.hear_only(&[1, 2]);
-        bench.hear_only(&[]);
-        assert_eq!(bench.summary(), "none@0 isr [] elr [n1,n2]");
-        bench.restart(2, cleanly);
-        assert_eq!(bench.summary(), wanted);
+        let mut harness = ControllerHarness::new(&[("elr", "true")]);
+        harness.hear_only(&[1, 2]);
+        harness.hear_only(&[]);
+        assert_eq!(harness.summary(), "none@0 isr [] elr [n1,n2]");
+        harness.restart(2, cleanly);
+        assert_eq!(harness.summary(), wanted);
     }
 }
 
 #[test]
 fn a_refused_proposal_cannot_be_accepted_later() {
-    let mut bench = Bench::new(&[]);
-    bench.hear_only(&[1, 2]);
-    let proposal = bench.proposal(&[1, 2, 3]);
-    bench.request(proposal.clone());
-    bench.beat(3, 0);
-    bench.request(proposal);
-    assert_eq!(bench.summary(), "n1@0 isr [n1,n2] elr []");
-    bench.request(bench.proposal(&[1, 2, 3]));
-    assert_eq!(bench.summary(), "n1@0 isr [n1,n2,n3] elr []");
+    let mut harness = ControllerHarness::new(&[]);
+    harness.hear_only(&[1, 2]);
+    let proposal = harness.proposal(&[1, 2, 3]);
+    harness.request(proposal.clone());
+    harness.beat(3, 0);
+    harness.request(proposal);
+    assert_eq!(harness.summary(), "n1@0 isr [n1,n2] elr []");
+    harness.request(harness.proposal(&[1, 2, 3]));
+    assert_eq!(harness.summary(), "n1@0 isr [n1,n2,n3] elr []");
 }
 
 #[test]
 fn a_proposal_cannot_admit_a_replica_that_has_restarted_since() {
-    let mut bench = Bench::new(&[]);
-    bench.request(bench.proposal(&[1, 2]));
-    let proposal = bench.proposal(&[1, 2, 3]);
-    bench.restart(3, false);
-    bench.request(proposal);
-    assert_eq!(bench.summary(), "n1@0 isr [n1,n2] elr []");
+    let mut harness = ControllerHarness::new(&[]);
+    harness.request(harness.proposal(&[1, 2]));
+    let proposal = harness.proposal(&[1, 2, 3]);
+    harness.restart(3, false);
+    harness.request(proposal);
+    assert_eq!(harness.summary(), "n1@0 isr [n1,n2] elr []");
 }
 
 #[test]
 fn a_late_heartbeat_does_not_revive_a_replica_that_left() {
-    let mut bench = Bench::new(&[]);
-    bench.request(ControllerRequest::Leave { from: bench.identity(1) });
-    bench.beat(1, 0);
-    assert_eq!(bench.summary(), "n2@1 isr [n2,n3] elr []");
-    assert!(!bench.controller.metadata().alive().contains(node(1)));
+    let mut harness = ControllerHarness::new(&[]);
+    harness.request(ControllerRequest::Leave { from: harness.identity(1) });
+    harness.beat(1, 0);
+    assert_eq!(harness.summary(), "n2@1 isr [n2,n3] elr []");
+    assert!(!harness.controller.metadata().alive().contains(node(1)));
 }
 
 #[test]
 fn a_transfer_releases_held_heartbeats_and_survives_a_restart() {
-    let mut bench = Bench::new(&[]);
-    assert!(bench.beat(2, 0).is_empty());
-    let effects = bench.step(Input::Order(Ticket(1), Order::Elect(PARTITION, node(3))));
+    let mut harness = ControllerHarness::new(&[]);
+    assert!(harness.beat(2, 0).is_empty());
+    let effects = harness.step(Input::Order(RequestId(1), Order::Elect(PARTITION, node(3))));
     assert!(matches!(
         effects[..],
         [
@@ -222,19 +222,19 @@ fn a_transfer_releases_held_heartbeats_and_survives_a_restart() {
         ]
     ));
 
-    bench.controller = Controller::new(Config::of(3, &[]), bench.stored.clone());
-    assert!(bench.step(Input::Tick).is_empty());
-    assert_eq!(bench.summary(), "n3@1 isr [n1,n2,n3] elr []");
+    harness.controller = Controller::new(Config::of(3, &[]), harness.stored.clone());
+    assert!(harness.step(Input::Tick).is_empty());
+    assert_eq!(harness.summary(), "n3@1 isr [n1,n2,n3] elr []");
 }
 
 #[test]
 fn a_controller_that_lost_its_disk_gets_ahead_of_the_replicas() {
-    let mut bench = Bench::unregistered(&[]);
-    bench.request(ControllerRequest::Register(Registration {
+    let mut harness = ControllerHarness::unregistered(&[]);
+    harness.request(ControllerRequest::Register(Registration {
         version: 40,
         epochs: vec![Epoch(7)],
         ..registration(2, 1)
     }));
-    assert_eq!(bench.summary(), "n2@8 isr [n1,n2,n3] elr []");
-    assert!(bench.controller.metadata().version > 40);
+    assert_eq!(harness.summary(), "n2@8 isr [n1,n2,n3] elr []");
+    assert!(harness.controller.metadata().version > 40);
 }

@@ -5,12 +5,12 @@
 //! results, so that each action runs once for each state of the nodes that it involves. `moves`
 //! builds the steps of a whole cluster from those actions, and `search` tries them breadth first.
 
-mod machines;
+mod hosts;
 mod moves;
 mod search;
-mod tables;
 #[cfg(test)]
 mod tests;
+mod transitions;
 
 use serde::Serialize;
 
@@ -62,7 +62,7 @@ pub enum End {
     /// No state within the bounds holds an anomaly.
     Exhausted,
     /// These steps lead to an anomaly, and no fewer steps do.
-    Failure(Harm, Vec<String>),
+    Failure(AnomalyKind, Vec<String>),
     /// The caller had no more time.
     Stopped,
     OutOfMemory,
@@ -71,7 +71,7 @@ pub enum End {
 /// The kind of anomaly that the search found: a lost record, or logs that diverge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Harm {
+pub enum AnomalyKind {
     /// The leader lacks a record that was acknowledged or served.
     Lost,
     /// A follower would keep another record than the leader's.
@@ -85,7 +85,7 @@ pub struct Walk {
     pub steps: Vec<String>,
     /// For each replica that runs at the end, its HW and the values in its log.
     pub logs: Vec<Option<(u64, Vec<u64>)>>,
-    pub harm: Option<Harm>,
+    pub harm: Option<AnomalyKind>,
 }
 
 impl Space {
@@ -106,7 +106,7 @@ impl Space {
     /// Searches every state within `bounds`. `go_on` is given the number of states many times a
     /// second, and stops the search by returning false.
     pub fn explore(&self, bounds: Bounds, go_on: &mut dyn FnMut(u64) -> bool) -> Exploration {
-        search::search(&mut moves::Game::new(&self.0, bounds), go_on)
+        search::search(&mut moves::ClusterModel::new(&self.0, bounds), go_on)
     }
 
     /// Makes up to `length` moves, so that tests can compare the search with real processes.
@@ -117,12 +117,12 @@ impl Space {
         length: usize,
         choose: &mut dyn FnMut(usize) -> usize,
     ) -> Walk {
-        let mut game = moves::Game::new(&self.0, bounds);
-        let mut state = game.opening();
+        let mut model = moves::ClusterModel::new(&self.0, bounds);
+        let mut state = model.opening();
         let mut steps = Vec::new();
         for _ in 0..length {
             let mut moves = Vec::new();
-            game.moves_from(&state, &mut moves);
+            model.moves_from(&state, &mut moves);
             if moves.is_empty() {
                 break;
             }
@@ -130,6 +130,6 @@ impl Space {
             (step, state) = moves[choose(moves.len())];
             steps.push(step.to_string());
         }
-        Walk { steps, logs: game.logs(&state), harm: game.harm(&state) }
+        Walk { steps, logs: model.logs(&state), harm: model.harm(&state) }
     }
 }

@@ -5,9 +5,11 @@
 
 use std::fmt;
 
-use super::machines::Sends;
-use super::tables::{Act, Arrival, Change, Facts, Id, NOBODY, Tables};
-use super::{Bounds, Harm, MAX_RECORDS, Reached};
+use super::hosts::SendSet;
+use super::transitions::{
+    Action, HostSummary, NO_STATE, ReplyDelivery, StateId, Transition, TransitionTables,
+};
+use super::{AnomalyKind, Bounds, MAX_RECORDS, Reached};
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::metadata::Assignment;
@@ -15,38 +17,38 @@ use crate::settings::MAX_NODES;
 
 /// One state of the whole cluster in the search, with each node's state given by its number.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct State {
-    pub(super) hosts: [Id; MAX_NODES],
-    pub(super) controller: Id,
-    pub(super) tally: Tally,
+pub(super) struct ClusterState {
+    pub(super) hosts: [StateId; MAX_NODES],
+    pub(super) controller: StateId,
+    pub(super) tally: ScenarioTally,
 }
 
 /// What a scenario has done so far: its sends, kills and power losses, and which sends are
 /// committed.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Tally {
+pub(super) struct ScenarioTally {
     sent: u8,
     /// The sends that were acknowledged, or served to the consumer.
-    committed: Sends,
+    committed: SendSet,
     /// The number of kills. It stays zero if kills are unbounded, so that it adds no states.
     kills: u8,
     power_offs: u8,
 }
 
-impl Tally {
+impl ScenarioTally {
     pub(super) fn pack(self) -> u32 {
         u32::from_le_bytes([self.sent, self.committed, self.kills, self.power_offs])
     }
 
-    pub(super) fn unpack(word: u32) -> Tally {
+    pub(super) fn unpack(word: u32) -> ScenarioTally {
         let [sent, committed, kills, power_offs] = word.to_le_bytes();
-        Tally { sent, committed, kills, power_offs }
+        ScenarioTally { sent, committed, kills, power_offs }
     }
 }
 
 /// One step of a lockstep scenario, such as `fetch n2`. It prints as a scenario file spells it.
 #[derive(Clone, Copy)]
-pub(super) struct Step {
+pub(super) struct LockstepStep {
     verb: Verb,
     node: NodeId,
 }
@@ -56,7 +58,7 @@ pub(super) struct Step {
 enum Verb {
     Produce,
     ProduceTo,
-    Fetch(Arrival),
+    Fetch(ReplyDelivery),
     Reconcile,
     Admit,
     Kill,
@@ -68,14 +70,14 @@ enum Verb {
     ElectUnclean,
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for LockstepStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let node = format!("n{}", self.node.index() + 1);
         match self.verb {
             Verb::Produce => write!(f, "produce"),
             Verb::ProduceTo => write!(f, "produce to {node}"),
-            Verb::Fetch(Arrival::One) => write!(f, "fetch {node} one"),
-            Verb::Fetch(Arrival::Nothing) => write!(f, "fetch {node} drop-reply"),
+            Verb::Fetch(ReplyDelivery::One) => write!(f, "fetch {node} one"),
+            Verb::Fetch(ReplyDelivery::Nothing) => write!(f, "fetch {node} drop-reply"),
             Verb::Fetch(_) => write!(f, "fetch {node}"),
             Verb::Reconcile => write!(f, "reconcile {node}"),
             Verb::Admit => write!(f, "admit {node}"),
@@ -92,8 +94,8 @@ impl fmt::Display for Step {
 
 /// The model that the search explores. It lists the moves from each state of the cluster, and
 /// checks a state for anomalies.
-pub(super) struct Game {
-    pub(super) tables: Tables,
+pub(super) struct ClusterModel {
+    pub(super) tables: TransitionTables,
     pub(super) nodes: Vec<NodeId>,
     pub(super) reached: Reached,
     bounds: Bounds,
@@ -101,11 +103,11 @@ pub(super) struct Game {
     has_truncated: bool,
 }
 
-impl Game {
-    pub(super) fn new(config: &Config, mut bounds: Bounds) -> Game {
+impl ClusterModel {
+    pub(super) fn new(config: &Config, mut bounds: Bounds) -> ClusterModel {
         bounds.records = bounds.records.min(MAX_RECORDS);
-        Game {
-            tables: Tables::new(config),
+        ClusterModel {
+            tables: TransitionTables::new(config),
             nodes: config.nodes().iter().collect(),
             reached: Reached::default(),
             bounds,
@@ -114,13 +116,14 @@ impl Game {
     }
 
     /// Returns the state in which scenarios start: `n1` leads, and the others have reconciled.
-    pub(super) fn opening(&mut self) -> State {
+    pub(super) fn opening(&mut self) -> ClusterState {
         let (host, controller) = self.tables.blanks();
-        let mut state = State { hosts: [0; MAX_NODES], controller, tally: Tally::default() };
+        let mut state =
+            ClusterState { hosts: [0; MAX_NODES], controller, tally: ScenarioTally::default() };
         let nodes = self.nodes.clone();
         for &node in &nodes {
             state.hosts[node.index()] = host;
-            self.with_controller(&mut state, node, Act::Start(node));
+            self.with_controller(&mut state, node, Action::Start(node));
         }
         self.tell_leader(&mut state, None);
         for &node in &nodes[1..] {
@@ -131,8 +134,12 @@ impl Game {
 
     /// Adds to `moves` each step that the cluster accepts and that changes anything. Where several
     /// lead to one state, the simplest comes first.
-    pub(super) fn moves_from(&mut self, state: &State, moves: &mut Vec<(Step, State)>) {
-        let Tally { sent, kills, power_offs, .. } = state.tally;
+    pub(super) fn moves_from(
+        &mut self,
+        state: &ClusterState,
+        moves: &mut Vec<(LockstepStep, ClusterState)>,
+    ) {
+        let ScenarioTally { sent, kills, power_offs, .. } = state.tally;
         let bounds = self.bounds;
         let leader = self.leader(state);
         let assignment = *self.tables.assignment(state.controller);
@@ -142,11 +149,12 @@ impl Game {
         let may_be_unclean = settings.unclean_election;
         for place in 0..self.nodes.len() {
             let node = self.nodes[place];
-            let Facts { runs, believed_leader, holds, .. } = self.facts(state, node);
-            let on_offer = believed_leader.map_or(0, |it| self.facts(state, it).holds.count_ones());
+            let HostSummary { runs, believed_leader, holds, .. } = self.summary(state, node);
+            let on_offer =
+                believed_leader.map_or(0, |it| self.summary(state, it).holds.count_ones());
             let mut offer = |verb, is_offered: bool| {
-                if is_offered && let Some(next) = self.make(state, Step { verb, node }) {
-                    moves.push((Step { verb, node }, next));
+                if is_offered && let Some(next) = self.make(state, LockstepStep { verb, node }) {
+                    moves.push((LockstepStep { verb, node }, next));
                 }
             };
             offer(Verb::Start, !runs);
@@ -157,9 +165,12 @@ impl Game {
                 let follows = believed_leader.is_some() && !leads;
                 let produce = if is_leader { Verb::Produce } else { Verb::ProduceTo };
                 offer(produce, leads && sent < bounds.records);
-                offer(Verb::Fetch(Arrival::All), follows);
-                offer(Verb::Fetch(Arrival::Nothing), follows);
-                offer(Verb::Fetch(Arrival::One), follows && on_offer > holds.count_ones() + 1);
+                offer(Verb::Fetch(ReplyDelivery::All), follows);
+                offer(Verb::Fetch(ReplyDelivery::Nothing), follows);
+                offer(
+                    Verb::Fetch(ReplyDelivery::One),
+                    follows && on_offer > holds.count_ones() + 1,
+                );
                 offer(Verb::Reconcile, !is_leader);
                 offer(Verb::Elect, may_elect);
                 offer(Verb::ElectUnclean, may_elect && may_be_unclean);
@@ -177,14 +188,15 @@ impl Game {
 
     /// Returns the anomaly that the checker would find if a scenario ended here. A state without a
     /// leader has none: the closing steps would need an election, which is a move of its own.
-    pub(super) fn harm(&mut self, state: &State) -> Option<Harm> {
+    pub(super) fn harm(&mut self, state: &ClusterState) -> Option<AnomalyKind> {
         let leader = self.leader(state)?;
-        let leaders = self.facts(state, leader).holds;
+        let leaders = self.summary(state, leader).holds;
         if state.tally.committed & !leaders != 0 {
-            return Some(Harm::Lost);
+            return Some(AnomalyKind::Lost);
         }
-        let strays =
-            |game: &Game, state: &State, node| game.facts(state, node).holds & !leaders != 0;
+        let strays = |model: &ClusterModel, state: &ClusterState, node| {
+            model.summary(state, node).holds & !leaders != 0
+        };
         for place in 0..self.nodes.len() {
             let node = self.nodes[place];
             let mut closing = *state;
@@ -192,13 +204,13 @@ impl Game {
                 && self.settle(&mut closing, node).is_some()
                 && strays(self, &closing, node)
             {
-                return Some(Harm::Fork);
+                return Some(AnomalyKind::Fork);
             }
         }
         None
     }
 
-    pub(super) fn logs(&self, state: &State) -> Vec<Option<(u64, Vec<u64>)>> {
+    pub(super) fn logs(&self, state: &ClusterState) -> Vec<Option<(u64, Vec<u64>)>> {
         let log = |node: &NodeId| {
             let host = self.tables.host(state.hosts[node.index()]);
             let values = host.log.iter().map(|(_, value)| u64::from(*value));
@@ -207,7 +219,7 @@ impl Game {
         self.nodes.iter().map(log).collect()
     }
 
-    fn make(&mut self, before: &State, step: Step) -> Option<State> {
+    fn make(&mut self, before: &ClusterState, step: LockstepStep) -> Option<ClusterState> {
         let mut state = *before;
         self.has_truncated = false;
         self.perform(&mut state, step)?;
@@ -216,7 +228,7 @@ impl Game {
         }
         // After every step, a consumer reads the leader.
         if let Some(leader) = self.leader(&state) {
-            state.tally.committed |= self.facts(&state, leader).below_hw;
+            state.tally.committed |= self.summary(&state, leader).below_hw;
         }
         self.count(before, &state);
         Some(state)
@@ -224,18 +236,18 @@ impl Game {
 
     /// Returns whether the partition can never have a leader again within the bounds. Only a state
     /// with a leader can fail, so the search misses nothing by leaving such a state out.
-    fn is_leaderless_for_good(&mut self, state: &State) -> bool {
+    fn is_leaderless_for_good(&mut self, state: &ClusterState) -> bool {
         let Assignment { leader, epoch, .. } = *self.tables.assignment(state.controller);
         if epoch.0 < self.bounds.elections.into() || self.leader(state).is_some() {
             return false;
         }
         let mut restarted = *state;
-        leader.and_then(|dead| self.with_controller(&mut restarted, dead, Act::Start(dead)));
+        leader.and_then(|dead| self.with_controller(&mut restarted, dead, Action::Start(dead)));
         self.leader(&restarted).is_none()
     }
 
     /// Adds the risky situations that a move has reached to the coverage counts.
-    fn count(&mut self, before: &State, after: &State) {
+    fn count(&mut self, before: &ClusterState, after: &ClusterState) {
         self.reached.truncations += u64::from(self.has_truncated);
         if before.controller == after.controller {
             return;
@@ -252,65 +264,71 @@ impl Game {
         }
     }
 
-    fn perform(&mut self, state: &mut State, Step { verb, node }: Step) -> Option<()> {
+    fn perform(
+        &mut self,
+        state: &mut ClusterState,
+        LockstepStep { verb, node }: LockstepStep,
+    ) -> Option<()> {
         match verb {
             Verb::Produce | Verb::ProduceTo => {
                 state.tally.sent += 1;
-                self.act(state, node, Act::Send(state.tally.sent), NOBODY).map(drop)
+                self.act(state, node, Action::Send(state.tally.sent), NO_STATE).map(drop)
             }
-            Verb::Fetch(arrival) => self.follow(state, node, Act::Fetch(arrival)),
+            Verb::Fetch(arrival) => self.follow(state, node, Action::Fetch(arrival)),
             Verb::Reconcile => self.reconcile(state, node),
-            Verb::Admit => self.with_controller(state, self.leader(state)?, Act::Admit(node)),
-            Verb::Evict if self.facts(state, node).runs => self.decide(state, Act::Evict(node)),
-            Verb::Evict => self.decide(state, Act::Expire(node)),
+            Verb::Admit => self.with_controller(state, self.leader(state)?, Action::Admit(node)),
+            Verb::Evict if self.summary(state, node).runs => {
+                self.decide(state, Action::Evict(node))
+            }
+            Verb::Evict => self.decide(state, Action::Expire(node)),
             Verb::KillUnnoticed => {
                 state.tally.kills += u8::from(self.bounds.kills.is_some());
-                self.act(state, node, Act::Crash(u8::MAX), NOBODY).map(drop)
+                self.act(state, node, Action::Crash(u8::MAX), NO_STATE).map(drop)
             }
             Verb::Kill => {
-                self.perform(state, Step { verb: Verb::KillUnnoticed, node })?;
-                self.decide(state, Act::Expire(node))
+                self.perform(state, LockstepStep { verb: Verb::KillUnnoticed, node })?;
+                self.decide(state, Action::Expire(node))
             }
             Verb::PowerOff(kept) => {
                 state.tally.power_offs += 1;
-                self.act(state, node, Act::Crash(kept), NOBODY)?;
-                self.decide(state, Act::Expire(node))
+                self.act(state, node, Action::Crash(kept), NO_STATE)?;
+                self.decide(state, Action::Expire(node))
             }
             Verb::Start => {
-                self.with_controller(state, node, Act::Start(node))?;
+                self.with_controller(state, node, Action::Start(node))?;
                 self.tell_leader(state, Some(node))
             }
-            Verb::Elect => self.decide(state, Act::Elect(node)),
-            Verb::ElectUnclean => self.decide(state, Act::ElectUnclean(node)),
+            Verb::Elect => self.decide(state, Action::Elect(node)),
+            Verb::ElectUnclean => self.decide(state, Action::ElectUnclean(node)),
         }
     }
 
     /// Does to one follower what a scenario's closing steps do: start it, reconcile it and let it
     /// catch up.
-    fn settle(&mut self, state: &mut State, node: NodeId) -> Option<()> {
-        if !self.facts(state, node).runs {
-            self.perform(state, Step { verb: Verb::Start, node })?;
+    fn settle(&mut self, state: &mut ClusterState, node: NodeId) -> Option<()> {
+        if !self.summary(state, node).runs {
+            self.perform(state, LockstepStep { verb: Verb::Start, node })?;
         }
         self.reconcile(state, node)?;
         // Each fetch drops a record or brings one, or else the next will do neither.
         (0..=self.bounds.records)
-            .try_for_each(|_| self.follow(state, node, Act::Fetch(Arrival::All)))
+            .try_for_each(|_| self.follow(state, node, Action::Fetch(ReplyDelivery::All)))
     }
 
-    fn reconcile(&mut self, state: &mut State, node: NodeId) -> Option<()> {
+    fn reconcile(&mut self, state: &mut ClusterState, node: NodeId) -> Option<()> {
         self.leader(state)?;
-        self.with_controller(state, node, Act::Hear(None))?;
-        self.follow(state, node, Act::Reconcile)
+        self.with_controller(state, node, Action::Hear(None))?;
+        self.follow(state, node, Action::Reconcile)
     }
 
-    fn follow(&mut self, state: &mut State, node: NodeId, act: Act) -> Option<()> {
-        let leader = self.facts(state, node).believed_leader?.index();
+    fn follow(&mut self, state: &mut ClusterState, node: NodeId, act: Action) -> Option<()> {
+        let leader = self.summary(state, node).believed_leader?.index();
         state.hosts[leader] = self.act(state, node, act, state.hosts[leader])?;
         Some(())
     }
 
-    fn decide(&mut self, state: &mut State, order: Act) -> Option<()> {
-        let decided = self.tables.change(order, NOBODY, state.controller)?.peer;
+    fn decide(&mut self, state: &mut ClusterState, order: Action) -> Option<()> {
+        let decided = self.tables.change(order, NO_STATE, state.controller)?.peer;
         if decided == state.controller {
             return Some(());
         }
@@ -318,32 +336,43 @@ impl Game {
         self.tell_leader(state, None)
     }
 
-    fn tell_leader(&mut self, state: &mut State, restarted: Option<NodeId>) -> Option<()> {
+    fn tell_leader(&mut self, state: &mut ClusterState, restarted: Option<NodeId>) -> Option<()> {
         let Some(leader) = self.leader(state) else { return Some(()) };
-        self.with_controller(state, leader, Act::Hear(restarted))
+        self.with_controller(state, leader, Action::Hear(restarted))
     }
 
-    fn with_controller(&mut self, state: &mut State, node: NodeId, act: Act) -> Option<()> {
+    fn with_controller(
+        &mut self,
+        state: &mut ClusterState,
+        node: NodeId,
+        act: Action,
+    ) -> Option<()> {
         state.controller = self.act(state, node, act, state.controller)?;
         Some(())
     }
 
     /// Applies an action to `node`, and returns the new state of `peer`.
-    fn act(&mut self, state: &mut State, node: NodeId, act: Act, peer: Id) -> Option<Id> {
-        let Change { subject, peer, seen } =
+    fn act(
+        &mut self,
+        state: &mut ClusterState,
+        node: NodeId,
+        act: Action,
+        peer: StateId,
+    ) -> Option<StateId> {
+        let Transition { subject, peer, observed } =
             self.tables.change(act, state.hosts[node.index()], peer)?;
         state.hosts[node.index()] = subject;
-        state.tally.committed |= seen.acknowledged;
-        self.has_truncated |= seen.truncated;
+        state.tally.committed |= observed.acknowledged;
+        self.has_truncated |= observed.truncated;
         Some(peer)
     }
 
     /// Returns the leader that the controller has chosen, if its process runs.
-    fn leader(&self, state: &State) -> Option<NodeId> {
-        self.tables.assignment(state.controller).leader.filter(|&it| self.facts(state, it).runs)
+    fn leader(&self, state: &ClusterState) -> Option<NodeId> {
+        self.tables.assignment(state.controller).leader.filter(|&it| self.summary(state, it).runs)
     }
 
-    fn facts(&self, state: &State, node: NodeId) -> Facts {
-        self.tables.facts(state.hosts[node.index()])
+    fn summary(&self, state: &ClusterState, node: NodeId) -> HostSummary {
+        self.tables.summary(state.hosts[node.index()])
     }
 }

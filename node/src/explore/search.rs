@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::moves::{Game, State, Tally};
+use super::moves::{ClusterModel, ClusterState, ScenarioTally};
 use super::{End, Exploration};
 use crate::settings::MAX_NODES;
 
@@ -17,10 +17,10 @@ const STATES_BETWEEN_CHECKS: usize = 2048;
 
 /// A cluster's state packed into words: the controller, the tally, and then each host. The words of
 /// hosts that the cluster lacks are zero.
-type Key = [u32; MAX_NODES + 2];
+type StateKey = [u32; MAX_NODES + 2];
 
 /// Every state that the search has met, in the order of meeting, which makes it the queue too.
-struct Visited {
+struct VisitedStates {
     /// How many words of a key are in use.
     width: usize,
     keys: Vec<u32>,
@@ -28,7 +28,7 @@ struct Visited {
     numbers: HashTable<u32>,
 }
 
-impl Visited {
+impl VisitedStates {
     fn len(&self) -> usize {
         self.parents.len()
     }
@@ -37,21 +37,21 @@ impl Visited {
         &self.keys[number * self.width..][..self.width]
     }
 
-    fn state(&self, number: usize) -> State {
+    fn state(&self, number: usize) -> ClusterState {
         let key = self.key(number);
         let mut hosts = [0; MAX_NODES];
         hosts[..self.width - 2].copy_from_slice(&key[2..]);
-        State { controller: key[0], tally: Tally::unpack(key[1]), hosts }
+        ClusterState { controller: key[0], tally: ScenarioTally::unpack(key[1]), hosts }
     }
 
-    fn has(&self, key: &Key) -> bool {
+    fn has(&self, key: &StateKey) -> bool {
         let key = &key[..self.width];
         self.numbers.find(hash(key), |&it| are_equal(self.key(it as usize), key)).is_some()
     }
 
     /// Stores a state unless it is known, and returns whether it was new.
-    fn add(&mut self, key: &Key, parent: usize) -> bool {
-        let Visited { width, keys, parents, numbers } = self;
+    fn add(&mut self, key: &StateKey, parent: usize) -> bool {
+        let VisitedStates { width, keys, parents, numbers } = self;
         let key = &key[..*width];
         let stored = |number: &u32| &keys[*number as usize * *width..][..*width];
         let entry =
@@ -81,32 +81,32 @@ fn are_equal(one: &[u32], other: &[u32]) -> bool {
     one.iter().zip(other).fold(0, |differences, (one, other)| differences | (one ^ other)) == 0
 }
 
-fn key_of(game: &Game, state: &State) -> Key {
-    let controllers = game.tables.renamed_controllers(state.controller);
+fn key_of(model: &ClusterModel, state: &ClusterState) -> StateKey {
+    let controllers = model.tables.renamed_controllers(state.controller);
     let least = controllers.iter().min();
-    let renamings = game.tables.renamings.iter().enumerate().zip(controllers);
+    let renamings = model.tables.renamings.iter().enumerate().zip(controllers);
     let keys =
         renamings.filter(|(_, it)| Some(*it) == least).map(|((number, names), controller)| {
-            let mut key = Key::default();
+            let mut key = StateKey::default();
             key[0] = *controller;
             key[1] = state.tally.pack();
             for (host, name) in state.hosts.iter().zip(names) {
-                key[2 + name.index()] = game.tables.renamed_host(*host, number);
+                key[2 + name.index()] = model.tables.renamed_host(*host, number);
             }
             key
         });
     keys.min().unwrap_or_default()
 }
 
-pub(super) fn search(game: &mut Game, go_on: &mut dyn FnMut(u64) -> bool) -> Exploration {
-    let mut visited = Visited {
-        width: game.nodes.len() + 2,
+pub(super) fn search(model: &mut ClusterModel, go_on: &mut dyn FnMut(u64) -> bool) -> Exploration {
+    let mut visited = VisitedStates {
+        width: model.nodes.len() + 2,
         keys: Vec::new(),
         parents: Vec::new(),
         numbers: HashTable::new(),
     };
-    let opening = game.opening();
-    visited.add(&key_of(game, &opening), 0);
+    let opening = model.opening();
+    visited.add(&key_of(model, &opening), 0);
     let mut moves = Vec::new();
     let mut successors = Vec::new();
     let mut next = 0;
@@ -116,39 +116,43 @@ pub(super) fn search(game: &mut Game, go_on: &mut dyn FnMut(u64) -> bool) -> Exp
         } else if next % STATES_BETWEEN_CHECKS == 0 {
             if !go_on(visited.len() as u64) {
                 break End::Stopped;
-            } else if visited.bytes() + game.tables.bytes() > MEMORY_LIMIT {
+            } else if visited.bytes() + model.tables.bytes() > MEMORY_LIMIT {
                 break End::OutOfMemory;
             }
         }
-        game.moves_from(&visited.state(next), &mut moves);
+        model.moves_from(&visited.state(next), &mut moves);
         // Looking the keys up in one go lets the processor wait for several at once.
-        successors.extend(moves.drain(..).map(|(_, state)| (key_of(game, &state), state)));
+        successors.extend(moves.drain(..).map(|(_, state)| (key_of(model, &state), state)));
         successors.retain(|(key, _)| !visited.has(key));
         for (key, state) in successors.drain(..) {
             if visited.add(&key, next)
-                && let Some(harm) = game.harm(&state)
+                && let Some(harm) = model.harm(&state)
             {
-                let reached = game.reached;
-                let steps = steps_to_the_last(game, &visited, opening);
-                game.reached = reached;
+                let reached = model.reached;
+                let steps = steps_to_the_last(model, &visited, opening);
+                model.reached = reached;
                 break 'search End::Failure(harm, steps);
             }
         }
         next += 1;
     };
-    Exploration { states: visited.len() as u64, reached: game.reached, end }
+    Exploration { states: visited.len() as u64, reached: model.reached, end }
 }
 
 /// Returns the steps that lead to the state visited last. The stored states have their nodes
 /// renamed, so the steps are found again from the opening state.
-fn steps_to_the_last(game: &mut Game, visited: &Visited, mut state: State) -> Vec<String> {
+fn steps_to_the_last(
+    model: &mut ClusterModel,
+    visited: &VisitedStates,
+    mut state: ClusterState,
+) -> Vec<String> {
     let parent = |&number: &usize| Some(visited.parents[number] as usize).filter(|it| *it > 0);
     let path: Vec<_> = std::iter::successors(Some(visited.len() - 1), parent).collect();
     let step_to = |number: usize| {
         let mut moves = Vec::new();
-        game.moves_from(&state, &mut moves);
+        model.moves_from(&state, &mut moves);
         let leads_there =
-            |(_, next): &(_, State)| key_of(game, next).starts_with(visited.key(number));
+            |(_, next): &(_, ClusterState)| key_of(model, next).starts_with(visited.key(number));
         let step;
         (step, state) = moves.into_iter().find(leads_there)?;
         Some(step.to_string())

@@ -38,10 +38,10 @@ fn each_strategy_fails_from_its_own_bounds_on() {
 fn settings_are_searched_as_they_are() {
     let end = |settings, bounds| explore(settings, bounds).end;
     let steps = ["produce", "elect n2"].map(String::from).into();
-    assert_eq!(end(&[("acks", "1")], bounds(1, 1)), End::Failure(Harm::Lost, steps));
+    assert_eq!(end(&[("acks", "1")], bounds(1, 1)), End::Failure(AnomalyKind::Lost, steps));
     assert!(matches!(end(&[("unclean-election", "true")], bounds(1, 1)), End::Failure(..)));
     let power_loss = Bounds { power_offs: 2, ..bounds(1, 1) };
-    assert!(matches!(end(&[], power_loss), End::Failure(Harm::Lost, _)));
+    assert!(matches!(end(&[], power_loss), End::Failure(AnomalyKind::Lost, _)));
     assert_eq!(end(&[("fsync", "true")], power_loss), End::Exhausted);
 }
 

@@ -4,11 +4,11 @@
 use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
-use super::io::{Effect, Reply};
+use super::interface::{Effect, Reply};
 use crate::config::{Config, Time};
-use crate::event::Event;
-use crate::ids::{NodeId, Ticket};
-use crate::strategy::Rules;
+use crate::event::NodeEvent;
+use crate::ids::{NodeId, RequestId};
+use crate::strategy::StrategyRules;
 
 /// What a replica's code shares during one step: the configuration, its own id, the time, and the
 /// effects so far.
@@ -25,23 +25,23 @@ impl Context {
         Context { config, me, now: Time::ZERO, effects: Vec::new(), calls: 0 }
     }
 
-    pub(super) fn rules(&self) -> &'static Rules {
+    pub(super) fn rules(&self) -> &'static StrategyRules {
         self.config.settings.strategy.rules()
     }
 
-    pub(super) fn report(&mut self, event: Event) {
+    pub(super) fn report(&mut self, event: NodeEvent) {
         self.effects.push(Effect::Report(event));
     }
 
-    pub(super) fn reply(&mut self, ticket: Ticket, reply: Reply) {
-        self.effects.push(Effect::Reply(ticket, reply));
+    pub(super) fn reply(&mut self, request_id: RequestId, reply: Reply) {
+        self.effects.push(Effect::Reply(request_id, reply));
     }
 
     /// Makes a call to another node under a fresh request id, and returns that id.
-    pub(super) fn call(&mut self, effect: impl FnOnce(Ticket) -> Effect) -> Ticket {
+    pub(super) fn call(&mut self, effect: impl FnOnce(RequestId) -> Effect) -> RequestId {
         self.calls += 1;
-        self.effects.push(effect(Ticket(self.calls)));
-        Ticket(self.calls)
+        self.effects.push(effect(RequestId(self.calls)));
+        RequestId(self.calls)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Carries out cues. In lockstep a replica does nothing by itself, and a cue tells it to do once
 //! what a live replica does all the time, such as fetch or send a heartbeat.
 
-use super::io::Cue;
+use super::interface::Cue;
 use super::{Partition, Replica, Role};
 use crate::config::Config;
-use crate::protocol::{Fetched, Purpose};
+use crate::protocol::{FetchPurpose, Fetched};
 use crate::record::Record;
 
 /// The latest lockstep command that a replica was given, and the reason if it has failed.
@@ -29,7 +29,7 @@ impl Replica {
             Cue::Register | Cue::Hear => self.send_heartbeat(),
             Cue::Reconcile => {}
             Cue::Fetch | Cue::FetchOne | Cue::FetchAndDropReply => {
-                self.send_fetches(|purpose| purpose == Purpose::Records);
+                self.send_fetches(|purpose| purpose == FetchPurpose::Records);
                 if self.cue_outcome().is_some() {
                     let me = self.cx.me;
                     self.fail_cue(|config| {
@@ -54,7 +54,7 @@ impl Replica {
     /// Sends the next request of a reconciliation, the one cue that can take several round trips.
     pub(super) fn continue_cue(&mut self) {
         if matches!(self.latest_cue, Some(CueState { cue: Cue::Reconcile, failure: None })) {
-            self.send_fetches(|purpose| purpose != Purpose::Records);
+            self.send_fetches(|purpose| purpose != FetchPurpose::Records);
         }
     }
 

@@ -1,27 +1,27 @@
 //! Sends a follower's fetch requests, and holds and answers them on the leader. One request carries
 //! all the partitions that a replica follows on one leader.
 
-use super::io::{Effect, Reply, UnreadPart};
+use super::interface::{Effect, Reply, UnreadPart};
 use super::{Partition, Replica, Role};
 use crate::config::Time;
-use crate::ids::{NodeId, Ticket};
-use crate::protocol::{Fetch, FetchPart, Fetched, Purpose};
+use crate::ids::{NodeId, RequestId};
+use crate::protocol::{Fetch, FetchPart, FetchPurpose, Fetched};
 use crate::record::Record;
 
 /// The fetch requests that are under way between this replica and one other, in each direction.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Link {
+pub(super) struct PeerFetches {
     /// This replica's latest fetch, with its parts in partition order. The reply to any earlier
     /// fetch is ignored.
-    pub(super) sent: Option<(Ticket, Vec<FetchPart>)>,
+    pub(super) sent: Option<(RequestId, Vec<FetchPart>)>,
     /// The other replica's fetch, which is held until there is something to answer.
-    held: Option<Held>,
+    held: Option<HeldFetch>,
 }
 
 /// A follower's fetch request that the leader holds until it has new records or the wait ends.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Held {
-    ticket: Ticket,
+struct HeldFetch {
+    request_id: RequestId,
     fetch: Fetch,
     until: Time,
 }
@@ -29,7 +29,7 @@ struct Held {
 impl Replica {
     /// Sends each leader a fetch for the partitions whose purpose `is_wanted`, unless a request in
     /// flight already asks the same.
-    pub(super) fn send_fetches(&mut self, is_wanted: impl Fn(Purpose) -> bool) {
+    pub(super) fn send_fetches(&mut self, is_wanted: impl Fn(FetchPurpose) -> bool) {
         let Some(from) = self.identity() else { return };
         for leader in self.cx.config.nodes().iter() {
             let request = |partition: &Partition| match &partition.role {
@@ -48,21 +48,23 @@ impl Replica {
                     .is_ok_and(|at| sent[at] == *part)
             };
             if !parts.iter().all(is_sent) {
-                let ticket = self.cx.call(|ticket| {
-                    Effect::Fetch(ticket, leader, Fetch { from, parts: parts.clone() })
+                let request_id = self.cx.call(|request_id| {
+                    Effect::Fetch(request_id, leader, Fetch { from, parts: parts.clone() })
                 });
-                link.sent = Some((ticket, parts));
+                link.sent = Some((request_id, parts));
             }
         }
     }
 
     pub(super) fn on_fetched(
         &mut self,
-        ticket: Ticket,
+        request_id: RequestId,
         replies: Option<Vec<Fetched<Vec<Record>>>>,
     ) {
-        let Some((_, parts)) =
-            self.links.iter_mut().find_map(|link| link.sent.take_if(|(sent, _)| *sent == ticket))
+        let Some((_, parts)) = self
+            .links
+            .iter_mut()
+            .find_map(|link| link.sent.take_if(|(sent, _)| *sent == request_id))
         else {
             return;
         };
@@ -87,10 +89,10 @@ impl Replica {
         }
     }
 
-    pub(super) fn on_fetch(&mut self, ticket: Ticket, fetch: Fetch) {
+    pub(super) fn on_fetch(&mut self, request_id: RequestId, fetch: Fetch) {
         let follower = fetch.from.node;
         if !self.cx.config.nodes().contains(follower) {
-            return self.cx.reply(ticket, Reply::Fetched(Vec::new()));
+            return self.cx.reply(request_id, Reply::Fetched(Vec::new()));
         }
         for part in &fetch.parts {
             if let Some(Partition { log, role: Role::Leader(leader) }) =
@@ -102,7 +104,7 @@ impl Replica {
         }
         self.release_fetch(follower);
         let until = self.cx.now + self.cx.config.fetch_wait();
-        self.links[follower.index()].held = Some(Held { ticket, fetch, until });
+        self.links[follower.index()].held = Some(HeldFetch { request_id, fetch, until });
     }
 
     /// Answers each held fetch that has waited long enough or has something to report. A rise of
@@ -123,7 +125,7 @@ impl Replica {
     fn release_fetch(&mut self, follower: NodeId) {
         if let Some(held) = self.links[follower.index()].held.take() {
             let answers = self.answers(&held.fetch).collect();
-            self.cx.reply(held.ticket, Reply::Fetched(answers));
+            self.cx.reply(held.request_id, Reply::Fetched(answers));
         }
     }
 

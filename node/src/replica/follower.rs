@@ -2,12 +2,12 @@
 //! means truncating it as the strategy says, and then fetches records.
 
 use super::context::{Backoff, Context};
-use super::log::Log;
-use crate::event::{Event, RoleName};
+use super::log::PartitionLog;
+use crate::event::{NodeEvent, RoleName};
 use crate::ids::{Epoch, NodeId, Offset};
-use crate::protocol::{FetchPart, Fetched, Purpose};
+use crate::protocol::{FetchPart, FetchPurpose, Fetched};
 use crate::record::Record;
-use crate::strategy::{Answer, FetchStyle, FollowerHw, Move, Rule};
+use crate::strategy::{FetchStyle, FollowerHw, LeaderAnswer, ReconcileStep, TruncationRule};
 
 /// A replica's state while it follows one partition's leader in one epoch.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -15,20 +15,25 @@ pub(super) struct Follower {
     pub(super) leader: NodeId,
     pub(super) epoch: Epoch,
     /// What the next request is for. It is `Records` once the log is reconciled.
-    pub(super) purpose: Purpose,
+    pub(super) purpose: FetchPurpose,
     pub(super) backoff: Backoff,
 }
 
 impl Follower {
-    pub(super) fn begin(cx: &mut Context, log: &mut Log, leader: NodeId, epoch: Epoch) -> Follower {
+    pub(super) fn begin(
+        cx: &mut Context,
+        log: &mut PartitionLog,
+        leader: NodeId,
+        epoch: Epoch,
+    ) -> Follower {
         log.report_role(cx, RoleName::Follower, epoch);
         let mut follower =
-            Follower { leader, epoch, purpose: Purpose::Ask, backoff: Backoff::default() };
+            Follower { leader, epoch, purpose: FetchPurpose::Ask, backoff: Backoff::default() };
         follower.reconcile(cx, log, None);
         follower
     }
 
-    pub(super) fn request(&self, log: &Log) -> FetchPart {
+    pub(super) fn request(&self, log: &PartitionLog) -> FetchPart {
         FetchPart {
             partition: log.partition,
             epoch: self.epoch,
@@ -43,7 +48,7 @@ impl Follower {
     pub(super) fn receive(
         &mut self,
         cx: &mut Context,
-        log: &mut Log,
+        log: &mut PartitionLog,
         asked: FetchPart,
         reply: Fetched<Vec<Record>>,
     ) -> bool {
@@ -58,11 +63,11 @@ impl Follower {
                 asked != self.request(log)
             }
             Fetched::Agreed => {
-                self.purpose = Purpose::Records;
+                self.purpose = FetchPurpose::Records;
                 true
             }
             Fetched::BeyondEnd { leo } => {
-                self.cut(cx, log, leo, Rule::LeaderLogEnd);
+                self.cut(cx, log, leo, TruncationRule::LeaderLogEnd);
                 true
             }
             Fetched::Records { hw, records } => {
@@ -78,24 +83,29 @@ impl Follower {
         served
     }
 
-    fn reconcile(&mut self, cx: &mut Context, log: &mut Log, mut answer: Option<Answer>) {
+    fn reconcile(
+        &mut self,
+        cx: &mut Context,
+        log: &mut PartitionLog,
+        mut answer: Option<LeaderAnswer>,
+    ) {
         loop {
             match (cx.rules().reconcile)(&log.view(), answer.take().as_ref()) {
-                Move::Ask => return self.purpose = Purpose::Ask,
-                Move::CutAndRepeat(to, rule) => self.cut(cx, log, to, rule),
-                Move::Cut(to, rule) => break self.cut(cx, log, to, rule),
-                Move::Fetch => break,
+                ReconcileStep::Ask => return self.purpose = FetchPurpose::Ask,
+                ReconcileStep::CutAndRepeat(to, rule) => self.cut(cx, log, to, rule),
+                ReconcileStep::Cut(to, rule) => break self.cut(cx, log, to, rule),
+                ReconcileStep::Fetch => break,
             }
         }
         // Lockstep keeps truncating and fetching apart, even where one request does both.
         let checks_first = cx.rules().fetch == FetchStyle::WithEpoch && !cx.config.is_live();
-        self.purpose = if checks_first { Purpose::Check } else { Purpose::Records };
+        self.purpose = if checks_first { FetchPurpose::Check } else { FetchPurpose::Records };
     }
 
-    fn cut(&self, cx: &mut Context, log: &mut Log, to: Offset, rule: Rule) {
+    fn cut(&self, cx: &mut Context, log: &mut PartitionLog, to: Offset, rule: TruncationRule) {
         if to < log.leo {
             let leader = cx.config.name(self.leader);
-            cx.report(Event::Truncate {
+            cx.report(NodeEvent::Truncate {
                 key: log.partition,
                 from: log.leo,
                 to,

@@ -3,15 +3,15 @@
 
 use std::ops::Range;
 
-use super::clients::Clients;
+use super::clients::WaitingClients;
 use super::context::Context;
-use super::log::Log;
+use super::log::PartitionLog;
 use crate::config::Time;
 use crate::event::RoleName;
 use crate::ids::{Epoch, Incarnation, NodeId, NodeSet, Offset, rename_entries};
 use crate::metadata::Metadata;
-use crate::protocol::{FetchPart, Fetched, Identity, Proposal, Purpose};
-use crate::strategy::{Answer, CacheStyle, FetchStyle};
+use crate::protocol::{FetchPart, FetchPurpose, Fetched, Identity, Proposal};
+use crate::strategy::{EpochCacheStyle, FetchStyle, LeaderAnswer};
 
 /// A replica's state while it leads one partition in one epoch.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -25,13 +25,13 @@ pub(super) struct Leader {
     /// failed may still have been accepted.
     pub(super) proposal: Option<Proposal>,
     /// Each replica's progress, in node order. The leader's own entry holds only its incarnation.
-    followers: Vec<Progress>,
-    pub(super) clients: Clients,
+    followers: Vec<FollowerProgress>,
+    pub(super) clients: WaitingClients,
 }
 
 /// What a leader knows of how far one follower has replicated its log.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Progress {
+struct FollowerProgress {
     incarnation: Incarnation,
     /// The offset that the follower last asked for.
     position: Option<Offset>,
@@ -40,25 +40,25 @@ struct Progress {
     caught_up: Time,
 }
 
-impl Progress {
-    fn unknown(incarnation: Incarnation, now: Time) -> Progress {
-        Progress { incarnation, position: None, last_fetch: None, caught_up: now }
+impl FollowerProgress {
+    fn unknown(incarnation: Incarnation, now: Time) -> FollowerProgress {
+        FollowerProgress { incarnation, position: None, last_fetch: None, caught_up: now }
     }
 
     /// Forgets the follower's progress if it has restarted, since it may have lost records.
     fn meet(&mut self, incarnation: Incarnation, now: Time) {
         if incarnation > self.incarnation {
-            *self = Progress::unknown(incarnation, now);
+            *self = FollowerProgress::unknown(incarnation, now);
         }
     }
 }
 
 impl Leader {
-    pub(super) fn begin(cx: &mut Context, log: &mut Log, metadata: &Metadata) -> Leader {
+    pub(super) fn begin(cx: &mut Context, log: &mut PartitionLog, metadata: &Metadata) -> Leader {
         let assignment = metadata.partitions[log.partition.index()];
         let epoch = assignment.epoch;
         log.report_role(cx, RoleName::Leader, epoch);
-        if cx.rules().cache == CacheStyle::Terms {
+        if cx.rules().cache == EpochCacheStyle::Terms {
             log.begin_epoch(cx, epoch);
         }
         let mut leader = Leader {
@@ -70,16 +70,16 @@ impl Leader {
             followers: metadata
                 .members
                 .iter()
-                .map(|member| Progress::unknown(member.incarnation, cx.now))
+                .map(|member| FollowerProgress::unknown(member.incarnation, cx.now))
                 .collect(),
-            clients: Clients::new(epoch),
+            clients: WaitingClients::new(epoch),
         };
         leader.on_change(cx, log);
         leader
     }
 
     /// Takes in newer metadata of the same epoch.
-    pub(super) fn hear(&mut self, cx: &mut Context, log: &mut Log, metadata: &Metadata) {
+    pub(super) fn hear(&mut self, cx: &mut Context, log: &mut PartitionLog, metadata: &Metadata) {
         let assignment = metadata.partitions[log.partition.index()];
         if assignment.partition_epoch > self.partition_epoch {
             self.partition_epoch = assignment.partition_epoch;
@@ -94,13 +94,13 @@ impl Leader {
 
     /// Advances the HW, unless a timer does that. It must be called whenever a follower's position,
     /// the LEO or the ISR has changed.
-    pub(super) fn on_change(&mut self, cx: &mut Context, log: &mut Log) {
+    pub(super) fn on_change(&mut self, cx: &mut Context, log: &mut PartitionLog) {
         if cx.config.settings.hw_interval.is_zero() {
             self.advance_hw(cx, log);
         }
     }
 
-    pub(super) fn advance_hw(&mut self, cx: &mut Context, log: &mut Log) {
+    pub(super) fn advance_hw(&mut self, cx: &mut Context, log: &mut PartitionLog) {
         if self.isr.len() < cx.config.min_isr() {
             return;
         }
@@ -126,7 +126,7 @@ impl Leader {
     pub(super) fn answer(
         &self,
         cx: &Context,
-        log: &Log,
+        log: &PartitionLog,
         from: Identity,
         part: &FetchPart,
     ) -> Fetched<Range<Offset>> {
@@ -143,11 +143,11 @@ impl Leader {
             && part.latest_epoch.is_some_and(|latest| {
                 epoch_end.is_none_or(|ours| ours.epoch < latest || ours.end < part.offset)
             });
-        if part.purpose == Purpose::Ask || diverges {
-            Fetched::Answer(Answer { hw: log.hw, epoch_start: self.epoch_start, epoch_end })
+        if part.purpose == FetchPurpose::Ask || diverges {
+            Fetched::Answer(LeaderAnswer { hw: log.hw, epoch_start: self.epoch_start, epoch_end })
         } else if part.offset > log.leo {
             Fetched::BeyondEnd { leo: log.leo }
-        } else if part.purpose == Purpose::Check {
+        } else if part.purpose == FetchPurpose::Check {
             Fetched::Agreed
         } else {
             Fetched::Records { hw: log.hw, records: part.offset..log.leo }
@@ -159,7 +159,7 @@ impl Leader {
     pub(super) fn count(
         &mut self,
         cx: &mut Context,
-        log: &mut Log,
+        log: &mut PartitionLog,
         metadata: &Metadata,
         from: Identity,
         part: &FetchPart,
@@ -185,7 +185,13 @@ impl Leader {
     /// Proposes `node` for the ISR if it holds everything that may have been committed. The HW
     /// alone does not show that: a new leader's HW can be behind its predecessor's, but the start
     /// of its epoch cannot.
-    pub(super) fn admit(&mut self, cx: &Context, log: &Log, metadata: &Metadata, node: NodeId) {
+    pub(super) fn admit(
+        &mut self,
+        cx: &Context,
+        log: &PartitionLog,
+        metadata: &Metadata,
+        node: NodeId,
+    ) {
         if self.proposal.is_some() || self.isr.contains(node) || !metadata.alive().contains(node) {
             return;
         }
@@ -199,7 +205,7 @@ impl Leader {
         }
     }
 
-    pub(super) fn drop_laggards(&mut self, cx: &Context, log: &Log) {
+    pub(super) fn drop_laggards(&mut self, cx: &Context, log: &PartitionLog) {
         let lags = |node: &NodeId| {
             self.followers[node.index()].caught_up + cx.config.settings.lag_limit < cx.now
         };
@@ -209,7 +215,7 @@ impl Leader {
         }
     }
 
-    fn propose(&mut self, log: &Log, isr: NodeSet) {
+    fn propose(&mut self, log: &PartitionLog, isr: NodeSet) {
         let isr = isr
             .iter()
             .map(|node| Identity { node, incarnation: self.followers[node.index()].incarnation })
@@ -225,12 +231,15 @@ impl Leader {
 
 /// These methods are the leader's part of [`super::canonical`].
 impl Leader {
-    pub(super) fn reduce_to_essence(&mut self) {
+    pub(super) fn make_canonical(&mut self) {
         self.partition_epoch = 0;
         for progress in &mut self.followers {
             // Only a timer reads the times of fetches.
             let position = progress.position;
-            *progress = Progress { position, ..Progress::unknown(Incarnation(1), Time::ZERO) };
+            *progress = FollowerProgress {
+                position,
+                ..FollowerProgress::unknown(Incarnation(1), Time::ZERO)
+            };
         }
     }
 

@@ -4,42 +4,42 @@
 use std::time::Duration;
 
 use super::context::Context;
-use super::io::{Effect, RecoveredLog};
-use super::producers::Producers;
+use super::interface::{Effect, RecoveredLog};
+use super::producers::ProducerIndex;
 use crate::config::Time;
 use crate::epochs::EpochCache;
-use crate::event::{Event, RoleName};
+use crate::event::{NodeEvent, RoleName};
 use crate::ids::{Epoch, Offset, PartitionId};
 use crate::record::Record;
-use crate::strategy::LogView;
+use crate::strategy::FollowerLog;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What a replica keeps in memory about one partition's log: its LEO, HW, epoch cache and producer
 /// index.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Log {
+pub(super) struct PartitionLog {
     pub(super) partition: PartitionId,
     pub(super) leo: Offset,
     pub(super) hw: Offset,
     pub(super) epochs: EpochCache,
-    pub(super) producers: Producers,
+    pub(super) producers: ProducerIndex,
     /// The LEO and the HW in the last `sample` event.
     sampled: (Offset, Offset),
     pub(super) next_sample: Time,
 }
 
-impl Log {
+impl PartitionLog {
     pub(super) fn recover(
         cx: &mut Context,
         partition: PartitionId,
         found: RecoveredLog,
         clean: bool,
-    ) -> Log {
+    ) -> PartitionLog {
         let RecoveredLog { leo, hw, epochs, producers, torn_bytes } = found;
         let hw = hw.min(leo);
-        cx.report(Event::Recover { key: partition, leo, hw, clean, torn_bytes });
-        let mut log = Log {
+        cx.report(NodeEvent::Recover { key: partition, leo, hw, clean, torn_bytes });
+        let mut log = PartitionLog {
             partition,
             leo,
             hw,
@@ -52,12 +52,12 @@ impl Log {
         log
     }
 
-    pub(super) fn view(&self) -> LogView<'_> {
-        LogView { leo: self.leo, hw: self.hw, epochs: &self.epochs }
+    pub(super) fn view(&self) -> FollowerLog<'_> {
+        FollowerLog { leo: self.leo, hw: self.hw, epochs: &self.epochs }
     }
 
     pub(super) fn report_role(&self, cx: &mut Context, role: RoleName, epoch: Epoch) {
-        cx.report(Event::Role { key: self.partition, role, epoch, leo: self.leo, hw: self.hw });
+        cx.report(NodeEvent::Role { key: self.partition, role, epoch, leo: self.leo, hw: self.hw });
     }
 
     pub(super) fn begin_epoch(&mut self, cx: &mut Context, epoch: Epoch) {
@@ -70,7 +70,7 @@ impl Log {
         let mut previous = self.epochs.before(self.leo);
         for record in &records {
             if previous.replace(record.epoch) != Some(record.epoch) {
-                cx.report(Event::EpochBoundary {
+                cx.report(NodeEvent::EpochBoundary {
                     key: self.partition,
                     offset: self.leo,
                     epoch: record.epoch,
@@ -116,6 +116,6 @@ impl Log {
     fn sample(&mut self, cx: &mut Context) {
         self.sampled = (self.leo, self.hw);
         self.next_sample = cx.now + SAMPLE_INTERVAL;
-        cx.report(Event::Sample { key: self.partition, leo: self.leo, hw: self.hw });
+        cx.report(NodeEvent::Sample { key: self.partition, leo: self.leo, hw: self.hw });
     }
 }

@@ -4,13 +4,13 @@
 //! that [`interface`] defines. Each partition has a [`log::PartitionLog`] and a role, which is a
 //! [`leader::Leader`] or a [`follower::Follower`] and lasts for one leader epoch.
 
+mod canonical;
 mod clients;
 mod context;
 mod cues;
-mod essence;
 mod fetching;
 mod follower;
-mod io;
+mod interface;
 mod leader;
 mod log;
 mod producers;
@@ -28,13 +28,13 @@ use crate::metadata::{Assignment, Metadata};
 
 use context::Context;
 use cues::CueState;
-use fetching::Link;
+use fetching::PeerFetches;
 use follower::Follower;
 use leader::Leader;
-use log::Log;
-use session::Session;
+use log::PartitionLog;
+use session::ControllerSession;
 
-pub(crate) use io::{
+pub(crate) use interface::{
     Ack, Consume, Cue, Effect, Input, Produce, Recovered, RecoveredLog, Refusal, Reply, UnreadPart,
 };
 
@@ -42,12 +42,12 @@ pub(crate) use io::{
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Replica {
     cx: Context,
-    session: Session,
+    session: ControllerSession,
     /// The newest metadata that the replica has heard from the controller.
     metadata: Option<Metadata>,
     partitions: Vec<Partition>,
     /// The fetches under way with each other replica, in node order.
-    links: Vec<Link>,
+    links: Vec<PeerFetches>,
     checkpointed: Vec<Offset>,
     next_checkpoint: Time,
     next_hw_advance: Time,
@@ -57,7 +57,7 @@ pub(crate) struct Replica {
 /// One partition on a replica: its log, and whether the replica leads or follows it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Partition {
-    log: Log,
+    log: PartitionLog,
     role: Role,
 }
 
@@ -69,10 +69,10 @@ enum Role {
     Follower(Follower),
 }
 
-/// One partition, as a replica sees it and as `/status` shows it. The epoch is null, and the ISR
-/// empty, until the replica has heard from the controller.
+/// One partition, as a replica sees it and as `GET /status` shows it. The epoch is null, and the
+/// ISR empty, until the replica has heard from the controller.
 #[derive(serde::Serialize)]
-pub(crate) struct Status {
+pub(crate) struct PartitionStatus {
     partition: PartitionId,
     pub(crate) role: RoleName,
     pub(crate) epoch: Option<Epoch>,
@@ -93,15 +93,15 @@ impl Replica {
         let checkpointed = found.logs.iter().map(|log| log.hw).collect();
         let partitions = (cx.config.partitions().zip(found.logs))
             .map(|(partition, log)| Partition {
-                log: Log::recover(&mut cx, partition, log, found.clean.is_some()),
+                log: PartitionLog::recover(&mut cx, partition, log, found.clean.is_some()),
                 role: Role::None,
             })
             .collect();
         Replica {
-            session: Session::new(boot, found.clean),
+            session: ControllerSession::new(boot, found.clean),
             metadata: None,
             partitions,
-            links: cx.config.nodes().iter().map(|_| Link::default()).collect(),
+            links: cx.config.nodes().iter().map(|_| PeerFetches::default()).collect(),
             checkpointed,
             next_checkpoint: Time::ZERO,
             next_hw_advance: Time::ZERO,
@@ -132,7 +132,7 @@ impl Replica {
         mem::take(&mut self.cx.effects)
     }
 
-    pub(crate) fn status(&self, partition: PartitionId) -> Status {
+    pub(crate) fn status(&self, partition: PartitionId) -> PartitionStatus {
         let Partition { log, role } = &self.partitions[partition.index()];
         let role = match role {
             Role::None => RoleName::None,
@@ -141,7 +141,7 @@ impl Replica {
         };
         let config = &self.cx.config;
         let heard = self.assignment(partition);
-        Status {
+        PartitionStatus {
             partition,
             role,
             epoch: heard.map(|heard| heard.epoch),
@@ -181,22 +181,32 @@ impl Replica {
     fn take(&mut self, input: Input) {
         match input {
             Input::Tick => self.tick(),
-            Input::Produce(ticket, send) => match &mut self.partitions[send.partition.index()] {
-                Partition { log, role: Role::Leader(leader) } => {
-                    leader.clients.produce(&mut self.cx, log, leader.isr, ticket, send);
-                    leader.on_change(&mut self.cx, log);
+            Input::Produce(request_id, send) => {
+                match &mut self.partitions[send.partition.index()] {
+                    Partition { log, role: Role::Leader(leader) } => {
+                        leader.clients.produce(&mut self.cx, log, leader.isr, request_id, send);
+                        leader.on_change(&mut self.cx, log);
+                    }
+                    _ => self
+                        .cx
+                        .reply(request_id, Reply::Produced(Err(self.not_leader(send.partition)))),
                 }
-                _ => self.cx.reply(ticket, Reply::Produced(Err(self.not_leader(send.partition)))),
-            },
-            Input::Consume(ticket, read) => match &mut self.partitions[read.partition.index()] {
-                Partition { log, role: Role::Leader(leader) } => {
-                    leader.clients.consume(&mut self.cx, log, ticket, read)
+            }
+            Input::Consume(request_id, read) => {
+                match &mut self.partitions[read.partition.index()] {
+                    Partition { log, role: Role::Leader(leader) } => {
+                        leader.clients.consume(&mut self.cx, log, request_id, read)
+                    }
+                    _ => self
+                        .cx
+                        .reply(request_id, Reply::Consumed(Err(self.not_leader(read.partition)))),
                 }
-                _ => self.cx.reply(ticket, Reply::Consumed(Err(self.not_leader(read.partition)))),
-            },
-            Input::Fetch(ticket, fetch) => self.on_fetch(ticket, fetch),
-            Input::Fetched(ticket, replies) => self.on_fetched(ticket, replies),
-            Input::ControllerReplied(ticket, reply) => self.on_controller_reply(ticket, reply),
+            }
+            Input::Fetch(request_id, fetch) => self.on_fetch(request_id, fetch),
+            Input::Fetched(request_id, replies) => self.on_fetched(request_id, replies),
+            Input::ControllerReplied(request_id, reply) => {
+                self.on_controller_reply(request_id, reply)
+            }
             Input::Cue(cue) => self.on_cue(cue),
             Input::Stop => self.stop(),
         }

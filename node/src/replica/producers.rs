@@ -8,17 +8,17 @@ use crate::record::Origin;
 
 /// For each idempotent producer, the offsets at which its sequence numbers lie in one log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Producers(BTreeMap<u64, Vec<Run>>);
+pub(crate) struct ProducerIndex(BTreeMap<u64, Vec<SequenceRun>>);
 
-/// Records of one producer that are consecutive in both sequence and offset.
+/// A run of one producer's records that are consecutive in both sequence number and offset.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Run {
+struct SequenceRun {
     sequence: u64,
     offset: Offset,
     length: u64,
 }
 
-impl Run {
+impl SequenceRun {
     fn next_sequence(&self) -> u64 {
         self.sequence.saturating_add(self.length)
     }
@@ -26,7 +26,7 @@ impl Run {
 
 /// Whether a producer's batch is new, is a retry of one in the log, or is out of sequence.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Seen {
+pub(super) enum BatchLookup {
     /// The batch comes after all that its producer has in the log. A gap is allowed.
     Never,
     /// The whole batch is in the log, from this offset on.
@@ -35,7 +35,7 @@ pub(super) enum Seen {
     Overtaken,
 }
 
-impl Producers {
+impl ProducerIndex {
     pub(crate) fn note(&mut self, origin: Origin, offset: Offset) {
         let runs = self.0.entry(origin.producer).or_default();
         match runs.last_mut() {
@@ -45,7 +45,7 @@ impl Producers {
             {
                 run.length += 1
             }
-            _ => runs.push(Run { sequence: origin.sequence, offset, length: 1 }),
+            _ => runs.push(SequenceRun { sequence: origin.sequence, offset, length: 1 }),
         }
     }
 
@@ -59,16 +59,16 @@ impl Producers {
         });
     }
 
-    pub(super) fn look_up(&self, first: Origin, count: usize) -> Seen {
+    pub(super) fn look_up(&self, first: Origin, count: usize) -> BatchLookup {
         let runs = self.0.get(&first.producer).map_or(&[][..], Vec::as_slice);
         if runs.last().is_none_or(|run| run.next_sequence() <= first.sequence) {
-            return Seen::Never;
+            return BatchLookup::Never;
         }
         match runs.iter().rev().find(|run| run.sequence <= first.sequence) {
             Some(run) if first.sequence.saturating_add(count as u64) <= run.next_sequence() => {
-                Seen::At(Offset(run.offset.0 + (first.sequence - run.sequence)))
+                BatchLookup::At(Offset(run.offset.0 + (first.sequence - run.sequence)))
             }
-            _ => Seen::Overtaken,
+            _ => BatchLookup::Overtaken,
         }
     }
 }
@@ -80,19 +80,19 @@ mod tests {
     #[test]
     fn tells_retries_from_new_and_overtaken_sends() {
         let origin = |sequence| Origin { producer: 7, sequence };
-        let mut producers = Producers::default();
+        let mut producers = ProducerIndex::default();
         for (sequence, offset) in [(0, 10), (1, 11), (5, 12), (6, 13)] {
             producers.note(origin(sequence), Offset(offset));
         }
-        assert_eq!(producers.look_up(origin(0), 2), Seen::At(Offset(10)));
-        assert_eq!(producers.look_up(origin(6), 1), Seen::At(Offset(13)));
-        assert_eq!(producers.look_up(origin(2), 3), Seen::Overtaken);
-        assert_eq!(producers.look_up(origin(9), 1), Seen::Never);
-        assert_eq!(producers.look_up(Origin { producer: 8, sequence: 0 }, 1), Seen::Never);
+        assert_eq!(producers.look_up(origin(0), 2), BatchLookup::At(Offset(10)));
+        assert_eq!(producers.look_up(origin(6), 1), BatchLookup::At(Offset(13)));
+        assert_eq!(producers.look_up(origin(2), 3), BatchLookup::Overtaken);
+        assert_eq!(producers.look_up(origin(9), 1), BatchLookup::Never);
+        assert_eq!(producers.look_up(Origin { producer: 8, sequence: 0 }, 1), BatchLookup::Never);
 
         producers.truncate(Offset(13));
-        assert_eq!(producers.look_up(origin(5), 2), Seen::Overtaken);
+        assert_eq!(producers.look_up(origin(5), 2), BatchLookup::Overtaken);
         producers.truncate(Offset(12));
-        assert_eq!(producers.look_up(origin(5), 2), Seen::Never);
+        assert_eq!(producers.look_up(origin(5), 2), BatchLookup::Never);
     }
 }

@@ -5,16 +5,16 @@ use std::mem;
 
 use super::context::{Backoff, Context};
 use super::follower::Follower;
-use super::io::Effect;
+use super::interface::Effect;
 use super::leader::Leader;
 use super::{Partition, Replica, Role};
-use crate::ids::{Incarnation, Ticket};
+use crate::ids::{Incarnation, RequestId};
 use crate::metadata::Metadata;
 use crate::protocol::{ControllerReply, ControllerRequest, Identity, Registration};
 
 /// A replica's side of its session with the controller: its incarnation and its calls in flight.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Session {
+pub(super) struct ControllerSession {
     boot: u64,
     /// The incarnation that a clean-shutdown marker would vouch for.
     pub(super) clean_marker: Option<Incarnation>,
@@ -29,7 +29,7 @@ pub(super) struct Session {
 /// Allows one call to the controller to be in flight at a time, with a backoff after a failure.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct CallSlot {
-    in_flight: Option<Ticket>,
+    in_flight: Option<RequestId>,
     backoff: Backoff,
 }
 
@@ -39,12 +39,12 @@ impl CallSlot {
     }
 
     fn call(&mut self, cx: &mut Context, request: ControllerRequest) {
-        self.in_flight = Some(cx.call(|ticket| Effect::CallController(ticket, request)));
+        self.in_flight = Some(cx.call(|request_id| Effect::CallController(request_id, request)));
     }
 
     /// Frees the slot if this request is the call in it, and returns whether it was.
-    fn finish(&mut self, cx: &Context, ticket: Ticket, succeeded: bool) -> bool {
-        let is_ours = self.in_flight.take_if(|ours| *ours == ticket).is_some();
+    fn finish(&mut self, cx: &Context, request_id: RequestId, succeeded: bool) -> bool {
+        let is_ours = self.in_flight.take_if(|ours| *ours == request_id).is_some();
         if is_ours {
             self.backoff.note(cx.now, succeeded);
         }
@@ -52,13 +52,16 @@ impl CallSlot {
     }
 }
 
-impl Session {
-    pub(super) fn new(boot: u64, clean: Option<Incarnation>) -> Session {
-        Session { boot, clean_marker: clean, ..Session::default() }
+impl ControllerSession {
+    pub(super) fn new(boot: u64, clean: Option<Incarnation>) -> ControllerSession {
+        ControllerSession { boot, clean_marker: clean, ..ControllerSession::default() }
     }
 
-    pub(super) fn registered(incarnation: Incarnation) -> Session {
-        Session { incarnation: Some(incarnation), ..Session::new(0, Some(incarnation)) }
+    pub(super) fn registered(incarnation: Incarnation) -> ControllerSession {
+        ControllerSession {
+            incarnation: Some(incarnation),
+            ..ControllerSession::new(0, Some(incarnation))
+        }
     }
 
     pub(super) fn is_calling(&self) -> bool {
@@ -128,11 +131,15 @@ impl Replica {
         }
     }
 
-    pub(super) fn on_controller_reply(&mut self, ticket: Ticket, reply: Option<ControllerReply>) {
+    pub(super) fn on_controller_reply(
+        &mut self,
+        request_id: RequestId,
+        reply: Option<ControllerReply>,
+    ) {
         let succeeded =
             matches!(reply, Some(ControllerReply::Metadata(_) | ControllerReply::Unchanged));
-        let is_heartbeat = self.session.heartbeats.finish(&self.cx, ticket, succeeded);
-        if !is_heartbeat && !self.session.proposals.finish(&self.cx, ticket, succeeded) {
+        let is_heartbeat = self.session.heartbeats.finish(&self.cx, request_id, succeeded);
+        if !is_heartbeat && !self.session.proposals.finish(&self.cx, request_id, succeeded) {
             return;
         }
         match reply {

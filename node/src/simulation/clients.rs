@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use super::coverage::Branch;
+use super::coverage::CoveragePoint;
 use super::disk::Payload;
 use super::network::{Address, Message};
-use super::oracle::Verdict;
+use super::oracle::CheckResult;
 use super::replicas::Waiter;
-use super::{FAULTS_END, World};
+use super::{FAULTS_END, Simulation};
 use crate::config::Time;
 use crate::ids::{NodeId, Offset, PartitionId};
 use crate::record::Origin;
@@ -25,13 +25,13 @@ const MAX_RETRIES: u32 = 5;
 pub(super) struct Producer {
     next_sequence: u64,
     /// The latest attempt at the send under way, and when to stop waiting for it.
-    pending: Option<(Attempt, Time)>,
+    pending: Option<(SendAttempt, Time)>,
 }
 
 /// One try of a simulated producer at sending a batch. A retry is another attempt with the same
 /// payloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Attempt {
+pub(super) struct SendAttempt {
     pub(super) partition: PartitionId,
     first: Payload,
     pub(super) count: usize,
@@ -40,7 +40,7 @@ pub(super) struct Attempt {
     pub(super) is_after_faults: bool,
 }
 
-impl Attempt {
+impl SendAttempt {
     pub(super) fn payloads(self) -> impl Iterator<Item = Payload> {
         let sequences = (self.first.sequence..).take(self.count);
         sequences.map(move |sequence| Payload { sequence, ..self.first })
@@ -49,12 +49,12 @@ impl Attempt {
 
 /// A simulated consumer's request for the records of a partition from an offset on.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Read {
+pub(super) struct ConsumerRead {
     partition: PartitionId,
     offset: Offset,
 }
 
-impl World {
+impl Simulation {
     pub(super) fn tick_clients(&mut self) {
         for producer in 0..self.producers.len() {
             let attempt = match self.producers[producer].pending {
@@ -62,54 +62,54 @@ impl World {
                 Some((last, _))
                     if self.config.settings.idempotence && last.retries < MAX_RETRIES =>
                 {
-                    Attempt { retries: last.retries + 1, ..last }
+                    SendAttempt { retries: last.retries + 1, ..last }
                 }
-                _ if self.dice.percent(50) => self.new_send(producer),
+                _ if self.random.percent(50) => self.new_send(producer),
                 _ => continue,
             };
             self.producers[producer].pending = Some((attempt, self.now + REPLY_TIMEOUT));
             let node = self.guess_leader(attempt.partition);
             self.send(Address::Clients, Message::Produce(node, attempt));
         }
-        if self.dice.percent(20) {
+        if self.random.percent(20) {
             let partition = self.any_partition();
             let offset =
-                (self.oracle.committed(partition).len() + 1).saturating_sub(self.dice.below(6));
+                (self.oracle.committed(partition).len() + 1).saturating_sub(self.random.below(6));
             let node = self.guess_leader(partition);
-            let read = Read { partition, offset: Offset(offset as u64) };
+            let read = ConsumerRead { partition, offset: Offset(offset as u64) };
             self.send(Address::Clients, Message::Consume(node, read));
         }
     }
 
     /// Draws a producer's next batch. Some ask for `acks=1`: they are promised nothing, but leave
     /// uncommitted tails that followers must truncate.
-    fn new_send(&mut self, producer: usize) -> Attempt {
-        let count = self.dice.pick(&[1, 1, 2, 3]);
+    fn new_send(&mut self, producer: usize) -> SendAttempt {
+        let count = self.random.pick(&[1, 1, 2, 3]);
         let sequence = self.producers[producer].next_sequence;
         self.producers[producer].next_sequence += count as u64;
-        Attempt {
+        SendAttempt {
             partition: self.any_partition(),
             first: Payload { producer, sequence },
             count,
-            acks: if self.dice.percent(20) { Acks::One } else { Acks::All },
+            acks: if self.random.percent(20) { Acks::One } else { Acks::All },
             retries: 0,
             is_after_faults: self.now >= FAULTS_END,
         }
     }
 
     pub(super) fn any_partition(&mut self) -> PartitionId {
-        PartitionId(self.dice.below(self.config.partitions().count()) as u32)
+        PartitionId(self.random.below(self.config.partitions().count()) as u32)
     }
 
     /// Picks the node that a client asks. It is often wrong, so that old leaders get requests too.
     fn guess_leader(&mut self, partition: PartitionId) -> NodeId {
         match self.controller.leader(partition) {
-            Some(leader) if self.dice.percent(70) => leader,
+            Some(leader) if self.random.percent(70) => leader,
             _ => self.any_node(),
         }
     }
 
-    pub(super) fn produce(&mut self, node: NodeId, attempt: Attempt) -> Verdict {
+    pub(super) fn produce(&mut self, node: NodeId, attempt: SendAttempt) -> CheckResult {
         let Payload { producer, sequence } = attempt.first;
         let origin = Origin { producer: producer as u64, sequence };
         let send = Produce {
@@ -123,27 +123,31 @@ impl World {
         let is_repeat =
             attempt.retries > 0 && log.iter().any(|entry| entry.payload == attempt.first);
         let waiter = Waiter::Producer { attempt, is_repeat };
-        self.submit(node, waiter, |ticket| Input::Produce(ticket, send))
+        self.submit(node, waiter, |request_id| Input::Produce(request_id, send))
     }
 
-    pub(super) fn consume(&mut self, node: NodeId, Read { partition, offset }: Read) -> Verdict {
-        let wait = self.dice.pick(&[Duration::ZERO, REPLY_TIMEOUT]);
+    pub(super) fn consume(
+        &mut self,
+        node: NodeId,
+        ConsumerRead { partition, offset }: ConsumerRead,
+    ) -> CheckResult {
+        let wait = self.random.pick(&[Duration::ZERO, REPLY_TIMEOUT]);
         let request = Consume { partition, offset, max: 4, wait };
-        self.submit(node, Waiter::Consumer, |ticket| Input::Consume(ticket, request))
+        self.submit(node, Waiter::Consumer, |request_id| Input::Consume(request_id, request))
     }
 
     pub(super) fn hear_outcome(
         &mut self,
-        attempt: Attempt,
+        attempt: SendAttempt,
         outcome: Result<Ack, Refusal>,
-    ) -> Verdict {
+    ) -> CheckResult {
         let pending = &mut self.producers[attempt.first.producer].pending;
         if pending.take_if(|(latest, _)| *latest == attempt).is_none() {
             return Ok(());
         }
         match outcome {
             Err(refusal) if refusal.is_definite() && attempt.retries == 0 => {
-                self.reach(Branch::Refusal);
+                self.reach(CoveragePoint::Refusal);
                 return self.oracle.note_refused(attempt);
             }
             Ok(_) | Err(Refusal::OutOfSequence) => {}

@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use super::World;
-use super::coverage::Branch;
+use super::Simulation;
+use super::coverage::CoveragePoint;
 use super::network::{Address, Caller, Message};
-use super::oracle::Verdict;
+use super::oracle::CheckResult;
 use crate::config::Time;
-use crate::controller::{Controller, Effect, Input, Order, State};
-use crate::event::{CandidateSet, Event};
-use crate::ids::{Epoch, NodeId, PartitionId, Ticket};
+use crate::controller::{Controller, ControllerState, Effect, Input, Order};
+use crate::event::{CandidateSet, NodeEvent};
+use crate::ids::{Epoch, NodeId, PartitionId, RequestId};
 use crate::metadata::Metadata;
 use crate::protocol::ControllerRequest;
 
 /// The controller's simulated machine: its stored state, and its process while that runs.
 #[derive(Default)]
 pub(super) struct ControllerHost {
-    stored: Option<State>,
-    process: Option<Process>,
+    stored: Option<ControllerState>,
+    process: Option<ControllerProcess>,
     /// Until this time the controller neither starts nor steps.
     pub(super) idle_until: Time,
     /// Whether the controller dies partway through its next step that has effects.
@@ -26,11 +26,11 @@ pub(super) struct ControllerHost {
 }
 
 /// The controller's simulated process, with all that a crash of it loses.
-struct Process {
+struct ControllerProcess {
     core: Controller,
     started: Time,
     inbox: Vec<Input>,
-    callers: BTreeMap<Ticket, Caller>,
+    callers: BTreeMap<RequestId, Caller>,
 }
 
 impl ControllerHost {
@@ -44,48 +44,48 @@ impl ControllerHost {
     }
 }
 
-impl World {
-    pub(super) fn tick_controller(&mut self) -> Verdict {
+impl Simulation {
+    pub(super) fn tick_controller(&mut self) -> CheckResult {
         let host = &mut self.controller;
         if self.now < host.idle_until {
             return Ok(());
         }
-        let process = host.process.get_or_insert_with(|| Process {
+        let process = host.process.get_or_insert_with(|| ControllerProcess {
             core: Controller::new(self.config.clone(), host.stored.clone()),
             started: self.now,
             inbox: Vec::new(),
             callers: BTreeMap::new(),
         });
         // After a pause, the timers may run before the heartbeats that waited, or after them.
-        process.inbox.insert(self.dice.within(0..=process.inbox.len()), Input::Tick);
+        process.inbox.insert(self.random.within(0..=process.inbox.len()), Input::Tick);
         self.step_controller()
     }
 
-    pub(super) fn request(&mut self, caller: Caller, request: ControllerRequest) -> Verdict {
-        let ticket = Ticket(self.next_serial());
+    pub(super) fn request(&mut self, caller: Caller, request: ControllerRequest) -> CheckResult {
+        let request_id = RequestId(self.next_serial());
         let Some(process) = &mut self.controller.process else { return Ok(()) };
-        process.callers.insert(ticket, caller);
-        process.inbox.push(Input::Request(ticket, request));
+        process.callers.insert(request_id, caller);
+        process.inbox.push(Input::Request(request_id, request));
         self.step_controller()
     }
 
-    pub(super) fn transfer(&mut self, partition: PartitionId, node: NodeId) -> Verdict {
-        let ticket = Ticket(self.next_serial());
+    pub(super) fn transfer(&mut self, partition: PartitionId, node: NodeId) -> CheckResult {
+        let request_id = RequestId(self.next_serial());
         let Some(process) = &mut self.controller.process else { return Ok(()) };
-        process.inbox.push(Input::Order(ticket, Order::Elect(partition, node)));
+        process.inbox.push(Input::Order(request_id, Order::Elect(partition, node)));
         self.step_controller()
     }
 
-    fn step_controller(&mut self) -> Verdict {
+    fn step_controller(&mut self) -> CheckResult {
         if self.now < self.controller.idle_until {
             return Ok(());
         }
         let Some(mut process) = self.controller.process.take() else { return Ok(()) };
-        self.reach(Branch::Step);
+        self.reach(CoveragePoint::Step);
         let mut effects = process.core.step(self.now - process.started, process.inbox.drain(..));
         let dies = !effects.is_empty() && mem::take(&mut self.controller.will_crash);
         if dies {
-            effects.truncate(self.dice.within(0..=effects.len()));
+            effects.truncate(self.random.within(0..=effects.len()));
         }
         for effect in effects {
             match effect {
@@ -94,31 +94,32 @@ impl World {
                     events.iter().for_each(|event| self.note_decision(event));
                     self.check_electable()?;
                 }
-                Effect::Reply(ticket, reply) => {
-                    let caller = process.callers.remove(&ticket).expect("one reply for a request");
+                Effect::Reply(request_id, reply) => {
+                    let caller =
+                        process.callers.remove(&request_id).expect("one reply for a request");
                     self.send(Address::Controller, Message::Response(caller, reply));
                 }
-                Effect::Outcome(_, Ok(())) => self.reach(Branch::Transfer),
+                Effect::Outcome(_, Ok(())) => self.reach(CoveragePoint::Transfer),
                 Effect::Outcome(_, Err(_)) => {}
             }
         }
         if dies {
             self.trace(format_args!("the controller dies"));
-            self.reach(Branch::ControllerKill);
-            self.controller.idle_until = self.now + self.dice.outage();
+            self.reach(CoveragePoint::ControllerKill);
+            self.controller.idle_until = self.now + self.random.outage();
         } else {
             self.controller.process = Some(process);
         }
         Ok(())
     }
 
-    fn note_decision(&mut self, event: &Event) {
+    fn note_decision(&mut self, event: &NodeEvent) {
         self.trace(format_args!("controller: {event:?}"));
-        if let Event::Election { epoch: Epoch(1..), drawn_from, .. } = event {
-            self.reach(Branch::Election);
+        if let NodeEvent::Election { epoch: Epoch(1..), drawn_from, .. } = event {
+            self.reach(CoveragePoint::Election);
             match drawn_from {
-                CandidateSet::Elr => self.reach(Branch::ElectionFromElr),
-                CandidateSet::LastMember => self.reach(Branch::ElectionOfLastMember),
+                CandidateSet::Elr => self.reach(CoveragePoint::ElectionFromElr),
+                CandidateSet::LastMember => self.reach(CoveragePoint::ElectionOfLastMember),
                 CandidateSet::Isr | CandidateSet::Unclean => {}
             }
         }

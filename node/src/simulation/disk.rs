@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::value::to_raw_value;
 
-use super::dice::Dice;
+use super::random::SeededRandom;
 use crate::config::Config;
 use crate::epochs::EpochCache;
 use crate::ids::{Epoch, Incarnation, Offset, PartitionId};
@@ -14,7 +14,7 @@ use crate::replica::{Recovered, RecoveredLog};
 
 /// A record on a simulated disk, in a form that is cheap to copy and compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Entry {
+pub(super) struct StoredRecord {
     epoch: Epoch,
     origin: Option<Origin>,
     pub(super) payload: Payload,
@@ -49,7 +49,7 @@ pub(super) struct Disk {
 /// checkpointed HW.
 #[derive(Default)]
 struct StoredLog {
-    entries: Vec<Entry>,
+    entries: Vec<StoredRecord>,
     synced: usize,
     is_torn: bool,
     epochs: EpochCache,
@@ -61,7 +61,7 @@ impl Disk {
         Disk { logs: config.partitions().map(|_| StoredLog::default()).collect(), marker: None }
     }
 
-    pub(super) fn log(&self, partition: PartitionId) -> &[Entry] {
+    pub(super) fn log(&self, partition: PartitionId) -> &[StoredRecord] {
         &self.logs[partition.index()].entries
     }
 
@@ -72,13 +72,16 @@ impl Disk {
         most: usize,
     ) -> Vec<Record> {
         let entries = &self.log(partition)[range.start.0 as usize..range.end.0 as usize];
-        let record =
-            |&Entry { epoch, origin, payload }| Record { epoch, origin, value: payload.to_value() };
+        let record = |&StoredRecord { epoch, origin, payload }| Record {
+            epoch,
+            origin,
+            value: payload.to_value(),
+        };
         entries.iter().take(most).map(record).collect()
     }
 
     pub(super) fn append(&mut self, partition: PartitionId, records: &[Record]) {
-        self.logs[partition.index()].entries.extend(records.iter().map(|record| Entry {
+        self.logs[partition.index()].entries.extend(records.iter().map(|record| StoredRecord {
             epoch: record.epoch,
             origin: record.origin,
             payload: Payload::from_value(&record.value),
@@ -105,10 +108,10 @@ impl Disk {
 
     /// Drops a random part of each unsynced tail, and perhaps the checkpoint, which is never
     /// synced.
-    pub(super) fn lose_power(&mut self, dice: &mut Dice) {
-        let loses_checkpoint = dice.percent(30);
+    pub(super) fn lose_power(&mut self, random: &mut SeededRandom) {
+        let loses_checkpoint = random.percent(30);
         for log in &mut self.logs {
-            let kept = dice.within(log.synced..=log.entries.len());
+            let kept = random.within(log.synced..=log.entries.len());
             log.is_torn |= kept < log.entries.len();
             log.entries.truncate(kept);
             log.synced = kept;
@@ -119,11 +122,11 @@ impl Disk {
     }
 
     /// Drops a random tail of each log, even if it was synced.
-    pub(super) fn chop(&mut self, dice: &mut Dice) {
+    pub(super) fn chop(&mut self, random: &mut SeededRandom) {
         for log in &mut self.logs {
-            log.synced = dice.within(0..=log.entries.len());
+            log.synced = random.within(0..=log.entries.len());
         }
-        self.lose_power(dice);
+        self.lose_power(random);
     }
 
     pub(super) fn recover(&mut self) -> Recovered {

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use super::dice::Dice;
-use super::network::{Address, Break, Scheduled};
-use super::oracle::Verdict;
+use super::network::{Address, LinkFault, Scheduled};
+use super::oracle::CheckResult;
+use super::random::SeededRandom;
 use super::replicas::Crash;
-use super::{FAULTS_END, World};
+use super::{FAULTS_END, Simulation};
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::replica::Input;
@@ -53,24 +53,24 @@ pub(super) struct Nemesis {
 }
 
 impl Nemesis {
-    pub(super) fn new(dice: &mut Dice, config: &Config) -> Nemesis {
-        let mut mix = vec![dice.pick(FAULTS).0];
+    pub(super) fn new(random: &mut SeededRandom, config: &Config) -> Nemesis {
+        let mut mix = vec![random.pick(FAULTS).0];
         for &(fault, most) in FAULTS {
-            if dice.percent(60) {
-                mix.extend(vec![fault; dice.within(1..=most)]);
+            if random.percent(60) {
+                mix.extend(vec![fault; random.within(1..=most)]);
             }
         }
         let settings = &config.settings;
         let (crashes, stops_left): (&[Crash], _) = if settings.fsync {
             (&[Crash::Kill, Crash::PowerLoss], usize::MAX)
-        } else if settings.elr && settings.restart == Restart::Fence && dice.percent(50) {
-            // The ELR covers fewer than min-isr unclean stops. A graceful stop counts too, because it
-            // passes for an unclean one if it cuts a registration short.
+        } else if settings.elr && settings.restart == Restart::Fence && random.percent(50) {
+            // The ELR covers fewer than min-isr unclean stops. A graceful stop counts too, because
+            // it passes for an unclean one if it cuts a registration short.
             (&[Crash::PowerLoss], config.min_isr() - 1)
         } else {
             (&[Crash::Kill], usize::MAX)
         };
-        let longest_gap = Duration::from_millis(dice.pick(&[30, 80, 200]));
+        let longest_gap = Duration::from_millis(random.pick(&[30, 80, 200]));
         Nemesis { mix, longest_gap, crashes, stops_left }
     }
 
@@ -79,8 +79,8 @@ impl Nemesis {
     }
 }
 
-impl World {
-    pub(super) fn inject_fault(&mut self) -> Verdict {
+impl Simulation {
+    pub(super) fn inject_fault(&mut self) -> CheckResult {
         if self.now >= FAULTS_END {
             self.controller.will_crash = false;
             self.replicas.iter_mut().for_each(|host| host.next_crash = None);
@@ -88,25 +88,25 @@ impl World {
         } else if self.damage.is_some() {
             return self.damage_a_disk();
         }
-        let next = self.now + self.dice.up_to(self.nemesis.longest_gap);
+        let next = self.now + self.random.up_to(self.nemesis.longest_gap);
         self.network.schedule(next.min(FAULTS_END), Scheduled::Fault);
 
-        let fault = self.dice.pick(&self.nemesis.mix);
-        let crash = self.dice.pick(self.nemesis.crashes);
+        let fault = self.random.pick(&self.nemesis.mix);
+        let crash = self.random.pick(self.nemesis.crashes);
         let node = self.victim();
         let partition = self.any_partition();
-        let until = self.now + self.dice.outage();
-        let how = self.dice.pick(&[Break::Drops, Break::Stalls]);
+        let until = self.now + self.random.outage();
+        let how = self.random.pick(&[LinkFault::Drops, LinkFault::Stalls]);
         self.trace(format_args!("fault: {fault:?}"));
         match fault {
             Fault::BreakLink => {
-                let ends = (Address::Replica(node), self.dice.pick(&self.servers()));
-                let (from, to) = self.dice.pick(&[ends, (ends.1, ends.0)]);
+                let ends = (Address::Replica(node), self.random.pick(&self.servers()));
+                let (from, to) = self.random.pick(&[ends, (ends.1, ends.0)]);
                 self.network.break_link(from, to, how, until);
             }
             Fault::Split => {
                 let (left, right): (Vec<_>, Vec<_>) =
-                    self.servers().into_iter().partition(|_| self.dice.percent(50));
+                    self.servers().into_iter().partition(|_| self.random.percent(50));
                 for &one in &left {
                     for &other in &right {
                         self.network.break_link(one, other, how, until);
@@ -142,7 +142,7 @@ impl World {
     pub(super) fn victim(&mut self) -> NodeId {
         let partition = self.any_partition();
         match self.controller.leader(partition) {
-            Some(leader) if self.dice.percent(40) => leader,
+            Some(leader) if self.random.percent(40) => leader,
             _ => self.any_node(),
         }
     }

@@ -8,13 +8,13 @@
 mod clients;
 mod controller;
 mod coverage;
-mod damage;
-mod dice;
 mod disk;
+mod disk_faults;
 mod faults;
 mod network;
 mod oracle;
-mod plan;
+mod random;
+mod random_config;
 mod replicas;
 mod tests;
 
@@ -27,11 +27,11 @@ use crate::strategy::Strategy;
 
 use clients::Producer;
 use controller::ControllerHost;
-use coverage::{Branch, Coverage};
-use dice::Dice;
+use coverage::{Coverage, CoveragePoint};
 use faults::Nemesis;
 use network::{Network, Scheduled};
-use oracle::{Oracle, Verdict, Violation};
+use oracle::{CheckResult, Oracle, Violation};
+use random::SeededRandom;
 use replicas::ReplicaHost;
 
 const TICK: Duration = Duration::from_millis(10);
@@ -39,14 +39,14 @@ const FAULTS_END: Duration = Duration::from_millis(1000);
 const RECOVERY_LIMIT: Duration = Duration::from_secs(5);
 
 /// One seeded run of a simulated cluster, with its nodes, clients, network, faults and oracle.
-struct World {
+struct Simulation {
     config: Config,
     now: Time,
-    dice: Dice,
+    random: SeededRandom,
     network: Network,
     nemesis: Nemesis,
     /// The disk faults so far, or `None` in a run whose faults come from the nemesis.
-    damage: Option<Vec<damage::Damage>>,
+    damage: Option<Vec<disk_faults::DiskFault>>,
     controller: ControllerHost,
     replicas: Vec<ReplicaHost>,
     producers: Vec<Producer>,
@@ -57,28 +57,28 @@ struct World {
     is_traced: bool,
 }
 
-impl World {
-    fn new(strategy: Strategy, seed: u64) -> World {
-        let mut dice = Dice::new(seed);
-        let config = plan::draw_config(&mut dice, strategy);
-        World {
+impl Simulation {
+    fn new(strategy: Strategy, seed: u64) -> Simulation {
+        let mut random = SeededRandom::new(seed);
+        let config = random_config::draw_config(&mut random, strategy);
+        Simulation {
             now: Time::ZERO,
-            network: Network::new(&mut dice),
-            nemesis: Nemesis::new(&mut dice, &config),
+            network: Network::new(&mut random),
+            nemesis: Nemesis::new(&mut random, &config),
             damage: None,
             controller: ControllerHost::default(),
             replicas: config.nodes().iter().map(|_| ReplicaHost::new(&config)).collect(),
-            producers: (0..dice.within(1..=3)).map(|_| Producer::default()).collect(),
+            producers: (0..random.within(1..=3)).map(|_| Producer::default()).collect(),
             oracle: Oracle::new(&config),
             coverage: Coverage::default(),
             serial: 0,
             is_traced: false,
-            dice,
+            random,
             config,
         }
     }
 
-    fn run(&mut self) -> Verdict {
+    fn run(&mut self) -> CheckResult {
         self.trace(format_args!("{:?}", self.config));
         self.network.schedule(Time::ZERO, Scheduled::Tick);
         self.network.schedule(TICK, Scheduled::Fault);
@@ -97,7 +97,7 @@ impl World {
         Ok(())
     }
 
-    fn tick(&mut self) -> Verdict {
+    fn tick(&mut self) -> CheckResult {
         self.network.schedule(self.now + TICK, Scheduled::Tick);
         self.tick_controller()?;
         for node in self.config.nodes().iter() {
@@ -120,7 +120,7 @@ impl World {
 
     /// Checks that every replica that could win a clean election, running or not, holds everything
     /// committed.
-    fn check_electable(&self) -> Verdict {
+    fn check_electable(&self) -> CheckResult {
         let Some(metadata) = self.controller.metadata() else { return Ok(()) };
         for (partition, assignment) in self.config.partitions().zip(&metadata.partitions) {
             let mut electable = assignment.isr.union(assignment.elr);
@@ -138,7 +138,7 @@ impl World {
     }
 
     fn any_node(&mut self) -> NodeId {
-        NodeId::new(self.dice.below(self.replicas.len()))
+        NodeId::new(self.random.below(self.replicas.len()))
     }
 
     fn next_serial(&mut self) -> u64 {
@@ -146,8 +146,8 @@ impl World {
         self.serial
     }
 
-    fn reach(&mut self, branch: Branch) {
-        self.coverage.note(branch);
+    fn reach(&mut self, point: CoveragePoint) {
+        self.coverage.note(point);
     }
 
     fn trace(&self, line: fmt::Arguments) {

@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::clients::Attempt;
-use super::disk::{Entry, Payload};
+use super::clients::SendAttempt;
+use super::disk::{Payload, StoredRecord};
 use crate::config::Config;
 use crate::ids::{NodeId, Offset, PartitionId};
 use crate::metadata::Metadata;
 
 /// The result of a part of a simulated run, which is an error if an invariant was violated.
-pub(super) type Verdict = Result<(), Violation>;
+pub(super) type CheckResult = Result<(), Violation>;
 
 /// An invariant that a simulated run broke, such as by losing or duplicating a committed record.
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +22,7 @@ pub(super) enum Violation {
     #[error("{2:?} and the committed log of partition {0} disagree at offset {1}")]
     Diverged(PartitionId, usize, NodeId),
     #[error("{0:?} was acknowledged at {1:?}, where the committed log does not have it")]
-    FalseAcknowledgement(Attempt, Option<Offset>),
+    FalseAcknowledgement(SendAttempt, Option<Offset>),
     #[error("a consumer read partition {0} up to offset {1}, which is not committed")]
     DirtyRead(PartitionId, Offset),
     #[error("{0:?} was committed twice")]
@@ -39,7 +39,7 @@ pub(super) enum Violation {
 
 /// Keeps the committed log of every partition, and checks what simulated replicas do against it.
 pub(super) struct Oracle {
-    partitions: Vec<Partition>,
+    partitions: Vec<CommittedLog>,
     committed: BTreeSet<Payload>,
     refused: BTreeSet<Payload>,
     promises_order: bool,
@@ -47,8 +47,8 @@ pub(super) struct Oracle {
 
 /// The records that the oracle knows to be committed in one partition.
 #[derive(Default)]
-struct Partition {
-    log: Vec<Entry>,
+struct CommittedLog {
+    log: Vec<StoredRecord>,
     /// The last committed sequence number of each producer.
     last_sequences: BTreeMap<usize, u64>,
     probe: Option<Offset>,
@@ -57,14 +57,14 @@ struct Partition {
 impl Oracle {
     pub(super) fn new(config: &Config) -> Oracle {
         Oracle {
-            partitions: config.partitions().map(|_| Partition::default()).collect(),
+            partitions: config.partitions().map(|_| CommittedLog::default()).collect(),
             committed: BTreeSet::new(),
             refused: BTreeSet::new(),
             promises_order: config.settings.idempotence,
         }
     }
 
-    pub(super) fn committed(&self, partition: PartitionId) -> &[Entry] {
+    pub(super) fn committed(&self, partition: PartitionId) -> &[StoredRecord] {
         &self.partitions[partition.index()].log
     }
 
@@ -79,9 +79,9 @@ impl Oracle {
         &mut self,
         partition: PartitionId,
         node: NodeId,
-        log: &[Entry],
+        log: &[StoredRecord],
         end: Offset,
-    ) -> Verdict {
+    ) -> CheckResult {
         let known = &mut self.partitions[partition.index()];
         let claimed =
             log.get(..end.0 as usize).ok_or(Violation::Diverged(partition, log.len(), node))?;
@@ -108,8 +108,8 @@ impl Oracle {
         &self,
         partition: PartitionId,
         node: NodeId,
-        log: &[Entry],
-    ) -> Verdict {
+        log: &[StoredRecord],
+    ) -> CheckResult {
         let shared = shared_length(log, self.committed(partition));
         if shared < self.committed(partition).len() {
             return Err(Violation::Lost(partition, shared, node));
@@ -120,10 +120,10 @@ impl Oracle {
     pub(super) fn note_acknowledged(
         &mut self,
         node: NodeId,
-        log: &[Entry],
-        attempt: Attempt,
+        log: &[StoredRecord],
+        attempt: SendAttempt,
         offset: Option<Offset>,
-    ) -> Verdict {
+    ) -> CheckResult {
         let is_there = |first: &Offset| {
             let entries = log.iter().skip(first.0 as usize).take(attempt.count);
             entries.map(|entry| entry.payload).eq(attempt.payloads())
@@ -137,7 +137,7 @@ impl Oracle {
         self.commit(attempt.partition, node, log, first.plus(attempt.count))
     }
 
-    pub(super) fn note_refused(&mut self, attempt: Attempt) -> Verdict {
+    pub(super) fn note_refused(&mut self, attempt: SendAttempt) -> CheckResult {
         self.refused.extend(attempt.payloads());
         match attempt.payloads().find(|payload| self.committed.contains(payload)) {
             Some(payload) => Err(Violation::RefusedButCommitted(payload)),
@@ -146,6 +146,6 @@ impl Oracle {
     }
 }
 
-fn shared_length(one: &[Entry], other: &[Entry]) -> usize {
+fn shared_length(one: &[StoredRecord], other: &[StoredRecord]) -> usize {
     one.iter().zip(other).take_while(|(one, other)| one == other).count()
 }

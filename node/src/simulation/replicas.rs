@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use super::World;
-use super::clients::Attempt;
-use super::coverage::Branch;
+use super::Simulation;
+use super::clients::SendAttempt;
+use super::coverage::CoveragePoint;
 use super::disk::Disk;
 use super::network::{Address, Caller, Message};
-use super::oracle::{Verdict, Violation};
+use super::oracle::{CheckResult, Violation};
 use crate::config::{Config, Time};
-use crate::event::Event;
-use crate::ids::{NodeId, Offset, PartitionId, Ticket};
+use crate::event::NodeEvent;
+use crate::ids::{NodeId, Offset, PartitionId, RequestId};
 use crate::protocol::{Fetch, Fetched};
 use crate::replica::{Effect, Input, Refusal, Replica, Reply};
 use crate::settings::Acks;
@@ -24,7 +24,7 @@ const CALL_TIMEOUT: Duration = Duration::from_millis(70);
 #[derive(Default)]
 pub(super) struct ReplicaHost {
     pub(super) disk: Disk,
-    process: Option<Process>,
+    process: Option<ReplicaProcess>,
     /// Until this time the replica neither starts nor steps.
     pub(super) idle_until: Time,
     /// The replica dies this way partway through its next step that writes to its log or epoch
@@ -43,26 +43,26 @@ pub(super) enum Crash {
 }
 
 /// A replica's simulated process, with all that a crash of it loses.
-struct Process {
+struct ReplicaProcess {
     core: Replica,
     boot: u64,
     started: Time,
     inbox: Vec<Input>,
-    waiters: BTreeMap<Ticket, Waiter>,
-    calls: Vec<Call>,
+    waiters: BTreeMap<RequestId, Waiter>,
+    calls: Vec<PendingCall>,
     has_stopped: bool,
 }
 
 /// A simulated replica's call that awaits its reply, with the input that ends it on a timeout.
-struct Call {
-    ticket: Ticket,
+struct PendingCall {
+    request_id: RequestId,
     deadline: Time,
     on_timeout: Input,
 }
 
 /// The producer, consumer or follower that waits for a simulated replica's reply.
 pub(super) enum Waiter {
-    Producer { attempt: Attempt, is_repeat: bool },
+    Producer { attempt: SendAttempt, is_repeat: bool },
     Consumer,
     Follower(Caller),
 }
@@ -81,14 +81,14 @@ impl ReplicaHost {
     }
 }
 
-impl World {
-    pub(super) fn tick_replica(&mut self, node: NodeId) -> Verdict {
+impl Simulation {
+    pub(super) fn tick_replica(&mut self, node: NodeId) -> CheckResult {
         let boot = self.next_serial();
         let host = &mut self.replicas[node.index()];
         if self.now < host.idle_until {
             return Ok(());
         }
-        let process = host.process.get_or_insert_with(|| Process {
+        let process = host.process.get_or_insert_with(|| ReplicaProcess {
             core: Replica::new(self.config.clone(), node, boot, host.disk.recover()),
             boot,
             started: self.now,
@@ -99,43 +99,43 @@ impl World {
         });
         let overdue = process.calls.extract_if(.., |call| call.deadline <= self.now);
         process.inbox.extend(overdue.map(|call| call.on_timeout));
-        process.inbox.insert(self.dice.within(0..=process.inbox.len()), Input::Tick);
+        process.inbox.insert(self.random.within(0..=process.inbox.len()), Input::Tick);
         self.step_replica(node)
     }
 
-    pub(super) fn fetch(&mut self, node: NodeId, caller: Caller, fetch: Fetch) -> Verdict {
-        self.submit(node, Waiter::Follower(caller), |ticket| Input::Fetch(ticket, fetch))
+    pub(super) fn fetch(&mut self, node: NodeId, caller: Caller, fetch: Fetch) -> CheckResult {
+        self.submit(node, Waiter::Follower(caller), |request_id| Input::Fetch(request_id, fetch))
     }
 
     pub(super) fn submit(
         &mut self,
         node: NodeId,
         waiter: Waiter,
-        input: impl FnOnce(Ticket) -> Input,
-    ) -> Verdict {
-        let ticket = Ticket(self.next_serial());
+        input: impl FnOnce(RequestId) -> Input,
+    ) -> CheckResult {
+        let request_id = RequestId(self.next_serial());
         let Some(process) = &mut self.replicas[node.index()].process else { return Ok(()) };
-        process.waiters.insert(ticket, waiter);
-        self.give(node, input(ticket))
+        process.waiters.insert(request_id, waiter);
+        self.give(node, input(request_id))
     }
 
     /// Gives a reply to the process that made the call. Even a reply to a call that has ended is
     /// passed on, since the core must know to ignore it.
-    pub(super) fn end_call(&mut self, caller: Caller, reply: Input) -> Verdict {
+    pub(super) fn end_call(&mut self, caller: Caller, reply: Input) -> CheckResult {
         let process = self.replicas[caller.node.index()].process.as_mut();
         let Some(process) = process.filter(|process| process.boot == caller.boot) else {
             return Ok(());
         };
-        process.calls.retain(|call| call.ticket != caller.ticket);
+        process.calls.retain(|call| call.request_id != caller.request_id);
         self.give(caller.node, reply)
     }
 
     /// Queues an input and usually steps the replica. Some inputs wait, and share a later step.
-    pub(super) fn give(&mut self, node: NodeId, input: Input) -> Verdict {
+    pub(super) fn give(&mut self, node: NodeId, input: Input) -> CheckResult {
         let host = &mut self.replicas[node.index()];
         let Some(process) = &mut host.process else { return Ok(()) };
         process.inbox.push(input);
-        if self.now < host.idle_until || self.dice.percent(10) {
+        if self.now < host.idle_until || self.random.percent(10) {
             return Ok(());
         }
         self.step_replica(node)
@@ -145,22 +145,22 @@ impl World {
         self.trace(format_args!("{node:?} dies: {crash:?}"));
         let host = &mut self.replicas[node.index()];
         host.process = None;
-        host.idle_until = self.now + self.dice.outage();
+        host.idle_until = self.now + self.random.outage();
         if crash == Crash::PowerLoss {
             let held = |disk: &Disk| -> usize {
                 let of = |id| disk.log(id).len().min(self.oracle.committed(id).len());
                 self.config.partitions().map(of).sum()
             };
             let before = held(&host.disk);
-            host.disk.lose_power(&mut self.dice);
+            host.disk.lose_power(&mut self.random);
             host.has_unreported_loss = !self.config.settings.fsync;
             if held(&host.disk) < before {
-                self.reach(Branch::UnsyncedCommitLost);
+                self.reach(CoveragePoint::UnsyncedCommitLost);
             }
         }
     }
 
-    fn step_replica(&mut self, node: NodeId) -> Verdict {
+    fn step_replica(&mut self, node: NodeId) -> CheckResult {
         let host = &mut self.replicas[node.index()];
         let Some(mut process) = host.process.take() else { return Ok(()) };
         let mut effects = process.core.step(self.now - process.started, process.inbox.drain(..));
@@ -168,10 +168,10 @@ impl World {
             matches!(effect, Effect::Append(..) | Effect::Truncate(..) | Effect::SaveEpochs(..))
         };
         let next_crash = host.next_crash.take_if(|_| effects.iter().any(writes));
-        self.reach(Branch::Step);
+        self.reach(CoveragePoint::Step);
         if next_crash.is_some() {
-            self.reach(Branch::KillAmidEffects);
-            effects.truncate(self.dice.within(0..=effects.len()));
+            self.reach(CoveragePoint::KillAmidEffects);
+            effects.truncate(self.random.within(0..=effects.len()));
         }
         for effect in effects {
             self.carry_out(node, &mut process, effect)?;
@@ -183,7 +183,7 @@ impl World {
         self.check_electable()
     }
 
-    fn finish_step(&mut self, node: NodeId, process: Process) -> Verdict {
+    fn finish_step(&mut self, node: NodeId, process: ReplicaProcess) -> CheckResult {
         self.flush(node);
         let host = &mut self.replicas[node.index()];
         for partition in self.config.partitions() {
@@ -199,7 +199,7 @@ impl World {
             host.disk.sync();
             host.disk.checkpoint(process.core.high_watermarks());
             host.disk.marker = process.core.marker();
-            host.idle_until = self.now + self.dice.outage();
+            host.idle_until = self.now + self.random.outage();
         } else {
             host.process = Some(process);
         }
@@ -212,7 +212,12 @@ impl World {
         }
     }
 
-    fn carry_out(&mut self, node: NodeId, process: &mut Process, effect: Effect) -> Verdict {
+    fn carry_out(
+        &mut self,
+        node: NodeId,
+        process: &mut ReplicaProcess,
+        effect: Effect,
+    ) -> CheckResult {
         let disk = &mut self.replicas[node.index()].disk;
         let boot = process.boot;
         let deadline = self.now + CALL_TIMEOUT;
@@ -222,23 +227,23 @@ impl World {
             Effect::Truncate(partition, to) => disk.truncate(partition, to),
             Effect::SaveEpochs(partition, epochs) => disk.save_epochs(partition, epochs),
             Effect::Checkpoint(hws) => disk.checkpoint(hws),
-            Effect::Reply(ticket, reply) => {
-                let waiter = process.waiters.remove(&ticket).expect("one reply for a request");
+            Effect::Reply(request_id, reply) => {
+                let waiter = process.waiters.remove(&request_id).expect("one reply for a request");
                 self.flush(node);
                 self.reply(node, waiter, reply)?;
             }
-            Effect::Fetch(ticket, leader, fetch) => {
-                let on_timeout = Input::Fetched(ticket, None);
-                process.calls.push(Call { ticket, deadline, on_timeout });
+            Effect::Fetch(request_id, leader, fetch) => {
+                let on_timeout = Input::Fetched(request_id, None);
+                process.calls.push(PendingCall { request_id, deadline, on_timeout });
                 self.flush(node);
-                let message = Message::Fetch(Caller { node, boot, ticket }, leader, fetch);
+                let message = Message::Fetch(Caller { node, boot, request_id }, leader, fetch);
                 self.send(Address::Replica(node), message);
             }
-            Effect::CallController(ticket, request) => {
-                let on_timeout = Input::ControllerReplied(ticket, None);
-                process.calls.push(Call { ticket, deadline, on_timeout });
+            Effect::CallController(request_id, request) => {
+                let on_timeout = Input::ControllerReplied(request_id, None);
+                process.calls.push(PendingCall { request_id, deadline, on_timeout });
                 self.flush(node);
-                let message = Message::Request(Caller { node, boot, ticket }, request);
+                let message = Message::Request(Caller { node, boot, request_id }, request);
                 self.send(Address::Replica(node), message);
             }
             Effect::Stopped => process.has_stopped = true,
@@ -247,7 +252,7 @@ impl World {
     }
 
     /// Sends a reply. The oracle checks it as it leaves, whether or not it arrives.
-    fn reply(&mut self, node: NodeId, waiter: Waiter, reply: Reply) -> Verdict {
+    fn reply(&mut self, node: NodeId, waiter: Waiter, reply: Reply) -> CheckResult {
         let disk = &self.replicas[node.index()].disk;
         match (waiter, reply) {
             (Waiter::Producer { attempt, is_repeat }, Reply::Produced(outcome)) => {
@@ -255,15 +260,15 @@ impl World {
                     Ok(ack) if attempt.acks == Acks::All => {
                         let log = disk.log(attempt.partition);
                         self.oracle.note_acknowledged(node, log, attempt, ack.offset)?;
-                        self.reach(Branch::Acknowledgement);
+                        self.reach(CoveragePoint::Acknowledgement);
                         match (is_repeat, attempt.count) {
                             (false, _) => {}
-                            (true, 1) => self.reach(Branch::RetryAnswered),
-                            (true, _) => self.reach(Branch::BatchRetryAnswered),
+                            (true, 1) => self.reach(CoveragePoint::RetryAnswered),
+                            (true, _) => self.reach(CoveragePoint::BatchRetryAnswered),
                         }
                     }
                     Err(Refusal::OutOfSequence) if is_repeat => {
-                        self.reach(Branch::PartOfBatchFound)
+                        self.reach(CoveragePoint::PartOfBatchFound)
                     }
                     _ => {}
                 }
@@ -275,13 +280,13 @@ impl World {
                 if visible.records.end > visible.hw {
                     return Err(Violation::DirtyRead(visible.partition, visible.records.end));
                 } else if !visible.records.is_empty() {
-                    self.reach(Branch::Read);
+                    self.reach(CoveragePoint::Read);
                 }
             }
             (Waiter::Consumer, Reply::Consumed(Err(_))) => {}
             (Waiter::Follower(caller), Reply::Fetched(parts)) => {
                 // A reply may stop short, even inside a batch.
-                let most = self.dice.pick(&[1, 2, usize::MAX, usize::MAX]);
+                let most = self.random.pick(&[1, 2, usize::MAX, usize::MAX]);
                 let load = |(partition, part): (PartitionId, Fetched<_>)| {
                     let Ok(part) =
                         part.load(|range| Ok::<_, Infallible>(disk.read(partition, range, most)));
@@ -289,7 +294,7 @@ impl World {
                 };
                 let parts: Vec<_> = parts.into_iter().map(load).collect();
                 if parts.iter().any(|part| matches!(part, Fetched::Fenced)) {
-                    self.reach(Branch::FencedFetch);
+                    self.reach(CoveragePoint::FencedFetch);
                 }
                 self.send(Address::Replica(node), Message::Fetched(caller, parts));
             }
@@ -298,12 +303,12 @@ impl World {
         Ok(())
     }
 
-    fn note_event(&mut self, node: NodeId, event: &Event) {
+    fn note_event(&mut self, node: NodeId, event: &NodeEvent) {
         self.trace(format_args!("{node:?}: {event:?}"));
         match event {
-            Event::Truncate { .. } => self.reach(Branch::Truncation),
-            Event::Recover { torn_bytes: 1.., .. } => self.reach(Branch::TornTail),
-            Event::Recover { clean: true, .. } => self.reach(Branch::CleanStart),
+            NodeEvent::Truncate { .. } => self.reach(CoveragePoint::Truncation),
+            NodeEvent::Recover { torn_bytes: 1.., .. } => self.reach(CoveragePoint::TornTail),
+            NodeEvent::Recover { clean: true, .. } => self.reach(CoveragePoint::CleanStart),
             _ => {}
         }
     }

@@ -9,9 +9,9 @@ use std::panic::{self, AssertUnwindSafe};
 
 use strum::VariantArray;
 
-use super::World;
+use super::Simulation;
 use super::coverage::Coverage;
-use super::damage::Damage;
+use super::disk_faults::DiskFault;
 use super::oracle::Violation;
 
 const QUICK_SEEDS: u64 = 200;
@@ -21,9 +21,10 @@ const SEEDS_TO_CATCH: u64 = 3_000;
 
 /// Runs one seed and returns its coverage. It panics if the run fails.
 fn run(strategy: &str, seed: u64, is_traced: bool) -> Coverage {
-    let mut world = World { is_traced, ..World::new(strategy.parse().unwrap(), seed) };
-    let problem = match panic::catch_unwind(AssertUnwindSafe(|| world.run())) {
-        Ok(Ok(())) => return world.coverage,
+    let mut simulation =
+        Simulation { is_traced, ..Simulation::new(strategy.parse().unwrap(), seed) };
+    let problem = match panic::catch_unwind(AssertUnwindSafe(|| simulation.run())) {
+        Ok(Ok(())) => return simulation.coverage,
         Ok(Err(violation)) => violation.to_string(),
         Err(_) => "the panic above".to_owned(),
     };
@@ -31,7 +32,7 @@ fn run(strategy: &str, seed: u64, is_traced: bool) -> Coverage {
         "{strategy} fails with seed {seed} at {:?}: {problem}\nTo run it again with a trace:\n  \
          FLOODMARK_SEED={seed} cargo test -p floodmark-node --lib {strategy}_is_safe \
          -- --nocapture",
-        world.now
+        simulation.now
     );
 }
 
@@ -43,14 +44,14 @@ fn assert_safe(strategy: &str, seeds: u64) {
     let mut total = Coverage::default();
     (0..seeds).for_each(|seed| total.add(&run(strategy, seed, false)));
     println!("{strategy}, {seeds} seeds: {:?}", total.counts().collect::<Vec<_>>());
-    for (branch, count) in total.counts() {
-        assert!(count > 0, "{seeds} seeds of {strategy} never reached {branch:?}");
+    for (point, count) in total.counts() {
+        assert!(count > 0, "{seeds} seeds of {strategy} never reached {point:?}");
     }
 }
 
 /// Asserts that some seed makes the strategy lose committed records or diverge from them.
 fn assert_caught(strategy: &str) {
-    let harm = |seed| match World::new(strategy.parse().unwrap(), seed).run() {
+    let harm = |seed| match Simulation::new(strategy.parse().unwrap(), seed).run() {
         Err(harm @ (Violation::Lost(..) | Violation::Diverged(..))) => Some((seed, harm)),
         _ => None,
     };
@@ -79,14 +80,14 @@ fn both_safe_strategies_pass_100_000_seeds() {
 fn one_failing_disk_at_a_time_loses_nothing() {
     let mut met = Vec::new();
     for (seed, strategy) in (0..QUICK_SEEDS * 2).zip(["kip279", "kip595"].into_iter().cycle()) {
-        let world = World::new(strategy.parse().unwrap(), seed);
-        let Some(mut world) = world.with_failing_disks() else { continue };
-        if let Err(violation) = world.run() {
-            panic!("{strategy} fails with seed {seed} after {:?}: {violation}", world.damage);
+        let simulation = Simulation::new(strategy.parse().unwrap(), seed);
+        let Some(mut simulation) = simulation.with_failing_disks() else { continue };
+        if let Err(violation) = simulation.run() {
+            panic!("{strategy} fails with seed {seed} after {:?}: {violation}", simulation.damage);
         }
-        met.extend(world.damage.unwrap());
+        met.extend(simulation.damage.unwrap());
     }
-    for damage in Damage::VARIANTS {
+    for damage in DiskFault::VARIANTS {
         assert!(met.iter().filter(|&it| it == damage).count() > 20, "{damage:?} is too rare");
     }
 }

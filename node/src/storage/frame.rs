@@ -18,13 +18,13 @@ use crate::record::{Origin, Record};
 pub(super) const HEADER_BYTES: usize = 12;
 
 /// The header of a record on disk, which gives the length and the checksum of its body.
-pub(super) struct Header {
+pub(super) struct FrameHeader {
     pub(super) body_bytes: usize,
     body_crc: u32,
 }
 
 /// The body of a record on disk, once its checksum has been verified.
-pub(super) struct Body<'a> {
+pub(super) struct FrameBody<'a> {
     epoch: Epoch,
     pub(super) origin: Option<Origin>,
     value: &'a [u8],
@@ -55,24 +55,24 @@ pub(super) fn seal(frame: &mut [u8]) {
 
 /// Takes one record off the front of `bytes`, unless it is damaged.
 pub(super) fn decode(bytes: &mut &[u8]) -> Option<Record> {
-    let header = Header::parse(&take(bytes)?)?;
+    let header = FrameHeader::parse(&take(bytes)?)?;
     let body = header.check(bytes.split_off(..header.body_bytes)?)?;
     let value = RawValue::from_string(String::from_utf8(body.value.to_vec()).ok()?).ok()?;
     Some(Record { epoch: body.epoch, origin: body.origin, value })
 }
 
-impl Header {
-    pub(super) fn parse(header: &[u8; HEADER_BYTES]) -> Option<Header> {
+impl FrameHeader {
+    pub(super) fn parse(header: &[u8; HEADER_BYTES]) -> Option<FrameHeader> {
         let mut bytes = &header[..];
         let mut word = || take(&mut bytes).map(u32::from_le_bytes);
         let length = word()?;
         let body_crc = word()?;
         let header_crc = word()?;
         (crc32c(&header[..8]) == header_crc)
-            .then_some(Header { body_bytes: length as usize, body_crc })
+            .then_some(FrameHeader { body_bytes: length as usize, body_crc })
     }
 
-    pub(super) fn check<'a>(&self, mut body: &'a [u8]) -> Option<Body<'a>> {
+    pub(super) fn check<'a>(&self, mut body: &'a [u8]) -> Option<FrameBody<'a>> {
         if crc32c(body) != self.body_crc {
             return None;
         }
@@ -83,7 +83,7 @@ impl Header {
             [1] => Some(Origin { producer: number(&mut body)?, sequence: number(&mut body)? }),
             _ => return None,
         };
-        Some(Body { epoch, origin, value: body })
+        Some(FrameBody { epoch, origin, value: body })
     }
 }
 

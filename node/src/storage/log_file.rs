@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::frame::{self, HEADER_BYTES, Header};
+use super::frame::{self, FrameHeader, HEADER_BYTES};
 use crate::error::Fatal;
 use crate::ids::Offset;
 use crate::record::{Origin, Record};
@@ -24,7 +24,7 @@ pub(super) struct LogFile {
 }
 
 /// What recovery finds at one position of a log file: a whole record, a torn write or damage.
-enum Frame {
+enum ScannedFrame {
     Whole {
         bytes: u64,
         origin: Option<Origin>,
@@ -56,16 +56,16 @@ impl LogFile {
             match next_frame(&mut reader, size - end, &mut scratch)
                 .map_err(Fatal::file("read", &path))?
             {
-                Frame::Whole { bytes, origin } => {
+                ScannedFrame::Whole { bytes, origin } => {
                     origin.into_iter().for_each(|origin| visit(origin, offset));
                     end += bytes;
                     starts.push(end);
                 }
-                Frame::Torn if may_be_torn => {
+                ScannedFrame::Torn if may_be_torn => {
                     file.set_len(end).map_err(Fatal::file("truncate", &path))?;
                     break;
                 }
-                Frame::Torn | Frame::Damaged => {
+                ScannedFrame::Torn | ScannedFrame::Damaged => {
                     return Err(Fatal::corrupt(&path, damage(offset, end)));
                 }
             }
@@ -153,27 +153,31 @@ fn damage(offset: Offset, byte: u64) -> String {
     format!("the record at offset {offset}, from byte {byte}, is damaged")
 }
 
-fn next_frame(reader: &mut impl BufRead, bytes_left: u64, body: &mut Vec<u8>) -> io::Result<Frame> {
+fn next_frame(
+    reader: &mut impl BufRead,
+    bytes_left: u64,
+    body: &mut Vec<u8>,
+) -> io::Result<ScannedFrame> {
     if bytes_left < HEADER_BYTES as u64 {
-        return Ok(Frame::Torn);
+        return Ok(ScannedFrame::Torn);
     }
     let mut header = [0; HEADER_BYTES];
     reader.read_exact(&mut header)?;
-    if let Some(header) = Header::parse(&header) {
+    if let Some(header) = FrameHeader::parse(&header) {
         let bytes = (HEADER_BYTES + header.body_bytes) as u64;
         if bytes > bytes_left {
-            return Ok(Frame::Torn);
+            return Ok(ScannedFrame::Torn);
         }
         body.resize(header.body_bytes, 0);
         reader.read_exact(body)?;
         if let Some(body) = header.check(body) {
-            return Ok(Frame::Whole { bytes, origin: body.origin });
+            return Ok(ScannedFrame::Whole { bytes, origin: body.origin });
         }
     }
     for byte in reader.bytes() {
         if byte? != 0 {
-            return Ok(Frame::Damaged);
+            return Ok(ScannedFrame::Damaged);
         }
     }
-    Ok(Frame::Torn)
+    Ok(ScannedFrame::Torn)
 }

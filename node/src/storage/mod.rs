@@ -4,11 +4,14 @@
 //! | File | Holds | Written |
 //! |---|---|---|
 //! | `node.json` | The format's version, and whose folder this is | Once |
-//! | `N.log` | The records of partition N | On append; synced with `fsync`, on a cut and at a clean stop |
+//! | `N.log` | The records of partition N | On append |
 //! | `epochs.json` | Every partition's epoch cache | Replaced and synced |
 //! | `checkpoint.json` | Every partition's HW | Replaced |
-//! | `clean-shutdown.json` | The incarnation that stopped cleanly | At a clean stop; removed at the start |
+//! | `clean-shutdown.json` | The incarnation that stopped cleanly | At a clean stop |
 //! | `controller.json` | The controller's state | Replaced and synced |
+//!
+//! A log is synced after a truncation, at a clean stop and, with `fsync`, after each write. The
+//! clean-shutdown marker is removed at the next start.
 
 mod folder;
 mod frame;

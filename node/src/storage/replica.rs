@@ -9,7 +9,7 @@ use super::log_file::LogFile;
 use crate::config::Config;
 use crate::epochs::EpochCache;
 use crate::error::Fatal;
-use crate::event::Event;
+use crate::event::NodeEvent;
 use crate::ids::{Incarnation, Offset, PartitionId};
 use crate::record::Record;
 use crate::replica::{Recovered, RecoveredLog};
@@ -27,7 +27,7 @@ pub(crate) struct ReplicaStore {
     logs: Vec<LogFile>,
     epochs: Vec<EpochCache>,
     epochs_changed: bool,
-    syncs: Vec<Event>,
+    syncs: Vec<NodeEvent>,
 }
 
 impl ReplicaStore {
@@ -170,7 +170,7 @@ impl ReplicaStore {
     }
 
     /// Returns a [`NodeEvent::Synced`] for each sync of a log since the last call.
-    pub(crate) fn take_syncs(&mut self) -> Vec<Event> {
+    pub(crate) fn take_syncs(&mut self) -> Vec<NodeEvent> {
         mem::take(&mut self.syncs)
     }
 
@@ -185,7 +185,7 @@ impl ReplicaStore {
     }
 
     fn note_synced(&mut self, partition: PartitionId) {
-        self.syncs.push(Event::Synced {
+        self.syncs.push(NodeEvent::Synced {
             file: Self::file_name(partition),
             length: self.logs[partition.index()].bytes(),
         });

@@ -11,7 +11,7 @@ use super::*;
 use crate::config::Config;
 use crate::epochs::EpochCache;
 use crate::error::Fatal;
-use crate::event::Event;
+use crate::event::NodeEvent;
 use crate::ids::{Epoch, Incarnation, Offset, PartitionId};
 use crate::record::{Origin, Record};
 use crate::replica::Recovered;
@@ -45,7 +45,7 @@ fn values(store: &ReplicaStore, budget: u64) -> Vec<String> {
 
 fn synced_lengths(store: &mut ReplicaStore) -> Vec<u64> {
     let length = |event| match event {
-        Event::Synced { length, .. } => length,
+        NodeEvent::Synced { length, .. } => length,
         other => panic!("{other:?}"),
     };
     store.take_syncs().into_iter().map(length).collect()

@@ -2,23 +2,26 @@
 //! there. It is unsafe, because the leader may never have seen that epoch, and the follower does
 //! not notice.
 
-use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
+use super::{
+    EpochCacheStyle, FetchStyle, FollowerHw, FollowerLog, LeaderAnswer, ReconcileStep,
+    StrategyRules, TruncationRule,
+};
 
-pub(super) const RULES: Rules = Rules {
+pub(super) const RULES: StrategyRules = StrategyRules {
     name: "kip101",
     aliases: &[],
     summary: "Ask once where the follower's latest epoch ends, and cut there (Kafka 0.11 to 1.1)",
     safe: false,
     reconcile,
-    cache: CacheStyle::RecordsOnly,
+    cache: EpochCacheStyle::RecordsOnly,
     fetch: FetchStyle::Plain,
     follower_hw: FollowerHw::Leaders,
 };
 
-fn reconcile(own: &LogView, answer: Option<&Answer>) -> Move {
+fn reconcile(own: &FollowerLog, answer: Option<&LeaderAnswer>) -> ReconcileStep {
     match answer.map(|leader| leader.epoch_end) {
-        None if own.epochs.latest().is_some() => Move::Ask,
-        None | Some(None) => Move::Cut(own.hw, Rule::FallbackHighWatermark),
-        Some(Some(theirs)) => Move::Cut(theirs.end, Rule::EpochEnd),
+        None if own.epochs.latest().is_some() => ReconcileStep::Ask,
+        None | Some(None) => ReconcileStep::Cut(own.hw, TruncationRule::FallbackHighWatermark),
+        Some(Some(theirs)) => ReconcileStep::Cut(theirs.end, TruncationRule::EpochEnd),
     }
 }

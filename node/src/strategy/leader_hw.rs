@@ -2,19 +2,24 @@
 //! new leader's HW may be below acknowledged records, or above records of the follower that the
 //! leader never had.
 
-use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
+use super::{
+    EpochCacheStyle, FetchStyle, FollowerHw, FollowerLog, LeaderAnswer, ReconcileStep,
+    StrategyRules, TruncationRule,
+};
 
-pub(super) const RULES: Rules = Rules {
+pub(super) const RULES: StrategyRules = StrategyRules {
     name: "leader-hw",
     aliases: &[],
     summary: "Cut to the leader's high watermark (the textbook account of the old design)",
     safe: false,
     reconcile,
-    cache: CacheStyle::Terms,
+    cache: EpochCacheStyle::Terms,
     fetch: FetchStyle::Plain,
     follower_hw: FollowerHw::Leaders,
 };
 
-fn reconcile(_: &LogView, answer: Option<&Answer>) -> Move {
-    answer.map_or(Move::Ask, |leader| Move::Cut(leader.hw, Rule::LeaderHighWatermark))
+fn reconcile(_: &FollowerLog, answer: Option<&LeaderAnswer>) -> ReconcileStep {
+    answer.map_or(ReconcileStep::Ask, |leader| {
+        ReconcileStep::Cut(leader.hw, TruncationRule::LeaderHighWatermark)
+    })
 }

@@ -23,7 +23,7 @@ use crate::epochs::{EpochCache, EpochEnd};
 use crate::ids::{Epoch, Offset};
 use crate::settings::SettingError;
 
-const ALL: &[&Rules] = &[
+const ALL: &[&StrategyRules] = &[
     &own_hw::RULES,
     &leader_hw::RULES,
     &epoch_start::RULES,
@@ -38,18 +38,18 @@ const USUAL: usize = 6;
 
 /// A named way for a follower to truncate its log after a change of leader, such as `kip101`.
 #[derive(Clone, Copy)]
-pub struct Strategy(&'static Rules);
+pub struct Strategy(&'static StrategyRules);
 
 /// The definition of one truncation strategy: its name, its function that picks where to truncate,
 /// and the variants of the protocol that it uses.
-pub(crate) struct Rules {
+pub(crate) struct StrategyRules {
     name: &'static str,
     aliases: &'static [&'static str],
     summary: &'static str,
     safe: bool,
     /// Returns the follower's next step, given the leader's latest answer if it has asked yet.
-    pub(crate) reconcile: fn(own: &LogView, answer: Option<&Answer>) -> Move,
-    pub(crate) cache: CacheStyle,
+    pub(crate) reconcile: fn(own: &FollowerLog, answer: Option<&LeaderAnswer>) -> ReconcileStep,
+    pub(crate) cache: EpochCacheStyle,
     pub(crate) fetch: FetchStyle,
     pub(crate) follower_hw: FollowerHw,
 }
@@ -63,7 +63,7 @@ pub(crate) enum FollowerHw {
 
 /// When a replica adds an entry to its leader epoch cache.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum CacheStyle {
+pub(crate) enum EpochCacheStyle {
     /// Only records add entries, and an epoch below every cached one gets no answer.
     RecordsOnly,
     /// Becoming leader adds an entry too, before any record is appended.
@@ -79,7 +79,7 @@ pub(crate) enum FetchStyle {
 }
 
 /// What a truncation strategy may know of the follower's log: its LEO, HW and epoch cache.
-pub(crate) struct LogView<'a> {
+pub(crate) struct FollowerLog<'a> {
     pub(crate) leo: Offset,
     pub(crate) hw: Offset,
     pub(crate) epochs: &'a EpochCache,
@@ -89,7 +89,7 @@ pub(crate) struct LogView<'a> {
 /// that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) struct Answer {
+pub(crate) struct LeaderAnswer {
     pub(crate) hw: Offset,
     pub(crate) epoch_start: Offset,
     /// Where the follower's latest epoch ends in the leader's log.
@@ -98,21 +98,21 @@ pub(crate) struct Answer {
 
 /// What a truncation strategy tells a follower to do next: ask the leader, truncate or fetch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Move {
+pub(crate) enum ReconcileStep {
     /// Get a [`LeaderAnswer`] from the leader.
     Ask,
     /// Start to fetch, with the log as it is.
     Fetch,
     /// Cut the log, and start to fetch.
-    Cut(Offset, Rule),
+    Cut(Offset, TruncationRule),
     /// Cut the log, and reconcile again from the start.
-    CutAndRepeat(Offset, Rule),
+    CutAndRepeat(Offset, TruncationRule),
 }
 
 /// The kind of offset that a follower truncated its log to, as its `truncate` event reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Rule {
+pub(crate) enum TruncationRule {
     OwnHighWatermark,
     FallbackHighWatermark,
     LeaderHighWatermark,
@@ -146,12 +146,12 @@ impl Strategy {
         aliased.map_or_else(|| choose("strategy", name, Strategy::all()), Ok)
     }
 
-    pub(crate) fn rules(self) -> &'static Rules {
+    pub(crate) fn rules(self) -> &'static StrategyRules {
         self.0
     }
 }
 
-impl Rules {
+impl StrategyRules {
     /// Returns a leader's answer to the question of where `epoch` ends.
     pub(crate) fn end_of(
         &self,
@@ -160,7 +160,7 @@ impl Rules {
         leo: Offset,
     ) -> Option<EpochEnd> {
         let below_all = epochs.earliest().is_some_and(|earliest| epoch < earliest);
-        if below_all && self.cache == CacheStyle::RecordsOnly {
+        if below_all && self.cache == EpochCacheStyle::RecordsOnly {
             None
         } else {
             epochs.end_of(epoch, leo)

@@ -2,19 +2,22 @@
 //! is unsafe, because a follower's HW trails the leader's, so acknowledged records can lie above
 //! it.
 
-use super::{Answer, CacheStyle, FetchStyle, FollowerHw, LogView, Move, Rule, Rules};
+use super::{
+    EpochCacheStyle, FetchStyle, FollowerHw, FollowerLog, LeaderAnswer, ReconcileStep,
+    StrategyRules, TruncationRule,
+};
 
-pub(super) const RULES: Rules = Rules {
+pub(super) const RULES: StrategyRules = StrategyRules {
     name: "own-hw",
     aliases: &["high-watermark"],
     summary: "Cut to the follower's own high watermark (Kafka up to 0.10.2)",
     safe: false,
     reconcile,
-    cache: CacheStyle::Terms,
+    cache: EpochCacheStyle::Terms,
     fetch: FetchStyle::Plain,
     follower_hw: FollowerHw::Leaders,
 };
 
-pub(super) fn reconcile(own: &LogView, _: Option<&Answer>) -> Move {
-    Move::Cut(own.hw, Rule::OwnHighWatermark)
+pub(super) fn reconcile(own: &FollowerLog, _: Option<&LeaderAnswer>) -> ReconcileStep {
+    ReconcileStep::Cut(own.hw, TruncationRule::OwnHighWatermark)
 }

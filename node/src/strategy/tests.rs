@@ -13,16 +13,16 @@ fn reconciled(strategy: &str) -> u64 {
     let mut answer = None;
     loop {
         match (rules.reconcile)(
-            &LogView { leo, hw: Offset(1), epochs: &epochs },
+            &FollowerLog { leo, hw: Offset(1), epochs: &epochs },
             answer.take().as_ref(),
         ) {
-            Move::Ask => {
+            ReconcileStep::Ask => {
                 let epoch_end = rules.end_of(&leader, epochs.latest().unwrap(), Offset(7));
-                answer = Some(Answer { hw: Offset(4), epoch_start: Offset(5), epoch_end });
+                answer = Some(LeaderAnswer { hw: Offset(4), epoch_start: Offset(5), epoch_end });
             }
-            Move::Fetch => return leo.0,
-            Move::Cut(to, _) => return to.min(leo).0,
-            Move::CutAndRepeat(to, _) => {
+            ReconcileStep::Fetch => return leo.0,
+            ReconcileStep::Cut(to, _) => return to.min(leo).0,
+            ReconcileStep::CutAndRepeat(to, _) => {
                 leo = leo.min(to);
                 epochs.truncate(leo);
             }
@@ -38,16 +38,16 @@ fn each_strategy_cuts_to_its_own_mark() {
 
 #[test]
 fn epoch_strategies_fall_back_on_the_own_hw() {
-    let silence = Answer { hw: Offset(4), epoch_start: Offset(5), epoch_end: None };
+    let silence = LeaderAnswer { hw: Offset(4), epoch_start: Offset(5), epoch_end: None };
     for name in ["kip101", "kip279", "kip595"] {
         let reconcile = name.parse::<Strategy>().unwrap().rules().reconcile;
         for (epochs, answer) in
             [(EpochCache::default(), None), (EpochCache::of(&[(0, 0)]), Some(&silence))]
         {
-            let own = LogView { leo: Offset(3), hw: Offset(1), epochs: &epochs };
+            let own = FollowerLog { leo: Offset(3), hw: Offset(1), epochs: &epochs };
             assert_eq!(
                 reconcile(&own, answer),
-                Move::Cut(Offset(1), Rule::FallbackHighWatermark),
+                ReconcileStep::Cut(Offset(1), TruncationRule::FallbackHighWatermark),
                 "{name}"
             );
         }

@@ -11,14 +11,14 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::http::{self, ApiError, ApiResult, Body, Json, MetadataView, Params};
 use super::peers::FETCH_ROUTE;
-use super::replica::{Node, REPLY_BYTES, Waiter};
+use super::replica::{REPLY_BYTES, ReplicaProcess, Waiter};
 use super::replica_lockstep;
 use crate::config::Config;
 use crate::event::RoleName;
 use crate::ids::{Epoch, NodeId, Offset, PartitionId};
 use crate::protocol::{Fetch, Fetched};
 use crate::record::{Origin, Record, Value};
-use crate::replica::{Ack, Consume, Input, Produce, Refusal, Status};
+use crate::replica::{Ack, Consume, Input, PartitionStatus, Produce, Refusal};
 use crate::settings::Settings;
 
 pub(super) const ROUTES: &str = "POST /produce, or GET /fetch, /status, /log or /metadata";
@@ -28,7 +28,7 @@ const LONGEST_WAIT_MS: u64 = 60_000;
 const DEFAULT_MAX_RECORDS: usize = 500;
 
 /// The state that a replica's HTTP handlers share.
-pub(super) type Api = http::Api<Node>;
+pub(super) type Api = http::Api<ReplicaProcess>;
 
 pub(super) fn router(api: Api, me: NodeId) -> Router {
     let mut router = Router::new()
@@ -105,9 +105,10 @@ async fn produce(State(api): State<Api>, Body(body): Body<ProduceBody>) -> ApiRe
     api.partition(send.partition)?;
     let is_live = api.config.is_live();
     let outcome = api.node.ask(move |node, sender| {
-        let ticket = node.submit(Waiter::Producer(sender), |ticket| Input::Produce(ticket, send));
+        let request_id =
+            node.submit(Waiter::Producer(sender), |request_id| Input::Produce(request_id, send));
         if !is_live {
-            node.lockstep.note_send(ticket);
+            node.lockstep.note_send(request_id);
         }
     });
     outcome.await?.map(Json).map_err(|refusal| explain(&api.config, refusal))
@@ -170,7 +171,7 @@ async fn fetch(State(api): State<Api>, Params(query): Params<FetchQuery>) -> Api
         wait: wait("wait-ms", query.wait_ms).map_err(ApiError::bad_request)?,
     };
     let outcome = api.node.ask(|node, sender| {
-        node.submit(Waiter::Consumer(sender), |ticket| Input::Consume(ticket, request));
+        node.submit(Waiter::Consumer(sender), |request_id| Input::Consume(request_id, request));
     });
     let (records, high_watermark) =
         outcome.await?.map_err(|refusal| explain(&api.config, refusal))?;
@@ -222,7 +223,7 @@ async fn log(State(api): State<Api>, Params(query): Params<LogQuery>) -> ApiResu
 #[derive(Serialize)]
 struct StatusView {
     node: String,
-    partitions: Vec<Status>,
+    partitions: Vec<PartitionStatus>,
 }
 
 async fn status(State(api): State<Api>, me: NodeId) -> ApiResult<StatusView> {
@@ -252,7 +253,7 @@ async fn internal(
         return Err(ApiError::bad_request("the fetch has more parts than there are partitions"));
     }
     let reply = api.node.ask(|node, sender| {
-        node.submit(Waiter::Follower(sender), |ticket| Input::Fetch(ticket, fetch));
+        node.submit(Waiter::Follower(sender), |request_id| Input::Fetch(request_id, fetch));
     });
     reply.await.map(Json)
 }

@@ -14,15 +14,15 @@ use tokio::time::Instant;
 
 use super::clock::Clock;
 use super::http::{Api, Server};
-use super::inbox::{self, Handle, Inbox, Wake, answer};
-use super::output::Output;
-use super::peers::{Addresses, Peers};
+use super::inbox::{self, Inbox, InboxHandle, WakeReason, answer};
+use super::output::EventPrinter;
+use super::peers::{Addresses, PeerClient};
 use super::replica_api;
-use super::replica_lockstep::Lockstep;
+use super::replica_lockstep::LockstepState;
 use crate::config::Config;
 use crate::error::Fatal;
-use crate::event::Event;
-use crate::ids::{NodeId, Offset, Ticket};
+use crate::event::NodeEvent;
+use crate::ids::{NodeId, Offset, RequestId};
 use crate::protocol::{ControllerReply, Fetched};
 use crate::record::Record;
 use crate::replica::{Ack, Effect, Input, Refusal, Replica, Reply, UnreadPart};
@@ -35,20 +35,20 @@ pub(super) const REPLY_BYTES: u64 = 1 << 20;
 
 /// A running replica: its state machine, its storage, its client for other nodes, and the requests
 /// that await replies.
-pub(super) struct Node {
+pub(super) struct ReplicaProcess {
     pub(super) core: Replica,
     pub(super) store: ReplicaStore,
-    pub(super) output: Output,
-    pub(super) lockstep: Lockstep,
+    pub(super) output: EventPrinter,
+    pub(super) lockstep: LockstepState,
     pub(super) inputs: Vec<Input>,
-    pub(super) waiting: HashMap<Ticket, Waiter>,
+    pub(super) waiting: HashMap<RequestId, Waiter>,
     /// A fatal error that a job ran into. It ends the process before the next step.
     pub(super) failure: Option<Fatal>,
     config: Arc<Config>,
-    handle: Handle<Node>,
-    peers: Peers,
+    handle: InboxHandle<ReplicaProcess>,
+    peers: PeerClient,
     clock: Clock,
-    tickets: u64,
+    last_request_id: u64,
     has_handed_over: bool,
 }
 
@@ -72,26 +72,26 @@ pub(crate) async fn run(
     let (store, recovered) =
         ReplicaStore::open(Folder::open(data, &config.name(me), &config)?, &config)?;
     let boot = RandomState::new().hash_one(std::process::id());
-    let mut node = Node {
+    let mut node = ReplicaProcess {
         core: Replica::new(config.clone(), me, boot, recovered),
         store,
-        output: Output::default(),
-        lockstep: Lockstep::default(),
+        output: EventPrinter::default(),
+        lockstep: LockstepState::default(),
         inputs: Vec::new(),
         waiting: HashMap::new(),
         failure: None,
-        peers: Peers::new(&config, addresses)?,
+        peers: PeerClient::new(&config, addresses)?,
         config: Arc::new(config),
         handle,
         clock: Clock::start(),
-        tickets: 0,
+        last_request_id: 0,
         has_handed_over: false,
     };
     let router =
         replica_api::router(Api { config: node.config.clone(), node: node.handle.clone() }, me);
     let server = Server::start(listen, router, replica_api::ROUTES).await?;
     node.step()?;
-    node.output.print(&[Event::Listening { address: server.address }])?;
+    node.output.print(&[NodeEvent::Listening { address: server.address }])?;
     node.serve(&mut inbox).await?;
     drop(inbox);
     node.close()?;
@@ -99,23 +99,27 @@ pub(crate) async fn run(
     Ok(())
 }
 
-impl Node {
+impl ReplicaProcess {
     /// Queues a request for the next step.
-    pub(super) fn submit(&mut self, waiter: Waiter, input: impl FnOnce(Ticket) -> Input) -> Ticket {
-        self.tickets += 1;
-        let ticket = Ticket(self.tickets);
-        self.waiting.insert(ticket, waiter);
-        self.inputs.push(input(ticket));
-        ticket
+    pub(super) fn submit(
+        &mut self,
+        waiter: Waiter,
+        input: impl FnOnce(RequestId) -> Input,
+    ) -> RequestId {
+        self.last_request_id += 1;
+        let request_id = RequestId(self.last_request_id);
+        self.waiting.insert(request_id, waiter);
+        self.inputs.push(input(request_id));
+        request_id
     }
 
-    async fn serve(&mut self, inbox: &mut Inbox<Node>) -> Result<(), Fatal> {
+    async fn serve(&mut self, inbox: &mut Inbox<ReplicaProcess>) -> Result<(), Fatal> {
         let mut deadline = None;
         while !self.has_handed_over && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             match inbox.next(self).await {
-                Wake::Jobs => {}
-                Wake::Tick => self.inputs.push(Input::Tick),
-                Wake::Terminate => {
+                WakeReason::Jobs => {}
+                WakeReason::Tick => self.inputs.push(Input::Tick),
+                WakeReason::Terminate => {
                     deadline.get_or_insert(Instant::now() + HANDOVER);
                     self.inputs.push(Input::Stop);
                 }
@@ -157,22 +161,22 @@ impl Node {
     }
 
     /// Prints the events, flushes the store, and then carries out the effects that were put off.
-    fn release(&mut self, events: Vec<Event>, deferred: Vec<Effect>) -> Result<(), Fatal> {
+    fn release(&mut self, events: Vec<NodeEvent>, deferred: Vec<Effect>) -> Result<(), Fatal> {
         self.output.print(&events)?;
         self.store.flush()?;
         self.output.print(&self.store.take_syncs())?;
         for effect in deferred {
             match effect {
                 Effect::Checkpoint(hws) => self.store.checkpoint(&hws)?,
-                Effect::Reply(ticket, reply) => self.reply(ticket, reply)?,
-                Effect::Fetch(ticket, leader, fetch) => {
+                Effect::Reply(request_id, reply) => self.reply(request_id, reply)?,
+                Effect::Fetch(request_id, leader, fetch) => {
                     self.spawn(self.peers.fetch(leader, &fetch), move |node, reply| {
-                        node.inputs.push(Input::Fetched(ticket, reply))
+                        node.inputs.push(Input::Fetched(request_id, reply))
                     });
                 }
-                Effect::CallController(ticket, request) => {
+                Effect::CallController(request_id, request) => {
                     self.spawn(self.peers.call_controller(&request), move |node, reply| {
-                        node.controller_replied(ticket, reply)
+                        node.controller_replied(request_id, reply)
                     });
                 }
                 Effect::Stopped => self.has_handed_over = true,
@@ -190,7 +194,7 @@ impl Node {
     fn spawn<T: Send + 'static>(
         &self,
         call: impl Future<Output = T> + Send + 'static,
-        then: impl FnOnce(&mut Node, T) + Send + 'static,
+        then: impl FnOnce(&mut ReplicaProcess, T) + Send + 'static,
     ) {
         let handle = self.handle.clone();
         tokio::spawn(async move {
@@ -199,19 +203,20 @@ impl Node {
         });
     }
 
-    fn controller_replied(&mut self, ticket: Ticket, reply: Option<ControllerReply>) {
-        if matches!(&reply, Some(ControllerReply::Metadata(metadata)) if !metadata.fits(&self.config))
+    fn controller_replied(&mut self, request_id: RequestId, reply: Option<ControllerReply>) {
+        if let Some(ControllerReply::Metadata(metadata)) = &reply
+            && !metadata.fits(&self.config)
         {
             let message = "the controller runs another cluster; give every node the same \
                            --nodes and --set partitions";
             self.failure = Some(Fatal::Usage(message.to_owned()));
         } else {
-            self.inputs.push(Input::ControllerReplied(ticket, reply));
+            self.inputs.push(Input::ControllerReplied(request_id, reply));
         }
     }
 
-    fn reply(&mut self, ticket: Ticket, reply: Reply) -> Result<(), Fatal> {
-        match (self.waiting.remove(&ticket), reply) {
+    fn reply(&mut self, request_id: RequestId, reply: Reply) -> Result<(), Fatal> {
+        match (self.waiting.remove(&request_id), reply) {
             (Some(Waiter::Producer(sender)), Reply::Produced(outcome)) => answer(sender, outcome),
             (Some(Waiter::Consumer(sender)), Reply::Consumed(Err(refusal))) => {
                 answer(sender, Err(refusal))

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use serde::{Deserialize, Serialize};
 
-use super::controller::Node;
+use super::controller::ControllerProcess;
 use super::http::{self, ApiError, ApiResult, AssignmentView, Body, Json, MetadataView};
 use super::peers::CONTROLLER_ROUTE;
 use crate::controller::Order;
@@ -18,7 +18,7 @@ use crate::protocol::{ControllerReply, ControllerRequest};
 pub(super) const ROUTES: &str = "GET /metadata or POST /transfer";
 
 /// The state that the controller's HTTP handlers share.
-type Api = http::Api<Node>;
+type Api = http::Api<ControllerProcess>;
 
 pub(super) fn router(api: Api) -> Router {
     let mut router = Router::new()
@@ -42,7 +42,7 @@ async fn metadata(State(api): State<Api>) -> ApiResult<MetadataView> {
 /// The body of `POST /transfer`, which moves a partition's leadership to the replica `to`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"an object such as {"to": "n2"}"#)]
-struct Transfer {
+struct TransferBody {
     #[serde(default)]
     partition: PartitionId,
     to: String,
@@ -50,7 +50,7 @@ struct Transfer {
 
 async fn transfer(
     State(api): State<Api>,
-    Body(transfer): Body<Transfer>,
+    Body(transfer): Body<TransferBody>,
 ) -> ApiResult<AssignmentView> {
     let partition = api.partition(transfer.partition)?;
     give(&api, Order::Elect(partition, api.replica(&transfer.to)?)).await?;
@@ -86,12 +86,15 @@ enum NamedOrder {
 /// The controller's reply on its lockstep routes, which tells the runner how many of its printed
 /// events to wait for.
 #[derive(Serialize)]
-struct Progress {
+struct ControllerProgress {
     /// The number of the last printed event that belongs in a history.
     seq: u64,
 }
 
-async fn order(State(api): State<Api>, Body(named): Body<NamedOrder>) -> ApiResult<Progress> {
+async fn order(
+    State(api): State<Api>,
+    Body(named): Body<NamedOrder>,
+) -> ApiResult<ControllerProgress> {
     let order = match named {
         NamedOrder::Elect(name) => Order::Elect(PartitionId(0), api.replica(&name)?),
         NamedOrder::ElectUnclean(name) => Order::ElectUnclean(PartitionId(0), api.replica(&name)?),
@@ -106,6 +109,9 @@ async fn order(State(api): State<Api>, Body(named): Body<NamedOrder>) -> ApiResu
     progress(State(api)).await
 }
 
-async fn progress(State(api): State<Api>) -> ApiResult<Progress> {
-    api.node.inspect(|node| Progress { seq: node.output.last_observation() }).await.map(Json)
+async fn progress(State(api): State<Api>) -> ApiResult<ControllerProgress> {
+    api.node
+        .inspect(|node| ControllerProgress { seq: node.output.last_observation() })
+        .await
+        .map(Json)
 }

@@ -23,16 +23,16 @@ pub(super) struct Inbox<N> {
 }
 
 /// The sending end of a node's [`Inbox`], through which other tasks run jobs in its event loop.
-pub(super) struct Handle<N>(mpsc::Sender<Job<N>>);
+pub(super) struct InboxHandle<N>(mpsc::Sender<Job<N>>);
 
 /// The reason why a node's event loop woke up.
-pub(super) enum Wake {
+pub(super) enum WakeReason {
     Jobs,
     Tick,
     Terminate,
 }
 
-pub(super) fn open<N>(config: &Config) -> Result<(Handle<N>, Inbox<N>), Fatal> {
+pub(super) fn open<N>(config: &Config) -> Result<(InboxHandle<N>, Inbox<N>), Fatal> {
     let (sender, jobs) = mpsc::channel(CAPACITY);
     let terminate =
         signal(SignalKind::terminate()).map_err(Fatal::machine("listen for SIGTERM"))?;
@@ -45,27 +45,27 @@ pub(super) fn open<N>(config: &Config) -> Result<(Handle<N>, Inbox<N>), Fatal> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         ticks
     });
-    Ok((Handle(sender), Inbox { jobs, ticks, terminate, interrupt }))
+    Ok((InboxHandle(sender), Inbox { jobs, ticks, terminate, interrupt }))
 }
 
 impl<N> Inbox<N> {
     /// Waits for something to happen. If that is jobs, runs all that are queued.
-    pub(super) async fn next(&mut self, node: &mut N) -> Wake {
+    pub(super) async fn next(&mut self, node: &mut N) -> WakeReason {
         let mut jobs = Vec::new();
         tokio::select! {
             biased;
-            _ = self.terminate.recv() => Wake::Terminate,
-            _ = self.interrupt.recv() => Wake::Terminate,
-            Some(_) = async { Some(self.ticks.as_mut()?.tick().await) } => Wake::Tick,
+            _ = self.terminate.recv() => WakeReason::Terminate,
+            _ = self.interrupt.recv() => WakeReason::Terminate,
+            Some(_) = async { Some(self.ticks.as_mut()?.tick().await) } => WakeReason::Tick,
             1.. = self.jobs.recv_many(&mut jobs, CAPACITY) => {
                 jobs.into_iter().for_each(|job| job(node));
-                Wake::Jobs
+                WakeReason::Jobs
             }
         }
     }
 }
 
-impl<N> Handle<N> {
+impl<N> InboxHandle<N> {
     /// Has the loop run `job`, which may keep the sender to answer later.
     pub(super) async fn ask<T: Send + 'static>(
         &self,
@@ -91,9 +91,9 @@ impl<N> Handle<N> {
     }
 }
 
-impl<N> Clone for Handle<N> {
+impl<N> Clone for InboxHandle<N> {
     fn clone(&self) -> Self {
-        Handle(self.0.clone())
+        InboxHandle(self.0.clone())
     }
 }
 

@@ -11,55 +11,55 @@ use tokio::sync::oneshot;
 use super::clock::Clock;
 use super::controller_api;
 use super::http::{Api, Server};
-use super::inbox::{self, Wake, answer};
-use super::output::Output;
+use super::inbox::{self, WakeReason, answer};
+use super::output::EventPrinter;
 use crate::config::Config;
-use crate::controller::{Controller, Effect, Input, Order, State};
+use crate::controller::{Controller, ControllerState, Effect, Input, Order};
 use crate::error::Fatal;
-use crate::event::Event;
-use crate::ids::Ticket;
+use crate::event::NodeEvent;
+use crate::ids::RequestId;
 use crate::protocol::{ControllerReply, ControllerRequest};
 use crate::storage::{CONTROLLER_STATE, Durability, Folder};
 
 /// The running controller: its state machine, its data folder, and the requests that await replies.
-pub(super) struct Node {
+pub(super) struct ControllerProcess {
     pub(super) core: Controller,
-    pub(super) output: Output,
+    pub(super) output: EventPrinter,
     folder: Folder,
     clock: Clock,
     inputs: Vec<Input>,
-    tickets: u64,
-    requests: HashMap<Ticket, oneshot::Sender<ControllerReply>>,
-    orders: HashMap<Ticket, oneshot::Sender<Result<(), String>>>,
+    last_request_id: u64,
+    requests: HashMap<RequestId, oneshot::Sender<ControllerReply>>,
+    orders: HashMap<RequestId, oneshot::Sender<Result<(), String>>>,
 }
 
 pub(crate) async fn run(config: Config, data: &Path, listen: SocketAddr) -> Result<(), Fatal> {
     let (handle, mut inbox) = inbox::open(&config)?;
     let folder = Folder::open(data, "controller", &config)?;
-    let stored: Option<State> = folder.load(CONTROLLER_STATE)?;
+    let stored: Option<ControllerState> = folder.load(CONTROLLER_STATE)?;
     if stored.as_ref().is_some_and(|state| !state.fits(&config)) {
         return Err(folder.corrupt(CONTROLLER_STATE, "it describes another cluster"));
     }
-    let mut node = Node {
+    let mut node = ControllerProcess {
         core: Controller::new(config.clone(), stored),
-        output: Output::default(),
+        output: EventPrinter::default(),
         folder,
         clock: Clock::start(),
         inputs: Vec::new(),
-        tickets: 0,
+        last_request_id: 0,
         requests: HashMap::new(),
         orders: HashMap::new(),
     };
     let router = controller_api::router(Api { config: Arc::new(config), node: handle });
     let server = Server::start(listen, router, controller_api::ROUTES).await?;
     node.step()?;
-    node.output.print(&[Event::Listening { address: server.address }])?;
+    node.output.print(&[NodeEvent::Listening { address: server.address }])?;
     loop {
         match inbox.next(&mut node).await {
-            Wake::Jobs => {}
-            Wake::Tick => node.inputs.push(Input::Tick),
+            WakeReason::Jobs => {}
+            WakeReason::Tick => node.inputs.push(Input::Tick),
             // Every decision was synced when it was made, so there is nothing to finish.
-            Wake::Terminate => break,
+            WakeReason::Terminate => break,
         }
         node.step()?;
     }
@@ -68,26 +68,26 @@ pub(crate) async fn run(config: Config, data: &Path, listen: SocketAddr) -> Resu
     Ok(())
 }
 
-impl Node {
+impl ControllerProcess {
     pub(super) fn request(
         &mut self,
         request: ControllerRequest,
         reply: oneshot::Sender<ControllerReply>,
     ) {
-        let ticket = self.ticket();
-        self.requests.insert(ticket, reply);
-        self.inputs.push(Input::Request(ticket, request));
+        let request_id = self.next_request_id();
+        self.requests.insert(request_id, reply);
+        self.inputs.push(Input::Request(request_id, request));
     }
 
     pub(super) fn order(&mut self, order: Order, outcome: oneshot::Sender<Result<(), String>>) {
-        let ticket = self.ticket();
-        self.orders.insert(ticket, outcome);
-        self.inputs.push(Input::Order(ticket, order));
+        let request_id = self.next_request_id();
+        self.orders.insert(request_id, outcome);
+        self.inputs.push(Input::Order(request_id, order));
     }
 
-    fn ticket(&mut self) -> Ticket {
-        self.tickets += 1;
-        Ticket(self.tickets)
+    fn next_request_id(&mut self) -> RequestId {
+        self.last_request_id += 1;
+        RequestId(self.last_request_id)
     }
 
     fn step(&mut self) -> Result<(), Fatal> {
@@ -100,12 +100,12 @@ impl Node {
                     self.output.print(&events)?;
                     self.folder.commit(CONTROLLER_STATE, Durability::Synced)?;
                 }
-                Effect::Reply(ticket, reply) => answer(
-                    self.requests.remove(&ticket).expect("one reply for each request"),
+                Effect::Reply(request_id, reply) => answer(
+                    self.requests.remove(&request_id).expect("one reply for each request"),
                     reply,
                 ),
-                Effect::Outcome(ticket, outcome) => answer(
-                    self.orders.remove(&ticket).expect("one outcome for each order"),
+                Effect::Outcome(request_id, outcome) => answer(
+                    self.orders.remove(&request_id).expect("one outcome for each order"),
                     outcome,
                 ),
             }

@@ -29,15 +29,15 @@ pub(crate) struct Addresses {
 }
 
 /// A replica's HTTP client for calls to the controller and fetches from other replicas.
-pub(super) struct Peers {
+pub(super) struct PeerClient {
     client: Client,
     addresses: Addresses,
     controller_timeout: Duration,
     fetch_timeout: Duration,
 }
 
-impl Peers {
-    pub(super) fn new(config: &Config, mut addresses: Addresses) -> Result<Peers, Fatal> {
+impl PeerClient {
+    pub(super) fn new(config: &Config, mut addresses: Addresses) -> Result<PeerClient, Fatal> {
         // In lockstep no call is retried, so none may try a connection to a process that has died.
         let idle_connections = if config.is_live() { 4 } else { 0 };
         let client = Client::builder()
@@ -50,7 +50,7 @@ impl Peers {
         addresses.controller.set_path(CONTROLLER_ROUTE);
         addresses.replicas.values_mut().for_each(|url| url.set_path(FETCH_ROUTE));
         let least = if config.is_live() { REPLY_TIMEOUT } else { LOCKSTEP_REPLY_TIMEOUT };
-        Ok(Peers {
+        Ok(PeerClient {
             client,
             addresses,
             controller_timeout: config.heartbeat_wait()

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::producers::Producers;
+use super::producers::ProducerIndex;
 use crate::epochs::EpochCache;
-use crate::event::Event;
-use crate::ids::{Epoch, Incarnation, NodeId, Offset, PartitionId, Ticket};
+use crate::event::NodeEvent;
+use crate::ids::{Epoch, Incarnation, NodeId, Offset, PartitionId, RequestId};
 use crate::protocol::{ControllerReply, ControllerRequest, Fetch, Fetched};
 use crate::record::{Origin, Record, Value};
 use crate::settings::Acks;
@@ -28,7 +28,7 @@ pub(crate) struct RecoveredLog {
     pub(crate) leo: Offset,
     pub(crate) hw: Offset,
     pub(crate) epochs: EpochCache,
-    pub(crate) producers: Producers,
+    pub(crate) producers: ProducerIndex,
     pub(crate) torn_bytes: u64,
 }
 
@@ -38,13 +38,13 @@ pub(crate) struct RecoveredLog {
 pub(crate) enum Input {
     /// Time has passed. A tick is due every few milliseconds, and never in lockstep.
     Tick,
-    Produce(Ticket, Produce),
-    Consume(Ticket, Consume),
-    Fetch(Ticket, Fetch),
+    Produce(RequestId, Produce),
+    Consume(RequestId, Consume),
+    Fetch(RequestId, Fetch),
     /// An [`Effect::Fetch`] has ended, with a reply to each part, or `None` if the call failed.
-    Fetched(Ticket, Option<Vec<Fetched<Vec<Record>>>>),
+    Fetched(RequestId, Option<Vec<Fetched<Vec<Record>>>>),
     /// An [`Effect::CallController`] has ended, with `None` if the call failed.
-    ControllerReplied(Ticket, Option<ControllerReply>),
+    ControllerReplied(RequestId, Option<ControllerReply>),
     Cue(Cue),
     /// Begin a controlled shutdown, which ends with [`Effect::Stopped`].
     Stop,
@@ -94,7 +94,7 @@ pub(crate) enum Cue {
 /// are done, which with `fsync` means synced. If a write fails, the process must end.
 #[derive(Debug)]
 pub(crate) enum Effect {
-    Report(Event),
+    Report(NodeEvent),
     Append(PartitionId, Vec<Record>),
     /// Drop the records from this offset on, and sync.
     Truncate(PartitionId, Offset),
@@ -102,11 +102,11 @@ pub(crate) enum Effect {
     SaveEpochs(PartitionId, EpochCache),
     /// Store each partition's HW.
     Checkpoint(Vec<Offset>),
-    Reply(Ticket, Reply),
+    Reply(RequestId, Reply),
     /// Fetch from this leader. Every call must end in an input with its request id, if only after a
     /// timeout.
-    Fetch(Ticket, NodeId, Fetch),
-    CallController(Ticket, ControllerRequest),
+    Fetch(RequestId, NodeId, Fetch),
+    CallController(RequestId, ControllerRequest),
     Stopped,
 }
 
@@ -115,7 +115,7 @@ pub(crate) enum Effect {
 #[derive(Debug)]
 pub(crate) enum Reply {
     Produced(Result<Ack, Refusal>),
-    Consumed(Result<Visible, Refusal>),
+    Consumed(Result<VisibleRecords, Refusal>),
     Fetched(Vec<UnreadPart>),
 }
 
@@ -132,7 +132,7 @@ pub(crate) struct Ack {
 
 /// The offsets of the committed records that answer a consumer's request, and the leader's HW.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Visible {
+pub(crate) struct VisibleRecords {
     pub(crate) partition: PartitionId,
     pub(crate) records: Range<Offset>,
     pub(crate) hw: Offset,

@@ -9,7 +9,7 @@ use serde_json::value::to_raw_value;
 use crate::config::{Config, Time};
 use crate::controller::{self, Controller, Order};
 use crate::epochs::EpochCache;
-use crate::ids::{Epoch, NodeId, Offset, PartitionId, Ticket};
+use crate::ids::{Epoch, NodeId, Offset, PartitionId, RequestId};
 use crate::protocol::{ControllerReply, ControllerRequest, Fetch, Fetched};
 use crate::record::Record;
 use crate::replica::{
@@ -18,12 +18,12 @@ use crate::replica::{
 
 pub(super) const PARTITION: PartitionId = PartitionId(0);
 /// The id of every request that is not a send. A send's id is its value, which is never zero.
-const CALL: Ticket = Ticket(0);
+const CALL: RequestId = RequestId(0);
 
 /// A set of produced records, as a bit mask. The lowest bit stands for the first record sent.
-pub(super) type Sends = u8;
+pub(super) type SendSet = u8;
 
-pub(super) fn only(value: u8) -> Sends {
+pub(super) fn only(value: u8) -> SendSet {
     1 << (value - 1)
 }
 
@@ -31,7 +31,7 @@ pub(super) fn only(value: u8) -> Sends {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Host {
     pub(super) core: Option<Box<Replica>>,
-    /// Each record's epoch and value.
+    /// Each record on the disk is kept as its epoch and its value.
     pub(super) log: Vec<(Epoch, u8)>,
     epochs: EpochCache,
     /// The checkpointed HW, which in lockstep is stored after every step.
@@ -41,8 +41,8 @@ pub(super) struct Host {
 /// What could be seen of a step from outside: the sends that it acknowledged, and whether it
 /// truncated a log.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Seen {
-    pub(super) acknowledged: Sends,
+pub(super) struct Observed {
+    pub(super) acknowledged: SendSet,
     pub(super) truncated: bool,
 }
 
@@ -66,7 +66,12 @@ impl Host {
     }
 
     /// Produces one record to this replica. Returns `None` if the record is not appended.
-    pub(super) fn send(&mut self, config: &Config, value: u8, seen: &mut Seen) -> Option<()> {
+    pub(super) fn send(
+        &mut self,
+        config: &Config,
+        value: u8,
+        observed: &mut Observed,
+    ) -> Option<()> {
         let send = Produce {
             partition: PARTITION,
             values: vec![to_raw_value(&value).ok()?],
@@ -75,31 +80,35 @@ impl Host {
             timeout: Time::ZERO,
         };
         let length = self.log.len();
-        self.step(Input::Produce(Ticket(value.into()), send), seen);
+        self.step(Input::Produce(RequestId(value.into()), send), observed);
         (self.log.len() > length).then_some(())
     }
 
     /// Carries the cue out to its end. Returns `None` if the cue fails.
-    pub(super) fn cue(&mut self, cue: Cue, peer: &mut Peer, seen: &mut Seen) -> Option<()> {
-        let mut calls = self.step(Input::Cue(cue), seen);
+    pub(super) fn cue(&mut self, cue: Cue, peer: &mut Peer, observed: &mut Observed) -> Option<()> {
+        let mut calls = self.step(Input::Cue(cue), observed);
         while let Some(call) = calls.pop() {
             let answer = match (call, &mut *peer) {
-                (Effect::CallController(ticket, request), Peer::Controller(controller)) => {
-                    Input::ControllerReplied(ticket, ask(controller, request))
+                (Effect::CallController(request_id, request), Peer::Controller(controller)) => {
+                    Input::ControllerReplied(request_id, ask(controller, request))
                 }
-                (Effect::Fetch(ticket, _, fetch), Peer::Leader(leader)) => {
-                    Input::Fetched(ticket, leader.serve(fetch, seen))
+                (Effect::Fetch(request_id, _, fetch), Peer::Leader(leader)) => {
+                    Input::Fetched(request_id, leader.serve(fetch, observed))
                 }
                 (call, _) => unreachable!("{cue:?} led to {call:?}"),
             };
-            calls.extend(self.step(answer, seen));
+            calls.extend(self.step(answer, observed));
         }
         self.core.as_ref()?.cue_outcome()?.ok()
     }
 
-    fn serve(&mut self, fetch: Fetch, seen: &mut Seen) -> Option<Vec<Fetched<Vec<Record>>>> {
+    fn serve(
+        &mut self,
+        fetch: Fetch,
+        observed: &mut Observed,
+    ) -> Option<Vec<Fetched<Vec<Record>>>> {
         let Effect::Reply(_, Reply::Fetched(parts)) =
-            self.step(Input::Fetch(CALL, fetch), seen).pop()?
+            self.step(Input::Fetch(CALL, fetch), observed).pop()?
         else {
             return None;
         };
@@ -118,7 +127,7 @@ impl Host {
     }
 
     /// Steps the replica and applies its writes. Returns the effects meant for another node.
-    fn step(&mut self, input: Input, seen: &mut Seen) -> Vec<Effect> {
+    fn step(&mut self, input: Input, observed: &mut Observed) -> Vec<Effect> {
         let Some(core) = &mut self.core else { return Vec::new() };
         let mut outgoing = Vec::new();
         for effect in core.step(Time::ZERO, [input]) {
@@ -129,12 +138,12 @@ impl Host {
                 }
                 Effect::Truncate(_, to) => {
                     self.log.truncate(to.0 as usize);
-                    seen.truncated = true;
+                    observed.truncated = true;
                 }
                 Effect::SaveEpochs(_, epochs) => self.epochs = epochs,
                 Effect::Checkpoint(hws) => self.hw = hws[PARTITION.index()],
-                Effect::Reply(ticket, Reply::Produced(Ok(Ack { offset: Some(_), .. }))) => {
-                    seen.acknowledged |= only(ticket.0 as u8)
+                Effect::Reply(request_id, Reply::Produced(Ok(Ack { offset: Some(_), .. }))) => {
+                    observed.acknowledged |= only(request_id.0 as u8)
                 }
                 Effect::Reply(_, Reply::Produced(_)) | Effect::Report(_) => {}
                 other => outgoing.push(other),

@@ -1,12 +1,12 @@
 //! Reduces an idle controller to a canonical state, so that the exhaustive search can tell when it
 //! meets a state again. `replica/canonical.rs` does the same for a replica.
 
-use super::{Controller, State};
+use super::{Controller, ControllerState};
 use crate::ids::{Incarnation, NodeId, rename_entries};
 
 impl Controller {
     /// Returns the controller's state with every counter at no more than 1, and every boot id at 0.
-    pub(crate) fn essence(self) -> State {
+    pub(crate) fn into_canonical(self) -> ControllerState {
         let mut state = self.state;
         state.boots.iter_mut().flatten().for_each(|boot| *boot = 0);
         state.metadata.version = 1;
@@ -23,7 +23,7 @@ impl Controller {
     }
 }
 
-impl State {
+impl ControllerState {
     /// Renames each node `i` of a canonical state to `names[i]`.
     pub(crate) fn rename(&mut self, names: &[NodeId]) {
         rename_entries(&mut self.boots, names);

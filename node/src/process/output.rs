@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::error::Fatal;
-use crate::event::Event;
+use crate::event::NodeEvent;
 
 /// Numbers a node's events, and prints each as a JSON line on standard output.
 #[derive(Default)]
-pub(super) struct Output {
+pub(super) struct EventPrinter {
     /// The number of the last line. Lines count from 1.
     seq: u64,
     last_observation: u64,
@@ -17,13 +17,13 @@ pub(super) struct Output {
 
 /// One line of a node's standard output: an event and its sequence number.
 #[derive(Serialize)]
-struct Line<'a> {
+struct EventLine<'a> {
     seq: u64,
     #[serde(flatten)]
-    event: &'a Event,
+    event: &'a NodeEvent,
 }
 
-impl Output {
+impl EventPrinter {
     /// Returns the number of the last line that belongs in a history, which `listening` and
     /// `synced` do not.
     pub(super) fn last_observation(&self) -> u64 {
@@ -31,7 +31,7 @@ impl Output {
     }
 
     /// Prints the events. Once this returns, they have left the process and no kill can hide them.
-    pub(super) fn print(&mut self, events: &[Event]) -> Result<(), Fatal> {
+    pub(super) fn print(&mut self, events: &[NodeEvent]) -> Result<(), Fatal> {
         if events.is_empty() {
             return Ok(());
         }
@@ -39,10 +39,10 @@ impl Output {
             let mut lines = Vec::new();
             for event in events {
                 self.seq += 1;
-                if !matches!(event, Event::Listening { .. } | Event::Synced { .. }) {
+                if !matches!(event, NodeEvent::Listening { .. } | NodeEvent::Synced { .. }) {
                     self.last_observation = self.seq;
                 }
-                serde_json::to_writer(&mut lines, &Line { seq: self.seq, event })?;
+                serde_json::to_writer(&mut lines, &EventLine { seq: self.seq, event })?;
                 lines.push(b'\n');
             }
             let mut stdout = io::stdout().lock();

@@ -22,7 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::inbox::Handle;
+use super::inbox::InboxHandle;
 use crate::config::Config;
 use crate::error::Fatal;
 use crate::ids::{Epoch, NodeId, PartitionId};
@@ -103,7 +103,7 @@ async fn serve(mut listener: TcpListener, router: Router, stopped: watch::Receiv
 /// of the process `N`.
 pub(super) struct Api<N> {
     pub(super) config: Arc<Config>,
-    pub(super) node: Handle<N>,
+    pub(super) node: InboxHandle<N>,
 }
 
 impl<N> Clone for Api<N> {

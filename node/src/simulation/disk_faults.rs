@@ -10,15 +10,15 @@ use strum::VariantArray;
 
 use super::disk::Disk;
 use super::network::Scheduled;
-use super::oracle::Verdict;
+use super::oracle::CheckResult;
 use super::replicas::{Crash, ReplicaHost};
-use super::{FAULTS_END, World};
+use super::{FAULTS_END, Simulation};
 use crate::metadata::Metadata;
 use crate::settings::Restart;
 
 /// A way in which a replica's disk fails in the simulation.
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
-pub(super) enum Damage {
+pub(super) enum DiskFault {
     /// The replica finds a flipped bit and exits, and an operator empties its folder.
     Flip,
     /// The replica's logs lose their ends, synced or not.
@@ -31,41 +31,41 @@ pub(super) enum Damage {
     Slow,
 }
 
-impl World {
+impl Simulation {
     /// Gives this run disk faults in place of the nemesis's faults. Returns `None` if its settings
     /// do not promise to survive them.
-    pub(super) fn with_failing_disks(mut self) -> Option<World> {
+    pub(super) fn with_failing_disks(mut self) -> Option<Simulation> {
         self.damage = Some(Vec::new());
         (self.config.min_isr() > 1 && self.config.settings.restart == Restart::Fence)
             .then_some(self)
     }
 
-    pub(super) fn damage_a_disk(&mut self) -> Verdict {
-        let next = self.now + self.dice.up_to(Duration::from_millis(60));
+    pub(super) fn damage_a_disk(&mut self) -> CheckResult {
+        let next = self.now + self.random.up_to(Duration::from_millis(60));
         self.network.schedule(next.min(FAULTS_END), Scheduled::Fault);
         if !self.is_whole() {
             return Ok(());
         }
         let node = self.victim();
-        let damage = self.dice.pick(Damage::VARIANTS);
+        let damage = self.random.pick(DiskFault::VARIANTS);
         self.trace(format_args!("fault: {damage:?} on {node:?}"));
         self.damage.iter_mut().for_each(|done| done.push(damage));
-        if matches!(damage, Damage::Flip | Damage::Chop) {
+        if matches!(damage, DiskFault::Flip | DiskFault::Chop) {
             self.crash(node, Crash::Kill);
         }
         let host = &mut self.replicas[node.index()];
         match damage {
-            Damage::Flip => {
+            DiskFault::Flip => {
                 host.disk = Disk::new(&self.config);
                 host.has_unreported_loss = true;
             }
-            Damage::Chop => {
-                host.disk.chop(&mut self.dice);
+            DiskFault::Chop => {
+                host.disk.chop(&mut self.random);
                 host.has_unreported_loss = true;
             }
-            Damage::FailedWrite => host.next_crash = Some(Crash::Kill),
-            Damage::FailedSync => host.next_crash = Some(Crash::PowerLoss),
-            Damage::Slow => host.idle_until = self.now + self.dice.outage(),
+            DiskFault::FailedWrite => host.next_crash = Some(Crash::Kill),
+            DiskFault::FailedSync => host.next_crash = Some(Crash::PowerLoss),
+            DiskFault::Slow => host.idle_until = self.now + self.random.outage(),
         }
         self.check_electable()
     }

@@ -5,7 +5,7 @@
 //! only ever compared with the controller's, which `Controller::into_canonical` sets to 1.
 
 use super::context::Backoff;
-use super::session::Session;
+use super::session::ControllerSession;
 use super::{Partition, Replica, Role};
 use crate::ids::{Epoch, Incarnation, NodeId};
 use crate::metadata::Metadata;
@@ -13,15 +13,15 @@ use crate::metadata::Metadata;
 impl Replica {
     /// Resets the replica's counters and timers. It keeps its log and its role, and must hear from
     /// the controller again before it proposes an ISR.
-    pub(crate) fn reduce_to_essence(&mut self) {
+    pub(crate) fn make_canonical(&mut self) {
         self.cx.calls = 0;
         self.latest_cue = None;
-        self.session = Session::registered(Incarnation(1));
+        self.session = ControllerSession::registered(Incarnation(1));
         self.metadata = Some(Metadata::initial(&self.cx.config));
         for Partition { log, role } in &mut self.partitions {
             log.next_sample = self.cx.now;
             match role {
-                Role::Leader(leader) => leader.reduce_to_essence(),
+                Role::Leader(leader) => leader.make_canonical(),
                 Role::Follower(follower) => follower.backoff = Backoff::default(),
                 Role::None => {}
             }

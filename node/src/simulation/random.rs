@@ -7,11 +7,11 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// The simulation's seeded random number generator.
-pub(super) struct Dice(ChaCha8Rng);
+pub(super) struct SeededRandom(ChaCha8Rng);
 
-impl Dice {
-    pub(super) fn new(seed: u64) -> Dice {
-        Dice(ChaCha8Rng::seed_from_u64(seed))
+impl SeededRandom {
+    pub(super) fn new(seed: u64) -> SeededRandom {
+        SeededRandom(ChaCha8Rng::seed_from_u64(seed))
     }
 
     pub(super) fn percent(&mut self, chance: u32) -> bool {
