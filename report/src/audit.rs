@@ -105,7 +105,7 @@ pub struct Aside {
 
 impl Outcome {
     /// Its class, and its sign.
-    fn look(self) -> (&'static str, &'static str) {
+    fn class_and_sign(self) -> (&'static str, &'static str) {
         match self {
             Outcome::Kept => ("good", "✓"),
             Outcome::Unavailable => ("doubt", "◐"),
@@ -139,13 +139,13 @@ impl Audit {
 
 #[derive(Template)]
 #[template(path = "audit.html", whitespace = "minimize")]
-struct Page<'a> {
+struct AuditPage<'a> {
     audit: &'a Audit,
 }
 
 /// Draws an audit as one HTML page that needs no network.
 pub fn audit_page(audit: &Audit) -> Result<String, Error> {
-    Page { audit }.render().map_err(Error::new)
+    AuditPage { audit }.render().map_err(Error::new)
 }
 
 #[cfg(test)]

@@ -67,13 +67,13 @@ impl Row {
 }
 
 /// How one column did in the tests that tell columns apart.
-struct Score {
+struct ColumnScore {
     class: &'static str,
     text: String,
 }
 
-impl Score {
-    fn of(column: usize, rows: &[&Row]) -> Score {
+impl ColumnScore {
+    fn of(column: usize, rows: &[&Row]) -> ColumnScore {
         let with = |verdict| rows.iter().filter(|row| row.has(column, verdict)).count();
         let is_passed = |row: &&&Row| row.has(column, Some(Verdict::Valid));
         let (class, text) =
@@ -82,7 +82,7 @@ impl Score {
                 (0, passed) => ("doubt", format!("? no verdict in {}", rows.len() - passed)),
                 (failed, _) => ("bad", format!("✕ failed {failed}")),
             };
-        Score { class, text: format!("{text} of {}", rows.len()) }
+        ColumnScore { class, text: format!("{text} of {}", rows.len()) }
     }
 }
 
@@ -145,8 +145,8 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
         }
         let cells = row.cells.iter().zip(&comparison.columns);
         let entries = cells
-            .map(|(runs, column)| runs.iter().map(|run| Entry::new(row, column, run)).collect());
-        rows.push((row, entries.map(|runs| Cell { runs }).collect::<Vec<_>>()));
+            .map(|(runs, column)| runs.iter().map(|run| ShownRun::new(row, column, run)).collect());
+        rows.push((row, entries.map(|runs| TableCell { runs }).collect::<Vec<_>>()));
     }
 
     let entries = || rows.iter().flat_map(|(_, cells)| cells).flat_map(|cell| &cell.runs);
@@ -164,49 +164,59 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
         (_, count) => format!("{count} of {of_all} did not come out as expected"),
     };
     let foreseen = entries().filter(|entry| entry.as_expected && entry.is_invalid).count() as u64;
-    let (alike, telling): (Vec<_>, Vec<_>) =
+    let (alike, distinguishing): (Vec<_>, Vec<_>) =
         comparison.rows.iter().partition(|it| it.fails_everywhere());
-    let columns = (0..comparison.columns.len()).filter(|_| !telling.is_empty());
-    let scores: Vec<_> = columns.map(|column| Score::of(column, &telling)).collect();
-    let sound = comparison.columns.iter().zip(&scores).filter(|(_, it)| it.class == "good");
-    let sound: Vec<_> = sound.map(|(column, _)| &column.name).collect();
+    let columns = (0..comparison.columns.len()).filter(|_| !distinguishing.is_empty());
+    let scores: Vec<_> = columns.map(|column| ColumnScore::of(column, &distinguishing)).collect();
+    let passing = comparison.columns.iter().zip(&scores).filter(|(_, it)| it.class == "good");
+    let passing: Vec<_> = passing.map(|(column, _)| &column.name).collect();
     let is_quiet = surprises.is_empty() && comparison.untested.is_empty();
     let ranking =
         (is_quiet && scores.len() > 1 && scores.iter().any(|it| it.class == "bad")).then(|| {
-            match sound.len() {
+            match passing.len() {
                 0 => format!("None of the {} passed every test", scores.len()),
-                _ => format!("Only {} passed", text::clipped(&floodmark_words::list(sound), 120)),
+                _ => format!("Only {} passed", text::clipped(&floodmark_words::list(passing), 120)),
             }
         });
-    Page { comparison, headline, ranking, scores, alike, runs, foreseen, surprises, rows: &rows }
-        .render()
-        .map_err(Error::new)
+    ComparisonPage {
+        comparison,
+        headline,
+        ranking,
+        scores,
+        alike,
+        runs,
+        foreseen,
+        surprises,
+        rows: &rows,
+    }
+    .render()
+    .map_err(Error::new)
 }
 
 #[derive(Template)]
 #[template(path = "comparison.html", whitespace = "minimize")]
-struct Page<'a> {
+struct ComparisonPage<'a> {
     comparison: &'a Comparison,
     headline: String,
     /// Takes the headline's place where the columns differ, and nothing was unexpected.
     ranking: Option<String>,
-    scores: Vec<Score>,
+    scores: Vec<ColumnScore>,
     /// The tests that every column fails.
     alike: Vec<&'a Row>,
     runs: u64,
     /// How many runs were invalid, as expected.
     foreseen: u64,
-    surprises: Vec<&'a Entry<'a>>,
-    rows: &'a [(&'a Row, Vec<Cell<'a>>)],
+    surprises: Vec<&'a ShownRun<'a>>,
+    rows: &'a [(&'a Row, Vec<TableCell<'a>>)],
 }
 
-struct Cell<'a> {
-    runs: Vec<Entry<'a>>,
+struct TableCell<'a> {
+    runs: Vec<ShownRun<'a>>,
 }
 
-impl Cell<'_> {
+impl TableCell<'_> {
     /// The run that stands for the cell: an unexpected one, or else an invalid one, or else the first.
-    fn lead(&self) -> Option<&Entry<'_>> {
+    fn lead(&self) -> Option<&ShownRun<'_>> {
         self.runs.iter().min_by_key(|run| (run.as_expected, !run.is_invalid))
     }
 
@@ -216,7 +226,7 @@ impl Cell<'_> {
 }
 
 /// A run as it is shown.
-struct Entry<'a> {
+struct ShownRun<'a> {
     row: &'a str,
     column: &'a str,
     class: &'static str,
@@ -228,7 +238,7 @@ struct Entry<'a> {
     href: String,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ShownRun<'a> {
     fn new(row: &'a Row, column: &'a Column, run: &'a Run) -> Self {
         let (class, sign, word) = match run.verdict {
             Some(Verdict::Valid) => ("kept", '✓', "valid"),
@@ -237,7 +247,7 @@ impl<'a> Entry<'a> {
             None => ("foreseen", '–', "floodmark failed"),
         };
         let (class, sign) = if run.as_expected { (class, sign) } else { ("surprise", '▲') };
-        Entry {
+        ShownRun {
             row: &row.name,
             column: &column.name,
             class,

@@ -126,7 +126,7 @@ fn number(count: &usize) -> String {
 /// A test's cells are folded away if it has more than this many, and all went as expected.
 const UNFOLDED_CELLS: usize = 12;
 
-struct Test<'a> {
+struct TestSection<'a> {
     name: &'a str,
     runs: usize,
     is_open: bool,
@@ -136,12 +136,12 @@ struct Test<'a> {
 
 #[derive(Template)]
 #[template(path = "night.html", whitespace = "minimize")]
-struct Page<'a> {
+struct NightPage<'a> {
     night: &'a Night,
     headline: String,
     /// The runs of the busiest night in the trend.
     most_runs: usize,
-    tests: Vec<Test<'a>>,
+    tests: Vec<TestSection<'a>>,
 }
 
 /// Draws a night as one HTML page that needs no network.
@@ -155,13 +155,13 @@ pub fn night_page(night: &Night) -> Result<String, Error> {
         0 => "The night tested less than it should".into(),
         _ => text::counted(alarms, "failure needs a look", "failures need a look"),
     };
-    let mut tests: Vec<Test<'_>> = Vec::new();
+    let mut tests: Vec<TestSection<'_>> = Vec::new();
     for cell in &night.cells {
         match tests.iter_mut().find(|test| test.name == cell.test) {
             Some(test) => test.cells.push(cell),
             None => {
                 let proofs = night.proofs.get(&cell.test).into_iter().flatten().collect();
-                tests.push(Test {
+                tests.push(TestSection {
                     name: &cell.test,
                     runs: 0,
                     is_open: true,
@@ -179,7 +179,7 @@ pub fn night_page(night: &Night) -> Result<String, Error> {
     }
     let most_runs =
         night.trend.iter().map(|past| past.counts.runs()).max().unwrap_or_default().max(1);
-    Page { night, headline, most_runs, tests }.render().map_err(Error::new)
+    NightPage { night, headline, most_runs, tests }.render().map_err(Error::new)
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use floodmark_checker::{Anomaly, Cause, Kind, NodeOutput, Outcome};
 use floodmark_history::Phase;
 
-use super::around::{Room, Table};
 use super::axis::Percent;
-use super::evidence::{Row, Subject};
+use super::event_row::{AffectedRecords, EventRow};
+use super::event_table::{EventTable, TableBudget};
 use super::trace::Trace;
 use crate::text;
 
@@ -13,21 +13,21 @@ use crate::text;
 const UNFOLDED: usize = 3;
 /// The nodes whose output is shown, and the characters of each one's last lines and threads.
 const MOST_OUTPUTS: usize = 16;
-const LAST_LINES: usize = 4_000;
-const THREADS: usize = 100_000;
+const LAST_LINES_CHARACTERS: usize = 4_000;
+const THREADS_CHARACTERS: usize = 100_000;
 
-pub(super) struct Group<'a> {
+pub(super) struct AnomalyGroup<'a> {
     pub(super) kind: Kind,
     pub(super) label: String,
-    pub(super) first: Vec<Item<'a>>,
-    pub(super) rest: Vec<Item<'a>>,
+    pub(super) first: Vec<ShownAnomaly<'a>>,
+    pub(super) rest: Vec<ShownAnomaly<'a>>,
     /// Occurrences that the checker counted, but did not list under this kind.
     pub(super) unlisted: u64,
     /// The anchor of the first anomaly that lists some of them as its consequences.
     pub(super) cause: Option<String>,
 }
 
-pub(super) struct Item<'a> {
+pub(super) struct ShownAnomaly<'a> {
     /// Its place in [`Outcome::anomalies`].
     pub(super) index: usize,
     pub(super) anchor: String,
@@ -35,40 +35,40 @@ pub(super) struct Item<'a> {
     /// Its time, as text and as a place on the timeline.
     pub(super) when: Option<(String, Percent)>,
     pub(super) cause: Option<&'a Cause>,
-    pub(super) table: Table,
-    pub(super) outputs: Vec<Output>,
-    pub(super) consequences: Vec<Consequence>,
+    pub(super) table: EventTable,
+    pub(super) outputs: Vec<ShownNodeOutput>,
+    pub(super) consequences: Vec<ShownConsequence>,
 }
 
-pub(super) struct Consequence {
+pub(super) struct ShownConsequence {
     pub(super) kind: Kind,
     pub(super) sentence: String,
     /// The last of its evidence.
-    pub(super) events: Vec<Row>,
+    pub(super) events: Vec<EventRow>,
 }
 
 /// What a node of a stalled cluster had printed.
-pub(super) struct Output {
+pub(super) struct ShownNodeOutput {
     pub(super) node: String,
     pub(super) last_line: String,
     pub(super) last_lines: String,
     pub(super) threads: String,
 }
 
-impl Output {
-    fn new(output: &NodeOutput) -> Output {
+impl ShownNodeOutput {
+    fn new(output: &NodeOutput) -> ShownNodeOutput {
         let lines = output.last_lines.trim_end();
-        Output {
+        ShownNodeOutput {
             node: text::clipped(&output.node, 40),
             last_line: text::clipped(lines.lines().last().unwrap_or_default(), 200),
-            last_lines: text::tail(lines, LAST_LINES),
-            threads: text::clipped(&output.threads, THREADS),
+            last_lines: text::tail(lines, LAST_LINES_CHARACTERS),
+            threads: text::clipped(&output.threads, THREADS_CHARACTERS),
         }
     }
 }
 
 /// The place of the anomaly that has what the nodes printed. A run gathers that once.
-pub(super) fn with_outputs(outcome: &Outcome) -> Option<usize> {
+pub(super) fn index_with_node_outputs(outcome: &Outcome) -> Option<usize> {
     outcome.anomalies.iter().position(|anomaly| !anomaly.outputs.is_empty())
 }
 
@@ -144,43 +144,49 @@ pub(super) fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
         Some(seen) => Some(seen.time),
         None => trace.view.event(index).filter(|it| it.phase != Phase::Invoke).map(|it| it.time),
     };
-    (anomaly.cause.as_ref().and_then(turning_point))
+    (anomaly.cause.as_ref().and_then(decisive_time))
         .or_else(|| anomaly.events.iter().find_map(answered))
         .or_else(|| Some(trace.view.event(*anomaly.events.first()?)?.time))
 }
 
 /// The time of a story's decisive line, or else of its first.
-fn turning_point(cause: &Cause) -> Option<u64> {
+fn decisive_time(cause: &Cause) -> Option<u64> {
     cause.story.iter().find(|beat| beat.decisive).or(cause.story.first()).map(|beat| beat.time_ns)
 }
 
-pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<Group<'a>> {
-    let room = Room::for_each_of(outcome);
+pub(super) fn groups<'a>(trace: &Trace, outcome: &'a Outcome) -> Vec<AnomalyGroup<'a>> {
+    let budget = TableBudget::for_each_of(outcome);
     let nemesis: Vec<u64> = trace.view.nemesis().map(|event| event.index).collect();
     let axis = trace.axis;
     let consequence = |next: &Anomaly| {
-        let last = &next.events[next.events.len().saturating_sub(room.for_consequence)..];
-        let row = |&index: &u64| Row::new(trace, index, &Subject::of(next), room.characters);
-        let sentence = text::clipped(&next.summary, 3 * room.characters);
-        Consequence { kind: next.kind, sentence, events: last.iter().filter_map(row).collect() }
+        let last = &next.events[next.events.len().saturating_sub(budget.for_consequence)..];
+        let row = |&index: &u64| {
+            EventRow::new(trace, index, &AffectedRecords::of(next), budget.characters)
+        };
+        let sentence = text::clipped(&next.summary, 3 * budget.characters);
+        ShownConsequence {
+            kind: next.kind,
+            sentence,
+            events: last.iter().filter_map(row).collect(),
+        }
     };
     let group = |(rank, (&kind, &count)): (usize, (&Kind, &u64))| {
         let of_kind =
             || outcome.anomalies.iter().enumerate().filter(|(_, anomaly)| anomaly.kind == kind);
-        let mut items = of_kind().map(|(index, anomaly)| Item {
+        let mut items = of_kind().map(|(index, anomaly)| ShownAnomaly {
             index,
             anchor: anchor(index),
             sentence: sentence(anomaly),
             when: onset(trace, anomaly).map(|time| (axis.stamp(time), Percent(axis.share(time)))),
             cause: anomaly.cause.as_ref(),
-            table: Table::new(trace, &nemesis, anomaly, room),
+            table: EventTable::new(trace, &nemesis, anomaly, budget),
             outputs: (anomaly.outputs.iter().take(MOST_OUTPUTS))
-                .filter(|_| with_outputs(outcome) == Some(index))
-                .map(Output::new)
+                .filter(|_| index_with_node_outputs(outcome) == Some(index))
+                .map(ShownNodeOutput::new)
                 .collect(),
             consequences: anomaly.consequences.iter().map(consequence).collect(),
         });
-        Group {
+        AnomalyGroup {
             kind,
             label: label(outcome, kind, count),
             first: items.by_ref().take(if rank == 0 { UNFOLDED } else { 1 }).collect(),

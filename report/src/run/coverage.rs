@@ -22,7 +22,7 @@ const FAMILIES: [(&str, &[Effect]); 8] = [
     ("slow disks or wrong clocks", &[Effect::Hindered]),
 ];
 
-pub(super) struct KindRow {
+pub(super) struct FaultKindRow {
     pub(super) kind: String,
     pub(super) counts: FaultCounts,
     /// `n1 ×3, n2`
@@ -33,7 +33,7 @@ fn proved<'f, 'a>(faults: &'f [Fault<'a>]) -> impl Iterator<Item = &'f Fault<'a>
     faults.iter().filter(|fault| matches!(fault.proof, Proof::Seen(_)))
 }
 
-pub(super) fn by_kind(outcome: &Outcome, faults: &[Fault]) -> Vec<KindRow> {
+pub(super) fn by_kind(outcome: &Outcome, faults: &[Fault]) -> Vec<FaultKindRow> {
     let row = |(kind, &counts): (&String, &FaultCounts)| {
         let kind = text::clipped(kind, 40);
         let mut hits = BTreeMap::new();
@@ -45,7 +45,7 @@ pub(super) fn by_kind(outcome: &Outcome, faults: &[Fault]) -> Vec<KindRow> {
             _ => format!("{node}\u{a0}×{}", text::grouped(times)),
         };
         let hit = text::clipped(&Vec::from_iter(hits.into_iter().map(words)).join(", "), 160);
-        KindRow { kind, counts, hit }
+        FaultKindRow { kind, counts, hit }
     };
     outcome.stats.faults_by_kind.iter().take(MOST_KINDS).map(row).collect()
 }

@@ -1,10 +1,10 @@
 //! A run's page. Each section is a module here that prepares it, and a template that shows it.
 
 mod anomalies;
-mod around;
 mod axis;
 mod coverage;
-mod evidence;
+mod event_row;
+mod event_table;
 mod faults;
 mod logs;
 mod promise;
@@ -16,8 +16,8 @@ use askama::Template;
 use floodmark_checker::{History, Outcome};
 
 use crate::Error;
-use anomalies::Group;
-use summary::Summary;
+use anomalies::AnomalyGroup;
+use summary::RunSummary;
 use timeline::Timeline;
 use trace::Trace;
 
@@ -28,8 +28,8 @@ use trace::Trace;
 pub fn run_page(history: &History, outcome: &Outcome, name: &str) -> Result<String, Error> {
     let trace = Trace::new(history);
     let faults = faults::all(&trace);
-    let page = Page {
-        summary: Summary::new(&trace, outcome, &faults, name),
+    let page = RunPage {
+        summary: RunSummary::new(&trace, outcome, &faults, name),
         logs: logs::section(&trace, outcome)?,
         groups: anomalies::groups(&trace, outcome),
         timeline: Timeline::new(&trace, outcome, &faults)?,
@@ -41,12 +41,12 @@ pub fn run_page(history: &History, outcome: &Outcome, name: &str) -> Result<Stri
 
 #[derive(Template)]
 #[template(path = "run/page.html", whitespace = "minimize")]
-struct Page<'a> {
-    summary: Summary<'a>,
+struct RunPage<'a> {
+    summary: RunSummary<'a>,
     logs: Option<String>,
-    groups: Vec<Group<'a>>,
+    groups: Vec<AnomalyGroup<'a>>,
     /// `None` if the history's events have no times to tell them apart.
     timeline: Option<Timeline>,
     faults: Vec<faults::Entry>,
-    steps: Vec<trace::Step<'a>>,
+    steps: Vec<trace::ScenarioStep<'a>>,
 }

@@ -5,7 +5,7 @@ use floodmark_history::RunStart;
 
 use crate::text;
 
-pub(super) struct Promise {
+pub(super) struct PromiseSummary {
     /// Whether it allows no anomaly at all.
     pub(super) is_whole: bool,
     pub(super) why: String,
@@ -14,16 +14,16 @@ pub(super) struct Promise {
     pub(super) allows_all_found: bool,
 }
 
-impl Promise {
+impl PromiseSummary {
     /// A history that was cut off, or that an older release wrote, has only the yes or no of its start.
-    pub(super) fn of(outcome: &Outcome, start: Option<&RunStart>) -> Option<Promise> {
+    pub(super) fn of(outcome: &Outcome, start: Option<&RunStart>) -> Option<PromiseSummary> {
         let (is_whole, why, allows) = match &outcome.promise {
             Some(it) => (it.allows.is_empty(), &it.why, it.allows.iter().copied().collect()),
             None => (start?.promised, &start?.promise, Vec::new()),
         };
         let found = outcome.counts.keys().copied();
         let is_known = is_whole || outcome.promise.is_some();
-        Some(Promise {
+        Some(PromiseSummary {
             is_whole,
             why: text::clipped(why, 1000),
             broken_by: found.clone().filter(|kind| is_known && !allows.contains(kind)).collect(),

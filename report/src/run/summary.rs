@@ -6,15 +6,15 @@ use floodmark_checker::{Cause, Kind, Outcome, Stats, Verdict};
 use floodmark_history::{Mode, PropertyList, RunStart};
 
 use super::anomalies;
-use super::coverage::{self, KindRow};
+use super::coverage::{self, FaultKindRow};
 use super::faults::{Fault, Proof};
-use super::promise::Promise;
+use super::promise::PromiseSummary;
 use super::trace::Trace;
 use crate::text::{self, counted};
 
 const LEADING_SETTINGS: [&str; 3] = ["strategy", "acks", "min-isr"];
 
-pub(super) struct Summary<'a> {
+pub(super) struct RunSummary<'a> {
     pub(super) outcome: &'a Outcome,
     pub(super) start: Option<&'a RunStart>,
     /// What was run or judged, in a few words.
@@ -23,12 +23,12 @@ pub(super) struct Summary<'a> {
     pub(super) sign: char,
     pub(super) headline: String,
     /// The gravest kind. The section below the first screen has them all.
-    pub(super) finding: Option<Finding<'a>>,
+    pub(super) finding: Option<GravestFinding<'a>>,
     pub(super) other_kinds: Vec<(Kind, String)>,
     /// The anchor of the anomaly that has what the nodes printed.
     pub(super) outputs: Option<String>,
-    pub(super) promise: Option<Promise>,
-    pub(super) faults: Vec<KindRow>,
+    pub(super) promise: Option<PromiseSummary>,
+    pub(super) faults: Vec<FaultKindRow>,
     /// What a pass says nothing about.
     pub(super) gaps: Vec<String>,
     /// Each number, with what it counts.
@@ -44,7 +44,7 @@ pub(super) struct Summary<'a> {
     pub(super) warnings: Vec<&'a String>,
 }
 
-pub(super) struct Finding<'a> {
+pub(super) struct GravestFinding<'a> {
     pub(super) kind: Kind,
     pub(super) cause: Option<&'a Cause>,
     /// The first anomaly of the kind.
@@ -52,7 +52,7 @@ pub(super) struct Finding<'a> {
     pub(super) is_one_of_many: bool,
 }
 
-impl<'a> Summary<'a> {
+impl<'a> RunSummary<'a> {
     pub(super) fn new(
         trace: &Trace<'a>,
         outcome: &'a Outcome,
@@ -72,7 +72,7 @@ impl<'a> Summary<'a> {
                 .zip(properties)
                 .is_some_and(|(it, all)| all.used.contains_key(it))
         };
-        Summary {
+        RunSummary {
             properties,
             warnings: outcome.warnings.iter().filter(|text| !listed.contains(text)).collect(),
             outcome,
@@ -85,8 +85,8 @@ impl<'a> Summary<'a> {
             other_kinds: (kinds().skip(1))
                 .map(|(kind, count)| (kind, anomalies::label(outcome, kind, count)))
                 .collect(),
-            outputs: anomalies::with_outputs(outcome).map(anomalies::anchor),
-            promise: Promise::of(outcome, trace.start),
+            outputs: anomalies::index_with_node_outputs(outcome).map(anomalies::anchor),
+            promise: PromiseSummary::of(outcome, trace.start),
             faults: coverage::by_kind(outcome, faults),
             gaps: (trace.start.filter(|_| outcome.verdict == Verdict::Valid))
                 .map(|start| coverage::gaps(start, faults))
@@ -140,9 +140,9 @@ fn headline(outcome: &Outcome) -> String {
     }
 }
 
-fn finding(outcome: &Outcome, kind: Kind, count: u64) -> Finding<'_> {
+fn finding(outcome: &Outcome, kind: Kind, count: u64) -> GravestFinding<'_> {
     let first = anomalies::first_of(outcome, kind);
-    Finding {
+    GravestFinding {
         kind,
         cause: first.and_then(|anomaly| anomaly.cause.as_ref()),
         example: first.map_or_else(|| kind.describe().to_owned(), anomalies::sentence),

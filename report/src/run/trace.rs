@@ -13,7 +13,7 @@ pub(crate) struct Trace<'a> {
 }
 
 /// A step of a scenario.
-pub(crate) struct Step<'a> {
+pub(crate) struct ScenarioStep<'a> {
     pub(crate) number: u64,
     pub(crate) time: u64,
     pub(crate) text: &'a str,
@@ -64,11 +64,11 @@ impl<'a> Trace<'a> {
     }
 
     /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.
-    pub(crate) fn steps(&self) -> impl Iterator<Item = Step<'a>> {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = ScenarioStep<'a>> {
         let scripted = self.start.is_some_and(|start| start.mode != Mode::Random);
         self.observations.iter().filter_map(move |seen| match seen.observation {
             Observation::Step { number, text, closing } if scripted => {
-                Some(Step { number: *number, time: seen.time, text, closing: *closing })
+                Some(ScenarioStep { number: *number, time: seen.time, text, closing: *closing })
             }
             _ => None,
         })

@@ -3,12 +3,12 @@
 //! [`window`] picks the offsets of each view, [`replay`] plays the history through them, and
 //! [`picture`] lays the frames out. Every frame is in the HTML: the script only chooses one.
 
-mod picture;
+mod captions;
+mod layout;
 mod replay;
 mod replica;
 mod replies;
 mod window;
-mod words;
 
 use askama::Template;
 use floodmark_checker::Outcome;
@@ -16,27 +16,27 @@ use floodmark_checker::Outcome;
 use super::trace::Trace;
 use crate::Error;
 use crate::text::clipped;
-use picture::{Painter, Picture};
-use replay::Replay;
-use window::{Pace, Window};
+use layout::{FrameLayout, LayoutBuilder};
+use replay::LogReplay;
+use window::{OffsetWindow, Pace};
 
 const STYLE: &str = include_str!("../../../assets/logs.css");
 const SCRIPT: &str = include_str!("../../../assets/logs.js");
 
 /// The bytes that all views may take together.
-const ROOM: usize = 450_000;
+const MOST_BYTES: usize = 450_000;
 const LIVE_FRAMES: usize = 32;
 const LOCKSTEP_FRAMES: usize = 200;
 
 #[derive(Template)]
 #[template(path = "run/logs.html", whitespace = "minimize")]
-struct Section {
-    views: Vec<View>,
+struct LogsSection {
+    views: Vec<LogView>,
     /// Whether some frames are rebuilt from samples.
     approximate: bool,
 }
 
-struct View {
+struct LogView {
     name: String,
     width: usize,
     frames: Vec<String>,
@@ -52,7 +52,7 @@ struct View {
 #[template(path = "run/logs-frame.html", whitespace = "suppress")]
 struct FrameHtml {
     number: usize,
-    picture: Picture,
+    picture: FrameLayout,
     pace: Pace,
     decisive: bool,
 }
@@ -71,12 +71,12 @@ pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<Str
         .map(|anomaly| {
             let covering = windows.iter().enumerate().filter(|(_, window)| window.covers(anomaly));
             let elsewhere =
-                |window: &Window| window.finding.and_then(|it| it.offset) != anomaly.offset;
+                |window: &OffsetWindow| window.finding.and_then(|it| it.offset) != anomaly.offset;
             covering.min_by_key(|(_, window)| elsewhere(window)).map(|(number, _)| number)
         })
         .collect();
-    let mut section = Section { views: Vec::new(), approximate: false };
-    let mut room = ROOM;
+    let mut section = LogsSection { views: Vec::new(), approximate: false };
+    let mut room = MOST_BYTES;
     for (number, window) in windows.iter().enumerate() {
         let replay = replay::play(trace, window, &replies::about(trace, window, &calls));
         let shown = (0..homes.len()).filter(|&index| homes[index] == Some(number));
@@ -91,16 +91,16 @@ pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<Str
 }
 
 fn view(
-    window: &Window,
-    replay: &Replay,
+    window: &OffsetWindow,
+    replay: &LogReplay,
     outcome: &Outcome,
     anomalies: impl Iterator<Item = usize>,
     room: usize,
-) -> Result<Option<View>, Error> {
+) -> Result<Option<LogView>, Error> {
     let Some(last) = replay.frames.len().checked_sub(1) else { return Ok(None) };
-    let painter = Painter::new(window, replay, outcome);
-    let turn = |anomaly| painter.decisive(anomaly).or_else(|| painter.first_sign(anomaly));
-    let decisive = window.finding.and_then(|finding| painter.decisive(finding));
+    let builder = LayoutBuilder::new(window, replay, outcome);
+    let turn = |anomaly| builder.decisive(anomaly).or_else(|| builder.first_sign(anomaly));
+    let decisive = window.finding.and_then(|finding| builder.decisive(finding));
     // A lesson with nothing wrong in it is read from the start.
     let opening =
         window.finding.and_then(turn).unwrap_or(if window.finding.is_some() { last } else { 0 });
@@ -108,14 +108,14 @@ fn view(
     let mut wanted: Vec<_> = (0..=last).collect();
     wanted.sort_by_key(|&at| {
         let frame = &replay.frames[at];
-        (at != opening, at != last, !frame.is_told, !frame.pivotal, at.abs_diff(opening))
+        (at != opening, at != last, !frame.is_in_story, !frame.pivotal, at.abs_diff(opening))
     });
     wanted.truncate(if window.pace == Pace::Steps { LOCKSTEP_FRAMES } else { LIVE_FRAMES });
     let (kept, frames) = loop {
         let mut kept = wanted.clone();
         kept.sort_unstable();
         let draw = |(number, &at): (usize, &usize)| {
-            let picture = painter.paint(at, kept[..number].last().copied());
+            let picture = builder.lay_out(at, kept[..number].last().copied());
             FrameHtml { number, picture, pace: window.pace, decisive: Some(at) == decisive }
                 .render()
         };
@@ -130,7 +130,7 @@ fn view(
     let opening = place(opening).unwrap_or(0);
     let anomalies = anomalies.map(|index| {
         let anomaly = &outcome.anomalies[index];
-        let is_decisive = painter.decisive(anomaly).and_then(place).is_some();
+        let is_decisive = builder.decisive(anomaly).and_then(place).is_some();
         (index, turn(anomaly).and_then(place).unwrap_or(opening), is_decisive)
     });
     let key = clipped(&window.key.to_string(), 48);
@@ -138,7 +138,7 @@ fn view(
         Some((kind, offset)) => format!("{kind} at offset {offset} of partition {key}"),
         None => format!("partition {key}"),
     };
-    Ok(Some(View {
+    Ok(Some(LogView {
         name,
         width: window.width(),
         frames,

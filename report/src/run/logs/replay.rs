@@ -7,10 +7,10 @@ use floodmark_history::{
     Assignments, Effect, Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role, UndoKind,
 };
 
-use super::replica::{Replica, State};
-use super::replies::{Answer, Reply};
-use super::window::{Pace, Window};
-use super::words;
+use super::captions;
+use super::replica::{RebuiltReplica, ReplicaState};
+use super::replies::{ClientReply, ReplyKind};
+use super::window::{OffsetWindow, Pace};
 use crate::run::trace::Trace;
 use crate::text::{clipped, sentence};
 
@@ -18,7 +18,7 @@ const MOST_REPLICAS: usize = 12;
 /// Frames gathered for a view, before it is thinned to fit the page.
 const MOST_FRAMES: usize = 1_000;
 /// Frames of a live run from before the first bad offset was written.
-const LEAD_IN: usize = 2;
+const LEAD_IN_FRAMES: usize = 2;
 
 pub(super) struct Frame<'a> {
     /// The last event that it takes in.
@@ -26,64 +26,64 @@ pub(super) struct Frame<'a> {
     pub(super) label: String,
     pub(super) title: String,
     pub(super) notes: Vec<String>,
-    pub(super) replicas: Vec<State<'a>>,
+    pub(super) replicas: Vec<ReplicaState<'a>>,
     /// Whether the first bad offset changed, or a client heard of it. Thinning spares these.
     pub(super) pivotal: bool,
     /// Whether a story has a line for it. Thinning spares these first.
-    pub(super) is_told: bool,
+    pub(super) is_in_story: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Replay<'a> {
+pub(super) struct LogReplay<'a> {
     pub(super) frames: Vec<Frame<'a>>,
     /// By offset and epoch, for records that were inferred and not read.
     pub(super) values: BTreeMap<(u64, u64), String>,
 }
 
-enum Event<'a, 'r> {
-    Seen(ObserverEvent<'a>),
-    Done(&'a Nemesis),
-    Told(&'r Reply<'a>),
+enum ReplayEvent<'a, 'r> {
+    Observed(ObserverEvent<'a>),
+    Nemesis(&'a Nemesis),
+    Reply(&'r ClientReply<'a>),
     /// It follows the event that it tells.
-    Line(&'a Beat),
+    StoryLine(&'a Beat),
 }
 
-struct Player<'a, 'w> {
+struct Replayer<'a, 'w> {
     trace: &'w Trace<'a>,
-    window: &'w Window<'a>,
-    replicas: Vec<Replica<'a>>,
+    window: &'w OffsetWindow<'a>,
+    replicas: Vec<RebuiltReplica<'a>>,
     assignments: Assignments<'a>,
     has_controller: bool,
     notes: Vec<String>,
     /// The latest note about a growing log, and the offset from which it grew.
     growth: Option<(String, u64)>,
-    replay: Replay<'a>,
+    replay: LogReplay<'a>,
 }
 
 pub(super) fn play<'a>(
     trace: &Trace<'a>,
-    window: &Window<'a>,
-    replies: &[Reply<'a>],
-) -> Replay<'a> {
+    window: &OffsetWindow<'a>,
+    replies: &[ClientReply<'a>],
+) -> LogReplay<'a> {
     let seen = trace.observations.iter();
     let mut events: Vec<_> = seen
-        .map(|&seen| (Moment { index: seen.index, time: seen.time }, Event::Seen(seen)))
+        .map(|&seen| (Moment { index: seen.index, time: seen.time }, ReplayEvent::Observed(seen)))
         .collect();
     events.extend(trace.view.nemesis().filter_map(|event| match event.action {
         NemesisAction::Own(action) => {
-            Some((Moment { index: event.index, time: event.time }, Event::Done(action)))
+            Some((Moment { index: event.index, time: event.time }, ReplayEvent::Nemesis(action)))
         }
         NemesisAction::Foreign { .. } => None,
     }));
-    events.extend(replies.iter().map(|reply| (reply.at, Event::Told(reply))));
+    events.extend(replies.iter().map(|reply| (reply.at, ReplayEvent::Reply(reply))));
     events.extend(window.lines.iter().filter_map(|&line| {
-        Some((Moment { index: line.event?, time: line.time_ns }, Event::Line(line)))
+        Some((Moment { index: line.event?, time: line.time_ns }, ReplayEvent::StoryLine(line)))
     }));
     events.sort_by_key(|(at, _)| at.index);
 
-    let replay = Replay::default();
+    let replay = LogReplay::default();
     let replicas = replicas_of(trace, window);
-    let mut player = Player {
+    let mut replayer = Replayer {
         trace,
         window,
         replicas,
@@ -94,14 +94,14 @@ pub(super) fn play<'a>(
         replay,
     };
     match window.pace {
-        Pace::Steps => player.by_steps(&events),
-        Pace::Events => player.by_events(&events, replies),
+        Pace::Steps => replayer.by_steps(&events),
+        Pace::Events => replayer.by_events(&events, replies),
     }
-    player.replay
+    replayer.replay
 }
 
 /// The replicas that report on the key, in the order in which the run lists them.
-fn replicas_of<'a>(trace: &Trace<'a>, window: &Window) -> Vec<Replica<'a>> {
+fn replicas_of<'a>(trace: &Trace<'a>, window: &OffsetWindow) -> Vec<RebuiltReplica<'a>> {
     let mut names = Vec::new();
     for seen in &trace.observations {
         if let Some(node) = seen.node
@@ -114,14 +114,14 @@ fn replicas_of<'a>(trace: &Trace<'a>, window: &Window) -> Vec<Replica<'a>> {
     }
     let listed = trace.start.map_or(&[][..], |start| &start.nodes);
     names.sort_by_key(|name| (listed.iter().position(|node| node == name), *name));
-    names.into_iter().map(|name| Replica::new(name, window)).collect()
+    names.into_iter().map(|name| RebuiltReplica::new(name, window)).collect()
 }
 
-impl<'a> Player<'a, '_> {
-    fn by_steps(&mut self, events: &[(Moment, Event<'a, '_>)]) {
+impl<'a> Replayer<'a, '_> {
+    fn by_steps(&mut self, events: &[(Moment, ReplayEvent<'a, '_>)]) {
         let mut step = None;
         for (at, event) in events {
-            if let Event::Seen(seen) = event
+            if let ReplayEvent::Observed(seen) = event
                 && let Observation::Step { number, text, closing } = seen.observation
             {
                 let kind = if *closing { "Closing step" } else { "Step" };
@@ -129,7 +129,7 @@ impl<'a> Player<'a, '_> {
                     Some((label, title)) if self.replay.frames.len() < MOST_FRAMES => {
                         self.add_frame(at.index.saturating_sub(1), label, title, false);
                     }
-                    _ => self.forget(),
+                    _ => self.discard_changes(),
                 }
             }
             self.apply(event);
@@ -139,7 +139,7 @@ impl<'a> Player<'a, '_> {
         }
     }
 
-    fn by_events(&mut self, events: &[(Moment, Event<'a, '_>)], replies: &[Reply]) {
+    fn by_events(&mut self, events: &[(Moment, ReplayEvent<'a, '_>)], replies: &[ClientReply]) {
         let mut ending = replicas_of(self.trace, self.window);
         let mut is_read = vec![false; ending.len()];
         for seen in &self.trace.observations {
@@ -153,13 +153,13 @@ impl<'a> Player<'a, '_> {
             }
         }
         let window = self.window;
-        let is_told = |index| window.lines.iter().any(|line| line.event == Some(index));
+        let is_in_story = |index| window.lines.iter().any(|line| line.event == Some(index));
         let last_line = self.window.lines.iter().filter_map(|line| line.event).max();
         let last_cited = replies.last().map(|reply| reply.at.index).max(last_line);
         let mut focus = self.window.focus();
         let mut written = false;
         for (at, event) in events {
-            if let Event::Line(line) = event {
+            if let ReplayEvent::StoryLine(line) = event {
                 self.add_line(*at, line);
                 continue;
             }
@@ -167,18 +167,18 @@ impl<'a> Player<'a, '_> {
             let before = column.map(|column| self.epochs_in(column));
             self.apply(event);
             let (Some(column), Some(title)) = (column, self.notes.pop()) else {
-                self.forget();
+                self.discard_changes();
                 continue;
             };
             let now = self.epochs_in(column);
-            let pivotal = before.as_ref() != Some(&now) || matches!(event, Event::Told(_));
+            let pivotal = before.as_ref() != Some(&now) || matches!(event, ReplayEvent::Reply(_));
             written |= pivotal;
             let frames = &mut self.replay.frames;
-            if !written && frames.iter().filter(|it| !it.is_told).count() == LEAD_IN {
-                frames.extract_if(.., |it| !it.is_told).next();
+            if !written && frames.iter().filter(|it| !it.is_in_story).count() == LEAD_IN_FRAMES {
+                frames.extract_if(.., |it| !it.is_in_story).next();
             }
             let room = if pivotal { 2 * MOST_FRAMES } else { MOST_FRAMES };
-            if self.replay.frames.len() < room || is_told(at.index) {
+            if self.replay.frames.len() < room || is_in_story(at.index) {
                 self.add_frame(at.index, self.trace.axis.stamp(at.time), title, pivotal);
             }
             let settled = (0..now.len()).filter(|&row| is_read[row]).all(|row| {
@@ -200,7 +200,7 @@ impl<'a> Player<'a, '_> {
             let title = sentence(&clipped(&line.text, 200));
             self.add_frame(at.index, self.trace.axis.stamp(at.time), title, true);
         }
-        self.replay.frames.last_mut().into_iter().for_each(|frame| frame.is_told = true);
+        self.replay.frames.last_mut().into_iter().for_each(|frame| frame.is_in_story = true);
     }
 
     /// For each replica, the epoch of the record that it holds in `column`, if it holds one.
@@ -219,13 +219,13 @@ impl<'a> Player<'a, '_> {
             notes,
             replicas,
             pivotal,
-            is_told: false,
+            is_in_story: false,
         });
-        self.forget();
+        self.discard_changes();
     }
 
     /// Starts the next frame afresh.
-    fn forget(&mut self) {
+    fn discard_changes(&mut self) {
         self.notes.clear();
         for replica in &mut self.replicas {
             replica.state.dropped.fill(None);
@@ -236,12 +236,12 @@ impl<'a> Player<'a, '_> {
         self.replicas.iter().position(|replica| Some(replica.state.name) == node)
     }
 
-    fn apply(&mut self, event: &Event<'a, '_>) {
+    fn apply(&mut self, event: &ReplayEvent<'a, '_>) {
         match event {
-            Event::Seen(seen) => self.observe(seen),
-            Event::Done(action) => self.apply_nemesis(action),
-            Event::Told(reply) => self.apply_reply(reply),
-            Event::Line(_) => {}
+            ReplayEvent::Observed(seen) => self.observe(seen),
+            ReplayEvent::Nemesis(action) => self.apply_nemesis(action),
+            ReplayEvent::Reply(reply) => self.apply_reply(reply),
+            ReplayEvent::StoryLine(_) => {}
         }
     }
 
@@ -260,17 +260,17 @@ impl<'a> Player<'a, '_> {
                 if std::mem::replace(&mut self.has_controller, true) =>
             {
                 self.notes
-                    .push(format!("{} becomes the active controller.", words::name(controller)));
+                    .push(format!("{} becomes the active controller.", captions::name(controller)));
             }
             _ => {}
         }
         if let Some((key, isr)) = seen.observation.isr()
             && key == window.key
         {
-            for Replica { state, .. } in &mut self.replicas {
+            for RebuiltReplica { state, .. } in &mut self.replicas {
                 state.in_isr = Some(isr.iter().any(|member| member == state.name));
             }
-            self.notes.extend(words::observation(seen.observation, None));
+            self.notes.extend(captions::observation(seen.observation, None));
         }
         let exited = matches!(seen.observation, Observation::NodeExit { .. });
         let concerned = exited || seen.observation.replica_key() == Some(window.key);
@@ -313,12 +313,12 @@ impl<'a> Player<'a, '_> {
         }
         let now = &replica.state;
         let stepped = window.pace == Pace::Steps;
-        if let Some(note) = words::observation(seen.observation, Some(&before)) {
+        if let Some(note) = captions::observation(seen.observation, Some(&before)) {
             self.notes.push(note);
         } else {
             if now.leo > before.leo && (stepped || now.records != before.records) {
                 let goes_on = |(note, start): &(String, u64)| {
-                    self.notes.last() == Some(note) && *note == words::growth(&before, *start)
+                    self.notes.last() == Some(note) && *note == captions::growth(&before, *start)
                 };
                 let start = match self.growth.take().filter(goes_on) {
                     Some((_, start)) => {
@@ -327,18 +327,18 @@ impl<'a> Player<'a, '_> {
                     }
                     None => before.leo,
                 };
-                let note = words::growth(now, start);
+                let note = captions::growth(now, start);
                 self.growth = Some((note.clone(), start));
                 self.notes.push(note);
             }
             if stepped {
-                self.notes.extend(words::watermark(&before, now));
+                self.notes.extend(captions::watermark(&before, now));
             }
         }
     }
 
     fn apply_nemesis(&mut self, action: &'a Nemesis) {
-        for Replica { state, .. } in &mut self.replicas {
+        for RebuiltReplica { state, .. } in &mut self.replicas {
             let hit = |nodes: &[String]| nodes.iter().any(|node| node == state.name);
             match action {
                 Nemesis::Fault(fault) if fault.effect == Effect::Cut => state.cuts.push(fault),
@@ -358,27 +358,27 @@ impl<'a> Player<'a, '_> {
                 Nemesis::Fault(_) | Nemesis::Proof(_) => {}
             }
         }
-        self.notes.extend(words::nemesis(action));
+        self.notes.extend(captions::nemesis(action));
     }
 
-    fn apply_reply(&mut self, reply: &Reply) {
-        self.notes.push(words::reply(reply));
-        let (Answer::Acknowledged { offset } | Answer::Read { offset }) = reply.answer else {
+    fn apply_reply(&mut self, reply: &ClientReply) {
+        self.notes.push(captions::reply(reply));
+        let (ReplyKind::Acknowledged { offset } | ReplyKind::Read { offset }) = reply.answer else {
             return;
         };
         let mut epoch = reply.epoch;
         if let Some(row) = self.row(reply.node) {
             let replica = &mut self.replicas[row];
             // A leader that has answered holds the record, though no sample may have said so yet.
-            let in_office = matches!(replica.state.role, Some((Role::Leader, own))
+            let is_leading = matches!(replica.state.role, Some((Role::Leader, own))
                 if reply.epoch.is_none() || own == reply.epoch);
-            if in_office && replica.state.leo <= offset && self.window.pace == Pace::Events {
+            if is_leading && replica.state.leo <= offset && self.window.pace == Pace::Events {
                 if let Some((_, Some(own))) = replica.state.role {
                     replica.begin_epoch(replica.state.leo, own, self.window);
                 }
                 replica.end_at(offset.saturating_add(1), self.window);
             }
-            epoch = epoch.or(replica.epoch_at(offset).filter(|_| in_office));
+            epoch = epoch.or(replica.epoch_at(offset).filter(|_| is_leading));
         }
         if let Some(epoch) = epoch {
             self.replay.values.entry((offset, epoch)).or_insert_with(|| reply.value.clone());
@@ -386,7 +386,7 @@ impl<'a> Player<'a, '_> {
     }
 }
 
-fn is_final_log(event: &Event) -> bool {
-    matches!(event, Event::Seen(seen)
+fn is_final_log(event: &ReplayEvent) -> bool {
+    matches!(event, ReplayEvent::Observed(seen)
         if matches!(seen.observation, Observation::ReplicaLog(log) if log.is_final))
 }

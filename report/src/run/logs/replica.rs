@@ -2,16 +2,16 @@
 
 use floodmark_history::{Effect, Fault, ReplicaLog, Role, Value};
 
-use super::window::Window;
+use super::window::OffsetWindow;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Record<'a> {
+pub(super) struct ReplicaRecord<'a> {
     pub(super) epoch: Option<u64>,
     /// Known here only if the log itself was read.
     pub(super) value: Option<&'a Value>,
 }
 
-impl Record<'_> {
+impl ReplicaRecord<'_> {
     /// Whether two records at one offset are known to be different records.
     pub(super) fn differs(self, other: Self) -> bool {
         self.epoch.zip(other.epoch).is_some_and(|(one, other)| one != other)
@@ -21,7 +21,7 @@ impl Record<'_> {
 
 /// What a frame shows of a replica.
 #[derive(Clone, Default)]
-pub(super) struct State<'a> {
+pub(super) struct ReplicaState<'a> {
     pub(super) name: &'a str,
     /// What keeps its process from running.
     pub(super) halted: Option<Effect>,
@@ -35,37 +35,42 @@ pub(super) struct State<'a> {
     pub(super) leo: u64,
     pub(super) hw: u64,
     /// One for each column.
-    pub(super) records: Vec<Option<Record<'a>>>,
+    pub(super) records: Vec<Option<ReplicaRecord<'a>>>,
     /// What each column has lost since the last frame.
-    pub(super) dropped: Vec<Option<Record<'a>>>,
+    pub(super) dropped: Vec<Option<ReplicaRecord<'a>>>,
 }
 
-impl State<'_> {
+impl ReplicaState<'_> {
     pub(super) fn leads(&self) -> bool {
         matches!(self.role, Some((Role::Leader, _)))
     }
 }
 
-pub(super) struct Replica<'a> {
-    pub(super) state: State<'a>,
+pub(super) struct RebuiltReplica<'a> {
+    pub(super) state: ReplicaState<'a>,
     /// Each run of records from one epoch, as its first offset and the epoch.
     boundaries: Vec<(u64, u64)>,
     /// Whether more pieces of a log are to come.
     mid_log: bool,
 }
 
-impl<'a> Replica<'a> {
-    pub(super) fn new(name: &'a str, window: &Window) -> Self {
+impl<'a> RebuiltReplica<'a> {
+    pub(super) fn new(name: &'a str, window: &OffsetWindow) -> Self {
         let empty = vec![None; window.width()];
-        let state = State { name, records: empty.clone(), dropped: empty, ..State::default() };
-        Replica { state, boundaries: Vec::new(), mid_log: false }
+        let state = ReplicaState {
+            name,
+            records: empty.clone(),
+            dropped: empty,
+            ..ReplicaState::default()
+        };
+        RebuiltReplica { state, boundaries: Vec::new(), mid_log: false }
     }
 
     /// A node that gives up its replica deletes the log, which drops no record from the partition.
-    pub(super) fn assign(&mut self, holds: bool, window: &Window) {
+    pub(super) fn assign(&mut self, holds: bool, window: &OffsetWindow) {
         if !holds && !self.state.has_no_replica {
-            let State { name, halted, cuts, .. } = std::mem::take(&mut self.state);
-            *self = Replica::new(name, window);
+            let ReplicaState { name, halted, cuts, .. } = std::mem::take(&mut self.state);
+            *self = RebuiltReplica::new(name, window);
             self.state.halted = halted;
             self.state.cuts = cuts;
         }
@@ -78,7 +83,7 @@ impl<'a> Replica<'a> {
     }
 
     /// Grows or cuts the log so that it ends at `leo`.
-    pub(super) fn end_at(&mut self, leo: u64, window: &Window) {
+    pub(super) fn end_at(&mut self, leo: u64, window: &OffsetWindow) {
         self.boundaries.truncate(self.boundaries.partition_point(|&(first, _)| first < leo));
         for (column, offset) in window.offsets.clone().enumerate() {
             if offset >= leo {
@@ -87,14 +92,14 @@ impl<'a> Replica<'a> {
                 }
             } else if offset >= self.state.leo {
                 self.state.records[column] =
-                    Some(Record { epoch: self.epoch_at(offset), value: None });
+                    Some(ReplicaRecord { epoch: self.epoch_at(offset), value: None });
             }
         }
         self.state.leo = leo;
         self.state.hw = self.state.hw.min(leo);
     }
 
-    pub(super) fn begin_epoch(&mut self, offset: u64, epoch: u64, window: &Window) {
+    pub(super) fn begin_epoch(&mut self, offset: u64, epoch: u64, window: &OffsetWindow) {
         if offset < self.state.leo && self.epoch_at(offset) == Some(epoch) {
             return;
         }
@@ -104,7 +109,7 @@ impl<'a> Replica<'a> {
     }
 
     /// Takes a piece of the log as it was read, in place of what was inferred.
-    pub(super) fn read(&mut self, log: &'a ReplicaLog, window: &Window) {
+    pub(super) fn read(&mut self, log: &'a ReplicaLog, window: &OffsetWindow) {
         if !self.mid_log {
             self.state.records.fill(None);
             self.state.leo = 0;
@@ -114,7 +119,8 @@ impl<'a> Replica<'a> {
         self.state.hw = log.high_watermark;
         for (offset, value, epoch) in &log.records {
             if let Some(column) = window.column(*offset) {
-                self.state.records[column] = Some(Record { epoch: *epoch, value: Some(value) });
+                self.state.records[column] =
+                    Some(ReplicaRecord { epoch: *epoch, value: Some(value) });
             }
         }
         if log.leader != self.state.leads() && (log.leader || log.is_final) {

@@ -4,21 +4,21 @@ use std::collections::BTreeSet;
 
 use floodmark_history::{CallSummary, Moment, Phase};
 
-use super::window::{Pace, Window};
+use super::window::{OffsetWindow, Pace};
 use crate::run::trace::Trace;
 
 const MOST_REPLIES: usize = 2_000;
 
-pub(super) struct Reply<'a> {
+pub(super) struct ClientReply<'a> {
     pub(super) at: Moment,
     pub(super) node: Option<&'a str>,
     pub(super) epoch: Option<u64>,
     pub(super) value: String,
-    pub(super) answer: Answer,
+    pub(super) answer: ReplyKind,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Answer {
+pub(super) enum ReplyKind {
     Acknowledged { offset: u64 },
     Read { offset: u64 },
     Refused,
@@ -26,7 +26,7 @@ pub(super) enum Answer {
 }
 
 /// The calls that the views may tell of: any in a lockstep run, and else those that findings cite.
-pub(super) fn calls<'a>(trace: &Trace<'a>, windows: &[Window]) -> Vec<CallSummary<'a>> {
+pub(super) fn calls<'a>(trace: &Trace<'a>, windows: &[OffsetWindow]) -> Vec<CallSummary<'a>> {
     let findings = windows.iter().filter_map(|window| window.finding);
     let cited: BTreeSet<_> = findings.flat_map(|finding| &finding.events).collect();
     let stepped = windows.iter().any(|window| window.pace == Pace::Steps);
@@ -39,9 +39,9 @@ pub(super) fn calls<'a>(trace: &Trace<'a>, windows: &[Window]) -> Vec<CallSummar
 /// In the order of the history.
 pub(super) fn about<'a>(
     trace: &Trace,
-    window: &Window,
+    window: &OffsetWindow,
     calls: &[CallSummary<'a>],
-) -> Vec<Reply<'a>> {
+) -> Vec<ClientReply<'a>> {
     let send = format!("send key {}: ", window.key);
     let mut replies = Vec::new();
     for call in calls {
@@ -53,7 +53,7 @@ pub(super) fn about<'a>(
         let mut reply = |value: &str, answer| {
             let node = call.node;
             let epoch = call.epoch;
-            replies.push(Reply { at, node, epoch, value: value.to_owned(), answer });
+            replies.push(ClientReply { at, node, epoch, value: value.to_owned(), answer });
         };
         if call.sent == 0 {
             // A finding may also cite a poll that saw whatever took the record's place.
@@ -65,7 +65,7 @@ pub(super) fn about<'a>(
                     .split(['[', ' ', ']'])
                     .any(|word| word == format!("{value}@{offset}"))
             {
-                reply(&value.to_string(), Answer::Read { offset });
+                reply(&value.to_string(), ReplyKind::Read { offset });
             }
             continue;
         }
@@ -76,10 +76,10 @@ pub(super) fn about<'a>(
                 .and_then(|(value, offset)| offset.parse().ok().map(|offset: u64| (value, offset)));
             match (call.outcome, placed) {
                 (Phase::Ok, Some((value, offset))) if window.offsets.contains(&offset) => {
-                    reply(value, Answer::Acknowledged { offset });
+                    reply(value, ReplyKind::Acknowledged { offset });
                 }
-                (Phase::Fail, None) => reply(record, Answer::Refused),
-                (Phase::Info, None) => reply(record, Answer::Unknown),
+                (Phase::Fail, None) => reply(record, ReplyKind::Refused),
+                (Phase::Info, None) => reply(record, ReplyKind::Unknown),
                 _ => {}
             }
         }

@@ -10,9 +10,9 @@ use crate::run::trace::Trace;
 const MOST_VIEWS: usize = 8;
 const LIVE_WIDTH: u64 = 8;
 const LOCKSTEP_WIDTH: u64 = 12;
-const NARROWEST: u64 = 3;
+const LEAST_WIDTH: u64 = 3;
 /// Offsets shown before the first bad one.
-const CONTEXT: u64 = 3;
+const OFFSETS_BEFORE: u64 = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pace {
@@ -22,7 +22,7 @@ pub(super) enum Pace {
     Events,
 }
 
-pub(super) struct Window<'a> {
+pub(super) struct OffsetWindow<'a> {
     pub(super) key: &'a Key,
     pub(super) offsets: Range<u64>,
     pub(super) pace: Pace,
@@ -32,7 +32,7 @@ pub(super) struct Window<'a> {
     pub(super) lines: Vec<&'a Beat>,
 }
 
-impl<'a> Window<'a> {
+impl<'a> OffsetWindow<'a> {
     pub(super) fn width(&self) -> usize {
         self.offsets.clone().count()
     }
@@ -75,11 +75,11 @@ pub(super) fn story(anomaly: &Anomaly) -> impl Iterator<Item = &Beat> {
 }
 
 /// The event of the step that the cause names.
-pub(super) fn root(anomaly: &Anomaly) -> Option<u64> {
+pub(super) fn decisive_event(anomaly: &Anomaly) -> Option<u64> {
     story(anomaly).find(|beat| beat.decisive)?.event
 }
 
-pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<'a>> {
+pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<OffsetWindow<'a>> {
     let logs = || {
         trace.observations.iter().filter_map(|seen| match seen.observation {
             Observation::ReplicaLog(log) if seen.node.is_some() => Some(log),
@@ -97,7 +97,7 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<
             finding.is_some_and(|own| (&own.key, own.offset) == (&it.key, it.offset))
         };
         let lines = outcome.anomalies.iter().filter(is_alike).flat_map(story).collect();
-        Window { key, offsets, pace, finding, lines }
+        OffsetWindow { key, offsets, pace, finding, lines }
     };
 
     let mut findings: Vec<_> = outcome
@@ -112,7 +112,7 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<
     {
         findings[MOST_VIEWS / 2..=fork].rotate_right(1);
     }
-    let mut windows: Vec<Window> = Vec::new();
+    let mut windows: Vec<OffsetWindow> = Vec::new();
     for finding in findings {
         if windows.len() < MOST_VIEWS
             && let Some(key) = &finding.key
@@ -134,11 +134,11 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<Window<
 
 fn offsets(pace: Pace, bad: Option<u64>, log_end: u64) -> Range<u64> {
     let width = if pace == Pace::Steps { LOCKSTEP_WIDTH } else { LIVE_WIDTH };
-    let end = log_end.max(bad.map_or(0, |bad| bad.saturating_add(1))).max(NARROWEST);
+    let end = log_end.max(bad.map_or(0, |bad| bad.saturating_add(1))).max(LEAST_WIDTH);
     match bad {
         _ if end <= width && (pace == Pace::Steps || bad.is_none()) => 0..end,
         Some(bad) => {
-            let start = bad.saturating_sub(CONTEXT);
+            let start = bad.saturating_sub(OFFSETS_BEFORE);
             start..start.saturating_add(width)
         }
         None => end - width..end,

@@ -1,10 +1,10 @@
 //! Anomalies, faults, nodes and charts on one time axis.
 
 mod cluster;
+mod consumer_lag;
 mod nodes;
 mod offsets;
 mod plot;
-mod progress;
 mod track;
 mod traffic;
 

@@ -9,7 +9,7 @@ use crate::run::faults::{Fault, cut_words};
 use crate::run::trace::Trace;
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum NodeState {
     /// Running, with no role that anyone has reported.
     Up,
     Serving(Role, u64),
@@ -19,7 +19,7 @@ enum State {
     Down,
 }
 
-enum Change {
+enum NodeChange {
     Serve(Role, u64),
     Resign,
     /// Whether it is one of the partition's replicas from here on.
@@ -50,8 +50,8 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
     let mut changes = observed_changes(trace, node, key);
     for fault in faults {
         let (begin, end) = match fault.effect.undone_by() {
-            Some(UndoKind::Start) => (Change::Stop, Change::Start),
-            Some(UndoKind::Resume) => (Change::Pause, Change::Resume),
+            Some(UndoKind::Start) => (NodeChange::Stop, NodeChange::Start),
+            Some(UndoKind::Resume) => (NodeChange::Pause, NodeChange::Resume),
             Some(UndoKind::Heal | UndoKind::Release | UndoKind::Mend) | None => continue,
         };
         if let Some(hit) = fault.hits.iter().find(|hit| hit.node == node) {
@@ -62,13 +62,13 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
     // A controller holds no replica, and nobody would think so.
     if trace.start.is_none_or(|start| start.nodes.iter().any(|name| name == node)) {
         let held =
-            |(time, all): (_, &[String])| (time, Change::Hold(all.iter().any(|it| it == node)));
+            |(time, all): (_, &[String])| (time, NodeChange::Hold(all.iter().any(|it| it == node)));
         changes.extend(trace.assignments(key).map(held));
     }
     changes.sort_by_key(|(time, _)| *time);
 
-    let mut states = vec![(axis.start, Some(State::Up))];
-    let mut role = State::Up;
+    let mut states = vec![(axis.start, Some(NodeState::Up))];
+    let mut role = NodeState::Up;
     let mut paused = false;
     let mut stopped = false;
     let mut exited = false;
@@ -76,23 +76,25 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
     for (time, change) in changes {
         match change {
             // What a killed node wrote can be read after the kill is noted.
-            Change::Serve(..) if stopped => {}
-            Change::Serve(new, epoch) => (role, exited) = (State::Serving(new, epoch), false),
-            Change::Resign => role = State::Up,
-            Change::Hold(false) if holds => (role, holds) = (State::Up, false),
-            Change::Hold(now) => holds = now,
-            Change::Pause => paused = true,
-            Change::Resume => paused = false,
-            Change::Stop => (role, paused, stopped) = (State::Up, false, true),
-            Change::Exit => (role, paused, exited) = (State::Up, false, true),
-            Change::Start => (stopped, exited) = (false, false),
-            Change::Recover => exited = false,
+            NodeChange::Serve(..) if stopped => {}
+            NodeChange::Serve(new, epoch) => {
+                (role, exited) = (NodeState::Serving(new, epoch), false)
+            }
+            NodeChange::Resign => role = NodeState::Up,
+            NodeChange::Hold(false) if holds => (role, holds) = (NodeState::Up, false),
+            NodeChange::Hold(now) => holds = now,
+            NodeChange::Pause => paused = true,
+            NodeChange::Resume => paused = false,
+            NodeChange::Stop => (role, paused, stopped) = (NodeState::Up, false, true),
+            NodeChange::Exit => (role, paused, exited) = (NodeState::Up, false, true),
+            NodeChange::Start => (stopped, exited) = (false, false),
+            NodeChange::Recover => exited = false,
         }
         let state = match (stopped || exited, paused) {
-            (true, _) => State::Down,
-            (false, true) => State::Paused,
+            (true, _) => NodeState::Down,
+            (false, true) => NodeState::Paused,
             (false, false) if holds => role,
-            (false, false) => State::NoReplica,
+            (false, false) => NodeState::NoReplica,
         };
         states.push((time, Some(state)));
     }
@@ -101,7 +103,7 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
 
 /// A node's role is what it believed, which for a deposed leader is not what the controller did. Only
 /// for a node that reports none does the controller's word stand in.
-fn observed_changes(trace: &Trace, node: &str, wanted: Option<&Key>) -> Vec<(u64, Change)> {
+fn observed_changes(trace: &Trace, node: &str, wanted: Option<&Key>) -> Vec<(u64, NodeChange)> {
     let own = |seen: &ObserverEvent| seen.node == Some(node);
     let reports_roles = trace
         .observations
@@ -109,34 +111,38 @@ fn observed_changes(trace: &Trace, node: &str, wanted: Option<&Key>) -> Vec<(u64
         .any(|seen| own(seen) && matches!(seen.observation, Observation::Role { .. }));
     let change = |seen: &ObserverEvent| match seen.observation {
         Observation::Role { key, role, epoch, .. } if own(seen) && Some(key) == wanted => {
-            Some(Change::Serve(*role, *epoch))
+            Some(NodeChange::Serve(*role, *epoch))
         }
         Observation::Election { key, leader, epoch, .. }
             if !reports_roles && Some(key) == wanted =>
         {
-            Some(if leader == node { Change::Serve(Role::Leader, *epoch) } else { Change::Resign })
+            Some(if leader == node {
+                NodeChange::Serve(Role::Leader, *epoch)
+            } else {
+                NodeChange::Resign
+            })
         }
-        Observation::NodeExit { .. } if own(seen) => Some(Change::Exit),
-        Observation::Recover { .. } if own(seen) => Some(Change::Recover),
+        Observation::NodeExit { .. } if own(seen) => Some(NodeChange::Exit),
+        Observation::Recover { .. } if own(seen) => Some(NodeChange::Recover),
         _ => None,
     };
     trace.observations.iter().filter_map(|seen| Some((seen.time, change(seen)?))).collect()
 }
 
-fn span(from: u64, to: u64, state: State) -> Span {
+fn span(from: u64, to: u64, state: NodeState) -> Span {
     let plain = |word: &'static str| Span::new(from, to, word, word.to_owned());
     let serving = |class, epoch| {
         Span::new(from, to, class, format!("{class} in epoch {epoch}"))
             .labelled(format!("e{epoch}"), class)
     };
     match state {
-        State::Up => plain("up"),
-        State::Serving(Role::Leader, epoch) => serving("leader", epoch),
-        State::Serving(Role::Follower, epoch) => serving("follower", epoch),
-        State::NoReplica => Span::new(from, to, "no-replica", "no replica".to_owned())
+        NodeState::Up => plain("up"),
+        NodeState::Serving(Role::Leader, epoch) => serving("leader", epoch),
+        NodeState::Serving(Role::Follower, epoch) => serving("follower", epoch),
+        NodeState::NoReplica => Span::new(from, to, "no-replica", "no replica".to_owned())
             .labelled("no replica".to_owned(), ""),
-        State::Paused => plain("paused").labelled("paused".to_owned(), ""),
-        State::Down => plain("down").labelled("down".to_owned(), ""),
+        NodeState::Paused => plain("paused").labelled("paused".to_owned(), ""),
+        NodeState::Down => plain("down").labelled("down".to_owned(), ""),
     }
 }
 

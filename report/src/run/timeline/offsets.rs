@@ -2,17 +2,17 @@
 
 use floodmark_history::{Key, Observation};
 
-use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
+use super::plot::{Chart, Plot, Polyline, SeriesStyle, ValueScale, extend_level};
 use super::track::stretches;
 use crate::run::axis::Axis;
 use crate::run::trace::Trace;
 use crate::{Error, text};
 
 const SLOTS: usize = 500;
-const MOST_TENURES: usize = 500;
+const MOST_REPLICA_PERIODS: usize = 500;
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct OffsetReading {
     time: u64,
     leo: u64,
     hw: u64,
@@ -31,15 +31,15 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
     };
 
     let top_label = if top < 1_000_000 { text::grouped(top) } else { text::compact(top as f64) };
-    let scale = Scale(vec![(0.0, "0".to_owned()), (top as f64, top_label)]);
+    let scale = ValueScale(vec![(0.0, "0".to_owned()), (top as f64, top_label)]);
     let plots = replicas.iter().map(|(node, readings)| {
         let mut paths = Vec::new();
-        for (from, to) in tenures(trace, node, key) {
+        for (from, to) in replica_periods(trace, node, key) {
             let within: Vec<_> =
                 readings.iter().filter(|it| (from..=to).contains(&it.time)).copied().collect();
             if !within.is_empty() {
-                paths.push((Ink::Area, steps(&within, |reading| reading.hw, axis, to)));
-                paths.push((Ink::Main, steps(&within, |reading| reading.leo, axis, to)));
+                paths.push((SeriesStyle::Area, steps(&within, |reading| reading.hw, axis, to)));
+                paths.push((SeriesStyle::Main, steps(&within, |reading| reading.leo, axis, to)));
             }
         }
         Plot::draw(node, &scale, &paths)
@@ -47,7 +47,10 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
     Ok(Some(Chart {
         title: "Replica offsets",
         unit: format!("partition {}", text::clipped(&key.to_string(), 40)),
-        legend: vec![(Ink::Main, "log end (LEO)"), (Ink::Area, "high watermark (HW)")],
+        legend: vec![
+            (SeriesStyle::Main, "log end (LEO)"),
+            (SeriesStyle::Area, "high watermark (HW)"),
+        ],
         short: true,
         plots: plots.collect::<Result<_, _>>()?,
     }))
@@ -55,17 +58,19 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
 
 /// The spans in which `node` held a replica. Between them nothing is drawn, since a log that a move
 /// deleted was not cut.
-fn tenures(trace: &Trace, node: &str, key: &Key) -> impl Iterator<Item = (u64, u64)> {
+fn replica_periods(trace: &Trace, node: &str, key: &Key) -> impl Iterator<Item = (u64, u64)> {
     let held = |(time, all): (_, &[String])| (time, all.iter().any(|it| it == node).then_some(()));
     let changes =
         [(trace.axis.start, Some(()))].into_iter().chain(trace.assignments(Some(key)).map(held));
-    stretches(changes.collect(), trace.axis.end).map(|(from, to, ())| (from, to)).take(MOST_TENURES)
+    stretches(changes.collect(), trace.axis.end)
+        .map(|(from, to, ())| (from, to))
+        .take(MOST_REPLICA_PERIODS)
 }
 
-fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<Reading> {
+fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<OffsetReading> {
     let mut readings = Vec::new();
     for seen in trace.reports(node, Some(key)) {
-        let mut read = |leo, hw| readings.push(Reading { time: seen.time, leo, hw });
+        let mut read = |leo, hw| readings.push(OffsetReading { time: seen.time, leo, hw });
         match *seen.observation {
             Observation::Sample { leo, hw, .. }
             | Observation::Role { leo, hw, .. }
@@ -86,7 +91,12 @@ fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<Reading> {
 
 /// Each value holds until the next. Of a slot's readings only the highest, the lowest and the last
 /// are drawn, which keeps a truncation in sight however brief it was.
-fn steps(readings: &[Reading], value: impl Fn(&Reading) -> u64, axis: Axis, end: u64) -> Path {
+fn steps(
+    readings: &[OffsetReading],
+    value: impl Fn(&OffsetReading) -> u64,
+    axis: Axis,
+    end: u64,
+) -> Polyline {
     let mut kept = Vec::new();
     for slot in readings.chunk_by(|a, b| axis.slot(a.time, SLOTS) == axis.slot(b.time, SLOTS)) {
         let indices = || 0..slot.len();
@@ -98,7 +108,7 @@ fn steps(readings: &[Reading], value: impl Fn(&Reading) -> u64, axis: Axis, end:
         picks.dedup();
         kept.extend(picks.into_iter().map(|index| slot[index]));
     }
-    let mut path = Path::new();
+    let mut path = Polyline::new();
     for (index, reading) in kept.iter().enumerate() {
         let until = axis.share(kept.get(index + 1).map_or(end, |next| next.time));
         extend_level(&mut path, axis.share(reading.time), until, value(reading) as f64);
@@ -113,7 +123,11 @@ mod tests {
     #[test]
     fn a_brief_dip_survives_thinning() {
         let readings: Vec<_> = (0..100_000)
-            .map(|time| Reading { time, leo: if time == 50_050 { 7 } else { 1_000 + time }, hw: 0 })
+            .map(|time| OffsetReading {
+                time,
+                leo: if time == 50_050 { 7 } else { 1_000 + time },
+                hw: 0,
+            })
             .collect();
 
         let path = steps(&readings, |reading| reading.leo, Axis::spanning(0, 100_000), 100_000);

@@ -12,7 +12,7 @@ const CANVAS: (u32, u32) = (20_000, 500);
 /// How a series is drawn. It displays as the class that gives it its colour and its dashes.
 #[derive(Clone, Copy, PartialEq, Display, VariantArray)]
 #[strum(prefix = "ink-", serialize_all = "lowercase")]
-pub(crate) enum Ink {
+pub(crate) enum SeriesStyle {
     Grid,
     /// Filled down to the foot of the chart.
     Area,
@@ -22,9 +22,9 @@ pub(crate) enum Ink {
     Doubt,
 }
 
-impl Ink {
+impl SeriesStyle {
     pub(crate) fn is_area(self) -> bool {
-        self == Ink::Area
+        self == SeriesStyle::Area
     }
 
     /// plotters knows only fixed colours. This one stands in until it is swapped for the class.
@@ -34,13 +34,13 @@ impl Ink {
 }
 
 /// Points as (share of the time axis, value).
-pub(crate) type Path = Vec<(f64, f64)>;
+pub(crate) type Polyline = Vec<(f64, f64)>;
 
 /// A heading and a legend over one or more plots.
 pub(crate) struct Chart {
     pub(crate) title: &'static str,
     pub(crate) unit: String,
-    pub(crate) legend: Vec<(Ink, &'static str)>,
+    pub(crate) legend: Vec<(SeriesStyle, &'static str)>,
     pub(crate) short: bool,
     pub(crate) plots: Vec<Plot>,
 }
@@ -55,20 +55,26 @@ pub(crate) struct Plot {
 }
 
 /// The values that get a grid line and a label, lowest first. The ends bound the plot.
-pub(crate) struct Scale(pub(crate) Vec<(f64, String)>);
+pub(crate) struct ValueScale(pub(crate) Vec<(f64, String)>);
 
 impl Plot {
-    pub(crate) fn draw(name: &str, scale: &Scale, series: &[(Ink, Path)]) -> Result<Self, Error> {
+    pub(crate) fn draw(
+        name: &str,
+        scale: &ValueScale,
+        series: &[(SeriesStyle, Polyline)],
+    ) -> Result<Self, Error> {
         let low = scale.0.first().map_or(0.0, |level| level.0);
         let high = scale.0.last().map_or(1.0, |level| level.0);
         let height =
             |value: f64| ((value - low) / (high - low).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
 
-        let grid =
-            scale.0.iter().map(|&(y, _)| (Ink::Grid, vec![(0.0, height(y)), (1.0, height(y))]));
+        let grid = scale
+            .0
+            .iter()
+            .map(|&(y, _)| (SeriesStyle::Grid, vec![(0.0, height(y)), (1.0, height(y))]));
         let data = series
             .iter()
-            .map(|(ink, path)| (*ink, path.iter().map(|&(x, y)| (x, height(y))).collect()));
+            .map(|(style, path)| (*style, path.iter().map(|&(x, y)| (x, height(y))).collect()));
         let svg = draw_unit_square(grid.chain(data)).map_err(Error::new)?;
 
         let labels = scale.0.iter().map(|(y, label)| (Percent(1.0 - height(*y)), label.clone()));
@@ -77,17 +83,17 @@ impl Plot {
 }
 
 fn draw_unit_square(
-    series: impl Iterator<Item = (Ink, Path)>,
+    series: impl Iterator<Item = (SeriesStyle, Polyline)>,
 ) -> Result<String, DrawingAreaErrorKind<std::io::Error>> {
     let mut svg = String::new();
     {
         let canvas = SVGBackend::with_string(&mut svg, CANVAS).into_drawing_area();
         let mut chart = ChartBuilder::on(&canvas).build_cartesian_2d(0.0..1.0, 0.0..1.0)?;
-        for (ink, path) in series.filter(|(_, path)| !path.is_empty()) {
-            if ink.is_area() {
-                chart.draw_series(AreaSeries::new(path, 0.0, ink.sentinel()))?;
+        for (style, path) in series.filter(|(_, path)| !path.is_empty()) {
+            if style.is_area() {
+                chart.draw_series(AreaSeries::new(path, 0.0, style.sentinel()))?;
             } else {
-                chart.draw_series(LineSeries::new(path, ink.sentinel()))?;
+                chart.draw_series(LineSeries::new(path, style.sentinel()))?;
             }
         }
         canvas.present()?;
@@ -99,10 +105,10 @@ fn draw_unit_square(
 fn themed(svg: &str) -> String {
     let mut shapes =
         svg.split_once('>').map_or("", |(_, shapes)| shapes).replace(" opacity=\"1\"", "");
-    for ink in Ink::VARIANTS {
-        let attribute = if ink.is_area() { "fill" } else { "stroke" };
-        let sentinel = format!("{attribute}=\"#0000{:02X}\"", ink.sentinel().2);
-        shapes = shapes.replace(&sentinel, &format!("class=\"{ink}\""));
+    for style in SeriesStyle::VARIANTS {
+        let attribute = if style.is_area() { "fill" } else { "stroke" };
+        let sentinel = format!("{attribute}=\"#0000{:02X}\"", style.sentinel().2);
+        shapes = shapes.replace(&sentinel, &format!("class=\"{style}\""));
     }
     let (width, height) = CANVAS;
     format!(
@@ -111,7 +117,7 @@ fn themed(svg: &str) -> String {
 }
 
 /// Extends `path` by a level stretch, without adding points to one that is already level.
-pub(crate) fn extend_level(path: &mut Path, from: f64, to: f64, value: f64) {
+pub(crate) fn extend_level(path: &mut Polyline, from: f64, to: f64, value: f64) {
     match path.last_mut() {
         Some(last) if last.1 == value => last.0 = to,
         _ => path.extend([(from, value), (to, value)]),

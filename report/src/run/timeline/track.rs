@@ -9,7 +9,7 @@ use crate::run::axis::{Axis, Percent};
 use crate::text;
 
 /// A track with more bars or marks than this is thinned to about as many.
-const CROWD: usize = 400;
+const MOST_SHAPES: usize = 400;
 
 /// A stretch of time in one state.
 #[derive(Clone)]
@@ -67,8 +67,8 @@ pub(crate) struct Lane {
 impl Track {
     /// `spans` are in order of their start.
     pub(crate) fn of_spans(spans: &[Span], axis: Axis) -> Self {
-        let crowded = spans.len() > CROWD;
-        let slot = |time| axis.slot(time, CROWD / 2);
+        let crowded = spans.len() > MOST_SHAPES;
+        let slot = |time| axis.slot(time, MOST_SHAPES / 2);
         let bars = spans
             .chunk_by(|a, b| crowded && slot(a.from) == slot(b.from))
             .flat_map(|group| {
@@ -101,10 +101,10 @@ impl Track {
 
     pub(crate) fn with_marks(self, mut marks: Vec<Mark>) -> Self {
         marks.sort_by(|a, b| a.at.0.total_cmp(&b.at.0));
-        if marks.len() <= CROWD {
+        if marks.len() <= MOST_SHAPES {
             return Track { marks, ..self };
         }
-        let slot = |mark: &Mark| (mark.at.0 * CROWD as f64) as usize;
+        let slot = |mark: &Mark| (mark.at.0 * MOST_SHAPES as f64) as usize;
         let marks = marks
             .chunk_by(|a, b| slot(a) == slot(b))
             .map(|group| {
@@ -178,7 +178,7 @@ mod tests {
 
         let bars = Track::of_spans(&spans, axis).bars;
 
-        assert!(bars.len() <= CROWD);
+        assert!(bars.len() <= MOST_SHAPES);
         let count = |bar: &Bar| match bar.span.class {
             "many" => bar.span.title.split(' ').next().unwrap().replace(',', "").parse().unwrap(),
             _ => 1,

@@ -2,8 +2,8 @@
 
 use floodmark_history::{CallSummary, Phase, View};
 
-use super::plot::{Chart, Ink, Path, Plot, Scale, extend_level};
-use super::progress;
+use super::consumer_lag;
+use super::plot::{Chart, Plot, Polyline, SeriesStyle, ValueScale, extend_level};
 use crate::run::axis::{Axis, round_up};
 use crate::{Error, text};
 
@@ -13,7 +13,7 @@ const FEW_CALLS: usize = 200;
 
 /// The calls that ended in one slice of time.
 #[derive(Clone, Default)]
-struct Bucket {
+struct CallBucket {
     /// The latency of each `ok` call that sent something.
     sends: Vec<u64>,
     /// The same for the `ok` calls that only polled.
@@ -22,10 +22,10 @@ struct Bucket {
     unknown: usize,
 }
 
-struct Buckets {
+struct CallBuckets {
     axis: Axis,
     width: u64,
-    all: Vec<Bucket>,
+    all: Vec<CallBucket>,
     per_second: bool,
 }
 
@@ -35,7 +35,7 @@ pub(super) fn charts(view: View, axis: Axis) -> Result<Vec<Chart>, Error> {
     if count == 0 {
         return Ok(Vec::new());
     }
-    let buckets = Buckets::fill(calls(), count, axis);
+    let buckets = CallBuckets::fill(calls(), count, axis);
     let charts = [
         Some(buckets.throughput()?),
         buckets.errors()?,
@@ -45,13 +45,13 @@ pub(super) fn charts(view: View, axis: Axis) -> Result<Vec<Chart>, Error> {
     Ok(charts.into_iter().flatten().collect())
 }
 
-impl Buckets {
+impl CallBuckets {
     fn fill<'a>(calls: impl Iterator<Item = CallSummary<'a>>, total: usize, axis: Axis) -> Self {
         let wanted = (total / 10).clamp(100, MOST_BUCKETS);
         let width = round_up(axis.length() as f64 / wanted as f64).max(1.0) as u64;
         // The last bucket takes in the remainder, since a sliver of its own would have a wild rate.
         let count = (axis.length() / width).max(1) as usize;
-        let mut all = vec![Bucket::default(); count];
+        let mut all = vec![CallBucket::default(); count];
         for call in calls {
             let ended = call.completion.unwrap_or(call.invoke).time;
             let bucket =
@@ -68,11 +68,11 @@ impl Buckets {
             bucket.sends.sort_unstable();
             bucket.polls.sort_unstable();
         }
-        Buckets { axis, width, all, per_second: total >= FEW_CALLS }
+        CallBuckets { axis, width, all, per_second: total >= FEW_CALLS }
     }
 
     /// Each bucket, with the shares of the axis at which it starts and ends.
-    fn placed(&self) -> impl Iterator<Item = (f64, f64, &Bucket)> {
+    fn placed(&self) -> impl Iterator<Item = (f64, f64, &CallBucket)> {
         let edge = |index: usize| match index == self.all.len() {
             true => 1.0,
             false => self.axis.share(self.axis.start + index as u64 * self.width),
@@ -83,8 +83,8 @@ impl Buckets {
             .map(move |(index, bucket)| (edge(index), edge(index + 1), bucket))
     }
 
-    fn rate(&self, count: impl Fn(&Bucket) -> usize) -> Path {
-        let mut path = Path::new();
+    fn rate(&self, count: impl Fn(&CallBucket) -> usize) -> Polyline {
+        let mut path = Polyline::new();
         for (from, to, bucket) in self.placed() {
             let seconds = if self.per_second { (to - from) * self.axis.seconds() } else { 1.0 };
             extend_level(&mut path, from, to, count(bucket) as f64 / seconds);
@@ -102,13 +102,13 @@ impl Buckets {
     fn throughput(&self) -> Result<Chart, Error> {
         let sends = self.rate(|bucket| bucket.sends.len());
         let polls = self.rate(|bucket| bucket.polls.len());
-        let mut series = vec![(Ink::Area, sends.clone())];
-        series.extend(above_zero(Ink::Dotted, &polls));
-        series.extend(above_zero(Ink::Main, &sends));
+        let mut series = vec![(SeriesStyle::Area, sends.clone())];
+        series.extend(above_zero(SeriesStyle::Dotted, &polls));
+        series.extend(above_zero(SeriesStyle::Main, &sends));
         Ok(Chart {
             title: "Throughput",
             unit: self.rate_unit(),
-            legend: vec![(Ink::Main, "ok sends"), (Ink::Dotted, "ok polls")],
+            legend: vec![(SeriesStyle::Main, "ok sends"), (SeriesStyle::Dotted, "ok polls")],
             short: false,
             plots: vec![Plot::draw("", &from_zero(&series), &series)?],
         })
@@ -116,8 +116,8 @@ impl Buckets {
 
     /// These have a chart of their own, because beside the successes they would be too small to see.
     fn errors(&self) -> Result<Option<Chart>, Error> {
-        let failed = above_zero(Ink::Bad, &self.rate(|bucket| bucket.failed));
-        let unknown = above_zero(Ink::Doubt, &self.rate(|bucket| bucket.unknown));
+        let failed = above_zero(SeriesStyle::Bad, &self.rate(|bucket| bucket.failed));
+        let unknown = above_zero(SeriesStyle::Doubt, &self.rate(|bucket| bucket.unknown));
         let scale = from_zero(&[failed.as_slice(), &unknown].concat());
         let outcomes = [("fail", failed), ("info", unknown)];
         let plots = (outcomes.iter().filter(|(_, series)| !series.is_empty()))
@@ -127,8 +127,8 @@ impl Buckets {
             title: "Errors",
             unit: self.rate_unit(),
             legend: vec![
-                (Ink::Bad, "fail: did not happen"),
-                (Ink::Doubt, "info: may have happened"),
+                (SeriesStyle::Bad, "fail: did not happen"),
+                (SeriesStyle::Doubt, "info: may have happened"),
             ],
             short: true,
             plots,
@@ -136,24 +136,31 @@ impl Buckets {
     }
 
     /// The logarithm of a latency, as a path for each run of buckets that have one.
-    fn latencies(&self, ink: Ink, pick: impl Fn(&Bucket) -> Option<&u64>) -> Vec<(Ink, Path)> {
-        let mut paths = vec![Path::new()];
+    fn latencies(
+        &self,
+        style: SeriesStyle,
+        pick: impl Fn(&CallBucket) -> Option<&u64>,
+    ) -> Vec<(SeriesStyle, Polyline)> {
+        let mut paths = vec![Polyline::new()];
         for (from, to, bucket) in self.placed() {
             match (pick(bucket), paths.last_mut()) {
                 (Some(&nanos), Some(path)) => {
                     extend_level(path, from, to, (nanos.max(1_000) as f64).log10())
                 }
-                _ => paths.push(Path::new()),
+                _ => paths.push(Polyline::new()),
             }
         }
-        paths.into_iter().filter(|path| !path.is_empty()).map(|path| (ink, path)).collect()
+        paths.into_iter().filter(|path| !path.is_empty()).map(|path| (style, path)).collect()
     }
 
     fn latency(&self) -> Result<Option<Chart>, Error> {
-        let mut series = self.latencies(Ink::Area, |bucket| bucket.sends.last());
-        series
-            .extend(self.latencies(Ink::Dotted, |bucket| bucket.polls.get(bucket.polls.len() / 2)));
-        series.extend(self.latencies(Ink::Main, |bucket| bucket.sends.get(bucket.sends.len() / 2)));
+        let mut series = self.latencies(SeriesStyle::Area, |bucket| bucket.sends.last());
+        series.extend(
+            self.latencies(SeriesStyle::Dotted, |bucket| bucket.polls.get(bucket.polls.len() / 2)),
+        );
+        series.extend(
+            self.latencies(SeriesStyle::Main, |bucket| bucket.sends.get(bucket.sends.len() / 2)),
+        );
         let Some(least) = values(&series).reduce(f64::min) else { return Ok(None) };
 
         let lowest = least.floor() as u32;
@@ -166,12 +173,12 @@ impl Buckets {
             title: "Latency",
             unit: "of ok calls, on a log scale".to_owned(),
             legend: vec![
-                (Ink::Main, "median send"),
-                (Ink::Area, "slowest send"),
-                (Ink::Dotted, "median poll"),
+                (SeriesStyle::Main, "median send"),
+                (SeriesStyle::Area, "slowest send"),
+                (SeriesStyle::Dotted, "median poll"),
             ],
             short: false,
-            plots: vec![Plot::draw("", &Scale(levels.collect()), &series)?],
+            plots: vec![Plot::draw("", &ValueScale(levels.collect()), &series)?],
         }))
     }
 }
@@ -179,9 +186,9 @@ impl Buckets {
 fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
     // Sampled more finely than it is drawn, so that a short peak still shows.
     const SAMPLES_PER_BUCKET: usize = 8;
-    let mut path = Path::new();
+    let mut path = Polyline::new();
     let mut from = axis.share(view.time_span().0);
-    let mut samples = progress::unread(view, MOST_BUCKETS * SAMPLES_PER_BUCKET);
+    let mut samples = consumer_lag::unread(view, MOST_BUCKETS * SAMPLES_PER_BUCKET);
     // Final polls end with the history, so the last bucket shows what they left, and not its peak.
     let left = samples.last().map_or(0, |&(_, unread)| unread);
     samples.iter_mut().rev().take(SAMPLES_PER_BUCKET).for_each(|sample| sample.1 = left);
@@ -191,8 +198,8 @@ fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
         extend_level(&mut path, from, to, peak as f64);
         from = to;
     }
-    let mut series = vec![(Ink::Area, path.clone())];
-    series.extend(above_zero(Ink::Main, &path));
+    let mut series = vec![(SeriesStyle::Area, path.clone())];
+    series.extend(above_zero(SeriesStyle::Main, &path));
     Ok(Chart {
         title: "Consumer lag",
         unit: format!("records acknowledged and not yet read; {left} at the end"),
@@ -203,18 +210,18 @@ fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
 }
 
 /// Leaves out where a path runs along zero, so that series do not hide each other there.
-fn above_zero(ink: Ink, path: &Path) -> Vec<(Ink, Path)> {
+fn above_zero(style: SeriesStyle, path: &Polyline) -> Vec<(SeriesStyle, Polyline)> {
     let pieces = path.chunk_by(|a, b| a.1 > 0.0 || b.1 > 0.0);
-    pieces.filter(|piece| piece.len() > 1).map(|piece| (ink, piece.to_vec())).collect()
+    pieces.filter(|piece| piece.len() > 1).map(|piece| (style, piece.to_vec())).collect()
 }
 
-fn values(series: &[(Ink, Path)]) -> impl Iterator<Item = f64> {
+fn values(series: &[(SeriesStyle, Polyline)]) -> impl Iterator<Item = f64> {
     series.iter().flat_map(|(_, path)| path).map(|point| point.1)
 }
 
-fn from_zero(series: &[(Ink, Path)]) -> Scale {
+fn from_zero(series: &[(SeriesStyle, Polyline)]) -> ValueScale {
     let most = values(series).fold(1.0, f64::max);
     let step = round_up(most / 6.0).max(1.0);
     let top = (most / step).ceil() * step;
-    Scale(vec![(0.0, "0".to_owned()), (top, text::compact(top))])
+    ValueScale(vec![(0.0, "0".to_owned()), (top, text::compact(top))])
 }

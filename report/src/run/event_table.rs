@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use floodmark_checker::{Anomaly, Outcome};
 use floodmark_history::Observation;
 
-use super::evidence::{Row, Subject};
+use super::event_row::{AffectedRecords, EventRow};
 use super::trace::Trace;
 use crate::text;
 
@@ -15,13 +15,13 @@ const CONTEXT_ROWS: usize = 3_000;
 const CONSEQUENCE_ROWS: usize = 600;
 const CHARACTERS: usize = 700_000;
 /// The most neighbours on each side of an event.
-const REACH: usize = 3;
+const MOST_NEIGHBOURS: usize = 3;
 /// How far to look for them among routine events.
-const SEARCH: usize = 200;
+const SEARCH_DISTANCE: usize = 200;
 
 /// One anomaly's share of the page. Evidence beyond its rows is still cited, by number.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct TableBudget {
     evidence: usize,
     context: usize,
     /// The rows of each anomaly that follows from it.
@@ -29,7 +29,7 @@ pub(super) struct Room {
     pub(super) characters: usize,
 }
 
-impl Room {
+impl TableBudget {
     pub(super) fn for_each_of(outcome: &Outcome) -> Self {
         let anomalies = outcome.anomalies.len().max(1);
         let sizes: Vec<_> = outcome.anomalies.iter().map(|anomaly| cited(anomaly).len()).collect();
@@ -43,65 +43,70 @@ impl Room {
         let characters = CHARACTERS / (rows(evidence) + context * anomalies).max(1);
         let consequences: usize = outcome.anomalies.iter().map(|it| it.consequences.len()).sum();
         let for_consequence = (CONSEQUENCE_ROWS / consequences.max(1)).min(4);
-        Room { evidence, context, for_consequence, characters: characters.clamp(48, 240) }
+        TableBudget { evidence, context, for_consequence, characters: characters.clamp(48, 240) }
     }
 }
 
 /// Why an event has a row.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Part {
+pub(super) enum Relevance {
     Evidence,
     Cause,
     Context,
 }
 
-pub(super) struct Line {
+pub(super) struct EventTableLine {
     /// Says what is left out just before this row, if anything.
     pub(super) gap: Option<String>,
-    pub(super) part: Part,
-    pub(super) row: Row,
+    pub(super) part: Relevance,
+    pub(super) row: EventRow,
 }
 
-pub(super) struct Table {
-    pub(super) lines: Vec<Line>,
+pub(super) struct EventTable {
+    pub(super) lines: Vec<EventTableLine>,
     /// Evidence that has no row.
     pub(super) further: Vec<u64>,
 }
 
-impl Table {
+impl EventTable {
     /// `nemesis` holds the index of each of the nemesis's events.
-    pub(super) fn new(trace: &Trace, nemesis: &[u64], anomaly: &Anomaly, room: Room) -> Self {
+    pub(super) fn new(
+        trace: &Trace,
+        nemesis: &[u64],
+        anomaly: &Anomaly,
+        budget: TableBudget,
+    ) -> Self {
         let mut parts = cited(anomaly);
         // The last event is usually the one that proves the anomaly, so it always gets a row.
-        let excess = parts.len().saturating_sub(room.evidence);
+        let excess = parts.len().saturating_sub(budget.evidence);
         let further: Vec<u64> = parts.keys().rev().skip(1).take(excess).rev().copied().collect();
         for index in &further {
             parts.remove(index);
         }
 
-        let most = parts.len() + room.context;
+        let most = parts.len() + budget.context;
         let anchors: Vec<u64> = parts.keys().copied().collect();
         for index in context(trace, nemesis, &anchors) {
             if parts.len() < most && further.binary_search(&index).is_err() {
-                parts.entry(index).or_insert(Part::Context);
+                parts.entry(index).or_insert(Relevance::Context);
             }
         }
 
-        let subject = Subject::of(anomaly);
+        let affected = AffectedRecords::of(anomaly);
         let mut previous = None;
         let lines = parts.into_iter().filter_map(|(index, part)| {
-            let row = Row::new(trace, index, &subject, room.characters)?;
+            let row = EventRow::new(trace, index, &affected, budget.characters)?;
             let gap = previous.replace(index).and_then(|last| gap(trace, last + 1, index));
-            Some(Line { gap, part, row })
+            Some(EventTableLine { gap, part, row })
         });
-        Table { lines: lines.collect(), further }
+        EventTable { lines: lines.collect(), further }
     }
 }
 
-fn cited(anomaly: &Anomaly) -> BTreeMap<u64, Part> {
+fn cited(anomaly: &Anomaly) -> BTreeMap<u64, Relevance> {
     let beats = anomaly.cause.iter().flat_map(|cause| &cause.story);
-    let causes = beats.flat_map(|beat| &beat.event).map(|&index| (index, Part::Cause));
-    causes.chain(anomaly.events.iter().map(|&index| (index, Part::Evidence))).collect()
+    let causes = beats.flat_map(|beat| &beat.event).map(|&index| (index, Relevance::Cause));
+    causes.chain(anomaly.events.iter().map(|&index| (index, Relevance::Evidence))).collect()
 }
 
 /// The events worth showing beside `anchors`, the most telling first: what the nemesis last did
@@ -111,10 +116,10 @@ fn context(trace: &Trace, nemesis: &[u64], anchors: &[u64]) -> Vec<u64> {
     for &anchor in anchors {
         let earlier = &nemesis[..nemesis.partition_point(|&index| index < anchor)];
         ranked.extend(earlier.iter().rev().take(2).map(|&index| (0, index)));
-        let telling = |index: &u64| !is_routine(trace, *index);
-        let before = (0..anchor).rev().take(SEARCH).filter(telling);
-        let after = (anchor + 1..trace.view.event_count()).take(SEARCH).filter(telling);
-        ranked.extend((1..=REACH).zip(before).chain((1..=REACH).zip(after)));
+        let is_notable = |index: &u64| !is_routine(trace, *index);
+        let before = (0..anchor).rev().take(SEARCH_DISTANCE).filter(is_notable);
+        let after = (anchor + 1..trace.view.event_count()).take(SEARCH_DISTANCE).filter(is_notable);
+        ranked.extend((1..=MOST_NEIGHBOURS).zip(before).chain((1..=MOST_NEIGHBOURS).zip(after)));
     }
     ranked.sort_unstable();
     ranked.into_iter().map(|(_, index)| index).collect()
@@ -130,6 +135,7 @@ fn is_routine(trace: &Trace, index: u64) -> bool {
 }
 
 fn gap(trace: &Trace, from: u64, to: u64) -> Option<String> {
-    let all_routine = to - from <= SEARCH as u64 && (from..to).all(|at| is_routine(trace, at));
+    let all_routine =
+        to - from <= SEARCH_DISTANCE as u64 && (from..to).all(|at| is_routine(trace, at));
     (!all_routine).then(|| text::counted(to - from, "event", "events"))
 }

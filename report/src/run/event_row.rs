@@ -8,7 +8,7 @@ use floodmark_history::{EventText, Observation, ObserverEvent, ReplicaLog};
 use super::trace::Trace;
 use crate::text;
 
-pub(super) struct Row {
+pub(super) struct EventRow {
     pub(super) index: u64,
     pub(super) time: String,
     pub(super) process: String,
@@ -18,34 +18,45 @@ pub(super) struct Row {
     pub(super) node: String,
     /// One a line, for the filter.
     pub(super) keys: String,
-    pub(super) value: Excerpt,
+    pub(super) value: ValueExcerpt,
     pub(super) error: String,
 }
 
 /// Part of an event's value, split around the records in question.
 #[derive(Default)]
-pub(super) struct Excerpt {
+pub(super) struct ValueExcerpt {
     pub(super) before: String,
     pub(super) records: String,
     pub(super) after: String,
 }
 
-impl Row {
+impl EventRow {
     /// Event number `index`, with its value cut to about `width` characters.
-    pub(super) fn new(trace: &Trace, index: u64, subject: &Subject, width: usize) -> Option<Self> {
-        let worded = trace.observed(index).and_then(|seen| worded_row(trace, seen, subject, width));
+    pub(super) fn new(
+        trace: &Trace,
+        index: u64,
+        affected: &AffectedRecords,
+        width: usize,
+    ) -> Option<Self> {
+        let worded =
+            trace.observed(index).and_then(|seen| worded_row(trace, seen, affected, width));
         worded.or_else(|| {
-            let wanted = |key: &Key, offset, value: &Value| subject.covers(key, offset, value);
-            Some(row(trace, trace.view.event_near(index, wanted)?, subject, width))
+            let wanted = |key: &Key, offset, value: &Value| affected.covers(key, offset, value);
+            Some(row(trace, trace.view.event_near(index, wanted)?, affected, width))
         })
     }
 }
 
 /// A row for the observations whose JSON would read badly.
-fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usize) -> Option<Row> {
-    let plain = |before| Excerpt { before, ..Excerpt::default() };
+fn worded_row(
+    trace: &Trace,
+    seen: ObserverEvent,
+    affected: &AffectedRecords,
+    width: usize,
+) -> Option<EventRow> {
+    let plain = |before| ValueExcerpt { before, ..ValueExcerpt::default() };
     let (action, value) = match seen.observation {
-        Observation::ReplicaLog(log) => ("replica-log", log_excerpt(log, subject, width)),
+        Observation::ReplicaLog(log) => ("replica-log", log_excerpt(log, affected, width)),
         Observation::NodeExit { status, output, .. } => {
             let status = text::clipped(status, 80);
             let output = text::tail(output, 8 * width);
@@ -63,35 +74,35 @@ fn worded_row(trace: &Trace, seen: ObserverEvent, subject: &Subject, width: usiz
         }
         _ => return None,
     };
-    Some(Row {
+    Some(EventRow {
         index: seen.index,
         time: trace.axis.stamp(seen.time),
         process: "observer".to_owned(),
         action: action.to_owned(),
         outcome: "",
-        keys: key_lines(seen.observation.replica_key().cloned().as_slice(), subject, width),
+        keys: key_lines(seen.observation.replica_key().cloned().as_slice(), affected, width),
         node: text::clipped(seen.node.unwrap_or_default(), 40),
         value,
         error: String::new(),
     })
 }
 
-fn row(trace: &Trace, event: EventText, subject: &Subject, width: usize) -> Row {
+fn row(trace: &Trace, event: EventText, affected: &AffectedRecords, width: usize) -> EventRow {
     // The only step of a call need not repeat the call's name.
     let lone_step = event.value.strip_prefix(&event.f).filter(|_| !event.value.contains(';'));
     let (outcome, value) = match event.process.as_str() {
         "nemesis" | "observer" => ("", unquoted(&event.value)),
         _ => (event.phase.name(), lone_step.unwrap_or(&event.value).trim_start().to_owned()),
     };
-    Row {
+    EventRow {
         index: event.index,
         time: trace.axis.stamp(event.time),
         process: text::clipped(&event.process, 40),
         action: text::clipped(&event.f, 40),
         outcome,
-        keys: key_lines(&event.keys, subject, width),
+        keys: key_lines(&event.keys, affected, width),
         node: text::clipped(&event.node.unwrap_or_default(), 40),
-        value: excerpt(&value, subject, width),
+        value: excerpt(&value, affected, width),
         error: text::clipped(&event.error.unwrap_or_default(), width),
     }
 }
@@ -118,24 +129,24 @@ fn unquoted(json: &str) -> String {
 }
 
 /// As many keys as a row of `width` has room for, the anomaly's own first.
-fn key_lines(keys: &[Key], subject: &Subject, width: usize) -> String {
+fn key_lines(keys: &[Key], affected: &AffectedRecords, width: usize) -> String {
     let (own, others): (Vec<_>, Vec<_>) =
-        keys.iter().partition(|key| subject.key.as_ref() == Some(key));
+        keys.iter().partition(|key| affected.key.as_ref() == Some(key));
     let line = |key: &Key| text::clipped(&key.to_string(), 40).replace('\n', " ");
     own.into_iter().chain(others).take(width / 8).map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// The records that an anomaly is about: those of its key with its values, or at its offsets.
-pub(super) struct Subject {
+pub(super) struct AffectedRecords {
     key: Option<Key>,
     values: Vec<Value>,
     offsets: Option<RangeInclusive<u64>>,
 }
 
-impl Subject {
+impl AffectedRecords {
     pub(super) fn of(anomaly: &Anomaly) -> Self {
         let range = anomaly.range.map(|range| range.first..=range.last);
-        Subject {
+        AffectedRecords {
             key: anomaly.key.clone(),
             values: anomaly.value.iter().chain(&anomaly.values).cloned().collect(),
             offsets: range.or(anomaly.offset.map(|offset| offset..=offset)),
@@ -194,11 +205,11 @@ fn record_words(text: &str, from: usize) -> Vec<Range<usize>> {
     words
 }
 
-fn excerpt(value: &str, subject: &Subject, width: usize) -> Excerpt {
-    let Some(found) = subject.locate(value) else {
-        return Excerpt { before: text::clipped(value, width), ..Excerpt::default() };
+fn excerpt(value: &str, affected: &AffectedRecords, width: usize) -> ValueExcerpt {
+    let Some(found) = affected.locate(value) else {
+        return ValueExcerpt { before: text::clipped(value, width), ..ValueExcerpt::default() };
     };
-    Excerpt {
+    ValueExcerpt {
         before: text::tail(&value[..found.start], width / 6),
         after: text::clipped(&value[found.end..], width / 6),
         records: text::clipped(&value[found], width / 3),
@@ -206,10 +217,10 @@ fn excerpt(value: &str, subject: &Subject, width: usize) -> Excerpt {
 }
 
 /// The part of a replica's log around the anomaly's first offset, with each record's epoch.
-fn log_excerpt(log: &ReplicaLog, subject: &Subject, width: usize) -> Excerpt {
+fn log_excerpt(log: &ReplicaLog, affected: &AffectedRecords, width: usize) -> ValueExcerpt {
     const AROUND: usize = 2;
     let records = &log.records;
-    let wanted = subject.offsets.as_ref().map(|offsets| *offsets.start());
+    let wanted = affected.offsets.as_ref().map(|offsets| *offsets.start());
     let at =
         wanted.map_or(records.len(), |wanted| records.partition_point(|record| record.0 < wanted));
     let past = at + usize::from(records.get(at).is_some_and(|record| Some(record.0) == wanted));
@@ -237,7 +248,7 @@ fn log_excerpt(log: &ReplicaLog, subject: &Subject, width: usize) -> Excerpt {
     let start = start.map(|start| format!("start {start}, ")).unwrap_or_default();
     let whose = if log.leader { "as leader, " } else { "" };
     let key = text::clipped(&log.key.to_string(), 40);
-    Excerpt {
+    ValueExcerpt {
         before: format!(
             "{whose}{start}HW {}, key {key}: [{}{}",
             log.high_watermark,
@@ -253,8 +264,12 @@ fn log_excerpt(log: &ReplicaLog, subject: &Subject, width: usize) -> Excerpt {
 mod tests {
     use super::*;
 
-    fn subject(key: u32, value: i64, offsets: RangeInclusive<u64>) -> Subject {
-        Subject { key: Some(key.into()), values: vec![value.into()], offsets: Some(offsets) }
+    fn affected(key: u32, value: i64, offsets: RangeInclusive<u64>) -> AffectedRecords {
+        AffectedRecords {
+            key: Some(key.into()),
+            values: vec![value.into()],
+            offsets: Some(offsets),
+        }
     }
 
     #[test]
@@ -263,21 +278,21 @@ mod tests {
         assert_eq!(unquoted(json), r#"isr [n1, n2], why a:"b",c\n"#);
     }
 
-    fn shown(Excerpt { before, records, after }: Excerpt) -> String {
+    fn shown(ValueExcerpt { before, records, after }: ValueExcerpt) -> String {
         format!("{before}<{records}>{after}")
     }
 
     #[test]
     fn records_are_picked_out_within_their_own_key() {
-        let poll = |subject| shown(excerpt("key 1: [5@0] key 2: [15@0 5@1 6@2]", &subject, 240));
-        assert_eq!(poll(subject(2, 5, 9..=9)), "key 1: [5@0] key 2: [15@0 <5@1> 6@2]");
-        assert_eq!(poll(subject(2, 9, 0..=1)), "key 1: [5@0] key 2: [<15@0 5@1> 6@2]");
-        assert_eq!(poll(subject(3, 5, 0..=0)), "key 1: [5@0] key 2: [15@0 5@1 6@2]<>");
+        let poll = |affected| shown(excerpt("key 1: [5@0] key 2: [15@0 5@1 6@2]", &affected, 240));
+        assert_eq!(poll(affected(2, 5, 9..=9)), "key 1: [5@0] key 2: [15@0 <5@1> 6@2]");
+        assert_eq!(poll(affected(2, 9, 0..=1)), "key 1: [5@0] key 2: [<15@0 5@1> 6@2]");
+        assert_eq!(poll(affected(3, 5, 0..=0)), "key 1: [5@0] key 2: [15@0 5@1 6@2]<>");
     }
 
     #[test]
     fn a_quoted_value_is_picked_out_whole() {
-        let poll = excerpt(r#"key 1: ["a] b"@0 "c\"; d"@1]"#, &subject(1, 9, 1..=1), 240);
+        let poll = excerpt(r#"key 1: ["a] b"@0 "c\"; d"@1]"#, &affected(1, 9, 1..=1), 240);
         assert_eq!(shown(poll), r#"key 1: ["a] b"@0 <"c\"; d"@1>]"#);
     }
 
@@ -295,7 +310,7 @@ mod tests {
                 records,
                 complete: true,
             };
-            shown(log_excerpt(&log, &subject(0, 0, offset..=offset), 240))
+            shown(log_excerpt(&log, &affected(0, 0, offset..=offset), 240))
         };
         assert_eq!(log(9, 4), "HW 1, key 0: [… 12@2 13@3 <14@4> 15@5 16@6 …]");
         assert_eq!(log(1, 0), "HW 1, key 0: [<10@0>]");

@@ -2,8 +2,8 @@
 
 use floodmark_history::{Effect, Electorate, Nemesis, Observation, Role, TruncationRule, UndoKind};
 
-use super::replica::State;
-use super::replies::{Answer, Reply};
+use super::replica::ReplicaState;
+use super::replies::{ClientReply, ReplyKind};
 use crate::text::{clipped, counted, sentence};
 
 pub(super) fn name(node: &str) -> String {
@@ -20,7 +20,7 @@ fn span(start: u64, end: u64) -> String {
 }
 
 /// `before` is the reporting replica as it was until now.
-pub(super) fn observation(seen: &Observation, before: Option<&State>) -> Option<String> {
+pub(super) fn observation(seen: &Observation, before: Option<&ReplicaState>) -> Option<String> {
     let node = before.map_or_else(String::new, |state| name(state.name));
     Some(match seen {
         Observation::Election { leader, epoch, drawn_from, .. } => {
@@ -100,27 +100,27 @@ pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
     (!nodes.is_empty()).then(|| format!("{each}{} {what}.", names(nodes)))
 }
 
-pub(super) fn reply(reply: &Reply) -> String {
+pub(super) fn reply(reply: &ClientReply) -> String {
     let node = reply.node.map_or_else(|| "The leader".to_owned(), name);
     let value = clipped(&reply.value, 48);
     match reply.answer {
-        Answer::Acknowledged { offset } => {
+        ReplyKind::Acknowledged { offset } => {
             format!("{node} acknowledges value {value} at offset {offset}.")
         }
-        Answer::Read { offset } => format!("A consumer reads value {value} at offset {offset}."),
-        Answer::Refused => format!("The send of value {value} is refused."),
-        Answer::Unknown => format!("The send of value {value} ends with no acknowledgement."),
+        ReplyKind::Read { offset } => format!("A consumer reads value {value} at offset {offset}."),
+        ReplyKind::Refused => format!("The send of value {value} is refused."),
+        ReplyKind::Unknown => format!("The send of value {value} ends with no acknowledgement."),
     }
 }
 
 /// That a replica's log grew from `start`.
-pub(super) fn growth(state: &State, start: u64) -> String {
+pub(super) fn growth(state: &ReplicaState, start: u64) -> String {
     let verb = if state.leads() { "appends" } else { "copies" };
     format!("{} {verb} {}.", name(state.name), span(start, state.leo))
 }
 
 /// That a replica's high watermark rose, if it did.
-pub(super) fn watermark(before: &State, now: &State) -> Option<String> {
+pub(super) fn watermark(before: &ReplicaState, now: &ReplicaState) -> Option<String> {
     let node = name(now.name);
     let hw = now.hw;
     (hw > before.hw && before.halted.is_none()).then(|| {

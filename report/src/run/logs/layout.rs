@@ -3,10 +3,10 @@
 use floodmark_checker::{Anomaly, Outcome};
 use floodmark_history::{Effect, Role};
 
-use super::replay::{Frame, Replay};
-use super::replica::{Record, State};
-use super::window::{Pace, Window, is_loss, loses, root};
-use super::words;
+use super::captions;
+use super::replay::{Frame, LogReplay};
+use super::replica::{ReplicaRecord, ReplicaState};
+use super::window::{OffsetWindow, Pace, decisive_event, is_loss, loses};
 use crate::run::faults::cut_words;
 use crate::text::clipped;
 
@@ -14,7 +14,7 @@ use crate::text::clipped;
 const COLOURS: usize = 6;
 const MOST_NOTES: usize = 12;
 
-pub(super) struct Picture {
+pub(super) struct FrameLayout {
     /// The last event that it takes in.
     pub(super) event: u64,
     pub(super) label: String,
@@ -22,16 +22,16 @@ pub(super) struct Picture {
     pub(super) notes: Vec<String>,
     /// Frames that thinning took from just before this one.
     pub(super) skipped: u64,
-    pub(super) columns: Vec<Column>,
-    pub(super) rows: Vec<Row>,
+    pub(super) columns: Vec<OffsetColumn>,
+    pub(super) rows: Vec<ReplicaRow>,
 }
 
-pub(super) struct Column {
+pub(super) struct OffsetColumn {
     pub(super) offset: u64,
     pub(super) forked: bool,
 }
 
-pub(super) struct Row {
+pub(super) struct ReplicaRow {
     pub(super) name: String,
     pub(super) leads: bool,
     pub(super) role: String,
@@ -42,16 +42,16 @@ pub(super) struct Row {
     pub(super) hw: u64,
     pub(super) leo: u64,
     /// One for each column, and one more to carry marks at the window's end.
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Vec<OffsetSlot>,
 }
 
-pub(super) struct Slot {
-    pub(super) cell: Option<Cell>,
+pub(super) struct OffsetSlot {
+    pub(super) cell: Option<RecordCell>,
     /// The marks at its left edge: `HW`, `LEO`, both or neither.
     pub(super) marks: &'static str,
 }
 
-pub(super) struct Cell {
+pub(super) struct RecordCell {
     pub(super) value: String,
     pub(super) epoch: Option<u64>,
     pub(super) classes: String,
@@ -60,18 +60,18 @@ pub(super) struct Cell {
     pub(super) lost: bool,
 }
 
-pub(super) struct Painter<'a> {
-    window: &'a Window<'a>,
-    replay: &'a Replay<'a>,
+pub(super) struct LayoutBuilder<'a> {
+    window: &'a OffsetWindow<'a>,
+    replay: &'a LogReplay<'a>,
     losses: Vec<&'a Anomaly>,
     /// Every epoch in view, in order, so that neighbours get different colours.
     epochs: Vec<u64>,
 }
 
-impl<'a> Painter<'a> {
+impl<'a> LayoutBuilder<'a> {
     pub(super) fn new(
-        window: &'a Window<'a>,
-        replay: &'a Replay<'a>,
+        window: &'a OffsetWindow<'a>,
+        replay: &'a LogReplay<'a>,
         outcome: &'a Outcome,
     ) -> Self {
         let states = replay.frames.iter().flat_map(|frame| &frame.replicas);
@@ -85,15 +85,20 @@ impl<'a> Painter<'a> {
                 && found.offset < Some(window.offsets.end)
                 && last >= Some(window.offsets.start)
         };
-        Painter { window, replay, losses: outcome.anomalies.iter().filter(near).collect(), epochs }
+        LayoutBuilder {
+            window,
+            replay,
+            losses: outcome.anomalies.iter().filter(near).collect(),
+            epochs,
+        }
     }
 
     /// The frame of the step that the cause names.
     pub(super) fn decisive(&self, anomaly: &Anomaly) -> Option<usize> {
-        let root = root(anomaly)?;
+        let decisive_event = decisive_event(anomaly)?;
         let frames = &self.replay.frames;
-        let found = frames.iter().position(|frame| frame.index >= root)?;
-        (self.window.pace == Pace::Steps || frames[found].index == root).then_some(found)
+        let found = frames.iter().position(|frame| frame.index >= decisive_event)?;
+        (self.window.pace == Pace::Steps || frames[found].index == decisive_event).then_some(found)
     }
 
     /// The frame in which the record goes, or the fork appears.
@@ -104,7 +109,7 @@ impl<'a> Painter<'a> {
         if !is_loss(anomaly) {
             return frames.iter().position(|frame| forked(frame, column));
         }
-        let drops_it = |state: &State| {
+        let drops_it = |state: &ReplicaState| {
             let value = state.dropped[column].and_then(|record| self.value(offset, record));
             value.is_some_and(|value| loses(anomaly, offset, &value))
         };
@@ -112,11 +117,11 @@ impl<'a> Painter<'a> {
         dropped.or_else(|| frames.iter().position(|frame| forked(frame, column)))
     }
 
-    pub(super) fn paint(&self, number: usize, previous: Option<usize>) -> Picture {
+    pub(super) fn lay_out(&self, number: usize, previous: Option<usize>) -> FrameLayout {
         let frame = &self.replay.frames[number];
         let columns = self.window.offsets.clone().enumerate();
         let columns: Vec<_> = columns
-            .map(|(column, offset)| Column { offset, forked: forked(frame, column) })
+            .map(|(column, offset)| OffsetColumn { offset, forked: forked(frame, column) })
             .collect();
         let rows = frame.replicas.iter().enumerate().map(|(row, state)| {
             let before = previous.map(|previous| &self.replay.frames[previous].replicas[row]);
@@ -127,7 +132,7 @@ impl<'a> Painter<'a> {
             let more = (frame.notes.len() - MOST_NOTES) as u64;
             notes.push(format!("And {}.", floodmark_words::count(more, "more change")));
         }
-        Picture {
+        FrameLayout {
             event: frame.index,
             label: frame.label.clone(),
             title: frame.title.clone(),
@@ -138,7 +143,12 @@ impl<'a> Painter<'a> {
         }
     }
 
-    fn row(&self, state: &State, before: Option<&State>, columns: &[Column]) -> Row {
+    fn row(
+        &self,
+        state: &ReplicaState,
+        before: Option<&ReplicaState>,
+        columns: &[OffsetColumn],
+    ) -> ReplicaRow {
         let marks = |offset| match (state.hw == offset, state.leo == offset) {
             _ if state.has_no_replica => "",
             (true, true) => "HW LEO",
@@ -161,14 +171,14 @@ impl<'a> Painter<'a> {
                 }
                 None => state.dropped[place]
                     .or(earlier)
-                    .map(|record| Cell { ghost: true, ..self.cell(column.offset, record) }),
+                    .map(|record| RecordCell { ghost: true, ..self.cell(column.offset, record) }),
             };
-            slots.push(Slot { cell, marks: marks(column.offset) });
+            slots.push(OffsetSlot { cell, marks: marks(column.offset) });
         }
-        slots.push(Slot { cell: None, marks: marks(self.window.offsets.end) });
+        slots.push(OffsetSlot { cell: None, marks: marks(self.window.offsets.end) });
         let down = state.halted.is_some_and(|effect| effect != Effect::Paused);
-        Row {
-            name: words::name(state.name),
+        ReplicaRow {
+            name: captions::name(state.name),
             leads: state.leads() && !down,
             role: role(state, down),
             in_isr: state.in_isr,
@@ -181,10 +191,10 @@ impl<'a> Painter<'a> {
         }
     }
 
-    fn cell(&self, offset: u64, record: Record) -> Cell {
+    fn cell(&self, offset: u64, record: ReplicaRecord) -> RecordCell {
         let value = self.value(offset, record);
         let rank = record.epoch.and_then(|epoch| self.epochs.binary_search(&epoch).ok());
-        Cell {
+        RecordCell {
             lost: value
                 .as_ref()
                 .is_some_and(|value| self.losses.iter().any(|loss| loses(loss, offset, value))),
@@ -195,7 +205,7 @@ impl<'a> Painter<'a> {
         }
     }
 
-    fn value(&self, offset: u64, record: Record) -> Option<String> {
+    fn value(&self, offset: u64, record: ReplicaRecord) -> Option<String> {
         let learned = || self.replay.values.get(&(offset, record.epoch?)).cloned();
         record.value.map(ToString::to_string).or_else(learned)
     }
@@ -206,7 +216,7 @@ fn forked(frame: &Frame, column: usize) -> bool {
     records().any(|one| records().any(|other| one.differs(other)))
 }
 
-fn role(state: &State, down: bool) -> String {
+fn role(state: &ReplicaState, down: bool) -> String {
     let Some((role, epoch)) = state.role.filter(|_| !state.has_no_replica) else {
         return String::new();
     };
@@ -219,7 +229,7 @@ fn role(state: &State, down: bool) -> String {
     epoch.map_or_else(|| role.to_owned(), |epoch| format!("{role} in e{epoch}"))
 }
 
-fn trouble(state: &State) -> Option<String> {
+fn trouble(state: &ReplicaState) -> Option<String> {
     let halted = state.halted.and_then(|effect| match effect {
         Effect::Paused => Some("paused"),
         Effect::Down | Effect::Chopped => Some("down"),
