@@ -157,18 +157,24 @@ mod tests {
         let hostile = || "</title><script>\"x\"".to_owned();
         let all = || vec![hostile()];
         let aside = || Aside { text: hostile(), run: Some(hostile()) };
-        let why = Some(hostile());
-        let run = Some(hostile());
-        let finding =
-            Finding { outcome: Outcome::Lost, detail: hostile(), why, run, ..Finding::default() };
+        let finding = Finding {
+            outcome: Outcome::Lost,
+            detail: hostile(),
+            why: Some(hostile()),
+            run: Some(hostile()),
+            ..Finding::default()
+        };
         let fix = Fix { changes: all(), settings: all(), cost: hostile(), rerun: finding.clone() };
-        let name = hostile();
-        let title = hostile();
-        let tried = vec![aside()];
         let audit = Audit {
             format: 1,
             subject: hostile(),
-            failures: vec![Failure { name, title, finding, fix: Some(fix), tried }],
+            failures: vec![Failure {
+                name: hostile(),
+                title: hostile(),
+                finding,
+                fix: Some(fix),
+                tried: vec![aside()],
+            }],
             skipped: vec![Skipped { name: hostile(), why: hostile() }],
             fixes: Some(Fixes {
                 place: hostile(),

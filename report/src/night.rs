@@ -93,27 +93,32 @@ pub struct Cell {
     pub link: String,
 }
 
+struct LabelledCount {
+    class: &'static str,
+    label: &'static str,
+    count: usize,
+}
+
 impl Counts {
     fn runs(&self) -> usize {
-        self.parts().iter().map(|(_, _, count)| count).sum()
+        self.parts().iter().map(|part| part.count).sum()
     }
 
-    /// Each count with its class and label, gravest first.
-    fn parts(&self) -> [(&'static str, &'static str, usize); 5] {
+    fn parts(&self) -> [LabelledCount; 5] {
+        let part = |class, label, count| LabelledCount { class, label, count };
         [
-            ("findings", "with findings", self.findings),
-            ("known", "known", self.known),
-            ("errors", "floodmark failed", self.errors),
-            ("inconclusive", "inconclusive", self.inconclusive),
-            ("as-expected", "as expected", self.as_expected),
+            part("findings", "with findings", self.findings),
+            part("known", "known", self.known),
+            part("errors", "floodmark failed", self.errors),
+            part("inconclusive", "inconclusive", self.inconclusive),
+            part("as-expected", "as expected", self.as_expected),
         ]
     }
 
-    /// The counts that are not zero, in words.
     fn in_words(&self) -> String {
-        let parts = self.parts().into_iter().filter(|(_, _, count)| *count > 0);
+        let parts = self.parts().into_iter().filter(|part| part.count > 0);
         parts
-            .map(|(_, label, count)| format!("{} {label}", number(&count)))
+            .map(|part| format!("{} {}", number(&part.count), part.label))
             .collect::<Vec<_>>()
             .join(", ")
     }

@@ -139,10 +139,14 @@ mod tests {
     #[test]
     fn an_election_names_only_an_electorate_that_was_stated() {
         let told = |drawn_from| {
-            let key = 0_u32.into();
-            let leader = "n2".into();
-            let isr = Vec::new();
-            observation(&Observation::Election { key, leader, epoch: 3, isr, drawn_from }, None)
+            let election = Observation::Election {
+                key: 0_u32.into(),
+                leader: "n2".into(),
+                epoch: 3,
+                isr: Vec::new(),
+                drawn_from,
+            };
+            observation(&election, None)
         };
         assert_eq!(told(Electorate::Unstated).unwrap(), "n2 is elected leader for epoch 3.");
         assert_eq!(

@@ -43,9 +43,15 @@ struct LogView {
     opening: usize,
     /// Each anomaly that this view shows, by its index in the outcome, with the frame to open on,
     /// and whether that is the decisive one.
-    anomalies: Vec<(usize, usize, bool)>,
+    anomalies: Vec<AnomalyFrame>,
     /// Whether a frame takes in all the events since the last.
     is_stepped: bool,
+}
+
+struct AnomalyFrame {
+    index: usize,
+    frame: usize,
+    is_decisive: bool,
 }
 
 #[derive(Template)]
@@ -130,8 +136,11 @@ fn view(
     let opening = place(opening).unwrap_or(0);
     let anomalies = anomalies.map(|index| {
         let anomaly = &outcome.anomalies[index];
-        let is_decisive = builder.decisive(anomaly).and_then(place).is_some();
-        (index, turn(anomaly).and_then(place).unwrap_or(opening), is_decisive)
+        AnomalyFrame {
+            index,
+            frame: turn(anomaly).and_then(place).unwrap_or(opening),
+            is_decisive: builder.decisive(anomaly).and_then(place).is_some(),
+        }
     });
     let key = clipped(&window.key.to_string(), 48);
     let name = match window.finding.and_then(|finding| Some((finding.kind, finding.offset?))) {

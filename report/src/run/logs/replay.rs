@@ -81,17 +81,15 @@ pub(super) fn play<'a>(
     }));
     events.sort_by_key(|(at, _)| at.index);
 
-    let replay = LogReplay::default();
-    let replicas = replicas_of(trace, window);
     let mut replayer = Replayer {
         trace,
         window,
-        replicas,
+        replicas: replicas_of(trace, window),
         assignments: Assignments::default(),
         has_controller: false,
         notes: Vec::new(),
         growth: None,
-        replay,
+        replay: LogReplay::default(),
     };
     match window.pace {
         Pace::Steps => replayer.by_steps(&events),
@@ -166,7 +164,7 @@ impl<'a> Replayer<'a, '_> {
             let column = focus.filter(|_| !is_final_log(event));
             let before = column.map(|column| self.epochs_in(column));
             self.apply(event);
-            let (Some(column), Some(title)) = (column, self.notes.pop()) else {
+            let Some((column, title)) = column.zip(self.notes.pop()) else {
                 self.discard_changes();
                 continue;
             };
@@ -350,7 +348,10 @@ impl<'a> Replayer<'a, '_> {
                     UndoKind::Heal => state.cuts.clear(),
                     UndoKind::Release | UndoKind::Mend => {}
                     UndoKind::Start | UndoKind::Resume if !hit(&undo.nodes) => {}
-                    UndoKind::Start => (state.halted, state.role) = (None, None),
+                    UndoKind::Start => {
+                        state.halted = None;
+                        state.role = None;
+                    }
                     UndoKind::Resume => {
                         state.halted = state.halted.filter(|&by| by != Effect::Paused)
                     }

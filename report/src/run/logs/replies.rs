@@ -51,14 +51,19 @@ pub(super) fn about<'a>(
             continue;
         }
         let mut reply = |value: &str, answer| {
-            let node = call.node;
-            let epoch = call.epoch;
-            replies.push(ClientReply { at, node, epoch, value: value.to_owned(), answer });
+            replies.push(ClientReply {
+                at,
+                node: call.node,
+                epoch: call.epoch,
+                value: value.to_owned(),
+                answer,
+            });
         };
         if call.sent == 0 {
             // A finding may also cite a poll that saw whatever took the record's place.
             if let Some(finding) = finding
-                && let (Some(offset), Some(value)) = (finding.offset, &finding.value)
+                && let Some(offset) = finding.offset
+                && let Some(value) = &finding.value
                 && let Some(event) = trace.view.event(at.index)
                 && event
                     .value

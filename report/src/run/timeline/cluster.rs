@@ -2,7 +2,7 @@
 
 use floodmark_history::{Key, Observation};
 
-use super::track::{Lane, Span, Track, stretches};
+use super::track::{Lane, Span, Stretch, Track, stretches};
 use crate::run::trace::Trace;
 
 /// Neither is drawn where there was no choice to make.
@@ -18,7 +18,7 @@ pub(super) fn lanes(trace: &Trace, key: Option<&Key>) -> impl Iterator<Item = La
 fn replicas(trace: &Trace, key: Option<&Key>) -> Vec<Span> {
     let changes: Vec<_> = trace.assignments(key).map(|(time, all)| (time, Some(all))).collect();
     let usual = trace.assignments(key).map(|(_, all)| all.len()).min();
-    let span = |(from, to, all): (_, _, &[String])| {
+    let span = |Stretch { from, to, state: all }: Stretch<&[String]>| {
         let (class, verb) = match Some(all.len()) > usual {
             true => ("moving", "a replica moves among"),
             false => ("holding", "replicas on"),
@@ -33,7 +33,7 @@ fn controllers(trace: &Trace) -> Vec<Span> {
         Observation::ActiveController { controller } => Some((seen.time, Some(controller))),
         _ => None,
     });
-    let span = |(from, to, node): (_, _, &String)| {
+    let span = |Stretch { from, to, state: node }: Stretch<&String>| {
         Span::new(from, to, "holding", format!("{node} is the active controller"))
             .labelled(node.clone(), "active")
     };

@@ -3,7 +3,7 @@
 
 use floodmark_history::{Effect, Key, Observation, ObserverEvent, Role, UndoKind};
 
-use super::track::{Lane, Mark, Span, Track, stretches};
+use super::track::{Lane, Mark, Span, Stretch, Track, stretches};
 use crate::run::axis::{Axis, Percent};
 use crate::run::faults::{Fault, cut_words};
 use crate::run::trace::Trace;
@@ -78,16 +78,31 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
             // What a killed node wrote can be read after the kill is noted.
             NodeChange::Serve(..) if stopped => {}
             NodeChange::Serve(new, epoch) => {
-                (role, exited) = (NodeState::Serving(new, epoch), false)
+                role = NodeState::Serving(new, epoch);
+                exited = false;
             }
             NodeChange::Resign => role = NodeState::Up,
-            NodeChange::Hold(false) if holds => (role, holds) = (NodeState::Up, false),
+            NodeChange::Hold(false) if holds => {
+                role = NodeState::Up;
+                holds = false;
+            }
             NodeChange::Hold(now) => holds = now,
             NodeChange::Pause => paused = true,
             NodeChange::Resume => paused = false,
-            NodeChange::Stop => (role, paused, stopped) = (NodeState::Up, false, true),
-            NodeChange::Exit => (role, paused, exited) = (NodeState::Up, false, true),
-            NodeChange::Start => (stopped, exited) = (false, false),
+            NodeChange::Stop => {
+                role = NodeState::Up;
+                paused = false;
+                stopped = true;
+            }
+            NodeChange::Exit => {
+                role = NodeState::Up;
+                paused = false;
+                exited = true;
+            }
+            NodeChange::Start => {
+                stopped = false;
+                exited = false;
+            }
             NodeChange::Recover => exited = false,
         }
         let state = match (stopped || exited, paused) {
@@ -98,7 +113,7 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
         };
         states.push((time, Some(state)));
     }
-    stretches(states, axis.end).map(|(from, to, state)| span(from, to, state)).collect()
+    stretches(states, axis.end).map(span).collect()
 }
 
 /// A node's role is what it believed, which for a deposed leader is not what the controller did. Only
@@ -129,7 +144,8 @@ fn observed_changes(trace: &Trace, node: &str, wanted: Option<&Key>) -> Vec<(u64
     trace.observations.iter().filter_map(|seen| Some((seen.time, change(seen)?))).collect()
 }
 
-fn span(from: u64, to: u64, state: NodeState) -> Span {
+fn span(stretch: Stretch<NodeState>) -> Span {
+    let Stretch { from, to, state } = stretch;
     let plain = |word: &'static str| Span::new(from, to, word, word.to_owned());
     let serving = |class, epoch| {
         Span::new(from, to, class, format!("{class} in epoch {epoch}"))
@@ -151,7 +167,7 @@ fn membership(trace: &Trace, node: &str, wanted: Option<&Key>, axis: Axis) -> Ve
         let (_, isr) = seen.observation.isr().filter(|(key, _)| Some(*key) == wanted)?;
         Some((seen.time, isr.iter().any(|member| member == node).then_some(())))
     });
-    let span = |(from, to, ())| Span::new(from, to, "in-isr", "in the ISR".to_owned());
+    let span = |it: Stretch<()>| Span::new(it.from, it.to, "in-isr", "in the ISR".to_owned());
     stretches(changes.collect(), axis.end).map(span).collect()
 }
 

@@ -3,7 +3,7 @@
 use floodmark_history::{Key, Observation};
 
 use super::plot::{Chart, Plot, Polyline, SeriesStyle, ValueScale, extend_level};
-use super::track::stretches;
+use super::track::{Stretch, stretches};
 use crate::run::axis::Axis;
 use crate::run::trace::Trace;
 use crate::{Error, text};
@@ -34,7 +34,7 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
     let scale = ValueScale(vec![(0.0, "0".to_owned()), (top as f64, top_label)]);
     let plots = replicas.iter().map(|(node, readings)| {
         let mut paths = Vec::new();
-        for (from, to) in replica_periods(trace, node, key) {
+        for Stretch { from, to, .. } in replica_periods(trace, node, key) {
             let within: Vec<_> =
                 readings.iter().filter(|it| (from..=to).contains(&it.time)).copied().collect();
             if !within.is_empty() {
@@ -58,13 +58,11 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
 
 /// The spans in which `node` held a replica. Between them nothing is drawn, since a log that a move
 /// deleted was not cut.
-fn replica_periods(trace: &Trace, node: &str, key: &Key) -> impl Iterator<Item = (u64, u64)> {
+fn replica_periods(trace: &Trace, node: &str, key: &Key) -> impl Iterator<Item = Stretch<()>> {
     let held = |(time, all): (_, &[String])| (time, all.iter().any(|it| it == node).then_some(()));
     let changes =
         [(trace.axis.start, Some(()))].into_iter().chain(trace.assignments(Some(key)).map(held));
-    stretches(changes.collect(), trace.axis.end)
-        .map(|(from, to, ())| (from, to))
-        .take(MOST_REPLICA_PERIODS)
+    stretches(changes.collect(), trace.axis.end).take(MOST_REPLICA_PERIODS)
 }
 
 fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<OffsetReading> {

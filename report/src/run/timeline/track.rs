@@ -146,22 +146,32 @@ fn bar(span: Span, axis: Axis) -> Bar {
     if span.to > span.from {
         title = format!("{title}, for {}", text::duration(span.to - span.from));
     }
-    let [label, gloss] = [&span.label, &span.gloss].map(|words| text::clipped(words, 40));
-    let span = Span { label, gloss, title, ..span };
+    let span = Span {
+        label: text::clipped(&span.label, 40),
+        gloss: text::clipped(&span.gloss, 40),
+        title,
+        ..span
+    };
     Bar { left: Percent(left), width: Percent(right - left), span }
+}
+
+pub(crate) struct Stretch<S> {
+    pub(crate) from: u64,
+    pub(crate) to: u64,
+    pub(crate) state: S,
 }
 
 /// The start, the end and the state of each stretch between `changes`. `None` is a gap.
 pub(crate) fn stretches<S: Copy + PartialEq>(
     mut changes: Vec<(u64, Option<S>)>,
     end: u64,
-) -> impl Iterator<Item = (u64, u64, S)> {
+) -> impl Iterator<Item = Stretch<S>> {
     changes.push((end, None));
     changes.dedup_by_key(|&mut (_, state)| state);
     (1..changes.len()).filter_map(move |next| {
         let (from, state) = changes[next - 1];
         let (to, _) = changes[next];
-        state.filter(|_| from < to).map(|state| (from, to, state))
+        state.filter(|_| from < to).map(|state| Stretch { from, to, state })
     })
 }
 

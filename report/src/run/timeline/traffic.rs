@@ -29,6 +29,12 @@ struct CallBuckets {
     per_second: bool,
 }
 
+struct PlacedBucket<'a> {
+    from: f64,
+    to: f64,
+    bucket: &'a CallBucket,
+}
+
 pub(super) fn charts(view: View, axis: Axis) -> Result<Vec<Chart>, Error> {
     let calls = || view.calls().filter(|call| matches!(call.f, "send" | "poll" | "txn"));
     let count = calls().count();
@@ -72,20 +78,21 @@ impl CallBuckets {
     }
 
     /// Each bucket, with the shares of the axis at which it starts and ends.
-    fn placed(&self) -> impl Iterator<Item = (f64, f64, &CallBucket)> {
+    fn placed(&self) -> impl Iterator<Item = PlacedBucket<'_>> {
         let edge = |index: usize| match index == self.all.len() {
             true => 1.0,
             false => self.axis.share(self.axis.start + index as u64 * self.width),
         };
-        self.all
-            .iter()
-            .enumerate()
-            .map(move |(index, bucket)| (edge(index), edge(index + 1), bucket))
+        self.all.iter().enumerate().map(move |(index, bucket)| PlacedBucket {
+            from: edge(index),
+            to: edge(index + 1),
+            bucket,
+        })
     }
 
     fn rate(&self, count: impl Fn(&CallBucket) -> usize) -> Polyline {
         let mut path = Polyline::new();
-        for (from, to, bucket) in self.placed() {
+        for PlacedBucket { from, to, bucket } in self.placed() {
             let seconds = if self.per_second { (to - from) * self.axis.seconds() } else { 1.0 };
             extend_level(&mut path, from, to, count(bucket) as f64 / seconds);
         }
@@ -142,7 +149,7 @@ impl CallBuckets {
         pick: impl Fn(&CallBucket) -> Option<&u64>,
     ) -> Vec<(SeriesStyle, Polyline)> {
         let mut paths = vec![Polyline::new()];
-        for (from, to, bucket) in self.placed() {
+        for PlacedBucket { from, to, bucket } in self.placed() {
             match (pick(bucket), paths.last_mut()) {
                 (Some(&nanos), Some(path)) => {
                     extend_level(path, from, to, (nanos.max(1_000) as f64).log10())
