@@ -1,5 +1,6 @@
-//! The page above an audit's runs: what each failure did, and what to change. Serialised, an
-//! [`Audit`] is its `summary.json`.
+//! This module draws the index page of `floodmark audit`, which says what each failure scenario did
+//! to the cluster and which settings would prevent each loss. An [`Audit`] is also written out as
+//! the audit's `summary.json`.
 
 use askama::Template;
 use floodmark_history::PropertyList;
@@ -7,23 +8,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// Each `run` in it is a folder, relative to the page.
+/// The results of an audit, with one row for each failure scenario. Every `run` field within it
+/// names a run's folder, relative to the page.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Audit {
+    /// The version of the format of `summary.json`.
     pub format: u32,
-    /// The system, its release and its nodes.
+    /// A description of the audited system, its release and its nodes.
     pub subject: String,
     pub failures: Vec<Failure>,
     pub skipped: Vec<Skipped>,
     pub fixes: Option<Fixes>,
-    /// Sentences.
+    /// Sentences that say what the audit assumed.
     pub assumed: Vec<String>,
-    /// What a weaker `acks` would have lost.
+    /// A note on what the cluster would have lost with `acks=1`.
     pub acks_1: Option<Aside>,
     pub properties: PropertyList,
 }
 
+/// What one failure scenario did to the cluster: it kept its records, became unavailable or lost
+/// records, or the run proved nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -35,7 +40,7 @@ pub enum Outcome {
     Unknown,
 }
 
-/// One row of the table.
+/// One row of the audit's table: a failure scenario, what it did, and the fix if one was found.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Failure {
@@ -44,59 +49,61 @@ pub struct Failure {
     #[serde(flatten)]
     pub finding: Finding,
     pub fix: Option<Fix>,
-    /// The changes that were no fix.
+    /// Notes on the changes of settings that were tried and did not fix the failure.
     pub tried: Vec<Aside>,
 }
 
-/// A row that was not run.
+/// A failure scenario that the audit did not run.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Skipped {
     pub name: String,
-    /// With what would let it run, if anything would.
+    /// Why the scenario was skipped, and what would let it run, if anything would.
     pub why: String,
 }
 
-/// What one run of a failure showed.
+/// What one run of a failure scenario showed.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Finding {
     pub outcome: Outcome,
-    /// The pause, the partitions that stopped, the records that were lost, or why it is unknown.
+    /// A description of the pause in writes, the partitions that stopped, the records that were
+    /// lost, or the reason why the outcome is unknown.
     pub detail: String,
-    /// The cause of a loss.
+    /// The cause of the loss, if records were lost.
     pub why: Option<String>,
     pub lost: u64,
-    /// Only for [`Outcome::Kept`].
+    /// How long writes paused. It is set only when the outcome is [`Outcome::Kept`].
     pub pause_ms: Option<u64>,
-    /// None if it has no report.
+    /// The run's folder, or `None` if the run has no report.
     pub run: Option<String>,
 }
 
+/// A change of settings that prevents one failure's loss, with the run that confirmed it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Fix {
-    /// In the system's own words.
+    /// The changes, in the terms of the system's own configuration.
     pub changes: Vec<String>,
-    /// The same, as `--set` takes them.
+    /// The changes, in the form that `--set` takes.
     pub settings: Vec<String>,
     pub cost: String,
-    /// How the failure came out with it.
+    /// How the failure came out with the fix applied.
     pub rerun: Finding,
 }
 
-/// Every fix of an audit.
+/// All the fixes of an audit, combined into one change of configuration.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Fixes {
-    /// Where the lines go.
+    /// Where the user should put `lines`.
     pub place: String,
     pub lines: Vec<String>,
     pub settings: Vec<String>,
-    /// How the failures came out with all of them.
+    /// Notes on how the failures came out with all the fixes applied.
     pub notes: Vec<Aside>,
-    /// Audits the cluster with all of them.
+    /// A command line that audits the cluster with all the fixes applied.
     pub command: String,
 }
 
-/// A sentence, and the run that it rests on.
+/// A one-sentence note in an audit, with the folder of the run that supports it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Aside {
     pub text: String,
@@ -104,7 +111,7 @@ pub struct Aside {
 }
 
 impl Outcome {
-    /// Its class, and its sign.
+    /// Returns the CSS class and the symbol that show this outcome.
     fn class_and_sign(self) -> (&'static str, &'static str) {
         match self {
             Outcome::Kept => ("good", "✓"),
@@ -120,7 +127,7 @@ impl Audit {
         self.failures.iter().filter(|failure| failure.finding.outcome == outcome).count()
     }
 
-    /// `Lost` if any row is, or else `Unknown` if any row is, or else `Kept`.
+    /// Returns `Lost` if any row is lost, or else `Unknown` if any row is unknown, or else `Kept`.
     pub fn outcome(&self) -> Outcome {
         let grave = [Outcome::Lost, Outcome::Unknown].into_iter().find(|&it| self.count(it) > 0);
         grave.unwrap_or(Outcome::Kept)
@@ -137,6 +144,7 @@ impl Audit {
     }
 }
 
+/// The data of the template that draws an audit's index page.
 #[derive(Template)]
 #[template(path = "audit.html", whitespace = "minimize")]
 struct AuditPage<'a> {

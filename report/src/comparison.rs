@@ -1,55 +1,57 @@
-//! The page above a set of runs: a table of verdicts, each held against what was expected.
+//! This module draws the index page of `floodmark compare`. The page is a table with a row for each
+//! test and a column for each variant, and it marks every verdict that was not expected.
 
 use askama::Template;
 use floodmark_checker::Verdict;
 
 use crate::{Error, text};
 
-/// The headline lists this many unexpected runs. The table marks them all.
+/// At most this many unexpected runs are listed under the headline. The table marks them all.
 const LISTED_SURPRISES: &usize = &8;
 
-/// The same tests, run under several strategies, settings or builds.
+/// The results of running the same tests under several strategies, settings or builds.
 #[derive(Clone, Debug)]
 pub struct Comparison {
     /// A command line that makes the same comparison again.
     pub command: String,
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
-    /// For each column, or for none.
+    /// The smallest failure of each column. The list is empty if no search was made.
     pub smallest: Vec<Smallest>,
-    /// A table of the faults proved, with its headings first. Empty if none was asked for.
+    /// A table of the faults that were proved, with its headings first. It is empty if no fault was
+    /// asked for.
     pub proofs: Vec<Vec<String>>,
-    /// Why it is no pass, even if every run was as expected.
+    /// The reasons why the comparison is not a pass, even if every run came out as expected.
     pub untested: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-/// One of the things compared.
+/// One column of a comparison: a strategy, a set of settings or a build.
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
     pub about: String,
 }
 
-/// What a search of every order of steps found.
+/// The result of an exhaustive search for the smallest failure of one column.
 #[derive(Clone, Debug)]
 pub struct Smallest {
     pub found: String,
-    /// Its bounds.
+    /// A description of the bounds of the search.
     pub within: String,
-    /// As in [`Run`], if it found a failure.
+    /// The path of the failing run's report, relative to the page, if the search found a failure.
     pub link: Option<String>,
 }
 
-/// One test, with a cell for each column.
+/// One row of a comparison: a test, with a cell for each column.
 #[derive(Clone, Debug)]
 pub struct Row {
     pub name: String,
     pub title: String,
-    /// For each column, its runs.
+    /// The runs of each column.
     pub cells: Vec<Vec<Run>>,
     pub statistics: Option<Statistics>,
-    /// What the failure is owed to, should every column have it.
+    /// The explanation that the page shows if the test fails in every column.
     pub why_all_fail: String,
 }
 
@@ -58,7 +60,8 @@ impl Row {
         self.cells[column].iter().any(|run| run.verdict == verdict)
     }
 
-    /// Such a test says nothing about the difference between columns.
+    /// Returns whether every run in every column is invalid. Such a test says nothing about the
+    /// difference between columns.
     fn fails_everywhere(&self) -> bool {
         let is_invalid = |run: &Run| run.verdict == Some(Verdict::Invalid);
         self.cells.len() > 1
@@ -86,26 +89,28 @@ impl ColumnScore {
     }
 }
 
-/// The runs of a test that was repeated, summed up.
+/// The statistics of a test that was run several times in each column.
 #[derive(Clone, Debug)]
 pub struct Statistics {
-    /// Of each column's `figures`.
+    /// The heading of each entry in [`Measured::figures`].
     pub headings: Vec<String>,
     pub columns: Vec<Measured>,
     pub remarks: Vec<String>,
 }
 
+/// The failure rate and other figures of one column's repeated runs of a test.
 #[derive(Clone, Debug)]
 pub struct Measured {
-    /// Of failing runs, from 0 to 1.
+    /// The share of the runs that failed, from 0 to 1.
     pub share: f64,
+    /// The 95% confidence interval of `share`.
     pub interval: (f64, f64),
-    /// Each as text, and as the number that sets the length of its bar.
+    /// Each figure as text, and as the number that sets the length of its bar.
     pub figures: Vec<(String, f64)>,
 }
 
 impl Statistics {
-    /// The value that a whole bar stands for.
+    /// Returns the largest value of a figure in any column, which a full-length bar stands for.
     fn largest(&self, figure: usize) -> f64 {
         let values = self.columns.iter().filter_map(|column| column.figures.get(figure));
         values.map(|(_, value)| *value).fold(f64::MIN_POSITIVE, f64::max)
@@ -116,15 +121,16 @@ fn percent(share: &f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-/// One run.
+/// The result of one run in a comparison.
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// `None` if floodmark itself failed.
+    /// The run's verdict, or `None` if floodmark itself failed.
     pub verdict: Option<Verdict>,
-    /// A few words, such as the kinds of anomaly found.
+    /// A few words about the result, such as the kinds of anomaly found.
     pub detail: String,
     pub as_expected: bool,
-    /// The path of the run's report, relative to the page and not yet encoded. Empty if it has none.
+    /// The path of the run's report, relative to the page and not yet URL-encoded. It is empty if
+    /// the run has no report.
     pub link: String,
 }
 
@@ -132,7 +138,7 @@ pub struct Run {
 ///
 /// # Errors
 ///
-/// If a row does not have one cell for each column.
+/// It fails if a row does not have one cell for each column.
 pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     let mut rows = Vec::new();
     for row in &comparison.rows {
@@ -193,12 +199,14 @@ pub fn comparison_page(comparison: &Comparison) -> Result<String, Error> {
     .map_err(Error::new)
 }
 
+/// The data of the template that draws a comparison's index page.
 #[derive(Template)]
 #[template(path = "comparison.html", whitespace = "minimize")]
 struct ComparisonPage<'a> {
     comparison: &'a Comparison,
     headline: String,
-    /// Takes the headline's place where the columns differ, and nothing was unexpected.
+    /// A sentence that says which columns passed. It replaces the headline when some column failed
+    /// and nothing was unexpected.
     ranking: Option<String>,
     scores: Vec<ColumnScore>,
     /// The tests that every column fails.
@@ -210,12 +218,14 @@ struct ComparisonPage<'a> {
     rows: &'a [(&'a Row, Vec<TableCell<'a>>)],
 }
 
+/// One cell of the comparison's table, which holds the runs of one test in one column.
 struct TableCell<'a> {
     runs: Vec<ShownRun<'a>>,
 }
 
 impl TableCell<'_> {
-    /// The run that stands for the cell: an unexpected one, or else an invalid one, or else the first.
+    /// Returns the run that stands for the cell: an unexpected one, or else an invalid one, or else
+    /// the first.
     fn lead(&self) -> Option<&ShownRun<'_>> {
         self.runs.iter().min_by_key(|run| (run.as_expected, !run.is_invalid))
     }
@@ -225,7 +235,7 @@ impl TableCell<'_> {
     }
 }
 
-/// A run as it is shown.
+/// One run as the comparison's table shows it, with its symbol, CSS class and link.
 struct ShownRun<'a> {
     row: &'a str,
     column: &'a str,

@@ -1,10 +1,12 @@
-//! floodmark's HTML pages: [`run_page`] for one history and its verdict, [`comparison_page`] for
-//! a table of runs, [`night`] for a campaign, and [`audit`] for a list of failures.
+//! This crate draws floodmark's HTML pages. [`run_page`] shows one history and its verdict,
+//! [`comparison_page`] shows a table of runs, [`night`] shows a nightly campaign, and [`audit`]
+//! shows what each failure of an audit did to a cluster.
 //!
-//! A page is one file that needs neither the network nor JavaScript. Its markup is in `templates/`,
-//! which escape every text, and its styles and script are in `assets/`.
+//! A page is one file that needs neither the network nor JavaScript. Rust code prepares the data,
+//! and a template in `templates/` escapes it and lays it out. Styles and scripts are in `assets/`.
 //!
-//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any
+//! release.
 
 pub mod audit;
 mod comparison;
@@ -17,7 +19,7 @@ pub use comparison::{
 };
 pub use run::run_page;
 
-/// A page could not be drawn.
+/// The error that is returned when a page cannot be drawn.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot draw the report: {0}")]
 pub struct Error(String);
@@ -28,6 +30,7 @@ impl Error {
     }
 }
 
+/// This module embeds the style sheets and scripts that the templates copy into each page.
 mod assets {
     pub(crate) const ADDRESS_JS: &str = include_str!("../assets/address.js");
     pub(crate) const TIMELINE_JS: &str = include_str!("../assets/timeline.js");

@@ -1,4 +1,5 @@
-//! The page above a campaign's runs: red or green, the failures by cause, and the trend.
+//! This module draws the index page of `floodmark nightly`. The page says whether the night is red
+//! or green, groups its failures by cause, and shows the trend over earlier nights.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,33 +9,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, text};
 
-/// A night as its page shows it. It is green if it has no `reasons`.
+/// The results of one execution of a nightly campaign. The night is green if it has no `reasons`.
 #[derive(Clone, Debug, Default)]
 pub struct Night {
-    /// The campaign, the date and the like.
+    /// A line that identifies the night, with the campaign's name and the date.
     pub subject: String,
     pub title: String,
-    /// What runs it again, if that is known.
+    /// A command line that runs the night again. It is empty if that is not known.
     pub command: String,
-    /// The runs that were invalid, and should or may be.
+    /// How many runs were invalid and were expected or allowed to be.
     pub foreseen: u64,
-    /// Why it is red.
+    /// The reasons why the night is red.
     pub reasons: Vec<String>,
     pub counts: Counts,
     pub failures: Vec<Failure>,
-    /// The runs with a failure that their settings allow.
+    /// How many runs had a failure that their settings allow.
     pub allowed_losses: usize,
     pub warnings: Vec<String>,
-    /// The faults of each test, by kind.
+    /// The counts of faults, by test and then by kind of fault.
     pub proofs: BTreeMap<String, BTreeMap<String, FaultCounts>>,
-    /// Signatures of the night before that did not show.
+    /// The signatures of failures that the night before had and this night did not.
     pub gone: Vec<String>,
-    /// Oldest first, and this night last.
+    /// The nights of the trend, with the oldest first and this night last.
     pub trend: Vec<Past>,
     pub cells: Vec<Cell>,
 }
 
-/// Runs, by how they came out.
+/// How many of a night's runs came out in each way.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Counts {
@@ -45,54 +46,57 @@ pub struct Counts {
     pub errors: usize,
 }
 
-/// The runs that failed in one way.
+/// A group of a night's runs that failed with the same signature.
 #[derive(Clone, Debug, Default)]
 pub struct Failure {
     pub signature: String,
-    /// Whether it makes the night red.
+    /// Whether this failure makes the night red.
     pub is_alarm: bool,
-    /// Such as "new; finding", or why it is known.
+    /// The failure's status in words, such as "new; finding", or the reason why it is known.
     pub status: String,
     pub summary: String,
     pub runs: usize,
     pub cells: Vec<String>,
-    /// A few words on its shortest example.
+    /// A few words about the shortest run that shows the failure.
     pub example: String,
-    /// That example's report, relative to the page and not yet encoded. Empty if it has none.
+    /// The path of that run's report, relative to the page and not yet URL-encoded. It is empty if
+    /// the run has no report.
     pub link: String,
-    /// Why a finding was not shrunk. This and the next two are empty where they do not apply.
+    /// Why the failure was not shrunk. It is empty where that does not apply.
     pub not_shrunk: String,
-    /// The command that shrinks it.
+    /// A command line that shrinks the failure. It is empty where that does not apply.
     pub command: String,
-    /// The `[[known]]` entry that would cover it.
+    /// The `[[known]]` entry that would cover the failure. It is empty where that does not apply.
     pub entry: String,
 }
 
-/// A night in a trend.
+/// The summary of one night, as the trend keeps it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Past {
     pub date: String,
     pub green: bool,
     pub counts: Counts,
-    /// Of its findings and known failures. If it was not complete, those of the night before too.
+    /// The signatures of the night's findings and known failures. A night that was not complete
+    /// also carries those of the night before.
     pub signatures: BTreeSet<String>,
 }
 
-/// One scenario, or random faults, under one set of settings.
+/// The totals of a night's runs of one scenario, or of random faults, under one set of settings.
 #[derive(Clone, Debug, Default)]
 pub struct Cell {
     pub test: String,
     pub name: String,
     pub counts: Counts,
-    /// Runs that were invalid, as expected or not.
+    /// How many runs were invalid, whether or not that was expected.
     pub invalid: usize,
     pub faults: u64,
     pub acknowledged: u64,
-    /// Of the run that `link` leads to, if that is one of several.
+    /// The seed of the run that `link` leads to, if that run is one of several.
     pub shown_seed: Option<u64>,
     pub link: String,
 }
 
+/// One number of [`Counts`], with the CSS class and the label that show it.
 struct LabelledCount {
     class: &'static str,
     label: &'static str,
@@ -104,6 +108,7 @@ impl Counts {
         self.parts().iter().map(|part| part.count).sum()
     }
 
+    /// Returns each count with its CSS class and label, the most serious first.
     fn parts(&self) -> [LabelledCount; 5] {
         let part = |class, label, count| LabelledCount { class, label, count };
         [
@@ -115,6 +120,7 @@ impl Counts {
         ]
     }
 
+    /// Describes the counts that are not zero.
     fn in_words(&self) -> String {
         let parts = self.parts().into_iter().filter(|part| part.count > 0);
         parts
@@ -131,6 +137,7 @@ fn number(count: &usize) -> String {
 /// A test's cells are folded away if it has more than this many, and all went as expected.
 const UNFOLDED_CELLS: usize = 12;
 
+/// The section of a night's page that lists the runs of one of the campaign's tests.
 struct TestSection<'a> {
     name: &'a str,
     runs: usize,
@@ -139,12 +146,13 @@ struct TestSection<'a> {
     proofs: Vec<(&'a String, &'a FaultCounts)>,
 }
 
+/// The data of the template that draws a night's index page.
 #[derive(Template)]
 #[template(path = "night.html", whitespace = "minimize")]
 struct NightPage<'a> {
     night: &'a Night,
     headline: String,
-    /// The runs of the busiest night in the trend.
+    /// The number of runs in the busiest night of the trend.
     most_runs: usize,
     tests: Vec<TestSection<'a>>,
 }

@@ -1,11 +1,12 @@
-//! Numbers, times and lists as a reader wants them.
+//! These functions format numbers, durations and links for the pages, and shorten long text.
 
 use std::fmt::Write as _;
 
-/// Clipping spares words shorter than this, since half of a number reads as another number.
+/// Clipping does not split a word shorter than this, since half of a number reads as another
+/// number.
 const LONG_WORD: usize = 24;
 
-/// `12,345`
+/// Formats a number with commas between its thousands, as in `12,345`.
 pub(crate) fn grouped(number: u64) -> String {
     let digits = number.to_string();
     let mut text = String::new();
@@ -22,12 +23,12 @@ pub(crate) fn noun<'a>(count: u64, one: &'a str, many: &'a str) -> &'a str {
     if count == 1 { one } else { many }
 }
 
-/// `1 record`, `2 records`
+/// Formats a count with its noun, as in `1 record` or `2 records`.
 pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{} {}", grouped(count), noun(count, one, many))
 }
 
-/// A length of time, to three figures at most: `250 µs`, `1.25 s`.
+/// Formats a duration to three figures at most, as in `250 µs` or `1.25 s`.
 pub(crate) fn duration(nanos: u64) -> String {
     let (unit, name) = match nanos {
         0..1_000 => (1.0, "ns"),
@@ -38,7 +39,7 @@ pub(crate) fn duration(nanos: u64) -> String {
     format!("{} {name}", three_figures(nanos as f64 / unit))
 }
 
-/// A quantity short enough for a chart's margin: `250`, `12.5k`.
+/// Formats a quantity to fit a chart's margin, as in `250` or `12.5k`.
 pub(crate) fn compact(number: f64) -> String {
     match number {
         ..1e4 => three_figures(number),
@@ -57,7 +58,7 @@ fn three_figures(number: f64) -> String {
     ((number * scale).round() / scale).to_string()
 }
 
-/// At most `limit` characters of `text`, with an ellipsis if there were more.
+/// Returns at most the first `limit` characters of `text`, with an ellipsis if there were more.
 pub(crate) fn clipped(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => {
@@ -68,7 +69,7 @@ pub(crate) fn clipped(text: &str, limit: usize) -> String {
     }
 }
 
-/// The same, from the end of `text`.
+/// Returns at most the last `limit` characters of `text`, after an ellipsis if there were more.
 pub(crate) fn tail(text: &str, limit: usize) -> String {
     match text.char_indices().nth_back(limit) {
         Some((cut, dropped)) => {
@@ -95,7 +96,7 @@ pub(crate) fn sentence(message: &str) -> String {
     text
 }
 
-/// A file's path as a link that cannot be read as a scheme, a host, a query or a fragment.
+/// Encodes a file's path as a link that cannot be read as a scheme, a host, a query or a fragment.
 pub(crate) fn relative_url(path: &str) -> String {
     let mut url = String::new();
     for byte in path.trim_start_matches('/').bytes() {
@@ -108,7 +109,8 @@ pub(crate) fn relative_url(path: &str) -> String {
     url
 }
 
-/// A link to a run's report, which tells that page how many folders up the way back is.
+/// Returns a link to a run's report. Its fragment tells that report how many folders up the index
+/// page is.
 pub(crate) fn run_url(path: &str) -> String {
     match relative_url(path) {
         url if url.is_empty() => url,

@@ -1,4 +1,5 @@
-//! The anomalies by kind, each with the events that show it.
+//! This module prepares the "Anomalies" section of a run's page. It groups the anomalies by kind,
+//! and gives each the events that show it.
 
 use floodmark_checker::{Anomaly, Cause, Kind, NodeOutput, Outcome};
 use floodmark_history::Phase;
@@ -9,30 +10,35 @@ use super::event_table::{EventTable, TableBudget};
 use super::trace::Trace;
 use crate::text;
 
-/// The gravest kind shows this many anomalies and each other kind one. The rest are folded away.
+/// The most serious kind shows this many anomalies, and each other kind shows one. The rest are
+/// folded away.
 const UNFOLDED: usize = 3;
-/// The nodes whose output is shown, and the characters of each one's last lines and threads.
+/// The page shows the output of at most this many nodes.
 const MOST_OUTPUTS: usize = 16;
 const LAST_LINES_CHARACTERS: usize = 4_000;
 const THREADS_CHARACTERS: usize = 100_000;
 
+/// All of a run's anomalies of one kind, as the page lists them.
 pub(super) struct AnomalyGroup<'a> {
     pub(super) kind: Kind,
     pub(super) label: String,
+    /// The anomalies that are listed at once.
     pub(super) first: Vec<ShownAnomaly<'a>>,
+    /// The anomalies that are folded away.
     pub(super) rest: Vec<ShownAnomaly<'a>>,
-    /// Occurrences that the checker counted, but did not list under this kind.
+    /// How many occurrences the checker counted, but did not list under this kind.
     pub(super) unlisted: u64,
-    /// The anchor of the first anomaly that lists some of them as its consequences.
+    /// The anchor of the first anomaly that has a consequence of this kind.
     pub(super) cause: Option<String>,
 }
 
+/// One anomaly as the page shows it, with its cause and its table of events.
 pub(super) struct ShownAnomaly<'a> {
-    /// Its place in [`Outcome::anomalies`].
+    /// The anomaly's index in [`Outcome::anomalies`].
     pub(super) index: usize,
     pub(super) anchor: String,
     pub(super) sentence: String,
-    /// Its time, as text and as a place on the timeline.
+    /// When the anomaly began, as text and as a position on the timeline.
     pub(super) when: Option<(String, Percent)>,
     pub(super) cause: Option<&'a Cause>,
     pub(super) table: EventTable,
@@ -40,14 +46,16 @@ pub(super) struct ShownAnomaly<'a> {
     pub(super) consequences: Vec<ShownConsequence>,
 }
 
+/// An anomaly that followed from another, as the page shows it under that other one.
 pub(super) struct ShownConsequence {
     pub(super) kind: Kind,
     pub(super) sentence: String,
-    /// The last of its evidence.
+    /// The last few events of the consequence's evidence.
     pub(super) events: Vec<EventRow>,
 }
 
-/// What a node of a stalled cluster had printed.
+/// The last lines and the thread dump that a node of a stalled cluster printed, cut to fit the
+/// page.
 pub(super) struct ShownNodeOutput {
     pub(super) node: String,
     pub(super) last_line: String,
@@ -67,17 +75,17 @@ impl ShownNodeOutput {
     }
 }
 
-/// The place of the anomaly that has what the nodes printed. A run gathers that once.
+/// Returns the index of the anomaly that carries the nodes' output. A run gathers that output once.
 pub(super) fn index_with_node_outputs(outcome: &Outcome) -> Option<usize> {
     outcome.anomalies.iter().position(|anomaly| !anomaly.outputs.is_empty())
 }
 
-/// The id of the element that shows `outcome.anomalies[index]`.
+/// Returns the id of the element that shows `outcome.anomalies[index]`.
 pub(super) fn anchor(index: usize) -> String {
     format!("anomaly-{}", index + 1)
 }
 
-/// `3 acknowledged records lost`
+/// Describes `count` anomalies of one kind, as in `3 acknowledged records lost`.
 pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
     let listed = || outcome.anomalies.iter().filter(|anomaly| anomaly.kind == kind);
     let (one, many) = match kind {
@@ -131,14 +139,16 @@ pub(super) fn sentence(anomaly: &Anomaly) -> String {
     text::clipped(&anomaly.summary, 600)
 }
 
-/// The first finding of `kind`. The checker lists one that follows from another under its cause.
+/// Returns the first anomaly of `kind`. Consequences are searched too, since the checker lists an
+/// anomaly that follows from another under that other one.
 pub(super) fn first_of(outcome: &Outcome, kind: Kind) -> Option<&Anomaly> {
     let consequences = outcome.anomalies.iter().flat_map(|anomaly| &anomaly.consequences);
     outcome.anomalies.iter().chain(consequences).find(|anomaly| anomaly.kind == kind)
 }
 
-/// When an anomaly came about. Without a cause, that is when its evidence begins, and an invocation
-/// shows nothing until it is answered.
+/// Returns the time at which an anomaly came about. For one without a known cause, that is the time
+/// of its first piece of evidence. An invocation shows nothing until it is answered, so it counts
+/// only if there is no other evidence.
 pub(super) fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
     let answered = |&index: &u64| match trace.observed(index) {
         Some(seen) => Some(seen.time),
@@ -149,7 +159,7 @@ pub(super) fn onset(trace: &Trace, anomaly: &Anomaly) -> Option<u64> {
         .or_else(|| Some(trace.view.event(*anomaly.events.first()?)?.time))
 }
 
-/// The time of a story's decisive line, or else of its first.
+/// Returns the time of the decisive line of a cause's story, or else of its first line.
 fn decisive_time(cause: &Cause) -> Option<u64> {
     cause.story.iter().find(|beat| beat.decisive).or(cause.story.first()).map(|beat| beat.time_ns)
 }

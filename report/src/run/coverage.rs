@@ -1,4 +1,5 @@
-//! How far a verdict reaches: whom each kind of fault hit, and what was never tried.
+//! This module works out what a run tested: which nodes each kind of fault hit, and which sorts of
+//! fault never took effect.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +10,10 @@ use floodmark_words::list;
 use super::faults::{Fault, Proof};
 use crate::text;
 
-/// Far more than there are, but a history may name any.
+/// The table lists at most this many kinds of fault. floodmark has far fewer, but a history may
+/// name any number.
 const MOST_KINDS: usize = 40;
+/// The sorts of fault that a page can call untested, each with the effects that would test it.
 const FAMILIES: [(&str, &[Effect]); 8] = [
     ("crashes", &[Effect::Down, Effect::PoweredOff, Effect::Wiped, Effect::Chopped]),
     ("pauses", &[Effect::Paused]),
@@ -22,10 +25,11 @@ const FAMILIES: [(&str, &[Effect]); 8] = [
     ("slow disks or wrong clocks", &[Effect::Hindered]),
 ];
 
+/// One row of the summary's table of faults, with the counts for one kind of fault.
 pub(super) struct FaultKindRow {
     pub(super) kind: String,
     pub(super) counts: FaultCounts,
-    /// `n1 ×3, n2`
+    /// The nodes that this kind of fault hit and how often, as in `n1 ×3, n2`.
     pub(super) hit: String,
 }
 
@@ -50,7 +54,8 @@ pub(super) fn by_kind(outcome: &Outcome, faults: &[Fault]) -> Vec<FaultKindRow> 
     outcome.stats.faults_by_kind.iter().take(MOST_KINDS).map(row).collect()
 }
 
-/// A sentence for the sorts of fault that had no effect, and one for the nodes that none hit.
+/// Returns a sentence that names the sorts of fault that were never proved, and another that names
+/// the nodes that no proved fault hit.
 pub(super) fn gaps(start: &RunStart, faults: &[Fault]) -> Vec<String> {
     let is_missing = |effects: &[Effect]| !proved(faults).any(|it| effects.contains(&it.effect));
     let untried: Vec<_> = FAMILIES.iter().filter(|it| is_missing(it.1)).map(|it| it.0).collect();

@@ -1,4 +1,5 @@
-//! An event as a row of a table, with the records that an anomaly is about picked out.
+//! This module formats one event of a history as a row of a table, and highlights the records in it
+//! that an anomaly is about.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -8,21 +9,22 @@ use floodmark_history::{EventText, Observation, ObserverEvent, ReplicaLog};
 use super::trace::Trace;
 use crate::text;
 
+/// One event of the history, as the text of each column of an anomaly's table.
 pub(super) struct EventRow {
     pub(super) index: u64,
     pub(super) time: String,
     pub(super) process: String,
     pub(super) action: String,
-    /// Empty unless the event is a client's.
+    /// The phase of a client's call, such as `ok`. It is empty for the nemesis and the observer.
     pub(super) outcome: &'static str,
     pub(super) node: String,
-    /// One a line, for the filter.
+    /// The keys that the event touches, one to a line, for the table's filter.
     pub(super) keys: String,
     pub(super) value: ValueExcerpt,
     pub(super) error: String,
 }
 
-/// Part of an event's value, split around the records in question.
+/// A part of an event's value, split around the records that the page highlights.
 #[derive(Default)]
 pub(super) struct ValueExcerpt {
     pub(super) before: String,
@@ -31,7 +33,7 @@ pub(super) struct ValueExcerpt {
 }
 
 impl EventRow {
-    /// Event number `index`, with its value cut to about `width` characters.
+    /// Builds the row of event number `index`, with its value cut to about `width` characters.
     pub(super) fn new(
         trace: &Trace,
         index: u64,
@@ -47,7 +49,8 @@ impl EventRow {
     }
 }
 
-/// A row for the observations whose JSON would read badly.
+/// Builds a row in words for an observation whose JSON would read badly. It returns `None` for any
+/// other observation.
 fn worded_row(
     trace: &Trace,
     seen: ObserverEvent,
@@ -107,7 +110,8 @@ fn row(trace: &Trace, event: EventText, affected: &AffectedRecords, width: usize
     }
 }
 
-/// A JSON object with less punctuation: `epoch 1, isr [n1, n2]`. What is inside strings is kept.
+/// Rewrites a JSON object with less punctuation, as in `epoch 1, isr [n1, n2]`. The text inside
+/// strings is kept.
 fn unquoted(json: &str) -> String {
     let Some(fields) = json.strip_prefix("{\"") else { return json.to_owned() };
     let mut text = String::new();
@@ -128,7 +132,7 @@ fn unquoted(json: &str) -> String {
     text
 }
 
-/// As many keys as a row of `width` has room for, the anomaly's own first.
+/// Lists as many keys as a row of `width` has room for, with the anomaly's own key first.
 fn key_lines(keys: &[Key], affected: &AffectedRecords, width: usize) -> String {
     let (own, others): (Vec<_>, Vec<_>) =
         keys.iter().partition(|key| affected.key.as_ref() == Some(key));
@@ -136,7 +140,8 @@ fn key_lines(keys: &[Key], affected: &AffectedRecords, width: usize) -> String {
     own.into_iter().chain(others).take(width / 8).map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// The records that an anomaly is about: those of its key with its values, or at its offsets.
+/// The records that an anomaly is about: those of its key that have its values or are at its
+/// offsets.
 pub(super) struct AffectedRecords {
     key: Option<Key>,
     values: Vec<Value>,
@@ -161,13 +166,13 @@ impl AffectedRecords {
         self.key.as_ref() == Some(key) && (self.spans(offset) || self.values.contains(value))
     }
 
-    /// `word` is `value@offset`, or a bare value.
+    /// Returns whether `word`, which is `value@offset` or a bare value, names an affected record.
     fn includes(&self, word: &str) -> bool {
         let (value, offset) = word.rsplit_once('@').unwrap_or((word, ""));
         self.spans(offset.parse().ok()) || self.values.iter().any(|it| it.to_string() == value)
     }
 
-    /// Where the first run of such records stands in an event's value.
+    /// Returns the byte range of the first consecutive affected records in an event's value.
     fn locate(&self, value: &str) -> Option<Range<usize>> {
         let opening = format!("key {}: ", self.key.as_ref()?);
         value.match_indices(&opening).find_map(|(at, _)| {
@@ -180,7 +185,8 @@ impl AffectedRecords {
     }
 }
 
-/// Where each record stands in the list that begins at `from`. A quoted value may hold anything.
+/// Returns the byte range of each record in the list that begins at `from`. A quoted value may hold
+/// any character.
 fn record_words(text: &str, from: usize) -> Vec<Range<usize>> {
     let mut words = Vec::new();
     let mut start = from;
@@ -216,7 +222,7 @@ fn excerpt(value: &str, affected: &AffectedRecords, width: usize) -> ValueExcerp
     }
 }
 
-/// The part of a replica's log around the anomaly's first offset, with each record's epoch.
+/// Returns the part of a replica's log around the anomaly's first offset, with each record's epoch.
 fn log_excerpt(log: &ReplicaLog, affected: &AffectedRecords, width: usize) -> ValueExcerpt {
     const AROUND: usize = 2;
     let records = &log.records;

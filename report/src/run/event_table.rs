@@ -1,4 +1,5 @@
-//! The history around an anomaly: its evidence, the events that its cause cites, and their neighbours.
+//! This module chooses the events for the table under each anomaly. The table has the anomaly's
+//! evidence, the events that its cause cites, and their neighbours in the history.
 
 use std::collections::BTreeMap;
 
@@ -9,23 +10,28 @@ use super::event_row::{AffectedRecords, EventRow};
 use super::trace::Trace;
 use crate::text;
 
-/// What the tables of all anomalies may take up together.
+/// The tables of all anomalies share this many rows of evidence.
 const EVIDENCE_ROWS: usize = 10_000;
+/// The tables of all anomalies share this many rows of neighbouring events.
 const CONTEXT_ROWS: usize = 3_000;
+/// The consequences of all anomalies share this many rows.
 const CONSEQUENCE_ROWS: usize = 600;
+/// The values in all the tables share about this many characters.
 const CHARACTERS: usize = 700_000;
-/// The most neighbours on each side of an event.
+/// A cited event is shown with at most this many neighbours on each side.
 const MOST_NEIGHBOURS: usize = 3;
-/// How far to look for them among routine events.
+/// The search for neighbours that are not routine looks this many events each way.
 const SEARCH_DISTANCE: usize = 200;
 
-/// One anomaly's share of the page. Evidence beyond its rows is still cited, by number.
+/// How many rows and characters one anomaly's table may use. Evidence that gets no row is still
+/// cited by its number.
 #[derive(Clone, Copy)]
 pub(super) struct TableBudget {
     evidence: usize,
     context: usize,
-    /// The rows of each anomaly that follows from it.
+    /// How many rows each of the anomaly's consequences may use.
     pub(super) for_consequence: usize,
+    /// How many characters the value in each row may use.
     pub(super) characters: usize,
 }
 
@@ -33,7 +39,7 @@ impl TableBudget {
     pub(super) fn for_each_of(outcome: &Outcome) -> Self {
         let anomalies = outcome.anomalies.len().max(1);
         let sizes: Vec<_> = outcome.anomalies.iter().map(|anomaly| cited(anomaly).len()).collect();
-        // Only the longest lists give way.
+        // The limit falls until all the evidence fits, so only the longest lists are cut.
         let rows = |limit: usize| sizes.iter().map(|&size| size.min(limit)).sum::<usize>();
         let mut evidence = EVIDENCE_ROWS;
         while evidence > 4 && rows(evidence) > EVIDENCE_ROWS {
@@ -47,7 +53,7 @@ impl TableBudget {
     }
 }
 
-/// Why an event has a row.
+/// Why an event is in an anomaly's table.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Relevance {
     Evidence,
@@ -55,16 +61,18 @@ pub(super) enum Relevance {
     Context,
 }
 
+/// One line of an anomaly's table: an event's row, and why the event is there.
 pub(super) struct EventTableLine {
-    /// Says what is left out just before this row, if anything.
+    /// How many events are left out just before this row, in words, unless all of them are routine.
     pub(super) gap: Option<String>,
     pub(super) part: Relevance,
     pub(super) row: EventRow,
 }
 
+/// The table of events under one anomaly, in the order of the history.
 pub(super) struct EventTable {
     pub(super) lines: Vec<EventTableLine>,
-    /// Evidence that has no row.
+    /// The indexes of the cited events that got no row.
     pub(super) further: Vec<u64>,
 }
 
@@ -109,8 +117,8 @@ fn cited(anomaly: &Anomaly) -> BTreeMap<u64, Relevance> {
     causes.chain(anomaly.events.iter().map(|&index| (index, Relevance::Evidence))).collect()
 }
 
-/// The events worth showing beside `anchors`, the most telling first: what the nemesis last did
-/// before each, then their neighbours from the nearest outwards.
+/// Returns the events worth showing beside `anchors`, the most useful first. The last two nemesis
+/// events before each anchor come first, and then its neighbours from the nearest outwards.
 fn context(trace: &Trace, nemesis: &[u64], anchors: &[u64]) -> Vec<u64> {
     let mut ranked = Vec::new();
     for &anchor in anchors {
@@ -125,7 +133,7 @@ fn context(trace: &Trace, nemesis: &[u64], anchors: &[u64]) -> Vec<u64> {
     ranked.into_iter().map(|(_, index)| index).collect()
 }
 
-/// Whether the observer wrote the event only so that the charts and the logs can be drawn.
+/// Returns whether the observer wrote the event only so that the charts and the logs can be drawn.
 fn is_routine(trace: &Trace, index: u64) -> bool {
     trace.observed(index).is_some_and(|seen| match seen.observation {
         Observation::Sample { .. } => true,

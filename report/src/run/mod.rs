@@ -1,4 +1,8 @@
-//! A run's page. Each section is a module here that prepares it, and a template that shows it.
+//! This module draws `report.html`, the page of one run.
+//!
+//! The page opens with a summary of the verdict. Below that come the replicas' logs, the anomalies,
+//! a timeline, and the lists of steps and faults. Each section has a module here that prepares its
+//! data from the history and the checker's outcome, and a template that shows it.
 
 mod anomalies;
 mod axis;
@@ -39,13 +43,14 @@ pub fn run_page(history: &History, outcome: &Outcome, name: &str) -> Result<Stri
     page.render().map_err(Error::new)
 }
 
+/// The data of the template that draws a run's page, with a field for each section.
 #[derive(Template)]
 #[template(path = "run/page.html", whitespace = "minimize")]
 struct RunPage<'a> {
     summary: RunSummary<'a>,
     logs: Option<String>,
     groups: Vec<AnomalyGroup<'a>>,
-    /// `None` if the history's events have no times to tell them apart.
+    /// The timeline, or `None` if the history's events have no times to tell them apart.
     timeline: Option<Timeline>,
     faults: Vec<faults::Entry>,
     steps: Vec<trace::ScenarioStep<'a>>,

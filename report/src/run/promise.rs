@@ -1,12 +1,15 @@
-//! What the system promised in a run, and which findings break that.
+//! This module works out what the system under test promised in a run, and which findings break
+//! that promise.
 
 use floodmark_checker::{Kind, Outcome};
 use floodmark_history::RunStart;
 
 use crate::text;
 
+/// The guarantee that the system gave for a run's settings and faults, compared with the anomalies
+/// that were found.
 pub(super) struct PromiseSummary {
-    /// Whether it allows no anomaly at all.
+    /// Whether the promise allows no anomaly at all.
     pub(super) is_whole: bool,
     pub(super) why: String,
     pub(super) allows: Vec<Kind>,
@@ -15,7 +18,8 @@ pub(super) struct PromiseSummary {
 }
 
 impl PromiseSummary {
-    /// A history that was cut off, or that an older release wrote, has only the yes or no of its start.
+    /// Reads the promise from the outcome. A history that was cut off, or that an older release
+    /// wrote, has only the yes or no of its `run-start` event, so that is used instead.
     pub(super) fn of(outcome: &Outcome, start: Option<&RunStart>) -> Option<PromiseSummary> {
         let (is_whole, why, allows) = match &outcome.promise {
             Some(it) => (it.allows.is_empty(), &it.why, it.allows.iter().copied().collect()),

@@ -1,4 +1,5 @@
-//! The first screen: the verdict, what was found or tested, and how the run was set up.
+//! This module prepares the summary at the top of a run's page: the verdict, what was found or
+//! tested, and how the run was set up.
 
 use std::collections::BTreeMap;
 
@@ -14,40 +15,44 @@ use crate::text::{self, counted};
 
 const LEADING_SETTINGS: [&str; 3] = ["strategy", "acks", "min-isr"];
 
+/// The data of the summary at the top of a run's page.
 pub(super) struct RunSummary<'a> {
     pub(super) outcome: &'a Outcome,
     pub(super) start: Option<&'a RunStart>,
-    /// What was run or judged, in a few words.
+    /// A few words that say what was run or judged.
     pub(super) subject: String,
+    /// The CSS class that colours the verdict.
     pub(super) tone: &'static str,
     pub(super) sign: char,
     pub(super) headline: String,
-    /// The gravest kind. The section below the first screen has them all.
+    /// The most serious kind of anomaly that was found. The "Anomalies" section has every kind.
     pub(super) finding: Option<GravestFinding<'a>>,
     pub(super) other_kinds: Vec<(Kind, String)>,
-    /// The anchor of the anomaly that has what the nodes printed.
+    /// The anchor of the anomaly that carries the nodes' output.
     pub(super) outputs: Option<String>,
     pub(super) promise: Option<PromiseSummary>,
     pub(super) faults: Vec<FaultKindRow>,
-    /// What a pass says nothing about.
+    /// Sentences that say what a valid run did not test.
     pub(super) gaps: Vec<String>,
-    /// Each number, with what it counts.
+    /// The run's main numbers, each with the name of what it counts.
     pub(super) figures: Vec<(String, &'static str)>,
-    /// Sentences under the figures.
+    /// The sentences that are shown under the figures.
     pub(super) remarks: Vec<String>,
-    /// The settings that decide most verdicts, or what a history without settings holds.
+    /// The settings that decide most verdicts. For a history that records no settings, this has its
+    /// size and latencies instead.
     pub(super) setup: Vec<(&'a str, String)>,
     pub(super) other_settings: Vec<(&'a String, &'a String)>,
     /// What became of the properties that the user gave in the target's own words.
     pub(super) properties: Option<&'a PropertyList>,
-    /// Without those that only spell out `properties`.
+    /// The run's warnings, without those that only repeat `properties`.
     pub(super) warnings: Vec<&'a String>,
 }
 
+/// The most serious kind of anomaly in a run, with the example that the summary quotes.
 pub(super) struct GravestFinding<'a> {
     pub(super) kind: Kind,
     pub(super) cause: Option<&'a Cause>,
-    /// The first anomaly of the kind.
+    /// The sentence that describes the first anomaly of this kind.
     pub(super) example: String,
     pub(super) is_one_of_many: bool,
 }
@@ -101,7 +106,8 @@ impl<'a> RunSummary<'a> {
     }
 }
 
-/// A file with its folder, since nearly every history has the same name.
+/// Shortens a path to the file and its folder. The folder is kept because nearly every history has
+/// the same file name.
 fn short_path(path: &str) -> String {
     let mut parts: Vec<_> = path.rsplit('/').filter(|part| !part.is_empty()).take(2).collect();
     parts.reverse();
@@ -239,7 +245,7 @@ fn setup(start: &RunStart) -> Vec<(&str, String)> {
     chosen
 }
 
-/// Stands in for the settings of a history that records none.
+/// Returns a history's size and latencies, which are shown if it records no settings.
 fn contents(stats: &Stats) -> Vec<(&'static str, String)> {
     let mut rows = vec![
         ("events", text::grouped(stats.events)),

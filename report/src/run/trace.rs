@@ -1,23 +1,24 @@
-//! A history, with the parts that several sections read gathered once.
+//! This module gathers, once, the parts of a history that several sections of a run's page read.
 
 use floodmark_history::{History, Key, Mode, Observation, ObserverEvent, RunStart, View};
 
 use super::axis::Axis;
 
+/// A history, with its `run-start` event, its observer events and its time axis ready for use.
 pub(crate) struct Trace<'a> {
     pub(crate) view: View<'a>,
-    /// Present in floodmark's own histories only.
+    /// The `run-start` event, which only floodmark's own histories have.
     pub(crate) start: Option<&'a RunStart>,
     pub(crate) observations: Vec<ObserverEvent<'a>>,
     pub(crate) axis: Axis,
 }
 
-/// A step of a scenario.
+/// One step of the scenario that was run, with the time at which it began.
 pub(crate) struct ScenarioStep<'a> {
     pub(crate) number: u64,
     pub(crate) time: u64,
     pub(crate) text: &'a str,
-    /// Added by the runner after the scenario's own.
+    /// Whether floodmark added this step after the scenario's own steps.
     pub(crate) closing: bool,
 }
 
@@ -33,14 +34,14 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// Event number `index`, if it is the observer's. Prefer this to [`View::event`], which would
-    /// turn a replica's whole log into text each time that an anomaly cites it.
+    /// Returns event number `index`, if it is the observer's. Prefer this to [`View::event`], which
+    /// would turn a replica's whole log into text each time that an anomaly cites it.
     pub(crate) fn observed(&self, index: u64) -> Option<ObserverEvent<'a>> {
         let position = self.observations.binary_search_by_key(&index, |seen| seen.index).ok()?;
         Some(self.observations[position])
     }
 
-    /// What `node` reported of its replica of `key`.
+    /// Returns the events in which `node` reported on its replica of `key`.
     pub(crate) fn reports(
         &self,
         node: &str,
@@ -50,7 +51,7 @@ impl<'a> Trace<'a> {
         of_node.filter(move |seen| seen.observation.replica_key() == key)
     }
 
-    /// Each time that the nodes which hold `key` were named, and those nodes.
+    /// Returns each replica assignment of `key`, as its time and the nodes that it names.
     pub(crate) fn assignments(
         &self,
         key: Option<&Key>,
@@ -63,7 +64,8 @@ impl<'a> Trace<'a> {
         })
     }
 
-    /// The steps of a scenario that someone wrote. Those of a random run only repeat its faults.
+    /// Returns the steps of a scenario that someone wrote. A random run gives none, since its steps
+    /// only repeat its faults.
     pub(crate) fn steps(&self) -> impl Iterator<Item = ScenarioStep<'a>> {
         let scripted = self.start.is_some_and(|start| start.mode != Mode::Random);
         self.observations.iter().filter_map(move |seen| match seen.observation {

@@ -1,4 +1,5 @@
-//! The sentences of a frame's caption.
+//! This module writes the sentences under each frame of the replicas' logs, which say what happened
+//! in that frame.
 
 use floodmark_history::{Effect, Electorate, Nemesis, Observation, Role, TruncationRule, UndoKind};
 
@@ -14,12 +15,13 @@ fn names(nodes: &[String]) -> String {
     if nodes.is_empty() { "nobody".to_owned() } else { clipped(&nodes.join(", "), 100) }
 }
 
-/// The offsets from `start` up to, but not including, `end`.
+/// Describes the offsets from `start` up to, but not including, `end`.
 fn span(start: u64, end: u64) -> String {
     floodmark_words::offsets(start, end.saturating_sub(1).max(start))
 }
 
-/// `before` is the reporting replica as it was until now.
+/// Describes an observation, if it is worth a sentence. `before` is the state of the reporting
+/// replica just before it.
 pub(super) fn observation(seen: &Observation, before: Option<&ReplicaState>) -> Option<String> {
     let node = before.map_or_else(String::new, |state| name(state.name));
     Some(match seen {
@@ -113,13 +115,13 @@ pub(super) fn reply(reply: &ClientReply) -> String {
     }
 }
 
-/// That a replica's log grew from `start`.
+/// Says that a replica's log grew from `start` to its present end.
 pub(super) fn growth(state: &ReplicaState, start: u64) -> String {
     let verb = if state.leads() { "appends" } else { "copies" };
     format!("{} {verb} {}.", name(state.name), span(start, state.leo))
 }
 
-/// That a replica's high watermark rose, if it did.
+/// Says that a replica's high watermark rose, if it did.
 pub(super) fn watermark(before: &ReplicaState, now: &ReplicaState) -> Option<String> {
     let node = name(now.name);
     let hw = now.hw;

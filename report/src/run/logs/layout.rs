@@ -1,4 +1,5 @@
-//! Turns frames into the rows and cells that the template shows.
+//! This module turns each frame of the replicas' logs into the table that the template shows, with
+//! a row for each replica and a column for each offset.
 
 use floodmark_checker::{Anomaly, Outcome};
 use floodmark_history::{Effect, Role};
@@ -14,57 +15,66 @@ use crate::text::clipped;
 const COLOURS: usize = 6;
 const MOST_NOTES: usize = 12;
 
+/// One frame of the replicas' logs, laid out as a table with a caption.
 pub(super) struct FrameLayout {
-    /// The last event that it takes in.
+    /// The index of the last event that the frame covers.
     pub(super) event: u64,
     pub(super) label: String,
     pub(super) title: String,
     pub(super) notes: Vec<String>,
-    /// Frames that thinning took from just before this one.
+    /// How many frames just before this one were left out to save space.
     pub(super) skipped: u64,
     pub(super) columns: Vec<OffsetColumn>,
     pub(super) rows: Vec<ReplicaRow>,
 }
 
+/// The column of one offset in a frame's table.
 pub(super) struct OffsetColumn {
     pub(super) offset: u64,
+    /// Whether replicas hold different records at this offset.
     pub(super) forked: bool,
 }
 
+/// The row of one replica in a frame's table.
 pub(super) struct ReplicaRow {
     pub(super) name: String,
     pub(super) leads: bool,
     pub(super) role: String,
     pub(super) in_isr: Option<bool>,
     pub(super) has_no_replica: bool,
+    /// What is wrong with the node, such as `paused` or `cut off from n3`.
     pub(super) trouble: Option<String>,
     pub(super) down: bool,
     pub(super) hw: u64,
     pub(super) leo: u64,
-    /// One for each column, and one more to carry marks at the window's end.
+    /// The row has a slot for each column, and one more to carry the marks at the window's end.
     pub(super) slots: Vec<OffsetSlot>,
 }
 
+/// The place of one offset in a replica's row, which may hold a record.
 pub(super) struct OffsetSlot {
     pub(super) cell: Option<RecordCell>,
-    /// The marks at its left edge: `HW`, `LEO`, both or neither.
+    /// The marks at the slot's left edge: `HW`, `LEO`, both or neither.
     pub(super) marks: &'static str,
 }
 
+/// One record as a frame's table shows it.
 pub(super) struct RecordCell {
     pub(super) value: String,
     pub(super) epoch: Option<u64>,
     pub(super) classes: String,
-    /// The record was just cut.
+    /// Whether the replica has just dropped the record.
     pub(super) ghost: bool,
+    /// Whether the checker found the record lost by the end of the run.
     pub(super) lost: bool,
 }
 
+/// Lays out the frames of one view, and finds the frame that best shows each anomaly.
 pub(super) struct LayoutBuilder<'a> {
     window: &'a OffsetWindow<'a>,
     replay: &'a LogReplay<'a>,
     losses: Vec<&'a Anomaly>,
-    /// Every epoch in view, in order, so that neighbours get different colours.
+    /// Every epoch in the view, in order, so that neighbouring epochs get different colours.
     epochs: Vec<u64>,
 }
 
@@ -93,7 +103,7 @@ impl<'a> LayoutBuilder<'a> {
         }
     }
 
-    /// The frame of the step that the cause names.
+    /// Returns the frame of the step that the anomaly's cause names as decisive.
     pub(super) fn decisive(&self, anomaly: &Anomaly) -> Option<usize> {
         let decisive_event = decisive_event(anomaly)?;
         let frames = &self.replay.frames;
@@ -101,7 +111,8 @@ impl<'a> LayoutBuilder<'a> {
         (self.window.pace == Pace::Steps || frames[found].index == decisive_event).then_some(found)
     }
 
-    /// The frame in which the record goes, or the fork appears.
+    /// Returns the frame in which a replica drops the lost record, or in which the replicas first
+    /// diverge at the anomaly's offset.
     pub(super) fn first_sign(&self, anomaly: &Anomaly) -> Option<usize> {
         let frames = &self.replay.frames;
         let offset = anomaly.offset?;
@@ -117,6 +128,7 @@ impl<'a> LayoutBuilder<'a> {
         dropped.or_else(|| frames.iter().position(|frame| forked(frame, column)))
     }
 
+    /// Lays out frame `number`, and marks what has changed since frame `previous`.
     pub(super) fn lay_out(&self, number: usize, previous: Option<usize>) -> FrameLayout {
         let frame = &self.replay.frames[number];
         let columns = self.window.offsets.clone().enumerate();

@@ -1,7 +1,10 @@
-//! The replicas' logs side by side, frame by frame.
+//! This module prepares the section of a run's page that shows the replicas' logs side by side.
 //!
-//! [`window`] picks the offsets of each view, [`replay`] plays the history through them, and
-//! [`picture`] lays the frames out. Every frame is in the HTML: the script only chooses one.
+//! The section has one or more views. A view covers a few offsets of one partition, and is a
+//! sequence of frames, each of which shows every replica's records at one moment. [`window`] picks
+//! the offsets of each view, [`replay`] plays the history to make the frames, and [`layout`] turns
+//! each frame into a table. Every frame is in the HTML, and the script only chooses which one is
+//! visible.
 
 mod captions;
 mod layout;
@@ -23,11 +26,12 @@ use window::{OffsetWindow, Pace};
 const STYLE: &str = include_str!("../../../assets/logs.css");
 const SCRIPT: &str = include_str!("../../../assets/logs.js");
 
-/// The bytes that all views may take together.
+/// The frames of all views together may take this many bytes of HTML.
 const MOST_BYTES: usize = 450_000;
 const LIVE_FRAMES: usize = 32;
 const LOCKSTEP_FRAMES: usize = 200;
 
+/// The data of the template that draws the section on the replicas' logs.
 #[derive(Template)]
 #[template(path = "run/logs.html", whitespace = "minimize")]
 struct LogsSection {
@@ -36,24 +40,30 @@ struct LogsSection {
     approximate: bool,
 }
 
+/// The rendered frames that show a few offsets of one partition over time.
 struct LogView {
     name: String,
+    /// How many offsets the view shows.
     width: usize,
     frames: Vec<String>,
+    /// The index of the frame that is shown first.
     opening: usize,
-    /// Each anomaly that this view shows, by its index in the outcome, with the frame to open on,
-    /// and whether that is the decisive one.
+    /// The anomalies that this view shows.
     anomalies: Vec<AnomalyFrame>,
-    /// Whether a frame takes in all the events since the last.
+    /// Whether each frame is a lockstep step, which covers all the events since the frame before.
     is_stepped: bool,
 }
 
+/// The frame that a view jumps to when the reader chooses an anomaly.
 struct AnomalyFrame {
+    /// The anomaly's index in [`Outcome::anomalies`].
     index: usize,
     frame: usize,
+    /// Whether the frame shows the step that the anomaly's cause names as decisive.
     is_decisive: bool,
 }
 
+/// The data of the template that draws one frame of the replicas' logs.
 #[derive(Template)]
 #[template(path = "run/logs-frame.html", whitespace = "suppress")]
 struct FrameHtml {
@@ -63,7 +73,8 @@ struct FrameHtml {
     decisive: bool,
 }
 
-/// The section as HTML, with its own style and script. `None` if the history shows no replica's log.
+/// Renders the section as HTML, with its own style and script. It returns `None` if the history
+/// shows no replica's log.
 pub(super) fn section(trace: &Trace<'_>, outcome: &Outcome) -> Result<Option<String>, Error> {
     let windows = window::choose(trace, outcome);
     if windows.is_empty() {
@@ -107,7 +118,7 @@ fn view(
     let builder = LayoutBuilder::new(window, replay, outcome);
     let turn = |anomaly| builder.decisive(anomaly).or_else(|| builder.first_sign(anomaly));
     let decisive = window.finding.and_then(|finding| builder.decisive(finding));
-    // A lesson with nothing wrong in it is read from the start.
+    // A view that has no finding opens on its first frame.
     let opening =
         window.finding.and_then(turn).unwrap_or(if window.finding.is_some() { last } else { 0 });
 

@@ -1,4 +1,5 @@
-//! Plays a history through the replicas, and keeps frames of one window.
+//! This module plays a history from its start to rebuild each replica's log within one window of
+//! offsets. It keeps a frame for each step, or for each event that matters to that window.
 
 use std::collections::BTreeMap;
 
@@ -15,45 +16,53 @@ use crate::run::trace::Trace;
 use crate::text::{clipped, sentence};
 
 const MOST_REPLICAS: usize = 12;
-/// Frames gathered for a view, before it is thinned to fit the page.
+/// A replay gathers about this many frames at most, before they are thinned to fit the page.
 const MOST_FRAMES: usize = 1_000;
-/// Frames of a live run from before the first bad offset was written.
+/// A live run keeps this many frames from before the anomaly's offset was first written.
 const LEAD_IN_FRAMES: usize = 2;
 
+/// A snapshot of every replica's log at one point of the history, with its caption.
 pub(super) struct Frame<'a> {
-    /// The last event that it takes in.
+    /// The index of the last event that the frame covers.
     pub(super) index: u64,
     pub(super) label: String,
     pub(super) title: String,
     pub(super) notes: Vec<String>,
     pub(super) replicas: Vec<ReplicaState<'a>>,
-    /// Whether the first bad offset changed, or a client heard of it. Thinning spares these.
+    /// Whether the record at the anomaly's offset changed, or a client got a reply about it.
+    /// Thinning prefers to keep such frames.
     pub(super) pivotal: bool,
-    /// Whether a story has a line for it. Thinning spares these first.
+    /// Whether the story of a cause has a line for this frame. Thinning keeps such frames before
+    /// pivotal ones.
     pub(super) is_in_story: bool,
 }
 
+/// The frames that result from playing a history through one window of offsets.
 #[derive(Default)]
 pub(super) struct LogReplay<'a> {
     pub(super) frames: Vec<Frame<'a>>,
-    /// By offset and epoch, for records that were inferred and not read.
+    /// The known values of records, by offset and epoch. They fill in the records that were
+    /// inferred from samples and not read from a log.
     pub(super) values: BTreeMap<(u64, u64), String>,
 }
 
+/// One input to a replay of the replicas' logs.
 enum ReplayEvent<'a, 'r> {
     Observed(ObserverEvent<'a>),
     Nemesis(&'a Nemesis),
     Reply(&'r ClientReply<'a>),
-    /// It follows the event that it tells.
+    /// A line of a cause's story. It is played just after the event that it describes.
     StoryLine(&'a Beat),
 }
 
+/// Applies a history's events to the rebuilt replicas, and collects the frames.
 struct Replayer<'a, 'w> {
     trace: &'w Trace<'a>,
     window: &'w OffsetWindow<'a>,
     replicas: Vec<RebuiltReplica<'a>>,
     assignments: Assignments<'a>,
     has_controller: bool,
+    /// The sentences gathered so far for the next frame's caption.
     notes: Vec<String>,
     /// The latest note about a growing log, and the offset from which it grew.
     growth: Option<(String, u64)>,
@@ -98,7 +107,8 @@ pub(super) fn play<'a>(
     replayer.replay
 }
 
-/// The replicas that report on the key, in the order in which the run lists them.
+/// Returns an empty replica for each node that reports on the window's key, in the order in which
+/// the run lists the nodes.
 fn replicas_of<'a>(trace: &Trace<'a>, window: &OffsetWindow) -> Vec<RebuiltReplica<'a>> {
     let mut names = Vec::new();
     for seen in &trace.observations {
@@ -192,7 +202,8 @@ impl<'a> Replayer<'a, '_> {
         }
     }
 
-    /// Marks the frame of a line's event, or makes one if that event changed nothing in view.
+    /// Marks the frame of a story line's event, or adds a frame if that event changed nothing in
+    /// view.
     fn add_line(&mut self, at: Moment, line: &Beat) {
         if self.replay.frames.last().is_none_or(|frame| frame.index != at.index) {
             let title = sentence(&clipped(&line.text, 200));
@@ -201,7 +212,8 @@ impl<'a> Replayer<'a, '_> {
         self.replay.frames.last_mut().into_iter().for_each(|frame| frame.is_in_story = true);
     }
 
-    /// For each replica, the epoch of the record that it holds in `column`, if it holds one.
+    /// Returns, for each replica, the epoch of the record that it holds in `column`, if it holds
+    /// one.
     fn epochs_in(&self, column: usize) -> Vec<Option<Option<u64>>> {
         let records = self.replicas.iter().map(|replica| replica.state.records[column]);
         records.map(|record| record.map(|record| record.epoch)).collect()
@@ -222,7 +234,7 @@ impl<'a> Replayer<'a, '_> {
         self.discard_changes();
     }
 
-    /// Starts the next frame afresh.
+    /// Clears the notes and the dropped records, so that the next frame starts afresh.
     fn discard_changes(&mut self) {
         self.notes.clear();
         for replica in &mut self.replicas {
@@ -253,7 +265,7 @@ impl<'a> Replayer<'a, '_> {
                     replica.assign(self.assignments.holds(window.key, replica.state.name), window);
                 }
             }
-            // The first is no change.
+            // The first active controller of a run is not a change, so it gets no note.
             Observation::ActiveController { controller }
                 if std::mem::replace(&mut self.has_controller, true) =>
             {
@@ -280,7 +292,8 @@ impl<'a> Replayer<'a, '_> {
             replica.state.hw = hw;
         };
         match *seen.observation {
-            // A leader never cuts its log, so a shorter one is a sample that a reply has overtaken.
+            // A leader never truncates its log, so a sample with a lower LEO is older than a reply
+            // that has already been applied.
             Observation::Sample { leo, hw, .. } if before.leads() => place(leo.max(before.leo), hw),
             Observation::Sample { leo, hw, .. } => place(leo, hw),
             Observation::Role { role, epoch, leo, hw, .. } => {

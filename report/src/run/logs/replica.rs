@@ -1,42 +1,44 @@
-//! One replica's log within a window, as far as the history has shown it.
+//! This module rebuilds one replica's log within a window of offsets, from what the history has
+//! shown of it so far.
 
 use floodmark_history::{Effect, Fault, ReplicaLog, Role, Value};
 
 use super::window::OffsetWindow;
 
+/// What is known of the record that a replica holds at one offset.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct ReplicaRecord<'a> {
     pub(super) epoch: Option<u64>,
-    /// Known here only if the log itself was read.
+    /// The record's value, which is known here only if the log itself was read.
     pub(super) value: Option<&'a Value>,
 }
 
 impl ReplicaRecord<'_> {
-    /// Whether two records at one offset are known to be different records.
+    /// Returns whether two records at one offset are known to be different records.
     pub(super) fn differs(self, other: Self) -> bool {
         self.epoch.zip(other.epoch).is_some_and(|(one, other)| one != other)
             || self.value.zip(other.value).is_some_and(|(one, other)| one != other)
     }
 }
 
-/// What a frame shows of a replica.
+/// What a frame shows of one replica: its role, its offsets, its records and its faults.
 #[derive(Clone, Default)]
 pub(super) struct ReplicaState<'a> {
     pub(super) name: &'a str,
-    /// What keeps its process from running.
+    /// The effect that keeps the replica's process from running, if there is one.
     pub(super) halted: Option<Effect>,
-    /// The partitions in force, whomever they touch.
+    /// The network partitions in force, whether or not they touch this replica.
     pub(super) cuts: Vec<&'a Fault>,
-    /// The role that it believes it has, and in which epoch.
+    /// The role that the replica believes it has, and the epoch of that role.
     pub(super) role: Option<(Role, Option<u64>)>,
     pub(super) in_isr: Option<bool>,
-    /// Whether the partition is not assigned to it.
+    /// Whether the partition is not assigned to this node.
     pub(super) has_no_replica: bool,
     pub(super) leo: u64,
     pub(super) hw: u64,
-    /// One for each column.
+    /// The record at each offset of the window.
     pub(super) records: Vec<Option<ReplicaRecord<'a>>>,
-    /// What each column has lost since the last frame.
+    /// The record that each offset of the window has lost since the last frame.
     pub(super) dropped: Vec<Option<ReplicaRecord<'a>>>,
 }
 
@@ -46,11 +48,12 @@ impl ReplicaState<'_> {
     }
 }
 
+/// A replica whose log is being rebuilt from the events of a history.
 pub(super) struct RebuiltReplica<'a> {
     pub(super) state: ReplicaState<'a>,
-    /// Each run of records from one epoch, as its first offset and the epoch.
+    /// The first offset and the epoch of each run of records from one epoch.
     boundaries: Vec<(u64, u64)>,
-    /// Whether more pieces of a log are to come.
+    /// Whether a log that was read in pieces has more pieces to come.
     mid_log: bool,
 }
 
@@ -66,7 +69,8 @@ impl<'a> RebuiltReplica<'a> {
         RebuiltReplica { state, boundaries: Vec::new(), mid_log: false }
     }
 
-    /// A node that gives up its replica deletes the log, which drops no record from the partition.
+    /// Notes whether the partition is assigned to this node. A node that gives up its replica
+    /// deletes the log, and those records do not count as dropped.
     pub(super) fn assign(&mut self, holds: bool, window: &OffsetWindow) {
         if !holds && !self.state.has_no_replica {
             let ReplicaState { name, halted, cuts, .. } = std::mem::take(&mut self.state);
@@ -108,7 +112,7 @@ impl<'a> RebuiltReplica<'a> {
         self.end_at(offset.saturating_add(1), window);
     }
 
-    /// Takes a piece of the log as it was read, in place of what was inferred.
+    /// Applies a piece of the log as it was read from the node, in place of what was inferred.
     pub(super) fn read(&mut self, log: &'a ReplicaLog, window: &OffsetWindow) {
         if !self.mid_log {
             self.state.records.fill(None);

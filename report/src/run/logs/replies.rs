@@ -1,4 +1,5 @@
-//! What clients were told about the records in view.
+//! This module finds what clients were told about the records in a window of offsets, so that the
+//! frames can mention acknowledgements and reads.
 
 use std::collections::BTreeSet;
 
@@ -9,6 +10,7 @@ use crate::run::trace::Trace;
 
 const MOST_REPLIES: usize = 2_000;
 
+/// What a client's send or poll returned for one record.
 pub(super) struct ClientReply<'a> {
     pub(super) at: Moment,
     pub(super) node: Option<&'a str>,
@@ -17,6 +19,7 @@ pub(super) struct ClientReply<'a> {
     pub(super) answer: ReplyKind,
 }
 
+/// Whether a record was acknowledged, read or refused, or its send had an unknown outcome.
 #[derive(Clone, Copy)]
 pub(super) enum ReplyKind {
     Acknowledged { offset: u64 },
@@ -25,7 +28,8 @@ pub(super) enum ReplyKind {
     Unknown,
 }
 
-/// The calls that the views may tell of: any in a lockstep run, and else those that findings cite.
+/// Returns the calls that the views may mention: those that findings cite, and in a lockstep run
+/// every completed send too.
 pub(super) fn calls<'a>(trace: &Trace<'a>, windows: &[OffsetWindow]) -> Vec<CallSummary<'a>> {
     let findings = windows.iter().filter_map(|window| window.finding);
     let cited: BTreeSet<_> = findings.flat_map(|finding| &finding.events).collect();
@@ -36,7 +40,7 @@ pub(super) fn calls<'a>(trace: &Trace<'a>, windows: &[OffsetWindow]) -> Vec<Call
     trace.view.calls().filter(wanted).take(MOST_REPLIES).collect()
 }
 
-/// In the order of the history.
+/// Returns the replies in `calls` that concern `window`, in the order of the history.
 pub(super) fn about<'a>(
     trace: &Trace,
     window: &OffsetWindow,

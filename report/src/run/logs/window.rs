@@ -1,4 +1,5 @@
-//! Which offsets of which key each view shows, and what the findings say about them.
+//! This module chooses the partition and the offsets that each view of the replicas' logs shows. It
+//! prefers the offsets at which the checker found a loss or a divergence.
 
 use std::ops::Range;
 
@@ -11,24 +12,26 @@ const MOST_VIEWS: usize = 8;
 const LIVE_WIDTH: u64 = 8;
 const LOCKSTEP_WIDTH: u64 = 12;
 const LEAST_WIDTH: u64 = 3;
-/// Offsets shown before the first bad one.
+/// A window shows this many offsets before the anomaly's offset.
 const OFFSETS_BEFORE: u64 = 3;
 
+/// Whether a view of the replicas' logs has a frame for each step or for each event.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pace {
-    /// A frame for each step of a lockstep scenario.
+    /// The view has a frame for each step of a lockstep scenario.
     Steps,
-    /// A frame for each event that matters to the window.
+    /// The view has a frame for each event that matters to its window.
     Events,
 }
 
+/// The partition and the range of offsets that one view of the replicas' logs shows.
 pub(super) struct OffsetWindow<'a> {
     pub(super) key: &'a Key,
     pub(super) offsets: Range<u64>,
     pub(super) pace: Pace,
-    /// The finding that the view is about. Without one it shows the end of the log.
+    /// The anomaly that the view is about. A view without one shows the end of the log.
     pub(super) finding: Option<&'a Anomaly>,
-    /// The lines of every story about that offset. Each gets a frame.
+    /// The lines of every story about the anomaly's offset. Each line gets a frame.
     pub(super) lines: Vec<&'a Beat>,
 }
 
@@ -41,7 +44,7 @@ impl<'a> OffsetWindow<'a> {
         self.offsets.contains(&offset).then(|| (offset - self.offsets.start) as usize)
     }
 
-    /// The column of the first bad offset.
+    /// Returns the column of the anomaly's offset.
     pub(super) fn focus(&self) -> Option<usize> {
         self.column(self.finding?.offset?)
     }
@@ -51,7 +54,7 @@ impl<'a> OffsetWindow<'a> {
             && anomaly.offset.is_some_and(|offset| self.offsets.contains(&offset))
     }
 
-    /// Whether a view of `anomaly` would only repeat this one.
+    /// Returns whether a view of `anomaly` would only repeat this view.
     fn serves(&self, anomaly: &Anomaly) -> bool {
         let same_offset = self.finding.is_some_and(|own| own.offset == anomaly.offset);
         self.covers(anomaly) && (self.pace == Pace::Steps || same_offset)
@@ -62,7 +65,7 @@ pub(super) fn is_loss(anomaly: &Anomaly) -> bool {
     matches!(anomaly.kind, Kind::LostWrite | Kind::LostRead)
 }
 
-/// Whether `anomaly` names this record as lost.
+/// Returns whether `anomaly` says that the record with this offset and value was lost.
 pub(super) fn loses(anomaly: &Anomaly, offset: u64, value: &str) -> bool {
     let within = anomaly.range.is_some_and(|range| (range.first..=range.last).contains(&offset));
     is_loss(anomaly)
@@ -74,7 +77,7 @@ pub(super) fn story(anomaly: &Anomaly) -> impl Iterator<Item = &Beat> {
     anomaly.cause.iter().flat_map(|cause| &cause.story)
 }
 
-/// The event of the step that the cause names.
+/// Returns the index of the event that the anomaly's cause names as decisive.
 pub(super) fn decisive_event(anomaly: &Anomaly) -> Option<u64> {
     story(anomaly).find(|beat| beat.decisive)?.event
 }
@@ -106,7 +109,7 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<OffsetW
         .filter(|found| is_loss(found) || found.kind == Kind::ReplicaDivergence)
         .filter(|found| found.offset.is_some())
         .collect();
-    // A long list of losses must not crowd out the only fork.
+    // A long list of losses must not crowd out the first divergence.
     if let Some(fork) = findings.iter().position(|found| !is_loss(found))
         && fork >= MOST_VIEWS / 2
     {

@@ -1,11 +1,13 @@
-//! Lanes for what the cluster decided: which nodes hold the partition, and which controller is active.
+//! This module builds two lanes of the timeline. One shows which nodes are assigned the partition,
+//! and the other shows which controller is active.
 
 use floodmark_history::{Key, Observation};
 
 use super::track::{Lane, Span, Stretch, Track, stretches};
 use crate::run::trace::Trace;
 
-/// Neither is drawn where there was no choice to make.
+/// Returns the two lanes, but leaves out one that has nothing to show, such as the lane of a
+/// cluster's only controller.
 pub(super) fn lanes(trace: &Trace, key: Option<&Key>) -> impl Iterator<Item = Lane> {
     let lanes = [("replicas", replicas(trace, key)), ("controller", controllers(trace))];
     let axis = trace.axis;

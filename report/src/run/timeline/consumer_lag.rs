@@ -1,9 +1,9 @@
-//! How far consumers were behind producers.
+//! This module measures how far consumers were behind producers over the course of a run.
 
 use floodmark_history::View;
 
-/// At the end of each of `points` equal spans: the time, and how many records were acknowledged
-/// that no `ok` poll had yet returned.
+/// Divides the run into `points` equal periods. For the end of each, it returns the time and how
+/// many acknowledged records no `ok` poll had yet returned.
 pub(super) fn unread(view: View, points: usize) -> Vec<(u64, usize)> {
     let (mut acknowledgements, mut reads): (Vec<u64>, Vec<u64>) = (view.deliveries().into_iter())
         .filter_map(|record| Some((record.acknowledged?, record.read.unwrap_or(u64::MAX))))

@@ -1,4 +1,9 @@
-//! Anomalies, faults, nodes and charts on one time axis.
+//! This module prepares the timeline of a run's page, which puts anomalies, faults, nodes and
+//! charts on one time axis.
+//!
+//! A lane is a labelled row of the timeline. It holds one or more tracks, and a track holds bars
+//! for periods and marks for instants. The charts of offsets and client traffic are below the
+//! lanes.
 
 mod cluster;
 mod consumer_lag;
@@ -21,29 +26,32 @@ use crate::{Error, text};
 use plot::Chart;
 use track::{Lane, Mark, Span, Track};
 
-/// The style sheet has a rule for each.
+/// These are the timeline's zoom factors. The style sheet has a rule for each.
 const ZOOMS: [u32; 3] = [1, 4, 16];
-/// More nodes than this get no lane.
+/// At most this many nodes get a lane.
 const MOST_NODES: usize = 16;
-/// Faults of further kinds share the last lane.
+/// At most this many kinds of fault get their own lane. Further kinds share one more.
 const MOST_FAULT_LANES: usize = 10;
 /// Faults of one kind that overlap are stacked up to this deep.
 const MOST_FAULT_TRACKS: usize = 3;
-/// As a share of the axis.
+/// Anomalies that are closer than this fraction of the axis share one mark.
 const MARK_DISTANCE: f64 = 0.06;
 
+/// The lanes and charts of the timeline on a run's page.
 pub(super) struct Timeline {
     pub(super) seconds: f64,
     /// The ticks to show at each zoom.
     pub(super) rulers: Vec<(u32, Vec<Tick>)>,
-    /// Where the gravest anomaly begins, to be ruled through every lane.
+    /// The position at which the most serious anomaly begins. A line is drawn there through every
+    /// lane.
     pub(super) first_anomaly: Option<Percent>,
-    /// The anomalies, the scenario's steps, the faults, and what the cluster decided.
+    /// The lanes of the anomalies, the scenario's steps, the faults, the replica assignment and the
+    /// active controller.
     pub(super) events: Vec<Lane>,
     /// Whether the label of some fault names links.
     pub(super) has_links: bool,
     pub(super) nodes: Vec<Lane>,
-    /// Says which key and nodes the lanes show, if not all.
+    /// A note that says which partition and nodes the lanes show. It is empty if they show all.
     pub(super) scope: String,
     pub(super) charts: Vec<Chart>,
 }
@@ -120,8 +128,8 @@ impl Timeline {
     }
 }
 
-/// The keys whose replicas were watched. Lanes and offsets are drawn for one: the first with an anomaly,
-/// or else the first to have a replica moved.
+/// Returns the keys whose replicas were watched. Lanes and offsets are drawn for one of them: the
+/// first with an anomaly, or else the first to have a replica moved, or else the first of all.
 fn observed_keys<'a>(trace: &Trace<'a>) -> BTreeSet<&'a Key> {
     let keys = trace.observations.iter().filter_map(|seen| match seen.observation {
         Observation::Election { key, .. }
@@ -139,8 +147,8 @@ fn first_moved<'a>(trace: &Trace<'a>) -> Option<&'a Key> {
     trace.observations.iter().find_map(|seen| Some(assignments.observe(seen.observation)?.key))
 }
 
-/// The replicas, then any other node that a fault hit. A controller that nothing happened to has
-/// nothing to show.
+/// Returns the nodes that get a lane: the replicas, and then any other node that a fault hit or
+/// that reported on itself. A controller that nothing happened to has nothing to show.
 fn node_names<'a>(trace: &Trace<'a>, faults: &'a [Fault<'_>]) -> Vec<&'a str> {
     let mut names: Vec<&str> =
         trace.start.iter().flat_map(|start| &start.nodes).map(String::as_str).collect();
@@ -183,7 +191,7 @@ fn anomaly_lane(trace: &Trace, outcome: &Outcome) -> Option<Lane> {
             anchor: Some(anomalies::anchor(index)),
         })
     };
-    // Marks too close for a finger are one, which leads to the gravest of them.
+    // Marks that are too close to tap apart become one, which leads to the most serious of them.
     let mut groups: Vec<(Mark, u64)> = Vec::new();
     for mark in outcome.anomalies.iter().enumerate().filter_map(mark) {
         match groups.iter_mut().find(|(first, _)| (first.at.0 - mark.at.0).abs() < MARK_DISTANCE) {

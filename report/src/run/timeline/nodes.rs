@@ -1,5 +1,6 @@
-//! A lane for each node: its role and epoch, or that it was down or paused, over whether it was in
-//! the ISR and under whether a link of its own was cut.
+//! This module builds the timeline's lane for each node. The lane shows the node's role and epoch,
+//! or that it was down or paused. A strip above shows when a link of the node was cut, and a strip
+//! below shows when the node was in the ISR.
 
 use floodmark_history::{Effect, Key, Observation, ObserverEvent, Role, UndoKind};
 
@@ -8,27 +9,30 @@ use crate::run::axis::{Axis, Percent};
 use crate::run::faults::{Fault, cut_words};
 use crate::run::trace::Trace;
 
+/// What a node's lane shows for a period of time.
 #[derive(Clone, Copy, PartialEq)]
 enum NodeState {
-    /// Running, with no role that anyone has reported.
+    /// The node is running, with no role that anyone has reported.
     Up,
+    /// The node is the leader or a follower in this epoch.
     Serving(Role, u64),
-    /// Running, and not one of the partition's replicas.
+    /// The node is running, and is not one of the partition's replicas.
     NoReplica,
     Paused,
     Down,
 }
 
+/// An observation or a fault that changes what a node's lane shows.
 enum NodeChange {
     Serve(Role, u64),
     Resign,
-    /// Whether it is one of the partition's replicas from here on.
+    /// An assignment says whether the node is one of the partition's replicas from here on.
     Hold(bool),
     Pause,
     Resume,
     Stop,
     Start,
-    /// The node reported something, so it must have come back from an exit that nobody asked for.
+    /// The node reopened its log, so it has come back from any exit that nobody asked for.
     Recover,
     Exit,
 }
@@ -59,7 +63,7 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
             changes.extend(hit.undone.map(|time| (time, end)));
         }
     }
-    // A controller holds no replica, and nobody would think so.
+    // A controller never holds a replica, so its lane does not point that out.
     if trace.start.is_none_or(|start| start.nodes.iter().any(|name| name == node)) {
         let held =
             |(time, all): (_, &[String])| (time, NodeChange::Hold(all.iter().any(|it| it == node)));
@@ -116,8 +120,9 @@ fn states(trace: &Trace, faults: &[Fault], node: &str, key: Option<&Key>, axis: 
     stretches(states, axis.end).map(span).collect()
 }
 
-/// A node's role is what it believed, which for a deposed leader is not what the controller did. Only
-/// for a node that reports none does the controller's word stand in.
+/// Returns the changes that the observer saw in a node. The node's role is the one that it reported
+/// itself, so a deposed leader still shows as leading. Only for a node that reports no role are the
+/// controller's elections used instead.
 fn observed_changes(trace: &Trace, node: &str, wanted: Option<&Key>) -> Vec<(u64, NodeChange)> {
     let own = |seen: &ObserverEvent| seen.node == Some(node);
     let reports_roles = trace

@@ -1,4 +1,5 @@
-//! Each replica's log end offset (LEO) and high watermark (HW) over time, on one scale.
+//! This module charts each replica's log end offset (LEO) and high watermark (HW) over time, all on
+//! one scale.
 
 use floodmark_history::{Key, Observation};
 
@@ -8,9 +9,11 @@ use crate::run::axis::Axis;
 use crate::run::trace::Trace;
 use crate::{Error, text};
 
+/// Readings are thinned within each of this many equal parts of the time axis.
 const SLOTS: usize = 500;
 const MOST_REPLICA_PERIODS: usize = 500;
 
+/// A replica's log end offset and high watermark at one time.
 #[derive(Clone, Copy)]
 struct OffsetReading {
     time: u64,
@@ -56,8 +59,8 @@ pub(super) fn chart(trace: &Trace, nodes: &[&str], key: &Key) -> Result<Option<C
     }))
 }
 
-/// The spans in which `node` held a replica. Between them nothing is drawn, since a log that a move
-/// deleted was not cut.
+/// Returns the periods in which `node` held a replica. Nothing is drawn between them, since a log
+/// that a reassignment deleted would otherwise look truncated.
 fn replica_periods(trace: &Trace, node: &str, key: &Key) -> impl Iterator<Item = Stretch<()>> {
     let held = |(time, all): (_, &[String])| (time, all.iter().any(|it| it == node).then_some(()));
     let changes =
@@ -87,8 +90,9 @@ fn readings(trace: &Trace, node: &str, key: &Key) -> Vec<OffsetReading> {
     readings
 }
 
-/// Each value holds until the next. Of a slot's readings only the highest, the lowest and the last
-/// are drawn, which keeps a truncation in sight however brief it was.
+/// Builds a stepped line, in which each value holds until the next. Of a slot's readings only the
+/// highest, the lowest and the last are drawn, which keeps a truncation in sight however brief it
+/// was.
 fn steps(
     readings: &[OffsetReading],
     value: impl Fn(&OffsetReading) -> u64,

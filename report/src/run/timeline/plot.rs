@@ -1,4 +1,5 @@
-//! Draws a chart with plotters, as SVG that stretches to its track and takes its colours from CSS.
+//! This module draws the timeline's charts with plotters, as SVG that stretches to its track and
+//! takes its colours from CSS.
 
 use plotters::prelude::*;
 use strum::{Display, VariantArray};
@@ -9,12 +10,13 @@ use crate::run::axis::Percent;
 /// plotters rounds to whole units, so the canvas is far larger than any screen.
 const CANVAS: (u32, u32) = (20_000, 500);
 
-/// How a series is drawn. It displays as the class that gives it its colour and its dashes.
+/// How a series of a chart is drawn. It displays as the CSS class that gives the series its colour
+/// and its dashes.
 #[derive(Clone, Copy, PartialEq, Display, VariantArray)]
 #[strum(prefix = "ink-", serialize_all = "lowercase")]
 pub(crate) enum SeriesStyle {
     Grid,
-    /// Filled down to the foot of the chart.
+    /// The series is filled down to the foot of the chart.
     Area,
     Main,
     Dotted,
@@ -27,34 +29,38 @@ impl SeriesStyle {
         self == SeriesStyle::Area
     }
 
-    /// plotters knows only fixed colours. This one stands in until it is swapped for the class.
+    /// Returns a placeholder colour, which is later swapped for the style's CSS class. plotters
+    /// knows only fixed colours.
     fn sentinel(self) -> RGBColor {
         RGBColor(0, 0, self as u8)
     }
 }
 
-/// Points as (share of the time axis, value).
+/// The points of one series of a chart, each as a fraction of the time axis and a value.
 pub(crate) type Polyline = Vec<(f64, f64)>;
 
-/// A heading and a legend over one or more plots.
+/// One chart of the timeline: a heading and a legend over one or more plots.
 pub(crate) struct Chart {
     pub(crate) title: &'static str,
     pub(crate) unit: String,
     pub(crate) legend: Vec<(SeriesStyle, &'static str)>,
+    /// Whether the chart's plots are drawn at a reduced height.
     pub(crate) short: bool,
     pub(crate) plots: Vec<Plot>,
 }
 
+/// One drawing within a chart, with the labels of its vertical axis.
 pub(crate) struct Plot {
-    /// Empty where the chart has only one plot.
+    /// The name that is shown beside the plot. It is empty where the chart's title says enough.
     pub(crate) name: String,
-    /// From the lowest up, each with its distance from the top.
+    /// The labels of the vertical axis from the lowest up, each with its distance from the top.
     pub(crate) labels: Vec<(Percent, String)>,
-    /// Holds numbers and class names only, so it is safe to embed as it is.
+    /// The drawing holds only numbers and class names, so it is safe to embed without escaping.
     pub(crate) svg: String,
 }
 
-/// The values that get a grid line and a label, lowest first. The ends bound the plot.
+/// The vertical axis of a plot: the values that get a grid line and a label, lowest first. The
+/// first and the last bound the plot.
 pub(crate) struct ValueScale(pub(crate) Vec<(f64, String)>);
 
 impl Plot {

@@ -1,7 +1,7 @@
-//! Bars and marks along the time axis, and how they are thinned.
+//! This module defines the timeline's lanes and tracks, and the bars and marks on them.
 //!
-//! Thinning joins neighbours too close to tell apart into one bar or mark that says how many it
-//! stands for. Nothing disappears.
+//! A crowded track is thinned. Thinning joins neighbours that are too close to tell apart into one
+//! bar or mark that says how many it stands for, so nothing disappears.
 
 use std::collections::HashSet;
 
@@ -11,16 +11,17 @@ use crate::text;
 /// A track with more bars or marks than this is thinned to about as many.
 const MOST_SHAPES: usize = 400;
 
-/// A stretch of time in one state.
+/// A period of time that the timeline shows as a bar, with its CSS class and its text.
 #[derive(Clone)]
 pub(crate) struct Span {
     pub(crate) from: u64,
     pub(crate) to: u64,
-    /// The CSS class that draws it.
+    /// The CSS class that draws the bar.
     pub(crate) class: &'static str,
     pub(crate) label: String,
-    /// Shown after the label where the bar is wide enough for both.
+    /// Extra words that follow the label where the bar is wide enough for both.
     pub(crate) gloss: String,
+    /// The bar's tooltip.
     pub(crate) title: String,
 }
 
@@ -34,38 +35,40 @@ impl Span {
     }
 }
 
+/// A [`Span`] that has been given its position on a track of the timeline.
 pub(crate) struct Bar {
     pub(crate) left: Percent,
     pub(crate) width: Percent,
-    /// With its texts as they are shown.
+    /// The span, with its texts in the form in which they are shown.
     pub(crate) span: Span,
 }
 
-/// An instant.
+/// An instant that the timeline marks on a track, such as an anomaly or a truncation.
 pub(crate) struct Mark {
     pub(crate) at: Percent,
     pub(crate) class: &'static str,
     pub(crate) title: String,
-    /// The id of the element that tells more.
+    /// The id of the element that the mark links to.
     pub(crate) anchor: Option<String>,
 }
 
+/// One horizontal line of bars and marks within a lane of the timeline.
 #[derive(Default)]
 pub(crate) struct Track {
-    /// A thin track that qualifies the one beside it.
+    /// Whether this is a thin track that adds detail to the one beside it.
     pub(crate) strip: bool,
     pub(crate) bars: Vec<Bar>,
     pub(crate) marks: Vec<Mark>,
 }
 
-/// A labelled row of the timeline.
+/// A labelled row of the timeline, which holds one or more tracks.
 pub(crate) struct Lane {
     pub(crate) name: String,
     pub(crate) tracks: Vec<Track>,
 }
 
 impl Track {
-    /// `spans` are in order of their start.
+    /// Builds a track from `spans`, which must be in order of their start.
     pub(crate) fn of_spans(spans: &[Span], axis: Axis) -> Self {
         let crowded = spans.len() > MOST_SHAPES;
         let slot = |time| axis.slot(time, MOST_SHAPES / 2);
@@ -120,7 +123,7 @@ impl Track {
     }
 }
 
-/// Of `entries`, each a class and its meaning, those that `lanes` use.
+/// Returns those of `entries` that `lanes` use. Each entry is a CSS class and its meaning.
 pub(crate) fn legend<'a>(
     lanes: &[Lane],
     entries: &[(&'a str, &'a str)],
@@ -155,13 +158,14 @@ fn bar(span: Span, axis: Axis) -> Bar {
     Bar { left: Percent(left), width: Percent(right - left), span }
 }
 
+/// A period of time in which some state, such as a node's role, did not change.
 pub(crate) struct Stretch<S> {
     pub(crate) from: u64,
     pub(crate) to: u64,
     pub(crate) state: S,
 }
 
-/// The start, the end and the state of each stretch between `changes`. `None` is a gap.
+/// Turns a list of changes of state into the periods between them. A change to `None` begins a gap.
 pub(crate) fn stretches<S: Copy + PartialEq>(
     mut changes: Vec<(u64, Option<S>)>,
     end: u64,

@@ -1,4 +1,4 @@
-//! What the clients saw over time: throughput by outcome, latency and consumer lag.
+//! This module charts what the clients saw over time: throughput, errors, latency and consumer lag.
 
 use floodmark_history::{CallSummary, Phase, View};
 
@@ -11,24 +11,28 @@ const MOST_BUCKETS: usize = 500;
 /// With fewer calls than this a rate per second would mislead, so calls are counted instead.
 const FEW_CALLS: usize = 200;
 
-/// The calls that ended in one slice of time.
+/// The clients' calls that ended in one slice of time.
 #[derive(Clone, Default)]
 struct CallBucket {
     /// The latency of each `ok` call that sent something.
     sends: Vec<u64>,
-    /// The same for the `ok` calls that only polled.
+    /// The latency of each `ok` call that only polled.
     polls: Vec<u64>,
     failed: usize,
     unknown: usize,
 }
 
+/// All of a run's client calls, sorted into consecutive slices of time.
 struct CallBuckets {
     axis: Axis,
+    /// The length of each slice, in nanoseconds.
     width: u64,
     all: Vec<CallBucket>,
+    /// Whether the charts show calls per second, and not calls per slice.
     per_second: bool,
 }
 
+/// A bucket of calls, with the fractions of the time axis at which it starts and ends.
 struct PlacedBucket<'a> {
     from: f64,
     to: f64,
@@ -77,7 +81,6 @@ impl CallBuckets {
         CallBuckets { axis, width, all, per_second: total >= FEW_CALLS }
     }
 
-    /// Each bucket, with the shares of the axis at which it starts and ends.
     fn placed(&self) -> impl Iterator<Item = PlacedBucket<'_>> {
         let edge = |index: usize| match index == self.all.len() {
             true => 1.0,
@@ -121,7 +124,8 @@ impl CallBuckets {
         })
     }
 
-    /// These have a chart of their own, because beside the successes they would be too small to see.
+    /// Charts the calls that failed or had an unknown outcome. They get a chart of their own,
+    /// because beside the successes they would be too small to see.
     fn errors(&self) -> Result<Option<Chart>, Error> {
         let failed = above_zero(SeriesStyle::Bad, &self.rate(|bucket| bucket.failed));
         let unknown = above_zero(SeriesStyle::Doubt, &self.rate(|bucket| bucket.unknown));
@@ -142,7 +146,8 @@ impl CallBuckets {
         }))
     }
 
-    /// The logarithm of a latency, as a path for each run of buckets that have one.
+    /// Plots the logarithm of the latency that `pick` chooses, as a line for each run of buckets
+    /// that have one.
     fn latencies(
         &self,
         style: SeriesStyle,
@@ -191,7 +196,7 @@ impl CallBuckets {
 }
 
 fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
-    // Sampled more finely than it is drawn, so that a short peak still shows.
+    // The lag is sampled more finely than it is drawn, so that a short peak still shows.
     const SAMPLES_PER_BUCKET: usize = 8;
     let mut path = Polyline::new();
     let mut from = axis.share(view.time_span().0);
@@ -216,7 +221,7 @@ fn lag(view: View, axis: Axis) -> Result<Chart, Error> {
     })
 }
 
-/// Leaves out where a path runs along zero, so that series do not hide each other there.
+/// Leaves out the parts of a line that run along zero, so that series do not hide each other there.
 fn above_zero(style: SeriesStyle, path: &Polyline) -> Vec<(SeriesStyle, Polyline)> {
     let pieces = path.chunk_by(|a, b| a.1 > 0.0 || b.1 > 0.0);
     pieces.filter(|piece| piece.len() > 1).map(|piece| (style, piece.to_vec())).collect()
