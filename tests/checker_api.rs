@@ -34,7 +34,8 @@ macro_rules! fields {
 fn types_keep_their_traits() {
     implement!(
         Anomaly, Beat, Cause, CauseKind, Key, Kind, OffsetRange, Outage, Outcome, Quantiles, Stats,
-        Value, Verdict: Clone + PartialEq + Serialize + DeserializeOwned + UnwindSafe + RefUnwindSafe
+        Value, Verdict:
+        Clone + PartialEq + Serialize + DeserializeOwned + UnwindSafe + RefUnwindSafe
     );
     implement!(CauseKind, Kind, OffsetRange, Outage, Quantiles, Verdict: Copy + Eq);
     implement!(CauseKind, Key, Kind, Value: Display + Hash + Ord);

@@ -8,7 +8,7 @@ const TARGET: &str = "name = 'mine'\nannounce = '(?<address>never)'\nsettings = 
 #[test]
 fn a_bad_flag_or_setting_is_named() {
     let sandbox = Sandbox::new();
-    for (arguments, mend) in [
+    for (arguments, advice) in [
         ("run --strategy kip59", "kip595"),
         ("run --set acks=2", "all"),
         ("run --set min-irs=2", "min-isr"),
@@ -36,7 +36,7 @@ fn a_bad_flag_or_setting_is_named() {
         ("run --time 18446744073709551615s1000ms", "like 30s"),
         ("run --set lag-limit=18446744073709551615s1000ms", "from 20ms to 3600s"),
     ] {
-        assert_has(&sandbox.run(arguments, 2).stderr, mend);
+        assert_has(&sandbox.run(arguments, 2).stderr, advice);
         assert!(!sandbox.path("runs").exists(), "{arguments} made a folder");
     }
 }
@@ -44,7 +44,7 @@ fn a_bad_flag_or_setting_is_named() {
 #[test]
 fn a_bad_scenario_is_named_with_its_line() {
     let sandbox = Sandbox::new();
-    for (rest, line, mend) in [
+    for (rest, line, advice) in [
         ("steps = [\n\"produce\",\n\"kil n1\"]", 4, "did you mean `kill`?"),
         ("steps = []\nnode = 3", 3, "unknown field `node`"),
         ("steps = []\nnodes = '3'", 3, "expected a small whole number"),
@@ -63,7 +63,7 @@ fn a_bad_scenario_is_named_with_its_line() {
         sandbox.write("bad.toml", format!("mode = \"lockstep\"\n{rest}\n"));
         let message = sandbox.run("run --scenario bad.toml", 2).stderr;
         assert_has(&message, &format!("bad.toml:{line}:"));
-        assert_has(&message, mend);
+        assert_has(&message, advice);
         assert!(!sandbox.path("runs").exists());
     }
 }
@@ -73,7 +73,7 @@ fn a_bad_campaign_is_named_with_its_line() {
     let sandbox = Sandbox::new();
     sandbox.write("t.toml", TARGET);
     let known = "[[known]]\nreason = 'x'\nexpires = 2030-01-01\nsignature =";
-    for (rest, line, mend) in [
+    for (rest, line, advice) in [
         ("rusn = 1", 3, "unknown field `rusn`"),
         ("faults = ['kil']", 3, "kill"),
         ("time = '10'", 3, "like 30s"),
@@ -93,7 +93,7 @@ fn a_bad_campaign_is_named_with_its_line() {
         sandbox.write("bad.toml", format!("budget = '1m'\n[[test]]\n{rest}\n"));
         let message = sandbox.run("nightly bad.toml", 2).stderr;
         assert_has(&message, &format!("bad.toml:{line}:"));
-        assert_has(&message, mend);
+        assert_has(&message, advice);
         assert!(!sandbox.path("runs").exists());
     }
     sandbox.write("empty.toml", "budget = '1m'");
@@ -106,7 +106,7 @@ fn a_bad_live_scenario_is_named_with_its_line() {
     let sandbox = Sandbox::new();
     sandbox.write("t.toml", TARGET);
     let when = "[[expect.when]]\ntarget = 'mine'\nsettings = { snyc = true }\nkinds = []";
-    for (text, line, mend) in [
+    for (text, line, advice) in [
         (live(&["produce"], when), 5, "did you mean `sync`?"),
         (live(&["sleep 18446744073709551615s1000ms"], ""), 2, "is not a duration"),
         (live(&["sleep 2h"], ""), 2, "the limit is 1h"),
@@ -114,7 +114,7 @@ fn a_bad_live_scenario_is_named_with_its_line() {
         sandbox.write("bad.toml", text);
         let message = sandbox.run("run --target t.toml --scenario bad.toml", 2).stderr;
         assert_has(&message, &format!("bad.toml:{line}:"));
-        assert_has(&message, mend);
+        assert_has(&message, advice);
     }
 }
 

@@ -9,7 +9,8 @@ fn a_surprise_either_way_fails_the_comparison() {
     let sandbox = Sandbox::new();
     let (steps, _) =
         include_str!("../../scenarios/double-failover.toml").split_once("[expect]").unwrap();
-    let expect = "[expect]\nkip595 = [\"lost-write\"]\nleader-hw = [\"lost-write\", \"!inconsistent-offsets\"]";
+    let expect = "[expect]\nkip595 = [\"lost-write\"]\n\
+                  leader-hw = [\"lost-write\", \"!inconsistent-offsets\"]";
     sandbox.write("<b>|wrong.toml", format!("{steps}{expect}"));
 
     let ran = sandbox.run("compare --scenario <b>|wrong.toml --out out", 1);
@@ -65,7 +66,11 @@ fn varied_settings_get_the_same_seeds_and_a_hit_rate() {
 #[test]
 fn a_high_watermark_cuts_records_that_it_then_fetches_again() {
     let sandbox = Sandbox::new();
-    sandbox.run("compare --scenario textbook-epoch --scenario textbook-divergence --strategy own-hw,kip595 --out out", 0);
+    sandbox.run(
+        "compare --scenario textbook-epoch --scenario textbook-divergence \
+         --strategy own-hw,kip595 --out out",
+        0,
+    );
     let summary = sandbox.json("out/summary.json");
     let cut = |cell: &serde_json::Value| {
         ["records-truncated", "records-fetched-again"]

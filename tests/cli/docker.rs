@@ -170,10 +170,10 @@ fn what_is_missing_is_named() {
         Running::from(command).exits(4).stderr
     };
     assert_has(&complaint(), "install Docker");
-    for (refused, mend) in [("compose", "compose plugin"), ("version", "reach a Docker engine")] {
+    for (refused, advice) in [("compose", "compose plugin"), ("version", "reach a Docker engine")] {
         sandbox.write("docker", format!("#!/bin/sh\n[ \"$1\" != {refused} ]\n"));
         std::fs::set_permissions(sandbox.path("docker"), PermissionsExt::from_mode(0o755)).unwrap();
-        assert_has(&complaint(), mend);
+        assert_has(&complaint(), advice);
     }
 }
 

@@ -77,7 +77,11 @@ fn the_workload_can_be_shaped() {
         "load.toml",
         live(&["workload start", "await ack", "transfer", "await ack"], STEADY),
     );
-    sandbox.run("run --scenario load.toml --clients 3 --batch 5 --rate 0 --nodes 5 --set partitions=4 --set idempotence=true --out run", 0);
+    sandbox.run(
+        "run --scenario load.toml --clients 3 --batch 5 --rate 0 --nodes 5 \
+         --set partitions=4 --set idempotence=true --out run",
+        0,
+    );
     let stats = &sandbox.json("run/result.json")["stats"];
     assert_eq!(stats["keys"], 4);
     assert_eq!(

@@ -259,7 +259,8 @@ fn a_slow_target_gets_longer_runs_and_its_own_canary() {
             [[controller.process]]
             {controller}, '--set', 'min-isr=1']
             [[replica.process]]
-            {replica}, '--set', 'min-isr=1', '--name', 'n1', '{{{{for others}}}}--peer={{{{it.name}}}}={{{{it.address}}}}{{{{end}}}}']"#
+            {replica}, '--set', 'min-isr=1', '--name', 'n1',
+            '{{{{for others}}}}--peer={{{{it.name}}}}={{{{it.address}}}}{{{{end}}}}']"#
         );
         sandbox.write("t.toml", text);
     };

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use crate::MARKUP;
-use crate::recorder::Recorder;
+use crate::history_builder::HistoryBuilder;
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
     let (_, rest) = text.split_once(start).unwrap_or_else(|| panic!("no {start} in {text}"));
     rest.split_once(end).unwrap().0
 }
 
-fn section(run: &Recorder) -> String {
+fn section(run: &HistoryBuilder) -> String {
     between(&run.judged().1, r#"<section id="logs""#, "</section>").to_owned()
 }
 
@@ -38,26 +38,31 @@ fn log(frame: &str, node: &str) -> String {
     slots.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join(" | ")
 }
 
-fn step(run: &mut Recorder, number: u64, text: &str) {
+fn step(run: &mut HistoryBuilder, number: u64, text: &str) {
     run.observe("", "step", json!({"number": number, "text": text, "closing": false}));
 }
 
-fn snapshot(run: &mut Recorder, node: &str, hw: u64, records: Value) {
-    let log = json!({"key": 0, "final": false, "complete": true, "high-watermark": hw, "records": records});
+fn snapshot(run: &mut HistoryBuilder, node: &str, hw: u64, records: Value) {
+    let log = json!({
+        "key": 0, "final": false, "complete": true, "high-watermark": hw, "records": records,
+    });
     run.observe(node, "replica-log", log);
 }
 
-fn truncate(run: &mut Recorder, node: &str, from: u64, to: u64) {
-    let cut = json!({"key": 0, "from": from, "to": to, "hw": to, "epoch": 1, "leader": "n1", "rule": "own-high-watermark"});
+fn truncate(run: &mut HistoryBuilder, node: &str, from: u64, to: u64) {
+    let cut = json!({
+        "key": 0, "from": from, "to": to, "hw": to, "epoch": 1, "leader": "n1",
+        "rule": "own-high-watermark",
+    });
     run.observe(node, "truncate", cut);
 }
 
-fn sample(run: &mut Recorder, node: &str, leo: u64, hw: u64) {
+fn sample(run: &mut HistoryBuilder, node: &str, leo: u64, hw: u64) {
     run.observe(node, "sample", json!({"key": 0, "leo": leo, "hw": hw}));
 }
 
-fn lockstep_loss() -> Recorder {
-    let mut run = Recorder::started(json!({}));
+fn lockstep_loss() -> HistoryBuilder {
+    let mut run = HistoryBuilder::started(json!({}));
     step(&mut run, 1, "produce");
     run.send(0, 7);
     snapshot(&mut run, "n1", 1, json!([[0, 7, 0]]));
@@ -115,7 +120,7 @@ fn a_loss_opens_where_the_record_goes() {
 
 #[test]
 fn records_that_differ_are_marked_and_a_green_run_opens_at_its_start() {
-    let mut run = Recorder::started(json!({}));
+    let mut run = HistoryBuilder::started(json!({}));
     step(&mut run, 1, "produce");
     snapshot(&mut run, "n1", 0, json!([[0, 7, 1]]));
     snapshot(&mut run, "n2", 0, json!([[0, 8, 0]]));
@@ -130,8 +135,8 @@ fn records_that_differ_are_marked_and_a_green_run_opens_at_its_start() {
 }
 
 /// Offset 20 is acknowledged and then cut, amid `pauses` faults that change nothing.
-fn live_loss(pauses: usize) -> Recorder {
-    let mut run = Recorder::started(json!({"mode": "random"}));
+fn live_loss(pauses: usize) -> HistoryBuilder {
+    let mut run = HistoryBuilder::started(json!({"mode": "random"}));
     for node in ["n1", "n2"] {
         run.observe(node, "epoch-boundary", json!({"key": 0, "offset": 0, "epoch": 0}));
     }
@@ -175,14 +180,14 @@ fn thinning_keeps_the_acknowledgement_and_the_cut() {
 
 #[test]
 fn a_history_without_replicas_has_no_section() {
-    let mut run = Recorder::default();
+    let mut run = HistoryBuilder::default();
     run.send(0, 1);
     assert!(!run.judged().1.contains(r#"id="logs""#));
 }
 
 #[test]
 fn text_from_the_history_stays_text() {
-    let mut run = Recorder::started(json!({}));
+    let mut run = HistoryBuilder::started(json!({}));
     step(&mut run, 1, MARKUP);
     run.send(0, MARKUP);
     snapshot(&mut run, MARKUP, 0, json!([[0, MARKUP, 0], [1, "<img>", 0]]));
@@ -197,7 +202,7 @@ fn text_from_the_history_stays_text() {
 
 #[test]
 fn a_report_that_trails_the_acknowledgement_cuts_nothing() {
-    let mut run = Recorder::started(json!({"mode": "random"}));
+    let mut run = HistoryBuilder::started(json!({"mode": "random"}));
     run.observe("n1", "epoch-boundary", json!({"key": 0, "offset": 0, "epoch": 0}));
     run.send(0, 1);
     run.send(1, 2);
@@ -211,7 +216,7 @@ fn a_report_that_trails_the_acknowledgement_cuts_nothing() {
 
 #[test]
 fn records_appended_in_one_step_take_one_sentence() {
-    let mut run = Recorder::started(json!({}));
+    let mut run = HistoryBuilder::started(json!({}));
     step(&mut run, 1, "produce 3");
     (1..=3).for_each(|leo| sample(&mut run, "n1", leo, 0));
     snapshot(&mut run, "n1", 0, json!([[0, 1, 0], [1, 2, 0], [2, 3, 0]]));
@@ -220,7 +225,7 @@ fn records_appended_in_one_step_take_one_sentence() {
 
 #[test]
 fn a_fault_of_any_kind_is_drawn_by_its_effect_and_told_by_its_summary() {
-    let mut run = Recorder::started(json!({}));
+    let mut run = HistoryBuilder::started(json!({}));
     step(&mut run, 1, "melt n2");
     snapshot(&mut run, "n2", 0, json!([]));
     let melt = json!({"id": 1, "nodes": ["n2"], "effect": "wiped", "summary": "n2 melted"});

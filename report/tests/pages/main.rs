@@ -1,8 +1,8 @@
 //! What the pages say, for histories written here and judged by the real checker.
 
 mod comparison;
+mod history_builder;
 mod logs;
-mod recorder;
 mod run;
 mod size;
 

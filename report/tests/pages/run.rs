@@ -1,12 +1,12 @@
 use floodmark_checker::Verdict;
 use serde_json::json;
 
-use crate::recorder::{Recorder, judged};
+use crate::history_builder::{HistoryBuilder, judged};
 use crate::{MARKUP, assert_inert, assert_says, text_of};
 
 /// n1 acknowledges value 41 and is killed, and n2 takes over.
-fn failover() -> Recorder {
-    let mut run = Recorder::started(json!({}));
+fn failover() -> HistoryBuilder {
+    let mut run = HistoryBuilder::started(json!({}));
     run.send(0, 41);
     run.inject("kill", "n1");
     run.prove("n1 is gone");
@@ -26,7 +26,8 @@ fn lane<'a>(page: &'a str, name: &str) -> Vec<&'a str> {
 #[test]
 fn a_run_of_a_release_is_named_for_it_and_not_for_its_strategy() {
     let settings = json!({"version": "0.10.2.2", "strategy": "own-hw"});
-    let (_, page) = Recorder::started(json!({"target": "kafka", "settings": settings})).judged();
+    let (_, page) =
+        HistoryBuilder::started(json!({"target": "kafka", "settings": settings})).judged();
     assert_says(&page, &["kafka 0.10.2.2, failover"]);
 }
 
@@ -58,7 +59,13 @@ fn an_invalid_run_opens_with_the_loss_and_how_to_repeat_it() {
 #[test]
 fn a_valid_run_says_what_was_tested() {
     let mut run = failover();
-    run.observe("n1", "truncate", json!({"key": 0, "from": 2, "to": 1, "hw": 1, "epoch": 1, "leader": "n2", "rule": "epoch-end"}));
+    run.observe(
+        "n1",
+        "truncate",
+        json!({
+            "key": 0, "from": 2, "to": 1, "hw": 1, "epoch": 1, "leader": "n2", "rule": "epoch-end",
+        }),
+    );
     run.inject("pause", "n1");
     run.undo("resume", "n1");
     run.send(1, 42);
@@ -118,7 +125,7 @@ fn a_stall_shows_what_each_node_said() {
 #[test]
 fn the_promise_says_which_findings_break_it() {
     let page = |start, allows: Option<&[&str]>| {
-        let mut run = Recorder::started(start);
+        let mut run = HistoryBuilder::started(start);
         run.send(0, 41);
         run.observe("n1", "node-exit", json!({"status": "101", "blame": "node", "output": ""}));
         if let Some(allows) = allows {
@@ -158,7 +165,14 @@ fn an_unknown_run_gives_its_reasons() {
 #[test]
 fn a_lane_follows_a_node_through_its_faults() {
     let mut run = failover();
-    run.observe("n1", "truncate", json!({"key": 0, "from": 1, "to": 0, "hw": 0, "epoch": 1, "leader": "n2", "rule": "own-high-watermark"}));
+    run.observe(
+        "n1",
+        "truncate",
+        json!({
+            "key": 0, "from": 1, "to": 0, "hw": 0, "epoch": 1, "leader": "n2",
+            "rule": "own-high-watermark",
+        }),
+    );
     run.inject("partition", "n1");
     run.inject("pause", "n1");
     run.undo("resume", "n1");
@@ -231,8 +245,12 @@ fn a_jepsen_history_gets_its_faults_and_charts() {
 #[test]
 fn histories_with_no_events_or_odd_clocks_are_drawn() {
     let send = |began: u64, ended: u64| {
-        let invoke = json!({"time": began, "type": "invoke", "process": 0, "f": "send", "value": [["send", 0, 1]]});
-        let ok = json!({"time": ended, "type": "ok", "process": 0, "f": "send", "value": [["send", 0, [0, 1]]]});
+        let invoke = json!({
+            "time": began, "type": "invoke", "process": 0, "f": "send", "value": [["send", 0, 1]],
+        });
+        let ok = json!({
+            "time": ended, "type": "ok", "process": 0, "f": "send", "value": [["send", 0, [0, 1]]],
+        });
         format!("{invoke}\n{ok}\n")
     };
     let far = i64::MAX as u64;
@@ -252,10 +270,10 @@ fn histories_with_no_events_or_odd_clocks_are_drawn() {
 
 #[test]
 fn text_from_a_history_stays_text() {
-    let mut run = Recorder::started(json!({
-        "target": MARKUP, "hosts": MARKUP, "nodes": ["n1", "n2", MARKUP], "settings": {MARKUP: MARKUP},
-        "scenario": MARKUP, "title": MARKUP, "about": MARKUP, "promise": MARKUP, "command": MARKUP,
-        "faults": [MARKUP], "skipped": [MARKUP],
+    let mut run = HistoryBuilder::started(json!({
+        "target": MARKUP, "hosts": MARKUP, "nodes": ["n1", "n2", MARKUP],
+        "settings": {MARKUP: MARKUP}, "scenario": MARKUP, "title": MARKUP, "about": MARKUP,
+        "promise": MARKUP, "command": MARKUP, "faults": [MARKUP], "skipped": [MARKUP],
     }));
     run.observe("", "step", json!({"number": 1, "text": MARKUP, "closing": false}));
     run.observe(MARKUP, "sample", json!({"key": 0, "leo": 1, "hw": 0}));
@@ -280,10 +298,10 @@ fn text_from_a_history_stays_text() {
 
 #[test]
 fn a_move_and_a_new_controller_show_and_a_deleted_log_is_no_empty_replica() {
-    let mut run = Recorder::started(
+    let mut run = HistoryBuilder::started(
         json!({"mode": "live", "nodes": ["n1", "n2", "n3"], "controllers": ["c1", "c2"]}),
     );
-    let assign = |run: &mut Recorder, replicas: &[&str]| {
+    let assign = |run: &mut HistoryBuilder, replicas: &[&str]| {
         run.observe("c1", "assignment", json!({"key": 0, "replicas": replicas}));
     };
     run.observe("c1", "active-controller", json!({"controller": "c1"}));
@@ -322,7 +340,7 @@ fn properties_are_listed_by_their_fate_and_not_as_warnings() {
         "left-out": {"log.dirs": "it is each node's own"},
     });
     let settings = json!({"broker.num.io.threads": "8"});
-    let mut run = Recorder::started(json!({"properties": properties, "settings": settings}));
+    let mut run = HistoryBuilder::started(json!({"properties": properties, "settings": settings}));
     run.observe("", "warning", json!({"text": "left out, as it is each node's own: log.dirs"}));
 
     let (_, page) = run.judged();

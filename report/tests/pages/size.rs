@@ -1,10 +1,10 @@
 use serde_json::json;
 
-use crate::recorder::Recorder;
+use crate::history_builder::HistoryBuilder;
 
 /// A run of `records` sends and samples, in which every `spacing`th has a fault and a new epoch.
-fn long_run(records: u64, spacing: u64) -> Recorder {
-    let mut run = Recorder::started(json!({"mode": "random"}));
+fn long_run(records: u64, spacing: u64) -> HistoryBuilder {
+    let mut run = HistoryBuilder::started(json!({"mode": "random"}));
     for offset in 0..records {
         run.send(offset, offset);
         run.observe("n1", "sample", json!({"key": 0, "leo": offset + 1, "hw": offset}));
@@ -68,7 +68,7 @@ fn a_record_deep_in_a_long_poll_shows_in_its_row() {
 
 #[test]
 fn tens_of_thousands_of_faults_each_keep_a_row() {
-    let mut run = Recorder::started(json!({"mode": "random"}));
+    let mut run = HistoryBuilder::started(json!({"mode": "random"}));
     for _ in 0..50_000 {
         run.inject("kill", "n2");
         run.prove(&"it is gone, ".repeat(10));

@@ -1,23 +1,23 @@
 //! Reports in a real browser: `cargo test --test cli -- --ignored browser::`.
 
 mod chromium;
-mod indexes;
+mod index_pages;
 mod reports;
-mod views;
+mod run_page;
 
 use serde_json::{Value, json};
 
 use chromium::{Browser, LEFT, RIGHT};
-use reports::Report;
+use reports::SampleReport;
 
 /// Text that would run, or break out of an attribute, if a page did not escape it.
 const MARKUP: &str = r#"</script>"'><img src=x onerror=ran=1>"#;
 
-fn failover() -> Report {
-    Report::of_scenario("double-failover", "own-hw", 1)
+fn failover() -> SampleReport {
+    SampleReport::of_scenario("double-failover", "own-hw", 1)
 }
 
-fn showing(report: &Report) -> Browser {
+fn showing(report: &SampleReport) -> Browser {
     let browser = Browser::start();
     let listener = "window.told = []; \
         document.addEventListener('floodmark:anomaly', (event) => told.push(event.detail.index))";
@@ -97,7 +97,7 @@ fn assert_chosen(browser: &Browser, number: u32) {
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn choosing_an_anomaly_moves_every_view_and_its_address_restores_it() {
-    let report = Report::of_five_phantoms();
+    let report = SampleReport::of_five_phantoms();
     let browser = showing(&report);
     assert_eq!(browser.eval("told"), json!([0]));
 
@@ -117,7 +117,7 @@ fn choosing_an_anomaly_moves_every_view_and_its_address_restores_it() {
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn the_history_filters_by_process_key_and_outcome() {
-    let report = Report::of_five_phantoms();
+    let report = SampleReport::of_five_phantoms();
     let browser = showing(&report);
     let pick = |name: &str, value: &str| {
         browser.click(&format!("#anomaly-1 [name={name}] [value='{value}']"));
@@ -149,8 +149,8 @@ fn the_history_filters_by_process_key_and_outcome() {
 #[ignore = "needs Chromium and chromedriver"]
 fn a_phone_needs_no_sideways_scrolling() {
     let browser = Browser::start();
-    let green = Report::of_scenario("double-failover", "kip595", 0);
-    for report in [failover(), green, Report::of_five_phantoms(), full_of_markup()] {
+    let green = SampleReport::of_scenario("double-failover", "kip595", 0);
+    for report in [failover(), green, SampleReport::of_five_phantoms(), full_of_markup()] {
         open_on_a_phone(&browser, &report.page());
     }
 }
@@ -190,7 +190,7 @@ fn a_report_reads_without_javascript() {
 }
 
 /// The failover, with markup as its title, as a node's name, as each value sent and as each error.
-fn full_of_markup() -> Report {
+fn full_of_markup() -> SampleReport {
     fn mark_up(value: &mut Value) {
         *value = json!(format!("{value}{MARKUP}"));
     }
@@ -219,7 +219,7 @@ fn full_of_markup() -> Report {
         }
         format!("{event}\n")
     });
-    Report::of_history(&lines.collect::<String>())
+    SampleReport::of_history(&lines.collect::<String>())
 }
 
 #[test]

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
-pub(crate) struct Report(Sandbox);
+pub(crate) struct SampleReport(Sandbox);
 
-impl Report {
+impl SampleReport {
     /// A lockstep scenario's, which must end with exit code `code`.
     pub(crate) fn of_scenario(scenario: &str, strategy: &str, code: i32) -> Self {
         let sandbox = Sandbox::new();
         sandbox.run(&format!("run --scenario {scenario} --strategy {strategy} --out run"), code);
-        Report(sandbox)
+        SampleReport(sandbox)
     }
 
     pub(crate) fn of_history(history: &str) -> Self {
@@ -21,7 +21,7 @@ impl Report {
         std::fs::create_dir(sandbox.path("run")).unwrap();
         sandbox.write("run/history.jsonl", history);
         sandbox.run("report run/history.jsonl --out run/report.html", 0);
-        Report(sandbox)
+        SampleReport(sandbox)
     }
 
     /// Five reads of values that nobody sent, a second apart, among calls to two keys.
@@ -30,7 +30,9 @@ impl Report {
         let mut call = |process: u32, f: &str, asked: Value, outcome: &str, answer: Value| {
             for (phase, value) in [("invoke", asked), (outcome, answer)] {
                 let time = events.len() as u64 * 1_000_000_000 / 6;
-                let event = json!({"time": time, "type": phase, "process": process, "f": f, "value": value});
+                let event = json!({
+                    "time": time, "type": phase, "process": process, "f": f, "value": value,
+                });
                 events.push(event.to_string());
             }
         };
@@ -43,7 +45,7 @@ impl Report {
             call(1, "poll", json!([["poll"]]), "ok", read);
             call(2, "send", refused.clone(), "fail", refused);
         }
-        Report::of_history(&(events.join("\n") + "\n"))
+        SampleReport::of_history(&(events.join("\n") + "\n"))
     }
 
     pub(crate) fn page(&self) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::{sandbox, sandbox_with, unstarved};
+use super::{retry_if_starved, sandbox, sandbox_with};
 use crate::support::{Running, Sandbox, assert_has};
 
 const HUNT: &str = "hunt --target target.toml --rate 40 --clients 4 --time 2s --jobs 1 --out found";
@@ -28,7 +28,7 @@ fn night(sandbox: &Sandbox, mode: &str, fault: &str, runs: u32, code: i32) -> (S
     sandbox.write("c.toml", campaign);
     let _turn = RANDOM_FAULTS.lock().unwrap_or_else(PoisonError::into_inner);
     let nightly = || sandbox.spawn("nightly c.toml --jobs 1 --out night").wait();
-    let said = unstarved(sandbox, "night", nightly).with_code(code).stdout;
+    let said = retry_if_starved(sandbox, "night", nightly).with_code(code).stdout;
     let summary = sandbox.json("night/summary.json");
     let cases = summary["cases"].as_array().unwrap().iter().filter(|it| it["test"] != "canary");
     let kept = cases.filter_map(|case| case["folder"].as_str());
@@ -58,7 +58,7 @@ fn a_hunt_lets_a_run_that_waits_to_recover_outlast_its_budget() {
     let sandbox = sandbox_with("500ms", "2s");
     let hunt = "hunt --target target.toml --scenario restart.toml --jobs 1 --budget 30s";
     let hunt = || sandbox.spawn(&format!("{hunt} --set mode=refuses-sends --out found")).wait();
-    assert_has(&unstarved(&sandbox, "found", hunt).with_code(1).stdout, "no-recovery");
+    assert_has(&retry_if_starved(&sandbox, "found", hunt).with_code(1).stdout, "no-recovery");
 }
 
 #[test]

@@ -2,17 +2,17 @@
 
 use floodmark_checker::Kind::{self, *};
 
-use super::Right::{self, *};
+use super::Expected::{self, *};
 use super::{STARVED, restart, sandbox};
 
 macro_rules! cases {
-    ($($mode:ident: $right:expr,)*) => {
-        const CASES: &[(&str, Right)] = &[$((stringify!($mode), $right)),*];
+    ($($mode:ident: $expected:expr,)*) => {
+        const CASES: &[(&str, Expected)] = &[$((stringify!($mode), $expected)),*];
         $(
             #[test]
             #[ignore = "needs python3"]
             fn $mode() {
-                restart(&sandbox(), &stringify!($mode).replace('_', "-"), $right);
+                restart(&sandbox(), &stringify!($mode).replace('_', "-"), $expected);
             }
         )*
     };
@@ -34,7 +34,10 @@ cases! {
     keeps_what_it_refused: Found(G1a, "the send failed"),
     invents_a_value: Found(Phantom, "value 1000000000"),
     mixes_up_partitions: Found(Phantom, "partition 1"),
-    foresees_values: Invalid(&[FutureRead], &[Phantom, Duplicate, G1a, NonmonotonicSend, StaleAppend]),
+    foresees_values: Invalid(
+        &[FutureRead],
+        &[Phantom, Duplicate, G1a, NonmonotonicSend, StaleAppend]
+    ),
     skips_within_a_poll: Invalid(&[IntPollSkip], &[Unseen]),
     skips_between_polls: Invalid(&[PollSkip], &[Unseen]),
     repeats_within_a_poll: Found(IntNonmonotonicPoll, "in the same call"),
@@ -127,7 +130,7 @@ const EXEMPT: &[(&[Kind], &str)] = &[
 #[test]
 fn every_kind_is_provoked_or_exempt() {
     for kind in Kind::ALL {
-        let is_provoked = CASES.iter().any(|(_, right)| right.kinds().contains(kind));
+        let is_provoked = CASES.iter().any(|(_, expected)| expected.kinds().contains(kind));
         match EXEMPT.iter().find(|(kinds, _)| kinds.contains(kind)) {
             Some((_, why)) => assert!(!is_provoked, "{kind} has a case, yet is exempt: {why}"),
             None => assert!(is_provoked, "give tests/sabotage a mode that provokes {kind}"),

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use floodmark_checker::Kind::{self, *};
 
-use super::Right::{self, *};
-use super::judged;
+use super::Expected::{self, *};
+use super::assert_result;
 use crate::support::{Sandbox, assert_has, live};
 
 const WORKLOAD: [&str; 8] = ["await writes"; 8];
@@ -37,18 +37,18 @@ fn sandbox(steps: &[&str]) -> Sandbox {
 
 /// What the terminal said.
 #[track_caller]
-fn run(flaw: &str, steps: &[&str], flags: &str, right: Right) -> String {
+fn run(flaw: &str, steps: &[&str], flags: &str, expected: Expected) -> String {
     let command = format!("run --scenario steps.toml --set client.flaw={flaw} {flags}");
-    judged(&sandbox(steps), &command, right).1
+    assert_result(&sandbox(steps), &command, expected).1
 }
 
 macro_rules! cases {
-    ($($name:ident: $flaw:literal, $flags:literal, $right:expr;)*) => {
+    ($($name:ident: $flaw:literal, $flags:literal, $expected:expr;)*) => {
         $(
             #[test]
             #[ignore = "needs Kafka 3.9, Java 17, confluent-kafka and netns hosts"]
             fn $name() {
-                run($flaw, &WORKLOAD, $flags, $right);
+                run($flaw, &WORKLOAD, $flags, $expected);
             }
         )*
     };
@@ -57,13 +57,15 @@ macro_rules! cases {
 cases! {
     is_sound: "none", "--batch 4", Valid;
     goes_silent: "consumer-goes-silent", "", Found(StuckClient, "its polls return no record");
-    reads_one_partition: "reads-one-partition", "", Found(StuckClient, "nothing more of partition 1");
+    reads_one_partition:
+        "reads-one-partition", "", Found(StuckClient, "nothing more of partition 1");
     a_member_reads_one_partition:
         "reads-one-partition", "--workload group", Found(StuckClient, "commit partition 1");
     fails_every_poll: "fails-every-poll", "--workload txn", Found(StuckClient, "ConsumerDied");
     one_producer_wedges: "one-producer-wedges", "", Found(StuckClient, "OutOfOrderSequenceNumber");
     one_producer_fails_and_says_so: "one-producer-fails-and-says-so", "", Valid;
-    no_successor_works: "every-producer-fails-and-says-so", "", Found(StuckClient, "ProducerFenced");
+    no_successor_works:
+        "every-producer-fails-and-says-so", "", Found(StuckClient, "ProducerFenced");
     leaves_sends_in_doubt: "leaves-nearly-every-send-in-doubt", "", Unknown("sends in doubt");
     gives_no_offsets: "gives-no-offsets", "", Valid;
     acknowledges_what_it_never_sent: "acknowledges-what-it-never-sent", "", Found(LostWrite, "");
@@ -75,8 +77,8 @@ cases! {
 #[test]
 #[ignore = "needs Kafka 3.9, Java 17, confluent-kafka and netns hosts"]
 fn a_scenarios_own_transactions_must_commit_again() {
-    let right = Found(Kind::StuckClient, "committed no transaction");
-    let said = run("one-producer-wedges", &TRANSACTIONS, "--workload txn", right);
+    let expected = Found(Kind::StuckClient, "committed no transaction");
+    let said = run("one-producer-wedges", &TRANSACTIONS, "--workload txn", expected);
     assert_has(&said, " OutOfOrderSequenceNumber\n  tested");
     run("one-producer-fails-and-says-so", &TRANSACTIONS, "--workload txn", Valid);
     run("commits-in-place-of-aborting", &TRANSACTIONS, "--workload txn", Found(G1a, ""));

@@ -3,7 +3,7 @@
 use floodmark_checker::Kind::{Duplicate, NoRecovery, NodeCrash};
 use serde_json::json;
 
-use super::Right::{Found, Valid, Warned};
+use super::Expected::{Found, Valid, Warned};
 use super::{restart, sandbox, sandbox_with};
 use crate::support::{assert_has, live};
 
@@ -92,11 +92,12 @@ fn an_exit_that_the_file_declares_is_no_crash() {
 #[test]
 #[ignore = "needs python3"]
 fn a_client_program_takes_the_place_of_the_api() {
-    for (mode, right) in [("correct", Valid), ("appends-twice", Found(Duplicate, "more than once"))]
+    for (mode, expected) in
+        [("correct", Valid), ("appends-twice", Found(Duplicate, "more than once"))]
     {
         let sandbox = sandbox_with("[settings]", "client = 'client.toml'\n[settings]");
         sandbox.write("client.toml", "command = ['python3', '{{here}}/program.py']");
-        restart(&sandbox, mode, right);
+        restart(&sandbox, mode, expected);
         assert!(sandbox.path("run/nodes/clients").is_dir());
     }
 }

@@ -36,7 +36,7 @@ static PYTHON: LazyLock<String> = LazyLock::new(|| {
 
 /// What a run must come to.
 #[derive(Clone, Copy)]
-enum Right {
+enum Expected {
     /// With no warning.
     Valid,
     /// Valid, with a warning that has these words.
@@ -49,12 +49,12 @@ enum Right {
     Found(Kind, &'static str),
 }
 
-impl Right {
+impl Expected {
     fn kinds(&self) -> &[Kind] {
         match self {
-            Right::Valid | Right::Warned(_) | Right::Unknown(_) => &[],
-            Right::Invalid(kinds, _) => kinds,
-            Right::Found(kind, _) => std::slice::from_ref(kind),
+            Expected::Valid | Expected::Warned(_) | Expected::Unknown(_) => &[],
+            Expected::Invalid(kinds, _) => kinds,
+            Expected::Found(kind, _) => std::slice::from_ref(kind),
         }
     }
 }
@@ -78,7 +78,7 @@ fn sandbox_with(old: &str, new: &str) -> Sandbox {
 
 /// Repeats a command whose `out` says that the machine starved a run, which is the right result on
 /// such a machine, and shows nothing of the mode.
-fn unstarved(sandbox: &Sandbox, out: &str, command: impl Fn() -> Ran) -> Ran {
+fn retry_if_starved(sandbox: &Sandbox, out: &str, command: impl Fn() -> Ran) -> Ran {
     let out = sandbox.path(out);
     let says_so = |file| fs::read_to_string(out.join(file)).is_ok_and(|it| it.contains(STARVED));
     for _ in 1..ATTEMPTS {
@@ -106,30 +106,30 @@ fn in_turn(sandbox: &Sandbox, command: &str) -> Ran {
 
 /// Restarts every node of a log in `mode`, and returns the result and what the terminal said.
 #[track_caller]
-fn restart(sandbox: &Sandbox, mode: &str, right: Right) -> (Value, String) {
+fn restart(sandbox: &Sandbox, mode: &str, expected: Expected) -> (Value, String) {
     let command = format!("run --target target.toml --scenario restart.toml --set mode={mode}");
-    judged(sandbox, &command, right)
+    assert_result(sandbox, &command, expected)
 }
 
 /// Runs a command that makes one run, asserts that it comes to `right`, and returns the result and
 /// what the terminal said.
 #[track_caller]
-fn judged(sandbox: &Sandbox, command: &str, right: Right) -> (Value, String) {
-    let (code, field, words, may_follow) = match right {
-        Right::Valid => (0, "/warnings", "[]", &[][..]),
-        Right::Warned(words) => (0, "/warnings", words, &[][..]),
-        Right::Unknown(words) => (3, "/reasons", words, &[][..]),
-        Right::Invalid(_, may_follow) => (1, "/verdict", "invalid", may_follow),
-        Right::Found(_, words) => (1, "/anomalies/0/summary", words, &[][..]),
+fn assert_result(sandbox: &Sandbox, command: &str, expected: Expected) -> (Value, String) {
+    let (code, field, words, may_follow) = match expected {
+        Expected::Valid => (0, "/warnings", "[]", &[][..]),
+        Expected::Warned(words) => (0, "/warnings", words, &[][..]),
+        Expected::Unknown(words) => (3, "/reasons", words, &[][..]),
+        Expected::Invalid(_, may_follow) => (1, "/verdict", "invalid", may_follow),
+        Expected::Found(_, words) => (1, "/anomalies/0/summary", words, &[][..]),
     };
     let run = || in_turn(sandbox, command);
-    let ran = if words == STARVED { run() } else { unstarved(sandbox, "run", run) };
+    let ran = if words == STARVED { run() } else { retry_if_starved(sandbox, "run", run) };
     let said = ran.with_code(code).stdout;
     let result = sandbox.json("run/result.json");
     let counts = result["counts"].as_object().unwrap();
     let mut found: BTreeSet<Kind> = counts.keys().map(|kind| kind.parse().unwrap()).collect();
     found.retain(|kind| !may_follow.contains(kind));
-    assert_eq!(found, right.kinds().iter().copied().collect(), "{said}");
+    assert_eq!(found, expected.kinds().iter().copied().collect(), "{said}");
     assert_has(&result.pointer(field).unwrap().to_string(), words);
     (result, said)
 }

@@ -3,7 +3,7 @@
 //!
 //! `FLOODMARK_RUNS=DIR cargo test --test cli -- --ignored stories::` holds every run below DIR to them.
 
-mod replay;
+mod replicas;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +12,7 @@ use std::path::Path;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use self::replay::{Replay, words};
+use self::replicas::{PartitionHistory, words};
 use crate::support::Sandbox;
 
 /// The groups of `pattern`, if it is the whole of `text`. One that took no part is empty.
@@ -25,24 +25,24 @@ fn names(list: &str) -> Vec<&str> {
     list.split([' ', ',']).filter(|word| !["", "and", "nobody"].contains(word)).collect()
 }
 
-struct Story<'a> {
-    replay: Replay<'a>,
+struct StoryChecker<'a> {
+    partition: PartitionHistory<'a>,
     offset: u64,
     /// The epoch of the record that "it" stands for, once a line has shown that.
     record: Option<u64>,
 }
 
-impl Story<'_> {
+impl StoryChecker<'_> {
     /// Whether `text` holds as of the event `now`. A line of no known form does not.
     fn is_true(&self, text: &str, now: usize) -> bool {
-        let replay = &self.replay;
+        let partition = &self.partition;
         let offset = self.offset;
-        let event = &self.replay.history[now];
+        let event = &self.partition.history[now];
         let value = &event["value"];
         let text = text.trim_start_matches("nemesis, nearby: ");
         let is = |f: &str, node: &str| event["f"] == f && event["node"] == node;
         let has = |name: &str, number: &str| value[name].as_u64() == number.parse().ok();
-        let epoch_in = |node: &str| replay.replica(node, now).epoch_at(offset);
+        let epoch_in = |node: &str| partition.replica(node, now).epoch_at(offset);
         let holds_it = |node: &str| self.record.is_some() && epoch_in(node) == self.record;
 
         if event["process"] == "nemesis" {
@@ -55,7 +55,7 @@ impl Story<'_> {
         if let Some([node, holders, marks]) = parts(answer, text) {
             let mut marks = names(marks).into_iter().cycle();
             let mut has_mark =
-                |it| marks.next().is_none_or(|hw| hw == replay.replica(it, now).hw.to_string());
+                |it| marks.next().is_none_or(|hw| hw == partition.replica(it, now).hw.to_string());
             return event["node"] == node
                 && names(holders).into_iter().all(|it| holds_it(it) && has_mark(it));
         }
@@ -74,7 +74,7 @@ impl Story<'_> {
                 && rest.contains("spared") == epoch_in(node).is_some();
         }
         if let Some([left, rest]) = parts("(.+) left the ISR, leaving (.+)", text) {
-            let before = replay.isr_before(now);
+            let before = partition.isr_before(now);
             let after = words(&value["isr"]);
             return names(rest) == after
                 && names(left).iter().all(|it| before.contains(it) && !after.contains(it));
@@ -82,7 +82,7 @@ impl Story<'_> {
         if let Some([node, leader]) = parts(r"(\w+) was admitted to (\w+)'s ISR without it", text) {
             return value["leader"] == leader
                 && words(&value["isr"]).contains(&node)
-                && !replay.isr_before(now).contains(&node)
+                && !partition.isr_before(now).contains(&node)
                 && !holds_it(node);
         }
         if let Some([node, hw]) =
@@ -95,7 +95,7 @@ impl Story<'_> {
         {
             return is("role", node)
                 && has("leo", leo)
-                && !replay.follow(node, now, offset, self.record).1;
+                && !partition.follow(node, now, offset, self.record).1;
         }
         if let Some([node]) =
             parts(r"(\w+) (?:took office|led on) without (?:it|that record).*", text)
@@ -138,7 +138,7 @@ impl Story<'_> {
     /// The record is the one that a client was told of, or in a fork the first to be written.
     fn record_of(&self, text: &str, now: usize) -> Option<u64> {
         if let Some([node]) = parts(r"(\w+) served it .*", text) {
-            return self.replay.replica(node, now).epoch_at(self.offset);
+            return self.partition.replica(node, now).epoch_at(self.offset);
         }
         let [told, first] = parts(
             r".* acknowledged it in epoch (\d+).*|.*\(epoch (\d+)\), and later wrote offset.*",
@@ -149,8 +149,10 @@ impl Story<'_> {
 }
 
 fn check_lines(history: &[Value], anomaly: &Value) -> Result<(), String> {
-    let replay = Replay { history, key: anomaly["key"].as_str().unwrap().parse().unwrap() };
-    let mut story = Story { replay, offset: anomaly["offset"].as_u64().unwrap(), record: None };
+    let partition =
+        PartitionHistory { history, key: anomaly["key"].as_str().unwrap().parse().unwrap() };
+    let mut story =
+        StoryChecker { partition, offset: anomaly["offset"].as_u64().unwrap(), record: None };
     let lines = anomaly["cause"]["story"].as_array().unwrap();
     let line = |it: &'_ Value| {
         (it["text"].as_str().unwrap().to_owned(), it["event"].as_u64().unwrap() as usize)

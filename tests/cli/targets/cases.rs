@@ -4,22 +4,25 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Row;
+use super::TargetRow;
 use crate::support::{Running, Sandbox, assert_has, live};
 
-struct Run {
+struct FinishedRun {
     history: Vec<Value>,
     result: Value,
 }
 
-impl Run {
+impl FinishedRun {
     /// It must run to its end, with a complete final read and no crash. It must be valid unless it `may_lose`.
-    fn new(row: &Row, sandbox: &Sandbox, flags: &str, may_lose: bool) -> Run {
+    fn new(row: &TargetRow, sandbox: &Sandbox, flags: &str, may_lose: bool) -> FinishedRun {
         let mut command = sandbox.command(&format!("run --out run --rate 100 {flags}"));
         command.args(["--target", row.target]);
         let ran = Running::from(command).wait();
         assert!(ran.code == Some(0) || may_lose && ran.code == Some(1), "{ran:#?}");
-        let run = Run { history: sandbox.history("run"), result: sandbox.json("run/result.json") };
+        let run = FinishedRun {
+            history: sandbox.history("run"),
+            result: sandbox.json("run/result.json"),
+        };
         assert_eq!(run.first("run-end")["outcome"], "complete", "{ran:#?}");
         assert_eq!(run.first("final-read")["complete"], true);
         let anomalies = run.result["anomalies"].as_array().unwrap();
@@ -27,10 +30,10 @@ impl Run {
         run
     }
 
-    fn scripted(row: &Row, steps: &[&str], may_lose: bool) -> Run {
+    fn scripted(row: &TargetRow, steps: &[&str], may_lose: bool) -> FinishedRun {
         let sandbox = Sandbox::new();
         sandbox.write("steps.toml", live(steps, ""));
-        Run::new(row, &sandbox, "--scenario steps.toml", may_lose)
+        FinishedRun::new(row, &sandbox, "--scenario steps.toml", may_lose)
     }
 
     fn first(&self, f: &str) -> &Value {
@@ -59,15 +62,15 @@ fn has_write(events: &[&Value]) -> bool {
     })
 }
 
-pub(crate) fn doctor_finds_nothing_wrong(row: &Row) {
+pub(crate) fn doctor_finds_nothing_wrong(row: &TargetRow) {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("doctor --target");
     command.arg(row.target);
     assert_has(&Running::from(command).exits(0).stdout, "acknowledged");
 }
 
-pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &Row) {
-    let run = Run::new(row, &Sandbox::new(), "--faults none --time 1s", false);
+pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &TargetRow) {
+    let run = FinishedRun::new(row, &Sandbox::new(), "--faults none --time 1s", false);
     let stats = &run.result["stats"];
     assert!(stats["acknowledged"].as_u64().unwrap() > 1, "{stats}");
     assert!(stats["unread"] == 0 && stats["faults"] == 0, "{stats}");
@@ -81,7 +84,7 @@ pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &Row) {
     assert_eq!(complete, if skipped.contains("replica-logs") { 1 } else { 3 });
 }
 
-pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &Row) {
+pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &TargetRow) {
     // The cut comes first, while the follower is sure to have traffic to prove it. On a target with no
     // ISR, nothing says when one that was restarted has found its peers again.
     let faults = [
@@ -93,7 +96,7 @@ pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &Row) {
     for (_, fault, undo) in faults {
         steps.extend(["await isr full", fault, "produce 3", "await ack", undo]);
     }
-    let run = Run::scripted(row, &steps, false);
+    let run = FinishedRun::scripted(row, &steps, false);
     assert_eq!(run.result["stats"]["faults"], 3);
     for (fault, _, undo) in faults {
         let undo = undo.trim_end_matches(" all");
@@ -101,7 +104,7 @@ pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &Row) {
     }
 }
 
-pub(crate) fn another_leads_once_the_leader_is_killed(row: &Row) {
+pub(crate) fn another_leads_once_the_leader_is_killed(row: &TargetRow) {
     let steps = [
         "workload start",
         "await ack",
@@ -111,15 +114,15 @@ pub(crate) fn another_leads_once_the_leader_is_killed(row: &Row) {
         "produce 3",
         "await ack",
     ];
-    let run = Run::scripted(row, &steps, !row.synchronous);
+    let run = FinishedRun::scripted(row, &steps, !row.synchronous);
     assert_eq!(run.result["stats"]["faults"], 1);
 
     let dead = &run.first("kill")["nodes"][0];
     let events = run.during("kill", "start");
-    let is_heir = |event: &&Value| {
+    let is_new_leader = |event: &&Value| {
         let leader = &event["value"]["leader"];
         event["f"] == "election" && leader.is_string() && leader != dead
     };
-    let elected = events.iter().position(is_heir).expect("nobody else was elected");
+    let elected = events.iter().position(is_new_leader).expect("nobody else was elected");
     assert!(has_write(&events[elected..]), "nothing was written under the new leader");
 }

@@ -3,7 +3,7 @@
 mod cases;
 
 /// A target under test.
-struct Row {
+struct TargetRow {
     /// What `--target` takes.
     target: &'static str,
     /// What its runs must name as skipped.
@@ -35,23 +35,23 @@ macro_rules! row {
     };
 }
 
-row!(builtin, #[cfg(unix)], Row { target: "builtin", lacks: &[], synchronous: true });
+row!(builtin, #[cfg(unix)], TargetRow { target: "builtin", lacks: &[], synchronous: true });
 
-row!(redis, #[ignore = "needs redis-server, Python and netns hosts"], Row {
+row!(redis, #[ignore = "needs redis-server, Python and netns hosts"], TargetRow {
     target: concat!(env!("CARGO_MANIFEST_DIR"), "/examples/redis/target.toml"),
     lacks: &["transfer", "replica-logs", "sync-reports"],
     synchronous: false,
 });
 
 #[cfg(feature = "nats")]
-row!(nats, #[ignore = "needs nats-server and netns hosts"], Row {
+row!(nats, #[ignore = "needs nats-server and netns hosts"], TargetRow {
     target: "nats",
     lacks: &["isr", "transfer", "sync-reports"],
     synchronous: true,
 });
 
 #[cfg(feature = "kafka")]
-row!(kafka, #[ignore = "needs Kafka 4.4, Java 17 and netns hosts"], Row {
+row!(kafka, #[ignore = "needs Kafka 4.4, Java 17 and netns hosts"], TargetRow {
     target: "kafka",
     lacks: &["sync-reports"],
     synchronous: true,

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::chromium::{Browser, RIGHT};
-use super::reports::Report;
+use super::reports::SampleReport;
 use super::{assert_shows, failover, open_on_a_phone, showing};
 use crate::support::{STEADY, Sandbox, live};
 
@@ -33,12 +33,13 @@ fn each_line_of_the_story_leads_to_its_frame_and_a_button_leads_back() {
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn the_address_holds_the_anomaly_the_filters_the_frame_and_the_zoom() {
-    let report = Report::of_scenario("kip279-stale-leader", "kip101", 1);
+    let report = SampleReport::of_scenario("kip279-stale-leader", "kip101", 1);
     let browser = showing(&report);
     let view = || {
         browser.eval(
             "[$$('.anomaly[open]').map((it) => it.id), $$('.kind:not([hidden])').map((it) => it.id),
-              $('.anomaly[open] .filters output').value, $('#logs').dataset.frame, $('.zoom :checked').id]",
+              $('.anomaly[open] .filters output').value, $('#logs').dataset.frame,
+              $('.zoom :checked').id]",
         )
     };
     let first = view();
@@ -84,7 +85,7 @@ fn a_pass_says_whom_each_fault_hit_and_what_was_not_tested() {
 #[ignore = "needs Chromium and chromedriver"]
 fn a_run_that_proves_nothing_says_why() {
     let cut_short: Vec<_> = failover().history().lines().take(12).map(String::from).collect();
-    let report = Report::of_history(&cut_short.join("\n"));
+    let report = SampleReport::of_history(&cut_short.join("\n"));
     let browser = Browser::start();
     open_on_a_phone(&browser, &report.page());
     assert_shows(&browser, "h1", "This run proves nothing");
@@ -110,13 +111,14 @@ fn a_jepsen_history_with_many_losses_folds_them_and_leads_to_each() {
         note("invoke", "1", "poll", "[[:poll]]".into());
         note("ok", "1", "poll", format!("[[:poll {{{key} [[1 1]]}}]]"));
     }
-    let report = Report::of_history(&events.join("\n"));
+    let report = SampleReport::of_history(&events.join("\n"));
     let browser = Browser::start();
     open_on_a_phone(&browser, &report.page());
     assert_eq!(browser.eval("document.title"), "Invalid: run/history.jsonl · floodmark");
     assert_shows(&browser, "h1", "40 acknowledged records lost");
     assert_eq!(browser.eval("$$('.anomaly').filter((it) => it.checkVisibility()).length"), 3);
-    let gaps = "$$('a.found').map((it) => it.offsetLeft).map((x, at, all) => at && x - all[at - 1]).slice(1)";
+    let gaps = "$$('a.found').map((it) => it.offsetLeft)\
+                .map((x, at, all) => at && x - all[at - 1]).slice(1)";
     assert_eq!(browser.eval(&format!("Math.min(...{gaps}) > 12")), true);
 
     browser.click("#summary .story a");

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 #[derive(Default)]
-pub(super) struct Replica {
+pub(super) struct ReportedReplica {
     pub(super) leo: u64,
     pub(super) hw: u64,
     /// The epoch of the records from each offset on.
     epochs: BTreeMap<u64, u64>,
 }
 
-impl Replica {
+impl ReportedReplica {
     pub(super) fn epoch_at(&self, offset: u64) -> Option<u64> {
         self.epochs.range(..=offset).next_back().filter(|_| offset < self.leo).map(|it| *it.1)
     }
@@ -33,12 +33,12 @@ impl Replica {
 }
 
 /// One partition of a history.
-pub(super) struct Replay<'a> {
+pub(super) struct PartitionHistory<'a> {
     pub(super) history: &'a [Value],
     pub(super) key: u64,
 }
 
-impl Replay<'_> {
+impl PartitionHistory<'_> {
     /// `node` once it has reported the event `now`, and whether it ever had a record of `epoch` at `offset`.
     pub(super) fn follow(
         &self,
@@ -46,8 +46,8 @@ impl Replay<'_> {
         now: usize,
         offset: u64,
         epoch: Option<u64>,
-    ) -> (Replica, bool) {
-        let mut replica = Replica::default();
+    ) -> (ReportedReplica, bool) {
+        let mut replica = ReportedReplica::default();
         let mut ever = false;
         for event in self.history[..=now].iter().filter(|it| it["node"] == node) {
             if event["process"] == "observer" && event["value"]["key"] == self.key {
@@ -58,7 +58,7 @@ impl Replay<'_> {
         (replica, ever)
     }
 
-    pub(super) fn replica(&self, node: &str, now: usize) -> Replica {
+    pub(super) fn replica(&self, node: &str, now: usize) -> ReportedReplica {
         self.follow(node, now, 0, None).0
     }
 

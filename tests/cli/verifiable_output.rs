@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use crate::support::{Sandbox, assert_has};
 
 fn placed(name: &str, time: u64, value: &str, offset: i64) -> Value {
-    json!({"timestamp": time, "name": name, "key": null, "value": value, "topic": "t", "partition": 0, "offset": offset})
+    json!({
+        "timestamp": time, "name": name, "key": null, "value": value, "topic": "t", "partition": 0,
+        "offset": offset,
+    })
 }
 
 fn acked(value: &str, offset: i64) -> Value {
@@ -42,7 +45,11 @@ fn an_acknowledged_value_that_consumers_pass_is_lost_in_the_copy_too() {
 
 #[test]
 fn what_the_lines_leave_open_is_no_anomaly() {
-    let error = |value| json!({"timestamp": 950, "name": "producer_send_error", "value": value, "topic": "t"});
+    let error = |value| {
+        json!({
+            "timestamp": 950, "name": "producer_send_error", "value": value, "topic": "t",
+        })
+    };
     let again = [read("1.0", 0), read("1.1", 1), read("1.2", 2), read("1.0", 0)];
     let lines =
         [&[acked("1.0", 0), error("1.1"), error("1.3"), acked("1.4", -1)], &again[..]].concat();
@@ -53,12 +60,12 @@ fn what_the_lines_leave_open_is_no_anomaly() {
 #[test]
 fn output_that_cannot_be_judged_says_how_to_record_it() {
     let consumed = json!({"name": "records_consumed", "count": 2, "partitions": [{"count": 2}]});
-    for (lines, mend) in [
+    for (lines, advice) in [
         (vec![acked("0", 0), acked("1", 1), read("1", 1), consumed], "--verbose"),
         (vec![acked("0", 0), acked("0", 1)], "--value-prefix"),
         (vec![json!({"name": "record_data"})], "line 2"),
     ] {
-        assert_has(&sandbox(&lines).run("check out", 2).stderr, mend);
+        assert_has(&sandbox(&lines).run("check out", 2).stderr, advice);
     }
 }
 
@@ -98,7 +105,8 @@ fn a_value_that_nobody_sent_is_a_phantom_only_if_every_send_is_accounted_for() {
 fn log_lines_are_passed_over_unless_they_hide_a_line_of_a_client() {
     let log =
         "[2025-01-01 00:00:00,000] WARN Disconnected\n\tat a.B(B.java:1)\n{a=1}\n{\"level\":1}";
-    let [sent, served] = [acked("0", 0), read("0", 0)];
+    let sent = acked("0", 0);
+    let served = read("0", 0);
     let sandbox = Sandbox::new();
     sandbox.write("out", format!("SLF4J: no logger\n{sent}\n{log}\n{served}\nthe end"));
     assert!(!sandbox.run("check out", 0).stdout.contains("warning"));

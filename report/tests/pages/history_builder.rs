@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 /// Each event comes a millisecond after the one before, starting at zero.
 #[derive(Default)]
-pub(crate) struct Recorder {
+pub(crate) struct HistoryBuilder {
     lines: String,
     events: u64,
     faults: u64,
 }
 
-impl Recorder {
+impl HistoryBuilder {
     /// Opens a two-node run in which n1 leads. `extra` overrides fields of `run-start`.
     pub(crate) fn started(extra: Value) -> Self {
         let mut start = json!({
@@ -25,7 +25,7 @@ impl Recorder {
             "command": "floodmark run --scenario failover",
         });
         start.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
-        let mut run = Recorder::default();
+        let mut run = HistoryBuilder::default();
         run.observe("", "run-start", start);
         run.elect("n1", 0, &["n1", "n2"]);
         run.role("n2", "follower", 0);
@@ -97,7 +97,10 @@ impl Recorder {
         self.event(
             json!({"type": "invoke", "process": 0, "f": "send", "value": [["send", 0, value]]}),
         );
-        self.event(json!({"type": "ok", "process": 0, "f": "send", "value": [["send", 0, [offset, value]]], "node": "n1"}));
+        self.event(json!({
+            "type": "ok", "process": 0, "f": "send", "value": [["send", 0, [offset, value]]],
+            "node": "n1",
+        }));
     }
 
     pub(crate) fn poll(&mut self, records: Value) {
@@ -110,7 +113,10 @@ impl Recorder {
     /// Ends the run with a final read, and with both replicas holding `log`.
     pub(crate) fn finish(&mut self, log: &[Value]) {
         for phase in ["invoke", "ok"] {
-            self.event(json!({"type": phase, "process": 1, "f": "assign", "value": [0], "seek-to-beginning?": true}));
+            self.event(json!({
+                "type": phase, "process": 1, "f": "assign", "value": [0],
+                "seek-to-beginning?": true,
+            }));
         }
         let offsets = || log.iter().enumerate();
         self.poll(offsets().map(|(offset, value)| json!([offset, value])).collect());
