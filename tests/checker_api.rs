@@ -1,4 +1,5 @@
-//! The documented API of `floodmark-checker` 0.1. This stops compiling if a part of it goes or changes its type.
+//! These tests pin the documented API of `floodmark-checker` 0.1. The file stops compiling if a
+//! part of that API is removed or changes its type.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -129,7 +130,7 @@ fn structs_keep_their_fields() {
         text: String,
         observed: bool,
     });
-    // It is the one struct that a program can build, so it cannot gain a field.
+    // `OffsetRange` is the one struct that another program can build, so it cannot gain a field.
     let _ = OffsetRange { first: 0, last: 1 };
 }
 

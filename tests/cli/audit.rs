@@ -1,4 +1,4 @@
-//! `audit`, on the built-in log.
+//! These tests run `floodmark audit` on the built-in log, and check each row's outcome and fix.
 
 use serde_json::{Value, json};
 

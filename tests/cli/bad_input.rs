@@ -1,4 +1,5 @@
-//! Mistakes exit 2 before anything starts, and say what to change.
+//! These tests check that a mistake in a flag, a scenario or a campaign exits with code 2 before
+//! anything starts, and that the message says what to change.
 
 use crate::support::{Sandbox, assert_has, live};
 

@@ -1,4 +1,5 @@
-//! The cause of each failure. The expected ones follow from the scenarios' steps.
+//! These tests check that floodmark names the right cause for each loss and divergence. The
+//! expected causes were worked out from the scenarios' steps.
 
 use serde_json::Value;
 
@@ -6,7 +7,8 @@ use crate::support::{Sandbox, assert_has, live};
 
 const STRATEGIES: [&str; 6] = ["own-hw", "leader-hw", "epoch-start", "kip101", "kip279", "kip595"];
 
-/// The signature of a scenario's losses, and words of their summary that name the replica.
+/// Returns the cause's signature for a scenario's losses, and the words of its summary that name
+/// the replica at fault.
 fn loss(scenario: &str, strategy: &str) -> (&'static str, &'static str) {
     let cut = match strategy {
         "own-hw" => "truncation/own-high-watermark",
@@ -33,7 +35,8 @@ fn loss(scenario: &str, strategy: &str) -> (&'static str, &'static str) {
     }
 }
 
-/// In every fork a former leader comes back with a record that its successor replaced.
+/// Returns the cause's signature and words for a scenario's divergence. In every divergence, a
+/// former leader comes back with a record that its successor replaced.
 fn fork(scenario: &str) -> (&'static str, &'static str) {
     let keeper = match scenario {
         "kip279-failover" | "kip279-stale-leader" | "kip279-transfer" => {
@@ -111,7 +114,8 @@ fn every_built_in_scenario_meets_its_expectations_for_the_right_cause() {
 #[test]
 fn a_live_leader_that_is_cut_off_acknowledges_what_no_follower_has() {
     let sandbox = Sandbox::new();
-    // Until the winner hears of the election it still follows n1, and a plain heal would let it fetch.
+    // Until the new leader hears of the election it still follows n1, and a plain heal would let it
+    // fetch.
     let steps =
         ["produce", "partition n1 | rest", "produce", "await election", "kill n1", "heal reset"];
     sandbox.write("cut.toml", live(&steps, ""));

@@ -1,4 +1,5 @@
-//! `floodmark cluster` and `floodmark list`.
+//! These tests check `floodmark cluster`, which starts a cluster to try by hand, and
+//! `floodmark list`.
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;

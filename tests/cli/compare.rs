@@ -1,4 +1,5 @@
-//! `floodmark compare`.
+//! These tests check `floodmark compare`, which runs the same tests under several strategies,
+//! settings or builds and holds each verdict to what was expected.
 
 use serde_json::json;
 
@@ -76,7 +77,8 @@ fn a_high_watermark_cuts_records_that_it_then_fetches_again() {
         ["records-truncated", "records-fetched-again"]
             .map(|name| cell["measures"][name].as_f64().unwrap())
     };
-    // In the first, the new leader has the old one's two uncommitted records. In the second it does not.
+    // In the first scenario, the new leader has the old one's two uncommitted records. In the
+    // second it does not.
     let cells: Vec<_> = summary["cells"].as_array().unwrap().iter().map(cut).collect();
     assert_eq!(cells, [[2.0, 2.0], [0.0, 0.0], [2.0, 0.0], [2.0, 0.0]]);
 }
@@ -84,7 +86,7 @@ fn a_high_watermark_cuts_records_that_it_then_fetches_again() {
 #[test]
 fn two_builds_can_be_compared() {
     let sandbox = Sandbox::new();
-    // A build with a bug: whatever it is told, its followers truncate to their high watermark.
+    // This build has a bug: whatever it is told, its followers truncate to their high watermark.
     sandbox.write_build("bad", "", "--set strategy=own-hw");
     sandbox.write_build("good", "", "");
     let ran = sandbox.run("compare --scenario double-failover --vary binary=good,bad", 1);
@@ -128,7 +130,7 @@ fn a_pass_says_which_faults_it_proved_and_which_it_did_not() {
 #[test]
 fn a_chancy_failure_must_show_once_in_its_runs() {
     let sandbox = Sandbox::new();
-    // A build that syncs its writes, but not in a variant's second run.
+    // This build syncs its writes, except in a variant's second run.
     let choose = "case \"$*\" in */2/nodes/*) sync=false;; *) sync=true;; esac";
     sandbox.write_build("chancy", choose, "--set fsync=$sync");
     let compare = |expect: &str, flags: &str, code| {

@@ -1,4 +1,5 @@
-//! `--hosts docker`, end to end. `.ci/docker` runs the ignored tests on an engine of its own.
+//! These tests run floodmark with `--hosts docker`. `.ci/docker` runs the ignored ones on a Docker
+//! engine of its own.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -8,17 +9,17 @@ use nix::unistd::Pid;
 
 use crate::support::{Running, Sandbox, assert_has, eventually, live, named, processes};
 
-/// Timeouts so long that only the steps, and never a slow engine, change who leads.
+/// These timeouts are so long that only the steps, and never a slow engine, change who leads.
 const STEADY: &str = "[settings]\nsession-timeout = \"60s\"\nlag-limit = \"60s\"";
 
-/// What the command printed, if it succeeded.
+/// Runs `docker`, and returns what it printed if it succeeded.
 fn docker(arguments: &str) -> Option<String> {
     let output = Command::new("docker").args(arguments.split(' ')).output().unwrap();
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
     output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
 }
 
-/// A run in the background, with the name of its compose project.
+/// Starts a run in the background, and returns it with the name of its compose project.
 fn launch(sandbox: &Sandbox, flags: &str) -> (Running, String) {
     let run = sandbox.spawn(&format!("run --hosts docker --out run {flags}"));
     let project = eventually("the controller is started", || {
@@ -31,7 +32,8 @@ fn launch(sandbox: &Sandbox, flags: &str) -> (Running, String) {
     (run, project)
 }
 
-/// The kinds of thing that the engine holds for a project.
+/// Returns the `docker` listings that still show a container, volume, network or image of
+/// `project`.
 fn held(project: &str) -> Vec<&'static str> {
     let lists = ["ps --all", "volume ls", "network ls", "image ls"];
     // An engine can fail to list images while another run removes one.
@@ -39,7 +41,7 @@ fn held(project: &str) -> Vec<&'static str> {
     lists.into_iter().filter(|list| listed(list).contains(project)).collect()
 }
 
-/// A run that has paused n1, its only replica, and waits.
+/// Starts a run, and returns once it has paused n1, its only replica, and is waiting.
 fn paused_run(sandbox: &Sandbox) -> (Running, String) {
     sandbox.write("long.toml", live(&["produce", "pause n1", "await restart within 2m"], STEADY));
     let (run, project) = launch(sandbox, "--scenario long.toml --nodes 1");

@@ -1,4 +1,5 @@
-//! The exhaustive search, and that real processes do as it believes.
+//! These tests check `floodmark explore`, which tries every order of steps within some bounds, and
+//! check that real processes behave as its model does.
 
 use floodmark_node::Settings;
 use floodmark_node::explore::{Bounds, Space};
@@ -69,7 +70,8 @@ fn a_comparison_shows_the_smallest_failure_beside_the_rate() {
     assert_eq!(sandbox.json("out/smallest_failure/leader-hw/result.json")["verdict"], "invalid");
 }
 
-/// Each replica's HW and values, as they were read after the last step of the scenario itself.
+/// Returns each replica's HW and values, as they were read after the last step of the scenario
+/// itself.
 fn last_logs(history: &[Value], nodes: usize) -> Vec<Option<(u64, Vec<u64>)>> {
     let mut logs = Vec::new();
     for event in history.iter().take_while(|event| event["value"]["closing"] != true) {

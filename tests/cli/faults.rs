@@ -1,4 +1,5 @@
-//! Each live fault has its effect, and counts only when it does.
+//! These tests check that each fault of a live run has its effect on the built-in log, and that it
+//! counts only when it does.
 
 use crate::support::{STEADY, Sandbox, assert_has, live, named};
 

@@ -1,4 +1,5 @@
-//! A flag is honoured or refused, and a command that has tried nothing says so.
+//! These tests check that every flag is either honoured or refused, and that a command which has
+//! tried nothing says so.
 
 use crate::support::{Sandbox, assert_has};
 

@@ -1,4 +1,5 @@
-//! The files in `tests/fixtures` can still be opened, and newer ones are refused.
+//! These tests check that the runs, campaigns and other files stored in `tests/fixtures` can still
+//! be opened, and that files in a newer format are refused.
 
 use serde_json::{Value, json};
 
@@ -8,7 +9,8 @@ fn fixtures() -> Sandbox {
     Sandbox::with_fixtures("format-1")
 }
 
-/// Asserts that `now` has all that `then` has. It may have more fields, and a finding other words.
+/// Asserts that `now` has all that `then` has. `now` may have more fields, and may word a finding
+/// differently.
 #[track_caller]
 fn assert_keeps(now: &Value, then: &Value, path: &str) {
     match (now, then) {
@@ -19,7 +21,7 @@ fn assert_keeps(now: &Value, then: &Value, path: &str) {
                 if ["summary", "text"].contains(&name.as_str()) {
                     assert!(kept.is_string(), "{path} is {kept}");
                 } else if name == "story" {
-                    // A fault has a line of its own now, where it was told at its election's time.
+                    // A story may have lines that the stored one lacks, such as a fault's own line.
                     let is_old = |it: &&Value| {
                         field.as_array().unwrap().iter().any(|old| old["event"] == it["event"])
                     };
@@ -60,7 +62,7 @@ fn replay(sandbox: &Sandbox, run: &str) -> i32 {
     ran.code.unwrap()
 }
 
-/// A night's cases, by number.
+/// Returns a night's cases, sorted by number.
 fn cases(night: &Value) -> Vec<Value> {
     let mut cases = night["cases"].as_array().unwrap().clone();
     cases.sort_by_key(|case| case["number"].as_u64());
@@ -225,7 +227,8 @@ fn an_old_client_file_starts_its_program() {
     assert_has(&said, r#""properties":{"flavour":"plain"}"#);
 }
 
-/// Only a file that was read whole gets as far as the cluster.
+/// floodmark tries to connect only after it has read the whole file, so that error shows that it
+/// did.
 #[test]
 #[cfg(feature = "kafka")]
 fn an_old_attach_file_is_read() {

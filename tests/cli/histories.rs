@@ -1,4 +1,5 @@
-//! `check` and `convert` on files, folders and standard input.
+//! These tests run `floodmark check` and `floodmark convert` on histories in files, in folders and
+//! on standard input.
 
 use std::fs::{self, File};
 

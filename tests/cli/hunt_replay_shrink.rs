@@ -1,4 +1,5 @@
-//! `hunt`, `replay` and `shrink`.
+//! These tests check `floodmark hunt`, which looks for a failing run, `replay`, which repeats one,
+//! and `shrink`, which removes the steps that it does not need.
 
 use crate::support::{STEADY, Sandbox, assert_has, live};
 
@@ -80,7 +81,7 @@ fn shrinking_leaves_the_one_fault_that_matters_as_a_scenario() {
     assert_has(&ran.stdout, "1 of 2 runs");
     sandbox.run("compare --scenario short/scenario.toml --vary fsync=true --runs 1", 0);
 
-    // As its comment says.
+    // A comment in the shrunk scenario offers another expectation, which is put in place here.
     let (test, documented) = scenario.split_once("kip595 = []").unwrap();
     let (_, documented) = documented.split_once("in place of that:").unwrap();
     sandbox.write("known.toml", format!("{test}{}", documented.replace("# ", "")));

@@ -1,4 +1,5 @@
-//! A program written against a release keeps working. `tests/fixtures/interface-0.1` has what it may rely on.
+//! These tests check that the commands, flags, settings, exit codes and JSON fields of release 0.1
+//! still work. `tests/fixtures/interface-0.1` lists them.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,7 @@ fn fixtures() -> Sandbox {
     Sandbox::with_fixtures("interface-0.1")
 }
 
-/// The parser judges every word that comes before a request for help, and then nothing is run.
+/// The parser checks every word that comes before a request for help, and then nothing is run.
 #[test]
 fn every_command_flag_and_value_is_accepted() {
     let sandbox = fixtures();
@@ -31,7 +32,7 @@ fn every_name_is_listed() {
     }
 }
 
-/// Settings are judged in order, so the complaint is of the last one only if the first was taken.
+/// Settings are checked in order, so the error names the last one only if the first was accepted.
 #[test]
 fn every_setting_is_accepted() {
     let sandbox = fixtures();
@@ -55,7 +56,7 @@ fn a_comparison_and_a_night_keep_their_exit_codes_and_fields() {
     check_outputs(&["compare", "nightly", "merge"]);
 }
 
-/// Runs the paragraphs of `outputs.txt` that are of these commands, in order and in one folder.
+/// Runs the paragraphs of `outputs.txt` that belong to these commands, in order and in one folder.
 fn check_outputs(commands: &[&str]) {
     let sandbox = fixtures();
     let outputs = sandbox.read("outputs.txt");
@@ -75,7 +76,7 @@ fn check_outputs(commands: &[&str]) {
     }
 }
 
-/// Each field in the folder's JSON files, as `FILE PATH TYPE`.
+/// Returns each field in the folder's JSON files and history, as `FILE PATH TYPE`.
 fn fields(sandbox: &Sandbox, folder: &str) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for file in ["run.json", "result.json", "summary.json"] {

@@ -1,4 +1,5 @@
-//! Live scenarios and random faults.
+//! These tests check live runs, in which the cluster runs by itself under a scenario's steps or
+//! under random faults.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! Lockstep scenarios, and the files that a run leaves.
+//! These tests check lockstep runs, in which nothing happens but the scenario's steps, and the
+//! files that a run leaves.
 
 use serde_json::json;
 

@@ -1,4 +1,6 @@
-//! Faults in floodmark's own world. Each is survived or named, and none is a finding.
+//! These tests break floodmark's own environment, with resource limits, closed pipes and nodes that
+//! cannot start. floodmark must survive or name each problem, and must never report one as a
+//! finding against the cluster.
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
@@ -10,7 +12,7 @@ use crate::support::{Running, Sandbox, assert_has, eventually, live, processes};
 const FLOODMARK: &str = env!("CARGO_BIN_EXE_floodmark");
 const LOSS: &str = "run --scenario double-failover --strategy own-hw";
 
-/// floodmark under `ulimit LIMIT`.
+/// Starts floodmark under `ulimit LIMIT`.
 fn limited(sandbox: &Sandbox, limit: &str, arguments: &str) -> Running {
     let mut command = Command::new("sh");
     command.args(["-c", &format!("ulimit {limit} && exec \"$0\" {arguments}"), FLOODMARK]);
@@ -24,7 +26,8 @@ fn write_node(sandbox: &Sandbox, script: &str) {
     std::fs::set_permissions(sandbox.path("node.sh"), PermissionsExt::from_mode(0o755)).unwrap();
 }
 
-/// Nodes have their folder, which is under `out`, in their command lines.
+/// Asserts that every node of the run in `out` ends. A node's command line has its folder, which is
+/// under `out`.
 fn assert_no_node_is_left(out: &str) {
     let is_node = |command: &str| command.contains(&format!("{out}/nodes/"));
     eventually("every node is gone", || {
@@ -44,7 +47,8 @@ fn a_history_that_cannot_grow_ends_the_run_and_stays_readable() {
 
 #[test]
 fn too_few_open_files_are_not_blamed_on_the_cluster() {
-    // Too few for the links, for the nodes' pipes, and for the clients' connections.
+    // These limits are too low for the links, for the nodes' pipes, and for the clients'
+    // connections, in that order.
     for limit in [16, 48, 100] {
         let sandbox = Sandbox::new();
         let out = format!("few-{}", std::process::id());

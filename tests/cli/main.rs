@@ -1,6 +1,9 @@
-//! The binary, end to end, on real processes. One test executable keeps the build short.
+//! These tests run the `floodmark` binary end to end, on real processes. They are all in one test
+//! executable, which keeps the build short.
 //!
-//! A test that needs more than floodmark itself is ignored, and its module says how to run it.
+//! Each test runs the binary in a temporary folder, a [`support::Sandbox`], and checks its exit
+//! code, its output and the files that it leaves. A test that needs more than floodmark itself is
+//! ignored, and its module says how to run it.
 
 mod audit;
 mod bad_input;

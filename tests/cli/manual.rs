@@ -1,4 +1,5 @@
-//! The manual: the commands of its walk-throughs do what it says, and its links lead somewhere.
+//! These tests check the documentation: the commands of its walk-throughs do what it says, and its
+//! links lead somewhere.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,8 +14,8 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
     Regex::new(pattern).unwrap().captures_iter(text).map(|it| it[1].to_owned()).collect()
 }
 
-/// Runs each line of the page's `sh` blocks, which exits 0 unless its comment says `exits N`. A
-/// `toml` block that starts with a file's name is saved first. Returns the output of each.
+/// Runs each line of the page's `sh` blocks, and returns the output of each. A line must exit 0
+/// unless its comment says `exits N`. A `toml` block that starts with a file's name is saved first.
 pub(crate) fn follow(page: &str) -> (Sandbox, Vec<String>) {
     let text = std::fs::read_to_string(format!("{ROOT}/docs/{page}")).unwrap();
     let sandbox = Sandbox::new();
@@ -43,7 +44,7 @@ fn a_learner_can_follow_the_page_on_truncation() {
     assert_has(&outputs[0], "n3 truncated to its own high watermark");
 }
 
-/// The anchors that GitHub gives a page's headings.
+/// Returns the anchors that GitHub gives a page's headings.
 fn anchors(page: &Path) -> Vec<String> {
     let headings = captures(r"(?m)^#+ (.+)$", &std::fs::read_to_string(page).unwrap());
     let is_kept = |it: char| it.is_alphanumeric() || " -".contains(it);

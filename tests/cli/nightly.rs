@@ -1,4 +1,5 @@
-//! `floodmark nightly` and `floodmark merge`.
+//! These tests check `floodmark nightly`, which runs a campaign and ends red or green, and
+//! `floodmark merge`, which joins the shards of one night.
 
 use std::fs;
 
@@ -8,7 +9,7 @@ use crate::support::{STEADY, Sandbox, assert_has, eventually, live};
 
 const HEAD: &str = "budget = \"5m\"\nshrink = \"off\"\n";
 const GREEN: &str = "[[test]]\nname = \"green\"\nscenarios = [\"textbook-sync\"]\n";
-/// One loss by truncation, and one by a power loss, where neither is expected.
+/// This test has one loss by truncation and one by a power loss, and expects neither.
 const BUGS: &str = r#"[[test]]
 name = "bugs"
 scenarios = ["double-failover", "last-standing"]
@@ -34,7 +35,7 @@ fn cases(summary: &Value) -> Vec<String> {
     cases
 }
 
-/// The cases of one test, in the order in which they ended.
+/// Returns the cases of one test, in the order in which they ended.
 fn cases_of<'a>(summary: &'a Value, test: &str) -> Vec<&'a Value> {
     list(summary, "cases").filter(|case| case["test"] == test).collect()
 }
@@ -200,7 +201,7 @@ fn settings_that_allow_a_loss_do_not_excuse_a_crash() {
     };
     assert_has(&night("", "lossy", 0), "allowed: 1 run had a loss that the settings allow");
 
-    // It exits as after a panic when it is asked to stop.
+    // When it is asked to stop, a replica of this build exits as if it had panicked.
     let real = env!("CARGO_BIN_EXE_floodmark");
     let panics = format!(
         "case \"$*\" in *' replica '*) exec 3<&0; '{real}' \"$@\" <&3 &\n\
@@ -367,7 +368,7 @@ fn a_resumed_night_repeats_the_runs_that_the_machine_failed() {
 #[test]
 fn a_chancy_failure_must_show_once_in_its_runs() {
     let sandbox = Sandbox::new();
-    // A build that syncs its writes, but not in the run with seed 1.
+    // This build syncs its writes, except in the run with seed 1.
     let choose =
         "sync=true; grep -qs '\"seed\": 1,' \"$NIGHT\"/cases/00001-*/run.json && sync=false";
     let night = |once_in: u32, out: &str, code| {

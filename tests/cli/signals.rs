@@ -1,11 +1,12 @@
-//! However floodmark ends, it leaves no process behind, and what it wrote can be read.
+//! These tests send signals to floodmark and its nodes. However floodmark ends, it must leave no
+//! process behind, and what it wrote must be readable.
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::support::{Process, Ran, Running, Sandbox, assert_has, eventually, live, processes};
 
-/// A run that has paused n2, and its children.
+/// Starts a run, waits until it has paused n2, and returns it with its child processes.
 fn paused_run(sandbox: &Sandbox) -> (Running, Vec<Process>) {
     sandbox.write(
         "long.toml",

@@ -1,4 +1,5 @@
-//! Runs floodmark in a folder of its own, and reads what it leaves.
+//! These helpers run the `floodmark` binary in a temporary folder, and read the files that it
+//! leaves there.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -9,11 +10,13 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(60);
-/// Timeouts so long that only the steps, and never a busy machine, change who leads.
+/// These timeouts are so long that only the steps, and never a busy machine, change who leads.
 pub(crate) const STEADY: &str = "[settings]\nsession-timeout = \"30s\"\nlag-limit = \"30s\"";
 
+/// A temporary folder in which one test runs floodmark. It is deleted when it is dropped.
 pub(crate) struct Sandbox(tempfile::TempDir);
 
+/// The exit code and the output of a command that has ended.
 #[derive(Debug)]
 pub(crate) struct Ran {
     pub(crate) code: Option<i32>,
@@ -21,7 +24,7 @@ pub(crate) struct Ran {
     pub(crate) stderr: String,
 }
 
-/// A floodmark in the background. It is killed if the test ends first.
+/// A command that is running in the background. It is killed if the test ends first.
 pub(crate) struct Running(Option<Child>);
 
 impl Sandbox {
@@ -29,7 +32,7 @@ impl Sandbox {
         Sandbox(tempfile::Builder::new().prefix("floodmark é ").tempdir().unwrap())
     }
 
-    /// With a copy of what this folder of `tests/fixtures` holds.
+    /// Returns a sandbox that holds a copy of this folder of `tests/fixtures`.
     pub(crate) fn with_fixtures(folder: &str) -> Self {
         let sandbox = Sandbox::new();
         let fixtures = format!("{}/tests/fixtures/{folder}/.", env!("CARGO_MANIFEST_DIR"));
@@ -46,7 +49,8 @@ impl Sandbox {
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    /// A build of floodmark for `binary`, which runs the shell's `prelude` and adds `flags` to its own.
+    /// Writes a script that stands in for another build of floodmark, for `--set binary=NAME`. The
+    /// script runs the shell code `prelude`, and then the real binary with `flags` added.
     pub(crate) fn write_build(&self, name: &str, prelude: &str, flags: &str) {
         let real = env!("CARGO_BIN_EXE_floodmark");
         self.write(name, format!("#!/bin/sh\n{prelude}\nexec '{real}' \"$@\" {flags}\n"));
@@ -61,19 +65,19 @@ impl Sandbox {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
-    /// The whole events that a run has recorded so far.
+    /// Returns the events that a run has written completely so far.
     pub(crate) fn history(&self, run: &str) -> Vec<Value> {
         let text =
             std::fs::read_to_string(self.path(run).join("history.jsonl")).unwrap_or_default();
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// The values of a run's events that are called `f`.
+    /// Returns the values of a run's events that are called `f`.
     pub(crate) fn events(&self, run: &str, f: &str) -> Vec<Value> {
         named(&self.history(run), f).cloned().collect()
     }
 
-    /// `arguments` are split at spaces.
+    /// Prepares a floodmark command that runs in the sandbox. `arguments` are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_floodmark"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
@@ -161,16 +165,17 @@ pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
 }
 
-/// The values of the events that are called `f`.
+/// Returns the values of the events that are called `f`.
 pub(crate) fn named<'a>(history: &'a [Value], f: &'a str) -> impl Iterator<Item = &'a Value> {
     history.iter().filter(move |event| event["f"] == f).map(|event| &event["value"])
 }
 
-/// A live scenario with these steps, and more TOML after them.
+/// Returns the text of a live scenario with these steps, followed by the TOML in `rest`.
 pub(crate) fn live(steps: &[&str], rest: &str) -> String {
     format!("mode = \"live\"\nsteps = {steps:?}\n{rest}")
 }
 
+/// A process of this machine, as `ps` lists it.
 #[derive(Debug)]
 pub(crate) struct Process {
     pub(crate) id: i32,
@@ -179,7 +184,7 @@ pub(crate) struct Process {
     pub(crate) command: String,
 }
 
-/// Every process that has not ended.
+/// Returns every process that has not ended.
 pub(crate) fn processes() -> Vec<Process> {
     let output =
         Command::new("ps").args(["-A", "-ww", "-o", "pid=,ppid=,stat=,args="]).output().unwrap();

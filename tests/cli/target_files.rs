@@ -1,4 +1,5 @@
-//! Target files and `doctor`, with the built-in log's own nodes as the system under test.
+//! These tests check target files, which describe how to start another system, and
+//! `floodmark doctor`. The built-in log's own nodes stand in as the system under test.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -39,8 +40,8 @@ fn wrapper(routes: &str, more: &str) -> Sandbox {
     sandbox
 }
 
-/// The leader is cut off from its followers, takes a write if it will, and dies. The long
-/// `lag-limit` keeps them in the ISR, so that one is elected.
+/// Writes a scenario in which the leader is cut off from its followers, takes a write if it will,
+/// and dies. The long `lag-limit` keeps the followers in the ISR, so that one is elected.
 fn fail_over(sandbox: &Sandbox, last_step: &str) {
     let steps = [
         "produce 3",
@@ -93,7 +94,7 @@ fn a_pattern_makes_events_of_output() {
     assert_eq!(first["isr"], serde_json::json!(["n1", "n2", "n3"]));
 }
 
-/// A second process on each replica, which runs `script` with these arguments.
+/// Returns the TOML for one more process on each replica, which runs `script` with these arguments.
 fn helper(script: &str, arguments: &str) -> String {
     format!(
         "[[replica.process]]\ncommand = ['sh', '-c', '''{script}''', '{{{{here}}}}', {arguments}]\n"
@@ -179,7 +180,7 @@ fn a_missing_program_is_named_before_anything_starts() {
     assert!(!sandbox.path("runs").exists());
 }
 
-/// The grade that `doctor` gave `subject` first.
+/// Returns the first grade that `doctor` gave to `subject`.
 fn grade<'a>(report: &'a str, subject: &str) -> &'a str {
     let row =
         |line: &'a str| line.split_once(' ').filter(|(_, rest)| rest.trim().starts_with(subject));
@@ -199,7 +200,8 @@ fn doctor_says_what_a_target_has_and_lacks() {
     }
 }
 
-/// A target whose one node announces a server in this process, which always gives these replies.
+/// Runs `doctor` on a target whose one node announces a server inside this test, which always gives
+/// these replies. It returns what `doctor` printed.
 fn doctor_on_fixed_replies(
     produce: impl Fn(u64) -> String + Send + Sync + 'static,
     fetch: &'static str,
@@ -242,7 +244,8 @@ fn doctor_says_what_is_wrong_with_a_reply() {
     assert_has(&report, r#"has "101" at offset 0, where 101 at offset 0 is due"#);
 }
 
-/// Whether a server that is new enough is where floodmark looks whatever PATH says.
+/// Returns whether `/usr/sbin` has a `nats-server` that is new enough. floodmark looks there
+/// whatever PATH says.
 fn has_system_nats() -> bool {
     let ran = std::process::Command::new("/usr/sbin/nats-server").arg("--version").output();
     let printed = String::from_utf8(ran.map(|ran| ran.stdout).unwrap_or_default()).unwrap();

@@ -1,4 +1,5 @@
-//! The output of Kafka's verifiable producer and consumer.
+//! These tests run `floodmark check` and `floodmark convert` on the output of Kafka's verifiable
+//! producer and consumer.
 
 use serde_json::{Value, json};
 

@@ -1,3 +1,6 @@
+//! These tests check the index page of a comparison: its headline, its marks on unexpected runs,
+//! and its links.
+
 use floodmark_checker::Verdict;
 use floodmark_report::{Column, Comparison, Row, Run, comparison_page};
 

@@ -1,4 +1,5 @@
-//! Writes small histories in floodmark's own format.
+//! This module builds small histories in floodmark's own format, and draws their pages for the
+//! tests.
 
 use std::fmt::Write as _;
 
@@ -6,7 +7,8 @@ use floodmark_checker::{History, Options, Outcome, check};
 use floodmark_report::run_page;
 use serde_json::{Value, json};
 
-/// Each event comes a millisecond after the one before, starting at zero.
+/// A history that a test writes one event at a time. The first event is at time zero, and each
+/// comes a millisecond after the one before.
 #[derive(Default)]
 pub(crate) struct HistoryBuilder {
     lines: String,

@@ -1,4 +1,4 @@
-//! The section that shows the replicas' logs, for histories written here and judged by the real checker.
+//! These tests check the section of a run's page that shows the replicas' logs frame by frame.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ fn section(run: &HistoryBuilder) -> String {
     between(&run.judged().1, r#"<section id="logs""#, "</section>").to_owned()
 }
 
-/// The frames of the first view, in order.
+/// Returns the frames of the first view, in order.
 fn frames(section: &str) -> Vec<&str> {
     let count: usize = between(section, r#"data-frames=""#, "\"").parse().unwrap();
     (0..count).map(|at| between(section, &format!(r#"data-number="{at}""#), "</figure>")).collect()
@@ -24,7 +24,8 @@ fn opening(section: &str) -> &str {
     frames(section)[between(section, r#"data-frame=""#, "\"").parse::<usize>().unwrap()]
 }
 
-/// A replica's records as `value epoch`, with those just cut in brackets, and its marks.
+/// Returns a replica's row as text: each record as `value epoch`, those just dropped in brackets,
+/// and the HW and LEO marks between them.
 fn log(frame: &str, node: &str) -> String {
     let row = between(frame, &format!("<th><b>{node}</b>"), "</tr>").split_once("</th>").unwrap().1;
     let slots = row.split("<td>").flat_map(|slot| {
@@ -134,7 +135,8 @@ fn records_that_differ_are_marked_and_a_green_run_opens_at_its_start() {
     assert!(frames.iter().all(|frame| !frame.contains("lost")));
 }
 
-/// Offset 20 is acknowledged and then cut, amid `pauses` faults that change nothing.
+/// Builds a live run in which offset 20 is acknowledged and then truncated, with `pauses` harmless
+/// faults in between.
 fn live_loss(pauses: usize) -> HistoryBuilder {
     let mut run = HistoryBuilder::started(json!({"mode": "random"}));
     for node in ["n1", "n2"] {

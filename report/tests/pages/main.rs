@@ -1,4 +1,5 @@
-//! What the pages say, for histories written here and judged by the real checker.
+//! These tests check what the HTML pages say. They build small histories, have the real checker
+//! judge them, and search the resulting page's text.
 
 mod comparison;
 mod history_builder;
@@ -6,10 +7,10 @@ mod logs;
 mod run;
 mod size;
 
-/// Text that would run, or break out of an attribute, if a page did not escape it.
+/// This text would run as a script, or break out of an attribute, if a page did not escape it.
 const MARKUP: &str = r#"</script><img src=x onerror='alert(1)'>"&"#;
 
-/// What a reader sees of `html`, with single spaces in place of tags.
+/// Returns what a reader sees of `html`, with single spaces in place of tags.
 fn text_of(html: &str) -> String {
     let body = html.split_once("<body>").map_or(html, |(_, body)| body);
     let outside = |html: &str, tag: &str| -> String {
@@ -35,7 +36,7 @@ fn assert_says(html: &str, sentences: &[&str]) {
     }
 }
 
-/// The page has its own scripts and no other, shows [`MARKUP`] as text, and loads nothing.
+/// Asserts that the page has only its own scripts, shows [`MARKUP`] as text, and loads nothing.
 #[track_caller]
 fn assert_inert(html: &str) {
     assert_says(html, &[MARKUP]);

@@ -1,10 +1,13 @@
+//! These tests check a run's page: its summary for each verdict, its timeline, and that it escapes
+//! all text from the history.
+
 use floodmark_checker::Verdict;
 use serde_json::json;
 
 use crate::history_builder::{HistoryBuilder, judged};
 use crate::{MARKUP, assert_inert, assert_says, text_of};
 
-/// n1 acknowledges value 41 and is killed, and n2 takes over.
+/// Builds a run in which n1 acknowledges value 41 and is killed, and n2 takes over.
 fn failover() -> HistoryBuilder {
     let mut run = HistoryBuilder::started(json!({}));
     run.send(0, 41);
@@ -16,7 +19,7 @@ fn failover() -> HistoryBuilder {
     run
 }
 
-/// The tooltips of the bars and marks in the lane called `name`.
+/// Returns the tooltips of the bars and marks in the lane called `name`.
 fn lane<'a>(page: &'a str, name: &str) -> Vec<&'a str> {
     let (_, rest) = page.split_once(&format!(r#"<span title="{name}">"#)).expect("no such lane");
     let row = rest.split(r#"<div class="row"#).next().unwrap();
@@ -202,7 +205,7 @@ fn a_lane_follows_a_node_through_its_faults() {
             "in the ISR: 0.0010 s, for 7 ms",
         ]
     );
-    // The bars, and then their labels.
+    // The lane has each tooltip twice: first on the bars, and then on their labels.
     let pauses = ["n1 paused: 0.0140 s, for 1 ms", "n1 paused: 0.0170 s, for 1 ms"];
     assert_eq!(lane(&page, "pause"), pauses.repeat(2));
 }

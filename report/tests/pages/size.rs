@@ -1,8 +1,12 @@
+//! These tests check that a long run's page stays small, and still has every fault and all the
+//! evidence.
+
 use serde_json::json;
 
 use crate::history_builder::HistoryBuilder;
 
-/// A run of `records` sends and samples, in which every `spacing`th has a fault and a new epoch.
+/// Builds a run of `records` sends and samples, with a fault and a new epoch after every `spacing`
+/// sends.
 fn long_run(records: u64, spacing: u64) -> HistoryBuilder {
     let mut run = HistoryBuilder::started(json!({"mode": "random"}));
     for offset in 0..records {

@@ -1,4 +1,5 @@
-//! The pages above many runs: comparisons and nights.
+//! These browser tests check the index pages of comparisons and nightly campaigns, and their links
+//! to single runs.
 
 use serde_json::json;
 

@@ -1,4 +1,7 @@
-//! Reports in a real browser: `cargo test --test cli -- --ignored browser::`.
+//! These tests open floodmark's HTML pages in a real browser, to check their scripts and layout.
+//! They need Chromium and chromedriver:
+//!
+//! `cargo test --test cli -- --ignored browser::`
 
 mod chromium;
 mod index_pages;
@@ -10,13 +13,15 @@ use serde_json::{Value, json};
 use chromium::{Browser, LEFT, RIGHT};
 use reports::SampleReport;
 
-/// Text that would run, or break out of an attribute, if a page did not escape it.
+/// This text would run as a script, or break out of an attribute, if a page did not escape it.
 const MARKUP: &str = r#"</script>"'><img src=x onerror=ran=1>"#;
 
 fn failover() -> SampleReport {
     SampleReport::of_scenario("double-failover", "own-hw", 1)
 }
 
+/// Opens `report` in a new browser, which records in `window.told` each anomaly that the page
+/// announces as chosen.
 fn showing(report: &SampleReport) -> Browser {
     let browser = Browser::start();
     let listener = "window.told = []; \
@@ -71,7 +76,7 @@ fn the_first_screen_leads_to_the_anomaly_and_its_logs() {
     assert_eq!(browser.eval("$('#anomaly-1 tr.cited').checkVisibility()"), true);
 }
 
-/// Every view shows anomaly `number`, and no other.
+/// Asserts that every view of the page shows anomaly `number`, and no other.
 #[track_caller]
 fn assert_chosen(browser: &Browser, number: u32) {
     browser.wait_until(&format!("told.at(-1) == {number} - 1"));
@@ -155,7 +160,8 @@ fn a_phone_needs_no_sideways_scrolling() {
     }
 }
 
-/// The page must fit, and its navigation be large enough for a finger.
+/// Opens `page` on a phone's screen, and asserts that it fits the width and that its controls are
+/// large enough for a finger.
 #[track_caller]
 fn open_on_a_phone(browser: &Browser, page: &std::path::Path) {
     let phone = json!({"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": false});
@@ -189,7 +195,8 @@ fn a_report_reads_without_javascript() {
     }
 }
 
-/// The failover, with markup as its title, as a node's name, as each value sent and as each error.
+/// Returns the failover's report, with markup in its title, in a node's name, in each value sent
+/// and in each error.
 fn full_of_markup() -> SampleReport {
     fn mark_up(value: &mut Value) {
         *value = json!(format!("{value}{MARKUP}"));

@@ -1,4 +1,4 @@
-//! Reports to open, made by the real command.
+//! This module makes the reports that the browser tests open, by running the real command.
 
 use std::path::PathBuf;
 
@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
+/// A run's `report.html` and its history, in a temporary folder, for a browser test to open.
 pub(crate) struct SampleReport(Sandbox);
 
 impl SampleReport {
-    /// A lockstep scenario's, which must end with exit code `code`.
+    /// Makes the report of a lockstep scenario, whose run must exit with `code`.
     pub(crate) fn of_scenario(scenario: &str, strategy: &str, code: i32) -> Self {
         let sandbox = Sandbox::new();
         sandbox.run(&format!("run --scenario {scenario} --strategy {strategy} --out run"), code);
@@ -24,7 +25,8 @@ impl SampleReport {
         SampleReport(sandbox)
     }
 
-    /// Five reads of values that nobody sent, a second apart, among calls to two keys.
+    /// Makes the report of a history with five reads of values that nobody sent. They come a second
+    /// apart, among calls to two keys.
     pub(crate) fn of_five_phantoms() -> Self {
         let mut events = Vec::new();
         let mut call = |process: u32, f: &str, asked: Value, outcome: &str, answer: Value| {

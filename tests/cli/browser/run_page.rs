@@ -1,4 +1,5 @@
-//! A run's page: its address, its story, and the verdicts and histories that are less usual.
+//! These browser tests check a run's page: the state that its address keeps, the links of its
+//! story, and how it shows less usual verdicts and histories.
 
 use serde_json::json;
 
@@ -23,7 +24,7 @@ fn each_line_of_the_story_leads_to_its_frame_and_a_button_leads_back() {
     assert_shows(&browser, "#logs .when", "Decisive");
     assert_shows(&browser, "#logs .frame-caption", "n3 truncates");
 
-    // The keys move no logs that are out of sight.
+    // The arrow keys do not change the frame while the logs are out of sight.
     let frame = browser.eval("$('#logs').dataset.frame");
     browser.click("nav [href='#faults']");
     browser.press(RIGHT);

@@ -1,3 +1,6 @@
+//! These tests check which options a NATS target refuses, and what a real NATS cluster keeps
+//! through a power loss, a kill and a full disk.
+
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Sandbox, assert_has, live};

@@ -1,5 +1,6 @@
-//! `--target nats`, end to end. With a server:
-//! `cargo test --features nats --test cli -- --include-ignored nats:: --skip targets::`.
+//! These tests run floodmark with `--target nats`. The ignored ones need `nats-server`:
+//!
+//! `cargo test --features nats --test cli -- --include-ignored nats:: --skip targets::`
 
 #[cfg(feature = "nats")]
 mod cluster;

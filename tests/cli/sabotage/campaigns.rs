@@ -1,4 +1,5 @@
-//! `hunt` and `nightly`, under random faults.
+//! These tests check that `hunt` and `nightly` find the bugs planted in the Python log, under
+//! random faults.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -10,7 +11,8 @@ const HUNT: &str = "hunt --target target.toml --rate 40 --clients 4 --time 2s --
 /// Random faults restart nodes all the time, so only one test has them at once.
 static RANDOM_FAULTS: Mutex<()> = Mutex::new(());
 
-/// Runs a night of one test, and returns the anomalies of the runs that were kept, and what it said.
+/// Runs a night of one test. It returns the anomaly counts of the runs that were kept, and what the
+/// terminal said.
 #[track_caller]
 fn night(sandbox: &Sandbox, mode: &str, fault: &str, runs: u32, code: i32) -> (String, String) {
     let campaign = format!(

@@ -1,4 +1,5 @@
-//! The right result for each mode of the log. A test's name is its mode.
+//! This table gives the result that floodmark must reach for each mode of the Python log. Each
+//! entry becomes a test that is named after its mode.
 
 use floodmark_checker::Kind::{self, *};
 
@@ -21,7 +22,7 @@ macro_rules! cases {
 cases! {
     correct: Valid,
 
-    // records.py
+    // These modes are in `records.py`.
     drops_its_tail: Invalid(&[LostWrite], &[LostRead, IntPollSkip, PollSkip]),
     reuses_offsets: Invalid(
         &[LostWrite, InconsistentOffsets],
@@ -42,13 +43,14 @@ cases! {
     skips_between_polls: Invalid(&[PollSkip], &[Unseen]),
     repeats_within_a_poll: Found(IntNonmonotonicPoll, "in the same call"),
     repeats_between_polls: Found(NonmonotonicPoll, "in a later call"),
-    // It fills holes below its high watermark, which a follower may have copied as they were.
+    // This mode fills holes below its high watermark, and a follower may already have copied the
+    // holes.
     appends_backwards: Invalid(
         &[NonmonotonicSend, StaleAppend],
         &[IntPollSkip, PollSkip, ReplicaDivergence]
     ),
 
-    // outages.py
+    // These modes are in `outages.py`.
     refuses_sends: Found(NoRecovery, "acknowledged no send"),
     refuses_one_partition: Found(NoRecovery, "Partition 1 acknowledged no send"),
     takes_no_probes: Found(NoRecovery, "acknowledged no send"),
@@ -67,7 +69,7 @@ cases! {
     never_works: Unknown("no send committed"),
     is_starved: Unknown(STARVED),
 
-    // followers.py
+    // These modes are in `followers.py`.
     follower_stays_empty_in_the_isr: Found(StuckReplica, "n3's log"),
     follower_stays_empty_out_of_the_isr: Found(StuckReplica, "n3's log"),
     follower_stays_behind_in_the_isr: Found(StuckReplica, "n3's log of partition 0"),
@@ -84,7 +86,7 @@ cases! {
     follower_holds_a_record_twice: Warned("n3's log of partition 0 has offset 0 twice"),
     follower_commits_nothing: Warned("n3's high watermark"),
 
-    // crashes.py
+    // These modes are in `crashes.py`.
     crashes: Found(NodeCrash, "exit code 1"),
     follower_exits_quietly: Found(NodeCrash, "n3 exited without being asked to (exit code 0)"),
     aborts_on_a_probe: Found(NodeCrash, "n1 exited without being asked to (SIGABRT)"),
@@ -92,7 +94,7 @@ cases! {
     aborts_on_sigterm: Found(NodeCrash, "SIGABRT"),
     ignores_sigterm: Warned("n2 did not end within 10s of SIGTERM"),
 
-    // odd.py
+    // These modes are in `odd.py`.
     ends_in_an_unused_offset: Valid,
     leaves_wide_gaps: Valid,
     starts_slowly: Valid,
@@ -112,7 +114,7 @@ cases! {
     prints_alarming_things: Valid,
 }
 
-/// The kinds that no run can have, and why.
+/// These are the kinds of anomaly that no mode of the Python log can provoke, each with the reason.
 const EXEMPT: &[(&[Kind], &str)] = &[
     (
         &[TornTransaction, PrecommittedRead, IntNonmonotonicSend, IntSendSkip, G0, G1c],

@@ -1,5 +1,5 @@
-//! The right result for each flaw of `tests/sabotage/flawed_client.py`, on one real broker. A test's
-//! name is its flaw. They mostly wait:
+//! These tests check floodmark's verdict on each flaw of `tests/sabotage/flawed_client.py`, a Kafka
+//! client program, against one real broker. They spend most of their time waiting:
 //!
 //! `cargo test --features kafka --test cli -- --ignored --test-threads 4 sabotage::clients::`
 
@@ -35,7 +35,8 @@ fn sandbox(steps: &[&str]) -> Sandbox {
     sandbox
 }
 
-/// What the terminal said.
+/// Runs `steps` with a client that has `flaw`, asserts the result, and returns what the terminal
+/// said.
 #[track_caller]
 fn run(flaw: &str, steps: &[&str], flags: &str, expected: Expected) -> String {
     let command = format!("run --scenario steps.toml --set client.flaw={flaw} {flags}");

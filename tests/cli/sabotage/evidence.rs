@@ -1,4 +1,5 @@
-//! What a verdict says that it rests on, and how the target file bears on it.
+//! These tests check the evidence that a verdict on the Python log quotes, and how the options of a
+//! target file change that verdict.
 
 use floodmark_checker::Kind::{Duplicate, NoRecovery, NodeCrash};
 use serde_json::json;

@@ -1,4 +1,7 @@
-//! floodmark against the faulty log in `tests/sabotage`. The tests need `python3`, and mostly wait:
+//! These tests check that floodmark reaches the right verdict on systems with known bugs.
+//!
+//! `tests/sabotage` holds a small replicated log in Python. Its `mode` setting plants one bug, or
+//! one odd but correct behaviour. The tests need `python3`, and spend most of their time waiting:
 //!
 //! `cargo test --test cli -- --ignored --test-threads 12 sabotage:: --skip clients::`
 
@@ -21,31 +24,34 @@ use crate::support::{Ran, Sandbox, assert_has, eventually};
 
 const STARVED: &str = "the machine starved the processes";
 const ATTEMPTS: u32 = 3;
-/// A run that takes longer to close is waiting, and need not hold up the next.
+/// A run that takes longer than this to reach its closing steps is waiting, and need not hold up
+/// the next.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
-/// Held until a run closes. Runs that start together slow each other's starts, and a closing wait
-/// is many times the slowest start.
+/// A run holds this lock until its closing steps begin. Runs that start together slow each other's
+/// starts, and a closing wait is many times as long as the slowest start.
 static STARTING: Mutex<()> = Mutex::new(());
 
-/// The interpreter itself, since `python3` may be a version manager's script that doubles each start.
+/// This is the path of the interpreter itself, since `python3` may be a version manager's script
+/// that doubles the time of each start.
 static PYTHON: LazyLock<String> = LazyLock::new(|| {
     let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
     String::from_utf8(asked.unwrap().stdout).unwrap().trim().into()
 });
 
-/// What a run must come to.
+/// The verdict and findings that a run against a sabotaged system must produce.
 #[derive(Clone, Copy)]
 enum Expected {
-    /// With no warning.
+    /// The run is valid, with no warning.
     Valid,
-    /// Valid, with a warning that has these words.
+    /// The run is valid, with a warning that has these words.
     Warned(&'static str),
-    /// For a reason that has these words.
+    /// The verdict is unknown, for a reason that has these words.
     Unknown(&'static str),
-    /// With all these kinds, perhaps those that follow, and no other.
+    /// The run has every kind of anomaly in the first list, may have those in the second, and has
+    /// no other.
     Invalid(&'static [Kind], &'static [Kind]),
-    /// With this kind alone, whose first finding has these words.
+    /// The run has this kind of anomaly alone, and its first finding has these words.
     Found(Kind, &'static str),
 }
 
@@ -59,7 +65,7 @@ impl Expected {
     }
 }
 
-/// With a copy of the log.
+/// Returns a sandbox with a copy of the Python log and its target file.
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::with_fixtures("../sabotage");
     let target = sandbox.read("target.toml").replace("\"python3\"", &format!("'{}'", *PYTHON));
@@ -67,7 +73,8 @@ fn sandbox() -> Sandbox {
     sandbox
 }
 
-/// The same, with `old` replaced in its target file.
+/// Returns a sandbox with a copy of the Python log, with `old` replaced by `new` in its target
+/// file.
 fn sandbox_with(old: &str, new: &str) -> Sandbox {
     let sandbox = sandbox();
     let target = sandbox.read("target.toml");
@@ -76,8 +83,8 @@ fn sandbox_with(old: &str, new: &str) -> Sandbox {
     sandbox
 }
 
-/// Repeats a command whose `out` says that the machine starved a run, which is the right result on
-/// such a machine, and shows nothing of the mode.
+/// Runs a command, and repeats it if its `out` folder says that the machine starved a run. That is
+/// the right result on a busy machine, but it shows nothing about the planted bug.
 fn retry_if_starved(sandbox: &Sandbox, out: &str, command: impl Fn() -> Ran) -> Ran {
     let out = sandbox.path(out);
     let says_so = |file| fs::read_to_string(out.join(file)).is_ok_and(|it| it.contains(STARVED));
@@ -91,7 +98,7 @@ fn retry_if_starved(sandbox: &Sandbox, out: &str, command: impl Fn() -> Ran) -> 
     command()
 }
 
-/// Runs a command that makes one run, in `run`.
+/// Runs a command that makes one run, in the folder `run`, once no other run is starting.
 fn in_turn(sandbox: &Sandbox, command: &str) -> Ran {
     let turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
     let running = sandbox.spawn(&format!("{command} --out run"));
@@ -111,8 +118,8 @@ fn restart(sandbox: &Sandbox, mode: &str, expected: Expected) -> (Value, String)
     assert_result(sandbox, &command, expected)
 }
 
-/// Runs a command that makes one run, asserts that it comes to `right`, and returns the result and
-/// what the terminal said.
+/// Runs a command that makes one run, and asserts that the result is `expected`. It returns the
+/// result and what the terminal said.
 #[track_caller]
 fn assert_result(sandbox: &Sandbox, command: &str, expected: Expected) -> (Value, String) {
     let (code, field, words, may_follow) = match expected {

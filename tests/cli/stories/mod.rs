@@ -1,7 +1,8 @@
-//! Two properties of every failing run: each line of a story is true at its printed time, and the
-//! frame marked "Decisive" is the step that "Why" names.
+//! These tests check the story that explains each loss or divergence against the run's history.
+//! Each line of a story must be true at its printed time, and the report's frame that is marked
+//! "Decisive" must be the step that the cause names. This command checks every run below DIR:
 //!
-//! `FLOODMARK_RUNS=DIR cargo test --test cli -- --ignored stories::` holds every run below DIR to them.
+//! `FLOODMARK_RUNS=DIR cargo test --test cli -- --ignored stories::`
 
 mod replicas;
 
@@ -15,7 +16,8 @@ use serde_json::Value;
 use self::replicas::{PartitionHistory, words};
 use crate::support::Sandbox;
 
-/// The groups of `pattern`, if it is the whole of `text`. One that took no part is empty.
+/// Returns the capture groups of `pattern`, if it matches the whole of `text`. A group that took no
+/// part in the match is empty.
 fn parts<'t, const N: usize>(pattern: &str, text: &'t str) -> Option<[&'t str; N]> {
     let found = Regex::new(&format!("^{pattern}$")).unwrap().captures(text)?;
     Some(std::array::from_fn(|group| found.get(group + 1).map_or("", |it| it.as_str())))
@@ -25,6 +27,7 @@ fn names(list: &str) -> Vec<&str> {
     list.split([' ', ',']).filter(|word| !["", "and", "nobody"].contains(word)).collect()
 }
 
+/// Checks the lines of one anomaly's story against what the history recorded.
 struct StoryChecker<'a> {
     partition: PartitionHistory<'a>,
     offset: u64,
@@ -33,7 +36,8 @@ struct StoryChecker<'a> {
 }
 
 impl StoryChecker<'_> {
-    /// Whether `text` holds as of the event `now`. A line of no known form does not.
+    /// Returns whether `text` holds as of the event `now`. A line of no known form counts as
+    /// untrue.
     fn is_true(&self, text: &str, now: usize) -> bool {
         let partition = &self.partition;
         let offset = self.offset;
@@ -135,7 +139,8 @@ impl StoryChecker<'_> {
             .is_some_and(|[sent]| event["type"] == "invoke" && value.to_string().contains(sent))
     }
 
-    /// The record is the one that a client was told of, or in a fork the first to be written.
+    /// Returns the epoch of the story's record, if this line shows it. That record is the one that
+    /// a client was told of, or in a divergence the first to be written.
     fn record_of(&self, text: &str, now: usize) -> Option<u64> {
         if let Some([node]) = parts(r"(\w+) served it .*", text) {
             return self.partition.replica(node, now).epoch_at(self.offset);
@@ -166,7 +171,7 @@ fn check_lines(history: &[Value], anomaly: &Value) -> Result<(), String> {
     Ok(())
 }
 
-/// What the frame must say for the cause's summary to name its step.
+/// Returns a pattern that the decisive frame's caption must match, given the cause's summary.
 fn step_named_by(cause: &Value) -> Option<String> {
     let summary = cause["summary"].as_str().unwrap();
     let node = Regex::new(r"n\d").unwrap().find(summary).map(|it| it.as_str());
@@ -190,7 +195,7 @@ fn step_named_by(cause: &Value) -> Option<String> {
     })
 }
 
-/// The page opens on its first loss or fork.
+/// Checks that the decisive frame of the page's first view shows the step that `cause` names.
 fn check_frame(page: &str, cause: &Value) -> Result<(), String> {
     let view = page.split("<div class=\"view\"").nth(1).ok_or("there are no logs")?;
     let caption = view
@@ -204,7 +209,8 @@ fn check_frame(page: &str, cause: &Value) -> Result<(), String> {
     }
 }
 
-/// Holds each run below `folder` to both properties, and counts those with each kind of cause.
+/// Checks the stories and the decisive frame of each run below `folder`, and counts the runs with
+/// each kind of cause.
 pub(crate) fn check_runs(folder: &Path) -> BTreeMap<String, usize> {
     let mut kinds = BTreeMap::new();
     let mut wrong = Vec::new();
@@ -230,7 +236,7 @@ pub(crate) fn check_runs(folder: &Path) -> BTreeMap<String, usize> {
     kinds
 }
 
-/// `causes.rs` holds the lockstep scenarios to the same.
+/// `causes.rs` makes the same checks on the lockstep scenarios.
 #[test]
 fn the_stories_of_random_runs_are_true() {
     let sandbox = Sandbox::new();

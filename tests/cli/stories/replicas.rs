@@ -1,9 +1,11 @@
-//! What the replicas had reported by some event. It shares no code with the checker.
+//! This module rebuilds what each replica had reported by a given event of a history. It shares no
+//! code with the checker, so that it can check the checker's stories.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+/// A replica's log end offset, high watermark and epochs, as it had reported them by some event.
 #[derive(Default)]
 pub(super) struct ReportedReplica {
     pub(super) leo: u64,
@@ -32,14 +34,15 @@ impl ReportedReplica {
     }
 }
 
-/// One partition of a history.
+/// A history, read for what it says about one partition.
 pub(super) struct PartitionHistory<'a> {
     pub(super) history: &'a [Value],
     pub(super) key: u64,
 }
 
 impl PartitionHistory<'_> {
-    /// `node` once it has reported the event `now`, and whether it ever had a record of `epoch` at `offset`.
+    /// Returns the state of `node` as of the event `now`, and whether it ever had a record of
+    /// `epoch` at `offset`.
     pub(super) fn follow(
         &self,
         node: &str,
@@ -62,7 +65,7 @@ impl PartitionHistory<'_> {
         self.follow(node, now, 0, None).0
     }
 
-    /// The ISR just before the event `now`.
+    /// Returns the ISR as it was just before the event `now`.
     pub(super) fn isr_before(&self, now: usize) -> Vec<&str> {
         let mut values = self.history[..now].iter().rev().map(|event| &event["value"]);
         let last = values.find(|it| it["key"] == self.key && it["isr"].is_array());

@@ -1,4 +1,4 @@
-//! The cases, each for any row.
+//! These are the test cases of the targets' conformance suite. Each runs once for every target.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,15 @@ use serde_json::Value;
 use super::TargetRow;
 use crate::support::{Running, Sandbox, assert_has, live};
 
+/// The history and the result of a run that has completed against a target.
 struct FinishedRun {
     history: Vec<Value>,
     result: Value,
 }
 
 impl FinishedRun {
-    /// It must run to its end, with a complete final read and no crash. It must be valid unless it `may_lose`.
+    /// Makes a run, and asserts that it reaches its end with a complete final read and no crash.
+    /// The run must also be valid, unless `may_lose` is set.
     fn new(row: &TargetRow, sandbox: &Sandbox, flags: &str, may_lose: bool) -> FinishedRun {
         let mut command = sandbox.command(&format!("run --out run --rate 100 {flags}"));
         command.args(["--target", row.target]);
@@ -41,14 +43,14 @@ impl FinishedRun {
         &event.unwrap_or_else(|| panic!("there is no {f} event"))["value"]
     }
 
-    /// The events between the first `fault` and the next `undo`.
+    /// Returns the events between the first `fault` and the next `undo`.
     fn during(&self, fault: &str, undo: &str) -> Vec<&Value> {
         let from = self.history.iter().skip_while(|event| event["f"] != fault);
         from.take_while(|event| event["f"] != undo).collect()
     }
 }
 
-/// Whether a send both began and was acknowledged among these events.
+/// Returns whether a send both began and was acknowledged among these events.
 fn has_write(events: &[&Value]) -> bool {
     let mut waiting = BTreeSet::new();
     events.iter().filter(|event| event["f"] == "send").any(|event| {
@@ -85,8 +87,8 @@ pub(crate) fn a_calm_run_is_valid_and_names_what_it_skipped(row: &TargetRow) {
 }
 
 pub(crate) fn a_follower_may_be_killed_paused_or_cut_off(row: &TargetRow) {
-    // The cut comes first, while the follower is sure to have traffic to prove it. On a target with no
-    // ISR, nothing says when one that was restarted has found its peers again.
+    // The partition comes first, while the follower is sure to have traffic to prove it. On a
+    // target with no ISR, nothing says when a restarted follower has found its peers again.
     let faults = [
         ("partition", "partition follower | rest", "heal"),
         ("pause", "pause follower", "resume all"),

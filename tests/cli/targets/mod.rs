@@ -1,12 +1,13 @@
-//! What every target must do, shown through the binary. To put a new one through it, add a row.
+//! This is the conformance suite that every target must pass, run through the binary. To put a new
+//! target through it, add a `row!` below.
 
 mod cases;
 
-/// A target under test.
+/// A target that the conformance suite runs against, with what to expect of it.
 struct TargetRow {
-    /// What `--target` takes.
+    /// The value to pass to `--target`.
     target: &'static str,
-    /// What its runs must name as skipped.
+    /// The abilities that the target's runs must name as skipped.
     lacks: &'static [&'static str],
     /// Whether a write is on a follower by the time that it is acknowledged.
     synchronous: bool,
