@@ -7,19 +7,24 @@
 
 mod campaign;
 mod cli;
+#[deny(clippy::disallowed_methods, clippy::disallowed_types)]
 mod cluster;
 mod doctor;
 mod exit;
+#[deny(clippy::disallowed_methods, clippy::disallowed_types)]
 mod fault;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+#[deny(clippy::disallowed_methods, clippy::disallowed_types)]
 mod live;
 mod lockstep;
 mod run;
 mod scenario;
+#[deny(clippy::disallowed_methods, clippy::disallowed_types)]
 mod schedule;
 mod system;
 mod terminal;
+#[deny(clippy::disallowed_methods, clippy::disallowed_types)]
 mod workload;
 
 pub fn main() -> std::process::ExitCode {

@@ -61,7 +61,7 @@ fn nemesis_events_of_any_kind_read_back() {
             r#""f":"melt","value":{"id":1,"step":"s","nodes":["n2"],"effect":"powered-off","summary":"n2 melted"}"#,
         ),
         (
-            Nemesis::Undo(Undo { kind: UndoKind::Start, step: step(), nodes: nodes() }),
+            Nemesis::Undo(Undo::new(UndoKind::Start, step(), nodes())),
             r#""f":"start","value":{"step":"s","nodes":["n2"]}"#,
         ),
         (

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// Told each time that a process meets a fault, before its call returns. The text says how, as in
 /// `read byte 7 of a/b`. It must not block, nor use the disk.
-pub type Witness = Arc<dyn Fn(&str) + Send + Sync>;
+pub type OnEffect = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Paths are relative to the data folder.
 pub trait FaultyDisk: Send + Sync {
@@ -17,16 +17,16 @@ pub trait FaultyDisk: Send + Sync {
     fn byte_at(&self, file: &Path, share: f64) -> Option<u64>;
 
     /// Flips one bit, synced or not. False if there is no such byte.
-    fn flip(&self, file: &Path, byte: u64, bit: u8, witness: Witness) -> bool;
+    fn flip(&self, file: &Path, byte: u64, bit: u8, witness: OnEffect) -> bool;
 
     /// The files that still hold a flipped bit.
     fn flipped(&self) -> Vec<PathBuf>;
 
     /// Cuts `bytes` off a file that no process has open, and any preallocated zeros after them.
-    fn chop(&self, file: &Path, bytes: u64, witness: Witness);
+    fn chop(&self, file: &Path, bytes: u64, witness: OnEffect);
 
     /// It holds, through restarts, until [`mend`](Self::mend).
-    fn impair(&self, how: Impairment, witness: Witness);
+    fn impair(&self, how: Impairment, witness: OnEffect);
 
     fn mend(&self);
 }

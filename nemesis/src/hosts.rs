@@ -1,5 +1,6 @@
 //! The seam between a test and the place where its processes run.
 
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{FaultyDisk, Files, HostError, Links, Program};
+use crate::{Connection, FaultyDisk, Files, HostError, Links, Program, connect_tcp};
 
 /// The name of a place that runs one process. Cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
@@ -58,6 +59,28 @@ pub trait Hosts: Send + Sync {
     /// What clients dial to reach the host, if that is a name and a port, and no [`Hosts::address`].
     fn remote_address(&self, _host: &Host) -> Option<String> {
         None
+    }
+
+    /// Opens a connection to an address that these hosts have given out, as `HOST:PORT`.
+    async fn connect(&self, address: &str) -> io::Result<Connection> {
+        connect_tcp(address).await
+    }
+
+    /// Does work that blocks, such as reading a node's files, without holding up the run's tasks.
+    async fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        if let Err(error) = tokio::task::spawn_blocking(work).await
+            && error.is_panic()
+        {
+            std::panic::resume_unwind(error.into_panic());
+        }
+    }
+
+    /// Whether the hosts see what happens to their processes and their traffic.
+    ///
+    /// If they do not, a method that returns shows only that a command has ended well, and others
+    /// may be acting on the same nodes.
+    fn see_their_nodes(&self) -> bool {
+        true
     }
 
     fn state(&self, host: &Host) -> State;
@@ -134,8 +157,8 @@ pub enum PowerLoss {
     Reordered(u64),
 }
 
-/// Where a netns host's data lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where a netns host's data lives. Each kind can do all that the one before it can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DiskKind {
     /// In its folder. A power loss takes only what the caller says was not synced.
     Plain,

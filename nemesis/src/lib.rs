@@ -9,7 +9,9 @@
 
 mod children;
 pub mod commanded;
+mod connection;
 mod docker;
+mod draft;
 mod error;
 mod faulty;
 mod file_limit;
@@ -32,9 +34,11 @@ pub mod secrets;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use children::ChildHosts;
+pub use connection::{ByteStream, Connection, connect_tcp};
 pub use docker::{DockerHosts, Recipe, engine::DOCKER_NEEDS};
+pub use draft::FileDraft;
 pub use error::HostError;
-pub use faulty::{Call, FaultyDisk, Impairment, Witness};
+pub use faulty::{Call, FaultyDisk, Impairment, OnEffect};
 pub use files::{Files, PlainFiles};
 pub use hosts::{DiskKind, Disks, Host, Hosts, PowerLoss, Processes, State};
 pub use link::{Healing, Link, Links, Rule, Tap};

@@ -4,13 +4,13 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::net::TcpStream;
 
-use crate::Host;
+use crate::{Connection, Host};
 
 pub trait Links: Sync {
     /// Sets a link's rule. Once it returns no byte crosses a cut link, even one sent earlier.
     /// A link that these hosts lack carries nothing, so its rule changes nothing.
+    /// Where two links carry a packet, a cut wins, and otherwise the link that names a port does.
     fn set_rule(&self, link: &Link, rule: Rule);
 
     /// Opens every link.
@@ -32,18 +32,39 @@ pub trait Links: Sync {
 #[async_trait]
 pub trait Tap: Send + Sync {
     /// The next connection, and who dialled it.
-    async fn accept(&self) -> io::Result<(Host, TcpStream)>;
+    async fn accept(&self) -> io::Result<(Host, Connection)>;
 
     /// A connection to the port itself, which no rule touches.
-    async fn dial(&self) -> io::Result<TcpStream>;
+    async fn dial(&self) -> io::Result<Connection>;
 }
 
-/// The direction in which bytes flow, whoever dialled.
+/// One direction in which bytes flow between two hosts, whichever of them dialled.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 #[display("{from} -> {to}")]
 pub struct Link {
     pub from: Host,
     pub to: Host,
+    /// If a port is given, the link is only the traffic of the listener on that port, at either end.
+    /// Only hosts that see packets have such links.
+    pub port: Option<u16>,
+}
+
+impl Link {
+    /// All the traffic that flows from one host to the other.
+    pub fn new(from: Host, to: Host) -> Self {
+        Link { from, to, port: None }
+    }
+
+    /// Only the part of this link's traffic that belongs to the listener on `port`.
+    pub fn on_port(self, port: u16) -> Self {
+        Link { port: Some(port), ..self }
+    }
+
+    /// Whether all the traffic of `other` is traffic of this link too.
+    pub fn covers(&self, other: &Link) -> bool {
+        let has_same_ends = self.from == other.from && self.to == other.to;
+        has_same_ends && (self.port.is_none() || self.port == other.port)
+    }
 }
 
 /// What a link does with its bytes. No rule drops part of a TCP stream, or reorders it.

@@ -63,7 +63,7 @@ pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> R
                 && let Some(narrower) = plan.with_only(&hunt.proofs.missing())
             {
                 plan = narrower;
-                top_ups = top_ups + 1;
+                top_ups += 1;
             }
             runs.push(async move { trials.run(&plan, deadline).await.map(|trial| (plan, trial)) });
             seed = seed.wrapping_add(1);
@@ -106,7 +106,7 @@ impl Hunt {
             Verdict::Invalid => drop(examples.invalid.get_or_insert(run)),
             Verdict::Valid => {
                 gather_warnings(&mut self.warnings, outcome);
-                self.valid = self.valid + 1;
+                self.valid += 1;
                 examples.valid = Some(run);
             }
             Verdict::Unknown if *was_cut_off => {

@@ -1,6 +1,6 @@
 //! How many clusters run at once.
 
-use floodmark_system::Description;
+use floodmark_system::{Capacity, Description};
 
 use crate::run::Plan;
 
@@ -31,10 +31,11 @@ impl Jobs {
     }
 
     fn of_system(self, system: &Description) -> usize {
-        if system.is_attached() {
-            return 1;
-        }
-        let cost = system.cores_per_node.unwrap_or(0.0) * system.hosts().len() as f64;
+        let cost = match system.capacity {
+            Capacity::OneCluster => return 1,
+            Capacity::Light => LEAST_CORES,
+            Capacity::CoresPerNode(cores) => cores * system.hosts().len() as f64,
+        };
         let fit = (self.cores as f64 / cost.max(LEAST_CORES)) as usize;
         self.given.unwrap_or(fit.clamp(1, MOST_BY_DEFAULT))
     }
@@ -42,15 +43,16 @@ impl Jobs {
 
 #[cfg(test)]
 mod tests {
-    use floodmark_nemesis::Host;
+    use floodmark_system::{Topology, replica_names};
 
     use super::*;
 
     #[test]
     fn the_default_follows_from_what_a_cluster_costs() {
-        let jobs = |given, cores, nodes, cores_per_node| {
-            let replicas = vec![Host::new("n"); nodes];
-            let system = Description { replicas, cores_per_node, ..Description::default() };
+        let jobs = |given, cores, nodes, cores_per_node: Option<f64>| {
+            let topology = Topology::of_replicas(replica_names(nodes));
+            let capacity = cores_per_node.map_or(Capacity::Light, Capacity::CoresPerNode);
+            let system = Description { topology, capacity, ..Description::default() };
             Jobs { given, cores }.of_system(&system)
         };
         assert_eq!([1, 2, 64].map(|cores| jobs(None, cores, 4, None)), [2, 4, 16]);

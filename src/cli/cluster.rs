@@ -37,8 +37,8 @@ pub(super) struct Cluster {
 impl Cluster {
     pub(super) async fn execute(self) -> Result<Exit> {
         let choices = self.cluster.choices(self.strategy, Default::default());
-        let is_builtin = choices.target.as_ref().is_none_or(|it| *it == Choice::Builtin);
-        if choices.hosts == Some(HostsKind::Netns) || !is_builtin {
+        let has_target = choices.target.as_ref().is_some_and(|it| *it != Choice::default());
+        if choices.hosts == Some(HostsKind::Netns) || has_target {
             refuse!(
                 "cluster starts the built-in log where curl can reach it; drop --target, --attach and --hosts netns"
             );
@@ -49,7 +49,7 @@ impl Cluster {
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
         let nodes = folder.join(folder::NODES);
         let cluster =
-            cluster::Cluster::new(&target, hosts, DiskKind::Plain, recorder, &nodes).await?;
+            cluster::Cluster::new(&target, hosts, DiskKind::Plain, recorder, &nodes, 0).await?;
         let serve = async {
             cluster.launch().await?;
             await_roles(&cluster).await?;
@@ -70,7 +70,7 @@ impl Cluster {
 
 /// A replica listens before it has heard from the controller, and until then refuses every write.
 async fn await_roles(cluster: &cluster::Cluster) -> Result<()> {
-    let replicas = &cluster.describe().replicas;
+    let replicas = cluster.describe().topology.replicas();
     let ready = cluster.wait_for(ROLE_LIMIT, |view| {
         let has_role = |host| view.node(host).is_some_and(|node| node.has_had_role);
         replicas.iter().all(has_role).then_some(())
@@ -90,8 +90,8 @@ fn guide(cluster: &cluster::Cluster) -> Result<String> {
     let row = |host: &Host| Ok(vec![(PLAIN.bold(), host.to_string()), (PLAIN, url(host)?)]);
     let mut text = terminal::table(&target.hosts().iter().map(row).collect::<Result<Vec<_>>>()?);
 
-    let first = &target.replicas[0];
-    let controller = url(&target.controllers[0])?;
+    let first = &target.topology.replicas()[0];
+    let controller = url(&target.topology.controllers()[0])?;
     let leader = url(first)?;
     text += &format!(
         r#"
@@ -102,7 +102,7 @@ fn guide(cluster: &cluster::Cluster) -> Result<String> {
   curl {controller}/metadata
 "#
     );
-    if let Some(second) = target.replicas.get(1) {
+    if let Some(second) = target.topology.replicas().get(1) {
         text += &format!("  curl {}/log\n", url(second)?);
         text += &format!("  curl {controller}/transfer -d '{{\"to\": \"{second}\"}}'\n");
     }

@@ -15,7 +15,6 @@ use crate::run::{Choices, Plan, folder, get_ready};
 use crate::scenario::{Scenario, library};
 use crate::terminal;
 use crate::workload::LoadChoices;
-use floodmark_system::{Choice, builtin};
 
 /// Between them they break each unsafe strategy.
 const HEADLINES: [&str; 5] =
@@ -73,16 +72,21 @@ fn axis(text: &str) -> Result<(String, Vec<String>), &'static str> {
     Ok((key.trim().into(), values.split(',').map(|value| value.trim().into()).collect()))
 }
 
+/// The strategies that every target of this comparison offers to be compared by.
+fn usual_strategies(base: &Choices, scenarios: &[Scenario]) -> Result<Vec<String>> {
+    let mut usual = base.target.clone().unwrap_or_default().builder()?.usual_strategies();
+    for scenario in scenarios.iter().filter(|_| base.target.is_none()) {
+        let offered = scenario.own_target()?.unwrap_or_default().builder()?.usual_strategies();
+        usual.retain(|strategy| offered.contains(strategy));
+    }
+    Ok(usual)
+}
+
 impl Compare {
     pub(super) async fn execute(self) -> Result<Exit> {
         let base = self.cluster.choices(None, self.load);
         let scenarios = self.scenarios(&base)?;
-        let mut named = scenarios.iter().filter_map(|scenario| scenario.target.as_ref());
-        let is_builtin = match &base.target {
-            Some(target) => *target == Choice::Builtin,
-            None => named.all(|name| name.get_ref() == builtin::NAME),
-        };
-        let variants = self.variants(is_builtin)?;
+        let variants = self.variants(usual_strategies(&base, &scenarios)?)?;
         let seed = self.random.seed();
         let choices: Vec<Choices> = variants.iter().map(|variant| variant.over(&base)).collect();
         let mut tests = Vec::new();
@@ -97,8 +101,9 @@ impl Compare {
         }
         if self.scenario.is_empty() || self.random.shape_faults() {
             // Variants are compared over runs of one length, which the slowest of them needs.
-            let paced =
-                |choices: &Choices| Ok(choices.target(None)?.describe().run_time(DEFAULT_TIME));
+            let paced = |choices: &Choices| {
+                Ok(choices.target(None)?.describe().timing.run_time(DEFAULT_TIME))
+            };
             let time = choices.iter().map(paced).collect::<Result<Vec<_>>>()?.into_iter().max();
             let plan = |choices| self.random.plan(|_| time.unwrap_or(DEFAULT_TIME), choices, seed);
             let plans: Vec<Plan> = choices.iter().map(plan).collect::<Result<_>>()?;
@@ -127,12 +132,11 @@ impl Compare {
         Ok(comparison.exit())
     }
 
-    /// Only the built-in log has strategies to compare unasked.
-    fn variants(&self, is_builtin: bool) -> Result<Vec<Variant>> {
+    /// `usual` are the strategies that are compared if no flag says what to vary.
+    fn variants(&self, usual: Vec<String>) -> Result<Vec<Variant>> {
         let mut strategies: Vec<String> = self.strategy.iter().map(Strategy::to_string).collect();
-        if strategies.is_empty() && self.vary.is_empty() && is_builtin {
-            let all = || Strategy::usual().map(|strategy| strategy.to_string()).collect();
-            strategies = self.cluster.setting("strategy").map_or_else(all, |one| vec![one.into()]);
+        if strategies.is_empty() && self.vary.is_empty() && !usual.is_empty() {
+            strategies = self.cluster.setting("strategy").map_or(usual, |one| vec![one.into()]);
         }
         let strategies =
             Some(("strategy".to_owned(), strategies)).filter(|(_, names)| !names.is_empty());
@@ -141,7 +145,7 @@ impl Compare {
     }
 
     fn scenarios(&self, choices: &Choices) -> Result<Vec<Scenario>> {
-        let has_lockstep = choices.target.as_ref().is_none_or(|target| *target == Choice::Builtin);
+        let has_lockstep = choices.target.clone().unwrap_or_default().builder()?.take_lockstep();
         if has_lockstep
             && self.scenario.is_empty()
             && !self.random.shape_faults()

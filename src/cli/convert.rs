@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use floodmark_history::{ConvertError, Converted, Format, Input, ReadError, convert, locate};
+use floodmark_nemesis::FileDraft;
 use floodmark_system::{bad_input, refuse};
 
 use crate::exit::Exit;
@@ -37,19 +38,13 @@ impl Convert {
         self.protect_input()?;
 
         // OUT appears whole or not at all.
-        let draft = self.output.with_file_name(format!(".floodmark-{}.part", std::process::id()));
-        let file = File::create_new(&draft).map_err(|error| match error.kind() {
+        let draft = FileDraft::of(&self.output).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => bad_input(format!("{name}: its folder does not exist")),
             _ => self.unwritable(error),
         })?;
-        let converted = self.write(&file, format).and_then(|converted| {
-            (file.sync_all().and_then(|()| fs::rename(&draft, &self.output)))
-                .map_err(|error| self.unwritable(error))?;
-            Ok(converted)
-        });
-        let Converted { events, warnings } = converted.inspect_err(|_| {
-            fs::remove_file(&draft).ok();
-        })?;
+        let Converted { events, warnings } = self.write(draft.file(), format)?;
+        let committed = draft.file().sync_all().and_then(|()| draft.commit());
+        committed.map_err(|error| self.unwritable(error))?;
 
         for warning in warnings {
             terminal::remark(&format!("warning: {}", terminal::harmless(&warning)));

@@ -37,7 +37,7 @@ impl Doctor {
         let mut choices = self.cluster.choices(None, Default::default());
         let has_client = choices.settings.iter().any(|(key, _)| key == "client");
         choices.load.kind = self.workload.or(has_client.then_some(WorkloadKind::ExactlyOnce));
-        if matches!(choices.target, Some(crate::system::Choice::Attached(_))) {
+        if self.cluster.attachment.cluster.is_some() {
             refuse!(
                 "to try a cluster that already runs, use `floodmark run --attach` with --faults none"
             );

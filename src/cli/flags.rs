@@ -47,7 +47,7 @@ pub(super) struct ClusterFlags {
     pub(super) out: Option<PathBuf>,
 
     #[command(flatten)]
-    attachment: Attachment,
+    pub(super) attachment: Attachment,
 }
 
 impl ClusterFlags {

@@ -40,7 +40,8 @@ pub(super) struct Hunt {
 
 impl Hunt {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let first = self.test.plan(|system| system.run_time(RUN_TIME).min(self.budget / 2))?;
+        let first =
+            self.test.plan(|system| system.timing.run_time(RUN_TIME).min(self.budget / 2))?;
         let out = folder::claim(self.test.out(), "hunt")?;
         let mut found = campaign::hunt(&first, self.budget, &self.jobs.batch(&out)).await?;
         let Some((plan, mut run)) = found.kept.take() else {

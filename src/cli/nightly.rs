@@ -11,6 +11,7 @@ use crate::campaign::nightly;
 use crate::campaign::nightly::{Campaign, Night, Runner, Shard, Shards};
 use crate::exit::Exit;
 use crate::run::{folder, get_ready};
+use crate::system::Choice;
 use crate::terminal;
 
 /// Run a campaign under its time budget
@@ -78,12 +79,7 @@ struct Places {
 impl Nightly {
     pub(super) async fn execute(self) -> Result<Exit> {
         let campaign = Campaign::find(&self.campaign, Choice::attached(&self.attachment))?;
-        if Choice::attached(&self.attachment).is_some()
-            && !campaign.plans().any(|plan| plan.system.describe().is_attached())
-        {
-            refuse!("each of the campaign's tests names its own target; drop --attach");
-        } else if self.places.previous.is_some() && self.shard.is_some_and(|it| it != Shard::WHOLE)
-        {
+        if self.places.previous.is_some() && self.shard.is_some_and(|it| it != Shard::WHOLE) {
             refuse!("a shard has no trend; give --previous to `merge`");
         }
         get_ready(campaign.plans())?;

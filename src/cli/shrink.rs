@@ -56,7 +56,7 @@ impl Shrink {
             );
         };
         let out = folder::claim(self.saved.cluster.out.as_deref(), "shrink")?;
-        let usual = if plan.system.describe().starts_slowly { SLOW_BUDGET } else { BUDGET };
+        let usual = if plan.system.describe().timing.starts_slowly { SLOW_BUDGET } else { BUDGET };
         let budget = self.budget.unwrap_or(usual);
         let batch = self.saved.jobs.batch(&out);
         let breaks_promise = is_broken(kind);

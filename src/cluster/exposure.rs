@@ -1,6 +1,6 @@
 //! Follows what the faults put a cluster through, for its promise.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use floodmark_history::{Effect, Electorate, Fault, Key, Observation};
 use floodmark_nemesis::Host;
@@ -12,8 +12,8 @@ pub(super) struct Tracker {
     faults: Vec<(String, Effect)>,
     had_election: bool,
     wiped_controller: bool,
-    isrs: HashMap<Key, Vec<String>>,
-    assigned: HashMap<Key, Vec<String>>,
+    isrs: BTreeMap<Key, Vec<String>>,
+    assigned: BTreeMap<Key, Vec<String>>,
     wipes: Damage,
     wipes_and_power_losses: Damage,
 }
@@ -22,7 +22,7 @@ pub(super) struct Tracker {
 struct Damage {
     losses: DiskLosses,
     /// The replicas that have lost data and have not caught up since, and whether each has left the ISR.
-    open: HashMap<(Key, String), bool>,
+    open: BTreeMap<(Key, String), bool>,
 }
 
 impl Tracker {
@@ -39,9 +39,9 @@ impl Tracker {
             let is_held = |key: &Key| {
                 self.assigned
                     .get(key)
-                    .map_or(system.replicas.contains(&host), |it| it.contains(node))
+                    .map_or(system.topology.replicas().contains(&host), |it| it.contains(node))
             };
-            for key in (0..system.partitions).map(Key::from).filter(is_held) {
+            for key in system.logs.partitions().into_iter().map(Key::from).filter(is_held) {
                 let isr = self.isrs.get(&key).map_or(&[][..], Vec::as_slice);
                 let wipes = is_wipe.then_some(&mut self.wipes);
                 for damage in wipes.into_iter().chain([&mut self.wipes_and_power_losses]) {
@@ -112,17 +112,15 @@ impl Damage {
 
 #[cfg(test)]
 mod tests {
+    use floodmark_system::{NodeRole, Topology, controller_names, replica_names};
+
     use super::*;
 
     /// Each event is `wipe NODES`, `power-off NODES`, `isr NODES`, `on NODES`, or `last NODE` for an election.
     fn exposure(events: &str) -> Exposure {
-        let replicas = ["n1", "n2", "n3"].map(Host::new).into();
-        let system = Description {
-            replicas,
-            controllers: vec![Host::new("controller")],
-            partitions: 1,
-            ..Description::default()
-        };
+        let topology =
+            Topology::of_replicas(replica_names(3)).with(NodeRole::Controller, controller_names(1));
+        let system = Description { topology, ..Description::default() };
         let mut tracker = Tracker::default();
         for event in format!("isr n1 n2 n3; {events}").split(';') {
             let mut words = event.split_whitespace().map(String::from);

@@ -68,22 +68,20 @@ impl HostsKind {
 
     /// Why these hosts cannot run `system`, if they cannot.
     pub(crate) fn refusal(self, system: &Description) -> Option<String> {
-        match self {
-            HostsKind::Attached => {
-                (!system.is_attached()).then(|| "attached hosts need --attach".into())
-            }
-            _ if system.is_attached() => {
+        match (self, system.placement) {
+            (HostsKind::Attached, Placement::Attached) => None,
+            (HostsKind::Attached, _) => Some("attached hosts need --attach".into()),
+            (_, Placement::Attached) => {
                 Some("an attached cluster has its own hosts; drop --hosts".into())
             }
-            HostsKind::Docker => (system.placement != Placement::SelfContained)
-                .then(|| "docker hosts run only the built-in log".into()),
-            HostsKind::Local => (system.placement == Placement::OwnAddress).then(|| {
-                format!(
-                    "each node of {} needs an address of its own; use --hosts netns",
-                    system.name
-                )
-            }),
-            HostsKind::Netns => None,
+            (HostsKind::Docker, Placement::AnyPort | Placement::OwnAddress) => {
+                Some("docker hosts run only the built-in log".into())
+            }
+            (HostsKind::Local, Placement::OwnAddress) => Some(format!(
+                "each node of {} needs an address of its own; use --hosts netns",
+                system.name
+            )),
+            (HostsKind::Local | HostsKind::Docker | HostsKind::Netns, _) => None,
         }
     }
 

@@ -1,38 +1,40 @@
 //! A system's nodes, running on hosts, with everything that happens to them on record.
 
+mod disk_health;
 mod exposure;
 mod hosts;
+mod observed_proofs;
 mod recorder;
 mod repair;
 mod view;
 mod watcher;
-mod wear;
-mod witness;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use floodmark_history::{Effect, Fault, Nemesis, Observation, Proof, Stage, Undo, UndoKind};
+use floodmark_history::{Fault, Nemesis, Observation, Proof, Stage, Undo};
 use floodmark_nemesis::netns::Clock;
 use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State, lock};
+use floodmark_system::TopicPartition;
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+pub(crate) use disk_health::Repair;
 pub(crate) use hosts::{Facility, HostsKind};
+pub(crate) use observed_proofs::NOT_KEPT_DOWN;
 pub(crate) use recorder::Recorder;
 pub(crate) use view::{Trigger, View};
-pub(crate) use wear::Repair;
-pub(crate) use witness::NOT_KEPT_DOWN;
 
 use floodmark_system::{Ability, Description, Exposure, Nodes, Parts, Placement, System};
 
+use self::disk_health::NodeDisk;
+use self::observed_proofs::UnprovedFaults;
 use self::watcher::NodeWatcher;
-use self::witness::Witness;
 use crate::system::http::plain_client;
 
 const START_LIMIT: Duration = Duration::from_secs(30);
@@ -45,9 +47,9 @@ pub(crate) struct Cluster {
     watcher: Arc<NodeWatcher>,
     folder: PathBuf,
     /// Empty unless a fault shifts them.
-    pub(crate) clocks: HashMap<Host, Clock>,
+    pub(crate) clocks: BTreeMap<Host, Clock>,
     faults: AtomicU64,
-    witness: Mutex<Witness>,
+    unproved: Mutex<UnprovedFaults>,
     is_closing: AtomicBool,
 }
 
@@ -87,22 +89,23 @@ impl Cluster {
         disks: DiskKind,
         recorder: Arc<Recorder>,
         folder: &Path,
+        seed: u64,
     ) -> Result<Self> {
         let description = system.describe().clone();
         let parts = Arc::new(system.clone().parts());
         let watcher = Arc::new(NodeWatcher::new(&description, parts.clone(), recorder.clone()));
         let hosts =
             hosts.open(&description, &*parts.deployment, (disks, folder), watcher.clone()).await?;
-        let nodes = Nodes { description, hosts, http: plain_client()? };
+        let nodes = Nodes { description, hosts, http: plain_client()?, seed };
         Ok(Cluster {
             nodes,
             parts,
             recorder,
             watcher,
             folder: folder.into(),
-            clocks: HashMap::new(),
+            clocks: BTreeMap::new(),
             faults: 0.into(),
-            witness: Mutex::default(),
+            unproved: Mutex::default(),
             is_closing: false.into(),
         })
     }
@@ -151,7 +154,9 @@ impl Cluster {
         let target = self.describe();
         let groups = match self.parts.deployment.starts_together() {
             true => vec![target.hosts()],
-            false => vec![target.controllers.clone(), target.replicas.clone()],
+            false => {
+                vec![target.topology.dedicated_controllers(), target.topology.replicas().to_vec()]
+            }
         };
         for group in groups {
             for started in try_join_all(group.iter().map(|host| self.start(host))).await? {
@@ -160,8 +165,8 @@ impl Cluster {
                 }
             }
         }
-        if let Some(topic) = &self.parts.topic {
-            let made = timeout(self.start_limit(), topic.create(&self.nodes)).await;
+        if let Some(topics) = &self.parts.topics {
+            let made = timeout(self.start_limit(), topics.create(&self.nodes)).await;
             made.context("the cluster started, but its log could not be made in time")??;
         }
         if self.parts.replica_logs.is_some() && self.parts.served_logs().is_none() {
@@ -174,7 +179,7 @@ impl Cluster {
 
     fn start_limit(&self) -> Duration {
         let target = self.describe();
-        target.limit(START_LIMIT, 10).max(target.startup)
+        target.timing.limit(START_LIMIT, 10).max(target.timing.startup)
     }
 
     /// Starts a node that is down, and waits until it listens. Like an init system, it tries a few
@@ -183,11 +188,11 @@ impl Cluster {
         for _ in 1..START_ATTEMPTS {
             let started = self.start_once(host).await?;
             let is_hopeless =
-                self.watcher.wear.with(host, |it| it.is_failing && it.needs.is_some());
+                self.watcher.disk_health.with(host, |it| it.is_failing && it.needs.is_some());
             if !self.has_given_up(host) || is_hopeless || matches!(started, Started::Listening) {
                 return Ok(started);
             }
-            sleep(self.describe().failover / 4).await;
+            sleep(self.describe().timing.failover / 4).await;
         }
         self.start_once(host).await
     }
@@ -208,7 +213,8 @@ impl Cluster {
     /// A node that has given up may hang on its way out, or run on without its disk.
     async fn end_if_given_up(&self, host: &Host) -> Result<()> {
         if self.has_given_up(host) {
-            self.wait_for(self.describe().failover, |view| view.node(host)?.exit.clone()).await;
+            self.wait_for(self.describe().timing.failover, |view| view.node(host)?.exit.clone())
+                .await;
             self.processes()?.kill(host).await?;
         }
         Ok(())
@@ -217,7 +223,7 @@ impl Cluster {
     async fn start_once(&self, host: &Host) -> Result<Started> {
         self.end_if_given_up(host).await?;
         self.empty_if_refused(host).await?;
-        self.watcher.wear.with(host, wear::Node::start);
+        self.watcher.disk_health.with(host, NodeDisk::start);
         self.watcher.view.send_modify(|view| {
             let node = view.node_mut(host);
             node.exit = None;
@@ -260,14 +266,14 @@ impl Cluster {
             let node = view.node_mut(host);
             node.is_up = node.exit.is_none();
             if node.is_up {
-                self.watcher.wear.with(host, wear::Node::become_ready);
+                self.watcher.disk_health.with(host, NodeDisk::become_ready);
             }
             view.starts.add(Some(host.clone()));
         });
     }
 
     /// The nodes that hold a partition now.
-    pub(crate) fn replicas(&self, partition: u32) -> Vec<Host> {
+    pub(crate) fn replicas(&self, partition: TopicPartition) -> Vec<Host> {
         self.view().replicas(partition, self.describe())
     }
 
@@ -312,7 +318,7 @@ impl Cluster {
 
     async fn watch(&self) -> std::convert::Infallible {
         let report = |host: &Host, observation| {
-            let proof = lock(&self.witness).see(&self.view(), host, &observation);
+            let proof = lock(&self.unproved).see(&self.view(), host, &observation);
             self.watcher.note(host, None, &observation);
             proof.into_iter().for_each(|proof| self.recorder.nemesis(Nemesis::Proof(proof)));
             if let Observation::Request(request) = observation
@@ -331,23 +337,19 @@ impl Cluster {
         self.watcher.view.send_modify(|view| {
             view.exposure.fault(&fault, self.describe());
             view.provoked = Some(Instant::now());
-            view.trap = (fault.effect == Effect::Intercepted).then_some((id, false)).or(view.trap);
         });
-        if self.describe().is_attached() {
-            lock(&self.witness).expect(id, &fault);
+        if !self.nodes.hosts.see_their_nodes() {
+            lock(&self.unproved).expect(id, &fault);
         }
         self.recorder.nemesis(Nemesis::Fault(Fault { id, ..fault }));
         id
     }
 
     pub(crate) fn record_undo(&self, undo: Undo) {
-        self.watcher.view.send_modify(|view| {
-            view.provoked = Some(Instant::now());
-            view.trap.take_if(|_| undo.kind == UndoKind::Release);
-        });
+        self.watcher.view.send_modify(|view| view.provoked = Some(Instant::now()));
         // A node that was killed may have been the active controller. Another must first take
         // over, and only then does the node's session begin to run out.
-        lock(&self.witness).expire_in(self.describe().failover * 3);
+        lock(&self.unproved).expire_in(self.describe().timing.failover * 3);
         self.recorder.nemesis(Nemesis::Undo(undo));
     }
 
@@ -365,9 +367,10 @@ impl Cluster {
         self.is_closing.load(Ordering::Relaxed)
     }
 
-    /// On attached hosts, the evidence is only that a command ended well, and the witness decides.
+    /// Records that a fault took effect. Hosts that do not see their nodes know only that a command
+    /// ended well, so their faults are proved by what the observers see instead.
     pub(crate) fn prove(&self, id: u64, evidence: String) {
-        if !self.describe().is_attached() {
+        if self.nodes.hosts.see_their_nodes() {
             self.recorder.nemesis(Nemesis::Proof(Proof { id, evidence }));
         }
     }

@@ -5,13 +5,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use floodmark_history::{Body, Call, Event, Nemesis, Observation, Op, Phase};
 use floodmark_nemesis::{Host, lock};
 use floodmark_system::client::Completion;
 use floodmark_system::secrets;
+use tokio::time::Instant;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 /// The most of the history that a SIGKILL of floodmark can lose.

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use floodmark_history::{Effect, Fault, Nemesis, Proof, Undo, UndoKind};
-use floodmark_nemesis::{FaultyDisk, Host, Witness};
+use floodmark_nemesis::{FaultyDisk, Host, OnEffect};
 use floodmark_system::ReplicaLogs;
+use floodmark_system::TopicPartition;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::wear::Repair;
-use super::{Cluster, View, wear};
+use super::disk_health::{NodeDisk, Repair};
+use super::{Cluster, View};
 
 /// Past the end of any log, so that a page has no records.
 const BEYOND: u64 = 1 << 52;
@@ -23,13 +24,18 @@ impl Cluster {
     }
 
     /// Proves `fault` when `node` first meets it. If the node exits after that, it gets `repair`.
-    pub(crate) fn witness(&self, node: &Host, fault: u64, repair: Option<Repair>) -> Witness {
+    pub(crate) fn prove_on_effect(
+        &self,
+        node: &Host,
+        fault: u64,
+        repair: Option<Repair>,
+    ) -> OnEffect {
         let node = node.clone();
-        let wear = self.watcher.wear.clone();
+        let disk_health = self.watcher.disk_health.clone();
         let recorder = self.recorder.clone();
         let is_proved = AtomicBool::new(false);
         Arc::new(move |how| {
-            wear.with(&node, |it| it.meet(repair));
+            disk_health.with(&node, |it| it.meet(repair));
             if !is_proved.swap(true, Ordering::Relaxed) {
                 recorder.nemesis(Nemesis::Proof(Proof {
                     id: fault,
@@ -41,22 +47,22 @@ impl Cluster {
 
     /// Says that the next process of `node` may refuse its files, even without a read of them.
     pub(crate) fn suspect_disk(&self, node: &Host) {
-        self.watcher.wear.with(node, |it| it.is_suspect = true);
+        self.watcher.disk_health.with(node, |it| it.is_suspect = true);
     }
 
     pub(crate) fn note_power_loss(&self, node: &Host) {
-        self.watcher.wear.with(node, wear::Node::lose_power);
+        self.watcher.disk_health.with(node, NodeDisk::lose_power);
     }
 
     /// The last words of a node that has exited by itself, and has not been ready since it lost power.
     pub(crate) fn failed_start(&self, node: &Host) -> Option<String> {
-        let has_lost_power = self.watcher.wear.with(node, |it| it.has_lost_power);
+        let has_lost_power = self.watcher.disk_health.with(node, |it| it.has_lost_power);
         self.view().node(node)?.crash.clone().filter(|_| has_lost_power)
     }
 
     /// While calls to its disk fail, no repair is tried.
     pub(crate) fn set_failing(&self, node: &Host, is_failing: bool) {
-        self.watcher.wear.with(node, |it| it.is_failing = is_failing);
+        self.watcher.disk_health.with(node, |it| it.is_failing = is_failing);
     }
 
     /// The nodes that have refused their disks, and can be repaired now.
@@ -64,7 +70,7 @@ impl Cluster {
         let mut nodes = self.describe().hosts();
         nodes.retain(|node| {
             view.node(node).is_some_and(|it| it.gave_up)
-                && self.watcher.wear.with(node, |it| it.needs.is_some() && !it.is_failing)
+                && self.watcher.disk_health.with(node, |it| it.needs.is_some() && !it.is_failing)
         });
         nodes
     }
@@ -73,7 +79,7 @@ impl Cluster {
     pub(crate) async fn repair(&self) -> Result<()> {
         let nodes = self.awaiting_repair(&self.view());
         for node in nodes {
-            if self.watcher.wear.with(&node, |it| it.needs) == Some(Repair::Restart) {
+            if self.watcher.disk_health.with(&node, |it| it.needs) == Some(Repair::Restart) {
                 let what = "gave up on its failing disk, and was restarted once that was mended";
                 let id = self.record_repair(&node, Effect::Down, what);
                 self.end_if_given_up(&node).await?;
@@ -87,19 +93,24 @@ impl Cluster {
 
     /// Called before each start.
     pub(super) async fn empty_if_refused(&self, node: &Host) -> Result<()> {
-        if self.watcher.wear.with(node, |it| it.needs == Some(Repair::Empty) && !it.is_failing) {
+        if self
+            .watcher
+            .disk_health
+            .with(node, |it| it.needs == Some(Repair::Empty) && !it.is_failing)
+        {
             // If it can be helped, the others are not left to follow an empty leader.
-            let leads = |view: &View, it| {
+            let leads = |view: &View, it: TopicPartition| {
                 view.partition(it).is_some_and(|it| it.leader.as_ref() == Some(node))
             };
             let system = self.describe();
-            let is_replaced =
-                |view: &View| (!(0..system.partitions).any(|it| leads(view, it))).then_some(());
-            self.wait_for(system.failover * 3, is_replaced).await;
+            let is_replaced = |view: &View| {
+                (!system.logs.partitions().into_iter().any(|it| leads(view, it))).then_some(())
+            };
+            self.wait_for(system.timing.failover * 3, is_replaced).await;
             let id = self.record_repair(node, Effect::Wiped, "refused its disk, and was emptied");
             self.disks()?.wipe(node).await?;
             self.prove(id, format!("{node}: its data folder is empty"));
-            self.watcher.wear.with(node, |it| *it = Default::default());
+            self.watcher.disk_health.with(node, |it| *it = Default::default());
             self.record_start(node);
         }
         Ok(())
@@ -108,9 +119,16 @@ impl Cluster {
     /// Whether a file that holds a replica's log still has a flipped bit.
     pub(crate) fn has_damaged_log(&self) -> bool {
         let system = self.describe();
-        let disks = system.replicas.iter().filter_map(|node| self.faulty_disk(node).ok());
+        let disks =
+            system.topology.replicas().iter().filter_map(|node| self.faulty_disk(node).ok());
         let mut files = disks.flat_map(|disk| disk.flipped());
-        files.any(|file| (0..system.partitions).any(|it| system.log_files(it).matches(&file)))
+        files.any(|file| {
+            system
+                .logs
+                .partitions()
+                .into_iter()
+                .any(|it| system.storage.log_files(it).matches(&file))
+        })
     }
 
     /// Returns once `nodes` have all that any replica had committed when it was called, or where
@@ -118,13 +136,14 @@ impl Cluster {
     pub(crate) async fn catch_up(&self, nodes: &[Host]) {
         let system = self.describe();
         let Some(logs) = self.parts.served_logs() else {
-            return sleep(system.failover * 2).await;
+            return sleep(system.timing.failover * 2).await;
         };
-        join_all((0..system.partitions).map(|it| self.catch_up_in(logs, it, nodes))).await;
+        join_all(system.logs.partitions().into_iter().map(|it| self.catch_up_in(logs, it, nodes)))
+            .await;
     }
 
-    async fn catch_up_in(&self, logs: &dyn ReplicaLogs, partition: u32, nodes: &[Host]) {
-        let failover = self.describe().failover;
+    async fn catch_up_in(&self, logs: &dyn ReplicaLogs, partition: TopicPartition, nodes: &[Host]) {
+        let failover = self.describe().timing.failover;
         let committed = async |node| {
             let page = timeout(
                 failover.max(Duration::from_secs(1)),
@@ -143,9 +162,9 @@ impl Cluster {
     }
 
     /// Ends the excuses of the faults so far.
-    pub(crate) fn clear_wear(&self) {
-        for node in &self.describe().replicas {
-            self.watcher.wear.with(node, |it| it.met = it.met.filter(|_| it.is_failing));
+    pub(crate) fn forget_disk_faults(&self) {
+        for node in self.describe().topology.replicas() {
+            self.watcher.disk_health.with(node, |it| it.met = it.met.filter(|_| it.is_failing));
         }
     }
 
@@ -164,6 +183,6 @@ impl Cluster {
     fn record_start(&self, node: &Host) {
         let step = format!("start {node}");
         let nodes = vec![node.to_string()];
-        self.record_undo(Undo { kind: UndoKind::Start, step, nodes });
+        self.record_undo(Undo::new(UndoKind::Start, step, nodes));
     }
 }

@@ -1,14 +1,15 @@
 //! What the run knows of the cluster, from what its nodes have printed so far.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use floodmark_checker::Key;
 use floodmark_history::{Coordinated, Observation};
 use floodmark_nemesis::Host;
 use floodmark_system::Description;
+use tokio::time::Instant;
 
 use super::exposure::Tracker;
 
@@ -38,15 +39,15 @@ pub(crate) enum Trigger {
 
 #[derive(Default)]
 pub(crate) struct View {
-    partitions: HashMap<Key, Partition>,
-    nodes: HashMap<Host, Node>,
+    partitions: BTreeMap<Key, Partition>,
+    nodes: BTreeMap<Host, Node>,
     pub(crate) starts: Tally,
     pub(crate) elections: u64,
     /// The active one, where several could be.
     pub(crate) controller: Option<Host>,
-    pub(crate) coordinators: HashMap<Coordinated, Host>,
-    /// The last fault on a request since the last release, and whether it has caught one.
-    pub(crate) trap: Option<(u64, bool)>,
+    pub(crate) coordinators: BTreeMap<Coordinated, Host>,
+    /// The ids of the faults that have caught a request.
+    pub(crate) have_caught: BTreeSet<u64>,
     /// The longest that a node has taken to start, or an election to follow a fault or its undoing.
     pub(crate) slowest: Duration,
     /// When the nemesis last acted, unless an election has followed.
@@ -63,7 +64,7 @@ pub(crate) struct Partition {
     /// The nodes that hold it, if the system has said.
     assigned: Option<Vec<Host>>,
     /// Each replica's last reported log end.
-    pub(crate) ends: HashMap<Host, u64>,
+    pub(crate) ends: BTreeMap<Host, u64>,
     pub(crate) events: BTreeMap<Trigger, Tally>,
 }
 
@@ -105,14 +106,14 @@ impl Tally {
 }
 
 impl View {
-    pub(crate) fn partition(&self, partition: u32) -> Option<&Partition> {
-        self.partitions.get(&Key::from(partition))
+    pub(crate) fn partition(&self, partition: impl Into<Key>) -> Option<&Partition> {
+        self.partitions.get(&partition.into())
     }
 
     /// The nodes that hold a partition. While a replica moves, both its nodes do.
-    pub(crate) fn replicas(&self, partition: u32, system: &Description) -> Vec<Host> {
+    pub(crate) fn replicas(&self, partition: impl Into<Key>, system: &Description) -> Vec<Host> {
         let assigned = self.partition(partition).and_then(|it| it.assigned.as_ref());
-        assigned.unwrap_or(&system.replicas).clone()
+        assigned.map_or(system.topology.replicas(), Vec::as_slice).to_vec()
     }
 
     pub(crate) fn node(&self, host: &Host) -> Option<&Node> {
@@ -175,7 +176,7 @@ impl View {
                 drop(self.coordinators.insert(*of, reporter.clone()))
             }
             Observation::Request(request) => {
-                self.trap = self.trap.map(|(id, caught)| (id, caught || id == request.fault));
+                self.have_caught.insert(request.fault);
             }
             Observation::Role { .. } => self.node_mut(reporter).has_had_role = true,
             _ => {}

@@ -9,9 +9,9 @@ use floodmark_system::{Description, Line, Parts};
 use nix::sys::signal::Signal;
 use tokio::sync::watch;
 
+use super::disk_health::{DiskHealth, NodeDisk};
 use super::recorder::Recorder;
 use super::view::View;
-use super::wear::{Node, Wear};
 
 /// How many events the nodes' output may hold between them: so many at once, and then so many a second.
 /// The rate must stay below what a busy machine can read, or a flood would never reach it.
@@ -26,7 +26,7 @@ pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
     recorder: Arc<Recorder>,
     pub(super) view: watch::Sender<View>,
-    pub(super) wear: Arc<Wear>,
+    pub(super) disk_health: Arc<DiskHealth>,
     /// Until every node has come up once, an exit says nothing about the system under test.
     pub(super) launched: AtomicBool,
     earlier_oom_kills: Option<u64>,
@@ -39,12 +39,12 @@ impl NodeWatcher {
     pub(super) fn new(system: &Description, parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
         let view = watch::Sender::default();
         let launched = AtomicBool::new(false);
-        let logs = system.replicas.len() as u64 * u64::from(system.partitions);
+        let logs = system.topology.replicas().len() as u64 * u64::from(system.logs.count());
         NodeWatcher {
             parts,
             recorder,
             view,
-            wear: Arc::default(),
+            disk_health: Arc::default(),
             launched,
             earlier_oom_kills: oom_kills(),
             events_a_second: EVENTS_A_SECOND + MORE_EVENTS_A_SECOND * logs,
@@ -76,6 +76,13 @@ impl NodeWatcher {
         has_room
     }
 
+    /// A node has said that it no longer uses its data folder. If a fault explains that, it needs a repair.
+    fn note_offline_disk(&self, host: &Host) {
+        self.view.send_modify(|view| {
+            view.node_mut(host).gave_up |= self.disk_health.with(host, NodeDisk::refuse_disk);
+        });
+    }
+
     fn blame(&self, host: &Host, exit: &Exit) -> Blame {
         let machine = match exit.signal.and_then(|signal| Signal::try_from(signal).ok()) {
             Some(Signal::SIGKILL) => oom_kills() > self.earlier_oom_kills,
@@ -95,7 +102,8 @@ impl NodeWatcher {
     /// A disk that the nemesis has filled looks like the machine's.
     fn blame_by_output(&self, host: &Host, exit: &Exit) -> Blame {
         let blame = self.parts.deployment.blame(exit);
-        let is_ours = blame == Blame::Machine && self.wear.with(host, |it| it.ever_met.is_some());
+        let is_ours =
+            blame == Blame::Machine && self.disk_health.with(host, |it| it.ever_met.is_some());
         if is_ours { Blame::Node } else { blame }
     }
 }
@@ -121,6 +129,9 @@ impl Watcher for NodeWatcher {
             {
                 self.note(host, seq, observation);
             }
+            if matches!(said, Line::DiskOffline) {
+                self.note_offline_disk(host);
+            }
             if matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. })) {
                 keep = Keep::No;
             }
@@ -131,8 +142,7 @@ impl Watcher for NodeWatcher {
                     Line::Listening(address) => node.address = Some(address),
                     Line::Synced { file, length } => drop(node.synced.insert(file, length)),
                     Line::GivesUp => node.gave_up = true,
-                    Line::DiskOffline => node.gave_up |= self.wear.with(host, Node::refuse_disk),
-                    Line::Observed(_) | Line::Other => {}
+                    Line::DiskOffline | Line::Observed(_) | Line::Other => {}
                 }
             });
         }
@@ -141,9 +151,7 @@ impl Watcher for NodeWatcher {
 
     fn error_line(&self, host: &Host, line: &str) {
         if self.parts.deployment.says_storage_is_offline(line) {
-            self.view.send_modify(|view| {
-                view.node_mut(host).gave_up |= self.wear.with(host, Node::refuse_disk);
-            });
+            self.note_offline_disk(host);
         }
     }
 
@@ -173,7 +181,7 @@ impl Watcher for NodeWatcher {
             Some(self.blame(host, &exit))
         };
         let is_excused =
-            |blame| blame == Blame::Node && self.wear.with(host, |it| it.excuse(&exit));
+            |blame| blame == Blame::Node && self.disk_health.with(host, |it| it.excuse(&exit));
         let blame = blame.map(|blame| if is_excused(blame) { Blame::Deliberate } else { blame });
         let crash = (blame == Some(Blame::Node) && exit.code.is_some())
             .then(|| last_words(&exit.stderr_tail).unwrap_or(status.clone()));

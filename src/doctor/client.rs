@@ -35,7 +35,7 @@ pub(super) async fn examine(
 ) {
     let options = ClientOptions::new(timeout, Durability::Configured);
     let trial = Trial { cluster, counters: Arc::default(), options, limit };
-    let workload = cluster.describe().workload;
+    let workload = cluster.describe().workload.kind;
     let has_transactions = workload.needs(Coordinated::Transactions);
     if has_transactions {
         findings.note("transactions", trial.transactions().await, Grade::Wrong);
@@ -67,7 +67,7 @@ impl Trial<'_> {
 
     async fn transact(&self, client: &mut Transactor, call: Op, ending: Ending) -> Result<()> {
         let commits = matches!(ending, Ending::Commit);
-        client.begin(call.steps().into()).await?.map_err(Error::msg)?;
+        client.begin(call.steps().into()).await?.or_error()?;
         client.advance(1).await.map_err(Error::msg)?;
         let ended = client.end(ending).await?.filter(|_| commits);
         ended.map(succeeded).transpose()?;
@@ -105,8 +105,8 @@ impl Trial<'_> {
 
     /// A member commits, and the next one must begin there.
     async fn group(&self, in_transaction: bool) -> Result<String> {
-        let partitions = self.cluster.describe().partitions;
-        let subscribe = Op::Subscribe((0..partitions).map(Key::from).collect());
+        let partitions = self.cluster.describe().logs.partitions();
+        let subscribe = Op::Subscribe(partitions.into_iter().map(Key::from).collect());
         let mut first = self.transactor()?;
         succeeded(first.process.call(subscribe.clone()).await)?;
         let records = self.read(&mut first.process, None).await?;

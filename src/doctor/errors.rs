@@ -59,7 +59,7 @@ impl Caller<'_> {
         };
         ensure!(refusal.definite, "it refuses a write, but does not call that `definite`");
         if let Some(hint) = refusal.leader {
-            let replicas = &self.cluster.describe().replicas;
+            let replicas = self.cluster.describe().topology.replicas();
             let is_node = replicas.iter().any(|replica| replica.as_str() == hint);
             ensure!(is_node, "it names the leader `{hint:.SHOWN$}`; give a name such as `n1`");
         }

@@ -8,7 +8,6 @@ use floodmark_system::{Description, retry};
 use floodmark_words::list;
 
 use crate::cluster::{Cluster, View};
-use crate::system::http;
 
 /// Each looks at partition 0, and has `limit` to come true.
 pub(super) struct Observers<'a> {
@@ -22,9 +21,9 @@ impl Observers<'_> {
     }
 
     pub(super) async fn leader(&self) -> Result<Host> {
-        let why = match self.cluster.parts.driver.name() {
-            http::NAME => "no /metadata or `election` pattern gave a `leader` and an `epoch`",
-            _ => "the observer saw no leader",
+        let why = match self.cluster.parts.driver.speaks_http() {
+            true => "no /metadata or `election` pattern gave a `leader` and an `epoch`",
+            false => "the observer saw no leader",
         };
         let leader = self.cluster.wait_for(self.limit, |view| view.partition(0)?.leader.clone());
         leader.await.ok_or_else(|| anyhow::anyhow!(why))
@@ -95,6 +94,7 @@ fn replicas(view: &View, system: &Description, end: u64) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use floodmark_history::{Electorate, Observation, Role};
+    use floodmark_system::{Logs, Topology};
 
     use super::*;
 
@@ -102,8 +102,8 @@ mod tests {
     fn what_was_not_seen_is_named_and_only_holders_are_asked() {
         let [n1, n2, n3] = ["n1", "n2", "n3"].map(Host::new);
         let system = Description {
-            replicas: vec![n1.clone(), n2.clone(), n3],
-            replication_factor: Some(2),
+            topology: Topology::of_replicas([n1.clone(), n2.clone(), n3]),
+            logs: Logs { replication_factor: Some(2), ..Logs::default() },
             ..Description::default()
         };
         let told = |view: &View| {

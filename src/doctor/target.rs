@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use floodmark_history::{Phase, Step, Value};
 use floodmark_nemesis::{DiskKind, Host};
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{Client, ClientOptions, Durability, poll, rewind, sends};
 use floodmark_system::{Ability, ReplicaLogs, Transfer, retry};
 
@@ -15,8 +16,9 @@ use super::observers::Observers;
 use super::{Findings, Grade};
 use crate::cluster::{Cluster, Recorder, View};
 use crate::run::{Plan, folder, interrupt};
-use crate::system::http;
 
+/// The partition that most trials use.
+const FIRST: TopicPartition = TopicPartition::numbered(0);
 const BATCHES: [&[i64]; 3] = [&[101], &[102, 103, 104], &[105]];
 /// Sent to followers.
 const STRAY: i64 = 201;
@@ -28,7 +30,8 @@ type Written = Vec<(u64, i64)>;
 pub(crate) async fn examine(plan: &Plan, disks: DiskKind, out: &Path) -> Result<Option<Findings>> {
     let recorder = Arc::new(Recorder::create(&out.join(folder::HISTORY))?);
     let nodes = out.join(folder::NODES);
-    let cluster = Cluster::new(&plan.system, plan.hosts, disks, recorder, &nodes).await?;
+    let cluster =
+        Cluster::new(&plan.system, plan.hosts, disks, recorder, &nodes, plan.seed).await?;
     let mut findings = Findings::default();
     let ended = tokio::select! {
         error = cluster.failure() => Some(Err(error)),
@@ -57,12 +60,13 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     cluster.launch().await?;
     findings.add(Grade::Works, "nodes", format!("{} started and got ready", target.hosts().len()));
 
-    let timeout = target.limit(Duration::from_secs(3), 1).min(ClientOptions::LONGEST_TIMEOUT);
+    let timeout =
+        target.timing.limit(Duration::from_secs(3), 1).min(ClientOptions::LONGEST_TIMEOUT);
     let mut trial = Trial {
         cluster,
         timeout,
         clients: 0,
-        limit: target.limit(Duration::from_secs(10), 6),
+        limit: target.timing.limit(Duration::from_secs(10), 6),
         written: Vec::new(),
         server: None,
     };
@@ -74,11 +78,11 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     if !sound {
         return Ok(());
     }
-    if target.partitions > 1 {
+    if target.logs.count() > 1 {
         findings.note("partitions", trial.partitions().await, Grade::Wrong);
     }
     let parts = &cluster.parts;
-    let speaks_http = cluster.parts.driver.name() == http::NAME;
+    let speaks_http = cluster.parts.driver.speaks_http();
     let lacks = |ability: Ability, [without, mend]: [&str; 2], findings: &mut Findings| {
         if !parts.can(ability) {
             let mend = if speaks_http { format!("; {mend}") } else { String::new() };
@@ -96,7 +100,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     {
         findings.note(Ability::Isr, observers.isr().await, Grade::Wrong);
     }
-    if !target.voters.is_empty() {
+    if !target.topology.voters().is_empty() {
         findings.note("controller", observers.controller().await, Grade::Wrong);
     }
     if parts.observers.iter().any(|observer| observer.follows_replicas()) {
@@ -173,7 +177,7 @@ impl<'a> Trial<'a> {
     /// Only a refused send is made again, so the log holds each value once.
     async fn send(
         &mut self,
-        partition: u32,
+        partition: TopicPartition,
         values: &[i64],
         durability: Durability,
     ) -> Result<Written> {
@@ -206,7 +210,7 @@ impl<'a> Trial<'a> {
         };
         for (values, durability) in BATCHES.into_iter().zip(durabilities) {
             for batch in values.chunks(most) {
-                let written = self.send(0, batch, durability).await?;
+                let written = self.send(FIRST, batch, durability).await?;
                 self.written.extend(written);
             }
         }
@@ -225,7 +229,7 @@ impl<'a> Trial<'a> {
     /// Polls from offset `from` until `suffices` has no complaint.
     async fn poll(
         &mut self,
-        partition: u32,
+        partition: TopicPartition,
         from: u64,
         suffices: impl Fn(&[(u64, Value)]) -> Result<()>,
     ) -> Result<Vec<(u64, Value)>> {
@@ -242,7 +246,12 @@ impl<'a> Trial<'a> {
     }
 
     /// Reads from `from` to the last of `written`, or once if that is empty.
-    async fn read(&mut self, partition: u32, from: u64, written: &[(u64, i64)]) -> Result<()> {
+    async fn read(
+        &mut self,
+        partition: TopicPartition,
+        from: u64,
+        written: &[(u64, i64)],
+    ) -> Result<()> {
         let records = self.poll(partition, from, |records| {
             let have = records.len();
             let due = written.len();
@@ -254,17 +263,17 @@ impl<'a> Trial<'a> {
 
     async fn fetch(&mut self) -> Result<String> {
         let written = self.written.clone();
-        self.read(0, 0, &written).await?;
-        self.read(0, written[2].0, &written[2..]).await?;
-        self.read(0, written[written.len() - 1].0 + 1, &[]).await?;
+        self.read(FIRST, 0, &written).await?;
+        self.read(FIRST, written[2].0, &written[2..]).await?;
+        self.read(FIRST, written[written.len() - 1].0 + 1, &[]).await?;
         Ok("they came back in order, from the start and the middle; the end is empty".into())
     }
 
     async fn partitions(&mut self) -> Result<String> {
         let server = self.server.clone();
-        for partition in 1..self.cluster.describe().partitions {
-            let written =
-                self.send(partition, &[1000 + i64::from(partition)], Durability::Strongest).await?;
+        let others = self.cluster.describe().logs.partitions().into_iter().skip(1);
+        for (partition, value) in others.zip(1001..) {
+            let written = self.send(partition, &[value], Durability::Strongest).await?;
             self.read(partition, 0, &written)
                 .await
                 .with_context(|| format!("partition {partition}"))?;
@@ -281,7 +290,7 @@ impl<'a> Trial<'a> {
                 let mut records: Vec<(u64, Value)> = Vec::new();
                 loop {
                     let next = records.last().map_or(0, |last| last.0.saturating_add(1));
-                    let page = logs.page(&self.cluster.nodes, replica, 0, next).await?;
+                    let page = logs.page(&self.cluster.nodes, replica, FIRST, next).await?;
                     if page.records.is_empty() || records.len() > self.written.len() {
                         compare(&records, &self.written, 0)?;
                         ensure!(page.leo == end, "`leo` is {}, and not {end}", page.leo);
@@ -300,15 +309,15 @@ impl<'a> Trial<'a> {
 
     /// A follower may pass a write on. If it refuses one, that must be definite, and true.
     async fn followers(&mut self, caller: &Caller<'_>, leader: &Host) -> Result<String> {
-        let replicas = &self.cluster.describe().replicas;
+        let replicas = self.cluster.describe().topology.replicas();
         let mut refused = Vec::new();
         for (host, value) in replicas.iter().filter(|&host| host != leader).zip(STRAY..) {
             if caller.refuses(host, value).await.with_context(|| host.to_string())? {
                 refused.push((host, value.into()));
             }
         }
-        let (last, _) = self.send(0, &[STRAY - 1], Durability::Strongest).await?[0];
-        let records = self.poll(0, 0, |records| {
+        let (last, _) = self.send(FIRST, &[STRAY - 1], Durability::Strongest).await?[0];
+        let records = self.poll(FIRST, 0, |records| {
             let has_last = records.last().is_some_and(|(offset, _)| *offset >= last);
             ensure!(has_last, "the acknowledged record at offset {last} was never served");
             Ok(())
@@ -328,7 +337,7 @@ impl<'a> Trial<'a> {
         let Some(to) = holders.iter().find(|&host| Some(host) != leader.as_ref()) else {
             return Ok("not tried, with one replica".into());
         };
-        retry(self.limit, async || transfer.transfer(&self.cluster.nodes, 0, to).await).await?;
+        retry(self.limit, async || transfer.transfer(&self.cluster.nodes, FIRST, to).await).await?;
         if !knows {
             return Ok(format!("a transfer to {to} was accepted"));
         }

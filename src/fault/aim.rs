@@ -1,6 +1,6 @@
 //! Whom a step hits: hosts picked by name or by the role that they have at that moment.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use floodmark_history::Coordinated;
@@ -16,7 +16,7 @@ pub(crate) struct Roles {
     pub(crate) replicas: Vec<Host>,
     pub(crate) controllers: Vec<Host>,
     pub(crate) active_controller: Option<Host>,
-    pub(crate) coordinators: HashMap<Coordinated, Host>,
+    pub(crate) coordinators: BTreeMap<Coordinated, Host>,
     /// The nodes in the leader's rack.
     pub(crate) rack: Vec<Host>,
     pub(crate) leader: Option<Host>,
@@ -24,7 +24,7 @@ pub(crate) struct Roles {
     pub(crate) in_sync: Vec<Host>,
     /// The running follower that is furthest behind.
     pub(crate) lagging: Option<Host>,
-    /// The host that the last awaited event was about, or that the last fault of a disk hit.
+    /// The node that a step calls `it`.
     pub(crate) subject: Option<Host>,
 }
 
@@ -124,7 +124,7 @@ impl Aim {
     /// Why nobody in `system` can ever have one of its roles, if nobody can.
     pub(crate) fn objection(&self, system: &Description) -> Option<&'static str> {
         let lacks = |role, coordinated| self.has(role) && !system.workload.needs(coordinated);
-        if self.has(Role::Rack) && system.racks.is_empty() {
+        if self.has(Role::Rack) && system.topology.racks.is_empty() {
             Some("these nodes have no racks; on Kafka, set racks=N")
         } else if lacks(Role::GroupCoordinator, Coordinated::Group) {
             Some("only the workloads group and exactly-once have a group-coordinator")
@@ -166,6 +166,7 @@ impl FromStr for Aim {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.to_ascii_lowercase();
         let pick = |word: &str| match word.trim() {
             "" => Err("say whom it hits: a node such as `n1`, or a role such as `leader`".into()),
             word if word.contains(char::is_whitespace) => {

@@ -1,15 +1,18 @@
 //! `chop WHOM [FILES] BYTES`.
 
+use std::path::Path;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
+use floodmark_nemesis::Host;
 use floodmark_system::input::step_number;
 use floodmark_words::count;
 use rand::RngExt;
 
-use super::disk::{Files, aim_and_words};
+use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself};
 use super::stop::gracefully;
-use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
+use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 use crate::cluster::Repair;
 
 const EXAMPLE: &str = "chop n2 *.log 100";
@@ -25,6 +28,8 @@ pub(super) static CHOP: Definition = Definition {
     refusal: |_, _| None,
     is_default: false,
     weight: 1,
+    preparation: &FAULTY_DISKS,
+    rounds: Rounds::Alone(round_to_itself),
     parse: |text| {
         let (aim, mut words) = aim_and_words(text)?;
         let bytes = words.pop().ok_or(format!("say how many bytes, as in `{EXAMPLE}`"))?;
@@ -46,24 +51,19 @@ struct Chop {
 #[async_trait(?Send)]
 impl Inject for Chop {
     /// The proof comes when the node reads that file.
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let cluster = injection.cluster;
-        let mut told = Vec::new();
-        let picked = match injection.pick_files(&self.files)? {
-            Ok(picked) => picked,
-            Err(why) => return Ok(Err(why)),
-        };
-        for (node, file) in picked {
+        let chop = async |injection: &Injection<'_>, node: &Host, file: &Path| {
             let place = format!("{} on {node}", file.display());
             let summary = format!("{place} lost its last {}", count(self.bytes.into(), "byte"));
-            let id = injection.record_damage(&node, &file, None, summary);
-            gracefully(cluster, &node).await?;
-            cluster.suspect_disk(&node);
-            let witness = cluster.witness(&node, id, Some(Repair::Empty));
-            cluster.faulty_disk(&node)?.chop(&file, self.bytes.into(), witness);
-            told.push(place);
-        }
-        Ok(Ok(told.join(", ")))
+            let id = injection.record_damage(node, file, None, summary);
+            gracefully(cluster, node).await?;
+            cluster.suspect_disk(node);
+            let on_effect = cluster.prove_on_effect(node, id, Some(Repair::Empty));
+            cluster.faulty_disk(node)?.chop(file, self.bytes.into(), on_effect);
+            Ok(Some(place))
+        };
+        injection.on_files(&self.files, chop).await
     }
 
     fn argument(&self) -> String {

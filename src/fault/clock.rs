@@ -5,19 +5,31 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::Effect;
+use floodmark_nemesis::netns::Clock;
 use floodmark_words::{parse_time, spell_time};
 use rand::RngExt;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::disk::{aim_and_words, hit};
-use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
+use super::{
+    Aftermath, Definition, Facility, Inject, Injection, Preparation, Rounds, StepOutcome,
+    preparation,
+};
+use crate::cluster::Cluster;
 
 /// Ten years.
 const MOST_SECONDS: u64 = 3650 * 24 * 3600;
 /// The longest random jump, in seconds.
 const DAY: f64 = 86400.0;
 const LOOK_PAUSE: Duration = Duration::from_millis(5);
+
+/// Each node gets a wall clock of its own, which libfaketime reads.
+static OWN_CLOCKS: Preparation = Preparation {
+    check_machine: || Clock::library().map(drop).map_err(anyhow::Error::msg),
+    before_launch: Cluster::give_clocks,
+    ..preparation::NONE
+};
 
 pub(super) static CLOCK: Definition = Definition {
     name: "clock",
@@ -31,9 +43,11 @@ pub(super) static CLOCK: Definition = Definition {
     },
     is_default: false,
     weight: 1,
+    preparation: &OWN_CLOCKS,
+    rounds: Rounds::InBursts,
     parse: |text| {
         let (aim, words) = aim_and_words(text)?;
-        let offset = parse(&words.concat());
+        let offset = parse(&words.concat().to_ascii_lowercase());
         Ok(CLOCK.on(
             aim,
             offset.ok_or("give a sign and whole seconds, up to 10 years, like `+30s` or `-1h`")?,
@@ -58,12 +72,13 @@ fn parse(text: &str) -> Option<Jump> {
 #[async_trait(?Send)]
 impl Inject for Jump {
     /// The proof comes when the node reads its clock.
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let cluster = injection.cluster;
         let victims = injection.aimed();
         for node in &victims {
             let clock = cluster.clocks.get(node).context("it has no clock of its own")?.clone();
-            let witness = cluster.witness(node, injection.record(std::slice::from_ref(node)), None);
+            let on_effect =
+                cluster.prove_on_effect(node, injection.record(std::slice::from_ref(node)), None);
             let was_read = clock.shift(self.0)?;
             let evidence = format!("read its clock at{}", self.argument());
             let mut watch = JoinSet::new();
@@ -71,7 +86,7 @@ impl Inject for Jump {
                 while !was_read() {
                     sleep(LOOK_PAUSE).await;
                 }
-                witness(&evidence);
+                on_effect(&evidence);
             });
             injection.until_mended(node, move || {
                 drop(watch);

@@ -9,7 +9,10 @@ use floodmark_nemesis::Rule;
 use floodmark_system::input::step_time;
 use floodmark_words::spell_time;
 
-use super::{Aftermath, Definition, Facility, Fault, Inject, Injection, Route, StepResult, Whom};
+use super::{
+    Aftermath, Definition, Facility, Fault, Inject, Injection, Rounds, Route, StepOutcome, Whom,
+    preparation,
+};
 
 pub(super) static DELAY: Definition = Definition {
     name: "delay",
@@ -20,20 +23,27 @@ pub(super) static DELAY: Definition = Definition {
     refusal: |_, _| None,
     is_default: true,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| {
         let parts = words.rsplit_once(char::is_whitespace);
         let (sides, time) = parts.ok_or("write it like `delay leader | rest 50ms`")?;
-        let delay = Delay(step_time(time)?);
+        let delay = Delay(step_time(&time.to_ascii_lowercase())?);
         Ok(DELAY.on(sides.parse::<Route>()?, delay))
     },
     draw: |draw| (DELAY.on(draw.route(), Delay(draw.time(0.02, 0.5))), Aftermath::Degraded),
 };
 
+/// The step that makes the links of `route` carry their bytes `time` late.
+pub(super) fn delay(route: Route, time: Duration) -> Fault {
+    DELAY.on(route, Delay(time))
+}
+
 struct Delay(Duration);
 
 #[async_trait(?Send)]
 impl Inject for Delay {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         injection.on_links(Rule::Delay(self.0))
     }
 

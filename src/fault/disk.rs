@@ -1,22 +1,50 @@
-//! What the faults of a disk share: their words, their victims, and how they take hold.
+//! What the faults of a disk share: their words, their victims, their rounds and how they take hold.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history as history;
 use floodmark_history::Effect;
-use floodmark_nemesis::{Host, Impairment};
+use floodmark_nemesis::{DiskKind, Healing, Host, Impairment};
 use floodmark_system::FileGlob;
 use rand::RngExt;
 
 use super::aim::Role::{Follower, LastFollower, Leader};
-use super::{Aim, Draw, Injection, StepResult};
-use crate::cluster::{Repair, names};
+use super::{Aim, Draw, Fault, FaultKind, Injection, Preparation, StepOutcome, preparation};
+use crate::cluster::{Repair, Trigger};
+use crate::schedule::{Condition, RECOVERY_FAILOVERS, Round};
 
 /// The share of random faults that take any file, and not one of the log's.
 const OTHER_FILES: f64 = 0.15;
 
-/// Whom a step hits, and the words after that.
+/// How many failovers a cluster gets to be whole, before and after a fault of a disk.
+const REPAIR_FAILOVERS: u32 = 25;
+const SHORTEST_REPAIR: Duration = Duration::from_secs(10);
+
+pub(super) static FAULTY_DISKS: Preparation =
+    Preparation { disks: DiskKind::Faulty, ..preparation::NONE };
+
+/// The round of a fault of a disk. No replicated log survives damage to every copy, so the fault hits
+/// one replica, between two waits for a whole cluster.
+pub(super) fn round_to_itself(round: &mut Round<'_>, kind: FaultKind) {
+    round_with(round, kind, None);
+}
+
+/// Writes the same round, with a second fault that follows the first.
+pub(super) fn round_with(round: &mut Round<'_>, kind: FaultKind, second: Option<Fault>) {
+    let limit = round.system.timing.limit(SHORTEST_REPAIR, REPAIR_FAILOVERS);
+    round.require(Condition::Repaired, limit);
+    round.inject_random(kind);
+    round.sleep(0.1, 2.0);
+    second.into_iter().for_each(|fault| round.inject(fault));
+    round.undo_faults(Healing::Deliver);
+    round.wait_for(Condition::IsrFull, RECOVERY_FAILOVERS.into());
+    round.require(Condition::Repaired, limit);
+    round.wait(Trigger::Ack, RECOVERY_FAILOVERS.into());
+}
+
+/// Splits a step's words into whom it hits, and the words after that.
 pub(super) fn aim_and_words(text: &str) -> Result<(Aim, Vec<&str>), String> {
     let mut words: Vec<_> = text.split_whitespace().collect();
     let is_joined = |pair: &&[&str]| pair[0].ends_with(',') || pair[1].starts_with(',');
@@ -50,20 +78,39 @@ impl Draw<'_> {
 }
 
 impl Injection<'_> {
-    /// For each node aimed at, one of `files` that holds data.
-    pub(super) fn pick_files(&self, files: &Files) -> Result<Result<Vec<(Host, PathBuf)>, String>> {
-        let glob =
-            files.0.clone().unwrap_or_else(|| self.cluster.describe().log_files(self.partition));
+    /// Picks one of `files` that holds data on each node that the step names, and has `damage` hit it.
+    /// That returns the place that it hit, or `None` if the file was replaced first.
+    /// Later steps call the last of the nodes `it`.
+    pub(super) async fn on_files(
+        &mut self,
+        files: &Files,
+        damage: impl AsyncFn(&Self, &Host, &Path) -> Result<Option<String>>,
+    ) -> Result<StepOutcome> {
+        *self.subject = None;
+        let of_log = || self.cluster.describe().storage.log_files(self.partition);
+        let glob = files.0.clone().unwrap_or_else(of_log);
         let mut picked = Vec::new();
         for node in self.aimed() {
             let mut all = self.cluster.faulty_disk(&node)?.written();
             all.retain(|file| glob.matches(file));
             let Some(file) = self.any_of(&all) else {
-                return Ok(Err(format!("{node} has no data in a file that matches `{glob}`")));
+                let why = format!("{node} has no data in a file that matches `{glob}`");
+                return Ok(StepOutcome::Refused(why));
             };
             picked.push((node, file));
         }
-        Ok(if picked.is_empty() { Err(NOBODY.into()) } else { Ok(picked) })
+        if picked.is_empty() {
+            return Ok(StepOutcome::Refused(NOBODY.into()));
+        }
+        let mut places = Vec::new();
+        for (node, file) in &picked {
+            places.extend(damage(self, node, file).await?);
+        }
+        if places.is_empty() {
+            return Ok(StepOutcome::Refused("the file was replaced first".into()));
+        }
+        *self.subject = picked.pop().map(|(node, _)| node);
+        Ok(StepOutcome::Done(places.join(", ")))
     }
 
     /// Records that `file` of `node` is about to be damaged, and returns the id that the proof needs.
@@ -80,29 +127,30 @@ impl Injection<'_> {
     }
 
     /// Gives the disk of each node aimed at these, until `mend`. The proof comes when a call meets one.
-    pub(super) fn on_disks(&mut self, all: &[Impairment]) -> Result<StepResult> {
+    pub(super) fn on_disks(&mut self, all: &[Impairment]) -> Result<StepOutcome> {
         let cluster = self.cluster;
         let victims = self.aimed();
         let fails = self.fault.kind.effect == Effect::Failing;
         for node in &victims {
             let disk = cluster.faulty_disk(node)?;
             let id = self.record(std::slice::from_ref(node));
-            let witness = cluster.witness(node, id, fails.then_some(Repair::Restart));
+            let on_effect = cluster.prove_on_effect(node, id, fails.then_some(Repair::Restart));
             if fails {
                 cluster.set_failing(node, true);
             }
-            all.iter().for_each(|&how| disk.impair(how, witness.clone()));
+            all.iter().for_each(|&how| disk.impair(how, on_effect.clone()));
             self.until_mended(node, move || {
                 disk.mend();
                 Ok(())
             });
         }
+        *self.subject = victims.last().cloned();
         Ok(hit(&victims))
     }
 }
 
 const NOBODY: &str = "no node has that name or role";
 
-pub(super) fn hit(victims: &[Host]) -> StepResult {
-    if victims.is_empty() { Err(NOBODY.into()) } else { Ok(names(victims).join(", ")) }
+pub(super) fn hit(victims: &[Host]) -> StepOutcome {
+    if victims.is_empty() { StepOutcome::Refused(NOBODY.into()) } else { StepOutcome::on(victims) }
 }

@@ -5,7 +5,8 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::Impairment;
 
-use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, StepResult};
+use super::disk::{FAULTY_DISKS, round_to_itself};
+use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 pub(super) static DISK_FULL: Definition = Definition {
     name: "disk-full",
@@ -16,6 +17,8 @@ pub(super) static DISK_FULL: Definition = Definition {
     refusal: |_, _| None,
     is_default: false,
     weight: 1,
+    preparation: &FAULTY_DISKS,
+    rounds: Rounds::Alone(round_to_itself),
     parse: |words| Ok(DISK_FULL.on(Aim::of_nodes(words)?, DiskFull)),
     draw: |draw| (DISK_FULL.on(draw.one_replica(), DiskFull), Aftermath::Degraded),
 };
@@ -24,7 +27,7 @@ struct DiskFull;
 
 #[async_trait(?Send)]
 impl Inject for DiskFull {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         injection.on_disks(&[Impairment::Full])
     }
 }

@@ -10,12 +10,14 @@ use rand_chacha::ChaCha8Rng;
 
 use super::aim::Role;
 use super::aim::Role::*;
+use super::route::Traffic;
 use super::{Aim, Route};
+use crate::schedule::Round;
 
 type Side = &'static [Role];
 
 /// What a fault is likely to do to the cluster, and so what is worth waiting for after it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Aftermath {
     /// Someone else will lead.
     Election,
@@ -23,10 +25,8 @@ pub(crate) enum Aftermath {
     Degraded,
     /// Nothing can be decided until the fault is undone.
     Standstill,
-    /// A request will be caught.
-    Caught,
-    /// One will be held, and its sender will give up on it and go on.
-    Retry,
+    /// The fault knows better, and this function writes the steps that wait for it.
+    Own(fn(&mut Round<'_>)),
 }
 
 /// Whom a process fault hits, with weights.
@@ -92,7 +92,7 @@ pub(crate) struct Draw<'a> {
 impl<'a> Draw<'a> {
     pub(crate) fn new(random: &'a mut ChaCha8Rng, system: &'a Description) -> Self {
         let mut victims = VICTIMS.to_vec();
-        victims.extend(QUORUM_VICTIMS.into_iter().filter(|_| system.voters.len() > 1));
+        victims.extend(QUORUM_VICTIMS.into_iter().filter(|_| system.topology.voters().len() > 1));
         victims.extend(coordinators(system).map(|side| ((side, Aftermath::Degraded), 12)));
         let (near, aftermath) = weighted(random, &victims).unwrap_or(VICTIMS[0].0);
         Draw { random, aftermath, system, near, far: None }
@@ -115,7 +115,7 @@ impl<'a> Draw<'a> {
     pub(super) fn route(&mut self) -> Route {
         let (near, far);
         let mut sides = SIDES.to_vec();
-        sides.extend(QUORUM_SIDES.into_iter().filter(|_| self.system.voters.len() > 1));
+        sides.extend(QUORUM_SIDES.into_iter().filter(|_| self.system.topology.voters().len() > 1));
         for side in coordinators(self.system) {
             sides.extend(
                 [&[Rest], &[Clients]].map(|far| ((side, far as Side, Aftermath::Degraded), 3)),
@@ -128,12 +128,12 @@ impl<'a> Draw<'a> {
         let one_way = self.random.random_bool(0.3);
         let is_inbound = one_way && !far.contains(&Replicas) && self.random.random();
         let (from, to) = if is_inbound { (far, near) } else { (near, far) };
-        Route { from: Aim::of(from), to: Aim::of(to), one_way }
+        Route { from: Aim::of(from), to: Aim::of(to), one_way, traffic: Traffic::All }
     }
 
     /// From `least` to `most` times what the system takes to fail over.
     pub(super) fn time(&mut self, least: f64, most: f64) -> Duration {
-        log_uniform(self.random, self.system.failover, least, most)
+        log_uniform(self.random, self.system.timing.failover, least, most)
     }
 }
 

@@ -7,8 +7,8 @@ use floodmark_nemesis::{Call, Impairment};
 use rand::RngExt;
 use strum::VariantArray;
 
-use super::disk::aim_and_words;
-use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
+use super::disk::{FAULTY_DISKS, aim_and_words, round_to_itself};
+use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 pub(super) static IO_ERROR: Definition = Definition {
     name: "io-error",
@@ -19,9 +19,12 @@ pub(super) static IO_ERROR: Definition = Definition {
     refusal: |_, _| None,
     is_default: false,
     weight: 1,
+    preparation: &FAULTY_DISKS,
+    rounds: Rounds::Alone(round_to_itself),
     parse: |text| {
         let (aim, words) = aim_and_words(text)?;
-        let call = (!words.is_empty()).then(|| words.join(" ").parse()).transpose();
+        let call =
+            (!words.is_empty()).then(|| words.join(" ").to_ascii_lowercase().parse()).transpose();
         let call = call
             .map_err(|_| "end it with `read`, `write` or `sync`, or with nothing for all three")?;
         Ok(IO_ERROR.on(aim, IoError(call)))
@@ -37,7 +40,7 @@ struct IoError(Option<Call>);
 
 #[async_trait(?Send)]
 impl Inject for IoError {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let calls = Call::VARIANTS.iter().filter(|&&call| self.0.is_none_or(|only| only == call));
         injection.on_disks(&Vec::from_iter(calls.map(|&call| Impairment::Failing(call))))
     }

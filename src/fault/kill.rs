@@ -5,7 +5,10 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::State;
 
-use super::{Aim, Definition, Facility, Inject, Injection, StepResult};
+use super::aim::Role;
+use super::{
+    Aim, Definition, Facility, Fault, Inject, Injection, Rounds, StepOutcome, preparation,
+};
 
 pub(crate) static KILL: Definition = Definition {
     name: "kill",
@@ -16,6 +19,8 @@ pub(crate) static KILL: Definition = Definition {
     refusal: |_, _| None,
     is_default: true,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| Ok(KILL.on(Aim::of_nodes(words)?, Kill)),
     draw: |draw| (KILL.on(draw.victims(), Kill), draw.aftermath),
 };
@@ -24,13 +29,14 @@ pub(super) struct Kill;
 
 #[async_trait(?Send)]
 impl Inject for Kill {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let processes = injection.cluster.processes()?;
         let kill = async |node: &_| Ok(processes.kill(node).await.map(|()| "gone".into())?);
         injection.on_nodes(|state| state != State::Down, kill).await
     }
 }
 
-pub(crate) fn kill_it() -> super::Fault {
-    KILL.on(Aim::of(&[super::aim::Role::It]), Kill)
+/// The step that kills whoever has `role`.
+pub(super) fn kill(role: Role) -> Fault {
+    KILL.on(Aim::of(&[role]), Kill)
 }

@@ -1,4 +1,8 @@
 //! The faults. Each has a file with its [`Definition`] and its [`Inject`], and a place in [`ALL`].
+//!
+//! As a package does in Jepsen, a definition holds all that there is to say of a fault: how its step
+//! is read, what must be prepared for it, how it is drawn at random and what its rounds look like.
+//! Code outside this module goes by those, and by the fault's effect. It never asks which fault it has.
 
 mod aim;
 mod chop;
@@ -8,13 +12,17 @@ mod delay;
 mod disk;
 mod disk_full;
 mod draw;
+mod holds;
 mod injection;
 mod io_error;
 mod kill;
+mod links;
+mod outcome;
 mod packets;
 mod partition;
 mod pause;
 mod power_off;
+mod preparation;
 mod reassign;
 mod request;
 mod route;
@@ -37,17 +45,21 @@ use floodmark_words::{list, unknown_word};
 
 pub(crate) use self::aim::{Aim, Roles};
 pub(crate) use self::draw::{Aftermath, Draw, log_uniform, weighted};
+pub(crate) use self::holds::HoldName;
 use self::injection::Injection;
-pub(crate) use self::injection::{Injector, StepResult};
-pub(crate) use self::kill::{KILL, kill_it};
+pub(crate) use self::injection::Injector;
+pub(crate) use self::kill::KILL;
+pub(crate) use self::outcome::StepOutcome;
 pub(crate) use self::partition::leader_from_followers;
 pub(crate) use self::power_off::POWER_OFF;
+pub(crate) use self::preparation::{Preparation, preparations};
 use self::route::Route;
 pub(crate) use self::transfer::TRANSFER;
 pub(crate) use self::undo::Undo;
 use floodmark_system::{Description, Exposure, Parts};
 
 use crate::cluster::{Facility, HostsKind, names};
+use crate::schedule::Round;
 
 /// A seed's schedule depends on this order, so a new fault goes last.
 pub(crate) static ALL: &[FaultKind] = &[
@@ -79,6 +91,7 @@ pub(crate) static ALL: &[FaultKind] = &[
 
 pub(crate) type FaultKind = &'static Definition;
 
+/// Everything that floodmark knows about one kind of fault.
 #[derive(Display)]
 #[display("{name}")]
 pub(crate) struct Definition {
@@ -97,19 +110,29 @@ pub(crate) struct Definition {
     pub(crate) is_default: bool,
     /// Its share of the draws, against 1 for most.
     pub(crate) weight: u32,
-    /// Reads the words of a step after its name. The error says how to mend them.
+    pub(crate) preparation: &'static Preparation,
+    pub(crate) rounds: Rounds,
+    /// Reads the words of a step after its name, in the letter case in which they were typed.
+    /// The error says how to mend them.
     pub(crate) parse: fn(&str) -> Result<Fault, String>,
+    /// Makes a random fault of this kind, and says what is likely to follow it.
     pub(crate) draw: fn(&mut Draw<'_>) -> (Fault, Aftermath),
+}
+
+/// How a kind of fault takes part in the rounds of a random run.
+#[derive(Clone, Copy)]
+pub(crate) enum Rounds {
+    /// It is drawn in bursts, among other faults.
+    InBursts,
+    /// It is never part of a burst. When it is drawn, this function writes the rest of the round.
+    Alone(fn(&mut Round<'_>, FaultKind)),
+    /// It is drawn in bursts. It is also offered each round, and returns true if it has written that.
+    InBurstsAndOwn(fn(&mut Round<'_>) -> bool),
 }
 
 impl Definition {
     pub(crate) fn suits(&self, hosts: HostsKind) -> bool {
         self.needs.iter().all(|&facility| hosts.have(facility))
-    }
-
-    /// Such a fault is drawn for one replica at a time, and only in a cluster that is whole.
-    pub(crate) fn is_on_disk(&self) -> bool {
-        self.needs.contains(&Facility::FaultyDisks)
     }
 
     /// Why the system `name` cannot have this fault on these hosts, if it cannot.
@@ -144,7 +167,7 @@ impl Definition {
 #[async_trait(?Send)]
 trait Inject: Send + Sync {
     /// Records the fault, carries it out, and records its proof once the effect is seen.
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult>;
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome>;
 
     /// What its step says before whom it hits, with the space before it.
     fn subject(&self) -> String {
@@ -153,6 +176,11 @@ trait Inject: Send + Sync {
 
     /// How to mend its step, if the system cannot make sense of it.
     fn objection(&self, _parts: &Parts) -> Option<String> {
+        None
+    }
+
+    /// The name under which later steps can wait for this fault, or release it.
+    fn hold_name(&self) -> Option<&HoldName> {
         None
     }
 
@@ -204,13 +232,24 @@ impl Fault {
     pub(crate) fn takes_down(&self, roles: &Roles, system: &Description) -> Vec<Host> {
         match &self.whom {
             Whom::Nodes(aim) => aim.resolve(roles),
-            Whom::Links(route) => route.takes_down(roles, !system.may_have_unlisted_controllers),
+            Whom::Links(route) => {
+                route.takes_down(roles, !system.topology.may_have_unlisted_controllers)
+            }
             Whom::Cluster => Vec::new(),
         }
     }
 
-    pub(crate) fn objection(&self, parts: &Parts) -> Option<String> {
-        self.how.objection(parts)
+    /// Says how to mend the step, if `system` cannot make sense of it.
+    pub(crate) fn objection(&self, system: &Description, parts: &Parts) -> Option<String> {
+        let of_route = match &self.whom {
+            Whom::Links(route) => route.objection(&system.topology),
+            Whom::Nodes(_) | Whom::Cluster => None,
+        };
+        of_route.or_else(|| self.how.objection(parts))
+    }
+
+    pub(crate) fn hold_name(&self) -> Option<&HoldName> {
+        self.how.hold_name()
     }
 
     pub(crate) fn plainer(&self) -> Option<Fault> {

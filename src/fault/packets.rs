@@ -8,7 +8,8 @@ use floodmark_system::input::step_number;
 use rand::RngExt;
 
 use super::{
-    Aftermath, Definition, Draw, Facility, Fault, FaultKind, Inject, Injection, Route, StepResult,
+    Aftermath, Definition, Draw, Facility, Fault, FaultKind, Inject, Injection, Rounds, Route,
+    StepOutcome, preparation,
 };
 
 pub(super) static LOSS: Definition = Definition {
@@ -20,6 +21,8 @@ pub(super) static LOSS: Definition = Definition {
     refusal: |_, _| None,
     is_default: false,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| parse(&LOSS, Rule::Lose, words),
     draw: |from| draw(&LOSS, Rule::Lose, from),
 };
@@ -63,7 +66,7 @@ fn draw(kind: FaultKind, rule: fn(u8) -> Rule, from: &mut Draw<'_>) -> (Fault, A
 
 #[async_trait(?Send)]
 impl Inject for Share {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         injection.on_links((self.rule)(self.percent))
     }
 

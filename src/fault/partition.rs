@@ -6,7 +6,9 @@ use floodmark_history::Effect;
 use floodmark_nemesis::Rule;
 
 use super::aim::Role::{Followers, Leader};
-use super::{Aim, Definition, Facility, Fault, Inject, Injection, Route, StepResult, Whom};
+use super::{
+    Definition, Facility, Fault, Inject, Injection, Rounds, Route, StepOutcome, Whom, preparation,
+};
 
 pub(super) static PARTITION: Definition = Definition {
     name: "partition",
@@ -17,6 +19,8 @@ pub(super) static PARTITION: Definition = Definition {
     refusal: |_, _| None,
     is_default: true,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| Ok(PARTITION.on(words.parse::<Route>()?, Cut)),
     draw: |draw| (PARTITION.on(draw.route(), Cut), draw.aftermath),
 };
@@ -25,7 +29,7 @@ struct Cut;
 
 /// Cuts the links that replication uses, and no others.
 pub(crate) fn leader_from_followers() -> Fault {
-    PARTITION.on(Route { from: Aim::of(&[Leader]), to: Aim::of(&[Followers]), one_way: false }, Cut)
+    PARTITION.on(Route::between(Leader, Followers), Cut)
 }
 
 pub(super) fn both_ways(whom: &Whom) -> Option<Fault> {
@@ -35,7 +39,7 @@ pub(super) fn both_ways(whom: &Whom) -> Option<Fault> {
 
 #[async_trait(?Send)]
 impl Inject for Cut {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         injection.on_links(Rule::Cut)
     }
 

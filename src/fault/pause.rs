@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::State;
 
-use super::{Aim, Definition, Facility, Inject, Injection, StepResult};
+use super::{Aim, Definition, Facility, Inject, Injection, Rounds, StepOutcome, preparation};
 
 pub(super) static PAUSE: Definition = Definition {
     name: "pause",
@@ -16,6 +16,8 @@ pub(super) static PAUSE: Definition = Definition {
     refusal: |_, _| None,
     is_default: true,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| Ok(PAUSE.on(Aim::of_nodes(words)?, Pause)),
     draw: |draw| (PAUSE.on(draw.victims(), Pause), draw.aftermath),
 };
@@ -24,7 +26,7 @@ struct Pause;
 
 #[async_trait(?Send)]
 impl Inject for Pause {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let processes = injection.cluster.processes()?;
         let pause = async |node: &_| Ok(processes.pause(node).await.map(|()| "stopped".into())?);
         injection.on_nodes(|state| state == State::Running, pause).await

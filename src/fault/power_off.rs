@@ -3,15 +3,21 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Effect;
-use floodmark_nemesis::PowerLoss;
+use floodmark_nemesis::{DiskKind, PowerLoss};
 use floodmark_system::Ability;
 use rand::RngExt;
 
 use super::kill::{KILL, Kill};
-use super::{Aim, Definition, Facility, Fault, Inject, Injection, StepResult, Whom};
+use super::{
+    Aim, Definition, Facility, Fault, Inject, Injection, Preparation, Rounds, StepOutcome, Whom,
+    preparation,
+};
 
 /// The most unsynced bytes of a file that survive a torn power loss.
 const TORN_BYTES: f64 = 4096.0;
+
+/// On netns hosts, the disks must know what has been synced.
+static VOLATILE_DISKS: Preparation = Preparation { disks: DiskKind::Volatile, ..preparation::NONE };
 
 pub(crate) static POWER_OFF: Definition = Definition {
     name: "power-off",
@@ -25,10 +31,13 @@ pub(crate) static POWER_OFF: Definition = Definition {
     },
     is_default: false,
     weight: 1,
+    preparation: &VOLATILE_DISKS,
+    rounds: Rounds::InBursts,
     parse: |words| {
+        let words = words.to_ascii_lowercase();
         let (aim, how) = words
             .strip_suffix(" torn")
-            .map_or((words, PowerOff::Plain), |aim| (aim, PowerOff::Torn));
+            .map_or((words.as_str(), PowerOff::Plain), |aim| (aim, PowerOff::Torn));
         Ok(POWER_OFF.on(Aim::of_nodes(aim)?, how))
     },
     draw: |draw| {
@@ -65,7 +74,7 @@ enum PowerOff {
 
 #[async_trait(?Send)]
 impl Inject for PowerOff {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let cluster = injection.cluster;
         let power_off = async |node: &_| {
             let how = match self {
@@ -80,7 +89,10 @@ impl Inject for PowerOff {
             let synced = cluster.view().node(node).map(|node| Vec::from_iter(node.synced.clone()));
             let lost = cluster.disks()?.power_off(node, &synced.unwrap_or_default(), how).await?;
             cluster.note_power_loss(node);
-            if *self == PowerOff::Reordered && lost > 0 && cluster.describe().refuses_torn_logs {
+            if *self == PowerOff::Reordered
+                && lost > 0
+                && cluster.describe().storage.refuses_torn_logs
+            {
                 cluster.suspect_disk(node);
             }
             Ok(format!("gone, {lost} unsynced bytes lost"))

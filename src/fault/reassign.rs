@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 
 use super::aim::Role::{Follower, Lagging, Leader};
-use super::{Aftermath, Aim, Definition, Inject, Injection, StepResult};
+use super::{Aftermath, Aim, Definition, Inject, Injection, Rounds, StepOutcome, preparation};
 use crate::cluster::View;
 
 pub(super) static REASSIGN: Definition = Definition {
@@ -20,6 +20,8 @@ pub(super) static REASSIGN: Definition = Definition {
     },
     is_default: false,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| {
         let aim = if words.is_empty() { Aim::of(&[Follower]) } else { Aim::of_nodes(words)? };
         Ok(REASSIGN.on(aim, Reassign))
@@ -34,28 +36,28 @@ struct Reassign;
 #[async_trait(?Send)]
 impl Inject for Reassign {
     /// The move goes on behind the steps that follow, so that their faults can hit it.
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let Injection { cluster, roles, partition, .. } = *injection;
         let system = cluster.describe();
         if roles.replicas.len() > system.copies() {
-            return Ok(Err("one of its replicas is still moving".into()));
+            return Ok(StepOutcome::Refused("one of its replicas is still moving".into()));
         }
         let from = injection.aimed().into_iter().find(|it| roles.replicas.contains(it));
-        let mut spare = system.replicas.clone();
+        let mut spare = system.topology.replicas().to_vec();
         spare.retain(|node| !roles.replicas.contains(node));
         let Some((from, to)) = from.zip(injection.any_of(&spare)) else {
-            return Ok(Err("no replica has that name or role".into()));
+            return Ok(StepOutcome::Refused("no replica has that name or role".into()));
         };
         let reassign = cluster.parts.reassign.as_ref().context("there is no way to reassign")?;
         let id = injection.record(std::slice::from_ref(&from));
         if let Err(error) = reassign.reassign(&cluster.nodes, partition, &from, &to).await {
-            return Ok(Err(error.to_string()));
+            return Ok(StepOutcome::Refused(error.to_string()));
         }
         let has_begun = |view: &View| view.replicas(partition, system).contains(&to).then_some(());
-        if cluster.wait_for(system.failover * 2, has_begun).await.is_none() {
-            return Ok(Err("the controller did not begin the move".into()));
+        if cluster.wait_for(system.timing.failover * 2, has_begun).await.is_none() {
+            return Ok(StepOutcome::Refused("the controller did not begin the move".into()));
         }
         cluster.prove(id, format!("{to} was given a replica"));
-        Ok(Ok(format!("{from} to {to}")))
+        Ok(StepOutcome::Done(format!("{from} to {to}")))
     }
 }

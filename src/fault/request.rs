@@ -1,16 +1,27 @@
-//! `hold API [A -> B]` and `drop-reply API [A -> B]`.
+//! `hold API [A -> B] [as NAME]` and `drop-reply API [A -> B] [as NAME]`: faults on one request.
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history as history;
 use floodmark_history::Effect;
-use floodmark_system::{Mishap, Parts, Trap};
+use floodmark_system::{Parts, Trap, TrapAction};
 use rand::seq::IndexedRandom;
 
+use super::holds::OpenHold;
 use super::{
-    Aftermath, Definition, Draw, Facility, Fault, FaultKind, Inject, Injection, Route, StepResult,
-    Whom,
+    Aftermath, Definition, Draw, Facility, Fault, FaultKind, HoldName, Inject, Injection,
+    Preparation, Rounds, Route, StepOutcome, Whom, preparation,
 };
+use crate::schedule::{Condition, Round};
+
+/// A proxy is put in front of every node.
+static PROXIES: Preparation = Preparation {
+    before_launch: |cluster| {
+        cluster.parts.requests.as_ref().context(NO_PROXY)?.intercept(&cluster.nodes)
+    },
+    ..preparation::NONE
+};
+const NO_PROXY: &str = "the system has no proxy for requests";
 
 pub(super) static HOLD: Definition = Definition {
     name: "hold",
@@ -21,63 +32,97 @@ pub(super) static HOLD: Definition = Definition {
     refusal: |parts, _| parts.requests.is_none().then_some("has no faults on requests; Kafka has"),
     is_default: false,
     weight: 1,
-    parse: |words| parse(&HOLD, Mishap::Held, words),
-    draw: |draw| (drawn(&HOLD, Mishap::Held, draw), Aftermath::Retry),
+    preparation: &PROXIES,
+    rounds: Rounds::InBursts,
+    parse: |words| parse(&HOLD, TrapAction::HoldRequest, words),
+    draw: |draw| (drawn(&HOLD, TrapAction::HoldRequest, draw), Aftermath::Own(await_retry)),
 };
 
 pub(super) static DROP_REPLY: Definition = Definition {
     name: "drop-reply",
     about: "One request is carried out, and its reply is lost; not drawn by default",
     summary: |api| format!("the next {api} to lose its reply"),
-    parse: |words| parse(&DROP_REPLY, Mishap::ReplyLost, words),
-    draw: |draw| (drawn(&DROP_REPLY, Mishap::ReplyLost, draw), Aftermath::Caught),
+    parse: |words| parse(&DROP_REPLY, TrapAction::DropReply, words),
+    draw: |draw| (drawn(&DROP_REPLY, TrapAction::DropReply, draw), Aftermath::Own(await_catch)),
     ..HOLD
 };
 
-struct Intercept {
-    api: String,
-    mishap: Mishap,
+fn await_catch(round: &mut Round<'_>) {
+    round.wait_for(Condition::Held(None), 0.3);
 }
 
-fn parse(kind: FaultKind, mishap: Mishap, words: &str) -> Result<Fault, String> {
-    let (api, sides) = words.split_once(char::is_whitespace).unwrap_or((words, ""));
-    if api.is_empty() {
+/// The sender of a request that is held gets time to give up on it, and to go on.
+fn await_retry(round: &mut Round<'_>) {
+    await_catch(round);
+    round.sleep(1.5, 2.5);
+}
+
+/// Sets a trap for the next request of one kind.
+struct Intercept {
+    api: String,
+    action: TrapAction,
+    name: Option<HoldName>,
+}
+
+fn parse(kind: FaultKind, action: TrapAction, text: &str) -> Result<Fault, String> {
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let (words, name) = match words.iter().position(|word| word.eq_ignore_ascii_case("as")) {
+        Some(place) => (&words[..place], Some(words[place + 1..].join(" ").parse()?)),
+        None => (&words[..], None),
+    };
+    let Some((&api, sides)) = words.split_first() else {
         return Err(format!(
             "name a request, as in `{kind} EndTxn` or `{kind} Fetch n2 -> leader`"
         ));
-    }
-    let whom = if sides.is_empty() { Whom::Cluster } else { sides.parse::<Route>()?.into() };
-    Ok(kind.on(whom, Intercept { api: api.into(), mishap }))
+    };
+    let whom = match sides {
+        [] => Whom::Cluster,
+        _ => sides.join(" ").parse::<Route>()?.into(),
+    };
+    Ok(kind.on(whom, Intercept { api: api.into(), action, name }))
 }
 
-fn drawn(kind: FaultKind, mishap: Mishap, draw: &mut Draw<'_>) -> Fault {
-    let api = draw.system.requests.choose(draw.random).unwrap_or(&"Produce");
-    kind.on(Whom::Cluster, Intercept { api: api.to_string(), mishap })
+fn drawn(kind: FaultKind, action: TrapAction, draw: &mut Draw<'_>) -> Fault {
+    let api = draw.system.workload.requests.choose(draw.random).unwrap_or(&"Produce");
+    kind.on(Whom::Cluster, Intercept { api: api.to_string(), action, name: None })
 }
 
 #[async_trait(?Send)]
 impl Inject for Intercept {
     /// The proof comes when a request is caught.
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let Injection { cluster, fault, .. } = *injection;
-        let requests = cluster.parts.requests.as_ref().context("there is no proxy")?;
+        let requests = cluster.parts.requests.as_ref().context(NO_PROXY)?;
+        if let Some(name) = &self.name
+            && injection.open.holds.find(Some(name)).is_some()
+        {
+            return Ok(StepOutcome::Refused(format!("the hold {name} has not been released")));
+        }
         let mut links = Vec::new();
         if let Whom::Links(route) = &fault.whom {
-            links = route.resolve(injection.roles).1;
+            links = route.links(injection.roles, &cluster.nodes);
             if links.is_empty() {
-                return Ok(Err("it names no link".into()));
+                return Ok(StepOutcome::Refused("it names no link".into()));
             }
         }
         let summary = (fault.kind.summary)(&self.api);
         let event = history::Fault { summary, ..fault.kind.event(fault.to_string(), &[]) };
         let fault = cluster.record_fault(event);
-        let api = self.api.clone();
-        requests.arm(Trap { fault, api, links, mishap: self.mishap });
-        Ok(Ok(String::new()))
+        let hold = requests.arm(Trap { fault, api: self.api.clone(), links, action: self.action });
+        injection.open.holds.add(OpenHold { name: self.name.clone(), fault, hold });
+        Ok(StepOutcome::DONE)
     }
 
     fn subject(&self) -> String {
         format!(" {}", self.api)
+    }
+
+    fn argument(&self) -> String {
+        self.name.as_ref().map(|name| format!(" as {name}")).unwrap_or_default()
+    }
+
+    fn hold_name(&self) -> Option<&HoldName> {
+        self.name.as_ref()
     }
 
     fn objection(&self, parts: &Parts) -> Option<String> {

@@ -9,8 +9,8 @@ use floodmark_nemesis::Impairment;
 use floodmark_system::input::time_up_to;
 use floodmark_words::spell_time;
 
-use super::disk::aim_and_words;
-use super::{Aftermath, Definition, Facility, Inject, Injection, StepResult};
+use super::disk::{FAULTY_DISKS, aim_and_words, round_to_itself};
+use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 /// A process cannot be paused while it waits for its disk.
 const LONGEST: Duration = Duration::from_secs(10);
@@ -24,9 +24,11 @@ pub(super) static SLOW_DISK: Definition = Definition {
     refusal: |_, _| None,
     is_default: false,
     weight: 1,
+    preparation: &FAULTY_DISKS,
+    rounds: Rounds::Alone(round_to_itself),
     parse: |text| {
         let (aim, words) = aim_and_words(text)?;
-        Ok(SLOW_DISK.on(aim, SlowDisk(time_up_to(&words.concat(), LONGEST)?)))
+        Ok(SLOW_DISK.on(aim, SlowDisk(time_up_to(&words.concat().to_ascii_lowercase(), LONGEST)?)))
     },
     draw: |draw| {
         let slow = SlowDisk(draw.time(0.02, 2.0).min(LONGEST));
@@ -38,7 +40,7 @@ struct SlowDisk(Duration);
 
 #[async_trait(?Send)]
 impl Inject for SlowDisk {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         injection.on_disks(&[Impairment::Slow(self.0)])
     }
 

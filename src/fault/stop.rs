@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::{Host, State};
 
-use super::{Aim, Definition, Facility, Inject, Injection, StepResult};
+use super::{Aim, Definition, Facility, Inject, Injection, Rounds, StepOutcome, preparation};
 use crate::cluster::Cluster;
 
 const GRACE: Duration = Duration::from_secs(10);
@@ -21,6 +21,8 @@ pub(super) static STOP: Definition = Definition {
     refusal: |_, _| None,
     is_default: true,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| Ok(STOP.on(Aim::of_nodes(words)?, Stop)),
     draw: |draw| (STOP.on(draw.victims(), Stop), draw.aftermath),
 };
@@ -29,7 +31,7 @@ struct Stop;
 
 #[async_trait(?Send)]
 impl Inject for Stop {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let cluster = injection.cluster;
         let stop = async |node: &_| gracefully(cluster, node).await.map(|()| "gone".into());
         injection.on_nodes(|state| state != State::Down, stop).await

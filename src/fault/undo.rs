@@ -3,10 +3,10 @@
 use anyhow::Result;
 use floodmark_history::{self as history, UndoKind};
 use floodmark_nemesis::{Healing, Host, State};
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 
 use super::aim::Role;
-use super::{Aim, Injector, Roles, StepResult};
+use super::{Aim, HoldName, Injector, Roles, StepOutcome};
 use crate::cluster::{Started, names};
 
 #[derive(Clone, PartialEq, derive_more::Display)]
@@ -19,8 +19,9 @@ pub(crate) enum Undo {
     Mend(Aim),
     #[display("start {_0}")]
     Start(Aim),
-    #[display("release")]
-    Release,
+    /// Releases the hold with this name, or else every hold.
+    #[display("release{}", _0.as_ref().map(|name| format!(" {name}")).unwrap_or_default())]
+    Release(Option<HoldName>),
 }
 
 impl Undo {
@@ -35,13 +36,13 @@ impl Undo {
             UndoKind::Resume => Undo::Resume(Aim::of(&[Role::All])),
             UndoKind::Mend => Undo::Mend(Aim::of(&[Role::All])),
             UndoKind::Start => Undo::Start(Aim::of(&[Role::All])),
-            UndoKind::Release => Undo::Release,
+            UndoKind::Release => Undo::Release(None),
         }
     }
 
     pub(crate) fn aim(&self) -> Option<&Aim> {
         match self {
-            Undo::Heal(_) | Undo::Release => None,
+            Undo::Heal(_) | Undo::Release(_) => None,
             Undo::Resume(aim) | Undo::Mend(aim) | Undo::Start(aim) => Some(aim),
         }
     }
@@ -49,13 +50,10 @@ impl Undo {
 
 impl Injector<'_> {
     /// Does nothing, and records nothing, where there is nothing to undo.
-    pub(crate) async fn undo(&mut self, undo: &Undo, roles: &Roles) -> Result<StepResult> {
+    pub(crate) async fn undo(&mut self, undo: &Undo, roles: &Roles) -> Result<StepOutcome> {
         let cluster = self.cluster;
-        let record = |kind, nodes: &[Host]| {
-            let step = undo.to_string();
-            let nodes = names(nodes);
-            cluster.record_undo(history::Undo { kind, step, nodes });
-        };
+        let event = |kind, nodes: &[Host]| history::Undo::new(kind, undo.to_string(), names(nodes));
+        let record = |kind, nodes: &[Host]| cluster.record_undo(event(kind, nodes));
         let begin = |kind, aim: &Aim, state| {
             let mut nodes = aim.resolve(roles);
             nodes.retain(|node| {
@@ -70,19 +68,20 @@ impl Injector<'_> {
         let nodes = match undo {
             Undo::Heal(healing) => {
                 self.prove_link_faults();
-                if !std::mem::take(&mut self.links).rules.is_empty() {
+                if !std::mem::take(&mut self.open.links).rules.is_empty() {
                     record(UndoKind::Heal, &[]);
                     cluster.links()?.heal(*healing);
                     cluster.nodes.hosts.settled().await?;
                 }
                 Vec::new()
             }
-            Undo::Release => {
-                if let Some(requests) = cluster.parts.requests.as_ref()
-                    && cluster.view().trap.is_some()
-                {
-                    record(UndoKind::Release, &[]);
-                    requests.release().await;
+            Undo::Release(name) => {
+                let holds = self.open.holds.take(name.as_ref());
+                if !holds.is_empty() {
+                    let named = holds.iter().filter(|_| name.is_some());
+                    let faults = named.map(|open| open.fault).collect();
+                    cluster.record_undo(history::Undo { faults, ..event(UndoKind::Release, &[]) });
+                    join_all(holds.into_iter().map(|open| open.hold.release())).await;
                 }
                 Vec::new()
             }
@@ -94,11 +93,12 @@ impl Injector<'_> {
             }
             Undo::Mend(aim) => {
                 let mut nodes = aim.resolve(roles);
-                nodes.retain(|node| self.to_mend.iter().any(|(hit, _)| hit == node));
+                nodes.retain(|node| self.open.to_mend.iter().any(|(hit, _)| hit == node));
                 if !nodes.is_empty() {
                     record(UndoKind::Mend, &nodes);
                 }
-                for (node, mend) in self.to_mend.extract_if(.., |(hit, _)| nodes.contains(hit)) {
+                for (node, mend) in self.open.to_mend.extract_if(.., |(hit, _)| nodes.contains(hit))
+                {
                     mend()?;
                     cluster.set_failing(&node, false);
                 }
@@ -110,12 +110,12 @@ impl Injector<'_> {
                 let down = begin(UndoKind::Start, aim, State::Down);
                 for started in try_join_all(down.iter().map(|node| cluster.start(node))).await? {
                     if let Started::Failed(story) = started {
-                        return Ok(Err(story));
+                        return Ok(StepOutcome::Refused(story));
                     }
                 }
                 down
             }
         };
-        Ok(Ok(names(&nodes).join(", ")))
+        Ok(StepOutcome::on(&nodes))
     }
 }

@@ -9,7 +9,10 @@ use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 
 use super::aim::Role::{ActiveController, Follower, LastFollower, Leader};
-use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, StepResult, Whom, stop};
+use super::{
+    Aftermath, Aim, Definition, Facility, Inject, Injection, Rounds, StepOutcome, Whom,
+    preparation, stop,
+};
 use crate::cluster::{HostsKind, Started, names};
 
 fn refusal(parts: &Parts, _: HostsKind) -> Option<&'static str> {
@@ -25,6 +28,8 @@ pub(super) static UPGRADE: Definition = Definition {
     refusal,
     is_default: false,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| Ok(UPGRADE.on(Aim::of_nodes(words)?, Upgrade)),
     draw: |draw| {
         let aim = draw.one_of(&[Leader, Follower, LastFollower, ActiveController]);
@@ -44,6 +49,8 @@ pub(super) static FINALIZE: Definition = Definition {
     },
     is_default: false,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| match words {
         "" => Ok(FINALIZE.on(Whom::Cluster, Finalize)),
         _ => Err("write `finalize` alone".into()),
@@ -55,30 +62,33 @@ struct Upgrade;
 
 #[async_trait(?Send)]
 impl Inject for Upgrade {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let cluster = injection.cluster;
         let upgrade = cluster.parts.upgrade.as_ref().context("there is no way to upgrade")?;
         let nodes: Vec<_> = injection.aimed().into_iter().filter(|it| upgrade.is_due(it)).collect();
         if nodes.is_empty() {
-            return Ok(Err("no node with that name or role is left to upgrade".into()));
+            return Ok(StepOutcome::Refused(
+                "no node with that name or role is left to upgrade".into(),
+            ));
         }
         let id = injection.record(&nodes);
         try_join_all(nodes.iter().map(|node| stop::gracefully(cluster, node))).await?;
         nodes.iter().for_each(|node| upgrade.switch(node));
         let step = format!("start {}", names(&nodes).join(","));
-        cluster.record_undo(Undo { kind: UndoKind::Start, step, nodes: names(&nodes) });
+        cluster.record_undo(Undo::new(UndoKind::Start, step, names(&nodes)));
         for started in try_join_all(nodes.iter().map(|node| cluster.start(node))).await? {
             if let Started::Failed(story) = started {
-                return Ok(Err(story));
+                return Ok(StepOutcome::Refused(story));
             }
         }
         // One that other faults keep from starting has not said what it runs.
         let confirm = async |node: &Host| format!("{node} runs {}", upgrade.confirm(node).await);
-        let confirmed = timeout(cluster.describe().failover, join_all(nodes.iter().map(confirm)));
+        let confirmed =
+            timeout(cluster.describe().timing.failover, join_all(nodes.iter().map(confirm)));
         if let Ok(evidence) = confirmed.await {
             cluster.prove(id, evidence.join("; "));
         }
-        Ok(Ok(names(&nodes).join(", ")))
+        Ok(StepOutcome::on(&nodes))
     }
 }
 
@@ -86,14 +96,19 @@ struct Finalize;
 
 #[async_trait(?Send)]
 impl Inject for Finalize {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let cluster = injection.cluster;
         let upgrade = cluster.parts.upgrade.as_ref().context("there is no way to upgrade")?;
         if let Some(node) = injection.roles.everyone.iter().find(|node| upgrade.is_due(node)) {
-            return Ok(Err(format!("{node} has not been upgraded")));
+            return Ok(StepOutcome::Refused(format!("{node} has not been upgraded")));
         }
         let id = injection.record(&[]);
-        let done = upgrade.finalize(&cluster.nodes).await.map_err(|error| format!("{error:#}"));
-        Ok(done.inspect(|evidence| cluster.prove(id, evidence.clone())))
+        Ok(match upgrade.finalize(&cluster.nodes).await {
+            Ok(evidence) => {
+                cluster.prove(id, evidence.clone());
+                StepOutcome::Done(evidence)
+            }
+            Err(error) => StepOutcome::Refused(format!("{error:#}")),
+        })
     }
 }

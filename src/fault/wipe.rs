@@ -6,7 +6,10 @@ use floodmark_history::Effect;
 
 use super::aim::Role::{Follower, Lagging, LastFollower, Leader};
 use super::kill::{KILL, Kill};
-use super::{Aftermath, Aim, Definition, Facility, Fault, Inject, Injection, StepResult, Whom};
+use super::{
+    Aftermath, Aim, Definition, Facility, Fault, Inject, Injection, Rounds, StepOutcome, Whom,
+    preparation,
+};
 
 pub(super) static WIPE: Definition = Definition {
     name: "wipe",
@@ -17,6 +20,8 @@ pub(super) static WIPE: Definition = Definition {
     refusal: |_, _| None,
     is_default: false,
     weight: 1,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBursts,
     parse: |words| Ok(WIPE.on(Aim::of_nodes(words)?, Wipe)),
     draw: |draw| match draw.victims() {
         // No replicated log survives the loss of every copy, so one disk goes at a time.
@@ -29,7 +34,7 @@ struct Wipe;
 
 #[async_trait(?Send)]
 impl Inject for Wipe {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let cluster = injection.cluster;
         let wipe = async |node: &_| {
             cluster.processes()?.kill(node).await?;

@@ -87,7 +87,7 @@ impl<'a> DownLimit<'a> {
             return Some(list(troubles.values()));
         }
         for (node, since) in &self.brought_back {
-            if since.elapsed() < cluster.describe().failover {
+            if since.elapsed() < cluster.describe().timing.failover {
                 troubles
                     .entry(node.to_string())
                     .or_insert(format!("{node} has only just come back"));

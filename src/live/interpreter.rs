@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use floodmark_nemesis::{Healing, Host, State};
+use floodmark_system::TopicPartition;
 use floodmark_system::{Ability, Description};
 use floodmark_words::count;
 use strum::VariantArray;
@@ -16,14 +17,14 @@ use super::down_limit::DownLimit;
 use super::recovery;
 use super::sender::Sender;
 use crate::cluster::{Cluster, Halt, Trigger, View};
-use crate::fault::{Fault, Injector, Roles, StepResult, Undo};
+use crate::fault::{Fault, Injector, Roles, StepOutcome, Undo};
 use crate::schedule::{Action, Condition, Step};
 use crate::terminal::Progress;
 use crate::workload::{Context, Counters, Ending, Load, Workload};
 
 /// How long a step waits, unless it says `within`.
 pub(super) fn wait_limit(target: &Description) -> Duration {
-    target.limit(Duration::from_secs(10), 6)
+    target.timing.limit(Duration::from_secs(10), 6)
 }
 
 pub(super) struct Interpreter<'a> {
@@ -33,42 +34,33 @@ pub(super) struct Interpreter<'a> {
     counters: Arc<Counters>,
     load: Load,
     workload: Option<Workload>,
-    seed: u64,
     sender: Sender<'a>,
     /// The partition whose roles and events the steps mean.
-    focus: u32,
+    focus: TopicPartition,
     /// How often each event had happened when the last fault or undo began, or was last awaited.
     seen: BTreeMap<Trigger, u64>,
-    subject: Option<Host>,
 }
 
 impl<'a> Interpreter<'a> {
-    pub(super) fn new(cluster: &'a Cluster, seed: u64, load: Load) -> Result<Self> {
+    pub(super) fn new(cluster: &'a Cluster, load: Load) -> Result<Self> {
         let counters = Arc::<Counters>::default();
         let mut interpreter = Interpreter {
             cluster,
-            injector: Injector::new(cluster, seed),
+            injector: Injector::new(cluster),
             down_limit: DownLimit::of(cluster),
-            seed,
             sender: Sender::new(cluster, counters.clone())?,
             counters,
             load,
             workload: None,
-            focus: 0,
+            focus: cluster.describe().logs.first(),
             seen: BTreeMap::new(),
-            subject: None,
         };
         interpreter.forget_events();
         Ok(interpreter)
     }
 
     fn context(&self) -> Context<'_> {
-        Context {
-            cluster: self.cluster,
-            counters: &self.counters,
-            load: self.load,
-            seed: self.seed,
-        }
+        Context { cluster: self.cluster, counters: &self.counters, load: self.load }
     }
 
     /// `steps` are the next one, and all that follow it.
@@ -78,7 +70,7 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    pub(super) async fn perform(&mut self, step: &Step) -> Result<StepResult> {
+    pub(super) async fn perform(&mut self, step: &Step) -> Result<StepOutcome> {
         self.injector.prove_link_faults();
         match &step.action {
             Action::StartWorkload => {
@@ -92,8 +84,9 @@ impl<'a> Interpreter<'a> {
                 }
             }
             Action::Sleep(time) => sleep(*time).await,
-            Action::Focus(partition) => {
-                self.focus = *partition;
+            Action::Focus(key) => {
+                let partition = self.cluster.describe().logs.find(key);
+                self.focus = partition.with_context(|| format!("there is no partition {key}"))?;
                 self.forget_events();
             }
             Action::Produce(count) => {
@@ -105,44 +98,44 @@ impl<'a> Interpreter<'a> {
             Action::Await(condition, limit) => {
                 let usual = match condition {
                     Condition::Writes | Condition::Commits => {
-                        self.cluster.describe().longest_pause()
+                        self.cluster.describe().timing.longest_pause()
                     }
                     _ => wait_limit(self.cluster.describe()),
                 };
-                return self.wait_with_repairs(*condition, limit.unwrap_or(usual)).await;
+                return self.wait_with_repairs(condition, limit.unwrap_or(usual)).await;
             }
             Action::Fault(fault) => {
                 let roles = match self.aim_within_limit(step, fault).await {
                     Ok(roles) => roles,
-                    Err(why) => return Ok(Err(why)),
+                    Err(why) => return Ok(StepOutcome::Refused(why)),
                 };
-                let result = self.injector.inject(fault, &roles, self.focus).await;
-                if let (Some(limit), Ok(Ok(_))) = (&mut self.down_limit, &result) {
-                    limit.note(&step.action, &roles);
-                }
-                if fault.kind.is_on_disk() {
-                    let hit = fault.aims().first().and_then(|aim| aim.resolve(&roles).pop());
-                    self.subject = hit.filter(|_| matches!(result, Ok(Ok(_))));
-                }
-                return self.forget_dead_leader(roles).and(result);
+                let outcome = self.injector.inject(fault, &roles, self.focus).await?;
+                return self.follow_up(step, &roles, outcome);
             }
             Action::Undo(undo) => {
                 let roles = self.aim(step).await;
-                let result = self.injector.undo(undo, &roles).await;
-                if let (Some(limit), Ok(Ok(_))) = (&mut self.down_limit, &result) {
-                    limit.note(&step.action, &roles);
-                }
-                return self.forget_dead_leader(roles).and(result);
+                let outcome = self.injector.undo(undo, &roles).await?;
+                return self.follow_up(step, &roles, outcome);
             }
         }
-        Ok(Ok(String::new()))
+        Ok(StepOutcome::DONE)
     }
 
-    fn forget_dead_leader(&mut self, roles: Roles) -> Result<()> {
-        if roles.leader.is_some_and(|it| self.cluster.nodes.hosts.state(&it) == State::Down) {
+    /// Takes account of a fault or an undo that was aimed under `roles`, and passes its outcome on.
+    fn follow_up(
+        &mut self,
+        step: &Step,
+        roles: &Roles,
+        outcome: StepOutcome,
+    ) -> Result<StepOutcome> {
+        if let Some(limit) = self.down_limit.as_mut().filter(|_| outcome.is_done()) {
+            limit.note(&step.action, roles);
+        }
+        let is_down = |node: &Host| self.cluster.nodes.hosts.state(node) == State::Down;
+        if roles.leader.as_ref().is_some_and(is_down) {
             self.sender.forget_leader()?;
         }
-        Ok(())
+        Ok(outcome)
     }
 
     /// Undoes every fault, stops the clients, and reads what the cluster has kept.
@@ -154,9 +147,9 @@ impl<'a> Interpreter<'a> {
         announce("undo every fault");
         for kind in Undo::KINDS {
             // A node that does not start is on record as an exit.
-            self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?.ok();
+            drop(self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?);
         }
-        self.sender.end(Ending::Abort).await?.ok();
+        drop(self.sender.end(Ending::Abort).await?);
         let workload = self.workload.take();
         let closing = Closing::new(cluster, &self.counters);
         let recovery = recovery::finish(self.context(), &closing, workload, &mut announce).await?;
@@ -185,13 +178,13 @@ impl<'a> Interpreter<'a> {
     /// While a step waits for a whole cluster, a node that refuses its disk is repaired.
     async fn wait_with_repairs(
         &mut self,
-        condition: Condition,
+        condition: &Condition,
         limit: Duration,
-    ) -> Result<StepResult> {
+    ) -> Result<StepOutcome> {
         let cluster = self.cluster;
         let deadline = Instant::now() + limit;
         let is_for_all =
-            [Condition::IsrFull, Condition::InSync, Condition::Repaired].contains(&condition);
+            [Condition::IsrFull, Condition::InSync, Condition::Repaired].contains(condition);
         let needs_repair = |view: &View| (!cluster.awaiting_repair(view).is_empty()).then_some(());
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
@@ -200,67 +193,79 @@ impl<'a> Interpreter<'a> {
                 Some(()) = cluster.wait_for(left, needs_repair), if is_for_all && !left.is_zero() => cluster.repair().await?,
                 waited = self.wait(condition, left) => {
                     let late = || format!("it did not happen in {}", humantime::format_duration(limit));
-                    return Ok(waited.unwrap_or_else(|| Err(late())));
+                    return Ok(waited.unwrap_or_else(|| StepOutcome::Refused(late())));
                 }
             }
         }
     }
 
-    /// None if the time ran out.
-    async fn wait(&mut self, condition: Condition, limit: Duration) -> Option<StepResult> {
-        let target = self.cluster.describe();
-        let holds = |view: &View| match condition {
-            Condition::Event(trigger) => self.tally(view, trigger).0 > self.seen[&trigger],
-            Condition::IsrSize(size) => {
-                view.partition(self.focus).is_some_and(|partition| partition.isr.len() == size)
+    /// Waits until `condition` holds. Returns `None` if the time ran out.
+    async fn wait(&mut self, condition: &Condition, limit: Duration) -> Option<StepOutcome> {
+        timeout(limit, self.until(condition)).await.ok()?;
+        match condition {
+            Condition::Repaired if self.cluster.has_damaged_log() => {
+                let why = "a replica is in sync, with a flipped bit still in its log";
+                return Some(StepOutcome::Refused(why.into()));
             }
-            // The clients see these, and the view does not.
-            Condition::Writes | Condition::Commits => false,
-            Condition::Held => view.trap.is_some_and(|(_, has_caught)| has_caught),
-            Condition::IsrFull => self.is_full(view, self.focus),
-            Condition::InSync | Condition::Repaired => (0..target.partitions).all(|partition| {
-                self.is_full(view, partition)
-                    && view.replicas(partition, target).len() == target.copies()
-            }),
-        };
-        let met = if condition == Condition::Event(Trigger::Ack) {
-            let mut acknowledged = self.counters.acknowledged.subscribe();
-            timeout(limit, acknowledged.wait_for(|&count| count > self.seen[&Trigger::Ack]))
-                .await
-                .is_ok()
-        } else if condition == Condition::Writes {
-            timeout(limit, self.counters.writes(target.partitions)).await.is_ok()
-        } else if condition == Condition::Commits {
-            timeout(limit, self.counters.commits()).await.is_ok()
-        } else {
-            let met = async {
-                // The view may not know yet that a replica has left the ISR.
-                if condition == Condition::Repaired {
-                    self.cluster.catch_up(&target.replicas).await;
+            Condition::Repaired => self.cluster.forget_disk_faults(),
+            Condition::Event(trigger) => {
+                let (count, subject) = self.tally(&self.cluster.view(), *trigger);
+                self.seen.insert(*trigger, count);
+                if let Some(subject) = subject {
+                    let note = subject.to_string();
+                    self.injector.subject = Some(subject);
+                    return Some(StepOutcome::Done(note));
                 }
-                self.cluster.wait_for(Duration::MAX, |view| holds(view).then_some(())).await
-            };
-            timeout(limit, met).await.is_ok()
-        };
-        met.then_some(())?;
-        if condition == Condition::Repaired {
-            if self.cluster.has_damaged_log() {
-                return Some(Err(
-                    "a replica is in sync, with a flipped bit still in its log".into()
-                ));
             }
-            self.cluster.clear_wear();
+            _ => {}
         }
-        let Condition::Event(trigger) = condition else { return Some(Ok(String::new())) };
-        let (count, subject) = self.tally(&self.cluster.view(), trigger);
-        self.seen.insert(trigger, count);
-        let note = subject.as_ref().map(Host::to_string).unwrap_or_default();
-        self.subject = subject.or(self.subject.take());
-        Some(Ok(note))
+        Some(StepOutcome::DONE)
+    }
+
+    /// Returns once `condition` holds. The caller bounds the wait.
+    async fn until(&self, condition: &Condition) {
+        let system = self.cluster.describe();
+        let partitions = system.logs.partitions();
+        let all_are_in_sync = |view: &View| {
+            let is_at_rest = |partition| view.replicas(partition, system).len() == system.copies();
+            partitions.iter().all(|&it| self.is_full(view, it) && is_at_rest(it))
+        };
+        match condition {
+            Condition::Event(Trigger::Ack) => {
+                let mut acknowledged = self.counters.acknowledged.subscribe();
+                drop(acknowledged.wait_for(|&count| count > self.seen[&Trigger::Ack]).await);
+            }
+            Condition::Event(trigger) => {
+                self.until_view(|view| self.tally(view, *trigger).0 > self.seen[trigger]).await;
+            }
+            Condition::Writes => self.counters.writes(system.logs.count()).await,
+            Condition::Commits => self.counters.commits().await,
+            Condition::IsrSize(size) => {
+                let isr_size = |view: &View| view.partition(self.focus).map(|it| it.isr.len());
+                self.until_view(|view| isr_size(view) == Some(*size)).await;
+            }
+            Condition::IsrFull => self.until_view(|view| self.is_full(view, self.focus)).await,
+            Condition::InSync => self.until_view(all_are_in_sync).await,
+            Condition::Repaired => {
+                // The view may not know yet that a replica has left the ISR.
+                self.cluster.catch_up(system.topology.replicas()).await;
+                self.until_view(all_are_in_sync).await;
+            }
+            Condition::Held(name) => {
+                let fault = self.injector.open_hold(name.as_ref());
+                let has_caught =
+                    |view: &View| fault.is_some_and(|id| view.have_caught.contains(&id));
+                self.until_view(has_caught).await;
+            }
+        }
+    }
+
+    async fn until_view(&self, holds: impl Fn(&View) -> bool) {
+        self.cluster.wait_for(Duration::MAX, |view| holds(view).then_some(())).await;
     }
 
     /// Whether a partition has a leader, and each of its replicas runs and is in sync.
-    fn is_full(&self, view: &View, partition: u32) -> bool {
+    fn is_full(&self, view: &View, partition: TopicPartition) -> bool {
         let parts = &self.cluster.parts;
         let state = view.partition(partition);
         let in_sync = |host| {
@@ -307,7 +312,7 @@ impl<'a> Interpreter<'a> {
             Some(host) != partition.leader.as_ref()
                 && self.cluster.nodes.hosts.state(host) != State::Down
         });
-        let controllers = target.controlling();
+        let controllers = target.topology.controllers().to_vec();
         let only = controllers.first().filter(|_| controllers.len() == 1).cloned();
         let has_leader = |rack: &&Vec<Host>| partition.leader.iter().any(|it| rack.contains(it));
         let coordinators = self.cluster.view().coordinators.clone();
@@ -315,7 +320,7 @@ impl<'a> Interpreter<'a> {
             coordinators,
             everyone: target.hosts(),
             active_controller: self.cluster.view().controller.clone().or(only),
-            rack: target.racks.iter().find(has_leader).cloned().unwrap_or_default(),
+            rack: target.topology.racks.iter().find(has_leader).cloned().unwrap_or_default(),
             in_sync: followers
                 .clone()
                 .filter(|host| partition.isr.contains(host))
@@ -326,7 +331,7 @@ impl<'a> Interpreter<'a> {
                 .cloned(),
             replicas,
             controllers,
-            subject: self.subject.clone(),
+            subject: self.injector.subject.clone(),
             leader: partition.leader.clone(),
         }
     }
@@ -336,7 +341,7 @@ impl<'a> Interpreter<'a> {
         let roles = self.aim(step).await;
         let Some(mut limit) = self.down_limit.take() else { return Ok(roles) };
         let system = self.cluster.describe();
-        let longest_wait = if step.optional { wait_limit(system) } else { system.startup };
+        let longest_wait = if step.optional { wait_limit(system) } else { system.timing.startup };
         let admitted = limit.admit(fault, || self.roles(), longest_wait).await;
         self.down_limit = Some(limit);
         self.forget_events();

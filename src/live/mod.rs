@@ -13,7 +13,7 @@ use interpreter::Interpreter;
 use tokio::time::Instant;
 
 use crate::cluster::{Cluster, Halt, Trigger};
-use crate::fault::{FaultKind, StepResult};
+use crate::fault::{FaultKind, StepOutcome};
 use crate::scenario::Transcript;
 use crate::schedule::{Action, Condition, Generator, Step};
 use crate::terminal::Progress;
@@ -28,26 +28,25 @@ pub(crate) struct RandomFaults {
 /// Runs a scenario's steps, then the closing ones. If no step sends, the workload runs throughout.
 pub(crate) async fn follow(
     cluster: &Cluster,
-    seed: u64,
     load: Load,
     steps: &[Step],
     transcript: &mut Transcript,
     progress: &Progress,
 ) -> Result<(), Halt> {
-    let mut interpreter = Interpreter::new(cluster, seed, load)?;
+    let mut interpreter = Interpreter::new(cluster, load)?;
     if !steps.iter().any(|step| matches!(step.action, Action::StartWorkload | Action::Produce(_))) {
         for step in opening(cluster.describe()) {
             // A first acknowledgement that never comes is for the checker to weigh.
-            interpreter.perform(&step).await?.ok();
+            drop(interpreter.perform(&step).await?);
         }
     }
     for (index, step) in steps.iter().enumerate() {
         progress.show(index as f64 / steps.len() as f64, || interpreter.status());
         let began = cluster.recorder.elapsed();
         interpreter.foresee(&steps[index..]);
-        let result = interpreter.perform(step).await?;
-        transcript.note(index, step, note(began, &result));
-        if let (Err(why), false) = (result, step.optional) {
+        let outcome = interpreter.perform(step).await?;
+        transcript.note(index, step, note(began, &outcome));
+        if let (StepOutcome::Refused(why), false) = (outcome, step.optional) {
             // The cluster may have refused because it is broken, which only the closing steps can show.
             return match interpreter.close(progress).await {
                 Err(Halt::Failed(error)) => Err(Halt::Failed(error)),
@@ -63,18 +62,17 @@ pub(crate) async fn follow(
 /// Runs seeded random faults for their time, then the closing steps.
 pub(crate) async fn run_random(
     cluster: &Cluster,
-    seed: u64,
     load: Load,
     random: &RandomFaults,
     transcript: &mut Transcript,
     progress: &Progress,
 ) -> Result<(), Halt> {
-    let mut interpreter = Interpreter::new(cluster, seed, load)?;
-    let mut generator = Generator::new(seed, &random.faults, cluster.describe());
+    let mut interpreter = Interpreter::new(cluster, load)?;
+    let mut generator = Generator::new(&cluster.nodes, &random.faults);
     for step in opening(cluster.describe()) {
         let began = cluster.recorder.elapsed();
-        let result = interpreter.perform(&step).await?;
-        transcript.note(transcript.len(), &step, note(began, &result));
+        let outcome = interpreter.perform(&step).await?;
+        transcript.note(transcript.len(), &step, note(began, &outcome));
     }
     let start = Instant::now();
     for step in std::iter::repeat_with(|| generator.round()).flatten() {
@@ -83,22 +81,22 @@ pub(crate) async fn run_random(
         let planned = step.clone();
         let mut step = shortened(step, left);
         let began = cluster.recorder.elapsed();
-        let result = interpreter.perform(&step).await?;
-        let is_unrepaired =
-            result.is_err() && matches!(step.action, Action::Await(Condition::Repaired, _));
-        if is_unrepaired {
+        let outcome = interpreter.perform(&step).await?;
+        let is_required_wait = !step.optional && matches!(step.action, Action::Await(..));
+        let ends_faults = is_required_wait && !outcome.is_done();
+        if ends_faults {
             step.optional = true;
-        } else if !step.optional && matches!(step.action, Action::Await(..)) {
+        } else if is_required_wait {
             // A replay must not fail for want of the time that this run had left.
             step = planned;
         }
         // A fault that found nobody to hit is no part of what happened. A wait that ran out is.
-        if result.is_ok() || step.action.fault().is_none() {
-            transcript.note(transcript.len(), &step, note(began, &result));
+        if outcome.is_done() || step.action.fault().is_none() {
+            transcript.note(transcript.len(), &step, note(began, &outcome));
         }
-        if is_unrepaired && start.elapsed() < random.time {
+        if ends_faults && start.elapsed() < random.time {
             let after = start.elapsed().as_secs();
-            let why = result.err().unwrap_or_default();
+            let why = outcome.note();
             cluster.recorder.warn(format!(
                 "the faults ended early, after {after} s, for want of a whole cluster: {why}"
             ));
@@ -130,7 +128,6 @@ fn shortened(mut step: Step, left: Duration) -> Step {
     step
 }
 
-fn note(began: Duration, result: &StepResult) -> String {
-    let (Ok(text) | Err(text)) = result;
-    format!("{:.3}s {text}", began.as_secs_f64()).trim_end().to_owned()
+fn note(began: Duration, outcome: &StepOutcome) -> String {
+    format!("{:.3}s {}", began.as_secs_f64(), outcome.note()).trim_end().to_owned()
 }

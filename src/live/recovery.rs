@@ -1,14 +1,13 @@
 //! Whether the workload gets going again once the faults are undone. Unless it does, the last of them
 //! tested nothing.
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
 use floodmark_history::Phase;
+use floodmark_system::TopicPartition;
 use floodmark_system::{WorkloadKind, retry};
 use floodmark_words::named;
 use futures_util::future::try_join_all;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::closing::Closing;
 use super::interpreter::wait_limit;
@@ -37,10 +36,10 @@ pub(super) async fn finish(
 ) -> Result<Recovery, Halt> {
     let Context { cluster, counters, load, .. } = context;
     let began = Instant::now();
-    let partitions = cluster.describe().partitions;
-    let inputs = load.kind.inputs(partitions);
+    let logs = &cluster.describe().logs;
+    let inputs = cluster.describe().inputs();
     let is_plain = load.kind == WorkloadKind::Log;
-    if workload.is_none() && inputs > 0 {
+    if workload.is_none() && !inputs.is_empty() {
         workload = Some(Workload::start(context)?);
     }
     let Some(workload) = workload else { return Ok(Recovery::default()) };
@@ -49,15 +48,15 @@ pub(super) async fn finish(
         return Ok(Recovery { doubt: None, roles: workload.stop().await? });
     }
     let limit = closing.stall_limit() * if is_plain { 1 } else { COORDINATED_WAITS };
-    let committed = counters.commits_after_a_crash(inputs);
-    let resumed = async { tokio::join!(counters.writes(partitions), committed) };
+    let committed = counters.commits_after_a_crash(&inputs);
+    let resumed = async { tokio::join!(counters.writes(logs.count()), committed) };
     let has_resumed = timeout(limit, resumed).await.is_ok();
-    let mut silent: Vec<_> =
-        (0..partitions).filter(|&it| !counters.is_written_since(it, began)).collect();
+    let mut silent = logs.partitions();
+    silent.retain(|&partition| !counters.is_written_since(partition, began));
     let mut roles = workload.stop().await?;
     // A group that has committed its way through every input has shown that it works.
     roles.retain(|role| !(role.is_group() && has_resumed));
-    roles.iter_mut().for_each(|role| role.consume(0..inputs));
+    roles.iter_mut().for_each(|role| role.consume(inputs.iter().copied()));
     if is_plain && !silent.is_empty() {
         announce("wait for a probe, and send as the workload does");
         closing.await_writes().await?;
@@ -76,7 +75,7 @@ pub(super) async fn finish(
     Ok(Recovery { doubt, roles })
 }
 
-async fn takes_a_send(context: Context<'_>, partition: u32) -> Result<bool> {
+async fn takes_a_send(context: Context<'_>, partition: TopicPartition) -> Result<bool> {
     let Context { cluster, counters, load, .. } = context;
     let mut producer = Process::new(cluster, counters, sender::options(cluster))?;
     let send = async || {

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Result, ensure};
 use floodmark_history::Phase;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Durability, TransactionalId};
 use floodmark_system::retry;
 
 use super::interpreter::wait_limit;
 use crate::cluster::Cluster;
-use crate::fault::StepResult;
+use crate::fault::StepOutcome;
 use crate::schedule::{Action, Step};
 use crate::workload::{Counters, Ending, Process, Role, Transactor};
 
@@ -23,15 +24,15 @@ pub(super) struct Sender<'a> {
     producer: Process,
     transactor: Option<Transactor>,
     /// The partition of each send of the next transaction, since a history has them in its invocation.
-    planned: Vec<u32>,
+    planned: Vec<TopicPartition>,
     /// The partitions that `producer` has sent to.
-    produced_to: BTreeSet<u32>,
+    produced_to: BTreeSet<TopicPartition>,
     /// The partitions that `transactor` has sent to.
-    transacted_on: BTreeSet<u32>,
+    transacted_on: BTreeSet<TopicPartition>,
 }
 
 pub(super) fn options(cluster: &Cluster) -> ClientOptions {
-    ClientOptions::new(cluster.describe().limit(TIMEOUT, 2), Durability::Configured)
+    ClientOptions::new(cluster.describe().timing.limit(TIMEOUT, 2), Durability::Configured)
 }
 
 impl<'a> Sender<'a> {
@@ -68,13 +69,13 @@ impl<'a> Sender<'a> {
     }
 
     /// `steps` follow a `begin`.
-    pub(super) fn plan(&mut self, steps: &[Step], mut focus: u32) {
+    pub(super) fn plan(&mut self, steps: &[Step], mut focus: TopicPartition) {
         self.planned.clear();
         for step in
             steps.iter().take_while(|it| !matches!(it.action, Action::Commit | Action::Abort))
         {
-            if let Action::Focus(partition) = step.action {
-                focus = partition;
+            if let Action::Focus(key) = &step.action {
+                focus = self.cluster.describe().logs.find(key).unwrap_or(focus);
             } else if let Action::Produce(count) = step.action {
                 self.planned.extend(std::iter::repeat_n(focus, count as usize));
             }
@@ -88,14 +89,16 @@ impl<'a> Sender<'a> {
     /// A send whose result is unknown has been made. One that is refused is made again, unless `optional`.
     pub(super) async fn produce(
         &mut self,
-        partition: u32,
+        partition: TopicPartition,
         count: u32,
         optional: bool,
-    ) -> StepResult {
+    ) -> StepOutcome {
         let limit = self.limit(optional);
         for _ in 0..count {
             if let Some(transactor) = self.transactor.as_mut().filter(|it| it.is_open()) {
-                transactor.advance(1).await?;
+                if let Err(why) = transactor.advance(1).await {
+                    return StepOutcome::Refused(why);
+                }
                 continue;
             }
             self.produced_to.insert(partition);
@@ -105,12 +108,14 @@ impl<'a> Sender<'a> {
                 ensure!(sent.phase != Phase::Fail, sent.error.unwrap_or_default());
                 Ok(())
             };
-            retry(limit, send).await.map_err(|why| why.to_string())?;
+            if let Err(why) = retry(limit, send).await {
+                return StepOutcome::Refused(why.to_string());
+            }
         }
-        Ok(String::new())
+        StepOutcome::DONE
     }
 
-    pub(super) async fn begin(&mut self, optional: bool) -> Result<StepResult> {
+    pub(super) async fn begin(&mut self, optional: bool) -> Result<StepOutcome> {
         let limit = self.limit(optional);
         let options =
             ClientOptions { transactional_id: Some(TransactionalId(0)), ..options(self.cluster) };
@@ -118,28 +123,30 @@ impl<'a> Sender<'a> {
         let transactor = self.transactor.take().map_or_else(new, Ok)?;
         let transactor = self.transactor.insert(transactor);
         if transactor.is_open() {
-            return Ok(Err("a transaction is open".into()));
+            return Ok(StepOutcome::Refused("a transaction is open".into()));
         }
         self.transacted_on.extend(&self.planned);
         let steps = transactor.sends_to(&self.planned);
-        let begun =
-            retry(limit, async || transactor.begin(steps.clone()).await?.map_err(Error::msg));
-        Ok(begun.await.map(|()| String::new()).map_err(|why| why.to_string()))
+        let begun = retry(limit, async || transactor.begin(steps.clone()).await?.or_error());
+        Ok(match begun.await {
+            Ok(()) => StepOutcome::DONE,
+            Err(why) => StepOutcome::Refused(why.to_string()),
+        })
     }
 
     /// A commit whose result is unknown has been made.
-    pub(super) async fn end(&mut self, ending: Ending) -> Result<StepResult> {
+    pub(super) async fn end(&mut self, ending: Ending) -> Result<StepOutcome> {
         let commits = matches!(ending, Ending::Commit);
         let ended = match &mut self.transactor {
             Some(transactor) => transactor.end(ending).await?,
             None => None,
         };
         Ok(match ended {
-            None => Err("no transaction is open".into()),
+            None => StepOutcome::Refused("no transaction is open".into()),
             Some(ended) if commits && ended.phase == Phase::Fail => {
-                Err(ended.error.unwrap_or_default())
+                StepOutcome::Refused(ended.error.unwrap_or_default())
             }
-            Some(ended) => Ok(ended.phase.name().into()),
+            Some(ended) => StepOutcome::Done(ended.phase.name().into()),
         })
     }
 }

@@ -84,13 +84,13 @@ pub(super) struct Status {
 
 impl<'a> Controls<'a> {
     pub(super) fn new(cluster: &'a Cluster) -> Result<Self, Halt> {
-        let controller = cluster.describe().controllers.first().cloned();
+        let controller = cluster.describe().topology.controllers().first().cloned();
         let controller = controller.ok_or_else(|| anyhow!("lockstep needs a controller"))?;
         Ok(Controls { cluster, controller })
     }
 
     pub(super) fn replicas(&self) -> &'a [Host] {
-        &self.cluster.describe().replicas
+        self.cluster.describe().topology.replicas()
     }
 
     /// The replicas that have been started and not killed, in node order.

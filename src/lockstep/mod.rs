@@ -10,6 +10,7 @@ mod stage;
 mod step;
 
 use floodmark_history::Observation;
+use floodmark_system::TopicPartition;
 
 pub(crate) use step::Step;
 
@@ -18,7 +19,7 @@ use stage::Stage;
 use step::Action;
 
 /// The one partition of a lockstep run.
-const PARTITION: u32 = 0;
+const PARTITION: TopicPartition = TopicPartition::numbered(0);
 
 /// Runs the steps and the closing ones on a launched cluster, up to the replicas' final logs.
 pub(crate) async fn drive(cluster: &Cluster, steps: &[Step]) -> Result<(), Halt> {

@@ -1,6 +1,6 @@
 //! A scenario's sends. Each has a process of its own, since it may wait over many steps.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use anyhow::Context;
 use floodmark_nemesis::Host;
@@ -17,7 +17,7 @@ use crate::cluster::{Halt, Recorder};
 pub(super) struct Sends {
     last_value: i64,
     /// How many each replica has been sent since it last started.
-    counts: HashMap<Host, u64>,
+    counts: BTreeMap<Host, u64>,
     /// The oldest first.
     waiting: Vec<Waiting>,
 }
@@ -59,7 +59,7 @@ impl Sends {
             return Err(Halt::Refused("there is no running leader".into()));
         };
 
-        let body = serde_json::json!({ "partition": PARTITION, "value": call.value });
+        let body = serde_json::json!({ "partition": PARTITION.number, "value": call.value });
         let reply =
             tokio::spawn(send(controls.request(Method::POST, &replica, "produce")?.json(&body)));
         let count = self.counts.entry(replica.clone()).or_default();

@@ -279,7 +279,7 @@ impl<'a> Stage<'a> {
         let id = self.fault(&POWER_OFF, step, node)?;
         self.kill(node).await?;
         // Without fsync the scenario alone says what survives. With it, so does what was really synced.
-        if self.cluster.describe().settings.get("fsync").is_some_and(|fsync| fsync == "true") {
+        if self.cluster.describe().storage.syncs_every_append {
             let synced =
                 self.cluster.view().node(node).and_then(|node| node.synced.get(&file).copied());
             length = length.max(synced.unwrap_or_default());
@@ -294,11 +294,7 @@ impl<'a> Stage<'a> {
         if self.controls.is_running(node) {
             return refuse(format!("{node} is running already"));
         }
-        let undo = Undo {
-            kind: UndoKind::Start,
-            step: format!("start {node}"),
-            nodes: vec![node.to_string()],
-        };
+        let undo = Undo::new(UndoKind::Start, format!("start {node}"), vec![node.to_string()]);
         self.cluster.record_undo(undo);
         if let Started::Failed(story) = self.cluster.start(node).await? {
             return Err(Halt::Unrecovered(story));

@@ -51,7 +51,7 @@ impl Choices {
             })?;
         }
         for (key, value) in &self.settings {
-            if key == CLIENT_PROPERTIES && self.target != Some(Choice::Kafka) {
+            if key == CLIENT_PROPERTIES && builder.settings().iter().all(|it| it.name != *key) {
                 refuse!(
                     "--{key} needs --target kafka or --attach; \
                      on another target, give its settings with --set, as in --set acks=1"
@@ -91,11 +91,7 @@ impl Choices {
     /// The flags that make the same choices.
     pub(crate) fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
-        match &self.target {
-            Some(Choice::Attached(attachment)) => flags.extend(attachment.flags()),
-            Some(target) => flags.push(format!("--target {}", shell_word(&target.to_string()))),
-            None => {}
-        }
+        flags.extend(self.target.iter().flat_map(Choice::flags));
         flags.extend(self.hosts.iter().map(|hosts| format!("--hosts {hosts}")));
         flags.extend(self.nodes.iter().map(|nodes| format!("--nodes {nodes}")));
         for (place, (key, value)) in self.settings.iter().enumerate() {

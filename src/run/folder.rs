@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
+use floodmark_nemesis::FileDraft;
 use floodmark_system::input::read_decoded;
 use floodmark_system::{bad_input, refuse};
 use nix::errno::Errno;
@@ -128,13 +129,9 @@ pub(crate) fn prune(run: &Path) -> Result<()> {
 
 /// Replaces a file in one step, so that a kill or a full disk leaves the old one whole.
 pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    let mut draft = path.as_os_str().to_owned();
-    draft.push(".part");
-    let written = fs::write(&draft, content).and_then(|()| fs::rename(&draft, path));
-    if written.is_err() {
-        fs::remove_file(&draft).ok();
-    }
-    written.with_context(cannot("write", path))
+    FileDraft::with_content(path, content.as_ref())
+        .and_then(FileDraft::commit)
+        .with_context(cannot("write", path))
 }
 
 pub(crate) fn write_json(path: &Path, content: &impl serde::Serialize) -> Result<()> {

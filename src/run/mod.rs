@@ -15,14 +15,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use floodmark_checker::{History, Options, Outcome, Verdict};
-use floodmark_history::{Effect, Ending, Observation};
+use floodmark_history::{Ending, Observation};
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use choices::Choices;
 pub(crate) use namespaces::get_ready;
 pub(crate) use plan::{MAX_TIME, Plan, Script, replay_command};
 
-use crate::cluster::{Cluster, Facility, Halt, Recorder};
+use crate::cluster::{Cluster, Halt, Recorder};
 use crate::terminal::{self, Progress};
 use crate::{live, lockstep};
 
@@ -54,8 +54,8 @@ pub(crate) async fn execute_until(
     let ending = record(plan, &cluster, folder, progress, deadline, stop).await;
     // A client that lived on could have an attached cluster's topic made again once it is deleted.
     cluster.parts.driver.stop().await;
-    let lasting = cluster.parts.topic.clone().filter(|_| cluster.describe().is_attached());
-    let lasting = lasting.map(|topic| (topic, cluster.nodes.clone()));
+    let topics = cluster.parts.topics.clone();
+    let nodes = cluster.nodes.clone();
     drop(cluster);
     let judged = async {
         let was_cut_off = ending? == Ending::Interrupted;
@@ -66,9 +66,9 @@ pub(crate) async fn execute_until(
         Ok(Finished { folder, outcome, took: began.elapsed(), was_cut_off })
     };
     let finished: Result<Finished> = judged.await;
-    if let Some((topic, nodes)) = lasting {
+    if let Some(topics) = topics {
         let is_evidence = finished.as_ref().is_ok_and(|it| it.outcome.verdict == Verdict::Invalid);
-        topic.leave(&nodes, is_evidence).await.iter().for_each(|text| terminal::remark(text));
+        topics.clean_up(&nodes, is_evidence).await.iter().for_each(|text| terminal::remark(text));
     }
     finished
 }
@@ -80,18 +80,23 @@ async fn open(plan: &Plan, folder: &Path) -> Result<Cluster> {
     folder::write_json(&folder.join(folder::RUN), &plan.manifest(&start))?;
     let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
     recorder.observe(None, Observation::RunStart(Box::new(start)));
-    let properties = &plan.system.describe().properties;
+    let properties = &plan.system.describe().configuration.properties;
     if !(properties.shortened.is_empty() && properties.left_out.is_empty()) {
         properties.lines().into_iter().for_each(|text| recorder.warn(text));
     }
 
-    plan.system.describe().assumptions.iter().for_each(|text| recorder.warn(text.clone()));
+    plan.system
+        .describe()
+        .configuration
+        .assumptions
+        .iter()
+        .for_each(|text| recorder.warn(text.clone()));
 
     let nodes = folder.join(folder::NODES);
     let mut cluster =
-        Cluster::new(&plan.system, plan.hosts, plan.disks(), recorder, &nodes).await?;
-    if plan.needs(Facility::Clocks) {
-        cluster.give_clocks()?;
+        Cluster::new(&plan.system, plan.hosts, plan.disks(), recorder, &nodes, plan.seed).await?;
+    for preparation in plan.preparations() {
+        (preparation.before_launch)(&mut cluster)?;
     }
     Ok(cluster)
 }
@@ -109,20 +114,14 @@ async fn record(
     let scenario = folder.join(folder::SCENARIO);
     let drive = async {
         transcript.keep_in(&scenario).with_context(folder::cannot("write", &scenario))?;
-        if let Some(requests) = &cluster.parts.requests
-            && plan.faults().iter().any(|fault| fault.effect == Effect::Intercepted)
-        {
-            requests.intercept(&cluster.nodes)?;
-        }
         cluster.launch().await?;
         match &plan.script {
             Script::Lockstep(steps) => lockstep::drive(cluster, steps).await,
             Script::Live(steps) => {
-                live::follow(cluster, plan.seed, plan.load, steps, &mut transcript, progress).await
+                live::follow(cluster, plan.load, steps, &mut transcript, progress).await
             }
             Script::Random(random) => {
-                live::run_random(cluster, plan.seed, plan.load, random, &mut transcript, progress)
-                    .await
+                live::run_random(cluster, plan.load, random, &mut transcript, progress).await
             }
         }
     };

@@ -6,24 +6,25 @@ use floodmark_nemesis::{DiskKind, netns};
 use floodmark_system::refuse;
 
 use super::{Plan, Script};
-use crate::cluster::{Facility, HostsKind};
-use crate::fault;
+use crate::cluster::HostsKind;
+use crate::fault::{self, Preparation};
 
 impl Plan {
-    /// FUSE costs time and a device, so only a run whose faults need it gets it.
-    pub(crate) fn disks(&self) -> DiskKind {
-        match (self.needs(Facility::FaultyDisks), self.loses_power()) {
-            (true, _) => DiskKind::Faulty,
-            (false, true) => DiskKind::Volatile,
-            (false, false) => DiskKind::Plain,
+    /// What must be done for its kinds of fault before the cluster starts. Lockstep steps need nothing,
+    /// since they say themselves what a power loss leaves.
+    pub(super) fn preparations(&self) -> Vec<&'static Preparation> {
+        match self.script {
+            Script::Lockstep(_) => Vec::new(),
+            Script::Live(_) | Script::Random(_) => fault::preparations(&self.faults()),
         }
     }
 
-    pub(crate) fn needs(&self, facility: Facility) -> bool {
-        self.faults().iter().any(|fault| fault.needs.contains(&facility))
+    /// FUSE costs time and a device, so only a run whose faults need it gets it.
+    pub(crate) fn disks(&self) -> DiskKind {
+        self.preparations().iter().map(|it| it.disks).max().unwrap_or(DiskKind::Plain)
     }
 
-    /// A lockstep step does not count, as it says itself what survives.
+    /// Whether it may take from a node whatever that has not synced.
     pub(super) fn loses_power(&self) -> bool {
         self.faults().iter().any(|fault| fault.effect == Effect::PoweredOff)
             && !matches!(self.script, Script::Lockstep(_))
@@ -34,8 +35,8 @@ impl Plan {
 /// inside new namespaces, so this must come before anything is written or started.
 pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
     let plans: Vec<_> = plans.into_iter().collect();
-    if plans.iter().any(|plan| plan.needs(Facility::Clocks)) {
-        netns::Clock::library().map_err(anyhow::Error::msg)?;
+    for preparation in plans.iter().flat_map(|plan| plan.preparations()) {
+        (preparation.check_machine)()?;
     }
     let on = |kind| plans.iter().filter(move |plan| plan.hosts == kind);
     if let Some(plan) = on(HostsKind::Attached).next() {

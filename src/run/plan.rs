@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history::{Mode, RunStart};
-use floodmark_system::{Ability, Description, Promise, System, WorkloadKind, bad_input};
+use floodmark_system::{
+    Ability, Description, Promise, System, TopicPartition, WorkloadKind, bad_input,
+};
 use floodmark_words::spell_time;
 use strum::VariantArray;
 
@@ -109,7 +111,7 @@ impl Plan {
     ) -> Result<Plan> {
         let load =
             scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.workload);
-        let load = choices.load.over(load.over(Load::of(system.describe().workload)));
+        let load = choices.load.over(load.over(Load::of(system.describe().workload.kind)));
         let hosts = choices.hosts_for(system.describe());
         let choices = choices.clone();
         let plan = Plan { system, hosts, choices, script, load, seed, scenario, home: None };
@@ -165,7 +167,7 @@ impl Plan {
             Script::Live(steps) => {
                 has(steps, |action| *action == Action::StartWorkload)
                     || !has(steps, |action| matches!(action, Action::Produce(_)))
-                    || self.load.kind.inputs(self.system.describe().partitions) > 0
+                    || !self.system.describe().inputs().is_empty()
             }
         }
     }
@@ -180,9 +182,9 @@ impl Plan {
     /// What is tested, and with what: the release, the strategy or else the system, and the plan's name.
     pub(crate) fn subject(&self) -> String {
         let system = self.system.describe();
-        let system = match (system.settings.get("version"), system.settings.get("strategy")) {
-            (Some(version), _) => format!("{} {version}", system.name),
-            (None, strategy) => strategy.unwrap_or(&system.name).clone(),
+        let system = match system.configuration.release() {
+            Some(release) => format!("{} {release}", system.name),
+            None => system.configuration.strategy().unwrap_or(&system.name).to_owned(),
         };
         let workload = self.load.kind.stated().map(|it| format!(", {it}")).unwrap_or_default();
         format!("{system}{workload}, {}", self.name())
@@ -227,8 +229,7 @@ impl Plan {
         else {
             return false;
         };
-        (&written.describe().settings, &written.describe().replicas)
-            == (&chosen.settings, &chosen.replicas)
+        written.describe().is_set_up_like(chosen)
     }
 
     /// The plan as a scenario, under its own title.
@@ -257,21 +258,22 @@ impl Plan {
             Script::Live(_) => Mode::Live,
             Script::Lockstep(_) => Mode::Lockstep,
         };
-        let inputs = system.workload.inputs(system.partitions);
+        let keys =
+            |partitions: Vec<TopicPartition>| partitions.into_iter().map(Into::into).collect();
         RunStart {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             target: system.name.clone(),
             hosts: self.hosts.to_string(),
-            nodes: names(&system.replicas),
-            controllers: names(&system.controllers),
-            keys: (0..system.partitions).map(Into::into).collect(),
-            settings: system.shown_settings(),
-            properties: system.properties.clone(),
-            failover_ms: system.failover.as_millis().try_into().ok(),
-            workload: system.workload.stated().map(|it| it.to_string()).unwrap_or_default(),
-            inputs: (0..inputs).map(Into::into).collect(),
-            outputs: (inputs..system.partitions).filter(|_| inputs > 0).map(Into::into).collect(),
+            nodes: names(system.topology.replicas()),
+            controllers: names(&system.topology.dedicated_controllers()),
+            keys: keys(system.logs.partitions()),
+            settings: system.configuration.shown_settings(),
+            properties: system.configuration.properties.clone(),
+            failover_ms: system.timing.failover.as_millis().try_into().ok(),
+            workload: system.workload.kind.stated().map(|it| it.to_string()).unwrap_or_default(),
+            inputs: keys(system.inputs()),
+            outputs: keys(system.outputs()),
             mode,
             seed: (mode != Mode::Lockstep).then_some(self.seed),
             scenario: text(|scenario| &scenario.name),
@@ -280,7 +282,7 @@ impl Plan {
             faults: self.faults().iter().map(ToString::to_string).collect(),
             promised: promise.allows().is_empty(),
             promise: promise.why(),
-            unheard_syncs: system.may_sync_all && self.loses_power(),
+            unheard_syncs: system.storage.may_sync_all && self.loses_power(),
             command: self.command(folder),
             allow: system.allow.iter().map(ToString::to_string).collect(),
             skipped: lacks.map(Ability::to_string).collect(),
@@ -301,7 +303,7 @@ impl Plan {
             "hosts": start.hosts,
             "nodes": start.nodes.len(),
             "settings": start.settings,
-            "properties": self.system.describe().properties,
+            "properties": self.system.describe().configuration.properties,
             "workload": self.load,
             "mode": start.mode,
             "scenario": self.scenario.as_ref().map(|scenario| &scenario.name),

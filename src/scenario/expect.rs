@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 use floodmark_nemesis::netns;
-use floodmark_node::{Settings, Strategy};
+use floodmark_node::Strategy;
 use floodmark_system::Description;
 use floodmark_system::input::{Scalar, Source};
 use floodmark_words::{nearest_word, unknown_word};
@@ -15,8 +15,8 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::Expectation;
+use crate::system::Choice;
 use crate::terminal::{harmless, remark};
-use floodmark_system::{Choice, builtin};
 
 /// The key of the kinds for every strategy that has no key of its own.
 pub(super) const OTHERS: &str = "others";
@@ -53,8 +53,9 @@ impl Condition {
     }
 
     fn holds_for(&self, target: &Description) -> bool {
-        let is_set =
-            |(key, value): (&Spanned<String>, _)| target.settings.get(key.get_ref()) == Some(value);
+        let is_set = |(key, value): (&Spanned<String>, _)| {
+            target.configuration.settings.get(key.get_ref()) == Some(value)
+        };
         self.is_about(target) && self.settings.iter().all(is_set)
     }
 
@@ -77,9 +78,9 @@ impl Expect {
         let mut when = Vec::new();
         let mut strategies = Vec::new();
         for When { target, version, settings, kinds } in layout.when {
-            let checked = target.as_ref().is_none_or(|name| name.get_ref() == builtin::NAME);
+            let name = target.as_ref().map(|name| name.get_ref().as_str());
             let setting = |(key, Scalar(value)): (Spanned<String>, Scalar)| {
-                let value = if checked { canonical(&key, &value, source)? } else { value };
+                let value = source.word(&key, |key| Choice::canonical_value(name, key, &value))?;
                 Ok((key, value))
             };
             let settings = settings.into_iter().map(setting).collect::<Result<_>>()?;
@@ -131,9 +132,9 @@ impl Expect {
         let stranger = cases
             .filter(|condition| condition.target.is_some() && condition.is_about(target))
             .flat_map(|condition| condition.settings.keys())
-            .find(|key| !target.settings.contains_key(key.get_ref()));
+            .find(|key| !target.configuration.settings.contains_key(key.get_ref()));
         stranger.map_or(Ok(()), |key| {
-            let known = target.settings.keys().map(String::as_str);
+            let known = target.configuration.settings.keys().map(String::as_str);
             Err(source.error_at(key, unknown_word("setting", key.get_ref(), known)))
         })
     }
@@ -152,14 +153,6 @@ impl Expect {
 fn first_match(cases: &[(Condition, Expectation)], target: &Description) -> Option<Expectation> {
     let (_, expectation) = cases.iter().find(|(condition, _)| condition.holds_for(target))?;
     Some(expectation.clone())
-}
-
-/// A value as the built-in log spells it, so that `leader-epoch` matches `kip595`.
-fn canonical(key: &Spanned<String>, value: &str, source: &Source) -> Result<String> {
-    let mut settings = Settings::default();
-    source.word(key, |key| settings.set(key, value))?;
-    let spelt = settings.entries().into_iter().find(|(name, _)| name == key.get_ref());
-    Ok(spelt.map_or_else(|| value.into(), |(_, spelt)| spelt))
 }
 
 type Kinds = Vec<Spanned<String>>;
@@ -209,6 +202,8 @@ impl<'de> Visitor<'de> for Layout {
 
 #[cfg(test)]
 mod tests {
+    use floodmark_system::Configuration;
+
     use super::*;
 
     fn expected(target: &str, version: &str, settings: &[(&str, &str)]) -> String {
@@ -227,10 +222,10 @@ mod tests {
         let target = Description {
             name: target.into(),
             version: version.into(),
-            settings: settings
-                .iter()
-                .map(|(key, value)| (key.to_string(), value.to_string()))
-                .collect(),
+            configuration: Configuration {
+                settings: settings.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
+                ..Configuration::default()
+            },
             ..Description::default()
         };
         let expect = Expect::new(source.parse().unwrap(), &source).unwrap();

@@ -109,14 +109,17 @@ pub(crate) fn built_in<'a>(
 
 #[cfg(test)]
 mod tests {
-    use floodmark_system::Description;
+    use floodmark_system::{Description, ScenarioMode};
 
     use super::*;
-    use crate::system::KAFKA;
 
     #[test]
     fn all_has_no_row_of_an_audit_and_none_about_particular_releases() {
-        let kafka = Description { name: KAFKA.into(), ..Description::default() };
+        let kafka = Description {
+            name: "kafka".into(),
+            stock_scenarios: Some(ScenarioMode::Live),
+            ..Description::default()
+        };
         let suits = |name: &str| find(Path::new(name)).unwrap().suits(&kafka);
         assert!(suits("live-isr-of-one") && !AUDITED.into_iter().any(suits));
         assert!(!suits("kafka-rolling-upgrade"));

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_history::Coordinated;
+use floodmark_history::{Coordinated, Key};
 use floodmark_nemesis::Host;
 use floodmark_words::{nearest_word, spell_time, unknown_word};
 use serde::Deserialize;
@@ -22,13 +22,15 @@ pub(crate) use expectation::Expectation;
 pub(crate) use transcript::Transcript;
 
 use floodmark_system::input::{Scalar, Settings, Source};
-use floodmark_system::{Ability, Description, MAX_NODES, Parts, System, WorkloadKind};
+use floodmark_system::{
+    Ability, Description, Logs, MAX_NODES, Parts, ScenarioMode, System, WorkloadKind,
+};
 
 use crate::fault::Aim;
 use crate::schedule::{Action, Condition};
+use crate::system::Choice;
 use crate::workload::LoadChoices;
 use crate::{lockstep, schedule};
-use floodmark_system::{Choice, KAFKA, builtin};
 
 const FORMAT: u32 = 1;
 /// Far above what the longest random run sleeps, so that any can be replayed.
@@ -50,15 +52,6 @@ enum Origin {
     File,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
-#[strum(serialize_all = "kebab-case")]
-enum Mode {
-    Lockstep,
-    Live,
-}
-
-floodmark_system::read_by_name!(Mode, "mode");
-
 pub(crate) enum Steps {
     Lockstep(Vec<lockstep::Step>),
     Live(Vec<schedule::Step>),
@@ -74,7 +67,7 @@ pub(crate) struct Layout {
     pub(crate) title: String,
     #[serde(default)]
     pub(crate) about: String,
-    mode: Spanned<Mode>,
+    mode: Spanned<ScenarioMode>,
     /// The name of the target that it was written for, if it is not for any.
     pub(crate) target: Option<Spanned<String>>,
     pub(crate) nodes: Option<Spanned<usize>>,
@@ -104,7 +97,8 @@ impl Scenario {
         {
             return Err(source.error_at(nodes, format!("give from 1 to {MAX_NODES} nodes")));
         }
-        if *file.mode.get_ref() == Mode::Lockstep && file.workload.flags().next().is_some() {
+        if *file.mode.get_ref() == ScenarioMode::Lockstep && file.workload.flags().next().is_some()
+        {
             let message = "in lockstep only `produce` sends; drop [workload], or use \"live\"";
             return Err(source.error_at(&file.mode, message));
         }
@@ -141,16 +135,18 @@ impl Scenario {
 
     /// Whether `all` includes it, for this target.
     fn suits(&self, target: &Description) -> bool {
-        // The built-in log can run Kafka's live scenarios too, but has each case as an exact lockstep one.
-        let by_mode = if self.is_lockstep() { builtin::NAME } else { KAFKA };
-        self.target.as_ref().map_or(by_mode, |name| name.get_ref()) == target.name
+        let is_for_target = match &self.target {
+            Some(name) => *name.get_ref() == target.name,
+            None => target.stock_scenarios == Some(*self.mode.get_ref()),
+        };
+        is_for_target
             && !library::OF_ONE_RELEASE.contains(&self.name.as_str())
             && !library::AUDITED.contains(&self.name.as_str())
             && library::FOR_GROUPS.iter().all(|(_, name)| *name != self.name)
     }
 
     pub(crate) fn is_lockstep(&self) -> bool {
-        *self.mode.get_ref() == Mode::Lockstep
+        *self.mode.get_ref() == ScenarioMode::Lockstep
     }
 
     /// Hands each of the file's settings to `apply`, and points at the line of one that it refuses.
@@ -169,21 +165,23 @@ impl Scenario {
         let parts = system.clone().parts();
         self.expect.check_settings(target, &self.source)?;
         match self.mode.get_ref() {
-            Mode::Lockstep if target.partitions > 1 => Err(self
+            ScenarioMode::Lockstep if target.logs.count() > 1 => Err(self
                 .source
                 .error_at(&self.mode, "lockstep runs one partition; set partitions=1")),
-            Mode::Lockstep => self
+            ScenarioMode::Lockstep => self
                 .parse_steps(|text| {
-                    lockstep::Step::parse(&text.to_ascii_lowercase(), &target.replicas)
+                    lockstep::Step::parse(&text.to_ascii_lowercase(), target.topology.replicas())
                 })
                 .map(Steps::Lockstep),
-            Mode::Live => {
+            ScenarioMode::Live => {
                 let mut asleep = Duration::ZERO;
+                let mut holds = Vec::new();
                 let steps = self.parse_steps(|text| {
                     let texts = unrolled(text, &target.hosts())?;
                     let steps = texts.iter().map(|text| live_step(text, target, &parts));
                     let steps: Vec<_> = steps.collect::<Result<_, _>>()?;
                     for step in &steps {
+                        check_hold_name(&step.action, &mut holds)?;
                         if let Action::Sleep(time) = step.action {
                             asleep += time;
                         }
@@ -224,6 +222,36 @@ fn unrolled(text: &str, hosts: &[Host]) -> Result<Vec<String>, String> {
     Ok(hosts.iter().flat_map(|it| steps().map(|step| step.replace("NODE", it.as_str()))).collect())
 }
 
+/// Refuses a step that names a hold which no earlier step has made. `holds` are the names so far.
+fn check_hold_name(action: &Action, holds: &mut Vec<String>) -> Result<(), String> {
+    if let Action::Fault(fault) = action {
+        holds.extend(fault.hold_name().map(ToString::to_string));
+    }
+    match action.hold_meant().map(ToString::to_string) {
+        Some(name) if holds.is_empty() => {
+            Err(format!("there is no hold `{name}`; end an earlier `hold` step with `as {name}`"))
+        }
+        Some(name) if !holds.contains(&name) => {
+            Err(unknown_word("hold", &name, holds.iter().map(String::as_str)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Says which partitions there are, for a step that names another.
+fn no_such_partition(key: &Key, logs: &Logs) -> String {
+    match &logs.topics[..] {
+        [topic] => format!(
+            "there is no partition {key}; they count from 0, and partitions={}",
+            topic.partition_count
+        ),
+        _ => {
+            let known: Vec<String> = logs.partitions().iter().map(ToString::to_string).collect();
+            unknown_word("partition", &key.to_string(), known.iter().map(String::as_str))
+        }
+    }
+}
+
 fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule::Step, String> {
     let step = text.parse::<schedule::Step>()?;
     let hosts = target.hosts();
@@ -238,19 +266,23 @@ fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule
         return Err(why.into());
     }
     match step.action {
-        Action::Fault(ref fault) => fault.objection(parts).map_or(Ok(step), Err),
-        Action::Begin | Action::Commit | Action::Abort if target.workload != WorkloadKind::Txn => {
+        Action::Fault(ref fault) => fault.objection(target, parts).map_or(Ok(step), Err),
+        Action::Begin | Action::Commit | Action::Abort
+            if target.workload.kind != WorkloadKind::Txn =>
+        {
             Err("a step of a transaction needs kind = \"txn\" under [workload]".into())
         }
-        Action::Focus(key) if key >= target.partitions => Err(format!(
-            "there is no partition {key}; they count from 0, and partitions={}",
-            target.partitions
-        )),
+        Action::Focus(ref key) if target.logs.find(key).is_none() => {
+            Err(no_such_partition(key, &target.logs))
+        }
         Action::Await(Condition::Commits, _) if !target.workload.needs(Coordinated::Group) => {
             Err("only the workloads group and exactly-once commit offsets".into())
         }
-        Action::Await(Condition::IsrSize(size), _) if size > target.replicas.len() => {
-            Err(format!("the ISR of {} nodes cannot have {size} members", target.replicas.len()))
+        Action::Await(Condition::IsrSize(size), _) if size > target.topology.replicas().len() => {
+            Err(format!(
+                "the ISR of {} nodes cannot have {size} members",
+                target.topology.replicas().len()
+            ))
         }
         Action::Await(Condition::IsrSize(_), _) if !parts.can(Ability::Isr) => {
             Err(format!("{} does not say which replicas are in sync", target.name))
@@ -262,6 +294,18 @@ fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_step_can_name_only_a_hold_that_an_earlier_one_has_made() {
+        let check = |steps: &str| {
+            let mut holds = Vec::new();
+            let mut steps = steps.split(';').map(|step| step.parse::<schedule::Step>().unwrap());
+            steps.try_for_each(|step| check_hold_name(&step.action, &mut holds))
+        };
+        assert_eq!(check("hold Fetch as late; await held LATE; release late; release"), Ok(()));
+        assert!(check("release late; hold Fetch as late").unwrap_err().contains("`as late`"));
+        assert!(check("hold Fetch as late; await held lat").unwrap_err().contains("mean `late`?"));
+    }
 
     #[test]
     fn a_loop_takes_one_node_after_the_other() {

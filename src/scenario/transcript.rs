@@ -13,7 +13,7 @@ use toml::Value;
 use super::FORMAT;
 use super::expect::{MOST_RUNS, ONCE_IN, OTHERS};
 use super::expectation::PROMISED;
-use crate::system::builtin;
+use crate::system::Choice;
 use crate::workload::Load;
 
 pub(crate) struct Transcript {
@@ -42,12 +42,16 @@ impl Transcript {
         {
             head += &format!("{key} = {}\n", Value::from(text));
         }
-        if target.name != builtin::NAME {
+        if target.name != Choice::default().to_string() {
             head += &format!("target = {}\n", Value::from(target.name.as_str()));
         }
-        head += &format!("mode = \"{mode}\"\nnodes = {}\n", target.replicas.len());
+        head += &format!("mode = \"{mode}\"\nnodes = {}\n", target.topology.replicas().len());
 
-        let settings = target.shown_settings().into_iter().map(|(key, value)| (key, typed(&value)));
+        let settings = target
+            .configuration
+            .shown_settings()
+            .into_iter()
+            .map(|(key, value)| (key, typed(&value)));
         let mut tail = format!("\n[settings]\n{}", settings.collect::<toml::Table>());
         if let Some(load) = load {
             tail += &format!(
@@ -73,7 +77,7 @@ impl Transcript {
         allows_others: bool,
         once_in: Option<u32>,
     ) -> Self {
-        let strategy = target.settings.get("strategy").map_or(OTHERS, String::as_str);
+        let strategy = target.configuration.strategy().unwrap_or(OTHERS);
         // A target file may have a setting of that name, with values of its own.
         let strategy = if strategy.parse::<Strategy>().is_ok() { strategy } else { OTHERS };
         let kinds = if allows_others { format!("\"{PROMISED}\"") } else { String::new() };

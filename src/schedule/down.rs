@@ -61,14 +61,16 @@ pub(crate) fn most_down<'a>(
 
 /// The roles if the first nodes hold the partition, and the first of those that is up leads it.
 fn likely_roles(system: &Description, down: &BTreeSet<Host>) -> Roles {
-    let replicas: Vec<Host> = system.replicas.iter().take(system.copies()).cloned().collect();
+    let replicas: Vec<Host> =
+        system.topology.replicas().iter().take(system.copies()).cloned().collect();
     let mut up = replicas.iter().filter(|node| !down.contains(node)).cloned();
     let leader = up.next();
     let in_sync: Vec<Host> = up.collect();
+    let controllers = system.topology.controllers();
     Roles {
         everyone: system.hosts(),
-        controllers: system.controlling(),
-        active_controller: system.controlling().into_iter().find(|node| !down.contains(node)),
+        controllers: controllers.to_vec(),
+        active_controller: controllers.iter().find(|node| !down.contains(node)).cloned(),
         lagging: in_sync.last().cloned(),
         replicas,
         leader,
@@ -79,15 +81,15 @@ fn likely_roles(system: &Description, down: &BTreeSet<Host>) -> Roles {
 
 #[cfg(test)]
 mod tests {
+    use floodmark_system::{NodeRole, Topology, controller_names, replica_names};
+
     use super::*;
 
     #[test]
     fn faults_add_up_until_they_are_undone() {
-        let system = Description {
-            replicas: ["n1", "n2", "n3"].map(Host::new).into(),
-            controllers: vec![Host::new("controller")],
-            ..Description::default()
-        };
+        let topology =
+            Topology::of_replicas(replica_names(3)).with(NodeRole::Controller, controller_names(1));
+        let system = Description { topology, ..Description::default() };
         for (steps, wanted) in [
             ("kill leader; start all; pause n2; resume n2; partition n3 | rest", 1),
             ("pause n1; kill n1; start n1; kill n2", 1),

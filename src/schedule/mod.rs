@@ -5,8 +5,10 @@
 
 mod down;
 mod generator;
+mod round;
 mod step;
 
 pub(crate) use down::{DownNodes, most_down};
-pub(crate) use generator::{Generator, recovery};
+pub(crate) use generator::Generator;
+pub(crate) use round::{RECOVERY_FAILOVERS, Round, recovery};
 pub(crate) use step::{Action, Condition, MAX_SENDS, Step};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use floodmark_history::Effect;
+use floodmark_history::Key;
 use floodmark_nemesis::Healing;
 use floodmark_system::input::{step_number, step_time};
 use floodmark_words::{spell_time, unknown_word};
@@ -12,7 +12,7 @@ use strum::VariantNames;
 
 use crate::cluster::Trigger;
 use crate::fault;
-use crate::fault::{Aim, Fault, FaultKind, Undo};
+use crate::fault::{Aim, Fault, FaultKind, HoldName, Undo};
 
 /// The most sends of one `produce` step.
 pub(crate) const MAX_SENDS: u32 = 1000;
@@ -42,13 +42,13 @@ pub(crate) enum Action {
     Sleep(Duration),
     Await(Condition, Option<Duration>),
     /// From here on, roles are those of this partition.
-    Focus(u32),
+    Focus(Key),
     Fault(Fault),
     Undo(Undo),
 }
 
 /// What a step can wait for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Condition {
     /// The event has happened since the last fault or undo began.
     Event(Trigger),
@@ -64,8 +64,8 @@ pub(crate) enum Condition {
     Writes,
     /// The consumer group has had a commit of offsets acknowledged that began during the wait.
     Commits,
-    /// The last fault on a request has caught one.
-    Held,
+    /// The hold with this name, or else the newest one, has caught a request.
+    Held(Option<HoldName>),
 }
 
 impl Step {
@@ -78,6 +78,16 @@ impl Step {
 impl Action {
     pub(crate) fn fault(&self) -> Option<FaultKind> {
         if let Action::Fault(fault) = self { Some(fault.kind) } else { None }
+    }
+
+    /// The hold that this step waits for or releases, if it names one.
+    pub(crate) fn hold_meant(&self) -> Option<&HoldName> {
+        match self {
+            Action::Await(Condition::Held(name), _) | Action::Undo(Undo::Release(name)) => {
+                name.as_ref()
+            }
+            _ => None,
+        }
     }
 
     pub(crate) fn aims(&self) -> Vec<&Aim> {
@@ -94,20 +104,8 @@ fn first_word(text: &str) -> (&str, &str) {
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
-/// A step in lower case, but for the name of a request and a glob of files, which are the system's own.
-fn lowered(text: &str) -> String {
-    let given: Vec<_> = text.split_whitespace().collect();
-    let mut words: Vec<_> = given.iter().map(|word| word.to_ascii_lowercase()).collect();
-    let verb = usize::from(words.first().is_some_and(|word| word == "try"));
-    let own = match words.get(verb).and_then(|word| word.parse::<FaultKind>().ok()) {
-        Some(kind) if kind.effect == Effect::Intercepted => Some(verb + 1),
-        Some(kind) if matches!(kind.effect, Effect::Corrupted | Effect::Chopped) => Some(verb + 2),
-        _ => None,
-    };
-    if let Some(own) = own.filter(|&own| words.get(own).is_some_and(|word| word != "at")) {
-        words[own] = given[own].into();
-    }
-    words.join(" ")
+fn hold_name(text: &str) -> Result<Option<HoldName>, String> {
+    (!text.is_empty()).then(|| text.parse()).transpose()
 }
 
 fn wait(text: &str) -> Result<Action, String> {
@@ -121,7 +119,7 @@ fn wait(text: &str) -> Result<Action, String> {
         ("repaired", "") => Condition::Repaired,
         ("writes", "") => Condition::Writes,
         ("commits", "") => Condition::Commits,
-        ("held", "") => Condition::Held,
+        ("held", name) => Condition::Held(hold_name(name)?),
         ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
         _ => Condition::Event(what.trim().parse().map_err(|_| {
             let known = Trigger::VARIANTS
@@ -134,8 +132,10 @@ fn wait(text: &str) -> Result<Action, String> {
     Ok(Action::Await(condition, limit))
 }
 
-fn action(text: &str) -> Result<Action, String> {
-    Ok(match first_word(text) {
+/// A fault gets its words as they were typed, since the names of requests and files have a case.
+fn action(typed: &str) -> Result<Action, String> {
+    let lowered = typed.to_ascii_lowercase();
+    Ok(match first_word(&lowered) {
         ("workload", "start") => Action::StartWorkload,
         ("workload", "stop") => Action::StopWorkload,
         ("workload", _) => return Err("write `workload start` or `workload stop`".into()),
@@ -144,13 +144,17 @@ fn action(text: &str) -> Result<Action, String> {
         ("begin", "") => Action::Begin,
         ("commit", "") => Action::Commit,
         ("abort", "") => Action::Abort,
-        ("release", "") => Action::Undo(Undo::Release),
-        (verb @ ("begin" | "commit" | "abort" | "release"), _) => {
+        ("release", name) => Action::Undo(Undo::Release(hold_name(name)?)),
+        (verb @ ("begin" | "commit" | "abort"), _) => {
             return Err(format!("write `{verb}` alone"));
         }
         ("sleep", time) => Action::Sleep(step_time(time)?),
         ("await", rest) => wait(rest)?,
-        ("focus", partition) => Action::Focus(step_number(partition, 0, u16::MAX.into())?),
+        ("focus", "") => return Err("name a partition, as in `focus 1`".into()),
+        ("focus", partition) => Action::Focus(match partition.parse::<u32>() {
+            Ok(number) => number.into(),
+            Err(_) => partition.into(),
+        }),
         ("start", aim) => Action::Undo(Undo::Start(Aim::of_nodes(aim)?)),
         ("resume", aim) => Action::Undo(Undo::Resume(Aim::of_nodes(aim)?)),
         ("mend", aim) => Action::Undo(Undo::Mend(Aim::of_nodes(aim)?)),
@@ -159,11 +163,11 @@ fn action(text: &str) -> Result<Action, String> {
         ("heal", _) => return Err("write `heal` or `heal reset`".into()),
         // As a lockstep scenario says it.
         ("elect", aim) => action(&format!("{} {}", fault::TRANSFER, Aim::of_nodes(aim)?))?,
-        (verb, words) => {
+        (verb, _) => {
             let known = VERBS.into_iter().chain(fault::ALL.iter().map(|kind| kind.name));
             let kind: FaultKind =
                 verb.parse().map_err(|_| unknown_word("live step", verb, known))?;
-            Action::Fault((kind.parse)(words)?)
+            Action::Fault((kind.parse)(first_word(typed).1)?)
         }
     })
 }
@@ -172,9 +176,11 @@ impl FromStr for Step {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = &lowered(text);
+        let text = &Vec::from_iter(text.split_whitespace()).join(" ");
         match first_word(text) {
-            ("try", rest) => Ok(Step { action: action(rest)?, optional: true }),
+            (verb, rest) if verb.eq_ignore_ascii_case("try") => {
+                Ok(Step { action: action(rest)?, optional: true })
+            }
             _ => Ok(Step { action: action(text)?, optional: false }),
         }
     }
@@ -199,7 +205,8 @@ impl fmt::Display for Step {
                     Condition::Repaired => f.write_str("await repaired"),
                     Condition::Writes => f.write_str("await writes"),
                     Condition::Commits => f.write_str("await commits"),
-                    Condition::Held => f.write_str("await held"),
+                    Condition::Held(None) => f.write_str("await held"),
+                    Condition::Held(Some(name)) => write!(f, "await held {name}"),
                     Condition::IsrSize(size) => write!(f, "await isr {size}"),
                     Condition::Event(trigger) => write!(f, "await {trigger}"),
                 }?;
@@ -230,6 +237,8 @@ mod tests {
                 "try corrupt leader jetstream/$G/*.blk at 5%",
             ),
             ("Corrupt Leader AT 5%", "corrupt leader at 5%"),
+            ("Hold Fetch AS Late", "hold Fetch as late"),
+            ("CHOP N1 , N2 MANIFEST 10", "chop n1,n2 MANIFEST 10"),
             ("CHOP N1 MANIFEST 10", "chop n1 MANIFEST 10"),
             ("Try HOLD EndTxn Clients -> N1", "try hold EndTxn clients -> n1"),
         ] {
@@ -253,6 +262,12 @@ mod tests {
             "finalize",
             "hold EndTxn clients -> txn-coordinator",
             "drop-reply Produce",
+            "hold Fetch n2 -> n1 on broker as late-fetch",
+            "await held late-fetch within 1s",
+            "release late-fetch",
+            "partition followers | rest except quorum",
+            "delay n1 | n2 on controller 5ms",
+            "focus log2-1",
             "await held",
             "try commit",
             "release",
@@ -283,6 +298,10 @@ mod tests {
             ("kil leader", "did you mean `kill`?"),
             ("kill", "say whom it hits"),
             ("hold", "name a request"),
+            ("hold as a", "name a request"),
+            ("hold Fetch as", "cannot name a hold"),
+            ("release a b", "cannot name a hold"),
+            ("partition n1 | n2 except voters", "`except quorum`"),
             ("hold Fetch n1", "two sides"),
             ("kill clients", "side of a partition"),
             ("kill n1 n2", "commas"),

@@ -10,22 +10,23 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use floodmark_history::Blame;
 use floodmark_nemesis::{Exit, Host, Hosts, Program};
-use floodmark_node::{Acks, Restart, Settings};
+use floodmark_node::{Acks, Restart, Settings, Strategy};
 use floodmark_system::input::is_program;
 use floodmark_system::promise::Harm;
 use floodmark_system::remedy::Advice;
 use floodmark_system::{
-    Ability, Builder, Canary, Deployment, Description, Exposure, Line, Observer, Parts, Promise,
-    Setting, System, replica_names,
+    Ability, Builder, Canary, Configuration, Deployment, Description, Exposure, Line, Logs,
+    NodeRole, Observer, Parts, Promise, ScenarioMode, Setting, Storage, System, Timing, Topology,
+    controller_names, refuse, replica_names,
 };
 use serde::Deserialize;
 
 use super::http;
 use super::http::{Discovery, HttpDriver};
 
-pub(crate) const NAME: &str = "builtin";
+pub(super) const NAME: &str = "builtin";
 /// The setting that names another build of floodmark to run the nodes.
-pub(crate) const BINARY: &str = "binary";
+const BINARY: &str = "binary";
 
 /// The node's exit code for a full disk, a file limit and the like.
 const MACHINE_FAILED: i32 = 4;
@@ -42,6 +43,25 @@ pub(super) struct Setup {
     settings: Settings,
     binary: Option<PathBuf>,
     lockstep: bool,
+}
+
+/// A setting's value as the built-in log spells it, so that `leader-epoch` matches `kip595`.
+pub(super) fn canonical_value(key: &str, value: &str) -> Result<String> {
+    let mut settings = Settings::default();
+    settings.set(key, value)?;
+    let spelt = settings.entries().into_iter().find(|(name, _)| *name == key);
+    Ok(spelt.map_or_else(|| value.into(), |(_, spelt)| spelt))
+}
+
+/// The settings of `system` for a search of the cores that are compiled into this program.
+pub(crate) fn settings_to_explore(system: &Description) -> Result<Settings> {
+    let given = &system.configuration.settings;
+    if system.name != NAME || given.contains_key(BINARY) {
+        refuse!("explore searches the log that is built into this floodmark; drop binary");
+    }
+    let mut settings = Settings::default();
+    given.iter().try_for_each(|(key, value)| settings.set(key, value))?;
+    Ok(settings)
 }
 
 impl Builder for Setup {
@@ -70,6 +90,10 @@ impl Builder for Setup {
         true
     }
 
+    fn usual_strategies(&self) -> Vec<String> {
+        Strategy::usual().map(|strategy| strategy.to_string()).collect()
+    }
+
     fn build(self: Box<Self>, nodes: usize) -> Result<Arc<dyn System>> {
         let Setup { settings, binary, lockstep } = *self;
         let entries = settings
@@ -80,14 +104,29 @@ impl Builder for Setup {
             name: NAME.into(),
             version: if binary.is_some() { "another build" } else { env!("CARGO_PKG_VERSION") }
                 .into(),
-            replicas: replica_names(nodes),
-            controllers: vec![Host::new("controller")],
-            partitions: settings.partitions,
-            failover: settings.session_timeout,
-            log_files: "{partition}.log".into(),
-            refuses_torn_logs: true,
-            settings: entries.map(|(key, value)| (key.to_owned(), value)).collect(),
-            longest_timer: settings.lag_limit.max(settings.hw_interval).max(settings.fetch_wait),
+            topology: Topology::of_replicas(replica_names(nodes))
+                .with(NodeRole::Controller, controller_names(1)),
+            logs: Logs::of_one_topic(settings.partitions),
+            timing: Timing {
+                failover: settings.session_timeout,
+                longest_timer: settings
+                    .lag_limit
+                    .max(settings.hw_interval)
+                    .max(settings.fetch_wait),
+                ..Timing::default()
+            },
+            storage: Storage {
+                log_files: "{partition}.log".into(),
+                refuses_torn_logs: true,
+                syncs_every_append: settings.fsync,
+                ..Storage::default()
+            },
+            configuration: Configuration {
+                settings: entries.map(|(key, value)| (key.to_owned(), value)).collect(),
+                ..Configuration::default()
+            },
+            // It can run the live scenarios too, but has each of their cases as an exact lockstep one.
+            stock_scenarios: Some(ScenarioMode::Lockstep),
             canary: Some(Canary::new("double-failover", &[("strategy", "own-hw")])),
             ..Description::default()
         };
@@ -110,7 +149,7 @@ impl System for Builtin {
             return Promise::default();
         }
         let disks = exposure.disk_losses(fsync);
-        let min_isr = min_isr.min(self.description.replicas.len());
+        let min_isr = min_isr.min(self.description.topology.replicas().len());
         let keeps = restart == Restart::Keep && exposure.wipes_and_power_losses.any;
         Promise::default()
             .allowing(
@@ -139,7 +178,7 @@ impl System for Builtin {
     }
 
     fn advice(&self) -> Option<Advice> {
-        Some(remedies::advice(&self.settings, self.description.replicas.len()))
+        Some(remedies::advice(&self.settings, self.description.topology.replicas().len()))
     }
 
     fn parts(self: Arc<Self>) -> Parts {
@@ -155,7 +194,7 @@ impl System for Builtin {
 
 impl Deployment for Builtin {
     fn program(&self, hosts: &dyn Hosts, host: &Host, folder: &Path) -> Result<Program> {
-        let replicas = &self.description.replicas;
+        let replicas = self.description.topology.replicas();
         let is_replica = replicas.contains(host);
         let data = folder.join("data");
         let mut args: Vec<OsString> =

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use floodmark_system::input::Source;
 use floodmark_system::{Attachment, Builder, ProtocolBuilder, bad_input};
-use floodmark_words::unknown_word;
+use floodmark_words::{shell_word, unknown_word};
 
 use super::{builtin, file};
 
-pub(crate) const KAFKA: &str = "kafka";
+pub(super) const KAFKA: &str = "kafka";
 pub(super) const ATTACHED: &str = "attached";
 pub(super) const NATS: &str = "nats";
 
@@ -35,6 +35,37 @@ impl Choice {
     /// The cluster that `--attach` names, if it was given.
     pub(crate) fn attached(attachment: &Attachment) -> Option<Choice> {
         attachment.cluster.is_some().then(|| Choice::Attached(attachment.clone()))
+    }
+
+    /// The flags that choose this target again.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        match self {
+            Choice::Attached(attachment) => attachment.flags(),
+            _ => vec![format!("--target {}", shell_word(&self.to_string()))],
+        }
+    }
+
+    /// Has a cluster that already runs give the run's topic its own default partitions and replicas.
+    pub(crate) fn use_cluster_defaults(&mut self) {
+        if let Choice::Attached(attachment) = self {
+            attachment.uses_cluster_defaults = true;
+        }
+    }
+
+    /// Takes away any limit on the nodes that may be down at once. This is for a plan that will not run.
+    pub(crate) fn lift_down_limit(&mut self) {
+        if let Choice::Attached(attachment) = self {
+            attachment.max_down = Some(u16::MAX);
+        }
+    }
+
+    /// A setting's value as the target called `name` spells it, where that can be known without
+    /// the target. No name means the default target.
+    pub(crate) fn canonical_value(name: Option<&str>, key: &str, value: &str) -> Result<String> {
+        match name {
+            None | Some(builtin::NAME) => builtin::canonical_value(key, value),
+            Some(_) => Ok(value.into()),
+        }
     }
 
     /// A path is taken to be relative to `folder`.

@@ -7,7 +7,7 @@ pub(crate) mod http;
 #[cfg(feature = "nats")]
 mod nats;
 
-pub(crate) use choice::{Choice, KAFKA};
+pub(crate) use choice::Choice;
 
 /// The settings that say which build of a system runs, and not how it is set up.
 pub(crate) const BUILD_SETTINGS: [&str; 5] = ["strategy", "binary", "version", "home", "java"];

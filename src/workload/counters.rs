@@ -1,15 +1,16 @@
 //! What all the clients of a run share.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
-use std::time::Instant;
 
 use floodmark_history::{Key, Phase, Step};
 use floodmark_nemesis::lock;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::Completion;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 #[derive(Default)]
 pub(crate) struct Counters {
@@ -21,7 +22,7 @@ pub(crate) struct Counters {
     pub(crate) acknowledged: watch::Sender<u64>,
     /// Whether a member of the group has crashed with inputs that it had yet to process.
     pub(super) has_crashed: watch::Sender<bool>,
-    partitions: watch::Sender<HashMap<u32, Partition>>,
+    partitions: watch::Sender<BTreeMap<Key, Partition>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -57,7 +58,7 @@ impl Counters {
         let steps = completion.op.steps();
         self.partitions.send_if_modified(|all| {
             let mut change = |key: &Key, change: &dyn Fn(&mut Partition)| {
-                key.partition().into_iter().for_each(|it| change(all.entry(it).or_default()));
+                change(all.entry(key.clone()).or_default());
             };
             for step in steps {
                 match step {
@@ -101,7 +102,7 @@ impl Counters {
         let now = Instant::now();
         let mut all = self.partitions.subscribe();
         let fresh =
-            |all: &HashMap<_, Partition>| all.values().filter(|it| it.written > Some(now)).count();
+            |all: &BTreeMap<_, Partition>| all.values().filter(|it| it.written > Some(now)).count();
         drop(all.wait_for(|all| fresh(all) >= partitions as usize).await);
     }
 
@@ -113,19 +114,20 @@ impl Counters {
     }
 
     /// Whether `partition` has acknowledged a send that began after `then`.
-    pub(crate) fn is_written_since(&self, partition: u32, then: Instant) -> bool {
-        self.partitions.borrow().get(&partition).is_some_and(|it| it.written > Some(then))
+    pub(crate) fn is_written_since(&self, partition: TopicPartition, then: Instant) -> bool {
+        self.partitions.borrow().get(&partition.into()).is_some_and(|it| it.written > Some(then))
     }
 
-    /// Ends when a member has crashed with some of the first `inputs` partitions' records in hand, and the
+    /// Ends when a member has crashed with some records of `inputs` in hand, and the
     /// group has committed its way past all that was known of those by then. Only such a crash tells a
     /// group that skips records from one that does not.
-    pub(crate) async fn commits_after_a_crash(&self, inputs: u32) {
-        drop(self.has_crashed.subscribe().wait_for(|&has| has || inputs == 0).await);
+    pub(crate) async fn commits_after_a_crash(&self, inputs: &[TopicPartition]) {
+        let inputs: Vec<Key> = inputs.iter().map(|&input| input.into()).collect();
+        drop(self.has_crashed.subscribe().wait_for(|&has| has || inputs.is_empty()).await);
         let mut all = self.partitions.subscribe();
         let then = all.borrow().clone();
-        let has_passed = |now: &HashMap<u32, Partition>| {
-            then.iter().all(|(at, then)| *at >= inputs || now[at].committed >= then.end)
+        let has_passed = |now: &BTreeMap<Key, Partition>| {
+            then.iter().all(|(at, then)| !inputs.contains(at) || now[at].committed >= then.end)
         };
         drop(all.wait_for(has_passed).await);
     }

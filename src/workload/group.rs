@@ -2,6 +2,8 @@
 //! they have processed. Under `exactly-once`, to process is to copy each input to its output, in a
 //! transaction that has the offsets too.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use floodmark_history::{Call, Coordinated, Key, Op, Phase, Step, Value};
 use floodmark_system::client::{ClientOptions, Completion, Durability, TransactionalId, poll};
@@ -20,21 +22,25 @@ const ABORTED: f64 = 0.1;
 
 /// How a member ends, with its last batch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum Departure {
     CrashesBeforeProcessing,
     Leaves,
     CrashesBeforeCommitting,
 }
 
-const FATES: [Fate; 4] =
-    [Fate::CrashesBeforeProcessing, Fate::Leaves, Fate::CrashesBeforeCommitting, Fate::Leaves];
+const DEPARTURES: [Departure; 4] = [
+    Departure::CrashesBeforeProcessing,
+    Departure::Leaves,
+    Departure::CrashesBeforeCommitting,
+    Departure::Leaves,
+];
 
 struct Member {
     transactor: Transactor,
     random: ChaCha8Rng,
     stop: Stop,
-    /// If it copies the first so many partitions to the others.
-    copies: Option<u32>,
+    /// The output of each input, if the member copies its inputs.
+    copies: Option<BTreeMap<Key, Key>>,
     commits_first: bool,
     /// Whether its present client is in the group, with nothing in doubt.
     is_subscribed: bool,
@@ -43,17 +49,19 @@ struct Member {
 pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> {
     let system = context.cluster.describe();
     let copies = system.workload.needs(Coordinated::Transactions);
+    let pairs = system.inputs().into_iter().zip(system.outputs());
+    let outputs: BTreeMap<Key, Key> = pairs.map(|(from, to)| (from.into(), to.into())).collect();
     for number in 0..MEMBERS {
         let options = ClientOptions {
             transactional_id: copies.then_some(TransactionalId(number + 1)),
-            ..ClientOptions::new(system.failover, Durability::Configured)
+            ..ClientOptions::new(system.timing.failover, Durability::Configured)
         };
         let member = Member {
             transactor: Transactor::new(Process::new(context.cluster, context.counters, options)?),
             random: context.random(number),
             stop: workload.stop_signal(),
-            copies: copies.then(|| system.workload.inputs(system.partitions)),
-            commits_first: system.commits_first,
+            copies: copies.then(|| outputs.clone()),
+            commits_first: system.workload.commits_first,
             is_subscribed: false,
         };
         workload.clients.spawn(member.work(number as usize));
@@ -62,8 +70,8 @@ pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> 
 }
 
 impl Member {
-    async fn work(mut self, first_fate: usize) -> Result<Role> {
-        'lives: for fate in FATES.into_iter().cycle().skip(first_fate) {
+    async fn work(mut self, first_departure: usize) -> Result<Role> {
+        'lives: for departure in DEPARTURES.into_iter().cycle().skip(first_departure) {
             let has_crashed = *self.transactor.process.counters.has_crashed.borrow();
             let mut batches = self.random.random_range(if has_crashed { LIFE } else { SHORT_LIFE });
             // Trouble ends a life early, and the next one takes up what was left of it.
@@ -71,9 +79,9 @@ impl Member {
                 if self.stop.is_due() {
                     break 'lives;
                 }
-                self.transactor.process.options.is_doomed = fate != Fate::Leaves;
+                self.transactor.process.options.is_doomed = departure != Departure::Leaves;
                 self.transactor.reopen()?;
-                self.live(&mut batches, fate).await?;
+                self.live(&mut batches, departure).await?;
                 self.stop.pause().await;
             }
         }
@@ -81,9 +89,9 @@ impl Member {
     }
 
     /// One client's time in the group. After any doubt it ends, so that the group's offsets decide.
-    async fn live(&mut self, batches: &mut u32, fate: Fate) -> Result<()> {
+    async fn live(&mut self, batches: &mut u32, departure: Departure) -> Result<()> {
         self.is_subscribed = false;
-        if self.copies.is_some() && self.transactor.get_ready().await?.is_err() {
+        if self.copies.is_some() && self.transactor.get_ready().await?.has_failed() {
             return Ok(());
         }
         let keys = self.transactor.process.all_partitions();
@@ -91,12 +99,12 @@ impl Member {
             self.transactor.process.call(Op::Subscribe(keys)).await.phase == Phase::Ok;
         while goes_on && *batches > 0 && !self.stop.is_due() {
             let next = sleep(PAUSE * 3);
-            let fate = if *batches == 1 { fate } else { Fate::Leaves };
-            let polled = self.poll(fate).await;
+            let departure = if *batches == 1 { departure } else { Departure::Leaves };
+            let polled = self.poll(departure).await;
             goes_on = polled.phase != Phase::Info;
             if !polled.batches().is_empty() {
                 *batches -= 1;
-                goes_on = self.process(&polled, fate).await?;
+                goes_on = self.process(&polled, departure).await?;
             }
             goes_on &= !self.transactor.process.has_failed;
             self.stop.unless(next).await;
@@ -106,11 +114,11 @@ impl Member {
     }
 
     /// In a history, a member has processed what its `ok` polls returned.
-    async fn poll(&mut self, fate: Fate) -> Completion {
+    async fn poll(&mut self, departure: Departure) -> Completion {
         let process = &mut self.transactor.process;
         process.begin([poll()]);
         let mut polled = process.invoke(&poll()).await;
-        if fate == Fate::CrashesBeforeProcessing
+        if departure == Departure::CrashesBeforeProcessing
             && self.copies.is_none()
             && !polled.batches().is_empty()
         {
@@ -121,31 +129,34 @@ impl Member {
     }
 
     /// Whether the offsets are known to be committed.
-    async fn process(&mut self, polled: &Completion, fate: Fate) -> Result<bool> {
+    async fn process(&mut self, polled: &Completion, departure: Departure) -> Result<bool> {
         let mut commit = Some(polled.commit_step());
-        let is_alone = self.commits_first || (self.copies.is_none() && fate == Fate::Leaves);
+        let is_alone =
+            self.commits_first || (self.copies.is_none() && departure == Departure::Leaves);
         if let Some(commit) = commit.take_if(|_| is_alone)
             && self.transactor.process.call(Op::Steps(vec![commit])).await.phase != Phase::Ok
         {
             return Ok(false);
         }
-        let Some(inputs) = self.copies else {
-            self.note_crash(fate == Fate::CrashesBeforeProcessing);
+        let Some(outputs) = &self.copies else {
+            self.note_crash(departure == Departure::CrashesBeforeProcessing);
             return Ok(commit.is_none());
         };
         let copy = |(key, records): &(Key, Vec<(u64, _)>)| {
-            let key = Key::from(key.partition().filter(|&it| it < inputs)? + inputs);
+            let key = outputs.get(key)?;
             let send =
                 |(_, value): &(u64, Value)| Step::Send { key: key.clone(), value: value.clone() };
             Some(records.iter().map(send).collect())
         };
         let mut calls: Vec<Vec<Step>> = polled.batches().iter().filter_map(copy).collect();
-        self.note_crash(fate != Fate::Leaves && !calls.is_empty());
+        self.note_crash(departure != Departure::Leaves && !calls.is_empty());
         calls.extend(commit.map(|commit| vec![commit]));
-        let ending = match fate {
-            Fate::Leaves if self.random.random_bool(ABORTED) => Ending::Abort,
-            Fate::Leaves => return self.transact(&calls, Ending::Commit).await,
-            Fate::CrashesBeforeProcessing | Fate::CrashesBeforeCommitting => Ending::Crash,
+        let ending = match departure {
+            Departure::Leaves if self.random.random_bool(ABORTED) => Ending::Abort,
+            Departure::Leaves => return self.transact(&calls, Ending::Commit).await,
+            Departure::CrashesBeforeProcessing | Departure::CrashesBeforeCommitting => {
+                Ending::Crash
+            }
         };
         self.transact(&calls, ending).await?;
         Ok(self.transactor.is_ready() && self.transact(&calls, Ending::Commit).await?)
@@ -159,7 +170,7 @@ impl Member {
 
     /// Whether it committed.
     async fn transact(&mut self, calls: &[Vec<Step>], ending: Ending) -> Result<bool> {
-        if self.transactor.begin(calls.concat()).await?.is_err() {
+        if self.transactor.begin(calls.concat()).await?.has_failed() {
             return Ok(false);
         }
         for call in calls {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history::Phase;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Durability, poll, rewind};
 use tokio::time::sleep;
 
@@ -18,25 +19,26 @@ const MOST_SLOWNESS: u64 = 4;
 const BACKLOG: usize = 500;
 
 fn process(Context { cluster, counters, .. }: Context<'_>, client: u32) -> Result<Process> {
-    let slowness = cluster.describe().failover.as_secs().clamp(1, MOST_SLOWNESS);
+    let slowness = cluster.describe().timing.failover.as_secs().clamp(1, MOST_SLOWNESS);
     let timeout =
         Duration::from_millis(TIMEOUTS_MS[client as usize % TIMEOUTS_MS.len()] * slowness);
     Process::new(cluster, counters, ClientOptions::new(timeout, Durability::Configured))
 }
 
-/// To the first so many partitions.
+/// Starts the producers. Each sends to all of `partitions` in turn.
 pub(super) fn produce(
     workload: &mut Workload,
     context: Context<'_>,
-    partitions: u32,
+    partitions: &[TopicPartition],
 ) -> Result<()> {
     let load = context.load;
     for client in 0..load.clients {
         let mut producer = process(context, client)?;
+        let partitions = partitions.to_vec();
         let mut stop = workload.stop_signal();
         workload.clients.spawn(async move {
             let mut pace = Pace::new(load, client);
-            for partition in (0..partitions).cycle().skip((client % partitions) as usize) {
+            for &partition in partitions.iter().cycle().skip(client as usize % partitions.len()) {
                 pace.turn(&mut stop).await;
                 if stop.is_due() {
                     break;
@@ -46,27 +48,28 @@ pub(super) fn produce(
                 }
                 producer.reopen_if_failed()?;
             }
-            Ok(Role::producer(producer, (0..partitions).collect()))
+            Ok(Role::producer(producer, partitions))
         });
     }
     Ok(())
 }
 
 pub(super) fn consume(workload: &mut Workload, context: Context<'_>) -> Result<()> {
-    let partitions = context.cluster.describe().partitions;
-    for client in 0..partitions.max(2) {
+    let logs = &context.cluster.describe().logs;
+    let count = logs.count();
+    for (client, partition) in (0..count.max(2)).zip(logs.partitions().into_iter().cycle()) {
         let mut consumer = process(context, client)?;
         let mut stop = workload.stop_signal();
         workload.clients.spawn(async move {
-            consumer.call(rewind(client % partitions)).await;
+            consumer.call(rewind(partition)).await;
             while !stop.is_due() {
-                let next = sleep(PAUSE * partitions.div_ceil(2));
+                let next = sleep(PAUSE * count.div_ceil(2));
                 if consumer.call(poll()).await.records().len() < BACKLOG {
                     stop.unless(next).await;
                 }
                 consumer.reopen_if_failed()?;
             }
-            Ok(Role::consumer(consumer, client % partitions))
+            Ok(Role::consumer(consumer, partition))
         });
     }
     Ok(())

@@ -6,14 +6,13 @@ mod load;
 mod log;
 mod process;
 mod role;
-mod transaction;
+mod transactor;
 mod txn;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -23,7 +22,7 @@ pub(crate) use counters::Counters;
 pub(crate) use load::{Load, LoadChoices};
 pub(crate) use process::Process;
 pub(crate) use role::{Obstacle, Role};
-pub(crate) use transaction::{Ending, Transactor};
+pub(crate) use transactor::{Attempt, Ending, Transactor};
 
 use floodmark_system::WorkloadKind;
 
@@ -45,32 +44,32 @@ pub(crate) struct Context<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) counters: &'a Arc<Counters>,
     pub(crate) load: Load,
-    pub(crate) seed: u64,
 }
 
 impl Context<'_> {
     fn random(self, client: u32) -> ChaCha8Rng {
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        random.set_stream(u64::from(client) + 1);
-        random
+        // The faults draw from stream 0.
+        self.cluster.nodes.random(u64::from(client) + 1)
     }
 }
 
 impl Workload {
-    pub(crate) fn start(setting: Context<'_>) -> Result<Workload> {
+    pub(crate) fn start(context: Context<'_>) -> Result<Workload> {
         let mut workload = Workload::default();
-        let kind = setting.load.kind;
-        let partitions = setting.cluster.describe().partitions;
-        match kind {
-            WorkloadKind::Log => log::produce(&mut workload, setting, partitions)?,
-            WorkloadKind::Txn => txn::transact(&mut workload, setting)?,
-            WorkloadKind::Group | WorkloadKind::ExactlyOnce => {
-                log::produce(&mut workload, setting, kind.inputs(partitions))?;
-                group::join(&mut workload, setting)?;
+        let system = context.cluster.describe();
+        match context.load.kind {
+            WorkloadKind::Log => {
+                log::produce(&mut workload, context, &system.logs.partitions())?;
+                log::consume(&mut workload, context)?;
             }
-        }
-        if kind.inputs(partitions) == 0 {
-            log::consume(&mut workload, setting)?;
+            WorkloadKind::Txn => {
+                txn::transact(&mut workload, context)?;
+                log::consume(&mut workload, context)?;
+            }
+            WorkloadKind::Group | WorkloadKind::ExactlyOnce => {
+                log::produce(&mut workload, context, &system.inputs())?;
+                group::join(&mut workload, context)?;
+            }
         }
         Ok(workload)
     }

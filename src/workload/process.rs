@@ -1,13 +1,14 @@
 //! A client as a history knows it: a process whose every call is on record.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Result;
 use floodmark_history::{Key, Observation, Op, Phase};
 use floodmark_nemesis::lock;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{Client, ClientOptions, Completion, Conduct, Driver, rewind, sends};
-use floodmark_system::{Nodes, Parts, secrets};
+use floodmark_system::{Logs, Nodes, Parts, secrets};
+use tokio::time::Instant;
 
 use super::Counters;
 use crate::cluster::{Cluster, Recorder};
@@ -22,7 +23,7 @@ pub(crate) struct Process {
     numbers: Vec<u64>,
     began: Instant,
     /// The partition that it reads. A new client goes on from where the last one was.
-    assigned: Option<u32>,
+    assigned: Option<TopicPartition>,
     /// Whether its present client has yet to be given that partition.
     needs_assign: bool,
     /// Whether its present client has said that it must be replaced.
@@ -90,9 +91,14 @@ impl Process {
         })
     }
 
+    /// The logs that the run has declared.
+    pub(super) fn logs(&self) -> &Logs {
+        &self.source.nodes.description.logs
+    }
+
     /// What a member subscribes to.
     pub(super) fn all_partitions(&self) -> Vec<Key> {
-        (0..self.source.nodes.description.partitions).map(Key::from).collect()
+        self.logs().partitions().into_iter().map(Key::from).collect()
     }
 
     pub(super) fn conduct(&self) -> Conduct {
@@ -106,7 +112,7 @@ impl Process {
     }
 
     /// Has its clients read `partition`, with no call on record.
-    pub(super) fn assign(&mut self, partition: u32) {
+    pub(super) fn assign(&mut self, partition: TopicPartition) {
         self.assigned = Some(partition);
         self.needs_assign = true;
     }
@@ -146,7 +152,7 @@ impl Process {
     /// Makes a call, and records nothing of it.
     pub(super) async fn invoke(&mut self, call: &Op) -> Completion {
         if let Op::Assign { keys, .. } = call {
-            self.assigned = keys.first().and_then(Key::partition);
+            self.assigned = keys.first().and_then(|key| self.logs().find(key));
         } else if let Some(partition) = self.assigned.filter(|_| self.needs_assign) {
             let assigned = self.pass_on(&rewind(partition)).await;
             if assigned.phase != Phase::Ok {
@@ -178,7 +184,7 @@ impl Process {
     /// Sends `count` new values as one batch, each under a number of its own. The checker takes one
     /// call's sends to be a transaction, and a log may rightly keep part of a batch that it never
     /// acknowledged.
-    pub(crate) async fn send(&mut self, partition: u32, count: usize) -> Completion {
+    pub(crate) async fn send(&mut self, partition: TopicPartition, count: usize) -> Completion {
         let batch = sends(partition, self.counters.new_values(count));
         if self.is_recorded && self.numbers.len() != count {
             self.take_numbers(count);

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_history::{Key, Op, Phase, Stalled, Step};
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Completion, Conduct, TransactionalId, poll};
 use futures_util::future::try_join_all;
 
-use super::{Counters, Ending, Process, Transactor};
+use super::{Attempt, Counters, Ending, Process, Transactor};
 use crate::cluster::Cluster;
 
 /// The id under which floodmark's own client makes a transaction without fencing anybody.
@@ -35,17 +36,17 @@ pub(crate) struct SendCounts {
 #[derive(Clone)]
 enum Work {
     /// A send to each of these partitions, the last first.
-    Send(Vec<u32>),
+    Send(Vec<TopicPartition>),
     /// A poll that returns a record of this partition.
-    Read(u32),
+    Read(TopicPartition),
     /// One transaction with a send to each of the partitions, and then a record of the one that it reads.
     Transact {
-        partitions: Vec<u32>,
-        reads: Option<u32>,
+        partitions: Vec<TopicPartition>,
+        reads: Option<TopicPartition>,
     },
     /// A record of each of these partitions, and its commit. Each member is subscribed or not.
     Consume {
-        partitions: BTreeSet<u32>,
+        partitions: BTreeSet<TopicPartition>,
         are_subscribed: Vec<bool>,
     },
     Done,
@@ -54,7 +55,7 @@ enum Work {
 /// What keeps a role from its work.
 pub(crate) struct Obstacle {
     pub(crate) role: Stalled,
-    pub(crate) partition: Option<u32>,
+    pub(crate) partition: Option<TopicPartition>,
     pub(crate) error: String,
 }
 
@@ -63,21 +64,21 @@ impl Role {
         Role { clients: vec![client], work, sends: SendCounts::default() }
     }
 
-    pub(crate) fn producer(process: Process, mut partitions: Vec<u32>) -> Role {
+    pub(crate) fn producer(process: Process, mut partitions: Vec<TopicPartition>) -> Role {
         // A second send shows what the client does once it has found the cluster again.
         partitions.extend(partitions.first().copied());
         let work = if process.conduct().never_hears { Work::Done } else { Work::Send(partitions) };
         Role::new(Transactor::new(process), work)
     }
 
-    pub(super) fn consumer(process: Process, partition: u32) -> Role {
+    pub(super) fn consumer(process: Process, partition: TopicPartition) -> Role {
         Role::new(Transactor::new(process), Work::Read(partition))
     }
 
     pub(crate) fn transactional(
         client: Transactor,
-        partitions: Vec<u32>,
-        reads: Option<u32>,
+        partitions: Vec<TopicPartition>,
+        reads: Option<TopicPartition>,
     ) -> Role {
         Role::new(client, Work::Transact { partitions, reads })
     }
@@ -108,14 +109,14 @@ impl Role {
     }
 
     /// Sets the partitions that a group must read and commit.
-    pub(crate) fn consume(&mut self, inputs: impl IntoIterator<Item = u32>) {
+    pub(crate) fn consume(&mut self, inputs: impl IntoIterator<Item = TopicPartition>) {
         if let Work::Consume { partitions, .. } = &mut self.work {
             partitions.extend(inputs);
         }
     }
 
     /// The partitions in which its work needs a record that it has yet to read.
-    pub(crate) fn inputs(&self) -> Vec<u32> {
+    pub(crate) fn inputs(&self) -> Vec<TopicPartition> {
         match &self.work {
             Work::Consume { partitions, .. } => partitions.iter().copied().collect(),
             _ => Vec::new(),
@@ -124,9 +125,9 @@ impl Role {
 
     /// Lets a consumer off if it has already read past `last_offset` of its partition. Only a log that
     /// has lost records can be so short, and the checker finds that.
-    pub(crate) fn excuse_past(&mut self, last_offset: impl Fn(u32) -> Option<u64>) {
+    pub(crate) fn excuse_past(&mut self, last_offset: impl Fn(TopicPartition) -> Option<u64>) {
         let position = self.options().first_offset;
-        let is_past = |partition: &mut u32| last_offset(*partition) < Some(position);
+        let is_past = |partition: &mut TopicPartition| last_offset(*partition) < Some(position);
         match &mut self.work {
             Work::Read(partition) => {
                 if is_past(partition) {
@@ -197,7 +198,7 @@ impl Role {
             Work::Read(partition) => read(&mut client.process, *partition).await?,
             Work::Transact { partitions, reads } => {
                 let steps = client.sends_to(partitions);
-                if let Err(error) = transact(client, steps).await? {
+                if let Attempt::Failed(error) = transact(client, steps).await? {
                     let role = Stalled::TransactionalProducer;
                     return Ok(Some(Obstacle { role, partition: None, error }));
                 }
@@ -218,7 +219,7 @@ impl Role {
 
 async fn send(
     producer: &mut Process,
-    partitions: &mut Vec<u32>,
+    partitions: &mut Vec<TopicPartition>,
     counts: &mut SendCounts,
 ) -> Result<Option<Obstacle>> {
     while let Some(&partition) = partitions.last() {
@@ -239,7 +240,7 @@ async fn send(
     Ok(None)
 }
 
-async fn read(consumer: &mut Process, partition: u32) -> Result<Option<Obstacle>> {
+async fn read(consumer: &mut Process, partition: TopicPartition) -> Result<Option<Obstacle>> {
     consumer.reopen_if_failed()?;
     let polled = consumer.call(poll()).await;
     let is_served = polled.batches().iter().any(|(key, _)| *key == Key::from(partition));
@@ -254,31 +255,35 @@ fn why_unserved(polled: &Completion) -> String {
     if polled.phase == Phase::Ok { EMPTY_POLL.into() } else { polled.trouble() }
 }
 
-/// The inner error says why the transaction did not commit.
-async fn transact(client: &mut Transactor, steps: Vec<Step>) -> Result<Result<(), String>> {
+/// Makes one transaction of `steps`. The attempt fails unless that commits.
+async fn transact(client: &mut Transactor, steps: Vec<Step>) -> Result<Attempt> {
     let count = steps.len();
-    if let Err(why) = client.begin(steps).await? {
-        return Ok(Err(why));
+    if let Attempt::Failed(why) = client.begin(steps).await? {
+        return Ok(Attempt::Failed(why));
     }
     for _ in 0..count {
         client.advance(1).await.ok();
     }
-    let failed = client.end(Ending::Commit).await?.filter(|ended| ended.phase != Phase::Ok);
-    Ok(failed.map_or(Ok(()), |ended| Err(ended.error.unwrap_or_default())))
+    Ok(match client.end(Ending::Commit).await? {
+        Some(ended) if ended.phase != Phase::Ok => Attempt::Failed(ended.error.unwrap_or_default()),
+        _ => Attempt::Succeeded(()),
+    })
 }
 
 /// Has each member poll once, and strikes off the partitions that one of them has read and committed.
 async fn consume(
     members: &mut [Transactor],
     are_subscribed: &mut [bool],
-    partitions: &mut BTreeSet<u32>,
+    partitions: &mut BTreeSet<TopicPartition>,
 ) -> Result<Option<Obstacle>> {
     let turns = members.iter_mut().zip(are_subscribed);
     let mut error = EMPTY_POLL.to_owned();
     for turn in try_join_all(turns.map(|(member, is_in)| take_turn(member, is_in))).await? {
         match turn {
-            Ok(committed) => partitions.retain(|partition| !committed.contains(partition)),
-            Err(why) => error = why,
+            Attempt::Succeeded(committed) => {
+                partitions.retain(|partition| !committed.contains(partition))
+            }
+            Attempt::Failed(why) => error = why,
         }
     }
     let partition = partitions.first().copied();
@@ -290,28 +295,34 @@ async fn consume(
 async fn take_turn(
     member: &mut Transactor,
     is_subscribed: &mut bool,
-) -> Result<Result<Vec<u32>, String>> {
+) -> Result<Attempt<Vec<TopicPartition>>> {
     if !*is_subscribed {
         member.reopen()?;
         let keys = member.process.all_partitions();
         let subscribed = member.process.call(Op::Subscribe(keys)).await;
         if subscribed.phase != Phase::Ok {
-            return Ok(Err(subscribed.trouble()));
+            return Ok(Attempt::Failed(subscribed.trouble()));
         }
     }
     let polled = member.process.call(poll()).await;
     *is_subscribed = polled.phase != Phase::Info && !member.process.has_failed;
-    if polled.phase != Phase::Ok || polled.batches().is_empty() {
-        return Ok(if polled.phase == Phase::Ok { Ok(Vec::new()) } else { Err(polled.trouble()) });
+    if polled.phase != Phase::Ok {
+        return Ok(Attempt::Failed(polled.trouble()));
+    } else if polled.batches().is_empty() {
+        return Ok(Attempt::Succeeded(Vec::new()));
     }
     let commit = vec![polled.commit_step()];
     let committed = match member.process.options.transactional_id {
         Some(_) => transact(member, commit).await?,
         None => match member.process.call(Op::Steps(commit)).await {
-            done if done.phase == Phase::Ok => Ok(()),
-            done => Err(done.trouble()),
+            done if done.phase == Phase::Ok => Attempt::Succeeded(()),
+            done => Attempt::Failed(done.trouble()),
         },
     };
-    *is_subscribed = committed.is_ok();
-    Ok(committed.map(|()| polled.batches().iter().filter_map(|(key, _)| key.partition()).collect()))
+    *is_subscribed = !committed.has_failed();
+    if let Attempt::Failed(why) = committed {
+        return Ok(Attempt::Failed(why));
+    }
+    let logs = member.process.logs();
+    Ok(Attempt::Succeeded(polled.batches().iter().filter_map(|(key, _)| logs.find(key)).collect()))
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use floodmark_history::{Phase, Step};
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Durability, TransactionalId};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -17,19 +18,20 @@ struct Client {
     random: ChaCha8Rng,
     pace: Pace,
     stop: Stop,
-    partitions: u32,
+    partitions: Vec<TopicPartition>,
     /// The one that it polls.
-    assigned: u32,
+    assigned: TopicPartition,
 }
 
 pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<()> {
     let system = context.cluster.describe();
-    for client in 0..context.load.clients {
+    let partitions = system.logs.partitions();
+    for (client, &assigned) in (0..context.load.clients).zip(partitions.iter().cycle()) {
         let options = ClientOptions {
             transactional_id: Some(TransactionalId(client + 1)),
-            ..ClientOptions::new(system.failover, Durability::Configured)
+            ..ClientOptions::new(system.timing.failover, Durability::Configured)
         };
-        let assigned = client % system.partitions;
+
         let mut process = Process::new(context.cluster, context.counters, options)?;
         process.assign(assigned);
         let client = Client {
@@ -37,7 +39,7 @@ pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<
             random: context.random(client),
             pace: Pace::new(context.load, client),
             stop: workload.stop_signal(),
-            partitions: system.partitions,
+            partitions: partitions.clone(),
             assigned,
         };
         workload.clients.spawn(client.work());
@@ -49,7 +51,7 @@ impl Client {
     async fn work(mut self) -> Result<Role> {
         while !self.stop.is_due() {
             let steps = self.draw();
-            if self.transactor.begin(steps.clone()).await?.is_err() {
+            if self.transactor.begin(steps.clone()).await?.has_failed() {
                 self.stop.pause().await;
                 continue;
             }
@@ -62,14 +64,13 @@ impl Client {
             }
             self.end().await?;
         }
-        let partitions = (0..self.partitions).collect();
-        Ok(Role::transactional(self.transactor, partitions, Some(self.assigned)))
+        Ok(Role::transactional(self.transactor, self.partitions, Some(self.assigned)))
     }
 
     fn draw(&mut self) -> Vec<Step> {
         let count = self.random.random_range(2..=MOST_SENDS);
-        let partitions: Vec<_> =
-            (0..count).map(|_| self.random.random_range(0..self.partitions)).collect();
+        let places = (0..count).map(|_| self.random.random_range(0..self.partitions.len()));
+        let partitions: Vec<_> = places.map(|place| self.partitions[place]).collect();
         let mut steps = self.transactor.sends_to(&partitions);
         if self.random.random_bool(POLLING) {
             steps.insert(self.random.random_range(0..=count), Step::Poll);

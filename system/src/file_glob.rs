@@ -10,9 +10,6 @@ use glob::{MatchOptions, Pattern};
 pub struct FileGlob(Pattern);
 
 impl FileGlob {
-    /// In a system's own glob, this stands for a partition's number.
-    pub const PARTITION: &str = "{partition}";
-
     pub fn any() -> Self {
         FileGlob(Pattern::new("*").expect("that is a glob"))
     }

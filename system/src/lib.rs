@@ -7,27 +7,41 @@
 //!
 //! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
 
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
 mod attachment;
 pub mod client;
 mod description;
 mod file_glob;
 pub mod input;
+mod logs;
+mod nodes;
 mod parts;
 pub mod promise;
 pub mod remedy;
+mod requests;
 mod retry;
 pub mod secrets;
 mod setting;
+mod storage;
 mod system;
+mod timing;
+mod topology;
 mod workload;
 
 pub use attachment::{Attachment, CLIENT_PROPERTIES};
 pub use description::*;
 pub use file_glob::FileGlob;
 pub use input::error::{BadInput, bad_input};
+pub use logs::*;
+pub use nodes::Nodes;
 pub use parts::*;
 pub use promise::{Exposure, Promise};
+pub use requests::*;
 pub use retry::retry;
 pub use setting::Setting;
+pub use storage::*;
 pub use system::{Builder, Disclosure, Protocol, ProtocolBuilder, System};
-pub use workload::WorkloadKind;
+pub use timing::Timing;
+pub use topology::*;
+pub use workload::{WorkloadKind, WorkloadSpec};

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::{Blame, HangingTransaction, Observation};
-use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, Watcher};
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Program, Watcher};
 
-use super::Description;
-use super::client::Driver;
+use crate::client::Driver;
+use crate::{Nodes, Requests, TopicPartition};
 
 /// The second is how a JVM or a shell says that SIGTERM ended it.
 pub const CLEAN_STOPS: [i32; 2] = [0, 143];
@@ -23,8 +23,8 @@ pub struct Parts {
     /// floodmark's own client, if `driver` is another's. Only that may say what a cluster has kept.
     pub reference: Option<Box<dyn Driver>>,
     pub observers: Vec<Arc<dyn Observer>>,
-    /// None if the nodes make the log by themselves.
-    pub topic: Option<Arc<dyn Topic>>,
+    /// This is `None` if the nodes make the logs by themselves.
+    pub topics: Option<Arc<dyn Topics>>,
     pub replica_logs: Option<Arc<dyn ReplicaLogs>>,
     pub transfer: Option<Arc<dyn Transfer>>,
     pub reassign: Option<Arc<dyn Reassign>>,
@@ -51,29 +51,18 @@ pub enum Ability {
 impl Parts {
     /// The least that makes a system.
     pub fn new(deployment: Arc<dyn Deployment>, driver: impl Driver + 'static) -> Self {
-        let (
-            reference,
-            observers,
-            topic,
-            replica_logs,
-            transfer,
-            reassign,
-            upgrade,
-            absence,
-            requests,
-        ) = Default::default();
         Parts {
             deployment,
             driver: Box::new(driver),
-            reference,
-            observers,
-            topic,
-            replica_logs,
-            transfer,
-            reassign,
-            upgrade,
-            absence,
-            requests,
+            reference: None,
+            observers: Vec::new(),
+            topics: None,
+            replica_logs: None,
+            transfer: None,
+            reassign: None,
+            upgrade: None,
+            absence: None,
+            requests: None,
             transactions: None,
         }
     }
@@ -90,42 +79,6 @@ impl Parts {
                 self.observers.iter().any(|observer| observer.shows(ability))
             }
         }
-    }
-}
-
-/// One cluster, as its parts reach it.
-#[derive(Clone)]
-pub struct Nodes {
-    pub description: Description,
-    pub hosts: Arc<dyn Hosts>,
-    pub http: reqwest::Client,
-}
-
-impl Nodes {
-    /// Each replica, and where a client dials it.
-    pub fn for_clients(&self) -> impl Iterator<Item = (&Host, SocketAddr)> {
-        let dial = |replica| (replica, self.hosts.address(&Host::clients(), replica));
-        self.description.replicas.iter().map(dial)
-    }
-
-    /// The same, as a name or an address with its port.
-    pub fn advertised(&self) -> impl Iterator<Item = (&Host, String)> {
-        let name = |(host, address): (_, SocketAddr)| {
-            (host, self.hosts.remote_address(host).unwrap_or(address.to_string()))
-        };
-        self.for_clients().map(name)
-    }
-
-    /// The way round the faults to a node that is neither down nor paused.
-    pub fn direct(&self, node: &Host) -> Result<SocketAddr> {
-        let runs = self.hosts.state(node) == floodmark_nemesis::State::Running;
-        let address = self.hosts.direct_address(node).filter(|_| runs);
-        address.ok_or_else(|| anyhow::anyhow!("{node} is down"))
-    }
-
-    /// How much traffic the rules of these links have touched so far.
-    pub fn affected(&self, links: &[Link]) -> u64 {
-        self.hosts.links().map_or(0, |all| links.iter().map(|link| all.affected(link)).sum())
     }
 }
 
@@ -228,14 +181,15 @@ pub enum Line {
 
 pub type Report<'a> = dyn Fn(&Host, Observation) + 'a;
 
+/// Makes the topics that a run declares, and cleans up after the run.
 #[async_trait(?Send)]
-pub trait Topic: Send + Sync {
-    /// Makes the log, once every node has started for the first time. The caller bounds the wait.
+pub trait Topics: Send + Sync {
+    /// Makes every topic, once each node has started for the first time. The caller bounds the wait.
     async fn create(&self, nodes: &Nodes) -> Result<()>;
 
-    /// For a cluster that outlives the run: removes the log, unless it is evidence. Returns what its
-    /// owner should know.
-    async fn leave(&self, _nodes: &Nodes, _is_evidence: bool) -> Option<String> {
+    /// Removes the topics from a cluster that outlives the run, unless they are evidence of a
+    /// failure. Returns what the cluster's owner should know.
+    async fn clean_up(&self, _nodes: &Nodes, _is_evidence: bool) -> Option<String> {
         None
     }
 }
@@ -252,7 +206,7 @@ pub trait ReplicaLogs: Send + Sync {
         &self,
         nodes: &Nodes,
         replica: &Host,
-        partition: u32,
+        partition: TopicPartition,
         offset: u64,
     ) -> Result<LogPage>;
 }
@@ -260,13 +214,19 @@ pub trait ReplicaLogs: Send + Sync {
 #[async_trait(?Send)]
 pub trait Transfer: Send + Sync {
     /// Asks that `to` should lead.
-    async fn transfer(&self, nodes: &Nodes, partition: u32, to: &Host) -> Result<()>;
+    async fn transfer(&self, nodes: &Nodes, partition: TopicPartition, to: &Host) -> Result<()>;
 }
 
 #[async_trait(?Send)]
 pub trait Reassign: Send + Sync {
     /// Asks that the replica on `from` should move to `to`. It does not wait for the copying.
-    async fn reassign(&self, nodes: &Nodes, partition: u32, from: &Host, to: &Host) -> Result<()>;
+    async fn reassign(
+        &self,
+        nodes: &Nodes,
+        partition: TopicPartition,
+        from: &Host,
+        to: &Host,
+    ) -> Result<()>;
 }
 
 /// A second release, which nodes can be restarted on.
@@ -290,7 +250,7 @@ pub trait Upgrade: Send + Sync {
 #[async_trait(?Send)]
 pub trait Absence: Send + Sync {
     /// Whether the healed cluster says, with authority, that it has no such log. Silence never is that.
-    async fn has_vanished(&self, nodes: &Nodes, partition: u32) -> bool;
+    async fn has_vanished(&self, nodes: &Nodes, partition: TopicPartition) -> bool;
 }
 
 #[async_trait(?Send)]
@@ -306,41 +266,11 @@ pub trait Transactions: Send + Sync {
 
 /// Where to look for hanging transactions.
 pub struct TransactionSurvey {
-    pub partition: u32,
+    pub partition: TopicPartition,
     /// The offset of a record that was acknowledged after the faults. Only what is below it counts.
     pub committed_offset: u64,
     /// Those that the run's clients have used.
     pub transactional_ids: Vec<String>,
-}
-
-/// Faults on single requests of the system's protocol. An observer tells what they catch.
-#[async_trait(?Send)]
-pub trait Requests: Send + Sync {
-    /// Says how to mend `api`, unless it names a request.
-    fn objection(&self, api: &str) -> Option<String>;
-
-    /// Puts a proxy in front of every node. It must come before the first connection.
-    fn intercept(&self, nodes: &Nodes) -> Result<()>;
-
-    fn arm(&self, trap: Trap);
-
-    /// Takes every trap away, delivers what is held, and waits a little for the answers.
-    async fn release(&self);
-}
-
-/// A fault that waits for one request.
-pub struct Trap {
-    pub fault: u64,
-    pub api: String,
-    /// Empty for any.
-    pub links: Vec<Link>,
-    pub mishap: Mishap,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mishap {
-    Held,
-    ReplyLost,
 }
 
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]

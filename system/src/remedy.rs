@@ -49,6 +49,24 @@ pub struct Advice {
     pub why_no_racks: Option<&'static str>,
     /// The replicas of the groups' offsets, if those may fare worse than the topic's records.
     pub offset_copies: Option<usize>,
+    pub producers: Producers,
+}
+
+/// What a system's producers wait for.
+#[derive(Default)]
+pub struct Producers {
+    /// Their `acks`, as `--set` takes it.
+    pub acks: String,
+    /// The settings that have them wait for the leader alone, if they now wait for every replica.
+    pub with_leader_acks: Option<Vec<(String, String)>>,
+}
+
+impl Producers {
+    pub fn new(acks: impl ToString, waits_for_all: bool, is_idempotent: bool) -> Self {
+        let mut settings = vec![("acks".into(), "1".into())];
+        settings.extend(is_idempotent.then(|| ("idempotence".into(), "false".into())));
+        Producers { acks: acks.to_string(), with_leader_acks: waits_for_all.then_some(settings) }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -64,6 +64,11 @@ pub trait Builder {
         false
     }
 
+    /// The truncation strategies that `compare` sets side by side when its user names none.
+    fn usual_strategies(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Sets the system up for a workload. False if it cannot run that.
     fn take_workload(&mut self, kind: WorkloadKind) -> bool {
         kind == WorkloadKind::Log

@@ -5,6 +5,8 @@ use floodmark_words::unknown_word;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
+use crate::{Logs, TopicPartition};
+
 #[derive(
     Clone,
     Copy,
@@ -55,13 +57,31 @@ impl WorkloadKind {
         }
     }
 
-    /// How many of the partitions, from the first on, its group must get through. If there are
-    /// others, they are the outputs.
-    pub fn inputs(self, partitions: u32) -> u32 {
-        match self {
+    /// The partitions that its consumer group must get through. Any others are the group's outputs.
+    pub fn inputs(self, logs: &Logs) -> Vec<TopicPartition> {
+        let mut partitions = logs.partitions();
+        partitions.truncate(match self {
             Self::Log | Self::Txn => 0,
-            Self::Group => partitions,
-            Self::ExactlyOnce => partitions / 2,
-        }
+            Self::Group => partitions.len(),
+            Self::ExactlyOnce => partitions.len() / 2,
+        });
+        partitions
+    }
+}
+
+/// The workload that a system has been set up for.
+#[derive(Clone, Debug, Default)]
+pub struct WorkloadSpec {
+    pub kind: WorkloadKind,
+    /// Whether a group's members commit their offsets before they process the records.
+    pub commits_first: bool,
+    /// The requests that random faults pick from. One that is listed twice is picked twice as often.
+    pub requests: Vec<&'static str>,
+}
+
+impl WorkloadSpec {
+    /// Whether the workload needs this kind of coordinator.
+    pub fn needs(&self, coordinated: Coordinated) -> bool {
+        self.kind.needs(coordinated)
     }
 }

@@ -85,7 +85,7 @@ impl Cluster {
         Cluster {
             processes: BTreeMap::new(),
             relays,
-            flags: format!("--nodes {} {PATIENT} {flags}", names.join(",")),
+            flags: format!("--nodes {} {LONG_TIMEOUTS} {flags}", names.join(",")),
             client: client.build().unwrap(),
             folder: tempfile::tempdir().unwrap(),
         }

@@ -58,15 +58,19 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
     // A history may have a process for each call, so only those that are still at work are kept.
     let mut consumers: Table<ProcessId, Option<Box<Consumer>>> = history.processes.table.parallel();
     for (id, call) in history.calls.iter() {
-        let consumer = &mut **consumers[call.process].get_or_insert_default();
+        let consumer = &mut consumers[call.process];
+        // Most calls only send, and so move no consumer.
+        let only_sends = call.sends > 0 && call.sends as usize == call.steps.range().len();
         match (call.function, call.outcome) {
+            _ if only_sends && call.rebalanced.is_empty() => {}
             (Function::Assign { .. } | Function::Subscribe { .. }, Phase::Ok) => {
-                consumer.take_keys(history.keys_in(call.steps).collect(), call);
+                let keys = history.keys_in(call.steps).collect();
+                consumer.get_or_insert_default().take_keys(keys, call);
             }
             (Function::Other(name), _) if history.texts[name] == "crash" => {
-                *consumer = Consumer::default();
+                *consumer = None;
             }
-            _ => check.call(id, call, consumer),
+            _ => check.call(id, call, consumer.get_or_insert_default()),
         }
         if call.outcome == Phase::Info || call.is_last_of_process {
             consumers[call.process] = None;

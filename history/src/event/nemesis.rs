@@ -138,19 +138,33 @@ impl Effect {
     }
 }
 
+/// The event that is written when faults are about to be undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Undo {
-    /// The event's `f`.
+    /// The kind is written as the event's `f`.
     #[serde(skip_serializing)]
     pub kind: UndoKind,
+    /// The scenario step, such as `start all`.
     #[serde(default)]
     pub step: String,
     #[serde(default)]
     pub nodes: Vec<String>,
+    /// The ids of the faults that are undone, if the step named some and left the others in force.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<u64>,
 }
 
-/// `Heal` undoes every network fault, and `Release` every fault on a request. The others undo the
-/// faults of the nodes named.
+impl Undo {
+    /// An event that undoes every fault of its kind on `nodes`.
+    pub fn new(kind: UndoKind, step: String, nodes: Vec<String>) -> Self {
+        Undo { kind, step, nodes, faults: Vec::new() }
+    }
+}
+
+/// The step that ends a fault.
+///
+/// `Heal` undoes every network fault, and `Release` undoes faults on requests. The others undo the
+/// faults of the nodes that are named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum UndoKind {

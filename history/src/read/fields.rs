@@ -111,11 +111,12 @@ pub(crate) fn key(form: Form<'_>) -> Result<Key, Damage> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn value(form: Form<'_>) -> Result<Value, Damage> {
     form.integer().map_or_else(|| other_value(form), |number| Ok(number.into()))
 }
 
+#[cold]
 fn other_value(form: Form<'_>) -> Result<Value, Damage> {
     refuse_large("a record's value", form)?;
     if form.has_huge_number() {

@@ -105,6 +105,8 @@ impl<'a> Stream<'a> {
             let rest = &self.window[self.at..];
             let first = *rest.first().ok_or(Stop::Incomplete)?;
             self.at += match (first, self.enclosure) {
+                // This is how nearly every event begins, so it is tried first.
+                (b'{', Enclosure::Absent) if !self.has_log_lines => return self.event(tape),
                 _ if first == b',' || first.is_ascii_whitespace() => 1,
                 (b';' | b'#', _) if matches!(self.syntax, None | Some(Syntax::Edn)) => {
                     match edn::ignorable(rest, tape)? {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Blame;
-use floodmark_nemesis::commanded::{CommandedHosts, Orders};
+use floodmark_nemesis::commanded::{CommandPlan, CommandedHosts};
 use floodmark_nemesis::{Exit, Host, Hosts, Program, State, Watcher};
 use floodmark_system::{Deployment, Nodes};
 use tokio::time::{Instant, sleep, timeout};
@@ -35,9 +35,9 @@ impl Commanded {
 impl Deployment for Commanded {
     fn attach(&self, folder: &Path, watcher: Arc<dyn Watcher>) -> Result<Arc<dyn Hosts>> {
         let Found { file, brokers, .. } = &*self.found;
-        let orders = Orders {
+        let orders = CommandPlan {
             addresses: brokers.iter().map(|it| (it.node.clone(), it.address.clone())).collect(),
-            blows: file.blows.clone(),
+            faults: file.faults.clone(),
             folder: file.folder.clone(),
             limit: file.limit,
             leftover: format!("The run's topic {} may still be there.", self.topic),
@@ -50,7 +50,7 @@ impl Deployment for Commanded {
         let mend = "a file for --attach can have them for kill, stop, pause and partition";
         self.found
             .file
-            .blows_of(fault)
+            .commands_of(fault)
             .next()
             .is_none()
             .then(|| format!("there are no commands for the fault {fault}; {mend}"))

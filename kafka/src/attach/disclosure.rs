@@ -17,9 +17,9 @@ pub(super) fn of(found: &Found, attachment: &Attachment, faults: &[&str]) -> Res
     }
     let mut text = format!("Cluster {}", found.survey.cluster_id);
     text.extend(found.brokers.iter().map(|it| format!("\n  {}  {}", it.node, it.address)));
-    for (blow, commands) in faults.iter().flat_map(|kind| found.file.blows_of(kind)) {
+    for (fault, commands) in faults.iter().flat_map(|kind| found.file.commands_of(kind)) {
         text += &format!(
-            "\n{blow}\n  do    {}\n  undo  {}",
+            "\n{fault}\n  do    {}\n  undo  {}",
             shell_line(&commands.r#do),
             shell_line(&commands.undo)
         );

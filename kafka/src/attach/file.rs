@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_nemesis::commanded::{Blow, Commands};
+use floodmark_nemesis::commanded::{CommandedFault, Commands};
 use floodmark_nemesis::{Host, Link};
 use floodmark_system::input::template::{Scope, Template};
 use floodmark_system::input::{Scalar, Source, time_up_to};
@@ -50,7 +50,7 @@ pub(crate) struct ClusterFile {
     pub(super) limit: Duration,
     /// Each with its id, if it is a broker.
     pub(super) nodes: Vec<(Host, Option<i32>)>,
-    pub(super) blows: BTreeMap<Blow, Commands>,
+    pub(super) faults: BTreeMap<CommandedFault, Commands>,
 }
 
 impl ClusterFile {
@@ -81,20 +81,20 @@ impl ClusterFile {
         }
         for (kind, pair) in &layout.faults {
             let host = |name: &Text| Host::new(name.get_ref());
-            let mut add = |blow, names: &[(&str, (&Text, &Fields))]| -> Result<()> {
-                file.blows.insert(blow, pair.fill(source, names)?);
+            let mut add = |fault, names: &[(&str, (&Text, &Fields))]| -> Result<()> {
+                file.faults.insert(fault, pair.fill(source, names)?);
                 Ok(())
             };
             let on_node = match kind.get_ref().to_lowercase().as_str() {
-                "kill" => Blow::Kill,
-                "stop" => Blow::Stop,
-                "pause" => Blow::Pause,
+                "kill" => CommandedFault::Kill,
+                "stop" => CommandedFault::Stop,
+                "pause" => CommandedFault::Pause,
                 "partition" => {
                     let pairs =
                         nodes.iter().flat_map(|from| nodes.iter().map(move |to| (from, to)));
                     for (from, to) in pairs.filter(|(from, to)| from.0 != to.0) {
                         add(
-                            Blow::Cut(Link { from: host(from.0), to: host(to.0) }),
+                            CommandedFault::Cut(Link::new(host(from.0), host(to.0))),
                             &[("from.", from), ("to.", to)],
                         )?;
                     }
@@ -128,8 +128,11 @@ impl ClusterFile {
     }
 
     /// The faults of this kind, on every node or link.
-    pub(super) fn blows_of(&self, kind: &str) -> impl Iterator<Item = (&Blow, &Commands)> {
-        self.blows.iter().filter(move |(blow, _)| blow.kind() == kind)
+    pub(super) fn commands_of(
+        &self,
+        kind: &str,
+    ) -> impl Iterator<Item = (&CommandedFault, &Commands)> {
+        self.faults.iter().filter(move |(fault, _)| fault.kind() == kind)
     }
 }
 
@@ -173,7 +176,7 @@ mod tests {
     fn a_value_stays_one_argument() {
         let file = parse("c1.host = '$(c)'\n[faults.PARTITION]\ndo = ['x', '{{to.host}}', '{{from.name}}']\nundo = ['y']").unwrap();
         let commands: Vec<_> =
-            file.blows_of("partition").map(|(_, it)| it.r#do.join("|")).collect();
+            file.commands_of("partition").map(|(_, it)| it.r#do.join("|")).collect();
         assert_eq!(commands, ["x|a b|c1", "x|$(c)|n1"]);
     }
 
@@ -198,8 +201,8 @@ mod tests {
         for name in ["ssh", "docker", "kubectl"] {
             let path = format!("{}/examples/attach/{name}.toml", env!("CARGO_MANIFEST_DIR"));
             let file = ClusterFile::read(Path::new(&path)).unwrap();
-            assert_eq!(file.blows_of("kill").count(), 3, "{name}");
-            assert_eq!(file.blows_of("partition").count(), 6, "{name}");
+            assert_eq!(file.commands_of("kill").count(), 3, "{name}");
+            assert_eq!(file.commands_of("partition").count(), 6, "{name}");
         }
     }
 }

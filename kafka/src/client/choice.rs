@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_kafka_install::Runtime;
-use floodmark_system::client::program::{Briefing, Command, Program};
+use floodmark_system::client::program::{Command, Program, ProgramSettings};
 use floodmark_system::client::{ClientOptions, Conduct, Driver};
 use floodmark_system::input::Source;
 use floodmark_words::unknown_word;
@@ -98,7 +98,7 @@ fn object(own: List) -> Json {
     EAGER.map(|(name, to)| (name, to.to_owned())).into_iter().chain(own).collect()
 }
 
-impl Briefing for ClientSetup {
+impl ProgramSettings for ClientSetup {
     fn cluster(&self) -> Json {
         json!({"topic": self.site.topic, "properties": self.given.iter().cloned().collect::<Json>()})
     }

@@ -119,7 +119,7 @@ impl Shared {
             };
             let shared = self.clone();
             let tap = tap.clone();
-            let link = Link { from, to: node.clone() };
+            let link = Link::new(from, node.clone());
             connections.spawn(async move { shared.carry(sender, tap.dial().await?, &link).await });
             while connections.try_join_next().is_some() {}
         }

@@ -73,7 +73,7 @@ impl Deployment for Processes {
         let kafka = &nodes.description;
         let mut said = self.said.subscribe();
         let needed = if kafka.voters.is_empty() { &kafka.controllers[..1] } else { &kafka.voters };
-        let link = |from: &Host, to: &Host| Link { from: from.clone(), to: to.clone() };
+        let link = |from: &Host, to: &Host| Link::new(from.clone(), to.clone());
         let links: Vec<_> = needed.iter().flat_map(|it| [link(node, it), link(it, node)]).collect();
         let began = Instant::now();
         let dropped = nodes.affected(&links);

@@ -11,7 +11,7 @@ use nix::fcntl::{Flock, FlockArg};
 use serde::{Deserialize, Serialize};
 
 use super::command::Runner;
-use super::{Blow, Commands, Orders};
+use super::{CommandPlan, CommandedFault, Commands};
 use crate::HostError;
 
 const FORMAT: u32 = 1;
@@ -56,7 +56,7 @@ fn locked(path: &Path, how: FlockArg) -> io::Result<Flock<File>> {
 }
 
 impl Journal {
-    pub(super) fn begin(folder: &Path, orders: &Orders) -> Result<Journal, HostError> {
+    pub(super) fn begin(folder: &Path, orders: &CommandPlan) -> Result<Journal, HostError> {
         let stored = Stored {
             format: FORMAT,
             folder: orders.folder.clone(),
@@ -112,13 +112,14 @@ impl Journal {
     }
 
     /// A command that fails may have had its effect, so the fault stays open.
-    pub(super) fn deal(&mut self, blow: &Blow, commands: Commands) {
+    pub(super) fn deal(&mut self, fault: &CommandedFault, commands: Commands) {
         if self.failure.is_some() {
             return;
         }
         self.count(true);
-        let place = if matches!(blow, Blow::Cut(_)) { 0 } else { self.stored.open.len() };
-        self.stored.open.insert(place, (blow.to_string(), commands.clone()));
+        let place =
+            if matches!(fault, CommandedFault::Cut(_)) { 0 } else { self.stored.open.len() };
+        self.stored.open.insert(place, (fault.to_string(), commands.clone()));
         let done = match self.save() {
             Ok(()) => self.run(&commands.r#do),
             Err(error) => {
@@ -126,7 +127,7 @@ impl Journal {
                 Err(format!("cannot write to {}: {error}", self.folder.display()))
             }
         };
-        self.failure = done.err().map(|why| format!("cannot {blow}: {why}"));
+        self.failure = done.err().map(|why| format!("cannot {fault}: {why}"));
     }
 
     pub(super) fn undo(&mut self, name: &str) {

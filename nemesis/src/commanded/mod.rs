@@ -31,7 +31,7 @@ const NOWHERE: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPE
 
 /// A fault that has commands.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
-pub enum Blow {
+pub enum CommandedFault {
     #[display("kill {_0}")]
     Kill(Host),
     #[display("stop {_0}")]
@@ -42,13 +42,13 @@ pub enum Blow {
     Cut(Link),
 }
 
-impl Blow {
+impl CommandedFault {
     pub fn kind(&self) -> &'static str {
         match self {
-            Blow::Kill(_) => "kill",
-            Blow::Stop(_) => "stop",
-            Blow::Pause(_) => "pause",
-            Blow::Cut(_) => "partition",
+            CommandedFault::Kill(_) => "kill",
+            CommandedFault::Stop(_) => "stop",
+            CommandedFault::Pause(_) => "pause",
+            CommandedFault::Cut(_) => "partition",
         }
     }
 }
@@ -61,10 +61,10 @@ pub struct Commands {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Orders {
+pub struct CommandPlan {
     /// What clients dial, for the hosts that serve them.
     pub addresses: BTreeMap<Host, String>,
-    pub blows: BTreeMap<Blow, Commands>,
+    pub faults: BTreeMap<CommandedFault, Commands>,
     /// Where the commands run.
     pub folder: PathBuf,
     /// For each command.
@@ -76,11 +76,11 @@ pub struct Orders {
 type Errand = Box<dyn FnOnce(&mut Journal) + Send>;
 
 pub struct CommandedHosts {
-    orders: Orders,
+    orders: CommandPlan,
     watcher: Arc<dyn Watcher>,
     /// Those that are in force, or will be once the thread has caught up.
-    open: Mutex<BTreeSet<Blow>>,
-    /// It holds at most two for each blow, since callers wait until the hosts have settled.
+    open: Mutex<BTreeSet<CommandedFault>>,
+    /// It holds at most two for each fault, since callers wait until the hosts have settled.
     errands: Mutex<Option<mpsc::Sender<Errand>>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -88,7 +88,7 @@ pub struct CommandedHosts {
 impl CommandedHosts {
     /// `folder` gets the journal, and the commands' output.
     pub fn new(
-        orders: Orders,
+        orders: CommandPlan,
         folder: &Path,
         watcher: Arc<dyn Watcher>,
     ) -> Result<Self, HostError> {
@@ -107,35 +107,35 @@ impl CommandedHosts {
     }
 
     pub fn has_cuts(&self) -> bool {
-        lock(&self.open).iter().any(|blow| matches!(blow, Blow::Cut(_)))
+        lock(&self.open).iter().any(|fault| matches!(fault, CommandedFault::Cut(_)))
     }
 
     fn send(&self, errand: impl FnOnce(&mut Journal) + Send + 'static) {
         lock(&self.errands).as_ref().map(|errands| errands.send(Box::new(errand)));
     }
 
-    fn deal(&self, blow: Blow) {
-        if let Some(commands) = self.orders.blows.get(&blow).cloned()
-            && lock(&self.open).insert(blow.clone())
+    fn deal(&self, fault: CommandedFault) {
+        if let Some(commands) = self.orders.faults.get(&fault).cloned()
+            && lock(&self.open).insert(fault.clone())
         {
-            self.send(move |journal| journal.deal(&blow, commands));
+            self.send(move |journal| journal.deal(&fault, commands));
         }
     }
 
-    fn undo(&self, is_meant: impl Fn(&Blow) -> bool) {
+    fn undo(&self, is_meant: impl Fn(&CommandedFault) -> bool) {
         let (meant, kept): (BTreeSet<_>, _) =
             std::mem::take(&mut *lock(&self.open)).into_iter().partition(is_meant);
         lock(&self.open).extend(kept);
-        for blow in meant {
-            self.send(move |journal| journal.undo(&blow.to_string()));
+        for fault in meant {
+            self.send(move |journal| journal.undo(&fault.to_string()));
         }
     }
 
-    async fn end(&self, host: &Host, blow: Blow, exit: Exit) -> Result<(), HostError> {
+    async fn end(&self, host: &Host, fault: CommandedFault, exit: Exit) -> Result<(), HostError> {
         if self.state(host) != State::Down {
             // A command that resumes may fail once there is no process.
             self.resume(host).await?;
-            self.deal(blow);
+            self.deal(fault);
             self.settled().await?;
             self.watcher.exited(host, exit);
         }
@@ -167,10 +167,15 @@ impl Hosts for CommandedHosts {
         self.orders.addresses.get(host).cloned()
     }
 
+    fn see_their_nodes(&self) -> bool {
+        false
+    }
+
     /// As far as its own commands go.
     fn state(&self, host: &Host) -> State {
-        let has = |blow: fn(Host) -> Blow| lock(&self.open).contains(&blow(host.clone()));
-        match (has(Blow::Kill) || has(Blow::Stop), has(Blow::Pause)) {
+        let has =
+            |fault: fn(Host) -> CommandedFault| lock(&self.open).contains(&fault(host.clone()));
+        match (has(CommandedFault::Kill) || has(CommandedFault::Stop), has(CommandedFault::Pause)) {
             (true, _) => State::Down,
             (false, true) => State::Paused,
             (false, false) => State::Running,
@@ -214,25 +219,26 @@ impl Processes for CommandedHosts {
     }
 
     async fn start(&self, host: &Host, _program: &Program) -> Result<(), HostError> {
-        self.undo(|blow| matches!(blow, Blow::Kill(it) | Blow::Stop(it) if it == host));
+        self.undo(|fault| matches!(fault, CommandedFault::Kill(it) | CommandedFault::Stop(it) if it == host));
         self.settled().await
     }
 
     async fn kill(&self, host: &Host) -> Result<(), HostError> {
-        self.end(host, Blow::Kill(host.clone()), asked(None, Some(nix::libc::SIGKILL))).await
+        self.end(host, CommandedFault::Kill(host.clone()), asked(None, Some(nix::libc::SIGKILL)))
+            .await
     }
 
     async fn stop(&self, host: &Host, _grace: Duration) -> Result<(), HostError> {
-        self.end(host, Blow::Stop(host.clone()), asked(Some(0), None)).await
+        self.end(host, CommandedFault::Stop(host.clone()), asked(Some(0), None)).await
     }
 
     async fn pause(&self, host: &Host) -> Result<(), HostError> {
-        self.deal(Blow::Pause(host.clone()));
+        self.deal(CommandedFault::Pause(host.clone()));
         self.settled().await
     }
 
     async fn resume(&self, host: &Host) -> Result<(), HostError> {
-        self.undo(|blow| matches!(blow, Blow::Pause(it) if it == host));
+        self.undo(|fault| matches!(fault, CommandedFault::Pause(it) if it == host));
         self.settled().await
     }
 }
@@ -241,13 +247,13 @@ impl Processes for CommandedHosts {
 impl Links for CommandedHosts {
     fn set_rule(&self, link: &Link, rule: Rule) {
         match rule {
-            Rule::Cut => self.deal(Blow::Cut(link.clone())),
-            _ => self.undo(|blow| matches!(blow, Blow::Cut(it) if it == link)),
+            Rule::Cut => self.deal(CommandedFault::Cut(link.clone())),
+            _ => self.undo(|fault| matches!(fault, CommandedFault::Cut(it) if it == link)),
         }
     }
 
     fn heal(&self, _healing: Healing) {
-        self.undo(|blow| matches!(blow, Blow::Cut(_)));
+        self.undo(|fault| matches!(fault, CommandedFault::Cut(_)));
     }
 
     fn affected(&self, _link: &Link) -> u64 {

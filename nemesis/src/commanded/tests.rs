@@ -21,15 +21,15 @@ fn hosts(folder: &Path, kill: &str, start: &str) -> CommandedHosts {
         let [r#do, undo] = [r#do, undo].map(|script| ["sh", "-c", script].map(String::from).into());
         Commands { r#do, undo }
     };
-    let blows = [
-        (Blow::Kill(n1()), commands(kill, start)),
-        (Blow::Pause(Host::new("n2")), commands("touch paused", "rm -f paused")),
+    let faults = [
+        (CommandedFault::Kill(n1()), commands(kill, start)),
+        (CommandedFault::Pause(Host::new("n2")), commands("touch paused", "rm -f paused")),
     ];
-    let orders = Orders {
-        blows: blows.into(),
+    let orders = CommandPlan {
+        faults: faults.into(),
         folder: folder.into(),
         limit: Duration::from_secs(2),
-        ..Orders::default()
+        ..CommandPlan::default()
     };
     CommandedHosts::new(orders, &folder.join("run"), Arc::new(Deaf)).unwrap()
 }

@@ -66,7 +66,7 @@ impl Content {
             let within = (offset % PAGE) as usize;
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE as usize - within));
             self.page_to_change(offset / PAGE)[within..within + part.len()].copy_from_slice(part);
-            offset = offset + part.len() as u64;
+            offset += part.len() as u64;
             bytes = rest;
             self.length = self.length.max(offset);
         }

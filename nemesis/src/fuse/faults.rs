@@ -10,12 +10,12 @@ use fuser::Errno;
 use super::content::{Content, PAGE};
 use super::files::TreeFiles;
 use super::tree::Tree;
-use crate::{Call, FaultyDisk, Impairment, Witness, lock};
+use crate::{Call, FaultyDisk, Impairment, OnEffect, lock};
 
 #[derive(Default)]
 pub(super) struct Faults {
     damage: Vec<Damage>,
-    impairments: Vec<(Impairment, Witness)>,
+    impairments: Vec<(Impairment, OnEffect)>,
     is_hurried: bool,
     /// Set, and then replaced, to end the delays that are under way.
     release: Arc<(Mutex<bool>, Condvar)>,
@@ -26,7 +26,7 @@ struct Damage {
     path: PathBuf,
     /// The byte that was flipped, and its wrong value. None for a chop, which is met only once.
     flip: Option<(u64, u8)>,
-    witness: Witness,
+    witness: OnEffect,
 }
 
 /// The time for which the answer to a call is kept back.
@@ -137,7 +137,7 @@ impl Tree {
         self.inode(file).into_iter().for_each(|inode| inode.modified = SystemTime::now());
     }
 
-    fn damage(&mut self, path: &Path, flip: Option<(u64, u8)>, witness: Witness) {
+    fn damage(&mut self, path: &Path, flip: Option<(u64, u8)>, witness: OnEffect) {
         if let Some(file) = self.find(path) {
             self.faults.damage.push(Damage { file, path: path.into(), flip, witness });
             self.uncache(file);
@@ -160,7 +160,7 @@ impl FaultyDisk for TreeFiles {
         data.into_iter().flatten().nth(nth as usize)
     }
 
-    fn flip(&self, file: &Path, byte: u64, bit: u8, witness: Witness) -> bool {
+    fn flip(&self, file: &Path, byte: u64, bit: u8, witness: OnEffect) -> bool {
         let mut tree = lock(&self.0);
         let flipped =
             tree.find(file).and_then(|it| tree.with_content(it, |it| it.flip(byte, bit)).ok()?);
@@ -174,7 +174,7 @@ impl FaultyDisk for TreeFiles {
         tree.paths().into_iter().filter(|(_, file)| has_flip(*file)).map(|(path, _)| path).collect()
     }
 
-    fn chop(&self, file: &Path, bytes: u64, witness: Witness) {
+    fn chop(&self, file: &Path, bytes: u64, witness: OnEffect) {
         self.with(file, |content| {
             let length = content.length();
             let end = content.data().pop().map_or(0, |last| last.end);
@@ -183,7 +183,7 @@ impl FaultyDisk for TreeFiles {
         lock(&self.0).damage(file, None, witness);
     }
 
-    fn impair(&self, how: Impairment, witness: Witness) {
+    fn impair(&self, how: Impairment, witness: OnEffect) {
         let mut tree = lock(&self.0);
         tree.faults.impairments.push((how, witness));
         if how == Impairment::Failing(Call::Read) {

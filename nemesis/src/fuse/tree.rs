@@ -161,8 +161,8 @@ impl Tree {
         if self.free_pages() == 0 {
             return Err(Errno::ENOSPC);
         }
-        self.last = self.last + 1;
-        self.used = self.used + 1;
+        self.last += 1;
+        self.used += 1;
         self.inodes.insert(self.last, Inode::new(body, mode));
         self.link(self.last, directory, name).inspect_err(|_| self.forget(self.last, 0))
     }

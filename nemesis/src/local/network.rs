@@ -39,7 +39,7 @@ impl Network {
         let mut gates = BTreeMap::new();
         let mut addresses = BTreeMap::new();
         let mut gate = |from: &Host, to: &Host| {
-            let link = Link { from: from.clone(), to: to.clone() };
+            let link = Link::new(from.clone(), to.clone());
             Arc::clone(gates.entry(link).or_insert_with(|| Arc::new(Gate::new())))
         };
         for from in hosts.keys().chain([&Host::clients()]) {
@@ -50,14 +50,14 @@ impl Network {
                 })?;
                 let proxy = Proxy::new(gate(from, to), gate(to, from), callee.clone());
                 proxies.spawn(proxy.serve(listener, open.subscribe()));
-                addresses.insert(Link { from: from.clone(), to: to.clone() }, address);
+                addresses.insert(Link::new(from.clone(), to.clone()), address);
             }
         }
         Ok(Self { gates, addresses, serving: Mutex::new(Some((proxies, open))) })
     }
 
     pub(crate) fn address(&self, from: &Host, to: &Host) -> SocketAddr {
-        let link = Link { from: from.clone(), to: to.clone() };
+        let link = Link::new(from.clone(), to.clone());
         *self.addresses.get(&link).unwrap_or_else(|| panic!("nothing can be dialled on {link}"))
     }
 

@@ -9,7 +9,7 @@ use std::{env, fs, io};
 use nix::mount::{MsFlags, mount};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-use crate::{HostError, lock};
+use crate::{FileDraft, HostError, lock};
 
 const LIBRARY: &str = "faketime/libfaketimeMT.so.1";
 const OWN_LIBRARY: &str = "FLOODMARK_LIBFAKETIME";
@@ -81,10 +81,9 @@ impl Clock {
 
     /// Each offset gets a new file, so that no process reads half of one.
     fn write<T>(&self, seconds: i64, prepare: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-        let next = self.file.with_extension("new");
-        fs::write(&next, format!("{seconds:+}\n"))?;
-        let prepared = prepare(&next)?;
-        fs::rename(next, &self.file).map(|()| prepared)
+        let draft = FileDraft::with_content(&self.file, format!("{seconds:+}\n").as_bytes())?;
+        let prepared = prepare(draft.path())?;
+        draft.commit().map(|()| prepared)
     }
 }
 

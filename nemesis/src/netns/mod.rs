@@ -6,6 +6,8 @@
 mod clock;
 mod entry;
 mod interface;
+mod packet;
+mod rules;
 mod strays;
 mod subnet;
 mod switch;
@@ -25,8 +27,9 @@ use tokio::task::JoinSet;
 pub use clock::Clock;
 pub use entry::{enter, is_inside, take_stage};
 
+use self::rules::{Rules, SwitchLink};
 use self::subnet::{CLIENTS, FIRST_HOST, Subnet};
-use self::switch::{Rules, Switch};
+use self::switch::Switch;
 use self::tap::{Diversions, Listener};
 use crate::children::{Fabric, Slots};
 use crate::fuse::Disk;
@@ -60,7 +63,7 @@ struct Namespaces {
     /// Empty once closed.
     namespaces: Mutex<BTreeMap<Host, Arc<File>>>,
     subnet: Arc<Subnet>,
-    links: Arc<Rules>,
+    links: Arc<Mutex<Rules>>,
     diversions: Arc<Diversions>,
     tasks: Mutex<JoinSet<()>>,
     /// None with plain disks.
@@ -144,8 +147,8 @@ impl Namespaces {
         self.ports.get(host).copied().or((*host == Host::clients()).then_some(CLIENTS))
     }
 
-    fn ports(&self, link: &Link) -> Option<(u8, u8)> {
-        self.port(&link.from).zip(self.port(&link.to))
+    fn on_switch(&self, link: &Link) -> Option<SwitchLink> {
+        Some(((self.port(&link.from)?, self.port(&link.to)?), link.port))
     }
 }
 
@@ -251,17 +254,17 @@ impl Fabric for Namespaces {
 
 impl Links for Namespaces {
     fn set_rule(&self, link: &Link, rule: Rule) {
-        if let Some(ports) = self.ports(link) {
-            self.links.set_rule(ports, rule);
+        if let Some(link) = self.on_switch(link) {
+            lock(&self.links).set(link, rule);
         }
     }
 
     fn heal(&self, _healing: Healing) {
-        self.links.heal();
+        lock(&self.links).heal();
     }
 
     fn affected(&self, link: &Link) -> u64 {
-        self.ports(link).map_or(0, |ports| self.links.affected(ports))
+        self.on_switch(link).map_or(0, |link| lock(&self.links).affected(link))
     }
 
     fn tap(&self, host: &Host, port: u16) -> io::Result<Box<dyn Tap>> {

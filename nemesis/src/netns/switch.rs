@@ -13,6 +13,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::interface::MTU;
+use super::packet::{self, DESTINATION, SOURCE};
+use super::rules::{Flow, Rules};
 use super::subnet::{Hop, Subnet};
 use super::tap::Diversions;
 use crate::{Rule, lock};
@@ -26,26 +28,8 @@ pub(super) struct Switch {
     ports: BTreeMap<u8, Device>,
     observer: Device,
     subnet: Arc<Subnet>,
-    links: Arc<Rules>,
+    links: Arc<Mutex<Rules>>,
     diversions: Arc<Diversions>,
-}
-
-/// The rules and their counters. A link that is not listed is open.
-#[derive(Default)]
-pub(super) struct Rules(Mutex<BTreeMap<Ends, LinkState>>);
-
-impl Rules {
-    pub(super) fn set_rule(&self, link: Ends, rule: Rule) {
-        lock(&self.0).entry(link).or_insert(LinkState { rule, affected: 0 }).rule = rule;
-    }
-
-    pub(super) fn heal(&self) {
-        lock(&self.0).values_mut().for_each(|link| link.rule = Rule::Open);
-    }
-
-    pub(super) fn affected(&self, link: Ends) -> u64 {
-        lock(&self.0).get(&link).map_or(0, |link| link.affected)
-    }
 }
 
 /// A TUN device. To tokio it is as good as a pipe: each read gives one packet.
@@ -77,29 +61,21 @@ impl Device {
     }
 }
 
-#[derive(Clone, Copy)]
-struct LinkState {
-    rule: Rule,
-    affected: u64,
-}
-
-/// The ports at a link's two ends.
-type Ends = (u8, u8);
-
+/// The packets from one port that are waiting out a delay.
 #[derive(Default)]
 struct Queue {
     /// By when they are due, and then by when they came.
-    packets: BTreeMap<(Instant, u64), (Ends, Vec<u8>)>,
+    packets: BTreeMap<(Instant, u64), (Flow, Vec<u8>)>,
     arrivals: u64,
     bytes: usize,
 }
 
 impl Queue {
-    fn push(&mut self, delay: Duration, link: Ends, packet: &[u8]) {
+    fn push(&mut self, delay: Duration, flow: Flow, packet: &[u8]) {
         if self.bytes < QUEUE_BYTES {
-            self.arrivals = self.arrivals + 1;
-            self.bytes = self.bytes + packet.len();
-            self.packets.insert((Instant::now() + delay, self.arrivals), (link, packet.to_vec()));
+            self.arrivals += 1;
+            self.bytes += packet.len();
+            self.packets.insert((Instant::now() + delay, self.arrivals), (flow, packet.to_vec()));
         }
     }
 }
@@ -108,7 +84,7 @@ impl Switch {
     /// The switch works, and the devices exist, for as long as the tasks are kept.
     pub(super) fn start(
         subnet: Arc<Subnet>,
-        links: Arc<Rules>,
+        links: Arc<Mutex<Rules>>,
         diversions: Arc<Diversions>,
         ports: BTreeMap<u8, File>,
         observer: File,
@@ -146,9 +122,12 @@ impl Switch {
             let packet = &mut buffer[..length];
             match (self.subnet.route(packet), port) {
                 (Some(Hop::Link(to)), Some(from)) => {
+                    let destination = packet::port(packet, DESTINATION);
                     self.diversions.rewrite((from, to), packet);
-                    if let Some(delay) = self.cross((from, to), packet, &mut random) {
-                        queue.push(delay, (from, to), packet);
+                    let source = packet::port(packet, SOURCE);
+                    let flow = Flow { ends: (from, to), destination, source };
+                    if let Some(delay) = self.cross(flow, packet, &mut random) {
+                        queue.push(delay, flow, packet);
                     }
                 }
                 (Some(Hop::FromObserver(to)), None) => self.deliver(to, packet),
@@ -160,20 +139,21 @@ impl Switch {
 
     /// The lock is held while a packet is written, so that none crosses once a cut has been set.
     fn release(&self, queue: &mut Queue) {
-        if let Some((_, (link, packet))) = queue.packets.pop_first() {
+        if let Some((_, (flow, packet))) = queue.packets.pop_first() {
             queue.bytes -= packet.len();
-            let links = lock(&self.links.0);
-            if links.get(&link).is_none_or(|link| link.rule != Rule::Cut) {
-                self.deliver(link.1, &packet);
+            let mut links = lock(&self.links);
+            if links.deciding(flow).is_none_or(|link| link.rule != Rule::Cut) {
+                self.deliver(flow.ends.1, &packet);
             }
         }
     }
 
     /// Applies a link's rule to a packet. Returns how long it must wait, if it is neither delivered nor dropped.
-    fn cross(&self, link: Ends, packet: &[u8], random: &mut ChaCha8Rng) -> Option<Duration> {
-        let mut links = lock(&self.links.0);
+    fn cross(&self, flow: Flow, packet: &[u8], random: &mut ChaCha8Rng) -> Option<Duration> {
+        let mut links = lock(&self.links);
+        let link = links.deciding(flow);
         let mut chance = |percent: u8| random.random_range(0..100) < percent;
-        let (copies, delay) = match links.get(&link).map_or(Rule::Open, |link| link.rule) {
+        let (copies, delay) = match link.as_ref().map_or(Rule::Open, |link| link.rule) {
             Rule::Cut => (0, None),
             Rule::Delay(delay) => (0, Some(delay)),
             Rule::Lose(percent) if chance(percent) => (0, None),
@@ -181,10 +161,10 @@ impl Switch {
             Rule::Duplicate(percent) if chance(percent) => (2, None),
             _ => (1, None),
         };
-        if let Some(link) = links.get_mut(&link).filter(|_| copies != 1) {
+        if let Some(link) = link.filter(|_| copies != 1) {
             link.affected += 1;
         }
-        (0..copies).for_each(|_| self.deliver(link.1, packet));
+        (0..copies).for_each(|_| self.deliver(flow.ends.1, packet));
         delay
     }
 

@@ -7,16 +7,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket};
 
-use crate::{Host, Tap, lock};
+use super::packet::{DESTINATION, SOURCE, port, set_port};
+use crate::connection::from_tcp;
+use crate::{Connection, Host, Tap, lock};
 
 const BACKLOG: u32 = 1024;
-const TCP: u8 = 6;
-/// Where a TCP header has its ports and its checksum.
-const SOURCE: usize = 0;
-const DESTINATION: usize = 2;
-const CHECKSUM: usize = 16;
 
 pub(super) struct Listener {
     namespace: Arc<File>,
@@ -43,13 +40,15 @@ impl Listener {
 
 #[async_trait]
 impl Tap for Listener {
-    async fn accept(&self) -> io::Result<(Host, TcpStream)> {
+    async fn accept(&self) -> io::Result<(Host, Connection)> {
         let (stream, peer) = self.listener.accept().await?;
-        Ok((self.hosts.get(&peer.ip()).ok_or(io::ErrorKind::NotFound)?.clone(), stream))
+        let dialler = self.hosts.get(&peer.ip()).ok_or(io::ErrorKind::NotFound)?;
+        Ok((dialler.clone(), from_tcp(stream)?))
     }
 
-    async fn dial(&self) -> io::Result<TcpStream> {
-        super::within(&self.namespace, TcpSocket::new_v4)??.connect(self.target).await
+    async fn dial(&self) -> io::Result<Connection> {
+        let socket = super::within(&self.namespace, TcpSocket::new_v4)??;
+        from_tcp(socket.connect(self.target).await?)
     }
 }
 
@@ -64,32 +63,12 @@ impl Diversions {
 
     /// Leads a packet to a tap, or makes one from a tap look as if it came from the dialled port.
     pub(super) fn rewrite(&self, (from, to): (u8, u8), packet: &mut [u8]) {
-        let Some(start) = packet.first().map(|byte| usize::from(byte & 0xf) * 4) else { return };
-        let is_tcp = packet.get(9) == Some(&TCP);
-        let Some(header) = packet.get_mut(start..start + CHECKSUM + 2).filter(|_| is_tcp) else {
-            return;
-        };
         for &(host, dialled, tap) in lock(&self.0).iter() {
-            if host == to && word(header, DESTINATION) == dialled {
-                return replace(header, DESTINATION, tap);
-            } else if host == from && word(header, SOURCE) == tap {
-                return replace(header, SOURCE, dialled);
+            if host == to && port(packet, DESTINATION) == Some(dialled) {
+                return set_port(packet, DESTINATION, tap);
+            } else if host == from && port(packet, SOURCE) == Some(tap) {
+                return set_port(packet, SOURCE, dialled);
             }
         }
     }
-}
-
-fn word(header: &[u8], at: usize) -> u16 {
-    u16::from_be_bytes([header[at], header[at + 1]])
-}
-
-/// The checksum is mended as RFC 1624 says.
-fn replace(header: &mut [u8], at: usize, new: u16) {
-    let add = |a: u16, b: u16| {
-        let (sum, carry) = a.overflowing_add(b);
-        sum + u16::from(carry)
-    };
-    let checksum = !add(add(!word(header, CHECKSUM), !word(header, at)), new);
-    header[CHECKSUM..CHECKSUM + 2].copy_from_slice(&checksum.to_be_bytes());
-    header[at..at + 2].copy_from_slice(&new.to_be_bytes());
 }

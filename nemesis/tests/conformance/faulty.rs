@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use floodmark_nemesis::{Call, Impairment, PowerLoss, Witness};
+use floodmark_nemesis::{Call, Impairment, OnEffect, PowerLoss};
 
 use crate::Kind;
 use crate::fuse::succeed;
 use crate::rig::{Rig, until};
 
 /// A witness, and all that it has been told.
-fn witness() -> (Witness, impl Fn() -> String) {
+fn witness() -> (OnEffect, impl Fn() -> String) {
     let told = Arc::new(Mutex::new(Vec::new()));
     let heard = told.clone();
     (Arc::new(move |how| told.lock().unwrap().push(how.to_owned())), move || {

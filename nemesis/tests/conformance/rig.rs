@@ -32,7 +32,7 @@ pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
 }
 
 pub(crate) fn link(from: &Host, to: &Host) -> Link {
-    Link { from: from.clone(), to: to.clone() }
+    Link::new(from.clone(), to.clone())
 }
 
 #[derive(Debug, Clone, PartialEq)]

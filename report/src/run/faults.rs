@@ -149,17 +149,18 @@ fn own<'a>(events: &[(u64, &'a Nemesis)]) -> Vec<Fault<'a>> {
     let mut open: Vec<usize> = Vec::new();
     let mut by_id: HashMap<u64, usize> = HashMap::new();
     for &(time, event) in events {
-        let mut undo = |kind, nodes: &[String]| {
+        let mut undo = |kind, nodes: &[String], ids: &[u64]| {
             open.retain(|&index| {
-                if faults[index].effect.undone_by() == Some(kind) {
+                let is_named = faults[index].event.is_some_and(|fault| ids.contains(&fault.id));
+                if faults[index].effect.undone_by() == Some(kind) && (is_named || ids.is_empty()) {
                     faults[index].undo(time, nodes);
                 }
                 faults[index].undone.is_none()
             });
         };
         match event {
-            Nemesis::Undo(done) if done.kind == UndoKind::Heal => undo(done.kind, &[]),
-            Nemesis::Undo(done) => undo(done.kind, &done.nodes),
+            Nemesis::Undo(done) if done.kind == UndoKind::Heal => undo(done.kind, &[], &[]),
+            Nemesis::Undo(done) => undo(done.kind, &done.nodes, &done.faults),
             Nemesis::Proof(proof) => {
                 if let Some(&index) = by_id.get(&proof.id) {
                     faults[index].proof = Proof::Seen(proof.evidence.clone());
@@ -169,7 +170,7 @@ fn own<'a>(events: &[(u64, &'a Nemesis)]) -> Vec<Fault<'a>> {
                 let undone_by = fault.effect.undone_by();
                 if undone_by == Some(UndoKind::Start) && !fault.nodes.is_empty() {
                     // A paused process that is killed is paused no longer.
-                    undo(UndoKind::Resume, &fault.nodes);
+                    undo(UndoKind::Resume, &fault.nodes, &[]);
                 }
                 by_id.insert(fault.id, faults.len());
                 open.extend(undone_by.map(|_| faults.len()));

@@ -46,7 +46,7 @@ impl Judged {
             NemesisAction::Own(action) => action.fault(),
             NemesisAction::Foreign { .. } => None,
         });
-        let replicas = &plan.system.describe().replicas;
+        let replicas = plan.system.describe().topology.replicas();
         let all_lost_power = faults
             .filter(|fault| fault.effect == Effect::PoweredOff)
             .any(|fault| replicas.iter().all(|it| fault.nodes.contains(&it.to_string())));
@@ -139,12 +139,12 @@ fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<
     } else if !record.had_records_to_lose() {
         return Err("no record was acknowledged before the first fault".into());
     }
-    if record.did_commits_stop(system.longest_pause()) {
+    if record.did_commits_stop(system.timing.longest_pause()) {
         let detail = "consumer groups stopped until the failure was undone".into();
         return Ok(Finding { outcome: Outcome::Unavailable, detail, ..Finding::default() });
     }
     let asked = plan.live_steps().iter().filter_map(|step| step.action.fault()).count();
-    match record.writes(system.failover, system.longest_pause()) {
+    match record.writes(system.timing.failover, system.timing.longest_pause()) {
         Writes::Untold(why) => Err(why.into()),
         // Writes that stop under a part of a failure would stop under all of it. The reverse is not so.
         Writes::WentOn(_) if stats.faults < asked as u64 => {
@@ -157,7 +157,7 @@ fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<
             ..Finding::default()
         }),
         Writes::Stopped(stopped) => {
-            let which = match system.partitions {
+            let which = match system.logs.count() {
                 1 => "the partition".into(),
                 all => format!("{stopped} of {all} partitions"),
             };

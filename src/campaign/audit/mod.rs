@@ -20,7 +20,7 @@ use futures_util::stream::{self, StreamExt};
 pub(crate) use outputs::{guide_to_rows, to_terminal, write};
 
 use floodmark_system::remedy::{Advice, Remedy};
-use floodmark_system::{Description, System, refuse};
+use floodmark_system::{Capacity, Description, System, refuse};
 
 use self::fixing::Search;
 use self::judging::Judged;
@@ -80,9 +80,7 @@ impl Audit {
         added: &[PathBuf],
         no_disks: Option<String>,
     ) -> Result<Audit> {
-        if let Some(Choice::Attached(attachment)) = &mut choices.target {
-            attachment.uses_cluster_defaults = true;
-        }
+        choices.target.iter_mut().for_each(Choice::use_cluster_defaults);
         // As its rows get it: under a scenario, a system may have other timeouts.
         let system = choices.target(Some(&library::find(Path::new(library::AUDITED[0]))?))?;
         let cluster = system.describe();
@@ -95,8 +93,8 @@ impl Audit {
         };
         let planner = RowPlanner::new(cluster, &advice, choices.clone(), no_disks);
         let (rows, skipped) = planner.plan(added)?;
-        advice.assumed.splice(0..0, cluster.assumptions.iter().cloned());
-        if cluster.may_have_unlisted_controllers {
+        advice.assumed.splice(0..0, cluster.configuration.assumptions.iter().cloned());
+        if cluster.topology.may_have_unlisted_controllers {
             advice
                 .assumed
                 .push("Controllers that are not in the file ran through every row.".into());
@@ -131,7 +129,7 @@ impl Audit {
 
     /// A heavy cluster runs alone, since its pauses would mean little beside another's start.
     pub(crate) fn jobs(&self) -> Jobs {
-        Jobs::new(self.cluster().cores_per_node.map(|_| 1))
+        Jobs::new((self.cluster().capacity != Capacity::Light).then_some(1))
     }
 
     /// The table, and the error that kept it from being whole, if there was one.
@@ -156,11 +154,15 @@ impl Audit {
         let cluster = self.cluster();
         let place = self.advice.place;
         let mut assumed = self.advice.assumed.clone();
-        assumed.extend(self.rows.iter().filter(|row| !is_on(row, cluster)).map(|row| {
-            format!("{} ran on the cluster that its own file sets up.", row.scenario.name)
-        }));
+        assumed.extend(
+            self.rows.iter().filter(|row| !row.plan.system.describe().is_set_up_like(cluster)).map(
+                |row| {
+                    format!("{} ran on the cluster that its own file sets up.", row.scenario.name)
+                },
+            ),
+        );
         if acks_1.is_none() {
-            assumed.push(format!("Producers use acks={}.", cluster.settings["acks"]));
+            assumed.push(format!("Producers use acks={}.", self.advice.producers.acks));
         }
         let audit = table::Audit {
             format: FORMAT,
@@ -170,7 +172,7 @@ impl Audit {
             fixes: combined.map(|all| combining::told(all, place, &self.choices, &self.added)),
             assumed,
             acks_1,
-            properties: cluster.properties.clone(),
+            properties: cluster.configuration.properties.clone(),
         };
         (audit, runner.into_error())
     }
@@ -178,12 +180,7 @@ impl Audit {
     /// None unless the producers use `acks=all`.
     async fn under_acks_1(&self, runner: &Runner<'_>) -> Option<Aside> {
         let row = self.rows.iter().find(|row| row.scenario.name == library::LEADER_ISOLATED)?;
-        let settings = &self.cluster().settings;
-        settings.get("acks").filter(|acks| *acks == "all")?;
-        let mut weaker = vec![("acks".into(), "1".into())];
-        if settings.get("idempotence").is_some_and(|on| on == "true") {
-            weaker.push(("idempotence".into(), "false".into()));
-        }
+        let weaker = self.advice.producers.with_leader_acks.clone()?;
         let finding = runner.run_with(row, weaker).await.finding;
         let came = match finding.outcome {
             Outcome::Lost => format!("lost {}", count(finding.lost, "acknowledged record")),
@@ -195,17 +192,13 @@ impl Audit {
     }
 }
 
-fn is_on(row: &Row, cluster: &Description) -> bool {
-    let own = row.plan.system.describe();
-    (&own.settings, &own.replicas) == (&cluster.settings, &cluster.replicas)
-}
-
 fn subject(cluster: &Description) -> String {
-    let controllers = match (cluster.voters.len(), cluster.controllers.len()) {
-        (0, _) => String::new(),
-        (voters, 0) => format!(" ({voters} voting)"),
-        (voters, _) => format!(", {}", count(voters as u64, "controller")),
-    };
-    let nodes = count(cluster.replicas.len() as u64, "node");
+    let controllers =
+        match (cluster.topology.voters().len(), cluster.topology.dedicated_controllers().len()) {
+            (0, _) => String::new(),
+            (voters, 0) => format!(" ({voters} voting)"),
+            (voters, _) => format!(", {}", count(voters as u64, "controller")),
+        };
+    let nodes = count(cluster.topology.replicas().len() as u64, "node");
     format!("{} {}, {nodes}{controllers}", cluster.name, cluster.version)
 }

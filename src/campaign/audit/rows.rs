@@ -49,8 +49,8 @@ impl<'a> RowPlanner<'a> {
     ) -> Self {
         // Every row is about this one cluster, whatever its file was written for.
         choices.target.get_or_insert_default();
-        if cluster.partitions > PARTITIONS_AT_ROWS_RATE {
-            choices.load = choices.load.or_rate(cluster.partitions * RATE_OF_A_PARTITION);
+        if cluster.logs.count() > PARTITIONS_AT_ROWS_RATE {
+            choices.load = choices.load.or_rate(cluster.logs.count() * RATE_OF_A_PARTITION);
         }
         let other_hosts = choices.hosts.filter(|&hosts| !hosts.have(Facility::FaultyDisks));
         let no_disks =
@@ -64,11 +64,12 @@ impl<'a> RowPlanner<'a> {
         let mut rows = Vec::new();
         let mut skipped = Vec::new();
         for name in library::AUDITED {
-            let has_no_racks = name == library::ONE_RACK_DOWN && self.cluster.racks.is_empty();
+            let has_no_racks =
+                name == library::ONE_RACK_DOWN && self.cluster.topology.racks.is_empty();
             let why = if has_no_racks {
                 self.advice.why_no_racks.map(str::to_owned)
-            } else if self.cluster.is_attached() {
-                self.reason_to_skip_when_attached(name)
+            } else if let Some(max_down) = self.cluster.max_down {
+                self.reason_to_skip_under_limit(name, max_down)
             } else {
                 self.no_disks.clone().filter(|_| library::ON_FAULTY_DISKS.contains(&name))
             };
@@ -104,7 +105,8 @@ impl<'a> RowPlanner<'a> {
         if scenario.is_lockstep() {
             refuse!("{} is in lockstep, and an audit's rows are live", scenario.name);
         }
-        if library::ON_FAULTY_DISKS.contains(&scenario.name.as_str()) && !self.cluster.is_attached()
+        if library::ON_FAULTY_DISKS.contains(&scenario.name.as_str())
+            && HostsKind::Netns.refusal(self.cluster).is_none()
         {
             choices.hosts.get_or_insert(HostsKind::Netns);
         }
@@ -122,23 +124,22 @@ impl<'a> RowPlanner<'a> {
         self.row_with(Path::new(scenario), choices).map(|row| Some(Box::new(row)))
     }
 
-    fn reason_to_skip_when_attached(&self, name: &str) -> Option<String> {
+    /// Why a row cannot run on a cluster whose owner gives the commands for faults, and limits them.
+    fn reason_to_skip_under_limit(&self, name: &str, max_down: usize) -> Option<String> {
         let cluster = self.cluster;
         // With no limit, a row can be refused only for want of commands.
         let mut unlimited = self.choices.clone();
-        if let Some(Choice::Attached(attachment)) = &mut unlimited.target {
-            attachment.max_down = Some(u16::MAX);
-        }
+        unlimited.target.iter_mut().for_each(Choice::lift_down_limit);
         let Ok(Row { plan, .. }) = self.row_with(Path::new(name), unlimited) else {
             return Some("the file has no commands for its faults".into());
         };
         let cuts_links = plan.faults().iter().any(|fault| fault.effect == Effect::Cut);
         let needed = most_down(plan.live_steps(), cluster);
-        if name == library::CONTROLLER_DOWN && cluster.controlling().len() != 1 {
+        if name == library::CONTROLLER_DOWN && cluster.topology.controllers().len() != 1 {
             Some("floodmark knows the active controller only if the file has just one".into())
-        } else if cuts_links && cluster.may_have_unlisted_controllers {
+        } else if cuts_links && cluster.topology.may_have_unlisted_controllers {
             Some("no cut reaches a controller that is not in the file; list each in [nodes]".into())
-        } else if cluster.max_down.is_some_and(|allowed| needed > allowed) {
+        } else if needed > max_down {
             Some(format!("it has {needed} nodes down at once; give --max-down {needed}"))
         } else {
             None

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use floodmark_checker::Verdict;
+use floodmark_node::Strategy;
 use floodmark_node::explore::{Bounds, End, Exploration, Space};
-use floodmark_node::{Settings, Strategy};
 
 pub(crate) use outputs::{LEFT_OUT, table, write_all};
 
-use floodmark_system::{bad_input, refuse};
+use floodmark_system::bad_input;
 
 use crate::exit::Exit;
 use crate::run;
@@ -87,13 +87,9 @@ impl Subject {
     pub(crate) fn new(choices: Choices) -> Result<Subject> {
         let system = choices.target(None)?;
         let system = system.describe();
-        if system.name != builtin::NAME || system.settings.contains_key(builtin::BINARY) {
-            refuse!("explore searches the log that is built into this floodmark; drop binary");
-        }
-        let mut settings = Settings::default();
-        system.settings.iter().try_for_each(|(key, value)| settings.set(key, value))?;
+        let settings = builtin::settings_to_explore(system)?;
         let strategy = settings.strategy;
-        let space = Space::new(settings, system.replicas.len()).map_err(bad_input)?;
+        let space = Space::new(settings, system.topology.replicas().len()).map_err(bad_input)?;
         Ok(Subject { strategy, choices, space })
     }
 

@@ -44,7 +44,7 @@ pub(super) async fn attempt(
             let is_due = cell.runs == Some(1) || misses > 0;
             run.was_cut_off || has_time && is_due && unknowns <= chances
         } else {
-            misses = misses + 1;
+            misses += 1;
             plan.seed = seed.wrapping_add(1);
             is_miss(cell, &run.outcome) && misses < chances
         };

@@ -35,11 +35,9 @@ pub(super) fn of_targets(cells: &[Cell]) -> Result<(Vec<Cell>, Vec<String>)> {
             ));
         };
         let Some(canary) = &system.canary else {
-            warn(if system.is_attached() {
-                "a test whose scenario expects an anomaly can stand in for one"
-            } else {
-                "name a scenario that it fails as `canary` in its file"
-            });
+            warn(
+                "name a scenario that it fails as `canary` in its target file, or add a test whose scenario expects an anomaly",
+            );
             continue;
         };
         let plan = beside(plan, canary).with_context(|| format!("{}'s canary", system.name))?;
@@ -59,7 +57,7 @@ pub(super) fn of_targets(cells: &[Cell]) -> Result<(Vec<Cell>, Vec<String>)> {
 
 /// On the build and the hosts of `test`. Its other settings may be just those that avoid the failure.
 fn beside(test: &Plan, canary: &Canary) -> Result<Plan> {
-    let mut settings = test.system.describe().settings.clone();
+    let mut settings = test.system.describe().configuration.settings.clone();
     settings.retain(|key, _| BUILD_SETTINGS.contains(&key.as_str()) && key != "strategy");
     let choices = Choices {
         target: test.choices.target.clone(),

@@ -206,8 +206,7 @@ impl Reader<'_> {
                 return Err(self.error_at(test, message));
             }
         }
-        if self.attached.is_some()
-            && cells.iter().all(|it| !it.plan.system.describe().is_attached())
+        if self.attached.is_some() && cells.iter().all(|it| it.plan.choices.target != self.attached)
         {
             return Err(self.error(0, "every [[test]] names a target, so --attach would go unused"));
         }
@@ -246,8 +245,9 @@ impl Reader<'_> {
         let given = test.time.as_ref().map(given).transpose()?;
         let longest = Duration::from_secs((budget / DEFAULT_TIME_PART).as_secs());
         let time = |system: &Description| {
-            given
-                .unwrap_or(system.run_time(DEFAULT_TIME).min(longest.clamp(DEFAULT_TIME, MAX_TIME)))
+            given.unwrap_or(
+                system.timing.run_time(DEFAULT_TIME).min(longest.clamp(DEFAULT_TIME, MAX_TIME)),
+            )
         };
         let fault = |name| self.word(name, str::parse::<FaultKind>);
         let faults: Option<Vec<_>> =

@@ -94,7 +94,7 @@ impl Known {
         }
         for (key, Scalar(value)) in &entry.settings {
             let has_it = |cell: &Cell| {
-                cell.plan.system.describe().settings.get(key.get_ref()) == Some(value)
+                cell.plan.system.describe().configuration.settings.get(key.get_ref()) == Some(value)
             };
             if !tests().any(has_it) {
                 let message = format!("no test runs with {key}={value}; spell it as run.json does");
@@ -138,7 +138,7 @@ impl Known {
 
     /// Whether it is about a failure in `cell`, be it expired or not.
     pub(super) fn matches(&self, signature: &str, cause: &str, cell: &Cell) -> bool {
-        let settings = &cell.plan.system.describe().settings;
+        let settings = &cell.plan.system.describe().configuration.settings;
         let is_named = match &self.subject {
             Subject::Signature(known) => covers(known, signature),
             Subject::Cause(known) => covers(known, cause),

@@ -75,7 +75,7 @@ impl Shrinking<'_> {
     ) -> Result<Option<Shrunk>> {
         let bench = Bench::new(self);
         let allowed = self.plan.faults();
-        let failover = self.plan.system.describe().failover;
+        let failover = self.plan.system.describe().timing.failover;
         let steps = original.to_vec();
         let rate = Rate::default();
         let search = Search { oracle: &bench, is_certain, allowed, failover, steps, rate };

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use floodmark_history::UndoKind;
+use floodmark_history::{Key, UndoKind};
 use floodmark_nemesis::Healing;
 
-use crate::fault::Undo;
+use crate::fault::{HoldName, Undo};
 use crate::schedule::{Action, Step};
 
 /// Joins adjacent sleeps, and drops the steps that find nothing to do.
@@ -38,7 +38,9 @@ pub(super) fn undoes_all(steps: &[Step]) -> bool {
 struct State {
     to_undo: BTreeSet<UndoKind>,
     has_workload: bool,
-    focus: u32,
+    /// This is `None` for partition 0, which has the focus at the start.
+    focus: Option<Key>,
+    open_holds: BTreeSet<HoldName>,
 }
 
 impl State {
@@ -48,15 +50,25 @@ impl State {
             Action::StartWorkload => return !std::mem::replace(&mut self.has_workload, true),
             Action::StopWorkload => self.has_workload = false,
             Action::Sleep(time) => return !time.is_zero(),
-            Action::Focus(next) => return std::mem::replace(&mut self.focus, *next) != *next,
-            Action::Fault(fault) => self.to_undo.extend(fault.kind.effect.undone_by()),
+            Action::Focus(next) => {
+                let next = Some(next.clone()).filter(|key| key.partition() != Some(0));
+                return std::mem::replace(&mut self.focus, next) != self.focus;
+            }
+            Action::Fault(fault) => {
+                self.to_undo.extend(fault.kind.effect.undone_by());
+                self.open_holds.extend(fault.hold_name().cloned());
+            }
             Action::Undo(undo) => {
                 let kind = match undo {
                     Undo::Heal(_) => return self.to_undo.remove(&UndoKind::Heal),
                     Undo::Resume(_) => UndoKind::Resume,
                     Undo::Mend(_) => UndoKind::Mend,
                     Undo::Start(_) => UndoKind::Start,
-                    Undo::Release => UndoKind::Release,
+                    Undo::Release(Some(name)) => return self.open_holds.remove(name),
+                    Undo::Release(None) => {
+                        self.open_holds.clear();
+                        UndoKind::Release
+                    }
                 };
                 return if *undo == Undo::all(kind, Healing::Deliver) {
                     self.to_undo.remove(&kind)
@@ -64,7 +76,10 @@ impl State {
                     self.to_undo.contains(&kind)
                 };
             }
-            Action::Produce(_) | Action::Await(..) => {}
+            Action::Await(..) => {
+                return action.hold_meant().is_none_or(|name| self.open_holds.contains(name));
+            }
+            Action::Produce(_) => {}
             Action::Begin | Action::Commit | Action::Abort => {}
         }
         true
@@ -83,6 +98,7 @@ mod tests {
             ("kill n1; start all; start all; produce; start all", "kill n1; start all; produce"),
             ("kill n1; sleep 1ms; heal; resume n1; sleep 2ms", "kill n1; sleep 3ms"),
             ("workload start; focus 0; workload start; pause n1", "workload start; pause n1"),
+            ("hold Fetch as a; await held b; release b; produce", "hold Fetch as a; produce"),
             ("kill n1; pause n2; resume all; start all", "kill n1; pause n2"),
         ] {
             assert_eq!(tidied(&steps(long)), steps(short));
@@ -95,6 +111,7 @@ mod tests {
             "kill n1,n2; start n1; start all; produce",
             "kill n1; start all; wipe n2; start all; produce",
             "partition n1 | n2; heal reset",
+            "hold Fetch as a; hold Produce as b; await held a; release a; release b; produce",
             "workload stop; workload start; workload stop; workload start",
             "focus 1; kill leader; focus 0; kill leader; start n1",
         ] {

@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use floodmark_history::Stalled;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::Durability;
 use futures_util::future::join_all;
 use tokio::sync::Mutex;
@@ -25,7 +26,7 @@ const DOUBTS_FOR_EACH_ACKNOWLEDGEMENT: u64 = 10;
 impl Closing<'_> {
     pub(in crate::live) async fn try_clients(&self, roles: Vec<Role>) -> Result<(), Halt> {
         // No client can work with a partition that has vanished, or that has a hanging transaction.
-        if self.probed.borrow().len() < self.cluster.describe().partitions as usize {
+        if self.probed.borrow().len() < self.cluster.describe().logs.count() as usize {
             return Ok(());
         }
         // floodmark's own transactions share one id, and would fence each other.
@@ -108,7 +109,7 @@ impl Closing<'_> {
     /// What is still in a role's way after a few failovers.
     async fn try_briefly(&self, role: &mut Role) -> Result<Option<Obstacle>, Trouble> {
         let deadline = Instant::now() + self.stall_limit();
-        self.try_while(role, || Instant::now() < deadline).await
+        self.try_while(role, |_| Instant::now() < deadline).await
     }
 
     /// What is still in a role's way when `wait` runs out.
@@ -117,20 +118,20 @@ impl Closing<'_> {
         role: &mut Role,
         wait: &mut Wait<'_>,
     ) -> Result<Option<Obstacle>, Trouble> {
-        loop {
-            let before = role.work_left();
-            let obstacle = self.try_while(role, || wait.goes_on()).await?;
-            if obstacle.is_none() || role.work_left() == before {
-                return Ok(obstacle);
+        let mut work_left = role.work_left();
+        self.try_while(role, |role| {
+            if std::mem::replace(&mut work_left, role.work_left()) > work_left {
+                wait.progressed();
             }
-            wait.progressed();
-        }
+            wait.goes_on()
+        })
+        .await
     }
 
     async fn try_while(
         &self,
         role: &mut Role,
-        mut goes_on: impl FnMut() -> bool,
+        mut goes_on: impl FnMut(&Role) -> bool,
     ) -> Result<Option<Obstacle>, Trouble> {
         // An earlier member may have committed every record that there is.
         for partition in role.inputs() {
@@ -138,14 +139,14 @@ impl Closing<'_> {
         }
         loop {
             let obstacle = role.advance().await.map_err(Trouble::Failed)?;
-            if obstacle.is_none() || !goes_on() {
+            if obstacle.is_none() || !goes_on(role) {
                 return Ok(obstacle);
             }
             sleep(PAUSE).await;
         }
     }
 
-    async fn send_unrecorded(&self, partition: u32) -> Result<(), Trouble> {
+    async fn send_unrecorded(&self, partition: TopicPartition) -> Result<(), Trouble> {
         let mut producer = Role::producer(self.process(Durability::Strongest)?, vec![partition]);
         match Box::pin(self.try_briefly(&mut producer)).await? {
             None => Ok(()),

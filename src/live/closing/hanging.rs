@@ -27,7 +27,7 @@ impl<'a> HangingWatch<'a> {
     pub(super) async fn finds_one(&mut self, probe: &Probe) -> bool {
         let Closing { cluster, counters, .. } = self.closing;
         let Some(transactions) = &cluster.parts.transactions else { return false };
-        if self.last_look.elapsed() < cluster.describe().failover {
+        if self.last_look.elapsed() < cluster.describe().timing.failover {
             return false;
         }
         let survey = TransactionSurvey {

@@ -15,13 +15,14 @@ mod tests;
 mod wait;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use floodmark_history::{Observation, Stall, Stalled, Value};
 use floodmark_nemesis::{Host, State};
 use floodmark_system::Record;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Completion, Durability, Fetched, NO_OFFSET};
 use futures_util::future::join_all;
 use futures_util::stream;
@@ -48,15 +49,15 @@ pub(super) struct Closing<'a> {
     had_worked: bool,
     is_last_round: Cell<bool>,
     /// The offset of each partition's latest probe.
-    probed: RefCell<HashMap<u32, u64>>,
+    probed: RefCell<BTreeMap<TopicPartition, u64>>,
     /// Those on record.
-    stalls: RefCell<HashSet<StallId>>,
+    stalls: RefCell<BTreeSet<StallId>>,
     /// The first reason why the run cannot pass.
     halt: RefCell<Option<Halt>>,
 }
 
 /// What stalled, on which node, and in which partition.
-type StallId = (Stalled, Option<Host>, Option<u32>);
+type StallId = (Stalled, Option<Host>, Option<TopicPartition>);
 
 enum Trouble {
     /// Another round may go better.
@@ -69,14 +70,14 @@ enum Trouble {
 
 #[derive(Clone)]
 struct Probe {
-    partition: u32,
+    partition: TopicPartition,
     value: Value,
     offset: u64,
     epoch: Option<u64>,
 }
 
 impl Probe {
-    fn of(partition: u32, sent: Completion) -> Option<Probe> {
+    fn of(partition: TopicPartition, sent: Completion) -> Option<Probe> {
         let (offset, value) = sent.acknowledged()?;
         Some(Probe { partition, value: value.clone(), offset, epoch: sent.epoch })
     }
@@ -125,13 +126,13 @@ impl<'a> Closing<'a> {
     }
 
     pub(super) fn stall_limit(&self) -> Duration {
-        self.cluster.describe().limit(STALL_LIMIT, 4)
+        self.cluster.describe().timing.limit(STALL_LIMIT, 4)
     }
 
     /// Reads back what the cluster has kept of every partition.
     pub(super) async fn read_back(&self) -> Result<(), Halt> {
         let system = self.cluster.describe();
-        let mut pending: Vec<u32> = (0..system.partitions).collect();
+        let mut pending = system.logs.partitions();
         let nodes = system.hosts();
         let nodes_answer = join_all(nodes.iter().map(|node| self.await_node(node)));
         let rounds = async {
@@ -174,7 +175,7 @@ impl<'a> Closing<'a> {
     }
 
     fn process(&self, durability: Durability) -> Result<Process, Trouble> {
-        let timeout = self.cluster.describe().limit(TIMEOUT, 1);
+        let timeout = self.cluster.describe().timing.limit(TIMEOUT, 1);
         Process::reference(self.cluster, self.counters, ClientOptions::new(timeout, durability))
             .map_err(Trouble::Failed)
     }
@@ -203,7 +204,7 @@ impl<'a> Closing<'a> {
     }
 
     /// The last probe, and the replicas whose logs can be read.
-    async fn settle(&self, partition: u32) -> Result<(Probe, Vec<Host>), Trouble> {
+    async fn settle(&self, partition: TopicPartition) -> Result<(Probe, Vec<Host>), Trouble> {
         let mut probe = self.probe(partition).await?;
         let readable = match self.cluster.parts.served_logs() {
             Some(source) => self.catch_up(source, &mut probe).await?,
@@ -213,7 +214,7 @@ impl<'a> Closing<'a> {
     }
 
     /// Sends as durably as the system can, until that is acknowledged.
-    async fn probe(&self, partition: u32) -> Result<Probe, Trouble> {
+    async fn probe(&self, partition: TopicPartition) -> Result<Probe, Trouble> {
         let cluster = self.cluster;
         let mut producer = self.process(Durability::Strongest)?;
         let mut wait = Wait::new(self);
@@ -236,7 +237,7 @@ impl<'a> Closing<'a> {
                 && absence.has_vanished(&cluster.nodes, partition).await
             {
                 self.record_final_read(partition, true);
-                for (place, replica) in cluster.describe().replicas.iter().enumerate() {
+                for (place, replica) in cluster.describe().topology.replicas().iter().enumerate() {
                     self.record_log(replica, partition, Log::as_served(Vec::new(), place == 0));
                 }
                 return Err(Trouble::Vanished);
@@ -268,12 +269,12 @@ impl<'a> Closing<'a> {
     }
 
     /// Each replica's log end, as far as an observer knows.
-    fn ends(&self, partition: u32) -> Vec<u64> {
+    fn ends(&self, partition: TopicPartition) -> Vec<u64> {
         let view = self.cluster.view();
         view.partition(partition).into_iter().flat_map(|it| it.ends.values().copied()).collect()
     }
 
-    fn record_final_read(&self, partition: u32, complete: bool) {
+    fn record_final_read(&self, partition: TopicPartition, complete: bool) {
         self.cluster
             .recorder
             .observe(None, Observation::FinalRead { key: partition.into(), complete });
@@ -302,8 +303,10 @@ impl<'a> Closing<'a> {
 
     /// Waits until every partition has taken a probe.
     pub(super) async fn await_writes(&self) -> Result<(), Halt> {
-        let probes =
-            join_all((0..self.cluster.describe().partitions).map(|it| self.probe(it))).await;
+        let probes = join_all(
+            self.cluster.describe().logs.partitions().into_iter().map(|it| self.probe(it)),
+        )
+        .await;
         let troubles = probes.into_iter().filter_map(Result::err);
         troubles.filter(|it| !matches!(it, Trouble::Passing(_))).for_each(|it| self.note(it));
         self.halt.take().map_or(Ok(()), Err)

@@ -96,8 +96,10 @@ impl Closing<'_> {
 
     /// Its calls may take `stretch` times as long as usual.
     fn consumer(&self, first_offset: u64, stretch: u32) -> Result<Process, Trouble> {
-        let usual =
-            ClientOptions::new(self.cluster.describe().limit(TIMEOUT, 1), Durability::Configured);
+        let usual = ClientOptions::new(
+            self.cluster.describe().timing.limit(TIMEOUT, 1),
+            Durability::Configured,
+        );
         let options = ClientOptions { timeout: usual.timeout * stretch, first_offset, ..usual };
         Process::reference(self.cluster, self.counters, options).map_err(Trouble::Failed)
     }

@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 use floodmark_history::{Observation, ReplicaLog, Stalled};
 use floodmark_nemesis::{Host, State};
+use floodmark_system::TopicPartition;
 use floodmark_system::{Record, ReplicaLogs, retry};
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
@@ -249,7 +250,7 @@ impl Closing<'_> {
             } else {
                 // A log may end in unused offsets. A second answer tells that from one slip.
                 is_confirmed = true;
-                sleep(self.cluster.describe().failover / 4).await;
+                sleep(self.cluster.describe().timing.failover / 4).await;
             }
         }
         if let Some([_, record]) = records.windows(2).find(|it| it[0].offset >= it[1].offset) {
@@ -265,7 +266,7 @@ impl Closing<'_> {
         Ok(Log { records, start, high_watermark, leader: first.leader && is_current })
     }
 
-    pub(super) fn record_log(&self, replica: &Host, partition: u32, log: Log) {
+    pub(super) fn record_log(&self, replica: &Host, partition: TopicPartition, log: Log) {
         let mut records = log.records.into_iter();
         loop {
             let piece = records

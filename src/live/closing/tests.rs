@@ -8,12 +8,13 @@ use async_trait::async_trait;
 use floodmark_checker::{History, Kind, Options, Outcome, Verdict, check};
 use floodmark_history::{Blame, Control, Ending, HangingTransaction, Op, RunStart};
 use floodmark_nemesis::{DiskKind, Exit, Hosts, Program, lock};
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{
     Client, ClientOptions, Driver, PlainLog, SendResult, Sent, TransactionalId, plain,
 };
 use floodmark_system::{
     Absence, Deployment, Description, Exposure, LogPage, Nodes, Parts, Placement, Promise,
-    ReplicaLogs, System, TransactionSurvey, Transactions,
+    ReplicaLogs, System, Timing, Topology, TransactionSurvey, Transactions,
 };
 
 use super::*;
@@ -91,7 +92,7 @@ fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
 
 #[async_trait]
 impl PlainLog for Log {
-    async fn produce(&mut self, _partition: u32, values: &[i64]) -> Sent {
+    async fn produce(&mut self, _partition: TopicPartition, values: &[i64]) -> Sent {
         let mut log = lock(&self.0);
         let client = self.1.unwrap().id;
         let is_stuck = log.flaw == Flaw::ProbingClientStuck
@@ -104,7 +105,7 @@ impl PlainLog for Log {
         Sent { node: None, result: SendResult::Acknowledged { offset, epoch: Some(2) } }
     }
 
-    async fn fetch(&mut self, _partition: u32, offset: u64) -> Result<Fetched> {
+    async fn fetch(&mut self, _partition: TopicPartition, offset: u64) -> Result<Fetched> {
         let log = lock(&self.0);
         let timeout = self.1.unwrap().timeout;
         ensure!(log.flaw != Flaw::ServesSlowly || timeout > TIMEOUT, "timeout");
@@ -137,7 +138,13 @@ impl PlainLog for Log {
 #[async_trait(?Send)]
 impl ReplicaLogs for Log {
     /// n2 leads.
-    async fn page(&self, _: &Nodes, replica: &Host, _: u32, offset: u64) -> Result<LogPage> {
+    async fn page(
+        &self,
+        _: &Nodes,
+        replica: &Host,
+        _: TopicPartition,
+        offset: u64,
+    ) -> Result<LogPage> {
         let mut log = lock(&self.0);
         log.pages += 1;
         ensure!(log.flaw != Flaw::NoLogIsServed, "an error");
@@ -184,7 +191,7 @@ impl ReplicaLogs for Log {
 
 #[async_trait(?Send)]
 impl Absence for Log {
-    async fn has_vanished(&self, _: &Nodes, _: u32) -> bool {
+    async fn has_vanished(&self, _: &Nodes, _: TopicPartition) -> bool {
         lock(&self.0).flaw == Flaw::Vanished
     }
 }
@@ -224,8 +231,8 @@ impl Driver for Log {
         true
     }
 
-    fn open(&self, _: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
-        Ok(plain(Log(self.0.clone(), Some(options)), options))
+    fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
+        Ok(plain(Log(self.0.clone(), Some(options)), &nodes.description.logs, options))
     }
 }
 
@@ -286,17 +293,25 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
         RunStart { nodes: names(&replicas), keys: vec![0.into()], skipped, ..RunStart::default() };
     recorder.observe(None, Observation::RunStart(Box::new(start)));
     let description = Description {
-        replicas: replicas.into(),
-        partitions: 1,
-        failover: Duration::from_millis(400),
-        // A final read starts over many times within a wait as long as this makes it.
-        longest_timer: Duration::from_secs(if flaw == Flaw::ServesNothingNew { 60 } else { 0 }),
+        topology: Topology::of_replicas(replicas),
+        timing: Timing {
+            failover: Duration::from_millis(400),
+            // A final read starts over many times within a wait as long as this makes it.
+            longest_timer: Duration::from_secs(if flaw == Flaw::ServesNothingNew { 60 } else { 0 }),
+            ..Timing::default()
+        },
         placement: Placement::OwnAddress,
         ..Description::default()
     };
     let system: Arc<dyn System> = Arc::new(InMemory { description, log: log.clone(), shows_logs });
-    let cluster =
-        Cluster::new(&system, HostsKind::Local, DiskKind::Plain, recorder.clone(), folder.path());
+    let cluster = Cluster::new(
+        &system,
+        HostsKind::Local,
+        DiskKind::Plain,
+        recorder.clone(),
+        folder.path(),
+        0,
+    );
     let cluster = cluster.await.unwrap();
     let counters = Arc::default();
 
@@ -306,7 +321,7 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
         ..ClientOptions::new(TIMEOUT, Durability::Configured)
     };
     let mut producer = Process::new(&cluster, &counters, options).unwrap();
-    producer.send(0, early).await;
+    producer.send(TopicPartition::numbered(0), early).await;
     lock(&log.0).flaw = flaw;
     if flaw == Flaw::LostItsTail {
         lock(&log.0).values.truncate(EARLY - 2);
@@ -323,7 +338,13 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
     let transactor = Transactor::new(Process::new(&cluster, &counters, options).unwrap());
     let steps = async {
         closing.read_back().await?;
-        closing.try_clients(vec![Role::transactional(transactor, vec![0], None)]).await
+        closing
+            .try_clients(vec![Role::transactional(
+                transactor,
+                vec![TopicPartition::numbered(0)],
+                None,
+            )])
+            .await
     };
     let (outcome, reason) = match steps.await {
         Ok(()) => (Ending::Complete, None),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use floodmark_history::{Observation, Stall, Stalled};
 use floodmark_nemesis::procfs::{Scheduling, ThreadTimes, family};
 use floodmark_nemesis::{Host, State};
+use floodmark_system::TopicPartition;
 use tokio::time::{Instant, sleep};
 
 use super::{Closing, Trouble, outputs};
@@ -42,14 +43,15 @@ impl<'a> Wait<'a> {
     /// A wait for the cluster.
     pub(super) fn new(closing: &'a Closing<'a>) -> Self {
         let system = closing.cluster.describe();
-        let usual = closing.cluster.view().slowest.max(system.failover);
-        let limit =
-            (usual * TIMES_USUAL).max(system.longest_timer * TIMERS).clamp(SHORTEST, LONGEST);
+        let usual = closing.cluster.view().slowest.max(system.timing.failover);
+        let limit = (usual * TIMES_USUAL)
+            .max(system.timing.longest_timer * TIMERS)
+            .clamp(SHORTEST, LONGEST);
         Wait {
             closing,
             usual,
             limit,
-            least_limit: (usual * TIMES_USUAL / 3).max(system.longest_timer * 2),
+            least_limit: (usual * TIMES_USUAL / 3).max(system.timing.longest_timer * 2),
             quiet: Duration::ZERO,
             looked: Instant::now(),
             baseline: None,
@@ -96,7 +98,7 @@ impl<'a> Wait<'a> {
         &self,
         what: Stalled,
         node: Option<&Host>,
-        partition: Option<u32>,
+        partition: Option<TopicPartition>,
         detail: String,
     ) -> Trouble {
         let place = node.map(Host::to_string).or(partition.map(|it| format!("partition {it}")));
@@ -126,7 +128,7 @@ impl<'a> Wait<'a> {
         }
     }
 
-    fn stall(&self, what: Stalled, partition: Option<u32>, detail: String) -> Stall {
+    fn stall(&self, what: Stalled, partition: Option<TopicPartition>, detail: String) -> Stall {
         Stall {
             what,
             key: partition.map(Into::into),
@@ -144,7 +146,7 @@ impl<'a> Wait<'a> {
     fn doubt(&self) -> Option<String> {
         let cluster = self.closing.cluster;
         let system = cluster.describe();
-        if system.is_attached() {
+        if !cluster.nodes.hosts.see_their_nodes() {
             return Some(
                 "floodmark cannot see what else is being done to an attached cluster".into(),
             );
@@ -169,7 +171,7 @@ impl<'a> Wait<'a> {
         let starved = now.blocked_since(then) > at.elapsed() / 4
             || now
                 .threads_since(then)
-                .any(|thread| is_starved(thread, at.elapsed(), system.failover));
+                .any(|thread| is_starved(thread, at.elapsed(), system.timing.failover));
         starved.then(|| "the machine starved the processes in that time".into())
     }
 }

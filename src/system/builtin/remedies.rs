@@ -1,7 +1,7 @@
 //! What an audit says of the built-in log's settings.
 
 use floodmark_node::{Acks, Restart, Settings};
-use floodmark_system::remedy::{Advice, Remedy, Safeguard};
+use floodmark_system::remedy::{Advice, Producers, Remedy, Safeguard};
 
 pub(super) fn advice(settings: &Settings, nodes: usize) -> Advice {
     let lacking = [
@@ -25,5 +25,11 @@ pub(super) fn advice(settings: &Settings, nodes: usize) -> Advice {
             settings.session_timeout
         ),
     ];
-    Advice { remedies: remedies.collect(), place: "the command line", assumed, ..Advice::default() }
+    Advice {
+        remedies: remedies.collect(),
+        place: "the command line",
+        assumed,
+        producers: Producers::new(settings.acks, settings.acks == Acks::All, settings.idempotence),
+        ..Advice::default()
+    }
 }

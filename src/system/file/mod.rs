@@ -20,7 +20,6 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::{Blame, Effect};
 use floodmark_nemesis::{Exit, Host, Hosts, Program};
-use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 pub(super) use setup::builder;
@@ -30,8 +29,8 @@ use floodmark_system::input::Source;
 use floodmark_system::input::template::{Node, Role, Scope};
 use floodmark_system::promise::Harm;
 use floodmark_system::{
-    Ability, CLEAN_STOPS, Deployment, Description, Exposure, Nodes, Parts, Promise, Protocol,
-    System,
+    Ability, CLEAN_STOPS, Deployment, Description, Exposure, NodeRole, Nodes, Parts, Promise,
+    Protocol, System,
 };
 
 use self::layout::{Group, Layout, Ready, Route};
@@ -58,7 +57,7 @@ impl FileTarget {
     fn group(&self, host: &Host) -> &Group {
         let controller = self.layout.controller.as_ref();
         controller
-            .filter(|_| self.description.controllers.contains(host))
+            .filter(|_| self.description.topology.has_role(host, NodeRole::Controller))
             .unwrap_or(&self.layout.replica)
     }
 
@@ -75,9 +74,10 @@ impl FileTarget {
     ) -> Result<Orders> {
         let target = &self.description;
         let mut nodes = Vec::new();
-        for (role, hosts) in
-            [(Role::Controller, &target.controllers), (Role::Replica, &target.replicas)]
-        {
+        for (role, hosts) in [
+            (Role::Controller, target.topology.controllers()),
+            (Role::Replica, target.topology.replicas()),
+        ] {
             nodes.extend(hosts.iter().zip(1..).map(|(host, number)| Node {
                 name: host.to_string(),
                 number,
@@ -85,7 +85,7 @@ impl FileTarget {
                 address: address(host),
             }));
         }
-        let settings = target.settings.iter();
+        let settings = target.configuration.settings.iter();
         let mut values: BTreeMap<String, String> =
             settings.map(|(key, value)| (format!("set.{key}"), value.clone())).collect();
         for (name, path) in [("data", &data), ("here", &self.here), ("floodmark", &self.floodmark)]
@@ -93,11 +93,11 @@ impl FileTarget {
             let text = path.to_str().with_context(|| format!("{} is not UTF-8", path.display()))?;
             values.insert(name.into(), text.into());
         }
-        let count = target.replicas.len();
+        let count = target.topology.replicas().len();
         for (name, number) in [
             ("nodes", count),
             ("majority", count / 2 + 1),
-            ("partitions", target.partitions as usize),
+            ("partitions", target.logs.count() as usize),
         ] {
             values.insert(name.into(), number.to_string());
         }
@@ -193,11 +193,7 @@ impl Deployment for FileTarget {
             let mut address = nodes.hosts.direct_address(node)?;
             address.set_port(port.as_ref().map_or(address.port(), |port| port.get_ref().get()));
             let Some(path) = path else {
-                return timeout(PROBE_LIMIT, TcpStream::connect(address))
-                    .await
-                    .ok()?
-                    .ok()
-                    .map(drop);
+                return timeout(PROBE_LIMIT, nodes.connect(address)).await.ok()?.ok().map(drop);
             };
             let request = nodes.http.get(format!("http://{address}{path}"));
             exchange(request, PROBE_LIMIT).await.ok()?.0.is_success().then_some(())

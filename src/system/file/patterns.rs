@@ -4,7 +4,7 @@ use anyhow::Result;
 use floodmark_history::{Electorate, Observation, TruncationRule};
 use floodmark_nemesis::Host;
 use floodmark_system::input::Source;
-use floodmark_system::{Ability, Description, Line, Observer};
+use floodmark_system::{Ability, DEFAULT_TOPIC, Description, Line, Observer};
 use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
@@ -104,9 +104,9 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<L
     let offset = |name| text(name).map_or(Some(0), |text| text.parse::<u64>().ok());
     let replica = |word: &str| {
         let name = format!("n{}", word.strip_prefix('n').unwrap_or(word));
-        target.replicas.iter().any(|host| host.as_str() == name).then_some(name)
+        target.topology.replicas().iter().any(|host| host.as_str() == name).then_some(name)
     };
-    let key = number("partition").filter(|&key| key < target.partitions)?.into();
+    let key = target.logs.partition(DEFAULT_TOPIC, number("partition")?)?.into();
     let leader = text("leader").and_then(replica);
     let epoch = offset("epoch")?;
     let members = text("isr").unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric());
@@ -146,6 +146,7 @@ fn observe(kind: EventKind, groups: &Captures, target: &Description) -> Option<L
 
 #[cfg(test)]
 mod tests {
+    use floodmark_system::{Logs, Topology, replica_names};
     use serde_json::{Value, json};
 
     use super::*;
@@ -158,8 +159,9 @@ mod tests {
         );
         let source = Source::new("t.toml".into(), &text);
         let patterns = Patterns::new(&source.parse().unwrap(), &source).unwrap();
-        let replicas = ["n1", "n2", "n3"].map(Host::new).into();
-        let target = Description { replicas, partitions: 2, ..Description::default() };
+        let topology = Topology::of_replicas(replica_names(3));
+        let target =
+            Description { topology, logs: Logs::of_one_topic(2), ..Description::default() };
         let (_, Line::Observed(seen)) = patterns.of(&target).read(&Host::new("n1"), line) else {
             return None;
         };

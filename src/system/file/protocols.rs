@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_system::client::program::{Briefing, Command, Program};
+use floodmark_system::client::program::{Command, Program, ProgramSettings};
 use floodmark_system::client::{ClientOptions, Conduct, Durability};
 use floodmark_system::input::Source;
-use floodmark_system::{Deployment, Description, Parts, Protocol, ProtocolBuilder};
+use floodmark_system::{DEFAULT_TOPIC, Deployment, Description, Parts, Protocol, ProtocolBuilder};
 use serde_json::{Value as Json, json};
 
 use super::layout::{Layout, Route};
@@ -35,7 +35,7 @@ pub(super) fn named_in(
         }
         (None, Some(client), _) => {
             let command = Command::read(&here.join(client.get_ref()))?;
-            Ok(Box::new(ClientProgram { command, settings: ProgramSettings::default() }))
+            Ok(Box::new(ClientProgram { command, settings: TargetFileSettings::default() }))
         }
         (None, None, _) => Ok(Box::new(http)),
         (Some(name), None, _) if is_http(name.get_ref()) => Ok(Box::new(http)),
@@ -70,12 +70,12 @@ impl Protocol for Http {
 /// Whatever protocol a user's client program speaks.
 struct ClientProgram {
     command: Command,
-    settings: ProgramSettings,
+    settings: TargetFileSettings,
 }
 
 impl ProtocolBuilder for ClientProgram {
     fn build(self: Box<Self>, description: &mut Description) -> Result<Arc<dyn Protocol>> {
-        let settings = ProgramSettings(description.settings.clone());
+        let settings = TargetFileSettings(description.configuration.settings.clone());
         Ok(Arc::new(ClientProgram { settings, ..*self }))
     }
 }
@@ -88,11 +88,11 @@ impl Protocol for ClientProgram {
 
 /// The target file's settings, which its client program is given as properties.
 #[derive(Clone, Default)]
-struct ProgramSettings(BTreeMap<String, String>);
+struct TargetFileSettings(BTreeMap<String, String>);
 
-impl Briefing for ProgramSettings {
+impl ProgramSettings for TargetFileSettings {
     fn cluster(&self) -> Json {
-        json!({"topic": "log", "properties": self.0})
+        json!({"topic": DEFAULT_TOPIC, "properties": self.0})
     }
 
     fn client(&self, options: ClientOptions) -> Json {

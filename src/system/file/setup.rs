@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use floodmark_system::input::Source;
 use floodmark_system::{
-    Builder, Canary, Description, MAX_NODES, Placement, ProtocolBuilder, Setting, System,
-    WorkloadKind, bad_input, controller_names, replica_names,
+    Builder, Canary, Configuration, Description, Logs, MAX_NODES, NodeRole, Placement,
+    ProtocolBuilder, ScenarioMode, Setting, Storage, System, Timing, Topology, WorkloadKind,
+    controller_names, replica_names,
 };
 use floodmark_words::unknown_word;
 
@@ -17,6 +18,7 @@ use super::layout::{FORMAT, Layout, Route};
 use super::patterns::Patterns;
 use super::{FileTarget, protocols};
 use crate::system::builtin;
+use crate::system::choice::KAFKA;
 
 const DEFAULT_FAILOVER: Duration = Duration::from_secs(2);
 const MAX_PARTITIONS: u32 = 64;
@@ -108,22 +110,39 @@ impl Setup {
         Description {
             name: layout.name.get_ref().clone(),
             version: layout.version.clone(),
-            replicas: replica_names(nodes),
-            controllers: controller_names(controllers),
-            partitions: layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
+            topology: Topology::of_replicas(replica_names(nodes))
+                .with(NodeRole::Controller, controller_names(controllers)),
+            logs: Logs::of_one_topic(
+                layout.partitions.as_ref().map_or(1, |count| *count.get_ref()),
+            ),
             canary: layout
                 .canary
                 .as_ref()
                 .map(|file| Canary::new(self.here.join(file.get_ref()), &[])),
-            failover: layout.failover.as_ref().map_or(DEFAULT_FAILOVER, |time| time.0),
-            settings: self.settings.clone(),
+            timing: Timing {
+                failover: layout.failover.as_ref().map_or(DEFAULT_FAILOVER, |time| time.0),
+                ..Timing::default()
+            },
+            configuration: Configuration {
+                settings: self.settings.clone(),
+                ..Configuration::default()
+            },
+            // A file that takes Kafka's name takes Kafka's scenarios with it.
+            stock_scenarios: (layout.name.get_ref() == KAFKA).then_some(ScenarioMode::Live),
             placement: match layout.announce {
                 Some(_) => Placement::AnyPort,
                 None => Placement::OwnAddress,
             },
             allow: layout.allow.clone(),
-            log_files: layout.log_files.as_ref().map(|it| it.get_ref().clone()).unwrap_or_default(),
-            may_sync_all: true,
+            storage: Storage {
+                log_files: layout
+                    .log_files
+                    .as_ref()
+                    .map(|it| it.get_ref().clone())
+                    .unwrap_or_default(),
+                may_sync_all: true,
+                ..Storage::default()
+            },
             ..Description::default()
         }
     }

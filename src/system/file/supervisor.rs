@@ -4,7 +4,7 @@
 //! of them does, and in the same way; the host then kills the rest.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use floodmark_nemesis::FileDraft;
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
@@ -100,11 +101,9 @@ fn install(path: &Path, text: &str) -> io::Result<()> {
         return Ok(());
     }
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let draft = path.with_file_name(".floodmark-draft");
-    let mut file = File::create(&draft)?;
-    file.write_all(text.as_bytes())?;
-    file.sync_all()?;
-    fs::rename(draft, path)
+    let draft = FileDraft::with_content(path, text.as_bytes())?;
+    draft.file().sync_all()?;
+    draft.commit()
 }
 
 /// The first process to end. After a SIGTERM all get their time, and one that crashed comes first.

@@ -13,7 +13,7 @@ use floodmark_nemesis::Host;
 use floodmark_system::client::{
     Client, ClientOptions, Driver, Durability, Fetched, PlainLog, SendResult, Sent, plain,
 };
-use floodmark_system::{Nodes, Record};
+use floodmark_system::{Nodes, Record, TopicPartition};
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,6 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::wire::{ApiError, FETCH_RECORDS, Metadata, call, check_offset, check_records};
 
-pub(crate) const NAME: &str = "http";
 /// The pause between two rounds of asking who leads.
 const BACKOFF: Duration = Duration::from_millis(5);
 /// How many times an idempotent producer sends one batch at most.
@@ -93,7 +92,11 @@ impl HttpDriver {
 
 impl Driver for HttpDriver {
     fn name(&self) -> &str {
-        NAME
+        "http"
+    }
+
+    fn speaks_http(&self) -> bool {
+        true
     }
 
     fn takes_batches(&self) -> bool {
@@ -113,7 +116,7 @@ impl Driver for HttpDriver {
             replicas: nodes.for_clients().map(replica).collect::<Result<_>>()?,
             askers: self.askers.clone(),
             discovery: self.discovery,
-            partitions: nodes.description.partitions,
+            partitions: nodes.description.logs.count(),
             timeout: options.timeout,
             durability: options.durability,
             producer: self.idempotent.then_some(options.id),
@@ -121,7 +124,7 @@ impl Driver for HttpDriver {
             leaders: HashMap::new(),
             turn: options.id as usize,
         };
-        Ok(plain(client, options))
+        Ok(plain(client, &nodes.description.logs, options))
     }
 }
 
@@ -228,7 +231,8 @@ impl HttpClient {
 
 #[async_trait]
 impl PlainLog for HttpClient {
-    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
+    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
+        let partition = partition.number;
         let next = self.sequences.entry(partition).or_default();
         let body = Produce {
             partition,
@@ -257,7 +261,8 @@ impl PlainLog for HttpClient {
         sent
     }
 
-    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+    async fn fetch(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched> {
+        let partition = partition.number;
         #[derive(Deserialize)]
         struct Reply {
             records: Vec<Record>,
@@ -319,7 +324,7 @@ mod tests {
             turn: 0,
         };
         for partition in 0..3 {
-            let sent = client.produce(partition, &[1]).await;
+            let sent = client.produce(TopicPartition::numbered(partition), &[1]).await;
             assert!(matches!(sent.result, SendResult::Acknowledged { .. }));
         }
         assert_eq!(QUESTIONS.load(Ordering::Relaxed), 1);

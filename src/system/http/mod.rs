@@ -9,9 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
+use floodmark_system::TopicPartition;
 use serde::de::IgnoredAny;
 
-pub(crate) use client::{Discovery, HttpDriver, NAME};
+pub(crate) use client::{Discovery, HttpDriver};
 pub(crate) use watch::Watch;
 pub(crate) use wire::{exchange, plain_client};
 
@@ -33,9 +34,13 @@ pub(crate) fn direct(nodes: &Nodes, node: &Host, path: &str) -> Result<String> {
 
 #[async_trait(?Send)]
 impl Transfer for Routes {
-    async fn transfer(&self, nodes: &Nodes, partition: u32, to: &Host) -> Result<()> {
-        let url = direct(nodes, nodes.description.controllers.first().unwrap_or(to), "transfer")?;
-        let body = serde_json::json!({ "partition": partition, "to": to.as_str() });
+    async fn transfer(&self, nodes: &Nodes, partition: TopicPartition, to: &Host) -> Result<()> {
+        let url = direct(
+            nodes,
+            nodes.description.topology.controllers().first().unwrap_or(to),
+            "transfer",
+        )?;
+        let body = serde_json::json!({ "partition": partition.number, "to": to.as_str() });
         call::<IgnoredAny>(nodes.http.post(url).json(&body), TRANSFER_LIMIT).await?;
         Ok(())
     }
@@ -47,10 +52,11 @@ impl ReplicaLogs for Routes {
         &self,
         nodes: &Nodes,
         replica: &Host,
-        partition: u32,
+        partition: TopicPartition,
         offset: u64,
     ) -> Result<LogPage> {
-        let path = format!("log?partition={partition}&offset={offset}&max={FETCH_RECORDS}");
+        let number = partition.number;
+        let path = format!("log?partition={number}&offset={offset}&max={FETCH_RECORDS}");
         let page: LogPage =
             call(nodes.http.get(direct(nodes, replica, &path)?), PAGE_LIMIT).await?;
         check_records(&page.records)?;

@@ -52,7 +52,7 @@ impl Observer for Watch {
             }
             sleep(PERIOD).await;
         };
-        join_all(nodes.description.replicas.iter().map(|replica| follow(replica))).await;
+        join_all(nodes.description.topology.replicas().iter().map(|replica| follow(replica))).await;
     }
 }
 
@@ -64,9 +64,9 @@ fn change(
     teller: &Host,
     Partition { partition, leader, epoch, isr }: Partition,
 ) -> Option<Observation> {
-    let names = || nodes.description.replicas.iter().map(Host::to_string);
+    let names = || nodes.description.topology.replicas().iter().map(Host::to_string);
     let leader = leader.filter(|leader| names().any(|name| name == *leader))?;
-    let epoch = epoch.filter(|_| partition < nodes.description.partitions)?;
+    let epoch = epoch.filter(|_| partition < nodes.description.logs.count())?;
     let members = isr.filter(|_| watch.isr).unwrap_or_default();
     let isr: Vec<String> = names().filter(|name| members.contains(name)).collect();
     let key = partition.into();

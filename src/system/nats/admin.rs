@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use floodmark_system::{Absence, Nodes, Topic, retry};
+use floodmark_system::TopicPartition;
+use floodmark_system::{Absence, Nodes, Topics, retry};
 use tokio::time::sleep;
 
 use super::api::{Failure, STREAM_NOT_FOUND, Session, stream};
@@ -27,13 +28,13 @@ fn is_whole(statuses: &[Option<Status>]) -> bool {
 }
 
 #[async_trait(?Send)]
-impl Topic for Streams {
+impl Topics for Streams {
     async fn create(&self, nodes: &Nodes) -> Result<()> {
-        let servers = &nodes.description.replicas;
+        let servers = nodes.description.topology.replicas();
         let attempt = async || {
             ensure!(is_whole(&statuses(nodes).await), "the servers have no meta leader");
             let session = Session::direct(nodes, &servers[0]).await?;
-            for partition in 0..nodes.description.partitions {
+            for partition in nodes.description.logs.partitions() {
                 let info = match session.info(partition).await {
                     Ok(info) => info,
                     Err(_) => session.create(partition, servers.len()).await?,
@@ -53,12 +54,12 @@ impl Topic for Streams {
 }
 
 /// Whether the whole cluster is up, no server holds the stream, and each says that there is none.
-async fn denies(nodes: &Nodes, partition: u32) -> bool {
+async fn denies(nodes: &Nodes, partition: TopicPartition) -> bool {
     let statuses = statuses(nodes).await;
     if !is_whole(&statuses) || statuses.iter().flatten().any(|status| status.holds(partition)) {
         return false;
     }
-    for server in &nodes.description.replicas {
+    for server in nodes.description.topology.replicas() {
         let Ok(session) = Session::direct(nodes, server).await else { return false };
         if !matches!(
             session.info(partition).await,
@@ -72,7 +73,7 @@ async fn denies(nodes: &Nodes, partition: u32) -> bool {
 
 #[async_trait(?Send)]
 impl Absence for Streams {
-    async fn has_vanished(&self, nodes: &Nodes, partition: u32) -> bool {
+    async fn has_vanished(&self, nodes: &Nodes, partition: TopicPartition) -> bool {
         for _ in 1..DENIALS {
             if !denies(nodes, partition).await {
                 return false;

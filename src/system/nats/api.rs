@@ -11,6 +11,7 @@ use async_nats::{ConnectOptions, HeaderMap, Request, RequestErrorKind, Subscribe
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use floodmark_nemesis::Host;
+use floodmark_system::TopicPartition;
 use floodmark_system::{Nodes, Record, value_of};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -72,8 +73,8 @@ pub(super) struct Peer {
 }
 
 /// The name of a partition's stream, which is its only subject too.
-pub(super) fn stream(partition: u32) -> String {
-    format!("log-{partition}")
+pub(super) fn stream(partition: TopicPartition) -> String {
+    format!("{}-{}", partition.topic, partition.number)
 }
 
 pub(super) struct Session(async_nats::Client);
@@ -104,7 +105,7 @@ impl Session {
 
     pub(super) async fn create(
         &self,
-        partition: u32,
+        partition: TopicPartition,
         replicas: usize,
     ) -> Result<StreamInfo, Failure> {
         let name = stream(partition);
@@ -113,13 +114,17 @@ impl Session {
         self.ask(format!("$JS.API.STREAM.CREATE.{name}"), body.to_string()).await
     }
 
-    pub(super) async fn info(&self, partition: u32) -> Result<StreamInfo, Failure> {
+    pub(super) async fn info(&self, partition: TopicPartition) -> Result<StreamInfo, Failure> {
         self.ask(format!("$JS.API.STREAM.INFO.{}", stream(partition)), String::new()).await
     }
 
     /// Returns the offset that was acknowledged. One publish can reach both an old leader and a new
     /// one, and JetStream promises to store it once only if it has an id.
-    pub(super) async fn publish(&self, partition: u32, value: i64) -> Result<u64, Failure> {
+    pub(super) async fn publish(
+        &self,
+        partition: TopicPartition,
+        value: i64,
+    ) -> Result<u64, Failure> {
         #[derive(Deserialize)]
         struct Ack {
             seq: u64,
@@ -133,7 +138,11 @@ impl Session {
 
     /// The first record at or after `offset`, so that any gap is the server's own word. Only a
     /// stream's leader answers this request.
-    pub(super) async fn first_from(&self, partition: u32, offset: u64) -> Result<Record, Failure> {
+    pub(super) async fn first_from(
+        &self,
+        partition: TopicPartition,
+        offset: u64,
+    ) -> Result<Record, Failure> {
         #[derive(Deserialize)]
         struct Got {
             message: Stored,
@@ -154,7 +163,7 @@ impl Session {
     /// Makes a pull consumer that starts at `offset`, and lives on one server.
     pub(super) async fn consumer(
         &self,
-        partition: u32,
+        partition: TopicPartition,
         offset: u64,
     ) -> Result<ConsumerInfo, Failure> {
         let config = json!({
@@ -171,7 +180,7 @@ impl Session {
     /// Asks a consumer for its next `count` messages.
     pub(super) async fn pull(
         &self,
-        partition: u32,
+        partition: TopicPartition,
         consumer: &str,
         count: u64,
     ) -> Result<Subscriber> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{
     Client, ClientOptions, Driver, Fetched, PlainLog, SendResult, Sent, plain,
 };
@@ -45,7 +46,11 @@ impl Driver for NatsDriver {
         let servers: Vec<_> =
             nodes.for_clients().map(|(it, address)| (it.clone(), address)).collect();
         let current = (options.id % servers.len() as u64) as usize;
-        Ok(plain(NatsClient { servers, current, session: None, timeout: options.timeout }, options))
+        Ok(plain(
+            NatsClient { servers, current, session: None, timeout: options.timeout },
+            &nodes.description.logs,
+            options,
+        ))
     }
 }
 
@@ -67,7 +72,7 @@ impl NatsClient {
         self.current = (self.current + 1) % self.servers.len();
     }
 
-    async fn read(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+    async fn read(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched> {
         let server = self.server();
         let timeout = self.timeout;
         let alone = self.servers.len() == 1;
@@ -115,7 +120,7 @@ fn result_of(published: Result<u64, Failure>) -> SendResult {
 
 #[async_trait]
 impl PlainLog for NatsClient {
-    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
+    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
         let &[value] = values else {
             return Sent {
                 node: None,
@@ -136,7 +141,7 @@ impl PlainLog for NatsClient {
         Sent { node, result }
     }
 
-    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+    async fn fetch(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched> {
         let fetched = self.read(partition, offset).await;
         if fetched.is_err() {
             self.move_on();

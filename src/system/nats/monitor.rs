@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use floodmark_history::{Electorate, Observation};
 use floodmark_nemesis::{Host, State};
+use floodmark_system::TopicPartition;
 use floodmark_system::{Ability, Nodes, Observer, Report};
 use futures_util::future::join_all;
 use serde::Deserialize;
@@ -23,7 +24,7 @@ pub(super) async fn status(nodes: &Nodes, server: &Host) -> Option<Status> {
 }
 
 pub(super) async fn statuses(nodes: &Nodes) -> Vec<Option<Status>> {
-    join_all(nodes.description.replicas.iter().map(|server| status(nodes, server))).await
+    join_all(nodes.description.topology.replicas().iter().map(|server| status(nodes, server))).await
 }
 
 pub(super) struct Monitor;
@@ -35,10 +36,12 @@ impl Observer for Monitor {
     }
 
     async fn watch(&self, nodes: &Nodes, report: &Report<'_>) {
-        let mut successions = vec![Succession::default(); nodes.description.partitions as usize];
+        let mut successions = vec![Succession::default(); nodes.description.logs.count() as usize];
         loop {
             let statuses = statuses(nodes).await;
-            for (partition, succession) in (0..).zip(&mut successions) {
+            for (partition, succession) in
+                nodes.description.logs.partitions().into_iter().zip(&mut successions)
+            {
                 let opinion = |server, status: &Option<Status>| match status {
                     Some(status) => {
                         status.leader(partition).map_or(Opinion::Nobody, Opinion::Leader)
@@ -46,7 +49,7 @@ impl Observer for Monitor {
                     None if nodes.hosts.state(server) == State::Down => Opinion::Nobody,
                     None => Opinion::Silent,
                 };
-                let servers = nodes.description.replicas.iter().zip(&statuses);
+                let servers = nodes.description.topology.replicas().iter().zip(&statuses);
                 let opinions: Vec<_> =
                     servers.map(|(it, status)| (it, opinion(it, status))).collect();
                 if let Some((winner, epoch)) = succession.advance(&opinions) {
@@ -88,28 +91,28 @@ impl Status {
         self.meta_cluster.as_ref()?.leader.as_deref()
     }
 
-    fn held(&self, partition: u32) -> Option<&Held> {
+    fn held(&self, partition: TopicPartition) -> Option<&Held> {
         let name = stream(partition);
         let mut all = self.account_details.iter().flat_map(|account| &account.stream_detail);
         all.find(|held| held.name == name)
     }
 
-    pub(super) fn holds(&self, partition: u32) -> bool {
+    pub(super) fn holds(&self, partition: TopicPartition) -> bool {
         self.held(partition).is_some()
     }
 
     /// The offset at which its own copy starts. Sequences count from 1, and a new stream's first is 0.
-    pub(super) fn start(&self, partition: u32) -> u64 {
+    pub(super) fn start(&self, partition: TopicPartition) -> u64 {
         self.held(partition).map_or(0, |held| held.state.first_seq.saturating_sub(1))
     }
 
     /// The offset after the last record of its own copy.
-    pub(super) fn end(&self, partition: u32) -> u64 {
+    pub(super) fn end(&self, partition: TopicPartition) -> u64 {
         self.held(partition).map_or(0, |held| held.state.last_seq)
     }
 
     /// A server that has not yet joined the stream's group names itself, with no peers.
-    pub(super) fn leader(&self, partition: u32) -> Option<Host> {
+    pub(super) fn leader(&self, partition: TopicPartition) -> Option<Host> {
         let group = self.held(partition)?.cluster.as_ref()?;
         let has_joined = self.meta_cluster.is_none() || !group.replicas.is_empty();
         group.leader.as_deref().filter(|_| has_joined).map(Host::new)

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
+use floodmark_system::TopicPartition;
 use floodmark_system::{LogPage, Nodes, Record, ReplicaLogs, retry, value_of};
 use futures_util::StreamExt;
 use tokio::time::timeout;
@@ -30,7 +31,7 @@ impl ReplicaLogs for Consumers {
         &self,
         nodes: &Nodes,
         server: &Host,
-        partition: u32,
+        partition: TopicPartition,
         offset: u64,
     ) -> Result<LogPage> {
         let status = status(nodes, server).await;
@@ -49,7 +50,7 @@ impl ReplicaLogs for Consumers {
 async fn read(
     session: &Session,
     replica: &Host,
-    partition: u32,
+    partition: TopicPartition,
     offsets: Range<u64>,
 ) -> Result<Vec<Record>> {
     let mut records = Vec::new();
@@ -76,7 +77,12 @@ async fn read(
 }
 
 /// Makes consumers until one lands on `replica`, and returns its name. Idle ones expire by themselves.
-async fn place(session: &Session, replica: &Host, partition: u32, offset: u64) -> Result<String> {
+async fn place(
+    session: &Session,
+    replica: &Host,
+    partition: TopicPartition,
+    offset: u64,
+) -> Result<String> {
     let attempt = async || {
         let made = session.consumer(partition, offset).await?;
         ensure!(made.lives_on(replica) || !session.is_clustered(), "they landed elsewhere");

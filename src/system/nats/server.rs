@@ -85,7 +85,7 @@ impl Nats {
             lines.push(format!("  sync_interval: \"{}\"", self.syncing));
         }
         lines.push("}".into());
-        let replicas = &self.description.replicas;
+        let replicas = self.description.topology.replicas();
         if replicas.len() > 1 {
             let route =
                 |peer| format!("\"nats://{}\"", port(hosts.address(host, peer), ROUTE_PORT));
@@ -132,7 +132,7 @@ impl System for Nats {
     fn parts(self: Arc<Self>) -> Parts {
         Parts {
             observers: vec![Arc::new(Monitor)],
-            topic: Some(Arc::new(Streams)),
+            topics: Some(Arc::new(Streams)),
             replica_logs: Some(Arc::new(Consumers)),
             absence: Some(Arc::new(Streams)),
             ..Parts::new(self, NatsDriver)

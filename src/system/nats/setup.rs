@@ -9,7 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use floodmark_system::input::is_program;
 use floodmark_system::{
-    Builder, Canary, Description, Placement, Setting, System, bad_input, replica_names,
+    Builder, Canary, Configuration, Description, Logs, Placement, Setting, Storage, System, Timing,
+    Topology, bad_input, replica_names,
 };
 use floodmark_words::{setting, unknown_word};
 
@@ -97,11 +98,15 @@ impl Builder for Setup {
         let description = Description {
             name: NATS.into(),
             version,
-            replicas: replica_names(nodes),
-            partitions,
-            failover: FAILOVER,
-            log_files: "jetstream/*/streams/log-{partition}/msgs/*.blk".into(),
-            settings,
+            topology: Topology::of_replicas(replica_names(nodes)),
+            logs: Logs::of_one_topic(partitions),
+            timing: Timing { failover: FAILOVER, ..Timing::default() },
+            storage: Storage {
+                log_files: "jetstream/*/streams/{topic}-{partition}/msgs/*.blk".into(),
+                syncs_every_append: syncing == Syncing::Always,
+                ..Storage::default()
+            },
+            configuration: Configuration { settings, ..Configuration::default() },
             placement: Placement::OwnAddress,
             canary: Some(Canary::new("nats-power-loss", &[(SYNC_INTERVAL, "default")])),
             ..Description::default()

@@ -35,6 +35,11 @@ pub trait Driver: Send + Sync {
     /// Whether a call may send several records.
     fn takes_batches(&self) -> bool;
 
+    /// Whether its clients use the built-in log's HTTP API, of which `doctor` can try more.
+    fn speaks_http(&self) -> bool {
+        false
+    }
+
     /// Whether its clients are a library that people use, and not floodmark's own few lines. Such a
     /// client is judged too: it must get going again after the faults.
     fn is_under_test(&self) -> bool {
@@ -105,8 +110,14 @@ impl ClientOptions {
 
     pub fn new(timeout: Duration, durability: Durability) -> Self {
         let timeout = timeout.min(Self::LONGEST_TIMEOUT);
-        let (id, first_offset, transactional_id, is_doomed) = Default::default();
-        ClientOptions { id, timeout, durability, first_offset, transactional_id, is_doomed }
+        ClientOptions {
+            id: 0,
+            timeout,
+            durability,
+            first_offset: 0,
+            transactional_id: None,
+            is_doomed: false,
+        }
     }
 }
 
@@ -201,12 +212,15 @@ impl Completion {
     }
 }
 
-pub fn sends(partition: u32, values: impl IntoIterator<Item = i64>) -> Op {
-    let send = |value: i64| Step::Send { key: partition.into(), value: value.into() };
+/// The call that sends `values` to one partition, as one batch.
+pub fn sends(partition: impl Into<Key>, values: impl IntoIterator<Item = i64>) -> Op {
+    let key = partition.into();
+    let send = |value: i64| Step::Send { key: key.clone(), value: value.into() };
     Op::Steps(values.into_iter().map(send).collect())
 }
 
-pub fn rewind(partition: u32) -> Op {
+/// The call that assigns one partition to a consumer, from its first offset.
+pub fn rewind(partition: impl Into<Key>) -> Op {
     Op::Assign { keys: vec![partition.into()], rewind: true }
 }
 

@@ -6,14 +6,14 @@ use floodmark_history::{Op, Phase, Step};
 use floodmark_nemesis::Host;
 
 use super::{Client, ClientOptions, Completion};
-use crate::Record;
+use crate::{Logs, Record, TopicPartition};
 
 #[async_trait]
 pub trait PlainLog: Send {
-    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent;
+    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent;
 
     /// Committed records from `offset` on. It may wait a little for the first.
-    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched>;
+    async fn fetch(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched>;
 
     /// Any call of a transaction or a group.
     async fn other(&mut self, call: &Op) -> Completion {
@@ -47,7 +47,7 @@ pub struct Fetched {
 }
 
 impl Sent {
-    pub fn completion(self, partition: u32, values: &[i64]) -> Completion {
+    pub fn completion(self, partition: TopicPartition, values: &[i64]) -> Completion {
         let mut phase = Phase::Ok;
         let mut error = None;
         let mut epoch = None;
@@ -83,42 +83,44 @@ impl Sent {
 }
 
 impl Fetched {
-    pub fn completion(self, partition: u32) -> Completion {
+    pub fn completion(self, partition: TopicPartition) -> Completion {
         let records: Vec<_> = self.records.into_iter().map(|it| (it.offset, it.value)).collect();
         let batches = Vec::from_iter((!records.is_empty()).then(|| (partition.into(), records)));
         Completion::ok(Op::Steps(vec![Step::Polled(batches)]), Some(self.node))
     }
 }
 
-pub fn plain(log: impl PlainLog + 'static, options: ClientOptions) -> Box<dyn Client> {
-    Box::new(Plain { log, first_offset: options.first_offset, position: None })
+/// Makes a client out of `log`, for the partitions that `logs` declares.
+pub fn plain(log: impl PlainLog + 'static, logs: &Logs, options: ClientOptions) -> Box<dyn Client> {
+    Box::new(Plain { log, logs: logs.clone(), first_offset: options.first_offset, position: None })
 }
 
 struct Plain<L> {
     log: L,
+    logs: Logs,
     first_offset: u64,
     /// The partition that it reads, and the offset that it asks for next.
-    position: Option<(u32, u64)>,
+    position: Option<(TopicPartition, u64)>,
 }
 
 /// The partition and the values, if `steps` are all sends of numbers to one partition.
-fn batch(steps: &[Step]) -> Option<(u32, Vec<i64>)> {
+fn batch(steps: &[Step], logs: &Logs) -> Option<(TopicPartition, Vec<i64>)> {
     let Step::Send { key: first, .. } = steps.first()? else { return None };
     let value = |step: &Step| {
         let Step::Send { key, value } = step else { return None };
         value.as_i64().filter(|_| key == first)
     };
-    first.partition().zip(steps.iter().map(value).collect())
+    logs.find(first).zip(steps.iter().map(value).collect())
 }
 
 #[async_trait]
 impl<L: PlainLog> Client for Plain<L> {
     async fn invoke(&mut self, call: &Op) -> Completion {
-        if let Some((partition, values)) = batch(call.steps()) {
+        if let Some((partition, values)) = batch(call.steps(), &self.logs) {
             self.log.produce(partition, &values).await.completion(partition, &values)
         } else if let Op::Assign { keys, rewind: true } = call
             && let [key] = &keys[..]
-            && let Some(partition) = key.partition()
+            && let Some(partition) = self.logs.find(key)
         {
             self.position = Some((partition, self.first_offset));
             Completion::ok(call.clone(), None)

@@ -1,41 +1,77 @@
-//! Headless Chromium, driven through chromedriver's HTTP API.
+//! This module starts chromedriver and a headless Chromium for a test, and drives them through
+//! `fantoccini`.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
+use fantoccini::actions::{InputSource, KeyAction, KeyActions};
+use fantoccini::key::Key;
+use fantoccini::wd::{Capabilities, WebDriverCompatibleCommand};
+use fantoccini::{Client, ClientBuilder, Locator};
+use hyper_util::client::legacy::connect::HttpConnector;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use reqwest::{Client, Url};
+use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
+use tokio::time::timeout;
+use url::Url;
 
 use crate::support::{WAIT_LIMIT, eventually};
 
-/// WebDriver's name for the field that identifies an element.
-const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
-pub(crate) const LEFT: char = '\u{e012}';
-pub(crate) const RIGHT: char = '\u{e014}';
-
-/// A test that ends with an error in the browser's console fails.
+/// A headless Chromium that one test controls through blocking calls. Dropping it fails the test if
+/// the browser's console has an error or a warning.
 pub(crate) struct Browser {
-    driver: Driver,
-    runtime: Runtime,
     client: Client,
-    /// The session's address.
-    url: String,
+    runtime: Runtime,
+    _chromedriver: Chromedriver,
 }
 
-/// chromedriver, which leads a process group that also holds its browser.
-struct Driver {
+/// A running chromedriver. It leads a process group that also holds its browser, so that dropping
+/// it kills both.
+struct Chromedriver {
     process: Child,
     folder: TempDir,
 }
 
-impl Driver {
+/// A command that chromedriver offers beyond the WebDriver standard, and `fantoccini` therefore has
+/// no method for.
+#[derive(Debug)]
+struct ChromedriverCommand {
+    path: &'static str,
+    body: Value,
+}
+
+impl WebDriverCompatibleCommand for ChromedriverCommand {
+    fn endpoint(&self, base: &Url, session: Option<&str>) -> Result<Url, url::ParseError> {
+        base.join(&format!("session/{}/{}", session.unwrap(), self.path))
+    }
+
+    fn method_and_body(&self, _: &Url) -> (Method, Option<String>) {
+        (Method::POST, Some(self.body.to_string()))
+    }
+}
+
+/// Waits for a request to chromedriver, and fails the test if it fails or takes too long.
+#[track_caller]
+fn finish<T, E: Display>(
+    runtime: &Runtime,
+    what: &str,
+    request: impl Future<Output = Result<T, E>>,
+) -> T {
+    match runtime.block_on(async { timeout(WAIT_LIMIT, request).await }) {
+        Ok(Ok(value)) => value,
+        Ok(Err(error)) => panic!("{what}: {error}"),
+        Err(elapsed) => panic!("{what}: {elapsed}"),
+    }
+}
+
+impl Chromedriver {
     fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let process = Command::new("chromedriver")
@@ -46,26 +82,27 @@ impl Driver {
             .process_group(0)
             .spawn()
             .expect("chromedriver is not on the PATH");
-        Driver { process, folder }
+        Chromedriver { process, folder }
     }
 
-    /// None until it listens. It takes a port that is free for one kind of address, and exits if that
-    /// port is in use for the other; it is then started again.
+    /// Returns the port, or `None` until chromedriver listens. chromedriver picks a port that is
+    /// free for one IP version, and exits if that port is in use for the other. It is then started
+    /// again.
     fn port(&mut self) -> Option<u16> {
         let ended = self.process.try_wait().unwrap();
         let output = fs::read_to_string(self.folder.path().join("output")).unwrap();
         if let Some(status) = ended {
             assert!(output.contains("port not available"), "chromedriver: {status}\n{output}");
-            *self = Driver::start();
+            *self = Chromedriver::start();
             return None;
         }
         output.split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
     }
 }
 
-impl Drop for Driver {
+impl Drop for Chromedriver {
     fn drop(&mut self) {
-        // Once it has been reaped, its id may be another's.
+        // Once the process has been reaped, its id may belong to another process.
         if let Ok(None) = self.process.try_wait() {
             killpg(Pid::from_raw(self.process.id() as i32), Signal::SIGKILL).ok();
             self.process.wait().ok();
@@ -75,14 +112,8 @@ impl Drop for Driver {
 
 impl Browser {
     pub(crate) fn start() -> Self {
-        let mut driver = Driver::start();
-        let port = eventually("chromedriver listens", || driver.port());
-        let mut browser = Browser {
-            driver,
-            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
-            client: Client::builder().no_proxy().timeout(WAIT_LIMIT).build().unwrap(),
-            url: format!("http://127.0.0.1:{port}/session"),
-        };
+        let mut chromedriver = Chromedriver::start();
+        let port = eventually("chromedriver listens", || chromedriver.port());
         let mut flags = vec![
             "--headless",
             "--disable-gpu",
@@ -96,48 +127,52 @@ impl Browser {
             "--window-size=1280,900",
         ];
         // Chromium's sandbox refuses to run as root.
-        if browser.driver.folder.path().metadata().unwrap().uid() == 0 {
+        if chromedriver.folder.path().metadata().unwrap().uid() == 0 {
             flags.push("--no-sandbox");
         }
-        let wanted =
-            json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
-        let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
-        browser.url += &format!("/{}", session["sessionId"].as_str().unwrap());
-        browser
+        let capabilities = Capabilities::from_iter([
+            ("goog:chromeOptions".to_owned(), json!({"args": flags})),
+            ("goog:loggingPrefs".to_owned(), json!({"browser": "ALL"})),
+        ]);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let mut builder = ClientBuilder::new(HttpConnector::new());
+        builder.capabilities(capabilities);
+        let address = format!("http://127.0.0.1:{port}");
+        let client = finish(&runtime, "starting Chromium", builder.connect(&address));
+        Browser { client, runtime, _chromedriver: chromedriver }
     }
 
     #[track_caller]
-    fn post(&self, path: &str, body: Value) -> Value {
-        let request = self.client.post(format!("{}{path}", self.url)).json(&body);
-        let reply = self.runtime.block_on(async { request.send().await?.json::<Value>().await });
-        let value = reply.unwrap()["value"].take();
-        assert!(value.get("error").is_none(), "{path} {body}: {}", value["message"]);
-        value
+    fn go_to(&self, address: &str) {
+        finish(&self.runtime, address, self.client.goto(address));
     }
 
     pub(crate) fn open(&self, page: &Path) {
-        self.post("/url", json!({"url": Url::from_file_path(page).unwrap().as_str()}));
+        self.go_to(Url::from_file_path(page).unwrap().as_str());
     }
 
     /// Loads the present address in a new document, as someone who was sent it would.
     pub(crate) fn open_afresh(&self) {
         let address = self.eval("location.href");
-        self.post("/url", json!({"url": "about:blank"}));
-        self.post("/url", json!({"url": address}));
+        self.go_to("about:blank");
+        self.go_to(address.as_str().unwrap());
     }
 
+    /// Sends a command of the Chrome DevTools Protocol.
     pub(crate) fn devtools(&self, command: &str, parameters: Value) {
-        self.post("/goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+        let body = json!({"cmd": command, "params": parameters});
+        let request = self.client.issue_cmd(ChromedriverCommand { path: "goog/cdp/execute", body });
+        finish(&self.runtime, command, request);
     }
 
-    /// The value of a JavaScript expression, in which `$` finds one element and `$$` all.
+    /// Returns the value of a JavaScript expression, in which `$` finds one element and `$$` all.
     #[track_caller]
     pub(crate) fn eval(&self, expression: &str) -> Value {
         let script = format!(
             "const $ = (s) => document.querySelector(s), \
              $$ = (s) => [...document.querySelectorAll(s)]; return {expression};"
         );
-        self.post("/execute/sync", json!({"script": script, "args": []}))
+        finish(&self.runtime, expression, self.client.execute(&script, Vec::new()))
     }
 
     #[track_caller]
@@ -147,21 +182,21 @@ impl Browser {
 
     #[track_caller]
     pub(crate) fn click(&self, selector: &str) {
-        let found = self.post("/element", json!({"using": "css selector", "value": selector}));
-        self.post(&format!("/element/{}/click", found[ELEMENT].as_str().unwrap()), json!({}));
+        let click = async { self.client.find(Locator::Css(selector)).await?.click().await };
+        finish(&self.runtime, selector, click);
     }
 
-    pub(crate) fn press(&self, key: char) {
-        let strokes = ["keyDown", "keyUp"].map(|stroke| json!({"type": stroke, "value": key}));
-        self.post(
-            "/actions",
-            json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]}),
-        );
+    pub(crate) fn press(&self, key: Key) {
+        let strokes = KeyActions::new("keys".to_owned())
+            .then(KeyAction::Down { value: key.into() })
+            .then(KeyAction::Up { value: key.into() });
+        finish(&self.runtime, "pressing a key", self.client.perform_actions(strokes));
     }
 
-    /// The console's errors and warnings since the last call.
+    /// Returns the errors and warnings that the console has gained since the last call.
     pub(crate) fn complaints(&self) -> Vec<Value> {
-        let log = self.post("/se/log", json!({"type": "browser"}));
+        let command = ChromedriverCommand { path: "se/log", body: json!({"type": "browser"}) };
+        let log = finish(&self.runtime, "reading the console", self.client.issue_cmd(command));
         let grave = |entry: &&Value| entry["level"] == "SEVERE" || entry["level"] == "WARNING";
         log.as_array().unwrap().iter().filter(grave).cloned().collect()
     }
@@ -170,7 +205,8 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         let complaints = if std::thread::panicking() { Vec::new() } else { self.complaints() };
-        self.runtime.block_on(async { self.client.delete(&self.url).send().await.ok() });
+        self.runtime
+            .block_on(async { timeout(WAIT_LIMIT, self.client.clone().close()).await.ok() });
         assert!(complaints.is_empty(), "the console has {complaints:#?}");
     }
 }

@@ -8,9 +8,10 @@ mod index_pages;
 mod reports;
 mod run_page;
 
+use fantoccini::key::Key;
 use serde_json::{Value, json};
 
-use chromium::{Browser, LEFT, RIGHT};
+use chromium::Browser;
 use reports::SampleReport;
 
 /// This text would run as a script, or break out of an attribute, if a page did not escape it.
@@ -47,15 +48,15 @@ fn buttons_and_arrow_keys_step_through_a_scenario() {
     browser.click("[data-go=next]");
     assert_eq!(frame(), first + 1);
     assert_ne!(caption(), opening);
-    browser.press(RIGHT);
+    browser.press(Key::Right);
     assert_eq!(frame(), first + 2);
     browser.click("[data-go=previous]");
-    browser.press(LEFT);
+    browser.press(Key::Left);
     assert_eq!((frame(), caption()), (first, opening));
-    browser.press(LEFT);
+    browser.press(Key::Left);
     assert_eq!(frame(), first);
     browser.click("[data-go=last]");
-    browser.press(RIGHT);
+    browser.press(Key::Right);
     assert_eq!(frame(), first + frames - 1);
 }
 
@@ -236,7 +237,7 @@ fn markup_in_a_history_stays_text() {
     let browser = showing(&report);
     browser.click("[data-go=first]");
     for _ in 0..browser.eval("Number($('#logs').dataset.frames)").as_u64().unwrap() {
-        browser.press(RIGHT);
+        browser.press(Key::Right);
         assert_eq!(
             browser.eval("[$$('img, [onerror]').length, 'ran' in window]"),
             json!([0, false])

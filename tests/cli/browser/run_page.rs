@@ -1,9 +1,10 @@
 //! These browser tests check a run's page: the state that its address keeps, the links of its
 //! story, and how it shows less usual verdicts and histories.
 
+use fantoccini::key::Key;
 use serde_json::json;
 
-use super::chromium::{Browser, RIGHT};
+use super::chromium::Browser;
 use super::reports::SampleReport;
 use super::{assert_shows, failover, open_on_a_phone, showing};
 use crate::support::{STEADY, Sandbox, live};
@@ -27,7 +28,7 @@ fn each_line_of_the_story_leads_to_its_frame_and_a_button_leads_back() {
     // The arrow keys do not change the frame while the logs are out of sight.
     let frame = browser.eval("$('#logs').dataset.frame");
     browser.click("nav [href='#faults']");
-    browser.press(RIGHT);
+    browser.press(Key::Right);
     assert_eq!(browser.eval("$('#logs').dataset.frame"), frame);
 }
 

@@ -60,8 +60,13 @@ impl Oracle<Step> for Flaky {
 }
 
 async fn shrink(seed: u64, culprit: &str, when_alone: f64) -> Option<Vec<Step>> {
-    let system = floodmark_system::Description { failover: FAILOVER, ..Default::default() };
-    let mut generator = Generator::new(seed, &kinds("kill transfer"), &system);
+    let timing = floodmark_system::Timing { failover: FAILOVER, ..Default::default() };
+    let system = floodmark_system::Description { timing, ..Default::default() };
+    let mut generator = Generator::drawing_from(
+        rand::SeedableRng::seed_from_u64(seed),
+        &kinds("kill transfer"),
+        &system,
+    );
     let mut rounds: Vec<Vec<Step>> = (0..20).map(|_| generator.round()).collect();
     rounds[11] = edits::steps(culprit);
     let oracle = Flaky {

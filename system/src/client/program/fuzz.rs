@@ -15,7 +15,8 @@ pub fn client(file: &Path) {
         assert!(error.to_string().starts_with(file.to_str().unwrap()), "{error}");
     }
     let line = std::fs::read(file).unwrap();
-    let layout = Layout { nodes: vec![("a:1".into(), Host::new("n1"))], partitions: 2 };
+    let layout =
+        Layout { nodes: vec![("a:1".into(), Host::new("n1"))], logs: crate::Logs::of_one_topic(2) };
     for call in [sends(0, [2]), poll()] {
         let Ok(reply) = serde_json::from_slice::<Reply>(&line) else { return };
         let Ok(done) = reply.completion(&call, &layout) else { continue };

@@ -35,7 +35,7 @@ const FORMAT: u32 = 1;
 const OPEN_LIMIT: Duration = Duration::from_secs(60);
 
 /// What a system tells the program, in its own words.
-pub trait Briefing: Send + Sync {
+pub trait ProgramSettings: Send + Sync {
     /// The fields of the first line, besides `format`, `brokers` and `partitions`.
     fn cluster(&self) -> Json;
 
@@ -50,7 +50,7 @@ pub trait Briefing: Send + Sync {
 
 pub struct Program {
     command: Command,
-    briefing: Box<dyn Briefing>,
+    settings: Box<dyn ProgramSettings>,
     open_limit: Duration,
     /// With the task that ends the process when it is dropped.
     running: OnceLock<(Arc<Session>, Mutex<JoinSet<()>>)>,
@@ -58,9 +58,14 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(command: Command, briefing: impl Briefing + 'static) -> Self {
-        let (running, failure) = Default::default();
-        Program { command, briefing: Box::new(briefing), open_limit: OPEN_LIMIT, running, failure }
+    pub fn new(command: Command, settings: impl ProgramSettings + 'static) -> Self {
+        Program {
+            command,
+            settings: Box::new(settings),
+            open_limit: OPEN_LIMIT,
+            running: OnceLock::new(),
+            failure: Failure::default(),
+        }
     }
 
     fn session(&self) -> Result<&Arc<Session>> {
@@ -68,17 +73,17 @@ impl Program {
     }
 
     fn opening(&self, options: ClientOptions) -> Json {
-        let mut value = self.briefing.client(options);
-        value["limit-ms"] = json!(self.briefing.limit(options).as_millis() as u64);
+        let mut value = self.settings.client(options);
+        value["limit-ms"] = json!(self.settings.limit(options).as_millis() as u64);
         value["first-offset"] = json!(options.first_offset);
         value
     }
 
     async fn launch(&self, layout: Layout, folder: &Path) -> Result<()> {
-        let mut first = self.briefing.cluster();
+        let mut first = self.settings.cluster();
         first["format"] = json!(FORMAT);
         first["brokers"] = layout.nodes.iter().map(|(address, _)| address.as_str()).collect();
-        first["partitions"] = json!(layout.partitions);
+        first["partitions"] = json!(layout.logs.topics[0].partition_count);
         let plain = ClientOptions::new(Duration::from_secs(1), Durability::Configured);
         let ping = (self.opening(plain), self.open_limit);
         let failure = self.failure.clone();
@@ -91,8 +96,8 @@ impl Program {
         let session = self.session()?.clone();
         let process = session.open(self.opening(options));
         // It has a limit of its own, and gets as long again to say that it has run out.
-        let answer_limit = self.briefing.limit(options) * 2;
-        let never_hears = self.briefing.conduct(options).never_hears;
+        let answer_limit = self.settings.limit(options) * 2;
+        let never_hears = self.settings.conduct(options).never_hears;
         Ok(Box::new(Remote { session, process, answer_limit, never_hears }))
     }
 }
@@ -112,7 +117,7 @@ impl Driver for Program {
     }
 
     fn conduct(&self, options: ClientOptions) -> Conduct {
-        self.briefing.conduct(options)
+        self.settings.conduct(options)
     }
 
     fn process_id(&self) -> Option<u32> {
@@ -121,8 +126,7 @@ impl Driver for Program {
 
     async fn start(&self, nodes: &Nodes, folder: &Path) -> Result<()> {
         let addresses = nodes.advertised().map(|(host, address)| (address, host.clone()));
-        let layout =
-            Layout { nodes: addresses.collect(), partitions: nodes.description.partitions };
+        let layout = Layout { nodes: addresses.collect(), logs: nodes.description.logs.clone() };
         self.launch(layout, folder).await
     }
 

@@ -9,13 +9,13 @@ use serde::Deserialize;
 use serde_json::{Value as Json, from_value, json};
 
 use crate::client::Completion;
-use crate::secrets;
+use crate::{Logs, secrets};
 
 /// What a reply may refer to.
 pub(super) struct Layout {
     /// Each after its address.
     pub(super) nodes: Vec<(String, Host)>,
-    pub(super) partitions: u32,
+    pub(super) logs: Logs,
 }
 
 #[derive(Deserialize)]
@@ -110,8 +110,7 @@ fn polled(value: Json, layout: &Layout) -> Result<Step> {
     let [(_, mut batches)] = steps.filter(|[(verb, _)]| verb == "poll").context(shape)?;
     batches.retain(|_, records| !records.is_empty());
     for (key, records) in &batches {
-        let is_known = key.partition().is_some_and(|it| it < layout.partitions);
-        ensure!(is_known, "there is no partition {key}");
+        ensure!(layout.logs.find(key).is_some(), "there is no partition {key}");
         checked(records.iter().map(|(offset, _)| *offset).max())?;
     }
     Ok(Step::Polled(batches.into_iter().collect()))

@@ -1,6 +1,6 @@
 //! One running program, and the calls that it has yet to answer.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -40,7 +40,7 @@ pub(super) struct Session {
     layout: Layout,
     input: mpsc::Sender<String>,
     /// For each process, in order.
-    pending: Mutex<HashMap<u64, VecDeque<Pending>>>,
+    pending: Mutex<BTreeMap<u64, VecDeque<Pending>>>,
     last_process: AtomicU64,
     /// The `open` that shows the program to be alive, and how long that may take.
     ping: (Json, Duration),

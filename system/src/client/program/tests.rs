@@ -18,7 +18,7 @@ done"#;
 
 struct Brief;
 
-impl Briefing for Brief {
+impl ProgramSettings for Brief {
     fn cluster(&self) -> Json {
         json!({})
     }
@@ -46,7 +46,8 @@ async fn tried(action: &str, call: &Op, is_silent: bool) -> (Completion, Option<
     if is_silent {
         program.open_limit = Duration::from_secs(5);
     }
-    let layout = Layout { nodes: vec![("a:1".into(), Host::new("n1"))], partitions: 2 };
+    let layout =
+        Layout { nodes: vec![("a:1".into(), Host::new("n1"))], logs: crate::Logs::of_one_topic(2) };
     program.launch(layout, folder.path()).await.unwrap();
     let mut client = program.client(ClientOptions::new(timeout, Durability::Configured)).unwrap();
     let completion = client.invoke(call).await;

@@ -5,10 +5,34 @@
 
 use anyhow::Result;
 use floodmark_history::{Call, Control, Op, Phase, Step};
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{Completion, sends};
 
 use super::Process;
 
+/// What came of work that a cluster may refuse. A failure of floodmark itself is an error instead.
+#[must_use]
+pub(crate) enum Attempt<T = ()> {
+    Succeeded(T),
+    /// The client or the cluster gave this reason.
+    Failed(String),
+}
+
+impl<T> Attempt<T> {
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self, Attempt::Failed(_))
+    }
+
+    /// For a caller to whom a failed attempt is an error too.
+    pub(crate) fn or_error(self) -> Result<T> {
+        match self {
+            Attempt::Succeeded(value) => Ok(value),
+            Attempt::Failed(why) => Err(anyhow::Error::msg(why)),
+        }
+    }
+}
+
+/// A client that makes transactions, and the one that it has open.
 pub(crate) struct Transactor {
     pub(crate) process: Process,
     is_ready: bool,
@@ -46,7 +70,7 @@ impl Transactor {
     }
 
     /// A send of a new value to each.
-    pub(crate) fn sends_to(&self, partitions: &[u32]) -> Vec<Step> {
+    pub(crate) fn sends_to(&self, partitions: &[TopicPartition]) -> Vec<Step> {
         let values = self.process.counters.new_values(partitions.len());
         partitions
             .iter()
@@ -66,27 +90,27 @@ impl Transactor {
     }
 
     /// Ends what an earlier client with its id has left open. A client that refuses is replaced.
-    pub(super) async fn get_ready(&mut self) -> Result<Result<(), String>> {
+    pub(super) async fn get_ready(&mut self) -> Result<Attempt> {
         if !self.is_ready {
             if let Err(why) = self.control(Control::InitTxn).await {
-                return self.reopen().map(|()| Err(why));
+                return self.reopen().map(|()| Attempt::Failed(why));
             }
             self.is_ready = true;
         }
-        Ok(Ok(()))
+        Ok(Attempt::Succeeded(()))
     }
 
     /// Records nothing unless the client has begun it.
-    pub(crate) async fn begin(&mut self, steps: Vec<Step>) -> Result<Result<(), String>> {
-        if let Err(why) = self.get_ready().await? {
-            return Ok(Err(why));
+    pub(crate) async fn begin(&mut self, steps: Vec<Step>) -> Result<Attempt> {
+        if let Attempt::Failed(why) = self.get_ready().await? {
+            return Ok(Attempt::Failed(why));
         }
         if let Err(why) = self.control(Control::BeginTxn).await {
-            return self.reopen().map(|()| Err(why));
+            return self.reopen().map(|()| Attempt::Failed(why));
         }
         self.process.begin([Op::Transaction(steps.clone())]);
         self.open = Some(Open { steps, done: 0, trouble: None });
-        Ok(Ok(()))
+        Ok(Attempt::Succeeded(()))
     }
 
     /// Makes its next `count` steps as one call: a poll, a commit, or sends to one partition.

@@ -1,10 +1,11 @@
 //! Proves the faults of an attached cluster by what is seen of them from outside.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use floodmark_history::{Fault, Observation, Proof};
 use floodmark_nemesis::{Host, State};
 use futures_util::future::join_all;
+use tokio::time::Instant;
 
 use super::{Cluster, View};
 
@@ -27,7 +28,7 @@ impl Cluster {
 }
 
 #[derive(Default)]
-pub(super) struct Witness(Vec<Unproved>);
+pub(super) struct UnprovedFaults(Vec<Unproved>);
 
 struct Unproved {
     id: u64,
@@ -37,7 +38,7 @@ struct Unproved {
     until: Option<Instant>,
 }
 
-impl Witness {
+impl UnprovedFaults {
     pub(super) fn expect(&mut self, id: u64, fault: &Fault) {
         // No command cuts a client off.
         let clients = Host::clients().to_string();
@@ -80,7 +81,7 @@ fn effects(view: &View, node: &Host, observation: &Observation) -> Vec<(Host, &'
         Observation::IsrChange { key, leader, isr, .. } => (key, leader.as_ref(), isr),
         _ => return Vec::new(),
     };
-    let Some(old) = key.partition().and_then(|it| view.partition(it)) else { return Vec::new() };
+    let Some(old) = view.partition(key.clone()) else { return Vec::new() };
     let deposed = old.leader.iter().filter(|it| leader.is_none_or(|new| new != it.as_str()));
     let dropped = old.isr.iter().filter(|it| isr.iter().all(|member| member != it.as_str()));
     let deposed = deposed.map(|it| (it.clone(), "lost its leadership"));
@@ -94,21 +95,21 @@ mod tests {
     #[test]
     fn only_a_timely_effect_on_its_own_node_proves_a_fault() {
         let on = |node: &str| Fault { nodes: vec![node.into()], ..Fault::default() };
-        let leaves = |witness: &mut Witness, node| {
+        let leaves = |unproved: &mut UnprovedFaults, node| {
             let proofs =
-                witness.see(&View::default(), &Host::new(node), &Observation::Departure {});
+                unproved.see(&View::default(), &Host::new(node), &Observation::Departure {});
             proofs.iter().map(|proof| proof.id).collect::<Vec<_>>()
         };
-        let mut witness = Witness::default();
-        witness.expect(1, &on("n1"));
-        witness.expect(2, &on("n1"));
-        witness.expect(3, &Fault { links: vec![("n2".into(), "clients".into())], ..on("n2") });
-        witness.expect(4, &on("n3"));
+        let mut unproved = UnprovedFaults::default();
+        unproved.expect(1, &on("n1"));
+        unproved.expect(2, &on("n1"));
+        unproved.expect(3, &Fault { links: vec![("n2".into(), "clients".into())], ..on("n2") });
+        unproved.expect(4, &on("n3"));
         assert_eq!(
-            [leaves(&mut witness, "n2"), leaves(&mut witness, "n1"), leaves(&mut witness, "n1")],
+            [leaves(&mut unproved, "n2"), leaves(&mut unproved, "n1"), leaves(&mut unproved, "n1")],
             [vec![], vec![2], vec![]]
         );
-        witness.expire_in(Duration::ZERO);
-        assert!(leaves(&mut witness, "n3").is_empty());
+        unproved.expire_in(Duration::ZERO);
+        assert!(leaves(&mut unproved, "n3").is_empty());
     }
 }

@@ -1,5 +1,7 @@
 //! `transfer [WHOM]`.
 
+mod race;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -7,8 +9,9 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 
 use super::aim::Role::{Follower, LastFollower};
-use super::{Aftermath, Aim, Definition, Inject, Injection, StepResult};
+use super::{Aftermath, Aim, Definition, Inject, Injection, Rounds, StepOutcome, preparation};
 use crate::cluster::View;
+use crate::schedule::Round;
 
 const PROOF_LIMIT: Duration = Duration::from_secs(1);
 
@@ -22,6 +25,8 @@ pub(crate) static TRANSFER: Definition = Definition {
     is_default: true,
     // It costs no timeout, so in the same time it tries more interleavings.
     weight: 3,
+    preparation: &preparation::NONE,
+    rounds: Rounds::InBurstsAndOwn(race::offer),
     parse: |words| {
         let aim = if words.is_empty() { Aim::of(&[Follower]) } else { Aim::of_nodes(words)? };
         Ok(TRANSFER.on(aim, Transfer))
@@ -29,31 +34,37 @@ pub(crate) static TRANSFER: Definition = Definition {
     draw: |draw| {
         (
             TRANSFER.on(draw.one_of(&[Follower, Follower, LastFollower]), Transfer),
-            Aftermath::Election,
+            Aftermath::Own(after_handover),
         )
     },
 };
+
+/// The step itself waits for the election, so only the truncations are still to come.
+fn after_handover(round: &mut Round<'_>) {
+    round.perhaps_await_truncation();
+}
 
 struct Transfer;
 
 #[async_trait(?Send)]
 impl Inject for Transfer {
-    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepResult> {
+    async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let Injection { cluster, roles, partition, .. } = *injection;
         let Some(heir) = injection.aimed().into_iter().find(|it| roles.in_sync.contains(it)) else {
-            return Ok(Err("no in-sync follower has that name or role".into()));
+            return Ok(StepOutcome::Refused("no in-sync follower has that name or role".into()));
         };
         let transfer = cluster.parts.transfer.as_ref().context("there is no way to transfer")?;
         let id = injection.record(std::slice::from_ref(&heir));
         if let Err(error) = transfer.transfer(&cluster.nodes, partition, &heir).await {
-            return Ok(Err(error.to_string()));
+            return Ok(StepOutcome::Refused(error.to_string()));
         }
         let leads =
             |view: &View| view.partition(partition)?.leader.clone().filter(|it| *it == heir);
-        if cluster.wait_for(cluster.describe().limit(PROOF_LIMIT, 2), leads).await.is_none() {
-            return Ok(Err("no election followed".into()));
+        if cluster.wait_for(cluster.describe().timing.limit(PROOF_LIMIT, 2), leads).await.is_none()
+        {
+            return Ok(StepOutcome::Refused("no election followed".into()));
         }
         cluster.prove(id, format!("{heir} was elected"));
-        Ok(Ok(heir.to_string()))
+        Ok(StepOutcome::Done(heir.to_string()))
     }
 }

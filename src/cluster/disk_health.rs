@@ -2,7 +2,7 @@
 //!
 //! An excuse covers the process that met the fault, and the next one until that is ready.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use floodmark_nemesis::{Exit, Host, lock};
@@ -17,10 +17,10 @@ pub(crate) enum Repair {
 }
 
 #[derive(Default)]
-pub(super) struct Wear(Mutex<HashMap<Host, Node>>);
+pub(super) struct DiskHealth(Mutex<BTreeMap<Host, NodeDisk>>);
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Node {
+pub(super) struct NodeDisk {
     /// What would mend the worst that its present process has met.
     pub(super) met: Option<Repair>,
     /// The same, with the faults that excuse an exit no longer.
@@ -38,13 +38,13 @@ pub(super) struct Node {
     pub(super) needs: Option<Repair>,
 }
 
-impl Wear {
-    pub(super) fn with<T>(&self, host: &Host, action: impl FnOnce(&mut Node) -> T) -> T {
+impl DiskHealth {
+    pub(super) fn with<T>(&self, host: &Host, action: impl FnOnce(&mut NodeDisk) -> T) -> T {
         action(lock(&self.0).entry(host.clone()).or_default())
     }
 }
 
-impl Node {
+impl NodeDisk {
     pub(super) fn start(&mut self) {
         self.is_suspect |= self.met.take().is_some();
         self.needs = None;
@@ -84,7 +84,7 @@ impl Node {
 mod tests {
     use super::*;
 
-    fn needs(mut node: Node, code: Option<i32>, signal: Option<i32>) -> Option<Repair> {
+    fn needs(mut node: NodeDisk, code: Option<i32>, signal: Option<i32>) -> Option<Repair> {
         node.excuse(&Exit { asked: false, code, signal, stderr_tail: String::new() });
         node.needs
     }
@@ -92,7 +92,7 @@ mod tests {
     #[test]
     fn a_power_loss_excuses_no_exit_unless_a_call_had_failed() {
         for (met, repair) in [(None, None), (Some(Repair::Restart), Some(Repair::Empty))] {
-            let mut node = Node::default();
+            let mut node = NodeDisk::default();
             node.meet(met);
             node.start();
             node.become_ready();
@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn only_a_fault_that_was_met_excuses_an_exit_and_never_a_segfault() {
-        let mut node = Node { is_failing: true, ..Node::default() };
+        let mut node = NodeDisk { is_failing: true, ..NodeDisk::default() };
         assert_eq!(needs(node, Some(1), None), None);
         node.met = Some(Repair::Restart);
         assert_eq!(needs(node, Some(1), None), Some(Repair::Restart));

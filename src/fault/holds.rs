@@ -1,0 +1,63 @@
+//! The holds that are open in a run. Each waits for one request, and can be released by its name.
+
+use std::str::FromStr;
+
+use floodmark_system::Hold;
+
+const LONGEST_NAME: usize = 32;
+
+/// The name that a step gives its hold with `as NAME`. It is kept in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+pub(crate) struct HoldName(String);
+
+impl FromStr for HoldName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let name = text.to_ascii_lowercase();
+        // `await held within 1s` must not be read as a wait for a hold called `within`.
+        match is_plain && (1..=LONGEST_NAME).contains(&name.len()) && name != "within" {
+            true => Ok(HoldName(name)),
+            false => Err(format!(
+                "`{text}` cannot name a hold; give one word of up to {LONGEST_NAME} letters, \
+                 digits, `-` and `_`"
+            )),
+        }
+    }
+}
+
+/// A hold that has been armed, and not yet released.
+pub(super) struct OpenHold {
+    pub(super) name: Option<HoldName>,
+    /// The id of its fault in the history.
+    pub(super) fault: u64,
+    pub(super) hold: Box<dyn Hold>,
+}
+
+/// A run's open holds, with the oldest first.
+#[derive(Default)]
+pub(super) struct OpenHolds(Vec<OpenHold>);
+
+impl OpenHold {
+    /// Whether a step that gives `name` means this hold. A step that gives none means any.
+    fn answers_to(&self, name: Option<&HoldName>) -> bool {
+        name.is_none() || self.name.as_ref() == name
+    }
+}
+
+impl OpenHolds {
+    pub(super) fn add(&mut self, hold: OpenHold) {
+        self.0.push(hold);
+    }
+
+    /// The fault id of the hold with this name, or with no name given, of the newest hold.
+    pub(super) fn find(&self, name: Option<&HoldName>) -> Option<u64> {
+        self.0.iter().rfind(|open| open.answers_to(name)).map(|open| open.fault)
+    }
+
+    /// Takes out the hold with this name, or with no name given, every hold.
+    pub(super) fn take(&mut self, name: Option<&HoldName>) -> Vec<OpenHold> {
+        self.0.extract_if(.., |open| open.answers_to(name)).collect()
+    }
+}

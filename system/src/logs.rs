@@ -1,0 +1,147 @@
+//! The logs that a run declares: its topics, their partitions and their cleanup policies.
+
+use std::fmt;
+
+use floodmark_history::Key;
+
+/// The name of a run's first topic. Most runs have no other.
+pub const DEFAULT_TOPIC: &str = "log";
+
+/// One log: a partition of a topic.
+///
+/// It prints as a history and a scenario name it. That is its number alone in the default topic, and
+/// `TOPIC-NUMBER` in any other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicPartition {
+    pub topic: &'static str,
+    pub number: u32,
+}
+
+impl TopicPartition {
+    /// A partition of the default topic.
+    pub const fn numbered(number: u32) -> Self {
+        TopicPartition { topic: DEFAULT_TOPIC, number }
+    }
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.topic {
+            DEFAULT_TOPIC => write!(f, "{}", self.number),
+            topic => write!(f, "{topic}-{}", self.number),
+        }
+    }
+}
+
+impl From<TopicPartition> for Key {
+    fn from(partition: TopicPartition) -> Key {
+        match partition.topic {
+            DEFAULT_TOPIC => partition.number.into(),
+            _ => partition.to_string().as_str().into(),
+        }
+    }
+}
+
+/// How a topic may get rid of old records. This is Kafka's `cleanup.policy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum CleanupPolicy {
+    /// Records leave only from the start of the log, which moves its start offset.
+    #[default]
+    Delete,
+    /// A record may be dropped once a later one has the same key, so every record needs a key.
+    Compact,
+}
+
+/// A topic as a run declares it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicSpec {
+    pub name: &'static str,
+    pub partition_count: u32,
+    pub cleanup: CleanupPolicy,
+}
+
+impl TopicSpec {
+    pub fn partitions(&self) -> impl Iterator<Item = TopicPartition> + use<> {
+        let topic = self.name;
+        (0..self.partition_count).map(move |number| TopicPartition { topic, number })
+    }
+}
+
+/// Every log that a run writes to, and reads back at its end.
+#[derive(Clone, Debug)]
+pub struct Logs {
+    /// There is at least one topic, and each has at least one partition.
+    pub topics: Vec<TopicSpec>,
+    /// How many nodes hold each partition. It is `None` if every replica node holds them all.
+    pub replication_factor: Option<usize>,
+}
+
+impl Default for Logs {
+    fn default() -> Self {
+        Logs::of_one_topic(1)
+    }
+}
+
+impl Logs {
+    /// The default topic with so many partitions, each of them on every replica node.
+    pub fn of_one_topic(partition_count: u32) -> Self {
+        let cleanup = CleanupPolicy::Delete;
+        let topic = TopicSpec { name: DEFAULT_TOPIC, partition_count, cleanup };
+        Logs { topics: vec![topic], replication_factor: None }
+    }
+
+    /// Every partition of every topic, in the order of the topics.
+    pub fn partitions(&self) -> Vec<TopicPartition> {
+        self.topics.iter().flat_map(TopicSpec::partitions).collect()
+    }
+
+    /// How many partitions there are, in all topics together.
+    pub fn count(&self) -> u32 {
+        self.topics.iter().map(|topic| topic.partition_count).sum()
+    }
+
+    /// The partition that a scenario's steps mean until one says `focus`.
+    pub fn first(&self) -> TopicPartition {
+        TopicPartition { topic: self.topics[0].name, number: 0 }
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&TopicSpec> {
+        self.topics.iter().find(|topic| topic.name == name)
+    }
+
+    /// The partition with this topic and number, if the run has declared it.
+    pub fn partition(&self, topic: &str, number: u32) -> Option<TopicPartition> {
+        let topic = self.topic(topic).filter(|topic| number < topic.partition_count)?;
+        Some(TopicPartition { topic: topic.name, number })
+    }
+
+    /// The partition that a history's key or a scenario's step names, if the run has declared it.
+    pub fn find(&self, key: &Key) -> Option<TopicPartition> {
+        if let Some(number) = key.partition() {
+            return self.partition(DEFAULT_TOPIC, number);
+        }
+        let name = key.to_string();
+        let (topic, number) = name.rsplit_once('-')?;
+        // Each partition has one key, so `log-0` and `log2-00` name none.
+        self.partition(topic, number.parse().ok()?).filter(|found| found.to_string() == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_declared_partition_has_exactly_one_key() {
+        let mut logs = Logs::of_one_topic(2);
+        logs.topics.push(TopicSpec { name: "order-events", ..logs.topics[0] });
+        let keys: Vec<Key> = logs.partitions().into_iter().map(Key::from).collect();
+        assert_eq!(keys, ["0", "1", "order-events-0", "order-events-1"].map(Key::from));
+        let found: Vec<_> = keys.iter().filter_map(|key| logs.find(key)).collect();
+        assert_eq!(found, logs.partitions());
+        for stranger in ["2", "-1", "log-0", "order-events-2", "order-events-00", "orders-0", ""] {
+            assert_eq!(logs.find(&stranger.into()), None, "{stranger}");
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Faults on single requests of a system's protocol: one is held back, or its reply is lost.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use floodmark_nemesis::Link;
+
+use crate::Nodes;
+
+/// The part of a system that can catch single requests. One of its observers tells of each catch.
+pub trait Requests: Send + Sync {
+    /// Says how to mend `api`, unless it is the name of a request.
+    fn objection(&self, api: &str) -> Option<String>;
+
+    /// Puts a proxy in front of every node. It must be called before the first connection is made.
+    fn intercept(&self, nodes: &Nodes) -> Result<()>;
+
+    /// Begins to wait for one request. Of several traps that match a request, the oldest catches it.
+    fn arm(&self, trap: Trap) -> Box<dyn Hold>;
+}
+
+/// The request that a fault waits for, and what is to happen to it.
+pub struct Trap {
+    /// The fault's id in the history.
+    pub fault: u64,
+    /// The name of the request, such as `EndTxn`.
+    pub api: String,
+    /// The links on which the request may come. If there are none, it may come on any.
+    pub links: Vec<Link>,
+    pub action: TrapAction,
+}
+
+/// What a [`Trap`] does to the request that it catches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TrapAction {
+    /// The request is kept back until its hold is released.
+    HoldRequest,
+    /// The request is carried out, and its connection is closed in place of the reply.
+    DropReply,
+}
+
+/// A trap that has been armed. Each is released by itself, and the others stay as they are.
+#[async_trait(?Send)]
+pub trait Hold {
+    /// Takes the trap away if it has caught nothing. Otherwise it delivers the request, and waits a
+    /// little for the answer.
+    async fn release(self: Box<Self>);
+}
