@@ -184,7 +184,8 @@ public class Client {
       consumer.seek(partition, (long) options.get("first-offset"));
     } else if (f.equals("subscribe")) {
       openConsumer("member");
-      consumer.subscribe(List.of(topic));
+      var keys = (List<Object>) call.get("value");
+      consumer.subscribe(keys.stream().map(key -> partition(key).topic()).collect(Collectors.toSet()));
     } else if (f.equals("commit")) {
       commit((Map<String, Long>) ((List<List<Object>>) call.get("value")).get(0).get(1));
     } else if (f.equals("close")) {
@@ -192,20 +193,32 @@ public class Client {
     }
   }
 
+  /** A history names a partition by its number in the first topic, and as TOPIC-NUMBER in others. */
   static TopicPartition partition(Object key) {
-    return new TopicPartition(topic, Integer.parseInt(key.toString()));
+    String name = key.toString();
+    int dash = name.lastIndexOf('-');
+    return new TopicPartition(
+        dash < 0 ? topic : name.substring(0, dash), Integer.parseInt(name.substring(dash + 1)));
+  }
+
+  static String key(ConsumerRecord<?, ?> record) {
+    return (record.topic().equals(topic) ? "" : record.topic() + "-") + record.partition();
   }
 
   void send(Map<String, Object> call) throws Exception {
     var steps = (List<List<Object>>) call.get("value");
-    int partition = partition(steps.get(0).get(1)).partition();
+    var partition = partition(steps.get(0).get(1));
     // Nothing is queued until the leader has been looked up.
     call.put("type", "fail");
     String leader = leader(partition);
     call.put("type", "ok");
     var futures = new ArrayList<Future<RecordMetadata>>();
     for (var step : steps) {
-      futures.add(producer.send(new ProducerRecord<>(topic, partition, null, "" + step.get(2))));
+      String value = "" + step.get(2);
+      // On a compacted topic each record is its own key, so that Kafka may drop none.
+      String key = cluster.containsKey("keyed") ? value : null;
+      futures.add(
+          producer.send(new ProducerRecord<>(partition.topic(), partition.partition(), key, value)));
     }
     long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(limit);
     for (int place = 0; place < steps.size(); place++) {
@@ -217,9 +230,11 @@ public class Client {
     }
   }
 
-  String leader(int partition) {
-    for (PartitionInfo info : producer().partitionsFor(topic)) {
-      if (info.partition() == partition && info.leader() != null && !info.leader().isEmpty()) {
+  String leader(TopicPartition partition) {
+    for (PartitionInfo info : producer().partitionsFor(partition.topic())) {
+      if (info.partition() == partition.partition()
+          && info.leader() != null
+          && !info.leader().isEmpty()) {
         String address = info.leader().host() + ":" + info.leader().port();
         return ((List<String>) cluster.get("brokers")).contains(address) ? address : null;
       }
@@ -234,7 +249,7 @@ public class Client {
       String text = Objects.toString(record.value(), "");
       Object value = text.matches("\\d{1,18}") ? (Object) Long.valueOf(text) : text;
       batches
-          .computeIfAbsent("" + record.partition(), key -> new ArrayList<>())
+          .computeIfAbsent(key(record), key -> new ArrayList<>())
           .add(List.of(record.offset(), value));
     }
     return batches;

@@ -1,5 +1,6 @@
 //! What the fuzzer holds the readers of Kafka's records, replies and lines to.
 
+use floodmark_system::Logs;
 use std::path::Path;
 
 use floodmark_system::input::Source;
@@ -7,8 +8,9 @@ use floodmark_system::input::Source;
 use super::attach::file::ClusterFile;
 use super::observe::metadata::MetadataLog;
 use super::observe::{PartitionState, lines};
-use super::security::Security;
-use super::{records, wire, zookeeper};
+use super::security::ClientSecurity;
+use crate::catalog::TopicCatalog;
+use crate::protocol::{connection, records, zookeeper};
 
 pub fn kafka(data: &[u8]) {
     // A broker may cut its last batch anywhere, and that must cost only whole records from the end.
@@ -17,15 +19,16 @@ pub fn kafka(data: &[u8]) {
         assert!(all.starts_with(&fewer));
     }
     for version in [3, 4, 10, 11] {
-        wire::read_reply(data, version);
+        connection::read_reply(data, version);
     }
     zookeeper::read_reply::<PartitionState>(data);
 
+    let catalog = TopicCatalog::new(&Logs::of_one_topic(256));
     let mut log = MetadataLog::default();
-    log.replay(data, u64::MAX);
-    assert_eq!(log.replay(data, u64::MAX), []);
+    log.replay(&catalog, data, u64::MAX);
+    assert_eq!(log.replay(&catalog, data, u64::MAX), []);
     for line in String::from_utf8_lossy(data).lines() {
-        lines::read(line);
+        lines::read(line, &catalog.logs);
     }
 }
 
@@ -53,5 +56,5 @@ pub fn attach(store: &Path) {
         ("ssl.keystore.type", kind),
         (name, value),
     ];
-    Security::of(all.map(|(name, value)| (name.into(), value.into())).into()).ok();
+    ClientSecurity::of(all.map(|(name, value)| (name.into(), value.into())).into()).ok();
 }

@@ -1,11 +1,11 @@
 //! What an audit says of Kafka's settings, in Kafka's own words.
 
-use floodmark_system::remedy::{Advice, Remedy, Safeguard};
+use floodmark_system::remedy::{Advice, Producers, Remedy, Safeguard};
 use floodmark_words::count;
 
 use super::server::Kafka;
-use super::server::properties::Scope;
-use super::settings::{Acks, Settings};
+use crate::config::properties::Scope;
+use crate::config::settings::{Acks, Settings};
 
 /// What operators run, and the least under which `min.insync.replicas=2` lets a broker restart.
 const USUAL_FACTOR: usize = 3;
@@ -32,6 +32,7 @@ pub(super) fn advice(settings: &Settings, nodes: usize, can_have_elr: bool) -> A
     Advice {
         remedies: remedies.map(|it| worded(Remedy::new(it.0, copies), can_have_elr)).collect(),
         place: "server.properties, on brokers and controllers",
+        producers: Producers::new(settings.acks, settings.acks == Acks::All, settings.idempotence),
         ..Advice::default()
     }
 }
@@ -79,12 +80,16 @@ pub(super) fn about_the_topic(settings: &Settings, source: &str, unknown: &[&str
         true => format!("{name} unknown"),
         false => format!("{name}={value}"),
     };
+    let topics = match settings.topics {
+        1 => "One topic".into(),
+        topics => format!("Each of {topics} topics"),
+    };
     let min_isr = match min_isr > replication_factor {
         true => format!("{min_isr} (which Kafka from 3.7 lowers to {replication_factor})"),
         false => min_isr.to_string(),
     };
     format!(
-        "One topic, made with {source}: {}, replication factor {replication_factor}, {}, {}. \
+        "{topics}, made with {source}: {}, replication factor {replication_factor}, {}, {}. \
          A topic with settings of its own may fare otherwise.",
         count(settings.partitions.into(), "partition"),
         property("min.insync.replicas", min_isr),
@@ -94,15 +99,15 @@ pub(super) fn about_the_topic(settings: &Settings, source: &str, unknown: &[&str
 
 impl Kafka {
     pub(super) fn remedies(&self) -> Advice {
-        let nodes = self.description.replicas.len();
-        let mut advice = advice(&self.settings, nodes, self.can_have_elr());
+        let nodes = self.description.topology.replicas().len();
+        let mut advice = advice(&self.config.settings, nodes, self.can_have_elr());
         advice.assumed = self.assumed();
         advice.offset_copies = self.too_few_copies(OFFSET_REPLICAS);
         if advice.offset_copies.is_some() {
             let remedy = Remedy::new(Safeguard::OffsetReplicas, self.enough_copies());
             advice.remedies.push(worded(remedy, self.can_have_elr()));
         }
-        if self.description.properties.left_out.contains_key("broker.rack") {
+        if self.description.configuration.properties.left_out.contains_key("broker.rack") {
             advice.why_no_racks =
                 Some("one broker's file does not say how many racks there are; give --set racks=N");
         }
@@ -111,12 +116,16 @@ impl Kafka {
 
     /// With so many replicas, an internal topic fares no worse than the topic of the run.
     fn enough_copies(&self) -> usize {
-        self.settings.replication_factor.max(USUAL_FACTOR).min(self.description.replicas.len())
+        self.config
+            .settings
+            .replication_factor
+            .max(USUAL_FACTOR)
+            .min(self.description.topology.replicas().len())
     }
 
     /// The replication factor of an internal topic, if the broker's `property` makes it too low.
     fn too_few_copies(&self, property: &str) -> Option<usize> {
-        let copies = self.properties.get(&(Scope::Broker, property.into()))?.parse().ok();
+        let copies = self.config.property(Scope::Broker, property)?.parse().ok();
         copies.filter(|&copies| copies < self.enough_copies())
     }
 
@@ -125,7 +134,7 @@ impl Kafka {
     }
 
     fn assumed(&self) -> Vec<String> {
-        let settings = &self.settings;
+        let settings = &self.config.settings;
         let source = if self.has_file { "the file's defaults" } else { "these settings" };
         let topic = about_the_topic(settings, source, &[]);
         let elr = match (settings.elr, self.can_have_elr()) {

@@ -62,6 +62,11 @@ pub struct TopicSpec {
 }
 
 impl TopicSpec {
+    /// The partition with this number, if the topic has so many.
+    pub fn partition(&self, number: u32) -> Option<TopicPartition> {
+        (number < self.partition_count).then_some(TopicPartition { topic: self.name, number })
+    }
+
     pub fn partitions(&self) -> impl Iterator<Item = TopicPartition> + use<> {
         let topic = self.name;
         (0..self.partition_count).map(move |number| TopicPartition { topic, number })
@@ -112,8 +117,7 @@ impl Logs {
 
     /// The partition with this topic and number, if the run has declared it.
     pub fn partition(&self, topic: &str, number: u32) -> Option<TopicPartition> {
-        let topic = self.topic(topic).filter(|topic| number < topic.partition_count)?;
-        Some(TopicPartition { topic: topic.name, number })
+        self.topic(topic)?.partition(number)
     }
 
     /// The partition that a history's key or a scenario's step names, if the run has declared it.

@@ -110,6 +110,11 @@ pub trait ProtocolBuilder {
         None
     }
 
+    /// The same, for a setting of a scenario or a target file, as [`Builder::set_stored`] takes it.
+    fn set_stored(&mut self, key: &str, value: &str) -> Option<Result<(), String>> {
+        self.set(key, value)
+    }
+
     /// Sets the clients up for a workload. False if they cannot run that.
     fn take_workload(&mut self, kind: WorkloadKind) -> bool {
         kind == WorkloadKind::Log

@@ -13,6 +13,7 @@ mod java;
 mod maven;
 mod release;
 mod runtime;
+mod strategy;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -26,6 +27,7 @@ pub use java::find_java;
 pub use maven::download;
 pub use release::Release;
 pub use runtime::Runtime;
+pub use strategy::TruncationStrategy;
 
 use floodmark_system::bad_input;
 

@@ -1,5 +1,6 @@
 //! Kafka's releases, and what differs between them.
 
+use crate::TruncationStrategy::{self, Kip101, Kip279, Kip595, OwnHw};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -7,14 +8,9 @@ use std::str::FromStr;
 /// stands for the newest of these that begins with it.
 const TRIED: [&str; 8] =
     ["0.10.2.2", "0.11.0.3", "1.1.1", "2.0.1", "2.8.2", "3.9.1", "4.0.2", "4.4.0"];
-/// Each strategy of the built-in log that Kafka has used, the release that brought it, and the one that
-/// stands for it. Newest first.
-const STRATEGIES: [(&str, (u32, u32), &str); 4] = [
-    ("kip595", (2, 8), "4.4.0"),
-    ("kip279", (2, 0), "2.0.1"),
-    ("kip101", (0, 11), "1.1.1"),
-    ("own-hw", (0, 0), "0.10.2.2"),
-];
+/// Each strategy with the release that brought it, newest first.
+const STRATEGIES: [(TruncationStrategy, (u32, u32)); 3] =
+    [(Kip595, (2, 8)), (Kip279, (2, 0)), (Kip101, (0, 11))];
 /// The first with a request that makes a topic, and an admin client that can send it.
 const OLDEST: [u32; 3] = [0, 10, 2];
 
@@ -44,10 +40,12 @@ impl Release {
         Ok(Release(numbers))
     }
 
-    pub fn with_strategy(strategy: &str) -> Result<Release, String> {
-        let (_, _, release) = (STRATEGIES.iter().find(|(name, ..)| *name == strategy))
-            .ok_or("no Kafka release has used this strategy")?;
-        Release::exact(release)
+    /// The newest release that was tried and that truncates by `strategy`.
+    pub fn with_strategy(strategy: TruncationStrategy) -> Release {
+        let mut tried = TRIED.iter().rev().flat_map(|text| Release::exact(text));
+        tried
+            .find(|release| release.strategy(None, None) == strategy)
+            .expect("each strategy has been tried")
     }
 
     pub fn is_at_least(&self, major: u32, minor: u32) -> bool {
@@ -66,9 +64,9 @@ impl Release {
     }
 
     /// How its followers truncate, under an `inter.broker.protocol.version` and a message format.
-    pub fn strategy(&self, protocol: Option<&str>, format: Option<&str>) -> &'static str {
-        let found = STRATEGIES.iter().find(|(_, since, _)| self.has(*since, protocol));
-        found.filter(|_| self.has((0, 11), format)).map_or("own-hw", |(name, ..)| name)
+    pub fn strategy(&self, protocol: Option<&str>, format: Option<&str>) -> TruncationStrategy {
+        let found = STRATEGIES.into_iter().find(|(_, since)| self.has(*since, protocol));
+        found.filter(|_| self.has((0, 11), format)).map_or(OwnHw, |(strategy, _)| strategy)
     }
 
     /// The Java versions that run it.
@@ -130,12 +128,12 @@ mod tests {
         let strategy =
             |text: &str, protocol| text.parse::<Release>().unwrap().strategy(protocol, None);
         let all = TRIED.map(|release| strategy(release, None));
-        assert_eq!(all[..5], ["own-hw", "kip101", "kip101", "kip279", "kip595"]);
-        assert_eq!(strategy("2.8", Some("0.10.2-IV0")), "own-hw");
-        assert_eq!(strategy("2.8", Some("1.1")), "kip101");
-        assert_eq!("2.8".parse::<Release>().unwrap().strategy(None, Some("0.10.2")), "own-hw");
-        for (name, ..) in STRATEGIES {
-            assert_eq!(Release::with_strategy(name).unwrap().strategy(None, None), name);
-        }
+        assert_eq!(all[..5], [OwnHw, Kip101, Kip101, Kip279, Kip595]);
+        assert_eq!(strategy("2.8", Some("0.10.2-IV0")), OwnHw);
+        assert_eq!(strategy("2.8", Some("1.1")), Kip101);
+        assert_eq!("2.8".parse::<Release>().unwrap().strategy(None, Some("0.10.2")), OwnHw);
+        let picked =
+            [OwnHw, Kip101, Kip279, Kip595].map(|it| Release::with_strategy(it).to_string());
+        assert_eq!(picked, ["0.10.2.2", "1.1.1", "2.0.1", "4.4.0"]);
     }
 }

@@ -13,36 +13,36 @@ use floodmark_nemesis::{Exit, Host, Hosts, Program, State, Watcher};
 use floodmark_system::{Deployment, Nodes};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Found;
+use super::SurveyedCluster;
 
 const PAUSE: Duration = Duration::from_millis(200);
 /// A broker that is up takes a connection and a login in less than this.
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
-pub(super) struct Commanded {
-    found: Arc<Found>,
+pub(super) struct AttachedNodes {
+    found: Arc<SurveyedCluster>,
     topic: String,
     hosts: OnceLock<Arc<CommandedHosts>>,
 }
 
-impl Commanded {
-    pub(super) fn new(found: Arc<Found>, topic: &str) -> Self {
-        Commanded { found, topic: topic.into(), hosts: OnceLock::new() }
+impl AttachedNodes {
+    pub(super) fn new(found: Arc<SurveyedCluster>, topic: &str) -> Self {
+        AttachedNodes { found, topic: topic.into(), hosts: OnceLock::new() }
     }
 }
 
 #[async_trait(?Send)]
-impl Deployment for Commanded {
+impl Deployment for AttachedNodes {
     fn attach(&self, folder: &Path, watcher: Arc<dyn Watcher>) -> Result<Arc<dyn Hosts>> {
-        let Found { file, brokers, .. } = &*self.found;
-        let orders = CommandPlan {
+        let SurveyedCluster { file, brokers, .. } = &*self.found;
+        let plan = CommandPlan {
             addresses: brokers.iter().map(|it| (it.node.clone(), it.address.clone())).collect(),
             faults: file.faults.clone(),
             folder: file.folder.clone(),
             limit: file.limit,
             leftover: format!("The run's topic {} may still be there.", self.topic),
         };
-        let hosts = Arc::new(CommandedHosts::new(orders, folder, watcher)?);
+        let hosts = Arc::new(CommandedHosts::new(plan, folder, watcher)?);
         Ok(self.hosts.get_or_init(|| hosts).clone())
     }
 
@@ -75,8 +75,8 @@ impl Deployment for Commanded {
                     .iter()
                     .any(|it| nodes.hosts.state(it) != State::Running)
         };
-        while self.found.security.open(&address, &self.topic).await.is_err()
-            && !(is_hindered() && began.elapsed() > nodes.description.failover)
+        while self.found.security.open(&address, nodes.connect(&address)).await.is_err()
+            && !(is_hindered() && began.elapsed() > nodes.description.timing.failover)
         {
             sleep(PAUSE).await;
         }
@@ -84,16 +84,18 @@ impl Deployment for Commanded {
 
     async fn answers(&self, nodes: &Nodes, node: &Host) -> bool {
         let Some(address) = nodes.hosts.remote_address(node) else { return false };
-        let opened = timeout(ANSWER_LIMIT, self.found.security.open(&address, &self.topic)).await;
+        let opened =
+            timeout(ANSWER_LIMIT, self.found.security.open(&address, nodes.connect(&address)))
+                .await;
         matches!(opened, Ok(Ok(_)))
     }
 
     async fn unhealthy_nodes(
         &self,
-        _nodes: &Nodes,
+        nodes: &Nodes,
         down: &BTreeSet<Host>,
     ) -> Result<BTreeMap<String, String>> {
-        self.found.unhealthy_nodes(down).await
+        self.found.unhealthy_nodes(nodes, down).await
     }
 
     /// It is told only of the exits that it asked for.

@@ -4,9 +4,13 @@ use anyhow::Result;
 use floodmark_system::{Attachment, Disclosure, refuse};
 use floodmark_words::{count, shell_line};
 
-use super::Found;
+use super::SurveyedCluster;
 
-pub(super) fn of(found: &Found, attachment: &Attachment, faults: &[&str]) -> Result<Disclosure> {
+pub(super) fn of(
+    found: &SurveyedCluster,
+    attachment: &Attachment,
+    faults: &[&str],
+) -> Result<Disclosure> {
     let hidden = found.survey.why_topics_may_be_hidden.as_ref().filter(|_| !faults.is_empty());
     if let (Some(why), None) = (hidden, attachment.max_down) {
         refuse!(

@@ -24,7 +24,7 @@ type Fields = BTreeMap<String, Scalar>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Layout {
+struct AttachToml {
     #[serde(rename = "format")]
     _format: Option<u32>,
     bootstrap: String,
@@ -32,12 +32,12 @@ struct Layout {
     timeout: Option<Text>,
     nodes: Spanned<BTreeMap<Text, Fields>>,
     #[serde(default)]
-    faults: BTreeMap<Text, Pair>,
+    faults: BTreeMap<Text, FaultCommands>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Pair {
+struct FaultCommands {
     r#do: Spanned<Vec<Text>>,
     undo: Spanned<Vec<Text>>,
 }
@@ -60,7 +60,7 @@ impl ClusterFile {
     }
 
     pub(crate) fn parse(source: &Source, folder: PathBuf) -> Result<ClusterFile> {
-        let layout: Layout = source.parse_up_to(FORMAT)?;
+        let layout: AttachToml = source.parse_up_to(FORMAT)?;
         let limit = layout
             .timeout
             .as_ref()
@@ -136,7 +136,7 @@ impl ClusterFile {
     }
 }
 
-impl Pair {
+impl FaultCommands {
     /// Each node's fields are known by their names after a prefix.
     fn fill(&self, source: &Source, nodes: &[(&str, (&Text, &Fields))]) -> Result<Commands> {
         let mut values = BTreeMap::new();
@@ -199,7 +199,7 @@ mod tests {
     #[test]
     fn the_examples_have_commands_for_every_node() {
         for name in ["ssh", "docker", "kubectl"] {
-            let path = format!("{}/examples/attach/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+            let path = format!("{}/../examples/attach/{name}.toml", env!("CARGO_MANIFEST_DIR"));
             let file = ClusterFile::read(Path::new(&path)).unwrap();
             assert_eq!(file.commands_of("kill").count(), 3, "{name}");
             assert_eq!(file.commands_of("partition").count(), 6, "{name}");

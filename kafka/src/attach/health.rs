@@ -1,5 +1,6 @@
 //! Whether an attached cluster can take a fault: the state of all its topics, and of its quorum.
 
+use floodmark_system::Nodes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
@@ -12,14 +13,14 @@ use kafka_protocol::messages::{
     DescribeQuorumRequest, MetadataRequest, MetadataResponse, TopicName,
 };
 
-use super::Found;
-use crate::outside::METADATA_VERSION;
-use crate::wire::{Broker, TIMEOUT, within};
+use super::SurveyedCluster;
+
+use crate::protocol::connection::{BrokerConnection, METADATA_VERSION, TIMEOUT, within};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
 /// KRaft's voters and how far each has got. It needs `DESCRIBE` on the cluster.
-pub(super) async fn quorum(broker: &mut Broker) -> Result<Quorum> {
+pub(super) async fn quorum(broker: &mut BrokerConnection) -> Result<Quorum> {
     let topic = TopicData::default()
         .with_topic_name(TopicName(METADATA_TOPIC.into()))
         .with_partitions(vec![PartitionData::default()]);
@@ -51,14 +52,17 @@ fn out_of_sync(metadata: &MetadataResponse) -> BTreeMap<i32, String> {
     brokers
 }
 
-impl Found {
+impl SurveyedCluster {
     /// As [`floodmark_system::Deployment::unhealthy_nodes`].
     pub(super) async fn unhealthy_nodes(
         &self,
+        nodes: &Nodes,
         down: &BTreeSet<Host>,
     ) -> Result<BTreeMap<String, String>> {
         let up = self.brokers.iter().filter(|broker| !down.contains(&broker.node));
-        let opened = up.map(async |it| (&it.node, self.security.open(&it.address, "").await));
+        let opened = up.map(async |it| {
+            (&it.node, self.security.open(&it.address, nodes.connect(&it.address)).await)
+        });
         let mut troubles = BTreeMap::new();
         let mut connection = None;
         for (node, opened) in join_all(opened).await {

@@ -1,5 +1,7 @@
 //! A first look at a cluster, which changes nothing: its brokers, and the settings that bear on a run.
 
+use floodmark_kafka_install::TruncationStrategy;
+use floodmark_nemesis::connect_tcp;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
@@ -16,9 +18,9 @@ use kafka_protocol::protocol::Request;
 use tokio::time::timeout;
 
 use super::{health, new_topic_name, random_name, visibility};
-use crate::outside::metadata;
-use crate::security::Security;
-use crate::wire::{Broker, TIMEOUT, address_of, within};
+
+use crate::protocol::connection::{BrokerConnection, TIMEOUT, address_of, within};
+use crate::security::ClientSecurity;
 
 const BROKER_RESOURCE: i8 = 4;
 /// The version of `Fetch` that came with Kafka 1.0.
@@ -42,7 +44,7 @@ const WANTED: [&str; 9] = [
     ZOOKEEPER_SESSION,
 ];
 
-pub(super) struct Survey {
+pub(super) struct ClusterSurvey {
     pub(super) cluster_id: String,
     /// Each one's address, by its id.
     pub(super) brokers: BTreeMap<i32, String>,
@@ -55,15 +57,20 @@ pub(super) struct Survey {
     pub(super) voters: Option<Vec<i32>>,
     /// Why floodmark cannot be sure that it sees every topic, if it cannot.
     pub(super) why_topics_may_be_hidden: Option<String>,
-    pub(super) strategy: &'static str,
+    pub(super) strategy: TruncationStrategy,
+}
+
+/// Connects straight to a broker, since a survey comes before any run has hosts.
+async fn open(security: &ClientSecurity, address: &str) -> Result<BrokerConnection> {
+    security.open(address, async { Ok(connect_tcp(address).await?) }).await
 }
 
 /// With `asks_controller`, the defaults of a topic are also asked of the controller.
 pub(super) async fn survey(
     bootstrap: &str,
-    security: &Security,
+    security: &ClientSecurity,
     asks_controller: bool,
-) -> Result<Survey> {
+) -> Result<ClusterSurvey> {
     let addresses: Vec<_> = bootstrap.split(',').map(str::trim).collect();
     let has_port =
         |it: &&str| it.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
@@ -76,8 +83,8 @@ pub(super) async fn survey(
         let address = address.to_owned();
         async move {
             let ask = async {
-                let mut broker = security.open(&address, "").await?;
-                let known = metadata(&mut broker, None).await;
+                let mut broker = open(security, &address).await?;
+                let known = broker.metadata(&[]).await;
                 anyhow::Ok((
                     known.context(
                         "it gave no metadata, and may want SASL; see --client-properties",
@@ -104,13 +111,13 @@ pub(super) async fn survey(
         .ok_or_else(|| bad_input("the cluster lists no broker"))?;
     // KIP-101, KIP-279 and KIP-595 each came in the release that added these versions.
     let strategy = match first.newest(FetchRequest::KEY)? {
-        12.. => "kip595",
-        8.. => "kip279",
-        4.. => "kip101",
-        _ => "own-hw",
+        12.. => TruncationStrategy::Kip595,
+        8.. => TruncationStrategy::Kip279,
+        4.. => TruncationStrategy::Kip101,
+        _ => TruncationStrategy::OwnHw,
     };
     // A broker may close the connection over a request that it refuses, so each gets its own.
-    let connect = async || security.open(&brokers[&id], "").await;
+    let connect = async || open(security, &brokers[&id]).await;
     let of_broker = within(TIMEOUT, async { properties(&mut connect().await?, id).await }).await;
     let of_topic = match asks_controller {
         true => within(TIMEOUT, async { topic_defaults(&mut connect().await?).await }).await,
@@ -120,7 +127,7 @@ pub(super) async fn survey(
     let visibility =
         async { visibility::confirm_all_topics_show(&mut connect().await?, &random_name()).await };
     let idempotence = within(TIMEOUT, async { allows_idempotence(&mut connect().await?).await });
-    Ok(Survey {
+    Ok(ClusterSurvey {
         allows_idempotence: idempotence.await.unwrap_or(false),
         why_topics_may_be_hidden: visibility.await.err().map(|error| format!("{error:#}")),
         voters: quorum.ok().map(|it| it.current_voters.iter().map(|it| *it.replica_id).collect()),
@@ -132,7 +139,7 @@ pub(super) async fn survey(
     })
 }
 
-async fn has_elr(broker: &mut Broker) -> Result<bool> {
+async fn has_elr(broker: &mut BrokerConnection) -> Result<bool> {
     let request = ApiVersionsRequest::default().with_client_software_name("floodmark".into());
     let reply = broker.ask(&request.with_client_software_version("1".into()), 3).await?;
     let mut features = reply.finalized_features.iter();
@@ -141,7 +148,7 @@ async fn has_elr(broker: &mut Broker) -> Result<bool> {
 }
 
 /// Asks for a producer id, as a producer would. A broker that has none to give yet has checked the ACLs.
-async fn allows_idempotence(broker: &mut Broker) -> Result<bool> {
+async fn allows_idempotence(broker: &mut BrokerConnection) -> Result<bool> {
     let request = InitProducerIdRequest::default().with_transactional_id(None);
     let error = broker.ask(&request, 1).await?.error_code.err();
     let is_recent = broker.newest(FetchRequest::KEY)? >= FETCH_OF_1_0;
@@ -150,7 +157,7 @@ async fn allows_idempotence(broker: &mut Broker) -> Result<bool> {
 
 /// What a new topic would get, by a request that only validates. The controller answers it, and
 /// the controller's own defaults are the ones that count.
-async fn topic_defaults(broker: &mut Broker) -> Result<BTreeMap<String, String>> {
+async fn topic_defaults(broker: &mut BrokerConnection) -> Result<BTreeMap<String, String>> {
     let topic = CreatableTopic::default()
         .with_name(TopicName(new_topic_name().into()))
         .with_num_partitions(-1)
@@ -173,7 +180,7 @@ async fn topic_defaults(broker: &mut Broker) -> Result<BTreeMap<String, String>>
     Ok(defaults)
 }
 
-async fn properties(broker: &mut Broker, id: i32) -> Result<BTreeMap<String, String>> {
+async fn properties(broker: &mut BrokerConnection, id: i32) -> Result<BTreeMap<String, String>> {
     let resource = DescribeConfigsResource::default()
         .with_resource_type(BROKER_RESOURCE)
         .with_resource_name(id.to_string().into());

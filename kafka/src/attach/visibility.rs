@@ -10,8 +10,7 @@ use kafka_protocol::messages::describe_acls_response::DescribeAclsResource;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{DescribeAclsRequest, MetadataRequest, TopicName};
 
-use crate::outside::METADATA_VERSION;
-use crate::wire::{Broker, TIMEOUT, within};
+use crate::protocol::connection::{BrokerConnection, METADATA_VERSION, TIMEOUT, within};
 
 /// These are the protocol's codes in a filter of ACLs.
 const ANY: i8 = 1;
@@ -20,7 +19,10 @@ const PREFIXED_PATTERN: i8 = 4;
 const WILDCARD: &str = "*";
 
 /// The error says why some topics may be hidden. `unused_name` is one that no ACL mentions.
-pub(super) async fn confirm_all_topics_show(broker: &mut Broker, unused_name: &str) -> Result<()> {
+pub(super) async fn confirm_all_topics_show(
+    broker: &mut BrokerConnection,
+    unused_name: &str,
+) -> Result<()> {
     let filter = DescribeAclsRequest::default()
         .with_resource_type_filter(TOPIC_RESOURCE)
         .with_resource_name_filter(None)

@@ -1,5 +1,6 @@
 //! Which client a run has: librdkafka, Apache's own, or a user's program.
 
+use floodmark_system::CleanupPolicy;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +13,12 @@ use floodmark_system::input::Source;
 use floodmark_words::unknown_word;
 use serde_json::{Value as Json, json};
 
-use super::properties::{EAGER, List};
+use super::properties::{EAGER, PropertyPairs};
 use super::{ClientSetup, properties};
-use crate::security::Security;
-use crate::settings::Settings;
+use crate::catalog::TopicCatalog;
+use crate::config::ClusterConfig;
+use crate::config::properties::Scope;
+use crate::security::ClientSecurity;
 
 const JAVA_SOURCE: &[(&str, &str)] = &[("Client.java", include_str!("../../java/Client.java"))];
 
@@ -44,22 +47,21 @@ impl ClientChoice {
 }
 
 pub(crate) struct Clients {
-    /// librdkafka, which also makes the topics and reads the log back.
-    pub(crate) own: ClientSetup,
+    /// floodmark's own librdkafka, which reads the logs back whichever client the workload has.
+    own: ClientSetup,
     program: Option<(Command, ClientSetup)>,
 }
 
 impl Clients {
-    /// `given` are the user's properties, which only the chosen client gets.
+    /// Only the chosen client gets the user's `client.*` properties. `java` is called if that is Java's.
     pub(crate) fn new(
-        choice: &ClientChoice,
-        settings: &Settings,
-        given: Vec<(String, String)>,
-        security: Arc<Security>,
+        config: &ClusterConfig,
+        security: Arc<ClientSecurity>,
         java: impl FnOnce() -> Result<Runtime>,
     ) -> Result<Self> {
-        let mut chosen = ClientSetup::new(settings, given, security.clone());
-        let command = match choice {
+        let given = Scope::Client.of(&config.properties).collect();
+        let mut chosen = ClientSetup::new(config, given, security.clone());
+        let command = match &config.workload.client {
             ClientChoice::Librdkafka => {
                 return Ok(Clients { own: chosen.checked()?, program: None });
             }
@@ -77,30 +79,40 @@ impl Clients {
             }
         };
         Ok(Clients {
-            own: ClientSetup::new(settings, Vec::new(), security),
+            own: ClientSetup::new(config, Vec::new(), security),
             program: Some((command, chosen)),
         })
     }
 
     /// For one cluster: the workload's, and floodmark's own if that is another.
-    pub(crate) fn drivers(&self, topic: &str) -> (Box<dyn Driver>, Option<Box<dyn Driver>>) {
-        let own = Box::new(self.own.for_one_cluster(topic));
+    pub(crate) fn drivers(
+        &self,
+        catalog: &TopicCatalog,
+    ) -> (Box<dyn Driver>, Option<Box<dyn Driver>>) {
+        let own = Box::new(self.own.for_one_cluster(catalog));
         match self.program.clone() {
             Some((command, setup)) => {
-                (Box::new(Program::new(command, setup.for_one_cluster(topic))), Some(own))
+                (Box::new(Program::new(command, setup.for_one_cluster(catalog))), Some(own))
             }
             None => (own, None),
         }
     }
 }
 
-fn object(own: List) -> Json {
+fn object(own: PropertyPairs) -> Json {
     EAGER.map(|(name, to)| (name, to.to_owned())).into_iter().chain(own).collect()
 }
 
 impl ProgramSettings for ClientSetup {
     fn cluster(&self) -> Json {
-        json!({"topic": self.site.topic, "properties": self.given.iter().cloned().collect::<Json>()})
+        let catalog = &self.brokers.catalog;
+        let properties: Json = self.given.iter().cloned().collect();
+        let mut first_line = json!({"topic": catalog.first_name(), "properties": properties});
+        if catalog.logs.topics.iter().any(|topic| topic.cleanup == CleanupPolicy::Compact) {
+            // Only floodmark's own Java client is ever run on a compacted topic.
+            first_line["keyed"] = json!(true);
+        }
+        first_line
     }
 
     fn client(&self, options: ClientOptions) -> Json {

@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use floodmark_nemesis::Host;
 use floodmark_system::client::Fetched;
-use floodmark_system::{Record, value_of};
+use floodmark_system::{Record, TopicPartition, value_of};
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message};
 
-use super::contact::Contact;
-use super::properties::List;
-use super::reading::Reading;
-use super::{ClientSetup, Handle, Site, broker_of};
+use super::contact::BrokerContact;
+use super::partition_reader::PartitionReader;
+use super::properties::PropertyPairs;
+use super::{BrokerMap, ClientSetup, NativeHandle, broker_of};
 
 pub(super) const WAIT: Duration = Duration::from_millis(100);
 pub(super) const MOST_RECORDS: usize = 1000;
@@ -25,7 +25,7 @@ const OWN: [(&str, &str); 5] = [
     ("fetch.queue.backoff.ms", "10"),
 ];
 
-pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: List) -> ClientConfig {
+pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: PropertyPairs) -> ClientConfig {
     setup.config(
         timeout,
         &[setup.consumer(), OWN.map(|(name, to)| (name, to.into())).into(), more].concat(),
@@ -34,17 +34,17 @@ pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: List) -> Clie
 
 pub(super) struct Consumer {
     /// It is dropped first, so that the handle has the last reference.
-    reading: Option<Reading>,
-    handle: Handle<BaseConsumer>,
-    site: Site,
+    reader: Option<PartitionReader>,
+    handle: NativeHandle<BaseConsumer>,
+    brokers: BrokerMap,
     timeout: Duration,
     /// None after an error, which may have stopped the fetching.
-    place: Option<Place>,
-    pub(super) contact: Contact,
+    position: Option<Position>,
+    pub(super) contact: BrokerContact,
 }
 
-struct Place {
-    partition: u32,
+struct Position {
+    partition: TopicPartition,
     offset: u64,
     node: Host,
 }
@@ -52,25 +52,25 @@ struct Place {
 impl Consumer {
     pub(super) fn new(setup: &ClientSetup, timeout: Duration) -> Result<Self> {
         let own = vec![("auto.offset.reset", "error".into())];
-        let handle = Handle::new(config(setup, timeout, own).create()?);
+        let handle = NativeHandle::new(config(setup, timeout, own).create()?);
         Ok(Consumer {
-            reading: None,
+            reader: None,
             handle,
-            site: setup.site.clone(),
+            brokers: setup.brokers.clone(),
             timeout,
-            place: None,
-            contact: Contact::fresh(),
+            position: None,
+            contact: BrokerContact::fresh(),
         })
     }
 
     /// It blocks.
-    pub(super) fn poll(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
-        self.contact.confirm(self.handle.client(), &self.site.topic)?;
-        let place = self
-            .place
+    pub(super) fn poll(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched> {
+        self.contact.confirm(self.handle.client(), self.brokers.catalog.first_name())?;
+        let position = self
+            .position
             .take()
-            .filter(|place| (place.partition, place.offset) == (partition, offset));
-        let mut place = place.map_or_else(|| self.assign(partition, offset), Ok)?;
+            .filter(|position| (position.partition, position.offset) == (partition, offset));
+        let mut position = position.map_or_else(|| self.assign(partition, offset), Ok)?;
         let mut records = Vec::new();
         let mut notice = None;
         let began = Instant::now();
@@ -80,29 +80,30 @@ impl Consumer {
                 None => break,
                 Some(Err(error)) if is_notice(&error) => notice = Some(error),
                 Some(Err(error)) if records.is_empty() => return Err(error.into()),
-                Some(Err(_)) => return Ok(Fetched { node: place.node, records }),
+                Some(Err(_)) => return Ok(Fetched { node: position.node, records }),
                 Some(Ok(message)) => {
-                    self.contact = Contact::fresh();
-                    let node = self.site.node(broker_of(&message)).unwrap_or(place.node);
+                    self.contact = BrokerContact::fresh();
+                    let node = self.brokers.node(broker_of(&message)).unwrap_or(position.node);
                     let offset = u64::try_from(message.offset())?;
                     let value = value_of(message.payload().unwrap_or_default());
                     records.push(Record { offset, value, epoch: None });
-                    place = Place { partition, offset: offset + 1, node };
+                    position = Position { partition, offset: offset + 1, node };
                 }
             }
         }
-        let node = self.place.insert(place).node.clone();
+        let node = self.position.insert(position).node.clone();
         match notice {
             Some(error) if records.is_empty() => Err(error.into()),
             _ => Ok(Fetched { node, records }),
         }
     }
 
-    fn assign(&mut self, partition: u32, offset: u64) -> Result<Place> {
-        let node = self.site.leader(self.handle.client(), partition, self.timeout)?;
-        self.reading = None;
-        self.reading = Some(Reading::start(&self.handle, &self.site.topic, partition, offset)?);
-        Ok(Place { partition, offset, node })
+    fn assign(&mut self, partition: TopicPartition, offset: u64) -> Result<Position> {
+        let node = self.brokers.leader(self.handle.client(), partition, self.timeout)?;
+        self.reader = None;
+        let topic = self.brokers.catalog.name(partition.topic);
+        self.reader = Some(PartitionReader::start(&self.handle, topic, partition.number, offset)?);
+        Ok(Position { partition, offset, node })
     }
 }
 

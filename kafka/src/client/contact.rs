@@ -15,15 +15,15 @@ const QUIET_LIMIT: Duration = Duration::from_secs(3);
 const ASK_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub(super) struct Contact {
+pub(super) struct BrokerContact {
     last: Instant,
     pub(super) is_lost: bool,
 }
 
-impl Contact {
+impl BrokerContact {
     /// For a handle that is new, or has just heard from a broker.
     pub(super) fn fresh() -> Self {
-        Contact { last: Instant::now(), is_lost: false }
+        BrokerContact { last: Instant::now(), is_lost: false }
     }
 
     fn is_quiet(&self) -> bool {
@@ -38,7 +38,7 @@ impl Contact {
     ) -> Result<()> {
         if self.is_quiet() {
             let is_lost = client.fetch_metadata(Some(topic), ASK_LIMIT).is_err();
-            *self = Contact { is_lost, ..Contact::fresh() };
+            *self = BrokerContact { is_lost, ..BrokerContact::fresh() };
         }
         ensure!(!self.is_lost, "no broker is in reach");
         Ok(())
@@ -48,7 +48,7 @@ impl Contact {
     pub(super) async fn confirm_on_thread<H: Send + Sync + 'static, C: ClientContext + 'static>(
         &mut self,
         handle: &Arc<H>,
-        topic: &Arc<str>,
+        topic: &str,
         client_of: fn(&H) -> &Client<C>,
     ) -> Result<()> {
         if !self.is_quiet() && !self.is_lost {
@@ -56,7 +56,7 @@ impl Contact {
         }
         let mut contact = *self;
         let handle = Arc::clone(handle);
-        let topic = Arc::clone(topic);
+        let topic = topic.to_owned();
         let ask = move || (contact.confirm(client_of(&handle), &topic), contact);
         let (confirmed, contact) = tokio::task::spawn_blocking(ask).await?;
         *self = contact;

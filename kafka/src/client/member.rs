@@ -1,6 +1,7 @@
 //! A member of the consumer group.
 
-use std::collections::BTreeMap;
+use crate::catalog::TopicCatalog;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use anyhow::{Context, Result};
 use floodmark_history::{Key, Op, Step, Value};
 use floodmark_nemesis::lock;
 use floodmark_system::client::{ClientOptions, Completion, poll};
-use floodmark_system::value_of;
+use floodmark_system::{TopicPartition, value_of};
 use rdkafka::consumer::{
     BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, Rebalance,
 };
@@ -16,32 +17,37 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
 use super::consumer::{MOST_RECORDS, WAIT, config, is_notice};
-use super::contact::Contact;
-use super::{ClientSetup, Handle, blocking, properties};
+use super::contact::BrokerContact;
+use super::{ClientSetup, NativeHandle, blocking, properties};
 
-type Batches = BTreeMap<i32, Vec<(u64, Value)>>;
+type Batches = BTreeMap<TopicPartition, Vec<(u64, Value)>>;
 
 pub(super) struct Member {
-    handle: Handle<BaseConsumer<Gathered>>,
-    topic: Arc<str>,
+    handle: NativeHandle<BaseConsumer<PollBuffer>>,
+    catalog: TopicCatalog,
     limit: Duration,
-    contact: Contact,
+    contact: BrokerContact,
     /// As of its last poll. A member that has been dropped since has none, and nothing would fence its offsets.
     generation: Option<Arc<ConsumerGroupMetadata>>,
 }
 
 /// The records of the poll that is under way.
-#[derive(Default)]
-struct Gathered(Mutex<Batches>);
+struct PollBuffer {
+    catalog: TopicCatalog,
+    batches: Mutex<Batches>,
+}
 
-impl ClientContext for Gathered {}
+impl ClientContext for PollBuffer {}
 
-impl ConsumerContext for Gathered {
+impl ConsumerContext for PollBuffer {
     /// Those of a partition that it gives up are the next owner's.
     fn pre_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        lock(&self.0).retain(|&partition, _| match rebalance {
+        lock(&self.batches).retain(|&partition, _| match rebalance {
             Rebalance::Assign(_) => true,
-            Rebalance::Revoke(list) => list.elements().iter().all(|it| it.partition() != partition),
+            Rebalance::Revoke(list) => list
+                .elements()
+                .iter()
+                .all(|it| self.catalog.partition(it.topic(), it.partition()) != Some(partition)),
             Rebalance::Error(_) => false,
         });
     }
@@ -51,33 +57,42 @@ impl Member {
     pub(super) fn list(&self, offsets: &[(Key, u64)]) -> Result<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
         for (key, offset) in offsets {
-            let partition = key.partition().context("there is no such partition")?;
+            let partition = self.catalog.logs.find(key).context("there is no such partition")?;
             list.add_partition_offset(
-                &self.topic,
-                partition.cast_signed(),
+                self.catalog.name(partition.topic),
+                partition.number.cast_signed(),
                 Offset::Offset(offset.cast_signed()),
             )?;
         }
         Ok(list)
     }
 
-    pub(super) fn new(setup: &ClientSetup, options: ClientOptions) -> Result<Self> {
+    /// Joins the group, for the topics of the partitions that `keys` name.
+    pub(super) fn new(setup: &ClientSetup, options: ClientOptions, keys: &[Key]) -> Result<Self> {
+        let catalog = setup.brokers.catalog.clone();
         let config = config(setup, options.timeout, setup.member(options));
-        let consumer: BaseConsumer<_> = config.create_with_context(Gathered::default())?;
-        consumer.subscribe(&[&setup.site.topic])?;
+        let consumer: BaseConsumer<_> = config.create_with_context(PollBuffer {
+            catalog: catalog.clone(),
+            batches: Mutex::default(),
+        })?;
+        let partitions = keys.iter().filter_map(|key| catalog.logs.find(key));
+        let topics = BTreeSet::from_iter(partitions.map(|partition| catalog.name(partition.topic)));
+        consumer.subscribe(&Vec::from_iter(topics))?;
         Ok(Member {
-            handle: Handle::new(consumer),
-            topic: setup.site.topic.clone(),
+            handle: NativeHandle::new(consumer),
+            catalog,
             limit: properties::limit(options),
-            contact: Contact::fresh(),
+            contact: BrokerContact::fresh(),
             generation: None,
         })
     }
 
     /// It is unknown only if the member is of no more use.
     pub(super) async fn poll(&mut self) -> Completion {
-        if let Err(error) =
-            self.contact.confirm_on_thread(&self.handle, &self.topic, |it| it.client()).await
+        if let Err(error) = self
+            .contact
+            .confirm_on_thread(&self.handle, self.catalog.first_name(), |it| it.client())
+            .await
         {
             return Completion::unknown(&poll(), error);
         }
@@ -85,10 +100,10 @@ impl Member {
         match blocking(self.limit, move || gather(&handle)).await {
             Ok((batches, generation)) => {
                 if !batches.is_empty() {
-                    self.contact = Contact::fresh();
+                    self.contact = BrokerContact::fresh();
                 }
                 self.generation = generation.map(Arc::new);
-                let batches = batches.into_iter().map(|(at, all)| (at.cast_unsigned().into(), all));
+                let batches = batches.into_iter().map(|(at, all)| (at.into(), all));
                 Completion::ok(Op::Steps(vec![Step::Polled(batches.collect())]), None)
             }
             Err(error) => match error.downcast_ref() {
@@ -110,9 +125,9 @@ impl Member {
 }
 
 fn gather(
-    consumer: &BaseConsumer<Gathered>,
+    consumer: &BaseConsumer<PollBuffer>,
 ) -> KafkaResult<(Batches, Option<ConsumerGroupMetadata>)> {
-    let gathered = &consumer.context().0;
+    let PollBuffer { catalog, batches: gathered } = &**consumer.context();
     let began = Instant::now();
     let mut count = 0;
     while count < MOST_RECORDS && began.elapsed() < WAIT * 2 {
@@ -124,7 +139,9 @@ fn gather(
             Some(Ok(message)) => {
                 let value = value_of(message.payload().unwrap_or_default());
                 let record = (message.offset().cast_unsigned(), value);
-                lock(gathered).entry(message.partition()).or_default().push(record);
+                if let Some(partition) = catalog.partition(message.topic(), message.partition()) {
+                    lock(gathered).entry(partition).or_default().push(record);
+                }
                 count += 1;
             }
         }

@@ -1,14 +1,19 @@
 //! The workload's client, through the faulted links: librdkafka, or a program that [`choice`] names.
 
+// librdkafka has threads, sockets and a clock of its own, so it runs only on real hosts.
+#![allow(clippy::disallowed_methods)]
+
+mod broker_map;
 pub(super) mod choice;
 mod consumer;
 mod contact;
 mod member;
+mod partition_reader;
 mod producer;
 mod properties;
-mod reading;
-mod site;
 
+use crate::catalog::TopicCatalog;
+use crate::config::ClusterConfig;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,12 +33,11 @@ use floodmark_system::client::{
     Client, ClientOptions, Completion, Conduct, Driver, Durability, Failure, Fetched, PlainLog,
     SendResult, Sent, failed, plain, poll,
 };
-use floodmark_system::{Nodes, bad_input};
+use floodmark_system::{Nodes, TopicPartition, bad_input};
 
-use self::site::Site;
-use super::TOPIC;
-use super::security::Security;
-use super::settings::{Acks, Settings};
+use self::broker_map::BrokerMap;
+use super::security::ClientSecurity;
+use crate::config::settings::{Acks, Settings};
 
 /// What only librdkafka needs to find a new leader, or one that is back, within a fraction of a failover.
 const EAGER: [(&str, &str); 2] =
@@ -49,16 +53,27 @@ pub(super) struct ClientSetup {
     failure: Failure,
     /// The user's properties, which win over floodmark's.
     given: Vec<(String, String)>,
-    security: Arc<Security>,
-    site: Site,
+    security: Arc<ClientSecurity>,
+    brokers: BrokerMap,
 }
 
 impl ClientSetup {
-    fn new(settings: &Settings, given: Vec<(String, String)>, security: Arc<Security>) -> Self {
-        let &Settings { acks, idempotence, in_flight, .. } = settings;
-        let failure = Failure::default();
-        let site = Site::new(TOPIC);
-        ClientSetup { acks, idempotence, in_flight, failure, given, security, site }
+    fn new(
+        config: &ClusterConfig,
+        given: Vec<(String, String)>,
+        security: Arc<ClientSecurity>,
+    ) -> Self {
+        let Settings { acks, idempotence, in_flight, .. } = config.settings;
+        let brokers = BrokerMap::new(&TopicCatalog::new(&config.logs()));
+        ClientSetup {
+            acks,
+            idempotence,
+            in_flight,
+            failure: Failure::default(),
+            given,
+            security,
+            brokers,
+        }
     }
 
     /// Refuses a property that librdkafka does not take.
@@ -76,8 +91,12 @@ impl ClientSetup {
         ClientSetup { acks, idempotence, ..self.clone() }
     }
 
-    fn for_one_cluster(&self, topic: &str) -> Self {
-        ClientSetup { failure: Failure::default(), site: Site::new(topic), ..self.clone() }
+    fn for_one_cluster(&self, catalog: &TopicCatalog) -> Self {
+        ClientSetup {
+            failure: Failure::default(),
+            brokers: BrokerMap::new(catalog),
+            ..self.clone()
+        }
     }
 
     /// Ends the run over an error that says nothing of the cluster.
@@ -85,13 +104,15 @@ impl ClientSetup {
         self.failure.send_replace(Some(format!("{error:#}")));
     }
 
-    pub(super) fn dialling(&self, nodes: &Nodes) -> Self {
-        ClientSetup { site: self.site.on(nodes), ..self.clone() }
+    fn dialling(&self, nodes: &Nodes) -> Self {
+        ClientSetup { brokers: self.brokers.on(nodes), ..self.clone() }
     }
 
-    pub(super) fn config(&self, timeout: Duration, own: &[(&str, String)]) -> ClientConfig {
+    fn config(&self, timeout: Duration, own: &[(&str, String)]) -> ClientConfig {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", self.site.brokers()).set_log_level(RDKafkaLogLevel::Emerg);
+        config
+            .set("bootstrap.servers", self.brokers.bootstrap_servers())
+            .set_log_level(RDKafkaLogLevel::Emerg);
         // A request that outlives the run must not have a deleted topic made again.
         config.set("allow.auto.create.topics", "false");
         config
@@ -135,8 +156,8 @@ impl Driver for ClientSetup {
 
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
         let setup = self.dialling(nodes).with(options.durability);
-        let (producer, consumer, member) = Default::default();
-        Ok(plain(KafkaClient { setup, options, producer, consumer, member }, options))
+        let client = KafkaClient { setup, options, producer: None, consumer: None, member: None };
+        Ok(plain(client, &nodes.description.logs, options))
     }
 }
 
@@ -151,14 +172,14 @@ struct KafkaClient {
 
 #[async_trait]
 impl PlainLog for KafkaClient {
-    async fn produce(&mut self, partition: u32, values: &[i64]) -> Sent {
+    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
         match self.producer(values.len()) {
             Ok(producer) => producer.send(partition, values).await,
             Err(error) => Sent { node: None, result: SendResult::Refused(error.to_string()) },
         }
     }
 
-    async fn fetch(&mut self, partition: u32, offset: u64) -> Result<Fetched> {
+    async fn fetch(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched> {
         let new = || Consumer::new(&self.setup, self.options.timeout);
         let consumer = self.consumer.take().map_or_else(new, Ok);
         let mut consumer = consumer.inspect_err(|error| self.setup.give_up(error))?;
@@ -176,7 +197,7 @@ impl PlainLog for KafkaClient {
         let done = match (call, &mut self.member) {
             (_, Some(member)) if *call == poll() => return member.poll().await,
             (Op::Control(control), _) => self.control(*control).await,
-            (Op::Subscribe(_), _) => Member::new(&self.setup, self.options)
+            (Op::Subscribe(keys), _) => Member::new(&self.setup, self.options, keys)
                 .inspect_err(|error| self.setup.give_up(error))
                 .map(|member| self.member = Some(member)),
             (_, Some(member)) => match (call.steps(), &self.producer) {
@@ -231,15 +252,15 @@ fn is_its_own(error: &anyhow::Error) -> bool {
 }
 
 /// A librdkafka handle. Destroying one waits for its threads, so that gets a thread of its own.
-pub(super) struct Handle<T: Send + Sync + 'static>(Option<Arc<T>>);
+struct NativeHandle<T: Send + Sync + 'static>(Option<Arc<T>>);
 
-impl<T: Send + Sync> Handle<T> {
-    pub(super) fn new(inner: T) -> Self {
-        Handle(Some(Arc::new(inner)))
+impl<T: Send + Sync> NativeHandle<T> {
+    fn new(inner: T) -> Self {
+        NativeHandle(Some(Arc::new(inner)))
     }
 }
 
-impl<T: Send + Sync> Deref for Handle<T> {
+impl<T: Send + Sync> Deref for NativeHandle<T> {
     type Target = Arc<T>;
 
     fn deref(&self) -> &Arc<T> {
@@ -247,7 +268,7 @@ impl<T: Send + Sync> Deref for Handle<T> {
     }
 }
 
-impl<T: Send + Sync> Drop for Handle<T> {
+impl<T: Send + Sync> Drop for NativeHandle<T> {
     fn drop(&mut self) {
         let inner = self.0.take();
         std::thread::Builder::new().spawn(move || drop(inner)).ok();

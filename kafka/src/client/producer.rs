@@ -3,6 +3,7 @@
 //! A broker can append a record and still answer with an error, which librdkafka may take for "not
 //! persisted". So a send is refused only before it is queued. After that, any error leaves it unknown.
 
+use floodmark_system::{CleanupPolicy, TopicPartition, TopicSpec};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,9 +20,9 @@ use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::contact::Contact;
-use super::{ClientSetup, Handle, Site, blocking, broker_of};
-use crate::settings::Acks;
+use super::contact::BrokerContact;
+use super::{BrokerMap, ClientSetup, NativeHandle, blocking, broker_of};
+use crate::config::settings::Acks;
 
 /// For this long after an acknowledgement, a send does not first ask who leads.
 const TRUST: Duration = Duration::from_millis(500);
@@ -30,31 +31,31 @@ const TRUST: Duration = Duration::from_millis(500);
 const GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Producer {
-    handle: Handle<ThreadedProducer<Reports>>,
-    site: Site,
+    handle: NativeHandle<ThreadedProducer<DeliveryReports>>,
+    brokers: BrokerMap,
     timeout: Duration,
     acknowledged: Option<Instant>,
     /// Whether it is idempotent outside any transaction.
     is_idempotent: bool,
     was_ever_acknowledged: bool,
-    contact: Contact,
+    contact: BrokerContact,
     /// The delivery reports that had not come when the last send ended.
-    given_up: Vec<oneshot::Receiver<Report>>,
+    given_up: Vec<oneshot::Receiver<DeliveryReport>>,
     pub(super) is_in_transaction: bool,
 }
 
 /// Who answered, and the record's offset. A broker gives none for a record that it knows it already has.
-type Report = (Option<Host>, Result<Option<u64>, String>);
+type DeliveryReport = (Option<Host>, Result<Option<u64>, String>);
 
-struct Reports {
-    site: Site,
+struct DeliveryReports {
+    brokers: BrokerMap,
     acks: Acks,
 }
 
-impl ClientContext for Reports {}
+impl ClientContext for DeliveryReports {}
 
-impl ProducerContext for Reports {
-    type DeliveryOpaque = Box<oneshot::Sender<Report>>;
+impl ProducerContext for DeliveryReports {
+    type DeliveryOpaque = Box<oneshot::Sender<DeliveryReport>>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, waiter: Self::DeliveryOpaque) {
         let (Ok(message) | Err((_, message))) = result;
@@ -63,7 +64,7 @@ impl ProducerContext for Reports {
             Ok(_) => Ok(message.offset().try_into().ok()),
             Err((error, _)) => Err(error.to_string()),
         };
-        waiter.send((self.site.node(broker_of(message)), offset)).ok();
+        waiter.send((self.brokers.node(broker_of(message)), offset)).ok();
     }
 }
 
@@ -75,16 +76,17 @@ impl Producer {
             own.push(("linger.ms", if batch > 1 { "5" } else { "0" }.into()));
             own.push(("batch.num.messages", batch.div_ceil(setup.in_flight).max(1).to_string()));
         }
-        let reports = Reports { site: setup.site.clone(), acks: setup.acks };
-        let handle = Handle::new(setup.config(options.timeout, &own).create_with_context(reports)?);
+        let reports = DeliveryReports { brokers: setup.brokers.clone(), acks: setup.acks };
+        let handle =
+            NativeHandle::new(setup.config(options.timeout, &own).create_with_context(reports)?);
         Ok(Producer {
             handle,
-            site: setup.site.clone(),
+            brokers: setup.brokers.clone(),
             timeout,
             acknowledged: None,
             is_idempotent: setup.idempotence && options.transactional_id.is_none(),
             was_ever_acknowledged: false,
-            contact: Contact::fresh(),
+            contact: BrokerContact::fresh(),
             given_up: Vec::new(),
             is_in_transaction: false,
         })
@@ -131,10 +133,12 @@ impl Producer {
         self.contact.is_lost || self.handle.client().fatal_error().is_some()
     }
 
-    pub(super) async fn send(&mut self, partition: u32, values: &[i64]) -> Sent {
+    pub(super) async fn send(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
         let refused = |why| Sent { node: None, result: SendResult::Refused(why) };
         let contact =
-            self.contact.confirm_on_thread(&self.handle, &self.site.topic, |it| it.client());
+            self.contact.confirm_on_thread(&self.handle, self.brokers.catalog.first_name(), |it| {
+                it.client()
+            });
         if let Err(error) = contact.await {
             return refused(error.to_string());
         }
@@ -167,7 +171,7 @@ impl Producer {
         }
         if offsets.iter().any(Result::is_ok) {
             self.was_ever_acknowledged = true;
-            self.contact = Contact::fresh();
+            self.contact = BrokerContact::fresh();
         }
         self.acknowledged = offsets.iter().all(Result::is_ok).then(Instant::now);
         Sent { node, result: SendResult::Each(offsets) }
@@ -175,9 +179,9 @@ impl Producer {
 
     async fn await_report(
         &mut self,
-        mut report: oneshot::Receiver<Report>,
+        mut report: oneshot::Receiver<DeliveryReport>,
         deadline: Instant,
-    ) -> Report {
+    ) -> DeliveryReport {
         match timeout_at(deadline, &mut report).await {
             Ok(came) => came.unwrap_or((None, Err("no delivery report came".into()))),
             Err(_) => {
@@ -187,22 +191,36 @@ impl Producer {
         }
     }
 
-    async fn find_leader(&self, partition: u32) -> Result<()> {
+    async fn find_leader(&self, partition: TopicPartition) -> Result<()> {
         if self.acknowledged.is_none_or(|time| time.elapsed() > TRUST) {
             let handle = Arc::clone(&self.handle);
-            let site = self.site.clone();
+            let brokers = self.brokers.clone();
             let timeout = self.timeout;
-            tokio::task::spawn_blocking(move || site.leader(handle.client(), partition, timeout))
-                .await??;
+            tokio::task::spawn_blocking(move || {
+                brokers.leader(handle.client(), partition, timeout)
+            })
+            .await??;
         }
         Ok(())
     }
 
-    fn queue(&self, partition: u32, value: i64) -> Result<oneshot::Receiver<Report>, String> {
+    fn queue(
+        &self,
+        partition: TopicPartition,
+        value: i64,
+    ) -> Result<oneshot::Receiver<DeliveryReport>, String> {
         let (waiter, report) = oneshot::channel();
         let payload = value.to_string();
-        let record = BaseRecord::<(), _, _>::with_opaque_to(&self.site.topic, Box::new(waiter));
-        let queued = self.handle.send(record.partition(partition.cast_signed()).payload(&payload));
+        let catalog = &self.brokers.catalog;
+        let mut record =
+            BaseRecord::with_opaque_to(catalog.name(partition.topic), Box::new(waiter))
+                .partition(partition.number.cast_signed())
+                .payload(&payload);
+        // A compacted topic needs keys. No two records have the same one, so Kafka may drop none.
+        let is_compacted = |topic: &TopicSpec| topic.cleanup == CleanupPolicy::Compact;
+        record.key =
+            catalog.logs.topic(partition.topic).is_some_and(is_compacted).then_some(&payload);
+        let queued = self.handle.send(record);
         queued.map(|()| report).map_err(|(error, _)| error.to_string())
     }
 }

@@ -19,7 +19,7 @@ pub(super) const EAGER: [(&str, &str); 5] = [
     ("socket.connection.setup.timeout.ms", "1000"),
 ];
 
-pub(super) type List = Vec<(&'static str, String)>;
+pub(super) type PropertyPairs = Vec<(&'static str, String)>;
 
 fn millis(time: Duration) -> String {
     time.as_millis().to_string()
@@ -54,7 +54,7 @@ impl ClientSetup {
     }
 
     /// With how long a send may take.
-    pub(super) fn producer(&self, options: ClientOptions) -> (List, Duration) {
+    pub(super) fn producer(&self, options: ClientOptions) -> (PropertyPairs, Duration) {
         let delivery = options.transactional_id.map_or(options.timeout, |_| limit(options));
         let mut all = vec![
             ("acks", self.acks.to_string()),
@@ -72,12 +72,12 @@ impl ClientSetup {
     }
 
     /// For any consumer.
-    pub(super) fn consumer(&self) -> List {
+    pub(super) fn consumer(&self) -> PropertyPairs {
         vec![("enable.auto.commit", "false".into()), ("isolation.level", "read_committed".into())]
     }
 
     /// What a member of the group needs besides.
-    pub(super) fn member(&self, options: ClientOptions) -> List {
+    pub(super) fn member(&self, options: ClientOptions) -> PropertyPairs {
         let mut all = vec![
             ("group.id", GROUP.into()),
             ("auto.offset.reset", "earliest".into()),

@@ -1,6 +1,6 @@
 //! Asks the KRaft controllers, or ZooKeeper, who is in office and how each partition stands.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use floodmark_nemesis::{Host, lock};
@@ -9,11 +9,10 @@ use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
 use super::metadata::MetadataLog;
-use super::{KafkaObserver, LOOK_PAUSE, Notice, PartitionState, metadata};
-use crate::TOPIC;
-use crate::topology::host_of;
-use crate::wire::{Broker, TIMEOUT, controller_address};
-use crate::zookeeper::ZooKeeper;
+use super::{KafkaObserver, LOOK_PAUSE, NodeUpdate, PartitionState, metadata};
+use crate::protocol::connection::{BrokerConnection, TIMEOUT};
+use crate::protocol::zookeeper::ZooKeeper;
+use crate::server::topology::{controller_address, host_of};
 
 /// What the voters have said between them.
 #[derive(Default)]
@@ -29,14 +28,17 @@ struct InOffice {
 
 #[derive(Deserialize)]
 struct Assignment {
-    partitions: HashMap<u32, Vec<i32>>,
+    partitions: BTreeMap<u32, Vec<i32>>,
 }
 
 impl KafkaObserver {
     /// Only the active controller serves the log. The others say which epoch they are in.
     pub(super) async fn follow_voter(&self, nodes: &Nodes, voter: &Host) -> Result<()> {
-        let mut connection =
-            timeout(TIMEOUT, Broker::open(controller_address(nodes.direct(voter)?))).await??;
+        let mut connection = timeout(
+            TIMEOUT,
+            BrokerConnection::open(nodes, controller_address(nodes.direct(voter)?)),
+        )
+        .await??;
         let mut epoch = 0;
         loop {
             let position = lock(&self.quorum).log.position;
@@ -48,13 +50,15 @@ impl KafkaObserver {
                 let mut quorum = lock(&self.quorum);
                 if is_active && epoch >= quorum.epoch {
                     quorum.epoch = epoch;
-                    self.tell(voter, Notice::InOffice);
+                    self.tell(voter, NodeUpdate::InOffice);
                 }
                 let committed = part.high_watermark.try_into().unwrap_or_default();
-                for (partition, state) in
-                    quorum.log.replay(&part.records.unwrap_or_default(), committed)
-                {
-                    self.tell(voter, Notice::State(partition, state));
+                for (partition, state) in quorum.log.replay(
+                    &self.brokers.catalog,
+                    &part.records.unwrap_or_default(),
+                    committed,
+                ) {
+                    self.tell(voter, NodeUpdate::State(partition, state));
                 }
                 if is_active { LOOK_PAUSE / 5 } else { LOOK_PAUSE * 2 }
             };
@@ -63,7 +67,7 @@ impl KafkaObserver {
     }
 
     pub(super) async fn follow_zookeeper(&self, nodes: &Nodes, host: &Host) -> Result<()> {
-        let mut zookeeper = timeout(TIMEOUT, ZooKeeper::open(nodes.direct(host)?)).await??;
+        let mut zookeeper = timeout(TIMEOUT, ZooKeeper::open(nodes, nodes.direct(host)?)).await??;
         loop {
             timeout(TIMEOUT, self.ask_zookeeper(&mut zookeeper, host)).await??;
             sleep(self.look_pause).await;
@@ -73,19 +77,21 @@ impl KafkaObserver {
     async fn ask_zookeeper(&self, zookeeper: &mut ZooKeeper, host: &Host) -> Result<()> {
         let office = zookeeper.get::<InOffice>("/controller").await?;
         if let Some(controller) = office.and_then(|(office, _)| host_of(office.brokerid)) {
-            self.tell(&controller, Notice::InOffice);
+            self.tell(&controller, NodeUpdate::InOffice);
         }
-        let topic = format!("/brokers/topics/{TOPIC}");
-        let Some((Assignment { partitions }, _)) = zookeeper.get(&topic).await? else {
-            return Ok(());
-        };
-        for (partition, replicas) in partitions {
-            let path = format!("{topic}/partitions/{partition}/state");
-            if let Some((state, version)) = zookeeper.get(&path).await? {
-                self.tell(
-                    host,
-                    Notice::State(partition, PartitionState { replicas, version, ..state }),
-                );
+        for topic in &self.brokers.catalog.logs.topics {
+            let path = format!("/brokers/topics/{}", topic.name);
+            let Some((Assignment { partitions }, _)) = zookeeper.get(&path).await? else {
+                continue;
+            };
+            for (number, replicas) in partitions {
+                let state = zookeeper.get(&format!("{path}/partitions/{number}/state")).await?;
+                if let Some((partition, (state, version))) = topic.partition(number).zip(state) {
+                    self.tell(
+                        host,
+                        NodeUpdate::State(partition, PartitionState { replicas, version, ..state }),
+                    );
+                }
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Asks each broker who coordinates the group and the transactions.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -15,9 +15,9 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::LOOK_PAUSE;
-use super::observer::again;
+use super::observer::keep_following;
 use crate::client::GROUP;
-use crate::wire::{Broker, TIMEOUT, node_at};
+use crate::protocol::connection::{BrokerConnection, TIMEOUT, node_at};
 
 /// The last that asks about one key.
 const VERSION: i16 = 3;
@@ -31,8 +31,8 @@ pub(crate) struct Coordinators {
 /// The last answers. A broker that is cut off keeps its old one, so only a change is news.
 #[derive(Default)]
 struct Answers {
-    by_broker: HashMap<(Host, Coordinated), Host>,
-    reported: HashMap<Coordinated, Host>,
+    by_broker: BTreeMap<(Host, Coordinated), Host>,
+    reported: BTreeMap<Coordinated, Host>,
 }
 
 #[async_trait(?Send)]
@@ -50,7 +50,8 @@ impl Observer for Coordinators {
             keys.into_iter().filter(|it| nodes.description.workload.needs(it.0)).collect();
         let answers = RefCell::new(Answers::default());
         let follow = async |broker: &Host| -> Result<()> {
-            let mut connection = timeout(TIMEOUT, Broker::open(nodes.direct(broker)?)).await??;
+            let mut connection =
+                timeout(TIMEOUT, BrokerConnection::open(nodes, nodes.direct(broker)?)).await??;
             loop {
                 for (of, kind, key) in &keys {
                     let request = FindCoordinatorRequest::default().with_key_type(*kind);
@@ -72,7 +73,7 @@ impl Observer for Coordinators {
             }
         };
         self.has_logs.notified().await;
-        let brokers = nodes.description.replicas.iter().filter(|_| !keys.is_empty());
-        join_all(brokers.map(|broker| again(async || follow(broker).await))).await;
+        let brokers = nodes.description.topology.replicas().iter().filter(|_| !keys.is_empty());
+        join_all(brokers.map(|broker| keep_following(async || follow(broker).await))).await;
     }
 }

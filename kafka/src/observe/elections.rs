@@ -1,8 +1,9 @@
 //! One partition's replicas, leader, ISR and ELR as the controller has them, and the events that a change makes.
 
 use floodmark_history::{Electorate, Observation};
+use floodmark_system::TopicPartition;
 
-use crate::topology::host_of;
+use crate::server::topology::host_of;
 
 /// ZooKeeper stores the first three so. Nodes are broker ids, and a leader of -1 is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -32,7 +33,7 @@ impl PartitionState {
     pub(super) fn since(
         &self,
         old: Option<&Self>,
-        partition: u32,
+        partition: TopicPartition,
         brokers: usize,
     ) -> Vec<Observation> {
         let key = || partition.into();
@@ -92,7 +93,10 @@ mod tests {
             state(&[4, 1, 3, 2], 3, &[3], &[]),
         ];
         let olds = [None].into_iter().chain(states.iter().map(Some));
-        let told = states.iter().zip(olds).flat_map(|(new, old)| new.since(old, 0, 4));
+        let told = states
+            .iter()
+            .zip(olds)
+            .flat_map(|(new, old)| new.since(old, TopicPartition::numbered(0), 4));
         let told = told.map(|observation| match observation {
             Observation::Assignment { replicas, .. } => format!("on {}", replicas.len()),
             Observation::Election { leader, drawn_from, .. } => format!("{leader} {drawn_from:?}"),

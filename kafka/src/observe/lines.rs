@@ -1,11 +1,10 @@
 //! The lines of a node's output that tell of a partition, in the words of each release.
 
+use floodmark_system::{Logs, TopicPartition};
 use std::str::FromStr;
 
-use crate::TOPIC;
-
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub(crate) enum ReplicaEvent {
     /// The replica has opened its log, and recovered it if need be.
     Loaded,
     /// It has been told who leads. KRaft brokers also give their log end and high watermark.
@@ -38,29 +37,33 @@ pub(crate) fn version(line: &str) -> Option<&str> {
 
 /// The partition that a line is about, and what it says. The data folder's path must be cut out
 /// first, since it could look like anything.
-pub(crate) fn read(line: &str) -> Option<(u32, Mark)> {
+pub(crate) fn read(line: &str, logs: &Logs) -> Option<(TopicPartition, ReplicaEvent)> {
     let has = |phrase| line.contains(phrase);
     let mark = if has("Completed load of") {
-        Mark::Loaded
+        ReplicaEvent::Loaded
     } else if let Some(epoch) = after(line, " starts at leader epoch ")
         && (has(" with topic id ") || has("Current leader is "))
     {
         let leader = after(line, "Current leader is ").map_or(Leader::Itself, Leader::Broker);
         let offsets = after(line, " from offset ").zip(after(line, "high watermark "));
-        Mark::Role { leader, epoch, offsets }
+        ReplicaEvent::Role { leader, epoch, offsets }
     } else if has("eceived LeaderAndIsr request ") {
         let leader = after(line, " leader=").or_else(|| after(line, "Leader:"))?;
         let epoch = after(line, " leaderEpoch=").or_else(|| after(line, "LeaderEpoch:"))?;
-        Mark::Role { leader: Leader::Broker(leader), epoch, offsets: None }
+        ReplicaEvent::Role { leader: Leader::Broker(leader), epoch, offsets: None }
     } else if has("will be used for truncation") || has("due to local high watermark") {
-        Mark::Fallback
+        ReplicaEvent::Fallback
     } else if has("Truncating to offset ") || has("Truncating log ") {
-        Mark::Truncate(after(line, " to offset ")?)
+        ReplicaEvent::Truncate(after(line, " to offset ")?)
     } else {
         return None;
     };
-    let forms = [format!("{TOPIC}-"), format!("[{TOPIC},"), format!("'{TOPIC}', partitionIndex=")];
-    Some((forms.iter().find_map(|form| after(line, form))?, mark))
+    let partition = logs.topics.iter().find_map(|topic| {
+        let name = topic.name;
+        let forms = [format!("{name}-"), format!("[{name},"), format!("'{name}', partitionIndex=")];
+        topic.partition(forms.iter().find_map(|form| after(line, form))?)
+    });
+    Some((partition?, mark))
 }
 
 /// The first number that comes straight after `phrase`.
@@ -76,17 +79,20 @@ mod tests {
 
     #[test]
     fn each_release_is_understood() {
-        let role = |leader, epoch, offsets| Some(Mark::Role { leader, epoch, offsets });
+        let role = |leader, epoch, offsets| Some(ReplicaEvent::Role { leader, epoch, offsets });
         for (line, mark) in [
             (
                 "Completed load of log log-7 with 1 log segments and log end offset 3",
-                Some(Mark::Loaded),
+                Some(ReplicaEvent::Loaded),
             ),
-            ("Completed load of Log(dir=/log-7, topicId=log-1, topic=log", Some(Mark::Loaded)),
-            ("Truncating log log-7 to offset 2. (kafka.log.Log)", Some(Mark::Truncate(2))),
+            (
+                "Completed load of Log(dir=/log-7, topicId=log-1, topic=log",
+                Some(ReplicaEvent::Loaded),
+            ),
+            ("Truncating log log-7 to offset 2. (kafka.log.Log)", Some(ReplicaEvent::Truncate(2))),
             (
                 "[UnifiedLog partition=log-7, dir=] Truncating to offset 268",
-                Some(Mark::Truncate(268)),
+                Some(ReplicaEvent::Truncate(268)),
             ),
             ("[Log partition=log-7, dir=] Truncating to 5 has no effect", None),
             ("[Log partition=__consumer_offsets-0, dir=] Truncating to offset 1", None),
@@ -108,7 +114,24 @@ mod tests {
                 role(Leader::Broker(2), 1, Some((273, 265))),
             ),
         ] {
-            assert_eq!(read(line), mark.map(|mark| (7, mark)), "{line}");
+            let partition = TopicPartition::numbered(7);
+            assert_eq!(
+                read(line, &Logs::of_one_topic(8)),
+                mark.map(|mark| (partition, mark)),
+                "{line}"
+            );
         }
+    }
+
+    #[test]
+    fn a_line_is_about_the_topic_that_it_names() {
+        let mut logs = Logs::of_one_topic(2);
+        logs.topics.push(floodmark_system::TopicSpec { name: "log2", ..logs.topics[0] });
+        let about =
+            |name| Some(read(&format!("Truncating log {name} to offset 2."), &logs)?.0.to_string());
+        assert_eq!(
+            ["log-1", "log2-1", "log3-1"].map(about),
+            [Some("1".into()), Some("log2-1".into()), None]
+        );
     }
 }

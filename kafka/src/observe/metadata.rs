@@ -1,6 +1,8 @@
 //! KRaft's metadata log, which has every change to every partition, read as a broker reads it.
 
-use std::collections::HashMap;
+use crate::catalog::TopicCatalog;
+use floodmark_system::TopicPartition;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use bytes::Buf;
@@ -9,9 +11,8 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 
 use super::PartitionState;
-use crate::TOPIC;
-use crate::records::{read_batches, records_of, take, unsigned_varint};
-use crate::wire::Broker;
+use crate::protocol::connection::BrokerConnection;
+use crate::protocol::records::{read_batches, records_of, take, unsigned_varint};
 
 /// The first fetch that names a topic by its id.
 const FETCH_VERSION: i16 = 13;
@@ -28,13 +29,13 @@ const PARTITION_CHANGE_RECORD: u64 = 5;
 pub(crate) struct MetadataLog {
     /// The next offset, and the epoch of the record before it.
     pub(super) position: (u64, u64),
-    topic_id: Option<u128>,
-    partitions: HashMap<u32, PartitionState>,
+
+    partitions: BTreeMap<TopicPartition, PartitionState>,
 }
 
 /// Asks a controller that is taken to lead in `epoch`. It waits a little for news.
 pub(super) async fn fetch(
-    controller: &mut Broker,
+    controller: &mut BrokerConnection,
     epoch: i32,
     (offset, last_epoch): (u64, u64),
 ) -> Result<PartitionData> {
@@ -50,12 +51,17 @@ pub(super) async fn fetch(
 
 impl MetadataLog {
     /// Takes the batches that are new and lie below `committed`, and returns each state that they make.
-    pub(crate) fn replay(&mut self, bytes: &[u8], committed: u64) -> Vec<(u32, PartitionState)> {
+    pub(crate) fn replay(
+        &mut self,
+        catalog: &TopicCatalog,
+        bytes: &[u8],
+        committed: u64,
+    ) -> Vec<(TopicPartition, PartitionState)> {
         let mut states = Vec::new();
         for (batch, body) in read_batches(bytes).unwrap_or_default() {
             if self.position.0 < batch.end && batch.end <= committed {
                 let records = records_of(body).unwrap_or_default();
-                states.extend(records.iter().filter_map(|(_, record)| self.apply(record)));
+                states.extend(records.iter().filter_map(|(_, record)| self.apply(catalog, record)));
                 self.position = (batch.end, batch.epoch.unwrap_or_default());
             }
         }
@@ -63,21 +69,24 @@ impl MetadataLog {
     }
 
     /// A record has a frame's version, a type and a version, then its fields, then tagged ones.
-    fn apply(&mut self, mut record: &[u8]) -> Option<(u32, PartitionState)> {
+    fn apply(
+        &mut self,
+        catalog: &TopicCatalog,
+        mut record: &[u8],
+    ) -> Option<(TopicPartition, PartitionState)> {
         let record = &mut record;
         let [_, kind, version] = [(); 3].map(|()| unsigned_varint(record));
         if kind? == TOPIC_RECORD {
-            if counted(record, 1)? == TOPIC.as_bytes() {
-                self.topic_id = record.try_get_u128().ok();
-            }
+            let name = counted(record, 1)?;
+            catalog.learn_id(name, record.try_get_u128().ok()?);
             return None;
         }
         let is_whole = kind? == PARTITION_RECORD;
-        let partition = record.try_get_u32().ok()?;
-        let topic = record.try_get_u128().ok()?;
-        if Some(topic) != self.topic_id || !(is_whole || kind? == PARTITION_CHANGE_RECORD) {
+        if !is_whole && kind? != PARTITION_CHANGE_RECORD {
             return None;
         }
+        let number = record.try_get_u32().ok()?;
+        let partition = catalog.by_id(record.try_get_u128().ok()?)?.partition(number)?;
         let state = self.partitions.entry(partition).or_default();
         if is_whole {
             state.replicas = ids(record)?;

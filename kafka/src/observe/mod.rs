@@ -19,7 +19,9 @@ mod observer;
 mod replica;
 mod segments;
 
-use std::collections::HashMap;
+use floodmark_kafka_install::TruncationStrategy;
+use floodmark_system::TopicPartition;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use floodmark_history::Observation;
@@ -27,54 +29,53 @@ use floodmark_nemesis::{Files, Host};
 
 pub(super) use self::coordinators::Coordinators;
 pub(super) use self::elections::PartitionState;
-use self::lines::Mark;
-pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE, again};
+use self::lines::ReplicaEvent;
+pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE, keep_following};
 use floodmark_system::Description;
 
-use self::replica::{Labels, Replica};
-use super::records::Batch;
-use super::topology::id_of;
+use self::replica::{EpochLabels, Replica};
+use crate::protocol::records::Batch;
+use crate::server::topology::id_of;
 
 /// Something learnt about a node.
-pub(super) enum Notice {
+pub(super) enum NodeUpdate {
     /// It is about to start, on this data folder.
     Start(Arc<dyn Files>),
-    Marked(u32, Mark),
-    State(u32, PartitionState),
+    Replica(TopicPartition, ReplicaEvent),
+    State(TopicPartition, PartitionState),
     /// It is the active controller.
     InOffice,
 }
 
 /// Its methods read files, and so block.
-pub(super) struct Tracker {
-    partitions: u32,
+pub(super) struct PartitionTracker {
+    partitions: Vec<TopicPartition>,
     truncates_to_hw: bool,
     brokers: usize,
-    states: HashMap<u32, PartitionState>,
+    states: BTreeMap<TopicPartition, PartitionState>,
     controller: Option<Host>,
-    replicas: HashMap<(Host, u32), Replica>,
-    labels: HashMap<u32, Labels>,
+    replicas: BTreeMap<(Host, TopicPartition), Replica>,
+    labels: BTreeMap<TopicPartition, EpochLabels>,
 }
 
-impl Tracker {
-    pub(super) fn new(kafka: &Description) -> Self {
-        let (states, controller, replicas, labels) = Default::default();
-        Tracker {
-            partitions: kafka.partitions,
-            truncates_to_hw: kafka.settings["strategy"] == "own-hw",
-            brokers: kafka.replicas.len(),
-            states,
-            controller,
-            replicas,
-            labels,
+impl PartitionTracker {
+    pub(super) fn new(kafka: &Description, strategy: TruncationStrategy) -> Self {
+        PartitionTracker {
+            partitions: kafka.logs.partitions(),
+            truncates_to_hw: strategy == TruncationStrategy::OwnHw,
+            brokers: kafka.topology.replicas().len(),
+            states: BTreeMap::new(),
+            controller: None,
+            replicas: BTreeMap::new(),
+            labels: BTreeMap::new(),
         }
     }
 
     /// Takes the notices in order, then looks at each log, and returns what has changed.
-    pub(super) fn advance(&mut self, notice: Vec<(Host, Notice)>) -> Vec<(Host, Observation)> {
+    pub(super) fn advance(&mut self, updates: Vec<(Host, NodeUpdate)>) -> Vec<(Host, Observation)> {
         let mut seen = Vec::new();
-        for (host, notice) in notice {
-            let observations = self.take(&host, notice);
+        for (host, update) in updates {
+            let observations = self.take(&host, update);
             seen.extend(observations.into_iter().map(|observation| (host.clone(), observation)));
         }
         for ((host, partition), replica) in &mut self.replicas {
@@ -84,10 +85,10 @@ impl Tracker {
         seen
     }
 
-    fn take(&mut self, host: &Host, notice: Notice) -> Vec<Observation> {
-        match notice {
-            Notice::Start(data) => {
-                for partition in 0..self.partitions {
+    fn take(&mut self, host: &Host, update: NodeUpdate) -> Vec<Observation> {
+        match update {
+            NodeUpdate::Start(data) => {
+                for &partition in &self.partitions {
                     let new = || {
                         Replica::new(host.clone(), partition, data.clone(), self.truncates_to_hw)
                     };
@@ -95,7 +96,7 @@ impl Tracker {
                 }
                 Vec::new()
             }
-            Notice::State(partition, new) => {
+            NodeUpdate::State(partition, new) => {
                 let old = self.states.get(&partition);
                 if old.is_some_and(|old| new.version < old.version) {
                     return Vec::new();
@@ -111,13 +112,13 @@ impl Tracker {
                 self.states.insert(partition, new);
                 seen
             }
-            Notice::InOffice => {
+            NodeUpdate::InOffice => {
                 let is_new = self.controller.replace(host.clone()).as_ref() != Some(host);
                 Vec::from_iter(
                     is_new.then(|| Observation::ActiveController { controller: host.to_string() }),
                 )
             }
-            Notice::Marked(partition, mark) => {
+            NodeUpdate::Replica(partition, mark) => {
                 match self.replicas.get_mut(&(host.clone(), partition)) {
                     Some(replica) => replica.mark(mark, self.labels.entry(partition).or_default()),
                     None => Vec::new(),
@@ -127,12 +128,12 @@ impl Tracker {
     }
 
     /// The leader epoch that a replica is in.
-    pub(super) fn epoch(&self, host: &Host, partition: u32) -> Option<u64> {
+    pub(super) fn epoch(&self, host: &Host, partition: TopicPartition) -> Option<u64> {
         self.replicas.get(&(host.clone(), partition))?.epoch()
     }
 
     /// The epoch that wrote a batch: as it is stored, or else as it was seen.
-    pub(super) fn epoch_of(&self, partition: u32, batch: &Batch) -> Option<u64> {
+    pub(super) fn epoch_of(&self, partition: TopicPartition, batch: &Batch) -> Option<u64> {
         batch
             .epoch
             .or_else(|| self.labels.get(&partition)?.get(&(batch.end, batch.checksum)).copied())

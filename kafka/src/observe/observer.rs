@@ -1,27 +1,26 @@
 //! Gathers what Kafka's nodes print and answer, and reads replicas' logs with the epochs that this gave.
 
-use std::collections::HashMap;
+use floodmark_kafka_install::TruncationStrategy;
+use floodmark_system::TopicPartition;
+use floodmark_system::TopicSpec;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
-use floodmark_history::HangingTransaction;
 use floodmark_nemesis::{Files, Host, Program, lock};
-use floodmark_system::{
-    Ability, Description, Line, LogPage, Nodes, Observer, ReplicaLogs, Report, TransactionSurvey,
-    Transactions,
-};
+use floodmark_system::{Ability, Description, Line, LogPage, Nodes, Observer, ReplicaLogs, Report};
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::controllers::Quorum;
-use super::lines::Mark;
-use super::{Notice, PartitionState, Tracker, lines};
-use crate::records::Batch;
-use crate::topology::ZOOKEEPER;
-use crate::wire::{Asker, Broker, Part, TIMEOUT, every_start};
-use crate::{hanging, pages};
+use super::lines::ReplicaEvent;
+use super::{NodeUpdate, PartitionState, PartitionTracker, lines};
+use crate::brokers::Brokers;
+use crate::protocol::connection::{Fetcher, TIMEOUT};
+use crate::protocol::records::Batch;
+use crate::server::topology::ZOOKEEPER;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How often the logs of up to eight partitions are looked at. High watermarks are asked for half as often.
@@ -31,23 +30,29 @@ const MOST_NOTICES: usize = 1 << 20;
 
 pub(crate) struct KafkaObserver {
     replicas: Vec<Host>,
+    pub(super) brokers: Arc<Brokers>,
     pub(super) look_pause: Duration,
     pub(super) quorum: Mutex<Quorum>,
     /// Each node's data folder, as its output spells it.
-    folders: Mutex<HashMap<Host, String>>,
-    notice: Mutex<Vec<(Host, Notice)>>,
-    tracker: Arc<Mutex<Tracker>>,
+    folders: Mutex<BTreeMap<Host, String>>,
+    updates: Mutex<Vec<(Host, NodeUpdate)>>,
+    tracker: Arc<Mutex<PartitionTracker>>,
 }
 
 impl KafkaObserver {
-    pub(crate) fn new(kafka: &Description) -> Self {
+    pub(crate) fn new(
+        kafka: &Description,
+        strategy: TruncationStrategy,
+        brokers: Arc<Brokers>,
+    ) -> Self {
         KafkaObserver {
             quorum: Mutex::default(),
-            replicas: kafka.replicas.clone(),
-            look_pause: LOOK_PAUSE * kafka.partitions.div_ceil(8),
+            replicas: kafka.topology.replicas().to_vec(),
+            brokers,
+            look_pause: LOOK_PAUSE * kafka.logs.count().div_ceil(8),
             folders: Mutex::default(),
-            notice: Mutex::default(),
-            tracker: Arc::new(Mutex::new(Tracker::new(kafka))),
+            updates: Mutex::default(),
+            tracker: Arc::new(Mutex::new(PartitionTracker::new(kafka, strategy))),
         }
     }
 
@@ -55,40 +60,52 @@ impl KafkaObserver {
         lock(&self.tracker).controller.clone()
     }
 
-    pub(crate) fn state(&self, partition: u32) -> Option<PartitionState> {
+    pub(crate) fn state(&self, partition: TopicPartition) -> Option<PartitionState> {
         lock(&self.tracker).states.get(&partition).cloned()
     }
 
-    pub(super) fn tell(&self, host: &Host, notice: Notice) {
-        let mut waiting = lock(&self.notice);
+    pub(super) fn tell(&self, host: &Host, update: NodeUpdate) {
+        let mut waiting = lock(&self.updates);
         if waiting.len() < MOST_NOTICES {
-            waiting.push((host.clone(), notice));
+            waiting.push((host.clone(), update));
         }
     }
 
     async fn follow_high_watermarks(&self, nodes: &Nodes, broker: &Host) -> Result<()> {
-        let mut frames = timeout(TIMEOUT, Broker::open(nodes.direct(broker)?)).await??;
-        let mut from = every_start(nodes);
+        let mut connection = self.brokers.open(nodes, broker).await?;
+        let start = |topic: &TopicSpec| Vec::from_iter(topic.partitions().map(|it| (it.number, 0)));
+        let topics = &nodes.description.logs.topics;
+        let mut positions: Vec<_> = topics.iter().map(start).collect();
         loop {
-            let parts = timeout(TIMEOUT, frames.fetch(Asker::Debugger, &from, 1)).await??;
-            // From the end, or the broker would keep reading a block that no client asks for.
-            for (partition, offset) in &mut from {
-                let answer = parts.iter().find(|part| part.partition == *partition);
-                *offset = answer.map_or(0, |part| part.high_watermark);
-            }
-            for Part { partition, high_watermark, .. } in parts {
-                self.tell(broker, Notice::Marked(partition, Mark::HighWatermark(high_watermark)));
+            for (topic, from) in topics.iter().zip(&mut positions) {
+                let parts =
+                    timeout(TIMEOUT, connection.fetch(topic.name, Fetcher::Debugger, from, 1))
+                        .await??;
+                // The next fetch is from the end, or the broker would keep reading a block that no client asks for.
+                for (number, offset) in from {
+                    let answer = parts.iter().find(|part| part.partition == *number);
+                    *offset = answer.map_or(0, |part| part.high_watermark);
+                    if let Some(partition) = answer.and(topic.partition(*number)) {
+                        self.tell(
+                            broker,
+                            NodeUpdate::Replica(partition, ReplicaEvent::HighWatermark(*offset)),
+                        );
+                    }
+                }
             }
             sleep(self.look_pause * 2).await;
         }
     }
 
-    async fn report_changes(&self, report: &Report<'_>) {
+    /// Hands the tracker each batch of updates, and reports what it makes of them, until the run ends.
+    async fn report_changes(&self, nodes: &Nodes, report: &Report<'_>) {
         loop {
             let tracker = Arc::clone(&self.tracker);
-            let notice = std::mem::take(&mut *lock(&self.notice));
-            let seen = tokio::task::spawn_blocking(move || lock(&tracker).advance(notice)).await;
-            for (host, observation) in seen.expect("the tracker does not panic") {
+            let updates = std::mem::take(&mut *lock(&self.updates));
+            let Ok(seen) = nodes.run_blocking(move || lock(&tracker).advance(updates)).await else {
+                return;
+            };
+            for (host, observation) in seen {
                 report(&host, observation);
             }
             sleep(self.look_pause).await;
@@ -109,36 +126,44 @@ impl Observer for KafkaObserver {
     fn starting(&self, node: &Host, program: &Program, files: Option<Arc<dyn Files>>) {
         lock(&self.folders).insert(node.clone(), program.data.display().to_string());
         if let Some(files) = files.filter(|_| self.replicas.contains(node)) {
-            self.tell(node, Notice::Start(files));
+            self.tell(node, NodeUpdate::Start(files));
         }
     }
 
     fn read(&self, node: &Host, line: &str) -> (Option<u64>, Line) {
         let line = lock(&self.folders).get(node).map(|folder| line.replace(folder, ""));
-        if let Some((partition, mark)) = line.as_deref().and_then(lines::read) {
-            self.tell(node, Notice::Marked(partition, mark));
+        if let Some((partition, mark)) =
+            line.as_deref().and_then(|line| lines::read(line, &self.brokers.catalog.logs))
+        {
+            self.tell(node, NodeUpdate::Replica(partition, mark));
         }
         (None, Line::Other)
     }
 
     async fn watch(&self, nodes: &Nodes, report: &Report<'_>) {
-        let Description { controllers, voters, replicas, .. } = &nodes.description;
-        let zookeeper = controllers.iter().filter(|it| it.as_str() == ZOOKEEPER);
+        let topology = &nodes.description.topology;
+        let voters = topology.voters();
+        let replicas = topology.replicas();
+        let zookeeper = topology.controllers().iter().filter(|it| it.as_str() == ZOOKEEPER);
         tokio::join!(
-            self.report_changes(report),
-            join_all(zookeeper.map(|it| again(async || self.follow_zookeeper(nodes, it).await))),
-            join_all(voters.iter().map(|it| again(async || self.follow_voter(nodes, it).await))),
+            self.report_changes(nodes, report),
             join_all(
-                replicas
-                    .iter()
-                    .map(|it| again(async || self.follow_high_watermarks(nodes, it).await))
+                zookeeper.map(|it| keep_following(async || self.follow_zookeeper(nodes, it).await))
+            ),
+            join_all(
+                voters.iter().map(|it| keep_following(async || self.follow_voter(nodes, it).await))
+            ),
+            join_all(
+                replicas.iter().map(|it| keep_following(async || self
+                    .follow_high_watermarks(nodes, it)
+                    .await))
             ),
         );
     }
 }
 
 /// Asks a node for changes whenever it runs. A fault ends each attempt sooner or later.
-pub(crate) async fn again(follow: impl AsyncFn() -> Result<()>) {
+pub(crate) async fn keep_following(follow: impl AsyncFn() -> Result<()>) {
     loop {
         follow().await.ok();
         sleep(RETRY_PAUSE).await;
@@ -151,25 +176,11 @@ impl ReplicaLogs for KafkaObserver {
         &self,
         nodes: &Nodes,
         broker: &Host,
-        partition: u32,
+        partition: TopicPartition,
         offset: u64,
     ) -> Result<LogPage> {
-        let open = async || Broker::open(nodes.direct(broker)?).await;
         let epoch_of = |batch: &Batch| lock(&self.tracker).epoch_of(partition, batch);
-        nodes.direct(broker)?;
-        let page = pages::read(nodes, open, (partition, offset), epoch_of).await;
-        let page = page.with_context(|| format!("{broker} does not serve its log"))?;
+        let page = self.brokers.page(nodes, broker, partition, offset, epoch_of).await?;
         Ok(LogPage { epoch: lock(&self.tracker).epoch(broker, partition), ..page })
-    }
-}
-
-#[async_trait(?Send)]
-impl Transactions for KafkaObserver {
-    async fn hanging(
-        &self,
-        nodes: &Nodes,
-        survey: &TransactionSurvey,
-    ) -> Result<Option<(Host, Vec<HangingTransaction>)>> {
-        hanging::find(nodes, async |broker| Broker::open(nodes.direct(broker)?).await, survey).await
     }
 }

@@ -1,17 +1,19 @@
 //! One replica of one partition: its marks, which say what it did, joined with its files, which say what it holds.
 
-use std::collections::HashMap;
+use floodmark_system::TopicPartition;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 use floodmark_history::{Observation, Role, TruncationRule};
 use floodmark_nemesis::{Files, Host};
 
-use super::lines::{Leader, Mark};
+use super::lines::{Leader, ReplicaEvent};
 use super::segments::Segments;
-use crate::records::Batch;
-use crate::{TOPIC, topology};
+use crate::protocol::records::Batch;
+use crate::server::topology;
 
 /// A broker announces a truncation just before it makes it. The files are left alone for this long after.
 const CUT_TIME: Duration = Duration::from_millis(50);
@@ -20,11 +22,11 @@ const CUT_TIME: Duration = Duration::from_millis(50);
 const MARK_WAIT: Duration = Duration::from_millis(500);
 
 /// For batches that store no epoch: the one in which each was first seen, by its end and checksum.
-pub(super) type Labels = HashMap<(u64, u32), u64>;
+pub(super) type EpochLabels = BTreeMap<(u64, u32), u64>;
 
 pub(super) struct Replica {
     host: Host,
-    partition: u32,
+    partition: TopicPartition,
     data: Arc<dyn Files>,
     truncates_to_hw: bool,
     log: Segments,
@@ -45,7 +47,7 @@ pub(super) struct Replica {
 impl Replica {
     pub(super) fn new(
         host: Host,
-        partition: u32,
+        partition: TopicPartition,
         data: Arc<dyn Files>,
         truncates_to_hw: bool,
     ) -> Self {
@@ -53,7 +55,10 @@ impl Replica {
             host,
             partition,
             truncates_to_hw,
-            log: Segments::new(data.clone(), format!("{TOPIC}-{partition}").into()),
+            log: Segments::new(
+                data.clone(),
+                format!("{}-{}", partition.topic, partition.number).into(),
+            ),
             data,
             hw: 0,
             opening: None,
@@ -84,14 +89,18 @@ impl Replica {
         );
     }
 
-    pub(super) fn mark(&mut self, mark: Mark, labels: &mut Labels) -> Vec<Observation> {
-        if !matches!(mark, Mark::HighWatermark(_))
+    pub(super) fn mark(
+        &mut self,
+        mark: ReplicaEvent,
+        labels: &mut EpochLabels,
+    ) -> Vec<Observation> {
+        if !matches!(mark, ReplicaEvent::HighWatermark(_))
             && let Some(clean) = self.opening.take()
         {
             self.recover(clean, labels);
         }
         match mark {
-            Mark::Role { leader, epoch, offsets } if Some(epoch) > self.epoch() => {
+            ReplicaEvent::Role { leader, epoch, offsets } if Some(epoch) > self.epoch() => {
                 let leader = match leader {
                     Leader::Itself => Some(self.host.clone()),
                     Leader::Broker(id) => topology::host_of(id),
@@ -100,11 +109,11 @@ impl Replica {
                     self.take_role(leader, epoch, offsets, labels);
                 }
             }
-            Mark::Fallback if !self.truncates_to_hw => {
+            ReplicaEvent::Fallback if !self.truncates_to_hw => {
                 self.rule = TruncationRule::FallbackHighWatermark;
             }
-            Mark::Truncate(to) => self.truncate(to),
-            Mark::HighWatermark(hw) if self.opening.is_none() => {
+            ReplicaEvent::Truncate(to) => self.truncate(to),
+            ReplicaEvent::HighWatermark(hw) if self.opening.is_none() => {
                 self.hw = hw;
                 if self.stale.take_if(|since| since.elapsed() > MARK_WAIT).is_some() {
                     self.log.rewind();
@@ -116,7 +125,7 @@ impl Replica {
     }
 
     /// Reads what the files have gained.
-    pub(super) fn look(&mut self, labels: &mut Labels) -> Vec<Observation> {
+    pub(super) fn look(&mut self, labels: &mut EpochLabels) -> Vec<Observation> {
         let is_cutting = self.cut_at.is_some_and(|time| time.elapsed() < CUT_TIME);
         if self.opening.is_some() || self.term.is_none() || is_cutting {
             return Vec::new();
@@ -138,7 +147,7 @@ impl Replica {
         (self.log.end(), self.hw.min(self.log.end()))
     }
 
-    fn recover(&mut self, clean: bool, labels: &mut Labels) {
+    fn recover(&mut self, clean: bool, labels: &mut EpochLabels) {
         self.log.rewind();
         self.extend(u64::MAX, labels);
         self.term = None;
@@ -156,7 +165,7 @@ impl Replica {
     fn checkpoint(&self) -> Option<u64> {
         let bytes = self.data.read(Path::new("replication-offset-checkpoint"), 0, u64::MAX)?;
         let text = String::from_utf8(bytes).ok()?;
-        let start = format!("{TOPIC} {} ", self.partition);
+        let start = format!("{} {} ", self.partition.topic, self.partition.number);
         text.lines().find_map(|line| line.strip_prefix(&start))?.parse().ok()
     }
 
@@ -165,7 +174,7 @@ impl Replica {
         leader: Host,
         epoch: u64,
         said: Option<(u64, u64)>,
-        labels: &mut Labels,
+        labels: &mut EpochLabels,
     ) {
         if let Some((leo, hw)) = said {
             self.extend(leo, labels);
@@ -204,7 +213,7 @@ impl Replica {
         }
     }
 
-    fn extend(&mut self, limit: u64, labels: &mut Labels) {
+    fn extend(&mut self, limit: u64, labels: &mut EpochLabels) {
         let present = self.epoch().unwrap_or(0);
         let mut epoch_of = |batch: Batch| {
             batch

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use floodmark_nemesis::Files;
 
-use crate::records::{Batch, HEADER};
+use crate::protocol::records::{Batch, HEADER};
 
 const CHUNK: u64 = 1 << 18;
 
@@ -13,10 +13,10 @@ const CHUNK: u64 = 1 << 18;
 pub(super) struct Segments {
     files: Arc<dyn Files>,
     folder: PathBuf,
-    seen: Vec<Entry>,
+    seen: Vec<LocatedBatch>,
 }
 
-struct Entry {
+struct LocatedBatch {
     /// The first offset of its segment, which names the file.
     segment: u64,
     position: u64,
@@ -87,13 +87,13 @@ impl Segments {
                 break;
             }
             new.push((self.end(), batch));
-            self.seen.push(Entry { segment, position, batch });
+            self.seen.push(LocatedBatch { segment, position, batch });
             position = next;
         }
         Some(())
     }
 
-    fn holds(&self, entry: &Entry) -> bool {
+    fn holds(&self, entry: &LocatedBatch) -> bool {
         self.find(entry.segment).is_some_and(|(file, length)| {
             let header = self.files.read(&file, entry.position, HEADER as u64);
             entry.position + entry.batch.size as u64 <= length
@@ -111,7 +111,7 @@ impl Segments {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::records::tests::message;
+    use crate::protocol::records::tests::message;
 
     #[test]
     fn a_log_is_followed_across_segments_and_back_from_a_rewrite() {

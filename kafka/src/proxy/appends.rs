@@ -3,19 +3,20 @@
 //! These are read by hand, since `kafka-protocol` allocates whatever count a frame names.
 
 use bytes::Buf;
+use floodmark_system::{TopicPartition, TopicSpec};
 use kafka_protocol::error::ParseResponseErrorCode;
 
-use crate::fields::Fields;
-use crate::records::producer_id;
+use crate::catalog::TopicCatalog;
+use crate::protocol::fields::Fields;
+use crate::protocol::records::producer_id;
 
 /// From this version on, a `Produce` names its topics by their ids.
 const PRODUCE_BY_TOPIC_ID: i16 = 13;
-const TOPIC_ID_BYTES: usize = 16;
 
 /// One partition's part of a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Asked {
-    pub(super) partition: u32,
+pub(super) struct AppendRequest {
+    pub(super) partition: TopicPartition,
     pub(super) producer_id: Option<i64>,
     /// For a marker, whether it commits. None for records.
     pub(super) commits: Option<bool>,
@@ -23,21 +24,36 @@ pub(super) struct Asked {
 
 /// One partition's part of a reply.
 #[derive(Debug, PartialEq)]
-pub(super) struct Answered {
-    pub(super) partition: u32,
+pub(super) struct AppendResponse {
+    pub(super) partition: TopicPartition,
     /// Only the reply to markers names the producer.
     pub(super) producer_id: Option<i64>,
     pub(super) error: Option<String>,
     pub(super) offset: Option<u64>,
 }
 
-/// Reads a topic's name or id. Returns whether it is the topic under test, and not a coordinator's log.
-fn topic(fields: &mut Fields<'_>, is_by_id: bool) -> Option<bool> {
-    if is_by_id {
-        // No client produces to a coordinator's log.
-        return fields.skip(TOPIC_ID_BYTES).map(|()| true);
+/// Reads a topic's name or id. The inner result is `None` for a topic that the run has not declared,
+/// such as a coordinator's log.
+fn topic(
+    fields: &mut Fields<'_>,
+    catalog: &TopicCatalog,
+    is_by_id: bool,
+) -> Option<Option<TopicSpec>> {
+    if !is_by_id {
+        return Some(catalog.by_name(fields.string()?));
     }
-    Some(!fields.string()?.starts_with(b"__"))
+    let id = fields.rest.try_get_u128().ok()?;
+    // Only a client produces by id, and only to a declared topic. So if there is just one, it is that one.
+    Some(match catalog.logs.topics[..] {
+        [only] => Some(only),
+        _ => catalog.by_id(id),
+    })
+}
+
+/// Reads the index of a partition of `topic`.
+fn partition(fields: &mut Fields<'_>, topic: Option<TopicSpec>) -> Option<Option<TopicPartition>> {
+    let number = fields.rest.try_get_u32().ok()?;
+    Some(topic.and_then(|topic| topic.partition(number)))
 }
 
 fn error(fields: &mut Fields<'_>) -> Option<Option<String>> {
@@ -45,28 +61,40 @@ fn error(fields: &mut Fields<'_>) -> Option<Option<String>> {
 }
 
 /// `fields` begin after the transactional id.
-pub(super) fn produce(fields: &mut Fields<'_>, version: i16) -> Option<Vec<Asked>> {
+pub(super) fn produce(
+    fields: &mut Fields<'_>,
+    catalog: &TopicCatalog,
+    version: i16,
+) -> Option<Vec<AppendRequest>> {
     let mut asked = Vec::new();
     // These are the acks and the timeout.
     fields.skip(2 + 4)?;
     fields.array(|fields| {
-        let is_tested = topic(fields, version >= PRODUCE_BY_TOPIC_ID)?;
+        let topic = topic(fields, catalog, version >= PRODUCE_BY_TOPIC_ID)?;
         fields.array(|fields| {
-            let partition = fields.rest.try_get_u32().ok()?;
+            let partition = partition(fields, topic)?;
             let producer_id = producer_id(fields.bytes()?);
-            asked.extend(is_tested.then_some(Asked { partition, producer_id, commits: None }));
+            asked.extend(partition.map(|partition| AppendRequest {
+                partition,
+                producer_id,
+                commits: None,
+            }));
             Some(())
         })
     })?;
     Some(asked)
 }
 
-pub(super) fn produce_reply(fields: &mut Fields<'_>, version: i16) -> Option<Vec<Answered>> {
+pub(super) fn produce_reply(
+    fields: &mut Fields<'_>,
+    catalog: &TopicCatalog,
+    version: i16,
+) -> Option<Vec<AppendResponse>> {
     let mut answered = Vec::new();
     fields.array(|fields| {
-        let is_tested = topic(fields, version >= PRODUCE_BY_TOPIC_ID)?;
+        let topic = topic(fields, catalog, version >= PRODUCE_BY_TOPIC_ID)?;
         fields.array(|fields| {
-            let partition = fields.rest.try_get_u32().ok()?;
+            let partition = partition(fields, topic)?;
             let error = error(fields)?;
             let offset = fields.rest.try_get_i64().ok()?.try_into().ok();
             // These are the time of the append, and the log start offset.
@@ -77,8 +105,8 @@ pub(super) fn produce_reply(fields: &mut Fields<'_>, version: i16) -> Option<Vec
                 fields.array(|fields| fields.skip(4).and_then(|()| fields.string()).map(drop))?;
                 fields.string()?;
             }
-            if is_tested {
-                answered.push(Answered { partition, producer_id: None, error, offset });
+            if let Some(partition) = partition {
+                answered.push(AppendResponse { partition, producer_id: None, error, offset });
             }
             Some(())
         })
@@ -86,17 +114,25 @@ pub(super) fn produce_reply(fields: &mut Fields<'_>, version: i16) -> Option<Vec
     Some(answered)
 }
 
-pub(super) fn markers(fields: &mut Fields<'_>, version: i16) -> Option<Vec<Asked>> {
+pub(super) fn markers(
+    fields: &mut Fields<'_>,
+    catalog: &TopicCatalog,
+    version: i16,
+) -> Option<Vec<AppendRequest>> {
     let mut asked = Vec::new();
     fields.array(|fields| {
         let producer_id = Some(fields.rest.try_get_i64().ok()?);
         let _producer_epoch = fields.rest.try_get_i16().ok()?;
         let commits = Some(fields.rest.try_get_u8().ok()? != 0);
         fields.array(|fields| {
-            let is_tested = topic(fields, false)?;
+            let topic = topic(fields, catalog, false)?;
             for _ in 0..fields.count()? {
-                let partition = fields.rest.try_get_u32().ok()?;
-                asked.extend(is_tested.then_some(Asked { partition, producer_id, commits }));
+                let partition = partition(fields, topic)?;
+                asked.extend(partition.map(|partition| AppendRequest {
+                    partition,
+                    producer_id,
+                    commits,
+                }));
             }
             Some(())
         })?;
@@ -106,17 +142,20 @@ pub(super) fn markers(fields: &mut Fields<'_>, version: i16) -> Option<Vec<Asked
     Some(asked)
 }
 
-pub(super) fn markers_reply(fields: &mut Fields<'_>) -> Option<Vec<Answered>> {
+pub(super) fn markers_reply(
+    fields: &mut Fields<'_>,
+    catalog: &TopicCatalog,
+) -> Option<Vec<AppendResponse>> {
     let mut answered = Vec::new();
     fields.array(|fields| {
         let producer_id = Some(fields.rest.try_get_i64().ok()?);
         fields.array(|fields| {
-            let is_tested = topic(fields, false)?;
+            let topic = topic(fields, catalog, false)?;
             fields.array(|fields| {
-                let partition = fields.rest.try_get_u32().ok()?;
+                let partition = partition(fields, topic)?;
                 let error = error(fields)?;
-                if is_tested {
-                    answered.push(Answered { partition, producer_id, error, offset: None });
+                if let Some(partition) = partition {
+                    answered.push(AppendResponse { partition, producer_id, error, offset: None });
                 }
                 Some(())
             })

@@ -1,6 +1,7 @@
 //! As much of a request and its reply as a story needs.
 
-use std::collections::HashMap;
+use crate::catalog::TopicCatalog;
+use std::collections::BTreeMap;
 
 use bytes::Buf;
 use floodmark_history::{Append, Request, Stage};
@@ -9,23 +10,23 @@ use kafka_protocol::error::ParseResponseErrorCode;
 use kafka_protocol::messages::ApiKey;
 
 use super::appends;
-use super::appends::Asked;
-use crate::fields::Fields;
-use crate::wire::LENGTH;
+use super::appends::AppendRequest;
+use crate::protocol::connection::LENGTH;
+use crate::protocol::fields::Fields;
 
 /// A run has a handful of transactional ids. More than this many are not remembered.
 const MOST_PRODUCERS: usize = 10_000;
 
 /// The transactional id of each producer id, since a marker names only the second.
 #[derive(Default)]
-pub(super) struct Producers(HashMap<i64, String>);
+pub(super) struct TransactionalIds(BTreeMap<i64, String>);
 
 /// A request that a fault has caught.
 #[derive(Clone)]
-pub(super) struct Caught {
+pub(super) struct CaughtRequest {
     header: Header,
     /// One for each of the request's `appends`.
-    asked: Vec<Asked>,
+    asked: Vec<AppendRequest>,
     pub(super) request: Request,
 }
 
@@ -81,10 +82,10 @@ impl Header {
     }
 
     /// What the request asks the receiver to append. `fields` follow any transactional id.
-    fn appends(self, mut fields: Fields<'_>) -> Vec<Asked> {
+    fn appends(self, mut fields: Fields<'_>, catalog: &TopicCatalog) -> Vec<AppendRequest> {
         let asked = match self.api {
-            ApiKey::Produce => appends::produce(&mut fields, self.version),
-            ApiKey::WriteTxnMarkers => appends::markers(&mut fields, self.version),
+            ApiKey::Produce => appends::produce(&mut fields, catalog, self.version),
+            ApiKey::WriteTxnMarkers => appends::markers(&mut fields, catalog, self.version),
             _ => None,
         };
         asked.unwrap_or_default()
@@ -95,8 +96,9 @@ impl Header {
         frame: &[u8],
         fault: u64,
         from: &Host,
-        producers: &Producers,
-    ) -> Caught {
+        transactional_ids: &TransactionalIds,
+        catalog: &TopicCatalog,
+    ) -> CaughtRequest {
         let mut request = Request {
             fault,
             stage: Stage::Held,
@@ -108,15 +110,15 @@ impl Header {
             appends: Vec::new(),
         };
         let Some((transactional_id, fields)) = self.transactional_id(frame) else {
-            return Caught { header: self, asked: Vec::new(), request };
+            return CaughtRequest { header: self, asked: Vec::new(), request };
         };
         if self.api == ApiKey::EndTxn {
             // The choice comes after the producer's id and epoch.
             request.asks = fields.rest.get(8 + 2).map(|&commits| ending(commits != 0));
         }
-        let asked = self.appends(fields);
-        let append = |asked: &Asked| {
-            let known_id = || producers.0.get(&asked.producer_id?).cloned();
+        let asked = self.appends(fields, catalog);
+        let append = |asked: &AppendRequest| {
+            let known_id = || transactional_ids.0.get(&asked.producer_id?).cloned();
             Append {
                 key: asked.partition.into(),
                 transactional_id: transactional_id.clone().or_else(known_id),
@@ -137,7 +139,7 @@ impl Header {
             request.transactional_id.clone_from(&request.appends[0].transactional_id);
             request.asks = first.commits.map(ending);
         }
-        Caught { header: self, asked, request }
+        CaughtRequest { header: self, asked, request }
     }
 }
 
@@ -145,33 +147,34 @@ fn ending(commits: bool) -> String {
     if commits { "commit" } else { "abort" }.into()
 }
 
-impl Producers {
+impl TransactionalIds {
     /// Takes note of a transactional `Produce`, which has both of its producer's ids.
-    pub(super) fn learn(&mut self, header: Header, frame: &[u8]) {
+    pub(super) fn learn(&mut self, header: Header, frame: &[u8], catalog: &TopicCatalog) {
         if header.api == ApiKey::Produce
             && self.0.len() < MOST_PRODUCERS
             && let Some((Some(transactional_id), fields)) = header.transactional_id(frame)
-            && let Some(producer_id) = header.appends(fields).first().and_then(|it| it.producer_id)
+            && let Some(producer_id) =
+                header.appends(fields, catalog).first().and_then(|it| it.producer_id)
         {
             self.0.insert(producer_id, transactional_id);
         }
     }
 }
 
-impl Caught {
+impl CaughtRequest {
     pub(super) fn is_answered_by(&self, reply: &[u8]) -> bool {
         reply.get(LENGTH..LENGTH + 4) == Some(&self.header.correlation.to_be_bytes())
     }
 
     /// Adds what `reply` says to the request. One that cannot be read adds nothing.
-    pub(super) fn read_reply(&mut self, reply: &[u8]) -> Option<()> {
+    pub(super) fn read_reply(&mut self, reply: &[u8], catalog: &TopicCatalog) -> Option<()> {
         use ApiKey::*;
         let is_flexible = self.header.is_flexible();
         let mut fields = Fields { rest: reply.get(LENGTH + 4..)?, is_flexible };
         fields.skip_tags()?;
         let answers = match self.header.api {
-            Produce => appends::produce_reply(&mut fields, self.header.version)?,
-            WriteTxnMarkers => appends::markers_reply(&mut fields)?,
+            Produce => appends::produce_reply(&mut fields, catalog, self.header.version)?,
+            WriteTxnMarkers => appends::markers_reply(&mut fields, catalog)?,
             // These have one error code, after the throttle time.
             EndTxn | InitProducerId | AddOffsetsToTxn | AlterPartition => {
                 fields.skip(4)?;
@@ -217,6 +220,14 @@ mod tests {
 
     const FENCED: i16 = 90;
 
+    fn catalog() -> TopicCatalog {
+        TopicCatalog::new(&floodmark_system::Logs::of_one_topic(3))
+    }
+
+    fn log() -> TopicName {
+        TopicName("log".into())
+    }
+
     fn frame<R: protocol::Request>(request: &R, version: i16) -> Vec<u8> {
         let mut frame = vec![0; LENGTH];
         let head = RequestHeader::default().with_request_api_key(R::KEY);
@@ -226,18 +237,24 @@ mod tests {
         frame
     }
 
-    fn caught(frame: &[u8], producers: &Producers) -> Caught {
-        Header::read(frame).unwrap().describe(frame, 1, &Host::clients(), producers)
+    fn caught(frame: &[u8], transactional_ids: &TransactionalIds) -> CaughtRequest {
+        Header::read(frame).unwrap().describe(
+            frame,
+            1,
+            &Host::clients(),
+            transactional_ids,
+            &catalog(),
+        )
     }
 
-    fn answered<R: Encodable + HeaderVersion>(mut caught: Caught, body: &R) -> Request {
+    fn answered<R: Encodable + HeaderVersion>(mut caught: CaughtRequest, body: &R) -> Request {
         let version = caught.header.version;
         let mut reply = vec![0; LENGTH];
         let head = ResponseHeader::default().with_correlation_id(7);
         head.encode(&mut reply, R::header_version(version)).unwrap();
         body.encode(&mut reply, version).unwrap();
         assert!(caught.is_answered_by(&reply) && !caught.is_answered_by(&[0; 8]));
-        caught.read_reply(&reply).unwrap();
+        caught.read_reply(&reply, &catalog()).unwrap();
         caught.request
     }
 
@@ -251,7 +268,9 @@ mod tests {
                 .with_index(index)
                 .with_records(Some(batch.clone().into()))
         };
-        let topic = TopicProduceData::default().with_partition_data([1, 2].map(partition).into());
+        let topic = TopicProduceData::default()
+            .with_name(log())
+            .with_partition_data([1, 2].map(partition).into());
         let request = ProduceRequest::default().with_topic_data(vec![topic]);
         frame(&request.with_transactional_id(Some(TransactionalId("t".into()))), version)
     }
@@ -261,11 +280,11 @@ mod tests {
         for (version, commits) in (0..=5).zip([true, false].into_iter().cycle()) {
             let body = EndTxnRequest::default().with_transactional_id(TransactionalId("t".into()));
             let frame = frame(&body.with_committed(commits), version);
-            let cut_short = caught(&frame[..LENGTH + 9], &Producers::default());
+            let cut_short = caught(&frame[..LENGTH + 9], &TransactionalIds::default());
             assert_eq!(cut_short.request.name(), "EndTxn of clients");
 
             let reply = EndTxnResponse::default().with_error_code(FENCED);
-            let request = answered(caught(&frame, &Producers::default()), &reply);
+            let request = answered(caught(&frame, &TransactionalIds::default()), &reply);
             assert_eq!(request.name(), format!("EndTxn ({}) of t", ending(commits)));
             assert_eq!(request.error.unwrap(), "ProducerFenced");
         }
@@ -275,12 +294,13 @@ mod tests {
     fn a_produce_and_its_reply_are_read_in_every_version() {
         for version in 3..=ProduceRequest::VERSIONS.max {
             let partition = |index| PartitionProduceResponse::default().with_index(index);
-            let topic = TopicProduceResponse::default().with_partition_responses(vec![
-                partition(2).with_error_code(FENCED),
-                partition(1).with_base_offset(40),
-            ]);
+            let topic =
+                TopicProduceResponse::default().with_name(log()).with_partition_responses(vec![
+                    partition(2).with_error_code(FENCED),
+                    partition(1).with_base_offset(40),
+                ]);
             let reply = ProduceResponse::default().with_responses(vec![topic]);
-            let request = answered(caught(&produce(version), &Producers::default()), &reply);
+            let request = answered(caught(&produce(version), &TransactionalIds::default()), &reply);
             assert_eq!(request.name(), "Produce of t");
             let appends = request.appends.iter().map(|it| (it.key.clone(), it.accepted, it.offset));
             assert_eq!(
@@ -292,8 +312,8 @@ mod tests {
 
     #[test]
     fn markers_are_named_after_the_producer_that_was_seen_to_send() {
-        let mut producers = Producers::default();
-        producers.learn(Header::read(&produce(9)).unwrap(), &produce(9));
+        let mut transactional_ids = TransactionalIds::default();
+        transactional_ids.learn(Header::read(&produce(9)).unwrap(), &produce(9), &catalog());
         let topic = |name: &'static str| {
             WritableTxnMarkerTopic::default()
                 .with_name(TopicName(name.into()))
@@ -308,6 +328,7 @@ mod tests {
         let result = |producer: i64, code| {
             let partition = WritableTxnMarkerPartitionResult::default().with_partition_index(1);
             let topic = WritableTxnMarkerTopicResult::default()
+                .with_name(log())
                 .with_partitions(vec![partition.with_error_code(code)]);
             WritableTxnMarkerResult::default()
                 .with_producer_id(producer.into())
@@ -317,7 +338,7 @@ mod tests {
         for version in versions.min..=versions.max {
             let sent = |markers| {
                 let request = WriteTxnMarkersRequest::default().with_markers(markers);
-                caught(&frame(&request, version), &producers)
+                caught(&frame(&request, version), &transactional_ids)
             };
             assert_eq!(sent(vec![marker(9)]).request.name(), "WriteTxnMarkers (commit) of t");
 

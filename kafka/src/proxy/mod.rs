@@ -3,25 +3,28 @@
 mod appends;
 mod frame;
 
+use crate::catalog::TopicCatalog;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use floodmark_history::{Observation, Request, Stage};
-use floodmark_nemesis::{Host, Link, Tap, lock};
-use floodmark_system::{Ability, Mishap, Nodes, Observer, Report, Requests, Trap};
+use floodmark_nemesis::{Connection, Host, Link, Tap, lock};
+use floodmark_system::{
+    Ability, Hold, NodeRole, Nodes, Observer, Report, Requests, Trap, TrapAction,
+};
 use floodmark_words::unknown_word;
 use kafka_protocol::messages::ApiKey;
 use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
-use tokio::sync::{RwLock, mpsc, watch};
+
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::frame::{Caught, Header, Producers, name_of};
-use super::topology::ZOOKEEPER;
-use super::wire::{controller_address, read_frame};
+use self::frame::{CaughtRequest, Header, TransactionalIds, name_of};
+use crate::protocol::connection::read_frame;
+use crate::server::topology::{ZOOKEEPER, controller_address};
 
 /// For the reply to a request that was held. Some requests have none.
 const ANSWER_WAIT: Duration = Duration::from_secs(2);
@@ -30,35 +33,59 @@ const EVENTS: usize = 1024;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) struct Proxy {
-    shared: Arc<Shared>,
+    shared: Arc<ProxyState>,
     events: Mutex<Option<mpsc::Receiver<(Host, Request)>>>,
     listeners: Mutex<JoinSet<()>>,
 }
 
-struct Shared {
-    traps: Mutex<Vec<Trap>>,
-    producers: Mutex<Producers>,
-    releases: watch::Sender<()>,
-    /// Read-locked for each request from its capture to its answer.
-    held: RwLock<()>,
+/// What the proxy shares with its connections and its holds.
+struct ProxyState {
+    catalog: TopicCatalog,
+    /// The traps that have caught nothing yet, oldest first.
+    traps: Mutex<Vec<ArmedTrap>>,
+    transactional_ids: Mutex<TransactionalIds>,
     events: mpsc::Sender<(Host, Request)>,
 }
 
+/// A trap as the connection that springs it needs it.
+struct ArmedTrap {
+    trap: Trap,
+    /// This gets a message when the hold is released.
+    released: oneshot::Receiver<()>,
+    /// This is dropped once the request has been answered, or given up.
+    _finished: oneshot::Sender<()>,
+}
+
+/// The other end of an [`ArmedTrap`], which the fault keeps.
+struct ProxyHold {
+    shared: Arc<ProxyState>,
+    fault: u64,
+    release: oneshot::Sender<()>,
+    finished: oneshot::Receiver<()>,
+}
+
+#[async_trait(?Send)]
+impl Hold for ProxyHold {
+    async fn release(self: Box<Self>) {
+        lock(&self.shared.traps).retain(|armed| armed.trap.fault != self.fault);
+        self.release.send(()).ok();
+        timeout(ANSWER_WAIT * 2, self.finished).await.ok();
+    }
+}
+
 impl Proxy {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(catalog: TopicCatalog) -> Self {
         let (events, received) = mpsc::channel(EVENTS);
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(ProxyState {
+            catalog,
             traps: Mutex::default(),
-            producers: Mutex::default(),
-            releases: watch::Sender::default(),
-            held: RwLock::default(),
+            transactional_ids: Mutex::default(),
             events,
         });
         Proxy { shared, events: Mutex::new(Some(received)), listeners: Mutex::default() }
     }
 }
 
-#[async_trait(?Send)]
 impl Requests for Proxy {
     fn objection(&self, api: &str) -> Option<String> {
         let names: Vec<_> = ApiKey::iter().map(name_of).collect();
@@ -71,24 +98,29 @@ impl Requests for Proxy {
         let links = nodes.hosts.links().context("there are no links")?;
         for node in kafka.hosts().into_iter().filter(|node| node.as_str() != ZOOKEEPER) {
             let address = nodes.hosts.listen_address(&node);
-            let voting = kafka.voters.contains(&node).then(|| controller_address(address));
+            let voting = kafka
+                .topology
+                .has_role(&node, NodeRole::Voter)
+                .then(|| controller_address(address));
             for address in voting.into_iter().chain([address]) {
                 let tap = links.tap(&node, address.port());
                 let tap = tap.with_context(|| format!("cannot put a proxy in front of {node}"))?;
-                lock(&self.listeners).spawn(self.shared.clone().serve(tap.into(), node.clone()));
+                lock(&self.listeners).spawn(self.shared.clone().serve(
+                    tap.into(),
+                    node.clone(),
+                    address.port(),
+                ));
             }
         }
         Ok(())
     }
 
-    fn arm(&self, trap: Trap) {
-        lock(&self.shared.traps).push(trap);
-    }
-
-    async fn release(&self) {
-        lock(&self.shared.traps).clear();
-        self.shared.releases.send_replace(());
-        drop(timeout(ANSWER_WAIT * 2, self.shared.held.write()).await);
+    fn arm(&self, trap: Trap) -> Box<dyn Hold> {
+        let (release, released) = oneshot::channel();
+        let (_finished, finished) = oneshot::channel();
+        let hold = ProxyHold { shared: self.shared.clone(), fault: trap.fault, release, finished };
+        lock(&self.shared.traps).push(ArmedTrap { trap, released, _finished });
+        Box::new(hold)
     }
 }
 
@@ -107,10 +139,10 @@ impl Observer for Proxy {
 }
 
 /// The request of a connection whose reply is being watched for.
-type Awaited = watch::Sender<Option<(Caught, Mishap)>>;
+type AwaitedReply = watch::Sender<Option<(CaughtRequest, TrapAction)>>;
 
-impl Shared {
-    async fn serve(self: Arc<Self>, tap: Arc<dyn Tap>, node: Host) {
+impl ProxyState {
+    async fn serve(self: Arc<Self>, tap: Arc<dyn Tap>, node: Host, port: u16) {
         let mut connections = JoinSet::new();
         loop {
             let Ok((from, sender)) = tap.accept().await else {
@@ -119,42 +151,33 @@ impl Shared {
             };
             let shared = self.clone();
             let tap = tap.clone();
-            let link = Link::new(from, node.clone());
+            let link = Link::new(from, node.clone()).on_port(port);
             connections.spawn(async move { shared.carry(sender, tap.dial().await?, &link).await });
             while connections.try_join_next().is_some() {}
         }
     }
 
     /// Until either end closes. While a request is held, the sender's end is not looked at.
-    async fn carry(
-        &self,
-        mut sender: TcpStream,
-        mut receiver: TcpStream,
-        link: &Link,
-    ) -> Result<()> {
-        sender.set_nodelay(true)?;
-        receiver.set_nodelay(true)?;
-        let (requests, mut back) = sender.split();
-        let (replies, mut onward) = receiver.split();
+    async fn carry(&self, sender: Connection, receiver: Connection, link: &Link) -> Result<()> {
+        let (requests, mut back) = tokio::io::split(sender);
+        let (replies, mut onward) = tokio::io::split(receiver);
         let mut requests = BufReader::new(requests);
         let mut replies = BufReader::new(replies);
-        let awaited = Awaited::default();
+        let awaited = AwaitedReply::default();
         let forth = async {
             loop {
                 let frame = read_frame(&mut requests).await?;
-                // Before the trap is sprung, so that no release is missed.
-                let mut released = self.releases.subscribe();
-                let Some((caught, mishap)) = self.catch(&frame, link) else {
+                let Some((caught, mut armed)) = self.catch(&frame, link) else {
                     onward.write_all(&frame).await?;
                     continue;
                 };
-                let _held = self.held.read().await;
-                if mishap == Mishap::Held {
+                let action = armed.trap.action;
+                if action == TrapAction::HoldRequest {
                     self.tell(link, &caught.request, Stage::Held).await;
-                    released.changed().await?;
+                    (&mut armed.released).await?;
                     self.tell(link, &caught.request, Stage::Delivered).await;
                 }
-                awaited.send_replace(Some((caught, mishap)));
+                awaited.send_replace(Some((caught, action)));
                 onward.write_all(&frame).await?;
                 drop(timeout(ANSWER_WAIT, awaited.subscribe().wait_for(Option::is_none)).await);
             }
@@ -163,9 +186,9 @@ impl Shared {
             loop {
                 let reply = read_frame(&mut replies).await?;
                 let caught = awaited.borrow().clone().filter(|it| it.0.is_answered_by(&reply));
-                if let Some((mut caught, mishap)) = caught {
-                    caught.read_reply(&reply);
-                    if mishap == Mishap::ReplyLost {
+                if let Some((mut caught, action)) = caught {
+                    caught.read_reply(&reply, &self.catalog);
+                    if action == TrapAction::DropReply {
                         // TCP loses nothing but the end of a stream.
                         self.tell(link, &caught.request, Stage::ReplyLost).await;
                         bail!("the reply is lost");
@@ -183,17 +206,19 @@ impl Shared {
     }
 
     /// Springs the first trap that waits for this request.
-    fn catch(&self, frame: &[u8], link: &Link) -> Option<(Caught, Mishap)> {
+    fn catch(&self, frame: &[u8], link: &Link) -> Option<(CaughtRequest, ArmedTrap)> {
         let header = Header::read(frame)?;
-        let mut producers = lock(&self.producers);
-        producers.learn(header, frame);
+        let mut transactional_ids = lock(&self.transactional_ids);
+        transactional_ids.learn(header, frame, &self.catalog);
         let mut traps = lock(&self.traps);
-        let place = traps.iter().position(|trap| {
+        let place = traps.iter().position(|ArmedTrap { trap, .. }| {
             trap.api.eq_ignore_ascii_case(&name_of(header.api))
-                && (trap.links.is_empty() || trap.links.contains(link))
+                && (trap.links.is_empty() || trap.links.iter().any(|wanted| wanted.covers(link)))
         })?;
-        let Trap { fault, mishap, .. } = traps.remove(place);
-        Some((header.describe(frame, fault, &link.from, &producers), mishap))
+        let armed = traps.remove(place);
+        let caught =
+            header.describe(frame, armed.trap.fault, &link.from, &transactional_ids, &self.catalog);
+        Some((caught, armed))
     }
 
     async fn tell(&self, link: &Link, request: &Request, stage: Stage) {

@@ -1,5 +1,6 @@
 //! floodmark's own connections to a broker, with its TLS and SASL.
 
+use floodmark_nemesis::Connection;
 use std::pin::Pin;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -7,21 +8,25 @@ use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 use tokio_openssl::SslStream;
 
-use super::{Sasl, Security, Tls};
-use crate::wire::{Broker, Frames, TIMEOUT, dial, within};
+use super::{ClientSecurity, Sasl, Tls};
+use crate::protocol::connection::{BrokerConnection, TIMEOUT, within};
 
 /// More than any of the mechanisms takes.
 const MOST_ROUNDS: usize = 4;
 
-impl Security {
-    /// `address` is a host and a port.
-    pub(crate) async fn open(&self, address: &str, topic: &str) -> Result<Broker> {
+impl ClientSecurity {
+    /// Opens a session with the broker at `address`, over the connection that `dial` makes to it.
+    pub(crate) async fn open(
+        &self,
+        address: &str,
+        dial: impl Future<Output = Result<Connection>>,
+    ) -> Result<BrokerConnection> {
         let open = async {
-            let frames = match &self.tls {
-                Some(tls) => tls.connect(address).await?,
-                None => Frames(Box::new(dial(address).await?)),
+            let connection = match &self.tls {
+                Some(tls) => tls.shake_hands(address, dial.await?).await?,
+                None => dial.await?,
             };
-            let mut broker = Broker::greet(frames, topic).await.context(match self.tls {
+            let mut broker = BrokerConnection::greet(connection).await.context(match self.tls {
                 Some(_) => {
                     "it broke off after the TLS handshake, and may want a client certificate"
                 }
@@ -37,14 +42,14 @@ impl Security {
 }
 
 impl Tls {
-    async fn connect(&self, address: &str) -> Result<Frames> {
+    async fn shake_hands(&self, address: &str, connection: Connection) -> Result<Connection> {
         let name =
             address.rsplit_once(':').map_or(address, |(name, _)| name).trim_matches(['[', ']']);
         let session =
             self.connector.configure()?.verify_hostname(self.checks_name).into_ssl(name)?;
-        let mut stream = SslStream::new(session, dial(address).await?)?;
+        let mut stream = SslStream::new(session, connection)?;
         match (Pin::new(&mut stream).connect().await, stream.ssl().verify_result()) {
-            (Ok(()), _) => Ok(Frames(Box::new(stream))),
+            (Ok(()), _) => Ok(Box::new(stream)),
             (Err(_), openssl::x509::X509VerifyResult::OK) => bail!(
                 "the TLS handshake failed; that port may not have TLS, or may want a client certificate"
             ),
@@ -54,7 +59,7 @@ impl Tls {
 }
 
 impl Sasl {
-    async fn log_in(&self, broker: &mut Broker) -> Result<()> {
+    async fn log_in(&self, broker: &mut BrokerConnection) -> Result<()> {
         let mechanism = self.mechanism;
         let offer = broker
             .ask(&SaslHandshakeRequest::default().with_mechanism(mechanism.into()), 1)

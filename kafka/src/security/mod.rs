@@ -5,6 +5,7 @@
 mod connect;
 mod stores;
 #[cfg(test)]
+#[allow(clippy::disallowed_methods, reason = "its server is a real one, on a thread")]
 mod trust_tests;
 
 use std::collections::BTreeMap;
@@ -15,14 +16,14 @@ use floodmark_system::{bad_input, secrets};
 use openssl::ssl::{SslConnector, SslMethod};
 use regex_lite::Regex;
 
-use super::given::{STRAY_LINES, is_a_name};
-use super::properties_file;
+use crate::config::properties_file;
+use crate::config::user_settings::{STRAY_LINES, is_a_name};
 
 const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 const UNREAD: &str = "they are not among the properties of TLS and SASL that are read";
 
 #[derive(Default)]
-pub(crate) struct Security {
+pub(crate) struct ClientSecurity {
     tls: Option<Tls>,
     sasl: Option<Sasl>,
     /// A copy of a truststore's certificates for librdkafka, which is removed when this is dropped.
@@ -45,12 +46,12 @@ struct Sasl {
 }
 
 /// Moves each property that is read from `unread` to `read`.
-struct Reader {
+struct PropertyReader {
     unread: BTreeMap<String, String>,
     read: Vec<(String, String)>,
 }
 
-impl Reader {
+impl PropertyReader {
     fn take(&mut self, name: &str) -> Option<String> {
         let mut value = self.unread.remove(name)?;
         if name.ends_with(".location") {
@@ -65,16 +66,16 @@ impl Reader {
     }
 }
 
-impl Security {
-    pub(super) fn read(path: &Path) -> Result<Security> {
+impl ClientSecurity {
+    pub(super) fn read(path: &Path) -> Result<ClientSecurity> {
         let security =
-            properties_file::read(path).map_err(anyhow::Error::msg).and_then(Security::of);
+            properties_file::read(path).map_err(anyhow::Error::msg).and_then(ClientSecurity::of);
         security.map_err(|error| bad_input(format!("{}: {error:#}", path.display())))
     }
 
-    pub(super) fn of(unread: BTreeMap<String, String>) -> Result<Security> {
-        let mut file = Reader { unread, read: Vec::new() };
-        let mut security = Security::default();
+    pub(super) fn of(unread: BTreeMap<String, String>) -> Result<ClientSecurity> {
+        let mut file = PropertyReader { unread, read: Vec::new() };
+        let mut security = ClientSecurity::default();
         let protocol =
             file.take("security.protocol").map_or("PLAINTEXT".into(), |it| it.to_uppercase());
         if !["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"].contains(&protocol.as_str()) {
@@ -91,14 +92,14 @@ impl Security {
             if is_a_name(&name) || name == "acks" { name } else { STRAY_LINES.into() }
         };
         let left_out = file.unread.into_keys().map(|name| (shown(name), UNREAD.into())).collect();
-        Ok(Security { for_java: file.read, left_out, ..security })
+        Ok(ClientSecurity { for_java: file.read, left_out, ..security })
     }
 
     fn tell(&mut self, name: &str, value: impl AsRef<[u8]>) {
         self.for_librdkafka.push((name.into(), String::from_utf8_lossy(value.as_ref()).into()));
     }
 
-    fn read_tls(&mut self, file: &mut Reader) -> Result<()> {
+    fn read_tls(&mut self, file: &mut PropertyReader) -> Result<()> {
         let mut connector = SslConnector::builder(SslMethod::tls_client())?;
         if let Some(trusted) = stores::trusted(file).context("cannot read the truststore")? {
             if stores::has_every_issuer(&trusted) {
@@ -135,7 +136,7 @@ impl Security {
         Ok(())
     }
 
-    fn read_sasl(&mut self, file: &mut Reader) -> Result<()> {
+    fn read_sasl(&mut self, file: &mut PropertyReader) -> Result<()> {
         let named = file.take("sasl.mechanism").unwrap_or_default();
         let mechanism = MECHANISMS.into_iter().find(|it| it.eq_ignore_ascii_case(&named));
         let mechanism = mechanism
@@ -172,8 +173,8 @@ fn jaas_options(text: &str) -> Result<BTreeMap<String, String>> {
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> Result<Security> {
-        Security::of(java_properties::read(text.as_bytes()).unwrap().into_iter().collect())
+    fn read(text: &str) -> Result<ClientSecurity> {
+        ClientSecurity::of(java_properties::read(text.as_bytes()).unwrap().into_iter().collect())
     }
 
     #[test]

@@ -7,7 +7,7 @@ use openssl::pkcs12::Pkcs12;
 use openssl::pkey::{PKey, Private};
 use openssl::x509::{X509, X509VerifyResult};
 
-use super::Reader;
+use super::PropertyReader;
 
 const MAX_BYTES: u64 = 16 << 20;
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
@@ -25,14 +25,14 @@ struct Store {
     certificates: Vec<X509>,
 }
 
-pub(super) fn trusted(file: &mut Reader) -> Result<Option<Vec<X509>>> {
+pub(super) fn trusted(file: &mut PropertyReader) -> Result<Option<Vec<X509>>> {
     let inline = file.take("ssl.truststore.certificates");
     let Some(store) = open(file, "ssl.truststore", inline, None)? else { return Ok(None) };
     ensure!(!store.certificates.is_empty(), "it has no certificate");
     Ok(Some(store.certificates))
 }
 
-pub(super) fn identity(file: &mut Reader) -> Result<Option<Identity>> {
+pub(super) fn identity(file: &mut PropertyReader) -> Result<Option<Identity>> {
     let chain = file.take("ssl.keystore.certificate.chain").unwrap_or_default();
     let inline = file.take("ssl.keystore.key").map(|key| format!("{key}\n{chain}"));
     let key_password = file.take("ssl.key.password");
@@ -69,7 +69,7 @@ pub(super) fn to_trust_anchors(certificates: &[X509]) -> Result<String> {
 /// With `key_password`, a private key is wanted, which may have a password of its own. As in Java,
 /// the content says whether a file is JKS or PKCS12.
 fn open(
-    file: &mut Reader,
+    file: &mut PropertyReader,
     name: &str,
     inline: Option<String>,
     key_password: Option<Option<String>>,
@@ -143,7 +143,8 @@ fn jks_fits(mut rest: &[u8]) -> Option<()> {
     let version = number(rest, 4)?;
     for _ in 0..number(rest, 4)? {
         let tag = number(rest, 4)?;
-        let _alias = field(rest, 2)?;
+        // This is the alias.
+        field(rest, 2)?;
         let _time = rest.split_off(..8)?;
         let chain = if tag == PRIVATE_KEY { field(rest, 4).and(number(rest, 4))? } else { 1 };
         for _ in 0..chain {

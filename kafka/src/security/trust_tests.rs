@@ -15,7 +15,7 @@ use openssl::x509::{X509, X509Name};
 use rdkafka::ClientConfig;
 use rdkafka::producer::BaseProducer;
 
-use super::Security;
+use super::ClientSecurity;
 
 struct Certified {
     key: PKey<Private>,
@@ -60,7 +60,8 @@ fn shakes_hands(trusted: &Certified, broker: &Certified, issuer: &Certified) -> 
         ("ssl.endpoint.identification.algorithm", ""),
         ("ssl.truststore.certificates", &pem),
     ];
-    let security = Security::of(properties.map(|(a, b)| (a.into(), b.into())).into()).unwrap();
+    let security =
+        ClientSecurity::of(properties.map(|(a, b)| (a.into(), b.into())).into()).unwrap();
     let mut config: ClientConfig = security.for_librdkafka.iter().cloned().collect();
     let _producer: BaseProducer = config.set("bootstrap.servers", address).create().unwrap();
     outcome.recv_timeout(Duration::from_secs(60)).unwrap()

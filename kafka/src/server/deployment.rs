@@ -1,7 +1,9 @@
 //! The processes of one cluster: the release that each runs, and when each has finished starting.
 
-use std::collections::{HashMap, HashSet};
+use crate::brokers::Brokers;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -9,36 +11,44 @@ use async_trait::async_trait;
 use floodmark_history::Blame;
 use floodmark_kafka_install::Runtime;
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, State, lock};
-use floodmark_system::{Ability, Deployment, Line, Nodes, Observer, Topic, Upgrade};
+use floodmark_system::{Ability, Deployment, Line, Nodes, Observer, Topics, Upgrade, retry};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::{Kafka, WILL_NOT_TRUNCATE};
-use crate::admin::Admin;
 use crate::observe::{Coordinators, lines};
-use crate::topology::ZOOKEEPER;
+use crate::server::admin::Admin;
+use crate::server::topology::ZOOKEEPER;
 
-pub(super) struct Processes {
+pub(super) struct KafkaProcesses {
     kafka: Arc<Kafka>,
+    brokers: Arc<Brokers>,
     admin: Arc<Admin>,
     pub(super) coordinators: Arc<Coordinators>,
-    said: watch::Sender<HashMap<Host, Said>>,
-    upgraded: Mutex<HashSet<Host>>,
-    disks: Mutex<HashMap<Host, Arc<dyn Files>>>,
+    startup: watch::Sender<BTreeMap<Host, StartupState>>,
+    upgraded: Mutex<BTreeSet<Host>>,
+    disks: Mutex<BTreeMap<Host, Arc<dyn Files>>>,
 }
 
 /// What a node has printed of itself.
 #[derive(Clone, Default)]
-struct Said {
+struct StartupState {
     was_ever_ready: bool,
     is_ready: bool,
     version: Option<String>,
 }
 
-impl Processes {
-    pub(super) fn of(kafka: Arc<Kafka>, admin: Arc<Admin>) -> Self {
-        let (coordinators, said, upgraded, disks) = Default::default();
-        Processes { kafka, admin, coordinators, said, upgraded, disks }
+impl KafkaProcesses {
+    pub(super) fn new(kafka: Arc<Kafka>, brokers: Arc<Brokers>, admin: Arc<Admin>) -> Self {
+        KafkaProcesses {
+            kafka,
+            brokers,
+            admin,
+            coordinators: Arc::default(),
+            startup: watch::Sender::default(),
+            upgraded: Mutex::default(),
+            disks: Mutex::default(),
+        }
     }
 
     fn runtime(&self, node: &Host) -> &Runtime {
@@ -46,13 +56,13 @@ impl Processes {
         second.unwrap_or(&self.kafka.runtime)
     }
 
-    fn note(&self, node: &Host, change: impl FnOnce(&mut Said)) {
-        self.said.send_modify(|said| change(said.entry(node.clone()).or_default()));
+    fn note(&self, node: &Host, change: impl FnOnce(&mut StartupState)) {
+        self.startup.send_modify(|startup| change(startup.entry(node.clone()).or_default()));
     }
 }
 
 #[async_trait(?Send)]
-impl Deployment for Processes {
+impl Deployment for KafkaProcesses {
     fn program(&self, hosts: &dyn Hosts, node: &Host, folder: &Path) -> Result<Program> {
         let program = self.kafka.program(self.runtime(node), hosts, node, folder)?;
         if let Some(disks) = hosts.disks() {
@@ -64,26 +74,31 @@ impl Deployment for Processes {
     }
 
     fn starts_together(&self) -> bool {
-        self.kafka.settings.uses_kraft()
+        self.kafka.config.settings.uses_kraft()
     }
 
     /// A broker finishes starting only once it reaches a controller. If a fault forbids that, the
     /// steps that would undo the fault must not wait for it.
     async fn ready(&self, nodes: &Nodes, node: &Host) {
         let kafka = &nodes.description;
-        let mut said = self.said.subscribe();
-        let needed = if kafka.voters.is_empty() { &kafka.controllers[..1] } else { &kafka.voters };
+        let mut startup = self.startup.subscribe();
+        let needed = match kafka.topology.voters() {
+            [] => &[Host::new(ZOOKEEPER)][..],
+            voters => voters,
+        };
         let link = |from: &Host, to: &Host| Link::new(from.clone(), to.clone());
         let links: Vec<_> = needed.iter().flat_map(|it| [link(node, it), link(it, node)]).collect();
         let began = Instant::now();
         let dropped = nodes.affected(&links);
-        let is_ready = |said: &HashMap<Host, Said>| said.get(node).is_some_and(|it| it.is_ready);
-        while timeout(kafka.failover / 4, said.wait_for(is_ready)).await.is_err() {
+        let is_ready = |startup: &BTreeMap<Host, StartupState>| {
+            startup.get(node).is_some_and(|it| it.is_ready)
+        };
+        while timeout(kafka.timing.failover / 4, startup.wait_for(is_ready)).await.is_err() {
             let running = needed.iter().filter(|it| nodes.hosts.state(it) == State::Running);
             let is_hopeless = running.count() <= needed.len() / 2
                 || nodes.affected(&links) > dropped
-                || began.elapsed() > kafka.startup / 2;
-            if is_hopeless && said.borrow().get(node).is_some_and(|it| it.was_ever_ready) {
+                || began.elapsed() > kafka.timing.startup / 2;
+            if is_hopeless && startup.borrow().get(node).is_some_and(|it| it.was_ever_ready) {
                 return;
             }
         }
@@ -95,9 +110,18 @@ impl Deployment for Processes {
 }
 
 #[async_trait(?Send)]
-impl Topic for Processes {
+impl Topics for KafkaProcesses {
     async fn create(&self, nodes: &Nodes) -> Result<()> {
-        self.kafka.create_topic(nodes).await?;
+        let limit = nodes.description.timing.startup / 3;
+        for plan in self.kafka.workload_topics().into_iter().chain(self.kafka.coordinator_topics()?)
+        {
+            self.brokers.create_topic(nodes, &plan, limit, &AtomicBool::default()).await?;
+        }
+        for broker in nodes.description.topology.replicas() {
+            let held =
+                retry(limit, async || self.brokers.partitions_on(nodes, broker).await).await?;
+            retry(limit, async || self.brokers.confirm_serves(nodes, broker, &held).await).await?;
+        }
         self.coordinators.has_logs.notify_one();
         // In a real cluster, what the first start wrote has long been on disk.
         lock(&self.disks).values().for_each(|files| files.settle());
@@ -106,7 +130,7 @@ impl Topic for Processes {
 }
 
 #[async_trait(?Send)]
-impl Upgrade for Processes {
+impl Upgrade for KafkaProcesses {
     fn is_due(&self, node: &Host) -> bool {
         node.as_str() != ZOOKEEPER && !lock(&self.upgraded).contains(node)
     }
@@ -117,14 +141,15 @@ impl Upgrade for Processes {
 
     async fn confirm(&self, node: &Host) -> String {
         let release = self.kafka.second.as_ref().map(|it| it.release().to_string());
-        let mut said = self.said.subscribe();
-        let runs = said.wait_for(|said| said.get(node).is_some_and(|it| it.version == release));
+        let mut startup = self.startup.subscribe();
+        let runs =
+            startup.wait_for(|startup| startup.get(node).is_some_and(|it| it.version == release));
         runs.await.map(drop).expect("the sender is here");
         release.unwrap_or_default()
     }
 
     fn can_finalize(&self) -> bool {
-        self.kafka.settings.uses_kraft()
+        self.kafka.config.settings.uses_kraft()
     }
 
     async fn finalize(&self, nodes: &Nodes) -> Result<String> {
@@ -132,20 +157,26 @@ impl Upgrade for Processes {
     }
 }
 
-impl Observer for Processes {
+impl Observer for KafkaProcesses {
     fn shows(&self, _ability: Ability) -> bool {
         false
     }
 
     fn starting(&self, node: &Host, _program: &Program, _files: Option<Arc<dyn Files>>) {
-        self.note(node, |said| (said.is_ready, said.version) = (false, None));
+        self.note(node, |startup| {
+            startup.is_ready = false;
+            startup.version = None;
+        });
     }
 
     fn read(&self, node: &Host, line: &str) -> (Option<u64>, Line) {
         if lines::is_ready(line) {
-            self.note(node, |said| (said.is_ready, said.was_ever_ready) = (true, true));
+            self.note(node, |startup| {
+                startup.is_ready = true;
+                startup.was_ever_ready = true;
+            });
         } else if let Some(version) = lines::version(line) {
-            self.note(node, |said| said.version = Some(version.into()));
+            self.note(node, |startup| startup.version = Some(version.into()));
         }
         (None, if line.contains(WILL_NOT_TRUNCATE) { Line::GivesUp } else { Line::Other })
     }

@@ -1,8 +1,12 @@
 //! How each of Kafka's processes is started, why one may exit, and what the cluster promises.
 
-pub(super) mod config;
+mod admin;
+mod builder;
 mod deployment;
-pub(super) mod properties;
+mod node_config;
+mod releases;
+mod topic_plans;
+pub(crate) mod topology;
 
 use std::ffi::OsString;
 use std::fs;
@@ -16,16 +20,17 @@ use floodmark_nemesis::{Exit, Files, Host, Hosts, Program};
 use floodmark_system::remedy::Advice;
 use floodmark_system::{Description, Exposure, Parts, Promise, System};
 
-use self::config::Config;
-use self::deployment::Processes;
-use self::properties::Properties;
-use super::admin::Admin;
-use super::client::choice::Clients;
-use super::observe::KafkaObserver;
-use super::proxy::Proxy;
-use super::settings::Settings;
-use super::topology::{ZOOKEEPER, id_of};
-use super::workload::Workload;
+use self::admin::Admin;
+pub(crate) use self::builder::KafkaBuilder;
+use self::deployment::KafkaProcesses;
+use self::topology::{ZOOKEEPER, id_of};
+use crate::brokers::Brokers;
+use crate::catalog::TopicCatalog;
+use crate::client::choice::Clients;
+use crate::config::ClusterConfig;
+use crate::config::properties::PropertyMap;
+use crate::observe::KafkaObserver;
+use crate::proxy::Proxy;
 
 const ZOOKEEPER_FLAGS: [&str; 3] = [
     "-Dzookeeper.admin.enableServer=false",
@@ -66,9 +71,7 @@ pub(super) struct Kafka {
     pub(super) heap_mb: u32,
     /// Whether its settings come from a user's `server.properties`.
     pub(super) has_file: bool,
-    pub(super) settings: Settings,
-    pub(super) properties: Properties,
-    pub(super) workload: Workload,
+    pub(super) config: ClusterConfig,
     pub(super) clients: Clients,
 }
 
@@ -80,7 +83,7 @@ fn write(folder: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
     Ok(file)
 }
 
-fn write_config(folder: &Path, name: &str, config: &Config) -> Result<PathBuf> {
+fn write_config(folder: &Path, name: &str, config: &PropertyMap) -> Result<PathBuf> {
     let mut text = Vec::new();
     let mut writer = java_properties::PropertiesWriter::new(&mut text);
     config.iter().try_for_each(|(name, value)| writer.write(name, value))?;
@@ -95,8 +98,7 @@ impl System for Kafka {
     }
 
     fn promise(&self, exposure: &Exposure) -> Promise {
-        let log = self.settings.promise(&self.description.settings["strategy"], exposure);
-        self.workload.promise(log, &self.properties)
+        self.config.promise(exposure)
     }
 
     fn advice(&self) -> Option<Advice> {
@@ -104,13 +106,16 @@ impl System for Kafka {
     }
 
     fn parts(self: Arc<Self>) -> Parts {
-        let observer = Arc::new(KafkaObserver::new(&self.description));
+        let catalog = TopicCatalog::new(&self.description.logs);
+        let brokers = Arc::new(Brokers::new(catalog.clone(), Arc::default()));
+        let observer =
+            Arc::new(KafkaObserver::new(&self.description, self.config.strategy, brokers.clone()));
         let admin = Arc::new(Admin::new(observer.clone()));
-        let processes = Arc::new(Processes::of(self.clone(), admin.clone()));
+        let processes = Arc::new(KafkaProcesses::new(self.clone(), brokers.clone(), admin.clone()));
+        let proxy = Arc::new(Proxy::new(catalog.clone()));
+        let (driver, reference) = self.clients.drivers(&catalog);
         let copies = self.description.copies();
-        let nodes = self.description.replicas.len();
-        let proxy = Arc::new(Proxy::new());
-        let (driver, reference) = self.clients.drivers(super::TOPIC);
+        let nodes = self.description.topology.replicas().len();
         Parts {
             observers: vec![
                 processes.clone(),
@@ -118,8 +123,8 @@ impl System for Kafka {
                 processes.coordinators.clone(),
                 proxy.clone(),
             ],
-            topic: Some(processes.clone()),
-            transactions: Some(observer.clone()),
+            topics: Some(processes.clone()),
+            transactions: Some(brokers),
             replica_logs: Some(observer),
             transfer: (copies > 1).then(|| admin.clone() as _),
             reassign: (copies < nodes).then_some(admin as _),
@@ -176,11 +181,11 @@ impl Kafka {
     /// Formats a KRaft node's disk, if that is new or was wiped.
     fn format(&self, host: &Host, files: &dyn Files) -> Result<()> {
         let identity = Path::new(Runtime::IDENTITY);
-        if !self.settings.uses_kraft() || files.length(identity).is_some() {
+        if !self.config.settings.uses_kraft() || files.length(identity).is_some() {
             return Ok(());
         }
         for (file, content) in
-            self.formatted.iter().filter(|_| self.description.voters.contains(host))
+            self.formatted.iter().filter(|_| self.description.topology.voters().contains(host))
         {
             files.put(file, content)?;
         }

@@ -43,7 +43,7 @@ pub(in crate::system) fn builder(path: &Path) -> Result<Box<dyn Builder>> {
     let defaults = layout.settings.iter();
     let mut protocol = protocols::named_in(&layout, &source, here)?;
     for (key, value) in defaults.clone() {
-        source.word(key, |key| protocol.set(key, &value.0).unwrap_or(Ok(())))?;
+        source.word(key, |key| protocol.set_stored(key, &value.0).unwrap_or(Ok(())))?;
     }
     Ok(Box::new(Setup {
         patterns: Patterns::new(&layout, &source)?,
@@ -101,6 +101,22 @@ fn check(layout: &Layout) -> Result<(), (usize, String)> {
 }
 
 impl Setup {
+    /// Takes a setting of the file's own. `of_protocol` is the protocol's answer, if the setting is one of its.
+    fn set_own(
+        &mut self,
+        key: &str,
+        value: &str,
+        of_protocol: Option<Result<(), String>>,
+    ) -> Result<(), String> {
+        let own = self.settings.get_mut(key).map(|setting| *setting = value.into());
+        of_protocol.or(own.map(Ok)).unwrap_or_else(|| {
+            Err(match &self.settings()[..] {
+                [] => format!("the file of {} has no [settings]", self.layout.name.get_ref()),
+                known => unknown_word("setting", key, known.iter().map(|it| it.name.as_str())),
+            })
+        })
+    }
+
     fn describe(&self, nodes: usize) -> Description {
         let layout = &self.layout;
         let controllers = layout
@@ -157,13 +173,13 @@ impl Builder for Setup {
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
-        let own = self.settings.get_mut(key).map(|setting| *setting = value.into());
-        self.protocol.set(key, value).or(own.map(Ok)).unwrap_or_else(|| {
-            Err(match &self.settings()[..] {
-                [] => format!("the file of {} has no [settings]", self.layout.name.get_ref()),
-                known => unknown_word("setting", key, known.iter().map(|it| it.name.as_str())),
-            })
-        })
+        let of_protocol = self.protocol.set(key, value);
+        self.set_own(key, value, of_protocol)
+    }
+
+    fn set_stored(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let of_protocol = self.protocol.set_stored(key, value);
+        self.set_own(key, value, of_protocol)
     }
 
     fn take_workload(&mut self, kind: WorkloadKind) -> bool {

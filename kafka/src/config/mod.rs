@@ -1,0 +1,188 @@
+//! The one model of a Kafka cluster's settings.
+//!
+//! Whatever a user gives, in flags, scenarios or properties files, goes into a [`ConfigBuilder`].
+//! Each kind of cluster supplies a [`Baseline`], which says what holds where the user is silent.
+//! Together they make a [`ClusterConfig`], from which the topics, the clients, the promise and the
+//! run's stored settings all follow.
+
+mod builder;
+pub(crate) mod listing;
+pub(crate) mod properties;
+pub(crate) mod properties_file;
+pub(crate) mod settings;
+pub(crate) mod user_settings;
+pub(crate) mod workload;
+
+use anyhow::Result;
+use floodmark_checker::Kind;
+use floodmark_history::{Coordinated, PropertyList};
+use floodmark_kafka_install::TruncationStrategy;
+use floodmark_system::{
+    CleanupPolicy, Description, Exposure, Logs, Promise, TopicSpec, bad_input, refuse,
+};
+
+pub(crate) use self::builder::ConfigBuilder;
+use self::properties::{Properties, PropertyMap, Scope};
+use self::settings::{Acks, MAX_IN_FLIGHT, Settings, TOPIC_NAMES};
+use self::user_settings::{Origin, UserSettings};
+use self::workload::Workload;
+use crate::client::choice::ClientChoice;
+
+const NO_IDEMPOTENCE: &str = "it needs acks=all, retries, and Kafka 0.11 or later";
+
+/// What holds for a cluster before its user's settings are applied.
+pub(crate) struct Baseline {
+    pub(crate) settings: Settings,
+    pub(crate) strategy: TruncationStrategy,
+    pub(crate) idempotence: IdempotenceSupport,
+}
+
+/// How far a cluster's release, message format and ACLs let producers be idempotent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IdempotenceSupport {
+    Missing,
+    /// Producers are idempotent only if a setting says so, or the workload has transactions.
+    OnRequest,
+    /// Producers are idempotent wherever nothing forbids it, as in Java's client.
+    ByDefault,
+}
+
+/// A Kafka cluster's settings, all of them decided.
+pub(crate) struct ClusterConfig {
+    pub(crate) settings: Settings,
+    pub(crate) strategy: TruncationStrategy,
+    /// The user's Kafka properties, other than those that stand for one of the `settings`.
+    pub(crate) properties: Properties,
+    pub(crate) workload: Workload,
+    /// What became of each property in the user's files.
+    pub(crate) property_list: PropertyList,
+}
+
+impl ClusterConfig {
+    /// Applies the user's settings to the baseline, and refuses what no cluster of `nodes` can have.
+    pub(crate) fn resolve(
+        baseline: Baseline,
+        mut given: UserSettings,
+        workload: Workload,
+        nodes: usize,
+    ) -> Result<Self> {
+        given.refuse_placeholders()?;
+        let mut settings = given.applied_to(baseline.settings)?;
+
+        let is_possible = baseline.idempotence != IdempotenceSupport::Missing
+            && leaves_room_for_idempotence(&settings, &given);
+        if !is_possible {
+            // A run stores `idempotence=true` like any setting, and may be replayed with another
+            // `acks` or release. So only a flag insists on it.
+            given.leave_out(|entry| {
+                let is_on = entry.setting() == Some(("idempotence", "true".into()));
+                Ok((is_on && entry.origin != Origin::Flag).then_some(NO_IDEMPOTENCE))
+            })?;
+        }
+        if !given.sets("idempotence") {
+            let is_usual = baseline.idempotence == IdempotenceSupport::ByDefault
+                && workload.has_idempotent_client();
+            let is_needed = workload.kind.needs(Coordinated::Transactions);
+            settings.idempotence = is_possible && (is_usual || is_needed);
+        }
+
+        let (properties, property_list) = given.finish();
+        let config = ClusterConfig {
+            settings,
+            strategy: baseline.strategy,
+            properties,
+            workload,
+            property_list,
+        };
+        config.settings.check(nodes).map_err(bad_input)?;
+        config.workload.check(&config.settings, &config.properties)?;
+        config.check_compaction()?;
+        Ok(config)
+    }
+
+    /// The value of a Kafka property that the user has given.
+    pub(crate) fn property(&self, scope: Scope, name: &str) -> Option<&str> {
+        self.properties.get(&(scope, name.into())).map(String::as_str)
+    }
+
+    fn cleanup_policy(&self) -> CleanupPolicy {
+        match self.property(Scope::Topic, "cleanup.policy") {
+            Some("compact") => CleanupPolicy::Compact,
+            _ => CleanupPolicy::Delete,
+        }
+    }
+
+    /// On a compacted topic each record is its own key, so that Kafka may drop none. This refuses
+    /// the runs in which it could still drop one.
+    fn check_compaction(&self) -> Result<()> {
+        let why = if self.cleanup_policy() != CleanupPolicy::Compact {
+            return Ok(());
+        } else if self.workload.kind.needs(Coordinated::Transactions) {
+            "compaction drops the records of aborted transactions"
+        } else if self.workload.kind.needs(Coordinated::Group) {
+            "its group may process a record twice, and compaction drops one of the copies"
+        } else if !self.settings.idempotence {
+            "without idempotence a record may be written twice, and compaction drops one of the copies"
+        } else if matches!(self.workload.client, ClientChoice::File(_)) {
+            "a client program sends records without keys"
+        } else {
+            return Ok(());
+        };
+        refuse!("this run cannot have topic.cleanup.policy=compact: {why}");
+    }
+
+    /// The topics that the workload writes to.
+    pub(crate) fn logs(&self) -> Logs {
+        let topic = |name: &&'static str| TopicSpec {
+            name,
+            partition_count: self.settings.partitions,
+            cleanup: self.cleanup_policy(),
+        };
+        Logs {
+            topics: TOPIC_NAMES.iter().take(self.settings.topics).map(topic).collect(),
+            replication_factor: Some(self.settings.replication_factor),
+        }
+    }
+
+    /// The properties of each of those topics. The user's own win over `own`.
+    pub(crate) fn topic_properties(&self, mut own: PropertyMap) -> PropertyMap {
+        own.extend(Scope::Topic.of(&self.properties));
+        own
+    }
+
+    /// Adds to `description` all that follows from the settings. Of the short settings, a run stores
+    /// those that pass `is_stored`.
+    pub(crate) fn describe(&self, description: &mut Description, is_stored: impl Fn(&str) -> bool) {
+        let short = self.settings.stored().filter(|(key, _)| is_stored(key));
+        let named = short.chain(self.workload.stored()).map(|(key, value)| (key.to_owned(), value));
+        let properties =
+            self.properties.iter().map(|((scope, name), to)| (scope.join(name), to.clone()));
+
+        let configuration = &mut description.configuration;
+        configuration.settings.extend(named.chain(properties));
+        configuration.properties.used.extend(self.property_list.used.clone());
+        configuration.properties.left_out.extend(self.property_list.left_out.clone());
+        configuration.properties.shortened.extend(self.property_list.shortened.clone());
+
+        description.logs = self.logs();
+        description.workload = self.workload.spec();
+        description.storage.syncs_every_append = self.settings.fsync;
+        // librdkafka sends again after some errors that follow an append, even with no retries.
+        description.allow.extend((!self.settings.idempotence).then_some(Kind::Duplicate));
+    }
+
+    /// What may go wrong under these settings after `exposure`, by Kafka's documents.
+    pub(crate) fn promise(&self, exposure: &Exposure) -> Promise {
+        self.workload.promise(self.settings.promise(self.strategy, exposure), &self.properties)
+    }
+}
+
+/// Whether `acks` and the client's own properties allow a producer to be idempotent.
+fn leaves_room_for_idempotence(settings: &Settings, given: &UserSettings) -> bool {
+    let number = |name: &str| given.property(Scope::Client, name)?.parse::<u32>().ok();
+    let retries = ["retries", "message.send.max.retries"].map(number);
+    let in_flight = ["max.in.flight.requests.per.connection", "max.in.flight"].map(number);
+    settings.acks == Acks::All
+        && !retries.contains(&Some(0))
+        && in_flight.iter().all(|&count| count <= Some(MAX_IN_FLIGHT))
+}

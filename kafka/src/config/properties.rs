@@ -1,0 +1,166 @@
+//! Kafka's own properties, as users pass them through: which are free, and which floodmark must know of.
+
+use std::collections::BTreeMap;
+
+/// The properties of one broker, topic or client, by their names.
+pub(crate) type PropertyMap = BTreeMap<String, String>;
+
+/// Kafka properties of all scopes, each by its scope and its name.
+pub(crate) type Properties = BTreeMap<(Scope, String), String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Broker,
+    Topic,
+    Client,
+}
+
+impl Scope {
+    pub(crate) const ALL: [Scope; 3] = [Scope::Broker, Scope::Topic, Scope::Client];
+    pub(crate) const PATTERNS: [&str; 3] = ["broker.*", "topic.*", "client.*"];
+
+    pub(crate) fn split(key: &str) -> Option<(Scope, &str)> {
+        let name = |scope: Scope| key.strip_prefix(&scope.join("")).filter(|name| !name.is_empty());
+        Scope::ALL.into_iter().find_map(|scope| Some((scope, name(scope)?)))
+    }
+
+    pub(crate) fn join(self, name: &str) -> String {
+        Scope::PATTERNS[self as usize].replace('*', name)
+    }
+
+    pub(crate) fn of(self, all: &Properties) -> impl Iterator<Item = (String, String)> {
+        let own = all.iter().filter(move |((scope, _), _)| *scope == self);
+        own.map(|((_, name), value)| (name.clone(), value.clone()))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum PropertyMeaning {
+    /// It is one of floodmark's settings by another name. The run's promise depends on those.
+    Setting(&'static str, String),
+    /// It names other nodes, and in a file that shows one of floodmark's settings.
+    Shows(&'static str, String),
+    /// It cannot be used, for this reason.
+    Reserved(&'static str),
+    Free,
+}
+
+pub(crate) const PLACE: &str = "floodmark gives each node its own id, role, addresses and folders";
+const SECURITY: &str = "the cluster runs without TLS, SASL or ACLs";
+const DROPS: &str = "it lets a correct Kafka drop records";
+const OUTSIDE: &str = "it reaches outside the cluster";
+const SEGMENTS: &str = "floodmark reads a log's end from the length of its files";
+const WORKLOAD: &str = "the workload depends on floodmark's own value";
+pub(crate) const SECRET: &str = "it may be a secret, and a run's files hold none";
+
+/// How the names of reserved properties begin.
+type Reserved = &'static [(&'static str, &'static [&'static str])];
+const BROKER: Reserved = &[
+    (
+        PLACE,
+        &[
+            "advertised.",
+            "broker.id",
+            "control.plane.",
+            "controller.listener.",
+            "controller.quorum.auto.join.",
+            "cordoned.log.dirs",
+            "early.start.listeners",
+            "host.name",
+            "inter.broker.listener.",
+            "listener",
+            "metadata.log.dir",
+            "node.id",
+            "port",
+            "zookeeper.",
+        ],
+    ),
+    (SECURITY, &["authorizer.", "principal.", "sasl.", "security.", "ssl."]),
+    (DROPS, &["log.cleanup.policy", "log.retention."]),
+    (OUTSIDE, &["config.providers", "kafka.metrics.reporters", "metric.reporters", "remote.log."]),
+    (SEGMENTS, &["log.preallocate"]),
+];
+const TOPIC: Reserved = &[
+    (DROPS, &["cleanup.policy", "retention."]),
+    (OUTSIDE, &["remote."]),
+    (SEGMENTS, &["preallocate"]),
+];
+const CLIENT: Reserved = &[
+    (PLACE, &["bootstrap.servers", "metadata.broker.list"]),
+    (SECURITY, &["security.protocol"]),
+    (SECRET, &["sasl.", "ssl."]),
+    (OUTSIDE, &["plugin.library.paths"]),
+    (
+        WORKLOAD,
+        &[
+            "auto.offset.reset",
+            "delivery.report.only.error",
+            "enable.partition.eof",
+            "transactional.id",
+        ],
+    ),
+];
+
+pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> PropertyMeaning {
+    use Scope::*;
+    let same = |key| PropertyMeaning::Setting(key, value.to_lowercase());
+    let millis = |key| PropertyMeaning::Setting(key, format!("{value}ms"));
+    // librdkafka takes a topic's properties under either name.
+    let name = name.strip_prefix("topic.").filter(|_| scope == Client).unwrap_or(name);
+    match (scope, name) {
+        (Broker | Topic, "min.insync.replicas") => same("min-isr"),
+        (Broker | Topic, "unclean.leader.election.enable") => same("unclean-election"),
+        (Broker, "log.flush.interval.messages") | (Topic, "flush.messages") if value == "1" => {
+            PropertyMeaning::Setting("fsync", "true".into())
+        }
+        (Broker, "broker.session.timeout.ms" | "zookeeper.session.timeout.ms") => {
+            millis("session-timeout")
+        }
+        (Topic, "cleanup.policy") if value == "compact" => PropertyMeaning::Free,
+        (Broker, "log.dir" | "log.dirs") => PropertyMeaning::Reserved(PLACE),
+        (Broker, "default.replication.factor") => same("replication-factor"),
+        (Broker, "num.partitions") => same("partitions"),
+        (Broker, "controller.quorum.voters" | "controller.quorum.bootstrap.servers") => {
+            PropertyMeaning::Shows("controllers", value.split_terminator(',').count().to_string())
+        }
+        (Broker, "process.roles") => {
+            let has = |role| value.split(',').any(|given| given.trim() == role);
+            PropertyMeaning::Shows("combined", (has("broker") && has("controller")).to_string())
+        }
+        (Broker, "zookeeper.connect") => PropertyMeaning::Shows("metadata", "zookeeper".into()),
+        (Broker, "replica.lag.time.max.ms") => millis("lag-limit"),
+        (Broker, "replica.fetch.wait.max.ms") => millis("fetch-wait"),
+        (Broker, "replica.high.watermark.checkpoint.interval.ms") => millis("checkpoint-interval"),
+        (Client, "acks" | "request.required.acks") => {
+            PropertyMeaning::Setting("acks", value.replace("-1", "all"))
+        }
+        (Client, "enable.idempotence") => same("idempotence"),
+        _ => {
+            let mut reserved = [BROKER, TOPIC, CLIENT][scope as usize].iter();
+            let found = reserved.find(|(_, starts)| starts.iter().any(|it| name.starts_with(it)));
+            found.map_or(PropertyMeaning::Free, |(why, _)| PropertyMeaning::Reserved(why))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_property_is_reserved_by_what_it_names_and_not_by_how_it_begins() {
+        for name in
+            ["log.dir", "log.dirs", "cordoned.log.dirs", "controller.quorum.auto.join.enable"]
+        {
+            assert_eq!(
+                meaning(Scope::Broker, name, "x"),
+                PropertyMeaning::Reserved(PLACE),
+                "{name}"
+            );
+        }
+        assert_eq!(
+            meaning(Scope::Broker, "log.dir.failure.timeout.ms", "1"),
+            PropertyMeaning::Free
+        );
+    }
+}

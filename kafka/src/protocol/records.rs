@@ -1,0 +1,262 @@
+//! Kafka's record formats, which are the same on the wire and on disk.
+//!
+//! A log is a row of batches. In formats 0 and 1, from before 0.11, a batch is one message with no
+//! epoch, which may wrap others that are compressed. In format 2 it has many records, and the epoch of the leader that wrote it.
+
+use bytes::Buf;
+
+use crate::protocol::codecs::decompress;
+
+/// Enough of a batch's start for [`Batch::read`], in any format.
+pub(crate) const HEADER: usize = 27;
+/// The offset and the length, which the length leaves out.
+const PREFIX: usize = 12;
+/// Where a batch in format 2 has the low byte of its attributes, and its producer id.
+const FLAGS_AT: usize = 22;
+const PRODUCER_ID_AT: usize = 43;
+const COMPRESSION: u8 = 0b111;
+const TRANSACTIONAL: u8 = 0b1_0000;
+const CONTROL: u8 = 0b10_0000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Batch {
+    /// The offset after its last record.
+    pub(crate) end: u64,
+    pub(crate) epoch: Option<u64>,
+    pub(crate) checksum: u32,
+    /// In bytes, all of it.
+    pub(crate) size: usize,
+}
+
+impl Batch {
+    /// None unless `bytes` begin with a batch's header.
+    pub(crate) fn read(mut bytes: &[u8]) -> Option<Batch> {
+        let offset = u64::try_from(bytes.try_get_i64().ok()?).ok()?;
+        let size = usize::try_from(bytes.try_get_i32().ok()?).ok()? + PREFIX;
+        let word = bytes.try_get_i32().ok()?;
+        let format = bytes.try_get_u8().ok()?;
+        match format {
+            0 | 1 if size >= 26 => {
+                Some(Batch { end: offset + 1, epoch: None, checksum: word.cast_unsigned(), size })
+            }
+            2 if size >= 61 => {
+                let checksum = bytes.try_get_u32().ok()?;
+                let _flags = bytes.try_get_u16().ok()?;
+                let last = u64::try_from(bytes.try_get_i32().ok()?).ok()?;
+                Some(Batch { end: offset + last + 1, epoch: word.try_into().ok(), checksum, size })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The producer id of the batch that `bytes` begin with, if it has one.
+pub(crate) fn producer_id(bytes: &[u8]) -> Option<i64> {
+    let has_field = *bytes.get(PREFIX + 4)? == 2;
+    let id = bytes.get(PRODUCER_ID_AT..)?.try_get_i64().ok()?;
+    (has_field && id >= 0).then_some(id)
+}
+
+/// A batch of a transaction's records, or its marker.
+pub(crate) struct TransactionalBatch {
+    pub(crate) first_offset: i64,
+    pub(crate) producer_id: i64,
+    pub(crate) producer_epoch: i16,
+    pub(crate) is_marker: bool,
+}
+
+impl TransactionalBatch {
+    /// None unless `bytes` begin with such a batch.
+    pub(crate) fn read(bytes: &[u8]) -> Option<Self> {
+        let producer_id = producer_id(bytes)?;
+        let flags = bytes.get(FLAGS_AT).filter(|&flags| flags & TRANSACTIONAL != 0)?;
+        Some(TransactionalBatch {
+            first_offset: (&bytes[..]).try_get_i64().ok()?,
+            producer_id,
+            producer_epoch: bytes.get(PRODUCER_ID_AT + 8..)?.try_get_i16().ok()?,
+            is_marker: flags & CONTROL != 0,
+        })
+    }
+}
+
+/// A record's offset and value, and the batch that holds it.
+pub(crate) type Stored = (u64, Vec<u8>, Batch);
+
+/// Each whole batch and its bytes, since a broker may cut the last one short. None if one is damaged.
+pub(crate) fn read_batches(mut bytes: &[u8]) -> Option<Vec<(Batch, &[u8])>> {
+    let mut batches = Vec::new();
+    while bytes.len() >= HEADER {
+        let batch = Batch::read(bytes)?;
+        let Some(body) = take(&mut bytes, batch.size) else { break };
+        batches.push((batch, body));
+    }
+    Some(batches)
+}
+
+/// The records of each whole batch.
+pub(crate) fn read_records(bytes: &[u8]) -> Option<Vec<Stored>> {
+    let mut records = Vec::new();
+    for (batch, body) in read_batches(bytes)? {
+        records.extend(records_of(body)?.into_iter().map(|(offset, value)| (offset, value, batch)));
+    }
+    Some(records)
+}
+
+/// The offsets and values of one batch. A control batch has none.
+pub(crate) fn records_of(body: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
+    if *body.get(PREFIX + 4)? < 2 {
+        return unwrapped(body);
+    }
+    Some(keyed_records_of(body)?.into_iter().map(|(offset, _key, value)| (offset, value)).collect())
+}
+
+/// A record's offset, key and value.
+type Keyed = (u64, Vec<u8>, Vec<u8>);
+
+/// The records of one batch in format 2.
+pub(crate) fn keyed_records_of(mut body: &[u8]) -> Option<Vec<Keyed>> {
+    let first = body.try_get_u64().ok()?;
+    take(&mut body, 14)?;
+    let flags = body.try_get_u8().ok()?;
+    take(&mut body, 34)?;
+    let count =
+        if flags & CONTROL == 0 { body.try_get_u32().ok()? } else { return Some(Vec::new()) };
+    let plain = decompress(flags & COMPRESSION, body)?;
+    let mut plain = plain.as_slice();
+    let record = |_| {
+        let mut record = field(&mut plain)?;
+        take(&mut record, 1)?;
+        let _time = varint(&mut record)?;
+        let place = varint(&mut record)?;
+        let key = field(&mut record)?;
+        let value = field(&mut record)?;
+        Some((first.checked_add_signed(place)?, key.to_vec(), value.to_vec()))
+    };
+    (0..count).map(record).collect()
+}
+
+/// A message in format 0 or 1, or those that it wraps. A wrapper has the offset of its last.
+fn unwrapped(message: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
+    let (offset, codec, value) = read_message(message)?;
+    if codec == 0 {
+        return Some(vec![(offset, value.to_vec())]);
+    }
+    let plain = decompress(codec, value)?;
+    let inner = read_batches(&plain)?.into_iter().map(|(_, bytes)| read_message(bytes));
+    let inner: Vec<_> = inner.collect::<Option<_>>()?;
+    let base = offset.checked_sub(inner.last()?.0)?;
+    inner
+        .into_iter()
+        .map(|(place, _, value)| Some((base.checked_add(place)?, value.to_vec())))
+        .collect()
+}
+
+/// Its offset, its codec and its value.
+fn read_message(mut body: &[u8]) -> Option<(u64, u8, &[u8])> {
+    let offset = body.try_get_u64().ok()?;
+    take(&mut body, 8)?;
+    let format = body.try_get_u8().ok()?;
+    let flags = body.try_get_u8().ok()?;
+    take(&mut body, usize::from(format) * 8)?;
+    let mut field = || {
+        let length = body.try_get_i32().ok()?;
+        sized(&mut body, length.into())
+    };
+    field()?;
+    Some((offset, flags & COMPRESSION, field()?))
+}
+
+pub(crate) fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
+    bytes.split_off(..count)
+}
+
+/// A negative length stands for null, which is read as empty.
+pub(crate) fn sized<'a>(bytes: &mut &'a [u8], length: i64) -> Option<&'a [u8]> {
+    take(bytes, usize::try_from(length.max(0)).ok()?)
+}
+
+fn field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = varint(bytes)?;
+    sized(bytes, length)
+}
+
+/// With the sign in the lowest bit.
+fn varint(bytes: &mut &[u8]) -> Option<i64> {
+    let zigzag = unsigned_varint(bytes)?;
+    Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+}
+
+/// Seven bits to a byte, lowest first.
+pub(crate) fn unsigned_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0_u64;
+    for shift in (0..64).step_by(7) {
+        let byte = bytes.try_get_u8().ok()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use bytes::BufMut;
+
+    use super::*;
+
+    /// One record in format 1. Its checksum is its value, which nothing here verifies.
+    pub(crate) fn message(offset: u64, value: u8) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        bytes.put_u64(offset);
+        bytes.put_slice(&[0, 0, 0, 23, 0, 0, 0, value, 1, 0]);
+        bytes.put_bytes(0, 8);
+        bytes.put_slice(&[0xff, 0xff, 0xff, 0xff, 0, 0, 0, 1, value]);
+        bytes
+    }
+
+    /// Records of one byte each in format 2.
+    fn batch(offset: u64, epoch: u32, flags: u8, values: &[u8]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let count = values.len() as u32;
+        bytes.put_u64(offset);
+        bytes.put_u32(49 + 8 * count);
+        bytes.put_u32(epoch);
+        bytes.put_slice(&[2, 0, 0, 0, 0, 0, flags]);
+        bytes.put_u32(count - 1);
+        bytes.put_bytes(0, 30);
+        bytes.put_u32(count);
+        for (place, &value) in (0..).zip(values) {
+            bytes.put_slice(&[14, 0, 0, place * 2, 1, 2, value, 0]);
+        }
+        bytes
+    }
+
+    #[test]
+    fn only_a_batch_of_a_transaction_is_read_as_one() {
+        let is_marker = |bytes: Vec<u8>| TransactionalBatch::read(&bytes).map(|it| it.is_marker);
+        assert_eq!(is_marker(batch(3, 0, TRANSACTIONAL, b"a")), Some(false));
+        assert_eq!(is_marker(batch(3, 0, TRANSACTIONAL | CONTROL, b"a")), Some(true));
+        assert_eq!(is_marker(batch(3, 0, 0, b"a")), None);
+        assert_eq!(is_marker(message(3, b'a').repeat(3)), None);
+    }
+
+    #[test]
+    fn whole_batches_are_read_and_one_that_is_cut_short_is_left() {
+        let log = [
+            message(0, b'a'),
+            batch(1, 4, 0, b"bc"),
+            batch(3, 4, CONTROL, b"x"),
+            batch(4, 5, 0, b"d"),
+        ]
+        .concat();
+        let read = |bytes| -> Vec<_> {
+            let records = read_records(bytes).unwrap().into_iter();
+            records.map(|(offset, value, batch)| (offset, value[0], batch.epoch)).collect()
+        };
+        let all = [(0, b'a', None), (1, b'b', Some(4)), (2, b'c', Some(4)), (4, b'd', Some(5))];
+        assert_eq!(read(&log), all);
+        assert_eq!(read(&log[..log.len() - 1]), all[..3]);
+        assert_eq!(read_records(&batch(0, 0, 2, b"a")), None);
+    }
+}
