@@ -1,15 +1,16 @@
-//! Exit codes.
+//! The exit codes of the `floodmark` command.
 
 use std::process::ExitCode;
 
 use floodmark_checker::Verdict;
 use floodmark_system::BadInput;
 
+/// How a command has ended. Each variant's number is the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
-    /// Valid, or everything came out as expected.
+    /// The run is valid, or everything came out as expected.
     Pass = 0,
-    /// Invalid, or something came out otherwise.
+    /// The run is invalid, or something came out otherwise than expected.
     Finding = 1,
     BadInput = 2,
     Unknown = 3,

@@ -1,4 +1,4 @@
-//! What the programs of `fuzz/` hold the private parsers to.
+//! The fuzz targets for the parsers of users' TOML files, templates and steps.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::{lockstep, schedule};
 pub use floodmark_kafka::fuzz::{attach, kafka};
 pub use floodmark_system::client::program::fuzz::client;
 
-/// Whatever is wrong with a file is blamed on the file, by name.
+/// Checks that whatever is wrong with a file is blamed on the file, by name.
 pub fn toml(file: &Path) {
     let read = Source::read(file).and_then(|text| text.parse_up_to::<BTreeMap<String, Scalar>>(1));
     if let Err(error) = read {
@@ -22,7 +22,7 @@ pub fn toml(file: &Path) {
     }
 }
 
-/// A mistake points into the template, and text with no tag stands for itself.
+/// Checks that a mistake points into the template, and that text with no tag stands for itself.
 pub fn template(text: &str) {
     let node = |name: &str, number: usize, role| Node {
         name: name.into(),
@@ -45,7 +45,7 @@ pub fn template(text: &str) {
     }
 }
 
-/// A step that parses must print as text that parses back equal.
+/// Checks that a step that parses prints as text that parses back equal.
 pub fn step(text: &str) {
     if let Ok(step) = text.parse::<schedule::Step>() {
         assert_eq!(step.to_string().parse(), Ok(step));

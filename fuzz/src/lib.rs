@@ -1,4 +1,4 @@
-//! What the history targets share.
+//! The checks that every fuzz target for a history's readers makes.
 
 use floodmark_checker::{History, Options, ReadError, Verdict, check};
 

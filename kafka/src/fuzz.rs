@@ -1,4 +1,5 @@
-//! What the fuzzer holds the readers of Kafka's records, replies and lines to.
+//! The fuzz targets for the readers of Kafka's records, replies and output, and of the files of
+//! `--attach`.
 
 use floodmark_system::Logs;
 use std::path::Path;
@@ -7,7 +8,7 @@ use floodmark_system::input::Source;
 
 use super::attach::file::ClusterFile;
 use super::observe::metadata::MetadataLog;
-use super::observe::{PartitionState, lines};
+use super::observe::{PartitionState, output};
 use super::security::ClientSecurity;
 use crate::catalog::TopicCatalog;
 use crate::protocol::{connection, records, zookeeper};
@@ -28,11 +29,11 @@ pub fn kafka(data: &[u8]) {
     log.replay(&catalog, data, u64::MAX);
     assert_eq!(log.replay(&catalog, data, u64::MAX), []);
     for line in String::from_utf8_lossy(data).lines() {
-        lines::read(line, &catalog.logs);
+        output::read(line, &catalog.logs);
     }
 }
 
-/// The file of `--attach`, and `store` as client properties and as a truststore and a keystore.
+/// Reads `store` as an `--attach` file, as client properties, as a truststore and as a keystore.
 pub fn attach(store: &Path) {
     let text = String::from_utf8_lossy(&std::fs::read(store).unwrap()).into_owned();
     for head in ["", "bootstrap = 'a:1'\n[nodes]\nn1.id = 1\nn2 = { id = 2, host = 'b' }\n"] {

@@ -7,7 +7,8 @@ use super::server::Kafka;
 use crate::config::properties::Scope;
 use crate::config::settings::{Acks, Settings};
 
-/// What operators run, and the least under which `min.insync.replicas=2` lets a broker restart.
+/// The replication factor that operators run. It is the least under which `min.insync.replicas=2`
+/// lets a broker restart.
 const USUAL_FACTOR: usize = 3;
 const OFFSET_REPLICAS: &str = "offsets.topic.replication.factor";
 const TRANSACTION_REPLICAS: &str = "transaction.state.log.replication.factor";
@@ -73,7 +74,8 @@ fn worded(remedy: Remedy, can_have_elr: bool) -> Remedy {
     Remedy { words, lines, ..remedy }
 }
 
-/// `unknown` has the topic's properties whose values in `settings` are only assumed.
+/// Says how the audit's topic was made. `unknown` has the topic's properties whose values in
+/// `settings` are only assumed.
 pub(super) fn about_the_topic(settings: &Settings, source: &str, unknown: &[&str]) -> String {
     let &Settings { min_isr, replication_factor, unclean_election, .. } = settings;
     let property = |name: &str, value: String| match unknown.contains(&name) {

@@ -1,4 +1,5 @@
-//! Hosts whose processes are children of this one. What joins them is up to a [`Fabric`].
+//! Hosts whose processes are children of floodmark. A [`Fabric`] supplies their network and their
+//! disks.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::task::JoinSet;
 
-use crate::local::network::Callee;
+use crate::local::network::ProxyTarget;
 use crate::process::Process;
 use crate::process::slot::Slot;
 use crate::{
@@ -18,26 +19,28 @@ use crate::{
     Watcher, folder, lock,
 };
 
+/// Each host's place for its current process.
 pub(crate) type Slots = BTreeMap<Host, Arc<Slot>>;
 
-/// What surrounds the processes. Methods named as in [`Hosts`] and [`Disks`] have the same contract.
+/// The network and the disks that child processes run on. A method with the same name as one of
+/// [`Hosts`] or [`Disks`] has the same contract.
 #[async_trait]
 pub(crate) trait Fabric: Links + Send {
     fn listen_address(&self, host: &Host) -> SocketAddr;
 
     fn address(&self, from: &Host, to: &Host) -> SocketAddr;
 
-    /// The way round every rule to a host that listens at `announced`.
+    /// An address that no rule touches, for a host that listens at `announced`.
     fn bypass(&self, _host: &Host, announced: SocketAddr) -> SocketAddr {
         announced
     }
 
-    /// Makes the folder if it is missing.
+    /// The files of the host's data folder, which is made if it is missing.
     fn data_folder(&self, _host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError> {
         folder::open(data)
     }
 
-    /// Calls `spawn` in the host's surroundings.
+    /// Calls `spawn` inside the host's network and with its disk.
     fn launch(
         &self,
         _host: &Host,
@@ -46,14 +49,15 @@ pub(crate) trait Fabric: Links + Send {
         spawn()
     }
 
-    /// Ends whatever still runs on a host that is down, if it can tell what does.
+    /// Ends whatever still runs on a host that is down, if the fabric can tell what does.
     async fn sweep(&self, _host: &Host) {}
 
     fn wipe(&self, _host: &Host, data: &Path) -> io::Result<()> {
         folder::wipe(data)
     }
 
-    /// The bytes lost, or None if it cannot tell what was synced.
+    /// Takes away what the host's disk had not synced. Returns the bytes lost, or `None` if the
+    /// fabric cannot tell what was synced.
     fn power_off(&self, _host: &Host, _how: PowerLoss) -> Option<u64> {
         None
     }
@@ -62,24 +66,25 @@ pub(crate) trait Fabric: Links + Send {
         None
     }
 
-    /// Until the host is next launched, nothing may keep its process from ending.
-    fn hurry(&self, _host: &Host) {}
+    /// Stops a slow disk from keeping the host's process alive, until the host is next launched.
+    fn skip_delays(&self, _host: &Host) {}
 
-    /// Called once every process has ended.
+    /// Releases the network and the disks. It is called once every process has ended.
     async fn close(&self);
 }
 
-/// [`Hosts`] on this machine.
+/// [`Hosts`] whose nodes are child processes on this machine.
 pub struct ChildHosts {
     slots: Slots,
     fabric: Box<dyn Fabric>,
-    /// `None` once shut down.
-    live: Mutex<Option<Live>>,
+    /// This is `None` once the hosts have been shut down.
+    live: Mutex<Option<Supervision>>,
     /// Makes a second shutdown wait for the first.
     shutting_down: tokio::sync::Mutex<()>,
 }
 
-struct Live {
+/// What the hosts have only until they are shut down: the watcher, and a task for each process.
+struct Supervision {
     watcher: Arc<dyn Watcher>,
     supervisors: JoinSet<()>,
 }
@@ -100,7 +105,7 @@ impl ChildHosts {
 
         crate::file_limit::raise();
         let fabric = Box::new(weave(&slots)?);
-        let live = Live { watcher, supervisors: JoinSet::new() };
+        let live = Supervision { watcher, supervisors: JoinSet::new() };
         let live = Mutex::new(Some(live));
         let shutting_down = tokio::sync::Mutex::new(());
         Ok(Self { slots, fabric, live, shutting_down })
@@ -115,9 +120,10 @@ impl ChildHosts {
         self.slot(host)?.process().ok_or_else(down)
     }
 
-    /// Does nothing if the host has been started again meanwhile.
+    /// Ends what is left on a host that is down. This does nothing if the host has been started
+    /// again meanwhile.
     async fn sweep(&self, host: &Host) -> Result<(), HostError> {
-        if let Ok(_vacant) = self.slot(host)?.vacancy(host, "sweep").await {
+        if let Ok(_vacant) = self.slot(host)?.lock_while_down(host, "sweep").await {
             self.fabric.sweep(host).await;
         }
         Ok(())
@@ -167,11 +173,11 @@ impl Hosts for ChildHosts {
     async fn shutdown(&self) {
         let _alone = self.shutting_down.lock().await;
         let Some(mut live) = lock(&self.live).take() else { return };
-        // All at once, so that none has time to react to the death of another.
+        // All are killed at once, so that none has time to react to the death of another.
         self.children().for_each(|process| process.begin_kill());
-        self.slots.keys().for_each(|host| self.fabric.hurry(host));
+        self.slots.keys().for_each(|host| self.fabric.skip_delays(host));
         for process in self.children() {
-            // One that SIGKILL does not end is beyond help, and must not keep the rest open.
+            // A process that SIGKILL does not end is beyond help, and must not keep the rest open.
             let _ = process.reported().await;
         }
         live.supervisors.shutdown().await;
@@ -187,15 +193,16 @@ impl Processes for ChildHosts {
 
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError> {
         let slot = self.slot(host)?;
-        let mut data = slot.vacancy(host, "start").await?;
-        // Held to the end, so that a shutdown cannot miss the new process.
+        let mut data = slot.lock_while_down(host, "start").await?;
+        // The lock is held to the end, so that a shutdown cannot miss the new process.
         let mut live = lock(&self.live);
         let live = live.as_mut().ok_or(HostError::ShutDown)?;
         self.fabric.data_folder(host, &program.data)?;
         self.fabric.launch(host, &mut || {
             let (process, supervisor) = Process::spawn(host, program, Arc::clone(&live.watcher))?;
             *data = Some(program.data.clone());
-            // Installed before its first line is heard, which may well be an announcement.
+            // The process is installed before its first line is heard, since that may well announce
+            // its address.
             slot.install(process);
             while live.supervisors.try_join_next().is_some() {}
             live.supervisors.spawn(supervisor);
@@ -206,7 +213,7 @@ impl Processes for ChildHosts {
     async fn kill(&self, host: &Host) -> Result<(), HostError> {
         if let Some(process) = self.slot(host)?.process() {
             process.begin_kill();
-            self.fabric.hurry(host);
+            self.fabric.skip_delays(host);
             process.kill().await?;
         }
         self.sweep(host).await
@@ -244,7 +251,7 @@ impl Disks for ChildHosts {
         synced: &[(PathBuf, u64)],
         how: PowerLoss,
     ) -> Result<u64, HostError> {
-        let data = self.slot(host)?.vacancy(host, "cut the power of").await?;
+        let data = self.slot(host)?.lock_while_down(host, "cut the power of").await?;
         let tear = if let PowerLoss::Tail(bytes) = how { bytes } else { 0 };
         let kept: Vec<_> = synced
             .iter()
@@ -257,7 +264,7 @@ impl Disks for ChildHosts {
     }
 
     async fn wipe(&self, host: &Host) -> Result<(), HostError> {
-        let data = self.slot(host)?.vacancy(host, "wipe").await?;
+        let data = self.slot(host)?.lock_while_down(host, "wipe").await?;
         let Some(data) = data.as_ref() else { return Ok(()) };
         self.fabric.wipe(host, data).map_err(HostError::on_path("empty", data))
     }
@@ -265,7 +272,7 @@ impl Disks for ChildHosts {
 
 impl Drop for ChildHosts {
     fn drop(&mut self) {
-        // Dropping its tasks aborts them, which closes their sockets and pipes.
+        // Dropping the tasks aborts them, which closes their sockets and pipes.
         drop(lock(&self.live).take());
         self.children().for_each(|process| process.destroy());
     }

@@ -1,4 +1,4 @@
-//! What can go wrong on the hosts.
+//! The errors of hosts.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ pub enum HostError {
     Unknown(Host),
     #[error("the host name {0} is already taken")]
     NameTaken(Host),
-    /// Also the answer when the process ends by itself just before the request reaches it.
+    /// The host is not in a state for this. That is also the answer when its process ends by itself
+    /// just before the request reaches it.
     #[error("cannot {action} {host}: it is {state}")]
     WrongState { host: Host, action: &'static str, state: State },
     #[error("{} is not a file inside the data folder of {host}", path.display())]
@@ -22,7 +23,7 @@ pub enum HostError {
     Stuck { host: Host, action: &'static str },
     #[error("the hosts have been shut down")]
     ShutDown,
-    /// Docker is missing, or refused.
+    /// Docker is missing, or has refused the request.
     #[error("cannot {action}: {cause}")]
     Docker { action: String, cause: String },
     /// A user's command failed. The text says which, and what is left to do by hand.
@@ -33,7 +34,7 @@ pub enum HostError {
 }
 
 impl HostError {
-    /// For `map_err`: says what could not be done to which file.
+    /// Makes a function for `map_err` that says what could not be done to which file.
     pub(crate) fn on_path(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action: format!("{verb} {}", path.display()), cause }
     }

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-/// One data folder. Its process cannot tell that it is being read. Paths are relative to the folder.
+/// Access to one data folder, which its process cannot notice. Paths are relative to the folder.
 pub trait Files: Send + Sync {
-    /// None if there is no such file.
+    /// The file's length, or `None` if there is no such file.
     fn length(&self, file: &Path) -> Option<u64>;
 
-    /// Up to `most` bytes from `offset`.
+    /// Reads up to `most` bytes from `offset`.
     fn read(&self, file: &Path, offset: u64, most: u64) -> Option<Vec<u8>>;
 
     /// Makes a new file and its folders, as set-up would have long ago: a power loss leaves it whole.

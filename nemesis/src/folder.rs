@@ -1,4 +1,4 @@
-//! Disk faults on an ordinary folder.
+//! Power losses and wipes of a data folder that lies on the machine's own file system.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

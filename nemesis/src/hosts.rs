@@ -1,4 +1,5 @@
-//! The seam between a test and the place where its processes run.
+//! The interfaces through which a run starts processes and injects faults, wherever the processes
+//! run.
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,7 +11,7 @@ use async_trait::async_trait;
 
 use crate::{Connection, FaultyDisk, Files, HostError, Links, Program, connect_tcp};
 
-/// The name of a place that runs one process. Cheap to clone.
+/// The name of a machine, real or simulated, that runs one node. It is cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub struct Host(Arc<str>);
 
@@ -38,7 +39,7 @@ pub enum State {
     Paused,
 }
 
-/// Where the processes run, and what a fault can reach there.
+/// The machines that a cluster's processes run on, with the network between them.
 #[async_trait]
 pub trait Hosts: Send + Sync {
     /// What the host's process should bind. Port 0 leaves the choice to the system.
@@ -53,10 +54,11 @@ pub trait Hosts: Send + Sync {
     /// If either is not one of these hosts, or `to` is [`Host::clients`].
     fn address(&self, from: &Host, to: &Host) -> SocketAddr;
 
-    /// A way to the host that no rule touches. `None` unless it is up and has announced itself.
+    /// An address of the host that no rule touches. It is `None` unless the host is up and has
+    /// announced itself.
     fn direct_address(&self, host: &Host) -> Option<SocketAddr>;
 
-    /// What clients dial to reach the host, if that is a name and a port, and no [`Hosts::address`].
+    /// The name and port that clients dial to reach the host, if it has no [`Hosts::address`].
     fn remote_address(&self, _host: &Host) -> Option<String> {
         None
     }
@@ -100,9 +102,11 @@ pub trait Hosts: Send + Sync {
     async fn shutdown(&self);
 }
 
+/// Starts, ends, pauses and resumes the hosts' processes.
+///
 /// A method returns once its effect has been seen. Asking for the state that a host is already in
-/// (killing one that is down, pausing one that is paused, resuming one that runs) does nothing.
-/// No process outlives floodmark, however floodmark ends.
+/// (killing one that is down, pausing one that is paused, resuming one that runs) does nothing. No
+/// process outlives floodmark, however floodmark ends.
 #[async_trait]
 pub trait Processes: Sync {
     /// The id of the host's main process, if it runs where this one can see it.
@@ -123,18 +127,18 @@ pub trait Processes: Sync {
     async fn resume(&self, host: &Host) -> Result<(), HostError>;
 }
 
-/// The hosts' data folders.
+/// Reaches the hosts' data folders, and injects faults into them.
 #[async_trait]
 pub trait Disks: Sync {
     /// The host's data folder, which lies at `data` and is made if it is missing.
     fn files(&self, host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError>;
 
-    /// None unless its disk is [`DiskKind::Faulty`], and it has been started.
+    /// The host's disk, if it is [`DiskKind::Faulty`] and the host has been started.
     fn faulty(&self, host: &Host) -> Option<Arc<dyn FaultyDisk>>;
 
-    /// Power loss, on a host that is down: its files lose what was not synced. Hosts that cannot see
-    /// syncs go by `synced`, the length of each file relative to the data folder; a missing file loses
-    /// nothing. Returns the bytes lost.
+    /// Takes from the files of a host that is down whatever was not synced. Hosts that cannot see
+    /// syncs go by `synced`, the length of each file relative to the data folder; a missing file
+    /// loses nothing. Returns the bytes lost.
     async fn power_off(
         &self,
         host: &Host,
@@ -146,24 +150,26 @@ pub trait Disks: Sync {
     async fn wipe(&self, host: &Host) -> Result<(), HostError>;
 }
 
-/// What becomes of the data that was not synced. Only a FUSE disk can do the last two.
+/// What a power loss does to the data that was not synced. Only a FUSE disk can do the last two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PowerLoss {
-    /// It is lost, but for up to so many bytes that were appended to each file.
+    /// The data is lost, but for up to so many bytes that were appended to each file.
     Tail(u64),
-    /// It is lost, and so is every change to a directory since that was synced.
+    /// The data is lost, and so is every change to a directory since that was synced.
     Names,
-    /// Each block of it survives by a chance that this seeds.
+    /// Each block of the data survives by chance, drawn from this seed.
     Reordered(u64),
 }
 
 /// Where a netns host's data lives. Each kind can do all that the one before it can.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DiskKind {
-    /// In its folder. A power loss takes only what the caller says was not synced.
+    /// The data is in an ordinary folder. A power loss takes only what the caller says was not
+    /// synced.
     Plain,
-    /// On a FUSE file system over its folder, which knows what was not.
+    /// The data is on a FUSE file system, which knows what was not synced.
     Volatile,
-    /// The same, but the kernel caches less of it, so that it can be a [`FaultyDisk`].
+    /// The data is on a FUSE file system of which the kernel caches less, so that it can be a
+    /// [`FaultyDisk`].
     Faulty,
 }

@@ -1,11 +1,12 @@
-//! The places where a test's processes run.
+//! Runs a cluster's processes, and injects faults into them, their network and their disks.
 //!
 //! [`Hosts`] says where each process is found, and offers what a fault can act on: [`Processes`],
 //! [`Links`] and [`Disks`]. It knows nothing of what the processes do. [`ChildHosts`] runs child
-//! processes, on loopback or in namespaces, [`DockerHosts`] runs containers, and [`commanded`] hosts
-//! are someone else's.
+//! processes, on loopback or in namespaces, [`DockerHosts`] runs containers, and [`commanded`]
+//! hosts are someone else's.
 //!
-//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any release.
+//! This crate is a part of the `floodmark` command. It offers no interface, and may change in any
+//! release.
 
 mod children;
 pub mod commanded;
@@ -27,6 +28,7 @@ pub mod netns;
 #[cfg(not(target_os = "linux"))]
 pub mod no_netns;
 mod process;
+#[cfg_attr(not(target_os = "linux"), path = "no_procfs.rs")]
 pub mod procfs;
 mod program;
 pub mod secrets;
@@ -35,7 +37,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use children::ChildHosts;
 pub use connection::{ByteStream, Connection, connect_tcp};
-pub use docker::{DockerHosts, Recipe, engine::DOCKER_NEEDS};
+pub use docker::{ComposeFiles, DockerHosts, engine::DOCKER_NEEDS};
 pub use draft::FileDraft;
 pub use error::HostError;
 pub use faulty::{Call, FaultyDisk, Impairment, OnEffect};

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use crate::{Connection, Host};
 
+/// Injects faults into the network between hosts, and says whether traffic has met them.
 pub trait Links: Sync {
     /// Sets a link's rule. Once it returns no byte crosses a cut link, even one sent earlier.
     /// A link that these hosts lack carries nothing, so its rule changes nothing.
@@ -28,7 +29,7 @@ pub trait Links: Sync {
     }
 }
 
-/// Stands in front of one port of one host, unseen by either end.
+/// Intercepts the connections to one port of one host, unseen by either end.
 #[async_trait]
 pub trait Tap: Send + Sync {
     /// The next connection, and who dialled it.
@@ -82,11 +83,11 @@ pub enum Rule {
     Duplicate(u8),
 }
 
-/// What becomes of the bytes that links hold when they are healed.
+/// What becomes of the bytes that links have held back, when the links are healed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Healing {
-    /// They arrive late.
+    /// The bytes arrive late.
     Deliver,
-    /// They never arrive: the connections that hold any are reset.
+    /// The bytes never arrive: the connections that hold any are reset.
     Reset,
 }

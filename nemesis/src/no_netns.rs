@@ -1,4 +1,4 @@
-//! What stands in for netns hosts on a system without namespaces: a refusal.
+//! Stands in for netns hosts on a system without namespaces, and refuses to make them.
 
 use std::convert::Infallible;
 use std::process::ExitCode;
@@ -34,6 +34,7 @@ impl ChildHosts {
     }
 }
 
+/// A host's wall clock, which cannot exist on this system.
 #[derive(Clone)]
 pub enum Clock {}
 

@@ -1,73 +1,77 @@
-//! What Linux says of running processes. Elsewhere it all comes out empty.
+//! What Linux's `/proc` says of running processes and of the machine.
 
 use std::collections::HashMap;
-use std::fs;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::{Process, all_processes};
+use procfs::{Current, IoPressure, MemoryPressure};
 
-fn numbered(folder: &str) -> impl Iterator<Item = u32> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-/// `root` and its descendants.
+/// The process `root` and its descendants.
 pub fn family(root: u32) -> Vec<u32> {
-    let with_parent = |id| {
-        let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
-        // After the name, which may hold anything, come the state and the parent.
-        Some((id, stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?))
-    };
-    let mut others: Vec<(u32, u32)> = numbered("/proc").filter_map(with_parent).collect();
+    let stats = all_processes().into_iter().flatten().filter_map(|it| it.ok()?.stat().ok());
+    let mut others: Vec<_> = stats.collect();
     let mut family = vec![root];
-    while let Some(place) = others.iter().position(|(_, parent)| family.contains(parent)) {
-        family.push(others.swap_remove(place).0);
+    while let Some(place) = others.iter().position(|it| family.contains(&it.ppid.cast_unsigned())) {
+        family.push(others.swap_remove(place).pid.cast_unsigned());
     }
     family
 }
 
 /// Has each JVM in the family of `root` print its threads. Says whether there was one.
 pub fn dump_java_threads(root: u32) -> bool {
-    let is_java = |id: &u32| fs::read(format!("/proc/{id}/comm")).is_ok_and(|it| it == b"java\n");
-    let quit = |id: &u32| kill(Pid::from_raw(id.cast_signed()), Signal::SIGQUIT).is_ok();
-    family(root).into_iter().filter(is_java).filter(quit).count() > 0
+    let is_java =
+        |id: &i32| Process::new(*id).and_then(|it| it.stat()).is_ok_and(|it| it.comm == "java");
+    let quit = |id: &i32| kill(Pid::from_raw(*id), Signal::SIGQUIT).is_ok();
+    family(root).into_iter().map(u32::cast_signed).filter(is_java).filter(quit).count() > 0
 }
 
-/// One thread's dealings with the scheduler.
+/// How many processes the kernel has killed for lack of memory.
+pub fn oom_kills() -> Option<u64> {
+    procfs::vmstat().ok()?.get("oom_kill").map(|kills| kills.cast_unsigned())
+}
+
+/// Whether this process ignores `signal`, as it ignores SIGHUP under `nohup`.
+pub fn is_ignored(signal: Signal) -> Option<bool> {
+    let ignored = Process::myself().ok()?.status().ok()?.sigign;
+    Some(ignored & (1 << (signal as u32 - 1)) != 0)
+}
+
+/// How long one thread has run, and how long it has waited for a core while it was ready to run.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadTimes {
     pub ran: Duration,
-    /// For a core, while it was ready to run.
     pub waited: Duration,
+    /// How many times the thread has been given a core.
     pub turns: u32,
 }
 
 /// The scheduler's counters for some processes at one moment.
 pub struct Scheduling {
-    threads: HashMap<u32, ThreadTimes>,
-    /// For disks, and for memory.
+    threads: HashMap<i32, ThreadTimes>,
+    /// How long everything on the machine has waited for disks, and how long for memory.
     blocked: [Duration; 2],
 }
 
 impl Scheduling {
-    /// None if the kernel keeps no such counters.
+    /// Reads the counters of each thread of `processes`. Returns `None` if the kernel keeps none.
     pub fn of(processes: impl IntoIterator<Item = u32>) -> Option<Scheduling> {
-        let times = |process: u32, thread: u32| {
-            let text =
-                fs::read_to_string(format!("/proc/{process}/task/{thread}/schedstat")).ok()?;
-            let mut numbers = text.split_whitespace().map(|number| number.parse::<u64>().ok());
-            let ran = numbers.next()??;
-            let waited = numbers.next()??;
-            let turns = numbers.next()??;
-            let [ran, waited] = [ran, waited].map(Duration::from_nanos);
-            Some((thread, ThreadTimes { ran, waited, turns: turns as u32 }))
-        };
-        let threads = processes.into_iter().flat_map(|process| {
-            numbered(&format!("/proc/{process}/task")).filter_map(move |it| times(process, it))
+        let tasks = processes.into_iter().flat_map(|id| Process::new(id.cast_signed())?.tasks());
+        let threads = tasks.flatten().flatten().filter_map(|task| {
+            let counters = task.schedstat().ok()?;
+            let times = ThreadTimes {
+                ran: Duration::from_nanos(counters.sum_exec_runtime),
+                waited: Duration::from_nanos(counters.run_delay),
+                turns: counters.pcount as u32,
+            };
+            Some((task.tid, times))
         });
         let threads: HashMap<_, _> = threads.collect();
-        let blocked = ["io", "memory"].map(|resource| pressure(resource).unwrap_or_default());
+        let for_disks = IoPressure::current().map(|it| it.full.total);
+        let for_memory = MemoryPressure::current().map(|it| it.full.total);
+        let blocked =
+            [for_disks, for_memory].map(|micros| Duration::from_micros(micros.unwrap_or(0)));
         threads.values().any(|it| it.turns > 0).then_some(Scheduling { threads, blocked })
     }
 
@@ -86,10 +90,4 @@ impl Scheduling {
         let both = self.blocked.iter().zip(earlier.blocked);
         both.map(|(now, then)| now.saturating_sub(then)).max().unwrap_or_default()
     }
-}
-
-fn pressure(resource: &str) -> Option<Duration> {
-    let text = fs::read_to_string(format!("/proc/pressure/{resource}")).ok()?;
-    let (_, total) = text.lines().find(|line| line.starts_with("full"))?.split_once("total=")?;
-    total.trim().parse().ok().map(Duration::from_micros)
 }

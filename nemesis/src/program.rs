@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use crate::Host;
 
-/// A process to start on a host.
+/// A process to start on a host: its command line, its data folder and its log.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Program {
     pub executable: PathBuf,
     pub args: Vec<OsString>,
-    /// Added to floodmark's own environment.
+    /// These variables are added to floodmark's own environment.
     pub env: Vec<(OsString, OsString)>,
     /// The folder that disk faults act on. It is made if it is missing.
     pub data: PathBuf,
@@ -18,7 +18,7 @@ pub struct Program {
     pub log: PathBuf,
 }
 
-/// Hears what the processes say, and when they end.
+/// Is told what the processes print, and when they end.
 ///
 /// Its methods must not block. They may call the synchronous methods of [`Hosts`](crate::Hosts).
 pub trait Watcher: Send + Sync {
@@ -46,7 +46,8 @@ pub enum Keep {
 /// How a process ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Exit {
-    /// A kill, a stop or the shutdown ended it. False whenever its status shows otherwise.
+    /// Whether a kill, a stop or the shutdown ended the process. It is false whenever the status
+    /// shows otherwise.
     pub asked: bool,
     pub code: Option<i32>,
     pub signal: Option<i32>,

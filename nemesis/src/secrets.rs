@@ -13,11 +13,12 @@ use regex_lite::{Regex, RegexBuilder};
 /// What stands in place of a secret.
 pub const MASK: &str = "[secret]";
 
-static KNOWN: RwLock<Known> = RwLock::new(Known { secrets: BTreeSet::new(), pattern: None });
+static KNOWN: RwLock<Registry> = RwLock::new(Registry { secrets: BTreeSet::new(), pattern: None });
 
-struct Known {
+/// The secrets that have been registered.
+struct Registry {
     secrets: BTreeSet<String>,
-    /// Matches any of the secrets.
+    /// A pattern that matches any of the secrets.
     pattern: Option<Regex>,
 }
 

@@ -1,6 +1,7 @@
 //! What the summaries of a comparison and of a night share: JUnit XML, text in Markdown, and the
 //! command that repeats them.
 
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,8 +10,8 @@ use anyhow::Result;
 use crate::run::folder;
 use crate::terminal::shell_word;
 
-/// How a CI system should count a check.
-pub(super) enum Mark {
+/// How a CI system should count one test case.
+pub(super) enum JunitResult {
     Passed,
     Skipped(String),
     /// The system under test is at fault.
@@ -19,11 +20,12 @@ pub(super) enum Mark {
     Erred(String),
 }
 
-pub(super) struct Check {
+/// One test case of a JUnit report.
+pub(super) struct JunitCase {
     pub(super) class: String,
     pub(super) name: String,
     pub(super) took: Duration,
-    pub(super) mark: Mark,
+    pub(super) mark: JunitResult,
     /// The lines of a failure's body.
     pub(super) story: Vec<String>,
 }
@@ -44,65 +46,29 @@ pub(super) fn command_again(dropped: &[&str], seed: Option<u64>) -> String {
     words.join(" ")
 }
 
-pub(super) fn write_junit(out: &Path, checks: impl IntoIterator<Item = Check>) -> Result<()> {
-    folder::write(&out.join("junit.xml"), junit(checks))
+pub(super) fn write_junit(out: &Path, checks: impl IntoIterator<Item = JunitCase>) -> Result<()> {
+    folder::write(&out.join("junit.xml"), junit(checks)?)
 }
 
-fn junit(checks: impl IntoIterator<Item = Check>) -> String {
-    let mut cases = String::new();
-    let mut tests = 0;
-    let mut skipped = 0;
-    let mut failures = 0;
-    let mut errors = 0;
-    for Check { class, name, took, mark, story } in checks {
-        let counted = |count: &mut usize, tag: &str, why: &str| {
-            *count += 1;
-            let body = [why.to_owned()].into_iter().chain(story.iter().cloned());
-            format!(
-                r#"<{tag} message="{}">{}</{tag}>"#,
-                xml(why),
-                xml(&Vec::from_iter(body).join("\n"))
-            )
+fn junit(cases: impl IntoIterator<Item = JunitCase>) -> Result<String> {
+    let mut suite = TestSuite::new("floodmark");
+    for JunitCase { class, name, took, mark, story } in cases {
+        let (mut status, why) = match mark {
+            JunitResult::Passed => (TestCaseStatus::success(), String::new()),
+            JunitResult::Skipped(why) => (TestCaseStatus::skipped(), why),
+            JunitResult::Failed(why) => (TestCaseStatus::non_success(NonSuccessKind::Failure), why),
+            JunitResult::Erred(why) => (TestCaseStatus::non_success(NonSuccessKind::Error), why),
         };
-        let body = match mark {
-            Mark::Passed => String::new(),
-            Mark::Skipped(why) => counted(&mut skipped, "skipped", &why),
-            Mark::Failed(why) => counted(&mut failures, "failure", &why),
-            Mark::Erred(why) => counted(&mut errors, "error", &why),
-        };
-        let name = xml(&name);
-        let class = xml(&class);
-        let time = took.as_secs_f64();
-        cases += &format!(
-            "    <testcase name=\"{name}\" classname=\"{class}\" time=\"{time:.3}\">{body}</testcase>\n"
-        );
-        tests += 1;
+        status.set_description([vec![why.clone()], story].concat().join("\n"));
+        status.set_message(why);
+        let mut case = TestCase::new(name, status);
+        case.set_classname(class).set_time(took);
+        suite.add_test_case(case);
     }
-    let totals =
-        format!(r#"name="floodmark" tests="{tests}" failures="{failures}" errors="{errors}""#);
-    format!(
-        r#"<?xml version="1.0" encoding="UTF-8"?>
-<testsuites {totals}>
-  <testsuite {totals} skipped="{skipped}">
-{cases}  </testsuite>
-</testsuites>
-"#
-    )
-}
-
-/// `text` as it must be written to stay text in XML.
-fn xml(text: &str) -> String {
-    let escape = |c: char| match c {
-        '<' => "&lt;".into(),
-        '>' => "&gt;".into(),
-        '&' => "&amp;".into(),
-        '"' => "&quot;".into(),
-        '\n' => "&#10;".into(),
-        // XML has no way to write most of these.
-        _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => " ".into(),
-        _ => c.to_string(),
-    };
-    text.chars().map(escape).collect()
+    let mut report = Report::new("floodmark");
+    report.add_test_suite(suite);
+    // `quick-junit` drops the control characters that XML forbids, and leaves these two.
+    Ok(report.to_string()?.replace(['\u{fffe}', '\u{ffff}'], ""))
 }
 
 /// A table in Markdown, after an empty line. Its first line has the headings.
@@ -135,18 +101,27 @@ mod tests {
 
     #[test]
     fn junit_counts_each_mark_and_keeps_text_as_text() {
-        let check = |mark| Check {
+        let check = |mark| JunitCase {
             class: "a&b".into(),
             name: "\"><é".into(),
             took: Duration::from_millis(1500),
             mark,
             story: vec!["]]></x>".into()],
         };
-        let why = || "one\ntwo\0\u{1b}\u{ffff}".to_owned();
-        let marks = [Mark::Passed, Mark::Skipped(why()), Mark::Failed(why()), Mark::Failed(why())];
-        let text = junit(marks.map(check));
-        assert!(text.contains(r#"tests="4" failures="2" errors="0" skipped="1">"#), "{text}");
-        let failed = r#"<testcase name="&quot;&gt;&lt;é" classname="a&amp;b" time="1.500"><failure message="one&#10;two   ">one&#10;two   &#10;]]&gt;&lt;/x&gt;</failure></testcase>"#;
-        assert_eq!(text.matches(failed).count(), 2, "{text}");
+        let why = || "\u{1b}[1mone\ntwo\0\u{ffff}".to_owned();
+        let marks = [
+            JunitResult::Passed,
+            JunitResult::Skipped(why()),
+            JunitResult::Failed(why()),
+            JunitResult::Failed(why()),
+        ];
+        let text = junit(marks.map(check)).unwrap();
+        assert!(text.contains(r#"tests="4" skipped="1" errors="0" failures="2""#), "{text}");
+        assert_eq!(
+            text.matches(r#"name="&quot;&gt;&lt;é" classname="a&amp;b" time="1.500""#).count(),
+            4
+        );
+        assert_eq!(text.matches("two\n]]&gt;&lt;/x&gt;</failure>").count(), 2, "{text}");
+        assert!(!text.contains(['\0', '\u{1b}', '\u{ffff}']), "{text:?}");
     }
 }

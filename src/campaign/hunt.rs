@@ -1,4 +1,4 @@
-//! Fresh seeds, several at once, until a run is invalid.
+//! `hunt` runs fresh seeds, several at once, until a run is invalid.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,24 +17,26 @@ use crate::run::{Finished, Plan};
 /// The folder of the first `unknown` run, when another run is kept too.
 const UNKNOWN: &str = "unknown";
 
+/// What a hunt has found, and how many runs it made.
 #[derive(Default)]
 pub(crate) struct Hunt {
-    /// The invalid run; or else the last valid one; or else the first that proved nothing.
+    /// The run that is kept: the invalid one, or else the last valid one, or else the first that
+    /// proved nothing.
     pub(crate) kept: Option<(Plan, Finished)>,
     /// Where the first run that proved nothing is, and why it did, unless it is `kept`.
     pub(crate) first_unknown: Option<(PathBuf, String)>,
     pub(crate) valid: u32,
-    /// Runs that went to their end and proved nothing.
+    /// How many runs went to their end and proved nothing.
     pub(crate) unknown: u32,
-    /// Runs that the budget, a signal or a finding ended early.
+    /// How many runs the budget, a signal or a finding ended early.
     pub(crate) cut_off: u32,
     pub(crate) proofs: Proofs,
-    /// Of all the valid runs.
+    /// The warnings of all the valid runs.
     pub(crate) warnings: Vec<String>,
     pub(crate) took: Duration,
 }
 
-/// One run of each sort.
+/// One run of each verdict, from which a hunt picks the one to keep.
 #[derive(Default)]
 struct Examples {
     invalid: Option<(Plan, Trial)>,
@@ -102,7 +104,7 @@ impl Hunt {
         let Finished { outcome, was_cut_off, .. } = &run.1.0;
         self.proofs.add(outcome);
         match outcome.verdict {
-            // The first stays: any later one was cut off.
+            // The first invalid run stays, since any later one was cut off.
             Verdict::Invalid => drop(examples.invalid.get_or_insert(run)),
             Verdict::Valid => {
                 gather_warnings(&mut self.warnings, outcome);

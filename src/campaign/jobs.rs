@@ -8,6 +8,7 @@ use crate::run::Plan;
 const LEAST_CORES: f64 = 0.5;
 const MOST_BY_DEFAULT: usize = 16;
 
+/// The limit on how many clusters run at once.
 #[derive(Clone, Copy)]
 pub(crate) struct Jobs {
     given: Option<usize>,
@@ -15,12 +16,13 @@ pub(crate) struct Jobs {
 }
 
 impl Jobs {
-    /// Unless a number is `given`, as many as the machine has cores for.
+    /// The limit is the number that is `given`, or else as many clusters as the machine has cores
+    /// for.
     pub(crate) fn new(given: Option<usize>) -> Self {
         Jobs { given, cores: std::thread::available_parallelism().map_or(1, usize::from) }
     }
 
-    /// For clusters like that of `plan`.
+    /// How many clusters like that of `plan` may run at once.
     pub(crate) fn of(self, plan: &Plan) -> usize {
         self.of_system(plan.system.describe())
     }

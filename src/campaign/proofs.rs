@@ -20,11 +20,12 @@ pub(super) fn gather_warnings(warnings: &mut Vec<String>, outcome: &Outcome) {
     }
 }
 
+/// How many faults of each kind were tried, and how many were proved, over some runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, derive_more::Deref)]
 pub(crate) struct Proofs(BTreeMap<String, FaultCounts>);
 
 impl Proofs {
-    /// A fault in a run that proved nothing was only tried.
+    /// Adds a run's faults. Those of a run that proved nothing count only as tried.
     pub(crate) fn add(&mut self, outcome: &Outcome) {
         for (kind, counts) in &outcome.stats.faults_by_kind {
             let sum = self.0.entry(kind.clone()).or_default();

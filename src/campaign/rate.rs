@@ -1,5 +1,6 @@
 //! How often something happened in a number of runs, and how far that can be trusted.
 
+/// How many of some runs showed an anomaly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Add, derive_more::Display)]
 #[display("{hits} of {runs} (95% interval {})", self.interval_in_words())]
 pub(crate) struct Rate {

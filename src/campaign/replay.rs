@@ -1,4 +1,4 @@
-//! One plan several times over, for its hit rate.
+//! `replay` runs one plan several times over, to measure how often it fails.
 
 use anyhow::Result;
 use futures_util::stream::{self, StreamExt, TryStreamExt};

@@ -24,12 +24,12 @@ pub(super) fn signatures(outcome: &Outcome) -> BTreeMap<String, &Anomaly> {
     found
 }
 
-/// None for a failure that is no anomaly.
+/// The kind of anomaly that a signature names. It is `None` for a failure that is no anomaly.
 pub(super) fn kind_of(signature: &str) -> Option<Kind> {
     signature.split('/').next()?.parse().ok()
 }
 
-/// What follows the kind of an anomaly that has a cause.
+/// The cause in a signature, which follows the kind of an anomaly that has one.
 pub(super) fn cause_of(signature: &str) -> Option<&str> {
     kind_of(signature).and(signature.split_once('/')).map(|(_, cause)| cause)
 }

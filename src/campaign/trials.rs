@@ -1,4 +1,4 @@
-//! Runs that are made in search of one worth keeping.
+//! Throwaway runs, which `hunt` and `shrink` make in search of one that is worth keeping.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use crate::terminal::Progress;
 
 const SCRATCH: &str = "trials";
 
-/// Each trial has a folder under `out/trials`, which goes when this is dropped.
+/// The throwaway runs of one command. Each has a folder under `out/trials`, which goes when this is
+/// dropped.
 pub(super) struct Trials {
     out: PathBuf,
     made: AtomicU64,

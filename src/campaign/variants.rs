@@ -7,7 +7,7 @@ use crate::run::Choices;
 
 const MAX_VARIANTS: usize = 64;
 
-/// One combination.
+/// One combination of the values of the settings that are varied.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Variant {
     pub(crate) settings: Vec<(String, String)>,
@@ -18,7 +18,7 @@ impl Variant {
         Choices { settings: [base.settings.as_slice(), &self.settings].concat(), ..base.clone() }
     }
 
-    /// Such as `own-hw acks=1`.
+    /// The variant's name, such as `own-hw acks=1`.
     pub(crate) fn name(&self) -> String {
         if self.settings.is_empty() {
             return "as-given".into();
@@ -30,7 +30,8 @@ impl Variant {
     }
 }
 
-/// The last key varies fastest. With no keys there is one variant, which sets nothing.
+/// Every combination of these keys' values. The last key varies fastest. With no keys there is one
+/// variant, which sets nothing.
 pub(crate) fn variants(axes: &[(String, Vec<String>)]) -> Result<Vec<Variant>> {
     let mut variants = vec![Variant::default()];
     for (place, (key, values)) in axes.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! `floodmark audit`.
+//! The `audit` command, which finds the failures that a cluster's settings survive.
 
 use std::path::PathBuf;
 

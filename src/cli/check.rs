@@ -1,4 +1,4 @@
-//! `floodmark check`.
+//! The `check` command, which judges a history that already exists.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -20,16 +20,16 @@ use crate::terminal;
   floodmark check --json --allow duplicate store/latest/history.edn")]
 pub(super) struct Check {
     #[command(flatten)]
-    subject: Subject,
+    subject: HistoryArgs,
 
     /// Print result.json
     #[arg(long)]
     json: bool,
 }
 
-/// A history, and how to judge it.
+/// The arguments that name a history, and say how to judge it.
 #[derive(clap::Args)]
-pub(super) struct Subject {
+pub(super) struct HistoryArgs {
     /// A history file, a run's folder, a Jepsen store folder, or - for standard input
     #[arg(value_name = "HISTORY|RUN")]
     pub(super) path: PathBuf,
@@ -39,7 +39,7 @@ pub(super) struct Subject {
     allow: Vec<Kind>,
 }
 
-impl Subject {
+impl HistoryArgs {
     pub(super) fn judge(&self) -> Result<(History, Outcome)> {
         let history = open_history(&self.path)?;
         let options = self.allow.iter().copied().fold(Options::default(), Options::allow);
@@ -78,7 +78,7 @@ pub(super) fn open_history(path: &Path) -> Result<History> {
     })
 }
 
-/// Where to go from an audit, a night, or a run that a night has pruned.
+/// Directions for a user who gave an audit, a night or a pruned run where a history was wanted.
 fn guide(path: &Path) -> Option<String> {
     let has = |file| path.join(file).exists();
     if has(folder::RUN) && has(folder::RESULT) && !has(folder::HISTORY) {

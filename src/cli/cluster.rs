@@ -1,4 +1,4 @@
-//! `floodmark cluster`.
+//! The `cluster` command, which starts a built-in cluster to try by hand.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,7 +68,8 @@ impl Cluster {
     }
 }
 
-/// A replica listens before it has heard from the controller, and until then refuses every write.
+/// Waits until each replica has a role. A replica listens before it has heard from the controller,
+/// and until then refuses every write.
 async fn await_roles(cluster: &cluster::Cluster) -> Result<()> {
     let replicas = cluster.describe().topology.replicas();
     let ready = cluster.wait_for(ROLE_LIMIT, |view| {

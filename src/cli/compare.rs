@@ -1,4 +1,4 @@
-//! `floodmark compare`.
+//! The `compare` command, which runs the same tests under several strategies, settings or builds.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,11 +16,12 @@ use crate::scenario::{Scenario, library};
 use crate::terminal;
 use crate::workload::LoadChoices;
 
-/// Between them they break each unsafe strategy.
+/// The scenarios that run when none is named. Between them they break each unsafe strategy.
 const HEADLINES: [&str; 5] =
     ["kip101-loss", "double-failover", "kip101-divergence", "missed-election", "kip279-failover"];
 const DEFAULT_TIME: Duration = Duration::from_secs(3);
-/// With `--vary`, the question is how often, and one run cannot say.
+/// The default number of runs with `--vary`. The question is then how often, and one run cannot
+/// say.
 const RUNS_WHEN_VARIED: u32 = 10;
 
 /// Run the same scenarios and seeds across strategies, settings or builds

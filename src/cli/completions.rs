@@ -1,4 +1,4 @@
-//! `floodmark completions`.
+//! The `completions` command, which prints a script for a shell's tab completion.
 
 use anyhow::Result;
 use clap_complete::Shell;

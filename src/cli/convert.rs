@@ -1,4 +1,4 @@
-//! `floodmark convert`.
+//! The `convert` command, which rewrites a history in another format.
 
 use std::fs::File;
 use std::os::fd::AsFd;

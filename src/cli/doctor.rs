@@ -1,4 +1,4 @@
-//! `floodmark doctor`.
+//! The `doctor` command, which says what works on this machine or with a target.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `floodmark explore`.
+//! The `explore` command, which tries every order of steps on the built-in log.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,7 +10,9 @@ use floodmark_node::explore::MAX_RECORDS;
 
 use super::flags::{nodes, setting, time};
 use super::run::tell;
-use crate::campaign::explore::{self, Clock, LEFT_OUT, Limits, SafeOnes, Subject, USUAL};
+use crate::campaign::explore::{
+    self, LEFT_OUT, Limits, SafeStrategyDepth, SearchDeadline, SearchedCluster, USUAL,
+};
 use crate::exit::Exit;
 use crate::run::{Choices, folder};
 use crate::terminal::{self, DOUBTFUL, GOOD, Progress};
@@ -76,17 +78,17 @@ impl Explore {
         }
     }
 
-    fn subject(&self, strategy: Option<Strategy>) -> Result<Subject> {
+    fn subject(&self, strategy: Option<Strategy>) -> Result<SearchedCluster> {
         let strategy = strategy.map(|strategy| ("strategy".to_owned(), strategy.to_string()));
         let settings = self.settings.iter().cloned().chain(strategy).collect();
-        Subject::new(Choices { nodes: self.nodes, settings, ..Choices::default() })
+        SearchedCluster::new(Choices { nodes: self.nodes, settings, ..Choices::default() })
     }
 
     async fn one(&self, limits: Limits) -> Result<Exit> {
         let subject = self.subject(self.strategy)?;
         let out = folder::claim(self.out.as_deref(), "explore")?;
         let mut search =
-            subject.search(limits.or(USUAL), &Clock::start(self.budget, &Progress::new()));
+            subject.search(limits.or(USUAL), &SearchDeadline::start(self.budget, &Progress::new()));
         search.write(&out)?;
         search.confirm(&out).await?;
         let states = search.states();
@@ -111,12 +113,12 @@ impl Explore {
     async fn each(&self, limits: Limits) -> Result<Exit> {
         let subjects = Strategy::usual().map(|it| self.subject(Some(it))).collect::<Result<_>>()?;
         let out = folder::claim(self.out.as_deref(), "explore")?;
-        let safe_ones = SafeOnes::AsFarAsTheOthers;
+        let safe_ones = SafeStrategyDepth::AsFarAsTheOthers;
         let mut searches = explore::climb(
             subjects,
             limits,
             safe_ones,
-            &Clock::start(self.budget, &Progress::new()),
+            &SearchDeadline::start(self.budget, &Progress::new()),
         );
         for search in &mut searches {
             let folder = out.join(search.subject.strategy.to_string());

@@ -19,6 +19,7 @@ use crate::system::Choice;
 use crate::terminal::Progress;
 use crate::workload::LoadChoices;
 
+/// The flags that choose a cluster, its hosts and its settings.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ClusterFlags {
@@ -70,6 +71,7 @@ impl ClusterFlags {
     }
 }
 
+/// The flags that shape random faults.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Random faults")]
 pub(super) struct RandomFlags {
@@ -97,7 +99,7 @@ impl RandomFlags {
         Plan::random(faults, |system| self.time.unwrap_or_else(|| default(system)), choices, seed)
     }
 
-    /// Short enough to type, when it is a fresh one.
+    /// The seed that was given, or a fresh one that is short enough to type.
     pub(super) fn seed(&self) -> u64 {
         self.seed.unwrap_or_else(|| {
             rand::make_rng::<rand_chacha::ChaCha8Rng>().random_range(0..1_000_000_000)
@@ -110,6 +112,7 @@ impl RandomFlags {
     }
 }
 
+/// The flag that limits how many clusters run at once.
 #[derive(clap::Args)]
 pub(super) struct Jobs {
     /// The most clusters that run at once [default: two for each core, up to 16; for Kafka, three JVMs for each core]
@@ -123,7 +126,7 @@ impl Jobs {
     }
 }
 
-/// For a command that shares these flags with others, and refuses them: `--help` does not offer them.
+/// Hides shared flags from the `--help` of a command that refuses them.
 pub(super) fn hiding(ids: &'static [&'static str]) -> impl Fn(clap::Arg) -> clap::Arg {
     |flag| if ids.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
 }
@@ -143,6 +146,7 @@ pub(super) fn check_load_is_used<'a>(
     Ok(())
 }
 
+/// The value of `--faults`.
 #[derive(Clone)]
 struct FaultList(Vec<FaultKind>);
 

@@ -1,4 +1,4 @@
-//! `floodmark heal`.
+//! The `heal` command, which undoes the faults that a killed run left on an attached cluster.
 
 use std::path::PathBuf;
 

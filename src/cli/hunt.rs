@@ -1,4 +1,4 @@
-//! `floodmark hunt`.
+//! The `hunt` command, which runs fresh seeds until one is invalid.
 
 use std::time::Duration;
 
@@ -7,13 +7,14 @@ use floodmark_checker::Verdict;
 use floodmark_words::{count, list};
 
 use super::flags::{Jobs, time};
-use super::run::{Test, tell};
+use super::run::{TestFlags, tell};
 use crate::campaign::{self, Hunt as Found};
 use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal::{self, shell_word};
 
-/// An anomaly shows only when its run ends, so short runs report it sooner.
+/// How long each run injects faults. An anomaly shows only when its run ends, so short runs report
+/// it sooner.
 const RUN_TIME: Duration = Duration::from_secs(3);
 
 /// Run fresh seeds until one is invalid, and keep that run
@@ -35,7 +36,7 @@ pub(super) struct Hunt {
     jobs: Jobs,
 
     #[command(flatten)]
-    test: Test,
+    test: TestFlags,
 }
 
 impl Hunt {

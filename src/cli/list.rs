@@ -1,4 +1,4 @@
-//! `floodmark list`.
+//! The `list` command, which shows the scenarios, settings, faults and so on that floodmark has.
 
 use std::path::Path;
 
@@ -29,6 +29,7 @@ pub(super) struct List {
     target: Option<Choice>,
 }
 
+/// A section of what `list` prints.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Part {
     Scenarios,

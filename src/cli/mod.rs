@@ -52,6 +52,7 @@ struct Cli {
     command: Command,
 }
 
+/// The commands, each with its own arguments.
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),

@@ -1,4 +1,4 @@
-//! `floodmark nightly` and `floodmark merge`.
+//! The `nightly` command, which runs a campaign, and the `merge` command, which joins its shards.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use floodmark_system::{Attachment, refuse};
 
 use super::flags::Jobs;
 use crate::campaign::nightly;
-use crate::campaign::nightly::{Campaign, Night, Runner, Shard, Shards};
+use crate::campaign::nightly::{Campaign, Night, NightRunner, Shard, Shards};
 use crate::exit::Exit;
 use crate::run::{folder, get_ready};
 use crate::system::Choice;
@@ -45,7 +45,7 @@ pub(super) struct Nightly {
     jobs: Jobs,
 
     #[command(flatten)]
-    places: Places,
+    folders: NightFolders,
 
     #[command(flatten)]
     attachment: Attachment,
@@ -62,11 +62,12 @@ pub(super) struct Merge {
     shards: Vec<PathBuf>,
 
     #[command(flatten)]
-    places: Places,
+    folders: NightFolders,
 }
 
+/// The flags that say where a night's results go, and where the night before is.
 #[derive(clap::Args)]
-struct Places {
+struct NightFolders {
     /// The folder for the results, new or empty [default: a new one under runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -79,12 +80,12 @@ struct Places {
 impl Nightly {
     pub(super) async fn execute(self) -> Result<Exit> {
         let campaign = Campaign::find(&self.campaign, Choice::attached(&self.attachment))?;
-        if self.places.previous.is_some() && self.shard.is_some_and(|it| it != Shard::WHOLE) {
+        if self.folders.previous.is_some() && self.shard.is_some_and(|it| it != Shard::WHOLE) {
             refuse!("a shard has no trend; give --previous to `merge`");
         }
         get_ready(campaign.plans())?;
-        let out = self.places.out.as_deref();
-        let previous = self.places.previous.as_deref();
+        let out = self.folders.out.as_deref();
+        let previous = self.folders.previous.as_deref();
         let (mut night, out) = match self.resume {
             Some(folder) => (Night::resume(&folder, &campaign)?, folder::settled(folder)),
             None => {
@@ -105,7 +106,7 @@ impl Nightly {
         for warning in &campaign.warnings {
             terminal::remark(&format!("warning: {}", terminal::harmless(warning)));
         }
-        Runner { campaign: &campaign, batch: self.jobs.batch(&out) }.run(&mut night).await?;
+        NightRunner { campaign: &campaign, batch: self.jobs.batch(&out) }.run(&mut night).await?;
         nightly::conclude(&night, &out)
     }
 }
@@ -113,8 +114,8 @@ impl Nightly {
 impl Merge {
     pub(super) fn execute(self) -> Result<Exit> {
         let shards = Shards::read(&self.shards)?;
-        let out = self.places.out.as_deref();
-        let previous = self.places.previous.as_deref();
+        let out = self.folders.out.as_deref();
+        let previous = self.folders.previous.as_deref();
         let earlier = nightly::earlier_nights(previous, shards.campaign(), out)?;
         let out = folder::claim(out, shards.campaign())?;
         let mut night = shards.join(&out)?;

@@ -1,4 +1,4 @@
-//! `floodmark replay`.
+//! The `replay` command, which injects a stored run's faults again.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -28,12 +28,12 @@ pub(super) struct Replay {
     times: u32,
 
     #[command(flatten)]
-    saved: Saved,
+    saved: StoredRunArgs,
 }
 
-/// A run to make again, and what to change in it.
+/// The arguments that name a stored run, and say what to change in it.
 #[derive(clap::Args)]
-pub(super) struct Saved {
+pub(super) struct StoredRunArgs {
     /// A run's folder
     #[arg(value_name = "RUN")]
     pub(super) run: PathBuf,
@@ -52,7 +52,7 @@ pub(super) struct Saved {
     load: LoadChoices,
 }
 
-impl Saved {
+impl StoredRunArgs {
     pub(super) fn plan(&self) -> Result<Plan> {
         let plan = Plan::saved(&self.run, &self.cluster.choices(self.strategy, self.load))?;
         check_load_is_used(self.load, [&plan])?;

@@ -1,11 +1,11 @@
-//! `floodmark report`.
+//! The `report` command, which draws a history as an HTML page.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use floodmark_system::refuse;
 
-use super::check::Subject;
+use super::check::HistoryArgs;
 use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal;
@@ -17,7 +17,7 @@ use crate::terminal;
   floodmark report history.edn --out jepsen.html")]
 pub(super) struct Report {
     #[command(flatten)]
-    subject: Subject,
+    subject: HistoryArgs,
 
     /// The file to write [default: report.html beside the history]
     #[arg(long, value_name = "FILE")]

@@ -1,4 +1,4 @@
-//! `floodmark run`.
+//! The `run` command, which runs one scenario or one seed of random faults.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,12 +26,12 @@ const DEFAULT_TIME: Duration = Duration::from_secs(30);
   floodmark run --faults kill,power-off --set fsync=true")]
 pub(super) struct Run {
     #[command(flatten)]
-    test: Test,
+    test: TestFlags,
 }
 
 /// The flags that describe one test.
 #[derive(clap::Args)]
-pub(super) struct Test {
+pub(super) struct TestFlags {
     /// A built-in scenario's name, or a file
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Option<PathBuf>,
@@ -50,7 +50,7 @@ pub(super) struct Test {
     load: LoadChoices,
 }
 
-impl Test {
+impl TestFlags {
     pub(super) fn plan(&self, default_time: impl FnOnce(&Description) -> Duration) -> Result<Plan> {
         let choices = self.cluster.choices(self.strategy, self.load);
         let seed = self.random.seed();

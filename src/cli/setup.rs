@@ -1,4 +1,4 @@
-//! `floodmark setup`.
+//! The `setup` command, which downloads Kafka's releases.
 
 use anyhow::Result;
 
@@ -19,6 +19,7 @@ pub(super) struct Setup {
     releases: Vec<Release>,
 }
 
+/// The servers that `setup` can get.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Server {
     Kafka,

@@ -1,4 +1,4 @@
-//! `floodmark shrink`.
+//! The `shrink` command, which finds the fewest faults that show a run's anomaly.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use floodmark_system::refuse;
 
 use super::check::open_history;
 use super::flags::time;
-use super::replay::Saved;
+use super::replay::StoredRunArgs;
 use super::run::tell;
 use crate::campaign::{Shrinking, Shrunk, suspect};
 use crate::exit::Exit;
@@ -37,7 +37,7 @@ pub(super) struct Shrink {
     kind: Option<Kind>,
 
     #[command(flatten)]
-    saved: Saved,
+    saved: StoredRunArgs,
 }
 
 impl Shrink {

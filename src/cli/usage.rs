@@ -15,7 +15,8 @@ const TASKS: [(&str, &[&str]); 6] = [
     ("Run the built-in log by hand", &["cluster", "node"]),
 ];
 
-/// `-1` after a flag is a value that is out of range, and not an unknown flag.
+/// The whole command line's grammar. In it, `-1` after a flag is a value that is out of range, and
+/// not an unknown flag.
 pub(super) fn grammar() -> clap::Command {
     let lenient = |arg: Arg| {
         let takes_values = arg.get_action().takes_values();
@@ -27,7 +28,7 @@ pub(super) fn grammar() -> clap::Command {
     grammar.help_template(template)
 }
 
-/// clap has one heading for all commands.
+/// The commands for `--help`, grouped by task. clap itself has one heading for all of them.
 fn by_task(grammar: &clap::Command) -> String {
     let heading = grammar.get_styles().get_header();
     let literal = grammar.get_styles().get_literal();
@@ -48,7 +49,7 @@ pub(super) fn shown(parent: &clap::Command) -> impl Iterator<Item = &clap::Comma
     parent.get_subcommands().filter(|command| !command.is_hide_set())
 }
 
-/// Exits if the arguments are wrong, or ask for help.
+/// Reads the arguments. It exits if they are wrong, or ask for help.
 pub(super) fn parse() -> Cli {
     let parsed = grammar().try_get_matches().and_then(|found| Cli::from_arg_matches(&found));
     parsed.unwrap_or_else(|error| {

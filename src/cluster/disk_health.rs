@@ -1,4 +1,5 @@
-//! What each node has met of its disk's faults, and so whether an exit is a refusal to go on with it.
+//! Follows which disk faults each node has met, and so whether its exit is a crash or a proper
+//! refusal to go on with that disk.
 //!
 //! An excuse covers the process that met the fault, and the next one until that is ready.
 
@@ -11,19 +12,22 @@ use nix::sys::signal::Signal;
 /// What an operator does for a node that will not go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Repair {
-    /// Calls failed, and its files may be sound.
+    /// The node is only restarted, since calls failed and its files may be sound.
     Restart,
     Empty,
 }
 
+/// What the disk of each node has been through.
 #[derive(Default)]
 pub(super) struct DiskHealth(Mutex<BTreeMap<Host, NodeDisk>>);
 
+/// What one node's disk has been through, and the repair that the node needs.
 #[derive(Clone, Copy, Default)]
 pub(super) struct NodeDisk {
     /// What would mend the worst that its present process has met.
     pub(super) met: Option<Repair>,
-    /// The same, with the faults that excuse an exit no longer.
+    /// What would mend the worst that the node has ever met, with the faults that no longer excuse
+    /// an exit.
     pub(super) ever_met: Option<Repair>,
     /// Whether its files may have been damaged before that process started.
     pub(super) is_suspect: bool,
@@ -34,7 +38,7 @@ pub(super) struct NodeDisk {
     pub(super) has_lost_power: bool,
     /// Whether calls to its disk fail now.
     pub(super) is_failing: bool,
-    /// Given once it has refused its disk.
+    /// The repair that the node needs, once it has refused its disk.
     pub(super) needs: Option<Repair>,
 }
 
@@ -67,7 +71,8 @@ impl NodeDisk {
         self.ever_met = self.ever_met.max(repair);
     }
 
-    /// Whether its disk explains `exit`. A signal is a crash, but for the one that a mapped file raises.
+    /// Whether the disk explains `exit`. A signal is a crash, but for the one that a mapped file
+    /// raises.
     pub(super) fn excuse(&mut self, exit: &Exit) -> bool {
         let is_refusal = exit.code.is_some() || exit.signal == Some(Signal::SIGBUS as i32);
         is_refusal && self.refuse_disk()

@@ -1,4 +1,4 @@
-//! Follows what the faults put a cluster through, for its promise.
+//! Follows what the faults put a cluster through, which decides what its promise allows.
 
 use std::collections::BTreeMap;
 
@@ -7,25 +7,27 @@ use floodmark_nemesis::Host;
 use floodmark_system::Description;
 use floodmark_system::promise::{DiskLosses, Exposure};
 
+/// Works out a run's [`Exposure`] from its faults and its observers' events, as they happen.
 #[derive(Default)]
-pub(super) struct Tracker {
+pub(super) struct ExposureTracker {
     faults: Vec<(String, Effect)>,
     had_election: bool,
     wiped_controller: bool,
     isrs: BTreeMap<Key, Vec<String>>,
     assigned: BTreeMap<Key, Vec<String>>,
-    wipes: Damage,
-    wipes_and_power_losses: Damage,
+    wipes: DataLosses,
+    wipes_and_power_losses: DataLosses,
 }
 
+/// The losses of data that replicas have had, and the replicas that have yet to recover from one.
 #[derive(Default)]
-struct Damage {
+struct DataLosses {
     losses: DiskLosses,
     /// The replicas that have lost data and have not caught up since, and whether each has left the ISR.
     open: BTreeMap<(Key, String), bool>,
 }
 
-impl Tracker {
+impl ExposureTracker {
     pub(super) fn fault(&mut self, fault: &Fault, system: &Description) {
         if !fault.repair && self.faults.iter().all(|(kind, _)| *kind != fault.kind) {
             self.faults.push((fault.kind.clone(), fault.effect));
@@ -88,7 +90,7 @@ impl Tracker {
     }
 }
 
-impl Damage {
+impl DataLosses {
     fn begin(&mut self, key: Key, node: &String, isr: &[String], replicas: usize) {
         self.losses.any = true;
         self.losses.overlapped |= self.open.keys().any(|(of, other)| *of == key && other != node);
@@ -121,7 +123,7 @@ mod tests {
         let topology =
             Topology::of_replicas(replica_names(3)).with(NodeRole::Controller, controller_names(1));
         let system = Description { topology, ..Description::default() };
-        let mut tracker = Tracker::default();
+        let mut tracker = ExposureTracker::default();
         for event in format!("isr n1 n2 n3; {events}").split(';') {
             let mut words = event.split_whitespace().map(String::from);
             let (kind, nodes, key): (_, Vec<_>, _) =

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use floodmark_nemesis::{ChildHosts, DiskKind, DockerHosts, Hosts, Recipe, Watcher};
+use floodmark_nemesis::{ChildHosts, ComposeFiles, DiskKind, DockerHosts, Hosts, Watcher};
 use floodmark_system::{Deployment, Description, Placement};
 use floodmark_words::unknown_word;
 use strum::VariantNames;
 
+/// The values of `--hosts`: where a cluster's processes run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[strum(parse_err_ty = String, parse_err_fn = unknown)]
@@ -16,7 +17,7 @@ pub(crate) enum HostsKind {
     Local,
     Netns,
     Docker,
-    /// Those of `--attach`.
+    /// The nodes already run, and `--attach` names them.
     Attached,
 }
 
@@ -30,18 +31,18 @@ fn unknown(name: &str) -> String {
 pub(crate) enum Facility {
     Processes,
     Links,
-    /// Links that see packets, and not only streams.
+    /// The links see packets, and not only streams.
     Packets,
     Disks,
-    /// Disks that see what is synced.
+    /// The disks see what is synced.
     SeenSyncs,
-    /// Disks that see every call, and can fail it.
+    /// The disks see every call, and can fail it.
     FaultyDisks,
-    /// A wall clock for each node.
+    /// Each node has a wall clock of its own.
     Clocks,
 }
 
-const RECIPE: Recipe = Recipe {
+const COMPOSE_FILES: ComposeFiles = ComposeFiles {
     compose: include_str!("../../docker-compose.yml"),
     dockerfile: include_str!("../../Dockerfile"),
 };
@@ -97,7 +98,7 @@ impl HostsKind {
         Ok(match self {
             HostsKind::Local => Arc::new(ChildHosts::local(&hosts, watcher).await?),
             HostsKind::Netns => Arc::new(ChildHosts::netns(&hosts, disks, watcher).await?),
-            HostsKind::Docker => Arc::new(DockerHosts::new(RECIPE, &hosts, watcher).await?),
+            HostsKind::Docker => Arc::new(DockerHosts::new(COMPOSE_FILES, &hosts, watcher).await?),
             HostsKind::Attached => deployment.attach(folder, watcher)?,
         })
     }

@@ -40,13 +40,14 @@ use crate::system::http::plain_client;
 const START_LIMIT: Duration = Duration::from_secs(30);
 const START_ATTEMPTS: u32 = 5;
 
+/// One running cluster: its nodes, its system's parts, its history and what the run knows of it.
 pub(crate) struct Cluster {
     pub(crate) nodes: Nodes,
     pub(crate) parts: Arc<Parts>,
     pub(crate) recorder: Arc<Recorder>,
     watcher: Arc<NodeWatcher>,
     folder: PathBuf,
-    /// Empty unless a fault shifts them.
+    /// Each node's wall clock. This is empty unless a fault shifts them.
     pub(crate) clocks: BTreeMap<Host, Clock>,
     faults: AtomicU64,
     unproved: Mutex<UnprovedFaults>,
@@ -57,7 +58,7 @@ pub(crate) struct Cluster {
 #[must_use]
 pub(crate) enum Started {
     Listening,
-    /// It ended first or never got ready, like this. The history has any exit.
+    /// The node ended first, or never got ready, as the text says. The history has any exit.
     Failed(String),
 }
 
@@ -65,7 +66,7 @@ pub(crate) enum Started {
 #[derive(Debug)]
 pub(crate) enum Halt {
     Interrupted,
-    /// The command that wanted it ran out of time, or had no more use for it.
+    /// The command that wanted the run ran out of time, or had no more use for it.
     CutOff,
     /// The cluster refused a step. The text names the step and the reason.
     Refused(String),
@@ -210,7 +211,7 @@ impl Cluster {
         self.view().node(host).is_some_and(|node| node.gave_up)
     }
 
-    /// A node that has given up may hang on its way out, or run on without its disk.
+    /// Kills a node that has given up, since it may hang on its way out or run on without its disk.
     async fn end_if_given_up(&self, host: &Host) -> Result<()> {
         if self.has_given_up(host) {
             self.wait_for(self.describe().timing.failover, |view| view.node(host)?.exit.clone())
@@ -277,7 +278,8 @@ impl Cluster {
         self.view().replicas(partition, self.describe())
     }
 
-    /// Hold the guard only briefly, and never across an await.
+    /// What the run knows of the cluster now. Hold the guard only briefly, and never across an
+    /// await.
     pub(crate) fn view(&self) -> watch::Ref<'_, View> {
         self.watcher.view.borrow()
     }

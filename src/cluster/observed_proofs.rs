@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Cluster, View};
 
-/// How a warning begins if a node answered while a fault should have kept it down.
+/// The start of the warning that a node answered while a fault should have kept it down.
 pub(crate) const NOT_KEPT_DOWN: &str = "a node did not stay down";
 
 impl Cluster {
@@ -27,14 +27,16 @@ impl Cluster {
     }
 }
 
+/// The faults on an attached cluster whose effect no observer has seen yet.
 #[derive(Default)]
 pub(super) struct UnprovedFaults(Vec<Unproved>);
 
+/// One fault whose effect has not been seen yet.
 struct Unproved {
     id: u64,
-    /// Those that it hit, or the ends of its links.
+    /// The nodes that the fault hit, or the ends of its links.
     nodes: Vec<String>,
-    /// Set once faults have been undone.
+    /// Until when an effect may still count. This is set once faults have been undone.
     until: Option<Instant>,
 }
 
@@ -48,13 +50,14 @@ impl UnprovedFaults {
         self.0.push(Unproved { id, nodes, until: None });
     }
 
-    /// What shows later than this is no longer taken for the effect of any fault so far.
+    /// Sets a deadline, after which nothing that shows is taken for the effect of any fault so far.
     pub(super) fn expire_in(&mut self, time: Duration) {
         self.0
             .retain_mut(|fault| *fault.until.get_or_insert(Instant::now() + time) > Instant::now());
     }
 
-    /// `view` is from before the observation. One node's trouble proves one fault, which is the latest.
+    /// Returns the fault that an observation proves, if any. `view` is from before the observation.
+    /// One node's trouble proves one fault, which is the latest.
     pub(super) fn see(
         &mut self,
         view: &View,

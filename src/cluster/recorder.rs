@@ -18,24 +18,27 @@ const BUFFER_BYTES: usize = 64 * 1024;
 /// The most of the history that a SIGKILL of floodmark can lose.
 const FLUSH_EVERY: Duration = Duration::from_millis(50);
 
+/// The writer of a run's history.
+///
 /// Events are numbered and timed under one lock, so their order in the file is their order in time.
 /// The caller that fills the buffer writes it out: a slow disk slows the run, and drops nothing.
 pub(crate) struct Recorder {
     path: PathBuf,
     began: Instant,
     next_process: AtomicU64,
-    state: Mutex<State>,
+    state: Mutex<HistoryFile>,
 }
 
-struct State {
-    /// None once the history is closed or a write has failed.
+/// The history's file, and the events that have yet to be written to it.
+struct HistoryFile {
+    /// This is `None` once the history is closed or a write has failed.
     file: Option<File>,
     buffer: Vec<u8>,
     events: u64,
     failure: Option<std::io::Error>,
 }
 
-impl State {
+impl HistoryFile {
     fn flush(&mut self) {
         if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(&self.buffer)) {
             self.file = None;
@@ -49,8 +52,12 @@ impl Recorder {
     pub(crate) fn create(path: &Path) -> Result<Self> {
         let file =
             File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?;
-        let state =
-            Mutex::new(State { file: Some(file), buffer: Vec::new(), events: 0, failure: None });
+        let state = Mutex::new(HistoryFile {
+            file: Some(file),
+            buffer: Vec::new(),
+            events: 0,
+            failure: None,
+        });
         Ok(Recorder {
             path: path.into(),
             began: Instant::now(),
@@ -78,7 +85,7 @@ impl Recorder {
         self.record(None, Body::Call(call));
     }
 
-    /// `op` is that of `completion`, or the part of it that `process` stands for.
+    /// Records the completion of the call of `process`.
     pub(crate) fn complete(&self, process: u64, completion: Completion) {
         let Completion { phase, op, node, error, epoch, .. } = completion;
         let error = error.map(|error| secrets::mask(&error).into_owned());
@@ -121,7 +128,7 @@ impl Recorder {
         flushed
     }
 
-    fn push(&self, state: &mut State, node: Option<&Host>, body: Body) {
+    fn push(&self, state: &mut HistoryFile, node: Option<&Host>, body: Body) {
         let event =
             Event { time: self.elapsed().as_nanos() as u64, node: node.map(Host::to_string), body };
         event.write_json(state.events, &mut state.buffer);
@@ -131,7 +138,7 @@ impl Recorder {
         }
     }
 
-    fn flush(&self, state: &mut State) -> Result<()> {
+    fn flush(&self, state: &mut HistoryFile) -> Result<()> {
         state.flush();
         state
             .failure
@@ -139,7 +146,7 @@ impl Recorder {
             .map_or(Ok(()), |error| Err(anyhow!("cannot write {}: {error}", self.path.display())))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, HistoryFile> {
         lock(&self.state)
     }
 }

@@ -1,4 +1,4 @@
-//! The operator, who gets a node going again after a fault of its disk.
+//! Does what an operator would to get a node going again after a fault of its disk.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::disk_health::{NodeDisk, Repair};
 use super::{Cluster, View};
 
-/// Past the end of any log, so that a page has no records.
+/// An offset past the end of any log, so that a page from it has no records.
 const BEYOND: u64 = 1 << 52;
 
 impl Cluster {
@@ -60,7 +60,7 @@ impl Cluster {
         self.view().node(node)?.crash.clone().filter(|_| has_lost_power)
     }
 
-    /// While calls to its disk fail, no repair is tried.
+    /// Says whether calls to a node's disk fail. While they do, no repair is tried.
     pub(crate) fn set_failing(&self, node: &Host, is_failing: bool) {
         self.watcher.disk_health.with(node, |it| it.is_failing = is_failing);
     }
@@ -75,7 +75,7 @@ impl Cluster {
         nodes
     }
 
-    /// Starts each of those. One that does not start is on record as an exit.
+    /// Starts each node that awaits repair. One that does not start is on record as an exit.
     pub(crate) async fn repair(&self) -> Result<()> {
         let nodes = self.awaiting_repair(&self.view());
         for node in nodes {
@@ -91,7 +91,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Called before each start.
+    /// Empties the data folder of a node that has refused its files. This is called before each
+    /// start.
     pub(super) async fn empty_if_refused(&self, node: &Host) -> Result<()> {
         if self
             .watcher

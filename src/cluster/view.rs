@@ -11,7 +11,7 @@ use floodmark_nemesis::Host;
 use floodmark_system::Description;
 use tokio::time::Instant;
 
-use super::exposure::Tracker;
+use super::exposure::ExposureTracker;
 
 /// An event that a step can wait for.
 #[derive(
@@ -37,13 +37,15 @@ pub(crate) enum Trigger {
     Ack,
 }
 
+/// What the run knows of the whole cluster at this moment: leaders, ISRs, and the state of each
+/// node.
 #[derive(Default)]
 pub(crate) struct View {
     partitions: BTreeMap<Key, Partition>,
     nodes: BTreeMap<Host, Node>,
     pub(crate) starts: Tally,
     pub(crate) elections: u64,
-    /// The active one, where several could be.
+    /// The active controller, where several could be.
     pub(crate) controller: Option<Host>,
     pub(crate) coordinators: BTreeMap<Coordinated, Host>,
     /// The ids of the faults that have caught a request.
@@ -52,11 +54,12 @@ pub(crate) struct View {
     pub(crate) slowest: Duration,
     /// When the nemesis last acted, unless an election has followed.
     pub(super) provoked: Option<Instant>,
-    pub(super) exposure: Tracker,
+    pub(super) exposure: ExposureTracker,
     /// Why the run cannot go on, if the machine has failed a node.
     pub(crate) failure: Option<String>,
 }
 
+/// What the run knows of one partition.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Partition {
     pub(crate) leader: Option<Host>,
@@ -68,6 +71,7 @@ pub(crate) struct Partition {
     pub(crate) events: BTreeMap<Trigger, Tally>,
 }
 
+/// What the run knows of one node.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
     /// Where its present process says that it listens.

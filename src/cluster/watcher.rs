@@ -1,5 +1,6 @@
 //! Turns what the nodes print, and how they end, into observer events and the run's view.
 
+use floodmark_nemesis::procfs::oom_kills;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -17,17 +18,21 @@ use super::view::View;
 /// The rate must stay below what a busy machine can read, or a flood would never reach it.
 const EVENTS_AT_ONCE: u64 = 100_000;
 const EVENTS_A_SECOND: u64 = 1_000;
-/// For each partition of each replica. The built-in log prints up to 20.
+/// How many more events a second are allowed for each partition of each replica. The built-in log
+/// prints up to 20.
 const MORE_EVENTS_A_SECOND: u64 = 25;
 
 const LAST_WORDS_LINES: usize = 3;
 
+/// Hears the nodes' output and exits, records them in the history, and keeps the run's view
+/// current.
 pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
     recorder: Arc<Recorder>,
     pub(super) view: watch::Sender<View>,
     pub(super) disk_health: Arc<DiskHealth>,
-    /// Until every node has come up once, an exit says nothing about the system under test.
+    /// Whether every node has come up once. Until then, an exit says nothing about the system under
+    /// test.
     pub(super) launched: AtomicBool,
     earlier_oom_kills: Option<u64>,
     events_a_second: u64,
@@ -53,7 +58,7 @@ impl NodeWatcher {
     }
 
     pub(super) fn note(&self, host: &Host, seq: Option<u64>, observation: &Observation) {
-        // The history first, so that an event precedes any fault that it sets off.
+        // The history gets the event first, so that it precedes any fault that it sets off.
         self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
         self.view.send_modify(|view| view.apply(host, observation));
     }
@@ -99,7 +104,8 @@ impl NodeWatcher {
         }
     }
 
-    /// A disk that the nemesis has filled looks like the machine's.
+    /// Who answers for an exit, by the node's output. A disk that the nemesis has filled looks like
+    /// the machine's, and is excused here.
     fn blame_by_output(&self, host: &Host, exit: &Exit) -> Blame {
         let blame = self.parts.deployment.blame(exit);
         let is_ours =
@@ -108,16 +114,10 @@ impl NodeWatcher {
     }
 }
 
-/// The last lines of an output, as one. The very last seldom has the cause.
+/// The last lines of an output, joined into one. The very last line seldom has the cause.
 fn last_words(output: &str) -> Option<String> {
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(LAST_WORDS_LINES)..].join(" | "))
-}
-
-/// How many processes the kernel has killed for lack of memory, on systems that say.
-fn oom_kills() -> Option<u64> {
-    let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
-    counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
 }
 
 impl Watcher for NodeWatcher {
@@ -166,7 +166,7 @@ impl Watcher for NodeWatcher {
         let story =
             format!("{host} ended with {status}\n{}", exit.stderr_tail).trim_end().to_owned();
         let deployment = &self.parts.deployment;
-        // One that is stopped while it starts has no clean way out.
+        // A node that is stopped while it starts has no clean way out.
         let was_up = self.view.borrow().node(host).is_some_and(|node| node.is_up);
         let failed = was_up && exit.code.is_some_and(|code| !deployment.is_clean_stop(code));
         let had_given_up = self.view.borrow().node(host).is_some_and(|node| node.gave_up);

@@ -16,17 +16,20 @@ use crate::workload::{Counters, Ending, Process, Transactor};
 
 const ABORTED: i64 = 301;
 const COMMITTED: i64 = 302;
-/// Sent after the group has committed its offset, alone and then in a transaction.
+/// The values that are sent after the group has committed its offset, alone and then in a
+/// transaction.
 const LATER: [i64; 2] = [401, 402];
 
-struct Trial<'a> {
+/// `doctor`'s trial of one client's transactions and group calls.
+struct ClientTrial<'a> {
     cluster: &'a Cluster,
     counters: Arc<Counters>,
     options: ClientOptions,
     limit: Duration,
 }
 
-/// Those that the cluster is set up for. Partition 0 must have records.
+/// Tries the transactions and the group, if the cluster is set up for them. Partition 0 must have
+/// records.
 pub(super) async fn examine(
     cluster: &Cluster,
     timeout: Duration,
@@ -34,7 +37,7 @@ pub(super) async fn examine(
     findings: &mut Findings,
 ) {
     let options = ClientOptions::new(timeout, Durability::Configured);
-    let trial = Trial { cluster, counters: Arc::default(), options, limit };
+    let trial = ClientTrial { cluster, counters: Arc::default(), options, limit };
     let workload = cluster.describe().workload.kind;
     let has_transactions = workload.needs(Coordinated::Transactions);
     if has_transactions {
@@ -59,7 +62,7 @@ fn succeeded(completion: Completion) -> Result<Completion> {
     Ok(completion)
 }
 
-impl Trial<'_> {
+impl ClientTrial<'_> {
     fn transactor(&self) -> Result<Transactor> {
         let options = ClientOptions { transactional_id: Some(TransactionalId(0)), ..self.options };
         Process::new(self.cluster, &self.counters, options).map(Transactor::new)
@@ -75,7 +78,7 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// What it is served of partition 0, up to a poll that has `last`.
+    /// What `consumer` is served of partition 0, up to a poll that has `last`.
     async fn read(&self, consumer: &mut Process, last: Option<i64>) -> Result<Vec<(u64, Value)>> {
         let mut records = Vec::new();
         let attempt = async || {
@@ -103,7 +106,7 @@ impl Trial<'_> {
         Ok("a committed record was served, and an aborted one was not".into())
     }
 
-    /// A member commits, and the next one must begin there.
+    /// Has a member commit, and checks that the next member begins there.
     async fn group(&self, in_transaction: bool) -> Result<String> {
         let partitions = self.cluster.describe().logs.partitions();
         let subscribe = Op::Subscribe(partitions.into_iter().map(Key::from).collect());

@@ -1,4 +1,4 @@
-//! Whether a target words its errors as the HTTP API does.
+//! Checks that a target words its errors as the HTTP API does.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use crate::system::http::{direct, exchange};
 /// How much of a reply to show.
 const SHOWN: usize = 80;
 
+/// An error as the HTTP API words it.
 #[derive(Deserialize)]
 struct Refusal {
     error: String,
@@ -19,13 +20,14 @@ struct Refusal {
     leader: Option<String>,
 }
 
-pub(super) struct Caller<'a> {
+/// Sends single HTTP requests to a target's nodes, to see how they refuse them.
+pub(super) struct HttpProber<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) timeout: Duration,
 }
 
-impl Caller<'_> {
-    /// None if it succeeds.
+impl HttpProber<'_> {
+    /// Sends `body` to a node, and returns its refusal, or `None` if it succeeds.
     async fn produce(&self, host: &Host, body: String) -> Result<Option<Refusal>> {
         let request = self.cluster.nodes.http.post(direct(&self.cluster.nodes, host, "produce")?);
         let request = request.header("content-type", "application/json").body(body);

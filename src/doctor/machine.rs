@@ -1,4 +1,4 @@
-//! Which hosts, faults and targets work here.
+//! Finds out which hosts, faults and targets work on this machine.
 
 use std::fs;
 use std::process::{Output, Stdio};
@@ -71,7 +71,8 @@ pub(crate) async fn lacks_fuse_disks() -> Option<String> {
     tried.err().map(|error| format!("{error:#}"))
 }
 
-/// In a child process, since a process that enters namespaces cannot come back.
+/// Starts a cluster with these flags. That happens in a child process, since a process that enters
+/// namespaces cannot come back.
 async fn try_cluster(flags: &[&str]) -> Result<String> {
     let name =
         format!("floodmark-doctor-{:016x}", rand::TryRng::try_next_u64(&mut rand::rngs::SysRng)?);

@@ -10,20 +10,21 @@ use std::fmt::Display;
 
 use crate::terminal::{self, BAD, DOUBTFUL, GOOD, PLAIN};
 
+/// How one of `doctor`'s checks came out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Grade {
     Works,
-    /// Runs can do without it.
+    /// The thing is missing, and runs can do without it.
     Missing,
     Wrong,
 }
 
-/// What was tried, and what came of each.
+/// Each check that `doctor` has made, with its grade and what it showed.
 #[derive(Default)]
 pub(crate) struct Findings(Vec<(Grade, String, String)>);
 
 impl Findings {
-    /// For a target that cannot even be started.
+    /// The findings for a target that cannot even be started.
     pub(crate) fn unusable(why: &anyhow::Error) -> Self {
         Findings(vec![(Grade::Wrong, "programs".into(), format!("{why:#}"))])
     }

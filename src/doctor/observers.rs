@@ -1,4 +1,4 @@
-//! Whether a target's observers see what they should, in a healthy cluster.
+//! Checks that a target's observers see what they should, in a healthy cluster.
 
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use floodmark_words::list;
 
 use crate::cluster::{Cluster, View};
 
-/// Each looks at partition 0, and has `limit` to come true.
+/// `doctor`'s checks of a target's observers. Each looks at partition 0, and has `limit` to come
+/// true.
 pub(super) struct Observers<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) limit: Duration,
@@ -40,12 +41,12 @@ impl Observers<'_> {
         self.until(isr).await
     }
 
-    /// The log ends at `end`.
+    /// Checks that the observers show each replica's log ending at `end`.
     pub(super) async fn replicas(&self, end: u64) -> Result<String> {
         self.until(|view, system| replicas(view, system, end)).await
     }
 
-    /// The nodes that hold it.
+    /// The nodes that hold partition 0.
     pub(super) async fn holders(&self) -> Result<Vec<Host>> {
         self.until(holders).await
     }

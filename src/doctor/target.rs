@@ -11,7 +11,7 @@ use floodmark_system::TopicPartition;
 use floodmark_system::client::{Client, ClientOptions, Durability, poll, rewind, sends};
 use floodmark_system::{Ability, ReplicaLogs, Transfer, retry};
 
-use super::errors::Caller;
+use super::errors::HttpProber;
 use super::observers::Observers;
 use super::{Findings, Grade};
 use crate::cluster::{Cluster, Recorder, View};
@@ -20,13 +20,13 @@ use crate::run::{Plan, folder, interrupt};
 /// The partition that most trials use.
 const FIRST: TopicPartition = TopicPartition::numbered(0);
 const BATCHES: [&[i64]; 3] = [&[101], &[102, 103, 104], &[105]];
-/// Sent to followers.
+/// The value that is sent to followers, which should refuse it or pass it on.
 const STRAY: i64 = 201;
 
 /// Each value that was acknowledged, after its offset.
 type Written = Vec<(u64, i64)>;
 
-/// None if it was interrupted.
+/// Tries the target of `plan`. Returns `None` if that was interrupted.
 pub(crate) async fn examine(plan: &Plan, disks: DiskKind, out: &Path) -> Result<Option<Findings>> {
     let recorder = Arc::new(Recorder::create(&out.join(folder::HISTORY))?);
     let nodes = out.join(folder::NODES);
@@ -62,7 +62,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
 
     let timeout =
         target.timing.limit(Duration::from_secs(3), 1).min(ClientOptions::LONGEST_TIMEOUT);
-    let mut trial = Trial {
+    let mut trial = TargetTrial {
         cluster,
         timeout,
         clients: 0,
@@ -111,7 +111,7 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
         findings.note(Ability::ReplicaLogs, trial.replica_logs(logs).await, Grade::Wrong);
     }
     if let Some(server) = trial.server.clone().filter(|_| speaks_http) {
-        let caller = Caller { cluster, timeout };
+        let caller = HttpProber { cluster, timeout };
         findings.note("followers", trial.followers(&caller, &server).await, Grade::Wrong);
         // A run sends no bad request, so it can do without this.
         findings.note("errors", caller.bad_request(&server).await, Grade::Missing);
@@ -124,20 +124,22 @@ async fn try_all(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-struct Trial<'a> {
+/// `doctor`'s trial of a target: sends, polls and restarts on a cluster with no faults.
+struct TargetTrial<'a> {
     cluster: &'a Cluster,
     timeout: Duration,
-    /// How many it has opened.
+    /// How many clients the trial has opened.
     clients: u64,
-    /// For each thing that may take a while.
+    /// How long the trial waits for each thing that may take a while.
     limit: Duration,
-    /// To partition 0.
+    /// What has been written to partition 0.
     written: Written,
     /// The node that acknowledged last.
     server: Option<Host>,
 }
 
-/// Up to the last of `written`, `records` must be just those. `from` is where the read began.
+/// Checks that `records` are just those of `written`, up to the last of them. `from` is where the
+/// read began.
 fn compare(records: &[(u64, Value)], written: &[(u64, i64)], from: u64) -> Result<()> {
     let mut records = records.iter();
     for &(offset, value) in written {
@@ -154,7 +156,7 @@ fn compare(records: &[(u64, Value)], written: &[(u64, i64)], from: u64) -> Resul
     })
 }
 
-impl<'a> Trial<'a> {
+impl<'a> TargetTrial<'a> {
     fn observers(&self) -> Observers<'a> {
         Observers { cluster: self.cluster, limit: self.limit }
     }
@@ -174,7 +176,7 @@ impl<'a> Trial<'a> {
         self.cluster.parts.driver.open(&self.cluster.nodes, options)
     }
 
-    /// Only a refused send is made again, so the log holds each value once.
+    /// Sends values. Only a refused send is made again, so the log holds each value once.
     async fn send(
         &mut self,
         partition: TopicPartition,
@@ -307,8 +309,9 @@ impl<'a> Trial<'a> {
         Ok("every replica has the records".into())
     }
 
-    /// A follower may pass a write on. If it refuses one, that must be definite, and true.
-    async fn followers(&mut self, caller: &Caller<'_>, leader: &Host) -> Result<String> {
+    /// Writes to each follower. A follower may pass a write on. If it refuses one, that must be
+    /// definite, and true.
+    async fn followers(&mut self, caller: &HttpProber<'_>, leader: &Host) -> Result<String> {
         let replicas = self.cluster.describe().topology.replicas();
         let mut refused = Vec::new();
         for (host, value) in replicas.iter().filter(|&host| host != leader).zip(STRAY..) {

@@ -8,11 +8,11 @@ use floodmark_nemesis::Host;
 use floodmark_system::Description;
 use strum::VariantNames;
 
-/// Who has which role right now.
+/// Which node leads, follows, coordinates and so on, at one moment.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Roles {
     pub(crate) everyone: Vec<Host>,
-    /// Those of the partition.
+    /// The replicas of the partition that has the focus.
     pub(crate) replicas: Vec<Host>,
     pub(crate) controllers: Vec<Host>,
     pub(crate) active_controller: Option<Host>,
@@ -38,6 +38,7 @@ impl Roles {
     }
 }
 
+/// A word by which a step names nodes for what they are doing at that moment, such as `leader`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
 )]
@@ -92,13 +93,14 @@ impl Role {
     }
 }
 
+/// One word of an aim: a role, or a node's name.
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 enum Pick {
     Role(Role),
     Named(Host),
 }
 
-/// A list of roles and names, such as `leader,n3`.
+/// The nodes that a step hits, as a list of roles and names such as `leader,n3`.
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 #[display("{}", _0.iter().map(Pick::to_string).collect::<Vec<_>>().join(","))]
 pub(crate) struct Aim(Vec<Pick>);

@@ -1,4 +1,4 @@
-//! `chop WHOM [FILES] BYTES`.
+//! The fault `chop WHOM [FILES] BYTES`, which cuts the end off a file of a node that is down.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutc
 use crate::cluster::Repair;
 
 const EXAMPLE: &str = "chop n2 *.log 100";
-/// The most that a random one takes.
+/// The most bytes that a random chop takes.
 const MOST_BYTES: f64 = 16384.0;
 
 pub(super) static CHOP: Definition = Definition {
@@ -43,6 +43,7 @@ pub(super) static CHOP: Definition = Definition {
     },
 };
 
+/// Cuts so many bytes off the end of one of the files.
 struct Chop {
     files: Files,
     bytes: u32,

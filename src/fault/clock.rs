@@ -1,4 +1,4 @@
-//! `clock WHOM OFFSET`.
+//! The fault `clock WHOM OFFSET`, which shifts a node's wall clock.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::cluster::Cluster;
 
-/// Ten years.
+/// The largest shift, which is ten years.
 const MOST_SECONDS: u64 = 3650 * 24 * 3600;
 /// The longest random jump, in seconds.
 const DAY: f64 = 86400.0;
@@ -60,7 +60,7 @@ pub(super) static CLOCK: Definition = Definition {
     },
 };
 
-/// In seconds from the true time.
+/// Sets a node's clock so many seconds from the true time.
 struct Jump(i64);
 
 fn parse(text: &str) -> Option<Jump> {

@@ -1,4 +1,4 @@
-//! `corrupt WHOM [FILES] [at N%]`.
+//! The fault `corrupt WHOM [FILES] [at N%]`, which flips one bit in a node's file.
 
 use std::path::Path;
 
@@ -55,9 +55,10 @@ fn round_with_restart(round: &mut Round<'_>, kind: FaultKind) {
     round_with(round, kind, Some(kill(Role::It)));
 }
 
+/// Flips a bit in one of the files.
 struct Corrupt {
     files: Files,
-    /// How far through the file's data. Anywhere if None.
+    /// How far through the file's data the bit is. With `None` it may be anywhere.
     percent: Option<u32>,
 }
 

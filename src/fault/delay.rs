@@ -1,4 +1,4 @@
-//! `delay A | B TIME`.
+//! The fault `delay A | B TIME`, which adds latency to the links between two sides.
 
 use std::time::Duration;
 
@@ -39,6 +39,7 @@ pub(super) fn delay(route: Route, time: Duration) -> Fault {
     DELAY.on(route, Delay(time))
 }
 
+/// Makes links carry their bytes this much later.
 struct Delay(Duration);
 
 #[async_trait(?Send)]

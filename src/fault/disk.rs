@@ -1,4 +1,5 @@
-//! What the faults of a disk share: their words, their victims, their rounds and how they take hold.
+//! What the faults of a disk share: how their steps are read, whom they hit, their rounds and their
+//! proofs.
 
 use std::path::Path;
 use std::time::Duration;
@@ -52,13 +53,14 @@ pub(super) fn aim_and_words(text: &str) -> Result<(Aim, Vec<&str>), String> {
     Ok((Aim::of_nodes(&words.drain(..length).collect::<String>())?, words))
 }
 
-/// The `FILES` of a step. Without them it means those that hold the log.
+/// The files that a step names for a disk fault. If it names none, it means those that hold the
+/// log.
 #[derive(Clone, derive_more::Display)]
 #[display("{}", _0.as_ref().map(|glob| format!(" {glob}")).unwrap_or_default())]
 pub(super) struct Files(Option<FileGlob>);
 
 impl Files {
-    /// `example` is a whole step.
+    /// Reads the step's glob of files. `example` is a whole step, for the error.
     pub(super) fn parse(words: &[&str], example: &str) -> Result<Files, String> {
         match words {
             [] | [_] => words.first().map(|glob| glob.parse()).transpose().map(Files),
@@ -126,7 +128,8 @@ impl Injection<'_> {
         self.cluster.record_fault(history::Fault { file, byte, summary, ..event })
     }
 
-    /// Gives the disk of each node aimed at these, until `mend`. The proof comes when a call meets one.
+    /// Gives the disk of each node that the step names these impairments, until `mend`. The proof
+    /// comes when a call meets one.
     pub(super) fn on_disks(&mut self, all: &[Impairment]) -> Result<StepOutcome> {
         let cluster = self.cluster;
         let victims = self.aimed();

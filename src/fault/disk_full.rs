@@ -1,4 +1,4 @@
-//! `disk-full WHOM`.
+//! The fault `disk-full WHOM`, under which no file of a node can grow.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -23,6 +23,7 @@ pub(super) static DISK_FULL: Definition = Definition {
     draw: |draw| (DISK_FULL.on(draw.one_replica(), DiskFull), Aftermath::Degraded),
 };
 
+/// Fails each write that would grow a file, until the disk is mended.
 struct DiskFull;
 
 #[async_trait(?Send)]

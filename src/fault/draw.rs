@@ -14,12 +14,13 @@ use super::route::Traffic;
 use super::{Aim, Route};
 use crate::schedule::Round;
 
+/// The roles that a random fault hits, or that stand on one side of its links.
 type Side = &'static [Role];
 
 /// What a fault is likely to do to the cluster, and so what is worth waiting for after it.
 #[derive(Clone, Copy)]
 pub(crate) enum Aftermath {
-    /// Someone else will lead.
+    /// Another replica will be elected leader.
     Election,
     /// The leader carries on, perhaps with fewer followers.
     Degraded,
@@ -29,7 +30,7 @@ pub(crate) enum Aftermath {
     Own(fn(&mut Round<'_>)),
 }
 
-/// Whom a process fault hits, with weights.
+/// The victims that a fault on processes may have, each with its aftermath and its weight.
 const VICTIMS: [((Side, Aftermath), u32); 8] = [
     ((&[Leader], Aftermath::Election), 16),
     ((&[Follower], Aftermath::Degraded), 2),
@@ -52,7 +53,7 @@ const SIDES: [((Side, Side, Aftermath), u32); 7] = [
     ((&[Follower], &[Controller], Aftermath::Degraded), 1),
 ];
 
-/// More of each, where losing one controller leaves others to take over.
+/// More victims and sides, for clusters in which losing one controller leaves others to take over.
 const QUORUM_VICTIMS: [((Side, Aftermath), u32); 2] = [
     ((&[ActiveController], Aftermath::Degraded), 4),
     ((&[ActiveController, Leader], Aftermath::Election), 2),
@@ -62,7 +63,7 @@ const QUORUM_SIDES: [((Side, Side, Aftermath), u32); 2] = [
     ((&[ActiveController, Leader], &[Rest], Aftermath::Election), 1),
 ];
 
-/// The coordinators, where the workload has them.
+/// The roles of the coordinators, which are victims too where the workload has them.
 const COORDINATORS: [(Coordinated, Side); 2] =
     [(Coordinated::Group, &[GroupCoordinator]), (Coordinated::Transactions, &[TxnCoordinator])];
 
@@ -79,13 +80,14 @@ const DRIFTS: [((Side, Side), u32); 5] = [
     ((&[Follower], &[LastFollower]), 1),
 ];
 
+/// The random choices from which one fault is made: its victims, its links and its times.
 pub(crate) struct Draw<'a> {
     pub(super) random: &'a mut ChaCha8Rng,
-    /// Of a fault that ends or silences the victims, or cuts the route.
+    /// What is likely to follow a fault that ends or silences the victims, or cuts the route.
     pub(super) aftermath: Aftermath,
     pub(super) system: &'a Description,
     near: Side,
-    /// Given if the links are chosen already.
+    /// The other side of the links, if they have been chosen already.
     far: Option<Side>,
 }
 
@@ -98,7 +100,7 @@ impl<'a> Draw<'a> {
         Draw { random, aftermath, system, near, far: None }
     }
 
-    /// For a fault on the links that replication uses.
+    /// The choices for a fault on the links that replication uses.
     pub(crate) fn on_replication(random: &'a mut ChaCha8Rng, system: &'a Description) -> Self {
         let (near, far) = weighted(random, &DRIFTS).unwrap_or(DRIFTS[0].0);
         Draw { random, aftermath: Aftermath::Degraded, system, near, far: Some(far) }
@@ -131,13 +133,14 @@ impl<'a> Draw<'a> {
         Route { from: Aim::of(from), to: Aim::of(to), one_way, traffic: Traffic::All }
     }
 
-    /// From `least` to `most` times what the system takes to fail over.
+    /// Draws a time from `least` to `most` times what the system takes to fail over.
     pub(super) fn time(&mut self, least: f64, most: f64) -> Duration {
         log_uniform(self.random, self.system.timing.failover, least, most)
     }
 }
 
-/// Log-uniform, since nobody knows the scale of the window that hides a bug.
+/// Draws from a log-uniform distribution, since nobody knows the scale of the window that hides a
+/// bug.
 pub(crate) fn log_uniform(
     random: &mut ChaCha8Rng,
     unit: Duration,

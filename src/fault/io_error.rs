@@ -1,4 +1,4 @@
-//! `io-error WHOM [read|write|sync]`.
+//! The fault `io-error WHOM [read|write|sync]`, under which calls to a node's disk fail with `EIO`.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -35,7 +35,7 @@ pub(super) static IO_ERROR: Definition = Definition {
     },
 };
 
-/// None for every kind of call.
+/// Fails one kind of call to a disk, or with `None`, every kind.
 struct IoError(Option<Call>);
 
 #[async_trait(?Send)]

@@ -1,4 +1,4 @@
-//! `kill WHOM`.
+//! The fault `kill WHOM`, which ends a node with SIGKILL.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -25,6 +25,7 @@ pub(crate) static KILL: Definition = Definition {
     draw: |draw| (KILL.on(draw.victims(), Kill), draw.aftermath),
 };
 
+/// Kills each node that the step names.
 pub(super) struct Kill;
 
 #[async_trait(?Send)]

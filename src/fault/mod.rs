@@ -61,7 +61,7 @@ use floodmark_system::{Description, Exposure, Parts};
 use crate::cluster::{Facility, HostsKind, names};
 use crate::schedule::Round;
 
-/// A seed's schedule depends on this order, so a new fault goes last.
+/// Every kind of fault. A seed's schedule depends on this order, so a new fault goes last.
 pub(crate) static ALL: &[FaultKind] = &[
     &KILL,
     &stop::STOP,
@@ -89,13 +89,14 @@ pub(crate) static ALL: &[FaultKind] = &[
     &clock::CLOCK,
 ];
 
+/// A kind of fault, such as `kill` or `partition`.
 pub(crate) type FaultKind = &'static Definition;
 
 /// Everything that floodmark knows about one kind of fault.
 #[derive(Display)]
 #[display("{name}")]
 pub(crate) struct Definition {
-    /// In `--faults`, in a step and in a history.
+    /// The fault's name in `--faults`, in a step and in a history.
     pub(crate) name: &'static str,
     /// Its line in `floodmark list`.
     pub(crate) about: &'static str,
@@ -104,7 +105,8 @@ pub(crate) struct Definition {
     /// How a report draws it, and which step undoes it.
     pub(crate) effect: Effect,
     pub(crate) needs: &'static [Facility],
-    /// What else may rule it out, in words that follow the system's name.
+    /// Any other reason why a system or its hosts cannot have the fault, in words that follow the
+    /// system's name.
     refusal: fn(&Parts, HostsKind) -> Option<&'static str>,
     /// Whether it is drawn when `--faults` is not given.
     pub(crate) is_default: bool,
@@ -122,7 +124,7 @@ pub(crate) struct Definition {
 /// How a kind of fault takes part in the rounds of a random run.
 #[derive(Clone, Copy)]
 pub(crate) enum Rounds {
-    /// It is drawn in bursts, among other faults.
+    /// The fault is drawn in bursts, among other faults.
     InBursts,
     /// It is never part of a burst. When it is drawn, this function writes the rest of the round.
     Alone(fn(&mut Round<'_>, FaultKind)),
@@ -169,12 +171,12 @@ trait Inject: Send + Sync {
     /// Records the fault, carries it out, and records its proof once the effect is seen.
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome>;
 
-    /// What its step says before whom it hits, with the space before it.
+    /// What the fault's step says before whom it hits, with the space before it.
     fn subject(&self) -> String {
         String::new()
     }
 
-    /// How to mend its step, if the system cannot make sense of it.
+    /// How to mend the fault's step, if the system cannot make sense of it.
     fn objection(&self, _parts: &Parts) -> Option<String> {
         None
     }
@@ -184,22 +186,24 @@ trait Inject: Send + Sync {
         None
     }
 
-    /// The end of its step, with the space before it.
+    /// What the fault's step says after whom it hits, with the space before it.
     fn argument(&self) -> String {
         String::new()
     }
 
-    /// For shrinking: a fault that could take its place, and is easier to understand.
+    /// A fault that shrinking could put in this one's place, and that is easier to understand.
     fn plainer(&self, _whom: &Whom) -> Option<Fault> {
         None
     }
 
-    /// For shrinking: one that keeps a narrow window open for longer.
+    /// A fault that shrinking could put in this one's place, and that keeps a narrow window open
+    /// for longer.
     fn harsher(&self, _whom: &Whom) -> Option<Fault> {
         None
     }
 }
 
+/// What a fault hits: some nodes, some links, or the cluster as a whole.
 #[derive(Clone, Display, From)]
 enum Whom {
     #[display(" {_0}")]

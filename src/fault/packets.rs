@@ -1,4 +1,5 @@
-//! `loss`, `reorder` and `duplicate`, each `A | B N%`: they hit that share of the packets.
+//! The faults `loss`, `reorder` and `duplicate`. Each is written `A | B N%`, and hits that share of
+//! the packets between two sides.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -45,6 +46,7 @@ pub(super) static DUPLICATE: Definition = Definition {
     ..LOSS
 };
 
+/// Applies a rule to a percentage of the packets on some links.
 struct Share {
     rule: fn(u8) -> Rule,
     percent: u8,

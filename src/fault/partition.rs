@@ -1,4 +1,5 @@
-//! `partition A | B`, or `A -> B` for one way.
+//! The fault `partition A | B`, which cuts the links between two sides. `A -> B` cuts one
+//! direction.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -25,6 +26,7 @@ pub(super) static PARTITION: Definition = Definition {
     draw: |draw| (PARTITION.on(draw.route(), Cut), draw.aftermath),
 };
 
+/// Cuts the links that the step names.
 struct Cut;
 
 /// Cuts the links that replication uses, and no others.

@@ -1,4 +1,4 @@
-//! `pause WHOM`.
+//! The fault `pause WHOM`, which freezes a node with SIGSTOP.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -22,6 +22,7 @@ pub(super) static PAUSE: Definition = Definition {
     draw: |draw| (PAUSE.on(draw.victims(), Pause), draw.aftermath),
 };
 
+/// Pauses each node that the step names.
 struct Pause;
 
 #[async_trait(?Send)]

@@ -1,4 +1,5 @@
-//! `power-off WHOM [torn]`, and the stricter `power-off-names WHOM` and `power-off-reordered WHOM`.
+//! The fault `power-off WHOM [torn]`, which kills a node and takes away what it had not synced.
+//! `power-off-names WHOM` and `power-off-reordered WHOM` are stricter.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -63,6 +64,7 @@ pub(super) static REORDERED: Definition = Definition {
     ..NAMES
 };
 
+/// The kinds of power loss, by what they leave of the data that was not synced.
 #[derive(PartialEq)]
 enum PowerOff {
     Plain,
@@ -79,7 +81,8 @@ impl Inject for PowerOff {
         let power_off = async |node: &_| {
             let how = match self {
                 PowerOff::Plain => PowerLoss::Tail(0),
-                // Log-uniform, so that the tear can fall inside one short record as well as among many.
+                // The draw is log-uniform, so that the tear can fall inside one short record as
+                // well as among many.
                 PowerOff::Torn => PowerLoss::Tail(TORN_BYTES.powf(injection.chance()) as u64),
                 PowerOff::Names => PowerLoss::Names,
                 PowerOff::Reordered => PowerLoss::Reordered(injection.chance().to_bits()),

@@ -18,7 +18,7 @@ pub(crate) struct Preparation {
     pub(crate) before_launch: fn(&mut Cluster) -> Result<()>,
 }
 
-/// For a fault that needs no preparation.
+/// The preparation of a fault that needs none.
 pub(super) static NONE: Preparation =
     Preparation { disks: DiskKind::Plain, check_machine: || Ok(()), before_launch: |_| Ok(()) };
 

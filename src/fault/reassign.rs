@@ -1,4 +1,4 @@
-//! `reassign [WHOM]`.
+//! The fault `reassign [WHOM]`, which moves a partition's replica to a node that has none.
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -31,6 +31,7 @@ pub(super) static REASSIGN: Definition = Definition {
     },
 };
 
+/// Asks the cluster to move the replica of the node that the step names.
 struct Reassign;
 
 #[async_trait(?Send)]

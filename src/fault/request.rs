@@ -1,4 +1,5 @@
-//! `hold API [A -> B] [as NAME]` and `drop-reply API [A -> B] [as NAME]`: faults on one request.
+//! The faults on one request. `hold API [A -> B] [as NAME]` keeps it back, and `drop-reply API [A
+//! -> B] [as NAME]` loses its reply.
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;

@@ -1,4 +1,4 @@
-//! `slow-disk WHOM TIME`.
+//! The fault `slow-disk WHOM TIME`, under which each write and sync of a node takes that long.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use floodmark_words::spell_time;
 use super::disk::{FAULTY_DISKS, aim_and_words, round_to_itself};
 use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
-/// A process cannot be paused while it waits for its disk.
+/// The longest delay that is allowed, since a process cannot be paused while it waits for its disk.
 const LONGEST: Duration = Duration::from_secs(10);
 
 pub(super) static SLOW_DISK: Definition = Definition {
@@ -36,6 +36,7 @@ pub(super) static SLOW_DISK: Definition = Definition {
     },
 };
 
+/// Makes each write and sync take this long, until the disk is mended.
 struct SlowDisk(Duration);
 
 #[async_trait(?Send)]

@@ -1,4 +1,4 @@
-//! `stop WHOM`.
+//! The fault `stop WHOM`, which shuts a node down cleanly with SIGTERM.
 
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ pub(super) static STOP: Definition = Definition {
     draw: |draw| (STOP.on(draw.victims(), Stop), draw.aftermath),
 };
 
+/// Stops each node that the step names.
 struct Stop;
 
 #[async_trait(?Send)]

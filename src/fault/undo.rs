@@ -9,6 +9,7 @@ use super::aim::Role;
 use super::{Aim, HoldName, Injector, Roles, StepOutcome};
 use crate::cluster::{Started, names};
 
+/// A step that undoes faults: `heal`, `resume`, `mend`, `start` or `release`.
 #[derive(Clone, PartialEq, derive_more::Display)]
 pub(crate) enum Undo {
     #[display("heal{}", if *_0 == Healing::Reset { " reset" } else { "" })]
@@ -25,7 +26,8 @@ pub(crate) enum Undo {
 }
 
 impl Undo {
-    /// In the order in which they are made, since a node may need its links to start.
+    /// Every kind of undo, in the order in which they are made, since a node may need its links to
+    /// start.
     pub(crate) const KINDS: [UndoKind; 5] =
         [UndoKind::Heal, UndoKind::Resume, UndoKind::Mend, UndoKind::Start, UndoKind::Release];
 
@@ -49,7 +51,7 @@ impl Undo {
 }
 
 impl Injector<'_> {
-    /// Does nothing, and records nothing, where there is nothing to undo.
+    /// Carries out an undo. It does nothing, and records nothing, where there is nothing to undo.
     pub(crate) async fn undo(&mut self, undo: &Undo, roles: &Roles) -> Result<StepOutcome> {
         let cluster = self.cluster;
         let event = |kind, nodes: &[Host]| history::Undo::new(kind, undo.to_string(), names(nodes));

@@ -1,4 +1,5 @@
-//! `upgrade WHOM`, and `finalize` once every node has been upgraded.
+//! The fault `upgrade WHOM`, which restarts a node on a second release, and `finalize`, which
+//! follows once every node has been upgraded.
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -58,6 +59,7 @@ pub(super) static FINALIZE: Definition = Definition {
     draw: |_| (FINALIZE.on(Whom::Cluster, Finalize), Aftermath::Degraded),
 };
 
+/// Restarts each node that the step names on the second release.
 struct Upgrade;
 
 #[async_trait(?Send)]
@@ -81,7 +83,7 @@ impl Inject for Upgrade {
                 return Ok(StepOutcome::Refused(story));
             }
         }
-        // One that other faults keep from starting has not said what it runs.
+        // A node that other faults keep from starting has not said what it runs.
         let confirm = async |node: &Host| format!("{node} runs {}", upgrade.confirm(node).await);
         let confirmed =
             timeout(cluster.describe().timing.failover, join_all(nodes.iter().map(confirm)));
@@ -92,6 +94,7 @@ impl Inject for Upgrade {
     }
 }
 
+/// Turns on the features of the second release, once every node runs it.
 struct Finalize;
 
 #[async_trait(?Send)]

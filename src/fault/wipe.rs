@@ -1,4 +1,4 @@
-//! `wipe WHOM`.
+//! The fault `wipe WHOM`, which kills a node and empties its data folder.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -30,6 +30,7 @@ pub(super) static WIPE: Definition = Definition {
     },
 };
 
+/// Kills and empties each node that the step names.
 struct Wipe;
 
 #[async_trait(?Send)]

@@ -14,9 +14,11 @@ use crate::cluster::Cluster;
 use crate::fault::{Fault, Roles};
 use crate::schedule::{Action, DownNodes};
 
-/// Each look reads the metadata of every topic.
+/// The pause between two looks at the cluster's health. Each look reads the metadata of every
+/// topic.
 const LOOK_PAUSE: Duration = Duration::from_secs(1);
 
+/// Lets a fault through only while the cluster stays within `--max-down`.
 pub(super) struct DownLimit<'a> {
     cluster: &'a Cluster,
     max_down: usize,
@@ -28,7 +30,8 @@ pub(super) struct DownLimit<'a> {
 }
 
 impl<'a> DownLimit<'a> {
-    /// None if the cluster is floodmark's own.
+    /// The limit of a cluster that belongs to someone. It is `None` if the cluster is floodmark's
+    /// own.
     pub(super) fn of(cluster: &'a Cluster) -> Option<Self> {
         Some(DownLimit {
             cluster,
@@ -72,7 +75,8 @@ impl<'a> DownLimit<'a> {
         }
     }
 
-    /// `hit` has the nodes that are `down` now, and those that the next fault would add.
+    /// Why the next fault must wait, if it must. `hit` has the nodes that are `down` now, and those
+    /// that the fault would add.
     async fn reason_to_wait(&self, down: &BTreeSet<Host>, hit: &BTreeSet<Host>) -> Option<String> {
         let cluster = self.cluster;
         if !down.is_empty() && self.max_down >= cluster.describe().hosts().len() {

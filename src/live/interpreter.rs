@@ -20,13 +20,14 @@ use crate::cluster::{Cluster, Halt, Trigger, View};
 use crate::fault::{Fault, Injector, Roles, StepOutcome, Undo};
 use crate::schedule::{Action, Condition, Step};
 use crate::terminal::Progress;
-use crate::workload::{Context, Counters, Ending, Load, Workload};
+use crate::workload::{Counters, Ending, Load, Workload, WorkloadContext};
 
 /// How long a step waits, unless it says `within`.
 pub(super) fn wait_limit(target: &Description) -> Duration {
     target.timing.limit(Duration::from_secs(10), 6)
 }
 
+/// Carries out the steps of a live scenario on a cluster.
 pub(super) struct Interpreter<'a> {
     cluster: &'a Cluster,
     injector: Injector<'a>,
@@ -59,11 +60,11 @@ impl<'a> Interpreter<'a> {
         Ok(interpreter)
     }
 
-    fn context(&self) -> Context<'_> {
-        Context { cluster: self.cluster, counters: &self.counters, load: self.load }
+    fn context(&self) -> WorkloadContext<'_> {
+        WorkloadContext { cluster: self.cluster, counters: &self.counters, load: self.load }
     }
 
-    /// `steps` are the next one, and all that follow it.
+    /// Looks ahead at the steps that are to come. `steps` are the next one, and all that follow it.
     pub(super) fn foresee(&mut self, steps: &[Step]) {
         if let [Step { action: Action::Begin, .. }, rest @ ..] = steps {
             self.sender.plan(rest, self.focus);
@@ -156,8 +157,8 @@ impl<'a> Interpreter<'a> {
         cluster.parts.driver.check().await?;
         announce("read back");
         closing.read_back().await?;
-        let mut roles = recovery.roles;
-        roles.extend(self.sender.into_roles());
+        let mut roles = recovery.checks;
+        roles.extend(self.sender.into_checks());
         if cluster.parts.driver.is_under_test() && !roles.is_empty() {
             announce("try each client again");
             closing.try_clients(roles).await?;
@@ -175,7 +176,8 @@ impl<'a> Interpreter<'a> {
         )
     }
 
-    /// While a step waits for a whole cluster, a node that refuses its disk is repaired.
+    /// Waits as [`Interpreter::wait`] does. While a step waits for a whole cluster, a node that
+    /// refuses its disk is repaired.
     async fn wait_with_repairs(
         &mut self,
         condition: &Condition,

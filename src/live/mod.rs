@@ -19,6 +19,7 @@ use crate::schedule::{Action, Condition, Generator, Step};
 use crate::terminal::Progress;
 use crate::workload::Load;
 
+/// What a random run injects: the kinds of fault, and for how long.
 #[derive(Clone)]
 pub(crate) struct RandomFaults {
     pub(crate) faults: Vec<FaultKind>,

@@ -1,5 +1,5 @@
-//! Whether the workload gets going again once the faults are undone. Unless it does, the last of them
-//! tested nothing.
+//! Checks that the workload gets going again once the faults are undone. Unless it does, the last
+//! of them tested nothing.
 
 use anyhow::{Result, ensure};
 use floodmark_history::Phase;
@@ -13,7 +13,7 @@ use super::closing::Closing;
 use super::interpreter::wait_limit;
 use super::sender;
 use crate::cluster::Halt;
-use crate::workload::{Context, Process, Role, Workload};
+use crate::workload::{LivenessCheck, Process, Workload, WorkloadContext};
 
 /// Transactions and groups get this many times as long as sends, since they wait out timeouts of their own.
 const COORDINATED_WAITS: u32 = 12;
@@ -24,17 +24,17 @@ pub(super) struct Recovery {
     /// Why the run cannot pass, if it cannot.
     pub(super) doubt: Option<String>,
     /// The clients that have yet to show that they work.
-    pub(super) roles: Vec<Role>,
+    pub(super) checks: Vec<LivenessCheck>,
 }
 
 /// Lets the workload get going again, and stops it.
 pub(super) async fn finish(
-    context: Context<'_>,
+    context: WorkloadContext<'_>,
     closing: &Closing<'_>,
     mut workload: Option<Workload>,
     announce: impl FnOnce(&str),
 ) -> Result<Recovery, Halt> {
-    let Context { cluster, counters, load, .. } = context;
+    let WorkloadContext { cluster, counters, load, .. } = context;
     let began = Instant::now();
     let logs = &cluster.describe().logs;
     let inputs = cluster.describe().inputs();
@@ -43,9 +43,9 @@ pub(super) async fn finish(
         workload = Some(Workload::start(context)?);
     }
     let Some(workload) = workload else { return Ok(Recovery::default()) };
-    // Under acks=0 the workload never hears.
+    // Under acks=0 the workload never hears of an acknowledgement.
     if *counters.acknowledged.borrow() == 0 {
-        return Ok(Recovery { doubt: None, roles: workload.stop().await? });
+        return Ok(Recovery { doubt: None, checks: workload.stop().await? });
     }
     let limit = closing.stall_limit() * if is_plain { 1 } else { COORDINATED_WAITS };
     let committed = counters.commits_after_a_crash(&inputs);
@@ -53,10 +53,10 @@ pub(super) async fn finish(
     let has_resumed = timeout(limit, resumed).await.is_ok();
     let mut silent = logs.partitions();
     silent.retain(|&partition| !counters.is_written_since(partition, began));
-    let mut roles = workload.stop().await?;
+    let mut checks = workload.stop().await?;
     // A group that has committed its way through every input has shown that it works.
-    roles.retain(|role| !(role.is_group() && has_resumed));
-    roles.iter_mut().for_each(|role| role.consume(inputs.iter().copied()));
+    checks.retain(|check| !(check.is_group() && has_resumed));
+    checks.iter_mut().for_each(|check| check.consume(inputs.iter().copied()));
     if is_plain && !silent.is_empty() {
         announce("wait for a probe, and send as the workload does");
         closing.await_writes().await?;
@@ -72,11 +72,11 @@ pub(super) async fn finish(
         let silent = named("partition", silent);
         format!("{silent} acknowledged the closing probes, but no more of the workload's sends")
     });
-    Ok(Recovery { doubt, roles })
+    Ok(Recovery { doubt, checks })
 }
 
-async fn takes_a_send(context: Context<'_>, partition: TopicPartition) -> Result<bool> {
-    let Context { cluster, counters, load, .. } = context;
+async fn takes_a_send(context: WorkloadContext<'_>, partition: TopicPartition) -> Result<bool> {
+    let WorkloadContext { cluster, counters, load, .. } = context;
     let mut producer = Process::new(cluster, counters, sender::options(cluster))?;
     let send = async || {
         let sent = producer.send(partition, load.batch as usize).await;

@@ -14,10 +14,11 @@ use super::interpreter::wait_limit;
 use crate::cluster::Cluster;
 use crate::fault::StepOutcome;
 use crate::schedule::{Action, Step};
-use crate::workload::{Counters, Ending, Process, Role, Transactor};
+use crate::workload::{Counters, Ending, LivenessCheck, Process, Transactor};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Makes the sends and transactions that a scenario's own steps ask for.
 pub(super) struct Sender<'a> {
     cluster: &'a Cluster,
     counters: Arc<Counters>,
@@ -50,25 +51,29 @@ impl<'a> Sender<'a> {
     }
 
     /// The clients that the scenario has used.
-    pub(super) fn into_roles(self) -> Vec<Role> {
-        let mut roles = Vec::new();
+    pub(super) fn into_checks(self) -> Vec<LivenessCheck> {
+        let mut checks = Vec::new();
         if !self.produced_to.is_empty() {
-            roles.push(Role::producer(self.producer, self.produced_to.into_iter().collect()));
+            checks.push(LivenessCheck::producer(
+                self.producer,
+                self.produced_to.into_iter().collect(),
+            ));
         }
         if let Some(transactor) = self.transactor.filter(|_| !self.transacted_on.is_empty()) {
             let partitions = self.transacted_on.into_iter().collect();
-            roles.push(Role::transactional(transactor, partitions, None));
+            checks.push(LivenessCheck::transactional(transactor, partitions, None));
         }
-        roles
+        checks
     }
 
-    /// A client that remembers a dead leader may spend its next send on finding that out.
+    /// Opens a new producer. A client that remembers a dead leader may spend its next send on
+    /// finding that out.
     pub(super) fn forget_leader(&mut self) -> Result<()> {
         self.producer = Process::new(self.cluster, &self.counters, options(self.cluster))?;
         Ok(())
     }
 
-    /// `steps` follow a `begin`.
+    /// Notes the sends of the next transaction. `steps` are those that follow its `begin`.
     pub(super) fn plan(&mut self, steps: &[Step], mut focus: TopicPartition) {
         self.planned.clear();
         for step in
@@ -86,7 +91,8 @@ impl<'a> Sender<'a> {
         if optional { Duration::ZERO } else { wait_limit(self.cluster.describe()) }
     }
 
-    /// A send whose result is unknown has been made. One that is refused is made again, unless `optional`.
+    /// Makes a step's sends. A send whose result is unknown counts as made. One that is refused is
+    /// made again, unless `optional`.
     pub(super) async fn produce(
         &mut self,
         partition: TopicPartition,
@@ -134,7 +140,7 @@ impl<'a> Sender<'a> {
         })
     }
 
-    /// A commit whose result is unknown has been made.
+    /// Ends the open transaction. A commit whose result is unknown counts as made.
     pub(super) async fn end(&mut self, ending: Ending) -> Result<StepOutcome> {
         let commits = matches!(ending, Ending::Commit);
         let ended = match &mut self.transactor {

@@ -15,57 +15,62 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::{Cluster, Halt, View};
 use crate::system::http::direct;
 
-/// No wait here is for a timer, so only a node that hangs gets near this.
+/// How long a call may take. No wait here is for a timer, so only a node that hangs gets near this.
 pub(super) const LIMIT: Duration = Duration::from_secs(30);
 /// How long a failed call waits for word that its node has ended.
 const EXIT_NOTICE: Duration = Duration::from_secs(1);
 
+/// Calls the lockstep controls of a built-in cluster's replicas and controller.
 pub(super) struct Controls<'a> {
     pub(super) cluster: &'a Cluster,
     controller: Host,
 }
 
-/// One thing that a live replica would do unasked.
+/// One thing that a replica does when it is told to in lockstep, and would do unasked in a live
+/// run.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Cue {
+pub(super) enum ReplicaControl {
     Register,
-    /// Hear the controller's decisions.
+    /// The replica hears the controller's decisions.
     Hear,
     Reconcile,
     Fetch,
     FetchOne,
     FetchAndDropReply,
-    /// Let the follower with this place in node order into the ISR, if it may enter.
+    /// The leader lets the follower with this place in node order into the ISR, if it may enter.
     Admit(usize),
 }
 
 /// A decision for the controller to make.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Order<'a> {
+pub(super) enum ControllerDecision<'a> {
     Elect(&'a str),
     ElectUnclean(&'a str),
-    /// The running replicas, each with its log end.
+    /// The controller elects one of these running replicas, each of which has its log end.
     ElectAmong(BTreeMap<String, u64>),
     Evict(&'a str),
-    /// Evict, and take for dead.
+    /// The controller drops this node from the ISR, and takes it for dead.
     Expire(&'a str),
 }
 
+/// A node's answer to a control: the number of its last line of output, and the sends that it has
+/// not answered.
 #[derive(Deserialize)]
-struct Progress {
+struct ControlReply {
     seq: u64,
     #[serde(default)]
     waiting: Vec<u64>,
 }
 
+/// A node's status as it is served, with its one partition.
 #[derive(Deserialize)]
 struct Partitions<T> {
     partitions: (T,),
 }
 
-/// The controller's word on the partition.
+/// The partition's leader and ISR, as the controller has them.
 #[derive(Deserialize, PartialEq)]
 pub(super) struct Assignment {
     pub(super) leader: Option<String>,
@@ -102,14 +107,15 @@ impl<'a> Controls<'a> {
         self.cluster.nodes.hosts.direct_address(host).is_some()
     }
 
-    /// Returns once the replica has done it, and what it reported is in the history.
-    pub(super) async fn cue(&self, replica: &Host, cue: Cue) -> Result<(), Halt> {
+    /// Has a replica do one thing. Returns once it has, and what it reported is in the history.
+    pub(super) async fn cue(&self, replica: &Host, cue: ReplicaControl) -> Result<(), Halt> {
         let request = self.request(Method::POST, replica, "lockstep/cue")?.json(&cue);
         self.follow(replica, request).await.map(drop)
     }
 
-    /// Returns once the controller has done it, and what it reported is in the history.
-    pub(super) async fn order(&self, order: Order<'_>) -> Result<(), Halt> {
+    /// Has the controller make a decision. Returns once it has, and what it reported is in the
+    /// history.
+    pub(super) async fn order(&self, order: ControllerDecision<'_>) -> Result<(), Halt> {
         let request = self.request(Method::POST, &self.controller, "lockstep/order")?.json(&order);
         self.follow(&self.controller, request).await.map(drop)
     }
@@ -179,7 +185,7 @@ impl<'a> Controls<'a> {
     }
 
     async fn follow(&self, host: &Host, request: RequestBuilder) -> Result<Vec<u64>, Halt> {
-        let Progress { seq, waiting } = self.call(host, request).await?;
+        let ControlReply { seq, waiting } = self.call(host, request).await?;
         let is_recorded = |view: &View| (view.node(host)?.seq >= seq).then_some(());
         let recorded = self.cluster.wait_for(LIMIT, is_recorded).await;
         recorded.ok_or_else(|| anyhow!("line {seq} of {host}'s output never arrived"))?;

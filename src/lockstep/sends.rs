@@ -1,4 +1,5 @@
-//! A scenario's sends. Each has a process of its own, since it may wait over many steps.
+//! Makes a lockstep scenario's sends. Each has a process of its own, since it may wait over many
+//! steps.
 
 use std::collections::BTreeMap;
 
@@ -13,15 +14,17 @@ use super::PARTITION;
 use super::controls::{Controls, LIMIT};
 use crate::cluster::{Halt, Recorder};
 
+/// The sends of a lockstep run, and those that have yet to be answered.
 #[derive(Default)]
 pub(super) struct Sends {
     last_value: i64,
-    /// How many each replica has been sent since it last started.
+    /// How many sends each replica has been given since it last started.
     counts: BTreeMap<Host, u64>,
-    /// The oldest first.
+    /// The sends that have no answer yet, oldest first.
     waiting: Vec<Waiting>,
 }
 
+/// A send as the history knows it: its process and its value.
 #[derive(Clone, Copy)]
 struct SendCall {
     process: u64,
@@ -35,6 +38,7 @@ impl SendCall {
     }
 }
 
+/// A send that a replica has taken and not yet answered.
 struct Waiting {
     call: SendCall,
     replica: Host,
@@ -123,7 +127,8 @@ impl Sends {
     }
 }
 
-/// Has no time limit: the send ends when it is answered, its replica is killed or the run closes.
+/// Makes one send, with no time limit. It ends when it is answered, its replica is killed or the
+/// run closes.
 async fn send(request: RequestBuilder) -> SendResult {
     #[derive(Deserialize)]
     #[serde(untagged)]

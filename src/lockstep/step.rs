@@ -9,13 +9,15 @@ use floodmark_words::unknown_word;
 use crate::fault::{FaultKind, KILL, POWER_OFF};
 use crate::schedule::MAX_SENDS;
 
+/// One step of a lockstep scenario.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Step {
     pub(crate) action: Action,
-    /// Written `try`: the cluster may refuse it.
+    /// Whether the step is written with `try`, so that the cluster may refuse it.
     pub(crate) optional: bool,
 }
 
+/// What a lockstep step does.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Action {
     Produce(u32),

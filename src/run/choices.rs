@@ -15,18 +15,21 @@ use crate::workload::LoadChoices;
 
 const DEFAULT_NODES: usize = 3;
 
+/// The target, hosts, settings and load that a command or a campaign has chosen. Whatever is unset
+/// comes from a scenario or a default.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Choices {
     pub(crate) target: Option<Choice>,
     pub(crate) hosts: Option<HostsKind>,
     pub(crate) nodes: Option<usize>,
-    /// A later one wins.
+    /// The settings are in order, and a later one wins.
     pub(crate) settings: Vec<(String, String)>,
     pub(crate) load: LoadChoices,
 }
 
 impl Choices {
-    /// With the target that `scenario` was written for, unless another has been chosen.
+    /// These choices with the target that `scenario` was written for, unless another has been
+    /// chosen.
     pub(super) fn for_scenario(mut self, scenario: &Scenario) -> Result<Choices> {
         if self.target.is_none() {
             self.target = scenario.own_target()?;
@@ -101,7 +104,11 @@ impl Choices {
                     "client" | CLIENT_PROPERTIES => format!("--{key} {}", shell_word(value)),
                     _ => format!(
                         "--set {}",
-                        shell_word(&format!("{key}={}", secrets::shown(key, value)))
+                        format_args!(
+                            "{}={}",
+                            shell_word(key),
+                            shell_word(secrets::shown(key, value))
+                        )
                     ),
                 });
             }

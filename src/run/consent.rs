@@ -20,7 +20,7 @@ pub(super) fn get(disclosure: &Disclosure) -> Result<()> {
         refuse!("these commands break a cluster, and there is no terminal to ask on; give --yes");
     }
     remark("Run these commands on this cluster, at moments of floodmark's choosing? Type yes:");
-    // A thread of its own, since a read goes on after Ctrl-C.
+    // The answer is read on a thread of its own, since a read goes on after Ctrl-C.
     let (answer, answered) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().spawn(move || {
         let mut line = String::new();

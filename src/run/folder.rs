@@ -1,4 +1,5 @@
-//! Output folders. One that holds anything is never used again.
+//! Claims, writes and prunes the folders that results go to. A folder that holds anything is never
+//! used again.
 
 use std::fmt::Display;
 use std::fs;
@@ -25,7 +26,8 @@ pub(crate) const INDEX: &str = "index.html";
 pub(crate) const SUMMARY: &str = "summary.json";
 
 const RUNS: &str = "runs";
-/// Made exclusively, so that of two commands that find one folder empty only one gets it.
+/// The file that claims a folder. It is made exclusively, so that of two commands that find one
+/// folder empty only one gets it.
 const CLAIM: &str = ".floodmark";
 
 /// Claims the folder that `--out` names, or else a new one under `runs/` with `runs/latest` at it.
@@ -100,7 +102,7 @@ pub(crate) fn lock(folder: &Path) -> Result<Flock<fs::File>> {
     })
 }
 
-/// For `with_context`: says what could not be done to which file.
+/// Makes a function for `with_context` that says what could not be done to which file.
 pub(crate) fn cannot(verb: &str, path: &Path) -> impl FnOnce() -> String {
     move || format!("cannot {verb} {}", path.display())
 }
@@ -146,7 +148,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(
     most_bytes: u64,
     unfit: impl Fn(&dyn Display) -> anyhow::Error,
 ) -> Result<T> {
-    /// Read first and alone, since the rest of a newer file may have any shape.
+    /// The format is read first and alone, since the rest of a newer file may have any shape.
     #[derive(serde::Deserialize)]
     struct Version {
         format: u32,

@@ -1,4 +1,5 @@
-//! Ctrl-C and SIGTERM. The first asks runs to end and write what they have; the second exits.
+//! Handles Ctrl-C and SIGTERM. The first signal asks runs to end and write what they have, and the
+//! second exits.
 
 use std::sync::LazyLock;
 
@@ -38,11 +39,7 @@ pub(crate) fn listen() -> Result<()> {
 
 /// Takes a terminal that closes for a first Ctrl-C, unless `nohup` has said otherwise.
 pub(super) fn listen_for_hangup() -> Result<()> {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    if ignored.is_some_and(|mask| mask & 1 << (Signal::SIGHUP as u32 - 1) == 0) {
+    if floodmark_nemesis::procfs::is_ignored(Signal::SIGHUP) == Some(false) {
         let mut hangup = signal(SignalKind::hangup()).context("cannot listen for signals")?;
         tokio::spawn(async move { hangup.recv().await.map(|()| INTERRUPTED.send_replace(true)) });
     }

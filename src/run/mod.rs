@@ -4,9 +4,9 @@ mod choices;
 mod consent;
 pub(crate) mod folder;
 pub(crate) mod interrupt;
-mod namespaces;
 mod open_files;
 mod plan;
+mod preflight;
 mod saved;
 
 use std::path::{Path, PathBuf};
@@ -19,8 +19,8 @@ use floodmark_history::{Ending, Observation};
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use choices::Choices;
-pub(crate) use namespaces::get_ready;
 pub(crate) use plan::{MAX_TIME, Plan, Script, replay_command};
+pub(crate) use preflight::get_ready;
 
 use crate::cluster::{Cluster, Halt, Recorder};
 use crate::terminal::{self, Progress};
@@ -31,7 +31,7 @@ pub(crate) struct Finished {
     pub(crate) folder: PathBuf,
     pub(crate) outcome: Outcome,
     pub(crate) took: Duration,
-    /// By a signal, a deadline or its command.
+    /// Whether a signal, a deadline or its command ended the run early.
     pub(crate) was_cut_off: bool,
 }
 
@@ -40,8 +40,9 @@ pub(crate) async fn execute(plan: &Plan, folder: &Path, progress: &Progress) -> 
     execute_until(plan, folder, progress, None, std::future::pending()).await
 }
 
-/// The same, but the run is cut off when `stop` ends, or at `deadline` if its closing steps have not
-/// begun by then: a run that is waiting to recover may be the one that was wanted.
+/// Runs `plan` as [`execute`] does, but cuts it off when `stop` ends, or at `deadline` if its
+/// closing steps have not begun by then. A run that is waiting to recover may be the one that was
+/// wanted.
 pub(crate) async fn execute_until(
     plan: &Plan,
     folder: &Path,
@@ -165,7 +166,8 @@ async fn record(
     closed.and(saved).map(|()| outcome)
 }
 
-/// Reads the history back from disk, as `check` would, so that the two cannot disagree.
+/// Checks a run's history. It is read back from disk, as `check` would, so that the two cannot
+/// disagree.
 fn judge(folder: &Path) -> Result<Outcome> {
     let history = History::open(&folder.join(folder::HISTORY))?;
     let outcome = floodmark_checker::check(&history, &Options::default());

@@ -18,7 +18,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// Runs share one table of descriptors, so one look must not count those that another holds.
 static LOOKING: Mutex<()> = Mutex::new(());
 
-/// Returns only if too few are left.
+/// Watches the number of free file descriptors, and returns only if too few are left.
 pub(super) async fn shortage() -> anyhow::Error {
     loop {
         if let Err(error) = ensure_spare() {

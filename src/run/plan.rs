@@ -31,6 +31,7 @@ fn default_faults() -> impl Iterator<Item = FaultKind> {
     fault::ALL.iter().copied().filter(|kind| kind.is_default)
 }
 
+/// What drives a run: random faults, or the steps of a live or a lockstep scenario.
 #[derive(Clone, derive_more::Display)]
 pub(crate) enum Script {
     #[display("{} of random faults", humantime::format_duration(_0.time))]
@@ -52,6 +53,7 @@ impl Script {
     }
 }
 
+/// All that one run needs: its system, its hosts, its faults, its load and its seed.
 #[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) system: Arc<dyn System>,
@@ -61,15 +63,15 @@ pub(crate) struct Plan {
     pub(crate) script: Script,
     pub(crate) load: Load,
     pub(crate) seed: u64,
-    /// None for random faults.
+    /// This is `None` for random faults.
     pub(crate) scenario: Option<Arc<Scenario>>,
     /// Where the run will be moved if it is kept, for the command that runs it again.
     pub(crate) home: Option<PathBuf>,
 }
 
 impl Plan {
-    /// With no `faults` named, those of the default mix that the system and the hosts can carry out.
-    /// `time` is given the system, whose pace may decide it.
+    /// A plan of random faults. With no `faults` named, it has those of the default mix that the
+    /// system and the hosts can carry out. `time` is given the system, whose pace may decide it.
     pub(crate) fn random(
         faults: Option<&[FaultKind]>,
         time: impl FnOnce(&Description) -> Duration,
@@ -85,7 +87,8 @@ impl Plan {
         Plan::new(system, Script::Random(RandomFaults { faults, time }), None, choices, seed)
     }
 
-    /// The same random test, with only the kinds of fault that are named. None if it has none of them.
+    /// The same random test, with only the kinds of fault that are named. It is `None` if it has
+    /// none of them.
     pub(crate) fn with_only(&self, kinds: &[&str]) -> Option<Plan> {
         let Script::Random(mut random) = self.script.clone() else { return None };
         random.faults.retain(|fault| kinds.contains(&fault.name));
@@ -138,7 +141,7 @@ impl Plan {
         refusal.or_else(|| self.excess_over_max_down())
     }
 
-    /// Empty unless it follows a live scenario.
+    /// The plan's steps if it follows a live scenario, and otherwise none.
     pub(crate) fn live_steps(&self) -> &[schedule::Step] {
         if let Script::Live(steps) = &self.script { steps } else { &[] }
     }

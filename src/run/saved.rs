@@ -1,4 +1,4 @@
-//! A run's folder, opened to run it again.
+//! Opens a stored run's folder, to run it again.
 
 use std::path::Path;
 use std::sync::Arc;

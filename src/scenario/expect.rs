@@ -26,24 +26,26 @@ const WHEN: &str = "when";
 pub(super) const ONCE_IN: &str = "once-in";
 pub(super) const MOST_RUNS: u32 = 1000;
 
-/// Each list is tried in order.
+/// A scenario's `[expect]` table after it has been checked. Each of its lists is tried in order.
 #[derive(Debug)]
 pub(crate) struct Expect {
-    when: Vec<(Condition, Expectation)>,
-    strategies: Vec<(Condition, Expectation)>,
+    when: Vec<(WhenCondition, Expectation)>,
+    strategies: Vec<(WhenCondition, Expectation)>,
     pub(super) once_in: Option<u32>,
 }
 
+/// The target, release and settings that a `when` case applies to.
 #[derive(Debug, Default)]
-struct Condition {
+struct WhenCondition {
     target: Option<Spanned<String>>,
     version: Option<String>,
     settings: BTreeMap<Spanned<String>, String>,
-    /// One command makes many plans of a scenario, and warns once.
+    /// Whether the user has been warned of this case. One command makes many plans of a scenario,
+    /// and warns once.
     warned: OnceLock<()>,
 }
 
-impl Condition {
+impl WhenCondition {
     fn is_about(&self, target: &Description) -> bool {
         // `0.10` matches 0.10.2, and `0.1` does not.
         let has_version =
@@ -74,17 +76,17 @@ impl Condition {
 }
 
 impl Expect {
-    pub(super) fn new(layout: Layout, source: &Source) -> Result<Self> {
+    pub(super) fn new(layout: ExpectTable, source: &Source) -> Result<Self> {
         let mut when = Vec::new();
         let mut strategies = Vec::new();
-        for When { target, version, settings, kinds } in layout.when {
+        for WhenTable { target, version, settings, kinds } in layout.when {
             let name = target.as_ref().map(|name| name.get_ref().as_str());
             let setting = |(key, Scalar(value)): (Spanned<String>, Scalar)| {
                 let value = source.word(&key, |key| Choice::canonical_value(name, key, &value))?;
                 Ok((key, value))
             };
             let settings = settings.into_iter().map(setting).collect::<Result<_>>()?;
-            let condition = Condition { target, version, settings, ..Condition::default() };
+            let condition = WhenCondition { target, version, settings, ..WhenCondition::default() };
             when.push((condition, Expectation::parse(&kinds, source)?));
         }
         let (others, named): (Vec<_>, Vec<_>) =
@@ -98,11 +100,11 @@ impl Expect {
             })?;
             let key = Spanned::new(name.span(), "strategy".to_owned());
             let settings = [(key, strategy.to_string())].into();
-            let condition = Condition { settings, ..Condition::default() };
+            let condition = WhenCondition { settings, ..WhenCondition::default() };
             strategies.push((condition, Expectation::parse(kinds, source)?));
         }
         for (_, kinds) in others {
-            strategies.push((Condition::default(), Expectation::parse(kinds, source)?));
+            strategies.push((WhenCondition::default(), Expectation::parse(kinds, source)?));
         }
         if let Some(runs) =
             layout.once_in.as_ref().filter(|it| !(1..=MOST_RUNS).contains(it.get_ref()))
@@ -144,29 +146,36 @@ impl Expect {
         first_match(&self.when, target)
     }
 
-    /// What should come of the file's own settings. A strategy that it does not list should be valid.
+    /// What should come of the file's own settings, under the target's strategy. A strategy that
+    /// the file does not list should be valid.
     pub(crate) fn by_strategy(&self, target: &Description) -> Expectation {
         first_match(&self.strategies, target).unwrap_or(Expectation::Valid)
     }
 }
 
-fn first_match(cases: &[(Condition, Expectation)], target: &Description) -> Option<Expectation> {
+fn first_match(
+    cases: &[(WhenCondition, Expectation)],
+    target: &Description,
+) -> Option<Expectation> {
     let (_, expectation) = cases.iter().find(|(condition, _)| condition.holds_for(target))?;
     Some(expectation.clone())
 }
 
+/// The names of kinds of anomaly, as a file lists them.
 type Kinds = Vec<Spanned<String>>;
 
+/// A scenario's `[expect]` table as it is written.
 #[derive(Debug, Default)]
-pub(super) struct Layout {
-    when: Vec<When>,
+pub(super) struct ExpectTable {
+    when: Vec<WhenTable>,
     once_in: Option<Spanned<u32>>,
     strategies: Vec<(Spanned<String>, Kinds)>,
 }
 
+/// An `[[expect.when]]` table as it is written.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct When {
+struct WhenTable {
     target: Option<Spanned<String>>,
     version: Option<String>,
     #[serde(default)]
@@ -174,21 +183,21 @@ struct When {
     kinds: Kinds,
 }
 
-// By hand, because `#[serde(flatten)]` would lose the line numbers.
-impl<'de> Deserialize<'de> for Layout {
+// This is written by hand, because `#[serde(flatten)]` would lose the line numbers.
+impl<'de> Deserialize<'de> for ExpectTable {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(Layout::default())
+        input.deserialize_map(ExpectTable::default())
     }
 }
 
-impl<'de> Visitor<'de> for Layout {
-    type Value = Layout;
+impl<'de> Visitor<'de> for ExpectTable {
+    type Value = ExpectTable;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a table of strategies and their anomalies")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Layout, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<ExpectTable, A::Error> {
         while let Some(key) = map.next_key::<Spanned<String>>()? {
             match key.get_ref().as_str() {
                 ONCE_IN => self.once_in = Some(map.next_value()?),

@@ -5,9 +5,11 @@ use floodmark_checker::{Kind, Outcome, Verdict};
 use floodmark_system::input::Source;
 use toml::Spanned;
 
-/// In place of a list of kinds: whatever the settings allow, and nothing else.
+/// The word that stands in place of a list of kinds, and means whatever the settings allow and
+/// nothing else.
 pub(super) const PROMISED: &str = "promised";
-/// These follow from no other anomaly, so a scenario that expects some other does not excuse them.
+/// These kinds follow from no other anomaly, so a scenario that expects some other does not excuse
+/// them.
 const NEVER_IMPLIED: &[Kind] = &[
     Kind::G1a,
     Kind::Phantom,
@@ -25,7 +27,7 @@ pub(crate) enum Expectation {
     Valid,
     #[display("{}", in_words(required, forbidden))]
     Invalid { required: Vec<Kind>, forbidden: Vec<Kind> },
-    /// Nothing but what the settings allow under the faults that happen.
+    /// The run may show nothing but what the settings allow under the faults that happen.
     #[display("valid, or only what the settings allow")]
     Promised,
 }
@@ -36,7 +38,7 @@ fn in_words(required: &[Kind], forbidden: &[Kind]) -> String {
 }
 
 impl Expectation {
-    /// A run that proves nothing meets no expectation.
+    /// Whether a run showed what it should. A run that proves nothing meets no expectation.
     pub(crate) fn is_met_by(&self, outcome: &Outcome) -> bool {
         let required = match self {
             Expectation::Invalid { required, .. } => required.as_slice(),

@@ -30,7 +30,7 @@ pub(crate) const AUDITED: [&str; 13] = [
 /// Rows of an audit, each with the same failure of a consumer group's coordinator. `all` has none.
 pub(crate) const FOR_GROUPS: [(&str, &str); 2] =
     [("one-killed", "group-coordinator-killed"), ("one-disk-lost", "group-coordinator-disk-lost")];
-/// Each is about particular releases of Kafka. `all` has none of them.
+/// The scenarios that are about particular releases of Kafka. `all` has none of them.
 pub(super) const OF_ONE_RELEASE: [&str; 7] = [
     "kafka-late-alter-partition",
     "kafka-late-end-txn",
@@ -41,7 +41,7 @@ pub(super) const OF_ONE_RELEASE: [&str; 7] = [
     "kafka-rolling-upgrade",
 ];
 pub(crate) const CONTROLLER_DOWN: &str = "controller-down";
-/// These need netns hosts.
+/// The rows of an audit that need netns hosts, for their faulty disks.
 pub(crate) const ON_FAULTY_DISKS: [&str; 2] = ["one-bit-flipped", "one-disk-full"];
 pub(crate) const LEADER_ISOLATED: &str = "leader-isolated";
 pub(crate) const ONE_RACK_DOWN: &str = "one-rack-down";

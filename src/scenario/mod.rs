@@ -33,34 +33,38 @@ use crate::workload::LoadChoices;
 use crate::{lockstep, schedule};
 
 const FORMAT: u32 = 1;
-/// Far above what the longest random run sleeps, so that any can be replayed.
+/// The longest that a scenario may sleep in all. It is far above what the longest random run
+/// sleeps, so that any can be replayed.
 const MOST_SLEEP: Duration = Duration::from_secs(24 * 3600);
 
+/// A scenario that has been read from its file, and has yet to be checked against a cluster.
 #[derive(Debug, derive_more::Deref)]
 pub(crate) struct Scenario {
     pub(crate) name: String,
     pub(crate) expect: Expect,
     #[deref]
-    file: Layout,
+    file: ScenarioToml,
     origin: Origin,
     source: Source,
 }
 
+/// Whether a scenario is built into floodmark, or is a user's file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Origin {
     Library,
     File,
 }
 
+/// A scenario's steps, parsed for its mode.
 pub(crate) enum Steps {
     Lockstep(Vec<lockstep::Step>),
     Live(Vec<schedule::Step>),
 }
 
-/// What the file says.
+/// A scenario file as it is written.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Layout {
+pub(crate) struct ScenarioToml {
     #[serde(rename = "format")]
     _format: Option<u32>,
     #[serde(default)]
@@ -77,7 +81,7 @@ pub(crate) struct Layout {
     #[serde(default)]
     pub(crate) workload: LoadChoices,
     #[serde(default)]
-    expect: expect::Layout,
+    expect: expect::ExpectTable,
 }
 
 impl Scenario {
@@ -91,7 +95,7 @@ impl Scenario {
     }
 
     fn parse(name: &str, source: Source, origin: Origin) -> Result<Scenario> {
-        let mut file: Layout = source.parse_up_to(FORMAT)?;
+        let mut file: ScenarioToml = source.parse_up_to(FORMAT)?;
         if let Some(nodes) = &file.nodes
             && !(1..=MAX_NODES).contains(nodes.get_ref())
         {

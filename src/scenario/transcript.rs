@@ -1,4 +1,5 @@
-//! A run written as a scenario that stands alone: every setting, and the steps as they happened.
+//! Writes a run as a scenario that stands alone, with every setting and with the steps as they
+//! happened.
 
 use std::fs::File;
 use std::io;
@@ -16,6 +17,7 @@ use super::expectation::PROMISED;
 use crate::system::Choice;
 use crate::workload::Load;
 
+/// The text of a run's `scenario.toml`, which grows as the run goes.
 pub(crate) struct Transcript {
     head: String,
     /// Each step, and a note on what it did.
@@ -68,8 +70,8 @@ impl Transcript {
         }
     }
 
-    /// Makes it a regression test against `kind`. A comment says how to expect `kind` instead, once
-    /// in so many runs if it is chancy.
+    /// Makes the scenario a regression test against `kind`. A comment says how to expect `kind`
+    /// instead, once in so many runs if it shows only by chance.
     pub(crate) fn guarding(
         mut self,
         target: &Description,

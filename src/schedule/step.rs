@@ -14,26 +14,28 @@ use crate::cluster::Trigger;
 use crate::fault;
 use crate::fault::{Aim, Fault, FaultKind, HoldName, Undo};
 
-/// The most sends of one `produce` step.
+/// The most sends that one `produce` step may make.
 pub(crate) const MAX_SENDS: u32 = 1000;
-/// Besides the faults' names.
+/// The words that a step may begin with, besides the faults' names.
 const VERBS: [&str; 14] = [
     "workload", "produce", "sleep", "await", "focus", "elect", "start", "resume", "heal", "mend",
     "release", "begin", "commit", "abort",
 ];
 
+/// One step of a live scenario.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Step {
     pub(crate) action: Action,
-    /// Written `try`: the run goes on if the cluster refuses the step.
+    /// Whether the step is written with `try`, so that the run goes on if the cluster refuses it.
     pub(crate) optional: bool,
 }
 
+/// What a step of a live scenario does.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Action {
     StartWorkload,
     StopWorkload,
-    /// This many sends, one by one.
+    /// The scenario makes this many sends, one by one.
     Produce(u32),
     /// The sends from here to the next `Commit` or `Abort` are one transaction.
     Begin,
@@ -56,9 +58,10 @@ pub(crate) enum Condition {
     IsrSize(usize),
     /// Every replica is running and in the ISR, and one leads.
     IsrFull,
-    /// The same holds in every partition, and no replica is moving.
+    /// Every partition has a leader and a full ISR, and no replica is moving.
     InSync,
-    /// The same, and each replica has shown that it holds what is committed, in files with no flipped bit.
+    /// Every partition is in sync, and each replica has shown that it holds what is committed, in
+    /// files with no flipped bit.
     Repaired,
     /// Every partition has acknowledged a send that began during the wait.
     Writes,
@@ -132,7 +135,8 @@ fn wait(text: &str) -> Result<Action, String> {
     Ok(Action::Await(condition, limit))
 }
 
-/// A fault gets its words as they were typed, since the names of requests and files have a case.
+/// Reads a step's action. A fault gets its words as they were typed, since the names of requests
+/// and files have a case.
 fn action(typed: &str) -> Result<Action, String> {
     let lowered = typed.to_ascii_lowercase();
     Ok(match first_word(&lowered) {
@@ -161,7 +165,7 @@ fn action(typed: &str) -> Result<Action, String> {
         ("heal", "") => Action::Undo(Undo::Heal(Healing::Deliver)),
         ("heal", "reset") => Action::Undo(Undo::Heal(Healing::Reset)),
         ("heal", _) => return Err("write `heal` or `heal reset`".into()),
-        // As a lockstep scenario says it.
+        // `elect` is a lockstep scenario's word for a transfer.
         ("elect", aim) => action(&format!("{} {}", fault::TRANSFER, Aim::of_nodes(aim)?))?,
         (verb, _) => {
             let known = VERBS.into_iter().chain(fault::ALL.iter().map(|kind| kind.name));

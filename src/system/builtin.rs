@@ -31,6 +31,7 @@ const BINARY: &str = "binary";
 /// The node's exit code for a full disk, a file limit and the like.
 const MACHINE_FAILED: i32 = 4;
 
+/// floodmark's own replicated log, with its settings decided.
 struct Builtin {
     description: Description,
     settings: Settings,
@@ -38,8 +39,9 @@ struct Builtin {
     lockstep: bool,
 }
 
+/// `--target builtin`, while its settings are being given.
 #[derive(Default)]
-pub(super) struct Setup {
+pub(super) struct BuiltinBuilder {
     settings: Settings,
     binary: Option<PathBuf>,
     lockstep: bool,
@@ -64,7 +66,7 @@ pub(crate) fn settings_to_explore(system: &Description) -> Result<Settings> {
     Ok(settings)
 }
 
-impl Builder for Setup {
+impl Builder for BuiltinBuilder {
     fn settings(&self) -> Vec<Setting> {
         let own = [
             ("restart", "Whether a restarted replica leaves the ISR: fence or keep"),
@@ -95,7 +97,7 @@ impl Builder for Setup {
     }
 
     fn build(self: Box<Self>, nodes: usize) -> Result<Arc<dyn System>> {
-        let Setup { settings, binary, lockstep } = *self;
+        let BuiltinBuilder { settings, binary, lockstep } = *self;
         let entries = settings
             .entries()
             .into_iter()
@@ -184,7 +186,7 @@ impl System for Builtin {
     fn parts(self: Arc<Self>) -> Parts {
         let driver = HttpDriver::new(Discovery::Metadata, self.settings.idempotence);
         Parts {
-            observers: vec![Arc::new(Events)],
+            observers: vec![Arc::new(PrintedEvents)],
             replica_logs: Some(Arc::new(http::Routes)),
             transfer: Some(Arc::new(http::Routes)),
             ..Parts::new(self, driver)
@@ -229,10 +231,10 @@ impl Deployment for Builtin {
     }
 }
 
-/// The nodes print their events as a history has them.
-struct Events;
+/// The observer of the built-in log, whose nodes print their events as a history has them.
+struct PrintedEvents;
 
-impl Observer for Events {
+impl Observer for PrintedEvents {
     fn follows_replicas(&self) -> bool {
         true
     }
@@ -266,7 +268,7 @@ mod tests {
     use super::*;
 
     fn harm(settings: &[(&str, &str)], faults: &str) -> Option<Harm> {
-        let mut all = Box::new(Setup::default());
+        let mut all = Box::new(BuiltinBuilder::default());
         settings.iter().for_each(|(key, value)| all.set(key, value).unwrap());
         crate::system::harm(&*all.build(3).unwrap(), faults)
     }

@@ -13,7 +13,7 @@ pub(super) const KAFKA: &str = "kafka";
 pub(super) const ATTACHED: &str = "attached";
 pub(super) const NATS: &str = "nats";
 
-/// It prints as `--target` takes it.
+/// The value of `--target`, or the cluster that `--attach` names. It prints as `--target` takes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, derive_more::Display)]
 #[display(rename_all = "lowercase")]
 pub(crate) enum Choice {
@@ -29,7 +29,7 @@ pub(crate) enum Choice {
 }
 
 impl Choice {
-    /// Those that need no file.
+    /// The targets that need no file.
     pub(crate) const NAMED: [Choice; 3] = [Choice::Builtin, Choice::Kafka, Choice::Nats];
 
     /// The cluster that `--attach` names, if it was given.
@@ -68,7 +68,7 @@ impl Choice {
         }
     }
 
-    /// A path is taken to be relative to `folder`.
+    /// Reads a target's name, or the path of its file relative to `folder`.
     pub(crate) fn parse(name: &str, folder: &Path) -> Result<Choice, String> {
         match name.to_ascii_lowercase().as_str() {
             builtin::NAME => Ok(Choice::Builtin),
@@ -84,11 +84,11 @@ impl Choice {
 
     pub(crate) fn builder(&self) -> Result<Box<dyn Builder>> {
         match self {
-            Choice::Builtin => Ok(Box::new(builtin::Setup::default())),
+            Choice::Builtin => Ok(Box::new(builtin::BuiltinBuilder::default())),
             #[cfg(feature = "kafka")]
             Choice::Kafka => Ok(floodmark_kafka::builder()),
             #[cfg(feature = "nats")]
-            Choice::Nats => Ok(Box::new(super::nats::Setup::default())),
+            Choice::Nats => Ok(Box::new(super::nats::NatsBuilder::default())),
             Choice::File(path) => file::builder(path),
             #[cfg(feature = "kafka")]
             Choice::Attached(attachment) => floodmark_kafka::attach(attachment),

@@ -1,4 +1,5 @@
-//! Progress: a bar on a terminal, and a plain line now and then anywhere else.
+//! Shows a command's progress: as a bar on a terminal, and as a plain line now and then anywhere
+//! else.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -10,9 +11,10 @@ use super::remark;
 const STEPS: u64 = 1000;
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
+/// Where a command shows how far it has got.
 pub(crate) enum Progress {
     Bar(ProgressBar),
-    /// When the last line was printed.
+    /// Progress is printed as plain lines. This holds when the last one was.
     Lines(Mutex<Instant>),
     Silent,
 }
@@ -26,7 +28,7 @@ impl Progress {
         }
     }
 
-    /// `done` runs from 0 to 1.
+    /// Shows the progress. `done` runs from 0 to 1.
     pub(crate) fn show(&self, done: f64, status: impl FnOnce() -> String) {
         let done = done.clamp(0.0, 1.0);
         match self {

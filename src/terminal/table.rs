@@ -1,4 +1,4 @@
-//! Text in columns.
+//! Lays out text in columns.
 
 use clap::builder::styling::Style;
 

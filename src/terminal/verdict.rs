@@ -1,4 +1,4 @@
-//! A verdict and its findings, on one screen.
+//! Shows a verdict and its findings on one screen.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -109,7 +109,7 @@ fn story(cause: &Cause) -> Vec<String> {
     beats.chain([format!("why     {}", cause.summary)]).collect()
 }
 
-/// The report has more lines, and a JVM's threads.
+/// The last lines of a stalled node's output. The report has more lines, and a JVM's threads.
 fn last_words(output: &NodeOutput) -> Option<String> {
     let mut line = output.last_lines.lines().rfind(|line| !line.trim().is_empty())?.to_owned();
     shorten(&mut line, 2 * WIDTH);

@@ -1,4 +1,4 @@
-//! What all the clients of a run share.
+//! The counters that all the clients of a run share.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -12,21 +12,24 @@ use floodmark_system::client::Completion;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+/// What a run's clients have done so far. It hands out unique values, and lets steps wait for
+/// writes and commits.
 #[derive(Default)]
 pub(crate) struct Counters {
     last_value: AtomicI64,
     last_client: AtomicU64,
-    /// Those under which a transaction has begun.
+    /// The transactional ids under which a transaction has begun.
     pub(super) transactional_ids: Mutex<BTreeSet<String>>,
     has_served: AtomicBool,
     pub(crate) acknowledged: watch::Sender<u64>,
     /// Whether a member of the group has crashed with inputs that it had yet to process.
     pub(super) has_crashed: watch::Sender<bool>,
-    partitions: watch::Sender<BTreeMap<Key, Partition>>,
+    partitions: watch::Sender<BTreeMap<Key, PartitionProgress>>,
 }
 
+/// How far the clients have got in one partition.
 #[derive(Clone, Copy, Default)]
-struct Partition {
+struct PartitionProgress {
     /// When the newest of its acknowledged sends began.
     written: Option<Instant>,
     /// The offset after the highest that a client has seen.
@@ -57,7 +60,7 @@ impl Counters {
         let mut acknowledged = 0;
         let steps = completion.op.steps();
         self.partitions.send_if_modified(|all| {
-            let mut change = |key: &Key, change: &dyn Fn(&mut Partition)| {
+            let mut change = |key: &Key, change: &dyn Fn(&mut PartitionProgress)| {
                 change(all.entry(key.clone()).or_default());
             };
             for step in steps {
@@ -101,8 +104,9 @@ impl Counters {
     pub(crate) async fn writes(&self, partitions: u32) {
         let now = Instant::now();
         let mut all = self.partitions.subscribe();
-        let fresh =
-            |all: &BTreeMap<_, Partition>| all.values().filter(|it| it.written > Some(now)).count();
+        let fresh = |all: &BTreeMap<_, PartitionProgress>| {
+            all.values().filter(|it| it.written > Some(now)).count()
+        };
         drop(all.wait_for(|all| fresh(all) >= partitions as usize).await);
     }
 
@@ -126,7 +130,7 @@ impl Counters {
         drop(self.has_crashed.subscribe().wait_for(|&has| has || inputs.is_empty()).await);
         let mut all = self.partitions.subscribe();
         let then = all.borrow().clone();
-        let has_passed = |now: &BTreeMap<Key, Partition>| {
+        let has_passed = |now: &BTreeMap<Key, PartitionProgress>| {
             then.iter().all(|(at, then)| !inputs.contains(at) || now[at].committed >= then.end)
         };
         drop(all.wait_for(has_passed).await);

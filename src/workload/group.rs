@@ -11,16 +11,17 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use tokio::time::sleep;
 
-use super::{Context, Ending, PAUSE, Process, Role, Stop, Transactor, Workload};
+use super::{Ending, LivenessCheck, PAUSE, Process, Stop, Transactor, Workload, WorkloadContext};
 
 const MEMBERS: u32 = 3;
-/// How many batches a member takes. Lives are short until one has ended in the crash that a run waits for.
+/// How many batches a member takes in a short life. Lives are short until one has ended in the
+/// crash that a run waits for.
 const SHORT_LIFE: std::ops::Range<u32> = 3..20;
 const LIFE: std::ops::Range<u32> = 20..300;
 /// The share of transactions that are aborted on purpose, and made again.
 const ABORTED: f64 = 0.1;
 
-/// How a member ends, with its last batch.
+/// How a member of the group ends, with its last batch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Departure {
     CrashesBeforeProcessing,
@@ -35,6 +36,8 @@ const DEPARTURES: [Departure; 4] = [
     Departure::Leaves,
 ];
 
+/// One member of the workload's group, which is replaced by a new client whenever it leaves or
+/// crashes.
 struct Member {
     transactor: Transactor,
     random: ChaCha8Rng,
@@ -46,7 +49,7 @@ struct Member {
     is_subscribed: bool,
 }
 
-pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> {
+pub(super) fn join(workload: &mut Workload, context: WorkloadContext<'_>) -> Result<()> {
     let system = context.cluster.describe();
     let copies = system.workload.needs(Coordinated::Transactions);
     let pairs = system.inputs().into_iter().zip(system.outputs());
@@ -70,7 +73,7 @@ pub(super) fn join(workload: &mut Workload, context: Context<'_>) -> Result<()> 
 }
 
 impl Member {
-    async fn work(mut self, first_departure: usize) -> Result<Role> {
+    async fn work(mut self, first_departure: usize) -> Result<LivenessCheck> {
         'lives: for departure in DEPARTURES.into_iter().cycle().skip(first_departure) {
             let has_crashed = *self.transactor.process.counters.has_crashed.borrow();
             let mut batches = self.random.random_range(if has_crashed { LIFE } else { SHORT_LIFE });
@@ -85,10 +88,11 @@ impl Member {
                 self.stop.pause().await;
             }
         }
-        Ok(Role::member(self.transactor, self.is_subscribed))
+        Ok(LivenessCheck::member(self.transactor, self.is_subscribed))
     }
 
-    /// One client's time in the group. After any doubt it ends, so that the group's offsets decide.
+    /// Runs one client's time in the group. After any doubt that ends, so that the group's offsets
+    /// decide.
     async fn live(&mut self, batches: &mut u32, departure: Departure) -> Result<()> {
         self.is_subscribed = false;
         if self.copies.is_some() && self.transactor.get_ready().await?.has_failed() {
@@ -113,7 +117,7 @@ impl Member {
         Ok(())
     }
 
-    /// In a history, a member has processed what its `ok` polls returned.
+    /// Polls once. In a history, a member has processed what its `ok` polls returned.
     async fn poll(&mut self, departure: Departure) -> Completion {
         let process = &mut self.transactor.process;
         process.begin([poll()]);
@@ -128,7 +132,7 @@ impl Member {
         polled
     }
 
-    /// Whether the offsets are known to be committed.
+    /// Processes what a poll returned, and says whether its offsets are known to be committed.
     async fn process(&mut self, polled: &Completion, departure: Departure) -> Result<bool> {
         let mut commit = Some(polled.commit_step());
         let is_alone =
@@ -168,7 +172,7 @@ impl Member {
         }
     }
 
-    /// Whether it committed.
+    /// Makes one transaction, and says whether it committed.
     async fn transact(&mut self, calls: &[Vec<Step>], ending: Ending) -> Result<bool> {
         if self.transactor.begin(calls.concat()).await?.has_failed() {
             return Ok(false);

@@ -9,6 +9,7 @@ const MAX_CLIENTS: i64 = 1000;
 const MAX_RATE: i64 = 10_000_000;
 const MAX_BATCH: i64 = 1000;
 
+/// The workload of a run, and how hard it pushes: its clients, its rate and its batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Load {
     pub(crate) kind: WorkloadKind,
@@ -19,7 +20,7 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    /// The defaults. A transaction or a commit costs a cluster several sends.
+    /// The default load of a workload. A transaction or a commit costs a cluster several sends.
     pub(crate) fn of(kind: WorkloadKind) -> Self {
         let (clients, rate) = if kind == WorkloadKind::Log { (8, 1000) } else { (4, 100) };
         Load { kind, clients, rate, batch: 1 }
@@ -66,7 +67,7 @@ impl LoadChoices {
         self.kind.map(|kind| format!("--workload {kind}")).into_iter().chain(numbers)
     }
 
-    /// With this rate, unless it has one.
+    /// These choices with this rate, unless they have one.
     pub(crate) fn or_rate(self, rate: u32) -> Self {
         LoadChoices { rate: self.rate.or(Some(rate)), ..self }
     }

@@ -1,4 +1,5 @@
-//! Producers of unique values, and consumers that each read one partition from its start.
+//! The workload `log`: producers of unique values, and consumers that each read one partition from
+//! its start.
 
 use std::time::Duration;
 
@@ -8,17 +9,20 @@ use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Durability, poll, rewind};
 use tokio::time::sleep;
 
-use super::{Context, PAUSE, Pace, Process, Role, Workload};
+use super::{LivenessCheck, PAUSE, Pace, Process, Workload, WorkloadContext};
 
 /// How long clients wait for an answer. They differ, as real ones do: the hasty reach a new leader
 /// early, and the patient are still there when a deposed one answers.
 const TIMEOUTS_MS: [u64; 4] = [1000, 150, 400, 150];
-/// They grow with the seconds that a system takes to fail over, up to this factor.
+/// The timeouts grow with the seconds that a system takes to fail over, up to this factor.
 const MOST_SLOWNESS: u64 = 4;
 /// A poll that returns this many records is probably behind, so the next one need not wait.
 const BACKLOG: usize = 500;
 
-fn process(Context { cluster, counters, .. }: Context<'_>, client: u32) -> Result<Process> {
+fn process(
+    WorkloadContext { cluster, counters, .. }: WorkloadContext<'_>,
+    client: u32,
+) -> Result<Process> {
     let slowness = cluster.describe().timing.failover.as_secs().clamp(1, MOST_SLOWNESS);
     let timeout =
         Duration::from_millis(TIMEOUTS_MS[client as usize % TIMEOUTS_MS.len()] * slowness);
@@ -28,7 +32,7 @@ fn process(Context { cluster, counters, .. }: Context<'_>, client: u32) -> Resul
 /// Starts the producers. Each sends to all of `partitions` in turn.
 pub(super) fn produce(
     workload: &mut Workload,
-    context: Context<'_>,
+    context: WorkloadContext<'_>,
     partitions: &[TopicPartition],
 ) -> Result<()> {
     let load = context.load;
@@ -48,13 +52,13 @@ pub(super) fn produce(
                 }
                 producer.reopen_if_failed()?;
             }
-            Ok(Role::producer(producer, partitions))
+            Ok(LivenessCheck::producer(producer, partitions))
         });
     }
     Ok(())
 }
 
-pub(super) fn consume(workload: &mut Workload, context: Context<'_>) -> Result<()> {
+pub(super) fn consume(workload: &mut Workload, context: WorkloadContext<'_>) -> Result<()> {
     let logs = &context.cluster.describe().logs;
     let count = logs.count();
     for (client, partition) in (0..count.max(2)).zip(logs.partitions().into_iter().cycle()) {
@@ -69,7 +73,7 @@ pub(super) fn consume(workload: &mut Workload, context: Context<'_>) -> Result<(
                 }
                 consumer.reopen_if_failed()?;
             }
-            Ok(Role::consumer(consumer, partition))
+            Ok(LivenessCheck::consumer(consumer, partition))
         });
     }
     Ok(())

@@ -2,10 +2,10 @@
 
 mod counters;
 mod group;
+mod liveness;
 mod load;
 mod log;
 mod process;
-mod role;
 mod transactor;
 mod txn;
 
@@ -19,9 +19,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 
 pub(crate) use counters::Counters;
+pub(crate) use liveness::{LivenessCheck, Obstacle};
 pub(crate) use load::{Load, LoadChoices};
 pub(crate) use process::Process;
-pub(crate) use role::{Obstacle, Role};
 pub(crate) use transactor::{Attempt, Ending, Transactor};
 
 use floodmark_system::WorkloadKind;
@@ -31,22 +31,22 @@ use crate::cluster::Cluster;
 /// The least time between two polls of one consumer, and the pause after a refused call.
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// Clients at work. Dropping it abandons their open calls.
+/// The clients of a workload while they run. Dropping it abandons their open calls.
 #[derive(Default)]
 pub(crate) struct Workload {
     stop: watch::Sender<bool>,
-    clients: JoinSet<Result<Role>>,
+    clients: JoinSet<Result<LivenessCheck>>,
 }
 
 /// What a workload's clients are made from.
 #[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
+pub(crate) struct WorkloadContext<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) counters: &'a Arc<Counters>,
     pub(crate) load: Load,
 }
 
-impl Context<'_> {
+impl WorkloadContext<'_> {
     fn random(self, client: u32) -> ChaCha8Rng {
         // The faults draw from stream 0.
         self.cluster.nodes.random(u64::from(client) + 1)
@@ -54,7 +54,7 @@ impl Context<'_> {
 }
 
 impl Workload {
-    pub(crate) fn start(context: Context<'_>) -> Result<Workload> {
+    pub(crate) fn start(context: WorkloadContext<'_>) -> Result<Workload> {
         let mut workload = Workload::default();
         let system = context.cluster.describe();
         match context.load.kind {
@@ -79,16 +79,17 @@ impl Workload {
     }
 
     /// Lets the open calls end, and makes no more. Returns the clients, as the workload left them.
-    pub(crate) async fn stop(mut self) -> Result<Vec<Role>> {
+    pub(crate) async fn stop(mut self) -> Result<Vec<LivenessCheck>> {
         self.stop.send_replace(true);
-        let mut roles = Vec::new();
+        let mut checks = Vec::new();
         while let Some(ended) = self.clients.join_next().await {
-            roles.push(ended??);
+            checks.push(ended??);
         }
-        Ok(Role::with_one_group(roles))
+        Ok(LivenessCheck::with_one_group(checks))
     }
 }
 
+/// The signal that tells a workload's clients to stop.
 struct Stop(watch::Receiver<bool>);
 
 impl Stop {
@@ -109,7 +110,7 @@ impl Stop {
     }
 }
 
-/// One client's share of the rate.
+/// Spaces one client's sends, to keep to its share of the rate.
 struct Pace(Option<Interval>);
 
 impl Pace {

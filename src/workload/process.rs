@@ -6,18 +6,21 @@ use anyhow::Result;
 use floodmark_history::{Key, Observation, Op, Phase};
 use floodmark_nemesis::lock;
 use floodmark_system::TopicPartition;
-use floodmark_system::client::{Client, ClientOptions, Completion, Conduct, Driver, rewind, sends};
+use floodmark_system::client::{
+    Client, ClientBehaviour, ClientOptions, Completion, Driver, rewind, sends,
+};
 use floodmark_system::{Logs, Nodes, Parts, secrets};
 use tokio::time::Instant;
 
 use super::Counters;
 use crate::cluster::{Cluster, Recorder};
 
+/// One client of a workload. It records each call in the history, and is reopened when it fails.
 pub(crate) struct Process {
     client: Box<dyn Client>,
     pub(super) options: ClientOptions,
     pub(super) counters: Arc<Counters>,
-    source: Source,
+    source: ClientFactory,
     recorder: Arc<Recorder>,
     /// Its number in the history, and one more for each further place in a batch.
     numbers: Vec<u64>,
@@ -31,14 +34,14 @@ pub(crate) struct Process {
     is_recorded: bool,
 }
 
-/// Where its clients come from.
-struct Source {
+/// The driver and the nodes from which a process opens its clients.
+struct ClientFactory {
     parts: Arc<Parts>,
     nodes: Nodes,
     is_reference: bool,
 }
 
-impl Source {
+impl ClientFactory {
     fn driver(&self) -> &dyn Driver {
         let reference = self.parts.reference.as_deref().filter(|_| self.is_reference);
         reference.unwrap_or(&*self.parts.driver)
@@ -50,7 +53,7 @@ impl Source {
 }
 
 impl Process {
-    /// With the run's client.
+    /// A process that uses the client under test.
     pub(crate) fn new(
         cluster: &Cluster,
         counters: &Arc<Counters>,
@@ -59,7 +62,7 @@ impl Process {
         Process::from(cluster, counters, options, false)
     }
 
-    /// With floodmark's own.
+    /// A process that uses floodmark's own client.
     pub(crate) fn reference(
         cluster: &Cluster,
         counters: &Arc<Counters>,
@@ -74,8 +77,11 @@ impl Process {
         options: ClientOptions,
         is_reference: bool,
     ) -> Result<Self> {
-        let source =
-            Source { parts: cluster.parts.clone(), nodes: cluster.nodes.clone(), is_reference };
+        let source = ClientFactory {
+            parts: cluster.parts.clone(),
+            nodes: cluster.nodes.clone(),
+            is_reference,
+        };
         Ok(Process {
             client: source.open(counters, options)?,
             options,
@@ -96,13 +102,13 @@ impl Process {
         &self.source.nodes.description.logs
     }
 
-    /// What a member subscribes to.
+    /// Every partition of the run, which is what a member subscribes to.
     pub(super) fn all_partitions(&self) -> Vec<Key> {
         self.logs().partitions().into_iter().map(Key::from).collect()
     }
 
-    pub(super) fn conduct(&self) -> Conduct {
-        self.source.driver().conduct(self.options)
+    pub(super) fn behaviour(&self) -> ClientBehaviour {
+        self.source.driver().behaviour(self.options)
     }
 
     /// From now on, only the errors of its calls reach the history.
@@ -130,7 +136,7 @@ impl Process {
         if self.has_failed { self.reopen() } else { Ok(()) }
     }
 
-    /// Its next call is that of a new process, of which the checker expects nothing.
+    /// Makes its next call that of a new process, of which the checker expects nothing.
     pub(super) fn retire(&mut self) {
         self.numbers.clear();
     }
@@ -156,7 +162,7 @@ impl Process {
         } else if let Some(partition) = self.assigned.filter(|_| self.needs_assign) {
             let assigned = self.pass_on(&rewind(partition)).await;
             if assigned.phase != Phase::Ok {
-                return Completion::failed(call, assigned.trouble());
+                return Completion::failed(call, assigned.error_message());
             }
         }
         self.pass_on(call).await
@@ -188,7 +194,7 @@ impl Process {
         let batch = sends(partition, self.counters.new_values(count));
         if self.is_recorded && self.numbers.len() != count {
             self.take_numbers(count);
-            if self.conduct().is_idempotent {
+            if self.behaviour().is_idempotent {
                 let processes = self.numbers.clone();
                 self.recorder.observe(None, Observation::IdempotentProducer { processes });
             }

@@ -23,7 +23,7 @@ impl<T> Attempt<T> {
         matches!(self, Attempt::Failed(_))
     }
 
-    /// For a caller to whom a failed attempt is an error too.
+    /// Turns a failed attempt into an error, for a caller that cannot go on without it.
     pub(crate) fn or_error(self) -> Result<T> {
         match self {
             Attempt::Succeeded(value) => Ok(value),
@@ -32,22 +32,24 @@ impl<T> Attempt<T> {
     }
 }
 
-/// A client that makes transactions, and the one that it has open.
+/// A client that makes transactions, with the transaction that it has open.
 pub(crate) struct Transactor {
     pub(crate) process: Process,
     is_ready: bool,
-    open: Option<Open>,
+    open: Option<OpenTransaction>,
 }
 
-struct Open {
-    /// The first `done` of them have their answers.
+/// The steps of a transaction that has begun, and the first thing that has gone wrong in it.
+struct OpenTransaction {
+    /// The first `done` of the steps have their answers.
     steps: Vec<Step>,
     done: usize,
     trouble: Option<String>,
 }
 
+/// How a client is to end its transaction.
 pub(crate) enum Ending {
-    /// Or else abort, if a step has gone wrong.
+    /// The client commits, or aborts if a step has gone wrong.
     Commit,
     Abort,
     /// The client is dropped with the transaction open.
@@ -55,7 +57,7 @@ pub(crate) enum Ending {
 }
 
 impl Transactor {
-    /// `process` has a transactional id.
+    /// Makes transactions with `process`, which must have a transactional id.
     pub(crate) fn new(process: Process) -> Self {
         Transactor { process, is_ready: false, open: None }
     }
@@ -69,7 +71,7 @@ impl Transactor {
         self.is_ready
     }
 
-    /// A send of a new value to each.
+    /// Steps that send a new value to each of these partitions.
     pub(crate) fn sends_to(&self, partitions: &[TopicPartition]) -> Vec<Step> {
         let values = self.process.counters.new_values(partitions.len());
         partitions
@@ -81,7 +83,7 @@ impl Transactor {
 
     async fn control(&mut self, control: Control) -> Result<(), String> {
         let done = self.process.call_unrecorded(Op::Control(control)).await;
-        if done.phase == Phase::Ok { Ok(()) } else { Err(done.trouble()) }
+        if done.phase == Phase::Ok { Ok(()) } else { Err(done.error_message()) }
     }
 
     pub(super) fn reopen(&mut self) -> Result<()> {
@@ -89,7 +91,8 @@ impl Transactor {
         self.process.reopen()
     }
 
-    /// Ends what an earlier client with its id has left open. A client that refuses is replaced.
+    /// Initialises the client, which ends what an earlier client with its id has left open. A
+    /// client that refuses is replaced.
     pub(super) async fn get_ready(&mut self) -> Result<Attempt> {
         if !self.is_ready {
             if let Err(why) = self.control(Control::InitTxn).await {
@@ -100,7 +103,7 @@ impl Transactor {
         Ok(Attempt::Succeeded(()))
     }
 
-    /// Records nothing unless the client has begun it.
+    /// Begins a transaction of these steps. Nothing is recorded unless the client has begun it.
     pub(crate) async fn begin(&mut self, steps: Vec<Step>) -> Result<Attempt> {
         if let Attempt::Failed(why) = self.get_ready().await? {
             return Ok(Attempt::Failed(why));
@@ -109,13 +112,14 @@ impl Transactor {
             return self.reopen().map(|()| Attempt::Failed(why));
         }
         self.process.begin([Op::Transaction(steps.clone())]);
-        self.open = Some(Open { steps, done: 0, trouble: None });
+        self.open = Some(OpenTransaction { steps, done: 0, trouble: None });
         Ok(Attempt::Succeeded(()))
     }
 
     /// Makes its next `count` steps as one call: a poll, a commit, or sends to one partition.
     pub(crate) async fn advance(&mut self, count: usize) -> Result<(), String> {
-        let Open { steps, done, trouble } = self.open.as_mut().ok_or("no transaction is open")?;
+        let OpenTransaction { steps, done, trouble } =
+            self.open.as_mut().ok_or("no transaction is open")?;
         if let Some(next) = steps.get_mut(*done..*done + count).filter(|_| trouble.is_none()) {
             let answer = self.process.invoke(&Op::Steps(next.to_vec())).await;
             next.iter_mut()
@@ -123,15 +127,18 @@ impl Transactor {
                 .for_each(|(step, answered)| step.clone_from(answered));
             *done += count;
             if answer.phase != Phase::Ok {
-                *trouble = Some(answer.trouble());
+                *trouble = Some(answer.error_message());
             }
         }
         trouble.clone().map_or(Ok(()), Err)
     }
 
-    /// None if no transaction is open. A client that cannot end one is replaced.
+    /// Ends the open transaction, or returns `None` if none is open. A client that cannot end one
+    /// is replaced.
     pub(crate) async fn end(&mut self, ending: Ending) -> Result<Option<Completion>> {
-        let Some(Open { steps, done, trouble }) = self.open.take() else { return Ok(None) };
+        let Some(OpenTransaction { steps, done, trouble }) = self.open.take() else {
+            return Ok(None);
+        };
         let trouble = trouble.or((done < steps.len()).then(|| Call::CUT_SHORT.into()));
         let call = Op::Transaction(steps);
         let completion = match (&ending, trouble) {
@@ -142,7 +149,7 @@ impl Transactor {
                 let commit = self.process.invoke(&Op::Control(Control::CommitTxn)).await;
                 match commit.phase {
                     Phase::Ok => Completion::ok(call, None),
-                    _ => Completion::unknown(&call, commit.trouble()),
+                    _ => Completion::unknown(&call, commit.error_message()),
                 }
             }
         };

@@ -1,4 +1,5 @@
-//! Transactions of sends and polls over several partitions. Some are aborted on purpose.
+//! The workload `txn`: transactions of sends and polls over several partitions. Some are aborted on
+//! purpose.
 
 use anyhow::Result;
 use floodmark_history::{Phase, Step};
@@ -7,23 +8,24 @@ use floodmark_system::client::{ClientOptions, Durability, TransactionalId};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::{Context, Ending, Pace, Process, Role, Stop, Transactor, Workload};
+use super::{Ending, LivenessCheck, Pace, Process, Stop, Transactor, Workload, WorkloadContext};
 
 const MOST_SENDS: usize = 4;
 const POLLING: f64 = 0.3;
 const ABORTED: f64 = 0.3;
 
-struct Client {
+/// One client of the workload `txn`.
+struct TxnClient {
     transactor: Transactor,
     random: ChaCha8Rng,
     pace: Pace,
     stop: Stop,
     partitions: Vec<TopicPartition>,
-    /// The one that it polls.
+    /// The partition that the client polls.
     assigned: TopicPartition,
 }
 
-pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<()> {
+pub(super) fn transact(workload: &mut Workload, context: WorkloadContext<'_>) -> Result<()> {
     let system = context.cluster.describe();
     let partitions = system.logs.partitions();
     for (client, &assigned) in (0..context.load.clients).zip(partitions.iter().cycle()) {
@@ -34,7 +36,7 @@ pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<
 
         let mut process = Process::new(context.cluster, context.counters, options)?;
         process.assign(assigned);
-        let client = Client {
+        let client = TxnClient {
             transactor: Transactor::new(process),
             random: context.random(client),
             pace: Pace::new(context.load, client),
@@ -47,8 +49,8 @@ pub(super) fn transact(workload: &mut Workload, context: Context<'_>) -> Result<
     Ok(())
 }
 
-impl Client {
-    async fn work(mut self) -> Result<Role> {
+impl TxnClient {
+    async fn work(mut self) -> Result<LivenessCheck> {
         while !self.stop.is_due() {
             let steps = self.draw();
             if self.transactor.begin(steps.clone()).await?.has_failed() {
@@ -56,7 +58,7 @@ impl Client {
                 continue;
             }
             for step in steps {
-                // It waits inside the transaction, where a fault does the most harm.
+                // The client waits inside the transaction, where a fault does the most harm.
                 if step != Step::Poll {
                     self.pace.turn(&mut self.stop).await;
                 }
@@ -64,7 +66,7 @@ impl Client {
             }
             self.end().await?;
         }
-        Ok(Role::transactional(self.transactor, self.partitions, Some(self.assigned)))
+        Ok(LivenessCheck::transactional(self.transactor, self.partitions, Some(self.assigned)))
     }
 
     fn draw(&mut self) -> Vec<Step> {

@@ -1,4 +1,4 @@
-//! What `--attach` and the flags that go with it say.
+//! The flags for a cluster that already runs: `--attach`, and those that go with it.
 
 use std::path::{Path, PathBuf};
 
@@ -7,6 +7,7 @@ use floodmark_words::shell_word;
 /// The name of a flag, and of the setting that it stands for.
 pub const CLIENT_PROPERTIES: &str = "client-properties";
 
+/// The values of `--attach` and of the flags that go with it.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "A cluster that already runs")]
 pub struct Attachment {
@@ -38,7 +39,7 @@ impl Attachment {
         Some((CLIENT_PROPERTIES.into(), file.to_string_lossy().into()))
     }
 
-    /// Whether a look at the cluster would show both the same.
+    /// Whether both name the same cluster in the same way, so that one survey of it serves both.
     pub fn names_same_cluster(&self, other: &Attachment) -> bool {
         self.cluster == other.cluster
             && self.client_properties == other.client_properties

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use glob::{MatchOptions, Pattern};
 
-/// One without a `/` matches a file's name, in any folder.
+/// A glob for files in a node's data folder. A glob without a `/` matches a file's name, in any
+/// folder.
 #[derive(Clone, derive_more::Display)]
 pub struct FileGlob(Pattern);
 

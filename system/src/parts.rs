@@ -14,13 +14,15 @@ use floodmark_nemesis::{Exit, Files, Host, Hosts, Program, Watcher};
 use crate::client::Driver;
 use crate::{Nodes, Requests, TopicPartition};
 
-/// The second is how a JVM or a shell says that SIGTERM ended it.
+/// The exit codes of a clean stop. 143 is how a JVM or a shell says that SIGTERM ended it.
 pub const CLEAN_STOPS: [i32; 2] = [0, 143];
 
+/// Everything through which a run works on one cluster. A part that the system lacks is `None`.
 pub struct Parts {
     pub deployment: Arc<dyn Deployment>,
     pub driver: Box<dyn Driver>,
-    /// floodmark's own client, if `driver` is another's. Only that may say what a cluster has kept.
+    /// floodmark's own client, if `driver` runs someone else's. Only floodmark's own may say what a
+    /// cluster has kept.
     pub reference: Option<Box<dyn Driver>>,
     pub observers: Vec<Arc<dyn Observer>>,
     /// This is `None` if the nodes make the logs by themselves.
@@ -38,18 +40,19 @@ pub struct Parts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Ability {
-    /// Saying who leads.
+    /// The system says which replica leads.
     Leader,
-    /// Saying which replicas are in sync.
+    /// The system says which replicas are in sync.
     Isr,
     Transfer,
     ReplicaLogs,
-    /// Saying how much of each file is synced, which a power loss needs on hosts that cannot tell.
+    /// The system says how much of each file is synced, which a power loss needs on hosts that
+    /// cannot tell.
     SyncReports,
 }
 
 impl Parts {
-    /// The least that makes a system.
+    /// The parts of the simplest system, which has nothing but nodes and clients.
     pub fn new(deployment: Arc<dyn Deployment>, driver: impl Driver + 'static) -> Self {
         Parts {
             deployment,
@@ -82,7 +85,7 @@ impl Parts {
     }
 }
 
-/// How each node is started.
+/// The part of a system that says how each node is started, and how its exit is judged.
 #[async_trait(?Send)]
 pub trait Deployment: Send + Sync {
     /// The process for `node`. It keeps its data and output under `folder`, where this may write
@@ -112,13 +115,14 @@ pub trait Deployment: Send + Sync {
         false
     }
 
-    /// For a cluster that already runs: whether `node` answers a client now.
+    /// Whether `node` answers a client now. This is asked only of a cluster that already runs.
     async fn answers(&self, _nodes: &Nodes, _node: &Host) -> bool {
         false
     }
 
-    /// For a cluster that already runs: the nodes besides `down` that do not answer, or are behind
-    /// in any of its logs. Each is there by its name, with a sentence that says what is wrong.
+    /// The nodes besides `down` that do not answer, or are behind in any log. Each is there by its
+    /// name, with a sentence that says what is wrong. This is asked only of a cluster that already
+    /// runs.
     async fn unhealthy_nodes(
         &self,
         _nodes: &Nodes,
@@ -127,7 +131,8 @@ pub trait Deployment: Send + Sync {
         Ok(BTreeMap::new())
     }
 
-    /// False if libfaketime is sure to miss its nodes.
+    /// Whether the nodes read the time through libc. If they do not, libfaketime cannot shift their
+    /// clocks.
     fn asks_libc_the_time(&self) -> bool {
         true
     }
@@ -146,16 +151,16 @@ pub trait Deployment: Send + Sync {
 pub trait Observer: Send + Sync {
     fn shows(&self, ability: Ability) -> bool;
 
-    /// Whether it tells of each replica's role and log end.
+    /// Whether the observer reports each replica's role and log end.
     fn follows_replicas(&self) -> bool {
         false
     }
 
-    /// Told just before a node is started, with its files if the hosts can reach them.
+    /// This is called just before a node is started, with its files if the hosts can reach them.
     fn starting(&self, _node: &Host, _program: &Program, _files: Option<Arc<dyn Files>>) {}
 
-    /// What a line of a node's standard output says, and the number that the node gave it. It must
-    /// not block.
+    /// Reads a line of a node's standard output. Returns the number that the node gave the line,
+    /// and what it says. This must not block.
     fn read(&self, _node: &Host, _line: &str) -> (Option<u64>, Line) {
         (None, Line::Other)
     }
@@ -164,6 +169,7 @@ pub trait Observer: Send + Sync {
     async fn watch(&self, _nodes: &Nodes, _report: &Report<'_>) {}
 }
 
+/// What an observer makes of one line of a node's output.
 pub enum Line {
     Listening(SocketAddr),
     /// This much of a file in the node's data folder would survive a power loss.
@@ -179,6 +185,7 @@ pub enum Line {
     Other,
 }
 
+/// The callback through which an observer records what it has seen, with the node that told of it.
 pub type Report<'a> = dyn Fn(&Host, Observation) + 'a;
 
 /// Makes the topics that a run declares, and cleans up after the run.
@@ -194,9 +201,12 @@ pub trait Topics: Send + Sync {
     }
 }
 
+/// The part of a system that reads each replica's own copy of a log, so that the copies can be
+/// compared.
 #[async_trait(?Send)]
 pub trait ReplicaLogs: Send + Sync {
-    /// False if the nodes turned out to serve none, when the log was made.
+    /// Returns false if the nodes turned out not to serve their own logs, when the topics were
+    /// made.
     fn are_served(&self) -> bool {
         true
     }
@@ -211,12 +221,14 @@ pub trait ReplicaLogs: Send + Sync {
     ) -> Result<LogPage>;
 }
 
+/// The part of a system that moves a partition's leadership to a chosen replica.
 #[async_trait(?Send)]
 pub trait Transfer: Send + Sync {
     /// Asks that `to` should lead.
     async fn transfer(&self, nodes: &Nodes, partition: TopicPartition, to: &Host) -> Result<()>;
 }
 
+/// The part of a system that moves a partition's replica to another node.
 #[async_trait(?Send)]
 pub trait Reassign: Send + Sync {
     /// Asks that the replica on `from` should move to `to`. It does not wait for the copying.
@@ -229,7 +241,7 @@ pub trait Reassign: Send + Sync {
     ) -> Result<()>;
 }
 
-/// A second release, which nodes can be restarted on.
+/// The part of a system that restarts nodes on a second release.
 #[async_trait(?Send)]
 pub trait Upgrade: Send + Sync {
     /// Whether the node can run the second release, and does not yet.
@@ -247,12 +259,15 @@ pub trait Upgrade: Send + Sync {
     async fn finalize(&self, nodes: &Nodes) -> Result<String>;
 }
 
+/// The part of a system that can say for certain that a log no longer exists.
 #[async_trait(?Send)]
 pub trait Absence: Send + Sync {
-    /// Whether the healed cluster says, with authority, that it has no such log. Silence never is that.
+    /// Whether the healed cluster says, with authority, that it has no such log. A cluster that
+    /// does not answer has not said so.
     async fn has_vanished(&self, nodes: &Nodes, partition: TopicPartition) -> bool;
 }
 
+/// The part of a system that finds hanging transactions.
 #[async_trait(?Send)]
 pub trait Transactions: Send + Sync {
     /// The partition's leader, and the transactions there that no coordinator will end, if there are
@@ -269,10 +284,11 @@ pub struct TransactionSurvey {
     pub partition: TopicPartition,
     /// The offset of a record that was acknowledged after the faults. Only what is below it counts.
     pub committed_offset: u64,
-    /// Those that the run's clients have used.
+    /// The transactional ids that the run's clients have used.
     pub transactional_ids: Vec<String>,
 }
 
+/// One record of a log, with the leader epoch that wrote it if that is known.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 pub struct Record {
     pub offset: u64,
@@ -280,6 +296,7 @@ pub struct Record {
     pub epoch: Option<u64>,
 }
 
+/// A run of records from one replica's log, and the state of that replica.
 #[derive(Debug, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct LogPage {
@@ -290,12 +307,12 @@ pub struct LogPage {
     pub leo: u64,
     /// The leader epoch that the replica is in, if it knows of one.
     pub epoch: Option<u64>,
-    /// Whether it believes that it leads.
+    /// Whether the replica believes that it leads.
     pub leader: bool,
 }
 
-/// A record's value, for systems that store bytes. What is no number is kept as text, for the checker
-/// to find that nobody sent it.
+/// Reads a record's value, for systems that store bytes. A value that is no number is kept as text,
+/// so that the checker finds that nobody sent it.
 pub fn value_of(payload: &[u8]) -> floodmark_history::Value {
     let text = String::from_utf8_lossy(payload);
     let as_text = |_| serde_json::from_value(text.as_ref().into()).expect("a string is a value");

@@ -1,12 +1,13 @@
-//! What may go wrong under a system's settings and the faults that it met. All else is promised, and
-//! so is any kind of fault that a system does not mention.
+//! A system's promise says what may go wrong under its settings and the faults that it met. It
+//! promises that nothing else will, under any kind of fault that it does not mention.
 
 use std::collections::BTreeSet;
 
 use floodmark_checker::Kind::{self, *};
 use floodmark_history::Effect;
 
-/// Records that were acknowledged and never served are gone, and their offsets are used again.
+/// The anomalies that follow when records that were acknowledged and never served are gone, and
+/// their offsets are used again.
 const UNREPLICATED: &[Kind] = &[
     LostWrite,
     InconsistentOffsets,
@@ -17,8 +18,8 @@ const UNREPLICATED: &[Kind] = &[
     NonmonotonicSend,
     StaleAppend,
 ];
-/// Any record is gone, with all that follows from that. One that is sent again may show twice, and a
-/// consumer that has read past the loss may refuse to go on.
+/// The anomalies that follow when any record may be gone. A record that is sent again may show
+/// twice, and a consumer that has read past the loss may refuse to go on.
 pub const LOSS: &[Kind] = &[
     LostWrite,
     LostRead,
@@ -38,7 +39,7 @@ pub const LOSS: &[Kind] = &[
 const FORK: &[Kind] = &[ReplicaDivergence];
 const OUTAGE: &[Kind] = &[NoRecovery, StuckReplica];
 
-/// How bad it may get. Each allows all that the one before it does.
+/// How much harm a promise allows. Each level allows all that the one before it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     /// Only records that no consumer has seen are lost.
@@ -49,7 +50,7 @@ pub enum Harm {
     Outage,
 }
 
-/// What a cluster was put through.
+/// The faults, elections and losses of disks that a cluster was put through.
 #[derive(Clone, Default)]
 pub struct Exposure {
     /// Each kind of fault that was injected, by its name.
@@ -61,15 +62,16 @@ pub struct Exposure {
     pub wipes_and_power_losses: DiskLosses,
 }
 
-/// Whether replicas lost data in a way that replication does not cover.
+/// The ways in which replicas lost data during a run, as far as they decide whether replication had
+/// to cover it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DiskLosses {
     pub any: bool,
-    /// One lost data before another that had was back in the ISR.
+    /// A replica lost data before another that had lost some was back in the ISR.
     pub overlapped: bool,
-    /// One lost data while the ISR was not full, or was then its last member.
+    /// A replica lost data while the ISR was not full, or was then its last member.
     pub left_too_few: bool,
-    /// One that had lost data was elected for want of any other.
+    /// A replica that had lost data was elected, since there was no other.
     pub was_last_resort: bool,
 }
 
@@ -95,14 +97,16 @@ impl Exposure {
         self.had_election || !self.faults.is_empty()
     }
 
-    /// With `fsync`, a power loss takes nothing that was acknowledged.
+    /// The losses of data that matter. With `fsync`, a power loss takes nothing that was
+    /// acknowledged.
     pub fn disk_losses(&self, fsync: bool) -> DiskLosses {
         if fsync { self.wipes } else { self.wipes_and_power_losses }
     }
 }
 
 impl DiskLosses {
-    /// Why a log that replicates by an ISR, with or without eligible leader replicas, may lose records to these.
+    /// Why these losses may cost records in a log that replicates by an ISR, with or without
+    /// eligible leader replicas.
     pub fn beyond_isr(self, min_isr: usize, elr: bool) -> Option<&'static str> {
         let reasons = [
             (
@@ -123,6 +127,8 @@ impl DiskLosses {
     }
 }
 
+/// The anomalies that a system's settings allow under some faults, with the reasons. Any other
+/// anomaly breaks the promise.
 #[derive(Default)]
 pub struct Promise {
     harm: Option<Harm>,
@@ -141,7 +147,8 @@ impl Promise {
         self
     }
 
-    /// For a system that does not promise to repair a replica whose files were damaged.
+    /// Allows a replica whose files were damaged to stay behind, for a system that does not promise
+    /// to repair it.
     pub fn leaving_damaged_replicas(self, exposure: &Exposure) -> Promise {
         let is_damaged = exposure.has(Effect::Corrupted) || exposure.has(Effect::Chopped);
         let why =

@@ -2,7 +2,8 @@
 
 use floodmark_checker::CauseKind;
 
-/// A way to keep records. Of two that would do, the earlier is cheaper.
+/// A kind of setting that protects records. Of two that would prevent a loss, the one that is
+/// listed first is cheaper.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Safeguard {
     SafeTruncation,
@@ -19,10 +20,11 @@ pub enum Safeguard {
 }
 
 impl Safeguard {
-    /// The sets of them that may each remove a cause of loss.
+    /// The sets of safeguards that may each remove this cause of loss.
     pub fn against(cause: CauseKind) -> &'static [&'static [Safeguard]] {
         use Safeguard::*;
-        // Another replica has the records, and leads. The second holds even if it had left the ISR.
+        // With either set, another replica has the records and leads. The second holds even if that
+        // replica had left the ISR.
         const COPY: &[Safeguard] = &[Replicas, Fencing];
         const SURE_COPY: &[Safeguard] = &[Replicas, Fencing, MinIsr, Elr];
         match cause {
@@ -39,15 +41,16 @@ impl Safeguard {
 /// What an audit needs from a system.
 #[derive(Default)]
 pub struct Advice {
-    /// One for each safeguard that it lacks and could have.
+    /// A remedy for each safeguard that the system lacks and could have.
     pub remedies: Vec<Remedy>,
-    /// Where the lines of its remedies go.
+    /// The file or the place in which the user puts the lines of a remedy.
     pub place: &'static str,
     /// How the cluster under test may differ from the user's own, as sentences.
     pub assumed: Vec<String>,
-    /// Why it has no racks though the user's own cluster does, if that is so.
+    /// Why the cluster under test has no racks though the user's own cluster does, if that is so.
     pub why_no_racks: Option<&'static str>,
-    /// The replicas of the groups' offsets, if those may fare worse than the topic's records.
+    /// The replication factor of the log of group offsets, if that log may fare worse than the
+    /// topic's records.
     pub offset_copies: Option<usize>,
     pub producers: Producers,
 }
@@ -69,20 +72,22 @@ impl Producers {
     }
 }
 
+/// A change of one setting that gives a system a safeguard, in the forms that an audit shows it in.
 #[derive(Clone, Debug)]
 pub struct Remedy {
     pub safeguard: Safeguard,
-    /// As `--set` takes it.
+    /// The setting and its value, as `--set` takes them.
     pub setting: (String, String),
-    /// As the system's own manual has it.
+    /// The change, as the system's own manual names it.
     pub words: String,
-    /// What to paste, with comments.
+    /// The lines that the user can paste, with comments.
     pub lines: String,
     pub cost: &'static str,
 }
 
 impl Remedy {
-    /// Under floodmark's name for it, where each partition will have so many `copies`.
+    /// The remedy under floodmark's own name for the setting, in a cluster whose partitions will
+    /// have so many `copies`.
     pub fn new(safeguard: Safeguard, copies: usize) -> Remedy {
         let copies_text = copies.to_string();
         let (key, value, cost) = match safeguard {

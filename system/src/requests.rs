@@ -8,7 +8,7 @@ use crate::Nodes;
 
 /// The part of a system that can catch single requests. One of its observers tells of each catch.
 pub trait Requests: Send + Sync {
-    /// Says how to mend `api`, unless it is the name of a request.
+    /// Returns an error message, with a suggestion, unless `api` is the name of a request.
     fn objection(&self, api: &str) -> Option<String>;
 
     /// Puts a proxy in front of every node. It must be called before the first connection is made.

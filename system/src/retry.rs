@@ -1,4 +1,4 @@
-//! Trying again until a deadline.
+//! The one retry loop, which tries again until a deadline.
 
 use std::time::Duration;
 

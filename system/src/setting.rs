@@ -1,6 +1,6 @@
 //! A target's settings, as `list settings` shows them.
 
-/// Those that the built-in log and Kafka have in common.
+/// The meanings of the settings that the built-in log and Kafka have in common.
 const SHARED: [(&str, &str); 12] = [
     ("strategy", "Where a follower cuts its log; see `list strategies`"),
     ("acks", "What a send waits for: all, 1 or 0"),
@@ -16,9 +16,10 @@ const SHARED: [(&str, &str); 12] = [
     ("checkpoint-interval", "How often high watermarks are written to disk"),
 ];
 
+/// One setting of a target, with its default and its meaning.
 pub struct Setting {
     pub name: String,
-    /// Empty if it is not set unless it is given.
+    /// The default value. It is empty if the setting has none.
     pub default: String,
     pub meaning: &'static str,
 }
@@ -28,7 +29,7 @@ impl Setting {
         Setting { name: name.into(), default: default.to_string(), meaning }
     }
 
-    /// With its meaning from `own`, or else the one that targets share.
+    /// A setting whose meaning is in `own`, or else among those that targets share.
     pub fn explained(name: &str, default: String, own: &[(&str, &'static str)]) -> Self {
         let known = own.iter().chain(&SHARED).find(|(key, _)| *key == name);
         Setting::new(name, default, known.map_or("", |(_, meaning)| meaning))

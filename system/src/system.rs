@@ -14,7 +14,8 @@ pub trait System: Send + Sync {
     /// What may go wrong in the system, as it is set up, after `exposure`.
     fn promise(&self, exposure: &Exposure) -> Promise;
 
-    /// What an audit can say of its settings. None if it cannot be audited.
+    /// What an audit can say of the system's settings. It is `None` if the system cannot be
+    /// audited.
     fn advice(&self) -> Option<Advice> {
         None
     }
@@ -44,14 +45,14 @@ pub struct Disclosure {
 
 /// A target whose settings are still being given.
 pub trait Builder {
-    /// Every setting that it takes. This looks for no program.
+    /// Every setting that the target takes. This looks for no program.
     fn settings(&self) -> Vec<Setting>;
 
-    /// The error says what the key, or the value, may be.
+    /// Takes a setting from a flag. The error says what the key, or the value, may be.
     fn set(&mut self, key: &str, value: &str) -> Result<(), String>;
 
-    /// For a scenario's setting. It may be in the record of an old run, so what must not be used is left
-    /// out instead of refused.
+    /// Takes a setting from a scenario. That may be the record of an old run, so what must not be
+    /// used is left out instead of refused.
     fn set_stored(&mut self, key: &str, value: &str) -> Result<(), String> {
         self.set(key, value)
     }
@@ -59,7 +60,8 @@ pub trait Builder {
     /// Says that the run follows a scenario, which needs steady times more than quick ones.
     fn expect_a_script(&mut self) {}
 
-    /// Sets the system up to act only when a lockstep scenario tells it to. False if it cannot.
+    /// Sets the system up to act only when a lockstep scenario tells it to. Returns false if it
+    /// cannot.
     fn take_lockstep(&mut self) -> bool {
         false
     }
@@ -69,7 +71,7 @@ pub trait Builder {
         Vec::new()
     }
 
-    /// Sets the system up for a workload. False if it cannot run that.
+    /// Sets the system up for a workload. Returns false if it cannot run that.
     fn take_workload(&mut self, kind: WorkloadKind) -> bool {
         kind == WorkloadKind::Log
     }
@@ -79,7 +81,7 @@ pub trait Builder {
         1
     }
 
-    /// How many it has, if they already run.
+    /// How many nodes the system has, if they already run.
     fn fixed_nodes(&self) -> Option<usize> {
         None
     }
@@ -110,12 +112,12 @@ pub trait ProtocolBuilder {
         None
     }
 
-    /// The same, for a setting of a scenario or a target file, as [`Builder::set_stored`] takes it.
+    /// Takes a setting of a scenario or a target file, as [`Builder::set_stored`] does.
     fn set_stored(&mut self, key: &str, value: &str) -> Option<Result<(), String>> {
         self.set(key, value)
     }
 
-    /// Sets the clients up for a workload. False if they cannot run that.
+    /// Sets the clients up for a workload. Returns false if they cannot run that.
     fn take_workload(&mut self, kind: WorkloadKind) -> bool {
         kind == WorkloadKind::Log
     }

@@ -7,6 +7,8 @@ use strum::VariantNames;
 
 use crate::{Logs, TopicPartition};
 
+/// The values of `--workload`: plain sends and polls, transactions, a consumer group, or a group
+/// that copies records in transactions.
 #[derive(
     Clone,
     Copy,
@@ -45,7 +47,7 @@ impl TryFrom<String> for WorkloadKind {
 }
 
 impl WorkloadKind {
-    /// None for the default, which files and titles leave unsaid.
+    /// This workload, unless it is the default, which files and titles leave unsaid.
     pub fn stated(self) -> Option<Self> {
         (self != Self::Log).then_some(self)
     }

@@ -1,4 +1,4 @@
-//! The value of a setting. Each error names the setting, and says what it may be.
+//! Reads the value of a setting. Each error names the setting, and says what it may be.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -52,7 +52,7 @@ pub fn duration(key: &str, value: &str, least_ms: u64) -> Result<Duration, Strin
     })
 }
 
-/// As a run's settings have it.
+/// Writes a duration as a run's settings have it.
 pub fn spell_duration(duration: Duration) -> String {
     match duration.as_millis() {
         0 => "0".to_owned(),

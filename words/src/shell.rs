@@ -1,13 +1,9 @@
-//! Commands that a user can paste.
+//! Quotes commands so that a user can paste them into a shell.
 
 /// `text` as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./=,:+@".contains(c);
-    if !text.is_empty() && text.chars().all(plain) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
+    let quoted = shlex::Quoter::new().allow_nul(true).quote(text);
+    quoted.expect("only a zero byte can be refused, and that is allowed").into_owned()
 }
 
 /// A program and its arguments, as a shell takes them.

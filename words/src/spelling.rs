@@ -1,4 +1,4 @@
-//! What to say of a word that may be a slip for another.
+//! Suggests the word that a user may have meant, after a typing mistake.
 
 /// How much of a word is compared and shown.
 const SHOWN: usize = 60;

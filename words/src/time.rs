@@ -1,15 +1,16 @@
-//! Spans of time, as text.
+//! Reads and writes spans of time.
 
 use std::time::Duration;
 
-/// A time such as `1s 500ms`. One with a huge number is not read, since humantime can panic on it.
+/// Reads a time such as `1s 500ms`. One with a huge number is not read, since humantime can panic
+/// on it.
 pub fn parse_time(text: &str) -> Option<Duration> {
     let is_modest = |part: &str| part.bytes().filter(u8::is_ascii_digit).count() <= 10;
     let is_safe = text.len() <= 64 && text.split(char::is_alphabetic).all(is_modest);
     is_safe.then(|| humantime::parse_duration(text).ok())?
 }
 
-/// As one word, such as `1s500ms`.
+/// Writes a time as one word, such as `1s500ms`.
 pub fn spell_time(time: Duration) -> String {
     humantime::format_duration(time).to_string().replace(' ', "")
 }

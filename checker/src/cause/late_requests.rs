@@ -36,7 +36,7 @@ impl<'a> LateRequests<'a> {
             let at = |stage| events.iter().find(|(_, it)| it.stage == stage).map(|&(at, _)| at);
             let node = history.node(at(Stage::Held)?)?;
             let beat = |&(at, it): &(EventId, &Request)| Beat::of(history, at, it.summary(node));
-            let is_news =
+            let is_relevant =
                 |(_, it): &&(_, &Request)| it.stage != Stage::Answered || it.error.is_some();
             Some(LateRequest {
                 held: at(Stage::Held)?,
@@ -44,7 +44,7 @@ impl<'a> LateRequests<'a> {
                 answered: at(Stage::Answered),
                 request: events.last()?.1,
                 node,
-                story: events.iter().filter(is_news).map(beat).collect(),
+                story: events.iter().filter(is_relevant).map(beat).collect(),
             })
         };
         LateRequests(by_fault.into_values().filter_map(late).collect())

@@ -1,4 +1,4 @@
-//! A class-data archive, which spares each JVM most of its class loading.
+//! Makes a JVM class-data archive for a release, which spares each JVM most of its class loading.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -15,7 +15,8 @@ use super::Runtime;
 use super::draft::{Draft, cannot_make};
 use super::runtime::archive_flag;
 
-/// It leads a broker through most of what random faults do.
+/// A short scenario that leads a broker through most of what random faults do, so that it loads
+/// those classes.
 const REHEARSAL: &str = r#"
 mode = "live"
 target = "kafka"
@@ -30,19 +31,19 @@ session-timeout = "3s"
 const LISTS: &str = "classes-";
 
 impl Runtime {
-    /// Where it belongs. Each Java needs its own.
+    /// The path of this runtime's class-data archive. Each Java needs an archive of its own.
     pub(super) fn archive(&self) -> Option<PathBuf> {
         let java = crc32c::crc32c(self.java.canonicalize().ok()?.as_os_str().as_bytes());
         Some(self.distribution.derived()?.join(format!("{LISTS}{java:08x}.jsa")))
     }
 
-    /// Whether it has one that this Java, and these jars, still take.
+    /// Whether there is a class-data archive that this Java, and these jars, still accept.
     pub fn has_archive(&self) -> bool {
         self.archive().is_some_and(|file| file.exists())
             && self.run("use its archive", &[&"-Xshare:on", &"-version"]).is_ok()
     }
 
-    /// Makes one of the classes that a short run loads.
+    /// Makes a class-data archive of the classes that a short run loads.
     pub async fn make_archive(&self, draft: &Draft) -> Result<()> {
         let file = self.archive().context("it is not in the cache")?;
         let folder = draft.subfolder(&format!("archive-{}", self.release()))?;
@@ -57,7 +58,8 @@ impl Runtime {
         moved.and_then(|()| fs::rename(&made, &file)).with_context(cannot_make(&file))
     }
 
-    /// A run needs namespaces, from which Maven could reach nothing, so it gets a process of its own.
+    /// Runs the rehearsal scenario. A run needs namespaces, from which Maven could reach nothing,
+    /// so it gets a process of its own.
     async fn rehearse(&self, folder: &Path) -> Result<()> {
         fs::write(folder.join("rehearsal.toml"), REHEARSAL)?;
         let home = OsString::from_iter(["home=".as_ref(), self.distribution.home.as_os_str()]);
@@ -74,13 +76,14 @@ impl Runtime {
         let (rehearsal, _guard) = ChildGuard::spawn(&mut command)?;
         let output = rehearsal.wait_with_output().await?;
         let said = String::from_utf8_lossy(&output.stderr);
-        // Whatever its verdict, it has loaded classes.
+        // Whatever the rehearsal's verdict was, its JVMs have loaded their classes.
         ensure!(matches!(output.status.code(), Some(0 | 1 | 3)), "{}", said.trim());
         Ok(())
     }
 }
 
-/// Each class once, without the number that its own list gave it.
+/// Merges the JVMs' class lists. Each class is there once, without the number that its own list
+/// gave it.
 fn classes_listed_in(folder: &Path) -> Result<String> {
     let mut all = String::new();
     let mut seen = HashSet::new();

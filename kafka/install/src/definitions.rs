@@ -1,4 +1,5 @@
-//! The properties that a release defines, as its own classes print them for Kafka's manual.
+//! Finds the properties that a release defines, from the tables that its own classes print for
+//! Kafka's manual.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,7 @@ use regex_lite::Regex;
 
 use super::Runtime;
 
-/// Each property's type, such as `password`, by its name.
+/// The type of each property that a release defines, such as `password`, by the property's name.
 pub type Definitions = BTreeMap<String, String>;
 
 impl Runtime {
@@ -30,7 +31,8 @@ impl Runtime {
     }
 }
 
-/// Up to 2.3 each property is a row, in 2.4 an item of a list, and later a heading over a table.
+/// Reads the properties out of the manual's HTML. Up to 2.3 each is a row, in 2.4 an item of a
+/// list, and later a heading over a table.
 fn read(html: &str) -> Definitions {
     let layouts = [
         r"(?s)<tr>\s*<td>([\w.]+)(?:</td>)+<td>.*?</td><td>(\w+)</td>",

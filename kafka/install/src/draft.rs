@@ -1,4 +1,4 @@
-//! The folder in which `setup` works, inside the cache.
+//! The temporary folder in which `floodmark setup` prepares a release, inside the cache.
 
 use std::fs;
 use std::fs::File;
@@ -12,7 +12,8 @@ use nix::fcntl::{Flock, FlockArg};
 /// How long one `setup` waits for another.
 const LOCK_LIMIT: Duration = Duration::from_secs(40 * 60);
 
-/// One `setup` at a time has a draft. It is removed when it is dropped, or else by the next `setup`.
+/// A locked working folder in the cache, which only one `setup` has at a time. It is removed when
+/// it is dropped, or else by the next `setup`.
 pub struct Draft {
     folder: PathBuf,
     _lock: Flock<File>,

@@ -1,4 +1,4 @@
-//! What `kafka-storage format` writes into a KRaft controller's data folder.
+//! Captures the files that `kafka-storage format` writes into a KRaft controller's data folder.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::Runtime;
 
-/// Each file by its path in the folder.
+/// The files of a newly formatted controller, each with its path in the data folder.
 pub type Formatted = Vec<(PathBuf, Vec<u8>)>;
 
 const CONFIG: &str = "\
@@ -21,10 +21,12 @@ listeners=CONTROLLER://localhost:9093
 
 impl Runtime {
     pub const CLUSTER_ID: &str = "Zmxvb2RtYXJrLWthZmthAA";
-    /// The one file that differs between nodes, and all that a broker needs.
+    /// The file that holds a node's id. It is the only one that differs between nodes, and all that
+    /// a broker needs.
     pub const IDENTITY: &str = "meta.properties";
 
-    /// All but [`Self::IDENTITY`]. With no `transaction_version`, it is the release's own.
+    /// The files of a formatted controller, except [`Self::IDENTITY`]. With no
+    /// `transaction_version`, the release's default holds.
     pub fn formatted(&self, elr: bool, transaction_version: Option<u32>) -> Result<Formatted> {
         let version = transaction_version.map(|it| format!("-txn-{it}")).unwrap_or_default();
         self.remembered(&format!("format-elr-{elr}{version}.json"), || {

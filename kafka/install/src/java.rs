@@ -1,4 +1,4 @@
-//! Finding a Java that can run a release.
+//! Finds a Java that can run a Kafka release.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use super::Release;
 /// Where Linux distributions put each Java.
 const SYSTEM_FOLDER: &str = "/usr/lib/jvm";
 
-/// `chosen` if it suits; without that, the first that suits in `JAVA_HOME`, on PATH or in the system's folder.
+/// Returns `chosen` if it can run the release. With none chosen, this takes the first Java that can
+/// in `JAVA_HOME`, on PATH or in the system's folder.
 pub fn find_java(release: &Release, chosen: Option<&Path>) -> Result<PathBuf> {
     let wanted = release.java();
     let mut seen = Vec::new();
@@ -52,7 +53,8 @@ fn candidates() -> Vec<PathBuf> {
     programs.filter(|java| java.is_file()).collect()
 }
 
-/// Each Java is asked once, since a campaign plans thousands of runs.
+/// The major version of a Java. Each Java is asked only once, since a campaign plans thousands of
+/// runs.
 fn version(java: &Path) -> Option<u32> {
     static KNOWN: LazyLock<Mutex<HashMap<PathBuf, Option<u32>>>> = LazyLock::new(Mutex::default);
     *KNOWN.lock().ok()?.entry(java.into()).or_insert_with(|| {

@@ -33,6 +33,7 @@ use floodmark_system::bad_input;
 
 const LIBS: &str = "libs";
 
+/// A Kafka release on this machine: a folder whose `libs/` has its jars.
 #[derive(Clone, Debug)]
 pub struct Distribution {
     pub release: Release,
@@ -40,7 +41,7 @@ pub struct Distribution {
 }
 
 impl Distribution {
-    /// The release is read from the name of the broker's jar.
+    /// The distribution in `home`. Its release is read from the name of the broker's jar.
     pub fn at(home: &Path) -> Result<Distribution, String> {
         let home = std::path::absolute(home).map_err(|error| error.to_string())?;
         if home.to_string_lossy().contains(':') {
@@ -64,7 +65,8 @@ impl Distribution {
         })
     }
 
-    /// Where what was worked out from its jars is kept. A user's own jars may change, so they have none.
+    /// The folder that keeps what floodmark has worked out from these jars. A user's own jars may
+    /// change, so they have no such folder.
     fn derived(&self) -> Option<PathBuf> {
         let cache = std::path::absolute(cache(&self.release).ok()?).ok()?;
         (cache == self.home).then(|| cache.join("derived"))

@@ -1,4 +1,4 @@
-//! Getting a release's jars through the user's own Maven, and so through their mirrors and proxies.
+//! Gets a release's jars through the user's own Maven, and so through their mirrors and proxies.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -16,10 +16,12 @@ use super::draft::{Draft, cannot_make};
 use super::{Distribution, LIBS, Release};
 
 const LIMIT: Duration = Duration::from_secs(30 * 60);
-/// The broker's own dependencies have no logger from 1.0 on.
+/// The logging library that is added to each release. From 1.0 on, the broker's own dependencies
+/// have none.
 const LOGGER: (&str, &str, &str) = ("org.slf4j", "slf4j-reload4j", "1.7.36");
 
-/// Fills the cache for `release`, all at once or not at all. One that is there is left alone.
+/// Fills the cache for `release`, all at once or not at all. A release that is already there is
+/// left alone.
 pub async fn download(release: &Release, draft: &Draft) -> Result<Distribution> {
     let home = super::cache(release)?;
     if !home.exists() {

@@ -11,9 +11,10 @@ const TRIED: [&str; 8] =
 /// Each strategy with the release that brought it, newest first.
 const STRATEGIES: [(TruncationStrategy, (u32, u32)); 3] =
     [(Kip595, (2, 8)), (Kip279, (2, 0)), (Kip101, (0, 11))];
-/// The first with a request that makes a topic, and an admin client that can send it.
+/// The oldest release that floodmark runs. It is the first with a request that makes a topic.
 const OLDEST: [u32; 3] = [0, 10, 2];
 
+/// The version number of a Kafka release, such as 4.4.0.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 #[display("{}", _0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))]
 pub struct Release(Vec<u32>);
@@ -23,12 +24,12 @@ impl Release {
         Release::exact(TRIED[TRIED.len() - 1]).expect("a release that was tried is well formed")
     }
 
-    /// The last that was tried and can run under ZooKeeper.
+    /// The newest release that was tried and can run under ZooKeeper.
     pub fn newest_with_zookeeper() -> Release {
         "3".parse().expect("a release of 3.x was tried")
     }
 
-    /// From a whole version number, as in the name of a jar.
+    /// Reads a whole version number, as in the name of a jar.
     pub(super) fn exact(text: &str) -> Result<Release, String> {
         let is_whole = |numbers: &Vec<u32>| numbers.len() == if numbers[0] == 0 { 4 } else { 3 };
         let numbers = numbers(text).filter(is_whole).ok_or_else(|| {
@@ -52,24 +53,26 @@ impl Release {
         (self.0[0], self.0[1]) >= (major, minor)
     }
 
-    /// As an `inter.broker.protocol.version` names it.
+    /// This release's name as an `inter.broker.protocol.version`.
     pub fn protocol(&self) -> String {
         Release(self.0[..self.0.len() - 1].into()).to_string()
     }
 
-    /// Whether it has what came with a release, when it is held to `pinned`: a protocol or format version.
+    /// Whether this release has what came with release `major.minor`, when it is held to the
+    /// protocol or format version `pinned`.
     pub fn has(&self, (major, minor): (u32, u32), pinned: Option<&str>) -> bool {
         let pinned = pinned.and_then(|text| numbers(text.split('-').next()?));
         self.is_at_least(major, minor) && pinned.is_none_or(|it| it[..] >= [major, minor][..])
     }
 
-    /// How its followers truncate, under an `inter.broker.protocol.version` and a message format.
+    /// How this release's followers truncate, under an `inter.broker.protocol.version` and a
+    /// message format.
     pub fn strategy(&self, protocol: Option<&str>, format: Option<&str>) -> TruncationStrategy {
         let found = STRATEGIES.into_iter().find(|(_, since)| self.has(*since, protocol));
         found.filter(|_| self.has((0, 11), format)).map_or(OwnHw, |(strategy, _)| strategy)
     }
 
-    /// The Java versions that run it.
+    /// The Java versions that can run this release.
     pub(super) fn java(&self) -> RangeInclusive<u32> {
         if self.is_at_least(4, 0) {
             17..=u32::MAX

@@ -1,4 +1,4 @@
-//! A release's jars with a Java for them.
+//! Runs JVMs with a release's jars.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -17,7 +17,8 @@ use tempfile::NamedTempFile;
 
 use super::{Distribution, LIBS, Release, find_java};
 
-/// For a quick start in little memory. Runs in other PID namespaces would share performance files.
+/// JVM flags for a quick start in little memory. Performance files are off, since runs in other PID
+/// namespaces would share them.
 const FLAGS: [&str; 8] = [
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UnlockDiagnosticVMOptions",
@@ -31,6 +32,7 @@ const FLAGS: [&str; 8] = [
 
 const CLIENT_JARS: [&str; 5] = ["kafka-clients", "slf4j-api", "lz4", "snappy", "zstd"];
 
+/// A release's jars, with a Java that can run them.
 #[derive(Clone)]
 pub struct Runtime {
     pub(super) distribution: Distribution,
@@ -38,7 +40,8 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Java reads file names by the locale, and a plain one has no accents.
+    /// The locale that each JVM gets. Java reads file names by the locale, and the plain C locale
+    /// has no accents.
     pub const LOCALE: (&str, &str) = ("LC_ALL", "C.UTF-8");
 
     pub fn new(distribution: Distribution, java: Option<&Path>) -> Result<Runtime> {
@@ -49,7 +52,7 @@ impl Runtime {
         &self.distribution.release
     }
 
-    /// What `java` is given before a program's own flags.
+    /// The flags that `java` is given before a program's own.
     pub fn flags(&self) -> Vec<OsString> {
         let mut flags = Vec::from(FLAGS.map(OsString::from));
         flags.push("-Xshare:auto".into());
@@ -58,7 +61,8 @@ impl Runtime {
         flags
     }
 
-    /// For a program that needs only `kafka-clients`, with a Java that can run it from source.
+    /// A runtime for a program that needs only `kafka-clients`, with a Java that can run that
+    /// program from source.
     pub fn for_clients(distribution: Distribution, java: Option<&Path>) -> Result<Runtime> {
         let suits = |java| find_java(&Release::newest(), java);
         let java = suits(java).or_else(|_| suits(None)).ok();
@@ -66,7 +70,7 @@ impl Runtime {
         Ok(Runtime { java: java.ok_or_else(|| bad_input(why))?, distribution })
     }
 
-    /// Those of such a program.
+    /// The flags for a client program that Java runs from source.
     pub fn client_flags(&self) -> Result<Vec<OsString>> {
         let jars = fs::read_dir(self.distribution.home.join(LIBS))?.flatten();
         let is_needed = |name: &str| CLIENT_JARS.iter().any(|start| name.starts_with(start));
@@ -87,7 +91,8 @@ impl Runtime {
         Ok(out.into())
     }
 
-    /// What `make` returns. It takes a JVM's start, so it is kept under `name`, on disk if that can be done.
+    /// Returns what `make` returns. That takes a JVM's start, so the result is kept under `name`,
+    /// on disk if that can be done.
     pub(super) fn remembered<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,

@@ -16,10 +16,10 @@ use crate::config::properties_file;
 use crate::config::settings::Settings;
 use crate::security::ClientSecurity;
 
-/// Kafka's own, for a cluster that does not show its settings.
+/// Kafka's default session timeout and lag limit, for a cluster that does not show its settings.
 const USUAL_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(9), Duration::from_secs(30));
 
-/// The cluster, as it was when the command began.
+/// An attached cluster, with all that floodmark learnt of it when the command began.
 pub(super) struct SurveyedCluster {
     pub(super) file: ClusterFile,
     pub(super) security: Arc<ClientSecurity>,
@@ -29,6 +29,7 @@ pub(super) struct SurveyedCluster {
     pub(super) client_settings: PropertyMap,
 }
 
+/// A broker of an attached cluster, and the node name that floodmark knows it by.
 #[derive(Debug)]
 pub(super) struct AttachedBroker {
     pub(super) node: Host,
@@ -36,7 +37,7 @@ pub(super) struct AttachedBroker {
     pub(super) address: String,
 }
 
-/// Plans are made by plain functions, within the runtime.
+/// Waits for `work` from a function that is not async, as those that plan a run are.
 fn wait_for<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))
 }
@@ -45,12 +46,13 @@ fn wait_for<T>(work: impl Future<Output = T>) -> T {
 pub(super) fn surveyed(attachment: &Attachment) -> Result<Arc<SurveyedCluster>> {
     static KNOWN: Mutex<Vec<(Attachment, Arc<SurveyedCluster>)>> = Mutex::new(Vec::new());
     let mut known = lock(&KNOWN);
-    if let Some((_, found)) = known.iter().find(|(other, _)| other.names_same_cluster(attachment)) {
-        return Ok(found.clone());
+    if let Some((_, cluster)) = known.iter().find(|(other, _)| other.names_same_cluster(attachment))
+    {
+        return Ok(cluster.clone());
     }
-    let found = Arc::new(SurveyedCluster::find(attachment)?);
-    known.push((attachment.clone(), found.clone()));
-    Ok(found)
+    let cluster = Arc::new(SurveyedCluster::find(attachment)?);
+    known.push((attachment.clone(), cluster.clone()));
+    Ok(cluster)
 }
 
 impl SurveyedCluster {
@@ -112,7 +114,8 @@ impl SurveyedCluster {
         voters.iter().filter(|id| !self.survey.brokers.contains_key(id)).count() > listed
     }
 
-    /// Where the cluster does not show how safe a topic is, these settings are the least safe.
+    /// The cluster's settings. Where it does not show how safe a topic is, floodmark assumes the
+    /// least safe value.
     pub(super) fn settings(&self) -> Settings {
         let mut settings = Settings::kafkas_own(&Release::newest());
         (settings.session_timeout, settings.lag_limit) = USUAL_TIMEOUTS;

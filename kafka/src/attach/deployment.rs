@@ -19,22 +19,24 @@ const PAUSE: Duration = Duration::from_millis(200);
 /// A broker that is up takes a connection and a login in less than this.
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
+/// The deployment of an attached cluster. It starts no process, and checks that the owner's
+/// commands have worked.
 pub(super) struct AttachedNodes {
-    found: Arc<SurveyedCluster>,
+    cluster: Arc<SurveyedCluster>,
     topic: String,
     hosts: OnceLock<Arc<CommandedHosts>>,
 }
 
 impl AttachedNodes {
-    pub(super) fn new(found: Arc<SurveyedCluster>, topic: &str) -> Self {
-        AttachedNodes { found, topic: topic.into(), hosts: OnceLock::new() }
+    pub(super) fn new(cluster: Arc<SurveyedCluster>, topic: &str) -> Self {
+        AttachedNodes { cluster, topic: topic.into(), hosts: OnceLock::new() }
     }
 }
 
 #[async_trait(?Send)]
 impl Deployment for AttachedNodes {
     fn attach(&self, folder: &Path, watcher: Arc<dyn Watcher>) -> Result<Arc<dyn Hosts>> {
-        let SurveyedCluster { file, brokers, .. } = &*self.found;
+        let SurveyedCluster { file, brokers, .. } = &*self.cluster;
         let plan = CommandPlan {
             addresses: brokers.iter().map(|it| (it.node.clone(), it.address.clone())).collect(),
             faults: file.faults.clone(),
@@ -48,7 +50,7 @@ impl Deployment for AttachedNodes {
 
     fn refusal(&self, fault: &str) -> Option<String> {
         let mend = "a file for --attach can have them for kill, stop, pause and partition";
-        self.found
+        self.cluster
             .file
             .commands_of(fault)
             .next()
@@ -75,7 +77,7 @@ impl Deployment for AttachedNodes {
                     .iter()
                     .any(|it| nodes.hosts.state(it) != State::Running)
         };
-        while self.found.security.open(&address, nodes.connect(&address)).await.is_err()
+        while self.cluster.security.open(&address, nodes.connect(&address)).await.is_err()
             && !(is_hindered() && began.elapsed() > nodes.description.timing.failover)
         {
             sleep(PAUSE).await;
@@ -85,7 +87,7 @@ impl Deployment for AttachedNodes {
     async fn answers(&self, nodes: &Nodes, node: &Host) -> bool {
         let Some(address) = nodes.hosts.remote_address(node) else { return false };
         let opened =
-            timeout(ANSWER_LIMIT, self.found.security.open(&address, nodes.connect(&address)))
+            timeout(ANSWER_LIMIT, self.cluster.security.open(&address, nodes.connect(&address)))
                 .await;
         matches!(opened, Ok(Ok(_)))
     }
@@ -95,10 +97,10 @@ impl Deployment for AttachedNodes {
         nodes: &Nodes,
         down: &BTreeSet<Host>,
     ) -> Result<BTreeMap<String, String>> {
-        self.found.unhealthy_nodes(nodes, down).await
+        self.cluster.unhealthy_nodes(nodes, down).await
     }
 
-    /// It is told only of the exits that it asked for.
+    /// floodmark is told only of the exits that it asked for, so this has no other case.
     fn blame(&self, _exit: &Exit) -> Blame {
         Blame::Node
     }

@@ -7,11 +7,11 @@ use floodmark_words::{count, shell_line};
 use super::SurveyedCluster;
 
 pub(super) fn of(
-    found: &SurveyedCluster,
+    cluster: &SurveyedCluster,
     attachment: &Attachment,
     faults: &[&str],
 ) -> Result<Disclosure> {
-    let hidden = found.survey.why_topics_may_be_hidden.as_ref().filter(|_| !faults.is_empty());
+    let hidden = cluster.survey.why_topics_may_be_hidden.as_ref().filter(|_| !faults.is_empty());
     if let (Some(why), None) = (hidden, attachment.max_down) {
         refuse!(
             "floodmark injects a fault only while no partition is under-replicated, and cannot \
@@ -19,9 +19,9 @@ pub(super) fn of(
              topic, or give --max-down 1 to go by the topics that it sees"
         );
     }
-    let mut text = format!("Cluster {}", found.survey.cluster_id);
-    text.extend(found.brokers.iter().map(|it| format!("\n  {}  {}", it.node, it.address)));
-    for (fault, commands) in faults.iter().flat_map(|kind| found.file.commands_of(kind)) {
+    let mut text = format!("Cluster {}", cluster.survey.cluster_id);
+    text.extend(cluster.brokers.iter().map(|it| format!("\n  {}  {}", it.node, it.address)));
+    for (fault, commands) in faults.iter().flat_map(|kind| cluster.file.commands_of(kind)) {
         text += &format!(
             "\n{fault}\n  do    {}\n  undo  {}",
             shell_line(&commands.r#do),

@@ -1,4 +1,5 @@
-//! The file that names a cluster's nodes, and the commands that do and undo each fault.
+//! Reads the `--attach` file, which names a cluster's nodes and the commands that do and undo each
+//! fault.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,9 +20,12 @@ const USUAL_LIMIT: Duration = Duration::from_secs(60);
 const LONGEST_LIMIT: Duration = Duration::from_secs(1800);
 const MAX_NODES: usize = 64;
 
+/// A string of the file, which knows its line.
 type Text = Spanned<String>;
+/// The values that the file gives a node, such as `id` and `host`, for its commands to use.
 type Fields = BTreeMap<String, Scalar>;
 
+/// An `--attach` file as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct AttachToml {
@@ -35,6 +39,7 @@ struct AttachToml {
     faults: BTreeMap<Text, FaultCommands>,
 }
 
+/// The templates of the commands that inject one kind of fault, and that undo it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct FaultCommands {
@@ -42,13 +47,14 @@ struct FaultCommands {
     undo: Spanned<Vec<Text>>,
 }
 
+/// An `--attach` file that has been checked, with each command filled in for each node and link.
 #[derive(Debug, Default)]
 pub(crate) struct ClusterFile {
     pub(super) bootstrap: String,
     pub(super) client_properties: Option<PathBuf>,
     pub(super) folder: PathBuf,
     pub(super) limit: Duration,
-    /// Each with its id, if it is a broker.
+    /// Each node, with its broker id if it is a broker.
     pub(super) nodes: Vec<(Host, Option<i32>)>,
     pub(super) faults: BTreeMap<CommandedFault, Commands>,
 }
@@ -137,7 +143,8 @@ impl ClusterFile {
 }
 
 impl FaultCommands {
-    /// Each node's fields are known by their names after a prefix.
+    /// Fills in both commands. The templates know each node's fields by their names after that
+    /// node's prefix.
     fn fill(&self, source: &Source, nodes: &[(&str, (&Text, &Fields))]) -> Result<Commands> {
         let mut values = BTreeMap::new();
         for (prefix, (name, fields)) in nodes {

@@ -1,4 +1,5 @@
-//! Whether an attached cluster can take a fault: the state of all its topics, and of its quorum.
+//! Finds out whether an attached cluster can take a fault, from the state of all its topics and of
+//! its quorum.
 
 use floodmark_system::Nodes;
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +20,7 @@ use crate::protocol::connection::{BrokerConnection, METADATA_VERSION, TIMEOUT, w
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
-/// KRaft's voters and how far each has got. It needs `DESCRIBE` on the cluster.
+/// Asks for KRaft's voters and how far each has got. This needs `DESCRIBE` on the cluster.
 pub(super) async fn quorum(broker: &mut BrokerConnection) -> Result<Quorum> {
     let topic = TopicData::default()
         .with_topic_name(TopicName(METADATA_TOPIC.into()))
@@ -53,7 +54,7 @@ fn out_of_sync(metadata: &MetadataResponse) -> BTreeMap<i32, String> {
 }
 
 impl SurveyedCluster {
-    /// As [`floodmark_system::Deployment::unhealthy_nodes`].
+    /// Does the work of [`floodmark_system::Deployment::unhealthy_nodes`].
     pub(super) async fn unhealthy_nodes(
         &self,
         nodes: &Nodes,
@@ -84,7 +85,8 @@ impl SurveyedCluster {
             }
         }
 
-        // Of one node's troubles, an owner most needs to hear of this one, so it replaces the others.
+        // An owner most needs to hear of an under-replicated partition, so that replaces a node's
+        // other troubles.
         let every_topic = MetadataRequest::default().with_topics(None);
         let metadata = within(TIMEOUT * 3, connection.ask(&every_topic, METADATA_VERSION)).await?;
         for (id, partition) in out_of_sync(&metadata) {
@@ -100,7 +102,8 @@ impl SurveyedCluster {
         self.brokers.iter().find(|broker| broker.id == id).map(|broker| &broker.node)
     }
 
-    /// The file has no ids of dedicated controllers, so each one that is `down` accounts for any one.
+    /// The voters that lag in the metadata log. The file has no ids of dedicated controllers, so
+    /// each one that is `down` excuses any one voter.
     fn voters_behind(&self, quorum: &Quorum, down: &BTreeSet<Host>) -> Vec<(String, String)> {
         let voters = quorum.current_voters.iter();
         let behind = voters.filter(|voter| voter.log_end_offset < quorum.high_watermark);

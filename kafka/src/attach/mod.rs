@@ -30,10 +30,11 @@ use crate::config::user_settings::Origin;
 use crate::config::{Baseline, IdempotenceSupport};
 use crate::external::{ClusterKind, ExternalBuilder, ExternalKafka, TopicDefaults};
 
-/// A controller's own may differ from what a broker shows.
+/// The setting for the brokers' session timeout. A controller's own value may differ from what a
+/// broker shows.
 const SESSION: &str = "session-timeout";
 const STARTUP: Duration = Duration::from_secs(180);
-/// The replicas of a run's topic, where there are as many brokers.
+/// The replication factor of a run's topic, if the cluster has as many brokers.
 const USUAL_COPIES: usize = 3;
 
 /// A name that nothing on the cluster has. Two runs with the same seed must not get the same one.
@@ -52,7 +53,7 @@ fn max_down(attachment: &Attachment) -> usize {
 
 /// An attached cluster, while the settings of a run on it are being given.
 struct AttachBuilder {
-    found: Arc<SurveyedCluster>,
+    cluster: Arc<SurveyedCluster>,
     attachment: Attachment,
     external: ExternalBuilder,
     session: Option<Duration>,
@@ -60,10 +61,10 @@ struct AttachBuilder {
 
 /// A cluster that already runs. This looks at the cluster, and changes nothing on it.
 pub fn attach(attachment: &Attachment) -> Result<Box<dyn Builder>> {
-    let found = cluster::surveyed(attachment)?;
+    let cluster = cluster::surveyed(attachment)?;
     let mut external = ExternalBuilder::new(ClusterKind::Attached);
-    external.config.set_file(Scope::Client, found.client_settings.clone());
-    Ok(Box::new(AttachBuilder { found, attachment: attachment.clone(), external, session: None }))
+    external.config.set_file(Scope::Client, cluster.client_settings.clone());
+    Ok(Box::new(AttachBuilder { cluster, attachment: attachment.clone(), external, session: None }))
 }
 
 impl AttachBuilder {
@@ -88,8 +89,11 @@ impl AttachBuilder {
 
 impl Builder for AttachBuilder {
     fn settings(&self) -> Vec<Setting> {
-        let session =
-            Setting::explained(SESSION, spell_duration(self.found.settings().session_timeout), &[]);
+        let session = Setting::explained(
+            SESSION,
+            spell_duration(self.cluster.settings().session_timeout),
+            &[],
+        );
         ExternalBuilder::settings().into_iter().chain([session]).collect()
     }
 
@@ -102,17 +106,17 @@ impl Builder for AttachBuilder {
     }
 
     fn fixed_nodes(&self) -> Option<usize> {
-        Some(self.found.brokers.len())
+        Some(self.cluster.brokers.len())
     }
 
     fn build(self: Box<Self>, _nodes: usize) -> Result<Arc<dyn System>> {
-        let AttachBuilder { found, attachment, external, session } = *self;
-        let mut settings = found.settings();
-        let survey = &found.survey;
+        let AttachBuilder { cluster, attachment, external, session } = *self;
+        let mut settings = cluster.settings();
+        let survey = &cluster.survey;
         settings.session_timeout = session.unwrap_or(settings.session_timeout);
         let mut shown = survey.properties.clone();
         if !attachment.uses_cluster_defaults {
-            settings.replication_factor = found.brokers.len().min(USUAL_COPIES);
+            settings.replication_factor = cluster.brokers.len().min(USUAL_COPIES);
             settings.partitions = 1;
             shown.retain(|name, _| ![REPLICATION_FACTOR, PARTITIONS].contains(&name.as_str()));
         } else if !shown.contains_key(REPLICATION_FACTOR)
@@ -123,10 +127,10 @@ impl Builder for AttachBuilder {
                  let the user DESCRIBE_CONFIGS, or give --set replication-factor=N"
             );
         }
-        let brokers = Vec::from_iter(found.brokers.iter().map(|broker| broker.node.clone()));
+        let brokers = Vec::from_iter(cluster.brokers.iter().map(|broker| broker.node.clone()));
         let mut topology =
-            Topology::of_replicas(brokers).with(NodeRole::Controller, found.controllers());
-        topology.may_have_unlisted_controllers = found.may_have_unlisted_controllers();
+            Topology::of_replicas(brokers).with(NodeRole::Controller, cluster.controllers());
+        topology.may_have_unlisted_controllers = cluster.may_have_unlisted_controllers();
         let mut description = Description {
             name: "attached".into(),
             version: format!("cluster {}", survey.cluster_id),
@@ -148,7 +152,7 @@ impl Builder for AttachBuilder {
         let configuration = &mut description.configuration;
         configuration.settings.insert(SESSION.into(), spell_duration(settings.session_timeout));
         configuration.properties.used = shown;
-        configuration.properties.left_out.clone_from(&found.security.left_out);
+        configuration.properties.left_out.clone_from(&cluster.security.left_out);
         if !unknown.is_empty() {
             configuration.assumptions.push(format!(
                 "The cluster does not show its {}. What is unknown was not set on the topic.",
@@ -163,16 +167,17 @@ impl Builder for AttachBuilder {
         let external = Arc::new(external.build(
             baseline,
             &defaults,
-            found.security.clone(),
+            cluster.security.clone(),
             &mut description,
         )?);
-        Ok(Arc::new(AttachedKafka { description, found, attachment, external, unknown }))
+        Ok(Arc::new(AttachedKafka { description, cluster, attachment, external, unknown }))
     }
 }
 
+/// An attached Kafka cluster as a system under test, with the settings of its runs decided.
 struct AttachedKafka {
     description: Description,
-    found: Arc<SurveyedCluster>,
+    cluster: Arc<SurveyedCluster>,
     attachment: Attachment,
     external: Arc<ExternalKafka>,
     /// The topic's properties that neither the cluster nor the user has given a value.
@@ -188,7 +193,8 @@ impl System for AttachedKafka {
         self.external.config.promise(exposure)
     }
 
-    /// Only what a topic or a client can be given is tried.
+    /// The advice has only the fixes that a topic or a client can be given, since only those can be
+    /// tried.
     fn advice(&self) -> Option<Advice> {
         let settings = &self.external.config.settings;
         let mut advice = super::remedies::advice(
@@ -207,13 +213,13 @@ impl System for AttachedKafka {
     }
 
     fn disclosure(&self, faults: &[&str]) -> Result<Option<Disclosure>> {
-        disclosure::of(&self.found, &self.attachment, faults).map(Some)
+        disclosure::of(&self.cluster, &self.attachment, faults).map(Some)
     }
 
     fn parts(self: Arc<Self>) -> Parts {
         let topic = new_topic_name();
         let catalog = TopicCatalog::with_first_name(&self.description.logs, &topic);
-        let deployment = Arc::new(AttachedNodes::new(self.found.clone(), &topic));
+        let deployment = Arc::new(AttachedNodes::new(self.cluster.clone(), &topic));
         self.external.clone().parts_with(deployment, &catalog)
     }
 }

@@ -31,7 +31,7 @@ const MIN_ISR: &str = "min.insync.replicas";
 const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 const ZOOKEEPER_SESSION: &str = "zookeeper.session.timeout.ms";
 const KRAFT_SESSION: &str = "broker.session.timeout.ms";
-/// Only these are asked for, so no secret is even sent.
+/// The broker properties that floodmark asks for. It names them, so that no secret is even sent.
 const WANTED: [&str; 9] = [
     REPLICATION_FACTOR,
     PARTITIONS,
@@ -44,14 +44,16 @@ const WANTED: [&str; 9] = [
     ZOOKEEPER_SESSION,
 ];
 
+/// What a cluster shows of itself before any run.
 pub(super) struct ClusterSurvey {
     pub(super) cluster_id: String,
-    /// Each one's address, by its id.
+    /// Each broker's address, by its id.
     pub(super) brokers: BTreeMap<i32, String>,
     /// The settings that the cluster shows, under the names of a broker's properties.
     pub(super) properties: BTreeMap<String, String>,
     pub(super) has_elr: bool,
-    /// Whether it is Kafka 1.0 or later, and its ACLs let the user be an idempotent producer.
+    /// Whether the cluster is Kafka 1.0 or later, and its ACLs let the user be an idempotent
+    /// producer.
     pub(super) allows_idempotence: bool,
     /// The ids of KRaft's voters, if the cluster has a quorum and describes it.
     pub(super) voters: Option<Vec<i32>>,
@@ -65,7 +67,8 @@ async fn open(security: &ClientSecurity, address: &str) -> Result<BrokerConnecti
     security.open(address, async { Ok(connect_tcp(address).await?) }).await
 }
 
-/// With `asks_controller`, the defaults of a topic are also asked of the controller.
+/// Looks at the cluster behind `bootstrap`. With `asks_controller`, the controller is also asked
+/// for the defaults of a topic.
 pub(super) async fn survey(
     bootstrap: &str,
     security: &ClientSecurity,

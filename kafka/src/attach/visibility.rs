@@ -1,8 +1,9 @@
-//! Whether a cluster shows floodmark all of its topics.
+//! Finds out whether a cluster shows floodmark all of its topics.
 //!
 //! Kafka leaves a topic that the user may not describe out of the metadata, with no sign of it. It
-//! does refuse such a topic that is asked for by name, whether or not the topic exists. So floodmark
-//! asks for one name under each ACL's pattern, and for one that only a wildcard can match.
+//! does refuse such a topic that is asked for by name, whether or not the topic exists. So
+//! floodmark asks for one name under each ACL's pattern, and for one that only a wildcard can
+//! match.
 
 use anyhow::{Result, bail, ensure};
 use kafka_protocol::error::{ParseResponseErrorCode, ResponseError};
@@ -18,7 +19,8 @@ const TOPIC_RESOURCE: i8 = 2;
 const PREFIXED_PATTERN: i8 = 4;
 const WILDCARD: &str = "*";
 
-/// The error says why some topics may be hidden. `unused_name` is one that no ACL mentions.
+/// Fails, with the reason, if some topics may be hidden. `unused_name` is a topic name that no ACL
+/// mentions.
 pub(super) async fn confirm_all_topics_show(
     broker: &mut BrokerConnection,
     unused_name: &str,
@@ -52,7 +54,7 @@ pub(super) async fn confirm_all_topics_show(
     Ok(())
 }
 
-/// Names such that any topic at all is under the same ACLs as one of them.
+/// Picks topic names so that any topic at all is under the same ACLs as one of them.
 fn samples(patterns: &[DescribeAclsResource], unused_name: &str) -> Vec<String> {
     let named = patterns.iter().filter(|pattern| pattern.resource_name.as_str() != WILDCARD);
     let samples = named.map(|pattern| match pattern.pattern_type {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use floodmark_kafka_install::Runtime;
 use floodmark_system::client::program::{Command, Program, ProgramSettings};
-use floodmark_system::client::{ClientOptions, Conduct, Driver};
+use floodmark_system::client::{ClientBehaviour, ClientOptions, Driver};
 use floodmark_system::input::Source;
 use floodmark_words::unknown_word;
 use serde_json::{Value as Json, json};
@@ -22,7 +22,7 @@ use crate::security::ClientSecurity;
 
 const JAVA_SOURCE: &[(&str, &str)] = &[("Client.java", include_str!("../../java/Client.java"))];
 
-/// It prints as the setting `client` takes it.
+/// The value of the setting `client`. It prints as that setting takes it.
 #[derive(Clone, Default, PartialEq, Eq, derive_more::Display)]
 #[display(rename_all = "lowercase")]
 pub(crate) enum ClientChoice {
@@ -46,6 +46,8 @@ impl ClientChoice {
     }
 }
 
+/// The clients of a Kafka system: floodmark's own librdkafka, and the program that the workload
+/// uses in its place, if any.
 pub(crate) struct Clients {
     /// floodmark's own librdkafka, which reads the logs back whichever client the workload has.
     own: ClientSetup,
@@ -84,7 +86,8 @@ impl Clients {
         })
     }
 
-    /// For one cluster: the workload's, and floodmark's own if that is another.
+    /// Makes the drivers for one cluster: the workload's, and floodmark's own if the workload's is
+    /// another.
     pub(crate) fn drivers(
         &self,
         catalog: &TopicCatalog,
@@ -127,7 +130,7 @@ impl ProgramSettings for ClientSetup {
         properties::limit(options)
     }
 
-    fn conduct(&self, options: ClientOptions) -> Conduct {
-        Driver::conduct(self, options)
+    fn behaviour(&self, options: ClientOptions) -> ClientBehaviour {
+        Driver::behaviour(self, options)
     }
 }

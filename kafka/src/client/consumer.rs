@@ -1,4 +1,5 @@
-//! Polls of one partition. The position is the caller's: no group is joined, and no offset is committed or reset.
+//! Polls one partition with librdkafka. The position is the caller's: no group is joined, and no
+//! offset is committed or reset.
 
 use std::time::{Duration, Instant};
 
@@ -32,17 +33,19 @@ pub(super) fn config(setup: &ClientSetup, timeout: Duration, more: PropertyPairs
     )
 }
 
+/// A librdkafka consumer that reads one partition at a time, outside any group.
 pub(super) struct Consumer {
-    /// It is dropped first, so that the handle has the last reference.
+    /// The reader is dropped first, so that the handle has the last reference to the consumer.
     reader: Option<PartitionReader>,
     handle: NativeHandle<BaseConsumer>,
     brokers: BrokerMap,
     timeout: Duration,
-    /// None after an error, which may have stopped the fetching.
+    /// This is `None` after an error, which may have stopped the fetching.
     position: Option<Position>,
     pub(super) contact: BrokerContact,
 }
 
+/// Where a consumer will read next, and the broker that last served it.
 struct Position {
     partition: TopicPartition,
     offset: u64,
@@ -63,7 +66,7 @@ impl Consumer {
         })
     }
 
-    /// It blocks.
+    /// Returns the records from `offset` on. This blocks for a short time if there are none.
     pub(super) fn poll(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched> {
         self.contact.confirm(self.handle.client(), self.brokers.catalog.first_name())?;
         let position = self
@@ -107,7 +110,8 @@ impl Consumer {
     }
 }
 
-/// Each failed connection to any broker queues one of these, faster than polls come. Fetching goes on.
+/// Whether an error only reports a failed connection, while fetching goes on. Such errors can be
+/// queued faster than polls come.
 pub(super) fn is_notice(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, OperationTimedOut};
     matches!(

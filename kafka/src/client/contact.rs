@@ -14,6 +14,7 @@ use rdkafka::client::{Client, ClientContext};
 const QUIET_LIMIT: Duration = Duration::from_secs(3);
 const ASK_LIMIT: Duration = Duration::from_secs(1);
 
+/// When a librdkafka handle last heard from a broker, and whether it has lost them all.
 #[derive(Clone, Copy)]
 pub(super) struct BrokerContact {
     last: Instant,
@@ -21,7 +22,7 @@ pub(super) struct BrokerContact {
 }
 
 impl BrokerContact {
-    /// For a handle that is new, or has just heard from a broker.
+    /// The state of a handle that is new, or has just heard from a broker.
     pub(super) fn fresh() -> Self {
         BrokerContact { last: Instant::now(), is_lost: false }
     }
@@ -44,7 +45,8 @@ impl BrokerContact {
         Ok(())
     }
 
-    /// The same, on a thread of its own. `client_of` gives the handle's client.
+    /// Does [`BrokerContact::confirm`] on a thread of its own. `client_of` gives the handle's
+    /// client.
     pub(super) async fn confirm_on_thread<H: Send + Sync + 'static, C: ClientContext + 'static>(
         &mut self,
         handle: &Arc<H>,

@@ -1,4 +1,4 @@
-//! A member of the consumer group.
+//! A librdkafka consumer that is a member of the workload's group.
 
 use crate::catalog::TopicCatalog;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,18 +20,21 @@ use super::consumer::{MOST_RECORDS, WAIT, config, is_notice};
 use super::contact::BrokerContact;
 use super::{ClientSetup, NativeHandle, blocking, properties};
 
+/// The offsets and values that one poll has returned, by their partition.
 type Batches = BTreeMap<TopicPartition, Vec<(u64, Value)>>;
 
+/// One member of the workload's consumer group.
 pub(super) struct Member {
     handle: NativeHandle<BaseConsumer<PollBuffer>>,
     catalog: TopicCatalog,
     limit: Duration,
     contact: BrokerContact,
-    /// As of its last poll. A member that has been dropped since has none, and nothing would fence its offsets.
+    /// The member's group metadata as of its last poll. A member that the group has dropped since
+    /// then would have none, and nothing would fence its offsets.
     generation: Option<Arc<ConsumerGroupMetadata>>,
 }
 
-/// The records of the poll that is under way.
+/// The records of the poll that is under way, which a rebalance may take back.
 struct PollBuffer {
     catalog: TopicCatalog,
     batches: Mutex<Batches>,
@@ -40,7 +43,8 @@ struct PollBuffer {
 impl ClientContext for PollBuffer {}
 
 impl ConsumerContext for PollBuffer {
-    /// Those of a partition that it gives up are the next owner's.
+    /// Drops the records of each partition that the member gives up, since they are the next
+    /// owner's.
     fn pre_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         lock(&self.batches).retain(|&partition, _| match rebalance {
             Rebalance::Assign(_) => true,
@@ -87,7 +91,7 @@ impl Member {
         })
     }
 
-    /// It is unknown only if the member is of no more use.
+    /// Polls once. The outcome is unknown only if the member is of no more use.
     pub(super) async fn poll(&mut self) -> Completion {
         if let Err(error) = self
             .contact

@@ -1,4 +1,5 @@
-//! The workload's client, through the faulted links: librdkafka, or a program that [`choice`] names.
+//! The workload's Kafka client, whose traffic goes through the faulted links. It is librdkafka, or
+//! a program that [`choice`] names.
 
 // librdkafka has threads, sockets and a clock of its own, so it runs only on real hosts.
 #![allow(clippy::disallowed_methods)]
@@ -30,8 +31,8 @@ use self::member::Member;
 use self::producer::Producer;
 pub(super) use self::properties::GROUP;
 use floodmark_system::client::{
-    Client, ClientOptions, Completion, Conduct, Driver, Durability, Failure, Fetched, PlainLog,
-    SendResult, Sent, failed, plain, poll,
+    Client, ClientBehaviour, ClientOptions, Completion, Driver, Durability, Failure, Fetched,
+    PlainLog, SendResult, Sent, failed, plain, poll,
 };
 use floodmark_system::{Nodes, TopicPartition, bad_input};
 
@@ -39,17 +40,18 @@ use self::broker_map::BrokerMap;
 use super::security::ClientSecurity;
 use crate::config::settings::{Acks, Settings};
 
-/// What only librdkafka needs to find a new leader, or one that is back, within a fraction of a failover.
+/// Properties that only librdkafka needs, to find a new leader, or one that is back, within a
+/// fraction of a failover.
 const EAGER: [(&str, &str); 2] =
     [("socket.nagle.disable", "true"), ("topic.metadata.refresh.interval.ms", "500")];
 
-/// What all of a run's clients share.
+/// The configuration that all of a run's clients share. It is also librdkafka's [`Driver`].
 #[derive(Clone)]
 pub(super) struct ClientSetup {
     acks: Acks,
     idempotence: bool,
     in_flight: usize,
-    /// What has gone wrong in a client itself.
+    /// This is set if something has gone wrong in a client itself.
     failure: Failure,
     /// The user's properties, which win over floodmark's.
     given: Vec<(String, String)>,
@@ -141,9 +143,9 @@ impl Driver for ClientSetup {
         true
     }
 
-    fn conduct(&self, options: ClientOptions) -> Conduct {
+    fn behaviour(&self, options: ClientOptions) -> ClientBehaviour {
         let setup = self.with(options.durability);
-        Conduct {
+        ClientBehaviour {
             never_hears: setup.acks == Acks::Zero,
             is_idempotent: setup.idempotence,
             timeouts: setup.timeouts(options),
@@ -161,7 +163,8 @@ impl Driver for ClientSetup {
     }
 }
 
-/// Each handle is made when it is first needed.
+/// One librdkafka client of the workload. Its producer, consumer and group member are each made
+/// when first needed.
 struct KafkaClient {
     setup: ClientSetup,
     options: ClientOptions,
@@ -192,7 +195,8 @@ impl PlainLog for KafkaClient {
         fetched
     }
 
-    /// An error may follow the effect, so it leaves the call unknown.
+    /// Makes a call of a transaction or a group. An error may follow the effect, so it leaves the
+    /// call unknown.
     async fn other(&mut self, call: &Op) -> Completion {
         let done = match (call, &mut self.member) {
             (_, Some(member)) if *call == poll() => return member.poll().await,
@@ -222,7 +226,8 @@ impl PlainLog for KafkaClient {
 }
 
 impl KafkaClient {
-    /// One that has failed for good is replaced, unless that would hide the end of its transaction.
+    /// The client's producer. One that has failed for good is replaced, unless that would hide the
+    /// end of its transaction.
     fn producer(&mut self, batch: usize) -> Result<&mut Producer> {
         let is_kept = |it: &Producer| it.works() || self.options.transactional_id.is_some();
         let new = || Producer::new(&self.setup, self.options, batch);

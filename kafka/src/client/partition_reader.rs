@@ -13,17 +13,18 @@ use anyhow::{Context, Result, ensure};
 use rdkafka::bindings as native;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-/// The consumer's polls get the records until this is dropped, and none of them after that.
+/// A consumer's assignment to one partition. Its polls get the records until this is dropped, and
+/// none of them after that.
 pub(super) struct PartitionReader {
     topic: NonNull<native::rd_kafka_topic_t>,
     partition: i32,
-    /// It must outlive the topic.
+    /// The consumer must outlive the topic.
     _consumer: Arc<BaseConsumer>,
 }
 
 // SAFETY: librdkafka's handles may be used from any thread, and only the drop uses this one.
 unsafe impl Send for PartitionReader {}
-// SAFETY: as above.
+// SAFETY: a shared reference gives no access to the handle.
 unsafe impl Sync for PartitionReader {}
 
 impl PartitionReader {

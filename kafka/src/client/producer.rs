@@ -1,7 +1,8 @@
-//! Sends and transactions, and what each outcome proves.
+//! Sends records and runs transactions with librdkafka, and says what each outcome proves.
 //!
 //! A broker can append a record and still answer with an error, which librdkafka may take for "not
-//! persisted". So a send is refused only before it is queued. After that, any error leaves it unknown.
+//! persisted". So a send is refused only before it is queued. After that, any error leaves it
+//! unknown.
 
 use floodmark_system::{CleanupPolicy, TopicPartition, TopicSpec};
 use std::sync::Arc;
@@ -27,15 +28,18 @@ use crate::config::settings::Acks;
 /// For this long after an acknowledgement, a send does not first ask who leads.
 const TRUST: Duration = Duration::from_millis(500);
 
-/// For a broker's own answer that a send has timed out.
+/// How much longer than its timeout a send waits, so that it hears the broker's own answer that it
+/// has timed out.
 const GRACE: Duration = Duration::from_millis(100);
 
+/// A librdkafka producer, with what floodmark must know to say whether each send may have been
+/// appended.
 pub(super) struct Producer {
     handle: NativeHandle<ThreadedProducer<DeliveryReports>>,
     brokers: BrokerMap,
     timeout: Duration,
     acknowledged: Option<Instant>,
-    /// Whether it is idempotent outside any transaction.
+    /// Whether the producer is idempotent and makes no transactions.
     is_idempotent: bool,
     was_ever_acknowledged: bool,
     contact: BrokerContact,
@@ -44,9 +48,11 @@ pub(super) struct Producer {
     pub(super) is_in_transaction: bool,
 }
 
-/// Who answered, and the record's offset. A broker gives none for a record that it knows it already has.
+/// The broker that answered a send, and the record's offset. A broker gives no offset for a record
+/// that it knows it already has.
 type DeliveryReport = (Option<Host>, Result<Option<u64>, String>);
 
+/// The callback through which librdkafka hands each delivery report to the send that waits for it.
 struct DeliveryReports {
     brokers: BrokerMap,
     acks: Acks,
@@ -116,8 +122,8 @@ impl Producer {
             .await
     }
 
-    /// False if the producer should be replaced. One that is still looking for its producer id is
-    /// kept, since a new one would have to start over.
+    /// Returns false if the producer should be replaced. One that is still looking for its producer
+    /// id is kept, since a new one would have to start over.
     pub(super) fn works(&self) -> bool {
         let is_held_up = self.has_earlier_records() && self.was_ever_acknowledged;
         !is_held_up && !self.has_failed()

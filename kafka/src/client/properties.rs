@@ -7,10 +7,12 @@ use floodmark_system::client::ClientOptions;
 use super::ClientSetup;
 
 pub(crate) const GROUP: &str = "floodmark";
-/// librdkafka needs a second more than a fetch may wait.
+/// The shortest request timeout that a client gets. librdkafka needs a second more than a fetch may
+/// wait.
 const SHORTEST_REQUEST: Duration = Duration::from_millis(1500);
 
-/// So that a client finds a new leader, or one that is back, within a fraction of a failover.
+/// With these short backoffs, a client finds a new leader, or one that is back, within a fraction
+/// of a failover.
 pub(super) const EAGER: [(&str, &str); 5] = [
     ("reconnect.backoff.ms", "20"),
     ("reconnect.backoff.max.ms", "100"),
@@ -19,13 +21,14 @@ pub(super) const EAGER: [(&str, &str); 5] = [
     ("socket.connection.setup.timeout.ms", "1000"),
 ];
 
+/// A client's properties, each as its name and its value.
 pub(super) type PropertyPairs = Vec<(&'static str, String)>;
 
 fn millis(time: Duration) -> String {
     time.as_millis().to_string()
 }
 
-/// After this, a client gives up a request and its connection, and may try again.
+/// The time after which a client gives up a request and its connection, and may try again.
 pub(super) fn request_timeout(timeout: Duration) -> Duration {
     timeout.max(SHORTEST_REQUEST)
 }
@@ -53,7 +56,7 @@ impl ClientSetup {
         given + session + rebalance_timeout(options) + transaction_timeout(options)
     }
 
-    /// With how long a send may take.
+    /// A producer's properties, and how long one of its sends may take.
     pub(super) fn producer(&self, options: ClientOptions) -> (PropertyPairs, Duration) {
         let delivery = options.transactional_id.map_or(options.timeout, |_| limit(options));
         let mut all = vec![
@@ -71,19 +74,19 @@ impl ClientSetup {
         (all, delivery)
     }
 
-    /// For any consumer.
+    /// The properties that every consumer gets.
     pub(super) fn consumer(&self) -> PropertyPairs {
         vec![("enable.auto.commit", "false".into()), ("isolation.level", "read_committed".into())]
     }
 
-    /// What a member of the group needs besides.
+    /// The properties that a member of the group needs, besides those of every consumer.
     pub(super) fn member(&self, options: ClientOptions) -> PropertyPairs {
         let mut all = vec![
             ("group.id", GROUP.into()),
             ("auto.offset.reset", "earliest".into()),
             ("max.poll.interval.ms", millis(rebalance_timeout(options))),
         ];
-        // Under KIP-848 these are the coordinator's to set.
+        // Under KIP-848 the coordinator sets the session timeout and the heartbeat interval.
         let is_new = |(name, to): &(String, String)| {
             name == "group.protocol" && to.eq_ignore_ascii_case("consumer")
         };

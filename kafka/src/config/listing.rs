@@ -1,4 +1,4 @@
-//! What each of Kafka's settings means.
+//! The default and the meaning of each of Kafka's settings, for `floodmark list settings`.
 
 use floodmark_kafka_install::Release;
 use floodmark_system::Setting;

@@ -1,4 +1,5 @@
-//! Kafka's own properties, as users pass them through: which are free, and which floodmark must know of.
+//! Sorts Kafka's own properties into those that pass straight through, those that stand for a
+//! floodmark setting, and those that are refused.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,7 @@ pub(crate) type PropertyMap = BTreeMap<String, String>;
 /// Kafka properties of all scopes, each by its scope and its name.
 pub(crate) type Properties = BTreeMap<(Scope, String), String>;
 
+/// What a Kafka property applies to. In `--set`, it is the prefix of the property's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
     Broker,
@@ -34,13 +36,16 @@ impl Scope {
     }
 }
 
+/// What floodmark does with one of Kafka's properties.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum PropertyMeaning {
-    /// It is one of floodmark's settings by another name. The run's promise depends on those.
+    /// The property is one of floodmark's settings by another name. The run's promise depends on
+    /// those.
     Setting(&'static str, String),
-    /// It names other nodes, and in a file that shows one of floodmark's settings.
+    /// The property names other nodes. In a file, it reveals one of floodmark's settings, such as
+    /// the number of controllers.
     Shows(&'static str, String),
-    /// It cannot be used, for this reason.
+    /// The property cannot be used, for this reason.
     Reserved(&'static str),
     Free,
 }
@@ -53,7 +58,7 @@ const SEGMENTS: &str = "floodmark reads a log's end from the length of its files
 const WORKLOAD: &str = "the workload depends on floodmark's own value";
 pub(crate) const SECRET: &str = "it may be a secret, and a run's files hold none";
 
-/// How the names of reserved properties begin.
+/// Reasons to refuse a property, each with how the names of those properties begin.
 type Reserved = &'static [(&'static str, &'static [&'static str])];
 const BROKER: Reserved = &[
     (

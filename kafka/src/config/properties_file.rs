@@ -11,10 +11,11 @@ use regex_lite::Regex;
 
 pub(crate) const NOT_A_BROKERS: &str = "it is not a broker's properties file";
 
-/// Only a broker or a controller has any of these.
+/// Only a broker's or a controller's file has any of these properties.
 const OF_A_BROKER: [&str; 5] =
     ["process.roles", "node.id", "broker.id", "log.dirs", "zookeeper.connect"];
-/// A client, a Streams application or a Connect worker has these, and a broker does not.
+/// The file of a client, a Streams application or a Connect worker has these properties, and a
+/// broker's does not.
 const OF_A_CLIENT: [&str; 6] = [
     "bootstrap.servers",
     "application.id",
@@ -31,12 +32,12 @@ const OTHER_FORMATS: [(&str, &str); 4] = [
     (r"^[^#!]* sensitive=\w+ synonyms=", "the output of kafka-configs"),
 ];
 
-/// Java reads the file as Latin-1, and Kafka trims each value. So does this.
+/// Reads a properties file as Kafka does: in Latin-1, and with each value trimmed.
 pub(crate) fn read(path: &Path) -> Result<BTreeMap<String, String>, String> {
     parse(&Source::read_bytes(path).map_err(|error| error.to_string())?)
 }
 
-/// As [`read`], for a `server.properties`.
+/// Reads a `server.properties`, and refuses a file of any other kind.
 pub(crate) fn read_brokers(path: &Path) -> Result<BTreeMap<String, String>, String> {
     parse_brokers(&Source::read_bytes(path).map_err(|error| error.to_string())?)
 }

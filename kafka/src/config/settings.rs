@@ -17,9 +17,11 @@ const MAX_PARTITIONS: u32 = 256;
 const MAX_CONTROLLERS: u32 = 5;
 /// Kafka keeps an idempotent producer's order over no more requests than these.
 pub(crate) const MAX_IN_FLIGHT: u32 = 5;
-/// With less, a broker cannot start without losing its session.
+/// The shortest session timeout that is allowed. With less, a broker cannot start without losing
+/// its session.
 const SHORTEST_SESSION: Duration = Duration::from_secs(1);
 
+/// A producer's `acks`: which replicas must have a record before it is acknowledged.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 pub(crate) enum Acks {
     #[strum(to_string = "all")]
@@ -39,7 +41,8 @@ pub(crate) enum Metadata {
 }
 
 impl Metadata {
-    /// 3.3 is the first release in which KRaft is fit for production.
+    /// The mode that a release runs in by default. 3.3 is the first release in which KRaft is fit
+    /// for production.
     pub(crate) fn usual(release: &Release) -> Metadata {
         if release.is_at_least(3, 3) { Metadata::Kraft } else { Metadata::ZooKeeper }
     }
@@ -64,7 +67,7 @@ pub(crate) struct Settings {
     pub(crate) controllers: usize,
     /// Whether the first brokers are the controllers too.
     pub(crate) combined: bool,
-    /// 0 for none.
+    /// How many racks the nodes are spread over. With 0 they have no racks.
     pub(crate) racks: usize,
     pub(crate) session_timeout: Duration,
     pub(crate) lag_limit: Duration,
@@ -73,7 +76,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// The times are those of random faults on the smallest cluster.
+    /// floodmark's defaults. The times are those that suit random faults on the smallest cluster.
     pub(crate) fn new(release: &Release, nodes: usize) -> Self {
         Settings {
             acks: Acks::All,
@@ -97,7 +100,8 @@ impl Settings {
         }
     }
 
-    /// With Kafka's own defaults in all that bears on safety, as where a `server.properties` is silent.
+    /// Kafka's own defaults in all that bears on safety. They hold where a user's
+    /// `server.properties` is silent.
     pub(crate) fn kafkas_own(release: &Release) -> Self {
         Settings {
             min_isr: 1,
@@ -221,7 +225,7 @@ impl Settings {
         all
     }
 
-    /// By Kafka's documents, for replicas that truncate by `strategy`.
+    /// What these settings promise by Kafka's documents, for replicas that truncate by `strategy`.
     pub(crate) fn promise(&self, strategy: TruncationStrategy, exposure: &Exposure) -> Promise {
         if !exposure.is_disturbed() {
             return Promise::default();

@@ -1,7 +1,8 @@
-//! What a user gives in Kafka's own words, and how much of it a release may see.
+//! Decides which of a user's settings and Kafka properties are used, and lists the others with the
+//! reason.
 //!
-//! A run's files get attached to tickets. So a property is used only if the release defines it, and not
-//! as a password. No message here has a property's value.
+//! A run's files get attached to tickets. So a property is used only if the release defines it, and
+//! not as a password. No message here has a property's value.
 
 use anyhow::Result;
 use floodmark_history::{PropertyList, Shortened};
@@ -18,20 +19,22 @@ const OVERRIDDEN: &str = "a setting wins over it";
 const FOREIGN: &str = "it names a class that is not Kafka's own, which could do anything";
 const UNDEFINED: &str = "this release does not define it";
 const NOT_TAKEN: &str = "only acks and enable.idempotence are taken from a client's file";
-/// Stands for a name that may be a piece of a value, such as a line of a key.
+/// This is listed in place of a name that may be a piece of a value, such as a line of a key.
 pub(crate) const STRAY_LINES: &str = "(lines that are no property)";
 
-/// Each wins over the one before it.
+/// Where a user's setting came from. Each origin wins over the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Origin {
     /// A broker's or a client's properties file, which was written for another cluster.
     File,
-    /// A scenario, which may be the record of a run that let more through.
+    /// A scenario or a target file. A scenario may be the record of an old run, which let more
+    /// through.
     Stored,
     Flag,
 }
 
-/// A setting under floodmark's short name, or a property in its scope.
+/// One thing that a user has set: a setting under floodmark's short name, or a Kafka property in
+/// its scope.
 pub(crate) struct UserSetting {
     pub(crate) origin: Origin,
     pub(crate) scope: Option<Scope>,
@@ -40,7 +43,7 @@ pub(crate) struct UserSetting {
 }
 
 impl UserSetting {
-    /// floodmark's setting and its value, if it is one.
+    /// The short setting that this entry stands for, with its value, if there is one.
     pub(crate) fn setting(&self) -> Option<(&str, String)> {
         let Some(scope) = self.scope else { return Some((&self.name, self.value.clone())) };
         match properties::meaning(scope, &self.name, &self.value) {
@@ -51,12 +54,13 @@ impl UserSetting {
         }
     }
 
-    /// As `--set` takes it.
+    /// The entry's name as `--set` takes it.
     fn key(&self) -> String {
         self.scope.map_or(self.name.clone(), |scope| scope.join(&self.name))
     }
 
-    /// As a run lists it. The names of a client's file get their scope, unlike those of a broker's.
+    /// The entry's name as a run lists it. The properties of a client's file get their scope,
+    /// unlike those of a broker's.
     fn listed_name(&self) -> String {
         if self.scope == Some(Scope::Broker) { self.name.clone() } else { self.key() }
     }
@@ -76,7 +80,7 @@ impl UserSetting {
             }
     }
 
-    /// The same for all that set one thing.
+    /// A name that is the same for all entries that set the same thing.
     fn subject(&self) -> String {
         self.setting().map_or(self.key(), |(key, _)| key.into())
     }
@@ -85,7 +89,7 @@ impl UserSetting {
         bad_input(format!("cannot set {}: {why}", self.key()))
     }
 
-    /// Why the release must not see it, if it must not.
+    /// Why the release must not be given this entry, if there is a reason.
     fn objection(&self, defined: Option<&Definitions>) -> Result<Option<&'static str>> {
         let Some(scope) = self.scope else { return Ok(None) };
         let kind = defined.map(|all| all.get(&self.name).map(String::as_str));
@@ -123,15 +127,16 @@ impl UserSetting {
     }
 }
 
-/// The entries that are still in use, and what became of the others.
+/// The user's settings that are still in use, and what became of the others.
 pub(crate) struct UserSettings {
-    /// No two set the same thing.
+    /// No two entries set the same thing.
     pub(crate) entries: Vec<UserSetting>,
     list: PropertyList,
 }
 
 impl UserSettings {
-    /// `defined` has the release's properties in a scope, if Kafka is the one to ask.
+    /// Drops the entries that are secret, unknown to the release, or overridden. `defined` gives
+    /// the release's properties in a scope, if floodmark can ask the release.
     pub(crate) fn sift(
         mut entries: Vec<UserSetting>,
         defined: impl Fn(Scope) -> Result<Option<Definitions>>,
@@ -219,7 +224,7 @@ impl UserSettings {
         Ok(())
     }
 
-    /// Lists and drops each of a file's timeouts that is longer than `own` has it.
+    /// Lists and drops each timeout of a file that is longer than floodmark's, which `own` gives.
     pub(crate) fn shorten(&mut self, own: impl Fn(&UserSetting) -> Option<u64>) {
         self.entries.retain(|entry| {
             let times = entry.value.parse().ok().zip(own(entry));
@@ -230,7 +235,7 @@ impl UserSettings {
         });
     }
 
-    /// The value of a property that is no setting.
+    /// The value of a Kafka property that is still in use.
     pub(crate) fn property(&self, scope: Scope, name: &str) -> Option<&str> {
         let found = self.entries.iter().find(|it| it.scope == Some(scope) && it.name == name);
         found.map(|entry| entry.value.as_str())
@@ -244,7 +249,8 @@ impl UserSettings {
         self.entries.iter().find(|entry| entry.subject() == key).map(|entry| entry.origin)
     }
 
-    /// The properties that are no setting, and the account of all.
+    /// Returns the properties that stand for no short setting, and the list of what became of each
+    /// property of a file.
     pub(crate) fn finish(mut self) -> (Properties, PropertyList) {
         let mut free = Properties::new();
         for entry in self.entries {

@@ -16,17 +16,18 @@ pub(crate) const KEYS: [&str; 4] =
     ["client", "client-version", "transaction-version", "commit-first"];
 /// The first release whose idempotent producers may have several requests in flight.
 pub(crate) const IDEMPOTENT_BY_DEFAULT_SINCE: (u32, u32) = (1, 0);
-/// What a coordinator's log takes with it when it loses records.
+/// The anomalies that can follow when a coordinator's log loses records.
 const FORGOTTEN: &[Kind] = &[G1a, MissingOutput, GroupSkip, LostCommit, HangingTransaction];
 const UNCOMMITTED: &[Kind] =
     &[G1a, G1c, PrecommittedRead, TornTransaction, Duplicate, PollSkip, IntPollSkip, LostCommit];
 
-/// A coordinator's log: how its broker properties begin, and its topic.
+/// Each coordinator's log, with the prefix of its broker properties and the name of its topic.
 pub(crate) const COORDINATOR_LOGS: [(Coordinated, &str, &str); 2] = [
     (Coordinated::Group, "offsets.topic", "__consumer_offsets"),
     (Coordinated::Transactions, "transaction.state.log", "__transaction_state"),
 ];
 
+/// The workload of a run, and the settings of the client that carries it.
 #[derive(Default)]
 pub(crate) struct Workload {
     pub(crate) kind: WorkloadKind,
@@ -37,7 +38,7 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    /// `key` is one of [`KEYS`].
+    /// Takes a setting whose `key` is one of [`KEYS`].
     pub(crate) fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
             "client" => self.client = ClientChoice::parse(value)?,
@@ -118,7 +119,7 @@ impl Workload {
         Ok(())
     }
 
-    /// What brokers need for it, unless a user says otherwise.
+    /// The broker properties that the workload needs, unless a user gives others.
     pub(crate) fn broker_config(&self, settings: &Settings) -> Vec<(&'static str, String)> {
         let copies = settings.replication_factor;
         let all = [
@@ -134,7 +135,8 @@ impl Workload {
         needed.map(|(name, number)| (name, number.to_string())).collect()
     }
 
-    /// The requests that it leads to, each as often as random faults should pick it.
+    /// The requests that the workload leads to, each listed as often as random faults should pick
+    /// it.
     fn requests(&self) -> Vec<&'static str> {
         let own = match self.kind {
             WorkloadKind::Log => "Produce Produce Fetch",
@@ -152,7 +154,8 @@ impl Workload {
         own.split(' ').chain(["Produce", "Fetch", "AlterPartition"]).collect()
     }
 
-    /// `log` is the promise of the records alone.
+    /// Adds what the workload's transactions and group allow to `log`, which is the promise of the
+    /// records alone.
     pub(crate) fn promise(&self, log: Promise, properties: &Properties) -> Promise {
         let is = |name: &str, wanted: &str| {
             let value = properties.get(&(Scope::Client, name.into()));

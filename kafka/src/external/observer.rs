@@ -1,6 +1,7 @@
-//! Leaders, ISRs and brokers, as each broker's metadata has them.
+//! Follows the leaders, ISRs and brokers of an external cluster, by asking each broker for its
+//! metadata.
 //!
-//! A broker that is cut off keeps its old answer, so only a change in an answer is news.
+//! A broker that is cut off keeps its old answer, so only a change in an answer is reported.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,23 +27,26 @@ fn names(nodes: &[Host]) -> Vec<String> {
     nodes.iter().map(Host::to_string).collect()
 }
 
+/// One partition's leader, ISR and replicas, as one broker's metadata has them.
 #[derive(Clone, PartialEq)]
 struct Leadership {
     leader: Option<Host>,
-    /// None before Kafka 2.1.
+    /// The leader epoch. Metadata has none before Kafka 2.1.
     epoch: Option<u64>,
     isr: Vec<Host>,
     replicas: Vec<Host>,
 }
 
+/// What the brokers' metadata has shown so far, from which each change is worked out.
 #[derive(Default)]
 struct MetadataView {
-    /// A broker that is down is in no list of brokers, and still among a partition's replicas.
+    /// The node of each broker id that was ever listed. A broker that is down is in no list of
+    /// brokers, and still among a partition's replicas.
     nodes: BTreeMap<BrokerId, Host>,
     listed: BTreeSet<Host>,
     lists: BTreeMap<Host, BTreeSet<Host>>,
     answers: BTreeMap<(Host, TopicPartition), Leadership>,
-    /// With the epoch that was reported.
+    /// The last state of each partition that was believed, with the epoch that was reported for it.
     terms: BTreeMap<TopicPartition, (Leadership, u64)>,
 }
 
@@ -51,7 +55,7 @@ impl MetadataView {
         &mut self,
         nodes: &Nodes,
         catalog: &TopicCatalog,
-        teller: &Host,
+        broker: &Host,
         answer: &MetadataResponse,
     ) -> Vec<(Host, Observation)> {
         let brokers = answer
@@ -60,7 +64,7 @@ impl MetadataView {
             .filter_map(|it| Some((it.node_id, node_at(nodes, &it.host, it.port)?)));
         let brokers: Vec<_> = brokers.collect();
         let mut seen =
-            self.hear_of_brokers(teller, brokers.iter().map(|it| it.1.clone()).collect());
+            self.hear_of_brokers(broker, brokers.iter().map(|it| it.1.clone()).collect());
         self.nodes.extend(brokers);
         for (partition, told) in catalog.partitions_in(answer) {
             let hosts = |ids: &[BrokerId]| {
@@ -74,41 +78,42 @@ impl MetadataView {
                 isr: hosts(&told.isr_nodes),
                 replicas: hosts(&told.replica_nodes),
             };
-            let news = self.hear_of_partition(
-                teller,
+            let changes = self.hear_of_partition(
+                broker,
                 partition,
                 term,
                 nodes.description.topology.replicas(),
             );
-            seen.extend(news.into_iter().map(|it| (teller.clone(), it)));
+            seen.extend(changes.into_iter().map(|it| (broker.clone(), it)));
         }
         seen
     }
 
-    fn hear_of_brokers(&mut self, teller: &Host, now: BTreeSet<Host>) -> Vec<(Host, Observation)> {
-        let before = self.lists.insert(teller.clone(), now.clone()).unwrap_or_default();
+    fn hear_of_brokers(&mut self, broker: &Host, now: BTreeSet<Host>) -> Vec<(Host, Observation)> {
+        let before = self.lists.insert(broker.clone(), now.clone()).unwrap_or_default();
         self.listed.extend(now.difference(&before).cloned());
         let gone = before.difference(&now).filter(|node| self.listed.remove(node));
         gone.map(|node| (node.clone(), Observation::Departure {})).collect()
     }
 
-    /// Anyone may tell of a later epoch. Within an epoch, only its leader is believed.
+    /// Takes one broker's view of a partition. Any broker may tell of a later epoch, but within an
+    /// epoch only the leader is believed.
     fn hear_of_partition(
         &mut self,
-        teller: &Host,
+        broker: &Host,
         partition: TopicPartition,
         term: Leadership,
         all: &[Host],
     ) -> Vec<Observation> {
-        let is_news =
-            self.answers.insert((teller.clone(), partition), term.clone()).as_ref() != Some(&term);
+        let has_changed =
+            self.answers.insert((broker.clone(), partition), term.clone()).as_ref() != Some(&term);
         let known = self.terms.get(&partition);
         let is_believed = known.is_none_or(|(old, _)| {
             *old != term
                 && (term.epoch > old.epoch
-                    || (term.epoch == old.epoch && term.leader.as_ref() == Some(teller)))
+                    || (term.epoch == old.epoch && term.leader.as_ref() == Some(broker)))
         });
-        if !is_news || !is_believed {
+        if !has_changed || !is_believed {
             return Vec::new();
         }
         let has_new_leader = known.is_none_or(|(old, _)| old.leader != term.leader);
@@ -163,15 +168,15 @@ impl Observer for ExternalCluster {
 mod tests {
     use super::*;
 
-    /// Each answer is its teller, the leader, and the ISR.
+    /// Each answer has the broker that gave it, the leader, the epoch and the ISR.
     fn heard(answers: &[(&str, &str, Option<u64>, &str)]) -> Vec<String> {
         let mut knowledge = MetadataView::default();
         let all = ["n1", "n2"].map(Host::new);
-        let hear = |&(teller, leader, epoch, isr): &(&str, &str, _, &str)| {
+        let hear = |&(broker, leader, epoch, isr): &(&str, &str, _, &str)| {
             let leader = Some(Host::new(leader));
             let isr = isr.split(' ').map(Host::new).collect();
             knowledge.hear_of_partition(
-                &Host::new(teller),
+                &Host::new(broker),
                 TopicPartition::numbered(0),
                 Leadership { leader, epoch, isr, replicas: all.to_vec() },
                 &all,

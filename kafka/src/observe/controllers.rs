@@ -1,4 +1,5 @@
-//! Asks the KRaft controllers, or ZooKeeper, who is in office and how each partition stands.
+//! Asks the KRaft controllers, or ZooKeeper, which controller is active and how each partition
+//! stands.
 
 use std::collections::BTreeMap;
 
@@ -14,25 +15,29 @@ use crate::protocol::connection::{BrokerConnection, TIMEOUT};
 use crate::protocol::zookeeper::ZooKeeper;
 use crate::server::topology::{controller_address, host_of};
 
-/// What the voters have said between them.
+/// The newest controller epoch that any voter has shown, and the metadata log as far as it has been
+/// read.
 #[derive(Default)]
 pub(super) struct Quorum {
     epoch: i32,
     log: MetadataLog,
 }
 
+/// The content of ZooKeeper's `/controller` node.
 #[derive(Deserialize)]
-struct InOffice {
+struct ControllerZnode {
     brokerid: i32,
 }
 
+/// The content of a topic's node in ZooKeeper, which has the replicas of each partition.
 #[derive(Deserialize)]
-struct Assignment {
+struct TopicZnode {
     partitions: BTreeMap<u32, Vec<i32>>,
 }
 
 impl KafkaObserver {
-    /// Only the active controller serves the log. The others say which epoch they are in.
+    /// Follows one KRaft voter. Only the active controller serves the metadata log, and the others
+    /// say which epoch they are in.
     pub(super) async fn follow_voter(&self, nodes: &Nodes, voter: &Host) -> Result<()> {
         let mut connection = timeout(
             TIMEOUT,
@@ -50,7 +55,7 @@ impl KafkaObserver {
                 let mut quorum = lock(&self.quorum);
                 if is_active && epoch >= quorum.epoch {
                     quorum.epoch = epoch;
-                    self.tell(voter, NodeUpdate::InOffice);
+                    self.tell(voter, NodeUpdate::ActiveController);
                 }
                 let committed = part.high_watermark.try_into().unwrap_or_default();
                 for (partition, state) in quorum.log.replay(
@@ -75,13 +80,13 @@ impl KafkaObserver {
     }
 
     async fn ask_zookeeper(&self, zookeeper: &mut ZooKeeper, host: &Host) -> Result<()> {
-        let office = zookeeper.get::<InOffice>("/controller").await?;
+        let office = zookeeper.get::<ControllerZnode>("/controller").await?;
         if let Some(controller) = office.and_then(|(office, _)| host_of(office.brokerid)) {
-            self.tell(&controller, NodeUpdate::InOffice);
+            self.tell(&controller, NodeUpdate::ActiveController);
         }
         for topic in &self.brokers.catalog.logs.topics {
             let path = format!("/brokers/topics/{}", topic.name);
-            let Some((Assignment { partitions }, _)) = zookeeper.get(&path).await? else {
+            let Some((TopicZnode { partitions }, _)) = zookeeper.get(&path).await? else {
                 continue;
             };
             for (number, replicas) in partitions {

@@ -19,16 +19,20 @@ use super::observer::keep_following;
 use crate::client::GROUP;
 use crate::protocol::connection::{BrokerConnection, TIMEOUT, node_at};
 
-/// The last that asks about one key.
+/// The last version of `FindCoordinator` that asks about a single key.
 const VERSION: i16 = 3;
 
+/// The observer that reports which broker is the group coordinator, and which the transaction
+/// coordinator.
 #[derive(Default)]
 pub(crate) struct Coordinators {
-    /// To ask before a coordinator's log is there would have Kafka make one of its own.
+    /// This is notified once the coordinators' logs exist. To ask before then would have Kafka make
+    /// logs of its own.
     pub(crate) has_logs: Notify,
 }
 
-/// The last answers. A broker that is cut off keeps its old one, so only a change is news.
+/// The coordinators that each broker last named. A broker that is cut off keeps its old answer, so
+/// only a change is reported.
 #[derive(Default)]
 struct Answers {
     by_broker: BTreeMap<(Host, Coordinated), Host>,

@@ -5,7 +5,8 @@ use floodmark_system::TopicPartition;
 
 use crate::server::topology::host_of;
 
-/// ZooKeeper stores the first three so. Nodes are broker ids, and a leader of -1 is none.
+/// One partition's state as the controller has it. Nodes are broker ids, and a leader of -1 means
+/// that there is none. The first three fields are read straight from ZooKeeper's JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 pub(crate) struct PartitionState {
     pub(super) leader: i32,
@@ -17,7 +18,7 @@ pub(crate) struct PartitionState {
     pub(super) elr: Vec<i32>,
     #[serde(skip)]
     pub(super) last_known: Vec<i32>,
-    /// It rises with every change of the leader or the ISR.
+    /// The version rises with every change of the leader or the ISR.
     #[serde(skip)]
     pub(super) version: u64,
 }
@@ -29,7 +30,7 @@ fn names(ids: &[i32]) -> Vec<String> {
 }
 
 impl PartitionState {
-    /// What happened since `old`, in a cluster of so many `brokers`.
+    /// The events that lead from `old` to this state, in a cluster of so many `brokers`.
     pub(super) fn since(
         &self,
         old: Option<&Self>,
@@ -58,7 +59,8 @@ impl PartitionState {
     }
 
     fn electorate_of(&self, new: &Self) -> Electorate {
-        // One from outside the ISR is its only member. Any other joined it just before it was elected.
+        // A leader from outside the ISR becomes its only member. If there are others, the leader
+        // joined the ISR just before it was elected.
         if self.isr.contains(&new.leader) || new.isr.len() > 1 {
             Electorate::Isr
         } else if self.elr.contains(&new.leader) {

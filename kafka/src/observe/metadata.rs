@@ -1,4 +1,4 @@
-//! KRaft's metadata log, which has every change to every partition, read as a broker reads it.
+//! Reads KRaft's metadata log as a broker does. It has every change to every partition.
 
 use crate::catalog::TopicCatalog;
 use floodmark_system::TopicPartition;
@@ -14,7 +14,7 @@ use super::PartitionState;
 use crate::protocol::connection::BrokerConnection;
 use crate::protocol::records::{read_batches, records_of, take, unsigned_varint};
 
-/// The first fetch that names a topic by its id.
+/// The first version of `Fetch` that names a topic by its id.
 const FETCH_VERSION: i16 = 13;
 const METADATA_TOPIC_ID: u128 = 1;
 const WAIT_MS: i32 = 250;
@@ -24,7 +24,8 @@ const TOPIC_RECORD: u64 = 2;
 const PARTITION_RECORD: u64 = 3;
 const PARTITION_CHANGE_RECORD: u64 = 5;
 
-/// What has been committed so far. That is the same whichever controller serves it.
+/// The state of each partition in the committed part of the metadata log. That is the same
+/// whichever controller serves it.
 #[derive(Default)]
 pub(crate) struct MetadataLog {
     /// The next offset, and the epoch of the record before it.
@@ -33,7 +34,8 @@ pub(crate) struct MetadataLog {
     partitions: BTreeMap<TopicPartition, PartitionState>,
 }
 
-/// Asks a controller that is taken to lead in `epoch`. It waits a little for news.
+/// Fetches the metadata log from a controller that is taken to lead in `epoch`. It waits a little
+/// for new records.
 pub(super) async fn fetch(
     controller: &mut BrokerConnection,
     epoch: i32,
@@ -68,7 +70,8 @@ impl MetadataLog {
         states
     }
 
-    /// A record has a frame's version, a type and a version, then its fields, then tagged ones.
+    /// Applies one metadata record. It has a frame's version, a type and a version, then its
+    /// fields, and then tagged fields.
     fn apply(
         &mut self,
         catalog: &TopicCatalog,
@@ -122,7 +125,8 @@ impl MetadataLog {
     }
 }
 
-/// The bytes of a list or a text whose items have `size` each. It comes after one more than their count.
+/// Reads the bytes of a list or a string whose items have `size` bytes each. They follow a number
+/// that is one more than their count.
 fn counted<'a>(bytes: &mut &'a [u8], size: usize) -> Option<&'a [u8]> {
     let count = usize::try_from(unsigned_varint(bytes)?.saturating_sub(1)).ok()?;
     take(bytes, count.checked_mul(size)?)

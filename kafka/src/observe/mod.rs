@@ -4,7 +4,7 @@
 //! | Source | What it shows |
 //! |---|---|
 //! | KRaft's [`metadata`] log, or ZooKeeper, asked by [`controllers`] | Replicas, leaders, the ISR and the ELR, for [`elections`] |
-//! | A broker's output, read by [`lines`] | Its roles and truncations |
+//! | A broker's output, read by [`output`] | Its roles and truncations |
 //! | Its segment files, followed by [`segments`] | Its log end, and the epoch of each record |
 //! | Fetches that go round the faults | Its high watermark |
 //!
@@ -13,9 +13,9 @@
 mod controllers;
 mod coordinators;
 mod elections;
-pub(super) mod lines;
 pub(super) mod metadata;
 mod observer;
+pub(super) mod output;
 mod replica;
 mod segments;
 
@@ -29,8 +29,8 @@ use floodmark_nemesis::{Files, Host};
 
 pub(super) use self::coordinators::Coordinators;
 pub(super) use self::elections::PartitionState;
-use self::lines::ReplicaEvent;
 pub(super) use self::observer::{KafkaObserver, LOOK_PAUSE, keep_following};
+use self::output::ReplicaEvent;
 use floodmark_system::Description;
 
 use self::replica::{EpochLabels, Replica};
@@ -39,15 +39,16 @@ use crate::server::topology::id_of;
 
 /// Something learnt about a node.
 pub(super) enum NodeUpdate {
-    /// It is about to start, on this data folder.
+    /// The node is about to start, on this data folder.
     Start(Arc<dyn Files>),
     Replica(TopicPartition, ReplicaEvent),
     State(TopicPartition, PartitionState),
-    /// It is the active controller.
-    InOffice,
+    /// The node is the active controller.
+    ActiveController,
 }
 
-/// Its methods read files, and so block.
+/// Turns what is learnt about the nodes into the observer events of a history. Its methods read
+/// files, and so block.
 pub(super) struct PartitionTracker {
     partitions: Vec<TopicPartition>,
     truncates_to_hw: bool,
@@ -71,7 +72,7 @@ impl PartitionTracker {
         }
     }
 
-    /// Takes the notices in order, then looks at each log, and returns what has changed.
+    /// Takes the updates in order, then looks at each log, and returns what has changed.
     pub(super) fn advance(&mut self, updates: Vec<(Host, NodeUpdate)>) -> Vec<(Host, Observation)> {
         let mut seen = Vec::new();
         for (host, update) in updates {
@@ -112,15 +113,17 @@ impl PartitionTracker {
                 self.states.insert(partition, new);
                 seen
             }
-            NodeUpdate::InOffice => {
+            NodeUpdate::ActiveController => {
                 let is_new = self.controller.replace(host.clone()).as_ref() != Some(host);
                 Vec::from_iter(
                     is_new.then(|| Observation::ActiveController { controller: host.to_string() }),
                 )
             }
-            NodeUpdate::Replica(partition, mark) => {
+            NodeUpdate::Replica(partition, event) => {
                 match self.replicas.get_mut(&(host.clone(), partition)) {
-                    Some(replica) => replica.mark(mark, self.labels.entry(partition).or_default()),
+                    Some(replica) => {
+                        replica.apply(event, self.labels.entry(partition).or_default())
+                    }
                     None => Vec::new(),
                 }
             }
@@ -132,7 +135,8 @@ impl PartitionTracker {
         self.replicas.get(&(host.clone(), partition))?.epoch()
     }
 
-    /// The epoch that wrote a batch: as it is stored, or else as it was seen.
+    /// The leader epoch in which a batch was written. For a batch that stores none, it is the epoch
+    /// in which the batch was first seen.
     pub(super) fn epoch_of(&self, partition: TopicPartition, batch: &Batch) -> Option<u64> {
         batch
             .epoch

@@ -1,4 +1,5 @@
-//! Gathers what Kafka's nodes print and answer, and reads replicas' logs with the epochs that this gave.
+//! Gathers what Kafka's nodes print and answer. It also reads replicas' logs, and labels each
+//! record with its epoch.
 
 use floodmark_kafka_install::TruncationStrategy;
 use floodmark_system::TopicPartition;
@@ -15,8 +16,8 @@ use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::controllers::Quorum;
-use super::lines::ReplicaEvent;
-use super::{NodeUpdate, PartitionState, PartitionTracker, lines};
+use super::output::ReplicaEvent;
+use super::{NodeUpdate, PartitionState, PartitionTracker, output};
 use crate::brokers::Brokers;
 use crate::protocol::connection::{Fetcher, TIMEOUT};
 use crate::protocol::records::Batch;
@@ -25,9 +26,12 @@ use crate::server::topology::ZOOKEEPER;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How often the logs of up to eight partitions are looked at. High watermarks are asked for half as often.
 pub(crate) const LOOK_PAUSE: Duration = Duration::from_millis(25);
-/// Notices that wait for the next look. More are dropped, which can spoil a story but not a verdict.
-const MOST_NOTICES: usize = 1 << 20;
+/// The most updates that may wait for the next look. More are dropped, which can spoil a story but
+/// not a verdict.
+const MOST_UPDATES: usize = 1 << 20;
 
+/// The observer of a Kafka cluster that floodmark has started. It reports elections, roles, log
+/// ends and truncations.
 pub(crate) struct KafkaObserver {
     replicas: Vec<Host>,
     pub(super) brokers: Arc<Brokers>,
@@ -66,7 +70,7 @@ impl KafkaObserver {
 
     pub(super) fn tell(&self, host: &Host, update: NodeUpdate) {
         let mut waiting = lock(&self.updates);
-        if waiting.len() < MOST_NOTICES {
+        if waiting.len() < MOST_UPDATES {
             waiting.push((host.clone(), update));
         }
     }
@@ -132,10 +136,10 @@ impl Observer for KafkaObserver {
 
     fn read(&self, node: &Host, line: &str) -> (Option<u64>, Line) {
         let line = lock(&self.folders).get(node).map(|folder| line.replace(folder, ""));
-        if let Some((partition, mark)) =
-            line.as_deref().and_then(|line| lines::read(line, &self.brokers.catalog.logs))
+        if let Some((partition, event)) =
+            line.as_deref().and_then(|line| output::read(line, &self.brokers.catalog.logs))
         {
-            self.tell(node, NodeUpdate::Replica(partition, mark));
+            self.tell(node, NodeUpdate::Replica(partition, event));
         }
         (None, Line::Other)
     }

@@ -1,4 +1,5 @@
-//! One replica of one partition: its marks, which say what it did, joined with its files, which say what it holds.
+//! Follows one replica of one partition. The broker's output says what the replica did, and its
+//! files say what it holds.
 
 use floodmark_system::TopicPartition;
 use std::collections::BTreeMap;
@@ -10,20 +11,22 @@ use tokio::time::Instant;
 use floodmark_history::{Observation, Role, TruncationRule};
 use floodmark_nemesis::{Files, Host};
 
-use super::lines::{Leader, ReplicaEvent};
+use super::output::{Leader, ReplicaEvent};
 use super::segments::Segments;
 use crate::protocol::records::Batch;
 use crate::server::topology;
 
 /// A broker announces a truncation just before it makes it. The files are left alone for this long after.
 const CUT_TIME: Duration = Duration::from_millis(50);
-/// Files that have lost records wait this long for the mark that explains it. Those of a broker that
-/// is down wait until it has started again.
-const MARK_WAIT: Duration = Duration::from_millis(500);
+/// If the files have lost records, floodmark waits this long for the line of output that explains
+/// it. For a broker that is down, it waits until the broker has started again.
+const EXPLANATION_WAIT: Duration = Duration::from_millis(500);
 
-/// For batches that store no epoch: the one in which each was first seen, by its end and checksum.
+/// The leader epoch in which each batch was first seen, by its end offset and checksum. This is for
+/// old formats, which store no epoch.
 pub(super) type EpochLabels = BTreeMap<(u64, u32), u64>;
 
+/// What floodmark knows of one broker's replica of one partition.
 pub(super) struct Replica {
     host: Host,
     partition: TopicPartition,
@@ -31,11 +34,12 @@ pub(super) struct Replica {
     truncates_to_hw: bool,
     log: Segments,
     hw: u64,
-    /// From a start until the first mark: whether the last shutdown was clean.
+    /// Whether the last shutdown was clean. This is set from a start until the broker first
+    /// mentions the partition.
     opening: Option<bool>,
-    /// Its leader, and the epoch.
+    /// The replica's leader, and the leader epoch.
     term: Option<(Host, u64)>,
-    /// What its next truncation will be for.
+    /// The rule that the replica's next truncation will follow.
     rule: TruncationRule,
     /// Since when the files have been found to differ from `log`.
     stale: Option<Instant>,
@@ -79,7 +83,7 @@ impl Replica {
         self.opening = Some(self.data.length(Path::new(".kafka_cleanshutdown")).is_some());
     }
 
-    /// Its node no longer holds the partition, and deletes the log.
+    /// Starts over, since the node no longer holds the partition and deletes its log.
     pub(super) fn forget(&mut self) {
         *self = Replica::new(
             self.host.clone(),
@@ -89,17 +93,17 @@ impl Replica {
         );
     }
 
-    pub(super) fn mark(
+    pub(super) fn apply(
         &mut self,
-        mark: ReplicaEvent,
+        event: ReplicaEvent,
         labels: &mut EpochLabels,
     ) -> Vec<Observation> {
-        if !matches!(mark, ReplicaEvent::HighWatermark(_))
+        if !matches!(event, ReplicaEvent::HighWatermark(_))
             && let Some(clean) = self.opening.take()
         {
             self.recover(clean, labels);
         }
-        match mark {
+        match event {
             ReplicaEvent::Role { leader, epoch, offsets } if Some(epoch) > self.epoch() => {
                 let leader = match leader {
                     Leader::Itself => Some(self.host.clone()),
@@ -115,7 +119,7 @@ impl Replica {
             ReplicaEvent::Truncate(to) => self.truncate(to),
             ReplicaEvent::HighWatermark(hw) if self.opening.is_none() => {
                 self.hw = hw;
-                if self.stale.take_if(|since| since.elapsed() > MARK_WAIT).is_some() {
+                if self.stale.take_if(|since| since.elapsed() > EXPLANATION_WAIT).is_some() {
                     self.log.rewind();
                 }
             }

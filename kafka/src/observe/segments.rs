@@ -9,13 +9,14 @@ use crate::protocol::records::{Batch, HEADER};
 
 const CHUNK: u64 = 1 << 18;
 
-/// The batches seen so far.
+/// The record batches that have been seen so far in one replica's segment files.
 pub(super) struct Segments {
     files: Arc<dyn Files>,
     folder: PathBuf,
     seen: Vec<LocatedBatch>,
 }
 
+/// A record batch, and where in the segment files it lies.
 struct LocatedBatch {
     /// The first offset of its segment, which names the file.
     segment: u64,
@@ -36,7 +37,8 @@ impl Segments {
         self.seen.last().map(|entry| entry.batch)
     }
 
-    /// Like a broker, this drops the whole of a batch that `offset` falls in.
+    /// Forgets the batches from `offset` on. Like a broker, this drops the whole of a batch that
+    /// `offset` falls in.
     pub(super) fn cut(&mut self, offset: u64) {
         self.seen.truncate(self.seen.partition_point(|entry| entry.batch.end <= offset));
     }
@@ -50,7 +52,8 @@ impl Segments {
         self.seen.truncate(self.seen.partition_point(|entry| self.holds(entry)));
     }
 
-    /// The batches that are new, up to the offset `limit`, each with its first offset.
+    /// Reads the batches that are new, up to the offset `limit`, and returns each with its first
+    /// offset.
     pub(super) fn extend(&mut self, limit: u64) -> Vec<(u64, Batch)> {
         let mut new = Vec::new();
         let (mut segment, mut position) = (self.seen.last())
@@ -65,7 +68,7 @@ impl Segments {
         }
     }
 
-    /// It ends at the first batch that is not there whole.
+    /// Reads one segment from `position` on, and stops at the first batch that is not there whole.
     fn read_on(
         &mut self,
         segment: u64,
@@ -101,7 +104,7 @@ impl Segments {
         })
     }
 
-    /// Its file, and the length of that.
+    /// The file of the segment that begins at this offset, and its length.
     fn find(&self, segment: u64) -> Option<(PathBuf, u64)> {
         let file = self.folder.join(format!("{segment:020}.log"));
         self.files.length(&file).map(|length| (file, length))

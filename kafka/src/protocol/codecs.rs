@@ -1,4 +1,4 @@
-//! The four ways in which Kafka compresses records.
+//! Decompresses records in each of Kafka's four codecs.
 
 use std::io::Read;
 
@@ -6,12 +6,12 @@ use bytes::Buf;
 
 use crate::protocol::records::take;
 
-/// What one batch may grow to.
+/// The most bytes that one batch may decompress to.
 const MOST_BYTES: usize = 64 << 20;
 /// How the Java client's Snappy begins: a name, and two version numbers. Blocks follow, each after its length.
 const XERIAL: &[u8] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 
-/// `codec` is as a batch's attributes give it. None if the bytes are damaged.
+/// Decompresses a batch by the `codec` in its attributes. Returns `None` if the bytes are damaged.
 pub(crate) fn decompress(codec: u8, bytes: &[u8]) -> Option<Vec<u8>> {
     let reader: Box<dyn Read> = match codec {
         0 => Box::new(bytes),

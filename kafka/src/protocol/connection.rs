@@ -1,4 +1,5 @@
-//! The requests that librdkafka cannot make, such as a fetch from a replica that does not lead.
+//! floodmark's own connection to a broker, for the requests that librdkafka cannot make, such as a
+//! fetch from a follower.
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use std::collections::BTreeMap;
@@ -18,14 +19,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::protocol::records::{sized, take};
 
-/// For one request that goes round the faults.
+/// How long floodmark waits for the answer to one of its own requests.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
-/// The bytes of a frame's length.
+/// The size of the length that comes before each frame.
 pub(crate) const LENGTH: usize = 4;
 const MAX_FRAME: u32 = 256 << 20;
 /// The oldest fetch that `kafka-protocol` has. Kafka 0.10 takes only the one before it.
 const OLDEST_FETCH: i16 = 4;
-/// Where that has the isolation level, which is all that it added to a request.
+/// Where that version's request has the isolation level, which is all that it added.
 const ISOLATION_AT: usize = 16;
 
 /// The last `Metadata` that knows topics only by their names. Leader epochs came with version 7.
@@ -36,19 +37,20 @@ const CREATE_TOPICS_VERSION: i16 = 5;
 /// The oldest `CreateTopics` that `kafka-protocol` has. Kafka 0.10 takes only the one before it.
 const OLDEST_CREATE_TOPICS: i16 = 2;
 
-/// Who a fetch says that it is from. Either is served only what lies below the high watermark.
+/// The replica id that a fetch claims to come from. Either is served only what lies below the high
+/// watermark.
 #[derive(Clone, Copy)]
 pub(crate) enum Fetcher {
-    /// Only the leader serves it.
+    /// Only the leader serves a consumer.
     Consumer = -1,
-    /// Any replica serves it.
+    /// Any replica serves this id, which Kafka keeps for debugging.
     Debugger = -2,
 }
 
-/// One partition's part of a reply.
+/// One partition's part of the reply to a fetch.
 pub(crate) struct FetchedPartition {
     pub(crate) partition: u32,
-    /// None in a reply that is older than version 5.
+    /// The log start offset. A reply that is older than version 5 has none.
     pub(crate) log_start: Option<u64>,
     pub(crate) high_watermark: u64,
     pub(crate) records: Vec<u8>,
@@ -76,7 +78,7 @@ pub(crate) fn address_of(host: &str, port: i32) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-/// The node that tells clients to find it there.
+/// The node that advertises this host and port to clients.
 pub(crate) fn node_at(nodes: &Nodes, host: &str, port: i32) -> Option<Host> {
     let wanted = address_of(host, port);
     nodes.advertised().find(|(_, address)| *address == wanted).map(|(node, _)| node.clone())
@@ -89,7 +91,7 @@ impl FramedConnection {
     }
 }
 
-/// With its length before it.
+/// Reads one frame, and returns it with its length still before it.
 pub(crate) async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>> {
     let length = stream.read_u32().await?;
     ensure!(length <= MAX_FRAME, "a frame of {length} bytes is too long");
@@ -103,7 +105,7 @@ pub(crate) async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Result<
 pub(crate) struct BrokerConnection {
     frames: FramedConnection,
 
-    /// The newest version of each request, by its key.
+    /// The newest version of each request that the node speaks, by the request's key.
     newest: BTreeMap<i16, i16>,
 }
 
@@ -127,7 +129,8 @@ impl BrokerConnection {
     pub(crate) async fn greet(connection: Connection) -> Result<BrokerConnection> {
         let mut frames = FramedConnection(connection);
         let reply = frames.ask(&encode(&ApiVersionsRequest::default(), 0, 0)?.0).await?;
-        // After the correlation id, an error code and the count: a key, its oldest version and its newest.
+        // After the correlation id, an error code and a count, each entry has a key, its oldest
+        // version and its newest.
         let entries = reply.get(10..).unwrap_or_default().chunks_exact(6);
         let newest = entries.map(|entry| ((&entry[..2]).get_i16(), (&entry[4..]).get_i16()));
         Ok(BrokerConnection { frames, newest: newest.collect() })
@@ -138,7 +141,7 @@ impl BrokerConnection {
         self.newest.get(&key).copied().with_context(name)
     }
 
-    /// In `version`, or the newest one before it that the node speaks.
+    /// Sends a request in `version`, or in the newest one before it that the node speaks.
     pub(crate) async fn ask<R: Request>(
         &mut self,
         request: &R,
@@ -150,7 +153,7 @@ impl BrokerConnection {
         R::Response::decode(&mut reply, version)
     }
 
-    /// The brokers, and these topics. It never has a topic made.
+    /// Asks for the brokers, and for these topics. This never causes a topic to be made.
     pub(crate) async fn metadata(&mut self, topics: &[&str]) -> Result<MetadataResponse> {
         let named = |name: &&str| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
         let request = MetadataRequest::default();
@@ -195,9 +198,9 @@ impl BrokerConnection {
         let version = match self.newest(FetchRequest::KEY)? {
             // From 2.4 on, a follower serves only versions that can name a rack, and those to anyone.
             11.. if matches!(fetcher, Fetcher::Debugger) => 11,
-            // The first that serves zstd.
+            // This is the first version that serves zstd.
             10.. => 10,
-            // The first that serves epochs.
+            // This is the first version that serves leader epochs.
             OLDEST_FETCH.. => OLDEST_FETCH,
             _ => OLDEST_FETCH - 1,
         };
@@ -219,11 +222,13 @@ impl BrokerConnection {
     }
 }
 
-/// By hand, since `kafka-protocol` lacks the oldest version, and allocates whatever count a reply names.
+/// Reads the reply to a fetch. This is done by hand, since `kafka-protocol` lacks the oldest
+/// version, and allocates whatever count a reply names.
 pub(crate) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<FetchedPartition>> {
     let since = |first: i16, size: usize| if version >= first { size } else { 0 };
     let mut parts = Vec::new();
-    // The correlation id and the throttle time; an error code and the session.
+    // These are the correlation id and the throttle time, and from version 7 an error code and the
+    // session.
     take(&mut reply, 8 + since(7, 6))?;
     for _ in 0..reply.try_get_i32().ok()? {
         let name = reply.try_get_i16().ok()?;

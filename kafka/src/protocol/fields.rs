@@ -4,6 +4,7 @@ use bytes::Buf;
 
 use crate::protocol::records::{sized, take, unsigned_varint};
 
+/// A cursor over the fields of a request or a reply.
 pub(crate) struct Fields<'a> {
     pub(crate) rest: &'a [u8],
     /// Whether lengths are varints, and each structure ends in tagged fields (KIP-482).

@@ -7,9 +7,9 @@ use bytes::Buf;
 
 use crate::protocol::codecs::decompress;
 
-/// Enough of a batch's start for [`Batch::read`], in any format.
+/// [`Batch::read`] needs this many bytes of a batch's start, in any format.
 pub(crate) const HEADER: usize = 27;
-/// The offset and the length, which the length leaves out.
+/// The size of a batch's offset and length fields, which its length does not count.
 const PREFIX: usize = 12;
 /// Where a batch in format 2 has the low byte of its attributes, and its producer id.
 const FLAGS_AT: usize = 22;
@@ -18,18 +18,19 @@ const COMPRESSION: u8 = 0b111;
 const TRANSACTIONAL: u8 = 0b1_0000;
 const CONTROL: u8 = 0b10_0000;
 
+/// The header of a record batch, as far as floodmark needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Batch {
     /// The offset after its last record.
     pub(crate) end: u64,
     pub(crate) epoch: Option<u64>,
     pub(crate) checksum: u32,
-    /// In bytes, all of it.
+    /// The size of the whole batch in bytes.
     pub(crate) size: usize,
 }
 
 impl Batch {
-    /// None unless `bytes` begin with a batch's header.
+    /// Reads the header that `bytes` begin with, if they begin with one.
     pub(crate) fn read(mut bytes: &[u8]) -> Option<Batch> {
         let offset = u64::try_from(bytes.try_get_i64().ok()?).ok()?;
         let size = usize::try_from(bytes.try_get_i32().ok()?).ok()? + PREFIX;
@@ -57,7 +58,7 @@ pub(crate) fn producer_id(bytes: &[u8]) -> Option<i64> {
     (has_field && id >= 0).then_some(id)
 }
 
-/// A batch of a transaction's records, or its marker.
+/// The header of a batch that holds a transaction's records, or its marker.
 pub(crate) struct TransactionalBatch {
     pub(crate) first_offset: i64,
     pub(crate) producer_id: i64,
@@ -66,7 +67,7 @@ pub(crate) struct TransactionalBatch {
 }
 
 impl TransactionalBatch {
-    /// None unless `bytes` begin with such a batch.
+    /// Reads the header that `bytes` begin with, if it is that of a transactional batch.
     pub(crate) fn read(bytes: &[u8]) -> Option<Self> {
         let producer_id = producer_id(bytes)?;
         let flags = bytes.get(FLAGS_AT).filter(|&flags| flags & TRANSACTIONAL != 0)?;
@@ -80,9 +81,10 @@ impl TransactionalBatch {
 }
 
 /// A record's offset and value, and the batch that holds it.
-pub(crate) type Stored = (u64, Vec<u8>, Batch);
+pub(crate) type StoredRecord = (u64, Vec<u8>, Batch);
 
-/// Each whole batch and its bytes, since a broker may cut the last one short. None if one is damaged.
+/// Splits `bytes` into whole batches, since a broker may cut the last one short. Returns `None` if
+/// a batch is damaged.
 pub(crate) fn read_batches(mut bytes: &[u8]) -> Option<Vec<(Batch, &[u8])>> {
     let mut batches = Vec::new();
     while bytes.len() >= HEADER {
@@ -94,7 +96,7 @@ pub(crate) fn read_batches(mut bytes: &[u8]) -> Option<Vec<(Batch, &[u8])>> {
 }
 
 /// The records of each whole batch.
-pub(crate) fn read_records(bytes: &[u8]) -> Option<Vec<Stored>> {
+pub(crate) fn read_records(bytes: &[u8]) -> Option<Vec<StoredRecord>> {
     let mut records = Vec::new();
     for (batch, body) in read_batches(bytes)? {
         records.extend(records_of(body)?.into_iter().map(|(offset, value)| (offset, value, batch)));
@@ -111,10 +113,10 @@ pub(crate) fn records_of(body: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
 }
 
 /// A record's offset, key and value.
-type Keyed = (u64, Vec<u8>, Vec<u8>);
+type KeyedRecord = (u64, Vec<u8>, Vec<u8>);
 
 /// The records of one batch in format 2.
-pub(crate) fn keyed_records_of(mut body: &[u8]) -> Option<Vec<Keyed>> {
+pub(crate) fn keyed_records_of(mut body: &[u8]) -> Option<Vec<KeyedRecord>> {
     let first = body.try_get_u64().ok()?;
     take(&mut body, 14)?;
     let flags = body.try_get_u8().ok()?;
@@ -135,7 +137,8 @@ pub(crate) fn keyed_records_of(mut body: &[u8]) -> Option<Vec<Keyed>> {
     (0..count).map(record).collect()
 }
 
-/// A message in format 0 or 1, or those that it wraps. A wrapper has the offset of its last.
+/// Reads a message in format 0 or 1, or the messages that it wraps. A wrapper has the offset of the
+/// last one in it.
 fn unwrapped(message: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
     let (offset, codec, value) = read_message(message)?;
     if codec == 0 {
@@ -151,7 +154,7 @@ fn unwrapped(message: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
         .collect()
 }
 
-/// Its offset, its codec and its value.
+/// Reads the offset, the codec and the value of a message in format 0 or 1.
 fn read_message(mut body: &[u8]) -> Option<(u64, u8, &[u8])> {
     let offset = body.try_get_u64().ok()?;
     take(&mut body, 8)?;
@@ -170,7 +173,7 @@ pub(crate) fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
     bytes.split_off(..count)
 }
 
-/// A negative length stands for null, which is read as empty.
+/// Takes `length` bytes. A negative length stands for null, which is read as empty.
 pub(crate) fn sized<'a>(bytes: &mut &'a [u8], length: i64) -> Option<&'a [u8]> {
     take(bytes, usize::try_from(length.max(0)).ok()?)
 }
@@ -180,13 +183,13 @@ fn field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     sized(bytes, length)
 }
 
-/// With the sign in the lowest bit.
+/// Reads a zigzag varint, which has its sign in the lowest bit.
 fn varint(bytes: &mut &[u8]) -> Option<i64> {
     let zigzag = unsigned_varint(bytes)?;
     Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
 }
 
-/// Seven bits to a byte, lowest first.
+/// Reads a number that has seven bits to a byte, lowest first.
 pub(crate) fn unsigned_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut number = 0_u64;
     for shift in (0..64).step_by(7) {

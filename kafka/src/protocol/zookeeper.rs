@@ -1,4 +1,5 @@
-//! Reads and makes ZooKeeper's nodes. That takes three requests, and a client crate would take sixty more crates.
+//! A small ZooKeeper client that reads and makes znodes. That takes three requests, and a client
+//! crate would take sixty more crates.
 
 use floodmark_system::Nodes;
 use std::net::SocketAddr;
@@ -16,6 +17,7 @@ const NODE_EXISTS: i32 = -110;
 const ALL_RIGHTS: i32 = 31;
 const SESSION_MS: i32 = 10_000;
 
+/// A session with a ZooKeeper server.
 pub(crate) struct ZooKeeper(FramedConnection);
 
 fn put_sized(request: &mut Vec<u8>, text: &str) {
@@ -32,7 +34,8 @@ fn request(operation: i32, path: &str) -> Vec<u8> {
 impl ZooKeeper {
     pub(crate) async fn open(nodes: &Nodes, address: SocketAddr) -> Result<Self> {
         let mut frames = FramedConnection(nodes.connect(address).await?);
-        // The protocol version and the last change seen, then a new session with a blank password.
+        // These are the protocol version and the last change seen. A new session with a blank
+        // password follows.
         let mut hello = vec![0; 12];
         hello.put_i32(SESSION_MS);
         hello.put_i64(0);
@@ -42,7 +45,7 @@ impl ZooKeeper {
         Ok(ZooKeeper(frames))
     }
 
-    /// A node's JSON and its version, if there is such a node.
+    /// A znode's JSON and its version, if there is such a znode.
     pub(crate) async fn get<T: DeserializeOwned>(
         &mut self,
         path: &str,
@@ -66,7 +69,8 @@ impl ZooKeeper {
     }
 }
 
-/// It comes after the request's number and the last change.
+/// Reads a reply's error code, which comes after the request's number and the id of the last
+/// change.
 fn error_of(reply: &mut &[u8]) -> Option<i32> {
     take(reply, 12)?;
     reply.try_get_i32().ok()
@@ -78,7 +82,7 @@ pub(crate) fn read_reply<T: DeserializeOwned>(mut reply: &[u8]) -> Option<Option
     }
     let length = reply.try_get_i32().ok()?;
     let content = serde_json::from_slice(sized(&mut reply, length.into())?).ok()?;
-    // When the node was made and last changed, as two ids and two times.
+    // These say when the znode was made and last changed, as two ids and two times.
     take(&mut reply, 32)?;
     Some(Some((content, reply.try_get_u32().ok()?.into())))
 }

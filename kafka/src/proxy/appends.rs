@@ -13,16 +13,16 @@ use crate::protocol::records::producer_id;
 /// From this version on, a `Produce` names its topics by their ids.
 const PRODUCE_BY_TOPIC_ID: i16 = 13;
 
-/// One partition's part of a request.
+/// What a request asks to append to one partition.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct AppendRequest {
     pub(super) partition: TopicPartition,
     pub(super) producer_id: Option<i64>,
-    /// For a marker, whether it commits. None for records.
+    /// For a transaction's marker, this says whether it commits. It is `None` for records.
     pub(super) commits: Option<bool>,
 }
 
-/// One partition's part of a reply.
+/// What a reply says of the append to one partition.
 #[derive(Debug, PartialEq)]
 pub(super) struct AppendResponse {
     pub(super) partition: TopicPartition,
@@ -60,7 +60,7 @@ fn error(fields: &mut Fields<'_>) -> Option<Option<String>> {
     Some(fields.rest.try_get_i16().ok()?.err().map(|error| error.to_string()))
 }
 
-/// `fields` begin after the transactional id.
+/// Reads a `Produce`, whose `fields` begin after the transactional id.
 pub(super) fn produce(
     fields: &mut Fields<'_>,
     catalog: &TopicCatalog,

@@ -1,7 +1,7 @@
 //! A proxy in front of each node, which can hold one request back or lose one reply.
 
 mod appends;
-mod frame;
+mod decode;
 
 use crate::catalog::TopicCatalog;
 use std::sync::{Arc, Mutex};
@@ -22,16 +22,18 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::frame::{CaughtRequest, Header, TransactionalIds, name_of};
+use self::decode::{CaughtRequest, Header, TransactionalIds, name_of};
 use crate::protocol::connection::read_frame;
 use crate::server::topology::{ZOOKEEPER, controller_address};
 
-/// For the reply to a request that was held. Some requests have none.
+/// How long the proxy waits for the reply to a request that it held. Some requests have no reply.
 const ANSWER_WAIT: Duration = Duration::from_secs(2);
-/// Each trap makes at most three.
+/// The most events that may wait to be recorded. Each trap makes at most three.
 const EVENTS: usize = 1024;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 
+/// The proxies in front of one cluster's nodes. As an observer, it reports each request that a
+/// fault has caught.
 pub(super) struct Proxy {
     shared: Arc<ProxyState>,
     events: Mutex<Option<mpsc::Receiver<(Host, Request)>>>,
@@ -138,7 +140,7 @@ impl Observer for Proxy {
     }
 }
 
-/// The request of a connection whose reply is being watched for.
+/// The caught request of a connection, while the proxy watches for its reply.
 type AwaitedReply = watch::Sender<Option<(CaughtRequest, TrapAction)>>;
 
 impl ProxyState {
@@ -157,7 +159,8 @@ impl ProxyState {
         }
     }
 
-    /// Until either end closes. While a request is held, the sender's end is not looked at.
+    /// Carries requests and replies until either end closes. While a request is held, the sender's
+    /// end is not looked at.
     async fn carry(&self, sender: Connection, receiver: Connection, link: &Link) -> Result<()> {
         let (requests, mut back) = tokio::io::split(sender);
         let (replies, mut onward) = tokio::io::split(receiver);
@@ -189,7 +192,8 @@ impl ProxyState {
                 if let Some((mut caught, action)) = caught {
                     caught.read_reply(&reply, &self.catalog);
                     if action == TrapAction::DropReply {
-                        // TCP loses nothing but the end of a stream.
+                        // TCP can lose only the end of a stream, so the connection is closed in
+                        // place of the reply.
                         self.tell(link, &caught.request, Stage::ReplyLost).await;
                         bail!("the reply is lost");
                     }

@@ -11,7 +11,7 @@ use tokio_openssl::SslStream;
 use super::{ClientSecurity, Sasl, Tls};
 use crate::protocol::connection::{BrokerConnection, TIMEOUT, within};
 
-/// More than any of the mechanisms takes.
+/// The most rounds that a SASL exchange may take. None of the mechanisms needs so many.
 const MOST_ROUNDS: usize = 4;
 
 impl ClientSecurity {

@@ -22,6 +22,8 @@ use crate::config::user_settings::{STRAY_LINES, is_a_name};
 const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 const UNREAD: &str = "they are not among the properties of TLS and SASL that are read";
 
+/// How clients log in to a cluster, in the forms that floodmark itself, librdkafka and the Java
+/// client each take.
 #[derive(Default)]
 pub(crate) struct ClientSecurity {
     tls: Option<Tls>,
@@ -34,18 +36,21 @@ pub(crate) struct ClientSecurity {
     pub(super) left_out: BTreeMap<String, String>,
 }
 
+/// The TLS settings of floodmark's own connections.
 struct Tls {
     connector: SslConnector,
     checks_name: bool,
 }
 
+/// The SASL login of floodmark's own connections.
 struct Sasl {
     mechanism: &'static str,
     user: String,
     password: String,
 }
 
-/// Moves each property that is read from `unread` to `read`.
+/// A client's properties while they are being read. Each one that is read moves from `unread` to
+/// `read`.
 struct PropertyReader {
     unread: BTreeMap<String, String>,
     read: Vec<(String, String)>,
@@ -55,7 +60,7 @@ impl PropertyReader {
     fn take(&mut self, name: &str) -> Option<String> {
         let mut value = self.unread.remove(name)?;
         if name.ends_with(".location") {
-            // A client program works in another folder.
+            // The path is made absolute, since a client program works in another folder.
             value = std::path::absolute(&value).map_or(value, |it| it.display().to_string());
         }
         if name.ends_with(".password") || name.ends_with(".key") {
@@ -157,7 +162,8 @@ impl ClientSecurity {
     }
 }
 
-/// Each `name=value`. Within quotes, a backslash escapes the next character.
+/// Reads each `name=value` of a JAAS configuration. Within quotes, a backslash escapes the next
+/// character.
 fn jaas_options(text: &str) -> Result<BTreeMap<String, String>> {
     let option =
         Regex::new(r#"(\w+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|([^\s;"']+))"#)?;

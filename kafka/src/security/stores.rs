@@ -1,4 +1,4 @@
-//! Java's truststores and keystores: JKS, PKCS12 or PEM.
+//! Reads Java's truststores and keystores, in JKS, PKCS12 or PEM.
 
 use std::io::Read;
 
@@ -16,12 +16,14 @@ const PEM_LINE_BYTES: usize = 48;
 /// The DER of OpenSSL's `X509_CERT_AUX` with one trusted use, `serverAuth` (1.3.6.1.5.5.7.3.1).
 const TRUSTED_FOR_SERVERS: [u8; 14] = [0x30, 12, 0x30, 10, 6, 8, 0x2b, 6, 1, 5, 5, 7, 3, 1];
 
+/// A client's private key, and its certificate chain.
 type Identity = (PKey<Private>, Vec<X509>);
 
+/// The content of a keystore or a truststore.
 #[derive(Default)]
 struct Store {
     key: Option<PKey<Private>>,
-    /// The key's own comes first.
+    /// The key's own certificate comes first.
     certificates: Vec<X509>,
 }
 
@@ -53,8 +55,8 @@ pub(super) fn has_every_issuer(certificates: &[X509]) -> bool {
     certificates.iter().all(|certificate| has_issuer(certificate))
 }
 
-/// As `openssl x509 -addtrust serverAuth` writes them. OpenSSL ends a chain at such a certificate
-/// even if it is no root, as Java does at any certificate of a truststore.
+/// Writes certificates as `openssl x509 -addtrust serverAuth` does. OpenSSL ends a chain at such a
+/// certificate even if it is no root, as Java does at any certificate of a truststore.
 pub(super) fn to_trust_anchors(certificates: &[X509]) -> Result<String> {
     let mut pem = String::new();
     for certificate in certificates {
@@ -66,8 +68,9 @@ pub(super) fn to_trust_anchors(certificates: &[X509]) -> Result<String> {
     Ok(pem)
 }
 
-/// With `key_password`, a private key is wanted, which may have a password of its own. As in Java,
-/// the content says whether a file is JKS or PKCS12.
+/// Reads the store whose properties begin with `name`. With `key_password`, a private key is
+/// wanted, which may have a password of its own. As in Java, the content says whether a file is JKS
+/// or PKCS12.
 fn open(
     file: &mut PropertyReader,
     name: &str,
@@ -106,7 +109,8 @@ fn open(
     Ok(Some(store))
 }
 
-/// A properties file joins the lines of a value, which Kafka accepts and OpenSSL does not.
+/// Reads PEM block by block. A properties file joins the lines of a value, which Kafka accepts and
+/// OpenSSL does not.
 fn read_pem(text: &str, key_password: Option<String>) -> Result<Store> {
     let mut store = Store::default();
     for block in text.split(PEM_BEGIN).skip(1) {
@@ -128,7 +132,8 @@ fn read_pem(text: &str, key_password: Option<String>) -> Result<Store> {
     Ok(store)
 }
 
-/// None if a length in the file runs past its end. The crate would reserve that much memory unseen.
+/// Returns `None` if a length in the file runs past its end. The `jks` crate would reserve that
+/// much memory without checking.
 fn jks_fits(mut rest: &[u8]) -> Option<()> {
     fn number(rest: &mut &[u8], width: usize) -> Option<usize> {
         Some(rest.split_off(..width)?.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte)))

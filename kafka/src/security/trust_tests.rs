@@ -1,4 +1,4 @@
-//! librdkafka trusts what Java would, as seen by a TLS server on the loopback interface.
+//! Tests that librdkafka trusts what Java would, against a TLS server on the loopback interface.
 
 use std::net::TcpListener;
 use std::sync::mpsc;
@@ -17,12 +17,13 @@ use rdkafka::producer::BaseProducer;
 
 use super::ClientSecurity;
 
+/// A certificate, with its private key.
 struct Certified {
     key: PKey<Private>,
     certificate: X509,
 }
 
-/// Without an `issuer`, it is a root.
+/// Makes a certificate. Without an `issuer`, it is a root.
 fn certified(name: &str, issuer: Option<&Certified>) -> Certified {
     let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1).unwrap();
     let key = PKey::from_ec_key(EcKey::generate(&curve).unwrap()).unwrap();

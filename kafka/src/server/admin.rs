@@ -30,11 +30,13 @@ const REASSIGNMENTS: &str = "/admin/reassign_partitions";
 const ELECTIONS: &str = "/admin/preferred_replica_election";
 const METADATA_VERSION: &str = "metadata.version";
 
+/// Asks the active controller for what an operator would: a new leader, a reassignment or a feature
+/// level.
 pub(crate) struct Admin {
     observer: Arc<KafkaObserver>,
 }
 
-/// The way to the active controller, round the faults.
+/// A connection through which the active controller takes changes. No fault affects it.
 enum Controller {
     Kraft(BrokerConnection),
     ZooKeeper(ZooKeeper),
@@ -127,7 +129,8 @@ impl Admin {
             .context("the controller did not answer")?
     }
 
-    /// A new list of replicas would take the place of a move that is under way.
+    /// The state of a partition, unless a replica is being moved. A new list of replicas would
+    /// replace that move.
     fn at_rest(&self, nodes: &Nodes, partition: TopicPartition) -> Result<PartitionState> {
         let state = self.observer.state(partition).context("the partition has not been seen")?;
         ensure!(state.replicas.len() == nodes.description.copies(), "a replica is still moving");

@@ -33,9 +33,10 @@ const OWN_KEYS: [&str; 8] = [
 ];
 /// How long brokers wait for each other, unless they are told otherwise.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// Under the default workload and random faults.
+/// How many cores a broker keeps busy under the default workload and random faults.
 const CORES_PER_JVM: f64 = 0.33;
-/// Every client has refreshed its metadata by then, and TCP has sent again what a cut dropped.
+/// This long after a cluster recovers, every client has refreshed its metadata, and TCP has sent
+/// again what a cut dropped.
 const WARM_UP: Duration = Duration::from_millis(700);
 const STARTUP: Duration = Duration::from_secs(120);
 
@@ -188,7 +189,8 @@ impl Builder for KafkaBuilder {
         if upgrade_to.as_ref() == Some(&release) {
             refuse!("upgrade-to is {release}, which the cluster starts on");
         }
-        // Looked for only when needed, so that a wrong setting is named first.
+        // The jars are looked for only when they are needed, so that a wrong setting is named
+        // first.
         let jars = |release: &Release| {
             let home = home.clone().filter(|home| home.release == *release);
             home.map_or_else(|| Distribution::cached(release), Ok)

@@ -16,10 +16,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::{Kafka, WILL_NOT_TRUNCATE};
-use crate::observe::{Coordinators, lines};
+use crate::observe::{Coordinators, output};
 use crate::server::admin::Admin;
 use crate::server::topology::ZOOKEEPER;
 
+/// Starts the brokers, controllers and ZooKeeper of one cluster, makes its topics, and upgrades its
+/// nodes.
 pub(super) struct KafkaProcesses {
     kafka: Arc<Kafka>,
     brokers: Arc<Brokers>,
@@ -30,7 +32,7 @@ pub(super) struct KafkaProcesses {
     disks: Mutex<BTreeMap<Host, Arc<dyn Files>>>,
 }
 
-/// What a node has printed of itself.
+/// What a node's output has said about its start.
 #[derive(Clone, Default)]
 struct StartupState {
     was_ever_ready: bool,
@@ -170,12 +172,12 @@ impl Observer for KafkaProcesses {
     }
 
     fn read(&self, node: &Host, line: &str) -> (Option<u64>, Line) {
-        if lines::is_ready(line) {
+        if output::is_ready(line) {
             self.note(node, |startup| {
                 startup.is_ready = true;
                 startup.was_ever_ready = true;
             });
-        } else if let Some(version) = lines::version(line) {
+        } else if let Some(version) = output::version(line) {
             self.note(node, |startup| startup.version = Some(version.into()));
         }
         (None, if line.contains(WILL_NOT_TRUNCATE) { Line::GivesUp } else { Line::Other })

@@ -50,10 +50,10 @@ const WILL_NOT_TRUNCATE: &str = "because log truncation is not allowed";
 /// What a broker says when it exits on purpose.
 const DELIBERATE: [&str; 8] = [
     WILL_NOT_TRUNCATE,
-    // It is back before ZooKeeper has let its last registration go.
+    // With these two, the broker is back before ZooKeeper has let its last registration go.
     "A broker is already registered on the path",
     "KeeperErrorCode = NodeExists",
-    // It started, and found no ZooKeeper or no controller for too long.
+    // With these, the broker started and found no ZooKeeper or no controller for too long.
     "Unable to connect to zookeeper server",
     "Timed out waiting for connection",
     "KeeperErrorCode = Session expired",
@@ -61,10 +61,12 @@ const DELIBERATE: [&str; 8] = [
     "while waiting for the controller",
 ];
 
+/// `--target kafka`: a Kafka release with its settings decided, from which floodmark starts
+/// clusters.
 pub(super) struct Kafka {
     pub(super) description: Description,
     pub(super) runtime: Runtime,
-    /// The one that `upgrade` restarts nodes on.
+    /// The runtime that `upgrade` restarts nodes on.
     pub(super) second: Option<Runtime>,
     /// What a KRaft controller finds on a new disk.
     pub(super) formatted: Formatted,

@@ -1,4 +1,4 @@
-//! The configuration of each process, and of the topic.
+//! The configuration files of each broker, controller and ZooKeeper server.
 
 use std::path::Path;
 
@@ -9,12 +9,13 @@ use crate::config::properties::{PropertyMap, Scope};
 use crate::config::settings::Settings;
 use crate::server::topology::{ZOOKEEPER, controller_address, id_of, rack_of};
 
-/// As long as the session that floodmark gives a member of a classic group.
+/// The least session timeout for a KIP-848 member. It is as long as the one that floodmark gives a
+/// member of a classic group.
 const SHORTEST_MEMBER_SESSION_MS: u64 = 1_500;
-/// Kafka's own. A broker refuses one that is much longer.
+/// Kafka's default session timeout for a member. A broker refuses one that is much longer.
 const USUAL_MEMBER_SESSION_MS: u64 = 45_000;
 
-/// What keeps a broker small. A user's properties win over these.
+/// Properties that keep a broker small. A user's properties win over these.
 const SMALL: &[(&str, &str)] = &[
     ("auto.create.topics.enable", "false"),
     ("auto.leader.rebalance.enable", "false"),
@@ -70,7 +71,8 @@ impl Kafka {
         ])
     }
 
-    /// What keeps a broker small, what the workload needs, and over those the user's properties.
+    /// The properties that all brokers share. The user's win over the workload's, and those over
+    /// the ones that keep a broker small.
     pub(crate) fn common_config(&self) -> PropertyMap {
         let small = SMALL.iter().map(|&(name, to)| (name, to.to_owned()));
         let own = small.chain(self.config.workload.broker_config(&self.config.settings));

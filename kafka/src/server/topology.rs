@@ -8,14 +8,14 @@ use std::net::SocketAddr;
 
 use crate::config::settings::Settings;
 
-/// Under KRaft, the only voter. Under ZooKeeper, a broker that holds no replica and starts first,
-/// and so is the controller until a fault unseats it.
+/// Under KRaft, this node is the only voter. Under ZooKeeper, it is a broker that holds no replica
+/// and starts first, and so is the controller until a fault unseats it.
 const CONTROLLER: &str = "controller";
 pub(crate) const ZOOKEEPER: &str = "zookeeper";
 /// Where there are several controllers, `c1` has the id after this.
 const CONTROLLER_IDS: i32 = 100;
 
-/// The node with an id. None for -1, which is nobody.
+/// The node that has this id. The id -1 stands for no node.
 pub(crate) fn host_of(id: i32) -> Option<Host> {
     Some(Host::new(&match id {
         ..0 => return None,

@@ -18,16 +18,18 @@ const LOOK_PAUSE: Duration = Duration::from_millis(5);
 const LOGGED_BYTES: u64 = 1 << 20;
 const TAIL_BYTES: usize = 600;
 
-pub(super) struct Runner<'a> {
+/// Where a user's commands run, how long each may take, and where its output goes.
+pub(super) struct CommandRunner<'a> {
     pub(super) folder: &'a Path,
     pub(super) limit: Duration,
-    /// Every command has it as its standard input, and so keeps its lock even if floodmark is killed.
+    /// Every command has this locked file as its standard input, and so keeps the lock even if
+    /// floodmark is killed.
     pub(super) busy: &'a File,
     pub(super) log: &'a Path,
 }
 
-impl Runner<'_> {
-    /// The error has the command, how it ended, and its last output.
+impl CommandRunner<'_> {
+    /// Runs one command. The error has the command, how it ended, and its last output.
     pub(super) fn run(&self, words: &[String]) -> Result<(), String> {
         let failure =
             self.attempt(words).unwrap_or_else(|error| Some(format!("could not be run: {error}")));
@@ -43,7 +45,7 @@ impl Runner<'_> {
         // The output goes to a file with no name first, since it may have a secret.
         let mut output = tempfile::tempfile().or_else(null)?;
         let mut command = Command::new(program);
-        // Its own group keeps a terminal's Ctrl-C from it.
+        // A process group of its own keeps a terminal's Ctrl-C from the command.
         command.args(arguments).current_dir(self.folder).process_group(0);
         command
             .stdin(self.busy.try_clone()?)
@@ -90,7 +92,7 @@ mod tests {
         std::fs::write(folder.path().join("login"), "password=FAKE-printed").unwrap();
         secrets::register("FAKE-printed");
         let busy = File::open("/dev/null").unwrap();
-        let runner = Runner {
+        let runner = CommandRunner {
             folder: folder.path(),
             limit: Duration::from_secs(60),
             busy: &busy,

@@ -1,4 +1,4 @@
-//! The faults that are open, on disk, so that they can be undone after floodmark has been killed.
+//! Keeps the open faults on disk, so that they can be undone after floodmark has been killed.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -10,16 +10,17 @@ use floodmark_words::shell_line;
 use nix::fcntl::{Flock, FlockArg};
 use serde::{Deserialize, Serialize};
 
-use super::command::Runner;
+use super::command::CommandRunner;
 use super::{CommandPlan, CommandedFault, Commands};
 use crate::HostError;
 
 const FORMAT: u32 = 1;
 const FILE: &str = "open-faults.json";
 const LOG: &str = "commands.log";
-/// Locked for as long as any command runs. The folder itself is locked for as long as its floodmark does.
+/// The file that is locked while any command runs. The folder itself is locked for as long as its
+/// floodmark runs.
 const BUSY: &str = ".busy";
-/// Below the folder that `heal` is given, as in a night's.
+/// How many levels below its folder `heal` looks for journals. A night's runs lie that deep.
 const DEEPEST: usize = 6;
 const LOOK_PAUSE: Duration = Duration::from_millis(20);
 
@@ -30,23 +31,27 @@ pub fn is_any_open() -> bool {
     OPEN.load(Ordering::SeqCst) > 0
 }
 
+/// The journal file: each fault that is open, with the commands that do and undo it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Stored {
+struct JournalFile {
     format: u32,
     folder: PathBuf,
     limit_ms: u64,
     leftover: String,
-    /// In the order to undo them: links first, since a node may need them to start.
+    /// The faults are in the order in which to undo them. Links come first, since a node may need
+    /// them to start.
     open: Vec<(String, Commands)>,
 }
 
+/// The journal of one run, which only its owner may change. Every command for a fault goes through
+/// it.
 pub(super) struct Journal {
-    stored: Stored,
+    stored: JournalFile,
     folder: PathBuf,
     _owner: Flock<File>,
     busy: Flock<File>,
-    /// The first thing that went wrong. No fault is dealt after it.
+    /// The first thing that went wrong. No fault is injected after it.
     failure: Option<String>,
     is_counted: bool,
 }
@@ -56,12 +61,12 @@ fn locked(path: &Path, how: FlockArg) -> io::Result<Flock<File>> {
 }
 
 impl Journal {
-    pub(super) fn begin(folder: &Path, orders: &CommandPlan) -> Result<Journal, HostError> {
-        let stored = Stored {
+    pub(super) fn begin(folder: &Path, plan: &CommandPlan) -> Result<Journal, HostError> {
+        let stored = JournalFile {
             format: FORMAT,
-            folder: orders.folder.clone(),
-            limit_ms: orders.limit.as_millis() as u64,
-            leftover: orders.leftover.clone(),
+            folder: plan.folder.clone(),
+            limit_ms: plan.limit.as_millis() as u64,
+            leftover: plan.leftover.clone(),
             open: Vec::new(),
         };
         let begin = || {
@@ -72,8 +77,12 @@ impl Journal {
         begin().map_err(HostError::on_path("write in", folder))
     }
 
-    /// Waits, within the limit of a command, for any that an earlier owner left running.
-    fn own(folder: &Path, read: impl FnOnce(&Path) -> io::Result<Stored>) -> io::Result<Journal> {
+    /// Takes ownership of the journal in `folder`. It waits, within the limit of a command, for any
+    /// command that an earlier owner left running.
+    fn own(
+        folder: &Path,
+        read: impl FnOnce(&Path) -> io::Result<JournalFile>,
+    ) -> io::Result<Journal> {
         let owner = locked(folder, FlockArg::LockExclusiveNonblock)?;
         let stored = read(&folder.join(FILE))?;
         let path = folder.join(BUSY);
@@ -100,7 +109,7 @@ impl Journal {
     fn run(&self, words: &[String]) -> Result<(), String> {
         let folder = &self.stored.folder;
         let limit = Duration::from_millis(self.stored.limit_ms);
-        Runner { folder, limit, busy: &self.busy, log: &self.folder.join(LOG) }.run(words)
+        CommandRunner { folder, limit, busy: &self.busy, log: &self.folder.join(LOG) }.run(words)
     }
 
     fn count(&mut self, is_open: bool) {
@@ -111,8 +120,9 @@ impl Journal {
         }
     }
 
-    /// A command that fails may have had its effect, so the fault stays open.
-    pub(super) fn deal(&mut self, fault: &CommandedFault, commands: Commands) {
+    /// Records a fault, and runs its command. A command that fails may have had its effect, so the
+    /// fault stays open.
+    pub(super) fn inject(&mut self, fault: &CommandedFault, commands: Commands) {
         if self.failure.is_some() {
             return;
         }
@@ -142,7 +152,7 @@ impl Journal {
         }
     }
 
-    /// One undo that fails holds up no other.
+    /// Undoes every open fault. An undo that fails holds up no other.
     pub(super) fn undo_all(&mut self) {
         if !self.is_counted {
             return;
@@ -167,9 +177,9 @@ impl Journal {
     }
 }
 
-/// What became of one run's journal.
+/// What `heal` did with one run's journal.
 pub struct Healed {
-    /// The one that has the journal.
+    /// The folder that has the journal.
     pub folder: PathBuf,
     pub undone: Vec<String>,
     /// What else the run may have left.
@@ -194,7 +204,7 @@ pub fn heal(folder: &Path) -> Vec<Healed> {
 
 fn heal_one(folder: &Path) -> Healed {
     let read = |path: &Path| match serde_json::from_slice(&fs::read(path)?)? {
-        stored @ Stored { format: FORMAT, .. } => Ok(stored),
+        stored @ JournalFile { format: FORMAT, .. } => Ok(stored),
         _ => Err(io::Error::other("it has a newer format; upgrade floodmark")),
     };
     let mut journal = match Journal::own(folder, read) {

@@ -29,7 +29,7 @@ use crate::{
 
 const NOWHERE: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 
-/// A fault that has commands.
+/// A fault on one node or link, for which the cluster's owner can give commands.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum CommandedFault {
     #[display("kill {_0}")]
@@ -53,13 +53,15 @@ impl CommandedFault {
     }
 }
 
-/// Each is a program and its arguments.
+/// The command that injects a fault, and the one that undoes it. Each is a program and its
+/// arguments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Commands {
     pub r#do: Vec<String>,
     pub undo: Vec<String>,
 }
 
+/// All that floodmark needs to inject faults into a cluster through its owner's commands.
 #[derive(Clone, Debug, Default)]
 pub struct CommandPlan {
     /// What clients dial, for the hosts that serve them.
@@ -67,58 +69,62 @@ pub struct CommandPlan {
     pub faults: BTreeMap<CommandedFault, Commands>,
     /// Where the commands run.
     pub folder: PathBuf,
-    /// For each command.
+    /// How long each command may take.
     pub limit: Duration,
     /// What else a run that is killed leaves behind, as a sentence.
     pub leftover: String,
 }
 
-type Errand = Box<dyn FnOnce(&mut Journal) + Send>;
+/// A piece of work for the thread that owns the journal and runs the commands.
+type JournalJob = Box<dyn FnOnce(&mut Journal) + Send>;
 
+/// [`Hosts`] that belong to someone else, and whose faults are that owner's commands.
 pub struct CommandedHosts {
-    orders: CommandPlan,
+    plan: CommandPlan,
     watcher: Arc<dyn Watcher>,
-    /// Those that are in force, or will be once the thread has caught up.
+    /// The faults that are in force, or will be once the thread has caught up.
     open: Mutex<BTreeSet<CommandedFault>>,
-    /// It holds at most two for each fault, since callers wait until the hosts have settled.
-    errands: Mutex<Option<mpsc::Sender<Errand>>>,
+    /// The queue holds at most two jobs for each fault, since callers wait until the hosts have
+    /// settled.
+    jobs: Mutex<Option<mpsc::Sender<JournalJob>>>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl CommandedHosts {
-    /// `folder` gets the journal, and the commands' output.
+    /// Starts the thread that runs the commands. `folder` gets the journal, and the commands'
+    /// output.
     pub fn new(
-        orders: CommandPlan,
+        plan: CommandPlan,
         folder: &Path,
         watcher: Arc<dyn Watcher>,
     ) -> Result<Self, HostError> {
-        let mut journal = Journal::begin(folder, &orders)?;
-        let (errands, queue) = mpsc::channel::<Errand>();
+        let mut journal = Journal::begin(folder, &plan)?;
+        let (jobs, queue) = mpsc::channel::<JournalJob>();
         let work = move || {
-            queue.into_iter().for_each(|errand| errand(&mut journal));
+            queue.into_iter().for_each(|job| job(&mut journal));
             journal.undo_all();
         };
         let thread = std::thread::Builder::new()
             .spawn(work)
             .map_err(HostError::on_path("start a thread for", folder))?;
         let open = Mutex::default();
-        let errands = Mutex::new(Some(errands));
-        Ok(CommandedHosts { orders, watcher, open, errands, thread: Some(thread) })
+        let jobs = Mutex::new(Some(jobs));
+        Ok(CommandedHosts { plan, watcher, open, jobs, thread: Some(thread) })
     }
 
     pub fn has_cuts(&self) -> bool {
         lock(&self.open).iter().any(|fault| matches!(fault, CommandedFault::Cut(_)))
     }
 
-    fn send(&self, errand: impl FnOnce(&mut Journal) + Send + 'static) {
-        lock(&self.errands).as_ref().map(|errands| errands.send(Box::new(errand)));
+    fn send(&self, job: impl FnOnce(&mut Journal) + Send + 'static) {
+        lock(&self.jobs).as_ref().map(|jobs| jobs.send(Box::new(job)));
     }
 
-    fn deal(&self, fault: CommandedFault) {
-        if let Some(commands) = self.orders.faults.get(&fault).cloned()
+    fn inject(&self, fault: CommandedFault) {
+        if let Some(commands) = self.plan.faults.get(&fault).cloned()
             && lock(&self.open).insert(fault.clone())
         {
-            self.send(move |journal| journal.deal(&fault, commands));
+            self.send(move |journal| journal.inject(&fault, commands));
         }
     }
 
@@ -135,7 +141,7 @@ impl CommandedHosts {
         if self.state(host) != State::Down {
             // A command that resumes may fail once there is no process.
             self.resume(host).await?;
-            self.deal(fault);
+            self.inject(fault);
             self.settled().await?;
             self.watcher.exited(host, exit);
         }
@@ -164,14 +170,15 @@ impl Hosts for CommandedHosts {
     }
 
     fn remote_address(&self, host: &Host) -> Option<String> {
-        self.orders.addresses.get(host).cloned()
+        self.plan.addresses.get(host).cloned()
     }
 
     fn see_their_nodes(&self) -> bool {
         false
     }
 
-    /// As far as its own commands go.
+    /// The state that floodmark's own commands have put the host in. Others may have changed it
+    /// since.
     fn state(&self, host: &Host) -> State {
         let has =
             |fault: fn(Host) -> CommandedFault| lock(&self.open).contains(&fault(host.clone()));
@@ -211,7 +218,7 @@ impl Hosts for CommandedHosts {
     }
 }
 
-/// A method returns once its command has, whatever the effect.
+/// Each method returns once its command has ended, whatever the effect was.
 #[async_trait]
 impl Processes for CommandedHosts {
     fn id(&self, _host: &Host) -> Option<u32> {
@@ -233,7 +240,7 @@ impl Processes for CommandedHosts {
     }
 
     async fn pause(&self, host: &Host) -> Result<(), HostError> {
-        self.deal(CommandedFault::Pause(host.clone()));
+        self.inject(CommandedFault::Pause(host.clone()));
         self.settled().await
     }
 
@@ -243,11 +250,11 @@ impl Processes for CommandedHosts {
     }
 }
 
-/// A rule holds once the hosts have settled. They can only cut, and see no traffic.
+/// A rule holds once the hosts have settled. These hosts can only cut a link, and see no traffic.
 impl Links for CommandedHosts {
     fn set_rule(&self, link: &Link, rule: Rule) {
         match rule {
-            Rule::Cut => self.deal(CommandedFault::Cut(link.clone())),
+            Rule::Cut => self.inject(CommandedFault::Cut(link.clone())),
             _ => self.undo(|fault| matches!(fault, CommandedFault::Cut(it) if it == link)),
         }
     }
@@ -264,7 +271,7 @@ impl Links for CommandedHosts {
 /// Even a panic leaves no fault open.
 impl Drop for CommandedHosts {
     fn drop(&mut self) {
-        lock(&self.errands).take();
+        lock(&self.jobs).take();
         self.thread.take().map(JoinHandle::join);
     }
 }

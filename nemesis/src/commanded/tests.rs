@@ -1,9 +1,10 @@
 use super::*;
 use crate::Keep;
 
-struct Deaf;
+/// A watcher that ignores all that it is told.
+struct SilentWatcher;
 
-impl Watcher for Deaf {
+impl Watcher for SilentWatcher {
     fn line(&self, _: &Host, _: &str) -> Keep {
         Keep::No
     }
@@ -25,13 +26,13 @@ fn hosts(folder: &Path, kill: &str, start: &str) -> CommandedHosts {
         (CommandedFault::Kill(n1()), commands(kill, start)),
         (CommandedFault::Pause(Host::new("n2")), commands("touch paused", "rm -f paused")),
     ];
-    let orders = CommandPlan {
+    let plan = CommandPlan {
         faults: faults.into(),
         folder: folder.into(),
         limit: Duration::from_secs(2),
         ..CommandPlan::default()
     };
-    CommandedHosts::new(orders, &folder.join("run"), Arc::new(Deaf)).unwrap()
+    CommandedHosts::new(plan, &folder.join("run"), Arc::new(SilentWatcher)).unwrap()
 }
 
 #[tokio::test]

@@ -1,7 +1,8 @@
-//! A host's container, from one start to the next.
+//! Follows a host's container from one start to the next.
 //!
 //! It is started by `docker start --attach`, which runs as a child process and relays its output.
-//! That client ends only after the container's last line, so an exit is never reported ahead of one.
+//! That client ends only after the container's last line, so an exit is never reported ahead of
+//! one.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
@@ -13,7 +14,7 @@ use tokio::time::{Instant, timeout};
 
 use super::engine::DOCKER;
 use super::project::Project;
-use crate::local::network::Callee;
+use crate::local::network::ProxyTarget;
 use crate::process::Process;
 use crate::{Exit, Host, HostError, Keep, Program, State, Watcher, lock};
 
@@ -22,31 +23,35 @@ const CHANGE_LIMIT: Duration = Duration::from_secs(60);
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// How long the report of an exit may lag behind the engine's refusal that it caused.
 const REPORT_LIMIT: Duration = Duration::from_secs(5);
-/// Docker reports a signal as a shell does: as this plus its number.
+/// Docker reports a death by a signal as a shell does: as this number plus the signal's.
 const SIGNALLED: i32 = 128;
 
+/// The Docker container of one host.
 pub(super) struct Container {
     host: Host,
     name: String,
     project: Arc<Project>,
     watcher: Arc<dyn Watcher>,
-    life: watch::Sender<Life>,
-    /// What the container was made to run. Held throughout a start, a pause or a resumption.
+    life: watch::Sender<ContainerState>,
+    /// The program that the container was made to run. The lock is held throughout a start, a pause
+    /// or a resumption.
     made_for: tokio::sync::Mutex<Option<Program>>,
 }
 
+/// What is known of a container since it was last started.
 #[derive(Clone, Copy)]
-struct Life {
+struct ContainerState {
     state: State,
     ip: Option<IpAddr>,
     port: Option<u16>,
-    request: Option<Request>,
-    /// The watcher has been told of the exit, or there has been no start.
+    request: Option<EndRequest>,
+    /// Whether the watcher has been told of the exit. It is also true before the first start.
     reported: bool,
 }
 
+/// How floodmark has asked a container to end.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Request {
+enum EndRequest {
     Stop,
     Kill,
     /// A kill that ends the run. Containers die one by one, and what the last make of the first
@@ -54,12 +59,12 @@ enum Request {
     Shutdown,
 }
 
-impl Life {
-    const DOWN: Life =
-        Life { state: State::Down, ip: None, port: None, request: None, reported: true };
+impl ContainerState {
+    const DOWN: ContainerState =
+        ContainerState { state: State::Down, ip: None, port: None, request: None, reported: true };
 }
 
-impl Callee for Container {
+impl ProxyTarget for Container {
     fn address(&self) -> Option<SocketAddr> {
         let life = self.life();
         life.request.is_none().then_some(SocketAddr::new(life.ip?, life.port?))
@@ -69,7 +74,7 @@ impl Callee for Container {
 impl Container {
     pub(super) fn new(host: &Host, project: Arc<Project>, watcher: Arc<dyn Watcher>) -> Self {
         let name = project.container(host);
-        let life = watch::Sender::new(Life::DOWN);
+        let life = watch::Sender::new(ContainerState::DOWN);
         Self { host: host.clone(), name, project, watcher, life, made_for: Default::default() }
     }
 
@@ -111,13 +116,13 @@ impl Container {
     }
 
     pub(super) async fn kill(&self) -> Result<(), HostError> {
-        self.ask(Request::Kill);
+        self.ask(EndRequest::Kill);
         let deadline = Instant::now() + CHANGE_LIMIT;
         while !self.life().reported {
             // The engine refuses if the container has just ended, or has not quite started.
             let killed = self.docker("kill", &[]).await;
-            let patience = if killed.is_ok() { CHANGE_LIMIT } else { LOOK_AGAIN };
-            if !self.ends_within(patience).await && Instant::now() >= deadline {
+            let limit = if killed.is_ok() { CHANGE_LIMIT } else { LOOK_AGAIN };
+            if !self.ends_within(limit).await && Instant::now() >= deadline {
                 return killed.and(Err(self.stuck("end")));
             }
         }
@@ -125,12 +130,12 @@ impl Container {
     }
 
     pub(super) fn begin_shutdown(&self) {
-        self.while_up(|life| life.request = Some(Request::Shutdown));
+        self.while_up(|life| life.request = Some(EndRequest::Shutdown));
     }
 
     pub(super) async fn stop(&self, grace: Duration) -> Result<(), HostError> {
         if self.state() != State::Down {
-            self.ask(Request::Stop);
+            self.ask(EndRequest::Stop);
             // Given the container's own stop signal, the engine thaws it too.
             let signalled = self.docker("kill", &["--signal", "TERM"]).await;
             self.unless_ended(signalled).await?;
@@ -148,7 +153,8 @@ impl Container {
         self.turn(State::Running, "resume", "unpause").await
     }
 
-    /// The engine answers only once the kernel's freezer shows the new state.
+    /// Pauses or resumes the container. The engine answers only once the kernel's freezer shows the
+    /// new state.
     async fn turn(&self, to: State, action: &'static str, verb: &str) -> Result<(), HostError> {
         let _turn = self.made_for.lock().await;
         if ![to, State::Down].contains(&self.state()) {
@@ -171,8 +177,13 @@ impl Container {
             exit: Mutex::new(None),
         });
         let (_, relaying) = Process::spawn(&self.host, &client, relay.clone())?;
-        self.life.send_replace(Life { state: State::Running, reported: false, ..Life::DOWN });
-        // Weak, so that dropping the hosts sets the janitor to work, which ends the client.
+        self.life.send_replace(ContainerState {
+            state: State::Running,
+            reported: false,
+            ..ContainerState::DOWN
+        });
+        // The reference is weak, so that dropping the hosts sets the janitor to work, which ends
+        // the client.
         let container = Arc::downgrade(self);
         tokio::spawn(async move {
             relaying.await;
@@ -197,16 +208,16 @@ impl Container {
         let by = |expected: Signal| signal == Some(expected as i32);
         let asked = match self.life().request {
             None => false,
-            Some(Request::Kill | Request::Shutdown) => by(Signal::SIGKILL),
-            Some(Request::Stop) => code.is_some() || by(Signal::SIGTERM) || by(Signal::SIGKILL),
+            Some(EndRequest::Kill | EndRequest::Shutdown) => by(Signal::SIGKILL),
+            Some(EndRequest::Stop) => code.is_some() || by(Signal::SIGTERM) || by(Signal::SIGKILL),
         };
         let mut stderr_tail = client.stderr_tail;
         if status.is_none() {
             stderr_tail += "\nDocker failed to run the container, or lost sight of it";
         }
-        self.life.send_replace(Life { reported: false, ..Life::DOWN });
+        self.life.send_replace(ContainerState { reported: false, ..ContainerState::DOWN });
         self.watcher.exited(&self.host, Exit { asked, code, signal, stderr_tail });
-        self.life.send_replace(Life::DOWN);
+        self.life.send_replace(ContainerState::DOWN);
     }
 
     async fn docker(&self, verb: &str, flags: &[&str]) -> Result<String, HostError> {
@@ -214,7 +225,7 @@ impl Container {
         self.project.engine.docker(&format!("{verb} the container of {}", self.host), &args).await
     }
 
-    /// Forgives a refusal that the container's end explains.
+    /// Ignores a refusal by the engine if the container has ended, since that explains it.
     async fn unless_ended(&self, answer: Result<String, HostError>) -> Result<(), HostError> {
         match answer {
             Err(error) if !self.ends_within(REPORT_LIMIT).await => Err(error),
@@ -226,11 +237,11 @@ impl Container {
         timeout(limit, self.life.subscribe().wait_for(|life| life.reported)).await.is_ok()
     }
 
-    fn ask(&self, request: Request) {
+    fn ask(&self, request: EndRequest) {
         self.while_up(|life| life.request = life.request.or(Some(request)));
     }
 
-    fn while_up(&self, change: impl FnOnce(&mut Life)) {
+    fn while_up(&self, change: impl FnOnce(&mut ContainerState)) {
         self.life.send_modify(|life| {
             if life.state != State::Down {
                 change(life);
@@ -238,7 +249,7 @@ impl Container {
         });
     }
 
-    fn life(&self) -> Life {
+    fn life(&self) -> ContainerState {
         *self.life.borrow()
     }
 
@@ -251,16 +262,17 @@ impl Container {
     }
 }
 
-/// Passes on the client's lines, and keeps its exit back.
+/// The watcher of a `docker start` client. It passes on the client's lines, and keeps its exit
+/// back.
 struct Relay {
     watcher: Arc<dyn Watcher>,
-    life: watch::Receiver<Life>,
+    life: watch::Receiver<ContainerState>,
     exit: Mutex<Option<Exit>>,
 }
 
 impl Watcher for Relay {
     fn line(&self, host: &Host, line: &str) -> Keep {
-        let over = self.life.borrow().request == Some(Request::Shutdown);
+        let over = self.life.borrow().request == Some(EndRequest::Shutdown);
         if over { Keep::Yes } else { self.watcher.line(host, line) }
     }
 

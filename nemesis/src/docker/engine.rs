@@ -17,7 +17,7 @@ pub(super) const DOCKER: &str = "docker";
 const COMMAND_LIMIT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: u64 = 1 << 20;
 
-/// What must be possible, each with the arguments of a `docker` command that shows it is.
+/// What floodmark needs of Docker, each with the arguments of a `docker` command that tests for it.
 pub const DOCKER_NEEDS: [(&str, &[&str]); 3] = [
     ("run the docker command; install Docker", &["--version"]),
     // That flag is the newest thing that floodmark uses. An older plugin refuses it, even with `--help`.
@@ -28,24 +28,26 @@ pub const DOCKER_NEEDS: [(&str, &[&str]); 3] = [
     ("reach a Docker engine; start one, or check DOCKER_HOST and your rights", &["version"]),
 ];
 
-/// One run's share of the engine: everything that is named or labelled after `project`.
+/// One run's share of the Docker engine: everything that is named or labelled after `project`.
 pub(super) struct Engine {
     pub(super) project: String,
-    /// For files that Docker reads.
+    /// A folder for the files that Docker reads.
     pub(super) folder: PathBuf,
-    /// `None` once swept.
+    /// This is `None` once the project has been removed.
     janitor: Mutex<Option<Janitor>>,
 }
 
-/// A shell that sweeps when its input ends. Every command holds that pipe open too, so the sweep
-/// comes after whatever a command was still making when floodmark died.
+/// A shell that removes the run's containers, network and image when its input ends. Every command
+/// holds that pipe open too, so the removal comes after whatever a command was still making when
+/// floodmark died.
 struct Janitor {
     shell: Child,
     lifeline: PipeWriter,
 }
 
 impl Engine {
-    /// Names whichever of the command, its compose plugin and the engine is missing.
+    /// Checks that Docker works. The error names whichever of the command, its compose plugin and
+    /// the engine is missing.
     pub(super) async fn open() -> Result<Self, HostError> {
         for (need, args) in DOCKER_NEEDS {
             output(Command::new(DOCKER).args(args).stdin(Stdio::null()), need).await?;
@@ -105,8 +107,9 @@ pub(super) fn refusal<E: ToString>(action: &str) -> impl FnOnce(E) -> HostError 
     move |cause| HostError::Docker { action: action.to_owned(), cause: cause.to_string() }
 }
 
-/// A command that is cut short can leave things that bear no name yet, such as the layers of an
-/// image. So it is kept from Ctrl-C, and writes to files, which outlast floodmark as pipes do not.
+/// Runs a command to its end. One that is cut short can leave things that bear no name yet, such as
+/// the layers of an image. So it is kept from Ctrl-C, and writes to files, which outlast floodmark
+/// as pipes do not.
 async fn output(command: &mut Command, action: &str) -> Result<String, HostError> {
     let run = async {
         let stdout = tempfile::tempfile()?;

@@ -17,9 +17,9 @@ use async_trait::async_trait;
 use tokio::task::JoinSet;
 
 use self::container::Container;
+pub use self::project::ComposeFiles;
 use self::project::Project;
-pub use self::project::Recipe;
-use crate::local::network::{Callee, Network};
+use crate::local::network::{Network, ProxyTarget};
 use crate::{Disks, Host, HostError, Hosts, Links, Processes, Program, State, Watcher};
 
 const FIRST_PORT: u16 = 9100;
@@ -40,11 +40,11 @@ pub struct DockerHosts {
 impl DockerHosts {
     /// Makes these hosts, all down, and [`Host::clients`], whether or not it is listed.
     pub async fn new(
-        recipe: Recipe,
+        files: ComposeFiles,
         hosts: &[Host],
         watcher: Arc<dyn Watcher>,
     ) -> Result<Self, HostError> {
-        let project = Arc::new(Project::open(recipe).await?);
+        let project = Arc::new(Project::open(files).await?);
         let mut containers = BTreeMap::new();
         for host in hosts.iter().filter(|&host| *host != Host::clients()) {
             let container = Container::new(host, Arc::clone(&project), Arc::clone(&watcher));
@@ -101,7 +101,7 @@ impl Hosts for DockerHosts {
         Some(&self.network)
     }
 
-    /// A volume's files belong to the engine.
+    /// Docker hosts have no disk faults, since a volume's files belong to the engine.
     fn disks(&self) -> Option<&dyn Disks> {
         None
     }
@@ -112,7 +112,7 @@ impl Hosts for DockerHosts {
         self.containers.values().for_each(|container| container.begin_shutdown());
         self.network.close().await;
         let kills = self.containers.values().cloned().map(|it| async move { it.kill().await });
-        // The sweep removes by force any that would not die.
+        // The janitor removes by force any container that would not die.
         kills.collect::<JoinSet<_>>().join_all().await;
         self.project.engine.sweep().await;
     }
@@ -120,7 +120,7 @@ impl Hosts for DockerHosts {
 
 #[async_trait]
 impl Processes for DockerHosts {
-    /// The engine may number its processes otherwise.
+    /// No process id is given, since the engine may number its processes in another namespace.
     fn id(&self, _host: &Host) -> Option<u32> {
         None
     }

@@ -19,15 +19,17 @@ const IMAGE_ROOT: &str = "target/image";
 const ENTRY_POINT: &str = "floodmark";
 const DATA: &str = "/data";
 
-/// The files that containers are made from.
+/// The compose file and the Dockerfile that containers are made from.
 #[derive(Debug, Clone, Copy)]
-pub struct Recipe {
-    /// Has a service for each host, or else `n1`, which stands for any other.
+pub struct ComposeFiles {
+    /// The compose file has a service for each host, or else `n1`, which stands for any other.
     pub compose: &'static str,
-    /// Has a stage `local`, which makes an image of the folder `target/image` and runs `/floodmark`.
+    /// The Dockerfile has a stage `local`, which makes an image of the folder `target/image` and
+    /// runs `/floodmark`.
     pub dockerfile: &'static str,
 }
 
+/// The Docker Compose project of one run: its network, its image and a service for each host.
 pub(super) struct Project {
     pub(super) engine: Engine,
     /// This machine's address on the containers' network.
@@ -38,11 +40,11 @@ pub(super) struct Project {
 }
 
 impl Project {
-    /// Reads the recipe, and makes a network that has no way out of this machine.
-    pub(super) async fn open(recipe: Recipe) -> Result<Self, HostError> {
+    /// Reads the compose file, and makes a network that has no way out of this machine.
+    pub(super) async fn open(files: ComposeFiles) -> Result<Self, HostError> {
         let engine = Engine::open().await?;
-        engine.write("docker-compose.yml", recipe.compose)?;
-        engine.write("Dockerfile", recipe.dockerfile)?;
+        engine.write("docker-compose.yml", files.compose)?;
+        engine.write("Dockerfile", files.dockerfile)?;
         let action = "read the compose file";
         let args = ["compose", "--file", "docker-compose.yml", "config", "--format", "json"];
         let mut config: Value =
@@ -84,7 +86,7 @@ impl Project {
         self.engine.docker(&action, &args).await.map(drop)
     }
 
-    /// The recipe's service, running `program`.
+    /// The compose file's service for `host`, changed to run `program`.
     fn service(&self, host: &Host, program: &Program) -> Result<Value, String> {
         let model = self.services.get(host.as_str()).or(self.services.get(MODEL));
         let mut service =

@@ -1,19 +1,21 @@
-//! One file's bytes, now and as of its last sync. Holes take no memory.
+//! The content of one file on the FUSE disk, now and as of its last sync. Holes take no memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 pub(super) const PAGE: u64 = 4096;
 
+/// One page of a file's bytes.
 type Page = Box<[u8; PAGE as usize]>;
 
-/// Bytes at or past `length` are zero in any page that exists.
+/// One file's pages, and what a power loss would change them back to. Bytes at or past `length` are
+/// zero in any page that exists.
 #[derive(Default)]
 pub(super) struct Content {
     pages: BTreeMap<u64, Page>,
     length: u64,
     synced_length: u64,
-    /// The synced form of each page that has changed since. None was a hole.
+    /// The synced form of each page that has changed since the last sync. `None` stands for a hole.
     undo: BTreeMap<u64, Option<Page>>,
     /// The pages of `undo` that a failed sync marked clean. No sync writes one until it changes again.
     unwritten: BTreeSet<u64>,
@@ -24,8 +26,8 @@ impl Content {
         self.length
     }
 
-    /// The pages that it keeps in memory.
-    pub(super) fn weight(&self) -> u64 {
+    /// How many pages the file keeps in memory.
+    pub(super) fn page_count(&self) -> u64 {
         (self.pages.len() + self.undo.len()) as u64
     }
 
@@ -96,7 +98,8 @@ impl Content {
         self.unwritten = self.undo.keys().copied().collect();
     }
 
-    /// Returns the bytes that were appended and are gone, or the size of the pages that changed back.
+    /// Takes the file back to its last sync, but for `tear` bytes of what was appended. Returns how
+    /// many appended bytes are gone, or the size of the pages that changed back.
     pub(super) fn power_off(&mut self, tear: u64) -> u64 {
         let before = self.length;
         let tail = self.read(self.synced_length, tear);
@@ -123,7 +126,7 @@ impl Content {
         self.undo.len() > self.unwritten.len() || self.length != self.synced_length
     }
 
-    /// Changes the synced form too. Returns the new byte, if there is one at `at`.
+    /// Flips a bit, in the synced form too. Returns the new byte, if there is one at `at`.
     pub(super) fn flip(&mut self, at: u64, bit: u8) -> Option<u8> {
         let number = at / PAGE;
         let within = (at % PAGE) as usize;
@@ -139,7 +142,7 @@ impl Content {
         Some(*byte)
     }
 
-    /// Cuts the synced form too, and syncs nothing else.
+    /// Shortens the file, in its synced form too, and syncs nothing else.
     pub(super) fn chop(&mut self, length: u64) {
         self.set_length(length);
         self.synced_length = self.synced_length.min(length);
@@ -279,6 +282,6 @@ mod tests {
         content.write(1 << 39, b"x");
         content.sync();
         assert_eq!(content.data().pop(), Some(1 << 39..(1 << 39) + 1));
-        assert_eq!((content.weight(), content.read((1 << 39) - 1, 3)), (1, b"\0x\0".to_vec()));
+        assert_eq!((content.page_count(), content.read((1 << 39) - 1, 3)), (1, b"\0x\0".to_vec()));
     }
 }

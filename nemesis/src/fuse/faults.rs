@@ -1,4 +1,4 @@
-//! The faults that a disk has, and what each does to a call.
+//! The faults that a FUSE disk has, and what each does to a call.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,24 +12,27 @@ use super::files::TreeFiles;
 use super::tree::Tree;
 use crate::{Call, FaultyDisk, Impairment, OnEffect, lock};
 
+/// The damage and the impairments that one disk has at present.
 #[derive(Default)]
 pub(super) struct Faults {
     damage: Vec<Damage>,
     impairments: Vec<(Impairment, OnEffect)>,
-    is_hurried: bool,
-    /// Set, and then replaced, to end the delays that are under way.
+    skips_delays: bool,
+    /// This flag is set, and then replaced, to end the delays that are under way.
     release: Arc<(Mutex<bool>, Condvar)>,
 }
 
+/// A flipped bit or a shortened file, and whom to tell when a process reads it.
 struct Damage {
     file: u64,
     path: PathBuf,
-    /// The byte that was flipped, and its wrong value. None for a chop, which is met only once.
+    /// The byte that was flipped, and its wrong value. It is `None` for a chop, which is met only
+    /// once.
     flip: Option<(u64, u8)>,
-    witness: OnEffect,
+    on_effect: OnEffect,
 }
 
-/// The time for which the answer to a call is kept back.
+/// How long a slow disk keeps back the answer to a call, and the flag that ends that wait early.
 pub(super) struct Delay(Duration, Arc<(Mutex<bool>, Condvar)>);
 
 impl Delay {
@@ -40,8 +43,8 @@ impl Delay {
 }
 
 impl Faults {
-    pub(super) fn hurry(&mut self, is_on: bool) {
-        self.is_hurried = is_on;
+    pub(super) fn skip_delays(&mut self, is_on: bool) {
+        self.skips_delays = is_on;
         self.end_delays();
     }
 
@@ -56,11 +59,11 @@ impl Faults {
     }
 
     pub(super) fn delay(&self, call: Call) -> Option<Delay> {
-        let (time, witness) = self.impairments.iter().rev().find_map(|(how, witness)| {
-            if let Impairment::Slow(time) = how { Some((*time, witness)) } else { None }
+        let (time, on_effect) = self.impairments.iter().rev().find_map(|(how, on_effect)| {
+            if let Impairment::Slow(time) = how { Some((*time, on_effect)) } else { None }
         })?;
-        (!self.is_hurried).then(|| {
-            witness(&format!("had a {call} delayed"));
+        (!self.skips_delays).then(|| {
+            on_effect(&format!("had a {call} delayed"));
             Delay(time, self.release.clone())
         })
     }
@@ -72,13 +75,13 @@ impl Faults {
     }
 
     pub(super) fn note_read(&mut self, file: u64, bytes: Range<u64>) {
-        self.damage.retain(|Damage { file: damaged, path, flip, witness }| {
+        self.damage.retain(|Damage { file: damaged, path, flip, on_effect }| {
             match flip.filter(|_| *damaged == file) {
                 Some((at, _)) if bytes.contains(&at) => {
-                    witness(&format!("read the flipped bit, in byte {at} of {}", path.display()));
+                    on_effect(&format!("read the flipped bit, in byte {at} of {}", path.display()));
                 }
                 None if *damaged == file => {
-                    witness(&format!("read what was left of {}", path.display()))
+                    on_effect(&format!("read what was left of {}", path.display()))
                 }
                 Some(_) | None => {}
             }
@@ -98,7 +101,7 @@ impl Tree {
             if how == Impairment::Full { ("ENOSPC", Errno::ENOSPC) } else { ("EIO", Errno::EIO) };
         let path = self.paths().into_iter().find(|(_, number)| *number == file);
         let path = path.map_or("a removed file".into(), |(path, _)| path.display().to_string());
-        met.for_each(|(_, witness)| witness(&format!("got {name} from a {call} of {path}")));
+        met.for_each(|(_, on_effect)| on_effect(&format!("got {name} from a {call} of {path}")));
         Err(errno)
     }
 
@@ -114,14 +117,15 @@ impl Tree {
         Ok(bytes)
     }
 
-    /// Whether `file` may be written up to `end`.
+    /// Fails unless `file` may be written up to `end`.
     pub(super) fn admit_write(&mut self, file: u64, end: u64) -> Result<(), Errno> {
         self.meet(Impairment::Failing(Call::Write), Call::Write, file)?;
         let grows = end > self.with_content(file, |content| content.length())?;
         if grows { self.meet(Impairment::Full, Call::Write, file) } else { Ok(()) }
     }
 
-    /// A sync that fails leaves the file clean, so the next one succeeds and writes nothing.
+    /// Syncs a file, or fails to. A sync that fails leaves the file clean, so the next one succeeds
+    /// and writes nothing.
     pub(super) fn faulty_sync(&mut self, file: u64) -> Result<(), Errno> {
         if self.with_content(file, |content| content.is_dirty())?
             && let Err(errno) = self.meet(Impairment::Failing(Call::Sync), Call::Sync, file)
@@ -132,14 +136,14 @@ impl Tree {
         self.with_content(file, Content::sync)
     }
 
-    /// The kernel drops the pages of a file whose time has changed.
+    /// Changes a file's time, which makes the kernel drop the pages that it has cached.
     fn uncache(&mut self, file: u64) {
         self.inode(file).into_iter().for_each(|inode| inode.modified = SystemTime::now());
     }
 
-    fn damage(&mut self, path: &Path, flip: Option<(u64, u8)>, witness: OnEffect) {
+    fn damage(&mut self, path: &Path, flip: Option<(u64, u8)>, on_effect: OnEffect) {
         if let Some(file) = self.find(path) {
-            self.faults.damage.push(Damage { file, path: path.into(), flip, witness });
+            self.faults.damage.push(Damage { file, path: path.into(), flip, on_effect });
             self.uncache(file);
         }
     }
@@ -160,11 +164,11 @@ impl FaultyDisk for TreeFiles {
         data.into_iter().flatten().nth(nth as usize)
     }
 
-    fn flip(&self, file: &Path, byte: u64, bit: u8, witness: OnEffect) -> bool {
+    fn flip(&self, file: &Path, byte: u64, bit: u8, on_effect: OnEffect) -> bool {
         let mut tree = lock(&self.0);
         let flipped =
             tree.find(file).and_then(|it| tree.with_content(it, |it| it.flip(byte, bit)).ok()?);
-        flipped.map(|wrong| tree.damage(file, Some((byte, wrong)), witness)).is_some()
+        flipped.map(|wrong| tree.damage(file, Some((byte, wrong)), on_effect)).is_some()
     }
 
     fn flipped(&self) -> Vec<PathBuf> {
@@ -174,18 +178,18 @@ impl FaultyDisk for TreeFiles {
         tree.paths().into_iter().filter(|(_, file)| has_flip(*file)).map(|(path, _)| path).collect()
     }
 
-    fn chop(&self, file: &Path, bytes: u64, witness: OnEffect) {
+    fn chop(&self, file: &Path, bytes: u64, on_effect: OnEffect) {
         self.with(file, |content| {
             let length = content.length();
             let end = content.data().pop().map_or(0, |last| last.end);
             content.chop(if length - end < PAGE { length } else { end }.saturating_sub(bytes));
         });
-        lock(&self.0).damage(file, None, witness);
+        lock(&self.0).damage(file, None, on_effect);
     }
 
-    fn impair(&self, how: Impairment, witness: OnEffect) {
+    fn impair(&self, how: Impairment, on_effect: OnEffect) {
         let mut tree = lock(&self.0);
-        tree.faults.impairments.push((how, witness));
+        tree.faults.impairments.push((how, on_effect));
         if how == Impairment::Failing(Call::Read) {
             tree.paths().into_iter().for_each(|(_, file)| tree.uncache(file));
         }

@@ -1,4 +1,4 @@
-//! A disk's files, reached without the mount.
+//! Lets floodmark read and write a FUSE disk's files without going through the mount.
 
 use std::io;
 use std::path::Path;
@@ -10,6 +10,7 @@ use super::content::Content;
 use super::tree::{Body, ROOT, Tree};
 use crate::{Files, lock};
 
+/// The [`Files`] of a FUSE disk, which work straight on its tree in memory.
 pub(super) struct TreeFiles(pub(super) Arc<Mutex<Tree>>);
 
 impl TreeFiles {
@@ -26,7 +27,7 @@ fn put(tree: &mut Tree, file: &Path, content: &[u8]) -> Result<(), Errno> {
         if let Some(&known) = tree.entries(at)?.get(name).filter(|_| is_folder) {
             return Ok(known);
         }
-        // The kernel has not heard of it.
+        // The kernel has not heard of the new file, and so holds no reference to it.
         let made = tree.create(at, name, body, if is_folder { 0o755 } else { 0o644 });
         let made = made.inspect(|&number| tree.forget(number, 1))?;
         tree.sync_names(at).map(|()| made)

@@ -22,7 +22,8 @@ use fuser::{BackgroundSession, Config, MountOption};
 use crate::{DiskKind, FaultyDisk, Files, HostError, PowerLoss, lock};
 use tree::Tree;
 
-/// Mounted over a folder. When dropped, it leaves what it held in that folder.
+/// A FUSE disk that is mounted over a host's data folder. When it is dropped, it leaves what it
+/// held in that folder.
 pub(crate) struct Disk {
     tree: Arc<Mutex<Tree>>,
     session: Option<BackgroundSession>,
@@ -49,12 +50,14 @@ impl Disk {
         Arc::new(files::TreeFiles(self.tree.clone()))
     }
 
-    /// While this is on, no call is delayed: a process cannot die while it waits for an answer.
-    pub(crate) fn hurry(&self, is_on: bool) {
-        lock(&self.tree).faults.hurry(is_on);
+    /// Turns the delays of a slow disk off or on again. A process cannot die while it waits for an
+    /// answer.
+    pub(crate) fn skip_delays(&self, is_on: bool) {
+        lock(&self.tree).faults.skip_delays(is_on);
     }
 
-    /// Returns about how many bytes were lost. No process may have a file open.
+    /// Drops what was not synced, and returns about how many bytes were lost. No process may have a
+    /// file open.
     pub(crate) fn power_off(&self, how: PowerLoss) -> u64 {
         lock(&self.tree).power_off(how)
     }

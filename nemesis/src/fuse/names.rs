@@ -1,4 +1,4 @@
-//! Which names a directory had at its last sync, for a power loss that takes the others.
+//! A power loss that also takes the names which a directory has gained since its last sync.
 
 use std::collections::HashMap;
 use std::mem;
@@ -35,7 +35,8 @@ impl Tree {
             entries.retain(|_, &mut number| {
                 let is_directory = self.entries(number).is_ok();
                 let count = names.entry(number).or_insert(0);
-                // One that was moved may be in two synced listings, and can have only one name.
+                // A directory that was moved may be in two synced listings, and can have only one
+                // name.
                 let stays = !is_directory || *count == 0;
                 waiting.extend((stays && is_directory).then_some(number));
                 *count += u32::from(stays);
@@ -53,7 +54,7 @@ impl Tree {
             inode.synced_names = 0;
             count > 0
         });
-        self.used = self.inodes.values().map(|inode| inode.weight()).sum();
+        self.used = self.inodes.values().map(|inode| inode.page_count()).sum();
         lost
     }
 }

@@ -1,4 +1,4 @@
-//! The kernel's requests, answered from a [`Tree`].
+//! Answers the kernel's FUSE requests from a [`Tree`].
 //!
 //! The kernel is allowed to remember no name and no attribute, and drops a file's cached pages when
 //! it is opened. So what a power loss took cannot come back from its caches. Locks are left to it.
@@ -24,12 +24,13 @@ use crate::{Call, DiskKind, lock};
 
 const UNCACHED: Duration = Duration::ZERO;
 
+/// The FUSE file system of one disk.
 pub(super) struct Server(pub(super) Arc<Mutex<Tree>>, pub(super) DiskKind);
 
 fn attributes(tree: &mut Tree, number: u64, request: &Request) -> Result<FileAttr, Errno> {
     let inode = tree.inode(number)?;
     let (kind, size, pages) = match &inode.body {
-        Body::File(content) => (FileType::RegularFile, content.length(), content.weight()),
+        Body::File(content) => (FileType::RegularFile, content.length(), content.page_count()),
         Body::Directory(_) => (FileType::Directory, PAGE, 1),
         Body::Link(target) => (FileType::Symlink, target.as_os_str().len() as u64, 0),
     };
@@ -45,7 +46,7 @@ fn attributes(tree: &mut Tree, number: u64, request: &Request) -> Result<FileAtt
         kind,
         perm: inode.mode,
         nlink: inode.names,
-        // Only the user who mounted it can reach it.
+        // Only the user who mounted the disk can reach it, so every file is the caller's.
         uid: request.uid().unwrap_or_default(),
         gid: request.gid().unwrap_or_default(),
         rdev: 0,
@@ -102,7 +103,8 @@ impl Server {
         }
     }
 
-    /// A slow disk holds up only the caller. There are as many threads as calls that wait.
+    /// Answers a call, after any delay. A slow disk holds up only the caller, so each call that
+    /// waits gets a thread.
     fn answer(&self, call: Call, answer: impl FnOnce() + Send + 'static) {
         let Some(delay) = lock(&self.0).faults.delay(call) else { return answer() };
         // A reply that is dropped says EIO.

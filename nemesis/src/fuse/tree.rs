@@ -1,4 +1,4 @@
-//! The files and directories of a disk.
+//! The files and directories of a FUSE disk, in memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -19,25 +19,29 @@ pub(super) const ROOT: u64 = 1;
 /// The disk's size, in pages: 2 GiB. Each file and directory takes at least one.
 pub(super) const CAPACITY: u64 = (2 << 30) / PAGE;
 
+/// A directory's entries: the inode number of each name.
 pub(super) type Entries = BTreeMap<OsString, u64>;
 
+/// What an inode holds, by its type.
 pub(super) enum Body {
     File(Content),
     Directory(Entries),
     Link(PathBuf),
 }
 
+/// One file, directory or symbolic link of the disk.
 pub(super) struct Inode {
     pub(super) body: Body,
     pub(super) mode: u16,
     pub(super) modified: SystemTime,
-    /// The directory entries that name it.
+    /// How many directory entries name the inode.
     pub(super) names: u32,
-    /// The kernel's references to it. A file that is unlinked lives on while it has any.
+    /// How many references the kernel has to the inode. A file that is unlinked lives on while
+    /// there are any.
     lookups: u64,
     /// A directory's entries, as of its last sync.
     pub(super) synced: Entries,
-    /// The synced entries that name it. It lives on for those too.
+    /// How many synced directory entries name the inode. It lives on for those too.
     pub(super) synced_names: u32,
 }
 
@@ -59,15 +63,17 @@ impl Inode {
         self.synced_names -= 1;
     }
 
-    pub(super) fn weight(&self) -> u64 {
-        1 + if let Body::File(content) = &self.body { content.weight() } else { 0 }
+    pub(super) fn page_count(&self) -> u64 {
+        1 + if let Body::File(content) = &self.body { content.page_count() } else { 0 }
     }
 }
 
+/// The whole state of one FUSE disk: its inodes, its faults and how full it is.
 pub(super) struct Tree {
     pub(super) inodes: HashMap<u64, Inode>,
     pub(super) faults: Faults,
-    /// Numbers are never used twice, so nothing that the kernel remembers can point at another file.
+    /// The last inode number. Numbers are never used twice, so nothing that the kernel remembers
+    /// can point at another file.
     last: u64,
     pub(super) used: u64,
 }
@@ -124,9 +130,9 @@ impl Tree {
     ) -> Result<T, Errno> {
         let inode = self.inodes.get_mut(&file).ok_or(Errno::ENOENT)?;
         let Body::File(content) = &mut inode.body else { return Err(Errno::EINVAL) };
-        let before = content.weight();
+        let before = content.page_count();
         let result = action(content);
-        let after = content.weight();
+        let after = content.page_count();
         self.faults.forget_repaired(file, content);
         self.used = self.used + after - before;
         Ok(result)
@@ -203,7 +209,7 @@ impl Tree {
         let Some(inode) = self.inodes.get_mut(&number) else { return };
         let_go(inode);
         if inode.names == 0 && inode.lookups == 0 && inode.synced_names == 0 {
-            self.used -= inode.weight();
+            self.used -= inode.page_count();
             for inner in
                 self.inodes.remove(&number).into_iter().flat_map(|it| it.synced.into_values())
             {

@@ -22,24 +22,25 @@ const READ_SIZE: usize = 32 << 10;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_PIECES: usize = 8 << 10;
 
-/// A link's rule, shared by all its lanes.
+/// The rule of one link, which all connections across it share.
 ///
 /// A lane writes only while it borrows the setting, and a change waits for those borrows to end.
 /// That is why nothing crosses once [`Gate::set`] has returned.
 pub(super) struct Gate {
-    setting: watch::Sender<Setting>,
+    setting: watch::Sender<GateState>,
     affected: AtomicU64,
 }
 
-struct Setting {
+/// The state of a gate that its lanes watch.
+struct GateState {
     rule: Rule,
-    /// How many healings have been resets.
+    /// How many times the link has been healed with a reset.
     resets: u64,
 }
 
 impl Gate {
     pub(super) fn new() -> Self {
-        let setting = watch::Sender::new(Setting { rule: Rule::Open, resets: 0 });
+        let setting = watch::Sender::new(GateState { rule: Rule::Open, resets: 0 });
         Self { setting, affected: AtomicU64::new(0) }
     }
 
@@ -67,7 +68,8 @@ impl Gate {
     }
 }
 
-/// Whatever one end can learn of the other. All of it queues at the gate, in order.
+/// Anything that one end of a connection sends the other: a dial, bytes, a close or a reset. All of
+/// it queues at the gate, in order.
 pub(super) enum Piece {
     Dial,
     Bytes(Vec<u8>),
@@ -78,21 +80,24 @@ pub(super) enum Piece {
 /// What a lane needs its connection to do.
 pub(super) enum Demand {
     Dial,
-    /// Pass on a reset from this lane's source.
+    /// The connection must pass on a reset from this lane's source.
     Reset,
-    /// A healing has condemned what the lane held.
+    /// The connection must be reset, since a healing has discarded what the lane held.
     Discard,
 }
 
+/// A piece that waits at the gate, and when it arrived.
 struct Queued {
     piece: Piece,
     arrived: Instant,
     counted: bool,
 }
 
+/// One direction of a proxied connection. It reads from one socket, and writes to the other when
+/// the gate allows.
 pub(super) struct Lane {
     gate: Arc<Gate>,
-    setting: watch::Receiver<Setting>,
+    setting: watch::Receiver<GateState>,
     /// The rule as of the last [`flush`](Self::flush).
     rule: Rule,
     buffer: Vec<u8>,
@@ -100,10 +105,11 @@ pub(super) struct Lane {
     fresh: usize,
     queue: VecDeque<Queued>,
     queued_bytes: usize,
-    /// While the gate holds anything back: its count of resets when it began to.
+    /// The gate's count of resets when it began to hold something back. It is `None` while nothing
+    /// is held.
     held_since: Option<u64>,
     source_ended: bool,
-    /// The sink is closed or dead. Whatever is still read is thrown away.
+    /// Whether the sink is closed or dead. Whatever is still read is then thrown away.
     sink_ended: bool,
 }
 
@@ -206,7 +212,8 @@ impl Lane {
         }
     }
 
-    /// How long the gate will hold the first piece. `None` if it is cut, or nothing is queued.
+    /// How long the gate will hold the first piece. It is `None` if the link is cut, or nothing is
+    /// queued.
     fn time_to_release(&self) -> Option<Duration> {
         let first = self.queue.front()?;
         match (self.rule, &first.piece) {
@@ -249,7 +256,7 @@ impl Lane {
         None
     }
 
-    /// Waits until another [`flush`](Self::flush) may have work. Safe to cancel.
+    /// Waits until another [`flush`](Self::flush) may have work. It is safe to cancel.
     pub(super) async fn wait(&mut self, source: Option<ReadHalf<'_>>, sink: Option<WriteHalf<'_>>) {
         let has_room = self.queued_bytes < MAX_BYTES && self.queue.len() < MAX_PIECES;
         let source = source.filter(|_| has_room && !self.source_ended);
@@ -279,7 +286,8 @@ impl Lane {
     }
 }
 
-/// Writes what fits at once. `None` if the sink is dead, which the opposite lane will report.
+/// Writes what fits at once. Returns `None` if the sink is dead, which the opposite lane will
+/// report.
 fn write(sink: &TcpStream, bytes: &[u8]) -> Option<usize> {
     match sink.try_write(bytes) {
         Ok(sent) => Some(sent),

@@ -1,4 +1,5 @@
-//! A proxy for each ordered pair of hosts, and the rules that they obey.
+//! The network of local and Docker hosts: a TCP proxy for each ordered pair of hosts, and the rules
+//! that they obey.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,16 +16,18 @@ use crate::{Healing, Host, HostError, Link, Links, Rule, lock};
 
 const BACKLOG: u32 = 1024;
 
-/// The far end of a proxy.
-pub(crate) trait Callee: Send + Sync {
-    /// Where it listens now, if it does.
+/// The host that a proxy forwards its connections to.
+pub(crate) trait ProxyTarget: Send + Sync {
+    /// Where the host listens now, if it does.
     fn address(&self) -> Option<SocketAddr>;
 }
 
+/// The proxies between all pairs of hosts, with the gate of each link.
 pub(crate) struct Network {
     gates: BTreeMap<Link, Arc<Gate>>,
     addresses: BTreeMap<Link, SocketAddr>,
-    /// The proxies, and what is dropped to end them. `None` once closed.
+    /// The proxies' tasks, and the sender that is dropped to end them. It is `None` once the
+    /// network is closed.
     serving: Mutex<Option<(JoinSet<()>, watch::Sender<()>)>>,
 }
 
@@ -32,7 +35,7 @@ impl Network {
     /// Listens at `ip` for dials from each of `hosts`, and from the clients, to each of `hosts`.
     pub(crate) fn new(
         ip: IpAddr,
-        hosts: &BTreeMap<Host, Arc<impl Callee + 'static>>,
+        hosts: &BTreeMap<Host, Arc<impl ProxyTarget + 'static>>,
     ) -> Result<Self, HostError> {
         let mut proxies = JoinSet::new();
         let open = watch::Sender::new(());
@@ -43,12 +46,12 @@ impl Network {
             Arc::clone(gates.entry(link).or_insert_with(|| Arc::new(Gate::new())))
         };
         for from in hosts.keys().chain([&Host::clients()]) {
-            for (to, callee) in hosts {
+            for (to, target) in hosts {
                 let (listener, address) = listen(ip).map_err(|cause| HostError::Io {
                     action: format!("listen on {ip} for the link from {from} to {to}"),
                     cause,
                 })?;
-                let proxy = Proxy::new(gate(from, to), gate(to, from), callee.clone());
+                let proxy = Proxy::new(gate(from, to), gate(to, from), target.clone());
                 proxies.spawn(proxy.serve(listener, open.subscribe()));
                 addresses.insert(Link::new(from.clone(), to.clone()), address);
             }

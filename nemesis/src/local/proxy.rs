@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::lane::{Demand, Gate, Lane, Piece};
-use super::network::Callee;
+use super::network::ProxyTarget;
 
 /// Further connections wait, in silence, to be accepted.
 const MAX_CONNECTIONS: usize = 1024;
@@ -20,23 +20,25 @@ const MAX_ABANDONED: usize = 32;
 const REDIAL: Duration = Duration::from_millis(500);
 const ACCEPT_RETRY: Duration = Duration::from_millis(10);
 
+/// The TCP proxy for the connections that one host dials to another.
 pub(super) struct Proxy {
-    /// Rules what the dialler sends.
+    /// The gate for what the dialler sends.
     out: Arc<Gate>,
-    /// Rules what it gets back.
+    /// The gate for what the dialler gets back.
     back: Arc<Gate>,
-    callee: Arc<dyn Callee>,
+    target: Arc<dyn ProxyTarget>,
     abandoned: Semaphore,
 }
 
+/// How a proxied connection has ended.
 enum Ending {
     Closed,
     Reset,
 }
 
 impl Proxy {
-    pub(super) fn new(out: Arc<Gate>, back: Arc<Gate>, callee: Arc<dyn Callee>) -> Arc<Self> {
-        Arc::new(Self { out, back, callee, abandoned: Semaphore::new(MAX_ABANDONED) })
+    pub(super) fn new(out: Arc<Gate>, back: Arc<Gate>, target: Arc<dyn ProxyTarget>) -> Arc<Self> {
+        Arc::new(Self { out, back, target, abandoned: Semaphore::new(MAX_ABANDONED) })
     }
 
     /// Serves until `closing` changes, and returns with every socket closed.
@@ -65,25 +67,25 @@ impl Proxy {
     async fn connect(self: Arc<Self>, mut dialler: TcpStream) {
         // Setting an option fails only on a dead socket, which the next read reports.
         let _ = dialler.set_nodelay(true);
-        let mut callee = None;
-        if let Ending::Reset = self.relay(&mut dialler, &mut callee).await {
-            for socket in callee.iter().chain([&dialler]) {
+        let mut target = None;
+        if let Ending::Reset = self.relay(&mut dialler, &mut target).await {
+            for socket in target.iter().chain([&dialler]) {
                 let _ = socket.set_zero_linger();
             }
         }
     }
 
-    async fn relay(&self, dialler: &mut TcpStream, callee: &mut Option<TcpStream>) -> Ending {
+    async fn relay(&self, dialler: &mut TcpStream, target: &mut Option<TcpStream>) -> Ending {
         let mut out = Lane::new(&self.out);
         let mut back = Lane::new(&self.back);
         let mut kept = None;
         out.push(Piece::Dial);
         loop {
-            match out.flush(callee.as_mut()).or_else(|| back.flush(Some(dialler))) {
+            match out.flush(target.as_mut()).or_else(|| back.flush(Some(dialler))) {
                 None => {}
                 Some(Demand::Dial) => {
-                    *callee = self.dial().await;
-                    if callee.is_none() {
+                    *target = self.dial().await;
+                    if target.is_none() {
                         out.end_sink();
                         back.push(Piece::Reset);
                     }
@@ -102,10 +104,11 @@ impl Proxy {
                 return Ending::Closed;
             }
 
-            // Dropping a connection must tell the callee nothing new: either it never heard the
-            // dial, or it has heard the close. No other kind can multiply during a cut.
+            // Dropping a connection must tell the dialled host nothing new: either it never heard
+            // the dial, or it has heard the close. No other kind of connection can multiply during
+            // a cut.
             let abandoned = out.source_ended()
-                && (callee.is_none() || out.sink_ended())
+                && (target.is_none() || out.sink_ended())
                 && (out.held_by_cut() || back.held_by_cut());
             if abandoned && kept.is_none() {
                 let Ok(permit) = self.abandoned.try_acquire() else { return Ending::Reset };
@@ -113,7 +116,7 @@ impl Proxy {
             }
 
             let (from_dialler, to_dialler) = dialler.split();
-            let (from_callee, to_callee) = callee.as_mut().map(TcpStream::split).unzip();
+            let (from_callee, to_callee) = target.as_mut().map(TcpStream::split).unzip();
             tokio::select! {
                 () = out.wait(Some(from_dialler), to_callee) => {}
                 () = back.wait(from_callee, Some(to_dialler)) => {}
@@ -121,14 +124,14 @@ impl Proxy {
         }
     }
 
-    /// `None` if the callee is down, or refuses.
+    /// Connects to the dialled host. Returns `None` if that is down, or refuses.
     async fn dial(&self) -> Option<TcpStream> {
         loop {
-            let address = self.callee.address()?;
+            let address = self.target.address()?;
             if let Ok(connected) = timeout(REDIAL, TcpStream::connect(address)).await {
-                let callee = connected.ok()?;
-                let _ = callee.set_nodelay(true);
-                return Some(callee);
+                let target = connected.ok()?;
+                let _ = target.set_nodelay(true);
+                return Some(target);
             }
         }
     }

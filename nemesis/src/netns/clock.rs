@@ -16,6 +16,7 @@ const OWN_LIBRARY: &str = "FLOODMARK_LIBFAKETIME";
 /// libfaketime leaves two files here for each process that is killed.
 const SHARED_MEMORY: &str = "/dev/shm";
 
+/// The wall clock of one host, which a fault can shift.
 #[derive(Clone)]
 pub struct Clock {
     library: PathBuf,
@@ -23,7 +24,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// The error says how to get it.
+    /// The path of libfaketime. The error says how to get it.
     pub fn library() -> Result<PathBuf, String> {
         let debian = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
         let usual = [&debian, "/usr/lib64", "/usr/lib", "/usr/local/lib"];
@@ -49,7 +50,7 @@ impl Clock {
         make().map_err(HostError::on_path("set up a clock in", folder))
     }
 
-    /// What a process needs in order to go by this clock. Its monotonic one is left alone.
+    /// The environment that makes a process go by this clock. Its monotonic clock is left alone.
     pub fn env(&self) -> Vec<(OsString, OsString)> {
         let mut preload = self.library.clone().into_os_string();
         preload.extend(env::var_os("LD_PRELOAD").into_iter().flat_map(|it| [":".into(), it]));
@@ -58,14 +59,15 @@ impl Clock {
             ("FAKETIME_TIMESTAMP_FILE", self.file.clone().into()),
             ("FAKETIME_NO_CACHE", "1".into()),
             ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
-            // With it, a JVM's timed waits return at once.
+            // With this fix on, a JVM's timed waits would return at once.
             ("FAKETIME_FORCE_MONOTONIC_FIX", "0".into()),
             ("NO_FAKE_STAT", "1".into()),
         ];
         all.map(|(name, value)| (name.into(), value)).into()
     }
 
-    /// Sets it so many seconds from the true time. What is returned says, once, that it has been read since.
+    /// Sets the clock so many seconds from the true time. The function that is returned says, once,
+    /// that the clock has been read since.
     pub fn shift(&self, seconds: i64) -> Result<impl Fn() -> bool + Send + use<>, HostError> {
         let watch = |file: &Path| {
             let watch = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
@@ -79,7 +81,8 @@ impl Clock {
         })
     }
 
-    /// Each offset gets a new file, so that no process reads half of one.
+    /// Writes the clock's offset. Each offset gets a new file, so that no process reads half of
+    /// one.
     fn write<T>(&self, seconds: i64, prepare: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
         let draft = FileDraft::with_content(&self.file, format!("{seconds:+}\n").as_bytes())?;
         let prepared = prepare(draft.path())?;

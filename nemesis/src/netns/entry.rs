@@ -1,4 +1,4 @@
-//! Moving the whole program into namespaces of its own.
+//! Moves the whole program into Linux namespaces of its own.
 //!
 //! A process cannot enter a user namespace once it has threads, nor a PID namespace at all. So the
 //! program runs itself again with the same arguments, in three stages that a variable tells apart:
@@ -21,9 +21,11 @@ use super::interface;
 use crate::HostError;
 
 const STAGE: &str = "FLOODMARK_NETNS_STAGE";
-/// The machine's own network namespace, so that the work can be sure that it has left it.
+/// The variable that names the machine's own network namespace, so that the work can be sure that
+/// it has left it.
 const OUTSIDE: &str = "FLOODMARK_NETNS_OUTSIDE";
-/// The first stage's process id, so that the init can tell whether it is still there.
+/// The variable with the first stage's process id, so that the init can tell whether that is still
+/// there.
 const PARENT: &str = "FLOODMARK_NETNS_PARENT";
 /// The exit code when the namespaces cannot be made, or the work dies by a signal.
 const FAILED: u8 = 4;
@@ -137,9 +139,8 @@ fn furnish() -> Result<(), HostError> {
 
 /// Whether the first stage died before the init was tied to it. Only the outer `/proc` shows that.
 fn is_orphan() -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
-    parent.is_some_and(|parent| env::var(PARENT).is_ok_and(|first| first != parent.trim()))
+    let status = procfs::process::Process::myself().and_then(|init| init.status());
+    status.is_ok_and(|status| env::var(PARENT).is_ok_and(|first| first != status.ppid.to_string()))
 }
 
 /// Does `prepare`, runs the next stage, passes it the signals that ask for an end, and reaps whatever dies.
@@ -149,7 +150,8 @@ fn supervise(prepare: fn() -> Result<(), HostError>, stage: &str) -> Result<u8, 
     prepare()?;
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGCHLD]);
     signals.thread_block().map_err(failed("block signals"))?;
-    // In a group of its own, so that a Ctrl-C reaches it once, through this process.
+    // The child gets a process group of its own, so that a Ctrl-C reaches it once, through this
+    // process.
     let child = command.process_group(0).spawn();
     let child = Pid::from_raw(child.map_err(failed("run floodmark again"))?.id() as i32);
     loop {

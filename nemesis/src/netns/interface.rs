@@ -1,4 +1,5 @@
-//! Network interfaces in the calling thread's namespace. These ioctls are the crate's only unsafe code.
+//! Makes network interfaces in the calling thread's namespace. These ioctls are the crate's only
+//! unsafe code.
 
 use std::fs::File;
 use std::io;
@@ -10,7 +11,7 @@ use nix::libc;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
 pub(super) const DEVICE: &str = "/dev/net/tun";
-/// Large, since every packet costs a trip through floodmark.
+/// The MTU is large, since every packet costs a trip through floodmark.
 pub(super) const MTU: usize = 65_000;
 
 /// The kernel's `struct ifreq`: a name, then a union that each request reads in its own way.

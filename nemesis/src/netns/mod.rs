@@ -38,11 +38,11 @@ use crate::{
     Rule, Tap, Watcher, folder, lock,
 };
 
-/// Where a host is told to listen. It is free to use any other port too.
+/// The port that a host is told to listen on. It is free to use any other port too.
 const PORT: u16 = 7000;
 const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
-/// TCP backs off during a cut. These make it try again within a second of the healing, and not give
-/// up before. Older kernels lack the first.
+/// TCP backs off during a cut. These settings make it try again within a second of the healing, and
+/// not give up before. Older kernels lack the first.
 const SYSCTLS: [(&str, &str); 2] = [("tcp_rto_max_ms", "1000"), ("tcp_retries2", "100")];
 
 /// Why this machine cannot have netns hosts with such disks, if a device is in the way.
@@ -57,16 +57,18 @@ pub fn missing_device(disks: DiskKind) -> Option<String> {
     })
 }
 
+/// The network and the disks of netns hosts: a namespace for each host, and the switch that joins
+/// them.
 struct Namespaces {
     /// Each host's port on the switch.
     ports: BTreeMap<Host, u8>,
-    /// Empty once closed.
+    /// Each host's network namespace. This is empty once the hosts are closed.
     namespaces: Mutex<BTreeMap<Host, Arc<File>>>,
     subnet: Arc<Subnet>,
     links: Arc<Mutex<Rules>>,
     diversions: Arc<Diversions>,
     tasks: Mutex<JoinSet<()>>,
-    /// None with plain disks.
+    /// Each host's FUSE disk. This is `None` if the hosts have plain disks.
     disks: Option<Mutex<BTreeMap<Host, Disk>>>,
     kind: DiskKind,
 }
@@ -106,7 +108,7 @@ impl Namespaces {
         };
         let mut devices =
             BTreeMap::from([(CLIENTS, own_device("clients", subnet.address(CLIENTS))?)]);
-        let observer = own_device("observer", subnet.side_door(CLIENTS))?;
+        let observer = own_device("observer", subnet.observer_address(CLIENTS))?;
         tune_tcp();
         let mut ports = BTreeMap::new();
         let mut namespaces = BTreeMap::new();
@@ -172,7 +174,7 @@ fn within<T>(namespace: &File, work: impl FnOnce() -> T) -> io::Result<T> {
     Ok(done)
 }
 
-/// For this thread's namespace alone. Without it a run only recovers more slowly.
+/// Tunes TCP in this thread's namespace alone. If that fails, a run only recovers more slowly.
 fn tune_tcp() {
     for (name, value) in SYSCTLS {
         fs::write(format!("/proc/sys/net/ipv4/{name}"), value).ok();
@@ -192,7 +194,7 @@ impl Fabric for Namespaces {
 
     fn bypass(&self, host: &Host, announced: SocketAddr) -> SocketAddr {
         self.port(host)
-            .map_or(announced, |port| (self.subnet.side_door(port), announced.port()).into())
+            .map_or(announced, |port| (self.subnet.observer_address(port), announced.port()).into())
     }
 
     fn data_folder(&self, host: &Host, data: &Path) -> Result<Arc<dyn Files>, HostError> {
@@ -209,7 +211,7 @@ impl Fabric for Namespaces {
         spawn: &mut dyn FnMut() -> Result<(), HostError>,
     ) -> Result<(), HostError> {
         let namespace = self.namespace(host).ok_or(HostError::ShutDown)?;
-        self.with_disk(host, |disk| disk.hurry(false));
+        self.with_disk(host, |disk| disk.skip_delays(false));
         within(&namespace, spawn).map_err(|cause| HostError::Io {
             action: format!("change to or from the namespace of {host}"),
             cause,
@@ -236,8 +238,8 @@ impl Fabric for Namespaces {
         self.with_disk(host, Disk::faulty).filter(|_| self.kind == DiskKind::Faulty)
     }
 
-    fn hurry(&self, host: &Host) {
-        self.with_disk(host, |disk| disk.hurry(true));
+    fn skip_delays(&self, host: &Host) {
+        self.with_disk(host, |disk| disk.skip_delays(true));
     }
 
     async fn close(&self) {

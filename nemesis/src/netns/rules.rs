@@ -10,7 +10,7 @@ pub(super) type Ends = (u8, u8);
 /// A link as the switch knows it: its ends, and the TCP port that it is limited to, if any.
 pub(super) type SwitchLink = (Ends, Option<u16>);
 
-/// What decides which links carry a packet.
+/// The ends and the TCP ports of a packet, which decide what links carry it.
 #[derive(Clone, Copy)]
 pub(super) struct Flow {
     pub(super) ends: Ends,

@@ -1,13 +1,14 @@
 //! Ends the processes that have left their node's process group, as a daemon does.
 
-use std::fs::{self, File};
+use procfs::process::{Process, all_processes};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid};
 
-/// One that SIGKILL has not ended by then is beyond help.
+/// How long a sweep goes on. A process that SIGKILL has not ended by then is beyond help.
 const LIMIT: Duration = Duration::from_secs(5);
 
 /// Kills every process in a host's network namespace, and waits until they have let go of their files.
@@ -25,15 +26,16 @@ pub(super) async fn sweep(namespace: &File) {
     }
 }
 
-/// This process is left out: a thread of it visits the namespace to start a child there.
+/// The processes in a network namespace. This process is left out, since a thread of it visits the
+/// namespace to start a child there.
 fn members(namespace: &File) -> Vec<Pid> {
-    let (Ok(wanted), Ok(entries)) = (namespace.metadata(), fs::read_dir("/proc")) else {
+    let (Ok(wanted), Ok(processes)) = (namespace.metadata(), all_processes()) else {
         return Vec::new();
     };
-    let is_member = |id: &Pid| {
-        fs::metadata(format!("/proc/{id}/ns/net"))
-            .is_ok_and(|found| (found.dev(), found.ino()) == (wanted.dev(), wanted.ino()))
+    let is_member = |process: &Process| {
+        let found = process.open_relative("ns/net").ok().and_then(|file| file.metadata().ok());
+        found.is_some_and(|found| found.dev() == wanted.dev() && found.ino() == wanted.ino())
     };
-    let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    ids.map(Pid::from_raw).filter(|&id| id != getpid()).filter(is_member).collect()
+    let ids = processes.flatten().filter(is_member).map(|process| Pid::from_raw(process.pid));
+    ids.filter(|&id| id != getpid()).collect()
 }

@@ -14,18 +14,19 @@ use crate::lock;
 pub(super) const CLIENTS: u8 = 1;
 pub(super) const FIRST_HOST: u8 = 2;
 
-/// The longest unused first. A device can outlive its cluster by a moment, and a client by longer.
+/// The subnet numbers that are free, with the longest unused first. A device can outlive its
+/// cluster by a moment, and a client by longer.
 static FREE: LazyLock<Mutex<VecDeque<u8>>> = LazyLock::new(|| Mutex::new((1..=250).collect()));
 
-/// Another cluster can have its number once it is dropped.
+/// The subnet of one cluster. Another cluster can have its number once it is dropped.
 pub(super) struct Subnet(u8);
 
 /// Where a packet is to go.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Hop {
-    /// Across a link, to the port with this number.
+    /// The packet crosses a link, to the switch's port with this number.
     Link(u8),
-    /// From the observer to this port.
+    /// The packet goes from the observer to this port.
     FromObserver(u8),
     ToObserver,
 }
@@ -43,8 +44,8 @@ impl Subnet {
         Ipv4Addr::new(10, self.0, 0, port)
     }
 
-    /// The same port's address as the observer dials it.
-    pub(super) fn side_door(&self, port: u8) -> Ipv4Addr {
+    /// The address at which the observer dials the host on this port.
+    pub(super) fn observer_address(&self, port: u8) -> Ipv4Addr {
         Ipv4Addr::new(10, self.0, 1, port)
     }
 

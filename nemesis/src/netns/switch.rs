@@ -24,6 +24,7 @@ const QUEUE_BYTES: usize = 16 << 20;
 /// How late a reordered packet is.
 const REORDER_DELAY: Duration = Duration::from_millis(20);
 
+/// The virtual switch that joins the namespaces of one cluster.
 pub(super) struct Switch {
     ports: BTreeMap<u8, Device>,
     observer: Device,
@@ -64,7 +65,7 @@ impl Device {
 /// The packets from one port that are waiting out a delay.
 #[derive(Default)]
 struct Queue {
-    /// By when they are due, and then by when they came.
+    /// The packets are ordered by when they are due, and then by when they came.
     packets: BTreeMap<(Instant, u64), (Flow, Vec<u8>)>,
     arrivals: u64,
     bytes: usize,
@@ -81,7 +82,7 @@ impl Queue {
 }
 
 impl Switch {
-    /// The switch works, and the devices exist, for as long as the tasks are kept.
+    /// Starts the switch. It works, and the devices exist, for as long as its tasks are kept.
     pub(super) fn start(
         subnet: Arc<Subnet>,
         links: Arc<Mutex<Rules>>,
@@ -102,7 +103,7 @@ impl Switch {
         Ok(tasks)
     }
 
-    /// Forwards what one port sends. None is the observer's.
+    /// Forwards what one port sends. `None` stands for the observer's port.
     async fn serve(self: Arc<Self>, port: Option<u8>) {
         let device = port.map_or(&self.observer, |port| &self.ports[&port]);
         let mut random = ChaCha8Rng::seed_from_u64(port.unwrap_or_default().into());
@@ -137,7 +138,8 @@ impl Switch {
         }
     }
 
-    /// The lock is held while a packet is written, so that none crosses once a cut has been set.
+    /// Delivers the delayed packets that are due. The lock is held while a packet is written, so
+    /// that none crosses once a cut has been set.
     fn release(&self, queue: &mut Queue) {
         if let Some((_, (flow, packet))) = queue.packets.pop_first() {
             queue.bytes -= packet.len();

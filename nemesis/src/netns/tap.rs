@@ -15,6 +15,8 @@ use crate::{Connection, Host, Tap, lock};
 
 const BACKLOG: u32 = 1024;
 
+/// The [`Tap`] of a netns host: a listener in its namespace, to which the switch diverts
+/// connections.
 pub(super) struct Listener {
     namespace: Arc<File>,
     target: SocketAddr,
@@ -52,7 +54,8 @@ impl Tap for Listener {
     }
 }
 
-/// For each tap: its host's port on the switch, the TCP port that is dialled, and its own.
+/// The connections that the switch diverts to taps. Each entry has the host's port on the switch,
+/// the TCP port that is dialled, and the tap's own.
 #[derive(Default)]
 pub(super) struct Diversions(Mutex<Vec<(u8, u16, u16)>>);
 

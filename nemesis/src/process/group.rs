@@ -20,7 +20,7 @@ use nix::unistd::{Pid, getpgid};
 
 use crate::lock;
 
-/// Waits for the end of its input, then kills the target in `$1`.
+/// A shell script that waits for the end of its input, and then kills the target in `$1`.
 const SENTRY: &str = r#"trap '' HUP INT QUIT TERM; read -r line; kill -s KILL -- "$1""#;
 
 /// How long a drop waits for processes that it has killed.
@@ -37,17 +37,17 @@ pub(super) enum Change {
     Ended { code: Option<i32>, signal: Option<i32> },
 }
 
-/// A main process, its descendants and their two sentries.
+/// The process group of a node: its main process, the descendants of that, and their two sentries.
 ///
 /// Each id is `None` once reaped, which is when the system may reuse it.
-pub(super) struct Group {
+pub(super) struct ProcessGroup {
     main: Option<Pid>,
     anchor: Option<Pid>,
     guardian: Option<Pid>,
     lifelines: Vec<PipeWriter>,
 }
 
-impl Group {
+impl ProcessGroup {
     pub(super) fn spawn(command: &mut Command) -> io::Result<(Self, ChildStdout, ChildStderr)> {
         let (mut group, anchor) = Self::empty()?;
         let _spawning = lock(&SPAWNING);
@@ -77,7 +77,8 @@ impl Group {
         self.main.map(|main| main.as_raw().cast_unsigned())
     }
 
-    // The results of signals are ignored: callers wait to see the effect instead.
+    // Signals the main process. The result is ignored, since callers wait to see the effect
+    // instead.
 
     pub(super) fn signal_main(&self, signal: Signal) {
         if let Some(main) = self.main {
@@ -116,7 +117,7 @@ impl Group {
             Ok(WaitStatus::Exited(_, code)) => (Some(code), None),
             Ok(WaitStatus::Signaled(_, signal, _)) => (None, Some(signal as i32)),
             Ok(_) | Err(Errno::EINTR) => return None,
-            // It is gone, by a signal that nix has no name for.
+            // The process is gone, by a signal that nix has no name for.
             Err(_) => (None, None),
         };
         self.main = None;
@@ -124,7 +125,7 @@ impl Group {
         Some(Change::Ended { code, signal })
     }
 
-    /// After [`kill_all`](Self::kill_all): reaps the dead, and says whether that was everyone.
+    /// Reaps the dead after [`kill_all`](Self::kill_all), and says whether that was everyone.
     pub(super) fn reap(&mut self) -> bool {
         let mut members = [&mut self.main, &mut self.guardian, &mut self.anchor];
         for member in &mut members {
@@ -150,7 +151,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.destroy();
     }
@@ -158,7 +159,7 @@ impl Drop for Group {
 
 /// Kills a child and its descendants when it is dropped, or when floodmark dies, even of SIGKILL.
 pub struct ChildGuard {
-    _group: Group,
+    _group: ProcessGroup,
 }
 
 impl ChildGuard {
@@ -166,7 +167,7 @@ impl ChildGuard {
     pub fn spawn(
         command: &mut tokio::process::Command,
     ) -> io::Result<(tokio::process::Child, ChildGuard)> {
-        let (group, anchor) = Group::empty()?;
+        let (group, anchor) = ProcessGroup::empty()?;
         let _spawning = lock(&SPAWNING);
         let child = command.process_group(anchor.as_raw()).kill_on_drop(true).spawn()?;
         Ok((child, ChildGuard { _group: group }))

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 pub use self::group::ChildGuard;
-use self::group::{Change, Group};
+use self::group::{Change, ProcessGroup};
 use self::output::{Line, Log, Tail, drain};
 use crate::{Exit, Host, HostError, Keep, Program, State, Watcher, lock};
 
@@ -26,37 +26,40 @@ const SIGNAL_LIMIT: Duration = Duration::from_secs(20);
 /// How long to wait for output after an exit, when a descendant has escaped with the pipes.
 const DRAIN_LIMIT: Duration = Duration::from_millis(500);
 
+/// How far a child process has got in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     Running,
     Paused,
-    /// Ended, with output perhaps still to come.
+    /// The process has ended, and some of its output may be still to come.
     Reaped,
-    /// All output has been heard.
+    /// All of its output has been heard.
     Drained,
-    /// The watcher has been told.
+    /// The watcher has been told of its exit.
     Reported,
 }
 
 /// How a process was asked to end.
 #[derive(Clone, Copy)]
-enum Request {
+enum EndRequest {
     Stop,
     Kill,
 }
 
+/// One run of a program on a host, from its start until its exit has been reported.
 pub(crate) struct Process {
     host: Host,
     phase: watch::Sender<Phase>,
-    life: Mutex<Life>,
+    life: Mutex<ProcessState>,
     /// A pause takes two steps, and a resume must not come between them.
     pausing: tokio::sync::Mutex<()>,
 }
 
-struct Life {
-    group: Group,
+/// What is known of a running process, and how it ended.
+struct ProcessState {
+    group: ProcessGroup,
     address: Option<SocketAddr>,
-    request: Option<Request>,
+    request: Option<EndRequest>,
     code: Option<i32>,
     signal: Option<i32>,
 }
@@ -76,17 +79,17 @@ impl Process {
         Ok((Arc::clone(&process), process.supervise(feeds, log, watcher)))
     }
 
-    fn launch(host: &Host, program: &Program) -> io::Result<(Self, Feeds)> {
+    fn launch(host: &Host, program: &Program) -> io::Result<(Self, ProcessEvents)> {
         let child_signals = signals::signal(SignalKind::child())?;
         let mut command = Command::new(&program.executable);
         command.args(&program.args).envs(program.env.iter().cloned());
-        let (group, stdout, stderr) = Group::spawn(&mut command)?;
-        let feeds = Feeds {
+        let (group, stdout, stderr) = ProcessGroup::spawn(&mut command)?;
+        let feeds = ProcessEvents {
             child_signals,
             stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
             stderr: pipe::Receiver::from_owned_fd(stderr.into())?,
         };
-        let life = Life { group, address: None, request: None, code: None, signal: None };
+        let life = ProcessState { group, address: None, request: None, code: None, signal: None };
         let process = Self {
             host: host.clone(),
             phase: watch::Sender::new(Phase::Running),
@@ -96,7 +99,7 @@ impl Process {
         Ok((process, feeds))
     }
 
-    /// A process counts as down only once its last line has been heard.
+    /// The host's state. A process counts as down only once its last line has been heard.
     pub(crate) fn state(&self) -> State {
         match self.phase() {
             Phase::Running | Phase::Reaped => State::Running,
@@ -105,7 +108,8 @@ impl Process {
         }
     }
 
-    /// Ignored once the process is ending, since its port may soon be someone else's.
+    /// Notes where the process listens. That is ignored once it is ending, since its port may soon
+    /// be someone else's.
     pub(crate) fn announce(&self, address: SocketAddr) {
         let mut life = self.life();
         if life.request.is_none() && self.phase() < Phase::Reaped {
@@ -122,7 +126,7 @@ impl Process {
     }
 
     pub(crate) fn begin_kill(&self) {
-        self.ask(Request::Kill);
+        self.ask(EndRequest::Kill);
     }
 
     pub(crate) async fn kill(&self) -> Result<(), HostError> {
@@ -131,7 +135,7 @@ impl Process {
     }
 
     pub(crate) async fn stop(&self, grace: Duration) -> Result<(), HostError> {
-        self.ask(Request::Stop);
+        self.ask(EndRequest::Stop);
         let _ = timeout(grace, self.reach(Phase::Reaped)).await;
         self.kill().await
     }
@@ -162,7 +166,7 @@ impl Process {
     }
 
     /// Signals the process to end, unless it already has.
-    fn ask(&self, request: Request) {
+    fn ask(&self, request: EndRequest) {
         let mut life = self.life();
         if self.phase() >= Phase::Reaped {
             return;
@@ -170,22 +174,23 @@ impl Process {
         life.address = None;
         life.request.get_or_insert(request);
         match request {
-            Request::Kill => life.group.kill_all(),
-            Request::Stop => {
+            EndRequest::Kill => life.group.kill_all(),
+            EndRequest::Stop => {
                 life.group.signal_all(Signal::SIGTERM);
                 self.wake(&life);
             }
         }
     }
 
-    /// Kills and reaps at once, blocking. For when nothing can be awaited.
+    /// Kills and reaps the process at once, and blocks until then. This is for when nothing can be
+    /// awaited.
     pub(crate) fn destroy(&self) {
-        self.ask(Request::Kill);
+        self.ask(EndRequest::Kill);
         self.life().group.destroy();
     }
 
-    /// Says whether there was still a process to wake.
-    fn wake(&self, life: &Life) -> bool {
+    /// Resumes the process, and says whether there was still one to resume.
+    fn wake(&self, life: &ProcessState) -> bool {
         let alive = self.phase() < Phase::Reaped;
         if alive {
             life.group.signal_all(Signal::SIGCONT);
@@ -213,7 +218,7 @@ impl Process {
     }
 
     /// Locks the process's record, first bringing it and the phase up to date with the system.
-    fn life(&self) -> MutexGuard<'_, Life> {
+    fn life(&self) -> MutexGuard<'_, ProcessState> {
         let mut life = lock(&self.life);
         while let Some(change) = life.group.poll() {
             self.phase.send_replace(match change {
@@ -230,8 +235,8 @@ impl Process {
         life
     }
 
-    async fn supervise(self: Arc<Self>, feeds: Feeds, log: Log, watcher: Arc<dyn Watcher>) {
-        let Feeds { mut child_signals, stdout, stderr } = feeds;
+    async fn supervise(self: Arc<Self>, feeds: ProcessEvents, log: Log, watcher: Arc<dyn Watcher>) {
+        let ProcessEvents { mut child_signals, stdout, stderr } = feeds;
         let log = Mutex::new(log);
         let mut tail = Tail::default();
         let give_up = || async {
@@ -263,21 +268,23 @@ impl Process {
     }
 }
 
-/// Where news of a process comes from.
-struct Feeds {
+/// The sources of a process's events: its two output pipes, and the signal that a child has
+/// changed.
+struct ProcessEvents {
     child_signals: signals::Signal,
     stdout: pipe::Receiver,
     stderr: pipe::Receiver,
 }
 
-impl Life {
+impl ProcessState {
     fn exit(&self, stderr_tail: String) -> Exit {
         let by = |signal: Signal| self.signal == Some(signal as i32);
         let asked = match self.request {
             None => false,
-            Some(Request::Kill) => by(Signal::SIGKILL),
-            // Programs answer SIGTERM with all sorts of codes, so a code cannot tell.
-            Some(Request::Stop) => {
+            Some(EndRequest::Kill) => by(Signal::SIGKILL),
+            // Programs answer SIGTERM with all sorts of codes, so a code cannot tell whether the
+            // stop ended it.
+            Some(EndRequest::Stop) => {
                 self.code.is_some() || by(Signal::SIGTERM) || by(Signal::SIGKILL)
             }
         };

@@ -1,4 +1,4 @@
-//! A process's output: split into lines and logged, within bounds however much it prints.
+//! Splits a process's output into lines and logs it, within bounds however much it prints.
 
 use std::borrow::Cow;
 use std::fs::{self, File};
@@ -105,6 +105,7 @@ pub(super) async fn drain(
     lines.finish();
 }
 
+/// Splits one output pipe into lines, and hands each to `hear`.
 struct Lines<'a, F> {
     hear: F,
     log: &'a Mutex<Log>,

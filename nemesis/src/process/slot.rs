@@ -1,23 +1,25 @@
-//! What lasts of a host from one process to the next.
+//! What a host keeps from one process to the next.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use crate::local::network::Callee;
+use crate::local::network::ProxyTarget;
 use crate::process::Process;
 use crate::{Host, HostError, State, lock};
 
+/// A host's latest process, and its data folder.
 #[derive(Default)]
 pub(crate) struct Slot {
     latest: Mutex<Option<Arc<Process>>>,
     data: tokio::sync::Mutex<Option<PathBuf>>,
 }
 
-/// The data folder of a host that is down, if it ever ran. Nothing starts there while this is held.
-pub(crate) type Vacancy<'a> = tokio::sync::MutexGuard<'a, Option<PathBuf>>;
+/// A lock on a host that is down, with its data folder if it ever ran. Nothing starts there while
+/// this is held.
+pub(crate) type DownHostLock<'a> = tokio::sync::MutexGuard<'a, Option<PathBuf>>;
 
-impl Callee for Slot {
+impl ProxyTarget for Slot {
     fn address(&self) -> Option<SocketAddr> {
         self.process()?.address()
     }
@@ -37,19 +39,19 @@ impl Slot {
         self.process().map_or(State::Down, |process| process.state())
     }
 
-    /// Fails unless the host is down.
-    pub(crate) async fn vacancy(
+    /// Locks the host so that nothing starts on it. It fails unless the host is down.
+    pub(crate) async fn lock_while_down(
         &self,
         host: &Host,
         action: &'static str,
-    ) -> Result<Vacancy<'_>, HostError> {
-        let vacancy = self.data.lock().await;
+    ) -> Result<DownHostLock<'_>, HostError> {
+        let lock_while_down = self.data.lock().await;
         if let Some(process) = self.process() {
             match process.state() {
                 State::Down => process.reported().await?,
                 state => return Err(HostError::WrongState { host: host.clone(), action, state }),
             }
         }
-        Ok(vacancy)
+        Ok(lock_while_down)
     }
 }

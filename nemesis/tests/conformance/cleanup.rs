@@ -1,4 +1,5 @@
-//! Nothing is left behind. Each test runs itself again, to have a whole process to itself.
+//! Tests that hosts leave no process, socket or file behind. Each test runs itself again, to have a
+//! whole process to itself.
 
 use std::process::Stdio;
 use std::{env, fs};
@@ -27,7 +28,7 @@ fn ps(args: &[&str]) -> String {
     String::from_utf8(std::process::Command::new("ps").args(args).output().unwrap().stdout).unwrap()
 }
 
-/// A zombie is not alive: reaping orphans is up to the system.
+/// Whether a process is alive. A zombie is not, since reaping orphans is up to the system.
 pub(crate) fn alive(pid: &str) -> bool {
     ps(&["-o", "stat=", "-p", pid]).trim().chars().next().is_some_and(|state| state != 'Z')
 }

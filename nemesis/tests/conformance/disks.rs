@@ -1,4 +1,4 @@
-//! Faults on the data folder.
+//! Tests of power losses and wipes on a plain data folder.
 
 use floodmark_nemesis::PowerLoss;
 use std::fs;

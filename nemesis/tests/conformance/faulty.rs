@@ -1,4 +1,4 @@
-//! Faults of the FUSE disk, as a shell meets them through a real mount.
+//! Tests of the FUSE disk's faults, as a shell meets them through a real mount.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -10,8 +10,8 @@ use crate::Kind;
 use crate::fuse::succeed;
 use crate::rig::{Rig, until};
 
-/// A witness, and all that it has been told.
-fn witness() -> (OnEffect, impl Fn() -> String) {
+/// A callback for a fault's effects, and a function that returns all that it has been told.
+fn on_effect() -> (OnEffect, impl Fn() -> String) {
     let told = Arc::new(Mutex::new(Vec::new()));
     let heard = told.clone();
     (Arc::new(move |how| told.lock().unwrap().push(how.to_owned())), move || {
@@ -21,7 +21,7 @@ fn witness() -> (OnEffect, impl Fn() -> String) {
 
 pub(crate) async fn a_flip_reaches_a_file_that_is_open_and_cached<K: Kind>() {
     let rig = Rig::new::<K>().await;
-    let (witness, told) = witness();
+    let (on_effect, told) = on_effect();
     let file = Path::new("f");
     let script = r#"cd "$DATA"; yes | head -c 40000 >f; truncate -s 1M f; sync f; exec 3<f; cat f >/dev/null
         echo cached; until [ -e go ]; do sleep 0.01; done
@@ -32,7 +32,7 @@ pub(crate) async fn a_flip_reaches_a_file_that_is_open_and_cached<K: Kind>() {
     let disk = rig.disks().faulty(&rig.a).unwrap();
     let files = rig.disks().files(&rig.a, &rig.data(&rig.a)).unwrap();
     assert_eq!([0.0, 0.75, 1.0].map(|share| disk.byte_at(file, share).unwrap()), [0, 30000, 39999]);
-    assert!(disk.flip(file, 30000, 0, witness));
+    assert!(disk.flip(file, 30000, 0, on_effect));
     files.put(Path::new("go"), b"").unwrap();
     until(|| rig.said(&rig.a, "early")).await;
     assert_eq!(told(), "", "another block was read");
@@ -49,13 +49,13 @@ pub(crate) async fn a_flip_reaches_a_file_that_is_open_and_cached<K: Kind>() {
 
 pub(crate) async fn a_chop_takes_synced_data_and_preallocated_zeros<K: Kind>() {
     let rig = Rig::new::<K>().await;
-    let (witness, told) = witness();
+    let (on_effect, told) = on_effect();
     succeed(&rig, "printf abcdef | tee plain all >roomy; truncate -s 1M roomy; : >empty; sync *")
         .await;
     let disk = rig.disks().faulty(&rig.a).unwrap();
     assert_eq!(disk.written(), ["all", "plain", "roomy"].map(Path::new));
     for (file, bytes) in [("plain", 2), ("roomy", 2), ("all", 99)] {
-        disk.chop(Path::new(file), bytes, witness.clone());
+        disk.chop(Path::new(file), bytes, on_effect.clone());
     }
     rig.disks().power_off(&rig.a, &[], PowerLoss::Tail(0)).await.unwrap();
     succeed(&rig, r#"[ "$(cat plain all)" = abcd ]; [ "$(stat -c %s roomy)" = 4 ]"#).await;
@@ -76,8 +76,8 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
     ] {
         succeed(&rig, "echo a >f; cat f; sync f").await;
         let disk = rig.disks().faulty(&rig.a).unwrap();
-        let (witness, told) = witness();
-        disk.impair(how, witness);
+        let (on_effect, told) = on_effect();
+        disk.impair(how, on_effect);
         succeed(&rig, &format!("{script}; true")).await;
         assert!(told().starts_with(&format!("got {met} of f")), "{}", told());
         disk.mend();
@@ -88,10 +88,10 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
 
 pub(crate) async fn a_slow_disk_does_not_keep_a_process_alive<K: Kind>() {
     let rig = Rig::new::<K>().await;
-    let (witness, told) = witness();
+    let (on_effect, told) = on_effect();
     succeed(&rig, "true").await;
     let disk = rig.disks().faulty(&rig.a).unwrap();
-    disk.impair(Impairment::Slow(Duration::from_secs(3600)), witness);
+    disk.impair(Impairment::Slow(Duration::from_secs(3600)), on_effect);
     let script = r#"cd "$DATA"; echo a >f; echo written"#;
     rig.run(&rig.a, script).await;
     until(|| told() == "had a write delayed").await;

@@ -1,4 +1,4 @@
-//! Cuts, delays and healings.
+//! Tests of cuts, delays and healings of links.
 
 use std::time::{Duration, Instant};
 
@@ -235,7 +235,7 @@ pub(crate) async fn a_cut_pushes_back_on_the_sender<K: Kind>() {
     }
 }
 
-/// For proxies only: a link that carries packets keeps nothing for a connection.
+/// This is for proxies only, since a link that carries packets keeps nothing for a connection.
 pub(crate) async fn abandoned_connections_do_not_pile_up<K: Kind>() {
     for cut_requests in [true, false] {
         let rig = Rig::serving::<K>().await;
@@ -259,4 +259,19 @@ pub(crate) async fn abandoned_connections_do_not_pile_up<K: Kind>() {
         patient.expect("patient").await;
         assert!(waiting.join_all().await.contains(&Some("gone".into())));
     }
+}
+
+pub(crate) async fn a_connection_from_the_hosts_obeys_its_link<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let address = rig.hosts.address(&Host::clients(), &rig.a).to_string();
+    let mut connection = rig.hosts.connect(&address).await.unwrap();
+    connection.write_all(b"open\n").await.unwrap();
+    rig.hear(&rig.a, "got open").await;
+
+    rig.links().set_rule(&rig.up, Rule::Cut);
+    connection.write_all(b"cut\n").await.unwrap();
+    until(|| rig.links().affected(&rig.up) > 0).await;
+    assert!(!rig.said(&rig.a, "got cut"));
+    rig.links().heal(Healing::Deliver);
+    rig.hear(&rig.a, "got cut").await;
 }

@@ -16,7 +16,7 @@ mod rig;
 
 use std::sync::Arc;
 
-use floodmark_nemesis::{ChildHosts, DiskKind, DockerHosts, Host, Hosts, Recipe, Watcher};
+use floodmark_nemesis::{ChildHosts, ComposeFiles, DiskKind, DockerHosts, Host, Hosts, Watcher};
 
 /// A kind of hosts under test.
 trait Kind {
@@ -30,6 +30,7 @@ trait Kind {
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts>;
 }
 
+/// Hosts that are child processes on loopback.
 struct Local;
 
 impl Kind for Local {
@@ -41,7 +42,7 @@ impl Kind for Local {
     }
 }
 
-/// With plain disks, or with FUSE ones.
+/// Hosts in network namespaces, with plain disks or with FUSE ones.
 struct Netns<const FUSE: bool>;
 
 impl<const FUSE: bool> Kind for Netns<FUSE> {
@@ -55,6 +56,7 @@ impl<const FUSE: bool> Kind for Netns<FUSE> {
     }
 }
 
+/// Hosts in network namespaces, with FUSE disks that can fail.
 struct FaultyDisks;
 
 impl Kind for FaultyDisks {
@@ -67,6 +69,7 @@ impl Kind for FaultyDisks {
     }
 }
 
+/// Hosts that are Docker containers.
 struct Docker;
 
 impl Kind for Docker {
@@ -74,11 +77,11 @@ impl Kind for Docker {
     const ROUNDS: usize = 3;
 
     async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
-        let recipe = Recipe {
+        let files = ComposeFiles {
             compose: include_str!("../../../docker-compose.yml"),
             dockerfile: include_str!("../../../Dockerfile"),
         };
-        Arc::new(DockerHosts::new(recipe, hosts, watcher).await.unwrap())
+        Arc::new(DockerHosts::new(files, hosts, watcher).await.unwrap())
     }
 }
 
@@ -101,6 +104,7 @@ macro_rules! server_cases {
             links::nothing_crosses_a_partition,
             links::a_one_way_cut_passes_the_other_way,
             links::a_cut_between_nodes_spares_the_clients,
+            links::a_connection_from_the_hosts_obeys_its_link,
             links::a_cut_hides_a_death,
             links::a_dead_host_fails_dials_until_restarted,
             links::a_reset_hits_only_connections_that_held_bytes,
@@ -151,6 +155,7 @@ mod netns {
         packets::an_idle_link_proves_nothing,
         packets::a_tap_gets_what_links_carry_to_a_port,
         packets::the_bypass_reaches_a_node_that_is_cut_off,
+        packets::a_link_that_names_a_port_spares_the_other_ports,
         packets::clusters_cannot_reach_each_other,
         cleanup::a_daemon_ends_with_its_host,
     }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::{env, thread};
 
-/// Holds the address to bind.
+/// The variable that holds the address to bind.
 pub(crate) const LISTEN: &str = "CONFORMANCE_LISTEN";
 
 #[test]

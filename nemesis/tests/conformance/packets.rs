@@ -1,4 +1,4 @@
-//! What links do to single packets, shown with UDP, which mends nothing.
+//! Tests of what links do to single packets. They use UDP, which mends nothing.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use crate::Kind;
 use crate::rig::{Client, Event, Rig, SILENCE, link, until};
 
-/// Few enough to fit a socket's buffer twice over, so that only a rule can lose one.
+/// A burst fits a socket's buffer twice over, so that only a rule can lose a datagram.
 const BURST: usize = 100;
 
 /// A client's socket, aimed at `a`.
@@ -176,4 +176,24 @@ pub(crate) async fn a_tap_gets_what_links_carry_to_a_port<K: Kind>() {
     rig.partition();
     rig.send_held(&mut client, "cut").await;
     client.expect_silence().await;
+}
+
+pub(crate) async fn a_link_that_names_a_port_spares_the_other_ports<K: Kind>() {
+    let rig = Rig::serving::<K>().await;
+    let port = rig.hosts.address(&Host::clients(), &rig.a).port();
+    let mut client = rig.dial().await;
+    let elsewhere = [&rig.up, &rig.down].map(|link| link.clone().on_port(port + 1));
+    elsewhere.iter().for_each(|link| rig.links().set_rule(link, Rule::Cut));
+    client.echo("spared").await;
+    assert_eq!(elsewhere.each_ref().map(|link| rig.links().affected(link)), [0, 0]);
+
+    // The replies come from the listener's port, and go to one that the client has picked.
+    let replies = rig.down.clone().on_port(port);
+    rig.links().set_rule(&replies, Rule::Cut);
+    client.send("unanswered").await;
+    rig.hear(&rig.a, "got unanswered").await;
+    until(|| rig.links().affected(&replies) > 0).await;
+    client.expect_silence().await;
+    rig.links().heal(Healing::Deliver);
+    client.expect("unanswered").await;
 }

@@ -1,4 +1,4 @@
-//! Starting, signalling and observing processes.
+//! Tests of starting, signalling and observing processes.
 
 use std::fs;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Two hosts, a record of what they said, and a client to talk to them.
+//! The test rig: two hosts, a record of what they said, and a client to talk to them.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{Kind, node};
 
-/// Longer than any test may take.
+/// A time that is longer than any test may take.
 pub(crate) const FOREVER: Duration = Duration::from_secs(3600);
 
 /// How long a test listens to be satisfied that nothing comes.
@@ -35,12 +35,14 @@ pub(crate) fn link(from: &Host, to: &Host) -> Link {
     Link::new(from.clone(), to.clone())
 }
 
+/// Something that a watcher has been told of a host.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Event {
     Line(String),
     Exit(Exit),
 }
 
+/// A watcher that keeps all that it is told.
 #[derive(Default)]
 struct Recorder {
     hosts: OnceLock<Weak<dyn Hosts>>,
@@ -63,13 +65,14 @@ impl Watcher for Recorder {
     }
 }
 
+/// Two hosts of the kind under test, with helpers to run programs on them and to talk to those.
 pub(crate) struct Rig {
     pub(crate) hosts: Arc<dyn Hosts>,
     pub(crate) a: Host,
     pub(crate) b: Host,
-    /// From the clients to `a`.
+    /// The link from the clients to `a`.
     pub(crate) up: Link,
-    /// From `a` to the clients.
+    /// The link from `a` to the clients.
     pub(crate) down: Link,
     packets: bool,
     recorder: Arc<Recorder>,
@@ -97,7 +100,7 @@ impl Rig {
         }
     }
 
-    /// With an echo server on `a`.
+    /// A rig with an echo server on `a`.
     pub(crate) async fn serving<K: Kind>() -> Self {
         let rig = Self::new::<K>().await;
         rig.serve(&rig.a).await;
@@ -213,6 +216,7 @@ impl Rig {
     }
 }
 
+/// A TCP connection to an echo server, which carries lines.
 pub(crate) struct Client(pub(crate) BufReader<TcpStream>);
 
 impl Client {
@@ -226,7 +230,7 @@ impl Client {
         self.0.write_all(format!("{line}\n").as_bytes()).await.unwrap();
     }
 
-    /// `None` once the connection is closed or reset.
+    /// Reads a line, or returns `None` once the connection is closed or reset.
     pub(crate) async fn receive(&mut self) -> Option<String> {
         let mut line = String::new();
         self.0.read_line(&mut line).await.ok()?;
@@ -242,7 +246,7 @@ impl Client {
         self.expect(line).await;
     }
 
-    /// No bytes, no close and no reset, for a while.
+    /// Asserts that no bytes, no close and no reset come for a while.
     pub(crate) async fn expect_silence(&mut self) {
         let heard = timeout(SILENCE, self.0.fill_buf()).await;
         assert!(heard.is_err(), "expected silence, but heard {heard:?}");

@@ -112,11 +112,11 @@ impl Replica {
     pub(super) fn release_due_fetches(&mut self) {
         for follower in self.cx.config.nodes().iter() {
             let Some(held) = &self.links[follower.index()].held else { continue };
-            let is_news = |(_, reply): UnreadPart| match reply {
+            let is_worth_sending = |(_, reply): UnreadPart| match reply {
                 Fetched::Records { records, .. } => !records.is_empty(),
                 _ => true,
             };
-            if held.until <= self.cx.now || self.answers(&held.fetch).any(is_news) {
+            if held.until <= self.cx.now || self.answers(&held.fetch).any(is_worth_sending) {
                 self.release_fetch(follower);
             }
         }

@@ -1,4 +1,4 @@
-//! All of an audit's fixes at once.
+//! Tries all of an audit's fixes together, on the rows that needed any.
 
 use floodmark_report::audit::{Aside, Finding, Fixes, Outcome};
 use floodmark_system::remedy::{Remedy, Safeguard};
@@ -6,20 +6,20 @@ use futures_util::stream;
 use futures_util::stream::StreamExt;
 
 use super::fixing::{in_words, search};
-use super::runner::Runner;
-use super::{Answer, Row, spelt};
+use super::runner::RowRunner;
+use super::{Row, RowAnswer, spelt};
 use crate::run::Choices;
 use crate::terminal::shell_word;
 
 /// Runs the fixed rows again with every fix. With more replicas each failure is another one, so then
 /// every row is run, and what it takes to keep its records is added.
 pub(super) async fn combine(
-    runner: &Runner<'_>,
+    runner: &RowRunner<'_>,
     rows: &[Row],
-    answers: &[Answer],
+    answers: &[RowAnswer],
 ) -> Option<(Vec<Remedy>, Vec<Aside>)> {
     let mut all: Vec<Remedy> = Vec::new();
-    add(&mut all, answers.iter().flat_map(Answer::remedies).cloned());
+    add(&mut all, answers.iter().flat_map(RowAnswer::remedies).cloned());
     if all.is_empty() {
         return None;
     }
@@ -75,7 +75,8 @@ fn add(all: &mut Vec<Remedy>, more: impl Iterator<Item = Remedy>) {
     all.dedup_by_key(|remedy| remedy.safeguard);
 }
 
-/// `scenarios` are those that the command line named.
+/// The combined fixes as the audit's table shows them. `scenarios` are those that the command line
+/// named.
 pub(super) fn told(
     (remedies, notes): (Vec<Remedy>, Vec<Aside>),
     place: &str,

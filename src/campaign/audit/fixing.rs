@@ -1,4 +1,4 @@
-//! The search for the least change of settings under which a row loses nothing.
+//! Searches for the least change of settings under which an audit's row loses nothing.
 
 use std::collections::BTreeSet;
 
@@ -7,17 +7,20 @@ use floodmark_report::audit::{Aside, Finding, Outcome};
 use floodmark_system::remedy::{Remedy, Safeguard};
 
 use super::Row;
-use super::judging::Judged;
-use super::runner::Runner;
+use super::judging::RowResult;
+use super::runner::RowRunner;
 
 const MOST_ATTEMPTS: usize = 5;
-/// Where the system's promise still allows a loss, one run without any may be luck.
+/// How many runs must confirm a fix that the system's promise does not vouch for. One run without a
+/// loss may be luck.
 const RUNS_WITHOUT_PROMISE: usize = 3;
 
+/// A set of safeguards that are tried together.
 pub(super) type Safeguards = BTreeSet<Safeguard>;
 
+/// What the search for one row's fix found, and what else it tried.
 #[derive(Default)]
-pub(super) struct Search {
+pub(super) struct FixSearch {
     /// The remedies that held, and the run that shows it.
     pub(super) found: Option<(Vec<Remedy>, Finding)>,
     pub(super) tried: Vec<Aside>,
@@ -27,14 +30,14 @@ pub(super) fn in_words(remedies: &[Remedy]) -> String {
     floodmark_words::list(remedies.iter().map(|remedy| &remedy.words))
 }
 
-/// Tries the smallest sets first, each on top of `base`. One that loses records in another way
-/// is tried again with what guards against that.
+/// Searches for a fix, with the smallest sets of safeguards first, each on top of `base`. A set
+/// that loses records in another way is tried again with what guards against that.
 pub(super) async fn search(
-    runner: &Runner<'_>,
+    runner: &RowRunner<'_>,
     row: &Row,
     base: &[Remedy],
-    loss: &Judged,
-) -> Search {
+    loss: &RowResult,
+) -> FixSearch {
     let mut offered = row.plan.system.advice().map(|advice| advice.remedies).unwrap_or_default();
     offered.retain(|remedy| base.iter().all(|it| it.safeguard != remedy.safeguard));
     let lacking: Safeguards = offered.iter().map(|remedy| remedy.safeguard).collect();
@@ -49,7 +52,7 @@ pub(super) async fn search(
         let remedies: Vec<_> = remedies.cloned().collect();
         let judged = confirm(runner, row, &[base, &remedies].concat()).await;
         if judged.lost_nothing() {
-            return Search { found: Some((remedies, judged.finding)), tried };
+            return FixSearch { found: Some((remedies, judged.finding)), tried };
         }
         waiting.extend(candidates(&judged, &(&lacking - &next)).iter().map(|more| more | &next));
         seen.insert(next);
@@ -61,11 +64,11 @@ pub(super) async fn search(
         let text = "No setting that is left guards against this cause.".into();
         tried.push(Aside { text, run: None });
     }
-    Search { found: None, tried }
+    FixSearch { found: None, tried }
 }
 
 /// Runs the row with `remedies`, until that can be trusted or has failed.
-async fn confirm(runner: &Runner<'_>, row: &Row, remedies: &[Remedy]) -> Judged {
+async fn confirm(runner: &RowRunner<'_>, row: &Row, remedies: &[Remedy]) -> RowResult {
     let mut judged = runner.rerun(row, remedies).await;
     for _ in 1..RUNS_WITHOUT_PROMISE {
         if judged.lost_nothing() && !judged.is_promised {
@@ -77,7 +80,7 @@ async fn confirm(runner: &Runner<'_>, row: &Row, remedies: &[Remedy]) -> Judged 
 
 /// The sets of `lacking` safeguards that would remove a cause of the loss. No other is tried,
 /// since a pass with it could only be luck.
-fn candidates(loss: &Judged, lacking: &Safeguards) -> BTreeSet<Safeguards> {
+fn candidates(loss: &RowResult, lacking: &Safeguards) -> BTreeSet<Safeguards> {
     use Safeguard::*;
     if loss.lost_offsets {
         return lacking.iter().filter(|it| **it == OffsetReplicas).map(|it| [*it].into()).collect();
@@ -103,7 +106,7 @@ mod tests {
     #[test]
     fn only_what_is_lacking_and_bears_on_the_cause_is_tried() {
         let tried = |cause, all_lost_power| -> Vec<Vec<_>> {
-            let loss = Judged { causes: [cause].into(), all_lost_power, ..Judged::default() };
+            let loss = RowResult { causes: [cause].into(), all_lost_power, ..RowResult::default() };
             let sets = candidates(&loss, &[CleanElections, MinIsr, Elr, Fsync].into());
             sets.into_iter().map(Vec::from_iter).collect()
         };
@@ -112,7 +115,7 @@ mod tests {
         assert_eq!(tried(CauseKind::WipedDisk, false), [[Elr, MinIsr]]);
         assert_eq!(tried(CauseKind::UncleanElection, false), [[CleanElections]]);
         assert!(tried(CauseKind::Truncation, false).is_empty());
-        let of_offsets = Judged { lost_offsets: true, ..Judged::default() };
+        let of_offsets = RowResult { lost_offsets: true, ..RowResult::default() };
         let sets = candidates(&of_offsets, &[MinIsr, OffsetReplicas].into());
         assert_eq!(sets, [[OffsetReplicas].into()].into());
     }

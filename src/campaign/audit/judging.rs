@@ -1,4 +1,4 @@
-//! From a run's verdict and history to a row's outcome.
+//! Decides the outcome of an audit's row from its run's verdict and history.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,17 +8,17 @@ use floodmark_history::{Effect, NemesisAction, View};
 use floodmark_report::audit::{Finding, Outcome};
 use floodmark_words::{count, list};
 
-use super::writes::{Record, Writes};
+use super::writes::{Availability, WriteHistory};
 use crate::cluster::NOT_KEPT_DOWN;
 use crate::run::{Finished, Plan, folder};
 
 const LOSSES: [Kind; 2] = [Kind::LostWrite, Kind::Unseen];
 
-/// A finding, and what the search for a fix goes by.
+/// The outcome of one run of a row, with the facts that the search for a fix goes by.
 #[derive(Clone, Default)]
-pub(super) struct Judged {
+pub(super) struct RowResult {
     pub(super) finding: Finding,
-    /// Those of its losses.
+    /// The causes of the run's losses.
     pub(super) causes: BTreeSet<CauseKind>,
     pub(super) all_lost_power: bool,
     /// Whether what it lost is a group's committed offsets, and no record of the topic.
@@ -27,16 +27,16 @@ pub(super) struct Judged {
     pub(super) is_promised: bool,
 }
 
-impl Judged {
-    pub(super) fn unknown(detail: String) -> Judged {
-        Judged { finding: Finding { detail, ..Finding::default() }, ..Judged::default() }
+impl RowResult {
+    pub(super) fn unknown(detail: String) -> RowResult {
+        RowResult { finding: Finding { detail, ..Finding::default() }, ..RowResult::default() }
     }
 
     pub(super) fn lost_nothing(&self) -> bool {
         matches!(self.finding.outcome, Outcome::Kept | Outcome::Unavailable)
     }
 
-    pub(super) fn of(plan: &Plan, run: &Finished) -> Result<Judged> {
+    pub(super) fn of(plan: &Plan, run: &Finished) -> Result<RowResult> {
         let history = History::open(&run.folder.join(folder::HISTORY))?;
         let view = View::new(&history);
         let outcome = &run.outcome;
@@ -51,12 +51,12 @@ impl Judged {
             .filter(|fault| fault.effect == Effect::PoweredOff)
             .any(|fault| replicas.iter().all(|it| fault.nodes.contains(&it.to_string())));
         let allows_no_loss = |it: &checker::Promise| !it.allows.contains(&Kind::LostWrite);
-        let record = Record::of(view);
+        let record = WriteHistory::of(view);
         let mut causes: BTreeSet<_> = causes.collect();
         let of_records = loss(outcome)
             .or_else(|| wiped_out(&record).inspect(|_| causes = [CauseKind::WipedDisk].into()));
         let of_offsets = loss_of_offsets(plan, outcome, &record).filter(|_| of_records.is_none());
-        Ok(Judged {
+        Ok(RowResult {
             lost_offsets: of_offsets.is_some(),
             finding: of_records.or(of_offsets).unwrap_or_else(|| {
                 survival(plan, outcome, &record)
@@ -80,7 +80,7 @@ fn loss(outcome: &checker::Outcome) -> Option<Finding> {
     }
     let ((_, why), _) =
         causes.into_iter().max_by_key(|&((is_known, _), count)| (is_known, count))?;
-    // These follow from no loss, so the row must not hide them behind one.
+    // These kinds follow from no loss, so the row must not hide them behind one.
     let besides = [Kind::NodeCrash, Kind::NoRecovery, Kind::StuckReplica, Kind::ReplicaDivergence];
     let besides = list(besides.iter().filter(|kind| outcome.counts.contains_key(kind)));
     let besides = if besides.is_empty() { besides } else { format!("; also {besides}") };
@@ -93,8 +93,9 @@ fn loss(outcome: &checker::Outcome) -> Option<Finding> {
     })
 }
 
-/// A partition whose every copy was wiped may never get a leader again, and then no read shows its loss.
-fn wiped_out(record: &Record) -> Option<Finding> {
+/// The finding of a run in which every copy of a partition was wiped. Such a partition may never
+/// get a leader again, and then no read shows its loss.
+fn wiped_out(record: &WriteHistory) -> Option<Finding> {
     let lost = record.records_wiped_out();
     (lost > 0).then(|| Finding {
         outcome: Outcome::Lost,
@@ -105,7 +106,11 @@ fn wiped_out(record: &Record) -> Option<Finding> {
     })
 }
 
-fn loss_of_offsets(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Option<Finding> {
+fn loss_of_offsets(
+    plan: &Plan,
+    outcome: &checker::Outcome,
+    record: &WriteHistory,
+) -> Option<Finding> {
     let has_one_copy = plan.system.advice()?.offset_copies == Some(1);
     let why = if has_one_copy && record.was_coordinator_wiped_after_commits() {
         "The disk that was lost had the only copy of a partition of __consumer_offsets.".into()
@@ -120,8 +125,13 @@ fn loss_of_offsets(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> 
     })
 }
 
-/// For a run that shows no loss. The error says why that proves nothing.
-fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<Finding, String> {
+/// Whether the cluster stayed available, in a run that shows no loss. The error says why the run
+/// proves nothing.
+fn survival(
+    plan: &Plan,
+    outcome: &checker::Outcome,
+    record: &WriteHistory,
+) -> Result<Finding, String> {
     if let Some(anomaly) = outcome.anomalies.first() {
         return Err(format!("the run found {}: {}", anomaly.kind, anomaly.summary));
     } else if outcome.verdict != Verdict::Valid {
@@ -145,18 +155,18 @@ fn survival(plan: &Plan, outcome: &checker::Outcome, record: &Record) -> Result<
     }
     let asked = plan.live_steps().iter().filter_map(|step| step.action.fault()).count();
     match record.writes(system.timing.failover, system.timing.longest_pause()) {
-        Writes::Untold(why) => Err(why.into()),
+        Availability::Untold(why) => Err(why.into()),
         // Writes that stop under a part of a failure would stop under all of it. The reverse is not so.
-        Writes::WentOn(_) if stats.faults < asked as u64 => {
+        Availability::WentOn(_) if stats.faults < asked as u64 => {
             Err(format!("only {} of its {asked} faults found a node to hit", stats.faults))
         }
-        Writes::WentOn(pause) => Ok(Finding {
+        Availability::WentOn(pause) => Ok(Finding {
             outcome: Outcome::Kept,
             detail: format!("writes paused for {:.1} s", pause.as_secs_f64().max(0.1)),
             pause_ms: Some(pause.as_millis() as u64),
             ..Finding::default()
         }),
-        Writes::Stopped(stopped) => {
+        Availability::Stopped(stopped) => {
             let which = match system.logs.count() {
                 1 => "the partition".into(),
                 all => format!("{stopped} of {all} partitions"),

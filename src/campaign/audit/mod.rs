@@ -1,4 +1,5 @@
-//! A list of failures on one cluster: what each does to it, and for each loss a fix that was tried.
+//! `audit` runs a list of failures on one cluster. It says what each does to the cluster, and for
+//! each loss it finds a fix by trying it.
 
 mod combining;
 mod fixing;
@@ -22,10 +23,10 @@ pub(crate) use outputs::{guide_to_rows, to_terminal, write};
 use floodmark_system::remedy::{Advice, Remedy};
 use floodmark_system::{Capacity, Description, System, refuse};
 
-use self::fixing::Search;
-use self::judging::Judged;
+use self::fixing::FixSearch;
+use self::judging::RowResult;
 use self::rows::{Row, RowPlanner};
-use self::runner::Runner;
+use self::runner::RowRunner;
 use super::{Batch, Jobs};
 use crate::run::{Choices, Plan};
 use crate::scenario::library;
@@ -38,19 +39,19 @@ pub(crate) struct Audit {
     system: Arc<dyn System>,
     advice: Advice,
     choices: Choices,
-    /// The scenarios that were added, as they were named.
+    /// The scenarios that the user has added as rows, as they were named.
     added: Vec<String>,
     rows: Vec<Row>,
     skipped: Vec<Skipped>,
 }
 
-/// What came of a row.
-struct Answer {
-    judged: Judged,
-    search: Search,
+/// What came of one row of an audit: its outcome, and the search for its fix.
+struct RowAnswer {
+    judged: RowResult,
+    search: FixSearch,
 }
 
-impl Answer {
+impl RowAnswer {
     fn remedies(&self) -> &[Remedy] {
         self.search.found.as_ref().map_or(&[], |(remedies, _)| remedies)
     }
@@ -73,15 +74,16 @@ fn spelt(Remedy { setting: (key, value), .. }: &Remedy) -> String {
 }
 
 impl Audit {
-    /// One of `added` that has the name of a built-in row takes its place. `no_disks` is why this
-    /// machine cannot fail a disk, if it cannot.
+    /// Plans an audit. A scenario of `added` that has the name of a built-in row takes its place.
+    /// `no_disks` is why this machine cannot fail a disk, if it cannot.
     pub(crate) fn new(
         mut choices: Choices,
         added: &[PathBuf],
         no_disks: Option<String>,
     ) -> Result<Audit> {
         choices.target.iter_mut().for_each(Choice::use_cluster_defaults);
-        // As its rows get it: under a scenario, a system may have other timeouts.
+        // The cluster is described as its rows get it, since a system may have other timeouts under
+        // a scenario.
         let system = choices.target(Some(&library::find(Path::new(library::AUDITED[0]))?))?;
         let cluster = system.describe();
         let Some(mut advice) = system.advice() else {
@@ -127,22 +129,24 @@ impl Audit {
         self.system.describe()
     }
 
-    /// A heavy cluster runs alone, since its pauses would mean little beside another's start.
+    /// How many rows run at once. A heavy cluster runs alone, since its pauses would mean little
+    /// beside another's start.
     pub(crate) fn jobs(&self) -> Jobs {
         Jobs::new((self.cluster().capacity != Capacity::Light).then_some(1))
     }
 
-    /// The table, and the error that kept it from being whole, if there was one.
+    /// Runs every row. Returns the table, and the error that kept it from being whole, if there was
+    /// one.
     pub(crate) async fn run(&self, batch: &Batch<'_>) -> (table::Audit, Option<anyhow::Error>) {
-        let runner = Runner::new(batch, batch.jobs.of(&self.rows[0].plan));
+        let runner = RowRunner::new(batch, batch.jobs.of(&self.rows[0].plan));
         let answers = self.rows.iter().enumerate().map(async |(place, row)| {
             let judged = runner.run(row).await;
             let search = match judged.finding.outcome {
                 Outcome::Lost => fixing::search(&runner, row, &[], &judged).await,
-                _ => Search::default(),
+                _ => FixSearch::default(),
             };
             runner.done.update(|done| done + 1.0 / (self.rows.len() + 2) as f64);
-            (place, Answer { judged, search })
+            (place, RowAnswer { judged, search })
         });
         let mut answers: Vec<_> =
             stream::iter(answers).buffer_unordered(runner.jobs).collect().await;
@@ -177,8 +181,9 @@ impl Audit {
         (audit, runner.into_error())
     }
 
-    /// None unless the producers use `acks=all`.
-    async fn under_acks_1(&self, runner: &Runner<'_>) -> Option<Aside> {
+    /// Tries one row with `acks=1`, to show what such producers would lose. Returns `None` unless
+    /// the producers use `acks=all`.
+    async fn under_acks_1(&self, runner: &RowRunner<'_>) -> Option<Aside> {
         let row = self.rows.iter().find(|row| row.scenario.name == library::LEADER_ISOLATED)?;
         let weaker = self.advice.producers.with_leader_acks.clone()?;
         let finding = runner.run_with(row, weaker).await.finding;

@@ -1,4 +1,4 @@
-//! An audit's table: in the terminal, as a page and as JSON.
+//! Writes an audit's table for the terminal, as a page and as JSON.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,7 @@ const MOST_BYTES: u64 = 16 << 20;
 /// Sentences break before this column.
 const MARGIN: usize = 100;
 
-/// Returns the page's path.
+/// Writes the audit's files into `out`, and returns the page's path.
 pub(crate) fn write(audit: &Audit, out: &Path) -> Result<PathBuf> {
     folder::write_json(&out.join(SUMMARY), audit)?;
     folder::write(&out.join(INDEX), audit_page(audit)?)?;
@@ -93,7 +93,8 @@ fn labelled(label: &str, sentence: &str) -> String {
     lines.join("\n") + "\n"
 }
 
-/// Where to go from an audit's folder, or its summary, when one run was wanted.
+/// Directions to an audit's runs, for a user who gave its folder or its summary where one run was
+/// wanted.
 pub(crate) fn guide_to_rows(path: &Path) -> Option<String> {
     #[derive(Deserialize)]
     struct Stored {

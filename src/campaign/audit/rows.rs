@@ -15,10 +15,12 @@ use crate::scenario::{Scenario, library};
 use crate::schedule::most_down;
 use crate::system::Choice;
 
-/// The rows' own rate is enough for so many partitions. More get the same share each.
+/// The rows' own rate of sends is enough for so many partitions. With more, each partition gets the
+/// same share.
 const PARTITIONS_AT_ROWS_RATE: u32 = 12;
 const RATE_OF_A_PARTITION: u32 = 16;
 
+/// One row of an audit: a scenario of a failure, and the plan that runs it on the audited cluster.
 pub(super) struct Row {
     pub(super) scenario: Arc<Scenario>,
     pub(super) plan: Plan,
@@ -32,6 +34,7 @@ impl Row {
     }
 }
 
+/// Decides which rows an audited cluster can have, and makes their plans.
 pub(super) struct RowPlanner<'a> {
     cluster: &'a Description,
     advice: &'a Advice,

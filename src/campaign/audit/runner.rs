@@ -7,13 +7,14 @@ use floodmark_report::audit::Outcome;
 use floodmark_system::remedy::Remedy;
 
 use super::Row;
-use super::judging::Judged;
+use super::judging::RowResult;
 use crate::campaign::Batch;
 use crate::run;
 use crate::run::{Plan, folder, interrupt};
 use crate::terminal::Progress;
 
-pub(super) struct Runner<'a> {
+/// Runs an audit's rows, shows its progress, and remembers the first error.
+pub(super) struct RowRunner<'a> {
     batch: &'a Batch<'a>,
     /// How many rows run at once.
     pub(super) jobs: usize,
@@ -25,8 +26,8 @@ pub(super) struct Runner<'a> {
 }
 
 /// The worse of what `run` gives for the row itself, and for its failure of a group's coordinator.
-async fn with_groups(row: &Row, run: impl AsyncFn(&Row) -> Judged) -> Judged {
-    let gravity = |judged: &Judged| match judged.finding.outcome {
+async fn with_groups(row: &Row, run: impl AsyncFn(&Row) -> RowResult) -> RowResult {
+    let gravity = |judged: &RowResult| match judged.finding.outcome {
         Outcome::Kept => 0,
         Outcome::Unavailable => 1,
         Outcome::Unknown => 2,
@@ -41,49 +42,50 @@ async fn with_groups(row: &Row, run: impl AsyncFn(&Row) -> Judged) -> Judged {
     if gravity(&of_groups) > gravity(&own) { of_groups } else { own }
 }
 
-impl<'a> Runner<'a> {
+impl<'a> RowRunner<'a> {
     pub(super) fn new(batch: &'a Batch<'a>, jobs: usize) -> Self {
         let (done, reruns, error) = Default::default();
-        Runner { batch, jobs, done, reruns, error }
+        RowRunner { batch, jobs, done, reruns, error }
     }
 
-    pub(super) async fn run(&self, row: &Row) -> Judged {
+    pub(super) async fn run(&self, row: &Row) -> RowResult {
         with_groups(row, async |row| {
             self.judge(&row.plan, format!("failures/{}", row.slug()), row.plan.name()).await
         })
         .await
     }
 
-    pub(super) async fn rerun(&self, row: &Row, remedies: &[Remedy]) -> Judged {
+    pub(super) async fn rerun(&self, row: &Row, remedies: &[Remedy]) -> RowResult {
         let settings: Vec<_> = remedies.iter().map(|remedy| remedy.setting.clone()).collect();
         with_groups(row, async |row| self.run_with(row, settings.clone()).await).await
     }
 
-    pub(super) async fn run_with(&self, row: &Row, settings: Vec<(String, String)>) -> Judged {
+    pub(super) async fn run_with(&self, row: &Row, settings: Vec<(String, String)>) -> RowResult {
         let spelt = settings.iter().map(|(key, value)| format!("{key}={value}"));
         let status = format!("{} with {}", row.plan.name(), floodmark_words::list(spelt));
         let mut choices = row.plan.choices.clone();
         choices.settings.extend(settings);
         let plan = match Plan::scripted(row.scenario.clone(), &choices, row.plan.seed) {
             Ok(plan) => plan,
-            Err(error) => return Judged::unknown(format!("{error:#}")),
+            Err(error) => return RowResult::unknown(format!("{error:#}")),
         };
         let number =
             *self.reruns.borrow_mut().entry(row.slug()).and_modify(|it| *it += 1).or_insert(1);
         self.judge(&plan, format!("reruns/{}-{number}", row.slug()), status).await
     }
 
-    async fn judge(&self, plan: &Plan, name: String, status: String) -> Judged {
+    async fn judge(&self, plan: &Plan, name: String, status: String) -> RowResult {
         if interrupt::happened() || self.error.borrow().is_some() {
-            return Judged::unknown("the audit ended before this was run".into());
+            return RowResult::unknown("the audit ended before this was run".into());
         }
         self.batch.progress.show(self.done.get(), || status);
         let out = self.batch.out.join(&name);
         let finished = run::execute(plan, &out, &Progress::Silent).await;
-        let mut judged = finished.and_then(|run| Judged::of(plan, &run)).unwrap_or_else(|error| {
-            self.error.borrow_mut().get_or_insert(error);
-            Judged::unknown("floodmark or the machine failed".into())
-        });
+        let mut judged =
+            finished.and_then(|run| RowResult::of(plan, &run)).unwrap_or_else(|error| {
+                self.error.borrow_mut().get_or_insert(error);
+                RowResult::unknown("floodmark or the machine failed".into())
+            });
         judged.finding.run = out.join(folder::REPORT).exists().then_some(name);
         judged
     }

@@ -1,11 +1,12 @@
-//! When a run's faults wiped every copy of something.
+//! Finds when a run's faults wiped every copy of a partition, or of a group's offsets.
 
 use std::collections::BTreeMap;
 
 use floodmark_checker::Key;
 use floodmark_history::{Assignments, Coordinated, Effect, NemesisAction, Observation, View};
 
-/// Times are on the history's clock.
+/// When each partition, and the group's coordinator, last lost every copy. Times are on the
+/// history's clock.
 #[derive(Default)]
 pub(super) struct Wipes {
     /// When one fault last wiped all the replicas of each partition.

@@ -1,4 +1,5 @@
-//! Whether each partition went on taking writes while a run's faults lasted, and a group its commits.
+//! Finds out from a history whether each partition went on taking writes while the faults lasted,
+//! and a group its commits.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -9,26 +10,28 @@ use floodmark_history::{Assignments, Nemesis, NemesisAction, Observation, Phase,
 
 use super::wipes::Wipes;
 
+/// Whether a cluster stayed available for writes during a failure.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Writes {
-    /// After at most this pause.
+pub(super) enum Availability {
+    /// Writes went on, after at most this pause.
     WentOn(Duration),
-    /// In so many partitions, until the failure was undone.
+    /// Writes stopped in so many partitions, until the failure was undone.
     Stopped(usize),
     /// The history cannot tell, for this reason.
     Untold(&'static str),
 }
 
-/// Times are on the history's clock.
+/// When one send began, and how it ended. Times are on the history's clock.
 #[derive(Clone, Copy)]
-struct Send {
+struct TimedSend {
     began: u64,
     acknowledged: Option<u64>,
     records: u64,
 }
 
-/// Faults that overlap, from the last of them until all are undone.
-struct Hold {
+/// A time in which a failure was in force: from the last of some overlapping faults until all are
+/// undone.
+struct FailureWindow {
     from: u64,
     until: u64,
     /// If the faults were undone in stages, the time from the first of them until the first stage.
@@ -37,51 +40,51 @@ struct Hold {
     dark: BTreeSet<Key>,
 }
 
-/// The time for which a partition had acknowledged nothing.
-struct Quiet {
+/// A time in which a partition acknowledged nothing.
+struct Silence {
     length: u64,
     /// Whether it was sent anything in that time.
     was_tried: bool,
 }
 
-impl Quiet {
-    fn at_end_of(time: &Range<u64>, sends: &[Send]) -> Quiet {
-        let is_taken = |send: &&Send| send.acknowledged.is_some_and(|at| at < time.end);
+impl Silence {
+    fn at_end_of(time: &Range<u64>, sends: &[TimedSend]) -> Silence {
+        let is_taken = |send: &&TimedSend| send.acknowledged.is_some_and(|at| at < time.end);
         let since = sends.iter().rfind(is_taken).map_or(0, |send| send.began).max(time.start);
-        Quiet {
+        Silence {
             length: time.end.saturating_sub(since),
             was_tried: sends.iter().any(|send| since < send.began && send.began < time.end),
         }
     }
 }
 
-/// A silence of this many nanoseconds is no failover. It is less than `longest_pause`, since a node
-/// may acknowledge a little more before it finds itself cut off.
+/// The nanoseconds of silence that are too many for a failover. That is less than `longest_pause`,
+/// since a node may acknowledge a little more before it finds itself cut off.
 fn silence(longest_pause: Duration) -> u64 {
     (longest_pause * 3 / 4).as_nanos() as u64
 }
 
-/// What a history says of writes and faults.
-pub(super) struct Record {
-    /// In the order in which they began.
-    sends: BTreeMap<Key, Vec<Send>>,
+/// The sends, commits and failures of one history, with their times.
+pub(super) struct WriteHistory {
+    /// Each partition's sends, in the order in which they began.
+    sends: BTreeMap<Key, Vec<TimedSend>>,
     /// The commits of offsets that were acknowledged, each from its beginning until then.
     commits: Vec<Range<u64>>,
-    holds: Vec<Hold>,
+    holds: Vec<FailureWindow>,
     wipes: Wipes,
     first_fault: u64,
     /// When the last fault had been undone, and the closing steps began.
     closing: u64,
 }
 
-impl Record {
-    pub(super) fn of(view: View<'_>) -> Record {
+impl WriteHistory {
+    pub(super) fn of(view: View<'_>) -> WriteHistory {
         let keys = view.run_start().into_iter().flat_map(|start| &start.keys);
         let mut sends: BTreeMap<_, _> = keys.map(|key| (key.clone(), Vec::new())).collect();
         for call in view.calls().filter(|call| call.sent > 0) {
             let acknowledged = call.completion.filter(|_| call.outcome == Phase::Ok);
             let acknowledged = acknowledged.map(|it| it.time);
-            let send = Send { began: call.invoke.time, acknowledged, records: call.sent };
+            let send = TimedSend { began: call.invoke.time, acknowledged, records: call.sent };
             for key in view.event(call.invoke.index).into_iter().flat_map(|event| event.keys) {
                 sends.entry(key).or_default().push(send);
             }
@@ -90,7 +93,7 @@ impl Record {
             .filter(|it| matches!(it.observation, Observation::Step { closing: true, .. }))
             .nth(1);
         let commits = view.calls().filter(|call| call.f == "commit" && call.outcome == Phase::Ok);
-        Record {
+        WriteHistory {
             commits: commits.filter_map(|it| Some(it.invoke.time..it.completion?.time)).collect(),
             holds: holds(view, &sends),
             wipes: Wipes::of(view),
@@ -101,7 +104,7 @@ impl Record {
     }
 
     pub(super) fn had_records_to_lose(&self) -> bool {
-        let is_early = |send: &Send| send.acknowledged.is_some_and(|at| at < self.first_fault);
+        let is_early = |send: &TimedSend| send.acknowledged.is_some_and(|at| at < self.first_fault);
         self.sends.values().flatten().any(is_early)
     }
 
@@ -127,18 +130,19 @@ impl Record {
         })
     }
 
-    /// A partition has stopped if it was silent for long when a failure was undone. It also has if
-    /// it had been silent for more than a `failover` when the first part of a failure was undone,
-    /// since its later writes say nothing of that part.
-    pub(super) fn writes(&self, failover: Duration, longest_pause: Duration) -> Writes {
+    /// Decides whether writes went on. A partition has stopped if it was silent for long when a
+    /// failure was undone. It also has if it had been silent for more than a `failover` when the
+    /// first part of a failure was undone, since its later writes say nothing of that part.
+    pub(super) fn writes(&self, failover: Duration, longest_pause: Duration) -> Availability {
         let mut stopped = BTreeSet::new();
         let mut untold = None;
         for (hold, (key, sends)) in
             self.holds.iter().flat_map(|hold| self.sends.iter().map(move |it| (hold, it)))
         {
-            let Quiet { length, was_tried } = Quiet::at_end_of(&(hold.from..hold.until), sends);
+            let Silence { length, was_tried } = Silence::at_end_of(&(hold.from..hold.until), sends);
             let is_long = length >= silence(longest_pause);
-            let first_part = hold.before_first_undo.as_ref().map(|it| Quiet::at_end_of(it, sends));
+            let first_part =
+                hold.before_first_undo.as_ref().map(|it| Silence::at_end_of(it, sends));
             let stopped_earlier =
                 first_part.is_some_and(|it| it.was_tried && it.length > failover.as_nanos() as u64);
             if hold.dark.contains(key) || (is_long && was_tried) || stopped_earlier {
@@ -153,9 +157,9 @@ impl Record {
             }
         }
         match (stopped.len(), untold) {
-            (0, None) => Writes::WentOn(self.pause()),
-            (0, Some(why)) => Writes::Untold(why),
-            (partitions, _) => Writes::Stopped(partitions),
+            (0, None) => Availability::WentOn(self.pause()),
+            (0, Some(why)) => Availability::Untold(why),
+            (partitions, _) => Availability::Stopped(partitions),
         }
     }
 
@@ -174,7 +178,7 @@ impl Record {
     }
 }
 
-fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
+fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<TimedSend>>) -> Vec<FailureWindow> {
     let nodes = view.run_start().map_or(&[][..], |start| &start.nodes);
     let mut assigned = Assignments::default();
     let mut observations = view.observations().peekable();
@@ -207,7 +211,7 @@ fn holds(view: View<'_>, partitions: &BTreeMap<Key, Vec<Send>>) -> Vec<Hold> {
                     before_first_undo = before_first_undo.or(so_far);
                 } else if let Some((from, dark)) = open.take() {
                     let before_first_undo = before_first_undo.take();
-                    holds.push(Hold { from, until: event.time, before_first_undo, dark });
+                    holds.push(FailureWindow { from, until: event.time, before_first_undo, dark });
                     first_fault = None;
                 }
             }
@@ -225,23 +229,23 @@ mod tests {
 
     /// A fault holds from second 2 to `until`. Partition 0 takes every send, and partition 1 has a
     /// letter for each second: `a` for acknowledged, `x` for not, and a space for no send.
-    fn record(until: u64, letters: &str) -> Record {
+    fn record(until: u64, letters: &str) -> WriteHistory {
         let sends = |letters: &str| {
             let all = (1..).step_by(SECOND as usize).zip(letters.chars()).filter(|it| it.1 != ' ');
-            let send = |(began, it)| Send {
+            let send = |(began, it)| TimedSend {
                 began,
                 acknowledged: (it == 'a').then_some(began),
                 records: 1,
             };
             all.map(send).collect()
         };
-        let hold = Hold {
+        let hold = FailureWindow {
             from: 2 * SECOND,
             until: until * SECOND,
             before_first_undo: None,
             dark: BTreeSet::new(),
         };
-        Record {
+        WriteHistory {
             sends: [(0_u32.into(), sends("aaaaaaaaaa")), (1_u32.into(), sends(letters))].into(),
             commits: Vec::new(),
             holds: vec![hold],
@@ -254,7 +258,7 @@ mod tests {
     const FAILOVER: Duration = Duration::from_millis(1500);
     const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
-    fn writes(until: u64, letters: &str) -> Writes {
+    fn writes(until: u64, letters: &str) -> Availability {
         record(until, letters).writes(FAILOVER, LONGEST_PAUSE)
     }
 
@@ -265,8 +269,8 @@ mod tests {
             record.holds[0].before_first_undo = Some(2 * SECOND..5 * SECOND);
             record.writes(FAILOVER, LONGEST_PAUSE)
         };
-        assert_eq!(healed_at_5("aaxxxaaa"), Writes::Stopped(1));
-        assert!(matches!(healed_at_5("aaxxaaaa"), Writes::WentOn(_)));
+        assert_eq!(healed_at_5("aaxxxaaa"), Availability::Stopped(1));
+        assert!(matches!(healed_at_5("aaxxaaaa"), Availability::WentOn(_)));
     }
 
     #[test]
@@ -293,7 +297,7 @@ mod tests {
     fn a_group_has_stopped_only_if_it_had_been_committing() {
         let stopped = |seconds: &[u64]| {
             let commits = seconds.iter().map(|at| at * SECOND..at * SECOND + 1).collect();
-            Record { commits, ..record(7, "") }.did_commits_stop(LONGEST_PAUSE)
+            WriteHistory { commits, ..record(7, "") }.did_commits_stop(LONGEST_PAUSE)
         };
         assert!(stopped(&[1, 8]));
         assert!(!stopped(&[1, 6, 8]) && !stopped(&[]));
@@ -309,10 +313,12 @@ mod tests {
 
     #[test]
     fn every_partition_must_be_seen_to_go_on() {
-        assert_eq!(writes(5, "aaxxaaa"), Writes::WentOn(Duration::from_secs(2)));
-        assert_eq!(writes(7, "aaxxxxxa"), Writes::Stopped(1));
-        assert_eq!(writes(7, "aaaxxxxa"), Writes::Stopped(1));
-        assert!(matches!(writes(3, "aaxa"), Writes::Untold(why) if why.contains("too soon")));
-        assert!(matches!(writes(7, "aa     a"), Writes::Untold(why) if why.contains("nothing")));
+        assert_eq!(writes(5, "aaxxaaa"), Availability::WentOn(Duration::from_secs(2)));
+        assert_eq!(writes(7, "aaxxxxxa"), Availability::Stopped(1));
+        assert_eq!(writes(7, "aaaxxxxa"), Availability::Stopped(1));
+        assert!(matches!(writes(3, "aaxa"), Availability::Untold(why) if why.contains("too soon")));
+        assert!(
+            matches!(writes(7, "aa     a"), Availability::Untold(why) if why.contains("nothing"))
+        );
     }
 }

@@ -9,8 +9,8 @@ use crate::campaign::Proofs;
 use crate::campaign::proofs::gather_warnings;
 
 impl Comparison {
-    /// The headings, and a line for each kind of fault: those proved of those tried, under each
-    /// variant. Empty if no fault was asked for.
+    /// A table with a line for each kind of fault, which says how many were proved of those tried
+    /// under each variant. It is empty if no fault was asked for.
     pub(super) fn proofs_table(&self) -> Vec<Vec<String>> {
         let of_column = |column: usize| -> Proofs {
             let cases = self.rows.iter().flat_map(|row| &row.cells[column].cases);
@@ -27,7 +27,7 @@ impl Comparison {
         headings.into_iter().chain(kinds.iter().map(line)).collect()
     }
 
-    /// Why it is no pass, though the runs of these cells were as expected.
+    /// The reasons why the comparison is no pass, though the runs of these cells were as expected.
     pub(super) fn untested(&self) -> impl Iterator<Item = String> {
         self.doubts(true)
     }

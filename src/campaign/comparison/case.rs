@@ -5,25 +5,27 @@ use std::time::Duration;
 use floodmark_checker::{Kind, Outcome, Verdict};
 use floodmark_words::count;
 
-use crate::campaign::formats::Mark;
+use crate::campaign::formats::JunitResult;
 use crate::run::Finished;
 use crate::scenario::Expectation;
 use crate::terminal::kinds;
 
+/// One run of a comparison: its seed, what it should show, and how it ended.
 pub(super) struct Case {
     pub(super) seed: u64,
-    /// Relative to the summaries.
+    /// The run's folder, relative to the summaries.
     pub(super) folder: String,
     pub(super) expected: Expectation,
     /// The runs in which the expected anomalies must show at least once, if not in each.
     pub(super) once_in: Option<u32>,
-    /// Whether another run has shown them, so that this one need not.
+    /// Whether another run has shown the expected anomalies, so that this one need not.
     pub(super) may_miss: bool,
     /// Whether it was added for kinds of fault that the planned runs did not prove.
     pub(super) is_top_up: bool,
     pub(super) end: End,
 }
 
+/// How one run of a comparison ended.
 pub(super) enum End {
     Judged(Box<Finished>),
     /// floodmark or the machine failed.
@@ -46,7 +48,7 @@ impl Case {
 
     pub(super) fn is_as_expected(&self) -> bool {
         self.outcome().is_some_and(|outcome| match self.may_miss {
-            // It was added to prove a fault and did not, which its cell answers for.
+            // The run was added to prove a fault and did not. Its cell answers for that.
             _ if self.is_top_up && outcome.stats.faults == 0 && outcome.counts.is_empty() => true,
             true => self.expected.is_met_or_missed_by(outcome),
             false => self.expected.is_met_by(outcome),
@@ -59,7 +61,7 @@ impl Case {
         format!("{}{}", self.expected, once.unwrap_or_default())
     }
 
-    /// The end in a word or two, for a narrow table.
+    /// How the run ended, in a word or two for a narrow table.
     pub(super) fn word(&self) -> String {
         let outcome = match &self.end {
             End::Judged(finished) => &finished.outcome,
@@ -97,12 +99,12 @@ impl Case {
         self.finished().map(|finished| finished.took).unwrap_or_default()
     }
 
-    pub(super) fn mark(&self) -> Mark {
+    pub(super) fn mark(&self) -> JunitResult {
         match self.verdict() {
-            _ if self.is_as_expected() => Mark::Passed,
-            _ if matches!(self.end, End::NotRun) => Mark::Skipped(self.detail()),
-            Some(Verdict::Valid | Verdict::Invalid) => Mark::Failed(self.surprise()),
-            Some(Verdict::Unknown) | None => Mark::Erred(self.surprise()),
+            _ if self.is_as_expected() => JunitResult::Passed,
+            _ if matches!(self.end, End::NotRun) => JunitResult::Skipped(self.detail()),
+            Some(Verdict::Valid | Verdict::Invalid) => JunitResult::Failed(self.surprise()),
+            Some(Verdict::Unknown) | None => JunitResult::Erred(self.surprise()),
         }
     }
 }

@@ -8,10 +8,11 @@ use crate::campaign::Proofs;
 use crate::run::{Plan, Script};
 use crate::scenario::Expectation;
 
+/// One cell of a comparison's table: all the runs of one test under one variant.
 pub(super) struct Cell {
-    /// With the first seed.
+    /// The plan of the cell's first seed.
     pub(super) plan: Plan,
-    /// In the order of their seeds. Top-ups come last.
+    /// The runs are in the order of their seeds, with the top-ups last.
     pub(super) cases: Vec<Case>,
 }
 
@@ -45,13 +46,15 @@ impl Cell {
         self.cases.iter().filter_map(Case::outcome).collect()
     }
 
-    /// The kinds of fault that were asked for and never proved. None where a run has a surprise to tell.
+    /// The kinds of fault that were asked for and never proved. There are none to tell if a run was
+    /// not as expected.
     pub(super) fn unproved(&self) -> Vec<String> {
         let is_quiet = self.cases.iter().all(Case::is_as_expected);
         self.proofs().missing().into_iter().filter(|_| is_quiet).map(String::from).collect()
     }
 
-    /// A scenario's `try` may find nothing to do, but random faults were asked for by kind.
+    /// Whether a kind of random fault was never proved. A scenario's `try` may find nothing to do,
+    /// but random faults were asked for by kind.
     pub(super) fn is_untested(&self) -> bool {
         matches!(self.plan.script, Script::Random(_)) && !self.unproved().is_empty()
     }
@@ -61,7 +64,7 @@ impl Cell {
         (!unproved.is_empty()).then(|| format!("no run proved {}", list(unproved)))
     }
 
-    /// Another run, with only the kinds of fault that are still unproved.
+    /// A plan for one more run, with only the kinds of fault that are still unproved.
     pub(super) fn top_up(&self) -> Option<Plan> {
         let unproved = self.unproved();
         let plan = self.plan.with_only(&unproved.iter().map(String::as_str).collect::<Vec<_>>())?;

@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::case::Case;
 use crate::campaign::Rate;
 
-/// Over the runs that were valid or invalid: one that proved nothing is no evidence either way.
-/// Records, offsets and time are means for a run.
+/// The totals of one variant's runs. Only valid and invalid runs count, since one that proved
+/// nothing is no evidence either way. Records, offsets and time are means for a run.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Measures {
@@ -16,7 +16,7 @@ pub(super) struct Measures {
     pub(super) interval: (f64, f64),
     pub(super) records_lost: f64,
     pub(super) offsets_diverged: f64,
-    /// The median, over the failing runs whose cause is known.
+    /// The median time to the first anomaly, over the failing runs whose cause is known.
     pub(super) seconds_to_first_anomaly: Option<f64>,
     pub(super) records_truncated: f64,
     pub(super) records_fetched_again: f64,

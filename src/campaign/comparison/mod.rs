@@ -1,4 +1,4 @@
-//! The same tests and seeds under several strategies, settings or builds.
+//! `compare` runs the same tests and seeds under several strategies, settings or builds.
 
 mod basis;
 mod case;
@@ -31,23 +31,25 @@ pub(crate) struct Test {
 }
 
 impl Test {
-    /// The runs that it needs, if it expects anomalies that show only by chance.
+    /// How many runs the test needs, if it expects anomalies that show only by chance.
     pub(crate) fn once_in(&self) -> Option<u32> {
         self.plans.iter().find_map(once_in)
     }
 }
 
+/// The results of a comparison: a table with a row for each test and a column for each variant.
 pub(crate) struct Comparison {
     variants: Vec<Variant>,
     rows: Vec<Row>,
-    /// One for each variant, with its folder, or none at all.
+    /// The exhaustive search of each variant, with its folder. It is empty if none was searched.
     searches: Vec<(Search, String)>,
 }
 
+/// One test's results under every variant.
 struct Row {
     name: String,
     title: String,
-    /// One for each variant.
+    /// There is a cell for each variant.
     cells: Vec<Cell>,
 }
 
@@ -57,6 +59,7 @@ impl Row {
     }
 }
 
+/// One run that a comparison will make: its cell, and which of that cell's runs it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Turn {
     round: u32,
@@ -64,8 +67,8 @@ struct Turn {
     column: usize,
 }
 
-/// Every variant has its run of a seed before any has the next, so that a busy spell hits all alike.
-/// They also take turns to go first.
+/// The order of the runs. Every variant has its run of a seed before any has the next, so that a
+/// busy spell hits all alike. They also take turns to go first.
 fn turns(runs: &[u32], columns: usize) -> Vec<Turn> {
     let mut turns = Vec::new();
     for round in 0..runs.iter().copied().max().unwrap_or_default() {
@@ -149,7 +152,8 @@ pub(crate) async fn compare(
     Ok(Comparison { variants, rows, searches })
 }
 
-/// A short run may draw no fault of some kind. Those kinds get runs of their own, under `folder`.
+/// Adds runs under `folder` for the kinds of fault that a cell has not proved. A short run may draw
+/// no fault of some kind.
 async fn top_up(cell: &mut Cell, folder: String, batch: &Batch<'_>) {
     for number in (1..=TOP_UPS).take_while(|_| !interrupt::happened()) {
         let Some(plan) = cell.top_up() else { return };

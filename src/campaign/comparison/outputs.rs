@@ -1,4 +1,5 @@
-//! A comparison written down: `index.html`, `summary.json`, `summary.md`, `junit.xml` and the terminal.
+//! Writes a comparison's results to `index.html`, `summary.json`, `summary.md`, `junit.xml` and the
+//! terminal.
 
 use std::iter::{once, repeat};
 use std::path::{Path, PathBuf};
@@ -16,7 +17,9 @@ use super::case::{Case, End};
 use super::cell::Cell;
 use super::measures::{Measures, remarks};
 use super::{Comparison, Row};
-use crate::campaign::formats::{Check, Mark, command_again, markdown, markdown_table, write_junit};
+use crate::campaign::formats::{
+    JunitCase, JunitResult, command_again, markdown, markdown_table, write_junit,
+};
 use crate::campaign::variants::Variant;
 use crate::exit::Exit;
 use crate::run::folder;
@@ -65,7 +68,7 @@ fn figures(measures: &Measures) -> [(String, f64); 6] {
     ]
 }
 
-/// How its run ended, or how many of several were invalid.
+/// How the cell's run ended, or how many of its runs were invalid.
 fn word(cell: &Cell) -> String {
     let invalid = cell.planned().iter().filter(|case| case.verdict() == Some(Verdict::Invalid));
     match (cell.planned(), cell.lead()) {
@@ -74,7 +77,7 @@ fn word(cell: &Cell) -> String {
     }
 }
 
-/// With its first line as headings.
+/// A table for the terminal, whose first line has the headings.
 fn plain_table(lines: Vec<Vec<String>>) -> String {
     let lines = once(PLAIN.bold()).chain(repeat(PLAIN)).zip(lines);
     terminal::table(
@@ -111,7 +114,7 @@ impl Comparison {
             if row.is_repeated() || case.is_top_up {
                 name += &format!(", seed {}", case.seed);
             }
-            Check {
+            JunitCase {
                 class: row.name.clone(),
                 name,
                 took: case.took(),
@@ -122,9 +125,9 @@ impl Comparison {
             }
         };
         let untested = |(row, variant, cell): (&Row, &Variant, &Cell)| {
-            let mark = Mark::Erred(cell.doubt().filter(|_| cell.is_untested())?);
+            let mark = JunitResult::Erred(cell.doubt().filter(|_| cell.is_untested())?);
             let name = format!("{}, faults proved", variant.name());
-            Some(Check {
+            Some(JunitCase {
                 class: row.name.clone(),
                 name,
                 took: Duration::ZERO,
@@ -151,7 +154,7 @@ impl Comparison {
         self.rows.iter().filter_map(|row| self.statistics(row))
     }
 
-    /// Of a table with a column for each variant.
+    /// The headings of a table that has a column for each variant.
     pub(super) fn headings(&self, first: &str) -> Vec<String> {
         once(first.into()).chain(self.variants.iter().map(Variant::name)).collect()
     }

@@ -1,4 +1,4 @@
-//! Each strategy's smallest failure, to stand beside its rate under random faults.
+//! Finds each strategy's smallest failure, to show beside its rate of failures under random faults.
 
 use std::iter::once;
 use std::time::Duration;
@@ -8,14 +8,17 @@ use floodmark_report as page;
 
 use super::{Comparison, Test};
 use crate::campaign::Batch;
-use crate::campaign::explore::{Clock, Limits, SafeOnes, Search, Subject, climb};
+use crate::campaign::explore::{
+    Limits, SafeStrategyDepth, Search, SearchDeadline, SearchedCluster, climb,
+};
 use crate::campaign::variants::Variant;
 use crate::run::{Script, folder};
 use crate::terminal::Progress;
 
 const BUDGET: Duration = Duration::from_secs(20);
 
-/// Nothing, unless strategies are compared under random faults and every variant can be searched.
+/// Searches each variant. It finds nothing unless strategies are compared under random faults and
+/// every variant can be searched.
 pub(super) async fn search(
     variants: &[Variant],
     tests: &[Test],
@@ -26,11 +29,13 @@ pub(super) async fn search(
     let is_random =
         |test: &&Test| test.plans.iter().all(|it| matches!(it.script, Script::Random(_)));
     let random = tests.iter().find(is_random).filter(|_| variants.iter().all(has_strategy));
-    let subjects =
-        random.iter().flat_map(|test| &test.plans).map(|plan| Subject::new(plan.choices.clone()));
+    let subjects = random
+        .iter()
+        .flat_map(|test| &test.plans)
+        .map(|plan| SearchedCluster::new(plan.choices.clone()));
     let subjects = subjects.collect::<Result<_>>().unwrap_or_default();
-    let clock = Clock::start(BUDGET, &Progress::Silent);
-    let searches = climb(subjects, Limits::default(), SafeOnes::ToTheUsualBounds, &clock);
+    let clock = SearchDeadline::start(BUDGET, &Progress::Silent);
+    let searches = climb(subjects, Limits::default(), SafeStrategyDepth::ToTheUsualBounds, &clock);
     let mut confirmed = Vec::new();
     for (mut search, slug) in searches.into_iter().zip(slugs) {
         // No test's folder has an underscore in its name.
@@ -43,7 +48,7 @@ pub(super) async fn search(
 }
 
 impl Comparison {
-    /// The headings, and a line for each variant. Empty if none was searched.
+    /// A table with each variant's smallest failure. It is empty if none was searched.
     pub(super) fn smallest_table(&self) -> Vec<Vec<String>> {
         let line = |(variant, (search, _)): (&Variant, &(Search, _))| {
             vec![variant.name(), search.outcome(), search.size()]

@@ -1,4 +1,5 @@
-//! The exhaustive search under rising bounds, with each failure then shown on real processes.
+//! `explore` searches every order of steps under rising bounds, and then shows each failure on real
+//! processes.
 
 mod outputs;
 
@@ -22,9 +23,9 @@ use crate::scenario::{Scenario, Transcript};
 use crate::system::builtin;
 use crate::terminal::Progress;
 
-/// Records and elections, when nobody says otherwise.
+/// The default bounds on records and on elections.
 pub(crate) const USUAL: (u8, u8) = (2, 2);
-/// The same, from the smallest up.
+/// The bounds on records and on elections that a search climbs through, from the smallest up.
 const RUNGS: [(u8, u8); 7] = [(1, 1), (2, 1), (1, 2), USUAL, (3, 2), (2, 3), (3, 3)];
 
 /// The bounds that were asked for. Those that were not may rise.
@@ -49,51 +50,52 @@ impl Limits {
 
 /// How far a strategy that is known to be safe is searched.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum SafeOnes {
+pub(crate) enum SafeStrategyDepth {
     AsFarAsTheOthers,
     ToTheUsualBounds,
 }
 
-/// A cluster of the built-in log.
-pub(crate) struct Subject {
+/// The cluster of the built-in log that a search is about.
+pub(crate) struct SearchedCluster {
     pub(crate) strategy: Strategy,
     choices: Choices,
     space: Space,
 }
 
+/// One exhaustive search: its cluster, its bounds and what it found.
 pub(crate) struct Search {
-    pub(crate) subject: Subject,
+    pub(crate) subject: SearchedCluster,
     pub(crate) bounds: Bounds,
     pub(crate) found: Exploration,
     pub(crate) took: Duration,
-    /// Its failure on real processes, once that has been shown.
+    /// The run that shows its failure on real processes, once that has been made.
     pub(crate) run: Option<(Plan, Finished)>,
 }
 
 /// When searching must end, and who hears how it goes.
-pub(crate) struct Clock<'a> {
+pub(crate) struct SearchDeadline<'a> {
     began: Instant,
     budget: Duration,
     progress: &'a Progress,
 }
 
-impl<'a> Clock<'a> {
+impl<'a> SearchDeadline<'a> {
     pub(crate) fn start(budget: Duration, progress: &'a Progress) -> Self {
-        Clock { began: Instant::now(), budget, progress }
+        SearchDeadline { began: Instant::now(), budget, progress }
     }
 }
 
-impl Subject {
-    pub(crate) fn new(choices: Choices) -> Result<Subject> {
+impl SearchedCluster {
+    pub(crate) fn new(choices: Choices) -> Result<SearchedCluster> {
         let system = choices.target(None)?;
         let system = system.describe();
         let settings = builtin::settings_to_explore(system)?;
         let strategy = settings.strategy;
         let space = Space::new(settings, system.topology.replicas().len()).map_err(bad_input)?;
-        Ok(Subject { strategy, choices, space })
+        Ok(SearchedCluster { strategy, choices, space })
     }
 
-    pub(crate) fn search(self, bounds: Bounds, clock: &Clock) -> Search {
+    pub(crate) fn search(self, bounds: Bounds, clock: &SearchDeadline) -> Search {
         let began = Instant::now();
         let strategy = self.strategy;
         let mut go_on = |states| {
@@ -109,10 +111,10 @@ impl Subject {
 /// Raises the bounds until each strategy that is known to be unsafe has failed, and at least to the
 /// usual ones.
 pub(crate) fn climb(
-    subjects: Vec<Subject>,
+    subjects: Vec<SearchedCluster>,
     limits: Limits,
-    safe_ones: SafeOnes,
-    clock: &Clock,
+    safe_ones: SafeStrategyDepth,
+    clock: &SearchDeadline,
 ) -> Vec<Search> {
     let first = limits.or(RUNGS[0]);
     let mut searches: Vec<_> = subjects.into_iter().map(|it| it.search(first, clock)).collect();
@@ -126,7 +128,7 @@ pub(crate) fn climb(
             continue;
         }
         tried.push(bounds);
-        let spares_safe_ones = is_unusual && safe_ones == SafeOnes::ToTheUsualBounds;
+        let spares_safe_ones = is_unusual && safe_ones == SafeStrategyDepth::ToTheUsualBounds;
         let raise = |search: Search| {
             let is_spared = spares_safe_ones && search.subject.strategy.is_safe();
             if is_open(&search) && !is_spared {
@@ -144,7 +146,7 @@ impl Search {
     /// Runs its failure, if it has one, on real processes in `folder`.
     pub(crate) async fn confirm(&mut self, folder: &Path) -> Result<()> {
         let End::Failure(_, steps) = &self.found.end else { return Ok(()) };
-        let Subject { strategy, choices, .. } = &self.subject;
+        let SearchedCluster { strategy, choices, .. } = &self.subject;
         let title = format!("A shortest failure of {strategy}");
         let about = format!("No fewer steps fail within {}.", self.bounds_in_words());
         let system = choices.target(None)?;

@@ -1,4 +1,5 @@
-//! Searches written down: `explore.json`, and the words of the terminal and of a comparison.
+//! Writes the results of searches to `explore.json`, and puts them in words for the terminal and a
+//! comparison.
 
 use std::path::Path;
 
@@ -18,7 +19,7 @@ pub(crate) const LEFT_OUT: &str =
     "messages that arrive late, a crash within a step, retries, and a controller that fails";
 
 impl Search {
-    /// Such as `2 records and 1 election`.
+    /// The search's bounds in words, such as `2 records and 1 election`.
     pub(crate) fn size(&self) -> String {
         list(self.sizes())
     }

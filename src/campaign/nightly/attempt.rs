@@ -1,4 +1,4 @@
-//! The runs of one case. Most cases take one.
+//! Runs one case of a night, and runs it again where that is called for. Most cases take one run.
 
 use std::path::Path;
 use std::time::Duration;
@@ -12,7 +12,8 @@ use super::judging::is_miss;
 use crate::run::{self, Finished, Plan, folder, interrupt};
 use crate::terminal::Progress;
 
-pub(super) struct Attempt {
+/// The runs that one case of a night took.
+pub(super) struct CaseRuns {
     /// The last run. The others have been deleted.
     pub(super) run: Finished,
     pub(super) seed: u64,
@@ -20,13 +21,14 @@ pub(super) struct Attempt {
     pub(super) took: Duration,
 }
 
-/// None if the night ended first, in which case it is as if the case had not begun.
+/// Runs a case. Returns `None` if the night ended first, and it is then as if the case had not
+/// begun.
 pub(super) async fn attempt(
     cell: &Cell,
     mut plan: Plan,
     folder: &Path,
     deadline: Instant,
-) -> Result<Option<Attempt>> {
+) -> Result<Option<CaseRuns>> {
     let began = Instant::now();
     let chances = cell.once_in().unwrap_or(1);
     let mut misses = 0;
@@ -49,7 +51,7 @@ pub(super) async fn attempt(
             is_miss(cell, &run.outcome) && misses < chances
         };
         if !is_open {
-            return Ok(Some(Attempt { run, seed, tries, took: began.elapsed() }));
+            return Ok(Some(CaseRuns { run, seed, tries, took: began.elapsed() }));
         }
         folder::remove(folder)?;
         if !has_time {

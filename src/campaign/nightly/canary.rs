@@ -1,4 +1,5 @@
-//! A canary for each target of a night. One system's failure does not show that another's would be seen.
+//! Adds a canary for each target of a night: a run that must fail, to show that floodmark can see
+//! that system's failures.
 
 use std::sync::Arc;
 
@@ -55,7 +56,8 @@ pub(super) fn of_targets(cells: &[Cell]) -> Result<(Vec<Cell>, Vec<String>)> {
     Ok((canaries, warnings))
 }
 
-/// On the build and the hosts of `test`. Its other settings may be just those that avoid the failure.
+/// The plan of a canary, on the build and the hosts of `test`. The test's other settings may be
+/// just those that avoid the failure.
 fn beside(test: &Plan, canary: &Canary) -> Result<Plan> {
     let mut settings = test.system.describe().configuration.settings.clone();
     settings.retain(|key, _| BUILD_SETTINGS.contains(&key.as_str()) && key != "strategy");

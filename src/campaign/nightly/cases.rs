@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(super) const MAX_CASES: usize = 100_000;
 const MAX_SHARDS: u32 = 256;
 
+/// One case in the order of a night: its number, its cell and its round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Turn {
     pub(super) number: usize,
@@ -21,7 +22,7 @@ pub(super) struct Turn {
     pub(super) round: u32,
 }
 
-/// `runs` is how many each cell wants, or None for no end.
+/// The cases of one shard, in order. `runs` is how many each cell wants, or `None` for no end.
 pub(super) fn turns(runs: Vec<Option<u32>>, shard: Shard) -> impl Iterator<Item = Turn> {
     let round = move |round: u32| {
         let cells =
@@ -34,7 +35,7 @@ pub(super) fn turns(runs: Vec<Option<u32>>, shard: Shard) -> impl Iterator<Item 
         .filter(move |turn| shard.has(turn.number))
 }
 
-/// Written `I/N`, with I from 1 to N.
+/// One of the parts that a night is split into. It is written `I/N`, with I from 1 to N.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[display("{number}/{of}")]
 #[serde(try_from = "String", into = "String")]

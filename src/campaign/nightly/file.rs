@@ -1,4 +1,4 @@
-//! A campaign file. All of it is checked, down to each step, before anything runs.
+//! Reads a campaign file. All of it is checked, down to each step, before anything runs.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,7 +13,7 @@ use toml::Spanned;
 
 use super::canary;
 use super::cases::{MAX_CASES, Shard, Turn, turns};
-use super::known::{Entry, Known};
+use super::known::{KnownFailure, KnownTable};
 use crate::campaign::variants::variants;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
@@ -25,7 +25,8 @@ const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/campaigns.rs"
 const FORMAT: u32 = 1;
 const MAX_BUDGET: Duration = Duration::from_secs(48 * 3600);
 const MAX_CELLS: usize = 10_000;
-/// Of random faults on the built-in log. A slower target gets more, up to a part of the budget.
+/// How long a run injects random faults on the built-in log. A slower target gets more, up to a
+/// part of the budget.
 const DEFAULT_TIME: Duration = Duration::from_secs(10);
 const DEFAULT_TIME_PART: u32 = 4;
 const DEFAULT_SHRINK: Duration = Duration::from_secs(120);
@@ -33,31 +34,33 @@ pub(super) const CANARY: &str = "canary";
 const DEFAULT_CANARY: &str =
     "scenarios = [\"double-failover\"]\nsettings = { strategy = \"own-hw\" }";
 
+/// A campaign that has been read and checked: the tests of a night, its budget and its known
+/// failures.
 pub(crate) struct Campaign {
     pub(super) name: String,
     pub(super) title: String,
-    /// Tells this text of the campaign from any other.
+    /// A checksum that tells this text of the campaign from any other.
     pub(super) digest: String,
     pub(super) budget: Duration,
     /// The most time for shrinking one failure.
     pub(super) shrink: Duration,
-    /// Those of the file, with its canary's first, and then the canaries of its targets.
+    /// The file's cells, with its canary's first, and then the canaries of its targets.
     pub(super) cells: Vec<Cell>,
     /// How many of the cells are the file's.
     listed: usize,
-    pub(super) known: Vec<Known>,
-    /// What does less than its author may think.
+    pub(super) known: Vec<KnownFailure>,
+    /// Warnings about whatever in the file does less than its author may think.
     pub(crate) warnings: Vec<String>,
 }
 
-/// One scenario, or random faults, under one set of settings.
+/// One line of a campaign's work: a scenario, or random faults, under one set of settings.
 pub(super) struct Cell {
     pub(super) test: String,
-    /// The test, the scenario and the variant.
+    /// The name has the test, the scenario and the variant.
     pub(super) name: String,
     pub(super) plan: Plan,
     pub(super) expected: Expectation,
-    /// None for as many as the budget allows.
+    /// How many runs the cell gets. `None` means as many as the budget allows.
     pub(super) runs: Option<u32>,
 }
 
@@ -68,25 +71,27 @@ impl Cell {
     }
 }
 
+/// A campaign file as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Layout {
+struct CampaignToml {
     #[serde(rename = "format")]
     _format: Option<u32>,
     #[serde(default)]
     title: String,
     budget: Spanned<String>,
     shrink: Option<Spanned<String>>,
-    canary: Option<Spanned<Test>>,
+    canary: Option<Spanned<TestTable>>,
     #[serde(default)]
-    test: Vec<Spanned<Test>>,
+    test: Vec<Spanned<TestTable>>,
     #[serde(default)]
-    known: Vec<Spanned<Entry>>,
+    known: Vec<Spanned<KnownTable>>,
 }
 
+/// A `[[test]]` or `[canary]` table of a campaign file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Test {
+struct TestTable {
     name: Option<String>,
     target: Option<Spanned<String>>,
     hosts: Option<Spanned<String>>,
@@ -95,7 +100,7 @@ struct Test {
     faults: Option<Vec<Spanned<String>>>,
     time: Option<Spanned<String>>,
     runs: Option<Spanned<i64>>,
-    expect: Option<Demand>,
+    expect: Option<RequiredVerdict>,
     #[serde(default)]
     settings: Settings,
     #[serde(default)]
@@ -104,14 +109,15 @@ struct Test {
     workload: LoadChoices,
 }
 
+/// What a test of a campaign may insist on.
 #[derive(Clone, Copy, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
-enum Demand {
-    /// Whatever the scenario expects, or the settings promise.
+enum RequiredVerdict {
+    /// Every run must be valid, whatever the scenario expects or the settings promise.
     Valid,
 }
 
-floodmark_system::read_by_name!(Demand, "expect");
+floodmark_system::read_by_name!(RequiredVerdict, "expect");
 
 impl Campaign {
     /// The names of the campaigns that are built in.
@@ -126,8 +132,11 @@ impl Campaign {
             Some((name, text)) => Source::new(format!("campaigns/{name}.toml"), text),
             None => Source::read(name)?,
         };
-        let reader =
-            Reader { source: &source, folder: name.parent().unwrap_or(Path::new("")), attached };
+        let reader = CampaignReader {
+            source: &source,
+            folder: name.parent().unwrap_or(Path::new("")),
+            attached,
+        };
         reader.campaign(name.file_stem().unwrap_or_default().to_string_lossy().into_owned())
     }
 
@@ -135,7 +144,7 @@ impl Campaign {
         self.cells.iter().map(|cell| &cell.plan)
     }
 
-    /// In the order in which they run.
+    /// The cases of one shard, in the order in which they run.
     pub(super) fn turns(&self, shard: Shard) -> impl Iterator<Item = Turn> + use<> {
         let canaries = (self.listed..self.cells.len()).zip(MAX_CASES..);
         let canaries = canaries.map(|(cell, number)| Turn { number, cell, round: 0 });
@@ -151,7 +160,7 @@ impl Campaign {
     /// A built-in campaign's title. Unlike `find`, this needs none of its targets to be installed.
     pub(crate) fn title_of(name: &str) -> Result<String> {
         let text = FILES.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text);
-        Ok(toml::from_str::<Layout>(text)?.title)
+        Ok(toml::from_str::<CampaignToml>(text)?.title)
     }
 }
 
@@ -163,18 +172,19 @@ pub(super) fn plain(settings: &Settings) -> impl Iterator<Item = (String, String
     settings.iter().map(|(key, Scalar(value))| (key.to_string(), value.clone()))
 }
 
+/// Turns the tests of a campaign file into cells, with errors that point into the file.
 #[derive(derive_more::Deref)]
-struct Reader<'a> {
+struct CampaignReader<'a> {
     #[deref]
     source: &'a Source,
-    /// What the file's paths are relative to.
+    /// The folder that the file's paths are relative to.
     folder: &'a Path,
     attached: Option<Choice>,
 }
 
-impl Reader<'_> {
+impl CampaignReader<'_> {
     fn campaign(&self, name: String) -> Result<Campaign> {
-        let layout: Layout = self.parse_up_to(FORMAT)?;
+        let layout: CampaignToml = self.parse_up_to(FORMAT)?;
 
         let shrink = match &layout.shrink {
             Some(time) if time.get_ref() == "off" => Duration::ZERO,
@@ -215,7 +225,7 @@ impl Reader<'_> {
         cells.extend(canaries);
         let mut known = Vec::new();
         for entry in &layout.known {
-            let entry = Known::read(entry, self, &cells)?;
+            let entry = KnownFailure::read(entry, self, &cells)?;
             match entry.flaw() {
                 Some(flaw) => warnings.push(format!("{entry} can match nothing: {flaw}")),
                 None => known.push(entry),
@@ -226,7 +236,12 @@ impl Reader<'_> {
         Ok(Campaign { name, title, digest, budget, shrink, cells, listed, known, warnings })
     }
 
-    fn cells(&self, name: &str, spanned: &Spanned<Test>, budget: Duration) -> Result<Vec<Cell>> {
+    fn cells(
+        &self,
+        name: &str,
+        spanned: &Spanned<TestTable>,
+        budget: Duration,
+    ) -> Result<Vec<Cell>> {
         let test = spanned.get_ref();
         let in_test =
             |error: anyhow::Error| self.error_at(spanned, format!("in `{name}`: {error:#}"));
@@ -283,7 +298,7 @@ impl Reader<'_> {
                 let varied = if axes.is_empty() { String::new() } else { variant.name() };
                 let parts = [name.to_owned(), scenario.unwrap_or_default(), varied];
                 let expected = match (test.expect, &plan.scenario) {
-                    (Some(Demand::Valid), _) => Expectation::Valid,
+                    (Some(RequiredVerdict::Valid), _) => Expectation::Valid,
                     (None, Some(_)) => plan.expectation(),
                     (None, None) => Expectation::Promised,
                 };
@@ -295,7 +310,7 @@ impl Reader<'_> {
         Ok(cells)
     }
 
-    fn choices(&self, test: &Test) -> Result<Choices> {
+    fn choices(&self, test: &TestTable) -> Result<Choices> {
         let choice = |name: &str| Choice::parse(name, self.folder);
         Ok(Choices {
             target: test.target.as_ref().map(|name| self.word(name, choice)).transpose()?,
@@ -307,7 +322,7 @@ impl Reader<'_> {
     }
 
     /// Points at the line of a setting, fixed or varied, that the target refuses.
-    fn check_settings(&self, test: &Test, mut target: Box<dyn Builder>) -> Result<()> {
+    fn check_settings(&self, test: &TestTable, mut target: Box<dyn Builder>) -> Result<()> {
         let varied =
             test.vary.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
         test.settings

@@ -8,20 +8,20 @@ use serde::Serialize;
 
 use super::file::CANARY;
 use super::known::{Excuse, Subject, offer};
-use super::night::{Case, Failure, Night, Shrunk, ShrunkRun, Status};
+use super::night::{Case, Failure, Night, ShrinkAttempt, ShrunkRun, Status};
 use super::shrinking::why_not_shrunk;
 use crate::campaign::signature::{cause_of, covers, kind_of};
 
-/// The runs that failed in one way.
+/// The runs of a night that failed in one way.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct Group<'a> {
-    /// The example's.
+pub(super) struct FailureGroup<'a> {
+    /// The signature of the example.
     pub(super) signature: &'a str,
     pub(super) cause: &'a str,
-    /// The gravest kind first.
+    /// Every signature of the group, with the gravest kind first.
     pub(super) signatures: Vec<&'a str>,
-    /// `Finding`, `Known`, or `AsExpected` where the settings allow it.
+    /// This is `Finding`, `KnownFailure`, or `AsExpected` where the settings allow the failure.
     pub(super) status: Status,
     pub(super) known: Option<&'a Excuse>,
     /// Whether there are earlier nights, and the last of them did not have it.
@@ -30,13 +30,14 @@ pub(super) struct Group<'a> {
     pub(super) tests: BTreeSet<&'a str>,
     pub(super) cells: BTreeSet<&'a str>,
     pub(super) summary: &'a str,
-    /// Of the runs with the gravest kind, the one with the fewest faults.
+    /// The run that stands for the group. Of the runs with the gravest kind, it has the fewest
+    /// faults.
     pub(super) example: &'a Case,
     pub(super) shrunk: Option<&'a ShrunkRun>,
-    /// For a finding that has not been shrunk, the reason.
+    /// Why a finding has not been shrunk, if it has not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) not_shrunk: Option<String>,
-    /// For a finding, the `[[known]]` entry that would cover its cause.
+    /// The `[[known]]` entry that would cover the cause of a finding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) entry: Option<String>,
 }
@@ -61,18 +62,21 @@ pub(super) fn cause<'a>(failure: &'a Failure, failures: &'a [Failure]) -> &'a st
     cause_of(signature).filter(is_known).unwrap_or(signature)
 }
 
-pub(super) fn by_signature(night: &Night) -> Vec<Group<'_>> {
+pub(super) fn by_signature(night: &Night) -> Vec<FailureGroup<'_>> {
     groups(night, |_, failure| &failure.signature)
 }
 
-/// Findings first, and the gravest of them first.
-pub(super) fn by_cause(night: &Night) -> Vec<Group<'_>> {
+/// Groups a night's failures by their cause. Findings come first, and the gravest of them first.
+pub(super) fn by_cause(night: &Night) -> Vec<FailureGroup<'_>> {
     let mut groups = groups(night, |case, failure| cause(failure, &case.failures));
     groups.sort_by_key(|group| (group.status, kind_of(group.signatures[0])));
     groups
 }
 
-fn groups<'a>(night: &'a Night, name: fn(&'a Case, &'a Failure) -> &'a str) -> Vec<Group<'a>> {
+fn groups<'a>(
+    night: &'a Night,
+    name: fn(&'a Case, &'a Failure) -> &'a str,
+) -> Vec<FailureGroup<'a>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for case in &night.cases {
         for failure in &case.failures {
@@ -84,11 +88,11 @@ fn groups<'a>(night: &'a Night, name: fn(&'a Case, &'a Failure) -> &'a str) -> V
     }
     groups
         .into_iter()
-        .filter_map(|((status, ..), members)| Group::of(night, status, &members))
+        .filter_map(|((status, ..), members)| FailureGroup::of(night, status, &members))
         .collect()
 }
 
-impl<'a> Group<'a> {
+impl<'a> FailureGroup<'a> {
     fn of(night: &'a Night, status: Status, members: &[(&'a Case, &'a Failure)]) -> Option<Self> {
         let gravity = |signature: &str| (cause_of(signature).is_none(), kind_of(signature));
         let &(example, failure) = members.iter().min_by_key(|(case, failure)| {
@@ -99,7 +103,7 @@ impl<'a> Group<'a> {
         signatures.sort_by_key(|signature| gravity(signature));
         let cases = || members.iter().map(|(case, _)| case);
         let was_seen = |old: &String| covers(old, signatures[0]);
-        let mut group = Group {
+        let mut group = FailureGroup {
             signature: &failure.signature,
             cause: cause(failure, &example.failures),
             status,
@@ -126,7 +130,7 @@ impl<'a> Group<'a> {
     }
 
     /// The night's attempts to shrink it.
-    pub(super) fn attempts(&self, night: &'a Night) -> impl Iterator<Item = &'a Shrunk> {
+    pub(super) fn attempts(&self, night: &'a Night) -> impl Iterator<Item = &'a ShrinkAttempt> {
         night.shrunk.iter().filter(|shrunk| self.signatures.contains(&shrunk.signature.as_str()))
     }
 

@@ -6,7 +6,7 @@ use floodmark_checker::{Kind, Outcome, Verdict};
 
 use super::file::{CANARY, Cell};
 use super::groups::cause;
-use super::known::{CANARY_PASSED, Known, UNEXPECTED};
+use super::known::{CANARY_PASSED, KnownFailure, UNEXPECTED};
 use super::night::{Case, Failure, Night, Status};
 use crate::campaign::signature::{cause_of, signatures};
 use crate::scenario::Expectation;
@@ -16,7 +16,13 @@ use crate::terminal::{finding, kinds};
 const EXAMPLES: usize = 3;
 
 /// Fills in `case` from its run. Known failures expire against `date`.
-pub(super) fn judge(case: &mut Case, cell: &Cell, outcome: &Outcome, known: &[Known], date: &str) {
+pub(super) fn judge(
+    case: &mut Case,
+    cell: &Cell,
+    outcome: &Outcome,
+    known: &[KnownFailure],
+    date: &str,
+) {
     case.verdict = Some(outcome.verdict);
     case.faults = outcome.stats.faults;
     case.acknowledged = outcome.stats.acknowledged;
@@ -100,7 +106,8 @@ fn anomalies(outcome: &Outcome, is_allowed: impl Fn(Kind) -> bool) -> Vec<Failur
     found.into_iter().map(failure).collect()
 }
 
-/// Whether it is among the first few to go wrong in some way, or the shortest yet.
+/// Whether a run's files are kept: if it is among the first few to go wrong in some way, or the
+/// shortest yet.
 pub(super) fn is_worth_keeping(case: &Case, night: &Night) -> bool {
     let alike =
         || night.cases.iter().filter(|other| other.status == case.status && other.is_whole());

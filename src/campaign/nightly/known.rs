@@ -18,9 +18,10 @@ use crate::campaign::signature::{cause_of, covers, kind_of};
 
 /// The signature of a canary's run that passed.
 pub(super) const CANARY_PASSED: &str = "canary-passed";
-/// With a cell's name after it, the signature of a run that lacks the anomalies that it should show.
+/// The start of the signature of a run that lacks the anomalies that it should show. A cell's name
+/// follows it.
 pub(super) const UNEXPECTED: &str = "unexpected/";
-/// Their signatures always have a cause.
+/// The kinds of anomaly whose signatures always have a cause.
 const EXPLAINED: [Kind; 3] = [Kind::LostWrite, Kind::LostRead, Kind::ReplicaDivergence];
 const SOMETIMES_EXPLAINED: [Kind; 7] = [
     Kind::InconsistentOffsets,
@@ -34,10 +35,10 @@ const SOMETIMES_EXPLAINED: [Kind; 7] = [
 /// How long an entry that a night offers holds.
 const GRACE: Duration = Duration::from_secs(14 * 24 * 3600);
 
-/// A `[[known]]` table.
+/// A `[[known]]` table of a campaign file, as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Entry {
+pub(super) struct KnownTable {
     signature: Option<Spanned<String>>,
     cause: Option<Spanned<String>>,
     test: Option<Spanned<String>>,
@@ -47,18 +48,18 @@ pub(super) struct Entry {
     expires: Spanned<toml::Value>,
 }
 
-/// An entry that has been checked.
+/// A known failure of a campaign, after it has been checked.
 #[derive(Clone, Debug)]
-pub(super) struct Known {
+pub(super) struct KnownFailure {
     subject: Subject,
-    /// Only in the test of this name.
+    /// If this is set, the failure is known only in the test of this name.
     test: Option<String>,
-    /// Only under these settings.
+    /// The failure is known only under these settings.
     settings: BTreeMap<String, String>,
     pub(super) excuse: Excuse,
 }
 
-/// It prints as its line of TOML.
+/// The failures that a `[[known]]` entry covers. It prints as its line of TOML.
 #[derive(Clone, Debug, derive_more::Display)]
 pub(super) enum Subject {
     #[display("signature = {}", quoted(_0))]
@@ -68,6 +69,7 @@ pub(super) enum Subject {
     Cause(String),
 }
 
+/// Why a known failure does not make a night red, and until when.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Excuse {
     pub(super) reason: String,
@@ -81,8 +83,12 @@ impl Excuse {
     }
 }
 
-impl Known {
-    pub(super) fn read(spanned: &Spanned<Entry>, source: &Source, cells: &[Cell]) -> Result<Known> {
+impl KnownFailure {
+    pub(super) fn read(
+        spanned: &Spanned<KnownTable>,
+        source: &Source,
+        cells: &[Cell],
+    ) -> Result<KnownFailure> {
         let entry = spanned.get_ref();
         let tests = || cells.iter().filter(|cell| cell.test != CANARY);
         if let Some(test) =
@@ -119,7 +125,7 @@ impl Known {
             (None, Some(text)) => Subject::Cause(source.word(text, parse_cause)?),
             _ => return Err(source.error_at(spanned, "give either a `signature` or a `cause`")),
         };
-        Ok(Known {
+        Ok(KnownFailure {
             subject,
             test: entry.test.as_ref().map(|test| test.get_ref().clone()),
             settings: plain(&entry.settings).collect(),
@@ -127,7 +133,8 @@ impl Known {
         })
     }
 
-    /// Why no failure can match it. Stored campaigns have such entries, so this is no error.
+    /// Why no failure can match this entry, if none can. Stored campaigns have such entries, so
+    /// this is no error.
     pub(super) fn flaw(&self) -> Option<String> {
         match &self.subject {
             Subject::Signature(signature) => signature_flaw(signature),
@@ -149,7 +156,7 @@ impl Known {
     }
 }
 
-impl fmt::Display for Known {
+impl fmt::Display for KnownFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the [[known]] entry with {}", self.subject)?;
         self.test.iter().try_for_each(|test| write!(f, ", test = {}", quoted(test)))?;
@@ -187,7 +194,7 @@ fn cause_kind(cause: &str) -> Result<CauseKind, String> {
     named(name).ok_or(format!("there is no cause `{name}`; copy it from a night's summary"))
 }
 
-/// A signature as a user wrote it, if its words are those of failures in these `cells`.
+/// Reads a signature as a user wrote it, if its words are those of failures in these `cells`.
 fn parse_signature(text: &str, cells: &[&str]) -> Result<String, String> {
     match text.strip_prefix(UNEXPECTED) {
         Some(cell) if cells.contains(&cell) => return Ok(text.into()),
@@ -201,7 +208,7 @@ fn parse_signature(text: &str, cells: &[&str]) -> Result<String, String> {
     Ok(format!("{kind}{rest}"))
 }
 
-/// A failure whose cause is not known stands for itself, by its signature.
+/// Reads a cause as a user wrote it. A failure whose cause is not known is named by its signature.
 fn parse_cause(text: &str) -> Result<String, String> {
     if kind_of(text).is_some() {
         return parse_signature(text, &[]);

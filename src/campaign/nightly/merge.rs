@@ -77,7 +77,7 @@ impl Shards {
     }
 }
 
-/// Files and folders only: a link is not followed.
+/// Copies a folder. It takes only files and folders, and follows no link.
 fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {

@@ -26,6 +26,6 @@ pub(crate) use file::{Campaign, budget};
 pub(crate) use merge::Shards;
 pub(crate) use night::Night;
 pub(crate) use outputs::conclude;
-pub(crate) use runner::Runner;
+pub(crate) use runner::NightRunner;
 pub(crate) use screen::guide_to_cases;
 pub(crate) use trend::earlier_nights;

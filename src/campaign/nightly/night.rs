@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::cases::Shard;
 use super::file::{Campaign, Cell};
 use super::groups::cause;
-use super::known::{Excuse, Known};
+use super::known::{Excuse, KnownFailure};
 use crate::campaign::Proofs;
 use crate::campaign::formats::command_again;
 use crate::run::folder;
@@ -24,32 +24,33 @@ const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_WARNINGS: usize = 50;
 
+/// The state of one run of a campaign, which is called a night. A resume or a merge starts from it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Night {
     pub(super) format: u32,
-    /// floodmark's.
+    /// The version of floodmark that ran the night.
     pub(super) version: String,
     pub(crate) campaign: String,
     pub(super) title: String,
     pub(super) digest: String,
-    /// What runs the whole of it again. Earlier releases did not store it.
+    /// The command that runs the whole night again. Earlier releases did not store it.
     #[serde(default)]
     pub(super) command: String,
-    /// In UTC, when it began. Known failures expire against this.
+    /// The date in UTC on which the night began. Known failures expire against this.
     pub(super) date: String,
     pub(super) seed: u64,
     pub(super) shard: Shard,
     pub(crate) budget_seconds: f64,
     pub(super) spent_seconds: f64,
-    /// False while it runs, and after it was cut off.
+    /// This is false while the night runs, and after it was cut off.
     pub(super) finished: bool,
     /// Whether it stopped because floodmark or the machine failed again and again.
     #[serde(default)]
     pub(super) gave_up: bool,
     /// The cells that it has to run at least once.
     pub(super) planned: Vec<String>,
-    /// In a merge, the shards that were not given.
+    /// The shards that a merge was not given.
     pub(super) missing_shards: Vec<u32>,
     pub(super) cases: Vec<Case>,
     /// The faults of each test's runs.
@@ -64,11 +65,12 @@ pub(crate) struct Night {
     /// The most time for shrinking one finding. Earlier releases did not store it.
     #[serde(default)]
     pub(super) shrink_seconds: Option<f64>,
-    pub(super) shrunk: Vec<Shrunk>,
-    /// Oldest first.
+    pub(super) shrunk: Vec<ShrinkAttempt>,
+    /// The earlier nights of the trend, oldest first.
     pub(crate) earlier: Vec<Past>,
 }
 
+/// One run of a night, and what it showed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Case {
@@ -77,7 +79,7 @@ pub(super) struct Case {
     pub(super) name: String,
     pub(super) seed: u64,
     pub(super) status: Status,
-    /// None if floodmark failed.
+    /// This is `None` if floodmark failed.
     pub(super) verdict: Option<Verdict>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) failures: Vec<Failure>,
@@ -96,7 +98,7 @@ pub(super) struct Case {
     /// If it was added for kinds of fault that its test had not proved, those kinds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) top_up: Vec<String>,
-    /// Relative to the summary. None if it was deleted.
+    /// The run's folder, relative to the summary. It is `None` if the folder was deleted.
     pub(super) folder: Option<String>,
     /// Whether its folder has lost its history and its nodes.
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -108,12 +110,13 @@ impl Case {
         self.folder.is_some() && !self.pruned
     }
 
-    /// A night that an earlier release stored marks only the case as allowed.
+    /// Whether the run had a loss that its settings allow. A night that an earlier release stored
+    /// marks only the case as allowed.
     pub(super) fn has_allowed_loss(&self) -> bool {
         self.failures.iter().any(|failure| failure.allowed || self.status == Status::AsExpected)
     }
 
-    pub(super) fn matches(&self, known: &Known, cell: &Cell) -> bool {
+    pub(super) fn matches(&self, known: &KnownFailure, cell: &Cell) -> bool {
         let failures = &self.failures;
         failures
             .iter()
@@ -121,21 +124,23 @@ impl Case {
     }
 }
 
+/// What one run means for its night.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Status {
-    /// Not as expected, and not excused.
+    /// The run was not as expected, and no known failure excuses it.
     Finding,
-    /// Not as expected, but each of its failures is known.
+    /// The run was not as expected, but each of its failures is known.
     Known,
     /// floodmark or the machine failed.
     #[default]
     Error,
     Inconclusive,
-    /// Valid, or invalid where it should or may be.
+    /// The run was valid, or invalid where it should or may be.
     AsExpected,
 }
 
+/// One way in which a run failed, named by its signature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Failure {
     pub(super) signature: String,
@@ -162,17 +167,18 @@ impl Failure {
     }
 }
 
-/// An attempt to shrink a failure.
+/// A night's attempt to shrink one failure.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Shrunk {
+pub(super) struct ShrinkAttempt {
     pub(super) signature: String,
     pub(super) seconds: f64,
-    /// None if the failure did not show again, or there was an `error`.
+    /// This is `None` if the failure did not show again, or there was an `error`.
     pub(super) result: Option<ShrunkRun>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) error: Option<String>,
 }
 
+/// A scenario that shrinking has left, and how often it failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct ShrunkRun {
     pub(super) folder: String,
@@ -225,12 +231,13 @@ impl Night {
         self.shrink_seconds = Some(campaign.shrink.as_secs_f64());
         self.warnings.extend(campaign.warnings.iter().cloned());
         let cells: BTreeMap<_, _> = campaign.cells.iter().map(|cell| (&cell.name, cell)).collect();
-        let is_unmatched = |known: &&Known| {
+        let is_unmatched = |known: &&KnownFailure| {
             let matches =
                 |case: &Case| cells.get(&case.name).is_some_and(|it| case.matches(known, it));
             !self.cases.iter().any(matches)
         };
-        self.unmatched = campaign.known.iter().filter(is_unmatched).map(Known::to_string).collect();
+        self.unmatched =
+            campaign.known.iter().filter(is_unmatched).map(KnownFailure::to_string).collect();
     }
 
     pub(super) fn warn(&mut self, warning: String) {

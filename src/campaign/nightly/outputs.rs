@@ -1,4 +1,4 @@
-//! A night written down: `summary.json`, `summary.md`, `junit.xml` and `index.html`.
+//! Writes a night's results to `summary.json`, `summary.md`, `junit.xml` and `index.html`.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,17 +8,17 @@ use floodmark_checker::Verdict;
 use floodmark_report::night as page;
 use serde::Serialize;
 
-use super::groups::Group;
+use super::groups::FailureGroup;
 use super::night::{Case, Failure, Night, SUMMARY, Status};
 use super::review::{Review, counts, unproved};
 use super::screen::{self, allowed, example, proved, shrink_command, subject, tally};
-use crate::campaign::formats::{Check, Mark, markdown, markdown_table, write_junit};
+use crate::campaign::formats::{JunitCase, JunitResult, markdown, markdown_table, write_junit};
 use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal;
 
 pub(super) use crate::run::folder::INDEX;
-/// The rows of a table in `summary.md`, which a CI system limits in size.
+/// The most rows of a table in `summary.md`, which a CI system limits in size.
 const MARKDOWN_ROWS: usize = 50;
 
 /// Writes the night's summaries, says how it went, and returns the exit code for that.
@@ -45,7 +45,7 @@ pub(super) fn write(night: &Night, out: &Path) -> Result<()> {
 }
 
 /// A group's status, in a few words.
-fn status(group: &Group<'_>) -> String {
+fn status(group: &FailureGroup<'_>) -> String {
     let words = match (group.status, group.known) {
         (Status::Known, Some(known)) => format!("known until {}: {}", known.expires, known.reason),
         (Status::Finding, Some(known)) => format!("expired on {}: {}", known.expires, known.reason),
@@ -64,7 +64,7 @@ fn to_markdown(night: &Night, review: &Review<'_>) -> String {
     for line in review.reasons.iter().cloned().chain(losses).chain(warnings).take(MARKDOWN_ROWS) {
         text += &format!("- {}\n", markdown(&line));
     }
-    let failure = |group: &Group<'_>| {
+    let failure = |group: &FailureGroup<'_>| {
         let (folder, about) = example(group);
         let about = folder.map_or(about.clone(), |folder| format!("{about}, in {folder}"));
         vec![group.title(), status(group), group.runs.to_string(), about]
@@ -80,15 +80,16 @@ fn to_markdown(night: &Night, review: &Review<'_>) -> String {
     text
 }
 
-/// Nothing if there are no rows.
+/// A table in Markdown, or nothing if there are no rows.
 fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let headings = headings.iter().map(ToString::to_string).collect();
     let lines: Vec<_> = std::iter::once(headings).chain(rows.take(MARKDOWN_ROWS)).collect();
     if lines.len() > 1 { markdown_table(lines) } else { String::new() }
 }
 
-/// A check for each cell, whose name stays the same from night to night, and one for the night itself.
-fn checks(night: &Night, review: &Review<'_>) -> Vec<Check> {
+/// A JUnit test case for each cell, whose name stays the same from night to night, and one for the
+/// night itself.
+fn checks(night: &Night, review: &Review<'_>) -> Vec<JunitCase> {
     let cell = |(name, cases): (&str, Vec<&Case>)| {
         let has_verdict = cases.iter().any(|case| case.status == Status::AsExpected);
         let worst = cases
@@ -100,13 +101,15 @@ fn checks(night: &Night, review: &Review<'_>) -> Vec<Check> {
         let failures: Vec<_> = worst.failures.iter().filter(|it| !it.allowed).map(line).collect();
         let why = format!("seed {}: {}{}", worst.seed, failures.join("\n"), worst.detail);
         let mark = match worst.status {
-            Status::Finding => Mark::Failed(why),
-            Status::Known => Mark::Skipped(format!("known failure; {why}")),
-            Status::Error | Status::Inconclusive => Mark::Erred(why),
-            Status::AsExpected => unproved(night, &worst.test).map_or(Mark::Passed, Mark::Erred),
+            Status::Finding => JunitResult::Failed(why),
+            Status::Known => JunitResult::Skipped(format!("known failure; {why}")),
+            Status::Error | Status::Inconclusive => JunitResult::Erred(why),
+            Status::AsExpected => {
+                unproved(night, &worst.test).map_or(JunitResult::Passed, JunitResult::Erred)
+            }
         };
         let took = Duration::from_secs_f64(cases.iter().map(|case| case.seconds).sum());
-        Check {
+        JunitCase {
             class: worst.test.clone(),
             name: name.into(),
             took,
@@ -114,8 +117,12 @@ fn checks(night: &Night, review: &Review<'_>) -> Vec<Check> {
             story: worst.story.clone(),
         }
     };
-    let mark = if review.green { Mark::Passed } else { Mark::Failed(review.reasons.join("\n")) };
-    let whole = Check {
+    let mark = if review.green {
+        JunitResult::Passed
+    } else {
+        JunitResult::Failed(review.reasons.join("\n"))
+    };
+    let whole = JunitCase {
         class: night.campaign.clone(),
         name: "the night as a whole".into(),
         took: Duration::ZERO,
@@ -129,7 +136,7 @@ fn to_page(night: &Night, review: &Review<'_>) -> page::Night {
     let link = |folder: Option<&str>| {
         folder.map(|folder| format!("{folder}/{}", folder::REPORT)).unwrap_or_default()
     };
-    let failure = |group: &Group<'_>| {
+    let failure = |group: &FailureGroup<'_>| {
         let (folder, about) = example(group);
         page::Failure {
             signature: group.title(),

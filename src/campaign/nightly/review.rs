@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::cases::Shard;
 use super::file::CANARY;
-use super::groups::{self, Group};
+use super::groups::{self, FailureGroup};
 use super::night::{Case, Night, Status};
 use crate::campaign::signature::covers;
 use crate::exit::Exit;
@@ -16,19 +16,19 @@ use crate::exit::Exit;
 /// A night proves little if more than one run in this many proves nothing.
 const INCONCLUSIVE_ONE_IN: usize = 4;
 
-/// The part of `summary.json` that follows from the rest.
+/// The verdict on a whole night. It is the part of `summary.json` that follows from the rest.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Review<'a> {
     pub(super) green: bool,
-    /// Why it is red: a line for each cause of a finding, and then the rest.
+    /// Why the night is red: a line for each cause of a finding, and then the other reasons.
     pub(super) reasons: Vec<String>,
     pub(super) counts: Counts,
-    /// The runs with a failure that their settings allow.
+    /// How many runs had a failure that their settings allow.
     pub(super) allowed_losses: usize,
-    /// By signature.
-    groups: Vec<Group<'a>>,
-    pub(super) causes: Vec<Group<'a>>,
+    /// The failures, grouped by signature.
+    groups: Vec<FailureGroup<'a>>,
+    pub(super) causes: Vec<FailureGroup<'a>>,
     /// Failures of the night before that did not show.
     pub(super) gone: Vec<&'a str>,
     /// The night's warnings, and its known failures that did not show.
@@ -107,13 +107,13 @@ fn absent<'a>(night: &'a Night, shown: &BTreeSet<String>) -> Vec<&'a str> {
     before.filter(|old| !shown.iter().any(|new| covers(old, new))).map(String::as_str).collect()
 }
 
-/// Of the findings and the known failures.
-fn signatures(groups: &[Group<'_>]) -> BTreeSet<String> {
+/// The signatures of the findings and of the known failures.
+fn signatures(groups: &[FailureGroup<'_>]) -> BTreeSet<String> {
     let failures = groups.iter().filter(|group| group.status != Status::AsExpected);
     failures.map(|group| group.signature.to_owned()).collect()
 }
 
-pub(super) fn complaint(group: &Group<'_>) -> String {
+pub(super) fn complaint(group: &FailureGroup<'_>) -> String {
     let expired = (group.known)
         .map(|known| format!("; it was known until {} ({})", known.expires, known.reason));
     format!("{} in {}{}", group.title(), runs(group.runs), expired.unwrap_or_default())

@@ -8,13 +8,13 @@ use anyhow::Result;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 
-use super::attempt::{Attempt, attempt};
+use super::attempt::{CaseRuns, attempt};
 use super::cases::Turn;
 use super::file::{CANARY, Campaign};
 use super::judging::{is_worth_keeping, judge};
 use super::night::{Case, Night};
 use super::review::counts;
-use super::shrinking::{SHRUNK, Wanted};
+use super::shrinking::{SHRUNK, ShrinkRequest};
 use super::top_ups::TopUps;
 use super::{outputs, screen};
 use crate::campaign::Batch;
@@ -30,28 +30,29 @@ const MARGIN: Duration = Duration::from_secs(1);
 /// Shares of the machine that differ by less are equal.
 const ROUNDING: f64 = 1e-6;
 
-pub(crate) struct Runner<'a> {
+/// Runs the cases of a campaign, several at once.
+pub(crate) struct NightRunner<'a> {
     pub(crate) campaign: &'a Campaign,
     pub(crate) batch: Batch<'a>,
 }
 
-/// A case to make.
-pub(super) struct Job {
+/// A case that is about to be run.
+pub(super) struct PendingCase {
     pub(super) turn: Turn,
     pub(super) plan: Plan,
-    /// If it is a top-up, the kinds of fault that it is for.
+    /// If the case is a top-up, these are the kinds of fault that it is for.
     pub(super) top_up: Vec<String>,
 }
 
-/// The night's clock. It goes on from where an earlier attempt stopped.
+/// How much of a night's budget has been spent. It goes on from where an earlier attempt stopped.
 #[derive(Clone, Copy)]
-struct Clock {
+struct BudgetClock {
     resumed: Instant,
     spent_before: Duration,
     deadline: Instant,
 }
 
-impl Clock {
+impl BudgetClock {
     fn spent(self) -> Duration {
         self.spent_before + self.resumed.elapsed()
     }
@@ -65,14 +66,14 @@ impl Clock {
     }
 }
 
-impl Runner<'_> {
+impl NightRunner<'_> {
     /// Carries `night` on until its cases or its budget end. Its summaries are kept current.
     pub(crate) async fn run(&self, night: &mut Night) -> Result<()> {
         let budget = Duration::from_secs_f64(night.budget_seconds);
         let spent_before = Duration::from_secs_f64(night.spent_seconds);
         let resumed = Instant::now();
         let deadline = resumed + budget.saturating_sub(spent_before + MARGIN / 2);
-        let clock = Clock { resumed, spent_before, deadline };
+        let clock = BudgetClock { resumed, spent_before, deadline };
         self.remove_leftovers(night)?;
         outputs::write(night, self.batch.out)?;
 
@@ -85,13 +86,14 @@ impl Runner<'_> {
         let mut running = FuturesUnordered::new();
         let mut errors = 0;
         let mut next_write = Instant::now();
-        let wanted =
-            |night: &Night| Wanted::next(self.campaign, night, clock.left().saturating_sub(MARGIN));
+        let wanted = |night: &Night| {
+            ShrinkRequest::next(self.campaign, night, clock.left().saturating_sub(MARGIN))
+        };
         let mut unshrunk = wanted(night);
         // The share of the machine that is in use, and a job that waits for more of it.
         let mut used = 0.0;
         let mut waiting = None;
-        let share = |job: &Job| self.batch.jobs.share(&job.plan);
+        let share = |job: &PendingCase| self.batch.jobs.share(&job.plan);
         loop {
             while used < 1.0 - ROUNDING && errors < ERRORS_IN_A_ROW {
                 let next = || {
@@ -104,7 +106,7 @@ impl Runner<'_> {
                     let is_last = round.is_none() && running.len() == top_ups.running();
                     let is_due = is_last || round != Some(0) && clock.spent() > budget / 2;
                     let regular =
-                        |turn| Job { turn, plan: plan(&turn).clone(), top_up: Vec::new() };
+                        |turn| PendingCase { turn, plan: plan(&turn).clone(), top_up: Vec::new() };
                     let top_up = is_due.then(|| top_ups.next(night, fits)).flatten();
                     top_up.or_else(|| turns.next().map(regular))
                 };
@@ -162,7 +164,12 @@ impl Runner<'_> {
         format!("{CASES}/{:05}-{}", turn.number, folder::slug(&self.campaign.cells[turn.cell].name))
     }
 
-    async fn make(&self, mut job: Job, seed: u64, clock: Clock) -> (Job, Result<Option<Attempt>>) {
+    async fn make(
+        &self,
+        mut job: PendingCase,
+        seed: u64,
+        clock: BudgetClock,
+    ) -> (PendingCase, Result<Option<CaseRuns>>) {
         // Every cell has the same seed in one round, so that variants meet the same faults.
         job.plan.seed =
             seed.wrapping_mul(super::cases::MAX_CASES as u64).wrapping_add(job.turn.round.into());
@@ -173,8 +180,8 @@ impl Runner<'_> {
         (job, ended)
     }
 
-    fn record(&self, night: &mut Night, job: Job, ended: Result<Attempt>) -> Result<()> {
-        let Job { turn, plan, top_up } = job;
+    fn record(&self, night: &mut Night, job: PendingCase, ended: Result<CaseRuns>) -> Result<()> {
+        let PendingCase { turn, plan, top_up } = job;
         let cell = &self.campaign.cells[turn.cell];
         let folder = self.folder(turn);
         let mut case = Case {
@@ -188,7 +195,7 @@ impl Runner<'_> {
         };
         match ended {
             Err(error) => case.detail = format!("{error:#}"),
-            Ok(Attempt { run, seed, tries, took }) => {
+            Ok(CaseRuns { run, seed, tries, took }) => {
                 case.seed = seed;
                 case.seconds = took.as_secs_f64();
                 case.tries = (tries > 1).then_some(tries);
@@ -221,7 +228,7 @@ impl Runner<'_> {
     }
 }
 
-/// A run with less time left than this would only be cut off.
+/// The least time that is worth starting a run with. With less, it would only be cut off.
 fn least_time(plan: &Plan) -> Duration {
     match &plan.script {
         Script::Random(random) => random.time + MARGIN,

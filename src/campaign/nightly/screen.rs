@@ -1,4 +1,5 @@
-//! A night in the terminal: each cause of a finding with the way to it, and then what the night rests on.
+//! Shows a night in the terminal: each cause of a finding with the way to it, and then what the
+//! night rests on.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,7 +7,7 @@ use std::time::Duration;
 use floodmark_report::night::Counts;
 use floodmark_words::{count, list};
 
-use super::groups::Group;
+use super::groups::FailureGroup;
 use super::night::{Night, Status};
 use super::outputs::INDEX;
 use super::review::{Review, complaint, runs};
@@ -14,7 +15,7 @@ use crate::campaign::signature::kind_of;
 use crate::run::folder;
 use crate::terminal::{self, BAD, GOOD, harmless, shell_word};
 
-/// Any further causes get one line each.
+/// How many causes are shown in full. Any further ones get one line each.
 const CAUSES_IN_FULL: usize = 10;
 
 pub(super) fn summary(night: &Night, review: &Review<'_>, out: &Path) -> String {
@@ -30,7 +31,7 @@ pub(super) fn summary(night: &Night, review: &Review<'_>, out: &Path) -> String 
     lines.extend(told.first().map(|_| String::new()));
     lines.extend(review.reasons.iter().skip(told.len()).cloned());
 
-    let brief = |group: &Group<'_>| format!("{} in {}", group.title(), runs(group.runs));
+    let brief = |group: &FailureGroup<'_>| format!("{} in {}", group.title(), runs(group.runs));
     lines.extend(with(Status::Known).map(|group| format!("known: {}", brief(group))));
     if review.allowed_losses > 0 {
         lines.push(format!("allowed: {}", allowed(review)));
@@ -51,7 +52,7 @@ pub(super) fn summary(night: &Night, review: &Review<'_>, out: &Path) -> String 
     format!("{style}{word}{style:#}  {}{body}", harmless(&subject(night)))
 }
 
-fn details(group: &Group<'_>, out: &Path) -> Vec<String> {
+fn details(group: &FailureGroup<'_>, out: &Path) -> Vec<String> {
     let mut lines = vec![group.summary.to_owned(), format!("test    {}", list(&group.cells))];
     let case = group.example.folder.iter().map(|folder| out.join(folder));
     lines.extend(case.map(|case| format!("case    {}", case.display())));
@@ -70,7 +71,7 @@ fn details(group: &Group<'_>, out: &Path) -> Vec<String> {
     lines
 }
 
-/// If `path` is a night, what to say to one who took it for a run.
+/// Directions to a night's runs, for a user who gave its folder where one run was wanted.
 pub(crate) fn guide_to_cases(path: &Path) -> Option<String> {
     let night = Night::read(path).ok()?;
     let out = if path.is_dir() { path } else { path.parent()? };
@@ -95,14 +96,14 @@ pub(crate) fn guide_to_cases(path: &Path) -> Option<String> {
     )))
 }
 
-pub(super) fn shrink_command(group: &Group<'_>, out: &Path) -> Option<String> {
+pub(super) fn shrink_command(group: &FailureGroup<'_>, out: &Path) -> Option<String> {
     let kind = kind_of(group.signature)?;
     let case = out.join(group.example.folder.as_ref()?);
     Some(format!("floodmark shrink {} --kind {kind}", shell_word(&case.to_string_lossy())))
 }
 
 /// The shortest example: its folder, and a few words on it.
-pub(super) fn example<'a>(group: &Group<'a>) -> (Option<&'a str>, String) {
+pub(super) fn example<'a>(group: &FailureGroup<'a>) -> (Option<&'a str>, String) {
     let case = group.example;
     let faults = |faults| count(faults, "fault");
     match group.shrunk {

@@ -6,8 +6,8 @@ use floodmark_checker::{History, Kind, Options, check};
 use tokio::time::Instant;
 
 use super::file::Campaign;
-use super::groups::{Group, by_cause};
-use super::night::{Night, Shrunk, ShrunkRun, Status};
+use super::groups::{FailureGroup, by_cause};
+use super::night::{Night, ShrinkAttempt, ShrunkRun, Status};
 use crate::campaign::signature::{cause_of, kind_of};
 use crate::campaign::{Batch, Shrinking, suspect};
 use crate::run::{Choices, Plan, folder};
@@ -18,8 +18,8 @@ pub(super) const SHRUNK: &str = "shrunk";
 const PART: u32 = 3;
 const SHORTEST: Duration = Duration::from_secs(3);
 
-/// A finding to shrink. The folders are relative to the night's.
-pub(super) struct Wanted {
+/// A finding that is waiting to be shrunk. The folders are relative to the night's.
+pub(super) struct ShrinkRequest {
     kind: Kind,
     signature: String,
     example: String,
@@ -27,18 +27,22 @@ pub(super) struct Wanted {
     budget: Duration,
 }
 
-impl Wanted {
+impl ShrinkRequest {
     /// A finding that has not been shrunk tonight, if there is time for it in what is `left`.
-    pub(super) fn next(campaign: &Campaign, night: &Night, left: Duration) -> Option<Wanted> {
+    pub(super) fn next(
+        campaign: &Campaign,
+        night: &Night,
+        left: Duration,
+    ) -> Option<ShrinkRequest> {
         let used = Duration::from_secs_f64(night.shrunk.iter().map(|shrunk| shrunk.seconds).sum());
         let allowance = (Duration::from_secs_f64(night.budget_seconds) / PART).saturating_sub(used);
         let budget = campaign.shrink.min(allowance).min(left);
         let causes = (budget >= SHORTEST).then(|| by_cause(night))?;
-        let is_due = |group: &&Group<'_>| {
+        let is_due = |group: &&FailureGroup<'_>| {
             group.status == Status::Finding && group.attempts(night).count() == 0
         };
-        causes.iter().filter(is_due).find_map(|&Group { signature, example, .. }| {
-            Some(Wanted {
+        causes.iter().filter(is_due).find_map(|&FailureGroup { signature, example, .. }| {
+            Some(ShrinkRequest {
                 kind: kind_of(signature)?,
                 signature: signature.into(),
                 example: example.folder.clone()?,
@@ -48,9 +52,9 @@ impl Wanted {
         })
     }
 
-    /// A failure to shrink loses nothing, since the finding itself is on record.
-    pub(super) async fn shrink(self, night: &Batch<'_>) -> Shrunk {
-        let Wanted { kind, signature, example, folder, budget } = self;
+    /// Shrinks the finding. If that fails nothing is lost, since the finding itself is on record.
+    pub(super) async fn shrink(self, night: &Batch<'_>) -> ShrinkAttempt {
+        let ShrinkRequest { kind, signature, example, folder, budget } = self;
         let began = Instant::now();
         let out = night.out.join(&folder);
         let shrunk = async {
@@ -75,14 +79,14 @@ impl Wanted {
             hits: shrunk.rate.hits,
             runs: shrunk.rate.runs,
         });
-        Shrunk { signature, seconds: began.elapsed().as_secs_f64(), result, error }
+        ShrinkAttempt { signature, seconds: began.elapsed().as_secs_f64(), result, error }
     }
 }
 
-pub(super) fn why_not_shrunk(group: &Group<'_>, night: &Night) -> String {
+pub(super) fn why_not_shrunk(group: &FailureGroup<'_>, night: &Night) -> String {
     let why = match (group.attempts(night).last(), night.shrink_seconds) {
-        (Some(Shrunk { error: Some(error), .. }), _) => return error.clone(),
-        (Some(Shrunk { seconds, .. }), _) => {
+        (Some(ShrinkAttempt { error: Some(error), .. }), _) => return error.clone(),
+        (Some(ShrinkAttempt { seconds, .. }), _) => {
             return format!("it did not show again in {seconds:.0} s of tries");
         }
         _ if kind_of(group.signature).is_none() => "it is no anomaly",

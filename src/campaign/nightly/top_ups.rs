@@ -6,16 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cases::Turn;
 use super::file::Campaign;
 use super::night::Night;
-use super::runner::Job;
+use super::runner::PendingCase;
 use crate::campaign::proofs::TOP_UPS;
 use crate::run::Plan;
 
-/// A test gets no more once [`TOP_UPS`] in a row have proved no further kind.
+/// The extra runs that a night has given to unproved kinds of fault. A test gets no more once
+/// [`TOP_UPS`] in a row have proved no further kind.
 pub(super) struct TopUps<'a> {
     campaign: &'a Campaign,
-    /// By test, and by how many kinds it lacked.
+    /// How many top-ups have been made, by their test and by how many kinds it lacked.
     made: BTreeMap<(&'a str, usize), usize>,
-    /// The tests that have one under way.
+    /// The tests that have a top-up under way.
     running: BTreeSet<&'a str>,
     number: usize,
 }
@@ -31,14 +32,18 @@ impl<'a> TopUps<'a> {
         self.running.len()
     }
 
-    pub(super) fn ended(&mut self, job: &Job) {
+    pub(super) fn ended(&mut self, job: &PendingCase) {
         if !job.top_up.is_empty() {
             self.running.remove(self.campaign.cells[job.turn.cell].test.as_str());
         }
     }
 
     /// A run that some test needs, and that `fits` in the time that is left.
-    pub(super) fn next(&mut self, night: &Night, fits: impl Fn(&Plan) -> bool) -> Option<Job> {
+    pub(super) fn next(
+        &mut self,
+        night: &Night,
+        fits: impl Fn(&Plan) -> bool,
+    ) -> Option<PendingCase> {
         let (job, key) = night.proofs.iter().find_map(|(test, proofs)| {
             let missing = proofs.missing();
             // With no proof at all, there is no narrower run to make.
@@ -58,7 +63,7 @@ impl<'a> TopUps<'a> {
             }
             let (place, cell) = cells[made % cells.len()];
             let number = (self.number..=usize::MAX).find(|&number| night.shard.has(number))?;
-            let job = Job {
+            let job = PendingCase {
                 turn: Turn { number, cell: place, round: number.try_into().ok()? },
                 plan: cell.plan.with_only(&missing).unwrap_or_else(|| cell.plan.clone()),
                 top_up: missing.into_iter().map(String::from).collect(),

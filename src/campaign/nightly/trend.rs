@@ -1,4 +1,5 @@
-//! Earlier nights. Each summary carries the ones before it, so one file is enough to carry the trend on.
+//! Finds the earlier nights of a campaign. Each summary carries the ones before it, so one file is
+//! enough to carry the trend on.
 
 use std::collections::BTreeSet;
 use std::path::Path;

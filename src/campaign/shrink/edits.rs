@@ -1,4 +1,4 @@
-//! The ways in which shrinking may change a scenario. Nothing here runs anything.
+//! The ways in which shrinking may change a scenario. Nothing here runs a scenario.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::lockstep;
 use crate::run::Script;
 use crate::schedule::{Action, Condition, Step, recovery};
 
-/// A step of either mode, as shrinking sees it.
+/// A step of a live or a lockstep scenario, with the changes that shrinking may make to it.
 pub(super) trait Editable: Clone + PartialEq {
     fn script(steps: Vec<Self>) -> Script;
 
@@ -55,14 +55,14 @@ pub(super) fn replaced<S: Clone>(steps: &[S], at: usize, by: &[S]) -> Vec<S> {
     [&steps[..at], by, &steps[at + 1..]].concat()
 }
 
-/// The steps before the first round with a fault, and the rounds.
+/// Splits a scenario into the steps before its first round with a fault, and its rounds.
 pub(super) fn rounds<S: Editable>(steps: &[S]) -> (Vec<S>, Vec<&[S]>) {
     let mut rounds: Vec<&[S]> = steps.split_inclusive(S::ends_round).collect();
     let opening = rounds.iter().take_while(|round| faults(round) == 0).count();
     (rounds.drain(..opening).flatten().cloned().collect(), rounds)
 }
 
-/// The opening, and the round that has the step `at`.
+/// The steps before the first round, and then the round that has the step `at`.
 pub(super) fn round_at<S: Editable>(steps: &[S], at: usize) -> Option<Vec<S>> {
     let (opening, rounds) = rounds(steps);
     let mut end = opening.len();

@@ -1,7 +1,7 @@
-//! Shrinking: the fewest faults that still show a run's anomaly.
+//! `shrink` finds the fewest faults that still show a run's anomaly.
 
-mod bench;
 mod edits;
+mod sampler;
 mod search;
 mod suspect;
 mod tidy;
@@ -17,8 +17,8 @@ use super::rate::tries;
 use super::{Batch, Rate};
 use crate::run::{Finished, Plan, Script, folder};
 use crate::scenario::Scenario;
-use bench::Bench;
 use edits::{Editable, faults};
+use sampler::Sampler;
 use search::Search;
 pub(crate) use suspect::suspect;
 
@@ -26,25 +26,27 @@ pub(crate) use suspect::suspect;
 const FALSE_ALARMS: f64 = 0.001;
 const FINAL_RUNS: u32 = 20;
 
+/// The short scenario that shrinking has found, and how reliably it fails.
 pub(crate) struct Shrunk {
     pub(crate) plan: Plan,
-    /// A run of it that shows the anomaly.
+    /// A run of the scenario that shows the anomaly.
     pub(crate) run: Finished,
     /// The steps that matter, which the plan may repeat.
     pub(crate) once: Script,
-    /// Such as "from 25 faults to 4, made 3 times over".
+    /// What shrinking did, such as "from 25 faults to 4, made 3 times over".
     pub(crate) change: String,
     pub(crate) faults_after: usize,
-    /// From fresh runs that played no part in choosing it, made one at a time.
+    /// The hit rate in fresh runs that played no part in choosing the scenario, made one at a time.
     pub(crate) rate: Rate,
 }
 
+/// A request to shrink a run: its plan, the anomaly to keep and the time that it may take.
 pub(crate) struct Shrinking<'a> {
     pub(crate) plan: &'a Plan,
     /// The step that the anomaly's story points at.
     pub(crate) suspect: Option<usize>,
     pub(crate) kind: Kind,
-    /// If given, the anomaly must have this cause too.
+    /// If this is given, the anomaly must have this cause too.
     pub(crate) signature: Option<&'a str>,
     /// Whether it must go on breaking the promise. With fewer waits between them, the same faults
     /// can cause a loss that the system never promised to survive, which is another failure.
@@ -54,12 +56,13 @@ pub(crate) struct Shrinking<'a> {
 }
 
 impl Shrinking<'_> {
-    /// Whether the run's promise rules `kind` out. False if its history does not say.
+    /// Whether the run's promise rules `kind` out. It is false if the history does not say.
     pub(crate) fn is_broken_promise(outcome: &Outcome, kind: Kind) -> bool {
         outcome.promise.as_ref().is_some_and(|promise| !promise.allows.contains(&kind))
     }
 
-    /// Leaves the shrunk run in `out`. None if the anomaly did not show again within the budget.
+    /// Shrinks the run, and leaves the result in `out`. Returns `None` if the anomaly did not show
+    /// again within the budget.
     pub(crate) async fn run(&self) -> Result<Option<Shrunk>> {
         match &self.plan.script {
             Script::Live(steps) => self.shrink(steps, false).await,
@@ -73,12 +76,12 @@ impl Shrinking<'_> {
         original: &[S],
         is_certain: bool,
     ) -> Result<Option<Shrunk>> {
-        let bench = Bench::new(self);
+        let sampler = Sampler::new(self);
         let allowed = self.plan.faults();
         let failover = self.plan.system.describe().timing.failover;
         let steps = original.to_vec();
         let rate = Rate::default();
-        let search = Search { oracle: &bench, is_certain, allowed, failover, steps, rate };
+        let search = Search { oracle: &sampler, is_certain, allowed, failover, steps, rate };
         let Some(found) = search.run(self.suspect).await? else { return Ok(None) };
 
         let steps = found.steps(failover);
@@ -97,9 +100,9 @@ impl Shrinking<'_> {
             ..bare.clone()
         };
 
-        let (rate, hit) = bench.measure(&plan, if is_certain { 1 } else { FINAL_RUNS }).await?;
+        let (rate, hit) = sampler.measure(&plan, if is_certain { 1 } else { FINAL_RUNS }).await?;
         let Some(hit) = hit else { return Ok(None) };
-        let run = bench.trials.keep(hit, self.batch.out)?;
+        let run = sampler.trials.keep(hit, self.batch.out)?;
         let how_often = match is_certain {
             true => "every time".into(),
             false => format!("in fresh runs, made one at a time: {rate}"),

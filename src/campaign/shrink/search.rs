@@ -29,12 +29,12 @@ const MISSES: f64 = 0.04;
 /// The share of the search's time after which only the repeating is left.
 const REDUCING_SHARE: f64 = 0.72;
 
-/// Runs candidates.
-pub(super) trait Oracle<S> {
+/// Runs candidate scenarios for the search, and says how often each shows the anomaly.
+pub(super) trait HitRates<S> {
     /// Each candidate's hit rate in `times` runs, or in fewer if time runs out.
     async fn sample(&self, candidates: &[Vec<S>], times: u32) -> Result<Vec<Rate>>;
 
-    /// The same for one candidate, with no other run beside it: as a user will replay it.
+    /// One candidate's hit rate with no other run beside it, as a user will replay it.
     async fn sample_alone(&self, candidate: &[S], times: u32) -> Result<Rate>;
 
     /// The share of the search's time that is spent, from 0 to 1.
@@ -44,9 +44,10 @@ pub(super) trait Oracle<S> {
     fn width(&self) -> usize;
 }
 
+/// The state of the search for a shorter scenario: the best steps so far, and their hit rate.
 pub(super) struct Search<'a, S, O> {
     pub(super) oracle: &'a O,
-    /// True for lockstep, where one run tells all.
+    /// Whether one run tells all, as it does in lockstep.
     pub(super) is_certain: bool,
     pub(super) allowed: Vec<FaultKind>,
     pub(super) failover: Duration,
@@ -56,12 +57,12 @@ pub(super) struct Search<'a, S, O> {
 
 /// The faults that matter, and how many times over one run should make them.
 #[derive(Debug, PartialEq)]
-pub(super) struct Found<S> {
+pub(super) struct MinimalSteps<S> {
     pub(super) once: Vec<S>,
     pub(super) times: usize,
 }
 
-impl<S: Editable> Found<S> {
+impl<S: Editable> MinimalSteps<S> {
     pub(super) fn steps(&self, failover: Duration) -> Vec<S> {
         match self.times {
             1 => self.once.clone(),
@@ -70,9 +71,9 @@ impl<S: Editable> Found<S> {
     }
 }
 
-impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
+impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
     /// The shortest reliable scenario that was found, or None if the anomaly never showed again.
-    pub(super) async fn run(mut self, suspect: Option<usize>) -> Result<Option<Found<S>>> {
+    pub(super) async fn run(mut self, suspect: Option<usize>) -> Result<Option<MinimalSteps<S>>> {
         if !self.follow(suspect).await? && !self.locate().await? {
             return Ok(None);
         }
@@ -88,7 +89,7 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
         }
         self.adopt_if_as_good(self.steps.iter().map(S::insisting).collect()).await?;
         let times = if self.is_certain { 1 } else { self.repeats().await? };
-        Ok(Some(Found { once: self.steps, times }))
+        Ok(Some(MinimalSteps { once: self.steps, times }))
     }
 
     fn has_time(&self) -> bool {
@@ -99,7 +100,8 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
         Ok(self.oracle.sample(&[steps.to_vec()], if self.is_certain { 1 } else { times }).await?[0])
     }
 
-    /// A scenario was chosen partly for its luck, so its rate needs runs that played no part in that.
+    /// Measures the present scenario afresh. It was chosen partly for its luck, so its rate needs
+    /// runs that played no part in that.
     async fn measure_again(&mut self) -> Result<()> {
         self.rate = self.rate + self.rate_of(&self.steps, CONFIRM).await?;
         Ok(())
@@ -152,7 +154,8 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
         Ok(best.map(|best| (self.steps, self.rate) = best).is_some())
     }
 
-    /// A round that failed within a stretch may have passed alone only by chance, so each gets more tries.
+    /// Narrows a failing stretch down to one round. A round may have passed alone only by chance,
+    /// so each gets more tries.
     async fn narrow(&mut self) -> Result<()> {
         let (opening, rounds) = edits::rounds(&self.steps);
         if rounds.len() > 1 {
@@ -237,7 +240,8 @@ impl<S: Editable, O: Oracle<S>> Search<'_, S, O> {
         Ok(())
     }
 
-    /// What cannot be made likely can still be tried several times in one run.
+    /// How many times one run should repeat the round. What cannot be made likely can still be
+    /// tried several times.
     async fn repeats(&self) -> Result<usize> {
         let most = FEW_FAULTS / faults(&self.steps).max(1);
         if most < 2 || faults(&self.steps) == 0 {

@@ -1,4 +1,4 @@
-//! Which step of a run its story points at, so that the search can begin there.
+//! Finds the step of a run that its anomaly's story points at, so that the search can begin there.
 
 use floodmark_checker::{History, Kind, Outcome};
 use floodmark_history::tables::Tables;
@@ -21,7 +21,8 @@ pub(crate) fn suspect(
     last_of(steps, before.filter_map(|(_, event)| Some(event.fault()?.step.as_str())))
 }
 
-/// A history also has faults that the cluster refused, which a random run leaves out of its steps.
+/// The place in `steps` of the last fault that was injected. A history also has faults that the
+/// cluster refused, which a random run leaves out of its steps.
 fn last_of<'a>(steps: &[Step], injected: impl Iterator<Item = &'a str>) -> Option<usize> {
     let faults = steps.iter().enumerate().filter(|(_, step)| step.action.fault().is_some());
     let mut faults = faults.peekable();

@@ -1,4 +1,5 @@
-//! The same live scenario in fewer steps. What is dropped here needs no run to show that it is idle.
+//! Rewrites a live scenario in fewer steps. What is dropped here needs no run to show that it does
+//! nothing.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,7 @@ use crate::schedule::{Action, Step};
 /// Joins adjacent sleeps, and drops the steps that find nothing to do.
 pub(super) fn tidied(steps: &[Step]) -> Vec<Step> {
     let mut kept = Vec::<Step>::new();
-    let mut state = State::default();
+    let mut state = OpenFaults::default();
     for step in steps.iter().filter(|step| state.apply(&step.action)) {
         match (kept.last_mut().map(|last| &mut last.action), &step.action) {
             (Some(Action::Sleep(time)), Action::Sleep(more)) => *time += *more,
@@ -26,16 +27,16 @@ pub(super) fn tidied(steps: &[Step]) -> Vec<Step> {
 
 /// Whether `steps` undo every fault of theirs.
 pub(super) fn undoes_all(steps: &[Step]) -> bool {
-    let mut state = State::default();
+    let mut state = OpenFaults::default();
     for step in steps {
         state.apply(&step.action);
     }
     state.to_undo.is_empty()
 }
 
-/// What the steps so far may have left in force.
+/// The faults that the steps so far may have left in force.
 #[derive(Default)]
-struct State {
+struct OpenFaults {
     to_undo: BTreeSet<UndoKind>,
     has_workload: bool,
     /// This is `None` for partition 0, which has the focus at the start.
@@ -43,8 +44,8 @@ struct State {
     open_holds: BTreeSet<HoldName>,
 }
 
-impl State {
-    /// False if `action` is sure to change nothing.
+impl OpenFaults {
+    /// Takes account of `action`. Returns false if it is sure to change nothing.
     fn apply(&mut self, action: &Action) -> bool {
         match action {
             Action::StartWorkload => return !std::mem::replace(&mut self.has_workload, true),

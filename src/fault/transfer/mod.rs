@@ -1,4 +1,4 @@
-//! `transfer [WHOM]`.
+//! The fault `transfer [WHOM]`, which moves a partition's leadership to another replica.
 
 mod race;
 
@@ -23,7 +23,7 @@ pub(crate) static TRANSFER: Definition = Definition {
     needs: &[],
     refusal: |parts, _| parts.transfer.is_none().then_some("cannot transfer leadership"),
     is_default: true,
-    // It costs no timeout, so in the same time it tries more interleavings.
+    // A transfer costs no timeout, so in the same time it tries more interleavings.
     weight: 3,
     preparation: &preparation::NONE,
     rounds: Rounds::InBurstsAndOwn(race::offer),
@@ -44,6 +44,7 @@ fn after_handover(round: &mut Round<'_>) {
     round.perhaps_await_truncation();
 }
 
+/// Asks the cluster to make the node that the step names the leader.
 struct Transfer;
 
 #[async_trait(?Send)]

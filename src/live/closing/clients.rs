@@ -1,8 +1,8 @@
-//! Whether each client under test works again, on a cluster that has just been read back.
+//! Checks that each client under test works again, on a cluster that has just been read back.
 //!
-//! A client is stuck if it makes no progress for twice its own timeouts, while floodmark's own client
-//! does the same work both before and after that wait. If floodmark's own cannot commit a transaction
-//! or a group's offsets either, the coordinator has not recovered.
+//! A client is stuck if it makes no progress for twice its own timeouts, while floodmark's own
+//! client does the same work both before and after that wait. If floodmark's own cannot commit a
+//! transaction or a group's offsets either, the coordinator has not recovered.
 
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::wait::Wait;
-use super::{Closing, Trouble};
+use super::{Closing, ReadBackError};
 use crate::cluster::Halt;
-use crate::workload::{Obstacle, Role};
+use crate::workload::{LivenessCheck, Obstacle};
 
 const PAUSE: Duration = Duration::from_millis(10);
 /// A healthy cluster has sends in doubt only by chance. With this many for each one that is
@@ -24,18 +24,21 @@ const PAUSE: Duration = Duration::from_millis(10);
 const DOUBTS_FOR_EACH_ACKNOWLEDGEMENT: u64 = 10;
 
 impl Closing<'_> {
-    pub(in crate::live) async fn try_clients(&self, roles: Vec<Role>) -> Result<(), Halt> {
+    pub(in crate::live) async fn try_clients(
+        &self,
+        checks: Vec<LivenessCheck>,
+    ) -> Result<(), Halt> {
         // No client can work with a partition that has vanished, or that has a hanging transaction.
         if self.probed.borrow().len() < self.cluster.describe().logs.count() as usize {
             return Ok(());
         }
         // floodmark's own transactions share one id, and would fence each other.
         let own_turn = Mutex::new(());
-        let tried = join_all(roles.into_iter().map(async |mut role| {
-            if let Err(trouble) = self.try_client(&mut role, &own_turn).await {
+        let tried = join_all(checks.into_iter().map(async |mut check| {
+            if let Err(trouble) = self.try_client(&mut check, &own_turn).await {
                 self.note(trouble);
             }
-            role.sends
+            check.sends
         }));
         let sends = tried.await;
         let acknowledged: u64 = sends.iter().map(|counts| counts.acknowledged).sum();
@@ -52,9 +55,13 @@ impl Closing<'_> {
         self.halt.take().map_or(Ok(()), Err)
     }
 
-    async fn try_client(&self, role: &mut Role, own_turn: &Mutex<()>) -> Result<(), Trouble> {
-        role.excuse_past(|partition| self.probed.borrow().get(&partition).copied());
-        if self.try_briefly(role).await?.is_none() {
+    async fn try_client(
+        &self,
+        check: &mut LivenessCheck,
+        own_turn: &Mutex<()>,
+    ) -> Result<(), ReadBackError> {
+        check.excuse_past(|partition| self.probed.borrow().get(&partition).copied());
+        if self.try_briefly(check).await?.is_none() {
             return Ok(());
         }
         {
@@ -62,25 +69,25 @@ impl Closing<'_> {
             if self.halt.borrow().is_some() {
                 return Ok(());
             }
-            let own = role.for_own_client(self.cluster, self.counters, false);
-            if !self.await_own_client(own.map_err(Trouble::Failed)?).await? {
+            let own = check.for_own_client(self.cluster, self.counters, false);
+            if !self.await_own_client(own.map_err(ReadBackError::Failed)?).await? {
                 return Ok(());
             }
         }
-        let mut wait = Wait::for_client(self, role.conduct().timeouts);
-        let Some(obstacle) = self.try_within(role, &mut wait).await? else { return Ok(()) };
+        let mut wait = Wait::for_client(self, check.behaviour().timeouts);
+        let Some(obstacle) = self.try_within(check, &mut wait).await? else { return Ok(()) };
 
         // The coordinator may be stuck on this client's transactional id alone.
-        let own = role.for_own_client(self.cluster, self.counters, true);
-        let mut own = own.map_err(Trouble::Failed)?;
-        role.close();
-        let mut own_wait = Wait::for_client(self, own.conduct().timeouts);
+        let own = check.for_own_client(self.cluster, self.counters, true);
+        let mut own = own.map_err(ReadBackError::Failed)?;
+        check.close();
+        let mut own_wait = Wait::for_client(self, own.behaviour().timeouts);
         if self.try_within(&mut own, &mut own_wait).await?.is_none() {
             wait.client_stalled(obstacle);
             return Ok(());
         }
         self.await_own_client(own).await?;
-        Err(Trouble::Unproved(format!(
+        Err(ReadBackError::Unproved(format!(
             "a client made no progress ({}), and for a time floodmark's own made none",
             obstacle.error
         )))
@@ -88,7 +95,7 @@ impl Closing<'_> {
 
     /// Whether floodmark's own client gets the work done. A coordinator gets as long as any other part
     /// of the cluster to recover.
-    async fn await_own_client(&self, mut own: Role) -> Result<bool, Trouble> {
+    async fn await_own_client(&self, mut own: LivenessCheck) -> Result<bool, ReadBackError> {
         let Some(obstacle) = self.try_briefly(&mut own).await? else { return Ok(true) };
         if coordinator_behind(&obstacle).is_none() {
             self.cluster.recorder.warn(format!(
@@ -102,25 +109,31 @@ impl Closing<'_> {
         let Some(obstacle) = self.try_within(&mut own, &mut wait).await? else { return Ok(true) };
         Err(match coordinator_behind(&obstacle) {
             Some(coordinator) => wait.stalled(coordinator, None, None, obstacle.error).await,
-            None => Trouble::Unproved(format!("floodmark's own client failed: {}", obstacle.error)),
+            None => ReadBackError::Unproved(format!(
+                "floodmark's own client failed: {}",
+                obstacle.error
+            )),
         })
     }
 
-    /// What is still in a role's way after a few failovers.
-    async fn try_briefly(&self, role: &mut Role) -> Result<Option<Obstacle>, Trouble> {
+    /// Gives a client a few failovers to do its work, and returns what is still in its way.
+    async fn try_briefly(
+        &self,
+        check: &mut LivenessCheck,
+    ) -> Result<Option<Obstacle>, ReadBackError> {
         let deadline = Instant::now() + self.stall_limit();
-        self.try_while(role, |_| Instant::now() < deadline).await
+        self.try_while(check, |_| Instant::now() < deadline).await
     }
 
-    /// What is still in a role's way when `wait` runs out.
+    /// Lets a client try its work until `wait` runs out, and returns what is still in its way.
     async fn try_within(
         &self,
-        role: &mut Role,
+        check: &mut LivenessCheck,
         wait: &mut Wait<'_>,
-    ) -> Result<Option<Obstacle>, Trouble> {
-        let mut work_left = role.work_left();
-        self.try_while(role, |role| {
-            if std::mem::replace(&mut work_left, role.work_left()) > work_left {
+    ) -> Result<Option<Obstacle>, ReadBackError> {
+        let mut work_left = check.work_left();
+        self.try_while(check, |check| {
+            if std::mem::replace(&mut work_left, check.work_left()) > work_left {
                 wait.progressed();
             }
             wait.goes_on()
@@ -130,27 +143,28 @@ impl Closing<'_> {
 
     async fn try_while(
         &self,
-        role: &mut Role,
-        mut goes_on: impl FnMut(&Role) -> bool,
-    ) -> Result<Option<Obstacle>, Trouble> {
+        check: &mut LivenessCheck,
+        mut goes_on: impl FnMut(&LivenessCheck) -> bool,
+    ) -> Result<Option<Obstacle>, ReadBackError> {
         // An earlier member may have committed every record that there is.
-        for partition in role.inputs() {
+        for partition in check.inputs() {
             self.send_unrecorded(partition).await?;
         }
         loop {
-            let obstacle = role.advance().await.map_err(Trouble::Failed)?;
-            if obstacle.is_none() || !goes_on(role) {
+            let obstacle = check.advance().await.map_err(ReadBackError::Failed)?;
+            if obstacle.is_none() || !goes_on(check) {
                 return Ok(obstacle);
             }
             sleep(PAUSE).await;
         }
     }
 
-    async fn send_unrecorded(&self, partition: TopicPartition) -> Result<(), Trouble> {
-        let mut producer = Role::producer(self.process(Durability::Strongest)?, vec![partition]);
+    async fn send_unrecorded(&self, partition: TopicPartition) -> Result<(), ReadBackError> {
+        let mut producer =
+            LivenessCheck::producer(self.process(Durability::Strongest)?, vec![partition]);
         match Box::pin(self.try_briefly(&mut producer)).await? {
             None => Ok(()),
-            Some(Obstacle { error, .. }) => Err(Trouble::Unproved(format!(
+            Some(Obstacle { error, .. }) => Err(ReadBackError::Unproved(format!(
                 "partition {partition} took no more sends ({error})"
             ))),
         }

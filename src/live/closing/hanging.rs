@@ -1,4 +1,4 @@
-//! Whether a final read is kept from its probe by a transaction that nobody will end.
+//! Finds out whether a final read is kept from its probe by a transaction that nobody will end.
 
 use floodmark_history::{HangingTransaction, Observation};
 use floodmark_nemesis::Host;
@@ -7,7 +7,8 @@ use tokio::time::Instant;
 
 use super::{Closing, Probe};
 
-/// Asks about one partition now and then, for as long as its final read makes no progress.
+/// Looks for hanging transactions in one partition now and then, for as long as its final read
+/// makes no progress.
 pub(super) struct HangingWatch<'a> {
     closing: &'a Closing<'a>,
     last_look: Instant,

@@ -7,7 +7,7 @@
 
 mod clients;
 mod hanging;
-mod outputs;
+mod node_output;
 mod read;
 mod replicas;
 #[cfg(test)]
@@ -29,7 +29,7 @@ use futures_util::stream;
 use futures_util::stream::StreamExt;
 use tokio::time::{Instant, timeout};
 
-use self::replicas::Log;
+use self::replicas::FinalLog;
 use self::wait::Wait;
 use crate::cluster::{Cluster, Halt};
 use crate::workload::{Counters, Process};
@@ -42,6 +42,7 @@ const ROUNDS: u32 = 5;
 /// The partitions whose records are held in memory at once.
 const READ_AT_ONCE: usize = 8;
 
+/// The closing steps of one live run, and what they have found so far.
 pub(super) struct Closing<'a> {
     cluster: &'a Cluster,
     counters: &'a Arc<Counters>,
@@ -50,7 +51,7 @@ pub(super) struct Closing<'a> {
     is_last_round: Cell<bool>,
     /// The offset of each partition's latest probe.
     probed: RefCell<BTreeMap<TopicPartition, u64>>,
-    /// Those on record.
+    /// The stalls that have been recorded.
     stalls: RefCell<BTreeSet<StallId>>,
     /// The first reason why the run cannot pass.
     halt: RefCell<Option<Halt>>,
@@ -59,15 +60,18 @@ pub(super) struct Closing<'a> {
 /// What stalled, on which node, and in which partition.
 type StallId = (Stalled, Option<Host>, Option<TopicPartition>);
 
-enum Trouble {
-    /// Another round may go better.
-    Passing(String),
+/// Why the closing steps could not read a partition back.
+enum ReadBackError {
+    /// Something got in the way this time, and another round may go better.
+    Transient(String),
     Unproved(String),
     /// The cluster says that there is no such log. It is on record as an empty one.
     Vanished,
     Failed(anyhow::Error),
 }
 
+/// A record that was written after the faults and acknowledged. Whatever was committed before it
+/// lies below its offset.
 #[derive(Clone)]
 struct Probe {
     partition: TopicPartition,
@@ -93,7 +97,8 @@ pub(super) fn announce(cluster: &Cluster, number: u64, text: &str) {
     cluster.recorder.observe(None, Observation::Step { number, text: text.into(), closing: true });
 }
 
-/// A power loss takes only what was not synced, so a node must be able to start from what is left.
+/// Records each node that has not started since it lost power. A power loss takes only what was not
+/// synced, so a node must be able to start from what is left.
 fn record_failed_starts(cluster: &Cluster) {
     for node in cluster.describe().hosts() {
         let Some(detail) = cluster.failed_start(&node) else { continue };
@@ -103,14 +108,14 @@ fn record_failed_starts(cluster: &Cluster) {
             waited_ms: 0,
             usual_ms: 0,
             detail,
-            outputs: vec![outputs::last_lines(cluster, &node)],
+            outputs: vec![node_output::last_lines(cluster, &node)],
         };
         cluster.recorder.observe(Some(&node), Observation::Stall(Box::new(stall)));
     }
 }
 
 impl<'a> Closing<'a> {
-    /// Every fault must have been undone.
+    /// Begins the closing steps. Every fault must have been undone.
     pub(super) fn new(cluster: &'a Cluster, counters: &'a Arc<Counters>) -> Self {
         let had_worked = *counters.acknowledged.borrow() > 0;
         record_failed_starts(cluster);
@@ -148,7 +153,9 @@ impl<'a> Closing<'a> {
                     reads.buffer_unordered(READ_AT_ONCE).collect::<Vec<_>>().await
                 {
                     match read {
-                        Err(Trouble::Passing(_)) if round < ROUNDS => pending.push(partition),
+                        Err(ReadBackError::Transient(_)) if round < ROUNDS => {
+                            pending.push(partition)
+                        }
                         Err(trouble) => self.note(trouble),
                         Ok(()) => {}
                     }
@@ -163,24 +170,24 @@ impl<'a> Closing<'a> {
         self.halt.take().map_or(Ok(()), Err)
     }
 
-    fn note(&self, trouble: Trouble) {
+    fn note(&self, trouble: ReadBackError) {
         let mut halt = self.halt.borrow_mut();
         match trouble {
-            Trouble::Passing(why) | Trouble::Unproved(why) => {
+            ReadBackError::Transient(why) | ReadBackError::Unproved(why) => {
                 halt.get_or_insert(Halt::Unrecovered(why));
             }
-            Trouble::Vanished => {}
-            Trouble::Failed(error) => *halt = Some(Halt::Failed(error)),
+            ReadBackError::Vanished => {}
+            ReadBackError::Failed(error) => *halt = Some(Halt::Failed(error)),
         }
     }
 
-    fn process(&self, durability: Durability) -> Result<Process, Trouble> {
+    fn process(&self, durability: Durability) -> Result<Process, ReadBackError> {
         let timeout = self.cluster.describe().timing.limit(TIMEOUT, 1);
         Process::reference(self.cluster, self.counters, ClientOptions::new(timeout, durability))
-            .map_err(Trouble::Failed)
+            .map_err(ReadBackError::Failed)
     }
 
-    /// A node that runs must get ready, and still be so.
+    /// Waits for a node that runs to get ready, and to stay so.
     async fn await_node(&self, node: &Host) {
         let cluster = self.cluster;
         let mut wait = Wait::new(self);
@@ -203,8 +210,9 @@ impl<'a> Closing<'a> {
         }
     }
 
-    /// The last probe, and the replicas whose logs can be read.
-    async fn settle(&self, partition: TopicPartition) -> Result<(Probe, Vec<Host>), Trouble> {
+    /// Writes a probe, and lets the replicas catch up. Returns the last probe, and the replicas
+    /// whose logs can be read.
+    async fn settle(&self, partition: TopicPartition) -> Result<(Probe, Vec<Host>), ReadBackError> {
         let mut probe = self.probe(partition).await?;
         let readable = match self.cluster.parts.served_logs() {
             Some(source) => self.catch_up(source, &mut probe).await?,
@@ -213,8 +221,8 @@ impl<'a> Closing<'a> {
         Ok((probe, readable))
     }
 
-    /// Sends as durably as the system can, until that is acknowledged.
-    async fn probe(&self, partition: TopicPartition) -> Result<Probe, Trouble> {
+    /// Sends a probe as durably as the system can, until that is acknowledged.
+    async fn probe(&self, partition: TopicPartition) -> Result<Probe, ReadBackError> {
         let cluster = self.cluster;
         let mut producer = self.process(Durability::Strongest)?;
         let mut wait = Wait::new(self);
@@ -238,9 +246,13 @@ impl<'a> Closing<'a> {
             {
                 self.record_final_read(partition, true);
                 for (place, replica) in cluster.describe().topology.replicas().iter().enumerate() {
-                    self.record_log(replica, partition, Log::as_served(Vec::new(), place == 0));
+                    self.record_log(
+                        replica,
+                        partition,
+                        FinalLog::as_served(Vec::new(), place == 0),
+                    );
                 }
-                return Err(Trouble::Vanished);
+                return Err(ReadBackError::Vanished);
             }
             if let Some(node) = cluster.quitters().first() {
                 // Followers that refuse a shorter leader are a sign of loss. The leader alone can show it,
@@ -251,10 +263,10 @@ impl<'a> Closing<'a> {
                         self.process(Durability::LeaderOnly)?.send(partition, 1).await,
                     )
                 {
-                    self.note(Trouble::Unproved(format!("{node} keeps exiting on purpose")));
+                    self.note(ReadBackError::Unproved(format!("{node} keeps exiting on purpose")));
                     return Ok(probe);
                 }
-                return Err(Trouble::Passing(format!("{node} keeps exiting on purpose")));
+                return Err(ReadBackError::Transient(format!("{node} keeps exiting on purpose")));
             }
             // A leader may be waiting for followers to copy what it had before the probes.
             let now: u64 = self.ends(partition).into_iter().map(|it| it.min(end)).sum();
@@ -280,15 +292,15 @@ impl<'a> Closing<'a> {
             .observe(None, Observation::FinalRead { key: partition.into(), complete });
     }
 
-    async fn read(&self, (mut probe, replicas): (Probe, Vec<Host>)) -> Result<(), Trouble> {
+    async fn read(&self, (mut probe, replicas): (Probe, Vec<Host>)) -> Result<(), ReadBackError> {
         let read = self.final_read(&mut probe).await;
-        if !matches!(read, Err(Trouble::Vanished)) {
+        if !matches!(read, Err(ReadBackError::Vanished)) {
             self.record_final_read(probe.partition, matches!(read, Ok(Some(_))));
         }
         let read = read?;
         let Some(source) = self.cluster.parts.served_logs() else {
             if let Some(Fetched { node, records }) = read {
-                self.record_log(&node, probe.partition, Log::as_served(records, true));
+                self.record_log(&node, probe.partition, FinalLog::as_served(records, true));
             }
             return Ok(());
         };
@@ -297,7 +309,7 @@ impl<'a> Closing<'a> {
         let logs = self.read_logs(source, &replicas, &probe, is_last).await;
         logs.map_err(|error| {
             let why = format!("partition {}: {error:#}", probe.partition);
-            if is_last { Trouble::Unproved(why) } else { Trouble::Passing(why) }
+            if is_last { ReadBackError::Unproved(why) } else { ReadBackError::Transient(why) }
         })
     }
 
@@ -308,7 +320,9 @@ impl<'a> Closing<'a> {
         )
         .await;
         let troubles = probes.into_iter().filter_map(Result::err);
-        troubles.filter(|it| !matches!(it, Trouble::Passing(_))).for_each(|it| self.note(it));
+        troubles
+            .filter(|it| !matches!(it, ReadBackError::Transient(_)))
+            .for_each(|it| self.note(it));
         self.halt.take().map_or(Ok(()), Err)
     }
 }

@@ -8,21 +8,24 @@ use tokio::time::Instant;
 
 use super::hanging::HangingWatch;
 use super::wait::Wait;
-use super::{Closing, Probe, TIMEOUT, Trouble};
+use super::{Closing, Probe, ReadBackError, TIMEOUT};
 use crate::workload::Process;
 
 /// How often one final read may get further than before, and still stall. Its wait bounds the other tries.
 const READS: u32 = 20;
-/// Each try has twice the patience of the last, up to this many times the first.
+/// Each try's timeout is twice that of the last, up to this many times the first.
 const MOST_STRETCH: u32 = 8;
 /// How often the wait starts over for a partition that has yet to serve its start, but serves its end.
 const REPRIEVES: u32 = 4;
 
 impl Closing<'_> {
-    /// Everything from the start up to a probe, and the node that served the last of it. Settings that
-    /// lose records can lose the probe too, so a read that stalls starts over from a new one.
-    /// Returns None if a hanging transaction keeps consumers from the probe.
-    pub(super) async fn final_read(&self, probe: &mut Probe) -> Result<Option<Fetched>, Trouble> {
+    /// Reads everything from the start up to a probe, and says which node served the last of it.
+    /// Settings that lose records can lose the probe too, so a read that stalls starts over from a
+    /// new one. Returns `None` if a hanging transaction keeps consumers from the probe.
+    pub(super) async fn final_read(
+        &self,
+        probe: &mut Probe,
+    ) -> Result<Option<Fetched>, ReadBackError> {
         let mut hanging = HangingWatch::new(self);
         let partition = probe.partition;
         let mut wait = Wait::new(self);
@@ -50,7 +53,7 @@ impl Closing<'_> {
                     // The first fetch is the largest, and some systems take long over it.
                     if furthest.is_none() && self.serves(probe).await? {
                         if reprieves == REPRIEVES {
-                            return Err(Trouble::Unproved(format!(
+                            return Err(ReadBackError::Unproved(format!(
                                 "partition {partition} serves its end, and not its start, which may only be slow"
                             )));
                         }
@@ -79,7 +82,7 @@ impl Closing<'_> {
                 }
                 // Without replicas' logs, only the probe shows that this was the log that took it, and not a stale one.
                 if self.cluster.parts.served_logs().is_none() && !probe.is_in(&records) {
-                    return Err(Trouble::Passing(format!(
+                    return Err(ReadBackError::Transient(format!(
                         "the final read of partition {partition} went past the probe without it"
                     )));
                 }
@@ -89,23 +92,23 @@ impl Closing<'_> {
             stretch = MOST_STRETCH.min(stretch * 2);
             *probe = self.probe(partition).await?;
         }
-        Err(Trouble::Unproved(format!(
+        Err(ReadBackError::Unproved(format!(
             "the final read of partition {partition} never reached a probe"
         )))
     }
 
-    /// Its calls may take `stretch` times as long as usual.
-    fn consumer(&self, first_offset: u64, stretch: u32) -> Result<Process, Trouble> {
+    /// Opens a consumer whose calls may take `stretch` times as long as usual.
+    fn consumer(&self, first_offset: u64, stretch: u32) -> Result<Process, ReadBackError> {
         let usual = ClientOptions::new(
             self.cluster.describe().timing.limit(TIMEOUT, 1),
             Durability::Configured,
         );
         let options = ClientOptions { timeout: usual.timeout * stretch, first_offset, ..usual };
-        Process::reference(self.cluster, self.counters, options).map_err(Trouble::Failed)
+        Process::reference(self.cluster, self.counters, options).map_err(ReadBackError::Failed)
     }
 
     /// Whether a consumer that begins at the probe gets it. In the history, that would be a skip.
-    async fn serves(&self, probe: &Probe) -> Result<bool, Trouble> {
+    async fn serves(&self, probe: &Probe) -> Result<bool, ReadBackError> {
         let mut consumer = self.consumer(probe.offset, 1)?;
         consumer.call_unrecorded(rewind(probe.partition)).await;
         let served = retry(self.stall_limit(), async || {

@@ -1,4 +1,4 @@
-//! Each replica's own log: whether it catches up, and what it then holds.
+//! Waits for each replica to catch up, and then reads its own log.
 
 use anyhow::{Result, anyhow, ensure};
 use floodmark_history::{Observation, ReplicaLog, Stalled};
@@ -9,15 +9,16 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::wait::Wait;
-use super::{Closing, Probe, TIMEOUT, Trouble};
+use super::{Closing, Probe, ReadBackError, TIMEOUT};
 use crate::cluster::View;
 
-/// The records in one `replica-log` event.
+/// The most records in one `replica-log` event.
 const PIECE: usize = 5000;
 /// A replica that keeps gaining is given this many times the limit of a wait.
 const CATCH_UP_WAITS: u32 = 6;
 
-pub(super) struct Log {
+/// The whole log of one replica, as it was read at the end of a run.
+pub(super) struct FinalLog {
     records: Vec<Record>,
     /// The log start offset, if the replica reports one.
     start: Option<u64>,
@@ -25,24 +26,24 @@ pub(super) struct Log {
     leader: bool,
 }
 
-impl Log {
-    /// For a log that is known only through what consumers are served of it.
-    pub(super) fn as_served(records: Vec<Record>, leader: bool) -> Log {
+impl FinalLog {
+    /// A log that is known only through what consumers are served of it.
+    pub(super) fn as_served(records: Vec<Record>, leader: bool) -> FinalLog {
         let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
-        Log { records, start: None, high_watermark, leader }
+        FinalLog { records, start: None, high_watermark, leader }
     }
 }
 
 /// How the wait for one replica ended.
-enum Reached<'a> {
+enum CatchUp<'a> {
     Probe,
-    /// It has the probe, and its high watermark stays here.
+    /// The replica has the probe, and its high watermark stays at this offset.
     Uncommitted(u64),
-    /// It was still gaining.
+    /// The replica was still gaining on the leader.
     Behind,
     Stuck(Wait<'a>, u64),
     Silent(Wait<'a>, String),
-    /// It is down, or no longer holds the partition.
+    /// The replica is down, or no longer holds the partition.
     Gone,
 }
 
@@ -53,7 +54,7 @@ impl Closing<'_> {
         &self,
         source: &dyn ReplicaLogs,
         probe: &mut Probe,
-    ) -> Result<Vec<Host>, Trouble> {
+    ) -> Result<Vec<Host>, ReadBackError> {
         let replicas = &self.cluster.replicas(probe.partition);
         let first = probe.clone();
         // Some followers hear of a high watermark only with the next write, and a probe can be lost.
@@ -72,47 +73,47 @@ impl Closing<'_> {
         };
         // Unless some replica has the probe, the fault may lie in how the logs are read.
         let has_witness =
-            ends.iter().any(|end| matches!(end, Reached::Probe | Reached::Uncommitted(_)));
+            ends.iter().any(|end| matches!(end, CatchUp::Probe | CatchUp::Uncommitted(_)));
         let mut readable = Vec::new();
         let partition = first.partition;
         for (replica, end) in replicas.iter().zip(ends) {
-            if !matches!(end, Reached::Silent(..) | Reached::Gone) {
+            if !matches!(end, CatchUp::Silent(..) | CatchUp::Gone) {
                 readable.push(replica.clone());
             }
             let trouble = match end {
-                // The next round begins with its repair.
-                Reached::Gone
+                // The next round begins with the repair of this replica.
+                CatchUp::Gone
                     if self.cluster.has_given_up(replica) && !self.is_last_round.get() =>
                 {
-                    return Err(Trouble::Passing(format!("{replica} has given up")));
+                    return Err(ReadBackError::Transient(format!("{replica} has given up")));
                 }
-                Reached::Probe | Reached::Gone => continue,
-                Reached::Uncommitted(offset) => {
+                CatchUp::Probe | CatchUp::Gone => continue,
+                CatchUp::Uncommitted(offset) => {
                     self.cluster.recorder.warn(format!(
                         "{replica}'s high watermark of partition {partition} stayed at {offset}, \
                          and its log is compared only below that"
                     ));
                     continue;
                 }
-                Reached::Behind => {
+                CatchUp::Behind => {
                     self.cluster
                         .recorder
                         .warn(format!("{replica} was still catching up when its log was read"));
                     continue;
                 }
-                Reached::Stuck(wait, end) if has_witness => {
+                CatchUp::Stuck(wait, end) if has_witness => {
                     let detail =
                         format!("it ends at offset {end}, and others are past {}", first.offset);
                     wait.stalled(Stalled::Replica, Some(replica), Some(partition), detail).await
                 }
-                Reached::Silent(wait, why) if has_witness => {
+                CatchUp::Silent(wait, why) if has_witness => {
                     wait.stalled(Stalled::Node, Some(replica), None, why).await
                 }
-                Reached::Stuck(..) => Trouble::Unproved(format!(
+                CatchUp::Stuck(..) => ReadBackError::Unproved(format!(
                     "no replica's log of partition {partition} shows the probe"
                 )),
-                Reached::Silent(_, why) => {
-                    Trouble::Unproved(format!("{replica} did not serve its log: {why}"))
+                CatchUp::Silent(_, why) => {
+                    ReadBackError::Unproved(format!("{replica} did not serve its log: {why}"))
                 }
             };
             self.note(trouble);
@@ -124,7 +125,7 @@ impl Closing<'_> {
         self.cluster.wait_for(self.stall_limit(), moved).await;
         let now = self.cluster.replicas(partition);
         if now.iter().any(|replica| !replicas.contains(replica)) {
-            return Err(Trouble::Passing(format!("partition {partition} kept moving")));
+            return Err(ReadBackError::Transient(format!("partition {partition} kept moving")));
         }
         readable.retain(|replica| now.contains(replica));
         Ok(readable)
@@ -135,7 +136,7 @@ impl Closing<'_> {
         source: &dyn ReplicaLogs,
         replica: &Host,
         probe: &Probe,
-    ) -> Reached<'_> {
+    ) -> CatchUp<'_> {
         let nodes = &self.cluster.nodes;
         let began = Instant::now();
         let mut wait = Wait::new(self);
@@ -145,13 +146,13 @@ impl Closing<'_> {
             if let Ok(page) = &page {
                 if page.high_watermark.min(page.leo) > probe.offset {
                     if probe.is_in(&page.records) || began.elapsed() >= wait.limit {
-                        return Reached::Probe;
+                        return CatchUp::Probe;
                     }
                     // After a loss, an old log can be that long too. It is a fork only if it stays.
                     wait.progressed();
                 }
                 if probe.is_in(&page.records) && began.elapsed() >= self.stall_limit() {
-                    return Reached::Uncommitted(page.high_watermark);
+                    return CatchUp::Uncommitted(page.high_watermark);
                 }
                 if Some(page.leo) > furthest {
                     furthest = Some(page.leo);
@@ -161,16 +162,16 @@ impl Closing<'_> {
                 || self.cluster.has_given_up(replica)
                 || !self.cluster.replicas(probe.partition).contains(replica)
             {
-                return Reached::Gone;
+                return CatchUp::Gone;
             }
             if !wait.pause().await {
                 return match page {
-                    Ok(page) => Reached::Stuck(wait, page.leo),
-                    Err(error) => Reached::Silent(wait, format!("{error:#}")),
+                    Ok(page) => CatchUp::Stuck(wait, page.leo),
+                    Err(error) => CatchUp::Silent(wait, format!("{error:#}")),
                 };
             }
         }
-        Reached::Behind
+        CatchUp::Behind
     }
 
     /// Records the logs of `replicas`. Logs of two rounds cannot be compared, so a round that fails
@@ -201,21 +202,21 @@ impl Closing<'_> {
                 self.record_log(
                     replica,
                     probe.partition,
-                    Log { leader: Some(index) == leader, ..log },
+                    FinalLog { leader: Some(index) == leader, ..log },
                 );
             }
         }
         failure.map_or(Ok(()), Err)
     }
 
-    /// The log as it stood within one epoch. Pages from both sides of a truncation would make a log
-    /// that never existed.
+    /// Reads a replica's log as it stood within one epoch. Pages from both sides of a truncation
+    /// would make a log that never existed.
     async fn read_log(
         &self,
         source: &dyn ReplicaLogs,
         replica: &Host,
         probe: &Probe,
-    ) -> Result<Log> {
+    ) -> Result<FinalLog> {
         let page_at = async |offset| {
             let page =
                 async || source.page(&self.cluster.nodes, replica, probe.partition, offset).await;
@@ -263,10 +264,10 @@ impl Closing<'_> {
         let high_watermark = first.high_watermark.min(first.leo);
         let is_current =
             probe.epoch.map_or(high_watermark > probe.offset, |_| first.epoch >= probe.epoch);
-        Ok(Log { records, start, high_watermark, leader: first.leader && is_current })
+        Ok(FinalLog { records, start, high_watermark, leader: first.leader && is_current })
     }
 
-    pub(super) fn record_log(&self, replica: &Host, partition: TopicPartition, log: Log) {
+    pub(super) fn record_log(&self, replica: &Host, partition: TopicPartition, log: FinalLog) {
         let mut records = log.records.into_iter();
         loop {
             let piece = records

@@ -1,4 +1,4 @@
-//! The closing steps against a log in memory, on a clock that skips ahead.
+//! Tests of the closing steps against a log in memory, on a clock that skips ahead.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -19,7 +19,7 @@ use floodmark_system::{
 
 use super::*;
 use crate::cluster::{HostsKind, Recorder, names};
-use crate::workload::{Role, Transactor};
+use crate::workload::{LivenessCheck, Transactor};
 
 /// The records that are sent before the closing steps.
 const EARLY: usize = 5;
@@ -68,8 +68,9 @@ enum Flaw {
     ClientStuck,
 }
 
+/// The records of the log in memory, its flaw, and what it has been asked so far.
 #[derive(Default)]
-struct State {
+struct FakeLogState {
     flaw: Flaw,
     values: Vec<i64>,
     pages: u64,
@@ -80,9 +81,10 @@ struct State {
     first_commit: Option<(Instant, u64)>,
 }
 
-/// With the options of the client that it is, if it is one.
+/// A handle to the log in memory, which plays every part of a system. As a client, it has that
+/// client's options.
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<State>>, Option<ClientOptions>);
+struct FakeLog(Arc<Mutex<FakeLogState>>, Option<ClientOptions>);
 
 fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
     let record =
@@ -91,7 +93,7 @@ fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
 }
 
 #[async_trait]
-impl PlainLog for Log {
+impl PlainLog for FakeLog {
     async fn produce(&mut self, _partition: TopicPartition, values: &[i64]) -> Sent {
         let mut log = lock(&self.0);
         let client = self.1.unwrap().id;
@@ -136,7 +138,7 @@ impl PlainLog for Log {
 }
 
 #[async_trait(?Send)]
-impl ReplicaLogs for Log {
+impl ReplicaLogs for FakeLog {
     /// n2 leads.
     async fn page(
         &self,
@@ -190,14 +192,14 @@ impl ReplicaLogs for Log {
 }
 
 #[async_trait(?Send)]
-impl Absence for Log {
+impl Absence for FakeLog {
     async fn has_vanished(&self, _: &Nodes, _: TopicPartition) -> bool {
         lock(&self.0).flaw == Flaw::Vanished
     }
 }
 
 #[async_trait(?Send)]
-impl Transactions for Log {
+impl Transactions for FakeLog {
     async fn hanging(
         &self,
         _: &Nodes,
@@ -222,7 +224,7 @@ impl Transactions for Log {
     }
 }
 
-impl Driver for Log {
+impl Driver for FakeLog {
     fn name(&self) -> &str {
         "memory"
     }
@@ -232,11 +234,11 @@ impl Driver for Log {
     }
 
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>> {
-        Ok(plain(Log(self.0.clone(), Some(options)), &nodes.description.logs, options))
+        Ok(plain(FakeLog(self.0.clone(), Some(options)), &nodes.description.logs, options))
     }
 }
 
-impl Deployment for Log {
+impl Deployment for FakeLog {
     /// The processes only have to be running.
     fn program(&self, _: &dyn Hosts, _: &Host, folder: &Path) -> Result<Program> {
         let executable = "sleep".into();
@@ -255,13 +257,14 @@ impl Deployment for Log {
     }
 }
 
-struct InMemory {
+/// A system whose log is in memory.
+struct FakeSystem {
     description: Description,
-    log: Log,
+    log: FakeLog,
     shows_logs: bool,
 }
 
-impl System for InMemory {
+impl System for FakeSystem {
     fn describe(&self) -> &Description {
         &self.description
     }
@@ -284,7 +287,7 @@ impl System for InMemory {
 /// The checker's word on a run that sends `early` records, gets `flaw`, and is closed.
 async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
     let folder = tempfile::tempdir().unwrap();
-    let log = Log::default();
+    let log = FakeLog::default();
     let path = folder.path().join("history.jsonl");
     let replicas = ["n1", "n2"].map(Host::new);
     let recorder = Arc::new(Recorder::create(&path).unwrap());
@@ -303,7 +306,8 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
         placement: Placement::OwnAddress,
         ..Description::default()
     };
-    let system: Arc<dyn System> = Arc::new(InMemory { description, log: log.clone(), shows_logs });
+    let system: Arc<dyn System> =
+        Arc::new(FakeSystem { description, log: log.clone(), shows_logs });
     let cluster = Cluster::new(
         &system,
         HostsKind::Local,
@@ -339,7 +343,7 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
     let steps = async {
         closing.read_back().await?;
         closing
-            .try_clients(vec![Role::transactional(
+            .try_clients(vec![LivenessCheck::transactional(
                 transactor,
                 vec![TopicPartition::numbered(0)],
                 None,

@@ -8,31 +8,33 @@ use floodmark_nemesis::{Host, State};
 use floodmark_system::TopicPartition;
 use tokio::time::{Instant, sleep};
 
-use super::{Closing, Trouble, outputs};
+use super::{Closing, ReadBackError, node_output};
 use crate::cluster::Cluster;
 use crate::workload::Obstacle;
 
 /// A wait ends after this many times the run's slowest start or failover, with no progress.
 const TIMES_USUAL: u32 = 15;
-/// And it outlasts this many of the system's longest timer.
+/// A wait also outlasts this many of the system's longest timer.
 const TIMERS: u32 = 3;
 const SHORTEST: Duration = Duration::from_secs(10);
 const LONGEST: Duration = Duration::from_secs(300);
 const LEAST_PAUSE: Duration = Duration::from_millis(5);
 
+/// A wait that ends when the cluster or a client has made no progress for too long.
 pub(super) struct Wait<'a> {
     closing: &'a Closing<'a>,
     usual: Duration,
     pub(super) limit: Duration,
-    /// A shorter limit could not tell broken from slow.
+    /// The least limit that makes a stall evidence. A shorter one could not tell broken from slow.
     least_limit: Duration,
     /// The time that was spent watching since the last progress.
     quiet: Duration,
     looked: Instant,
-    /// Taken only once a wait has got long.
+    /// The machine's counters, which are taken only once a wait has got long.
     baseline: Option<Baseline>,
 }
 
+/// The state of the machine early in a wait, from which a busy machine can be told later.
 struct Baseline {
     at: Instant,
     starts: u64,
@@ -70,7 +72,8 @@ impl<'a> Wait<'a> {
         self.baseline = None;
     }
 
-    /// Pauses before the next look, for longer as the wait goes on. False once it has run out.
+    /// Pauses before the next look, for longer as the wait goes on. Returns false once the wait has
+    /// run out.
     pub(super) async fn pause(&mut self) -> bool {
         let goes_on = self.goes_on();
         if goes_on {
@@ -79,7 +82,7 @@ impl<'a> Wait<'a> {
         goes_on
     }
 
-    /// Counts the time since the last look. False once the wait has run out.
+    /// Counts the time since the last look. Returns false once the wait has run out.
     pub(super) fn goes_on(&mut self) -> bool {
         // A leap of the clock, as when the machine was suspended, is no evidence.
         self.quiet += self.looked.elapsed().min(self.limit / 4);
@@ -93,30 +96,31 @@ impl<'a> Wait<'a> {
         self.quiet < self.limit
     }
 
-    /// For a wait for the cluster that has run out. Records the stall, unless something else may explain it.
+    /// Records that a wait for the cluster has run out as a stall, unless something else may
+    /// explain it.
     pub(super) async fn stalled(
         &self,
         what: Stalled,
         node: Option<&Host>,
         partition: Option<TopicPartition>,
         detail: String,
-    ) -> Trouble {
+    ) -> ReadBackError {
         let place = node.map(Host::to_string).or(partition.map(|it| format!("partition {it}")));
         let place = place.unwrap_or("a coordinator".into());
         let story = format!("{place} made no progress in {:.0?} ({detail})", self.limit);
         if let Some(doubt) = self.doubt() {
-            return Trouble::Unproved(format!("{story}, but {doubt}"));
+            return ReadBackError::Unproved(format!("{story}, but {doubt}"));
         }
         let Closing { cluster, stalls, .. } = self.closing;
         let is_first = stalls.borrow().is_empty();
         if stalls.borrow_mut().insert((what, node.cloned(), partition)) {
-            let outputs = if is_first { outputs::gather(cluster).await } else { Vec::new() };
+            let outputs = if is_first { node_output::gather(cluster).await } else { Vec::new() };
             self.record(node, Stall { outputs, ..self.stall(what, partition, detail) });
         }
-        Trouble::Unproved(story)
+        ReadBackError::Unproved(story)
     }
 
-    /// For a wait for a client that has run out. Records the stall, or else why the run cannot tell.
+    /// Records that a wait for a client has run out as a stall, or else why the run cannot tell.
     pub(super) fn client_stalled(&self, obstacle: Obstacle) {
         let Obstacle { role, partition, error } = obstacle;
         if let Some(doubt) = self.doubt() {
@@ -176,7 +180,8 @@ impl<'a> Wait<'a> {
     }
 }
 
-/// Of every node, of a client program, and of floodmark itself, which carries their traffic.
+/// The scheduler's counters for every node, for a client program, and for floodmark itself, which
+/// carries their traffic.
 fn scheduling(cluster: &Cluster) -> Option<Scheduling> {
     let nodes = cluster.describe().hosts();
     let processes = cluster.nodes.hosts.processes();
@@ -185,8 +190,9 @@ fn scheduling(cluster: &Cluster) -> Option<Scheduling> {
     Scheduling::of(roots.flat_map(family).chain([std::process::id()]))
 }
 
-/// A busy machine slows a thread by far less than a wait allows for. One that is starved spent most
-/// of `window` queued for a core, or queued so long each time that the system's timeouts may fire.
+/// Whether the machine has kept a thread from running. A busy machine slows a thread by far less
+/// than a wait allows for. One that is starved spent most of `window` queued for a core, or queued
+/// so long each time that the system's timeouts may fire.
 fn is_starved(thread: ThreadTimes, window: Duration, failover: Duration) -> bool {
     let ThreadTimes { ran, waited, turns } = thread;
     (waited > window / 2 && waited > ran * 5)

@@ -1,13 +1,14 @@
 //! A target that a TOML file describes: any processes that speak one of the [`protocols`].
 //!
-//! [`setup`] reads the file's [`layout`]. A [`recipe`] fills in each template for one node, whose
-//! processes a [`supervisor`] runs, and [`patterns`] read what they print.
+//! [`builder`] reads the file, whose tables are in [`schema`]. [`launch_plan`] fills in each
+//! template for one node, a [`supervisor`] runs that node's processes, and [`patterns`] read what
+//! they print.
 
-mod layout;
+mod builder;
+mod launch_plan;
 mod patterns;
 mod protocols;
-mod recipe;
-mod setup;
+mod schema;
 mod supervisor;
 
 use std::collections::BTreeMap;
@@ -22,7 +23,7 @@ use floodmark_history::{Blame, Effect};
 use floodmark_nemesis::{Exit, Host, Hosts, Program};
 use tokio::time::{sleep, timeout};
 
-pub(super) use setup::builder;
+pub(super) use builder::builder;
 pub(crate) use supervisor::Supervise;
 
 use floodmark_system::input::Source;
@@ -33,45 +34,46 @@ use floodmark_system::{
     Protocol, System,
 };
 
-use self::layout::{Group, Layout, Ready, Route};
+use self::launch_plan::TemplateFiller;
 use self::patterns::Patterns;
-use self::recipe::Recipe;
-use self::supervisor::Orders;
-use super::http::{Routes, Watch, exchange};
+use self::schema::{OptionalRoute, ReadyTable, RoleTable, TargetToml};
+use self::supervisor::LaunchPlan;
+use super::http::{MetadataPoller, Routes, exchange};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(2);
 const PROBE_PAUSE: Duration = Duration::from_millis(20);
 
+/// A system that a target file describes, with its settings decided.
 struct FileTarget {
     description: Description,
     source: Source,
     /// The file's folder.
     here: PathBuf,
     floodmark: PathBuf,
-    layout: Layout,
+    toml: TargetToml,
     patterns: Arc<Patterns>,
     protocol: Arc<dyn Protocol>,
 }
 
 impl FileTarget {
-    fn group(&self, host: &Host) -> &Group {
-        let controller = self.layout.controller.as_ref();
+    fn group(&self, host: &Host) -> &RoleTable {
+        let controller = self.toml.controller.as_ref();
         controller
             .filter(|_| self.description.topology.has_role(host, NodeRole::Controller))
-            .unwrap_or(&self.layout.replica)
+            .unwrap_or(&self.toml.replica)
     }
 
     fn clean_stops(&self) -> impl Iterator<Item = i32> {
-        CLEAN_STOPS.into_iter().chain(self.layout.stop_codes.iter().map(|&code| code.into()))
+        CLEAN_STOPS.into_iter().chain(self.toml.stop_codes.iter().map(|&code| code.into()))
     }
 
     /// What `host` runs, if it finds each node at `address`.
-    fn orders(
+    fn launch_plan(
         &self,
         host: &Host,
         address: impl Fn(&Host) -> SocketAddr,
         data: PathBuf,
-    ) -> Result<Orders> {
+    ) -> Result<LaunchPlan> {
         let target = &self.description;
         let mut nodes = Vec::new();
         for (role, hosts) in [
@@ -103,21 +105,21 @@ impl FileTarget {
         }
         let me = nodes.iter().find(|node| node.name == host.as_str());
         let scope = Scope { values: &values, nodes: &nodes, me, it: None };
-        let recipe = Recipe { source: &self.source, scope };
-        let mut orders = recipe.orders(self.group(host), data)?;
-        orders.clean_stops = self.clean_stops().collect();
-        Ok(orders)
+        let recipe = TemplateFiller { source: &self.source, scope };
+        let mut launch_plan = recipe.launch_plan(self.group(host), data)?;
+        launch_plan.clean_stops = self.clean_stops().collect();
+        Ok(launch_plan)
     }
 
     /// What each node would run, with made-up addresses. Making these finds every bad template.
-    fn sample_orders(&self) -> Result<Vec<Orders>> {
+    fn sample_launch_plans(&self) -> Result<Vec<LaunchPlan>> {
         let address = |_: &Host| SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let hosts = self.description.hosts();
-        hosts.iter().map(|host| self.orders(host, address, "data".into())).collect()
+        hosts.iter().map(|host| self.launch_plan(host, address, "data".into())).collect()
     }
 
-    fn locate(&self, orders: &mut Orders) -> Result<()> {
-        recipe::locate(orders, &self.here, &self.description.name)
+    fn locate(&self, launch_plan: &mut LaunchPlan) -> Result<()> {
+        launch_plan::locate(launch_plan, &self.here, &self.description.name)
     }
 }
 
@@ -126,9 +128,10 @@ impl System for FileTarget {
         &self.description
     }
 
-    /// Only a fault that takes data excuses a cluster that stays down.
+    /// The promise that the target file makes. Only a fault that takes data excuses a cluster that
+    /// stays down.
     fn promise(&self, exposure: &Exposure) -> Promise {
-        let is_listed = |kind: &str| self.layout.survives.iter().any(|one| one.0.name == kind);
+        let is_listed = |kind: &str| self.toml.survives.iter().any(|one| one.0.name == kind);
         let beyond: Vec<_> = exposure.faults.iter().filter(|(kind, _)| !is_listed(kind)).collect();
         let takes_data =
             |it: Effect| [Effect::PoweredOff, Effect::Wiped].contains(&it) || it.is_damage();
@@ -142,22 +145,24 @@ impl System for FileTarget {
     }
 
     fn check_installed(&self) -> Result<()> {
-        self.sample_orders()?.iter_mut().try_for_each(|orders| self.locate(orders))
+        self.sample_launch_plans()?.iter_mut().try_for_each(|launch_plan| self.locate(launch_plan))
     }
 
     fn parts(self: Arc<Self>) -> Parts {
         let mut parts = self.protocol.clone().parts(self.clone());
-        if self.layout.routes.contains(&Route::Log) {
+        if self.toml.routes.contains(&OptionalRoute::Log) {
             parts.replica_logs = Some(Arc::new(Routes));
         }
-        if self.layout.routes.contains(&Route::Transfer) {
+        if self.toml.routes.contains(&OptionalRoute::Transfer) {
             parts.transfer = Some(Arc::new(Routes));
         }
         parts.observers.push(self.patterns.clone());
         let elections =
-            self.layout.routes.contains(&Route::Metadata) && !parts.can(Ability::Leader);
-        let isr = self.layout.reports_isr() && !parts.can(Ability::Isr);
-        parts.observers.extend((elections || isr).then(|| Arc::new(Watch { elections, isr }) as _));
+            self.toml.routes.contains(&OptionalRoute::Metadata) && !parts.can(Ability::Leader);
+        let isr = self.toml.reports_isr() && !parts.can(Ability::Isr);
+        parts
+            .observers
+            .extend((elections || isr).then(|| Arc::new(MetadataPoller { elections, isr }) as _));
         parts
     }
 }
@@ -171,11 +176,11 @@ impl Deployment for FileTarget {
         let address = |to: &Host| {
             if to == host { hosts.listen_address(host) } else { hosts.address(host, to) }
         };
-        let mut orders = self.orders(host, address, data.clone())?;
-        self.locate(&mut orders)?;
-        let orders = serde_json::to_vec_pretty(&orders)?;
+        let mut launch_plan = self.launch_plan(host, address, data.clone())?;
+        self.locate(&mut launch_plan)?;
+        let launch_plan = serde_json::to_vec_pretty(&launch_plan)?;
         std::fs::create_dir_all(&folder)
-            .and_then(|()| std::fs::write(&path, orders))
+            .and_then(|()| std::fs::write(&path, launch_plan))
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Program {
             executable: self.floodmark.clone(),
@@ -186,9 +191,10 @@ impl Deployment for FileTarget {
         })
     }
 
-    /// When a GET of its path succeeds, or without one when it takes a connection.
+    /// Waits until a GET of the node's path succeeds, or if it has none, until the node takes a
+    /// connection.
     async fn ready(&self, nodes: &Nodes, node: &Host) {
-        let Ready { port, path } = &self.group(node).ready;
+        let ReadyTable { port, path } = &self.group(node).ready;
         let answers = async || {
             let mut address = nodes.hosts.direct_address(node)?;
             address.set_port(port.as_ref().map_or(address.port(), |port| port.get_ref().get()));
@@ -212,7 +218,7 @@ impl Deployment for FileTarget {
         let failed = exit.code.is_some_and(|code| code != 0);
         if failed && signs.iter().any(|sign| exit.stderr_tail.contains(sign)) {
             Blame::Machine
-        } else if self.layout.deliberate_codes.iter().any(|&code| exit.code == Some(code.into())) {
+        } else if self.toml.deliberate_codes.iter().any(|&code| exit.code == Some(code.into())) {
             Blame::Deliberate
         } else {
             Blame::Node

@@ -9,8 +9,9 @@ use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::layout::{Layout, Text};
+use super::schema::{TargetToml, Text};
 
+/// What a line of a node's output may stand for.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub(super) enum EventKind {
@@ -25,10 +26,11 @@ pub(super) enum EventKind {
 
 floodmark_system::read_by_name!(EventKind, "kind");
 
+/// The observer of a target file's nodes, which matches their output against the file's patterns.
 pub(super) struct Patterns {
     announce: Option<Regex>,
     events: Vec<(EventKind, Regex)>,
-    /// Whose replicas and partitions a line may name.
+    /// The system whose replicas and partitions a line may name.
     system: Description,
 }
 
@@ -47,9 +49,9 @@ impl EventKind {
 }
 
 impl Patterns {
-    pub(super) fn new(layout: &Layout, source: &Source) -> Result<Self> {
-        let announce = layout.announce.as_ref();
-        let events = layout.events.iter().map(|event| {
+    pub(super) fn new(toml: &TargetToml, source: &Source) -> Result<Self> {
+        let announce = toml.announce.as_ref();
+        let events = toml.events.iter().map(|event| {
             compile(&event.pattern, event.kind.groups(), source).map(|regex| (event.kind, regex))
         });
         Ok(Patterns {

@@ -7,27 +7,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_system::client::program::{Command, Program, ProgramSettings};
-use floodmark_system::client::{ClientOptions, Conduct, Durability};
+use floodmark_system::client::{ClientBehaviour, ClientOptions, Durability};
 use floodmark_system::input::Source;
 use floodmark_system::{DEFAULT_TOPIC, Deployment, Description, Parts, Protocol, ProtocolBuilder};
 use serde_json::{Value as Json, json};
 
-use super::layout::{Layout, Route};
+use super::schema::{OptionalRoute, TargetToml};
 use crate::system::choice::kafka_protocol;
 use crate::system::http::{Discovery, HttpDriver};
 
 /// The protocol that a target file names. `here` is the file's folder.
 pub(super) fn named_in(
-    layout: &Layout,
+    toml: &TargetToml,
     source: &Source,
     here: &Path,
 ) -> Result<Box<dyn ProtocolBuilder>> {
-    let has_metadata = layout.routes.contains(&Route::Metadata);
+    let has_metadata = toml.routes.contains(&OptionalRoute::Metadata);
     let http = Http(if has_metadata { Discovery::Metadata } else { Discovery::Trial });
     let is_http = |name: &str| name.eq_ignore_ascii_case("http");
     let refuse = |name, why| Err(source.error_at(name, why));
-    match (&layout.protocol, &layout.client, &layout.leaderless) {
-        (_, _, Some(flag)) if !layout.speaks_kafka() => {
+    match (&toml.protocol, &toml.client, &toml.leaderless) {
+        (_, _, Some(flag)) if !toml.speaks_kafka() => {
             Err(source.error_at(flag, "that is for protocol = \"kafka\""))
         }
         (Some(_), Some(client), _) => {
@@ -39,10 +39,10 @@ pub(super) fn named_in(
         }
         (None, None, _) => Ok(Box::new(http)),
         (Some(name), None, _) if is_http(name.get_ref()) => Ok(Box::new(http)),
-        (Some(name), None, _) if !layout.speaks_kafka() => {
+        (Some(name), None, _) if !toml.speaks_kafka() => {
             refuse(name, "the protocol is http or kafka; for any other, give a client")
         }
-        (Some(name), None, _) if !layout.routes.is_empty() || layout.announce.is_some() => {
+        (Some(name), None, _) if !toml.routes.is_empty() || toml.announce.is_some() => {
             refuse(name, "with Kafka's protocol, drop `routes` and `announce`")
         }
         (Some(name), None, leaderless) => {
@@ -67,7 +67,7 @@ impl Protocol for Http {
     }
 }
 
-/// Whatever protocol a user's client program speaks.
+/// The protocol of a target whose clients are a user's program, whatever that speaks.
 struct ClientProgram {
     command: Command,
     settings: TargetFileSettings,
@@ -104,9 +104,9 @@ impl ProgramSettings for TargetFileSettings {
         options.timeout * 3
     }
 
-    fn conduct(&self, options: ClientOptions) -> Conduct {
+    fn behaviour(&self, options: ClientOptions) -> ClientBehaviour {
         let is_configured = options.durability != Durability::Strongest;
-        Conduct {
+        ClientBehaviour {
             never_hears: is_configured && self.0.get("acks").is_some_and(|acks| acks == "0"),
             is_idempotent: false,
             timeouts: self.limit(options),

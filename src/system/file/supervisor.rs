@@ -21,47 +21,53 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-/// What standard error has, if it was the supervisor that failed and not the node.
+/// Standard error has this text if it was the supervisor that failed, and not the node.
 pub(super) const OWN_FAILURE: &str = "floodmark could not run this node";
-/// Above the longest line that a host reads, so that no piece of a line passes for a whole one.
+/// The longest piece of a line that is relayed. It is above the longest line that a host reads, so
+/// that no piece of a line passes for a whole one.
 const MAX_LINE: u64 = 512 << 10;
 const TAIL_LINES: usize = 8;
 const TAIL_WIDTH: usize = 200;
 /// How long the last output of a process may take, if its descendants keep the pipe open.
 const DRAIN_LIMIT: Duration = Duration::from_millis(200);
-/// A SIGTERM to the group may be heard just after the exit that it caused.
+/// How long the supervisor waits for a SIGTERM to the group, which may be heard just after the exit
+/// that it caused.
 const SIGNAL_LAG: Duration = Duration::from_millis(20);
 
+/// All that a supervisor needs to run one node: its folder, its files and its processes.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Orders {
+pub(super) struct LaunchPlan {
     /// The working directory of every process.
     pub(super) data: PathBuf,
-    /// Written into it, where they are missing.
+    /// The files that are written into the data folder, where they are missing.
     pub(super) files: BTreeMap<PathBuf, String>,
-    pub(super) jobs: Vec<Job>,
+    pub(super) jobs: Vec<ProcessSpec>,
     /// The exit codes that are no crash after a SIGTERM.
     pub(super) clean_stops: Vec<i32>,
 }
 
+/// The command line and the environment of one of a node's processes.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Job {
+pub(super) struct ProcessSpec {
     pub(super) program: PathBuf,
     pub(super) args: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
 }
 
-struct Ended {
+/// How one of a node's processes has ended.
+struct ProcessExit {
     program: PathBuf,
     status: ExitStatus,
     last_lines: String,
 }
 
+/// The last lines that a process has printed.
 type Tail = Arc<Mutex<VecDeque<String>>>;
 
 /// Run the processes of one node of a target file
 #[derive(clap::Args)]
 pub(crate) struct Supervise {
-    orders: PathBuf,
+    launch_plan: PathBuf,
 }
 
 impl Supervise {
@@ -73,16 +79,17 @@ impl Supervise {
     }
 
     fn supervise(self) -> Result<ExitCode> {
-        let orders: Orders = serde_json::from_slice(&fs::read(&self.orders)?)?;
-        for (name, text) in &orders.files {
-            let path = orders.data.join(name);
+        let launch_plan: LaunchPlan = serde_json::from_slice(&fs::read(&self.launch_plan)?)?;
+        for (name, text) in &launch_plan.files {
+            let path = launch_plan.data.join(name);
             install(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
         // Every process inherits this copy. A host waits for its output to close, and so for the last
         // of them to die, before it cuts the power or starts the node again.
         let _held = nix::unistd::dup(io::stdout())?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let Ended { program, status, last_lines } = runtime.block_on(run_all(&orders))?;
+        let ProcessExit { program, status, last_lines } =
+            runtime.block_on(run_all(&launch_plan))?;
         writeln!(io::stderr(), "{last_lines}{} ended ({status})", program.display()).ok();
         match status.signal() {
             None => Ok(ExitCode::from(status.code().unwrap_or(1) as u8)),
@@ -95,7 +102,7 @@ impl Supervise {
     }
 }
 
-/// Whole and synced, so that no fault leaves half a configuration.
+/// Writes a file whole and syncs it, so that no fault leaves half a configuration.
 fn install(path: &Path, text: &str) -> io::Result<()> {
     if path.try_exists()? {
         return Ok(());
@@ -106,12 +113,13 @@ fn install(path: &Path, text: &str) -> io::Result<()> {
     draft.commit()
 }
 
-/// The first process to end. After a SIGTERM all get their time, and one that crashed comes first.
-async fn run_all(orders: &Orders) -> Result<Ended> {
+/// Runs a node's processes, and returns the first to end. After a SIGTERM all get their time, and
+/// one that crashed comes first.
+async fn run_all(launch_plan: &LaunchPlan) -> Result<ProcessExit> {
     let mut stop = signal(SignalKind::terminate())?;
     let mut running = JoinSet::new();
-    for job in &orders.jobs {
-        let started = start(job, &orders.data);
+    for job in &launch_plan.jobs {
+        let started = start(job, &launch_plan.data);
         running.spawn(started.with_context(|| format!("cannot start {}", job.program.display()))?);
     }
     let mut ended = running.join_next().await.context("there is nothing to run")???;
@@ -119,7 +127,7 @@ async fn run_all(orders: &Orders) -> Result<Ended> {
         while let Some(next) = running.join_next().await {
             let next = next??;
             let is_clean = next.status.signal() == Some(Signal::SIGTERM as i32)
-                || next.status.code().is_some_and(|code| orders.clean_stops.contains(&code));
+                || next.status.code().is_some_and(|code| launch_plan.clean_stops.contains(&code));
             if !is_clean {
                 ended = next;
             }
@@ -128,7 +136,10 @@ async fn run_all(orders: &Orders) -> Result<Ended> {
     Ok(ended)
 }
 
-fn start(job: &Job, data: &Path) -> Result<impl Future<Output = io::Result<Ended>> + use<>> {
+fn start(
+    job: &ProcessSpec,
+    data: &Path,
+) -> Result<impl Future<Output = io::Result<ProcessExit>> + use<>> {
     let (output, writer) = io::pipe()?;
     let mut child = tokio::process::Command::new(&job.program)
         .args(&job.args)
@@ -147,7 +158,7 @@ fn start(job: &Job, data: &Path) -> Result<impl Future<Output = io::Result<Ended
         let status = child.wait().await?;
         timeout(DRAIN_LIMIT, drain).await.ok();
         let tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(Ended { program, status, last_lines: tail.iter().map(String::as_str).collect() })
+        Ok(ProcessExit { program, status, last_lines: tail.iter().map(String::as_str).collect() })
     })
 }
 

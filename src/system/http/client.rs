@@ -1,7 +1,7 @@
-//! A producer and consumer.
+//! A producer and consumer for the built-in log's HTTP API.
 //!
-//! A send is refused only if no attempt can have been appended: the
-//! request never left, or the server said so. Anything else that goes wrong leaves it unknown.
+//! A send is refused only if no attempt can have been appended: the request never left, or the
+//! server said so. Anything else that goes wrong leaves it unknown.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,20 +28,21 @@ const BACKOFF: Duration = Duration::from_millis(5);
 const IDEMPOTENT_ATTEMPTS: u32 = 4;
 /// How many clients may ask who leads at once. Hundreds that all ask during an election take the
 /// processor from the nodes, whose sessions then time out and bring on more elections.
-const ASKERS: usize = 16;
+const MOST_LEADER_LOOKUPS: usize = 16;
 
 /// How a client finds the leader.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Discovery {
     Metadata,
-    /// It tries a replica, and after a refusal the one that is named, or else the next.
+    /// The client tries a replica, and after a refusal the one that is named, or else the next.
     Trial,
 }
 
+/// Opens clients of the HTTP API.
 pub(crate) struct HttpDriver {
     discovery: Discovery,
     idempotent: bool,
-    askers: Arc<Semaphore>,
+    lookups: Arc<Semaphore>,
 }
 
 /// A replica as clients reach it.
@@ -52,15 +53,16 @@ struct Replica {
     metadata: reqwest::Url,
 }
 
+/// One client of the HTTP API, which remembers who leads each partition.
 struct HttpClient {
     http: reqwest::Client,
     replicas: Vec<Replica>,
-    askers: Arc<Semaphore>,
+    lookups: Arc<Semaphore>,
     discovery: Discovery,
     partitions: u32,
     timeout: Duration,
     durability: Durability,
-    /// The producer id, with idempotence.
+    /// The producer id, if the client is idempotent.
     producer: Option<u64>,
     sequences: HashMap<u32, u64>,
     /// For each partition, the index of the replica that last said that it leads. Like a real client,
@@ -70,9 +72,10 @@ struct HttpClient {
     turn: usize,
 }
 
+/// The body of a request to `/produce`.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
-struct Produce<'a> {
+struct ProduceBody<'a> {
     partition: u32,
     values: &'a [i64],
     timeout_ms: u128,
@@ -86,7 +89,7 @@ struct Produce<'a> {
 
 impl HttpDriver {
     pub(crate) fn new(discovery: Discovery, idempotent: bool) -> Self {
-        HttpDriver { discovery, idempotent, askers: Arc::new(Semaphore::new(ASKERS)) }
+        HttpDriver { discovery, idempotent, lookups: Arc::new(Semaphore::new(MOST_LEADER_LOOKUPS)) }
     }
 }
 
@@ -114,7 +117,7 @@ impl Driver for HttpDriver {
         let client = HttpClient {
             http: nodes.http.clone(),
             replicas: nodes.for_clients().map(replica).collect::<Result<_>>()?,
-            askers: self.askers.clone(),
+            lookups: self.lookups.clone(),
             discovery: self.discovery,
             partitions: nodes.description.logs.count(),
             timeout: options.timeout,
@@ -138,9 +141,9 @@ impl HttpClient {
             return Some(self.turn % self.replicas.len());
         }
         let deadline = Instant::now() + self.timeout;
-        let askers = self.askers.clone();
+        let lookups = self.lookups.clone();
         while Instant::now() < deadline {
-            let _asking = timeout_at(deadline, askers.acquire()).await.ok()?;
+            let _asking = timeout_at(deadline, lookups.acquire()).await.ok()?;
             self.turn = (self.turn + 1) % self.replicas.len();
             if let Some(named) = self.ask_who_leads(self.turn, partition).await
                 && (named == self.turn || self.ask_who_leads(named, partition).await == Some(named))
@@ -206,7 +209,7 @@ impl HttpClient {
         }
     }
 
-    async fn attempt(&mut self, body: &Produce<'_>) -> Sent {
+    async fn attempt(&mut self, body: &ProduceBody<'_>) -> Sent {
         #[derive(Deserialize)]
         struct Reply {
             offset: Option<u64>,
@@ -234,7 +237,7 @@ impl PlainLog for HttpClient {
     async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
         let partition = partition.number;
         let next = self.sequences.entry(partition).or_default();
-        let body = Produce {
+        let body = ProduceBody {
             partition,
             values,
             timeout_ms: self.timeout.as_millis(),
@@ -313,7 +316,7 @@ mod tests {
         let mut client = HttpClient {
             http: crate::system::http::plain_client().unwrap(),
             replicas: [Replica { host: Host::new("n1"), produce, fetch, metadata }].into(),
-            askers: Arc::new(Semaphore::new(1)),
+            lookups: Arc::new(Semaphore::new(1)),
             discovery: Discovery::Metadata,
             partitions: 3,
             timeout: Duration::from_secs(60),

@@ -13,7 +13,7 @@ use floodmark_system::TopicPartition;
 use serde::de::IgnoredAny;
 
 pub(crate) use client::{Discovery, HttpDriver};
-pub(crate) use watch::Watch;
+pub(crate) use watch::MetadataPoller;
 pub(crate) use wire::{exchange, plain_client};
 
 use floodmark_system::{LogPage, Nodes, ReplicaLogs, Transfer};
@@ -23,10 +23,11 @@ use self::wire::{FETCH_RECORDS, call, check_offset, check_records};
 const TRANSFER_LIMIT: Duration = Duration::from_secs(1);
 const PAGE_LIMIT: Duration = Duration::from_secs(10);
 
-/// `/transfer` and `/log`.
+/// Moves leadership by `/transfer`, and reads a replica's log by `/log`.
 pub(super) struct Routes;
 
-/// The way round the faults. A node that is paused is asked too, and answers when it resumes.
+/// A URL of a node that no fault on links affects. A node that is paused is asked too, and answers
+/// when it resumes.
 pub(crate) fn direct(nodes: &Nodes, node: &Host, path: &str) -> Result<String> {
     let address = nodes.hosts.direct_address(node).with_context(|| format!("{node} is down"))?;
     Ok(format!("http://{address}/{path}"))

@@ -1,4 +1,5 @@
-//! Elections and ISR changes, for a target that serves `/metadata` and does not print them.
+//! Finds elections and ISR changes by asking, for a target that serves `/metadata` and does not
+//! print them.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -12,26 +13,27 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::direct;
-use super::wire::{Metadata, Partition, call};
+use super::wire::{Metadata, PartitionMetadata, call};
 
 const PERIOD: Duration = Duration::from_millis(50);
 const LIMIT: Duration = Duration::from_secs(1);
 
-/// What to learn by asking.
+/// The observer that polls each replica's `/metadata`.
 #[derive(Clone, Copy)]
-pub(crate) struct Watch {
+pub(crate) struct MetadataPoller {
     pub(crate) elections: bool,
     pub(crate) isr: bool,
 }
 
-struct Term {
+/// A partition's leader, with its epoch and its ISR.
+struct Leadership {
     leader: String,
     epoch: u64,
     isr: Vec<String>,
 }
 
 #[async_trait(?Send)]
-impl Observer for Watch {
+impl Observer for MetadataPoller {
     fn shows(&self, ability: Ability) -> bool {
         (ability == Ability::Leader && self.elections) || (ability == Ability::Isr && self.isr)
     }
@@ -56,13 +58,14 @@ impl Observer for Watch {
     }
 }
 
-/// Anyone may tell of a later epoch. Within an epoch, only its leader is believed about the ISR.
+/// The event that a replica's answer shows, if any. Any replica may tell of a later epoch. Within
+/// an epoch, only its leader is believed about the ISR.
 fn change(
     nodes: &Nodes,
-    watch: Watch,
-    terms: &mut HashMap<u32, Term>,
+    watch: MetadataPoller,
+    terms: &mut HashMap<u32, Leadership>,
     teller: &Host,
-    Partition { partition, leader, epoch, isr }: Partition,
+    PartitionMetadata { partition, leader, epoch, isr }: PartitionMetadata,
 ) -> Option<Observation> {
     let names = || nodes.description.topology.replicas().iter().map(Host::to_string);
     let leader = leader.filter(|leader| names().any(|name| name == *leader))?;
@@ -70,7 +73,7 @@ fn change(
     let members = isr.filter(|_| watch.isr).unwrap_or_default();
     let isr: Vec<String> = names().filter(|name| members.contains(name)).collect();
     let key = partition.into();
-    let term = Term { leader: leader.clone(), epoch, isr: isr.clone() };
+    let term = Leadership { leader: leader.clone(), epoch, isr: isr.clone() };
     let event = match terms.get(&partition).filter(|known| known.epoch >= epoch) {
         None => Observation::Election { key, leader, epoch, isr, drawn_from: Electorate::Unstated },
         Some(known)

@@ -1,4 +1,5 @@
-//! One request and its reply. A reply that makes no sense says nothing about what happened.
+//! Makes one request of the HTTP API, and reads its reply. A reply that makes no sense says nothing
+//! about what happened.
 
 use std::time::Duration;
 
@@ -30,7 +31,7 @@ pub(crate) struct ApiError {
     pub(crate) error: String,
     #[serde(default)]
     pub(crate) definite: bool,
-    /// Whom to ask instead.
+    /// The node to ask instead.
     pub(crate) leader: Option<String>,
 }
 
@@ -57,13 +58,15 @@ impl From<reqwest::Error> for ApiError {
     }
 }
 
+/// The reply to `/metadata`.
 #[derive(Deserialize)]
 pub(super) struct Metadata {
-    pub(super) partitions: Vec<Partition>,
+    pub(super) partitions: Vec<PartitionMetadata>,
 }
 
+/// One partition's part of the reply to `/metadata`.
 #[derive(Deserialize)]
-pub(super) struct Partition {
+pub(super) struct PartitionMetadata {
     pub(super) partition: u32,
     pub(super) leader: Option<String>,
     pub(super) epoch: Option<u64>,

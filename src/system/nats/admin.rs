@@ -1,4 +1,4 @@
-//! Making a NATS cluster's streams, and asking whether one is gone.
+//! Makes a NATS cluster's streams, and asks whether one is gone.
 
 use std::time::Duration;
 
@@ -8,22 +8,26 @@ use floodmark_system::TopicPartition;
 use floodmark_system::{Absence, Nodes, Topics, retry};
 use tokio::time::sleep;
 
-use super::api::{Failure, STREAM_NOT_FOUND, Session, stream};
-use super::monitor::{Status, statuses};
+use super::api::{NatsConnection, RequestError, STREAM_NOT_FOUND, stream};
+use super::monitor::{ServerStatus, statuses};
 
-/// Less than the run's own limit, so that the server's last answer is what the user sees.
+/// How long floodmark tries to make a stream. It is less than the run's own limit, so that the
+/// server's last answer is what the user sees.
 const CREATE_LIMIT: Duration = Duration::from_secs(30);
-/// A new meta leader may answer before it has applied its log, so one denial proves nothing.
+/// How many times the cluster must deny that it has a stream. A new meta leader may answer before
+/// it has applied its log, so one denial proves nothing.
 const DENIALS: u32 = 8;
 const DENIAL_PAUSE: Duration = Duration::from_millis(500);
 
+/// Makes a JetStream stream for each partition, and can tell that one has vanished.
 pub(super) struct Streams;
 
 /// Whether every server answers, and all follow one meta leader.
-fn is_whole(statuses: &[Option<Status>]) -> bool {
-    let leader = statuses[0].as_ref().and_then(Status::meta_leader);
-    let follows =
-        |status: &Option<Status>| status.as_ref().is_some_and(|it| it.meta_leader() == leader);
+fn is_whole(statuses: &[Option<ServerStatus>]) -> bool {
+    let leader = statuses[0].as_ref().and_then(ServerStatus::meta_leader);
+    let follows = |status: &Option<ServerStatus>| {
+        status.as_ref().is_some_and(|it| it.meta_leader() == leader)
+    };
     (leader.is_some() || statuses.len() == 1) && statuses.iter().all(follows)
 }
 
@@ -33,7 +37,7 @@ impl Topics for Streams {
         let servers = nodes.description.topology.replicas();
         let attempt = async || {
             ensure!(is_whole(&statuses(nodes).await), "the servers have no meta leader");
-            let session = Session::direct(nodes, &servers[0]).await?;
+            let session = NatsConnection::direct(nodes, &servers[0]).await?;
             for partition in nodes.description.logs.partitions() {
                 let info = match session.info(partition).await {
                     Ok(info) => info,
@@ -60,10 +64,10 @@ async fn denies(nodes: &Nodes, partition: TopicPartition) -> bool {
         return false;
     }
     for server in nodes.description.topology.replicas() {
-        let Ok(session) = Session::direct(nodes, server).await else { return false };
+        let Ok(session) = NatsConnection::direct(nodes, server).await else { return false };
         if !matches!(
             session.info(partition).await,
-            Err(Failure::Answered { code: STREAM_NOT_FOUND, .. })
+            Err(RequestError::Answered { code: STREAM_NOT_FOUND, .. })
         ) {
             return false;
         }

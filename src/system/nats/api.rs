@@ -18,11 +18,12 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 pub(super) const STREAM_NOT_FOUND: u32 = 10059;
-/// For a request that goes round the faults.
+/// How long floodmark waits for the answer to one of its own requests.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Why a JetStream request has failed.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum RequestError {
     /// The server that took the request passed it to nobody.
     #[error("no responders")]
     NoResponders,
@@ -33,22 +34,25 @@ pub(super) enum Failure {
     Unanswered(String),
 }
 
+/// JetStream's description of a stream.
 #[derive(Deserialize)]
 pub(super) struct StreamInfo {
     pub(super) state: StreamState,
-    pub(super) cluster: Option<Group>,
+    pub(super) cluster: Option<RaftGroup>,
 }
 
+/// The first and the last sequence number that a stream holds.
 #[derive(Deserialize)]
 pub(super) struct StreamState {
     pub(super) first_seq: u64,
     pub(super) last_seq: u64,
 }
 
+/// JetStream's description of a consumer.
 #[derive(Deserialize)]
 pub(super) struct ConsumerInfo {
     pub(super) name: String,
-    cluster: Option<Group>,
+    cluster: Option<RaftGroup>,
 }
 
 impl ConsumerInfo {
@@ -61,12 +65,13 @@ impl ConsumerInfo {
 /// A Raft group, as one of its members sees it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Group {
+pub(super) struct RaftGroup {
     pub(super) leader: Option<String>,
-    /// The other members.
+    /// The other members of the Raft group.
     pub(super) replicas: Vec<Peer>,
 }
 
+/// Another member of a Raft group, and whether it has caught up.
 #[derive(Deserialize)]
 pub(super) struct Peer {
     pub(super) current: bool,
@@ -77,22 +82,24 @@ pub(super) fn stream(partition: TopicPartition) -> String {
     format!("{}-{}", partition.topic, partition.number)
 }
 
-pub(super) struct Session(async_nats::Client);
+/// A connection to one NATS server.
+pub(super) struct NatsConnection(async_nats::Client);
 
-impl Session {
-    /// It stays with the server at `address`, and waits `timeout` for it and for each answer.
-    pub(super) async fn open(address: SocketAddr, timeout: Duration) -> Result<Session> {
+impl NatsConnection {
+    /// Connects to the server at `address` and to no other. It waits `timeout` for the server and
+    /// for each answer.
+    pub(super) async fn open(address: SocketAddr, timeout: Duration) -> Result<NatsConnection> {
         let options = ConnectOptions::new()
             .ignore_discovered_servers()
-            // The fewest there can be: 0 means no limit.
+            // One reconnect is the fewest that can be asked for, since 0 means no limit.
             .max_reconnects(1)
             .request_timeout(Some(timeout));
         let client = tokio::time::timeout(timeout, options.connect(address.to_string())).await;
-        Ok(Session(client.context("timed out")??))
+        Ok(NatsConnection(client.context("timed out")??))
     }
 
-    pub(super) async fn direct(nodes: &Nodes, server: &Host) -> Result<Session> {
-        Session::open(nodes.direct(server)?, TIMEOUT).await
+    pub(super) async fn direct(nodes: &Nodes, server: &Host) -> Result<NatsConnection> {
+        NatsConnection::open(nodes.direct(server)?, TIMEOUT).await
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -107,24 +114,24 @@ impl Session {
         &self,
         partition: TopicPartition,
         replicas: usize,
-    ) -> Result<StreamInfo, Failure> {
+    ) -> Result<StreamInfo, RequestError> {
         let name = stream(partition);
         let body =
             json!({"name": name, "subjects": [name], "storage": "file", "num_replicas": replicas});
         self.ask(format!("$JS.API.STREAM.CREATE.{name}"), body.to_string()).await
     }
 
-    pub(super) async fn info(&self, partition: TopicPartition) -> Result<StreamInfo, Failure> {
+    pub(super) async fn info(&self, partition: TopicPartition) -> Result<StreamInfo, RequestError> {
         self.ask(format!("$JS.API.STREAM.INFO.{}", stream(partition)), String::new()).await
     }
 
-    /// Returns the offset that was acknowledged. One publish can reach both an old leader and a new
-    /// one, and JetStream promises to store it once only if it has an id.
+    /// Publishes a record, and returns the offset that was acknowledged. One publish can reach both
+    /// an old leader and a new one, and JetStream promises to store it once only if it has an id.
     pub(super) async fn publish(
         &self,
         partition: TopicPartition,
         value: i64,
-    ) -> Result<u64, Failure> {
+    ) -> Result<u64, RequestError> {
         #[derive(Deserialize)]
         struct Ack {
             seq: u64,
@@ -142,7 +149,7 @@ impl Session {
         &self,
         partition: TopicPartition,
         offset: u64,
-    ) -> Result<Record, Failure> {
+    ) -> Result<Record, RequestError> {
         #[derive(Deserialize)]
         struct Got {
             message: Stored,
@@ -165,7 +172,7 @@ impl Session {
         &self,
         partition: TopicPartition,
         offset: u64,
-    ) -> Result<ConsumerInfo, Failure> {
+    ) -> Result<ConsumerInfo, RequestError> {
         let config = json!({
             "deliver_policy": "by_start_sequence",
             "opt_start_seq": offset.saturating_add(1),
@@ -192,7 +199,11 @@ impl Session {
         Ok(deliveries)
     }
 
-    async fn ask<T: DeserializeOwned>(&self, subject: String, body: String) -> Result<T, Failure> {
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        subject: String,
+        body: String,
+    ) -> Result<T, RequestError> {
         self.send(subject, Request::new().payload(body.into())).await
     }
 
@@ -200,19 +211,20 @@ impl Session {
         &self,
         subject: String,
         request: Request,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, RequestError> {
         match self.0.send_request(subject, request).await {
             Ok(reply) => parse(&reply.payload),
             Err(error) if error.kind() == RequestErrorKind::NoResponders => {
-                Err(Failure::NoResponders)
+                Err(RequestError::NoResponders)
             }
-            Err(error) => Err(Failure::Unanswered(error.to_string())),
+            Err(error) => Err(RequestError::Unanswered(error.to_string())),
         }
     }
 }
 
-/// An error wins over whatever else the reply holds: a failed publish has a `seq` too.
-fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Failure> {
+/// Reads a reply. An error wins over whatever else it holds, since a failed publish has a `seq`
+/// too.
+fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, RequestError> {
     #[derive(Deserialize)]
     struct Envelope {
         error: Option<Complaint>,
@@ -224,17 +236,20 @@ fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Failure> {
         description: String,
     }
     if let Envelope { error: Some(error) } = serde_json::from_slice(reply).map_err(senseless)? {
-        return Err(Failure::Answered { code: error.err_code, description: error.description });
+        return Err(RequestError::Answered {
+            code: error.err_code,
+            description: error.description,
+        });
     }
     serde_json::from_slice(reply).map_err(senseless)
 }
 
-fn offset_of(sequence: u64) -> Result<u64, Failure> {
+fn offset_of(sequence: u64) -> Result<u64, RequestError> {
     sequence.checked_sub(1).ok_or_else(|| senseless("sequence 0"))
 }
 
-fn senseless(why: impl std::fmt::Display) -> Failure {
-    Failure::Unanswered(format!("the reply makes no sense: {why}"))
+fn senseless(why: impl std::fmt::Display) -> RequestError {
+    RequestError::Unanswered(format!("the reply makes no sense: {why}"))
 }
 
 #[cfg(test)]
@@ -245,7 +260,7 @@ mod tests {
     fn an_error_beside_a_sequence_is_an_error() {
         let reply = br#"{"error":{"code":503,"err_code":10077,"description":"x"},"seq":7}"#;
         let parsed = parse::<serde_json::Value>(reply);
-        assert!(matches!(parsed, Err(Failure::Answered { code: 10077, .. })));
+        assert!(matches!(parsed, Err(RequestError::Answered { code: 10077, .. })));
     }
 
     #[test]

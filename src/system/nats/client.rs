@@ -1,4 +1,5 @@
-//! A producer or consumer. It talks to one server at a time, through the faulted links.
+//! A producer and consumer for JetStream. It talks to one server at a time, through the faulted
+//! links.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -14,21 +15,24 @@ use floodmark_system::{Nodes, Record};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::api::{Failure, Session};
+use super::api::{NatsConnection, RequestError};
 
 /// The most records in one poll.
 const PAGE: u64 = 2000;
-/// How many of them are asked for at once.
+/// How many records of a poll are asked for at once.
 const WINDOW: usize = 128;
-/// An election takes seconds, and refusals come at once. Without this they would fill the history.
+/// The pause after a refusal. An election takes seconds and refusals come at once, so without it
+/// they would fill the history.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(100);
 
+/// Opens clients of a NATS cluster.
 pub(super) struct NatsDriver;
 
+/// One client of a NATS cluster, which moves to the next server when its own fails it.
 struct NatsClient {
     servers: Vec<(Host, SocketAddr)>,
     current: usize,
-    session: Option<Session>,
+    session: Option<NatsConnection>,
     timeout: Duration,
 }
 
@@ -59,10 +63,10 @@ impl NatsClient {
         self.servers[self.current].0.clone()
     }
 
-    async fn session(&mut self) -> Result<&Session> {
-        let session = match self.session.take().filter(Session::is_connected) {
+    async fn session(&mut self) -> Result<&NatsConnection> {
+        let session = match self.session.take().filter(NatsConnection::is_connected) {
             Some(session) => session,
-            None => Session::open(self.servers[self.current].1, self.timeout).await?,
+            None => NatsConnection::open(self.servers[self.current].1, self.timeout).await?,
         };
         Ok(self.session.insert(session))
     }
@@ -87,17 +91,18 @@ impl NatsClient {
     }
 }
 
-/// `replies` has the first record at or after each offset from `start` on. The page ends at the
-/// first failure, so that it has no gap but those that the server reported.
+/// Makes a page out of `replies`, which has the first record at or after each offset from `start`
+/// on. The page ends at the first failure, so that it has no gap but those that the server
+/// reported.
 async fn gather(
     start: u64,
-    replies: impl Stream<Item = Result<Record, Failure>>,
+    replies: impl Stream<Item = Result<Record, RequestError>>,
     deadline: Instant,
-) -> Result<Vec<Record>, Failure> {
+) -> Result<Vec<Record>, RequestError> {
     let mut replies = std::pin::pin!(replies);
     let mut records: Vec<Record> = Vec::new();
     for asked in start.. {
-        let late = |_| Some(Err(Failure::Unanswered("timed out".into())));
+        let late = |_| Some(Err(RequestError::Unanswered("timed out".into())));
         match timeout_at(deadline, replies.next()).await.unwrap_or_else(late) {
             Some(Ok(_)) if records.last().is_some_and(|last| asked <= last.offset) => {}
             Some(Ok(record)) => records.push(record),
@@ -108,12 +113,13 @@ async fn gather(
     Ok(records)
 }
 
-/// Each replica stores a message by itself once it is committed, so an error from the leader does
-/// not show that no other has it. And a request that timed out may yet leave the client's buffer.
-fn result_of(published: Result<u64, Failure>) -> SendResult {
+/// What a publish proves. Each replica stores a message by itself once it is committed, so an error
+/// from the leader does not show that no other has it. And a request that timed out may yet leave
+/// the client's buffer.
+fn result_of(published: Result<u64, RequestError>) -> SendResult {
     match published {
         Ok(offset) => SendResult::Acknowledged { offset, epoch: None },
-        Err(failure @ Failure::NoResponders) => SendResult::Refused(failure.to_string()),
+        Err(failure @ RequestError::NoResponders) => SendResult::Refused(failure.to_string()),
         Err(failure) => SendResult::Unknown(failure.to_string()),
     }
 }
@@ -158,7 +164,8 @@ mod tests {
     /// The offsets of the page from 0, given each reply's offset, or None for a failure.
     async fn page(replies: &[Option<u64>]) -> Option<Vec<u64>> {
         let record = |offset| Record { offset, value: 0.into(), epoch: None };
-        let replies = replies.iter().map(|reply| reply.map(record).ok_or(Failure::NoResponders));
+        let replies =
+            replies.iter().map(|reply| reply.map(record).ok_or(RequestError::NoResponders));
         let deadline = Instant::now() + Duration::from_secs(60);
         let records = gather(0, stream::iter(replies), deadline).await.ok()?;
         Some(records.iter().map(|record| record.offset).collect())
@@ -173,11 +180,11 @@ mod tests {
 
     #[test]
     fn only_a_publish_that_reached_nobody_is_refused() {
-        let answered = Failure::Answered { code: 10077, description: "store failed".into() };
-        assert!(matches!(result_of(Err(Failure::NoResponders)), SendResult::Refused(_)));
+        let answered = RequestError::Answered { code: 10077, description: "store failed".into() };
+        assert!(matches!(result_of(Err(RequestError::NoResponders)), SendResult::Refused(_)));
         assert!(matches!(result_of(Err(answered)), SendResult::Unknown(_)));
         assert!(matches!(
-            result_of(Err(Failure::Unanswered("timed out".into()))),
+            result_of(Err(RequestError::Unanswered("timed out".into()))),
             SendResult::Unknown(_)
         ));
     }

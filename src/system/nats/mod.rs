@@ -2,10 +2,10 @@
 
 mod admin;
 mod api;
+mod builder;
 mod client;
 mod monitor;
 mod replica;
 mod server;
-mod setup;
 
-pub(super) use setup::Setup;
+pub(super) use builder::NatsBuilder;

@@ -11,22 +11,23 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use super::api::{Group, StreamState, TIMEOUT, stream};
+use super::api::{RaftGroup, StreamState, TIMEOUT, stream};
 use super::server::MONITOR_PORT;
 
 pub(super) const POLL_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) async fn status(nodes: &Nodes, server: &Host) -> Option<Status> {
+pub(super) async fn status(nodes: &Nodes, server: &Host) -> Option<ServerStatus> {
     let mut address = nodes.direct(server).ok()?;
     address.set_port(MONITOR_PORT);
     let request = nodes.http.get(format!("http://{address}/jsz?streams=true"));
     request.timeout(TIMEOUT).send().await.ok()?.error_for_status().ok()?.json().await.ok()
 }
 
-pub(super) async fn statuses(nodes: &Nodes) -> Vec<Option<Status>> {
+pub(super) async fn statuses(nodes: &Nodes) -> Vec<Option<ServerStatus>> {
     join_all(nodes.description.topology.replicas().iter().map(|server| status(nodes, server))).await
 }
 
+/// The observer that polls each server's monitoring port, and reports the leaders of streams.
 pub(super) struct Monitor;
 
 #[async_trait(?Send)]
@@ -36,18 +37,19 @@ impl Observer for Monitor {
     }
 
     async fn watch(&self, nodes: &Nodes, report: &Report<'_>) {
-        let mut successions = vec![Succession::default(); nodes.description.logs.count() as usize];
+        let mut successions =
+            vec![LeaderHistory::default(); nodes.description.logs.count() as usize];
         loop {
             let statuses = statuses(nodes).await;
             for (partition, succession) in
                 nodes.description.logs.partitions().into_iter().zip(&mut successions)
             {
-                let opinion = |server, status: &Option<Status>| match status {
+                let opinion = |server, status: &Option<ServerStatus>| match status {
                     Some(status) => {
-                        status.leader(partition).map_or(Opinion::Nobody, Opinion::Leader)
+                        status.leader(partition).map_or(LeaderClaim::Nobody, LeaderClaim::Leader)
                     }
-                    None if nodes.hosts.state(server) == State::Down => Opinion::Nobody,
-                    None => Opinion::Silent,
+                    None if nodes.hosts.state(server) == State::Down => LeaderClaim::Nobody,
+                    None => LeaderClaim::Silent,
                 };
                 let servers = nodes.description.topology.replicas().iter().zip(&statuses);
                 let opinions: Vec<_> =
@@ -68,30 +70,32 @@ impl Observer for Monitor {
 /// The reply to `/jsz?streams=true`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Status {
-    meta_cluster: Option<Group>,
+pub(super) struct ServerStatus {
+    meta_cluster: Option<RaftGroup>,
     account_details: Vec<Account>,
 }
 
+/// The streams of one account on a server.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Account {
-    stream_detail: Vec<Held>,
+    stream_detail: Vec<StreamReplica>,
 }
 
+/// One server's own copy of a stream.
 #[derive(Deserialize)]
-struct Held {
+struct StreamReplica {
     name: String,
     state: StreamState,
-    cluster: Option<Group>,
+    cluster: Option<RaftGroup>,
 }
 
-impl Status {
+impl ServerStatus {
     pub(super) fn meta_leader(&self) -> Option<&str> {
         self.meta_cluster.as_ref()?.leader.as_deref()
     }
 
-    fn held(&self, partition: TopicPartition) -> Option<&Held> {
+    fn held(&self, partition: TopicPartition) -> Option<&StreamReplica> {
         let name = stream(partition);
         let mut all = self.account_details.iter().flat_map(|account| &account.stream_detail);
         all.find(|held| held.name == name)
@@ -111,7 +115,8 @@ impl Status {
         self.held(partition).map_or(0, |held| held.state.last_seq)
     }
 
-    /// A server that has not yet joined the stream's group names itself, with no peers.
+    /// The stream's leader, as this server has it. A server that has not yet joined the stream's
+    /// group names itself, with no peers.
     pub(super) fn leader(&self, partition: TopicPartition) -> Option<Host> {
         let group = self.held(partition)?.cluster.as_ref()?;
         let has_joined = self.meta_cluster.is_none() || !group.replicas.is_empty();
@@ -120,30 +125,30 @@ impl Status {
 }
 
 /// Whom one server takes to lead a stream.
-enum Opinion {
+enum LeaderClaim {
     Leader(Host),
-    /// It knows of none, or it is down.
+    /// The server knows of no leader, or is down.
     Nobody,
-    /// It did not answer.
+    /// The server did not answer.
     Silent,
 }
 
-/// Counts one stream's leaders.
+/// The leaders that one stream has had. It counts them, since JetStream shows no epoch.
 #[derive(Clone, Default)]
-struct Succession {
+struct LeaderHistory {
     leader: Option<Host>,
     epochs: u64,
 }
 
-impl Succession {
+impl LeaderHistory {
     /// Takes every server's opinion, and returns a new leader with its epoch. A deposed leader can
     /// go on claiming office, so a claim counts only when a majority shares it.
-    fn advance(&mut self, opinions: &[(&Host, Opinion)]) -> Option<(Host, u64)> {
-        let names = |opinion: &Opinion, host: &Host| matches!(opinion, Opinion::Leader(leader) if leader == host);
-        let has_left = |(host, opinion): &(&Host, Opinion)| {
+    fn advance(&mut self, opinions: &[(&Host, LeaderClaim)]) -> Option<(Host, u64)> {
+        let names = |opinion: &LeaderClaim, host: &Host| matches!(opinion, LeaderClaim::Leader(leader) if leader == host);
+        let has_left = |(host, opinion): &(&Host, LeaderClaim)| {
             self.leader.as_ref() == Some(host)
                 && !names(opinion, host)
-                && !matches!(opinion, Opinion::Silent)
+                && !matches!(opinion, LeaderClaim::Silent)
         };
         if opinions.iter().any(has_left) {
             self.leader = None;
@@ -167,12 +172,12 @@ mod tests {
     #[test]
     fn an_election_is_a_new_claim_that_a_majority_shares() {
         let hosts = ["n1", "n2", "n3"].map(Host::new);
-        let mut succession = Succession::default();
+        let mut succession = LeaderHistory::default();
         let mut advance = |said: [&str; 3]| {
             let opinions = said.map(|word| match word {
-                "-" => Opinion::Nobody,
-                "?" => Opinion::Silent,
-                name => Opinion::Leader(Host::new(name)),
+                "-" => LeaderClaim::Nobody,
+                "?" => LeaderClaim::Silent,
+                name => LeaderClaim::Leader(Host::new(name)),
             });
             let elected = succession.advance(&hosts.iter().zip(opinions).collect::<Vec<_>>());
             elected.map(|(leader, epoch)| format!("{leader} {epoch}"))

@@ -14,19 +14,21 @@ use floodmark_system::{LogPage, Nodes, Record, ReplicaLogs, retry, value_of};
 use futures_util::StreamExt;
 use tokio::time::timeout;
 
-use super::api::Session;
+use super::api::NatsConnection;
 use super::monitor::status;
 
-/// Less than the client buffers for one subscription.
+/// The most records in a page. It is less than the client buffers for one subscription.
 const PAGE: u64 = 20_000;
-/// Making a consumer needs a meta leader, who may be elected well after the stream's.
+/// How long floodmark tries to place a consumer. That needs a meta leader, who may be elected well
+/// after the stream's.
 const PLACEMENT_LIMIT: Duration = Duration::from_secs(20);
 const DELIVERY_LIMIT: Duration = Duration::from_secs(5);
 
-pub(super) struct Consumers;
+/// Reads each replica's own copy of a stream, through a consumer that lives on that replica.
+pub(super) struct ReplicaReader;
 
 #[async_trait(?Send)]
-impl ReplicaLogs for Consumers {
+impl ReplicaLogs for ReplicaReader {
     async fn page(
         &self,
         nodes: &Nodes,
@@ -39,7 +41,8 @@ impl ReplicaLogs for Consumers {
         // A server stores a message only once it takes it to be committed.
         let end = status.end(partition);
         let records =
-            read(&Session::direct(nodes, server).await?, server, partition, offset..end).await?;
+            read(&NatsConnection::direct(nodes, server).await?, server, partition, offset..end)
+                .await?;
         let leader = status.leader(partition).as_ref() == Some(server);
         let log_start = Some(status.start(partition));
         Ok(LogPage { records, log_start, high_watermark: end, leo: end, epoch: None, leader })
@@ -48,7 +51,7 @@ impl ReplicaLogs for Consumers {
 
 /// The first page of the records that `replica` has within `offsets`.
 async fn read(
-    session: &Session,
+    session: &NatsConnection,
     replica: &Host,
     partition: TopicPartition,
     offsets: Range<u64>,
@@ -78,7 +81,7 @@ async fn read(
 
 /// Makes consumers until one lands on `replica`, and returns its name. Idle ones expire by themselves.
 async fn place(
-    session: &Session,
+    session: &NatsConnection,
     replica: &Host,
     partition: TopicPartition,
     offset: u64,

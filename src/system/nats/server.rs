@@ -14,15 +14,16 @@ use floodmark_system::promise::Harm;
 use floodmark_system::{Deployment, Description, Exposure, Nodes, Parts, Promise, System};
 
 use super::admin::Streams;
-use super::api::Session;
+use super::api::NatsConnection;
+use super::builder::missing_server;
 use super::client::NatsDriver;
 use super::monitor::{Monitor, POLL_PAUSE};
-use super::replica::Consumers;
-use super::setup::missing_server;
+use super::replica::ReplicaReader;
 
 const ROUTE_PORT: u16 = 6222;
 pub(super) const MONITOR_PORT: u16 = 8222;
-/// Left to itself the server takes a share of the free space, which a FUSE disk need not report.
+/// The size of each server's store. Left to itself the server takes a share of the free space,
+/// which a FUSE disk need not report.
 const STORE_LIMIT: &str = "64GB";
 const SYNCS_EVERY_WRITE: [u32; 3] = [2, 10, 23];
 const MACHINE_FAILURES: [&str; 3] =
@@ -62,15 +63,17 @@ pub(super) fn release(version: &str) -> Option<[u32; 3]> {
     Some([numbers.next()??, numbers.next()??, numbers.next()??])
 }
 
+/// `--target nats`: a JetStream cluster with its settings decided.
 pub(super) struct Nats {
     pub(super) description: Description,
-    /// None if the machine has no server.
+    /// This is `None` if the machine has no server.
     pub(super) executable: Option<PathBuf>,
     pub(super) syncing: Syncing,
 }
 
 impl Nats {
-    /// The data folder is given by a flag, where no character of its path needs quoting.
+    /// A server's configuration file. The data folder is given by a flag instead, where no
+    /// character of its path needs quoting.
     fn configuration(&self, host: &Host, hosts: &dyn Hosts) -> String {
         let listen = hosts.listen_address(host);
         let port = |address: SocketAddr, port| SocketAddr::new(address.ip(), port);
@@ -133,7 +136,7 @@ impl System for Nats {
         Parts {
             observers: vec![Arc::new(Monitor)],
             topics: Some(Arc::new(Streams)),
-            replica_logs: Some(Arc::new(Consumers)),
+            replica_logs: Some(Arc::new(ReplicaReader)),
             absence: Some(Arc::new(Streams)),
             ..Parts::new(self, NatsDriver)
         }
@@ -158,7 +161,7 @@ impl Deployment for Nats {
     }
 
     async fn ready(&self, nodes: &Nodes, node: &Host) {
-        while Session::direct(nodes, node).await.is_err() {
+        while NatsConnection::direct(nodes, node).await.is_err() {
             tokio::time::sleep(POLL_PAUSE).await;
         }
     }
@@ -167,12 +170,12 @@ impl Deployment for Nats {
         STORAGE_OFFLINE.iter().any(|phrase| error_line.contains(phrase))
     }
 
-    /// Go asks the kernel.
+    /// Go asks the kernel for the time, and not libc.
     fn asks_libc_the_time(&self) -> bool {
         false
     }
 
-    /// Some releases answer SIGTERM with 1.
+    /// Some releases exit with 1 after SIGTERM.
     fn is_clean_stop(&self, code: i32) -> bool {
         [0, 1].contains(&code)
     }

@@ -1,4 +1,5 @@
-//! A client takes a call of the history, and returns its completion.
+//! The interface of a system's clients. A client takes a call of the history, and returns its
+//! completion.
 
 mod plain;
 pub mod program;
@@ -15,13 +16,14 @@ pub use plain::{Fetched, PlainLog, SendResult, Sent, plain};
 
 use super::Nodes;
 
-/// The error of a send that left, with nothing to say where it lies.
+/// The error of a send that left the client and got no offset back, as under `acks=0`.
 pub const NO_OFFSET: &str = "no offset came back";
 
-/// What has gone wrong in a client itself, if anything has. The run then has no verdict.
+/// A shared slot for an error in a client itself, as opposed to the cluster. Once it is set, the
+/// run has no verdict.
 pub type Failure = tokio::sync::watch::Sender<Option<String>>;
 
-/// Waits for that.
+/// Waits until `failure` is set, and returns its message.
 pub async fn failed(failure: &Failure) -> String {
     let mut failure = failure.subscribe();
     failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone()).unwrap_or_default()
@@ -46,9 +48,9 @@ pub trait Driver: Send + Sync {
         false
     }
 
-    /// What its clients were told to do.
-    fn conduct(&self, _options: ClientOptions) -> Conduct {
-        Conduct::default()
+    /// What follows from the settings of a client that is opened with these options.
+    fn behaviour(&self, _options: ClientOptions) -> ClientBehaviour {
+        ClientBehaviour::default()
     }
 
     /// The process that its clients run in, unless that is floodmark's.
@@ -61,15 +63,17 @@ pub trait Driver: Send + Sync {
         Ok(())
     }
 
-    /// Fails if it could no longer open a client. That says nothing of the cluster.
+    /// Fails if the driver could no longer open a client. Such a failure says nothing of the
+    /// cluster.
     async fn check(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Ends any process that it has started, so that no client of that can send again.
+    /// Ends any process that the driver has started, so that none of its clients can send again.
     async fn stop(&self) {}
 
-    /// It does not connect yet: a cluster that is down shows in its completions.
+    /// Opens a client. It does not connect yet, so a cluster that is down shows in the client's
+    /// completions.
     fn open(&self, nodes: &Nodes, options: ClientOptions) -> Result<Box<dyn Client>>;
 
     /// Returns only if a client has failed in a way that says nothing of the cluster.
@@ -78,9 +82,9 @@ pub trait Driver: Send + Sync {
     }
 }
 
-/// What follows from a client's settings.
+/// How a client behaves under its settings, as far as a run must know to judge it.
 #[derive(Clone, Copy, Default)]
-pub struct Conduct {
+pub struct ClientBehaviour {
     /// Whether it sends without waiting for an answer, as under `acks=0`.
     pub never_hears: bool,
     /// Whether it is one of Kafka's idempotent producers.
@@ -89,23 +93,26 @@ pub struct Conduct {
     pub timeouts: Duration,
 }
 
+/// What the workload asks of a client when it opens one.
 #[derive(Clone, Copy)]
 pub struct ClientOptions {
-    /// Its identity within the run.
+    /// The client's identity within the run.
     pub id: u64,
-    /// How long it waits for an answer. Each call ends within a small multiple of this.
+    /// How long the client waits for an answer. Each call ends within a small multiple of this.
     pub timeout: Duration,
     pub durability: Durability,
-    /// Where it begins to read a partition that it is assigned.
+    /// The offset at which the client begins to read a partition that it is assigned.
     pub first_offset: u64,
-    /// If it makes transactions. It fences any earlier client that had the same.
+    /// This is set if the client makes transactions. The client fences any earlier one that had the
+    /// same id.
     pub transactional_id: Option<TransactionalId>,
-    /// Whether it ends as if it had crashed, without telling its group.
+    /// Whether the client will end as if it had crashed, without telling its group.
     pub is_doomed: bool,
 }
 
 impl ClientOptions {
-    /// However slowly a system fails over. A server may refuse a request that asks it to wait for long.
+    /// The longest timeout that a client gets, however slowly its system fails over. A server may
+    /// refuse a request that asks it to wait for long.
     pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 
     pub fn new(timeout: Duration, durability: Durability) -> Self {
@@ -121,27 +128,33 @@ impl ClientOptions {
     }
 }
 
-/// 0 is that of a scenario's own transactions.
+/// The `transactional.id` of one of the run's producers. Number 0 belongs to a scenario's own
+/// transactions.
 #[derive(Clone, Copy, derive_more::Display)]
 #[display("floodmark-{_0}")]
 pub struct TransactionalId(pub u32);
 
+/// Which acknowledgement a client's sends wait for, like Kafka's `acks`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
-    /// As the run's settings say.
+    /// Sends wait for what the run's settings say.
     Configured,
-    /// The strongest that the system offers, whatever the settings say.
+    /// Sends wait for the strongest acknowledgement that the system offers, whatever the settings
+    /// say.
     Strongest,
-    /// The leader's word alone, where the system offers that. Otherwise as configured.
+    /// Sends wait for the leader alone, where the system offers that. Otherwise they wait as
+    /// configured.
     LeaderOnly,
 }
 
-/// Its one hard duty is honesty: a call is `Fail` only if it certainly has no effect, now or later.
+/// One client of the system under test. It must report a call as `Fail` only if the call certainly
+/// has no effect, now or later.
 #[async_trait]
 pub trait Client: Send {
     async fn invoke(&mut self, call: &Op) -> Completion;
 }
 
+/// How a client's call ended: `ok`, `fail` or `info`, with whatever it returned.
 #[derive(Clone, Debug)]
 pub struct Completion {
     pub phase: Phase,
@@ -173,7 +186,8 @@ impl Completion {
         Completion { phase: Phase::Info, ..Self::failed(call, why) }
     }
 
-    /// Of the send at `place` in a batch. It may have been acknowledged though others were not.
+    /// The completion of the send at `place` in a batch. That send may have been acknowledged
+    /// though others were not.
     pub fn part(&self, place: usize) -> Completion {
         let step = self.op.steps().get(place).cloned();
         let is_acknowledged = matches!(step, Some(Step::Sent { .. }));
@@ -183,18 +197,18 @@ impl Completion {
         Completion { phase, op, node: self.node.clone(), error, ..*self }
     }
 
-    /// Its error, after the name of its call.
-    pub fn trouble(&self) -> String {
+    /// The name of the call and its error, for a message.
+    pub fn error_message(&self) -> String {
         format!("{}: {}", self.op.name(), self.error.as_deref().unwrap_or(self.phase.name()))
     }
 
-    /// Its first record and where that lies, if it was acknowledged.
+    /// The offset and value of the call's first record, if it was acknowledged.
     pub fn acknowledged(&self) -> Option<(u64, &Value)> {
         let Step::Sent { offset, value, .. } = self.op.steps().first()? else { return None };
         Some(((*offset)?, value)).filter(|_| self.phase == Phase::Ok)
     }
 
-    /// What its first poll returned of each partition.
+    /// The records that the call's first poll returned, by partition.
     pub fn batches(&self) -> &[(Key, Vec<(u64, Value)>)] {
         if let Some(Step::Polled(batches)) = self.op.steps().first() { batches } else { &[] }
     }
@@ -206,7 +220,8 @@ impl Completion {
         Step::Commit(self.batches().iter().filter_map(next).collect())
     }
 
-    /// The offsets and values of the first of those.
+    /// The offsets and values that the call's first poll returned, in the first partition that had
+    /// any.
     pub fn records(&self) -> &[(u64, Value)] {
         self.batches().first().map_or(&[], |(_, records)| records)
     }

@@ -1,4 +1,5 @@
-//! A client made of a produce and a fetch. It keeps its own position.
+//! Builds a whole client out of a produce request and a fetch request. The client keeps its own
+//! read position.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -8,14 +9,16 @@ use floodmark_nemesis::Host;
 use super::{Client, ClientOptions, Completion};
 use crate::{Logs, Record, TopicPartition};
 
+/// The two requests that a system must offer to get a client: one to append records, and one to
+/// read them.
 #[async_trait]
 pub trait PlainLog: Send {
     async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent;
 
-    /// Committed records from `offset` on. It may wait a little for the first.
+    /// Reads committed records from `offset` on. It may wait a little for the first.
     async fn fetch(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched>;
 
-    /// Any call of a transaction or a group.
+    /// Makes a call of a transaction or a group, if the system has those.
     async fn other(&mut self, call: &Op) -> Completion {
         Completion::failed(call, "this client only sends to one partition, or polls one")
     }
@@ -27,6 +30,7 @@ pub struct Sent {
     pub result: SendResult,
 }
 
+/// What a client knows of the records that it has sent in one batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SendResult {
     /// The values lie at `offset` and after.
@@ -34,13 +38,15 @@ pub enum SendResult {
         offset: u64,
         epoch: Option<u64>,
     },
-    /// For each value: its offset, none if it was acknowledged without one, or why its outcome is unknown.
+    /// Each value has its own result: an offset, `None` if it was acknowledged without one, or why
+    /// its outcome is unknown.
     Each(Vec<Result<Option<u64>, String>>),
-    /// Certainly not appended, now or later.
+    /// The values were certainly not appended, and never will be.
     Refused(String),
     Unknown(String),
 }
 
+/// The records that a fetch returned, and the node that served them.
 pub struct Fetched {
     pub node: Host,
     pub records: Vec<Record>,
@@ -95,6 +101,7 @@ pub fn plain(log: impl PlainLog + 'static, logs: &Logs, options: ClientOptions) 
     Box::new(Plain { log, logs: logs.clone(), first_offset: options.first_offset, position: None })
 }
 
+/// The client that [`plain`] makes out of a [`PlainLog`].
 struct Plain<L> {
     log: L,
     logs: Logs,

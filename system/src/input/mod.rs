@@ -1,4 +1,4 @@
-//! Reading what users write: their TOML files, the templates in those, and the paths that they give.
+//! Reads what users write: their TOML files, the templates in those, and the paths that they give.
 
 pub(crate) mod error;
 mod source;

@@ -18,6 +18,7 @@ use crate::{bad_input, refuse};
 
 const MAX_BYTES: u64 = 16 << 20;
 
+/// The text of a user's TOML file, kept so that an error can show the line at fault.
 #[derive(Debug)]
 pub struct Source {
     label: String,
@@ -40,7 +41,8 @@ impl Source {
         Ok(Source::new(label, text))
     }
 
-    /// A user's file of any format, as [`read_decoded`] gives it.
+    /// Reads a user's file of any format, as [`read_decoded`] does, and refuses one that is too
+    /// large.
     pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
         let label = path.display();
         // The command has started over inside its namespaces, and drained any pipe the first time.
@@ -63,7 +65,7 @@ impl Source {
         name.is_file() || name.extension().is_some() || name.components().count() > 1
     }
 
-    /// Tells this text from any other that a user is likely to write.
+    /// A checksum that tells this text from any other that a user is likely to write.
     pub fn digest(&self) -> String {
         format!("{:08x}", crc32c::crc32c(self.text.as_bytes()))
     }
@@ -86,7 +88,8 @@ impl Source {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
-            // Both come with text that is pasted from a web page, and neither shows on the screen.
+            // Curly quotes and no-break spaces come with text that is pasted from a web page, and
+            // neither shows on the screen.
             let hint = match self.line_at(start).1 {
                 line if line.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) => {
                     "; use straight quotes"
@@ -129,7 +132,7 @@ impl Source {
     }
 }
 
-/// serde calls a number by its Rust type.
+/// Rewords serde's message, which calls a number by its Rust type.
 fn in_plain_words(message: &str) -> String {
     let plain = [
         ("i64", "a whole number"),
@@ -141,7 +144,8 @@ fn in_plain_words(message: &str) -> String {
     plain.into_iter().find_map(reword).unwrap_or_else(|| message.into())
 }
 
-/// At most `limit` bytes of a file, without its byte-order mark, and as UTF-8 if that says UTF-16.
+/// Reads at most `limit` bytes of a file, without its byte-order mark. If that mark says UTF-16,
+/// the result is UTF-8.
 pub fn read_decoded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     let mut decoder = DecodeReaderBytesBuilder::new();
     let mut bytes = Vec::new();
@@ -149,7 +153,7 @@ pub fn read_decoded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// A sleep, a wait or a delay in a step.
+/// Reads the length of a sleep, a wait or a delay in a step.
 pub fn step_time(text: &str) -> Result<Duration, String> {
     match parse_time(text) {
         Some(time) if time <= Duration::from_secs(3600) => Ok(time),
@@ -163,7 +167,7 @@ pub fn step_number(text: &str, least: u32, most: u32) -> Result<u32, String> {
     number.ok_or_else(|| format!("`{text}` is not a whole number from {least} to {most}"))
 }
 
-/// A time such as `30s`, in a file or a flag.
+/// Reads a time such as `30s`, in a file or a flag.
 pub fn time_up_to(text: &str, most: Duration) -> Result<Duration, String> {
     match parse_time(text) {
         Some(time) if !time.is_zero() && time <= most => Ok(time),

@@ -1,4 +1,5 @@
-//! Text with `{{names}}` in it. What a name stands for is never read again as a template, nor split.
+//! The templates of target and attach files: text with `{{names}}` in it. What a name stands for is
+//! never read again as a template, nor split.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -10,20 +11,22 @@ const MAX_BYTES: usize = 1 << 20;
 const LISTS: [&str; 4] = ["replicas", "controllers", "peers", "others"];
 const FIELDS: [&str; 5] = ["name", "number", "ip", "port", "address"];
 
-/// What is wrong, and at which byte of the template.
+/// An error in a template, and the byte at which it is.
 #[derive(Debug)]
 pub struct Mistake {
     pub at: usize,
     pub message: String,
 }
 
+/// Which of a template's lists a node is in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Replica,
     Controller,
 }
 
-/// A node, as the node that is being started reaches it.
+/// A node that a template can name, with the address at which the node that is being started
+/// reaches it.
 pub struct Node {
     pub name: String,
     pub number: usize,
@@ -31,7 +34,7 @@ pub struct Node {
     pub address: SocketAddr,
 }
 
-/// What names stand for.
+/// The values and nodes that a template's names stand for.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub values: &'a BTreeMap<String, String>,
@@ -41,13 +44,16 @@ pub struct Scope<'a> {
     pub it: Option<&'a Node>,
 }
 
+/// A template that has been parsed.
 pub struct Template(Vec<Part>);
 
+/// A piece of a template, and the byte at which it begins.
 struct Part {
     at: usize,
     piece: Piece,
 }
 
+/// Plain text, a name, or a `for` or `if` block.
 enum Piece {
     Text(String),
     Name(String),
@@ -102,7 +108,8 @@ impl Template {
         Parser { text, at: 0 }.block(None, 0)
     }
 
-    /// Parts that are left out are still worked out, so that one rendering finds every mistake.
+    /// Fills in the template. Parts that are left out are still worked out, so that one rendering
+    /// finds every mistake.
     pub fn render(&self, scope: Scope) -> Result<String, Mistake> {
         let mut out = String::new();
         for &Part { at, ref piece } in &self.0 {
@@ -127,8 +134,9 @@ impl Template {
         Ok(out)
     }
 
-    /// One argument, unless the whole template is a block: a `for` with no `join` makes one for each
-    /// node, and a block that comes to nothing makes none.
+    /// Fills in the template as a command's arguments. It makes one, unless the whole template is a
+    /// block: a `for` with no `join` makes one for each node, and a block that comes to nothing
+    /// makes none.
     pub fn arguments(&self, scope: Scope) -> Result<Vec<String>, Mistake> {
         let mut arguments = match &self.0[..] {
             [Part { piece: Piece::For { list, join: None, body }, .. }] => {
@@ -150,6 +158,7 @@ impl Template {
     }
 }
 
+/// A cursor over the text of a template.
 struct Parser<'a> {
     text: &'a str,
     at: usize,

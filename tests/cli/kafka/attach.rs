@@ -82,7 +82,7 @@ impl Rig {
     }
 }
 
-fn a_wrong_way_in_is_named_before_any_fault(rig: &Rig) {
+fn a_wrong_login_is_named_before_any_fault(rig: &Rig) {
     let right = rig.sandbox.read("client.properties");
     let here = rig.folder.path().display().to_string();
     let stranger =
@@ -222,7 +222,7 @@ fn no_way_out_leaves_a_fault_open(rig: &Rig) {
 #[ignore = "needs root, sshd, Kafka 4.4 and Java 17"]
 fn a_cluster_behind_tls_and_ssh_is_judged_and_left_whole() {
     let rig = Rig::start();
-    a_wrong_way_in_is_named_before_any_fault(&rig);
+    a_wrong_login_is_named_before_any_fault(&rig);
     what_others_do_to_the_cluster_is_heeded(&rig);
     a_run_that_is_interrupted_during_a_pause_leaves_no_topic(&rig);
     only_acks_1_loses_to_a_leader_that_is_cut_off(&rig);

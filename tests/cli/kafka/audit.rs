@@ -23,3 +23,13 @@ fn groups_stop_with_the_only_copy_of_their_offsets() {
         [&json!("unavailable"), &json!("consumer groups stopped until the failure was undone")]
     );
 }
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn followers_that_are_voters_too_can_be_dropped_from_the_isr() {
+    let sandbox = Sandbox::new();
+    let flags = "--target kafka --set combined=true --set controllers=3 --only last-in-sync-killed";
+    sandbox.run(&format!("audit {flags} --out audit"), 0);
+    let row = &sandbox.json("audit/summary.json")["failures"][0];
+    assert_eq!(row["outcome"], "unavailable", "{row}");
+}

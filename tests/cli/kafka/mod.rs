@@ -11,6 +11,8 @@ mod cluster;
 #[cfg(feature = "kafka")]
 mod guides;
 #[cfg(feature = "kafka")]
+mod logs;
+#[cfg(feature = "kafka")]
 mod secrets;
 mod setup;
 #[cfg(feature = "kafka")]

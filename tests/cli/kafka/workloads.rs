@@ -133,3 +133,28 @@ fn a_late_produce_leaves_a_transaction_hanging_unless_the_leader_verifies_it() {
     let last = sandbox.events("refused", "request").pop().unwrap();
     assert!(last["stage"] == "answered" && last["error"].is_string(), "{last}");
 }
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn a_named_hold_is_released_while_another_stays() {
+    let sandbox = Sandbox::new();
+    let steps = [
+        "workload start",
+        "await writes within 1m",
+        "hold Produce as older",
+        "await held older",
+        "hold Produce clients -> n1 on broker as newer",
+        "await held newer",
+        "release newer",
+        "await writes within 1m",
+    ];
+    assert_eq!(result(&sandbox, &steps, "", 0)["stats"]["faults"], 2);
+    let requests = sandbox.events("run", "request");
+    let faults_at = |stage| {
+        let events = requests.iter().map(|event| &event["value"]).filter(|it| it["stage"] == stage);
+        Vec::from_iter(events.map(|it| it["fault"].as_u64().unwrap()))
+    };
+    let [older, newer] = faults_at("held")[..] else { panic!("{requests:?}") };
+    assert_eq!(faults_at("delivered"), [newer, older]);
+    assert_eq!(sandbox.events("run", "release")[0]["value"]["faults"], serde_json::json!([newer]));
+}

@@ -1,5 +1,5 @@
-//! The open transactions and the coordinators' states, read from the logs that hold them. This is for
-//! brokers before Kafka 3.0, which cannot be asked.
+//! Reads the open transactions and the coordinators' states from the logs that hold them. This is
+//! for brokers before Kafka 3.0, which cannot be asked.
 
 use std::collections::BTreeMap;
 
@@ -126,7 +126,8 @@ async fn log_end(leader: &mut BrokerConnection, partition: u32) -> Result<u64> {
     answer.and_then(|it| it.offset.try_into().ok()).context("the leader does not name its log end")
 }
 
-/// A record of the coordinators' log. Before Kafka 3.0, both its parts are in version 0.
+/// Reads a record of the coordinators' log. Before Kafka 3.0, both its key and its value are in
+/// version 0.
 fn read_state(key: &[u8], value: &[u8]) -> Option<TransactionState> {
     let fields_of = |bytes| {
         let rest = <[u8]>::strip_prefix(bytes, &0_i16.to_be_bytes())?;

@@ -1,4 +1,5 @@
-//! The open transactions and the coordinators' states, as the requests of Kafka 3.0 describe them.
+//! Asks for the open transactions and the coordinators' states, with the requests that came in
+//! Kafka 3.0.
 
 use std::collections::BTreeSet;
 
@@ -43,8 +44,8 @@ pub(super) async fn open_transactions(
     Ok(partition.active_producers.into_iter().filter(is_open).collect())
 }
 
-/// What every broker that takes itself for their coordinator says of the run's transactional ids, and
-/// of any other that belongs to one of `producers`.
+/// Asks the coordinators for the state of the run's transactional ids, and of any other id that
+/// belongs to one of `producers`.
 pub(super) async fn coordinators_states(
     brokers: &mut [BrokerConnection],
     producers: &[ProducerState],

@@ -95,7 +95,8 @@ async fn blocking_transactions(
     Ok(open)
 }
 
-/// `before` and `after` are the partition's open transactions on either side of the reading of `states`.
+/// Picks out the transactions that hang. `before` and `after` are the partition's open transactions
+/// on either side of the reading of `states`.
 fn hanging(
     [before, after]: [&[ProducerState]; 2],
     states: &[TransactionState],

@@ -1,4 +1,4 @@
-//! The FUSE disk, through a real mount.
+//! Tests of the FUSE disk's power losses, through a real mount.
 
 mod model;
 mod scribe;

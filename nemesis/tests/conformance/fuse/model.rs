@@ -1,4 +1,4 @@
-//! A disk as two plain copies of each file, and seeded things to do to it.
+//! A model of a disk, as two plain copies of each file, and seeded random steps to take on it.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,7 @@ const STEPS: usize = 40;
 /// A file's place in [`Model::files`], whatever its names.
 pub(super) type Id = usize;
 
+/// One operation on the disk, which both the model and the real disk carry out.
 #[derive(Debug)]
 pub(super) enum Step {
     Create(&'static str, Id),
@@ -38,20 +39,23 @@ pub(super) enum Step {
     Unlink(&'static str),
 }
 
+/// What becomes of a memory mapping after it has been written to.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Mapping {
     Sync,
     Unmap,
-    /// It is still dirty when the process is killed.
+    /// The mapping is still dirty when the process is killed.
     Keep,
 }
 
+/// One file of the model: its bytes now, and as of its last sync.
 #[derive(Default)]
 pub(super) struct File {
     pub(super) now: Vec<u8>,
     synced: Vec<u8>,
 }
 
+/// What the disk should hold after the steps so far.
 pub(super) struct Model {
     pub(super) names: BTreeMap<&'static str, Id>,
     pub(super) files: Vec<File>,
@@ -84,7 +88,7 @@ impl Model {
         Some(tear)
     }
 
-    /// Half are at or beside the edge of a page.
+    /// Draws a position in a file. Half of them are at or beside the edge of a page.
     fn place(&mut self) -> usize {
         match self.random.random_range(0..4 * PAGE) {
             at if at % 2 == 0 => at,
@@ -92,7 +96,7 @@ impl Model {
         }
     }
 
-    /// None if what was drawn cannot be done now.
+    /// Draws a step. Returns `None` if what was drawn cannot be done now.
     fn draw(&mut self, last: bool) -> Option<Step> {
         let at = self.place();
         let size = self.place() + 1;

@@ -12,7 +12,7 @@ use nix::libc;
 
 use super::model::{FOLDER, Id, Mapping, Model, Step};
 
-/// Holds the seed, and how many lives have gone before.
+/// The variable that holds the seed, and how many lives have gone before.
 pub(super) const TASK: &str = "CONFORMANCE_SCRIBE";
 
 #[test]
@@ -49,7 +49,7 @@ fn write() {
     }
 }
 
-/// The listings, lengths and bytes under `root` are the model's.
+/// Asserts that the listings, lengths and bytes under `root` are the model's.
 pub(super) fn compare(root: &Path, model: &Model) {
     let entries = [root, &root.join(FOLDER)].map(|folder| fs::read_dir(folder).unwrap());
     let entries = entries.into_iter().flatten().map(Result::unwrap);

@@ -41,7 +41,7 @@ impl Flaky {
     }
 }
 
-impl Oracle<Step> for Flaky {
+impl HitRates<Step> for Flaky {
     async fn sample(&self, candidates: &[Vec<Step>], times: u32) -> Result<Vec<Rate>> {
         Ok(candidates.iter().map(|steps| self.rate(chance(steps, 1.0), times)).collect())
     }

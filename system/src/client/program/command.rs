@@ -15,9 +15,10 @@ use super::FORMAT;
 use crate::bad_input;
 use crate::input::Source;
 
-/// As in a target file.
+/// In a client file, as in a target file, this stands for the file's own folder.
 const HERE: &str = "{{here}}";
 
+/// The command line that starts a client program.
 #[derive(Clone, Default)]
 pub struct Command {
     pub name: String,
@@ -27,19 +28,20 @@ pub struct Command {
     pub files: &'static [(&'static str, &'static str)],
 }
 
+/// A client file as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Layout {
+struct ClientToml {
     #[serde(rename = "format")]
     _format: Option<u32>,
     command: Spanned<Vec<String>>,
 }
 
 impl Command {
-    /// `path` is absolute.
+    /// Reads the client file at `path`, which must be absolute.
     pub fn read(path: &Path) -> Result<Command> {
         let source = Source::read(path)?;
-        let Layout { command, .. } = source.parse_up_to(FORMAT)?;
+        let ClientToml { command, .. } = source.parse_up_to(FORMAT)?;
         let here = path.parent().unwrap_or(path).to_string_lossy();
         let mut words = command.get_ref().iter().map(|word| word.replace(HERE, &here));
         if let Some(word) = command.get_ref().iter().find(|it| it.replace(HERE, "").contains("{{"))

@@ -1,7 +1,8 @@
-//! Any program as the client. It reads calls and writes completions, as `docs/clients.md` lays down.
+//! Runs any program as the client. It reads calls and writes completions, as `docs/clients.md` lays
+//! down.
 //!
-//! A call that it does not answer is `info`. If it exits, prints anything else, or no longer opens a
-//! client, the run fails, and so has no verdict.
+//! A call that it does not answer is `info`. If it exits, prints anything else, or no longer opens
+//! a client, the run fails, and so has no verdict.
 
 mod command;
 #[cfg(feature = "fuzz")]
@@ -23,18 +24,19 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 pub use self::command::Command;
-use self::reply::Layout;
+use self::reply::ClusterAddresses;
 use self::session::Session;
 use super::{
-    Client, ClientOptions, Completion, Conduct, Driver, Durability, Failure, NO_OFFSET, failed,
+    Client, ClientBehaviour, ClientOptions, Completion, Driver, Durability, Failure, NO_OFFSET,
+    failed,
 };
 use crate::Nodes;
 
 const FORMAT: u32 = 1;
-/// For a program to start, and later to show that it is alive.
+/// How long a program may take to start, and later to show that it is alive.
 const OPEN_LIMIT: Duration = Duration::from_secs(60);
 
-/// What a system tells the program, in its own words.
+/// The settings that a system passes to a client program, in that system's own terms.
 pub trait ProgramSettings: Send + Sync {
     /// The fields of the first line, besides `format`, `brokers` and `partitions`.
     fn cluster(&self) -> Json;
@@ -45,14 +47,16 @@ pub trait ProgramSettings: Send + Sync {
     /// The longest that a call may take.
     fn limit(&self, options: ClientOptions) -> Duration;
 
-    fn conduct(&self, options: ClientOptions) -> Conduct;
+    fn behaviour(&self, options: ClientOptions) -> ClientBehaviour;
 }
 
+/// The [`Driver`] whose clients all live in one external program.
 pub struct Program {
     command: Command,
     settings: Box<dyn ProgramSettings>,
     open_limit: Duration,
-    /// With the task that ends the process when it is dropped.
+    /// The session with the program once it has started, and the task that ends the process when it
+    /// is dropped.
     running: OnceLock<(Arc<Session>, Mutex<JoinSet<()>>)>,
     failure: Failure,
 }
@@ -79,15 +83,16 @@ impl Program {
         value
     }
 
-    async fn launch(&self, layout: Layout, folder: &Path) -> Result<()> {
+    async fn launch(&self, cluster: ClusterAddresses, folder: &Path) -> Result<()> {
         let mut first = self.settings.cluster();
         first["format"] = json!(FORMAT);
-        first["brokers"] = layout.nodes.iter().map(|(address, _)| address.as_str()).collect();
-        first["partitions"] = json!(layout.logs.topics[0].partition_count);
+        first["brokers"] = cluster.nodes.iter().map(|(address, _)| address.as_str()).collect();
+        first["partitions"] = json!(cluster.logs.topics[0].partition_count);
         let plain = ClientOptions::new(Duration::from_secs(1), Durability::Configured);
         let ping = (self.opening(plain), self.open_limit);
         let failure = self.failure.clone();
-        let (session, task) = Session::start(&self.command, folder, &first, layout, ping, failure)?;
+        let (session, task) =
+            Session::start(&self.command, folder, &first, cluster, ping, failure)?;
         self.running.set((session, Mutex::new(task))).ok();
         self.check().await
     }
@@ -95,10 +100,10 @@ impl Program {
     fn client(&self, options: ClientOptions) -> Result<Box<dyn Client>> {
         let session = self.session()?.clone();
         let process = session.open(self.opening(options));
-        // It has a limit of its own, and gets as long again to say that it has run out.
+        // The program has a limit of its own, and gets as long again to say that this has run out.
         let answer_limit = self.settings.limit(options) * 2;
-        let never_hears = self.settings.conduct(options).never_hears;
-        Ok(Box::new(Remote { session, process, answer_limit, never_hears }))
+        let never_hears = self.settings.behaviour(options).never_hears;
+        Ok(Box::new(ProgramClient { session, process, answer_limit, never_hears }))
     }
 }
 
@@ -116,8 +121,8 @@ impl Driver for Program {
         true
     }
 
-    fn conduct(&self, options: ClientOptions) -> Conduct {
-        self.settings.conduct(options)
+    fn behaviour(&self, options: ClientOptions) -> ClientBehaviour {
+        self.settings.behaviour(options)
     }
 
     fn process_id(&self) -> Option<u32> {
@@ -126,8 +131,9 @@ impl Driver for Program {
 
     async fn start(&self, nodes: &Nodes, folder: &Path) -> Result<()> {
         let addresses = nodes.advertised().map(|(host, address)| (address, host.clone()));
-        let layout = Layout { nodes: addresses.collect(), logs: nodes.description.logs.clone() };
-        self.launch(layout, folder).await
+        let cluster =
+            ClusterAddresses { nodes: addresses.collect(), logs: nodes.description.logs.clone() };
+        self.launch(cluster, folder).await
     }
 
     async fn check(&self) -> Result<()> {
@@ -151,7 +157,7 @@ impl Driver for Program {
 }
 
 /// One of the program's clients.
-struct Remote {
+struct ProgramClient {
     session: Arc<Session>,
     process: u64,
     answer_limit: Duration,
@@ -159,7 +165,7 @@ struct Remote {
 }
 
 #[async_trait]
-impl Client for Remote {
+impl Client for ProgramClient {
     async fn invoke(&mut self, call: &Op) -> Completion {
         if let Some(completion) = self.session.call(self.process, call, self.answer_limit).await {
             // Under acks=0 a client says `ok` once the record has left, which acknowledges nothing.
@@ -174,7 +180,7 @@ impl Client for Remote {
     }
 }
 
-impl Drop for Remote {
+impl Drop for ProgramClient {
     fn drop(&mut self) {
         self.session.close(self.process);
     }

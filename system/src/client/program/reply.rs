@@ -1,4 +1,4 @@
-//! A line that a program prints, held against the call that it must complete.
+//! Reads a line that a client program prints, and checks it against the call that it must complete.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +11,14 @@ use serde_json::{Value as Json, from_value, json};
 use crate::client::Completion;
 use crate::{Logs, secrets};
 
-/// What a reply may refer to.
-pub(super) struct Layout {
-    /// Each after its address.
+/// The brokers and partitions that a program's reply may refer to.
+pub(super) struct ClusterAddresses {
+    /// Each broker's address, and its node.
     pub(super) nodes: Vec<(String, Host)>,
     pub(super) logs: Logs,
 }
 
+/// One line that a client program prints, to complete a call.
 #[derive(Deserialize)]
 pub(super) struct Reply {
     #[serde(rename = "type")]
@@ -31,6 +32,7 @@ pub(super) struct Reply {
     fatal: Option<bool>,
 }
 
+/// The `type` of a program's reply.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Outcome {
@@ -44,8 +46,8 @@ impl Reply {
         self.outcome == Outcome::Ok
     }
 
-    pub(super) fn completion(self, call: &Op, layout: &Layout) -> Result<Completion> {
-        let find = |address: &String| layout.nodes.iter().find(|(known, _)| known == address);
+    pub(super) fn completion(self, call: &Op, cluster: &ClusterAddresses) -> Result<Completion> {
+        let find = |address: &String| cluster.nodes.iter().find(|(known, _)| known == address);
         let node = self.node.as_ref().map(|it| find(it).context("`node` is none of the brokers"));
         let node = node.transpose()?.map(|(_, host)| host.clone());
         let mut completion = Completion {
@@ -60,7 +62,7 @@ impl Reply {
             Outcome::Info => Phase::Info,
         };
         if call.name() == "poll" && is_ok {
-            completion.op = Op::Steps(vec![polled(self.value, layout)?]);
+            completion.op = Op::Steps(vec![polled(self.value, cluster)?]);
         } else if call.name() == "send" && (is_ok || !self.value.is_null()) {
             let answers: Vec<Json> =
                 from_value(self.value).context("`value` is no list of steps")?;
@@ -103,14 +105,14 @@ fn checked(offset: Option<u64>) -> Result<Option<u64>> {
     Ok(offset)
 }
 
-fn polled(value: Json, layout: &Layout) -> Result<Step> {
+fn polled(value: Json, cluster: &ClusterAddresses) -> Result<Step> {
     type Batches = BTreeMap<Key, Vec<(u64, Value)>>;
     let shape = "write a poll's `value` as [[\"poll\", {\"partition\": [[offset, value], ...]}]]";
     let steps = from_value::<[(String, Batches); 1]>(value).ok();
     let [(_, mut batches)] = steps.filter(|[(verb, _)]| verb == "poll").context(shape)?;
     batches.retain(|_, records| !records.is_empty());
     for (key, records) in &batches {
-        ensure!(layout.logs.find(key).is_some(), "there is no partition {key}");
+        ensure!(cluster.logs.find(key).is_some(), "there is no partition {key}");
         checked(records.iter().map(|(offset, _)| *offset).max())?;
     }
     Ok(Step::Polled(batches.into_iter().collect()))

@@ -20,26 +20,28 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Command;
-use super::reply::{Layout, Reply};
+use super::reply::{ClusterAddresses, Reply};
 use crate::client::{Completion, Failure, failed};
 use crate::secrets;
 
 const MAX_LINE: u64 = 16 << 20;
 const MAX_LOG: usize = 64 << 20;
-/// The lines that may wait for a program that does not read.
+/// The most lines that may wait for a program that does not read its input.
 const QUEUE: usize = 16_384;
 /// How much of a line, and of the end of standard error, an error quotes.
 const QUOTED: usize = 500;
 const TAIL_LINES: usize = 10;
-/// For the last words and the status of a program that has closed its output.
+/// How long floodmark waits for the last error lines and the exit status of a program that has
+/// closed its output.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 
+/// floodmark's conversation with one running client program, over its standard input and output.
 pub(super) struct Session {
     name: String,
     pub(super) process_id: Option<u32>,
-    layout: Layout,
+    cluster: ClusterAddresses,
     input: mpsc::Sender<String>,
-    /// For each process, in order.
+    /// The requests that each of the program's clients has yet to answer, in order.
     pending: Mutex<BTreeMap<u64, VecDeque<Pending>>>,
     last_process: AtomicU64,
     /// The `open` that shows the program to be alive, and how long that may take.
@@ -48,6 +50,7 @@ pub(super) struct Session {
     failure: Failure,
 }
 
+/// A request that the program has yet to answer, with whoever waits for it.
 enum Pending {
     Open(oneshot::Sender<()>),
     Call(Op, oneshot::Sender<Completion>),
@@ -64,7 +67,7 @@ impl Pending {
     }
 }
 
-/// None at the end. A line that is too long comes in pieces.
+/// Reads one line, or returns `None` at the end. A line that is too long comes in pieces.
 async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<String> {
     let mut line = Vec::new();
     let length = reader.take(MAX_LINE).read_until(b'\n', &mut line).await.ok()?;
@@ -82,7 +85,7 @@ impl Session {
         command: &Command,
         folder: &Path,
         first_line: &Json,
-        layout: Layout,
+        cluster: ClusterAddresses,
         ping: (Json, Duration),
         failure: Failure,
     ) -> Result<(Arc<Session>, JoinSet<()>)> {
@@ -93,7 +96,7 @@ impl Session {
         let session = Arc::new(Session {
             name: command.name.clone(),
             process_id: child.id(),
-            layout,
+            cluster,
             input,
             pending: Mutex::default(),
             last_process: AtomicU64::default(),
@@ -107,7 +110,7 @@ impl Session {
         Ok((session, task))
     }
 
-    /// The new client's process number.
+    /// Asks the program to open a client, and returns the new client's process number.
     pub(super) fn open(&self, value: Json) -> u64 {
         self.opening(value).0
     }
@@ -119,7 +122,7 @@ impl Session {
         (process, answer)
     }
 
-    /// None if no answer came.
+    /// Makes a call, and returns `None` if no answer comes within `limit`.
     pub(super) async fn call(
         &self,
         process: u64,
@@ -151,7 +154,8 @@ impl Session {
     async fn answer<T>(&self, answer: oneshot::Receiver<T>, limit: Duration) -> Option<T> {
         tokio::select! {
             biased;
-            // The waiter of a line that is nonsense is dropped just before the program is given up.
+            // If the program prints nonsense, the waiter is dropped just before the program is
+            // given up.
             Ok(answer) = answer => Some(answer),
             () = sleep(limit) => None,
             _ = failed(&self.failure) => None,
@@ -172,7 +176,7 @@ impl Session {
         }
     }
 
-    /// The first reason stands.
+    /// Ends the run because of the program. If there are several reasons, the first is kept.
     fn give_up(&self, why: String) {
         let mut story = format!("the client {} {}", self.name, secrets::mask(&why));
         let tail = Vec::from(lock(&self.tail).clone());
@@ -227,7 +231,7 @@ impl Session {
         while let Some(line) = next_line(&mut errors).await {
             if written < MAX_LOG {
                 written += line.len();
-                // A full disk ends the run through its history.
+                // If the disk is full, the write of the history fails too, and that ends the run.
                 log.write_all(secrets::mask(&line).as_bytes()).ok();
             }
             let mut tail = lock(&self.tail);
@@ -251,7 +255,7 @@ impl Session {
             Pending::Open(_) if !reply.is_ok() => return Err(anyhow!("it cannot open a client")),
             Pending::Open(waiter) => drop(waiter.send(())),
             Pending::Call(call, waiter) => {
-                drop(waiter.send(reply.completion(&call, &self.layout)?))
+                drop(waiter.send(reply.completion(&call, &self.cluster)?))
             }
             Pending::Close => drop(all.remove(&reply.process)),
         }

@@ -16,9 +16,10 @@ while read -r line; do
   esac
 done"#;
 
-struct Brief;
+/// Program settings with nothing in them.
+struct NoSettings;
 
-impl ProgramSettings for Brief {
+impl ProgramSettings for NoSettings {
     fn cluster(&self) -> Json {
         json!({})
     }
@@ -31,8 +32,8 @@ impl ProgramSettings for Brief {
         options.timeout
     }
 
-    fn conduct(&self, _: ClientOptions) -> Conduct {
-        Conduct::default()
+    fn behaviour(&self, _: ClientOptions) -> ClientBehaviour {
+        ClientBehaviour::default()
     }
 }
 
@@ -40,15 +41,17 @@ impl ProgramSettings for Brief {
 async fn tried(action: &str, call: &Op, is_silent: bool) -> (Completion, Option<String>) {
     let args = ["-c", SCRIPT, "sh", action].map(Into::into).into();
     let command = Command { name: "test".into(), executable: "sh".into(), args, files: &[] };
-    let mut program = Program::new(command, Brief);
+    let mut program = Program::new(command, NoSettings);
     let folder = tempfile::tempdir().unwrap();
     let timeout = Duration::from_millis(if is_silent { 50 } else { 60_000 });
     if is_silent {
         program.open_limit = Duration::from_secs(5);
     }
-    let layout =
-        Layout { nodes: vec![("a:1".into(), Host::new("n1"))], logs: crate::Logs::of_one_topic(2) };
-    program.launch(layout, folder.path()).await.unwrap();
+    let cluster = ClusterAddresses {
+        nodes: vec![("a:1".into(), Host::new("n1"))],
+        logs: crate::Logs::of_one_topic(2),
+    };
+    program.launch(cluster, folder.path()).await.unwrap();
     let mut client = program.client(ClientOptions::new(timeout, Durability::Configured)).unwrap();
     let completion = client.invoke(call).await;
     (completion, program.check().await.err().map(|error| error.to_string()))

@@ -1,4 +1,4 @@
-//! The target's settings, and finding the server that they ask for.
+//! Takes the settings of `--target nats`, and finds the server that they ask for.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ const SYNC_INTERVAL: &str = "sync-interval";
 const SERVER: &str = "nats-server";
 /// Debian puts the server here, which is not on an ordinary user's PATH.
 const SYSTEM_FOLDER: &str = "/usr/sbin";
-/// JetStream's own limit.
+/// The most replicas that JetStream allows a stream.
 const MOST_REPLICAS: usize = 5;
 const MOST_PARTITIONS: u32 = 64;
 /// The first release whose message get takes `next_by_subj`.
@@ -33,21 +33,22 @@ const FIRST_WITH_SYNC_INTERVAL: (u32, u32) = (2, 10);
 /// The shortest of JetStream's election timeouts.
 const FAILOVER: Duration = Duration::from_secs(4);
 
-pub(crate) struct Setup {
+/// `--target nats`, while its settings are being given.
+pub(crate) struct NatsBuilder {
     binary: Option<PathBuf>,
     partitions: u32,
     syncing: Syncing,
 }
 
-impl Default for Setup {
+impl Default for NatsBuilder {
     fn default() -> Self {
-        Setup { binary: None, partitions: 1, syncing: Syncing::Default }
+        NatsBuilder { binary: None, partitions: 1, syncing: Syncing::Default }
     }
 }
 
-impl Builder for Setup {
+impl Builder for NatsBuilder {
     fn settings(&self) -> Vec<Setting> {
-        let Setup { partitions, syncing, .. } = Setup::default();
+        let NatsBuilder { partitions, syncing, .. } = NatsBuilder::default();
         vec![
             Setting::new(BINARY, "", "The server to run, in place of the nats-server on PATH"),
             Setting::new(PARTITIONS, partitions, "How many streams the log has"),
@@ -74,7 +75,7 @@ impl Builder for Setup {
     }
 
     fn build(self: Box<Self>, nodes: usize) -> Result<Arc<dyn System>> {
-        let Setup { binary, partitions, syncing } = *self;
+        let NatsBuilder { binary, partitions, syncing } = *self;
         if nodes > MOST_REPLICAS {
             return Err(bad_input(format!(
                 "a NATS stream has at most {MOST_REPLICAS} replicas; give fewer nodes"

@@ -1,4 +1,4 @@
-//! What the nodes of a stalled cluster have to say.
+//! Collects the last output of a stalled cluster's nodes, with the thread dumps of JVMs.
 
 use std::fs::File;
 use std::io;

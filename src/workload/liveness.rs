@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use floodmark_history::{Key, Op, Phase, Stalled, Step};
 use floodmark_system::TopicPartition;
-use floodmark_system::client::{ClientOptions, Completion, Conduct, TransactionalId, poll};
+use floodmark_system::client::{ClientBehaviour, ClientOptions, Completion, TransactionalId, poll};
 use futures_util::future::try_join_all;
 
 use super::{Attempt, Counters, Ending, Process, Transactor};
@@ -19,32 +19,37 @@ use crate::cluster::Cluster;
 const UNUSED_ID: TransactionalId = TransactionalId(u32::MAX);
 const EMPTY_POLL: &str = "its polls return no record";
 
-/// A client, or the members of the group, with the work that is left for it to show.
-pub(crate) struct Role {
+/// A client, or the members of the group, with the work that it must do after the faults to show
+/// that it is not stuck.
+pub(crate) struct LivenessCheck {
     clients: Vec<Transactor>,
     work: Work,
     /// A producer's sends since its first acknowledgement here.
     pub(crate) sends: SendCounts,
 }
 
+/// How many of a producer's sends were acknowledged, and how many were left in doubt.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SendCounts {
     pub(crate) acknowledged: u64,
     pub(crate) in_doubt: u64,
 }
 
+/// The work that a client must still do to show that it is not stuck.
 #[derive(Clone)]
 enum Work {
-    /// A send to each of these partitions, the last first.
+    /// The client must send to each of these partitions, the last first.
     Send(Vec<TopicPartition>),
-    /// A poll that returns a record of this partition.
+    /// The client must poll a record of this partition.
     Read(TopicPartition),
-    /// One transaction with a send to each of the partitions, and then a record of the one that it reads.
+    /// The client must commit one transaction with a send to each of the partitions, and then poll
+    /// a record of the one that it reads.
     Transact {
         partitions: Vec<TopicPartition>,
         reads: Option<TopicPartition>,
     },
-    /// A record of each of these partitions, and its commit. Each member is subscribed or not.
+    /// The group must read and commit a record of each of these partitions. Each member is
+    /// subscribed or not.
     Consume {
         partitions: BTreeSet<TopicPartition>,
         are_subscribed: Vec<bool>,
@@ -52,46 +57,51 @@ enum Work {
     Done,
 }
 
-/// What keeps a role from its work.
+/// What keeps a client from the work that it must do.
 pub(crate) struct Obstacle {
     pub(crate) role: Stalled,
     pub(crate) partition: Option<TopicPartition>,
     pub(crate) error: String,
 }
 
-impl Role {
-    fn new(client: Transactor, work: Work) -> Role {
-        Role { clients: vec![client], work, sends: SendCounts::default() }
+impl LivenessCheck {
+    fn new(client: Transactor, work: Work) -> LivenessCheck {
+        LivenessCheck { clients: vec![client], work, sends: SendCounts::default() }
     }
 
-    pub(crate) fn producer(process: Process, mut partitions: Vec<TopicPartition>) -> Role {
+    pub(crate) fn producer(process: Process, mut partitions: Vec<TopicPartition>) -> LivenessCheck {
         // A second send shows what the client does once it has found the cluster again.
         partitions.extend(partitions.first().copied());
-        let work = if process.conduct().never_hears { Work::Done } else { Work::Send(partitions) };
-        Role::new(Transactor::new(process), work)
+        let work =
+            if process.behaviour().never_hears { Work::Done } else { Work::Send(partitions) };
+        LivenessCheck::new(Transactor::new(process), work)
     }
 
-    pub(super) fn consumer(process: Process, partition: TopicPartition) -> Role {
-        Role::new(Transactor::new(process), Work::Read(partition))
+    pub(super) fn consumer(process: Process, partition: TopicPartition) -> LivenessCheck {
+        LivenessCheck::new(Transactor::new(process), Work::Read(partition))
     }
 
     pub(crate) fn transactional(
         client: Transactor,
         partitions: Vec<TopicPartition>,
         reads: Option<TopicPartition>,
-    ) -> Role {
-        Role::new(client, Work::Transact { partitions, reads })
+    ) -> LivenessCheck {
+        LivenessCheck::new(client, Work::Transact { partitions, reads })
     }
 
-    pub(super) fn member(client: Transactor, is_subscribed: bool) -> Role {
+    pub(super) fn member(client: Transactor, is_subscribed: bool) -> LivenessCheck {
         let partitions = BTreeSet::new();
-        Role::new(client, Work::Consume { partitions, are_subscribed: vec![is_subscribed] })
+        LivenessCheck::new(
+            client,
+            Work::Consume { partitions, are_subscribed: vec![is_subscribed] },
+        )
     }
 
-    /// Makes one role of the members, since the group decides which of them reads what.
-    pub(super) fn with_one_group(roles: Vec<Role>) -> Vec<Role> {
-        let (members, mut others): (Vec<Role>, Vec<Role>) =
-            roles.into_iter().partition(Role::is_group);
+    /// Merges the checks of the group's members into one, since the group decides which of them
+    /// reads what.
+    pub(super) fn with_one_group(checks: Vec<LivenessCheck>) -> Vec<LivenessCheck> {
+        let (members, mut others): (Vec<LivenessCheck>, Vec<LivenessCheck>) =
+            checks.into_iter().partition(LivenessCheck::is_group);
         others.extend(members.into_iter().reduce(|mut group, member| {
             group.clients.extend(member.clients);
             if let Work::Consume { are_subscribed: all, .. } = &mut group.work
@@ -139,7 +149,7 @@ impl Role {
         }
     }
 
-    /// A number that falls whenever the role makes progress.
+    /// A number that falls whenever the client makes progress.
     pub(crate) fn work_left(&self) -> usize {
         match &self.work {
             Work::Send(partitions) => partitions.len(),
@@ -159,18 +169,18 @@ impl Role {
         self.clients[0].process.options
     }
 
-    pub(crate) fn conduct(&self) -> Conduct {
-        self.clients[0].process.conduct()
+    pub(crate) fn behaviour(&self) -> ClientBehaviour {
+        self.clients[0].process.behaviour()
     }
 
-    /// floodmark's own client, with the same timeouts and the work that this role has left. With
-    /// `takes_its_id`, it fences this role's producer.
+    /// A check of floodmark's own client, with the same timeouts and the work that this one has
+    /// left. With `takes_its_id`, it fences this one's producer.
     pub(crate) fn for_own_client(
         &self,
         cluster: &Cluster,
         counters: &Arc<Counters>,
         takes_its_id: bool,
-    ) -> Result<Role> {
+    ) -> Result<LivenessCheck> {
         let mut options = ClientOptions { is_doomed: false, ..self.options() };
         if !takes_its_id {
             options.transactional_id = options.transactional_id.map(|_| UNUSED_ID);
@@ -184,10 +194,10 @@ impl Role {
             Work::Consume { are_subscribed, .. } => *are_subscribed = vec![false],
             Work::Send(_) | Work::Transact { .. } | Work::Done => {}
         }
-        Ok(Role::new(Transactor::new(process), work))
+        Ok(LivenessCheck::new(Transactor::new(process), work))
     }
 
-    /// Does as much of its work as it can without waiting. None once all of it is done.
+    /// Does as much of the work as it can without waiting. Returns `None` once all of it is done.
     pub(crate) async fn advance(&mut self) -> Result<Option<Obstacle>> {
         self.clients.iter_mut().for_each(|client| client.process.stop_recording());
         let client = &mut self.clients[0];
@@ -231,7 +241,7 @@ async fn send(
             return Ok(Some(Obstacle {
                 role: Stalled::Producer,
                 partition,
-                error: sent.trouble(),
+                error: sent.error_message(),
             }));
         }
         counts.acknowledged += 1;
@@ -252,7 +262,7 @@ async fn read(consumer: &mut Process, partition: TopicPartition) -> Result<Optio
 }
 
 fn why_unserved(polled: &Completion) -> String {
-    if polled.phase == Phase::Ok { EMPTY_POLL.into() } else { polled.trouble() }
+    if polled.phase == Phase::Ok { EMPTY_POLL.into() } else { polled.error_message() }
 }
 
 /// Makes one transaction of `steps`. The attempt fails unless that commits.
@@ -301,13 +311,13 @@ async fn take_turn(
         let keys = member.process.all_partitions();
         let subscribed = member.process.call(Op::Subscribe(keys)).await;
         if subscribed.phase != Phase::Ok {
-            return Ok(Attempt::Failed(subscribed.trouble()));
+            return Ok(Attempt::Failed(subscribed.error_message()));
         }
     }
     let polled = member.process.call(poll()).await;
     *is_subscribed = polled.phase != Phase::Info && !member.process.has_failed;
     if polled.phase != Phase::Ok {
-        return Ok(Attempt::Failed(polled.trouble()));
+        return Ok(Attempt::Failed(polled.error_message()));
     } else if polled.batches().is_empty() {
         return Ok(Attempt::Succeeded(Vec::new()));
     }
@@ -316,7 +326,7 @@ async fn take_turn(
         Some(_) => transact(member, commit).await?,
         None => match member.process.call(Op::Steps(commit)).await {
             done if done.phase == Phase::Ok => Attempt::Succeeded(()),
-            done => Attempt::Failed(done.trouble()),
+            done => Attempt::Failed(done.error_message()),
         },
     };
     *is_subscribed = !committed.has_failed();

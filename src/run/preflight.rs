@@ -1,4 +1,5 @@
-//! What plans need before any runs: namespaces for the whole process, disks, or an owner's consent.
+//! Gets the process ready before any plan runs: namespaces for the whole process, disks, or an
+//! owner's consent.
 
 use anyhow::Result;
 use floodmark_history::Effect;
@@ -19,7 +20,8 @@ impl Plan {
         }
     }
 
-    /// FUSE costs time and a device, so only a run whose faults need it gets it.
+    /// The disks that the plan's nodes get. FUSE costs time and a device, so only a run whose
+    /// faults need it gets it.
     pub(crate) fn disks(&self) -> DiskKind {
         self.preparations().iter().map(|it| it.disks).max().unwrap_or(DiskKind::Plain)
     }

@@ -1,4 +1,4 @@
-//! From the templates of one role to what one node runs.
+//! Fills in the templates of a target file's role, to get what one node runs.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -7,20 +7,21 @@ use anyhow::{Result, anyhow};
 use floodmark_system::input::template::{Mistake, Scope, Template};
 use floodmark_system::input::{Source, is_program};
 
-use super::layout::{Group, Process, Text};
-use super::supervisor::{Job, Orders};
+use super::schema::{ProcessTable, RoleTable, Text};
+use super::supervisor::{LaunchPlan, ProcessSpec};
 
 /// The length of `"""` and a line break. It leads into a tag whichever quotes a string has.
 const OPENING: usize = 4;
 
-pub(super) struct Recipe<'a> {
+/// Fills in a target file's templates for one node, with errors that point into the file.
+pub(super) struct TemplateFiller<'a> {
     pub(super) source: &'a Source,
     pub(super) scope: Scope<'a>,
 }
 
-impl Recipe<'_> {
-    /// Each command is as the file has it: see [`locate`].
-    pub(super) fn orders(&self, group: &Group, data: PathBuf) -> Result<Orders> {
+impl TemplateFiller<'_> {
+    /// What a node of this role runs. Each program is still as the file names it: see [`locate`].
+    pub(super) fn launch_plan(&self, group: &RoleTable, data: PathBuf) -> Result<LaunchPlan> {
         if group.processes.get_ref().is_empty() {
             return Err(self.source.error(group.processes.span().start, "give a process to run"));
         }
@@ -34,7 +35,7 @@ impl Recipe<'_> {
             Ok((path, self.fill(text, Template::render)?))
         };
         let jobs = group.processes.get_ref().iter().map(|process| self.job(process));
-        Ok(Orders {
+        Ok(LaunchPlan {
             data,
             clean_stops: Vec::new(),
             files: group.files.iter().map(file).collect::<Result<_>>()?,
@@ -42,7 +43,7 @@ impl Recipe<'_> {
         })
     }
 
-    fn job(&self, process: &Process) -> Result<Job> {
+    fn job(&self, process: &ProcessTable) -> Result<ProcessSpec> {
         let mut words = Vec::new();
         for text in process.command.get_ref() {
             words.extend(self.fill(text, Template::arguments)?);
@@ -60,7 +61,7 @@ impl Recipe<'_> {
         }
         match words.split_first() {
             Some((program, args)) if !program.is_empty() => {
-                Ok(Job { program: program.into(), args: args.to_vec(), env })
+                Ok(ProcessSpec { program: program.into(), args: args.to_vec(), env })
             }
             _ => Err(error("a command begins with the program to run")),
         }
@@ -77,8 +78,8 @@ impl Recipe<'_> {
 
 /// Makes each program an absolute path. `here` is the target file's folder. A program that is missing
 /// is the machine's fault, not the file's.
-pub(super) fn locate(orders: &mut Orders, here: &Path, target: &str) -> Result<()> {
-    for Job { program, .. } in &mut orders.jobs {
+pub(super) fn locate(launch_plan: &mut LaunchPlan, here: &Path, target: &str) -> Result<()> {
+    for ProcessSpec { program, .. } in &mut launch_plan.jobs {
         let (found, trouble) = if program.components().count() > 1 {
             (Some(here.join(&program)).filter(|path| is_program(path)), "is no executable file")
         } else {

@@ -1,22 +1,25 @@
-//! The lines of a node's output that tell of a partition, in the words of each release.
+//! Reads the lines of a broker's output that tell of a partition, in the words of each release.
 
 use floodmark_system::{Logs, TopicPartition};
 use std::str::FromStr;
 
+/// Something that a broker has done to its replica of one partition.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum ReplicaEvent {
     /// The replica has opened its log, and recovered it if need be.
     Loaded,
-    /// It has been told who leads. KRaft brokers also give their log end and high watermark.
+    /// The replica has been told who leads. KRaft brokers also give their log end and high
+    /// watermark.
     Role { leader: Leader, epoch: u64, offsets: Option<(u64, u64)> },
-    /// Its next truncation is to its high watermark, for want of an epoch.
+    /// The replica's next truncation is to its high watermark, since it has no epoch to go by.
     Fallback,
-    /// It is about to cut its log to this offset.
+    /// The replica is about to truncate its log to this offset.
     Truncate(u64),
-    /// From a fetch, not a line.
+    /// The replica's high watermark. This comes from a fetch, and not from a line of output.
     HighWatermark(u64),
 }
 
+/// The leader that a broker's line names for a partition.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Leader {
     Itself,
@@ -39,7 +42,7 @@ pub(crate) fn version(line: &str) -> Option<&str> {
 /// first, since it could look like anything.
 pub(crate) fn read(line: &str, logs: &Logs) -> Option<(TopicPartition, ReplicaEvent)> {
     let has = |phrase| line.contains(phrase);
-    let mark = if has("Completed load of") {
+    let event = if has("Completed load of") {
         ReplicaEvent::Loaded
     } else if let Some(epoch) = after(line, " starts at leader epoch ")
         && (has(" with topic id ") || has("Current leader is "))
@@ -63,7 +66,7 @@ pub(crate) fn read(line: &str, logs: &Logs) -> Option<(TopicPartition, ReplicaEv
         let forms = [format!("{name}-"), format!("[{name},"), format!("'{name}', partitionIndex=")];
         topic.partition(forms.iter().find_map(|form| after(line, form))?)
     });
-    Some((partition?, mark))
+    Some((partition?, event))
 }
 
 /// The first number that comes straight after `phrase`.
@@ -80,7 +83,7 @@ mod tests {
     #[test]
     fn each_release_is_understood() {
         let role = |leader, epoch, offsets| Some(ReplicaEvent::Role { leader, epoch, offsets });
-        for (line, mark) in [
+        for (line, event) in [
             (
                 "Completed load of log log-7 with 1 log segments and log end offset 3",
                 Some(ReplicaEvent::Loaded),
@@ -117,7 +120,7 @@ mod tests {
             let partition = TopicPartition::numbered(7);
             assert_eq!(
                 read(line, &Logs::of_one_topic(8)),
-                mark.map(|mark| (partition, mark)),
+                event.map(|event| (partition, event)),
                 "{line}"
             );
         }

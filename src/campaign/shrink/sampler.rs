@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Shrinking;
 use super::edits::Editable;
-use super::search::Oracle;
+use super::search::HitRates;
 use crate::campaign::Rate;
 use crate::campaign::signature::signatures;
 use crate::campaign::trials::{Trial, Trials};
@@ -17,15 +17,16 @@ use crate::run::{Plan, interrupt};
 /// The share of the budget that the search gets. The rest measures its result.
 const SEARCH_SHARE: f64 = 0.75;
 
-pub(super) struct Bench<'a> {
+/// Runs candidate scenarios on real clusters for the search, within its budget.
+pub(super) struct Sampler<'a> {
     shrinking: &'a Shrinking<'a>,
     pub(super) trials: Trials,
     began: Instant,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Sampler<'a> {
     pub(super) fn new(shrinking: &'a Shrinking<'a>) -> Self {
-        Bench { shrinking, trials: Trials::new(shrinking.batch.out), began: Instant::now() }
+        Sampler { shrinking, trials: Trials::new(shrinking.batch.out), began: Instant::now() }
     }
 
     /// The hit rate of the scenario that was chosen, and one run that hit.
@@ -82,7 +83,7 @@ impl<'a> Bench<'a> {
     }
 }
 
-impl<S: Editable> Oracle<S> for Bench<'_> {
+impl<S: Editable> HitRates<S> for Sampler<'_> {
     async fn sample(&self, candidates: &[Vec<S>], times: u32) -> Result<Vec<Rate>> {
         let plans: Vec<Plan> = candidates.iter().map(|steps| self.plan_of(steps)).collect();
         let deadline = self.search_end();

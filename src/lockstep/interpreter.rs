@@ -7,17 +7,19 @@ use anyhow::anyhow;
 use floodmark_history::{Effect, Fault, Observation, Undo, UndoKind};
 use floodmark_nemesis::Host;
 
-use super::controls::{Controls, Cue, Order, Status};
+use super::controls::{ControllerDecision, Controls, ReplicaControl, Status};
 use super::sends::Sends;
 use super::step::{Action, Step};
 use super::{PARTITION, readings};
 use crate::cluster::{Cluster, Halt, Started};
 use crate::fault::{FaultKind, KILL, POWER_OFF, TRANSFER};
 
-/// Far more than a `settle` needs, since one fetch carries all that a follower lacks.
+/// The most rounds of fetches in a `settle`. That is far more than it needs, since one fetch
+/// carries all that a follower lacks.
 const SETTLE_ROUNDS: usize = 100;
 
-pub(super) struct Stage<'a> {
+/// Carries out the steps of a lockstep scenario on a cluster.
+pub(super) struct LockstepInterpreter<'a> {
     cluster: &'a Cluster,
     controls: Controls<'a>,
     sends: Sends,
@@ -28,23 +30,25 @@ fn refuse<T>(why: impl Into<String>) -> Result<T, Halt> {
     Err(Halt::Refused(why.into()))
 }
 
-impl<'a> Stage<'a> {
+impl<'a> LockstepInterpreter<'a> {
     /// Brings a launched cluster to where scenarios start: the first leader in office, and the
     /// others reconciled.
     pub(super) async fn open(cluster: &'a Cluster) -> Result<Self, Halt> {
         let controls = Controls::new(cluster)?;
         for replica in controls.replicas() {
-            controls.cue(replica, Cue::Register).await?;
+            controls.cue(replica, ReplicaControl::Register).await?;
         }
-        // In node order, so the leader is in office before anyone asks it anything.
+        // The replicas go in node order, so that the leader is in office before anyone asks it
+        // anything.
         for replica in controls.replicas() {
-            controls.cue(replica, Cue::Hear).await?;
-            controls.cue(replica, Cue::Reconcile).await?;
+            controls.cue(replica, ReplicaControl::Hear).await?;
+            controls.cue(replica, ReplicaControl::Reconcile).await?;
         }
         let consumer = cluster.recorder.new_process();
-        let mut stage = Stage { cluster, controls, sends: Sends::default(), consumer };
-        stage.come_to_rest().await?;
-        Ok(stage)
+        let mut interpreter =
+            LockstepInterpreter { cluster, controls, sends: Sends::default(), consumer };
+        interpreter.come_to_rest().await?;
+        Ok(interpreter)
     }
 
     pub(super) fn dead(&self) -> Vec<Host> {
@@ -52,7 +56,8 @@ impl<'a> Stage<'a> {
         replicas.filter(|replica| !self.controls.is_running(replica)).cloned().collect()
     }
 
-    /// A step that the cluster will not take ends in [`Halt::Refused`], with the bare reason.
+    /// Carries out one step. A step that the cluster will not take ends in [`Halt::Refused`], with
+    /// the bare reason.
     pub(super) async fn perform(&mut self, step: &Step) -> Result<(), Halt> {
         match &step.action {
             Action::Produce(count) => self.produce(*count).await,
@@ -61,8 +66,8 @@ impl<'a> Stage<'a> {
                 self.sends.produce(&self.controls, Some(node.clone())).await
             }
             Action::Admit(node) => self.admit(&self.leader().await?, node).await,
-            Action::FetchOne(node) => self.controls.cue(node, Cue::FetchOne).await,
-            Action::Fetch(node) => self.controls.cue(node, Cue::Fetch).await,
+            Action::FetchOne(node) => self.controls.cue(node, ReplicaControl::FetchOne).await,
+            Action::Fetch(node) => self.controls.cue(node, ReplicaControl::Fetch).await,
             Action::FetchDropReply(node) => {
                 let id = self.own_fault(
                     "drop-reply",
@@ -71,7 +76,7 @@ impl<'a> Stage<'a> {
                     step,
                     node,
                 )?;
-                self.controls.cue(node, Cue::FetchAndDropReply).await?;
+                self.controls.cue(node, ReplicaControl::FetchAndDropReply).await?;
                 self.cluster.prove(id, format!("the leader answered, and {node} never heard"));
                 Ok(())
             }
@@ -85,14 +90,14 @@ impl<'a> Stage<'a> {
                 if matches!(step.action, Action::KillUnnoticed(_)) {
                     return Ok(());
                 }
-                self.decide(Order::Expire(node.as_str())).await
+                self.decide(ControllerDecision::Expire(node.as_str())).await
             }
             Action::PowerOff { node, keep } => self.power_off(step, node, *keep).await,
             Action::Start(node) => self.start(node).await,
             Action::Elect(node) => self.elect(step, node).await,
             Action::ElectUnclean(node) => {
                 self.require_running(node)?;
-                self.decide(Order::ElectUnclean(node.as_str())).await
+                self.decide(ControllerDecision::ElectUnclean(node.as_str())).await
             }
             Action::ElectAny => self.elect_any().await,
         }
@@ -115,7 +120,8 @@ impl<'a> Stage<'a> {
         readings::record_logs(&self.controls, leader.as_ref(), false).await
     }
 
-    /// The final read, which must reach the probe at the end of the leader's log, and the final logs.
+    /// Makes the final read, which must reach the probe at the end of the leader's log, and records
+    /// the final logs.
     pub(super) async fn close(self) -> Result<(), Halt> {
         let leader = self.leader().await?;
         self.sends.abandon(&self.cluster.recorder);
@@ -153,7 +159,7 @@ impl<'a> Stage<'a> {
         Ok(self.cluster.record_fault(kind.event(step.to_string(), std::slice::from_ref(node))))
     }
 
-    /// The same, for a kind that only lockstep has.
+    /// Records a fault of a kind that only lockstep has, and returns the id for its proof.
     fn own_fault(
         &self,
         kind: &str,
@@ -176,15 +182,15 @@ impl<'a> Stage<'a> {
         }))
     }
 
-    async fn decide(&self, order: Order<'_>) -> Result<(), Halt> {
+    async fn decide(&self, order: ControllerDecision<'_>) -> Result<(), Halt> {
         self.controls.order(order).await?;
         self.tell_leader().await
     }
 
-    /// The leader hears of a decision at once, and nobody else does.
+    /// Has the leader hear of a decision at once, while nobody else does.
     async fn tell_leader(&self) -> Result<(), Halt> {
         match self.controls.running_leader().await? {
-            Some(leader) => self.controls.cue(&leader, Cue::Hear).await,
+            Some(leader) => self.controls.cue(&leader, ReplicaControl::Hear).await,
             None => Ok(()),
         }
     }
@@ -206,13 +212,13 @@ impl<'a> Stage<'a> {
         if node == leader {
             return refuse(format!("{node} is the leader"));
         }
-        self.controls.cue(node, Cue::Hear).await?;
-        self.controls.cue(node, Cue::Reconcile).await
+        self.controls.cue(node, ReplicaControl::Hear).await?;
+        self.controls.cue(node, ReplicaControl::Reconcile).await
     }
 
     async fn admit(&self, leader: &Host, node: &Host) -> Result<(), Halt> {
         let place = self.controls.replicas().iter().take_while(|it| *it != node).count();
-        self.controls.cue(leader, Cue::Admit(place)).await
+        self.controls.cue(leader, ReplicaControl::Admit(place)).await
     }
 
     async fn settle(&self, only: Option<&Host>) -> Result<(), Halt> {
@@ -229,7 +235,7 @@ impl<'a> Stage<'a> {
                 if round == 0 {
                     self.reconcile(follower, &leader).await?;
                 }
-                self.controls.cue(follower, Cue::Fetch).await?;
+                self.controls.cue(follower, ReplicaControl::Fetch).await?;
                 self.admit(&leader, follower).await?;
             }
             if followers.is_empty() {
@@ -258,11 +264,11 @@ impl<'a> Stage<'a> {
     async fn evict(&self, step: &Step, node: &Host) -> Result<(), Halt> {
         if !self.controls.is_running(node) {
             // The controller notices a kill at last. That is no new fault.
-            return self.decide(Order::Expire(node.as_str())).await;
+            return self.decide(ControllerDecision::Expire(node.as_str())).await;
         }
         let before = self.controls.assignment().await?;
         let id = self.own_fault("evict", Effect::Evicted, format!("{node} evicted"), step, node)?;
-        self.decide(Order::Evict(node.as_str())).await?;
+        self.decide(ControllerDecision::Evict(node.as_str())).await?;
         if self.controls.assignment().await? != before {
             self.cluster.prove(id, format!("the controller put {node} out"));
         }
@@ -287,7 +293,7 @@ impl<'a> Stage<'a> {
         let lost =
             self.cluster.disks()?.power_off(node, &[(file, length)], PowerLoss::Tail(0)).await?;
         self.cluster.prove(id, format!("{node} is gone, and {lost} bytes of its log with it"));
-        self.decide(Order::Expire(node.as_str())).await
+        self.decide(ControllerDecision::Expire(node.as_str())).await
     }
 
     async fn start(&self, node: &Host) -> Result<(), Halt> {
@@ -299,7 +305,7 @@ impl<'a> Stage<'a> {
         if let Started::Failed(story) = self.cluster.start(node).await? {
             return Err(Halt::Unrecovered(story));
         }
-        self.controls.cue(node, Cue::Register).await?;
+        self.controls.cue(node, ReplicaControl::Register).await?;
         self.tell_leader().await
     }
 
@@ -309,7 +315,7 @@ impl<'a> Stage<'a> {
             Some(_) => Some(self.fault(&TRANSFER, step, node)?),
             None => None,
         };
-        self.decide(Order::Elect(node.as_str())).await?;
+        self.decide(ControllerDecision::Elect(node.as_str())).await?;
         if let Some(id) = transfer {
             self.cluster.prove(id, format!("{node} was elected"));
         }
@@ -332,6 +338,6 @@ impl<'a> Stage<'a> {
         let statuses = self.statuses().await?.into_iter();
         let ends: BTreeMap<_, _> =
             statuses.map(|(replica, status)| (replica.to_string(), status.leo)).collect();
-        self.decide(Order::ElectAmong(ends)).await
+        self.decide(ControllerDecision::ElectAmong(ends)).await
     }
 }

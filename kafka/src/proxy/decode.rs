@@ -1,4 +1,5 @@
-//! As much of a request and its reply as a story needs.
+//! Decodes a request that the proxy has caught, and its reply, as far as a report needs to explain
+//! it.
 
 use crate::catalog::TopicCatalog;
 use std::collections::BTreeMap;
@@ -17,7 +18,8 @@ use crate::protocol::fields::Fields;
 /// A run has a handful of transactional ids. More than this many are not remembered.
 const MOST_PRODUCERS: usize = 10_000;
 
-/// The transactional id of each producer id, since a marker names only the second.
+/// The transactional id of each producer id that has been seen. A transaction's marker names only
+/// the producer id.
 #[derive(Default)]
 pub(super) struct TransactionalIds(BTreeMap<i64, String>);
 
@@ -25,11 +27,12 @@ pub(super) struct TransactionalIds(BTreeMap<i64, String>);
 #[derive(Clone)]
 pub(super) struct CaughtRequest {
     header: Header,
-    /// One for each of the request's `appends`.
+    /// What each of the request's `appends` asks for, in the same order.
     asked: Vec<AppendRequest>,
     pub(super) request: Request,
 }
 
+/// The header of a Kafka request.
 #[derive(Clone, Copy)]
 pub(super) struct Header {
     pub(super) api: ApiKey,
@@ -113,7 +116,7 @@ impl Header {
             return CaughtRequest { header: self, asked: Vec::new(), request };
         };
         if self.api == ApiKey::EndTxn {
-            // The choice comes after the producer's id and epoch.
+            // Whether to commit or abort comes after the producer's id and epoch.
             request.asks = fields.rest.get(8 + 2).map(|&commits| ending(commits != 0));
         }
         let asked = self.appends(fields, catalog);
@@ -166,7 +169,7 @@ impl CaughtRequest {
         reply.get(LENGTH..LENGTH + 4) == Some(&self.header.correlation.to_be_bytes())
     }
 
-    /// Adds what `reply` says to the request. One that cannot be read adds nothing.
+    /// Adds what `reply` says to the request. A reply that cannot be read adds nothing.
     pub(super) fn read_reply(&mut self, reply: &[u8], catalog: &TopicCatalog) -> Option<()> {
         use ApiKey::*;
         let is_flexible = self.header.is_flexible();
