@@ -93,7 +93,7 @@ impl ChildHosts {
     pub(crate) fn new<F: Fabric + 'static>(
         hosts: &[Host],
         watcher: Arc<dyn Watcher>,
-        weave: impl FnOnce(&Slots) -> Result<F, HostError>,
+        make_fabric: impl FnOnce(&Slots) -> Result<F, HostError>,
     ) -> Result<Self, HostError> {
         let clients = Host::clients();
         let mut slots = BTreeMap::<Host, Arc<Slot>>::new();
@@ -104,7 +104,7 @@ impl ChildHosts {
         }
 
         crate::file_limit::raise();
-        let fabric = Box::new(weave(&slots)?);
+        let fabric = Box::new(make_fabric(&slots)?);
         let live = Supervision { watcher, supervisors: JoinSet::new() };
         let live = Mutex::new(Some(live));
         let shutting_down = tokio::sync::Mutex::new(());

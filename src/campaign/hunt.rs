@@ -19,7 +19,7 @@ const UNKNOWN: &str = "unknown";
 
 /// What a hunt has found, and how many runs it made.
 #[derive(Default)]
-pub(crate) struct Hunt {
+pub(crate) struct HuntResult {
     /// The run that is kept: the invalid one, or else the last valid one, or else the first that
     /// proved nothing.
     pub(crate) kept: Option<(Plan, Finished)>,
@@ -46,11 +46,11 @@ struct Examples {
 }
 
 /// Runs `first`, and the same with each following seed. The kept run is left in `out`.
-pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> Result<Hunt> {
+pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> Result<HuntResult> {
     let began = Instant::now();
     let trials = &Trials::new(batch.out);
     let deadline = began + budget;
-    let mut hunt = Hunt::default();
+    let mut hunt = HuntResult::default();
     let mut examples = Examples::default();
     let mut failure = None;
     let mut runs = FuturesUnordered::new();
@@ -99,7 +99,7 @@ pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> R
     Ok(hunt)
 }
 
-impl Hunt {
+impl HuntResult {
     fn count(&mut self, run: (Plan, Trial), examples: &mut Examples) {
         let Finished { outcome, was_cut_off, .. } = &run.1.0;
         self.proofs.add(outcome);
@@ -112,7 +112,8 @@ impl Hunt {
                 examples.valid = Some(run);
             }
             Verdict::Unknown if *was_cut_off => {
-                (self.cut_off, examples.cut_off) = (self.cut_off + 1, Some(run))
+                self.cut_off += 1;
+                examples.cut_off = Some(run);
             }
             Verdict::Unknown => {
                 self.unknown += 1;

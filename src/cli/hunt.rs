@@ -8,7 +8,7 @@ use floodmark_words::{count, list};
 
 use super::flags::{Jobs, time};
 use super::run::{TestFlags, tell};
-use crate::campaign::{self, Hunt as Found};
+use crate::campaign::{self, HuntResult};
 use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal::{self, shell_word};
@@ -75,8 +75,8 @@ impl Hunt {
     }
 }
 
-fn tally(found: &Found) -> String {
-    let Found { valid, unknown, cut_off, took, .. } = found;
+fn tally(found: &HuntResult) -> String {
+    let HuntResult { valid, unknown, cut_off, took, .. } = found;
     let faults = count(found.faults(), "fault");
     let seconds = took.as_secs_f64();
     format!(
@@ -85,7 +85,7 @@ fn tally(found: &Found) -> String {
 }
 
 /// Why a hunt that found nothing is no pass.
-fn doubt(found: &Found) -> Option<String> {
+fn doubt(found: &HuntResult) -> Option<String> {
     if found.unknown > found.valid {
         return Some("UNKNOWN  Most runs proved nothing, so neither does the hunt.".into());
     }

@@ -1,5 +1,7 @@
-//! The faults on one request. `hold API [A -> B] [as NAME]` keeps it back, and `drop-reply API [A
-//! -> B] [as NAME]` loses its reply.
+//! The faults on one request.
+//!
+//! - `hold API [A -> B] [as NAME]` keeps it back.
+//! - `drop-reply API [A -> B] [as NAME]` loses its reply.
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;

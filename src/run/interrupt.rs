@@ -1,5 +1,5 @@
-//! Handles Ctrl-C and SIGTERM. The first signal asks runs to end and write what they have, and the
-//! second exits.
+//! Handles Ctrl-C, SIGTERM and a terminal that closes. The first signal asks runs to end and write
+//! what they have. The second exits, unless faults on an attached cluster must still be undone.
 
 use std::sync::LazyLock;
 

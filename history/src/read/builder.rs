@@ -1,4 +1,4 @@
-//! Builds a history from events of either syntax, pairing each invocation with its completion.
+//! Builds a history from events in JSON Lines or EDN, and pairs each invocation with its completion.
 
 use super::fields::{self, Damage, Fields, expected};
 use super::non_client;

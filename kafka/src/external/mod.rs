@@ -3,7 +3,7 @@
 
 mod builder;
 mod observer;
-mod target_file;
+mod target_builder;
 mod topics;
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use floodmark_nemesis::Host;
 use floodmark_system::{Deployment, LogPage, Nodes, Parts, ReplicaLogs, TopicPartition};
 
 pub(crate) use self::builder::{ExternalBuilder, TopicDefaults};
-pub(crate) use self::target_file::TargetFileBuilder;
+pub(crate) use self::target_builder::TargetFileBuilder;
 use crate::brokers::Brokers;
 use crate::catalog::TopicCatalog;
 use crate::client::choice::Clients;

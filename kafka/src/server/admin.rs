@@ -37,7 +37,7 @@ pub(crate) struct Admin {
 }
 
 /// A connection through which the active controller takes changes. No fault affects it.
-enum Controller {
+enum AdminConnection {
     Kraft(BrokerConnection),
     ZooKeeper(ZooKeeper),
 }
@@ -50,11 +50,11 @@ fn check(codes: impl IntoIterator<Item = i16>, message: Option<&StrBytes>) -> Re
     }
 }
 
-impl Controller {
+impl AdminConnection {
     async fn assign(&mut self, partition: TopicPartition, replicas: &[i32]) -> Result<()> {
         let broker = match self {
-            Controller::Kraft(broker) => broker,
-            Controller::ZooKeeper(zookeeper) => {
+            AdminConnection::Kraft(broker) => broker,
+            AdminConnection::ZooKeeper(zookeeper) => {
                 let wanted = json!({"topic": partition.topic, "partition": partition.number, "replicas": replicas});
                 return zookeeper
                     .create(REASSIGNMENTS, &json!({"version": 1, "partitions": [wanted]}))
@@ -78,8 +78,8 @@ impl Controller {
     /// Has the partition's first replica elected as its leader.
     async fn elect(&mut self, partition: TopicPartition) -> Result<()> {
         let broker = match self {
-            Controller::Kraft(broker) => broker,
-            Controller::ZooKeeper(zookeeper) => {
+            AdminConnection::Kraft(broker) => broker,
+            AdminConnection::ZooKeeper(zookeeper) => {
                 // The new order holds once the controller has removed the request for it.
                 while zookeeper.get::<IgnoredAny>(REASSIGNMENTS).await?.is_some() {
                     tokio::time::sleep(crate::observe::LOOK_PAUSE / 5).await;
@@ -109,16 +109,16 @@ impl Admin {
     async fn with_controller<T>(
         &self,
         nodes: &Nodes,
-        request: impl AsyncFnOnce(Controller) -> Result<T>,
+        request: impl AsyncFnOnce(AdminConnection) -> Result<T>,
     ) -> Result<T> {
         let work = async {
             let active =
                 nodes.direct(&self.observer.controller().context("no controller is active")?)?;
             request(match nodes.description.topology.voters().is_empty() {
-                true => Controller::ZooKeeper(
+                true => AdminConnection::ZooKeeper(
                     ZooKeeper::open(nodes, nodes.direct(&Host::new(ZOOKEEPER))?).await?,
                 ),
-                false => Controller::Kraft(
+                false => AdminConnection::Kraft(
                     BrokerConnection::open(nodes, controller_address(active)).await?,
                 ),
             })
@@ -148,7 +148,7 @@ impl Admin {
             levels.context("the controller names no metadata version")
         };
         let raise = async |controller| {
-            let Controller::Kraft(mut broker) = controller else { bail!("there is no KRaft") };
+            let AdminConnection::Kraft(mut broker) = controller else { bail!("there is no KRaft") };
             let (now, most) = levels(&mut broker).await?;
             ensure!(now < most, "the metadata version is at this release's level, {most}");
             let update = FeatureUpdateKey::default().with_feature(METADATA_VERSION.into());
@@ -178,8 +178,8 @@ impl Transfer for Admin {
         let PartitionState { mut replicas, isr, .. } = self.at_rest(nodes, partition)?;
         let transfer = async |mut controller| {
             if replicas.first() != Some(&id_of(to)) {
-                let waits =
-                    matches!(controller, Controller::ZooKeeper(_)) && isr.len() < replicas.len();
+                let waits = matches!(controller, AdminConnection::ZooKeeper(_))
+                    && isr.len() < replicas.len();
                 ensure!(!waits, "under ZooKeeper, replicas change their order only in a full ISR");
                 replicas.sort_by_key(|&id| id != id_of(to));
                 controller.assign(partition, &replicas).await?;

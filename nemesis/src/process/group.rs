@@ -77,9 +77,8 @@ impl ProcessGroup {
         self.main.map(|main| main.as_raw().cast_unsigned())
     }
 
-    // Signals the main process. The result is ignored, since callers wait to see the effect
-    // instead.
-
+    /// Signals the main process. The result is ignored, since callers wait to see the effect
+    /// instead.
     pub(super) fn signal_main(&self, signal: Signal) {
         if let Some(main) = self.main {
             let _ = kill(main, signal);

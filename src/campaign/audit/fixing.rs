@@ -7,7 +7,7 @@ use floodmark_report::audit::{Aside, Finding, Outcome};
 use floodmark_system::remedy::{Remedy, Safeguard};
 
 use super::Row;
-use super::judging::RowResult;
+use super::judging::FailureResult;
 use super::runner::RowRunner;
 
 const MOST_ATTEMPTS: usize = 5;
@@ -36,7 +36,7 @@ pub(super) async fn search(
     runner: &RowRunner<'_>,
     row: &Row,
     base: &[Remedy],
-    loss: &RowResult,
+    loss: &FailureResult,
 ) -> FixSearch {
     let mut offered = row.plan.system.advice().map(|advice| advice.remedies).unwrap_or_default();
     offered.retain(|remedy| base.iter().all(|it| it.safeguard != remedy.safeguard));
@@ -68,7 +68,7 @@ pub(super) async fn search(
 }
 
 /// Runs the row with `remedies`, until that can be trusted or has failed.
-async fn confirm(runner: &RowRunner<'_>, row: &Row, remedies: &[Remedy]) -> RowResult {
+async fn confirm(runner: &RowRunner<'_>, row: &Row, remedies: &[Remedy]) -> FailureResult {
     let mut judged = runner.rerun(row, remedies).await;
     for _ in 1..RUNS_WITHOUT_PROMISE {
         if judged.lost_nothing() && !judged.is_promised {
@@ -80,7 +80,7 @@ async fn confirm(runner: &RowRunner<'_>, row: &Row, remedies: &[Remedy]) -> RowR
 
 /// The sets of `lacking` safeguards that would remove a cause of the loss. No other is tried,
 /// since a pass with it could only be luck.
-fn candidates(loss: &RowResult, lacking: &Safeguards) -> BTreeSet<Safeguards> {
+fn candidates(loss: &FailureResult, lacking: &Safeguards) -> BTreeSet<Safeguards> {
     use Safeguard::*;
     if loss.lost_offsets {
         return lacking.iter().filter(|it| **it == OffsetReplicas).map(|it| [*it].into()).collect();
@@ -106,7 +106,11 @@ mod tests {
     #[test]
     fn only_what_is_lacking_and_bears_on_the_cause_is_tried() {
         let tried = |cause, all_lost_power| -> Vec<Vec<_>> {
-            let loss = RowResult { causes: [cause].into(), all_lost_power, ..RowResult::default() };
+            let loss = FailureResult {
+                causes: [cause].into(),
+                all_lost_power,
+                ..FailureResult::default()
+            };
             let sets = candidates(&loss, &[CleanElections, MinIsr, Elr, Fsync].into());
             sets.into_iter().map(Vec::from_iter).collect()
         };
@@ -115,7 +119,7 @@ mod tests {
         assert_eq!(tried(CauseKind::WipedDisk, false), [[Elr, MinIsr]]);
         assert_eq!(tried(CauseKind::UncleanElection, false), [[CleanElections]]);
         assert!(tried(CauseKind::Truncation, false).is_empty());
-        let of_offsets = RowResult { lost_offsets: true, ..RowResult::default() };
+        let of_offsets = FailureResult { lost_offsets: true, ..FailureResult::default() };
         let sets = candidates(&of_offsets, &[MinIsr, OffsetReplicas].into());
         assert_eq!(sets, [[OffsetReplicas].into()].into());
     }

@@ -1,4 +1,4 @@
-//! Decides the outcome of an audit's row from its run's verdict and history.
+//! Decides what one of the audit's failures did to the cluster, from its run's verdict and history.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,9 +14,10 @@ use crate::run::{Finished, Plan, folder};
 
 const LOSSES: [Kind; 2] = [Kind::LostWrite, Kind::Unseen];
 
-/// The outcome of one run of a row, with the facts that the search for a fix goes by.
+/// Whether one of the audit's failures lost data, and why. The audit chooses from this which fixes
+/// to try.
 #[derive(Clone, Default)]
-pub(super) struct RowResult {
+pub(super) struct FailureResult {
     pub(super) finding: Finding,
     /// The causes of the run's losses.
     pub(super) causes: BTreeSet<CauseKind>,
@@ -27,16 +28,19 @@ pub(super) struct RowResult {
     pub(super) is_promised: bool,
 }
 
-impl RowResult {
-    pub(super) fn unknown(detail: String) -> RowResult {
-        RowResult { finding: Finding { detail, ..Finding::default() }, ..RowResult::default() }
+impl FailureResult {
+    pub(super) fn unknown(detail: String) -> FailureResult {
+        FailureResult {
+            finding: Finding { detail, ..Finding::default() },
+            ..FailureResult::default()
+        }
     }
 
     pub(super) fn lost_nothing(&self) -> bool {
         matches!(self.finding.outcome, Outcome::Kept | Outcome::Unavailable)
     }
 
-    pub(super) fn of(plan: &Plan, run: &Finished) -> Result<RowResult> {
+    pub(super) fn of(plan: &Plan, run: &Finished) -> Result<FailureResult> {
         let history = History::open(&run.folder.join(folder::HISTORY))?;
         let view = View::new(&history);
         let outcome = &run.outcome;
@@ -56,7 +60,7 @@ impl RowResult {
         let of_records = loss(outcome)
             .or_else(|| wiped_out(&record).inspect(|_| causes = [CauseKind::WipedDisk].into()));
         let of_offsets = loss_of_offsets(plan, outcome, &record).filter(|_| of_records.is_none());
-        Ok(RowResult {
+        Ok(FailureResult {
             lost_offsets: of_offsets.is_some(),
             finding: of_records.or(of_offsets).unwrap_or_else(|| {
                 survival(plan, outcome, &record)

@@ -24,7 +24,7 @@ use floodmark_system::remedy::{Advice, Remedy};
 use floodmark_system::{Capacity, Description, System, refuse};
 
 use self::fixing::FixSearch;
-use self::judging::RowResult;
+use self::judging::FailureResult;
 use self::rows::{Row, RowPlanner};
 use self::runner::RowRunner;
 use super::{Batch, Jobs};
@@ -47,7 +47,7 @@ pub(crate) struct Audit {
 
 /// What came of one row of an audit: its outcome, and the search for its fix.
 struct RowAnswer {
-    judged: RowResult,
+    judged: FailureResult,
     search: FixSearch,
 }
 

@@ -7,7 +7,7 @@ use floodmark_report::audit::Outcome;
 use floodmark_system::remedy::Remedy;
 
 use super::Row;
-use super::judging::RowResult;
+use super::judging::FailureResult;
 use crate::campaign::Batch;
 use crate::run;
 use crate::run::{Plan, folder, interrupt};
@@ -26,8 +26,8 @@ pub(super) struct RowRunner<'a> {
 }
 
 /// The worse of what `run` gives for the row itself, and for its failure of a group's coordinator.
-async fn with_groups(row: &Row, run: impl AsyncFn(&Row) -> RowResult) -> RowResult {
-    let gravity = |judged: &RowResult| match judged.finding.outcome {
+async fn with_groups(row: &Row, run: impl AsyncFn(&Row) -> FailureResult) -> FailureResult {
+    let gravity = |judged: &FailureResult| match judged.finding.outcome {
         Outcome::Kept => 0,
         Outcome::Unavailable => 1,
         Outcome::Unknown => 2,
@@ -48,43 +48,47 @@ impl<'a> RowRunner<'a> {
         RowRunner { batch, jobs, done, reruns, error }
     }
 
-    pub(super) async fn run(&self, row: &Row) -> RowResult {
+    pub(super) async fn run(&self, row: &Row) -> FailureResult {
         with_groups(row, async |row| {
             self.judge(&row.plan, format!("failures/{}", row.slug()), row.plan.name()).await
         })
         .await
     }
 
-    pub(super) async fn rerun(&self, row: &Row, remedies: &[Remedy]) -> RowResult {
+    pub(super) async fn rerun(&self, row: &Row, remedies: &[Remedy]) -> FailureResult {
         let settings: Vec<_> = remedies.iter().map(|remedy| remedy.setting.clone()).collect();
         with_groups(row, async |row| self.run_with(row, settings.clone()).await).await
     }
 
-    pub(super) async fn run_with(&self, row: &Row, settings: Vec<(String, String)>) -> RowResult {
+    pub(super) async fn run_with(
+        &self,
+        row: &Row,
+        settings: Vec<(String, String)>,
+    ) -> FailureResult {
         let spelt = settings.iter().map(|(key, value)| format!("{key}={value}"));
         let status = format!("{} with {}", row.plan.name(), floodmark_words::list(spelt));
         let mut choices = row.plan.choices.clone();
         choices.settings.extend(settings);
         let plan = match Plan::scripted(row.scenario.clone(), &choices, row.plan.seed) {
             Ok(plan) => plan,
-            Err(error) => return RowResult::unknown(format!("{error:#}")),
+            Err(error) => return FailureResult::unknown(format!("{error:#}")),
         };
         let number =
             *self.reruns.borrow_mut().entry(row.slug()).and_modify(|it| *it += 1).or_insert(1);
         self.judge(&plan, format!("reruns/{}-{number}", row.slug()), status).await
     }
 
-    async fn judge(&self, plan: &Plan, name: String, status: String) -> RowResult {
+    async fn judge(&self, plan: &Plan, name: String, status: String) -> FailureResult {
         if interrupt::happened() || self.error.borrow().is_some() {
-            return RowResult::unknown("the audit ended before this was run".into());
+            return FailureResult::unknown("the audit ended before this was run".into());
         }
         self.batch.progress.show(self.done.get(), || status);
         let out = self.batch.out.join(&name);
         let finished = run::execute(plan, &out, &Progress::Silent).await;
         let mut judged =
-            finished.and_then(|run| RowResult::of(plan, &run)).unwrap_or_else(|error| {
+            finished.and_then(|run| FailureResult::of(plan, &run)).unwrap_or_else(|error| {
                 self.error.borrow_mut().get_or_insert(error);
-                RowResult::unknown("floodmark or the machine failed".into())
+                FailureResult::unknown("floodmark or the machine failed".into())
             });
         judged.finding.run = out.join(folder::REPORT).exists().then_some(name);
         judged

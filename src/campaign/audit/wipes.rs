@@ -1,23 +1,22 @@
-//! Finds when a run's faults wiped every copy of a partition, or of a group's offsets.
+//! Finds when a run's faults wiped every replica of a partition, or the group's coordinator.
 
 use std::collections::BTreeMap;
 
 use floodmark_checker::Key;
 use floodmark_history::{Assignments, Coordinated, Effect, NemesisAction, Observation, View};
 
-/// When each partition, and the group's coordinator, last lost every copy. Times are on the
-/// history's clock.
+/// The times, on the history's clock, of the last wipes that could have erased data for good.
 #[derive(Default)]
-pub(super) struct Wipes {
+pub(super) struct LastWipes {
     /// When one fault last wiped all the replicas of each partition.
     pub(super) of_partitions: BTreeMap<Key, u64>,
     /// When the group's coordinator was last wiped.
     pub(super) of_coordinator: Option<u64>,
 }
 
-impl Wipes {
-    pub(super) fn of(view: View<'_>) -> Wipes {
-        let mut wipes = Wipes::default();
+impl LastWipes {
+    pub(super) fn of(view: View<'_>) -> LastWipes {
+        let mut wipes = LastWipes::default();
         let Some(start) = view.run_start() else { return wipes };
         let mut assigned = Assignments::default();
         let mut coordinator = None;
@@ -78,7 +77,7 @@ mod tests {
             lines += &format!("{event}\n");
         }
         let history = History::read(lines.as_bytes()).unwrap();
-        let wipes = Wipes::of(View::new(&history));
+        let wipes = LastWipes::of(View::new(&history));
         assert_eq!(wipes.of_partitions, [(0_u32.into(), 5)].into());
         assert_eq!(wipes.of_coordinator, Some(5));
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use floodmark_checker::Key;
 use floodmark_history::{Assignments, Nemesis, NemesisAction, Observation, Phase, UndoKind, View};
 
-use super::wipes::Wipes;
+use super::wipes::LastWipes;
 
 /// Whether a cluster stayed available for writes during a failure.
 #[derive(Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ pub(super) struct WriteHistory {
     /// The commits of offsets that were acknowledged, each from its beginning until then.
     commits: Vec<Range<u64>>,
     holds: Vec<FailureWindow>,
-    wipes: Wipes,
+    wipes: LastWipes,
     first_fault: u64,
     /// When the last fault had been undone, and the closing steps began.
     closing: u64,
@@ -96,7 +96,7 @@ impl WriteHistory {
         WriteHistory {
             commits: commits.filter_map(|it| Some(it.invoke.time..it.completion?.time)).collect(),
             holds: holds(view, &sends),
-            wipes: Wipes::of(view),
+            wipes: LastWipes::of(view),
             sends,
             first_fault: view.nemesis().next().map_or(0, |event| event.time),
             closing: closing.map_or(u64::MAX, |event| event.time),
@@ -249,7 +249,7 @@ mod tests {
             sends: [(0_u32.into(), sends("aaaaaaaaaa")), (1_u32.into(), sends(letters))].into(),
             commits: Vec::new(),
             holds: vec![hold],
-            wipes: Wipes::default(),
+            wipes: LastWipes::default(),
             first_fault: 2 * SECOND,
             closing: u64::MAX,
         }

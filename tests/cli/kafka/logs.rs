@@ -7,7 +7,7 @@ use crate::support::{Sandbox, assert_has, live};
 /// The partitions that the events of this kind are about.
 fn keys(sandbox: &Sandbox, kind: &str) -> Vec<String> {
     let events = sandbox.events("run", kind);
-    let names = events.iter().map(|event| event["value"]["key"].to_string().replace('"', ""));
+    let names = events.iter().map(|event| event["key"].to_string().replace('"', ""));
     BTreeSet::from_iter(names).into_iter().collect()
 }
 
@@ -62,7 +62,7 @@ fn each_client_copies_one_topic_to_another_exactly_once() {
         let flags = format!("--nodes 1 --workload exactly-once --client {client}");
         sandbox.run(&format!("run --target kafka {flags} --scenario steps.toml --out run"), 0);
         assert_eq!(keys(&sandbox, "replica-log"), ["0", "log2-0"], "{client}");
-        let caught = &sandbox.events("run", "request")[0]["value"];
+        let caught = &sandbox.events("run", "request")[0];
         assert_eq!(caught["appends"][0]["accepted"], true, "{client}: {caught}");
     }
 }
@@ -76,7 +76,7 @@ fn each_client_gives_a_compacted_topic_the_keys_that_it_demands() {
         let flags = format!("--nodes 1 --set topic.cleanup.policy=compact --client {client}");
         sandbox.run(&format!("run --target kafka {flags} --scenario steps.toml --out run"), 0);
         assert_has(&sandbox.read("run/nodes/n1/output.log"), "cleanup.policy=compact");
-        let log = &sandbox.events("run", "replica-log")[0]["value"];
+        let log = &sandbox.events("run", "replica-log")[0];
         assert!(log["records"].as_array().unwrap().len() > 5, "{client}: {log}");
     }
 }

@@ -151,10 +151,10 @@ fn a_named_hold_is_released_while_another_stays() {
     assert_eq!(result(&sandbox, &steps, "", 0)["stats"]["faults"], 2);
     let requests = sandbox.events("run", "request");
     let faults_at = |stage| {
-        let events = requests.iter().map(|event| &event["value"]).filter(|it| it["stage"] == stage);
+        let events = requests.iter().filter(|it| it["stage"] == stage);
         Vec::from_iter(events.map(|it| it["fault"].as_u64().unwrap()))
     };
     let [older, newer] = faults_at("held")[..] else { panic!("{requests:?}") };
     assert_eq!(faults_at("delivered"), [newer, older]);
-    assert_eq!(sandbox.events("run", "release")[0]["value"]["faults"], serde_json::json!([newer]));
+    assert_eq!(sandbox.events("run", "release")[0]["faults"], serde_json::json!([newer]));
 }

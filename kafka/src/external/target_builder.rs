@@ -1,4 +1,5 @@
-//! Kafka's protocol as the nodes of a target file speak it.
+//! Builds the system for a target file that says `protocol = "kafka"`. A target file is a user's
+//! description of how to start a system's nodes.
 
 use std::sync::Arc;
 
