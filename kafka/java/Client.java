@@ -31,8 +31,10 @@ public class Client {
           "OutOfOrderSequenceException",
           "ProducerFencedException",
           "UnknownProducerIdException");
-  static Map<String, Object> cluster;
-  static String topic;
+  /** What floodmark's first line says. It is not static, since simulated programs share a JVM. */
+  final Map<String, Object> cluster;
+
+  final String topic;
 
   /** The calls of one client run in order. */
   final ExecutorService thread = Executors.newSingleThreadExecutor();
@@ -46,9 +48,8 @@ public class Client {
   public static void main(String[] args) throws Exception {
     System.setOut(System.err);
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    cluster = (Map<String, Object>) Json.read(input.readLine());
-    topic = (String) cluster.get("topic");
-    for (String name : given().keySet()) {
+    var cluster = (Map<String, Object>) Json.read(input.readLine());
+    for (String name : given(cluster).keySet()) {
       if (!ProducerConfig.configNames().contains(name)
           && !ConsumerConfig.configNames().contains(name)) {
         quit("this release of kafka-clients has no property " + name);
@@ -59,7 +60,7 @@ public class Client {
       var call = (Map<String, Object>) Json.read(line);
       Object process = call.get("process");
       if (call.get("f").equals("open")) {
-        clients.put(process, new Client((Map<String, Object>) call.get("value")));
+        clients.put(process, new Client(cluster, (Map<String, Object>) call.get("value")));
       }
       Client client = clients.get(process);
       client.thread.execute(() -> client.answer(call));
@@ -70,7 +71,7 @@ public class Client {
     Runtime.getRuntime().halt(0);
   }
 
-  static Map<String, Object> given() {
+  static Map<String, Object> given(Map<String, Object> cluster) {
     return (Map<String, Object>) cluster.get("properties");
   }
 
@@ -80,7 +81,9 @@ public class Client {
     Runtime.getRuntime().halt(1);
   }
 
-  Client(Map<String, Object> options) {
+  Client(Map<String, Object> cluster, Map<String, Object> options) {
+    this.cluster = cluster;
+    topic = (String) cluster.get("topic");
     this.options = options;
     limit = (Long) options.get("limit-ms");
   }
@@ -91,7 +94,7 @@ public class Client {
     config.put("metadata.max.age.ms", "500");
     config.put("socket.connection.setup.timeout.max.ms", "1000");
     config.putAll((Map<String, Object>) options.get(role));
-    config.putAll(given());
+    config.putAll(given(cluster));
     return config;
   }
 
@@ -120,7 +123,7 @@ public class Client {
     if (ConsumerConfig.configNames().contains("default.api.timeout.ms")) {
       own.put("default.api.timeout.ms", "" + limit);
       own.put("request.timeout.ms", "" + limit / 3);
-    } else if (!given().containsKey("session.timeout.ms")) {
+    } else if (!given(cluster).containsKey("session.timeout.ms")) {
       // Before 2.0, a request's limit had to outlast a session and any rebalance.
       own.put("session.timeout.ms", "" + limit);
       own.put("request.timeout.ms", "" + (limit * 2 + 1000));
@@ -194,14 +197,14 @@ public class Client {
   }
 
   /** A history names a partition by its number in the first topic, and as TOPIC-NUMBER in others. */
-  static TopicPartition partition(Object key) {
+  TopicPartition partition(Object key) {
     String name = key.toString();
     int dash = name.lastIndexOf('-');
     return new TopicPartition(
         dash < 0 ? topic : name.substring(0, dash), Integer.parseInt(name.substring(dash + 1)));
   }
 
-  static String key(ConsumerRecord<?, ?> record) {
+  String key(ConsumerRecord<?, ?> record) {
     return (record.topic().equals(topic) ? "" : record.topic() + "-") + record.partition();
   }
 

@@ -252,13 +252,8 @@ impl Disks for ChildHosts {
         how: PowerLoss,
     ) -> Result<u64, HostError> {
         let data = self.slot(host)?.lock_while_down(host, "cut the power of").await?;
-        let tear = if let PowerLoss::Tail(bytes) = how { bytes } else { 0 };
-        let kept: Vec<_> = synced
-            .iter()
-            .map(|(file, length)| (file.clone(), length.saturating_add(tear)))
-            .collect();
         match (self.fabric.power_off(host, how), data.as_ref()) {
-            (None, Some(data)) => folder::cut(host, data, &kept),
+            (None, Some(data)) => folder::power_off(host, data, synced, how),
             (lost, _) => Ok(lost.unwrap_or_default()),
         }
     }

@@ -29,6 +29,9 @@ pub enum HostError {
     /// A user's command failed. The text says which, and what is left to do by hand.
     #[error("{0}")]
     Command(String),
+    /// The JVM that simulates the hosts has failed, as the text says.
+    #[error("{0}")]
+    Simulation(String),
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
 }

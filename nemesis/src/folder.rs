@@ -6,20 +6,26 @@ use std::path::{Component, Path, PathBuf};
 
 use std::sync::Arc;
 
-use crate::{Files, Host, HostError, PlainFiles};
+use crate::{Files, Host, HostError, PlainFiles, PowerLoss};
 
 pub(crate) fn make(data: &Path) -> Result<(), HostError> {
     fs::create_dir_all(data).map_err(HostError::on_path("make the data folder", data))
 }
 
-/// Shortens files in `data`, and returns the bytes lost.
+/// Shortens files in `data` to their `synced` lengths, but for any tear. Returns the bytes lost.
 ///
 /// The names come from the system under test, so all are checked before any file is touched.
-pub(crate) fn cut(host: &Host, data: &Path, lengths: &[(PathBuf, u64)]) -> Result<u64, HostError> {
+pub(crate) fn power_off(
+    host: &Host,
+    data: &Path,
+    synced: &[(PathBuf, u64)],
+    how: PowerLoss,
+) -> Result<u64, HostError> {
+    let tear = if let PowerLoss::Tail(bytes) = how { bytes } else { 0 };
     let mut files = Vec::new();
-    for (name, length) in lengths {
+    for (name, length) in synced {
         if let Some(path) = resolve(host, data, name)? {
-            files.push((path, *length));
+            files.push((path, length.saturating_add(tear)));
         }
     }
     files

@@ -1,6 +1,7 @@
 //! The interfaces through which a run starts processes and injects faults, wherever the processes
 //! run.
 
+use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Connection, FaultyDisk, Files, HostError, Links, Program, connect_tcp};
+use crate::{ClientProcess, Connection, FaultyDisk, Files, HostError, Links, Program, connect_tcp};
 
 /// The name of a machine, real or simulated, that runs one node. It is cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
@@ -20,7 +21,7 @@ impl Host {
         Self(name.into())
     }
 
-    /// The workload's end of the network. It always exists, runs nothing, and only dials.
+    /// The workload's end of the network. It always exists, runs no node, and only dials.
     pub fn clients() -> Self {
         Self::new("clients")
     }
@@ -63,6 +64,11 @@ pub trait Hosts: Send + Sync {
         None
     }
 
+    /// The name by which the processes know a file or a folder of the run.
+    fn path_for_processes(&self, path: &Path) -> PathBuf {
+        path.into()
+    }
+
     /// Opens a connection to an address that these hosts have given out, as `HOST:PORT`.
     async fn connect(&self, address: &str) -> io::Result<Connection> {
         connect_tcp(address).await
@@ -75,6 +81,27 @@ pub trait Hosts: Send + Sync {
         {
             std::panic::resume_unwind(error.into_panic());
         }
+    }
+
+    /// Starts a program on [`Host::clients`].
+    fn start_client(&self, command: std::process::Command) -> io::Result<ClientProcess> {
+        ClientProcess::spawn(command)
+    }
+
+    /// Gives a host a wall clock of its own, with `folder` for any file. It must come before the
+    /// host starts.
+    fn wall_clock(&self, _host: &Host, folder: &Path) -> Result<Arc<dyn WallClock>, HostError> {
+        Ok(Arc::new(crate::netns::Clock::new(folder)?))
+    }
+
+    /// Whether time is simulated, so that a busy machine cannot slow the processes.
+    fn are_simulated(&self) -> bool {
+        false
+    }
+
+    /// Returns only if the hosts themselves fail. That says nothing of their processes.
+    async fn failure(&self) -> HostError {
+        std::future::pending().await
     }
 
     /// Whether the hosts see what happens to their processes and their traffic.
@@ -112,6 +139,11 @@ pub trait Processes: Sync {
     /// The id of the host's main process, if it runs where this one can see it.
     fn id(&self, host: &Host) -> Option<u32>;
 
+    /// Asks the host's process to print its threads, if it is a JVM. Returns whether it was asked.
+    fn dump_threads(&self, host: &Host) -> bool {
+        self.id(host).is_some_and(crate::procfs::dump_java_threads)
+    }
+
     /// Starts a process on a host that is down.
     async fn start(&self, host: &Host, program: &Program) -> Result<(), HostError>;
 
@@ -125,6 +157,20 @@ pub trait Processes: Sync {
     async fn pause(&self, host: &Host) -> Result<(), HostError>;
 
     async fn resume(&self, host: &Host) -> Result<(), HostError>;
+}
+
+/// A function that says whether a wall clock has been read since it was shifted.
+pub type WasRead = Box<dyn Fn() -> bool + Send>;
+
+/// The wall clock of one host, which a fault can shift. The host's monotonic clock is left alone.
+pub trait WallClock: Send + Sync {
+    /// The environment that makes a process go by this clock.
+    fn env(&self) -> Vec<(OsString, OsString)> {
+        Vec::new()
+    }
+
+    /// Sets the clock so many seconds from the true time.
+    fn shift(&self, seconds: i64) -> Result<WasRead, HostError>;
 }
 
 /// Reaches the hosts' data folders, and injects faults into them.
@@ -150,7 +196,7 @@ pub trait Disks: Sync {
     async fn wipe(&self, host: &Host) -> Result<(), HostError>;
 }
 
-/// What a power loss does to the data that was not synced. Only a FUSE disk can do the last two.
+/// What a power loss does to the data that was not synced. A plain disk can do only the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PowerLoss {
     /// The data is lost, but for up to so many bytes that were appended to each file.
@@ -161,15 +207,14 @@ pub enum PowerLoss {
     Reordered(u64),
 }
 
-/// Where a netns host's data lives. Each kind can do all that the one before it can.
+/// How much a netns or a simulated host's disk sees. Each kind can do all that the one before it can.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DiskKind {
     /// The data is in an ordinary folder. A power loss takes only what the caller says was not
     /// synced.
     Plain,
-    /// The data is on a FUSE file system, which knows what was not synced.
+    /// The disk knows what was not synced. On netns hosts it is a FUSE file system.
     Volatile,
-    /// The data is on a FUSE file system of which the kernel caches less, so that it can be a
-    /// [`FaultyDisk`].
+    /// The disk sees reads too, so that it can be a [`FaultyDisk`].
     Faulty,
 }

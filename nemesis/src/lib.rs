@@ -2,15 +2,17 @@
 //!
 //! [`Hosts`] says where each process is found, and offers what a fault can act on: [`Processes`],
 //! [`Links`] and [`Disks`]. It knows nothing of what the processes do. [`ChildHosts`] runs child
-//! processes, on loopback or in namespaces, [`DockerHosts`] runs containers, and [`commanded`]
-//! hosts are someone else's.
+//! processes, on loopback or in namespaces, [`DockerHosts`] runs containers, [`sim`] simulates Java
+//! programs, and [`commanded`] hosts are someone else's.
 //!
 //! This crate is a part of the `floodmark` command. It offers no interface, and may change in any
 //! release.
 
 mod children;
+mod client_process;
 pub mod commanded;
 mod connection;
+mod disk;
 mod docker;
 mod draft;
 mod error;
@@ -32,22 +34,26 @@ mod process;
 pub mod procfs;
 mod program;
 pub mod secrets;
+pub mod sim;
+mod watched;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use children::ChildHosts;
+pub use client_process::ClientProcess;
 pub use connection::{ByteStream, Connection, connect_tcp};
 pub use docker::{ComposeFiles, DockerHosts, engine::DOCKER_NEEDS};
 pub use draft::FileDraft;
 pub use error::HostError;
 pub use faulty::{Call, FaultyDisk, Impairment, OnEffect};
 pub use files::{Files, PlainFiles};
-pub use hosts::{DiskKind, Disks, Host, Hosts, PowerLoss, Processes, State};
+pub use hosts::{DiskKind, Disks, Host, Hosts, PowerLoss, Processes, State, WallClock, WasRead};
 pub use link::{Healing, Link, Links, Rule, Tap};
 #[cfg(not(target_os = "linux"))]
 pub use no_netns as netns;
 pub use process::ChildGuard;
 pub use program::{Exit, Keep, Program, Watcher};
+pub use watched::Watched;
 
 /// Locks even after a panic elsewhere, since processes must still be killed and histories closed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -23,7 +23,7 @@ pub trait Links: Sync {
     fn affected(&self, link: &Link) -> u64;
 
     /// From now on, the TCP connections that links carry to `port` of `host` go to the tap. The rules
-    /// still apply to them. Only hosts that see packets can do this.
+    /// still apply to them. Only netns and simulated hosts can do this.
     fn tap(&self, _host: &Host, _port: u16) -> io::Result<Box<dyn Tap>> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -46,7 +46,7 @@ pub struct Link {
     pub from: Host,
     pub to: Host,
     /// If a port is given, the link is only the traffic of the listener on that port, at either end.
-    /// Only hosts that see packets have such links.
+    /// Only netns and simulated hosts have such links.
     pub port: Option<u16>,
 }
 

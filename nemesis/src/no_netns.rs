@@ -35,7 +35,6 @@ impl ChildHosts {
 }
 
 /// A host's wall clock, which cannot exist on this system.
-#[derive(Clone)]
 pub enum Clock {}
 
 impl Clock {
@@ -46,12 +45,10 @@ impl Clock {
     pub fn new(_folder: &std::path::Path) -> Result<Clock, HostError> {
         match enter()? {}
     }
+}
 
-    pub fn env(&self) -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
-        match *self {}
-    }
-
-    pub fn shift(&self, _seconds: i64) -> Result<fn() -> bool, HostError> {
+impl crate::WallClock for Clock {
+    fn shift(&self, _seconds: i64) -> Result<crate::WasRead, HostError> {
         match *self {}
     }
 }

@@ -30,6 +30,9 @@ pub trait Watcher: Send + Sync {
     /// One line of standard error, or the start of one.
     fn error_line(&self, _host: &Host, _line: &str) {}
 
+    /// Hosts that see inside their processes have found one of its threads misbehaving.
+    fn warning(&self, _host: &Host, _text: &str) {}
+
     /// Called once for each start, after the last line. The host is already [`Down`].
     ///
     /// [`Down`]: crate::State::Down

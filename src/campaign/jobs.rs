@@ -36,6 +36,7 @@ impl Jobs {
         let cost = match system.capacity {
             Capacity::OneCluster => return 1,
             Capacity::Light => LEAST_CORES,
+            Capacity::OneCore => 1.0,
             Capacity::CoresPerNode(cores) => cores * system.hosts().len() as f64,
         };
         let fit = (self.cores as f64 / cost.max(LEAST_CORES)) as usize;

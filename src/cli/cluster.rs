@@ -9,7 +9,7 @@ use floodmark_node::Strategy;
 use floodmark_system::refuse;
 
 use super::flags::{ClusterFlags, hiding};
-use crate::cluster::{HostsKind, Recorder};
+use crate::cluster::{HostsKind, HostsPlan, Recorder};
 use crate::exit::Exit;
 use crate::run::{folder, interrupt};
 use crate::system::Choice;
@@ -48,8 +48,14 @@ impl Cluster {
         let folder = folder::claim(self.cluster.out.as_deref(), "cluster")?;
         let recorder = Arc::new(Recorder::create(&folder.join(folder::HISTORY))?);
         let nodes = folder.join(folder::NODES);
-        let cluster =
-            cluster::Cluster::new(&target, hosts, DiskKind::Plain, recorder, &nodes, 0).await?;
+        let cluster = cluster::Cluster::new(
+            &target,
+            HostsPlan::new(hosts, DiskKind::Plain),
+            recorder,
+            &nodes,
+            0,
+        )
+        .await?;
         let serve = async {
             cluster.launch().await?;
             await_roles(&cluster).await?;

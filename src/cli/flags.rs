@@ -27,7 +27,7 @@ pub(super) struct ClusterFlags {
     #[arg(long, conflicts_with_all = ["attach", "yes", "max_down"], value_parser = |name: &str| Choice::parse(name, Path::new("")))]
     target: Option<Choice>,
 
-    /// Where its processes run: local, netns or docker [default: local, if the target can]
+    /// Where its processes run: local, netns, docker, or sim for a simulated Kafka [default: local, if the target can]
     #[arg(long)]
     hosts: Option<HostsKind>,
 
@@ -115,7 +115,7 @@ impl RandomFlags {
 /// The flag that limits how many clusters run at once.
 #[derive(clap::Args)]
 pub(super) struct Jobs {
-    /// The most clusters that run at once [default: two for each core, up to 16; for Kafka, three JVMs for each core]
+    /// The most clusters that run at once [default: two for each core, up to 16; for Kafka, three JVMs or one simulation for each core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
     jobs: Option<usize>,
 }

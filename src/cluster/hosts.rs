@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use floodmark_nemesis::sim::{JvmUse, SimHosts, SimOptions};
 use floodmark_nemesis::{ChildHosts, ComposeFiles, DiskKind, DockerHosts, Hosts, Watcher};
 use floodmark_system::{Deployment, Description, Placement};
 use floodmark_words::unknown_word;
@@ -17,6 +18,8 @@ pub(crate) enum HostsKind {
     Local,
     Netns,
     Docker,
+    /// The nodes are simulated in one JVM.
+    Sim,
     /// The nodes already run, and `--attach` names them.
     Attached,
 }
@@ -33,6 +36,8 @@ pub(crate) enum Facility {
     Links,
     /// The links see packets, and not only streams.
     Packets,
+    /// The links can single out a port, and lead its connections to a proxy.
+    Ports,
     Disks,
     /// The disks see what is synced.
     SeenSyncs,
@@ -60,10 +65,11 @@ impl HostsKind {
     pub(crate) fn have(self, facility: Facility) -> bool {
         match facility {
             Facility::Processes | Facility::Links => true,
-            Facility::Packets | Facility::SeenSyncs | Facility::FaultyDisks | Facility::Clocks => {
-                self == HostsKind::Netns
+            Facility::Packets => self == HostsKind::Netns,
+            Facility::Ports | Facility::SeenSyncs | Facility::FaultyDisks | Facility::Clocks => {
+                matches!(self, HostsKind::Netns | HostsKind::Sim)
             }
-            Facility::Disks => matches!(self, HostsKind::Local | HostsKind::Netns),
+            Facility::Disks => matches!(self, HostsKind::Local | HostsKind::Netns | HostsKind::Sim),
         }
     }
 
@@ -82,8 +88,23 @@ impl HostsKind {
                 "each node of {} needs an address of its own; use --hosts netns",
                 system.name
             )),
-            (HostsKind::Local | HostsKind::Docker | HostsKind::Netns, _) => None,
+            (HostsKind::Local | HostsKind::Docker | HostsKind::Netns | HostsKind::Sim, _) => None,
         }
+    }
+}
+
+/// The hosts that one cluster is to get.
+#[derive(Clone, Copy)]
+pub(crate) struct HostsPlan {
+    pub(crate) kind: HostsKind,
+    pub(crate) disks: DiskKind,
+    /// Whether simulated hosts may share a JVM with other runs.
+    pub(crate) jvm_use: JvmUse,
+}
+
+impl HostsPlan {
+    pub(crate) fn new(kind: HostsKind, disks: DiskKind) -> Self {
+        HostsPlan { kind, disks, jvm_use: JvmUse::Own }
     }
 
     /// Lays out a host for each of the system's nodes, and starts nothing on them.
@@ -91,14 +112,21 @@ impl HostsKind {
         self,
         system: &Description,
         deployment: &dyn Deployment,
-        (disks, folder): (DiskKind, &Path),
+        (seed, folder): (u64, &Path),
         watcher: Arc<dyn Watcher>,
     ) -> Result<Arc<dyn Hosts>> {
+        let HostsPlan { kind, disks, jvm_use } = self;
         let hosts = system.hosts();
-        Ok(match self {
+        Ok(match kind {
             HostsKind::Local => Arc::new(ChildHosts::local(&hosts, watcher).await?),
             HostsKind::Netns => Arc::new(ChildHosts::netns(&hosts, disks, watcher).await?),
             HostsKind::Docker => Arc::new(DockerHosts::new(COMPOSE_FILES, &hosts, watcher).await?),
+            HostsKind::Sim => {
+                let simulator =
+                    &deployment.simulator().context("the system cannot be simulated")?;
+                let options = SimOptions { simulator, jvm_use, seed, disks, folder };
+                Arc::new(SimHosts::new(&hosts, options, watcher)?)
+            }
             HostsKind::Attached => deployment.attach(folder, watcher)?,
         })
     }

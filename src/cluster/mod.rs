@@ -12,20 +12,18 @@ mod watcher;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLockReadGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use floodmark_history::{Fault, Nemesis, Observation, Proof, Stage, Undo};
-use floodmark_nemesis::netns::Clock;
-use floodmark_nemesis::{DiskKind, Disks, Host, Links, Processes, State, lock};
+use floodmark_nemesis::{Disks, Host, Links, Processes, State, WallClock, lock};
 use floodmark_system::TopicPartition;
 use futures_util::future::{join_all, try_join_all};
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use disk_health::Repair;
-pub(crate) use hosts::{Facility, HostsKind};
+pub(crate) use hosts::{Facility, HostsKind, HostsPlan};
 pub(crate) use observed_proofs::NOT_KEPT_DOWN;
 pub(crate) use recorder::Recorder;
 pub(crate) use view::{Trigger, View};
@@ -48,7 +46,7 @@ pub(crate) struct Cluster {
     watcher: Arc<NodeWatcher>,
     folder: PathBuf,
     /// Each node's wall clock. This is empty unless a fault shifts them.
-    pub(crate) clocks: BTreeMap<Host, Clock>,
+    pub(crate) clocks: BTreeMap<Host, Arc<dyn WallClock>>,
     faults: AtomicU64,
     unproved: Mutex<UnprovedFaults>,
     is_closing: AtomicBool,
@@ -86,8 +84,7 @@ impl Cluster {
     /// Lays out the hosts, and starts nothing. Each node gets a folder under `folder`.
     pub(crate) async fn new(
         system: &Arc<dyn System>,
-        hosts: HostsKind,
-        disks: DiskKind,
+        hosts: HostsPlan,
         recorder: Arc<Recorder>,
         folder: &Path,
         seed: u64,
@@ -96,7 +93,7 @@ impl Cluster {
         let parts = Arc::new(system.clone().parts());
         let watcher = Arc::new(NodeWatcher::new(&description, parts.clone(), recorder.clone()));
         let hosts =
-            hosts.open(&description, &*parts.deployment, (disks, folder), watcher.clone()).await?;
+            hosts.open(&description, &*parts.deployment, (seed, folder), watcher.clone()).await?;
         let nodes = Nodes { description, hosts, http: plain_client()?, seed };
         Ok(Cluster {
             nodes,
@@ -114,7 +111,8 @@ impl Cluster {
     /// Gives each node a wall clock of its own. It must come before they start.
     pub(crate) fn give_clocks(&mut self) -> Result<()> {
         for host in self.describe().hosts() {
-            self.clocks.insert(host.clone(), Clock::new(&self.folder.join(host.as_str()))?);
+            let clock = self.nodes.hosts.wall_clock(&host, &self.folder.join(host.as_str()))?;
+            self.clocks.insert(host, clock);
         }
         Ok(())
     }
@@ -147,8 +145,12 @@ impl Cluster {
     /// Starts the clients' program, if they have one, and every node for the first time.
     pub(crate) async fn launch(&self) -> Result<()> {
         let folder = self.folder.join(Host::clients().as_str());
-        tokio::try_join!(self.parts.driver.start(&self.nodes, &folder), self.launch_nodes())
-            .map(drop)
+        let start_reference = async {
+            let Some(reference) = &self.parts.reference else { return Ok(()) };
+            reference.start(&self.nodes, &folder.join("reference")).await
+        };
+        let start_driver = self.parts.driver.start(&self.nodes, &folder);
+        tokio::try_join!(start_driver, start_reference, self.launch_nodes()).map(drop)
     }
 
     async fn launch_nodes(&self) -> Result<()> {
@@ -225,7 +227,7 @@ impl Cluster {
         self.end_if_given_up(host).await?;
         self.empty_if_refused(host).await?;
         self.watcher.disk_health.with(host, NodeDisk::start);
-        self.watcher.view.send_modify(|view| {
+        self.watcher.view.modify(|view| {
             let node = view.node_mut(host);
             node.exit = None;
             node.crash = None;
@@ -234,18 +236,18 @@ impl Cluster {
         });
         let folder = self.folder.join(host.as_str());
         let mut program = self.parts.deployment.program(&*self.nodes.hosts, host, &folder)?;
-        program.env.extend(self.clocks.get(host).into_iter().flat_map(Clock::env));
+        program.env.extend(self.clocks.get(host).into_iter().flat_map(|clock| clock.env()));
         let files = self.nodes.hosts.disks().map(|it| it.files(host, &program.data)).transpose()?;
         self.parts.observers.iter().for_each(|it| it.starting(host, &program, files.clone()));
         self.processes()?.start(host, &program).await?;
-        self.watcher.view.send_modify(|view| view.node_mut(host).output.clone_from(&program.log));
+        self.watcher.view.modify(|view| view.node_mut(host).output.clone_from(&program.log));
         let limit = self.start_limit();
         let began = Instant::now();
         Ok(tokio::select! {
             biased;
             Some(story) = self.wait_for(limit, |view| view.node(host)?.exit.clone()) => Started::Failed(story),
             Ok(()) = timeout(limit, self.come_up(host)) => {
-                self.watcher.view.send_modify(|view| view.slowest = view.slowest.max(began.elapsed()));
+                self.watcher.view.modify(|view| view.slowest = view.slowest.max(began.elapsed()));
                 Started::Listening
             }
             else => Started::Failed(format!("{host} was not ready in {limit:?}; see {}", program.log.display())),
@@ -263,7 +265,7 @@ impl Cluster {
         };
         address.into_iter().for_each(|address| self.nodes.hosts.announce(host, address));
         self.parts.deployment.ready(&self.nodes, host).await;
-        self.watcher.view.send_modify(|view| {
+        self.watcher.view.modify(|view| {
             let node = view.node_mut(host);
             node.is_up = node.exit.is_none();
             if node.is_up {
@@ -280,36 +282,30 @@ impl Cluster {
 
     /// What the run knows of the cluster now. Hold the guard only briefly, and never across an
     /// await.
-    pub(crate) fn view(&self) -> watch::Ref<'_, View> {
-        self.watcher.view.borrow()
+    pub(crate) fn view(&self) -> RwLockReadGuard<'_, View> {
+        self.watcher.view.get()
     }
 
     /// Waits until `look` finds something in the view, for at most `limit`.
     pub(crate) async fn wait_for<T>(
         &self,
         limit: Duration,
-        mut look: impl FnMut(&View) -> Option<T>,
+        look: impl FnMut(&View) -> Option<T>,
     ) -> Option<T> {
-        let mut found = None;
-        let mut view = self.watcher.view.subscribe();
-        let wait = view.wait_for(|view| {
-            found = look(view);
-            found.is_some()
-        });
-        drop(timeout(limit, wait).await);
-        found
+        timeout(limit, self.watcher.view.find(look)).await.ok()
     }
 
     /// Ends at the first change to the view after this call.
-    pub(crate) fn next_change(&self) -> impl Future<Output = ()> + use<> {
-        let mut view = self.watcher.view.subscribe();
-        async move { view.changed().await.unwrap_or_default() }
+    pub(crate) fn next_change(&self) -> impl Future<Output = ()> {
+        self.watcher.view.next_change()
     }
 
     /// Keeps the history and the view current. Returns only if the machine fails the run: a node for lack of disk, say,
     /// the history, or a client.
     pub(crate) async fn failure(&self) -> anyhow::Error {
         tokio::select! {
+            biased;
+            error = self.nodes.hosts.failure() => error.into(),
             error = self.recorder.keep_flushing() => error,
             error = self.parts.driver.failure() => error,
             Some(error) = async { Some(self.parts.reference.as_ref()?.failure().await) } => error,
@@ -336,7 +332,7 @@ impl Cluster {
     /// Records a fault that is about to be injected, and returns the id that its proof needs.
     pub(crate) fn record_fault(&self, fault: Fault) -> u64 {
         let id = self.faults.fetch_add(1, Ordering::Relaxed) + 1;
-        self.watcher.view.send_modify(|view| {
+        self.watcher.view.modify(|view| {
             view.exposure.fault(&fault, self.describe());
             view.provoked = Some(Instant::now());
         });
@@ -348,7 +344,7 @@ impl Cluster {
     }
 
     pub(crate) fn record_undo(&self, undo: Undo) {
-        self.watcher.view.send_modify(|view| view.provoked = Some(Instant::now()));
+        self.watcher.view.modify(|view| view.provoked = Some(Instant::now()));
         // A node that was killed may have been the active controller. Another must first take
         // over, and only then does the node's session begin to run out.
         lock(&self.unproved).expire_in(self.describe().timing.failover * 3);

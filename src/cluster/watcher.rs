@@ -1,14 +1,14 @@
 //! Turns what the nodes print, and how they end, into observer events and the run's view.
 
 use floodmark_nemesis::procfs::oom_kills;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use floodmark_history::{Blame, Body, Observation};
-use floodmark_nemesis::{Exit, Host, Keep, Watcher};
+use floodmark_nemesis::{Exit, Host, Keep, Watched, Watcher, lock, secrets};
 use floodmark_system::{Description, Line, Parts};
 use nix::sys::signal::Signal;
-use tokio::sync::watch;
 
 use super::disk_health::{DiskHealth, NodeDisk};
 use super::recorder::Recorder;
@@ -23,13 +23,15 @@ const EVENTS_A_SECOND: u64 = 1_000;
 const MORE_EVENTS_A_SECOND: u64 = 25;
 
 const LAST_WORDS_LINES: usize = 3;
+/// The most warnings about threads that one run records.
+const MOST_WARNINGS: usize = 20;
 
 /// Hears the nodes' output and exits, records them in the history, and keeps the run's view
 /// current.
 pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
     recorder: Arc<Recorder>,
-    pub(super) view: watch::Sender<View>,
+    pub(super) view: Watched<View>,
     pub(super) disk_health: Arc<DiskHealth>,
     /// Whether every node has come up once. Until then, an exit says nothing about the system under
     /// test.
@@ -38,11 +40,13 @@ pub(super) struct NodeWatcher {
     events_a_second: u64,
     /// When the events so far would have ended at the allowed rate, in nanoseconds on the history's clock.
     events_until: AtomicU64,
+    /// The warnings about threads that have been recorded.
+    warned: Mutex<BTreeSet<String>>,
 }
 
 impl NodeWatcher {
     pub(super) fn new(system: &Description, parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
-        let view = watch::Sender::default();
+        let view = Watched::default();
         let launched = AtomicBool::new(false);
         let logs = system.topology.replicas().len() as u64 * u64::from(system.logs.count());
         NodeWatcher {
@@ -54,13 +58,14 @@ impl NodeWatcher {
             earlier_oom_kills: oom_kills(),
             events_a_second: EVENTS_A_SECOND + MORE_EVENTS_A_SECOND * logs,
             events_until: AtomicU64::new(0),
+            warned: Mutex::default(),
         }
     }
 
     pub(super) fn note(&self, host: &Host, seq: Option<u64>, observation: &Observation) {
         // The history gets the event first, so that it precedes any fault that it sets off.
         self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
-        self.view.send_modify(|view| view.apply(host, observation));
+        self.view.modify(|view| view.apply(host, observation));
     }
 
     /// Counts an event that a node has printed. One too many ends the run, since none may be dropped.
@@ -76,14 +81,14 @@ impl NodeWatcher {
                 "the nodes print more than {rate} events a second, the last from {host}; \
                  a pattern may match too much"
             );
-            self.view.send_modify(|view| _ = view.failure.get_or_insert(why));
+            self.view.modify(|view| _ = view.failure.get_or_insert(why));
         }
         has_room
     }
 
     /// A node has said that it no longer uses its data folder. If a fault explains that, it needs a repair.
     fn note_offline_disk(&self, host: &Host) {
-        self.view.send_modify(|view| {
+        self.view.modify(|view| {
             view.node_mut(host).gave_up |= self.disk_health.with(host, NodeDisk::refuse_disk);
         });
     }
@@ -135,7 +140,7 @@ impl Watcher for NodeWatcher {
             if matches!(said, Line::Synced { .. } | Line::Observed(Observation::Sample { .. })) {
                 keep = Keep::No;
             }
-            self.view.send_modify(|view| {
+            self.view.modify(|view| {
                 let node = view.node_mut(host);
                 node.seq = seq.unwrap_or(node.seq);
                 match said {
@@ -155,6 +160,15 @@ impl Watcher for NodeWatcher {
         }
     }
 
+    fn warning(&self, host: &Host, text: &str) {
+        // A thread that misbehaves in every life of a node is worth one warning.
+        let text = format!("{host}'s {}", secrets::mask(text));
+        let mut warned = lock(&self.warned);
+        if warned.len() < MOST_WARNINGS && warned.insert(text.clone()) {
+            self.recorder.warn(text);
+        }
+    }
+
     fn exited(&self, host: &Host, exit: Exit) {
         let status = match (exit.code, exit.signal) {
             (Some(code), _) => format!("exit code {code}"),
@@ -167,9 +181,9 @@ impl Watcher for NodeWatcher {
             format!("{host} ended with {status}\n{}", exit.stderr_tail).trim_end().to_owned();
         let deployment = &self.parts.deployment;
         // A node that is stopped while it starts has no clean way out.
-        let was_up = self.view.borrow().node(host).is_some_and(|node| node.is_up);
+        let was_up = self.view.get().node(host).is_some_and(|node| node.is_up);
         let failed = was_up && exit.code.is_some_and(|code| !deployment.is_clean_stop(code));
-        let had_given_up = self.view.borrow().node(host).is_some_and(|node| node.gave_up);
+        let had_given_up = self.view.get().node(host).is_some_and(|node| node.gave_up);
         let blame = if had_given_up && (exit.asked || exit.code.is_some()) {
             Some(Blame::Deliberate)
         } else if exit.asked {
@@ -196,7 +210,7 @@ impl Watcher for NodeWatcher {
                 },
             );
         }
-        self.view.send_modify(|view| {
+        self.view.modify(|view| {
             if blame == Some(Blame::Machine) {
                 view.failure.get_or_insert(story.clone());
             }

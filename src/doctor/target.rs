@@ -14,7 +14,7 @@ use floodmark_system::{Ability, ReplicaLogs, Transfer, retry};
 use super::errors::HttpProber;
 use super::observers::Observers;
 use super::{Findings, Grade};
-use crate::cluster::{Cluster, Recorder, View};
+use crate::cluster::{Cluster, HostsPlan, Recorder, View};
 use crate::run::{Plan, folder, interrupt};
 
 /// The partition that most trials use.
@@ -31,7 +31,8 @@ pub(crate) async fn examine(plan: &Plan, disks: DiskKind, out: &Path) -> Result<
     let recorder = Arc::new(Recorder::create(&out.join(folder::HISTORY))?);
     let nodes = out.join(folder::NODES);
     let cluster =
-        Cluster::new(&plan.system, plan.hosts, disks, recorder, &nodes, plan.seed).await?;
+        Cluster::new(&plan.system, HostsPlan::new(plan.hosts, disks), recorder, &nodes, plan.seed)
+            .await?;
     let mut findings = Findings::default();
     let ended = tokio::select! {
         error = cluster.failure() => Some(Err(error)),

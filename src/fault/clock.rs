@@ -16,7 +16,7 @@ use super::{
     Aftermath, Definition, Facility, Inject, Injection, Preparation, Rounds, StepOutcome,
     preparation,
 };
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, HostsKind};
 
 /// The largest shift, which is ten years.
 const MOST_SECONDS: u64 = 3650 * 24 * 3600;
@@ -24,9 +24,12 @@ const MOST_SECONDS: u64 = 3650 * 24 * 3600;
 const DAY: f64 = 86400.0;
 const LOOK_PAUSE: Duration = Duration::from_millis(5);
 
-/// Each node gets a wall clock of its own, which libfaketime reads.
+/// Each node gets a wall clock of its own. A real process reads that through libfaketime.
 static OWN_CLOCKS: Preparation = Preparation {
-    check_machine: || Clock::library().map(drop).map_err(anyhow::Error::msg),
+    check_machine: |hosts| match hosts {
+        HostsKind::Sim => Ok(()),
+        _ => Clock::library().map(drop).map_err(anyhow::Error::msg),
+    },
     before_launch: Cluster::give_clocks,
     ..preparation::NONE
 };

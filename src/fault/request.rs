@@ -31,7 +31,7 @@ pub(super) static HOLD: Definition = Definition {
     about: "One request is kept back until `release`, while others go on; not drawn by default",
     summary: |api| format!("the next {api} to be held"),
     effect: Effect::Intercepted,
-    needs: &[Facility::Packets],
+    needs: &[Facility::Ports],
     refusal: |parts, _| parts.requests.is_none().then_some("has no faults on requests; Kafka has"),
     is_default: false,
     weight: 1,

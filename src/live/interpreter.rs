@@ -167,7 +167,7 @@ impl<'a> Interpreter<'a> {
     }
 
     pub(super) fn status(&self) -> String {
-        let acknowledged = *self.counters.acknowledged.borrow();
+        let acknowledged = *self.counters.acknowledged.get();
         let elections = self.cluster.view().elections;
         format!(
             "{acknowledged} acknowledged, {}, {}",
@@ -234,8 +234,10 @@ impl<'a> Interpreter<'a> {
         };
         match condition {
             Condition::Event(Trigger::Ack) => {
-                let mut acknowledged = self.counters.acknowledged.subscribe();
-                drop(acknowledged.wait_for(|&count| count > self.seen[&Trigger::Ack]).await);
+                self.counters
+                    .acknowledged
+                    .wait_for(|&count| count > self.seen[&Trigger::Ack])
+                    .await;
             }
             Condition::Event(trigger) => {
                 self.until_view(|view| self.tally(view, *trigger).0 > self.seen[trigger]).await;
@@ -281,7 +283,7 @@ impl<'a> Interpreter<'a> {
     /// How often the event has happened, and to whom last.
     fn tally(&self, view: &View, trigger: Trigger) -> (u64, Option<Host>) {
         let tally = match trigger {
-            Trigger::Ack => return (*self.counters.acknowledged.borrow(), None),
+            Trigger::Ack => return (*self.counters.acknowledged.get(), None),
             Trigger::Restart => Some(&view.starts),
             Trigger::Election | Trigger::Truncate | Trigger::IsrChange => {
                 view.partition(self.focus).and_then(|partition| partition.events.get(&trigger))

@@ -19,6 +19,9 @@ use crate::schedule::{Action, Condition, Generator, Step};
 use crate::terminal::Progress;
 use crate::workload::Load;
 
+/// How many steps come before the first fault of a random run.
+const OPENING_STEPS: usize = 2;
+
 /// What a random run injects: the kinds of fault, and for how long.
 #[derive(Clone)]
 pub(crate) struct RandomFaults {
@@ -27,10 +30,12 @@ pub(crate) struct RandomFaults {
 }
 
 /// Runs a scenario's steps, then the closing ones. If no step sends, the workload runs throughout.
+/// If the steps repeat those of a random run, `random_time` is how long that was to go on.
 pub(crate) async fn follow(
     cluster: &Cluster,
     load: Load,
     steps: &[Step],
+    random_time: Option<Duration>,
     transcript: &mut Transcript,
     progress: &Progress,
 ) -> Result<(), Halt> {
@@ -41,12 +46,19 @@ pub(crate) async fn follow(
             drop(interpreter.perform(&step).await?);
         }
     }
+    let mut start = Instant::now();
     for (index, step) in steps.iter().enumerate() {
+        if index == OPENING_STEPS {
+            start = Instant::now();
+        }
         progress.show(index as f64 / steps.len() as f64, || interpreter.status());
         let began = cluster.recorder.elapsed();
         interpreter.foresee(&steps[index..]);
         let outcome = interpreter.perform(step).await?;
         transcript.note(index, step, note(began, &outcome));
+        if let Some(time) = random_time.filter(|_| index + 1 == steps.len() && !outcome.is_done()) {
+            warn_if_early(cluster, start, time, &outcome);
+        }
         if let (StepOutcome::Refused(why), false) = (outcome, step.optional) {
             // The cluster may have refused because it is broken, which only the closing steps can show.
             return match interpreter.close(progress).await {
@@ -91,24 +103,34 @@ pub(crate) async fn run_random(
             // A replay must not fail for want of the time that this run had left.
             step = planned;
         }
-        // A fault that found nobody to hit is no part of what happened. A wait that ran out is.
-        if outcome.is_done() || step.action.fault().is_none() {
+        // A fault that found nobody to hit is no part of what happened. A wait that ran out is. So
+        // is every step of a simulated run, since even such a fault may change what follows.
+        if outcome.is_done() || step.action.fault().is_none() || cluster.nodes.hosts.are_simulated()
+        {
+            step.optional |= !outcome.is_done() && step.action.fault().is_some();
             transcript.note(transcript.len(), &step, note(began, &outcome));
         }
-        if ends_faults && start.elapsed() < random.time {
-            let after = start.elapsed().as_secs();
-            let why = outcome.note();
-            cluster.recorder.warn(format!(
-                "the faults ended early, after {after} s, for want of a whole cluster: {why}"
-            ));
+        if ends_faults {
+            warn_if_early(cluster, start, random.time, &outcome);
             break;
         }
     }
     interpreter.close(progress).await
 }
 
+/// Warns that a wait with this `outcome` has ended the random faults, unless their time was up.
+fn warn_if_early(cluster: &Cluster, start: Instant, time: Duration, outcome: &StepOutcome) {
+    if start.elapsed() < time {
+        let after = start.elapsed().as_secs();
+        let why = outcome.note();
+        cluster.recorder.warn(format!(
+            "the faults ended early, after {after} s, for want of a whole cluster: {why}"
+        ));
+    }
+}
+
 /// Starts the workload, and lets it get going.
-fn opening(target: &Description) -> [Step; 2] {
+fn opening(target: &Description) -> [Step; OPENING_STEPS] {
     [
         Step { action: Action::StartWorkload, optional: false },
         Step {

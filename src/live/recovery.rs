@@ -44,7 +44,7 @@ pub(super) async fn finish(
     }
     let Some(workload) = workload else { return Ok(Recovery::default()) };
     // Under acks=0 the workload never hears of an acknowledgement.
-    if *counters.acknowledged.borrow() == 0 {
+    if *counters.acknowledged.get() == 0 {
         return Ok(Recovery { doubt: None, checks: workload.stop().await? });
     }
     let limit = closing.stall_limit() * if is_plain { 1 } else { COORDINATED_WAITS };

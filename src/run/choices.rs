@@ -46,6 +46,9 @@ impl Choices {
                 "the workload {kind} needs --target kafka, or a target file with Kafka's protocol"
             );
         }
+        if self.hosts == Some(HostsKind::Sim) && !builder.take_simulation() {
+            refuse!("sim hosts run only --target kafka");
+        }
         if let Some(scenario) = scenario {
             builder.expect_a_script();
             scenario.each_setting(|key, value| match self.is_overridden_secret(key, value) {

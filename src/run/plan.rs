@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history::{Mode, RunStart};
+use floodmark_nemesis::sim::JvmUse;
 use floodmark_system::{
-    Ability, Description, Promise, System, TopicPartition, WorkloadKind, bad_input,
+    Ability, Configuration, Description, Promise, System, TopicPartition, WorkloadKind, bad_input,
 };
 use floodmark_words::spell_time;
 use strum::VariantArray;
 
 use super::Choices;
+use super::saved::OriginalRun;
 use crate::cluster::{HostsKind, names};
 use crate::fault::FaultKind;
 use crate::live::RandomFaults;
@@ -67,6 +69,10 @@ pub(crate) struct Plan {
     pub(crate) scenario: Option<Arc<Scenario>>,
     /// Where the run will be moved if it is kept, for the command that runs it again.
     pub(crate) home: Option<PathBuf>,
+    /// Whether a simulated run may share a JVM with other runs.
+    pub(crate) jvm_use: JvmUse,
+    /// The simulated run that this one is to repeat, event for event.
+    pub(crate) original: Option<Arc<OriginalRun>>,
 }
 
 impl Plan {
@@ -114,10 +120,21 @@ impl Plan {
     ) -> Result<Plan> {
         let load =
             scenario.as_ref().map_or_else(LoadChoices::default, |scenario| scenario.workload);
-        let load = choices.load.over(load.over(Load::of(system.describe().workload.kind)));
         let hosts = choices.hosts_for(system.describe());
+        let load = choices.load.over(load.over(Load::of(system.describe().workload.kind, hosts)));
         let choices = choices.clone();
-        let plan = Plan { system, hosts, choices, script, load, seed, scenario, home: None };
+        let plan = Plan {
+            system,
+            hosts,
+            choices,
+            script,
+            load,
+            seed,
+            scenario,
+            home: None,
+            jvm_use: JvmUse::Own,
+            original: None,
+        };
         if let Some(why) = plan.refusal() {
             return Err(bad_input(why));
         }
@@ -175,6 +192,21 @@ impl Plan {
         }
     }
 
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.hosts == HostsKind::Sim
+    }
+
+    /// The warnings with which the run begins: what became of a user's files, and what was assumed.
+    pub(super) fn opening_warnings(&self) -> Vec<String> {
+        if let Some(original) = &self.original {
+            return original.warnings.clone();
+        }
+        let Configuration { properties, assumptions, .. } = &self.system.describe().configuration;
+        let is_as_given = properties.shortened.is_empty() && properties.left_out.is_empty();
+        let changes = if is_as_given { Vec::new() } else { properties.lines() };
+        [changes, assumptions.clone()].concat()
+    }
+
     /// The scenario's name, or the seed.
     pub(crate) fn name(&self) -> String {
         self.scenario
@@ -190,7 +222,8 @@ impl Plan {
             None => system.configuration.strategy().unwrap_or(&system.name).to_owned(),
         };
         let workload = self.load.kind.stated().map(|it| format!(", {it}")).unwrap_or_default();
-        format!("{system}{workload}, {}", self.name())
+        let simulated = if self.is_simulated() { "simulated " } else { "" };
+        format!("{simulated}{system}{workload}, {}", self.name())
     }
 
     /// The kinds of fault that the run is asked to inject.
@@ -314,6 +347,7 @@ impl Plan {
             "time": time,
             "seed": self.seed,
             "command": start.command,
+            "warnings": self.opening_warnings(),
         })
     }
 
@@ -332,6 +366,7 @@ impl Plan {
             }
             (_, Some(scenario)) if scenario.is_built_in() => {
                 words.push(format!("--scenario {}", scenario.name));
+                words.extend(self.is_simulated().then(|| format!("--seed {}", self.seed)));
             }
             _ => return replay_command(self.home.as_deref().unwrap_or(folder)),
         }

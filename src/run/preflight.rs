@@ -16,7 +16,12 @@ impl Plan {
     pub(super) fn preparations(&self) -> Vec<&'static Preparation> {
         match self.script {
             Script::Lockstep(_) => Vec::new(),
-            Script::Live(_) | Script::Random(_) => fault::preparations(&self.faults()),
+            Script::Live(_) | Script::Random(_) => {
+                let recorded = self.original.iter().flat_map(|original| &original.faults).copied();
+                fault::preparations(&fault::in_order(&Vec::from_iter(
+                    recorded.chain(self.faults()),
+                )))
+            }
         }
     }
 
@@ -37,8 +42,8 @@ impl Plan {
 /// inside new namespaces, so this must come before anything is written or started.
 pub(crate) fn get_ready<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
     let plans: Vec<_> = plans.into_iter().collect();
-    for preparation in plans.iter().flat_map(|plan| plan.preparations()) {
-        (preparation.check_machine)()?;
+    for plan in &plans {
+        plan.preparations().iter().try_for_each(|it| (it.check_machine)(plan.hosts))?;
     }
     let on = |kind| plans.iter().filter(move |plan| plan.hosts == kind);
     if let Some(plan) = on(HostsKind::Attached).next() {

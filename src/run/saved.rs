@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_system::bad_input;
@@ -9,6 +10,8 @@ use serde::Deserialize;
 
 use super::plan::FORMAT;
 use super::{Choices, Plan, folder};
+use crate::cluster::HostsKind;
+use crate::fault::FaultKind;
 use crate::scenario::Scenario;
 use crate::system::Choice;
 
@@ -23,6 +26,22 @@ struct Manifest {
     seed: u64,
     #[serde(default)]
     scenario: Option<String>,
+    #[serde(default)]
+    faults: Vec<String>,
+    /// How long its random faults went on.
+    time: Option<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+}
+
+/// What a simulated run must share with an earlier one to repeat it, besides its seed, its settings
+/// and its steps.
+pub(crate) struct OriginalRun {
+    /// The kinds of fault that it was prepared for, whether or not it drew them.
+    pub(crate) faults: Vec<FaultKind>,
+    /// How long its random faults were to go on.
+    pub(crate) time: Option<Duration>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Plan {
@@ -38,13 +57,24 @@ impl Plan {
         let manifest: Manifest = folder::read_json(&path, FORMAT, MAX_BYTES, unreadable)?;
         let mut scenario = Scenario::read(&run.join(folder::SCENARIO))?;
         scenario.name = manifest.scenario.unwrap_or_else(|| format!("seed {}", manifest.seed));
+        let is_unchanged = choices.settings.is_empty() && choices.target.is_none();
         let mut choices = choices.clone();
         if let (None, Some(name)) = (&choices.target, manifest.target) {
             choices.target = Some(Choice::parse(&name, run).map_err(|error| unreadable(&error))?);
         }
+        let was_simulated = manifest.hosts == Some(HostsKind::Sim.to_string());
         if let (None, Some(name)) = (choices.hosts, manifest.hosts) {
             choices.hosts = Some(name.parse().map_err(|error: String| unreadable(&error))?);
         }
-        Plan::scripted(Arc::new(scenario), &choices, manifest.seed)
+        let mut plan = Plan::scripted(Arc::new(scenario), &choices, manifest.seed)?;
+        if plan.is_simulated() && was_simulated && is_unchanged {
+            let faults = manifest.faults.iter().map(|name| name.parse()).collect::<Result<_, _>>();
+            let faults = faults.map_err(|error: String| unreadable(&error))?;
+            let time = manifest.time.as_deref().map(humantime::parse_duration).transpose();
+            let time = time.map_err(|error| unreadable(&error))?;
+            plan.original =
+                Some(Arc::new(OriginalRun { faults, time, warnings: manifest.warnings }));
+        }
+        Ok(plan)
     }
 }

@@ -1,7 +1,7 @@
 //! Shows a command's progress: as a bar on a terminal, and as a plain line now and then anywhere
 //! else.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -12,10 +12,11 @@ const STEPS: u64 = 1000;
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
 /// Where a command shows how far it has got.
+#[derive(Clone)]
 pub(crate) enum Progress {
     Bar(ProgressBar),
     /// Progress is printed as plain lines. This holds when the last one was.
-    Lines(Mutex<Instant>),
+    Lines(Arc<Mutex<Instant>>),
     Silent,
 }
 
@@ -24,7 +25,7 @@ impl Progress {
         let bar = ProgressBar::new(STEPS).with_finish(ProgressFinish::AndClear);
         match ProgressStyle::with_template("{bar:24} {elapsed:>3}  {wide_msg}") {
             Ok(style) if !bar.is_hidden() => Progress::Bar(bar.with_style(style)),
-            _ => Progress::Lines(Mutex::new(Instant::now())),
+            _ => Progress::Lines(Arc::new(Mutex::new(Instant::now()))),
         }
     }
 

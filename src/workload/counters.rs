@@ -6,10 +6,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 
 use floodmark_history::{Key, Phase, Step};
-use floodmark_nemesis::lock;
+use floodmark_nemesis::{Watched, lock};
 use floodmark_system::TopicPartition;
 use floodmark_system::client::Completion;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// What a run's clients have done so far. It hands out unique values, and lets steps wait for
@@ -21,10 +20,10 @@ pub(crate) struct Counters {
     /// The transactional ids under which a transaction has begun.
     pub(super) transactional_ids: Mutex<BTreeSet<String>>,
     has_served: AtomicBool,
-    pub(crate) acknowledged: watch::Sender<u64>,
+    pub(crate) acknowledged: Watched<u64>,
     /// Whether a member of the group has crashed with inputs that it had yet to process.
-    pub(super) has_crashed: watch::Sender<bool>,
-    partitions: watch::Sender<BTreeMap<Key, PartitionProgress>>,
+    pub(super) has_crashed: Watched<bool>,
+    partitions: Watched<BTreeMap<Key, PartitionProgress>>,
 }
 
 /// How far the clients have got in one partition.
@@ -59,7 +58,7 @@ impl Counters {
         let is_ok = completion.phase == Phase::Ok;
         let mut acknowledged = 0;
         let steps = completion.op.steps();
-        self.partitions.send_if_modified(|all| {
+        self.partitions.modify(|all| {
             let mut change = |key: &Key, change: &dyn Fn(&mut PartitionProgress)| {
                 change(all.entry(key.clone()).or_default());
             };
@@ -88,10 +87,9 @@ impl Counters {
                     _ => {}
                 }
             }
-            is_ok
         });
         if acknowledged > 0 {
-            self.acknowledged.send_modify(|total| *total += acknowledged);
+            self.acknowledged.modify(|total| *total += acknowledged);
         }
     }
 
@@ -103,23 +101,21 @@ impl Counters {
     /// Ends when each partition has acknowledged a send that began after this did.
     pub(crate) async fn writes(&self, partitions: u32) {
         let now = Instant::now();
-        let mut all = self.partitions.subscribe();
         let fresh = |all: &BTreeMap<_, PartitionProgress>| {
             all.values().filter(|it| it.written > Some(now)).count()
         };
-        drop(all.wait_for(|all| fresh(all) >= partitions as usize).await);
+        self.partitions.wait_for(|all| fresh(all) >= partitions as usize).await;
     }
 
     /// Ends when a commit of offsets that began after this did has been acknowledged.
     pub(crate) async fn commits(&self) {
         let now = Some(Instant::now());
-        let mut all = self.partitions.subscribe();
-        drop(all.wait_for(|all| all.values().any(|it| it.commit_began > now)).await);
+        self.partitions.wait_for(|all| all.values().any(|it| it.commit_began > now)).await;
     }
 
     /// Whether `partition` has acknowledged a send that began after `then`.
     pub(crate) fn is_written_since(&self, partition: TopicPartition, then: Instant) -> bool {
-        self.partitions.borrow().get(&partition.into()).is_some_and(|it| it.written > Some(then))
+        self.partitions.get().get(&partition.into()).is_some_and(|it| it.written > Some(then))
     }
 
     /// Ends when a member has crashed with some records of `inputs` in hand, and the
@@ -127,12 +123,11 @@ impl Counters {
     /// group that skips records from one that does not.
     pub(crate) async fn commits_after_a_crash(&self, inputs: &[TopicPartition]) {
         let inputs: Vec<Key> = inputs.iter().map(|&input| input.into()).collect();
-        drop(self.has_crashed.subscribe().wait_for(|&has| has || inputs.is_empty()).await);
-        let mut all = self.partitions.subscribe();
-        let then = all.borrow().clone();
+        self.has_crashed.wait_for(|&has| has || inputs.is_empty()).await;
+        let then = self.partitions.get().clone();
         let has_passed = |now: &BTreeMap<Key, PartitionProgress>| {
             then.iter().all(|(at, then)| !inputs.contains(at) || now[at].committed >= then.end)
         };
-        drop(all.wait_for(has_passed).await);
+        self.partitions.wait_for(has_passed).await;
     }
 }

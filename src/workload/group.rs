@@ -75,7 +75,7 @@ pub(super) fn join(workload: &mut Workload, context: WorkloadContext<'_>) -> Res
 impl Member {
     async fn work(mut self, first_departure: usize) -> Result<LivenessCheck> {
         'lives: for departure in DEPARTURES.into_iter().cycle().skip(first_departure) {
-            let has_crashed = *self.transactor.process.counters.has_crashed.borrow();
+            let has_crashed = *self.transactor.process.counters.has_crashed.get();
             let mut batches = self.random.random_range(if has_crashed { LIFE } else { SHORT_LIFE });
             // Trouble ends a life early, and the next one takes up what was left of it.
             while batches > 0 {
@@ -168,7 +168,7 @@ impl Member {
 
     fn note_crash(&self, is_with_inputs: bool) {
         if is_with_inputs {
-            self.transactor.process.counters.has_crashed.send_replace(true);
+            self.transactor.process.counters.has_crashed.set(true);
         }
     }
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 use floodmark_system::WorkloadKind;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::cluster::HostsKind;
+
 const MAX_CLIENTS: i64 = 1000;
 const MAX_RATE: i64 = 10_000_000;
 const MAX_BATCH: i64 = 1000;
@@ -21,8 +23,13 @@ pub(crate) struct Load {
 
 impl Load {
     /// The default load of a workload. A transaction or a commit costs a cluster several sends.
-    pub(crate) fn of(kind: WorkloadKind) -> Self {
-        let (clients, rate) = if kind == WorkloadKind::Log { (8, 1000) } else { (4, 100) };
+    pub(crate) fn of(kind: WorkloadKind, hosts: HostsKind) -> Self {
+        let (clients, rate) = match (kind, hosts) {
+            // A simulation takes real time for each send, and none for a pause.
+            (WorkloadKind::Log, HostsKind::Sim) => (8, 100),
+            (WorkloadKind::Log, _) => (8, 1000),
+            _ => (4, 100),
+        };
         Load { kind, clients, rate, batch: 1 }
     }
 
@@ -48,7 +55,7 @@ pub(crate) struct LoadChoices {
     #[serde(deserialize_with = "within::<_, 1, MAX_CLIENTS>")]
     clients: Option<u32>,
 
-    /// Records a second over all producers, or 0 for as fast as they can [default: 1000 for log, or else 100]
+    /// Records a second over all producers, or 0 for as fast as they can [default: 1000 for log on real hosts, or else 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MAX_RATE))]
     #[serde(deserialize_with = "within::<_, 0, MAX_RATE>")]
     rate: Option<u32>,

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use floodmark_nemesis::Watched;
 use rand_chacha::ChaCha8Rng;
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 
@@ -34,7 +34,7 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// The clients of a workload while they run. Dropping it abandons their open calls.
 #[derive(Default)]
 pub(crate) struct Workload {
-    stop: watch::Sender<bool>,
+    stop: Arc<Watched<bool>>,
     clients: JoinSet<Result<LivenessCheck>>,
 }
 
@@ -75,12 +75,12 @@ impl Workload {
     }
 
     fn stop_signal(&self) -> Stop {
-        Stop(self.stop.subscribe())
+        Stop(self.stop.clone())
     }
 
     /// Lets the open calls end, and makes no more. Returns the clients, as the workload left them.
     pub(crate) async fn stop(mut self) -> Result<Vec<LivenessCheck>> {
-        self.stop.send_replace(true);
+        self.stop.set(true);
         let mut checks = Vec::new();
         while let Some(ended) = self.clients.join_next().await {
             checks.push(ended??);
@@ -90,16 +90,17 @@ impl Workload {
 }
 
 /// The signal that tells a workload's clients to stop.
-struct Stop(watch::Receiver<bool>);
+struct Stop(Arc<Watched<bool>>);
 
 impl Stop {
     fn is_due(&self) -> bool {
-        *self.0.borrow()
+        *self.0.get()
     }
 
     /// Waits for `wait`, unless it is time to stop.
     async fn unless(&mut self, wait: impl Future) {
         tokio::select! {
+            biased;
             _ = wait => {}
             _ = self.0.wait_for(|&is_due| is_due) => {}
         }

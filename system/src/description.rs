@@ -125,6 +125,8 @@ pub enum Capacity {
     Light,
     /// Each node keeps about so many cores busy.
     CoresPerNode(f64),
+    /// A cluster is simulated, and keeps one core busy however many nodes it has.
+    OneCore,
     /// There is only one cluster, so runs take turns on it.
     OneCluster,
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::{Blame, HangingTransaction, Observation};
+use floodmark_nemesis::sim::Simulator;
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Program, Watcher};
 
 use crate::client::Driver;
@@ -95,6 +96,11 @@ pub trait Deployment: Send + Sync {
     /// The hosts of nodes that already run. `folder` is for their files.
     fn attach(&self, _folder: &Path, _watcher: Arc<dyn Watcher>) -> Result<Arc<dyn Hosts>> {
         anyhow::bail!("this system is started by floodmark")
+    }
+
+    /// The JVM that simulates the nodes, if the system has been set up for that.
+    fn simulator(&self) -> Option<Simulator> {
+        None
     }
 
     /// Why a kind of fault cannot reach its nodes, if it cannot.

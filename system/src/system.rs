@@ -66,6 +66,11 @@ pub trait Builder {
         false
     }
 
+    /// Sets the system up to run on simulated hosts. Returns false if it cannot.
+    fn take_simulation(&mut self) -> bool {
+        false
+    }
+
     /// The truncation strategies that `compare` sets side by side when its user names none.
     fn usual_strategies(&self) -> Vec<String> {
         Vec::new()

@@ -1,12 +1,14 @@
 //! Finds a Java that can run a Kafka release.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 use std::{env, fs};
 
 use anyhow::Result;
+use floodmark_nemesis::sim::Simulator;
 use floodmark_system::bad_input;
 
 use super::Release;
@@ -17,7 +19,16 @@ const SYSTEM_FOLDER: &str = "/usr/lib/jvm";
 /// Returns `chosen` if it can run the release. With none chosen, this takes the first Java that can
 /// in `JAVA_HOME`, on PATH or in the system's folder.
 pub fn find_java(release: &Release, chosen: Option<&Path>) -> Result<PathBuf> {
-    let wanted = release.java();
+    find(&format!("Kafka {release}"), release.java(), chosen)
+}
+
+/// Finds the JDK that a simulation needs, as [`find_java`] does.
+pub(super) fn find_for_simulation(chosen: Option<&Path>) -> Result<PathBuf> {
+    find("the simulation", Simulator::JAVA_VERSION..=Simulator::JAVA_VERSION, chosen)
+}
+
+/// Finds a Java of a `wanted` version. `user` is what the error says needs it.
+fn find(user: &str, wanted: RangeInclusive<u32>, chosen: Option<&Path>) -> Result<PathBuf> {
     let mut seen = Vec::new();
     for java in chosen.map_or_else(candidates, |path| vec![path.into()]) {
         match version(&java) {
@@ -38,7 +49,7 @@ pub fn find_java(release: &Release, chosen: Option<&Path>) -> Result<PathBuf> {
         (None, versions) => format!("there is only Java {} here", versions.join(" and ")),
     };
     Err(bad_input(format!(
-        "Kafka {release} needs Java {needed}, and {found}; put one anywhere on PATH, or give --set java=PATH"
+        "{user} needs Java {needed}, and {found}; put one anywhere on PATH, or give --set java=PATH"
     )))
 }
 

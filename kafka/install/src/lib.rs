@@ -13,6 +13,7 @@ mod java;
 mod maven;
 mod release;
 mod runtime;
+mod simulation;
 mod strategy;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ pub use java::find_java;
 pub use maven::download;
 pub use release::Release;
 pub use runtime::Runtime;
+pub use simulation::prepare_simulator;
 pub use strategy::TruncationStrategy;
 
 use floodmark_system::bad_input;
@@ -83,10 +85,13 @@ fn cache(release: &Release) -> Result<PathBuf> {
 
 /// The part of floodmark's cache that has a folder for each release.
 fn releases_folder() -> Result<PathBuf> {
+    Ok(cache_root()?.join("kafka"))
+}
+
+fn cache_root() -> Result<PathBuf> {
     let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let root = folder("FLOODMARK_CACHE")
+    folder("FLOODMARK_CACHE")
         .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("floodmark")))
         .or_else(|| Some(folder("HOME")?.join(".cache/floodmark")))
-        .ok_or_else(|| bad_input("there is no folder for Kafka's jars; set FLOODMARK_CACHE"))?;
-    Ok(root.join("kafka"))
+        .ok_or_else(|| bad_input("there is no folder for Kafka's jars; set FLOODMARK_CACHE"))
 }

@@ -72,11 +72,18 @@ impl Runtime {
 
     /// The flags for a client program that Java runs from source.
     pub fn client_flags(&self) -> Result<Vec<OsString>> {
+        let class_path = std::env::join_paths(self.client_jars()?)?;
+        Ok(FLAGS.map(OsString::from).into_iter().chain(["-cp".into(), class_path]).collect())
+    }
+
+    /// The jars that a client needs, in order.
+    pub(super) fn client_jars(&self) -> Result<Vec<PathBuf>> {
         let jars = fs::read_dir(self.distribution.home.join(LIBS))?.flatten();
         let is_needed = |name: &str| CLIENT_JARS.iter().any(|start| name.starts_with(start));
         let jars = jars.filter(|jar| is_needed(&jar.file_name().to_string_lossy()));
-        let class_path = std::env::join_paths(jars.map(|jar| jar.path()))?;
-        Ok(FLAGS.map(OsString::from).into_iter().chain(["-cp".into(), class_path]).collect())
+        let mut paths: Vec<PathBuf> = jars.map(|jar| jar.path()).collect();
+        paths.sort();
+        Ok(paths)
     }
 
     /// Runs a JVM to its end, and returns what it printed. `purpose` follows "could not".

@@ -1,12 +1,14 @@
 //! Which client a run has: librdkafka, Apache's own, or a user's program.
 
 use floodmark_system::CleanupPolicy;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_kafka_install::Runtime;
+use floodmark_nemesis::sim::Simulator;
 use floodmark_system::client::program::{Command, Program, ProgramSettings};
 use floodmark_system::client::{ClientBehaviour, ClientOptions, Driver};
 use floodmark_system::input::Source;
@@ -20,6 +22,7 @@ use crate::config::ClusterConfig;
 use crate::config::properties::Scope;
 use crate::security::ClientSecurity;
 
+const JAVA_CLASS: &str = "Client";
 const JAVA_SOURCE: &[(&str, &str)] = &[("Client.java", include_str!("../../java/Client.java"))];
 
 /// The value of the setting `client`. It prints as that setting takes it.
@@ -46,44 +49,86 @@ impl ClientChoice {
     }
 }
 
-/// The clients of a Kafka system: floodmark's own librdkafka, and the program that the workload
-/// uses in its place, if any.
+/// The clients of a Kafka system: floodmark's own, and the program that the workload uses in its
+/// place, if any.
 pub(crate) struct Clients {
-    /// floodmark's own librdkafka, which reads the logs back whichever client the workload has.
-    own: ClientSetup,
-    program: Option<(Command, ClientSetup)>,
+    /// The client that reads the logs back, whichever the workload has.
+    own: ClientKind,
+    chosen: Option<ClientKind>,
+}
+
+/// A client's settings, and its program unless it is librdkafka.
+struct ClientKind {
+    setup: ClientSetup,
+    program: Option<Command>,
+}
+
+impl ClientKind {
+    fn driver(&self, catalog: &TopicCatalog) -> Box<dyn Driver> {
+        let setup = self.setup.for_one_cluster(catalog);
+        match self.program.clone() {
+            Some(command) => Box::new(Program::new(command, setup)),
+            None => Box::new(setup),
+        }
+    }
+}
+
+/// The user's `client.*` properties.
+fn given(config: &ClusterConfig) -> Vec<(String, String)> {
+    Scope::Client.of(&config.properties).collect()
+}
+
+fn java_command(runtime: Runtime, args: Vec<OsString>) -> Command {
+    let name = format!("java {}", runtime.release());
+    Command { name, executable: runtime.java, args, files: JAVA_SOURCE }
 }
 
 impl Clients {
     /// Only the chosen client gets the user's `client.*` properties. `java` is called if that is Java's.
+    /// floodmark's own client is librdkafka.
     pub(crate) fn new(
         config: &ClusterConfig,
         security: Arc<ClientSecurity>,
         java: impl FnOnce() -> Result<Runtime>,
     ) -> Result<Self> {
-        let given = Scope::Client.of(&config.properties).collect();
-        let mut chosen = ClientSetup::new(config, given, security.clone());
+        let mut setup = ClientSetup::new(config, given(config), security.clone());
         let command = match &config.workload.client {
             ClientChoice::Librdkafka => {
-                return Ok(Clients { own: chosen.checked()?, program: None });
+                let own = ClientKind { setup: setup.checked()?, program: None };
+                return Ok(Clients { own, chosen: None });
             }
             ClientChoice::File(path) => {
-                chosen.given.extend(security.for_librdkafka.iter().cloned());
+                setup.given.extend(security.for_librdkafka.iter().cloned());
                 Command::read(path)?
             }
             ClientChoice::Java => {
-                chosen.given.extend(security.for_java.iter().cloned());
+                setup.given.extend(security.for_java.iter().cloned());
                 let runtime = java()?;
                 let mut args = runtime.client_flags()?;
                 args.push(JAVA_SOURCE[0].0.into());
-                let name = format!("java {}", runtime.release());
-                Command { name, executable: runtime.java, args, files: JAVA_SOURCE }
+                java_command(runtime, args)
             }
         };
-        Ok(Clients {
-            own: ClientSetup::new(config, Vec::new(), security),
-            program: Some((command, chosen)),
-        })
+        let own =
+            ClientKind { setup: ClientSetup::new(config, Vec::new(), security), program: None };
+        Ok(Clients { own, chosen: Some(ClientKind { setup, program: Some(command) }) })
+    }
+
+    /// The clients of a simulation, which are Java's: the `chosen` release's for the workload, and the
+    /// `own` release's to read the logs back.
+    pub(crate) fn simulated(
+        config: &ClusterConfig,
+        simulator: &Simulator,
+        chosen: Runtime,
+        own: Runtime,
+    ) -> Result<Self> {
+        let kind = |runtime: Runtime, given| -> Result<ClientKind> {
+            let mut args = runtime.simulated_client_flags(simulator, JAVA_SOURCE[0])?;
+            args.push(JAVA_CLASS.into());
+            let setup = ClientSetup::new(config, given, Arc::default());
+            Ok(ClientKind { setup, program: Some(java_command(runtime, args)) })
+        };
+        Ok(Clients { own: kind(own, Vec::new())?, chosen: Some(kind(chosen, given(config))?) })
     }
 
     /// Makes the drivers for one cluster: the workload's, and floodmark's own if the workload's is
@@ -92,11 +137,9 @@ impl Clients {
         &self,
         catalog: &TopicCatalog,
     ) -> (Box<dyn Driver>, Option<Box<dyn Driver>>) {
-        let own = Box::new(self.own.for_one_cluster(catalog));
-        match self.program.clone() {
-            Some((command, setup)) => {
-                (Box::new(Program::new(command, setup.for_one_cluster(catalog))), Some(own))
-            }
+        let own = self.own.driver(catalog);
+        match &self.chosen {
+            Some(chosen) => (chosen.driver(catalog), Some(own)),
             None => (own, None),
         }
     }

@@ -103,7 +103,7 @@ impl ClientSetup {
 
     /// Ends the run over an error that says nothing of the cluster.
     fn give_up(&self, error: &anyhow::Error) {
-        self.failure.send_replace(Some(format!("{error:#}")));
+        self.failure.set(Some(format!("{error:#}")));
     }
 
     fn dialling(&self, nodes: &Nodes) -> Self {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use floodmark_history::{Observation, Request, Stage};
-use floodmark_nemesis::{Connection, Host, Link, Tap, lock};
+use floodmark_nemesis::{Connection, Host, Link, Tap, Watched, lock};
 use floodmark_system::{
     Ability, Hold, NodeRole, Nodes, Observer, Report, Requests, Trap, TrapAction,
 };
@@ -18,7 +18,7 @@ use floodmark_words::unknown_word;
 use kafka_protocol::messages::ApiKey;
 use tokio::io::{AsyncWriteExt, BufReader};
 
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -141,7 +141,7 @@ impl Observer for Proxy {
 }
 
 /// The caught request of a connection, while the proxy watches for its reply.
-type AwaitedReply = watch::Sender<Option<(CaughtRequest, TrapAction)>>;
+type AwaitedReply = Watched<Option<(CaughtRequest, TrapAction)>>;
 
 impl ProxyState {
     async fn serve(self: Arc<Self>, tap: Arc<dyn Tap>, node: Host, port: u16) {
@@ -180,15 +180,15 @@ impl ProxyState {
                     (&mut armed.released).await?;
                     self.tell(link, &caught.request, Stage::Delivered).await;
                 }
-                awaited.send_replace(Some((caught, action)));
+                awaited.set(Some((caught, action)));
                 onward.write_all(&frame).await?;
-                drop(timeout(ANSWER_WAIT, awaited.subscribe().wait_for(Option::is_none)).await);
+                drop(timeout(ANSWER_WAIT, awaited.wait_for(Option::is_none)).await);
             }
         };
         let back = async {
             loop {
                 let reply = read_frame(&mut replies).await?;
-                let caught = awaited.borrow().clone().filter(|it| it.0.is_answered_by(&reply));
+                let caught = awaited.get().clone().filter(|it| it.0.is_answered_by(&reply));
                 if let Some((mut caught, action)) = caught {
                     caught.read_reply(&reply, &self.catalog);
                     if action == TrapAction::DropReply {
@@ -198,12 +198,13 @@ impl ProxyState {
                         bail!("the reply is lost");
                     }
                     self.tell(link, &caught.request, Stage::Answered).await;
-                    awaited.send_replace(None);
+                    awaited.set(None);
                 }
                 back.write_all(&reply).await.ok();
             }
         };
         tokio::select! {
+            biased;
             ended = forth => ended,
             ended = back => ended,
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_kafka_install::{Distribution, Release, Runtime};
+use floodmark_kafka_install::{Distribution, Release, Runtime, prepare_simulator};
 use floodmark_system::{
     Builder, CLIENT_PROPERTIES, Canary, Capacity, Description, Placement, ScenarioMode, Setting,
     Storage, System, Timing, WorkloadKind, refuse,
@@ -13,7 +13,7 @@ use floodmark_system::{
 
 use super::releases::{FORMAT, PROTOCOL, PlannedCluster};
 use super::{Kafka, topology};
-use crate::client::choice::Clients;
+use crate::client::choice::{ClientChoice, Clients};
 use crate::config::listing::{self, DEFAULT_HEAP_MB};
 use crate::config::properties::Scope;
 use crate::config::settings::{Metadata, Settings};
@@ -52,6 +52,7 @@ pub(crate) struct KafkaBuilder {
     heap_mb: Option<u32>,
     has_file: bool,
     is_scripted: bool,
+    is_simulated: bool,
     config: ConfigBuilder,
 }
 
@@ -170,6 +171,12 @@ impl Builder for KafkaBuilder {
         self.is_scripted = true;
     }
 
+    fn take_simulation(&mut self) -> bool {
+        self.is_simulated = true;
+        self.config.workload.client = ClientChoice::Java;
+        true
+    }
+
     fn take_workload(&mut self, kind: WorkloadKind) -> bool {
         self.config.workload.kind = kind;
         true
@@ -183,11 +190,27 @@ impl Builder for KafkaBuilder {
 
     fn build(self: Box<Self>, nodes: usize) -> Result<Arc<dyn System>> {
         let (release, release_note) = self.first_release()?;
-        let KafkaBuilder { upgrade_to, home, java, heap_mb, has_file, is_scripted, config, .. } =
-            *self;
+        let KafkaBuilder {
+            upgrade_to,
+            home,
+            java,
+            heap_mb,
+            has_file,
+            is_scripted,
+            is_simulated,
+            config,
+            ..
+        } = *self;
         let ConfigBuilder { entries, workload } = config;
         if upgrade_to.as_ref() == Some(&release) {
             refuse!("upgrade-to is {release}, which the cluster starts on");
+        }
+        if is_simulated && workload.client != ClientChoice::Java {
+            refuse!(
+                "the client {} has threads and sockets that cannot be simulated; \
+                 use --client java, or --hosts netns",
+                workload.client
+            );
         }
         // The jars are looked for only when they are needed, so that a wrong setting is named
         // first.
@@ -195,7 +218,10 @@ impl Builder for KafkaBuilder {
             let home = home.clone().filter(|home| home.release == *release);
             home.map_or_else(|| Distribution::cached(release), Ok)
         };
-        let installed = |release: &Release| Runtime::new(jars(release)?, java.as_deref());
+        let installed = |release: &Release| match is_simulated {
+            true => Runtime::simulated(jars(release)?, java.as_deref()),
+            false => Runtime::new(jars(release)?, java.as_deref()),
+        };
         let given = UserSettings::sift(entries, |scope| match scope {
             Scope::Broker => installed(&release)?.broker_properties().map(Some),
             Scope::Topic => installed(&release)?.topic_properties().map(Some),
@@ -205,12 +231,18 @@ impl Builder for KafkaBuilder {
         let older = (&release).min(second);
         let newer = (&release).max(second);
         workload.check_releases(older, &release)?;
-        let planned = PlannedCluster { older, newer, nodes, has_file, is_scripted };
+        let planned = PlannedCluster { older, newer, nodes, has_file, is_scripted, is_simulated };
         let mut config = planned.configure(given, workload)?;
 
         let client = config.workload.client_version.as_ref().unwrap_or(&release);
         let java_client = || Runtime::for_clients(jars(client)?, java.as_deref());
-        let clients = Clients::new(&config, Arc::default(), java_client)?;
+        let simulator = is_simulated.then(|| prepare_simulator(java.as_deref())).transpose()?;
+        let clients = match &simulator {
+            Some(simulator) => {
+                Clients::simulated(&config, simulator, installed(client)?, installed(older)?)?
+            }
+            None => Clients::new(&config, Arc::default(), java_client)?,
+        };
 
         let mut description = describe_nodes(&config.settings, nodes);
         description.version = release.to_string();
@@ -219,6 +251,12 @@ impl Builder for KafkaBuilder {
         let is_usual = config.settings.metadata == Metadata::usual(older);
         config.describe(&mut description, |key| key != "metadata" || !is_usual);
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);
+        // The simulated nodes share one heap, which has a share for the clients too.
+        let shared_heap_mb = heap_mb as usize * (description.hosts().len() + 1);
+        let simulator = simulator.map(|it| it.with_flag(format!("-Xmx{shared_heap_mb}m")));
+        if is_simulated {
+            description.capacity = Capacity::OneCore;
+        }
         let path = |path: &Path| path.display().to_string();
         let own = [
             ("version", Some(release.to_string())),
@@ -247,6 +285,7 @@ impl Builder for KafkaBuilder {
         };
         Ok(Arc::new(Kafka {
             description,
+            simulator,
             runtime,
             second,
             formatted,

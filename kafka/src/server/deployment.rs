@@ -10,9 +10,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::Blame;
 use floodmark_kafka_install::Runtime;
-use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, State, lock};
+use floodmark_nemesis::sim::Simulator;
+use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, State, Watched, lock};
 use floodmark_system::{Ability, Deployment, Line, Nodes, Observer, Topics, Upgrade, retry};
-use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::{Kafka, WILL_NOT_TRUNCATE};
@@ -27,7 +27,7 @@ pub(super) struct KafkaProcesses {
     brokers: Arc<Brokers>,
     admin: Arc<Admin>,
     pub(super) coordinators: Arc<Coordinators>,
-    startup: watch::Sender<BTreeMap<Host, StartupState>>,
+    startup: Watched<BTreeMap<Host, StartupState>>,
     upgraded: Mutex<BTreeSet<Host>>,
     disks: Mutex<BTreeMap<Host, Arc<dyn Files>>>,
 }
@@ -47,7 +47,7 @@ impl KafkaProcesses {
             brokers,
             admin,
             coordinators: Arc::default(),
-            startup: watch::Sender::default(),
+            startup: Watched::default(),
             upgraded: Mutex::default(),
             disks: Mutex::default(),
         }
@@ -59,7 +59,7 @@ impl KafkaProcesses {
     }
 
     fn note(&self, node: &Host, change: impl FnOnce(&mut StartupState)) {
-        self.startup.send_modify(|startup| change(startup.entry(node.clone()).or_default()));
+        self.startup.modify(|startup| change(startup.entry(node.clone()).or_default()));
     }
 }
 
@@ -75,6 +75,10 @@ impl Deployment for KafkaProcesses {
         Ok(program)
     }
 
+    fn simulator(&self) -> Option<Simulator> {
+        self.kafka.simulator.clone()
+    }
+
     fn starts_together(&self) -> bool {
         self.kafka.config.settings.uses_kraft()
     }
@@ -83,7 +87,7 @@ impl Deployment for KafkaProcesses {
     /// steps that would undo the fault must not wait for it.
     async fn ready(&self, nodes: &Nodes, node: &Host) {
         let kafka = &nodes.description;
-        let mut startup = self.startup.subscribe();
+        let startup = &self.startup;
         let needed = match kafka.topology.voters() {
             [] => &[Host::new(ZOOKEEPER)][..],
             voters => voters,
@@ -100,7 +104,7 @@ impl Deployment for KafkaProcesses {
             let is_hopeless = running.count() <= needed.len() / 2
                 || nodes.affected(&links) > dropped
                 || began.elapsed() > kafka.timing.startup / 2;
-            if is_hopeless && startup.borrow().get(node).is_some_and(|it| it.was_ever_ready) {
+            if is_hopeless && startup.get().get(node).is_some_and(|it| it.was_ever_ready) {
                 return;
             }
         }
@@ -143,10 +147,9 @@ impl Upgrade for KafkaProcesses {
 
     async fn confirm(&self, node: &Host) -> String {
         let release = self.kafka.second.as_ref().map(|it| it.release().to_string());
-        let mut startup = self.startup.subscribe();
-        let runs =
-            startup.wait_for(|startup| startup.get(node).is_some_and(|it| it.version == release));
-        runs.await.map(drop).expect("the sender is here");
+        self.startup
+            .wait_for(|startup| startup.get(node).is_some_and(|it| it.version == release))
+            .await;
         release.unwrap_or_default()
     }
 

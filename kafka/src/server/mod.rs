@@ -16,6 +16,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use floodmark_history::Blame;
 use floodmark_kafka_install::{Formatted, Runtime};
+use floodmark_nemesis::sim::Simulator;
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Program};
 use floodmark_system::remedy::Advice;
 use floodmark_system::{Description, Exposure, Parts, Promise, System};
@@ -39,11 +40,16 @@ const ZOOKEEPER_FLAGS: [&str; 3] = [
 ];
 /// The exit code that `ExitOnOutOfMemoryError` gives.
 const OUT_OF_MEMORY: i32 = 3;
-const MACHINE_FAILURES: [&str; 4] = [
+const MACHINE_FAILURES: [&str; 8] = [
     "No space left on device",
     "Too many open files",
     "OutOfMemoryError",
     "Cannot allocate memory",
+    // With these, the jars do not fit each other, the Java or the machine.
+    "NoClassDefFoundError",
+    "NoSuchMethodError",
+    "UnsatisfiedLinkError",
+    "InaccessibleObjectException",
 ];
 /// Through 2.0 a broker exits rather than follow a shorter leader while unclean election is off.
 const WILL_NOT_TRUNCATE: &str = "because log truncation is not allowed";
@@ -65,6 +71,8 @@ const DELIBERATE: [&str; 8] = [
 /// clusters.
 pub(super) struct Kafka {
     pub(super) description: Description,
+    /// The JVM that runs the nodes, if they are simulated.
+    pub(super) simulator: Option<Simulator>,
     pub(super) runtime: Runtime,
     /// The runtime that `upgrade` restarts nodes on.
     pub(super) second: Option<Runtime>,
@@ -150,25 +158,30 @@ impl Kafka {
     ) -> Result<Program> {
         let folder = &std::path::absolute(folder)?;
         let data = folder.join("data");
-        let mut args = runtime.flags();
-        args.push(format!("-Xmx{}m", self.heap_mb).into());
+        let named = |path: &Path| hosts.path_for_processes(path);
+        let mut args = match self.simulator {
+            Some(_) => runtime.simulated_flags(),
+            None => [runtime.flags(), vec![format!("-Xmx{}m", self.heap_mb).into()]].concat(),
+        };
         for (flag, name, text) in [
             ("log4j.configuration", "log4j.properties", include_str!("log4j.properties")),
             ("log4j2.configurationFile", "log4j2.properties", include_str!("log4j2.properties")),
         ] {
-            let url = reqwest::Url::from_file_path(write(folder, name, text.as_bytes())?);
+            let url = reqwest::Url::from_file_path(named(&write(folder, name, text.as_bytes())?));
             args.push(format!("-D{flag}={}", url.ok().context("the path is not absolute")?).into());
         }
         if host.as_str() == ZOOKEEPER {
-            let file = write_config(folder, "zoo.cfg", &self.zookeeper_config(hosts, &data))?;
+            let file =
+                write_config(folder, "zoo.cfg", &self.zookeeper_config(hosts, &named(&data)))?;
             args.extend(ZOOKEEPER_FLAGS.map(OsString::from));
-            args.extend(["org.apache.zookeeper.server.ZooKeeperServerMain".into(), file.into()]);
-        } else {
-            let config = self.server_config(host, hosts, &data);
             args.extend([
-                "kafka.Kafka".into(),
-                write_config(folder, "server.properties", &config)?.into(),
+                "org.apache.zookeeper.server.ZooKeeperServerMain".into(),
+                named(&file).into(),
             ]);
+        } else {
+            let config = self.server_config(host, hosts, &named(&data));
+            let file = write_config(folder, "server.properties", &config)?;
+            args.extend(["kafka.Kafka".into(), named(&file).into()]);
         }
         let env = vec![(Runtime::LOCALE.0.into(), Runtime::LOCALE.1.into())];
         Ok(Program {

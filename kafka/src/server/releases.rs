@@ -23,6 +23,13 @@ const SLACK: Duration = Duration::from_millis(500);
 /// How many partitions any workload but `log` gets, unless a setting or a file says.
 const COORDINATED_PARTITIONS: u32 = 4;
 
+/// The session timeout and the limit on a follower's lag that a release has by default.
+fn kafkas_own_timeouts(release: &Release, uses_kraft: bool) -> (Duration, Duration) {
+    // KIP-537 raised both in 2.5.
+    let (session, lag) = if release.is_at_least(2, 5) { (18, 30) } else { (6, 10) };
+    (Duration::from_secs(if uses_kraft { 9 } else { session }), Duration::from_secs(lag))
+}
+
 /// The cluster that floodmark is about to start, as far as it decides what the settings may be.
 pub(super) struct PlannedCluster<'a> {
     /// The older and the newer release are the same unless the run has an upgrade.
@@ -33,6 +40,8 @@ pub(super) struct PlannedCluster<'a> {
     pub(super) has_file: bool,
     /// Whether the run follows a script, which counts on elections happening only where it causes them.
     pub(super) is_scripted: bool,
+    /// Whether time is simulated, so that a file's long timeouts can be kept.
+    pub(super) is_simulated: bool,
 }
 
 impl PlannedCluster<'_> {
@@ -44,7 +53,7 @@ impl PlannedCluster<'_> {
     ) -> Result<ClusterConfig> {
         let paced = self.paced(&given);
         given.shorten(|entry| {
-            let time = match entry.setting()?.0 {
+            let time = match entry.setting().filter(|_| !self.is_simulated)?.0 {
                 "session-timeout" => paced.session_timeout,
                 "lag-limit" => paced.lag_limit,
                 "fetch-wait" => paced.fetch_wait,
@@ -54,7 +63,9 @@ impl PlannedCluster<'_> {
         });
         let so_far = given.applied_to(self.defaults(&given, workload.kind)?)?;
         let timeouts = timeouts(&so_far);
-        given.shorten(|entry| timeouts.iter().find(|it| it.0 == entry.name).map(|it| it.1));
+        if !self.is_simulated {
+            given.shorten(|entry| timeouts.iter().find(|it| it.0 == entry.name).map(|it| it.1));
+        }
 
         let protocol = given.property(Broker, PROTOCOL).filter(|_| !so_far.uses_kraft());
         let protocol = protocol.map(str::to_owned);
@@ -150,7 +161,11 @@ impl PlannedCluster<'_> {
             true => Settings::kafkas_own(self.older),
             false => Settings::new(self.older, self.nodes),
         };
-        let paced = self.paced(given);
+        let mut paced = self.paced(given);
+        if self.is_simulated && self.has_file {
+            let uses_kraft = given.applied_to(settings.clone())?.uses_kraft();
+            (paced.session_timeout, paced.lag_limit) = kafkas_own_timeouts(self.older, uses_kraft);
+        }
         let fetch_wait = given.applied_to(settings.clone())?.fetch_wait;
         settings.session_timeout = paced.session_timeout;
         settings.lag_limit = paced.lag_limit.max(fetch_wait + SLACK);
@@ -226,6 +241,7 @@ mod tests {
             nodes: 3,
             has_file: !file.is_empty(),
             is_scripted: false,
+            is_simulated: false,
         };
         let config = cluster.configure(given, Workload::default())?;
         let spelt = config.settings.entries().map(|(key, value)| format!("{key}={value}"));

@@ -1,26 +1,18 @@
-//! A disk that can lose power, and fail: a FUSE file system, in memory, that keeps synced and unsynced data apart.
-//!
-//! A file's content and length survive only as of its last `fsync`. Operations on directories (create,
-//! rename, unlink and the like) survive at once and in order, as they mostly do on a journalling file
-//! system, unless a power loss is [`PowerLoss::Names`].
+//! A FUSE file system that serves a [modelled disk](crate::disk), which can lose power and fail.
 //!
 //! floodmark itself must keep out of the mount. Were it killed while one of its threads waited for an
 //! answer from another, the first would wait for ever.
 
-mod content;
-mod faults;
-mod files;
-mod names;
 mod server;
-mod tree;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use fuser::{BackgroundSession, Config, MountOption};
 
+use crate::disk::files;
+use crate::disk::tree::{self, Tree};
 use crate::{DiskKind, FaultyDisk, Files, HostError, PowerLoss, lock};
-use tree::Tree;
 
 /// A FUSE disk that is mounted over a host's data folder. When it is dropped, it leaves what it
 /// held in that folder.

@@ -12,20 +12,26 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use fuser::{
-    BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
-    INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr,
-    ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs,
-    ReplyWrite, Request, TimeOrNow, WriteFlags,
+    BsdFileFlags, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
+    InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate,
+    ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite, Request,
+    TimeOrNow, WriteFlags,
 };
 
-use super::content::{Content, PAGE};
-use super::tree::{Body, CAPACITY, Tree};
+use nix::errno::Errno;
+
+use crate::disk::content::{Content, PAGE};
+use crate::disk::tree::{Body, CAPACITY, Tree};
 use crate::{Call, DiskKind, lock};
 
 const UNCACHED: Duration = Duration::ZERO;
 
 /// The FUSE file system of one disk.
 pub(super) struct Server(pub(super) Arc<Mutex<Tree>>, pub(super) DiskKind);
+
+fn for_fuse(error: Errno) -> fuser::Errno {
+    fuser::Errno::from_i32(error as i32)
+}
 
 fn attributes(tree: &mut Tree, number: u64, request: &Request) -> Result<FileAttr, Errno> {
     let inode = tree.inode(number)?;
@@ -73,7 +79,7 @@ impl Server {
     ) {
         match self.find(request, find) {
             Ok(found) => reply.entry(&UNCACHED, &found, Generation(0)),
-            Err(error) => reply.error(error),
+            Err(error) => reply.error(for_fuse(error)),
         }
     }
 
@@ -85,21 +91,21 @@ impl Server {
     ) {
         match self.find(request, find) {
             Ok(found) => reply.attr(&UNCACHED, &found),
-            Err(error) => reply.error(error),
+            Err(error) => reply.error(for_fuse(error)),
         }
     }
 
     fn data(&self, reply: ReplyData, read: impl FnOnce(&mut Tree) -> Result<Vec<u8>, Errno>) {
         match read(&mut lock(&self.0)) {
             Ok(bytes) => reply.data(&bytes),
-            Err(error) => reply.error(error),
+            Err(error) => reply.error(for_fuse(error)),
         }
     }
 
     fn change(&self, reply: ReplyEmpty, change: impl FnOnce(&mut Tree) -> Result<(), Errno>) {
         match change(&mut lock(&self.0)) {
             Ok(()) => reply.ok(),
-            Err(error) => reply.error(error),
+            Err(error) => reply.error(for_fuse(error)),
         }
     }
 
@@ -194,7 +200,7 @@ impl Filesystem for Server {
     ) {
         match self.find(request, |tree| tree.create(parent.0, name, Body::File(Content::default()), mode)) {
             Ok(made) => reply.created(&UNCACHED, &made, Generation(0), FileHandle(0), FopenFlags::empty()),
-            Err(error) => reply.error(error),
+            Err(error) => reply.error(for_fuse(error)),
         }
     }
 
@@ -212,7 +218,7 @@ impl Filesystem for Server {
     ) {
         // The kernel has already refused a rename that must not replace, if there is anything to replace.
         if !flags.difference(RenameFlags::RENAME_NOREPLACE).is_empty() {
-            return reply.error(Errno::EINVAL);
+            return reply.error(for_fuse(Errno::EINVAL));
         }
         self.change(reply, |tree| tree.rename((parent.0, name), (new_parent.0, new_name)));
     }
@@ -234,7 +240,7 @@ impl Filesystem for Server {
         drop(tree);
         self.answer(Call::Write, move || match written {
             Ok(()) => reply.written(size),
-            Err(error) => reply.error(error),
+            Err(error) => reply.error(for_fuse(error)),
         });
     }
 
@@ -242,7 +248,7 @@ impl Filesystem for Server {
         &self, _: &Request, inode: INodeNo, _: FileHandle, offset: u64, length: u64, mode: i32, reply: ReplyEmpty,
     ) {
         if mode != 0 {
-            return reply.error(Errno::EOPNOTSUPP);
+            return reply.error(for_fuse(Errno::EOPNOTSUPP));
         }
         let end = offset.saturating_add(length);
         let grow = |content: &mut Content| content.set_length(content.length().max(end));
@@ -257,7 +263,7 @@ impl Filesystem for Server {
         let synced = lock(&self.0).faulty_sync(inode.0);
         self.answer(Call::Sync, move || match synced {
             Ok(()) => reply.ok(),
-            Err(error) => reply.error(error),
+            Err(error) => reply.error(for_fuse(error)),
         });
     }
 
@@ -270,7 +276,7 @@ impl Filesystem for Server {
         let mut tree = lock(&self.0);
         let mut entries: Vec<_> = match tree.entries(inode.0) {
             Ok(entries) => entries.iter().map(|(name, number)| (*number, name.clone())).collect(),
-            Err(error) => return reply.error(error),
+            Err(error) => return reply.error(for_fuse(error)),
         };
         entries.sort();
         let places = entries.chunk_by(|a, b| a.0 == b.0).flat_map(|names| names.iter().zip(0..));

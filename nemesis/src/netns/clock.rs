@@ -9,15 +9,14 @@ use std::{env, fs, io};
 use nix::mount::{MsFlags, mount};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-use crate::{FileDraft, HostError, lock};
+use crate::{FileDraft, HostError, WallClock, WasRead, lock};
 
 const LIBRARY: &str = "faketime/libfaketimeMT.so.1";
 const OWN_LIBRARY: &str = "FLOODMARK_LIBFAKETIME";
 /// libfaketime leaves two files here for each process that is killed.
 const SHARED_MEMORY: &str = "/dev/shm";
 
-/// The wall clock of one host, which a fault can shift.
-#[derive(Clone)]
+/// The [`WallClock`] of a netns host.
 pub struct Clock {
     library: PathBuf,
     file: PathBuf,
@@ -50,8 +49,17 @@ impl Clock {
         make().map_err(HostError::on_path("set up a clock in", folder))
     }
 
-    /// The environment that makes a process go by this clock. Its monotonic clock is left alone.
-    pub fn env(&self) -> Vec<(OsString, OsString)> {
+    /// Writes the clock's offset. Each offset gets a new file, so that no process reads half of
+    /// one.
+    fn write<T>(&self, seconds: i64, prepare: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+        let draft = FileDraft::with_content(&self.file, format!("{seconds:+}\n").as_bytes())?;
+        let prepared = prepare(draft.path())?;
+        draft.commit().map(|()| prepared)
+    }
+}
+
+impl WallClock for Clock {
+    fn env(&self) -> Vec<(OsString, OsString)> {
         let mut preload = self.library.clone().into_os_string();
         preload.extend(env::var_os("LD_PRELOAD").into_iter().flat_map(|it| [":".into(), it]));
         let all: [(_, OsString); 6] = [
@@ -66,27 +74,17 @@ impl Clock {
         all.map(|(name, value)| (name.into(), value)).into()
     }
 
-    /// Sets the clock so many seconds from the true time. The function that is returned says, once,
-    /// that the clock has been read since.
-    pub fn shift(&self, seconds: i64) -> Result<impl Fn() -> bool + Send + use<>, HostError> {
+    fn shift(&self, seconds: i64) -> Result<WasRead, HostError> {
         let watch = |file: &Path| {
             let watch = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
             watch.add_watch(file, AddWatchFlags::IN_ACCESS | AddWatchFlags::IN_ONESHOT)?;
             Ok(watch)
         };
         let watch = self.write(seconds, watch).map_err(HostError::on_path("write", &self.file))?;
-        Ok(move || {
+        Ok(Box::new(move || {
             let events = watch.read_events().unwrap_or_default();
             events.iter().any(|event| event.mask.contains(AddWatchFlags::IN_ACCESS))
-        })
-    }
-
-    /// Writes the clock's offset. Each offset gets a new file, so that no process reads half of
-    /// one.
-    fn write<T>(&self, seconds: i64, prepare: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-        let draft = FileDraft::with_content(&self.file, format!("{seconds:+}\n").as_bytes())?;
-        let prepared = prepare(draft.path())?;
-        draft.commit().map(|()| prepared)
+        }))
     }
 }
 

@@ -171,6 +171,15 @@ impl ChildGuard {
         let child = command.process_group(anchor.as_raw()).kill_on_drop(true).spawn()?;
         Ok((child, ChildGuard { _group: group }))
     }
+
+    /// Starts `command` likewise, for a caller that waits for it without a runtime.
+    pub(crate) fn spawn_blocking(
+        command: &mut Command,
+    ) -> io::Result<(std::process::Child, ChildGuard)> {
+        let (group, anchor) = ProcessGroup::empty()?;
+        let _spawning = lock(&SPAWNING);
+        Ok((command.process_group(anchor.as_raw()).spawn()?, ChildGuard { _group: group }))
+    }
 }
 
 /// Starts a sentry in a new group, and returns it with the pipe that keeps it waiting.

@@ -1,7 +1,7 @@
 //! One life of a child process: from its start, through signals, to the report of its exit.
 
 mod group;
-mod output;
+pub(crate) mod output;
 pub(crate) mod slot;
 
 use std::io;
@@ -18,8 +18,8 @@ use tokio::time::{sleep, timeout};
 
 pub use self::group::ChildGuard;
 use self::group::{Change, ProcessGroup};
-use self::output::{Line, Log, Tail, drain};
-use crate::{Exit, Host, HostError, Keep, Program, State, Watcher, lock};
+use self::output::{Log, OutputReader};
+use crate::{Exit, Host, HostError, Program, State, Watcher, lock};
 
 /// How long a signal that cannot be refused may take to show.
 const SIGNAL_LIMIT: Duration = Duration::from_secs(20);
@@ -41,7 +41,7 @@ enum Phase {
 
 /// How a process was asked to end.
 #[derive(Clone, Copy)]
-enum EndRequest {
+pub(crate) enum EndRequest {
     Stop,
     Kill,
 }
@@ -237,26 +237,19 @@ impl Process {
 
     async fn supervise(self: Arc<Self>, feeds: ProcessEvents, log: Log, watcher: Arc<dyn Watcher>) {
         let ProcessEvents { mut child_signals, stdout, stderr } = feeds;
-        let log = Mutex::new(log);
-        let mut tail = Tail::default();
+        let reader = OutputReader { host: &self.host, watcher: &*watcher, log: Mutex::new(log) };
         let give_up = || async {
             self.reach(Phase::Reaped).await;
             sleep(DRAIN_LIMIT).await;
         };
-        tokio::join!(
-            async { while !self.all_reaped() && child_signals.recv().await.is_some() {} },
-            drain(stdout, &log, give_up(), |line| match line {
-                Line::Whole(text) => watcher.line(&self.host, text),
-                Line::Partial(_) => Keep::Yes,
-            }),
-            drain(stderr, &log, give_up(), |(Line::Whole(text) | Line::Partial(text))| {
-                watcher.error_line(&self.host, text);
-                tail.push(text);
-                Keep::Yes
-            }),
-        );
-        drop(log);
-        let exit = self.life().exit(tail.text());
+        let reap = async { while !self.all_reaped() && child_signals.recv().await.is_some() {} };
+        let ((), stderr_tail) = tokio::join!(reap, reader.read_pipes(stdout, stderr, give_up));
+        drop(reader);
+
+        let exit = {
+            let life = self.life();
+            EndRequest::exit(life.request, life.code, life.signal, stderr_tail)
+        };
         self.phase.send_replace(Phase::Drained);
         watcher.exited(&self.host, exit);
         self.phase.send_replace(Phase::Reported);
@@ -276,18 +269,22 @@ struct ProcessEvents {
     stderr: pipe::Receiver,
 }
 
-impl ProcessState {
-    fn exit(&self, stderr_tail: String) -> Exit {
-        let by = |signal: Signal| self.signal == Some(signal as i32);
-        let asked = match self.request {
+impl EndRequest {
+    /// The exit of a process that has ended with `code` or `signal`, after any `request`.
+    pub(crate) fn exit(
+        request: Option<EndRequest>,
+        code: Option<i32>,
+        signal: Option<i32>,
+        stderr_tail: String,
+    ) -> Exit {
+        let by = |wanted: Signal| signal == Some(wanted as i32);
+        let asked = match request {
             None => false,
             Some(EndRequest::Kill) => by(Signal::SIGKILL),
             // Programs answer SIGTERM with all sorts of codes, so a code cannot tell whether the
             // stop ended it.
-            Some(EndRequest::Stop) => {
-                self.code.is_some() || by(Signal::SIGTERM) || by(Signal::SIGKILL)
-            }
+            Some(EndRequest::Stop) => code.is_some() || by(Signal::SIGTERM) || by(Signal::SIGKILL),
         };
-        Exit { asked, code: self.code, signal: self.signal, stderr_tail }
+        Exit { asked, code, signal, stderr_tail }
     }
 }

@@ -6,10 +6,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Mutex;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe;
 
-use crate::{Keep, lock, secrets};
+use crate::{Host, Keep, Watcher, lock, secrets};
 
 const MAX_LOG: u64 = 32 << 20;
 const MAX_LINE: usize = 256 << 10;
@@ -21,13 +21,13 @@ const MAX_PIPE: usize = 1 << 20;
 const LOG_FULL: &[u8] = b"\n[floodmark: this log is full; the rest is left out]\n";
 
 /// A log file that stops growing at [`MAX_LOG`], counting what earlier processes wrote to it.
-pub(super) struct Log {
+pub(crate) struct Log {
     file: File,
     room: u64,
 }
 
 impl Log {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder)?;
         }
@@ -51,7 +51,7 @@ impl Log {
 }
 
 /// A line of output, without its ending.
-pub(super) enum Line<'a> {
+enum Line<'a> {
     Whole(&'a str),
     /// The start of a line that was overlong, or never finished.
     Partial(&'a str),
@@ -59,10 +59,10 @@ pub(super) enum Line<'a> {
 
 /// The last lines of an output.
 #[derive(Default)]
-pub(super) struct Tail(String);
+struct Tail(String);
 
 impl Tail {
-    pub(super) fn push(&mut self, line: &str) {
+    fn push(&mut self, line: &str) {
         self.0.push_str(line);
         self.0.push('\n');
         let excess = self.0.len().saturating_sub(MAX_TAIL);
@@ -71,38 +71,62 @@ impl Tail {
         }
     }
 
-    pub(super) fn text(&self) -> String {
+    fn text(&self) -> String {
         self.0.trim_end().to_owned()
     }
 }
 
-/// Hands each line to `hear`, and logs those that it keeps, until the pipe ends or `give_up` does.
-pub(super) async fn drain(
-    mut pipe: pipe::Receiver,
-    log: &Mutex<Log>,
-    give_up: impl Future<Output = ()>,
-    hear: impl FnMut(Line<'_>) -> Keep,
-) {
-    let mut lines = Lines { hear, log, line: Vec::new(), overlong: false, kept: Vec::new() };
-    let mut buffer = vec![0; READ_SIZE];
-    let follow = async {
-        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-            lines.feed(&buffer[..count]);
-            if count == READ_SIZE {
-                tokio::task::yield_now().await;
-            }
-        }
-    };
-    tokio::select! {
-        () = follow => {}
-        () = give_up => {}
+/// Hands the lines of one process's output to a watcher, and logs those that it keeps.
+pub(crate) struct OutputReader<'a> {
+    pub(crate) host: &'a Host,
+    pub(crate) watcher: &'a dyn Watcher,
+    pub(crate) log: Mutex<Log>,
+}
+
+impl OutputReader<'_> {
+    /// Reads both pipes until they end, or `give_up` does. Returns the end of standard error.
+    pub(super) async fn read_pipes<F: Future<Output = ()>>(
+        &self,
+        stdout: pipe::Receiver,
+        stderr: pipe::Receiver,
+        give_up: impl Fn() -> F,
+    ) -> String {
+        let mut tail = Tail::default();
+        tokio::join!(
+            self.output_lines().drain(stdout, give_up()),
+            self.error_lines(&mut tail).drain(stderr, give_up()),
+        );
+        tail.text()
     }
-    // Giving up must not lose what is already in the pipe, however busy the machine was.
-    for _ in 0..MAX_PIPE / READ_SIZE {
-        let Ok(count @ 1..) = nix::unistd::read(&pipe, &mut buffer) else { break };
-        lines.feed(&buffer[..count]);
+
+    /// Reads both streams to their ends. Returns the end of standard error.
+    pub(crate) async fn read_streams(
+        &self,
+        stdout: impl AsyncRead + Unpin,
+        stderr: impl AsyncRead + Unpin,
+    ) -> String {
+        let mut tail = Tail::default();
+        tokio::join!(
+            self.output_lines().read_to_end(stdout),
+            self.error_lines(&mut tail).read_to_end(stderr)
+        );
+        tail.text()
     }
-    lines.finish();
+
+    fn output_lines(&self) -> Lines<'_, impl FnMut(Line<'_>) -> Keep> {
+        Lines::new(&self.log, |line| match line {
+            Line::Whole(text) => self.watcher.line(self.host, text),
+            Line::Partial(_) => Keep::Yes,
+        })
+    }
+
+    fn error_lines(&self, tail: &mut Tail) -> Lines<'_, impl FnMut(Line<'_>) -> Keep> {
+        Lines::new(&self.log, |(Line::Whole(text) | Line::Partial(text))| {
+            self.watcher.error_line(self.host, text);
+            tail.push(text);
+            Keep::Yes
+        })
+    }
 }
 
 /// Splits one output pipe into lines, and hands each to `hear`.
@@ -114,7 +138,41 @@ struct Lines<'a, F> {
     kept: Vec<u8>,
 }
 
-impl<F: FnMut(Line<'_>) -> Keep> Lines<'_, F> {
+impl<'a, F: FnMut(Line<'_>) -> Keep> Lines<'a, F> {
+    fn new(log: &'a Mutex<Log>, hear: F) -> Self {
+        Lines { hear, log, line: Vec::new(), overlong: false, kept: Vec::new() }
+    }
+
+    async fn follow(&mut self, mut stream: impl AsyncRead + Unpin) {
+        let mut buffer = vec![0; READ_SIZE];
+        while let Ok(count @ 1..) = stream.read(&mut buffer).await {
+            self.feed(&buffer[..count]);
+            if count == READ_SIZE {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    async fn read_to_end(mut self, stream: impl AsyncRead + Unpin) {
+        self.follow(stream).await;
+        self.finish();
+    }
+
+    /// Reads a pipe until it ends, or `give_up` does.
+    async fn drain(mut self, mut pipe: pipe::Receiver, give_up: impl Future<Output = ()>) {
+        tokio::select! {
+            () = self.follow(&mut pipe) => {}
+            () = give_up => {}
+        }
+        // Giving up must not lose what is already in the pipe, however busy the machine was.
+        let mut buffer = vec![0; READ_SIZE];
+        for _ in 0..MAX_PIPE / READ_SIZE {
+            let Ok(count @ 1..) = nix::unistd::read(&pipe, &mut buffer) else { break };
+            self.feed(&buffer[..count]);
+        }
+        self.finish();
+    }
+
     fn feed(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let ended = piece.strip_suffix(b"\n");

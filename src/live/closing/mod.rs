@@ -117,7 +117,7 @@ fn record_failed_starts(cluster: &Cluster) {
 impl<'a> Closing<'a> {
     /// Begins the closing steps. Every fault must have been undone.
     pub(super) fn new(cluster: &'a Cluster, counters: &'a Arc<Counters>) -> Self {
-        let had_worked = *counters.acknowledged.borrow() > 0;
+        let had_worked = *counters.acknowledged.get() > 0;
         record_failed_starts(cluster);
         Closing {
             cluster,

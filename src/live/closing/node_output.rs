@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use floodmark_history::NodeOutput;
 use floodmark_nemesis::Host;
-use floodmark_nemesis::procfs::dump_java_threads;
 use floodmark_system::retry;
 use futures_util::future::join_all;
 
@@ -48,7 +47,7 @@ pub(super) fn last_lines(cluster: &Cluster, node: &Host) -> NodeOutput {
 async fn of_node(cluster: &Cluster, node: &Host) -> NodeOutput {
     let mut output = last_lines(cluster, node);
     let (file, end) = output_file(cluster, node);
-    if cluster.nodes.hosts.processes().and_then(|all| all.id(node)).is_some_and(dump_java_threads) {
+    if cluster.nodes.hosts.processes().is_some_and(|all| all.dump_threads(node)) {
         let dumped = retry(DUMP_LIMIT, async || threads(&read(&file, end, DUMP_BYTES)?)).await;
         output.threads = dumped.unwrap_or_else(|error| error.to_string());
     }

@@ -68,6 +68,7 @@ impl Closing<'_> {
             }
         };
         let ends = tokio::select! {
+            biased;
             ends = join_all(replicas.iter().map(|it| self.await_replica(source, it, &first))) => ends,
             trouble = more_probes => return Err(trouble),
         };

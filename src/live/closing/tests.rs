@@ -310,8 +310,7 @@ async fn closed(flaw: Flaw, early: usize, shows_logs: bool) -> Outcome {
         Arc::new(FakeSystem { description, log: log.clone(), shows_logs });
     let cluster = Cluster::new(
         &system,
-        HostsKind::Local,
-        DiskKind::Plain,
+        crate::cluster::HostsPlan::new(HostsKind::Local, DiskKind::Plain),
         recorder.clone(),
         folder.path(),
         0,

@@ -164,14 +164,19 @@ impl<'a> Wait<'a> {
         if !self.closing.had_worked {
             return Some("it had not worked before the faults either".into());
         }
-        let Some((Baseline { at, starts, scheduling: Some(then) }, now)) =
+        if self.baseline.as_ref().is_some_and(|then| cluster.view().starts.count > then.starts) {
+            return Some("a node was starting in that time".into());
+        }
+        // Simulated time waits for the machine, so nothing is ever starved.
+        if cluster.nodes.hosts.are_simulated() {
+            return None;
+        }
+        let Some((Baseline { at, scheduling: Some(then), .. }, now)) =
             self.baseline.as_ref().zip(scheduling(cluster))
         else {
             return Some("this machine does not say whether it starved the processes".into());
         };
-        if cluster.view().starts.count > *starts {
-            return Some("a node was starting in that time".into());
-        }
+
         let starved = now.blocked_since(then) > at.elapsed() / 4
             || now
                 .threads_since(then)

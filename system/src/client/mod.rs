@@ -5,12 +5,13 @@ mod plain;
 pub mod program;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use floodmark_history::{Key, Op, Phase, Step, Value};
-use floodmark_nemesis::Host;
+use floodmark_nemesis::{Host, Watched};
 
 pub use plain::{Fetched, PlainLog, SendResult, Sent, plain};
 
@@ -21,12 +22,11 @@ pub const NO_OFFSET: &str = "no offset came back";
 
 /// A shared slot for an error in a client itself, as opposed to the cluster. Once it is set, the
 /// run has no verdict.
-pub type Failure = tokio::sync::watch::Sender<Option<String>>;
+pub type Failure = Arc<Watched<Option<String>>>;
 
 /// Waits until `failure` is set, and returns its message.
 pub async fn failed(failure: &Failure) -> String {
-    let mut failure = failure.subscribe();
-    failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone()).unwrap_or_default()
+    failure.find(Clone::clone).await
 }
 
 /// Opens the clients of one cluster.

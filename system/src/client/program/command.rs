@@ -1,14 +1,12 @@
 //! How a client program is started, and the file in which a user says so.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::{fs, io, process};
 
 use anyhow::{Context, Result};
-use floodmark_nemesis::ChildGuard;
+use floodmark_nemesis::ClientProcess;
 use serde::Deserialize;
-use tokio::process::Child;
 use toml::Spanned;
 
 use super::FORMAT;
@@ -57,15 +55,18 @@ impl Command {
         })
     }
 
-    /// Starts the program in `folder`. It does not outlive the guard, or floodmark.
-    pub(super) fn spawn(&self, folder: &Path) -> Result<(Child, ChildGuard)> {
+    /// Has `start` start the program in `folder`.
+    pub(super) fn spawn(
+        &self,
+        folder: &Path,
+        start: impl FnOnce(process::Command) -> io::Result<ClientProcess>,
+    ) -> Result<ClientProcess> {
         fs::create_dir_all(folder)
             .and_then(|()| self.files.iter().try_for_each(|it| fs::write(folder.join(it.0), it.1)))
             .with_context(|| format!("cannot write to {}", folder.display()))?;
-        let mut command = tokio::process::Command::new(&self.executable);
+        let mut command = process::Command::new(&self.executable);
         command.args(&self.args).current_dir(folder);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        ChildGuard::spawn(&mut command).map_err(|error| {
+        start(command).map_err(|error| {
             let Command { name, executable, .. } = self;
             bad_input(format!("the client {name} cannot run {}: {error}", executable.display()))
         })

@@ -19,6 +19,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::{Op, Step};
+use floodmark_nemesis::ClientProcess;
 use serde_json::{Value as Json, json};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
@@ -83,7 +84,12 @@ impl Program {
         value
     }
 
-    async fn launch(&self, cluster: ClusterAddresses, folder: &Path) -> Result<()> {
+    async fn launch(
+        &self,
+        process: ClientProcess,
+        cluster: ClusterAddresses,
+        folder: &Path,
+    ) -> Result<()> {
         let mut first = self.settings.cluster();
         first["format"] = json!(FORMAT);
         first["brokers"] = cluster.nodes.iter().map(|(address, _)| address.as_str()).collect();
@@ -92,7 +98,7 @@ impl Program {
         let ping = (self.opening(plain), self.open_limit);
         let failure = self.failure.clone();
         let (session, task) =
-            Session::start(&self.command, folder, &first, cluster, ping, failure)?;
+            Session::start(&self.command.name, process, folder, &first, cluster, ping, failure)?;
         self.running.set((session, Mutex::new(task))).ok();
         self.check().await
     }
@@ -133,12 +139,13 @@ impl Driver for Program {
         let addresses = nodes.advertised().map(|(host, address)| (address, host.clone()));
         let cluster =
             ClusterAddresses { nodes: addresses.collect(), logs: nodes.description.logs.clone() };
-        self.launch(cluster, folder).await
+        let process = self.command.spawn(folder, |command| nodes.hosts.start_client(command))?;
+        self.launch(process, cluster, folder).await
     }
 
     async fn check(&self) -> Result<()> {
         self.session()?.ping().await;
-        self.failure.borrow().clone().map_or(Ok(()), |why| Err(anyhow::Error::msg(why)))
+        self.failure.get().clone().map_or(Ok(()), |why| Err(anyhow::Error::msg(why)))
     }
 
     async fn stop(&self) {

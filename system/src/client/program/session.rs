@@ -10,16 +10,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use floodmark_history::{Op, shorten};
-use floodmark_nemesis::{ChildGuard, lock};
+use floodmark_nemesis::{ClientProcess, Watched, lock};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Child;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Command;
 use super::reply::{ClusterAddresses, Reply};
 use crate::client::{Completion, Failure, failed};
 use crate::secrets;
@@ -82,20 +80,20 @@ fn quoted(line: &str) -> String {
 
 impl Session {
     pub(super) fn start(
-        command: &Command,
+        name: &str,
+        process: ClientProcess,
         folder: &Path,
         first_line: &Json,
         cluster: ClusterAddresses,
         ping: (Json, Duration),
         failure: Failure,
     ) -> Result<(Arc<Session>, JoinSet<()>)> {
-        let (child, guard) = command.spawn(folder)?;
         let log = folder.join("output.log");
         let log = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
         let (input, lines) = mpsc::channel(QUEUE);
         let session = Arc::new(Session {
-            name: command.name.clone(),
-            process_id: child.id(),
+            name: name.into(),
+            process_id: process.id,
             cluster,
             input,
             pending: Mutex::default(),
@@ -106,7 +104,7 @@ impl Session {
         });
         session.write(first_line);
         let mut task = JoinSet::new();
-        task.spawn(session.clone().attend(child, guard, lines, log));
+        task.spawn(session.clone().attend(process, lines, log));
         Ok((session, task))
     }
 
@@ -183,22 +181,17 @@ impl Session {
         if !tail.is_empty() {
             story += &format!("\nIts standard error ends:\n{}", tail.join("\n"));
         }
-        self.failure.send_modify(|failure| *failure = failure.take().or(Some(story)));
+        self.failure.modify(|failure| *failure = failure.take().or(Some(story)));
     }
 
     async fn attend(
         self: Arc<Self>,
-        mut child: Child,
-        _guard: ChildGuard,
+        process: ClientProcess,
         mut lines: mpsc::Receiver<String>,
         log: File,
     ) {
-        let (Some(mut input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return self.give_up("has no pipes".into());
-        };
-        let (done, mut is_logged) = watch::channel(false);
+        let ClientProcess { mut input, output, errors, mut exit, .. } = process;
+        let is_logged = Watched::<bool>::default();
         let feed = async {
             while let Some(line) = lines.recv().await
                 && input.write_all(line.as_bytes()).await.is_ok()
@@ -206,7 +199,7 @@ impl Session {
         };
         let keep_log = async {
             self.keep_log(errors, log).await;
-            done.send_replace(true);
+            is_logged.set(true);
         };
         let listen = async {
             let mut output = BufReader::new(output);
@@ -215,8 +208,7 @@ impl Session {
                     return self.give_up(format!("printed `{}`: {why:#}", quoted(&line)));
                 }
             }
-            let ended =
-                async { tokio::join!(child.wait(), async { is_logged.changed().await.ok() }).0 };
+            let ended = async { tokio::join!(&mut exit, is_logged.wait_for(|&is| is)).0 };
             self.give_up(match timeout(EXIT_WAIT, ended).await {
                 Ok(Ok(status)) => format!("ended ({status})"),
                 _ => "closed its standard output".into(),

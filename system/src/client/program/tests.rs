@@ -51,7 +51,8 @@ async fn tried(action: &str, call: &Op, is_silent: bool) -> (Completion, Option<
         nodes: vec![("a:1".into(), Host::new("n1"))],
         logs: crate::Logs::of_one_topic(2),
     };
-    program.launch(cluster, folder.path()).await.unwrap();
+    let process = program.command.spawn(folder.path(), ClientProcess::spawn).unwrap();
+    program.launch(process, cluster, folder.path()).await.unwrap();
     let mut client = program.client(ClientOptions::new(timeout, Durability::Configured)).unwrap();
     let completion = client.invoke(call).await;
     (completion, program.check().await.err().map(|error| error.to_string()))

@@ -1,20 +1,20 @@
-//! Lets floodmark read and write a FUSE disk's files without going through the mount.
+//! Lets floodmark read and write a modelled disk's files without going through the mount.
 
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use fuser::Errno;
+use nix::errno::Errno;
 
 use super::content::Content;
 use super::tree::{Body, ROOT, Tree};
 use crate::{Files, lock};
 
-/// The [`Files`] of a FUSE disk, which work straight on its tree in memory.
-pub(super) struct TreeFiles(pub(super) Arc<Mutex<Tree>>);
+/// The [`Files`] of a modelled disk, which work straight on its tree in memory.
+pub(crate) struct TreeFiles(pub(crate) Arc<Mutex<Tree>>);
 
 impl TreeFiles {
-    pub(super) fn with<T>(&self, file: &Path, action: impl FnOnce(&mut Content) -> T) -> Option<T> {
+    pub(crate) fn with<T>(&self, file: &Path, action: impl FnOnce(&mut Content) -> T) -> Option<T> {
         let mut tree = lock(&self.0);
         let number = tree.find(file)?;
         tree.with_content(number, action).ok()
@@ -51,8 +51,7 @@ impl Files for TreeFiles {
     }
 
     fn put(&self, file: &Path, content: &[u8]) -> io::Result<()> {
-        let put = put(&mut lock(&self.0), file, content);
-        put.map_err(|errno| io::Error::from_raw_os_error(errno.code()))
+        Ok(put(&mut lock(&self.0), file, content)?)
     }
 
     fn settle(&self) {

@@ -1,4 +1,4 @@
-//! The files and directories of a FUSE disk, in memory.
+//! The files and directories of a modelled disk, in memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
 
-use fuser::Errno;
+use nix::errno::Errno;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -15,34 +15,34 @@ use super::content::{Content, PAGE};
 use super::faults::Faults;
 use crate::PowerLoss;
 
-pub(super) const ROOT: u64 = 1;
+pub(crate) const ROOT: u64 = 1;
 /// The disk's size, in pages: 2 GiB. Each file and directory takes at least one.
-pub(super) const CAPACITY: u64 = (2 << 30) / PAGE;
+pub(crate) const CAPACITY: u64 = (2 << 30) / PAGE;
 
 /// A directory's entries: the inode number of each name.
-pub(super) type Entries = BTreeMap<OsString, u64>;
+pub(crate) type Entries = BTreeMap<OsString, u64>;
 
 /// What an inode holds, by its type.
-pub(super) enum Body {
+pub(crate) enum Body {
     File(Content),
     Directory(Entries),
     Link(PathBuf),
 }
 
 /// One file, directory or symbolic link of the disk.
-pub(super) struct Inode {
-    pub(super) body: Body,
-    pub(super) mode: u16,
-    pub(super) modified: SystemTime,
+pub(crate) struct Inode {
+    pub(crate) body: Body,
+    pub(crate) mode: u16,
+    pub(crate) modified: SystemTime,
     /// How many directory entries name the inode.
-    pub(super) names: u32,
-    /// How many references the kernel has to the inode. A file that is unlinked lives on while
-    /// there are any.
+    pub(crate) names: u32,
+    /// How many references the kernel, or a mirror, has to the inode. A file that is unlinked lives
+    /// on while there are any.
     lookups: u64,
     /// A directory's entries, as of its last sync.
-    pub(super) synced: Entries,
+    pub(crate) synced: Entries,
     /// How many synced directory entries name the inode. It lives on for those too.
-    pub(super) synced_names: u32,
+    pub(crate) synced_names: u32,
 }
 
 impl Inode {
@@ -59,27 +59,27 @@ impl Inode {
     }
 
     /// Takes away one of its synced names.
-    pub(super) fn unlist(&mut self) {
+    pub(crate) fn unlist(&mut self) {
         self.synced_names -= 1;
     }
 
-    pub(super) fn page_count(&self) -> u64 {
+    pub(crate) fn page_count(&self) -> u64 {
         1 + if let Body::File(content) = &self.body { content.page_count() } else { 0 }
     }
 }
 
-/// The whole state of one FUSE disk: its inodes, its faults and how full it is.
-pub(super) struct Tree {
-    pub(super) inodes: HashMap<u64, Inode>,
-    pub(super) faults: Faults,
+/// The whole state of one modelled disk: its inodes, its faults and how full it is.
+pub(crate) struct Tree {
+    pub(crate) inodes: HashMap<u64, Inode>,
+    pub(crate) faults: Faults,
     /// The last inode number. Numbers are never used twice, so nothing that the kernel remembers
     /// can point at another file.
     last: u64,
-    pub(super) used: u64,
+    pub(crate) used: u64,
 }
 
 impl Tree {
-    pub(super) fn new() -> Tree {
+    pub(crate) fn new() -> Tree {
         let root = Inode { names: 1, ..Inode::new(Body::Directory(BTreeMap::new()), 0o755) };
         Tree {
             inodes: HashMap::from([(ROOT, root)]),
@@ -89,16 +89,16 @@ impl Tree {
         }
     }
 
-    pub(super) fn free_pages(&self) -> u64 {
+    pub(crate) fn free_pages(&self) -> u64 {
         CAPACITY.saturating_sub(self.used)
     }
 
-    pub(super) fn find(&mut self, path: &Path) -> Option<u64> {
+    pub(crate) fn find(&mut self, path: &Path) -> Option<u64> {
         path.iter().try_fold(ROOT, |at, name| self.entries(at).ok()?.get(name).copied())
     }
 
     /// Every path, in order, with its inode.
-    pub(super) fn paths(&self) -> Vec<(PathBuf, u64)> {
+    pub(crate) fn paths(&self) -> Vec<(PathBuf, u64)> {
         let mut all = vec![(PathBuf::new(), ROOT)];
         let mut next = 0;
         while let Some((path, number)) = all.get(next).cloned() {
@@ -111,11 +111,11 @@ impl Tree {
         all
     }
 
-    pub(super) fn inode(&mut self, number: u64) -> Result<&mut Inode, Errno> {
+    pub(crate) fn inode(&mut self, number: u64) -> Result<&mut Inode, Errno> {
         self.inodes.get_mut(&number).ok_or(Errno::ENOENT)
     }
 
-    pub(super) fn entries(&mut self, directory: u64) -> Result<&mut Entries, Errno> {
+    pub(crate) fn entries(&mut self, directory: u64) -> Result<&mut Entries, Errno> {
         match &mut self.inode(directory)?.body {
             Body::Directory(entries) => Ok(entries),
             _ => Err(Errno::ENOTDIR),
@@ -123,7 +123,7 @@ impl Tree {
     }
 
     /// Does something with a file's content, and keeps count of the memory that it takes.
-    pub(super) fn with_content<T>(
+    pub(crate) fn with_content<T>(
         &mut self,
         file: u64,
         action: impl FnOnce(&mut Content) -> T,
@@ -138,7 +138,7 @@ impl Tree {
         Ok(result)
     }
 
-    pub(super) fn write(&mut self, file: u64, offset: u64, bytes: &[u8]) -> Result<(), Errno> {
+    pub(crate) fn write(&mut self, file: u64, offset: u64, bytes: &[u8]) -> Result<(), Errno> {
         if self.free_pages() <= bytes.len() as u64 / PAGE {
             return Err(Errno::ENOSPC);
         }
@@ -147,17 +147,40 @@ impl Tree {
     }
 
     /// Finds a name for the kernel, which then holds a reference to it.
-    pub(super) fn look_up(&mut self, directory: u64, name: &OsStr) -> Result<u64, Errno> {
+    pub(crate) fn look_up(&mut self, directory: u64, name: &OsStr) -> Result<u64, Errno> {
         let number = *self.entries(directory)?.get(name).ok_or(Errno::ENOENT)?;
-        self.inode(number)?.lookups += 1;
-        Ok(number)
+        self.hold(number).map(|()| number)
     }
 
-    pub(super) fn forget(&mut self, number: u64, lookups: u64) {
+    /// Keeps an inode, whatever becomes of its names, until it is forgotten.
+    pub(crate) fn hold(&mut self, number: u64) -> Result<(), Errno> {
+        self.inode(number).map(|inode| inode.lookups += 1)
+    }
+
+    /// Adds an inode that is held, and has no name yet. Returns its number.
+    pub(crate) fn add_unnamed(&mut self, body: Body) -> u64 {
+        self.last += 1;
+        self.used += 1;
+        self.inodes.insert(self.last, Inode { lookups: 1, ..Inode::new(body, 0o755) });
+        self.last
+    }
+
+    /// Replaces all the entries of a directory.
+    pub(crate) fn set_entries(&mut self, directory: u64, entries: Entries) -> Result<(), Errno> {
+        for &number in entries.values() {
+            self.inode(number)?.names += 1;
+        }
+        for number in std::mem::replace(self.entries(directory)?, entries).into_values() {
+            self.release(number, |inode| inode.names -= 1);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn forget(&mut self, number: u64, lookups: u64) {
         self.release(number, |inode| inode.lookups = inode.lookups.saturating_sub(lookups));
     }
 
-    pub(super) fn create(
+    pub(crate) fn create(
         &mut self,
         directory: u64,
         name: &OsStr,
@@ -173,7 +196,7 @@ impl Tree {
         self.link(self.last, directory, name).inspect_err(|_| self.forget(self.last, 0))
     }
 
-    pub(super) fn link(&mut self, number: u64, directory: u64, name: &OsStr) -> Result<u64, Errno> {
+    pub(crate) fn link(&mut self, number: u64, directory: u64, name: &OsStr) -> Result<u64, Errno> {
         if self.entries(directory)?.contains_key(name) {
             return Err(Errno::EEXIST);
         }
@@ -183,7 +206,7 @@ impl Tree {
     }
 
     /// Removes a file, or a directory that is empty. The kernel has checked which was meant.
-    pub(super) fn remove(&mut self, directory: u64, name: &OsStr) -> Result<(), Errno> {
+    pub(crate) fn remove(&mut self, directory: u64, name: &OsStr) -> Result<(), Errno> {
         let number = *self.entries(directory)?.get(name).ok_or(Errno::ENOENT)?;
         if self.entries(number).is_ok_and(|entries| !entries.is_empty()) {
             return Err(Errno::ENOTEMPTY);
@@ -193,7 +216,7 @@ impl Tree {
         Ok(())
     }
 
-    pub(super) fn rename(&mut self, from: (u64, &OsStr), to: (u64, &OsStr)) -> Result<(), Errno> {
+    pub(crate) fn rename(&mut self, from: (u64, &OsStr), to: (u64, &OsStr)) -> Result<(), Errno> {
         let number = *self.entries(from.0)?.get(from.1).ok_or(Errno::ENOENT)?;
         match self.entries(to.0)?.get(to.1) {
             Some(&same) if same == number => return Ok(()),
@@ -205,7 +228,7 @@ impl Tree {
         Ok(())
     }
 
-    pub(super) fn release(&mut self, number: u64, let_go: impl FnOnce(&mut Inode)) {
+    pub(crate) fn release(&mut self, number: u64, let_go: impl FnOnce(&mut Inode)) {
         let Some(inode) = self.inodes.get_mut(&number) else { return };
         let_go(inode);
         if inode.names == 0 && inode.lookups == 0 && inode.synced_names == 0 {
@@ -218,11 +241,11 @@ impl Tree {
         }
     }
 
-    pub(super) fn wipe(&mut self) {
+    pub(crate) fn wipe(&mut self) {
         *self = Tree { last: self.last, faults: std::mem::take(&mut self.faults), ..Tree::new() };
     }
 
-    pub(super) fn power_off(&mut self, how: PowerLoss) -> u64 {
+    pub(crate) fn power_off(&mut self, how: PowerLoss) -> u64 {
         let unnamed = if how == PowerLoss::Names { self.lose_names() } else { 0 };
         self.sync_all_names();
         let lost = match how {
@@ -237,13 +260,13 @@ impl Tree {
     }
 
     /// Does something with every file that has a name.
-    pub(super) fn each_file<T>(&mut self, mut action: impl FnMut(&mut Content) -> T) -> Vec<T> {
+    pub(crate) fn each_file<T>(&mut self, mut action: impl FnMut(&mut Content) -> T) -> Vec<T> {
         let all = self.paths().into_iter();
         all.filter_map(|(_, file)| self.with_content(file, &mut action).ok()).collect()
     }
 
     /// Writes out a directory's files, with their holes. Links are left out, as they may point anywhere.
-    pub(super) fn export(&self, directory: u64, to: &Path) -> io::Result<()> {
+    pub(crate) fn export(&self, directory: u64, to: &Path) -> io::Result<()> {
         let Some(Body::Directory(entries)) = self.inodes.get(&directory).map(|inode| &inode.body)
         else {
             return Ok(());

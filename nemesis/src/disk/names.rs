@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::mem;
 
-use fuser::Errno;
+use nix::errno::Errno;
 
 use super::tree::{Body, Inode, ROOT, Tree};
 
 impl Tree {
-    pub(super) fn sync_names(&mut self, directory: u64) -> Result<(), Errno> {
+    pub(crate) fn sync_names(&mut self, directory: u64) -> Result<(), Errno> {
         let now = self.entries(directory)?.clone();
         for &number in now.values() {
             self.inode(number)?.synced_names += 1;
@@ -19,14 +19,14 @@ impl Tree {
         Ok(())
     }
 
-    pub(super) fn sync_all_names(&mut self) {
+    pub(crate) fn sync_all_names(&mut self) {
         for (_, number) in self.paths() {
             self.sync_names(number).ok();
         }
     }
 
     /// Takes each directory back to its last sync. Returns the length of the files that are gone.
-    pub(super) fn lose_names(&mut self) -> u64 {
+    pub(crate) fn lose_names(&mut self) -> u64 {
         let mut names = HashMap::from([(ROOT, 1)]);
         let mut waiting = vec![ROOT];
         while let Some(directory) = waiting.pop() {

@@ -1,9 +1,9 @@
-//! The content of one file on the FUSE disk, now and as of its last sync. Holes take no memory.
+//! The content of one file on a modelled disk, now and as of its last sync. Holes take no memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-pub(super) const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 
 /// One page of a file's bytes.
 type Page = Box<[u8; PAGE as usize]>;
@@ -11,7 +11,7 @@ type Page = Box<[u8; PAGE as usize]>;
 /// One file's pages, and what a power loss would change them back to. Bytes at or past `length` are
 /// zero in any page that exists.
 #[derive(Default)]
-pub(super) struct Content {
+pub(crate) struct Content {
     pages: BTreeMap<u64, Page>,
     length: u64,
     synced_length: u64,
@@ -22,24 +22,24 @@ pub(super) struct Content {
 }
 
 impl Content {
-    pub(super) fn length(&self) -> u64 {
+    pub(crate) fn length(&self) -> u64 {
         self.length
     }
 
     /// How many pages the file keeps in memory.
-    pub(super) fn page_count(&self) -> u64 {
+    pub(crate) fn page_count(&self) -> u64 {
         (self.pages.len() + self.undo.len()) as u64
     }
 
     /// The stretches that are not holes, each with its offset.
-    pub(super) fn stretches(&self) -> impl Iterator<Item = (u64, &[u8])> {
+    pub(crate) fn stretches(&self) -> impl Iterator<Item = (u64, &[u8])> {
         self.pages.iter().map(|(number, page)| {
             (number * PAGE, &page[..(self.length - number * PAGE).min(PAGE) as usize])
         })
     }
 
     /// The stretches that are not all zeros. The last ends with its last byte that is not.
-    pub(super) fn data(&self) -> Vec<Range<u64>> {
+    pub(crate) fn data(&self) -> Vec<Range<u64>> {
         let written = self.stretches().filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0));
         let mut all: Vec<_> = written.collect();
         if let Some((_, last)) = all.last_mut() {
@@ -48,7 +48,7 @@ impl Content {
         all.into_iter().map(|(start, bytes)| start..start + bytes.len() as u64).collect()
     }
 
-    pub(super) fn read(&self, offset: u64, most: u64) -> Vec<u8> {
+    pub(crate) fn read(&self, offset: u64, most: u64) -> Vec<u8> {
         let end = offset.saturating_add(most).min(self.length);
         let mut bytes = vec![0; end.saturating_sub(offset) as usize];
         if !bytes.is_empty() {
@@ -63,7 +63,7 @@ impl Content {
         bytes
     }
 
-    pub(super) fn write(&mut self, mut offset: u64, mut bytes: &[u8]) {
+    pub(crate) fn write(&mut self, mut offset: u64, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let within = (offset % PAGE) as usize;
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE as usize - within));
@@ -74,7 +74,7 @@ impl Content {
         }
     }
 
-    pub(super) fn set_length(&mut self, length: u64) {
+    pub(crate) fn set_length(&mut self, length: u64) {
         for (number, page) in self.pages.split_off(&length.div_ceil(PAGE)) {
             self.undo.entry(number).or_insert(Some(page));
         }
@@ -85,14 +85,14 @@ impl Content {
         self.length = length;
     }
 
-    pub(super) fn sync(&mut self) {
+    pub(crate) fn sync(&mut self) {
         self.undo.retain(|number, _| self.unwritten.contains(number));
         self.synced_length = self.length;
     }
 
     /// As ext4 and XFS do, marks the dirty pages clean though the disk lacks them. Reads are served
     /// from them until a power loss empties the cache (Rebello et al., USENIX ATC 2020).
-    pub(super) fn fail_sync(&mut self) {
+    pub(crate) fn fail_sync(&mut self) {
         self.synced_length = self.length;
         self.cut_synced_form(self.length);
         self.unwritten = self.undo.keys().copied().collect();
@@ -100,7 +100,7 @@ impl Content {
 
     /// Takes the file back to its last sync, but for `tear` bytes of what was appended. Returns how
     /// many appended bytes are gone, or the size of the pages that changed back.
-    pub(super) fn power_off(&mut self, tear: u64) -> u64 {
+    pub(crate) fn power_off(&mut self, tear: u64) -> u64 {
         let before = self.length;
         let tail = self.read(self.synced_length, tear);
         let overwritten = self.undo.range(..self.synced_length / PAGE).count() as u64 * PAGE;
@@ -112,7 +112,7 @@ impl Content {
     }
 
     /// Loses the unsynced pages that `is_lost` picks, and keeps the length. Returns their size.
-    pub(super) fn lose_pages(&mut self, is_lost: impl FnMut() -> bool) -> u64 {
+    pub(crate) fn lose_pages(&mut self, is_lost: impl FnMut() -> bool) -> u64 {
         let length = self.length;
         let lost = self.revert(is_lost);
         // A page that came back may be from a longer file.
@@ -122,12 +122,12 @@ impl Content {
         lost * PAGE
     }
 
-    pub(super) fn is_dirty(&self) -> bool {
+    pub(crate) fn is_dirty(&self) -> bool {
         self.undo.len() > self.unwritten.len() || self.length != self.synced_length
     }
 
     /// Flips a bit, in the synced form too. Returns the new byte, if there is one at `at`.
-    pub(super) fn flip(&mut self, at: u64, bit: u8) -> Option<u8> {
+    pub(crate) fn flip(&mut self, at: u64, bit: u8) -> Option<u8> {
         let number = at / PAGE;
         let within = (at % PAGE) as usize;
         self.pages.get(&number).filter(|_| at < self.length)?;
@@ -143,7 +143,7 @@ impl Content {
     }
 
     /// Shortens the file, in its synced form too, and syncs nothing else.
-    pub(super) fn chop(&mut self, length: u64) {
+    pub(crate) fn chop(&mut self, length: u64) {
         self.set_length(length);
         self.synced_length = self.synced_length.min(length);
         self.cut_synced_form(length);

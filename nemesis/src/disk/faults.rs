@@ -1,11 +1,11 @@
-//! The faults that a FUSE disk has, and what each does to a call.
+//! The faults that a modelled disk has, and what each does to a call.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, SystemTime};
 
-use fuser::Errno;
+use nix::errno::Errno;
 
 use super::content::{Content, PAGE};
 use super::files::TreeFiles;
@@ -14,7 +14,7 @@ use crate::{Call, FaultyDisk, Impairment, OnEffect, lock};
 
 /// The damage and the impairments that one disk has at present.
 #[derive(Default)]
-pub(super) struct Faults {
+pub(crate) struct Faults {
     damage: Vec<Damage>,
     impairments: Vec<(Impairment, OnEffect)>,
     skips_delays: bool,
@@ -33,17 +33,21 @@ struct Damage {
 }
 
 /// How long a slow disk keeps back the answer to a call, and the flag that ends that wait early.
-pub(super) struct Delay(Duration, Arc<(Mutex<bool>, Condvar)>);
+pub(crate) struct Delay(Duration, Arc<(Mutex<bool>, Condvar)>);
 
 impl Delay {
-    pub(super) fn wait(self) {
+    pub(crate) fn time(&self) -> Duration {
+        self.0
+    }
+
+    pub(crate) fn wait(self) {
         let (is_released, changed) = &*self.1;
         drop(changed.wait_timeout_while(lock(is_released), self.0, |it| !*it));
     }
 }
 
 impl Faults {
-    pub(super) fn skip_delays(&mut self, is_on: bool) {
+    pub(crate) fn skip_delays(&mut self, is_on: bool) {
         self.skips_delays = is_on;
         self.end_delays();
     }
@@ -54,11 +58,11 @@ impl Faults {
         release.1.notify_all();
     }
 
-    pub(super) fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.impairments.iter().any(|(how, _)| *how == Impairment::Full)
     }
 
-    pub(super) fn delay(&self, call: Call) -> Option<Delay> {
+    pub(crate) fn delay(&self, call: Call) -> Option<Delay> {
         let (time, on_effect) = self.impairments.iter().rev().find_map(|(how, on_effect)| {
             if let Impairment::Slow(time) = how { Some((*time, on_effect)) } else { None }
         })?;
@@ -69,12 +73,12 @@ impl Faults {
     }
 
     /// Drops the flips that `content` no longer has.
-    pub(super) fn forget_repaired(&mut self, file: u64, content: &Content) {
+    pub(crate) fn forget_repaired(&mut self, file: u64, content: &Content) {
         let is_there = |(at, wrong)| content.read(at, 1) == [wrong];
         self.damage.retain(|it| it.file != file || it.flip.is_none_or(is_there));
     }
 
-    pub(super) fn note_read(&mut self, file: u64, bytes: Range<u64>) {
+    pub(crate) fn note_read(&mut self, file: u64, bytes: Range<u64>) {
         self.damage.retain(|Damage { file: damaged, path, flip, on_effect }| {
             match flip.filter(|_| *damaged == file) {
                 Some((at, _)) if bytes.contains(&at) => {
@@ -105,7 +109,7 @@ impl Tree {
         Err(errno)
     }
 
-    pub(super) fn faulty_read(
+    pub(crate) fn faulty_read(
         &mut self,
         file: u64,
         offset: u64,
@@ -118,7 +122,7 @@ impl Tree {
     }
 
     /// Fails unless `file` may be written up to `end`.
-    pub(super) fn admit_write(&mut self, file: u64, end: u64) -> Result<(), Errno> {
+    pub(crate) fn admit_write(&mut self, file: u64, end: u64) -> Result<(), Errno> {
         self.meet(Impairment::Failing(Call::Write), Call::Write, file)?;
         let grows = end > self.with_content(file, |content| content.length())?;
         if grows { self.meet(Impairment::Full, Call::Write, file) } else { Ok(()) }
@@ -126,7 +130,7 @@ impl Tree {
 
     /// Syncs a file, or fails to. A sync that fails leaves the file clean, so the next one succeeds
     /// and writes nothing.
-    pub(super) fn faulty_sync(&mut self, file: u64) -> Result<(), Errno> {
+    pub(crate) fn faulty_sync(&mut self, file: u64) -> Result<(), Errno> {
         if self.with_content(file, |content| content.is_dirty())?
             && let Err(errno) = self.meet(Impairment::Failing(Call::Sync), Call::Sync, file)
         {

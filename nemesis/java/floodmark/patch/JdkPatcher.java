@@ -1,0 +1,54 @@
+package floodmark.patch;
+
+import java.io.IOException;
+import java.lang.classfile.ClassFile;
+import java.lang.classfile.ClassModel;
+import java.lang.classfile.ClassTransform;
+import java.net.URI;
+import java.nio.file.FileSystems;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.stream.Stream;
+
+/**
+ * Writes changed copies of this JDK's classes into a folder, for {@code --patch-module java.base}.
+ * The JDK itself is left as it is.
+ */
+public final class JdkPatcher {
+  /** The JVM does not verify its own classes, so they need no stack maps. */
+  private static final ClassFile CLASS_FILE =
+      ClassFile.of(ClassFile.StackMapsOption.DROP_STACK_MAPS);
+
+  private JdkPatcher() {}
+
+  /** The only argument is the folder. */
+  public static void main(String[] arguments) throws IOException {
+    Path module = FileSystems.getFileSystem(URI.create("jrt:/")).getPath("/modules/java.base");
+    try (Stream<Path> files = Files.walk(module)) {
+      for (Path file : files.filter(it -> it.toString().endsWith(".class")).toList()) {
+        byte[] original = Files.readAllBytes(file);
+        byte[] patched = patch(original);
+        if (patched != original) {
+          Path copy = Path.of(arguments[0], module.relativize(file).toString());
+          Files.createDirectories(copy.getParent());
+          Files.write(copy, patched);
+        }
+      }
+    }
+  }
+
+  /** Returns the very array that it was given, if the class needs no change. */
+  private static byte[] patch(byte[] original) {
+    byte[] bytes = original;
+    ClassModel model = CLASS_FILE.parse(bytes);
+    if (CallRedirect.CLOCKS.appliesTo(model)) {
+      ClassTransform redirect = ClassTransform.transformingMethodBodies(CallRedirect.CLOCKS);
+      bytes = CLASS_FILE.transformClass(model, redirect);
+    }
+    String type = model.thisClass().asInternalName().replace('/', '.');
+    if (ClassPatch.isListed(type)) {
+      bytes = CLASS_FILE.transformClass(CLASS_FILE.parse(bytes), new ClassPatch(type));
+    }
+    return bytes;
+  }
+}

@@ -1,0 +1,122 @@
+package floodmark.sim;
+
+import floodmark.patch.CallRedirect;
+import java.lang.classfile.ClassFile;
+import java.lang.classfile.ClassModel;
+import java.lang.classfile.ClassTransform;
+import java.lang.classfile.CodeBuilder;
+import java.lang.classfile.CodeTransform;
+import java.lang.classfile.Opcode;
+import java.lang.classfile.TypeKind;
+import java.lang.classfile.constantpool.MethodRefEntry;
+import java.lang.classfile.constantpool.PoolEntry;
+import java.lang.classfile.instruction.InvokeInstruction;
+import java.lang.constant.ClassDesc;
+import java.lang.constant.ConstantDescs;
+import java.lang.constant.MethodTypeDesc;
+import java.util.List;
+import java.util.Map;
+
+/** Changes a program's classes as they are loaded, where patching the JDK cannot do the job. */
+final class ProgramRewriter {
+  /** The simulation's JVM verifies no class, so none needs stack maps. */
+  private static final ClassFile CLASS_FILE =
+      ClassFile.of(ClassFile.StackMapsOption.DROP_STACK_MAPS);
+
+  private static final ClassDesc PROGRAM_CALLS = ClassDesc.of(ProgramCalls.class.getName());
+  private static final CallRedirect REDIRECT =
+      new CallRedirect(
+          Map.of(
+              "nanoTime", "java/lang/System",
+              "currentTimeMillis", "java/lang/System",
+              "currentThread", "java/lang/Thread"),
+          PROGRAM_CALLS);
+
+  private static final String MBEAN_SERVER_GETTER = "getPlatformMBeanServer";
+
+  /**
+   * Calls that are left out, each as {@code CLASS:METHOD}: the class that makes the call, and the
+   * name of the method that it calls. This is for a library whose static threads would make a run
+   * depend on the runs before it.
+   */
+  private final List<String> omitted =
+      List.of(System.getProperty("floodmark.sim.omit", "").split(","));
+
+  byte[] rewrite(String name, byte[] original) {
+    ClassModel model = CLASS_FILE.parse(original);
+    byte[] bytes = original;
+    // A thread that logs holds a lock that all processes share, so it must not be set aside.
+    CallRedirect redirect = name.contains("log4j") ? CallRedirect.CLOCKS : REDIRECT;
+    if (redirect.appliesTo(model)) {
+      bytes = transform(bytes, ClassTransform.transformingMethodBodies(redirect));
+    }
+    if (refersTo(model, MBEAN_SERVER_GETTER)) {
+      bytes = transform(bytes, ClassTransform.transformingMethodBodies(withoutMBeans()));
+    }
+    if (omitted.stream().anyMatch(call -> call.startsWith(name + ":"))) {
+      bytes = transform(bytes, ClassTransform.transformingMethodBodies(omittingCallsOf(name)));
+    }
+    if (StaticCounters.areIn(model)) {
+      bytes = transform(bytes, StaticCounters.registering(model));
+    }
+    return bytes;
+  }
+
+  private static byte[] transform(byte[] bytes, ClassTransform transform) {
+    return CLASS_FILE.transformClass(CLASS_FILE.parse(bytes), transform);
+  }
+
+  private static boolean refersTo(ClassModel model, String method) {
+    for (PoolEntry entry : model.constantPool()) {
+      if (entry instanceof MethodRefEntry reference && reference.name().equalsString(method)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  private static CodeTransform withoutMBeans() {
+    return (code, element) -> {
+      if (element instanceof InvokeInstruction call
+          && call.name().equalsString(MBEAN_SERVER_GETTER)) {
+        code.invokestatic(PROGRAM_CALLS, "mBeanServer", MethodTypeDesc.of(ConstantDescs.CD_Object));
+        code.checkcast(call.typeSymbol().returnType());
+      } else {
+        code.with(element);
+      }
+    };
+  }
+
+  private CodeTransform omittingCallsOf(String caller) {
+    return (code, element) -> {
+      if (element instanceof InvokeInstruction call
+          && omitted.contains(caller + ":" + call.name().stringValue())) {
+        omit(code, call);
+      } else {
+        code.with(element);
+      }
+    };
+  }
+
+  /** Drops a call's arguments, and puts null or zero in place of its result. */
+  private static void omit(CodeBuilder code, InvokeInstruction call) {
+    for (ClassDesc parameter : call.typeSymbol().parameterList().reversed()) {
+      if (TypeKind.from(parameter).slotSize() == 2) {
+        code.pop2();
+      } else {
+        code.pop();
+      }
+    }
+    if (call.opcode() != Opcode.INVOKESTATIC) {
+      code.pop();
+    }
+    switch (TypeKind.from(call.typeSymbol().returnType()).asLoadable()) {
+      case VOID -> {}
+      case REFERENCE -> code.aconst_null();
+      case LONG -> code.lconst_0();
+      case DOUBLE -> code.dconst_0();
+      case FLOAT -> code.fconst_0();
+      default -> code.iconst_0();
+    }
+  }
+}

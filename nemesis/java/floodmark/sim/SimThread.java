@@ -1,0 +1,119 @@
+package floodmark.sim;
+
+import java.util.Arrays;
+import java.util.concurrent.Executor;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Collectors;
+import jdk.internal.vm.Continuation;
+
+/**
+ * One thread of a simulated process. The program holds an ordinary {@link Thread}, which never
+ * starts, and a virtual thread does its work. This is that virtual thread's scheduler.
+ */
+public final class SimThread implements Executor {
+  private static final int FRAMES_IN_A_WARNING = 12;
+
+  /** The thread that is taking its step, or that took the last one. */
+  private static SimThread running;
+
+  public final SimProcess process;
+
+  /** The thread as the program knows it. */
+  public final Thread facade;
+
+  public final VirtualThread virtual;
+  final SpinGuard spinGuard = new SpinGuard(this);
+  private Runnable continuation;
+
+  private SimThread(SimProcess process, Thread facade) {
+    this.process = process;
+    this.facade = facade;
+    virtual = new VirtualThread(this, facade.getName(), 0, this::live);
+    virtual.setContextClassLoader(facade.getContextClassLoader());
+  }
+
+  /** Starts {@code facade} as a thread of {@code process}. */
+  public static void start(SimProcess process, Thread facade) {
+    if (facade.simulated != null) {
+      throw new IllegalThreadStateException("the thread has already been started");
+    }
+    SimThread thread = new SimThread(process, facade);
+    facade.simulated = thread;
+    process.threads.add(thread);
+    thread.virtual.start();
+  }
+
+  /** Whether the caller is a simulated thread, and not the scheduler or one of the JVM's own. */
+  public static boolean isInside() {
+    return Thread.currentThread().isVirtual();
+  }
+
+  /** The caller's own thread, provided that it {@link #isInside}. */
+  public static SimThread current() {
+    return running;
+  }
+
+  /** Lets simulated time pass for the caller, which no interrupt cuts short. */
+  static void parkUninterruptibly(long nanos) {
+    boolean wasInterrupted = Thread.interrupted();
+    LockSupport.parkNanos(nanos);
+    if (wasInterrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  /** Whether the caller can be set aside. It cannot while it initialises a class, for one. */
+  static boolean canPark() {
+    return !Continuation.isPinned(VirtualThread.continuationScope());
+  }
+
+  /** The innermost frames of a stack, one to a line. */
+  static String describe(StackTraceElement[] stack) {
+    return Arrays.stream(stack)
+        .filter(frame -> !frame.getClassName().startsWith("floodmark.sim."))
+        .limit(FRAMES_IN_A_WARNING)
+        .map(frame -> "\n  at " + frame)
+        .collect(Collectors.joining());
+  }
+
+  /** The JDK calls this when the virtual thread can go on. */
+  @Override
+  public void execute(Runnable continuation) {
+    this.continuation = continuation;
+    if (!process.hasEnded()) {
+      process.host.simulation.scheduler.makeReady(this);
+    }
+  }
+
+  void runUntilBlocked() {
+    running = this;
+    Clock.shifted = process.host.hasShiftedClock() ? process.host : null;
+    spinGuard.beginStep();
+    continuation.run();
+  }
+
+  boolean isInMonitor() {
+    int state = virtual.state;
+    return state == VirtualThread.BLOCKED
+        || state == VirtualThread.WAIT
+        || state == VirtualThread.TIMED_WAIT;
+  }
+
+  private void live() {
+    try {
+      facade.run();
+    } catch (LinkageError | VirtualMachineError error) {
+      Simulation.fail("the thread " + facade.getName() + " met " + error, error.getStackTrace());
+    } catch (Throwable error) {
+      warn("died of " + error, error.getStackTrace());
+      facade.getUncaughtExceptionHandler().uncaughtException(facade, error);
+    } finally {
+      process.threads.remove(this);
+    }
+  }
+
+  /** Tells floodmark of something that this thread should not have done. */
+  void warn(String what, StackTraceElement[] stack) {
+    process.host.warn("thread " + facade.getName() + " " + what + describe(stack));
+  }
+}

@@ -1,0 +1,49 @@
+//! Gives a simulated run a thread and a clock of its own.
+//!
+//! Its code is that of any other run. It goes on a runtime with one thread and a paused clock, where
+//! nothing happens but the run, so that its tasks take turns in the same order every time.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tokio::runtime::Builder;
+use tokio::sync::oneshot;
+
+use super::Plan;
+use super::recording::{self, Recorded};
+use crate::cluster::Halt;
+use crate::terminal::Progress;
+
+/// Does what [`recording::record`] does. `halt` and `overdue` stay on the caller's runtime, and so
+/// go by real time.
+pub(super) async fn record(
+    plan: &Plan,
+    folder: &Path,
+    progress: &Progress,
+    halt: impl Future<Output = Halt>,
+    overdue: impl Future<Output = ()>,
+) -> Result<Recorded> {
+    let (tell_halt, halted) = oneshot::channel();
+    let (tell_overdue, is_overdue) = oneshot::channel();
+    let plan = plan.clone();
+    let folder = folder.to_owned();
+    let progress = progress.clone();
+    let simulate = move || {
+        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
+        // If the caller has gone, nobody wants the run.
+        let halt = async { halted.await.unwrap_or(Halt::CutOff) };
+        let overdue = async { is_overdue.await.unwrap_or_default() };
+        runtime.block_on(recording::record(&plan, &folder, &progress, halt, overdue))
+    };
+    let relay = async {
+        tokio::join!(async { tell_halt.send(halt.await).ok() }, async {
+            overdue.await;
+            tell_overdue.send(()).ok()
+        });
+        std::future::pending().await
+    };
+    tokio::select! {
+        recorded = tokio::task::spawn_blocking(simulate) => recorded.context("the run failed")?,
+        never = relay => never,
+    }
+}
