@@ -18,6 +18,7 @@ pub(super) const SOURCES: &[(&str, &str)] = sources![
     "patch/ClassPatch",
     "patch/JdkPatcher",
     "patch/Patches",
+    "patch/Rewriting",
     "sim/ByteQueue",
     "sim/Clock",
     "sim/Command",

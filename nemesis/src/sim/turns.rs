@@ -45,7 +45,7 @@ pub(super) async fn take_turns(world: Arc<World>, mut jvm: Jvm, usage: JvmUse) {
 
 /// Waits for the first tick after `due`, or after floodmark's next command.
 async fn await_turn(world: &World, due: Duration) {
-    let due = due.min(world.elapsed() + LONGEST_WAIT);
+    let due = due.clamp(world.elapsed(), world.elapsed() + LONGEST_WAIT);
     let tick_after_due = world.began + Duration::from_millis(due.as_millis() as u64) + TICK;
     if timeout_at(tick_after_due, world.next_command()).await.is_ok() {
         sleep_until(tick_after_due.min(world.began + world.elapsed() + TICK)).await;

@@ -1,13 +1,14 @@
 package floodmark.patch;
 
 import java.io.IOException;
-import java.lang.classfile.ClassFile;
 import java.lang.classfile.ClassModel;
 import java.lang.classfile.ClassTransform;
 import java.net.URI;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.stream.Stream;
 
 /**
@@ -15,10 +16,6 @@ import java.util.stream.Stream;
  * The JDK itself is left as it is.
  */
 public final class JdkPatcher {
-  /** The JVM does not verify its own classes, so they need no stack maps. */
-  private static final ClassFile CLASS_FILE =
-      ClassFile.of(ClassFile.StackMapsOption.DROP_STACK_MAPS);
-
   private JdkPatcher() {}
 
   /** The only argument is the folder. */
@@ -39,16 +36,15 @@ public final class JdkPatcher {
 
   /** Returns the very array that it was given, if the class needs no change. */
   private static byte[] patch(byte[] original) {
-    byte[] bytes = original;
-    ClassModel model = CLASS_FILE.parse(bytes);
+    ClassModel model = Rewriting.parse(original);
+    List<ClassTransform> changes = new ArrayList<>();
     if (CallRedirect.CLOCKS.appliesTo(model)) {
-      ClassTransform redirect = ClassTransform.transformingMethodBodies(CallRedirect.CLOCKS);
-      bytes = CLASS_FILE.transformClass(model, redirect);
+      changes.add(ClassTransform.transformingMethodBodies(CallRedirect.CLOCKS));
     }
     String type = model.thisClass().asInternalName().replace('/', '.');
     if (ClassPatch.isListed(type)) {
-      bytes = CLASS_FILE.transformClass(CLASS_FILE.parse(bytes), new ClassPatch(type));
+      changes.add(new ClassPatch(type));
     }
-    return bytes;
+    return Rewriting.apply(changes, model).orElse(original);
   }
 }

@@ -49,7 +49,7 @@ record JavaCommand(
       thrown.getCause().printStackTrace();
       return 1;
     } catch (ReflectiveOperationException missing) {
-      throw Simulation.fail("cannot run " + mainClass + ": " + missing, new StackTraceElement[0]);
+      throw Simulation.fail("the start of " + mainClass, missing);
     }
   }
 }

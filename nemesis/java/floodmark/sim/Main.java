@@ -18,7 +18,7 @@ public final class Main {
         obey(commands, harness);
       }
     } catch (RuntimeException | Error error) {
-      Simulation.fail("the simulation met " + error, error.getStackTrace());
+      Simulation.fail("the simulation", error);
     }
   }
 

@@ -1,7 +1,7 @@
 package floodmark.sim;
 
 import floodmark.patch.CallRedirect;
-import java.lang.classfile.ClassFile;
+import floodmark.patch.Rewriting;
 import java.lang.classfile.ClassModel;
 import java.lang.classfile.ClassTransform;
 import java.lang.classfile.CodeBuilder;
@@ -14,15 +14,12 @@ import java.lang.classfile.instruction.InvokeInstruction;
 import java.lang.constant.ClassDesc;
 import java.lang.constant.ConstantDescs;
 import java.lang.constant.MethodTypeDesc;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
 /** Changes a program's classes as they are loaded, where patching the JDK cannot do the job. */
 final class ProgramRewriter {
-  /** The simulation's JVM verifies no class, so none needs stack maps. */
-  private static final ClassFile CLASS_FILE =
-      ClassFile.of(ClassFile.StackMapsOption.DROP_STACK_MAPS);
-
   private static final ClassDesc PROGRAM_CALLS = ClassDesc.of(ProgramCalls.class.getName());
   private static final CallRedirect REDIRECT =
       new CallRedirect(
@@ -43,27 +40,23 @@ final class ProgramRewriter {
       List.of(System.getProperty("floodmark.sim.omit", "").split(","));
 
   byte[] rewrite(String name, byte[] original) {
-    ClassModel model = CLASS_FILE.parse(original);
-    byte[] bytes = original;
+    ClassModel model = Rewriting.parse(original);
+    List<ClassTransform> changes = new ArrayList<>();
     // A thread that logs holds a lock that all processes share, so it must not be set aside.
     CallRedirect redirect = name.contains("log4j") ? CallRedirect.CLOCKS : REDIRECT;
     if (redirect.appliesTo(model)) {
-      bytes = transform(bytes, ClassTransform.transformingMethodBodies(redirect));
+      changes.add(ClassTransform.transformingMethodBodies(redirect));
     }
     if (refersTo(model, MBEAN_SERVER_GETTER)) {
-      bytes = transform(bytes, ClassTransform.transformingMethodBodies(withoutMBeans()));
+      changes.add(ClassTransform.transformingMethodBodies(withoutMBeans()));
     }
     if (omitted.stream().anyMatch(call -> call.startsWith(name + ":"))) {
-      bytes = transform(bytes, ClassTransform.transformingMethodBodies(omittingCallsOf(name)));
+      changes.add(ClassTransform.transformingMethodBodies(omittingCallsOf(name)));
     }
     if (StaticCounters.areIn(model)) {
-      bytes = transform(bytes, StaticCounters.registering(model));
+      changes.add(StaticCounters.registering(model));
     }
-    return bytes;
-  }
-
-  private static byte[] transform(byte[] bytes, ClassTransform transform) {
-    return CLASS_FILE.transformClass(CLASS_FILE.parse(bytes), transform);
+    return Rewriting.apply(changes, model).orElse(original);
   }
 
   private static boolean refersTo(ClassModel model, String method) {

@@ -146,7 +146,7 @@ public final class SimProcess {
       try {
         resource.close();
       } catch (IOException error) {
-        Simulation.fail("a file could not be closed: " + error, error.getStackTrace());
+        Simulation.fail("a process's end", error);
       }
     }
     streams.close(isSignal, status);

@@ -103,7 +103,7 @@ public final class SimThread implements Executor {
     try {
       facade.run();
     } catch (LinkageError | VirtualMachineError error) {
-      Simulation.fail("the thread " + facade.getName() + " met " + error, error.getStackTrace());
+      Simulation.fail("the thread " + facade.getName(), error);
     } catch (Throwable error) {
       warn("died of " + error, error.getStackTrace());
       facade.getUncaughtExceptionHandler().uncaughtException(facade, error);

@@ -56,10 +56,19 @@ public final class Simulation {
   }
 
   /** Ends the JVM over something that it cannot simulate. That says nothing of the programs. */
-  public static Error fail(String why, StackTraceElement[] stack) {
+  static Error fail(String why, StackTraceElement[] stack) {
     new PrintStream(new FileOutputStream(FileDescriptor.err))
         .println(why + SimThread.describe(stack));
     return halt(FAILED);
+  }
+
+  /** Ends the JVM over an error that {@code who} has met, and names the error's first cause. */
+  static Error fail(String who, Throwable error) {
+    Throwable cause = error;
+    while (cause.getCause() != null) {
+      cause = cause.getCause();
+    }
+    return fail(who + " met " + cause, cause.getStackTrace());
   }
 
   /** Ends the JVM over what the calling thread is doing. */
