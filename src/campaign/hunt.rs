@@ -67,7 +67,9 @@ pub(crate) async fn hunt(first: &Plan, budget: Duration, batch: &Batch<'_>) -> R
                 plan = narrower;
                 top_ups += 1;
             }
-            runs.push(async move { trials.run(&plan, deadline).await.map(|trial| (plan, trial)) });
+            runs.push(
+                async move { trials.search(&plan, deadline).await.map(|trial| (plan, trial)) },
+            );
             seed = seed.wrapping_add(1);
         }
         match runs.next().await {

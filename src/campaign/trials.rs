@@ -37,12 +37,35 @@ impl Trials {
 
     /// Runs `plan`, cutting it off at `deadline` or when the trials are called off.
     pub(super) async fn run(&self, plan: &Plan, deadline: Instant) -> Result<Trial> {
-        let folder =
-            self.out.join(SCRATCH).join(self.made.fetch_add(1, Ordering::Relaxed).to_string());
-        let plan = Plan { home: Some(self.out.clone()), ..plan.clone() };
-        let mut called_off = self.called_off.subscribe();
-        let stop = async { drop(called_off.wait_for(|&off| off).await) };
-        run::execute_until(&plan, &folder, &Progress::Silent, Some(deadline), stop).await.map(Trial)
+        let (plan, folder) = self.place(plan);
+        run::execute_until(
+            &plan,
+            &folder,
+            &Progress::Silent,
+            Some(deadline),
+            self.until_called_off(),
+        )
+        .await
+        .map(Trial)
+    }
+
+    /// Runs `plan` likewise, as one of a search's many seeds.
+    pub(super) async fn search(&self, plan: &Plan, deadline: Instant) -> Result<Trial> {
+        let (plan, folder) = self.place(plan);
+        run::search_until(&plan, &folder, deadline, || self.until_called_off()).await.map(Trial)
+    }
+
+    /// A new trial's folder, and its plan, which knows where it would be kept.
+    fn place(&self, plan: &Plan) -> (Plan, PathBuf) {
+        let number = self.made.fetch_add(1, Ordering::Relaxed);
+        (
+            Plan { home: Some(self.out.clone()), ..plan.clone() },
+            self.out.join(SCRATCH).join(number.to_string()),
+        )
+    }
+
+    async fn until_called_off(&self) {
+        drop(self.called_off.subscribe().wait_for(|&off| off).await);
     }
 
     pub(super) fn call_off(&self) {

@@ -92,6 +92,7 @@ impl Compare {
         let choices: Vec<Choices> = variants.iter().map(|variant| variant.over(&base)).collect();
         let mut tests = Vec::new();
         for scenario in scenarios.into_iter().map(Arc::new) {
+            let seed = self.random.seed_for(&scenario, seed);
             let plans =
                 choices.iter().map(|choices| Plan::scripted(scenario.clone(), choices, seed));
             tests.push(Test {

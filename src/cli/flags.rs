@@ -15,6 +15,7 @@ use crate::campaign::Batch;
 use crate::cluster::HostsKind;
 use crate::fault::FaultKind;
 use crate::run::{Choices, MAX_TIME, Plan};
+use crate::scenario::Scenario;
 use crate::system::Choice;
 use crate::terminal::Progress;
 use crate::workload::LoadChoices;
@@ -104,6 +105,11 @@ impl RandomFlags {
         self.seed.unwrap_or_else(|| {
             rand::make_rng::<rand_chacha::ChaCha8Rng>().random_range(0..1_000_000_000)
         })
+    }
+
+    /// The seed for a run of `scenario`: the one that was given, or its own, or else `fresh`.
+    pub(super) fn seed_for(&self, scenario: &Scenario, fresh: u64) -> u64 {
+        self.seed.or(scenario.seed).unwrap_or(fresh)
     }
 
     /// Whether a flag is given that only random faults use.

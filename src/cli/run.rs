@@ -58,7 +58,11 @@ impl TestFlags {
             Some(_) if self.random.shape_faults() => Err(bad_input(
                 "a scenario has its own faults and length; drop --faults and --time, or --scenario",
             )),
-            Some(name) => Plan::scripted(Arc::new(library::find(name)?), &choices, seed),
+            Some(name) => {
+                let scenario = library::find(name)?;
+                let seed = self.random.seed_for(&scenario, seed);
+                Plan::scripted(Arc::new(scenario), &choices, seed)
+            }
             None => self.random.plan(default_time, &choices, seed),
         }?;
         check_load_is_used(self.load, [&plan])?;

@@ -48,7 +48,15 @@ async fn install_all(releases: &[Release]) -> Result<()> {
             terminal::remark(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {error:#}"));
         }
     }
-    Ok(())
+    match install::prepare_simulator(None) {
+        Ok(simulator) => {
+            terminal::print(&format!("The simulation is in {}", simulator.folder().display()))
+        }
+        Err(error) => {
+            terminal::remark(&format!("--hosts sim is not set up: {error:#}"));
+            Ok(())
+        }
+    }
 }
 
 async fn prepare(distribution: Distribution, draft: &Draft) -> Result<()> {

@@ -28,7 +28,7 @@ const SLOW_BUDGET: Duration = Duration::from_secs(20 * 60);
 
 It exits 1, as the run that it leaves is invalid, or 3 if the anomaly does not show again.")]
 pub(super) struct Shrink {
-    /// How long it may take [default: 170s, or 20m where nodes start slowly, as Kafka's do]
+    /// How long it may take [default: 170s, or 20m where processes start slowly, as Kafka's do]
     #[arg(long, value_name = "TIME", value_parser = time)]
     budget: Option<Duration>,
 
@@ -56,7 +56,8 @@ impl Shrink {
             );
         };
         let out = folder::claim(self.saved.cluster.out.as_deref(), "shrink")?;
-        let usual = if plan.system.describe().timing.starts_slowly { SLOW_BUDGET } else { BUDGET };
+        let is_slow = plan.system.describe().timing.starts_slowly && !plan.is_simulated();
+        let usual = if is_slow { SLOW_BUDGET } else { BUDGET };
         let budget = self.budget.unwrap_or(usual);
         let batch = self.saved.jobs.batch(&out);
         let breaks_promise = is_broken(kind);
@@ -80,6 +81,7 @@ impl Shrink {
         };
         let how_often = match plan.script {
             Script::Lockstep(_) => format!("{kind} every time"),
+            _ if plan.is_simulated() => format!("{kind} every time, with --hosts sim"),
             Script::Live(_) | Script::Random(_) => {
                 format!("{kind} in {rate}, in fresh replays made one at a time")
             }

@@ -23,7 +23,13 @@ pub(crate) async fn examine() -> Findings {
     let netns = findings.note("hosts netns", try_cluster(&["--hosts=netns"]).await, Grade::Missing);
     let docker = findings.note("hosts docker", try_docker().await, Grade::Missing);
 
-    let hosts = [(local, HostsKind::Local), (netns, HostsKind::Netns), (docker, HostsKind::Docker)];
+    let sim = findings.note("hosts sim", try_simulation().await, Grade::Missing);
+    let hosts = [
+        (local, HostsKind::Local),
+        (netns, HostsKind::Netns),
+        (docker, HostsKind::Docker),
+        (sim, HostsKind::Sim),
+    ];
     let is_possible =
         |fault: &&FaultKind| hosts.iter().any(|&(works, it)| works && fault.suits(it));
     let (have, lack): (Vec<&FaultKind>, _) = fault::ALL.iter().partition(is_possible);
@@ -74,13 +80,18 @@ pub(crate) async fn lacks_fuse_disks() -> Option<String> {
 /// Starts a cluster with these flags. That happens in a child process, since a process that enters
 /// namespaces cannot come back.
 async fn try_cluster(flags: &[&str]) -> Result<String> {
+    try_doctor(&[&["--target=builtin"], flags].concat()).await?;
+    Ok("a cluster of the built-in log ran".into())
+}
+
+/// Runs `floodmark doctor` with these flags, and fails with its reason if it finds anything wrong.
+async fn try_doctor(flags: &[&str]) -> Result<()> {
     let name =
         format!("floodmark-doctor-{:016x}", rand::TryRng::try_next_u64(&mut rand::rngs::SysRng)?);
     let folder = std::env::temp_dir().join(name);
     fs::create_dir(&folder).with_context(cannot("create", &folder))?;
     let mut command = Command::new(std::env::current_exe()?);
-    let ran =
-        run(command.args(["doctor", "--target=builtin", "--out"]).arg(&folder).args(flags)).await;
+    let ran = run(command.args(["doctor", "--out"]).arg(&folder).args(flags)).await;
     fs::remove_dir_all(&folder).ok();
     let Output { status, stdout, stderr } = ran?;
     if !status.success() {
@@ -91,7 +102,12 @@ async fn try_cluster(flags: &[&str]) -> Result<String> {
         };
         bail!(lines.into_iter().find_map(reason).unwrap_or(format!("a trial ended with {status}")));
     }
-    Ok("a cluster of the built-in log ran".into())
+    Ok(())
+}
+
+async fn try_simulation() -> Result<String> {
+    try_doctor(&["--target=kafka", "--hosts=sim"]).await?;
+    Ok("a simulated Kafka cluster ran".into())
 }
 
 async fn try_docker() -> Result<String> {

@@ -15,7 +15,7 @@ use super::errors::HttpProber;
 use super::observers::Observers;
 use super::{Findings, Grade};
 use crate::cluster::{Cluster, HostsPlan, Recorder, View};
-use crate::run::{Plan, folder, interrupt};
+use crate::run::{self, Plan, folder, interrupt};
 
 /// The partition that most trials use.
 const FIRST: TopicPartition = TopicPartition::numbered(0);
@@ -28,6 +28,15 @@ type Written = Vec<(u64, i64)>;
 
 /// Tries the target of `plan`. Returns `None` if that was interrupted.
 pub(crate) async fn examine(plan: &Plan, disks: DiskKind, out: &Path) -> Result<Option<Findings>> {
+    if !plan.is_simulated() {
+        return examine_here(plan, disks, out).await;
+    }
+    let plan = plan.clone();
+    let out = out.to_owned();
+    run::on_simulated_time(async move || examine_here(&plan, disks, &out).await).await?
+}
+
+async fn examine_here(plan: &Plan, disks: DiskKind, out: &Path) -> Result<Option<Findings>> {
     let recorder = Arc::new(Recorder::create(&out.join(folder::HISTORY))?);
     let nodes = out.join(folder::NODES);
     let cluster =

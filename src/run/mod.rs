@@ -17,11 +17,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use floodmark_checker::{History, Options, Outcome, Verdict};
 use floodmark_history::Ending;
+use floodmark_nemesis::sim::JvmUse;
+use floodmark_words::list;
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use choices::Choices;
 pub(crate) use plan::{MAX_TIME, Plan, Script, replay_command};
 pub(crate) use preflight::get_ready;
+pub(crate) use simulated::on_simulated_time;
 
 use self::recording::Recorded;
 use crate::cluster::Halt;
@@ -85,6 +88,34 @@ pub(crate) async fn execute_until(
         topics.clean_up(&nodes, is_evidence).await.iter().for_each(|text| terminal::remark(text));
     }
     finished
+}
+
+/// Runs `plan` as [`execute_until`] does, for a command that searches many seeds.
+///
+/// A simulated run shares its JVM with others, which is much faster. If it is invalid, it is made
+/// again in a JVM of its own, as a replay will be, and that run is the one that counts. `stop` is
+/// called for each of the two.
+pub(crate) async fn search_until<F: Future<Output = ()>>(
+    plan: &Plan,
+    folder: &Path,
+    deadline: Instant,
+    stop: impl Fn() -> F,
+) -> Result<Finished> {
+    let shared = Plan { jvm_use: JvmUse::Shared, ..plan.clone() };
+    let found = execute_until(&shared, folder, &Progress::Silent, Some(deadline), stop()).await?;
+    if !plan.is_simulated() || found.outcome.verdict != Verdict::Invalid {
+        return Ok(found);
+    }
+    folder::remove(folder)?;
+    let repeated = execute_until(plan, folder, &Progress::Silent, None, stop()).await?;
+    if repeated.outcome.verdict != Verdict::Invalid && !repeated.was_cut_off {
+        let kinds = list(found.outcome.counts.keys());
+        terminal::remark(&format!(
+            "{} showed {kinds} only in a JVM that had run other seeds, so that cannot be replayed",
+            plan.name()
+        ));
+    }
+    Ok(repeated)
 }
 
 /// Checks a run's history. It is read back from disk, as `check` would, so that the two cannot

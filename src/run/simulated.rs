@@ -14,6 +14,17 @@ use super::recording::{self, Recorded};
 use crate::cluster::Halt;
 use crate::terminal::Progress;
 
+/// Does `work` where simulated hosts can be used.
+pub(crate) async fn on_simulated_time<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    let simulate = move || {
+        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
+        Ok(runtime.block_on(work()))
+    };
+    tokio::task::spawn_blocking(simulate).await.context("the simulated run failed")?
+}
+
 /// Does what [`recording::record`] does. `halt` and `overdue` stay on the caller's runtime, and so
 /// go by real time.
 pub(super) async fn record(
@@ -28,13 +39,12 @@ pub(super) async fn record(
     let plan = plan.clone();
     let folder = folder.to_owned();
     let progress = progress.clone();
-    let simulate = move || {
-        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    let simulate = on_simulated_time(async move || {
         // If the caller has gone, nobody wants the run.
         let halt = async { halted.await.unwrap_or(Halt::CutOff) };
         let overdue = async { is_overdue.await.unwrap_or_default() };
-        runtime.block_on(recording::record(&plan, &folder, &progress, halt, overdue))
-    };
+        recording::record(&plan, &folder, &progress, halt, overdue).await
+    });
     let relay = async {
         tokio::join!(async { tell_halt.send(halt.await).ok() }, async {
             overdue.await;
@@ -43,7 +53,7 @@ pub(super) async fn record(
         std::future::pending().await
     };
     tokio::select! {
-        recorded = tokio::task::spawn_blocking(simulate) => recorded.context("the run failed")?,
+        recorded = simulate => recorded?,
         never = relay => never,
     }
 }

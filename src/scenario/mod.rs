@@ -75,6 +75,8 @@ pub(crate) struct ScenarioToml {
     /// The name of the target that it was written for, if it is not for any.
     pub(crate) target: Option<Spanned<String>>,
     pub(crate) nodes: Option<Spanned<usize>>,
+    /// The seed of its first run, unless a flag gives one. A simulation then repeats exactly.
+    pub(crate) seed: Option<u64>,
     steps: Vec<Spanned<String>>,
     #[serde(default)]
     settings: Settings,

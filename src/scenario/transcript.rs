@@ -70,6 +70,11 @@ impl Transcript {
         }
     }
 
+    /// Gives the scenario a seed of its own.
+    pub(crate) fn pin_seed(&mut self, seed: u64) {
+        self.head += &format!("seed = {seed}\n");
+    }
+
     /// Makes the scenario a regression test against `kind`. A comment says how to expect `kind`
     /// instead, once in so many runs if it shows only by chance.
     pub(crate) fn guarding(

@@ -229,11 +229,12 @@ fn foreign_by_kind(faults: &[Fault]) -> Vec<String> {
 
 fn setup(start: &RunStart) -> Vec<(&str, String)> {
     let mode = start.mode;
+    let hosts = if start.hosts == "sim" { "simulated, on simulated time" } else { &start.hosts };
     let setting = |name| (name, start.settings.get(name).cloned().unwrap_or_default());
     let mut chosen = LEADING_SETTINGS.map(setting).to_vec();
     chosen.extend([
         ("target", start.target.clone()),
-        ("nodes", format!("{} {}", start.nodes.len(), start.hosts)),
+        ("nodes", format!("{} {hosts}", start.nodes.len())),
         (
             "mode",
             start.seed.map_or_else(|| mode.to_string(), |seed| format!("{mode}, seed {seed}")),

@@ -113,7 +113,7 @@ impl<'a> RowPlanner<'a> {
         {
             choices.hosts.get_or_insert(HostsKind::Netns);
         }
-        let plan = Plan::scripted(scenario.clone(), &choices, 0)?;
+        let plan = Plan::scripted(scenario.clone(), &choices, scenario.seed.unwrap_or(0))?;
         Ok(Row { scenario, plan, for_groups: None })
     }
 

@@ -10,7 +10,6 @@ use tokio::time::Instant;
 use super::file::Cell;
 use super::judging::is_miss;
 use crate::run::{self, Finished, Plan, folder, interrupt};
-use crate::terminal::Progress;
 
 /// The runs that one case of a night took.
 pub(super) struct CaseRuns {
@@ -34,9 +33,7 @@ pub(super) async fn attempt(
     let mut misses = 0;
     let mut unknowns = 0;
     loop {
-        let never = std::future::pending();
-        let run =
-            run::execute_until(&plan, folder, &Progress::Silent, Some(deadline), never).await?;
+        let run = run::search_until(&plan, folder, deadline, std::future::pending).await?;
         let seed = plan.seed;
         let tries = misses + unknowns + 1;
         let has_time = Instant::now() < deadline && !interrupt::happened();

@@ -170,9 +170,11 @@ impl NightRunner<'_> {
         seed: u64,
         clock: BudgetClock,
     ) -> (PendingCase, Result<Option<CaseRuns>>) {
-        // Every cell has the same seed in one round, so that variants meet the same faults.
-        job.plan.seed =
-            seed.wrapping_mul(super::cases::MAX_CASES as u64).wrapping_add(job.turn.round.into());
+        // Every cell has the same seed in one round, so that variants meet the same faults. A
+        // scenario may have a seed of its own.
+        let own = job.plan.scenario.as_ref().and_then(|scenario| scenario.seed);
+        let first = own.unwrap_or(seed.wrapping_mul(super::cases::MAX_CASES as u64));
+        job.plan.seed = first.wrapping_add(job.turn.round.into());
         let cell = &self.campaign.cells[job.turn.cell];
         let folder = self.folder(job.turn);
         let ended =

@@ -65,7 +65,7 @@ impl Shrinking<'_> {
     /// again within the budget.
     pub(crate) async fn run(&self) -> Result<Option<Shrunk>> {
         match &self.plan.script {
-            Script::Live(steps) => self.shrink(steps, false).await,
+            Script::Live(steps) => self.shrink(steps, self.plan.is_simulated()).await,
             Script::Lockstep(steps) => self.shrink(steps, true).await,
             Script::Random(_) => anyhow::bail!("only recorded steps can be shrunk"),
         }
@@ -93,7 +93,7 @@ impl Shrinking<'_> {
         }
         let title = format!("{} from {}", self.kind, count(needed, "fault"));
         let origin = format!("The run of {}, shrunk {change}.", self.plan.name());
-        let bare = Plan { script: S::script(steps), ..self.plan.clone() };
+        let bare = Plan { script: S::script(steps), original: None, ..self.plan.clone() };
         let draft = bare.titled_transcript(&title, &origin).to_toml();
         let plan = Plan {
             scenario: Some(Arc::new(Scenario::from_text("shrunk", &draft)?)),
@@ -104,6 +104,7 @@ impl Shrinking<'_> {
         let Some(hit) = hit else { return Ok(None) };
         let run = sampler.trials.keep(hit, self.batch.out)?;
         let how_often = match is_certain {
+            true if plan.is_simulated() => "every time with --hosts sim".into(),
             true => "every time".into(),
             false => format!("in fresh runs, made one at a time: {rate}"),
         };
@@ -112,7 +113,10 @@ impl Shrinking<'_> {
         let allows_others = Self::is_broken_promise(&run.outcome, self.kind)
             && run.outcome.promise.as_ref().is_some_and(|promise| !promise.allows.is_empty());
         let once_in = (!is_certain).then(|| tries(rate.interval().0, FALSE_ALARMS));
-        let file = bare.titled_transcript(&title, &about);
+        let mut file = bare.titled_transcript(&title, &about);
+        if plan.is_simulated() {
+            file.pin_seed(plan.seed);
+        }
         let file = file.guarding(bare.system.describe(), self.kind, allows_others, once_in);
         folder::write(&self.batch.out.join(folder::SCENARIO), file.to_toml())?;
         Ok(Some(Shrunk { plan, run, once: S::script(found.once), change, faults_after, rate }))

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use floodmark_checker::Outcome;
+use floodmark_nemesis::sim::JvmUse;
 use floodmark_words::count;
 use futures_util::stream::{self, StreamExt};
 use tokio::time::Instant;
@@ -75,7 +76,8 @@ impl<'a> Sampler<'a> {
     }
 
     fn plan_of<S: Editable>(&self, steps: &[S]) -> Plan {
-        Plan { script: S::script(steps.to_vec()), ..self.shrinking.plan.clone() }
+        let script = S::script(steps.to_vec());
+        Plan { script, jvm_use: JvmUse::Shared, original: None, ..self.shrinking.plan.clone() }
     }
 
     fn search_end(&self) -> Instant {

@@ -47,7 +47,7 @@ pub(super) trait HitRates<S> {
 /// The state of the search for a shorter scenario: the best steps so far, and their hit rate.
 pub(super) struct Search<'a, S, O> {
     pub(super) oracle: &'a O,
-    /// Whether one run tells all, as it does in lockstep.
+    /// Whether one run tells all, as it does in lockstep and in a simulation.
     pub(super) is_certain: bool,
     pub(super) allowed: Vec<FaultKind>,
     pub(super) failover: Duration,
@@ -74,22 +74,40 @@ impl<S: Editable> MinimalSteps<S> {
 impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
     /// The shortest reliable scenario that was found, or None if the anomaly never showed again.
     pub(super) async fn run(mut self, suspect: Option<usize>) -> Result<Option<MinimalSteps<S>>> {
-        if !self.follow(suspect).await? && !self.locate().await? {
+        if !self.follow(suspect).await? && !self.locate().await? && !self.take_whole().await? {
             return Ok(None);
         }
         self.narrow().await?;
-        self.steps = S::tidied(&self.steps);
+        self.tidy().await?;
         let mut fruitless = 0;
         while self.has_time() && fruitless < if self.rate.share() < RELIABLE { 2 } else { 1 } {
             let before = self.steps.clone();
             self.sharpen().await?;
             self.reduce().await?;
-            self.steps = S::tidied(&self.steps);
+            self.tidy().await?;
             fruitless = if self.steps == before { fruitless + 1 } else { 0 };
         }
         self.adopt_if_as_good(self.steps.iter().map(S::insisting).collect()).await?;
         let times = if self.is_certain { 1 } else { self.repeats().await? };
         Ok(Some(MinimalSteps { once: self.steps, times }))
+    }
+
+    /// Where one run tells all, even a change that means the same must be tried.
+    async fn tidy(&mut self) -> Result<()> {
+        let tidied = S::tidied(&self.steps);
+        if self.is_certain {
+            return self.adopt_if_as_good(tidied).await;
+        }
+        self.steps = tidied;
+        Ok(())
+    }
+
+    /// Goes on from all of the steps, if they are certain to fail though no round does alone.
+    async fn take_whole(&mut self) -> Result<bool> {
+        if self.is_certain {
+            self.rate = self.rate_of(&self.steps, 1).await?;
+        }
+        Ok(self.rate.hits > 0)
     }
 
     fn has_time(&self) -> bool {
@@ -158,7 +176,7 @@ impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
     /// so each gets more tries.
     async fn narrow(&mut self) -> Result<()> {
         let (opening, rounds) = edits::rounds(&self.steps);
-        if rounds.len() > 1 {
+        if rounds.len() > 1 && !self.is_certain {
             let singles: Vec<_> = rounds.iter().map(|round| [&opening, *round].concat()).collect();
             let rates = self.oracle.sample(&singles, CONFIRM).await?;
             let best = singles.into_iter().zip(rates).max_by_key(|(_, rate)| rate.hits);
@@ -172,6 +190,9 @@ impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
     }
 
     async fn sharpen(&mut self) -> Result<()> {
+        if self.is_certain {
+            return Ok(());
+        }
         self.measure_again().await?;
         let mut next = 0;
         while self.rate.share() < RELIABLE && self.has_time() {

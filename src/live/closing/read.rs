@@ -43,7 +43,10 @@ impl Closing<'_> {
             while progressed.elapsed() < self.stall_limit() * stretch {
                 let polled = consumer.call(poll()).await;
                 let last = polled.records().last().map(|(offset, _)| *offset);
-                let Some(node) = polled.node.clone().filter(|_| last > reached) else {
+                // A client that does not say who served it has read from the leader.
+                let leader = || self.cluster.view().partition(partition)?.leader.clone();
+                let Some(node) = polled.node.clone().or_else(leader).filter(|_| last > reached)
+                else {
                     if hanging.finds_one(probe).await {
                         return Ok(None);
                     }
