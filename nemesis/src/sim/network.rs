@@ -38,6 +38,10 @@ impl NetworkState {
         }
     }
 
+    pub(super) fn has_taps(&self) -> bool {
+        !self.taps.is_empty()
+    }
+
     fn number_of(&mut self, link: &Link) -> usize {
         self.links.iter().position(|(known, _)| known == link).unwrap_or_else(|| {
             self.links.push((link.clone(), 0));

@@ -1,7 +1,7 @@
 //! Keeps the JVM's time in step with tokio's, which must be paused.
 //!
 //! floodmark and the JVM take turns. Whenever floodmark has given a command, or something is due in
-//! the JVM, that runs up to the next millisecond of tokio's clock and reports what happened. Neither
+//! the JVM, that runs up to the next tick of tokio's clock and reports what happened. Neither
 //! does anything while the other works, so the machine's speed decides nothing.
 
 use std::sync::Arc;
@@ -12,9 +12,13 @@ use tokio::time::{sleep_until, timeout_at};
 use super::jvm::{Jvm, JvmUse};
 use super::wire::{Event, Events, disk_answer};
 use super::world::World;
+use crate::lock;
 
-/// The resolution of tokio's timers.
-const TICK: Duration = Duration::from_millis(1);
+/// The simulated time between two turns. A command takes effect when it is given, but floodmark
+/// hears of an event up to this much later. Each turn costs real time.
+const TICK: Duration = Duration::from_millis(5);
+/// The same while floodmark carries the nodes' own traffic. It is the resolution of tokio's timers.
+const TICK_WITH_TAPS: Duration = Duration::from_millis(1);
 /// A longer wait for the JVM's next timer is made in pieces.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -45,10 +49,14 @@ pub(super) async fn take_turns(world: Arc<World>, mut jvm: Jvm, usage: JvmUse) {
 
 /// Waits for the first tick after `due`, or after floodmark's next command.
 async fn await_turn(world: &World, due: Duration) {
-    let due = due.clamp(world.elapsed(), world.elapsed() + LONGEST_WAIT);
-    let tick_after_due = world.began + Duration::from_millis(due.as_millis() as u64) + TICK;
-    if timeout_at(tick_after_due, world.next_command()).await.is_ok() {
-        sleep_until(tick_after_due.min(world.began + world.elapsed() + TICK)).await;
+    let tick = if lock(&world.network).has_taps() { TICK_WITH_TAPS } else { TICK };
+    let tick_after = |time: Duration| {
+        let ticks = time.as_nanos() / tick.as_nanos() + 1;
+        world.began + Duration::from_nanos((ticks * tick.as_nanos()) as u64)
+    };
+    let due = tick_after(due.clamp(world.elapsed(), world.elapsed() + LONGEST_WAIT));
+    if timeout_at(due, world.next_command()).await.is_ok() {
+        sleep_until(due.min(tick_after(world.elapsed()))).await;
     }
 }
 

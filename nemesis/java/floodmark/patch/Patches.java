@@ -151,10 +151,10 @@ final class Patches {
                   "TIMED_WAIT",
                   "takeVirtualThreadListToUnblock",
                   "unblock")),
+          Map.entry("java.lang.Thread", List.of("clearReferences")),
           Map.entry("java.util.Random", List.of("seed", "initialScramble")),
           Map.entry("java.util.concurrent.DelayScheduler", List.of()),
           Map.entry("java.util.concurrent.DelayScheduler$ScheduledForkJoinTask", List.of()),
-          Map.entry("java.nio.MappedByteBuffer", List.of("fd")),
           Map.entry("jdk.internal.ref.CleanerImpl", List.of()),
           Map.entry("sun.nio.ch.FileChannelImpl", List.of("fd")),
           Map.entry("sun.nio.ch.UnixFileDispatcherImpl", List.of("<init>", "seek", "size")),
@@ -164,7 +164,8 @@ final class Patches {
   static final Map<String, String> GAIN_A_FIELD =
       Map.of(
           "java.lang.Thread", "floodmark.sim.SimThread",
-          "java.io.FileDescriptor", "floodmark.sim.OpenFile");
+          "java.io.FileDescriptor", "floodmark.sim.OpenFile",
+          "java.nio.MappedByteBuffer", "floodmark.sim.OpenFile");
 
   private Patches() {}
 }

@@ -62,6 +62,13 @@ public final class Scheduler {
     return timer;
   }
 
+  /** Drops every thread and timer, so that whatever outlives the run keeps none of them. */
+  void clear() {
+    ready.clear();
+    timers.clear();
+    inMonitors.clear();
+  }
+
   void makeReady(SimThread thread) {
     ready.add(thread);
   }

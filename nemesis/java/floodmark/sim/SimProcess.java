@@ -150,6 +150,7 @@ public final class SimProcess {
       }
     }
     streams.close(isSignal, status);
+    threads.forEach(SimThread::abandon);
     threads.clear();
     shutdownHooks.clear();
     held.clear();

@@ -4,6 +4,7 @@ import java.util.Arrays;
 import java.util.concurrent.Executor;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
+import jdk.internal.misc.Unsafe;
 import jdk.internal.vm.Continuation;
 
 /**
@@ -97,6 +98,21 @@ public final class SimThread implements Executor {
     return state == VirtualThread.BLOCKED
         || state == VirtualThread.WAIT
         || state == VirtualThread.TIMED_WAIT;
+  }
+
+  /**
+   * Lets go of the stack of a thread whose process has ended. The JVM holds on to a thread that is
+   * in a monitor, and so would keep all of that process in memory.
+   */
+  void abandon() {
+    if (isInMonitor()) {
+      Unsafe unsafe = Unsafe.getUnsafe();
+      Executor nowhere = task -> {};
+      unsafe.putReference(virtual, unsafe.objectFieldOffset(VirtualThread.class, "cont"), null);
+      unsafe.putReference(
+          virtual, unsafe.objectFieldOffset(VirtualThread.class, "scheduler"), nowhere);
+      virtual.clearReferences();
+    }
   }
 
   private void live() {

@@ -52,6 +52,7 @@ public final class Simulation {
 
   static void finish() {
     current.processes.values().forEach(process -> process.signal(SimProcess.Signal.KILL));
+    current.scheduler.clear();
     current = null;
   }
 

@@ -94,18 +94,16 @@ public final class ChannelHooks {
       throws IOException {
     OpenFile.beforeMap(channel.fd, offset, length);
     MappedByteBuffer buffer = channel.realMap(mode, offset, length);
-    if (buffer.fd != null) {
-      buffer.fd.simulated = channel.fd.simulated;
-    }
+    buffer.simulated = channel.fd.simulated;
     return buffer;
   }
 
   public static MappedByteBuffer force(MappedByteBuffer buffer, int offset, int length) {
-    if (buffer.fd == null || buffer.fd.simulated == null) {
+    if (buffer.simulated == null) {
       return buffer.realForce(offset, length);
     }
     try {
-      buffer.fd.simulated.sync();
+      buffer.simulated.sync();
       return buffer;
     } catch (IOException error) {
       throw new UncheckedIOException(error);
