@@ -23,6 +23,11 @@ import org.apache.kafka.common.serialization.*;
 public class Client {
   static final PrintStream OUT = System.out;
   static final Duration POLL_WAIT = Duration.ofMillis(100);
+  static final Pattern NUMBER = Pattern.compile("\\d{1,18}");
+
+  /** The methods that have been looked for by name, since each look is slow. */
+  static final Map<List<Object>, Optional<Method>> METHODS = new ConcurrentHashMap<>();
+
   static final Set<String> FATAL =
       Set.of(
           "FencedInstanceIdException",
@@ -250,7 +255,7 @@ public class Client {
     var batches = new TreeMap<String, List<Object>>();
     for (var record : (ConsumerRecords<String, String>) invoke(consumer, "poll", wait)) {
       String text = Objects.toString(record.value(), "");
-      Object value = text.matches("\\d{1,18}") ? (Object) Long.valueOf(text) : text;
+      Object value = NUMBER.matcher(text).matches() ? (Object) Long.valueOf(text) : text;
       batches
           .computeIfAbsent(key(record), key -> new ArrayList<>())
           .add(List.of(record.offset(), value));
@@ -281,7 +286,13 @@ public class Client {
   }
 
   static Optional<Method> find(Object target, String name, Class<?>... types) {
-    return Arrays.stream(target.getClass().getMethods())
+    return METHODS.computeIfAbsent(
+        List.of(target.getClass(), name, List.of(types)),
+        key -> search(target.getClass(), name, types));
+  }
+
+  static Optional<Method> search(Class<?> owner, String name, Class<?>... types) {
+    return Arrays.stream(owner.getMethods())
         .filter(it -> it.getName().equals(name) && it.getParameterCount() == types.length)
         .filter(
             it -> {
@@ -347,6 +358,9 @@ class Json {
   }
 
   static String text(String token) {
+    if (token.indexOf('\\') < 0) {
+      return token.substring(1, token.length() - 1);
+    }
     return ESCAPE
         .matcher(token.substring(1, token.length() - 1))
         .replaceAll(
@@ -361,23 +375,40 @@ class Json {
   }
 
   static String write(Object value) {
-    if (value instanceof Map) {
-      return ((Map<?, ?>) value)
-          .entrySet().stream()
-              .map(entry -> write(entry.getKey()) + ":" + write(entry.getValue()))
-              .collect(Collectors.joining(",", "{", "}"));
-    } else if (value instanceof List) {
-      return ((List<?>) value).stream().map(Json::write).collect(Collectors.joining(",", "[", "]"));
-    } else if (value instanceof String) {
-      return ((String) value)
-          .chars()
-          .mapToObj(c -> c < 32 || c > 126 || c == '"' || c == '\\' ? escaped(c) : "" + (char) c)
-          .collect(Collectors.joining("", "\"", "\""));
-    }
-    return String.valueOf(value);
+    var text = new StringBuilder();
+    append(text, value);
+    return text.toString();
   }
 
-  static String escaped(int character) {
-    return String.format("\\u%04x", character);
+  static void append(StringBuilder text, Object value) {
+    String separator = "";
+    if (value instanceof Map<?, ?> map) {
+      text.append('{');
+      for (var entry : map.entrySet()) {
+        append(text.append(separator), entry.getKey());
+        append(text.append(':'), entry.getValue());
+        separator = ",";
+      }
+      text.append('}');
+    } else if (value instanceof List<?> list) {
+      text.append('[');
+      for (Object item : list) {
+        append(text.append(separator), item);
+        separator = ",";
+      }
+      text.append(']');
+    } else if (value instanceof String string) {
+      text.append('"');
+      for (char c : string.toCharArray()) {
+        if (c < 32 || c > 126 || c == '"' || c == '\\') {
+          text.append(String.format("\\u%04x", (int) c));
+        } else {
+          text.append(c);
+        }
+      }
+      text.append('"');
+    } else {
+      text.append(value);
+    }
   }
 }

@@ -159,8 +159,8 @@ impl Kafka {
         let folder = &std::path::absolute(folder)?;
         let data = folder.join("data");
         let named = |path: &Path| hosts.path_for_processes(path);
-        let mut args = match self.simulator {
-            Some(_) => runtime.simulated_flags(),
+        let mut args = match &self.simulator {
+            Some(simulator) => runtime.simulated_flags(simulator)?,
             None => [runtime.flags(), vec![format!("-Xmx{}m", self.heap_mb).into()]].concat(),
         };
         for (flag, name, text) in [

@@ -58,6 +58,12 @@ impl Faults {
         release.1.notify_all();
     }
 
+    /// Whether any read could fail, or find damage.
+    pub(crate) fn affect_reads(&self) -> bool {
+        let failing = Impairment::Failing(Call::Read);
+        !self.damage.is_empty() || self.impairments.iter().any(|(how, _)| *how == failing)
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.impairments.iter().any(|(how, _)| *how == Impairment::Full)
     }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub(super) struct MirroredDisk {
     real: PlainFiles,
     model: TreeFiles,
     mirror: Mutex<Mirror>,
+    /// Whether the JVM has been asked to tell of reads.
+    are_reads_watched: AtomicBool,
 }
 
 /// What becomes of a call.
@@ -47,6 +50,7 @@ impl MirroredDisk {
             real: PlainFiles(folder.into()),
             model: TreeFiles(Arc::new(Mutex::new(Tree::new()))),
             mirror: Mutex::new(Mirror::new(folder)),
+            are_reads_watched: AtomicBool::new(false),
         }
     }
 
@@ -55,7 +59,21 @@ impl MirroredDisk {
         action: impl FnOnce(&mut Mirror, &mut Tree) -> io::Result<T>,
     ) -> Result<T, HostError> {
         let done = action(&mut lock(&self.mirror), &mut lock(&self.model.0));
+        self.watch_reads_if_needed();
         done.map_err(HostError::on_path("follow the files in", &self.real.0))
+    }
+
+    fn command(&self, command: Command<'_>) {
+        if let Some(world) = self.world.upgrade() {
+            world.command(command);
+        }
+    }
+
+    fn watch_reads_if_needed(&self) {
+        let is_needed = lock(&self.model.0).faults.affect_reads();
+        if self.are_reads_watched.swap(is_needed, Ordering::Relaxed) != is_needed {
+            self.command(Command::WatchReads(self.host, is_needed));
+        }
     }
 
     /// Ends the run if the machine's own disk has failed, for a caller that cannot return an error.
@@ -76,6 +94,7 @@ impl MirroredDisk {
         let path = self.real.0.join(file);
         let changed = File::options().write(true).open(&path).and_then(|file| change(&file));
         self.require(changed.map_err(HostError::on_path("damage", &path)));
+        self.watch_reads_if_needed();
     }
 
     pub(super) fn answer(&self, call: &DiskCall) -> Result<DiskAnswer, HostError> {
@@ -185,13 +204,12 @@ impl FaultyDisk for MirroredDisk {
 
     fn impair(&self, how: Impairment, on_effect: OnEffect) {
         self.current_model().impair(how, on_effect);
+        self.watch_reads_if_needed();
     }
 
     fn mend(&self) {
         self.model.mend();
-        if let Some(world) = self.world.upgrade() {
-            world.command(Command::MendDisk(self.host));
-        }
+        self.command(Command::MendDisk(self.host));
     }
 }
 

@@ -97,8 +97,12 @@ impl SimHosts {
         crate::file_limit::raise();
         let jvm = Jvm::get(simulator, jvm_use)?;
         let world = Arc::new(World::new(hosts, watcher));
-        let hosts = world.hosts.len();
-        world.command(Command::Begin { seed, folder: &folder.to_string_lossy(), disks, hosts });
+        world.command(Command::Begin {
+            seed,
+            folder: &folder.to_string_lossy(),
+            has_modelled_disks: disks != DiskKind::Plain,
+            hosts: world.hosts.len(),
+        });
         let mut turns = JoinSet::new();
         turns.spawn(turns::take_turns(world.clone(), jvm, jvm_use));
 

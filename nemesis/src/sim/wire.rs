@@ -8,8 +8,6 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut};
 
-use crate::DiskKind;
-
 /// A host's place among the run's hosts. The clients' host has 0.
 pub(super) type HostNumber = usize;
 /// The number of a connection, or of a process's standard streams. A process goes by the number of
@@ -33,7 +31,7 @@ pub(super) enum Command<'a> {
     Begin {
         seed: u64,
         folder: &'a str,
-        disks: DiskKind,
+        has_modelled_disks: bool,
         hosts: usize,
     },
     /// Lets the simulation run until this long after its beginning.
@@ -74,6 +72,8 @@ pub(super) enum Command<'a> {
     ShiftClock(HostNumber, i64),
     /// Ends the delays of a host's slow disk.
     MendDisk(HostNumber),
+    /// Says whether floodmark wants to hear of the reads of a host's disk.
+    WatchReads(HostNumber, bool),
     Finish,
 }
 
@@ -175,9 +175,11 @@ impl Command<'_> {
         let fields = Fields(frame);
         let kind = move |number| fields.byte(number);
         match self {
-            Command::Begin { seed, folder, disks, hosts } => {
-                kind(0).long(seed.cast_signed()).bytes(folder).byte(disks as u8).count(hosts)
-            }
+            Command::Begin { seed, folder, has_modelled_disks, hosts } => kind(0)
+                .long(seed.cast_signed())
+                .bytes(folder)
+                .byte(has_modelled_disks.into())
+                .count(hosts),
             Command::RunUntil(time) => kind(1).time(time),
             Command::Start { process, errors, host, delay, data, words } => {
                 let fields = kind(2).int(process).int(errors).count(host).time(delay).bytes(data);
@@ -197,7 +199,8 @@ impl Command<'_> {
             Command::Consumed(stream, bytes) => kind(10).int(stream).count(bytes),
             Command::ShiftClock(host, seconds) => kind(11).count(host).long(seconds),
             Command::MendDisk(host) => kind(12).count(host),
-            Command::Finish => kind(13),
+            Command::WatchReads(host, is_on) => kind(13).count(host).byte(is_on.into()),
+            Command::Finish => kind(14),
         };
     }
 }

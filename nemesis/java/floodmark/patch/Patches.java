@@ -51,6 +51,7 @@ final class Patches {
           new Hook("RandomHooks", "java.util.Random", "seedUniquifier()", "next(int)"),
           new Hook("RandomHooks", "java.util.concurrent.ThreadLocalRandom", "nextSeed()"),
           new Hook("RandomHooks", "java.security.SecureRandom", "nextBytes(byte[])"),
+          new Hook("AddressHooks", "java.net.InetSocketAddress", "toString()"),
           new Hook("HashHooks", "java.lang.Enum", "hashCode()"),
           new Hook(
               "ProcessHooks",

@@ -18,5 +18,6 @@ enum Command {
   CONSUMED,
   SHIFT_CLOCK,
   MEND_DISK,
+  WATCH_READS,
   FINISH
 }

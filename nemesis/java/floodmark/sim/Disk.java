@@ -12,13 +12,6 @@ import java.util.TreeMap;
  * of what is synced, and says whether the call fails or is slow.
  */
 public final class Disk {
-  /** Which calls floodmark wants to hear of, in the order of their numbers on the wire. */
-  enum Watch {
-    NONE,
-    CHANGES,
-    ALL
-  }
-
   /** The calls that a disk sees, in the order of their numbers on the wire. */
   enum Call {
     READ,
@@ -30,20 +23,23 @@ public final class Disk {
 
   private final Harness harness;
   private final int host;
-  private final Watch watch;
+  private final boolean isModelled;
   private final Waiters delayed = new Waiters();
   private String dataFolder = "";
   private int mends;
+
+  /** Reads are many, so floodmark hears of them only while one could meet a fault. */
+  boolean areReadsWatched;
 
   /** The simulated time at which each file was last changed, by its path. */
   private final TreeMap<String, Long> modified = new TreeMap<>();
 
   final List<OpenFile> openFiles = new ArrayList<>();
 
-  Disk(Harness harness, int host, Watch watch) {
+  Disk(Harness harness, int host, boolean isModelled) {
     this.harness = harness;
     this.host = host;
-    this.watch = watch;
+    this.isModelled = isModelled;
   }
 
   /** Whether the caller is a simulated thread, and {@code path} is one of the run's files. */
@@ -93,13 +89,13 @@ public final class Disk {
   }
 
   boolean isWatched(Call call, String path) {
-    Watch least = call == Call.READ ? Watch.ALL : Watch.CHANGES;
-    return watch.compareTo(least) >= 0 && !dataFolder.isEmpty() && isWithin(dataFolder, path);
+    boolean isWanted = isModelled && (call != Call.READ || areReadsWatched);
+    return isWanted && !dataFolder.isEmpty() && isWithin(dataFolder, path);
   }
 
   /** Tells floodmark of a call that is watched. Returns once it may be made, or fails it. */
   void admit(Call call, OpenFile file, long offset, long length) throws IOException {
-    Frame answer = ask(call, file, offset, length, SimThread.canPark());
+    Frame answer = ask(call, file, offset, length, true);
     String error = answer.getText();
     long delay = answer.getLong();
     if (delay > 0) {

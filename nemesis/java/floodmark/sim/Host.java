@@ -15,11 +15,11 @@ public final class Host {
   private long clockShiftSeconds;
   private boolean isShiftUnread;
 
-  Host(Simulation simulation, int number, Disk.Watch watch) {
+  Host(Simulation simulation, int number, boolean hasModelledDisk) {
     this.simulation = simulation;
     this.number = number;
     address = Network.addressOf(number);
-    disk = new Disk(simulation.harness, number, watch);
+    disk = new Disk(simulation.harness, number, hasModelledDisk);
   }
 
   void shiftClock(long seconds) {

@@ -56,6 +56,9 @@ final class ProgramRewriter {
     if (StaticCounters.areIn(model)) {
       changes.add(StaticCounters.registering(model));
     }
+    if (CatchBarrier.isNeededIn(model)) {
+      changes.add(CatchBarrier.inserting());
+    }
     return Rewriting.apply(changes, model).orElse(original);
   }
 

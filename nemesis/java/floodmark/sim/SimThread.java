@@ -5,7 +5,6 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
 import jdk.internal.misc.Unsafe;
-import jdk.internal.vm.Continuation;
 
 /**
  * One thread of a simulated process. The program holds an ordinary {@link Thread}, which never
@@ -63,9 +62,9 @@ public final class SimThread implements Executor {
     }
   }
 
-  /** Whether the caller can be set aside. It cannot while it initialises a class, for one. */
-  static boolean canPark() {
-    return !Continuation.isPinned(VirtualThread.continuationScope());
+  /** Whether the thread is in a pause that it can do without, should it be pinned to the carrier. */
+  public boolean isPausingForSpin() {
+    return spinGuard.isPausing;
   }
 
   /** The innermost frames of a stack, one to a line. */

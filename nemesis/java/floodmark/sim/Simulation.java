@@ -44,9 +44,9 @@ public final class Simulation {
     StaticCounters.reset();
     current = new Simulation(harness, fields.getLong());
     RunFolder.mount(fields.getText());
-    Disk.Watch watch = fields.getChoice(Disk.Watch.values());
+    boolean hasModelledDisks = fields.getBoolean();
     for (int number = 0, count = fields.getInt(); number < count; number++) {
-      current.hosts.add(new Host(current, number, watch));
+      current.hosts.add(new Host(current, number, hasModelledDisks));
     }
   }
 
@@ -109,6 +109,7 @@ public final class Simulation {
       case CONSUMED -> streams.get(fields.getInt()).consumed(fields.getInt());
       case SHIFT_CLOCK -> host(fields).shiftClock(fields.getLong());
       case MEND_DISK -> host(fields).disk.endDelays();
+      case WATCH_READS -> host(fields).disk.areReadsWatched = fields.getBoolean();
       case BEGIN, FINISH -> throw new IllegalStateException(command + " is no part of a run");
     }
   }

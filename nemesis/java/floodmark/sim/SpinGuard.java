@@ -21,7 +21,7 @@ final class SpinGuard {
   /** How often in a row the thread has been set aside. */
   private int pauses;
 
-  private boolean isPausing;
+  boolean isPausing;
 
   SpinGuard(SimThread thread) {
     this.thread = thread;
@@ -33,7 +33,7 @@ final class SpinGuard {
   }
 
   void noteClockRead() {
-    if (--readsLeft > 0 || !SimThread.canPark()) {
+    if (--readsLeft > 0 ) {
       return;
     }
     if (pauses == PAUSES_BEFORE_A_WARNING) {

@@ -76,7 +76,9 @@ public final class ThreadHooks {
   }
 
   public static void parkOnCarrierThread(VirtualThread thread, boolean isTimed, long nanos) {
-    throw Simulation.refuse("waits in a class's initialiser or under native code");
+    if (!SimThread.current().isPausingForSpin()) {
+      throw Simulation.refuse("waits in a class's initialiser or under native code");
+    }
   }
 
   /** The scheduler does this thread's job, at a point that does not depend on chance. */
