@@ -1,5 +1,5 @@
-//! Measures how many faults and elections a random run on Kafka achieves, and how soon `hunt` finds
-//! the data loss of Kafka 0.10.2.
+//! Measures how many faults and elections a random run on Kafka achieves, how soon `hunt` finds
+//! the data loss of Kafka 0.10.2, and how much faster a simulated hunt is.
 
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::support::{Spread, run, spread};
 
+const HUNT_MINUTES: u32 = 3;
 const SEEDS: u64 = 3;
 /// A longer time than this with no acknowledgement is an outage, as it is in `result.json`.
 const OUTAGE_SECONDS: f64 = 0.5;
@@ -81,5 +82,26 @@ pub(crate) fn hunt() -> Result<()> {
         seconds.push(ran.seconds);
     }
     show(&format!("seconds on 0.10.2, where {misses} of {SEEDS} hunts found nothing"), seconds);
+    Ok(())
+}
+
+/// Hunts on each kind of hosts for the same time, and compares the faults that they prove.
+pub(crate) fn simulation() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let mut rates = Vec::new();
+    for hosts in ["netns", "sim"] {
+        let flags = format!("--hosts {hosts} --seed 1 --budget {HUNT_MINUTES}m --out {hosts}");
+        let ran = run(folder.path(), &format!("hunt --target kafka {flags}"))?;
+        let before = ran.stdout.split(" faults in ").next().unwrap_or_default();
+        let faults: f64 = before
+            .rsplit(' ')
+            .next()
+            .unwrap_or_default()
+            .parse()
+            .context("the hunt did not say how many faults it proved")?;
+        rates.push(faults * 60.0 / ran.seconds);
+        println!("faults proved a minute on {hosts} hosts: {:.0}", faults * 60.0 / ran.seconds);
+    }
+    println!("ratio: {:.1}", rates[1] / rates[0]);
     Ok(())
 }

@@ -33,6 +33,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("kafka-pace", kafka::pace),
     #[cfg(feature = "kafka")]
     ("kafka-hunt", kafka::hunt),
+    #[cfg(feature = "kafka")]
+    ("kafka-sim", kafka::simulation),
 ];
 
 fn main() -> Result<()> {

@@ -1,23 +1,13 @@
 //! Tests of the FUSE disk's faults, as a shell meets them through a real mount.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use floodmark_nemesis::{Call, Impairment, OnEffect, PowerLoss};
+use floodmark_nemesis::{Call, Impairment, PowerLoss};
 
 use crate::Kind;
 use crate::fuse::succeed;
-use crate::rig::{Rig, until};
-
-/// A callback for a fault's effects, and a function that returns all that it has been told.
-fn on_effect() -> (OnEffect, impl Fn() -> String) {
-    let told = Arc::new(Mutex::new(Vec::new()));
-    let heard = told.clone();
-    (Arc::new(move |how| told.lock().unwrap().push(how.to_owned())), move || {
-        heard.lock().unwrap().join("; ")
-    })
-}
+use crate::rig::{Rig, on_effect, until};
 
 pub(crate) async fn a_flip_reaches_a_file_that_is_open_and_cached<K: Kind>() {
     let rig = Rig::new::<K>().await;

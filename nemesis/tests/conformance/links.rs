@@ -1,13 +1,12 @@
 //! Tests of cuts, delays and healings of links.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use floodmark_nemesis::{Healing, Host, Rule};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::rig::{Client, FOREVER, Rig, link, until};
+use crate::rig::{FOREVER, Rig, link, until};
 use crate::{Kind, packets};
 
 pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
@@ -24,7 +23,7 @@ pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
         new.expect_silence().await;
     }
     open.expect_silence().await;
-    Client::dial(rig.hosts.direct_address(&rig.a).unwrap()).await.echo("direct").await;
+    rig.dial_at(rig.hosts.direct_address(&rig.a).unwrap()).await.echo("direct").await;
     rig.hear(&rig.a, "got direct").await;
     assert!(!rig.said(&rig.a, "got on open") && !rig.said(&rig.a, "got on new"));
 
@@ -36,7 +35,7 @@ pub(crate) async fn nothing_crosses_a_partition<K: Kind>() {
 }
 
 pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
-    if K::PACKETS {
+    if K::PACKETS && !K::SIMULATED {
         // Without its acknowledgements TCP stalls both ways.
         return packets::a_one_way_cut_passes_the_other_way::<K>().await;
     }
@@ -45,8 +44,9 @@ pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
     open.echo("before").await;
 
     rig.links().set_rule(&rig.down, Rule::Cut);
-    let mut new = rig.dial().await;
-    for (client, line) in [(&mut open, "on open"), (&mut new, "on new")] {
+    let new = rig.dial_across_cut().await.map(|client| (client, "on new"));
+    let mut clients = Vec::from_iter([(open, "on open")].into_iter().chain(new));
+    for (client, line) in &mut clients {
         let before = rig.links().affected(&rig.down);
         client.send(line).await;
         rig.hear(&rig.a, &format!("got {line}")).await;
@@ -57,8 +57,9 @@ pub(crate) async fn a_one_way_cut_passes_the_other_way<K: Kind>() {
 
     rig.links().set_rule(&rig.up, Rule::Cut);
     rig.links().set_rule(&rig.down, Rule::Open);
-    open.expect("on open").await;
-    new.expect("on new").await;
+    for (client, line) in &mut clients {
+        client.expect(line).await;
+    }
 }
 
 pub(crate) async fn a_cut_between_nodes_spares_the_clients<K: Kind>() {
@@ -71,11 +72,13 @@ pub(crate) async fn a_cut_between_nodes_spares_the_clients<K: Kind>() {
 
     rig.dial().await.echo(&format!("tell {} from a", hosts.address(a, b))).await;
     until(|| hosts.links().unwrap().affected(&link(a, b)) > 0).await;
-    let mut to_b = Client::dial(hosts.address(&Host::clients(), b)).await;
+    let mut to_b = rig.dial_at(hosts.address(&Host::clients(), b)).await;
     // With packets, the cut would stop the answer to a dial from `b`.
     let verb = if K::PACKETS { "post" } else { "tell" };
     to_b.echo(&format!("{verb} {} from b", hosts.address(b, a))).await;
-    rig.hear(a, "got from b").await;
+    if !K::SIMULATED {
+        rig.hear(a, "got from b").await;
+    }
     assert!(!rig.said(b, "got from a"));
 
     hosts.links().unwrap().heal(Healing::Deliver);
@@ -108,11 +111,11 @@ pub(crate) async fn a_dead_host_fails_dials_until_restarted<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let address = rig.hosts.address(&Host::clients(), &rig.a);
     rig.processes().kill(&rig.a).await.unwrap();
-    if let Ok(mut stream) = TcpStream::connect(address).await {
+    if let Ok(mut stream) = rig.hosts.connect(&address.to_string()).await {
         assert!(stream.read(&mut [0]).await.is_err());
     }
     rig.serve(&rig.a).await;
-    Client::dial(address).await.echo("back").await;
+    rig.dial_at(address).await.echo("back").await;
 }
 
 pub(crate) async fn a_reset_hits_only_connections_that_held_bytes<K: Kind>() {
@@ -143,7 +146,7 @@ pub(crate) async fn a_reset_hits_only_connections_that_held_bytes<K: Kind>() {
 
 pub(crate) async fn a_delay_is_pipelined_and_ordered<K: Kind>() {
     const DELAY: Duration = Duration::from_millis(400);
-    if K::PACKETS {
+    if K::PACKETS && !K::SIMULATED {
         // TCP's own window would hide what the link does.
         return packets::a_delay_is_pipelined_and_ordered::<K>(DELAY).await;
     }
@@ -193,7 +196,7 @@ pub(crate) async fn a_cut_stops_delayed_bytes<K: Kind>() {
 pub(crate) async fn a_stream_survives_changing_rules<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let sent: String = (0..400).map(|line| format!("{line:09}").repeat(2000) + "\n").collect();
-    let (mut reader, mut writer) = rig.dial().await.0.into_inner().into_split();
+    let (mut reader, mut writer) = tokio::io::split(rig.dial().await.0.into_inner());
     let mut received = String::new();
     let write = async {
         writer.write_all(sent.as_bytes()).await?;
@@ -201,7 +204,7 @@ pub(crate) async fn a_stream_survives_changing_rules<K: Kind>() {
     };
     let meddle = async {
         let mut rules = vec![Rule::Cut, Rule::Delay(Duration::from_millis(1)), Rule::Open];
-        if K::PACKETS {
+        if K::PACKETS && !K::SIMULATED {
             // Each cut would cost TCP a timeout.
             rules.splice(..1, [Rule::Lose(5), Rule::Reorder(20), Rule::Duplicate(20)]);
         }

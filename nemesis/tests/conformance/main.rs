@@ -1,4 +1,4 @@
-//! What every kind of [`Hosts`] must do, shown on real processes and sockets.
+//! What every kind of [`Hosts`] must do, shown on its own processes and sockets.
 //!
 //! To put a new kind through the suite, implement [`Kind`] and add a module of its cases.
 
@@ -13,10 +13,14 @@ mod node;
 mod packets;
 mod processes;
 mod rig;
+mod simulated;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use floodmark_nemesis::{ChildHosts, ComposeFiles, DiskKind, DockerHosts, Host, Hosts, Watcher};
+
+use simulated::{disks as sim_disks, jvm as sim_jvm, processes as sim_processes};
 
 /// A kind of hosts under test.
 trait Kind {
@@ -26,8 +30,11 @@ trait Kind {
     const ROUNDS: usize;
     /// Whether its links carry packets, which a cut drops, and not streams, which a cut holds back.
     const PACKETS: bool = false;
+    /// Whether it is simulated. Its links then drop a dial as packets do, but carry only streams.
+    const SIMULATED: bool = false;
 
-    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts>;
+    /// Makes the hosts, whose processes will keep their files under `folder`.
+    async fn make(hosts: &[Host], folder: &Path, watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts>;
 }
 
 /// Hosts that are child processes on loopback.
@@ -37,7 +44,7 @@ impl Kind for Local {
     const NAME: &str = "local";
     const ROUNDS: usize = 200;
 
-    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
+    async fn make(hosts: &[Host], _: &Path, watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
         Arc::new(ChildHosts::local(hosts, watcher).await.unwrap())
     }
 }
@@ -50,7 +57,7 @@ impl<const FUSE: bool> Kind for Netns<FUSE> {
     const ROUNDS: usize = 200;
     const PACKETS: bool = true;
 
-    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
+    async fn make(hosts: &[Host], _: &Path, watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
         let disks = if FUSE { DiskKind::Volatile } else { DiskKind::Plain };
         Arc::new(ChildHosts::netns(hosts, disks, watcher).await.unwrap())
     }
@@ -64,7 +71,7 @@ impl Kind for FaultyDisks {
     const ROUNDS: usize = 200;
     const PACKETS: bool = true;
 
-    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
+    async fn make(hosts: &[Host], _: &Path, watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
         Arc::new(ChildHosts::netns(hosts, DiskKind::Faulty, watcher).await.unwrap())
     }
 }
@@ -76,7 +83,7 @@ impl Kind for Docker {
     const NAME: &str = "docker";
     const ROUNDS: usize = 3;
 
-    async fn make(hosts: &[Host], watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
+    async fn make(hosts: &[Host], _: &Path, watcher: Arc<dyn Watcher>) -> Arc<dyn Hosts> {
         let files = ComposeFiles {
             compose: include_str!("../../../docker-compose.yml"),
             dockerfile: include_str!("../../../Dockerfile"),
@@ -86,6 +93,13 @@ impl Kind for Docker {
 }
 
 macro_rules! cases {
+    (on_simulated_time $kind:ty, #[$when:meta]: $($module:ident::$case:ident,)*) => {$(
+        #[tokio::test(start_paused = true)]
+        #[$when]
+        async fn $case() {
+            crate::rig::bounded(crate::$module::$case::<$kind>()).await;
+        }
+    )*};
     ($kind:ty, #[$when:meta]: $($module:ident::$case:ident,)*) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         #[$when]
@@ -97,8 +111,8 @@ macro_rules! cases {
 
 /// The cases whose hosts run nothing but the suite's own server.
 macro_rules! server_cases {
-    ($kind:ty, #[$when:meta]) => {
-        cases! { $kind, #[$when]:
+    ($($kind:tt)*) => {
+        cases! { $($kind)*:
             processes::a_server_is_heard_to_its_last_line,
             processes::pause_freezes_until_resumed,
             links::nothing_crosses_a_partition,
@@ -188,5 +202,30 @@ mod docker {
     server_cases!(crate::Docker, #[ignore = "needs a Docker engine"]);
     cases! { crate::Docker, #[ignore = "needs a Docker engine"]:
         links::abandoned_connections_do_not_pile_up,
+    }
+}
+
+mod sim {
+    use crate::simulated::Simulated;
+
+    server_cases!(on_simulated_time Simulated, #[ignore = "needs a JDK 25"]);
+    cases! { on_simulated_time Simulated, #[ignore = "needs a JDK 25"]:
+        packets::an_idle_link_proves_nothing,
+        packets::a_tap_gets_what_links_carry_to_a_port,
+        packets::the_bypass_reaches_a_node_that_is_cut_off,
+        packets::a_link_that_names_a_port_spares_the_other_ports,
+        sim_processes::unasked_exits_are_reported,
+        sim_processes::stop_runs_the_hooks_and_kills_when_grace_runs_out,
+        sim_processes::bad_requests_are_errors,
+        sim_processes::a_shifted_clock_is_read_by_its_own_host_alone,
+        sim_processes::a_thread_that_spins_or_dies_is_named_with_its_stack,
+        sim_processes::a_dump_has_the_stack_of_each_thread,
+        sim_disks::a_power_loss_takes_what_was_not_synced,
+        sim_disks::what_was_put_or_survived_once_survives_again,
+        sim_disks::damage_is_proved_when_it_is_read,
+        sim_disks::calls_fail_until_mended,
+        sim_disks::a_slow_disk_holds_a_write_up_until_mended,
+        sim_jvm::a_seed_repeats_in_a_new_jvm_and_in_a_used_one,
+        sim_jvm::a_jvm_that_cannot_go_on_fails_the_hosts_with_its_reason,
     }
 }

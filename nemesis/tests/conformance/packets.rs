@@ -7,7 +7,7 @@ use tokio::net::UdpSocket;
 use tokio::time::{sleep, timeout};
 
 use crate::Kind;
-use crate::rig::{Client, Event, Rig, SILENCE, link, until};
+use crate::rig::{Event, Rig, SILENCE, link, until};
 
 /// A burst fits a socket's buffer twice over, so that only a rule can lose a datagram.
 const BURST: usize = 100;
@@ -45,7 +45,7 @@ async fn burst<K: Kind>(rule: Rule, due: fn(usize) -> usize) -> (Vec<usize>, usi
     }
     // The switch takes the clients' packets in order, so an answer from `b` means that it has had these.
     rig.serve(&rig.b).await;
-    Client::dial(rig.hosts.address(&Host::clients(), &rig.b)).await.echo("through").await;
+    rig.dial_at(rig.hosts.address(&Host::clients(), &rig.b)).await.echo("through").await;
     let affected = rig.links().affected(&rig.up) as usize;
     until(|| numbers(&rig).len() >= due(affected)).await;
     sleep(SILENCE).await;
@@ -122,7 +122,7 @@ pub(crate) async fn an_idle_link_proves_nothing<K: Kind>() {
         idle.iter().for_each(|link| rig.links().set_rule(link, rule));
         for host in [&rig.a, &rig.b] {
             rig.serve(host).await;
-            Client::dial(rig.hosts.address(&Host::clients(), host)).await.echo("busy").await;
+            rig.dial_at(rig.hosts.address(&Host::clients(), host)).await.echo("busy").await;
             rig.processes().kill(host).await.unwrap();
         }
         assert_eq!(idle.each_ref().map(|link| rig.links().affected(link)), [0, 0], "{rule:?}");
@@ -134,7 +134,7 @@ pub(crate) async fn the_bypass_reaches_a_node_that_is_cut_off<K: Kind>() {
     let links = [rig.up.clone(), rig.down.clone(), link(&rig.a, &rig.b), link(&rig.b, &rig.a)];
     links.iter().for_each(|link| rig.links().set_rule(link, Rule::Cut));
 
-    let mut observer = Client::dial(rig.hosts.direct_address(&rig.a).unwrap()).await;
+    let mut observer = rig.dial_at(rig.hosts.direct_address(&rig.a).unwrap()).await;
     observer.echo(&"more than a packet ".repeat(4000)).await;
     assert_eq!(links.each_ref().map(|link| rig.links().affected(link)), [0; 4]);
     assert!(rig.dial_across_cut().await.is_none());
@@ -162,7 +162,7 @@ pub(crate) async fn a_tap_gets_what_links_carry_to_a_port<K: Kind>() {
     let rig = Rig::serving::<K>().await;
     let address = rig.hosts.address(&Host::clients(), &rig.a);
     let tap = rig.links().tap(&rig.a, address.port()).unwrap();
-    Client::dial(rig.hosts.direct_address(&rig.a).unwrap()).await.echo("round it").await;
+    rig.dial_at(rig.hosts.direct_address(&rig.a).unwrap()).await.echo("round it").await;
 
     let mut client = rig.dial().await;
     let (from, mut near) = tap.accept().await.unwrap();

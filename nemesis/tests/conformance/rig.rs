@@ -1,16 +1,16 @@
 //! The test rig: two hosts, a record of what they said, and a client to talk to them.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use floodmark_nemesis::{
-    Disks, Exit, Host, Hosts, Keep, Link, Links, Processes, Program, Rule, Watcher,
+    Connection, Disks, Exit, Host, Hosts, Keep, Link, Links, OnEffect, Processes, Program, Rule,
+    Watcher,
 };
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use crate::{Kind, node};
@@ -35,6 +35,15 @@ pub(crate) fn link(from: &Host, to: &Host) -> Link {
     Link::new(from.clone(), to.clone())
 }
 
+/// A callback for a fault's effects, and a function that returns all that it has been told.
+pub(crate) fn on_effect() -> (OnEffect, impl Fn() -> String) {
+    let told = Arc::new(Mutex::new(Vec::new()));
+    let heard = told.clone();
+    (Arc::new(move |how| told.lock().unwrap().push(how.to_owned())), move || {
+        heard.lock().unwrap().join("; ")
+    })
+}
+
 /// Something that a watcher has been told of a host.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Event {
@@ -47,6 +56,7 @@ pub(crate) enum Event {
 struct Recorder {
     hosts: OnceLock<Weak<dyn Hosts>>,
     events: Mutex<Vec<(Host, Event)>>,
+    warnings: Mutex<Vec<String>>,
 }
 
 impl Watcher for Recorder {
@@ -58,6 +68,10 @@ impl Watcher for Recorder {
         }
         self.events.lock().unwrap().push((host.clone(), Event::Line(line.to_owned())));
         if line.starts_with("private") { Keep::No } else { Keep::Yes }
+    }
+
+    fn warning(&self, _host: &Host, text: &str) {
+        self.warnings.lock().unwrap().push(text.into());
     }
 
     fn exited(&self, host: &Host, exit: Exit) {
@@ -81,23 +95,22 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) async fn new<K: Kind>() -> Self {
+        Self::with::<K>(K::make).await
+    }
+
+    /// A rig whose hosts are set up in a way of the test's own.
+    pub(crate) async fn with<K: Kind>(
+        make: impl AsyncFnOnce(&[Host], &Path, Arc<dyn Watcher>) -> Arc<dyn Hosts>,
+    ) -> Self {
+        let folder = TempDir::new().unwrap();
         let a = Host::new("a");
         let b = Host::new("b");
         let recorder = Arc::new(Recorder::default());
-        let hosts = K::make(&[a.clone(), b.clone()], recorder.clone()).await;
+        let hosts = make(&[a.clone(), b.clone()], folder.path(), recorder.clone()).await;
         recorder.hosts.set(Arc::downgrade(&hosts)).unwrap();
         let up = link(&Host::clients(), &a);
         let down = link(&a, &Host::clients());
-        Self {
-            hosts,
-            a,
-            b,
-            up,
-            down,
-            packets: K::PACKETS,
-            recorder,
-            folder: TempDir::new().unwrap(),
-        }
+        Self { hosts, a, b, up, down, packets: K::PACKETS, recorder, folder }
     }
 
     /// A rig with an echo server on `a`.
@@ -155,7 +168,10 @@ impl Rig {
 
     pub(crate) async fn serve(&self, host: &Host) {
         let address = self.hosts.listen_address(host).to_string();
-        let program = self.helper(host, "node::serve", node::LISTEN, &address);
+        let program = match self.hosts.are_simulated() {
+            true => self.java(host, &format!("serve {address}")),
+            false => self.helper(host, "node::serve", node::LISTEN, &address),
+        };
         self.processes().start(host, &program).await.unwrap();
         until(|| self.hosts.direct_address(host).is_some()).await;
     }
@@ -163,6 +179,10 @@ impl Rig {
     pub(crate) fn events(&self, host: &Host) -> Vec<Event> {
         let events = self.recorder.events.lock().unwrap();
         events.iter().filter(|(from, _)| from == host).map(|(_, event)| event.clone()).collect()
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.recorder.warnings.lock().unwrap().clone()
     }
 
     pub(crate) fn said(&self, host: &Host, line: &str) -> bool {
@@ -186,9 +206,13 @@ impl Rig {
         self.exit(host).unwrap()
     }
 
+    pub(crate) async fn dial_at(&self, address: SocketAddr) -> Client {
+        Client(BufReader::new(self.hosts.connect(&address.to_string()).await.unwrap()))
+    }
+
     /// Dials `a` as a client.
     pub(crate) async fn dial(&self) -> Client {
-        Client::dial(self.hosts.address(&Host::clients(), &self.a)).await
+        self.dial_at(self.hosts.address(&Host::clients(), &self.a)).await
     }
 
     pub(crate) fn partition(&self) {
@@ -209,23 +233,17 @@ impl Rig {
         if !self.packets {
             return Some(self.dial().await);
         }
-        let dial = TcpStream::connect(self.hosts.address(&Host::clients(), &self.a));
-        let answer = timeout(SILENCE, dial).await;
+        let address = self.hosts.address(&Host::clients(), &self.a).to_string();
+        let answer = timeout(SILENCE, self.hosts.connect(&address)).await.map(|it| it.map(drop));
         assert!(answer.is_err(), "expected silence, but heard {answer:?}");
         None
     }
 }
 
 /// A TCP connection to an echo server, which carries lines.
-pub(crate) struct Client(pub(crate) BufReader<TcpStream>);
+pub(crate) struct Client(pub(crate) BufReader<Connection>);
 
 impl Client {
-    pub(crate) async fn dial(address: SocketAddr) -> Self {
-        let stream = TcpStream::connect(address).await.unwrap();
-        stream.set_nodelay(true).unwrap();
-        Self(BufReader::new(stream))
-    }
-
     pub(crate) async fn send(&mut self, line: &str) {
         self.0.write_all(format!("{line}\n").as_bytes()).await.unwrap();
     }

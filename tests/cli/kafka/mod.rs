@@ -1,5 +1,5 @@
-//! `--target kafka`, end to end. The tests that start brokers need `floodmark setup kafka 0.10 3.9 4.4`, Java 8
-//! and Java 17: `cargo test --features kafka --test cli -- --include-ignored kafka:: --skip targets::`.
+//! `--target kafka`, end to end. The tests that start brokers need `floodmark setup kafka 0.10 3.9 4.4`, Java 8,
+//! 17 and 25: `cargo test --features kafka --test cli -- --include-ignored kafka:: --skip targets::`.
 
 #[cfg(feature = "kafka")]
 mod attach;
@@ -15,6 +15,8 @@ mod logs;
 #[cfg(feature = "kafka")]
 mod secrets;
 mod setup;
+#[cfg(feature = "kafka")]
+mod sim;
 #[cfg(feature = "kafka")]
 mod topologies;
 #[cfg(feature = "kafka")]

@@ -1,0 +1,124 @@
+//! `--hosts sim`: Kafka in a simulation that repeats exactly.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::{Sandbox, assert_has, eventually, live, processes};
+
+const SIM: &str = "--target kafka --hosts sim";
+
+/// A run's history after its first line, which names the run's folder.
+fn events(sandbox: &Sandbox, run: &str) -> String {
+    sandbox.read(&format!("{run}/history.jsonl")).split_once('\n').unwrap().1.to_owned()
+}
+
+fn assert_same_events(sandbox: &Sandbox, one: &str, other: &str) {
+    let [one, other] = [one, other].map(|run| events(sandbox, run));
+    assert_eq!(one.lines().zip(other.lines()).find(|(a, b)| a != b), None);
+    assert_eq!(one.len(), other.len());
+}
+
+#[test]
+fn what_cannot_be_simulated_is_refused_with_the_reason() {
+    let sandbox = Sandbox::new();
+    assert_has(&sandbox.run("run --hosts sim", 2).stderr, "sim hosts run only --target kafka");
+    let refused = sandbox.run(&format!("run {SIM} --client librdkafka"), 2).stderr;
+    assert_has(&refused, "the client librdkafka has threads and sockets that cannot be simulated");
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4, and Java 17 and 25"]
+fn another_java_and_faults_on_packets_are_refused() {
+    let sandbox = Sandbox::new();
+    for (flags, why) in [
+        ("--set java=/usr/bin/java", "the simulation needs Java 25, and /usr/bin/java is Java 17"),
+        ("--faults loss", "sim hosts cannot carry out the fault loss"),
+    ] {
+        assert_has(&sandbox.run(&format!("run {SIM} {flags}"), 2).stderr, why);
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4 and Java 25"]
+fn a_replay_is_the_same_run_event_for_event() {
+    for test in [
+        "--workload exactly-once --faults kill,stop,partition,pause,hold,drop-reply --seed 1",
+        "--faults power-off,clock,delay,transfer,slow-disk --set fsync=true --seed 2",
+    ] {
+        let sandbox = Sandbox::new();
+        let ran = sandbox.run(&format!("run {SIM} {test} --time 8s --out run"), 0);
+        assert_has(&ran.stdout, "simulated kafka 4.4.0");
+        assert!(sandbox.events("run", "proof").len() > 2, "{test}");
+        assert_has(&sandbox.read("run/nodes/n1/output.log"), "[2025-01-01 00:00:0");
+        assert_has(&sandbox.read("run/report.html"), "on simulated time");
+
+        sandbox.run("replay run --out elsewhere/again", 0);
+        assert_same_events(&sandbox, "run", "elsewhere/again");
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4 and Java 25"]
+fn a_shrunk_failure_fails_every_time_from_its_own_file() {
+    let sandbox = Sandbox::new();
+    let steps = [
+        "produce 2",
+        "pause follower",
+        "resume all",
+        "partition leader | rest",
+        "produce",
+        "await election",
+    ];
+    sandbox.write("steps.toml", live(&steps, "[settings]\nacks = 1"));
+    sandbox.run(&format!("run {SIM} --nodes 2 --scenario steps.toml --seed 7 --out run"), 1);
+    let shrunk = sandbox.run("shrink run --budget 10m --out small", 1).stdout;
+    assert_has(&shrunk, "from 2 faults to 1");
+
+    sandbox.run("run --hosts sim --scenario small/scenario.toml --out again", 1);
+    assert_same_events(&sandbox, "small", "again");
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4 and Java 25"]
+fn a_files_timeouts_are_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "server.properties",
+        "default.replication.factor=2\nbroker.session.timeout.ms=20000",
+    );
+    let steps = ["produce", "partition leader | rest", "await election within 1m"];
+    sandbox.write("steps.toml", live(&steps, ""));
+    let flags = "--nodes 2 --set properties=server.properties --scenario steps.toml";
+    sandbox.run(&format!("run {SIM} {flags} --out run"), 0);
+
+    let history = sandbox.history("run");
+    let last = |f: &str| history.iter().rfind(|event| event["f"] == f).unwrap()["time"].as_f64();
+    let seconds = (last("election").unwrap() - last("partition").unwrap()) / 1e9;
+    assert!((18.0..23.0).contains(&seconds), "the election came after {seconds} s");
+}
+
+#[test]
+#[ignore = "needs Kafka 0.10 and Java 25"]
+fn the_oldest_release_runs_under_zookeeper() {
+    let sandbox = Sandbox::new();
+    let steps = ["produce 2", "stop leader", "await election", "produce"];
+    sandbox.write("steps.toml", live(&steps, ""));
+    sandbox.run(&format!("run {SIM} --set version=0.10 --scenario steps.toml --out run"), 0);
+    assert_has(&sandbox.read("run/nodes/n1/output.log"), "Controlled shutdown succeeded");
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4 and Java 25"]
+fn a_jvm_that_dies_is_no_finding() {
+    let sandbox = Sandbox::new();
+    let running = sandbox.spawn(&format!("run {SIM} --time 1h --out run"));
+    eventually("a node's output", || {
+        sandbox.path("run/nodes/n1/output.log").exists().then_some(())
+    });
+    let is_jvm = |it: &crate::support::Process| {
+        it.parent == running.id() && it.command.contains("floodmark.sim.Main")
+    };
+    let jvm = eventually("the JVM", || processes().into_iter().find(is_jvm));
+    kill(Pid::from_raw(jvm.id), Signal::SIGKILL).unwrap();
+    assert_has(&running.exits(4).stderr, "the simulation's JVM ended (signal: 9");
+}
