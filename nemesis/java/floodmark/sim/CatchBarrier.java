@@ -1,7 +1,5 @@
 package floodmark.sim;
 
-import java.lang.classfile.ClassModel;
-import java.lang.classfile.ClassTransform;
 import java.lang.classfile.CodeBuilder;
 import java.lang.classfile.CodeElement;
 import java.lang.classfile.CodeTransform;
@@ -27,21 +25,12 @@ public final class CatchBarrier implements CodeTransform {
 
   private final List<Label> catchBlocks = new ArrayList<>();
 
-  private CatchBarrier() {}
+  CatchBarrier() {}
 
   @DontInline
   public static void pass() {}
 
-  static boolean isNeededIn(ClassModel model) {
-    return model.methods().stream().anyMatch(CatchBarrier::catches);
-  }
-
-  static ClassTransform inserting() {
-    return ClassTransform.transformingMethodBodies(
-        CatchBarrier::catches, CodeTransform.ofStateful(CatchBarrier::new));
-  }
-
-  private static boolean catches(MethodModel method) {
+  static boolean isNeededIn(MethodModel method) {
     return method.code().stream()
         .flatMap(code -> code.exceptionHandlers().stream())
         .anyMatch(handler -> handler.catchType().isPresent());

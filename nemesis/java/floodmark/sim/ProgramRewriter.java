@@ -2,10 +2,13 @@ package floodmark.sim;
 
 import floodmark.patch.CallRedirect;
 import floodmark.patch.Rewriting;
+import java.lang.classfile.ClassBuilder;
 import java.lang.classfile.ClassModel;
 import java.lang.classfile.ClassTransform;
 import java.lang.classfile.CodeBuilder;
 import java.lang.classfile.CodeTransform;
+import java.lang.classfile.MethodModel;
+import java.lang.classfile.MethodTransform;
 import java.lang.classfile.Opcode;
 import java.lang.classfile.TypeKind;
 import java.lang.classfile.constantpool.MethodRefEntry;
@@ -41,25 +44,54 @@ final class ProgramRewriter {
 
   byte[] rewrite(String name, byte[] original) {
     ClassModel model = Rewriting.parse(original);
-    List<ClassTransform> changes = new ArrayList<>();
+    List<CodeTransform> ofAllMethods = changesToAllMethods(name, model);
+    boolean hasCounters = StaticCounters.areIn(model);
+    boolean catches = model.methods().stream().anyMatch(CatchBarrier::isNeededIn);
+    if (ofAllMethods.isEmpty() && !hasCounters && !catches) {
+      return original;
+    }
+
+    // The JDK would apply a chain of filtered class transforms only where every filter agrees.
+    ClassTransform transform =
+        (builder, element) -> {
+          if (element instanceof MethodModel method) {
+            List<CodeTransform> changes = new ArrayList<>(ofAllMethods);
+            if (hasCounters && method.methodName().equalsString(ConstantDescs.CLASS_INIT_NAME)) {
+              changes.add(StaticCounters.registering(model));
+            }
+            if (CatchBarrier.isNeededIn(method)) {
+              changes.add(new CatchBarrier());
+            }
+            copy(builder, method, changes);
+          } else {
+            builder.with(element);
+          }
+        };
+    return Rewriting.apply(List.of(transform), model).orElseThrow();
+  }
+
+  private static void copy(ClassBuilder builder, MethodModel method, List<CodeTransform> changes) {
+    changes.stream()
+        .reduce(CodeTransform::andThen)
+        .ifPresentOrElse(
+            all -> builder.transformMethod(method, MethodTransform.transformingCode(all)),
+            () -> builder.with(method));
+  }
+
+  private List<CodeTransform> changesToAllMethods(String name, ClassModel model) {
+    List<CodeTransform> changes = new ArrayList<>();
     // A thread that logs holds a lock that all processes share, so it must not be set aside.
     CallRedirect redirect = name.contains("log4j") ? CallRedirect.CLOCKS : REDIRECT;
     if (redirect.appliesTo(model)) {
-      changes.add(ClassTransform.transformingMethodBodies(redirect));
+      changes.add(redirect);
     }
     if (refersTo(model, MBEAN_SERVER_GETTER)) {
-      changes.add(ClassTransform.transformingMethodBodies(withoutMBeans()));
+      changes.add(withoutMBeans());
     }
     if (omitted.stream().anyMatch(call -> call.startsWith(name + ":"))) {
-      changes.add(ClassTransform.transformingMethodBodies(omittingCallsOf(name)));
+      changes.add(omittingCallsOf(name));
     }
-    if (StaticCounters.areIn(model)) {
-      changes.add(StaticCounters.registering(model));
-    }
-    if (CatchBarrier.isNeededIn(model)) {
-      changes.add(CatchBarrier.inserting());
-    }
-    return Rewriting.apply(changes, model).orElse(original);
+    return changes;
   }
 
   private static boolean refersTo(ClassModel model, String method) {

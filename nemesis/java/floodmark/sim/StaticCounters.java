@@ -1,7 +1,7 @@
 package floodmark.sim;
 
 import java.lang.classfile.ClassModel;
-import java.lang.classfile.ClassTransform;
+import java.lang.classfile.CodeTransform;
 import java.lang.classfile.FieldModel;
 import java.lang.classfile.instruction.ReturnInstruction;
 import java.lang.constant.ClassDesc;
@@ -48,21 +48,19 @@ public final class StaticCounters {
   }
 
   /** Makes the class's initialiser end by registering its counters. */
-  static ClassTransform registering(ClassModel model) {
+  static CodeTransform registering(ClassModel model) {
     ClassDesc registry = ClassDesc.of(StaticCounters.class.getName());
     MethodTypeDesc takesObject = MethodTypeDesc.of(ConstantDescs.CD_void, ConstantDescs.CD_Object);
     List<FieldModel> counters = model.fields().stream().filter(StaticCounters::isCounter).toList();
-    return ClassTransform.transformingMethodBodies(
-        method -> method.methodName().equalsString(ConstantDescs.CLASS_INIT_NAME),
-        (code, element) -> {
-          if (element instanceof ReturnInstruction) {
-            for (FieldModel counter : counters) {
-              String name = counter.fieldName().stringValue();
-              code.getstatic(model.thisClass().asSymbol(), name, counter.fieldTypeSymbol());
-              code.invokestatic(registry, "register", takesObject);
-            }
-          }
-          code.with(element);
-        });
+    return (code, element) -> {
+      if (element instanceof ReturnInstruction) {
+        for (FieldModel counter : counters) {
+          String name = counter.fieldName().stringValue();
+          code.getstatic(model.thisClass().asSymbol(), name, counter.fieldTypeSymbol());
+          code.invokestatic(registry, "register", takesObject);
+        }
+      }
+      code.with(element);
+    };
   }
 }

@@ -13,7 +13,7 @@ pub(crate) async fn a_seed_repeats_in_a_new_jvm_and_in_a_used_one<K: Kind>() {
     for (seed, jvm_use) in [(1, JvmUse::Own), (2, JvmUse::Shared), (1, JvmUse::Shared)] {
         let rig = Rig::with::<K>(async |hosts, folder, watcher| {
             let options = SimOptions { seed, jvm_use, ..options(folder) };
-            Arc::new(SimHosts::new(hosts, options, watcher).unwrap())
+            Arc::new(SimHosts::new(hosts, options, watcher).unwrap()) as _
         })
         .await;
         runs.push(rig.lines_of("race").await);
@@ -36,9 +36,8 @@ pub(crate) async fn a_jvm_that_cannot_go_on_fails_the_hosts_with_its_reason<K: K
         ("socket", "opens a socket that has no channel, which cannot be simulated"),
     ] {
         let rig = Rig::with::<K>(async |hosts, folder, watcher| {
-            Arc::new(
-                SimHosts::new(hosts, SimOptions { simulator, ..options(folder) }, watcher).unwrap(),
-            )
+            let options = SimOptions { simulator, ..options(folder) };
+            Arc::new(SimHosts::new(hosts, options, watcher).unwrap()) as _
         })
         .await;
         rig.start_java(step).await;
