@@ -150,11 +150,19 @@ impl Kafka {
             }
             (false, false) => "There is no ELR, which came with 4.0.",
         };
-        let timeouts = format!(
-            "Timeouts were shortened: a dead broker is noticed after {:?}, and a slow follower \
-             after {:?}. Pauses grow with your own timeouts.",
+        let noticed = format!(
+            "a dead broker is noticed after {:?}, and a slow follower after {:?}",
             settings.session_timeout, settings.lag_limit,
         );
+        let timeouts = match self.simulator.is_some() && self.has_file {
+            true => format!(
+                "The file's timeouts were kept: {noticed}. Those that it does not give follow from \
+                 the first of these."
+            ),
+            false => {
+                format!("Timeouts were shortened: {noticed}. Pauses grow with your own timeouts.")
+            }
+        };
         let mut assumed = vec![topic, elr.into(), timeouts];
         if self.has_file && settings.uses_kraft() && !settings.combined {
             assumed.push(

@@ -9,6 +9,7 @@ use floodmark_system::{WorkloadKind, refuse};
 
 use super::flags::{ClusterFlags, hiding};
 use crate::campaign::{Batch, audit};
+use crate::cluster::HostsKind;
 use crate::doctor::machine;
 use crate::exit::Exit;
 use crate::run::{folder, get_ready};
@@ -55,7 +56,11 @@ impl Audit {
             refuse!("an audit judges the workload log alone; try others with `run` or `hunt`");
         }
         let choices = self.cluster.choices(self.strategy, self.load);
-        let no_disks = machine::lacks_fuse_disks().await;
+        let no_disks = match choices.hosts {
+            // Simulated disks need nothing of the machine.
+            Some(HostsKind::Sim) => None,
+            _ => machine::lacks_fuse_disks().await,
+        };
         let mut ready = audit::Audit::new(choices, &self.scenario, no_disks)?;
         if !self.only.is_empty() {
             ready.keep_only(&self.only)?;

@@ -1,9 +1,13 @@
 //! The `setup` command, which downloads Kafka's releases.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
+use crate::cluster::HostsKind;
 use crate::exit::Exit;
-use crate::run::interrupt;
+use crate::run::{Choices, interrupt};
+use crate::system::Choice;
 use crate::terminal::{self, DOUBTFUL};
 use floodmark_kafka_install::{self as install, Distribution, Draft, Release};
 
@@ -48,15 +52,29 @@ async fn install_all(releases: &[Release]) -> Result<()> {
             terminal::remark(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {error:#}"));
         }
     }
-    match install::prepare_simulator(None) {
-        Ok(simulator) => {
-            terminal::print(&format!("The simulation is in {}", simulator.folder().display()))
-        }
+    match prepare_simulation(releases) {
+        Ok(folder) => terminal::print(&format!("The simulation is in {}", folder.display())),
         Err(error) => {
             terminal::remark(&format!("--hosts sim is not set up: {error:#}"));
             Ok(())
         }
     }
+}
+
+/// Patches the JDK's classes, and returns their folder. It also compiles each release's client, by
+/// putting together a simulated cluster that is never started.
+fn prepare_simulation(releases: &[Release]) -> Result<PathBuf> {
+    let simulator = install::prepare_simulator(None)?;
+    for release in releases.iter().filter(|_| cfg!(feature = "kafka")) {
+        let choices = Choices {
+            target: Some(Choice::Kafka),
+            hosts: Some(HostsKind::Sim),
+            settings: vec![("version".into(), release.to_string())],
+            ..Choices::default()
+        };
+        choices.target(None)?;
+    }
+    Ok(simulator.folder().into())
 }
 
 async fn prepare(distribution: Distribution, draft: &Draft) -> Result<()> {

@@ -22,7 +22,6 @@ pub(crate) async fn examine() -> Findings {
     let local = findings.note("hosts local", try_cluster(&["--hosts=local"]).await, Grade::Wrong);
     let netns = findings.note("hosts netns", try_cluster(&["--hosts=netns"]).await, Grade::Missing);
     let docker = findings.note("hosts docker", try_docker().await, Grade::Missing);
-
     let sim = findings.note("hosts sim", try_simulation().await, Grade::Missing);
     let hosts = [
         (local, HostsKind::Local),
@@ -30,8 +29,8 @@ pub(crate) async fn examine() -> Findings {
         (docker, HostsKind::Docker),
         (sim, HostsKind::Sim),
     ];
-    let is_possible =
-        |fault: &&FaultKind| hosts.iter().any(|&(works, it)| works && fault.suits(it));
+    let working = Vec::from_iter(hosts.into_iter().filter_map(|(works, it)| works.then_some(it)));
+    let is_possible = |fault: &&FaultKind| working.iter().any(|&it| fault.suits(it));
     let (have, lack): (Vec<&FaultKind>, _) = fault::ALL.iter().partition(is_possible);
     for (grade, faults, remark) in
         [(Grade::Works, have, ""), (Grade::Missing, lack, "; these need netns hosts")]
@@ -41,30 +40,39 @@ pub(crate) async fn examine() -> Findings {
             findings.add(grade, "faults", names.join(", ") + remark);
         }
     }
+    // The simulation has disks and clocks of its own, so these two rows are about processes.
     let subject = "power-off and disk faults";
     if netns {
         let tried = try_cluster(&["--hosts=netns", "--volatile-disks"]).await;
         findings.note(subject, tried.map(|text| text + " on FUSE disks"), Grade::Missing);
     } else {
-        findings.add(Grade::Missing, subject, "it needs netns hosts and /dev/fuse");
+        findings.add(Grade::Missing, subject, "on processes they need netns hosts and /dev/fuse");
     }
 
     let library = netns::Clock::library().map(|path| format!("with {}", path.display()));
     findings.note("clock", library.map_err(anyhow::Error::msg), Grade::Missing);
 
     for choice in Choice::NAMED {
-        let found = choice.builder().and_then(|builder| builder.build(3));
-        let found = found.and_then(|target| {
-            let hosts = HostsKind::default_for(target.describe());
-            ensure!(
-                if hosts == HostsKind::Netns { netns } else { local },
-                "it needs {hosts} hosts"
-            );
-            Ok(format!("version {}", target.describe().version))
-        });
+        let found = find_target(&choice, &working);
         findings.note(format!("target {choice}"), found, Grade::Missing);
     }
     findings
+}
+
+/// Says which version of a target there is, if it can run on any of the hosts that are `working`.
+fn find_target(choice: &Choice, working: &[HostsKind]) -> Result<String> {
+    let mut builder = choice.builder()?;
+    let is_only_simulated = working.contains(&HostsKind::Sim)
+        && !working.contains(&HostsKind::Netns)
+        && builder.take_simulation();
+    let target = builder.build(3)?;
+    let version = &target.describe().version;
+    if is_only_simulated {
+        return Ok(format!("version {version}, with --hosts sim alone"));
+    }
+    let hosts = HostsKind::default_for(target.describe());
+    ensure!(working.contains(&hosts), "it needs {hosts} hosts");
+    Ok(format!("version {version}"))
 }
 
 /// Why nodes cannot have FUSE disks here, if they cannot.

@@ -1,9 +1,12 @@
 //! `--hosts sim`: Kafka in a simulation that repeats exactly.
 
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Sandbox, assert_has, eventually, live, processes};
+use crate::support::{Running, Sandbox, assert_has, eventually, live, processes};
 
 const SIM: &str = "--target kafka --hosts sim";
 
@@ -121,4 +124,43 @@ fn a_jvm_that_dies_is_no_finding() {
     let jvm = eventually("the JVM", || processes().into_iter().find(is_jvm));
     kill(Pid::from_raw(jvm.id), Signal::SIGKILL).unwrap();
     assert_has(&running.exits(4).stderr, "the simulation's JVM ended (signal: 9");
+}
+
+/// Brings floodmark, a JDK and Kafka's jars within the reach of any user, and takes FUSE away.
+const INSTALL: &str = r#"mkdir own; mount -t tmpfs tmpfs own; cd own
+    mkdir -p jdk cache/kafka/4.4.0/libs; chmod -R a+w cache; touch floodmark fuse; chmod 0 fuse
+    mount --bind "$1" floodmark; mount --bind "$2" jdk; mount --bind "$3" cache/kafka/4.4.0/libs
+    [ ! -e /dev/fuse ] || mount --bind fuse /dev/fuse
+    cd ..; chmod a+rwx ."#;
+
+/// The folder above the `bin` on PATH that has a JDK 25.
+fn jdk() -> PathBuf {
+    let is_25 = |folder: &PathBuf| {
+        let said = Command::new(folder.join("java")).arg("-version").output();
+        said.is_ok_and(|said| String::from_utf8_lossy(&said.stderr).contains("version \"25"))
+    };
+    let bin = std::env::split_paths(&std::env::var_os("PATH").unwrap()).find(is_25);
+    bin.expect("no JDK 25 is on PATH").parent().unwrap().into()
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 25, and root to play another user"]
+fn a_user_with_no_namespaces_and_no_fuse_can_audit_a_full_disk() {
+    let sandbox = Sandbox::new();
+    sandbox.write("server.properties", "default.replication.factor=3\nmin.insync.replicas=2");
+    // A user who has no id in their own user namespace may not make another.
+    let script = format!(
+        "{INSTALL}\nexec setpriv --reuid 65534 --regid 65534 --clear-groups unshare --user \
+         env -i PATH=\"$PWD/own/jdk/bin\" FLOODMARK_CACHE=own/cache own/floodmark \
+         audit {SIM} --set properties=server.properties --only one-disk-full --out audit"
+    );
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "--propagation", "private", "sh", "-ec", &script, "sh"]);
+    command.arg(env!("CARGO_BIN_EXE_floodmark")).arg(jdk()).arg(super::jars());
+    command.current_dir(sandbox.path(""));
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+
+    let ran = Running::from(command).exits(0);
+    assert_has(&ran.stdout, "The file's timeouts were kept: a dead broker is noticed after 9s");
+    assert_eq!(sandbox.json("audit/summary.json")["failures"][0]["outcome"], "kept");
 }

@@ -33,7 +33,7 @@ final class SpinGuard {
   }
 
   void noteClockRead() {
-    if (--readsLeft > 0 ) {
+    if (--readsLeft > 0) {
       return;
     }
     if (pauses == PAUSES_BEFORE_A_WARNING) {
