@@ -21,6 +21,7 @@ const FLUSH_EVERY: Duration = Duration::from_millis(50);
 /// The writer of a run's history.
 ///
 /// Events are numbered and timed under one lock, so their order in the file is their order in time.
+/// No two have the same time, even where a simulated clock stands still between them.
 /// The caller that fills the buffer writes it out: a slow disk slows the run, and drops nothing.
 pub(crate) struct Recorder {
     path: PathBuf,
@@ -35,6 +36,8 @@ struct HistoryFile {
     file: Option<File>,
     buffer: Vec<u8>,
     events: u64,
+    /// The least time that the next event may have, in nanoseconds.
+    earliest_time: u64,
     failure: Option<std::io::Error>,
 }
 
@@ -56,6 +59,7 @@ impl Recorder {
             file: Some(file),
             buffer: Vec::new(),
             events: 0,
+            earliest_time: 0,
             failure: None,
         });
         Ok(Recorder {
@@ -129,8 +133,9 @@ impl Recorder {
     }
 
     fn push(&self, state: &mut HistoryFile, node: Option<&Host>, body: Body) {
-        let event =
-            Event { time: self.elapsed().as_nanos() as u64, node: node.map(Host::to_string), body };
+        let time = state.earliest_time.max(self.elapsed().as_nanos() as u64);
+        state.earliest_time = time + 1;
+        let event = Event { time, node: node.map(Host::to_string), body };
         event.write_json(state.events, &mut state.buffer);
         state.events += 1;
         if state.buffer.len() >= BUFFER_BYTES {
@@ -148,5 +153,25 @@ impl Recorder {
 
     fn state(&self) -> MutexGuard<'_, HistoryFile> {
         lock(&self.state)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn each_event_is_later_than_the_last_while_the_clock_stands_still() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("history.jsonl");
+        let recorder = Recorder::create(&path).unwrap();
+        recorder.warn("first".into());
+        recorder.warn("second".into());
+        tokio::time::advance(Duration::from_millis(1)).await;
+        recorder.close(Observation::Warning { text: "third".into() }).unwrap();
+
+        let time = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["time"].as_u64();
+        let text = std::fs::read_to_string(path).unwrap();
+        assert_eq!(Vec::from_iter(text.lines().filter_map(time)), [0, 1, 1_000_000]);
     }
 }
