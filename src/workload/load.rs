@@ -26,7 +26,7 @@ impl Load {
     pub(crate) fn of(kind: WorkloadKind, hosts: HostsKind) -> Self {
         let (clients, rate) = match (kind, hosts) {
             // A simulation takes real time for each send, and none for a pause.
-            (WorkloadKind::Log, HostsKind::Sim) => (8, 100),
+            (WorkloadKind::Log, HostsKind::Sim) => (8, 50),
             (WorkloadKind::Log, _) => (8, 1000),
             _ => (4, 100),
         };
@@ -55,7 +55,7 @@ pub(crate) struct LoadChoices {
     #[serde(deserialize_with = "within::<_, 1, MAX_CLIENTS>")]
     clients: Option<u32>,
 
-    /// Records a second over all producers, or 0 for as fast as they can [default: 1000 for log on real hosts, or else 100]
+    /// Records a second over all producers, or 0 for as fast as they can [default: 1000 for log, 50 if that is simulated, or else 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MAX_RATE))]
     #[serde(deserialize_with = "within::<_, 0, MAX_RATE>")]
     rate: Option<u32>,

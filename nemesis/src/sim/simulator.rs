@@ -37,6 +37,8 @@ const FLAGS: &[&str] = &[
     "-XX:-UsePerfData",
     "-XX:ReservedCodeCacheSize=240m",
     "-Xms256m",
+    #[cfg(target_os = "linux")]
+    "-XX:+UseTransparentHugePages",
     "-XX:+ExitOnOutOfMemoryError",
     // Standard output carries the events.
     "-XX:+DisplayVMOutputToStderr",
