@@ -4,6 +4,7 @@
 //! nothing happens but the run, so that its tasks take turns in the same order every time.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::runtime::Builder;
@@ -13,6 +14,10 @@ use super::Plan;
 use super::recording::{self, Recorded};
 use crate::cluster::Halt;
 use crate::terminal::Progress;
+
+/// How much real time an overdue run gets for its closing steps. Their waits are bounded only in
+/// simulated time, which passes slowly in a cluster whose threads retry without a pause.
+const LONGEST_OVERRUN: Duration = Duration::from_secs(300);
 
 /// Does `work` where simulated hosts can be used.
 pub(crate) async fn on_simulated_time<T: Send + 'static>(
@@ -46,14 +51,45 @@ pub(super) async fn record(
         recording::record(&plan, &folder, &progress, halt, overdue).await
     });
     let relay = async {
-        tokio::join!(async { tell_halt.send(halt.await).ok() }, async {
+        let overdue = async {
             overdue.await;
-            tell_overdue.send(()).ok()
-        });
+            tell_overdue.send(()).ok();
+        };
+        tell_halt.send(halt_or_overrun(halt, overdue).await).ok();
         std::future::pending().await
     };
     tokio::select! {
         recorded = simulate => recorded?,
         never = relay => never,
+    }
+}
+
+/// Gives what `halt` does, or else cuts the run off once it has been `overdue` for too long.
+async fn halt_or_overrun(
+    halt: impl Future<Output = Halt>,
+    overdue: impl Future<Output = ()>,
+) -> Halt {
+    let overrun = async {
+        overdue.await;
+        tokio::time::sleep(LONGEST_OVERRUN).await;
+    };
+    tokio::select! {
+        halt = halt => halt,
+        () = overrun => Halt::CutOff,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_run_that_is_closing_outlasts_its_budget_by_five_minutes_at_most() {
+        let began = Instant::now();
+        let halt = halt_or_overrun(std::future::pending(), sleep(Duration::from_secs(60))).await;
+        assert!(matches!(halt, Halt::CutOff));
+        assert_eq!(began.elapsed(), Duration::from_secs(360));
     }
 }

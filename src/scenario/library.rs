@@ -31,7 +31,8 @@ pub(crate) const AUDITED: [&str; 13] = [
 pub(crate) const FOR_GROUPS: [(&str, &str); 2] =
     [("one-killed", "group-coordinator-killed"), ("one-disk-lost", "group-coordinator-disk-lost")];
 /// The scenarios that are about particular releases of Kafka. `all` has none of them.
-pub(super) const OF_ONE_RELEASE: [&str; 7] = [
+pub(super) const OF_ONE_RELEASE: [&str; 8] = [
+    "kafka-clock-set-back",
     "kafka-late-alter-partition",
     "kafka-late-end-txn",
     "kafka-late-marker",
