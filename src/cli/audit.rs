@@ -56,11 +56,9 @@ impl Audit {
             refuse!("an audit judges the workload log alone; try others with `run` or `hunt`");
         }
         let choices = self.cluster.choices(self.strategy, self.load);
-        let no_disks = match choices.hosts {
-            // Simulated disks need nothing of the machine.
-            Some(HostsKind::Sim) => None,
-            _ => machine::lacks_fuse_disks().await,
-        };
+        // Only netns hosts use FUSE. With no hosts chosen, the rows about disks get those.
+        let may_use_fuse = choices.hosts.is_none_or(|hosts| hosts == HostsKind::Netns);
+        let no_disks = if may_use_fuse { machine::lacks_fuse_disks().await } else { None };
         let mut ready = audit::Audit::new(choices, &self.scenario, no_disks)?;
         if !self.only.is_empty() {
             ready.keep_only(&self.only)?;
