@@ -71,6 +71,22 @@ pub(crate) fn measure() -> Result<()> {
             );
         }
     }
+    measure_cleanup(folder)
+}
+
+/// Only floodmark's own histories tell of a log's cleanup, and those are JSON Lines.
+fn measure_cleanup(folder: &Path) -> Result<()> {
+    let command = [env!("CARGO_BIN_EXE_floodmark"), "check", "cleanup.jsonl"];
+    for sends in [PLAIN.calls / 10, PLAIN.calls] {
+        crate::cleanup::generate(&folder.join("cleanup.jsonl"), sends)?;
+        let costs: Vec<Cost> =
+            (0..RUNS).map(|_| cost(folder, &command, Some(0))).collect::<Result<_>>()?;
+        let seconds = costs.iter().map(|it| it.seconds).fold(f64::INFINITY, f64::min);
+        println!(
+            "compacted and trimmed, {sends} sends: {seconds:.3} s, {:.0} MB",
+            costs[0].megabytes
+        );
+    }
     Ok(())
 }
 

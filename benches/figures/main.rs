@@ -3,6 +3,7 @@
 //! `cargo bench` runs every benchmark, one at a time. `cargo bench -- NAME...` runs the named ones.
 
 mod checker;
+mod cleanup;
 mod explore;
 #[cfg(feature = "kafka")]
 mod kafka;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use floodmark_history::tables::EventId;
-use floodmark_history::{Assignments, Blame, Ending, Mode, Observation, RunStart};
+use floodmark_history::{Assignments, Blame, Ending, KeyedValue, Mode, Observation, RunStart};
 use floodmark_words as words;
 
 use crate::anomaly::loss::Losses;
@@ -23,6 +23,8 @@ pub(crate) fn find(index: &Index<'_>, losses: &Losses, stats: &Stats) -> Vec<Str
                 reasons.extend(missing_final_reads(index, start));
                 reasons.extend(missing_logs(index, start));
                 reasons.extend(unprocessed(index, losses, start));
+                reasons.extend(read_only_once(index));
+                reasons.extend(all_dropped(index));
             }
         }
         if start.workload == "txn" && stats.transactions.ok == 0 {
@@ -107,6 +109,7 @@ fn unprocessed(index: &Index<'_>, losses: &Losses, start: &RunStart) -> Option<S
     let owed = placed.filter(|at| {
         at.event < closing
             && !losses.has(at.item)
+            && !index.droppable.may_ever_be_gone(at.item)
             && index.commits[at.key].passing(at.offset).is_none()
     });
     let mut keys: BTreeSet<_> = owed.map(|at| index.key_of(at.item)).collect();
@@ -114,6 +117,27 @@ fn unprocessed(index: &Index<'_>, losses: &Losses, start: &RunStart) -> Option<S
     (!keys.is_empty()).then(|| {
         format!("the group did not commit its way through {}", words::named("partition", keys))
     })
+}
+
+/// Gives a reason if a log with shared record keys lacks the second read that `resurrected` needs.
+fn read_only_once(index: &Index<'_>) -> Option<String> {
+    let is_keyed = |log: &FinalLog<'_>| log.records().any(|it| KeyedValue::of(it.value).is_some());
+    let (key, _) = index.final_logs.by_key().find(|(_, logs)| {
+        index.cleanup.compacts() && logs.iter().any(|it| it.earlier_read.is_none() && is_keyed(it))
+    })?;
+    Some(format!("a log of partition {key} was read only once, which cannot show a resurrection"))
+}
+
+/// Gives a reason if every record from before the closing steps may have been deleted unread.
+fn all_dropped(index: &Index<'_>) -> Option<String> {
+    let closing = closing(index)?;
+    let mut committed = (index.accesses.iter())
+        .filter(|&(item, access)| access.committed && index.first_sent(item) < Some(closing))
+        .peekable();
+    committed.peek()?;
+    committed
+        .all(|(item, access)| access.read.is_none() && index.droppable.may_ever_be_gone(item))
+        .then(|| "every record could be deleted before a consumer had read it".to_owned())
 }
 
 /// Gives a reason if only the closing steps committed a send. They send to a healed cluster, which
@@ -129,9 +153,11 @@ fn only_probed(index: &Index<'_>) -> Option<String> {
     })
 }
 
-/// The keys that the run declared, and any others that its clients used.
+/// The keys that the run declared, and any others that its clients used and that still exist.
 fn keys_of_run<'a>(index: &Index<'a>, start: &'a RunStart) -> BTreeSet<&'a Key> {
-    start.keys.iter().chain(index.history.keys.table.rows()).collect()
+    let history = index.history;
+    let used = history.keys.table.iter().filter(|(id, _)| !history.deleted_keys.contains_key(id));
+    start.keys.iter().chain(used.map(|(_, key)| key)).collect()
 }
 
 fn missing_final_reads(index: &Index<'_>, start: &RunStart) -> Option<String> {

@@ -20,6 +20,8 @@ pub enum Kind {
     InconsistentOffsets,
     /// Two replicas ended with different records or gaps below both their high watermarks.
     ReplicaDivergence,
+    /// A value that was deleted or overwritten came back as its key's last, or in a new topic.
+    Resurrected,
     /// An acknowledged record never reached a consumer, not even in the final read.
     Unseen,
     /// Part of a transaction reached consumers, and the rest never did.

@@ -22,7 +22,12 @@ pub(crate) fn find(index: &Index<'_>, stats: &Stats) -> Vec<String> {
             warnings.push(text.clone());
         }
     }
-    warnings.extend(late_starts(index).take(MOST));
+    // Where records are deleted on purpose, replicas move their starts at different times.
+    let is_deletion =
+        |(_, seen): (_, &Observation)| matches!(seen, Observation::DeleteRecords { .. });
+    if index.cleanup.keeps_everything() && !history.observations().any(is_deletion) {
+        warnings.extend(late_starts(index).take(MOST));
+    }
     let Some(start) = history.run_start() else { return warnings };
     let is_unproved =
         |kind: &&String| stats.faults_by_kind.get(*kind).is_none_or(|it| it.proved == 0);

@@ -3,6 +3,7 @@ import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.*;
@@ -25,6 +26,12 @@ public class Client {
   static final Duration POLL_WAIT = Duration.ofMillis(100);
   static final Pattern NUMBER = Pattern.compile("\\d{1,18}");
 
+  /** The value of a write to a key that is shared, as in k3=17, or of its tombstone, as in k3-17. */
+  static final Pattern KEYED = Pattern.compile("k(\\d+)([=-])\\d+");
+
+  /** A tombstone must have no value, so it carries the history's in this header. */
+  static final String TOMBSTONE_HEADER = "floodmark";
+
   /** The methods that have been looked for by name, since each look is slow. */
   static final Map<List<Object>, Optional<Method>> METHODS = new ConcurrentHashMap<>();
 
@@ -46,7 +53,7 @@ public class Client {
 
   final Map<String, Object> options;
   final long limit;
-  KafkaProducer<String, String> producer;
+  KafkaProducer<byte[], String> producer;
   KafkaConsumer<String, String> consumer;
   boolean inTransaction;
 
@@ -112,11 +119,12 @@ public class Client {
     }
   }
 
-  KafkaProducer<String, String> producer() {
+  KafkaProducer<byte[], String> producer() {
     if (producer == null) {
       var config = config("producer", Map.of("max.block.ms", "" + limit));
       producer =
-          make(() -> new KafkaProducer<>(config, new StringSerializer(), new StringSerializer()));
+          make(
+              () -> new KafkaProducer<>(config, new ByteArraySerializer(), new StringSerializer()));
     }
     return producer;
   }
@@ -222,11 +230,7 @@ public class Client {
     call.put("type", "ok");
     var futures = new ArrayList<Future<RecordMetadata>>();
     for (var step : steps) {
-      String value = "" + step.get(2);
-      // On a compacted topic each record is its own key, so that Kafka may drop none.
-      String key = cluster.containsKey("keyed") ? value : null;
-      futures.add(
-          producer.send(new ProducerRecord<>(partition.topic(), partition.partition(), key, value)));
+      futures.add(producer.send(toRecord(partition, "" + step.get(2))));
     }
     long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(limit);
     for (int place = 0; place < steps.size(); place++) {
@@ -236,6 +240,34 @@ public class Client {
     if (leader != null && leader.equals(leader(partition))) {
       call.put("node", leader);
     }
+  }
+
+  ProducerRecord<byte[], String> toRecord(TopicPartition partition, String value) throws Exception {
+    byte[] bytes = value.getBytes(StandardCharsets.UTF_8);
+    // On a compacted topic, a value that names no key is its own key, so that Kafka may not drop it.
+    byte[] key = cluster.containsKey("keyed") ? bytes : null;
+    Matcher keyed = KEYED.matcher(value);
+    boolean isTombstone = false;
+    if (keyed.matches()) {
+      key = ByteBuffer.allocate(Integer.BYTES).putInt(Integer.parseInt(keyed.group(1))).array();
+      isTombstone = keyed.group(2).equals("-");
+    }
+    String payload = isTombstone ? null : value;
+    var record = new ProducerRecord<>(partition.topic(), partition.partition(), key, payload);
+    if (isTombstone) {
+      invoke(invoke(record, "headers"), "add", TOMBSTONE_HEADER, bytes);
+    }
+    return record;
+  }
+
+  /** The text by which a history knows a record. */
+  static String textOf(ConsumerRecord<String, String> record) throws Exception {
+    if (record.value() != null || !has(record, "headers")) {
+      return Objects.toString(record.value(), "");
+    }
+    Object header = invoke(invoke(record, "headers"), "lastHeader", TOMBSTONE_HEADER);
+    byte[] bytes = header == null ? new byte[0] : (byte[]) invoke(header, "value");
+    return new String(bytes, StandardCharsets.UTF_8);
   }
 
   String leader(TopicPartition partition) {
@@ -254,7 +286,7 @@ public class Client {
     Object wait = has(consumer, "poll", Duration.class) ? POLL_WAIT : POLL_WAIT.toMillis();
     var batches = new TreeMap<String, List<Object>>();
     for (var record : (ConsumerRecords<String, String>) invoke(consumer, "poll", wait)) {
-      String text = Objects.toString(record.value(), "");
+      String text = textOf(record);
       Object value = NUMBER.matcher(text).matches() ? (Object) Long.valueOf(text) : text;
       batches
           .computeIfAbsent(key(record), key -> new ArrayList<>())

@@ -76,6 +76,16 @@ impl TopicCatalog {
         lock(&self.by_id).extend(self.by_name(name).map(|topic| (id, topic)));
     }
 
+    /// Forgets the id of a topic that has been deleted, and returns that topic if it was declared.
+    pub(crate) fn forget_id(&self, id: u128) -> Option<TopicSpec> {
+        lock(&self.by_id).remove(&id)
+    }
+
+    /// The id of a declared topic, if that has been learnt.
+    pub(crate) fn id_of(&self, topic: &str) -> Option<u128> {
+        lock(&self.by_id).iter().find(|(_, known)| known.name == topic).map(|(&id, _)| id)
+    }
+
     /// The declared topic that has this id, if its id has been learnt.
     pub(crate) fn by_id(&self, id: u128) -> Option<TopicSpec> {
         lock(&self.by_id).get(&id).copied()

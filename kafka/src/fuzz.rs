@@ -11,16 +11,20 @@ use super::observe::metadata::MetadataLog;
 use super::observe::{PartitionState, output};
 use super::security::ClientSecurity;
 use crate::catalog::TopicCatalog;
-use crate::protocol::{connection, records, zookeeper};
+use crate::protocol::{fetch, records, zookeeper};
 
 pub fn kafka(data: &[u8]) {
-    // A broker may cut its last batch anywhere, and that must cost only whole records from the end.
-    if let Some(all) = records::read_records(data) {
-        let fewer = records::read_records(&data[..data.len() * 2 / 3]).unwrap();
+    // A broker may cut its last batch anywhere, and that must cost only whole batches from the end.
+    if let Some(all) = records::read_batches(data) {
+        let fewer = records::read_batches(&data[..data.len() * 2 / 3]).unwrap();
         assert!(all.starts_with(&fewer));
+        for (_, batch) in all {
+            records::records_of(batch);
+            records::marker_of(batch);
+        }
     }
-    for version in [3, 4, 10, 11] {
-        connection::read_reply(data, version);
+    for version in [3, 4, 5, 10, 11] {
+        fetch::read_reply(data, version);
     }
     zookeeper::read_reply::<PartitionState>(data);
 

@@ -137,7 +137,7 @@ impl Kafka {
 
     fn assumed(&self) -> Vec<String> {
         let settings = &self.config.settings;
-        let source = if self.has_file { "the file's defaults" } else { "these settings" };
+        let source = if self.config.has_file { "the file's defaults" } else { "these settings" };
         let topic = about_the_topic(settings, source, &[]);
         let elr = match (settings.elr, self.can_have_elr()) {
             (true, _) => {
@@ -154,7 +154,7 @@ impl Kafka {
             "a dead broker is noticed after {:?}, and a slow follower after {:?}",
             settings.session_timeout, settings.lag_limit,
         );
-        let timeouts = match self.simulator.is_some() && self.has_file {
+        let timeouts = match self.simulator.is_some() && self.config.has_file {
             true => format!(
                 "The file's timeouts were kept: {noticed}. Those that it does not give follow from \
                  the first of these."
@@ -164,7 +164,7 @@ impl Kafka {
             }
         };
         let mut assumed = vec![topic, elr.into(), timeouts];
-        if self.has_file && settings.uses_kraft() && !settings.combined {
+        if self.config.has_file && settings.uses_kraft() && !settings.combined {
             assumed.push(
                 "The controllers' file agrees with this one. Under KRaft, theirs decides unclean \
                  elections, the default replication factor and, with ELR, the minimum ISR."

@@ -9,6 +9,9 @@ use std::time::Duration;
 /// says how, as in `read byte 7 of a/b`. It must not block, nor use the disk.
 pub type OnEffect = Arc<dyn Fn(&str) + Send + Sync>;
 
+/// Says whether a fault bears on the file at a path in the data folder.
+pub type FileFilter = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+
 /// A disk whose files can be damaged, and whose calls can be failed or slowed. Paths are relative
 /// to the data folder.
 pub trait FaultyDisk: Send + Sync {
@@ -29,7 +32,9 @@ pub trait FaultyDisk: Send + Sync {
     fn chop(&self, file: &Path, bytes: u64, on_effect: OnEffect);
 
     /// Makes the disk misbehave. That holds, through restarts, until [`mend`](Self::mend).
-    fn impair(&self, how: Impairment, on_effect: OnEffect);
+    ///
+    /// With `only`, calls fail just for those files. A slow disk is slow for all of them.
+    fn impair(&self, how: Impairment, only: Option<FileFilter>, on_effect: OnEffect);
 
     fn mend(&self);
 }

@@ -1,5 +1,6 @@
 //! A host's files, as floodmark itself reaches them.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,9 @@ pub trait Files: Send + Sync {
 
     /// Reads up to `most` bytes from `offset`.
     fn read(&self, file: &Path, offset: u64, most: u64) -> Option<Vec<u8>>;
+
+    /// The names in a folder, in no order. There are none if it does not exist.
+    fn list(&self, folder: &Path) -> Vec<OsString>;
 
     /// Makes a new file and its folders, as set-up would have long ago: a power loss leaves it whole.
     fn put(&self, file: &Path, content: &[u8]) -> io::Result<()>;
@@ -32,6 +36,11 @@ impl Files for PlainFiles {
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(offset)).ok()?;
         file.take(most).read_to_end(&mut bytes).ok().map(|_| bytes)
+    }
+
+    fn list(&self, folder: &Path) -> Vec<OsString> {
+        let entries = fs::read_dir(self.0.join(folder)).into_iter().flatten().flatten();
+        entries.map(|entry| entry.file_name()).collect()
     }
 
     fn put(&self, file: &Path, content: &[u8]) -> io::Result<()> {

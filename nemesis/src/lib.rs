@@ -45,7 +45,7 @@ pub use connection::{ByteStream, Connection, connect_tcp};
 pub use docker::{ComposeFiles, DockerHosts, engine::DOCKER_NEEDS};
 pub use draft::FileDraft;
 pub use error::HostError;
-pub use faulty::{Call, FaultyDisk, Impairment, OnEffect};
+pub use faulty::{Call, FaultyDisk, FileFilter, Impairment, OnEffect};
 pub use files::{Files, PlainFiles};
 pub use hosts::{DiskKind, Disks, Host, Hosts, PowerLoss, Processes, State, WallClock, WasRead};
 pub use link::{Healing, Link, Links, Rule, Tap};

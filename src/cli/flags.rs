@@ -62,6 +62,7 @@ impl ClusterFlags {
             hosts: self.hosts,
             nodes: self.nodes,
             settings: self.settings.iter().cloned().chain(of_flags).collect(),
+            drawn: Vec::new(),
             load,
         }
     }

@@ -6,13 +6,17 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use floodmark_history::Stalled;
 use floodmark_nemesis::{Exit, Host, lock};
 use nix::sys::signal::Signal;
 
 /// What an operator does for a node that will not go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Repair {
-    /// The node is only restarted, since calls failed and its files may be sound.
+    /// The node is restarted, and must then start. It was built to outlive what failed.
+    RestartOnly,
+    /// The node is restarted, since calls failed and its files may be sound. If it then refuses
+    /// them, it is emptied.
     Restart,
     Empty,
 }
@@ -34,8 +38,9 @@ pub(super) struct NodeDisk {
     /// Whether a call has failed since its folder was last emptied. After a sync that fails, a power
     /// loss takes more than the unsynced data.
     pub(super) has_had_failed_call: bool,
-    /// Whether it has lost power since it was last ready.
-    pub(super) has_lost_power: bool,
+    /// If it must be able to start after what it has met since it was last ready, the stall that it
+    /// is if it cannot.
+    pub(super) owed_start: Option<Stalled>,
     /// Whether calls to its disk fail now.
     pub(super) is_failing: bool,
     /// The repair that the node needs, once it has refused its disk.
@@ -50,23 +55,27 @@ impl DiskHealth {
 
 impl NodeDisk {
     pub(super) fn start(&mut self) {
-        self.is_suspect |= self.met.take().is_some();
+        match self.met.take() {
+            Some(Repair::RestartOnly) => self.owed_start = Some(Stalled::Restart),
+            Some(Repair::Restart | Repair::Empty) => self.is_suspect = true,
+            None => {}
+        }
         self.needs = None;
         self.ever_met = None;
     }
 
     pub(super) fn lose_power(&mut self) {
-        self.has_lost_power = true;
+        self.owed_start = Some(Stalled::Start);
         self.is_suspect |= self.has_had_failed_call;
     }
 
     pub(super) fn become_ready(&mut self) {
         self.is_suspect = false;
-        self.has_lost_power = false;
+        self.owed_start = None;
     }
 
     pub(super) fn meet(&mut self, repair: Option<Repair>) {
-        self.has_had_failed_call |= repair == Some(Repair::Restart);
+        self.has_had_failed_call |= repair.is_some_and(|repair| repair < Repair::Empty);
         self.met = self.met.max(repair);
         self.ever_met = self.ever_met.max(repair);
     }
@@ -105,6 +114,15 @@ mod tests {
             node.start();
             assert_eq!(needs(node, Some(1), None), repair);
         }
+    }
+
+    #[test]
+    fn a_node_whose_log_folder_failed_is_never_emptied() {
+        let mut node = NodeDisk::default();
+        node.meet(Some(Repair::RestartOnly));
+        assert_eq!(needs(node, Some(1), None), Some(Repair::RestartOnly));
+        node.start();
+        assert_eq!((needs(node, Some(1), None), node.owed_start), (None, Some(Stalled::Restart)));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Follows what the faults put a cluster through, which decides what its promise allows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use floodmark_history::{Effect, Electorate, Fault, Key, Observation};
 use floodmark_nemesis::Host;
@@ -43,7 +43,9 @@ impl ExposureTracker {
                     .get(key)
                     .map_or(system.topology.replicas().contains(&host), |it| it.contains(node))
             };
-            for key in system.logs.partitions().into_iter().map(Key::from).filter(is_held) {
+            let declared = system.logs.partitions().into_iter().map(Key::from);
+            let with_added = BTreeSet::from_iter(declared.chain(self.isrs.keys().cloned()));
+            for key in with_added.into_iter().filter(is_held) {
                 let isr = self.isrs.get(&key).map_or(&[][..], Vec::as_slice);
                 let wipes = is_wipe.then_some(&mut self.wipes);
                 for damage in wipes.into_iter().chain([&mut self.wipes_and_power_losses]) {

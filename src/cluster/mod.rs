@@ -17,8 +17,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use floodmark_history::{Fault, Nemesis, Observation, Proof, Stage, Undo};
-use floodmark_nemesis::{Disks, Host, Links, Processes, State, WallClock, lock};
-use floodmark_system::TopicPartition;
+use floodmark_nemesis::{Disks, Host, Links, Processes, State, WallClock, Watched, lock};
+use floodmark_system::{TopicPartition, TopicSpec};
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -275,6 +275,19 @@ impl Cluster {
         });
     }
 
+    /// The partitions that there are now.
+    pub(crate) fn partitions(&self) -> Vec<TopicPartition> {
+        self.view().partitions(&self.describe().logs)
+    }
+
+    /// The topic of a partition, with as many partitions as it has now.
+    pub(crate) fn topic_of(&self, partition: TopicPartition) -> Result<TopicSpec> {
+        let declared = *self.describe().logs.topic(partition.topic).context("no such topic")?;
+        let count = self.partitions().iter().filter(|it| it.topic == declared.name).count() as u32;
+        let room = declared.partition_count + declared.room - count;
+        Ok(TopicSpec { partition_count: count, room, ..declared })
+    }
+
     /// The nodes that hold a partition now.
     pub(crate) fn replicas(&self, partition: TopicPartition) -> Vec<Host> {
         self.view().replicas(partition, self.describe())
@@ -284,6 +297,11 @@ impl Cluster {
     /// await.
     pub(crate) fn view(&self) -> RwLockReadGuard<'_, View> {
         self.watcher.view.get()
+    }
+
+    /// The view, for a task that may outlive a borrow of the cluster.
+    pub(crate) fn shared_view(&self) -> Arc<Watched<View>> {
+        self.watcher.view.clone()
     }
 
     /// Waits until `look` finds something in the view, for at most `limit`.
@@ -320,7 +338,7 @@ impl Cluster {
             self.watcher.note(host, None, &observation);
             proof.into_iter().for_each(|proof| self.recorder.nemesis(Nemesis::Proof(proof)));
             if let Observation::Request(request) = observation
-                && matches!(request.stage, Stage::Held | Stage::ReplyLost)
+                && matches!(request.stage, Stage::Held | Stage::ReplyLost | Stage::ReplyHeld)
             {
                 self.prove(request.fault, request.summary(host.as_str()));
             }

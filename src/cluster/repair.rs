@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use floodmark_history::{Effect, Fault, Nemesis, Proof, Undo, UndoKind};
+use floodmark_history::{Effect, Fault, Nemesis, Proof, Stalled, Undo, UndoKind};
 use floodmark_nemesis::{FaultyDisk, Host, OnEffect};
 use floodmark_system::ReplicaLogs;
 use floodmark_system::TopicPartition;
@@ -54,10 +54,11 @@ impl Cluster {
         self.watcher.disk_health.with(node, NodeDisk::lose_power);
     }
 
-    /// The last words of a node that has exited by itself, and has not been ready since it lost power.
-    pub(crate) fn failed_start(&self, node: &Host) -> Option<String> {
-        let has_lost_power = self.watcher.disk_health.with(node, |it| it.has_lost_power);
-        self.view().node(node)?.crash.clone().filter(|_| has_lost_power)
+    /// The stall and the last words of a node that has exited by itself, and has not been ready since
+    /// it lost power or a log folder.
+    pub(crate) fn failed_start(&self, node: &Host) -> Option<(Stalled, String)> {
+        let owed_start = self.watcher.disk_health.with(node, |it| it.owed_start);
+        owed_start.zip(self.view().node(node)?.crash.clone())
     }
 
     /// Says whether calls to a node's disk fail. While they do, no repair is tried.
@@ -79,7 +80,7 @@ impl Cluster {
     pub(crate) async fn repair(&self) -> Result<()> {
         let nodes = self.awaiting_repair(&self.view());
         for node in nodes {
-            if self.watcher.disk_health.with(&node, |it| it.needs) == Some(Repair::Restart) {
+            if self.watcher.disk_health.with(&node, |it| it.needs) < Some(Repair::Empty) {
                 let what = "gave up on its failing disk, and was restarted once that was mended";
                 let id = self.record_repair(&node, Effect::Down, what);
                 self.end_if_given_up(&node).await?;
@@ -105,7 +106,7 @@ impl Cluster {
             };
             let system = self.describe();
             let is_replaced = |view: &View| {
-                (!system.logs.partitions().into_iter().any(|it| leads(view, it))).then_some(())
+                (!view.partitions(&system.logs).into_iter().any(|it| leads(view, it))).then_some(())
             };
             self.wait_for(system.timing.failover * 3, is_replaced).await;
             let id = self.record_repair(node, Effect::Wiped, "refused its disk, and was emptied");
@@ -124,11 +125,7 @@ impl Cluster {
             system.topology.replicas().iter().filter_map(|node| self.faulty_disk(node).ok());
         let mut files = disks.flat_map(|disk| disk.flipped());
         files.any(|file| {
-            system
-                .logs
-                .partitions()
-                .into_iter()
-                .any(|it| system.storage.log_files(it).matches(&file))
+            self.partitions().into_iter().any(|it| system.storage.log_files(it).matches(&file))
         })
     }
 
@@ -139,8 +136,7 @@ impl Cluster {
         let Some(logs) = self.parts.served_logs() else {
             return sleep(system.timing.failover * 2).await;
         };
-        join_all(system.logs.partitions().into_iter().map(|it| self.catch_up_in(logs, it, nodes)))
-            .await;
+        join_all(self.partitions().into_iter().map(|it| self.catch_up_in(logs, it, nodes))).await;
     }
 
     async fn catch_up_in(&self, logs: &dyn ReplicaLogs, partition: TopicPartition, nodes: &[Host]) {

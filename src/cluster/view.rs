@@ -8,7 +8,7 @@ use std::time::Duration;
 use floodmark_checker::Key;
 use floodmark_history::{Coordinated, Observation};
 use floodmark_nemesis::Host;
-use floodmark_system::Description;
+use floodmark_system::{Description, Logs, TopicPartition};
 use tokio::time::Instant;
 
 use super::exposure::ExposureTracker;
@@ -66,6 +66,8 @@ pub(crate) struct Partition {
     pub(crate) isr: Vec<Host>,
     /// The nodes that hold it, if the system has said.
     assigned: Option<Vec<Host>>,
+    /// The highest log start offset that any replica has reported.
+    start: u64,
     /// Each replica's last reported log end.
     pub(crate) ends: BTreeMap<Host, u64>,
     pub(crate) events: BTreeMap<Trigger, Tally>,
@@ -112,6 +114,22 @@ impl Tally {
 impl View {
     pub(crate) fn partition(&self, partition: impl Into<Key>) -> Option<&Partition> {
         self.partitions.get(&partition.into())
+    }
+
+    /// The partitions that the run began with, and those that have been added since.
+    pub(crate) fn partitions(&self, logs: &Logs) -> Vec<TopicPartition> {
+        let of_topics = logs.topics.iter().flat_map(|topic| {
+            let exists = |it: &TopicPartition| {
+                it.number < topic.partition_count || self.partition(*it).is_some()
+            };
+            topic.possible_partitions().take_while(exists)
+        });
+        of_topics.collect()
+    }
+
+    /// The offset before which a partition's records may be gone.
+    pub(crate) fn log_start(&self, partition: TopicPartition) -> u64 {
+        self.partition(partition).map_or(0, |it| it.start)
     }
 
     /// The nodes that hold a partition. While a replica moves, both its nodes do.
@@ -172,6 +190,15 @@ impl View {
                 let replicas = hosts(replicas);
                 partition.ends.retain(|host, _| replicas.contains(host));
                 partition.assigned = Some(replicas);
+            }
+            Observation::LogStart { key, offset } => {
+                let partition = self.partitions.entry(key.clone()).or_default();
+                partition.start = partition.start.max(*offset);
+            }
+            Observation::Recreated { key } => {
+                let partition = self.partitions.entry(key.clone()).or_default();
+                let events = std::mem::take(&mut partition.events);
+                *partition = Partition { events, ..Partition::default() };
             }
             Observation::ActiveController { controller } => {
                 self.controller = Some(Host::new(controller));

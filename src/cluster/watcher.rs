@@ -31,7 +31,7 @@ const MOST_WARNINGS: usize = 20;
 pub(super) struct NodeWatcher {
     parts: Arc<Parts>,
     recorder: Arc<Recorder>,
-    pub(super) view: Watched<View>,
+    pub(super) view: Arc<Watched<View>>,
     pub(super) disk_health: Arc<DiskHealth>,
     /// Whether every node has come up once. Until then, an exit says nothing about the system under
     /// test.
@@ -46,7 +46,7 @@ pub(super) struct NodeWatcher {
 
 impl NodeWatcher {
     pub(super) fn new(system: &Description, parts: Arc<Parts>, recorder: Arc<Recorder>) -> Self {
-        let view = Watched::default();
+        let view = Arc::default();
         let launched = AtomicBool::new(false);
         let logs = system.topology.replicas().len() as u64 * u64::from(system.logs.count());
         NodeWatcher {

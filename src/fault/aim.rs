@@ -131,8 +131,9 @@ impl Aim {
         } else if lacks(Role::GroupCoordinator, Coordinated::Group) {
             Some("only the workloads group and exactly-once have a group-coordinator")
         } else {
-            lacks(Role::TxnCoordinator, Coordinated::Transactions)
-                .then_some("only the workloads txn and exactly-once have a txn-coordinator")
+            lacks(Role::TxnCoordinator, Coordinated::Transactions).then_some(
+                "only the workloads txn, exactly-once and compacted have a txn-coordinator",
+            )
         }
     }
 

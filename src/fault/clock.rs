@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use floodmark_history::Effect;
+use floodmark_history::{self as history, Effect};
 use floodmark_nemesis::netns::Clock;
 use floodmark_words::{parse_time, spell_time};
 use rand::RngExt;
@@ -80,8 +80,9 @@ impl Inject for Jump {
         let victims = injection.aimed();
         for node in &victims {
             let clock = cluster.clocks.get(node).context("it has no clock of its own")?.clone();
-            let on_effect =
-                cluster.prove_on_effect(node, injection.record(std::slice::from_ref(node)), None);
+            let event = CLOCK.event(injection.fault.to_string(), std::slice::from_ref(node));
+            let id = cluster.record_fault(history::Fault { clock_shift_s: Some(self.0), ..event });
+            let on_effect = cluster.prove_on_effect(node, id, None);
             let was_read = clock.shift(self.0)?;
             let evidence = format!("read its clock at{}", self.argument());
             let mut watch = JoinSet::new();

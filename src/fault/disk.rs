@@ -2,29 +2,29 @@
 //! proofs.
 
 use std::path::Path;
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_history as history;
 use floodmark_history::Effect;
-use floodmark_nemesis::{DiskKind, Healing, Host, Impairment};
-use floodmark_system::FileGlob;
+use floodmark_nemesis::{DiskKind, FileFilter, Healing, Host, Impairment};
+use floodmark_system::{FileGlob, Parts};
 use rand::RngExt;
 
 use super::aim::Role::{Follower, LastFollower, Leader};
 use super::{Aim, Draw, Fault, FaultKind, Injection, Preparation, StepOutcome, preparation};
-use crate::cluster::{Repair, Trigger};
+use crate::cluster::{HostsKind, Repair, Trigger};
 use crate::schedule::{Condition, RECOVERY_FAILOVERS, Round};
 
 /// The share of random faults that take any file, and not one of the log's.
 const OTHER_FILES: f64 = 0.15;
 
-/// How many failovers a cluster gets to be whole, before and after a fault of a disk.
-const REPAIR_FAILOVERS: u32 = 25;
-const SHORTEST_REPAIR: Duration = Duration::from_secs(10);
-
 pub(super) static FAULTY_DISKS: Preparation =
     Preparation { disks: DiskKind::Faulty, ..preparation::NONE };
+
+pub(super) fn lacks_log_dirs(parts: &Parts, _: HostsKind) -> Option<&'static str> {
+    parts.log_dirs.is_none().then_some("has one log folder on each node; on Kafka, set log-dirs=2")
+}
 
 /// The round of a fault of a disk. No replicated log survives damage to every copy, so the fault hits
 /// one replica, between two waits for a whole cluster.
@@ -34,7 +34,7 @@ pub(super) fn round_to_itself(round: &mut Round<'_>, kind: FaultKind) {
 
 /// Writes the same round, with a second fault that follows the first.
 pub(super) fn round_with(round: &mut Round<'_>, kind: FaultKind, second: Option<Fault>) {
-    let limit = round.system.timing.limit(SHORTEST_REPAIR, REPAIR_FAILOVERS);
+    let limit = round.repair_limit();
     round.require(Condition::Repaired, limit);
     round.inject_random(kind);
     round.sleep(0.1, 2.0);
@@ -53,9 +53,9 @@ pub(super) fn aim_and_words(text: &str) -> Result<(Aim, Vec<&str>), String> {
     Ok((Aim::of_nodes(&words.drain(..length).collect::<String>())?, words))
 }
 
-/// The files that a step names for a disk fault. If it names none, it means those that hold the
-/// log.
-#[derive(Clone, derive_more::Display)]
+/// The files that a step names for a disk fault. If it names none, damage hits those that hold the
+/// log, and failures hit all.
+#[derive(Clone, Default, derive_more::Display)]
 #[display("{}", _0.as_ref().map(|glob| format!(" {glob}")).unwrap_or_default())]
 pub(super) struct Files(Option<FileGlob>);
 
@@ -128,27 +128,41 @@ impl Injection<'_> {
         self.cluster.record_fault(history::Fault { file, byte, summary, ..event })
     }
 
-    /// Gives the disk of each node that the step names these impairments, until `mend`. The proof
-    /// comes when a call meets one.
-    pub(super) fn on_disks(&mut self, all: &[Impairment]) -> Result<StepOutcome> {
-        let cluster = self.cluster;
+    /// Gives the disk of each node that the step names these impairments, for these `files`.
+    pub(super) fn on_disks(&mut self, all: &[Impairment], files: &Files) -> Result<StepOutcome> {
+        *self.subject = None;
         let victims = self.aimed();
-        let fails = self.fault.kind.effect == Effect::Failing;
+        let repair = (self.fault.kind.effect == Effect::Failing).then_some(Repair::Restart);
+        let only = files.0.clone().map(|glob| Arc::new(move |file: &Path| glob.matches(file)) as _);
         for node in &victims {
-            let disk = cluster.faulty_disk(node)?;
-            let id = self.record(std::slice::from_ref(node));
-            let on_effect = cluster.prove_on_effect(node, id, fails.then_some(Repair::Restart));
-            if fails {
-                cluster.set_failing(node, true);
-            }
-            all.iter().for_each(|&how| disk.impair(how, on_effect.clone()));
-            self.until_mended(node, move || {
-                disk.mend();
-                Ok(())
-            });
+            self.impair(node, all, only.clone(), repair)?;
         }
-        *self.subject = victims.last().cloned();
         Ok(hit(&victims))
+    }
+
+    /// Impairs the disk of `node` until `mend`. The proof comes when a call meets that. If the node
+    /// then refuses its disk, it gets `repair`. Later steps call it `it`.
+    pub(super) fn impair(
+        &mut self,
+        node: &Host,
+        all: &[Impairment],
+        only: Option<FileFilter>,
+        repair: Option<Repair>,
+    ) -> Result<()> {
+        let cluster = self.cluster;
+        let disk = cluster.faulty_disk(node)?;
+        let id = self.record(std::slice::from_ref(node));
+        let on_effect = cluster.prove_on_effect(node, id, repair);
+        if repair.is_some() {
+            cluster.set_failing(node, true);
+        }
+        all.iter().for_each(|&how| disk.impair(how, only.clone(), on_effect.clone()));
+        self.until_mended(node, move || {
+            disk.mend();
+            Ok(())
+        });
+        *self.subject = Some(node.clone());
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::Impairment;
 
-use super::disk::{FAULTY_DISKS, round_to_itself};
+use super::disk::{FAULTY_DISKS, Files, round_to_itself};
 use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 pub(super) static DISK_FULL: Definition = Definition {
@@ -29,6 +29,6 @@ struct DiskFull;
 #[async_trait(?Send)]
 impl Inject for DiskFull {
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
-        injection.on_disks(&[Impairment::Full])
+        injection.on_disks(&[Impairment::Full], &Files::default())
     }
 }

@@ -1,6 +1,7 @@
 //! Carries out faults, and keeps track of those that are still in force.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_nemesis::{Host, State};
@@ -14,6 +15,7 @@ use super::holds::OpenHolds;
 use super::links::LinkFaults;
 use super::{Fault, HoldName, Roles, StepOutcome, Whom};
 use crate::cluster::Cluster;
+use crate::workload::Counters;
 
 /// The stream of the run's random numbers from which faults pick files, bytes and spare nodes.
 const RANDOM_STREAM: u64 = 0;
@@ -21,6 +23,7 @@ const RANDOM_STREAM: u64 = 0;
 /// Injects and undoes the faults of one run.
 pub(crate) struct Injector<'a> {
     pub(super) cluster: &'a Cluster,
+    counters: Arc<Counters>,
     random: RefCell<ChaCha8Rng>,
     pub(super) open: OpenFaults,
     /// The node that a step calls `it`: the one that the last awaited event was about, or that a
@@ -42,6 +45,8 @@ type Mending = (Host, Box<dyn FnOnce() -> Result<()>>);
 /// One fault at the moment of its step, with all that it may need to carry itself out.
 pub(super) struct Injection<'a> {
     pub(super) cluster: &'a Cluster,
+    /// What the run's clients share, for a fault that needs a client of its own.
+    pub(super) counters: &'a Arc<Counters>,
     pub(super) roles: &'a Roles,
     /// The partition in which the nodes have those roles.
     pub(super) partition: TopicPartition,
@@ -53,9 +58,9 @@ pub(super) struct Injection<'a> {
 }
 
 impl<'a> Injector<'a> {
-    pub(crate) fn new(cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, counters: Arc<Counters>) -> Self {
         let random = cluster.nodes.random(RANDOM_STREAM).into();
-        Injector { cluster, random, open: OpenFaults::default(), subject: None }
+        Injector { cluster, counters, random, open: OpenFaults::default(), subject: None }
     }
 
     pub(crate) async fn inject(
@@ -64,8 +69,9 @@ impl<'a> Injector<'a> {
         roles: &Roles,
         partition: TopicPartition,
     ) -> Result<StepOutcome> {
-        let Injector { cluster, random, open, subject } = self;
-        let mut injection = Injection { cluster, roles, partition, fault, open, subject, random };
+        let Injector { cluster, counters, random, open, subject } = self;
+        let mut injection =
+            Injection { cluster, counters, roles, partition, fault, open, subject, random };
         let outcome = fault.how.inject(&mut injection).await?;
         cluster.nodes.hosts.settled().await?;
         Ok(outcome)

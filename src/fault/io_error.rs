@@ -1,4 +1,5 @@
-//! The fault `io-error WHOM [read|write|sync]`, under which calls to a node's disk fail with `EIO`.
+//! The fault `io-error WHOM [FILES] [read|write|sync]`, under which calls to a node's disk fail with
+//! `EIO`.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -7,8 +8,10 @@ use floodmark_nemesis::{Call, Impairment};
 use rand::RngExt;
 use strum::VariantArray;
 
-use super::disk::{FAULTY_DISKS, aim_and_words, round_to_itself};
+use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself};
 use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
+
+const EXAMPLE: &str = "io-error n2 *.timeindex write";
 
 pub(super) static IO_ERROR: Definition = Definition {
     name: "io-error",
@@ -22,30 +25,42 @@ pub(super) static IO_ERROR: Definition = Definition {
     preparation: &FAULTY_DISKS,
     rounds: Rounds::Alone(round_to_itself),
     parse: |text| {
-        let (aim, words) = aim_and_words(text)?;
-        let call =
-            (!words.is_empty()).then(|| words.join(" ").to_ascii_lowercase().parse()).transpose();
-        let call = call
-            .map_err(|_| "end it with `read`, `write` or `sync`, or with nothing for all three")?;
-        Ok(IO_ERROR.on(aim, IoError(call)))
+        let (aim, mut words) = aim_and_words(text)?;
+        let call = words.last().and_then(|word| word.to_ascii_lowercase().parse().ok());
+        words.truncate(words.len() - usize::from(call.is_some()));
+        // A misspelt call must not pass for the name of a file.
+        if words.iter().any(|word| word.chars().all(char::is_alphabetic)) {
+            return Err(format!("end it with `read`, `write` or `sync`, as in `{EXAMPLE}`"));
+        }
+        Ok(IO_ERROR.on(aim, IoError { files: Files::parse(&words, EXAMPLE)?, call }))
     },
     draw: |draw| {
         let call = Call::VARIANTS.get(draw.random.random_range(0..=Call::VARIANTS.len()));
-        (IO_ERROR.on(draw.one_replica(), IoError(call.copied())), Aftermath::Degraded)
+        (
+            IO_ERROR
+                .on(draw.one_replica(), IoError { files: Files::default(), call: call.copied() }),
+            Aftermath::Degraded,
+        )
     },
 };
 
-/// Fails one kind of call to a disk, or with `None`, every kind.
-struct IoError(Option<Call>);
+/// Fails the calls to some files of a disk.
+struct IoError {
+    files: Files,
+    /// With `None`, every kind of call fails.
+    call: Option<Call>,
+}
 
 #[async_trait(?Send)]
 impl Inject for IoError {
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
-        let calls = Call::VARIANTS.iter().filter(|&&call| self.0.is_none_or(|only| only == call));
-        injection.on_disks(&Vec::from_iter(calls.map(|&call| Impairment::Failing(call))))
+        let calls =
+            Call::VARIANTS.iter().filter(|&&call| self.call.is_none_or(|only| only == call));
+        injection
+            .on_disks(&Vec::from_iter(calls.map(|&call| Impairment::Failing(call))), &self.files)
     }
 
     fn argument(&self) -> String {
-        self.0.map(|call| format!(" {call}")).unwrap_or_default()
+        format!("{}{}", self.files, self.call.map(|call| format!(" {call}")).unwrap_or_default())
     }
 }

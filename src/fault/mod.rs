@@ -4,19 +4,23 @@
 //! is read, what must be prepared for it, how it is drawn at random and what its rounds look like.
 //! Code outside this module goes by those, and by the fault's effect. It never asks which fault it has.
 
+mod add_partitions;
 mod aim;
 mod chop;
 mod clock;
 mod corrupt;
 mod delay;
+mod delete_records;
 mod disk;
 mod disk_full;
 mod draw;
+mod fail_dir;
 mod holds;
 mod injection;
 mod io_error;
 mod kill;
 mod links;
+mod move_dir;
 mod outcome;
 mod packets;
 mod partition;
@@ -24,13 +28,16 @@ mod pause;
 mod power_off;
 mod preparation;
 mod reassign;
+mod recreate_topic;
 mod request;
+mod roll;
 mod route;
 mod slow_disk;
 mod stop;
 mod transfer;
 mod undo;
 mod upgrade;
+mod voters;
 mod wipe;
 
 use std::str::FromStr;
@@ -87,6 +94,15 @@ pub(crate) static ALL: &[FaultKind] = &[
     &disk_full::DISK_FULL,
     &slow_disk::SLOW_DISK,
     &clock::CLOCK,
+    &roll::ROLL,
+    &delete_records::DELETE_RECORDS,
+    &recreate_topic::RECREATE_TOPIC,
+    &add_partitions::ADD_PARTITIONS,
+    &fail_dir::FAIL_DIR,
+    &move_dir::MOVE_DIR,
+    &request::HOLD_REPLY,
+    &voters::ADD_VOTER,
+    &voters::REMOVE_VOTER,
 ];
 
 /// A kind of fault, such as `kill` or `partition`.
@@ -158,6 +174,14 @@ impl Definition {
         let nodes = names(nodes);
         let effect = self.effect;
         history::Fault { kind, step, nodes, effect, summary, ..history::Fault::default() }
+    }
+
+    /// Reads a step that has no `words` after the fault's name.
+    fn alone(&'static self, words: &str, how: impl Inject + 'static) -> Result<Fault, String> {
+        match words {
+            "" => Ok(self.on(Whom::Cluster, how)),
+            _ => Err(format!("write `{self}` alone")),
+        }
     }
 
     fn on(&'static self, whom: impl Into<Whom>, how: impl Inject + 'static) -> Fault {

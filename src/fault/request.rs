@@ -2,6 +2,7 @@
 //!
 //! - `hold API [A -> B] [as NAME]` keeps it back.
 //! - `drop-reply API [A -> B] [as NAME]` loses its reply.
+//! - `hold-reply API [A -> B] [as NAME]` keeps its reply back.
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -47,6 +48,15 @@ pub(super) static DROP_REPLY: Definition = Definition {
     summary: |api| format!("the next {api} to lose its reply"),
     parse: |words| parse(&DROP_REPLY, TrapAction::DropReply, words),
     draw: |draw| (drawn(&DROP_REPLY, TrapAction::DropReply, draw), Aftermath::Own(await_catch)),
+    ..HOLD
+};
+
+pub(super) static HOLD_REPLY: Definition = Definition {
+    name: "hold-reply",
+    about: "One request is carried out, and its reply is kept until `release`; not drawn by default",
+    summary: |api| format!("the next {api} to have its reply held"),
+    parse: |words| parse(&HOLD_REPLY, TrapAction::HoldReply, words),
+    draw: |draw| (drawn(&HOLD_REPLY, TrapAction::HoldReply, draw), Aftermath::Own(await_retry)),
     ..HOLD
 };
 

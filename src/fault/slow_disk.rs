@@ -9,7 +9,7 @@ use floodmark_nemesis::Impairment;
 use floodmark_system::input::time_up_to;
 use floodmark_words::spell_time;
 
-use super::disk::{FAULTY_DISKS, aim_and_words, round_to_itself};
+use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself};
 use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 /// The longest delay that is allowed, since a process cannot be paused while it waits for its disk.
@@ -42,7 +42,7 @@ struct SlowDisk(Duration);
 #[async_trait(?Send)]
 impl Inject for SlowDisk {
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
-        injection.on_disks(&[Impairment::Slow(self.0)])
+        injection.on_disks(&[Impairment::Slow(self.0)], &Files::default())
     }
 
     fn argument(&self) -> String {

@@ -52,10 +52,7 @@ pub(super) static FINALIZE: Definition = Definition {
     weight: 1,
     preparation: &preparation::NONE,
     rounds: Rounds::InBursts,
-    parse: |words| match words {
-        "" => Ok(FINALIZE.on(Whom::Cluster, Finalize)),
-        _ => Err("write `finalize` alone".into()),
-    },
+    parse: |words| FINALIZE.alone(words, Finalize),
     draw: |_| (FINALIZE.on(Whom::Cluster, Finalize), Aftermath::Degraded),
 };
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use floodmark_history::Effect;
 use floodmark_nemesis::{Healing, Host, State};
 use floodmark_system::TopicPartition;
 use floodmark_system::{Ability, Description};
@@ -13,6 +14,7 @@ use strum::VariantArray;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::closing::{Closing, announce};
+use super::demand::Demand;
 use super::down_limit::DownLimit;
 use super::recovery;
 use super::sender::Sender;
@@ -47,7 +49,7 @@ impl<'a> Interpreter<'a> {
         let counters = Arc::<Counters>::default();
         let mut interpreter = Interpreter {
             cluster,
-            injector: Injector::new(cluster),
+            injector: Injector::new(cluster, counters.clone()),
             down_limit: DownLimit::of(cluster),
             sender: Sender::new(cluster, counters.clone())?,
             counters,
@@ -79,11 +81,7 @@ impl<'a> Interpreter<'a> {
                     self.workload = Some(Workload::start(self.context())?);
                 }
             }
-            Action::StopWorkload => {
-                if let Some(workload) = self.workload.take() {
-                    drop(workload.stop().await?);
-                }
-            }
+            Action::StopWorkload => drop(self.stop_workload().await?),
             Action::Sleep(time) => sleep(*time).await,
             Action::Focus(key) => {
                 let partition = self.cluster.describe().logs.find(key);
@@ -91,26 +89,34 @@ impl<'a> Interpreter<'a> {
                 self.forget_events();
             }
             Action::Produce(count) => {
-                return Ok(self.sender.produce(self.focus, *count, step.optional).await);
+                return Ok(self.sender.produce(self.focus, *count, None, step.optional).await);
             }
+            Action::ProduceKeyed(keyed) => {
+                return Ok(self.sender.produce(self.focus, 1, Some(*keyed), step.optional).await);
+            }
+            Action::Producer(number) => self.sender.choose(*number),
+            Action::CommitOffsets => return Ok(self.sender.commit_offsets().await),
             Action::Begin => return self.sender.begin(step.optional).await,
             Action::Commit => return self.sender.end(Ending::Commit).await,
             Action::Abort => return self.sender.end(Ending::Abort).await,
             Action::Await(condition, limit) => {
-                let usual = match condition {
-                    Condition::Writes | Condition::Commits => {
-                        self.cluster.describe().timing.longest_pause()
-                    }
-                    _ => wait_limit(self.cluster.describe()),
-                };
-                return self.wait_with_repairs(condition, limit.unwrap_or(usual)).await;
+                let limit = limit.unwrap_or(self.usual_limit(condition));
+                return self.wait_with_repairs(condition, limit).await;
+            }
+            Action::Demand(condition, limit) => {
+                let limit = limit.unwrap_or(self.usual_limit(condition));
+                let demand = Demand::begin(self.cluster, condition, self.focus);
+                if let StepOutcome::Refused(why) = self.wait_with_repairs(condition, limit).await? {
+                    demand.record_unmet(limit);
+                    return Ok(StepOutcome::Done(why));
+                }
             }
             Action::Fault(fault) => {
                 let roles = match self.aim_within_limit(step, fault).await {
                     Ok(roles) => roles,
                     Err(why) => return Ok(StepOutcome::Refused(why)),
                 };
-                let outcome = self.injector.inject(fault, &roles, self.focus).await?;
+                let outcome = self.inject(fault, &roles).await?;
                 return self.follow_up(step, &roles, outcome);
             }
             Action::Undo(undo) => {
@@ -120,6 +126,35 @@ impl<'a> Interpreter<'a> {
             }
         }
         Ok(StepOutcome::DONE)
+    }
+
+    /// Stops the workload, and returns whether it was running.
+    async fn stop_workload(&mut self) -> Result<bool> {
+        let Some(workload) = self.workload.take() else { return Ok(false) };
+        workload.stop().await.map(|_| true)
+    }
+
+    /// No client can go on from one topic to its successor, so all are replaced around such a fault.
+    async fn inject(&mut self, fault: &Fault, roles: &Roles) -> Result<StepOutcome> {
+        let mut had_workload = false;
+        if fault.kind.effect == Effect::Recreated {
+            had_workload = self.stop_workload().await?;
+            self.sender.start_over().await?;
+        }
+        let outcome = self.injector.inject(fault, roles, self.focus).await?;
+        if had_workload {
+            self.workload = Some(Workload::start(self.context())?);
+        }
+        Ok(outcome)
+    }
+
+    /// How long a step waits for `condition`, unless it says `within`.
+    fn usual_limit(&self, condition: &Condition) -> Duration {
+        let system = self.cluster.describe();
+        match condition {
+            Condition::Writes | Condition::Commits => system.timing.longest_pause(),
+            _ => wait_limit(system),
+        }
     }
 
     /// Takes account of a fault or an undo that was aimed under `roles`, and passes its outcome on.
@@ -150,7 +185,7 @@ impl<'a> Interpreter<'a> {
             // A node that does not start is on record as an exit.
             drop(self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?);
         }
-        drop(self.sender.end(Ending::Abort).await?);
+        self.sender.abort_all().await?;
         let workload = self.workload.take();
         let closing = Closing::new(cluster, &self.counters);
         let recovery = recovery::finish(self.context(), &closing, workload, &mut announce).await?;
@@ -227,10 +262,10 @@ impl<'a> Interpreter<'a> {
     /// Returns once `condition` holds. The caller bounds the wait.
     async fn until(&self, condition: &Condition) {
         let system = self.cluster.describe();
-        let partitions = system.logs.partitions();
+        let partitions = self.cluster.partitions();
+        let is_at_rest = |view: &View, it| view.replicas(it, system).len() == system.copies();
         let all_are_in_sync = |view: &View| {
-            let is_at_rest = |partition| view.replicas(partition, system).len() == system.copies();
-            partitions.iter().all(|&it| self.is_full(view, it) && is_at_rest(it))
+            partitions.iter().all(|&it| self.is_full(view, it) && is_at_rest(view, it))
         };
         match condition {
             Condition::Event(Trigger::Ack) => {
@@ -242,13 +277,14 @@ impl<'a> Interpreter<'a> {
             Condition::Event(trigger) => {
                 self.until_view(|view| self.tally(view, *trigger).0 > self.seen[trigger]).await;
             }
-            Condition::Writes => self.counters.writes(system.logs.count()).await,
+            Condition::Writes => self.counters.writes(&partitions).await,
             Condition::Commits => self.counters.commits().await,
             Condition::IsrSize(size) => {
                 let isr_size = |view: &View| view.partition(self.focus).map(|it| it.isr.len());
                 self.until_view(|view| isr_size(view) == Some(*size)).await;
             }
             Condition::IsrFull => self.until_view(|view| self.is_full(view, self.focus)).await,
+            Condition::Moved => self.until_view(|view| is_at_rest(view, self.focus)).await,
             Condition::InSync => self.until_view(all_are_in_sync).await,
             Condition::Repaired => {
                 // The view may not know yet that a replica has left the ISR.

@@ -1,10 +1,13 @@
 //! Live runs: the cluster runs by itself, while steps inject faults, wait and send.
 
 mod closing;
+mod demand;
 mod down_limit;
 mod interpreter;
 mod recovery;
 mod sender;
+mod starvation;
+mod transaction;
 
 use std::time::Duration;
 
@@ -40,7 +43,7 @@ pub(crate) async fn follow(
     progress: &Progress,
 ) -> Result<(), Halt> {
     let mut interpreter = Interpreter::new(cluster, load)?;
-    if !steps.iter().any(|step| matches!(step.action, Action::StartWorkload | Action::Produce(_))) {
+    if !steps.iter().any(|step| step.action == Action::StartWorkload || step.action.sends()) {
         for step in opening(cluster.describe()) {
             // A first acknowledgement that never comes is for the checker to weigh.
             drop(interpreter.perform(&step).await?);

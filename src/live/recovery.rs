@@ -36,7 +36,6 @@ pub(super) async fn finish(
 ) -> Result<Recovery, Halt> {
     let WorkloadContext { cluster, counters, load, .. } = context;
     let began = Instant::now();
-    let logs = &cluster.describe().logs;
     let inputs = cluster.describe().inputs();
     let is_plain = load.kind == WorkloadKind::Log;
     if workload.is_none() && !inputs.is_empty() {
@@ -49,9 +48,10 @@ pub(super) async fn finish(
     }
     let limit = closing.stall_limit() * if is_plain { 1 } else { COORDINATED_WAITS };
     let committed = counters.commits_after_a_crash(&inputs);
-    let resumed = async { tokio::join!(counters.writes(logs.count()), committed) };
+    let partitions = cluster.partitions();
+    let resumed = async { tokio::join!(counters.writes(&partitions), committed) };
     let has_resumed = timeout(limit, resumed).await.is_ok();
-    let mut silent = logs.partitions();
+    let mut silent = partitions;
     silent.retain(|&partition| !counters.is_written_since(partition, began));
     let mut checks = workload.stop().await?;
     // A group that has committed its way through every input has shown that it works.

@@ -1,20 +1,20 @@
 //! A scenario's own sends and transactions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use floodmark_history::Phase;
-use floodmark_system::TopicPartition;
-use floodmark_system::client::{ClientOptions, Durability, TransactionalId};
-use floodmark_system::retry;
+use floodmark_history::{KeyedValue, Phase, Value};
+use floodmark_system::client::{ClientOptions, Durability};
+use floodmark_system::{TopicPartition, retry};
 
 use super::interpreter::wait_limit;
+use super::transaction::{PlannedCall, ScriptedProducer};
 use crate::cluster::Cluster;
 use crate::fault::StepOutcome;
-use crate::schedule::{Action, Step};
-use crate::workload::{Counters, Ending, LivenessCheck, Process, Transactor};
+use crate::schedule::{Action, KeyedSend, Step};
+use crate::workload::{Counters, Ending, LivenessCheck, Process};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -22,18 +22,28 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct Sender<'a> {
     cluster: &'a Cluster,
     counters: Arc<Counters>,
+    /// The producer of the sends that are in no transaction.
     producer: Process,
-    transactor: Option<Transactor>,
-    /// The partition of each send of the next transaction, since a history has them in its invocation.
-    planned: Vec<TopicPartition>,
     /// The partitions that `producer` has sent to.
     produced_to: BTreeSet<TopicPartition>,
-    /// The partitions that `transactor` has sent to.
-    transacted_on: BTreeSet<TopicPartition>,
+    /// The producers that make transactions, by their numbers.
+    transactional: BTreeMap<u32, ScriptedProducer>,
+    /// The number of the one that the steps mean.
+    chosen: u32,
+    /// The calls of the next transaction, since a history has them in its invocation.
+    planned: Vec<PlannedCall>,
 }
 
 pub(super) fn options(cluster: &Cluster) -> ClientOptions {
     ClientOptions::new(cluster.describe().timing.limit(TIMEOUT, 2), Durability::Configured)
+}
+
+/// A new value for a record, which has a key of its own unless the step names one.
+pub(super) fn new_value(counters: &Counters, keyed: Option<KeyedSend>) -> Value {
+    let number = counters.new_value();
+    keyed.map_or(number.into(), |KeyedSend { record_key, is_tombstone }| {
+        KeyedValue { record_key, number: number.cast_unsigned(), is_tombstone }.into()
+    })
 }
 
 impl<'a> Sender<'a> {
@@ -43,10 +53,10 @@ impl<'a> Sender<'a> {
             cluster,
             counters,
             producer,
-            transactor: None,
-            planned: Vec::new(),
             produced_to: BTreeSet::new(),
-            transacted_on: BTreeSet::new(),
+            transactional: BTreeMap::new(),
+            chosen: 1,
+            planned: Vec::new(),
         })
     }
 
@@ -59,10 +69,7 @@ impl<'a> Sender<'a> {
                 self.produced_to.into_iter().collect(),
             ));
         }
-        if let Some(transactor) = self.transactor.filter(|_| !self.transacted_on.is_empty()) {
-            let partitions = self.transacted_on.into_iter().collect();
-            checks.push(LivenessCheck::transactional(transactor, partitions, None));
-        }
+        checks.extend(self.transactional.into_values().filter_map(ScriptedProducer::into_check));
         checks
     }
 
@@ -73,16 +80,38 @@ impl<'a> Sender<'a> {
         Ok(())
     }
 
-    /// Notes the sends of the next transaction. `steps` are those that follow its `begin`.
+    /// Aborts what is open, and closes every client, since none can go on with a new topic.
+    pub(super) async fn start_over(&mut self) -> Result<()> {
+        self.abort_all().await?;
+        self.transactional.clear();
+        self.forget_leader()
+    }
+
+    pub(super) fn choose(&mut self, number: u32) {
+        self.chosen = number;
+    }
+
+    /// Notes the calls of the next transaction. `steps` are those that follow its `begin`.
     pub(super) fn plan(&mut self, steps: &[Step], mut focus: TopicPartition) {
         self.planned.clear();
-        for step in
-            steps.iter().take_while(|it| !matches!(it.action, Action::Commit | Action::Abort))
-        {
-            if let Action::Focus(key) = &step.action {
-                focus = self.cluster.describe().logs.find(key).unwrap_or(focus);
-            } else if let Action::Produce(count) = step.action {
-                self.planned.extend(std::iter::repeat_n(focus, count as usize));
+        let mut number = self.chosen;
+        for step in steps {
+            match step.action {
+                Action::Focus(ref key) => {
+                    focus = self.cluster.describe().logs.find(key).unwrap_or(focus);
+                }
+                Action::Producer(next) => number = next,
+                _ if number != self.chosen => {}
+                Action::Commit | Action::Abort => break,
+                Action::Produce(count) => {
+                    let send = PlannedCall::Send(focus, None);
+                    self.planned.extend(std::iter::repeat_n(send, count as usize));
+                }
+                Action::ProduceKeyed(keyed) => {
+                    self.planned.push(PlannedCall::Send(focus, Some(keyed)))
+                }
+                Action::CommitOffsets => self.planned.push(PlannedCall::CommitOffsets),
+                _ => {}
             }
         }
     }
@@ -91,18 +120,23 @@ impl<'a> Sender<'a> {
         if optional { Duration::ZERO } else { wait_limit(self.cluster.describe()) }
     }
 
+    fn open_transaction(&mut self) -> Option<&mut ScriptedProducer> {
+        self.transactional.get_mut(&self.chosen).filter(|it| it.is_in_transaction())
+    }
+
     /// Makes a step's sends. A send whose result is unknown counts as made. One that is refused is
     /// made again, unless `optional`.
     pub(super) async fn produce(
         &mut self,
         partition: TopicPartition,
         count: u32,
+        keyed: Option<KeyedSend>,
         optional: bool,
     ) -> StepOutcome {
         let limit = self.limit(optional);
         for _ in 0..count {
-            if let Some(transactor) = self.transactor.as_mut().filter(|it| it.is_open()) {
-                if let Err(why) = transactor.advance(1).await {
+            if let Some(producer) = self.open_transaction() {
+                if let Err(why) = producer.advance().await {
                     return StepOutcome::Refused(why);
                 }
                 continue;
@@ -110,7 +144,8 @@ impl<'a> Sender<'a> {
             self.produced_to.insert(partition);
             let send = async || {
                 self.producer.reopen_if_failed()?;
-                let sent = self.producer.send(partition, 1).await;
+                let value = new_value(&self.counters, keyed);
+                let sent = self.producer.send_values(partition, [value]).await;
                 ensure!(sent.phase != Phase::Fail, sent.error.unwrap_or_default());
                 Ok(())
             };
@@ -123,36 +158,44 @@ impl<'a> Sender<'a> {
 
     pub(super) async fn begin(&mut self, optional: bool) -> Result<StepOutcome> {
         let limit = self.limit(optional);
-        let options =
-            ClientOptions { transactional_id: Some(TransactionalId(0)), ..options(self.cluster) };
-        let new = || Process::new(self.cluster, &self.counters, options).map(Transactor::new);
-        let transactor = self.transactor.take().map_or_else(new, Ok)?;
-        let transactor = self.transactor.insert(transactor);
-        if transactor.is_open() {
+        let new = || ScriptedProducer::new(self.cluster, &self.counters, self.chosen);
+        let producer = self.transactional.remove(&self.chosen).map_or_else(new, Ok)?;
+        let producer = self.transactional.entry(self.chosen).or_insert(producer);
+        if producer.is_in_transaction() {
             return Ok(StepOutcome::Refused("a transaction is open".into()));
         }
-        self.transacted_on.extend(&self.planned);
-        let steps = transactor.sends_to(&self.planned);
-        let begun = retry(limit, async || transactor.begin(steps.clone()).await?.or_error());
-        Ok(match begun.await {
+        Ok(match producer.begin(self.cluster, &self.planned, limit).await {
             Ok(()) => StepOutcome::DONE,
             Err(why) => StepOutcome::Refused(why.to_string()),
         })
     }
 
+    pub(super) async fn commit_offsets(&mut self) -> StepOutcome {
+        let Some(producer) = self.open_transaction() else { return no_transaction() };
+        producer.advance().await.map_or_else(StepOutcome::Refused, |()| StepOutcome::DONE)
+    }
+
     /// Ends the open transaction. A commit whose result is unknown counts as made.
     pub(super) async fn end(&mut self, ending: Ending) -> Result<StepOutcome> {
         let commits = matches!(ending, Ending::Commit);
-        let ended = match &mut self.transactor {
-            Some(transactor) => transactor.end(ending).await?,
-            None => None,
-        };
-        Ok(match ended {
-            None => StepOutcome::Refused("no transaction is open".into()),
+        let Some(producer) = self.open_transaction() else { return Ok(no_transaction()) };
+        Ok(match producer.end(ending).await? {
+            None => no_transaction(),
             Some(ended) if commits && ended.phase == Phase::Fail => {
                 StepOutcome::Refused(ended.error.unwrap_or_default())
             }
             Some(ended) => StepOutcome::Done(ended.phase.name().into()),
         })
     }
+
+    pub(super) async fn abort_all(&mut self) -> Result<()> {
+        for producer in self.transactional.values_mut() {
+            producer.end(Ending::Abort).await?;
+        }
+        Ok(())
+    }
+}
+
+fn no_transaction() -> StepOutcome {
+    StepOutcome::Refused("no transaction is open".into())
 }

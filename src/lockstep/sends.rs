@@ -33,7 +33,7 @@ struct SendCall {
 
 impl SendCall {
     fn end(self, recorder: &Recorder, node: Option<Host>, result: SendResult) {
-        let completion = Sent { node, result }.completion(PARTITION, &[self.value]);
+        let completion = Sent { node, result }.completion(PARTITION, &[self.value.into()]);
         recorder.complete(self.process, completion);
     }
 }

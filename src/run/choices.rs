@@ -24,6 +24,8 @@ pub(crate) struct Choices {
     pub(crate) nodes: Option<usize>,
     /// The settings are in order, and a later one wins.
     pub(crate) settings: Vec<(String, String)>,
+    /// The settings that a seed has drawn. Every other setting wins over them.
+    pub(crate) drawn: Vec<(String, String)>,
     pub(crate) load: LoadChoices,
 }
 
@@ -55,6 +57,9 @@ impl Choices {
                 true => Ok(()),
                 false => take_secret(key, value).and_then(|()| builder.set_stored(key, value)),
             })?;
+        }
+        for (key, value) in &self.drawn {
+            builder.set_stored(key, value).map_err(anyhow::Error::msg)?;
         }
         for (key, value) in &self.settings {
             if key == CLIENT_PROPERTIES && builder.settings().iter().all(|it| it.name != *key) {

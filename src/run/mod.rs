@@ -55,6 +55,7 @@ pub(crate) async fn execute_until(
     stop: impl Future<Output = ()>,
 ) -> Result<Finished> {
     let began = Instant::now();
+    let plan = &plan.with_drawn_settings()?;
     let halt = async {
         tokio::select! {
             biased;

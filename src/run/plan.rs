@@ -9,6 +9,7 @@ use floodmark_history::{Mode, RunStart};
 use floodmark_nemesis::sim::JvmUse;
 use floodmark_system::{
     Ability, Configuration, Description, Promise, System, TopicPartition, WorkloadKind, bad_input,
+    random_stream,
 };
 use floodmark_words::spell_time;
 use strum::VariantArray;
@@ -28,6 +29,8 @@ use crate::{fault, lockstep, schedule};
 pub(crate) const FORMAT: u32 = 1;
 /// The longest that random faults may go on in one run.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
+/// The stream of random numbers from which a seed draws its settings. Faults and clients have the lowest.
+const SETTINGS_STREAM: u64 = u64::MAX;
 
 fn default_faults() -> impl Iterator<Item = FaultKind> {
     fault::ALL.iter().copied().filter(|kind| kind.is_default)
@@ -101,6 +104,18 @@ impl Plan {
         (!random.faults.is_empty()).then(|| Plan { script: Script::Random(random), ..self.clone() })
     }
 
+    /// The plan with the settings that its seed draws. Only a random run draws any.
+    pub(super) fn with_drawn_settings(&self) -> Result<Plan> {
+        let Script::Random(random) = &self.script else { return Ok(self.clone()) };
+        let mut stream = random_stream(self.seed, SETTINGS_STREAM);
+        let drawn = self.system.draw_settings(&mut stream, &fault::worst_of(&random.faults));
+        if drawn.is_empty() {
+            return Ok(self.clone());
+        }
+        let system = Choices { drawn, ..self.choices.clone() }.target(None)?;
+        Ok(Plan { system, ..self.clone() })
+    }
+
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
         let choices = &choices.clone().for_scenario(&scenario)?;
         let system = choices.target(Some(&scenario))?;
@@ -149,8 +164,9 @@ impl Plan {
         if self.load.batch > 1 && !parts.driver.takes_batches() {
             return Some(format!("{} takes one record in each send; use --batch 1", system.name));
         }
-        if self.load.batch > 1 && self.load.kind == WorkloadKind::Txn {
-            return Some("the workload txn sends one record at a time; use --batch 1".into());
+        let kind = self.load.kind;
+        if self.load.batch > 1 && matches!(kind, WorkloadKind::Txn | WorkloadKind::Compacted) {
+            return Some(format!("the workload {kind} sends one record at a time; use --batch 1"));
         }
         let refused = |fault: FaultKind| fault.refusal(&system.name, &parts, self.hosts);
         let refusal = self.hosts.refusal(system);
@@ -186,7 +202,7 @@ impl Plan {
             Script::Lockstep(_) => false,
             Script::Live(steps) => {
                 has(steps, |action| *action == Action::StartWorkload)
-                    || !has(steps, |action| matches!(action, Action::Produce(_)))
+                    || !has(steps, Action::sends)
                     || !self.system.describe().inputs().is_empty()
             }
         }
@@ -304,6 +320,7 @@ impl Plan {
             nodes: names(system.topology.replicas()),
             controllers: names(&system.topology.dedicated_controllers()),
             keys: keys(system.logs.partitions()),
+            cleanup: system.logs.cleanup(),
             settings: system.configuration.shown_settings(),
             properties: system.configuration.properties.clone(),
             failover_ms: system.timing.failover.as_millis().try_into().ok(),

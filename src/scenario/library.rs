@@ -30,17 +30,8 @@ pub(crate) const AUDITED: [&str; 13] = [
 /// Rows of an audit, each with the same failure of a consumer group's coordinator. `all` has none.
 pub(crate) const FOR_GROUPS: [(&str, &str); 2] =
     [("one-killed", "group-coordinator-killed"), ("one-disk-lost", "group-coordinator-disk-lost")];
-/// The scenarios that are about particular releases of Kafka. `all` has none of them.
-pub(super) const OF_ONE_RELEASE: [&str; 8] = [
-    "kafka-clock-set-back",
-    "kafka-late-alter-partition",
-    "kafka-late-end-txn",
-    "kafka-late-marker",
-    "kafka-late-produce",
-    "kafka-leaderless-commit",
-    "kafka-premature-isr-join",
-    "kafka-rolling-upgrade",
-];
+/// How the name begins of each scenario that is about particular releases of Kafka. `all` has none of them.
+pub(super) const OF_ONE_RELEASE: &str = "kafka-";
 pub(crate) const CONTROLLER_DOWN: &str = "controller-down";
 /// The rows of an audit that need netns hosts, for their faulty disks.
 pub(crate) const ON_FAULTY_DISKS: [&str; 2] = ["one-bit-flipped", "one-disk-full"];

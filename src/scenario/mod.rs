@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_history::{Coordinated, Key};
+use floodmark_history::{Coordinated, Effect, Key};
 use floodmark_nemesis::Host;
 use floodmark_words::{nearest_word, spell_time, unknown_word};
 use serde::Deserialize;
@@ -146,7 +146,7 @@ impl Scenario {
             None => target.stock_scenarios == Some(*self.mode.get_ref()),
         };
         is_for_target
-            && !library::OF_ONE_RELEASE.contains(&self.name.as_str())
+            && !self.name.starts_with(library::OF_ONE_RELEASE)
             && !library::AUDITED.contains(&self.name.as_str())
             && library::FOR_GROUPS.iter().all(|(_, name)| *name != self.name)
     }
@@ -182,12 +182,16 @@ impl Scenario {
             ScenarioMode::Live => {
                 let mut asleep = Duration::ZERO;
                 let mut holds = Vec::new();
+                let mut may_have_grown = false;
                 let steps = self.parse_steps(|text| {
                     let texts = unrolled(text, &target.hosts())?;
                     let steps = texts.iter().map(|text| live_step(text, target, &parts));
                     let steps: Vec<_> = steps.collect::<Result<_, _>>()?;
                     for step in &steps {
                         check_hold_name(&step.action, &mut holds)?;
+                        may_have_grown |=
+                            step.action.fault().is_some_and(|it| it.effect == Effect::Grown);
+                        check_focus(&step.action, &target.logs, may_have_grown)?;
                         if let Action::Sleep(time) = step.action {
                             asleep += time;
                         }
@@ -244,6 +248,13 @@ fn check_hold_name(action: &Action, holds: &mut Vec<String>) -> Result<(), Strin
     }
 }
 
+/// Refuses a step that names a partition which the run cannot have by then.
+fn check_focus(action: &Action, logs: &Logs, may_have_grown: bool) -> Result<(), String> {
+    let Action::Focus(key) = action else { return Ok(()) };
+    let found = logs.find(key).filter(|it| may_have_grown || logs.partitions().contains(it));
+    found.map(drop).ok_or_else(|| no_such_partition(key, logs))
+}
+
 /// Says which partitions there are, for a step that names another.
 fn no_such_partition(key: &Key, logs: &Logs) -> String {
     match &logs.topics[..] {
@@ -271,29 +282,45 @@ fn live_step(text: &str, target: &Description, parts: &Parts) -> Result<schedule
     if let Some(why) = step.action.aims().into_iter().find_map(|aim| aim.objection(target)) {
         return Err(why.into());
     }
-    match step.action {
-        Action::Fault(ref fault) => fault.objection(target, parts).map_or(Ok(step), Err),
-        Action::Begin | Action::Commit | Action::Abort
-            if target.workload.kind != WorkloadKind::Txn =>
-        {
-            Err("a step of a transaction needs kind = \"txn\" under [workload]".into())
+    let objection = match &step.action {
+        Action::Fault(fault) => fault.objection(target, parts),
+        action => match action.condition() {
+            Some(condition) => objection_to_wait(condition, target, parts),
+            None => objection_of_workload(action, target.workload.kind).map(Into::into),
+        },
+    };
+    objection.map_or(Ok(step), Err)
+}
+
+/// Why a workload cannot have one of a scenario's own sends or transactions, if it cannot.
+fn objection_of_workload(action: &Action, kind: WorkloadKind) -> Option<&'static str> {
+    match action {
+        Action::Begin | Action::Commit | Action::Abort | Action::Producer(_) => {
+            let why = "a step of a transaction needs kind = \"txn\" under [workload]";
+            (!kind.needs(Coordinated::Transactions)).then_some(why)
         }
-        Action::Focus(ref key) if target.logs.find(key).is_none() => {
-            Err(no_such_partition(key, &target.logs))
+        Action::CommitOffsets => (kind != WorkloadKind::ExactlyOnce)
+            .then_some("`commit-offsets` needs kind = \"exactly-once\" under [workload]"),
+        Action::ProduceKeyed(_) => (kind != WorkloadKind::Compacted)
+            .then_some("a key or a tombstone needs kind = \"compacted\" under [workload]"),
+        _ => None,
+    }
+}
+
+/// Why `condition` can never be seen to hold, if it cannot.
+fn objection_to_wait(condition: &Condition, target: &Description, parts: &Parts) -> Option<String> {
+    let nodes = target.topology.replicas().len();
+    match *condition {
+        Condition::Commits if !target.workload.needs(Coordinated::Group) => {
+            Some("only the workloads group and exactly-once commit offsets".into())
         }
-        Action::Await(Condition::Commits, _) if !target.workload.needs(Coordinated::Group) => {
-            Err("only the workloads group and exactly-once commit offsets".into())
+        Condition::IsrSize(size) if size > nodes => {
+            Some(format!("the ISR of {nodes} nodes cannot have {size} members"))
         }
-        Action::Await(Condition::IsrSize(size), _) if size > target.topology.replicas().len() => {
-            Err(format!(
-                "the ISR of {} nodes cannot have {size} members",
-                target.topology.replicas().len()
-            ))
+        Condition::IsrSize(_) if !parts.can(Ability::Isr) => {
+            Some(format!("{} does not say which replicas are in sync", target.name))
         }
-        Action::Await(Condition::IsrSize(_), _) if !parts.can(Ability::Isr) => {
-            Err(format!("{} does not say which replicas are in sync", target.name))
-        }
-        _ => Ok(step),
+        _ => None,
     }
 }
 

@@ -22,6 +22,9 @@ const RANDOM_STREAM: u64 = 0;
 /// Where starts would take most of a run, the faults that need none are this many times as likely.
 const SPARING_RESTARTS: u32 = 3;
 
+/// The share of rounds that are one long outage, where a log drops records by itself.
+const OUTAGES: f64 = 0.4;
+
 /// The mix of faults and the tempo that a seed draws once, for its whole run.
 struct Odds {
     /// Each kind of fault, with its weight.
@@ -112,6 +115,9 @@ impl Odds {
         if self.mix.is_empty() {
             return;
         }
+        if round.system.logs.cleanup().may_act_within_a_run() && round.random.random_bool(OUTAGES) {
+            return self.long_outage(round);
+        }
         if round.random.random_bool(self.drift) {
             self.let_replicas_drift(round);
         }
@@ -121,6 +127,17 @@ impl Odds {
             round.sleep(0.02, 0.2);
         }
         round.recover();
+    }
+
+    /// One fault that lasts, so that the other replicas clean up their logs while its victim is away.
+    fn long_outage(&self, round: &mut Round<'_>) {
+        if let Some(kind) = weighted(round.random, &self.in_bursts) {
+            round.inject_random(kind);
+            if kind.effect.undone_by().is_some() {
+                round.sleep(3.0, 8.0);
+            }
+            round.recover();
+        }
     }
 
     fn let_replicas_drift(&self, round: &mut Round<'_>) {

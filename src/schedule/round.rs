@@ -16,6 +16,10 @@ use crate::fault::{Aftermath, Draw, Fault, FaultKind, Undo, log_uniform};
 /// How many failovers a round waits for each sign that the cluster has recovered.
 pub(crate) const RECOVERY_FAILOVERS: u32 = 5;
 
+/// How many failovers a cluster gets to be whole, where a round cannot go on without that.
+const REPAIR_FAILOVERS: u32 = 25;
+const SHORTEST_REPAIR: Duration = Duration::from_secs(10);
+
 /// The steps of a round so far. Its times are given as multiples of the system's failover.
 pub(crate) struct Round<'a> {
     pub(crate) random: &'a mut ChaCha8Rng,
@@ -72,6 +76,11 @@ impl Round<'_> {
     pub(crate) fn wait_for(&mut self, condition: Condition, failovers: f64) {
         let limit_ms = self.system.timing.failover.mul_f64(failovers).as_millis().max(1);
         self.push(Action::Await(condition, Some(Duration::from_millis(limit_ms as u64))));
+    }
+
+    /// How long the cluster gets to be whole again.
+    pub(crate) fn repair_limit(&self) -> Duration {
+        self.system.timing.limit(SHORTEST_REPAIR, REPAIR_FAILOVERS)
     }
 
     /// Adds a wait that must succeed. If it does not, the run injects no more faults.

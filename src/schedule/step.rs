@@ -17,10 +17,27 @@ use crate::fault::{Aim, Fault, FaultKind, HoldName, Undo};
 /// The most sends that one `produce` step may make.
 pub(crate) const MAX_SENDS: u32 = 1000;
 /// The words that a step may begin with, besides the faults' names.
-const VERBS: [&str; 14] = [
-    "workload", "produce", "sleep", "await", "focus", "elect", "start", "resume", "heal", "mend",
-    "release", "begin", "commit", "abort",
+const VERBS: [&str; 17] = [
+    "workload",
+    "produce",
+    "sleep",
+    "await",
+    "focus",
+    "elect",
+    "start",
+    "resume",
+    "heal",
+    "mend",
+    "release",
+    "begin",
+    "commit",
+    "abort",
+    "must",
+    "producer",
+    "commit-offsets",
 ];
+const MAX_PRODUCERS: u32 = 9;
+const MAX_RECORD_KEY: u32 = 1_000_000;
 
 /// One step of a live scenario.
 #[derive(Clone, PartialEq)]
@@ -37,27 +54,47 @@ pub(crate) enum Action {
     StopWorkload,
     /// The scenario makes this many sends, one by one.
     Produce(u32),
+    /// The scenario makes one send to a key that records share.
+    ProduceKeyed(KeyedSend),
+    /// From here on, transactions are those of the producer with this number.
+    Producer(u32),
     /// The sends from here to the next `Commit` or `Abort` are one transaction.
     Begin,
+    /// The open transaction copies some of the group's inputs, and commits their offsets.
+    CommitOffsets,
     Commit,
     Abort,
     Sleep(Duration),
     Await(Condition, Option<Duration>),
+    /// This waits as `Await` does, and it is an anomaly if the time runs out.
+    Demand(Condition, Option<Duration>),
     /// From here on, roles are those of this partition.
     Focus(Key),
     Fault(Fault),
     Undo(Undo),
 }
 
-/// What a step can wait for.
-#[derive(Clone, PartialEq, Eq)]
+/// A write or a tombstone for a key that records share.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct KeyedSend {
+    pub(crate) record_key: u32,
+    pub(crate) is_tombstone: bool,
+}
+
+/// What a step can wait for. It prints as the step has it after `await`.
+#[derive(Clone, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "kebab-case")]
 pub(crate) enum Condition {
     /// The event has happened since the last fault or undo began.
     Event(Trigger),
     /// The ISR has this many members.
+    #[display("isr {_0}")]
     IsrSize(usize),
     /// Every replica is running and in the ISR, and one leads.
+    #[display("isr full")]
     IsrFull,
+    /// No replica of the partition is moving.
+    Moved,
     /// Every partition has a leader and a full ISR, and no replica is moving.
     InSync,
     /// Every partition is in sync, and each replica has shown that it holds what is committed, in
@@ -68,6 +105,7 @@ pub(crate) enum Condition {
     /// The consumer group has had a commit of offsets acknowledged that began during the wait.
     Commits,
     /// The hold with this name, or else the newest one, has caught a request.
+    #[display("held{}", _0.as_ref().map(|name| format!(" {name}")).unwrap_or_default())]
     Held(Option<HoldName>),
 }
 
@@ -81,6 +119,19 @@ impl Step {
 impl Action {
     pub(crate) fn fault(&self) -> Option<FaultKind> {
         if let Action::Fault(fault) = self { Some(fault.kind) } else { None }
+    }
+
+    /// Whether the scenario itself sends in this step.
+    pub(crate) fn sends(&self) -> bool {
+        matches!(self, Action::Produce(_) | Action::ProduceKeyed(_))
+    }
+
+    /// What the step waits for, if it waits.
+    pub(crate) fn condition(&self) -> Option<&Condition> {
+        let (Action::Await(condition, _) | Action::Demand(condition, _)) = self else {
+            return None;
+        };
+        Some(condition)
     }
 
     /// The hold that this step waits for or releases, if it names one.
@@ -111,7 +162,29 @@ fn hold_name(text: &str) -> Result<Option<HoldName>, String> {
     (!text.is_empty()).then(|| text.parse()).transpose()
 }
 
-fn wait(text: &str) -> Result<Action, String> {
+fn produce(text: &str) -> Result<Action, String> {
+    Ok(match first_word(text) {
+        ("", _) => Action::Produce(1),
+        (kind @ ("key" | "tombstone"), key) => Action::ProduceKeyed(KeyedSend {
+            record_key: step_number(key, 0, MAX_RECORD_KEY)?,
+            is_tombstone: kind == "tombstone",
+        }),
+        _ => Action::Produce(step_number(text, 1, MAX_SENDS)?),
+    })
+}
+
+fn demand(text: &str) -> Result<Action, String> {
+    let ("await", rest) = first_word(text) else {
+        return Err("write it like `must await writes within 10s`".into());
+    };
+    match wait(rest)? {
+        (Condition::Held(_), _) => Err("the cluster does not owe a request; drop `must`".into()),
+        (condition, limit) => Ok(Action::Demand(condition, limit)),
+    }
+}
+
+/// Reads what a step waits for, and its limit.
+fn wait(text: &str) -> Result<(Condition, Option<Duration>), String> {
     let (what, limit) = match text.split_once(" within ") {
         Some((what, limit)) => (what, Some(step_time(limit.trim())?)),
         None => (text, None),
@@ -119,20 +192,20 @@ fn wait(text: &str) -> Result<Action, String> {
     let condition = match first_word(what) {
         ("isr", "full") => Condition::IsrFull,
         ("in-sync", "") => Condition::InSync,
+        ("moved", "") => Condition::Moved,
         ("repaired", "") => Condition::Repaired,
         ("writes", "") => Condition::Writes,
         ("commits", "") => Condition::Commits,
         ("held", name) => Condition::Held(hold_name(name)?),
         ("isr", size) => Condition::IsrSize(step_number(size, 0, 99)? as usize),
         _ => Condition::Event(what.trim().parse().map_err(|_| {
-            let known = Trigger::VARIANTS
-                .iter()
-                .copied()
-                .chain(["isr N", "isr full", "in-sync", "repaired", "writes", "commits", "held"]);
+            let known = Trigger::VARIANTS.iter().copied().chain([
+                "isr N", "isr full", "in-sync", "moved", "repaired", "writes", "commits", "held",
+            ]);
             unknown_word("event", what, known)
         })?),
     };
-    Ok(Action::Await(condition, limit))
+    Ok((condition, limit))
 }
 
 /// Reads a step's action. A fault gets its words as they were typed, since the names of requests
@@ -143,17 +216,19 @@ fn action(typed: &str) -> Result<Action, String> {
         ("workload", "start") => Action::StartWorkload,
         ("workload", "stop") => Action::StopWorkload,
         ("workload", _) => return Err("write `workload start` or `workload stop`".into()),
-        ("produce", "") => Action::Produce(1),
-        ("produce", count) => Action::Produce(step_number(count, 1, MAX_SENDS)?),
+        ("produce", rest) => produce(rest)?,
+        ("producer", number) => Action::Producer(step_number(number, 1, MAX_PRODUCERS)?),
+        ("commit-offsets", "") => Action::CommitOffsets,
         ("begin", "") => Action::Begin,
         ("commit", "") => Action::Commit,
         ("abort", "") => Action::Abort,
         ("release", name) => Action::Undo(Undo::Release(hold_name(name)?)),
-        (verb @ ("begin" | "commit" | "abort"), _) => {
+        (verb @ ("begin" | "commit" | "abort" | "commit-offsets"), _) => {
             return Err(format!("write `{verb}` alone"));
         }
         ("sleep", time) => Action::Sleep(step_time(time)?),
-        ("await", rest) => wait(rest)?,
+        ("await", rest) => wait(rest).map(|(condition, limit)| Action::Await(condition, limit))?,
+        ("must", rest) => demand(rest)?,
         ("focus", "") => return Err("name a partition, as in `focus 1`".into()),
         ("focus", partition) => Action::Focus(match partition.parse::<u32>() {
             Ok(number) => number.into(),
@@ -182,9 +257,10 @@ impl FromStr for Step {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = &Vec::from_iter(text.split_whitespace()).join(" ");
         match first_word(text) {
-            (verb, rest) if verb.eq_ignore_ascii_case("try") => {
-                Ok(Step { action: action(rest)?, optional: true })
-            }
+            (verb, rest) if verb.eq_ignore_ascii_case("try") => match action(rest)? {
+                Action::Demand(..) => Err("write `try await` or `must await`, not both".into()),
+                action => Ok(Step { action, optional: true }),
+            },
             _ => Ok(Step { action: action(text)?, optional: false }),
         }
     }
@@ -198,22 +274,22 @@ impl fmt::Display for Step {
             Action::StopWorkload => f.write_str("workload stop"),
             Action::Produce(1) => f.write_str("produce"),
             Action::Produce(count) => write!(f, "produce {count}"),
+            Action::ProduceKeyed(KeyedSend { record_key, is_tombstone }) => {
+                write!(
+                    f,
+                    "produce {} {record_key}",
+                    if *is_tombstone { "tombstone" } else { "key" }
+                )
+            }
+            Action::Producer(number) => write!(f, "producer {number}"),
+            Action::CommitOffsets => f.write_str("commit-offsets"),
             Action::Begin => f.write_str("begin"),
             Action::Commit => f.write_str("commit"),
             Action::Abort => f.write_str("abort"),
             Action::Sleep(time) => write!(f, "sleep {}", spell_time(*time)),
-            Action::Await(condition, limit) => {
-                match condition {
-                    Condition::IsrFull => f.write_str("await isr full"),
-                    Condition::InSync => f.write_str("await in-sync"),
-                    Condition::Repaired => f.write_str("await repaired"),
-                    Condition::Writes => f.write_str("await writes"),
-                    Condition::Commits => f.write_str("await commits"),
-                    Condition::Held(None) => f.write_str("await held"),
-                    Condition::Held(Some(name)) => write!(f, "await held {name}"),
-                    Condition::IsrSize(size) => write!(f, "await isr {size}"),
-                    Condition::Event(trigger) => write!(f, "await {trigger}"),
-                }?;
+            Action::Await(condition, limit) | Action::Demand(condition, limit) => {
+                let must = if matches!(self.action, Action::Demand(..)) { "must " } else { "" };
+                write!(f, "{must}await {condition}")?;
                 limit.map_or(Ok(()), |limit| write!(f, " within {}", spell_time(limit)))
             }
             Action::Focus(partition) => write!(f, "focus {partition}"),
@@ -287,6 +363,18 @@ mod tests {
             "clock controller -1h30m",
             "mend all",
             "await repaired",
+            "must await moved within 5s",
+            "must await isr full",
+            "produce key 0",
+            "produce tombstone 7",
+            "producer 2",
+            "commit-offsets",
+            "roll",
+            "delete-records 10%",
+            "add-partitions 2",
+            "io-error n1 log-0/*.timeindex write",
+            "io-error n1 leader-epoch-checkpoint",
+            "hold-reply Produce clients -> leader as late",
         ] {
             assert_eq!(text.parse::<Step>().unwrap().to_string(), text);
         }
@@ -325,6 +413,12 @@ mod tests {
             ("sleep 2h", "the limit is 1h"),
             ("produce 0", "from 1 to 1000"),
             ("await elections", "did you mean `election`?"),
+            ("must kill n1", "must await"),
+            ("try must await writes", "not both"),
+            ("must await held", "drop `must`"),
+            ("produce key", "from 0 to"),
+            ("delete-records 10", "50%"),
+            ("roll n1", "`roll` alone"),
             ("try try heal", "no live step `try`"),
         ] {
             let error = text.parse::<Step>().unwrap_err();

@@ -45,6 +45,10 @@ impl Counters {
         last + 1..=last + count as i64
     }
 
+    pub(crate) fn new_value(&self) -> i64 {
+        *self.new_values(1).end()
+    }
+
     pub(super) fn new_client(&self) -> u64 {
         self.last_client.fetch_add(1, Ordering::Relaxed) + 1
     }
@@ -98,13 +102,14 @@ impl Counters {
         self.has_served.load(Ordering::Relaxed)
     }
 
-    /// Ends when each partition has acknowledged a send that began after this did.
-    pub(crate) async fn writes(&self, partitions: u32) {
-        let now = Instant::now();
-        let fresh = |all: &BTreeMap<_, PartitionProgress>| {
-            all.values().filter(|it| it.written > Some(now)).count()
+    /// Ends when each of `partitions` has acknowledged a send that began after this did.
+    pub(crate) async fn writes(&self, partitions: &[TopicPartition]) {
+        let now = Some(Instant::now());
+        let keys = Vec::from_iter(partitions.iter().map(|&partition| Key::from(partition)));
+        let are_fresh = |all: &BTreeMap<_, PartitionProgress>| {
+            keys.iter().all(|key| all.get(key).is_some_and(|it| it.written > now))
         };
-        self.partitions.wait_for(|all| fresh(all) >= partitions as usize).await;
+        self.partitions.wait_for(are_fresh).await;
     }
 
     /// Ends when a commit of offsets that began after this did has been acknowledged.

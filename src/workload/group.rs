@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use floodmark_history::{Call, Coordinated, Key, Op, Phase, Step, Value};
+use floodmark_system::Description;
 use floodmark_system::client::{ClientOptions, Completion, Durability, TransactionalId, poll};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -42,18 +43,39 @@ struct Member {
     transactor: Transactor,
     random: ChaCha8Rng,
     stop: Stop,
-    /// The output of each input, if the member copies its inputs.
-    copies: Option<BTreeMap<Key, Key>>,
+    /// This is `None` unless the member copies its inputs.
+    copies: Option<Copies>,
     commits_first: bool,
     /// Whether its present client is in the group, with nothing in doubt.
     is_subscribed: bool,
 }
 
+/// The output to which each input is copied.
+pub(crate) struct Copies(BTreeMap<Key, Key>);
+
+impl Copies {
+    pub(crate) fn of(system: &Description) -> Copies {
+        let pairs = system.inputs().into_iter().zip(system.outputs());
+        Copies(pairs.map(|(from, to)| (from.into(), to.into())).collect())
+    }
+
+    /// The sends that copy what a poll returned, as one call for each input.
+    pub(crate) fn sends_for(&self, polled: &Completion) -> Vec<Vec<Step>> {
+        let copy = |(input, records): &(Key, Vec<(u64, Value)>)| {
+            let output = self.0.get(input)?;
+            let send = |(_, value): &(u64, Value)| Step::Send {
+                key: output.clone(),
+                value: value.clone(),
+            };
+            Some(records.iter().map(send).collect())
+        };
+        polled.batches().iter().filter_map(copy).collect()
+    }
+}
+
 pub(super) fn join(workload: &mut Workload, context: WorkloadContext<'_>) -> Result<()> {
     let system = context.cluster.describe();
     let copies = system.workload.needs(Coordinated::Transactions);
-    let pairs = system.inputs().into_iter().zip(system.outputs());
-    let outputs: BTreeMap<Key, Key> = pairs.map(|(from, to)| (from.into(), to.into())).collect();
     for number in 0..MEMBERS {
         let options = ClientOptions {
             transactional_id: copies.then_some(TransactionalId(number + 1)),
@@ -63,7 +85,7 @@ pub(super) fn join(workload: &mut Workload, context: WorkloadContext<'_>) -> Res
             transactor: Transactor::new(Process::new(context.cluster, context.counters, options)?),
             random: context.random(number),
             stop: workload.stop_signal(),
-            copies: copies.then(|| outputs.clone()),
+            copies: copies.then(|| Copies::of(system)),
             commits_first: system.workload.commits_first,
             is_subscribed: false,
         };
@@ -142,17 +164,11 @@ impl Member {
         {
             return Ok(false);
         }
-        let Some(outputs) = &self.copies else {
+        let Some(copies) = &self.copies else {
             self.note_crash(departure == Departure::CrashesBeforeProcessing);
             return Ok(commit.is_none());
         };
-        let copy = |(key, records): &(Key, Vec<(u64, _)>)| {
-            let key = outputs.get(key)?;
-            let send =
-                |(_, value): &(u64, Value)| Step::Send { key: key.clone(), value: value.clone() };
-            Some(records.iter().map(send).collect())
-        };
-        let mut calls: Vec<Vec<Step>> = polled.batches().iter().filter_map(copy).collect();
+        let mut calls = copies.sends_for(polled);
         self.note_crash(departure != Departure::Leaves && !calls.is_empty());
         calls.extend(commit.map(|commit| vec![commit]));
         let ending = match departure {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_history::Phase;
-use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Durability, poll, rewind};
 use tokio::time::sleep;
 
@@ -19,7 +18,7 @@ const MOST_SLOWNESS: u64 = 4;
 /// A poll that returns this many records is probably behind, so the next one need not wait.
 const BACKLOG: usize = 500;
 
-fn process(
+pub(super) fn process(
     WorkloadContext { cluster, counters, .. }: WorkloadContext<'_>,
     client: u32,
 ) -> Result<Process> {
@@ -29,21 +28,19 @@ fn process(
     Process::new(cluster, counters, ClientOptions::new(timeout, Durability::Configured))
 }
 
-/// Starts the producers. Each sends to all of `partitions` in turn.
-pub(super) fn produce(
-    workload: &mut Workload,
-    context: WorkloadContext<'_>,
-    partitions: &[TopicPartition],
-) -> Result<()> {
+/// Starts the producers. Each sends to every partition in turn, or to every input of a group.
+pub(super) fn produce(workload: &mut Workload, context: WorkloadContext<'_>) -> Result<()> {
     let load = context.load;
     for client in 0..load.clients {
         let mut producer = process(context, client)?;
-        let partitions = partitions.to_vec();
         let mut stop = workload.stop_signal();
         workload.clients.spawn(async move {
             let mut pace = Pace::new(load, client);
-            for &partition in partitions.iter().cycle().skip(client as usize % partitions.len()) {
+            let mut partitions = Vec::new();
+            for turn in client as usize.. {
                 pace.turn(&mut stop).await;
+                partitions = producer.partitions_to_write();
+                let partition = partitions[turn % partitions.len()];
                 if stop.is_due() {
                     break;
                 }
@@ -59,9 +56,9 @@ pub(super) fn produce(
 }
 
 pub(super) fn consume(workload: &mut Workload, context: WorkloadContext<'_>) -> Result<()> {
-    let logs = &context.cluster.describe().logs;
-    let count = logs.count();
-    for (client, partition) in (0..count.max(2)).zip(logs.partitions().into_iter().cycle()) {
+    let partitions = context.cluster.partitions();
+    let count = partitions.len() as u32;
+    for (client, partition) in (0..count.max(2)).zip(partitions.into_iter().cycle()) {
         let mut consumer = process(context, client)?;
         let mut stop = workload.stop_signal();
         workload.clients.spawn(async move {

@@ -1,5 +1,6 @@
 //! Workloads. Each starts some [`Process`]es, and has them make calls until it is told to stop.
 
+mod compacted;
 mod counters;
 mod group;
 mod liveness;
@@ -19,6 +20,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 
 pub(crate) use counters::Counters;
+pub(crate) use group::Copies;
 pub(crate) use liveness::{LivenessCheck, Obstacle};
 pub(crate) use load::{Load, LoadChoices};
 pub(crate) use process::Process;
@@ -56,18 +58,21 @@ impl WorkloadContext<'_> {
 impl Workload {
     pub(crate) fn start(context: WorkloadContext<'_>) -> Result<Workload> {
         let mut workload = Workload::default();
-        let system = context.cluster.describe();
         match context.load.kind {
             WorkloadKind::Log => {
-                log::produce(&mut workload, context, &system.logs.partitions())?;
+                log::produce(&mut workload, context)?;
                 log::consume(&mut workload, context)?;
             }
             WorkloadKind::Txn => {
                 txn::transact(&mut workload, context)?;
                 log::consume(&mut workload, context)?;
             }
+            WorkloadKind::Compacted => {
+                compacted::write(&mut workload, context)?;
+                log::consume(&mut workload, context)?;
+            }
             WorkloadKind::Group | WorkloadKind::ExactlyOnce => {
-                log::produce(&mut workload, context, &system.inputs())?;
+                log::produce(&mut workload, context)?;
                 group::join(&mut workload, context)?;
             }
         }

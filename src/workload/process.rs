@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use floodmark_history::{Key, Observation, Op, Phase};
-use floodmark_nemesis::lock;
+use floodmark_history::{Key, Observation, Op, Phase, Value};
+use floodmark_nemesis::{Watched, lock};
 use floodmark_system::TopicPartition;
 use floodmark_system::client::{
-    Client, ClientBehaviour, ClientOptions, Completion, Driver, rewind, sends,
+    Client, ClientBehaviour, ClientOptions, Completion, Driver, poll, rewind, sends,
 };
 use floodmark_system::{Logs, Nodes, Parts, secrets};
 use tokio::time::Instant;
 
 use super::Counters;
-use crate::cluster::{Cluster, Recorder};
+use crate::cluster::{Cluster, Recorder, View};
 
 /// One client of a workload. It records each call in the history, and is reopened when it fails.
 pub(crate) struct Process {
@@ -22,6 +22,7 @@ pub(crate) struct Process {
     pub(super) counters: Arc<Counters>,
     source: ClientFactory,
     recorder: Arc<Recorder>,
+    view: Arc<Watched<View>>,
     /// Its number in the history, and one more for each further place in a batch.
     numbers: Vec<u64>,
     began: Instant,
@@ -88,6 +89,7 @@ impl Process {
             counters: counters.clone(),
             source,
             recorder: cluster.recorder.clone(),
+            view: cluster.shared_view(),
             numbers: Vec::new(),
             began: Instant::now(),
             assigned: None,
@@ -103,8 +105,14 @@ impl Process {
     }
 
     /// Every partition of the run, which is what a member subscribes to.
-    pub(super) fn all_partitions(&self) -> Vec<Key> {
+    pub(crate) fn all_partitions(&self) -> Vec<Key> {
         self.logs().partitions().into_iter().map(Key::from).collect()
+    }
+
+    /// The partitions that a producer of the workload writes to now.
+    pub(super) fn partitions_to_write(&self) -> Vec<TopicPartition> {
+        let inputs = self.source.nodes.description.inputs();
+        if inputs.is_empty() { self.view.get().partitions(self.logs()) } else { inputs }
     }
 
     pub(super) fn behaviour(&self) -> ClientBehaviour {
@@ -175,8 +183,19 @@ impl Process {
             self.needs_assign = completion.phase != Phase::Ok;
         } else if let Some((last, _)) = completion.records().last() {
             self.options.first_offset = last.saturating_add(1);
+        } else if completion.phase != Phase::Ok && *call == poll() {
+            self.skip_deleted_records();
         }
         completion
+    }
+
+    /// Has a new client go on from the log's start, if that has passed the reader's position.
+    fn skip_deleted_records(&mut self) {
+        let start = self.assigned.map_or(0, |partition| self.view.get().log_start(partition));
+        if start > self.options.first_offset {
+            self.options.first_offset = start;
+            self.has_failed = true;
+        }
     }
 
     pub(super) fn record_error(&self, completion: &Completion) {
@@ -191,7 +210,17 @@ impl Process {
     /// call's sends to be a transaction, and a log may rightly keep part of a batch that it never
     /// acknowledged.
     pub(crate) async fn send(&mut self, partition: TopicPartition, count: usize) -> Completion {
-        let batch = sends(partition, self.counters.new_values(count));
+        self.send_values(partition, self.counters.new_values(count)).await
+    }
+
+    /// Sends these values likewise. Each must be new.
+    pub(crate) async fn send_values(
+        &mut self,
+        partition: TopicPartition,
+        values: impl IntoIterator<Item: Into<Value>>,
+    ) -> Completion {
+        let batch = sends(partition, values);
+        let count = batch.steps().len();
         if self.is_recorded && self.numbers.len() != count {
             self.take_numbers(count);
             if self.behaviour().is_idempotent {

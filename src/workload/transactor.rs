@@ -86,14 +86,14 @@ impl Transactor {
         if done.phase == Phase::Ok { Ok(()) } else { Err(done.error_message()) }
     }
 
-    pub(super) fn reopen(&mut self) -> Result<()> {
+    pub(crate) fn reopen(&mut self) -> Result<()> {
         self.is_ready = false;
         self.process.reopen()
     }
 
     /// Initialises the client, which ends what an earlier client with its id has left open. A
     /// client that refuses is replaced.
-    pub(super) async fn get_ready(&mut self) -> Result<Attempt> {
+    pub(crate) async fn get_ready(&mut self) -> Result<Attempt> {
         if !self.is_ready {
             if let Err(why) = self.control(Control::InitTxn).await {
                 return self.reopen().map(|()| Attempt::Failed(why));

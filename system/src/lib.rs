@@ -9,6 +9,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod admin;
 mod attachment;
 pub mod client;
 mod description;
@@ -29,12 +30,13 @@ mod timing;
 mod topology;
 mod workload;
 
+pub use admin::*;
 pub use attachment::{Attachment, CLIENT_PROPERTIES};
 pub use description::*;
 pub use file_glob::FileGlob;
 pub use input::error::{BadInput, bad_input};
 pub use logs::*;
-pub use nodes::Nodes;
+pub use nodes::{Nodes, random_stream};
 pub use parts::*;
 pub use promise::{Exposure, Promise};
 pub use requests::*;

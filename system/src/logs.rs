@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use floodmark_history::Key;
+use floodmark_history::{Cleanup, Key};
 
 /// The name of a run's first topic. Most runs have no other.
 pub const DEFAULT_TOPIC: &str = "log";
+
+/// The most partitions that faults may add to one topic.
+pub const ADDABLE_PARTITIONS: u32 = 4;
 
 /// One log: a partition of a topic.
 ///
@@ -42,29 +45,26 @@ impl From<TopicPartition> for Key {
     }
 }
 
-/// How a topic may get rid of old records. This is Kafka's `cleanup.policy`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum CleanupPolicy {
-    /// Records leave only from the start of the log, which moves its start offset.
-    #[default]
-    Delete,
-    /// A record may be dropped once a later one has the same key, so every record needs a key.
-    Compact,
-}
-
 /// A topic as a run declares it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TopicSpec {
     pub name: &'static str,
     pub partition_count: u32,
-    pub cleanup: CleanupPolicy,
+    /// How many more partitions a fault may give it.
+    pub room: u32,
+    pub cleanup: Cleanup,
 }
 
 impl TopicSpec {
-    /// The partition with this number, if the topic has so many.
+    /// The partition with this number, if the topic has or may get so many.
     pub fn partition(&self, number: u32) -> Option<TopicPartition> {
-        (number < self.partition_count).then_some(TopicPartition { topic: self.name, number })
+        let is_possible = number < self.partition_count + self.room;
+        is_possible.then_some(TopicPartition { topic: self.name, number })
+    }
+
+    /// The partitions that the topic has, and then those that a fault may give it.
+    pub fn possible_partitions(&self) -> impl Iterator<Item = TopicPartition> + use<> {
+        TopicSpec { partition_count: self.partition_count + self.room, ..*self }.partitions()
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = TopicPartition> + use<> {
@@ -91,12 +91,17 @@ impl Default for Logs {
 impl Logs {
     /// The default topic with so many partitions, each of them on every replica node.
     pub fn of_one_topic(partition_count: u32) -> Self {
-        let cleanup = CleanupPolicy::Delete;
-        let topic = TopicSpec { name: DEFAULT_TOPIC, partition_count, cleanup };
+        let cleanup = Cleanup::default();
+        let topic = TopicSpec { name: DEFAULT_TOPIC, partition_count, room: 0, cleanup };
         Logs { topics: vec![topic], replication_factor: None }
     }
 
-    /// Every partition of every topic, in the order of the topics.
+    /// What the topics may drop by themselves. It is the same for all of them.
+    pub fn cleanup(&self) -> Cleanup {
+        self.topics[0].cleanup
+    }
+
+    /// Every partition that a run begins with, in the order of the topics.
     pub fn partitions(&self) -> Vec<TopicPartition> {
         self.topics.iter().flat_map(TopicSpec::partitions).collect()
     }

@@ -25,6 +25,13 @@ pub struct Nodes {
     pub seed: u64,
 }
 
+/// One of the independent sequences of random numbers that a seed gives.
+pub fn random_stream(seed: u64, stream: u64) -> ChaCha8Rng {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(stream);
+    random
+}
+
 impl Nodes {
     /// Each replica node, and the address at which a client dials it.
     pub fn for_clients(&self) -> impl Iterator<Item = (&Host, SocketAddr)> {
@@ -67,11 +74,9 @@ impl Nodes {
         result.await.context("the run ended first")
     }
 
-    /// One of the run's independent sequences of random numbers. The same seed gives the same ones.
+    /// The [`random_stream`] of the run's seed.
     pub fn random(&self, stream: u64) -> ChaCha8Rng {
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        random.set_stream(stream);
-        random
+        random_stream(self.seed, stream)
     }
 
     /// How much traffic the rules of these links have affected so far.

@@ -8,12 +8,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use floodmark_history::{Blame, HangingTransaction, Observation};
+use floodmark_history::{Blame, HangingTransaction, Marker, Observation};
 use floodmark_nemesis::sim::Simulator;
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Program, Watcher};
 
 use crate::client::Driver;
-use crate::{Nodes, Requests, TopicPartition};
+use crate::{
+    LogDirs, Nodes, Quorum, RecordDeletion, Requests, SegmentRolls, TopicGrowth, TopicPartition,
+    TopicRecreation,
+};
 
 /// The exit codes of a clean stop. 143 is how a JVM or a shell says that SIGTERM ended it.
 pub const CLEAN_STOPS: [i32; 2] = [0, 143];
@@ -35,6 +38,12 @@ pub struct Parts {
     pub absence: Option<Arc<dyn Absence>>,
     pub requests: Option<Arc<dyn Requests>>,
     pub transactions: Option<Arc<dyn Transactions>>,
+    pub segment_rolls: Option<Arc<dyn SegmentRolls>>,
+    pub record_deletion: Option<Arc<dyn RecordDeletion>>,
+    pub topic_growth: Option<Arc<dyn TopicGrowth>>,
+    pub topic_recreation: Option<Arc<dyn TopicRecreation>>,
+    pub log_dirs: Option<Arc<dyn LogDirs>>,
+    pub quorum: Option<Arc<dyn Quorum>>,
 }
 
 /// What a system may or may not be able to do. A result names those that it lacks as skipped.
@@ -55,9 +64,14 @@ pub enum Ability {
 impl Parts {
     /// The parts of the simplest system, which has nothing but nodes and clients.
     pub fn new(deployment: Arc<dyn Deployment>, driver: impl Driver + 'static) -> Self {
+        Parts::with_driver(deployment, Box::new(driver))
+    }
+
+    /// The same, for a system that chooses its driver at run time.
+    pub fn with_driver(deployment: Arc<dyn Deployment>, driver: Box<dyn Driver>) -> Self {
         Parts {
             deployment,
-            driver: Box::new(driver),
+            driver,
             reference: None,
             observers: Vec::new(),
             topics: None,
@@ -68,6 +82,12 @@ impl Parts {
             absence: None,
             requests: None,
             transactions: None,
+            segment_rolls: None,
+            record_deletion: None,
+            topic_growth: None,
+            topic_recreation: None,
+            log_dirs: None,
+            quorum: None,
         }
     }
 
@@ -217,7 +237,8 @@ pub trait ReplicaLogs: Send + Sync {
         true
     }
 
-    /// One replica's records from `offset` on, as many as fit a page.
+    /// One replica's records from `offset` on, as many as fit a page. The error is
+    /// [`NoReplica`] if the node answers that it has no such log.
     async fn page(
         &self,
         nodes: &Nodes,
@@ -226,6 +247,11 @@ pub trait ReplicaLogs: Send + Sync {
         offset: u64,
     ) -> Result<LogPage>;
 }
+
+/// The error of a node that runs, and says that it holds no replica of a partition.
+#[derive(Debug, derive_more::Display)]
+#[display("it has no replica of the partition")]
+pub struct NoReplica;
 
 /// The part of a system that moves a partition's leadership to a chosen replica.
 #[async_trait(?Send)]
@@ -307,6 +333,9 @@ pub struct Record {
 #[serde(rename_all = "kebab-case")]
 pub struct LogPage {
     pub records: Vec<Record>,
+    /// The transaction markers that were read along with those records.
+    #[serde(skip)]
+    pub markers: Vec<Marker>,
     /// The log start offset. A target that serves `/log` may leave it out.
     pub log_start: Option<u64>,
     pub high_watermark: u64,

@@ -19,10 +19,12 @@ const UNREPLICATED: &[Kind] = &[
     StaleAppend,
 ];
 /// The anomalies that follow when any record may be gone. A record that is sent again may show
-/// twice, and a consumer that has read past the loss may refuse to go on.
+/// twice, a lost tombstone brings its key back, and a consumer that has read past the loss may refuse
+/// to go on.
 pub const LOSS: &[Kind] = &[
     LostWrite,
     LostRead,
+    Resurrected,
     InconsistentOffsets,
     Unseen,
     TornTransaction,

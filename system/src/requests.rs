@@ -1,4 +1,4 @@
-//! Faults on single requests of a system's protocol: one is held back, or its reply is lost.
+//! Faults on single requests of a system's protocol: one is held back, or its reply is held or lost.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -36,12 +36,14 @@ pub enum TrapAction {
     HoldRequest,
     /// The request is carried out, and its connection is closed in place of the reply.
     DropReply,
+    /// The request is carried out, and its reply is kept back until its hold is released.
+    HoldReply,
 }
 
 /// A trap that has been armed. Each is released by itself, and the others stay as they are.
 #[async_trait(?Send)]
 pub trait Hold {
-    /// Takes the trap away if it has caught nothing. Otherwise it delivers the request, and waits a
-    /// little for the answer.
+    /// Takes the trap away if it has caught nothing. Otherwise it delivers what is held, and waits
+    /// a little for any answer.
     async fn release(self: Box<Self>);
 }

@@ -1,5 +1,7 @@
 //! Where a system keeps its records and its metadata on disk, and how it syncs them.
 
+use std::path::PathBuf;
+
 use floodmark_nemesis::Host;
 
 use crate::{FileGlob, TopicPartition};
@@ -10,6 +12,9 @@ pub struct Storage {
     /// A glob for the files that hold a partition's records. If it is empty, any file may.
     /// In it, `{topic}` stands for the topic's name and `{partition}` for the partition's number.
     pub log_files: String,
+    /// The folders, within a replica node's data folder, among which it spreads its logs. There are
+    /// none if it keeps them in the data folder itself.
+    pub log_dirs: Vec<PathBuf>,
     /// If this is `None`, any file of a controller may hold the cluster's metadata.
     pub metadata_log: Option<MetadataLog>,
     /// Whether the system documents that a node exits when it finds a hole in the unsynced end of

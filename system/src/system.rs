@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use rand_chacha::ChaCha8Rng;
 
 use crate::remedy::Advice;
 use crate::{Deployment, Description, Exposure, Parts, Promise, Setting, WorkloadKind};
@@ -13,6 +14,11 @@ pub trait System: Send + Sync {
 
     /// What may go wrong in the system, as it is set up, after `exposure`.
     fn promise(&self, exposure: &Exposure) -> Promise;
+
+    /// The settings that one seed of a run with these `faults` gets, where its user has given none.
+    fn draw_settings(&self, _random: &mut ChaCha8Rng, _faults: &Exposure) -> Vec<(String, String)> {
+        Vec::new()
+    }
 
     /// What an audit can say of the system's settings. It is `None` if the system cannot be
     /// audited.

@@ -7,8 +7,8 @@ use strum::VariantNames;
 
 use crate::{Logs, TopicPartition};
 
-/// The values of `--workload`: plain sends and polls, transactions, a consumer group, or a group
-/// that copies records in transactions.
+/// The values of `--workload`: plain sends and polls, transactions, a consumer group, a group
+/// that copies records in transactions, or keyed writes and tombstones on a compacted topic.
 #[derive(
     Clone,
     Copy,
@@ -32,6 +32,7 @@ pub enum WorkloadKind {
     Txn,
     Group,
     ExactlyOnce,
+    Compacted,
 }
 
 fn unknown(name: &str) -> String {
@@ -55,7 +56,9 @@ impl WorkloadKind {
     pub fn needs(self, coordinated: Coordinated) -> bool {
         match coordinated {
             Coordinated::Group => matches!(self, Self::Group | Self::ExactlyOnce),
-            Coordinated::Transactions => matches!(self, Self::Txn | Self::ExactlyOnce),
+            Coordinated::Transactions => {
+                matches!(self, Self::Txn | Self::ExactlyOnce | Self::Compacted)
+            }
         }
     }
 
@@ -63,7 +66,7 @@ impl WorkloadKind {
     pub fn inputs(self, logs: &Logs) -> Vec<TopicPartition> {
         let mut partitions = logs.partitions();
         partitions.truncate(match self {
-            Self::Log | Self::Txn => 0,
+            Self::Log | Self::Txn | Self::Compacted => 0,
             Self::Group => partitions.len(),
             Self::ExactlyOnce => partitions.len() / 2,
         });

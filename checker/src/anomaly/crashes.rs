@@ -10,7 +10,7 @@ use crate::Kind;
 use crate::index::Index;
 
 pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
-    let failed_starts = last_power_losses(index);
+    let failed_starts = last_faults_of_disks(index);
     for (event, observation) in index.history.observations() {
         let Observation::NodeExit { status, blame: Blame::Node, output, stopping } = observation
         else {
@@ -35,19 +35,20 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     }
 }
 
-/// The last power loss of each node that never started again. Its exits since are one
-/// `no-recovery`.
-fn last_power_losses<'a>(index: &Index<'a>) -> HashMap<&'a str, EventId> {
+/// The last power loss or failure of a disk on each node that never started again. Its exits since
+/// are one `no-recovery`.
+fn last_faults_of_disks<'a>(index: &Index<'a>) -> HashMap<&'a str, EventId> {
     let history = index.history;
-    let mut last_losses = HashMap::default();
+    let mut last_faults = HashMap::default();
     for (event, action) in history.nemesis() {
-        let power_loss = action.fault().filter(|fault| fault.effect == Effect::PoweredOff);
-        let nodes = power_loss.into_iter().flat_map(|fault| &fault.nodes);
-        last_losses.extend(nodes.map(|node| (node.as_str(), event)));
+        let is_of_disk = |effect| matches!(effect, Effect::PoweredOff | Effect::Failing);
+        let of_disk = action.fault().filter(|fault| is_of_disk(fault.effect));
+        let nodes = of_disk.into_iter().flat_map(|fault| &fault.nodes);
+        last_faults.extend(nodes.map(|node| (node.as_str(), event)));
     }
     let never_started = history.observations().filter_map(|(event, observation)| {
         let Observation::Stall(stall) = observation else { return None };
-        history.node(event).filter(|_| stall.what == Stalled::Start)
+        history.node(event).filter(|_| matches!(stall.what, Stalled::Start | Stalled::Restart))
     });
-    never_started.filter_map(|node| Some((node, *last_losses.get(node)?))).collect()
+    never_started.filter_map(|node| Some((node, *last_faults.get(node)?))).collect()
 }

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use floodmark_history::tables::ItemId;
 use floodmark_words as words;
+use foldhash::HashMap;
 
 use super::findings::{Evidence, Findings};
 use crate::index::Index;
 use crate::index::final_logs::{FinalLog, LogRecord};
-use crate::{Key, Kind};
+use crate::{Key, Kind, Value};
 
 /// A record of a final log, with the name of the node that holds it.
 type ReplicaRecord<'a> = (&'a str, LogRecord<'a>);
@@ -17,6 +19,8 @@ struct LogComparison<'a> {
     index: &'a Index<'a>,
     key: &'a Key,
     spans: Vec<CommittedSpan<'a>>,
+    /// On a compacted log, the highest offset at which any replica has each value.
+    last_copies: HashMap<&'a Value, u64>,
 }
 
 /// A replica's final log, with the range of offsets in which it must hold every committed record.
@@ -45,7 +49,9 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
         committed.sort_by_key(|(_, record)| record.offset);
         let offsets: Vec<_> = committed.chunk_by(|(_, a), (_, b)| a.offset == b.offset).collect();
         let spans: Vec<_> = logs.iter().map(|log| CommittedSpan::of(index, log)).collect();
-        let comparison = LogComparison { index, key, spans };
+        let compacted = committed.iter().filter(|_| index.cleanup.compacts());
+        let last_copies = compacted.map(|(_, record)| (record.value, record.offset)).collect();
+        let comparison = LogComparison { index, key, spans, last_copies };
         let is_shared = |copies: &&[ReplicaRecord<'_>]| {
             agree(copies) && comparison.lacking(copies).next().is_none()
         };
@@ -79,15 +85,29 @@ impl<'a> LogComparison<'a> {
             record.offset < span.committed.end
                 && (record.offset >= span.committed.start
                     || !(span.may_predate_history || self.was_sent(record)))
+                && !self.may_be_compacted(record, span.log)
         };
         let owing = self.spans.iter().filter(is_owed).map(|span| span.log);
         owing.filter(|log| copies.iter().all(|&(node, _)| node != log.node))
     }
 
+    /// Whether `log` may have dropped `record`. Each replica compacts at its own pace.
+    fn may_be_compacted(&self, record: &LogRecord<'_>, log: &FinalLog<'_>) -> bool {
+        let may_be_gone = |item| self.index.droppable.may_be_gone(item, log.event());
+        self.index.cleanup.compacts()
+            && (self.last_copies.get(record.value) > Some(&record.offset)
+                || self.item_of(record).is_some_and(may_be_gone))
+    }
+
     fn was_sent(&self, record: &LogRecord<'_>) -> bool {
-        let history = self.index.history;
-        let item = history.keys.find(self.key).and_then(|key| history.find_item(key, record.value));
-        item.is_some_and(|item| self.index.accesses[item].first_send.is_some())
+        self.item_of(record).is_some_and(|item| self.index.accesses[item].first_send.is_some())
+    }
+
+    /// The record's item, in this partition or else in the one that it has replaced.
+    fn item_of(&self, record: &LogRecord<'_>) -> Option<ItemId> {
+        let key = self.index.history.keys.find(self.key)?;
+        let deleted = self.index.in_deleted_topic(key, record.value);
+        deleted.or_else(|| self.index.history.find_item(key, record.value))
     }
 }
 

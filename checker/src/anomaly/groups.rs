@@ -6,6 +6,8 @@
 //! what it polled before a commit of its own. A history with no commit does not say enough, and is
 //! not judged here.
 
+use std::ops::Range;
+
 use floodmark_history::Phase;
 use floodmark_history::tables::{
     CallId, CallRow, Function, Id, ItemId, KeyId, ProcessId, SlotId, Table,
@@ -43,16 +45,16 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
         let commit = index.commits[at.key].passing(at.offset).map(|advance| advance.call);
         if !group.processed[at.item] {
             let poll = group.furthest[at.key].filter(|&(offset, _)| offset > at.offset);
-            skipped.extend(commit.or(poll.map(|(_, call)| call)).map(|by| PassedRecord {
-                slot,
-                at,
-                by,
-            }));
+            let was_there = |by: &CallId| {
+                !index.droppable.may_all_be_gone(only(slot), index.history.calls[*by].end())
+            };
+            let passed_by = commit.or(poll.map(|(_, call)| call)).filter(was_there);
+            skipped.extend(passed_by.map(|by| PassedRecord { slot, at, by }));
         } else if let Some(output) = outputs[at.key]
             && let Some(by) = commit
         {
             let copy = index.history.find_item(output, index.value_of(at.item));
-            if copy.is_none_or(|copy| !index.accesses[copy].committed) {
+            if copy.is_none_or(|copy| !may_have_committed(index, copy)) {
                 without_output.push(PassedRecord { slot, at, by });
             }
         }
@@ -68,6 +70,22 @@ pub(super) fn find(index: &Index<'_>, losses: &Losses, findings: &mut Findings) 
             findings.add(kind, run.len(), || describe(index, run, flaw));
         }
     }
+}
+
+fn only(slot: SlotId) -> Range<SlotId> {
+    slot..SlotId::at(slot.position() + 1)
+}
+
+/// Whether `item` committed, or may have and was then deleted before any consumer read it.
+fn may_have_committed(index: &Index<'_>, item: ItemId) -> bool {
+    let access = &index.accesses[item];
+    access.committed || (access.send.is_some() && may_have_left_unread(index, item))
+}
+
+/// Compaction is no such reason, since an output has a key of its own.
+fn may_have_left_unread(index: &Index<'_>, item: ItemId) -> bool {
+    index.droppable.may_ever_be_gone(item)
+        && index.droppable.starts.passing(index.history.items[item].key, 0).is_some()
 }
 
 /// For each input, the key that its values are copied to, if that key has a complete final read.
@@ -154,7 +172,9 @@ fn may_have_taken_effect(index: &Index<'_>, id: CallId) -> bool {
     let call = &history.calls[id];
     let may_be_there = |item: ItemId| {
         let final_read = &index.final_reads[history.items[item].key];
-        index.accesses[item].read.is_some() || final_read.shown_by.is_none()
+        index.accesses[item].read.is_some()
+            || final_read.shown_by.is_none()
+            || may_have_left_unread(index, item)
     };
     index.committed[id]
         || (call.outcome == Phase::Info

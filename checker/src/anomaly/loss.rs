@@ -79,7 +79,7 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
         .filter_map(|(item, row)| {
             let lost = match snapshots[row.key] {
                 Some(_) if kept[item] => None,
-                Some(snapshot) => absent(index, item, snapshot.as_of),
+                Some(snapshot) => absent(index, item, snapshot),
                 None => passed_by_polls(index, item),
             };
             let kind = lost.or_else(|| never_delivered(index, item))?;
@@ -120,8 +120,12 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) -> Losses {
     losses
 }
 
-fn absent(index: &Index<'_>, item: ItemId, as_of: EventId) -> Option<Kind> {
+fn absent(index: &Index<'_>, item: ItemId, snapshot: FinalSnapshot<'_>) -> Option<Kind> {
+    let FinalSnapshot { as_of, event, .. } = snapshot;
     let access = &index.accesses[item];
+    if index.droppable.may_be_gone(item, event) {
+        return None;
+    }
     if access.first_send.is_some() && access.served.is_some() && !index.is_acknowledged(item) {
         return (access.served? < as_of).then_some(Kind::LostRead);
     }

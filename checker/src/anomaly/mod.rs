@@ -13,6 +13,7 @@ mod lost_commits;
 mod placement;
 mod polls;
 mod reads;
+mod resurrection;
 mod sends;
 mod stalls;
 
@@ -25,6 +26,7 @@ pub(crate) fn find_all(index: &Index<'_>, findings: &mut Findings) -> Losses {
     let losses = loss::find(index, findings);
     placement::find(index, findings);
     divergence::find(index, findings);
+    resurrection::find(index, findings);
     reads::find(index, findings);
     polls::find(index, &losses, findings);
     groups::find(index, &losses, findings);

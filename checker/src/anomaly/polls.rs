@@ -142,7 +142,8 @@ impl Check<'_> {
                     Some((last, _)) => SlotId::at(last.position() + 1),
                     None => order.first_slot(key).unwrap_or(slot),
                 };
-                if slot != due {
+                let droppable = &self.index.droppable;
+                if slot < due || (slot > due && !droppable.may_all_be_gone(due..slot, event)) {
                     let jump = Jump { call, from, due, to: slot, item: record.item };
                     let is_group = matches!(consumer.holding, Holding::Subscribed);
                     let moved =
@@ -222,8 +223,13 @@ impl Jump {
             evidence.summary = format!("{story}, although it had not asked to go back.");
             return evidence;
         }
-        let skipped = self.due.position()..self.to.position();
-        let first = order.offset(self.due);
+        let polled = index.history.calls[self.call].end();
+        let was_droppable = |&position: &usize| {
+            index.droppable.may_all_be_gone(SlotId::at(position)..SlotId::at(position + 1), polled)
+        };
+        let passed = self.due.position()..self.to.position();
+        let skipped = passed.start + passed.clone().take_while(was_droppable).count()..passed.end;
+        let first = order.offset(SlotId::at(skipped.start));
         let last = order.offset(SlotId::at(skipped.end - 1));
         let records = words::count(skipped.len() as u64, "record");
         evidence.summary =

@@ -12,6 +12,11 @@ pub(super) fn find(index: &Index<'_>, findings: &mut Findings) {
     for (item, access) in index.accesses.iter() {
         let Some(served) = access.served else { continue };
         let Some(send) = access.first_send else {
+            // A send to a topic that was then deleted may land in the new one.
+            if index.in_deleted_topic(index.history.items[item].key, index.value_of(item)).is_some()
+            {
+                continue;
+            }
             let flaw = "which nobody sent to that partition";
             findings.add(Kind::Phantom, 1, || describe(index, item, served, None, flaw));
             continue;

@@ -29,9 +29,11 @@ fn kind_of(what: Stalled) -> Kind {
         | Stalled::Reads
         | Stalled::Node
         | Stalled::Start
+        | Stalled::Restart
+        | Stalled::DemandedWrites
         | Stalled::TransactionCoordinator
         | Stalled::GroupCoordinator => Kind::NoRecovery,
-        Stalled::Replica => Kind::StuckReplica,
+        Stalled::Replica | Stalled::DemandedReplicas => Kind::StuckReplica,
         Stalled::Producer
         | Stalled::Consumer
         | Stalled::TransactionalProducer
@@ -41,13 +43,26 @@ fn kind_of(what: Stalled) -> Kind {
 
 fn describe(stall: &Stall, node: &str) -> String {
     let mut detail = stall.detail.clone();
-    shorten(&mut detail, if stall.what == Stalled::Start { 400 } else { 200 });
+    let has_last_words = matches!(stall.what, Stalled::Start | Stalled::Restart);
+    shorten(&mut detail, if has_last_words { 400 } else { 200 });
     let partition = stall.key.as_ref().map(ToString::to_string).unwrap_or_default();
     let what = match stall.what {
         Stalled::Start => {
             return format!(
                 "{node} could not start after it lost power, which took only what it had not \
                  synced. It said: {detail}"
+            );
+        }
+        Stalled::Restart => {
+            return format!(
+                "{node} could not start after its failed log folder was mended. It said: {detail}"
+            );
+        }
+        Stalled::DemandedWrites | Stalled::DemandedReplicas => {
+            let waited = stall.waited_ms as f64 / 1000.0;
+            return format!(
+                "The scenario demanded `{detail}` of partition {partition}, and that did not \
+                 happen in {waited:.0} s. No fault was undone for that wait."
             );
         }
         Stalled::Writes => format!("Partition {partition} acknowledged no send"),

@@ -2,7 +2,7 @@
 //! the damage, and who then copied from that node.
 
 use floodmark_history::tables::{EventId, Id};
-use floodmark_history::{Effect, Fault, Nemesis, Observation};
+use floodmark_history::{Effect, Fault, Nemesis, Observation, Stalled, UndoKind};
 
 use super::partition::{InjectedFault, PartitionEvents};
 use super::{Beat, Cause, CauseKind};
@@ -83,6 +83,36 @@ pub(super) fn explain(
         beat.decisive_if(is_the_damage)
     });
     Some(Cause::new(CauseKind::DamagedDisk, summary, story.collect()))
+}
+
+/// Explains a node that could not start after its failed log folder was mended.
+pub(super) fn failed_log_dir(index: &Index<'_>, anomaly: &Anomaly) -> Option<Cause> {
+    let history = index.history;
+    let node = anomaly.nodes.first()?;
+    let (stalled, _) = history.observations().find(|(at, seen)| {
+        matches!(seen, Observation::Stall(stall) if stall.what == Stalled::Restart)
+            && anomaly.events.contains(&(at.position() as u64))
+    })?;
+    let (failed, fault) = history
+        .nemesis()
+        .filter_map(|(at, action)| Some((at, action.fault()?)))
+        .filter(|(_, fault)| fault.effect == Effect::Failing && fault.nodes.contains(node))
+        .last()?;
+    let mut story = vec![Beat::of(history, failed, fault.summary.clone()).decisive_if(true)];
+    for (at, action) in history.nemesis().filter(|&(at, _)| at > failed) {
+        let text = match action {
+            Nemesis::Proof(proof) if proof.id == fault.id => proof.evidence.clone(),
+            Nemesis::Undo(undo) if undo.kind == UndoKind::Mend && undo.nodes.contains(node) => {
+                format!("the folder was mended, with all that {node} had written to it")
+            }
+            _ => continue,
+        };
+        story.push(Beat::of(history, at, text));
+    }
+    story.push(Beat::of(history, stalled, format!("{node} had exited at its last start")));
+    let summary =
+        format!("A log folder of {node} failed, and {node} could not start again with it.");
+    Some(Cause::new(CauseKind::FailedLogDir, summary, story))
 }
 
 /// Makes an entry of [`PartitionEvents::proofs`] from a nemesis event, if that is a proof.

@@ -9,11 +9,15 @@
 //! [`divergence`] finds. [`disk`] tells what a damaged disk had to do with either, and [`unknown`]
 //! lists the nearby faults when nothing fits.
 //!
-//! [`transaction`] and [`group`] tell their stories from the clients' calls.
+//! [`transaction`] and [`group`] tell their stories from the clients' calls. [`compaction`] and
+//! [`deletion`] explain what goes wrong where a log drops records on purpose.
 
+mod compaction;
+mod deletion;
 mod disk;
 mod divergence;
 mod divergence_pattern;
+mod false_copy;
 mod group;
 mod late_requests;
 mod loss;
@@ -24,6 +28,7 @@ mod transaction;
 mod unknown;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use floodmark_history::tables::ItemId;
 pub use story::{Beat, Cause, CauseKind};
@@ -42,33 +47,31 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
     let requests = LateRequests::new(index.history);
     let transactions = TransactionExplainer::new(index, &requests);
     for anomaly in anomalies.iter_mut() {
-        let explain = match anomaly.kind {
-            Kind::LostWrite | Kind::LostRead => loss::explain,
-            Kind::ReplicaDivergence => divergence::explain,
-            Kind::G1a
-            | Kind::Unseen
-            | Kind::TornTransaction
-            | Kind::Duplicate
-            | Kind::HangingTransaction => {
-                anomaly.cause = transactions.explain(anomaly);
-                continue;
-            }
-            Kind::GroupSkip | Kind::MissingOutput => {
-                anomaly.cause = group::explain(index, anomaly);
-                continue;
-            }
-            _ => continue,
+        let mut partition = || {
+            let key = anomaly.key.as_ref()?;
+            let new = || Rc::new(PartitionEvents::new(index.history, key));
+            Some(Rc::clone(partitions.entry(key.clone()).or_insert_with(new)))
         };
-        let Some(key) = &anomaly.key else { continue };
-        let partition = partitions
-            .entry(key.clone())
-            .or_insert_with(|| PartitionEvents::new(index.history, key));
-        let cause =
-            explain(index, partition, anomaly).or_else(|| disk::explain(index, partition, anomaly));
-        let mut cause = cause.unwrap_or_else(|| unknown::explain(index, partition, anomaly));
-        partition.tell_changes(&mut cause.story);
-        requests.tell_within(&mut cause.story);
-        anomaly.cause = Some(cause);
+        let mut while_away = || {
+            let partition = index.cleanup.compacts().then(&mut partition)??;
+            compaction::explain(index, &partition, anomaly)
+        };
+        anomaly.cause = match anomaly.kind {
+            Kind::LostWrite | Kind::LostRead | Kind::ReplicaDivergence => {
+                partition().map(|it| of_replication(index, &it, &requests, anomaly))
+            }
+            Kind::G1a | Kind::Unseen | Kind::TornTransaction | Kind::HangingTransaction => {
+                let cause = transactions.explain(anomaly);
+                let is_known = cause.as_ref().is_some_and(|it| it.kind != CauseKind::Unknown);
+                if is_known { cause } else { while_away().or(cause) }
+            }
+            Kind::Resurrected | Kind::PollSkip | Kind::IntPollSkip => while_away(),
+            Kind::Duplicate => transactions.explain(anomaly),
+            Kind::GroupSkip | Kind::MissingOutput => group::explain(index, anomaly),
+            Kind::StuckReplica => partition().and_then(|it| deletion::left_behind(&it, anomaly)),
+            Kind::NoRecovery => disk::failed_log_dir(index, anomaly),
+            _ => None,
+        };
     }
     for position in 0..anomalies.len() {
         let effect = &anomalies[position];
@@ -84,6 +87,27 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
             }
         }
     }
+}
+
+/// The cause of a loss or a divergence. If none is known, its story has the faults nearby.
+fn of_replication(
+    index: &Index<'_>,
+    partition: &PartitionEvents<'_>,
+    requests: &LateRequests<'_>,
+    anomaly: &Anomaly,
+) -> Cause {
+    let cause = match anomaly.kind {
+        Kind::ReplicaDivergence => divergence::explain(index, partition, anomaly),
+        _ => loss::explain(index, partition, anomaly)
+            .or_else(|| deletion::early_start(index, partition, anomaly))
+            .or_else(|| false_copy::explain(index, partition, anomaly)),
+    };
+    let cause = compaction::explain(index, partition, anomaly).or(cause);
+    let cause = cause.or_else(|| disk::explain(index, partition, anomaly));
+    let mut cause = cause.unwrap_or_else(|| unknown::explain(index, partition, anomaly));
+    partition.tell_changes(&mut cause.story);
+    requests.tell_within(&mut cause.story);
+    cause
 }
 
 fn covers(source: &Anomaly, effect: &Anomaly) -> bool {

@@ -30,7 +30,9 @@ pub(super) type InjectedFault<'a> = (EventId, &'a Fault);
 pub(super) struct PartitionEvents<'a> {
     pub(super) history: &'a Tables,
     pub(super) replica_events: Vec<ObservationAt<'a>>,
-    controller_events: Vec<ObservationAt<'a>>,
+    pub(super) controller_events: Vec<ObservationAt<'a>>,
+    /// When the partition's topic was last made again. What came before is left out.
+    pub(super) recreated: Option<EventId>,
     pub(super) faults: Vec<InjectedFault<'a>>,
     heals: Vec<EventId>,
     /// The event and the evidence of each fault's proof, by the fault's id.
@@ -61,11 +63,15 @@ pub(super) struct IsrAdmission<'a> {
 impl<'a> PartitionEvents<'a> {
     pub(super) fn new(history: &'a Tables, key: &Key) -> Self {
         let from_replica = |(_, seen): &ObservationAt<'_>| {
-            seen.replica_key() == Some(key) && !matches!(seen, Observation::ReplicaLog(_))
+            let is_final = matches!(seen, Observation::ReplicaLog(_) | Observation::Markers { .. });
+            seen.replica_key() == Some(key) && !is_final
         };
+        let is_recreation = |(_, seen): &ObservationAt<'_>| matches!(seen, Observation::Recreated { key: of } if of == key);
+        let recreated = history.observations().filter(is_recreation).last().map(|(at, _)| at);
+        let current = || history.observations().filter(|&(at, _)| Some(at) > recreated);
         let from_controller =
             |(_, seen): &ObservationAt<'_>| seen.isr().is_some_and(|(of, _)| of == key);
-        let controller_events: Vec<_> = history.observations().filter(from_controller).collect();
+        let controller_events: Vec<_> = current().filter(from_controller).collect();
         let mut assignments = Assignments::default();
         let moves =
             history.observations().filter_map(|(at, seen)| Some((at, assignments.observe(seen)?)));
@@ -80,7 +86,8 @@ impl<'a> PartitionEvents<'a> {
             moves: moves.filter(|(_, moved)| moved.key == key).collect(),
             takeovers: in_office.skip(1).collect(),
             controllers: controller_events.iter().filter_map(|&(at, _)| history.node(at)).collect(),
-            replica_events: history.observations().filter(from_replica).collect(),
+            replica_events: current().filter(from_replica).collect(),
+            recreated,
             controller_events,
             proofs: history
                 .nemesis()
@@ -98,7 +105,7 @@ impl<'a> PartitionEvents<'a> {
         Beat { observed: false, ..self.observed(event, text) }
     }
 
-    fn elections(&self) -> impl DoubleEndedIterator<Item = Election<'a>> {
+    pub(super) fn elections(&self) -> impl DoubleEndedIterator<Item = Election<'a>> {
         self.controller_events.iter().filter_map(|&(event, observation)| match *observation {
             Observation::Election { ref leader, epoch, drawn_from, .. } => {
                 Some(Election { event, leader, epoch, drawn_from })

@@ -73,6 +73,17 @@ pub enum CauseKind {
     EarlyCommit,
     /// A replica was admitted to the ISR without a committed record, and was then elected.
     PrematureIsrJoin,
+    /// A log's start moved past the record, though nothing allowed that.
+    EarlyDeletion,
+    /// A tombstone or a transaction's marker was compacted off the leader before a replica that was
+    /// away had copied it.
+    CompactedWhileAway,
+    /// A topic was deleted and made again while a replica was down.
+    RecreatedTopic,
+    /// One of a node's log folders failed, and the node could not start once that was mended.
+    FailedLogDir,
+    /// The leader acknowledged the record with an earlier one's offset, as if it were a copy of that.
+    TakenForACopy,
     /// The history does not show why.
     #[serde(other)]
     Unknown,

@@ -17,6 +17,8 @@ pub(crate) struct FinalLog<'a> {
     /// The `replica-log` events that make up the log. There is at least one.
     pieces: Vec<(EventId, &'a ReplicaLog)>,
     pub(crate) last_offset: Option<u64>,
+    /// The same log as it was read just before, if it was read twice.
+    pub(crate) earlier_read: Option<Box<FinalLog<'a>>>,
 }
 
 /// One record of a replica's final log.
@@ -48,10 +50,20 @@ impl<'a> FinalLogs<'a> {
             let id = (&piece.key, node);
             let mut log = (partial.remove(&id))
                 .filter(|log: &FinalLog<'_>| log.goes_on_with(piece))
-                .unwrap_or(FinalLog { node, pieces: Vec::new(), last_offset: None });
+                .unwrap_or(FinalLog {
+                    node,
+                    pieces: Vec::new(),
+                    last_offset: None,
+                    earlier_read: None,
+                });
             log.pieces.push((event, piece));
             log.last_offset = piece.records.last().map(|record| record.0).or(log.last_offset);
-            if piece.complete { &mut whole } else { &mut partial }.insert(id, log);
+            if piece.complete {
+                let earlier = whole.remove(&id).map(|it| FinalLog { earlier_read: None, ..it });
+                whole.insert(id, FinalLog { earlier_read: earlier.map(Box::new), ..log });
+            } else {
+                partial.insert(id, log);
+            }
         }
         if !is_own {
             whole.append(&mut partial);

@@ -6,17 +6,21 @@
 mod batches;
 mod commits;
 pub(crate) mod complete_reads;
+mod droppable;
 pub(crate) mod final_logs;
 pub(crate) mod final_reads;
 pub(crate) mod order;
 
-use floodmark_history::Phase;
+use std::ops::Range;
+
 use floodmark_history::tables::{CallId, EventId, ItemId, KeyId, Table, Tables};
+use floodmark_history::{Cleanup, Observation, Phase};
 use foldhash::HashMap;
 
 use crate::{Key, Value};
 use batches::ProducerBatches;
 use commits::PartitionCommits;
+use droppable::Droppable;
 use final_logs::FinalLogs;
 use final_reads::FinalRead;
 use order::OffsetOrder;
@@ -36,6 +40,10 @@ pub(crate) struct Index<'a> {
     pub(crate) final_logs: FinalLogs<'a>,
     pub(crate) commits: Table<KeyId, PartitionCommits>,
     pub(crate) batches: ProducerBatches,
+    pub(crate) cleanup: Cleanup,
+    pub(crate) droppable: Droppable,
+    /// For each key whose topic was made again, the keys of the partitions that were deleted.
+    predecessors: HashMap<&'a Key, Vec<KeyId>>,
 }
 
 /// Who sent one value of one key, and who was served it.
@@ -59,7 +67,11 @@ impl<'a> Index<'a> {
         let is_own = history.run_start().is_some();
         let mut accesses = accesses(history);
         let (committed, first_seen) = commit(history, &mut accesses);
-        Index {
+        let mut predecessors: HashMap<_, Vec<_>> = HashMap::default();
+        for (&id, deleted) in &history.deleted_keys {
+            predecessors.entry(&deleted.name).or_default().push(id);
+        }
+        let mut index = Index {
             history,
             is_own,
             order: OffsetOrder::new(history, &committed),
@@ -70,7 +82,36 @@ impl<'a> Index<'a> {
             accesses,
             committed,
             first_seen,
-        }
+            cleanup: history.run_start().map(|start| start.cleanup).unwrap_or_default(),
+            droppable: Droppable::default(),
+            predecessors,
+        };
+        index.droppable = Droppable::new(&index);
+        index
+    }
+
+    /// The invocation of the first call to send `item`.
+    pub(crate) fn first_sent(&self, item: ItemId) -> Option<EventId> {
+        Some(self.history.calls[self.accesses[item].first_send?].invoke)
+    }
+
+    /// The item that was sent with `value` to an earlier partition of the same name as `key`.
+    pub(crate) fn in_deleted_topic(&self, key: KeyId, value: &Value) -> Option<ItemId> {
+        let history = self.history;
+        let name = history.deleted_keys.get(&key).map_or(&history.keys[key], |it| &it.name);
+        let earlier = self.predecessors.get(name)?.iter().filter(|&&old| old < key);
+        let mut items = earlier.filter_map(|&old| history.find_item(old, value));
+        items.find(|&item| self.accesses[item].first_send.is_some())
+    }
+
+    /// Whether the final log of `node` has a transaction's marker at one of `offsets`.
+    pub(crate) fn has_marker_between(&self, key: &Key, node: &str, offsets: Range<u64>) -> bool {
+        self.history.observations().any(|(event, observation)| {
+            matches!(observation, Observation::Markers { key: of, markers }
+                if of == key
+                    && self.history.node(event) == Some(node)
+                    && markers.iter().any(|(offset, ..)| offsets.contains(offset)))
+        })
     }
 
     pub(crate) fn key_of(&self, item: ItemId) -> &'a Key {
@@ -107,7 +148,10 @@ impl<'a> Index<'a> {
         let goes_on = |last: ItemId| last < item && self.accesses[last].send == access.send;
         let is_past_the_end =
             || self.is_own && !self.is_acknowledged(item) && reads.last_item.is_some_and(goes_on);
-        access.committed && access.read.is_none() && !is_past_the_end()
+        access.committed
+            && access.read.is_none()
+            && !is_past_the_end()
+            && !self.droppable.may_ever_be_gone(item)
     }
 
     /// Whether any consumer committed an offset, or may have.

@@ -1,5 +1,6 @@
 //! Tests properties of the checker over simulated runs. `PROPTEST_CASES` asks for more cases.
 
+mod cleanup;
 mod events;
 mod plant;
 mod simulation;
@@ -11,6 +12,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 use simulation::Simulation;
+use strum::VariantArray;
 
 fn config(cases: u32) -> ProptestConfig {
     let asked = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok());
@@ -52,6 +54,19 @@ proptest! {
         let lines = Naming::default().lines(&correct(is_own, &moves));
         let outcome = judge(&lines);
         prop_assert_eq!(outcome.verdict, Verdict::Valid, "{}\n{:#?}", lines.join("\n"), outcome);
+    }
+
+    #[test]
+    fn a_log_may_drop_only_what_its_cleanup_allows(moves in moves(120)) {
+        for &plant in cleanup::Plant::VARIANTS {
+            let lines = cleanup::history(&moves, plant);
+            let outcome = judge(&lines);
+            let is_right = match plant.anomaly() {
+                Some(kind) => outcome.counts.contains_key(&kind),
+                None => outcome.verdict == Verdict::Valid,
+            };
+            prop_assert!(is_right, "{}\n{plant:?}: {:?} {:#?}", lines.join("\n"), outcome.reasons, outcome.anomalies);
+        }
     }
 
     #[test]

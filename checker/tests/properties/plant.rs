@@ -7,9 +7,16 @@ use crate::simulation::{Simulation, TransactionState};
 
 /// Every kind that can fail a run.
 pub(crate) fn kinds() -> Vec<Kind> {
-    // The simulation has no commits of offsets. `tests/checker/groups.rs` has those.
-    let others =
-        [Kind::G0, Kind::IntSendSkip, Kind::MissingOutput, Kind::GroupSkip, Kind::LostCommit];
+    // The simulation has no commits of offsets, and drops no record. `tests/checker/groups.rs` has
+    // those, and `cleanup.rs` these.
+    let others = [
+        Kind::G0,
+        Kind::IntSendSkip,
+        Kind::MissingOutput,
+        Kind::GroupSkip,
+        Kind::LostCommit,
+        Kind::Resurrected,
+    ];
     Kind::ALL.iter().copied().filter(|kind| !others.contains(kind)).collect()
 }
 

@@ -8,16 +8,16 @@ use crate::events::{CallStep, KEYS, NODES, Op, Record, SimulatedEvent};
 const CLIENTS: usize = 4;
 
 /// The random choices of one move, drawn from one number so that a failing case shrinks.
-struct Dice(u64);
+pub(crate) struct Dice(pub(crate) u64);
 
 impl Dice {
-    fn below(&mut self, sides: usize) -> usize {
+    pub(crate) fn below(&mut self, sides: usize) -> usize {
         let roll = self.0 % sides as u64;
         self.0 /= sides as u64;
         roll as usize
     }
 
-    fn one_in(&mut self, sides: usize) -> bool {
+    pub(crate) fn one_in(&mut self, sides: usize) -> bool {
         self.below(sides) == sides - 1
     }
 

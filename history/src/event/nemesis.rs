@@ -35,6 +35,9 @@ pub struct Fault {
     pub links: Vec<(String, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_ms: Option<u64>,
+    /// How far the node's clock was set ahead of the true time, in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_shift_s: Option<i64>,
     /// The file that was damaged, relative to the node's data folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
@@ -111,6 +114,10 @@ pub enum Effect {
     Evicted,
     /// The next request of one kind is held back, or loses its reply.
     Intercepted,
+    /// A topic is deleted and made again, so that no client can go on from where it was.
+    Recreated,
+    /// A topic gets more partitions.
+    Grown,
     /// Anything else that is over as soon as it is done.
     #[default]
     #[serde(other)]
@@ -128,7 +135,8 @@ impl Effect {
             Effect::Paused => Some(UndoKind::Resume),
             Effect::Cut | Effect::Degraded => Some(UndoKind::Heal),
             Effect::Intercepted => Some(UndoKind::Release),
-            Effect::Corrupted | Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
+            Effect::Corrupted | Effect::LeaderMoved | Effect::Evicted => None,
+            Effect::Recreated | Effect::Grown | Effect::Instant => None,
         }
     }
 

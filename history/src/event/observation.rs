@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::cleanup::{Cleanup, Marker};
 use super::properties::PropertyList;
 use super::request::Request;
 use super::{Key, Value};
@@ -114,6 +115,29 @@ pub enum Observation {
         leo: u64,
         hw: u64,
     },
+    /// A replica's log start offset has moved.
+    LogStart {
+        key: Key,
+        offset: u64,
+    },
+    /// A leader is about to be asked to delete the records `before` an offset. If it certainly
+    /// deleted none, a second event follows, which is `refused`.
+    DeleteRecords {
+        key: Key,
+        before: u64,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        refused: bool,
+    },
+    /// The partition's topic was deleted and made again, while no call was open. From here on, the
+    /// key names the new partition.
+    Recreated {
+        key: Key,
+    },
+    /// Some of the transaction markers in a replica's final log.
+    Markers {
+        key: Key,
+        markers: Vec<Marker>,
+    },
     /// A node exited without being asked to, or failed as it was `stopping`.
     NodeExit {
         status: String,
@@ -154,6 +178,8 @@ impl Observation {
             | Observation::EpochBoundary { key, .. }
             | Observation::Recover { key, .. }
             | Observation::Sample { key, .. }
+            | Observation::LogStart { key, .. }
+            | Observation::Markers { key, .. }
             | Observation::ReplicaLog(ReplicaLog { key, .. }) => Some(key),
             _ => None,
         }
@@ -184,6 +210,8 @@ pub struct RunStart {
     pub nodes: Vec<String>,
     pub controllers: Vec<String>,
     pub keys: Vec<Key>,
+    #[serde(skip_serializing_if = "Cleanup::keeps_everything")]
+    pub cleanup: Cleanup,
     pub settings: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "PropertyList::is_empty")]
     pub properties: PropertyList,
@@ -321,7 +349,8 @@ pub enum Blame {
 }
 
 /// With every fault undone, every process running and the machine not starved, something made no
-/// progress for far longer than usual. The event's `node` is the one at fault, if one is.
+/// progress for far longer than usual. Or else a scenario demanded progress, and there was none.
+/// The event's `node` is the one at fault, if one is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Stall {
@@ -351,6 +380,12 @@ pub enum Stalled {
     Replica,
     /// One node exited at every start after a power loss.
     Start,
+    /// One node exited at every start, once its failed log folder had been mended.
+    Restart,
+    /// A scenario demanded sends or commits within a time, and none came.
+    DemandedWrites,
+    /// A scenario demanded something of the replicas within a time, and it did not happen.
+    DemandedReplicas,
     /// No client could commit a transaction.
     TransactionCoordinator,
     /// No client could join the group, read and commit.

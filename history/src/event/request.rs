@@ -1,5 +1,5 @@
 //! Records one request of a system's own protocol, such as Kafka's `EndTxn`, that a fault held back
-//! or whose reply it dropped.
+//! or whose reply it held or dropped.
 
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,10 @@ pub enum Stage {
     Answered,
     /// The request was answered, and its connection was closed in place of the reply.
     ReplyLost,
+    /// The request was answered, and the reply is kept back.
+    ReplyHeld,
+    /// The reply was held, and has now been passed on.
+    ReplyDelivered,
 }
 
 impl Request {
@@ -78,6 +82,10 @@ impl Request {
             Stage::ReplyLost => {
                 format!("{node} answered the {name}{error}, and the reply was lost")
             }
+            Stage::ReplyHeld => {
+                format!("{node} answered the {name}{error}, and the reply was held")
+            }
+            Stage::ReplyDelivered => format!("{node}'s held reply to the {name} was sent on"),
         }
     }
 }

@@ -28,6 +28,13 @@ impl Value {
         }
     }
 
+    /// The value, if it is a text that has no character which JSON escapes.
+    #[doc(hidden)]
+    pub fn as_plain_text(&self) -> Option<&str> {
+        let ValueRepr::Json(json) = &self.0 else { return None };
+        json.strip_prefix('"')?.strip_suffix('"').filter(|text| !text.contains('\\'))
+    }
+
     pub(crate) fn from_json(mut json: serde_json::Value) -> Self {
         json.sort_all_objects();
         Value(

@@ -3,10 +3,11 @@
 use super::fields::{self, Damage, Fields, expected};
 use super::non_client;
 use super::tape::Form;
+use crate::Observation;
 use crate::event::Phase;
 use crate::tables::Tables;
 use crate::tables::{CallId, EventId, Id, KeyId, ProcessId, Span, Table};
-use crate::tables::{CallRow, EventRow, Function, Record, StepRow};
+use crate::tables::{CallRow, EventRow, Function, NonClientEvent, Record, StepRow};
 use crate::view::shorten;
 
 /// The most rows that a table may have. It leaves room below 2^32 for those of the largest event.
@@ -37,6 +38,14 @@ impl HistoryBuilder {
             Some(process) => Some(self.client_event(id, process, event)?),
             None => {
                 let parsed = non_client::read(history, event)?;
+                if let NonClientEvent::Observer {
+                    observation: Observation::Recreated { key },
+                    ..
+                } = &parsed
+                {
+                    history.delete_key(key.clone(), id);
+                    self.keys = IdCache::default();
+                }
                 history.non_client_events.push((id, parsed));
                 None
             }

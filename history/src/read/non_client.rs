@@ -52,6 +52,7 @@ fn observation(event: &Fields<'_>) -> Result<Option<Observation>, Damage> {
         "run-start" => refuse_newer(value).map(|()| deserialize())?,
         "run-end" | "final-read" | "node-exit" | "stall" | "promise" => deserialize(),
         "hanging-transaction" | "doubt" => deserialize(),
+        "log-start" | "delete-records" | "recreated" => deserialize(),
         _ => return Ok(deserialize().ok()),
     };
     observation.map(Some).map_err(|cause| format!("bad `{f}` event: {cause}"))

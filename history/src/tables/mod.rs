@@ -7,6 +7,8 @@
 mod item_ids;
 mod table;
 
+use std::collections::BTreeMap;
+
 use crate::{History, Key, Nemesis, Observation, Phase, RunStart, Value, View};
 use item_ids::ItemIds;
 pub use table::{
@@ -25,11 +27,22 @@ pub struct Tables {
     pub items: Table<ItemId, Item>,
     item_ids: Table<KeyId, ItemIds>,
     pub keys: Interner<KeyId, Key>,
+    /// The keys of partitions whose topic was deleted. Each has a new name, which says when.
+    pub deleted_keys: BTreeMap<KeyId, DeletedKey>,
     pub processes: Interner<ProcessId, i64>,
     pub texts: Interner<TextId, String>,
     /// How many `ok` polls have no result in the file.
     pub blank_polls: u64,
     pub warnings: Vec<String>,
+}
+
+/// A partition of a topic that was deleted and made again.
+#[derive(Debug)]
+pub struct DeletedKey {
+    /// The key that it had, which the new partition has taken over.
+    pub name: Key,
+    /// The `recreated` event.
+    pub event: EventId,
 }
 
 /// One row of the table of events: the event's time, its node, and the call that it belongs to.
@@ -183,6 +196,14 @@ impl Tables {
             self.item_ids.push(ItemIds::default());
         }
         id
+    }
+
+    /// Renames a key, so that the calls after `event` are about another partition.
+    pub(crate) fn delete_key(&mut self, name: Key, event: EventId) {
+        let Some(id) = self.keys.find(&name) else { return };
+        let renamed = format!("{name} (deleted at event {})", event.position());
+        self.keys.replace(id, renamed.as_str().into());
+        self.deleted_keys.insert(id, DeletedKey { name, event });
     }
 
     pub(crate) fn intern_item(&mut self, key: KeyId, value: Value) -> ItemId {

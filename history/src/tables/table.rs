@@ -130,6 +130,13 @@ impl<I: Id, T: Clone + Eq + Hash> Interner<I, T> {
         self.ids.get(row).copied()
     }
 
+    /// Gives a row new content, which no other row may have. The old content is then unknown.
+    pub(crate) fn replace(&mut self, id: I, row: T) {
+        self.ids.remove(&self.table[id]);
+        self.ids.insert(row.clone(), id);
+        self.table[id] = row;
+    }
+
     pub fn intern<Q>(&mut self, row: &Q) -> I
     where
         T: Borrow<Q>,

@@ -11,9 +11,18 @@ use super::Runtime;
 /// The type of each property that a release defines, such as `password`, by the property's name.
 pub type Definitions = BTreeMap<String, String>;
 
+/// The times that a broker takes and its manual leaves out, each with the first release that has it.
+const UNLISTED: [(&str, (u32, u32)); 2] =
+    [("log.initial.task.delay.ms", (3, 8)), ("producer.id.expiration.check.interval.ms", (3, 4))];
+
 impl Runtime {
     pub fn broker_properties(&self) -> Result<Definitions> {
-        self.definitions("kafka.server.KafkaConfig")
+        let mut all = self.definitions("kafka.server.KafkaConfig")?;
+        let known = UNLISTED
+            .iter()
+            .filter(|(_, (major, minor))| self.release().is_at_least(*major, *minor));
+        all.extend(known.map(|(name, _)| (name.to_string(), "long".into())));
+        Ok(all)
     }
 
     pub fn topic_properties(&self) -> Result<Definitions> {

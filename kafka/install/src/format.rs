@@ -11,28 +11,45 @@ use super::Runtime;
 /// The files of a newly formatted controller, each with its path in the data folder.
 pub type Formatted = Vec<(PathBuf, Vec<u8>)>;
 
+const ADDRESS: &str = "localhost:9093";
 const CONFIG: &str = "\
 process.roles=controller
-node.id=0
-controller.quorum.voters=0@localhost:9093
 controller.listener.names=CONTROLLER
 listeners=CONTROLLER://localhost:9093
 ";
 
+/// What a cluster is formatted with.
+#[derive(Clone, Copy)]
+pub struct FormatOptions {
+    pub elr: bool,
+    /// With none, the release's default holds.
+    pub transaction_version: Option<u32>,
+    /// For a dynamic quorum, the id of the only voter that it begins with. That voter's address is
+    /// wrong at first, and it sets that right once it leads.
+    pub first_voter: Option<i32>,
+}
+
 impl Runtime {
+    /// The id that the first voter of a dynamic quorum must give its folder.
+    pub const FIRST_DIRECTORY_ID: &str = "Zmxvb2RtYXJrLXZvdGVyAA";
     pub const CLUSTER_ID: &str = "Zmxvb2RtYXJrLWthZmthAA";
     /// The file that holds a node's id. It is the only one that differs between nodes, and all that
     /// a broker needs.
     pub const IDENTITY: &str = "meta.properties";
 
-    /// The files of a formatted controller, except [`Self::IDENTITY`]. With no
-    /// `transaction_version`, the release's default holds.
-    pub fn formatted(&self, elr: bool, transaction_version: Option<u32>) -> Result<Formatted> {
+    /// The files of a formatted controller, except [`Self::IDENTITY`].
+    pub fn formatted(&self, options: FormatOptions) -> Result<Formatted> {
+        let FormatOptions { elr, transaction_version, first_voter } = options;
+        let voter = first_voter.map(|id| format!("-voter-{id}")).unwrap_or_default();
         let version = transaction_version.map(|it| format!("-txn-{it}")).unwrap_or_default();
-        self.remembered(&format!("format-elr-{elr}{version}.json"), || {
+        self.remembered(&format!("format-elr-{elr}{version}{voter}.json"), || {
             let folder = tempfile::tempdir()?;
             let [config, data] = ["server.properties", "data"].map(|it| folder.path().join(it));
-            let mut text = CONFIG.as_bytes().to_vec();
+            let quorum = match first_voter {
+                Some(id) => format!("node.id={id}\ncontroller.quorum.bootstrap.servers={ADDRESS}"),
+                None => format!("node.id=0\ncontroller.quorum.voters=0@{ADDRESS}"),
+            };
+            let mut text = format!("{CONFIG}{quorum}\n").into_bytes();
             java_properties::write(
                 &mut text,
                 &[("log.dirs".into(), data.display().to_string())].into(),
@@ -48,7 +65,10 @@ impl Runtime {
             let flag = |(name, level): (_, Option<u32>)| {
                 Some(format!("--feature={name}.version={}", level?))
             };
-            let features: Vec<_> = features.into_iter().filter_map(flag).collect();
+            let mut flags: Vec<_> = features.into_iter().filter_map(flag).collect();
+            flags.extend(first_voter.map(|id| {
+                format!("--initial-controllers={id}@{ADDRESS}:{}", Self::FIRST_DIRECTORY_ID)
+            }));
             let mut words: Vec<&dyn AsRef<OsStr>> = vec![
                 &"kafka.tools.StorageTool",
                 &"format",
@@ -57,7 +77,7 @@ impl Runtime {
                 &"-t",
                 &Self::CLUSTER_ID,
             ];
-            words.extend(features.iter().map(|it| it as &dyn AsRef<OsStr>));
+            words.extend(flags.iter().map(|it| it as &dyn AsRef<OsStr>));
             self.run("format a data folder", &words)?;
             fs::remove_file(data.join(Self::IDENTITY))?;
             files_under(&data, Path::new(""))

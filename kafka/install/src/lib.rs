@@ -23,7 +23,7 @@ use anyhow::Result;
 
 pub use definitions::Definitions;
 pub use draft::Draft;
-pub use format::Formatted;
+pub use format::{FormatOptions, Formatted};
 pub use java::find_java;
 pub use maven::download;
 pub use release::Release;

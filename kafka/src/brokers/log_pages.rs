@@ -2,14 +2,15 @@
 
 use anyhow::{Context, Result, ensure};
 use floodmark_nemesis::{Host, State};
-use floodmark_system::{LogPage, Nodes, Record, TopicPartition, retry, value_of};
+use floodmark_system::{LogPage, Nodes, Record, TopicPartition, retry};
 
 use super::Brokers;
-use crate::protocol::connection::{Fetcher, TIMEOUT, within};
-use crate::protocol::records::{Batch, read_records};
+use crate::protocol::connection::{BrokerConnection, TIMEOUT, within};
+use crate::protocol::fetch::Fetcher;
+use crate::protocol::records::{Batch, marker_of, read_batches, records_of};
 
 const PAGE_BYTES: i32 = 1 << 20;
-const REFUSED: &str = "it refuses the fetch";
+const DAMAGED: &str = "it served a damaged batch";
 
 impl Brokers {
     /// Reads a page of `replica`'s log from `offset`. `epoch_of` gives the leader epoch of a batch.
@@ -27,41 +28,55 @@ impl Brokers {
         let topic = self.catalog.name(partition.topic);
         let read = async || {
             let mut broker = self.open(nodes, replica).await?;
-            let start = [(partition.number, 0)];
-            let leader = !broker.fetch(topic, Fetcher::Consumer, &start, 1).await?.is_empty();
-            let mut part =
-                broker.fetch(topic, Fetcher::Debugger, &start, 1).await?.pop().context(REFUSED)?;
-            // An old broker does not name its log start, but it would have refused a fetch from below that.
-            let log_start = part.log_start.or(Some(0));
-            if offset < part.high_watermark {
-                let from = [(partition.number, offset)];
-                part = broker
-                    .fetch(topic, Fetcher::Debugger, &from, PAGE_BYTES)
-                    .await?
-                    .pop()
-                    .context(REFUSED)?;
-            }
-            let stored = read_records(&part.records).context("it served a damaged batch")?;
-            let wanted =
-                stored.iter().filter(|(at, ..)| (offset..part.high_watermark).contains(at));
-            let records = wanted.map(|(offset, value, batch)| Record {
-                offset: *offset,
-                value: value_of(value),
-                epoch: epoch_of(batch),
-            });
-            let records = records.collect();
-            let high_watermark = part.high_watermark;
-            Ok(LogPage {
-                records,
-                log_start,
-                high_watermark,
-                leo: high_watermark,
-                epoch: None,
-                leader,
-            })
+            read_page(&mut broker, topic, partition.number, offset, &epoch_of).await
         };
         let attempt = async || within(TIMEOUT * 2, read()).await;
         let page = retry(nodes.description.timing.failover * 6, attempt).await;
         page.with_context(|| format!("{replica} does not serve its log"))
     }
+}
+
+async fn read_page(
+    broker: &mut BrokerConnection,
+    topic: &str,
+    partition: u32,
+    offset: u64,
+    epoch_of: impl Fn(&Batch) -> Option<u64>,
+) -> Result<LogPage> {
+    let committed = broker.bounds(topic, partition).await?;
+    let at_end = [(partition, committed.end)];
+    let mut page = LogPage {
+        records: Vec::new(),
+        markers: Vec::new(),
+        log_start: Some(committed.start),
+        high_watermark: committed.end,
+        leo: committed.end,
+        epoch: None,
+        leader: !broker.fetch(topic, Fetcher::Consumer, &at_end, 1).await?.is_empty(),
+    };
+    // A fetch ends with its segment, which may have only markers or what compaction has left empty.
+    let mut next = offset.max(committed.start);
+    while page.records.is_empty() && next < committed.end {
+        let wanted = next..committed.end;
+        let mut parts =
+            broker.fetch(topic, Fetcher::Debugger, &[(partition, next)], PAGE_BYTES).await?;
+        let part = parts.pop().context("it refuses the fetch")?;
+        for (batch, body) in read_batches(&part.records).context(DAMAGED)? {
+            let epoch = epoch_of(&batch);
+            let stored = records_of(body).context(DAMAGED)?.into_iter();
+            let stored = stored.filter(|record| wanted.contains(&record.offset));
+            page.records.extend(stored.map(|record| Record {
+                offset: record.offset,
+                value: record.history_value(),
+                epoch,
+            }));
+            let marker = marker_of(body).filter(|(offset, _)| wanted.contains(offset));
+            page.markers.extend(marker.map(|(offset, kind)| (offset, kind, epoch)));
+            next = next.max(batch.end);
+        }
+        if next == wanted.start {
+            break;
+        }
+    }
+    Ok(page)
 }

@@ -1,7 +1,9 @@
-//! What floodmark itself asks of the brokers of any Kafka cluster: to make topics, to serve a
-//! replica's log, and to describe their transactions. These requests go round the faults.
+//! What floodmark itself asks of the brokers of any Kafka cluster: to make topics, to serve, trim
+//! or move a replica's log, and to describe their transactions. These requests go round the faults.
 
+mod deletion;
 mod hanging;
+mod log_dirs;
 mod log_pages;
 mod topics;
 
@@ -11,7 +13,7 @@ use anyhow::{Result, ensure};
 use floodmark_nemesis::{Host, State};
 use floodmark_system::Nodes;
 
-pub(crate) use self::topics::{ReplicaPlacement, TopicPlan};
+pub(crate) use self::topics::{ReplicaPlacement, TopicPlan, round_robin};
 use crate::catalog::TopicCatalog;
 use crate::protocol::connection::BrokerConnection;
 use crate::security::ClientSecurity;

@@ -18,8 +18,9 @@ use kafka_protocol::messages::{
 use super::Brokers;
 use crate::config::properties::PropertyMap;
 use crate::protocol::connection::{
-    BrokerConnection, Fetcher, TIMEOUT, address_of, node_at, topic_name, within,
+    BrokerConnection, TIMEOUT, address_of, node_at, topic_name, within,
 };
+use crate::protocol::fetch::Fetcher;
 use crate::server::topology::first_replicas;
 
 /// The last `DeleteTopics` that knows topics only by their names.
@@ -41,13 +42,46 @@ pub(crate) enum ReplicaPlacement {
     ByCluster { partitions: u32, replication_factor: usize },
 }
 
-impl ReplicaPlacement {
-    /// Spreads a declared topic over the nodes. Scenarios count on n1 leading the first partition.
-    pub(crate) fn round_robin(cluster: &Description, topic: &TopicSpec) -> Self {
-        let all = cluster.logs.partitions().into_iter().enumerate();
-        let own = all.filter(|(_, partition)| partition.topic == topic.name);
-        let replicas = own.map(|(nth, _)| first_replicas(&cluster.topology, nth, cluster.copies()));
-        ReplicaPlacement::Assigned(replicas.collect())
+/// The replicas of each partition of a declared topic, spread over the nodes. Scenarios count on n1
+/// leading the first partition.
+pub(crate) fn round_robin(cluster: &Description, topic: &TopicSpec) -> Vec<Vec<Host>> {
+    let earlier = cluster.logs.partitions().into_iter().take_while(|it| it.topic != topic.name);
+    let places = (earlier.count()..).take(topic.partition_count as usize);
+    places.map(|nth| first_replicas(&cluster.topology, nth, cluster.copies())).collect()
+}
+
+impl TopicPlan {
+    /// The request that makes the topic. `id_of` gives the id of each node's broker.
+    pub(crate) fn request(
+        &self,
+        id_of: impl Fn(&Host) -> Result<BrokerId>,
+    ) -> Result<CreateTopicsRequest> {
+        let property = |(name, value): (&String, &String)| {
+            CreatableTopicConfig::default()
+                .with_name(name.clone().into())
+                .with_value(Some(value.clone().into()))
+        };
+        let mut topic = CreatableTopic::default().with_name(topic_name(&self.name));
+        topic.configs = self.properties.iter().map(property).collect();
+        match &self.placement {
+            &ReplicaPlacement::ByCluster { partitions, replication_factor } => {
+                topic.num_partitions = partitions.try_into()?;
+                topic.replication_factor = replication_factor.try_into()?;
+            }
+            ReplicaPlacement::Assigned(partitions) => {
+                topic.num_partitions = -1;
+                topic.replication_factor = -1;
+                for (index, replicas) in (0..).zip(partitions) {
+                    let ids = replicas.iter().map(&id_of);
+                    let assignment =
+                        CreatableReplicaAssignment::default().with_partition_index(index);
+                    topic.assignments.push(assignment.with_broker_ids(ids.collect::<Result<_>>()?));
+                }
+            }
+        }
+        Ok(CreateTopicsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(TIMEOUT.as_millis() as i32))
     }
 }
 
@@ -82,7 +116,10 @@ fn broker_id(metadata: &MetadataResponse, nodes: &Nodes, node: &Host) -> Result<
 
 impl Brokers {
     /// A connection to the broker that takes changes to topics, and the metadata that names it.
-    async fn controller(&self, nodes: &Nodes) -> Result<(BrokerConnection, MetadataResponse)> {
+    pub(crate) async fn controller(
+        &self,
+        nodes: &Nodes,
+    ) -> Result<(BrokerConnection, MetadataResponse)> {
         let ask = |node| Box::pin(async move { self.open(nodes, node).await?.metadata(&[]).await });
         let (metadata, _) =
             select_ok(nodes.description.topology.replicas().iter().map(ask)).await?;
@@ -114,33 +151,7 @@ impl Brokers {
         may_exist: &AtomicBool,
     ) -> Result<()> {
         let (mut controller, metadata) = self.controller(nodes).await?;
-        let property = |(name, value): (&String, &String)| {
-            CreatableTopicConfig::default()
-                .with_name(name.clone().into())
-                .with_value(Some(value.clone().into()))
-        };
-        let mut topic = CreatableTopic::default().with_name(topic_name(&plan.name));
-        topic.configs = plan.properties.iter().map(property).collect();
-        match &plan.placement {
-            &ReplicaPlacement::ByCluster { partitions, replication_factor } => {
-                topic.num_partitions = partitions.try_into()?;
-                topic.replication_factor = replication_factor.try_into()?;
-            }
-            ReplicaPlacement::Assigned(partitions) => {
-                topic.num_partitions = -1;
-                topic.replication_factor = -1;
-                for (index, replicas) in (0..).zip(partitions) {
-                    let ids = replicas.iter().map(|node| broker_id(&metadata, nodes, node));
-                    let assignment =
-                        CreatableReplicaAssignment::default().with_partition_index(index);
-                    topic.assignments.push(assignment.with_broker_ids(ids.collect::<Result<_>>()?));
-                }
-            }
-        }
-        let request = CreateTopicsRequest::default()
-            .with_topics(vec![topic])
-            .with_timeout_ms(TIMEOUT.as_millis() as i32);
-
+        let request = plan.request(|node| broker_id(&metadata, nodes, node))?;
         let had_asked = may_exist.swap(true, Ordering::Relaxed);
         let result = controller.create_topics(&request).await?.topics.pop();
         let result = result.context("the reply names no topic")?;

@@ -1,6 +1,5 @@
 //! Which client a run has: librdkafka, Apache's own, or a user's program.
 
-use floodmark_system::CleanupPolicy;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -154,7 +153,7 @@ impl ProgramSettings for ClientSetup {
         let catalog = &self.brokers.catalog;
         let properties: Json = self.given.iter().cloned().collect();
         let mut first_line = json!({"topic": catalog.first_name(), "properties": properties});
-        if catalog.logs.topics.iter().any(|topic| topic.cleanup == CleanupPolicy::Compact) {
+        if catalog.logs.cleanup().compacts() {
             // Only floodmark's own Java client is ever run on a compacted topic.
             first_line["keyed"] = json!(true);
         }

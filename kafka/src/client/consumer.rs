@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use floodmark_nemesis::Host;
 use floodmark_system::client::Fetched;
-use floodmark_system::{Record, TopicPartition, value_of};
+use floodmark_system::{Record, TopicPartition};
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message};
 
 use super::contact::BrokerContact;
 use super::partition_reader::PartitionReader;
+use super::payload::value_in;
 use super::properties::PropertyPairs;
 use super::{BrokerMap, ClientSetup, NativeHandle, broker_of};
 
@@ -88,7 +89,7 @@ impl Consumer {
                     self.contact = BrokerContact::fresh();
                     let node = self.brokers.node(broker_of(&message)).unwrap_or(position.node);
                     let offset = u64::try_from(message.offset())?;
-                    let value = value_of(message.payload().unwrap_or_default());
+                    let value = value_in(&message);
                     records.push(Record { offset, value, epoch: None });
                     position = Position { partition, offset: offset + 1, node };
                 }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use floodmark_history::{Key, Op, Step, Value};
 use floodmark_nemesis::lock;
+use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Completion, poll};
-use floodmark_system::{TopicPartition, value_of};
 use rdkafka::consumer::{
     BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, Rebalance,
 };
@@ -18,6 +18,7 @@ use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
 use super::consumer::{MOST_RECORDS, WAIT, config, is_notice};
 use super::contact::BrokerContact;
+use super::payload::value_in;
 use super::{ClientSetup, NativeHandle, blocking, properties};
 
 /// The offsets and values that one poll has returned, by their partition.
@@ -141,7 +142,7 @@ fn gather(
             Some(Err(error)) if count == 0 => return Err(error),
             None | Some(Err(_)) => break,
             Some(Ok(message)) => {
-                let value = value_of(message.payload().unwrap_or_default());
+                let value = value_in(&message);
                 let record = (message.offset().cast_unsigned(), value);
                 if let Some(partition) = catalog.partition(message.topic(), message.partition()) {
                     lock(gathered).entry(partition).or_default().push(record);

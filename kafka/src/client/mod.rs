@@ -10,6 +10,7 @@ mod consumer;
 mod contact;
 mod member;
 mod partition_reader;
+mod payload;
 mod producer;
 mod properties;
 
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use floodmark_history::{Control, Op, Step};
+use floodmark_history::{Control, Op, Step, Value};
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
@@ -175,7 +176,7 @@ struct KafkaClient {
 
 #[async_trait]
 impl PlainLog for KafkaClient {
-    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
+    async fn produce(&mut self, partition: TopicPartition, values: &[Value]) -> Sent {
         match self.producer(values.len()) {
             Ok(producer) => producer.send(partition, values).await,
             Err(error) => Sent { node: None, result: SendResult::Refused(error.to_string()) },

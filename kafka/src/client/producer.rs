@@ -4,16 +4,17 @@
 //! persisted". So a send is refused only before it is queued. After that, any error leaves it
 //! unknown.
 
-use floodmark_system::{CleanupPolicy, TopicPartition, TopicSpec};
+use floodmark_system::TopicPartition;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_history::Control;
+use floodmark_history::{Control, Value};
 use floodmark_nemesis::Host;
 use floodmark_system::client::{ClientOptions, NO_OFFSET, SendResult, Sent};
 use futures_util::future::join_all;
 use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
@@ -22,6 +23,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::contact::BrokerContact;
+use super::payload::{Payload, TOMBSTONE_HEADER};
 use super::{BrokerMap, ClientSetup, NativeHandle, blocking, broker_of};
 use crate::config::settings::Acks;
 
@@ -139,7 +141,7 @@ impl Producer {
         self.contact.is_lost || self.handle.client().fatal_error().is_some()
     }
 
-    pub(super) async fn send(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
+    pub(super) async fn send(&mut self, partition: TopicPartition, values: &[Value]) -> Sent {
         let refused = |why| Sent { node: None, result: SendResult::Refused(why) };
         let contact =
             self.contact.confirm_on_thread(&self.handle, self.brokers.catalog.first_name(), |it| {
@@ -159,7 +161,7 @@ impl Producer {
         if let Err(error) = self.find_leader(partition).await {
             return refused(error.to_string());
         }
-        let queued: Vec<_> = values.iter().map(|&value| self.queue(partition, value)).collect();
+        let queued: Vec<_> = values.iter().map(|value| self.queue(partition, value)).collect();
         if let Some(Err(why)) = queued.first().filter(|_| queued.iter().all(Result::is_err)) {
             return refused(why.clone());
         }
@@ -213,19 +215,22 @@ impl Producer {
     fn queue(
         &self,
         partition: TopicPartition,
-        value: i64,
+        value: &Value,
     ) -> Result<oneshot::Receiver<DeliveryReport>, String> {
         let (waiter, report) = oneshot::channel();
-        let payload = value.to_string();
         let catalog = &self.brokers.catalog;
+        let Payload { key, text, is_tombstone } =
+            Payload::of(value, catalog.logs.cleanup().compacts());
         let mut record =
             BaseRecord::with_opaque_to(catalog.name(partition.topic), Box::new(waiter))
-                .partition(partition.number.cast_signed())
-                .payload(&payload);
-        // A compacted topic needs keys. No two records have the same one, so Kafka may drop none.
-        let is_compacted = |topic: &TopicSpec| topic.cleanup == CleanupPolicy::Compact;
-        record.key =
-            catalog.logs.topic(partition.topic).is_some_and(is_compacted).then_some(&payload);
+                .partition(partition.number.cast_signed());
+        record.key = key.as_ref();
+        if is_tombstone {
+            let header = Header { key: TOMBSTONE_HEADER, value: Some(&text) };
+            record.headers = Some(OwnedHeaders::new().insert(header));
+        } else {
+            record.payload = Some(&text);
+        }
         let queued = self.handle.send(record);
         queued.map(|()| report).map_err(|(error, _)| error.to_string())
     }

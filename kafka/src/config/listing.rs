@@ -5,7 +5,7 @@ use floodmark_system::Setting;
 
 use super::settings::Settings;
 
-const MEANINGS: [(&str, &str); 26] = [
+const MEANINGS: [(&str, &str); 28] = [
     ("version", "The release; `floodmark setup kafka VERSION` gets one"),
     ("upgrade-to", "The release that `upgrade` restarts a node on"),
     ("strategy", "Picks a release that truncates so, such as own-hw"),
@@ -23,6 +23,8 @@ const MEANINGS: [(&str, &str); 26] = [
     ("metadata", "kraft from 3.3, or zookeeper up to 3.9"),
     ("controllers", "How many KRaft controllers vote"),
     ("combined", "The first brokers are the controllers too"),
+    ("dynamic-quorum", "Voters can be added and removed (KIP-853). Needs 3.9"),
+    ("log-dirs", "How many log folders each broker has. Needs 2.0, or 3.7 under KRaft"),
     ("racks", "How many racks the nodes are spread over"),
     ("idempotence", "Producers retry, and the leader drops the copies. Needs 0.11"),
     ("client", "librdkafka, java or a client file; the same as --client"),

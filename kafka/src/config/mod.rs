@@ -6,6 +6,8 @@
 //! run's stored settings all follow.
 
 mod builder;
+pub(crate) mod cleanup;
+pub(crate) mod expiry;
 pub(crate) mod listing;
 pub(crate) mod properties;
 pub(crate) mod properties_file;
@@ -17,9 +19,7 @@ use anyhow::Result;
 use floodmark_checker::Kind;
 use floodmark_history::{Coordinated, PropertyList};
 use floodmark_kafka_install::TruncationStrategy;
-use floodmark_system::{
-    CleanupPolicy, Description, Exposure, Logs, Promise, TopicSpec, bad_input, refuse,
-};
+use floodmark_system::{Description, Exposure, Logs, Promise, TopicSpec, bad_input};
 
 pub(crate) use self::builder::ConfigBuilder;
 use self::properties::{Properties, PropertyMap, Scope};
@@ -29,6 +29,7 @@ use self::workload::Workload;
 use crate::client::choice::ClientChoice;
 
 const NO_IDEMPOTENCE: &str = "it needs acks=all, retries, and Kafka 0.11 or later";
+const NO_KEYS: &str = "a compacted topic needs keys, and a client program sends records without";
 
 /// What holds for a cluster before its user's settings are applied.
 pub(crate) struct Baseline {
@@ -56,6 +57,8 @@ pub(crate) struct ClusterConfig {
     pub(crate) workload: Workload,
     /// What became of each property in the user's files.
     pub(crate) property_list: PropertyList,
+    /// Whether the settings come from a user's `server.properties`.
+    pub(crate) has_file: bool,
 }
 
 impl ClusterConfig {
@@ -86,6 +89,10 @@ impl ClusterConfig {
             settings.idempotence = is_possible && (is_usual || is_needed);
         }
 
+        if matches!(workload.client, ClientChoice::File(_)) {
+            given.leave_out(|entry| Ok(cleanup::asks_for_compaction(entry).then_some(NO_KEYS)))?;
+        }
+
         let (properties, property_list) = given.finish();
         let config = ClusterConfig {
             settings,
@@ -93,10 +100,11 @@ impl ClusterConfig {
             properties,
             workload,
             property_list,
+            has_file: false,
         };
         config.settings.check(nodes).map_err(bad_input)?;
         config.workload.check(&config.settings, &config.properties)?;
-        config.check_compaction()?;
+        config.check_cleanup()?;
         Ok(config)
     }
 
@@ -105,38 +113,13 @@ impl ClusterConfig {
         self.properties.get(&(scope, name.into())).map(String::as_str)
     }
 
-    fn cleanup_policy(&self) -> CleanupPolicy {
-        match self.property(Scope::Topic, "cleanup.policy") {
-            Some("compact") => CleanupPolicy::Compact,
-            _ => CleanupPolicy::Delete,
-        }
-    }
-
-    /// On a compacted topic each record is its own key, so that Kafka may drop none. This refuses
-    /// the runs in which it could still drop one.
-    fn check_compaction(&self) -> Result<()> {
-        let why = if self.cleanup_policy() != CleanupPolicy::Compact {
-            return Ok(());
-        } else if self.workload.kind.needs(Coordinated::Transactions) {
-            "compaction drops the records of aborted transactions"
-        } else if self.workload.kind.needs(Coordinated::Group) {
-            "its group may process a record twice, and compaction drops one of the copies"
-        } else if !self.settings.idempotence {
-            "without idempotence a record may be written twice, and compaction drops one of the copies"
-        } else if matches!(self.workload.client, ClientChoice::File(_)) {
-            "a client program sends records without keys"
-        } else {
-            return Ok(());
-        };
-        refuse!("this run cannot have topic.cleanup.policy=compact: {why}");
-    }
-
     /// The topics that the workload writes to.
     pub(crate) fn logs(&self) -> Logs {
         let topic = |name: &&'static str| TopicSpec {
             name,
             partition_count: self.settings.partitions,
-            cleanup: self.cleanup_policy(),
+            room: 0,
+            cleanup: self.cleanup(),
         };
         Logs {
             topics: TOPIC_NAMES.iter().take(self.settings.topics).map(topic).collect(),
@@ -173,7 +156,8 @@ impl ClusterConfig {
 
     /// What may go wrong under these settings after `exposure`, by Kafka's documents.
     pub(crate) fn promise(&self, exposure: &Exposure) -> Promise {
-        self.workload.promise(self.settings.promise(self.strategy, exposure), &self.properties)
+        let of_log = self.settings.promise(self.strategy, exposure);
+        expiry::promise(self, exposure, self.workload.promise(of_log, &self.properties))
     }
 }
 

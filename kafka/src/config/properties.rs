@@ -52,7 +52,6 @@ pub(crate) enum PropertyMeaning {
 
 pub(crate) const PLACE: &str = "floodmark gives each node its own id, role, addresses and folders";
 const SECURITY: &str = "the cluster runs without TLS, SASL or ACLs";
-const DROPS: &str = "it lets a correct Kafka drop records";
 const OUTSIDE: &str = "it reaches outside the cluster";
 const SEGMENTS: &str = "floodmark reads a log's end from the length of its files";
 const WORKLOAD: &str = "the workload depends on floodmark's own value";
@@ -81,15 +80,10 @@ const BROKER: Reserved = &[
         ],
     ),
     (SECURITY, &["authorizer.", "principal.", "sasl.", "security.", "ssl."]),
-    (DROPS, &["log.cleanup.policy", "log.retention."]),
     (OUTSIDE, &["config.providers", "kafka.metrics.reporters", "metric.reporters", "remote.log."]),
     (SEGMENTS, &["log.preallocate"]),
 ];
-const TOPIC: Reserved = &[
-    (DROPS, &["cleanup.policy", "retention."]),
-    (OUTSIDE, &["remote."]),
-    (SEGMENTS, &["preallocate"]),
-];
+const TOPIC: Reserved = &[(OUTSIDE, &["remote."]), (SEGMENTS, &["preallocate"])];
 const CLIENT: Reserved = &[
     (PLACE, &["bootstrap.servers", "metadata.broker.list"]),
     (SECURITY, &["security.protocol"]),
@@ -121,7 +115,6 @@ pub(crate) fn meaning(scope: Scope, name: &str, value: &str) -> PropertyMeaning 
         (Broker, "broker.session.timeout.ms" | "zookeeper.session.timeout.ms") => {
             millis("session-timeout")
         }
-        (Topic, "cleanup.policy") if value == "compact" => PropertyMeaning::Free,
         (Broker, "log.dir" | "log.dirs") => PropertyMeaning::Reserved(PLACE),
         (Broker, "default.replication.factor") => same("replication-factor"),
         (Broker, "num.partitions") => same("partitions"),

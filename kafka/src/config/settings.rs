@@ -15,6 +15,7 @@ pub(super) const TOPIC_NAMES: [&str; 8] =
 /// The most partitions that a run may have, in all of its topics together.
 const MAX_PARTITIONS: u32 = 256;
 const MAX_CONTROLLERS: u32 = 5;
+const MAX_LOG_DIRS: u32 = 8;
 /// Kafka keeps an idempotent producer's order over no more requests than these.
 pub(crate) const MAX_IN_FLIGHT: u32 = 5;
 /// The shortest session timeout that is allowed. With less, a broker cannot start without losing
@@ -67,6 +68,10 @@ pub(crate) struct Settings {
     pub(crate) controllers: usize,
     /// Whether the first brokers are the controllers too.
     pub(crate) combined: bool,
+    /// Whether the voters can be changed while the cluster runs, as KIP-853 has it.
+    pub(crate) dynamic_quorum: bool,
+    /// How many log folders each broker has.
+    pub(crate) log_dirs: usize,
     /// How many racks the nodes are spread over. With 0 they have no racks.
     pub(crate) racks: usize,
     pub(crate) session_timeout: Duration,
@@ -92,6 +97,8 @@ impl Settings {
             metadata: Metadata::usual(release),
             controllers: 1,
             combined: false,
+            dynamic_quorum: false,
+            log_dirs: 1,
             racks: 0,
             session_timeout: SHORTEST_SESSION,
             lag_limit: Duration::from_millis(1500),
@@ -132,6 +139,8 @@ impl Settings {
             "metadata" => self.metadata = variant(key, value)?,
             "controllers" => self.controllers = count(1..=MAX_CONTROLLERS)?,
             "combined" => self.combined = boolean(key, value)?,
+            "dynamic-quorum" => self.dynamic_quorum = boolean(key, value)?,
+            "log-dirs" => self.log_dirs = count(1..=MAX_LOG_DIRS)?,
             "racks" => self.racks = count(0..=MAX_NODES as u32)?,
             "session-timeout" => self.session_timeout = duration(key, value, 20)?,
             "lag-limit" => self.lag_limit = duration(key, value, 20)?,
@@ -143,7 +152,7 @@ impl Settings {
     }
 
     /// Every setting, spelt so that [`Settings::set`] takes it back.
-    pub(crate) fn entries(&self) -> [(&'static str, String); 18] {
+    pub(crate) fn entries(&self) -> [(&'static str, String); 20] {
         [
             ("acks", self.acks.to_string()),
             ("min-isr", self.min_isr.to_string()),
@@ -158,6 +167,8 @@ impl Settings {
             ("metadata", self.metadata.to_string()),
             ("controllers", self.controllers.to_string()),
             ("combined", self.combined.to_string()),
+            ("dynamic-quorum", self.dynamic_quorum.to_string()),
+            ("log-dirs", self.log_dirs.to_string()),
             ("racks", self.racks.to_string()),
             ("session-timeout", spell_duration(self.session_timeout)),
             ("lag-limit", spell_duration(self.lag_limit)),
@@ -166,9 +177,14 @@ impl Settings {
         ]
     }
 
-    /// The entries that a run stores. It leaves `topics` out if there is only one.
+    /// The entries that a run stores. It leaves out those that few runs change, unless it has.
     pub(super) fn stored(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.entries().into_iter().filter(|(key, _)| *key != "topics" || self.topics > 1)
+        self.entries().into_iter().filter(|(key, _)| match *key {
+            "topics" => self.topics > 1,
+            "log-dirs" => self.log_dirs > 1,
+            "dynamic-quorum" => self.dynamic_quorum,
+            _ => true,
+        })
     }
 
     /// Refuses what no cluster of so many nodes can honour.
@@ -202,6 +218,12 @@ impl Settings {
             Err(format!(
                 "`controllers` and `combined` need KRaft, and this {release} has ZooKeeper"
             ))
+        } else if self.dynamic_quorum && !(self.uses_kraft() && release.is_at_least(3, 9)) {
+            Err("dynamic-quorum needs KRaft, and Kafka 3.9 or later".into())
+        } else if self.log_dirs > 1 && !release.is_at_least(2, 0) {
+            needs("log-dirs", "2.0")
+        } else if self.log_dirs > 1 && self.uses_kraft() && !release.is_at_least(3, 7) {
+            needs("log-dirs under KRaft", "3.7")
         } else if self.elr && !release.is_at_least(4, 0) {
             needs("elr", "4.0")
         } else if self.idempotence && !release.is_at_least(0, 11) {

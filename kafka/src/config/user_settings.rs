@@ -362,7 +362,7 @@ mod tests {
     #[test]
     fn a_refusal_has_the_true_reason() {
         for (origin, key, wanted) in [
-            (Origin::Stored, "topic.cleanup.policy", "lets a correct Kafka drop records"),
+            (Origin::Stored, "topic.preallocate", "the length of its files"),
             (Origin::Flag, "broker.num.io.thread", "did you mean `num.io.threads`?"),
             (Origin::Flag, "broker.num.io.threads", "type int"),
             (Origin::Flag, "broker.a.policy", FOREIGN),

@@ -79,11 +79,17 @@ impl Workload {
         } else if self.kind == WorkloadKind::ExactlyOnce && !of_all.is_at_least(2, 5) {
             refuse!("exactly-once needs KIP-447, and so Kafka 2.5 or later, not {of_all}");
         } else if self.transaction_version.is_some() && !has_transactions {
-            refuse!("transaction-version needs the workload txn or exactly-once");
+            refuse!("transaction-version needs the workload txn, exactly-once or compacted");
         } else if self.transaction_version.is_some() && !oldest.is_at_least(4, 0) {
             refuse!("transaction-version needs Kafka 4.0 or later, not {oldest}");
         }
         Ok(())
+    }
+
+    /// Whether faults may give its topics more partitions, or make them again. A group's inputs are
+    /// fixed when a run starts, and so is what a client program is told.
+    pub(crate) fn can_change_topics(&self) -> bool {
+        !self.kind.needs(Coordinated::Group) && !matches!(self.client, ClientChoice::File(_))
     }
 
     /// Whether the client's release is one that is idempotent by default.
@@ -110,6 +116,10 @@ impl Workload {
             refuse!("the workload {kind} needs idempotence=true");
         } else if kind == WorkloadKind::ExactlyOnce && !partitions.is_multiple_of(2) {
             refuse!("exactly-once needs an even number of partitions: inputs, and as many outputs");
+        } else if kind == WorkloadKind::Compacted && matches!(self.client, ClientChoice::File(_)) {
+            refuse!(
+                "the workload compacted needs keys, and a client program sends records without"
+            );
         } else if settings.topics > 1 && matches!(self.client, ClientChoice::File(_)) {
             refuse!(
                 "a client program is told of one topic, so it cannot have topics={}",
@@ -140,7 +150,7 @@ impl Workload {
     fn requests(&self) -> Vec<&'static str> {
         let own = match self.kind {
             WorkloadKind::Log => "Produce Produce Fetch",
-            WorkloadKind::Txn => {
+            WorkloadKind::Txn | WorkloadKind::Compacted => {
                 "EndTxn EndTxn EndTxn EndTxn Produce AddPartitionsToTxn WriteTxnMarkers"
             }
             WorkloadKind::Group => {

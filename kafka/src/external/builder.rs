@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_kafka_install::{Distribution, Release, Runtime};
-use floodmark_system::{CleanupPolicy, Description, Setting};
+use floodmark_system::{Description, Setting, WorkloadKind, refuse};
 use floodmark_words::unknown_word;
 
 use super::{ClusterKind, ExternalKafka};
@@ -12,7 +12,7 @@ use crate::client::choice::Clients;
 use crate::config::properties::{PropertyMap, PropertyMeaning, Scope, meaning};
 use crate::config::settings::Settings;
 use crate::config::user_settings::{Origin, UserSettings};
-use crate::config::{Baseline, ClusterConfig, ConfigBuilder, listing};
+use crate::config::{Baseline, ClusterConfig, ConfigBuilder, cleanup, listing};
 use crate::security::ClientSecurity;
 
 /// The settings that need nothing of a broker but its protocol.
@@ -34,6 +34,7 @@ const KEYS: [&str; 13] = [
 /// The settings that decide how safe a topic is, each with the topic's property.
 const SAFETY: [(&str, &str); 2] =
     [("min-isr", "min.insync.replicas"), ("unclean-election", "unclean.leader.election.enable")];
+const UNWATCHED: &str = "floodmark follows the cleanup of a log only with --target kafka";
 /// A week is long enough for any run, and for a look at a topic that is kept.
 const RETENTION_MS: &str = "604800000";
 
@@ -83,6 +84,11 @@ impl ExternalBuilder {
         {
             return Err(why.into());
         }
+        if let Some((Scope::Topic, name)) = Scope::split(key)
+            && cleanup::may_move_the_start(name, value)
+        {
+            return Err(format!("it lets a correct Kafka drop records, and {UNWATCHED}"));
+        }
         self.config.set(origin, key, value, KEYS.into_iter())
     }
 
@@ -103,6 +109,9 @@ impl ExternalBuilder {
         security: Arc<ClientSecurity>,
         description: &mut Description,
     ) -> Result<ExternalKafka> {
+        if self.config.workload.kind == WorkloadKind::Compacted {
+            refuse!("this cluster cannot have the workload compacted: {UNWATCHED}");
+        }
         let left_unknown = self.left_unknown(defaults);
         let inherited = baseline.settings.clone();
         let given = UserSettings::sift(self.config.entries, |_| Ok(None))?;
@@ -111,7 +120,7 @@ impl ExternalBuilder {
 
         let mut own = safety_overrides(&config.settings, &inherited, defaults, &left_unknown);
         // A cluster's defaults may let it drop records.
-        own.insert("cleanup.policy".into(), CleanupPolicy::Delete.to_string());
+        own.insert("cleanup.policy".into(), "delete".into());
         own.insert("retention.bytes".into(), "-1".into());
         own.insert("retention.ms".into(), RETENTION_MS.into());
         let topic_properties = config.topic_properties(own);

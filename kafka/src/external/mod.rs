@@ -73,18 +73,12 @@ impl ExternalKafka {
             serves_logs: AtomicBool::default(),
         });
         Parts {
-            deployment,
-            driver,
             reference,
             observers: vec![cluster.clone(), cluster.coordinators.clone()],
             replica_logs: has_replicas.then(|| cluster.clone() as _),
             transactions: has_replicas.then_some(brokers as _),
             topics: Some(cluster),
-            transfer: None,
-            reassign: None,
-            upgrade: None,
-            absence: None,
-            requests: None,
+            ..Parts::with_driver(deployment, driver)
         }
     }
 }

@@ -11,7 +11,7 @@ use floodmark_words::list;
 use futures_util::future::join_all;
 
 use super::{ClusterKind, ExternalCluster};
-use crate::brokers::{ReplicaPlacement, TopicPlan};
+use crate::brokers::{ReplicaPlacement, TopicPlan, round_robin};
 use crate::protocol::connection::{TIMEOUT, within};
 
 /// How long floodmark keeps asking a cluster that has just started, or has just had its faults undone.
@@ -28,7 +28,9 @@ impl Topics for ExternalCluster {
         let brokers = &self.brokers;
         for topic in &nodes.description.logs.topics {
             let placement = match self.system.kind {
-                ClusterKind::Replicated => ReplicaPlacement::round_robin(&nodes.description, topic),
+                ClusterKind::Replicated => {
+                    ReplicaPlacement::Assigned(round_robin(&nodes.description, topic))
+                }
                 ClusterKind::Leaderless | ClusterKind::Attached => ReplicaPlacement::ByCluster {
                     partitions: topic.partition_count,
                     replication_factor: self.system.config.settings.replication_factor,

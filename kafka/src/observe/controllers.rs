@@ -63,7 +63,8 @@ impl KafkaObserver {
                     &part.records.unwrap_or_default(),
                     committed,
                 ) {
-                    self.tell(voter, NodeUpdate::State(partition, state));
+                    let changed = |state| NodeUpdate::State(partition, state);
+                    self.tell(voter, state.map_or(NodeUpdate::Deleted(partition), changed));
                 }
                 if is_active { LOOK_PAUSE / 5 } else { LOOK_PAUSE * 2 }
             };

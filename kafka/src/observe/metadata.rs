@@ -23,6 +23,7 @@ const PAGE_BYTES: i32 = 1 << 20;
 const TOPIC_RECORD: u64 = 2;
 const PARTITION_RECORD: u64 = 3;
 const PARTITION_CHANGE_RECORD: u64 = 5;
+const REMOVE_TOPIC_RECORD: u64 = 9;
 
 /// The state of each partition in the committed part of the metadata log. That is the same
 /// whichever controller serves it.
@@ -53,36 +54,43 @@ pub(super) async fn fetch(
 
 impl MetadataLog {
     /// Takes the batches that are new and lie below `committed`, and returns each state that they make.
+    /// A partition that is deleted has none.
     pub(crate) fn replay(
         &mut self,
         catalog: &TopicCatalog,
         bytes: &[u8],
         committed: u64,
-    ) -> Vec<(TopicPartition, PartitionState)> {
+    ) -> Vec<(TopicPartition, Option<PartitionState>)> {
         let mut states = Vec::new();
         for (batch, body) in read_batches(bytes).unwrap_or_default() {
             if self.position.0 < batch.end && batch.end <= committed {
-                let records = records_of(body).unwrap_or_default();
-                states.extend(records.iter().filter_map(|(_, record)| self.apply(catalog, record)));
+                for record in records_of(body).unwrap_or_default() {
+                    let changed = self.apply(catalog, &record.value).unwrap_or_default();
+                    states.extend(
+                        changed.into_iter().map(|it| (it, self.partitions.get(&it).cloned())),
+                    );
+                }
                 self.position = (batch.end, batch.epoch.unwrap_or_default());
             }
         }
         states
     }
 
-    /// Applies one metadata record. It has a frame's version, a type and a version, then its
-    /// fields, and then tagged fields.
-    fn apply(
-        &mut self,
-        catalog: &TopicCatalog,
-        mut record: &[u8],
-    ) -> Option<(TopicPartition, PartitionState)> {
+    /// Applies one metadata record, and returns the partitions that it changes. It has a frame's
+    /// version, a type and a version, then its fields, and then tagged fields.
+    fn apply(&mut self, catalog: &TopicCatalog, mut record: &[u8]) -> Option<Vec<TopicPartition>> {
         let record = &mut record;
         let [_, kind, version] = [(); 3].map(|()| unsigned_varint(record));
         if kind? == TOPIC_RECORD {
             let name = counted(record, 1)?;
             catalog.learn_id(name, record.try_get_u128().ok()?);
             return None;
+        }
+        if kind? == REMOVE_TOPIC_RECORD {
+            let topic = catalog.forget_id(record.try_get_u128().ok()?)?;
+            let deleted =
+                topic.possible_partitions().filter(|it| self.partitions.remove(it).is_some());
+            return Some(deleted.collect());
         }
         let is_whole = kind? == PARTITION_RECORD;
         if !is_whole && kind? != PARTITION_CHANGE_RECORD {
@@ -121,7 +129,7 @@ impl MetadataLog {
                 _ => {}
             }
         }
-        Some((partition, state.clone()))
+        Some(vec![partition])
     }
 }
 

@@ -6,7 +6,7 @@
 //! | KRaft's [`metadata`] log, or ZooKeeper, asked by [`controllers`] | Replicas, leaders, the ISR and the ELR, for [`elections`] |
 //! | A broker's output, read by [`output`] | Its roles and truncations |
 //! | Its segment files, followed by [`segments`] | Its log end, and the epoch of each record |
-//! | Fetches that go round the faults | Its high watermark |
+//! | Fetches that go round the faults | Its high watermark and its log start |
 //!
 //! [`replica`] joins the last three.
 
@@ -17,11 +17,13 @@ pub(super) mod metadata;
 mod observer;
 pub(super) mod output;
 mod replica;
+mod replica_files;
 mod segments;
 
 use floodmark_kafka_install::TruncationStrategy;
-use floodmark_system::TopicPartition;
+use floodmark_system::{TopicPartition, TopicSpec};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use floodmark_history::Observation;
@@ -34,6 +36,7 @@ use self::output::ReplicaEvent;
 use floodmark_system::Description;
 
 use self::replica::{EpochLabels, Replica};
+use self::replica_files::ReplicaFiles;
 use crate::protocol::records::Batch;
 use crate::server::topology::id_of;
 
@@ -43,6 +46,8 @@ pub(super) enum NodeUpdate {
     Start(Arc<dyn Files>),
     Replica(TopicPartition, ReplicaEvent),
     State(TopicPartition, PartitionState),
+    /// The partition's topic has been deleted, and is about to be made again.
+    Deleted(TopicPartition),
     /// The node is the active controller.
     ActiveController,
 }
@@ -51,6 +56,7 @@ pub(super) enum NodeUpdate {
 /// files, and so block.
 pub(super) struct PartitionTracker {
     partitions: Vec<TopicPartition>,
+    log_dirs: Vec<PathBuf>,
     truncates_to_hw: bool,
     brokers: usize,
     states: BTreeMap<TopicPartition, PartitionState>,
@@ -61,8 +67,11 @@ pub(super) struct PartitionTracker {
 
 impl PartitionTracker {
     pub(super) fn new(kafka: &Description, strategy: TruncationStrategy) -> Self {
+        let mut log_dirs = kafka.storage.log_dirs.clone();
+        log_dirs.extend(log_dirs.is_empty().then(PathBuf::new));
         PartitionTracker {
-            partitions: kafka.logs.partitions(),
+            partitions: kafka.logs.topics.iter().flat_map(TopicSpec::possible_partitions).collect(),
+            log_dirs,
             truncates_to_hw: strategy == TruncationStrategy::OwnHw,
             brokers: kafka.topology.replicas().len(),
             states: BTreeMap::new(),
@@ -91,7 +100,8 @@ impl PartitionTracker {
             NodeUpdate::Start(data) => {
                 for &partition in &self.partitions {
                     let new = || {
-                        Replica::new(host.clone(), partition, data.clone(), self.truncates_to_hw)
+                        let files = ReplicaFiles::new(data.clone(), &self.log_dirs, partition);
+                        Replica::new(host.clone(), files, self.truncates_to_hw)
                     };
                     self.replicas.entry((host.clone(), partition)).or_insert_with(new).restart();
                 }
@@ -113,6 +123,12 @@ impl PartitionTracker {
                 self.states.insert(partition, new);
                 seen
             }
+            NodeUpdate::Deleted(partition) => {
+                self.states.remove(&partition);
+                let replicas = self.replicas.iter_mut().filter(|((_, of), _)| *of == partition);
+                replicas.for_each(|(_, replica)| replica.forget());
+                vec![Observation::Recreated { key: partition.into() }]
+            }
             NodeUpdate::ActiveController => {
                 let is_new = self.controller.replace(host.clone()).as_ref() != Some(host);
                 Vec::from_iter(
@@ -133,6 +149,11 @@ impl PartitionTracker {
     /// The leader epoch that a replica is in.
     pub(super) fn epoch(&self, host: &Host, partition: TopicPartition) -> Option<u64> {
         self.replicas.get(&(host.clone(), partition))?.epoch()
+    }
+
+    /// The first offset of the segment in which a replica was last seen to write.
+    pub(super) fn last_segment(&self, host: &Host, partition: TopicPartition) -> Option<u64> {
+        self.replicas.get(&(host.clone(), partition))?.last_segment()
     }
 
     /// The leader epoch in which a batch was written. For a batch that stores none, it is the epoch

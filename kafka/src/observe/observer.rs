@@ -3,7 +3,6 @@
 
 use floodmark_kafka_install::TruncationStrategy;
 use floodmark_system::TopicPartition;
-use floodmark_system::TopicSpec;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -19,7 +18,7 @@ use super::controllers::Quorum;
 use super::output::ReplicaEvent;
 use super::{NodeUpdate, PartitionState, PartitionTracker, output};
 use crate::brokers::Brokers;
-use crate::protocol::connection::{Fetcher, TIMEOUT};
+use crate::protocol::connection::TIMEOUT;
 use crate::protocol::records::Batch;
 use crate::server::topology::ZOOKEEPER;
 
@@ -68,6 +67,10 @@ impl KafkaObserver {
         lock(&self.tracker).states.get(&partition).cloned()
     }
 
+    pub(crate) fn last_segment(&self, replica: &Host, partition: TopicPartition) -> Option<u64> {
+        lock(&self.tracker).last_segment(replica, partition)
+    }
+
     pub(super) fn tell(&self, host: &Host, update: NodeUpdate) {
         let mut waiting = lock(&self.updates);
         if waiting.len() < MOST_UPDATES {
@@ -77,22 +80,22 @@ impl KafkaObserver {
 
     async fn follow_high_watermarks(&self, nodes: &Nodes, broker: &Host) -> Result<()> {
         let mut connection = self.brokers.open(nodes, broker).await?;
-        let start = |topic: &TopicSpec| Vec::from_iter(topic.partitions().map(|it| (it.number, 0)));
-        let topics = &nodes.description.logs.topics;
-        let mut positions: Vec<_> = topics.iter().map(start).collect();
+        // Each fetch is from the last high watermark, or the broker would keep reading a block that
+        // no client asks for.
+        let mut positions = BTreeMap::new();
         loop {
-            for (topic, from) in topics.iter().zip(&mut positions) {
-                let parts =
-                    timeout(TIMEOUT, connection.fetch(topic.name, Fetcher::Debugger, from, 1))
-                        .await??;
-                // The next fetch is from the end, or the broker would keep reading a block that no client asks for.
-                for (number, offset) in from {
-                    let answer = parts.iter().find(|part| part.partition == *number);
-                    *offset = answer.map_or(0, |part| part.high_watermark);
-                    if let Some(partition) = answer.and(topic.partition(*number)) {
+            for topic in &nodes.description.logs.topics {
+                let existing = topic.possible_partitions().filter(|&it| self.state(it).is_some());
+                let position = |it: TopicPartition| (it.number, positions.remove(&it).unwrap_or(0));
+                let from: Vec<_> = existing.map(position).collect();
+                for answer in timeout(TIMEOUT, connection.peek(topic.name, &from)).await?? {
+                    let partition = topic.partition(answer.partition);
+                    if let Some(partition) = partition.filter(|_| answer.error.is_none()) {
+                        positions.insert(partition, answer.high_watermark);
+                        let offsets = answer.log_start.unwrap_or(0)..answer.high_watermark;
                         self.tell(
                             broker,
-                            NodeUpdate::Replica(partition, ReplicaEvent::HighWatermark(*offset)),
+                            NodeUpdate::Replica(partition, ReplicaEvent::Committed(offsets)),
                         );
                     }
                 }

@@ -1,6 +1,7 @@
 //! Reads the lines of a broker's output that tell of a partition, in the words of each release.
 
 use floodmark_system::{Logs, TopicPartition};
+use std::ops::Range;
 use std::str::FromStr;
 
 /// Something that a broker has done to its replica of one partition.
@@ -15,8 +16,11 @@ pub(crate) enum ReplicaEvent {
     Fallback,
     /// The replica is about to truncate its log to this offset.
     Truncate(u64),
-    /// The replica's high watermark. This comes from a fetch, and not from a line of output.
-    HighWatermark(u64),
+    /// The broker has put the replica's log aside, to delete it.
+    Deleted,
+    /// The offsets from the replica's log start to its high watermark. This comes from a fetch, and
+    /// not from a line of output.
+    Committed(Range<u64>),
 }
 
 /// The leader that a broker's line names for a partition.
@@ -54,6 +58,8 @@ pub(crate) fn read(line: &str, logs: &Logs) -> Option<(TopicPartition, ReplicaEv
         let leader = after(line, " leader=").or_else(|| after(line, "Leader:"))?;
         let epoch = after(line, " leaderEpoch=").or_else(|| after(line, "LeaderEpoch:"))?;
         ReplicaEvent::Role { leader: Leader::Broker(leader), epoch, offsets: None }
+    } else if has("Log for partition ") && has(" is renamed to ") {
+        ReplicaEvent::Deleted
     } else if has("will be used for truncation") || has("due to local high watermark") {
         ReplicaEvent::Fallback
     } else if has("Truncating to offset ") || has("Truncating log ") {
@@ -96,6 +102,10 @@ mod tests {
             (
                 "[UnifiedLog partition=log-7, dir=] Truncating to offset 268",
                 Some(ReplicaEvent::Truncate(268)),
+            ),
+            (
+                "Log for partition log-7 is renamed to /log-7.1f-delete and is scheduled for deletion",
+                Some(ReplicaEvent::Deleted),
             ),
             ("[Log partition=log-7, dir=] Truncating to 5 has no effect", None),
             ("[Log partition=__consumer_offsets-0, dir=] Truncating to offset 1", None),

@@ -3,15 +3,14 @@
 
 use floodmark_system::TopicPartition;
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
 use floodmark_history::{Observation, Role, TruncationRule};
-use floodmark_nemesis::{Files, Host};
+use floodmark_nemesis::Host;
 
 use super::output::{Leader, ReplicaEvent};
+use super::replica_files::ReplicaFiles;
 use super::segments::Segments;
 use crate::protocol::records::Batch;
 use crate::server::topology;
@@ -30,9 +29,10 @@ pub(super) type EpochLabels = BTreeMap<(u64, u32), u64>;
 pub(super) struct Replica {
     host: Host,
     partition: TopicPartition,
-    data: Arc<dyn Files>,
     truncates_to_hw: bool,
     log: Segments,
+    /// The log start offset that was last reported.
+    start: u64,
     hw: u64,
     /// Whether the last shutdown was clean. This is set from a start until the broker first
     /// mentions the partition.
@@ -49,21 +49,13 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    pub(super) fn new(
-        host: Host,
-        partition: TopicPartition,
-        data: Arc<dyn Files>,
-        truncates_to_hw: bool,
-    ) -> Self {
+    pub(super) fn new(host: Host, files: ReplicaFiles, truncates_to_hw: bool) -> Self {
         Replica {
             host,
-            partition,
+            partition: files.partition,
             truncates_to_hw,
-            log: Segments::new(
-                data.clone(),
-                format!("{}-{}", partition.topic, partition.number).into(),
-            ),
-            data,
+            log: Segments::new(files),
+            start: 0,
             hw: 0,
             opening: None,
             term: None,
@@ -79,18 +71,17 @@ impl Replica {
         self.term.as_ref().map(|&(_, epoch)| epoch)
     }
 
+    pub(super) fn last_segment(&self) -> Option<u64> {
+        self.log.last_segment()
+    }
+
     pub(super) fn restart(&mut self) {
-        self.opening = Some(self.data.length(Path::new(".kafka_cleanshutdown")).is_some());
+        self.opening = Some(self.log.files.has_clean_mark());
     }
 
     /// Starts over, since the node no longer holds the partition and deletes its log.
     pub(super) fn forget(&mut self) {
-        *self = Replica::new(
-            self.host.clone(),
-            self.partition,
-            self.data.clone(),
-            self.truncates_to_hw,
-        );
+        *self = Replica::new(self.host.clone(), self.log.files.clone(), self.truncates_to_hw);
     }
 
     pub(super) fn apply(
@@ -98,7 +89,7 @@ impl Replica {
         event: ReplicaEvent,
         labels: &mut EpochLabels,
     ) -> Vec<Observation> {
-        if !matches!(event, ReplicaEvent::HighWatermark(_))
+        if !matches!(event, ReplicaEvent::Committed(_))
             && let Some(clean) = self.opening.take()
         {
             self.recover(clean, labels);
@@ -117,8 +108,15 @@ impl Replica {
                 self.rule = TruncationRule::FallbackHighWatermark;
             }
             ReplicaEvent::Truncate(to) => self.truncate(to),
-            ReplicaEvent::HighWatermark(hw) if self.opening.is_none() => {
-                self.hw = hw;
+            ReplicaEvent::Deleted => self.forget(),
+            ReplicaEvent::Committed(offsets) if self.opening.is_none() => {
+                self.hw = offsets.end;
+                // A replica that has no role may still hold the log of a topic that was deleted.
+                if self.term.is_some() && offsets.start != self.start {
+                    self.start = offsets.start;
+                    let key = self.partition.into();
+                    self.seen.push(Observation::LogStart { key, offset: self.start });
+                }
                 if self.stale.take_if(|since| since.elapsed() > EXPLANATION_WAIT).is_some() {
                     self.log.rewind();
                 }
@@ -136,7 +134,7 @@ impl Replica {
         }
         if self.log.is_current() {
             self.stale = None;
-            self.extend(u64::MAX, labels);
+            self.extend(u64::MAX, self.hw, labels);
         } else {
             self.stale.get_or_insert_with(Instant::now);
         }
@@ -153,9 +151,9 @@ impl Replica {
 
     fn recover(&mut self, clean: bool, labels: &mut EpochLabels) {
         self.log.rewind();
-        self.extend(u64::MAX, labels);
+        self.extend(u64::MAX, u64::MAX, labels);
         self.term = None;
-        self.hw = self.checkpoint().unwrap_or(0);
+        self.hw = self.log.files.checkpoint().unwrap_or(0);
         let (leo, hw) = self.offsets();
         self.seen.push(Observation::Recover {
             key: self.partition.into(),
@@ -166,13 +164,6 @@ impl Replica {
         });
     }
 
-    fn checkpoint(&self) -> Option<u64> {
-        let bytes = self.data.read(Path::new("replication-offset-checkpoint"), 0, u64::MAX)?;
-        let text = String::from_utf8(bytes).ok()?;
-        let start = format!("{} {} ", self.partition.topic, self.partition.number);
-        text.lines().find_map(|line| line.strip_prefix(&start))?.parse().ok()
-    }
-
     fn take_role(
         &mut self,
         leader: Host,
@@ -181,7 +172,7 @@ impl Replica {
         labels: &mut EpochLabels,
     ) {
         if let Some((leo, hw)) = said {
-            self.extend(leo, labels);
+            self.extend(leo, leo, labels);
             self.hw = hw;
         }
         let role = if leader == self.host { Role::Leader } else { Role::Follower };
@@ -217,7 +208,7 @@ impl Replica {
         }
     }
 
-    fn extend(&mut self, limit: u64, labels: &mut EpochLabels) {
+    fn extend(&mut self, limit: u64, known_end: u64, labels: &mut EpochLabels) {
         let present = self.epoch().unwrap_or(0);
         let mut epoch_of = |batch: Batch| {
             batch
@@ -225,7 +216,7 @@ impl Replica {
                 .unwrap_or_else(|| *labels.entry((batch.end, batch.checksum)).or_insert(present))
         };
         let mut last = self.log.last().map(&mut epoch_of);
-        for (offset, batch) in self.log.extend(limit) {
+        for (offset, batch) in self.log.extend(limit, known_end) {
             let epoch = epoch_of(batch);
             if last.replace(epoch) != Some(epoch) {
                 self.seen.push(Observation::EpochBoundary {

@@ -9,25 +9,18 @@ use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
 use floodmark_nemesis::{Connection, Host};
 use floodmark_system::Nodes;
-use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::{
-    ApiKey, ApiVersionsRequest, CreateTopicsRequest, CreateTopicsResponse, FetchRequest,
-    MetadataRequest, MetadataResponse, RequestHeader, ResponseHeader, TopicName,
+    ApiKey, ApiVersionsRequest, CreateTopicsRequest, CreateTopicsResponse, MetadataRequest,
+    MetadataResponse, RequestHeader, ResponseHeader, TopicName,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-
-use crate::protocol::records::{sized, take};
 
 /// How long floodmark waits for the answer to one of its own requests.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
 /// The size of the length that comes before each frame.
 pub(crate) const LENGTH: usize = 4;
 const MAX_FRAME: u32 = 256 << 20;
-/// The oldest fetch that `kafka-protocol` has. Kafka 0.10 takes only the one before it.
-const OLDEST_FETCH: i16 = 4;
-/// Where that version's request has the isolation level, which is all that it added.
-const ISOLATION_AT: usize = 16;
 
 /// The last `Metadata` that knows topics only by their names. Leader epochs came with version 7.
 pub(crate) const METADATA_VERSION: i16 = 9;
@@ -36,25 +29,6 @@ const METADATA_WITHOUT_CREATION: i16 = 4;
 const CREATE_TOPICS_VERSION: i16 = 5;
 /// The oldest `CreateTopics` that `kafka-protocol` has. Kafka 0.10 takes only the one before it.
 const OLDEST_CREATE_TOPICS: i16 = 2;
-
-/// The replica id that a fetch claims to come from. Either is served only what lies below the high
-/// watermark.
-#[derive(Clone, Copy)]
-pub(crate) enum Fetcher {
-    /// Only the leader serves a consumer.
-    Consumer = -1,
-    /// Any replica serves this id, which Kafka keeps for debugging.
-    Debugger = -2,
-}
-
-/// One partition's part of the reply to a fetch.
-pub(crate) struct FetchedPartition {
-    pub(crate) partition: u32,
-    /// The log start offset. A reply that is older than version 5 has none.
-    pub(crate) log_start: Option<u64>,
-    pub(crate) high_watermark: u64,
-    pub(crate) records: Vec<u8>,
-}
 
 /// The result of `exchange`, if it comes within `limit`.
 pub(crate) async fn within<T>(
@@ -103,13 +77,17 @@ pub(crate) async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Result<
 
 /// A connection to a broker or a controller, which has said what it speaks.
 pub(crate) struct BrokerConnection {
-    frames: FramedConnection,
+    pub(super) frames: FramedConnection,
 
     /// The newest version of each request that the node speaks, by the request's key.
     newest: BTreeMap<i16, i16>,
 }
 
-fn encode<R: Request>(request: &R, version: i16, as_version: i16) -> Result<(Vec<u8>, usize)> {
+pub(super) fn encode<R: Request>(
+    request: &R,
+    version: i16,
+    as_version: i16,
+) -> Result<(Vec<u8>, usize)> {
     let header = RequestHeader::default().with_request_api_key(R::KEY);
     let header = header.with_request_api_version(version).with_client_id(Some("floodmark".into()));
     let mut bytes = Vec::new();
@@ -185,75 +163,4 @@ impl BrokerConnection {
         reply.iter_mut().take(4).for_each(|byte| *byte = 0);
         CreateTopicsResponse::decode(&mut Bytes::from(reply), OLDEST_CREATE_TOPICS)
     }
-
-    /// Asks for about `limit` bytes from each partition's offset. The result lacks any partition that
-    /// the broker refuses.
-    pub(crate) async fn fetch(
-        &mut self,
-        topic: &str,
-        fetcher: Fetcher,
-        from: &[(u32, u64)],
-        limit: i32,
-    ) -> Result<Vec<FetchedPartition>> {
-        let version = match self.newest(FetchRequest::KEY)? {
-            // From 2.4 on, a follower serves only versions that can name a rack, and those to anyone.
-            11.. if matches!(fetcher, Fetcher::Debugger) => 11,
-            // This is the first version that serves zstd.
-            10.. => 10,
-            // This is the first version that serves leader epochs.
-            OLDEST_FETCH.. => OLDEST_FETCH,
-            _ => OLDEST_FETCH - 1,
-        };
-        let partitions = from.iter().map(|&(partition, offset)| {
-            let part = FetchPartition::default().with_partition(partition.cast_signed());
-            part.with_fetch_offset(offset.cast_signed()).with_partition_max_bytes(limit)
-        });
-        let topic = FetchTopic::default().with_topic(topic_name(topic));
-        let fetch = FetchRequest::default().with_replica_id((fetcher as i32).into());
-        let fetch = fetch
-            .with_max_bytes(limit)
-            .with_topics(vec![topic.with_partitions(partitions.collect())]);
-        let (mut request, body) = encode(&fetch, version, version.max(OLDEST_FETCH))?;
-        if version < OLDEST_FETCH {
-            request.remove(body + ISOLATION_AT);
-        }
-        read_reply(&self.frames.ask(&request).await?, version)
-            .context("the reply to a fetch is malformed")
-    }
-}
-
-/// Reads the reply to a fetch. This is done by hand, since `kafka-protocol` lacks the oldest
-/// version, and allocates whatever count a reply names.
-pub(crate) fn read_reply(mut reply: &[u8], version: i16) -> Option<Vec<FetchedPartition>> {
-    let since = |first: i16, size: usize| if version >= first { size } else { 0 };
-    let mut parts = Vec::new();
-    // These are the correlation id and the throttle time, and from version 7 an error code and the
-    // session.
-    take(&mut reply, 8 + since(7, 6))?;
-    for _ in 0..reply.try_get_i32().ok()? {
-        let name = reply.try_get_i16().ok()?;
-        sized(&mut reply, name.into())?;
-        for _ in 0..reply.try_get_i32().ok()? {
-            let partition = reply.try_get_u32().ok()?;
-            let error = reply.try_get_i16().ok()?;
-            let high_watermark = u64::try_from(reply.try_get_i64().ok()?);
-            let mut log_start = None;
-            if version >= 4 {
-                let _last_stable_offset = reply.try_get_i64().ok()?;
-                if version >= 5 {
-                    log_start = reply.try_get_i64().ok()?.try_into().ok();
-                }
-                // These are the aborted transactions, and a replica to prefer.
-                let aborted = i64::from(reply.try_get_i32().ok()?);
-                sized(&mut reply, aborted * 16)?;
-                take(&mut reply, since(11, 4))?;
-            }
-            let length = reply.try_get_i32().ok()?;
-            let records = sized(&mut reply, length.into())?.to_vec();
-            if let (0, Ok(high_watermark)) = (error, high_watermark) {
-                parts.push(FetchedPartition { partition, log_start, high_watermark, records });
-            }
-        }
-    }
-    Some(parts)
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod codecs;
 pub(crate) mod connection;
+pub(crate) mod fetch;
 pub(crate) mod fields;
 pub(crate) mod records;
 pub(crate) mod zookeeper;

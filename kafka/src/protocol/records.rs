@@ -4,6 +4,8 @@
 //! epoch, which may wrap others that are compressed. In format 2 it has many records, and the epoch of the leader that wrote it.
 
 use bytes::Buf;
+use floodmark_history::{MarkerKind, Value};
+use floodmark_system::value_of;
 
 use crate::protocol::codecs::decompress;
 
@@ -80,8 +82,22 @@ impl TransactionalBatch {
     }
 }
 
-/// A record's offset and value, and the batch that holds it.
-pub(crate) type StoredRecord = (u64, Vec<u8>, Batch);
+/// One record of a batch. A part that is null, or that an old format lacks, is empty here.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct StoredRecord {
+    pub(crate) offset: u64,
+    pub(crate) key: Vec<u8>,
+    pub(crate) value: Vec<u8>,
+    /// The value of its first header.
+    header: Vec<u8>,
+}
+
+impl StoredRecord {
+    /// The value by which a history knows the record. A tombstone has that in its header.
+    pub(crate) fn history_value(&self) -> Value {
+        value_of(if self.value.is_empty() { &self.header } else { &self.value })
+    }
+}
 
 /// Splits `bytes` into whole batches, since a broker may cut the last one short. Returns `None` if
 /// a batch is damaged.
@@ -95,44 +111,57 @@ pub(crate) fn read_batches(mut bytes: &[u8]) -> Option<Vec<(Batch, &[u8])>> {
     Some(batches)
 }
 
-/// The records of each whole batch.
-pub(crate) fn read_records(bytes: &[u8]) -> Option<Vec<StoredRecord>> {
-    let mut records = Vec::new();
-    for (batch, body) in read_batches(bytes)? {
-        records.extend(records_of(body)?.into_iter().map(|(offset, value)| (offset, value, batch)));
-    }
-    Some(records)
+fn is_control(batch: &[u8]) -> bool {
+    batch.get(PREFIX + 4) == Some(&2) && batch.get(FLAGS_AT).is_some_and(|it| it & CONTROL != 0)
 }
 
-/// The offsets and values of one batch. A control batch has none.
-pub(crate) fn records_of(body: &[u8]) -> Option<Vec<(u64, Vec<u8>)>> {
-    if *body.get(PREFIX + 4)? < 2 {
-        return unwrapped(body);
+/// The records of one batch. A control batch has none.
+pub(crate) fn records_of(batch: &[u8]) -> Option<Vec<StoredRecord>> {
+    if *batch.get(PREFIX + 4)? < 2 {
+        let record = |(offset, value)| StoredRecord { offset, value, ..StoredRecord::default() };
+        Some(unwrapped(batch)?.into_iter().map(record).collect())
+    } else if is_control(batch) {
+        Some(Vec::new())
+    } else {
+        records_in_format_2(batch)
     }
-    Some(keyed_records_of(body)?.into_iter().map(|(offset, _key, value)| (offset, value)).collect())
 }
 
-/// A record's offset, key and value.
-type KeyedRecord = (u64, Vec<u8>, Vec<u8>);
+/// The offset and the kind of the marker in a batch. Compaction may leave the batch without it.
+pub(crate) fn marker_of(batch: &[u8]) -> Option<(u64, MarkerKind)> {
+    let record = records_in_format_2(Some(batch).filter(|it| is_control(it))?)?.pop()?;
+    // The key has a version, and then the kind of control record.
+    match record.key.get(2..4)? {
+        [0, 0] => Some((record.offset, MarkerKind::Abort)),
+        [0, 1] => Some((record.offset, MarkerKind::Commit)),
+        _ => None,
+    }
+}
 
-/// The records of one batch in format 2.
-pub(crate) fn keyed_records_of(mut body: &[u8]) -> Option<Vec<KeyedRecord>> {
+fn records_in_format_2(mut body: &[u8]) -> Option<Vec<StoredRecord>> {
     let first = body.try_get_u64().ok()?;
     take(&mut body, 14)?;
     let flags = body.try_get_u8().ok()?;
     take(&mut body, 34)?;
-    let count =
-        if flags & CONTROL == 0 { body.try_get_u32().ok()? } else { return Some(Vec::new()) };
+    let count = body.try_get_u32().ok()?;
+    if count == 0 {
+        return Some(Vec::new());
+    }
     let plain = decompress(flags & COMPRESSION, body)?;
     let mut plain = plain.as_slice();
     let record = |_| {
         let mut record = field(&mut plain)?;
         take(&mut record, 1)?;
         let _time = varint(&mut record)?;
-        let place = varint(&mut record)?;
-        let key = field(&mut record)?;
-        let value = field(&mut record)?;
-        Some((first.checked_add_signed(place)?, key.to_vec(), value.to_vec()))
+        let offset = first.checked_add_signed(varint(&mut record)?)?;
+        let key = field(&mut record)?.to_vec();
+        let value = field(&mut record)?.to_vec();
+        let mut header = Vec::new();
+        if varint(&mut record)? > 0 {
+            let _name = field(&mut record)?;
+            header = field(&mut record)?.to_vec();
+        }
+        Some(StoredRecord { offset, key, value, header })
     };
     (0..count).map(record).collect()
 }
@@ -254,12 +283,30 @@ pub(crate) mod tests {
         ]
         .concat();
         let read = |bytes| -> Vec<_> {
-            let records = read_records(bytes).unwrap().into_iter();
-            records.map(|(offset, value, batch)| (offset, value[0], batch.epoch)).collect()
+            let of_batch = |(batch, body): (Batch, _)| {
+                let records = records_of(body).unwrap().into_iter();
+                records.map(move |record| (record.offset, record.value[0], batch.epoch))
+            };
+            read_batches(bytes).unwrap().into_iter().flat_map(of_batch).collect()
         };
         let all = [(0, b'a', None), (1, b'b', Some(4)), (2, b'c', Some(4)), (4, b'd', Some(5))];
         assert_eq!(read(&log), all);
         assert_eq!(read(&log[..log.len() - 1]), all[..3]);
-        assert_eq!(read_records(&batch(0, 0, 2, b"a")), None);
+        assert_eq!(records_of(&batch(0, 0, 2, b"a")), None);
+    }
+
+    #[test]
+    fn a_tombstone_is_known_by_its_header_and_a_marker_by_its_key() {
+        let with_record = |flags, record: &[u8]| [&batch(7, 0, flags, b"x")[..61], record].concat();
+        let tombstone = with_record(0, b"\x1a\0\0\0\x01\x01\x02\x02h\x08k3-9");
+        let value = records_of(&tombstone).unwrap()[0].history_value();
+        assert_eq!((value.as_plain_text(), marker_of(&tombstone)), (Some("k3-9"), None));
+
+        let key_like_a_commit = b"\x14\0\0\0\x08\0\0\0\x01\x01\0";
+        assert_eq!(
+            marker_of(&with_record(CONTROL, key_like_a_commit)),
+            Some((7, MarkerKind::Commit))
+        );
+        assert_eq!(marker_of(&with_record(0, key_like_a_commit)), None);
     }
 }

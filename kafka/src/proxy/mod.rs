@@ -1,4 +1,4 @@
-//! A proxy in front of each node, which can hold one request back or lose one reply.
+//! A proxy in front of each node, which can hold one request back, or hold or lose one reply.
 
 mod appends;
 mod decode;
@@ -160,13 +160,14 @@ impl ProxyState {
     }
 
     /// Carries requests and replies until either end closes. While a request is held, the sender's
-    /// end is not looked at.
+    /// end is not looked at. While a reply is held, later requests go on, and their replies wait.
     async fn carry(&self, sender: Connection, receiver: Connection, link: &Link) -> Result<()> {
         let (requests, mut back) = tokio::io::split(sender);
         let (replies, mut onward) = tokio::io::split(receiver);
         let mut requests = BufReader::new(requests);
         let mut replies = BufReader::new(replies);
         let awaited = AwaitedReply::default();
+        let reply_trap = Mutex::new(None);
         let forth = async {
             loop {
                 let frame = read_frame(&mut requests).await?;
@@ -181,6 +182,8 @@ impl ProxyState {
                     self.tell(link, &caught.request, Stage::Delivered).await;
                 }
                 awaited.set(Some((caught, action)));
+                let mut armed = Some(armed);
+                *lock(&reply_trap) = armed.take_if(|_| action == TrapAction::HoldReply);
                 onward.write_all(&frame).await?;
                 drop(timeout(ANSWER_WAIT, awaited.wait_for(Option::is_none)).await);
             }
@@ -197,8 +200,14 @@ impl ProxyState {
                         self.tell(link, &caught.request, Stage::ReplyLost).await;
                         bail!("the reply is lost");
                     }
-                    self.tell(link, &caught.request, Stage::Answered).await;
+                    let trap = lock(&reply_trap).take();
+                    let stage = if trap.is_some() { Stage::ReplyHeld } else { Stage::Answered };
+                    self.tell(link, &caught.request, stage).await;
                     awaited.set(None);
+                    if let Some(mut armed) = trap {
+                        (&mut armed.released).await?;
+                        self.tell(link, &caught.request, Stage::ReplyDelivered).await;
+                    }
                 }
                 back.write_all(&reply).await.ok();
             }

@@ -43,9 +43,12 @@ enum AdminConnection {
 }
 
 /// Fails with the first code that is an error.
-fn check(codes: impl IntoIterator<Item = i16>, message: Option<&StrBytes>) -> Result<()> {
+pub(super) fn check(
+    codes: impl IntoIterator<Item = i16>,
+    message: &Option<StrBytes>,
+) -> Result<()> {
     match codes.into_iter().find_map(|code| code.err()) {
-        Some(error) => bail!("{error} {}", message.map_or("", |text| text.as_str())),
+        Some(error) => bail!("{error} {}", message.as_ref().map_or("", |text| text.as_str())),
         None => Ok(()),
     }
 }
@@ -69,10 +72,7 @@ impl AdminConnection {
             .with_topics(vec![topic.with_partitions(vec![wanted])]);
         let reply = broker.ask(&request, 0).await?;
         let parts = reply.responses.iter().flat_map(|topic| &topic.partitions);
-        check(
-            parts.map(|part| part.error_code).chain([reply.error_code]),
-            reply.error_message.as_ref(),
-        )
+        check(parts.map(|part| part.error_code).chain([reply.error_code]), &reply.error_message)
     }
 
     /// Has the partition's first replica elected as its leader.
@@ -96,7 +96,7 @@ impl AdminConnection {
             .ask(&ElectLeadersRequest::default().with_topic_partitions(Some(topics)), 1)
             .await?;
         let parts = reply.replica_election_results.iter().flat_map(|topic| &topic.partition_result);
-        check(parts.map(|part| part.error_code).chain([reply.error_code]), None)
+        check(parts.map(|part| part.error_code).chain([reply.error_code]), &None)
     }
 }
 
@@ -129,6 +129,19 @@ impl Admin {
             .context("the controller did not answer")?
     }
 
+    /// The same, for a request that only a KRaft controller takes.
+    pub(super) async fn with_kraft_controller<T>(
+        &self,
+        nodes: &Nodes,
+        request: impl AsyncFnOnce(BrokerConnection) -> Result<T>,
+    ) -> Result<T> {
+        self.with_controller(nodes, async |controller| match controller {
+            AdminConnection::Kraft(connection) => request(connection).await,
+            AdminConnection::ZooKeeper(_) => bail!("there is no KRaft"),
+        })
+        .await
+    }
+
     /// The state of a partition, unless a replica is being moved. A new list of replicas would
     /// replace that move.
     fn at_rest(&self, nodes: &Nodes, partition: TopicPartition) -> Result<PartitionState> {
@@ -147,8 +160,7 @@ impl Admin {
             let levels = now.zip(most).map(|(now, most)| (now.max_version_level, most.max_version));
             levels.context("the controller names no metadata version")
         };
-        let raise = async |controller| {
-            let AdminConnection::Kraft(mut broker) = controller else { bail!("there is no KRaft") };
+        let raise = async |mut broker: BrokerConnection| {
             let (now, most) = levels(&mut broker).await?;
             ensure!(now < most, "the metadata version is at this release's level, {most}");
             let update = FeatureUpdateKey::default().with_feature(METADATA_VERSION.into());
@@ -156,16 +168,13 @@ impl Admin {
             let reply = broker
                 .ask(&UpdateFeaturesRequest::default().with_feature_updates(updates), 1)
                 .await?;
-            reply
-                .results
-                .iter()
-                .try_for_each(|it| check([it.error_code], it.error_message.as_ref()))?;
-            check([reply.error_code], reply.error_message.as_ref())?;
+            reply.results.iter().try_for_each(|it| check([it.error_code], &it.error_message))?;
+            check([reply.error_code], &reply.error_message)?;
             Ok(format!("the controller raised the metadata version from level {now} to {most}"))
         };
         // A node that has just been upgraded may not have registered its new levels yet.
         retry(nodes.description.timing.failover * 2, async || {
-            self.with_controller(nodes, raise).await
+            self.with_kraft_controller(nodes, raise).await
         })
         .await
     }

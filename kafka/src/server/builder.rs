@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use floodmark_kafka_install::{Distribution, Release, Runtime, prepare_simulator};
+use floodmark_kafka_install::{Distribution, FormatOptions, Release, Runtime, prepare_simulator};
 use floodmark_system::{
-    Builder, CLIENT_PROPERTIES, Canary, Capacity, Description, Placement, ScenarioMode, Setting,
-    Storage, System, Timing, WorkloadKind, refuse,
+    ADDABLE_PARTITIONS, Builder, CLIENT_PROPERTIES, Canary, Capacity, Description, Placement,
+    ScenarioMode, Setting, Storage, System, Timing, WorkloadKind, refuse,
 };
 
 use super::releases::{FORMAT, PROTOCOL, PlannedCluster};
@@ -63,6 +63,8 @@ fn keys() -> impl Iterator<Item = &'static str> {
 /// What a run knows of any cluster with these settings, before its release is named.
 fn describe_nodes(settings: &Settings, nodes: usize) -> Description {
     let topology = topology::of(settings, nodes);
+    let log_dirs = topology::log_dirs(settings);
+    let in_any_dir = if log_dirs.is_empty() { "" } else { "*/" };
     Description {
         name: "kafka".into(),
         timing: Timing {
@@ -73,7 +75,8 @@ fn describe_nodes(settings: &Settings, nodes: usize) -> Description {
             longest_timer: settings.lag_limit.max(REQUEST_TIMEOUT),
         },
         storage: Storage {
-            log_files: "{topic}-{partition}/*.log".into(),
+            log_files: format!("{in_any_dir}{{topic}}-{{partition}}/*.log"),
+            log_dirs,
             metadata_log: Some(topology::metadata_log(&topology)),
             ..Storage::default()
         },
@@ -250,6 +253,9 @@ impl Builder for KafkaBuilder {
         // Unless `metadata` was chosen, a replay on another release gets that release's own.
         let is_usual = config.settings.metadata == Metadata::usual(older);
         config.describe(&mut description, |key| key != "metadata" || !is_usual);
+        if config.workload.can_change_topics() {
+            description.logs.topics.iter_mut().for_each(|topic| topic.room = ADDABLE_PARTITIONS);
+        }
         let heap_mb = heap_mb.unwrap_or(DEFAULT_HEAP_MB);
         // The simulated nodes share one heap, which has a share for the clients too.
         let shared_heap_mb = heap_mb as usize * (description.hosts().len() + 1);
@@ -279,8 +285,16 @@ impl Builder for KafkaBuilder {
         let runtime = installed(&release)?;
         let second = upgrade_to.as_ref().map(installed).transpose()?;
         let formatted = match config.settings.uses_kraft() {
-            true => installed(older)?
-                .formatted(config.settings.elr, config.workload.transaction_version)?,
+            true => installed(older)?.formatted(FormatOptions {
+                elr: config.settings.elr,
+                transaction_version: config.workload.transaction_version,
+                first_voter: description
+                    .topology
+                    .voters()
+                    .first()
+                    .map(topology::id_of)
+                    .filter(|_| config.settings.dynamic_quorum),
+            })?,
             false => Vec::new(),
         };
         Ok(Arc::new(Kafka {
@@ -290,7 +304,6 @@ impl Builder for KafkaBuilder {
             second,
             formatted,
             heap_mb,
-            has_file,
             config,
             clients,
         }))

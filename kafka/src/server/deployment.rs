@@ -5,20 +5,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::Blame;
 use floodmark_kafka_install::Runtime;
 use floodmark_nemesis::sim::Simulator;
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Link, Program, State, Watched, lock};
-use floodmark_system::{Ability, Deployment, Line, Nodes, Observer, Topics, Upgrade, retry};
+use floodmark_system::{
+    Ability, Deployment, Line, Nodes, Observer, Quorum, Topics, Upgrade, retry,
+};
 use tokio::time::{Instant, timeout};
 
 use super::{Kafka, WILL_NOT_TRUNCATE};
 use crate::observe::{Coordinators, output};
 use crate::server::admin::Admin;
 use crate::server::topology::ZOOKEEPER;
+
+const LOG_DIR_FAILED: &str = "Stopping serving logs in dir";
 
 /// Starts the brokers, controllers and ZooKeeper of one cluster, makes its topics, and upgrades its
 /// nodes.
@@ -58,6 +63,20 @@ impl KafkaProcesses {
         second.unwrap_or(&self.kafka.runtime)
     }
 
+    /// Makes a voter of every controller. A dynamic quorum begins with only the first.
+    async fn complete_quorum(&self, nodes: &Nodes, limit: Duration) -> Result<()> {
+        for controller in nodes.description.topology.voters() {
+            let add = async || match self.admin.voters(nodes).await?.contains(controller) {
+                true => Ok(()),
+                false => self.admin.add_voter(nodes, controller).await,
+            };
+            retry(limit, add)
+                .await
+                .with_context(|| format!("{controller} was not made a voter"))?;
+        }
+        Ok(())
+    }
+
     fn note(&self, node: &Host, change: impl FnOnce(&mut StartupState)) {
         self.startup.modify(|startup| change(startup.entry(node.clone()).or_default()));
     }
@@ -69,7 +88,8 @@ impl Deployment for KafkaProcesses {
         let program = self.kafka.program(self.runtime(node), hosts, node, folder)?;
         if let Some(disks) = hosts.disks() {
             let files = disks.files(node, &program.data)?;
-            self.kafka.format(node, &*files)?;
+            let is_first_start = !lock(&self.disks).contains_key(node);
+            self.kafka.format(node, &*files, is_first_start)?;
             lock(&self.disks).insert(node.clone(), files);
         }
         Ok(program)
@@ -119,8 +139,12 @@ impl Deployment for KafkaProcesses {
 impl Topics for KafkaProcesses {
     async fn create(&self, nodes: &Nodes) -> Result<()> {
         let limit = nodes.description.timing.startup / 3;
-        for plan in self.kafka.workload_topics().into_iter().chain(self.kafka.coordinator_topics()?)
-        {
+        if self.kafka.config.settings.dynamic_quorum {
+            self.complete_quorum(nodes, limit).await?;
+        }
+        let of_workload =
+            nodes.description.logs.topics.iter().map(|it| self.kafka.workload_topic(it));
+        for plan in of_workload.chain(self.kafka.coordinator_topics()?) {
             self.brokers.create_topic(nodes, &plan, limit, &AtomicBool::default()).await?;
         }
         for broker in nodes.description.topology.replicas() {
@@ -183,6 +207,14 @@ impl Observer for KafkaProcesses {
         } else if let Some(version) = output::version(line) {
             self.note(node, |startup| startup.version = Some(version.into()));
         }
-        (None, if line.contains(WILL_NOT_TRUNCATE) { Line::GivesUp } else { Line::Other })
+        // A broker with only one log folder exits when that fails.
+        let said = if line.contains(LOG_DIR_FAILED) && self.kafka.config.settings.log_dirs > 1 {
+            Line::DiskOffline
+        } else if line.contains(WILL_NOT_TRUNCATE) {
+            Line::GivesUp
+        } else {
+            Line::Other
+        };
+        (None, said)
     }
 }

@@ -3,8 +3,11 @@
 mod admin;
 mod builder;
 mod deployment;
+mod drawn_settings;
 mod node_config;
+mod quorum;
 mod releases;
+mod topic_admin;
 mod topic_plans;
 pub(crate) mod topology;
 
@@ -15,15 +18,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use floodmark_history::Blame;
-use floodmark_kafka_install::{Formatted, Runtime};
+use floodmark_kafka_install::{Formatted, Release, Runtime};
 use floodmark_nemesis::sim::Simulator;
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Program};
 use floodmark_system::remedy::Advice;
 use floodmark_system::{Description, Exposure, Parts, Promise, System};
 
+use rand_chacha::ChaCha8Rng;
+
 use self::admin::Admin;
 pub(crate) use self::builder::KafkaBuilder;
 use self::deployment::KafkaProcesses;
+use self::topic_admin::TopicAdmin;
 use self::topology::{ZOOKEEPER, id_of};
 use crate::brokers::Brokers;
 use crate::catalog::TopicCatalog;
@@ -79,8 +85,6 @@ pub(super) struct Kafka {
     /// What a KRaft controller finds on a new disk.
     pub(super) formatted: Formatted,
     pub(super) heap_mb: u32,
-    /// Whether its settings come from a user's `server.properties`.
-    pub(super) has_file: bool,
     pub(super) config: ClusterConfig,
     pub(super) clients: Clients,
 }
@@ -111,6 +115,10 @@ impl System for Kafka {
         self.config.promise(exposure)
     }
 
+    fn draw_settings(&self, random: &mut ChaCha8Rng, faults: &Exposure) -> Vec<(String, String)> {
+        self.drawn_settings(random, faults)
+    }
+
     fn advice(&self) -> Option<Advice> {
         Some(self.remedies())
     }
@@ -126,7 +134,23 @@ impl System for Kafka {
         let (driver, reference) = self.clients.drivers(&catalog);
         let copies = self.description.copies();
         let nodes = self.description.topology.replicas().len();
+        let topic_admin = Arc::new(TopicAdmin {
+            kafka: self.clone(),
+            brokers: brokers.clone(),
+            admin: admin.clone(),
+            observer: observer.clone(),
+        });
+        let settings = &self.config.settings;
+        let since = |major, minor| self.oldest_release().is_at_least(major, minor);
+        let may_change = self.config.workload.can_change_topics();
         Parts {
+            segment_rolls: since(0, 11).then(|| topic_admin.clone() as _),
+            record_deletion: (since(0, 11) && self.config.allows_deletion())
+                .then(|| brokers.clone() as _),
+            topic_growth: (may_change && since(1, 0)).then(|| topic_admin.clone() as _),
+            topic_recreation: (may_change && settings.uses_kraft()).then_some(topic_admin as _),
+            log_dirs: (settings.log_dirs > 1).then(|| brokers.clone() as _),
+            quorum: settings.dynamic_quorum.then(|| admin.clone() as _),
             observers: vec![
                 processes.clone(),
                 observer.clone(),
@@ -149,6 +173,12 @@ impl System for Kafka {
 }
 
 impl Kafka {
+    /// The older of the releases that its nodes may run.
+    fn oldest_release(&self) -> &Release {
+        let first = self.runtime.release();
+        self.second.as_ref().map_or(first, |second| first.min(second.release()))
+    }
+
     fn program(
         &self,
         runtime: &Runtime,
@@ -194,19 +224,35 @@ impl Kafka {
     }
 
     /// Formats a KRaft node's disk, if that is new or was wiped.
-    fn format(&self, host: &Host, files: &dyn Files) -> Result<()> {
+    fn format(&self, host: &Host, files: &dyn Files, is_first_start: bool) -> Result<()> {
         let identity = Path::new(Runtime::IDENTITY);
         if !self.config.settings.uses_kraft() || files.length(identity).is_some() {
             return Ok(());
         }
-        for (file, content) in
-            self.formatted.iter().filter(|_| self.description.topology.voters().contains(host))
-        {
-            files.put(file, content)?;
-        }
-        let text =
+        let mut text =
             format!("version=1\ncluster.id={}\nnode.id={}\n", Runtime::CLUSTER_ID, id_of(host));
+        for folder in self.log_dirs(host) {
+            files.put(&folder.join(identity), text.as_bytes())?;
+        }
+        // A dynamic quorum is begun once, by one voter. Any other node must learn of it from that.
+        let voters = self.description.topology.voters();
+        let is_dynamic = self.config.settings.dynamic_quorum;
+        let begins_quorum = is_dynamic && is_first_start && voters.first() == Some(host);
+        if begins_quorum {
+            text += &format!("directory.id={}\n", Runtime::FIRST_DIRECTORY_ID);
+        }
+        for (file, content) in self.formatted.iter().filter(|_| voters.contains(host)) {
+            if !is_dynamic || begins_quorum || !file.starts_with(topology::KRAFT_LOG) {
+                files.put(file, content)?;
+            }
+        }
         Ok(files.put(identity, text.as_bytes())?)
+    }
+
+    /// The log folders within the data folder of `host`, if it has several.
+    fn log_dirs(&self, host: &Host) -> &[PathBuf] {
+        let is_broker = self.description.topology.replicas().contains(host);
+        if is_broker { &self.description.storage.log_dirs } else { &[] }
     }
 }
 

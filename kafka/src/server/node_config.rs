@@ -5,6 +5,7 @@ use std::path::Path;
 use floodmark_nemesis::{Host, Hosts};
 
 use super::Kafka;
+use crate::config::expiry;
 use crate::config::properties::{PropertyMap, Scope};
 use crate::config::settings::Settings;
 use crate::server::topology::{ZOOKEEPER, controller_address, id_of, rack_of};
@@ -76,7 +77,9 @@ impl Kafka {
     pub(crate) fn common_config(&self) -> PropertyMap {
         let small = SMALL.iter().map(|&(name, to)| (name, to.to_owned()));
         let own = small.chain(self.config.workload.broker_config(&self.config.settings));
-        own.map(|(name, to)| (name.into(), to))
+        own.chain(self.config.cleanup_pace())
+            .chain(expiry::prompt_check(&self.config))
+            .map(|(name, to)| (name.into(), to))
             .chain(Scope::Broker.of(&self.config.properties))
             .collect()
     }
@@ -92,8 +95,14 @@ impl Kafka {
         all.extend(self.common_config());
         let checkpoints = settings.checkpoint_interval.as_millis();
         let listen = hosts.listen_address(host);
+        let log_dirs = self.log_dirs(host).iter().map(|it| data.join(it).display().to_string());
+        let log_dirs = log_dirs.reduce(|all, next| format!("{all},{next}"));
+        if log_dirs.is_some() && settings.uses_kraft() {
+            // A broker exits if its copy of the metadata fails, so that has a disk of its own.
+            all.insert("metadata.log.dir".into(), data.display().to_string());
+        }
         all.extend(config([
-            ("log.dirs", data.display().to_string()),
+            ("log.dirs", log_dirs.unwrap_or(data.display().to_string())),
             ("listeners", format!("PLAINTEXT://{listen}")),
             ("replica.lag.time.max.ms", settings.lag_limit.as_millis().to_string()),
             ("replica.fetch.wait.max.ms", settings.fetch_wait.as_millis().to_string()),
@@ -113,7 +122,12 @@ impl Kafka {
         }
         let replicas = self.description.topology.replicas();
         let voters = self.description.topology.voters();
-        let voter = |it| format!("{}@{}", id_of(it), controller_address(hosts.address(host, it)));
+        let address = |voter| controller_address(hosts.address(host, voter)).to_string();
+        let with_id = |voter| format!("{}@{}", id_of(voter), address(voter));
+        let (quorum_property, quorum): (_, Vec<_>) = match settings.dynamic_quorum {
+            true => ("controller.quorum.bootstrap.servers", voters.iter().map(address).collect()),
+            false => ("controller.quorum.voters", voters.iter().map(with_id).collect()),
+        };
         let roles = [
             (replicas, "broker", format!("PLAINTEXT://{listen}")),
             (voters, "controller", format!("CONTROLLER://{}", controller_address(listen))),
@@ -124,7 +138,7 @@ impl Kafka {
             ("node.id", id),
             ("process.roles", roles.join(",")),
             ("listeners", listeners.join(",")),
-            ("controller.quorum.voters", Vec::from_iter(voters.iter().map(voter)).join(",")),
+            (quorum_property, quorum.join(",")),
             ("controller.listener.names", "CONTROLLER".into()),
             ("broker.session.timeout.ms", session.to_string()),
         ]));

@@ -91,6 +91,7 @@ impl PlannedCluster<'_> {
         let is_min_isr_chosen =
             matches!(given.origin_of("min-isr"), Some(Origin::File | Origin::Flag));
         let config = ClusterConfig::resolve(baseline, given, workload, self.nodes)?;
+        let config = ClusterConfig { has_file: self.has_file, ..config };
         self.check(&config, is_min_isr_chosen, has)?;
         Ok(config)
     }
@@ -224,6 +225,17 @@ mod tests {
 
     /// `file` and `flags` have `KEY=VALUE` with spaces between. The result has the same, and the strategy.
     fn fitted(release: &str, file: &str, flags: &str) -> Result<(String, PropertyList)> {
+        let config = configured(release, file, flags, WorkloadKind::Log)?;
+        let spelt = config.settings.entries().map(|(key, value)| format!("{key}={value}"));
+        Ok((format!("{} {}", spelt.join(" "), config.strategy), config.property_list))
+    }
+
+    fn configured(
+        release: &str,
+        file: &str,
+        flags: &str,
+        kind: WorkloadKind,
+    ) -> Result<ClusterConfig> {
         let entry = |origin, text: &str| {
             let (key, value) = text.split_once('=').unwrap();
             let (scope, name) = Scope::split(key).map_or((None, key), |it| (Some(it.0), it.1));
@@ -243,9 +255,39 @@ mod tests {
             is_scripted: false,
             is_simulated: false,
         };
-        let config = cluster.configure(given, Workload::default())?;
-        let spelt = config.settings.entries().map(|(key, value)| format!("{key}={value}"));
-        Ok((format!("{} {}", spelt.join(" "), config.strategy), config.property_list))
+        cluster.configure(given, Workload { kind, ..Workload::default() })
+    }
+
+    #[test]
+    fn a_topics_cleanup_follows_its_own_properties_and_then_the_brokers() {
+        use WorkloadKind::{Compacted, Log};
+        const DAY_MS: u64 = 86_400_000;
+        for (file, flags, kind, wanted) in [
+            ("", "", Log, [None, None, None]),
+            ("log.retention.hours=24", "", Log, [Some(DAY_MS), None, None]),
+            ("log.retention.hours=1 log.retention.ms=-1", "", Log, [None, None, None]),
+            ("log.retention.ms=5", "topic.retention.ms=9", Log, [Some(9), None, None]),
+            ("", "topic.retention.bytes=1280", Log, [None, Some(10), None]),
+            ("log.cleanup.policy=compact log.retention.ms=5", "", Log, [None, None, Some(DAY_MS)]),
+            ("", "", Compacted, [None, None, Some(500)]),
+            ("log.cleanup.policy=delete", "", Compacted, [None, None, Some(DAY_MS)]),
+            (
+                "log.cleanup.policy=delete,compact log.retention.minutes=1",
+                "topic.delete.retention.ms=7",
+                Compacted,
+                [Some(60_000), None, Some(7)],
+            ),
+        ] {
+            let config = configured("4.4", file, flags, kind).unwrap();
+            let cleanup = config.cleanup();
+            let limits =
+                [cleanup.retention_ms, cleanup.retained_offsets, cleanup.tombstone_retention_ms];
+            assert_eq!(limits, wanted, "{file} {flags}");
+            let keeps_for_ever = config.own_cleanup_properties().contains_key("retention.ms");
+            assert!(!(keeps_for_ever && cleanup.retention_ms.is_some()), "{file} {flags}");
+        }
+        let refusal = configured("4.4", "", "topic.cleanup.policy=delete", Compacted).err();
+        assert!(refusal.unwrap().to_string().contains("needs `compact`"));
     }
 
     #[test]
@@ -361,8 +403,8 @@ mod tests {
             ("2.8", "idempotence=true topic.message.format.version=0.10.2", "format of 0.11"),
             ("4.4", "fsync=true topic.flush.messages=9", "cannot go with"),
             ("4.4", "topics=2 partitions=200", "at most 256 partitions together"),
-            ("4.4", "topic.cleanup.policy=compact acks=1", "written twice"),
-            ("4.4", "topic.cleanup.policy=compact,delete", "drop records"),
+            ("3.6.2", "log-dirs=2", "under KRaft needs Kafka 3.7"),
+            ("3.8.1", "dynamic-quorum=true", "3.9 or later"),
         ] {
             let error = fitted(release, "", flags).unwrap_err().to_string();
             assert!(error.contains(wanted), "{flags}: {error}");

@@ -1,25 +1,28 @@
 //! The topics that floodmark makes on a cluster that it has started, before the first fault.
 
 use anyhow::Result;
-use floodmark_system::{CleanupPolicy, TopicSpec, refuse};
+use floodmark_system::{TopicSpec, refuse};
 
 use super::Kafka;
 use super::topology::first_replicas;
-use crate::brokers::{ReplicaPlacement, TopicPlan};
+use crate::brokers::{ReplicaPlacement, TopicPlan, round_robin};
+use crate::config::properties::PropertyMap;
 use crate::config::workload::COORDINATOR_LOGS;
 
 impl Kafka {
-    /// The topics that the workload writes to.
-    pub(super) fn workload_topics(&self) -> Vec<TopicPlan> {
+    /// The properties of each topic that the workload writes to.
+    pub(super) fn topic_properties(&self) -> PropertyMap {
         let mut own = self.config.settings.safety_properties(self.description.copies());
-        own.insert("retention.ms".into(), "-1".into());
-        let properties = self.config.topic_properties(own);
-        let plan = |topic: &TopicSpec| TopicPlan {
+        own.extend(self.config.own_cleanup_properties());
+        self.config.topic_properties(own)
+    }
+
+    pub(super) fn workload_topic(&self, topic: &TopicSpec) -> TopicPlan {
+        TopicPlan {
             name: topic.name.into(),
-            placement: ReplicaPlacement::round_robin(&self.description, topic),
-            properties: properties.clone(),
-        };
-        self.description.logs.topics.iter().map(plan).collect()
+            placement: ReplicaPlacement::Assigned(round_robin(&self.description, topic)),
+            properties: self.topic_properties(),
+        }
     }
 
     /// The logs of the coordinators that the workload needs. Kafka would make each by itself, but
@@ -43,7 +46,7 @@ impl Kafka {
             let replicas = partitions.map(|nth| first_replicas(topology, nth, copies)).collect();
 
             let mut properties = self.config.settings.safety_properties(copies);
-            properties.insert("cleanup.policy".into(), CleanupPolicy::Compact.to_string());
+            properties.insert("cleanup.policy".into(), "compact".into());
             properties
                 .extend(property("min.isr").map(|it| ("min.insync.replicas".into(), it.clone())));
             plans.push(TopicPlan {

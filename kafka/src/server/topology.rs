@@ -5,6 +5,7 @@ use floodmark_system::{
     Listener, MetadataLog, NodeRole, Topology, controller_names, replica_names,
 };
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use crate::config::settings::Settings;
 
@@ -12,6 +13,8 @@ use crate::config::settings::Settings;
 /// and starts first, and so is the controller until a fault unseats it.
 const CONTROLLER: &str = "controller";
 pub(crate) const ZOOKEEPER: &str = "zookeeper";
+/// The folder of the metadata log, within a KRaft node's data folder.
+pub(super) const KRAFT_LOG: &str = "__cluster_metadata-0";
 /// Where there are several controllers, `c1` has the id after this.
 const CONTROLLER_IDS: i32 = 100;
 
@@ -73,11 +76,17 @@ pub(super) fn of(settings: &Settings, nodes: usize) -> Topology {
     topology
 }
 
+/// The log folders within a broker's data folder. With only one, that is the data folder itself.
+pub(super) fn log_dirs(settings: &Settings) -> Vec<PathBuf> {
+    let numbers = (1..=settings.log_dirs).filter(|_| settings.log_dirs > 1);
+    numbers.map(|number| format!("disk{number}").into()).collect()
+}
+
 /// Where the cluster keeps its metadata: in the log of its KRaft voters, or else in ZooKeeper.
 pub(super) fn metadata_log(topology: &Topology) -> MetadataLog {
     match topology.voters() {
         [] => MetadataLog { nodes: vec![Host::new(ZOOKEEPER)], folder: "version-2" },
-        voters => MetadataLog { nodes: voters.to_vec(), folder: "__cluster_metadata-0" },
+        voters => MetadataLog { nodes: voters.to_vec(), folder: KRAFT_LOG },
     }
 }
 

@@ -10,16 +10,23 @@ use nix::errno::Errno;
 use super::content::{Content, PAGE};
 use super::files::TreeFiles;
 use super::tree::Tree;
-use crate::{Call, FaultyDisk, Impairment, OnEffect, lock};
+use crate::{Call, FaultyDisk, FileFilter, Impairment, OnEffect, lock};
 
 /// The damage and the impairments that one disk has at present.
 #[derive(Default)]
 pub(crate) struct Faults {
     damage: Vec<Damage>,
-    impairments: Vec<(Impairment, OnEffect)>,
+    impairments: Vec<Impaired>,
     skips_delays: bool,
     /// This flag is set, and then replaced, to end the delays that are under way.
     release: Arc<(Mutex<bool>, Condvar)>,
+}
+
+/// An impairment, the files that it is limited to, and whom to tell when a call meets it.
+struct Impaired {
+    how: Impairment,
+    only: Option<FileFilter>,
+    on_effect: OnEffect,
 }
 
 /// A flipped bit or a shortened file, and whom to tell when a process reads it.
@@ -61,17 +68,18 @@ impl Faults {
     /// Whether any read could fail, or find damage.
     pub(crate) fn affect_reads(&self) -> bool {
         let failing = Impairment::Failing(Call::Read);
-        !self.damage.is_empty() || self.impairments.iter().any(|(how, _)| *how == failing)
+        !self.damage.is_empty() || self.impairments.iter().any(|it| it.how == failing)
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.impairments.iter().any(|(how, _)| *how == Impairment::Full)
+        self.impairments.iter().any(|it| it.how == Impairment::Full)
     }
 
     pub(crate) fn delay(&self, call: Call) -> Option<Delay> {
-        let (time, on_effect) = self.impairments.iter().rev().find_map(|(how, on_effect)| {
-            if let Impairment::Slow(time) = how { Some((*time, on_effect)) } else { None }
-        })?;
+        let (time, on_effect) =
+            self.impairments.iter().rev().find_map(|Impaired { how, on_effect, .. }| {
+                if let Impairment::Slow(time) = how { Some((*time, on_effect)) } else { None }
+            })?;
         (!self.skips_delays).then(|| {
             on_effect(&format!("had a {call} delayed"));
             Delay(time, self.release.clone())
@@ -103,15 +111,19 @@ impl Faults {
 impl Tree {
     /// Fails a call on `file` if the disk has this impairment.
     fn meet(&self, how: Impairment, call: Call, file: u64) -> Result<(), Errno> {
-        let mut met = self.faults.impairments.iter().filter(|(known, _)| *known == how).peekable();
-        if met.peek().is_none() {
+        let mut met: Vec<_> = self.faults.impairments.iter().filter(|it| it.how == how).collect();
+        if met.is_empty() {
+            return Ok(());
+        }
+        let path = self.paths().into_iter().find(|(_, number)| *number == file).map(|it| it.0);
+        met.retain(|it| it.only.as_ref().is_none_or(|only| path.as_deref().is_some_and(&**only)));
+        if met.is_empty() {
             return Ok(());
         }
         let (name, errno) =
             if how == Impairment::Full { ("ENOSPC", Errno::ENOSPC) } else { ("EIO", Errno::EIO) };
-        let path = self.paths().into_iter().find(|(_, number)| *number == file);
-        let path = path.map_or("a removed file".into(), |(path, _)| path.display().to_string());
-        met.for_each(|(_, on_effect)| on_effect(&format!("got {name} from a {call} of {path}")));
+        let path = path.map_or("a removed file".into(), |path| path.display().to_string());
+        met.iter().for_each(|it| (it.on_effect)(&format!("got {name} from a {call} of {path}")));
         Err(errno)
     }
 
@@ -197,9 +209,9 @@ impl FaultyDisk for TreeFiles {
         lock(&self.0).damage(file, None, on_effect);
     }
 
-    fn impair(&self, how: Impairment, on_effect: OnEffect) {
+    fn impair(&self, how: Impairment, only: Option<FileFilter>, on_effect: OnEffect) {
         let mut tree = lock(&self.0);
-        tree.faults.impairments.push((how, on_effect));
+        tree.faults.impairments.push(Impaired { how, only, on_effect });
         if how == Impairment::Failing(Call::Read) {
             tree.paths().into_iter().for_each(|(_, file)| tree.uncache(file));
         }

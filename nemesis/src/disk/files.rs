@@ -1,5 +1,6 @@
 //! Lets floodmark read and write a modelled disk's files without going through the mount.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -48,6 +49,12 @@ impl Files for TreeFiles {
 
     fn read(&self, file: &Path, offset: u64, most: u64) -> Option<Vec<u8>> {
         self.with(file, |content| content.read(offset, most))
+    }
+
+    fn list(&self, folder: &Path) -> Vec<OsString> {
+        let mut tree = lock(&self.0);
+        let entries = tree.find(folder).and_then(|number| tree.entries(number).ok());
+        entries.map_or_else(Vec::new, |entries| entries.keys().cloned().collect())
     }
 
     fn put(&self, file: &Path, content: &[u8]) -> io::Result<()> {

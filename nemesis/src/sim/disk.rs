@@ -1,6 +1,7 @@
 //! The disks of simulated hosts. Their files are real, and a model of each says what was synced and
 //! which calls fail.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -19,8 +20,8 @@ use super::world::World;
 use crate::disk::files::TreeFiles;
 use crate::disk::tree::Tree;
 use crate::{
-    Call, DiskKind, Disks, FaultyDisk, Files, Host, HostError, Impairment, OnEffect, PlainFiles,
-    PowerLoss, folder, lock,
+    Call, DiskKind, Disks, FaultyDisk, FileFilter, Files, Host, HostError, Impairment, OnEffect,
+    PlainFiles, PowerLoss, folder, lock,
 };
 
 /// One host's data folder, with a model that sees each call before it is made.
@@ -159,6 +160,10 @@ impl Files for MirroredDisk {
         self.real.read(file, offset, most)
     }
 
+    fn list(&self, folder: &Path) -> Vec<OsString> {
+        self.real.list(folder)
+    }
+
     fn put(&self, file: &Path, content: &[u8]) -> io::Result<()> {
         self.real.put(file, content)?;
         self.current_model().with(file, |content| content.sync());
@@ -202,8 +207,8 @@ impl FaultyDisk for MirroredDisk {
         }
     }
 
-    fn impair(&self, how: Impairment, on_effect: OnEffect) {
-        self.current_model().impair(how, on_effect);
+    fn impair(&self, how: Impairment, only: Option<FileFilter>, on_effect: OnEffect) {
+        self.current_model().impair(how, only, on_effect);
         self.watch_reads_if_needed();
     }
 

@@ -67,7 +67,7 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
         succeed(&rig, "echo a >f; cat f; sync f").await;
         let disk = rig.disks().faulty(&rig.a).unwrap();
         let (on_effect, told) = on_effect();
-        disk.impair(how, on_effect);
+        disk.impair(how, None, on_effect);
         succeed(&rig, &format!("{script}; true")).await;
         assert!(told().starts_with(&format!("got {met} of f")), "{}", told());
         disk.mend();
@@ -81,7 +81,7 @@ pub(crate) async fn a_slow_disk_does_not_keep_a_process_alive<K: Kind>() {
     let (on_effect, told) = on_effect();
     succeed(&rig, "true").await;
     let disk = rig.disks().faulty(&rig.a).unwrap();
-    disk.impair(Impairment::Slow(Duration::from_secs(3600)), on_effect);
+    disk.impair(Impairment::Slow(Duration::from_secs(3600)), None, on_effect);
     let script = r#"cd "$DATA"; echo a >f; echo written"#;
     rig.run(&rig.a, script).await;
     until(|| told() == "had a write delayed").await;

@@ -98,6 +98,7 @@ pub(super) fn label(outcome: &Outcome, kind: Kind, count: u64) -> String {
             ("offset with conflicting values", "offsets with conflicting values")
         }
         Kind::ReplicaDivergence => ("divergence between replicas", "divergences between replicas"),
+        Kind::Resurrected => ("deleted value that came back", "deleted values that came back"),
         Kind::Unseen => ("acknowledged record never read", "acknowledged records never read"),
         Kind::TornTransaction => {
             ("record missing from its transaction", "records missing from their transactions")

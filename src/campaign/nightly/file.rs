@@ -313,6 +313,7 @@ impl CampaignReader<'_> {
     fn choices(&self, test: &TestTable) -> Result<Choices> {
         let choice = |name: &str| Choice::parse(name, self.folder);
         Ok(Choices {
+            drawn: Vec::new(),
             target: test.target.as_ref().map(|name| self.word(name, choice)).transpose()?,
             hosts: test.hosts.as_ref().map(|hosts| self.word(hosts, str::parse)).transpose()?,
             nodes: self.count(&test.nodes, MAX_NODES, "nodes")?,

@@ -80,7 +80,8 @@ impl OpenFaults {
             Action::Await(..) => {
                 return action.hold_meant().is_none_or(|name| self.open_holds.contains(name));
             }
-            Action::Produce(_) => {}
+            Action::Demand(..) | Action::Produce(_) | Action::ProduceKeyed(_) => {}
+            Action::Producer(_) | Action::CommitOffsets => {}
             Action::Begin | Action::Commit | Action::Abort => {}
         }
         true

@@ -29,7 +29,7 @@ impl Closing<'_> {
         checks: Vec<LivenessCheck>,
     ) -> Result<(), Halt> {
         // No client can work with a partition that has vanished, or that has a hanging transaction.
-        if self.probed.borrow().len() < self.cluster.describe().logs.count() as usize {
+        if self.probed.borrow().len() < self.cluster.partitions().len() {
             return Ok(());
         }
         // floodmark's own transactions share one id, and would fence each other.

@@ -22,8 +22,8 @@ use std::time::Duration;
 use floodmark_history::{Observation, Stall, Stalled, Value};
 use floodmark_nemesis::{Host, State};
 use floodmark_system::Record;
-use floodmark_system::TopicPartition;
 use floodmark_system::client::{ClientOptions, Completion, Durability, Fetched, NO_OFFSET};
+use floodmark_system::{TopicPartition, WorkloadKind};
 use futures_util::future::join_all;
 use futures_util::stream;
 use futures_util::stream::StreamExt;
@@ -97,13 +97,14 @@ pub(super) fn announce(cluster: &Cluster, number: u64, text: &str) {
     cluster.recorder.observe(None, Observation::Step { number, text: text.into(), closing: true });
 }
 
-/// Records each node that has not started since it lost power. A power loss takes only what was not
-/// synced, so a node must be able to start from what is left.
+/// Records each node that has not started since it lost power, or a log folder. A power loss takes
+/// only what was not synced, and a folder that is mended has lost nothing. So a node must be able to
+/// start from what is left.
 fn record_failed_starts(cluster: &Cluster) {
     for node in cluster.describe().hosts() {
-        let Some(detail) = cluster.failed_start(&node) else { continue };
+        let Some((what, detail)) = cluster.failed_start(&node) else { continue };
         let stall = Stall {
-            what: Stalled::Start,
+            what,
             key: None,
             waited_ms: 0,
             usual_ms: 0,
@@ -137,7 +138,7 @@ impl<'a> Closing<'a> {
     /// Reads back what the cluster has kept of every partition.
     pub(super) async fn read_back(&self) -> Result<(), Halt> {
         let system = self.cluster.describe();
-        let mut pending = system.logs.partitions();
+        let mut pending = self.cluster.partitions();
         let nodes = system.hosts();
         let nodes_answer = join_all(nodes.iter().map(|node| self.await_node(node)));
         let rounds = async {
@@ -306,7 +307,11 @@ impl<'a> Closing<'a> {
         };
         drop(read);
         let is_last = self.is_last_round.get() || self.halt.borrow().is_some();
-        let logs = self.read_logs(source, &replicas, &probe, is_last).await;
+        let mut logs = self.read_logs(source, &replicas, &probe, is_last).await;
+        // One read can miss a tombstone that is dropped while it goes on, so `resurrected` needs two.
+        if logs.is_ok() && self.cluster.describe().workload.kind == WorkloadKind::Compacted {
+            logs = self.read_logs(source, &replicas, &probe, is_last).await;
+        }
         logs.map_err(|error| {
             let why = format!("partition {}: {error:#}", probe.partition);
             if is_last { ReadBackError::Unproved(why) } else { ReadBackError::Transient(why) }
@@ -315,10 +320,7 @@ impl<'a> Closing<'a> {
 
     /// Waits until every partition has taken a probe.
     pub(super) async fn await_writes(&self) -> Result<(), Halt> {
-        let probes = join_all(
-            self.cluster.describe().logs.partitions().into_iter().map(|it| self.probe(it)),
-        )
-        .await;
+        let probes = join_all(self.cluster.partitions().into_iter().map(|it| self.probe(it))).await;
         let troubles = probes.into_iter().filter_map(Result::err);
         troubles
             .filter(|it| !matches!(it, ReadBackError::Transient(_)))

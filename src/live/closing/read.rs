@@ -35,7 +35,9 @@ impl Closing<'_> {
         let mut reprieves = 0;
         while gains < READS {
             let before = furthest;
-            let mut consumer = self.consumer(0, stretch)?;
+            let log_start = || self.cluster.view().log_start(partition);
+            let first_offset = log_start();
+            let mut consumer = self.consumer(first_offset, stretch)?;
             consumer.call(rewind(partition)).await;
             let mut records = Vec::new();
             let mut reached = None;
@@ -51,6 +53,11 @@ impl Closing<'_> {
                         return Ok(None);
                     }
                     if wait.pause().await {
+                        // Retention may delete what the consumer was about to read, and the probe.
+                        let position = reached.map_or(first_offset, |last| last + 1);
+                        if log_start() > position.min(probe.offset) {
+                            break;
+                        }
                         continue;
                     }
                     // The first fetch is the largest, and some systems take long over it.

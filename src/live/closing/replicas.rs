@@ -1,10 +1,10 @@
 //! Waits for each replica to catch up, and then reads its own log.
 
 use anyhow::{Result, anyhow, ensure};
-use floodmark_history::{Observation, ReplicaLog, Stalled};
+use floodmark_history::{Marker, Observation, ReplicaLog, Stalled};
 use floodmark_nemesis::{Host, State};
 use floodmark_system::TopicPartition;
-use floodmark_system::{Record, ReplicaLogs, retry};
+use floodmark_system::{NoReplica, Record, ReplicaLogs, retry};
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
@@ -20,6 +20,7 @@ const CATCH_UP_WAITS: u32 = 6;
 /// The whole log of one replica, as it was read at the end of a run.
 pub(super) struct FinalLog {
     records: Vec<Record>,
+    markers: Vec<Marker>,
     /// The log start offset, if the replica reports one.
     start: Option<u64>,
     high_watermark: u64,
@@ -30,7 +31,7 @@ impl FinalLog {
     /// A log that is known only through what consumers are served of it.
     pub(super) fn as_served(records: Vec<Record>, leader: bool) -> FinalLog {
         let high_watermark = records.last().map_or(0, |last| last.offset.saturating_add(1));
-        FinalLog { records, start: None, high_watermark, leader }
+        FinalLog { records, markers: Vec::new(), start: None, high_watermark, leader }
     }
 }
 
@@ -41,7 +42,8 @@ enum CatchUp<'a> {
     Uncommitted(u64),
     /// The replica was still gaining on the leader.
     Behind,
-    Stuck(Wait<'a>, u64),
+    /// The replica stays at this log end offset, or with `None`, it has no log at all.
+    Stuck(Wait<'a>, Option<u64>),
     Silent(Wait<'a>, String),
     /// The replica is down, or no longer holds the partition.
     Gone,
@@ -78,7 +80,7 @@ impl Closing<'_> {
         let mut readable = Vec::new();
         let partition = first.partition;
         for (replica, end) in replicas.iter().zip(ends) {
-            if !matches!(end, CatchUp::Silent(..) | CatchUp::Gone) {
+            if !matches!(end, CatchUp::Silent(..) | CatchUp::Stuck(_, None) | CatchUp::Gone) {
                 readable.push(replica.clone());
             }
             let trouble = match end {
@@ -103,8 +105,9 @@ impl Closing<'_> {
                     continue;
                 }
                 CatchUp::Stuck(wait, end) if has_witness => {
-                    let detail =
-                        format!("it ends at offset {end}, and others are past {}", first.offset);
+                    let state =
+                        end.map_or(NoReplica.to_string(), |end| format!("it ends at offset {end}"));
+                    let detail = format!("{state}, and others are past {}", first.offset);
                     wait.stalled(Stalled::Replica, Some(replica), Some(partition), detail).await
                 }
                 CatchUp::Silent(wait, why) if has_witness => {
@@ -146,7 +149,8 @@ impl Closing<'_> {
             let page = source.page(nodes, replica, probe.partition, probe.offset).await;
             if let Ok(page) = &page {
                 if page.high_watermark.min(page.leo) > probe.offset {
-                    if probe.is_in(&page.records) || began.elapsed() >= wait.limit {
+                    let is_deleted = page.log_start > Some(probe.offset);
+                    if probe.is_in(&page.records) || is_deleted || began.elapsed() >= wait.limit {
                         return CatchUp::Probe;
                     }
                     // After a loss, an old log can be that long too. It is a fork only if it stays.
@@ -167,7 +171,8 @@ impl Closing<'_> {
             }
             if !wait.pause().await {
                 return match page {
-                    Ok(page) => CatchUp::Stuck(wait, page.leo),
+                    Ok(page) => CatchUp::Stuck(wait, Some(page.leo)),
+                    Err(error) if error.is::<NoReplica>() => CatchUp::Stuck(wait, None),
                     Err(error) => CatchUp::Silent(wait, format!("{error:#}")),
                 };
             }
@@ -225,6 +230,7 @@ impl Closing<'_> {
         };
         let first = page_at(0).await?;
         let mut records = first.records;
+        let mut markers = first.markers;
         let mut start = first.log_start;
         let mut is_confirmed = false;
         loop {
@@ -240,6 +246,8 @@ impl Closing<'_> {
             );
             // Retention may delete records while the log is read.
             start = start.max(page.log_start);
+            let last_marker = markers.last().map(|marker| marker.0);
+            markers.extend(page.markers.into_iter().filter(|it| Some(it.0) > last_marker));
             if let Some(record) = page.records.first() {
                 ensure!(
                     record.offset >= next,
@@ -265,7 +273,7 @@ impl Closing<'_> {
         let high_watermark = first.high_watermark.min(first.leo);
         let is_current =
             probe.epoch.map_or(high_watermark > probe.offset, |_| first.epoch >= probe.epoch);
-        Ok(FinalLog { records, start, high_watermark, leader: first.leader && is_current })
+        Ok(FinalLog { records, markers, start, high_watermark, leader: first.leader && is_current })
     }
 
     pub(super) fn record_log(&self, replica: &Host, partition: TopicPartition, log: FinalLog) {
@@ -290,8 +298,12 @@ impl Closing<'_> {
             };
             self.cluster.recorder.observe(Some(replica), Observation::ReplicaLog(piece));
             if complete {
-                return;
+                break;
             }
+        }
+        for markers in log.markers.chunks(PIECE) {
+            let markers = Observation::Markers { key: partition.into(), markers: markers.into() };
+            self.cluster.recorder.observe(Some(replica), markers);
         }
     }
 }

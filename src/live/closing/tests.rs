@@ -94,7 +94,7 @@ fn page_of(values: &[i64], offset: u64) -> Vec<Record> {
 
 #[async_trait]
 impl PlainLog for FakeLog {
-    async fn produce(&mut self, _partition: TopicPartition, values: &[i64]) -> Sent {
+    async fn produce(&mut self, _partition: TopicPartition, values: &[Value]) -> Sent {
         let mut log = lock(&self.0);
         let client = self.1.unwrap().id;
         let is_stuck = log.flaw == Flaw::ProbingClientStuck
@@ -103,7 +103,7 @@ impl PlainLog for FakeLog {
             return Sent { node: None, result: SendResult::Refused("closed".into()) };
         }
         let offset = log.values.len() as u64;
-        log.values.extend(values);
+        log.values.extend(values.iter().filter_map(Value::as_i64));
         Sent { node: None, result: SendResult::Acknowledged { offset, epoch: Some(2) } }
     }
 
@@ -182,6 +182,7 @@ impl ReplicaLogs for FakeLog {
         let leo = values.len() as u64 + u64::from(log.flaw == Flaw::EndsInUnusedOffset);
         Ok(LogPage {
             records,
+            markers: Vec::new(),
             log_start: Some(0),
             high_watermark: leo,
             leo,

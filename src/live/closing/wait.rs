@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use floodmark_history::{Observation, Stall, Stalled};
-use floodmark_nemesis::procfs::{Scheduling, ThreadTimes, family};
 use floodmark_nemesis::{Host, State};
 use floodmark_system::TopicPartition;
 use tokio::time::{Instant, sleep};
 
 use super::{Closing, ReadBackError, node_output};
-use crate::cluster::Cluster;
+use crate::live::starvation::StarvationWatch;
 use crate::workload::Obstacle;
 
 /// A wait ends after this many times the run's slowest start or failover, with no progress.
@@ -36,9 +35,8 @@ pub(super) struct Wait<'a> {
 
 /// The state of the machine early in a wait, from which a busy machine can be told later.
 struct Baseline {
-    at: Instant,
     starts: u64,
-    scheduling: Option<Scheduling>,
+    machine: StarvationWatch,
 }
 
 impl<'a> Wait<'a> {
@@ -90,8 +88,7 @@ impl<'a> Wait<'a> {
         if self.baseline.is_none() && self.quiet >= self.limit / 10 {
             let cluster = self.closing.cluster;
             let starts = cluster.view().starts.count;
-            self.baseline =
-                Some(Baseline { at: self.looked, starts, scheduling: scheduling(cluster) });
+            self.baseline = Some(Baseline { starts, machine: StarvationWatch::begin(cluster) });
         }
         self.quiet < self.limit
     }
@@ -164,60 +161,12 @@ impl<'a> Wait<'a> {
         if !self.closing.had_worked {
             return Some("it had not worked before the faults either".into());
         }
-        if self.baseline.as_ref().is_some_and(|then| cluster.view().starts.count > then.starts) {
+        let Some(Baseline { starts, machine }) = &self.baseline else {
+            return Some("the machine was not watched in that time".into());
+        };
+        if cluster.view().starts.count > *starts {
             return Some("a node was starting in that time".into());
         }
-        // Simulated time waits for the machine, so nothing is ever starved.
-        if cluster.nodes.hosts.are_simulated() {
-            return None;
-        }
-        let Some((Baseline { at, scheduling: Some(then), .. }, now)) =
-            self.baseline.as_ref().zip(scheduling(cluster))
-        else {
-            return Some("this machine does not say whether it starved the processes".into());
-        };
-
-        let starved = now.blocked_since(then) > at.elapsed() / 4
-            || now
-                .threads_since(then)
-                .any(|thread| is_starved(thread, at.elapsed(), system.timing.failover));
-        starved.then(|| "the machine starved the processes in that time".into())
-    }
-}
-
-/// The scheduler's counters for every node, for a client program, and for floodmark itself, which
-/// carries their traffic.
-fn scheduling(cluster: &Cluster) -> Option<Scheduling> {
-    let nodes = cluster.describe().hosts();
-    let processes = cluster.nodes.hosts.processes();
-    let roots = nodes.iter().filter_map(|node| processes?.id(node));
-    let roots = roots.chain(cluster.parts.driver.process_id());
-    Scheduling::of(roots.flat_map(family).chain([std::process::id()]))
-}
-
-/// Whether the machine has kept a thread from running. A busy machine slows a thread by far less
-/// than a wait allows for. One that is starved spent most of `window` queued for a core, or queued
-/// so long each time that the system's timeouts may fire.
-fn is_starved(thread: ThreadTimes, window: Duration, failover: Duration) -> bool {
-    let ThreadTimes { ran, waited, turns } = thread;
-    (waited > window / 2 && waited > ran * 5)
-        || (waited > window / 10 && waited / turns.max(1) > failover / 10)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_thread_that_shares_a_core_is_not_starved() {
-        let starved = |ran, waited, turns| {
-            let [ran, waited, window, failover] =
-                [ran, waited, 10_000, 400].map(Duration::from_millis);
-            is_starved(ThreadTimes { ran, waited, turns }, window, failover)
-        };
-        assert!(!starved(2500, 7500, 2500), "it spins, as one of four on a core");
-        assert!(!starved(1, 90, 1), "it was woken late once");
-        assert!(starved(500, 9000, 3000));
-        assert!(starved(20, 2000, 20));
+        machine.doubt(cluster).map(Into::into)
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+use floodmark_history::Value;
 use floodmark_nemesis::Host;
 use floodmark_system::client::{
     Client, ClientOptions, Driver, Durability, Fetched, PlainLog, SendResult, Sent, plain,
@@ -77,7 +78,7 @@ struct HttpClient {
 #[serde(rename_all = "kebab-case")]
 struct ProduceBody<'a> {
     partition: u32,
-    values: &'a [i64],
+    values: &'a [Value],
     timeout_ms: u128,
     #[serde(skip_serializing_if = "Option::is_none")]
     acks: Option<&'static str>,
@@ -234,7 +235,7 @@ impl HttpClient {
 
 #[async_trait]
 impl PlainLog for HttpClient {
-    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
+    async fn produce(&mut self, partition: TopicPartition, values: &[Value]) -> Sent {
         let partition = partition.number;
         let next = self.sequences.entry(partition).or_default();
         let body = ProduceBody {
@@ -327,7 +328,7 @@ mod tests {
             turn: 0,
         };
         for partition in 0..3 {
-            let sent = client.produce(TopicPartition::numbered(partition), &[1]).await;
+            let sent = client.produce(TopicPartition::numbered(partition), &[1.into()]).await;
             assert!(matches!(sent.result, SendResult::Acknowledged { .. }));
         }
         assert_eq!(QUESTIONS.load(Ordering::Relaxed), 1);

@@ -10,6 +10,7 @@ use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::{ConnectOptions, HeaderMap, Request, RequestErrorKind, Subscriber};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use floodmark_history::Value;
 use floodmark_nemesis::Host;
 use floodmark_system::TopicPartition;
 use floodmark_system::{Nodes, Record, value_of};
@@ -130,7 +131,7 @@ impl NatsConnection {
     pub(super) async fn publish(
         &self,
         partition: TopicPartition,
-        value: i64,
+        value: &Value,
     ) -> Result<u64, RequestError> {
         #[derive(Deserialize)]
         struct Ack {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use floodmark_history::Value;
 use floodmark_nemesis::Host;
 use floodmark_system::TopicPartition;
 use floodmark_system::client::{
@@ -126,8 +127,8 @@ fn result_of(published: Result<u64, RequestError>) -> SendResult {
 
 #[async_trait]
 impl PlainLog for NatsClient {
-    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent {
-        let &[value] = values else {
+    async fn produce(&mut self, partition: TopicPartition, values: &[Value]) -> Sent {
+        let [value] = values else {
             return Sent {
                 node: None,
                 result: SendResult::Refused("NATS takes no batches".into()),

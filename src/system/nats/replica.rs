@@ -45,7 +45,15 @@ impl ReplicaLogs for ReplicaReader {
                 .await?;
         let leader = status.leader(partition).as_ref() == Some(server);
         let log_start = Some(status.start(partition));
-        Ok(LogPage { records, log_start, high_watermark: end, leo: end, epoch: None, leader })
+        Ok(LogPage {
+            records,
+            markers: Vec::new(),
+            log_start,
+            high_watermark: end,
+            leo: end,
+            epoch: None,
+            leader,
+        })
     }
 }
 

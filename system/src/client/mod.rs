@@ -228,10 +228,10 @@ impl Completion {
 }
 
 /// The call that sends `values` to one partition, as one batch.
-pub fn sends(partition: impl Into<Key>, values: impl IntoIterator<Item = i64>) -> Op {
+pub fn sends(partition: impl Into<Key>, values: impl IntoIterator<Item: Into<Value>>) -> Op {
     let key = partition.into();
-    let send = |value: i64| Step::Send { key: key.clone(), value: value.into() };
-    Op::Steps(values.into_iter().map(send).collect())
+    let send = |value| Step::Send { key: key.clone(), value };
+    Op::Steps(values.into_iter().map(Into::into).map(send).collect())
 }
 
 /// The call that assigns one partition to a consumer, from its first offset.

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use floodmark_history::{Op, Phase, Step};
+use floodmark_history::{Op, Phase, Step, Value};
 use floodmark_nemesis::Host;
 
 use super::{Client, ClientOptions, Completion};
@@ -13,7 +13,7 @@ use crate::{Logs, Record, TopicPartition};
 /// read them.
 #[async_trait]
 pub trait PlainLog: Send {
-    async fn produce(&mut self, partition: TopicPartition, values: &[i64]) -> Sent;
+    async fn produce(&mut self, partition: TopicPartition, values: &[Value]) -> Sent;
 
     /// Reads committed records from `offset` on. It may wait a little for the first.
     async fn fetch(&mut self, partition: TopicPartition, offset: u64) -> Result<Fetched>;
@@ -53,13 +53,13 @@ pub struct Fetched {
 }
 
 impl Sent {
-    pub fn completion(self, partition: TopicPartition, values: &[i64]) -> Completion {
+    pub fn completion(self, partition: TopicPartition, values: &[Value]) -> Completion {
         let mut phase = Phase::Ok;
         let mut error = None;
         let mut epoch = None;
-        let step = |value: i64, answer: Option<Option<u64>>| match answer {
-            Some(offset) => Step::Sent { key: partition.into(), offset, value: value.into() },
-            None => Step::Send { key: partition.into(), value: value.into() },
+        let step = |value: Value, answer: Option<Option<u64>>| match answer {
+            Some(offset) => Step::Sent { key: partition.into(), offset, value },
+            None => Step::Send { key: partition.into(), value },
         };
         let mut offsets = vec![None; values.len()];
         match self.result {
@@ -76,7 +76,7 @@ impl Sent {
             SendResult::Refused(why) => (phase, error) = (Phase::Fail, Some(why)),
             SendResult::Unknown(why) => (phase, error) = (Phase::Info, Some(why)),
         }
-        let steps = values.iter().zip(offsets).map(|(&value, offset)| step(value, offset));
+        let steps = values.iter().zip(offsets).map(|(value, offset)| step(value.clone(), offset));
         Completion {
             phase,
             op: Op::Steps(steps.collect()),
@@ -110,12 +110,12 @@ struct Plain<L> {
     position: Option<(TopicPartition, u64)>,
 }
 
-/// The partition and the values, if `steps` are all sends of numbers to one partition.
-fn batch(steps: &[Step], logs: &Logs) -> Option<(TopicPartition, Vec<i64>)> {
+/// The partition and the values, if `steps` are all sends to one partition.
+fn batch(steps: &[Step], logs: &Logs) -> Option<(TopicPartition, Vec<Value>)> {
     let Step::Send { key: first, .. } = steps.first()? else { return None };
     let value = |step: &Step| {
         let Step::Send { key, value } = step else { return None };
-        value.as_i64().filter(|_| key == first)
+        (key == first).then(|| value.clone())
     };
     logs.find(first).zip(steps.iter().map(value).collect())
 }

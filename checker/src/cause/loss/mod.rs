@@ -187,7 +187,8 @@ pub(super) fn disk_loss(effect: Effect) -> Option<(CauseKind, &'static str)> {
             Some((CauseKind::DamagedDisk, "A damaged disk"))
         }
         Effect::Down | Effect::Paused | Effect::Cut | Effect::Degraded | Effect::Hindered => None,
-        Effect::LeaderMoved | Effect::Evicted | Effect::Intercepted | Effect::Instant => None,
+        Effect::LeaderMoved | Effect::Evicted | Effect::Intercepted => None,
+        Effect::Recreated | Effect::Grown | Effect::Instant => None,
     }
 }
 

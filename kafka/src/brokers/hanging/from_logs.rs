@@ -7,20 +7,17 @@ use anyhow::{Context, Result, ensure};
 use bytes::Buf;
 use kafka_protocol::messages::describe_producers_response::ProducerState;
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kafka_protocol::messages::{ListOffsetsRequest, TopicName, TransactionalId};
+use kafka_protocol::messages::{TopicName, TransactionalId};
 
 use super::only_leader;
 use crate::protocol::fields::Fields;
 
-use crate::protocol::connection::{BrokerConnection, Fetcher};
-use crate::protocol::records::{TransactionalBatch, keyed_records_of, read_batches};
+use crate::protocol::connection::BrokerConnection;
+use crate::protocol::fetch::{Fetcher, LogEdge};
+use crate::protocol::records::{StoredRecord, TransactionalBatch, read_batches, records_of};
 
 const STATE_LOG: &str = "__transaction_state";
 const PAGE_BYTES: i32 = 1 << 20;
-/// The oldest `ListOffsets` that `kafka-protocol` has, and the timestamp that asks for a log's end.
-const LIST_OFFSETS_VERSION: i16 = 1;
-const LATEST: i64 = -1;
 /// The states of a transaction, by the numbers that the log stores.
 const STATES: [&str; 8] = [
     "Empty",
@@ -74,7 +71,7 @@ pub(super) async fn coordinators_states(
         let (leader, _) = only_leader(brokers, STATE_LOG, partition, 0).await?;
         let leader = &mut brokers[leader];
         let read_to = read_log(leader, STATE_LOG, partition, |batch| {
-            for (_, key, value) in keyed_records_of(batch)? {
+            for StoredRecord { key, value, .. } in records_of(batch)? {
                 let state = if value.is_empty() { None } else { Some(read_state(&key, &value)?) };
                 states.insert(key, state);
             }
@@ -82,7 +79,8 @@ pub(super) async fn coordinators_states(
         })
         .await?;
         // A new leader acts on all of its log, though its high watermark may hide the end for a while.
-        ensure!(log_end(leader, partition).await? == read_to, "{STATE_LOG} has more to it");
+        let end = leader.edge(STATE_LOG, partition, LogEdge::End).await?;
+        ensure!(end == read_to, "{STATE_LOG} has more to it");
     }
     Ok(states.into_values().flatten().collect())
 }
@@ -94,7 +92,7 @@ async fn read_log(
     partition: u32,
     mut take: impl FnMut(&[u8]) -> Option<()>,
 ) -> Result<u64> {
-    let mut offset = 0;
+    let mut offset = leader.bounds(topic, partition).await?.start;
     loop {
         let from = [(partition, offset)];
         let part = leader.fetch(topic, Fetcher::Consumer, &from, PAGE_BYTES).await?.pop();
@@ -108,22 +106,6 @@ async fn read_log(
         }
         ensure!(offset > from[0].1, "the leader serves nothing from offset {offset}");
     }
-}
-
-/// The log end offset of a partition of the coordinators' log. A consumer is told only its high watermark.
-async fn log_end(leader: &mut BrokerConnection, partition: u32) -> Result<u64> {
-    let partition = ListOffsetsPartition::default()
-        .with_partition_index(partition.cast_signed())
-        .with_timestamp(LATEST);
-    let topic = ListOffsetsTopic::default()
-        .with_name(TopicName(STATE_LOG.into()))
-        .with_partitions(vec![partition]);
-    let request = ListOffsetsRequest::default()
-        .with_replica_id((Fetcher::Debugger as i32).into())
-        .with_topics(vec![topic]);
-    let reply = leader.ask(&request, LIST_OFFSETS_VERSION).await?;
-    let answer = reply.topics.iter().flat_map(|topic| &topic.partitions).next();
-    answer.and_then(|it| it.offset.try_into().ok()).context("the leader does not name its log end")
 }
 
 /// Reads a record of the coordinators' log. Before Kafka 3.0, both its key and its value are in

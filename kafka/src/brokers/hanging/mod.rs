@@ -18,7 +18,8 @@ use kafka_protocol::messages::describe_producers_response::ProducerState;
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
 
 use super::Brokers;
-use crate::protocol::connection::{BrokerConnection, Fetcher, TIMEOUT, within};
+use crate::protocol::connection::{BrokerConnection, TIMEOUT, within};
+use crate::protocol::fetch::Fetcher;
 
 #[async_trait(?Send)]
 impl Transactions for Brokers {

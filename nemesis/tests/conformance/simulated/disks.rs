@@ -87,7 +87,7 @@ pub(crate) async fn calls_fail_until_mended<K: Kind>() {
         (Impairment::Full, "write f b", "No space left on device", "ENOSPC from a write"),
     ] {
         let (on_effect, told) = on_effect();
-        disk.impair(how, on_effect);
+        disk.impair(how, None, on_effect);
         assert_eq!(rig.lines_of(steps).await, [format!("failed: {error}")]);
         assert_eq!(told(), format!("got {met} of f"));
         disk.mend();
@@ -100,7 +100,7 @@ pub(crate) async fn a_slow_disk_holds_a_write_up_until_mended<K: Kind>() {
     let (on_effect, told) = on_effect();
     rig.lines_of("write f a").await;
     let disk = rig.disks().faulty(&rig.a).unwrap();
-    disk.impair(Impairment::Slow(Duration::from_secs(3600)), on_effect);
+    disk.impair(Impairment::Slow(Duration::from_secs(3600)), None, on_effect);
     rig.start_java("write f b; say written").await;
     until(|| told() == "had a write delayed").await;
     tokio::time::sleep(Duration::from_secs(9)).await;

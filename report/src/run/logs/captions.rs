@@ -59,6 +59,9 @@ pub(super) fn observation(seen: &Observation, before: Option<&ReplicaState>) -> 
             };
             format!("{node} opens its log with LEO {leo} and HW {hw}.{gone}")
         }
+        Observation::LogStart { offset, .. } if *offset > before?.start => {
+            format!("{node} deletes the records before offset {offset}.")
+        }
         Observation::NodeExit { stopping, .. } if before.is_some() => {
             format!("{node} {}.", if *stopping { "fails as it stops" } else { "exits by itself" })
         }

@@ -1,7 +1,7 @@
 //! This module turns each frame of the replicas' logs into the table that the template shows, with
 //! a row for each replica and a column for each offset.
 
-use floodmark_checker::{Anomaly, Outcome};
+use floodmark_checker::{Anomaly, Kind, Outcome};
 use floodmark_history::{Effect, Role};
 
 use super::captions;
@@ -54,6 +54,8 @@ pub(super) struct ReplicaRow {
 /// The place of one offset in a replica's row, which may hold a record.
 pub(super) struct OffsetSlot {
     pub(super) cell: Option<RecordCell>,
+    /// Why the slot has no record, if that is by design: `deleted`, `compacted`, or a marker's kind.
+    pub(super) gap: Option<&'static str>,
     /// The marks at the slot's left edge: `HW`, `LEO`, both or neither.
     pub(super) marks: &'static str,
 }
@@ -117,7 +119,9 @@ impl<'a> LayoutBuilder<'a> {
         let frames = &self.replay.frames;
         let offset = anomaly.offset?;
         let column = self.window.column(offset)?;
-        if !is_loss(anomaly) {
+        if anomaly.kind == Kind::Resurrected {
+            return None;
+        } else if !is_loss(anomaly) {
             return frames.iter().position(|frame| forked(frame, column));
         }
         let drops_it = |state: &ReplicaState| {
@@ -171,8 +175,9 @@ impl<'a> LayoutBuilder<'a> {
         let mut slots = Vec::new();
         for (place, column) in columns.iter().enumerate() {
             let earlier = before.and_then(|before| before.records[place]);
+            let gap = self.gap(state, place, column.offset);
             let cell = match state.records[place] {
-                _ if state.has_no_replica => None,
+                _ if state.has_no_replica || gap.is_some() => None,
                 Some(record) => {
                     let mut cell = self.cell(column.offset, record);
                     let fresh = state.dropped[place].is_some()
@@ -185,9 +190,9 @@ impl<'a> LayoutBuilder<'a> {
                     .or(earlier)
                     .map(|record| RecordCell { ghost: true, ..self.cell(column.offset, record) }),
             };
-            slots.push(OffsetSlot { cell, marks: marks(column.offset) });
+            slots.push(OffsetSlot { cell, gap, marks: marks(column.offset) });
         }
-        slots.push(OffsetSlot { cell: None, marks: marks(self.window.offsets.end) });
+        slots.push(OffsetSlot { cell: None, gap: None, marks: marks(self.window.offsets.end) });
         let down = state.halted.is_some_and(|effect| effect != Effect::Paused);
         ReplicaRow {
             name: captions::name(state.name),
@@ -203,6 +208,29 @@ impl<'a> LayoutBuilder<'a> {
         }
     }
 
+    /// Why a replica has no record at `offset`, if that is by design.
+    fn gap(&self, state: &ReplicaState, place: usize, offset: u64) -> Option<&'static str> {
+        let is_lost = |loss: &&Anomaly| {
+            let last = loss.range.map(|range| range.last).or(loss.offset);
+            is_loss(loss) && (loss.offset..=last).contains(&Some(offset))
+        };
+        let record = state.records[place];
+        let epoch = record.filter(|record| record.value.is_none()).and_then(|record| record.epoch);
+        let inferred_marker = || self.replay.markers.get(&(offset, epoch?)).copied();
+        if state.has_no_replica {
+            None
+        } else if let Some(marker) = state.markers[place].or_else(inferred_marker) {
+            Some(marker.into())
+        } else if self.losses.iter().any(is_lost) {
+            None
+        } else if offset < state.start {
+            Some("deleted")
+        } else {
+            let is_hole = state.is_read && record.is_none() && offset < state.hw;
+            (is_hole && self.replay.is_compacted).then_some("compacted")
+        }
+    }
+
     fn cell(&self, offset: u64, record: ReplicaRecord) -> RecordCell {
         let value = self.value(offset, record);
         let rank = record.epoch.and_then(|epoch| self.epochs.binary_search(&epoch).ok());
@@ -210,7 +238,7 @@ impl<'a> LayoutBuilder<'a> {
             lost: value
                 .as_ref()
                 .is_some_and(|value| self.losses.iter().any(|loss| loses(loss, offset, value))),
-            value: value.map_or_else(|| "?".to_owned(), |value| clipped(&value, 8)),
+            value: value.map_or_else(|| "?".to_owned(), |value| clipped(unquoted(&value), 9)),
             epoch: record.epoch,
             classes: rank.map_or_else(String::new, |rank| format!("e{}", rank % COLOURS)),
             ghost: false,
@@ -221,6 +249,11 @@ impl<'a> LayoutBuilder<'a> {
         let learned = || self.replay.values.get(&(offset, record.epoch?)).cloned();
         record.value.map(ToString::to_string).or_else(learned)
     }
+}
+
+/// A value that is a text, without its quotation marks.
+fn unquoted(value: &str) -> &str {
+    value.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(value)
 }
 
 fn forked(frame: &Frame, column: usize) -> bool {
@@ -250,6 +283,7 @@ fn trouble(state: &ReplicaState) -> Option<String> {
         Effect::Wiped => Some("wiped"),
         Effect::Cut | Effect::Degraded | Effect::Intercepted => None,
         Effect::LeaderMoved | Effect::Evicted | Effect::Instant => None,
+        Effect::Recreated | Effect::Grown => None,
     });
     halted.map(String::from).or_else(|| cut_words(state.name, &state.cuts))
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use floodmark_checker::Beat;
 use floodmark_history::{
-    Assignments, Effect, Moment, Nemesis, NemesisAction, Observation, ObserverEvent, Role, UndoKind,
+    Assignments, Effect, MarkerKind, Moment, Nemesis, NemesisAction, Observation, ObserverEvent,
+    Role, UndoKind,
 };
 
 use super::captions;
@@ -44,6 +45,9 @@ pub(super) struct LogReplay<'a> {
     /// The known values of records, by offset and epoch. They fill in the records that were
     /// inferred from samples and not read from a log.
     pub(super) values: BTreeMap<(u64, u64), String>,
+    /// The known transaction markers, by offset and epoch.
+    pub(super) markers: BTreeMap<(u64, u64), MarkerKind>,
+    pub(super) is_compacted: bool,
 }
 
 /// One input to a replay of the replicas' logs.
@@ -98,7 +102,10 @@ pub(super) fn play<'a>(
         has_controller: false,
         notes: Vec::new(),
         growth: None,
-        replay: LogReplay::default(),
+        replay: LogReplay {
+            is_compacted: trace.start.is_some_and(|start| start.cleanup.compacts()),
+            ..LogReplay::default()
+        },
     };
     match window.pace {
         Pace::Steps => replayer.by_steps(&events),
@@ -265,6 +272,11 @@ impl<'a> Replayer<'a, '_> {
                     replica.assign(self.assignments.holds(window.key, replica.state.name), window);
                 }
             }
+            Observation::Recreated { key } if key == window.key => {
+                self.replicas.iter_mut().for_each(|replica| replica.empty(window));
+                self.replay.values.clear();
+                self.notes.push("The topic has been deleted, and made again.".to_owned());
+            }
             // The first active controller of a run is not a change, so it gets no note.
             Observation::ActiveController { controller }
                 if std::mem::replace(&mut self.has_controller, true) =>
@@ -319,6 +331,14 @@ impl<'a> Replayer<'a, '_> {
                         self.replay.values.insert((offset, epoch), value.to_string());
                     }
                 }
+            }
+            Observation::LogStart { offset, .. } => replica.state.start = offset,
+            Observation::Markers { ref markers, .. } => {
+                replica.read_markers(markers, window);
+                let shown = markers.iter().filter(|(offset, ..)| window.offsets.contains(offset));
+                let known =
+                    shown.filter_map(|&(offset, kind, epoch)| Some(((offset, epoch?), kind)));
+                self.replay.markers.extend(known);
             }
             _ => replica.state.halted = Some(Effect::Down),
         }
@@ -402,5 +422,6 @@ impl<'a> Replayer<'a, '_> {
 
 fn is_final_log(event: &ReplayEvent) -> bool {
     matches!(event, ReplayEvent::Observed(seen)
-        if matches!(seen.observation, Observation::ReplicaLog(log) if log.is_final))
+        if matches!(seen.observation, Observation::ReplicaLog(log) if log.is_final)
+            || matches!(seen.observation, Observation::Markers { .. }))
 }

@@ -1,7 +1,7 @@
 //! This module rebuilds one replica's log within a window of offsets, from what the history has
 //! shown of it so far.
 
-use floodmark_history::{Effect, Fault, ReplicaLog, Role, Value};
+use floodmark_history::{Effect, Fault, Marker, MarkerKind, ReplicaLog, Role, Value};
 
 use super::window::OffsetWindow;
 
@@ -34,6 +34,12 @@ pub(super) struct ReplicaState<'a> {
     pub(super) in_isr: Option<bool>,
     /// Whether the partition is not assigned to this node.
     pub(super) has_no_replica: bool,
+    /// The log start offset.
+    pub(super) start: u64,
+    /// Whether the log itself has been read, so that its holes are known.
+    pub(super) is_read: bool,
+    /// The transaction marker at each offset of the window, once the log has been read.
+    pub(super) markers: Vec<Option<MarkerKind>>,
     pub(super) leo: u64,
     pub(super) hw: u64,
     /// The record at each offset of the window.
@@ -64,6 +70,7 @@ impl<'a> RebuiltReplica<'a> {
             name,
             records: empty.clone(),
             dropped: empty,
+            markers: vec![None; window.width()],
             ..ReplicaState::default()
         };
         RebuiltReplica { state, boundaries: Vec::new(), mid_log: false }
@@ -73,12 +80,26 @@ impl<'a> RebuiltReplica<'a> {
     /// deletes the log, and those records do not count as dropped.
     pub(super) fn assign(&mut self, holds: bool, window: &OffsetWindow) {
         if !holds && !self.state.has_no_replica {
-            let ReplicaState { name, halted, cuts, .. } = std::mem::take(&mut self.state);
-            *self = RebuiltReplica::new(name, window);
-            self.state.halted = halted;
-            self.state.cuts = cuts;
+            self.empty(window);
         }
         self.state.has_no_replica = !holds;
+    }
+
+    /// Starts over with an empty log, on a node that keeps its faults.
+    pub(super) fn empty(&mut self, window: &OffsetWindow) {
+        let ReplicaState { name, halted, cuts, .. } = std::mem::take(&mut self.state);
+        *self = RebuiltReplica::new(name, window);
+        self.state.halted = halted;
+        self.state.cuts = cuts;
+    }
+
+    pub(super) fn read_markers(&mut self, markers: &[Marker], window: &OffsetWindow) {
+        for &(offset, kind, _) in markers {
+            self.state.leo = self.state.leo.max(offset.saturating_add(1));
+            if let Some(column) = window.column(offset) {
+                self.state.markers[column] = Some(kind);
+            }
+        }
     }
 
     pub(super) fn epoch_at(&self, offset: u64) -> Option<u64> {
@@ -116,11 +137,14 @@ impl<'a> RebuiltReplica<'a> {
     pub(super) fn read(&mut self, log: &'a ReplicaLog, window: &OffsetWindow) {
         if !self.mid_log {
             self.state.records.fill(None);
+            self.state.markers.fill(None);
             self.state.leo = 0;
         }
         self.mid_log = !log.complete;
         self.state.leo = self.state.leo.max(log.end());
         self.state.hw = log.high_watermark;
+        self.state.start = log.log_start.unwrap_or(0);
+        self.state.is_read = true;
         for (offset, value, epoch) in &log.records {
             if let Some(column) = window.column(*offset) {
                 self.state.records[column] =

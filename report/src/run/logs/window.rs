@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use floodmark_checker::{Anomaly, Beat, Key, Kind, Outcome};
+use floodmark_checker::{Anomaly, Beat, CauseKind, Key, Kind, Outcome};
 use floodmark_history::{Mode, Observation, ReplicaLog};
 
 use crate::run::trace::Trace;
@@ -65,6 +65,12 @@ pub(super) fn is_loss(anomaly: &Anomaly) -> bool {
     matches!(anomaly.kind, Kind::LostWrite | Kind::LostRead)
 }
 
+/// Returns whether `anomaly` is about a record that a replica kept, though it was deleted.
+fn is_kept(anomaly: &Anomaly) -> bool {
+    anomaly.kind == Kind::Resurrected
+        || anomaly.cause.as_ref().is_some_and(|it| it.kind == CauseKind::CompactedWhileAway)
+}
+
 /// Returns whether `anomaly` says that the record with this offset and value was lost.
 pub(super) fn loses(anomaly: &Anomaly, offset: u64, value: &str) -> bool {
     let within = anomaly.range.is_some_and(|range| (range.first..=range.last).contains(&offset));
@@ -106,7 +112,7 @@ pub(super) fn choose<'a>(trace: &Trace<'a>, outcome: &'a Outcome) -> Vec<OffsetW
     let mut findings: Vec<_> = outcome
         .anomalies
         .iter()
-        .filter(|found| is_loss(found) || found.kind == Kind::ReplicaDivergence)
+        .filter(|found| is_loss(found) || found.kind == Kind::ReplicaDivergence || is_kept(found))
         .filter(|found| found.offset.is_some())
         .collect();
     // A long list of losses must not crowd out the first divergence.
