@@ -23,6 +23,7 @@ pub use convert::{ConvertError, Converted, Format, convert};
 pub use event::cleanup::*;
 pub use event::nemesis::*;
 pub use event::observation::*;
+pub use event::point::*;
 pub use event::properties::*;
 pub use event::request::*;
 pub use event::{Body, Call, Control, Event, Key, Op, Phase, Step, Value};

@@ -19,7 +19,7 @@ use std::path::Path;
 
 use crate::terminal::Progress;
 pub(crate) use comparison::{Test, compare};
-pub(crate) use hunt::{HuntResult, hunt};
+pub(crate) use hunt::{HuntResult, Until, hunt};
 pub(crate) use jobs::Jobs;
 pub(crate) use proofs::Proofs;
 pub(crate) use rate::Rate;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use floodmark_checker::{FaultCounts, Outcome, Verdict};
 use serde::{Deserialize, Serialize};
 
+use crate::run::Plan;
+
 /// The most runs that are given to kinds of fault that no run has proved.
 pub(super) const TOP_UPS: u32 = 3;
 const MOST_WARNINGS: usize = 20;
@@ -14,7 +16,9 @@ const UNPROVED: &str = "asked for and never proved";
 /// Adds what a run warns of, but for its unproved faults, which another run may prove.
 pub(super) fn gather_warnings(warnings: &mut Vec<String>, outcome: &Outcome) {
     for warning in outcome.warnings.iter().filter(|it| !it.starts_with(UNPROVED)) {
-        if warnings.len() < MOST_WARNINGS && !warnings.contains(warning) {
+        // Below its first line, a warning about a thread has a stack that differs from run to run.
+        let is_known = warnings.iter().any(|known| known.lines().next() == warning.lines().next());
+        if warnings.len() < MOST_WARNINGS && !is_known {
             warnings.push(warning.clone());
         }
     }
@@ -25,6 +29,13 @@ pub(super) fn gather_warnings(warnings: &mut Vec<String>, outcome: &Outcome) {
 pub(crate) struct Proofs(BTreeMap<String, FaultCounts>);
 
 impl Proofs {
+    /// No faults yet, of each kind that `plan` asks for.
+    pub(super) fn asked_of(plan: &Plan) -> Proofs {
+        Proofs(
+            plan.faults().iter().map(|kind| (kind.to_string(), FaultCounts::default())).collect(),
+        )
+    }
+
     /// Adds a run's faults. Those of a run that proved nothing count only as tried.
     pub(crate) fn add(&mut self, outcome: &Outcome) {
         for (kind, counts) in &outcome.stats.faults_by_kind {

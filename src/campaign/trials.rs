@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
+use floodmark_checker::Outcome;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -50,9 +51,16 @@ impl Trials {
     }
 
     /// Runs `plan` likewise, as one of a search's many seeds.
-    pub(super) async fn search(&self, plan: &Plan, deadline: Instant) -> Result<Trial> {
+    pub(super) async fn search(
+        &self,
+        plan: &Plan,
+        deadline: Instant,
+        is_wanted: impl Fn(&Outcome) -> bool,
+    ) -> Result<Trial> {
         let (plan, folder) = self.place(plan);
-        run::search_until(&plan, &folder, deadline, || self.until_called_off()).await.map(Trial)
+        run::search_until(&plan, &folder, deadline, is_wanted, || self.until_called_off())
+            .await
+            .map(Trial)
     }
 
     /// A new trial's folder, and its plan, which knows where it would be kept.

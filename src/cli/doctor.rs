@@ -9,6 +9,7 @@ use floodmark_system::{WorkloadKind, refuse};
 use super::flags::{ClusterFlags, hiding};
 use crate::doctor::{Findings, machine, target};
 use crate::exit::Exit;
+use crate::fault::FaultChoice;
 use crate::run::{Choices, Plan, folder, interrupt};
 use crate::{run, terminal};
 
@@ -60,7 +61,12 @@ impl Doctor {
             true => (&[&crate::fault::POWER_OFF], DiskKind::Volatile),
             false => (&[], DiskKind::Plain),
         };
-        let plan = match Plan::random(Some(faults), |_| Duration::ZERO, choices, 0) {
+        let plan = match Plan::random(
+            &FaultChoice::Named(faults.to_vec()),
+            |_| Duration::ZERO,
+            choices,
+            0,
+        ) {
             Err(missing) if Exit::from(&missing) == Exit::Failed => {
                 terminal::print(&Findings::unusable(&missing).table())?;
                 return Ok(Exit::Finding);

@@ -13,7 +13,7 @@ use rand::RngExt;
 use crate::campaign;
 use crate::campaign::Batch;
 use crate::cluster::HostsKind;
-use crate::fault::FaultKind;
+use crate::fault::FaultChoice;
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::Scenario;
 use crate::system::Choice;
@@ -77,9 +77,9 @@ impl ClusterFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Random faults")]
 pub(super) struct RandomFlags {
-    /// The faults to draw from, or none [default: kill,stop,pause,partition,delay,transfer]
-    #[arg(long, value_name = "KIND,...", value_parser = fault_list)]
-    faults: Option<FaultList>,
+    /// The faults to draw from, or all, or none [default: kill,stop,pause,partition,delay,transfer]
+    #[arg(long, value_name = "KIND,...")]
+    faults: Option<FaultChoice>,
 
     /// Fixes the random choices, though not the timing [default: a fresh one]
     #[arg(long, value_name = "N")]
@@ -97,7 +97,7 @@ impl RandomFlags {
         choices: &Choices,
         seed: u64,
     ) -> Result<Plan> {
-        let faults = self.faults.as_ref().map(|FaultList(faults)| &faults[..]);
+        let faults = &self.faults.clone().unwrap_or_default();
         Plan::random(faults, |system| self.time.unwrap_or_else(|| default(system)), choices, seed)
     }
 
@@ -151,15 +151,6 @@ pub(super) fn check_load_is_used<'a>(
         refuse!("only `produce` steps send in this scenario, so {flag} would change nothing");
     }
     Ok(())
-}
-
-/// The value of `--faults`.
-#[derive(Clone)]
-struct FaultList(Vec<FaultKind>);
-
-fn fault_list(text: &str) -> Result<FaultList, String> {
-    let names = text.split(',').filter(|_| text != "none");
-    names.map(|name| name.trim().parse()).collect::<Result<_, _>>().map(FaultList)
 }
 
 pub(super) fn nodes() -> RangedU64ValueParser<usize> {

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use floodmark_checker::Verdict;
-use floodmark_words::{count, list};
+use floodmark_system::{Capacity, Description};
+use floodmark_words::{count, list, named};
 
 use super::flags::{Jobs, time};
 use super::run::{TestFlags, tell};
-use crate::campaign::{self, HuntResult};
+use crate::campaign::{self, HuntResult, Until};
 use crate::exit::Exit;
 use crate::run::folder;
 use crate::terminal::{self, shell_word};
@@ -16,6 +17,9 @@ use crate::terminal::{self, shell_word};
 /// How long each run injects faults. An anomaly shows only when its run ends, so short runs report
 /// it sooner.
 const RUN_TIME: Duration = Duration::from_secs(3);
+/// A simulated cluster starts cheaply, so it gets many short runs, each with settings of its own.
+const SIMULATED_RUN_TIME: Duration = Duration::from_secs(15);
+const SIMULATED_FAILOVERS: u32 = 8;
 
 /// Run fresh seeds until one is invalid, and keep that run
 ///
@@ -24,6 +28,7 @@ const RUN_TIME: Duration = Duration::from_secs(3);
 #[command(after_help = "Examples:
   floodmark hunt --strategy kip101
   floodmark hunt --budget 5m --faults kill,power-off --set elr=true
+  floodmark hunt --target kafka --hosts sim --faults all --until budget --budget 30m
 
 It exits 1 if it finds a failure. Otherwise it exits 0 if most runs were valid and they proved every
 kind of fault, and 3 if not.")]
@@ -31,6 +36,10 @@ pub(super) struct Hunt {
     /// How long to go on; a run that is waiting for its cluster to recover may end later
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = time)]
     budget: Duration,
+
+    /// What ends the hunt before its budget [default: invalid, or broken-promise with --faults all]
+    #[arg(long, value_name = "WHAT")]
+    until: Option<Until>,
 
     #[command(flatten)]
     jobs: Jobs,
@@ -41,10 +50,20 @@ pub(super) struct Hunt {
 
 impl Hunt {
     pub(super) async fn execute(self) -> Result<Exit> {
-        let first =
-            self.test.plan(|system| system.timing.run_time(RUN_TIME).min(self.budget / 2))?;
+        let first = self.test.plan(|system| run_time(system).min(self.budget / 2))?;
         let out = folder::claim(self.test.out(), "hunt")?;
-        let mut found = campaign::hunt(&first, self.budget, &self.jobs.batch(&out)).await?;
+        // Some of all the faults take every copy of a record, which no system promises to survive.
+        let usual = if first.draws_its_faults() { Until::BrokenPromise } else { Until::Invalid };
+        let until = self.until.unwrap_or(usual);
+        let mut found =
+            campaign::hunt(&first, (self.budget, until), &self.jobs.batch(&out)).await?;
+        if found.valid == 0 && found.passed_over > 0 && !found.has_kept_a_failure() {
+            let lines = signatures(&found).map(|(label, line)| format!("\n  {label}  {line}"));
+            let why =
+                "UNKNOWN  No run was valid, though each failure was one that the promise allows.";
+            terminal::print(&format!("{why}{}", String::from_iter(lines)))?;
+            return Ok(Exit::Unknown);
+        }
         let Some((plan, mut run)) = found.kept.take() else {
             terminal::print("UNKNOWN  the hunt ended before any run began.")?;
             return Ok(Exit::Unknown);
@@ -60,8 +79,16 @@ impl Hunt {
             vec![("hunt", format!("no fault was tried, and nothing found in {}", tally(&found)))]
         } else {
             let proved = terminal::proved(&found.proofs).join(", ");
-            vec![("hunt", format!("nothing found in {}", tally(&found))), ("in all", proved)]
+            let nothing = if found.passed_over > 0 { "no broken promise" } else { "nothing found" };
+            vec![("hunt", format!("{nothing} in {}", tally(&found))), ("in all", proved)]
         };
+        if found.passed_over > 0 {
+            links.extend(signatures(&found));
+        }
+        if until == Until::Budget && run.outcome.verdict == Verdict::Invalid {
+            links.push(("in all", terminal::proved(&found.proofs).join(", ")));
+            links.extend(found.warnings.iter().map(|warning| ("warning", warning.clone())));
+        }
         if let Some((folder, why)) = &found.first_unknown {
             links.extend([
                 ("unknown", folder.join(folder::REPORT).display().to_string()),
@@ -75,18 +102,40 @@ impl Hunt {
     }
 }
 
+fn run_time(system: &Description) -> Duration {
+    match system.capacity {
+        Capacity::OneCore => system.timing.limit(SIMULATED_RUN_TIME, SIMULATED_FAILOVERS),
+        _ => system.timing.run_time(RUN_TIME),
+    }
+}
+
+/// A line for each signature that the hunt met.
+fn signatures(found: &HuntResult) -> impl Iterator<Item = (&'static str, String)> {
+    found.failures.iter().map(|(signature, sightings)| {
+        let runs = count(sightings.runs.into(), "run");
+        let among =
+            if sightings.seeds.len() < sightings.runs as usize { "among them " } else { "" };
+        let seeds = named("seed", &sightings.seeds);
+        let folder = sightings.folder.as_ref().map(|it| format!(": {}", it.display()));
+        let line =
+            format!("{} in {runs}, {among}{seeds}{}", signature.name, folder.unwrap_or_default());
+        (if signature.is_allowed { "allowed" } else { "broken" }, line)
+    })
+}
+
 fn tally(found: &HuntResult) -> String {
-    let HuntResult { valid, unknown, cut_off, took, .. } = found;
+    let HuntResult { valid, passed_over, unknown, cut_off, took, .. } = found;
+    let invalid = if *passed_over > 0 { format!(", {passed_over} invalid") } else { String::new() };
     let faults = count(found.faults(), "fault");
     let seconds = took.as_secs_f64();
     format!(
-        "{valid} valid and {unknown} unknown runs, {faults} in {seconds:.1} s; {cut_off} more cut off"
+        "{valid} valid{invalid} and {unknown} unknown runs, {faults} in {seconds:.1} s; {cut_off} more cut off"
     )
 }
 
 /// Why a hunt that found nothing is no pass.
 fn doubt(found: &HuntResult) -> Option<String> {
-    if found.unknown > found.valid {
+    if found.unknown > found.valid + found.passed_over {
         return Some("UNKNOWN  Most runs proved nothing, so neither does the hunt.".into());
     }
     let missing = found.proofs.missing();

@@ -5,10 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use floodmark_checker::Kind;
 use floodmark_node::Strategy;
-use floodmark_system::{Builder, Setting, refuse};
+use floodmark_system::{Builder, Description, Point, Setting, refuse};
 
+use super::flags::setting;
 use crate::campaign::nightly::Campaign;
 use crate::exit::Exit;
+use crate::run::Choices;
 use crate::scenario::library;
 use crate::system::Choice;
 use crate::terminal;
@@ -19,14 +21,19 @@ use crate::terminal::PLAIN;
 #[command(after_help = "Examples:
   floodmark list
   floodmark list scenarios
-  floodmark list settings --target kafka")]
+  floodmark list settings --target kafka
+  floodmark list points --target kafka --set version=3.9")]
 pub(super) struct List {
     /// Only this part
     part: Option<Part>,
 
-    /// Only the settings of builtin, kafka, nats or a target file
+    /// Only the settings, or the points, of builtin, kafka, nats or a target file
     #[arg(long, value_parser = |name: &str| Choice::parse(name, Path::new("")))]
     target: Option<Choice>,
+
+    /// A setting of the target whose points are listed, such as version=3.9
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
+    settings: Vec<(String, String)>,
 }
 
 /// A section of what `list` prints.
@@ -38,16 +45,22 @@ enum Part {
     Settings,
     Faults,
     Anomalies,
+    /// The methods at which `stall-at` and `crash-at` can wait; listed only on request
+    Points,
 }
 
 impl List {
     pub(super) fn execute(self) -> Result<Exit> {
-        if self.target.is_some() && self.part.is_some_and(|part| part != Part::Settings) {
-            refuse!("only settings are listed by target; drop --target");
+        if self.part != Some(Part::Points) {
+            if self.target.is_some() && self.part.is_some_and(|part| part != Part::Settings) {
+                refuse!("only settings and points are listed by target; drop --target");
+            } else if !self.settings.is_empty() {
+                refuse!("only points depend on a setting; drop --set");
+            }
         }
         let only = self.part.or(self.target.as_ref().map(|_| Part::Settings));
         let parts = <Part as clap::ValueEnum>::value_variants().iter();
-        let parts = parts.filter(|&&part| only.is_none_or(|only| only == part));
+        let parts = parts.filter(|&&part| only.map_or(part != Part::Points, |only| only == part));
         terminal::print(&parts.map(|&part| self.show(part)).collect::<Result<String>>()?)?;
         Ok(Exit::Pass)
     }
@@ -77,8 +90,25 @@ impl List {
             Part::Anomalies => {
                 Kind::ALL.iter().map(|kind| [kind.to_string(), kind.describe().into()]).collect()
             }
+            Part::Points => return self.points(),
         };
         Ok(section(part, "", entries))
+    }
+
+    fn points(&self) -> Result<String> {
+        let target = self.target.clone();
+        let choices = Choices { target, settings: self.settings.clone(), ..Choices::default() };
+        let system = choices.target(None)?;
+        let Description { name, version, .. } = system.describe();
+        let Some(points) = system.clone().parts().points else {
+            refuse!("{name} has no points inside its nodes; give --target kafka");
+        };
+        let row = |point: &Point| {
+            let note = if point.touches_shared_state { "touches shared state" } else { "" };
+            [point.name.clone(), note.into()]
+        };
+        let rows = points.list()?.iter().map(row).collect();
+        Ok(section(Part::Points, &format!(" of {name} {version}"), rows))
     }
 }
 

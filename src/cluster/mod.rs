@@ -1,5 +1,6 @@
 //! A system's nodes, running on hosts, with everything that happens to them on record.
 
+mod catches;
 mod disk_health;
 mod exposure;
 mod hosts;
@@ -327,6 +328,7 @@ impl Cluster {
             error = self.recorder.keep_flushing() => error,
             error = self.parts.driver.failure() => error,
             Some(error) = async { Some(self.parts.reference.as_ref()?.failure().await) } => error,
+            Err(error) = self.crash_those_caught() => error,
             never = self.watch() => match never {},
             Some(story) = self.wait_for(Duration::MAX, |view| view.failure.clone()) => anyhow!(story),
         }
@@ -350,15 +352,19 @@ impl Cluster {
     /// Records a fault that is about to be injected, and returns the id that its proof needs.
     pub(crate) fn record_fault(&self, fault: Fault) -> u64 {
         let id = self.faults.fetch_add(1, Ordering::Relaxed) + 1;
+        self.record_numbered(Fault { id, ..fault });
+        id
+    }
+
+    fn record_numbered(&self, fault: Fault) {
         self.watcher.view.modify(|view| {
             view.exposure.fault(&fault, self.describe());
             view.provoked = Some(Instant::now());
         });
         if !self.nodes.hosts.see_their_nodes() {
-            lock(&self.unproved).expect(id, &fault);
+            lock(&self.unproved).expect(fault.id, &fault);
         }
-        self.recorder.nemesis(Nemesis::Fault(Fault { id, ..fault }));
-        id
+        self.recorder.nemesis(Nemesis::Fault(fault));
     }
 
     pub(crate) fn record_undo(&self, undo: Undo) {

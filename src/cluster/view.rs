@@ -1,6 +1,6 @@
 //! What the run knows of the cluster, from what its nodes have printed so far.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use floodmark_nemesis::Host;
 use floodmark_system::{Description, Logs, TopicPartition};
 use tokio::time::Instant;
 
+use super::catches::Catches;
 use super::exposure::ExposureTracker;
 
 /// An event that a step can wait for.
@@ -48,8 +49,7 @@ pub(crate) struct View {
     /// The active controller, where several could be.
     pub(crate) controller: Option<Host>,
     pub(crate) coordinators: BTreeMap<Coordinated, Host>,
-    /// The ids of the faults that have caught a request.
-    pub(crate) have_caught: BTreeSet<u64>,
+    pub(crate) catches: Catches,
     /// The longest that a node has taken to start, or an election to follow a fault or its undoing.
     pub(crate) slowest: Duration,
     /// When the nemesis last acted, unless an election has followed.
@@ -206,9 +206,8 @@ impl View {
             Observation::Coordinator { of } => {
                 drop(self.coordinators.insert(*of, reporter.clone()))
             }
-            Observation::Request(request) => {
-                self.have_caught.insert(request.fault);
-            }
+            Observation::Request(request) => self.catches.note_request(request.fault),
+            Observation::Point(thread) => self.catches.note_thread(reporter, thread),
             Observation::Role { .. } => self.node_mut(reporter).has_had_role = true,
             _ => {}
         }

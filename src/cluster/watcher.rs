@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use floodmark_history::{Blame, Body, Observation};
+use floodmark_history::{Blame, Body, Nemesis, Observation, Proof};
 use floodmark_nemesis::{Exit, Host, Keep, Watched, Watcher, lock, secrets};
 use floodmark_system::{Description, Line, Parts};
 use nix::sys::signal::Signal;
@@ -40,7 +40,7 @@ pub(super) struct NodeWatcher {
     events_a_second: u64,
     /// When the events so far would have ended at the allowed rate, in nanoseconds on the history's clock.
     events_until: AtomicU64,
-    /// The warnings about threads that have been recorded.
+    /// The first line of each warning about a thread that has been recorded.
     warned: Mutex<BTreeSet<String>>,
 }
 
@@ -65,6 +65,12 @@ impl NodeWatcher {
     pub(super) fn note(&self, host: &Host, seq: Option<u64>, observation: &Observation) {
         // The history gets the event first, so that it precedes any fault that it sets off.
         self.recorder.record(Some(host), Body::Observer { seq, observation: observation.clone() });
+        if let Observation::Point(thread) = observation
+            && !self.view.get().catches.has_any(thread.fault)
+        {
+            let proof = Proof { id: thread.fault, evidence: thread.summary(host.as_str()) };
+            self.recorder.nemesis(Nemesis::Proof(proof));
+        }
         self.view.modify(|view| view.apply(host, observation));
     }
 
@@ -161,10 +167,11 @@ impl Watcher for NodeWatcher {
     }
 
     fn warning(&self, host: &Host, text: &str) {
-        // A thread that misbehaves in every life of a node is worth one warning.
+        // A thread that misbehaves in every life of a node is worth one warning, wherever it was seen.
         let text = format!("{host}'s {}", secrets::mask(text));
+        let headline = text.lines().next().unwrap_or_default().to_owned();
         let mut warned = lock(&self.warned);
-        if warned.len() < MOST_WARNINGS && warned.insert(text.clone()) {
+        if warned.len() < MOST_WARNINGS && warned.insert(headline) {
             self.recorder.warn(text);
         }
     }

@@ -1,14 +1,33 @@
-//! The holds that are open in a run. Each waits for one request, and can be released by its name.
+//! The holds that are open in a run. Each waits for a request or a thread, and can be released by its name.
 
 use std::str::FromStr;
 
 use floodmark_system::Hold;
+
+use super::StepOutcome;
 
 const LONGEST_NAME: usize = 32;
 
 /// The name that a step gives its hold with `as NAME`. It is kept in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub(crate) struct HoldName(String);
+
+impl HoldName {
+    /// Splits a step's words into those before `as NAME`, and that name.
+    pub(super) fn split_off<'a>(
+        words: &'a [&'a str],
+    ) -> Result<(&'a [&'a str], Option<HoldName>), String> {
+        match words.iter().position(|word| word.eq_ignore_ascii_case("as")) {
+            Some(place) => Ok((&words[..place], Some(words[place + 1..].join(" ").parse()?))),
+            None => Ok((words, None)),
+        }
+    }
+
+    /// The end of a step that gives its hold this name, with the space before it.
+    pub(super) fn suffix(name: Option<&HoldName>) -> String {
+        name.map(|name| format!(" as {name}")).unwrap_or_default()
+    }
+}
 
 impl FromStr for HoldName {
     type Err = String;
@@ -33,6 +52,8 @@ pub(super) struct OpenHold {
     /// The id of its fault in the history.
     pub(super) fault: u64,
     pub(super) hold: Box<dyn Hold>,
+    /// Whether it catches a node's threads, and so may keep that node from starting.
+    pub(super) is_inside_a_node: bool,
 }
 
 /// A run's open holds, with the oldest first.
@@ -54,6 +75,16 @@ impl OpenHolds {
     /// The fault id of the hold with this name, or with no name given, of the newest hold.
     pub(super) fn find(&self, name: Option<&HoldName>) -> Option<u64> {
         self.0.iter().rfind(|open| open.answers_to(name)).map(|open| open.fault)
+    }
+
+    /// Refuses a step that would give a new hold the name of an open one.
+    pub(super) fn refusal(&self, name: Option<&HoldName>) -> Option<StepOutcome> {
+        let taken = name.filter(|&name| self.find(Some(name)).is_some())?;
+        Some(StepOutcome::Refused(format!("the hold {taken} has not been released")))
+    }
+
+    pub(super) fn take_those_inside_nodes(&mut self) -> Vec<OpenHold> {
+        self.0.extract_if(.., |open| open.is_inside_a_node).collect()
     }
 
     /// Takes out the hold with this name, or with no name given, every hold.

@@ -6,9 +6,11 @@
 
 mod add_partitions;
 mod aim;
+mod choice;
 mod chop;
 mod clock;
 mod corrupt;
+mod crash_at;
 mod delay;
 mod delete_records;
 mod disk;
@@ -25,6 +27,7 @@ mod outcome;
 mod packets;
 mod partition;
 mod pause;
+mod points;
 mod power_off;
 mod preparation;
 mod reassign;
@@ -33,6 +36,7 @@ mod request;
 mod roll;
 mod route;
 mod slow_disk;
+mod stall_at;
 mod stop;
 mod transfer;
 mod undo;
@@ -46,11 +50,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use derive_more::{Display, From};
-use floodmark_history::{self as history, Effect};
+use floodmark_history::{self as history, Effect, UndoKind};
 use floodmark_nemesis::Host;
 use floodmark_words::{list, unknown_word};
 
 pub(crate) use self::aim::{Aim, Roles};
+pub(crate) use self::choice::{FaultChoice, some_of};
 pub(crate) use self::draw::{Aftermath, Draw, log_uniform, weighted};
 pub(crate) use self::holds::HoldName;
 use self::injection::Injection;
@@ -103,6 +108,8 @@ pub(crate) static ALL: &[FaultKind] = &[
     &request::HOLD_REPLY,
     &voters::ADD_VOTER,
     &voters::REMOVE_VOTER,
+    &stall_at::STALL_AT,
+    &crash_at::CRASH_AT,
 ];
 
 /// A kind of fault, such as `kill` or `partition`.
@@ -146,6 +153,9 @@ pub(crate) enum Rounds {
     Alone(fn(&mut Round<'_>, FaultKind)),
     /// It is drawn in bursts. It is also offered each round, and returns true if it has written that.
     InBurstsAndOwn(fn(&mut Round<'_>) -> bool),
+    /// It is drawn in bursts. This function may also begin any round with a fault that goes on under
+    /// that round's own.
+    InBurstsAndUnderOthers(fn(&mut Round<'_>)),
 }
 
 impl Definition {
@@ -210,6 +220,11 @@ trait Inject: Send + Sync {
         None
     }
 
+    /// Whether `release` ends it, though its effect is undone in another way.
+    fn is_hold(&self) -> bool {
+        false
+    }
+
     /// What the fault's step says after whom it hits, with the space before it.
     fn argument(&self) -> String {
         String::new()
@@ -218,6 +233,11 @@ trait Inject: Send + Sync {
     /// A fault that shrinking could put in this one's place, and that is easier to understand.
     fn plainer(&self, _whom: &Whom) -> Option<Fault> {
         None
+    }
+
+    /// Faults that each do a part of what this one does, for shrinking to try in order.
+    fn narrower(&self, _whom: &Whom, _parts: &Parts) -> Vec<Fault> {
+        Vec::new()
     }
 
     /// A fault that shrinking could put in this one's place, and that keeps a narrow window open
@@ -278,6 +298,19 @@ impl Fault {
 
     pub(crate) fn hold_name(&self) -> Option<&HoldName> {
         self.how.hold_name()
+    }
+
+    /// The steps that end the fault.
+    pub(crate) fn undos(&self) -> impl Iterator<Item = UndoKind> {
+        self.kind
+            .effect
+            .undone_by()
+            .into_iter()
+            .chain(self.how.is_hold().then_some(UndoKind::Release))
+    }
+
+    pub(crate) fn narrower(&self, parts: &Parts) -> Vec<Fault> {
+        self.how.narrower(&self.whom, parts)
     }
 
     pub(crate) fn plainer(&self) -> Option<Fault> {

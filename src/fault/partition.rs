@@ -31,7 +31,11 @@ struct Cut;
 
 /// Cuts the links that replication uses, and no others.
 pub(crate) fn leader_from_followers() -> Fault {
-    PARTITION.on(Route::between(Leader, Followers), Cut)
+    cut(Route::between(Leader, Followers))
+}
+
+pub(super) fn cut(route: Route) -> Fault {
+    PARTITION.on(route, Cut)
 }
 
 pub(super) fn both_ways(whom: &Whom) -> Option<Fault> {

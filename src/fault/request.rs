@@ -79,10 +79,7 @@ struct Intercept {
 
 fn parse(kind: FaultKind, action: TrapAction, text: &str) -> Result<Fault, String> {
     let words: Vec<&str> = text.split_whitespace().collect();
-    let (words, name) = match words.iter().position(|word| word.eq_ignore_ascii_case("as")) {
-        Some(place) => (&words[..place], Some(words[place + 1..].join(" ").parse()?)),
-        None => (&words[..], None),
-    };
+    let (words, name) = HoldName::split_off(&words)?;
     let Some((&api, sides)) = words.split_first() else {
         return Err(format!(
             "name a request, as in `{kind} EndTxn` or `{kind} Fetch n2 -> leader`"
@@ -106,10 +103,8 @@ impl Inject for Intercept {
     async fn inject(&self, injection: &mut Injection<'_>) -> Result<StepOutcome> {
         let Injection { cluster, fault, .. } = *injection;
         let requests = cluster.parts.requests.as_ref().context(NO_PROXY)?;
-        if let Some(name) = &self.name
-            && injection.open.holds.find(Some(name)).is_some()
-        {
-            return Ok(StepOutcome::Refused(format!("the hold {name} has not been released")));
+        if let Some(refusal) = injection.open.holds.refusal(self.name.as_ref()) {
+            return Ok(refusal);
         }
         let mut links = Vec::new();
         if let Whom::Links(route) = &fault.whom {
@@ -122,7 +117,12 @@ impl Inject for Intercept {
         let event = history::Fault { summary, ..fault.kind.event(fault.to_string(), &[]) };
         let fault = cluster.record_fault(event);
         let hold = requests.arm(Trap { fault, api: self.api.clone(), links, action: self.action });
-        injection.open.holds.add(OpenHold { name: self.name.clone(), fault, hold });
+        injection.open.holds.add(OpenHold {
+            name: self.name.clone(),
+            fault,
+            hold,
+            is_inside_a_node: false,
+        });
         Ok(StepOutcome::DONE)
     }
 
@@ -131,7 +131,7 @@ impl Inject for Intercept {
     }
 
     fn argument(&self) -> String {
-        self.name.as_ref().map(|name| format!(" as {name}")).unwrap_or_default()
+        HoldName::suffix(self.name.as_ref())
     }
 
     fn hold_name(&self) -> Option<&HoldName> {

@@ -6,6 +6,7 @@ use floodmark_nemesis::{Healing, Host, State};
 use futures_util::future::{join_all, try_join_all};
 
 use super::aim::Role;
+use super::holds::OpenHold;
 use super::{Aim, HoldName, Injector, Roles, StepOutcome};
 use crate::cluster::{Started, names};
 
@@ -51,6 +52,31 @@ impl Undo {
 }
 
 impl Injector<'_> {
+    /// Takes away the traps inside nodes, so that those can start.
+    pub(crate) async fn release_threads(&mut self) -> Result<()> {
+        let holds = self.open.holds.take_those_inside_nodes();
+        let event = history::Undo::new(UndoKind::Release, "release".into(), Vec::new());
+        self.release(holds, event, true).await
+    }
+
+    /// Releases `holds`. If others may stay open, the `event` says which these are.
+    async fn release(
+        &self,
+        holds: Vec<OpenHold>,
+        event: history::Undo,
+        may_leave_others: bool,
+    ) -> Result<()> {
+        if holds.is_empty() {
+            return Ok(());
+        }
+        for open in &holds {
+            self.cluster.spare(open.fault).await;
+        }
+        let faults = holds.iter().filter(|_| may_leave_others).map(|open| open.fault).collect();
+        self.cluster.record_undo(history::Undo { faults, ..event });
+        join_all(holds.into_iter().map(|open| open.hold.release())).await.into_iter().collect()
+    }
+
     /// Carries out an undo. It does nothing, and records nothing, where there is nothing to undo.
     pub(crate) async fn undo(&mut self, undo: &Undo, roles: &Roles) -> Result<StepOutcome> {
         let cluster = self.cluster;
@@ -79,12 +105,7 @@ impl Injector<'_> {
             }
             Undo::Release(name) => {
                 let holds = self.open.holds.take(name.as_ref());
-                if !holds.is_empty() {
-                    let named = holds.iter().filter(|_| name.is_some());
-                    let faults = named.map(|open| open.fault).collect();
-                    cluster.record_undo(history::Undo { faults, ..event(UndoKind::Release, &[]) });
-                    join_all(holds.into_iter().map(|open| open.hold.release())).await;
-                }
+                self.release(holds, event(UndoKind::Release, &[]), name.is_some()).await?;
                 Vec::new()
             }
             Undo::Resume(aim) => {

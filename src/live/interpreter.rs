@@ -181,6 +181,7 @@ impl<'a> Interpreter<'a> {
         let mut numbers = 1..;
         let mut announce = |text: &str| announce(cluster, numbers.next().unwrap_or_default(), text);
         announce("undo every fault");
+        self.injector.release_threads().await?;
         for kind in Undo::KINDS {
             // A node that does not start is on record as an exit.
             drop(self.injector.undo(&Undo::all(kind, Healing::Deliver), &self.roles()).await?);
@@ -293,8 +294,7 @@ impl<'a> Interpreter<'a> {
             }
             Condition::Held(name) => {
                 let fault = self.injector.open_hold(name.as_ref());
-                let has_caught =
-                    |view: &View| fault.is_some_and(|id| view.have_caught.contains(&id));
+                let has_caught = |view: &View| fault.is_some_and(|id| view.catches.has_struck(id));
                 self.until_view(has_caught).await;
             }
         }

@@ -30,6 +30,8 @@ const OPENING_STEPS: usize = 2;
 pub(crate) struct RandomFaults {
     pub(crate) faults: Vec<FaultKind>,
     pub(crate) time: Duration,
+    /// Whether the user asked for `all`, so that each seed draws some of the kinds.
+    pub(crate) are_drawn: bool,
 }
 
 /// Runs a scenario's steps, then the closing ones. If no step sends, the workload runs throughout.

@@ -55,7 +55,7 @@ pub(crate) async fn execute_until(
     stop: impl Future<Output = ()>,
 ) -> Result<Finished> {
     let began = Instant::now();
-    let plan = &plan.with_drawn_settings()?;
+    let plan = &plan.as_drawn()?;
     let halt = async {
         tokio::select! {
             biased;
@@ -93,18 +93,22 @@ pub(crate) async fn execute_until(
 
 /// Runs `plan` as [`execute_until`] does, for a command that searches many seeds.
 ///
-/// A simulated run shares its JVM with others, which is much faster. If it is invalid, it is made
-/// again in a JVM of its own, as a replay will be, and that run is the one that counts. `stop` is
+/// A simulated run shares its JVM with others, which is much faster. If it is invalid and
+/// `is_wanted`, it is made again in a JVM of its own, as a replay will be, and that run is the one that counts. `stop` is
 /// called for each of the two.
 pub(crate) async fn search_until<F: Future<Output = ()>>(
     plan: &Plan,
     folder: &Path,
     deadline: Instant,
+    is_wanted: impl Fn(&Outcome) -> bool,
     stop: impl Fn() -> F,
 ) -> Result<Finished> {
     let shared = Plan { jvm_use: JvmUse::Shared, ..plan.clone() };
     let found = execute_until(&shared, folder, &Progress::Silent, Some(deadline), stop()).await?;
-    if !plan.is_simulated() || found.outcome.verdict != Verdict::Invalid {
+    if !plan.is_simulated()
+        || found.outcome.verdict != Verdict::Invalid
+        || !is_wanted(&found.outcome)
+    {
         return Ok(found);
     }
     folder::remove(folder)?;

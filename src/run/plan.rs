@@ -17,7 +17,7 @@ use strum::VariantArray;
 use super::Choices;
 use super::saved::OriginalRun;
 use crate::cluster::{HostsKind, names};
-use crate::fault::FaultKind;
+use crate::fault::{FaultChoice, FaultKind};
 use crate::live::RandomFaults;
 use crate::scenario::{Expectation, Scenario, Steps, Transcript};
 use crate::schedule::Action;
@@ -29,8 +29,10 @@ use crate::{fault, lockstep, schedule};
 pub(crate) const FORMAT: u32 = 1;
 /// The longest that random faults may go on in one run.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
-/// The stream of random numbers from which a seed draws its settings. Faults and clients have the lowest.
-const SETTINGS_STREAM: u64 = u64::MAX;
+/// The streams of random numbers from which a seed draws its settings and its kinds of fault. Faults
+/// and clients have the lowest, and simulated hosts the highest.
+const SETTINGS_STREAM: u64 = u64::MAX - 1;
+const KINDS_STREAM: u64 = u64::MAX - 2;
 
 fn default_faults() -> impl Iterator<Item = FaultKind> {
     fault::ALL.iter().copied().filter(|kind| kind.is_default)
@@ -79,10 +81,9 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// A plan of random faults. With no `faults` named, it has those of the default mix that the
-    /// system and the hosts can carry out. `time` is given the system, whose pace may decide it.
+    /// A plan of random faults. `time` is given the system, whose pace may decide it.
     pub(crate) fn random(
-        faults: Option<&[FaultKind]>,
+        wanted: &FaultChoice,
         time: impl FnOnce(&Description) -> Duration,
         choices: &Choices,
         seed: u64,
@@ -90,10 +91,12 @@ impl Plan {
         let system = choices.target(None)?;
         let hosts = choices.hosts_for(system.describe());
         let parts = system.clone().parts();
-        let possible = default_faults().filter(|fault| fault.refusal("", &parts, hosts).is_none());
-        let faults = faults.map_or_else(|| possible.collect(), fault::in_order);
-        let time = time(system.describe());
-        Plan::new(system, Script::Random(RandomFaults { faults, time }), None, choices, seed)
+        let random = RandomFaults {
+            faults: wanted.kinds(|fault| fault.refusal("", &parts, hosts).is_none()),
+            time: time(system.describe()),
+            are_drawn: matches!(wanted, FaultChoice::All),
+        };
+        Plan::new(system, Script::Random(random), None, choices, seed)
     }
 
     /// The same random test, with only the kinds of fault that are named. It is `None` if it has
@@ -101,19 +104,30 @@ impl Plan {
     pub(crate) fn with_only(&self, kinds: &[&str]) -> Option<Plan> {
         let Script::Random(mut random) = self.script.clone() else { return None };
         random.faults.retain(|fault| kinds.contains(&fault.name));
+        random.are_drawn = false;
         (!random.faults.is_empty()).then(|| Plan { script: Script::Random(random), ..self.clone() })
     }
 
-    /// The plan with the settings that its seed draws. Only a random run draws any.
-    pub(super) fn with_drawn_settings(&self) -> Result<Plan> {
-        let Script::Random(random) = &self.script else { return Ok(self.clone()) };
+    /// Whether each seed gets only some of the plan's kinds of fault.
+    pub(crate) fn draws_its_faults(&self) -> bool {
+        matches!(&self.script, Script::Random(random) if random.are_drawn)
+    }
+
+    /// The plan with the kinds of fault and the settings that its seed draws. Only a random run
+    /// draws any.
+    pub(super) fn as_drawn(&self) -> Result<Plan> {
+        let mut plan = self.clone();
+        let Script::Random(random) = &mut plan.script else { return Ok(plan) };
+        if random.are_drawn {
+            random.faults =
+                fault::some_of(&random.faults, &mut random_stream(self.seed, KINDS_STREAM));
+        }
         let mut stream = random_stream(self.seed, SETTINGS_STREAM);
         let drawn = self.system.draw_settings(&mut stream, &fault::worst_of(&random.faults));
-        if drawn.is_empty() {
-            return Ok(self.clone());
+        if !drawn.is_empty() {
+            plan.system = Choices { drawn, ..self.choices.clone() }.target(None)?;
         }
-        let system = Choices { drawn, ..self.choices.clone() }.target(None)?;
-        Ok(Plan { system, ..self.clone() })
+        Ok(plan)
     }
 
     pub(crate) fn scripted(scenario: Arc<Scenario>, choices: &Choices, seed: u64) -> Result<Plan> {
@@ -372,10 +386,12 @@ impl Plan {
     fn command(&self, folder: &Path) -> String {
         let mut words = vec!["floodmark run".to_owned()];
         match (&self.script, &self.scenario) {
-            (Script::Random(RandomFaults { faults, time }), _) => {
+            (Script::Random(RandomFaults { faults, time, are_drawn }), _) => {
                 let time = spell_time(*time);
                 words.push(format!("--seed {} --time {time}", self.seed));
-                if !faults.iter().copied().eq(default_faults()) {
+                if *are_drawn {
+                    words.push("--faults all".into());
+                } else if !faults.iter().copied().eq(default_faults()) {
                     let names: Vec<String> = faults.iter().map(ToString::to_string).collect();
                     let names = if names.is_empty() { "none".into() } else { names.join(",") };
                     words.push(format!("--faults {names}"));

@@ -98,6 +98,11 @@ impl Odds {
             round.push(Action::Focus(logs.partitions()[place as usize].into()));
         }
         for (kind, _) in &self.mix {
+            if let Rounds::InBurstsAndUnderOthers(begin) = kind.rounds {
+                begin(round);
+            }
+        }
+        for (kind, _) in &self.mix {
             if let Rounds::InBurstsAndOwn(offer) = kind.rounds
                 && offer(round)
             {
@@ -219,7 +224,7 @@ mod tests {
 
     fn steps(seed: u64, faults: &[FaultKind]) -> Vec<Step> {
         let timing = Timing { failover: Duration::from_millis(400), ..Timing::default() };
-        rounds(seed, faults, timing, 250)
+        rounds(seed, faults, timing, 1000)
     }
 
     #[test]
@@ -238,7 +243,9 @@ mod tests {
 
     #[test]
     fn a_fault_of_a_disk_is_alone_between_two_waits_for_a_whole_cluster() {
-        let all = steps(1, ALL);
+        let mut kinds = ALL.to_vec();
+        kinds.retain(|kind| !matches!(kind.rounds, Rounds::InBurstsAndUnderOthers(_)));
+        let all = steps(1, &kinds);
         let stretches =
             all.split(|step| matches!(step.action, Action::Await(Condition::Repaired, _)));
         let faults = stretches
@@ -256,7 +263,7 @@ mod tests {
     }
 
     #[test]
-    fn a_race_needs_its_faults_and_nodes_that_start_quickly() {
+    fn a_race_puts_a_follower_out_by_a_kill_only_where_nodes_start_quickly() {
         let races = |names, starts_slowly| {
             let failover = Duration::from_secs(1);
             let faults = crate::fault::kinds(names);
@@ -264,6 +271,7 @@ mod tests {
             rounds(1, &faults, timing, 20).iter().any(|it| it.to_string() == "try transfer it")
         };
         assert!(races("kill delay transfer", false));
+        assert!(races("partition delay transfer", true));
         assert!(!races("kill delay transfer", true) && !races("kill transfer", false));
     }
 

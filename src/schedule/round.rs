@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::step::{Action, Condition, Step};
 use crate::cluster::Trigger;
-use crate::fault::{Aftermath, Draw, Fault, FaultKind, Undo, log_uniform};
+use crate::fault::{Aftermath, Draw, Fault, FaultKind, Rounds, Undo, log_uniform, weighted};
 
 /// How many failovers a round waits for each sign that the cluster has recovered.
 pub(crate) const RECOVERY_FAILOVERS: u32 = 5;
@@ -49,6 +49,15 @@ impl Round<'_> {
         let (fault, aftermath) = (kind.draw)(&mut Draw::new(self.random, self.system));
         self.inject(fault);
         aftermath
+    }
+
+    /// Adds a random fault of any kind that can be part of a burst, if the run has one.
+    pub(crate) fn inject_any_of_a_burst(&mut self) {
+        let mut kinds = self.mix.to_vec();
+        kinds.retain(|(kind, _)| !matches!(kind.rounds, Rounds::Alone(_)));
+        if let Some(kind) = weighted(self.random, &kinds) {
+            self.inject_random(kind);
+        }
     }
 
     /// Adds the step that undoes every fault of one sort, such as `start all`.

@@ -14,8 +14,8 @@ use floodmark_nemesis::{Exit, Files, Host, Hosts, Program, Watcher};
 
 use crate::client::Driver;
 use crate::{
-    LogDirs, Nodes, Quorum, RecordDeletion, Requests, SegmentRolls, TopicGrowth, TopicPartition,
-    TopicRecreation,
+    LogDirs, Nodes, Points, Quorum, RecordDeletion, Requests, SegmentRolls, TopicGrowth,
+    TopicPartition, TopicRecreation,
 };
 
 /// The exit codes of a clean stop. 143 is how a JVM or a shell says that SIGTERM ended it.
@@ -37,6 +37,7 @@ pub struct Parts {
     pub upgrade: Option<Arc<dyn Upgrade>>,
     pub absence: Option<Arc<dyn Absence>>,
     pub requests: Option<Arc<dyn Requests>>,
+    pub points: Option<Arc<dyn Points>>,
     pub transactions: Option<Arc<dyn Transactions>>,
     pub segment_rolls: Option<Arc<dyn SegmentRolls>>,
     pub record_deletion: Option<Arc<dyn RecordDeletion>>,
@@ -81,6 +82,7 @@ impl Parts {
             upgrade: None,
             absence: None,
             requests: None,
+            points: None,
             transactions: None,
             segment_rolls: None,
             record_deletion: None,

@@ -43,7 +43,7 @@ pub enum TrapAction {
 /// A trap that has been armed. Each is released by itself, and the others stay as they are.
 #[async_trait(?Send)]
 pub trait Hold {
-    /// Takes the trap away if it has caught nothing. Otherwise it delivers what is held, and waits
+    /// Takes the trap away if it has caught nothing. Otherwise it lets go of what is held, and waits
     /// a little for any answer.
-    async fn release(self: Box<Self>);
+    async fn release(self: Box<Self>) -> Result<()>;
 }

@@ -40,6 +40,22 @@ fn a_hunt_that_never_proves_a_kind_of_fault_is_no_pass() {
 }
 
 #[test]
+fn a_hunt_can_go_on_past_failures() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.toml", live(&["produce", "power-off n1"], &format!("nodes = 1\n{STEADY}")));
+    let hunt = "hunt --scenario s.toml --budget 5s --jobs 1 --seed 7";
+
+    let ran = sandbox.run(&format!("{hunt} --until budget --out all"), 1);
+    assert_has(&ran.stdout, "allowed  lost-write/");
+    assert_eq!(sandbox.json("all/run.json")["seed"], 7);
+
+    // No run was valid, so the hunt has shown nothing to hold.
+    let ran = sandbox.run(&format!("{hunt} --until broken-promise --out broken"), 3);
+    assert_has(&ran.stdout, "allowed  lost-write/");
+    assert_has(&ran.stdout, "No run was valid");
+}
+
+#[test]
 fn a_hunt_keeps_its_first_run_that_proved_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("s.toml", live(&["produce", "await restart within 1ms"], "nodes = 1"));

@@ -23,6 +23,7 @@ mod late_requests;
 mod loss;
 mod partition;
 mod role_periods;
+mod stalled_threads;
 mod story;
 mod transaction;
 mod unknown;
@@ -37,6 +38,7 @@ use crate::index::Index;
 use crate::{Anomaly, Kind};
 use late_requests::LateRequests;
 use partition::PartitionEvents;
+use stalled_threads::StalledThreads;
 use transaction::TransactionExplainer;
 
 /// Gives a cause to each loss and divergence, and to the inconsistent offsets that follow from one.
@@ -46,6 +48,7 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
     let mut partitions = BTreeMap::new();
     let requests = LateRequests::new(index.history);
     let transactions = TransactionExplainer::new(index, &requests);
+    let stalls = StalledThreads::new(index.history);
     for anomaly in anomalies.iter_mut() {
         let mut partition = || {
             let key = anomaly.key.as_ref()?;
@@ -72,6 +75,7 @@ pub(crate) fn explain(index: &Index<'_>, anomalies: &mut [Anomaly]) {
             Kind::NoRecovery => disk::failed_log_dir(index, anomaly),
             _ => None,
         };
+        anomaly.cause.iter_mut().for_each(|cause| stalls.tell_within(&mut cause.story));
     }
     for position in 0..anomalies.len() {
         let effect = &anomalies[position];

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use floodmark_history::tables::Tables;
-use floodmark_history::{Mode, Nemesis, Observation, Phase};
+use floodmark_history::{Effect, Mode, Nemesis, Observation, Phase};
 use foldhash::HashSet;
 
 use crate::FaultCounts;
@@ -31,8 +31,15 @@ pub(super) fn by_kind(history: &Tables) -> BTreeMap<String, FaultCounts> {
         acknowledged().map(|call| call.end()).min().zip(acknowledged().map(|call| call.end()).max())
     });
 
+    let mut waiting = HashSet::default();
     for (event, action) in history.nemesis() {
         let Some(fault) = action.fault().filter(|fault| !fault.repair) else { continue };
+        // A fault that waited for its moment was counted when it began to wait.
+        if fault.effect == Effect::Intercepted {
+            waiting.insert(fault.id);
+        } else if waiting.contains(&fault.id) {
+            continue;
+        }
         let counts = kinds.entry(fault.kind.clone()).or_default();
         let is_proved = proofs.remove(&fault.id);
         let is_within = span.flatten().is_some_and(|(first, last)| first < event && event < last);

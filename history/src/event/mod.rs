@@ -7,6 +7,7 @@ pub(crate) mod cleanup;
 mod key;
 pub(crate) mod nemesis;
 pub(crate) mod observation;
+pub(crate) mod point;
 pub(crate) mod properties;
 pub(crate) mod request;
 mod value;

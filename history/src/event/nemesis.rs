@@ -24,7 +24,8 @@ pub struct Fault {
     /// The event's `f`, such as `kill`.
     #[serde(skip_serializing)]
     pub kind: String,
-    /// Counts from 1 within a run.
+    /// Counts from 1 within a run. A fault that waits for its moment has a second event when that
+    /// comes, with the same id and its real effect.
     pub id: u64,
     /// The scenario step, such as `kill leader`.
     pub step: String,
@@ -112,7 +113,7 @@ pub enum Effect {
     LeaderMoved,
     /// The controller takes a running node out of the ISR.
     Evicted,
-    /// The next request of one kind is held back, or loses its reply.
+    /// The next request of one kind is held back or loses its reply, or a thread is caught at a point.
     Intercepted,
     /// A topic is deleted and made again, so that no client can go on from where it was.
     Recreated,
@@ -171,7 +172,7 @@ impl Undo {
 
 /// The step that ends a fault.
 ///
-/// `Heal` undoes every network fault, and `Release` undoes faults on requests. The others undo the
+/// `Heal` undoes every network fault, and `Release` undoes faults on requests and at points. The others undo the
 /// faults of the nodes that are named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::cleanup::{Cleanup, Marker};
+use super::point::CaughtThread;
 use super::properties::PropertyList;
 use super::request::Request;
 use super::{Key, Value};
@@ -77,6 +78,7 @@ pub enum Observation {
         error: String,
     },
     Request(Box<Request>),
+    Point(Box<CaughtThread>),
     /// A replica took office, or began to follow, in `epoch`. The offsets are from before any cut.
     Role {
         key: Key,

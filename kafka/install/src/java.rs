@@ -27,6 +27,10 @@ pub(super) fn find_for_simulation(chosen: Option<&Path>) -> Result<PathBuf> {
     find("the simulation", Simulator::JAVA_VERSION..=Simulator::JAVA_VERSION, chosen)
 }
 
+pub(super) fn find_for_probes(chosen: Option<&Path>) -> Result<PathBuf> {
+    find("a fault at a point", Simulator::JAVA_VERSION..=Simulator::JAVA_VERSION, chosen)
+}
+
 /// Finds a Java of a `wanted` version. `user` is what the error says needs it.
 fn find(user: &str, wanted: RangeInclusive<u32>, chosen: Option<&Path>) -> Result<PathBuf> {
     let mut seen = Vec::new();

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::{Distribution, LIBS, Release, find_java};
+use super::{Distribution, LIBS, ProbedClasses, Release, find_java};
 
 /// JVM flags for a quick start in little memory. Performance files are off, since runs in other PID
 /// namespaces would share them.
@@ -52,13 +52,20 @@ impl Runtime {
         &self.distribution.release
     }
 
-    /// The flags that `java` is given before a program's own.
-    pub fn flags(&self) -> Vec<OsString> {
+    /// The flags that `java` is given before a program's own. The class-data archive is of the
+    /// release's own classes, and so is of no use with `probed` ones.
+    pub fn flags(&self, probed: Option<&ProbedClasses>) -> Result<Vec<OsString>> {
         let mut flags = Vec::from(FLAGS.map(OsString::from));
         flags.push("-Xshare:auto".into());
-        flags.extend(self.archive().filter(|file| file.exists()).map(|it| archive_flag(&it)));
-        flags.extend(["-cp".into(), self.distribution.class_path().into()]);
-        flags
+        let archive = self.archive().filter(|file| file.exists() && probed.is_none());
+        flags.extend(archive.map(|file| archive_flag(&file)));
+        flags.extend(["-cp".into(), std::env::join_paths(self.class_path(probed))?]);
+        Ok(flags)
+    }
+
+    pub(super) fn class_path(&self, probed: Option<&ProbedClasses>) -> Vec<PathBuf> {
+        let copies = probed.map(|classes| classes.folder.clone());
+        copies.into_iter().chain([self.distribution.class_path()]).collect()
     }
 
     /// A runtime for a program that needs only `kafka-clients`, with a Java that can run that
@@ -90,7 +97,7 @@ impl Runtime {
     pub(super) fn run(&self, purpose: &str, words: &[&dyn AsRef<OsStr>]) -> Result<String> {
         let failed = || format!("Kafka {} could not {purpose}", self.release());
         let mut command = Command::new(&self.java);
-        command.args(self.flags()).args(words).envs([Self::LOCALE]);
+        command.args(self.flags(None)?).args(words).envs([Self::LOCALE]);
         let output = command.stdin(Stdio::null()).output().with_context(failed)?;
         let [out, err] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
         let said = err.lines().chain(out.lines()).find(|line| !line.starts_with("SLF4J"));

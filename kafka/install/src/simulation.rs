@@ -7,7 +7,7 @@ use anyhow::Result;
 use floodmark_nemesis::sim::Simulator;
 
 use super::java::find_for_simulation;
-use super::{Distribution, Runtime, cache_root};
+use super::{Distribution, ProbedClasses, Runtime, cache_root};
 
 /// The calls that simulated processes leave out. Each only keeps a metric that nothing reads back.
 const OMITTED_CALLS: [&str; 9] = [
@@ -42,8 +42,12 @@ impl Runtime {
     }
 
     /// The flags that a simulated node is given before its own.
-    pub fn simulated_flags(&self, simulator: &Simulator) -> Result<Vec<OsString>> {
-        let mut class_path = vec![self.distribution.class_path()];
+    pub fn simulated_flags(
+        &self,
+        simulator: &Simulator,
+        probed: Option<&ProbedClasses>,
+    ) -> Result<Vec<OsString>> {
+        let mut class_path = self.class_path(probed);
         if !self.release().is_at_least(1, 0) {
             let (file, source) = DATATYPE_CONVERTER;
             class_path.push(simulator.compile(file, source, ".".as_ref())?);

@@ -68,10 +68,11 @@ struct ProxyHold {
 
 #[async_trait(?Send)]
 impl Hold for ProxyHold {
-    async fn release(self: Box<Self>) {
+    async fn release(self: Box<Self>) -> Result<()> {
         lock(&self.shared.traps).retain(|armed| armed.trap.fault != self.fault);
         self.release.send(()).ok();
         timeout(ANSWER_WAIT * 2, self.finished).await.ok();
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Makes a Kafka system that floodmark starts itself, from a release and a user's settings.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -306,6 +306,7 @@ impl Builder for KafkaBuilder {
             heap_mb,
             config,
             clients,
+            points: OnceLock::new(),
         }))
     }
 }

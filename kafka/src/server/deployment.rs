@@ -21,6 +21,7 @@ use tokio::time::{Instant, timeout};
 use super::{Kafka, WILL_NOT_TRUNCATE};
 use crate::observe::{Coordinators, output};
 use crate::server::admin::Admin;
+use crate::server::points::Probes;
 use crate::server::topology::ZOOKEEPER;
 
 const LOG_DIR_FAILED: &str = "Stopping serving logs in dir";
@@ -31,6 +32,7 @@ pub(super) struct KafkaProcesses {
     kafka: Arc<Kafka>,
     brokers: Arc<Brokers>,
     admin: Arc<Admin>,
+    probes: Arc<Probes>,
     pub(super) coordinators: Arc<Coordinators>,
     startup: Watched<BTreeMap<Host, StartupState>>,
     upgraded: Mutex<BTreeSet<Host>>,
@@ -46,11 +48,17 @@ struct StartupState {
 }
 
 impl KafkaProcesses {
-    pub(super) fn new(kafka: Arc<Kafka>, brokers: Arc<Brokers>, admin: Arc<Admin>) -> Self {
+    pub(super) fn new(
+        kafka: Arc<Kafka>,
+        brokers: Arc<Brokers>,
+        admin: Arc<Admin>,
+        probes: Arc<Probes>,
+    ) -> Self {
         KafkaProcesses {
             kafka,
             brokers,
             admin,
+            probes,
             coordinators: Arc::default(),
             startup: Watched::default(),
             upgraded: Mutex::default(),
@@ -85,7 +93,7 @@ impl KafkaProcesses {
 #[async_trait(?Send)]
 impl Deployment for KafkaProcesses {
     fn program(&self, hosts: &dyn Hosts, node: &Host, folder: &Path) -> Result<Program> {
-        let program = self.kafka.program(self.runtime(node), hosts, node, folder)?;
+        let program = self.kafka.program(self.runtime(node), hosts, node, folder, &self.probes)?;
         if let Some(disks) = hosts.disks() {
             let files = disks.files(node, &program.data)?;
             let is_first_start = !lock(&self.disks).contains_key(node);

@@ -1,6 +1,7 @@
 //! The settings that each seed of a random run draws for itself. None of them changes the promise.
 
 use floodmark_system::{Exposure, WorkloadKind};
+use floodmark_words::spell_time;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
@@ -12,17 +13,54 @@ use crate::config::properties::Scope;
 
 const SEGMENT_TIMES_MS: [u64; 4] = [500, 1000, 2000, 4000];
 const PRODUCER_EXPIRIES_MS: [u64; 2] = [5000, 10_000];
+/// The chance that a seed draws one of the settings that otherwise keep their defaults.
+const CHANGED: f64 = 0.33;
+
+/// A setting, and the values that a seed may give it in place of its default.
+type Alternatives = (&'static str, &'static [&'static str]);
+
+const OF_ANY_RUN: [Alternatives; 4] = [
+    ("fetch-wait", &["20ms", "100ms"]),
+    ("checkpoint-interval", &["50ms", "5s"]),
+    ("broker.num.replica.fetchers", &["2"]),
+    ("topic.index.interval.bytes", &["64"]),
+];
+/// These make the cluster do more for each record than processes could at their higher rate.
+const OF_SIMULATED_RUNS: [Alternatives; 5] = [
+    ("broker.num.io.threads", &["4"]),
+    ("broker.replica.fetch.max.bytes", &["1024"]),
+    ("client.fetch.max.wait.ms", &["20"]),
+    ("client.max.partition.fetch.bytes", &["1024"]),
+    ("client.metadata.max.age.ms", &["500"]),
+];
 
 impl Kafka {
-    /// Draws the settings that the user has left open. A user's file leaves none open, since it
-    /// describes a real cluster.
+    /// Draws settings, over which any that the user has given will win. A user's file leaves none
+    /// open, since it describes a real cluster.
     pub(super) fn drawn_settings(
         &self,
         random: &mut ChaCha8Rng,
         faults: &Exposure,
     ) -> Vec<(String, String)> {
-        let config = &self.config;
+        if self.config.has_file {
+            return Vec::new();
+        }
         // Every value is drawn, so that one which the user fixes does not change the others.
+        let mut drawn = self.drawn_cleanup(random, faults);
+        if random.random_bool(CHANGED) {
+            drawn.push(("lag-limit".into(), spell_time(self.config.settings.lag_limit * 2)));
+        }
+        let simulated = OF_SIMULATED_RUNS.iter().filter(|_| self.simulator.is_some());
+        for (key, values) in OF_ANY_RUN.iter().chain(simulated) {
+            let value = values.choose(random).filter(|_| random.random_bool(CHANGED));
+            drawn.extend(value.map(|value| (key.to_string(), value.to_string())));
+        }
+        drawn
+    }
+
+    /// How soon segments roll and producers expire.
+    fn drawn_cleanup(&self, random: &mut ChaCha8Rng, faults: &Exposure) -> Vec<(String, String)> {
+        let config = &self.config;
         let segment_ms = SEGMENT_TIMES_MS.choose(random).copied();
         let expiry_ms = PRODUCER_EXPIRIES_MS.choose(random).copied().filter(|_| random.random());
 
@@ -39,12 +77,11 @@ impl Kafka {
 
         let mut drawn = Vec::new();
         if let Some(time) = segment_ms.filter(|_| may_roll) {
-            drawn.push((Scope::Topic.join(SEGMENT_MS.name), time));
+            drawn.push((Scope::Topic.join(SEGMENT_MS.name), time.to_string()));
         }
         if let Some(time) = expiry_ms.filter(may_expire) {
-            drawn.push((Scope::Broker.join(PRODUCER_EXPIRY_MS), time));
+            drawn.push((Scope::Broker.join(PRODUCER_EXPIRY_MS), time.to_string()));
         }
-        drawn.retain(|_| !config.has_file);
-        drawn.into_iter().map(|(key, number)| (key, number.to_string())).collect()
+        drawn
     }
 }

@@ -5,6 +5,7 @@ mod builder;
 mod deployment;
 mod drawn_settings;
 mod node_config;
+mod points;
 mod quorum;
 mod releases;
 mod topic_admin;
@@ -14,21 +15,22 @@ pub(crate) mod topology;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use floodmark_history::Blame;
-use floodmark_kafka_install::{Formatted, Release, Runtime};
+use floodmark_kafka_install::{Formatted, ProbedClasses, Release, Runtime};
 use floodmark_nemesis::sim::Simulator;
 use floodmark_nemesis::{Exit, Files, Host, Hosts, Program};
 use floodmark_system::remedy::Advice;
-use floodmark_system::{Description, Exposure, Parts, Promise, System};
+use floodmark_system::{Description, Exposure, Parts, Point, Promise, System};
 
 use rand_chacha::ChaCha8Rng;
 
 use self::admin::Admin;
 pub(crate) use self::builder::KafkaBuilder;
 use self::deployment::KafkaProcesses;
+use self::points::Probes;
 use self::topic_admin::TopicAdmin;
 use self::topology::{ZOOKEEPER, id_of};
 use crate::brokers::Brokers;
@@ -87,6 +89,8 @@ pub(super) struct Kafka {
     pub(super) heap_mb: u32,
     pub(super) config: ClusterConfig,
     pub(super) clients: Clients,
+    /// The first release's points, once something has asked for them.
+    points: OnceLock<Arc<[Point]>>,
 }
 
 fn write(folder: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
@@ -129,7 +133,13 @@ impl System for Kafka {
         let observer =
             Arc::new(KafkaObserver::new(&self.description, self.config.strategy, brokers.clone()));
         let admin = Arc::new(Admin::new(observer.clone()));
-        let processes = Arc::new(KafkaProcesses::new(self.clone(), brokers.clone(), admin.clone()));
+        let probes = Arc::new(Probes::new(self.clone()));
+        let processes = Arc::new(KafkaProcesses::new(
+            self.clone(),
+            brokers.clone(),
+            admin.clone(),
+            probes.clone(),
+        ));
         let proxy = Arc::new(Proxy::new(catalog.clone()));
         let (driver, reference) = self.clients.drivers(&catalog);
         let copies = self.description.copies();
@@ -156,6 +166,7 @@ impl System for Kafka {
                 observer.clone(),
                 processes.coordinators.clone(),
                 proxy.clone(),
+                probes.clone(),
             ],
             topics: Some(processes.clone()),
             transactions: Some(brokers),
@@ -164,6 +175,7 @@ impl System for Kafka {
             reassign: (copies < nodes).then_some(admin as _),
             upgrade: self.second.is_some().then(|| processes.clone() as _),
             requests: Some(proxy),
+            points: Some(probes),
             absence: None,
             deployment: processes,
             driver,
@@ -185,13 +197,18 @@ impl Kafka {
         hosts: &dyn Hosts,
         host: &Host,
         folder: &Path,
+        probes: &Probes,
     ) -> Result<Program> {
         let folder = &std::path::absolute(folder)?;
         let data = folder.join("data");
         let named = |path: &Path| hosts.path_for_processes(path);
+        let probed = probes.prepare_start(host, runtime.release(), folder)?;
+        let classes = probed.as_ref().map(|(classes, _)| *classes);
         let mut args = match &self.simulator {
-            Some(simulator) => runtime.simulated_flags(simulator)?,
-            None => [runtime.flags(), vec![format!("-Xmx{}m", self.heap_mb).into()]].concat(),
+            Some(simulator) => runtime.simulated_flags(simulator, classes)?,
+            None => {
+                [runtime.flags(classes)?, vec![format!("-Xmx{}m", self.heap_mb).into()]].concat()
+            }
         };
         for (flag, name, text) in [
             ("log4j.configuration", "log4j.properties", include_str!("log4j.properties")),
@@ -211,6 +228,9 @@ impl Kafka {
         } else {
             let config = self.server_config(host, hosts, &named(&data));
             let file = write_config(folder, "server.properties", &config)?;
+            if let Some((_, traps)) = probed {
+                args.extend([ProbedClasses::LAUNCHER.into(), named(&traps).into()]);
+            }
             args.extend(["kafka.Kafka".into(), named(&file).into()]);
         }
         let env = vec![(Runtime::LOCALE.0.into(), Runtime::LOCALE.1.into())];

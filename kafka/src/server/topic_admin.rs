@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use floodmark_nemesis::Host;
+use floodmark_nemesis::{Host, State};
 use floodmark_system::{
-    Change, Nodes, SegmentRolls, TopicGrowth, TopicPartition, TopicRecreation, TopicSpec, retry,
+    Change, Nodes, Quorum, SegmentRolls, TopicGrowth, TopicPartition, TopicRecreation, TopicSpec,
+    retry,
 };
 use kafka_protocol::error::{ParseResponseErrorCode, ResponseError};
 use kafka_protocol::messages::alter_configs_request::{AlterConfigsResource, AlterableConfig};
@@ -101,7 +102,7 @@ impl TopicGrowth for TopicAdmin {
 impl TopicRecreation for TopicAdmin {
     async fn recreate(&self, nodes: &Nodes, topic: TopicSpec) -> Result<Change> {
         let id = self.brokers.catalog.id_of(topic.name).context("the topic has not been seen")?;
-        if let Err(error) = self.admin.with_kraft_controller(nodes, async |_| Ok(())).await {
+        if let Err(error) = self.confirm_quorum(nodes).await {
             return Ok(Change::Refused(format!("{error:#}")));
         }
         let limit = nodes.description.timing.startup / 3;
@@ -114,6 +115,19 @@ impl TopicRecreation for TopicAdmin {
 }
 
 impl TopicAdmin {
+    /// Fails unless the controller can commit a change. One that has just lost its quorum would take
+    /// the deletion, and nobody could say whether that will come to pass.
+    async fn confirm_quorum(&self, nodes: &Nodes) -> Result<()> {
+        self.admin.with_kraft_controller(nodes, async |_| Ok(())).await?;
+        let voters = match self.kafka.config.settings.dynamic_quorum {
+            true => self.admin.voters(nodes).await?,
+            false => nodes.description.topology.voters().to_vec(),
+        };
+        let running = voters.iter().filter(|voter| nodes.hosts.state(voter) == State::Running);
+        ensure!(running.count() > voters.len() / 2, "too few of the voters run");
+        Ok(())
+    }
+
     /// Asks for the topic's deletion. It fails until the observer has seen that.
     async fn delete(&self, nodes: &Nodes, topic: TopicSpec, id: u128) -> Result<()> {
         let by_id = DeleteTopicState::default().with_name(None).with_topic_id(Uuid::from_u128(id));

@@ -30,7 +30,7 @@ use rand_chacha::ChaCha8Rng;
 use tokio::task::JoinSet;
 
 pub use self::jvm::{JvmUse, end_idle_jvms};
-pub use self::simulator::Simulator;
+pub use self::simulator::{JavaTools, Simulator};
 
 use self::clock::SimClock;
 use self::jvm::Jvm;

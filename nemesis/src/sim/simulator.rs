@@ -96,12 +96,22 @@ impl Simulator {
         source: &str,
         class_path: &OsStr,
     ) -> Result<PathBuf, HostError> {
-        let folder = self.cache.join(name_for("program", (file, source, class_path)));
-        make_once(&folder, |sources, classes| {
-            fs::write(sources.join(file), source)?;
-            let mut javac = self.javac(sources, classes);
-            run(javac.args(["-nowarn", "-proc:none", "-cp"]).arg(class_path).arg(file))
-        })?;
+        self.make("program", (file, source, class_path), |tools| {
+            let flags = ["-nowarn", "-proc:none", "-cp"].map(OsStr::new);
+            tools.compile(&[(file, source)], flags.into_iter().chain([class_path]))
+        })
+    }
+
+    /// Has `fill` make a folder of classes in the cache, unless there is one that was `made_from`
+    /// the same things. Returns that folder.
+    pub fn make(
+        &self,
+        kind: &str,
+        made_from: impl Hash,
+        fill: impl FnOnce(&JavaTools<'_>) -> io::Result<()>,
+    ) -> Result<PathBuf, HostError> {
+        let folder = self.cache.join(name_for(kind, made_from));
+        make_once(&folder, |sources, classes| fill(&JavaTools { jdk: self, sources, classes }))?;
         Ok(folder)
     }
 
@@ -147,6 +157,34 @@ impl Simulator {
         java.arg(joined("--patch-module=java.base=", &self.patch));
         java.arg(joined("-Djava.io.tmpdir=", scratch)).arg("floodmark.sim.Main");
         java
+    }
+}
+
+/// The JDK's tools, while they fill one folder of classes. A source is its file's name and its text.
+pub struct JavaTools<'a> {
+    jdk: &'a Simulator,
+    sources: &'a Path,
+    classes: &'a Path,
+}
+
+impl JavaTools<'_> {
+    /// Compiles `sources` into the folder.
+    pub fn compile(
+        &self,
+        sources: &[(&str, &str)],
+        flags: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> io::Result<()> {
+        sources.iter().try_for_each(|(file, text)| fs::write(self.sources.join(file), text))?;
+        let files = sources.iter().map(|(file, _)| file);
+        run(self.jdk.javac(self.sources, self.classes).args(flags).args(files))
+    }
+
+    /// Runs a program from its source. Its arguments are the folder, and then `inputs`.
+    pub fn run(&self, (file, text): (&str, &str), inputs: &[PathBuf]) -> io::Result<()> {
+        fs::write(self.sources.join(file), text)?;
+        let mut java = self.jdk.java();
+        java.current_dir(self.sources).args(["-XX:TieredStopAtLevel=1", file]);
+        run(java.arg(self.classes).args(inputs))
     }
 }
 

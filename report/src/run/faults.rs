@@ -12,6 +12,7 @@ use crate::text;
 /// What one column of the table of faults may take up.
 const TABLE_CHARACTERS: usize = 500_000;
 
+#[derive(Clone)]
 pub(crate) enum Proof {
     Seen(String),
     Missing,
@@ -172,7 +173,10 @@ fn own<'a>(events: &[(u64, &'a Nemesis)]) -> Vec<Fault<'a>> {
                     // A paused process that is killed is paused no longer.
                     undo(UndoKind::Resume, &fault.nodes, &[]);
                 }
-                by_id.insert(fault.id, faults.len());
+                // The second event of a fault that waited for its moment has the proof of the first.
+                let waited = by_id.insert(fault.id, faults.len()).map(|first| &faults[first]);
+                let waited = waited.filter(|first| first.effect == Effect::Intercepted);
+                let proof = waited.map_or(Proof::Missing, |first| first.proof.clone());
                 open.extend(undone_by.map(|_| faults.len()));
                 let hit = |node: &String| Hit { node: node.clone(), undone: None };
                 faults.push(Fault {
@@ -183,7 +187,7 @@ fn own<'a>(events: &[(u64, &'a Nemesis)]) -> Vec<Fault<'a>> {
                     undone: undone_by.is_none().then_some(time),
                     hits: fault.nodes.iter().map(hit).collect(),
                     event: Some(fault),
-                    proof: Proof::Missing,
+                    proof,
                 });
             }
         }

@@ -33,7 +33,8 @@ pub(super) async fn attempt(
     let mut misses = 0;
     let mut unknowns = 0;
     loop {
-        let run = run::search_until(&plan, folder, deadline, std::future::pending).await?;
+        let run =
+            run::search_until(&plan, folder, deadline, |_| true, std::future::pending).await?;
         let seed = plan.seed;
         let tries = misses + unknowns + 1;
         let has_time = Instant::now() < deadline && !interrupt::happened();

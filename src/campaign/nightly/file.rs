@@ -15,7 +15,7 @@ use super::canary;
 use super::cases::{MAX_CASES, Shard, Turn, turns};
 use super::known::{KnownFailure, KnownTable};
 use crate::campaign::variants::variants;
-use crate::fault::FaultKind;
+use crate::fault::{FaultChoice, FaultKind};
 use crate::run::{Choices, MAX_TIME, Plan};
 use crate::scenario::{Expectation, library};
 use crate::system::Choice;
@@ -265,8 +265,11 @@ impl CampaignReader<'_> {
             )
         };
         let fault = |name| self.word(name, str::parse::<FaultKind>);
-        let faults: Option<Vec<_>> =
-            test.faults.as_ref().map(|names| names.iter().map(fault).collect()).transpose()?;
+        let faults = match test.faults.as_deref() {
+            None => FaultChoice::Default,
+            Some([only]) if only.get_ref().eq_ignore_ascii_case("all") => FaultChoice::All,
+            Some(names) => FaultChoice::Named(names.iter().map(fault).collect::<Result<_>>()?),
+        };
         let mut scenarios = Vec::new();
         let select = |name: &str| library::select(name.as_ref(), self.folder, || base.target(None));
         for wanted in test.scenarios.iter().flatten() {
@@ -289,7 +292,7 @@ impl CampaignReader<'_> {
                 .map(|scenario| Plan::scripted(scenario.clone(), &choices, 0))
                 .collect();
             if scenarios.is_empty() {
-                plans.push(Plan::random(faults.as_deref(), time, &choices, 0));
+                plans.push(Plan::random(&faults, time, &choices, 0));
             }
             for plan in plans {
                 let plan = plan.map_err(in_test)?;

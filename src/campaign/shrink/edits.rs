@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use floodmark_nemesis::Healing;
+use floodmark_system::Parts;
 
 use super::tidy;
 use crate::cluster::Trigger;
@@ -24,6 +25,11 @@ pub(super) trait Editable: Clone + PartialEq {
 
     /// Steps that could take its place, and are easier to understand.
     fn plainer(&self) -> Vec<Self> {
+        Vec::new()
+    }
+
+    /// Steps that each do a part of what it does.
+    fn narrower(&self, _parts: &Parts) -> Vec<Self> {
         Vec::new()
     }
 
@@ -108,6 +114,15 @@ impl Editable for Step {
             resets.then_some(Action::Undo(Undo::Heal(Healing::Deliver)))
         };
         Vec::from_iter(action.map(|action| Step { action, ..*self }))
+    }
+
+    fn narrower(&self, parts: &Parts) -> Vec<Self> {
+        let Action::Fault(fault) = &self.action else { return Vec::new() };
+        fault
+            .narrower(parts)
+            .into_iter()
+            .map(|it| Step { action: Action::Fault(it), ..*self })
+            .collect()
     }
 
     fn sharper(steps: &[Self], allowed: &[FaultKind], failover: Duration) -> Vec<Vec<Self>> {

@@ -117,6 +117,10 @@ impl<S: Editable> HitRates<S> for Sampler<'_> {
         }
     }
 
+    fn narrower(&self, step: &S) -> Vec<S> {
+        step.narrower(&self.shrinking.plan.system.clone().parts())
+    }
+
     fn width(&self) -> usize {
         self.shrinking.batch.jobs.of(self.shrinking.plan)
     }

@@ -5,6 +5,7 @@
 //! likely and dropping what it does not need: at a low hit rate, no sample could tell what is needed.
 //! Last, it repeats the round within one run until that is likely to fail on an idle machine too.
 
+use std::slice;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -39,6 +40,11 @@ pub(super) trait HitRates<S> {
 
     /// The share of the search's time that is spent, from 0 to 1.
     fn spent(&self) -> f64;
+
+    /// The steps that each do a part of what `step` does, on the system that is being run.
+    fn narrower(&self, _step: &S) -> Vec<S> {
+        Vec::new()
+    }
 
     /// How many runs go on at once.
     fn width(&self) -> usize;
@@ -78,12 +84,14 @@ impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
             return Ok(None);
         }
         self.narrow().await?;
+        self.aim_finer().await?;
         self.tidy().await?;
         let mut fruitless = 0;
         while self.has_time() && fruitless < if self.rate.share() < RELIABLE { 2 } else { 1 } {
             let before = self.steps.clone();
             self.sharpen().await?;
             self.reduce().await?;
+            self.aim_finer().await?;
             self.tidy().await?;
             fruitless = if self.steps == before { fruitless + 1 } else { 0 };
         }
@@ -184,6 +192,21 @@ impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
                 best.filter(|(_, rate)| rate.hits > 0 && rate.share() >= self.rate.share() / 3.0)
             {
                 (self.steps, self.rate) = best;
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces each step by a part of itself, for as long as one will do. The fewer points a stall
+    /// has, the more often it is at the one that matters, so this comes before steps are dropped.
+    async fn aim_finer(&mut self) -> Result<()> {
+        for at in 0..self.steps.len() {
+            let mut candidates = self.oracle.narrower(&self.steps[at]).into_iter();
+            while let Some(step) = candidates.next().filter(|_| self.has_time()) {
+                self.adopt_if_as_good(replaced(&self.steps, at, slice::from_ref(&step))).await?;
+                if self.steps[at] == step {
+                    candidates = self.oracle.narrower(&step).into_iter();
+                }
             }
         }
         Ok(())

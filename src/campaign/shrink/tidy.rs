@@ -56,7 +56,7 @@ impl OpenFaults {
                 return std::mem::replace(&mut self.focus, next) != self.focus;
             }
             Action::Fault(fault) => {
-                self.to_undo.extend(fault.kind.effect.undone_by());
+                self.to_undo.extend(fault.undos());
                 self.open_holds.extend(fault.hold_name().cloned());
             }
             Action::Undo(undo) => {

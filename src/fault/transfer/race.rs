@@ -12,11 +12,14 @@ use crate::cluster::Trigger;
 use crate::fault::aim::Role::{self, *};
 use crate::fault::delay::{DELAY, delay};
 use crate::fault::kill::{KILL, kill};
+use crate::fault::partition::{PARTITION, cut};
 use crate::fault::{Aim, Route, weighted};
 use crate::schedule::Round;
 
 /// The share of all rounds that are races. A race waits for no timeout, so it takes less of the time.
 const SHARE: f64 = 0.6;
+/// The share where nodes start slowly. Every move takes longer there, and other rounds must get their turn.
+const SHARE_IF_SLOW: f64 = 0.3;
 
 /// The directions in which a race may delay the controller's messages, each with its weight.
 const CONTROLLER_DELAYS: [((Role, Role), u32); 4] = [
@@ -28,9 +31,8 @@ const CONTROLLER_DELAYS: [((Role, Role), u32); 4] = [
 
 /// Makes the round a race, by chance and if the run can have one. Returns whether it did.
 pub(super) fn offer(round: &mut Round<'_>) -> bool {
-    // Where a start outlasts a failover, a restart is no quick way out of the ISR.
-    let can_race = !round.system.timing.starts_slowly && round.allows(&DELAY);
-    let is_race = can_race && round.random.random_bool(SHARE);
+    let share = if round.system.timing.starts_slowly { SHARE_IF_SLOW } else { SHARE };
+    let is_race = round.allows(&DELAY) && round.random.random_bool(share);
     if is_race {
         race(round);
     }
@@ -50,7 +52,9 @@ fn race(round: &mut Round<'_>) {
     }
     round.sleep(0.05, 0.2);
     for _ in 0..round.random.random_range(1..=2) {
-        if round.allows(&KILL) && round.random.random_bool(0.75) {
+        let is_slow = round.system.timing.starts_slowly;
+        if round.allows(if is_slow { &PARTITION } else { &KILL }) && round.random.random_bool(0.75)
+        {
             elect_on_rejoining(round);
         } else {
             let count = round.random.random_range(3..=6);
@@ -63,9 +67,16 @@ fn race(round: &mut Round<'_>) {
 /// A follower leaves the ISR, and is made the leader as soon as it is back in.
 fn elect_on_rejoining(round: &mut Round<'_>) {
     let follower = any_follower(round);
-    round.inject(kill(follower));
-    round.undo(UndoKind::Start);
-    round.wait(Trigger::IsrChange, 0.75);
+    if round.system.timing.starts_slowly {
+        // Where a start outlasts a failover, a cut is the quicker way out of the ISR and back.
+        round.inject(cut(Route::between(follower, Replicas)));
+        round.wait(Trigger::IsrChange, 3.0);
+        round.undo(UndoKind::Heal);
+    } else {
+        round.inject(kill(follower));
+        round.undo(UndoKind::Start);
+        round.wait(Trigger::IsrChange, 0.75);
+    }
     if round.random.random() {
         perhaps_pause(round);
         transfer_to(round, Follower);

@@ -5,6 +5,7 @@
 mod attach;
 mod audit;
 #[cfg(feature = "kafka")]
+mod cleanup;
 mod clients;
 #[cfg(feature = "kafka")]
 mod cluster;
@@ -13,6 +14,7 @@ mod guides;
 #[cfg(feature = "kafka")]
 mod logs;
 #[cfg(feature = "kafka")]
+mod points;
 mod secrets;
 mod setup;
 #[cfg(feature = "kafka")]

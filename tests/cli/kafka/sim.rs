@@ -46,7 +46,7 @@ fn another_java_and_faults_on_packets_are_refused() {
 fn a_replay_is_the_same_run_event_for_event() {
     for test in [
         "--workload exactly-once --faults kill,stop,partition,pause,hold,drop-reply --seed 1",
-        "--faults power-off,clock,delay,transfer,slow-disk --set fsync=true --seed 2",
+        "--faults power-off,clock,delay,transfer,slow-disk,stall-at,crash-at --set fsync=true --seed 2",
     ] {
         let sandbox = Sandbox::new();
         let ran = sandbox.run(&format!("run {SIM} {test} --time 8s --out run"), 0);

@@ -30,6 +30,10 @@ public final class SimThread implements Executor {
     this.facade = facade;
     virtual = new VirtualThread(this, facade.getName(), 0, this::live);
     virtual.setContextClassLoader(facade.getContextClassLoader());
+    // A thread inherits these from the one that made it, and not from the one that starts it.
+    Unsafe unsafe = Unsafe.getUnsafe();
+    long inherited = unsafe.objectFieldOffset(Thread.class, "inheritableThreadLocals");
+    unsafe.putReference(virtual, inherited, unsafe.getReference(facade, inherited));
   }
 
   /** Starts {@code facade} as a thread of {@code process}. */

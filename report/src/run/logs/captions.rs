@@ -97,9 +97,9 @@ pub(super) fn nemesis(action: &Nemesis) -> Option<String> {
             UndoKind::Resume => (&undo.nodes, "resumes"),
             UndoKind::Mend => (&undo.nodes, "has a sound disk and clock again"),
             UndoKind::Release if !undo.faults.is_empty() => {
-                return Some("One held request is delivered.".to_owned());
+                return Some("One held request or thread is let go.".to_owned());
             }
-            UndoKind::Release => return Some("Held requests are delivered.".to_owned()),
+            UndoKind::Release => return Some("Held requests and threads are let go.".to_owned()),
             UndoKind::Heal => return Some("The network heals.".to_owned()),
         },
         Nemesis::Proof(_) => return None,

@@ -1,0 +1,83 @@
+//! The failures that a hunt has met, by their signatures, with the smallest run of each.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use floodmark_checker::{Anomaly, Kind, Outcome};
+
+use crate::campaign::signature::signatures;
+
+/// How many seeds are listed for one signature.
+const SEEDS_LISTED: usize = 5;
+
+/// One kind of failure. In their order, those that break the promise come first, and then the gravest.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Signature {
+    pub(crate) is_allowed: bool,
+    kind: Kind,
+    pub(crate) name: String,
+}
+
+impl Signature {
+    /// Every signature of a run.
+    pub(super) fn all_of(outcome: &Outcome) -> Vec<Signature> {
+        let allows = |kind| outcome.promise.as_ref().is_some_and(|it| it.allows.contains(&kind));
+        let signature = |(name, anomaly): (String, &Anomaly)| Signature {
+            is_allowed: allows(anomaly.kind),
+            kind: anomaly.kind,
+            name,
+        };
+        signatures(outcome).into_iter().map(signature).collect()
+    }
+}
+
+/// The runs that had one signature.
+#[derive(Default)]
+pub(crate) struct Sightings {
+    pub(crate) runs: u32,
+    /// The seeds of the first few.
+    pub(crate) seeds: Vec<u64>,
+    /// The faults and the seed of the run that is kept, if one is.
+    pub(super) smallest: Option<(u64, u64)>,
+    /// Where that run is, once the hunt is over.
+    pub(crate) folder: Option<PathBuf>,
+}
+
+/// Every signature that a hunt has met.
+#[derive(Default, derive_more::Deref)]
+pub(crate) struct Failures(BTreeMap<Signature, Sightings>);
+
+impl Failures {
+    /// Whether a run has a signature for which none is kept, or only one with more faults.
+    pub(super) fn would_keep(&self, outcome: &Outcome) -> bool {
+        Signature::all_of(outcome).iter().any(|signature| {
+            let smallest = self.get(signature).and_then(|sightings| sightings.smallest);
+            smallest.is_none_or(|(faults, _)| outcome.stats.faults < faults)
+        })
+    }
+
+    /// Counts an invalid run. If it `may_be_kept`, it takes the place of each that has more faults.
+    pub(super) fn add(&mut self, seed: u64, outcome: &Outcome, may_be_kept: bool) {
+        let faults = outcome.stats.faults;
+        for signature in Signature::all_of(outcome) {
+            let sightings = self.0.entry(signature).or_default();
+            sightings.runs += 1;
+            sightings.seeds.extend((sightings.seeds.len() < SEEDS_LISTED).then_some(seed));
+            if may_be_kept && sightings.smallest.is_none_or(|(least, _)| faults < least) {
+                sightings.smallest = Some((faults, seed));
+            }
+        }
+    }
+
+    /// Notes where each signature's run has been put, given the folder of a seed.
+    pub(super) fn note_folders(&mut self, folder_of: impl Fn(u64) -> PathBuf) {
+        for sightings in self.0.values_mut() {
+            sightings.folder = sightings.smallest.map(|(_, seed)| folder_of(seed));
+        }
+    }
+
+    /// The seeds of the runs that are kept, with the gravest failure's first. One may be there twice.
+    pub(super) fn kept_seeds(&self) -> impl Iterator<Item = u64> {
+        self.values().filter_map(|sightings| sightings.smallest).map(|(_, seed)| seed)
+    }
+}
