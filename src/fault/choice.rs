@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use super::{ALL, FaultKind, Rounds, in_order};
 
 /// The fewest and the most kinds that a seed draws for its rounds.
-const KINDS_IN_A_SEED: (f64, f64) = (2.0, 12.0);
+const KINDS_IN_A_SEED: (f64, f64) = (2.0, 8.0);
 /// Most bugs need one of the usual faults besides a rarer one, so those are so many times as likely.
 const USUAL_FAULTS_WEIGHT: u32 = 3;
 /// The chance that a seed has a kind that goes on under other faults.
@@ -73,7 +73,7 @@ mod tests {
     fn each_seed_gets_a_few_kinds_and_together_they_get_all() {
         let seeds: Vec<_> =
             (0..200).map(|seed| some_of(ALL, &mut random_stream(seed, 0))).collect();
-        assert!(seeds.iter().all(|kinds| (2..=13).contains(&kinds.len())));
+        assert!(seeds.iter().all(|kinds| (2..=9).contains(&kinds.len())));
         assert!(in_order(&seeds.concat()) == ALL);
         assert!(some_of(&ALL[..1], &mut random_stream(0, 0)) == ALL[..1]);
     }

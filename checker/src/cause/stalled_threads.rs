@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Beat;
 
 /// How many stalled threads are told in one story.
-const TOLD: usize = 2;
+const TOLD: usize = 3;
 
 /// One thread's stop at a point.
 struct StalledThread<'a> {
@@ -39,15 +39,15 @@ impl<'a> StalledThreads<'a> {
         StalledThreads { history, stalls }
     }
 
-    /// Adds the last few stalls that began before the end of `story`, and lasted into its course.
+    /// Adds the first few stalls that were in force in the course of what `story` tells of a record.
     pub(super) fn tell_within(&self, story: &mut Vec<Beat>) {
-        let mut events = story.iter().filter_map(|beat| beat.event);
+        let mut events = story.iter().filter(|beat| !beat.is_context()).filter_map(|it| it.event);
         let Some(first) = events.next().filter(|_| !self.stalls.is_empty()) else { return };
         let last = events.next_back().unwrap_or(first);
         let position = |event: EventId| event.position() as u64;
         let earlier = self.stalls.partition_point(|stall| position(stall.caught.0) < last);
-        let told = self.stalls[..earlier].iter().rev().take(TOLD);
-        let told = told.filter(|stall| position(stall.resumed.unwrap_or(stall.caught).0) > first);
+        let lasts = |it: &&StalledThread<'_>| position(it.resumed.unwrap_or(it.caught).0) > first;
+        let told = self.stalls[..earlier].iter().filter(lasts).take(TOLD);
         for (event, thread) in told.flat_map(|it| [it.caught].into_iter().chain(it.resumed)) {
             let node = self.history.node(event).unwrap_or_default();
             story.push(Beat::of(self.history, event, thread.summary(node)));

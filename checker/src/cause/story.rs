@@ -108,7 +108,14 @@ pub struct Beat {
     pub decisive: bool,
 }
 
+/// How a line begins that names a fault only as context.
+pub(super) const NEARBY: &str = "nemesis, nearby: ";
+
 impl Beat {
+    pub(super) fn is_context(&self) -> bool {
+        self.text.starts_with(NEARBY)
+    }
+
     /// A line that tells what `event` states.
     pub(super) fn of(history: &Tables, event: EventId, text: String) -> Beat {
         Beat {

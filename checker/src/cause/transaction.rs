@@ -9,6 +9,7 @@ use floodmark_words as words;
 use foldhash::HashMap;
 
 use super::late_requests::{LateRequest, LateRequests};
+use super::story::NEARBY;
 use super::{Beat, Cause, CauseKind};
 use crate::index::Index;
 use crate::{Anomaly, Kind};
@@ -219,7 +220,7 @@ impl<'a> TransactionExplainer<'a> {
         let faults = history.nemesis().filter_map(|(at, it)| Some((at, it.fault()?)));
         let earlier: Vec<_> = faults.take_while(|&(at, _)| at < transaction.call.end()).collect();
         story.extend(earlier.iter().rev().take(NEARBY_FAULTS).map(|&(at, fault)| {
-            Beat::of(history, at, format!("nemesis, nearby: {}", fault.summary))
+            Beat::of(history, at, format!("{NEARBY}{}", fault.summary))
         }));
         let summary = "The cause is not known: no event in the history accounts for it.";
         let mut cause = Cause::new(CauseKind::Unknown, summary.into(), story);

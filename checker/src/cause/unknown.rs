@@ -11,6 +11,7 @@ use floodmark_history::{Nemesis, NemesisAction, UndoKind};
 
 use super::loss::disk_loss;
 use super::partition::{InjectedFault, PartitionEvents};
+use super::story::NEARBY;
 use super::{Cause, CauseKind, divergence_pattern};
 use crate::index::Index;
 use crate::{Anomaly, Kind, Value};
@@ -45,7 +46,7 @@ pub(super) fn explain(
     let own = own.into_iter().map(|(at, fault)| (at, fault.summary.as_str()));
     let faults = own.chain(foreign(index.history, span[0]));
     story.extend(
-        faults.map(|(at, fault)| partition.observed(at, format!("nemesis, nearby: {fault}"))),
+        faults.map(|(at, fault)| partition.observed(at, format!("{NEARBY}{fault}"))),
     );
     let summary = if partition.replica_events.is_empty() {
         "The cause is not known: the history does not record what the replicas did."

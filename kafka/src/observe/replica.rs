@@ -34,6 +34,9 @@ pub(super) struct Replica {
     /// The log start offset that was last reported.
     start: u64,
     hw: u64,
+    /// If it led until its present term, its high watermark then. A leader's never falls, so a cut
+    /// below this is not one to the replica's own.
+    hw_as_leader: u64,
     /// Whether the last shutdown was clean. This is set from a start until the broker first
     /// mentions the partition.
     opening: Option<bool>,
@@ -57,6 +60,7 @@ impl Replica {
             log: Segments::new(files),
             start: 0,
             hw: 0,
+            hw_as_leader: 0,
             opening: None,
             term: None,
             rule: TruncationRule::Other,
@@ -178,7 +182,8 @@ impl Replica {
         let role = if leader == self.host { Role::Leader } else { Role::Follower };
         let (leo, hw) = said.unwrap_or(self.offsets());
         self.seen.push(Observation::Role { key: self.partition.into(), role, epoch, leo, hw });
-        self.term = Some((leader, epoch));
+        let has_led = self.term.replace((leader, epoch)).is_some_and(|(last, _)| last == self.host);
+        self.hw_as_leader = if has_led { hw } else { 0 };
         self.rule = match self.truncates_to_hw {
             true => TruncationRule::OwnHighWatermark,
             false => TruncationRule::EpochEnd,
@@ -187,7 +192,10 @@ impl Replica {
 
     fn truncate(&mut self, to: u64) {
         let (from, known_hw) = self.offsets();
-        let rule = self.rule;
+        let mut rule = self.rule;
+        if rule == TruncationRule::OwnHighWatermark && to < self.hw_as_leader {
+            rule = TruncationRule::Other;
+        }
         if rule != TruncationRule::EpochEnd {
             self.rule = TruncationRule::LeaderLogEnd;
         }

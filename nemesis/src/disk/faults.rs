@@ -146,6 +146,11 @@ impl Tree {
         if grows { self.meet(Impairment::Full, Call::Write, file) } else { Ok(()) }
     }
 
+    /// A change of length is a write. It takes no room, since what a file gains by it is a hole.
+    pub(crate) fn admit_resize(&mut self, file: u64) -> Result<(), Errno> {
+        self.meet(Impairment::Failing(Call::Write), Call::Write, file)
+    }
+
     /// Syncs a file, or fails to. A sync that fails leaves the file clean, so the next one succeeds
     /// and writes nothing.
     pub(crate) fn faulty_sync(&mut self, file: u64) -> Result<(), Errno> {

@@ -162,6 +162,7 @@ impl Filesystem for Server {
     ) {
         self.attr(request, reply, |tree| {
             if let Some(size) = size {
+                tree.admit_resize(inode.0)?;
                 tree.with_content(inode.0, |content| content.set_length(size))?;
             }
             let found = tree.inode(inode.0)?;

@@ -147,7 +147,7 @@ fn admit(call: &DiskCall, file: u64, tree: &mut Tree) -> Result<(), Errno> {
         }
         DiskCallKind::Write => tree.admit_write(file, call.offset + call.length),
         DiskCallKind::Sync => tree.faulty_sync(file),
-        DiskCallKind::Resize => Ok(()),
+        DiskCallKind::Resize => tree.admit_resize(file),
     }
 }
 

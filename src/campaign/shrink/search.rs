@@ -24,7 +24,7 @@ const SLACK: f64 = 0.09;
 /// The rounds that are compared before the best is taken.
 const SHORTLIST: usize = 3;
 /// A round is repeated to raise its hit rate only while the scenario stays this short.
-const FEW_FAULTS: usize = 16;
+const FEW_FAULTS: usize = 8;
 /// The share of runs in which a repeated round may still miss.
 const MISSES: f64 = 0.04;
 /// The share of the search's time after which only the repeating is left.

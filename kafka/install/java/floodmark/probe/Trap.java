@@ -10,16 +10,17 @@ import java.util.Random;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
 
 /** Stops a thread that gets to one of some points. It holds one thread at a time. */
 final class Trap {
   private static final int FRAMES_TO_REPORT = 10;
 
-  /**
-   * A trap that repeats takes one of so many calls. If it took each, it would only ever catch the
-   * first caller in a request.
-   */
-  private static final int CALLS_FOR_A_CATCH = 4;
+  /** A trap that repeats looks at one of so many calls, since it must read the stack of each. */
+  private static final int CALLS_FOR_A_LOOK = 4;
+
+  /** The innermost frames, which tell the ways to a point apart. */
+  private static final int FRAMES_OF_A_PATH = 6;
 
   private final String fault;
   private final long stallNanos;
@@ -28,10 +29,10 @@ final class Trap {
   private final Random random;
   private final CountDownLatch released = new CountDownLatch(1);
 
-  /** For each point that has caught a thread, the time at which it may do so again. */
-  private final Map<String, Long> restsUntil = new HashMap<>();
+  /** For each path on which a thread was caught, the time at which another may be. */
+  private final Map<List<StackTraceElement>, Long> restsUntil = new HashMap<>();
 
-  private boolean isShut;
+  private volatile boolean isShut;
 
   /**
    * Reads a line of words: the fault's id, the stall in milliseconds or 0 for one without an end,
@@ -52,57 +53,47 @@ final class Trap {
   }
 
   void meet(String point) {
-    if (!points.contains(point) || !shut(point)) {
+    if (isShut || !points.contains(point) || (repeats && random.nextInt(CALLS_FOR_A_LOOK) != 0)) {
       return;
     }
-    List<StackTraceElement> stack = Arrays.asList(new Throwable().getStackTrace());
+    List<StackTraceElement> stack =
+        Arrays.stream(new Throwable().getStackTrace())
+            .filter(frame -> !frame.getClassName().startsWith("floodmark."))
+            .collect(Collectors.toList());
     // Every node of a simulation would wait for a thread that is initialising a class.
-    boolean mayStall = stack.stream().noneMatch(frame -> frame.getMethodName().equals("<clinit>"));
-    if (mayStall) {
+    if (stack.stream().noneMatch(frame -> frame.getMethodName().equals("<clinit>")) && shut(stack)) {
       stall(point, stack);
-    }
-    if (repeats || !mayStall) {
-      reopen();
+      isShut = !repeats;
     }
   }
 
   /** Decides whether to catch the caller. If it does, no other thread is caught meanwhile. */
-  private synchronized boolean shut(String point) {
-    if (!isShut && (!repeats || takeTurn(point))) {
-      isShut = true;
-      return true;
-    }
-    return false;
-  }
-
-  /**
-   * Shares the stalls out evenly among the points, however often each is called. Together they take
-   * at most half of the time.
-   */
-  private boolean takeTurn(String point) {
-    if (random.nextInt(CALLS_FOR_A_CATCH) != 0) {
+  private synchronized boolean shut(List<StackTraceElement> stack) {
+    if (isShut || (repeats && !takeTurn(stack))) {
       return false;
     }
-    long now = System.nanoTime();
-    if (now - restsUntil.getOrDefault(point, now) < 0) {
-      return false;
-    }
-    restsUntil.put(point, now);
-    restsUntil.put(point, now + 2 * stallNanos * restsUntil.size());
+    isShut = true;
     return true;
   }
 
-  private synchronized void reopen() {
-    isShut = false;
+  /**
+   * Shares the stalls out evenly among the paths to the points. A race is often on a rare path to a
+   * method that other callers keep busy. Together, the stalls take about half of the time.
+   */
+  private boolean takeTurn(List<StackTraceElement> stack) {
+    List<StackTraceElement> path = stack.subList(0, Math.min(stack.size(), FRAMES_OF_A_PATH));
+    long now = System.nanoTime();
+    if (now - restsUntil.computeIfAbsent(path, unseen -> now) < 0) {
+      return false;
+    }
+    restsUntil.put(path, now + 2 * stallNanos * restsUntil.size());
+    return true;
   }
 
   private void stall(String point, List<StackTraceElement> stack) {
     String thread = Thread.currentThread().getName();
     List<String> fields = new ArrayList<>(Arrays.asList("caught", fault, point, thread));
-    stack.stream()
-        .filter(frame -> !frame.getClassName().startsWith("floodmark."))
-        .limit(FRAMES_TO_REPORT)
-        .forEach(frame -> fields.add(frame.toString()));
+    stack.stream().limit(FRAMES_TO_REPORT).forEach(frame -> fields.add(frame.toString()));
     Probe.report(fields.toArray(new String[0]));
     awaitUninterruptibly();
     Probe.report("resumed", fault, point, thread);
