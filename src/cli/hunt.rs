@@ -58,7 +58,7 @@ impl Hunt {
         let mut found =
             campaign::hunt(&first, (self.budget, until), &self.jobs.batch(&out)).await?;
         if found.valid == 0 && found.passed_over > 0 && !found.has_kept_a_failure() {
-            let lines = signatures(&found).map(|(label, line)| format!("\n  {label}  {line}"));
+            let lines = signatures(&found).map(|(label, line)| format!("\n  {label} {line}"));
             let why =
                 "UNKNOWN  No run was valid, though each failure was one that the promise allows.";
             terminal::print(&format!("{why}{}", String::from_iter(lines)))?;

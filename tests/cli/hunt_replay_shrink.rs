@@ -46,12 +46,12 @@ fn a_hunt_can_go_on_past_failures() {
     let hunt = "hunt --scenario s.toml --budget 5s --jobs 1 --seed 7";
 
     let ran = sandbox.run(&format!("{hunt} --until budget --out all"), 1);
-    assert_has(&ran.stdout, "allowed  lost-write/");
+    assert_has(&ran.stdout, "allowed lost-write/");
     assert_eq!(sandbox.json("all/run.json")["seed"], 7);
 
     // No run was valid, so the hunt has shown nothing to hold.
     let ran = sandbox.run(&format!("{hunt} --until broken-promise --out broken"), 3);
-    assert_has(&ran.stdout, "allowed  lost-write/");
+    assert_has(&ran.stdout, "allowed lost-write/");
     assert_has(&ran.stdout, "No run was valid");
 }
 

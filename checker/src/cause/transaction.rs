@@ -219,9 +219,13 @@ impl<'a> TransactionExplainer<'a> {
         let history = self.index.history;
         let faults = history.nemesis().filter_map(|(at, it)| Some((at, it.fault()?)));
         let earlier: Vec<_> = faults.take_while(|&(at, _)| at < transaction.call.end()).collect();
-        story.extend(earlier.iter().rev().take(NEARBY_FAULTS).map(|&(at, fault)| {
-            Beat::of(history, at, format!("{NEARBY}{}", fault.summary))
-        }));
+        story.extend(
+            earlier
+                .iter()
+                .rev()
+                .take(NEARBY_FAULTS)
+                .map(|&(at, fault)| Beat::of(history, at, format!("{NEARBY}{}", fault.summary))),
+        );
         let summary = "The cause is not known: no event in the history accounts for it.";
         let mut cause = Cause::new(CauseKind::Unknown, summary.into(), story);
         self.requests.tell_within(&mut cause.story);

@@ -45,9 +45,7 @@ pub(super) fn explain(
     }
     let own = own.into_iter().map(|(at, fault)| (at, fault.summary.as_str()));
     let faults = own.chain(foreign(index.history, span[0]));
-    story.extend(
-        faults.map(|(at, fault)| partition.observed(at, format!("{NEARBY}{fault}"))),
-    );
+    story.extend(faults.map(|(at, fault)| partition.observed(at, format!("{NEARBY}{fault}"))));
     let summary = if partition.replica_events.is_empty() {
         "The cause is not known: the history does not record what the replicas did."
     } else {

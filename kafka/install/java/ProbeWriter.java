@@ -2,6 +2,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.lang.classfile.ClassFile;
 import java.lang.classfile.ClassHierarchyResolver;
+import java.lang.classfile.ClassHierarchyResolver.ClassHierarchyInfo;
 import java.lang.classfile.ClassModel;
 import java.lang.classfile.ClassTransform;
 import java.lang.classfile.CodeBuilder;
@@ -49,7 +50,7 @@ final class ProbeWriter {
   /** Among those, the ones that are closures or generated, or that no run has a use for. */
   private static final Pattern UNWANTED =
       Pattern.compile(
-          "\\$\\$|\\$\\d|/(generated|metrics|remote|share|streams|quota|authorizer)/"
+          "\\.\\.|\\$\\$|\\$\\d|/(generated|metrics|remote|share|streams|quota|authorizer)/"
               + "|Config|Metrics|Stats|Quota|Token|Acl|Scram");
 
   /** The classes through which threads share state. */
@@ -79,7 +80,7 @@ final class ProbeWriter {
     ClassHierarchyResolver parents =
         ClassHierarchyResolver.defaultResolver()
             .orElse(ClassHierarchyResolver.ofResourceParsing(release))
-            .orElse(name -> ClassHierarchyResolver.ClassHierarchyInfo.ofClass(ConstantDescs.CD_Object))
+            .orElse(name -> ClassHierarchyInfo.ofClass(ConstantDescs.CD_Object))
             .cached();
     classFile = ClassFile.of(ClassFile.ClassHierarchyResolverOption.of(parents));
     this.folder = folder;
@@ -104,7 +105,7 @@ final class ProbeWriter {
     try (ZipFile zip = new ZipFile(jar)) {
       for (ZipEntry entry : Collections.list(zip.entries())) {
         String name = entry.getName();
-        if (WANTED.matcher(name).matches() && !UNWANTED.matcher(name).find() && !name.contains("..")) {
+        if (WANTED.matcher(name).matches() && !UNWANTED.matcher(name).find()) {
           try (InputStream content = zip.getInputStream(entry)) {
             Path copy = folder.resolve(name);
             Files.createDirectories(copy.getParent());
@@ -164,8 +165,8 @@ final class ProbeWriter {
   }
 
   /**
-   * The methods that take a lock, or use a volatile field, a concurrent collection or a file. What a
-   * closure does counts for the method that it is in.
+   * The methods that take a lock, or use a volatile field, a concurrent collection or a file. What
+   * a closure does counts for the method that it is in.
    */
   private static Set<String> methodsThatShareState(ClassModel model) {
     Set<String> volatiles =

@@ -173,13 +173,9 @@ fn own<'a>(events: &[(u64, &'a Nemesis)]) -> Vec<Fault<'a>> {
                     // A paused process that is killed is paused no longer.
                     undo(UndoKind::Resume, &fault.nodes, &[]);
                 }
-                // The second event of a fault that waited for its moment has the proof of the first.
-                let waited = by_id.insert(fault.id, faults.len()).map(|first| &faults[first]);
-                let waited = waited.filter(|first| first.effect == Effect::Intercepted);
-                let proof = waited.map_or(Proof::Missing, |first| first.proof.clone());
-                open.extend(undone_by.map(|_| faults.len()));
                 let hit = |node: &String| Hit { node: node.clone(), undone: None };
-                faults.push(Fault {
+                let earlier = by_id.get(&fault.id).copied().filter(|_| fault.id > 0);
+                let row = Fault {
                     kind: text::clipped(&fault.kind, 40),
                     effect: fault.effect,
                     step: if fault.step.is_empty() { &fault.kind } else { &fault.step }.clone(),
@@ -187,8 +183,17 @@ fn own<'a>(events: &[(u64, &'a Nemesis)]) -> Vec<Fault<'a>> {
                     undone: undone_by.is_none().then_some(time),
                     hits: fault.nodes.iter().map(hit).collect(),
                     event: Some(fault),
-                    proof,
-                });
+                    proof: earlier.map_or(Proof::Missing, |index| faults[index].proof.clone()),
+                };
+                // A fault that has waited for its moment is shown only from that moment on.
+                match earlier.filter(|&index| faults[index].effect == Effect::Intercepted) {
+                    Some(waiting) => faults[waiting] = row,
+                    None => {
+                        by_id.insert(fault.id, faults.len());
+                        open.extend(undone_by.map(|_| faults.len()));
+                        faults.push(row);
+                    }
+                }
             }
         }
     }

@@ -74,7 +74,8 @@ fn a_kip_848_group_commits_offsets_in_a_scripted_transaction() {
     sandbox.write("steps.toml", live(&steps, "[settings]\n'client.group.protocol' = 'consumer'"));
     sandbox.run(&format!("{SIM} --workload exactly-once --scenario steps.toml --out run"), 0);
     assert_proved(&sandbox, &["hold-reply"]);
-    assert_has(&sandbox.read("run/nodes/n1/output.log"), "using the consumer protocol");
+    // n2 is the group's coordinator.
+    assert_has(&sandbox.read("run/nodes/n2/output.log"), "using the consumer protocol");
 }
 
 #[test]

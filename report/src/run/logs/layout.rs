@@ -226,7 +226,7 @@ impl<'a> LayoutBuilder<'a> {
         } else if offset < state.start {
             Some("deleted")
         } else {
-            let is_hole = state.is_read && record.is_none() && offset < state.hw;
+            let is_hole = state.has_known_holes && record.is_none() && offset < state.hw;
             (is_hole && self.replay.is_compacted).then_some("compacted")
         }
     }

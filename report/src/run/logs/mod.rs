@@ -7,6 +7,7 @@
 //! visible.
 
 mod captions;
+mod holes;
 mod layout;
 mod replay;
 mod replica;

@@ -10,6 +10,7 @@ use floodmark_history::{
 };
 
 use super::captions;
+use super::holes::Holes;
 use super::replica::{RebuiltReplica, ReplicaState};
 use super::replies::{ClientReply, ReplyKind};
 use super::window::{OffsetWindow, Pace};
@@ -66,6 +67,7 @@ struct Replayer<'a, 'w> {
     replicas: Vec<RebuiltReplica<'a>>,
     assignments: Assignments<'a>,
     has_controller: bool,
+    holes: Holes,
     /// The sentences gathered so far for the next frame's caption.
     notes: Vec<String>,
     /// The latest note about a growing log, and the offset from which it grew.
@@ -100,6 +102,7 @@ pub(super) fn play<'a>(
         replicas: replicas_of(trace, window),
         assignments: Assignments::default(),
         has_controller: false,
+        holes: Holes::default(),
         notes: Vec::new(),
         growth: None,
         replay: LogReplay {
@@ -168,6 +171,9 @@ impl<'a> Replayer<'a, '_> {
             }
         }
         let window = self.window;
+        if self.replay.is_compacted {
+            self.holes = Holes::new(&ending, window);
+        }
         let is_in_story = |index| window.lines.iter().any(|line| line.event == Some(index));
         let last_line = self.window.lines.iter().filter_map(|line| line.event).max();
         let last_cited = replies.last().map(|reply| reply.at.index).max(last_line);
@@ -181,6 +187,7 @@ impl<'a> Replayer<'a, '_> {
             let column = focus.filter(|_| !is_final_log(event));
             let before = column.map(|column| self.epochs_in(column));
             self.apply(event);
+            self.holes.follow(&self.replicas);
             let Some((column, title)) = column.zip(self.notes.pop()) else {
                 self.discard_changes();
                 continue;
@@ -227,7 +234,8 @@ impl<'a> Replayer<'a, '_> {
     }
 
     fn add_frame(&mut self, index: u64, label: String, title: String, pivotal: bool) {
-        let replicas: Vec<_> = self.replicas.iter().map(|replica| replica.state.clone()).collect();
+        let mut replicas: Vec<_> = self.replicas.iter().map(|it| it.state.clone()).collect();
+        self.holes.open(&mut replicas, index);
         let notes = std::mem::take(&mut self.notes);
         self.replay.frames.push(Frame {
             index,

@@ -36,8 +36,8 @@ pub(super) struct ReplicaState<'a> {
     pub(super) has_no_replica: bool,
     /// The log start offset.
     pub(super) start: u64,
-    /// Whether the log itself has been read, so that its holes are known.
-    pub(super) is_read: bool,
+    /// Whether the log's holes are known, as they are once it has been read.
+    pub(super) has_known_holes: bool,
     /// The transaction marker at each offset of the window, once the log has been read.
     pub(super) markers: Vec<Option<MarkerKind>>,
     pub(super) leo: u64,
@@ -144,7 +144,7 @@ impl<'a> RebuiltReplica<'a> {
         self.state.leo = self.state.leo.max(log.end());
         self.state.hw = log.high_watermark;
         self.state.start = log.log_start.unwrap_or(0);
-        self.state.is_read = true;
+        self.state.has_known_holes = true;
         for (offset, value, epoch) in &log.records {
             if let Some(column) = window.column(*offset) {
                 self.state.records[column] =

@@ -61,7 +61,8 @@ final class Trap {
             .filter(frame -> !frame.getClassName().startsWith("floodmark."))
             .collect(Collectors.toList());
     // Every node of a simulation would wait for a thread that is initialising a class.
-    if (stack.stream().noneMatch(frame -> frame.getMethodName().equals("<clinit>")) && shut(stack)) {
+    boolean mayStall = stack.stream().noneMatch(frame -> frame.getMethodName().equals("<clinit>"));
+    if (mayStall && shut(stack)) {
       stall(point, stack);
       isShut = !repeats;
     }
