@@ -24,7 +24,7 @@ pub(crate) use jobs::Jobs;
 pub(crate) use proofs::Proofs;
 pub(crate) use rate::Rate;
 pub(crate) use replay::replay;
-pub(crate) use shrink::{Shrinking, Shrunk, suspect};
+pub(crate) use shrink::{Shrinking, Shrunk, Suspects};
 pub(crate) use variants::{Variant, variants};
 
 /// Where a command's runs go, how many go at once, and who hears of them.

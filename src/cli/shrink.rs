@@ -10,7 +10,7 @@ use super::check::open_history;
 use super::flags::time;
 use super::replay::StoredRunArgs;
 use super::run::tell;
-use crate::campaign::{Shrinking, Shrunk, suspect};
+use crate::campaign::{Shrinking, Shrunk, Suspects};
 use crate::exit::Exit;
 use crate::run::{Script, folder};
 use crate::terminal;
@@ -61,11 +61,11 @@ impl Shrink {
         let budget = self.budget.unwrap_or(usual);
         let batch = self.saved.jobs.batch(&out);
         let breaks_promise = is_broken(kind);
-        let suspect = suspect(&plan.script, &history, &outcome, kind);
+        let suspects = Suspects::of(&plan.script, &history, &outcome, kind);
         drop(history);
         let shrinking = Shrinking {
             plan: &plan,
-            suspect,
+            suspects,
             kind,
             signature: None,
             breaks_promise,

@@ -235,6 +235,11 @@ trait Inject: Send + Sync {
         None
     }
 
+    /// If the fault repeats at several points, the same at only this one.
+    fn repeating_at(&self, _whom: &Whom, _point: &str) -> Option<Fault> {
+        None
+    }
+
     /// Faults that each do a part of what this one does, for shrinking to try in order.
     fn narrower(&self, _whom: &Whom, _parts: &Parts) -> Vec<Fault> {
         Vec::new()
@@ -307,6 +312,10 @@ impl Fault {
             .undone_by()
             .into_iter()
             .chain(self.how.is_hold().then_some(UndoKind::Release))
+    }
+
+    pub(crate) fn repeating_at(&self, point: &str) -> Option<Fault> {
+        self.how.repeating_at(&self.whom, point)
     }
 
     pub(crate) fn narrower(&self, parts: &Parts) -> Vec<Fault> {

@@ -108,6 +108,11 @@ impl Inject for Stall {
         self.0.points.objection(parts)
     }
 
+    fn repeating_at(&self, whom: &Whom, point: &str) -> Option<Fault> {
+        let step = TrapStep { points: PointSet::Named(point.into()), ..self.0.clone() };
+        step.repeats.then(|| STALL_AT.on(whom.clone(), Stall(step)))
+    }
+
     fn narrower(&self, whom: &Whom, parts: &Parts) -> Vec<Fault> {
         let at = |points| STALL_AT.on(whom.clone(), Stall(TrapStep { points, ..self.0.clone() }));
         self.0.points.narrower(parts).into_iter().map(at).collect()

@@ -9,7 +9,7 @@ use super::file::Campaign;
 use super::groups::{FailureGroup, by_cause};
 use super::night::{Night, ShrinkAttempt, ShrunkRun, Status};
 use crate::campaign::signature::{cause_of, kind_of};
-use crate::campaign::{Batch, Shrinking, suspect};
+use crate::campaign::{Batch, Shrinking, Suspects};
 use crate::run::{Choices, Plan, folder};
 use crate::terminal::Progress;
 
@@ -62,12 +62,12 @@ impl ShrinkRequest {
             let plan = Plan::saved(&example, &Choices::default())?;
             let history = History::open(&example)?;
             let outcome = check(&history, &Options::default());
-            let suspect = suspect(&plan.script, &history, &outcome, kind);
+            let suspects = Suspects::of(&plan.script, &history, &outcome, kind);
             drop(history);
             let breaks_promise = Shrinking::is_broken_promise(&outcome, kind);
             let signature = cause_of(&signature).map(|_| signature.as_str());
             let batch = Batch { jobs: night.jobs, out: &out, progress: Progress::Silent };
-            Shrinking { plan: &plan, suspect, kind, signature, breaks_promise, budget, batch }
+            Shrinking { plan: &plan, suspects, kind, signature, breaks_promise, budget, batch }
                 .run()
                 .await
         };

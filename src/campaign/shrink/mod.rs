@@ -20,7 +20,7 @@ use crate::scenario::Scenario;
 use edits::{Editable, faults};
 use sampler::Sampler;
 use search::Search;
-pub(crate) use suspect::suspect;
+pub(crate) use suspect::Suspects;
 
 /// How often a scenario that documents the failure may miss in all of its `once-in` runs.
 const FALSE_ALARMS: f64 = 0.001;
@@ -43,8 +43,7 @@ pub(crate) struct Shrunk {
 /// A request to shrink a run: its plan, the anomaly to keep and the time that it may take.
 pub(crate) struct Shrinking<'a> {
     pub(crate) plan: &'a Plan,
-    /// The step that the anomaly's story points at.
-    pub(crate) suspect: Option<usize>,
+    pub(crate) suspects: Suspects,
     pub(crate) kind: Kind,
     /// If this is given, the anomaly must have this cause too.
     pub(crate) signature: Option<&'a str>,
@@ -65,8 +64,10 @@ impl Shrinking<'_> {
     /// again within the budget.
     pub(crate) async fn run(&self) -> Result<Option<Shrunk>> {
         match &self.plan.script {
-            Script::Live(steps) => self.shrink(steps, self.plan.is_simulated()).await,
-            Script::Lockstep(steps) => self.shrink(steps, true).await,
+            Script::Live(steps) => {
+                self.shrink(steps, &self.suspects.races, self.plan.is_simulated()).await
+            }
+            Script::Lockstep(steps) => self.shrink(steps, &[], true).await,
             Script::Random(_) => anyhow::bail!("only recorded steps can be shrunk"),
         }
     }
@@ -74,6 +75,7 @@ impl Shrinking<'_> {
     async fn shrink<S: Editable>(
         &self,
         original: &[S],
+        guesses: &[Vec<S>],
         is_certain: bool,
     ) -> Result<Option<Shrunk>> {
         let sampler = Sampler::new(self);
@@ -82,7 +84,7 @@ impl Shrinking<'_> {
         let steps = original.to_vec();
         let rate = Rate::default();
         let search = Search { oracle: &sampler, is_certain, allowed, failover, steps, rate };
-        let Some(found) = search.run(self.suspect).await? else { return Ok(None) };
+        let Some(found) = search.run(guesses, self.suspects.step).await? else { return Ok(None) };
 
         let steps = found.steps(failover);
         let faults_after = faults(&steps);

@@ -29,6 +29,7 @@ const FEW_FAULTS: usize = 8;
 const MISSES: f64 = 0.04;
 /// The share of the search's time after which only the repeating is left.
 const REDUCING_SHARE: f64 = 0.72;
+const GUESSING_SHARE: f64 = 0.5;
 
 /// Runs candidate scenarios for the search, and says how often each shows the anomaly.
 pub(super) trait HitRates<S> {
@@ -79,7 +80,18 @@ impl<S: Editable> MinimalSteps<S> {
 
 impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
     /// The shortest reliable scenario that was found, or None if the anomaly never showed again.
-    pub(super) async fn run(mut self, suspect: Option<usize>) -> Result<Option<MinimalSteps<S>>> {
+    pub(super) async fn run(
+        mut self,
+        guesses: &[Vec<S>],
+        suspect: Option<usize>,
+    ) -> Result<Option<MinimalSteps<S>>> {
+        // A guess is as short as it can be, and any less time would only make it miss more often.
+        if self.guess(guesses).await? {
+            return Ok(Some(MinimalSteps {
+                once: self.steps.iter().map(S::insisting).collect(),
+                times: 1,
+            }));
+        }
         if !self.follow(suspect).await? && !self.locate().await? && !self.take_whole().await? {
             return Ok(None);
         }
@@ -131,6 +143,21 @@ impl<S: Editable, O: HitRates<S>> Search<'_, S, O> {
     async fn measure_again(&mut self) -> Result<()> {
         self.rate = self.rate + self.rate_of(&self.steps, CONFIRM).await?;
         Ok(())
+    }
+
+    /// Tries each of `guesses` once, for up to half of the time, and takes the first that fails.
+    async fn guess(&mut self, guesses: &[Vec<S>]) -> Result<bool> {
+        for batch in guesses.chunks(self.oracle.width()) {
+            if self.oracle.spent() > GUESSING_SHARE {
+                break;
+            }
+            let rates = self.oracle.sample(batch, 1).await?;
+            if let Some((steps, _)) = batch.iter().zip(rates).find(|(_, rate)| rate.hits > 0) {
+                self.steps.clone_from(steps);
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Tries the round that has the step `suspect`. Where runs are slow, there is no time to try all.

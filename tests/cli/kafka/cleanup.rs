@@ -25,6 +25,13 @@ fn what_a_replica_misses_while_its_leader_compacts_is_found_and_explained() {
         let cause = &anomalies.find(|it| it["kind"] == kind).expect(kind)["cause"];
         assert_eq!([&cause["kind"], &cause["pattern"]], ["compacted-while-away", missed]);
     }
+
+    // n2 was away for the tombstone, so no frame of the report may draw that on n2.
+    let page = sandbox.read("run/report.html");
+    let rows = page.split("<th><b>n2</b>").skip(1).map(|rest| rest.split("</tr>").next().unwrap());
+    let with_the_value: Vec<_> = rows.filter(|row| row.contains("k900000=1")).collect();
+    assert!(with_the_value.iter().any(|row| row.contains("compacted")));
+    assert!(with_the_value.iter().all(|row| !row.contains("k900000-4")));
 }
 
 #[test]

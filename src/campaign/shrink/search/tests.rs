@@ -86,7 +86,7 @@ async fn shrink(seed: u64, culprit: &str, when_alone: f64) -> Option<Vec<Step>> 
         steps,
         rate: Rate::default(),
     }
-    .run(Some(0))
+    .run(&[], Some(0))
     .await
     .unwrap()
     .map(|found| found.steps(FAILOVER))
