@@ -52,6 +52,7 @@ impl Holes {
         for hole in self.holes.iter().filter(|hole| are_made || hole.was_missed) {
             let state = &mut replicas[hole.row];
             state.has_known_holes |= state.records[hole.column].take().is_some();
+            state.dropped[hole.column] = None;
         }
     }
 }
