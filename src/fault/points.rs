@@ -11,6 +11,7 @@ use rand::RngExt;
 use super::holds::OpenHold;
 use super::{Draw, HoldName, Injection, Preparation, StepOutcome, preparation};
 use crate::cluster::HostsKind;
+use crate::schedule::first_word;
 
 /// The most parts that a sample may be one of.
 const MOST_PARTS: u32 = 1 << 20;
@@ -42,9 +43,9 @@ pub(super) enum PointSet {
 impl PointSet {
     /// Reads the points at the start of a step's words, and returns the words after them.
     pub(super) fn parse(text: &str) -> Result<(PointSet, &str), String> {
-        let (word, rest) = split_word(text);
+        let (word, rest) = first_word(text);
         if word.eq_ignore_ascii_case("sample") {
-            let (fraction, rest) = split_word(rest);
+            let (fraction, rest) = first_word(rest);
             let sample = PointSet::sample(fraction);
             return Ok((
                 sample.ok_or("write a sample as one of some parts, like `sample 3/16`")?,
@@ -124,11 +125,6 @@ impl PointSet {
             [2, 4, 8].into_iter().filter(|ways| parts * ways <= MOST_PARTS).flat_map(split);
         splits.filter(|set| members.iter().any(|point| set.has(point))).collect()
     }
-}
-
-fn split_word(text: &str) -> (&str, &str) {
-    let text = text.trim_start();
-    text.split_once(char::is_whitespace).unwrap_or((text, ""))
 }
 
 /// What a step says of its trap, besides whom it hits.

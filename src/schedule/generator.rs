@@ -84,7 +84,8 @@ impl<'a> Generator<'a> {
     /// The next round of faults, which ends with their undoing.
     pub(crate) fn round(&mut self) -> Vec<Step> {
         let Generator { random, system, odds } = self;
-        let mut round = Round { random, system, mix: &odds.mix, steps: Vec::new() };
+        let mut round =
+            Round { random, system, mix: &odds.mix, in_bursts: &odds.in_bursts, steps: Vec::new() };
         odds.write(&mut round);
         round.steps
     }

@@ -11,4 +11,4 @@ mod step;
 pub(crate) use down::{DownNodes, most_down};
 pub(crate) use generator::Generator;
 pub(crate) use round::{RECOVERY_FAILOVERS, Round, recovery};
-pub(crate) use step::{Action, Condition, KeyedSend, MAX_SENDS, Step};
+pub(crate) use step::{Action, Condition, KeyedSend, MAX_SENDS, Step, first_word};

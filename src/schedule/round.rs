@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::step::{Action, Condition, Step};
 use crate::cluster::Trigger;
-use crate::fault::{Aftermath, Draw, Fault, FaultKind, Rounds, Undo, log_uniform, weighted};
+use crate::fault::{Aftermath, Draw, Fault, FaultKind, Undo, log_uniform, weighted};
 
 /// How many failovers a round waits for each sign that the cluster has recovered.
 pub(crate) const RECOVERY_FAILOVERS: u32 = 5;
@@ -26,6 +26,8 @@ pub(crate) struct Round<'a> {
     pub(crate) system: &'a Description,
     /// The kinds of fault that the run may inject, each with its weight.
     pub(super) mix: &'a [(FaultKind, u32)],
+    /// Those of `mix` that can be part of a burst.
+    pub(super) in_bursts: &'a [(FaultKind, u32)],
     pub(super) steps: Vec<Step>,
 }
 
@@ -53,9 +55,7 @@ impl Round<'_> {
 
     /// Adds a random fault of any kind that can be part of a burst, if the run has one.
     pub(crate) fn inject_any_of_a_burst(&mut self) {
-        let mut kinds = self.mix.to_vec();
-        kinds.retain(|(kind, _)| !matches!(kind.rounds, Rounds::Alone(_)));
-        if let Some(kind) = weighted(self.random, &kinds) {
+        if let Some(kind) = weighted(self.random, self.in_bursts) {
             self.inject_random(kind);
         }
     }
