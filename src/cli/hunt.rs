@@ -117,8 +117,9 @@ fn signatures(found: &HuntResult) -> impl Iterator<Item = (&'static str, String)
             if sightings.seeds.len() < sightings.runs as usize { "among them " } else { "" };
         let seeds = named("seed", &sightings.seeds);
         let folder = sightings.folder.as_ref().map(|it| format!(": {}", it.display()));
-        let line =
-            format!("{} in {runs}, {among}{seeds}{}", signature.name, folder.unwrap_or_default());
+        let (name, folder) = (&signature.name, folder.unwrap_or_default());
+        let first = sightings.first_after.as_secs();
+        let line = format!("{name} in {runs}, {among}{seeds}, first after {first} s{folder}");
         (if signature.is_allowed { "allowed" } else { "broken" }, line)
     })
 }

@@ -97,6 +97,7 @@ impl DataLosses {
         self.losses.any = true;
         self.losses.overlapped |= self.open.keys().any(|(of, other)| *of == key && other != node);
         self.losses.left_too_few |= isr.len() < replicas;
+        self.losses.was_last_in_sync |= isr.iter().all(|member| member == node);
         self.open.insert((key, node.clone()), !isr.contains(node));
     }
 
@@ -106,7 +107,9 @@ impl DataLosses {
                 return true;
             }
             self.losses.was_last_resort |= last_resort == Some(node);
-            self.losses.left_too_few |= !*has_left && isr.iter().all(|member| member == node);
+            let is_last = !*has_left && isr.iter().all(|member| member == node);
+            self.losses.left_too_few |= is_last;
+            self.losses.was_last_in_sync |= is_last;
             let is_back = *has_left && isr.contains(node);
             *has_left |= !isr.contains(node);
             !is_back
@@ -171,6 +174,18 @@ mod tests {
             let losses = exposure(events).wipes_and_power_losses;
             let covered = [false, true].map(|elr| losses.beyond_isr(2, elr).is_none());
             assert_eq!(covered, [without_elr, with_elr], "{events}");
+        }
+    }
+
+    #[test]
+    fn it_knows_whether_the_last_replica_in_sync_lost_its_data() {
+        for (events, was_last) in [
+            ("isr n1; wipe n1", true),
+            ("wipe n1; isr n1", true),
+            ("isr n1; wipe n2", false),
+            ("wipe n1; isr n2 n3; isr n1 n2 n3; isr n1", false),
+        ] {
+            assert_eq!(exposure(events).wipes.was_last_in_sync, was_last, "{events}");
         }
     }
 

@@ -10,7 +10,7 @@ use floodmark_system::input::step_number;
 use floodmark_words::count;
 use rand::RngExt;
 
-use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself};
+use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself, run_on};
 use super::stop::gracefully;
 use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 use crate::cluster::Repair;
@@ -29,7 +29,7 @@ pub(super) static CHOP: Definition = Definition {
     is_default: false,
     weight: 1,
     preparation: &FAULTY_DISKS,
-    rounds: Rounds::Alone(round_to_itself),
+    rounds: Rounds::Alone(|round, kind| round_to_itself(round, kind, run_on)),
     parse: |text| {
         let (aim, mut words) = aim_and_words(text)?;
         let bytes = words.pop().ok_or(format!("say how many bytes, as in `{EXAMPLE}`"))?;

@@ -10,7 +10,7 @@ use floodmark_system::input::step_number;
 use rand::RngExt;
 
 use super::aim::Role;
-use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_with};
+use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself, run_on};
 use super::kill::kill;
 use super::{Aftermath, Definition, Facility, FaultKind, Inject, Injection, Rounds, StepOutcome};
 use crate::cluster::Repair;
@@ -52,7 +52,10 @@ pub(super) static CORRUPT: Definition = Definition {
 
 /// Only a node that recovers reads the old part of its log, so the round kills the victim too.
 fn round_with_restart(round: &mut Round<'_>, kind: FaultKind) {
-    round_with(round, kind, Some(kill(Role::It)));
+    round_to_itself(round, kind, |round| {
+        run_on(round);
+        round.inject(kill(Role::It));
+    });
 }
 
 /// Flips a bit in one of the files.

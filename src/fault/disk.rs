@@ -6,18 +6,26 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use floodmark_history as history;
-use floodmark_history::Effect;
+use floodmark_history::{Effect, UndoKind};
 use floodmark_nemesis::{DiskKind, FileFilter, Healing, Host, Impairment};
 use floodmark_system::{FileGlob, Parts};
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 
-use super::aim::Role::{Follower, LastFollower, Leader};
-use super::{Aim, Draw, Fault, FaultKind, Injection, Preparation, StepOutcome, preparation};
+use super::aim::Role::{Follower, It, LastFollower, Leader};
+use super::endings::end_somehow;
+use super::{Aim, Draw, FaultKind, Injection, Preparation, StepOutcome, preparation};
 use crate::cluster::{HostsKind, Repair, Trigger};
 use crate::schedule::{Condition, RECOVERY_FAILOVERS, Round};
 
 /// The share of random faults that take any file, and not one of the log's.
 const OTHER_FILES: f64 = 0.15;
+/// The share of lasting faults under which their node is ended, if the run may end one.
+const THROUGH_AN_END: f64 = 0.5;
+/// The share of those under which it is also started.
+const THROUGH_A_START: f64 = 0.5;
+/// The share of failing calls that are to one kind of file, where the system names its kinds.
+const ONE_KIND_OF_FILE: f64 = 0.6;
 
 pub(super) static FAULTY_DISKS: Preparation =
     Preparation { disks: DiskKind::Faulty, ..preparation::NONE };
@@ -27,22 +35,40 @@ pub(super) fn lacks_log_dirs(parts: &Parts, _: HostsKind) -> Option<&'static str
 }
 
 /// The round of a fault of a disk. No replicated log survives damage to every copy, so the fault hits
-/// one replica, between two waits for a whole cluster.
-pub(super) fn round_to_itself(round: &mut Round<'_>, kind: FaultKind) {
-    round_with(round, kind, None);
-}
-
-/// Writes the same round, with a second fault that follows the first.
-pub(super) fn round_with(round: &mut Round<'_>, kind: FaultKind, second: Option<Fault>) {
+/// one replica, between two waits for a whole cluster. `meanwhile` writes what follows the fault.
+pub(super) fn round_to_itself(
+    round: &mut Round<'_>,
+    kind: FaultKind,
+    meanwhile: impl FnOnce(&mut Round<'_>),
+) {
     let limit = round.repair_limit();
     round.require(Condition::Repaired, limit);
     round.inject_random(kind);
-    round.sleep(0.1, 2.0);
-    second.into_iter().for_each(|fault| round.inject(fault));
+    meanwhile(round);
     round.undo_faults(Healing::Deliver);
     round.wait_for(Condition::IsrFull, RECOVERY_FAILOVERS.into());
     round.require(Condition::Repaired, limit);
     round.wait(Trigger::Ack, RECOVERY_FAILOVERS.into());
+}
+
+/// Lets the cluster run on for a while with the fault.
+pub(super) fn run_on(round: &mut Round<'_>) {
+    round.sleep(0.1, 2.0);
+}
+
+/// The round of a fault that lasts until `mend`. A node uses its disk in other ways as it stops and
+/// as it recovers, so the fault may last through both.
+pub(super) fn round_until_mended(round: &mut Round<'_>, kind: FaultKind) {
+    round_to_itself(round, kind, |round| {
+        run_on(round);
+        if round.random.random_bool(THROUGH_AN_END)
+            && end_somehow(round, It)
+            && round.random.random_bool(THROUGH_A_START)
+        {
+            round.undo(UndoKind::Start);
+            round.sleep(1.0, 2.0);
+        }
+    });
 }
 
 /// Splits a step's words into whom it hits, and the words after that.
@@ -76,6 +102,14 @@ impl Draw<'_> {
 
     pub(super) fn files(&mut self) -> Files {
         Files(self.random.random_bool(OTHER_FILES).then(FileGlob::any))
+    }
+
+    /// Draws the files whose calls are to fail. If all do, the node gives up at its first write to
+    /// its log, and never gets to the code that handles the others.
+    pub(super) fn failing_files(&mut self) -> Files {
+        let kind = self.system.storage.file_kinds.choose(self.random);
+        let kind = kind.filter(|_| self.random.random_bool(ONE_KIND_OF_FILE));
+        Files(kind.and_then(|glob| glob.parse().ok()))
     }
 }
 

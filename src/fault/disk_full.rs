@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use floodmark_history::Effect;
 use floodmark_nemesis::Impairment;
 
-use super::disk::{FAULTY_DISKS, Files, round_to_itself};
+use super::disk::{FAULTY_DISKS, Files, round_until_mended};
 use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 pub(super) static DISK_FULL: Definition = Definition {
@@ -18,7 +18,7 @@ pub(super) static DISK_FULL: Definition = Definition {
     is_default: false,
     weight: 1,
     preparation: &FAULTY_DISKS,
-    rounds: Rounds::Alone(round_to_itself),
+    rounds: Rounds::Alone(round_until_mended),
     parse: |words| Ok(DISK_FULL.on(Aim::of_nodes(words)?, DiskFull)),
     draw: |draw| (DISK_FULL.on(draw.one_replica(), DiskFull), Aftermath::Degraded),
 };

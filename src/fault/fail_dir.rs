@@ -9,7 +9,7 @@ use floodmark_history::Effect;
 use floodmark_nemesis::{Call, Host, Impairment};
 use strum::VariantArray;
 
-use super::disk::{FAULTY_DISKS, hit, lacks_log_dirs, round_to_itself};
+use super::disk::{FAULTY_DISKS, hit, lacks_log_dirs, round_until_mended};
 use super::{Aftermath, Aim, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 use crate::cluster::Repair;
 
@@ -23,7 +23,7 @@ pub(super) static FAIL_DIR: Definition = Definition {
     is_default: false,
     weight: 1,
     preparation: &FAULTY_DISKS,
-    rounds: Rounds::Alone(round_to_itself),
+    rounds: Rounds::Alone(round_until_mended),
     parse: |words| Ok(FAIL_DIR.on(Aim::of_nodes(words)?, FailDir)),
     draw: |draw| (FAIL_DIR.on(draw.one_replica(), FailDir), Aftermath::Degraded),
 };

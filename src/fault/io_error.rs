@@ -8,7 +8,7 @@ use floodmark_nemesis::{Call, Impairment};
 use rand::RngExt;
 use strum::VariantArray;
 
-use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself};
+use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_until_mended};
 use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 const EXAMPLE: &str = "io-error n2 *.timeindex write";
@@ -23,7 +23,7 @@ pub(super) static IO_ERROR: Definition = Definition {
     is_default: false,
     weight: 1,
     preparation: &FAULTY_DISKS,
-    rounds: Rounds::Alone(round_to_itself),
+    rounds: Rounds::Alone(round_until_mended),
     parse: |text| {
         let (aim, mut words) = aim_and_words(text)?;
         let call = words.last().and_then(|word| word.to_ascii_lowercase().parse().ok());
@@ -36,11 +36,8 @@ pub(super) static IO_ERROR: Definition = Definition {
     },
     draw: |draw| {
         let call = Call::VARIANTS.get(draw.random.random_range(0..=Call::VARIANTS.len()));
-        (
-            IO_ERROR
-                .on(draw.one_replica(), IoError { files: Files::default(), call: call.copied() }),
-            Aftermath::Degraded,
-        )
+        let error = IoError { files: draw.failing_files(), call: call.copied() };
+        (IO_ERROR.on(draw.one_replica(), error), Aftermath::Degraded)
     },
 };
 

@@ -16,6 +16,7 @@ mod delete_records;
 mod disk;
 mod disk_full;
 mod draw;
+mod endings;
 mod fail_dir;
 mod holds;
 mod injection;

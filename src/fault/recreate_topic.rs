@@ -8,14 +8,14 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::aim::Role::{Follower, LastFollower, Leader};
-use super::kill::{KILL, kill};
+use super::endings::end_somehow;
 use super::{
     Aftermath, Definition, FaultKind, Inject, Injection, Rounds, StepOutcome, Whom, preparation,
 };
 use crate::cluster::{Trigger, View};
 use crate::schedule::{Condition, Round};
 
-/// The share of its rounds in which a replica is down for the change, if the run may kill one.
+/// The share of its rounds in which a replica is down for the change, if the run may end one.
 const WITH_A_REPLICA_DOWN: f64 = 0.7;
 
 pub(super) static RECREATE_TOPIC: Definition = Definition {
@@ -39,9 +39,8 @@ pub(super) static RECREATE_TOPIC: Definition = Definition {
 /// The round ends only once every replica is in sync, since the next new topic could hide one that
 /// this has left behind.
 fn round(round: &mut Round<'_>, kind: FaultKind) {
-    if round.allows(&KILL) && round.random.random_bool(WITH_A_REPLICA_DOWN) {
-        let victim = *[Leader, Follower, LastFollower].choose(round.random).unwrap_or(&Leader);
-        round.inject(kill(victim));
+    let victim = *[Leader, Follower, LastFollower].choose(round.random).unwrap_or(&Leader);
+    if round.random.random_bool(WITH_A_REPLICA_DOWN) && end_somehow(round, victim) {
         round.wait(Trigger::IsrChange, 1.3);
     }
     round.inject_random(kind);

@@ -9,7 +9,7 @@ use floodmark_nemesis::Impairment;
 use floodmark_system::input::time_up_to;
 use floodmark_words::spell_time;
 
-use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_to_itself};
+use super::disk::{FAULTY_DISKS, Files, aim_and_words, round_until_mended};
 use super::{Aftermath, Definition, Facility, Inject, Injection, Rounds, StepOutcome};
 
 /// The longest delay that is allowed, since a process cannot be paused while it waits for its disk.
@@ -25,7 +25,7 @@ pub(super) static SLOW_DISK: Definition = Definition {
     is_default: false,
     weight: 1,
     preparation: &FAULTY_DISKS,
-    rounds: Rounds::Alone(round_to_itself),
+    rounds: Rounds::Alone(round_until_mended),
     parse: |text| {
         let (aim, words) = aim_and_words(text)?;
         Ok(SLOW_DISK.on(aim, SlowDisk(time_up_to(&words.concat().to_ascii_lowercase(), LONGEST)?)))

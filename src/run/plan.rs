@@ -12,6 +12,7 @@ use floodmark_system::{
     random_stream,
 };
 use floodmark_words::spell_time;
+use rand::RngExt;
 use strum::VariantArray;
 
 use super::Choices;
@@ -33,6 +34,9 @@ pub(crate) const MAX_TIME: Duration = Duration::from_secs(2 * 3600);
 /// and clients have the lowest, and simulated hosts the highest.
 const SETTINGS_STREAM: u64 = u64::MAX - 1;
 const KINDS_STREAM: u64 = u64::MAX - 2;
+/// The share of the seeds of `--faults all` whose sends have several records, and how many they have.
+const BATCHED: f64 = 0.4;
+const DRAWN_BATCH: u32 = 4;
 
 fn default_faults() -> impl Iterator<Item = FaultKind> {
     fault::ALL.iter().copied().filter(|kind| kind.is_default)
@@ -119,8 +123,12 @@ impl Plan {
         let mut plan = self.clone();
         let Script::Random(random) = &mut plan.script else { return Ok(plan) };
         if random.are_drawn {
-            random.faults =
-                fault::some_of(&random.faults, &mut random_stream(self.seed, KINDS_STREAM));
+            let mut stream = random_stream(self.seed, KINDS_STREAM);
+            random.faults = fault::some_of(&random.faults, &mut stream);
+            let takes_batches = self.system.clone().parts().driver.takes_batches();
+            if self.load.kind == WorkloadKind::Log && takes_batches && stream.random_bool(BATCHED) {
+                plan.load = self.choices.load.or_batch(DRAWN_BATCH).over(self.load);
+            }
         }
         let mut stream = random_stream(self.seed, SETTINGS_STREAM);
         let drawn = self.system.draw_settings(&mut stream, &fault::worst_of(&random.faults));

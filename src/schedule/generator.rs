@@ -7,7 +7,7 @@
 //!
 //! A kind of fault may also write rounds of its own. Its [`Rounds`] say when.
 
-use floodmark_history::UndoKind;
+use floodmark_history::{Effect, UndoKind};
 use floodmark_system::{Description, Nodes};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -22,7 +22,7 @@ const RANDOM_STREAM: u64 = 0;
 /// Where starts would take most of a run, the faults that need none are this many times as likely.
 const SPARING_RESTARTS: u32 = 3;
 
-/// The share of rounds that are one long outage, where a log drops records by itself.
+/// The share of rounds that are one long outage, where the log can change while a replica is away.
 const OUTAGES: f64 = 0.4;
 
 /// The mix of faults and the tempo that a seed draws once, for its whole run.
@@ -121,8 +121,11 @@ impl Odds {
         if self.mix.is_empty() {
             return;
         }
-        if round.system.logs.cleanup().may_act_within_a_run() && round.random.random_bool(OUTAGES) {
-            return self.long_outage(round);
+        let lasting = only(&self.in_bursts, |effect| effect.undone_by().is_some());
+        let changes = only(&self.in_bursts, |effect| effect == Effect::Instant);
+        let may_change = round.system.logs.cleanup().may_act_within_a_run() || !changes.is_empty();
+        if may_change && !lasting.is_empty() && round.random.random_bool(OUTAGES) {
+            return long_outage(round, &lasting, &changes);
         }
         if round.random.random_bool(self.drift) {
             self.let_replicas_drift(round);
@@ -135,20 +138,8 @@ impl Odds {
         round.recover();
     }
 
-    /// One fault that lasts, so that the other replicas clean up their logs while its victim is away.
-    fn long_outage(&self, round: &mut Round<'_>) {
-        if let Some(kind) = weighted(round.random, &self.in_bursts) {
-            round.inject_random(kind);
-            if kind.effect.undone_by().is_some() {
-                round.sleep(3.0, 8.0);
-            }
-            round.recover();
-        }
-    }
-
     fn let_replicas_drift(&self, round: &mut Round<'_>) {
-        let mut on_links = self.mix.clone();
-        on_links.retain(|(kind, _)| kind.effect.undone_by() == Some(UndoKind::Heal));
+        let on_links = only(&self.mix, |effect| effect.undone_by() == Some(UndoKind::Heal));
         let kind = weighted(round.random, &on_links);
         let mut draw = Draw::on_replication(round.random, round.system);
         if let Some(kind) = kind {
@@ -194,6 +185,23 @@ impl Odds {
             }
         }
     }
+}
+
+/// Those of `mix` whose effect `is_wanted`.
+fn only(mix: &[(FaultKind, u32)], is_wanted: impl Fn(Effect) -> bool) -> Vec<(FaultKind, u32)> {
+    mix.iter().copied().filter(|(kind, _)| is_wanted(kind.effect)).collect()
+}
+
+/// One of the `lasting` faults. While its victim is away, the other replicas clean up their logs, or
+/// carry out one of the `changes` that an operator may ask for.
+fn long_outage(round: &mut Round<'_>, lasting: &[(FaultKind, u32)], changes: &[(FaultKind, u32)]) {
+    for (kinds, least, most) in [(lasting, 3.0, 8.0), (changes, 0.05, 1.0)] {
+        if let Some(kind) = weighted(round.random, kinds) {
+            round.inject_random(kind);
+            round.sleep(least, most);
+        }
+    }
+    round.recover();
 }
 
 fn await_election(round: &mut Round<'_>) {
@@ -259,8 +267,24 @@ mod tests {
             .collect();
         assert!(on_disks.len() > 10);
         for faults in on_disks {
-            assert!(faults[1..].iter().all(|it| it.to_string() == "try kill it"), "{faults:?}");
+            let is_of_its_node = |step: &&Step| step.to_string().ends_with(" it");
+            assert!(faults.len() <= 2 && faults[1..].iter().all(is_of_its_node), "{faults:?}");
         }
+    }
+
+    #[test]
+    fn a_disk_may_fail_through_a_stop_and_a_start_and_a_log_may_change_through_an_outage() {
+        let has = |names, wanted: &[&str]| {
+            let mut all =
+                Vec::from_iter(steps(1, &crate::fault::kinds(names)).iter().map(Step::to_string));
+            all.retain(|step| !step.starts_with("focus"));
+            let fits = |(step, start): (&String, &&str)| step.starts_with(start);
+            all.windows(wanted.len()).any(|steps| steps.iter().zip(wanted).all(fits))
+        };
+        let restart = ["try disk-full", "sleep", "try stop it", "try start all", "sleep"];
+        assert!(has("disk-full stop", &restart) && !has("disk-full pause", &restart[..3]));
+        let outage = ["try pause", "sleep", "try delete-records", "sleep", "try resume all"];
+        assert!(has("pause delete-records", &outage));
     }
 
     #[test]

@@ -80,6 +80,11 @@ impl LoadChoices {
         LoadChoices { rate: self.rate.or(Some(rate)), ..self }
     }
 
+    /// These choices with this many records in each send, unless they say how many.
+    pub(crate) fn or_batch(self, batch: u32) -> Self {
+        LoadChoices { batch: self.batch.or(Some(batch)), ..self }
+    }
+
     pub(crate) fn over(self, base: Load) -> Load {
         Load {
             kind: base.kind,

@@ -39,7 +39,8 @@ pub const LOSS: &[Kind] = &[
     StuckClient,
 ];
 const FORK: &[Kind] = &[ReplicaDivergence];
-const OUTAGE: &[Kind] = &[NoRecovery, StuckReplica];
+/// The anomalies of a cluster, or of one replica, that does not get going again.
+pub const OUTAGE: &[Kind] = &[NoRecovery, StuckReplica];
 
 /// How much harm a promise allows. Each level allows all that the one before it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,14 +76,21 @@ pub struct DiskLosses {
     pub left_too_few: bool,
     /// A replica that had lost data was elected, since there was no other.
     pub was_last_resort: bool,
+    /// A replica that had lost data was the last member of the ISR.
+    pub was_last_in_sync: bool,
 }
 
 impl Exposure {
     /// The worst that these kinds of fault can do, for a promise that is made before a run.
     pub fn worst(faults: Vec<(String, Effect)>) -> Exposure {
         let mut exposure = Exposure { faults, ..Exposure::default() };
-        let worst =
-            |any| DiskLosses { any, overlapped: any, left_too_few: any, was_last_resort: any };
+        let worst = |any| DiskLosses {
+            any,
+            overlapped: any,
+            left_too_few: any,
+            was_last_resort: any,
+            was_last_in_sync: any,
+        };
         exposure.wipes = worst(exposure.has(Effect::Wiped));
         // Random damage hits one replica at a time, and only while the ISR is full.
         exposure.wipes.any |= exposure.faults.iter().any(|(_, effect)| effect.is_damage());
@@ -93,6 +101,10 @@ impl Exposure {
 
     pub fn has(&self, effect: Effect) -> bool {
         self.faults.iter().any(|(_, known)| *known == effect)
+    }
+
+    pub fn has_shifted_a_clock(&self) -> bool {
+        self.faults.iter().any(|(kind, _)| kind == "clock")
     }
 
     pub fn is_disturbed(&self) -> bool {

@@ -12,6 +12,8 @@ pub struct Storage {
     /// A glob for the files that hold a partition's records. If it is empty, any file may.
     /// In it, `{topic}` stands for the topic's name and `{partition}` for the partition's number.
     pub log_files: String,
+    /// A glob for each kind of file that a replica keeps, of which a random fault may fail just one.
+    pub file_kinds: &'static [&'static str],
     /// The folders, within a replica node's data folder, among which it spreads its logs. There are
     /// none if it keeps them in the data folder itself.
     pub log_dirs: Vec<PathBuf>,

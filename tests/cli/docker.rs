@@ -91,7 +91,12 @@ fn a_safe_log_is_valid_and_every_fault_is_proved() {
     let history = sandbox.history("run");
     assert_eq!(named(&history, "transfer").next().unwrap()["nodes"][0], "n4");
     assert_eq!(sandbox.json("run/result.json")["stats"]["faults"], 7);
-    assert!(named(&history, "recover").last().unwrap()["leo"].as_u64() >= Some(2), "data was lost");
+    // A send that meets the transfer may end unknown, so only the acknowledged ones must be there.
+    let restart = history.iter().rposition(|event| event["f"] == "recover").unwrap();
+    let (earlier, recovered) =
+        (&history[..restart], history[restart]["value"]["leo"].as_u64().unwrap());
+    let acknowledged = earlier.iter().filter(|event| event["f"] == "send" && event["type"] == "ok");
+    assert!(recovered >= acknowledged.count().max(1) as u64, "data was lost");
     assert_eq!(held(&project), [""; 0]);
 }
 

@@ -33,6 +33,18 @@ pub(super) fn tell(partition: &PartitionEvents<'_>, damage: InjectedFault<'_>) -
     lines.map(|(at, text)| partition.observed(at, text.into())).collect()
 }
 
+/// Tells of `damage` as the step that is to blame.
+pub(super) fn tell_as_decisive(
+    partition: &PartitionEvents<'_>,
+    damage: InjectedFault<'_>,
+) -> Vec<Beat> {
+    let marked = tell(partition, damage).into_iter().map(|beat| {
+        let is_the_damage = beat.is_of(damage.0);
+        beat.decisive_if(is_the_damage)
+    });
+    marked.collect()
+}
+
 /// Tells of each follower's first truncation of `offset` to match `source`, after an event.
 pub(super) fn tell_copies(
     partition: &PartitionEvents<'_>,
@@ -78,11 +90,7 @@ pub(super) fn explain(
         })?;
     let summary =
         format!("{node} went on with a damaged disk, and its log is wrong at offset {offset}.");
-    let story = tell(partition, damage).into_iter().map(|beat| {
-        let is_the_damage = beat.is_of(damage.0);
-        beat.decisive_if(is_the_damage)
-    });
-    Some(Cause::new(CauseKind::DamagedDisk, summary, story.collect()))
+    Some(Cause::new(CauseKind::DamagedDisk, summary, tell_as_decisive(partition, damage)))
 }
 
 /// Explains a node that could not start after its failed log folder was mended.

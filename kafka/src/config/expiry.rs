@@ -33,8 +33,7 @@ pub(crate) fn may_outlast(config: &ClusterConfig, exposure: &Exposure, expiry_ms
     let given = ["delivery.timeout.ms", "message.timeout.ms"].into_iter();
     let given = given.filter_map(|name| config.property(Scope::Client, name)?.parse().ok());
     let own = config.settings.session_timeout.as_millis() as u64 * SESSIONS_TO_DELIVER;
-    let is_stretched =
-        exposure.has(Effect::Intercepted) || exposure.faults.iter().any(|it| it.0 == "clock");
+    let is_stretched = exposure.has(Effect::Intercepted) || exposure.has_shifted_a_clock();
     let longest = if is_stretched { LONGEST_FAULT_MS } else { given.max().unwrap_or(own) };
     longest > expiry_ms
 }

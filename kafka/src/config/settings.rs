@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use floodmark_kafka_install::{Release, TruncationStrategy};
 use floodmark_system::promise::Harm;
+use floodmark_system::promise::OUTAGE;
 use floodmark_system::{DEFAULT_TOPIC, Exposure, MAX_NODES, Promise};
 use floodmark_words::setting::{boolean, duration, number, spell_duration, variant};
 
@@ -281,5 +282,17 @@ impl Settings {
                 exposure.wiped_controller.then_some("a copy of the metadata was wiped or damaged"),
             )
             .leaving_damaged_replicas(exposure)
+            .besides(
+                OUTAGE,
+                (exposure.wipes.was_last_in_sync && !self.unclean_election).then_some(
+                    "A partition whose last replica in sync has lost data may wait for an unclean election.",
+                ),
+            )
+            .besides(
+                OUTAGE,
+                exposure.has_shifted_a_clock().then_some(
+                    "Kafka times its retries by the wall clock, so a node may stall until its clock has caught up.",
+                ),
+            )
     }
 }

@@ -76,6 +76,14 @@ fn describe_nodes(settings: &Settings, nodes: usize) -> Description {
         },
         storage: Storage {
             log_files: format!("{in_any_dir}{{topic}}-{{partition}}/*.log"),
+            file_kinds: &[
+                "*.log",
+                "*.index",
+                "*.timeindex",
+                "*.txnindex",
+                "*.snapshot",
+                "*checkpoint*",
+            ],
             log_dirs,
             metadata_log: Some(topology::metadata_log(&topology)),
             ..Storage::default()

@@ -63,6 +63,7 @@ public final class Node {
       case "map" -> writeMapped(data.resolve(words[1]), words[2], words.length > 3);
       case "race" -> race();
       case "throw" -> new Thread(() -> Integer.parseInt("boom"), "thrower").start();
+      case "interrupt" -> Thread.currentThread().interrupt();
       case "spin" -> spin();
       case "loop" -> loop();
       case "hoard" -> hoard();

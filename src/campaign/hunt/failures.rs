@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use floodmark_checker::{Anomaly, Kind, Outcome};
 
@@ -35,6 +36,8 @@ impl Signature {
 #[derive(Default)]
 pub(crate) struct Sightings {
     pub(crate) runs: u32,
+    /// How long the hunt had gone on when the first of them ended.
+    pub(crate) first_after: Duration,
     /// The seeds of the first few.
     pub(crate) seeds: Vec<u64>,
     /// The faults and the seed of the run that is kept, if one is.
@@ -56,11 +59,13 @@ impl Failures {
         })
     }
 
-    /// Counts an invalid run. If it `may_be_kept`, it takes the place of each that has more faults.
-    pub(super) fn add(&mut self, seed: u64, outcome: &Outcome, may_be_kept: bool) {
+    /// Counts an invalid run that ended `after` the hunt began. If it `may_be_kept`, it takes the
+    /// place of each that has more faults.
+    pub(super) fn add(&mut self, seed: u64, outcome: &Outcome, after: Duration, may_be_kept: bool) {
         let faults = outcome.stats.faults;
+        let first = || Sightings { first_after: after, ..Sightings::default() };
         for signature in Signature::all_of(outcome) {
-            let sightings = self.0.entry(signature).or_default();
+            let sightings = self.0.entry(signature).or_insert_with(first);
             sightings.runs += 1;
             sightings.seeds.extend((sightings.seeds.len() < SEEDS_LISTED).then_some(seed));
             if may_be_kept && sightings.smallest.is_none_or(|(least, _)| faults < least) {

@@ -113,7 +113,9 @@ pub(crate) async fn hunt(
             });
             seed = seed.wrapping_add(1);
         }
-        match runs.next().await {
+        let ended = runs.next().await;
+        result.borrow_mut().took = began.elapsed();
+        match ended {
             None => break,
             Some(Ok(run)) => result.borrow_mut().count(run, until, &mut examples),
             Some(Err(error)) => drop(failure.get_or_insert(error)),
@@ -132,7 +134,6 @@ pub(crate) async fn hunt(
         crate::terminal::remark(&format!("a run failed, and the hunt ended there: {error:#}"));
     }
     result.keep(examples, trials, batch.out)?;
-    result.took = began.elapsed();
     Ok(result)
 }
 
@@ -146,7 +147,7 @@ impl HuntResult {
                 let is_open = until == Until::Budget || examples.invalid.is_empty();
                 let may_be_kept = is_open && until.wants(outcome, &self.failures);
                 self.passed_over += u32::from(until == Until::Budget || (is_open && !may_be_kept));
-                self.failures.add(run.0.seed, outcome, may_be_kept);
+                self.failures.add(run.0.seed, outcome, self.took, may_be_kept);
                 examples.invalid.insert(run.0.seed, run);
                 examples.invalid.retain(|seed, _| self.failures.kept_seeds().any(|it| it == *seed));
             }

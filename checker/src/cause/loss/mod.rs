@@ -2,8 +2,8 @@
 //!
 //! The successor is the first leader to lack the record after the last one that had it. The cause
 //! is the first of these that fits: an unclean election, a missed truncation, a premature join of
-//! the ISR, a truncation, a restart with a shorter log, or a record that never reached the
-//! successor.
+//! the ISR, a truncation, a restart with a shorter log, a record that never reached the
+//! successor, or one that a leader with a damaged disk committed all the same.
 
 mod isr_join;
 
@@ -89,7 +89,8 @@ pub(super) fn explain(
         .or_else(|| case.premature_isr_join())
         .or_else(|| case.truncation())
         .or_else(|| case.recovery())
-        .or_else(|| case.never_replicated())?;
+        .or_else(|| case.never_replicated())
+        .or_else(|| case.committed_by_damaged_leader())?;
     let kind = cause.kind;
     let story = &mut cause.story;
     let is_too_early = matches!(kind, CauseKind::Unreplicated | CauseKind::DeposedLeader);
@@ -405,5 +406,25 @@ impl LossCase<'_> {
         let had = if is_in_doubt { "reported" } else { "had" };
         let text = format!("{new} took office with LEO {leo}, never having {had} it");
         Some(Cause::new(kind, summary, vec![self.partition.inferred(self.successor.opened, text)]))
+    }
+
+    /// A leader that has met damage can be wrong about how far its followers have got.
+    fn committed_by_damaged_leader(&self) -> Option<Cause> {
+        let (old, new) = (self.old_leader.node, self.successor.node);
+        let damage = disk::met(self.partition, old, self.answer.event)?;
+        let is_wiped = |effect| effect == Effect::Wiped;
+        let emptied = self.partition.fault_on(old, damage.0..self.answer.event, is_wiped);
+        let leo = self.successor.start.leo;
+        if emptied.is_some() || leo > self.offset || self.may_have_died_with_it() {
+            return None;
+        }
+        let mut story = disk::tell_as_decisive(self.partition, damage);
+        let text = format!("{new} took office with LEO {leo}, never having had it");
+        story.push(self.partition.inferred(self.successor.opened, text));
+        let summary = format!(
+            "{old} met damage on its disk, and then committed the record before the next leader, \
+             {new}, had it."
+        );
+        Some(Cause::new(CauseKind::DamagedDisk, summary, story))
     }
 }

@@ -60,7 +60,12 @@ public final class SimThread implements Executor {
   /** Lets simulated time pass for the caller, which no interrupt cuts short. */
   static void parkUninterruptibly(long nanos) {
     boolean wasInterrupted = Thread.interrupted();
+    // An earlier interrupt or wake-up has left a permit, with which the wait would end at once. It
+    // is used up here and given back afterwards, which is at worst a wake-up for no reason.
+    LockSupport.unpark(Thread.currentThread());
+    LockSupport.park();
     LockSupport.parkNanos(nanos);
+    LockSupport.unpark(Thread.currentThread());
     if (wasInterrupted) {
       Thread.currentThread().interrupt();
     }

@@ -65,7 +65,8 @@ pub(crate) async fn a_shifted_clock_is_read_by_its_own_host_alone<K: Kind>() {
 pub(crate) async fn a_thread_that_spins_or_dies_is_named_with_its_stack<K: Kind>() {
     let rig = Rig::new::<K>().await;
     let began = Instant::now();
-    assert_eq!(rig.lines_of("throw; spin; say done").await, ["done"]);
+    // A thread that has been interrupted must let time pass too.
+    assert_eq!(rig.lines_of("throw; interrupt; spin; say done").await, ["done"]);
     assert!(began.elapsed() >= Duration::from_secs(5));
 
     let [died, spun] = &rig.warnings()[..] else { panic!("{:?}", rig.warnings()) };
