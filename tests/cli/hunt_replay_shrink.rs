@@ -47,6 +47,7 @@ fn a_hunt_can_go_on_past_failures() {
 
     let ran = sandbox.run(&format!("{hunt} --until budget --out all"), 1);
     assert_has(&ran.stdout, "allowed lost-write/");
+    assert_has(&ran.stdout, ", first after ");
     assert_eq!(sandbox.json("all/run.json")["seed"], 7);
 
     // No run was valid, so the hunt has shown nothing to hold.

@@ -113,6 +113,21 @@ fn a_replica_that_joined_the_isr_without_a_committed_record_is_the_cause() {
 }
 
 #[test]
+fn a_leader_that_commits_too_early_is_blamed_on_its_disk_only_if_it_has_met_damage() {
+    for (is_met, kind) in [(true, CauseKind::DamagedDisk), (false, CauseKind::Unknown)] {
+        let nemesis =
+            |f, value| json!({"type": "info", "process": "nemesis", "f": f, "value": value});
+        let mut run = ReplicationScript::new();
+        run.0.push(nemesis("corrupt", json!({"id": 1, "nodes": ["n1"], "effect": "corrupted"})));
+        run.0.extend(is_met.then(|| nemesis("proof", json!({"id": 1, "evidence": "n1 read it"}))));
+        run.send("n1", 0, 1);
+        run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
+        run.elect("n2", 1);
+        assert_eq!(kinds(&run.losses("n2")), [kind]);
+    }
+}
+
+#[test]
 fn a_short_log_after_a_restart_is_blamed_on_the_fault_before_it() {
     for (fault, kind) in [
         ("power-off", CauseKind::PowerLoss),

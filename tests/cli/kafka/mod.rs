@@ -1,4 +1,4 @@
-//! `--target kafka`, end to end. The tests that start brokers need `floodmark setup kafka 0.10 3.9 4.4`, Java 8,
+//! `--target kafka`, end to end. The tests that start brokers need `floodmark setup kafka 0.10 3.9.0 3.9 4.4`, Java 8,
 //! 17 and 25: `cargo test --features kafka --test cli -- --include-ignored kafka:: --skip targets::`.
 
 #[cfg(feature = "kafka")]
@@ -11,6 +11,8 @@ mod clients;
 mod cluster;
 #[cfg(feature = "kafka")]
 mod guides;
+#[cfg(feature = "kafka")]
+mod known_bugs;
 #[cfg(feature = "kafka")]
 mod logs;
 #[cfg(feature = "kafka")]

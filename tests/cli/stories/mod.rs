@@ -185,7 +185,7 @@ fn step_named_by(cause: &Value) -> Option<String> {
         ("unreplicated" | "deposed-leader", node) => {
             format!("{node} (acknowledges|served)|A consumer reads")
         }
-        ("damaged-disk", node) if summary.contains("went on") => {
+        ("damaged-disk", node) if summary.contains("went on") || summary.contains("met damage") => {
             format!("(disk|file|on|of) .*{node}")
         }
         ("power-loss" | "wiped-disk" | "damaged-disk" | "short-recovery", node) => {
