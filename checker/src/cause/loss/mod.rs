@@ -2,8 +2,8 @@
 //!
 //! The successor is the first leader to lack the record after the last one that had it. The cause
 //! is the first of these that fits: an unclean election, a missed truncation, a premature join of
-//! the ISR, a truncation, a restart with a shorter log, a record that never reached the
-//! successor, or one that a leader with a damaged disk committed all the same.
+//! the ISR, a truncation, a restart with a shorter log, a commit by a leader with a damaged disk, or
+//! a record that never reached the successor.
 
 mod isr_join;
 
@@ -89,8 +89,8 @@ pub(super) fn explain(
         .or_else(|| case.premature_isr_join())
         .or_else(|| case.truncation())
         .or_else(|| case.recovery())
-        .or_else(|| case.never_replicated())
-        .or_else(|| case.committed_by_damaged_leader())?;
+        .or_else(|| case.committed_by_damaged_leader())
+        .or_else(|| case.never_replicated())?;
     let kind = cause.kind;
     let story = &mut cause.story;
     let is_too_early = matches!(kind, CauseKind::Unreplicated | CauseKind::DeposedLeader);
@@ -415,7 +415,9 @@ impl LossCase<'_> {
         let is_wiped = |effect| effect == Effect::Wiped;
         let emptied = self.partition.fault_on(old, damage.0..self.answer.event, is_wiped);
         let leo = self.successor.start.leo;
-        if emptied.is_some() || leo > self.offset || self.may_have_died_with_it() {
+        let is_committed = self.answer.means_committed || self.was_seen_to_commit();
+        let never_had_it = leo <= self.offset && !self.may_have_died_with_it();
+        if emptied.is_some() || !is_committed || !never_had_it {
             return None;
         }
         let mut story = disk::tell_as_decisive(self.partition, damage);
