@@ -1,6 +1,6 @@
 //! What the run knows of the cluster, from what its nodes have printed so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -68,6 +68,8 @@ pub(crate) struct Partition {
     assigned: Option<Vec<Host>>,
     /// The highest log start offset that any replica has reported.
     start: u64,
+    /// The replicas that have taken office in it, or begun to follow.
+    pub(crate) joined: BTreeSet<Host>,
     /// Each replica's last reported log end.
     pub(crate) ends: BTreeMap<Host, u64>,
     pub(crate) events: BTreeMap<Trigger, Tally>,
@@ -208,7 +210,10 @@ impl View {
             }
             Observation::Request(request) => self.catches.note_request(request.fault),
             Observation::Point(thread) => self.catches.note_thread(reporter, thread),
-            Observation::Role { .. } => self.node_mut(reporter).has_had_role = true,
+            Observation::Role { key, .. } => {
+                self.partitions.entry(key.clone()).or_default().joined.insert(reporter.clone());
+                self.node_mut(reporter).has_had_role = true;
+            }
             _ => {}
         }
     }

@@ -11,7 +11,7 @@ use super::{ALL, FaultKind, Rounds, in_order};
 /// The fewest and the most kinds that a seed draws for its rounds.
 const KINDS_IN_A_SEED: (f64, f64) = (2.0, 8.0);
 /// Most bugs need one of the usual faults besides a rarer one, so those are so many times as likely.
-const USUAL_FAULTS_WEIGHT: u32 = 3;
+const USUAL_FAULTS_WEIGHT: u32 = 2;
 /// The chance that a seed has a kind that goes on under other faults.
 const UNDER_OTHERS: f64 = 0.6;
 

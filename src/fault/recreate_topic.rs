@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use floodmark_history::Effect;
-use floodmark_system::Change;
+use floodmark_nemesis::{Host, State};
+use floodmark_system::{Change, TopicPartition};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -12,11 +13,13 @@ use super::endings::end_somehow;
 use super::{
     Aftermath, Definition, FaultKind, Inject, Injection, Rounds, StepOutcome, Whom, preparation,
 };
-use crate::cluster::{Trigger, View};
+use crate::cluster::{Cluster, Trigger, View};
 use crate::schedule::{Condition, Round};
 
 /// The share of its rounds in which a replica is down for the change, if the run may end one.
 const WITH_A_REPLICA_DOWN: f64 = 0.7;
+/// How many failovers an old leader gets to hear of the new topic.
+const NEWS_FAILOVERS: u32 = 25;
 
 pub(super) static RECREATE_TOPIC: Definition = Definition {
     name: "recreate-topic",
@@ -58,6 +61,8 @@ impl Inject for Recreate {
         let cluster = injection.cluster;
         let recreation = cluster.parts.topic_recreation.as_ref().context("no topic can be made")?;
         let topic = cluster.topic_of(injection.partition)?;
+        let leader_of = |it| Some((it, cluster.view().partition(it)?.leader.clone()?));
+        let old_leaders = Vec::from_iter(topic.partitions().filter_map(leader_of));
         let id = injection.record(&[]);
         if let Change::Refused(why) = recreation.recreate(&cluster.nodes, topic).await? {
             return Ok(StepOutcome::Refused(why));
@@ -72,6 +77,27 @@ impl Inject for Recreate {
         if seen.is_some() {
             cluster.prove(id, format!("{} has a new id, and new leaders", topic.name));
         }
+        for (partition, leader) in &old_leaders {
+            await_news(cluster, leader, *partition).await?;
+        }
         Ok(StepOutcome::DONE)
     }
+}
+
+/// Waits until the old topic's `leader` has heard of the new one. Until then it serves the old records,
+/// as it may, and a new client would seem to get those from the new topic.
+async fn await_news(cluster: &Cluster, leader: &Host, partition: TopicPartition) -> Result<()> {
+    let system = cluster.describe();
+    let has_heard = |view: &View| {
+        let has_joined = view.partition(partition).is_some_and(|it| it.joined.contains(leader));
+        let is_left_out = !view.replicas(partition, system).contains(leader);
+        (has_joined || is_left_out || cluster.nodes.hosts.state(leader) == State::Down)
+            .then_some(())
+    };
+    let limit = system.timing.failover * NEWS_FAILOVERS;
+    cluster.wait_for(limit, has_heard).await.with_context(|| {
+        format!(
+            "{leader} led the old topic, and has not heard of the new one; undo its faults first"
+        )
+    })
 }

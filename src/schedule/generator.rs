@@ -21,6 +21,8 @@ use crate::fault::{Aftermath, Draw, FaultKind, Rounds, weighted};
 const RANDOM_STREAM: u64 = 0;
 /// Where starts would take most of a run, the faults that need none are this many times as likely.
 const SPARING_RESTARTS: u32 = 3;
+/// A kind that is not drawn by default is in few runs, and so is this many times as likely in those.
+const FAVOURING_RARE_KINDS: u32 = 3;
 
 /// The share of rounds that are one long outage, where the log can change while a replica is away.
 const OUTAGES: f64 = 0.4;
@@ -63,7 +65,10 @@ impl<'a> Generator<'a> {
         let weight = |kind: FaultKind| {
             let restarts = kind.effect.undone_by() == Some(UndoKind::Start);
             let is_favoured = system.timing.starts_slowly && !restarts;
-            kind.weight * if is_favoured { SPARING_RESTARTS } else { 1 }
+            let is_rare =
+                !kind.is_default && !matches!(kind.rounds, Rounds::InBurstsAndUnderOthers(_));
+            let favours = [(is_favoured, SPARING_RESTARTS), (is_rare, FAVOURING_RARE_KINDS)];
+            favours.iter().filter(|it| it.0).fold(kind.weight, |weight, it| weight * it.1)
         };
         let mix = faults.iter().map(|&kind| (kind, weight(kind) << random.random_range(0..3)));
         let mix: Vec<_> = mix.collect();

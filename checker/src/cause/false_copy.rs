@@ -11,7 +11,8 @@ use super::{Cause, CauseKind};
 use crate::Anomaly;
 use crate::index::Index;
 
-/// Explains a loss, if the node that acknowledged it already had a send in doubt at that offset.
+/// Explains a loss, if the node that acknowledged it already had a send at that offset which its
+/// producer had given up on. That may have been part of a transaction that was then aborted.
 pub(super) fn explain(
     index: &Index<'_>,
     partition: &PartitionEvents<'_>,
@@ -26,7 +27,7 @@ pub(super) fn explain(
     let kept = index.final_logs.leader(anomaly.key.as_ref()?)?.record_at(offset)?.value;
     let earlier_item = history.find_item(history.items[item].key, kept)?;
     let earlier = &history.calls[index.accesses[earlier_item].send?];
-    if earlier.outcome != Phase::Info || earlier.end() > send.invoke {
+    if earlier.outcome == Phase::Ok || earlier.end() > send.invoke {
         return None;
     }
     // From before the send until its acknowledgement, the node's log must have reached past the offset.
@@ -43,7 +44,7 @@ pub(super) fn explain(
     let acknowledged = format!("{node} acknowledged value {value} with that same offset");
     let story = vec![
         partition.observed(had_it, format!("{node} had value {kept} at offset {offset}")),
-        partition.observed(earlier.end(), format!("the send of value {kept} ended in doubt")),
+        partition.observed(earlier.end(), format!("the producer gave up on value {kept}")),
         partition.observed(send.end(), acknowledged).decisive_if(true),
     ];
     let summary = format!(

@@ -16,6 +16,7 @@ const SEEDS_LISTED: usize = 5;
 pub(crate) struct Signature {
     pub(crate) is_allowed: bool,
     kind: Kind,
+    /// The signature, and for a stall of unknown cause also what it was that stalled.
     pub(crate) name: String,
 }
 
@@ -26,10 +27,19 @@ impl Signature {
         let signature = |(name, anomaly): (String, &Anomaly)| Signature {
             is_allowed: allows(anomaly.kind),
             kind: anomaly.kind,
-            name,
+            name: what_stalled(anomaly).map_or(name.clone(), |what| format!("{name} ({what})")),
         };
         signatures(outcome).into_iter().map(signature).collect()
     }
+}
+
+/// The opening words of a stall's summary, without their numbers. Many bugs end in a stall with no
+/// known cause, and the run that is kept for one must not hide the others.
+fn what_stalled(anomaly: &Anomaly) -> Option<String> {
+    let is_stall = [Kind::NoRecovery, Kind::StuckClient].contains(&anomaly.kind);
+    let opening = anomaly.summary.split(", which").next()?.split(" for ").next()?;
+    let words = opening.split_whitespace().filter(|word| !word.contains(char::is_numeric));
+    (is_stall && anomaly.cause.is_none()).then(|| Vec::from_iter(words).join(" "))
 }
 
 /// The runs that had one signature.
@@ -84,5 +94,29 @@ impl Failures {
     /// The seeds of the runs that are kept, with the gravest failure's first. One may be there twice.
     pub(super) fn kept_seeds(&self) -> impl Iterator<Item = u64> {
         self.values().filter_map(|sightings| sightings.smallest).map(|(_, seed)| seed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use floodmark_checker::{History, Options, check};
+    use serde_json::json;
+
+    use super::*;
+
+    fn names(what: &str, node: &str) -> Vec<String> {
+        let stall =
+            json!({"what": what, "key": 0, "waited-ms": 9000, "usual-ms": 1, "detail": node});
+        let event = json!({"type": "info", "process": "observer", "node": node, "f": "stall", "value": stall});
+        let history = History::read(event.to_string().as_bytes()).unwrap();
+        let outcome = check(&history, &Options::default());
+        Signature::all_of(&outcome).into_iter().map(|it| it.name).collect()
+    }
+
+    #[test]
+    fn stalls_are_told_apart_by_what_stalled_and_not_by_where() {
+        assert_eq!(names("start", "n1"), ["no-recovery (could not start after it lost power)"]);
+        assert_eq!(names("start", "n2"), names("start", "n1"));
+        assert_eq!(names("writes", "n1"), ["no-recovery (Partition acknowledged no send)"]);
     }
 }

@@ -66,6 +66,17 @@ fn records_that_go_by_design_are_no_loss() {
 
 #[test]
 #[ignore = "needs Kafka 4.4 and Java 25"]
+fn a_leader_that_is_slow_to_hear_of_a_new_topic_resurrects_nothing() {
+    let sandbox = Sandbox::new();
+    let slow = "stall-at BrokerMetadataPublisher.onMetadataUpdate leader 1s repeatedly";
+    let steps = ["workload start", "sleep 1s", slow, "recreate-topic", "sleep 2s"];
+    sandbox.write("steps.toml", live(&steps, "nodes = 1\n[settings]\nsession-timeout = '5s'"));
+    sandbox.run(&format!("{SIM} --scenario steps.toml --out run"), 0);
+    assert_proved(&sandbox, &["stall-at", "recreate-topic"]);
+}
+
+#[test]
+#[ignore = "needs Kafka 4.4 and Java 25"]
 fn a_kip_848_group_commits_offsets_in_a_scripted_transaction() {
     let sandbox = Sandbox::new();
     let steps = [
