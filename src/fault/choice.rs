@@ -14,6 +14,9 @@ const KINDS_IN_A_SEED: (f64, f64) = (2.0, 8.0);
 const USUAL_FAULTS_WEIGHT: u32 = 2;
 /// The chance that a seed has a kind that goes on under other faults.
 const UNDER_OTHERS: f64 = 0.6;
+/// The share of those seeds that have no other kind. A race between clients needs many tries, and
+/// they get the most from a cluster that nothing else disturbs.
+const BY_ITSELF: f64 = 0.35;
 
 /// What `--faults`, or a campaign's `faults`, says.
 #[derive(Clone, Default)]
@@ -56,6 +59,9 @@ pub(crate) fn some_of(kinds: &[FaultKind], random: &mut ChaCha8Rng) -> Vec<Fault
     let (mut drawn, others): (Vec<FaultKind>, Vec<_>) =
         kinds.iter().partition(|kind| matches!(kind.rounds, Rounds::InBurstsAndUnderOthers(_)));
     drawn.retain(|_| random.random_bool(UNDER_OTHERS));
+    if !drawn.is_empty() && random.random_bool(BY_ITSELF) {
+        return drawn;
+    }
     let (least, most) = KINDS_IN_A_SEED;
     let count = random.random_range(least.ln()..most.ln()).exp().round() as usize;
     let weight = |kind: &FaultKind| if kind.is_default { USUAL_FAULTS_WEIGHT } else { 1 };
@@ -73,7 +79,8 @@ mod tests {
     fn each_seed_gets_a_few_kinds_and_together_they_get_all() {
         let seeds: Vec<_> =
             (0..200).map(|seed| some_of(ALL, &mut random_stream(seed, 0))).collect();
-        assert!(seeds.iter().all(|kinds| (2..=9).contains(&kinds.len())));
+        assert!(seeds.iter().all(|kinds| (1..=9).contains(&kinds.len())));
+        assert!(seeds.iter().any(|kinds| *kinds == crate::fault::kinds("stall-at")));
         assert!(in_order(&seeds.concat()) == ALL);
         assert!(some_of(&ALL[..1], &mut random_stream(0, 0)) == ALL[..1]);
     }

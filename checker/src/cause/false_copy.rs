@@ -4,7 +4,7 @@
 //! offset of the first, and appends nothing. So a producer that gives a send's number to its next
 //! record loses that record.
 
-use floodmark_history::{Observation, Phase};
+use floodmark_history::{Observation, Phase, Role};
 
 use super::partition::PartitionEvents;
 use super::{Cause, CauseKind};
@@ -22,7 +22,12 @@ pub(super) fn explain(
     let item = super::item_of(index, anomaly)?;
     let offset = anomaly.offset?;
     let send = &history.calls[index.accesses[item].send?];
-    let node = history.node(send.end())?;
+    // A transaction's answer names no node, since its sends may have gone to several.
+    let earlier_events = partition.replica_events.iter().take_while(|(at, _)| *at < send.end());
+    let took_office =
+        |seen: &Observation| matches!(seen, Observation::Role { role: Role::Leader, .. });
+    let leader = || history.node(earlier_events.filter(|it| took_office(it.1)).last()?.0);
+    let node = history.node(send.end()).or_else(leader)?;
 
     let kept = index.final_logs.leader(anomaly.key.as_ref()?)?.record_at(offset)?.value;
     let earlier_item = history.find_item(history.items[item].key, kept)?;

@@ -55,27 +55,7 @@ impl Kafka {
             let value = values.choose(random).filter(|_| random.random_bool(CHANGED));
             drawn.extend(value.map(|value| (key.to_string(), value.to_string())));
         }
-        // Such a producer gives up on a send that is late, where another would make it again.
-        let is_impatient = random.random_bool(CHANGED);
-        if is_impatient
-            && self.simulator.is_some()
-            && self.config.workload.kind == WorkloadKind::Txn
-        {
-            drawn.extend(self.single_try());
-        }
         drawn
-    }
-
-    /// The client's timeouts that leave time for one try of each send. There are none if the user
-    /// has given one of them, since the two must fit each other.
-    fn single_try(&self) -> Vec<(String, String)> {
-        let names = ["request.timeout.ms", "delivery.timeout.ms"];
-        let time = self.config.settings.session_timeout.as_millis().to_string();
-        let is_given = |name| self.config.property(Scope::Client, name).is_some();
-        let is_open = !["linger.ms"].into_iter().chain(names).any(is_given);
-        Vec::from_iter(
-            names.iter().filter(|_| is_open).map(|it| (Scope::Client.join(it), time.clone())),
-        )
     }
 
     /// How soon segments roll and producers expire.
