@@ -31,7 +31,7 @@ pub(super) fn explain(
 
     let kept = index.final_logs.leader(anomaly.key.as_ref()?)?.record_at(offset)?.value;
     let earlier_item = history.find_item(history.items[item].key, kept)?;
-    let earlier = &history.calls[index.accesses[earlier_item].send?];
+    let earlier = &history.calls[index.accesses[earlier_item].first_send?];
     if earlier.outcome == Phase::Ok || earlier.end() > send.invoke {
         return None;
     }

@@ -128,6 +128,22 @@ fn a_leader_that_commits_too_early_is_blamed_on_its_disk_only_if_it_has_met_dama
 }
 
 #[test]
+fn a_send_that_gets_the_offset_of_an_aborted_one_was_taken_for_a_copy() {
+    let mut run = ReplicationScript::new();
+    let call = |phase, sent| json!({"type": phase, "process": 0, "f": "txn", "value": [["send", 0, sent]]});
+    run.0.extend([call("invoke", json!(1)), call("fail", json!(1))]);
+    run.see("n1", "sample", json!({"leo": 1, "hw": 1}));
+    run.0.extend([call("invoke", json!(2)), call("ok", json!([0, 2]))]);
+    let log = json!({
+        "final": true, "leader": true, "high-watermark": 1, "records": [[0, 1, 0]], "complete": true,
+    });
+    run.see("n1", "replica-log", log);
+    let mut losses = run.anomalies();
+    losses.retain(|anomaly| anomaly.kind == Kind::LostWrite);
+    assert_eq!(kinds(&losses), [CauseKind::TakenForACopy]);
+}
+
+#[test]
 fn a_short_log_after_a_restart_is_blamed_on_the_fault_before_it() {
     for (fault, kind) in [
         ("power-off", CauseKind::PowerLoss),
