@@ -286,9 +286,9 @@ mod tests {
             let fits = |(step, start): (&String, &&str)| step.starts_with(start);
             all.windows(wanted.len()).any(|steps| steps.iter().zip(wanted).all(fits))
         };
-        let restart = ["try disk-full", "sleep", "try stop it", "try start all", "sleep"];
+        let restart = ["try disk-full", "sleep", "try stop it", "start all", "sleep"];
         assert!(has("disk-full stop", &restart) && !has("disk-full pause", &restart[..3]));
-        let outage = ["try pause", "sleep", "try delete-records", "sleep", "try resume all"];
+        let outage = ["try pause", "sleep", "try delete-records", "sleep", "resume all"];
         assert!(has("pause delete-records", &outage));
     }
 
