@@ -105,13 +105,18 @@ class SaysThatItFailed(OneProducerWedges):
 
 @flaw("every-producer-fails-and-says-so")
 class NoSuccessorWorks(Sound):
-    sends = 0
+    """It fails only once it has worked, though its first sends may well time out."""
+
+    acknowledged = 0
 
     def intercept(self, call: Json) -> Json | None:
-        self.sends += call["f"] == "send"
-        if call["f"] == "send" and self.sends > 20:
+        if call["f"] == "send" and self.acknowledged >= 4:
             return error(call, "fail", "ProducerFenced", fatal=True)
         return None
+
+    def completed(self, done: Json) -> Json:
+        self.acknowledged += done["f"] == "send" and done["type"] == "ok"
+        return done
 
 
 @flaw("leaves-nearly-every-send-in-doubt")
