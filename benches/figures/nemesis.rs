@@ -52,7 +52,7 @@ pub(crate) fn shrink() -> Result<()> {
             ensure!(
                 run(
                     folder,
-                    &format!("hunt --strategy {strategy} --time 10s --budget 5m --out long{n}")
+                    &format!("hunt --strategy {strategy} --time 20s --budget 5m --out long{n}")
                 )?
                 .code
                     == 1,

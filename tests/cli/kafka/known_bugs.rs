@@ -22,5 +22,5 @@ fn a_known_bug_fails_on_its_release_and_is_valid_on_the_fix() {
         Vec::from_iter(cases.map(|case| case["verdict"].as_str().unwrap()))
     };
     assert_eq!(verdicts("KAFKA-17507"), ["invalid", "valid"]);
-    assert_eq!(verdicts("flipped-offset"), ["invalid"]);
+    assert_eq!(verdicts("flipped-offset"), ["invalid", "valid"]);
 }
