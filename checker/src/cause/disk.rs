@@ -27,6 +27,17 @@ pub(super) fn met<'a>(
     })
 }
 
+/// The same fault, unless the node was emptied between it and that event.
+pub(super) fn met_and_kept<'a>(
+    partition: &PartitionEvents<'a>,
+    node: &str,
+    before: EventId,
+) -> Option<InjectedFault<'a>> {
+    met(partition, node, before).filter(|&(since, _)| {
+        partition.fault_on(node, since..before, |effect| effect == Effect::Wiped).is_none()
+    })
+}
+
 pub(super) fn tell(partition: &PartitionEvents<'_>, damage: InjectedFault<'_>) -> Vec<Beat> {
     let (injected, fault) = damage;
     let lines = [(injected, fault.summary.as_str())].into_iter().chain(proof(partition, fault));
@@ -82,12 +93,11 @@ pub(super) fn explain(
         Vec::from_iter(logs.iter().map(|log| log.record_at(offset).map(|it| (it.value, it.epoch))));
     let is_odd = |copy| copies.iter().filter(|&other| other == copy).count() * 2 <= copies.len();
     let end = EventId::at(index.history.view().event_count() as usize);
-    let (node, damage) =
-        logs.iter().zip(&copies).filter(|(_, copy)| is_odd(*copy)).find_map(|(log, _)| {
-            let damage = met(partition, log.node, end)?;
-            let is_emptied = partition.fault_on(log.node, damage.0..end, |it| it == Effect::Wiped);
-            is_emptied.is_none().then_some((log.node, damage))
-        })?;
+    let (node, damage) = logs
+        .iter()
+        .zip(&copies)
+        .filter(|(_, copy)| is_odd(*copy))
+        .find_map(|(log, _)| Some((log.node, met_and_kept(partition, log.node, end)?)))?;
     let summary =
         format!("{node} went on with a damaged disk, and its log is wrong at offset {offset}.");
     Some(Cause::new(CauseKind::DamagedDisk, summary, tell_as_decisive(partition, damage)))

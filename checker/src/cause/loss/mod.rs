@@ -411,13 +411,11 @@ impl LossCase<'_> {
     /// A leader that has met damage can be wrong about how far its followers have got.
     fn committed_by_damaged_leader(&self) -> Option<Cause> {
         let (old, new) = (self.old_leader.node, self.successor.node);
-        let damage = disk::met(self.partition, old, self.answer.event)?;
-        let is_wiped = |effect| effect == Effect::Wiped;
-        let emptied = self.partition.fault_on(old, damage.0..self.answer.event, is_wiped);
+        let damage = disk::met_and_kept(self.partition, old, self.answer.event)?;
         let leo = self.successor.start.leo;
         let is_committed = self.answer.means_committed || self.was_seen_to_commit();
         let never_had_it = leo <= self.offset && !self.may_have_died_with_it();
-        if emptied.is_some() || !is_committed || !never_had_it {
+        if !is_committed || !never_had_it {
             return None;
         }
         let mut story = disk::tell_as_decisive(self.partition, damage);
