@@ -131,8 +131,8 @@ impl Brokers {
         Ok((connection, metadata))
     }
 
-    /// Makes a topic, and keeps trying for as long as `limit`. `may_exist` is set from the moment that
-    /// a request may have made it, so it holds even if this is cancelled.
+    /// Makes a topic whose name is not in use, and keeps trying for as long as `limit`. `may_exist` is
+    /// set from the moment that a request may have made it, so it holds even if this is cancelled.
     pub(crate) async fn create_topic(
         &self,
         nodes: &Nodes,
@@ -158,8 +158,9 @@ impl Brokers {
         let result = controller.create_topics(&request).await?.topics.pop();
         let result = result.context("the reply names no topic")?;
         match result.error_code.err() {
-            None => Ok(()),
-            Some(ResponseError::TopicAlreadyExists) if had_asked => Ok(()),
+            // Even a first request can find the topic there, because a broker repeats a request
+            // that a slow controller has not answered.
+            None | Some(ResponseError::TopicAlreadyExists) => Ok(()),
             Some(error) => {
                 let is_in_doubt =
                     error.is_retriable() || error == ResponseError::UnknownServerError;

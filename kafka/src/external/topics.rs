@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use floodmark_nemesis::Host;
-use floodmark_system::{Nodes, Topics, retry};
+use floodmark_system::{Nodes, Topics, bad_input, retry};
 use floodmark_words::list;
 use futures_util::future::join_all;
 
@@ -26,6 +26,13 @@ const RECREATION_WINDOW: Duration = Duration::from_secs(2);
 impl Topics for ExternalCluster {
     async fn create(&self, nodes: &Nodes) -> Result<()> {
         let brokers = &self.brokers;
+        if !self.brokers_that_list_topic(nodes).await.is_empty() {
+            return Err(bad_input(format!(
+                "the cluster already has the topic {}, and records from before the run would \
+                 spoil the verdict. Start each run with empty storage",
+                brokers.catalog.names().join(" or ")
+            )));
+        }
         for topic in &nodes.description.logs.topics {
             let placement = match self.system.kind {
                 ClusterKind::Replicated => {

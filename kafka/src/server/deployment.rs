@@ -155,10 +155,7 @@ impl Topics for KafkaProcesses {
         let of_workload =
             nodes.description.logs.topics.iter().map(|it| self.kafka.workload_topic(it));
         for plan in of_workload.chain(self.kafka.coordinator_topics()?) {
-            // A broker repeats a request that a slow controller has not answered, and is then told
-            // that the topic exists. In a new cluster, that topic can only be this one.
-            let may_exist = AtomicBool::new(true);
-            self.brokers.create_topic(nodes, &plan, limit, &may_exist).await?;
+            self.brokers.create_topic(nodes, &plan, limit, &AtomicBool::default()).await?;
         }
         for broker in nodes.description.topology.replicas() {
             let held =
