@@ -4,6 +4,7 @@ With none it is a correct at-least-once service. `transactional` makes it a corr
 one, and `postgres` has it write to a table through `psql`.
 """
 
+import faulthandler
 import json
 import os
 import signal
@@ -84,9 +85,12 @@ def transact(consumer: Consumer, producer: Producer, orders: list[Message]) -> N
     producer.begin_transaction()
     produce(producer, orders)
     offsets = consumer.position(consumer.assignment())
+    # librdkafka can block here forever, whatever the timeout: see its issues 5456 and 5511.
+    faulthandler.dump_traceback_later(TIMEOUT_S, exit=True)
     producer.send_offsets_to_transaction(
         offsets, consumer.consumer_group_metadata(), TIMEOUT_S
     )
+    faulthandler.cancel_dump_traceback_later()
     producer.commit_transaction(TIMEOUT_S)
 
 
