@@ -24,6 +24,15 @@ import org.apache.kafka.common.serialization.*;
 public class Client {
   static final PrintStream OUT = System.out;
   static final Duration POLL_WAIT = Duration.ofMillis(100);
+
+  /**
+   * After so many empty polls in a row, a consumer fetches only for {@link #IDLE_POLL_WAIT} of each
+   * poll. A leader answers a fetch from beyond its high watermark at once, and the consumer asks
+   * again at once. That takes a whole core for as long as a new leader's ISR is too small.
+   */
+  static final int POLLS_UNTIL_IDLE = 100;
+
+  static final Duration IDLE_POLL_WAIT = Duration.ofMillis(5);
   static final Pattern NUMBER = Pattern.compile("\\d{1,18}");
 
   /** The value of a write to a key that is shared, as in k3=17, or of its tombstone, as in k3-17. */
@@ -56,6 +65,7 @@ public class Client {
   KafkaProducer<byte[], String> producer;
   KafkaConsumer<String, String> consumer;
   boolean inTransaction;
+  int emptyPolls;
 
   public static void main(String[] args) throws Exception {
     System.setOut(System.err);
@@ -283,7 +293,11 @@ public class Client {
   }
 
   Map<String, List<Object>> poll() throws Exception {
-    Object wait = has(consumer, "poll", Duration.class) ? POLL_WAIT : POLL_WAIT.toMillis();
+    Duration time = emptyPolls < POLLS_UNTIL_IDLE ? POLL_WAIT : IDLE_POLL_WAIT;
+    if (!time.equals(POLL_WAIT)) {
+      Thread.sleep(POLL_WAIT.minus(time).toMillis());
+    }
+    Object wait = has(consumer, "poll", Duration.class) ? time : time.toMillis();
     var batches = new TreeMap<String, List<Object>>();
     for (var record : (ConsumerRecords<String, String>) invoke(consumer, "poll", wait)) {
       String text = textOf(record);
@@ -292,6 +306,7 @@ public class Client {
           .computeIfAbsent(key(record), key -> new ArrayList<>())
           .add(List.of(record.offset(), value));
     }
+    emptyPolls = batches.isEmpty() ? emptyPolls + 1 : 0;
     return batches;
   }
 
