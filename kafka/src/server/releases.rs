@@ -235,7 +235,7 @@ impl PlannedCluster<'_> {
                 "it names hosts outside the cluster"
             }
             (_, Some(Broker), "broker.rack") => {
-                "each node has its own; the setting `racks` gives them"
+                "each node has its own; give the number of racks with --set racks=N"
             }
             _ => return None,
         })

@@ -96,7 +96,7 @@ impl Weight {
     /// A sentence about the rows that the change makes unavailable.
     pub fn price(&self) -> Option<String> {
         let rows: Vec<_> = self.makes_unavailable.iter().collect();
-        (!rows.is_empty()).then(|| format!("It makes {} unavailable.", every(&rows)))
+        (!rows.is_empty()).then(|| format!("The change makes {} unavailable.", every(&rows)))
     }
 }
 

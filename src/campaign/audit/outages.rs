@@ -39,6 +39,7 @@ impl Reason {
                  leader can be elected and no ISR can change."
             ),
             Reason::NoReplicaUp { copies: 1 } => "A partition's only replica was down.".into(),
+            Reason::NoReplicaUp { copies: 2 } => "Both replicas of a partition were down.".into(),
             Reason::NoReplicaUp { copies } => format!("All {copies} replicas of a partition were down."),
             Reason::NoEligibleLeader => {
                 "The replicas that were up had left the ISR and might lack records, so none was elected.".into()
