@@ -73,3 +73,19 @@ fn a_flipped_bit_spreads_from_the_last_known_leader() {
         assert_has(&ran.stdout, line);
     }
 }
+
+#[test]
+#[ignore = "needs Kafka 4.4, Java 17 and netns hosts"]
+fn a_target_that_kept_the_topic_of_an_earlier_run_is_refused() {
+    let sandbox = Sandbox::new();
+    let script = include_str!("../../../examples/kafka/start.sh");
+    sandbox.write("start.sh", script.replace(" format ", " format --ignore-formatted "));
+    let target = include_str!("../../../examples/kafka/target.toml")
+        .replace("command = [", "command = [\"sh\", ")
+        .replace("log.dirs=data", "log.dirs={{here}}/kept-{{name}}");
+    sandbox.write("target.toml", target);
+    sandbox.write("send.toml", live(&["produce"], "nodes = 1"));
+    let run = format!("run --target target.toml --set libs={} --scenario send.toml", super::jars());
+    sandbox.run(&run, 0);
+    assert_has(&sandbox.run(&run, 2).stderr, "the cluster already has the topic log");
+}
