@@ -35,6 +35,7 @@ impl Audit {
         let untried = self.untried().len();
         let failures = count(all as u64, "failure");
         let mut parts = vec![match (lost, unknown) {
+            (0, 0) if all == 1 => "The one failure lost no acknowledged record".into(),
             (0, 0) => format!("None of {failures} lost an acknowledged record"),
             (0, _) => format!("{unknown} of {failures} proved nothing"),
             _ => format!("{lost} of {failures} lost acknowledged records"),
