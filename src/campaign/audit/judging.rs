@@ -10,7 +10,7 @@ use floodmark_words::{count, list};
 
 use super::fixing::Safeguards;
 use super::outages;
-use super::writes::{Availability, WriteHistory};
+use super::writes::{Availability, WriteHistory, paused_for};
 use crate::cluster::NOT_KEPT_DOWN;
 use crate::run::{Finished, Plan, folder};
 
@@ -206,16 +206,12 @@ fn survival(
         }
         Availability::WentOn(pause) => Ok(FailureResult::with(Finding {
             outcome: Outcome::Kept,
-            detail: format!("writes paused for {:.1} s", pause.as_secs_f64().max(0.1)),
+            detail: format!("writes {}", paused_for(pause)),
             pause_ms: Some(pause.as_millis() as u64),
             ..Finding::default()
         })),
         Availability::Stopped(stopped) => {
-            let which = match system.logs.count() {
-                1 => "the partition".into(),
-                all => format!("{} of {all} partitions", stopped.len()),
-            };
-            let detail = format!("{which} took no writes until the failure was undone");
+            let detail = record.describe_outage(&stopped);
             let outage = outages::explain(view, system, &advice, &stopped);
             let (why, needs) = outage.map(|it| (Some(it.why), it.needs)).unwrap_or_default();
             let topics = topics_of(plan, stopped.keys());

@@ -128,6 +128,8 @@ impl<'a> Moment<'a> {
         Some(match leader {
             None => Reason::NoEligibleLeader,
             Some(_) if in_sync < min_isr && in_sync > 0 => Reason::BelowMinIsr { in_sync, min_isr },
+            // The ISR was too small even before its last members went down.
+            Some(_) if isr.len() < min_isr => Reason::BelowMinIsr { in_sync: isr.len(), min_isr },
             Some(leader) if !self.is_well(leader) => Reason::LeaderNotReplaced,
             Some(_) if isr.iter().all(|node| self.is_well(node)) => Reason::LeaderNotFound,
             Some(_) => return None,
@@ -202,6 +204,10 @@ mod tests {
         assert_eq!(reason(&["n3"], &[], None, 2), Some(Reason::NoEligibleLeader));
         assert_eq!(
             reason(&["n1", "n2"], &[], Some("n3"), 2),
+            Some(Reason::BelowMinIsr { in_sync: 1, min_isr: 2 })
+        );
+        assert_eq!(
+            reason(&["n3"], &[], Some("n3"), 2),
             Some(Reason::BelowMinIsr { in_sync: 1, min_isr: 2 })
         );
         assert_eq!(reason(&[], &["n1"], Some("n1"), 0), Some(Reason::LeaderNotReplaced));

@@ -65,6 +65,10 @@ fn silence(longest_pause: Duration) -> u64 {
     (longest_pause * 3 / 4).as_nanos() as u64
 }
 
+pub(super) fn paused_for(pause: Duration) -> String {
+    format!("paused for {:.1} s", pause.as_secs_f64().max(0.1))
+}
+
 /// The sends, commits and failures of one history, with their times.
 pub(super) struct WriteHistory {
     /// Each partition's sends, in the order in which they began.
@@ -165,16 +169,32 @@ impl WriteHistory {
             }
         }
         match (stopped.len(), untold) {
-            (0, None) => Availability::WentOn(self.pause()),
+            (0, None) => Availability::WentOn(self.pause_outside(&stopped)),
             (0, Some(why)) => Availability::Untold(why),
             _ => Availability::Stopped(stopped),
         }
     }
 
+    /// Says how many partitions had `stopped`, until when, and how the others fared.
+    pub(super) fn describe_outage(&self, stopped: &BTreeMap<Key, u64>) -> String {
+        let which = match self.sends.len() {
+            1 => "the partition".into(),
+            all => format!("{} of {all} partitions", stopped.len()),
+        };
+        let ended_a_failure = |time: &u64| self.holds.iter().any(|hold| hold.until == *time);
+        let part = if stopped.values().all(ended_a_failure) { "" } else { "a part of " };
+        let mut text = format!("{which} took no writes until {part}the failure was undone");
+        if stopped.len() < self.sends.len() {
+            text += &format!(", and other writes {}", paused_for(self.pause_outside(stopped)));
+        }
+        text
+    }
+
     /// The longest time from a send until that, or a later one to its partition, was acknowledged.
-    fn pause(&self) -> Duration {
+    /// The `stopped` partitions are left out.
+    fn pause_outside(&self, stopped: &BTreeMap<Key, u64>) -> Duration {
         let mut longest = 0;
-        for sends in self.sends.values() {
+        for (_, sends) in self.sends.iter().filter(|(key, _)| !stopped.contains_key(key)) {
             let mut next = None;
             for send in sends.iter().rev().take_while(|send| send.began >= self.first_fault) {
                 next = next.into_iter().chain(send.acknowledged).min();
@@ -283,6 +303,19 @@ mod tests {
         };
         assert_eq!(healed_at_5("aaxxxaaa"), stopped_until(5));
         assert!(matches!(healed_at_5("aaxxaaaa"), Availability::WentOn(_)));
+    }
+
+    #[test]
+    fn an_outage_is_told_with_its_end_and_with_the_pause_of_the_other_partitions() {
+        let told = |partition: u32, second| {
+            record(7, "aaxxxaaa").describe_outage(&[(partition.into(), second * SECOND)].into())
+        };
+        assert_eq!(
+            told(0, 7),
+            "1 of 2 partitions took no writes until the failure was undone, and other writes \
+             paused for 3.0 s"
+        );
+        assert!(told(1, 5).contains("until a part of the failure was undone"));
     }
 
     #[test]
