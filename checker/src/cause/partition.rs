@@ -262,7 +262,8 @@ impl<'a> PartitionEvents<'a> {
             told.extend(left());
             self.tell_fault(story, self.fault_on(node, since..event, |_| true));
             let rest = if new.is_empty() { "nobody".to_owned() } else { words::list(new) };
-            let text = format!("{} left the ISR, leaving {rest}", words::list(left()));
+            // A change is seen a little late, often after an acknowledgement that it allowed.
+            let text = format!("{} had left the ISR, leaving {rest}", words::list(left()));
             story.push(self.observed(event, text));
         }
     }

@@ -250,7 +250,7 @@ fn a_fault_behind_both_an_isr_exit_and_an_election_is_told_once() {
         story[1..].iter().map(|beat| &beat.text).collect::<Vec<_>>(),
         [
             "n1 wiped",
-            "n1 left the ISR, leaving n2",
+            "n1 had left the ISR, leaving n2",
             "n2 elected (epoch 1)",
             "n1 elected uncleanly (epoch 2) without it"
         ]

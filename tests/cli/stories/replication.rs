@@ -59,7 +59,7 @@ impl<'a> ReplicationStory<'a> {
                 && has("to", to)
                 && rest.contains("spared") == epoch_in(node).is_some();
         }
-        if let Some([left, rest]) = parts("(.+) left the ISR, leaving (.+)", text) {
+        if let Some([left, rest]) = parts("(.+) had left the ISR, leaving (.+)", text) {
             let before = partition.isr_before(now);
             let after = words(&value["isr"]);
             return names(rest) == after

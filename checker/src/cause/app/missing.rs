@@ -12,7 +12,8 @@ use crate::index::app::{Input, Request};
 
 const WAIT_FOR_ALL: &str = "Give the service's producer acks=all.";
 const COMMIT_LAST: &str = "Commit an offset only once its output is safe. Turn enable.auto.commit \
-    off, wait for the delivery or the write, and then commit.";
+    off, and check that each delivery or write succeeded before you commit. A flush that times out \
+    has not succeeded.";
 const CHECK_DELIVERIES: &str = "Check the result of every send or write. If one fails, try it \
     again or exit, and commit nothing past its input.";
 const COMMIT_WITHIN: &str = "Commit the offsets in the transaction that has the outputs, with \
