@@ -159,7 +159,7 @@ impl Remedy {
             Safeguard::Replicas | Safeguard::SpareReplicas(_) => (
                 "replication-factor",
                 size_text.as_str(),
-                "Each added replica takes as much disk as the first, and traffic between nodes.",
+                "Each added replica takes as much disk as the first, and traffic between nodes. Existing topics must be given theirs one by one.",
             ),
             Safeguard::OffsetReplicas => (
                 "broker.offsets.topic.replication.factor",

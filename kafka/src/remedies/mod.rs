@@ -176,7 +176,7 @@ impl Kafka {
             remedy.settings.push(("controllers".into(), QUORUMS[0].to_string()));
             nodes += &format!(" and {} controllers", QUORUMS[0]);
         }
-        remedy.words += &format!(" (with {nodes})");
+        remedy.words += &format!(" (which needs {nodes})");
         remedy.lines = format!("# This needs {nodes}.\n{}", remedy.lines);
     }
 

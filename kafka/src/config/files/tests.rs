@@ -154,6 +154,7 @@ fn each_form_gives_its_cluster_however_it_was_saved() {
 fn what_a_cluster_would_not_act_on_is_listed() {
     let bitnami = read(&[("compose.yml", BITNAMI.as_bytes())]).unwrap();
     assert!(bitnami.left_out["KAFKA_MIN_INSYNC_REPLICAS"].contains("KAFKA_CFG_"));
+    assert!(bitnami.assumptions.iter().any(|it| it.contains("make-topics makes topics")));
     let strimzi = read(&[("kafka.yaml", STRIMZI.as_bytes())]).unwrap();
     assert!(strimzi.left_out.contains_key("theirs") && strimzi.has_uncounted_racks());
     assert!(strimzi.assumptions[0].contains("brokers has ephemeral storage"));

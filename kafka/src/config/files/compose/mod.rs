@@ -73,6 +73,12 @@ pub(super) fn read(
         cluster.assumptions.push(format!("The {names} came from this shell."));
     }
     cluster.assumptions.extend(unread_override(files));
+    for (name, _) in services.iter().filter(|(_, service)| service.makes_topics()) {
+        cluster.assumptions.push(format!(
+            "The service {name} makes topics, and floodmark does not read its command. Those \
+             topics are tested only if the output of kafka-topics --describe is given too."
+        ));
+    }
     cluster.add_nodes(nodes, true).map_err(|why| first.blame(why))
 }
 

@@ -89,6 +89,10 @@ impl Service {
         !self.command.is_empty() && !self.is_set_up_as_a_node() && !self.starts_its_own_way()
     }
 
+    pub(super) fn makes_topics(&self) -> bool {
+        self.command.contains("kafka-topics") && self.command.contains("--create")
+    }
+
     fn starts_its_own_way(&self) -> bool {
         OWN_START.iter().any(|part| self.command.contains(part))
     }
