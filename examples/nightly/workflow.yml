@@ -15,6 +15,7 @@ env:
   FLOODMARK_GIT: ${{ vars.FLOODMARK_GIT }}
   FLOODMARK_REV: ${{ vars.FLOODMARK_REV }}
   # Your cluster's file, the release that it names, and the rows of the audit whose losses you accept.
+  # The example cluster fails the audit, until it is given a minimum ISR of 2.
   CLUSTER: examples/cluster/compose.yml
   KAFKA: "4.4.0"
   ACCEPT: all-power-loss
