@@ -8,7 +8,8 @@ use std::str::FromStr;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum ReplicaEvent {
     /// The replica has opened its log, and recovered it if need be.
-    Loaded,
+    /// It has the log end offset, if the line gives one.
+    Loaded(Option<u64>),
     /// The replica has been told who leads. KRaft brokers also give their log end and high
     /// watermark.
     Role { leader: Leader, epoch: u64, offsets: Option<(u64, u64)> },
@@ -47,7 +48,7 @@ pub(crate) fn version(line: &str) -> Option<&str> {
 pub(crate) fn read(line: &str, logs: &Logs) -> Option<(TopicPartition, ReplicaEvent)> {
     let has = |phrase| line.contains(phrase);
     let event = if has("Completed load of") {
-        ReplicaEvent::Loaded
+        ReplicaEvent::Loaded(after(line, "logEndOffset=").or(after(line, "log end offset ")))
     } else if let Some(epoch) = after(line, " starts at leader epoch ")
         && (has(" with topic id ") || has("Current leader is "))
     {
@@ -102,11 +103,11 @@ mod tests {
         for (line, event) in [
             (
                 "Completed load of log log-7 with 1 log segments and log end offset 3",
-                Some(ReplicaEvent::Loaded),
+                Some(ReplicaEvent::Loaded(Some(3))),
             ),
             (
-                "Completed load of Log(dir=/log-7, topicId=log-1, topic=log",
-                Some(ReplicaEvent::Loaded),
+                "Completed load of Log(dir=/log-7, topicId=log-1, topic=log, logEndOffset=5)",
+                Some(ReplicaEvent::Loaded(Some(5))),
             ),
             ("Truncating log log-7 to offset 2. (kafka.log.Log)", Some(ReplicaEvent::Truncate(2))),
             (

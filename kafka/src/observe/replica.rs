@@ -99,7 +99,8 @@ impl Replica {
             // The files may already hold what the replica has fetched since its start. So if the
             // broker says where its log ended, they are read only up to there.
             let limit = match event {
-                ReplicaEvent::Role { offsets: Some((leo, _)), .. } => leo,
+                ReplicaEvent::Loaded(Some(leo))
+                | ReplicaEvent::Role { offsets: Some((leo, _)), .. } => leo,
                 _ => u64::MAX,
             };
             self.recover(clean, limit, labels);
@@ -272,7 +273,8 @@ mod tests {
                 _ => None,
             })
         };
-        assert_eq!(recovered_end(ReplicaEvent::Loaded), Some(2));
+        assert_eq!(recovered_end(ReplicaEvent::Loaded(None)), Some(2));
+        assert_eq!(recovered_end(ReplicaEvent::Loaded(Some(1))), Some(1));
         let begins_empty =
             ReplicaEvent::Role { leader: Leader::Broker(1), epoch: 3, offsets: Some((0, 0)) };
         assert_eq!(recovered_end(begins_empty), Some(0));
