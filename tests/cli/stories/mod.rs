@@ -139,6 +139,8 @@ fn step_named_by(cause: &Value) -> Option<String> {
         ("unreplicated" | "deposed-leader", node) => {
             format!("{node} (acknowledges|served)|A consumer reads")
         }
+        // A transaction's answer names no node.
+        ("taken-for-a-copy", node) => format!("({node}|The leader) acknowledges value"),
         ("damaged-disk", node) if summary.contains("went on") || summary.contains("met damage") => {
             format!("(disk|file|on|of) .*{node}")
         }
