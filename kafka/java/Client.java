@@ -293,8 +293,9 @@ public class Client {
   }
 
   Map<String, List<Object>> poll() throws Exception {
-    Duration time = emptyPolls < POLLS_UNTIL_IDLE ? POLL_WAIT : IDLE_POLL_WAIT;
-    if (!time.equals(POLL_WAIT)) {
+    boolean isIdle = emptyPolls >= POLLS_UNTIL_IDLE;
+    Duration time = isIdle ? IDLE_POLL_WAIT : POLL_WAIT;
+    if (isIdle) {
       Thread.sleep(POLL_WAIT.minus(time).toMillis());
     }
     Object wait = has(consumer, "poll", Duration.class) ? time : time.toMillis();

@@ -148,11 +148,15 @@ fn repairs(outcome: &Outcome) -> Vec<String> {
     told.collect()
 }
 
-/// The clients' errors, commonest first.
+/// The errors of floodmark's clients, commonest first.
 fn errors(stats: &Stats) -> Vec<String> {
     let mut errors = Vec::from_iter(&stats.errors);
     errors.sort_by_key(|&(_, count)| Reverse(count));
-    errors.into_iter().map(|(name, count)| format!("{count} {name}")).collect()
+    let mut items = Vec::from_iter(errors.iter().map(|(name, count)| format!("{count} {name}")));
+    if let (Some(first), Some(_)) = (items.first_mut(), &stats.app) {
+        first.insert_str(0, "in floodmark's own clients, not in the service: ");
+    }
+    items
 }
 
 /// For each kind of fault, how many of those that were tried took effect.

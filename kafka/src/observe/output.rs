@@ -7,8 +7,8 @@ use std::str::FromStr;
 /// Something that a broker has done to its replica of one partition.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum ReplicaEvent {
-    /// The replica has opened its log, and recovered it if need be.
-    /// It has the log end offset, if the line gives one.
+    /// The replica has opened its log, and recovered it if need be. The number is its log end
+    /// offset, if the line gives one.
     Loaded(Option<u64>),
     /// The replica has been told who leads. KRaft brokers also give their log end and high
     /// watermark.
@@ -109,6 +109,7 @@ mod tests {
                 "Completed load of Log(dir=/log-7, topicId=log-1, topic=log, logEndOffset=5)",
                 Some(ReplicaEvent::Loaded(Some(5))),
             ),
+            ("Completed load of Log(dir=/log-7, topic=log)", Some(ReplicaEvent::Loaded(None))),
             ("Truncating log log-7 to offset 2. (kafka.log.Log)", Some(ReplicaEvent::Truncate(2))),
             (
                 "[UnifiedLog partition=log-7, dir=] Truncating to offset 268",

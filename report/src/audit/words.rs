@@ -37,7 +37,9 @@ impl Audit {
         let mut parts = vec![match (lost, unknown) {
             (0, 0) if all == 1 => "The one failure lost no acknowledged record".into(),
             (0, 0) => format!("None of {failures} lost an acknowledged record"),
+            (0, _) if all == 1 => "The one failure proved nothing".into(),
             (0, _) => format!("{unknown} of {failures} proved nothing"),
+            _ if all == 1 => "The one failure lost acknowledged records".into(),
             _ => format!("{lost} of {failures} lost acknowledged records"),
         }];
         let are = |number| if number == 1 { "is" } else { "are" };

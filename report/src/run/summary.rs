@@ -204,7 +204,9 @@ fn remarks(trace: &Trace, outcome: &Outcome, faults: &[Fault]) -> Vec<String> {
     );
     let errors =
         stats.errors.iter().map(|(name, count)| format!("{} {name}", text::grouped(*count)));
-    list("Clients' errors", errors.collect());
+    let whose =
+        if stats.app.is_some() { "Errors of floodmark's clients" } else { "Clients' errors" };
+    list(whose, errors.collect());
     list("Repairs", outcome.repairs.iter().map(|repair| repair.summary.clone()).collect());
     let allowed = outcome.allowed.iter();
     list(
