@@ -6,8 +6,8 @@ use floodmark_history::{Effect, Fault, Nemesis, Observation, Stalled, UndoKind};
 
 use super::partition::{InjectedFault, PartitionEvents};
 use super::{Beat, Cause, CauseKind};
-use crate::Anomaly;
 use crate::index::Index;
+use crate::{Anomaly, Key, Value};
 
 /// The event in which a node met `fault`, and its words.
 fn proof<'a>(partition: &PartitionEvents<'a>, fault: &Fault) -> Option<(EventId, &'a str)> {
@@ -81,26 +81,41 @@ pub(super) fn tell_copies(
 }
 
 /// Explains a finding that no step of replication accounts for. It blames disk damage that a node
-/// met and kept, if that node's final log has no majority at the finding's offset.
+/// met and kept, if that node's final log has no majority at the finding's offset. A node that
+/// holds the acknowledged record there, which most others lack, is right and is not blamed.
 pub(super) fn explain(
     index: &Index<'_>,
     partition: &PartitionEvents<'_>,
     anomaly: &Anomaly,
 ) -> Option<Cause> {
-    let logs = index.final_logs.of(anomaly.key.as_ref()?);
+    let key = anomaly.key.as_ref()?;
+    let logs = index.final_logs.of(key);
     let offset = anomaly.offset?;
     let copies =
         Vec::from_iter(logs.iter().map(|log| log.record_at(offset).map(|it| (it.value, it.epoch))));
     let is_odd = |copy| copies.iter().filter(|&other| other == copy).count() * 2 <= copies.len();
+    let is_right_alone = |value| {
+        let holders = copies.iter().flatten().filter(|(other, _)| *other == value);
+        holders.count() * 2 <= copies.len() && is_acknowledged_at(index, key, value, offset)
+    };
     let end = EventId::at(index.history.view().event_count() as usize);
     let (node, damage) = logs
         .iter()
         .zip(&copies)
-        .filter(|(_, copy)| is_odd(*copy))
+        .filter(|(_, copy)| is_odd(*copy) && !copy.is_some_and(|(value, _)| is_right_alone(value)))
         .find_map(|(log, _)| Some((log.node, met_and_kept(partition, log.node, end)?)))?;
     let summary =
         format!("{node} went on with a damaged disk, and its log is wrong at offset {offset}.");
     Some(Cause::new(CauseKind::DamagedDisk, summary, tell_as_decisive(partition, damage)))
+}
+
+/// Whether a send of `value` was acknowledged, and `offset` is the lowest at which clients saw it.
+fn is_acknowledged_at(index: &Index<'_>, key: &Key, value: &Value, offset: u64) -> bool {
+    let history = index.history;
+    let item = history.keys.find(key).and_then(|key| history.find_item(key, value));
+    let slot =
+        item.filter(|&it| index.is_acknowledged(it)).and_then(|it| index.order.lowest_slot(it));
+    slot.is_some_and(|slot| index.order.offset(slot) == offset)
 }
 
 /// Explains a node that could not start after its failed log folder was mended.

@@ -135,6 +135,32 @@ fn a_leader_that_commits_too_early_is_blamed_on_its_disk_only_if_it_has_met_dama
 }
 
 #[test]
+fn a_damaged_replica_is_not_blamed_for_holding_the_record_that_the_others_lack() {
+    let causes = |damaged: Value, others: Value| {
+        let nemesis =
+            |f, value| json!({"type": "info", "process": "nemesis", "f": f, "value": value});
+        let mut run = ReplicationScript::new();
+        run.send("n1", 0, 1);
+        run.0.push(nemesis("disk-full", json!({"id": 1, "nodes": ["n3"], "effect": "failing"})));
+        run.0.push(nemesis("proof", json!({"id": 1, "evidence": "n3 got ENOSPC"})));
+        for (node, records) in [("n1", &others), ("n2", &others), ("n3", &damaged)] {
+            let log = json!({
+                "final": true, "leader": node == "n1", "high-watermark": 2, "records": records,
+                "log-start": 0, "complete": true,
+            });
+            run.see(node, "replica-log", log);
+        }
+        Vec::from_iter(run.anomalies().into_iter().filter_map(|it| Some(it.cause?.kind)))
+    };
+    let whole = || json!([[0, 1, 0], [1, 2, 0]]);
+    let gap = || json!([[1, 2, 0]]);
+    assert_eq!(causes(whole(), gap()), [CauseKind::Unknown; 2]);
+    assert_eq!(causes(gap(), whole()), [CauseKind::DamagedDisk]);
+    let wrong_epoch = json!([[0, 1, 4], [1, 2, 0]]);
+    assert_eq!(causes(wrong_epoch, whole()), [CauseKind::DamagedDisk]);
+}
+
+#[test]
 fn a_send_that_gets_the_offset_of_an_aborted_one_was_taken_for_a_copy() {
     let mut run = ReplicationScript::new();
     let call = |phase, sent| json!({"type": phase, "process": 0, "f": "txn", "value": [["send", 0, sent]]});
