@@ -144,8 +144,12 @@ fn tally(found: &HuntResult) -> String {
         0 => String::new(),
         faults => format!(", with {} not counted", count(faults, "fault")),
     };
+    let cut_off = match cut_off {
+        0 => String::new(),
+        runs => format!("; {runs} more cut off{uncounted}"),
+    };
     format!(
-        "{valid} valid{invalid} and {unknown} unknown runs, {faults} in {seconds:.1} s; {cut_off} more cut off{uncounted}"
+        "{valid} valid{invalid} and {unknown} unknown runs, {faults} in {seconds:.1} s{cut_off}"
     )
 }
 
