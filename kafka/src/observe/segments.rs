@@ -11,6 +11,9 @@ pub(super) struct Segments {
     /// The first offset of the oldest segment, as of when no batch had been seen.
     start: u64,
     seen: Vec<LocatedBatch>,
+    /// The log reaches at least this far. After a gap, the last segment's name says so before that
+    /// segment has any batch.
+    least_end: u64,
 }
 
 /// A record batch, and where in the segment files it lies.
@@ -23,11 +26,11 @@ struct LocatedBatch {
 
 impl Segments {
     pub(super) fn new(files: ReplicaFiles) -> Self {
-        Segments { files, start: 0, seen: Vec::new() }
+        Segments { files, start: 0, seen: Vec::new(), least_end: 0 }
     }
 
     pub(super) fn end(&self) -> u64 {
-        self.seen.last().map_or(self.start, |entry| entry.batch.end)
+        self.seen.last().map_or(self.start, |entry| entry.batch.end).max(self.least_end)
     }
 
     pub(super) fn last(&self) -> Option<Batch> {
@@ -43,6 +46,7 @@ impl Segments {
     /// `offset` falls in.
     pub(super) fn cut(&mut self, offset: u64) {
         self.seen.truncate(self.seen.partition_point(|entry| entry.batch.end <= offset));
+        self.least_end = self.least_end.min(offset);
     }
 
     pub(super) fn is_current(&self) -> bool {
@@ -53,6 +57,7 @@ impl Segments {
     /// forget later ones too, and those are read again.
     pub(super) fn rewind(&mut self) {
         self.seen.truncate(self.seen.partition_point(|entry| self.holds(entry)));
+        self.least_end = 0;
     }
 
     /// Reads the batches that are new, up to the offset `limit`, and returns each with its first
@@ -76,7 +81,11 @@ impl Segments {
                 let later = (end < known_end).then(|| self.files.segments())?;
                 later.filter(|&first| first > segment && first >= end).min()
             };
-            let Some(next) = adjacent.or_else(after_gap).filter(|&next| next < limit) else {
+            let next = adjacent.or_else(after_gap);
+            if next == Some(limit) {
+                self.least_end = limit;
+            }
+            let Some(next) = next.filter(|&next| next < limit) else {
                 return new;
             };
             segment = next;
@@ -163,6 +172,20 @@ mod tests {
         log.rewind();
         assert_eq!(log.end(), 1);
         assert_eq!(log.extend(u64::MAX, 0)[0].1.checksum, 9);
+    }
+
+    #[test]
+    fn a_log_whose_closed_segment_was_emptied_still_ends_where_the_next_begins() {
+        let data = tempfile::tempdir().unwrap();
+        let data = data.path();
+        let mut log = follow(data);
+        write(data, "a", 0, &[]);
+        write(data, "a", 3, &message(3, 1));
+        assert_eq!((log.extend(3, 3).len(), log.end()), (0, 3));
+        assert_eq!((log.extend(u64::MAX, 0)[0].0, log.end()), (3, 4));
+
+        log.cut(0);
+        assert_eq!(log.end(), 0);
     }
 
     #[test]

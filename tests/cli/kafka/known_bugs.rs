@@ -1,5 +1,7 @@
 //! Some rows of the campaign `kafka-bugs`. The whole of it needs 28 releases.
 
+use serde_json::Value;
+
 use crate::support::Sandbox;
 
 const CAMPAIGN: &str = include_str!("../../../campaigns/kafka-bugs.toml");
@@ -10,7 +12,8 @@ fn a_known_bug_fails_on_its_release_and_is_valid_on_one_without_it() {
     let mut parts = CAMPAIGN.split("[[test]]");
     let opening = parts.next().unwrap();
     let is_chosen = |row: &&str| {
-        ["restart-on-full-disk", "flipped-offset"].iter().any(|name| row.contains(name))
+        let names = ["restart-on-full-disk", "flipped-offset", "unflushed-segment"];
+        names.iter().any(|name| row.contains(name))
     };
     let sandbox = Sandbox::new();
     let rows = Vec::from_iter([opening].into_iter().chain(parts.filter(is_chosen)));
@@ -24,4 +27,12 @@ fn a_known_bug_fails_on_its_release_and_is_valid_on_one_without_it() {
     };
     assert_eq!(verdicts("restart-on-full-disk"), ["valid", "invalid"]);
     assert_eq!(verdicts("flipped-offset"), ["invalid", "valid"]);
+
+    // The cause rests on where the restarted replica's log was seen to end.
+    let cases = summary["cases"].as_array().unwrap();
+    let is_gap =
+        |case: &&Value| case["test"] == "unflushed-segment" && case["verdict"] == "invalid";
+    let folder = cases.iter().find(is_gap).unwrap()["folder"].as_str().unwrap();
+    let result = sandbox.json(&format!("night/{folder}/result.json"));
+    assert_eq!(result["anomalies"][0]["cause"]["kind"], "power-loss");
 }
