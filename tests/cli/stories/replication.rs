@@ -123,7 +123,9 @@ impl<'a> ReplicationStory<'a> {
     /// a client was told of, or in a divergence the first to be written.
     fn record_of(&self, text: &str, now: usize) -> Option<u64> {
         if let Some([node]) = parts(r"(\w+) served it .*", text) {
-            return self.partition.replica(node, now).epoch_at(self.offset);
+            // A leader can serve a record before the next sample of its log shows it.
+            let mut onwards = now..self.partition.history.len();
+            return onwards.find_map(|at| self.partition.replica(node, at).epoch_at(self.offset));
         }
         let [told, first] = parts(
             r".* acknowledged it in epoch (\d+).*|.*\(epoch (\d+)\), and later wrote offset.*",
