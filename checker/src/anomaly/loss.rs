@@ -137,8 +137,7 @@ fn passed_by_polls(index: &Index<'_>, item: ItemId) -> Option<Kind> {
     if !is_unread(index, item) || (index.is_own && reads.shown_by.is_none()) {
         return None;
     }
-    (index.order.offset(index.order.lowest_slot(item)?) <= reads.highest_read?.0)
-        .then_some(Kind::LostWrite)
+    (index.order.lowest_offset(item)? <= reads.highest_read?.0).then_some(Kind::LostWrite)
 }
 
 fn never_delivered(index: &Index<'_>, item: ItemId) -> Option<Kind> {

@@ -76,7 +76,7 @@ fn describe(
     send: Option<CallId>,
     flaw: &str,
 ) -> Evidence {
-    let offset = index.order.lowest_slot(item).map(|slot| index.order.offset(slot));
+    let offset = index.order.lowest_offset(item);
     let place = offset.map(|offset| format!("offset {offset} of ")).unwrap_or_default();
     let value = index.value_of(item);
     let key = index.key_of(item);

@@ -89,7 +89,7 @@ fn missed_tombstone(
     let deletion = anomaly.values.get(1)?;
     KeyedValue::of(deletion).filter(|it| it.is_tombstone)?;
     let tombstone = history.find_item(history.items[item].key, deletion)?;
-    let offset = index.order.offset(index.order.lowest_slot(tombstone)?);
+    let offset = index.order.lowest_offset(tombstone)?;
     let deleted = index.committed_by(tombstone)?;
     // A replica that copied its log from another's has the value too, and was not away at the time.
     let (node, absence) = anomaly.nodes.iter().find_map(|node| {

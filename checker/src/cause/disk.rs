@@ -113,9 +113,9 @@ pub(super) fn explain(
 fn is_acknowledged_at(index: &Index<'_>, key: &Key, value: &Value, offset: u64) -> bool {
     let history = index.history;
     let item = history.keys.find(key).and_then(|key| history.find_item(key, value));
-    let slot =
-        item.filter(|&it| index.is_acknowledged(it)).and_then(|it| index.order.lowest_slot(it));
-    slot.is_some_and(|slot| index.order.offset(slot) == offset)
+    item.is_some_and(|it| {
+        index.is_acknowledged(it) && index.order.lowest_offset(it) == Some(offset)
+    })
 }
 
 /// Explains a node that could not start after its failed log folder was mended.

@@ -79,6 +79,11 @@ impl OffsetOrder {
         self.lowest[item].map(|lowest| lowest.slot)
     }
 
+    /// The lowest offset at which clients saw `item`.
+    pub(crate) fn lowest_offset(&self, item: ItemId) -> Option<u64> {
+        self.lowest_slot(item).map(|slot| self.offset(slot))
+    }
+
     pub(crate) fn first_slot(&self, key: KeyId) -> Option<SlotId> {
         self.first_slots[key]
     }

@@ -142,7 +142,7 @@ fn describe(index: &Index<'_>, cycle: &[Edge]) -> Evidence {
     });
     let items = || cycle.iter().filter_map(item_read).take(EXAMPLES);
     let about = items().next().map(|item| {
-        let offset = index.order.lowest_slot(item).map(|slot| index.order.offset(slot));
+        let offset = index.order.lowest_offset(item);
         Evidence::about(index, item, offset)
     });
     Evidence {

@@ -33,7 +33,7 @@ impl RecordKeys {
             if let Some(KeyedValue { record_key, is_tombstone, .. }) = KeyedValue::of(&row.value)
                 && let Some(send) = index.accesses[item].send
             {
-                let offset = index.order.lowest_slot(item).map(|slot| index.order.offset(slot));
+                let offset = index.order.lowest_offset(item);
                 let sent = index.history.calls[send].invoke;
                 let write = KeyedWrite { item, offset, is_tombstone, sent };
                 all.0.entry((row.key, record_key)).or_default().push(write);

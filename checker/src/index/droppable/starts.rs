@@ -107,7 +107,7 @@ impl LogStarts {
     ) -> Option<EventId> {
         let history: &Tables = index.history;
         let key = history.items[item].key;
-        let offset = index.order.lowest_slot(item).map(|slot| index.order.offset(slot));
+        let offset = index.order.lowest_offset(item);
         let (passed, _) = self.passing(key, offset.unwrap_or(0))?;
         let partition = &self.0[key];
         let send = &history.calls[index.accesses[item].first_send?];
