@@ -54,10 +54,7 @@ impl ReplicationScript {
     }
 
     fn restart_empty(&mut self, node: &str, fault: &str) {
-        self.0.push(json!({
-            "type": "info", "process": "nemesis", "f": fault,
-            "value": {"id": 1, "nodes": [node]},
-        }));
+        self.0.push(nemesis(fault, json!({"id": 1, "nodes": [node]})));
         self.see(node, "recover", json!({"leo": 0, "hw": 0, "clean": false, "torn-bytes": 0}));
     }
 
@@ -73,6 +70,10 @@ impl ReplicationScript {
         let text: String = self.0.iter().map(|event| format!("{event}\n")).collect();
         check(&History::read(text.as_bytes()).unwrap(), &Options::default()).anomalies
     }
+}
+
+fn nemesis(f: &str, value: Value) -> Value {
+    json!({"type": "info", "process": "nemesis", "f": f, "value": value})
 }
 
 fn kinds(losses: &[Anomaly]) -> Vec<CauseKind> {
@@ -122,8 +123,6 @@ fn a_replica_that_joined_the_isr_without_a_committed_record_is_the_cause() {
 #[test]
 fn a_leader_that_commits_too_early_is_blamed_on_its_disk_only_if_it_has_met_damage() {
     for (is_met, kind) in [(true, CauseKind::DamagedDisk), (false, CauseKind::Unknown)] {
-        let nemesis =
-            |f, value| json!({"type": "info", "process": "nemesis", "f": f, "value": value});
         let mut run = ReplicationScript::new();
         run.0.push(nemesis("corrupt", json!({"id": 1, "nodes": ["n1"], "effect": "corrupted"})));
         run.0.extend(is_met.then(|| nemesis("proof", json!({"id": 1, "evidence": "n1 read it"}))));
@@ -137,8 +136,6 @@ fn a_leader_that_commits_too_early_is_blamed_on_its_disk_only_if_it_has_met_dama
 #[test]
 fn a_damaged_replica_is_not_blamed_for_holding_the_record_that_the_others_lack() {
     let causes = |damaged: Value, others: Value| {
-        let nemesis =
-            |f, value| json!({"type": "info", "process": "nemesis", "f": f, "value": value});
         let mut run = ReplicationScript::new();
         run.send("n1", 0, 1);
         run.0.push(nemesis("disk-full", json!({"id": 1, "nodes": ["n3"], "effect": "failing"})));
@@ -302,7 +299,7 @@ fn unobserved(steps: &[&str], records: Value) -> Vec<Anomaly> {
         let Ok(value) = word.parse::<u64>() else {
             let nodes: Vec<_> = word.split_whitespace().collect();
             let value = json!({"step": step, "nodes": nodes});
-            run.0.push(json!({"type": "info", "process": "nemesis", "f": f, "value": value}));
+            run.0.push(nemesis(f, value));
             continue;
         };
         let end = if f == "ack" { ("ok", json!([0, value])) } else { ("info", json!(value)) };
@@ -387,7 +384,7 @@ fn a_fault_of_any_kind_is_blamed_by_its_effect_and_told_by_its_summary() {
     run.send("n1", 0, 1);
     run.append("n2", 0);
     let melt = json!({"id": 1, "nodes": ["n2"], "effect": "wiped", "summary": "n2 melted"});
-    run.0.push(json!({"type": "info", "process": "nemesis", "f": "melt", "value": melt}));
+    run.0.push(nemesis("melt", melt));
     run.see("n2", "recover", json!({"leo": 0, "hw": 0, "clean": false, "torn-bytes": 0}));
     run.elect("n2", 1);
     let cause = run.losses("n2").remove(0).cause.unwrap();
@@ -452,7 +449,7 @@ fn a_log_that_a_move_deleted_is_no_cause_and_the_move_is_told() {
     run.see("c2", "assignment", json!({"replicas": ["n1", "n2", "n3"]}));
     let upgrade =
         json!({"id": 2, "nodes": ["n1"], "effect": "down", "summary": "n1 stopped for an upgrade"});
-    run.0.push(json!({"type": "info", "process": "nemesis", "f": "upgrade", "value": upgrade}));
+    run.0.push(nemesis("upgrade", upgrade));
     run.elect("n2", 1);
     let losses = run.losses("n2");
     assert_eq!(kinds(&losses), [CauseKind::Unreplicated]);
